@@ -1,0 +1,72 @@
+//! Who may call: the token, and the checks that keep web pages out.
+
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::http::header::{AUTHORIZATION, HOST, ORIGIN, WWW_AUTHENTICATE};
+use axum::http::uri::Authority;
+use axum::http::{HeaderMap, HeaderValue, StatusCode};
+use axum::middleware::Next;
+use axum::response::Response;
+use crossdex_gateway::{error_response, is_loopback};
+use url::{Host, Url};
+
+use crate::token::Token;
+
+pub struct Site {
+    pub is_loopback: bool,
+    pub public_url: Option<Url>,
+}
+
+impl Site {
+    fn objection(&self, headers: &HeaderMap) -> Option<&'static str> {
+        let [host, origin] =
+            [HOST, ORIGIN].map(|name| headers.get(name).map(|value| value.to_str().unwrap_or_default()));
+        if host.is_some_and(|host| !self.answers_to(host)) {
+            return Some(
+                "this server does not answer to that Host; behind a reverse proxy, start it with --public-url",
+            );
+        }
+        origin
+            .is_some_and(|origin| !self.is_own(origin, host.unwrap_or_default()))
+            .then_some("requests from other web origins are refused")
+    }
+
+    /// A foreign name that leads to loopback is a page's DNS trick.
+    fn answers_to(&self, host: &str) -> bool {
+        let is_public = |name: &str| {
+            self.public_url.as_ref().and_then(Url::host_str).is_some_and(|public| public.eq_ignore_ascii_case(name))
+        };
+        !self.is_loopback
+            || host.parse::<Authority>().is_ok_and(|host| is_loopback(host.host()) || is_public(host.host()))
+    }
+
+    fn is_own(&self, origin: &str, host: &str) -> bool {
+        // Anyone can point a name of theirs at us, but not an address.
+        let cannot_be_rebound =
+            |host: Authority| is_loopback(host.host()) || !matches!(Host::parse(host.host()), Ok(Host::Domain(_)));
+        self.public_url.as_ref().is_some_and(|public| public.origin().ascii_serialization() == origin)
+            || (origin.strip_prefix("http://") == Some(host) && host.parse().is_ok_and(cannot_be_rebound))
+    }
+}
+
+pub async fn same_site(State(site): State<Arc<Site>>, request: Request, next: Next) -> Response {
+    match site.objection(request.headers()) {
+        Some(reason) => error_response(StatusCode::FORBIDDEN, "forbidden", reason),
+        None => next.run(request).await,
+    }
+}
+
+pub async fn with_token(State(token): State<Token>, request: Request, next: Next) -> Response {
+    let authorization = request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok());
+    if authorization.is_some_and(|authorization| token.opens(authorization)) {
+        return next.run(request).await;
+    }
+    let mut response = error_response(
+        StatusCode::UNAUTHORIZED,
+        "invalid_api_key",
+        "send the crossdex token as `Authorization: Bearer TOKEN`",
+    );
+    response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+    response
+}

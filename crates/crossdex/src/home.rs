@@ -1,0 +1,48 @@
+//! Where config and state live, and how files get there.
+
+use std::fs::DirBuilder;
+use std::io::Write;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use tempfile::NamedTempFile;
+
+use crate::environment::variable;
+
+pub fn config_file() -> Option<PathBuf> {
+    Some(folder(dirs::config_dir())?.join("config.toml"))
+}
+
+/// Made on first use.
+pub fn state() -> Result<PathBuf> {
+    let state = folder(dirs::state_dir().or_else(dirs::data_local_dir))
+        .context("there is no home folder; set CROSSDEX_HOME")?;
+    create_private_folder(&state)?;
+    Ok(std::path::absolute(state)?)
+}
+
+fn folder(platform: Option<PathBuf>) -> Option<PathBuf> {
+    variable("CROSSDEX_HOME").map(PathBuf::from).or_else(|| Some(platform?.join("crossdex")))
+}
+
+pub fn create_private_folder(path: &Path) -> Result<()> {
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(path)
+        .with_context(|| format!("cannot create {}", path.display()))
+}
+
+/// A file with mode 0600 beside `path`, to be renamed onto it so that no reader sees half of it.
+pub fn staged(path: &Path, content: &[u8]) -> Result<NamedTempFile> {
+    let stage = || {
+        let mut file = NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))?;
+        file.write_all(content).map(|()| file)
+    };
+    stage().with_context(|| format!("cannot write {}", path.display()))
+}
+
+pub fn write_private(path: &Path, content: &[u8]) -> Result<()> {
+    staged(path, content)?.persist(path).map(drop).with_context(|| format!("cannot write {}", path.display()))
+}

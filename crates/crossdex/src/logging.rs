@@ -1,0 +1,104 @@
+//! Logs: JSON lines, or readable text on a terminal.
+
+use std::fmt::{self, Debug};
+use std::str::FromStr;
+use std::time::SystemTime;
+
+use serde_json::{Map, Value, json};
+use tracing::field::{Field, Visit};
+use tracing::level_filters::LevelFilter;
+use tracing::{Event, Subscriber};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::fmt::format::Writer;
+use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields, MakeWriter};
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::registry::LookupSpan;
+use tracing_subscriber::util::SubscriberInitExt;
+
+/// Libraries' own logs stay off: they can hold headers, and so keys.
+const NAMES: [&str; 4] = ["server", "gateway", "upstream", "catalog"];
+
+#[derive(Clone, Copy)]
+pub struct LogLevel(LevelFilter);
+
+impl FromStr for LogLevel {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        match name.trim().to_lowercase().as_str() {
+            "warning" => Ok(LevelFilter::WARN),
+            name => name.parse().map_err(|_| "the levels are debug, info, warn, error and off"),
+        }
+        .map(Self)
+    }
+}
+
+pub enum Format {
+    Json,
+    Text,
+}
+
+pub fn start(level: Option<LogLevel>, format: Format, writer: impl for<'w> MakeWriter<'w> + Send + Sync + 'static) {
+    let level = level.map_or(LevelFilter::INFO, |level| level.0);
+    let lines = tracing_subscriber::fmt::layer().log_internal_errors(false).event_format(format).with_writer(writer);
+    tracing_subscriber::registry()
+        .with(Targets::new().with_targets(NAMES.map(|name| (name, level))))
+        .with(lines)
+        .init();
+}
+
+/// Text from providers and models must not move the cursor or start a line of its own.
+pub fn one_line(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
+
+impl<S, N> FormatEvent<S, N> for Format
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+    N: for<'a> FormatFields<'a> + 'static,
+{
+    fn format_event(&self, _: &FmtContext<'_, S, N>, mut writer: Writer<'_>, event: &Event<'_>) -> fmt::Result {
+        let timestamp = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
+        let (level, name) = (event.metadata().level().as_str().to_lowercase(), event.metadata().target());
+        let mut fields = Fields::default();
+        event.record(&mut fields);
+        let Fields { message, others } = fields;
+        match self {
+            Self::Json => {
+                let mut line = json!({ "timestamp": timestamp, "level": level, "name": name, "message": message });
+                others.into_iter().for_each(|(key, value)| line[key] = value);
+                writeln!(writer, "{line}")
+            }
+            Self::Text => {
+                let line =
+                    others.iter().fold(format!("{timestamp} {level:5} {name}: {message}"), |line, (key, value)| {
+                        format!("{line} {key}={value}")
+                    });
+                writeln!(writer, "{}", one_line(&line))
+            }
+        }
+    }
+}
+
+#[derive(Default)]
+struct Fields {
+    message: String,
+    others: Map<String, Value>,
+}
+
+impl Visit for Fields {
+    fn record_debug(&mut self, field: &Field, value: &dyn Debug) {
+        self.record_str(field, &format!("{value:?}"));
+    }
+
+    fn record_str(&mut self, field: &Field, value: &str) {
+        match field.name() {
+            "message" => value.clone_into(&mut self.message),
+            name => drop(self.others.insert(name.to_owned(), value.into())),
+        }
+    }
+
+    fn record_u64(&mut self, field: &Field, value: u64) {
+        self.others.insert(field.name().to_owned(), value.into());
+    }
+}

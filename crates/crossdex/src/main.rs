@@ -1,0 +1,46 @@
+//! The `crossdex` command.
+
+mod cli;
+mod config;
+mod environment;
+mod guard;
+mod home;
+mod listener;
+mod logging;
+mod run;
+mod selection;
+mod serve;
+mod token;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::cli::{Cli, Command};
+
+fn main() -> ExitCode {
+    execute(Cli::parse().command).unwrap_or_else(|error| {
+        tell(&format!("{error:#}"));
+        ExitCode::FAILURE
+    })
+}
+
+fn execute(command: Command) -> anyhow::Result<ExitCode> {
+    // One thread: a token then never hops between threads on its way through.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(async {
+        match command {
+            Command::Run(arguments) => run::run(arguments).await,
+            Command::Serve(arguments) => serve::serve(arguments).await,
+        }
+    });
+    // A name lookup that hangs must not hold up the exit.
+    runtime.shutdown_background();
+    outcome
+}
+
+/// One line for the user, on stderr.
+fn tell(message: &str) {
+    let _ = writeln!(std::io::stderr(), "crossdex: {}", logging::one_line(message));
+}

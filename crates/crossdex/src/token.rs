@@ -1,0 +1,42 @@
+//! The bearer token that opens a listener.
+
+use std::io::ErrorKind;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use secrecy::{ExposeSecret, SecretString};
+use subtle::ConstantTimeEq;
+
+use crate::home;
+
+#[derive(Clone)]
+pub struct Token(SecretString);
+
+impl Token {
+    pub fn new(text: &str) -> Self {
+        Self(text.trim().into())
+    }
+
+    /// The token in this file, which is made if it is not there.
+    pub fn stored_at(path: &Path) -> Result<Self> {
+        if !path.exists() {
+            let mut random = [0; 32];
+            getrandom::fill(&mut random).map_err(|error| anyhow!("no randomness for a token: {error}"))?;
+            // If two processes start at once, both use the first one's.
+            match home::staged(path, URL_SAFE_NO_PAD.encode(random).as_bytes())?.persist_noclobber(path) {
+                Err(failed) if failed.error.kind() != ErrorKind::AlreadyExists => return Err(failed.into()),
+                _ => {}
+            }
+        }
+        let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+        ensure!(!text.trim().is_empty(), "{} is empty; delete it to get a new token", path.display());
+        Ok(Self::new(&text))
+    }
+
+    pub fn opens(&self, authorization: &str) -> bool {
+        let presented = authorization.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+        presented.is_some_and(|(_, token)| token.trim().as_bytes().ct_eq(self.0.expose_secret().as_bytes()).into())
+    }
+}

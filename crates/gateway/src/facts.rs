@@ -1,0 +1,30 @@
+//! What is known about a model. Presets, the provider's listing and the user each supply a layer.
+
+use std::num::NonZeroU64;
+
+use crossdex_translate::{Effort, Quirks};
+use serde::Deserialize;
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Facts {
+    pub context_window: Option<NonZeroU64>,
+    pub images: Option<bool>,
+    /// Empty if the model has no effort setting.
+    pub efforts: Option<Vec<Effort>>,
+    pub max_output_tokens: Option<NonZeroU64>,
+    pub quirks: Quirks,
+}
+
+impl Facts {
+    #[must_use]
+    pub(crate) fn overlaid(self, top: &Self) -> Self {
+        Self {
+            context_window: top.context_window.or(self.context_window),
+            images: top.images.or(self.images),
+            efforts: top.efforts.clone().or(self.efforts),
+            max_output_tokens: top.max_output_tokens.or(self.max_output_tokens),
+            quirks: self.quirks.overlaid(top.quirks),
+        }
+    }
+}

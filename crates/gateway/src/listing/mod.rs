@@ -1,0 +1,147 @@
+//! Asks a provider which models it has, and remembers the answer for a while.
+
+mod entry;
+mod servers;
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use crossdex_translate::{Class, Failure};
+use reqwest::RequestBuilder;
+use serde_json::Value;
+use tokio::sync::watch;
+
+pub(crate) use self::entry::{Listed, find};
+pub(crate) use self::servers::Server;
+use crate::client::Client;
+
+const TIMEOUT: Duration = Duration::from_secs(10);
+const LARGEST_LISTING: usize = 64 << 20;
+const FRESH_FOR: Duration = Duration::from_secs(300);
+
+#[derive(Debug, thiserror::Error)]
+pub enum ListingError {
+    #[error("{0}")]
+    Unreachable(Failure),
+    #[error("{0}")]
+    KeyRefused(Failure),
+    /// Something answers there, but not a Chat Completions API. It may be one under `/v1`.
+    #[error("no Chat Completions API answers there")]
+    WrongPath { found_under_v1: bool },
+    #[error("the provider does not list its models: {0}")]
+    NoListing(Failure),
+}
+
+#[derive(Clone, Default)]
+struct Snapshot {
+    models: Arc<[Listed]>,
+    is_refreshing: bool,
+    has_settled: bool,
+}
+
+pub(crate) struct Listing {
+    client: Arc<Client>,
+    snapshot: watch::Sender<Snapshot>,
+    /// When the last attempt began, and whether it failed.
+    attempt: Mutex<Option<(Instant, bool)>>,
+}
+
+impl Listing {
+    pub fn new(client: Arc<Client>) -> Arc<Self> {
+        Arc::new(Self { client, snapshot: watch::Sender::default(), attempt: Mutex::default() })
+    }
+
+    pub fn models(&self) -> Arc<[Listed]> {
+        self.snapshot.borrow().models.clone()
+    }
+
+    /// For a request: only the very first listing is worth a short wait.
+    pub async fn settle(self: &Arc<Self>) {
+        self.refresh_if_stale(false);
+        self.wait(Duration::from_secs(2), |snapshot| snapshot.has_settled).await;
+    }
+
+    /// For the catalog, which Codex gives five seconds.
+    pub async fn freshen(self: &Arc<Self>) {
+        self.refresh_if_stale(true);
+        self.wait(Duration::from_secs(4), |snapshot| !snapshot.is_refreshing).await;
+    }
+
+    async fn wait(&self, patience: Duration, until: fn(&Snapshot) -> bool) {
+        let _ = tokio::time::timeout(patience, self.snapshot.subscribe().wait_for(until)).await;
+    }
+
+    fn refresh_if_stale(self: &Arc<Self>, or_failed: bool) {
+        let attempt = *self.attempt.lock().unwrap_or_else(PoisonError::into_inner);
+        let stale = attempt.is_none_or(|(began, failed)| began.elapsed() > FRESH_FOR || (failed && or_failed));
+        if stale && self.snapshot.send_if_modified(|snapshot| !std::mem::replace(&mut snapshot.is_refreshing, true)) {
+            let listing = self.clone();
+            tokio::spawn(async move {
+                if let Err(error) = listing.refresh().await {
+                    tracing::warn!(target: "catalog", "could not list the models of {}: {error}", listing.client.provider.base_url);
+                }
+            });
+        }
+    }
+
+    /// A failure leaves the last good listing in place.
+    pub async fn refresh(&self) -> Result<(), Failure> {
+        let began = Instant::now();
+        let fetched = self.fetch().await;
+        *self.attempt.lock().unwrap_or_else(PoisonError::into_inner) = Some((began, fetched.is_err()));
+        let models = fetched.as_ref().map_or_else(|_| self.models(), Arc::clone);
+        self.snapshot.send_replace(Snapshot { models, is_refreshing: false, has_settled: true });
+        fetched.map(drop)
+    }
+
+    async fn fetch(&self) -> Result<Arc<[Listed]>, Failure> {
+        let client = &*self.client;
+        if client.provider.preset.is_some_and(|preset| preset.skip_listing) {
+            return Ok(Arc::default());
+        }
+        let body = json(client, client.get(client.provider.base_url.join("models"))).await?;
+        let entries = entry::entries(&body)
+            .ok_or_else(|| Failure::new(Class::BadRequest, "its answer holds no list of models"))?;
+        let mut models: Vec<_> = entries.iter().filter_map(entry::read).collect();
+        if let Some(server) = self.server(&models) {
+            server.add_facts(client, &mut models).await;
+        }
+        Ok(models.into())
+    }
+
+    pub fn server(&self, models: &[Listed]) -> Option<Server> {
+        self.client.provider.preset.and_then(|preset| preset.server).or_else(|| Server::recognise(models))
+    }
+
+    /// Tells a wrong URL from a provider that merely has no listing.
+    pub async fn diagnose(&self, failure: Failure) -> ListingError {
+        let client = &*self.client;
+        match (failure.class, failure.status) {
+            (Class::Auth, _) => return ListingError::KeyRefused(failure),
+            (Class::Overload, None) => return ListingError::Unreachable(failure),
+            (Class::BadRequest, _) => {}
+            _ => return ListingError::NoListing(failure),
+        }
+        // An empty request costs nothing, and a real endpoint complains of its content.
+        let has_endpoint = match client.send(client.chat(b"{}".to_vec(), None).timeout(TIMEOUT)).await {
+            Ok(response) => {
+                !response.headers().get("content-type").is_some_and(|kind| kind.as_bytes().starts_with(b"text/html"))
+            }
+            Err(refusal) if refusal.class == Class::Auth => return ListingError::KeyRefused(refusal),
+            Err(refusal) if refusal.status.is_none() => return ListingError::Unreachable(refusal),
+            Err(refusal) => !matches!(refusal.status, Some(404 | 405 | 501)),
+        };
+        if has_endpoint {
+            return ListingError::NoListing(failure);
+        }
+        ListingError::WrongPath {
+            found_under_v1: json(client, client.get(client.provider.base_url.join("v1/models"))).await.is_ok(),
+        }
+    }
+}
+
+async fn json(client: &Client, request: RequestBuilder) -> Result<Value, Failure> {
+    let response = client.send(request.timeout(TIMEOUT)).await?;
+    let body = client.read(response, LARGEST_LISTING).await?;
+    serde_json::from_slice(&body).map_err(|_| Failure::new(Class::BadRequest, "its answer is not JSON"))
+}

@@ -1,0 +1,112 @@
+//! The HTTP face of the gateway.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use axum::body::{Body, HttpBody};
+use axum::extract::State;
+use axum::http::header::{CACHE_CONTROL, CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER};
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use bytes::Bytes;
+use crossdex_translate::Failure;
+use futures_util::{StreamExt, stream};
+use serde_json::json;
+
+use crate::Gateway;
+use crate::exchange::Exchange;
+
+const LARGEST_BODY: usize = 256 << 20;
+
+/// `/responses` and `/models`, also under `/v1`. Who may call them is the caller's to check.
+pub fn router(gateway: Arc<Gateway>) -> Router {
+    let routes = Router::new().route("/responses", post(responses).get(refuse_websocket)).route("/models", get(models));
+    routes.clone().nest("/v1", routes).with_state(gateway)
+}
+
+/// An error in the shape that OpenAI's clients read.
+pub fn error_response(status: StatusCode, code: &str, message: &str) -> Response {
+    let kind = if status.is_server_error() { "server_error" } else { "invalid_request_error" };
+    (status, Json(json!({ "error": { "message": message, "type": kind, "param": null, "code": code } })))
+        .into_response()
+}
+
+async fn models(State(gateway): State<Arc<Gateway>>) -> Response {
+    gateway.listing.freshen().await;
+    Json(gateway.catalog(&gateway.models())).into_response()
+}
+
+/// On 426 Codex switches to HTTP at once; on other statuses it first tries seven times.
+async fn refuse_websocket(headers: HeaderMap) -> Response {
+    let status = if headers.contains_key("upgrade") { StatusCode::UPGRADE_REQUIRED } else { StatusCode::NOT_FOUND };
+    error_response(status, "not_found", "send requests to this path with POST")
+}
+
+async fn responses(State(gateway): State<Arc<Gateway>>, headers: HeaderMap, body: Body) -> Result<Response, Response> {
+    // Under app-server, the user agent is the client's.
+    let is_codex = headers.keys().any(|name| name.as_str().starts_with("x-codex-"));
+    if headers.get(CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
+        return Err(error_response(
+            StatusCode::UNSUPPORTED_MEDIA_TYPE,
+            "invalid_request",
+            "send the request uncompressed",
+        ));
+    }
+    // The headers are a view of the connection's read buffer.
+    drop(headers);
+    let mut exchange = Exchange::start(gateway, read(body).await?).await.map_err(|failure| {
+        tracing::warn!(target: "gateway", "refused a request: {failure}");
+        failure_response(&failure)
+    })?;
+    if !exchange.is_streamed {
+        while exchange.next_events().await.is_some() {}
+        let whole = || ([(CONTENT_TYPE, "application/json")], exchange.reply.whole()).into_response();
+        return Ok(exchange.failure.as_ref().map_or_else(whole, failure_response));
+    }
+    // Codex acts rightly only on errors inside a stream. Other clients expect a status, so theirs waits for the provider.
+    if !is_codex {
+        exchange.advance().await;
+        if let Some(failure) = exchange.failure.as_ref().filter(|_| !exchange.reply.has_output()) {
+            return Err(failure_response(failure));
+        }
+    }
+    let events = stream::unfold(Box::new(exchange), |mut exchange| async {
+        exchange.next_events().await.map(|events| (Ok::<_, Infallible>(events), exchange))
+    });
+    // Without the first, Codex counts reasoning envelopes on top of the reported usage. The second is for nginx.
+    let hints = [("x-reasoning-included", "true"), ("x-accel-buffering", "no")];
+    Ok(([(CONTENT_TYPE, "text/event-stream"), (CACHE_CONTROL, "no-cache")], hints, Body::from_stream(events))
+        .into_response())
+}
+
+/// Into one buffer of the announced size: collecting the frames first would hold the request twice.
+async fn read(body: Body) -> Result<Bytes, Response> {
+    let too_large = || {
+        let message = format!("the request is over the limit of {} MiB", LARGEST_BODY >> 20);
+        error_response(StatusCode::PAYLOAD_TOO_LARGE, "request_too_large", &message)
+    };
+    let announced = usize::try_from(body.size_hint().lower()).ok().filter(|size| *size <= LARGEST_BODY);
+    let mut bytes = Vec::with_capacity(announced.ok_or_else(too_large)?);
+    let mut frames = body.into_data_stream();
+    while let Some(frame) = frames.next().await {
+        let frame = frame
+            .map_err(|_| error_response(StatusCode::BAD_REQUEST, "invalid_request", "the request was cut short"))?;
+        if bytes.len() + frame.len() > LARGEST_BODY {
+            return Err(too_large());
+        }
+        bytes.extend_from_slice(&frame);
+    }
+    Ok(bytes.into())
+}
+
+fn failure_response(failure: &Failure) -> Response {
+    let (status, code) = failure.for_http();
+    let mut response =
+        error_response(StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_GATEWAY), code, &failure.message);
+    if let Some(wait) = failure.retry_after {
+        response.headers_mut().insert(RETRY_AFTER, (wait.as_secs_f64().ceil() as u64).into());
+    }
+    response
+}

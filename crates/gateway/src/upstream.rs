@@ -1,0 +1,137 @@
+//! One request's dealings with the provider: getting it accepted, then reading the reply.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use crossdex_translate::{Class, Delta, Failure, Learner, Reader, Request, Target, Translation};
+use tokio::time::{Instant, Sleep, sleep, timeout};
+
+use crate::Gateway;
+use crate::client::Client;
+
+/// How long a finished reply waits for its usage, or for the end of the body that frees the connection.
+const LAST_WORDS: Duration = Duration::from_secs(5);
+
+/// A request that the provider has not taken yet.
+pub(crate) struct Attempt {
+    gateway: Arc<Gateway>,
+    model: String,
+    cache_key: Option<String>,
+    learner: Learner,
+    translation: Translation,
+}
+
+impl Attempt {
+    pub fn new(gateway: Arc<Gateway>, request: &Request<'_>, target: Target) -> Self {
+        let model = target.model.clone();
+        let learner = Learner::new(target);
+        let cache_key = request.cache_key.as_deref().map(str::to_owned);
+        Self { gateway, model, cache_key, translation: learner.translate(request), learner }
+    }
+
+    /// Sends until the model starts to answer. `source` is kept only that long, for cures.
+    pub async fn open(self, source: Bytes) -> Result<Upstream, Failure> {
+        let Self { gateway, model, cache_key, mut learner, mut translation } = self;
+        let mut may_resample = true;
+        loop {
+            gateway.report_once(&model, &translation.notices);
+            let refusal = match Upstream::start(&gateway.client, translation, cache_key.as_deref()).await {
+                Ok(upstream) => {
+                    gateway.learn(&model, learner.cures());
+                    return Ok(upstream);
+                }
+                Err(refusal) => refusal,
+            };
+            let request = Request::parse(&source).map_err(|_| refusal.clone())?;
+            let next = if refusal.is_sampling_fault() {
+                std::mem::take(&mut may_resample).then(|| learner.translate(&request))
+            } else {
+                learner.next_attempt(&request, &refusal)
+            };
+            translation = next.ok_or_else(|| refusal.clone())?;
+            tracing::info!(target: "upstream", model, refusal = gateway.provider().redact(&refusal.message), "sending a refused request again");
+        }
+    }
+}
+
+pub(crate) struct Upstream {
+    client: Arc<Client>,
+    /// `None` once the reply has ended.
+    response: Option<reqwest::Response>,
+    silence: Pin<Box<Sleep>>,
+    pub reader: Reader,
+    pub deltas: Vec<Delta>,
+    /// Reported after the deltas that came before it.
+    pub failure: Option<Failure>,
+}
+
+impl Upstream {
+    async fn start(client: &Arc<Client>, translation: Translation, cache_key: Option<&str>) -> Result<Self, Failure> {
+        let patience = client.provider.idle_timeout;
+        let response = timeout(patience, client.send(client.chat(translation.body, cache_key)))
+            .await
+            .map_err(|_| silent(patience))??;
+        let mut upstream = Self {
+            client: client.clone(),
+            response: Some(response),
+            silence: Box::pin(sleep(patience)),
+            reader: Reader::new(translation.plan),
+            deltas: Vec::new(),
+            failure: None,
+        };
+        // A refusal can come inside a 200.
+        while upstream.is_open() && !upstream.reader.has_output() {
+            upstream.read().await;
+        }
+        match upstream.failure.take_if(|_| upstream.deltas.is_empty()) {
+            Some(failure) => Err(failure),
+            None => Ok(upstream),
+        }
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.response.is_some()
+    }
+
+    /// Reads one chunk into `deltas` or `failure`. Nothing is lost if the future is dropped.
+    pub async fn read(&mut self) {
+        let Some(response) = &mut self.response else { return };
+        let patience = self.client.provider.idle_timeout;
+        let chunk = tokio::select! {
+            biased;
+            chunk = response.chunk() => chunk.map_err(|error| self.client.unreachable(error)),
+            () = &mut self.silence => Err(silent(patience)),
+        };
+        let outcome = match chunk {
+            Ok(Some(bytes)) => self.take_in(&bytes),
+            Err(failure) if !self.reader.is_whole() => Err(failure),
+            Ok(None) | Err(_) => {
+                self.response = None;
+                self.reader.finish(&mut self.deltas)
+            }
+        };
+        if let Err(failure) = outcome {
+            (self.response, self.failure) = (None, Some(failure));
+        }
+    }
+
+    fn take_in(&mut self, bytes: &[u8]) -> Result<(), Failure> {
+        let provider = &self.client.provider;
+        tracing::debug!(target: "upstream", chunk = provider.redact(&String::from_utf8_lossy(bytes)), "upstream chunk");
+        let was_whole = self.reader.is_whole();
+        self.reader.feed(bytes, &mut self.deltas)?;
+        if !was_whole {
+            let patience = if self.reader.is_whole() { LAST_WORDS } else { provider.idle_timeout };
+            self.silence.as_mut().reset(Instant::now() + patience);
+        }
+        let Some(mut response) = self.response.take_if(|_| self.reader.is_done()) else { return Ok(()) };
+        tokio::spawn(timeout(LAST_WORDS, async move { while let Ok(Some(_)) = response.chunk().await {} }));
+        self.reader.finish(&mut self.deltas)
+    }
+}
+
+fn silent(patience: Duration) -> Failure {
+    Failure::new(Class::Overload, format!("the provider sent nothing for {} s", patience.as_secs()))
+}

@@ -1,0 +1,176 @@
+//! Puts streamed fragments together into calls, however a provider numbers and repeats them.
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use crate::delta::WireCall;
+use crate::json::{Field, Pieces, is_object, to_json};
+use crate::{Class, Failure};
+
+const MOST_CALLS: usize = 1024;
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+pub(super) struct Fragment<'a> {
+    index: Field<'a>,
+    id: Field<'a>,
+    pub function: Option<Function<'a>>,
+    extra_content: Field<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+pub(super) struct Function<'a> {
+    name: Field<'a>,
+    arguments: Field<'a>,
+}
+
+impl<'a> Fragment<'a> {
+    /// The `function_call` field that came before `tool_calls`.
+    pub fn legacy(function: Function<'a>) -> Self {
+        Self { function: Some(function), ..Self::default() }
+    }
+}
+
+#[derive(Default)]
+struct Partial {
+    index: Option<i64>,
+    call: WireCall,
+    pieces: Pieces,
+    first_length: usize,
+    last_start: usize,
+    members: Option<indexmap::IndexMap<String, Box<RawValue>>>,
+}
+
+#[derive(Default)]
+pub(super) struct Calls(Vec<Partial>);
+
+impl Calls {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// `alone`: the fragment cannot continue a call, as it is part of a whole message.
+    pub fn add(&mut self, fragment: Fragment<'_>, alone: bool) -> Result<(), Failure> {
+        let function = fragment.function.unwrap_or_default();
+        let (id, name) = (fragment.id.string().unwrap_or_default(), function.name.string().unwrap_or_default());
+        let index = fragment.index.parse();
+        let text = function.arguments.text();
+        let written =
+            text.as_ref().map_or_else(|| function.arguments.0.map_or("", RawValue::get), |text| text.escaped());
+        let known = if alone { None } else { self.continued_by(index, &id, &name, written) };
+        if known.is_none() {
+            if id.is_empty() && name.is_empty() && written.is_empty() {
+                return Ok(());
+            }
+            if self.0.len() == MOST_CALLS {
+                return Err(Failure::new(
+                    Class::BadRequest,
+                    format!("the model made more than {MOST_CALLS} calls at once"),
+                ));
+            }
+            self.0.push(Partial { index, ..Partial::default() });
+        }
+        let at = known.unwrap_or(self.0.len() - 1);
+        let partial = &mut self.0[at];
+        if partial.call.id.is_empty() {
+            partial.call.id = id.into_owned();
+        }
+        if !partial.call.name.ends_with(&*name) {
+            partial.call.name = if name.starts_with(&partial.call.name) {
+                name.into_owned()
+            } else {
+                format!("{}{name}", partial.call.name)
+            };
+        }
+        if let Some(signature) = fragment.extra_content.0 {
+            partial.call.signature.get_or_insert_with(|| signature.to_owned());
+        }
+        match (&text, function.arguments.parse::<indexmap::IndexMap<String, Box<RawValue>>>()) {
+            (Some(text), _) => {
+                let piece = partial.pieces.decode(text);
+                partial.append(&piece);
+            }
+            (None, Some(members)) => partial.members.get_or_insert_default().extend(members),
+            (None, None) => partial.append(written),
+        }
+        Ok(())
+    }
+
+    fn continued_by(&self, index: Option<i64>, id: &str, name: &str, arguments: &str) -> Option<usize> {
+        let in_place = |partial: &Partial| index.is_none() || partial.index == index;
+        let by_id = self.0.iter().rposition(|partial| in_place(partial) && !id.is_empty() && partial.call.id == id);
+        let at = by_id.or_else(|| self.0.iter().rposition(in_place))?;
+        let call = &self.0[at].call;
+        if name.is_empty() || call.name.is_empty() {
+            return Some(at);
+        }
+        let new_id = !id.is_empty() && !call.id.is_empty() && call.id != id;
+        let has_arguments = !call.arguments.is_empty() || self.0[at].members.is_some();
+        let opens = arguments.trim_start().starts_with('{');
+        let continues = match (new_id, call.name == name) {
+            (false, true) => true,
+            // Some relays make up an id for every fragment.
+            (true, true) => !opens && !arguments.is_empty(),
+            // A name may itself come in pieces, before any arguments.
+            (false, false) => !has_arguments && arguments.is_empty() && index.is_some(),
+            (true, false) => false,
+        };
+        continues.then_some(at)
+    }
+
+    pub fn finish(&mut self) -> Vec<WireCall> {
+        self.0.sort_by_key(|partial| partial.index);
+        self.0.drain(..).flat_map(Partial::finish).collect()
+    }
+}
+
+impl Partial {
+    fn append(&mut self, piece: &str) {
+        if !piece.is_empty() {
+            self.last_start = self.call.arguments.len();
+            if self.last_start == 0 {
+                self.first_length = piece.len();
+            }
+            self.call.arguments.push_str(piece);
+        }
+    }
+
+    fn finish(mut self) -> Vec<WireCall> {
+        if let Some(members) =
+            self.members.as_ref().filter(|members| !members.is_empty() || self.call.arguments.is_empty())
+        {
+            self.call.arguments = to_json(members);
+        } else if !is_object(&self.call.arguments) {
+            let mut readings = self.readings().into_iter();
+            if let Some(first) = readings.next() {
+                let name = self.call.name.clone();
+                let more = readings.map(|arguments| WireCall { name: name.clone(), arguments, ..WireCall::default() });
+                return std::iter::once(WireCall { arguments: first, ..self.call }).chain(more).collect();
+            }
+        }
+        vec![self.call]
+    }
+
+    /// What joined text that is not one object can stand for: several objects, or snapshots of one.
+    fn readings(&self) -> Vec<String> {
+        let joined = &self.call.arguments;
+        let values: Result<Vec<&RawValue>, _> = serde_json::Deserializer::from_str(joined).into_iter().collect();
+        if let Ok(values) = values.as_ref().map(|values| values.iter().map(|value| value.get()))
+            && values.clone().all(|value| value.starts_with('{'))
+        {
+            let mut objects: Vec<_> = values.filter(|value| *value != "{}").collect();
+            // Resent whole at the end, perhaps with other spacing.
+            objects.dedup_by_key(|object| {
+                serde_json::from_str::<serde_json::Value>(object).map_err(|_| object.to_owned())
+            });
+            return if objects.is_empty() {
+                vec!["{}".to_owned()]
+            } else {
+                objects.into_iter().map(str::to_owned).collect()
+            };
+        }
+        let (first, last) = (&joined[..self.first_length], &joined[self.last_start..]);
+        if last.starts_with(first) && is_object(last) { vec![last.to_owned()] } else { Vec::new() }
+    }
+}

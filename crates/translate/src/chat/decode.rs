@@ -1,0 +1,247 @@
+//! Chat Completions chunks, or one whole completion, to pieces of a reply.
+
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::to_raw_value;
+
+use super::calls::{Calls, Fragment, Function};
+use super::usage;
+use crate::delta::{Ending, Piece};
+use crate::envelope::Origin;
+use crate::json::{Field, Pieces, is_object};
+use crate::{Class, Failure};
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"), expecting = "a chunk")]
+struct Chunk<'a> {
+    choices: Option<Vec<Choice<'a>>>,
+    usage: Field<'a>,
+    x_groq: Option<Value>,
+    error: Option<Value>,
+    base_resp: Option<Value>,
+    message: Field<'a>,
+    msg: Field<'a>,
+    detail: Field<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Choice<'a> {
+    delta: Option<Content<'a>>,
+    message: Option<Content<'a>>,
+    finish_reason: Field<'a>,
+    usage: Field<'a>,
+    error: Field<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Content<'a> {
+    content: Field<'a>,
+    refusal: Field<'a>,
+    reasoning_content: Field<'a>,
+    reasoning: Field<'a>,
+    reasoning_text: Field<'a>,
+    reasoning_details: Field<'a>,
+    extra_content: Field<'a>,
+    tool_calls: Option<Vec<Fragment<'a>>>,
+    function_call: Option<Function<'a>>,
+}
+
+/// Mistral's reasoning models send content as parts.
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct ContentPart<'a> {
+    text: Field<'a>,
+    thinking: Field<'a>,
+}
+
+#[derive(Default)]
+pub(crate) struct Decoder {
+    text: Pieces,
+    reasoning: Pieces,
+    calls: Calls,
+    details: Vec<Value>,
+    ending: Ending,
+    has_content: bool,
+    has_finish_reason: bool,
+    has_terminator: bool,
+}
+
+impl Decoder {
+    /// Only usage can still follow.
+    pub fn has_finish_reason(&self) -> bool {
+        self.has_finish_reason
+    }
+
+    pub fn has_terminator(&self) -> bool {
+        self.has_terminator
+    }
+
+    pub fn has_calls(&self) -> bool {
+        !self.calls.is_empty()
+    }
+
+    pub fn event(&mut self, data: &str, out: &mut impl FnMut(Piece)) -> Result<(), Failure> {
+        if data.trim() == "[DONE]" {
+            self.has_terminator = true;
+            return Ok(());
+        }
+        let chunk: Chunk = match serde_json::from_str(data) {
+            Ok(chunk) => chunk,
+            Err(_) if matches!(data.trim(), "" | "null" | "ping" | "keep-alive") => return Ok(()),
+            Err(_) => return Err(Failure::in_stream(data)),
+        };
+        let groq = chunk.x_groq.as_ref().unwrap_or(&Value::Null);
+        let is_set = |error: &Value| {
+            error != ""
+                && error != false
+                && !error.is_null()
+                && !error.as_object().is_some_and(|members| members.is_empty())
+        };
+        let failed = chunk.error.iter().chain([&groq["error"]]).any(is_set)
+            || chunk
+                .base_resp
+                .as_ref()
+                .is_some_and(|status| status["status_code"].as_i64().is_some_and(|code| code != 0))
+            || (chunk.choices.is_none() && chunk.message.string().or(chunk.msg.string()).is_some())
+            || (chunk.choices.is_none() && chunk.detail.0.is_some());
+        if failed {
+            return Err(Failure::in_stream(data));
+        }
+        self.count(&groq["usage"]);
+        self.count(&chunk.usage.parse().unwrap_or_default());
+        let Some(choice) = chunk.choices.into_iter().flatten().next() else { return Ok(()) };
+        if let Some(error) = choice.error.0 {
+            return Err(Failure::in_stream(error.get()));
+        }
+        self.count(&choice.usage.parse().unwrap_or_default());
+        // Some servers repeat the whole message in their last chunk.
+        let whole = choice.message.filter(|_| !self.has_content);
+        self.has_terminator |= whole.is_some() && choice.delta.is_none();
+        if let Some(delta) = choice.delta {
+            self.content(delta, false, out)?;
+        }
+        if let Some(message) = whole.filter(|_| !self.has_content) {
+            self.content(message, true, out)?;
+        }
+        choice.finish_reason.string().map_or(Ok(()), |reason| self.finish_reason(&reason))
+    }
+
+    fn count(&mut self, counts: &Value) {
+        if counts.is_object() {
+            self.ending.usage = usage::read(counts).or(self.ending.usage);
+        }
+    }
+
+    fn content(&mut self, content: Content<'_>, whole: bool, out: &mut impl FnMut(Piece)) -> Result<(), Failure> {
+        let fields = [
+            (Origin::ReasoningContent, content.reasoning_content),
+            (Origin::Reasoning, content.reasoning),
+            (Origin::ReasoningText, content.reasoning_text),
+        ];
+        let thought = fields
+            .into_iter()
+            .find_map(|(origin, field)| Some((origin, field.text().filter(|text| !text.escaped().is_empty())?)));
+        if let Some((origin, text)) = &thought {
+            self.has_content = true;
+            out(Piece::Reasoning(*origin, self.reasoning.decode(text)));
+        }
+        for detail in content.reasoning_details.parse::<Vec<Value>>().unwrap_or_default() {
+            if let Some(text) = detail["text"].as_str().or(detail["summary"].as_str()).filter(|_| thought.is_none()) {
+                out(Piece::Reasoning(Origin::Display, text.to_owned()));
+            }
+            self.add_detail(detail);
+        }
+        self.say(content.content, false, out);
+        self.say(content.refusal, false, out);
+        if let Some(signature) = content.extra_content.0.filter(|extra| extra.get().contains("signature")) {
+            self.ending.signature = Some(signature.to_owned());
+        }
+        let fragments = content.tool_calls.filter(|fragments| !fragments.is_empty());
+        for fragment in fragments.unwrap_or_else(|| content.function_call.map(Fragment::legacy).into_iter().collect()) {
+            self.calls.add(fragment, whole)?;
+        }
+        self.has_content |= self.has_calls();
+        Ok(())
+    }
+
+    fn say(&mut self, field: Field<'_>, thinking: bool, out: &mut impl FnMut(Piece)) {
+        if let Some(text) = field.text() {
+            self.has_content |= !text.escaped().is_empty();
+            return out(if thinking {
+                Piece::Reasoning(Origin::Display, self.reasoning.decode(&text))
+            } else {
+                Piece::Text(self.text.decode(&text))
+            });
+        }
+        for part in field.parse::<Vec<ContentPart>>().unwrap_or_default() {
+            if !thinking {
+                self.say(part.thinking, true, out);
+            }
+            if part.text.text().is_some() {
+                self.say(part.text, thinking, out);
+            }
+        }
+    }
+
+    /// OpenRouter streams one record in pieces, its signature last, and wants the whole record back.
+    fn add_detail(&mut self, detail: Value) {
+        let key = if detail["type"] == "reasoning.summary" { "summary" } else { "text" };
+        let continued = self.details.last_mut().filter(|last| {
+            (last["type"] == "reasoning.text" || last["type"] == "reasoning.summary")
+                && ["type", "index"].iter().all(|member| last[member] == detail[member])
+                && (last["id"] == detail["id"] || detail["id"].is_null())
+                && last["signature"].as_str().is_none_or(str::is_empty)
+        });
+        let (Some(Value::Object(last)), Some(members)) = (continued, detail.as_object()) else {
+            return self.details.push(detail);
+        };
+        for (name, value) in members.iter().filter(|(_, value)| !value.is_null()) {
+            match (last.get_mut(name), value) {
+                (Some(Value::String(text)), Value::String(more)) if name == key => text.push_str(more),
+                _ => drop(last.insert(name.clone(), value.clone())),
+            }
+        }
+    }
+
+    fn finish_reason(&mut self, reason: &str) -> Result<(), Failure> {
+        let reason = reason.to_ascii_lowercase();
+        let stopped = |class| Err(Failure::new(class, format!("the provider stopped the reply: {reason:.100}")));
+        match reason.as_str() {
+            "null" => return Ok(()),
+            "length" | "max_tokens" | "max_output_tokens" | "model_length" => self.ending.hit_token_limit = true,
+            "model_context_window_exceeded" => return stopped(Class::Overflow),
+            "content_filter" | "sensitive" | "safety" | "recitation" | "prohibited_content" => {
+                return stopped(Class::BadRequest);
+            }
+            _ if ["error", "abort", "malformed", "insufficient_system_resource"]
+                .iter()
+                .any(|word| reason.contains(word)) =>
+            {
+                return stopped(Class::Overload);
+            }
+            _ => {}
+        }
+        self.has_finish_reason = true;
+        Ok(())
+    }
+
+    pub fn finish(&mut self) -> Result<Ending, Failure> {
+        let cut = || Failure::new(Class::Overload, "the provider's stream ended before the reply did");
+        if !self.has_finish_reason && (!self.has_terminator || !self.has_content) {
+            return Err(cut());
+        }
+        let mut ending = std::mem::take(&mut self.ending);
+        ending.details = self.details.iter().filter_map(|detail| to_raw_value(detail).ok()).collect();
+        ending.calls = self.calls.finish();
+        // Relays append `[DONE]` to streams that broke.
+        if !self.has_finish_reason && ending.calls.iter().any(|call| !is_object(&call.arguments)) {
+            return Err(cut());
+        }
+        if !ending.hit_token_limit && ending.calls.iter().any(|call| call.name.trim().is_empty()) {
+            return Err(Failure::new(Class::Overload, "the provider sent a tool call that has no name"));
+        }
+        Ok(ending)
+    }
+}

@@ -1,0 +1,10 @@
+//! The Chat Completions wire.
+
+mod calls;
+mod decode;
+mod encode;
+mod messages;
+mod usage;
+
+pub(crate) use self::decode::Decoder;
+pub(crate) use self::encode::encode;

@@ -1,0 +1,46 @@
+//! Puts images where a provider takes them, or leaves a note in their place.
+
+use crate::conversation::{Conversation, Part, Turn};
+use crate::{Notices, Quirk, Quirks};
+
+/// Tool messages are text only, and an image pasted as text is billed as text.
+pub(super) fn move_out_of_results(conversation: &mut Conversation<'_>) {
+    for mut turn in std::mem::take(&mut conversation.turns) {
+        let mut moved = Vec::new();
+        if let Turn::Assistant(step) = &mut turn {
+            let parts = step.exchanges.iter_mut().flat_map(|exchange| &mut exchange.result);
+            for (image, number) in parts.filter(|part| part.is_image()).zip(1..) {
+                let marker = Part::note(&format!("[Image {number} follows these tool results.]"));
+                moved.push(Part::note(&format!("[Image {number} of the tool results above]")));
+                moved.push(std::mem::replace(image, marker));
+            }
+        }
+        conversation.turns.push(turn);
+        conversation.turns.extend((!moved.is_empty()).then_some(Turn::User(moved)));
+    }
+}
+
+pub(super) fn withhold(conversation: &mut Conversation<'_>, quirks: Quirks, notices: &mut Notices) {
+    let mut images: Vec<_> = (conversation.turns.iter_mut())
+        .filter_map(|turn| if let Turn::User(parts) = turn { Some(parts) } else { None })
+        .flatten()
+        .filter(|part| part.is_image())
+        .collect();
+    let reason = if quirks.has(Quirk::NoImages) {
+        "this model takes no images"
+    } else if quirks.has(Quirk::SkipImages) {
+        "the provider refused an image in this conversation"
+    } else if quirks.has(Quirk::NewestImageOnly) {
+        images.pop();
+        "the provider refused the earlier images"
+    } else if quirks.has(Quirk::NoImageUrls) {
+        images.retain(|image| matches!(image, Part::Image { url, .. } if !url.escaped().starts_with("data:")));
+        "this provider does not fetch images by URL"
+    } else {
+        return;
+    };
+    for image in images {
+        notices.add(format!("replaced an image with a note: {reason}"));
+        *image = Part::note(&format!("[An image was left out: {reason}.]"));
+    }
+}

@@ -1,0 +1,43 @@
+//! Ids: fresh ones drawn from a seed, and stable ones derived from text.
+
+use std::fmt::Write;
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use sha2::{Digest, Sha256};
+
+pub(crate) struct Ids {
+    seed: [u8; 32],
+    drawn: u64,
+}
+
+impl Ids {
+    pub fn new(seed: [u8; 32]) -> Self {
+        Self { seed, drawn: 0 }
+    }
+
+    /// The prefix and 50 hex digits.
+    pub fn item(&mut self, prefix: &str) -> String {
+        let mut id = prefix.to_owned();
+        for byte in &self.draw()[..25] {
+            let _ = write!(id, "{byte:02x}");
+        }
+        id
+    }
+
+    /// `call_` and 24 URL-safe characters.
+    pub fn call(&mut self) -> String {
+        format!("call_{}", URL_SAFE_NO_PAD.encode(&self.draw()[..18]))
+    }
+
+    fn draw(&mut self) -> [u8; 32] {
+        self.drawn += 1;
+        Sha256::new().chain_update(self.seed).chain_update(self.drawn.to_le_bytes()).finalize().into()
+    }
+}
+
+/// Up to 32 letters and digits that depend on `text` alone. Changing this voids users' prompt caches.
+pub(crate) fn stable_hash(text: &str, length: usize) -> String {
+    const ALPHABET: &[u8; 62] = b"0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
+    Sha256::digest(text).iter().take(length).map(|byte| char::from(ALPHABET[usize::from(*byte) % 62])).collect()
+}

@@ -1,0 +1,174 @@
+//! JSON strings that stay escaped, so a long history is copied but never decoded.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use serde::de::{Deserializer, Visitor};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+/// The inside of a JSON string, escapes and all.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Text<'a>(Cow<'a, str>);
+
+impl<'a> Text<'a> {
+    /// `None` unless the value is a string.
+    pub fn from_raw(raw: &'a RawValue) -> Option<Self> {
+        let inside = raw.get().strip_prefix('"')?.strip_suffix('"')?;
+        Some(Self(Cow::Borrowed(inside)))
+    }
+
+    pub fn plain(text: &str) -> Text<'static> {
+        let mut quoted = to_json(text);
+        quoted.pop();
+        quoted.remove(0);
+        Text(Cow::Owned(quoted))
+    }
+
+    pub fn escaped(&self) -> &str {
+        &self.0
+    }
+
+    pub fn decode(&self) -> Cow<'a, str> {
+        if self.0.contains('\\') { Cow::Owned(unescape(&self.0)) } else { self.0.clone() }
+    }
+
+    pub fn is_blank(&self) -> bool {
+        let mut rest = self.0.trim_start();
+        while let Some(after) = ["\\n", "\\r", "\\t"].iter().find_map(|escape| rest.strip_prefix(escape)) {
+            rest = after.trim_start();
+        }
+        rest.is_empty()
+    }
+
+    pub fn append(&mut self, other: &Text<'_>) {
+        self.0.to_mut().push_str(&other.0);
+    }
+}
+
+/// Read as bytes, because serde_json refuses half a surrogate pair in a `String`.
+fn unescape(inside: &str) -> String {
+    struct Lossy;
+    impl Visitor<'_> for Lossy {
+        type Value = String;
+
+        fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+            formatter.write_str("a string")
+        }
+
+        fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
+            Ok(String::from_utf8_lossy(bytes).into_owned())
+        }
+    }
+    serde_json::Deserializer::from_str(&format!("\"{inside}\"")).deserialize_bytes(Lossy).unwrap_or_default()
+}
+
+/// Decodes the pieces of one streamed string. Some servers cut between the halves of a surrogate pair.
+#[derive(Default)]
+pub(crate) struct Pieces {
+    high_surrogate: String,
+}
+
+impl Pieces {
+    pub fn decode(&mut self, piece: &Text<'_>) -> String {
+        let mut escaped = std::mem::take(&mut self.high_surrogate) + piece.escaped();
+        if let Some(at) = escaped.len().checked_sub(6)
+            && let Some(hex) = escaped.get(at..).and_then(|tail| tail.strip_prefix("\\u"))
+            && u16::from_str_radix(hex, 16).is_ok_and(|unit| (0xD800..0xDC00).contains(&unit))
+            && escaped[..at].bytes().rev().take_while(|byte| *byte == b'\\').count() % 2 == 0
+        {
+            self.high_surrogate = escaped.split_off(at);
+        }
+        if escaped.contains('\\') { unescape(&escaped) } else { escaped }
+    }
+}
+
+/// A field whose type is checked only when it is used, so one odd field does not void its neighbours.
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(transparent)]
+pub(crate) struct Field<'a>(#[serde(borrow)] pub Option<&'a RawValue>);
+
+impl<'a> Field<'a> {
+    pub fn text(self) -> Option<Text<'a>> {
+        self.0.and_then(Text::from_raw)
+    }
+
+    /// The decoded string, unless it is empty.
+    pub fn string(self) -> Option<Cow<'a, str>> {
+        self.text().map(|text| text.decode()).filter(|text| !text.is_empty())
+    }
+
+    pub fn parse<T: Deserialize<'a>>(self) -> Option<T> {
+        serde_json::from_str(self.0?.get()).ok()
+    }
+}
+
+pub(crate) fn to_json(value: &(impl Serialize + ?Sized)) -> String {
+    // Only maps with non-string keys can fail, and we have none.
+    serde_json::to_string(value).unwrap_or_default()
+}
+
+pub(crate) fn is_object(json: &str) -> bool {
+    serde_json::from_str::<&RawValue>(json).is_ok_and(|value| value.get().starts_with('{'))
+}
+
+/// Writes JSON around [`Text`]s. serde can embed raw text only after scanning it again.
+pub(crate) struct Writer(String);
+
+impl Writer {
+    pub fn with_capacity(capacity: usize) -> Self {
+        Self(String::with_capacity(capacity))
+    }
+
+    pub fn finish(self) -> Vec<u8> {
+        self.0.into_bytes()
+    }
+
+    pub fn key(&mut self, key: &'static str) -> &mut Self {
+        self.separate();
+        self.0.extend(["\"", key, "\":"]);
+        self
+    }
+
+    pub fn object(&mut self, members: impl FnOnce(&mut Self)) {
+        self.raw("{");
+        members(self);
+        self.0.push('}');
+    }
+
+    pub fn array<T>(&mut self, items: impl IntoIterator<Item = T>, mut write: impl FnMut(&mut Self, T)) {
+        self.raw("[");
+        for item in items {
+            write(self, item);
+        }
+        self.0.push(']');
+    }
+
+    pub fn raw(&mut self, json: &str) {
+        self.separate();
+        self.0.push_str(json);
+    }
+
+    pub fn value(&mut self, value: &(impl Serialize + ?Sized)) {
+        self.raw(&to_json(value));
+    }
+
+    /// One string made of paragraphs.
+    pub fn paragraphs<'t>(&mut self, texts: impl IntoIterator<Item = &'t Text<'t>>) {
+        self.raw("\"");
+        for (index, text) in texts.into_iter().enumerate() {
+            self.0.extend([if index == 0 { "" } else { "\\n\\n" }, text.escaped()]);
+        }
+        self.0.push('"');
+    }
+
+    pub fn text(&mut self, text: &Text<'_>) {
+        self.paragraphs([text]);
+    }
+
+    fn separate(&mut self) {
+        if !matches!(self.0.as_bytes().last(), None | Some(b'{' | b'[' | b':')) {
+            self.0.push(',');
+        }
+    }
+}

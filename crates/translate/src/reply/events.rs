@@ -1,0 +1,167 @@
+//! The shapes of Responses items and events.
+
+use serde::{Serialize, Serializer};
+use serde_json::value::RawValue;
+
+/// `input` is the whole prompt, cached part included, because Codex compacts by it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Usage {
+    pub input: u64,
+    pub cached: u64,
+    pub output: u64,
+    pub reasoning: u64,
+}
+
+impl Serialize for Usage {
+    /// Codex fails and retries a reply whose usage lacks any of these.
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serde_json::json!({
+            "input_tokens": self.input,
+            "input_tokens_details": { "cached_tokens": self.cached },
+            "output_tokens": self.output,
+            "output_tokens_details": { "reasoning_tokens": self.reasoning },
+            "total_tokens": self.input.saturating_add(self.output),
+        })
+        .serialize(serializer)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Status {
+    InProgress,
+    Completed,
+    Incomplete,
+    Failed,
+}
+
+#[derive(Serialize)]
+pub(super) struct Response {
+    pub id: String,
+    pub object: &'static str,
+    pub created_at: u64,
+    pub model: String,
+    pub status: Status,
+    pub output: Vec<Item>,
+    pub usage: Option<Usage>,
+    pub error: Option<ErrorDetail>,
+    pub incomplete_details: Option<IncompleteDetails>,
+}
+
+#[derive(Serialize)]
+pub(super) struct ErrorDetail {
+    pub code: &'static str,
+    pub message: String,
+}
+
+#[derive(Serialize)]
+pub(super) struct IncompleteDetails {
+    pub reason: &'static str,
+}
+
+#[derive(Clone, Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub(super) enum Item {
+    Message {
+        id: String,
+        status: Status,
+        role: &'static str,
+        content: Vec<Part>,
+    },
+    /// No `content`: OpenAI refuses it if the thread ever moves there.
+    Reasoning {
+        id: String,
+        summary: Vec<Part>,
+        encrypted_content: Option<String>,
+    },
+    FunctionCall {
+        #[serde(flatten)]
+        head: CallHead,
+        arguments: String,
+    },
+    CustomToolCall {
+        #[serde(flatten)]
+        head: CallHead,
+        input: String,
+    },
+    ToolSearchCall {
+        id: String,
+        status: Status,
+        call_id: String,
+        execution: &'static str,
+        arguments: Box<RawValue>,
+    },
+}
+
+#[derive(Clone, Serialize)]
+pub(super) struct CallHead {
+    pub id: String,
+    pub status: Status,
+    pub call_id: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    pub name: String,
+}
+
+#[derive(Clone, Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub(super) enum Part {
+    OutputText { text: String, annotations: [(); 0] },
+    SummaryText { text: String },
+}
+
+/// Where in the response an event belongs.
+#[derive(Clone, Copy, Serialize)]
+pub(super) struct Place<'a> {
+    pub item_id: &'a str,
+    pub output_index: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub content_index: Option<u8>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub summary_index: Option<u8>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Payload<'a> {
+    Response(&'a Response),
+    Item(&'a Item),
+    Part(&'a Part),
+    Delta(&'a str),
+    Text(&'a str),
+    Arguments(&'a str),
+    Input(&'a str),
+}
+
+/// Numbered server-sent events.
+#[derive(Default)]
+pub(super) struct Events {
+    pub bytes: Vec<u8>,
+    sequence_number: u64,
+}
+
+impl Events {
+    pub fn emit(&mut self, kind: &'static str, place: Option<Place<'_>>, payload: Payload<'_>) {
+        #[derive(Serialize)]
+        struct Event<'a> {
+            #[serde(rename = "type")]
+            kind: &'static str,
+            sequence_number: u64,
+            #[serde(flatten)]
+            place: Option<Place<'a>>,
+            #[serde(flatten)]
+            payload: Payload<'a>,
+        }
+        self.bytes.reserve(320);
+        for text in ["event: ", kind, "\ndata: "] {
+            self.bytes.extend_from_slice(text.as_bytes());
+        }
+        // Writing these types to memory cannot fail.
+        let _ = serde_json::to_writer(
+            &mut self.bytes,
+            &Event { kind, sequence_number: self.sequence_number, place, payload },
+        );
+        self.bytes.extend_from_slice(b"\n\n");
+        self.sequence_number += 1;
+    }
+}

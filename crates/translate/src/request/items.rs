@@ -1,0 +1,159 @@
+//! The items of `input`.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use serde::Deserialize;
+use serde::de::{Deserializer, SeqAccess, Visitor};
+
+use super::content::parts;
+use super::tools::TOOL_SEARCH;
+use super::{Request, RequestError};
+use crate::conversation::{Call, Item, Part, Role, ToolRef};
+use crate::json::{Field, Text, is_object};
+use crate::tools::{FREEFORM_ARGUMENT, flat_name};
+
+pub(super) enum Input<'a> {
+    Prompt(Text<'a>),
+    Items(Vec<RawItem<'a>>),
+}
+
+/// The fields of every item kind in one struct, because serde buffers the whole of a tagged enum.
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"), expecting = "an input item")]
+pub(super) struct RawItem<'a> {
+    #[serde(rename = "type")]
+    kind: Field<'a>,
+    role: Field<'a>,
+    content: Field<'a>,
+    summary: Field<'a>,
+    encrypted_content: Field<'a>,
+    call_id: Field<'a>,
+    name: Field<'a>,
+    namespace: Field<'a>,
+    arguments: Field<'a>,
+    input: Field<'a>,
+    action: Field<'a>,
+    output: Field<'a>,
+    tools: Field<'a>,
+}
+
+impl<'de: 'a, 'a> Deserialize<'de> for Input<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Either;
+        impl<'de> Visitor<'de> for Either {
+            type Value = Input<'de>;
+
+            fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+                formatter.write_str("`input` as a string or a list of items")
+            }
+
+            fn visit_str<E>(self, prompt: &str) -> Result<Self::Value, E> {
+                Ok(Input::Prompt(Text::plain(prompt)))
+            }
+
+            fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Self::Value, A::Error> {
+                Vec::deserialize(serde::de::value::SeqAccessDeserializer::new(items)).map(Input::Items)
+            }
+        }
+        deserializer.deserialize_any(Either)
+    }
+}
+
+impl<'a> Request<'a> {
+    pub(super) fn read_input(&mut self, input: Input<'a>) -> Result<(), RequestError> {
+        match input {
+            Input::Prompt(text) => self.items.push(Item::Message(Role::User, vec![Part::Text(text)])),
+            Input::Items(items) => {
+                self.items.reserve(items.len());
+                for raw in &items {
+                    let item = self.read_item(raw)?;
+                    self.items.extend(item);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn read_item(&mut self, raw: &RawItem<'a>) -> Result<Option<Item<'a>>, RequestError> {
+        let kind = raw.kind.string().unwrap_or(Cow::Borrowed("message"));
+        let call_id = raw.call_id.string().unwrap_or_default();
+        let call = |name: Option<Cow<'a, str>>, arguments| {
+            let tool =
+                ToolRef { namespace: raw.namespace.string(), name: name.unwrap_or(Cow::Borrowed("unnamed_tool")) };
+            Item::Call(Call { id: call_id.clone(), tool, arguments })
+        };
+        Ok(Some(match &*kind {
+            "message" => {
+                let role = match raw.role.string().as_deref() {
+                    Some("system" | "developer") => Role::Developer,
+                    Some("assistant") => Role::Assistant,
+                    _ => Role::User,
+                };
+                Item::Message(role, parts(raw.content, &mut self.notices))
+            }
+            "agent_message" => Item::Message(Role::User, parts(raw.content, &mut self.notices)),
+            "reasoning" => Item::Reasoning { envelope: raw.encrypted_content.text(), readable: self.readable(raw) },
+            "function_call" => call(raw.name.string(), self.arguments(raw.arguments)),
+            "custom_tool_call" => {
+                call(raw.name.string(), wrapped(FREEFORM_ARGUMENT, &raw.input.text().unwrap_or_default()))
+            }
+            "tool_search_call" => call(Some(TOOL_SEARCH.into()), self.arguments(raw.arguments)),
+            "local_shell_call" => call(Some("local_shell".into()), self.arguments(raw.action)),
+            "function_call_output" | "custom_tool_call_output" | "local_shell_call_output" => {
+                Item::Output { call_id, parts: parts(raw.output, &mut self.notices) }
+            }
+            "tool_search_output" => Item::Output { call_id, parts: vec![self.search_result(raw)] },
+            "additional_tools" => {
+                self.declare(raw.tools.parse().unwrap_or_default(), false);
+                return Ok(None);
+            }
+            "compaction" | "context_compaction" => {
+                self.notices.add("replaced another provider's compaction summary with a note");
+                let note = "[Earlier turns were summarised by another provider, and the summary cannot be read here.]";
+                Item::Message(Role::User, vec![Part::note(note)])
+            }
+            "compaction_trigger" => return Err(RequestError::RemoteCompaction),
+            "item_reference" => return Err(RequestError::NeedsState("item_reference")),
+            _ => {
+                self.notices.add(format!("left out a history item of type {kind:.40}"));
+                return Ok(None);
+            }
+        }))
+    }
+
+    fn readable(&mut self, raw: &RawItem<'a>) -> Vec<Text<'a>> {
+        let mut texts =
+            |field| -> Vec<_> { parts(field, &mut self.notices).iter().filter_map(Part::text).cloned().collect() };
+        Some(texts(raw.content)).filter(|content| !content.is_empty()).unwrap_or_else(|| texts(raw.summary))
+    }
+
+    /// Codex keeps broken arguments byte for byte, and providers refuse them for the rest of the thread.
+    fn arguments(&mut self, field: Field<'a>) -> Text<'a> {
+        let text = field.text().unwrap_or_else(|| Text::plain(field.0.map_or("", |raw| raw.get())));
+        if text.is_blank() {
+            Text::plain("{}")
+        } else if is_object(&text.decode()) {
+            text
+        } else {
+            self.notices.add("wrapped an earlier call's broken arguments in a JSON object");
+            wrapped("invalid_arguments", &text)
+        }
+    }
+
+    /// Codex never adds found tools to `tools`, so they are declared from here.
+    fn search_result(&mut self, raw: &RawItem<'a>) -> Part<'a> {
+        let before = self.tools.len();
+        self.declare(raw.tools.parse().unwrap_or_default(), true);
+        let names: Vec<_> = self.tools[before..].iter().map(|found| flat_name(&found.tool)).collect();
+        if names.is_empty() {
+            Part::note("No tools matched.")
+        } else {
+            Part::note(&format!("These tools can now be called: {}", names.join(", ")))
+        }
+    }
+}
+
+fn wrapped(key: &str, text: &Text<'_>) -> Text<'static> {
+    Text::plain(&format!("{{\"{key}\":\"{}\"}}", text.escaped()))
+}

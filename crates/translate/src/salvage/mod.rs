@@ -1,0 +1,51 @@
+//! Recovers what a server's own parser missed: reasoning in think tags, and calls written as text.
+
+mod code_spans;
+mod leak_formats;
+mod leaks;
+mod think;
+
+use self::leaks::Leaks;
+use self::think::Think;
+use crate::Plan;
+use crate::delta::{Delta, Ending, Piece, push};
+
+pub(crate) struct Salvage {
+    think: Think,
+    leaks: Leaks,
+}
+
+impl Salvage {
+    pub fn new(plan: &Plan) -> Self {
+        Self { think: Think::new(plan.starts_in_think), leaks: Leaks::default() }
+    }
+
+    pub fn push(&mut self, piece: Piece, plan: &Plan, out: &mut Vec<Delta>) {
+        if matches!(piece, Piece::Reasoning(..)) {
+            self.think.reasoning_has_its_own_field();
+        }
+        match piece {
+            Piece::Text(text) => self.think.push(text, &mut |piece| self.leaks.push(piece, plan, out)),
+            other => self.leaks.push(other, plan, out),
+        }
+    }
+
+    pub fn finish(&mut self, plan: &Plan, ending: &mut Ending, out: &mut Vec<Delta>) {
+        self.think.finish(&mut |piece| self.leaks.push(piece, plan, out));
+        let mut leaked = Vec::new();
+        let text = self.leaks.finish(plan, &mut leaked, out);
+        push(out, Piece::Text(text));
+        // A server that does parse a call may leave its markup in the text as well.
+        let same = |a: &str, b: &str| serde_json::from_str::<serde_json::Value>(a).ok() == serde_json::from_str(b).ok();
+        leaked.retain(|leak| {
+            !ending.calls.iter().any(|call| call.name == leak.name && same(&call.arguments, &leak.arguments))
+        });
+        ending.calls.splice(..0, leaked);
+    }
+}
+
+/// The inside of a text that is one code block, or else the text.
+pub(crate) fn unfenced(text: &str) -> &str {
+    let inside = || text.trim().strip_prefix("```")?.strip_suffix("```")?.split_once('\n');
+    inside().map_or(text, |(_language, code)| code)
+}

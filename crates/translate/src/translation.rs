@@ -1,0 +1,112 @@
+//! The request pipeline, from a parsed request to a provider's body.
+
+use std::collections::HashSet;
+
+use serde::{Deserialize, Serialize};
+
+use crate::conversation::Item;
+use crate::envelope::Issuer;
+use crate::tools::Toolbox;
+use crate::{Effort, Quirk, Quirks, Request, chat, history};
+
+/// The protocol that a provider speaks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Wire {
+    #[default]
+    #[serde(alias = "Chat", alias = "CHAT")]
+    Chat,
+}
+
+/// All that translation knows of the model that will get a request.
+#[derive(Clone, Debug, Default)]
+pub struct Target {
+    pub wire: Wire,
+    pub host: String,
+    pub model: String,
+    pub quirks: Quirks,
+    /// `None` if unknown; empty if the model has no such setting.
+    pub efforts: Option<Vec<Effort>>,
+    pub context_window: Option<u64>,
+    /// Sent only if set: a default cap narrows routing and counts against rate limits.
+    pub max_output_tokens: Option<u64>,
+}
+
+/// What was repaired or left out, for the log. Never holds conversation text.
+#[derive(Debug, Default)]
+pub struct Notices(Vec<String>);
+
+impl Notices {
+    const MOST: usize = 32;
+
+    pub(crate) fn add(&mut self, notice: impl AsRef<str>) {
+        let notice = notice.as_ref();
+        if self.0.len() < Self::MOST && !self.0.iter().any(|known| known == notice) {
+            self.0.push(notice.to_owned());
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(String::as_str)
+    }
+}
+
+pub struct Translation {
+    pub body: Vec<u8>,
+    pub plan: Plan,
+    pub notices: Notices,
+}
+
+/// The little that reading a reply needs from its request, so that the request can be freed.
+pub struct Plan {
+    pub(crate) issuer: Issuer,
+    pub(crate) tools: Toolbox,
+    pub(crate) used_call_ids: HashSet<String>,
+    pub(crate) wants_json: bool,
+    pub(crate) starts_in_think: bool,
+    pub(crate) context_window: Option<u64>,
+}
+
+/// The same request and target always give the same bytes.
+pub fn translate(request: &Request<'_>, target: &Target) -> Translation {
+    let mut notices = Notices::default();
+    request.notices.iter().for_each(|notice| notices.add(notice));
+    let issuer = Issuer { wire: target.wire, host: target.host.clone(), model: target.model.clone() };
+    let tools = Toolbox::lower(&request.tools, target.quirks, &mut notices);
+    let conversation = history::repair(request, &issuer, &tools, target.quirks, &mut notices);
+    let effort = request.effort.and_then(|wanted| nearest_effort(wanted, target, &mut notices));
+    let body = match target.wire {
+        Wire::Chat => chat::encode(request, &conversation, &tools, effort, target),
+    };
+    let used_call_ids = request.items.iter().filter_map(|item| match item {
+        Item::Call(call) => Some(call.id.to_string()),
+        _ => None,
+    });
+    let plan = Plan {
+        issuer,
+        tools,
+        used_call_ids: used_call_ids.collect(),
+        wants_json: request.format.is_some(),
+        starts_in_think: target.quirks.has(Quirk::StartsInThink),
+        context_window: target.context_window,
+    };
+    Translation { body, plan, notices }
+}
+
+fn nearest_effort(wanted: Effort, target: &Target, notices: &mut Notices) -> Option<Effort> {
+    let ladder = if target.quirks.has(Quirk::EffortHighOnly) {
+        &[Effort::None, Effort::High]
+    } else if target.quirks.has(Quirk::EffortLowToHigh) {
+        &[Effort::Low, Effort::Medium, Effort::High]
+    } else {
+        // `ultra` is Codex's own word.
+        target.efforts.as_deref().unwrap_or(&Effort::ALL[..Effort::Ultra as usize])
+    };
+    let sent = wanted.clamp_to(ladder);
+    match sent {
+        None => notices.add("the model has no reasoning effort setting, so none was sent"),
+        Some(sent) if sent != wanted => notices.add(format!("sent effort {} for {}", sent.name(), wanted.name())),
+        Some(_) => {}
+    }
+    sent
+}
