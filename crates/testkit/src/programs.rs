@@ -1,0 +1,62 @@
+//! The real programs that `cargo xtask test` installs.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+pub const TESTED_CODEX_VERSIONS: &str = include_str!("../../crossdex/codex-versions.txt");
+/// Names the versions to test in place of those.
+pub const CODEX_VERSIONS_VARIABLE: &str = "CROSSDEX_TEST_CODEX";
+pub const MCP_SERVER_PACKAGE: &str = "@modelcontextprotocol/server-everything@2025.9.25";
+pub const TINY_MODEL: &str = "smollm2-135m.gguf";
+pub const LLAMA_ENVIRONMENT: &str = "llama.cpp";
+
+pub fn folder() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap().join("target/test-programs")
+}
+
+pub fn npm_prefix(package: &str) -> PathBuf {
+    folder().join(package.rsplit('/').next().unwrap())
+}
+
+pub fn codex_package(version: &str) -> String {
+    format!("@openai/codex@{version}")
+}
+
+/// Each version to test, with its command.
+pub fn codexes() -> Vec<(String, PathBuf)> {
+    let versions = std::env::var(CODEX_VERSIONS_VARIABLE).unwrap_or_else(|_| TESTED_CODEX_VERSIONS.to_owned());
+    versions
+        .split_whitespace()
+        .filter_map(|version| Some((version.to_owned(), npm_command(&codex_package(version), "codex")?)))
+        .collect()
+}
+
+pub fn mcp_server() -> Option<PathBuf> {
+    npm_command(MCP_SERVER_PACKAGE, "mcp-server-everything")
+}
+
+pub fn find_llama_server() -> Option<PathBuf> {
+    which::which("llama-server")
+        .or_else(|_| which::which(folder().join(LLAMA_ENVIRONMENT).join("bin/llama-server")))
+        .ok()
+}
+
+/// The server and a model for it.
+pub fn llama_server() -> Option<(PathBuf, PathBuf)> {
+    required("llama-server", find_llama_server())
+        .zip(required(TINY_MODEL, folder().join(TINY_MODEL).canonicalize().ok()))
+}
+
+fn npm_command(package: &str, command: &str) -> Option<PathBuf> {
+    required("node", which::which("node").ok())?;
+    required(package, which::which(npm_prefix(package).join("node_modules/.bin").join(command)).ok())
+}
+
+fn required(name: &str, found: Option<PathBuf>) -> Option<PathBuf> {
+    if found.is_none() {
+        assert!(std::env::var("CI").as_deref() != Ok("true"), "{name} is missing; `cargo xtask test` installs it");
+        // Past the test harness, which hides what passing tests print.
+        writeln!(std::io::stderr(), "SKIPPED: {name} is missing; `cargo xtask test` installs it").unwrap();
+    }
+    found
+}

@@ -1,0 +1,96 @@
+//! Translation as data in and data out. Every body that is sent here must pass the strict provider's rules.
+#![allow(clippy::unwrap_used, reason = "a panic here is a failed test")]
+
+mod calls;
+mod errors;
+mod history;
+mod leaks;
+mod parameters;
+mod patches;
+mod properties;
+mod quirks;
+mod reasoning;
+mod streams;
+mod tools;
+
+use crossdex_testkit::responses::{request, user};
+use crossdex_testkit::{Answer, Value, broken_rule};
+use crossdex_translate::{Failure, Quirk, Reader, Reply, Request, Target, Translation, translate};
+
+fn target(quirks: impl IntoIterator<Item = Quirk>) -> Target {
+    Target {
+        host: "provider.test".into(),
+        model: "test-model".into(),
+        quirks: quirks.into_iter().collect(),
+        ..Target::default()
+    }
+}
+
+fn translation(request: &Value, target: &Target) -> Translation {
+    translate(&Request::parse(request.to_string().as_bytes()).unwrap(), target)
+}
+
+#[track_caller]
+fn sent_to(target: &Target, request: &Value) -> Value {
+    let body = serde_json::from_slice(&translation(request, target).body).unwrap();
+    assert_eq!(broken_rule(&body), None, "{body}");
+    body
+}
+
+#[track_caller]
+fn sent(request: &Value) -> Value {
+    sent_to(&target([]), request)
+}
+
+fn task() -> Value {
+    request([user("task")])
+}
+
+fn read_pieces<'p>(target: &Target, request: &Value, pieces: impl IntoIterator<Item = &'p [u8]>) -> Answer {
+    let mut reader = Reader::new(translation(request, target).plan);
+    let mut reply = Reply::new("test-model", [7; 32], 0);
+    let mut deltas = Vec::new();
+    let outcome = pieces
+        .into_iter()
+        .try_for_each(|piece| reader.feed(piece, &mut deltas))
+        .and_then(|()| reader.finish(&mut deltas));
+    deltas.into_iter().for_each(|delta| reply.push(delta, reader.plan()));
+    outcome.unwrap_or_else(|failure| reply.fail(&failure));
+    Answer::parse(&String::from_utf8(reply.take_events()).unwrap())
+}
+
+/// Also checks that the result is the same when the stream arrives byte by byte.
+#[track_caller]
+fn read_from(target: &Target, request: &Value, stream: &str) -> Answer {
+    let whole = read_pieces(target, request, [stream.as_bytes()]);
+    assert_eq!(read_pieces(target, request, stream.as_bytes().chunks(1)).response(), whole.response());
+    whole
+}
+
+#[track_caller]
+fn read_for(request: &Value, stream: &str) -> Answer {
+    read_from(&target([]), request, stream)
+}
+
+#[track_caller]
+fn read(stream: &str) -> Answer {
+    read_for(&task(), stream)
+}
+
+/// The model's text as one delta, after checking that one letter a delta gives the same.
+#[track_caller]
+fn read_text(request: &Value, text: &str) -> Answer {
+    let whole = read_for(request, &crossdex_testkit::chat::stream([text]));
+    assert_eq!(
+        read_for(request, &crossdex_testkit::chat::stream(text.chars().map(String::from))).response(),
+        whole.response(),
+        "{text}"
+    );
+    whole
+}
+
+fn told_to_codex(failure: &Failure) -> Answer {
+    let mut reply = Reply::new("test-model", [7; 32], 0);
+    reply.fail(failure);
+    Answer::parse(&String::from_utf8(reply.take_events()).unwrap())
+}
