@@ -89,9 +89,10 @@ impl Launch<'_> {
         if self.model.needs_lean_tools() {
             switch_off("goals");
         }
-        // Otherwise 0.177 waits for ever if the gateway is killed. 0.142 does not know the key, and can be told to mind.
+        // Otherwise 0.177 waits for ever on a killed gateway, and warns that it has no daemon. 0.142 knows neither key.
         if !arguments.has("--strict-config") {
             switch_off("unbounded_connection_retries");
+            switch_off("daemon_auto_start");
         }
         overrides
     }

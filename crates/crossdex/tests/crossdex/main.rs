@@ -1,0 +1,96 @@
+//! The binary as users run it. Only the model is scripted.
+#![allow(clippy::unwrap_used, reason = "a panic here is a failed test")]
+
+mod catalog;
+mod codex_launch;
+mod codex_work;
+mod llama;
+mod providers;
+mod run;
+mod serve;
+mod streaming;
+mod trust;
+
+use std::path::Path;
+use std::process::Command;
+
+use crossdex_testkit::responses::{request, user};
+use crossdex_testkit::{Answer, Fake, Finished, Process, Scratch, Value, http};
+
+const AS_CODEX: (&str, &str) = ("x-codex-window-id", "thread:0");
+const KEY: &str = "sk-provider-secret";
+
+fn crossdex(scratch: &Scratch, arguments: &[&str]) -> Command {
+    let mut command = scratch.command(env!("CARGO_BIN_EXE_crossdex"));
+    command.args(arguments);
+    command
+}
+
+fn serve_command(scratch: &Scratch, fake: &Fake) -> Command {
+    crossdex(scratch, &["serve", "--port", "0", "--base-url", &fake.url()])
+}
+
+fn run_command(scratch: &Scratch, fake: &Fake, codex: &Path, arguments: &[&str]) -> Command {
+    let mut command = crossdex(scratch, &["run", "--base-url", &fake.url(), "--api-key-env", "LAB_KEY", "--"]);
+    command.args(arguments).env("LAB_KEY", KEY).env("CROSSDEX_CODEX", codex);
+    command
+}
+
+/// `codex exec` with these arguments, allowed to work in the project without asking.
+fn exec_command(scratch: &Scratch, fake: &Fake, codex: &Path, arguments: &[&str]) -> Command {
+    let mut command = run_command(
+        scratch,
+        fake,
+        codex,
+        &["exec", "--skip-git-repo-check", "-s", "workspace-write", "-c", "approval_policy=\"never\""],
+    );
+    command.args(arguments);
+    command
+}
+
+fn task() -> Value {
+    request([user("task")])
+}
+
+/// The one line on stderr with which a command refuses to start.
+#[track_caller]
+fn refusal(command: &mut Command) -> String {
+    let Finished { code, stdout, stderr } = Process::run(command);
+    assert_eq!((code, &*stdout, stderr.lines().count()), (Some(1), "", 1), "{stderr}");
+    stderr
+}
+
+#[track_caller]
+fn assert_has(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is not in: {text}");
+    }
+}
+
+struct Server {
+    process: Process,
+    url: String,
+}
+
+impl Server {
+    fn start(command: &mut Command) -> Self {
+        let process = Process::spawn(command);
+        let line: Value = serde_json::from_str(&process.line_with("listening on")).unwrap();
+        Self {
+            url: line["message"].as_str().unwrap().replace("listening on ", "").replace("0.0.0.0", "127.0.0.1"),
+            process,
+        }
+    }
+
+    fn get(&self, path: &str, headers: &[(&str, &str)]) -> http::Response {
+        http::send(&format!("{}{path}", self.url), headers, None)
+    }
+
+    fn post(&self, headers: &[(&str, &str)], request: &Value) -> http::Response {
+        http::send(&format!("{}/v1/responses", self.url), headers, Some(&request.to_string()))
+    }
+
+    fn ask(&self, request: &Value) -> Answer {
+        Answer::parse(&self.post(&[AS_CODEX], request).text())
+    }
+}
