@@ -56,7 +56,7 @@ fn required(name: &str, found: Option<PathBuf>) -> Option<PathBuf> {
     if found.is_none() {
         assert!(std::env::var("CI").as_deref() != Ok("true"), "{name} is missing; `cargo xtask test` installs it");
         // Past the test harness, which hides what passing tests print.
-        writeln!(std::io::stderr(), "SKIPPED: {name} is missing; `cargo xtask test` installs it").unwrap();
+        let _ = writeln!(std::io::stderr(), "SKIPPED: {name} is missing; `cargo xtask test` installs it");
     }
     found
 }
