@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use crossdex_translate::{Notices, Quirk, Quirks, Target};
+use crossdex_translate::{Learner, Notices, Quirk, Target};
 use indexmap::{IndexMap, IndexSet};
 use serde_json::Value;
 
@@ -32,7 +32,7 @@ pub struct Gateway {
     pub default_model: Option<String>,
     configured: IndexMap<String, Facts>,
     models_file: ModelsFile,
-    learned: Mutex<HashMap<String, Quirks>>,
+    learned: Mutex<HashMap<String, Facts>>,
     said: Mutex<HashSet<String>>,
 }
 
@@ -60,6 +60,11 @@ impl Gateway {
             Ok(()) => Ok(()),
             Err(failure) => Err(self.listing.diagnose(failure).await),
         }
+    }
+
+    /// Fetches the provider's listing if what we have is old.
+    pub async fn freshen(&self) {
+        self.listing.freshen().await;
     }
 
     /// Has a local server load the model, if that is the only way to learn its window.
@@ -159,14 +164,15 @@ impl Gateway {
         if let Some(warning) = self.window_warning(&model) {
             self.warn_once(warning);
         }
-        let learned = self.learned.lock().unwrap_or_else(PoisonError::into_inner).get(&model.id).copied();
-        let Facts { context_window, images, efforts, max_output_tokens, quirks } = model.facts;
+        let learned = self.learned.lock().unwrap_or_else(PoisonError::into_inner).get(&model.id).cloned();
+        let Facts { context_window, images, efforts, max_output_tokens, quirks } =
+            model.facts.overlaid(&learned.unwrap_or_default());
         let quirks = if images == Some(false) { quirks.with(Quirk::NoImages) } else { quirks };
         Target {
             wire: provider.wire,
             host: provider.base_url.host().to_owned(),
             model: model.id,
-            quirks: quirks.overlaid(learned.unwrap_or_default()),
+            quirks,
             efforts,
             context_window: context_window.map(u64::from),
             max_output_tokens: max_output_tokens.map(u64::from),
@@ -174,16 +180,33 @@ impl Gateway {
     }
 
     /// Keeps the cures that got a request accepted.
-    pub(crate) fn learn(&self, model: &str, cures: Quirks) {
-        for quirk in cures.iter().filter(|quirk| quirk.is_lasting()) {
-            let mut learned = self.learned.lock().unwrap_or_else(PoisonError::into_inner);
-            if learned.len() < MOST_REMEMBERED {
-                let known = learned.entry(model.to_owned()).or_default();
-                *known = known.with(quirk);
-            }
-            let (name, table) = (quirk.name(), self.provider().config_key(model));
-            self.warn_once(format!("{model} needs the quirk {name}; to skip the refused request, add quirks = [\"{name}\"] under {table} in the config file"));
+    pub(crate) fn learn(&self, model: &str, learner: &Learner) {
+        for quirk in learner.cures().iter().filter(|quirk| quirk.is_lasting()) {
+            let lesson = Facts { quirks: [quirk].into_iter().collect(), ..Facts::default() };
+            let name = quirk.name();
+            self.remember(model, &lesson, &format!("needs the quirk {name}"), &format!("quirks = [\"{name}\"]"));
         }
+        if let Some(ladder) = learner.ladder() {
+            let lesson = Facts { efforts: Some(ladder.to_vec()), ..Facts::default() };
+            self.remember(
+                model,
+                &lesson,
+                "takes only some efforts",
+                &format!("efforts = {}", serde_json::json!(ladder)),
+            );
+        }
+    }
+
+    fn remember(&self, model: &str, lesson: &Facts, finding: &str, config_line: &str) {
+        let mut learned = self.learned.lock().unwrap_or_else(PoisonError::into_inner);
+        if learned.len() < MOST_REMEMBERED {
+            let known = learned.entry(model.to_owned()).or_default();
+            *known = known.clone().overlaid(lesson);
+        }
+        let table = self.provider().config_key(model);
+        self.warn_once(format!(
+            "{model} {finding}; to skip the refused request, add {config_line} under {table} in the config file"
+        ));
     }
 
     /// A history is sent again at every step, and with it the same repairs.

@@ -39,7 +39,9 @@ impl Provider {
         let key = self.key.as_ref().map(ExposeSecret::expose_secret);
         // Local servers are given stand-ins such as "x", which must not riddle every message.
         let secrets = [key, self.base_url.0.password()].into_iter().flatten().filter(|secret| secret.len() > 5);
-        secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "[key]"))
+        secrets.fold(text.to_owned(), |text, secret| {
+            text.replace(secret, "[key]").replace(&secret.replace('/', "\\/"), "[key]")
+        })
     }
 }
 

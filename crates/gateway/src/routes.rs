@@ -34,7 +34,7 @@ pub fn error_response(status: StatusCode, code: &str, message: &str) -> Response
 }
 
 async fn models(State(gateway): State<Arc<Gateway>>) -> Response {
-    gateway.listing.freshen().await;
+    gateway.freshen().await;
     Json(gateway.catalog(&gateway.models())).into_response()
 }
 

@@ -39,7 +39,7 @@ impl Attempt {
             gateway.report_once(&model, &translation.notices);
             let refusal = match Upstream::start(&gateway.client, translation, cache_key.as_deref()).await {
                 Ok(upstream) => {
-                    gateway.learn(&model, learner.cures());
+                    gateway.learn(&model, &learner);
                     return Ok(upstream);
                 }
                 Err(refusal) => refusal,
@@ -122,7 +122,7 @@ impl Upstream {
         tracing::debug!(target: "upstream", chunk = provider.redact(&String::from_utf8_lossy(bytes)), "upstream chunk");
         let was_whole = self.reader.is_whole();
         self.reader.feed(bytes, &mut self.deltas)?;
-        if !was_whole {
+        if !was_whole || !self.reader.is_whole() {
             let patience = if self.reader.is_whole() { LAST_WORDS } else { provider.idle_timeout };
             self.silence.as_mut().reset(Instant::now() + patience);
         }

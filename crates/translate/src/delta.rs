@@ -26,6 +26,8 @@ pub(crate) struct Ending {
     pub signature: Option<Box<RawValue>>,
     pub usage: Option<Usage>,
     pub hit_token_limit: bool,
+    /// The provider says that the model stopped in order to call a tool.
+    pub announces_calls: bool,
 }
 
 /// A call as the model wrote it.

@@ -43,7 +43,7 @@ impl Reader {
 
     /// The reply is whole, though its usage may still follow.
     pub fn is_whole(&self) -> bool {
-        self.decoder.has_finish_reason()
+        self.decoder.is_whole()
     }
 
     pub fn is_done(&self) -> bool {
@@ -65,6 +65,9 @@ impl Reader {
         self.decode(None, out)?;
         let mut ending = self.decoder.finish()?;
         self.salvage.finish(&self.plan, &mut ending, out);
+        if ending.announces_calls && ending.calls.is_empty() {
+            return Err(Failure::new(Class::Overload, "the provider announced a tool call and sent none"));
+        }
         // Some servers trim a prompt that does not fit, and then have no room to answer.
         let full = ending
             .usage

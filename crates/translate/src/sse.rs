@@ -58,7 +58,7 @@ impl Framer {
             self.dispatch(sink)?;
         }
         let document = std::mem::take(&mut self.document);
-        if is_json(&document) || (!self.has_events && document.trim_ascii().starts_with(b"<")) {
+        if is_json(&document) || (!self.has_events && !b"data:".starts_with(document.trim_ascii())) {
             return sink(Event { is_error: false, data: &String::from_utf8_lossy(&document) });
         }
         Ok(())

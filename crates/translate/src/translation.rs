@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::conversation::Item;
 use crate::envelope::Issuer;
+use crate::request::ToolChoice;
 use crate::tools::Toolbox;
 use crate::{Effort, Quirk, Quirks, Request, chat, history};
 
@@ -30,6 +31,19 @@ pub struct Target {
     pub context_window: Option<u64>,
     /// Sent only if set: a default cap narrows routing and counts against rate limits.
     pub max_output_tokens: Option<u64>,
+}
+
+impl Target {
+    pub(crate) fn ladder(&self) -> &[Effort] {
+        if self.quirks.has(Quirk::EffortHighOnly) {
+            &[Effort::None, Effort::High]
+        } else if self.quirks.has(Quirk::EffortLowToHigh) {
+            &[Effort::Low, Effort::Medium, Effort::High]
+        } else {
+            // `ultra` is Codex's own word.
+            self.efforts.as_deref().unwrap_or(&Effort::ALL[..Effort::Ultra as usize])
+        }
+    }
 }
 
 /// What was repaired or left out, for the log. Never holds conversation text.
@@ -61,6 +75,7 @@ pub struct Translation {
 pub struct Plan {
     pub(crate) issuer: Issuer,
     pub(crate) tools: Toolbox,
+    pub(crate) may_call: bool,
     pub(crate) used_call_ids: HashSet<String>,
     pub(crate) wants_json: bool,
     pub(crate) starts_in_think: bool,
@@ -84,6 +99,7 @@ pub fn translate(request: &Request<'_>, target: &Target) -> Translation {
     });
     let plan = Plan {
         issuer,
+        may_call: !tools.is_empty() && !matches!(request.tool_choice, ToolChoice::None),
         tools,
         used_call_ids: used_call_ids.collect(),
         wants_json: request.format.is_some(),
@@ -94,15 +110,7 @@ pub fn translate(request: &Request<'_>, target: &Target) -> Translation {
 }
 
 fn nearest_effort(wanted: Effort, target: &Target, notices: &mut Notices) -> Option<Effort> {
-    let ladder = if target.quirks.has(Quirk::EffortHighOnly) {
-        &[Effort::None, Effort::High]
-    } else if target.quirks.has(Quirk::EffortLowToHigh) {
-        &[Effort::Low, Effort::Medium, Effort::High]
-    } else {
-        // `ultra` is Codex's own word.
-        target.efforts.as_deref().unwrap_or(&Effort::ALL[..Effort::Ultra as usize])
-    };
-    let sent = wanted.clamp_to(ladder);
+    let sent = wanted.clamp_to(target.ladder());
     match sent {
         None => notices.add("the model has no reasoning effort setting, so none was sent"),
         Some(sent) if sent != wanted => notices.add(format!("sent effort {} for {}", sent.name(), wanted.name())),

@@ -39,8 +39,10 @@ struct Partial {
     pieces: Pieces,
     first_length: usize,
     last_start: usize,
-    members: Option<indexmap::IndexMap<String, Box<RawValue>>>,
+    members: Option<Members>,
 }
+
+type Members = indexmap::IndexMap<String, Box<RawValue>>;
 
 #[derive(Default)]
 pub(super) struct Calls(Vec<Partial>);
@@ -86,12 +88,12 @@ impl Calls {
         if let Some(signature) = fragment.extra_content.0 {
             partial.call.signature.get_or_insert_with(|| signature.to_owned());
         }
-        match (&text, function.arguments.parse::<indexmap::IndexMap<String, Box<RawValue>>>()) {
+        match (&text, function.arguments.parse::<Members>()) {
             (Some(text), _) => {
                 let piece = partial.pieces.decode(text);
                 partial.append(&piece);
             }
-            (None, Some(members)) => partial.members.get_or_insert_default().extend(members),
+            (None, Some(members)) => partial.merge(members),
             (None, None) => partial.append(written),
         }
         Ok(())
@@ -99,7 +101,10 @@ impl Calls {
 
     fn continued_by(&self, index: Option<i64>, id: &str, name: &str, arguments: &str) -> Option<usize> {
         let in_place = |partial: &Partial| index.is_none() || partial.index == index;
-        let by_id = self.0.iter().rposition(|partial| in_place(partial) && !id.is_empty() && partial.call.id == id);
+        let has_id = |partial: &Partial| !id.is_empty() && partial.call.id == id;
+        let by_id = self.0.iter().rposition(|partial| in_place(partial) && has_id(partial));
+        // A fragment with no name opens no call, so its id outranks its index.
+        let by_id = by_id.or_else(|| self.0.iter().rposition(|partial| name.is_empty() && has_id(partial)));
         let at = by_id.or_else(|| self.0.iter().rposition(in_place))?;
         let call = &self.0[at].call;
         if name.is_empty() || call.name.is_empty() {
@@ -111,12 +116,20 @@ impl Calls {
         let continues = match (new_id, call.name == name) {
             (false, true) => true,
             // Some relays make up an id for every fragment.
-            (true, true) => !opens && !arguments.is_empty(),
+            (true, true) if opens || arguments.is_empty() => {
+                (opens || has_arguments) && index.is_some() && !self.0[at].is_closed()
+            }
+            (true, true) => true,
             // A name may itself come in pieces, before any arguments.
             (false, false) => !has_arguments && arguments.is_empty() && index.is_some(),
             (true, false) => false,
         };
         continues.then_some(at)
+    }
+
+    /// Whether a call's arguments have plainly not ended.
+    pub fn has_open_arguments(&self) -> bool {
+        self.0.iter().any(|partial| partial.members.is_none() && !partial.call.arguments.trim_end().ends_with('}'))
     }
 
     pub fn finish(&mut self) -> Vec<WireCall> {
@@ -136,12 +149,29 @@ impl Partial {
         }
     }
 
+    fn is_closed(&self) -> bool {
+        self.members.is_some() || is_object(&self.call.arguments)
+    }
+
+    /// Arguments sent as objects add up, until a member comes again: that starts another object.
+    fn merge(&mut self, members: Members) {
+        if let Some(earlier) = self.members.take_if(|known| members.keys().any(|name| known.contains_key(name))) {
+            self.append(&to_json(&earlier));
+        }
+        self.members.get_or_insert_default().extend(members);
+    }
+
     fn finish(mut self) -> Vec<WireCall> {
         if let Some(members) =
-            self.members.as_ref().filter(|members| !members.is_empty() || self.call.arguments.is_empty())
+            self.members.take().filter(|members| !members.is_empty() || self.call.arguments.is_empty())
         {
-            self.call.arguments = to_json(members);
-        } else if !is_object(&self.call.arguments) {
+            // The object wins over pieces of text that make none.
+            if !self.call.arguments.ends_with('}') {
+                self.call.arguments.clear();
+            }
+            self.append(&to_json(&members));
+        }
+        if !self.call.arguments.trim().is_empty() && !is_object(&self.call.arguments) {
             let mut readings = self.readings().into_iter();
             if let Some(first) = readings.next() {
                 let name = self.call.name.clone();
@@ -159,18 +189,23 @@ impl Partial {
         if let Ok(values) = values.as_ref().map(|values| values.iter().map(|value| value.get()))
             && values.clone().all(|value| value.starts_with('{'))
         {
-            let mut objects: Vec<_> = values.filter(|value| *value != "{}").collect();
-            // Resent whole at the end, perhaps with other spacing.
-            objects.dedup_by_key(|object| {
-                serde_json::from_str::<serde_json::Value>(object).map_err(|_| object.to_owned())
+            let mut objects: Vec<_> = values.collect();
+            objects.dedup_by(|later, earlier| {
+                let is_snapshot = holds_all_of(later, earlier);
+                if is_snapshot && !holds_all_of(earlier, later) {
+                    *earlier = *later;
+                }
+                is_snapshot || *later == "{}"
             });
-            return if objects.is_empty() {
-                vec!["{}".to_owned()]
-            } else {
-                objects.into_iter().map(str::to_owned).collect()
-            };
+            return objects.into_iter().map(str::to_owned).collect();
         }
         let (first, last) = (&joined[..self.first_length], &joined[self.last_start..]);
         if last.starts_with(first) && is_object(last) { vec![last.to_owned()] } else { Vec::new() }
     }
+}
+
+fn holds_all_of(object: &str, other: &str) -> bool {
+    let [object, other] = [object, other].map(serde_json::from_str::<serde_json::Map<String, serde_json::Value>>);
+    object
+        .is_ok_and(|object| other.is_ok_and(|other| other.iter().all(|(name, value)| object.get(name) == Some(value))))
 }

@@ -22,6 +22,7 @@ struct Chunk<'a> {
     message: Field<'a>,
     msg: Field<'a>,
     detail: Field<'a>,
+    code: Option<Value>,
 }
 
 #[derive(Default, Deserialize)]
@@ -56,6 +57,32 @@ struct ContentPart<'a> {
     thinking: Field<'a>,
 }
 
+impl Chunk<'_> {
+    fn reports_an_error(&self) -> bool {
+        let is_success = self.code.as_ref().is_some_and(|code| *code == 0 || *code == 200);
+        let has_words = self.message.string().or(self.msg.string()).is_some() || self.detail.0.is_some();
+        self.error.iter().chain(self.x_groq.iter().map(|groq| &groq["error"])).any(is_set)
+            || self.base_resp.as_ref().is_some_and(|status| is_set(&status["status_code"]))
+            || (self.choices.is_none() && has_words && !is_success)
+    }
+}
+
+/// Some servers send a blank error in every chunk.
+fn is_set(error: &Value) -> bool {
+    match error {
+        Value::Object(members) => members.values().any(is_set),
+        other => !other.is_null() && other != "" && other != false && other != 0,
+    }
+}
+
+impl Content<'_> {
+    fn says_something(&self) -> bool {
+        let texts = [self.content, self.reasoning_content, self.reasoning, self.reasoning_text];
+        texts.iter().any(|field| field.text().is_some_and(|text| !text.escaped().is_empty()))
+            || self.tool_calls.as_ref().is_some_and(|fragments| !fragments.is_empty())
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Decoder {
     text: Pieces,
@@ -65,13 +92,15 @@ pub(crate) struct Decoder {
     ending: Ending,
     has_content: bool,
     has_finish_reason: bool,
+    /// More came after a finish reason, so this provider's do not show the end.
+    went_on: bool,
     has_terminator: bool,
 }
 
 impl Decoder {
     /// Only usage can still follow.
-    pub fn has_finish_reason(&self) -> bool {
-        self.has_finish_reason
+    pub fn is_whole(&self) -> bool {
+        self.has_finish_reason && !self.went_on && !self.calls.has_open_arguments()
     }
 
     pub fn has_terminator(&self) -> bool {
@@ -90,40 +119,37 @@ impl Decoder {
         let chunk: Chunk = match serde_json::from_str(data) {
             Ok(chunk) => chunk,
             Err(_) if matches!(data.trim(), "" | "null" | "ping" | "keep-alive") => return Ok(()),
+            Err(_) if self.is_whole() && !data.trim_start().starts_with(['{', '[']) => return Ok(()),
             Err(_) => return Err(Failure::in_stream(data)),
         };
-        let groq = chunk.x_groq.as_ref().unwrap_or(&Value::Null);
-        let is_set = |error: &Value| {
-            error != ""
-                && error != false
-                && !error.is_null()
-                && !error.as_object().is_some_and(|members| members.is_empty())
-        };
-        let failed = chunk.error.iter().chain([&groq["error"]]).any(is_set)
-            || chunk
-                .base_resp
-                .as_ref()
-                .is_some_and(|status| status["status_code"].as_i64().is_some_and(|code| code != 0))
-            || (chunk.choices.is_none() && chunk.message.string().or(chunk.msg.string()).is_some())
-            || (chunk.choices.is_none() && chunk.detail.0.is_some());
-        if failed {
+        if chunk.reports_an_error() {
             return Err(Failure::in_stream(data));
         }
-        self.count(&groq["usage"]);
+        if let Some(groq) = &chunk.x_groq {
+            self.count(&groq["usage"]);
+        }
         self.count(&chunk.usage.parse().unwrap_or_default());
-        let Some(choice) = chunk.choices.into_iter().flatten().next() else { return Ok(()) };
-        if let Some(error) = choice.error.0 {
+        // We ask for one choice. Some relays put its text in the first and its calls in a second.
+        chunk.choices.into_iter().flatten().try_for_each(|choice| self.choice(choice, out))
+    }
+
+    fn choice(&mut self, choice: Choice<'_>, out: &mut impl FnMut(Piece)) -> Result<(), Failure> {
+        if let Some(error) = choice.error.0.filter(|_| choice.error.parse().is_some_and(|error| is_set(&error))) {
             return Err(Failure::in_stream(error.get()));
         }
         self.count(&choice.usage.parse().unwrap_or_default());
-        // Some servers repeat the whole message in their last chunk.
-        let whole = choice.message.filter(|_| !self.has_content);
-        self.has_terminator |= whole.is_some() && choice.delta.is_none();
+        self.has_terminator |= choice.message.is_some() && choice.delta.is_none() && !self.has_content;
         if let Some(delta) = choice.delta {
+            self.went_on |= self.has_finish_reason && delta.says_something();
             self.content(delta, false, out)?;
         }
-        if let Some(message) = whole.filter(|_| !self.has_content) {
-            self.content(message, true, out)?;
+        // Some servers repeat the whole message in their last chunk, and only there give its calls.
+        match choice.message {
+            Some(message) if !self.has_content => self.content(message, true, out)?,
+            Some(Content { tool_calls, .. }) if !self.has_calls() => {
+                self.content(Content { tool_calls, ..Content::default() }, true, out)?;
+            }
+            _ => {}
         }
         choice.finish_reason.string().map_or(Ok(()), |reason| self.finish_reason(&reason))
     }
@@ -210,6 +236,7 @@ impl Decoder {
         let stopped = |class| Err(Failure::new(class, format!("the provider stopped the reply: {reason:.100}")));
         match reason.as_str() {
             "null" => return Ok(()),
+            "tool_calls" => self.ending.announces_calls = true,
             "length" | "max_tokens" | "max_output_tokens" | "model_length" => self.ending.hit_token_limit = true,
             "model_context_window_exceeded" => return stopped(Class::Overflow),
             "content_filter" | "sensitive" | "safety" | "recitation" | "prohibited_content" => {
@@ -236,7 +263,8 @@ impl Decoder {
         ending.details = self.details.iter().filter_map(|detail| to_raw_value(detail).ok()).collect();
         ending.calls = self.calls.finish();
         // Relays append `[DONE]` to streams that broke.
-        if !self.has_finish_reason && ending.calls.iter().any(|call| !is_object(&call.arguments)) {
+        let is_vouched_for = self.has_finish_reason && (self.has_terminator || !self.went_on);
+        if !is_vouched_for && ending.calls.iter().any(|call| !is_object(&call.arguments)) {
             return Err(cut());
         }
         if !ending.hit_token_limit && ending.calls.iter().any(|call| call.name.trim().is_empty()) {

@@ -28,10 +28,15 @@ const OVERFLOW: Patterns = &[
     &["exceeds the available context size|greater than the context length|longer than the context length"],
     &["exceeded max context length|context length exceeded|context size has been exceeded|input is too long"],
     &["current length is", "while limit is"],
+    &["context length is only|tokens when context the overflows|tokens when the context overflows"],
+    &["exceeds the maximum allowed length", "token"],
+    &["`inputs` tokens + `max_new_tokens` must be|`inputs` must have less than"],
 ];
-const RATE_LIMIT: Patterns = &[&[
-    "rate limit|rate_limit|ratelimit|too many requests|too many tokens, please wait|throttl|[resource_exhausted]|[1002]|[1039]",
-]];
+/// Not a bare `rate_limit`, which may be part of a tool's name.
+const RATE_LIMIT: Patterns = &[
+    &["rate limit|too many requests|too many tokens, please wait|throttled|throttling"],
+    &["[rate_limit|[ratelimit|rate_limit_exceeded|rate_limit_error|ratelimiterror|[resource_exhausted]|[1002]|[1039]"],
+];
 const OVERLOAD: Patterns = &[&["overloaded|capacity exceeded"]];
 const AUTH: Patterns =
     &[&["api key not valid|invalid api key|invalid_api_key|incorrect api key|authentication_error|[1004]"]];
@@ -40,8 +45,12 @@ const BAD_REQUEST: Patterns =
 pub(super) const SAMPLING_FAULT: Patterns =
     &[&["tool_use_failed|output_parse_failed|failed to call a function|tool call validation failed"]];
 
+pub(super) const PASSING: Patterns = &[&["timeout|timed out|unavailable|try again|retry|temporar|overloaded"]];
+
 pub(super) fn matches(clues: &str, patterns: &[&[&str]]) -> bool {
-    patterns.iter().any(|terms| terms.iter().all(|term| term.split('|').any(|fragment| clues.contains(fragment))))
+    let occurs = |term: &str| term.split('|').any(|fragment| clues.contains(fragment));
+    let holds = |term: &&str| term.strip_prefix('!').map_or_else(|| occurs(term), |unwanted| !occurs(unwanted));
+    patterns.iter().any(|terms| terms.iter().all(holds))
 }
 
 pub(super) fn of(status: Option<u16>, clues: &str, has_retry_after: bool) -> Class {

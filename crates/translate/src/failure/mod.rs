@@ -64,6 +64,12 @@ impl Failure {
         classes::matches(&self.clues, patterns)
     }
 
+    /// The provider objects to the request itself. A chat template's complaint comes as a 500 from llama.cpp.
+    pub(crate) fn is_refusal(&self) -> bool {
+        self.class == Class::BadRequest
+            || (self.class == Class::Overload && self.status == Some(500) && !self.matches(classes::PASSING))
+    }
+
     /// The provider rejected what the model wrote, so the same request may well succeed.
     pub fn is_sampling_fault(&self) -> bool {
         self.matches(classes::SAMPLING_FAULT)

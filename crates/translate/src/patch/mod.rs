@@ -74,6 +74,11 @@ fn envelope_body(lines: &[&str]) -> Option<Vec<String>> {
     }
     if inside {
         drop_closers(&mut body, &lines[..first]);
+        // With nothing to close it, a last line without a sign may be prose.
+        let last = body.iter().rfind(|line| !line.trim().is_empty())?;
+        if !last.starts_with(['+', '-', ' ', '\\']) && Marker::of(last).is_none() {
+            return None;
+        }
     }
     let native = body.iter().any(|line| Marker::of(line).is_some());
     if native { Some(body.into_iter().map(str::to_owned).collect()) } else { unified::convert(&body) }

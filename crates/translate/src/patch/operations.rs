@@ -56,8 +56,8 @@ pub(super) fn repair(lines: &[String]) -> Option<Vec<String>> {
         match marker {
             Marker::Add(_) => add(&body, &mut out)?,
             Marker::Update(_) => update(&body, &mut out)?,
-            // Listing the lines that go away changes nothing.
-            Marker::Delete(_) if body.iter().all(|line| line.is_empty() || line.starts_with(['-', '@'])) => {}
+            // With lines listed, the model may mean to delete only those.
+            Marker::Delete(_) if body.iter().all(|line| line.trim().is_empty()) => {}
             _ => return None,
         }
     }
@@ -90,16 +90,26 @@ fn add(lines: &[&str], out: &mut Vec<String>) -> Option<()> {
         lines = rest;
     }
     let signed = |line: &&str| line.starts_with('+');
-    // With signs on some lines but not the first, a plus could be a sign or content.
-    let meant_signs = lines.iter().find(|line| !line.trim().is_empty()).is_some_and(signed);
-    if !meant_signs && lines.iter().any(signed) {
-        return None;
-    }
-    if meant_signs && lines.iter().any(|line| line.starts_with("@@") || line.starts_with("***")) {
+    let mut written = lines.iter().filter(|line| !line.trim().is_empty());
+    let is_clear = if lines.iter().any(signed) {
+        // Outside the signed lines, one without a sign may be prose. Among them, it may be a diff's.
+        written.clone().next().is_some_and(signed)
+            && lines.last().is_some_and(signed)
+            && !written.any(|line| line.starts_with(['-', ' ']) || is_markup(line))
+    } else {
+        !lines.first().is_some_and(|line| line.starts_with("```")) && !written.any(|line| is_markup(line))
+    };
+    if !is_clear {
         return None;
     }
     out.extend(lines.iter().map(|line| if signed(line) { (*line).to_owned() } else { format!("+{line}") }));
     Some(())
+}
+
+/// Whether a line without a sign may be a misspelt marker or a chunk's header.
+fn is_markup(line: &str) -> bool {
+    let words = line.trim().trim_start_matches(['*', ' ']).to_ascii_lowercase();
+    line.trim_start().starts_with("***") || line.starts_with("@@") || words.starts_with("end patch")
 }
 
 fn update(mut lines: &[&str], out: &mut Vec<String>) -> Option<()> {
@@ -112,29 +122,43 @@ fn update(mut lines: &[&str], out: &mut Vec<String>) -> Option<()> {
     let chunks: Vec<_> = without_diff_headers(lines).chunk_by(|_, next| !next.starts_with("@@")).collect();
     for (index, chunk) in chunks.iter().enumerate() {
         let (&header, changes) = chunk.split_first()?;
-        let anchor = header.strip_prefix("@@").map(|anchor| anchor.strip_suffix(" @@").unwrap_or(anchor));
-        let numbered = has_line_numbers(header);
-        let bare = numbered || anchor.is_some_and(|anchor| anchor.trim().trim_matches('@').is_empty());
-        // Without its numbers, a chunk with nothing to match would land at the end of the file.
-        if numbered && !header.starts_with("@@ -0,0") && !changes.iter().any(|line| line.starts_with([' ', '-'])) {
-            return None;
-        }
-        match anchor {
-            None => out.push(header.to_owned()),
-            Some(_) if changes.is_empty() && bare && chunks.len() > 1 => {}
+        let anchor = anchor_of(header, &chunks[..=index]);
+        let is_bare = anchor.is_some_and(|anchor| anchor.trim().trim_matches('@').is_empty());
+        let repaired = match anchor {
+            None => vec![header.to_owned()],
+            Some(_) if changes.is_empty() && is_bare && chunks.len() > 1 => vec![],
             // Codex takes one anchor per chunk. A chunk that only keeps the outer one moves the search on just as well.
             Some(anchor) if changes.is_empty() && index + 1 < chunks.len() => {
-                out.extend(["@@".to_owned(), format!(" {}", anchor.strip_prefix(' ').unwrap_or(anchor))])
+                vec!["@@".to_owned(), format!(" {}", anchor.strip_prefix(' ').unwrap_or(anchor))]
             }
-            Some(_) if bare && header.trim_end() != "@@" => out.push("@@".to_owned()),
-            Some(anchor) if bare || anchor.starts_with(' ') => out.push(format!("@@{anchor}")),
-            Some(anchor) => out.push(format!("@@ {anchor}")),
+            Some(_) if header.trim_end() == "@@" => vec![header.to_owned()],
+            Some(_) if is_bare => vec!["@@".to_owned()],
+            Some(anchor) => vec![format!("@@ {}", anchor.strip_prefix(' ').unwrap_or(anchor))],
+        };
+        // A chunk with nothing to match lands at the end of the file, whatever its header meant.
+        let only_adds = !changes.is_empty() && !changes.iter().any(|line| line.starts_with([' ', '-']));
+        if only_adds && repaired != [header] {
+            return None;
         }
+        out.extend(repaired);
         out.extend(
             changes.iter().map(|line| Marker::of(line).map_or_else(|| (*line).to_owned(), |marker| marker.line())),
         );
     }
     Some(())
+}
+
+/// What a chunk's header says to look for. `so_far` ends with that chunk.
+fn anchor_of<'l>(header: &'l str, so_far: &[&[&str]]) -> Option<&'l str> {
+    let anchor = header.strip_prefix("@@")?;
+    if !has_line_numbers(header) {
+        return Some(anchor.strip_suffix(" @@").unwrap_or(anchor));
+    }
+    // A diff names the enclosing function in each hunk, but Codex searches only forward of what it has matched.
+    let function = anchor.split_once("@@").map_or("", |(_, function)| function);
+    let is_passed = |line: &&str| !std::ptr::eq(*line, header) && line.trim_end().ends_with(function.trim());
+    let mut recent = so_far.iter().rev().take(2).copied().flatten();
+    Some(if recent.any(is_passed) { "" } else { function })
 }
 
 fn has_line_numbers(line: &str) -> bool {

@@ -1,6 +1,6 @@
 //! Every quirk: its name, its cure, who needs it, and the refusals that reveal it.
 //!
-//! A pattern is a list of terms that must all occur in the error, in lower case; `a|b` is either.
+//! A pattern is a list of terms that must all occur in the error, in lower case; `a|b` is either, `!a|b` neither.
 //! When several rows match, they are tried in this order, so the gentlest cure comes first.
 
 pub(super) struct Row {
@@ -27,14 +27,15 @@ macro_rules! quirks {
 const _: () = assert!(ROWS.len() <= u64::BITS as usize, "a set of quirks is one bit each");
 
 const UNWANTED: &str = "unsupported|not support|n't support|unrecognized|unknown|not permitted|not allowed|extra_forbidden|unexpected|additional propert";
-const EFFORT: &str =
+pub(super) const EFFORT: &str =
     "reasoning_effort|reasoning effort|reasoningeffort|reasoning.effort|invalid reasoning value|think value";
 const CALL_ID: &str = "tool call id|tool_call_id|tool_call id|call_id|].id|tool_use.id|tool_use_id";
 const SCHEMA_FORMAT: &str =
     "response_format|response format|json_schema|json mode|response mime type|structured output";
 /// Z.ai does not say which parameter it means.
-const VAGUE: &str = "[1210]|invalid api parameter";
+pub(super) const VAGUE: &str = "[1210]|invalid api parameter";
 const BAD_IMAGE: &str = "image|图片";
+const OF_ANY_IMAGE: &str = "!gif|svg|webp|heic|tiff|bmp|animated|larger|smaller|size|pixel|format|resolution";
 
 quirks! {
     NoStreamOptions "no_stream_options", "Leaves out `stream_options`", "Azure's older API versions",
@@ -96,8 +97,8 @@ quirks! {
         [["image urls are not currently supported"]];
     NoImages "no_images", "Replaces images with a note", "Text-only models",
         [["unknown variant", "image_url"], ["messages.content.type|only support text|only supports text|not a multimodal model|not a vlm"],
-         ["not support image input|n't support image input|not support images|n't support images|not support vision|not support multimodal|not support multi-modal"],
-         ["image input is not supported|image inputs are not supported|images are not supported|vision is not supported|vision is not enabled"],
+         ["not support image input|n't support image input|not support images|n't support images|not support vision|not support multimodal|not support multi-modal", OF_ANY_IMAGE],
+         ["image input is not supported|image inputs are not supported|images are not supported|vision is not supported|vision is not enabled", OF_ANY_IMAGE],
          ["image_url is only supported|image_url is not supported|no endpoints found that support image|missing data required for image input"],
          ["content must be a string"]];
     NewestImageOnly "newest_image_only", "Replaces all images but the newest with a note, for this request", "One corrupt image, or too many",

@@ -6,6 +6,10 @@ pub(super) struct CodeSpans {
     inline: bool,
     run: Option<Run>,
     line_has_text: bool,
+    indent: usize,
+    in_block_quote: bool,
+    pub previous: Option<char>,
+    pub last_visible: Option<char>,
 }
 
 #[derive(Clone, Copy)]
@@ -20,11 +24,13 @@ impl CodeSpans {
         !self.line_has_text
     }
 
-    /// Whether a letter other than a fence mark, read next, would be code.
-    pub fn in_code(&self) -> bool {
+    /// Whether a letter other than a fence mark, read next, would be code or a quotation.
+    pub fn is_quoting(&self) -> bool {
         let mut next = self.clone();
         next.end_run();
-        next.fence.is_some() || next.inline
+        let is_indented = self.at_line_start() && self.indent >= 4;
+        let follows_a_quote = self.previous.is_some_and(|letter| "\"'“‘«".contains(letter));
+        next.fence.is_some() || next.inline || self.in_block_quote || is_indented || follows_a_quote
     }
 
     pub fn read(&mut self, letter: char) {
@@ -39,6 +45,15 @@ impl CodeSpans {
                 });
             }
         }
+        match letter {
+            '\n' => (self.indent, self.in_block_quote) = (0, false),
+            _ if self.line_has_text => {}
+            ' ' => self.indent += 1,
+            '\t' => self.indent += 4,
+            _ => self.in_block_quote = letter == '>',
+        }
+        self.previous = Some(letter);
+        self.last_visible = self.previous.filter(|letter| !letter.is_whitespace()).or(self.last_visible);
         self.line_has_text = letter != '\n' && (self.line_has_text || !letter.is_whitespace());
         self.inline &= letter != '\n';
     }

@@ -112,6 +112,10 @@ fn element(text: &str) -> Parsed<'_> {
         let mut closers = after.match_indices("</").filter_map(|(at, _)| Some((at, tag(&after[at..])?)));
         let (end, (_, after_value)) = closers.find(|(_, (closer, _))| closer == "/parameter")?;
         let mut value = &after[..end];
+        // Its own closer may be missing, so that it has swallowed what follows.
+        if ["<parameter", "</function>", "</invoke>"].iter().any(|markup| value.contains(markup)) {
+            return None;
+        }
         if next.starts_with("parameter=") {
             value = value.strip_prefix('\n').unwrap_or(value);
             value = value.strip_suffix('\n').unwrap_or(value);

@@ -48,7 +48,9 @@ impl Leaks {
     pub fn finish(&mut self, plan: &Plan, calls: &mut Vec<WireCall>, out: &mut Vec<Delta>) -> String {
         self.release(plan, true, out);
         while self.holds_a_call && self.failed_parses < MOST_FAILED_PARSES {
-            let length = match leak_formats::parse(&self.held, &plan.tools) {
+            // Markup in the middle of a sentence is a mention.
+            let stands_apart = |(_, length): &(_, usize)| self.spans.at_line_start() || *length == self.held.len();
+            let length = match leak_formats::parse(&self.held, &plan.tools).filter(stands_apart) {
                 Some((found, length)) => {
                     calls.extend(found);
                     length
@@ -75,7 +77,7 @@ impl Leaks {
             let mut stop = (self.held.len(), Sighting::Text);
             let mut text = std::mem::take(&mut self.held);
             for (at, letter) in text.char_indices() {
-                if matches!(letter, '<' | '{') && !self.spans.in_code() {
+                if matches!(letter, '<' | '{') && !self.spans.is_quoting() {
                     match self.sight(&text[at..], plan, at_end) {
                         Sighting::Text => {}
                         sighting => {
@@ -105,18 +107,20 @@ impl Leaks {
             self.has_reasoning = true;
         }
         if !self.has_reasoning {
+            let ends_a_thought = |rest: &str| rest.starts_with('\n') && self.spans.previous != Some(' ');
             match text.strip_prefix(CLOSER) {
-                Some(rest) if self.spans.at_line_start() || rest.starts_with('\n') => return Sighting::ThinkCloser,
+                Some(rest) if self.spans.at_line_start() || ends_a_thought(rest) => return Sighting::ThinkCloser,
                 Some("") => return undecided,
                 None if CLOSER.starts_with(text) || "<think>".starts_with(text) => return undecided,
                 _ => {}
             }
         }
-        if plan.tools.is_empty() {
+        if !plan.may_call {
             return Sighting::Text;
         }
         let opens = match text.strip_prefix('{').map(str::trim_start) {
-            Some(_) if plan.wants_json || !self.spans.at_line_start() => None,
+            // After a colon, bare JSON is being shown.
+            Some(_) if plan.wants_json || !self.spans.at_line_start() || self.spans.last_visible == Some(':') => None,
             Some(members) => agreement(members, "\"name\""),
             None => OPENERS.iter().find_map(|opener| agreement(text, opener)),
         };

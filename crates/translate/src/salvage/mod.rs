@@ -8,7 +8,8 @@ mod think;
 use self::leaks::Leaks;
 use self::think::Think;
 use crate::Plan;
-use crate::delta::{Delta, Ending, Piece, push};
+use crate::delta::{Delta, Ending, Piece, WireCall, push};
+use crate::tools::repair_arguments;
 
 pub(crate) struct Salvage {
     think: Think,
@@ -31,15 +32,21 @@ impl Salvage {
     }
 
     pub fn finish(&mut self, plan: &Plan, ending: &mut Ending, out: &mut Vec<Delta>) {
-        self.think.finish(&mut |piece| self.leaks.push(piece, plan, out));
+        let unclosed = self.think.finish(&mut |piece| self.leaks.push(piece, plan, out));
+        // A model that ends its turn inside the block has put its answer there.
+        if !ending.hit_token_limit && ending.calls.is_empty() {
+            self.leaks.push(Piece::Text(unclosed), plan, out);
+        }
         let mut leaked = Vec::new();
         let text = self.leaks.finish(plan, &mut leaked, out);
         push(out, Piece::Text(text));
         // A server that does parse a call may leave its markup in the text as well.
-        let same = |a: &str, b: &str| serde_json::from_str::<serde_json::Value>(a).ok() == serde_json::from_str(b).ok();
-        leaked.retain(|leak| {
-            !ending.calls.iter().any(|call| call.name == leak.name && same(&call.arguments, &leak.arguments))
-        });
+        let meaning = |call: &WireCall| {
+            let (_, function) = plan.tools.resolve(&call.name)?;
+            let arguments = repair_arguments(&call.arguments, &function.parameters, true);
+            Some((&function.wire_name, serde_json::from_str::<serde_json::Value>(&arguments).ok()?))
+        };
+        leaked.retain(|leak| !ending.calls.iter().filter_map(meaning).any(|parsed| Some(parsed) == meaning(leak)));
         ending.calls.splice(..0, leaked);
     }
 }

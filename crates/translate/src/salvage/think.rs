@@ -27,12 +27,14 @@ enum State {
 pub(super) struct Think {
     state: State,
     held: String,
+    /// The block's text, for as long as it is open.
+    thought: String,
     starts_inside: bool,
 }
 
 impl Think {
     pub fn new(starts_inside: bool) -> Self {
-        Self { state: State::Opening, held: String::new(), starts_inside }
+        Self { state: State::Opening, held: String::new(), thought: String::new(), starts_inside }
     }
 
     pub fn reasoning_has_its_own_field(&mut self) {
@@ -82,8 +84,10 @@ impl Think {
                         .find(|&length| self.held.ends_with(&closer[..length]))
                 };
                 let safe = end.unwrap_or_else(|| self.held.len() - maybe_closer().unwrap_or(0));
+                self.thought += &self.held[..safe];
                 out(Piece::Reasoning(origin(closer), self.held.drain(..safe).collect()));
                 end?;
+                self.thought = String::new();
                 self.held.drain(..closer.len());
                 Some(State::Closed)
             }
@@ -98,12 +102,14 @@ impl Think {
         }
     }
 
-    pub fn finish(&mut self, out: &mut impl FnMut(Piece)) {
+    /// Returns the text of a block that was never closed.
+    pub fn finish(&mut self, out: &mut impl FnMut(Piece)) -> String {
         let held = std::mem::take(&mut self.held);
         out(match self.state {
             State::Inside { closer, .. } => Piece::Reasoning(origin(closer), held),
             _ => Piece::Text(held),
         });
+        std::mem::take(&mut self.thought)
     }
 }
 

@@ -37,6 +37,12 @@ fn later_fragments_may_repeat_or_blank_the_id_and_name() {
     for (id, name) in [("", ""), ("a", SHELL), ("fresh", ""), ("fresh", SHELL)] {
         check([fragment(0, "a", SHELL, "{"), fragment(0, id, name, r#""cmd":"ls"}"#)], &[LS]);
     }
+    let renamed = |pieces: &[&str]| {
+        pieces.iter().zip(0..).map(|(piece, id)| fragment(0, format!("id{id}"), SHELL, *piece)).collect::<Vec<_>>()
+    };
+    check(renamed(&["", LS]), &[LS]);
+    check(renamed(&[r#"{"cmd":"echo "#, "{a}", "", r#""}"#]), &[r#"{"cmd":"echo {a}"}"#]);
+    check([fragment(0, "a", SHELL, "{"), fragment(1, "a", (), r#""cmd":"ls"}"#)], &[LS]);
     check([fragment(0, "a", (), "{"), fragment(0, (), SHELL, r#""cmd":"ls"}"#)], &[LS]);
     check(
         [
@@ -56,6 +62,7 @@ fn calls_under_one_index_are_split() {
     {
         check([fragment(index.clone(), ids[0], SHELL, LS), fragment(index, ids[1], SHELL, PWD)], &[LS, PWD]);
     }
+    check(["ls", "pwd"].map(|cmd| fragment(0, (), SHELL, json!({ "cmd": cmd }))), &[LS, PWD]);
     check([fragment(0, "a", SHELL, format!("{LS} {PWD}"))], &[LS, PWD]);
     check([fragment(0, "a", SHELL, LS), fragment(0, "b", SHELL, LS)], &[LS, LS]);
 }
@@ -66,6 +73,7 @@ fn snapshots_of_arguments_count_once() {
     check(pieces(&[r#"{"cm"#, r#"{"cmd":"l"#, LS]), &[LS]);
     check(pieces(&[r#"{"cmd""#, r#":"ls"}"#, r#"{"cmd": "ls"}"#]), &[LS]);
     check(pieces(&["{}", LS]), &[LS]);
+    check(pieces(&[LS, r#"{"cmd":"ls","tty":true}"#]), &[r#"{"cmd":"ls","tty":true}"#]);
     check(pieces(&[r#"{"env":"#, LS]), &[r#"{"env":{"cmd":"ls"}"#]);
 }
 
@@ -107,11 +115,24 @@ fn half_a_call_is_never_delivered() {
     for (stream, outcome, delivered) in [
         (format!("{whole}{half}{}{DONE}", finish("length")), "incomplete", 1),
         (format!("{whole}{half}{DONE}"), "server_error", 0),
+        (format!("{}{}{DONE}", chunk(fragment(0, "a", SHELL, "")), finish("length")), "incomplete", 0),
+        (format!("{}{DONE}", chunk(fragment(0, "a", SHELL, ""))), "server_error", 0),
+        (format!("{whole}{}{half}", finish("stop")), "server_error", 0),
+        (format!("{}{}{DONE}", chunk("I will look."), finish("tool_calls")), "server_error", 0),
         (whole.clone(), "server_error", 0),
         (format!("{whole}{DONE}"), "completed", 1),
         (stream([fragment(0, "a", (), LS)]), "server_error", 0),
     ] {
         let answer = read(&stream);
         assert_eq!((answer.outcome(), answer.calls().len()), (outcome, delivered), "{stream}");
+    }
+}
+
+#[test]
+fn calls_are_found_in_a_second_choice_and_in_a_closing_message() {
+    let call = fragment(0, "a", SHELL, LS);
+    for choices in [json!([{ "delta": {} }, { "delta": call }]), json!([{ "delta": {}, "message": call }])] {
+        let answer = read(&(chunk("Looking.") + &event(&json!({ "choices": choices })) + &finish("tool_calls")));
+        assert_eq!((&*answer.text(), answer.arguments()), ("Looking.", vec![LS.to_owned()]));
     }
 }

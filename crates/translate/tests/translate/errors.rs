@@ -30,6 +30,10 @@ fn overflow_is_known_in_every_wording() {
         "request (9000 tokens) exceeds the available context size",
         "the number of tokens to keep is greater than the context length",
         "exceeded max context length by 7 tokens",
+        "You passed 9000 input tokens. However, the model's context length is only 8192 tokens",
+        "Trying to keep the first 9000 tokens when context the overflows",
+        "Input length (9000 tokens) exceeds the maximum allowed length (8192 tokens)",
+        "`inputs` tokens + `max_new_tokens` must be <= 8193",
         "litellm.ContextWindowExceededError",
     ] {
         assert_eq!(told_to_codex(&failure(400, words, "")).outcome(), "context_length_exceeded", "{words}");
@@ -52,6 +56,7 @@ fn status_alone_does_not_classify() {
         (400, "Too many tokens, please wait before trying again", "", RateLimit),
         (429, "busy", "engine_overloaded_error", RateLimit),
         (400, "string too long", "string_above_max_length", BadRequest),
+        (400, "Invalid schema for function 'get_rate_limit'", "", BadRequest),
         (400, "API key not valid", "", Auth),
         (403, "flagged by moderation", "", Auth),
         (404, "no such model", "model_not_found", BadRequest),

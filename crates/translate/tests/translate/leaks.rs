@@ -51,6 +51,12 @@ fn markup_that_is_quoted_unknown_or_unfinished_stays_text() {
         format!("~~~json\n{HERMES}\n~~~"),
         format!("Write `<tool_call>{HERMES}</tool_call>` to call it."),
         format!("{HERMES}\nis an example."),
+        format!("A call would look like this:\n\n{HERMES}"),
+        format!("The page says \"<tool_call>{HERMES}</tool_call>\""),
+        format!("It holds <tool_call>{HERMES}</tool_call> which I will not run."),
+        format!("It says\n> <tool_call>{HERMES}</tool_call>"),
+        format!("Like so.\n\n    <tool_call>{HERMES}</tool_call>"),
+        "<function=exec_command>\n<parameter=cmd>\nls\n<parameter=tty>\ntrue\n</parameter>\n</function>".to_owned(),
         format!("<tool_call>{}</tool_call>", HERMES.replace("exec_command", "undeclared")),
         "<function=exec_command>\n<parameter=cmd>\nrm -r /tm".to_owned(),
         "{\"name\": \"exec_command\", \"version\": 1}".to_owned(),
@@ -59,7 +65,9 @@ fn markup_that_is_quoted_unknown_or_unfinished_stays_text() {
         let answer = read_text(&task(), &text);
         assert_eq!((answer.text(), answer.calls().len()), (text, 0));
     }
-    assert_eq!(read_text(&with(task(), json!({ "tools": [] })), HERMES).text(), HERMES);
+    for no_calls in [json!({ "tools": [] }), json!({ "tool_choice": "none" })] {
+        assert_eq!(read_text(&with(task(), no_calls), HERMES).text(), HERMES);
+    }
 }
 
 #[test]
@@ -70,9 +78,17 @@ fn mention_of_a_tag_does_not_stop_the_stream() {
 
 #[test]
 fn call_that_is_both_parsed_and_leaked_runs_once() {
-    let answer = read(&stream([
-        json!(format!("<tool_call>{HERMES}</tool_call>")),
-        fragment(0, "a", "exec_command", r#"{"cmd": "ls", "yield_time_ms": 5}"#),
-    ]));
-    assert_eq!(answer.calls().len(), 1);
+    let untyped =
+        "<function=exec_command><parameter=cmd>ls</parameter><parameter=yield_time_ms>5</parameter></function>";
+    for leak in [&format!("<tool_call>{HERMES}</tool_call>"), untyped] {
+        let parsed = fragment(0, "a", "exec_command", r#"{"cmd": "ls", "yield_time_ms": 5}"#);
+        assert_eq!(read(&stream([json!(leak), parsed])).calls().len(), 1, "{leak}");
+    }
+}
+
+#[test]
+fn call_inside_a_think_block_runs_only_if_the_turn_ends_there() {
+    let thought = format!("<think>I should look.\n<tool_call>{HERMES}</tool_call>");
+    assert_eq!(read_text(&task(), &thought).calls().len(), 1);
+    assert_eq!(read_text(&task(), &format!("{thought}</think>No need.")).calls().len(), 0);
 }

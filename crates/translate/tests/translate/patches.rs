@@ -66,9 +66,14 @@ fn envelope_is_repaired() {
 
 #[test]
 fn chunk_headers_are_repaired() {
-    for header in ["@@ -1,2 +1,2 @@", "@@ -1 +1 @@ def partial(", "--- a/a.py\n+++ b/a.py\n@@", "@@\n@@", "@@ @@"] {
+    for header in ["@@ -1,2 +1,2 @@", "@@ -1 +1 @@ x = 1", "--- a/a.py\n+++ b/a.py\n@@", "@@\n@@", "@@ @@"] {
         check(&GOOD.replace("@@", header), GOOD);
     }
+    check(&GOOD.replace("@@", "@@ -5 +5 @@ def f():"), &GOOD.replace("@@", "@@ def f():"));
+    check(
+        &enveloped("*** Update File: a\n@@ -2 +2 @@ def f():\n-1\n+2\n@@ -9 +9 @@ def f():\n-3\n+4"),
+        &enveloped("*** Update File: a\n@@ def f():\n-1\n+2\n@@\n-3\n+4"),
+    );
     check(&GOOD.replace("@@", "@@ def f(): @@"), &GOOD.replace("@@", "@@ def f():"));
     check(&GOOD.replace("@@", "@@ class A:\n@@ def f():"), &GOOD.replace("@@", "@@\n class A:\n@@ def f():"));
     check(&GOOD.replace("+y = 3", "+y = 3\n\\ No newline at end of file"), GOOD);
@@ -76,9 +81,10 @@ fn chunk_headers_are_repaired() {
 
 #[test]
 fn new_file_gets_its_signs() {
-    for body in ["a\n\nb", "+a\n\n+b\n", "+a\n+\nb", "@@\n+a\n+\n+b"] {
+    for body in ["a\n\nb", "+a\n\n+b\n", "@@\n+a\n+\n+b"] {
         check(&enveloped(&format!("*** Add File: n\n{body}")), &enveloped("*** Add File: n\n+a\n+\n+b"));
     }
+    check(&enveloped("*** Add File: n\n+a\nb\n+c"), &enveloped("*** Add File: n\n+a\n+b\n+c"));
 }
 
 #[test]
@@ -98,6 +104,20 @@ fn unified_diff_is_converted() {
 fn patch_with_two_readings_goes_to_codex_as_written() {
     for unclear in [
         enveloped("*** Update File: a\n@@ -3,0 +4 @@\n+would land at the end"),
+        enveloped("*** Update File: a\n@@ -0,0 +1 @@\n+meant for the top"),
+        enveloped("*** Update File: a\n@@ def f(): @@\n+meant for f"),
+        enveloped("*** Delete File: a\n@@\n-only this line"),
+        enveloped("*** Add File: n\n+a\nThat adds the file."),
+        enveloped("*** Add File: n\n+a\n-b\n+c"),
+        enveloped("*** Add File: n\n```py\na\n```"),
+        enveloped("*** Add File: n\na\n  *** Add File: m\nb"),
+        enveloped("*** Add File: n\n+a\n*** End File"),
+        enveloped("*** Add File: n\na\n** End Patch"),
+        "*** Begin Patch\n*** Add File: n\n+a\nThat adds the file.".to_owned(),
+        "*** Begin Patch\n*** Add File: n\na\nThat adds the file.".to_owned(),
+        "*** Begin Patch\n*** Add File: n\n+a\nEnd Patch".to_owned(),
+        "*** Begin Patch\n*** Add File: n\n+a\n+*** End Patch\n```".to_owned(),
+        "--- /dev/null\n+++ b/n\n@@ -0,0 +1 @@\n+a\n\nThat adds the file.".to_owned(),
         enveloped("*** Add File: list.md\nitems:\n+ one"),
         enveloped("*** Update File: a\n@@\ncontext without its space\n+x"),
         "diff --git a/i.png b/i.png\nBinary files differ\n".to_owned(),

@@ -62,7 +62,7 @@ fn refusal_of_something_present_reveals_its_cure() {
             MaxCompletionTokens,
         ),
         ("temperature", "invalid temperature: only 1 is allowed for this model", NoSampling),
-        ("xhigh", "reasoning_effort must be one of low, medium, high", EffortLowToHigh),
+        ("xhigh", "Invalid value for reasoning_effort", EffortLowToHigh),
         ("reasoning_effort", "UnsupportedParamsError: does not support parameters: ['reasoning_effort']", NoEffort),
         ("reasoning_effort", "Function tools with reasoning_effort are not supported; use the value none", NoEffort),
         ("reasoning_effort", r#"{"error":{"code":"1210","message":"Invalid API parameter"}}"#, NoEffort),
@@ -94,6 +94,8 @@ fn refusal_of_something_present_reveals_its_cure() {
         ("image_url", "messages[2]: unknown variant `image_url`, expected `text`", NoImages),
         ("image_url", "messages.content.type is invalid, allowed values: ['text']", NoImages),
         ("https://example", "Could not process image", NewestImageOnly),
+        ("base64", "Animated GIF images are not supported", SkipImages),
+        ("base64", "We do not support images larger than 20 MB", SkipImages),
         ("base64", "invalid image input", SkipImages),
     ] {
         assert_eq!(cures(|body| body.contains(refused).then_some((400, words))), Some(vec![cure]), "{words}");
@@ -139,6 +141,7 @@ fn hopeless_or_unrelated_refusal_ends_quickly() {
     for (status, words, most) in [
         (400, "stream_options", 2),
         (400, "no such model", 1),
+        (500, "The image service timed out", 1),
         (429, "too many image tokens", 1),
         (401, "stream_options", 1),
     ] {
@@ -157,4 +160,27 @@ fn one_bad_image_or_signature_says_nothing_about_the_model() {
         Quirk::all().filter(|quirk| !quirk.is_lasting()).collect::<Vec<_>>(),
         [NoSignatures, NewestImageOnly, SkipImages]
     );
+}
+
+#[test]
+fn vague_refusal_of_two_things_is_cured() {
+    let refuses = |body: &str| body.contains("reasoning_effort") || body.contains("parallel_tool_calls");
+    let cures = cures(|body| refuses(body).then_some((400, "Invalid API parameter"))).unwrap();
+    assert!(cures.contains(&NoEffort) && cures.contains(&NoParallelFlag), "{cures:?}");
+}
+
+#[test]
+fn refusal_that_lists_efforts_gives_the_ladder() {
+    for (wanted, words, sent) in [
+        ("xhigh", "reasoning_effort must be one of low, medium, high", "high"),
+        ("minimal", "'reasoning_effort' does not support 'minimal'. Supported values: 'none', 'low', 'xhigh'", "low"),
+        ("medium", "Invalid value medium for reasoning_effort: use high or max", "high"),
+    ] {
+        let bytes = with(crate::task(), json!({ "reasoning": { "effort": wanted } })).to_string();
+        let mut learner = Learner::new(target([]));
+        let refusal = Failure::from_response(400, None, words);
+        let body = learner.next_attempt(&Request::parse(bytes.as_bytes()).unwrap(), &refusal).unwrap().body;
+        assert_eq!(serde_json::from_slice::<Value>(&body).unwrap()["reasoning_effort"], sent);
+        assert!(learner.ladder().is_some() && learner.cures().iter().next().is_none());
+    }
 }

@@ -1,8 +1,8 @@
 use crossdex_testkit::chat::*;
 use crossdex_testkit::{Value, json};
-use crossdex_translate::Target;
+use crossdex_translate::{Reader, Target};
 
-use crate::{read, read_from, read_pieces, target, task};
+use crate::{read, read_from, read_pieces, target, task, translation};
 
 #[test]
 fn text_streams_inside_one_item() {
@@ -46,6 +46,9 @@ fn any_framing_gives_the_same_text() {
             + "data: junk\n\n",
         stream(["안녕 HIGH", "LOW"]).replace("HIGH", "\\ud83c").replace("LOW", "\\udf0d"),
         chunks(["안녕 ", "🌍"]) + &event(&repeated),
+        plain.replace("\"choices\"", "\"error\":{\"code\":0,\"message\":\"\",\"type\":null},\"choices\""),
+        plain.replace(DONE, &event(&json!({ "code": 0, "message": "Success", "usage": {} }))),
+        plain.replace(DONE, "data: goodbye\n\n"),
         whole.to_string(),
         format!("\n\n{whole:#}\n"),
     ] {
@@ -145,6 +148,7 @@ fn errors_inside_a_200_are_classified() {
             "pay up",
         ),
         (json!([{ "error": { "code": 400, "message": "bad" } }]).to_string(), "invalid_prompt", "bad"),
+        ("No route to the model".into(), "server_error", "No route"),
         ("<html><title>Sign in</title></html>".into(), "server_error", "Sign in"),
     ] {
         let answer = read(&stream);
@@ -161,4 +165,17 @@ fn endless_event_is_refused() {
             .error_message()
             .contains("over 32 MiB")
     );
+}
+
+/// The gateway waits only briefly for the rest of a whole reply.
+#[test]
+fn finish_reason_is_not_the_end_once_more_has_followed() {
+    let is_whole = |stream: String| {
+        let mut reader = Reader::new(translation(&task(), &target([])).plan);
+        reader.feed(stream.as_bytes(), &mut Vec::new()).unwrap();
+        reader.is_whole()
+    };
+    assert!(is_whole(chunk("a") + &finish("stop") + &usage(1)));
+    assert!(!is_whole(chunk("a") + &finish("stop") + &chunk("b") + &finish("stop")));
+    assert!(!is_whole(chunk(fragment(0, "a", "exec_command", "{\"cmd")) + &finish("stop")));
 }
