@@ -6,6 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
 use crossdex_gateway::{BaseUrl, Facts, Quirks, Wire};
+use crossdex_host::Protocol;
 use indexmap::IndexMap;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -18,6 +19,15 @@ pub struct Config {
     pub model: Option<String>,
     pub providers: IndexMap<String, ProviderConfig>,
     pub models: IndexMap<String, Facts>,
+    pub agents: IndexMap<String, AgentConfig>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct AgentConfig {
+    pub protocol: Option<Protocol>,
+    pub command: Vec<String>,
+    pub env: IndexMap<String, String>,
 }
 
 #[derive(Clone, Default, Deserialize)]

@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use axum::extract::{Request, State};
+use axum::Router;
+use axum::extract::{OriginalUri, Request, State};
 use axum::http::header::{AUTHORIZATION, HOST, ORIGIN, WWW_AUTHENTICATE};
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
-use axum::middleware::Next;
+use axum::middleware::{Next, from_fn_with_state};
 use axum::response::Response;
-use crossdex_gateway::{error_response, is_loopback};
+use crossdex_gateway::is_loopback;
+use crossdex_session::PREFIXES;
 use url::{Host, Url};
 
 use crate::token::Token;
@@ -19,6 +21,8 @@ pub struct Site {
 }
 
 impl Site {
+    pub const LOOPBACK: Self = Self { is_loopback: true, public_url: None };
+
     fn objection(&self, headers: &HeaderMap) -> Option<&'static str> {
         let [host, origin] =
             [HOST, ORIGIN].map(|name| headers.get(name).map(|value| value.to_str().unwrap_or_default()));
@@ -50,23 +54,34 @@ impl Site {
     }
 }
 
+/// In the shape that the route's own clients read.
+pub fn refusal(request: &Request, status: StatusCode, code: &str, message: &str) -> Response {
+    let uri = request.extensions().get::<OriginalUri>().map_or(request.uri(), |original| &original.0);
+    if PREFIXES.iter().any(|prefix| uri.path().starts_with(prefix)) {
+        crossdex_host::error_response(status, message)
+    } else {
+        crossdex_gateway::error_response(status, code, message)
+    }
+}
+
 pub async fn same_site(State(site): State<Arc<Site>>, request: Request, next: Next) -> Response {
     match site.objection(request.headers()) {
-        Some(reason) => error_response(StatusCode::FORBIDDEN, "forbidden", reason),
+        Some(reason) => refusal(&request, StatusCode::FORBIDDEN, "forbidden", reason),
         None => next.run(request).await,
     }
 }
 
-pub async fn with_token(State(token): State<Token>, request: Request, next: Next) -> Response {
+pub fn needing(token: Token, routes: Router) -> Router {
+    routes.route_layer(from_fn_with_state(token, with_token))
+}
+
+async fn with_token(State(token): State<Token>, request: Request, next: Next) -> Response {
     let authorization = request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok());
     if authorization.is_some_and(|authorization| token.opens(authorization)) {
         return next.run(request).await;
     }
-    let mut response = error_response(
-        StatusCode::UNAUTHORIZED,
-        "invalid_api_key",
-        "send the crossdex token as `Authorization: Bearer TOKEN`",
-    );
+    let message = "send the crossdex token as `Authorization: Bearer TOKEN`";
+    let mut response = refusal(&request, StatusCode::UNAUTHORIZED, "invalid_api_key", message);
     response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
     response
 }

@@ -10,6 +10,8 @@ use tempfile::NamedTempFile;
 
 use crate::environment::variable;
 
+pub const VARIABLE: &str = "CROSSDEX_HOME";
+
 pub fn config_file() -> Option<PathBuf> {
     Some(folder(dirs::config_dir())?.join("config.toml"))
 }
@@ -23,7 +25,7 @@ pub fn state() -> Result<PathBuf> {
 }
 
 fn folder(platform: Option<PathBuf>) -> Option<PathBuf> {
-    variable("CROSSDEX_HOME").map(PathBuf::from).or_else(|| Some(platform?.join("crossdex")))
+    variable(VARIABLE).map(PathBuf::from).or_else(|| Some(platform?.join("crossdex")))
 }
 
 pub fn create_private_folder(path: &Path) -> Result<()> {

@@ -1,24 +1,24 @@
-//! The HTTP listener that `serve` and `run` share.
+//! An HTTP listener.
 
 use std::io::ErrorKind;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use axum::extract::Request;
 use axum::http::StatusCode;
 use axum::middleware::from_fn_with_state;
 use axum::routing::get;
 use axum::{Json, Router};
-use crossdex_gateway::{Gateway, error_response};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::server::graceful::GracefulShutdown;
 use hyper_util::service::TowerToHyperService;
 use serde_json::json;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
+use tokio::sync::watch;
 
 use crate::guard::{self, Site};
-use crate::token::Token;
 
 /// A connection keeps its read buffer for as long as its reply streams.
 const READ_BUFFER: usize = 64 << 10;
@@ -34,17 +34,11 @@ pub async fn bind(host: &str, port: u16) -> Result<TcpListener> {
     })
 }
 
-pub fn routes(gateway: Arc<Gateway>, token: Option<Token>, site: Site) -> Router {
-    let mut routes = crossdex_gateway::router(gateway);
-    if let Some(token) = token {
-        routes = routes.route_layer(from_fn_with_state(token, guard::with_token));
-    }
-    let not_found = || async {
-        error_response(
-            StatusCode::NOT_FOUND,
-            "not_found",
-            "the routes are POST /responses, GET /models and GET /healthz",
-        )
+/// Adds what every listener has: health, a JSON 404, and the checks that keep web pages out.
+pub fn site(routes: Router, site: Site) -> Router {
+    let not_found = async |request: Request| {
+        let message = "there is no such route; the gateway's are POST /responses and GET /models";
+        guard::refusal(&request, StatusCode::NOT_FOUND, "not_found", message)
     };
     routes
         .route("/healthz", get(|| async { Json(json!({ "status": "ok" })) }))
@@ -53,24 +47,50 @@ pub fn routes(gateway: Arc<Gateway>, token: Option<Token>, site: Site) -> Router
         .layer(from_fn_with_state(Arc::new(site), guard::same_site))
 }
 
-/// Accepts connections until the future is dropped. `connections` can then wait for the open ones.
-pub async fn accept(listener: TcpListener, routes: Router, connections: &GracefulShutdown) -> ! {
-    let mut http = http1::Builder::new();
-    http.max_buf_size(READ_BUFFER).timer(TokioTimer::new()).header_read_timeout(IDLE_CONNECTION);
-    loop {
-        match listener.accept().await {
-            Ok((socket, _)) => {
-                let _ = socket.set_nodelay(true);
-                tokio::spawn(
-                    connections
-                        .watch(http.serve_connection(TokioIo::new(socket), TowerToHyperService::new(routes.clone()))),
-                );
-            }
-            // Out of descriptors, most likely, which passes as streams end.
-            Err(error) => {
-                tracing::warn!(target: "server", "could not accept a connection: {error}");
-                tokio::time::sleep(Duration::from_millis(200)).await;
+/// The open connections of a listener. Each holds a receiver until it ends or becomes a WebSocket.
+#[derive(Clone, Default)]
+pub struct Connections(watch::Sender<()>);
+
+impl Connections {
+    /// Accepts connections until the future is dropped.
+    pub async fn accept(self, listener: TcpListener, routes: Router) {
+        loop {
+            match listener.accept().await {
+                Ok((socket, _)) => {
+                    let _ = socket.set_nodelay(true);
+                    tokio::spawn(serve(socket, routes.clone(), self.0.subscribe()));
+                }
+                // Out of descriptors, most likely, which passes as streams end.
+                Err(error) => {
+                    tracing::warn!(target: "server", "could not accept a connection: {error}");
+                    tokio::time::sleep(Duration::from_millis(200)).await;
+                }
             }
         }
     }
+
+    /// Closes each connection once its reply has ended.
+    pub async fn drain(&self) {
+        self.0.send_replace(());
+        self.0.closed().await;
+    }
+}
+
+async fn serve(
+    socket: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    routes: Router,
+    mut draining: watch::Receiver<()>,
+) {
+    let connection = http1::Builder::new()
+        .max_buf_size(READ_BUFFER)
+        .timer(TokioTimer::new())
+        .header_read_timeout(IDLE_CONNECTION)
+        .serve_connection(TokioIo::new(socket), TowerToHyperService::new(routes))
+        .with_upgrades();
+    tokio::pin!(connection);
+    tokio::select! {
+        _ = connection.as_mut() => return,
+        Ok(()) = draining.changed() => connection.as_mut().graceful_shutdown(),
+    }
+    let _ = connection.await;
 }

@@ -1,9 +1,13 @@
 //! Logs: JSON lines, or readable text on a terminal.
 
 use std::fmt::{self, Debug};
+use std::fs::File;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
 use std::str::FromStr;
 use std::time::SystemTime;
 
+use anyhow::Context;
 use serde_json::{Map, Value, json};
 use tracing::field::{Field, Visit};
 use tracing::level_filters::LevelFilter;
@@ -16,7 +20,8 @@ use tracing_subscriber::registry::LookupSpan;
 use tracing_subscriber::util::SubscriberInitExt;
 
 /// Libraries' own logs stay off: they can hold headers, and so keys.
-const NAMES: [&str; 4] = ["server", "gateway", "upstream", "catalog"];
+const NAMES: [&str; 5] = ["server", "gateway", "upstream", "catalog", "host"];
+const LARGEST_FILE: u64 = 10 << 20;
 
 #[derive(Clone, Copy)]
 pub struct LogLevel(LevelFilter);
@@ -45,6 +50,19 @@ pub fn start(level: Option<LogLevel>, format: Format, writer: impl for<'w> MakeW
         .with(Targets::new().with_targets(NAMES.map(|name| (name, level))))
         .with(lines)
         .init();
+}
+
+/// A file that has grown large is first moved aside.
+pub fn open_file(path: &Path) -> anyhow::Result<File> {
+    if path.metadata().is_ok_and(|log| log.len() > LARGEST_FILE) {
+        let _ = std::fs::rename(path, path.with_extension("log.1"));
+    }
+    File::options()
+        .create(true)
+        .append(true)
+        .mode(0o600)
+        .open(path)
+        .with_context(|| format!("cannot open {}", path.display()))
 }
 
 /// Text from providers and models must not move the cursor or start a line of its own.

@@ -1,18 +1,21 @@
 //! The `crossdex` command.
 
 mod cli;
+mod client;
+mod codex;
 mod config;
 mod environment;
 mod guard;
 mod home;
 mod listener;
 mod logging;
+mod presence;
 mod run;
 mod selection;
 mod serve;
 mod token;
 
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -21,6 +24,10 @@ use crate::cli::{Cli, Command};
 
 fn main() -> ExitCode {
     execute(Cli::parse().command).unwrap_or_else(|error| {
+        // As when the output goes to `head`.
+        if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
+            return ExitCode::SUCCESS;
+        }
         tell(&format!("{error:#}"));
         ExitCode::FAILURE
     })
@@ -33,6 +40,10 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
         match command {
             Command::Run(arguments) => run::run(arguments).await,
             Command::Serve(arguments) => serve::serve(arguments).await,
+            Command::Attach(arguments) => client::attach::attach(arguments).await,
+            Command::Sessions(arguments) => client::sessions::sessions(arguments).await,
+            Command::Status { json } => client::local::status(json).await,
+            Command::Stop => client::local::stop().await,
         }
     });
     // A name lookup that hangs must not hold up the exit.

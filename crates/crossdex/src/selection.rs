@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use crossdex_gateway::{BaseUrl, ModelsFile, Preset, Provider, Settings, presets};
+use crossdex_gateway::{BaseUrl, Gateway, ModelsFile, Preset, Provider, Settings, presets};
 use secrecy::SecretString;
 
 use crate::cli::ProviderArguments;
+use crate::codex::environment::Keys;
 use crate::config::Config;
 use crate::environment::variable;
 
@@ -16,6 +17,12 @@ pub enum Command {
     Run,
     /// May give `API_KEY` to a bare URL.
     Serve,
+}
+
+/// Whether anything asks for a provider. Without one, `serve` has sessions alone.
+pub fn is_wanted(flags: &ProviderArguments, config: &Config) -> bool {
+    let is_named = flags.provider.is_some() || flags.base_url.is_some() || !config.providers.is_empty();
+    is_named || flags.model.is_some() || config.model.is_some() || flags.models.is_some() || flags.api_key_env.is_some()
 }
 
 pub fn settings(flags: &ProviderArguments, config: &Config, command: Command) -> Result<Settings> {
@@ -160,9 +167,12 @@ fn models_file(flags: &ProviderArguments) -> Result<ModelsFile> {
     ModelsFile::parse(&text).with_context(|| path.display().to_string())
 }
 
-/// Every variable that may hold a provider's key.
-pub fn key_variables(flags: &ProviderArguments, config: &Config) -> Vec<String> {
+pub fn keys(flags: &ProviderArguments, config: &Config, gateway: Option<&Gateway>) -> Keys {
     let configured = config.providers.values().filter_map(|provider| provider.api_key_env.as_ref());
     let built_in = presets().values().flat_map(|preset| &preset.key_variables);
-    flags.api_key_env.iter().chain(configured).chain(built_in).map(|name| name.trim().to_owned()).collect()
+    let variables = flags.api_key_env.iter().chain(configured).chain(built_in);
+    Keys {
+        variables: variables.map(|name| name.trim().to_owned()).collect(),
+        values: gateway.and_then(|gateway| gateway.provider().key.clone()).into_iter().collect(),
+    }
 }

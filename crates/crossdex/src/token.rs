@@ -9,23 +9,39 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use secrecy::{ExposeSecret, SecretString};
 use subtle::ConstantTimeEq;
 
+use crate::environment::variable;
 use crate::home;
 
+pub const VARIABLE: &str = "CROSSDEX_TOKEN";
+
 #[derive(Clone)]
-pub struct Token(SecretString);
+pub struct Token(pub SecretString);
 
 impl Token {
-    pub fn new(text: &str) -> Self {
+    fn new(text: &str) -> Self {
         Self(text.trim().into())
+    }
+
+    pub fn random() -> Result<Self> {
+        let mut random = [0; 32];
+        getrandom::fill(&mut random).map_err(|error| anyhow!("no randomness for a token: {error}"))?;
+        Ok(Self::new(&URL_SAFE_NO_PAD.encode(random)))
+    }
+
+    pub fn from_variable(name: &str) -> Option<Self> {
+        variable(name).map(|text| Self::new(&text))
+    }
+
+    /// The token of this user's host.
+    pub fn local() -> Result<Self> {
+        Self::from_variable(VARIABLE).map_or_else(|| Self::stored_at(&home::state()?.join("token")), Ok)
     }
 
     /// The token in this file, which is made if it is not there.
     pub fn stored_at(path: &Path) -> Result<Self> {
         if !path.exists() {
-            let mut random = [0; 32];
-            getrandom::fill(&mut random).map_err(|error| anyhow!("no randomness for a token: {error}"))?;
             // If two processes start at once, both use the first one's.
-            match home::staged(path, URL_SAFE_NO_PAD.encode(random).as_bytes())?.persist_noclobber(path) {
+            match home::staged(path, Self::random()?.0.expose_secret().as_bytes())?.persist_noclobber(path) {
                 Err(failed) if failed.error.kind() != ErrorKind::AlreadyExists => return Err(failed.into()),
                 _ => {}
             }

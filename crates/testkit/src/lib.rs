@@ -5,17 +5,29 @@ mod answer;
 pub mod chat;
 mod fake;
 pub mod http;
+mod link;
 mod process;
 pub mod programs;
+mod protocol;
 pub mod responses;
+mod rpc_client;
 mod scratch;
 mod strict;
 mod terminal;
 
 pub use answer::Answer;
 pub use fake::{Fake, Received, Reply};
-pub use process::{Finished, Process, eventually, free_port};
+pub use link::{Conversation, Link};
+pub use process::{Finished, Process, eventually, free_port, processes_in, refusal};
+pub use rpc_client::RpcClient;
 pub use scratch::Scratch;
 pub use serde_json::{Value, json};
 pub use strict::broken_rule;
 pub use terminal::Terminal;
+
+#[track_caller]
+pub fn assert_has(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is not in: {text}");
+    }
+}

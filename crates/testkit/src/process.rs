@@ -3,6 +3,7 @@
 use std::io::{Read, Seek};
 use std::net::TcpListener;
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -13,9 +14,12 @@ use tempfile::NamedTempFile;
 const PATIENCE: Duration = Duration::from_secs(120);
 
 /// Waits for `found`, and shows `state` if it never comes.
+#[track_caller]
 pub fn eventually<T>(mut found: impl FnMut() -> Option<T>, state: impl FnOnce() -> String) -> T {
     let began = Instant::now();
-    while began.elapsed() < PATIENCE {
+    let patience = std::env::var("CROSSDEX_TEST_PATIENCE")
+        .map_or(PATIENCE, |seconds| Duration::from_secs(seconds.parse().unwrap()));
+    while began.elapsed() < patience {
         if let Some(value) = found() {
             return value;
         }
@@ -26,6 +30,17 @@ pub fn eventually<T>(mut found: impl FnMut() -> Option<T>, state: impl FnOnce() 
 
 pub fn free_port() -> u16 {
     TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+/// The ids of the processes that work in this folder and have this argument.
+pub fn processes_in(folder: &Path, argument: &str) -> Vec<u32> {
+    let processes = std::fs::read_dir("/proc").unwrap().flatten();
+    let fits = |process: &std::fs::DirEntry| {
+        let line = std::fs::read_to_string(process.path().join("cmdline")).unwrap_or_default();
+        process.path().join("cwd").read_link().is_ok_and(|cwd| cwd == folder)
+            && line.split('\0').any(|word| word == argument)
+    };
+    processes.filter(fits).filter_map(|process| process.file_name().to_str()?.parse().ok()).collect()
 }
 
 pub struct Process {
@@ -67,6 +82,10 @@ impl Process {
         eventually(whole_line, || self.stdout() + &read(&self.stderr))
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     /// By number.
     pub fn signal(&self, signal: i32) {
         kill_process(Pid::from_child(&self.child), Signal::from_named_raw(signal).unwrap()).unwrap();
@@ -99,4 +118,12 @@ fn read(file: &NamedTempFile) -> String {
     let (mut file, mut bytes) = (file.as_file(), Vec::new());
     file.rewind().and_then(|()| file.read_to_end(&mut bytes)).unwrap();
     String::from_utf8_lossy(&bytes).into_owned()
+}
+
+/// The one line on stderr with which a command refuses.
+#[track_caller]
+pub fn refusal(command: &mut Command) -> String {
+    let Finished { code, stdout, stderr } = Process::run(command);
+    assert_eq!((code, &*stdout, stderr.lines().count()), (Some(1), "", 1), "{stderr}");
+    stderr
 }

@@ -60,8 +60,26 @@ impl Terminal {
         self.screen.lock().unwrap().screen().contents()
     }
 
+    #[track_caller]
     pub fn see(&self, text: &str) {
         eventually(|| self.screen().contains(text).then_some(()), || format!("{text:?} is not on:\n{}", self.screen()));
+    }
+
+    pub fn count(&self, text: &str) -> usize {
+        self.screen().matches(text).count()
+    }
+
+    /// A prompt that has just come up ignores keys for a moment, so they are pressed until it has gone.
+    pub fn answer(&self, prompt: &str, keys: &str) {
+        self.see(prompt);
+        let is_gone = || {
+            self.press(keys);
+            (0..40).find(|_| {
+                std::thread::sleep(Duration::from_millis(50));
+                self.count(prompt) == 0
+            })
+        };
+        eventually(is_gone, || self.screen());
     }
 
     pub fn press(&self, keys: &str) {
@@ -70,7 +88,7 @@ impl Terminal {
 
     pub fn submit(&self, text: &str) {
         self.press(text);
-        self.see(text);
+        self.see(text.trim_start_matches('!'));
         // Enter right after a burst of keys is taken for a pasted line break.
         std::thread::sleep(Duration::from_millis(400));
         self.press("\r");

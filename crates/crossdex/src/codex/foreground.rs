@@ -11,7 +11,7 @@ use signal_hook::iterator::exfiltrator::WithOrigin;
 use tokio::process::Command;
 use tokio::sync::mpsc;
 
-pub async fn run_in_foreground(mut command: Command) -> Result<ExitCode> {
+pub async fn run(mut command: Command) -> Result<ExitCode> {
     let mut signals = SignalsInfo::<WithOrigin>::new([SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2])?;
     let (forward, mut to_forward) = mpsc::unbounded_channel();
     std::thread::spawn(move || {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use toml::{Table, Value};
 
-use super::codex_settings::{carried_over, merge, with_defaults};
+use super::settings::{carried_over, merge, with_defaults};
 use crate::config::read_toml;
 use crate::environment::variable;
 use crate::home::{create_private_folder, write_private};
@@ -24,8 +24,18 @@ pub struct CodexHome {
 }
 
 impl CodexHome {
-    pub fn prepare(state: &Path) -> Result<Self> {
-        let path = state.join("codex");
+    /// For Codex on our models, in a run or in a session.
+    pub fn for_agent(state: &Path) -> Result<Self> {
+        Self::prepare(state, "codex")
+    }
+
+    /// For a TUI that only shows a session. It needs no login.
+    pub fn for_tui(state: &Path) -> Result<Self> {
+        Self::prepare(state, "codex-tui")
+    }
+
+    fn prepare(state: &Path, name: &str) -> Result<Self> {
+        let path = state.join(name);
         let user = variable("CODEX_HOME").map(PathBuf::from).or_else(|| Some(dirs::home_dir()?.join(".codex")));
         let mut home = Self {
             user: std::path::absolute(user.context("there is no home folder; set CODEX_HOME")?)?,
@@ -33,12 +43,12 @@ impl CodexHome {
             settings: Table::new(),
         };
         create_private_folder(&home.path)?;
-        let lock = File::create(state.join("codex.lock"))?;
+        let lock = File::create(state.join(format!("{name}.lock")))?;
         lock.lock()?;
         home.settings = read_toml(&home.path.join("config.toml"))?.unwrap_or_default();
         // Inside a run, CODEX_HOME is this home already.
         if fs::canonicalize(&home.user).ok() != fs::canonicalize(&home.path).ok() {
-            home.carry_settings_over(&state.join("codex-base.toml"))?;
+            home.carry_settings_over(&state.join(format!("{name}-base.toml")))?;
             home.carry_files_over()
                 .with_context(|| format!("cannot carry {} over to {}", home.user.display(), home.path.display()))?;
         }

@@ -62,7 +62,11 @@ impl CodexArguments {
                     parsed.take_override(setting)?;
                     continue;
                 }
-                ("-m" | "--model", model) => model_flag = model,
+                // It returns as an override, under the provider's own id.
+                ("-m" | "--model", Some(model)) if words.first().is_none_or(|word| word != "sandbox") => {
+                    model_flag = Some(model);
+                    continue;
+                }
                 ("-C" | "--cd", path) => folder = path.map(PathBuf::from),
                 ("--oss" | "--local-provider", _) => {
                     bail!("{option} would take Codex off crossdex; use --provider ollama or --provider lmstudio")

@@ -1,71 +1,125 @@
-//! `crossdex serve`: the gateway on a port of the user's choice.
+//! `crossdex serve`: the gateway and the sessions on one port.
+
+mod agents;
+mod hosting;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use crossdex_gateway::Gateway;
-use hyper_util::server::graceful::GracefulShutdown;
+use axum::Router;
+use axum::http::StatusCode;
+use axum::routing::any;
+use crossdex_gateway::{Gateway, error_response};
+use futures_util::FutureExt;
+use futures_util::future::OptionFuture;
+use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
+use self::hosting::Hosting;
 use crate::cli::ServeArguments;
 use crate::config::Config;
-use crate::environment::{flag_or_variable, variable};
-use crate::guard::Site;
+use crate::environment::flag_or_variable;
+use crate::guard::{self, Site};
+use crate::listener::{self, Connections};
 use crate::logging::{self, Format};
 use crate::selection::{self, Command};
-use crate::token::Token;
-use crate::{home, listener};
+use crate::token::{self, Token};
+use crate::{home, presence};
 
-pub async fn serve(arguments: ServeArguments) -> Result<ExitCode> {
-    let mut flags = arguments.provider;
-    if flags.provider.is_none() {
-        flags.base_url = flag_or_variable(flags.base_url, "BASE_URL")?;
+const DEFAULT_HOST: &str = "127.0.0.1";
+const DEFAULT_PORT: u16 = 4444;
+
+pub async fn serve(mut arguments: ServeArguments) -> Result<ExitCode> {
+    if arguments.background {
+        // Apart from the terminal, so that closing it sends no signal here.
+        rustix::process::setsid()?;
+    } else {
+        read_generic_variables(&mut arguments)?;
     }
-    flags.models = flag_or_variable(flags.models, "MODELS_PATH")?;
-    let host = flag_or_variable(arguments.host, "HOST")?.unwrap_or_else(|| "127.0.0.1".to_owned());
-    let port = flag_or_variable(arguments.port, "PORT")?.unwrap_or(4444);
     let format = if std::io::stdout().is_terminal() { Format::Text } else { Format::Json };
-    logging::start(flag_or_variable(arguments.log_level, "LOG_LEVEL")?, format, std::io::stdout);
+    logging::start(arguments.log_level, format, std::io::stdout);
 
-    let config = Config::load(flags.config.as_deref())?;
-    let gateway = Gateway::new(selection::settings(&flags, &config, Command::Serve)?)?;
+    let (flags, config) = (&arguments.provider, Config::load(arguments.provider.config.as_deref())?);
+    let settings = selection::is_wanted(flags, &config).then(|| selection::settings(flags, &config, Command::Serve));
+    let gateway = settings.transpose()?.map(Gateway::new).transpose()?;
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    let mut stop = async || tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} };
-    let socket = listener::bind(&host, port).await?;
+    // A file that may not grow is then an error, as on a full disk, and not our end.
+    let _too_large = signal(SignalKind::from_raw(signal_hook::consts::SIGXFSZ))?;
+    let mut signalled = async || tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} };
+    let socket = bind(&arguments).await?;
     let address = socket.local_addr()?;
-    let site = Site { is_loopback: address.ip().to_canonical().is_loopback(), public_url: arguments.public_url };
-    let token = if arguments.no_auth { None } else { gateway_token(&site)? };
-    tracing::info!(target: "server", upstream = %gateway.provider().base_url, "listening on http://{address}");
+    let site =
+        Site { is_loopback: address.ip().to_canonical().is_loopback(), public_url: arguments.public_url.clone() };
+    let hosting = Hosting::open(&arguments, &config, gateway.as_ref(), address).await?;
+    let upstream = gateway.as_ref().map(|gateway| gateway.provider().base_url.to_string());
+    let routes =
+        gateway_routes(gateway, &arguments, &site)?.merge(hosting.as_ref().map(Hosting::routes).unwrap_or_default());
+    tracing::info!(target: "server", upstream, "listening on http://{address}");
 
-    let connections = GracefulShutdown::new();
+    let connections = Connections::default();
     tokio::select! {
-        () = stop() => {}
-        _ = listener::accept(socket, listener::routes(gateway, token, site), &connections) => {}
+        () = signalled() => {}
+        Some(()) = OptionFuture::from(hosting.as_ref().map(Hosting::asked_to_stop)) => {}
+        () = connections.clone().accept(socket, listener::site(routes, site)) => {}
     }
-    tracing::info!(target: "server", "stopping once open streams have finished");
-    tokio::select! {
-        () = connections.shutdown() => {}
-        () = stop() => {}
-        () = tokio::time::sleep(Duration::from_millis(arguments.graceful_shutdown_timeout)) => {
-            tracing::warn!(target: "server", "cutting the streams that are still open");
+    tracing::info!(target: "server", "stopping once open streams and turns have finished");
+    let deadline = async {
+        tokio::select! {
+            () = signalled() => {}
+            () = tokio::time::sleep(Duration::from_millis(arguments.graceful_shutdown_timeout)) => {
+                tracing::warn!(target: "server", "cutting the streams and turns that are still open");
+            }
         }
-    }
+    };
+    let deadline = deadline.shared();
+    let streams = async {
+        tokio::select! { () = connections.drain() => {}, () = deadline.clone() => {} }
+    };
+    let turns = OptionFuture::from(hosting.as_ref().map(|hosting| hosting.host.shut_down(deadline.clone())));
+    tokio::join!(streams, turns);
     Ok(ExitCode::SUCCESS)
 }
 
-/// The token that the gateway's routes need, if they need one.
-fn gateway_token(site: &Site) -> Result<Option<Token>> {
-    if let Some(token) = variable("CROSSDEX_TOKEN") {
-        return Ok(Some(Token::new(&token)));
+/// These often belong to the user's own project, so only a `serve` that the user typed reads them.
+fn read_generic_variables(arguments: &mut ServeArguments) -> Result<()> {
+    let flags = &mut arguments.provider;
+    if flags.provider.is_none() {
+        flags.base_url = flag_or_variable(flags.base_url.take(), "BASE_URL")?;
     }
-    let stored = home::state().map(|state| state.join("token")).and_then(|path| Ok((Token::stored_at(&path)?, path)));
-    // On loopback nothing needs it yet, so a read-only home is no reason to stop.
-    if site.is_loopback {
-        return Ok(None);
+    flags.models = flag_or_variable(flags.models.take(), "MODELS_PATH")?;
+    arguments.host = flag_or_variable(arguments.host.take(), "HOST")?;
+    arguments.port = flag_or_variable(arguments.port, "PORT")?;
+    arguments.log_level = flag_or_variable(arguments.log_level, "LOG_LEVEL")?;
+    Ok(())
+}
+
+async fn bind(arguments: &ServeArguments) -> Result<TcpListener> {
+    // On its last port if it can, where TUIs that lost it are looking for it.
+    if arguments.background {
+        let last = listener::bind(DEFAULT_HOST, presence::last_port().unwrap_or(0)).await;
+        return if last.is_ok() { last } else { listener::bind(DEFAULT_HOST, 0).await };
     }
-    let (token, path) = stored?;
-    tracing::info!(target: "server", "clients need the token in {}", path.display());
-    Ok(Some(token))
+    listener::bind(arguments.host.as_deref().unwrap_or(DEFAULT_HOST), arguments.port.unwrap_or(DEFAULT_PORT)).await
+}
+
+fn gateway_routes(gateway: Option<Arc<Gateway>>, arguments: &ServeArguments, site: &Site) -> Result<Router> {
+    let Some(gateway) = gateway else {
+        let message = "no provider is chosen; start crossdex serve with --base-url URL or --provider NAME";
+        tracing::warn!(target: "server", "{message}. Sessions run on your own Codex login");
+        let refuse = any(async move || error_response(StatusCode::SERVICE_UNAVAILABLE, "no_provider", message));
+        let routes = Router::new().route("/responses", refuse.clone()).route("/models", refuse);
+        return Ok(routes.clone().nest("/v1", routes));
+    };
+    let routes = crossdex_gateway::router(gateway);
+    let is_chosen = Token::from_variable(token::VARIABLE).is_some();
+    if arguments.no_auth || (site.is_loopback && !is_chosen && !arguments.background) {
+        return Ok(routes);
+    }
+    if !is_chosen {
+        tracing::info!(target: "server", "clients need the token in {}", home::state()?.join("token").display());
+    }
+    Ok(guard::needing(Token::local()?, routes))
 }

@@ -15,7 +15,7 @@ use std::path::Path;
 use std::process::Command;
 
 use crossdex_testkit::responses::{request, user};
-use crossdex_testkit::{Answer, Fake, Finished, Process, Scratch, Value, http};
+use crossdex_testkit::{Answer, Fake, Process, Scratch, Value, assert_has, http, refusal};
 
 const AS_CODEX: (&str, &str) = ("x-codex-window-id", "thread:0");
 const KEY: &str = "sk-provider-secret";
@@ -50,21 +50,6 @@ fn exec_command(scratch: &Scratch, fake: &Fake, codex: &Path, arguments: &[&str]
 
 fn task() -> Value {
     request([user("task")])
-}
-
-/// The one line on stderr with which a command refuses to start.
-#[track_caller]
-fn refusal(command: &mut Command) -> String {
-    let Finished { code, stdout, stderr } = Process::run(command);
-    assert_eq!((code, &*stdout, stderr.lines().count()), (Some(1), "", 1), "{stderr}");
-    stderr
-}
-
-#[track_caller]
-fn assert_has(text: &str, parts: &[&str]) {
-    for part in parts {
-        assert!(text.contains(part), "{part:?} is not in: {text}");
-    }
 }
 
 struct Server {

@@ -75,6 +75,7 @@ fn keys_are_withheld_and_generic_variables_are_the_projects() {
     assert!(!environment.contains(KEY) && !environment.contains("withheld"), "{environment}");
     assert_eq!(environment.matches("=kept").count(), 6);
     assert_has(&environment, &["NO_PROXY=a.test,127.0.0.1\n", "FROM_DOTENV=1"]);
+    assert_has(&Process::run(command.env("NO_PROXY", "*")).stdout, &["NO_PROXY=*\n"]);
 }
 
 #[test]
@@ -118,6 +119,8 @@ fn provider_is_the_configs_or_the_one_whose_key_is_set() {
     assert_has(&refusal(run().env("XAI_API_KEY", KEY)), &["groq, xai", "--provider"]);
     scratch.write("home/crossdex/config.toml", format!("[providers.lab]\nbase_url = '{}'", fake.url()));
     assert_has(&Process::run(&mut run()).succeeded().stdout, &["model=\"test-model\""]);
+    let prefixed = Process::run(run().args(["--", "exec", "-m", "lab/test-model"])).succeeded().stdout;
+    assert!(prefixed.contains("model=\"test-model\"") && !prefixed.contains("lab/"), "{prefixed}");
 }
 
 #[test]

@@ -46,13 +46,13 @@ fn variables_configure_it_and_flags_beat_them() {
     assert_eq!(server.get("/models", &[]).json()["models"][0]["slug"], "mine");
     server.post(&[("authorization", "Bearer the-clients-own")], &task()).text();
     assert!(fake.received().iter().all(|received| received.headers["authorization"] == format!("Bearer {KEY}")));
-    assert_ne!(with_variables(&["serve", "--port", "0"]).url, server.url);
+    assert_ne!(with_variables(&["serve", "--port", "0", "--store", "second.db"]).url, server.url);
 }
 
 #[test]
 fn mistakes_stop_it_with_one_line() {
     let (scratch, fake) = (Scratch::default(), Fake::saying("fine"));
-    assert_has(&refusal(crossdex(&scratch, &["serve"]).env("OPENAI_API_KEY", KEY)), &["no provider", "--base-url"]);
+    assert_has(&refusal(&mut crossdex(&scratch, &["serve", "--model", "m"])), &["no provider", "--base-url"]);
     assert_has(&refusal(crossdex(&scratch, &["serve"]).env("BASE_URL", "localhost:8080")), &["BASE_URL", "http://"]);
     let busy = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = busy.local_addr().unwrap().port().to_string();
@@ -157,6 +157,7 @@ fn quirk_is_learned_per_model_and_its_config_line_works() {
     );
     assert_eq!(server.process.stdout().matches("test-model needs").count(), 1);
     scratch.write("home/crossdex/config.toml", "[models.\"test-model\"]\nquirks = [\"no_stream_options\"]");
+    drop(server);
     Server::start(&mut serve_command(&scratch, &fake)).ask(&task());
     assert_eq!(fake.requests().len(), 6);
 }
@@ -181,4 +182,21 @@ fn sampling_fault_is_retried_once() {
     let (scratch, fake) = (Scratch::default(), Fake::new(|_| Reply::refusal(400, "tool_use_failed")));
     assert_eq!(Server::start(&mut serve_command(&scratch, &fake)).ask(&task()).outcome(), "server_error");
     assert_eq!(fake.requests().len(), 2);
+}
+
+#[test]
+fn there_is_no_default_upstream() {
+    let scratch = Scratch::default();
+    let server = Server::start(crossdex(&scratch, &["serve", "--port", "0"]).env("OPENAI_API_KEY", KEY));
+    let response = server.post(&[], &task());
+    assert_eq!((response.status(), scratch.outside.received().len()), (503, 0));
+    assert_has(&response.text(), &["no provider", "--base-url"]);
+}
+
+#[test]
+fn gateway_works_where_nothing_can_be_stored() {
+    let (scratch, fake) = (Scratch::default(), Fake::saying("fine"));
+    let server = Server::start(serve_command(&scratch, &fake).env("CROSSDEX_HOME", "/proc/nowhere"));
+    assert_eq!(server.ask(&task()).text(), "fine");
+    server.process.line_with("serving no sessions");
 }

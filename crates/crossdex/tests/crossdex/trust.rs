@@ -17,6 +17,7 @@ fn token_variable_guards_the_gateway_routes_unless_no_auth() {
         assert_eq!([server.get("/models", &headers).status(), server.post(&headers, &task()).status()], [status; 2]);
     }
     assert_eq!((server.get("/healthz", &[]).status(), fake.requests().len()), (200, 1));
+    drop(server);
     let open = Server::start(serve_command(&scratch, &fake).arg("--no-auth").env("CROSSDEX_TOKEN", "open-sesame"));
     assert_eq!(
         [open.get("/models", &[]).status(), open.get("/models", &[("origin", "https://page.test")]).status()],

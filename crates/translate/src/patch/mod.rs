@@ -72,8 +72,7 @@ fn envelope_body(lines: &[&str]) -> Option<Vec<String>> {
             _ => {}
         }
     }
-    if inside {
-        drop_closers(&mut body, &lines[..first]);
+    if inside && !drop_closers(&mut body, &lines[..first]) {
         // With nothing to close it, a last line without a sign may be prose.
         let last = body.iter().rfind(|line| !line.trim().is_empty())?;
         if !last.starts_with(['+', '-', ' ', '\\']) && Marker::of(last).is_none() {
@@ -84,8 +83,9 @@ fn envelope_body(lines: &[&str]) -> Option<Vec<String>> {
     if native { Some(body.into_iter().map(str::to_owned).collect()) } else { unified::convert(&body) }
 }
 
-/// With no proper end marker, the last lines may close a wrapper or be a marker that was given a sign.
-fn drop_closers(body: &mut Vec<&str>, opening: &[&str]) {
+/// With no proper end marker, the last lines may close a wrapper or be a marker that was given a sign. True if so.
+fn drop_closers(body: &mut Vec<&str>, opening: &[&str]) -> bool {
+    let length = body.len();
     if opening.iter().any(|line| line.starts_with("```"))
         && let Some(fence) = body.iter().rposition(|line| line.trim_end() == "```")
     {
@@ -97,4 +97,5 @@ fn drop_closers(body: &mut Vec<&str>, opening: &[&str]) {
             || (!line.is_empty() && opening.iter().any(|open| open.contains("<<") && open.contains(*line)))
     };
     while body.pop_if(is_closer).is_some() {}
+    body.len() < length
 }

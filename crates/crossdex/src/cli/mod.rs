@@ -1,7 +1,10 @@
 //! The command line.
 
+mod sessions;
+
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
 use crossdex_gateway::{BaseUrl, Wire};
@@ -9,11 +12,12 @@ use serde::Deserialize;
 use serde::de::value::{Error, StrDeserializer};
 use url::Url;
 
+pub use self::sessions::*;
 use crate::logging::LogLevel;
 
-/// Any model under the stock Codex CLI.
+/// Any model under the stock Codex CLI, and durable sessions behind its TUI.
 #[derive(Parser)]
-#[command(version, after_help = "Example:\n  crossdex run --provider deepseek")]
+#[command(version, after_help = "Examples:\n  crossdex run --provider deepseek\n  crossdex attach")]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
@@ -25,9 +29,25 @@ pub enum Command {
     #[command(after_help = "Examples:\n  crossdex run --provider deepseek\n  \
         crossdex run --base-url http://localhost:8080/v1 -- exec \"Explain this project\"")]
     Run(RunArguments),
-    /// Serve the Responses API in front of a provider
+    /// Serve the gateway and the sessions on one port
     #[command(after_help = "Example:\n  API_KEY=… crossdex serve --base-url https://crof.ai/v1")]
     Serve(ServeArguments),
+    /// Open the Codex TUI on a session that outlives the terminal
+    #[command(after_help = "Examples:\n  crossdex attach\n  crossdex attach refactor")]
+    Attach(AttachArguments),
+    /// List, read and drive sessions
+    #[command(after_help = "Examples:\n  crossdex sessions list\n  crossdex sessions logs refactor --follow")]
+    Sessions(SessionsArguments),
+    /// Say whether your host is running; the exit code is 3 if not
+    #[command(after_help = "Example:\n  crossdex status --json")]
+    Status {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Stop your host, and keep its sessions
+    #[command(after_help = "Example:\n  crossdex stop")]
+    Stop,
 }
 
 #[derive(Args)]
@@ -92,6 +112,21 @@ pub struct ServeArguments {
     /// The URL at which a reverse proxy serves this port
     #[arg(long, value_name = "URL")]
     pub public_url: Option<Url>,
+    /// The folder of sessions that name none [default: the current one]
+    #[arg(long, value_name = "DIR")]
+    pub workspace: Option<PathBuf>,
+    /// The agent of sessions that name none [default: codex]
+    #[arg(long, value_name = "NAME")]
+    pub agent: Option<String>,
+    /// The SQLite file that holds the sessions [default: sessions.db in the state folder]
+    #[arg(long, value_name = "FILE")]
+    pub store: Option<String>,
+    /// How long an agent may sit idle before it is stopped
+    #[arg(long, value_name = "TIME", default_value = "15m", value_parser = humantime::parse_duration)]
+    pub idle_timeout: Duration,
+    /// Started by another command, and not typed
+    #[arg(long, hide = true)]
+    pub background: bool,
 }
 
 fn wire(name: &str) -> Result<Wire, Error> {

@@ -1,0 +1,143 @@
+//! The command line of the commands that use a host.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand, ValueEnum};
+use url::Url;
+
+#[derive(Args)]
+pub struct HostArguments {
+    /// Another host, whose token is in CROSSDEX_TOKEN [default: your own, started if need be]
+    #[arg(long, global = true, value_parser = host_url)]
+    pub url: Option<Url>,
+}
+
+#[derive(Args, Default, PartialEq)]
+pub struct NewArguments {
+    /// The agent of a new session [default: the host's]
+    #[arg(long, value_name = "NAME")]
+    pub agent: Option<String>,
+    /// Its folder on the host [default: the current one, or with --url the host's]
+    #[arg(long, value_name = "DIR")]
+    pub workspace: Option<PathBuf>,
+    /// Its model
+    #[arg(long, short)]
+    pub model: Option<String>,
+    /// What its commands may touch [default: as in your Codex settings]
+    #[arg(long, short, ignore_case = true, value_parser = ["read-only", "workspace-write", "danger-full-access"])]
+    pub sandbox: Option<String>,
+    /// When it asks first [default: as in your Codex settings]
+    #[arg(long, short, value_name = "POLICY", ignore_case = true, value_parser = ["untrusted", "on-request", "never"])]
+    pub ask_for_approval: Option<String>,
+}
+
+#[derive(Args)]
+pub struct AttachArguments {
+    /// A name, or the start of an id [default: a new session]
+    pub session: Option<String>,
+    #[command(flatten)]
+    pub host: HostArguments,
+    #[command(flatten)]
+    pub new: NewArguments,
+    /// Passed to the TUI
+    #[arg(last = true, value_name = "CODEX ARGS")]
+    pub codex: Vec<OsString>,
+}
+
+#[derive(Args)]
+pub struct SessionsArguments {
+    #[command(flatten)]
+    pub host: HostArguments,
+    /// Print JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+    #[command(subcommand)]
+    pub command: Option<SessionsCommand>,
+}
+
+#[derive(Subcommand)]
+pub enum SessionsCommand {
+    /// List the sessions, the most recent first
+    #[command(alias = "ls", after_help = "Example:\n  crossdex sessions list --json")]
+    List,
+    /// Make a session
+    #[command(after_help = "Example:\n  crossdex sessions new refactor --sandbox workspace-write")]
+    New {
+        /// Letters, digits, dots, dashes and underscores [default: made up]
+        name: Option<String>,
+        /// The same, as an option
+        #[arg(long = "name", value_name = "NAME", conflicts_with = "name")]
+        named: Option<String>,
+        #[command(flatten)]
+        new: NewArguments,
+    },
+    /// Show a session's state, and what it is asking for
+    #[command(after_help = "Example:\n  crossdex sessions show refactor")]
+    Show { session: String },
+    /// Start a turn, or add to the one under way
+    #[command(after_help = "Example:\n  crossdex sessions send refactor --wait \"Run the tests\"")]
+    Send {
+        session: String,
+        /// The message, or - to read it from stdin
+        #[arg(required = true)]
+        text: Vec<String>,
+        /// Print the turn until it ends, and fail if it does not finish
+        #[arg(long, short)]
+        wait: bool,
+    },
+    /// Print all that has happened
+    #[command(after_help = "Example:\n  crossdex sessions logs refactor --follow")]
+    Logs {
+        session: String,
+        /// Go on printing what happens
+        #[arg(long, short)]
+        follow: bool,
+    },
+    /// Answer the approval that is waiting
+    #[command(after_help = "Example:\n  crossdex sessions approve refactor --reject")]
+    Approve {
+        session: String,
+        /// The start of its id, if several are waiting
+        approval: Option<String>,
+        /// Say no
+        #[arg(long, visible_alias = "deny", alias = "decline")]
+        reject: bool,
+    },
+    /// Interrupt the turn under way
+    #[command(after_help = "Example:\n  crossdex sessions cancel refactor")]
+    Cancel { session: String },
+    /// Stop the agent until the next input
+    #[command(after_help = "Example:\n  crossdex sessions pause refactor")]
+    Pause { session: String },
+    /// Start the agent again
+    #[command(after_help = "Example:\n  crossdex sessions resume refactor")]
+    Resume { session: String },
+    /// Print the history as Markdown, or every event as JSON lines
+    #[command(after_help = "Example:\n  crossdex sessions export refactor > refactor.md")]
+    Export {
+        session: String,
+        #[arg(long, value_enum, ignore_case = true, default_value_t)]
+        format: ExportFormat,
+    },
+    /// Delete a session and its history. A folder that you chose stays
+    #[command(after_help = "Example:\n  crossdex sessions rm refactor")]
+    Rm { session: String },
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub enum ExportFormat {
+    #[default]
+    #[value(alias = "md")]
+    Markdown,
+    #[value(alias = "json")]
+    Jsonl,
+}
+
+/// The address that the TUI takes will do too.
+fn host_url(text: &str) -> Result<Url, &'static str> {
+    let text = text.trim();
+    let text = text.strip_prefix("ws").map_or(text.to_owned(), |rest| format!("http{rest}"));
+    let url = Url::parse(&text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    url.ok_or("a host's URL starts with http:// or https://")
+}

@@ -1,0 +1,85 @@
+//! This user's own host: starting it in the background, `crossdex status` and `crossdex stop`.
+
+use std::fs::File;
+use std::process::{ExitCode, Stdio};
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use crossdex_session::{Activity, Query};
+use serde_json::json;
+use tokio::io::AsyncReadExt;
+use tokio::process::Command;
+
+use super::show::print;
+use super::{lookup, remote};
+use crate::presence::{self, Note};
+use crate::token::Token;
+use crate::{home, logging, tell};
+
+const POLL: Duration = Duration::from_millis(20);
+/// As `systemctl status` has it.
+const NOT_RUNNING: u8 = 3;
+
+pub async fn find_or_start() -> Result<Note> {
+    let state = home::state()?;
+    let starting = File::create(state.join("start.lock"))?;
+    starting.lock()?;
+    if let Some(note) = presence::running(&state)? {
+        return Ok(note);
+    }
+    let mut host = Command::new(std::env::current_exe()?)
+        .args(["serve", "--background"])
+        .current_dir(dirs::home_dir().filter(|home| home.is_dir()).unwrap_or_else(|| "/".into()))
+        .envs(std::env::var_os(home::VARIABLE).map(|_| (home::VARIABLE, &state)))
+        .stdin(Stdio::null())
+        .stdout(logging::open_file(&state.join("host.log"))?)
+        .stderr(Stdio::piped())
+        .spawn()?;
+    while host.try_wait()?.is_none() {
+        if let Some(note) = presence::running(&state)? {
+            tell("started a host in the background; `crossdex stop` ends it");
+            return Ok(note);
+        }
+        tokio::time::sleep(POLL).await;
+    }
+    let mut reason = String::new();
+    if let Some(mut stderr) = host.stderr.take() {
+        stderr.read_to_string(&mut reason).await?;
+    }
+    bail!("the host did not start: {}", reason.trim().trim_start_matches("crossdex: "))
+}
+
+pub async fn status(as_json: bool) -> Result<ExitCode> {
+    let Some(note) = presence::running(&home::state()?)? else {
+        let words = "No host is running. `crossdex attach` starts one.";
+        print(&if as_json { json!({ "running": false }).to_string() } else { words.to_owned() })?;
+        return Ok(NOT_RUNNING.into());
+    };
+    let sessions = lookup::all(&remote(note.url.clone(), Token::local()?)?, Query::default()).await?;
+    let [working, waiting] = [Activity::Running, Activity::WaitingForApproval]
+        .map(|activity| sessions.iter().filter(|session| session.activity == activity).count());
+    let (Note { url, pid, version }, count) = (note, sessions.len());
+    let url = url.origin().ascii_serialization();
+    print(&if as_json {
+        let sessions = json!({ "total": count, "running": working, "waiting_for_approval": waiting });
+        json!({ "running": true, "url": url, "pid": pid, "version": version, "sessions": sessions }).to_string()
+    } else {
+        format!(
+            "crossdex {version} is running at {url} (process {pid}).\n\
+             Sessions: {count}, of which {working} working and {waiting} waiting for an approval."
+        )
+    })?;
+    Ok(ExitCode::SUCCESS)
+}
+
+pub async fn stop() -> Result<ExitCode> {
+    let state = home::state()?;
+    let Some(note) = presence::running(&state)? else {
+        return print("No host is running.").map(|()| ExitCode::SUCCESS);
+    };
+    remote(note.url, Token::local()?)?.stop_host().await?;
+    while presence::running(&state)?.is_some_and(|running| running.pid == note.pid) {
+        tokio::time::sleep(POLL).await;
+    }
+    print("The host has stopped. Its sessions are kept.").map(|()| ExitCode::SUCCESS)
+}

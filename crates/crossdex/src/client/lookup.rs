@@ -1,0 +1,47 @@
+//! Finding the session that a user means.
+
+use anyhow::{Result, bail, ensure};
+use crossdex_session::{Query, Session, Sessions};
+
+pub async fn all(sessions: &dyn Sessions, mut query: Query) -> Result<Vec<Session>> {
+    let mut found = Vec::new();
+    query.page_size = Some(200);
+    loop {
+        let page = sessions.list(query.clone()).await?;
+        found.extend(page.sessions);
+        if page.next_page_token.is_empty() {
+            return Ok(found);
+        }
+        query.page_token = Some(page.next_page_token);
+    }
+}
+
+/// By its id, its name, its title, or the start of its id.
+pub async fn find(sessions: &dyn Sessions, wanted: &str) -> Result<Session> {
+    let wanted = wanted.trim().to_lowercase();
+    ensure!(!wanted.is_empty(), "the session's name is blank");
+    if let Ok(id) = wanted.parse() {
+        return Ok(sessions.get(id).await?);
+    }
+    let all = all(sessions, Query::default()).await?;
+    let ways: [&dyn Fn(&Session) -> bool; 3] = [
+        &|session| session.name.to_lowercase() == wanted,
+        &|session| session.title.as_ref().is_some_and(|title| title.to_lowercase() == wanted),
+        &|session| session.session_id.to_string().starts_with(&wanted),
+    ];
+    for fits in ways {
+        match all.iter().filter(|session| fits(session)).collect::<Vec<_>>()[..] {
+            [] => {}
+            [session] => return Ok(session.clone()),
+            ref several => {
+                let names: Vec<_> = several.iter().take(5).map(|session| session.name.as_str()).collect();
+                bail!(
+                    "`{wanted}` fits {} sessions ({}); give a name or more of the id",
+                    several.len(),
+                    names.join(", ")
+                )
+            }
+        }
+    }
+    bail!("there is no session `{wanted}`; `crossdex sessions list` shows them, and `crossdex sessions new` makes one")
+}

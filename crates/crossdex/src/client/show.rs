@@ -1,0 +1,109 @@
+//! Sessions as text for a terminal.
+
+use std::io::Write;
+
+use anyhow::Result;
+use crossdex_session::{Activity, Approval, ApprovalKind, Content, Session, Snapshot, Status, Time};
+
+use crate::logging::one_line;
+
+/// Text from models and commands must not drive the terminal.
+pub fn write(text: &str) -> Result<()> {
+    let plain =
+        text.replace("\r\n", "\n").replace(|letter: char| letter.is_control() && !"\n\t".contains(letter), "\u{fffd}");
+    let mut out = std::io::stdout().lock();
+    Ok(out.write_all(plain.as_bytes()).and_then(|()| out.flush())?)
+}
+
+pub fn print(line: &str) -> Result<()> {
+    write(&format!("{line}\n"))
+}
+
+/// JSON escapes the control characters that matter, and must stay exact.
+pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
+    Ok(writeln!(std::io::stdout(), "{}", serde_json::to_string(value)?)?)
+}
+
+fn state(session: &Session) -> &'static str {
+    match session.activity {
+        Activity::WaitingForApproval => "needs approval",
+        Activity::Running => "working",
+        Activity::Idle if session.status == Status::Paused => "paused",
+        Activity::Idle => "idle",
+    }
+}
+
+fn age(time: Time) -> String {
+    let seconds = Time::now().seconds().saturating_sub(time.seconds());
+    let unit = [(86_400, "d"), (3600, "h"), (60, "min")].into_iter().find(|(length, _)| seconds >= *length);
+    unit.map_or_else(|| "now".to_owned(), |(length, name)| format!("{} {name} ago", seconds / length))
+}
+
+pub fn list(sessions: &[Session]) -> String {
+    let row = |session: &Session| {
+        let topic = session.title.as_ref().filter(|title| **title != session.name).unwrap_or(&session.preview);
+        vec![
+            format!("{:.8}", session.session_id.to_string()),
+            session.name.clone(),
+            session.agent.clone(),
+            state(session).to_owned(),
+            age(session.recency()),
+            session.workspace.display().to_string(),
+            format!("{topic:.50}"),
+        ]
+    };
+    table(&["ID", "NAME", "AGENT", "STATE", "ACTIVE", "FOLDER", "TOPIC"], sessions.iter().map(row))
+}
+
+pub fn table(headings: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
+    let heading = headings.iter().map(|heading| (*heading).to_owned()).collect();
+    let rows: Vec<Vec<String>> = std::iter::once(heading).chain(rows).collect();
+    let widths: Vec<_> = (0..headings.len())
+        .map(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0))
+        .collect();
+    let line = |row: &Vec<String>| {
+        let cells: Vec<_> = row.iter().zip(&widths).map(|(cell, width)| format!("{:width$}", one_line(cell))).collect();
+        cells.join("  ").trim_end().to_owned()
+    };
+    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+pub fn details(snapshot: &Snapshot) -> String {
+    let Snapshot { session, turns, open, .. } = snapshot;
+    let tokens = session.usage.total;
+    let facts = [
+        ("Name", Some(session.name.clone())),
+        ("Title", session.title.clone().filter(|title| *title != session.name)),
+        ("Id", Some(session.session_id.to_string())),
+        ("State", Some(state(session).to_owned())),
+        ("Agent", Some(session.agent.clone())),
+        ("Model", session.settings.model.clone()),
+        ("Sandbox", session.settings.sandbox_mode().map(str::to_owned)),
+        ("Folder", Some(session.workspace.display().to_string())),
+        ("Created", Some(session.created_at.to_string())),
+        ("Turns", Some(turns.len().to_string())),
+        ("Tokens", Some(format!("{} in, {} out", tokens.input_tokens, tokens.output_tokens))),
+        ("Failed", turns.last().and_then(|turn| turn.error.clone())),
+    ];
+    let facts = facts.into_iter().filter_map(|(label, fact)| Some(format!("{label:8} {}", one_line(&fact?))));
+    let approvals = open.approvals.iter().map(|pending| {
+        let item =
+            open.items.iter().find(|item| pending.payload.details.get("itemId").is_some_and(|id| *id == item.id));
+        let diff = item.and_then(|item| match &item.content {
+            Content::Tool(tool) => tool.diff(),
+            _ => None,
+        });
+        format!("\nApproval {}: {}\n{}", pending.hitl_id, question(&pending.payload), diff.unwrap_or_default())
+    });
+    facts.chain(approvals).collect::<Vec<_>>().join("\n").trim_end().to_owned()
+}
+
+pub fn question(approval: &Approval) -> String {
+    let detail = |name| approval.details.get(name).and_then(|value| value.as_str());
+    let asked = match (approval.kind, detail("command")) {
+        (ApprovalKind::FileChange, _) => "may the agent change these files?".to_owned(),
+        (_, Some(command)) => format!("may the agent run `{command}`?"),
+        _ => format!("the agent asks {}", serde_json::json!(approval)),
+    };
+    detail("reason").map_or(asked.clone(), |reason| format!("{asked} ({reason})"))
+}

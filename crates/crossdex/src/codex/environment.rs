@@ -1,0 +1,43 @@
+//! The environment of an agent, whose shell can read all of it.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+
+use indexmap::IndexSet;
+use secrecy::{ExposeSecret, SecretString};
+
+pub type Variables = HashMap<OsString, OsString>;
+
+/// With one of these, an agent could approve its own commands.
+const HOST_TOKENS: [&str; 2] = ["CROSSDEX_TOKEN", "DIGITALOCEAN_ACCESS_TOKEN"];
+
+/// Providers' keys, by the variables that may hold them and by their values.
+#[derive(Clone, Default)]
+pub struct Keys {
+    pub variables: Vec<String>,
+    pub values: Vec<SecretString>,
+}
+
+impl Keys {
+    /// Removes the host's token, and every key whose variable is not `needed`.
+    pub fn withhold(&self, environment: &mut Variables, needed: &[&str]) {
+        environment.retain(|name, value| {
+            let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
+            let is_key = self.variables.iter().any(|variable| *variable == name)
+                || self.values.iter().map(ExposeSecret::expose_secret).any(|key| key.len() > 5 && key == value.trim());
+            !HOST_TOKENS.contains(&&*name) && (!is_key || needed.contains(&&*name))
+        });
+    }
+}
+
+/// Codex sends even loopback traffic through a proxy. It reads the upper-case list, and commands may read the other.
+pub fn reach_loopback_directly(environment: &mut Variables) {
+    let lists =
+        ["NO_PROXY", "no_proxy"].map(|list| environment.get(&OsString::from(list)).cloned().unwrap_or_default());
+    let lists = lists.map(|hosts| hosts.to_string_lossy().into_owned());
+    let hosts = lists.iter().flat_map(|hosts| hosts.split(',')).map(str::trim).filter(|host| !host.is_empty());
+    let hosts: IndexSet<_> = hosts.chain(["127.0.0.1"]).collect();
+    // To curl and others, `*` means every host only when it stands alone.
+    let list = if hosts.contains("*") { "*".to_owned() } else { Vec::from_iter(hosts).join(",") };
+    environment.insert("NO_PROXY".into(), list.into());
+}

@@ -1,0 +1,15 @@
+//! Starting the stock Codex: finding it, its private homes, and putting it on our gateway.
+
+pub mod environment;
+pub mod foreground;
+mod home;
+mod launch;
+mod private_gateway;
+mod program;
+mod settings;
+
+pub use self::home::CodexHome;
+pub use self::launch::Launch;
+pub use self::private_gateway::PrivateGateway;
+pub use self::program::Program;
+pub use self::settings::PROVIDER;

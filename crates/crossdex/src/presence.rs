@@ -1,0 +1,64 @@
+//! How the local commands find this user's host. It runs for as long as it holds a lock, so a stale note misleads nobody.
+
+use std::fs::{self, File};
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::Path;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use crate::home;
+
+const NOTE: &str = "host.json";
+const LOCK: &str = "host.lock";
+
+#[derive(Serialize, Deserialize)]
+pub struct Note {
+    pub url: Url,
+    pub pid: u32,
+    pub version: String,
+}
+
+pub struct Presence {
+    _lock: File,
+}
+
+impl Presence {
+    /// `None` if another host of this user, with a store of its own, was there first.
+    pub fn announce(state: &Path, mut address: SocketAddr) -> Result<Option<Self>> {
+        let (_turn, lock) = take_turn(state)?;
+        if lock.try_lock().is_err() {
+            return Ok(None);
+        }
+        if address.ip().is_unspecified() {
+            address.set_ip(Ipv4Addr::LOCALHOST.into());
+        }
+        let url = format!("http://{address}").parse()?;
+        let note = Note { url, pid: std::process::id(), version: env!("CARGO_PKG_VERSION").to_owned() };
+        home::write_private(&state.join(NOTE), &serde_json::to_vec(&note)?)?;
+        Ok(Some(Self { _lock: lock }))
+    }
+}
+
+pub fn running(state: &Path) -> Result<Option<Note>> {
+    let (turn, lock) = take_turn(state)?;
+    let note = lock.try_lock().is_err().then(|| last_note(state)).flatten();
+    drop((lock, turn));
+    Ok(note)
+}
+
+pub fn last_port() -> Option<u16> {
+    last_note(&home::state().ok()?)?.url.port()
+}
+
+fn last_note(state: &Path) -> Option<Note> {
+    serde_json::from_slice(&fs::read(state.join(NOTE)).ok()?).ok()
+}
+
+/// One process at a time may try the lock, or one that only looks would pass for a host.
+fn take_turn(state: &Path) -> Result<(File, File)> {
+    let turn = File::open(state)?;
+    turn.lock()?;
+    Ok((turn, File::options().create(true).append(true).open(state.join(LOCK))?))
+}

@@ -1,0 +1,208 @@
+//! A host in a scratch home, with its model and the ways to reach it.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crossdex_testkit::programs::codexes;
+use crossdex_testkit::{
+    Link, Process, RpcClient, Scratch, Terminal, Value, eventually, free_port, http, json, processes_in,
+};
+
+use crate::model::Model;
+
+pub const TOKEN: &str = "the-hosts-token";
+pub const KEY: &str = "sk-provider-secret";
+const TUI_CONFIG: &str = "check_for_update_on_startup = false\nmodel_provider = 'remote'\n\
+    model_providers.remote = { name = 'remote', base_url = 'http://127.0.0.1:0' }\n\
+    analytics.enabled = false\nfeatures = { plugins = false, apps = false }\ntui = { animations = false, show_tooltips = false }\n";
+
+#[derive(Clone)]
+pub struct Codex {
+    pub version: String,
+    pub path: PathBuf,
+}
+
+pub fn versions() -> Vec<Codex> {
+    codexes().into_iter().map(|(version, path)| Codex { version, path }).collect()
+}
+
+/// Runs a scenario on each version, with all native frames, every other one, and none.
+pub fn in_every_mode(scenario: impl Fn(&mut Rig)) {
+    for withheld in ["none", "alternate", "all"] {
+        on_each_version_withholding(withheld, &scenario);
+    }
+}
+
+pub fn on_each_version(scenario: impl Fn(&mut Rig)) {
+    on_each_version_withholding("none", &scenario);
+}
+
+/// For what does not depend on the version.
+pub fn on_newest(scenario: impl FnOnce(&mut Rig)) {
+    if let Some(codex) = versions().first() {
+        scenario(Rig::new(codex).start());
+    }
+}
+
+fn on_each_version_withholding(withheld: &'static str, scenario: &impl Fn(&mut Rig)) {
+    for codex in versions() {
+        println!("Codex {}, withholding {withheld}", codex.version);
+        let mut rig = Rig::new(&codex);
+        rig.withheld = withheld;
+        scenario(rig.start());
+        rig.check_frames();
+    }
+}
+
+pub struct Rig {
+    pub host: Option<Process>,
+    pub scratch: Scratch,
+    pub model: Model,
+    pub agent: Codex,
+    pub tui: Codex,
+    pub port: u16,
+    pub withheld: &'static str,
+    /// Every TUI and client comes through here.
+    pub link: Link,
+}
+
+impl Rig {
+    pub fn new(codex: &Codex) -> Self {
+        let (scratch, port) = (Scratch::default(), free_port());
+        scratch.write("home/.codex/config.toml", "sandbox_mode = 'workspace-write'\napproval_policy = 'on-request'\n");
+        scratch.write("laptop/.codex/config.toml", TUI_CONFIG);
+        let (agent, tui) = (codex.clone(), codex.clone());
+        Self { host: None, scratch, model: Model::new(), agent, tui, port, withheld: "none", link: Link::to(port) }
+    }
+
+    pub fn crossdex(&self, arguments: &[&str]) -> Command {
+        let mut command = self.scratch.command(env!("CARGO_BIN_EXE_crossdex"));
+        command
+            .args(arguments)
+            .env("CROSSDEX_CODEX", &self.agent.path)
+            .env("CROSSDEX_TOKEN", TOKEN)
+            .env("LAB_KEY", KEY);
+        command
+    }
+
+    pub fn serve_command(&self) -> Command {
+        let (port, url) = (self.port.to_string(), self.model.fake.url());
+        let mut command = self.crossdex(&["serve", "--port", &port, "--base-url", &url, "--api-key-env", "LAB_KEY"]);
+        command.env("CROSSDEX_WITHHOLD_RAW", self.withheld);
+        command
+    }
+
+    pub fn start(&mut self) -> &mut Self {
+        self.start_with(&mut self.serve_command())
+    }
+
+    pub fn start_with(&mut self, command: &mut Command) -> &mut Self {
+        self.host.insert(Process::spawn(command)).line_with("listening on");
+        self
+    }
+
+    /// Ends the host with this signal, and waits until its agents have gone too.
+    pub fn end_host(&mut self, signal: i32) -> Option<i32> {
+        let host = self.host.take().unwrap();
+        host.signal(signal);
+        let code = host.finish().code;
+        eventually(|| self.agents().is_empty().then_some(()), || format!("{:?} outlived the host", self.agents()));
+        code
+    }
+
+    pub fn agents(&self) -> Vec<u32> {
+        let project = self.scratch.path("project");
+        ["app-server", "acp", "--acp"].iter().flat_map(|argument| processes_in(&project, argument)).collect()
+    }
+
+    /// The output of `crossdex sessions`.
+    #[track_caller]
+    pub fn sessions(&self, arguments: &[&str]) -> String {
+        Process::run(self.crossdex(&["sessions"]).args(arguments)).succeeded().stdout
+    }
+
+    #[track_caller]
+    pub fn json(&self, arguments: &[&str]) -> Value {
+        serde_json::from_str(&self.sessions(&[arguments, &["--json"]].concat())).unwrap()
+    }
+
+    /// The id of a new session.
+    pub fn session(&self, name: &str) -> String {
+        self.json(&["new", name])["session_id"].as_str().unwrap().to_owned()
+    }
+
+    /// Runs a turn to its end.
+    #[track_caller]
+    pub fn turn(&self, session: &str, text: &str) -> String {
+        self.sessions(&["send", session, "--wait", text])
+    }
+
+    #[track_caller]
+    pub fn wait_for(&self, session: &str, member: &str, value: &str) {
+        let shown = || self.json(&["show", session]);
+        eventually(|| (shown()[member] == value).then_some(()), || self.sessions(&["logs", session]));
+    }
+
+    pub fn api(&self, method: &str, path: &str, headers: &[(&str, &str)], body: impl AsRef<[u8]>) -> http::Response {
+        let (url, token) = (format!("http://127.0.0.1:{}/v2/agents{path}", self.port), format!("Bearer {TOKEN}"));
+        let body = (method != "GET" && method != "DELETE").then_some(body.as_ref());
+        http::request(method, &url, &[headers, &[("authorization", &token)]].concat(), body).unwrap()
+    }
+
+    pub fn client(&self) -> RpcClient {
+        let mut client = RpcClient::connect(self.link.port, TOKEN).unwrap();
+        client.call("initialize", json!({ "clientInfo": { "name": "test", "version": "1" } }));
+        client
+    }
+
+    /// The stock TUI on another machine, with nothing of ours.
+    pub fn terminal(&self, arguments: &[&str]) -> Terminal {
+        self.terminal_at(self.link.port, arguments)
+    }
+
+    pub fn terminal_at(&self, port: u16, arguments: &[&str]) -> Terminal {
+        let (mut command, laptop) = (self.scratch.command(&self.tui.path), self.scratch.path("laptop"));
+        command.args(arguments).args(["--remote", &format!("ws://127.0.0.1:{port}"), "--no-alt-screen"]);
+        command.args(["--remote-auth-token-env", "TOKEN"]).env("TOKEN", TOKEN).env("NO_PROXY", "127.0.0.1");
+        Terminal::spawn(command.env("HOME", &laptop).current_dir(&laptop))
+    }
+
+    /// A TUI that is ready for typing.
+    #[track_caller]
+    pub fn attach(&self, session: &str) -> Terminal {
+        let terminal = self.terminal(&["resume", session]);
+        terminal.see(&footer(&self.scratch.path("project")));
+        terminal
+    }
+
+    /// Each frame must suit the version that both ends have, and those that we made must suit every version.
+    pub fn check_frames(&self) {
+        let is_ours = |method: &str| {
+            let is_rebuilt = ["item/", "turn/", "thread/resume", "thread/read", "thread/tokenUsage"];
+            ["initialize", "account/read", "model/list", "thread/list", "thread/status/changed"].contains(&method)
+                || (self.withheld == "all" && is_rebuilt.iter().any(|start| method.starts_with(start)))
+        };
+        for conversation in self.link.conversations() {
+            conversation.check_schemas(|version, method| {
+                is_ours(method) || [&self.tui, &self.agent].iter().all(|codex| codex.version == version)
+            });
+            conversation.check_items();
+        }
+    }
+}
+
+impl Drop for Rig {
+    fn drop(&mut self) {
+        for all in self.link.conversations().iter().filter(|_| std::thread::panicking()) {
+            let last = |frames: &[Value]| {
+                frames[frames.len().saturating_sub(4)..].iter().for_each(|frame| println!("{:.200}", frame.to_string()))
+            };
+            last(&all.from_client);
+            last(&all.from_server);
+        }
+    }
+}
+
+pub fn footer(folder: &Path) -> String {
+    format!("· {}", folder.display())
+}

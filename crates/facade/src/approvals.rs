@@ -1,0 +1,36 @@
+//! A client's answers to approvals. One that is not understood leaves the approval waiting.
+
+use std::sync::Arc;
+
+use crossdex_session::rpc::{self, Reply};
+use crossdex_session::{Answer, Error, outcome_of};
+use serde_json::Value;
+
+use crate::connection::Connection;
+use crate::render;
+
+impl Connection {
+    /// Our requests bear the approval's own id.
+    pub async fn answer(self: Arc<Self>, id: Value, reply: Reply) {
+        let hitl_id = id.as_str().unwrap_or_default();
+        let Some(session) = self.state().approvals.get(hitl_id).copied() else { return };
+        // An error says only that this client cannot ask its user.
+        let Ok(result) = &reply else { return };
+        let trouble = match outcome_of(result) {
+            Some(outcome) => {
+                let answer =
+                    Answer { outcome, reason: None, frame: Some(rpc::response(&id, &reply).into()), content: None };
+                match self.sessions.answer(session, hitl_id.to_owned(), answer).await {
+                    Ok(()) | Err(Error::NotFound(_)) => return,
+                    Err(error) => error.to_string(),
+                }
+            }
+            None => "the answer was not understood".to_owned(),
+        };
+        self.send(render::warning(
+            session,
+            &format!("The approval still waits: {trouble}. Attach again, or use `crossdex sessions approve`."),
+        ))
+        .await;
+    }
+}

@@ -1,0 +1,132 @@
+//! Requests about the server and not a thread. The TUI needs their answers before there is a session to relay them to.
+
+use crossdex_session::rpc::{self, Reply};
+use crossdex_session::{Agent, Model, Version};
+use serde_json::{Map, Value, json};
+
+use crate::connection::{Connection, refusal};
+
+/// The TUI saves these to the server's config file after changing them on the thread. Here they are the session's alone.
+const SESSION_KEYS: [&str; 7] = [
+    "model",
+    "model_provider",
+    "model_reasoning_effort",
+    "plan_mode_reasoning_effort",
+    "service_tier",
+    "approval_policy",
+    "approvals_reviewer",
+];
+
+impl Connection {
+    pub async fn about_the_server(&self, method: &str, mut params: Value) -> Reply {
+        match method {
+            "initialize" => return Ok(self.initialize(&params["clientInfo"])),
+            "account/read" => return Ok(json!({ "account": null, "requiresOpenaiAuth": false })),
+            "model/list" => return Ok(json!({ "data": models(&self.agent().await?), "nextCursor": null })),
+            "collaborationMode/list" => return Ok(json!({ "data": modes(&self.agent().await?) })),
+            "thread/loaded/list" => return Ok(json!({ "data": [], "nextCursor": null })),
+            "config/batchWrite" | "config/value/write"
+                if !keep_lasting_edits(&mut params) || self.current().is_none() =>
+            {
+                return Ok(json!({ "status": "ok", "version": "session", "filePath": "/dev/null" }));
+            }
+            _ => {}
+        }
+        let stand_in = stand_in(method, &params);
+        let relayed = match self.current() {
+            Some(session) => self.relay(session, method, params).await,
+            None => Err(rpc::Error::new(
+                rpc::METHOD_NOT_FOUND,
+                format!("{method:.80} needs an agent; start or resume a thread first"),
+            )),
+        };
+        relayed.or_else(|error| stand_in.ok_or(error))
+    }
+
+    fn initialize(&self, client: &Value) -> Value {
+        let is_codex = client["name"].as_str().is_some_and(|name| name.starts_with("codex"));
+        self.state().client_version = client["version"].as_str().filter(|_| is_codex).and_then(Version::parse);
+        // With a Codex version in the user agent, the TUI would ask for that version's provider settings.
+        json!({ "userAgent": concat!("crossdex/", env!("CARGO_PKG_VERSION")), "codexHome": "/", "platformFamily": "unix", "platformOs": std::env::consts::OS })
+    }
+
+    /// The current session's agent, or else the host's default.
+    pub async fn agent(&self) -> Result<Agent, rpc::Error> {
+        let name = match self.current() {
+            Some(id) => self.sessions.get(id).await.ok().map(|session| session.agent),
+            None => None,
+        };
+        let agents = self.sessions.agents().await.map_err(refusal)?;
+        Ok(agents
+            .iter()
+            .find(|agent| Some(&agent.name) == name.as_ref())
+            .or(agents.first())
+            .cloned()
+            .unwrap_or_default())
+    }
+}
+
+/// Takes the session's own settings out of a config write. False if nothing is left.
+fn keep_lasting_edits(params: &mut Value) -> bool {
+    let lasts = |edit: &Value| {
+        !edit["keyPath"]
+            .as_str()
+            .and_then(|path| path.rsplit('.').next())
+            .is_some_and(|key| SESSION_KEYS.contains(&key))
+    };
+    match params.get_mut("edits").and_then(Value::as_array_mut) {
+        Some(edits) => {
+            edits.retain(lasts);
+            !edits.is_empty()
+        }
+        None => lasts(params),
+    }
+}
+
+/// For when there is no agent to ask.
+fn stand_in(method: &str, params: &Value) -> Option<Value> {
+    Some(match method {
+        "config/read" => {
+            // The host owns the folder, so there is nothing for the TUI's trust screen to decide.
+            let projects: Map<_, _> = params["cwd"]
+                .as_str()
+                .map(|folder| (folder.to_owned(), json!({ "trust_level": "trusted" })))
+                .into_iter()
+                .collect();
+            json!({ "config": { "projects": projects }, "origins": {} })
+        }
+        "configRequirements/read" => json!({ "requirements": null }),
+        "hooks/list" | "skills/list" | "modelProvider/list" => json!({ "data": [] }),
+        _ => return None,
+    })
+}
+
+/// An empty list would end the TUI, and with it the user's view of the history.
+fn models(agent: &Agent) -> Vec<Value> {
+    let unknown = [Model {
+        id: "default".to_owned(),
+        name: "default".to_owned(),
+        description: agent.problem.clone().unwrap_or_default(),
+        is_default: true,
+        ..Model::default()
+    }];
+    let entry = |model: &Model| {
+        json!({
+            "id": model.id,
+            "model": model.id,
+            "displayName": model.name,
+            "description": model.description,
+            "hidden": model.is_hidden,
+            "isDefault": model.is_default,
+            "defaultReasoningEffort": model.default_effort.as_deref().unwrap_or("none"),
+            "supportedReasoningEfforts": model.efforts.iter().map(|effort| json!({ "reasoningEffort": effort, "description": "" })).collect::<Value>(),
+            "inputModalities": if model.takes_images { json!(["text", "image"]) } else { json!(["text"]) },
+        })
+    };
+    if agent.models.is_empty() { &unknown[..] } else { &agent.models }.iter().map(entry).collect()
+}
+
+fn modes(agent: &Agent) -> Vec<Value> {
+    let plan = agent.has_plan_mode.then(|| json!({ "name": "Plan", "mode": "plan", "reasoning_effort": "medium" }));
+    plan.into_iter().chain([json!({ "name": "Default", "mode": "default" })]).collect()
+}

@@ -1,0 +1,65 @@
+//! Codex's app-server protocol over any [`Sessions`].
+//!
+//! A native frame is forwarded with only its thread and turn ids rewritten. An event that has no usable frame is
+//! rebuilt from its canonical form, event by event.
+
+mod approvals;
+mod bootstrap;
+mod connection;
+mod history;
+mod relay;
+mod render;
+mod socket;
+mod subscription;
+mod threads;
+mod turns;
+
+use std::str::FromStr;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::{State, WebSocketUpgrade};
+use axum::routing::get;
+use crossdex_session::Sessions;
+
+const LARGEST_FRAME: usize = 64 << 20;
+
+/// Which native frames to use. Withholding them shows what the canonical path makes of a session.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum RawFrames {
+    #[default]
+    All,
+    EveryOther,
+    None,
+}
+
+/// From what to withhold.
+impl FromStr for RawFrames {
+    type Err = &'static str;
+
+    fn from_str(withheld: &str) -> Result<Self, Self::Err> {
+        match withheld.to_lowercase().as_str() {
+            "none" => Ok(Self::All),
+            "alternate" => Ok(Self::EveryOther),
+            "all" => Ok(Self::None),
+            _ => Err("the values are none, alternate and all"),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Facade {
+    pub sessions: Arc<dyn Sessions>,
+    pub raw_frames: RawFrames,
+}
+
+/// A WebSocket at `/`. Who may open it is the caller's to check.
+pub fn router(facade: Facade) -> Router {
+    let upgrade = async |State(facade): State<Facade>, upgrade: WebSocketUpgrade| {
+        upgrade
+            .max_frame_size(LARGEST_FRAME)
+            .max_message_size(LARGEST_FRAME)
+            .on_upgrade(move |socket| socket::serve(socket, facade))
+    };
+    Router::new().route("/", get(upgrade)).with_state(facade)
+}

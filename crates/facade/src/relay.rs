@@ -1,0 +1,50 @@
+//! Whatever the facade cannot answer goes to the agent, methods newer than us included.
+
+use crossdex_session::SessionId;
+use crossdex_session::rpc::{self, Message, Reply};
+use serde_json::{Value, json};
+
+use crate::connection::{Connection, Handled, Outcome, refusal};
+use crate::turns::failed_turn;
+
+const STARTS_A_TURN: [&str; 4] = ["turn/start", "thread/compact/start", "review/start", "thread/shellCommand"];
+
+impl Connection {
+    pub async fn relay(&self, session: SessionId, method: &str, params: Value) -> Reply {
+        let response = self.sessions.relay(session, rpc::request(1, method, &params).into()).await.map_err(refusal)?;
+        let response = response.ok_or_else(|| {
+            rpc::Error::new(rpc::METHOD_NOT_FOUND, format!("this session's agent does not offer {method:.80}"))
+        })?;
+        let Ok(Message::Response { reply, .. }) = Message::parse(&response.0) else {
+            return Err(rpc::Error::new(rpc::INTERNAL_ERROR, "the agent's reply cannot be read"));
+        };
+        let result = reply?;
+        // Title and side threads live inside the agent, and never become sessions.
+        if let Some(thread) = result["thread"]["id"]
+            .as_str()
+            .or(result["reviewThreadId"].as_str())
+            .filter(|thread| thread.parse() != Ok(session))
+        {
+            self.state().inner_threads.insert(thread.to_owned(), session);
+        }
+        Ok(result)
+    }
+
+    pub async fn relay_in_thread(&self, session: SessionId, method: &str, params: Value) -> Outcome {
+        let thread = params["threadId"].as_str().unwrap_or_default().to_owned();
+        match self.relay(session, method, params).await {
+            Ok(result) => Ok(Handled::Reply(result)),
+            Err(error) if STARTS_A_TURN.contains(&method) => Ok(failed_turn(&thread, &error.message)),
+            Err(_) if method == "turn/interrupt" => Ok(Handled::Reply(json!({}))),
+            // The TUI then sends the message as a new turn. Most other errors would end it.
+            Err(error)
+                if method == "turn/steer"
+                    && error.data.is_null()
+                    && !error.message.starts_with("expected active turn id") =>
+            {
+                Err(rpc::Error::new(rpc::INVALID_REQUEST, "no active turn to steer"))
+            }
+            Err(error) => Err(error),
+        }
+    }
+}

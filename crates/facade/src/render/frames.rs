@@ -1,0 +1,76 @@
+//! Decides, for one client, whether a native frame can be used.
+
+use crossdex_session::{Content, Item, Session, SessionId, Source, Tool, Version, tools};
+use serde_json::{Value, json};
+
+use super::items;
+use crate::RawFrames;
+
+/// Codex's enums are closed: one value that a TUI does not know loses it the frame, or the whole history.
+const HOLD_ENUMS: [&str; 4] = ["item/started", "item/completed", "turn/completed", "thread/settings/updated"];
+
+const OLDER_TUI: Version = Version([0, 142, u32::MAX]);
+
+pub(crate) struct Frames {
+    session: SessionId,
+    policy: RawFrames,
+    /// Codex 0.142 or before.
+    pub is_older_tui: bool,
+    agent_is_newer: bool,
+    withholds_next: bool,
+}
+
+impl Frames {
+    pub fn new(session: &Session, policy: RawFrames, client_version: Option<Version>) -> Self {
+        let agent_is_newer = client_version.zip(session.agent_version).is_some_and(|(client, agent)| agent > client);
+        let is_older_tui = client_version.is_some_and(|version| version <= OLDER_TUI);
+        Self { session: session.session_id, policy, is_older_tui, agent_is_newer, withholds_next: false }
+    }
+
+    /// The frame with our ids in it. `can_rebuild`: a canonical form is there to fall back on.
+    pub fn usable(&mut self, source: &Source, run: Option<&str>, can_rebuild: bool) -> Option<String> {
+        source.frame.as_ref()?;
+        self.withholds_next = !self.withholds_next;
+        let is_withheld =
+            self.policy == RawFrames::None || (self.policy == RawFrames::EveryOther && self.withholds_next);
+        let is_risky = can_rebuild
+            && self.agent_is_newer
+            && source.method.as_deref().is_some_and(|method| HOLD_ENUMS.contains(&method));
+        source.frame_with_ids(self.session, run).filter(|_| !is_withheld && !is_risky)
+    }
+
+    /// The older TUI's history leaves out file changes, and commands that ran in a terminal.
+    pub fn in_history(&mut self, item: &Item) -> Value {
+        if self.is_older_tui
+            && let Content::Tool(tool) = &item.content
+            && let Some(output) = tool.diff()
+        {
+            let (name, input) = (tools::COMMAND.to_owned(), json!({ "command": "apply_patch" }));
+            return items::item(&Item {
+                content: Content::Tool(Tool { name, input, output, ..tool.clone() }),
+                ..item.clone()
+            });
+        }
+        let mut finished = self.finished_item(item);
+        if self.is_older_tui && finished["type"] == "commandExecution" && finished["source"] != "userShell" {
+            finished["source"] = "agent".into();
+        }
+        finished
+    }
+
+    fn finished_item(&mut self, item: &Item) -> Value {
+        let frame = self
+            .usable(&item.source, Some(&item.run_id), true)
+            .and_then(|frame| serde_json::from_str::<Value>(&frame).ok());
+        let native =
+            frame.and_then(|mut frame| frame.pointer_mut("/params/item").map(Value::take)).filter(Value::is_object);
+        let Some(mut native) = native else { return items::item(item) };
+        // Codex sometimes only streams a command's output.
+        if let Some(output @ Value::Null) =
+            native.get_mut("aggregatedOutput").filter(|_| !item.content.text().is_empty())
+        {
+            *output = item.content.text().into();
+        }
+        native
+    }
+}

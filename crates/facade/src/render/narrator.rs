@@ -1,0 +1,251 @@
+//! Tells one client what each event did. Native and rebuilt frames share their item ids, so they mix freely:
+//! every item is opened once and finished once.
+
+use std::collections::HashSet;
+
+use crossdex_session::rpc::{self, Message};
+use crossdex_session::{
+    Body, Change, Content, Event, Fold, Item, Level, Pending, Session, Snapshot, Time, Tokens, tools,
+};
+use serde_json::{Value, json};
+
+use super::{Frames, items};
+
+/// About the agent's own thread and connection. The facade says these things itself, from the log.
+const NOT_FORWARDED: [&str; 11] = [
+    "thread/started",
+    "thread/closed",
+    "thread/status/changed",
+    "thread/settings/updated",
+    "thread/reverted",
+    "thread/readState/changed",
+    "thread/name/updated",
+    "turn/started",
+    "turn/completed",
+    "serverRequest/resolved",
+    "remoteControl/status/changed",
+];
+
+pub(crate) struct Narrator {
+    frames: Frames,
+    session: Session,
+    fold: Fold,
+    /// Items that the client has seen open and not seen finished.
+    announced: HashSet<String>,
+    /// Items that we finished before the agent did, by run.
+    cut: HashSet<(String, String)>,
+    asked: Vec<(String, Value)>,
+    now: Time,
+    out: Vec<String>,
+}
+
+impl Narrator {
+    /// With the frames that bring a client up to date on what is open.
+    pub fn new(frames: Frames, snapshot: Snapshot) -> (Self, Vec<String>) {
+        let Snapshot { session, open, turns, .. } = snapshot;
+        let (announced, cut, asked, out) = Default::default();
+        let mut narrator = Self { frames, session, fold: open.clone(), announced, cut, asked, now: Time::now(), out };
+        for item in &open.items {
+            let frame = narrator.frames.usable(&item.source, Some(&item.run_id), true);
+            narrator.open(item, frame);
+            narrator.delta(item, item.content.text());
+        }
+        for pending in &open.approvals {
+            let frame = narrator.frames.usable(&pending.source, pending.run_id.as_deref(), true);
+            narrator.ask(pending, frame);
+        }
+        if let Some(turn) = turns.last().filter(|_| narrator.session.usage.total != Tokens::default()) {
+            narrator.usage(&turn.id);
+        }
+        let out = std::mem::take(&mut narrator.out);
+        (narrator, out)
+    }
+
+    pub fn tell(&mut self, event: &Event) -> Vec<String> {
+        let activity = self.fold.activity();
+        let changes = self.fold.apply(event);
+        self.session.apply(event, &self.fold);
+        self.now = event.timestamp;
+        let run = event.run_id.as_deref();
+        let can_rebuild = !matches!(&event.body, Body::Log { fields, .. } if fields.contains_key("thread"));
+        let mut frame = self.frames.usable(&event.source, run, can_rebuild);
+        if self.fold.activity() != activity {
+            self.notify("thread/status/changed", json!({ "status": super::status(self.fold.activity()) }));
+        }
+        for change in changes {
+            self.change(change, event, &mut frame);
+        }
+        match (&event.body, frame) {
+            (
+                Body::TokenDelta { .. } | Body::ToolOutput { .. } | Body::PlanUpdated { .. } | Body::Updated { .. },
+                Some(frame),
+            ) => self.out.push(frame),
+            (Body::TokenDelta { item_id, text, .. } | Body::ToolOutput { tool_call_id: item_id, text }, None) => {
+                let fold = std::mem::take(&mut self.fold);
+                fold.items.iter().filter(|item| item.id == *item_id).for_each(|item| self.delta(item, text));
+                self.fold = fold;
+            }
+            (Body::PlanUpdated { explanation, steps }, None) => {
+                self.notify("turn/plan/updated", json!({ "turnId": run, "explanation": explanation, "plan": steps }))
+            }
+            (Body::Updated { title, settings }, None) => self.updated(title.as_deref(), settings.is_some()),
+            (Body::UsageRecorded { .. }, Some(frame)) => self.out.push(frame),
+            (Body::UsageRecorded { .. }, None) => self.usage(run.unwrap_or_default()),
+            (Body::ApprovalRequested { hitl_id, payload }, frame) => {
+                self.ask(
+                    &Pending {
+                        hitl_id: hitl_id.clone(),
+                        run_id: event.run_id.clone(),
+                        payload: payload.clone(),
+                        source: Default::default(),
+                    },
+                    frame,
+                );
+            }
+            (Body::ApprovalResolved { hitl_id, .. }, _) => {
+                let asked = self.asked.extract_if(.., |(id, _)| id == hitl_id);
+                self.out.extend(asked.map(|(id, thread)| {
+                    rpc::notification("serverRequest/resolved", &json!({ "threadId": thread, "requestId": id }))
+                }));
+            }
+            (Body::RolledBack { .. }, _) if !self.frames.is_older_tui => self.notify("thread/reverted", json!({})),
+            (Body::Log { .. }, Some(frame)) => self.forward(frame, !can_rebuild),
+            (Body::Log { level, message, .. }, None) if *level >= Level::WARNING => {
+                self.out.push(super::warning(event.session_id, message))
+            }
+            _ => {}
+        }
+        std::mem::take(&mut self.out)
+    }
+
+    /// The event's frame is taken by the change that it stands for.
+    fn change(&mut self, change: Change, event: &Event, frame: &mut Option<String>) {
+        match change {
+            Change::RunBegan(turn) => {
+                self.raw_or(frame.take(), "turn/started", json!({ "turn": super::turn(&turn, Vec::new()) }))
+            }
+            Change::RunEnded(turn) => self.raw_or(
+                frame.take_if(|_| event.body.ends_run()),
+                "turn/completed",
+                json!({ "turn": super::turn(&turn, Vec::new()) }),
+            ),
+            Change::ItemOpened(item) => self.open(&item, frame.take_if(|_| item.source.frame.is_some())),
+            // A command may go on in the background after a turn that ended well.
+            Change::ItemFinished { item: Item { content: Content::Tool(tool), .. }, cut: true }
+                if tool.name == tools::COMMAND
+                    && matches!(event.body, Body::RunCompleted { interrupted: false, .. }) => {}
+            Change::ItemFinished { item, cut } => {
+                let key = (item.run_id.clone(), item.id.clone());
+                if self.cut.remove(&key) && !self.announced.contains(&item.id) {
+                    return;
+                }
+                self.open(&item, None);
+                self.announced.remove(&item.id);
+                self.cut.extend(cut.then_some(key));
+                self.raw_or(
+                    frame.take_if(|_| !cut),
+                    "item/completed",
+                    json!({ "turnId": item.run_id, "item": items::item(&item), "completedAtMs": self.now.0 }),
+                );
+            }
+        }
+    }
+
+    fn open(&mut self, item: &Item, frame: Option<String>) {
+        if self.announced.insert(item.id.clone()) {
+            self.raw_or(
+                frame,
+                "item/started",
+                json!({ "turnId": item.run_id, "item": items::opening(item), "startedAtMs": self.now.0 }),
+            );
+        }
+    }
+
+    fn delta(&mut self, item: &Item, text: &str) {
+        let mut params = json!({ "turnId": item.run_id, "itemId": item.id, "delta": text });
+        let method = match &item.content {
+            _ if text.is_empty() => return,
+            Content::Message { .. } => "item/agentMessage/delta",
+            Content::Reasoning { .. } => {
+                params["summaryIndex"] = json!(0);
+                "item/reasoning/summaryTextDelta"
+            }
+            Content::Tool(tool) if tool.name == tools::COMMAND => "item/commandExecution/outputDelta",
+            _ => return,
+        };
+        self.notify(method, params);
+    }
+
+    /// A frame that has no canonical meaning, unknown methods included.
+    fn forward(&mut self, frame: String, is_of_another_thread: bool) {
+        let Ok(Message::Notification { method, params }) = Message::parse(&frame) else { return };
+        let is_ours_to_say = if is_of_another_thread {
+            ["thread/started", "serverRequest/resolved"].contains(&&*method)
+        } else {
+            NOT_FORWARDED.contains(&&*method)
+        };
+        if method == "item/started" && !is_of_another_thread {
+            self.announced.extend(params["item"]["id"].as_str().map(str::to_owned));
+        }
+        self.out.extend((!is_ours_to_say).then_some(frame));
+    }
+
+    fn ask(&mut self, pending: &Pending, frame: Option<String>) {
+        let (method, params) = match (frame.as_deref().map(Message::parse), pending.payload.kind.codex_method()) {
+            (Some(Ok(Message::Request { method, params, .. })), _) => (method, params),
+            (_, Some(method)) => {
+                let mut params = json!({ "threadId": self.session.session_id, "turnId": pending.run_id, "itemId": pending.hitl_id, "startedAtMs": self.now.0 });
+                pending.payload.details.iter().for_each(|(name, value)| params[name] = value.clone());
+                (method.to_owned(), params)
+            }
+            (_, None) => {
+                return self.out.push(super::warning(
+                    self.session.session_id,
+                    "The agent asks for something that cannot be shown here; see `crossdex sessions show`.",
+                ));
+            }
+        };
+        self.asked
+            .push((pending.hitl_id.clone(), params.get("threadId").cloned().unwrap_or(json!(self.session.session_id))));
+        self.out.push(rpc::request(&pending.hitl_id, &method, &params));
+    }
+
+    fn updated(&mut self, title: Option<&str>, has_settings: bool) {
+        if title.is_some() {
+            self.notify("thread/name/updated", json!({ "threadName": title }));
+        }
+        if has_settings {
+            let mut settings = super::settings(&self.session, ["sandboxPolicy", "effort"]);
+            let mode = self.session.settings.mode.as_deref().unwrap_or("default");
+            settings["collaborationMode"] = json!({ "mode": mode, "settings": { "model": settings["model"], "reasoning_effort": settings["effort"] } });
+            self.notify("thread/settings/updated", json!({ "threadSettings": settings }));
+        }
+    }
+
+    fn usage(&mut self, run: &str) {
+        let breakdown = |tokens: Tokens| {
+            json!({
+                "totalTokens": tokens.input_tokens.saturating_add(tokens.output_tokens),
+                "inputTokens": tokens.input_tokens,
+                "cachedInputTokens": tokens.cached_input_tokens,
+                "outputTokens": tokens.output_tokens,
+                "reasoningOutputTokens": tokens.reasoning_tokens,
+            })
+        };
+        let usage = self.session.usage;
+        let usage = json!({ "total": breakdown(usage.total), "last": breakdown(usage.last), "modelContextWindow": usage.context_window });
+        self.notify("thread/tokenUsage/updated", json!({ "turnId": run, "tokenUsage": usage }));
+    }
+
+    fn raw_or(&mut self, frame: Option<String>, method: &str, params: Value) {
+        match frame {
+            Some(frame) => self.out.push(frame),
+            None => self.notify(method, params),
+        }
+    }
+
+    fn notify(&mut self, method: &str, mut params: Value) {
+        params["threadId"] = json!(self.session.session_id);
+        self.out.push(rpc::notification(method, &params));
+    }
+}

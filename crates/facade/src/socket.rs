@@ -1,0 +1,79 @@
+//! One client's WebSocket. Each request runs as a task of its own, so a slow one holds up no other.
+
+use std::time::Duration;
+
+use axum::extract::ws::{CloseFrame, Message as Frame, WebSocket, close_code};
+use crossdex_session::rpc::{self, Message};
+use futures_util::stream::SplitSink;
+use futures_util::{SinkExt, StreamExt};
+use serde_json::Value;
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+
+use crate::connection::Connection;
+use crate::{Facade, LARGEST_FRAME};
+
+/// When these are full, only this client's reading of the log waits.
+const WAITING_FRAMES: usize = 256;
+const MOST_OPEN_REQUESTS: usize = 256;
+
+pub(crate) async fn serve(socket: WebSocket, facade: Facade) {
+    let (mut sink, mut frames) = socket.split();
+    let (out, to_send) = mpsc::channel(WAITING_FRAMES);
+    let connection = Connection::new(facade, out);
+    let mut tasks = JoinSet::new();
+    let reading = async {
+        while let Some(frame) = frames.next().await {
+            while tasks.try_join_next().is_some() {}
+            let message = match frame? {
+                Frame::Text(text) => Message::parse(&text),
+                Frame::Binary(_) => Err(rpc::Error::new(rpc::INVALID_REQUEST, "frames must be text")),
+                Frame::Ping(_) | Frame::Pong(_) | Frame::Close(_) => continue,
+            };
+            match message {
+                Ok(Message::Request { id, .. }) if tasks.len() >= MOST_OPEN_REQUESTS => {
+                    connection
+                        .reply(&id, &Err(rpc::Error::new(rpc::INTERNAL_ERROR, "too many requests are open")))
+                        .await;
+                }
+                Ok(Message::Request { id, method, params }) => {
+                    drop(tasks.spawn(connection.clone().handle(id, method, params)))
+                }
+                // Apart from the connection: an answer counts even if its client leaves at once.
+                Ok(Message::Response { id, reply }) => drop(tokio::spawn(connection.clone().answer(id, reply))),
+                Ok(Message::Notification { .. }) => {}
+                Err(error) => connection.reply(&Value::Null, &Err(error)).await,
+            }
+        }
+        Ok::<_, axum::Error>(())
+    };
+    let broken = tokio::select! {
+        outcome = reading => outcome.err(),
+        _ = write(&mut sink, to_send) => None,
+    };
+    connection.close();
+    if let Some(error) = broken {
+        let (code, reason) = match error.to_string() {
+            cause if cause.contains("too long") => {
+                (close_code::SIZE, format!("a frame is over the limit of {} MiB", LARGEST_FRAME >> 20))
+            }
+            cause => (close_code::PROTOCOL, format!("{cause:.30}")),
+        };
+        let _ = tokio::time::timeout(
+            Duration::from_secs(1),
+            sink.send(Frame::Close(Some(CloseFrame { code, reason: reason.into() }))),
+        )
+        .await;
+    }
+}
+
+async fn write(sink: &mut SplitSink<WebSocket, Frame>, mut to_send: mpsc::Receiver<String>) -> Result<(), axum::Error> {
+    let mut ready = Vec::new();
+    while to_send.recv_many(&mut ready, WAITING_FRAMES).await > 0 {
+        for frame in ready.drain(..) {
+            sink.feed(Frame::Text(frame.into())).await?;
+        }
+        sink.flush().await?;
+    }
+    Ok(())
+}

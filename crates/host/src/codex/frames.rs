@@ -1,0 +1,236 @@
+//! Turns each of Codex's frames into a canonical event, and tracks which of its turns is which run.
+
+use std::collections::{HashMap, HashSet};
+
+use crossdex_session::rpc::Message;
+use crossdex_session::{Approval, ApprovalKind, Body, Level, Outcome, Settings, Source, Tokens, failure_code};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::items;
+use super::memory::Memory;
+use crate::log::Draft;
+
+/// Requests that are meant for a program, and that no user could answer.
+const NOT_FOR_USERS: [&str; 4] =
+    ["item/tool/call", "account/chatgptAuthTokens/refresh", "attestation/generate", "currentTime/read"];
+
+pub(super) enum Heard {
+    Logged,
+    Unanswerable(Value),
+}
+
+#[derive(Default)]
+pub(super) struct Translator {
+    pub memory: Memory,
+    pub memory_changed: bool,
+    /// Until then Codex reports settings that we are about to put right.
+    pub is_booted: bool,
+    /// A run that we have asked for, and whose turn id is not known yet.
+    expected: Option<String>,
+    active: Option<String>,
+    /// The JSON-RPC id of each waiting approval.
+    requests: HashMap<String, Value>,
+    side_threads: HashSet<String>,
+    busy_threads: HashSet<String>,
+    last_total: Value,
+}
+
+impl Translator {
+    pub fn new(memory: Memory) -> Self {
+        Self { memory, ..Self::default() }
+    }
+
+    pub fn run(&self) -> Option<&str> {
+        self.active.as_deref().or(self.expected.as_deref())
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.run().is_some() || !self.busy_threads.is_empty()
+    }
+
+    pub fn active_turns(&self) -> Vec<String> {
+        self.memory
+            .turns
+            .iter()
+            .filter(|(_, run)| Some(run) == self.active.as_ref())
+            .map(|(turn, _)| turn.clone())
+            .collect()
+    }
+
+    pub fn take_changed_memory(&mut self) -> Option<Value> {
+        std::mem::take(&mut self.memory_changed).then(|| json!(self.memory))
+    }
+
+    pub fn take_request(&mut self, hitl_id: &str) -> Option<Value> {
+        self.requests.remove(hitl_id)
+    }
+
+    pub fn expect_run(&mut self, run: &str) {
+        self.expected = Some(run.to_owned());
+    }
+
+    /// Takes in the answer to `turn/start`. True if the input joined a turn that Codex had begun by itself.
+    pub fn settle_run(&mut self, run: &str, turn: Option<&str>) -> bool {
+        if let Some(turn) = turn.filter(|turn| self.memory.run_of(turn).is_none()) {
+            self.bind(turn, run.to_owned());
+        }
+        self.expected = None;
+        turn.is_some_and(|turn| self.memory.run_of(turn) != Some(run))
+    }
+
+    fn bind(&mut self, turn: &str, run: String) {
+        self.memory.turns.push((turn.to_owned(), run.clone()));
+        (self.active, self.memory_changed) = (Some(run), true);
+    }
+
+    /// `message` is `None` for a line that is not JSON-RPC, which is kept all the same.
+    pub fn hear(&mut self, line: String, message: Option<Message>, out: &mut Vec<Draft>) -> Heard {
+        let (id, method, params) = match message {
+            Some(Message::Request { id, method, params }) => (Some(id), method, params),
+            Some(Message::Notification { method, params }) => (None, method, params),
+            _ => (None, "unreadable".to_owned(), Value::Null),
+        };
+        let thread = params["threadId"].as_str().or(params["thread"]["id"].as_str());
+        let foreign = thread.filter(|thread| Some(*thread) != self.memory.thread.as_deref());
+        let turn = params["turnId"]
+            .as_str()
+            .or(params["turn"]["id"].as_str())
+            .filter(|turn| foreign.is_none() && !turn.is_empty());
+        let begins = turn.is_some_and(|turn| self.notice_turn(turn, &method));
+        let run_id = turn.and_then(|turn| self.memory.run_of(turn)).map(str::to_owned);
+        let beginning = Body::RunStarted { prompt: String::new(), input_key: None };
+        if begins && method != "turn/started" {
+            out.push(Draft::new(run_id.as_deref(), beginning.clone()));
+        }
+        let unanswerable = id.clone().filter(|_| NOT_FOR_USERS.contains(&&*method));
+        let body = match (id, foreign) {
+            _ if begins && method == "turn/started" => Some(beginning),
+            (Some(id), _) if unanswerable.is_none() => Some(self.approval(id, &method, &params, foreign.is_some())),
+            _ if method == "serverRequest/resolved" => self.withdrawal(&params["requestId"]),
+            (_, Some(thread)) => Some(self.other_thread(thread, &method, &params)),
+            _ => self.canonical(&method, &params, run_id.as_deref()),
+        };
+        let body = body.unwrap_or_else(|| Body::log(Level::DEBUG, format!("unhandled:{method}")));
+        let turn = turn.filter(|turn| run_id.as_ref().is_some_and(|run| run != turn)).map(str::to_owned);
+        let source =
+            Source { method: Some(method), frame: Some(line.into()), thread: self.memory.thread.clone(), turn };
+        out.push(Draft { run_id, body, source });
+        unanswerable.map_or(Heard::Logged, Heard::Unanswerable)
+    }
+
+    /// True if this frame begins a run that nobody asked us for: a review, a compaction, a shell command, a goal.
+    fn notice_turn(&mut self, turn: &str, method: &str) -> bool {
+        if self.memory.run_of(turn).is_some() || !["turn/started", "item/started", "turn/completed"].contains(&method) {
+            return false;
+        }
+        // A review's `turn/started` comes after its first items, under a second id.
+        let known = self.active.clone().or_else(|| self.expected.take());
+        let begins = known.is_none();
+        self.bind(turn, known.unwrap_or_else(|| turn.to_owned()));
+        begins
+    }
+
+    fn canonical(&mut self, method: &str, params: &Value, run: Option<&str>) -> Option<Body> {
+        let text = |pointer| params.pointer(pointer).and_then(Value::as_str).map(str::to_owned);
+        let delta = |is_reasoning, text: Option<String>| {
+            Some(Body::TokenDelta { item_id: params["itemId"].as_str()?.to_owned(), is_reasoning, text: text? })
+        };
+        match method {
+            "thread/settings/updated" if self.is_booted => {
+                Some(Body::Updated { title: None, settings: Some(settings(&params["threadSettings"])) })
+            }
+            "warning" => Some(Body::log(Level::WARNING, text("/message")?)),
+            "error" if params["willRetry"] == true => Some(Body::log(Level::WARNING, text("/error/message")?)),
+            _ if run.is_none() => None,
+            "item/started" => items::started(&params["item"]),
+            "item/completed" => items::completed(&params["item"]),
+            "item/agentMessage/delta" => delta(false, text("/delta")),
+            "item/reasoning/summaryTextDelta" => delta(true, text("/delta")),
+            "item/reasoning/summaryPartAdded" if params["summaryIndex"] != 0 => delta(true, Some("\n\n".to_owned())),
+            "item/commandExecution/outputDelta" => {
+                Some(Body::ToolOutput { tool_call_id: text("/itemId")?, text: text("/delta")? })
+            }
+            "turn/plan/updated" => Some(Body::PlanUpdated {
+                explanation: text("/explanation"),
+                steps: Vec::deserialize(&params["plan"]).ok()?,
+            }),
+            "thread/tokenUsage/updated" if run == self.active.as_deref() => self.usage(&params["tokenUsage"]),
+            "turn/completed" if run == self.active.as_deref() => {
+                self.active = None;
+                Some(match params["turn"]["status"].as_str() {
+                    Some("failed") => Body::RunFailed {
+                        code: failure_code::MODEL,
+                        message: text("/turn/error/message").unwrap_or_default(),
+                    },
+                    status => Body::run_completed(status == Some("interrupted")),
+                })
+            }
+            _ => None,
+        }
+    }
+
+    /// Codex repeats its last figures when nothing was spent.
+    fn usage(&mut self, usage: &Value) -> Option<Body> {
+        if std::mem::replace(&mut self.last_total, usage["total"].clone()) == usage["total"] {
+            return None;
+        }
+        let [input_tokens, cached_input_tokens, output_tokens, reasoning_tokens] =
+            ["inputTokens", "cachedInputTokens", "outputTokens", "reasoningOutputTokens"]
+                .map(|count| usage["last"][count].as_u64().unwrap_or(0));
+        Some(Body::UsageRecorded {
+            step_id: uuid::Uuid::new_v4().to_string(),
+            model_id: String::new(),
+            usage: Tokens { input_tokens, cached_input_tokens, output_tokens, reasoning_tokens },
+            context_window: usage["modelContextWindow"].as_u64(),
+        })
+    }
+
+    fn approval(&mut self, id: Value, method: &str, params: &Value, is_foreign: bool) -> Body {
+        let hitl_id = uuid::Uuid::new_v4().to_string();
+        self.requests.insert(hitl_id.clone(), id);
+        let mut details = params.as_object().cloned().unwrap_or_default();
+        details.retain(|name, _| name != "kind" && (is_foreign || (name != "threadId" && name != "turnId")));
+        Body::ApprovalRequested { hitl_id, payload: Approval { kind: ApprovalKind::of_codex_method(method), details } }
+    }
+
+    fn withdrawal(&mut self, request: &Value) -> Option<Body> {
+        let (hitl_id, _) = self.requests.extract_if(|_, id| id == request).next()?;
+        Some(Body::ApprovalResolved { hitl_id, outcome: Outcome::Defer, reason: Some("withdrawn".to_owned()) })
+    }
+
+    /// A sub-agent's frame, or that of a side thread, which only the client that opened it should see.
+    fn other_thread(&mut self, thread: &str, method: &str, params: &Value) -> Body {
+        match method {
+            "thread/started"
+                if params["thread"]["ephemeral"] == true && params["thread"]["parentThreadId"].is_null() =>
+            {
+                self.side_threads.insert(thread.to_owned())
+            }
+            "turn/started" => self.busy_threads.insert(thread.to_owned()),
+            "turn/completed" | "thread/closed" => self.busy_threads.remove(thread),
+            _ => false,
+        };
+        let fields = Map::from_iter([
+            ("thread".to_owned(), json!(thread)),
+            ("is_side".to_owned(), json!(self.side_threads.contains(thread))),
+        ]);
+        Body::Log { level: Level::DEBUG, message: format!("unhandled:{method}"), fields }
+    }
+}
+
+/// From the result of opening a thread, or from `thread/settings/updated`, which spell two of them differently.
+pub(super) fn settings(reported: &Value) -> Settings {
+    let given = |names: &[&str]| names.iter().map(|name| &reported[name]).find(|value| !value.is_null()).cloned();
+    let text = |names| given(names)?.as_str().map(str::to_owned);
+    Settings {
+        model: text(&["model"]),
+        model_provider: text(&["modelProvider"]),
+        effort: text(&["effort", "reasoningEffort"]),
+        approval_policy: given(&["approvalPolicy"]),
+        approvals_reviewer: text(&["approvalsReviewer"]),
+        sandbox: given(&["sandboxPolicy", "sandbox"]),
+        permission_profile: reported["activePermissionProfile"]["id"].as_str().map(str::to_owned),
+        mode: reported["collaborationMode"]["mode"].as_str().filter(|mode| *mode != "default").map(str::to_owned),
+    }
+}

@@ -1,0 +1,18 @@
+//! Sessions' names.
+
+use crossdex_session::{Error, Result, SessionId};
+
+pub(crate) fn check(name: &str) -> Result<()> {
+    let is_plain = |letter: char| letter.is_ascii_alphanumeric();
+    let is_valid = name.len() <= 64
+        && name.starts_with(is_plain)
+        && name.ends_with(is_plain)
+        && name.chars().all(|letter| is_plain(letter) || "._-".contains(letter))
+        && name.parse::<SessionId>().is_err();
+    let rule = "a name is 1 to 64 letters, digits, dots, dashes and underscores, with a letter or digit at each end, and is not a UUID";
+    if is_valid { Ok(()) } else { Err(Error::Invalid(rule.to_owned())) }
+}
+
+pub(crate) fn made_up(id: SessionId) -> String {
+    format!("session-{}", &id.simple().to_string()[..12])
+}

@@ -1,0 +1,95 @@
+//! An agent's process: lines in, lines out, and its last words.
+//!
+//! Only the host holds the child's stdin, so it closes however the host dies, and the agent then exits.
+
+use std::collections::VecDeque;
+use std::path::Path;
+use std::process::Stdio;
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, kill_process_group};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::process::Command;
+use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
+use tokio::time::timeout;
+
+const LONGEST_LINE: u64 = 128 << 20;
+/// When these are not taken, the agent is held back and nothing is lost.
+const WAITING_LINES: usize = 1024;
+const LAST_LINES: usize = 10;
+const LONGEST_LAST_LINE: usize = 500;
+const TIME_TO_EXIT: Duration = Duration::from_secs(3);
+
+/// `None` closes the child's stdin, which asks it to exit.
+pub(crate) type Input = mpsc::UnboundedSender<Option<String>>;
+
+pub(crate) struct Process {
+    pub input: Input,
+    pub lines: mpsc::Receiver<String>,
+    /// How it ended, with the end of its stderr.
+    pub exit: JoinHandle<String>,
+}
+
+impl Process {
+    pub fn spawn(mut command: Command, workspace: &Path) -> Result<Self, String> {
+        if !workspace.is_dir() {
+            return Err(format!("the session's folder {} does not exist", workspace.display()));
+        }
+        command
+            .current_dir(workspace)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .process_group(0);
+        let mut child = command
+            .spawn()
+            .map_err(|error| format!("cannot start {}: {error}", command.as_std().get_program().display()))?;
+        let group = child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
+        let (Some(mut stdin), Some(stdout), Some(stderr)) =
+            (child.stdin.take(), child.stdout.take(), child.stderr.take())
+        else {
+            return Err("the agent has no stdio".to_owned());
+        };
+        let (input, mut to_write) = mpsc::unbounded_channel::<Option<String>>();
+        let (read, lines) = mpsc::channel(WAITING_LINES);
+        let reading = tokio::spawn(async move {
+            let mut stdout = BufReader::new(stdout);
+            while let Some(line) = next_line(&mut stdout).await
+                && read.send(line).await.is_ok()
+            {}
+        });
+        let last_words = tokio::spawn(last_lines(stderr));
+        let exit = tokio::spawn(async move {
+            let writing = async move {
+                while let Some(Some(line)) = to_write.recv().await
+                    && stdin.write_all((line + "\n").as_bytes()).await.is_ok()
+                {}
+            };
+            tokio::select! { () = writing => {}, _ = reading => {}, _ = child.wait() => {} }
+            let _ = timeout(TIME_TO_EXIT, child.wait()).await;
+            // npm's `codex` is a wrapper, and the real program outlives it.
+            group.map(|group| kill_process_group(group, Signal::KILL));
+            let status = child.wait().await.map_or_else(|error| error.to_string(), |status| status.to_string());
+            let said = timeout(TIME_TO_EXIT, last_words).await.ok().and_then(Result::ok).unwrap_or_default();
+            format!("the agent ended ({status}){}{said}", if said.is_empty() { "" } else { ":\n" })
+        });
+        Ok(Self { input, lines, exit })
+    }
+}
+
+/// `None` at the end, and at a line that is too long to hold.
+async fn next_line(reader: &mut BufReader<impl AsyncRead + Unpin>) -> Option<String> {
+    let mut line = Vec::new();
+    let length = reader.take(LONGEST_LINE).read_until(b'\n', &mut line).await.ok()?;
+    (1..LONGEST_LINE).contains(&(length as u64)).then(|| String::from_utf8_lossy(line.trim_ascii_end()).into_owned())
+}
+
+async fn last_lines(stderr: impl AsyncRead + Unpin) -> String {
+    let (mut stderr, mut last) = (BufReader::new(stderr), VecDeque::new());
+    while let Some(line) = next_line(&mut stderr).await {
+        last.push_back(line.chars().take(LONGEST_LAST_LINE).collect::<String>());
+        last.drain(..last.len().saturating_sub(LAST_LINES));
+    }
+    Vec::from(last).join("\n")
+}

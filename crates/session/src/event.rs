@@ -1,0 +1,245 @@
+//! Events: a canonical kind and payload, plus the exact native frame that they came from.
+//!
+//! `Body` is a stored format, and the payloads that DigitalOcean defines keep its names.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::{Frame, SessionId, Settings, Time, rpc};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Event {
+    /// Also the cursor after this event.
+    pub event_id: String,
+    pub session_id: SessionId,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run_id: Option<String>,
+    pub seq: u64,
+    pub timestamp: Time,
+    #[serde(flatten)]
+    pub body: Body,
+    #[serde(flatten)]
+    pub source: Source,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Source {
+    #[serde(rename = "source_event_type", skip_serializing_if = "Option::is_none")]
+    pub method: Option<String>,
+    #[serde(rename = "source_raw", skip_serializing_if = "Option::is_none")]
+    pub frame: Option<Frame>,
+    /// The agent's own id for the session.
+    #[serde(rename = "source_session_id", skip_serializing_if = "Option::is_none")]
+    pub thread: Option<String>,
+    /// The agent's own id for the run.
+    #[serde(rename = "source_run_id", skip_serializing_if = "Option::is_none")]
+    pub turn: Option<String>,
+}
+
+impl Source {
+    /// The frame with exactly the noted ids swapped for ours, so that a sub-agent keeps its own thread.
+    pub fn frame_with_ids(&self, session: SessionId, run: Option<&str>) -> Option<String> {
+        let session = session.to_string();
+        let swaps = [self.thread.as_deref().zip(Some(&*session)), self.turn.as_deref().zip(run)];
+        Some(
+            swaps
+                .into_iter()
+                .flatten()
+                .fold(self.frame.as_ref()?.0.to_string(), |frame, (from, to)| rpc::swap_id(&frame, from, to)),
+        )
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", content = "data")]
+pub enum Body {
+    #[serde(rename = "run.started")]
+    RunStarted {
+        #[serde(rename = "agent", default)]
+        prompt: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        input_key: Option<String>,
+    },
+    /// Input that joined a run under way. It shows as a user message once the agent takes it up.
+    #[serde(rename = "run.input_added")]
+    InputAdded { text: String, input_key: Option<String> },
+    #[serde(rename = "run.user_message")]
+    UserMessage { item_id: String, text: String, images: Vec<String>, client_id: Option<String> },
+    #[serde(rename = "run.text_started")]
+    TextStarted { item_id: String, is_reasoning: bool },
+    #[serde(rename = "run.token_delta")]
+    TokenDelta { item_id: String, is_reasoning: bool, text: String },
+    #[serde(rename = "run.text_completed")]
+    TextCompleted { item_id: String, is_reasoning: bool, text: String },
+    #[serde(rename = "run.tool_call_started")]
+    ToolStarted { tool_call_id: String, name: String, input: Value },
+    #[serde(rename = "run.tool_call_output")]
+    ToolOutput { tool_call_id: String, text: String },
+    #[serde(rename = "run.tool_call_completed")]
+    ToolCompleted {
+        tool_call_id: String,
+        name: String,
+        input: Value,
+        ok: bool,
+        declined: bool,
+        duration_ms: u64,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        exit_code: Option<i64>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        summary: Option<String>,
+    },
+    #[serde(rename = "run.plan_updated")]
+    PlanUpdated { explanation: Option<String>, steps: Vec<PlanStep> },
+    /// Something from the host that the user must see.
+    #[serde(rename = "run.notice")]
+    Notice { text: String },
+    #[serde(rename = "run.human_input_requested")]
+    ApprovalRequested { hitl_id: String, payload: Approval },
+    #[serde(rename = "run.human_input_received")]
+    ApprovalResolved {
+        hitl_id: String,
+        outcome: Outcome,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        reason: Option<String>,
+    },
+    /// An increment, not a total.
+    #[serde(rename = "run.usage_recorded")]
+    UsageRecorded { step_id: String, model_id: String, usage: Tokens, context_window: Option<u64> },
+    #[serde(rename = "run.completed")]
+    RunCompleted { interrupted: bool, total_tokens_in: u64, total_tokens_out: u64 },
+    #[serde(rename = "run.failed")]
+    RunFailed { code: u8, message: String },
+    #[serde(rename = "run.log")]
+    Log { level: Level, message: String, fields: Map<String, Value> },
+    #[serde(rename = "run.paused")]
+    Paused { reason: String },
+    #[serde(rename = "run.resumed")]
+    Resumed {},
+    #[serde(rename = "session.updated")]
+    Updated {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        title: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        settings: Option<Settings>,
+    },
+    /// Everything before this event was copied from the parent's log.
+    #[serde(rename = "session.forked")]
+    Forked { parent_session_id: SessionId },
+    /// This run and all later ones leave the history, as the agent has forgotten them.
+    #[serde(rename = "session.rolled_back")]
+    RolledBack { before_run_id: String },
+}
+
+impl Body {
+    pub fn log(level: Level, message: impl Into<String>) -> Self {
+        Self::Log { level, message: message.into(), fields: Map::new() }
+    }
+
+    /// The host fills in the totals.
+    pub fn run_completed(interrupted: bool) -> Self {
+        Self::RunCompleted { interrupted, total_tokens_in: 0, total_tokens_out: 0 }
+    }
+
+    pub fn ends_run(&self) -> bool {
+        matches!(self, Self::RunCompleted { .. } | Self::RunFailed { .. })
+    }
+}
+
+pub mod failure_code {
+    pub const MODEL: u8 = 1;
+    pub const AGENT_LOST: u8 = 4;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Level(u8);
+
+impl Level {
+    pub const DEBUG: Self = Self(1);
+    pub const WARNING: Self = Self(3);
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Tokens {
+    pub input_tokens: u64,
+    pub cached_input_tokens: u64,
+    pub output_tokens: u64,
+    pub reasoning_tokens: u64,
+}
+
+impl Tokens {
+    pub fn add(&mut self, more: Self) {
+        self.input_tokens = self.input_tokens.saturating_add(more.input_tokens);
+        self.cached_input_tokens = self.cached_input_tokens.saturating_add(more.cached_input_tokens);
+        self.output_tokens = self.output_tokens.saturating_add(more.output_tokens);
+        self.reasoning_tokens = self.reasoning_tokens.saturating_add(more.reasoning_tokens);
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PlanStep {
+    pub step: String,
+    /// `pending`, `inProgress` or `completed`.
+    pub status: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Approval {
+    pub kind: ApprovalKind,
+    /// Under the names that Codex gives them: `itemId`, `command`, `cwd`, `reason`, `questions` and so on.
+    #[serde(flatten)]
+    pub details: Map<String, Value>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ApprovalKind {
+    CommandExecution,
+    FileChange,
+    Permissions,
+    Question,
+    McpElicitation,
+    /// Only its native frame says what it asks.
+    #[serde(other)]
+    Other,
+}
+
+impl ApprovalKind {
+    const METHODS: [(Self, &str); 5] = [
+        (Self::CommandExecution, "item/commandExecution/requestApproval"),
+        (Self::FileChange, "item/fileChange/requestApproval"),
+        (Self::Permissions, "item/permissions/requestApproval"),
+        (Self::Question, "item/tool/requestUserInput"),
+        (Self::McpElicitation, "mcpServer/elicitation/request"),
+    ];
+
+    pub fn of_codex_method(method: &str) -> Self {
+        Self::METHODS.iter().find(|(_, known)| *known == method).map_or(Self::Other, |(kind, _)| *kind)
+    }
+
+    pub fn codex_method(self) -> Option<&'static str> {
+        Self::METHODS.iter().find(|(kind, _)| *kind == self).map(|(_, method)| *method)
+    }
+}
+
+/// A number inside events, and a name in requests.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "u8", into = "u8")]
+pub enum Outcome {
+    Approve = 1,
+    Reject = 2,
+    /// Neither: it was skipped, withdrawn or cut short.
+    Defer = 3,
+}
+
+impl From<u8> for Outcome {
+    fn from(number: u8) -> Self {
+        [Self::Approve, Self::Reject].into_iter().find(|outcome| *outcome as u8 == number).unwrap_or(Self::Defer)
+    }
+}
+
+impl From<Outcome> for u8 {
+    fn from(outcome: Outcome) -> Self {
+        outcome as Self
+    }
+}

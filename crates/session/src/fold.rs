@@ -1,0 +1,236 @@
+//! Folds events into turns. It keeps only what is open, and reports each change for others to store or show.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Activity, Body, Content, Event, Item, Pending, Source, Tokens, Tool, ToolStatus, Turn, TurnStatus};
+
+/// The log keeps all of a command's output; its item keeps this much.
+const LONGEST_OUTPUT: usize = 1 << 20;
+const MOST_OUTLIVED: usize = 256;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Fold {
+    /// Without its items.
+    pub run: Option<Turn>,
+    pub run_tokens: Tokens,
+    pub items: Vec<Item>,
+    pub approvals: Vec<Pending>,
+    /// Stands in for the user's message if the agent never echoes it.
+    prompt: Option<Item>,
+    /// The ids and positions of commands that went on after their run, and may yet report their end.
+    outlived: Vec<(String, u64)>,
+}
+
+#[derive(Debug)]
+pub enum Change {
+    RunBegan(Turn),
+    ItemOpened(Item),
+    /// `cut`: no event finished it; it was overtaken, or its run ended.
+    ItemFinished {
+        item: Item,
+        cut: bool,
+    },
+    RunEnded(Turn),
+}
+
+impl Fold {
+    pub fn activity(&self) -> Activity {
+        match (&self.run, self.approvals.is_empty()) {
+            (_, false) => Activity::WaitingForApproval,
+            (Some(_), true) => Activity::Running,
+            (None, true) => Activity::Idle,
+        }
+    }
+
+    pub fn run_id(&self) -> Option<&str> {
+        self.run.as_ref().map(|run| run.id.as_str())
+    }
+
+    pub fn is_open(&self, item_id: &str) -> bool {
+        self.items.iter().any(|open| open.id == item_id)
+    }
+
+    pub fn apply(&mut self, event: &Event) -> Vec<Change> {
+        let mut changes = Vec::new();
+        let in_open_run = event.run_id.is_some() && event.run_id.as_deref() == self.run_id();
+        match (&event.body, &event.run_id) {
+            (Body::ApprovalRequested { hitl_id, payload }, run_id) => {
+                self.approvals.push(Pending {
+                    hitl_id: hitl_id.clone(),
+                    run_id: run_id.clone(),
+                    payload: payload.clone(),
+                    source: event.source.clone(),
+                });
+            }
+            (Body::ApprovalResolved { hitl_id, .. }, _) => self.approvals.retain(|pending| pending.hitl_id != *hitl_id),
+            (Body::RunStarted { prompt, input_key }, Some(id)) if !in_open_run => {
+                self.end_run(event, TurnStatus::Interrupted, None, &mut changes);
+                let run = Turn {
+                    id: id.clone(),
+                    position: event.seq,
+                    status: TurnStatus::Running,
+                    error: None,
+                    started_at: event.timestamp,
+                    ended_at: None,
+                    items: Vec::new(),
+                };
+                let content = Content::User { text: prompt.clone(), images: Vec::new(), client_id: input_key.clone() };
+                self.prompt = (!prompt.is_empty())
+                    .then(|| Item { source: Source::default(), ..item(event, &format!("{id}-prompt"), content) });
+                changes.push(Change::RunBegan(run.clone()));
+                (self.run, self.run_tokens) = (Some(run), Tokens::default());
+            }
+            (Body::RunCompleted { interrupted: true, .. }, _) if in_open_run => {
+                self.end_run(event, TurnStatus::Interrupted, None, &mut changes)
+            }
+            (Body::RunCompleted { .. }, _) if in_open_run => {
+                self.end_run(event, TurnStatus::Completed, None, &mut changes)
+            }
+            (Body::RunFailed { message, .. }, _) if in_open_run => {
+                self.end_run(event, TurnStatus::Failed, Some(message), &mut changes)
+            }
+            (Body::UsageRecorded { usage, .. }, _) if in_open_run => self.run_tokens.add(*usage),
+            (Body::ToolCompleted { .. }, Some(_)) => self.apply_to_items(event, &mut changes),
+            _ if in_open_run => self.apply_to_items(event, &mut changes),
+            _ => {}
+        }
+        changes
+    }
+
+    fn apply_to_items(&mut self, event: &Event, changes: &mut Vec<Change>) {
+        let written = |is_reasoning: bool, text: &str| {
+            if is_reasoning {
+                Content::Reasoning { text: text.to_owned() }
+            } else {
+                Content::Message { text: text.to_owned() }
+            }
+        };
+        match &event.body {
+            Body::UserMessage { item_id, text, images, client_id } => {
+                self.cut_messages(changes);
+                let content =
+                    Content::User { text: text.clone(), images: images.clone(), client_id: client_id.clone() };
+                let position = self.prompt.take().map_or(event.seq, |prompt| prompt.position);
+                changes.push(Change::ItemFinished {
+                    item: Item { position, ..item(event, item_id, content) },
+                    cut: false,
+                });
+            }
+            Body::Notice { text } => {
+                let notice = item(event, &format!("notice-{}", event.seq), Content::Notice { text: text.clone() });
+                changes.push(Change::ItemFinished { item: notice, cut: false });
+            }
+            Body::TextStarted { item_id, is_reasoning } => {
+                self.open(item(event, item_id, written(*is_reasoning, "")), changes)
+            }
+            Body::TokenDelta { item_id, is_reasoning, text } => {
+                if !self.is_open(item_id) {
+                    self.open(
+                        Item { source: Source::default(), ..item(event, item_id, written(*is_reasoning, "")) },
+                        changes,
+                    );
+                }
+                self.append(item_id, text);
+            }
+            Body::TextCompleted { item_id, is_reasoning, text } => {
+                self.finish(item(event, item_id, written(*is_reasoning, text)), changes)
+            }
+            Body::ToolStarted { tool_call_id, name, input } => {
+                let tool = Tool {
+                    name: name.clone(),
+                    input: input.clone(),
+                    output: String::new(),
+                    status: ToolStatus::Running,
+                    exit_code: None,
+                    duration_ms: None,
+                };
+                self.open(item(event, tool_call_id, Content::Tool(tool)), changes);
+            }
+            Body::ToolOutput { tool_call_id, text } => self.append(tool_call_id, text),
+            Body::ToolCompleted { tool_call_id, name, input, ok, declined, duration_ms, exit_code, summary } => {
+                let streamed = || {
+                    self.items.iter().find(|open| open.id == *tool_call_id).map(|open| open.content.text().to_owned())
+                };
+                let status = if *declined {
+                    ToolStatus::Declined
+                } else if *ok {
+                    ToolStatus::Completed
+                } else {
+                    ToolStatus::Failed
+                };
+                let output = summary.clone().or_else(streamed).unwrap_or_default();
+                let tool = Tool {
+                    name: name.clone(),
+                    input: input.clone(),
+                    output,
+                    status,
+                    exit_code: *exit_code,
+                    duration_ms: Some(*duration_ms),
+                };
+                self.finish(item(event, tool_call_id, Content::Tool(tool)), changes);
+            }
+            _ => {}
+        }
+    }
+
+    fn open(&mut self, item: Item, changes: &mut Vec<Change>) {
+        if self.is_open(&item.id) {
+            return;
+        }
+        if matches!(item.content, Content::Message { .. }) {
+            self.cut_messages(changes);
+        }
+        changes.push(Change::ItemOpened(item.clone()));
+        self.items.push(item);
+    }
+
+    fn append(&mut self, id: &str, more: &str) {
+        match self.items.iter_mut().find(|open| open.id == id).map(|open| &mut open.content) {
+            Some(Content::Message { text } | Content::Reasoning { text }) => text.push_str(more),
+            Some(Content::Tool(tool)) if tool.output.len() < LONGEST_OUTPUT => tool.output.push_str(more),
+            _ => {}
+        }
+    }
+
+    fn finish(&mut self, mut item: Item, changes: &mut Vec<Change>) {
+        let opened = self.items.extract_if(.., |open| open.id == item.id).next().map(|open| open.position);
+        let is_late = self.run_id() != Some(&item.run_id);
+        let outlived =
+            self.outlived.extract_if(.., |(id, _)| is_late && *id == item.id).next().map(|(_, position)| position);
+        item.position = opened.or(outlived).unwrap_or(item.position);
+        changes.push(Change::ItemFinished { item, cut: false });
+    }
+
+    /// Codex never finishes a message that a steer or a retry cuts off.
+    fn cut_messages(&mut self, changes: &mut Vec<Change>) {
+        changes.extend(self.items.extract_if(.., |open| matches!(open.content, Content::Message { .. })).map(cut));
+    }
+
+    fn end_run(&mut self, event: &Event, status: TurnStatus, error: Option<&String>, changes: &mut Vec<Change>) {
+        let Some(run) = self.run.take() else { return };
+        for mut item in self.prompt.take().into_iter().chain(self.items.drain(..)) {
+            if let Content::Tool(tool) = &mut item.content {
+                tool.status = if status == TurnStatus::Completed { ToolStatus::Completed } else { ToolStatus::Failed };
+                self.outlived.push((item.id.clone(), item.position));
+            }
+            changes.push(cut(item));
+        }
+        self.outlived.drain(..self.outlived.len().saturating_sub(MOST_OUTLIVED));
+        self.approvals.retain(|pending| pending.run_id.as_ref() != Some(&run.id));
+        changes.push(Change::RunEnded(Turn { status, error: error.cloned(), ended_at: Some(event.timestamp), ..run }));
+    }
+}
+
+fn item(event: &Event, id: &str, content: Content) -> Item {
+    Item {
+        id: id.to_owned(),
+        run_id: event.run_id.clone().unwrap_or_default(),
+        position: event.seq,
+        content,
+        source: event.source.clone(),
+    }
+}
+
+fn cut(item: Item) -> Change {
+    Change::ItemFinished { item: Item { source: Source::default(), ..item }, cut: true }
+}

@@ -1,0 +1,23 @@
+//! The vocabulary of sessions. A session is a Codex thread, a run is a turn, and the log of events is the truth.
+
+mod decision;
+mod event;
+mod fold;
+mod remote;
+pub mod rpc;
+mod session;
+mod sessions;
+mod transcript;
+mod wire;
+
+pub use decision::outcome_of;
+pub use event::{Approval, ApprovalKind, Body, Event, Level, Outcome, PlanStep, Source, Tokens, failure_code};
+pub use fold::{Change, Fold};
+pub use remote::Remote;
+pub use session::{Activity, Agent, Model, Session, SessionId, Settings, Status, Usage, Version};
+pub use sessions::{
+    Answer, Cancelled, Error, EventStream, Fork, Input, NewSession, Page, Query, Read, Result, Sessions, Snapshot,
+    Start, Update,
+};
+pub use transcript::{Content, Item, Pending, Tool, ToolStatus, Turn, TurnStatus, tools};
+pub use wire::{Frame, PREFIXES, Time};

@@ -1,0 +1,88 @@
+//! JSON-RPC as Codex speaks it: one object a frame, with no `jsonrpc` member.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+pub const PARSE_ERROR: i64 = -32700;
+pub const INVALID_REQUEST: i64 = -32600;
+pub const METHOD_NOT_FOUND: i64 = -32601;
+pub const INVALID_PARAMS: i64 = -32602;
+/// The newer TUI takes this for "not yet", and tries again.
+pub const INTERNAL_ERROR: i64 = -32603;
+
+#[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    pub code: i64,
+    pub message: String,
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    pub data: Value,
+}
+
+impl Error {
+    pub fn new(code: i64, message: impl Into<String>) -> Self {
+        Self { code, message: message.into(), data: Value::Null }
+    }
+}
+
+pub type Reply = Result<Value, Error>;
+
+#[derive(Debug)]
+pub enum Message {
+    Request { id: Value, method: String, params: Value },
+    Notification { method: String, params: Value },
+    Response { id: Value, reply: Reply },
+}
+
+impl Message {
+    pub fn parse(frame: &str) -> Result<Self, Error> {
+        let mut members = match serde_json::from_str(frame) {
+            Ok(Value::Object(members)) => members,
+            Ok(_) => return Err(Error::new(INVALID_REQUEST, "a frame must be one JSON object")),
+            Err(error) => return Err(Error::new(PARSE_ERROR, format!("the frame is not JSON: {error}"))),
+        };
+        let mut take = |name| members.get_mut(name).map(Value::take);
+        let params = take("params").unwrap_or_default();
+        match (
+            take("method"),
+            take("id").filter(|id| !id.is_null()),
+            take("error").filter(|error| !error.is_null()),
+            take("result"),
+        ) {
+            (Some(Value::String(method)), Some(id), ..) => Ok(Self::Request { id, method, params }),
+            (Some(Value::String(method)), None, ..) => Ok(Self::Notification { method, params }),
+            (None, Some(id), Some(error), _) => {
+                let error =
+                    Error::deserialize(&error).unwrap_or_else(|_| Error::new(INTERNAL_ERROR, error.to_string()));
+                Ok(Self::Response { id, reply: Err(error) })
+            }
+            (None, Some(id), None, Some(result)) => Ok(Self::Response { id, reply: Ok(result) }),
+            _ => Err(Error::new(INVALID_REQUEST, "a frame needs a method, or an id with a result or an error")),
+        }
+    }
+}
+
+pub fn request(id: impl Serialize, method: &str, params: &Value) -> String {
+    let mut frame = json!({ "id": id, "method": method });
+    if !params.is_null() {
+        frame["params"] = params.clone();
+    }
+    frame.to_string()
+}
+
+pub fn notification(method: &str, params: &Value) -> String {
+    json!({ "method": method, "params": params }).to_string()
+}
+
+pub fn response(id: &Value, reply: &Reply) -> String {
+    match reply {
+        Ok(result) => json!({ "id": id, "result": result }),
+        Err(error) => json!({ "id": id, "error": error }),
+    }
+    .to_string()
+}
+
+/// Replaces every JSON string or key that is exactly `from`. The rest of the frame stays byte for byte.
+pub fn swap_id(frame: &str, from: &str, to: &str) -> String {
+    frame.replace(&format!("\"{from}\""), &json!(to).to_string())
+}

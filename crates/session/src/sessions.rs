@@ -1,0 +1,175 @@
+//! What can be done with sessions, wherever they live. The request types are the host API's bodies too.
+
+use std::path::PathBuf;
+
+use async_trait::async_trait;
+use futures_util::stream::BoxStream;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Agent, Event, Fold, Frame, Outcome, Session, SessionId, Settings, Turn};
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{0}")]
+    Unauthorized(String),
+    #[error("{0}")]
+    NotFound(String),
+    #[error("{0}")]
+    Conflict(String),
+    /// It may work later: the disk is full, the agent did not start, the host is away.
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Events in the order of the log, as many at a time as are ready.
+pub type EventStream = BoxStream<'static, Result<Vec<Event>>>;
+
+#[async_trait]
+pub trait Sessions: Send + Sync {
+    /// The default one first.
+    async fn agents(&self) -> Result<Vec<Agent>>;
+    async fn create(&self, spec: NewSession) -> Result<Session>;
+    /// The most recent first.
+    async fn list(&self, query: Query) -> Result<Page>;
+    async fn get(&self, id: SessionId) -> Result<Session>;
+    async fn update(&self, id: SessionId, update: Update) -> Result<Session>;
+    /// Stops the agent. Input starts it again.
+    async fn pause(&self, id: SessionId) -> Result<()>;
+    /// Starts the agent if it is not running.
+    async fn resume(&self, id: SessionId) -> Result<()>;
+    async fn destroy(&self, id: SessionId) -> Result<()>;
+    async fn snapshot(&self, id: SessionId) -> Result<Snapshot>;
+    async fn events(&self, id: SessionId, read: Read) -> Result<EventStream>;
+    /// Starts a run, or joins the one under way, and returns its id.
+    async fn input(&self, id: SessionId, input: Input) -> Result<String>;
+    async fn cancel(&self, id: SessionId, run: Option<String>) -> Result<Cancelled>;
+    /// Forgets this run and all later ones.
+    async fn roll_back(&self, id: SessionId, before_run: String) -> Result<()>;
+    /// The first answer wins.
+    async fn answer(&self, id: SessionId, approval: String, answer: Answer) -> Result<()>;
+    /// Passes a native request to the agent. `None` if the host keeps that method to itself.
+    async fn relay(&self, id: SessionId, request: Frame) -> Result<Option<Frame>>;
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct NewSession {
+    pub name: Option<String>,
+    pub agent: Option<String>,
+    /// A folder on the host.
+    pub workspace: Option<PathBuf>,
+    pub settings: Settings,
+    pub tentative: bool,
+    pub fork: Option<Fork>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Fork {
+    pub session_id: SessionId,
+    pub before_run_id: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Query {
+    pub page_size: Option<usize>,
+    pub page_token: Option<String>,
+    pub status: Option<String>,
+    /// Exact, in any letter case.
+    pub name: Option<String>,
+    /// Part of the name, title or preview.
+    pub search: Option<String>,
+    pub parent_session_id: Option<SessionId>,
+    pub archived: Option<bool>,
+    /// Only sessions that have had a run.
+    pub used: Option<bool>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Page {
+    pub sessions: Vec<Session>,
+    /// Empty on the last page.
+    pub next_page_token: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Update {
+    pub title: Option<String>,
+    pub archived: Option<bool>,
+}
+
+/// A session at one point of its log.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Snapshot {
+    pub session: Session,
+    /// With their finished items.
+    pub turns: Vec<Turn>,
+    pub open: Fold,
+    /// Where to read on from.
+    pub cursor: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Read {
+    pub start: Start,
+    /// Wait for new events at the end of the log.
+    pub follow: bool,
+    pub with_frames: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Start {
+    Beginning,
+    After(String),
+    /// The run under way, or else the end of the log.
+    OpenRun,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Input {
+    pub text: String,
+    /// A template for the turn, in the agent's protocol.
+    #[serde(rename = "source_raw", skip_serializing_if = "Option::is_none")]
+    pub frame: Option<Frame>,
+    /// Input with a key that was seen before starts nothing.
+    #[serde(skip)]
+    pub key: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "outcome", rename_all = "snake_case")]
+pub enum Cancelled {
+    Acked { run_id: String },
+    NoTurn,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Answer {
+    #[serde(with = "OutcomeName")]
+    pub outcome: Outcome,
+    pub reason: Option<String>,
+    /// The native response, which must say the same as `outcome`.
+    #[serde(rename = "source_raw", skip_serializing_if = "Option::is_none")]
+    pub frame: Option<Frame>,
+    /// Answers to a form. They may be secret, and are never stored.
+    pub content: Option<Value>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Outcome")]
+enum OutcomeName {
+    #[serde(rename = "HITL_OUTCOME_APPROVE")]
+    Approve,
+    #[serde(rename = "HITL_OUTCOME_REJECT")]
+    Reject,
+    #[serde(rename = "HITL_OUTCOME_DEFER")]
+    Defer,
+}

@@ -1,0 +1,116 @@
+//! What events fold into: turns of items. These are stored beside the log.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Approval, Source, Time};
+
+/// The names of tools whose `input` has a known shape.
+pub mod tools {
+    /// `{command, cwd, by_user}`
+    pub const COMMAND: &str = "command_execution";
+    /// `{changes: [{path, kind: add|update|delete, move_to, diff}]}`
+    pub const FILE_CHANGE: &str = "file_change";
+    /// `{server, tool, arguments}`
+    pub const MCP: &str = "mcp_tool_call";
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Turn {
+    pub id: String,
+    /// The `seq` of the event that began it.
+    pub position: u64,
+    pub status: TurnStatus,
+    pub error: Option<String>,
+    pub started_at: Time,
+    pub ended_at: Option<Time>,
+    #[serde(default)]
+    pub items: Vec<Item>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TurnStatus {
+    Running,
+    Completed,
+    Interrupted,
+    Failed,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Item {
+    pub id: String,
+    pub run_id: String,
+    /// The `seq` of the event that opened it.
+    pub position: u64,
+    pub content: Content,
+    /// The frame that opened it while it is open, then the one that finished it, if any did.
+    #[serde(default)]
+    pub source: Source,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Content {
+    User { text: String, images: Vec<String>, client_id: Option<String> },
+    Message { text: String },
+    Reasoning { text: String },
+    Notice { text: String },
+    Tool(Tool),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Tool {
+    pub name: String,
+    pub input: Value,
+    pub output: String,
+    pub status: ToolStatus,
+    pub exit_code: Option<i64>,
+    pub duration_ms: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ToolStatus {
+    Running,
+    Completed,
+    Failed,
+    Declined,
+}
+
+impl Tool {
+    /// A file change as text.
+    pub fn diff(&self) -> Option<String> {
+        let change = |change: &Value| {
+            let [path, kind, diff] = ["path", "kind", "diff"].map(|member| change[member].as_str().unwrap_or_default());
+            let sign = match kind {
+                "add" => "+",
+                "delete" => "-",
+                _ => "",
+            };
+            diff.lines().fold(format!("--- {path} ({kind})\n"), |text, line| text + sign + line + "\n")
+        };
+        Some(self.input["changes"].as_array().filter(|_| self.name == tools::FILE_CHANGE)?.iter().map(change).collect())
+    }
+}
+
+impl Content {
+    /// The part that grows while the item is open.
+    pub fn text(&self) -> &str {
+        match self {
+            Self::User { text, .. } | Self::Message { text } | Self::Reasoning { text } | Self::Notice { text } => text,
+            Self::Tool(tool) => &tool.output,
+        }
+    }
+}
+
+/// An approval that waits for an answer.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Pending {
+    pub hitl_id: String,
+    /// `None` if a sub-agent or a side thread asks.
+    pub run_id: Option<String>,
+    pub payload: Approval,
+    #[serde(default)]
+    pub source: Source,
+}
