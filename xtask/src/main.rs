@@ -27,7 +27,12 @@ fn main() -> Result<ExitCode> {
     std::fs::create_dir_all(programs::folder())?;
     if is_installed("npm") {
         versions.split_whitespace().try_for_each(|version| npm_install(&programs::codex_package(version)))?;
-        npm_install(programs::MCP_SERVER_PACKAGE)?;
+        [programs::MCP_SERVER_PACKAGE, programs::OPENCODE_PACKAGE, programs::GEMINI_PACKAGE]
+            .into_iter()
+            .try_for_each(npm_install)?;
+    }
+    if let Err(error) = install_python_packages() {
+        eprintln!("the Python SDKs could not be set up: {error:#}");
     }
     // Without these one test is skipped, which it reports itself.
     if let Err(error) = install_llama_server() {
@@ -52,6 +57,19 @@ fn npm_install(package: &str) -> Result<()> {
         return Ok(());
     }
     run(Command::new("npm").args(["install", "--no-audit", "--no-fund", "--prefix"]).arg(prefix).arg(package))
+}
+
+fn install_python_packages() -> Result<()> {
+    let (environment, wanted) =
+        (programs::folder().join(programs::PYTHON_ENVIRONMENT), programs::PYTHON_PACKAGES.join(" "));
+    if std::fs::read_to_string(environment.join("installed")).is_ok_and(|installed| installed == wanted) {
+        return Ok(());
+    }
+    run(Command::new("python3").args(["-m", "venv"]).arg(&environment))?;
+    run(Command::new(environment.join("bin/python"))
+        .args(["-m", "pip", "install", "--quiet"])
+        .args(programs::PYTHON_PACKAGES))?;
+    Ok(std::fs::write(environment.join("installed"), wanted)?)
 }
 
 fn install_llama_server() -> Result<()> {

@@ -28,6 +28,8 @@ pub struct AgentConfig {
     pub protocol: Option<Protocol>,
     pub command: Vec<String>,
     pub env: IndexMap<String, String>,
+    /// Variables with the gateway's keys that this agent needs too.
+    pub env_vars: Vec<String>,
 }
 
 #[derive(Clone, Default, Deserialize)]

@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::str::FromStr;
 
 use anyhow::{Result, anyhow};
+use crossdex_facade::RawFrames;
 
 pub fn variable(name: &str) -> Option<String> {
     Some(std::env::var(name).ok()?.trim().to_owned()).filter(|value| !value.is_empty())
@@ -14,4 +15,8 @@ pub fn flag_or_variable<T: FromStr<Err: Display>>(flag: Option<T>, name: &str) -
     let from_variable =
         || variable(name).map(|value| value.parse().map_err(|error| anyhow!("the variable {name} is wrong: {error}")));
     flag.map(Ok).or_else(from_variable).transpose()
+}
+
+pub fn raw_frames() -> Result<RawFrames> {
+    Ok(flag_or_variable(None, "CROSSDEX_WITHHOLD_RAW")?.unwrap_or_default())
 }

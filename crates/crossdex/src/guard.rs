@@ -17,11 +17,12 @@ use crate::token::Token;
 
 pub struct Site {
     pub is_loopback: bool,
+    pub scheme: &'static str,
     pub public_url: Option<Url>,
 }
 
 impl Site {
-    pub const LOOPBACK: Self = Self { is_loopback: true, public_url: None };
+    pub const LOOPBACK: Self = Self { is_loopback: true, scheme: "http", public_url: None };
 
     fn objection(&self, headers: &HeaderMap) -> Option<&'static str> {
         let [host, origin] =
@@ -50,7 +51,7 @@ impl Site {
         let cannot_be_rebound =
             |host: Authority| is_loopback(host.host()) || !matches!(Host::parse(host.host()), Ok(Host::Domain(_)));
         self.public_url.as_ref().is_some_and(|public| public.origin().ascii_serialization() == origin)
-            || (origin.strip_prefix("http://") == Some(host) && host.parse().is_ok_and(cannot_be_rebound))
+            || (origin.split_once("://") == Some((self.scheme, host)) && host.parse().is_ok_and(cannot_be_rebound))
     }
 }
 

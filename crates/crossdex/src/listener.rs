@@ -17,6 +17,7 @@ use serde_json::json;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
+use tokio_rustls::TlsAcceptor;
 
 use crate::guard::{self, Site};
 
@@ -24,6 +25,7 @@ use crate::guard::{self, Site};
 const READ_BUFFER: usize = 64 << 10;
 /// Longer than clients keep an idle connection, so that they are the ones to close it.
 const IDLE_CONNECTION: Duration = Duration::from_secs(120);
+const HANDSHAKE: Duration = Duration::from_secs(10);
 
 pub async fn bind(host: &str, port: u16) -> Result<TcpListener> {
     TcpListener::bind((host.trim().trim_matches(['[', ']']), port)).await.map_err(|error| match error.kind() {
@@ -53,12 +55,23 @@ pub struct Connections(watch::Sender<()>);
 
 impl Connections {
     /// Accepts connections until the future is dropped.
-    pub async fn accept(self, listener: TcpListener, routes: Router) {
+    pub async fn accept(self, listener: TcpListener, tls: Option<TlsAcceptor>, routes: Router) {
         loop {
             match listener.accept().await {
                 Ok((socket, _)) => {
                     let _ = socket.set_nodelay(true);
-                    tokio::spawn(serve(socket, routes.clone(), self.0.subscribe()));
+                    let (routes, draining) = (routes.clone(), self.0.subscribe());
+                    match &tls {
+                        None => tokio::spawn(serve(socket, routes, draining)),
+                        Some(tls) => {
+                            let handshake = tokio::time::timeout(HANDSHAKE, tls.accept(socket));
+                            tokio::spawn(async move {
+                                if let Ok(Ok(socket)) = handshake.await {
+                                    serve(socket, routes, draining).await;
+                                }
+                            })
+                        }
+                    };
                 }
                 // Out of descriptors, most likely, which passes as streams end.
                 Err(error) => {

@@ -13,6 +13,7 @@ mod presence;
 mod run;
 mod selection;
 mod serve;
+mod tls;
 mod token;
 
 use std::io::{ErrorKind, Write};
@@ -41,6 +42,7 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
             Command::Run(arguments) => run::run(arguments).await,
             Command::Serve(arguments) => serve::serve(arguments).await,
             Command::Attach(arguments) => client::attach::attach(arguments).await,
+            Command::Proxy(arguments) => client::proxy::proxy(arguments).await,
             Command::Sessions(arguments) => client::sessions::sessions(arguments).await,
             Command::Status { json } => client::local::status(json).await,
             Command::Stop => client::local::stop().await,

@@ -1,7 +1,7 @@
 //! The bearer token that opens a listener.
 
 use std::io::ErrorKind;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use base64::Engine;
@@ -14,11 +14,15 @@ use crate::home;
 
 pub const VARIABLE: &str = "CROSSDEX_TOKEN";
 
+pub fn file() -> Result<PathBuf> {
+    Ok(home::state()?.join("token"))
+}
+
 #[derive(Clone)]
 pub struct Token(pub SecretString);
 
 impl Token {
-    fn new(text: &str) -> Self {
+    pub fn new(text: &str) -> Self {
         Self(text.trim().into())
     }
 
@@ -34,7 +38,7 @@ impl Token {
 
     /// The token of this user's host.
     pub fn local() -> Result<Self> {
-        Self::from_variable(VARIABLE).map_or_else(|| Self::stored_at(&home::state()?.join("token")), Ok)
+        Self::from_variable(VARIABLE).map_or_else(|| Self::stored_at(&file()?), Ok)
     }
 
     /// The token in this file, which is made if it is not there.

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use crossdex_session::codex::outcome_of;
 use crossdex_session::rpc::{self, Reply};
-use crossdex_session::{Answer, Error, outcome_of};
+use crossdex_session::{Answer, Error};
 use serde_json::Value;
 
 use crate::connection::Connection;

@@ -1,7 +1,7 @@
 //! Requests about the server and not a thread. The TUI needs their answers before there is a session to relay them to.
 
 use crossdex_session::rpc::{self, Reply};
-use crossdex_session::{Agent, Model, Version};
+use crossdex_session::{Agent, Model, Settings, Version};
 use serde_json::{Map, Value, json};
 
 use crate::connection::{Connection, refusal};
@@ -50,19 +50,9 @@ impl Connection {
         json!({ "userAgent": concat!("crossdex/", env!("CARGO_PKG_VERSION")), "codexHome": "/", "platformFamily": "unix", "platformOs": std::env::consts::OS })
     }
 
-    /// The current session's agent, or else the host's default.
     pub async fn agent(&self) -> Result<Agent, rpc::Error> {
-        let name = match self.current() {
-            Some(id) => self.sessions.get(id).await.ok().map(|session| session.agent),
-            None => None,
-        };
-        let agents = self.sessions.agents().await.map_err(refusal)?;
-        Ok(agents
-            .iter()
-            .find(|agent| Some(&agent.name) == name.as_ref())
-            .or(agents.first())
-            .cloned()
-            .unwrap_or_default())
+        let expected = self.pin.as_ref().map(|pin| pin.session).or(self.state().last_read);
+        self.sessions.agent(self.current().or(expected)).await.map_err(refusal)
     }
 }
 
@@ -96,7 +86,7 @@ fn stand_in(method: &str, params: &Value) -> Option<Value> {
             json!({ "config": { "projects": projects }, "origins": {} })
         }
         "configRequirements/read" => json!({ "requirements": null }),
-        "hooks/list" | "skills/list" | "modelProvider/list" => json!({ "data": [] }),
+        "mcpServerStatus/list" | "hooks/list" | "skills/list" | "modelProvider/list" => json!({ "data": [] }),
         _ => return None,
     })
 }
@@ -104,8 +94,9 @@ fn stand_in(method: &str, params: &Value) -> Option<Value> {
 /// An empty list would end the TUI, and with it the user's view of the history.
 fn models(agent: &Agent) -> Vec<Value> {
     let unknown = [Model {
-        id: "default".to_owned(),
-        name: "default".to_owned(),
+        id: Settings::UNKNOWN_MODEL.to_owned(),
+        name: Settings::UNKNOWN_MODEL.to_owned(),
+        takes_images: true,
         description: agent.problem.clone().unwrap_or_default(),
         is_default: true,
         ..Model::default()

@@ -1,6 +1,6 @@
 //! What one client has open, and which code answers each of its requests.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crossdex_session::rpc::{self, Reply};
@@ -9,11 +9,12 @@ use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
 use tokio::task::AbortHandle;
 
-use crate::{Facade, RawFrames};
+use crate::{Facade, Pin, RawFrames};
 
 pub(crate) struct Connection {
     pub sessions: Arc<dyn Sessions>,
     pub raw_frames: RawFrames,
+    pub pin: Option<Arc<Pin>>,
     out: mpsc::Sender<String>,
     /// Requests whose reply must go out before the notifications that they cause.
     pub unanswered: watch::Sender<usize>,
@@ -29,6 +30,13 @@ pub(crate) struct State {
     /// Sub-agents' threads and this client's side threads, with the session whose agent has them.
     pub inner_threads: HashMap<String, SessionId>,
     pub approvals: HashMap<String, SessionId>,
+    /// A TUI reads the thread that it will resume before it asks for the models.
+    pub last_read: Option<SessionId>,
+    /// The older TUI leaves a thread before it asks for a new one.
+    pub last_attached: Option<SessionId>,
+    /// The run that this client is going back to, and the sessions in which another client has gone back.
+    pub going_back_to: Option<String>,
+    pub outdated: HashSet<SessionId>,
 }
 
 /// A result, and what must follow it.
@@ -53,6 +61,7 @@ impl Connection {
         Arc::new(Self {
             sessions: facade.sessions,
             raw_frames: facade.raw_frames,
+            pin: facade.pin,
             out,
             unanswered: watch::Sender::new(0),
             state: Mutex::default(),
@@ -78,6 +87,12 @@ impl Connection {
 
     pub fn current(&self) -> Option<SessionId> {
         self.state().subscriptions.last().map(|(id, _)| *id)
+    }
+
+    pub async fn snapshot(&self, id: SessionId) -> Result<Snapshot, rpc::Error> {
+        let mut snapshot = self.sessions.snapshot(id).await.map_err(refusal)?;
+        self.pin.iter().for_each(|pin| pin.hide_earlier_turns(&mut snapshot));
+        Ok(snapshot)
     }
 
     pub async fn handle(self: Arc<Self>, id: Value, method: String, params: Value) {
@@ -116,7 +131,9 @@ impl Connection {
         }
         let id: SessionId = thread
             .parse()
-            .map_err(|_| rpc::Error::new(rpc::INVALID_REQUEST, format!("there is no session {thread:.80}")))?;
+            .ok()
+            .filter(|id| self.pin.as_ref().is_none_or(|pin| pin.session == *id))
+            .ok_or_else(|| rpc::Error::new(rpc::INVALID_REQUEST, format!("there is no session {thread:.80}")))?;
         let done = |outcome: crossdex_session::Result<()>| outcome.map(|()| Handled::Reply(json!({}))).map_err(refusal);
         match method {
             "thread/resume" => self.resume(id).await,
@@ -132,6 +149,9 @@ impl Connection {
                 json!({ "status": if self.unsubscribe(id) { "unsubscribed" } else { "notSubscribed" } }),
             )),
             "turn/start" => self.start_turn(id, params).await,
+            "turn/steer" if self.sessions.get(id).await.is_ok_and(|session| !session.is_codex()) => {
+                self.steer(id, params).await
+            }
             "turn/interrupt" => self.interrupt(id, &params).await,
             _ => self.relay_in_thread(id, method, params).await,
         }

@@ -30,14 +30,15 @@ impl Connection {
             }
             (session, _) => render::thread(&session.map_err(refusal)?),
         };
+        self.state().last_read = Some(id);
         if params["includeTurns"] == true {
-            thread["turns"] = self.history(&self.sessions.snapshot(id).await.map_err(refusal)?).into();
+            thread["turns"] = self.history(&self.snapshot(id).await?).into();
         }
         Ok(Handled::Reply(json!({ "thread": thread })))
     }
 
     pub async fn list_turns(&self, id: SessionId, params: &Value) -> Outcome {
-        let mut turns = self.history(&self.sessions.snapshot(id).await.map_err(refusal)?);
+        let mut turns = self.history(&self.snapshot(id).await?);
         for turn in turns.iter_mut().filter(|_| params["itemsView"] == "notLoaded") {
             (turn["items"], turn["itemsView"]) = (json!([]), json!("notLoaded"));
         }
@@ -45,7 +46,7 @@ impl Connection {
     }
 
     pub async fn list_items(&self, id: SessionId, params: &Value) -> Outcome {
-        let turns = self.history(&self.sessions.snapshot(id).await.map_err(refusal)?);
+        let turns = self.history(&self.snapshot(id).await?);
         let wanted = turns.iter().filter(|turn| params["turnId"].is_null() || turn["id"] == params["turnId"]);
         let entries = wanted.flat_map(|turn| {
             turn["items"].as_array().into_iter().flatten().map(|item| json!({ "turnId": turn["id"], "item": item }))
@@ -55,7 +56,13 @@ impl Connection {
 
     /// The newer TUI names a turn, and the older one counts the user's messages from the end.
     pub async fn go_back(&self, id: SessionId, params: &Value) -> Outcome {
-        let turns = self.sessions.snapshot(id).await.map_err(refusal)?.turns;
+        if params["numTurns"].is_u64() && self.state().outdated.contains(&id) {
+            return Err(rpc::Error::new(
+                rpc::INVALID_REQUEST,
+                "another client has changed this history; attach again first",
+            ));
+        }
+        let turns = self.snapshot(id).await?.turns;
         let messages =
             turns.iter().flat_map(|turn| &turn.items).filter(|item| matches!(item.content, Content::User { .. }));
         let counted = messages
@@ -67,8 +74,9 @@ impl Connection {
             .as_str()
             .or(counted)
             .ok_or_else(|| rpc::Error::new(rpc::INVALID_PARAMS, "there is no turn to go back to"))?;
+        self.state().going_back_to = Some(run.to_owned());
         self.sessions.roll_back(id, run.to_owned()).await.map_err(refusal)?;
-        let snapshot = self.sessions.snapshot(id).await.map_err(refusal)?;
+        let snapshot = self.snapshot(id).await?;
         let mut thread = render::thread(&snapshot.session);
         if params["numTurns"].is_u64() {
             thread["turns"] = self.history(&snapshot).into();

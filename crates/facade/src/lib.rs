@@ -7,6 +7,7 @@ mod approvals;
 mod bootstrap;
 mod connection;
 mod history;
+mod pin;
 mod relay;
 mod render;
 mod socket;
@@ -21,6 +22,8 @@ use axum::Router;
 use axum::extract::{State, WebSocketUpgrade};
 use axum::routing::get;
 use crossdex_session::Sessions;
+
+pub use crate::pin::Pin;
 
 const LARGEST_FRAME: usize = 64 << 20;
 
@@ -51,6 +54,7 @@ impl FromStr for RawFrames {
 pub struct Facade {
     pub sessions: Arc<dyn Sessions>,
     pub raw_frames: RawFrames,
+    pub pin: Option<Arc<Pin>>,
 }
 
 /// A WebSocket at `/`. Who may open it is the caller's to check.

@@ -5,7 +5,7 @@ use crossdex_session::rpc::{self, Message, Reply};
 use serde_json::{Value, json};
 
 use crate::connection::{Connection, Handled, Outcome, refusal};
-use crate::turns::failed_turn;
+use crate::turns::{failed_turn, no_turn_to_steer};
 
 const STARTS_A_TURN: [&str; 4] = ["turn/start", "thread/compact/start", "review/start", "thread/shellCommand"];
 
@@ -42,7 +42,7 @@ impl Connection {
                     && error.data.is_null()
                     && !error.message.starts_with("expected active turn id") =>
             {
-                Err(rpc::Error::new(rpc::INVALID_REQUEST, "no active turn to steer"))
+                Err(no_turn_to_steer())
             }
             Err(error) => Err(error),
         }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crossdex_session::{Body, Event, Read, Result, SessionId, Snapshot, Start};
+use crossdex_session::{Body, Error, Event, Read, Result, SessionId, Snapshot, Start};
 use futures_util::TryStreamExt;
 
 use crate::connection::Connection;
@@ -11,6 +11,7 @@ use crate::render::{self, Narrator};
 
 /// A reply that takes longer than this no longer holds notifications back.
 const WAIT_FOR_REPLIES: Duration = Duration::from_secs(2);
+const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 impl Connection {
     pub fn subscribe(self: &Arc<Self>, snapshot: Snapshot) {
@@ -21,7 +22,10 @@ impl Connection {
                 connection.send(render::warning(id, &format!("This thread is no longer followed: {error}"))).await;
             }
         });
-        self.state().subscriptions.push((id, reader.abort_handle()));
+        let mut state = self.state();
+        state.subscriptions.push((id, reader.abort_handle()));
+        state.last_attached = Some(id);
+        state.outdated.remove(&id);
     }
 
     pub fn unsubscribe(&self, id: SessionId) -> bool {
@@ -31,13 +35,22 @@ impl Connection {
 
     async fn follow(&self, snapshot: Snapshot) -> Result<()> {
         let id = snapshot.session.session_id;
-        let read = Read { start: Start::After(snapshot.cursor.clone()), follow: true, with_frames: true };
+        let read = Read {
+            start: Start::After(snapshot.cursor.clone()),
+            follow: true,
+            with_frames: snapshot.session.is_codex(),
+        };
         self.state().approvals.extend(snapshot.open.approvals.iter().map(|pending| (pending.hitl_id.clone(), id)));
         let (mut narrator, catching_up) = Narrator::new(self.frames(&snapshot), snapshot);
         for frame in catching_up {
             self.send(frame).await;
         }
-        let mut batches = self.sessions.events(id, read).await?;
+        let mut batches = loop {
+            match self.sessions.events(id, read.clone()).await {
+                Err(Error::Unavailable(_)) => tokio::time::sleep(RETRY_AFTER).await,
+                opened => break opened?,
+            }
+        };
         let mut unanswered = self.unanswered.subscribe();
         let mut has_given_up = false;
         while let Some(events) = batches.try_next().await? {
@@ -61,6 +74,12 @@ impl Connection {
                 self.state().approvals.insert(hitl_id.clone(), event.session_id);
             }
             Body::ApprovalResolved { hitl_id, .. } => drop(self.state().approvals.remove(hitl_id)),
+            Body::RolledBack { before_run_id } => {
+                let mut state = self.state();
+                if state.going_back_to.take_if(|own| own == before_run_id).is_none() {
+                    state.outdated.insert(event.session_id);
+                }
+            }
             Body::Log { fields, .. } => match fields.get("thread").and_then(|thread| thread.as_str()) {
                 Some(thread) if fields.get("is_side").is_some_and(|is_side| is_side == true) => {
                     return self.state().inner_threads.contains_key(thread);

@@ -1,40 +1,29 @@
 //! A thread is a session: starting, resuming, forking, naming and listing.
 
 use crossdex_session::rpc::{self, Reply};
-use crossdex_session::{Fork, NewSession, Query, Session, SessionId, Settings, Update};
+use crossdex_session::{Agent, Fork, NewSession, Page, Query, Session, SessionId, Settings, Update};
 use serde_json::{Value, json};
 
 use crate::connection::{Connection, Handled, Outcome, refusal};
 use crate::render;
 
 impl Connection {
-    /// With the folder, agent and settings of the current session, if there is one. The client's own folder means nothing here.
+    /// The TUI sends the folder and policies of its own machine, which a user who types /new has not asked for.
     pub async fn start_thread(&self, params: &Value) -> Outcome {
-        let current = match self.current() {
-            Some(id) => self.sessions.get(id).await.ok(),
-            None => None,
+        let last_attached = self.state().last_attached;
+        let spec = match (&self.pin, last_attached) {
+            (Some(_), Some(_)) if self.current().is_some() => return Err(one_session_only()),
+            (Some(pin), _) => {
+                pin.start_afresh();
+                return self.resume(pin.session).await;
+            }
+            (None, like @ Some(_)) => NewSession { like, ..NewSession::default() },
+            (None, None) => {
+                let agent = self.sessions.agent(None).await.map_err(refusal)?;
+                NewSession { settings: asked_for(params, &agent), ..NewSession::default() }
+            }
         };
-        let text = |value: &Value| value.as_str().map(str::to_owned);
-        let settings = Settings {
-            model: text(&params["model"]),
-            effort: text(&params["config"]["model_reasoning_effort"]),
-            approval_policy: params.get("approvalPolicy").filter(|policy| !policy.is_null()).cloned(),
-            approvals_reviewer: text(&params["approvalsReviewer"]),
-            sandbox: params["sandbox"].as_str().and_then(Settings::sandbox_named),
-            permission_profile: text(&params["permissions"]),
-            ..Settings::default()
-        };
-        // The TUI sends the policies of its own config file, which a user who types /new has not asked for.
-        let settings = match &current {
-            Some(session) => Settings { model_provider: None, mode: None, ..session.settings.clone() },
-            None => settings,
-        };
-        let (agent, workspace) = current.map(|session| (session.agent, session.workspace)).unzip();
-        let session = self
-            .sessions
-            .create(NewSession { agent, workspace, settings, tentative: true, ..NewSession::default() })
-            .await
-            .map_err(refusal)?;
+        let session = self.sessions.create(NewSession { tentative: true, ..spec }).await.map_err(refusal)?;
         self.resume(session.session_id).await
     }
 
@@ -44,16 +33,19 @@ impl Connection {
         if self.sessions.get(id).await.map_err(refusal)?.settings.model_provider.is_none() {
             let _ = self.sessions.resume(id).await;
         }
-        let snapshot = self.sessions.snapshot(id).await.map_err(refusal)?;
+        let snapshot = self.snapshot(id).await?;
         let mut result = render::opened_thread(&snapshot.session);
         result["thread"]["turns"] = self.history(&snapshot).into();
         Ok(Handled::Attach(result, Box::new(snapshot)))
     }
 
     pub async fn fork(&self, id: SessionId, params: &Value) -> Outcome {
+        if self.pin.is_some() {
+            return Err(one_session_only());
+        }
         let mut before_run_id = params["beforeTurnId"].as_str().map(str::to_owned);
         if let Some(last) = params["lastTurnId"].as_str() {
-            let turns = self.sessions.snapshot(id).await.map_err(refusal)?.turns;
+            let turns = self.snapshot(id).await?.turns;
             let place = turns
                 .iter()
                 .position(|turn| turn.id == last)
@@ -106,12 +98,36 @@ impl Connection {
             used: Some(true),
             ..Query::default()
         };
-        let page = self.sessions.list(query).await.map_err(refusal)?;
+        let page = match &self.pin {
+            Some(pin) => {
+                Page { sessions: vec![self.sessions.get(pin.session).await.map_err(refusal)?], ..Page::default() }
+            }
+            None => self.sessions.list(query).await.map_err(refusal)?,
+        };
         let is_wanted = |session: &&Session| {
             let id = json!(session.session_id);
             has("includedThreadIds", &id) != Some(false) && has("excludedThreadIds", &id) != Some(true)
         };
         let threads: Value = page.sessions.iter().filter(is_wanted).map(render::thread).collect();
         Ok(json!({ "data": threads, "nextCursor": Some(page.next_page_token).filter(|token| !token.is_empty()) }))
+    }
+}
+
+fn one_session_only() -> rpc::Error {
+    rpc::Error::new(rpc::INVALID_REQUEST, "this proxy serves one session; `crossdex attach --url` reaches the others")
+}
+
+fn asked_for(params: &Value, agent: &Agent) -> Settings {
+    let text = |value: &Value| value.as_str().map(str::to_owned);
+    let policies = if agent.has_policies { params } else { &Value::Null };
+    Settings {
+        // It may be the one in the TUI's own config, meant for another provider.
+        model: text(&params["model"]).filter(|id| agent.has_model(id)),
+        effort: text(&params["config"]["model_reasoning_effort"]),
+        approval_policy: policies.get("approvalPolicy").filter(|policy| !policy.is_null()).cloned(),
+        approvals_reviewer: text(&policies["approvalsReviewer"]),
+        sandbox: policies["sandbox"].as_str().and_then(Settings::sandbox_named),
+        permission_profile: text(&policies["permissions"]),
+        ..Settings::default()
     }
 }

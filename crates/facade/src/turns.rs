@@ -1,6 +1,6 @@
 //! Starting and interrupting turns, and refusing in the one way that the TUI survives.
 
-use crossdex_session::{Error, Input, SessionId, Time, Turn, TurnStatus, rpc};
+use crossdex_session::{Error, Input, SessionId, Time, Turn, TurnStatus, codex, rpc};
 use serde_json::{Value, json};
 
 use crate::connection::{Connection, Handled, Outcome, refusal};
@@ -9,15 +9,17 @@ use crate::render;
 impl Connection {
     /// The client's params travel as the input's frame, so its model, effort, policies and images take effect.
     pub async fn start_turn(&self, id: SessionId, params: Value) -> Outcome {
-        let texts: Vec<_> =
-            params["input"].as_array().into_iter().flatten().filter_map(|part| part["text"].as_str()).collect();
-        let key = params["clientUserMessageId"].as_str().filter(|key| !key.is_empty()).map(str::to_owned);
-        let input = Input { text: texts.join("\n"), key, frame: Some(rpc::notification("turn/start", &params).into()) };
-        match self.sessions.input(id, input).await {
+        match self.sessions.input(id, input_from(&params)).await {
             Ok(run) => Ok(Handled::Reply(json!({ "turn": render::turn(&running(run), Vec::new()) }))),
             Err(error @ Error::NotFound(_)) if self.current() != Some(id) => Err(refusal(error)),
             Err(error) => Ok(failed_turn(&id.to_string(), &error.to_string())),
         }
+    }
+
+    /// For an agent that has no such request. On this error the TUI tries a new turn, which shows the reason.
+    pub async fn steer(&self, id: SessionId, params: Value) -> Outcome {
+        let run = self.sessions.input(id, input_from(&params)).await.map_err(|_| no_turn_to_steer())?;
+        Ok(Handled::Reply(json!({ "turnId": run })))
     }
 
     /// Always a success: an error ends the older TUI.
@@ -28,6 +30,16 @@ impl Connection {
             trouble.iter().map(|error| render::warning(id, &format!("Not interrupted: {error}"))).collect(),
         ))
     }
+}
+
+fn input_from(params: &Value) -> Input {
+    let key = params["clientUserMessageId"].as_str().filter(|key| !key.is_empty()).map(str::to_owned);
+    Input { text: codex::typed_text(params), key, frame: Some(rpc::notification("turn/start", params).into()) }
+}
+
+/// The TUI knows these very words.
+pub(crate) fn no_turn_to_steer() -> rpc::Error {
+    rpc::Error::new(rpc::INVALID_REQUEST, "no active turn to steer")
 }
 
 fn running(id: String) -> Turn {

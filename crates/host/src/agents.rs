@@ -10,14 +10,17 @@ use serde::Deserialize;
 use tokio::process::Command;
 use tokio::sync::Mutex;
 
-use crate::codex;
+use crate::peer::PATIENCE;
+use crate::process::Process;
+use crate::{acp, codex};
 
 const DESCRIPTION_LASTS: Duration = Duration::from_secs(300);
 
 #[async_trait]
 pub trait Launcher: Send + Sync {
     /// A command that speaks the agent's protocol on stdio, or the reason why there is none.
-    async fn command(&self) -> Result<Command, String>;
+    /// `must_ask`: the agent is to ask before it acts, if it can be told to.
+    async fn command(&self, must_ask: bool) -> Result<Command, String>;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -25,13 +28,19 @@ pub trait Launcher: Send + Sync {
 pub enum Protocol {
     #[serde(alias = "Codex", alias = "CODEX")]
     Codex,
+    #[serde(alias = "Acp", alias = "ACP")]
+    Acp,
 }
 
 pub struct AgentSpec {
     pub name: String,
+    pub aliases: Vec<String>,
     pub protocol: Protocol,
     pub launcher: Box<dyn Launcher>,
+    /// Whether a model that is not listed may work too.
     pub takes_any_model: bool,
+    /// What to do when the agent wants a login.
+    pub login: Option<String>,
 }
 
 pub(crate) struct Known {
@@ -52,13 +61,23 @@ impl Known {
         {
             return agent.clone();
         }
-        let (models, problem) = match codex::list_models(&*self.spec.launcher, workspace).await {
-            Ok(models) => (models, None),
-            Err(problem) => (Vec::new(), Some(problem)),
+        let asked = async {
+            let mut process = Process::spawn(self.spec.launcher.command(false).await?, workspace)?;
+            match self.spec.protocol {
+                Protocol::Codex => codex::describe(&mut process).await,
+                Protocol::Acp => acp::describe(&mut process, &self.spec, workspace).await,
+            }
         };
-        let (name, takes_any_model) = (self.spec.name.clone(), self.spec.takes_any_model);
-        let agent =
-            Agent { name, workspace: workspace.to_owned(), models, takes_any_model, has_plan_mode: true, problem };
+        let answer = tokio::time::timeout(PATIENCE, asked)
+            .await
+            .unwrap_or_else(|_| Err("the agent did not list its models".to_owned()));
+        let agent = answer.unwrap_or_else(|problem| Agent { problem: Some(problem), ..Agent::default() });
+        let agent = Agent {
+            name: self.spec.name.clone(),
+            has_policies: self.spec.protocol == Protocol::Codex,
+            takes_any_model: self.spec.takes_any_model,
+            ..agent
+        };
         cached.insert((Instant::now(), agent)).1.clone()
     }
 }

@@ -1,22 +1,24 @@
 //! [`Sessions`] on this machine.
 
 use std::collections::HashMap;
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use crossdex_session::{
-    Agent, Answer, Body, Cancelled, Error, Event, EventStream, Fork, Frame, Input, NewSession, Page, Query, Read,
-    Result, Session, SessionId, Sessions, Snapshot, Status, Time, Update,
+    Agent, Answer, Body, Cancelled, Error, Event, EventStream, Frame, Input, NewSession, Page, Query, Read, Result,
+    Session, SessionId, Sessions, Snapshot, Time, Update, rpc,
 };
 use futures_util::future::join_all;
 
 use crate::agents::Known;
 use crate::log::{Draft, Log, Tip};
+use crate::requests::{self, Relayable};
 use crate::store::Store;
 use crate::supervisor::Supervisor;
-use crate::{AgentSpec, OpenError, cursor, names};
+use crate::{AgentSpec, OpenError, acp, cursor, names};
 
 const UNUSED_SESSIONS_LAST_MS: u64 = 7 * 24 * 3600 * 1000;
 const LONGEST_TITLE: usize = 200;
@@ -29,12 +31,18 @@ pub struct Options {
     /// The first is the default.
     pub agents: Vec<AgentSpec>,
     pub idle_timeout: Duration,
+    /// Where the host keeps the workspaces that it makes.
+    pub managed_workspaces: PathBuf,
+    /// For the commands that the host runs itself.
+    pub environment: HashMap<OsString, OsString>,
 }
 
 pub struct Host {
-    store: Arc<Store>,
-    workspace: PathBuf,
-    agents: Arc<[Arc<Known>]>,
+    pub(crate) store: Arc<Store>,
+    pub(crate) workspace: PathBuf,
+    pub(crate) agents: Arc<[Arc<Known>]>,
+    pub(crate) managed_workspaces: PathBuf,
+    pub(crate) environment: HashMap<OsString, OsString>,
     idle_timeout: Duration,
     /// Only sessions with an agent, a reader or a request under way are in memory. `None` once the host is stopping.
     live: Mutex<Option<HashMap<SessionId, Live>>>,
@@ -59,6 +67,8 @@ impl Host {
             store,
             workspace: options.workspace,
             agents,
+            managed_workspaces: options.managed_workspaces,
+            environment: options.environment,
             idle_timeout: options.idle_timeout,
             live: Mutex::new(Some(HashMap::new())),
         }))
@@ -106,84 +116,38 @@ impl Host {
     }
 
     /// In a task of its own, so that a client that leaves cannot stop a change halfway.
-    async fn change<T: Send + 'static, F>(&self, id: SessionId, work: impl FnOnce(Arc<Supervisor>) -> F) -> Result<T>
+    pub(crate) async fn change<T: Send + 'static, F>(
+        &self,
+        id: SessionId,
+        work: impl FnOnce(Arc<Supervisor>) -> F,
+    ) -> Result<T>
     where
         F: Future<Output = Result<T>> + Send + 'static,
     {
         tokio::spawn(work(self.supervisor(id)?)).await.map_err(|error| Error::Unavailable(error.to_string()))?
     }
-
-    fn fresh(&self, spec: &NewSession) -> Result<Session> {
-        let names: Vec<_> = self.agents.iter().map(|known| known.spec.name.as_str()).collect();
-        let agent =
-            names.iter().find(|name| spec.agent.as_ref().is_none_or(|wanted| name.eq_ignore_ascii_case(wanted.trim())));
-        let agent = agent
-            .ok_or_else(|| Error::Invalid(format!("there is no such agent; this host has {}", names.join(", "))))?;
-        let workspace = spec.workspace.as_ref().unwrap_or(&self.workspace);
-        let folder = workspace.canonicalize().ok().filter(|folder| workspace.is_absolute() && folder.is_dir());
-        Ok(Session {
-            agent: (*agent).to_owned(),
-            agent_kind: "AGENT_KIND_CODEX_CLI".to_owned(),
-            workspace: folder.ok_or_else(|| {
-                Error::Invalid(format!("{} is not the full path of a folder on the host", workspace.display()))
-            })?,
-            settings: spec.settings.clone(),
-            ..Session::default()
-        })
-    }
-}
-
-async fn finish_fork(supervisor: Arc<Supervisor>, fork: Fork) -> Result<()> {
-    let outcome = async {
-        let forked = |tip: &mut Tip| {
-            tip.interrupt_all();
-            tip.push(Draft::new(None, Body::Forked { parent_session_id: fork.session_id }));
-        };
-        supervisor.log.update(forked).await?;
-        supervisor.clone().start(true).await?;
-        match fork.before_run_id {
-            Some(run) => supervisor.clone().roll_back(run).await,
-            None => Ok(()),
-        }
-    };
-    let outcome = outcome.await;
-    if outcome.is_err() {
-        supervisor.destroy().await?;
-    }
-    outcome
 }
 
 #[async_trait]
 impl Sessions for Host {
-    async fn agents(&self) -> Result<Vec<Agent>> {
-        Ok(join_all(self.agents.iter().map(|known| known.describe(&self.workspace))).await)
+    async fn agent(&self, of: Option<SessionId>) -> Result<Agent> {
+        let Some(id) = of else { return Ok(self.known(None)?.describe(&self.workspace).await) };
+        let session = self.get(id).await?;
+        let described = async || {
+            if session.is_codex() {
+                return Ok(self.known(Some(&session.agent))?.describe(&self.workspace).await);
+            }
+            if session.settings.model_provider.is_none() {
+                self.resume(id).await?;
+            }
+            Result::Ok(acp::described_in(&self.store.load(id).await?.agent_state).unwrap_or_default())
+        };
+        // The history stays readable without the agent.
+        Ok(described().await.unwrap_or_else(|error| Agent { problem: Some(error.to_string()), ..Agent::default() }))
     }
 
     async fn create(&self, spec: NewSession) -> Result<Session> {
-        let (session_id, now) = (SessionId::new_v4(), Time::now());
-        let name = spec.name.as_deref().map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned);
-        name.as_deref().map(names::check).transpose()?;
-        let template = match &spec.fork {
-            Some(fork) => Session { parent_session_id: Some(fork.session_id), ..self.get(fork.session_id).await? },
-            None => self.fresh(&spec)?,
-        };
-        let session = Session {
-            session_id,
-            name: name.clone().unwrap_or_else(|| names::made_up(session_id)),
-            title: name,
-            created_at: now,
-            last_event_at: now.max(template.last_event_at),
-            tentative: spec.tentative && template.last_run_at.is_none(),
-            status: Status::Ready,
-            pause_reason: None,
-            archived: false,
-            ..template
-        };
-        self.store.create(session).await?;
-        if let Some(fork) = spec.fork {
-            self.change(session_id, |supervisor| finish_fork(supervisor, fork)).await?;
-        }
-        self.get(session_id).await
+        self.create_session(spec).await
     }
 
     async fn list(&self, query: Query) -> Result<Page> {
@@ -223,7 +187,9 @@ impl Sessions for Host {
     }
 
     async fn destroy(&self, id: SessionId) -> Result<()> {
-        self.change(id, Supervisor::destroy).await
+        let workspace = self.get(id).await?.workspace;
+        self.change(id, Supervisor::destroy).await?;
+        self.release_workspace(&workspace).await
     }
 
     async fn snapshot(&self, id: SessionId) -> Result<Snapshot> {
@@ -254,6 +220,17 @@ impl Sessions for Host {
     }
 
     async fn relay(&self, id: SessionId, request: Frame) -> Result<Option<Frame>> {
-        self.change(id, |supervisor| supervisor.relay(request)).await
+        let Some(Relayable { id: request_id, method, params }) = requests::relayable(&request, id)? else {
+            return Ok(None);
+        };
+        let session = self.get(id).await?;
+        let reply = match method.as_str() {
+            _ if session.is_codex() || method == acp::RELAYED => {
+                self.change(id, |supervisor| supervisor.relay(method, params)).await?
+            }
+            "command/exec" => self.exec_for_tui(&session, params).await,
+            _ => return Ok(None),
+        };
+        Ok(Some(rpc::response(&request_id, &reply).into()))
     }
 }

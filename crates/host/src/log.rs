@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crossdex_session::{
-    Activity, Body, Change, Event, EventStream, Fold, Outcome, Read, Result, Session, SessionId, Snapshot, Source,
-    Start, Time,
+    Activity, Answer, Body, Change, Event, EventStream, Fold, Outcome, Pending, Read, Result, Session, SessionId,
+    Settings, Snapshot, Source, Start, Time,
 };
 use futures_util::{StreamExt, stream};
 use serde_json::Value;
@@ -86,14 +86,22 @@ impl Tip {
         self.added.push((event, changes));
     }
 
+    pub fn resolve(&mut self, pending: &Pending, answer: &Answer) {
+        let (hitl_id, outcome, reason) = (pending.hitl_id.clone(), answer.outcome, answer.reason.clone());
+        self.push(Draft::new(pending.run_id.as_deref(), Body::ApprovalResolved { hitl_id, outcome, reason }));
+    }
+
+    pub fn change_settings(&mut self, settings: Settings) {
+        if self.session.settings != settings {
+            self.push(Draft::new(None, Body::Updated { title: None, settings: Some(settings) }));
+        }
+    }
+
     pub fn withdraw_approvals(&mut self, of_run: impl Fn(Option<&str>) -> bool) {
+        let answer =
+            Answer { outcome: Outcome::Defer, reason: Some("interrupted".to_owned()), frame: None, content: None };
         for pending in self.fold.approvals.clone().into_iter().filter(|pending| of_run(pending.run_id.as_deref())) {
-            let body = Body::ApprovalResolved {
-                hitl_id: pending.hitl_id,
-                outcome: Outcome::Defer,
-                reason: Some("interrupted".to_owned()),
-            };
-            self.push(Draft::new(pending.run_id.as_deref(), body));
+            self.resolve(&pending, &answer);
         }
     }
 

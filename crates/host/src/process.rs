@@ -7,6 +7,7 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
+use crossdex_session::rpc::{Message, Reply};
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::Command;
@@ -76,6 +77,17 @@ impl Process {
         });
         Ok(Self { input, lines, exit })
     }
+
+    /// For a process that no log listens to: the next reply, or how the process ended.
+    pub async fn ask(&mut self, request: String) -> Result<Reply, String> {
+        let _ = self.input.send(Some(request));
+        while let Some(line) = self.lines.recv().await {
+            if let Ok(Message::Response { reply, .. }) = Message::parse(&line) {
+                return Ok(reply);
+            }
+        }
+        Err((&mut self.exit).await.unwrap_or_default())
+    }
 }
 
 /// `None` at the end, and at a line that is too long to hold.
@@ -88,7 +100,9 @@ async fn next_line(reader: &mut BufReader<impl AsyncRead + Unpin>) -> Option<Str
 async fn last_lines(stderr: impl AsyncRead + Unpin) -> String {
     let (mut stderr, mut last) = (BufReader::new(stderr), VecDeque::new());
     while let Some(line) = next_line(&mut stderr).await {
-        last.push_back(line.chars().take(LONGEST_LAST_LINE).collect::<String>());
+        last.push_back(
+            anstream::adapter::strip_str(&line).to_string().chars().take(LONGEST_LAST_LINE).collect::<String>(),
+        );
         last.drain(..last.len().saturating_sub(LAST_LINES));
     }
     Vec::from(last).join("\n")

@@ -3,25 +3,33 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crossdex_session::{Activity, Answer, Body, Cancelled, Error, Frame, Input, Result, Status, failure_code};
+use crossdex_session::rpc::Reply;
+use crossdex_session::{
+    Activity, Answer, Body, Cancelled, Content, Error, Input, Item, Outcome, Result, Status, codex, failure_code,
+};
+use futures_util::future::OptionFuture;
+use serde_json::Value;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
+use crate::adapter::{self, Adapter};
 use crate::agents::Known;
-use crate::codex::Codex;
-use crate::log::{Draft, Log};
+use crate::log::{Log, Tip};
+use crate::requests;
 
 /// Holding this lock is the right to start, stop or instruct the agent.
-type Seat = OwnedMutexGuard<Option<Arc<Codex>>>;
+type Seat = OwnedMutexGuard<Option<Arc<dyn Adapter>>>;
 
 /// Just after a run starts and just before it ends, the agent knows no active turn.
 const RETRIES: usize = 30;
 const RETRY_AFTER: Duration = Duration::from_millis(100);
+/// An agent that will not listen is stopped, and comes back on the next input.
+const TIME_TO_CANCEL: Duration = Duration::from_secs(8);
 
 pub(crate) struct Supervisor {
     pub log: Arc<Log>,
     agents: Arc<[Arc<Known>]>,
     idle_timeout: Duration,
-    seat: Arc<Mutex<Option<Arc<Codex>>>>,
+    seat: Arc<Mutex<Option<Arc<dyn Adapter>>>>,
 }
 
 impl Supervisor {
@@ -34,7 +42,7 @@ impl Supervisor {
     }
 
     /// Starts the agent if it is not running.
-    async fn agent(self: &Arc<Self>, seat: &mut Seat, forks: bool) -> Result<Arc<Codex>> {
+    async fn agent(self: &Arc<Self>, seat: &mut Seat, forks: bool) -> Result<Arc<dyn Adapter>> {
         if let Some(agent) = seat.clone().filter(|agent| agent.is_alive()) {
             return Ok(agent);
         }
@@ -46,20 +54,21 @@ impl Supervisor {
         if session.status == Status::Paused {
             self.log.append(None, Body::Resumed {}).await?;
         }
-        let agent = Codex::start(&known.spec, self.log.clone(), forks).await?;
-        tokio::spawn(self.clone().stop_when_idle(agent.clone()));
+        let agent = adapter::start(known, self.log.clone(), forks).await?;
+        let idle_timeout = session.idle_timeout_seconds.map_or(self.idle_timeout, Duration::from_secs);
+        tokio::spawn(self.clone().stop_when_idle(agent.clone(), idle_timeout));
         Ok(seat.insert(agent).clone())
     }
 
-    async fn stop_when_idle(self: Arc<Self>, agent: Arc<Codex>) {
+    async fn stop_when_idle(self: Arc<Self>, agent: Arc<dyn Adapter>, idle_timeout: Duration) {
         loop {
             tokio::select! {
                 () = agent.ended() => return,
-                () = tokio::time::sleep(self.idle_timeout.saturating_sub(agent.idle_for()).max(RETRY_AFTER)) => {}
+                () = tokio::time::sleep(idle_timeout.saturating_sub(agent.idle_for()).max(RETRY_AFTER)) => {}
             }
             let mut seat = self.seat().await;
             let is_idle = self.log.look(|tip| tip.fold.activity() == Activity::Idle).await.unwrap_or(false);
-            if agent.is_alive() && is_idle && agent.idle_for() >= self.idle_timeout {
+            if agent.is_alive() && is_idle && agent.idle_for() >= idle_timeout {
                 stop(&mut seat).await;
                 return drop(self.log.append(None, Body::Paused { reason: "idle".to_owned() }).await);
             }
@@ -74,7 +83,7 @@ impl Supervisor {
         {
             return Ok(run);
         }
-        let turn = Codex::turn_from(&input)?;
+        let turn = requests::turn_from(&input)?;
         if let Some(run) = self.join_open_run(&seat, &input, &turn).await? {
             return Ok(run);
         }
@@ -91,13 +100,16 @@ impl Supervisor {
         Ok(started)
     }
 
-    async fn join_open_run(&self, seat: &Seat, input: &Input, turn: &serde_json::Value) -> Result<Option<String>> {
+    async fn join_open_run(&self, seat: &Seat, input: &Input, turn: &Value) -> Result<Option<String>> {
         for _ in 0..RETRIES {
             let open = self.log.look(|tip| tip.fold.run_id().map(str::to_owned)).await?;
             let Some((run, agent)) = open.zip(seat.as_ref().filter(|agent| agent.has_run())) else { return Ok(None) };
             // Shows that the store can be written before the agent acts on anything.
             self.log.update(|tip| tip.session.last_event_at.0 += 1).await?;
-            if agent.steer(turn).await? {
+            // Codex would take the message into a `!command` turn, and never answer it.
+            let is_a_users_command =
+                |item: &Item| matches!(&item.content, Content::Tool(tool) if tool.input["by_user"] == true);
+            if !self.log.look(|tip| tip.fold.items.iter().any(is_a_users_command)).await? && agent.steer(turn).await? {
                 self.log
                     .append(Some(&run), Body::InputAdded { text: input.text.clone(), input_key: input.key.clone() })
                     .await?;
@@ -117,43 +129,46 @@ impl Supervisor {
         };
         let agent = seat.clone().filter(|agent| agent.is_alive());
         drop(seat);
-        for _ in 0..RETRIES {
-            match &agent {
-                _ if self.log.look(|tip| tip.fold.run_id() != Some(&run_id)).await? => {
-                    return Ok(Cancelled::Acked { run_id });
-                }
-                Some(agent) if agent.interrupt().await => return Ok(Cancelled::Acked { run_id }),
-                _ => tokio::time::sleep(RETRY_AFTER).await,
+        let interrupting = async {
+            let mut has_heard = false;
+            while self.log.look(|tip| tip.fold.run_id() == Some(&run_id)).await? {
+                has_heard =
+                    has_heard || OptionFuture::from(agent.as_ref().map(|agent| agent.interrupt())).await == Some(true);
+                tokio::time::sleep(RETRY_AFTER / 4).await;
             }
+            Ok(())
+        };
+        match tokio::time::timeout(TIME_TO_CANCEL, interrupting).await {
+            Ok(outcome) => outcome,
+            Err(_) => self.stop().await,
         }
-        // An agent that will not listen is stopped, and comes back on the next input.
-        self.stop().await.map(|()| Cancelled::Acked { run_id })
+        .map(|()| Cancelled::Acked { run_id })
     }
 
     pub async fn answer(self: Arc<Self>, hitl_id: String, answer: Answer) -> Result<()> {
         let agent = self.seat().await.clone();
         let gone = || Error::NotFound(format!("no approval {hitl_id} is waiting; it may have been answered already"));
-        let response = self
-            .log
-            .write(|tip| {
-                let pending = tip.fold.approvals.iter().find(|pending| pending.hitl_id == hitl_id).ok_or_else(gone)?;
-                let response = Codex::response_to(pending, &answer)?;
-                let body = Body::ApprovalResolved {
-                    hitl_id: hitl_id.clone(),
-                    outcome: answer.outcome,
-                    reason: answer.reason.clone(),
-                };
-                tip.push(Draft::new(pending.run_id.clone().as_deref(), body));
-                Ok(response)
-            })
-            .await?;
-        agent.ok_or_else(gone).map(|agent| agent.respond(&hitl_id, response))
+        let resolve = |tip: &mut Tip| {
+            let pending = tip.fold.approvals.iter().find(|pending| pending.hitl_id == hitl_id).cloned();
+            let (pending, agent) = pending.zip(agent.as_ref()).ok_or_else(gone)?;
+            let response = agent.response_to(&pending, &answer)?;
+            tip.resolve(&pending, &answer);
+            Ok((agent, response))
+        };
+        let (agent, response) = self.log.write(resolve).await?;
+        agent.respond(&hitl_id, response, answer.outcome == Outcome::Approve);
+        Ok(())
     }
 
-    pub async fn relay(self: Arc<Self>, request: Frame) -> Result<Option<Frame>> {
-        let Some(request) = Codex::relayable(&request, self.log.id)? else { return Ok(None) };
+    pub async fn relay(self: Arc<Self>, method: String, params: Value) -> Result<Reply> {
         let agent = self.agent(&mut self.seat().await, false).await?;
-        agent.relay(request).await.map(Some)
+        let steers = method == "turn/steer" && params["threadId"] == self.log.id.to_string();
+        let added = steers.then(|| Body::InputAdded { text: codex::typed_text(&params), input_key: None });
+        let reply = agent.relay(&method, params).await?;
+        if let (Some(added), Ok(result)) = (added, &reply) {
+            self.log.append(result["turnId"].as_str(), added).await?;
+        }
+        Ok(reply)
     }
 
     pub async fn roll_back(self: Arc<Self>, before_run_id: String) -> Result<()> {
@@ -168,7 +183,6 @@ impl Supervisor {
         self.log.append(None, Body::RolledBack { before_run_id }).await
     }
 
-    /// `forks`: the log is a fresh copy of its parent's, and the agent must copy the parent's thread.
     pub async fn start(self: Arc<Self>, forks: bool) -> Result<()> {
         self.agent(&mut self.seat().await, forks).await.map(drop)
     }
@@ -185,7 +199,7 @@ impl Supervisor {
     pub async fn stop(&self) -> Result<()> {
         let mut seat = self.seat().await;
         stop(&mut seat).await;
-        self.log.update(crate::log::Tip::interrupt_all).await
+        self.log.update(Tip::interrupt_all).await
     }
 
     pub async fn destroy(self: Arc<Self>) -> Result<()> {

@@ -17,6 +17,11 @@ pub struct Fold {
     pub approvals: Vec<Pending>,
     /// Stands in for the user's message if the agent never echoes it.
     prompt: Option<Item>,
+    /// Messages sent during the run that the agent has not taken up, and those that it took up before we noted them.
+    #[serde(default)]
+    added: Vec<Item>,
+    #[serde(default)]
+    taken_up: Vec<String>,
     /// The ids and positions of commands that went on after their run, and may yet report their end.
     outlived: Vec<(String, u64)>,
 }
@@ -91,10 +96,47 @@ impl Fold {
             }
             (Body::UsageRecorded { usage, .. }, _) if in_open_run => self.run_tokens.add(*usage),
             (Body::ToolCompleted { .. }, Some(_)) => self.apply_to_items(event, &mut changes),
+            (Body::UserMessage { .. } | Body::InputAdded { .. } | Body::Notice { .. }, _) if in_open_run => {
+                self.apply_message(event, &mut changes)
+            }
             _ if in_open_run => self.apply_to_items(event, &mut changes),
             _ => {}
         }
         changes
+    }
+
+    /// What the user or the host says.
+    fn apply_message(&mut self, event: &Event, changes: &mut Vec<Change>) {
+        match &event.body {
+            Body::UserMessage { item_id, text, images, client_id } => {
+                self.cut_messages(changes);
+                let content =
+                    Content::User { text: text.clone(), images: images.clone(), client_id: client_id.clone() };
+                match self.added.iter().position(|added| added.content.text() == text) {
+                    _ if self.prompt.is_some() => {}
+                    Some(place) => drop(self.added.remove(place)),
+                    None => self.taken_up.push(text.clone()),
+                }
+                let position = self.prompt.take().map_or(event.seq, |prompt| prompt.position);
+                changes.push(Change::ItemFinished {
+                    item: Item { position, ..item(event, item_id, content) },
+                    cut: false,
+                });
+            }
+            Body::InputAdded { text, .. } => match self.taken_up.iter().position(|taken| taken == text) {
+                Some(place) => drop(self.taken_up.remove(place)),
+                None => self.added.push(item(
+                    event,
+                    &format!("notice-{}", event.seq),
+                    Content::Notice { text: text.clone() },
+                )),
+            },
+            Body::Notice { text } => {
+                let notice = item(event, &format!("notice-{}", event.seq), Content::Notice { text: text.clone() });
+                changes.push(Change::ItemFinished { item: notice, cut: false });
+            }
+            _ => {}
+        }
     }
 
     fn apply_to_items(&mut self, event: &Event, changes: &mut Vec<Change>) {
@@ -106,20 +148,6 @@ impl Fold {
             }
         };
         match &event.body {
-            Body::UserMessage { item_id, text, images, client_id } => {
-                self.cut_messages(changes);
-                let content =
-                    Content::User { text: text.clone(), images: images.clone(), client_id: client_id.clone() };
-                let position = self.prompt.take().map_or(event.seq, |prompt| prompt.position);
-                changes.push(Change::ItemFinished {
-                    item: Item { position, ..item(event, item_id, content) },
-                    cut: false,
-                });
-            }
-            Body::Notice { text } => {
-                let notice = item(event, &format!("notice-{}", event.seq), Content::Notice { text: text.clone() });
-                changes.push(Change::ItemFinished { item: notice, cut: false });
-            }
             Body::TextStarted { item_id, is_reasoning } => {
                 self.open(item(event, item_id, written(*is_reasoning, "")), changes)
             }
@@ -214,6 +242,11 @@ impl Fold {
                 self.outlived.push((item.id.clone(), item.position));
             }
             changes.push(cut(item));
+        }
+        self.taken_up.clear();
+        for added in self.added.drain(..) {
+            let text = format!("The turn ended before the agent got this message: {}", added.content.text());
+            changes.push(cut(Item { content: Content::Notice { text }, ..added }));
         }
         self.outlived.drain(..self.outlived.len().saturating_sub(MOST_OUTLIVED));
         self.approvals.retain(|pending| pending.run_id.as_ref() != Some(&run.id));

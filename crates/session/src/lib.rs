@@ -1,6 +1,6 @@
 //! The vocabulary of sessions. A session is a Codex thread, a run is a turn, and the log of events is the truth.
 
-mod decision;
+pub mod codex;
 mod event;
 mod fold;
 mod remote;
@@ -10,11 +10,10 @@ mod sessions;
 mod transcript;
 mod wire;
 
-pub use decision::outcome_of;
 pub use event::{Approval, ApprovalKind, Body, Event, Level, Outcome, PlanStep, Source, Tokens, failure_code};
 pub use fold::{Change, Fold};
 pub use remote::Remote;
-pub use session::{Activity, Agent, Model, Session, SessionId, Settings, Status, Usage, Version};
+pub use session::{Activity, Agent, Model, Permission, Session, SessionId, Settings, Status, Usage, Version};
 pub use sessions::{
     Answer, Cancelled, Error, EventStream, Fork, Input, NewSession, Page, Query, Read, Result, Sessions, Snapshot,
     Start, Update,

@@ -42,6 +42,21 @@ pub struct Session {
     pub archived: bool,
     /// Opened by a TUI that may never use it, and so not listed before its first run.
     pub tentative: bool,
+    /// The host's own applies if there is none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub idle_timeout_seconds: Option<u64>,
+    /// From a manifest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub permission: Option<Permission>,
+}
+
+/// What becomes of an agent's requests for approval.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Permission {
+    Allow,
+    Ask,
+    Deny,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -51,6 +66,9 @@ pub enum Status {
     Ready,
     #[serde(rename = "SESSION_STATUS_PAUSED")]
     Paused,
+    /// One that only DigitalOcean has.
+    #[serde(other, rename = "SESSION_STATUS_UNSPECIFIED")]
+    Other,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -78,6 +96,8 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// Stands for a model that the agent has not named.
+    pub const UNKNOWN_MODEL: &str = "default";
     const SANDBOXES: [(&str, &str); 3] =
         [("read-only", "readOnly"), ("workspace-write", "workspaceWrite"), ("danger-full-access", "dangerFullAccess")];
 
@@ -112,6 +132,14 @@ impl Version {
 }
 
 impl Session {
+    pub const CODEX_KIND: &str = "AGENT_KIND_CODEX_CLI";
+    /// No client takes the frames of this kind for its own.
+    pub const CUSTOM_KIND: &str = "AGENT_KIND_CUSTOM";
+
+    pub fn is_codex(&self) -> bool {
+        self.agent_kind == Self::CODEX_KIND
+    }
+
     /// `fold` has taken the event in already.
     pub fn apply(&mut self, event: &Event, fold: &Fold) {
         self.last_event_at = event.timestamp;
@@ -150,16 +178,23 @@ impl Session {
 #[serde(default)]
 pub struct Agent {
     pub name: String,
-    pub workspace: PathBuf,
     pub models: Vec<Model>,
     /// Whether a model that is not listed may work too.
     pub takes_any_model: bool,
+    /// Whether it takes Codex's sandbox and approval policies.
+    pub has_policies: bool,
     pub has_plan_mode: bool,
     /// Why it cannot be started.
     pub problem: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+impl Agent {
+    pub fn has_model(&self, id: &str) -> bool {
+        self.takes_any_model || self.models.iter().any(|model| model.id == id)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Model {
     pub id: String,

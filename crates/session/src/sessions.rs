@@ -31,8 +31,8 @@ pub type EventStream = BoxStream<'static, Result<Vec<Event>>>;
 
 #[async_trait]
 pub trait Sessions: Send + Sync {
-    /// The default one first.
-    async fn agents(&self) -> Result<Vec<Agent>>;
+    /// The agent of this session, or else the one that a new session would get.
+    async fn agent(&self, of: Option<SessionId>) -> Result<Agent>;
     async fn create(&self, spec: NewSession) -> Result<Session>;
     /// The most recent first.
     async fn list(&self, query: Query) -> Result<Page>;
@@ -66,6 +66,8 @@ pub struct NewSession {
     pub settings: Settings,
     pub tentative: bool,
     pub fork: Option<Fork>,
+    /// Takes its folder, agent, settings and environment from this session, and none of its history.
+    pub like: Option<SessionId>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -155,11 +157,13 @@ pub enum Cancelled {
 pub struct Answer {
     #[serde(with = "OutcomeName")]
     pub outcome: Outcome,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
     /// The native response, which must say the same as `outcome`.
     #[serde(rename = "source_raw", skip_serializing_if = "Option::is_none")]
     pub frame: Option<Frame>,
     /// Answers to a form. They may be secret, and are never stored.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub content: Option<Value>,
 }
 

@@ -129,7 +129,7 @@ fn serve(mut socket: &TcpStream, state: &Mutex<State>) -> io::Result<()> {
     socket.write_all(b"0\r\n\r\n")
 }
 
-fn read(socket: &TcpStream) -> io::Result<Received> {
+pub(crate) fn read(socket: &TcpStream) -> io::Result<Received> {
     let mut reader = BufReader::new(socket);
     let head: Vec<String> = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
     let line = head.first().and_then(|line| line.rsplit_once(' ')).ok_or(io::ErrorKind::UnexpectedEof)?.0.to_owned();
@@ -150,6 +150,7 @@ fn answer(received: Received, state: &mut State) -> Reply {
     let path = target.strip_prefix("http://").and_then(|rest| Some(&rest[rest.find('/')?..])).unwrap_or(target);
     match (state.pages.get(path), broken_rule(&received.body)) {
         (Some((status, body)), _) => Reply::Json { status: *status, headers: Vec::new(), body: body.clone() },
+        _ if path.starts_with("/v1beta/models/") => (state.script)(&received.body),
         _ if path != "/v1/chat/completions" => Reply::refusal(404, "not found"),
         _ if received.body["model"].is_null() => Reply::refusal(400, "a model is required"),
         (_, Some(rule)) => {

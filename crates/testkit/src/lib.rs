@@ -3,6 +3,7 @@
 
 mod answer;
 pub mod chat;
+pub mod digitalocean;
 mod fake;
 pub mod http;
 mod link;

@@ -7,6 +7,10 @@ pub const TESTED_CODEX_VERSIONS: &str = include_str!("../../crossdex/codex-versi
 /// Names the versions to test in place of those.
 pub const CODEX_VERSIONS_VARIABLE: &str = "CROSSDEX_TEST_CODEX";
 pub const MCP_SERVER_PACKAGE: &str = "@modelcontextprotocol/server-everything@2025.9.25";
+pub const OPENCODE_PACKAGE: &str = "opencode-ai@1.19.5";
+pub const GEMINI_PACKAGE: &str = "@google/gemini-cli@0.72.0";
+pub const PYTHON_PACKAGES: [&str; 2] = ["pydo==0.44.0", "ruff==0.14.0"];
+pub const PYTHON_ENVIRONMENT: &str = "python";
 pub const TINY_MODEL: &str = "smollm2-135m.gguf";
 pub const LLAMA_ENVIRONMENT: &str = "llama.cpp";
 
@@ -33,6 +37,27 @@ pub fn codexes() -> Vec<(String, PathBuf)> {
 
 pub fn mcp_server() -> Option<PathBuf> {
     npm_command(MCP_SERVER_PACKAGE, "mcp-server-everything")
+}
+
+/// The native program, which is there whether or not npm ran the package's install script.
+pub fn opencode() -> Option<PathBuf> {
+    let packages = std::fs::read_dir(npm_prefix(OPENCODE_PACKAGE).join("node_modules")).into_iter().flatten().flatten();
+    let builds = packages.map(|package| package.path().join("bin/opencode"));
+    let native = builds.filter(|build| build.metadata().is_ok_and(|file| file.len() > 1 << 20));
+    required(OPENCODE_PACKAGE, native.min_by_key(|build| build.to_string_lossy().contains("musl")))
+}
+
+pub fn gemini() -> Option<PathBuf> {
+    npm_command(GEMINI_PACKAGE, "gemini")
+}
+
+/// With the SDKs that the tests drive.
+pub fn python() -> Option<PathBuf> {
+    let environment = folder().join(PYTHON_ENVIRONMENT);
+    required(
+        "python3 with its venv module",
+        environment.join("installed").exists().then(|| environment.join("bin/python")),
+    )
 }
 
 pub fn find_llama_server() -> Option<PathBuf> {

@@ -72,14 +72,18 @@ impl Terminal {
     /// A prompt that has just come up ignores keys for a moment, so they are pressed until it has gone.
     pub fn answer(&self, prompt: &str, keys: &str) {
         self.see(prompt);
-        let is_gone = || {
+        self.press_until(keys, || self.count(prompt) == 0);
+    }
+
+    pub fn press_until(&self, keys: &str, has_worked: impl Fn() -> bool) {
+        let attempt = || {
             self.press(keys);
-            (0..40).find(|_| {
+            (0..100).find(|_| {
                 std::thread::sleep(Duration::from_millis(50));
-                self.count(prompt) == 0
+                has_worked()
             })
         };
-        eventually(is_gone, || self.screen());
+        eventually(attempt, || self.screen());
     }
 
     pub fn press(&self, keys: &str) {

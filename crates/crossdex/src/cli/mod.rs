@@ -35,6 +35,9 @@ pub enum Command {
     /// Open the Codex TUI on a session that outlives the terminal
     #[command(after_help = "Examples:\n  crossdex attach\n  crossdex attach refactor")]
     Attach(AttachArguments),
+    /// Serve one session of a remote host to a plain `codex --remote`
+    #[command(after_help = "Example:\n  DIGITALOCEAN_ACCESS_TOKEN=… crossdex proxy --session refactor --replay")]
+    Proxy(ProxyArguments),
     /// List, read and drive sessions
     #[command(after_help = "Examples:\n  crossdex sessions list\n  crossdex sessions logs refactor --follow")]
     Sessions(SessionsArguments),
@@ -124,6 +127,12 @@ pub struct ServeArguments {
     /// How long an agent may sit idle before it is stopped
     #[arg(long, value_name = "TIME", default_value = "15m", value_parser = humantime::parse_duration)]
     pub idle_timeout: Duration,
+    /// Serve HTTPS and WSS with this PEM certificate chain
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    pub tls_cert: Option<PathBuf>,
+    /// Its PEM private key
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    pub tls_key: Option<PathBuf>,
     /// Started by another command, and not typed
     #[arg(long, hide = true)]
     pub background: bool,

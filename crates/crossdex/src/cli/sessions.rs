@@ -11,6 +11,39 @@ pub struct HostArguments {
     /// Another host, whose token is in CROSSDEX_TOKEN [default: your own, started if need be]
     #[arg(long, global = true, value_parser = host_url)]
     pub url: Option<Url>,
+    /// The same for DigitalOcean's API, whose token is in DIGITALOCEAN_ACCESS_TOKEN
+    #[arg(long, global = true, value_name = "URL", value_parser = host_url, conflicts_with = "url")]
+    pub api_url: Option<Url>,
+    /// The host's token. Other users can read a command line, so prefer the variables
+    #[arg(long, global = true, value_name = "TOKEN")]
+    pub access_token: Option<String>,
+}
+
+impl HostArguments {
+    pub fn url(&self) -> Option<&Url> {
+        self.url.as_ref().or(self.api_url.as_ref())
+    }
+}
+
+#[derive(Args)]
+pub struct ProxyArguments {
+    #[command(flatten)]
+    pub host: HostArguments,
+    /// A name, or the start of an id
+    #[arg(long)]
+    pub session: String,
+    /// The loopback port to listen on
+    #[arg(long, default_value_t = 1144)]
+    pub port: u16,
+    /// Show the turns from before the TUI came
+    #[arg(long)]
+    pub replay: bool,
+    /// Let any program on this machine connect without the local token
+    #[arg(long)]
+    pub no_auth: bool,
+    /// The kind of TUI, as doctl's proxy takes it
+    #[arg(long = "type", value_name = "TYPE", ignore_case = true, value_parser = ["codex"])]
+    pub _kind: Option<String>,
 }
 
 #[derive(Args, Default, PartialEq)]

@@ -55,7 +55,7 @@ pub async fn status(as_json: bool) -> Result<ExitCode> {
         print(&if as_json { json!({ "running": false }).to_string() } else { words.to_owned() })?;
         return Ok(NOT_RUNNING.into());
     };
-    let sessions = lookup::all(&remote(note.url.clone(), Token::local()?)?, Query::default()).await?;
+    let sessions = lookup::all(&remote(note.url.clone(), Token::local()?).await?, Query::default()).await?;
     let [working, waiting] = [Activity::Running, Activity::WaitingForApproval]
         .map(|activity| sessions.iter().filter(|session| session.activity == activity).count());
     let (Note { url, pid, version }, count) = (note, sessions.len());
@@ -77,7 +77,7 @@ pub async fn stop() -> Result<ExitCode> {
     let Some(note) = presence::running(&state)? else {
         return print("No host is running.").map(|()| ExitCode::SUCCESS);
     };
-    remote(note.url, Token::local()?)?.stop_host().await?;
+    remote(note.url, Token::local()?).await?.stop_host().await?;
     while presence::running(&state)?.is_some_and(|running| running.pid == note.pid) {
         tokio::time::sleep(POLL).await;
     }

@@ -3,6 +3,9 @@
 use anyhow::{Result, bail, ensure};
 use crossdex_session::{Query, Session, Sessions};
 
+/// A shorter start of an id is more likely a slip, and `rm` cannot be undone.
+const SHORTEST_ID: usize = 4;
+
 pub async fn all(sessions: &dyn Sessions, mut query: Query) -> Result<Vec<Session>> {
     let mut found = Vec::new();
     query.page_size = Some(200);
@@ -23,12 +26,14 @@ pub async fn find(sessions: &dyn Sessions, wanted: &str) -> Result<Session> {
     if let Ok(id) = wanted.parse() {
         return Ok(sessions.get(id).await?);
     }
+    if let [session] = &sessions.list(Query { name: Some(wanted.clone()), ..Query::default() }).await?.sessions[..] {
+        return Ok(session.clone());
+    }
     let all = all(sessions, Query::default()).await?;
-    let ways: [&dyn Fn(&Session) -> bool; 3] = [
-        &|session| session.name.to_lowercase() == wanted,
-        &|session| session.title.as_ref().is_some_and(|title| title.to_lowercase() == wanted),
-        &|session| session.session_id.to_string().starts_with(&wanted),
-    ];
+    let ways: [&dyn Fn(&Session) -> bool; 2] =
+        [&|session| session.title.as_ref().is_some_and(|title| title.to_lowercase() == wanted), &|session| {
+            wanted.len() >= SHORTEST_ID && session.session_id.to_string().starts_with(&wanted)
+        }];
     for fits in ways {
         match all.iter().filter(|session| fits(session)).collect::<Vec<_>>()[..] {
             [] => {}

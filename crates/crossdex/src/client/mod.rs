@@ -3,6 +3,7 @@
 pub mod attach;
 pub mod local;
 mod lookup;
+pub mod proxy;
 pub mod sessions;
 mod show;
 mod transcript;
@@ -16,18 +17,38 @@ use url::Url;
 
 use crate::cli::{HostArguments, NewArguments};
 use crate::token::{self, Token};
+use crate::{home, presence};
+
+const DIGITALOCEAN_TOKEN: &str = "DIGITALOCEAN_ACCESS_TOKEN";
 
 /// The host at `--url`, or else this user's own, which is started if need be.
 async fn connect(arguments: &HostArguments) -> Result<Remote> {
-    let Some(url) = &arguments.url else { return remote(local::find_or_start().await?.url, Token::local()?) };
-    let token = match Token::from_variable(token::VARIABLE) {
-        None if url.host_str().is_some_and(is_loopback) => Token::local()?,
-        token => token.with_context(|| format!("set {} to the token of that host", token::VARIABLE))?,
-    };
-    remote(url.clone(), token)
+    match arguments.url() {
+        Some(url) => remote(url.clone(), token_for(url, arguments)?).await,
+        None => remote(local::find_or_start().await?.url, Token::local()?).await,
+    }
 }
 
-fn remote(url: Url, token: Token) -> Result<Remote> {
+/// Neither kind of token goes to a host that it is not meant for.
+fn token_for(url: &Url, arguments: &HostArguments) -> Result<Token> {
+    let (host, digitalocean) = (url.host_str().unwrap_or_default(), Token::from_variable(DIGITALOCEAN_TOKEN));
+    if let Some(token) = &arguments.access_token {
+        return Ok(Token::new(token));
+    }
+    if host.ends_with(".digitalocean.com") || (arguments.api_url.is_some() && digitalocean.is_some()) {
+        return digitalocean.with_context(|| format!("set {DIGITALOCEAN_TOKEN} to your DigitalOcean token"));
+    }
+    match Token::from_variable(token::VARIABLE) {
+        // A tunnel may lead anywhere.
+        None if is_loopback(host) => {
+            let is_own = presence::running(&home::state()?)?.is_some_and(|own| own.url.port() == url.port());
+            digitalocean.filter(|_| !is_own).map_or_else(Token::local, Ok)
+        }
+        token => token.with_context(|| format!("set {} to the token of that host", token::VARIABLE)),
+    }
+}
+
+async fn remote(url: Url, token: Token) -> Result<Remote> {
     let mut http = reqwest::Client::builder()
         .connect_timeout(Duration::from_secs(10))
         .redirect(reqwest::redirect::Policy::none())
@@ -35,14 +56,14 @@ fn remote(url: Url, token: Token) -> Result<Remote> {
     if url.host_str().is_some_and(is_loopback) {
         http = http.no_proxy();
     }
-    Ok(Remote::new(http.build()?, url, token.0))
+    Ok(Remote::connect(http.build()?, url, token.0).await?)
 }
 
 impl NewArguments {
     /// The current folder means something only to a host on this machine.
     fn spec(&self, host: &HostArguments) -> Result<NewSession> {
         let workspace = match &self.workspace {
-            folder if host.url.is_some() => folder.clone(),
+            folder if host.url().is_some() => folder.clone(),
             folder => Some(std::path::absolute(folder.as_deref().unwrap_or(".".as_ref()))?),
         };
         let settings = Settings {

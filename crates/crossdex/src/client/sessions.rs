@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
 use crossdex_session::{
-    Answer, Body, Cancelled, Event, Input, NewSession, Outcome, Query, Read, SessionId, Sessions, Start, Status,
+    Answer, Body, Cancelled, Event, Fold, Input, NewSession, Outcome, Query, Read, SessionId, Sessions, Start, Status,
 };
 use futures_util::TryStreamExt;
 use serde_json::{Value, json};
@@ -45,8 +45,8 @@ pub async fn sessions(arguments: SessionsArguments) -> Result<ExitCode> {
         }
         SessionsCommand::Logs { session, follow } => {
             let read = Read { start: Start::Beginning, follow, with_frames: false };
-            client.tell(id_of(&session).await?, read, |_| false).await?;
-            if follow { bail!("the host has ended the stream") } else { Ok(()) }
+            client.tell(id_of(&session).await?, read, Fold::default(), |_| false).await?;
+            if follow { bail!("the session is gone") } else { Ok(()) }
         }
         SessionsCommand::Approve { session, approval, reject } => {
             client.answer(id_of(&session).await?, approval, reject).await
@@ -75,7 +75,10 @@ pub async fn sessions(arguments: SessionsArguments) -> Result<ExitCode> {
         }
         SessionsCommand::Export { session, .. } => {
             let read = Read { start: Start::Beginning, follow: false, with_frames: true };
-            Client { as_json: true, ..client }.tell(id_of(&session).await?, read, |_| false).await.map(drop)
+            Client { as_json: true, ..client }
+                .tell(id_of(&session).await?, read, Fold::default(), |_| false)
+                .await
+                .map(drop)
         }
         SessionsCommand::Rm { session } => {
             let session = lookup::find(&host, &session).await?;
@@ -92,8 +95,14 @@ impl Client<'_> {
     }
 
     /// Prints events up to the last one, and returns that.
-    async fn tell(&self, id: SessionId, read: Read, is_last: impl Fn(&Event) -> bool) -> Result<Option<Event>> {
-        let (mut batches, mut running) = (self.host.events(id, read).await?, transcript::Running::default());
+    async fn tell(
+        &self,
+        id: SessionId,
+        read: Read,
+        open: Fold,
+        is_last: impl Fn(&Event) -> bool,
+    ) -> Result<Option<Event>> {
+        let (mut batches, mut running) = (self.host.events(id, read).await?, transcript::Running::after(open));
         while let Some(batch) = batches.try_next().await? {
             for event in batch {
                 if self.as_json { print_json(&event) } else { show::write(&running.tell(&event)) }?;
@@ -114,10 +123,12 @@ impl Client<'_> {
             return self
                 .report(&json!({ "run_id": run }), "Sent. `crossdex sessions logs --follow` shows what happens.");
         }
-        let start = Start::After(self.host.snapshot(id).await?.cursor);
-        let run = Some(self.host.input(id, input).await?);
-        let read = Read { start, follow: true, with_frames: false };
-        let last = self.tell(id, read, |event| event.body.ends_run() && event.run_id == run).await?;
+        let before = self.host.snapshot(id).await?;
+        let run = self.host.input(id, input).await?;
+        let read = Read { start: Start::After(before.cursor), follow: true, with_frames: false };
+        let last = self
+            .tell(id, read, before.open, |event| event.body.ends_run() && event.run_id.as_ref() == Some(&run))
+            .await?;
         match last.map(|event| event.body) {
             Some(Body::RunCompleted { interrupted: false, .. }) => Ok(()),
             _ => bail!("the turn did not finish"),

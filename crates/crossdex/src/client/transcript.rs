@@ -44,6 +44,11 @@ pub struct Running {
 }
 
 impl Running {
+    /// From the point at which this much is open.
+    pub fn after(fold: Fold) -> Self {
+        Self { fold, ..Self::default() }
+    }
+
     pub fn tell(&mut self, event: &Event) -> String {
         let streamed: Vec<_> =
             self.fold.items.iter().filter(|item| !item.content.text().is_empty()).map(|item| item.id.clone()).collect();

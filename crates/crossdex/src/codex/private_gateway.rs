@@ -35,7 +35,7 @@ impl PrivateGateway {
         let private = Self { gateway, address: socket.local_addr()?, folder, _in_use: in_use };
         let token = Token::stored_at(&private.token_file())?;
         let routes = guard::needing(token, crossdex_gateway::router(private.gateway.clone()));
-        tokio::spawn(Connections::default().accept(socket, listener::site(routes, Site::LOOPBACK)));
+        tokio::spawn(Connections::default().accept(socket, None, listener::site(routes, Site::LOOPBACK)));
         Ok(private)
     }
 

@@ -3,11 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use crossdex_gateway::{Gateway, Model};
 use crossdex_host::{AgentSpec, Launcher, Protocol};
 use indexmap::IndexMap;
+use serde::Deserialize;
 use tokio::process::Command;
 use tokio::sync::OnceCell;
 
@@ -15,7 +16,7 @@ use crate::cli::ServeArguments;
 use crate::codex::environment::{Keys, Variables};
 use crate::codex::{CodexHome, Launch, PrivateGateway, Program};
 use crate::config::{AgentConfig, Config};
-use crate::{listener, selection};
+use crate::listener;
 
 const CODEX: &str = "codex";
 const APP_SERVER: &str = "app-server";
@@ -28,9 +29,23 @@ struct Machine {
     private: OnceCell<PrivateGateway>,
 }
 
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Preset {
+    aliases: Vec<String>,
+    command: Vec<String>,
+    install: Option<String>,
+    login: Option<String>,
+    env_vars: Vec<String>,
+    /// Makes it ask before it acts.
+    asking_env: IndexMap<String, String>,
+}
+
 struct Agent {
     name: String,
+    protocol: Protocol,
     config: AgentConfig,
+    preset: Preset,
     machine: Arc<Machine>,
 }
 
@@ -39,37 +54,55 @@ pub fn all(
     arguments: &ServeArguments,
     config: &Config,
     gateway: Option<&Arc<Gateway>>,
+    keys: Keys,
     state: &Path,
 ) -> Result<Vec<AgentSpec>> {
     let mut agents = IndexMap::from([(CODEX.to_owned(), AgentConfig::default())]);
+    let presets: IndexMap<String, Preset> = toml::from_str(include_str!("../../agents.toml"))?;
+    agents.extend(presets.keys().map(|name| (name.clone(), AgentConfig::default())));
     agents.extend(config.agents.iter().map(|(name, agent)| (name.trim().to_lowercase(), agent.clone())));
     if let Some(name) = &arguments.agent {
-        let place = agents.get_index_of(&name.trim().to_lowercase()).with_context(|| {
+        let name = name.trim().to_lowercase();
+        let aliased = || agents.get_index_of(presets.iter().find(|(_, preset)| preset.aliases.contains(&name))?.0);
+        let place = agents.get_index_of(&name).or_else(aliased).with_context(|| {
             let known = agents.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
             format!("there is no agent `{name}`; add [agents.{name}] to the config file, or use one of {known}")
         })?;
         agents.move_index(place, 0);
     }
-    let machine = Arc::new(Machine {
-        state: state.to_owned(),
-        keys: selection::keys(&arguments.provider, config, gateway.map(|gateway| &**gateway)),
-        gateway: gateway.cloned(),
-        private: OnceCell::new(),
-    });
-    let spec = |(name, config): (String, AgentConfig)| AgentSpec {
-        name: name.clone(),
-        protocol: config.protocol.unwrap_or(Protocol::Codex),
-        takes_any_model: gateway.is_none(),
-        launcher: Box::new(Agent { name, config, machine: machine.clone() }),
+    let machine =
+        Arc::new(Machine { state: state.to_owned(), keys, gateway: gateway.cloned(), private: OnceCell::new() });
+    let spec = |(name, mut config): (String, AgentConfig)| {
+        let preset = presets.get(&name).cloned().unwrap_or_default();
+        let protocol = config.protocol.unwrap_or(if name == CODEX { Protocol::Codex } else { Protocol::Acp });
+        if config.command.is_empty() {
+            config.command.clone_from(&preset.command);
+        }
+        ensure!(
+            protocol == Protocol::Codex || !config.command.is_empty(),
+            "[agents.{name}] needs a `command`, as in [\"opencode\", \"acp\"]"
+        );
+        Ok(AgentSpec {
+            name: name.clone(),
+            aliases: preset.aliases.clone(),
+            protocol,
+            takes_any_model: protocol == Protocol::Codex && gateway.is_none(),
+            login: preset.login.clone(),
+            launcher: Box::new(Agent { name, protocol, config, preset, machine: machine.clone() }),
+        })
     };
-    Ok(agents.into_iter().map(spec).collect())
+    agents.into_iter().map(spec).collect()
 }
 
 #[async_trait]
 impl Launcher for Agent {
-    async fn command(&self) -> Result<Command, String> {
-        let mut command = self.codex().await.map_err(|error| format!("{error:#}"))?;
-        command.envs(&self.config.env);
+    async fn command(&self, must_ask: bool) -> Result<Command, String> {
+        let command = match self.protocol {
+            Protocol::Codex => self.codex().await,
+            Protocol::Acp => self.program().map(|program| self.on_its_own_login(&program)),
+        };
+        let mut command = command.map_err(|error| format!("{error:#}"))?;
+        command.envs(self.preset.asking_env.iter().filter(|_| must_ask)).envs(&self.config.env);
         Ok(command)
     }
 }
@@ -77,13 +110,24 @@ impl Launcher for Agent {
 impl Agent {
     fn program(&self) -> Result<Program> {
         let Some((program, arguments)) = self.config.command.split_first() else { return Program::codex() };
-        let path = which::which(program).ok().with_context(|| {
-            format!(
-                "{program} is not on the host's PATH; install it, or correct `command` under [agents.{}]",
-                self.name
-            )
-        })?;
+        let search = self.config.env.get("PATH").map(Into::into).or_else(|| std::env::var_os("PATH"));
+        let path =
+            which::which_in(program, search, std::env::current_dir().unwrap_or_default()).ok().with_context(|| {
+                let install =
+                    self.preset.install.as_ref().map_or("install it".to_owned(), |command| format!("run `{command}`"));
+                format!("{program} is not on the host's PATH; {install}, or set `command` under [agents.{}]", self.name)
+            })?;
         Ok(Program { path, arguments: arguments.to_vec() })
+    }
+
+    /// It keeps whatever keys the user has for it, but not the gateway's.
+    fn on_its_own_login(&self, program: &Program) -> Command {
+        let needed: Vec<_> = self.preset.env_vars.iter().chain(&self.config.env_vars).map(String::as_str).collect();
+        let mut environment: Variables = std::env::vars_os().collect();
+        Keys { variables: Vec::new(), ..self.machine.keys.clone() }.withhold(&mut environment, &needed);
+        let mut command = program.command();
+        command.env_clear().envs(environment);
+        command
     }
 
     async fn codex(&self) -> Result<Command> {
@@ -92,13 +136,7 @@ impl Agent {
         program.arguments.retain(|argument| argument != APP_SERVER);
         let mut command = match &self.machine.gateway {
             Some(gateway) => self.machine.codex_on(gateway, &program).await?,
-            None => {
-                let mut environment: Variables = std::env::vars_os().collect();
-                Keys::default().withhold(&mut environment, &[]);
-                let mut command = program.command();
-                command.env_clear().envs(environment);
-                command
-            }
+            None => self.on_its_own_login(&program),
         };
         command.arg(APP_SERVER);
         Ok(command)

@@ -10,17 +10,17 @@ use axum::http::StatusCode;
 use axum::routing::post;
 use crossdex_facade::Facade;
 use crossdex_gateway::Gateway;
-use crossdex_host::{Host, Options};
+use crossdex_host::{Address, Host, Options, Routes};
 use crossdex_session::PREFIXES;
 use tokio::sync::Notify;
 
 use super::agents;
 use crate::cli::ServeArguments;
 use crate::config::Config;
-use crate::environment::flag_or_variable;
+use crate::environment::raw_frames;
 use crate::presence::Presence;
 use crate::token::Token;
-use crate::{guard, home};
+use crate::{guard, home, selection};
 
 pub struct Hosting {
     pub host: Arc<Host>,
@@ -52,16 +52,21 @@ impl Hosting {
         let store = arguments.store.as_deref().map_or_else(|| Ok(state.join("sessions.db")), store_file)?;
         let workspace = arguments.workspace.clone().unwrap_or_else(|| ".".into());
         let folder = workspace.canonicalize().ok().filter(|folder| folder.is_dir());
+        let keys = selection::keys(&arguments.provider, config, gateway.map(|gateway| &**gateway));
+        let mut environment = std::env::vars_os().collect();
+        keys.withhold(&mut environment, &[]);
         let options = Options {
             store: store.clone(),
             workspace: folder.with_context(|| format!("--workspace {} is not a folder", workspace.display()))?,
-            agents: agents::all(arguments, config, gateway, &state)?,
+            agents: agents::all(arguments, config, gateway, keys, &state)?,
+            managed_workspaces: state.join("workspaces"),
+            environment,
             idle_timeout: arguments.idle_timeout,
         };
-        let raw_frames = flag_or_variable(None, "CROSSDEX_WITHHOLD_RAW")?.unwrap_or_default();
+        let raw_frames = raw_frames()?;
         let host = Host::open(options).await.with_context(|| format!("cannot use {}", store.display()))?;
         Ok(Some(Self {
-            facade: Facade { sessions: host.clone(), raw_frames },
+            facade: Facade { sessions: host.clone(), raw_frames, pin: None },
             host,
             token: Token::local()?,
             stop: Arc::default(),
@@ -69,16 +74,17 @@ impl Hosting {
         }))
     }
 
-    pub fn routes(&self) -> Router {
+    pub fn routes(&self, address: Address) -> Router {
         let stop = self.stop.clone();
         let stop = post(async move || {
             stop.notify_one();
             StatusCode::ACCEPTED
         });
-        let routes = crossdex_host::router(self.host.clone())
+        let Routes { guarded, open } = crossdex_host::routes(self.host.clone(), address);
+        let routes = guarded
             .route(&format!("{}/host/stop", PREFIXES[0]), stop)
             .merge(crossdex_facade::router(self.facade.clone()));
-        guard::needing(self.token.clone(), routes)
+        guard::needing(self.token.clone(), routes).merge(open)
     }
 
     pub async fn asked_to_stop(&self) {

@@ -13,6 +13,7 @@ use axum::Router;
 use axum::http::StatusCode;
 use axum::routing::any;
 use crossdex_gateway::{Gateway, error_response};
+use crossdex_host::Address;
 use futures_util::FutureExt;
 use futures_util::future::OptionFuture;
 use tokio::net::TcpListener;
@@ -27,7 +28,7 @@ use crate::listener::{self, Connections};
 use crate::logging::{self, Format};
 use crate::selection::{self, Command};
 use crate::token::{self, Token};
-use crate::{home, presence};
+use crate::{presence, tls};
 
 const DEFAULT_HOST: &str = "127.0.0.1";
 const DEFAULT_PORT: u16 = 4444;
@@ -49,21 +50,34 @@ pub async fn serve(mut arguments: ServeArguments) -> Result<ExitCode> {
     // A file that may not grow is then an error, as on a full disk, and not our end.
     let _too_large = signal(SignalKind::from_raw(signal_hook::consts::SIGXFSZ))?;
     let mut signalled = async || tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} };
+    let tls = arguments.tls_cert.as_ref().zip(arguments.tls_key.as_ref());
+    let tls = tls.map(|(certificate, key)| tls::acceptor(certificate, key)).transpose()?;
     let socket = bind(&arguments).await?;
-    let address = socket.local_addr()?;
-    let site =
-        Site { is_loopback: address.ip().to_canonical().is_loopback(), public_url: arguments.public_url.clone() };
-    let hosting = Hosting::open(&arguments, &config, gateway.as_ref(), address).await?;
+    let (address, scheme) = (socket.local_addr()?, if tls.is_some() { "https" } else { "http" });
+    let site = Site {
+        is_loopback: address.ip().to_canonical().is_loopback(),
+        scheme,
+        public_url: arguments.public_url.clone(),
+    };
+    // The local commands could not check a certificate that is made out to the public name.
+    let local = OptionFuture::from(tls.is_some().then(|| listener::bind(DEFAULT_HOST, 0))).await.transpose()?;
+    let hosting =
+        Hosting::open(&arguments, &config, gateway.as_ref(), local.as_ref().unwrap_or(&socket).local_addr()?).await?;
     let upstream = gateway.as_ref().map(|gateway| gateway.provider().base_url.to_string());
-    let routes =
-        gateway_routes(gateway, &arguments, &site)?.merge(hosting.as_ref().map(Hosting::routes).unwrap_or_default());
-    tracing::info!(target: "server", upstream, "listening on http://{address}");
+    let session_routes = |address| hosting.as_ref().map(|hosting| hosting.routes(address)).unwrap_or_default();
+    let public = site.public_url.as_ref().map_or(Address::Scheme(scheme), |url| Address::Public(url.to_string()));
+    let routes = gateway_routes(gateway, &arguments, &site)?.merge(session_routes(public));
+    tracing::info!(target: "server", upstream, "listening on {scheme}://{address}");
 
     let connections = Connections::default();
+    let local = local.map(|local| {
+        connections.clone().accept(local, None, listener::site(session_routes(Address::Scheme("http")), Site::LOOPBACK))
+    });
     tokio::select! {
         () = signalled() => {}
         Some(()) = OptionFuture::from(hosting.as_ref().map(Hosting::asked_to_stop)) => {}
-        () = connections.clone().accept(socket, listener::site(routes, site)) => {}
+        () = connections.clone().accept(socket, tls, listener::site(routes, site)) => {}
+        Some(()) = OptionFuture::from(local) => {}
     }
     tracing::info!(target: "server", "stopping once open streams and turns have finished");
     let deadline = async {
@@ -119,7 +133,7 @@ fn gateway_routes(gateway: Option<Arc<Gateway>>, arguments: &ServeArguments, sit
         return Ok(routes);
     }
     if !is_chosen {
-        tracing::info!(target: "server", "clients need the token in {}", home::state()?.join("token").display());
+        tracing::info!(target: "server", "clients need the token in {}", token::file()?.display());
     }
     Ok(guard::needing(Token::local()?, routes))
 }

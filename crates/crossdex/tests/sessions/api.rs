@@ -101,3 +101,24 @@ fn bad_requests_get_their_status_in_both_shapes() {
         assert_eq!(rig.api("GET", "/sessions", &[("origin", "https://page.test")], "").status(), 403);
     });
 }
+
+#[test]
+fn described_routes_exist_and_others_answer_501() {
+    on_newest(|rig| {
+        let description = http::send(&format!("http://127.0.0.1:{}/openapi.json", rig.port), &[], None).json();
+        assert!(description["paths"].as_object().unwrap().len() > 20);
+        for (path, operations) in description["paths"].as_object().unwrap() {
+            for method in operations.as_object().unwrap().keys().filter(|key| *key != "parameters") {
+                let response = rig.api(
+                    &method.to_uppercase(),
+                    &path.replace(['{', '}'], ""),
+                    &[("content-type", "application/json")],
+                    "{}",
+                );
+                assert!(response.status() != 501 && !response.text().contains("no such route"), "{method} {path}");
+            }
+        }
+        let checkpoints = format!("/sessions/{}/checkpoints", rig.session("work"));
+        assert_eq!([&*checkpoints, "/triggers"].map(|path| rig.api("POST", path, &[], "{}").status()), [501; 2]);
+    });
+}

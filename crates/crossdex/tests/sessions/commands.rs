@@ -94,7 +94,9 @@ fn session_is_driven_from_the_command_line() {
 fn mistakes_are_named() {
     on_newest(|rig| {
         rig.session("taken");
-        let cases: [(&[&str], &str); 6] = [
+        let cases: [(&[&str], &str); 8] = [
+            (&["sessions", "new", "-m", "gamma"], "no model gamma"),
+            (&["attach", "--", "-s", "read-only"], "no effect"),
             (&["sessions", "new", "TAKEN"], "already"),
             (&["sessions", "new", "two words"], "a name is"),
             (&["sessions", "new", "--agent", "nobody"], "no such agent"),

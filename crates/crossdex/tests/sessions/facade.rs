@@ -112,3 +112,18 @@ fn fork_ends_where_it_is_told_and_a_new_thread_keeps_the_settings() {
         assert_eq!(client.call("thread/start", json!({ "sandbox": "read-only" }))["sandbox"]["type"], "workspaceWrite");
     });
 }
+
+#[test]
+fn going_back_by_count_is_refused_once_another_client_has_gone_back() {
+    on_newest(|rig| {
+        let (id, mut clients) = (rig.session("work"), [rig.client(), rig.client()]);
+        ["apple", "banana", "cherry"].iter().for_each(|text| drop(rig.turn("work", text)));
+        clients.iter_mut().for_each(|client| drop(client.call("thread/resume", json!({ "threadId": id }))));
+        let last = json!({ "threadId": id, "numTurns": 1 });
+        clients[0].call("thread/rollback", last.clone());
+        clients[1].next("thread/reverted");
+        assert_has(&clients[1].ask("thread/rollback", last.clone()).to_string(), &["attach again"]);
+        clients[0].call("thread/rollback", last);
+        assert_has(&rig.turn("work", "damson"), &["remembers apple+damson."]);
+    });
+}

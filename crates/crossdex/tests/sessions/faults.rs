@@ -153,3 +153,17 @@ fn full_disk_refuses_input_and_holds_output_back() {
         assert_eq!(rig.sessions(&["logs", "work"]).matches("of the answer").count(), 5);
     });
 }
+
+#[test]
+fn cancel_stops_an_agent_that_hangs_and_keeps_the_message_that_it_never_got() {
+    on_newest(|rig| {
+        rig.sessions(&["send", &rig.session("work"), "ASK first"]);
+        rig.wait_for("work", "activity", "waiting_for_approval");
+        rig.sessions(&["send", "work", "important afterthought"]);
+        let agents: Vec<_> = rig.agents().iter().map(u32::to_string).collect();
+        Process::run(rig.scratch.command("sh").args(["-c", &format!("kill -STOP {}", agents.join(" "))])).succeeded();
+        assert_eq!(rig.json(&["cancel", "work"])["outcome"], "acked");
+        assert_has(&rig.sessions(&["export", "work"]), &["before the agent got this message: important afterthought"]);
+        assert_has(&rig.turn("work", "cherry"), &["cherry."]);
+    });
+}

@@ -145,3 +145,25 @@ fn sub_agent_keeps_its_own_thread_and_its_approval_reaches_the_user() {
         assert!(count_of_sessions(rig) == 1 && !rig.sessions(&["export", "work"]).contains("$ touch"));
     });
 }
+
+#[test]
+fn plan_mode_and_folder_outlast_a_pause_an_attach_and_new() {
+    on_each_version(|rig| {
+        let folder = rig.scratch.write("project/inner/file", "").parent().unwrap().to_owned();
+        let id = rig.json(&["new", "work", "--workspace", "inner"])["session_id"].as_str().unwrap().to_owned();
+        let mut planning = crate::facade::saying(&id, "apple");
+        planning["collaborationMode"] = crossdex_testkit::json!({ "mode": "plan", "settings": { "model": "alpha" } });
+        rig.client().call("turn/start", planning);
+        rig.wait_for("work", "activity", "idle");
+        rig.sessions(&["pause", "work"]);
+        rig.turn("work", "banana");
+        let terminal = rig.terminal(&["resume", &id]);
+        terminal.see(&footer(&folder));
+        converse(rig, &terminal, "cherry three", "+cherry.");
+        assert_eq!(rig.json(&["show", "work"])["settings"]["mode"], "plan");
+        terminal.submit("/new");
+        wait_for_reply_to(rig, &terminal, "thread/start", 1);
+        converse(rig, &terminal, "damson four", "remembers damson.");
+        assert_eq!(rig.json(&["list"])[0]["workspace"], folder.to_str().unwrap());
+    });
+}

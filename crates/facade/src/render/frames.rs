@@ -24,6 +24,7 @@ impl Frames {
     pub fn new(session: &Session, policy: RawFrames, client_version: Option<Version>) -> Self {
         let agent_is_newer = client_version.zip(session.agent_version).is_some_and(|(client, agent)| agent > client);
         let is_older_tui = client_version.is_some_and(|version| version <= OLDER_TUI);
+        let policy = if session.is_codex() { policy } else { RawFrames::None };
         Self { session: session.session_id, policy, is_older_tui, agent_is_newer, withholds_next: false }
     }
 

@@ -48,7 +48,7 @@ fn settings(session: &Session, [sandbox, effort]: [&str; 2]) -> Value {
     // The newer TUI does not know "on-failure".
     let approval_policy = settings.approval_policy.clone().filter(|policy| policy != "on-failure");
     json!({
-        "model": settings.model.as_deref().unwrap_or("default"),
+        "model": settings.model.as_deref().unwrap_or(Settings::UNKNOWN_MODEL),
         "modelProvider": provider(settings),
         "cwd": session.workspace.to_string_lossy(),
         "approvalPolicy": approval_policy.unwrap_or(json!("on-request")),

@@ -45,6 +45,8 @@ impl Narrator {
         let Snapshot { session, open, turns, .. } = snapshot;
         let (announced, cut, asked, out) = Default::default();
         let mut narrator = Self { frames, session, fold: open.clone(), announced, cut, asked, now: Time::now(), out };
+        // A resumed thread has no member for its mode, and the TUI's next turn would reset it.
+        narrator.updated(None, narrator.session.settings.mode.is_some());
         for item in &open.items {
             let frame = narrator.frames.usable(&item.source, Some(&item.run_id), true);
             narrator.open(item, frame);

@@ -1,5 +1,7 @@
 //! Errors of the host API.
 
+use std::io::{self, ErrorKind};
+
 use axum::Json;
 use axum::extract::rejection::BytesRejection;
 use axum::http::StatusCode;
@@ -14,7 +16,7 @@ pub fn error_response(status: StatusCode, message: &str) -> Response {
         .into_response()
 }
 
-pub(super) struct Refusal(StatusCode, String);
+pub(super) struct Refusal(pub StatusCode, pub String);
 
 impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
@@ -24,6 +26,20 @@ impl From<Error> for Refusal {
             Error::NotFound(_) => StatusCode::NOT_FOUND,
             Error::Conflict(_) => StatusCode::CONFLICT,
             Error::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        Self(status, error.to_string())
+    }
+}
+
+/// From work on a workspace's files.
+impl From<io::Error> for Refusal {
+    fn from(error: io::Error) -> Self {
+        let status = match error.kind() {
+            ErrorKind::PermissionDenied => StatusCode::FORBIDDEN,
+            ErrorKind::NotFound => StatusCode::NOT_FOUND,
+            ErrorKind::FileTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            ErrorKind::StorageFull | ErrorKind::QuotaExceeded => StatusCode::SERVICE_UNAVAILABLE,
+            _ => StatusCode::BAD_REQUEST,
         };
         Self(status, error.to_string())
     }

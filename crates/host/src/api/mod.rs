@@ -1,18 +1,21 @@
 //! The host's REST routes, in the shapes of DigitalOcean's session API, with additions of our own.
 
 mod errors;
+mod files;
 mod stream;
+mod transfers;
 
 use std::sync::Arc;
 
 use axum::body::Bytes;
 use axum::extract::rejection::BytesRejection;
-use axum::extract::{DefaultBodyLimit, Path, State};
+use axum::extract::{DefaultBodyLimit, FromRef, Path, State};
+use axum::http::header::CONTENT_TYPE;
 use axum::http::{HeaderMap, StatusCode, Uri};
-use axum::routing::{get, post};
+use axum::routing::{any, get, post, put};
 use axum::{Json, Router};
 use crossdex_session::{
-    Cancelled, Error, Frame, Input, PREFIXES, Page, Session, SessionId, Sessions, Snapshot, Status,
+    Agent, Cancelled, Error, Frame, Input, PREFIXES, Page, Session, SessionId, Sessions, Snapshot, Status,
 };
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -20,7 +23,9 @@ use serde_json::{Value, json};
 
 use self::errors::Refusal;
 pub use self::errors::error_response;
+use self::transfers::Transfers;
 use crate::Host;
+use crate::manifest::{self, Manifest};
 
 /// Room for a frame of the largest size, in base64.
 const LARGEST_BODY: usize = 96 << 20;
@@ -29,10 +34,60 @@ type Reply<T> = Result<T, Refusal>;
 type Body = Result<Bytes, BytesRejection>;
 type Hosted = State<Arc<Host>>;
 
-/// Who may call them is the caller's to check.
-pub fn router(host: Arc<Host>) -> Router {
-    let routes = Router::new()
-        .route("/agents", get(async |State(host): Hosted| Reply::Ok(Json(json!({ "agents": host.agents().await? })))))
+/// How clients reach this host, for the URLs that it hands out.
+#[derive(Clone)]
+pub enum Address {
+    /// The scheme, with the host that the request names.
+    Scheme(&'static str),
+    Public(String),
+}
+
+impl Address {
+    fn base(&self, host: &str) -> String {
+        match self {
+            Self::Scheme(scheme) => format!("{scheme}://{host}"),
+            Self::Public(url) => url.trim_end_matches('/').to_owned(),
+        }
+    }
+}
+
+#[derive(Clone)]
+struct Api {
+    host: Arc<Host>,
+    transfers: Arc<Transfers>,
+    address: Address,
+}
+
+impl FromRef<Api> for Arc<Host> {
+    fn from_ref(api: &Api) -> Self {
+        api.host.clone()
+    }
+}
+
+pub struct Routes {
+    /// The caller must check the token for these.
+    pub guarded: Router,
+    /// These hold no secret, or have their own.
+    pub open: Router,
+}
+
+pub fn routes(host: Arc<Host>, address: Address) -> Routes {
+    let description = async || Json(serde_saphyr::from_str::<Value>(include_str!("openapi.yaml")).unwrap_or_default());
+    let open = Router::new()
+        .route("/openapi.json", get(description))
+        .route("/tickets/{ticket}", get(transfers::fetch))
+        .route("/tickets/{ticket}/{part}", put(transfers::put_part));
+    let api = Api { host, transfers: Arc::default(), address };
+    let under_both = |routes: Router<Api>| {
+        PREFIXES.iter().fold(Router::new(), |all, prefix| all.nest(prefix, routes.clone())).with_state(api.clone())
+    };
+    Routes { guarded: under_both(guarded()), open: under_both(open).route("/openapi.json", get(description)) }
+}
+
+fn guarded() -> Router<Api> {
+    Router::new()
+        .route("/host", get(about))
+        .route("/agent", get(agent))
         .route("/sessions", get(list).post(create))
         .route("/sessions/{id}", get(show).patch(update).delete(destroy))
         .route("/sessions/{id}/events", get(stream::events))
@@ -46,8 +101,20 @@ pub fn router(host: Arc<Host>) -> Router {
         .route("/sessions/{id}/resume", post(resume))
         .route("/sessions/{id}/start", post(start))
         .route("/sessions/{id}/roll-back", post(roll_back))
-        .layer(DefaultBodyLimit::max(LARGEST_BODY));
-    PREFIXES.iter().fold(Router::new(), |all, prefix| all.nest(prefix, routes.clone())).with_state(host)
+        .route("/sessions/{id}/sandbox/exec", post(files::exec))
+        .route("/sessions/{id}/workspace/upload", post(files::upload))
+        .route("/sessions/{id}/workspace/download", get(files::download))
+        .route("/sessions/{id}/workspace/transfers", post(transfers::create))
+        .route("/sessions/{id}/workspace/transfers/{transfer}", get(transfers::show))
+        .route("/sessions/{id}/workspace/transfers/{transfer}/part-upload-urls", post(transfers::part_urls))
+        .route("/sessions/{id}/workspace/transfers/{transfer}/commit", post(transfers::commit))
+        .route("/sessions/{id}/workspace/transfers/{transfer}/cancel", post(transfers::cancel))
+        .route("/{*other}", any(async || not_offered("this route")))
+        .layer(DefaultBodyLimit::max(LARGEST_BODY))
+}
+
+fn not_offered(what: &str) -> Refusal {
+    Refusal(StatusCode::NOT_IMPLEMENTED, format!("crossdex does not offer {what}; /openapi.json lists what it does"))
 }
 
 fn session_id(text: &str) -> Reply<SessionId> {
@@ -76,8 +143,45 @@ async fn list(State(host): Hosted, uri: Uri) -> Reply<Json<Page>> {
     Ok(Json(host.list(query(&uri)?).await?))
 }
 
-async fn create(State(host): Hosted, body: Body) -> Reply<Json<Value>> {
-    Ok(wrapped(&host.create(parse(body)?).await?))
+async fn about(State(host): Hosted) -> Json<Value> {
+    let agents: Vec<_> = host.agents.iter().map(|known| &known.spec.name).collect();
+    Json(json!({ "product": "crossdex", "version": env!("CARGO_PKG_VERSION"), "agents": agents }))
+}
+
+async fn agent(State(host): Hosted, uri: Uri) -> Reply<Json<Agent>> {
+    #[derive(Deserialize)]
+    struct Of {
+        session_id: Option<SessionId>,
+    }
+    Ok(Json(host.agent(query::<Of>(&uri)?.session_id).await?))
+}
+
+async fn create(State(host): Hosted, headers: HeaderMap, body: Body) -> Reply<Json<Value>> {
+    let kind = headers.get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or("application/json");
+    let body = body?;
+    if body.len() > manifest::LARGEST {
+        return Err(Refusal(StatusCode::PAYLOAD_TOO_LARGE, "a manifest may be at most 1 MiB".to_owned()));
+    }
+    let manifest = match kind.split(';').next().unwrap_or_default().trim().to_lowercase().as_str() {
+        "application/x-yaml" | "application/yaml" | "text/yaml" | "text/x-yaml" => Manifest::from_yaml(&body)?,
+        "application/json" => match parse::<Value>(Ok(body.clone()))? {
+            json if json.get("config_id").is_some() => return Err(not_offered("saved configs")),
+            json if json.get("agent_kind").is_some() => Manifest::from_legacy(&json)?,
+            _ => return Ok(wrapped(&host.create(parse(Ok(body))?).await?)),
+        },
+        _ => {
+            return Err(Refusal(
+                StatusCode::UNSUPPORTED_MEDIA_TYPE,
+                "send application/x-yaml or application/json".to_owned(),
+            ));
+        }
+    };
+    // Apart from the request, so that a client that leaves does not leave half a workspace.
+    let created = tokio::spawn(async move { host.create_from(manifest).await });
+    let (session, warnings) = created.await.map_err(std::io::Error::other)??;
+    let mut reply = wrapped(&session);
+    reply["session"]["warnings"] = json!(warnings);
+    Ok(reply)
 }
 
 async fn show(State(host): Hosted, Path(id): Path<String>) -> Reply<Json<Value>> {
@@ -85,7 +189,12 @@ async fn show(State(host): Hosted, Path(id): Path<String>) -> Reply<Json<Value>>
 }
 
 async fn update(State(host): Hosted, Path(id): Path<String>, body: Body) -> Reply<Json<Value>> {
-    Ok(wrapped(&host.update(session_id(&id)?, parse(body)?).await?))
+    let body = body?;
+    let json: Value = parse(Ok(body.clone()))?;
+    if let Some(key) = ["resume_on_topoff", "manifest_yaml"].into_iter().find(|key| json.get(key).is_some()) {
+        return Err(not_offered(key));
+    }
+    Ok(wrapped(&host.update(session_id(&id)?, parse(Ok(body))?).await?))
 }
 
 async fn destroy(State(host): Hosted, Path(id): Path<String>) -> Reply<StatusCode> {

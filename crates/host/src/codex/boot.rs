@@ -1,22 +1,19 @@
 //! Starting Codex, and putting it back on the session's thread with the session's settings.
 
-use std::collections::HashMap;
-use std::path::Path;
-use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::sync::Arc;
 
-use crossdex_session::rpc::{self, Message};
-use crossdex_session::{Body, Error, Model, Result, Settings, Version};
+use crossdex_session::rpc;
+use crossdex_session::{Agent, Body, Level, Model, Result, Settings, Version};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::sync::watch;
 
+use super::Codex;
 use super::frames::{Translator, settings};
 use super::memory::Memory;
-use super::{Codex, PATIENCE, State, refusal};
-use crate::log::{Draft, Log};
+use crate::AgentSpec;
+use crate::log::Log;
+use crate::peer::refusal;
 use crate::process::Process;
-use crate::{AgentSpec, Launcher};
 
 const INITIALIZED: &str = r#"{"method":"initialized"}"#;
 
@@ -28,33 +25,14 @@ impl Codex {
     pub async fn start(spec: &AgentSpec, log: Arc<Log>, forks: bool) -> Result<Arc<Self>> {
         let (session, memory) =
             log.look(|tip| (tip.session.clone(), Memory::deserialize(tip.agent_state()).unwrap_or_default())).await?;
-        let process = Process::spawn(spec.launcher.command().await.map_err(Error::Unavailable)?, &session.workspace)
-            .map_err(Error::Unavailable)?;
-        let state = State {
-            translator: Translator::new(memory),
-            next_id: 0,
-            waiting: HashMap::new(),
-            last_active: Instant::now(),
-            is_stopping: false,
-            exit: None,
-        };
-        let agent = Arc::new(Self {
-            log,
-            input: process.input.clone(),
-            state: Mutex::new(state),
-            has_ended: watch::Sender::new(false),
-        });
-        tokio::spawn(agent.clone().pump(process));
-        if let Err(error) = agent.boot(session.settings, spec.takes_any_model, forks).await {
-            agent.stop().await;
-            return Err(Error::Unavailable(error.to_string()));
-        }
-        Ok(agent)
+        let agent = Self::spawn(spec, log, Translator::new(memory)).await?;
+        let outcome = agent.boot(session.settings, spec.takes_any_model, forks).await;
+        agent.if_booted(outcome).await
     }
 
     async fn boot(&self, mut wanted: Settings, takes_any_model: bool, forks: bool) -> Result<()> {
         let server = self.call_briefly("initialize", &introduction()).await?.map_err(refusal)?;
-        let _ = self.input.send(Some(INITIALIZED.to_owned()));
+        self.send(INITIALIZED);
         let version = server["userAgent"].as_str().and_then(|agent| Version::parse(agent.split_once('/')?.1));
         // The host may have been given another provider since the session last ran.
         let config = self.call_briefly("config/read", &json!({})).await?.unwrap_or_default();
@@ -65,31 +43,38 @@ impl Codex {
                 models(&self.call_briefly("model/list", &json!({ "includeHidden": true })).await?.unwrap_or_default());
             let fallback =
                 config["config"]["model"].as_str().or(models.first().map(|model| model.id.as_str())).map(str::to_owned);
-            wanted.model = wanted.model.filter(|id| models.iter().any(|model| model.id == *id)).or(fallback);
+            if let Some(gone) = wanted.model.take_if(|id| models.iter().all(|model| model.id != *id)) {
+                let warning =
+                    format!("The host no longer has the model {gone}, so this session goes on with its default.");
+                self.log.append(None, Body::log(Level::WARNING, warning)).await?;
+            }
+            wanted.model = wanted.model.or(fallback);
         }
         let mut actual = settings(&self.open_thread(&wanted, provider, forks).await?);
-        // Opening a thread takes only the kind of sandbox, and no effort.
+        // Opening a thread takes only the kind of sandbox, and no effort or mode.
         let policy = wanted.sandbox.filter(|policy| {
             policy.as_object().is_some_and(|policy| policy.len() > 1) && Some(policy) != actual.sandbox.as_ref()
         });
         let policy = policy.filter(|_| wanted.permission_profile.is_none());
         let effort = wanted.effort.filter(|effort| Some(effort) != actual.effort.as_ref());
-        if policy.is_some() || effort.is_some() {
-            let update = json!({ "threadId": self.thread(), "sandboxPolicy": policy, "effort": effort });
+        if policy.is_some() || effort.is_some() || wanted.mode.is_some() {
+            let of_mode =
+                json!({ "model": actual.model, "reasoning_effort": effort.as_ref().or(actual.effort.as_ref()) });
+            let mode = wanted.mode.as_ref().map(|mode| json!({ "mode": mode, "settings": of_mode }));
+            let update = json!({ "threadId": self.thread(), "sandboxPolicy": policy, "effort": effort, "collaborationMode": mode });
             self.call_briefly("thread/settings/update", &update).await?.map_err(refusal)?;
-            (actual.sandbox, actual.effort) = (policy.or(actual.sandbox), effort.or(actual.effort));
+            (actual.sandbox, actual.effort, actual.mode) =
+                (policy.or(actual.sandbox), effort.or(actual.effort), wanted.mode);
         }
         let memory = {
-            let translator = &mut self.state().translator;
+            let translator = &mut self.state().listener;
             translator.is_booted = true;
             json!(translator.memory)
         };
         let record = |tip: &mut crate::log::Tip| {
             tip.set_agent_state(memory);
             tip.session.agent_version = tip.session.agent_version.max(version);
-            if tip.session.settings != actual {
-                tip.push(Draft::new(None, Body::Updated { title: None, settings: Some(actual) }));
-            }
+            tip.change_settings(actual);
         };
         self.log.update(record).await
     }
@@ -104,7 +89,7 @@ impl Codex {
             "permissions": wanted.permission_profile,
             "sandbox": wanted.sandbox_mode().filter(|_| wanted.permission_profile.is_none()),
         });
-        let mut memory = self.state().translator.memory.clone();
+        let mut memory = self.state().listener.memory.clone();
         let mut opened = None;
         // Codex keeps no thread that has had no turn.
         if let Some(thread) = memory.thread.as_ref().filter(|_| !memory.turns.is_empty()) {
@@ -121,7 +106,7 @@ impl Codex {
             Some(result) => result,
             None => self.call_briefly("thread/start", &params).await?.map_err(refusal)?,
         };
-        let known = &mut self.state().translator.memory;
+        let known = &mut self.state().listener.memory;
         if memory.turns.is_empty() {
             *known = memory;
         }
@@ -138,24 +123,13 @@ fn is_lost(error: &rpc::Error) -> bool {
         && ["rollout", "thread"].iter().any(|subject| message.contains(subject))
 }
 
-/// Starts Codex only to ask which models it has.
-pub(crate) async fn list_models(launcher: &dyn Launcher, workspace: &Path) -> std::result::Result<Vec<Model>, String> {
-    let mut process = Process::spawn(launcher.command().await?, workspace)?;
-    let list = rpc::request(2, "model/list", &json!({ "includeHidden": true }));
-    for line in [rpc::request(1, "initialize", &introduction()), INITIALIZED.to_owned(), list] {
-        let _ = process.input.send(Some(line));
-    }
-    let listed = async {
-        while let Some(line) = process.lines.recv().await {
-            if let Ok(Message::Response { id, reply }) = Message::parse(&line)
-                && id == 2
-            {
-                return reply.map(|listing| models(&listing)).map_err(|error| error.message);
-            }
-        }
-        Err((&mut process.exit).await.unwrap_or_default())
-    };
-    tokio::time::timeout(PATIENCE, listed).await.unwrap_or_else(|_| Err("the agent did not list its models".to_owned()))
+/// Asks a Codex that has no session which models it has.
+pub(crate) async fn describe(process: &mut Process) -> std::result::Result<Agent, String> {
+    process.ask(rpc::request(1, "initialize", &introduction())).await?.map_err(|error| error.message)?;
+    let _ = process.input.send(Some(INITIALIZED.to_owned()));
+    let listing = process.ask(rpc::request(2, "model/list", &json!({ "includeHidden": true }))).await?;
+    let models = models(&listing.map_err(|error| error.message)?);
+    Ok(Agent { models, has_plan_mode: true, ..Agent::default() })
 }
 
 fn models(listing: &Value) -> Vec<Model> {

@@ -2,28 +2,26 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crossdex_session::rpc::Message;
-use crossdex_session::{Approval, ApprovalKind, Body, Level, Outcome, Settings, Source, Tokens, failure_code};
-use serde::Deserialize;
+use crossdex_session::rpc::{self, Message, Reply};
+use crossdex_session::{
+    Answer, Approval, ApprovalKind, Body, Level, Outcome, Pending, Result, Settings, Source, Tokens, codex,
+    failure_code,
+};
 use serde_json::{Map, Value, json};
 
-use super::items;
+use super::answers;
 use super::memory::Memory;
 use crate::log::Draft;
+use crate::peer::{Heard, Listener};
 
 /// Requests that are meant for a program, and that no user could answer.
 const NOT_FOR_USERS: [&str; 4] =
     ["item/tool/call", "account/chatgptAuthTokens/refresh", "attestation/generate", "currentTime/read"];
 
-pub(super) enum Heard {
-    Logged,
-    Unanswerable(Value),
-}
-
 #[derive(Default)]
-pub(super) struct Translator {
-    pub memory: Memory,
-    pub memory_changed: bool,
+pub(crate) struct Translator {
+    pub(super) memory: Memory,
+    memory_changed: bool,
     /// Until then Codex reports settings that we are about to put right.
     pub is_booted: bool,
     /// A run that we have asked for, and whose turn id is not known yet.
@@ -36,17 +34,64 @@ pub(super) struct Translator {
     last_total: Value,
 }
 
-impl Translator {
-    pub fn new(memory: Memory) -> Self {
-        Self { memory, ..Self::default() }
+impl Listener for Translator {
+    const OPENING: &str = "{";
+
+    fn hear(&mut self, line: String, message: Option<Message>, out: &mut Heard) {
+        let (id, method, params) = match message {
+            Some(Message::Request { id, method, params }) => (Some(id), method, params),
+            Some(Message::Notification { method, params }) => (None, method, params),
+            _ => (None, "unreadable".to_owned(), Value::Null),
+        };
+        let (thread, turn) = codex::ids(&params);
+        let foreign = thread.filter(|thread| Some(*thread) != self.memory.thread.as_deref());
+        let turn = turn.filter(|_| foreign.is_none());
+        let begins = turn.is_some_and(|turn| self.notice_turn(turn, &method));
+        let run_id = turn.and_then(|turn| self.memory.run_of(turn)).map(str::to_owned);
+        let beginning = Body::RunStarted { prompt: String::new(), input_key: None };
+        if begins && method != "turn/started" {
+            out.drafts.push(Draft::new(run_id.as_deref(), beginning.clone()));
+        }
+        let unanswerable = id.clone().filter(|_| NOT_FOR_USERS.contains(&&*method));
+        let body = match (id, foreign) {
+            _ if begins && method == "turn/started" => Some(beginning),
+            (Some(id), _) if unanswerable.is_none() => Some(self.approval(id, &method, &params, foreign.is_some())),
+            _ if method == "serverRequest/resolved" => self.withdrawal(&params["requestId"]),
+            (_, Some(thread)) => Some(self.other_thread(thread, &method, &params)),
+            _ => self.canonical(&method, &params, run_id.as_deref()),
+        };
+        let body = body.unwrap_or_else(|| Body::log(Level::DEBUG, format!("unhandled:{method}")));
+        let turn = turn.filter(|turn| run_id.as_ref().is_some_and(|run| run != turn)).map(str::to_owned);
+        let source =
+            Source { method: Some(method), frame: Some(line.into()), thread: self.memory.thread.clone(), turn };
+        out.drafts.push(Draft { run_id, body, source });
+        unanswerable.iter().for_each(|request| out.refuse(request));
     }
 
-    pub fn run(&self) -> Option<&str> {
+    fn run(&self) -> Option<&str> {
         self.active.as_deref().or(self.expected.as_deref())
     }
 
-    pub fn is_busy(&self) -> bool {
+    fn is_busy(&self) -> bool {
         self.run().is_some() || !self.busy_threads.is_empty()
+    }
+
+    fn take_changed_memory(&mut self) -> Option<Value> {
+        std::mem::take(&mut self.memory_changed).then(|| json!(self.memory))
+    }
+
+    fn response_to(pending: &Pending, answer: &Answer) -> Result<Reply> {
+        answers::response_to(pending, answer)
+    }
+
+    fn respond(&mut self, hitl_id: &str, reply: Reply, _: bool) -> Vec<String> {
+        self.requests.remove(hitl_id).iter().map(|id| rpc::response(id, &reply)).collect()
+    }
+}
+
+impl Translator {
+    pub(super) fn new(memory: Memory) -> Self {
+        Self { memory, ..Self::default() }
     }
 
     pub fn active_turns(&self) -> Vec<String> {
@@ -56,14 +101,6 @@ impl Translator {
             .filter(|(_, run)| Some(run) == self.active.as_ref())
             .map(|(turn, _)| turn.clone())
             .collect()
-    }
-
-    pub fn take_changed_memory(&mut self) -> Option<Value> {
-        std::mem::take(&mut self.memory_changed).then(|| json!(self.memory))
-    }
-
-    pub fn take_request(&mut self, hitl_id: &str) -> Option<Value> {
-        self.requests.remove(hitl_id)
     }
 
     pub fn expect_run(&mut self, run: &str) {
@@ -84,41 +121,6 @@ impl Translator {
         (self.active, self.memory_changed) = (Some(run), true);
     }
 
-    /// `message` is `None` for a line that is not JSON-RPC, which is kept all the same.
-    pub fn hear(&mut self, line: String, message: Option<Message>, out: &mut Vec<Draft>) -> Heard {
-        let (id, method, params) = match message {
-            Some(Message::Request { id, method, params }) => (Some(id), method, params),
-            Some(Message::Notification { method, params }) => (None, method, params),
-            _ => (None, "unreadable".to_owned(), Value::Null),
-        };
-        let thread = params["threadId"].as_str().or(params["thread"]["id"].as_str());
-        let foreign = thread.filter(|thread| Some(*thread) != self.memory.thread.as_deref());
-        let turn = params["turnId"]
-            .as_str()
-            .or(params["turn"]["id"].as_str())
-            .filter(|turn| foreign.is_none() && !turn.is_empty());
-        let begins = turn.is_some_and(|turn| self.notice_turn(turn, &method));
-        let run_id = turn.and_then(|turn| self.memory.run_of(turn)).map(str::to_owned);
-        let beginning = Body::RunStarted { prompt: String::new(), input_key: None };
-        if begins && method != "turn/started" {
-            out.push(Draft::new(run_id.as_deref(), beginning.clone()));
-        }
-        let unanswerable = id.clone().filter(|_| NOT_FOR_USERS.contains(&&*method));
-        let body = match (id, foreign) {
-            _ if begins && method == "turn/started" => Some(beginning),
-            (Some(id), _) if unanswerable.is_none() => Some(self.approval(id, &method, &params, foreign.is_some())),
-            _ if method == "serverRequest/resolved" => self.withdrawal(&params["requestId"]),
-            (_, Some(thread)) => Some(self.other_thread(thread, &method, &params)),
-            _ => self.canonical(&method, &params, run_id.as_deref()),
-        };
-        let body = body.unwrap_or_else(|| Body::log(Level::DEBUG, format!("unhandled:{method}")));
-        let turn = turn.filter(|turn| run_id.as_ref().is_some_and(|run| run != turn)).map(str::to_owned);
-        let source =
-            Source { method: Some(method), frame: Some(line.into()), thread: self.memory.thread.clone(), turn };
-        out.push(Draft { run_id, body, source });
-        unanswerable.map_or(Heard::Logged, Heard::Unanswerable)
-    }
-
     /// True if this frame begins a run that nobody asked us for: a review, a compaction, a shell command, a goal.
     fn notice_turn(&mut self, turn: &str, method: &str) -> bool {
         if self.memory.run_of(turn).is_some() || !["turn/started", "item/started", "turn/completed"].contains(&method) {
@@ -133,9 +135,6 @@ impl Translator {
 
     fn canonical(&mut self, method: &str, params: &Value, run: Option<&str>) -> Option<Body> {
         let text = |pointer| params.pointer(pointer).and_then(Value::as_str).map(str::to_owned);
-        let delta = |is_reasoning, text: Option<String>| {
-            Some(Body::TokenDelta { item_id: params["itemId"].as_str()?.to_owned(), is_reasoning, text: text? })
-        };
         match method {
             "thread/settings/updated" if self.is_booted => {
                 Some(Body::Updated { title: None, settings: Some(settings(&params["threadSettings"])) })
@@ -143,18 +142,6 @@ impl Translator {
             "warning" => Some(Body::log(Level::WARNING, text("/message")?)),
             "error" if params["willRetry"] == true => Some(Body::log(Level::WARNING, text("/error/message")?)),
             _ if run.is_none() => None,
-            "item/started" => items::started(&params["item"]),
-            "item/completed" => items::completed(&params["item"]),
-            "item/agentMessage/delta" => delta(false, text("/delta")),
-            "item/reasoning/summaryTextDelta" => delta(true, text("/delta")),
-            "item/reasoning/summaryPartAdded" if params["summaryIndex"] != 0 => delta(true, Some("\n\n".to_owned())),
-            "item/commandExecution/outputDelta" => {
-                Some(Body::ToolOutput { tool_call_id: text("/itemId")?, text: text("/delta")? })
-            }
-            "turn/plan/updated" => Some(Body::PlanUpdated {
-                explanation: text("/explanation"),
-                steps: Vec::deserialize(&params["plan"]).ok()?,
-            }),
             "thread/tokenUsage/updated" if run == self.active.as_deref() => self.usage(&params["tokenUsage"]),
             "turn/completed" if run == self.active.as_deref() => {
                 self.active = None;
@@ -166,7 +153,7 @@ impl Translator {
                     status => Body::run_completed(status == Some("interrupted")),
                 })
             }
-            _ => None,
+            _ => codex::progress(method, params),
         }
     }
 

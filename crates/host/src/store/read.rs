@@ -7,6 +7,7 @@ use rusqlite::{OptionalExtension, Row};
 
 use super::{Done, Store, Stored, missing, number_of, record};
 use crate::cursor;
+use crate::environment::Environment;
 
 const DEFAULT_PAGE: usize = 50;
 const LARGEST_PAGE: usize = 200;
@@ -26,6 +27,21 @@ impl Store {
                 head: row.get("head")?,
                 open_from: row.get("open_from")?,
             })
+        })
+        .await
+    }
+
+    pub async fn environment(&self, id: SessionId) -> Result<Environment> {
+        self.read(move |connection| {
+            let query = "SELECT environment FROM sessions WHERE number = ?";
+            connection.query_row_and_then(query, [number_of(connection, id)?], |row| record(row, "environment"))
+        })
+        .await
+    }
+
+    pub async fn has_session_in(&self, folder: String) -> Result<bool> {
+        self.read(move |connection| {
+            Ok(connection.prepare("SELECT 1 FROM sessions WHERE record ->> 'workspace' = ?")?.exists([folder])?)
         })
         .await
     }

@@ -5,6 +5,7 @@ CREATE TABLE sessions (
     recency INTEGER NOT NULL,
     record TEXT NOT NULL,
     agent_state TEXT NOT NULL,
+    environment TEXT NOT NULL,
     -- The seq of the last event, and of the first that something still open depends on.
     head INTEGER NOT NULL,
     open_from INTEGER

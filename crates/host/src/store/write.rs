@@ -5,6 +5,7 @@ use rusqlite::{Connection, ErrorCode};
 use serde_json::{Value, to_string};
 
 use super::{Done, Fault, Store, number_of};
+use crate::environment::Environment;
 
 pub(crate) struct Batch {
     pub session: Session,
@@ -17,10 +18,10 @@ pub(crate) struct Batch {
 
 impl Store {
     /// With a parent, the new session starts as a copy of its log.
-    pub async fn create(&self, session: Session) -> Result<()> {
+    pub async fn create(&self, session: Session, environment: Environment) -> Result<()> {
         self.write(move |connection| {
-            let insert = "INSERT INTO sessions (id, name, recency, record, agent_state, head) VALUES (?, ?, ?, ?, 'null', 0)";
-            let values = (session.session_id.to_string(), &session.name, session.recency().0, to_string(&session)?);
+            let insert = "INSERT INTO sessions (id, name, recency, record, environment, agent_state, head) VALUES (?, ?, ?, ?, ?, 'null', 0)";
+            let values = (session.session_id.to_string(), &session.name, session.recency().0, to_string(&session)?, to_string(&environment)?);
             connection.execute(insert, values).map_err(|error| name_taken(error, &session))?;
             let Some(parent) = session.parent_session_id else { return Ok(()) };
             let numbers = (connection.last_insert_rowid(), number_of(connection, parent)?);

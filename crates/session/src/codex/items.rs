@@ -1,7 +1,8 @@
 //! Codex's items in canonical form.
 
-use crossdex_session::{Body, tools};
 use serde_json::{Value, json};
+
+use crate::{Body, tools};
 
 pub(super) fn started(item: &Value) -> Option<Body> {
     let id = item["id"].as_str()?.to_owned();
@@ -48,7 +49,7 @@ pub(super) fn completed(item: &Value) -> Option<Body> {
     })
 }
 
-fn strings(list: &Value, pointer: &str) -> Vec<String> {
+pub(super) fn strings(list: &Value, pointer: &str) -> Vec<String> {
     list.as_array()
         .into_iter()
         .flatten()

@@ -1,0 +1,129 @@
+//! What every implementation of `Sessions` must do: the host itself, and the HTTP client in front of one.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use crossdex_host::{AgentSpec, Host, Launcher, Options, Protocol};
+use crossdex_session::*;
+use crossdex_testkit::{assert_has, json};
+use futures_util::TryStreamExt;
+use tokio::process::Command;
+
+use crate::rig::{Rig, TOKEN, on_newest};
+
+/// Codex through `crossdex run`.
+struct OnGateway(std::process::Command);
+
+#[async_trait]
+impl Launcher for OnGateway {
+    async fn command(&self, _: bool) -> std::result::Result<Command, String> {
+        let mut command = Command::new(self.0.get_program());
+        command
+            .args(self.0.get_args())
+            .env_clear()
+            .envs(self.0.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        Ok(command)
+    }
+}
+
+fn run<T>(future: impl Future<Output = T>) -> T {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    runtime.block_on(async { tokio::time::timeout(Duration::from_secs(120), future).await }).unwrap()
+}
+
+async fn local_host(rig: &Rig) -> Arc<Host> {
+    let command = rig.crossdex(&["run", "--base-url", &rig.model.fake.url(), "--", "app-server"]);
+    let (name, aliases, launcher) = ("codex".to_owned(), Vec::new(), Box::new(OnGateway(command)));
+    let options = Options {
+        store: rig.scratch.path("home/contract.db"),
+        workspace: rig.scratch.path("project"),
+        agents: vec![AgentSpec {
+            name,
+            aliases,
+            protocol: Protocol::Codex,
+            launcher,
+            takes_any_model: false,
+            login: None,
+        }],
+        idle_timeout: Duration::from_secs(600),
+        managed_workspaces: rig.scratch.path("home/workspaces"),
+        environment: Default::default(),
+    };
+    Host::open(options).await.unwrap()
+}
+
+#[test]
+fn host_keeps_the_contract() {
+    on_newest(|rig| run(async { contract(&*local_host(rig).await).await }));
+}
+
+#[test]
+fn http_client_keeps_the_contract() {
+    on_newest(|rig| {
+        let (client, url) =
+            (reqwest::Client::builder().no_proxy().build().unwrap(), format!("http://127.0.0.1:{}", rig.port));
+        run(async { contract(&Remote::connect(client, url.parse().unwrap(), TOKEN.into()).await.unwrap()).await });
+    });
+}
+
+fn saying(text: &str) -> Input {
+    Input { text: text.to_owned(), key: Some(text.to_owned()), frame: None }
+}
+
+async fn until(events: &mut EventStream, heard: &mut Vec<Event>, is_wanted: impl Fn(&Body) -> bool) -> Body {
+    loop {
+        let batch = events.try_next().await.unwrap().unwrap();
+        let found = batch.iter().map(|event| &event.body).find(|body| is_wanted(body)).cloned();
+        heard.extend(batch);
+        if let Some(body) = found {
+            return body;
+        }
+    }
+}
+
+async fn contract(sessions: &dyn Sessions) {
+    assert!(sessions.agent(None).await.unwrap().has_model("beta"));
+    let named = || NewSession { name: Some("work".to_owned()), ..NewSession::default() };
+    let id = sessions.create(named()).await.unwrap().session_id;
+    assert!(matches!(sessions.create(named()).await, Err(Error::Conflict(_))));
+    assert!(matches!(sessions.input(id, saying(" ")).await, Err(Error::Invalid(_))));
+    assert_eq!(sessions.cancel(id, None).await.unwrap(), Cancelled::NoTurn);
+
+    let read = |start, follow| Read { start, follow, with_frames: true };
+    let (mut live, mut heard) = (sessions.events(id, read(Start::Beginning, true)).await.unwrap(), Vec::new());
+    let first = sessions.input(id, saying("ASK first")).await.unwrap();
+    assert_eq!(sessions.input(id, saying("ASK first")).await.unwrap(), first);
+    until(&mut live, &mut heard, |body| matches!(body, Body::ApprovalRequested { .. })).await;
+    let waiting = sessions.snapshot(id).await.unwrap();
+    let (approval, yes) = (
+        &waiting.open.approvals[0].hitl_id,
+        Answer { outcome: Outcome::Approve, reason: None, frame: None, content: None },
+    );
+    sessions.answer(id, approval.clone(), yes.clone()).await.unwrap();
+    assert!(matches!(sessions.answer(id, approval.clone(), yes).await, Err(Error::NotFound(_))));
+    until(&mut live, &mut heard, Body::ends_run).await;
+
+    let second = sessions.input(id, saying("ASK second")).await.unwrap();
+    until(&mut live, &mut heard, |body| matches!(body, Body::ApprovalRequested { .. })).await;
+    assert_eq!(sessions.cancel(id, None).await.unwrap(), Cancelled::Acked { run_id: second.clone() });
+    sessions.roll_back(id, second).await.unwrap();
+    let turns = sessions.snapshot(id).await.unwrap().turns;
+    assert_eq!(turns.iter().map(|turn| (&turn.id, turn.status)).collect::<Vec<_>>(), [(&first, TurnStatus::Completed)]);
+
+    let relay = |method| sessions.relay(id, rpc::request("mine", method, &json!({ "threadId": id })).into());
+    assert_has(&relay("thread/read").await.unwrap().unwrap().0, &["\"mine\"", &id.to_string()]);
+    assert_eq!(relay("turn/start").await.unwrap(), None);
+    sessions.update(id, Update { title: Some("A title".to_owned()), archived: None }).await.unwrap();
+    sessions.pause(id).await.unwrap();
+    assert_eq!(sessions.list(Query::default()).await.unwrap().sessions[0].status, Status::Paused);
+    until(&mut live, &mut heard, |body| matches!(body, Body::Paused { .. })).await;
+    let replay = async |start| sessions.events(id, read(start, false)).await.unwrap().try_concat().await.unwrap();
+    assert_eq!(json!(replay(Start::Beginning).await), json!(heard));
+    let place = heard.iter().position(|event| event.event_id == waiting.cursor).unwrap();
+    assert_eq!(json!(replay(Start::After(waiting.cursor)).await), json!(heard[place + 1..]));
+
+    sessions.resume(id).await.unwrap();
+    sessions.destroy(id).await.unwrap();
+    assert!(matches!(sessions.get(id).await, Err(Error::NotFound(_))));
+}

@@ -1,0 +1,132 @@
+//! A workspace's direct routes: exec, upload and download.
+
+use std::fs::File;
+use std::io::{self, Cursor};
+
+use axum::Json;
+use axum::body::{Body as Stream, HttpBody};
+use axum::extract::{Path, State};
+use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use axum::http::{HeaderMap, Uri};
+use axum::response::{IntoResponse, Response};
+use crossdex_session::{Error, SessionId, Sessions};
+use futures_util::StreamExt;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio_util::io::ReaderStream;
+
+use super::{Body, Hosted, Reply, parse, query, session_id};
+use crate::Host;
+use crate::exec::{Exec, Executed};
+use crate::workspace::{LARGEST_TRANSFER, Workspace, digest, too_large};
+
+pub(super) const OCTETS: &str = "application/octet-stream";
+/// Before the digest that ends a direct download.
+const FOOTER: &str = "DOWSSHA1";
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Place {
+    pub path: String,
+    #[serde(alias = "as_archive")]
+    pub is_archive: bool,
+}
+
+/// A copy that later changes to the workspace leave alone.
+pub(super) struct Copy {
+    pub file: File,
+    pub size: u64,
+    pub sha256: String,
+}
+
+impl Host {
+    pub(super) async fn in_workspace<T: Send + 'static>(
+        &self,
+        id: SessionId,
+        work: impl FnOnce(&Workspace) -> io::Result<T> + Send + 'static,
+    ) -> Reply<T> {
+        let root = self.get(id).await?.workspace;
+        Ok(tokio::task::spawn_blocking(move || work(&Workspace::open(&root)?)).await.map_err(io::Error::other)??)
+    }
+
+    /// It has no name, so it goes with its last handle.
+    pub(super) fn scratch_file(&self) -> io::Result<File> {
+        tempfile::tempfile_in(self.managed_workspaces.parent().unwrap_or(&self.managed_workspaces))
+    }
+
+    /// Returns the size and the digest, which must be each of the `expected` ones.
+    pub(super) async fn put(
+        &self,
+        id: SessionId,
+        place: Place,
+        mut file: File,
+        expected: Vec<String>,
+    ) -> Reply<(u64, String)> {
+        self.in_workspace(id, move |workspace| {
+            let (size, sha256) = digest(&mut file)?;
+            if expected.iter().any(|expected| !expected.is_empty() && !expected.trim().eq_ignore_ascii_case(&sha256)) {
+                return Err(io::Error::new(
+                    io::ErrorKind::InvalidData,
+                    "the content does not have the SHA-256 that was given",
+                ));
+            }
+            workspace.put(&place.path, file, place.is_archive).map(|()| (size, sha256))
+        })
+        .await
+    }
+
+    pub(super) async fn copy(&self, id: SessionId, place: Place) -> Reply<Copy> {
+        let mut file = self.scratch_file()?;
+        self.in_workspace(id, move |workspace| {
+            workspace.get(&place.path, place.is_archive, &mut file)?;
+            digest(&mut file).map(|(size, sha256)| Copy { file, size, sha256 })
+        })
+        .await
+    }
+}
+
+pub(super) async fn exec(State(host): Hosted, Path(id): Path<String>, body: Body) -> Reply<Json<Executed>> {
+    let (id, exec): (_, Exec) = (session_id(&id)?, parse(body)?);
+    let workdir = exec.workdir.clone().unwrap_or_default();
+    let folder = host.in_workspace(id, move |workspace| workspace.resolve(&workdir)).await?;
+    Ok(Json(host.exec(exec, &folder, &host.store.environment(id).await?).await?))
+}
+
+pub(super) async fn upload(
+    State(host): Hosted,
+    Path(id): Path<String>,
+    uri: Uri,
+    headers: HeaderMap,
+    body: Stream,
+) -> Reply<Json<Value>> {
+    let (id, place): (_, Place) = (session_id(&id)?, query(&uri)?);
+    if body.size_hint().lower() > LARGEST_TRANSFER {
+        return Err(too_large().into());
+    }
+    let (mut file, mut size, mut chunks) =
+        (tokio::fs::File::from_std(host.scratch_file()?), 0, body.into_data_stream());
+    while let Some(chunk) = chunks.next().await {
+        let chunk = chunk.map_err(|_| Error::Invalid("the upload was cut short".to_owned()))?;
+        size += chunk.len() as u64;
+        if size > LARGEST_TRANSFER {
+            return Err(too_large().into());
+        }
+        file.write_all(&chunk).await?;
+    }
+    file.flush().await?;
+    let expected =
+        headers.get("x-content-sha256").map(|digest| String::from_utf8_lossy(digest.as_bytes()).into_owned());
+    let (size, _) = host.put(id, place.clone(), file.into_std().await, expected.into_iter().collect()).await?;
+    Ok(Json(json!({ "path": place.path, "bytes_written": size })))
+}
+
+pub(super) async fn download(State(host): Hosted, Path(id): Path<String>, uri: Uri) -> Reply<Response> {
+    let place: Place = query(&uri)?;
+    let Copy { file, size, sha256 } = host.copy(session_id(&id)?, place.clone()).await?;
+    let footer = format!("{FOOTER}{sha256}\n");
+    let standard = [(CONTENT_TYPE, OCTETS.to_owned()), (CONTENT_LENGTH, (size + footer.len() as u64).to_string())];
+    let own = [("x-workspace-is-archive", place.is_archive.to_string()), ("x-workspace-size-bytes", size.to_string())];
+    let content = tokio::fs::File::from_std(file).chain(Cursor::new(footer));
+    Ok((standard, own, Stream::from_stream(ReaderStream::new(content))).into_response())
+}

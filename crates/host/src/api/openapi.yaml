@@ -1,0 +1,228 @@
+openapi: 3.1.0
+info:
+  title: crossdex host API
+  version: "1"
+  description: Durable agent sessions, in the shapes of DigitalOcean's hosted agent sessions. Other routes answer 501.
+servers: [{ url: /v2/harness-runtime }, { url: /v2/agents }]
+security: [{ token: [] }]
+paths:
+  /host:
+    get:
+      summary: The product, its version and its agents
+      responses: &object
+        "200": { description: Done, content: { application/json: { schema: { type: object } } } }
+        default: &error { $ref: "#/components/responses/Error" }
+  /agent:
+    get:
+      summary: The models of a session's agent, or of the default one
+      parameters: [{ name: session_id, in: query, schema: &text { type: string } }]
+      responses: *object
+  /sessions:
+    get:
+      summary: List sessions, the most recent first
+      parameters:
+        - { name: page_size, in: query, schema: { type: integer, default: 50, maximum: 200 } }
+        - { name: page_token, in: query, schema: *text }
+        - { name: status, in: query, schema: *text }
+        - { name: name, in: query, schema: *text, description: "Exact, in any letter case" }
+        - { name: search, in: query, schema: *text, description: "Part of the name, title or first prompt" }
+        - { name: parent_session_id, in: query, schema: *text }
+      responses:
+        "200":
+          description: A page
+          content:
+            application/json:
+              schema:
+                type: object
+                properties: { sessions: { type: array, items: &session { $ref: "#/components/schemas/Session" } }, next_page_token: *text }
+        default: *error
+    post:
+      summary: Make a session, from a manifest in a fresh workspace, or from JSON in a folder of the host
+      requestBody:
+        content:
+          application/x-yaml: { schema: { $ref: "#/components/schemas/Manifest" } }
+          application/json: { schema: { type: object, properties: { name: *text, agent: *text, workspace: *text } } }
+      responses: &wrapped
+        "200": { description: The session, content: { application/json: { schema: { type: object, properties: { session: *session } } } } }
+        default: *error
+  /sessions/{id}:
+    parameters: &ofSession [&id { $ref: "#/components/parameters/Session" }]
+    get: { summary: Show a session, responses: *wrapped }
+    patch:
+      summary: Retitle or archive it
+      requestBody: { content: { application/json: { schema: { type: object, properties: { title: *text, archived: &flag { type: boolean } } } } } }
+      responses: *wrapped
+    delete:
+      summary: Delete it, and its workspace if the host made that
+      responses: &done { "204": { description: Done }, default: *error }
+  /sessions/{id}/events: &events
+    parameters: *ofSession
+    get:
+      summary: Its events, live or replayed
+      parameters:
+        - { name: cursor, in: query, schema: *text, description: Start after this event }
+        - { name: replay_from, in: query, schema: *text, description: The same }
+        - { name: Last-Event-ID, in: header, schema: *text, description: The same }
+        - { name: replay_only, in: query, schema: *flag, description: Close at the end of the log }
+        - { name: before, in: query, schema: *text, description: "With replay_only, the page just before this event" }
+        - { name: limit, in: query, schema: { type: integer, default: 200, maximum: 5000 } }
+        - { name: include_raw, in: query, schema: *flag }
+      responses:
+        "200": { description: Server-sent events, content: { text/event-stream: { schema: { $ref: "#/components/schemas/Event" } } } }
+        default: *error
+  /sessions/{id}/stream: *events
+  /sessions/{id}/snapshot:
+    parameters: *ofSession
+    get: { summary: "Its turns, what is open, and the cursor after them", responses: *object }
+  /sessions/{id}/input:
+    parameters: *ofSession
+    post:
+      summary: Start a run or join the open one, and get its run_id
+      parameters: [{ name: Idempotency-Key, in: header, schema: { type: string, maxLength: 256 } }]
+      requestBody: { content: { application/json: { schema: { type: object, properties: { text: *text, source_raw: &frame { type: string, contentEncoding: base64 } } } } } }
+      responses: *object
+  /sessions/{id}/cancel:
+    parameters: *ofSession
+    post:
+      summary: Interrupt the open run; the outcome is acked or no_turn
+      requestBody: { content: { application/json: { schema: { type: object, properties: { run_id: *text } } } } }
+      responses: *object
+  /sessions/{id}/request:
+    parameters: *ofSession
+    post:
+      summary: Relay one request of Codex's protocol; an empty object means that it was declined
+      requestBody: { content: { application/json: { schema: { type: object, required: [source_raw], properties: { source_raw: *frame } } } } }
+      responses: *object
+  /sessions/{id}/hitl/{approval}:
+    parameters: [*id, { name: approval, in: path, required: true, schema: *text }]
+    post:
+      summary: Answer an approval; the first answer wins
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [outcome]
+              properties:
+                outcome: { enum: [HITL_OUTCOME_APPROVE, HITL_OUTCOME_REJECT, HITL_OUTCOME_DEFER] }
+                reason: *text
+                source_raw: *frame
+                content: { description: "Answers to a form, which are never stored" }
+      responses: *done
+  /sessions/{id}/pause:
+    parameters: *ofSession
+    post: { summary: Stop the agent until the next input, responses: *done }
+  /sessions/{id}/resume:
+    parameters: *ofSession
+    post: { summary: Start the agent of a paused session, responses: *done }
+  /sessions/{id}/start:
+    parameters: *ofSession
+    post: { summary: Start the agent if it is not running, responses: *done }
+  /sessions/{id}/roll-back:
+    parameters: *ofSession
+    post:
+      summary: Forget a run and all later ones
+      requestBody: { content: { application/json: { schema: { type: object, required: [before_run_id], properties: { before_run_id: *text } } } } }
+      responses: *done
+  /sessions/{id}/sandbox/exec:
+    parameters: *ofSession
+    post:
+      summary: Run a command in the workspace, and get its exit_code, stdout and stderr
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [argv]
+              properties: { argv: { type: array, items: *text }, workdir: *text, timeout_seconds: { type: integer, default: 60, maximum: 3600 } }
+      responses: *object
+  /sessions/{id}/workspace/upload:
+    parameters: *ofSession
+    post:
+      summary: Write a file, or unpack a tar
+      parameters:
+        - &path { name: path, in: query, schema: *text }
+        - { name: is_archive, in: query, schema: *flag }
+        - { name: X-Content-Sha256, in: header, schema: *text }
+      requestBody: &octets { description: Bytes, content: { application/octet-stream: {} } }
+      responses: *object
+  /sessions/{id}/workspace/download:
+    parameters: *ofSession
+    get:
+      summary: A file or a tar, then DOWSSHA1, its SHA-256 in hex and a line break
+      parameters: [*path, { name: as_archive, in: query, schema: *flag }]
+      responses: { "200": *octets, default: *error }
+  /sessions/{id}/workspace/transfers:
+    parameters: *ofSession
+    post:
+      summary: Begin a staged transfer
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [direction, path]
+              properties: { direction: { enum: [upload, download] }, path: *text, is_archive: *flag, as_archive: *flag, size_bytes: { type: integer }, sha256: *text }
+      responses: *object
+  /sessions/{id}/workspace/transfers/{transfer}:
+    parameters: &ofTransfer [*id, { name: transfer, in: path, required: true, schema: *text }]
+    get: { summary: "Its status, and a download's download_url", responses: *object }
+  /sessions/{id}/workspace/transfers/{transfer}/part-upload-urls:
+    parameters: *ofTransfer
+    post:
+      summary: URLs to PUT parts to, without the token
+      requestBody: { content: { application/json: { schema: { type: object, properties: { part_numbers: { type: array, items: { type: integer } } } } } } }
+      responses: *object
+  /sessions/{id}/workspace/transfers/{transfer}/commit:
+    parameters: *ofTransfer
+    post:
+      summary: Put the uploaded parts in place
+      requestBody: { content: { application/json: { schema: { type: object, properties: { sha256: *text } } } } }
+      responses: *object
+  /sessions/{id}/workspace/transfers/{transfer}/cancel:
+    parameters: *ofTransfer
+    post: { summary: Give it up, responses: *object }
+components:
+  securitySchemes:
+    token: { type: http, scheme: bearer }
+  parameters:
+    Session: { name: id, in: path, required: true, schema: { type: string, format: uuid } }
+  responses:
+    Error:
+      description: What went wrong, in both of DigitalOcean's shapes
+      content:
+        application/json:
+          schema: { type: object, properties: { id: *text, message: *text, error: { type: object, properties: { code: { type: integer }, message: *text } } } }
+  schemas:
+    Session:
+      type: object
+      required: [session_id, name, agent_kind, status, created_at, last_event_at]
+      properties:
+        session_id: { type: string, format: uuid }
+        name: *text
+        agent: *text
+        agent_kind: { enum: [AGENT_KIND_CODEX_CLI, AGENT_KIND_CUSTOM] }
+        status: { enum: [SESSION_STATUS_READY, SESSION_STATUS_PAUSED] }
+        pause_reason: { enum: [manual, idle] }
+        activity: { enum: [idle, running, waiting_for_approval] }
+        workspace: *text
+        created_at: &time { type: string, format: date-time }
+        last_event_at: *time
+        idle_timeout_seconds: { type: integer }
+        warnings: { type: array, items: *text, description: Only in the reply to a manifest }
+    Manifest:
+      type: object
+      properties:
+        name: *text
+        harness: *text
+        agent: *text
+        model: { type: [string, object], properties: { default: *text } }
+        env: &variables { type: object, additionalProperties: *text }
+        secrets: *variables
+        repos: { type: array, items: { type: [string, object], properties: { url: *text, ref: *text } } }
+        idle_timeout: *text
+        permissions: { type: object, properties: { default: { enum: [allow, ask, deny] } } }
+    Event:
+      type: object
+      required: [type, data]
+      properties: { event_id: *text, session_id: *text, run_id: *text, seq: { type: integer }, timestamp: *time, type: *text, data: { type: object }, source_event_type: *text, source_raw: *frame }

@@ -1,0 +1,270 @@
+//! Staged transfers. Their parts travel without the token, to a URL whose ticket is good for that one transfer.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, SystemTime};
+
+use axum::Json;
+use axum::body::Body as Stream;
+use axum::extract::{Path, State};
+use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE, HOST};
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Response};
+use crossdex_session::{Error, PREFIXES, SessionId, Time};
+use futures_util::{StreamExt, stream};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::files::{OCTETS, Place};
+use super::{Api, Body, Reply, parse, session_id};
+use crate::workspace::{LARGEST_TRANSFER, too_large};
+
+pub(super) const PART_SIZE: u64 = 16 << 20;
+const READ_SIZE: u64 = 256 << 10;
+const LIFETIME: Duration = Duration::from_secs(3600);
+/// Each holds a file open until it ends.
+const MOST_OPEN: usize = 64;
+
+#[derive(Clone, Copy, PartialEq, Deserialize, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Direction {
+    Upload,
+    Download,
+}
+
+#[derive(Deserialize)]
+struct Request {
+    direction: Direction,
+    path: String,
+    #[serde(default)]
+    is_archive: bool,
+    #[serde(default)]
+    as_archive: bool,
+    size_bytes: Option<u64>,
+    sha256: Option<String>,
+}
+
+struct Transfer {
+    session: SessionId,
+    ticket: String,
+    direction: Direction,
+    place: Place,
+    began: SystemTime,
+    /// `None` once nothing more can be put or fetched.
+    file: Option<Arc<File>>,
+    part_sizes: BTreeMap<u64, u64>,
+    size: Option<u64>,
+    sha256: Option<String>,
+    status: &'static str,
+    error: Option<String>,
+}
+
+#[derive(Default)]
+pub(super) struct Transfers(Mutex<HashMap<String, Transfer>>);
+
+type OfTransfer = Path<(String, String)>;
+
+fn unknown() -> Error {
+    Error::NotFound("there is no such transfer; it may have expired".to_owned())
+}
+
+impl Transfers {
+    fn all(&self) -> MutexGuard<'_, HashMap<String, Transfer>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn with<T>(&self, (session, id): &(String, String), work: impl FnOnce(&mut Transfer) -> Reply<T>) -> Reply<T> {
+        let session = session_id(session)?;
+        work(self.all().get_mut(id).filter(|transfer| transfer.session == session).ok_or_else(unknown)?)
+    }
+
+    fn by_ticket<T>(
+        &self,
+        ticket: &str,
+        direction: Direction,
+        work: impl FnOnce(&mut Transfer, Arc<File>) -> T,
+    ) -> Reply<T> {
+        let mut all = self.all();
+        let transfer = all.values_mut().find(|transfer| transfer.ticket == ticket && transfer.direction == direction);
+        let (file, transfer) =
+            transfer.and_then(|transfer| Some((transfer.file.clone()?, transfer))).ok_or_else(unknown)?;
+        Ok(work(transfer, file))
+    }
+
+    /// The oldest download gives way, as clients do not say when they have fetched one.
+    fn add(self: &Arc<Self>, id: &str, transfer: Transfer) -> Reply<()> {
+        let mut all = self.all();
+        if all.values().filter(|transfer| transfer.file.is_some()).count() >= MOST_OPEN {
+            let downloads =
+                all.values_mut().filter(|other| other.direction == Direction::Download && other.file.is_some());
+            let full = || Error::Conflict(format!("{MOST_OPEN} uploads are open; commit or cancel some"));
+            downloads.min_by_key(|other| other.began).ok_or_else(full)?.file = None;
+        }
+        all.insert(id.to_owned(), transfer);
+        let (transfers, id) = (self.clone(), id.to_owned());
+        tokio::spawn(async move {
+            tokio::time::sleep(LIFETIME).await;
+            transfers.all().remove(&id);
+        });
+        Ok(())
+    }
+}
+
+impl Transfer {
+    fn url(&self, api: &Api, headers: &HeaderMap) -> String {
+        let host = headers.get(HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
+        format!("{}{}/tickets/{}", api.address.base(host), PREFIXES[0], self.ticket)
+    }
+
+    fn report(&self, id: &str) -> Value {
+        let mut report = json!({ "transfer_id": id, "direction": self.direction, "status": self.status });
+        if self.status == "completed" {
+            (report["size_bytes"], report["bytes_written"], report["sha256"]) =
+                (json!(self.size), json!(self.size), json!(self.sha256));
+        }
+        self.error.iter().for_each(|error| report["error_message"] = json!(error));
+        report
+    }
+
+    /// The size, if the parts make one whole file.
+    fn assembled(&self) -> Reply<u64> {
+        let (count, size) = (self.part_sizes.len() as u64, self.part_sizes.values().sum());
+        let is_whole =
+            self.part_sizes.iter().all(|(part, length)| *part == count || (*part < count && *length == PART_SIZE));
+        if is_whole && self.size.is_none_or(|announced| announced == size) {
+            return Ok(size);
+        }
+        Err(Error::Invalid(format!("parts are missing or short; each but the last must be {PART_SIZE} bytes")).into())
+    }
+}
+
+pub(super) async fn create(State(api): State<Api>, Path(session): Path<String>, body: Body) -> Reply<Json<Value>> {
+    let (session, Request { direction, path, is_archive, as_archive, size_bytes, sha256 }) =
+        (session_id(&session)?, parse(body)?);
+    let place = Place { path: path.clone(), is_archive: is_archive || as_archive };
+    let (file, size, sha256, status) = match direction {
+        Direction::Upload if size_bytes > Some(LARGEST_TRANSFER) => return Err(too_large().into()),
+        Direction::Upload => {
+            api.host.in_workspace(session, move |workspace| workspace.relative(&path)).await?;
+            (api.host.scratch_file()?, size_bytes, sha256, "pending")
+        }
+        Direction::Download => {
+            let copy = api.host.copy(session, place.clone()).await?;
+            (copy.file, Some(copy.size), Some(copy.sha256), "completed")
+        }
+    };
+    let [id, ticket] = [(); 2].map(|()| uuid::Uuid::new_v4().to_string());
+    let (began, file, part_sizes) = (SystemTime::now(), Some(Arc::new(file)), BTreeMap::new());
+    let transfer =
+        Transfer { session, ticket, direction, place, began, file, part_sizes, size, sha256, status, error: None };
+    let mut report = transfer.report(&id);
+    (report["upload_id"], report["part_size"], report["expires_at"]) =
+        (json!(id), json!(PART_SIZE), json!(Time::from(began + LIFETIME)));
+    api.transfers.add(&id, transfer).map(|()| Json(report))
+}
+
+pub(super) async fn show(State(api): State<Api>, Path(path): OfTransfer, headers: HeaderMap) -> Reply<Json<Value>> {
+    api.transfers.with(&path, |transfer| {
+        let mut report = transfer.report(&path.1);
+        if transfer.direction == Direction::Download {
+            report["download_url"] = json!(transfer.url(&api, &headers));
+        }
+        Ok(Json(report))
+    })
+}
+
+pub(super) async fn part_urls(
+    State(api): State<Api>,
+    Path(path): OfTransfer,
+    headers: HeaderMap,
+    body: Body,
+) -> Reply<Json<Value>> {
+    #[derive(Deserialize)]
+    struct Parts {
+        part_numbers: Vec<u64>,
+    }
+    let parts = parse::<Parts>(body)?.part_numbers;
+    parts.iter().try_for_each(|part| offset_of(*part).map(drop))?;
+    let url = api.transfers.with(&path, |transfer| Ok(transfer.url(&api, &headers)))?;
+    let urls: Value =
+        parts.iter().map(|part| json!({ "part_number": part, "upload_url": format!("{url}/{part}") })).collect();
+    Ok(Json(json!({ "part_urls": urls })))
+}
+
+fn offset_of(part: u64) -> Reply<u64> {
+    let offset = part.checked_sub(1).ok_or_else(|| Error::Invalid("parts are numbered from 1".to_owned()))?;
+    Ok(offset.checked_mul(PART_SIZE).filter(|offset| *offset < LARGEST_TRANSFER).ok_or_else(too_large)?)
+}
+
+pub(super) async fn put_part(
+    State(api): State<Api>,
+    Path((ticket, part)): Path<(String, u64)>,
+    body: Stream,
+) -> Reply<StatusCode> {
+    let (offset, file) = (offset_of(part)?, api.transfers.by_ticket(&ticket, Direction::Upload, |_, file| file)?);
+    let room = PART_SIZE.min(LARGEST_TRANSFER - offset);
+    let oversized =
+        |_| io::Error::new(io::ErrorKind::FileTooLarge, format!("this part was cut short, or is over {room} bytes"));
+    let bytes = axum::body::to_bytes(body, room as usize).await.map_err(oversized)?;
+    let length = bytes.len() as u64;
+    tokio::task::spawn_blocking(move || file.write_all_at(&bytes, offset)).await.map_err(io::Error::other)??;
+    api.transfers.by_ticket(&ticket, Direction::Upload, |transfer, _| transfer.part_sizes.insert(part, length))?;
+    Ok(StatusCode::OK)
+}
+
+pub(super) async fn commit(State(api): State<Api>, Path(path): OfTransfer, body: Body) -> Reply<Json<Value>> {
+    let given = parse::<Value>(body)?["sha256"].as_str().map(str::to_owned);
+    let ready = api.transfers.with(&path, |transfer| match (transfer.status, transfer.file.as_ref()) {
+        ("pending", Some(file)) => {
+            file.set_len(transfer.assembled()?)?;
+            let expected = transfer.sha256.iter().chain(&given).cloned().collect();
+            let ready = (transfer.session, transfer.place.clone(), file.try_clone()?, expected);
+            (transfer.status, transfer.file) = ("in_progress", None);
+            Ok(Some(ready))
+        }
+        _ => Ok(None),
+    })?;
+    let outcome = match ready {
+        Some((session, place, file, expected)) => Some(api.host.put(session, place, file, expected).await),
+        None => None,
+    };
+    api.transfers.with(&path, |transfer| {
+        match outcome {
+            Some(Ok((size, sha256))) => {
+                (transfer.status, transfer.size, transfer.sha256) = ("completed", Some(size), Some(sha256))
+            }
+            Some(Err(refusal)) => {
+                (transfer.status, transfer.error) = ("failed", Some(refusal.1.clone()));
+                return Err(refusal);
+            }
+            None => {}
+        }
+        Ok(Json(transfer.report(&path.1)))
+    })
+}
+
+pub(super) async fn cancel(State(api): State<Api>, Path(path): OfTransfer) -> Reply<Json<Value>> {
+    api.transfers.with(&path, |transfer| {
+        transfer.file = None;
+        let aborted = transfer.status == "pending";
+        if aborted {
+            (transfer.status, transfer.error) = ("failed", Some("cancelled".to_owned()));
+        }
+        Ok(Json(json!({ "transfer_id": path.1, "aborted": aborted, "status": transfer.status })))
+    })
+}
+
+pub(super) async fn fetch(State(api): State<Api>, Path(ticket): Path<String>) -> Reply<Response> {
+    let (file, size) =
+        api.transfers.by_ticket(&ticket, Direction::Download, |transfer, file| (file, transfer.size.unwrap_or(0)))?;
+    // By position, since two fetches may share the file.
+    let chunks = stream::iter((0..size).step_by(READ_SIZE as usize)).then(move |offset| {
+        let (file, mut chunk) = (file.clone(), vec![0; READ_SIZE.min(size - offset) as usize]);
+        async move { tokio::task::spawn_blocking(move || file.read_exact_at(&mut chunk, offset).map(|()| chunk)).await? }
+    });
+    Ok(([(CONTENT_TYPE, OCTETS.to_owned()), (CONTENT_LENGTH, size.to_string())], Stream::from_stream(chunks))
+        .into_response())
+}

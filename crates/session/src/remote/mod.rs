@@ -1,0 +1,207 @@
+//! The sessions of a host that is reached over HTTP: another crossdex, or DigitalOcean's.
+
+mod feed;
+mod foreign;
+mod http;
+mod normalizer;
+mod payloads;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures_util::{StreamExt, TryStreamExt};
+use reqwest::Method;
+use secrecy::SecretString;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use url::Url;
+
+use self::feed::{Feed, Seen};
+use self::foreign::{Foreign, lacks};
+use self::http::{Http, Repeat};
+use crate::{
+    Agent, Answer, Cancelled, Error, EventStream, Frame, Input, NewSession, Page, Query, Read, Result, Session,
+    SessionId, Sessions, Snapshot, Start, Status, Update,
+};
+
+const LARGEST_BATCH: usize = 256;
+
+#[derive(Clone)]
+pub struct Remote {
+    http: Http,
+    /// `None` for a crossdex.
+    foreign: Option<Foreign>,
+}
+
+impl Remote {
+    /// Finds out what kind of host it is.
+    pub async fn connect(client: reqwest::Client, url: Url, token: SecretString) -> Result<Self> {
+        let http = Http { client, url, token, patience: Duration::ZERO };
+        let foreign = match http.fetch::<Value>(http.request(Method::GET, &["host"]), Repeat::Freely, "/product").await
+        {
+            Ok(product) if product == "crossdex" => None,
+            Err(error @ Error::Unavailable(_)) => return Err(error),
+            // A token may be refused for a route that it has no scope for. The next request will tell.
+            _ => Some(Foreign::default()),
+        };
+        Ok(Self { http, foreign })
+    }
+
+    /// Requests will wait this long for a broken link to come back.
+    #[must_use]
+    pub fn with_patience(mut self, patience: Duration) -> Self {
+        self.http.patience = patience;
+        self
+    }
+
+    pub fn url(&self) -> &Url {
+        &self.http.url
+    }
+
+    pub fn token(&self) -> &SecretString {
+        &self.http.token
+    }
+
+    /// Asks a crossdex host to shut down.
+    pub async fn stop_host(&self) -> Result<()> {
+        self.http.send(self.http.request(Method::POST, &["host", "stop"]), Repeat::Freely).await.map(drop)
+    }
+
+    async fn post(&self, id: SessionId, path: &[&str], body: impl serde::Serialize, repeat: Repeat) -> Result<()> {
+        self.http.send(self.http.on_session(Method::POST, id, path).json(&body), repeat).await.map(drop)
+    }
+}
+
+#[async_trait]
+impl Sessions for Remote {
+    async fn agent(&self, of: Option<SessionId>) -> Result<Agent> {
+        if self.foreign.is_some() {
+            return Ok(Agent::default());
+        }
+        let request = self.http.request(Method::GET, &["agent"]).query(&[("session_id", of)]);
+        self.http.fetch(request, Repeat::Freely, "").await
+    }
+
+    async fn create(&self, spec: NewSession) -> Result<Session> {
+        let request = self.http.request(Method::POST, &["sessions"]);
+        let request = match self.foreign {
+            Some(_) => request.header("content-type", "application/x-yaml").body(foreign::manifest(&spec)?),
+            None => request.json(&spec),
+        };
+        self.http.fetch(request, Repeat::Never, "/session").await.map(foreign::completed)
+    }
+
+    async fn list(&self, mut query: Query) -> Result<Page> {
+        if self.foreign.is_some() {
+            if query.archived.take() == Some(true) {
+                return Ok(Page::default());
+            }
+            query.used = None;
+        }
+        let request = self.http.request(Method::GET, &["sessions"]).query(&query);
+        let page: Value = self.http.fetch(request, Repeat::Freely, "").await?;
+        let sessions =
+            page["sessions"].as_array().into_iter().flatten().filter_map(|one| Session::deserialize(one).ok());
+        let next_page_token = page["next_page_token"].as_str().unwrap_or_default().to_owned();
+        Ok(Page { sessions: sessions.map(foreign::completed).collect(), next_page_token })
+    }
+
+    async fn get(&self, id: SessionId) -> Result<Session> {
+        self.http
+            .fetch(self.http.on_session(Method::GET, id, &[]), Repeat::Freely, "/session")
+            .await
+            .map(foreign::completed)
+    }
+
+    async fn update(&self, id: SessionId, update: Update) -> Result<Session> {
+        if self.foreign.is_some() {
+            return lacks("rename or archive a session");
+        }
+        self.http.fetch(self.http.on_session(Method::PATCH, id, &[]).json(&update), Repeat::Freely, "/session").await
+    }
+
+    async fn pause(&self, id: SessionId) -> Result<()> {
+        self.post(id, &["pause"], json!({}), Repeat::Never).await
+    }
+
+    async fn resume(&self, id: SessionId) -> Result<()> {
+        match self.foreign {
+            None => self.post(id, &["start"], json!({}), Repeat::Freely).await,
+            Some(_) if self.get(id).await?.status == Status::Paused => {
+                self.post(id, &["resume"], json!({}), Repeat::Never).await
+            }
+            Some(_) => Ok(()),
+        }
+    }
+
+    async fn destroy(&self, id: SessionId) -> Result<()> {
+        self.http.send(self.http.on_session(Method::DELETE, id, &[]), Repeat::Never).await.map(drop)
+    }
+
+    async fn snapshot(&self, id: SessionId) -> Result<Snapshot> {
+        match &self.foreign {
+            Some(foreign) => foreign.snapshot(&self.http, self.get(id).await?).await,
+            None => self.http.fetch(self.http.on_session(Method::GET, id, &["snapshot"]), Repeat::Freely, "").await,
+        }
+    }
+
+    async fn events(&self, id: SessionId, read: Read) -> Result<EventStream> {
+        if let Some(foreign) = &self.foreign {
+            return foreign.events(&self.http, &self.get(id).await?, read).await;
+        }
+        let cursor = match read.start {
+            // An unknown cursor gets everything.
+            Start::Beginning => Some("0".to_owned()),
+            Start::After(cursor) => Some(cursor),
+            Start::OpenRun => None,
+        };
+        let Read { follow, with_frames, .. } = read;
+        let feed = Feed { http: self.http.clone(), session: id, cursor, follow, with_frames, seen: Seen::default() };
+        let batches = feed.open().await?.try_ready_chunks(LARGEST_BATCH).map_err(|error| error.1);
+        Ok(batches.map_ok(|batch| batch.into_iter().filter_map(normalizer::native).collect()).boxed())
+    }
+
+    async fn input(&self, id: SessionId, input: Input) -> Result<String> {
+        if let Some(foreign) = &self.foreign {
+            return foreign.input(&self.http, &self.get(id).await?, input).await;
+        }
+        let key = input.key.clone().unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
+        let request = self.http.on_session(Method::POST, id, &["input"]).json(&input).header("idempotency-key", key);
+        self.http.fetch(request, Repeat::Freely, "/run_id").await
+    }
+
+    async fn cancel(&self, id: SessionId, run: Option<String>) -> Result<Cancelled> {
+        let run = run.filter(|run| !run.is_empty());
+        let (body, repeat) = run.map_or((json!({}), Repeat::Never), |run| (json!({ "run_id": run }), Repeat::Freely));
+        let reply: Value =
+            self.http.fetch(self.http.on_session(Method::POST, id, &["cancel"]).json(&body), repeat, "").await?;
+        match reply["outcome"].as_str() {
+            Some("acked") => Ok(Cancelled::Acked { run_id: reply["run_id"].as_str().unwrap_or_default().to_owned() }),
+            Some("no_turn") => Ok(Cancelled::NoTurn),
+            _ => lacks("interrupt this agent"),
+        }
+    }
+
+    async fn roll_back(&self, id: SessionId, before_run: String) -> Result<()> {
+        if self.foreign.is_some() {
+            return lacks("go back to an earlier message");
+        }
+        self.post(id, &["roll-back"], json!({ "before_run_id": before_run }), Repeat::Never).await
+    }
+
+    async fn answer(&self, id: SessionId, approval: String, answer: Answer) -> Result<()> {
+        let answer = match &self.foreign {
+            Some(foreign) => foreign.readdressed(&approval, answer),
+            None => answer,
+        };
+        self.post(id, &["hitl", &approval], answer, Repeat::Freely).await
+    }
+
+    async fn relay(&self, id: SessionId, request: Frame) -> Result<Option<Frame>> {
+        if self.foreign.is_some() && !self.get(id).await?.is_codex() {
+            return Ok(None);
+        }
+        let request = self.http.on_session(Method::POST, id, &["request"]).json(&json!({ "source_raw": request }));
+        self.http.fetch(request, Repeat::Never, "/source_raw").await
+    }
+}
