@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
-use crossdex_gateway::{BaseUrl, Facts, Quirks, Wire};
+use crossdex_gateway::{BaseUrl, Effort, Facts, Quirks, Wire};
 use crossdex_host::Protocol;
 use indexmap::IndexMap;
 use serde::Deserialize;
@@ -19,6 +19,7 @@ pub struct Config {
     pub model: Option<String>,
     pub providers: IndexMap<String, ProviderConfig>,
     pub models: IndexMap<String, Facts>,
+    pub aliases: IndexMap<String, String>,
     pub agents: IndexMap<String, AgentConfig>,
 }
 
@@ -38,7 +39,14 @@ pub struct ProviderConfig {
     pub base_url: Option<BaseUrl>,
     pub wire: Option<Wire>,
     pub api_key_env: Option<String>,
+    /// Prints the key.
+    pub api_key_command: Vec<String>,
     pub quirks: Quirks,
+    pub efforts: Option<Vec<Effort>>,
+    pub headers: IndexMap<String, String>,
+    pub extra_body: serde_json::Map<String, serde_json::Value>,
+    pub retries: Option<u32>,
+    pub connect_timeout_seconds: Option<NonZeroU32>,
     pub idle_timeout_seconds: Option<NonZeroU32>,
 }
 
@@ -65,8 +73,42 @@ pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
         text => text.with_context(|| format!("cannot read {}", path.display()))?,
     };
     toml::from_str(&text).map(Some).map_err(|error| {
-        let line =
-            text.bytes().take(error.span().map_or(0, |span| span.start)).filter(|byte| *byte == b'\n').count() + 1;
-        anyhow!("{}, line {line}: {}", path.display(), error.message())
+        let line = text.bytes().take(error.span().map_or(0, |span| span.start)).filter(|byte| *byte == b'\n').count();
+        let key =
+            text.lines().nth(line).and_then(|line| Some(line.split_once('=')?.0.trim())).filter(|key| key.len() < 40);
+        let key = key.map(|key| format!(", `{key}`")).unwrap_or_default();
+        anyhow!("{}, line {}{key}: {}", path.display(), line + 1, explained(error.message()))
     })
+}
+
+/// Adds the nearest valid spelling, and leaves out a value of the wrong type.
+fn explained(message: &str) -> String {
+    if let Some((_, expected)) =
+        message.strip_prefix("invalid type: string").and_then(|rest| rest.rsplit_once(", expected "))
+    {
+        return format!("found a string, expected {expected}");
+    }
+    let suggestion = || {
+        let (problem, valid) = message.strip_prefix("unknown ")?.split_once(", expected ")?;
+        let valid = valid.split([',', ' ', '`']).filter(|word| !["", "one", "of", "or"].contains(word));
+        Some(format!("unknown {problem}; did you mean `{}`?", nearest(problem.split('`').nth(1)?, valid).first()?))
+    };
+    suggestion().map_or_else(
+        || message.to_owned(),
+        |short| {
+            format!(
+                "{short} The choices are {}",
+                message.rsplit(", expected ").next().unwrap_or_default().trim_start_matches("one of ")
+            )
+        },
+    )
+}
+
+/// The most alike first.
+pub fn nearest<'c>(written: &str, choices: impl Iterator<Item = &'c str>) -> Vec<&'c str> {
+    let mut choices: Vec<_> = choices.collect();
+    choices.sort_by_cached_key(|choice| {
+        -((strsim::jaro_winkler(&choice.to_lowercase(), &written.to_lowercase()) * 1000.0) as i64)
+    });
+    choices
 }

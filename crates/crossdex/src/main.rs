@@ -4,12 +4,18 @@ mod cli;
 mod client;
 mod codex;
 mod config;
+mod doctor;
 mod environment;
 mod guard;
 mod home;
+mod inventory;
 mod listener;
 mod logging;
+mod output;
+mod preflight;
 mod presence;
+mod profile;
+mod provider;
 mod run;
 mod selection;
 mod serve;
@@ -21,7 +27,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use crate::cli::{Cli, Command};
+use crate::cli::{Cli, Command, ConfigCommand};
 
 fn main() -> ExitCode {
     execute(Cli::parse().command).unwrap_or_else(|error| {
@@ -44,6 +50,10 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
             Command::Attach(arguments) => client::attach::attach(arguments).await,
             Command::Proxy(arguments) => client::proxy::proxy(arguments).await,
             Command::Sessions(arguments) => client::sessions::sessions(arguments).await,
+            Command::Doctor(arguments) => doctor::doctor(arguments).await,
+            Command::Providers(arguments) => inventory::providers(&arguments),
+            Command::Models(arguments) => inventory::models(&arguments).await,
+            Command::Config(ConfigCommand::Codex(arguments)) => profile::profile(&arguments).await,
             Command::Status { json } => client::local::status(json).await,
             Command::Stop => client::local::stop().await,
         }

@@ -5,6 +5,7 @@ use crossdex_session::{Agent, Model, Settings, Version};
 use serde_json::{Map, Value, json};
 
 use crate::connection::{Connection, refusal};
+use crate::render::OLDER_TUI;
 
 /// The TUI saves these to the server's config file after changing them on the thread. Here they are the session's alone.
 const SESSION_KEYS: [&str; 7] = [
@@ -21,7 +22,15 @@ impl Connection {
     pub async fn about_the_server(&self, method: &str, mut params: Value) -> Reply {
         match method {
             "initialize" => return Ok(self.initialize(&params["clientInfo"])),
-            "account/read" => return Ok(json!({ "account": null, "requiresOpenaiAuth": false })),
+            "account/read" => {
+                // With no account, the older TUI asks for a login that nothing here would use.
+                let account = self
+                    .state()
+                    .client_version
+                    .filter(|version| *version <= OLDER_TUI)
+                    .map(|_| json!({ "type": "apiKey" }));
+                return Ok(json!({ "account": account, "requiresOpenaiAuth": false }));
+            }
             "model/list" => return Ok(json!({ "data": models(&self.agent().await?), "nextCursor": null })),
             "collaborationMode/list" => return Ok(json!({ "data": modes(&self.agent().await?) })),
             "thread/loaded/list" => return Ok(json!({ "data": [], "nextCursor": null })),

@@ -35,7 +35,10 @@ impl Connection {
         match self.relay(session, method, params).await {
             Ok(result) => Ok(Handled::Reply(result)),
             Err(error) if STARTS_A_TURN.contains(&method) => Ok(failed_turn(&thread, &error.message)),
-            Err(_) if method == "turn/interrupt" => Ok(Handled::Reply(json!({}))),
+            // An error to these ends the TUI.
+            Err(_) if method == "turn/interrupt" || method == "thread/backgroundTerminals/clean" => {
+                Ok(Handled::Reply(json!({})))
+            }
             // The TUI then sends the message as a new turn. Most other errors would end it.
             Err(error)
                 if method == "turn/steer"

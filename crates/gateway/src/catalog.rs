@@ -64,15 +64,17 @@ impl Model {
     }
 }
 
-pub(crate) fn body(models: &[Model], file: &ModelsFile, owner: &str) -> Value {
+pub(crate) fn body(models: &[Model], file: &ModelsFile, owner: impl Fn(&Model) -> String) -> Value {
     let entries = models.iter().enumerate().map(|(priority, model)| {
         let mut entry = model.entry(priority);
-        if let Some(overrides) = file.0.get(&model.id) {
+        if let Some(overrides) = file.0.get(&model.id).or_else(|| file.0.get(model.id.split_once('/')?.1)) {
             merge(&mut entry, overrides);
+            entry["slug"] = json!(model.id);
         }
         entry
     });
-    let data = models.iter().map(|model| json!({ "id": model.id, "object": "model", "created": 0, "owned_by": owner }));
+    let data =
+        models.iter().map(|model| json!({ "id": model.id, "object": "model", "created": 0, "owned_by": owner(model) }));
     json!({ "object": "list", "data": data.collect::<Vec<_>>(), "models": entries.collect::<Vec<_>>() })
 }
 

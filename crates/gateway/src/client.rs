@@ -3,7 +3,7 @@
 use std::error::Error;
 use std::time::{Duration, SystemTime};
 
-use crossdex_translate::{Class, Failure};
+use crossdex_translate::{Class, Failure, Wire};
 use reqwest::header::{CONTENT_TYPE, HeaderValue, RETRY_AFTER};
 use reqwest::{RequestBuilder, Response};
 use secrecy::ExposeSecret;
@@ -11,7 +11,6 @@ use url::Url;
 
 use crate::{Provider, is_loopback};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 const LARGEST_ERROR: usize = 1 << 20;
 
 pub(crate) struct Client {
@@ -24,7 +23,7 @@ impl Client {
         let local = is_loopback(provider.base_url.host());
         let builder = reqwest::Client::builder()
             .user_agent(concat!("crossdex/", env!("CARGO_PKG_VERSION")))
-            .connect_timeout(CONNECT_TIMEOUT)
+            .connect_timeout(provider.connect_timeout)
             // A redirect would carry the conversation to a place that the user did not name.
             .redirect(reqwest::redirect::Policy::none())
             // Reading the system's certificates is most of the start-up time.
@@ -44,16 +43,51 @@ impl Client {
         self.authorize(self.http.post(url), None).header(CONTENT_TYPE, "application/json").body(json)
     }
 
-    fn authorize(&self, request: RequestBuilder, header: Option<&str>) -> RequestBuilder {
-        let Some(key) = self.provider.key.as_ref().map(ExposeSecret::expose_secret) else { return request };
-        match header.or_else(|| self.provider.preset?.key_header.as_deref()) {
-            Some(header) => request.header(header, key),
-            None => request.bearer_auth(key),
+    fn authorize(&self, mut request: RequestBuilder, header: Option<&str>) -> RequestBuilder {
+        let provider = &self.provider;
+        let of_wire = match provider.wire {
+            Wire::Anthropic => Some("x-api-key"),
+            Wire::Gemini => Some("x-goog-api-key"),
+            Wire::Chat | Wire::Responses => None,
+        };
+        if provider.wire == Wire::Anthropic {
+            request = request.header("anthropic-version", "2023-06-01");
+        }
+        let header = header.or_else(|| provider.preset?.key_header.as_deref()).or(of_wire);
+        let request = match (provider.key.as_ref().map(ExposeSecret::expose_secret), header) {
+            (Some(key), Some(header)) => request.header(header, key),
+            (Some(key), None) => request.bearer_auth(key),
+            (None, _) => request,
+        };
+        request.headers(provider.headers.clone())
+    }
+
+    pub fn url(&self, path: &str) -> Url {
+        let base = &self.provider.base_url;
+        match self.provider.wire {
+            Wire::Anthropic => base.versioned("v1", path),
+            Wire::Gemini => base.versioned("v1beta", path),
+            Wire::Chat | Wire::Responses => base.join(path),
         }
     }
 
-    pub fn chat(&self, json: Vec<u8>, cache_key: Option<&str>) -> RequestBuilder {
-        let request = self.post(self.provider.base_url.join("chat/completions"), json);
+    /// Asks a model for a reply.
+    pub fn generate(&self, model: &str, json: Vec<u8>, cache_key: Option<&str>) -> RequestBuilder {
+        let url = match self.provider.wire {
+            Wire::Chat => self.url("chat/completions"),
+            Wire::Anthropic => self.url("messages"),
+            Wire::Responses => self.url("responses"),
+            Wire::Gemini => {
+                // As one segment, whatever the client put in the model's name.
+                let (mut url, model) = (self.url("models"), model.trim_start_matches("models/"));
+                let _ = url.path_segments_mut().map(|mut path| {
+                    path.push(&format!("{model}:streamGenerateContent"));
+                });
+                url.query_pairs_mut().append_pair("alt", "sse");
+                url
+            }
+        };
+        let request = self.post(url, json);
         let header = self.provider.preset.and_then(|preset| preset.cache_header.as_deref());
         match header.zip(cache_key.and_then(|key| HeaderValue::from_str(key).ok())) {
             Some((header, value)) => request.header(header, value),

@@ -11,22 +11,35 @@ use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, poll_fn};
 use tokio::time::{Instant, Sleep, sleep};
 
-use crate::Gateway;
-use crate::upstream::{Attempt, Upstream};
+use crate::attempt::{Attempt, Opened};
+use crate::dump::Dump;
+use crate::upstream::Upstream;
+use crate::{Route, Routing};
 
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 const LONGEST_MODEL_ID: usize = 512;
 /// Chunks that arrived together leave in one write, up to this many.
 const MOST_CHUNKS_PER_WRITE: usize = 256;
 
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Caller {
+    Codex,
+    Other,
+    /// A check of one model, for which no other may stand in.
+    Probe,
+}
+
 enum Phase {
-    Opening(BoxFuture<'static, Result<Upstream, Failure>>),
+    Opening(BoxFuture<'static, Result<Opened, Failure>>),
     Reading(Box<Upstream>),
     Over,
 }
 
 pub(crate) struct Exchange {
-    gateway: Arc<Gateway>,
+    routing: Arc<Routing>,
+    dump: Dump,
+    /// The user is to be told in a message if a fallback answers.
+    notes_fallback: bool,
     model: String,
     began: Instant,
     phase: Phase,
@@ -37,24 +50,30 @@ pub(crate) struct Exchange {
 }
 
 impl Exchange {
-    pub async fn start(gateway: Arc<Gateway>, source: Bytes) -> Result<Self, Failure> {
+    pub async fn start(routing: Arc<Routing>, source: Bytes, caller: Caller) -> Result<Self, Failure> {
         let began = Instant::now();
         let invalid = |message: String| Failure::new(Class::BadRequest, message);
-        gateway.listing.settle().await;
+        let dump = Dump::new(&routing);
+        dump.begin("client_request", &source);
+        dump.begin("client_events", b"");
         let request = Request::parse(&source).map_err(|error| invalid(error.to_string()))?;
-        let model = request.model.as_deref().or(gateway.default_model.as_deref());
+        let model = request.model.as_deref().or(routing.default_model.as_deref());
         let model = model.ok_or_else(|| invalid("`model` is missing".into()))?.to_owned();
         if model.len() > LONGEST_MODEL_ID {
             return Err(invalid(format!("`model` is over {LONGEST_MODEL_ID} bytes long")));
         }
-        let attempt = Attempt::new(gateway.clone(), &request, gateway.target(&model));
+        let mut routes = routing.routes(&model).await;
+        let attempt = Attempt::new(routes.remove(0), &request)?;
+        routes.retain(|_| caller != Caller::Probe);
         Ok(Self {
             reply: new_reply(&model)?,
             is_streamed: request.stream,
-            phase: Phase::Opening(attempt.open(source.clone()).boxed()),
+            phase: Phase::Opening(attempt.open(routes, source.clone(), dump.clone()).boxed()),
             quiet: Box::pin(sleep(KEEP_ALIVE)),
             failure: None,
-            gateway,
+            notes_fallback: caller == Caller::Codex && request.wants_prose() && !request.knows_of_fallback,
+            routing,
+            dump,
             model,
             began,
         })
@@ -62,19 +81,29 @@ impl Exchange {
 
     /// Waits for the provider, or adds a keep-alive if the client has heard nothing for too long.
     pub async fn advance(&mut self) {
-        tokio::select! {
+        let fallback = tokio::select! {
             biased;
-            () = self.phase.advance(&mut self.failure) => {}
-            () = &mut self.quiet => self.reply.keep_alive(),
-        }
+            fallback = self.phase.advance(&mut self.failure) => fallback,
+            () = &mut self.quiet => {
+                self.reply.keep_alive();
+                None
+            }
+        };
         if let Phase::Reading(upstream) = &mut self.phase {
+            if let Some((route, failure)) = fallback {
+                let (model, reason) = (self.routing.name_of(&route), self.routing.redact(&failure.message));
+                let note = format!("{model} answers in place of {}, which said: {reason:.200}", self.model);
+                tracing::warn!(target: "gateway", "{note}");
+                self.reply.answer_as(&model, self.notes_fallback.then_some(&note), upstream.reader.plan());
+                self.model = model;
+            }
             for delta in upstream.deltas.drain(..) {
                 self.reply.push(delta, upstream.reader.plan());
             }
             self.failure = upstream.failure.take();
         }
         if let Some(failure) = &mut self.failure {
-            failure.message = self.gateway.provider().redact(&failure.message);
+            failure.message = self.routing.redact(&failure.message);
             self.reply.fail(failure);
         }
         if self.reply.is_over() {
@@ -92,7 +121,15 @@ impl Exchange {
             self.advance().await;
         }
         self.quiet.as_mut().reset(Instant::now() + KEEP_ALIVE);
-        Some(self.reply.take_events())
+        let events = self.reply.take_events();
+        self.dump.extend("client_events", &events);
+        Some(events)
+    }
+
+    /// The response as one JSON document.
+    pub async fn whole(&mut self) -> Result<String, Failure> {
+        while self.next_events().await.is_some() {}
+        self.failure.take().or_else(|| self.reply.own_failure()).map_or_else(|| Ok(self.reply.whole()), Err)
     }
 
     fn log(&self) {
@@ -114,10 +151,13 @@ impl Exchange {
 }
 
 impl Phase {
-    async fn advance(&mut self, failure: &mut Option<Failure>) {
+    async fn advance(&mut self, failure: &mut Option<Failure>) -> Option<(Route, Failure)> {
         match self {
             Self::Opening(opening) => match opening.await {
-                Ok(upstream) => *self = Self::Reading(Box::new(upstream)),
+                Ok(Opened { upstream, fallback }) => {
+                    *self = Self::Reading(Box::new(upstream));
+                    return fallback;
+                }
                 Err(refusal) => (*self, *failure) = (Self::Over, Some(refusal)),
             },
             Self::Reading(upstream) => {
@@ -131,6 +171,7 @@ impl Phase {
             }
             Self::Over => {}
         }
+        None
     }
 }
 
@@ -147,7 +188,7 @@ async fn let_others_run() {
     .await;
 }
 
-fn new_reply(model: &str) -> Result<Reply, Failure> {
+pub(crate) fn new_reply(model: &str) -> Result<Reply, Failure> {
     let mut seed = [0; 32];
     getrandom::fill(&mut seed)
         .map_err(|error| Failure::new(Class::Overload, format!("no randomness for ids: {error}")))?;

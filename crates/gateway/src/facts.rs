@@ -4,6 +4,7 @@ use std::num::NonZeroU64;
 
 use crossdex_translate::{Effort, Quirks};
 use serde::Deserialize;
+use serde_json::{Map, Value};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -14,6 +15,9 @@ pub struct Facts {
     pub efforts: Option<Vec<Effort>>,
     pub max_output_tokens: Option<NonZeroU64>,
     pub quirks: Quirks,
+    /// Models that take over, in this order.
+    pub fallback: Option<Vec<String>>,
+    pub extra_body: Map<String, Value>,
 }
 
 impl Facts {
@@ -25,6 +29,8 @@ impl Facts {
             efforts: top.efforts.clone().or(self.efforts),
             max_output_tokens: top.max_output_tokens.or(self.max_output_tokens),
             quirks: self.quirks.overlaid(top.quirks),
+            fallback: top.fallback.clone().or(self.fallback),
+            extra_body: self.extra_body.into_iter().chain(top.extra_body.clone()).collect(),
         }
     }
 }

@@ -1,228 +1,50 @@
-//! The gateway's state: one provider, what is known of its models, and what its refusals have taught.
+//! The gateway's settings, which can be replaced while requests are under way.
 
-use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::path::PathBuf;
+use std::sync::{Arc, PoisonError, RwLock};
 
-use crossdex_translate::{Learner, Notices, Quirk, Target};
-use indexmap::{IndexMap, IndexSet};
+use crossdex_translate::Failure;
+use indexmap::IndexMap;
 use serde_json::Value;
 
-use crate::catalog::{self, CAUTIOUS_WINDOW};
-use crate::client::Client;
-use crate::listing::{self, Listed, Listing};
-use crate::{Facts, ListingError, Model, ModelsFile, Provider, presets};
-
-/// Clients choose model names, so what is kept per name needs a bound.
-const MOST_REMEMBERED: usize = 4096;
-/// Codex's prompt, tools and context take about 4,000 tokens before any work.
-const TIGHT_WINDOW: u64 = 16_000;
+use crate::exchange::{Caller, Exchange};
+use crate::{Facts, ModelsFile, Provider, Routing};
 
 pub struct Settings {
-    pub provider: Provider,
+    /// The first takes the models that no other claims.
+    pub providers: Vec<Provider>,
+    /// Reached only as a fallback or through an alias.
+    pub spares: Vec<Provider>,
     /// For requests that name none.
     pub default_model: Option<String>,
     /// The user's facts, by `provider/model` or by the bare id. The long form also adds a model to the catalog.
     pub models: IndexMap<String, Facts>,
+    pub aliases: IndexMap<String, String>,
     pub models_file: ModelsFile,
+    /// Where to save each exchange.
+    pub dump: Option<PathBuf>,
 }
 
-pub struct Gateway {
-    pub(crate) client: Arc<Client>,
-    pub(crate) listing: Arc<Listing>,
-    pub default_model: Option<String>,
-    configured: IndexMap<String, Facts>,
-    models_file: ModelsFile,
-    learned: Mutex<HashMap<String, Facts>>,
-    said: Mutex<HashSet<String>>,
-}
+pub struct Gateway(RwLock<Arc<Routing>>);
 
 impl Gateway {
     pub fn new(settings: Settings) -> Result<Arc<Self>, reqwest::Error> {
-        let client = Arc::new(Client::new(settings.provider)?);
-        Ok(Arc::new(Self {
-            listing: Listing::new(client.clone()),
-            client,
-            default_model: settings.default_model,
-            configured: settings.models,
-            models_file: settings.models_file,
-            learned: Mutex::default(),
-            said: Mutex::default(),
-        }))
+        Ok(Arc::new(Self(RwLock::new(Routing::new(settings)?))))
     }
 
-    pub fn provider(&self) -> &Provider {
-        &self.client.provider
+    /// Requests under way finish on the old settings.
+    pub fn reload(&self, settings: Settings) -> Result<(), reqwest::Error> {
+        *self.0.write().unwrap_or_else(PoisonError::into_inner) = Routing::new(settings)?;
+        Ok(())
     }
 
-    /// Fetches the provider's listing now, and finds out what is wrong if that fails.
-    pub async fn discover(&self) -> Result<(), ListingError> {
-        match self.listing.refresh().await {
-            Ok(()) => Ok(()),
-            Err(failure) => Err(self.listing.diagnose(failure).await),
-        }
+    pub fn routing(&self) -> Arc<Routing> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    /// Fetches the provider's listing if what we have is old.
-    pub async fn freshen(&self) {
-        self.listing.freshen().await;
-    }
-
-    /// Has a local server load the model, if that is the only way to learn its window.
-    pub async fn discover_window(&self, id: &str) {
-        let server =
-            self.listing.server(&self.listing.models()).filter(|_| self.model(id).facts.context_window.is_none());
-        if let Some(server) = server
-            && server.load(&self.client, id).await
-        {
-            let _ = self.listing.refresh().await;
-        }
-    }
-
-    /// Whether the user or the provider vouches for this id.
-    pub fn knows_model(&self, id: &str) -> bool {
-        self.is_chosen(id) || listing::find(&self.listing.models(), id).is_some()
-    }
-
-    /// With no listing, any id may be right.
-    pub fn may_have_model(&self, id: &str) -> bool {
-        self.knows_model(id) || self.configured.contains_key(id) || self.listing.models().is_empty()
-    }
-
-    /// The provider's own id for `provider/model`. Some providers have ids that start with their name.
-    pub fn bare_id<'i>(&self, id: &'i str) -> &'i str {
-        self.without_provider(id).filter(|_| listing::find(&self.listing.models(), id).is_none()).unwrap_or(id)
-    }
-
-    fn without_provider<'i>(&self, id: &'i str) -> Option<&'i str> {
-        let (prefix, bare) = id.split_once('/')?;
-        prefix.eq_ignore_ascii_case(self.provider().name.as_ref()?).then_some(bare)
-    }
-
-    /// The models that the user named for this provider.
-    fn chosen(&self) -> impl Iterator<Item = &str> {
-        let declared = self.configured.keys().filter_map(|key| self.without_provider(key));
-        self.models_file.0.keys().map(String::as_str).chain(declared)
-    }
-
-    fn is_chosen(&self, id: &str) -> bool {
-        self.chosen().any(|chosen| chosen == id)
-    }
-
-    pub fn model(&self, id: &str) -> Model {
-        self.describe(id, listing::find(&self.listing.models(), id))
-    }
-
-    fn describe(&self, id: &str, listed: Option<&Listed>) -> Model {
-        let provider = self.provider();
-        let for_provider = Facts { quirks: provider.quirks, ..Facts::default() };
-        let declared =
-            self.configured.iter().find(|(key, _)| self.without_provider(key) == Some(id)).map(|(_, facts)| facts);
-        let layers = [listed.map(|listed| &listed.facts), Some(&for_provider), self.configured.get(id), declared];
-        let facts = layers.into_iter().flatten().fold(presets::facts(provider.preset, id), Facts::overlaid);
-        let chosen =
-            self.is_chosen(id) || self.default_model.as_deref().is_some_and(|default| self.bare_id(default) == id);
-        // A models file is the user's own pick of the provider's models.
-        let is_offered = chosen || (self.models_file.0.is_empty() && listed.is_none_or(|listed| listed.is_usable));
-        Model { id: id.to_owned(), facts: facts.overlaid(&self.models_file.facts(id)), is_offered }
-    }
-
-    /// The user's models, the preset's favourites, then the rest of the listing. The first is Codex's default.
-    pub fn models(&self) -> Vec<Model> {
-        let listed = self.listing.models();
-        let known = self.provider().preset.into_iter().flat_map(|preset| &preset.known_models);
-        let favourites = known.map(String::as_str).filter(|id| self.may_have_model(id));
-        let users = self.default_model.iter().map(|id| self.bare_id(id)).chain(self.chosen());
-        let ids: IndexSet<_> = users.chain(favourites).chain(listed.iter().map(|listed| listed.id.as_str())).collect();
-        ids.into_iter().map(|id| self.describe(id, listing::find(&listed, id))).collect()
-    }
-
-    pub fn catalog(&self, models: &[Model]) -> Value {
-        let provider = self.provider();
-        catalog::body(models, &self.models_file, provider.name.as_deref().unwrap_or(provider.base_url.host()))
-    }
-
-    /// One line for the user, if a model's window is unknown or too small to work in.
-    pub fn window_warning(&self, model: &Model) -> Option<String> {
-        let id = &model.id;
-        let advice = self.listing.server(&self.listing.models()).and_then(listing::Server::window_advice);
-        match model.facts.context_window.map(u64::from) {
-            None => Some(format!(
-                "the context window of {id} is unknown, so {CAUTIOUS_WINDOW} tokens are assumed; set `context_window` under {} in the config file",
-                self.provider().config_key(id)
-            )),
-            Some(window) if window < TIGHT_WINDOW => Some(format!(
-                "{id} has a window of only {window} tokens; {}",
-                advice.unwrap_or("expect frequent compaction")
-            )),
-            Some(_) => None,
-        }
-    }
-
-    pub(crate) fn target(&self, requested: &str) -> Target {
-        let provider = self.provider();
-        let model = self.model(self.bare_id(requested));
-        if let Some(warning) = self.window_warning(&model) {
-            self.warn_once(warning);
-        }
-        let learned = self.learned.lock().unwrap_or_else(PoisonError::into_inner).get(&model.id).cloned();
-        let Facts { context_window, images, efforts, max_output_tokens, quirks } =
-            model.facts.overlaid(&learned.unwrap_or_default());
-        let quirks = if images == Some(false) { quirks.with(Quirk::NoImages) } else { quirks };
-        Target {
-            wire: provider.wire,
-            host: provider.base_url.host().to_owned(),
-            model: model.id,
-            quirks,
-            efforts,
-            context_window: context_window.map(u64::from),
-            max_output_tokens: max_output_tokens.map(u64::from),
-        }
-    }
-
-    /// Keeps the cures that got a request accepted.
-    pub(crate) fn learn(&self, model: &str, learner: &Learner) {
-        for quirk in learner.cures().iter().filter(|quirk| quirk.is_lasting()) {
-            let lesson = Facts { quirks: [quirk].into_iter().collect(), ..Facts::default() };
-            let name = quirk.name();
-            self.remember(model, &lesson, &format!("needs the quirk {name}"), &format!("quirks = [\"{name}\"]"));
-        }
-        if let Some(ladder) = learner.ladder() {
-            let lesson = Facts { efforts: Some(ladder.to_vec()), ..Facts::default() };
-            self.remember(
-                model,
-                &lesson,
-                "takes only some efforts",
-                &format!("efforts = {}", serde_json::json!(ladder)),
-            );
-        }
-    }
-
-    fn remember(&self, model: &str, lesson: &Facts, finding: &str, config_line: &str) {
-        let mut learned = self.learned.lock().unwrap_or_else(PoisonError::into_inner);
-        if learned.len() < MOST_REMEMBERED {
-            let known = learned.entry(model.to_owned()).or_default();
-            *known = known.clone().overlaid(lesson);
-        }
-        let table = self.provider().config_key(model);
-        self.warn_once(format!(
-            "{model} {finding}; to skip the refused request, add {config_line} under {table} in the config file"
-        ));
-    }
-
-    /// A history is sent again at every step, and with it the same repairs.
-    pub(crate) fn report_once(&self, model: &str, notices: &Notices) {
-        notices.iter().for_each(|notice| self.warn_once(format!("{model}: {notice}")));
-    }
-
-    fn warn_once(&self, message: String) {
-        let mut said = self.said.lock().unwrap_or_else(PoisonError::into_inner);
-        if said.contains(&message) {
-            return tracing::debug!(target: "gateway", "{message}");
-        }
-        tracing::warn!(target: "gateway", "{message}");
-        if said.len() == MOST_REMEMBERED {
-            said.clear();
-        }
-        said.insert(message);
+    /// The whole response of the very model that the request names.
+    pub async fn ask(&self, request: &Value) -> Result<Value, Failure> {
+        let mut exchange = Exchange::start(self.routing(), request.to_string().into(), Caller::Probe).await?;
+        exchange.whole().await.map(|whole| serde_json::from_str(&whole).unwrap_or_default())
     }
 }

@@ -1,7 +1,10 @@
-//! The gateway: a provider, its model catalog, and the Responses endpoint in front of it.
+//! The gateway: providers, their model catalog, and the Responses endpoint in front of them.
 
+mod attempt;
+mod backend;
 mod catalog;
 mod client;
+mod dump;
 mod exchange;
 mod facts;
 mod gateway;
@@ -10,10 +13,13 @@ mod models_file;
 mod presets;
 mod provider;
 mod routes;
+mod routing;
 mod upstream;
+mod websocket;
 
-pub use crossdex_translate::{Effort, Quirk, Quirks, Wire};
+pub use crossdex_translate::{Class, Effort, Failure, Quirk, Quirks, Wire};
 
+pub use backend::Backend;
 pub use catalog::Model;
 pub use facts::Facts;
 pub use gateway::{Gateway, Settings};
@@ -22,3 +28,4 @@ pub use models_file::{ModelsFile, ModelsFileError};
 pub use presets::{Preset, presets};
 pub use provider::{BaseUrl, Provider, is_loopback};
 pub use routes::{error_response, router};
+pub use routing::{Route, Routing};

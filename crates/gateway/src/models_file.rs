@@ -108,6 +108,18 @@ impl ModelsFile {
         Ok(Self(entries))
     }
 
+    /// One provider's entries, by its own ids. `all` is empty if it is the only one.
+    pub(crate) fn of_provider(&self, name: Option<&String>, is_first: bool, all: &[String]) -> Self {
+        let own = |(slug, entry): (&String, &Map<String, Value>)| match slug
+            .split_once('/')
+            .filter(|(prefix, _)| all.iter().any(|known| known == prefix))
+        {
+            Some((prefix, id)) => name.is_some_and(|name| name == prefix).then(|| (id.to_owned(), entry.clone())),
+            None => is_first.then(|| (slug.clone(), entry.clone())),
+        };
+        Self(self.0.iter().filter_map(own).collect())
+    }
+
     /// The fields of an entry that translation must know too.
     pub(crate) fn facts(&self, slug: &str) -> Facts {
         let Some(entry) = self.0.get(slug) else { return Facts::default() };

@@ -5,14 +5,17 @@ use std::sync::LazyLock;
 use indexmap::IndexMap;
 use serde::Deserialize;
 
-use crate::Facts;
 use crate::listing::Server;
+use crate::{Facts, Wire};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Preset {
     /// `None` where every account has its own.
     pub base_url: Option<String>,
+    pub wire: Wire,
+    /// For `--wire chat`, if that is not the wire above.
+    pub chat_url: Option<String>,
     pub key_variables: Vec<String>,
     pub key_is_optional: bool,
     /// In place of `Authorization: Bearer`.
@@ -32,6 +35,7 @@ pub struct Preset {
 #[serde(deny_unknown_fields)]
 struct Data {
     anywhere: Preset,
+    wires: IndexMap<String, Preset>,
     providers: IndexMap<String, Preset>,
 }
 
@@ -42,10 +46,11 @@ pub fn presets() -> &'static IndexMap<String, Preset> {
     &DATA.providers
 }
 
-/// What the presets say of a model, wherever it is hosted and then at this provider.
-pub(crate) fn facts(preset: Option<&Preset>, model: &str) -> Facts {
+/// What the presets say of a model, wherever it is hosted, on this wire, and then at this provider.
+pub(crate) fn facts(preset: Option<&Preset>, wire: Wire, model: &str) -> Facts {
     let model = model.to_lowercase();
-    let rules = [&DATA.anywhere].into_iter().chain(preset).flat_map(|preset| &preset.models);
+    let rules =
+        [&DATA.anywhere].into_iter().chain(DATA.wires.get(wire.name())).chain(preset).flat_map(|preset| &preset.models);
     rules
         .filter(|(part, _)| *part == "*" || model.contains(*part))
         .fold(Facts::default(), |facts, (_, rule)| facts.overlaid(rule))

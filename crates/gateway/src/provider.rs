@@ -4,12 +4,13 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use crossdex_translate::{Quirks, Wire};
+use crossdex_translate::Wire;
+use reqwest::header::HeaderMap;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use url::{Host, Url};
 
-use crate::{Preset, presets};
+use crate::{Facts, Preset, presets};
 
 pub struct Provider {
     /// As in `[providers.NAME]`. A bare URL has none.
@@ -20,13 +21,20 @@ pub struct Provider {
     /// Where the key came from, to tell the user what to correct.
     pub key_variable: Option<String>,
     pub preset: Option<&'static Preset>,
-    pub quirks: Quirks,
+    /// For all its models.
+    pub facts: Facts,
+    pub headers: HeaderMap,
+    /// How often a passing fault is tried again.
+    pub retries: u32,
+    pub connect_timeout: Duration,
     /// How long the provider may send nothing. Our keep-alives switch off Codex's own timer.
     pub idle_timeout: Duration,
 }
 
 impl Provider {
     pub const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(600);
+    pub const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+    pub const DEFAULT_RETRIES: u32 = 2;
 
     /// The key of a model's table in the config file.
     pub fn config_key(&self, model: &str) -> String {
@@ -37,8 +45,12 @@ impl Provider {
     /// Providers quote the key in their errors.
     pub(crate) fn redact(&self, text: &str) -> String {
         let key = self.key.as_ref().map(ExposeSecret::expose_secret);
+        let is_secret = |name: &str| ["key", "token", "secret", "auth"].iter().any(|word| name.contains(word));
+        let secret_headers = self.headers.iter().filter(|(name, _)| is_secret(name.as_str()));
+        let in_headers = secret_headers.filter_map(|(_, value)| value.to_str().ok()?.rsplit(' ').next());
         // Local servers are given stand-ins such as "x", which must not riddle every message.
-        let secrets = [key, self.base_url.0.password()].into_iter().flatten().filter(|secret| secret.len() > 5);
+        let secrets =
+            [key, self.base_url.0.password()].into_iter().flatten().chain(in_headers).filter(|secret| secret.len() > 5);
         secrets.fold(text.to_owned(), |text, secret| {
             text.replace(secret, "[key]").replace(&secret.replace('/', "\\/"), "[key]")
         })
@@ -67,6 +79,13 @@ impl BaseUrl {
 
     pub(crate) fn join(&self, path: &str) -> Url {
         self.with_path(self.0.path().trim_end_matches('/'), path)
+    }
+
+    /// Anthropic's and Google's own clients add the version, so their imitators give URLs without it.
+    pub(crate) fn versioned(&self, version: &str, path: &str) -> Url {
+        let last = self.0.path().trim_end_matches('/').rsplit('/').next().unwrap_or_default();
+        let has_version = last.strip_prefix('v').is_some_and(|rest| rest.starts_with(char::is_numeric));
+        if has_version { self.join(path) } else { self.join(&format!("{version}/{path}")) }
     }
 
     /// A server's own API, which sits beside its OpenAI-style one.
@@ -99,7 +118,8 @@ impl FromStr for BaseUrl {
         let url = Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let mut url = url.ok_or("a base URL starts with http:// or https://, as in http://localhost:8080/v1")?;
         // Providers' docs often show the whole endpoint.
-        if let Some(base) = url.path().trim_end_matches('/').strip_suffix("/chat/completions").map(str::to_owned) {
+        let without = |endpoint| url.path().trim_end_matches('/').strip_suffix(endpoint).map(str::to_owned);
+        if let Some(base) = ["/chat/completions", "/messages", "/responses"].into_iter().find_map(without) {
             url.set_path(&base);
         }
         Ok(Self(url))

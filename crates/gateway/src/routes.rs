@@ -13,16 +13,19 @@ use axum::{Json, Router};
 use bytes::Bytes;
 use crossdex_translate::Failure;
 use futures_util::{StreamExt, stream};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::Gateway;
-use crate::exchange::Exchange;
+use crate::exchange::{Caller, Exchange};
+use crate::{Gateway, websocket};
 
-const LARGEST_BODY: usize = 256 << 20;
+pub(crate) const LARGEST_BODY: usize = 256 << 20;
 
 /// `/responses` and `/models`, also under `/v1`. Who may call them is the caller's to check.
 pub fn router(gateway: Arc<Gateway>) -> Router {
-    let routes = Router::new().route("/responses", post(responses).get(refuse_websocket)).route("/models", get(models));
+    let routes = Router::new()
+        .route("/responses", post(responses).get(websocket::upgrade))
+        .route("/responses/compact", post(compact))
+        .route("/models", get(models));
     routes.clone().nest("/v1", routes).with_state(gateway)
 }
 
@@ -34,19 +37,38 @@ pub fn error_response(status: StatusCode, code: &str, message: &str) -> Response
 }
 
 async fn models(State(gateway): State<Arc<Gateway>>) -> Response {
-    gateway.freshen().await;
-    Json(gateway.catalog(&gateway.models())).into_response()
+    let routing = gateway.routing();
+    routing.freshen().await;
+    Json(routing.catalog(&routing.models())).into_response()
 }
 
-/// On 426 Codex switches to HTTP at once; on other statuses it first tries seven times.
-async fn refuse_websocket(headers: HeaderMap) -> Response {
-    let status = if headers.contains_key("upgrade") { StatusCode::UPGRADE_REQUIRED } else { StatusCode::NOT_FOUND };
-    error_response(status, "not_found", "send requests to this path with POST")
+/// Under app-server, the user agent is the client's.
+pub(crate) fn caller(headers: &HeaderMap) -> Caller {
+    if headers.keys().any(|name| name.as_str().starts_with("x-codex-")) { Caller::Codex } else { Caller::Other }
+}
+
+/// The older form of remote compaction, whose answer is the whole new history.
+async fn compact(State(gateway): State<Arc<Gateway>>, body: Body) -> Result<Json<Value>, Response> {
+    let mut request: Value = serde_json::from_slice(&read(body).await?).unwrap_or_default();
+    let Some(items) = request.get_mut("input").and_then(Value::as_array_mut) else {
+        return Err(error_response(
+            StatusCode::BAD_REQUEST,
+            "invalid_request",
+            "send a JSON object whose `input` is a list",
+        ));
+    };
+    let mut output: Vec<_> = items.iter().filter(|item| item["role"] == "user").cloned().collect();
+    items.push(json!({ "type": "compaction_trigger" }));
+    let response = gateway.ask(&request).await.map_err(|failure| failure_response(&failure))?;
+    output.extend(response["output"].as_array().cloned().unwrap_or_default());
+    let [id, created_at, usage] = ["id", "created_at", "usage"].map(|member| &response[member]);
+    Ok(Json(
+        json!({ "id": id, "object": "response.compaction", "created_at": created_at, "output": output, "usage": usage }),
+    ))
 }
 
 async fn responses(State(gateway): State<Arc<Gateway>>, headers: HeaderMap, body: Body) -> Result<Response, Response> {
-    // Under app-server, the user agent is the client's.
-    let is_codex = headers.keys().any(|name| name.as_str().starts_with("x-codex-"));
+    let caller = caller(&headers);
     if headers.get(CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
         return Err(error_response(
             StatusCode::UNSUPPORTED_MEDIA_TYPE,
@@ -56,17 +78,16 @@ async fn responses(State(gateway): State<Arc<Gateway>>, headers: HeaderMap, body
     }
     // The headers are a view of the connection's read buffer.
     drop(headers);
-    let mut exchange = Exchange::start(gateway, read(body).await?).await.map_err(|failure| {
+    let mut exchange = Exchange::start(gateway.routing(), read(body).await?, caller).await.map_err(|failure| {
         tracing::warn!(target: "gateway", "refused a request: {failure}");
         failure_response(&failure)
     })?;
     if !exchange.is_streamed {
-        while exchange.next_events().await.is_some() {}
-        let whole = || ([(CONTENT_TYPE, "application/json")], exchange.reply.whole()).into_response();
-        return Ok(exchange.failure.as_ref().map_or_else(whole, failure_response));
+        let whole = exchange.whole().await.map_err(|failure| failure_response(&failure))?;
+        return Ok(([(CONTENT_TYPE, "application/json")], whole).into_response());
     }
     // Codex acts rightly only on errors inside a stream. Other clients expect a status, so theirs waits for the provider.
-    if !is_codex {
+    if caller != Caller::Codex {
         exchange.advance().await;
         if let Some(failure) = exchange.failure.as_ref().filter(|_| !exchange.reply.has_output()) {
             return Err(failure_response(failure));

@@ -1,66 +1,24 @@
-//! One request's dealings with the provider: getting it accepted, then reading the reply.
+//! Reading a provider's reply.
 
 use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
-use crossdex_translate::{Class, Delta, Failure, Learner, Reader, Request, Target, Translation};
+use crossdex_translate::{Class, Delta, Failure, Reader, Translation};
 use tokio::time::{Instant, Sleep, sleep, timeout};
 
-use crate::Gateway;
 use crate::client::Client;
+use crate::dump::Dump;
 
 /// How long a finished reply waits for its usage, or for the end of the body that frees the connection.
 const LAST_WORDS: Duration = Duration::from_secs(5);
-
-/// A request that the provider has not taken yet.
-pub(crate) struct Attempt {
-    gateway: Arc<Gateway>,
-    model: String,
-    cache_key: Option<String>,
-    learner: Learner,
-    translation: Translation,
-}
-
-impl Attempt {
-    pub fn new(gateway: Arc<Gateway>, request: &Request<'_>, target: Target) -> Self {
-        let model = target.model.clone();
-        let learner = Learner::new(target);
-        let cache_key = request.cache_key.as_deref().map(str::to_owned);
-        Self { gateway, model, cache_key, translation: learner.translate(request), learner }
-    }
-
-    /// Sends until the model starts to answer. `source` is kept only that long, for cures.
-    pub async fn open(self, source: Bytes) -> Result<Upstream, Failure> {
-        let Self { gateway, model, cache_key, mut learner, mut translation } = self;
-        let mut may_resample = true;
-        loop {
-            gateway.report_once(&model, &translation.notices);
-            let refusal = match Upstream::start(&gateway.client, translation, cache_key.as_deref()).await {
-                Ok(upstream) => {
-                    gateway.learn(&model, &learner);
-                    return Ok(upstream);
-                }
-                Err(refusal) => refusal,
-            };
-            let request = Request::parse(&source).map_err(|_| refusal.clone())?;
-            let next = if refusal.is_sampling_fault() {
-                std::mem::take(&mut may_resample).then(|| learner.translate(&request))
-            } else {
-                learner.next_attempt(&request, &refusal)
-            };
-            translation = next.ok_or_else(|| refusal.clone())?;
-            tracing::info!(target: "upstream", model, refusal = gateway.provider().redact(&refusal.message), "sending a refused request again");
-        }
-    }
-}
 
 pub(crate) struct Upstream {
     client: Arc<Client>,
     /// `None` once the reply has ended.
     response: Option<reqwest::Response>,
     silence: Pin<Box<Sleep>>,
+    dump: Dump,
     pub reader: Reader,
     pub deltas: Vec<Delta>,
     /// Reported after the deltas that came before it.
@@ -68,15 +26,22 @@ pub(crate) struct Upstream {
 }
 
 impl Upstream {
-    async fn start(client: &Arc<Client>, translation: Translation, cache_key: Option<&str>) -> Result<Self, Failure> {
+    pub async fn start(
+        client: &Arc<Client>,
+        model: &str,
+        translation: Translation,
+        cache_key: Option<&str>,
+        dump: Dump,
+    ) -> Result<Self, Failure> {
         let patience = client.provider.idle_timeout;
-        let response = timeout(patience, client.send(client.chat(translation.body, cache_key)))
+        let response = timeout(patience, client.send(client.generate(model, translation.body, cache_key)))
             .await
             .map_err(|_| silent(patience))??;
         let mut upstream = Self {
             client: client.clone(),
             response: Some(response),
             silence: Box::pin(sleep(patience)),
+            dump,
             reader: Reader::new(translation.plan),
             deltas: Vec::new(),
             failure: None,
@@ -120,6 +85,7 @@ impl Upstream {
     fn take_in(&mut self, bytes: &[u8]) -> Result<(), Failure> {
         let provider = &self.client.provider;
         tracing::debug!(target: "upstream", chunk = provider.redact(&String::from_utf8_lossy(bytes)), "upstream chunk");
+        self.dump.extend("provider_reply", bytes);
         let was_whole = self.reader.is_whole();
         self.reader.feed(bytes, &mut self.deltas)?;
         if !was_whole || !self.reader.is_whole() {

@@ -8,7 +8,7 @@ use crossdex_session::{
 };
 use futures_util::{StreamExt, stream};
 use serde_json::Value;
-use tokio::sync::{Mutex, watch};
+use tokio::sync::{Mutex, Notify, watch};
 
 use crate::cursor;
 use crate::store::{Batch, Store, Stored};
@@ -125,11 +125,18 @@ pub(crate) struct Log {
     tip: Mutex<Option<Tip>>,
     /// Changes with every commit. True once no more events will come.
     closed: watch::Sender<bool>,
+    pub start_called_off: Notify,
 }
 
 impl Log {
     pub fn new(id: SessionId, store: Arc<Store>) -> Arc<Self> {
-        Arc::new(Self { id, store, tip: Mutex::default(), closed: watch::Sender::new(false) })
+        Arc::new(Self {
+            id,
+            store,
+            tip: Mutex::default(),
+            closed: watch::Sender::new(false),
+            start_called_off: Notify::new(),
+        })
     }
 
     pub async fn look<T>(&self, look: impl FnOnce(&Tip) -> T) -> Result<T> {

@@ -41,6 +41,18 @@ impl Supervisor {
         self.seat.clone().lock_owned().await
     }
 
+    /// For those who would stop the agent anyway, and need not wait for one that is slow to start.
+    async fn seat_at_once(&self) -> Seat {
+        let seat = self.seat();
+        tokio::pin!(seat);
+        loop {
+            tokio::select! {
+                seat = &mut seat => return seat,
+                () = tokio::time::sleep(RETRY_AFTER) => self.log.start_called_off.notify_waiters(),
+            }
+        }
+    }
+
     /// Starts the agent if it is not running.
     async fn agent(self: &Arc<Self>, seat: &mut Seat, forks: bool) -> Result<Arc<dyn Adapter>> {
         if let Some(agent) = seat.clone().filter(|agent| agent.is_alive()) {
@@ -93,7 +105,10 @@ impl Supervisor {
         tokio::spawn(async move {
             let outcome = async { self.agent(&mut seat, false).await?.start_run(&run, turn).await };
             if let Err(error) = outcome.await {
-                let failure = Body::RunFailed { code: failure_code::AGENT_LOST, message: error.to_string() };
+                let failure = match error {
+                    Error::Conflict(_) => Body::run_completed(true),
+                    error => Body::RunFailed { code: failure_code::AGENT_LOST, message: error.to_string() },
+                };
                 let _ = self.log.append(Some(&run), failure).await;
             }
         });
@@ -121,14 +136,12 @@ impl Supervisor {
     }
 
     pub async fn cancel(self: Arc<Self>, wanted: Option<String>) -> Result<Cancelled> {
-        let seat = self.seat().await;
         let open = self.log.look(|tip| tip.fold.run_id().map(str::to_owned)).await?;
         let Some(run_id) = open.filter(|run| wanted.as_ref().is_none_or(|wanted| wanted.is_empty() || wanted == run))
         else {
             return Ok(Cancelled::NoTurn);
         };
-        let agent = seat.clone().filter(|agent| agent.is_alive());
-        drop(seat);
+        let agent = self.seat_at_once().await.clone().filter(|agent| agent.is_alive());
         let interrupting = async {
             let mut has_heard = false;
             while self.log.look(|tip| tip.fold.run_id() == Some(&run_id)).await? {
@@ -188,7 +201,7 @@ impl Supervisor {
     }
 
     pub async fn pause(self: Arc<Self>) -> Result<()> {
-        let mut seat = self.seat().await;
+        let mut seat = self.seat_at_once().await;
         if self.log.look(|tip| tip.session.status == Status::Paused).await? {
             return Err(Error::Conflict("the session is paused already".to_owned()));
         }
@@ -197,13 +210,13 @@ impl Supervisor {
     }
 
     pub async fn stop(&self) -> Result<()> {
-        let mut seat = self.seat().await;
+        let mut seat = self.seat_at_once().await;
         stop(&mut seat).await;
         self.log.update(Tip::interrupt_all).await
     }
 
     pub async fn destroy(self: Arc<Self>) -> Result<()> {
-        let mut seat = self.seat().await;
+        let mut seat = self.seat_at_once().await;
         stop(&mut seat).await;
         self.log.store.delete(self.log.id).await?;
         self.log.close();

@@ -13,6 +13,11 @@ pub mod tools {
     pub const FILE_CHANGE: &str = "file_change";
     /// `{server, tool, arguments}`
     pub const MCP: &str = "mcp_tool_call";
+
+    /// A `command` is a list of quoted words, so a script must be one word or the TUI shows some other command.
+    pub fn command_for(script: &str) -> String {
+        format!("bash -lc {}", shlex::try_quote(&script.replace('\0', "")).unwrap_or_default())
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

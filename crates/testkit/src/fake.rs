@@ -1,4 +1,4 @@
-//! A scripted Chat Completions provider on loopback, as strict as real ones.
+//! A scripted provider of any wire, on loopback, as strict as real ones.
 
 use std::collections::HashMap;
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -9,7 +9,8 @@ use std::thread;
 
 use serde_json::{Value, json};
 
-use crate::{broken_rule, chat};
+use crate::chat;
+use crate::native::Wire;
 
 #[derive(Clone, Debug)]
 pub struct Received {
@@ -47,6 +48,7 @@ struct State {
     pages: HashMap<String, (u16, Value)>,
     received: Vec<Received>,
     broken_rules: Vec<&'static str>,
+    takes_anything: bool,
 }
 
 pub struct Fake {
@@ -63,6 +65,7 @@ impl Fake {
             pages: HashMap::new(),
             received: Vec::new(),
             broken_rules: Vec::new(),
+            takes_anything: false,
         }));
         let fake = Self { port: listener.local_addr().unwrap().port(), state: state.clone() };
         thread::spawn(move || {
@@ -89,6 +92,13 @@ impl Fake {
         self
     }
 
+    /// As OpenAI's own Responses endpoint does.
+    #[must_use]
+    pub fn taking_anything(self) -> Self {
+        self.state.lock().unwrap().takes_anything = true;
+        self
+    }
+
     pub fn url(&self) -> String {
         format!("http://127.0.0.1:{}/v1", self.port)
     }
@@ -97,10 +107,14 @@ impl Fake {
         self.state.lock().unwrap().received.clone()
     }
 
-    /// The bodies of the chat requests, none of which may have broken a rule.
+    /// The bodies of the requests for a reply, none of which may have broken a rule.
     pub fn requests(&self) -> Vec<Value> {
         assert_eq!(self.state.lock().unwrap().broken_rules.clone(), [""; 0]);
-        self.received().into_iter().map(|received| received.body).filter(|body| body["messages"].is_array()).collect()
+        self.received()
+            .into_iter()
+            .map(|received| received.body)
+            .filter(|body| ["messages", "contents", "input"].iter().any(|history| body[history].is_array()))
+            .collect()
     }
 }
 
@@ -146,13 +160,18 @@ pub(crate) fn read(socket: &TcpStream) -> io::Result<Received> {
 fn answer(received: Received, state: &mut State) -> Reply {
     state.received.push(received.clone());
     // As a proxy, it is sent whole URLs.
-    let target = received.line.split([' ', '?']).nth(1).unwrap_or_default();
+    let target = received.line.split(' ').nth(1).unwrap_or_default();
     let path = target.strip_prefix("http://").and_then(|rest| Some(&rest[rest.find('/')?..])).unwrap_or(target);
-    match (state.pages.get(path), broken_rule(&received.body)) {
+    let path = path.split('?').next().unwrap_or(path);
+    let wire = Wire::of_path(path).filter(|_| received.body.as_object().is_some_and(|body| !body.is_empty()));
+    let broken_rule = wire.filter(|_| !state.takes_anything).and_then(|wire| wire.broken_rule(&received.body));
+    match (state.pages.get(target).or(state.pages.get(path)), broken_rule) {
         (Some((status, body)), _) => Reply::Json { status: *status, headers: Vec::new(), body: body.clone() },
         _ if path.starts_with("/v1beta/models/") => (state.script)(&received.body),
-        _ if path != "/v1/chat/completions" => Reply::refusal(404, "not found"),
-        _ if received.body["model"].is_null() => Reply::refusal(400, "a model is required"),
+        _ if Wire::of_path(path).is_none() => Reply::refusal(404, "not found"),
+        _ if wire.is_none() || (wire != Some(Wire::Gemini) && received.body["model"].is_null()) => {
+            Reply::refusal(400, "a model is required")
+        }
         (_, Some(rule)) => {
             state.broken_rules.push(rule);
             Reply::refusal(400, rule)

@@ -7,6 +7,7 @@ pub mod digitalocean;
 mod fake;
 pub mod http;
 mod link;
+pub mod native;
 mod process;
 pub mod programs;
 mod protocol;

@@ -9,7 +9,7 @@ pub const CODEX_VERSIONS_VARIABLE: &str = "CROSSDEX_TEST_CODEX";
 pub const MCP_SERVER_PACKAGE: &str = "@modelcontextprotocol/server-everything@2025.9.25";
 pub const OPENCODE_PACKAGE: &str = "opencode-ai@1.19.5";
 pub const GEMINI_PACKAGE: &str = "@google/gemini-cli@0.72.0";
-pub const PYTHON_PACKAGES: [&str; 2] = ["pydo==0.44.0", "ruff==0.14.0"];
+pub const PYTHON_PACKAGES: [&str; 3] = ["openai==3.76.1", "pydo==0.44.0", "ruff==0.14.0"];
 pub const PYTHON_ENVIRONMENT: &str = "python";
 pub const TINY_MODEL: &str = "smollm2-135m.gguf";
 pub const LLAMA_ENVIRONMENT: &str = "llama.cpp";

@@ -17,9 +17,13 @@ pub struct RpcClient {
 impl RpcClient {
     /// The error is the HTTP status.
     pub fn connect(port: u16, token: &str) -> Result<Self, u16> {
+        Self::connect_to(port, "", token)
+    }
+
+    pub fn connect_to(port: u16, path: &str, token: &str) -> Result<Self, u16> {
         let stream = TcpStream::connect(("127.0.0.1", port)).unwrap();
         stream.set_read_timeout(Some(Duration::from_secs(90))).unwrap();
-        let mut request = format!("ws://127.0.0.1:{port}").into_client_request().unwrap();
+        let mut request = format!("ws://127.0.0.1:{port}{path}").into_client_request().unwrap();
         request.headers_mut().insert("authorization", format!("Bearer {token}").parse().unwrap());
         match tungstenite::client(request, stream) {
             Ok((socket, _)) => Ok(Self { socket, heard: Vec::new(), next_id: 0 }),

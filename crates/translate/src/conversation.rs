@@ -96,6 +96,9 @@ pub(crate) struct Step<'a> {
 }
 
 impl Step<'_> {
+    /// For providers that demand some.
+    pub const LOST_REASONING: &'static str = "(The reasoning of this step is not available.)";
+
     pub fn saying(text: &str) -> Self {
         Self { texts: vec![Text::plain(text)], ..Self::default() }
     }
@@ -106,6 +109,15 @@ pub(crate) struct Exchange<'a> {
     pub call: Call<'a>,
     pub signature: Option<Box<RawValue>>,
     pub result: Vec<Part<'a>>,
+}
+
+impl<'a> Exchange<'a> {
+    /// Providers refuse blank text.
+    pub fn result_parts(&self) -> Vec<Part<'a>> {
+        let parts: Vec<_> =
+            self.result.iter().filter(|part| !part.text().is_some_and(Text::is_blank)).cloned().collect();
+        if parts.is_empty() { vec![Part::note("(no output)")] } else { parts }
+    }
 }
 
 impl<'a> Conversation<'a> {

@@ -1,9 +1,11 @@
 //! The wire-neutral form of a reply.
 
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::envelope::Origin;
 use crate::reply::Usage;
+use crate::{Class, Failure};
 
 /// A piece of a reply, on its way from a [`Reader`](crate::Reader) to a [`Reply`](crate::Reply).
 #[derive(Debug)]
@@ -15,6 +17,8 @@ pub(crate) enum Piece {
     Reasoning(Origin, String),
     /// The text so far was reasoning: its opening tag was part of the prompt.
     TextWasReasoning,
+    /// A Responses event that is to reach the client as it is.
+    Event(Box<Value>),
     End(Box<Ending>),
 }
 
@@ -28,6 +32,32 @@ pub(crate) struct Ending {
     pub hit_token_limit: bool,
     /// The provider says that the model stopped in order to call a tool.
     pub announces_calls: bool,
+}
+
+impl Ending {
+    /// Takes in any wire's reason for stopping.
+    pub fn stop_for(&mut self, reason: &str) -> Result<(), Failure> {
+        let reason = reason.to_ascii_lowercase();
+        let has = |words: &[&str]| words.iter().any(|word| reason.contains(word));
+        let stopped = |class| Err(Failure::new(class, format!("the provider stopped the reply: {reason:.100}")));
+        match reason.as_str() {
+            "tool_calls" | "tool_use" => self.announces_calls = true,
+            "length" | "max_tokens" | "max_output_tokens" | "model_length" => self.hit_token_limit = true,
+            "model_context_window_exceeded" => return stopped(Class::Overflow),
+            "content_filter" | "sensitive" | "refusal" | "blocklist" | "spii" | "language" => {
+                return stopped(Class::BadRequest);
+            }
+            _ if has(&["safety", "recitation", "prohibited"]) => return stopped(Class::BadRequest),
+            "other" | "unexpected_tool_call" | "too_many_tool_calls" | "missing_thought_signature" => {
+                return stopped(Class::Overload);
+            }
+            _ if has(&["error", "abort", "malformed", "insufficient_system_resource"]) => {
+                return stopped(Class::Overload);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
 }
 
 /// A call as the model wrote it.

@@ -28,6 +28,11 @@ impl Effort {
         Self::ALL.into_iter().find(|effort| effort.name().eq_ignore_ascii_case(name.trim()))
     }
 
+    /// For models that take a number of tokens in place of an effort.
+    pub(crate) fn budget(self) -> u64 {
+        [0, 1024, 4096, 8192, 16_384, 24_576, 24_576, 24_576][self as usize]
+    }
+
     /// The nearest rung, the higher on a tie. A wish to reason never lands on `none` if there is a choice.
     pub fn clamp_to(self, ladder: &[Self]) -> Option<Self> {
         ladder.iter().copied().min_by_key(|&rung| {

@@ -8,8 +8,8 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use crate::Wire;
 use crate::json::to_json;
-use crate::translation::Wire;
 
 const VERSION_1: &str = "crossdex1.";
 
@@ -27,6 +27,9 @@ pub(crate) struct Envelope {
     /// By the call id that the client saw.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub call_signatures: IndexMap<String, Box<RawValue>>,
+    /// Of a compacted history. Any model can read it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub summary: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -57,7 +60,14 @@ pub(crate) enum Origin {
 
 impl Envelope {
     pub fn new(issuer: Issuer) -> Self {
-        Self { issuer, thought: None, details: Vec::new(), signature: None, call_signatures: IndexMap::new() }
+        Self {
+            issuer,
+            thought: None,
+            details: Vec::new(),
+            signature: None,
+            call_signatures: IndexMap::new(),
+            summary: None,
+        }
     }
 
     pub fn has_opaque_state(&self) -> bool {

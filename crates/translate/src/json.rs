@@ -3,9 +3,11 @@
 use std::borrow::Cow;
 use std::fmt;
 
+use indexmap::IndexMap;
 use serde::de::{Deserializer, Visitor};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
+use serde_json::{Map, Value};
 
 /// The inside of a JSON string, escapes and all.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -39,6 +41,12 @@ impl<'a> Text<'a> {
             rest = after.trim_start();
         }
         rest.is_empty()
+    }
+
+    /// The media type and the base64 of a data URL.
+    pub fn inline_data(&self) -> Option<(Text<'_>, Text<'_>)> {
+        let (kind, data) = self.0.strip_prefix("data:")?.split_once(";base64,")?;
+        Some((Text(kind.into()), Text(data.into())))
     }
 
     pub fn append(&mut self, other: &Text<'_>) {
@@ -110,6 +118,32 @@ pub(crate) fn to_json(value: &(impl Serialize + ?Sized)) -> String {
 
 pub(crate) fn is_object(json: &str) -> bool {
     serde_json::from_str::<&RawValue>(json).is_ok_and(|value| value.get().starts_with('{'))
+}
+
+/// The members of an object, each still as it was written.
+pub(crate) type Members<'a> = IndexMap<String, Cow<'a, RawValue>>;
+
+pub(crate) fn members(json: &str) -> Option<Members<'_>> {
+    let members: IndexMap<String, &RawValue> = serde_json::from_str(json).ok()?;
+    Some(members.into_iter().map(|(name, value)| (name, Cow::Borrowed(value))).collect())
+}
+
+pub(crate) fn raw(value: &(impl Serialize + ?Sized)) -> Box<RawValue> {
+    serde_json::value::to_raw_value(value).unwrap_or_default()
+}
+
+/// Objects merge, and anything else in `top` replaces what was there.
+pub(crate) fn overlaid(object: Vec<u8>, top: &Map<String, Value>) -> Vec<u8> {
+    fn merged(object: &str, top: &Map<String, Value>) -> Option<Box<RawValue>> {
+        let mut members = members(object)?;
+        for (name, value) in top {
+            let inner = members.get(name).zip(value.as_object()).and_then(|(inner, top)| merged(inner.get(), top));
+            members.insert(name.clone(), Cow::Owned(inner.unwrap_or_else(|| raw(value))));
+        }
+        Some(raw(&members))
+    }
+    let changed = (!top.is_empty()).then(|| merged(std::str::from_utf8(&object).ok()?, top)).flatten();
+    changed.map_or(object, |changed| changed.get().into())
 }
 
 /// Writes JSON around [`Text`]s. serde can embed raw text only after scanning it again.

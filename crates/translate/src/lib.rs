@@ -7,12 +7,14 @@
 //!
 //! Nothing here does I/O, reads a clock or draws random numbers.
 
+mod anthropic;
 mod chat;
 mod conversation;
 mod delta;
 mod effort;
 mod envelope;
 mod failure;
+mod gemini;
 mod history;
 mod ids;
 mod json;
@@ -21,10 +23,12 @@ mod quirks;
 mod reader;
 mod reply;
 mod request;
+mod responses;
 mod salvage;
 mod sse;
 mod tools;
 mod translation;
+mod wire;
 
 pub use delta::Delta;
 pub use effort::Effort;
@@ -33,4 +37,5 @@ pub use quirks::{Learner, Quirk, Quirks};
 pub use reader::Reader;
 pub use reply::{Reply, Usage};
 pub use request::{Request, RequestError};
-pub use translation::{Notices, Plan, Target, Translation, Wire, translate};
+pub use translation::{Notices, Plan, Target, Translation, translate};
+pub use wire::Wire;

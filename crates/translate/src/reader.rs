@@ -3,7 +3,8 @@
 use crate::delta::{Delta, Piece, push};
 use crate::salvage::Salvage;
 use crate::sse::{Event, Framer};
-use crate::{Class, Failure, Plan, chat};
+use crate::wire::Decode;
+use crate::{Class, Failure, Plan, responses};
 
 /// Far above any model's output limit, even at one token an event.
 const LARGEST_REPLY: usize = 256 << 20;
@@ -12,7 +13,7 @@ const LARGEST_REPLY: usize = 256 << 20;
 pub struct Reader {
     plan: Plan,
     framer: Framer,
-    decoder: chat::Decoder,
+    decoder: Box<dyn Decode>,
     salvage: Salvage,
     bytes_read: usize,
     has_output: bool,
@@ -22,14 +23,8 @@ impl Reader {
     pub fn new(mut plan: Plan) -> Self {
         plan.tools.forget_descriptions();
         let salvage = Salvage::new(&plan);
-        Self {
-            plan,
-            framer: Framer::default(),
-            decoder: chat::Decoder::default(),
-            salvage,
-            bytes_read: 0,
-            has_output: false,
-        }
+        let decoder = if plan.passes_through { Box::<responses::Relay>::default() } else { plan.issuer.wire.decoder() };
+        Self { plan, framer: Framer::default(), decoder, salvage, bytes_read: 0, has_output: false }
     }
 
     pub fn plan(&self) -> &Plan {
@@ -65,6 +60,9 @@ impl Reader {
         self.decode(None, out)?;
         let mut ending = self.decoder.finish()?;
         self.salvage.finish(&self.plan, &mut ending, out);
+        if !ending.hit_token_limit && ending.calls.iter().any(|call| call.name.trim().is_empty()) {
+            return Err(Failure::new(Class::Overload, "the provider sent a tool call that has no name"));
+        }
         if ending.announces_calls && ending.calls.is_empty() {
             return Err(Failure::new(Class::Overload, "the provider announced a tool call and sent none"));
         }

@@ -2,22 +2,14 @@
 
 use std::collections::HashSet;
 
-use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 use crate::conversation::Item;
 use crate::envelope::Issuer;
 use crate::request::ToolChoice;
 use crate::tools::Toolbox;
-use crate::{Effort, Quirk, Quirks, Request, chat, history};
-
-/// The protocol that a provider speaks.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Wire {
-    #[default]
-    #[serde(alias = "Chat", alias = "CHAT")]
-    Chat,
-}
+use crate::wire::Prepared;
+use crate::{Effort, Quirk, Quirks, Request, Wire, history, json, responses};
 
 /// All that translation knows of the model that will get a request.
 #[derive(Clone, Debug, Default)]
@@ -31,9 +23,16 @@ pub struct Target {
     pub context_window: Option<u64>,
     /// Sent only if set: a default cap narrows routing and counts against rate limits.
     pub max_output_tokens: Option<u64>,
+    /// Laid over the body.
+    pub extra_body: Map<String, Value>,
 }
 
 impl Target {
+    /// The provider understands all that Codex sends, and its events go to the client as they are.
+    pub fn passes_through(&self) -> bool {
+        self.wire == Wire::Responses && self.quirks.has(Quirk::PassThrough)
+    }
+
     pub(crate) fn ladder(&self) -> &[Effort] {
         if self.quirks.has(Quirk::EffortHighOnly) {
             &[Effort::None, Effort::High]
@@ -78,21 +77,30 @@ pub struct Plan {
     pub(crate) may_call: bool,
     pub(crate) used_call_ids: HashSet<String>,
     pub(crate) wants_json: bool,
+    /// The reply is a summary, to be sealed in a compaction item.
+    pub(crate) compacts: bool,
+    pub(crate) passes_through: bool,
     pub(crate) starts_in_think: bool,
     pub(crate) context_window: Option<u64>,
 }
 
 /// The same request and target always give the same bytes.
 pub fn translate(request: &Request<'_>, target: &Target) -> Translation {
-    let mut notices = Notices::default();
-    request.notices.iter().for_each(|notice| notices.add(notice));
+    let (target, mut notices) =
+        (&Target { quirks: target.wire.quirks().overlaid(target.quirks), ..target.clone() }, Notices::default());
     let issuer = Issuer { wire: target.wire, host: target.host.clone(), model: target.model.clone() };
-    let tools = Toolbox::lower(&request.tools, target.quirks, &mut notices);
-    let conversation = history::repair(request, &issuer, &tools, target.quirks, &mut notices);
+    let passes_through = target.passes_through();
+    let declared = if passes_through || request.compacts { &[] } else { &request.tools[..] };
+    let tools = Toolbox::lower(declared, target.quirks, &mut notices);
     let effort = request.effort.and_then(|wanted| nearest_effort(wanted, target, &mut notices));
-    let body = match target.wire {
-        Wire::Chat => chat::encode(request, &conversation, &tools, effort, target),
+    let body = if passes_through {
+        responses::pass_on(request, effort, target, &mut notices)
+    } else {
+        request.notices.iter().for_each(|notice| notices.add(notice));
+        let conversation = history::repair(request, &issuer, &tools, target.quirks, &mut notices);
+        target.wire.encode(&Prepared { request, conversation: &conversation, tools: &tools, effort, target })
     };
+    let body = json::overlaid(body, &target.extra_body);
     let used_call_ids = request.items.iter().filter_map(|item| match item {
         Item::Call(call) => Some(call.id.to_string()),
         _ => None,
@@ -103,6 +111,8 @@ pub fn translate(request: &Request<'_>, target: &Target) -> Translation {
         tools,
         used_call_ids: used_call_ids.collect(),
         wants_json: request.format.is_some(),
+        compacts: request.compacts && !passes_through,
+        passes_through,
         starts_in_think: target.quirks.has(Quirk::StartsInThink),
         context_window: target.context_window,
     };

@@ -8,8 +8,6 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
 use crossdex_gateway::{BaseUrl, Wire};
-use serde::Deserialize;
-use serde::de::value::{Error, StrDeserializer};
 use url::Url;
 
 pub use self::sessions::*;
@@ -41,6 +39,18 @@ pub enum Command {
     /// List, read and drive sessions
     #[command(after_help = "Examples:\n  crossdex sessions list\n  crossdex sessions logs refactor --follow")]
     Sessions(SessionsArguments),
+    /// Check the set-up, then try a model with real requests
+    #[command(after_help = "Example:\n  crossdex doctor deepseek/deepseek-v4-pro")]
+    Doctor(DoctorArguments),
+    /// List the presets and your own providers
+    #[command(after_help = "Example:\n  crossdex providers")]
+    Providers(ListArguments),
+    /// List the models, and where each fact about them came from
+    #[command(after_help = "Example:\n  crossdex models --provider ollama")]
+    Models(ListArguments),
+    /// Print settings for other programs
+    #[command(subcommand, after_help = "Example:\n  crossdex config codex")]
+    Config(ConfigCommand),
     /// Say whether your host is running; the exit code is 3 if not
     #[command(after_help = "Example:\n  crossdex status --json")]
     Status {
@@ -53,7 +63,7 @@ pub enum Command {
     Stop,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone, Default)]
 pub struct ProviderArguments {
     /// A preset, or a provider in the config file
     #[arg(long, value_name = "NAME")]
@@ -61,8 +71,8 @@ pub struct ProviderArguments {
     /// The provider's URL, up to /chat/completions [serve reads BASE_URL, with the key in API_KEY]
     #[arg(long, value_name = "URL")]
     pub base_url: Option<BaseUrl>,
-    /// The protocol that the provider speaks [default: chat]
-    #[arg(long, value_parser = wire)]
+    /// The protocol that the provider speaks [default: the preset's, or chat]
+    #[arg(long, value_name = "chat|anthropic|gemini|responses")]
     pub wire: Option<Wire>,
     /// The model to start on
     #[arg(long, short)]
@@ -76,6 +86,46 @@ pub struct ProviderArguments {
     /// The config file [default: config.toml in CROSSDEX_HOME or the platform's config folder]
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
+    /// Save each exchange in this folder, without its keys, for a bug report
+    #[arg(long, value_name = "DIR")]
+    pub dump: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct ListArguments {
+    #[command(flatten)]
+    pub provider: ProviderArguments,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct DoctorArguments {
+    /// The model to try [default: the one that run would start on]
+    #[arg(id = "tried", value_name = "MODEL")]
+    pub model: Option<String>,
+    #[command(flatten)]
+    pub provider: ProviderArguments,
+}
+
+#[derive(Subcommand)]
+pub enum ConfigCommand {
+    /// Print a Codex profile that uses `crossdex serve`
+    #[command(after_help = "Example:\n  crossdex config codex --write && codex --profile crossdex")]
+    Codex(ProfileArguments),
+}
+
+#[derive(Args)]
+pub struct ProfileArguments {
+    #[command(flatten)]
+    pub provider: ProviderArguments,
+    /// Where crossdex serves [default: your running host, or port 4444]
+    #[arg(long)]
+    pub url: Option<Url>,
+    /// Install it as crossdex.config.toml in Codex's home
+    #[arg(long)]
+    pub write: bool,
 }
 
 #[derive(Args)]
@@ -136,8 +186,4 @@ pub struct ServeArguments {
     /// Started by another command, and not typed
     #[arg(long, hide = true)]
     pub background: bool,
-}
-
-fn wire(name: &str) -> Result<Wire, Error> {
-    Wire::deserialize(StrDeserializer::new(&name.trim().to_lowercase()))
 }

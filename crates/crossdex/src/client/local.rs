@@ -10,8 +10,8 @@ use serde_json::json;
 use tokio::io::AsyncReadExt;
 use tokio::process::Command;
 
-use super::show::print;
 use super::{lookup, remote};
+use crate::output::print;
 use crate::presence::{self, Note};
 use crate::token::Token;
 use crate::{home, logging, tell};

@@ -9,12 +9,12 @@ use crossdex_facade::{Facade, Pin};
 use crossdex_session::Remote;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::show::print;
 use super::{DIGITALOCEAN_TOKEN, connect, lookup};
 use crate::cli::ProxyArguments;
 use crate::environment::{raw_frames, variable};
 use crate::guard::{self, Site};
 use crate::listener::{self, Connections};
+use crate::output::print;
 use crate::token::{self, Token};
 
 const DIGITALOCEAN: &str = "https://api.digitalocean.com";

@@ -9,9 +9,9 @@ use crossdex_session::{
 use futures_util::TryStreamExt;
 use serde_json::{Value, json};
 
-use super::show::{self, print, print_json};
-use super::{connect, lookup, transcript};
+use super::{connect, lookup, show, transcript};
 use crate::cli::{ExportFormat, SessionsArguments, SessionsCommand};
+use crate::output::{self, print, print_json};
 
 struct Client<'h> {
     host: &'h dyn Sessions,
@@ -105,7 +105,7 @@ impl Client<'_> {
         let (mut batches, mut running) = (self.host.events(id, read).await?, transcript::Running::after(open));
         while let Some(batch) = batches.try_next().await? {
             for event in batch {
-                if self.as_json { print_json(&event) } else { show::write(&running.tell(&event)) }?;
+                if self.as_json { print_json(&event) } else { output::write(&running.tell(&event)) }?;
                 if is_last(&event) {
                     return Ok(Some(event));
                 }

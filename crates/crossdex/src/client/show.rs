@@ -1,28 +1,9 @@
 //! Sessions as text for a terminal.
 
-use std::io::Write;
-
-use anyhow::Result;
 use crossdex_session::{Activity, Approval, ApprovalKind, Content, Session, Snapshot, Status, Time};
 
 use crate::logging::one_line;
-
-/// Text from models and commands must not drive the terminal.
-pub fn write(text: &str) -> Result<()> {
-    let plain =
-        text.replace("\r\n", "\n").replace(|letter: char| letter.is_control() && !"\n\t".contains(letter), "\u{fffd}");
-    let mut out = std::io::stdout().lock();
-    Ok(out.write_all(plain.as_bytes()).and_then(|()| out.flush())?)
-}
-
-pub fn print(line: &str) -> Result<()> {
-    write(&format!("{line}\n"))
-}
-
-/// JSON escapes the control characters that matter, and must stay exact.
-pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
-    Ok(writeln!(std::io::stdout(), "{}", serde_json::to_string(value)?)?)
-}
+use crate::output::table;
 
 fn state(session: &Session) -> &'static str {
     match session.activity {
@@ -53,19 +34,6 @@ pub fn list(sessions: &[Session]) -> String {
         ]
     };
     table(&["ID", "NAME", "AGENT", "STATE", "ACTIVE", "FOLDER", "TOPIC"], sessions.iter().map(row))
-}
-
-pub fn table(headings: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
-    let heading = headings.iter().map(|heading| (*heading).to_owned()).collect();
-    let rows: Vec<Vec<String>> = std::iter::once(heading).chain(rows).collect();
-    let widths: Vec<_> = (0..headings.len())
-        .map(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0))
-        .collect();
-    let line = |row: &Vec<String>| {
-        let cells: Vec<_> = row.iter().zip(&widths).map(|(cell, width)| format!("{:width$}", one_line(cell))).collect();
-        cells.join("  ").trim_end().to_owned()
-    };
-    rows.iter().map(line).collect::<Vec<_>>().join("\n")
 }
 
 pub fn details(snapshot: &Snapshot) -> String {

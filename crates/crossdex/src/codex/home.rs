@@ -34,14 +34,15 @@ impl CodexHome {
         Self::prepare(state, "codex-tui")
     }
 
+    /// The one that plain Codex uses.
+    pub fn users() -> Result<PathBuf> {
+        let user = variable("CODEX_HOME").map(PathBuf::from).or_else(|| Some(dirs::home_dir()?.join(".codex")));
+        Ok(std::path::absolute(user.context("there is no home folder; set CODEX_HOME")?)?)
+    }
+
     fn prepare(state: &Path, name: &str) -> Result<Self> {
         let path = state.join(name);
-        let user = variable("CODEX_HOME").map(PathBuf::from).or_else(|| Some(dirs::home_dir()?.join(".codex")));
-        let mut home = Self {
-            user: std::path::absolute(user.context("there is no home folder; set CODEX_HOME")?)?,
-            path,
-            settings: Table::new(),
-        };
+        let mut home = Self { user: Self::users()?, path, settings: Table::new() };
         create_private_folder(&home.path)?;
         let lock = File::create(state.join(format!("{name}.lock")))?;
         lock.lock()?;

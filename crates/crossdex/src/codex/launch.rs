@@ -24,11 +24,11 @@ pub struct Launch<'a> {
 impl Launch<'_> {
     /// The caller adds the subcommand.
     pub fn command(&self, codex: &Program) -> Result<Command> {
-        let gateway = &self.private.gateway;
-        let mut models = gateway.models();
+        let routing = self.private.gateway.routing();
+        let mut models = routing.models();
         models.retain(|other| other.id != self.model.id);
         models.insert(0, self.model.clone());
-        home::write_private(&self.private.catalog_file(), gateway.catalog(&models).to_string().as_bytes())?;
+        home::write_private(&self.private.catalog_file(), routing.catalog(&models).to_string().as_bytes())?;
         let mut command = codex.command();
         command.env_clear().envs(self.environment());
         for (key, value) in self.overrides() {

@@ -11,5 +11,5 @@ mod settings;
 pub use self::home::CodexHome;
 pub use self::launch::Launch;
 pub use self::private_gateway::PrivateGateway;
-pub use self::program::Program;
+pub use self::program::{Program, TESTED_VERSIONS};
 pub use self::settings::PROVIDER;

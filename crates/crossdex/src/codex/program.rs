@@ -9,7 +9,7 @@ use crate::environment::variable;
 use crate::tell;
 
 /// Newest first.
-const TESTED_VERSIONS: &str = include_str!("../../codex-versions.txt");
+pub const TESTED_VERSIONS: &str = include_str!("../../codex-versions.txt");
 
 pub struct Program {
     pub path: PathBuf,

@@ -1,7 +1,6 @@
 //! `crossdex run`: a private gateway, and the user's Codex on it.
 
 mod arguments;
-mod preflight;
 mod threads;
 
 use std::process::ExitCode;
@@ -15,7 +14,7 @@ use crate::codex::{CodexHome, Launch, PrivateGateway, Program, foreground};
 use crate::config::Config;
 use crate::logging::{self, Format};
 use crate::selection::{self, Command};
-use crate::{home, listener};
+use crate::{home, listener, preflight};
 
 pub async fn run(arguments: RunArguments) -> Result<ExitCode> {
     let mut flags = arguments.provider;
@@ -27,12 +26,14 @@ pub async fn run(arguments: RunArguments) -> Result<ExitCode> {
     let state = home::state()?;
     // Codex owns the screen.
     logging::start(arguments.log_level, Format::Json, logging::open_file(&state.join("run.log"))?);
-    preflight::check_provider(&gateway).await?;
+    let routing = gateway.routing();
+    preflight::check_providers(&routing).await?;
 
     let codex_home = CodexHome::for_agent(&state)?;
     let resumed = codex_arguments.resumed.as_ref().and_then(|thread| threads::last_model(&codex_home.path, thread));
     let model =
-        preflight::choose_model(&gateway, resumed.filter(|_| flags.model.is_none()), codex_home.picked_model()).await?;
+        preflight::choose_model(&routing, resumed.filter(|_| flags.model.is_none()), codex_home.picked_model()).await?;
+    preflight::window_warning(&routing, &model).iter().for_each(|warning| crate::tell(warning));
     let codex = Program::codex()?;
 
     let keys = selection::keys(&flags, &config, Some(&gateway));

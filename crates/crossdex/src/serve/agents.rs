@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
-use crossdex_gateway::{Gateway, Model};
+use crossdex_gateway::Gateway;
 use crossdex_host::{AgentSpec, Launcher, Protocol};
 use indexmap::IndexMap;
 use serde::Deserialize;
@@ -147,16 +147,19 @@ impl Machine {
     async fn codex_on(&self, gateway: &Arc<Gateway>, codex: &Program) -> Result<Command> {
         let start = async || PrivateGateway::start(gateway.clone(), listener::bind("127.0.0.1", 0).await?, &self.state);
         let private = self.private.get_or_try_init(start).await?;
-        gateway.freshen().await;
-        let model = gateway.models().into_iter().find(|model| model.is_offered).with_context(|| {
-            format!(
-                "{} lists no chat models; check that it is up, or name one with --model",
-                gateway.provider().base_url
-            )
+        let routing = gateway.routing();
+        routing.freshen().await;
+        let model = routing.models().into_iter().find(|model| model.is_offered).with_context(|| {
+            let url = &routing.backends[0].provider().base_url;
+            format!("{url} lists no chat models; check that it is up, or name one with --model")
         })?;
-        gateway.discover_window(&model.id).await;
-        let model = Model { is_offered: true, ..gateway.model(&model.id) };
+        let route = routing.route(&model.id);
+        route.backend.discover_window(&route.id).await;
+        let model = routing.model(&model.id);
+        // A reload may have brought other keys.
+        let mut keys = self.keys.clone();
+        keys.values.extend(routing.providers().filter_map(|provider| provider.key.clone()));
         let home = CodexHome::for_agent(&self.state)?;
-        Launch { home: &home, model: &model, private, keys: &self.keys, is_strict: false }.command(codex)
+        Launch { home: &home, model: &model, private, keys: &keys, is_strict: false }.command(codex)
     }
 }

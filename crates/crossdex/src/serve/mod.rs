@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use axum::Router;
 use axum::http::StatusCode;
 use axum::routing::any;
@@ -17,10 +17,10 @@ use crossdex_host::Address;
 use futures_util::FutureExt;
 use futures_util::future::OptionFuture;
 use tokio::net::TcpListener;
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use self::hosting::Hosting;
-use crate::cli::ServeArguments;
+use crate::cli::{ProviderArguments, ServeArguments};
 use crate::config::Config;
 use crate::environment::flag_or_variable;
 use crate::guard::{self, Site};
@@ -31,7 +31,7 @@ use crate::token::{self, Token};
 use crate::{presence, tls};
 
 const DEFAULT_HOST: &str = "127.0.0.1";
-const DEFAULT_PORT: u16 = 4444;
+pub const DEFAULT_PORT: u16 = 4444;
 
 pub async fn serve(mut arguments: ServeArguments) -> Result<ExitCode> {
     if arguments.background {
@@ -63,7 +63,8 @@ pub async fn serve(mut arguments: ServeArguments) -> Result<ExitCode> {
     let local = OptionFuture::from(tls.is_some().then(|| listener::bind(DEFAULT_HOST, 0))).await.transpose()?;
     let hosting =
         Hosting::open(&arguments, &config, gateway.as_ref(), local.as_ref().unwrap_or(&socket).local_addr()?).await?;
-    let upstream = gateway.as_ref().map(|gateway| gateway.provider().base_url.to_string());
+    let upstream = gateway.as_ref().map(|gateway| upstreams(gateway));
+    tokio::spawn(reload_on(signal(SignalKind::hangup())?, gateway.clone(), flags.clone()));
     let session_routes = |address| hosting.as_ref().map(|hosting| hosting.routes(address)).unwrap_or_default();
     let public = site.public_url.as_ref().map_or(Address::Scheme(scheme), |url| Address::Public(url.to_string()));
     let routes = gateway_routes(gateway, &arguments, &site)?.merge(session_routes(public));
@@ -95,6 +96,26 @@ pub async fn serve(mut arguments: ServeArguments) -> Result<ExitCode> {
     let turns = OptionFuture::from(hosting.as_ref().map(|hosting| hosting.host.shut_down(deadline.clone())));
     tokio::join!(streams, turns);
     Ok(ExitCode::SUCCESS)
+}
+
+fn upstreams(gateway: &Gateway) -> String {
+    gateway.routing().providers().map(|provider| provider.base_url.to_string()).collect::<Vec<_>>().join(" ")
+}
+
+async fn reload_on(mut hangups: Signal, gateway: Option<Arc<Gateway>>, flags: ProviderArguments) {
+    while hangups.recv().await.is_some() {
+        let (gateway, flags) = (gateway.clone(), flags.clone());
+        // A key's command may take its time.
+        let reloaded = tokio::task::spawn_blocking(move || {
+            let gateway = gateway.context("this server was started with no provider, so it must be restarted")?;
+            gateway.reload(selection::settings(&flags, &Config::load(flags.config.as_deref())?, Command::Serve)?)?;
+            anyhow::Ok(upstreams(&gateway))
+        });
+        match reloaded.await.map_err(Into::into).and_then(|outcome| outcome) {
+            Ok(upstream) => tracing::info!(target: "server", upstream, "reloaded the config"),
+            Err(error) => tracing::error!(target: "server", "keeping the old config: {error:#}"),
+        }
+    }
 }
 
 /// These often belong to the user's own project, so only a `serve` that the user typed reads them.

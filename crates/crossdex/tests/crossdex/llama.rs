@@ -1,14 +1,13 @@
 //! Real Codex on a real inference server.
 
-use crossdex_testkit::programs::{codexes, llama_server};
+use crossdex_testkit::programs::{codexes, llama_server, python};
 use crossdex_testkit::{Process, Scratch, Value, eventually, free_port, http};
 
-use crate::crossdex;
+use crate::{Server, crossdex};
 
-#[test]
-fn codex_gets_an_answer_from_llama_server_with_the_window_that_it_runs_with() {
-    let (Some((server, model)), Some((_, codex))) = (llama_server(), codexes().into_iter().next()) else { return };
-    let (scratch, port) = (Scratch::default(), free_port().to_string());
+/// The server and its base URL.
+fn start_llama(scratch: &Scratch) -> Option<(Process, String)> {
+    let ((server, model), port) = (llama_server()?, free_port().to_string());
     // The model is too small to call tools sensibly, or to know when to stop.
     let grammar = r#"root ::= [A-Za-z ]{3,40} ".""#;
     let options = [
@@ -32,6 +31,25 @@ fn codex_gets_an_answer_from_llama_server_with_the_window_that_it_runs_with() {
         || http::try_send(&format!("{url}/health"), &[], None).filter(|health| health.status() == 200),
         || llama.stdout(),
     );
+    Some((llama, url))
+}
+
+#[test]
+fn openais_sdk_gets_whole_and_streamed_replies_on_each_wire_that_llama_server_has() {
+    let scratch = Scratch::default();
+    let (Some(python), Some((_llama, url))) = (python(), start_llama(&scratch)) else { return };
+    for wire in ["chat", "anthropic", "responses"] {
+        let server =
+            Server::start(&mut crossdex(&scratch, &["serve", "--port", "0", "--base-url", &url, "--wire", wire]));
+        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/crossdex/with_openai.py");
+        Process::run(scratch.command(&python).args([script, &server.url]).env("NO_PROXY", "127.0.0.1")).succeeded();
+    }
+}
+
+#[test]
+fn codex_gets_an_answer_from_llama_server_with_the_window_that_it_runs_with() {
+    let scratch = Scratch::default();
+    let (Some((_llama, url)), Some((_, codex))) = (start_llama(&scratch), codexes().into_iter().next()) else { return };
     let run = |arguments: &[&str]| {
         Process::run(
             crossdex(&scratch, &["run", "--base-url", &url, "--"]).args(arguments).env("CROSSDEX_CODEX", &codex),

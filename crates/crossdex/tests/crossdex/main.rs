@@ -4,12 +4,15 @@
 mod catalog;
 mod codex_launch;
 mod codex_work;
+mod doctor;
 mod llama;
 mod providers;
+mod routing;
 mod run;
 mod serve;
 mod streaming;
 mod trust;
+mod wires;
 
 use std::path::Path;
 use std::process::Command;

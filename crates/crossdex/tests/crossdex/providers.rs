@@ -47,7 +47,7 @@ fn presets_set_their_own_headers_and_a_query_is_kept() {
         [("azure", "AZURE_API_KEY", "api-key", KEY), ("xai", "XAI_API_KEY", "x-grok-conv-id", "thread-1")]
     {
         Server::start(
-            crossdex(&scratch, &["serve", "--port", "0", "--provider", provider, "--base-url", &url])
+            crossdex(&scratch, &["serve", "--port", "0", "--provider", provider, "--base-url", &url, "--wire", "chat"])
                 .env(variable, KEY),
         )
         .ask(&task());
@@ -109,7 +109,7 @@ fn config_mistake_names_its_line_but_never_a_key() {
         (format!("[providers.ollama]\napi_key_env = '{KEY}'"), ["the name of a variable", "not the key"]),
         ("[models.m]\n\nquirks = ['nope']".to_owned(), ["line 3", "no_stream_options"]),
         ("[providers.lab]".to_owned(), ["lab has no URL", "base_url"]),
-        ("[providers.vllm]\n[providers.ollama]".to_owned(), ["vllm, ollama", "--provider"]),
+        ("[providers.groq]\n[providers.xai]".to_owned(), ["GROQ_API_KEY", "XAI_API_KEY"]),
     ] {
         scratch.write("home/crossdex/config.toml", config);
         let line = refusal(&mut crossdex(&scratch, &["serve"]));
@@ -132,7 +132,7 @@ fn manual_lists_every_preset_and_quirk() {
         } else {
             keys.join(" or ") + if preset.key_is_optional { ", if any" } else { "" }
         };
-        format!("| `{name}` | {url} | {keys} |\n")
+        format!("| `{name}` | {} | {url} | {keys} |\n", preset.wire.name())
     });
     let quirks = Quirk::all().map(|quirk| {
         let learned = if quirk.is_learned_from_refusals() { "yes" } else { "no" };

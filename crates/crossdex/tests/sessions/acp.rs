@@ -17,6 +17,7 @@ fn works_in_the_tui(rig: &mut Rig, agent: &str) {
     let terminal = rig.attach(&id);
     terminal.submit("WORK please");
     terminal.see(APPROVAL);
+    terminal.see("$ sh count.sh | cat; sh count.sh > /dev/null");
     terminal.press_until("y", || terminal.count("patched line") > 0);
     terminal.see("ran-42");
     assert_eq!(rig.scratch.read("project/made.txt"), "first line\nold line\n");
@@ -38,6 +39,7 @@ fn works_in_the_tui(rig: &mut Rig, agent: &str) {
     terminal.press(CTRL_C);
     terminal.see("interrupted");
     eventually(|| answer.is_abandoned().then_some(()), || "the model's request is still open".to_owned());
+    terminal.submit("/stop");
     terminal.submit("/compact");
     terminal.see("does not offer");
     rig.end_host(9);
@@ -152,4 +154,32 @@ fn missing_program_or_login_is_named_with_its_cure() {
         &refusal(&mut rig.start().crossdex(&["attach", "--agent", "gemini"])),
         &["gemini needs a login", "GEMINI_API_KEY"],
     );
+}
+
+#[test]
+fn second_question_of_a_call_shows_its_own_diff() {
+    let Some(rig) = versions().first().and_then(opencode) else { return };
+    let (id, mut client) = (new_session(&rig, "opencode"), rig.client());
+    client.call("thread/resume", json!({ "threadId": id }));
+    client.call("turn/start", saying(&id, "OUTSIDE it"));
+    let folder = client.next("item/commandExecution/requestApproval");
+    client.send(json!({ "id": folder["id"], "result": { "decision": "accept" } }));
+    let edit = client.next("item/fileChange/requestApproval")["params"]["itemId"].take();
+    assert_has(&client.until(|frame| frame["params"]["item"]["id"] == edit).to_string(), &["outside.txt", "far away"]);
+}
+
+#[test]
+fn agent_that_never_starts_can_be_cancelled_and_removed() {
+    on_newest(|rig| {
+        rig.end_host(15);
+        rig.scratch
+            .write("home/crossdex/config.toml", "[agents.mute]\ncommand = ['sh', '-c', 'cat > /dev/null', 'acp']");
+        rig.start();
+        rig.sessions(&["send", &new_session(rig, "mute"), "apple"]);
+        assert_eq!(rig.json(&["cancel", "work"])["outcome"], "acked");
+        assert_has(&rig.sessions(&["logs", "work"]), &["[interrupted]"]);
+        rig.sessions(&["send", "work", "banana"]);
+        rig.sessions(&["rm", "work"]);
+        assert_eq!(rig.agents(), [0; 0]);
+    });
 }

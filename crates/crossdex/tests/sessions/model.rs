@@ -161,13 +161,18 @@ fn reply(body: &Value, begun: &Sender<SlowAnswer>) -> Reply {
     let say = |text: &str| Reply::Stream(dialect.text(text) + &dialect.ending());
     let (typed, step) = progress(body);
     match (typed.last().and_then(|text| text.split(' ').next()).unwrap_or_default(), step) {
-        ("WORK", 0) => dialect.shell(if dialect == Dialect::Codex { "echo ran-$((6*7))" } else { "sh count.sh" }),
+        ("WORK", 0) => dialect.shell(if dialect == Dialect::Codex {
+            "echo ran-$((6*7))"
+        } else {
+            "sh count.sh | cat; sh count.sh > /dev/null"
+        }),
         ("WORK", 1) | ("PATCH", 0) => dialect.patch(),
         ("ASK", 0) if dialect == Dialect::Codex => {
             let asking = json!({ "cmd": "touch allowed", "sandbox_permissions": "require_escalated", "justification": "May I?" });
             dialect.call("exec_command", asking)
         }
         ("ASK", 0) => dialect.shell("touch allowed"),
+        ("OUTSIDE", 0) => dialect.call("write", json!({ "filePath": "../tmp/outside.txt", "content": "far away" })),
         ("ENV", 0) => dialect.shell("env | tee environment"),
         ("PLAN", 0) => dialect.call(
             "todowrite",

@@ -20,6 +20,7 @@ fn turn_has_no_gap_or_duplicate_while_the_link_is_cut() {
         let link = Link::to(rig.port);
         let (_proxy, port) = start_proxy(rig, &link, &["--type", "codex"]);
         let tap = Link::to(port);
+        rig.scratch.write("laptop/.codex/config.toml", "check_for_update_on_startup = false");
         let terminal = rig.terminal_at(tap.port, &[]);
         terminal.see(&footer(&rig.scratch.path("project")));
         terminal.submit("SLOW start");

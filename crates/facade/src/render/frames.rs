@@ -9,7 +9,7 @@ use crate::RawFrames;
 /// Codex's enums are closed: one value that a TUI does not know loses it the frame, or the whole history.
 const HOLD_ENUMS: [&str; 4] = ["item/started", "item/completed", "turn/completed", "thread/settings/updated"];
 
-const OLDER_TUI: Version = Version([0, 142, u32::MAX]);
+pub(crate) const OLDER_TUI: Version = Version([0, 142, u32::MAX]);
 
 pub(crate) struct Frames {
     session: SessionId,

@@ -7,7 +7,7 @@ mod narrator;
 use crossdex_session::{Activity, Session, SessionId, Settings, Turn, TurnStatus, rpc};
 use serde_json::{Value, json};
 
-pub(crate) use self::frames::Frames;
+pub(crate) use self::frames::{Frames, OLDER_TUI};
 pub(crate) use self::narrator::Narrator;
 
 /// The resume picker lists threads of this source.

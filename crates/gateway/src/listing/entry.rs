@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU64;
 
-use crossdex_translate::Effort;
+use crossdex_translate::{Effort, Quirk};
 use serde_json::Value;
 
 use crate::Facts;
@@ -33,7 +33,8 @@ const WINDOWS: [&str; 13] = [
     "/top_provider/context_length",
     "/limit/context",
 ];
-const VISION_FLAGS: [&str; 6] = [
+const VISION_FLAGS: [&str; 7] = [
+    "/capabilities/image_input/supported",
     "/capabilities/vision",
     "/modalities/vision",
     "/supports_image_in",
@@ -73,6 +74,7 @@ pub(super) fn read(entry: &Value) -> Option<Listed> {
             "/supports_tools",
             "/supports_chat",
         ])
+        && includes(&entry["supportedGenerationMethods"], "generateContent") != Some(false)
         && includes(&entry["supported_parameters"], "tools") != Some(false);
     let aliases =
         entry["aliases"].as_array().into_iter().flatten().filter_map(Value::as_str).map(str::to_owned).collect();
@@ -89,11 +91,20 @@ pub(super) fn facts(entry: &Value) -> Facts {
             .or_else(|| VISION_FLAGS.iter().find_map(|path| entry.pointer(path)?.as_bool()))
             .or_else(|| includes(&entry["capabilities"], "vision")),
         efforts: efforts(entry),
+        // Only Anthropic's listing, whose wire needs a cap. A default is safe unless the model's is lower.
+        max_output_tokens: count(&entry["max_tokens"]).filter(|cap| entry["type"] == "model" && cap.get() < 32_000),
+        quirks: (entry["capabilities"]["thinking"]["types"]["adaptive"]["supported"] == true)
+            .then_some(Quirk::AdaptiveThinking)
+            .into_iter()
+            .collect(),
         ..Facts::default()
     }
 }
 
 fn efforts(entry: &Value) -> Option<Vec<Effort>> {
+    if entry["thinking"] == false || entry["capabilities"]["thinking"]["supported"] == false {
+        return Some(Vec::new());
+    }
     let named = ["/reasoning/supported_efforts", "/effort/supported_levels"]
         .iter()
         .find_map(|path| entry.pointer(path)?.as_array());

@@ -17,6 +17,7 @@ use crate::client::Client;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const LARGEST_LISTING: usize = 64 << 20;
+const MOST_PAGES: usize = 50;
 const FRESH_FOR: Duration = Duration::from_secs(300);
 
 #[derive(Debug, thiserror::Error)]
@@ -25,8 +26,8 @@ pub enum ListingError {
     Unreachable(Failure),
     #[error("{0}")]
     KeyRefused(Failure),
-    /// Something answers there, but not a Chat Completions API. It may be one under `/v1`.
-    #[error("no Chat Completions API answers there")]
+    /// Something answers there, but not an API of that wire. It may be one under `/v1`.
+    #[error("no API of that wire answers there")]
     WrongPath { found_under_v1: bool },
     #[error("the provider does not list its models: {0}")]
     NoListing(Failure),
@@ -99,10 +100,20 @@ impl Listing {
         if client.provider.preset.is_some_and(|preset| preset.skip_listing) {
             return Ok(Arc::default());
         }
-        let body = json(client, client.get(client.provider.base_url.join("models"))).await?;
-        let entries = entry::entries(&body)
-            .ok_or_else(|| Failure::new(Class::BadRequest, "its answer holds no list of models"))?;
-        let mut models: Vec<_> = entries.iter().filter_map(entry::read).collect();
+        let (mut models, mut next_page) = (Vec::new(), None::<(&str, String)>);
+        for _ in 0..MOST_PAGES {
+            let body = json(client, client.get(client.url("models")).query(&Vec::from_iter(next_page.clone()))).await?;
+            let entries = entry::entries(&body)
+                .ok_or_else(|| Failure::new(Class::BadRequest, "its answer holds no list of models"))?;
+            models.extend(entries.iter().filter_map(entry::read));
+            let after = body["last_id"].as_str().filter(|_| body["has_more"] == true).map(|id| ("after_id", id));
+            let token =
+                body["nextPageToken"].as_str().filter(|token| !token.is_empty()).map(|token| ("pageToken", token));
+            let next = after.or(token).map(|(name, value)| (name, value.to_owned()));
+            if next.is_none() || std::mem::replace(&mut next_page, next.clone()) == next {
+                break;
+            }
+        }
         if let Some(server) = self.server(&models) {
             server.add_facts(client, &mut models).await;
         }
@@ -123,7 +134,7 @@ impl Listing {
             _ => return ListingError::NoListing(failure),
         }
         // An empty request costs nothing, and a real endpoint complains of its content.
-        let has_endpoint = match client.send(client.chat(b"{}".to_vec(), None).timeout(TIMEOUT)).await {
+        let has_endpoint = match client.send(client.generate("model", b"{}".to_vec(), None).timeout(TIMEOUT)).await {
             Ok(response) => {
                 !response.headers().get("content-type").is_some_and(|kind| kind.as_bytes().starts_with(b"text/html"))
             }

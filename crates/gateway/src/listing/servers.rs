@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::entry::{self, Listed};
-use crate::Facts;
 use crate::client::Client;
+use crate::{Facts, Wire};
 
 const MOST_MODELS_SHOWN: usize = 200;
 
@@ -77,6 +77,7 @@ impl Server {
             }
             Self::LiteLlm => merge(models, &get(client, base.sibling("model/info")).await),
             Self::Xai => merge(models, &get(client, base.join("language-models")).await),
+            Self::Gemini if client.provider.wire == Wire::Gemini => {}
             Self::Gemini => {
                 let mut url = base.sibling("models");
                 url.set_query(Some("pageSize=1000"));

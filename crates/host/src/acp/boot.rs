@@ -49,8 +49,8 @@ impl Acp {
         let (session, memory) =
             log.look(|tip| (tip.session.clone(), Memory::deserialize(tip.agent_state()).unwrap_or_default())).await?;
         let agent = Self::spawn(spec, log, Translator::new(spec, &session, memory)).await?;
-        let outcome = agent.boot(&login_advice(spec), &session, forks).await;
-        agent.if_booted(outcome).await
+        agent.boot_with(agent.boot(&login_advice(spec), &session, forks)).await?;
+        Ok(agent)
     }
 
     async fn boot(&self, login_advice: &str, session: &Session, forks: bool) -> Result<()> {

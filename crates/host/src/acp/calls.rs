@@ -1,15 +1,15 @@
 //! One tool call, merged from its updates. It is announced once it is known what it does.
 
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use crossdex_session::{Approval, ApprovalKind, Body, PlanStep, tools};
 use serde_json::{Map, Value, json};
-use similar::TextDiff;
 
 use super::answers;
+use super::description::{describe, is_edit, text_in, title};
 
-const TIME_TO_DIFF: Duration = Duration::from_millis(500);
+const OVERLAP: usize = 200;
 
 pub(super) struct Call {
     /// Agents reuse their own ids from turn to turn.
@@ -69,67 +69,90 @@ impl Call {
             return self.is_over.then_some(plan).into_iter().collect();
         }
         // An edit waits for its approval, whose diff is the whole one.
-        let is_known = self.is_over || (status == "in_progress" && !self.is_edit());
+        let is_known = self.is_over || (status == "in_progress" && !is_edit(&self.merged));
         let mut bodies: Vec<_> = is_known.then(|| self.announce()).flatten().into_iter().collect();
-        let Some((name, input)) = self.announced.clone() else { return bodies };
-        let (tool_call_id, output) = (self.item_id.clone(), self.output());
+        let output = text_in(&self.merged);
         if self.is_over {
-            let codes = [
-                "/rawOutput/metadata/exit",
-                "/rawOutput/exit_code",
-                "/rawOutput/exitCode",
-                "/_meta/terminal_exit/exit_code",
-            ];
-            let exit_code = codes.iter().find_map(|place| self.merged.pointer(place)?.as_i64());
-            bodies.push(Body::ToolCompleted {
-                tool_call_id,
-                name,
-                input,
-                ok: self.merged["status"] == "completed"
-                    && exit_code.is_none_or(|code| code == 0)
-                    && !self.was_declined,
-                declined: self.was_declined,
-                duration_ms: self.began.elapsed().as_millis() as u64,
-                exit_code,
-                summary: Some(output).filter(|output| !output.is_empty()),
-            });
-        } else if let Some(more) =
-            output.strip_prefix(&self.streamed).filter(|more| !more.is_empty() && update["content"].is_array())
-        {
-            // Each update has the whole output so far.
-            bodies.push(Body::ToolOutput { tool_call_id, text: more.to_owned() });
+            let raw = &self.merged["rawOutput"];
+            let output = Some(&*output)
+                .filter(|text| !text.is_empty())
+                .or(raw.as_str())
+                .or(raw["output"].as_str())
+                .unwrap_or_default();
+            // Some agents pad a terminal's lines with spaces.
+            let trimmed = output.split('\n').map(|line| line.trim_end_matches(' ')).collect::<Vec<_>>().join("\n");
+            bodies.push(self.ending(self.merged["status"] == "completed", trimmed));
+        } else if self.announced.is_some() && update["content"].is_array() {
+            let more = continuation(&self.streamed, &output).to_owned();
+            bodies.extend(
+                (!more.is_empty()).then(|| Body::ToolOutput { tool_call_id: self.item_id.clone(), text: more }),
+            );
             self.streamed = output;
         }
         bodies
     }
 
+    fn ending(&self, is_completed: bool, output: String) -> Body {
+        let codes = [
+            "/rawOutput/metadata/exit",
+            "/rawOutput/exit_code",
+            "/rawOutput/exitCode",
+            "/_meta/terminal_exit/exit_code",
+        ];
+        let exit_code = codes.iter().find_map(|place| self.merged.pointer(place)?.as_i64());
+        // A command may be named only after it was announced. A diff stays the one that was approved.
+        let announced = self
+            .announced
+            .clone()
+            .filter(|(name, _)| name != tools::COMMAND || self.merged["rawInput"]["command"].is_null());
+        let (name, input) = announced.unwrap_or_else(|| describe(&self.merged, &self.folder));
+        Body::ToolCompleted {
+            tool_call_id: self.item_id.clone(),
+            name,
+            input,
+            ok: is_completed && exit_code.is_none_or(|code| code == 0) && !self.was_declined,
+            declined: self.was_declined,
+            duration_ms: self.began.elapsed().as_millis() as u64,
+            exit_code,
+            summary: Some(output).filter(|output| !output.is_empty()),
+        }
+    }
+
     /// The call's own announcement comes first, so that its diff is on screen before the question.
     pub fn ask(&mut self, request: &Value, hitl_id: String) -> Vec<Body> {
+        let earlier = self.announced.is_some().then(|| self.ending(true, String::new()));
         self.merge(&request["toolCall"]);
-        let announcement = self.announce();
+        // A call may ask twice, and the user must see what it asks this time.
+        let is_another =
+            self.announced.take_if(|announced| *announced != describe(&self.merged, &self.folder)).is_some();
+        let mut bodies: Vec<_> = earlier.filter(|_| is_another).into_iter().collect();
+        if is_another {
+            (self.item_id, self.streamed) = (uuid::Uuid::new_v4().to_string(), String::new());
+        }
+        bodies.extend(self.announce());
+        let (name, input) = describe(&self.merged, &self.folder);
         let mut details = Map::from_iter([("itemId".to_owned(), json!(self.item_id))]);
         details.insert(answers::OPTIONS.to_owned(), request["options"].clone());
-        let kind = match &self.announced {
-            Some((name, _)) if name == tools::FILE_CHANGE => ApprovalKind::FileChange,
-            announced => {
-                let is_command = announced.as_ref().is_some_and(|(name, _)| name == tools::COMMAND);
-                let command = match &self.merged["rawInput"] {
-                    _ if is_command => self.command(),
-                    Value::Object(input) if !input.is_empty() => {
-                        format!("{} {}", self.title(), self.merged["rawInput"])
-                    }
-                    _ => self.title().to_owned(),
-                };
-                details.insert("command".to_owned(), json!(command));
-                details.insert("cwd".to_owned(), json!(self.folder));
-                details.insert("availableDecisions".to_owned(), answers::decisions(&request["options"]));
-                ApprovalKind::CommandExecution
-            }
-        };
-        announcement
-            .into_iter()
-            .chain([Body::ApprovalRequested { hitl_id, payload: Approval { kind, details } }])
-            .collect()
+        let kind = if name == tools::FILE_CHANGE { ApprovalKind::FileChange } else { ApprovalKind::CommandExecution };
+        if kind == ApprovalKind::CommandExecution {
+            let (command, folder) = match &self.merged["rawInput"] {
+                _ if name == tools::COMMAND => {
+                    (input["command"].clone(), input["cwd"].as_str().unwrap_or(&self.folder))
+                }
+                raw @ Value::Object(members) if !members.is_empty() => {
+                    (json!(tools::command_for(&format!("{} {raw}", title(&self.merged)))), &*self.folder)
+                }
+                _ => (json!(tools::command_for(title(&self.merged))), &*self.folder),
+            };
+            let place = (folder != self.folder).then(|| format!("In {folder}."));
+            let reasons: Vec<_> =
+                place.into_iter().chain(Some(text_in(&request["toolCall"])).filter(|text| !text.is_empty())).collect();
+            details.extend((!reasons.is_empty()).then(|| ("reason".to_owned(), json!(reasons.join(" ")))));
+            details.extend([("command".to_owned(), command), ("cwd".to_owned(), json!(folder))]);
+            details.insert("availableDecisions".to_owned(), answers::decisions(&request["options"]));
+        }
+        bodies.push(Body::ApprovalRequested { hitl_id, payload: Approval { kind, details } });
+        bodies
     }
 
     /// For a call that its turn has outlasted.
@@ -141,76 +164,13 @@ impl Call {
         if self.announced.is_some() {
             return None;
         }
-        let (changes, raw) = (self.changes(), &self.merged["rawInput"]);
-        let (name, input) = match self.merged["kind"].as_str() {
-            Some("execute") => {
-                let folder = ["workdir", "cwd"].iter().find_map(|name| raw[name].as_str()).unwrap_or_default();
-                (
-                    tools::COMMAND,
-                    json!({ "command": self.command(), "cwd": Path::new(&self.folder).join(folder).components().as_path() }),
-                )
-            }
-            _ if !changes.is_empty() => (tools::FILE_CHANGE, json!({ "changes": changes })),
-            Some(kind) if kind != "other" => {
-                (kind, if raw.is_null() { json!({ "title": self.title() }) } else { raw.clone() })
-            }
-            _ => (self.title(), if raw.is_null() { json!({}) } else { raw.clone() }),
-        };
-        let (name, input) = self.announced.insert((name.to_owned(), input)).clone();
+        let (name, input) = self.announced.insert(describe(&self.merged, &self.folder)).clone();
         Some(Body::ToolStarted { tool_call_id: self.item_id.clone(), name, input })
     }
+}
 
-    fn is_edit(&self) -> bool {
-        matches!(self.merged["kind"].as_str(), Some("edit" | "delete" | "move"))
-    }
-
-    fn title(&self) -> &str {
-        self.merged["title"].as_str().unwrap_or("tool")
-    }
-
-    fn command(&self) -> String {
-        match &self.merged["rawInput"]["command"] {
-            Value::String(command) => command.clone(),
-            Value::Array(words) => words.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(" "),
-            _ => self.title().to_owned(),
-        }
-    }
-
-    fn content(&self) -> impl Iterator<Item = &Value> {
-        self.merged["content"].as_array().into_iter().flatten()
-    }
-
-    /// Less the spaces with which some agents pad a finished terminal's lines.
-    fn output(&self) -> String {
-        let text = self.content().filter_map(|part| part["content"]["text"].as_str()).collect::<Vec<_>>().join("\n");
-        if self.is_over {
-            text.split('\n').map(|line| line.trim_end_matches(' ')).collect::<Vec<_>>().join("\n")
-        } else {
-            text
-        }
-    }
-
-    fn changes(&self) -> Vec<Value> {
-        let diffs = self.content().filter(|part| part["type"] == "diff");
-        let changes: Vec<_> =
-            diffs.map(|diff| self.change(&diff["path"], &diff["oldText"], &diff["newText"])).collect();
-        // A file that is written without asking may come with no diff.
-        let (path, written) = (&self.merged["locations"][0]["path"], &self.merged["rawInput"]["content"]);
-        if changes.is_empty() && self.is_edit() && path.is_string() && written.is_string() {
-            return vec![self.change(path, &Value::Null, written)];
-        }
-        changes
-    }
-
-    fn change(&self, path: &Value, old: &Value, new: &Value) -> Value {
-        let [path, old, new] = [path, old, new].map(|text| text.as_str().unwrap_or_default());
-        let (kind, diff) = match (old, new) {
-            ("", _) => ("add", new.to_owned()),
-            (_, "") if self.merged["kind"] == "delete" => ("delete", old.to_owned()),
-            _ => {
-                ("update", TextDiff::configure().timeout(TIME_TO_DIFF).diff_lines(old, new).unified_diff().to_string())
-            }
-        };
-        json!({ "path": Path::new(&self.folder).join(path), "kind": kind, "diff": diff })
-    }
+/// Each update has the whole output so far, or once that is long, its end.
+fn continuation<'o>(streamed: &str, output: &'o str) -> &'o str {
+    let tail = streamed.char_indices().rev().take(OVERLAP).last().map_or("", |(at, _)| &streamed[at..]);
+    output.strip_prefix(streamed).or_else(|| Some(output.rsplit_once(tail)?.1)).unwrap_or(output)
 }

@@ -4,6 +4,7 @@ mod answers;
 mod boot;
 mod calls;
 mod choices;
+mod description;
 mod prompt;
 mod translator;
 
@@ -63,13 +64,18 @@ impl Adapter for Acp {
     async fn start_run(&self, run: &str, turn: Value) -> Result<()> {
         let (prompt, wanted) = (self.prompt_from(&turn).await?, Wanted::in_params(&turn));
         self.check_model(&wanted)?;
+        self.choose(&wanted).await?;
         let was_lost = std::mem::take(&mut self.state().listener.memory.is_lost);
         self.state().listener.memory.has_turns = true;
-        self.choose(&wanted).await?;
+        let (_, memory) = self.state().listener.standing();
         let mut heard = Heard::default();
         self.state().listener.begin(run, prompt, &mut heard);
         heard.drafts.extend(was_lost.then(|| Draft::new(Some(run), Body::Notice { text: LOST_THREAD.to_owned() })));
-        if let Err(error) = self.log.update(|tip| heard.drafts.into_iter().for_each(|draft| tip.push(draft))).await {
+        let record = |tip: &mut Tip| {
+            tip.set_agent_state(memory);
+            heard.drafts.into_iter().for_each(|draft| tip.push(draft));
+        };
+        if let Err(error) = self.log.update(record).await {
             self.state().listener.abandon_run();
             return Err(error);
         }

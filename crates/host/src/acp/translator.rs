@@ -37,6 +37,8 @@ pub(crate) struct Translator {
     login_advice: String,
     folder: PathBuf,
     context_window: Option<u64>,
+    /// How full the window is, for agents that give no other count.
+    context_used: u64,
     run: Option<Run>,
 }
 
@@ -112,6 +114,7 @@ impl Translator {
             login_advice: boot::login_advice(spec),
             folder: session.workspace.clone(),
             context_window: None,
+            context_used: 0,
             run: None,
         }
     }
@@ -160,7 +163,8 @@ impl Translator {
                 vec![Body::Updated { title: None, settings: Some(self.choices.settings(&self.agent)) }]
             }
             ("usage_update", _) => {
-                self.context_window = update["size"].as_u64();
+                (self.context_window, self.context_used) =
+                    (update["size"].as_u64(), update["used"].as_u64().unwrap_or(0));
                 Vec::new()
             }
             // The replay of a loaded session, which the log has already.
@@ -222,7 +226,8 @@ impl Translator {
             ["inputTokens", "cachedReadTokens", "outputTokens", "thoughtTokens", "totalTokens"]
                 .map(|count| usage[count].as_u64().unwrap_or(0));
         let output_tokens = if input.saturating_add(output) >= total { output } else { output.saturating_add(thought) };
-        let input_tokens = total.saturating_sub(output_tokens).max(input);
+        let input_tokens =
+            total.saturating_sub(output_tokens).max(if usage.is_null() { self.context_used } else { input });
         let usage = Tokens { input_tokens, cached_input_tokens: cached, output_tokens, reasoning_tokens: thought };
         let (step_id, context_window) = (uuid::Uuid::new_v4().to_string(), self.context_window);
         (usage != Tokens::default()).then_some(Body::UsageRecorded {

@@ -26,8 +26,8 @@ impl Codex {
         let (session, memory) =
             log.look(|tip| (tip.session.clone(), Memory::deserialize(tip.agent_state()).unwrap_or_default())).await?;
         let agent = Self::spawn(spec, log, Translator::new(memory)).await?;
-        let outcome = agent.boot(session.settings, spec.takes_any_model, forks).await;
-        agent.if_booted(outcome).await
+        agent.boot_with(agent.boot(session.settings, spec.takes_any_model, forks)).await?;
+        Ok(agent)
     }
 
     async fn boot(&self, mut wanted: Settings, takes_any_model: bool, forks: bool) -> Result<()> {

@@ -89,11 +89,16 @@ impl<L: Listener> Peer<L> {
         Ok(peer)
     }
 
-    /// The agent if it has booted, and otherwise the reason.
-    pub async fn if_booted(self: Arc<Self>, outcome: Result<()>) -> Result<Arc<Self>> {
-        let Err(error) = outcome else { return Ok(self) };
-        self.stop().await;
-        Err(Error::Unavailable(error.to_string()))
+    /// Stops the agent unless `steps` succeed. A conflict means that somebody called the start off.
+    pub async fn boot_with(&self, steps: impl Future<Output = Result<()>>) -> Result<()> {
+        let outcome = tokio::select! {
+            outcome = steps => outcome.map_err(|error| Error::Unavailable(error.to_string())),
+            () = self.log.start_called_off.notified() => Err(Error::Conflict("the agent was stopped as it started".to_owned())),
+        };
+        if outcome.is_err() {
+            self.stop().await;
+        }
+        outcome
     }
 
     pub fn state(&self) -> MutexGuard<'_, State<L>> {

@@ -70,6 +70,12 @@ impl<L: Listener> Peer<L> {
                 message => state.listener.hear(line, message.ok(), &mut heard),
             }
         }
+        // A secret that came in pieces is whole again here.
+        for draft in &mut heard.drafts {
+            if let Body::TextCompleted { text, .. } = &mut draft.body {
+                *text = self.environment.without_secrets(std::mem::take(text));
+            }
+        }
         let memory = if heard.drafts.is_empty() { None } else { state.listener.take_changed_memory() };
         (heard, replies, memory)
     }

@@ -75,6 +75,15 @@ impl Http {
                 .try_clone()
                 .ok_or_else(|| Error::Invalid("the token or key is not fit for a header".to_owned()))?;
             let error = match attempt.send().await {
+                // A reverse proxy says so while the host restarts.
+                Ok(response)
+                    if [502, 504].contains(&response.status().as_u16())
+                        && repeat == Repeat::Freely
+                        && began.elapsed() < self.patience =>
+                {
+                    tokio::time::sleep(RETRY_AFTER).await;
+                    continue;
+                }
                 Ok(response) if !response.status().is_success() => return Err(refusal(response).await),
                 Ok(response) => match read(response).await {
                     Ok(value) => return Ok(value),

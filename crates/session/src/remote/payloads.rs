@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use crate::{Approval, ApprovalKind, Body, Content, Fold, Level, Outcome, Tokens};
+use crate::{Approval, ApprovalKind, Body, Content, Fold, Level, Outcome, Tokens, tools};
 
 pub(super) fn body(raw: &Value, fold: &Fold) -> Body {
     let (kind, data) = (raw["type"].as_str().unwrap_or_default(), &raw["data"]);
@@ -77,7 +77,10 @@ fn approval(payload: &Value) -> Approval {
     let Some(command) = command.map(str::to_owned).or_else(|| Some(format!("{} {subject}", action?))) else {
         return Approval { kind: ApprovalKind::Other, details: payload.as_object().cloned().unwrap_or_default() };
     };
-    details.insert("command".to_owned(), command.into());
+    details.insert(
+        "command".to_owned(),
+        if kind == ApprovalKind::CommandExecution { command } else { tools::command_for(&command) }.into(),
+    );
     details.insert("availableDecisions".to_owned(), json!(["accept", "decline"]));
     Approval { kind: ApprovalKind::CommandExecution, details }
 }

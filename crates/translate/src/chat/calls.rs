@@ -45,15 +45,31 @@ struct Partial {
 type Members = indexmap::IndexMap<String, Box<RawValue>>;
 
 #[derive(Default)]
-pub(super) struct Calls(Vec<Partial>);
+pub(crate) struct Calls(Vec<Partial>);
 
 impl Calls {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
+    pub fn open(&mut self, index: Option<i64>, id: String, name: String) -> Result<(), Failure> {
+        if self.0.len() == MOST_CALLS {
+            return Err(Failure::new(
+                Class::BadRequest,
+                format!("the model made more than {MOST_CALLS} calls at once"),
+            ));
+        }
+        self.0.push(Partial { index, call: WireCall { id, name, ..WireCall::default() }, ..Partial::default() });
+        Ok(())
+    }
+
+    /// Adds to the arguments of the latest call at this index.
+    pub fn append(&mut self, index: Option<i64>, piece: &str) {
+        self.0.iter_mut().rfind(|partial| partial.index == index).into_iter().for_each(|partial| partial.append(piece));
+    }
+
     /// `alone`: the fragment cannot continue a call, as it is part of a whole message.
-    pub fn add(&mut self, fragment: Fragment<'_>, alone: bool) -> Result<(), Failure> {
+    pub(super) fn add(&mut self, fragment: Fragment<'_>, alone: bool) -> Result<(), Failure> {
         let function = fragment.function.unwrap_or_default();
         let (id, name) = (fragment.id.string().unwrap_or_default(), function.name.string().unwrap_or_default());
         let index = fragment.index.parse();
@@ -65,13 +81,7 @@ impl Calls {
             if id.is_empty() && name.is_empty() && written.is_empty() {
                 return Ok(());
             }
-            if self.0.len() == MOST_CALLS {
-                return Err(Failure::new(
-                    Class::BadRequest,
-                    format!("the model made more than {MOST_CALLS} calls at once"),
-                ));
-            }
-            self.0.push(Partial { index, ..Partial::default() });
+            self.open(index, String::new(), String::new())?;
         }
         let at = known.unwrap_or(self.0.len() - 1);
         let partial = &mut self.0[at];

@@ -6,10 +6,11 @@ use serde_json::value::to_raw_value;
 
 use super::calls::{Calls, Fragment, Function};
 use super::usage;
+use crate::Failure;
 use crate::delta::{Ending, Piece};
 use crate::envelope::Origin;
 use crate::json::{Field, Pieces, is_object};
-use crate::{Class, Failure};
+use crate::wire::Decode;
 
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"), expecting = "a chunk")]
@@ -97,21 +98,20 @@ pub(crate) struct Decoder {
     has_terminator: bool,
 }
 
-impl Decoder {
-    /// Only usage can still follow.
-    pub fn is_whole(&self) -> bool {
+impl Decode for Decoder {
+    fn is_whole(&self) -> bool {
         self.has_finish_reason && !self.went_on && !self.calls.has_open_arguments()
     }
 
-    pub fn has_terminator(&self) -> bool {
+    fn has_terminator(&self) -> bool {
         self.has_terminator
     }
 
-    pub fn has_calls(&self) -> bool {
+    fn has_calls(&self) -> bool {
         !self.calls.is_empty()
     }
 
-    pub fn event(&mut self, data: &str, out: &mut impl FnMut(Piece)) -> Result<(), Failure> {
+    fn event(&mut self, data: &str, out: &mut dyn FnMut(Piece)) -> Result<(), Failure> {
         if data.trim() == "[DONE]" {
             self.has_terminator = true;
             return Ok(());
@@ -133,7 +133,24 @@ impl Decoder {
         chunk.choices.into_iter().flatten().try_for_each(|choice| self.choice(choice, out))
     }
 
-    fn choice(&mut self, choice: Choice<'_>, out: &mut impl FnMut(Piece)) -> Result<(), Failure> {
+    fn finish(&mut self) -> Result<Ending, Failure> {
+        if !self.has_finish_reason && (!self.has_terminator || !self.has_content) {
+            return Err(Failure::cut());
+        }
+        let mut ending = std::mem::take(&mut self.ending);
+        ending.details = self.details.iter().filter_map(|detail| to_raw_value(detail).ok()).collect();
+        ending.calls = self.calls.finish();
+        // Relays append `[DONE]` to streams that broke.
+        let is_vouched_for = self.has_finish_reason && (self.has_terminator || !self.went_on);
+        if !is_vouched_for && ending.calls.iter().any(|call| !is_object(&call.arguments)) {
+            return Err(Failure::cut());
+        }
+        Ok(ending)
+    }
+}
+
+impl Decoder {
+    fn choice(&mut self, choice: Choice<'_>, out: &mut dyn FnMut(Piece)) -> Result<(), Failure> {
         if let Some(error) = choice.error.0.filter(|_| choice.error.parse().is_some_and(|error| is_set(&error))) {
             return Err(Failure::in_stream(error.get()));
         }
@@ -160,7 +177,7 @@ impl Decoder {
         }
     }
 
-    fn content(&mut self, content: Content<'_>, whole: bool, out: &mut impl FnMut(Piece)) -> Result<(), Failure> {
+    fn content(&mut self, content: Content<'_>, whole: bool, out: &mut dyn FnMut(Piece)) -> Result<(), Failure> {
         let fields = [
             (Origin::ReasoningContent, content.reasoning_content),
             (Origin::Reasoning, content.reasoning),
@@ -192,7 +209,7 @@ impl Decoder {
         Ok(())
     }
 
-    fn say(&mut self, field: Field<'_>, thinking: bool, out: &mut impl FnMut(Piece)) {
+    fn say(&mut self, field: Field<'_>, thinking: bool, out: &mut dyn FnMut(Piece)) {
         if let Some(text) = field.text() {
             self.has_content |= !text.escaped().is_empty();
             return out(if thinking {
@@ -232,44 +249,11 @@ impl Decoder {
     }
 
     fn finish_reason(&mut self, reason: &str) -> Result<(), Failure> {
-        let reason = reason.to_ascii_lowercase();
-        let stopped = |class| Err(Failure::new(class, format!("the provider stopped the reply: {reason:.100}")));
-        match reason.as_str() {
-            "null" => return Ok(()),
-            "tool_calls" => self.ending.announces_calls = true,
-            "length" | "max_tokens" | "max_output_tokens" | "model_length" => self.ending.hit_token_limit = true,
-            "model_context_window_exceeded" => return stopped(Class::Overflow),
-            "content_filter" | "sensitive" | "safety" | "recitation" | "prohibited_content" => {
-                return stopped(Class::BadRequest);
-            }
-            _ if ["error", "abort", "malformed", "insufficient_system_resource"]
-                .iter()
-                .any(|word| reason.contains(word)) =>
-            {
-                return stopped(Class::Overload);
-            }
-            _ => {}
+        if reason.eq_ignore_ascii_case("null") {
+            return Ok(());
         }
+        self.ending.stop_for(reason)?;
         self.has_finish_reason = true;
         Ok(())
-    }
-
-    pub fn finish(&mut self) -> Result<Ending, Failure> {
-        let cut = || Failure::new(Class::Overload, "the provider's stream ended before the reply did");
-        if !self.has_finish_reason && (!self.has_terminator || !self.has_content) {
-            return Err(cut());
-        }
-        let mut ending = std::mem::take(&mut self.ending);
-        ending.details = self.details.iter().filter_map(|detail| to_raw_value(detail).ok()).collect();
-        ending.calls = self.calls.finish();
-        // Relays append `[DONE]` to streams that broke.
-        let is_vouched_for = self.has_finish_reason && (self.has_terminator || !self.went_on);
-        if !is_vouched_for && ending.calls.iter().any(|call| !is_object(&call.arguments)) {
-            return Err(cut());
-        }
-        if !ending.hit_token_limit && ending.calls.iter().any(|call| call.name.trim().is_empty()) {
-            return Err(Failure::new(Class::Overload, "the provider sent a tool call that has no name"));
-        }
-        Ok(ending)
     }
 }

@@ -1,19 +1,14 @@
 //! A Chat Completions request, built from an allow-list: some providers refuse any field that they do not know.
 
 use super::messages;
-use crate::conversation::Conversation;
 use crate::json::Writer;
 use crate::request::{Format, ToolChoice};
 use crate::tools::Toolbox;
-use crate::{Effort, Quirk, Quirks, Request, Target};
+use crate::wire::Prepared;
+use crate::{Effort, Quirk, Quirks, Request};
 
-pub(crate) fn encode(
-    request: &Request<'_>,
-    conversation: &Conversation<'_>,
-    tools: &Toolbox,
-    effort: Option<Effort>,
-    target: &Target,
-) -> Vec<u8> {
+pub(crate) fn encode(prepared: &Prepared<'_, '_>) -> Vec<u8> {
+    let &Prepared { request, conversation, tools, effort, target } = prepared;
     let quirks = target.quirks;
     let mut writer = Writer::with_capacity(request.size + 4096);
     writer.object(|body| {
@@ -29,18 +24,14 @@ pub(crate) fn encode(
         if let Some(effort) = effort {
             write_effort(body, effort, quirks);
         }
-        if let Some(format) = request.format.as_ref().filter(|_| !quirks.schema_in_prompt(!tools.is_empty())) {
+        if let Some(format) = prepared.format() {
             write_format(body.key("response_format"), format);
         }
-        if let Some(cap) = request.max_output_tokens.or(target.max_output_tokens) {
+        if let Some(cap) = prepared.output_cap() {
             body.key(if quirks.has(Quirk::MaxCompletionTokens) { "max_completion_tokens" } else { "max_tokens" })
                 .value(&cap);
         }
-        for (key, value) in [("temperature", request.temperature), ("top_p", request.top_p)] {
-            if let Some(value) = value.filter(|_| !quirks.has(Quirk::NoSampling)) {
-                body.key(key).value(&value);
-            }
-        }
+        prepared.sampling(["temperature", "top_p"]).for_each(|(key, value)| body.key(key).value(&value));
         for (key, quirk) in [("prompt_cache_key", Quirk::CacheKeyField), ("session_id", Quirk::CacheKeySession)] {
             if let Some(cache_key) = request.cache_key.as_ref().filter(|_| quirks.has(quirk)) {
                 body.key(key).value(cache_key);

@@ -6,7 +6,6 @@ use crate::json::{Text, Writer};
 use crate::tools::Toolbox;
 use crate::{Quirk, Quirks};
 
-const LOST_REASONING: &str = "(The reasoning of this step is not available.)";
 /// Gemini's documented stand-in for a call that it did not make.
 const UNSIGNED: &str = r#"{"google":{"thought_signature":"skip_thought_signature_validator"}}"#;
 
@@ -33,7 +32,7 @@ pub(super) fn write(writer: &mut Writer, conversation: &Conversation<'_>, tools:
     let last_reply = messages.iter().rposition(|message| matches!(message, Message::Assistant(_)));
     let cache_marks = [0, last_reply.unwrap_or(0).saturating_sub(1), messages.len().saturating_sub(1)];
     writer.array(messages.iter().enumerate(), |list, (index, message)| {
-        let marked = quirks.has(Quirk::CacheMarks) && cache_marks.contains(&index);
+        let marked = quirks.marks_cache() && cache_marks.contains(&index);
         list.object(|members| match message {
             Message::System(texts) => {
                 members.key("role").raw(r#""system""#);
@@ -47,11 +46,7 @@ pub(super) fn write(writer: &mut Writer, conversation: &Conversation<'_>, tools:
             Message::Tool(exchange) => {
                 members.key("role").raw(r#""tool""#);
                 members.key("tool_call_id").value(&exchange.call.id);
-                if exchange.result.iter().filter_map(Part::text).all(Text::is_blank) {
-                    write_parts(members.key("content"), &[Part::note("(no output)")], marked);
-                } else {
-                    write_parts(members.key("content"), &exchange.result, marked);
-                }
+                write_parts(members.key("content"), &exchange.result_parts(), marked);
             }
         });
     });
@@ -119,7 +114,7 @@ fn write_step(members: &mut Writer, step: &Step<'_>, tools: &Toolbox, quirks: Qu
         let writer = members.key("reasoning_content");
         match &step.thought {
             Some(thought) => writer.value(&thought.text),
-            None if step.foreign_thought.iter().all(Text::is_blank) => writer.value(LOST_REASONING),
+            None if step.foreign_thought.iter().all(Text::is_blank) => writer.value(Step::LOST_REASONING),
             None => writer.paragraphs(&step.foreign_thought),
         }
     }

@@ -6,5 +6,6 @@ mod encode;
 mod messages;
 mod usage;
 
+pub(crate) use self::calls::Calls;
 pub(crate) use self::decode::Decoder;
 pub(crate) use self::encode::encode;

@@ -40,8 +40,9 @@ const RATE_LIMIT: Patterns = &[
 const OVERLOAD: Patterns = &[&["overloaded|capacity exceeded"]];
 const AUTH: Patterns =
     &[&["api key not valid|invalid api key|invalid_api_key|incorrect api key|authentication_error|[1004]"]];
-const BAD_REQUEST: Patterns =
-    &[&["invalid_request_error|invalid_argument|badrequesterror|invalid_parameter|[2013]|[1210]|[1211]|[1214]"]];
+const BAD_REQUEST: Patterns = &[&[
+    "invalid_request_error|invalid_prompt|invalid_argument|badrequesterror|invalid_parameter|[2013]|[1210]|[1211]|[1214]",
+]];
 pub(super) const SAMPLING_FAULT: Patterns =
     &[&["tool_use_failed|output_parse_failed|failed to call a function|tool call validation failed"]];
 

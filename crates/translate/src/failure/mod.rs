@@ -42,6 +42,10 @@ impl Failure {
         Self::classify(Some(status), retry_after, body)
     }
 
+    pub(crate) fn cut() -> Self {
+        Self::new(Class::Overload, "the provider's stream ended before the reply did")
+    }
+
     pub(crate) fn in_stream(data: &str) -> Self {
         Self::classify(None, None, data)
     }

@@ -22,7 +22,10 @@ pub(super) fn move_out_of_results(conversation: &mut Conversation<'_>) {
 
 pub(super) fn withhold(conversation: &mut Conversation<'_>, quirks: Quirks, notices: &mut Notices) {
     let mut images: Vec<_> = (conversation.turns.iter_mut())
-        .filter_map(|turn| if let Turn::User(parts) = turn { Some(parts) } else { None })
+        .flat_map(|turn| match turn {
+            Turn::User(parts) => vec![parts],
+            Turn::Assistant(step) => step.exchanges.iter_mut().map(|exchange| &mut exchange.result).collect(),
+        })
         .flatten()
         .filter(|part| part.is_image())
         .collect();

@@ -24,7 +24,9 @@ pub(crate) fn repair<'a>(
     if tools.is_empty() {
         narrate_calls(&mut conversation, tools);
     }
-    images::move_out_of_results(&mut conversation);
+    if !issuer.wire.takes_images_in_results() {
+        images::move_out_of_results(&mut conversation);
+    }
     images::withhold(&mut conversation, quirks, notices);
     call_ids::rewrite(&mut conversation, tools, quirks);
     if let Some(format) = request.format.as_ref().filter(|_| quirks.schema_in_prompt(!tools.is_empty())) {

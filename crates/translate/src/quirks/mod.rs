@@ -33,7 +33,7 @@ impl Quirk {
 
     /// False for cures of one bad history, which say nothing about the model.
     pub fn is_lasting(self) -> bool {
-        !matches!(self, Self::NewestImageOnly | Self::SkipImages | Self::NoSignatures)
+        !matches!(self, Self::NewestImageOnly | Self::SkipImages | Self::NoSignatures | Self::ThinkingOff)
     }
 
     pub fn from_name(name: &str) -> Option<Self> {
@@ -73,6 +73,10 @@ impl Quirks {
 
     pub fn iter(self) -> impl Iterator<Item = Quirk> {
         Quirk::all().filter(move |quirk| self.has(*quirk))
+    }
+
+    pub(crate) fn marks_cache(self) -> bool {
+        self.has(Quirk::CacheMarks) && !self.has(Quirk::NoCacheMarks)
     }
 
     pub(crate) fn schema_in_prompt(self, has_tools: bool) -> bool {

@@ -27,8 +27,7 @@ macro_rules! quirks {
 const _: () = assert!(ROWS.len() <= u64::BITS as usize, "a set of quirks is one bit each");
 
 const UNWANTED: &str = "unsupported|not support|n't support|unrecognized|unknown|not permitted|not allowed|extra_forbidden|unexpected|additional propert";
-pub(super) const EFFORT: &str =
-    "reasoning_effort|reasoning effort|reasoningeffort|reasoning.effort|invalid reasoning value|think value";
+pub(super) const EFFORT: &str = "reasoning_effort|reasoning effort|reasoningeffort|reasoning.effort|invalid reasoning value|think value|output_config.effort|effort level";
 const CALL_ID: &str = "tool call id|tool_call_id|tool_call id|call_id|].id|tool_use.id|tool_use_id";
 const SCHEMA_FORMAT: &str =
     "response_format|response format|json_schema|json mode|response mime type|structured output";
@@ -53,8 +52,20 @@ quirks! {
         [[EFFORT, "medium"], [EFFORT, "value"]];
     EffortHighOnly "effort_high_only", "Clamps the effort to none or high", "Mistral",
         [[EFFORT, "high"]];
+    AdaptiveThinking "adaptive_thinking", "Asks for adaptive thinking and an effort, not a budget", "Claude from 4.6 on",
+        [["thinking.type.enabled|budget_tokens", "adaptive"]];
+    BudgetThinking "budget_thinking", "Asks for a thinking budget, not an effort or level", "Claude to 4.5, Gemini 2.5",
+        [["adaptive|output_config|thinking level|thinking_level|thinkinglevel"]];
+    ThinkingOff "thinking_off", "Asks for no thinking, for this request", "Claude, in a turn that another model began",
+        [["expected `thinking`|must start with a thinking block"]];
+    NoResponsesExtras "no_responses_extras", "Leaves out `include`, `store` and `reasoning.summary`", "xAI and other Responses endpoints",
+        [["include|store|summary|encrypted", UNWANTED], ["reasoning.summary|reasoning summar"]];
+    SmallOutputCap "small_output_cap", "Keeps the required `max_tokens` to 8,192", "Older models on the Anthropic wire",
+        [["max_tokens", "maximum|range|too large|at most|less than"]];
+    NoCacheMarks "no_cache_marks", "Leaves out `cache_control`", "Imitations of the Anthropic wire",
+        [["cache_control"]];
     NoEffort "no_effort", "Leaves out the effort", "Models that do not reason; older GLM; LiteLLM",
-        [[EFFORT], ["does not support thinking"], ["\"reasoning\"|'reasoning'", UNWANTED], [VAGUE]];
+        [[EFFORT], ["does not support thinking|thinking is not supported|thinking_config"], ["\"reasoning\"|'reasoning'", UNWANTED], [VAGUE]];
     NoThinkingSwitch "no_thinking_switch", "Leaves out any thinking switch", "Fireworks; models that always think",
         [["thinking|chat_template_kwargs", UNWANTED]];
 
@@ -65,7 +76,7 @@ quirks! {
     SignatureRequired "signature_required", "Marks the first call of a step that has no thought signature", "Gemini 3",
         [["thought_signature|thought signature", "missing"]];
     NoSignatures "no_signatures", "Leaves out earlier signatures, for this request", "Gemini and Claude behind a router",
-        [["signature", "invalid `signature|invalid signature|corrupt|not valid"], ["invalid_encrypted_content|bound to a different conversation"],
+        [["signature", "invalid `signature|invalid signature|corrupt|not valid"], ["invalid_encrypted_content|bound to a different conversation|encrypted content"], ["thinking", "cannot be modified"],
          ["extra_content", UNWANTED]];
 
     AssistantAfterTool "assistant_after_tool", "Puts a short assistant message between a tool result and user text", "Mistral",
@@ -116,5 +127,6 @@ quirks! {
     ToolStream "tool_stream", "Asks for calls to be streamed", "GLM", [];
     CacheKeyField "cache_key_field", "Sends Codex's cache key as `prompt_cache_key`", "OpenAI, Kimi Code", [];
     CacheKeySession "cache_key_session", "Sends Codex's cache key as `session_id`", "OpenRouter", [];
-    CacheMarks "cache_marks", "Marks the prompt and the last two requests' ends with `cache_control`", "Claude through OpenRouter", [];
+    CacheMarks "cache_marks", "Marks the prompt and the last two requests' ends with `cache_control`", "Claude, through OpenRouter too", [];
+    PassThrough "pass_through", "On the Responses wire, translates nothing", "OpenAI, Azure", [];
 }

@@ -1,6 +1,7 @@
 //! The shapes of Responses items and events.
 
 use serde::{Serialize, Serializer};
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 /// `input` is the whole prompt, cached part included, because Codex compacts by it.
@@ -91,6 +92,13 @@ pub(super) enum Item {
         execution: &'static str,
         arguments: Box<RawValue>,
     },
+    Compaction {
+        id: String,
+        encrypted_content: String,
+    },
+    /// As a provider that is passed through made it.
+    #[serde(untagged)]
+    Passed(Value),
 }
 
 #[derive(Clone, Serialize)]
@@ -141,6 +149,22 @@ pub(super) struct Events {
 }
 
 impl Events {
+    /// False if some have gone out already.
+    pub fn restart(&mut self) -> bool {
+        let is_unsent = self.bytes.starts_with(b"event: response.created");
+        if is_unsent {
+            *self = Self::default();
+        }
+        is_unsent
+    }
+
+    pub fn pass_on(&mut self, event: &mut Value) {
+        event["sequence_number"] = self.sequence_number.into();
+        let kind = event["type"].as_str().unwrap_or_default().replace(char::is_control, "");
+        self.bytes.extend(format!("event: {kind}\ndata: {event}\n\n").bytes());
+        self.sequence_number += 1;
+    }
+
     pub fn emit(&mut self, kind: &'static str, place: Option<Place<'_>>, payload: Payload<'_>) {
         #[derive(Serialize)]
         struct Event<'a> {

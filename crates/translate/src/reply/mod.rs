@@ -9,6 +9,7 @@
 
 mod calls;
 mod events;
+mod special;
 
 use std::collections::HashSet;
 
@@ -16,6 +17,7 @@ use serde::de::IgnoredAny;
 
 pub use self::events::Usage;
 use self::events::{ErrorDetail, Events, IncompleteDetails, Item, Part, Payload, Place, Response, Status};
+pub(crate) use self::special::FALLBACK_NOTE;
 use crate::delta::{Delta, Ending, Piece};
 use crate::envelope::{Envelope, Origin, Thought};
 use crate::ids::Ids;
@@ -45,6 +47,11 @@ pub struct Reply {
     /// Reasoning that was streamed as text before its closing tag showed what it was.
     retracted: Option<String>,
     notices: Notices,
+    /// The text of a reply to a compaction request.
+    summary: String,
+    has_passed_events: bool,
+    /// The closing response of a provider that is passed through.
+    passed: Option<serde_json::Value>,
 }
 
 impl Reply {
@@ -65,7 +72,18 @@ impl Reply {
         let mut events = Events::default();
         events.emit("response.created", None, Payload::Response(&response));
         events.emit("response.in_progress", None, Payload::Response(&response));
-        Self { ids, events, response, open: None, blanks: String::new(), retracted: None, notices: Notices::default() }
+        Self {
+            ids,
+            events,
+            response,
+            open: None,
+            blanks: String::new(),
+            retracted: None,
+            notices: Notices::default(),
+            summary: String::new(),
+            has_passed_events: false,
+            passed: None,
+        }
     }
 
     /// The events written since the last call.
@@ -78,7 +96,7 @@ impl Reply {
     }
 
     pub fn has_output(&self) -> bool {
-        self.open.is_some() || !self.response.output.is_empty()
+        self.open.is_some() || !self.response.output.is_empty() || self.has_passed_events
     }
 
     pub fn is_over(&self) -> bool {
@@ -95,7 +113,7 @@ impl Reply {
 
     /// The response as one JSON document.
     pub fn whole(&self) -> String {
-        to_json(&self.response)
+        self.passed.as_ref().map_or_else(|| to_json(&self.response), to_json)
     }
 
     /// A real event, since comments do not reset Codex's idle timer.
@@ -118,6 +136,8 @@ impl Reply {
         let in_message = self.open.as_ref().is_some_and(|open| open.kind == Kind::Message);
         match piece {
             _ if self.is_over() => {}
+            Piece::Event(event) => self.pass_on(*event),
+            piece if plan.compacts => self.summarise(piece, plan),
             Piece::Text(text) if !in_message && text.trim().is_empty() => self.blanks += &text,
             Piece::Text(text) => {
                 let text = if self.blanks.is_empty() { text } else { std::mem::take(&mut self.blanks) + &text };

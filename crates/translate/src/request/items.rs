@@ -6,12 +6,23 @@ use std::fmt;
 use serde::Deserialize;
 use serde::de::{Deserializer, SeqAccess, Visitor};
 
+use super::Request;
 use super::content::parts;
 use super::tools::TOOL_SEARCH;
-use super::{Request, RequestError};
 use crate::conversation::{Call, Item, Part, Role, ToolRef};
+use crate::envelope::Envelope;
 use crate::json::{Field, Text, is_object};
+use crate::reply::FALLBACK_NOTE;
 use crate::tools::{FREEFORM_ARGUMENT, flat_name};
+
+const ASK_FOR_SUMMARY: &str = "Stop work and write a summary of this conversation. It will replace the history, so it must be \
+    enough to carry on from: what the user wants and has ruled out, what was done and found, the files and commands that \
+    matter, and what is left. Call no tool.";
+
+/// The text for a compaction item that we made.
+pub(crate) fn summary_in(sealed: &str) -> Option<String> {
+    Some(format!("[A summary of the conversation so far]\n{}", Envelope::open(sealed)?.summary?))
+}
 
 pub(super) enum Input<'a> {
     Prompt(Text<'a>),
@@ -61,21 +72,20 @@ impl<'de: 'a, 'a> Deserialize<'de> for Input<'a> {
 }
 
 impl<'a> Request<'a> {
-    pub(super) fn read_input(&mut self, input: Input<'a>) -> Result<(), RequestError> {
+    pub(super) fn read_input(&mut self, input: Input<'a>) {
         match input {
             Input::Prompt(text) => self.items.push(Item::Message(Role::User, vec![Part::Text(text)])),
             Input::Items(items) => {
                 self.items.reserve(items.len());
                 for raw in &items {
-                    let item = self.read_item(raw)?;
+                    let item = self.read_item(raw);
                     self.items.extend(item);
                 }
             }
         }
-        Ok(())
     }
 
-    fn read_item(&mut self, raw: &RawItem<'a>) -> Result<Option<Item<'a>>, RequestError> {
+    fn read_item(&mut self, raw: &RawItem<'a>) -> Option<Item<'a>> {
         let kind = raw.kind.string().unwrap_or(Cow::Borrowed("message"));
         let call_id = raw.call_id.string().unwrap_or_default();
         let call = |name: Option<Cow<'a, str>>, arguments| {
@@ -83,14 +93,22 @@ impl<'a> Request<'a> {
                 ToolRef { namespace: raw.namespace.string(), name: name.unwrap_or(Cow::Borrowed("unnamed_tool")) };
             Item::Call(Call { id: call_id.clone(), tool, arguments })
         };
-        Ok(Some(match &*kind {
+        Some(match &*kind {
             "message" => {
                 let role = match raw.role.string().as_deref() {
                     Some("system" | "developer") => Role::Developer,
                     Some("assistant") => Role::Assistant,
                     _ => Role::User,
                 };
-                Item::Message(role, parts(raw.content, &mut self.notices))
+                let parts = parts(raw.content, &mut self.notices);
+                let is_our_note =
+                    |part: &Part<'_>| part.text().is_some_and(|text| text.escaped().starts_with(FALLBACK_NOTE));
+                if role == Role::Assistant && parts.first().is_some_and(is_our_note) {
+                    self.knows_of_fallback = true;
+                    return None;
+                }
+                self.knows_of_fallback &= role != Role::User;
+                Item::Message(role, parts)
             }
             "agent_message" => Item::Message(Role::User, parts(raw.content, &mut self.notices)),
             "reasoning" => Item::Reasoning { envelope: raw.encrypted_content.text(), readable: self.readable(raw) },
@@ -106,20 +124,30 @@ impl<'a> Request<'a> {
             "tool_search_output" => Item::Output { call_id, parts: vec![self.search_result(raw)] },
             "additional_tools" => {
                 self.declare(raw.tools.parse().unwrap_or_default(), false);
-                return Ok(None);
+                return None;
             }
-            "compaction" | "context_compaction" => {
-                self.notices.add("replaced another provider's compaction summary with a note");
-                let note = "[Earlier turns were summarised by another provider, and the summary cannot be read here.]";
-                Item::Message(Role::User, vec![Part::note(note)])
+            "compaction" | "context_compaction" | "compaction_summary" => {
+                let summary =
+                    raw.encrypted_content.string().and_then(|sealed| summary_in(&sealed)).unwrap_or_else(|| {
+                        self.notices.add("replaced another provider's compaction summary with a note");
+                        "[Earlier turns were summarised by another provider, and the summary cannot be read here.]"
+                            .to_owned()
+                    });
+                Item::Message(Role::User, vec![Part::note(&summary)])
             }
-            "compaction_trigger" => return Err(RequestError::RemoteCompaction),
-            "item_reference" => return Err(RequestError::NeedsState("item_reference")),
+            "compaction_trigger" => {
+                self.compacts = true;
+                Item::Message(Role::User, vec![Part::note(ASK_FOR_SUMMARY)])
+            }
+            "item_reference" => {
+                self.needs_state = Some("item_reference");
+                return None;
+            }
             _ => {
                 self.notices.add(format!("left out a history item of type {kind:.40}"));
-                return Ok(None);
+                return None;
             }
-        }))
+        })
     }
 
     fn readable(&mut self, raw: &RawItem<'a>) -> Vec<Text<'a>> {

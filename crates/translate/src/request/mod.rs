@@ -10,6 +10,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use self::items::Input;
+pub(crate) use self::items::summary_in;
 pub(crate) use self::tools::{Declared, Shape};
 use crate::conversation::{Item, ToolRef};
 use crate::json::{Field, Text};
@@ -25,10 +26,6 @@ pub enum RequestError {
     NeedsState(&'static str),
     #[error("`input` is missing")]
     NoInput,
-    #[error(
-        "remote compaction is not supported: in Codex's config, give this provider a `name` other than OpenAI or Azure"
-    )]
-    RemoteCompaction,
 }
 
 pub struct Request<'a> {
@@ -36,6 +33,13 @@ pub struct Request<'a> {
     pub stream: bool,
     pub effort: Option<Effort>,
     pub cache_key: Option<Cow<'a, str>>,
+    /// The member that asks for state which only a provider that is passed the request could have.
+    pub needs_state: Option<&'static str>,
+    /// This turn's history has [the note of a fallback](crate::Reply::answer_as) already.
+    pub knows_of_fallback: bool,
+    pub(crate) source: &'a str,
+    /// It asks for a summary that will stand for the history.
+    pub(crate) compacts: bool,
     pub(crate) size: usize,
     pub(crate) instructions: Option<Text<'a>>,
     pub(crate) items: Vec<Item<'a>>,
@@ -101,13 +105,12 @@ struct TextOptions<'a> {
 impl<'a> Request<'a> {
     pub fn parse(bytes: &'a [u8]) -> Result<Self, RequestError> {
         let json = simdutf8::basic::from_utf8(bytes).map_err(|_| RequestError::Encoding)?;
-        let body: Body = serde_json::from_str(json.trim_start_matches('\u{feff}'))?;
-        if body.previous_response_id.string().is_some() {
-            return Err(RequestError::NeedsState("previous_response_id"));
-        }
-        if body.conversation.0.is_some() {
-            return Err(RequestError::NeedsState("conversation"));
-        }
+        let source = json.trim_start_matches('\u{feff}');
+        let body: Body = serde_json::from_str(source)?;
+        let stateful = [
+            ("previous_response_id", body.previous_response_id.string().is_some()),
+            ("conversation", body.conversation.0.is_some()),
+        ];
         let mut notices = Notices::default();
         let effort = body.reasoning.and_then(|reasoning| reasoning.effort).and_then(|name| {
             let effort = Effort::from_name(&name);
@@ -121,6 +124,10 @@ impl<'a> Request<'a> {
             stream: body.stream.unwrap_or(false),
             effort,
             cache_key: body.prompt_cache_key.string(),
+            needs_state: stateful.into_iter().find_map(|(member, is_set)| is_set.then_some(member)),
+            knows_of_fallback: false,
+            source,
+            compacts: false,
             size: bytes.len(),
             instructions: body.instructions.text().filter(|text| !text.is_blank()),
             items: Vec::new(),
@@ -134,7 +141,12 @@ impl<'a> Request<'a> {
             notices,
         };
         request.declare(body.tools.unwrap_or_default(), false);
-        request.read_input(body.input.ok_or(RequestError::NoInput)?)?;
+        request.read_input(body.input.ok_or(RequestError::NoInput)?);
         Ok(request)
+    }
+
+    /// A person, and no program, reads the reply.
+    pub fn wants_prose(&self) -> bool {
+        self.format.is_none() && !self.compacts && !self.tools.is_empty()
     }
 }

@@ -22,7 +22,7 @@ impl Salvage {
     }
 
     pub fn push(&mut self, piece: Piece, plan: &Plan, out: &mut Vec<Delta>) {
-        if matches!(piece, Piece::Reasoning(..)) {
+        if matches!(&piece, Piece::Reasoning(_, text) if !text.is_empty()) {
             self.think.reasoning_has_its_own_field();
         }
         match piece {

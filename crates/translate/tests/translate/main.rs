@@ -12,9 +12,10 @@ mod quirks;
 mod reasoning;
 mod streams;
 mod tools;
+mod wires;
 
 use crossdex_testkit::responses::{request, user};
-use crossdex_testkit::{Answer, Value, broken_rule};
+use crossdex_testkit::{Answer, Value, native};
 use crossdex_translate::{Failure, Quirk, Reader, Reply, Request, Target, Translation, translate};
 
 fn target(quirks: impl IntoIterator<Item = Quirk>) -> Target {
@@ -33,7 +34,7 @@ fn translation(request: &Value, target: &Target) -> Translation {
 #[track_caller]
 fn sent_to(target: &Target, request: &Value) -> Value {
     let body = serde_json::from_slice(&translation(request, target).body).unwrap();
-    assert_eq!(broken_rule(&body), None, "{body}");
+    assert_eq!(native::Wire::ALL[target.wire as usize].broken_rule(&body), None, "{body}");
     body
 }
 

@@ -1,0 +1,293 @@
+//! The wires other than Chat: the rules that their providers enforce, and what they answer.
+
+use std::collections::HashSet;
+
+use serde_json::{Value, json};
+
+use crate::chat::{self, event};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Wire {
+    Chat,
+    Anthropic,
+    Gemini,
+    Responses,
+}
+
+/// One reply of a model, in no wire's terms.
+#[derive(Clone, Default)]
+pub struct Says {
+    pub thought: &'static str,
+    pub text: String,
+    pub calls: Vec<(String, Value)>,
+}
+
+fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+fn first_broken(rules: impl IntoIterator<Item = (bool, &'static str)>) -> Option<&'static str> {
+    rules.into_iter().find_map(|(is_broken, rule)| is_broken.then_some(rule))
+}
+
+fn has_only(body: &Value, members: &str) -> bool {
+    body.as_object().unwrap().keys().all(|name| members.split(' ').any(|member| member == name))
+}
+
+impl Wire {
+    pub const ALL: [Self; 4] = [Self::Chat, Self::Anthropic, Self::Gemini, Self::Responses];
+
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+
+    pub fn of_path(path: &str) -> Option<Self> {
+        match path {
+            "/v1/chat/completions" => Some(Self::Chat),
+            "/v1/messages" => Some(Self::Anthropic),
+            "/v1/responses" => Some(Self::Responses),
+            _ => (path.starts_with("/v1/models/") && path.ends_with(":streamGenerateContent")).then_some(Self::Gemini),
+        }
+    }
+
+    /// Only this wire's provider takes it back, and only beside that very thought.
+    pub fn signature(self, thought: &str) -> String {
+        format!("{}-signs-{}+/=", self.name(), thought.len())
+    }
+
+    pub fn broken_rule(self, body: &Value) -> Option<&'static str> {
+        let others = Self::ALL.into_iter().filter(|other| *other != self);
+        let has_foreign =
+            others.into_iter().any(|other| body.to_string().contains(&format!("{}-signs-", other.name())));
+        first_broken([(has_foreign, "a signature is another provider's")]).or_else(|| match self {
+            Self::Chat => crate::broken_rule(body),
+            Self::Anthropic => anthropic_rule(body),
+            Self::Gemini => gemini_rule(body),
+            Self::Responses => responses_rule(body),
+        })
+    }
+
+    fn with_id(self, (name, arguments): &(String, Value), index: usize) -> (String, &String, &Value) {
+        (format!("{}_{index}_{}", self.name(), arguments.to_string().len()), name, arguments)
+    }
+
+    /// A whole, well-behaved stream, for 100 tokens of input of which 60 were cached.
+    pub fn stream(self, says: &Says) -> String {
+        let Says { thought, text, calls } = says;
+        let calls = calls.iter().zip(0..).map(|(call, index)| self.with_id(call, index));
+        let signature = self.signature(thought);
+        let events: Vec<Value> = match self {
+            Self::Chat => {
+                let calls = calls
+                    .zip(0..)
+                    .map(|((id, name, arguments), index)| chat::fragment(index, id, &**name, arguments.to_string()));
+                return chat::stream([json!({ "reasoning_content": thought }), json!(text)].into_iter().chain(calls));
+            }
+            Self::Anthropic => {
+                let thinking = (
+                    json!({ "type": "thinking", "thinking": "" }),
+                    vec![json!({ "thinking": thought }), json!({ "signature": signature })],
+                );
+                let blocks = (!thought.is_empty()).then_some(thinking).into_iter();
+                let blocks = blocks.chain(
+                    (!text.is_empty()).then(|| (json!({ "type": "text", "text": "" }), vec![json!({ "text": text })])),
+                );
+                let calls = calls.map(|(id, name, arguments)| {
+                    (
+                        json!({ "type": "tool_use", "id": id, "name": name, "input": {} }),
+                        vec![json!({ "partial_json": arguments.to_string() })],
+                    )
+                });
+                let counts = json!({ "input_tokens": 10, "cache_read_input_tokens": 60, "cache_creation_input_tokens": 30, "output_tokens": 1 });
+                let mut events =
+                    vec![json!({ "type": "message_start", "message": { "usage": counts } }), json!({ "type": "ping" })];
+                for (index, (block, deltas)) in blocks.chain(calls).enumerate() {
+                    events.push(json!({ "type": "content_block_start", "index": index, "content_block": block }));
+                    events.extend(
+                        deltas
+                            .iter()
+                            .map(|delta| json!({ "type": "content_block_delta", "index": index, "delta": delta })),
+                    );
+                    events.push(json!({ "type": "content_block_stop", "index": index }));
+                }
+                let reason = if says.calls.is_empty() { "end_turn" } else { "tool_use" };
+                events.push(json!({ "type": "message_delta", "delta": { "stop_reason": reason }, "usage": { "output_tokens": 20 } }));
+                [events, vec![json!({ "type": "message_stop" })]].concat()
+            }
+            Self::Gemini => {
+                let mut calls: Vec<_> = calls
+                    .map(|(_, name, arguments)| json!({ "functionCall": { "name": name, "args": arguments } }))
+                    .collect();
+                match calls.first_mut() {
+                    Some(first) => first["thoughtSignature"] = json!(signature),
+                    None => calls.push(json!({ "text": "", "thoughtSignature": signature })),
+                }
+                let parts =
+                    [json!({ "text": thought, "thought": true }), json!({ "text": text })].into_iter().chain(calls);
+                let counts = json!({ "promptTokenCount": 100, "cachedContentTokenCount": 60, "candidatesTokenCount": 15, "thoughtsTokenCount": 5 });
+                let last = json!({ "candidates": [{ "finishReason": "STOP" }], "usageMetadata": counts });
+                parts
+                    .map(|part| json!({ "candidates": [{ "content": { "parts": [part] } }], "usageMetadata": {} }))
+                    .chain([last])
+                    .collect()
+            }
+            Self::Responses => {
+                let done = |item| json!({ "type": "response.output_item.done", "item": item });
+                let counts = json!({ "input_tokens": 100, "input_tokens_details": { "cached_tokens": 60 }, "output_tokens": 20, "total_tokens": 120 });
+                let mut events = vec![
+                    json!({ "type": "response.created", "response": { "id": "resp_theirs" } }),
+                    done(
+                        json!({ "type": "reasoning", "id": "rs_1", "content": null, "summary": [{ "type": "summary_text", "text": thought }], "encrypted_content": signature }),
+                    ),
+                    done(
+                        json!({ "type": "message", "role": "assistant", "content": [{ "type": "output_text", "text": text }] }),
+                    ),
+                ];
+                events.extend(calls.map(|(id, name, arguments)| done(json!({ "type": "function_call", "call_id": id, "name": name, "arguments": arguments.to_string() }))));
+                [
+                    events,
+                    vec![json!({ "type": "response.completed", "response": { "id": "resp_theirs", "usage": counts } })],
+                ]
+                .concat()
+            }
+        };
+        events.iter().map(event).collect()
+    }
+}
+
+fn anthropic_rule(body: &Value) -> Option<&'static str> {
+    let messages = list(&body["messages"]);
+    let of_kind = |message: &Value, kind: &str| {
+        list(&message["content"]).iter().filter(|block| block["type"] == kind).cloned().collect::<Vec<_>>()
+    };
+    let members = |message: &Value, kind, member: &str| {
+        of_kind(message, kind).iter().map(|block| block[member].clone()).collect::<Vec<_>>()
+    };
+    let blocks = || {
+        messages
+            .iter()
+            .flat_map(|message| list(&message["content"]))
+            .flat_map(|block| list(&block["content"]).iter().chain([block]))
+    };
+    let is_paired = messages.windows(2).all(|pair| {
+        let results = members(&pair[1], "tool_result", "tool_use_id");
+        members(&pair[0], "tool_use", "id") == results
+            && list(&pair[1]["content"])[..results.len()].iter().all(|block| block["type"] == "tool_result")
+    });
+    let ids: Vec<_> =
+        blocks().filter(|block| block["type"] == "tool_use").map(|block| block["id"].as_str().unwrap()).collect();
+    let thinks = body["thinking"]["type"] == "enabled" || body["thinking"]["type"] == "adaptive";
+    let opening =
+        messages.iter().rev().skip(1).step_by(2).take_while(|message| !of_kind(message, "tool_use").is_empty()).last();
+    let budget = body["thinking"]["budget_tokens"].as_u64();
+    first_broken([
+        (
+            !has_only(
+                body,
+                "model stream max_tokens system messages tools tool_choice thinking output_config temperature top_p",
+            ),
+            "a field is unknown",
+        ),
+        (
+            budget.unwrap_or(0) >= body["max_tokens"].as_u64().unwrap_or(0)
+                || budget.is_some_and(|budget| budget < 1024),
+            "max_tokens or the budget is wrong",
+        ),
+        (thinks && !(body["temperature"].is_null() && body["top_p"].is_null()), "thinking takes no sampling"),
+        (
+            messages.len().is_multiple_of(2)
+                || messages
+                    .iter()
+                    .zip(["user", "assistant"].iter().cycle())
+                    .any(|(message, role)| message["role"] != *role),
+            "roles must alternate",
+        ),
+        (!is_paired, "results must open the message after their calls"),
+        (
+            ids.iter().collect::<HashSet<_>>().len() < ids.len()
+                || !ids.concat().bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte)),
+            "a call id is wrong",
+        ),
+        (!ids.is_empty() && body["tools"].is_null(), "calls need tools"),
+        (
+            blocks().any(|block| block["text"].as_str().is_some_and(|text| text.trim().is_empty())),
+            "a text block is blank",
+        ),
+        (
+            blocks().any(|block| {
+                block["thinking"]
+                    .as_str()
+                    .is_some_and(|thought| block["signature"] != Wire::Anthropic.signature(thought))
+            }),
+            "a thinking block was changed",
+        ),
+        (
+            thinks
+                && opening
+                    .is_some_and(|message| !message["content"][0]["type"].as_str().unwrap().ends_with("thinking")),
+            "the turn must open with thinking",
+        ),
+        (body.to_string().matches("\"cache_control\":").count() > 4, "there are too many cache marks"),
+    ])
+}
+
+fn gemini_rule(body: &Value) -> Option<&'static str> {
+    let contents = list(&body["contents"]);
+    let named = |content: &Value, kind: &str| {
+        list(&content["parts"])
+            .iter()
+            .filter_map(|part| Some([part.get(kind)?["name"].clone(), part[kind]["id"].clone()]))
+            .collect::<Vec<_>>()
+    };
+    let is_unsigned = |content: &Value| {
+        list(&content["parts"])
+            .iter()
+            .find(|part| part["functionCall"].is_object())
+            .is_some_and(|first| first["thoughtSignature"].is_null())
+    };
+    let schemas = list(&body["tools"][0]["functionDeclarations"]).iter().map(|function| &function["parameters"]);
+    let has_odd_schema = schemas.into_iter().any(|schema| {
+        schema["properties"] == json!({})
+            || ["\"additionalProperties\":", "\"$ref\":", "\"const\":", "\"oneOf\":"]
+                .iter()
+                .any(|keyword| schema.to_string().contains(keyword))
+    });
+    first_broken([
+        (!has_only(body, "systemInstruction contents tools toolConfig generationConfig"), "a field is unknown"),
+        (
+            [contents.first(), contents.last()].iter().any(|end| end.is_none_or(|end| end["role"] != "user")),
+            "the user must begin and end",
+        ),
+        (contents.iter().any(|content| list(&content["parts"]).is_empty()), "a turn has no parts"),
+        (
+            contents.windows(2).any(|pair| named(&pair[0], "functionCall") != named(&pair[1], "functionResponse")),
+            "responses must match the calls before them",
+        ),
+        (contents.iter().any(is_unsigned), "a function call is missing a thought_signature"),
+        (has_odd_schema, "a schema is outside the subset"),
+    ])
+}
+
+/// Those of endpoints that know only plain functions.
+fn responses_rule(body: &Value) -> Option<&'static str> {
+    let (items, mut waiting, mut is_parted) = (list(&body["input"]), Vec::new(), false);
+    for item in items {
+        match item["type"].as_str() {
+            Some("function_call") => waiting.push(&item["call_id"]),
+            Some("function_call_output") => is_parted |= waiting.is_empty() || *waiting.remove(0) != item["call_id"],
+            _ => is_parted |= !waiting.is_empty(),
+        }
+    }
+    let kinds = ["message", "reasoning", "function_call", "function_call_output"];
+    first_broken([
+        (list(&body["tools"]).iter().any(|tool| tool["type"] != "function"), "only tools of type function exist"),
+        (items.iter().any(|item| kinds.iter().all(|kind| item["type"] != *kind)), "an item is of an unknown type"),
+        (
+            items.iter().any(|item| {
+                item["role"] == "developer" || item.get("content") == Some(&Value::Null) || item["output"].is_array()
+            }),
+            "an item has an odd member",
+        ),
+        (is_parted || !waiting.is_empty(), "no tool output found"),
+    ])
+}

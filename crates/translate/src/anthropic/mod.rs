@@ -1,0 +1,8 @@
+//! The Anthropic Messages wire.
+
+mod decode;
+mod encode;
+mod messages;
+
+pub(crate) use self::decode::Decoder;
+pub(crate) use self::encode::encode;

@@ -1,0 +1,7 @@
+//! Gemini's own wire.
+
+mod decode;
+mod encode;
+
+pub(crate) use self::decode::Decoder;
+pub(crate) use self::encode::encode;
