@@ -89,7 +89,7 @@ fn servers_own_endpoints_give_the_window_that_counts() {
         200,
         json!({ "models": [{ "name": "models/gemma-4", "inputTokenLimit": 8192 }] }),
     );
-    assert_eq!(summary(&gemini, &["--provider", "gemini"]), json!([["gemma-4", 8192, true, ""]]));
+    assert_eq!(summary(&gemini, &["--provider", "gemini", "--wire", "chat"]), json!([["gemma-4", 8192, true, ""]]));
 }
 
 #[test]

@@ -184,12 +184,22 @@ fn requests_that_cannot_be_served_say_why() {
         ("{", "EOF"),
         ("{}", "`input` is missing"),
         (r#"{"input":7}"#, "a string or a list of items"),
-        (r#"{"input":"a","previous_response_id":"r"}"#, "previous_response_id"),
-        (r#"{"input":[{"type":"compaction_trigger"}]}"#, "remote compaction"),
         (&deep, "recursion limit"),
     ] {
         let error = Request::parse(body.as_bytes()).err().unwrap().to_string();
         assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn members_that_need_stored_state_are_named() {
+    for (body, member) in [
+        (r#"{"input":"a","previous_response_id":"r"}"#, Some("previous_response_id")),
+        (r#"{"input":"a","conversation":"c"}"#, Some("conversation")),
+        (r#"{"input":[{"type":"item_reference","id":"i"}]}"#, Some("item_reference")),
+        (r#"{"input":"a","previous_response_id":null}"#, None),
+    ] {
+        assert_eq!(Request::parse(body.as_bytes()).unwrap().needs_state, member);
     }
 }
 

@@ -158,7 +158,7 @@ fn hopeless_or_unrelated_refusal_ends_quickly() {
 fn one_bad_image_or_signature_says_nothing_about_the_model() {
     assert_eq!(
         Quirk::all().filter(|quirk| !quirk.is_lasting()).collect::<Vec<_>>(),
-        [NoSignatures, NewestImageOnly, SkipImages]
+        [ThinkingOff, NoSignatures, NewestImageOnly, SkipImages]
     );
 }
 
