@@ -19,6 +19,7 @@ mod provider;
 mod run;
 mod selection;
 mod serve;
+mod socket;
 mod tls;
 mod token;
 

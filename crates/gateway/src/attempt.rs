@@ -23,6 +23,8 @@ pub(crate) struct Attempt {
 
 pub(crate) struct Opened {
     pub upstream: Upstream,
+    /// What it took to get the request accepted.
+    pub repairs: Vec<String>,
     /// The model that took over, and what the first one said.
     pub fallback: Option<(Route, Failure)>,
 }
@@ -43,7 +45,7 @@ impl Attempt {
     /// Sends until some model starts to answer. `source` is kept only that long.
     pub async fn open(self, fallbacks: Vec<Route>, source: Bytes, dump: Dump) -> Result<Opened, Failure> {
         let mut failure = match self.persist(&source, &dump).await {
-            Ok(upstream) => return Ok(Opened { upstream, fallback: None }),
+            Ok(opened) => return Ok(opened),
             Err(failure) => failure,
         };
         let first = failure.clone();
@@ -56,7 +58,7 @@ impl Attempt {
                 .map_err(|_| first.clone())
                 .and_then(|request| Self::new(route.clone(), &request));
             match async { attempt?.persist(&source, &dump).await }.await {
-                Ok(upstream) => return Ok(Opened { upstream, fallback: Some((route, first)) }),
+                Ok(opened) => return Ok(Opened { fallback: Some((route, first)), ..opened }),
                 // The first failure decides what the client does, since its model is the one that was asked for.
                 Err(also) => {
                     failure.message +=
@@ -67,11 +69,12 @@ impl Attempt {
         Err(failure)
     }
 
-    async fn persist(self, source: &[u8], dump: &Dump) -> Result<Upstream, Failure> {
+    async fn persist(self, source: &[u8], dump: &Dump) -> Result<Opened, Failure> {
         let Self { route: Route { backend, id: model }, cache_key, mut learner, mut translation } = self;
         let (mut may_resample, mut retries) = (true, 0);
         loop {
             backend.report_once(&model, &translation.notices);
+            let mut repairs: Vec<_> = translation.notices.iter().map(str::to_owned).collect();
             dump.begin("provider_request", &translation.body);
             dump.begin("provider_reply", b"");
             let began = tokio::time::Instant::now();
@@ -79,7 +82,10 @@ impl Attempt {
                 match Upstream::start(&backend.client, &model, translation, cache_key.as_deref(), dump.clone()).await {
                     Ok(upstream) => {
                         backend.learn(&model, &learner);
-                        return Ok(upstream);
+                        repairs
+                            .extend(learner.cures().iter().map(|quirk| format!("learned the quirk {}", quirk.name())));
+                        repairs.extend((retries > 0).then(|| format!("sent the request {} times", retries + 1)));
+                        return Ok(Opened { upstream, repairs, fallback: None });
                     }
                     Err(refusal) => refusal,
                 };

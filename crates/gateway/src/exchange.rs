@@ -13,8 +13,9 @@ use tokio::time::{Instant, Sleep, sleep};
 
 use crate::attempt::{Attempt, Opened};
 use crate::dump::Dump;
+use crate::meter::Meter;
 use crate::upstream::Upstream;
-use crate::{Route, Routing};
+use crate::{Ending, Gateway, Origin, Route, Routing};
 
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 const LONGEST_MODEL_ID: usize = 512;
@@ -40,8 +41,8 @@ pub(crate) struct Exchange {
     dump: Dump,
     /// The user is to be told in a message if a fallback answers.
     notes_fallback: bool,
-    model: String,
-    began: Instant,
+    route: Route,
+    meter: Meter,
     phase: Phase,
     quiet: Pin<Box<Sleep>>,
     pub is_streamed: bool,
@@ -50,32 +51,39 @@ pub(crate) struct Exchange {
 }
 
 impl Exchange {
-    pub async fn start(routing: Arc<Routing>, source: Bytes, caller: Caller) -> Result<Self, Failure> {
-        let began = Instant::now();
+    pub async fn start(gateway: &Gateway, source: Bytes, caller: Caller, origin: Origin) -> Result<Self, Failure> {
+        let (routing, mut meter) = (gateway.routing(), Meter::start(gateway.recorder(), origin));
         let invalid = |message: String| Failure::new(Class::BadRequest, message);
         let dump = Dump::new(&routing);
         dump.begin("client_request", &source);
         dump.begin("client_events", b"");
-        let request = Request::parse(&source).map_err(|error| invalid(error.to_string()))?;
-        let model = request.model.as_deref().or(routing.default_model.as_deref());
-        let model = model.ok_or_else(|| invalid("`model` is missing".into()))?.to_owned();
-        if model.len() > LONGEST_MODEL_ID {
-            return Err(invalid(format!("`model` is over {LONGEST_MODEL_ID} bytes long")));
-        }
-        let mut routes = routing.routes(&model).await;
-        let attempt = Attempt::new(routes.remove(0), &request)?;
-        routes.retain(|_| caller != Caller::Probe);
+        let prepared = async {
+            let request = Request::parse(&source).map_err(|error| invalid(error.to_string()))?;
+            meter.default_thread(request.cache_key.as_deref());
+            let model = request.model.as_deref().or(routing.default_model.as_deref());
+            let model = model.ok_or_else(|| invalid("`model` is missing".into()))?;
+            if model.len() > LONGEST_MODEL_ID {
+                return Err(invalid(format!("`model` is over {LONGEST_MODEL_ID} bytes long")));
+            }
+            let (reply, mut fallbacks) = (new_reply(model)?, routing.routes(model).await);
+            let route = fallbacks.remove(0);
+            meter.record.model = routing.name_of(&route);
+            fallbacks.retain(|_| caller != Caller::Probe);
+            let opening = Attempt::new(route.clone(), &request)?.open(fallbacks, source.clone(), dump.clone());
+            Ok((request, reply, route, opening.boxed()))
+        };
+        let (request, reply, route, opening) = prepared.await.inspect_err(|failure| meter.fail(failure))?;
         Ok(Self {
-            reply: new_reply(&model)?,
             is_streamed: request.stream,
-            phase: Phase::Opening(attempt.open(routes, source.clone(), dump.clone()).boxed()),
+            phase: Phase::Opening(opening),
             quiet: Box::pin(sleep(KEEP_ALIVE)),
             failure: None,
             notes_fallback: caller == Caller::Codex && request.wants_prose() && !request.knows_of_fallback,
+            reply,
             routing,
             dump,
-            model,
-            began,
+            route,
+            meter,
         })
     }
 
@@ -83,7 +91,7 @@ impl Exchange {
     pub async fn advance(&mut self) {
         let fallback = tokio::select! {
             biased;
-            fallback = self.phase.advance(&mut self.failure) => fallback,
+            fallback = self.phase.advance(&mut self.failure, &mut self.meter) => fallback,
             () = &mut self.quiet => {
                 self.reply.keep_alive();
                 None
@@ -92,10 +100,13 @@ impl Exchange {
         if let Phase::Reading(upstream) = &mut self.phase {
             if let Some((route, failure)) = fallback {
                 let (model, reason) = (self.routing.name_of(&route), self.routing.redact(&failure.message));
-                let note = format!("{model} answers in place of {}, which said: {reason:.200}", self.model);
+                let note =
+                    format!("{model} answers in place of {}, which said: {reason:.200}", self.meter.record.model);
                 tracing::warn!(target: "gateway", "{note}");
                 self.reply.answer_as(&model, self.notes_fallback.then_some(&note), upstream.reader.plan());
-                self.model = model;
+                let asked_for = std::mem::replace(&mut self.meter.record.model, model);
+                self.meter.record.repairs.push(format!("answered in place of {asked_for}"));
+                self.route = route;
             }
             for delta in upstream.deltas.drain(..) {
                 self.reply.push(delta, upstream.reader.plan());
@@ -108,6 +119,7 @@ impl Exchange {
         }
         if self.reply.is_over() {
             self.phase = Phase::Over;
+            self.account();
             self.log();
         }
     }
@@ -132,8 +144,20 @@ impl Exchange {
         self.failure.take().or_else(|| self.reply.own_failure()).map_or_else(|| Ok(self.reply.whole()), Err)
     }
 
+    fn account(&mut self) {
+        let record = &mut self.meter.record;
+        record.usage = self.reply.usage();
+        let price = self.route.backend.model(&self.route.id).facts.price;
+        record.cost = price.zip(record.usage).map(|(price, usage)| price.of(usage));
+        record.repairs.extend(self.reply.notices().iter().map(str::to_owned));
+        match self.failure.clone().or_else(|| self.reply.own_failure()) {
+            Some(failure) => self.meter.fail(&failure),
+            None => record.ending = Ending::Answered,
+        }
+    }
+
     fn log(&self) {
-        let (model, ms) = (&self.model, self.began.elapsed().as_millis() as u64);
+        let (model, ms) = (&self.meter.record.model, self.meter.elapsed().as_millis() as u64);
         for notice in self.reply.notices().iter() {
             tracing::info!(target: "gateway", "{model}: {notice}");
         }
@@ -151,10 +175,11 @@ impl Exchange {
 }
 
 impl Phase {
-    async fn advance(&mut self, failure: &mut Option<Failure>) -> Option<(Route, Failure)> {
+    async fn advance(&mut self, failure: &mut Option<Failure>, meter: &mut Meter) -> Option<(Route, Failure)> {
         match self {
             Self::Opening(opening) => match opening.await {
-                Ok(Opened { upstream, fallback }) => {
+                Ok(Opened { upstream, repairs, fallback }) => {
+                    (meter.record.first_token, meter.record.repairs) = (Some(meter.elapsed()), repairs);
                     *self = Self::Reading(Box::new(upstream));
                     return fallback;
                 }

@@ -6,6 +6,8 @@ use crossdex_translate::{Effort, Quirks};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use crate::Price;
+
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Facts {
@@ -14,6 +16,7 @@ pub struct Facts {
     /// Empty if the model has no effort setting.
     pub efforts: Option<Vec<Effort>>,
     pub max_output_tokens: Option<NonZeroU64>,
+    pub price: Option<Price>,
     pub quirks: Quirks,
     /// Models that take over, in this order.
     pub fallback: Option<Vec<String>>,
@@ -28,6 +31,7 @@ impl Facts {
             images: top.images.or(self.images),
             efforts: top.efforts.clone().or(self.efforts),
             max_output_tokens: top.max_output_tokens.or(self.max_output_tokens),
+            price: top.price.or(self.price),
             quirks: self.quirks.overlaid(top.quirks),
             fallback: top.fallback.clone().or(self.fallback),
             extra_body: self.extra_body.into_iter().chain(top.extra_body.clone()).collect(),

@@ -1,14 +1,14 @@
 //! The gateway's settings, which can be replaced while requests are under way.
 
 use std::path::PathBuf;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
 use crossdex_translate::Failure;
 use indexmap::IndexMap;
 use serde_json::Value;
 
 use crate::exchange::{Caller, Exchange};
-use crate::{Facts, ModelsFile, Provider, Routing};
+use crate::{Facts, ModelsFile, Origin, Provider, Recorder, Routing};
 
 pub struct Settings {
     /// The first takes the models that no other claims.
@@ -25,26 +25,42 @@ pub struct Settings {
     pub dump: Option<PathBuf>,
 }
 
-pub struct Gateway(RwLock<Arc<Routing>>);
+pub struct Gateway {
+    routing: RwLock<Arc<Routing>>,
+    recorder: OnceLock<Arc<dyn Recorder>>,
+}
 
 impl Gateway {
     pub fn new(settings: Settings) -> Result<Arc<Self>, reqwest::Error> {
-        Ok(Arc::new(Self(RwLock::new(Routing::new(settings)?))))
+        Ok(Arc::new(Self { routing: RwLock::new(Routing::new(settings)?), recorder: OnceLock::new() }))
     }
 
     /// Requests under way finish on the old settings.
     pub fn reload(&self, settings: Settings) -> Result<(), reqwest::Error> {
-        *self.0.write().unwrap_or_else(PoisonError::into_inner) = Routing::new(settings)?;
+        *self.routing.write().unwrap_or_else(PoisonError::into_inner) = Routing::new(settings)?;
         Ok(())
     }
 
     pub fn routing(&self) -> Arc<Routing> {
-        self.0.read().unwrap_or_else(PoisonError::into_inner).clone()
+        self.routing.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Only the first call counts.
+    pub fn record_with(&self, recorder: Arc<dyn Recorder>) {
+        self.recorder.get_or_init(|| recorder);
+    }
+
+    pub(crate) fn recorder(&self) -> Option<Arc<dyn Recorder>> {
+        self.recorder.get().cloned()
     }
 
     /// The whole response of the very model that the request names.
     pub async fn ask(&self, request: &Value) -> Result<Value, Failure> {
-        let mut exchange = Exchange::start(self.routing(), request.to_string().into(), Caller::Probe).await?;
+        self.ask_for(Origin::default(), request).await
+    }
+
+    pub(crate) async fn ask_for(&self, origin: Origin, request: &Value) -> Result<Value, Failure> {
+        let mut exchange = Exchange::start(self, request.to_string().into(), Caller::Probe, origin).await?;
         exchange.whole().await.map(|whole| serde_json::from_str(&whole).unwrap_or_default())
     }
 }

@@ -3,22 +3,20 @@
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use axum::body::{Body, HttpBody};
+use axum::body::Body;
 use axum::extract::State;
-use axum::http::header::{CACHE_CONTROL, CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER};
+use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
-use axum::{Json, Router};
-use bytes::Bytes;
+use axum::{Extension, Json, Router};
 use crossdex_translate::Failure;
-use futures_util::{StreamExt, stream};
+use futures_util::stream;
 use serde_json::{Value, json};
 
+use crate::body::read;
 use crate::exchange::{Caller, Exchange};
-use crate::{Gateway, websocket};
-
-pub(crate) const LARGEST_BODY: usize = 256 << 20;
+use crate::{Gateway, Origin, websocket};
 
 /// `/responses` and `/models`, also under `/v1`. Who may call them is the caller's to check.
 pub fn router(gateway: Arc<Gateway>) -> Router {
@@ -48,8 +46,13 @@ pub(crate) fn caller(headers: &HeaderMap) -> Caller {
 }
 
 /// The older form of remote compaction, whose answer is the whole new history.
-async fn compact(State(gateway): State<Arc<Gateway>>, body: Body) -> Result<Json<Value>, Response> {
-    let mut request: Value = serde_json::from_slice(&read(body).await?).unwrap_or_default();
+async fn compact(
+    State(gateway): State<Arc<Gateway>>,
+    origin: Option<Extension<Origin>>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Json<Value>, Response> {
+    let mut request: Value = serde_json::from_slice(&read(headers, body).await?).unwrap_or_default();
     let Some(items) = request.get_mut("input").and_then(Value::as_array_mut) else {
         return Err(error_response(
             StatusCode::BAD_REQUEST,
@@ -59,7 +62,8 @@ async fn compact(State(gateway): State<Arc<Gateway>>, body: Body) -> Result<Json
     };
     let mut output: Vec<_> = items.iter().filter(|item| item["role"] == "user").cloned().collect();
     items.push(json!({ "type": "compaction_trigger" }));
-    let response = gateway.ask(&request).await.map_err(|failure| failure_response(&failure))?;
+    let response =
+        gateway.ask_for(origin.unwrap_or_default().0, &request).await.map_err(|failure| failure_response(&failure))?;
     output.extend(response["output"].as_array().cloned().unwrap_or_default());
     let [id, created_at, usage] = ["id", "created_at", "usage"].map(|member| &response[member]);
     Ok(Json(
@@ -67,21 +71,18 @@ async fn compact(State(gateway): State<Arc<Gateway>>, body: Body) -> Result<Json
     ))
 }
 
-async fn responses(State(gateway): State<Arc<Gateway>>, headers: HeaderMap, body: Body) -> Result<Response, Response> {
-    let caller = caller(&headers);
-    if headers.get(CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
-        return Err(error_response(
-            StatusCode::UNSUPPORTED_MEDIA_TYPE,
-            "invalid_request",
-            "send the request uncompressed",
-        ));
-    }
-    // The headers are a view of the connection's read buffer.
-    drop(headers);
-    let mut exchange = Exchange::start(gateway.routing(), read(body).await?, caller).await.map_err(|failure| {
-        tracing::warn!(target: "gateway", "refused a request: {failure}");
-        failure_response(&failure)
-    })?;
+async fn responses(
+    State(gateway): State<Arc<Gateway>>,
+    origin: Option<Extension<Origin>>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Response, Response> {
+    let (caller, Extension(origin)) = (caller(&headers), origin.unwrap_or_default());
+    let mut exchange =
+        Exchange::start(&gateway, read(headers, body).await?, caller, origin).await.map_err(|failure| {
+            tracing::warn!(target: "gateway", "refused a request: {failure}");
+            failure_response(&failure)
+        })?;
     if !exchange.is_streamed {
         let whole = exchange.whole().await.map_err(|failure| failure_response(&failure))?;
         return Ok(([(CONTENT_TYPE, "application/json")], whole).into_response());
@@ -100,26 +101,6 @@ async fn responses(State(gateway): State<Arc<Gateway>>, headers: HeaderMap, body
     let hints = [("x-reasoning-included", "true"), ("x-accel-buffering", "no")];
     Ok(([(CONTENT_TYPE, "text/event-stream"), (CACHE_CONTROL, "no-cache")], hints, Body::from_stream(events))
         .into_response())
-}
-
-/// Into one buffer of the announced size: collecting the frames first would hold the request twice.
-async fn read(body: Body) -> Result<Bytes, Response> {
-    let too_large = || {
-        let message = format!("the request is over the limit of {} MiB", LARGEST_BODY >> 20);
-        error_response(StatusCode::PAYLOAD_TOO_LARGE, "request_too_large", &message)
-    };
-    let announced = usize::try_from(body.size_hint().lower()).ok().filter(|size| *size <= LARGEST_BODY);
-    let mut bytes = Vec::with_capacity(announced.ok_or_else(too_large)?);
-    let mut frames = body.into_data_stream();
-    while let Some(frame) = frames.next().await {
-        let frame = frame
-            .map_err(|_| error_response(StatusCode::BAD_REQUEST, "invalid_request", "the request was cut short"))?;
-        if bytes.len() + frame.len() > LARGEST_BODY {
-            return Err(too_large());
-        }
-        bytes.extend_from_slice(&frame);
-    }
-    Ok(bytes.into())
 }
 
 fn failure_response(failure: &Failure) -> Response {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use axum::Extension;
 use axum::extract::State;
 use axum::extract::ws::rejection::WebSocketUpgradeRejection;
 use axum::extract::ws::{Message, WebSocket, WebSocketUpgrade};
@@ -13,9 +14,10 @@ use indexmap::IndexMap;
 use serde_json::json;
 use serde_json::value::{RawValue, to_raw_value};
 
+use crate::body::LARGEST_BODY;
 use crate::exchange::{Caller, Exchange, new_reply};
-use crate::routes::{LARGEST_BODY, caller};
-use crate::{Gateway, error_response};
+use crate::routes::caller;
+use crate::{Gateway, Origin, error_response};
 
 type Items = Vec<Box<RawValue>>;
 
@@ -23,6 +25,7 @@ struct Connection {
     socket: WebSocket,
     gateway: Arc<Gateway>,
     caller: Caller,
+    origin: Origin,
     /// The last response's id, and the history up to its end.
     last: Option<(String, Items)>,
     /// A frame that came while a reply was streaming.
@@ -54,6 +57,7 @@ impl From<serde_json::Error> for Stop {
 
 pub(crate) async fn upgrade(
     State(gateway): State<Arc<Gateway>>,
+    origin: Option<Extension<Origin>>,
     headers: HeaderMap,
     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
 ) -> Response {
@@ -62,10 +66,10 @@ pub(crate) async fn upgrade(
         let status = if headers.contains_key("upgrade") { StatusCode::UPGRADE_REQUIRED } else { StatusCode::NOT_FOUND };
         return error_response(status, "not_found", "send requests to this path with POST, or over a WebSocket");
     };
-    let caller = caller(&headers);
+    let (caller, Extension(origin)) = (caller(&headers), origin.unwrap_or_default());
     let upgrade = upgrade.max_frame_size(LARGEST_BODY).max_message_size(LARGEST_BODY);
-    let mut response =
-        upgrade.on_upgrade(move |socket| Connection { socket, gateway, caller, last: None, waiting: None }.serve());
+    let mut response = upgrade
+        .on_upgrade(move |socket| Connection { socket, gateway, caller, origin, last: None, waiting: None }.serve());
     response.headers_mut().insert("x-reasoning-included", HeaderValue::from_static("true"));
     response
 }
@@ -141,7 +145,7 @@ impl Connection {
 
     /// A client that leaves cancels the provider's request.
     async fn generate(&mut self, source: Vec<u8>) -> Result<Option<(String, Items)>, Stop> {
-        let mut exchange = Exchange::start(self.gateway.routing(), source.into(), self.caller).await?;
+        let mut exchange = Exchange::start(&self.gateway, source.into(), self.caller, self.origin.clone()).await?;
         loop {
             let events = {
                 let next = exchange.next_events();

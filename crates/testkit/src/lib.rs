@@ -14,6 +14,7 @@ mod protocol;
 pub mod responses;
 mod rpc_client;
 mod scratch;
+mod streams;
 mod strict;
 mod terminal;
 

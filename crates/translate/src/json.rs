@@ -9,14 +9,16 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
+use crate::scan::Cursor;
+
 /// The inside of a JSON string, escapes and all.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Text<'a>(Cow<'a, str>);
 
 impl<'a> Text<'a> {
     /// `None` unless the value is a string.
-    pub fn from_raw(raw: &'a RawValue) -> Option<Self> {
-        let inside = raw.get().strip_prefix('"')?.strip_suffix('"')?;
+    pub fn from_json(json: &'a str) -> Option<Self> {
+        let inside = json.strip_prefix('"')?.strip_suffix('"')?;
         Some(Self(Cow::Borrowed(inside)))
     }
 
@@ -92,13 +94,65 @@ impl Pieces {
 }
 
 /// A field whose type is checked only when it is used, so one odd field does not void its neighbours.
-#[derive(Clone, Copy, Default, Deserialize)]
-#[serde(transparent)]
-pub(crate) struct Field<'a>(#[serde(borrow)] pub Option<&'a RawValue>);
+/// It holds JSON as it was written, or nothing for `null`.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Field<'a>(pub Option<&'a str>);
+
+impl<'de: 'a, 'a> Deserialize<'de> for Field<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Self(Option::<&RawValue>::deserialize(deserializer)?.map(RawValue::get)))
+    }
+}
+
+impl<'a> Cursor<'a> {
+    pub fn field(&mut self) -> Option<Field<'a>> {
+        self.value().map(|json| Field((json != "null").then_some(json)))
+    }
+
+    /// The members of the next object that have these names.
+    pub fn fields<const N: usize>(&mut self, names: [&str; N]) -> Option<[Field<'a>; N]> {
+        self.fields_with(names, |cursor, _| cursor.field())
+    }
+
+    /// `read` gets the name of each member.
+    pub fn fields_with<const N: usize>(
+        &mut self,
+        names: [&str; N],
+        mut read: impl FnMut(&mut Self, &str) -> Option<Field<'a>>,
+    ) -> Option<[Field<'a>; N]> {
+        let mut fields = [Field::default(); N];
+        self.object(|cursor, name| {
+            let name = Text::from_json(name)?.decode();
+            let field = read(cursor, &name)?;
+            names.iter().position(|wanted| *wanted == name).into_iter().for_each(|place| fields[place] = field);
+            Some(())
+        })?;
+        Some(fields)
+    }
+
+    pub fn items<T>(&mut self, mut read: impl FnMut(&mut Self) -> Option<T>) -> Option<Vec<T>> {
+        let mut items = Vec::new();
+        self.array(|cursor| read(cursor).map(|item| items.push(item)))?;
+        Some(items)
+    }
+}
 
 impl<'a> Field<'a> {
     pub fn text(self) -> Option<Text<'a>> {
-        self.0.and_then(Text::from_raw)
+        self.0.and_then(Text::from_json)
+    }
+
+    /// All are empty unless this is an object.
+    pub fn fields<const N: usize>(self, names: [&str; N]) -> [Self; N] {
+        self.scan(|cursor| cursor.fields(names)).unwrap_or([Self::default(); N])
+    }
+
+    pub fn scan<T>(self, read: impl FnOnce(&mut Cursor<'a>) -> Option<T>) -> Option<T> {
+        Cursor::whole(self.0?, read)
+    }
+
+    pub fn to_raw(self) -> Option<Box<RawValue>> {
+        self.parse()
     }
 
     /// The decoded string, unless it is empty.
@@ -107,7 +161,7 @@ impl<'a> Field<'a> {
     }
 
     pub fn parse<T: Deserialize<'a>>(self) -> Option<T> {
-        serde_json::from_str(self.0?.get()).ok()
+        serde_json::from_str(self.0?).ok()
     }
 }
 
@@ -117,7 +171,7 @@ pub(crate) fn to_json(value: &(impl Serialize + ?Sized)) -> String {
 }
 
 pub(crate) fn is_object(json: &str) -> bool {
-    serde_json::from_str::<&RawValue>(json).is_ok_and(|value| value.get().starts_with('{'))
+    Cursor::whole(json, Cursor::value).is_some_and(|value| value.starts_with('{'))
 }
 
 /// The members of an object, each still as it was written.

@@ -25,6 +25,7 @@ mod reply;
 mod request;
 mod responses;
 mod salvage;
+mod scan;
 mod sse;
 mod tools;
 mod translation;

@@ -5,7 +5,7 @@ use std::num::NonZeroU64;
 use crossdex_translate::{Effort, Quirk};
 use serde_json::Value;
 
-use crate::Facts;
+use crate::{Facts, Price};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Listed {
@@ -91,6 +91,7 @@ pub(super) fn facts(entry: &Value) -> Facts {
             .or_else(|| VISION_FLAGS.iter().find_map(|path| entry.pointer(path)?.as_bool()))
             .or_else(|| includes(&entry["capabilities"], "vision")),
         efforts: efforts(entry),
+        price: Price::listed(&entry["pricing"]),
         // Only Anthropic's listing, whose wire needs a cap. A default is safe unless the model's is lower.
         max_output_tokens: count(&entry["max_tokens"]).filter(|cap| entry["type"] == "model" && cap.get() < 32_000),
         quirks: (entry["capabilities"]["thinking"]["types"]["adaptive"]["supported"] == true)

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::chat::Calls;
 use crate::delta::{Ending, Piece};
 use crate::envelope::Origin;
-use crate::json::raw;
+use crate::json::{Field, Pieces, raw};
 use crate::wire::{Decode, parse_event};
 use crate::{Failure, Usage};
 
@@ -20,6 +20,8 @@ pub(crate) struct Decoder {
     /// Thinking blocks and places, each with its index.
     layout: Vec<(Option<i64>, Value)>,
     counts: [u64; 4],
+    /// Of text, arguments, thinking and signatures.
+    pieces: [Pieces; 4],
     ending: Ending,
     has_stop_reason: bool,
     has_terminator: bool,
@@ -53,22 +55,23 @@ impl Decoder {
         out(Piece::Text(text));
     }
 
-    fn delta(&mut self, index: Option<i64>, delta: &Value, out: &mut dyn FnMut(Piece)) {
-        if let Some(text) = delta["text"].as_str() {
-            self.say(text.to_owned(), out);
-        }
-        delta["partial_json"].as_str().into_iter().for_each(|piece| self.calls.append(index, piece));
-        delta["thinking"].as_str().into_iter().for_each(|text| out(Piece::Reasoning(Origin::Display, text.to_owned())));
-        for member in ["thinking", "signature"] {
-            let block = self.layout.iter_mut().rfind(|(at, block)| *at == index && block.is_object());
-            match (block.map(|(_, block)| block).zip(delta[member].as_str()))
-                .map(|(block, more)| (&mut block[member], more))
+    fn delta(&mut self, index: Option<i64>, delta: Field<'_>, out: &mut dyn FnMut(Piece)) {
+        let fields = delta.fields(["text", "partial_json", "thinking", "signature"]);
+        let [text, arguments, thinking, signature] =
+            std::array::from_fn(|place| Some(self.pieces[place].decode(&fields[place].text()?)));
+        text.into_iter().for_each(|text| self.say(text, out));
+        arguments.into_iter().for_each(|piece| self.calls.append(index, &piece));
+        for (member, more) in [("thinking", &thinking), ("signature", &signature)] {
+            if let Some(more) = more
+                && let Some((_, block)) = self.layout.iter_mut().rfind(|(at, block)| *at == index && block.is_object())
             {
-                Some((Value::String(text), more)) => text.push_str(more),
-                Some((absent, more)) => *absent = json!(more),
-                None => {}
+                match &mut block[member] {
+                    Value::String(text) => text.push_str(more),
+                    absent => *absent = json!(more),
+                }
             }
         }
+        thinking.into_iter().for_each(|text| out(Piece::Reasoning(Origin::Display, text)));
     }
 
     /// Counts are totals so far, and `input_tokens` leaves out the cache.
@@ -84,12 +87,17 @@ impl Decoder {
 
 impl Decode for Decoder {
     fn event(&mut self, data: &str, out: &mut dyn FnMut(Piece)) -> Result<(), Failure> {
+        let [kind, index, delta] = Field(Some(data)).fields(["type", "index", "delta"]);
+        if kind.string().as_deref() == Some("content_block_delta") {
+            self.delta(index.parse(), delta, out);
+            return Ok(());
+        }
         let Some(event) = parse_event(data)? else { return Ok(()) };
         let index = event["index"].as_i64();
         match event["type"].as_str() {
             Some("message_start") => self.progress(&event["message"]["usage"], &Value::Null)?,
             Some("content_block_start") => self.start(index, &event["content_block"], out)?,
-            Some("content_block_delta") => self.delta(index, &event["delta"], out),
+
             Some("message_delta") => self.progress(&event["usage"], &event["delta"]["stop_reason"])?,
             Some("message_stop") => self.has_terminator = true,
             Some("message") => {
@@ -124,7 +132,8 @@ impl Decode for Decoder {
         let details: Vec<Box<RawValue>> = self.layout.iter().map(|(_, block)| raw(block)).collect();
         let [fresh, cached, written, output] = self.counts;
         let input = fresh.saturating_add(cached).saturating_add(written);
-        let usage = (input > 0 || output > 0).then_some(Usage { input, cached, output, reasoning: 0 });
+        let usage =
+            (input > 0 || output > 0).then_some(Usage { input, cached, cache_written: written, output, reasoning: 0 });
         Ok(Ending { calls: self.calls.finish(), details, usage, ..std::mem::take(&mut self.ending) })
     }
 }

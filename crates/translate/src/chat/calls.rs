@@ -74,8 +74,7 @@ impl Calls {
         let (id, name) = (fragment.id.string().unwrap_or_default(), function.name.string().unwrap_or_default());
         let index = fragment.index.parse();
         let text = function.arguments.text();
-        let written =
-            text.as_ref().map_or_else(|| function.arguments.0.map_or("", RawValue::get), |text| text.escaped());
+        let written = text.as_ref().map_or_else(|| function.arguments.0.unwrap_or_default(), |text| text.escaped());
         let known = if alone { None } else { self.continued_by(index, &id, &name, written) };
         if known.is_none() {
             if id.is_empty() && name.is_empty() && written.is_empty() {
@@ -95,8 +94,8 @@ impl Calls {
                 format!("{}{name}", partial.call.name)
             };
         }
-        if let Some(signature) = fragment.extra_content.0 {
-            partial.call.signature.get_or_insert_with(|| signature.to_owned());
+        if let Some(signature) = fragment.extra_content.to_raw() {
+            partial.call.signature.get_or_insert(signature);
         }
         match (&text, function.arguments.parse::<Members>()) {
             (Some(text), _) => {

@@ -152,7 +152,7 @@ impl Decode for Decoder {
 impl Decoder {
     fn choice(&mut self, choice: Choice<'_>, out: &mut dyn FnMut(Piece)) -> Result<(), Failure> {
         if let Some(error) = choice.error.0.filter(|_| choice.error.parse().is_some_and(|error| is_set(&error))) {
-            return Err(Failure::in_stream(error.get()));
+            return Err(Failure::in_stream(error));
         }
         self.count(&choice.usage.parse().unwrap_or_default());
         self.has_terminator |= choice.message.is_some() && choice.delta.is_none() && !self.has_content;
@@ -198,8 +198,8 @@ impl Decoder {
         }
         self.say(content.content, false, out);
         self.say(content.refusal, false, out);
-        if let Some(signature) = content.extra_content.0.filter(|extra| extra.get().contains("signature")) {
-            self.ending.signature = Some(signature.to_owned());
+        if content.extra_content.0.is_some_and(|extra| extra.contains("signature")) {
+            self.ending.signature = content.extra_content.to_raw();
         }
         let fragments = content.tool_calls.filter(|fragments| !fragments.is_empty());
         for fragment in fragments.unwrap_or_else(|| content.function_call.map(Fragment::legacy).into_iter().collect()) {

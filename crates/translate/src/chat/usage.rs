@@ -20,5 +20,8 @@ pub(super) fn read(usage: &Value) -> Option<Usage> {
     let beside = count(&["/total_tokens"]).unwrap_or(0).saturating_sub(input.saturating_add(output));
     let output = output.saturating_add(beside);
     let reasoning = reasoning.unwrap_or(beside).min(output);
-    (input > 0 || output > 0).then_some(Usage { input, cached: cached.unwrap_or(0).min(input), output, reasoning })
+    let cached = cached.unwrap_or(0).min(input);
+    let written = count(&["/prompt_tokens_details/cache_write_tokens", "/cache_creation_input_tokens"]);
+    let cache_written = written.unwrap_or(0).min(input - cached);
+    (input > 0 || output > 0).then_some(Usage { input, cached, cache_written, output, reasoning })
 }

@@ -1,10 +1,9 @@
 //! `generateContent` responses to pieces of a reply. Calls arrive whole, and the finish reason may come later.
 
-use serde_json::Value;
-
 use crate::delta::{Ending, Piece, WireCall};
 use crate::envelope::Origin;
-use crate::json::raw;
+use crate::json::{Field, Pieces};
+use crate::scan::Cursor;
 use crate::wire::{Decode, parse_event};
 use crate::{Class, Failure, Usage};
 
@@ -12,55 +11,61 @@ use crate::{Class, Failure, Usage};
 pub(crate) struct Decoder {
     ending: Ending,
     has_finish_reason: bool,
+    text: Pieces,
 }
 
 impl Decoder {
-    fn part(&mut self, part: &Value, out: &mut dyn FnMut(Piece)) {
-        let signature = part.get("thoughtSignature").filter(|signature| signature.is_string()).map(raw);
-        if let Some(call) = part.get("functionCall") {
-            let [id, name] = ["id", "name"].map(|member| call[member].as_str().unwrap_or_default().to_owned());
-            let arguments = call.get("args").filter(|args| !args.is_null()).map_or("{}".to_owned(), Value::to_string);
+    fn part(&mut self, [text, thought, signature, call]: [Field<'_>; 4], out: &mut dyn FnMut(Piece)) {
+        let signature = signature.text().and_then(|_| signature.to_raw());
+        if call.0.is_some() {
+            let [id, name, arguments] = call.fields(["id", "name", "args"]);
+            let [id, name] = [id, name].map(|member| member.string().unwrap_or_default().into_owned());
+            let compact = arguments.parse::<serde_json::Value>().map(|arguments| arguments.to_string());
+            let arguments = compact.unwrap_or_else(|| arguments.0.unwrap_or("{}").to_owned());
             return self.ending.calls.push(WireCall { id, name, arguments, signature });
         }
         self.ending.signature = signature.or(self.ending.signature.take());
-        let text = part["text"].as_str().unwrap_or_default().to_owned();
-        out(if part["thought"] == true { Piece::Reasoning(Origin::Display, text) } else { Piece::Text(text) });
+        let text = self.text.decode(&text.text().unwrap_or_default());
+        out(if thought.0 == Some("true") { Piece::Reasoning(Origin::Display, text) } else { Piece::Text(text) });
     }
 
-    fn count(&mut self, usage: &Value) {
-        let [input, cached, answer, reasoning] =
-            ["promptTokenCount", "cachedContentTokenCount", "candidatesTokenCount", "thoughtsTokenCount"]
-                .map(|name| usage[name].as_u64().unwrap_or(0));
+    fn count(&mut self, usage: Field<'_>) {
+        let names = ["promptTokenCount", "cachedContentTokenCount", "candidatesTokenCount", "thoughtsTokenCount"];
+        let [input, cached, answer, reasoning] = usage.fields(names).map(|count| count.parse::<u64>().unwrap_or(0));
         if input > 0 {
-            self.ending.usage = Some(Usage { input, cached, output: answer.saturating_add(reasoning), reasoning });
+            let output = answer.saturating_add(reasoning);
+            self.ending.usage = Some(Usage { input, cached, cache_written: 0, output, reasoning });
         }
     }
 }
 
 impl Decode for Decoder {
     fn event(&mut self, data: &str, out: &mut dyn FnMut(Piece)) -> Result<(), Failure> {
-        // Where `alt=sse` is lost on the way, the chunks come as one array.
-        if let Ok(chunks) = serde_json::from_str::<Vec<&serde_json::value::RawValue>>(data) {
-            return chunks
-                .iter()
-                .filter(|chunk| chunk.get().starts_with('{'))
-                .try_for_each(|chunk| self.event(chunk.get(), out));
-        }
-        let Some(event) = parse_event(data)? else { return Ok(()) };
-        if !event["error"].is_null() {
+        let names = ["error", "promptFeedback", "usageMetadata", "candidates"];
+        let Some([error, feedback, usage, candidates]) = Cursor::whole(data, |cursor| cursor.fields(names)) else {
+            // Where `alt=sse` is lost on the way, the chunks come as one array.
+            let Some(chunks) = Cursor::whole(data, |cursor| cursor.items(Cursor::value)) else {
+                return parse_event(data).map(drop);
+            };
+            return chunks.iter().filter(|chunk| chunk.starts_with('{')).try_for_each(|chunk| self.event(chunk, out));
+        };
+        if error.0.is_some() {
             return Err(Failure::in_stream(data));
         }
-        if let Some(reason) = event["promptFeedback"]["blockReason"].as_str() {
+        if let Some(reason) = feedback.fields(["blockReason"])[0].string() {
             return Err(Failure::new(Class::BadRequest, format!("the provider blocked the request: {reason:.100}")));
         }
-        self.count(&event["usageMetadata"]);
-        let candidate = &event["candidates"][0];
-        candidate["content"]["parts"].as_array().into_iter().flatten().for_each(|part| self.part(part, out));
-        let Some(reason) = candidate["finishReason"].as_str().filter(|reason| !reason.ends_with("UNSPECIFIED")) else {
+        self.count(usage);
+        let candidates = candidates.scan(|cursor| cursor.items(|cursor| cursor.fields(["content", "finishReason"])));
+        let Some(&[content, reason]) = candidates.as_ref().and_then(|candidates| candidates.first()) else {
             return Ok(());
         };
+        for part in content.fields(["parts"])[0].scan(|cursor| cursor.items(Cursor::field)).unwrap_or_default() {
+            self.part(part.fields(["text", "thought", "thoughtSignature", "functionCall"]), out);
+        }
+        let Some(reason) = reason.string().filter(|reason| !reason.ends_with("UNSPECIFIED")) else { return Ok(()) };
         self.has_finish_reason = true;
-        self.ending.stop_for(reason)
+        self.ending.stop_for(&reason)
     }
 
     fn is_whole(&self) -> bool {

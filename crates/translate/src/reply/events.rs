@@ -5,10 +5,12 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 /// `input` is the whole prompt, cached part included, because Codex compacts by it.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Usage {
     pub input: u64,
     pub cached: u64,
+    /// The part of the prompt that was written to a cache, where that has a price of its own.
+    pub cache_written: u64,
     pub output: u64,
     pub reasoning: u64,
 }

@@ -1,10 +1,6 @@
 //! The items of `input`.
 
 use std::borrow::Cow;
-use std::fmt;
-
-use serde::Deserialize;
-use serde::de::{Deserializer, SeqAccess, Visitor};
 
 use super::Request;
 use super::content::parts;
@@ -13,6 +9,7 @@ use crate::conversation::{Call, Item, Part, Role, ToolRef};
 use crate::envelope::Envelope;
 use crate::json::{Field, Text, is_object};
 use crate::reply::FALLBACK_NOTE;
+use crate::scan::Cursor;
 use crate::tools::{FREEFORM_ARGUMENT, flat_name};
 
 const ASK_FOR_SUMMARY: &str = "Stop work and write a summary of this conversation. It will replace the history, so it must be \
@@ -29,11 +26,8 @@ pub(super) enum Input<'a> {
     Items(Vec<RawItem<'a>>),
 }
 
-/// The fields of every item kind in one struct, because serde buffers the whole of a tagged enum.
-#[derive(Default, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"), expecting = "an input item")]
+/// The fields of every kind of item.
 pub(super) struct RawItem<'a> {
-    #[serde(rename = "type")]
     kind: Field<'a>,
     role: Field<'a>,
     content: Field<'a>,
@@ -49,25 +43,59 @@ pub(super) struct RawItem<'a> {
     tools: Field<'a>,
 }
 
-impl<'de: 'a, 'a> Deserialize<'de> for Input<'a> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Either;
-        impl<'de> Visitor<'de> for Either {
-            type Value = Input<'de>;
-
-            fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-                formatter.write_str("`input` as a string or a list of items")
-            }
-
-            fn visit_str<E>(self, prompt: &str) -> Result<Self::Value, E> {
-                Ok(Input::Prompt(Text::plain(prompt)))
-            }
-
-            fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Self::Value, A::Error> {
-                Vec::deserialize(serde::de::value::SeqAccessDeserializer::new(items)).map(Input::Items)
-            }
+impl<'a> Input<'a> {
+    pub fn scan(cursor: &mut Cursor<'a>) -> Option<Self> {
+        if cursor.peek()? == b'"' {
+            return cursor.field()?.text().map(Self::Prompt);
         }
-        deserializer.deserialize_any(Either)
+        let names = [
+            "type",
+            "role",
+            "content",
+            "summary",
+            "encrypted_content",
+            "call_id",
+            "name",
+            "namespace",
+            "arguments",
+            "input",
+            "action",
+            "output",
+            "tools",
+        ];
+        let items = cursor.items(|cursor| {
+            let [
+                kind,
+                role,
+                content,
+                summary,
+                encrypted_content,
+                call_id,
+                name,
+                namespace,
+                arguments,
+                input,
+                action,
+                output,
+                tools,
+            ] = cursor.fields(names)?;
+            Some(RawItem {
+                kind,
+                role,
+                content,
+                summary,
+                encrypted_content,
+                call_id,
+                name,
+                namespace,
+                arguments,
+                input,
+                action,
+                output,
+                tools,
+            })
+        });
+        items.map(Self::Items)
     }
 }
 
@@ -158,7 +186,7 @@ impl<'a> Request<'a> {
 
     /// Codex keeps broken arguments byte for byte, and providers refuse them for the rest of the thread.
     fn arguments(&mut self, field: Field<'a>) -> Text<'a> {
-        let text = field.text().unwrap_or_else(|| Text::plain(field.0.map_or("", |raw| raw.get())));
+        let text = field.text().unwrap_or_else(|| Text::plain(field.0.unwrap_or_default()));
         if text.is_blank() {
             Text::plain("{}")
         } else if is_object(&text.decode()) {

@@ -14,6 +14,7 @@ pub(crate) use self::items::summary_in;
 pub(crate) use self::tools::{Declared, Shape};
 use crate::conversation::{Item, ToolRef};
 use crate::json::{Field, Text};
+use crate::scan::{Cursor, DEEPEST};
 use crate::{Effort, Notices};
 
 #[derive(Debug, thiserror::Error)]
@@ -21,7 +22,7 @@ pub enum RequestError {
     #[error("the request is not UTF-8")]
     Encoding,
     #[error("the request is not a Responses request: {0}")]
-    Shape(#[from] serde_json::Error),
+    Shape(String),
     #[error("`{0}` is not supported: no conversation is stored here, so send the whole history in `input`")]
     NeedsState(&'static str),
     #[error("`input` is missing")]
@@ -71,25 +72,22 @@ pub(crate) struct Format<'a> {
     pub schema: Option<&'a RawValue>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"), expecting = "a JSON object")]
-struct Body<'a> {
-    model: Option<String>,
-    instructions: Field<'a>,
-    input: Option<Input<'a>>,
-    tools: Option<Vec<tools::RawTool<'a>>>,
-    tool_choice: Field<'a>,
-    parallel_tool_calls: Option<bool>,
-    reasoning: Option<Reasoning>,
-    text: Option<TextOptions<'a>>,
-    stream: Option<bool>,
-    temperature: Option<f64>,
-    top_p: Option<f64>,
-    max_output_tokens: Option<u64>,
-    prompt_cache_key: Field<'a>,
-    previous_response_id: Field<'a>,
-    conversation: Field<'a>,
-}
+const MEMBERS: [&str; 14] = [
+    "model",
+    "instructions",
+    "tools",
+    "tool_choice",
+    "parallel_tool_calls",
+    "reasoning",
+    "text",
+    "stream",
+    "temperature",
+    "top_p",
+    "max_output_tokens",
+    "prompt_cache_key",
+    "previous_response_id",
+    "conversation",
+];
 
 #[derive(Deserialize)]
 struct Reasoning {
@@ -106,47 +104,91 @@ impl<'a> Request<'a> {
     pub fn parse(bytes: &'a [u8]) -> Result<Self, RequestError> {
         let json = simdutf8::basic::from_utf8(bytes).map_err(|_| RequestError::Encoding)?;
         let source = json.trim_start_matches('\u{feff}');
-        let body: Body = serde_json::from_str(source)?;
+        let mut input = None;
+        let members = Cursor::whole(source, |cursor| {
+            cursor.fields_with(MEMBERS, |cursor, name| {
+                if name != "input" || cursor.peek()? == b'n' {
+                    return cursor.field();
+                }
+                input = Some(Input::scan(cursor)?);
+                Some(Field::default())
+            })
+        });
+        let members = members.ok_or_else(|| RequestError::Shape(fault_in(source)))?;
+        let member = |name| {
+            Member(
+                name,
+                MEMBERS
+                    .iter()
+                    .zip(members)
+                    .find(|(known, _)| **known == name)
+                    .map(|(_, field)| field)
+                    .unwrap_or_default(),
+            )
+        };
         let stateful = [
-            ("previous_response_id", body.previous_response_id.string().is_some()),
-            ("conversation", body.conversation.0.is_some()),
+            ("previous_response_id", member("previous_response_id").1.string().is_some()),
+            ("conversation", member("conversation").1.0.is_some()),
         ];
         let mut notices = Notices::default();
-        let effort = body.reasoning.and_then(|reasoning| reasoning.effort).and_then(|name| {
-            let effort = Effort::from_name(&name);
-            if effort.is_none() {
-                notices.add(format!("left out the unknown reasoning effort {name:.40}"));
-            }
-            effort
-        });
+        let effort =
+            member("reasoning").typed::<Reasoning>()?.and_then(|reasoning| reasoning.effort).and_then(|name| {
+                let effort = Effort::from_name(&name);
+                if effort.is_none() {
+                    notices.add(format!("left out the unknown reasoning effort {name:.40}"));
+                }
+                effort
+            });
         let mut request = Self {
-            model: body.model.filter(|model| !model.is_empty()).map(Cow::Owned),
-            stream: body.stream.unwrap_or(false),
+            model: member("model").typed::<String>()?.filter(|model| !model.is_empty()).map(Cow::Owned),
+            stream: member("stream").typed()?.unwrap_or(false),
             effort,
-            cache_key: body.prompt_cache_key.string(),
+            cache_key: member("prompt_cache_key").1.string(),
             needs_state: stateful.into_iter().find_map(|(member, is_set)| is_set.then_some(member)),
             knows_of_fallback: false,
             source,
             compacts: false,
             size: bytes.len(),
-            instructions: body.instructions.text().filter(|text| !text.is_blank()),
+            instructions: member("instructions").1.text().filter(|text| !text.is_blank()),
             items: Vec::new(),
             tools: Vec::new(),
-            tool_choice: tools::choice(body.tool_choice),
-            parallel_tool_calls: body.parallel_tool_calls,
-            format: body.text.and_then(|text| text.format).filter(|format| format.kind != "text"),
-            temperature: body.temperature,
-            top_p: body.top_p,
-            max_output_tokens: body.max_output_tokens,
+            tool_choice: tools::choice(member("tool_choice").1),
+            parallel_tool_calls: member("parallel_tool_calls").typed()?,
+            format: member("text")
+                .typed::<TextOptions>()?
+                .and_then(|text| text.format)
+                .filter(|format| format.kind != "text"),
+            temperature: member("temperature").typed()?,
+            top_p: member("top_p").typed()?,
+            max_output_tokens: member("max_output_tokens").typed()?,
             notices,
         };
-        request.declare(body.tools.unwrap_or_default(), false);
-        request.read_input(body.input.ok_or(RequestError::NoInput)?);
+        request.declare(member("tools").typed()?.unwrap_or_default(), false);
+        request.read_input(input.ok_or(RequestError::NoInput)?);
         Ok(request)
     }
 
     /// A person, and no program, reads the reply.
     pub fn wants_prose(&self) -> bool {
         self.format.is_none() && !self.compacts && !self.tools.is_empty()
+    }
+}
+
+struct Member<'a>(&'static str, Field<'a>);
+
+impl<'a> Member<'a> {
+    fn typed<T: Deserialize<'a>>(self) -> Result<Option<T>, RequestError> {
+        let Self(name, Field(json)) = self;
+        json.map(serde_json::from_str).transpose().map_err(|error| RequestError::Shape(format!("in `{name}`, {error}")))
+    }
+}
+
+/// Why the scan stopped.
+fn fault_in(source: &str) -> String {
+    match serde_json::from_str::<&RawValue>(source) {
+        Err(error) => error.to_string(),
+        Ok(value) if !value.get().starts_with('{') => "expected a JSON object".to_owned(),
+        Ok(_) if Cursor::whole(source, Cursor::value).is_none() => format!("it is nested over {DEEPEST} levels deep"),
+        Ok(_) => "expected `input` as a string or a list of items, each a JSON object".to_owned(),
     }
 }

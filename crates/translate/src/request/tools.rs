@@ -33,7 +33,7 @@ pub(super) struct RawTool<'a> {
     name: Field<'a>,
     namespace: Field<'a>,
     description: Field<'a>,
-    parameters: Field<'a>,
+    parameters: Option<&'a RawValue>,
     strict: Field<'a>,
     format: Field<'a>,
     tools: Option<Vec<RawTool<'a>>>,
@@ -65,7 +65,7 @@ impl<'a> Request<'a> {
 
     fn declare_one(&mut self, raw: &RawTool<'a>, namespace: Option<Cow<'a, str>>, found: bool) {
         let kind = raw.kind.string().unwrap_or_default();
-        let parameters = raw.parameters.0;
+        let parameters = raw.parameters;
         let (name, shape) = match (&*kind, raw.name.string()) {
             ("function", Some(name)) => {
                 (name, Shape::Function { parameters, strict: raw.strict.parse() == Some(true) })

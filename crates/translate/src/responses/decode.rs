@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::delta::{Ending, Piece, WireCall};
 use crate::envelope::Origin;
-use crate::json::raw;
+use crate::json::{Field, Pieces, raw};
 use crate::wire::{Decode, parse_event};
 use crate::{Failure, Usage};
 
@@ -17,6 +17,7 @@ pub(crate) struct Decoder {
     streaming: [bool; 2],
     has_said: [bool; 2],
     is_over: bool,
+    pieces: Pieces,
 }
 
 /// What an event says went wrong, if it does.
@@ -38,6 +39,7 @@ impl Usage {
         Some(Self {
             input: count("/input_tokens")?,
             cached: count("/input_tokens_details/cached_tokens").unwrap_or(0),
+            cache_written: 0,
             output: count("/output_tokens").unwrap_or(0),
             reasoning: count("/output_tokens_details/reasoning_tokens").unwrap_or(0),
         })
@@ -59,9 +61,10 @@ impl Decoder {
         });
     }
 
-    fn stream(&mut self, origin: Option<Origin>, delta: &Value, out: &mut dyn FnMut(Piece)) {
+    fn stream(&mut self, origin: Option<Origin>, delta: Field<'_>, out: &mut dyn FnMut(Piece)) {
         self.streaming[usize::from(origin.is_some())] = true;
-        self.say(origin, delta.as_str().unwrap_or_default().to_owned(), out);
+        let text = self.pieces.decode(&delta.text().unwrap_or_default());
+        self.say(origin, text, out);
     }
 
     /// `is_new`: the event opens the item, which is then another call even under an id that we know.
@@ -131,13 +134,21 @@ impl Decoder {
 
 impl Decode for Decoder {
     fn event(&mut self, data: &str, out: &mut dyn FnMut(Piece)) -> Result<(), Failure> {
+        let [kind, delta] = Field(Some(data)).fields(["type", "delta"]);
+        let streamed = match kind.string().unwrap_or_default().trim_start_matches("response.") {
+            "output_text.delta" | "refusal.delta" => Some(None),
+            "reasoning_text.delta" | "reasoning.delta" => Some(Some(Origin::Reasoning)),
+            "reasoning_summary_text.delta" => Some(Some(Origin::Display)),
+            _ => None,
+        };
+        if let Some(origin) = streamed {
+            self.stream(origin, delta, out);
+            return Ok(());
+        }
         let Some(event) = parse_event(data)? else { return Ok(()) };
         failure_in(&event).map_or(Ok(()), Err)?;
         let Some(kind) = event["type"].as_str() else { return self.close(&event, out) };
         match kind.trim_start_matches("response.") {
-            "output_text.delta" | "refusal.delta" => self.stream(None, &event["delta"], out),
-            "reasoning_text.delta" | "reasoning.delta" => self.stream(Some(Origin::Reasoning), &event["delta"], out),
-            "reasoning_summary_text.delta" => self.stream(Some(Origin::Display), &event["delta"], out),
             "reasoning_summary_part.added" if self.streaming[1] => {
                 self.say(Some(Origin::Display), "\n\n".to_owned(), out)
             }

@@ -18,7 +18,7 @@ use crate::{Effort, Failure, Notices, Quirk, Request, Target};
 const LONGEST_CALL_ID: usize = 64;
 
 fn text(members: &Members<'_>, name: &str) -> Option<String> {
-    Some(Field(members.get(name).map(|value| &**value)).string()?.into_owned())
+    Some(Field(members.get(name).map(|value| value.get())).string()?.into_owned())
 }
 
 fn set(members: &mut Members<'_>, name: &str, value: Value) {

@@ -94,7 +94,7 @@ fn hermes(text: &str) -> Parsed<'_> {
     text.strip_prefix('{')?;
     let mut values = serde_json::Deserializer::from_str(text).into_iter::<Written>();
     let Written { name, arguments } = values.next()?.ok()?;
-    let arguments = Text::from_raw(arguments).map_or(arguments.get().into(), |text| text.decode()).into_owned();
+    let arguments = Text::from_json(arguments.get()).map_or(arguments.get().into(), |text| text.decode()).into_owned();
     is_object(&arguments).then(|| (WireCall { name, arguments, ..WireCall::default() }, &text[values.byte_offset()..]))
 }
 

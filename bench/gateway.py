@@ -1,0 +1,127 @@
+"""Measures crossdex on each wire beside codex-relay and nginx, in one run, on loopback. Needs Linux.
+
+docs/performance.md explains the columns. A run in which a gateway loses a token fails.
+"""
+
+import argparse
+import asyncio
+import multiprocessing
+import shlex
+import socket
+import statistics
+from collections.abc import Callable
+
+import wires
+from load import Request, call, codex_request
+from subject import NGINX, Subject, started
+
+Row = dict[str, float]
+STREAMS = 200
+OTHER_WIRES = ["anthropic", "gemini", "responses"]
+TIMES_NGINX = {"long_cpu_ms": 3, "paced_cpu_us": 1.5, "held_mb": 1, "idle_mb": 1.5, "start_ms": 5}
+
+
+async def in_turn(port: int, request: Request, count: int) -> list[float]:
+    return [await call(port, request) for _ in range(count)]
+
+
+async def together(port: int, request: Request, on_first: Callable[[], None] = lambda: None) -> None:
+    async def staggered(n: int) -> None:
+        await asyncio.sleep(n * 0.0052)
+        await call(port, request, on_first)
+
+    await asyncio.gather(*map(staggered, range(STREAMS)))
+
+
+async def cpu_per_request(subject: Subject, request: Request, count: int) -> float:
+    await in_turn(subject.port, request, 3)
+    return await subject.cpu_of(in_turn(subject.port, request, count)) / count
+
+
+async def measure(command: str, upstream: int, rounds: int) -> Row:
+    long = codex_request(1_000_000, 20)
+    async with started(command, upstream) as subject:
+        row = {"start_ms": subject.start_ms, "idle_mb": subject.resident_mb()}
+        row["long_cpu_ms"] = await cpu_per_request(subject, long, rounds) * 1e3
+        direct = statistics.median(await in_turn(upstream, long, rounds))
+        row["long_ttft_ms"] = (statistics.median(await in_turn(subject.port, long, rounds)) - direct) * 1e3
+        row["burst_cpu_us"] = await cpu_per_request(subject, codex_request(2000, 2000), rounds // 5) / 2000 * 1e6
+        paced = await subject.cpu_of(together(subject.port, codex_request(2000, 100, 40)))
+        row["paced_cpu_us"] = paced / (STREAMS * 100) * 1e6
+        opened: list[float] = []
+
+        def on_first() -> None:
+            opened.append(subject.resident_mb() if len(opened) == STREAMS - 1 else 0)
+
+        await together(subject.port, codex_request(250_000, 3, 4000), on_first)
+        return row | {"held_mb": opened[-1]}
+
+
+async def growth(command: str, upstream: int, rounds: int) -> Row:
+    """How many times the CPU a request of ten times the size takes."""
+    shapes: dict[str, Callable[[int], Request]] = {
+        "history": lambda times: codex_request(1_000_000 * times, 20),
+        "items": lambda times: codex_request(200_000 * times, 20, step=910),
+        "tools": lambda times: codex_request(2000, 20, tools=100 * times),
+    }
+    row = {}
+    async with started(command, upstream) as subject:
+        for name, shape in shapes.items():
+            small, large = [await cpu_per_request(subject, shape(times), rounds // 2) for times in (1, 10)]
+            row[f"ten times the {name}"] = large / small
+    return row
+
+
+def verdict(name: str, ratio: float, most: float) -> None:
+    print(f"{name:46}{ratio:7.2f}x  at most {most:<5} {'met' if ratio <= most else 'MISSED'}")
+
+
+def report(rows: dict[str, Row], growths: dict[str, Row]) -> None:
+    ours = rows["chat"]
+    print(" " * 14 + "".join(f"{column:>14}" for column in ours))
+    for name, row in rows.items():
+        print(f"{name:14}" + "".join(f"{value:14.2f}" for value in row.values()))
+    print()
+    for column, most in TIMES_NGINX.items():
+        verdict(f"{column} to nginx", ours[column] / rows["nginx"][column], most)
+    for column in ("long_ttft_ms", "burst_cpu_us") if "codex-relay" in rows else ():
+        verdict(f"{column} to codex-relay", ours[column] / rows["codex-relay"][column], 0.25)
+    for wire in OTHER_WIRES:
+        for column in ("long_cpu_ms", "burst_cpu_us", "paced_cpu_us"):
+            verdict(f"{column} of {wire} to chat", rows[wire][column] / ours[column], 1.5)
+    for wire, row in growths.items():
+        for name, ratio in row.items():
+            verdict(f"{name} on {wire}", ratio, 12)
+
+
+def median_row(rows: list[Row]) -> Row:
+    return {column: statistics.median(row[column] for row in rows) for column in rows[0]}
+
+
+async def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("crossdex", help="a release build")
+    parser.add_argument("--codex-relay", metavar="PROGRAM")
+    parser.add_argument("--quick", action="store_true", help="one short pass, in place of the median of three")
+    arguments = parser.parse_args()
+    serve = shlex.quote(arguments.crossdex) + " serve --port {port} --base-url {upstream}"
+    ours = {"chat": serve} | {wire: f"{serve}/native --wire {wire}" for wire in OTHER_WIRES}
+    commands = ours | {"nginx": NGINX}
+    if arguments.codex_relay:
+        relay = shlex.quote(arguments.codex_relay)
+        commands["codex-relay"] = relay + " --bind 127.0.0.1 --port {port} --upstream {upstream}"
+    listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
+    multiprocessing.get_context("spawn").Process(target=wires.serve, args=(listener,), daemon=True).start()
+    upstream, (passes, rounds) = listener.getsockname()[1], (1, 20) if arguments.quick else (3, 50)
+    rows: dict[str, list[Row]] = {name: [] for name in commands}
+    growths: dict[str, list[Row]] = {name: [] for name in ours}
+    for _ in range(passes):
+        for name, command in commands.items():
+            rows[name].append(await measure(command, upstream, rounds))
+        for name, command in ours.items():
+            growths[name].append(await growth(command, upstream, rounds))
+    report(*({name: median_row(passed) for name, passed in table.items()} for table in (rows, growths)))
+
+
+if __name__ == "__main__":
+    asyncio.run(main())

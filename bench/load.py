@@ -1,0 +1,76 @@
+"""Requests shaped like a long Codex session, and a client that checks their replies."""
+
+import asyncio
+import json
+import random
+import re
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from wires import Json, read_body, read_head
+
+TOKEN = re.compile(rb'"(?:delta|content)": ?"((?:tok\d )+)"')
+WORDS = ["fn", "let", "self", "match", "{", "}", '"name"', "\n   ", "\n", "=>", "Result<()>", "config.toml", "naïve"]
+WORDS += ["\t", "path\\to"]
+
+
+@dataclass
+class Request:
+    body: bytes
+    tokens: int
+
+
+def codex_request(size: int, tokens: int, gap_ms: int = 0, *, step: int = 4500, tools: int = 12) -> Request:
+    """A prompt and tools, then about `size` bytes of messages, calls and outputs, `step` bytes for each call."""
+    rng = random.Random(1)
+
+    def text(length: int) -> str:
+        return " ".join(rng.choices(WORDS, k=length // 5))
+
+    def message(role: str, kind: str, content: str) -> Json:
+        return {"type": "message", "role": role, "content": [{"type": kind, "text": content}]}
+
+    properties = {"cmd": {"type": "string", "description": text(200)}}
+    schema = {"type": "object", "properties": properties, "required": ["cmd"], "additionalProperties": False}
+    declared = [
+        {"type": "function", "name": f"tool_{n}", "description": text(400), "strict": False, "parameters": schema}
+        for n in range(tools)
+    ]
+    items = [message("user", "input_text", f"PLAN:{tokens}:{gap_ms}: fix the failing test")]
+    for n in range(size // step):
+        said, arguments, call_id = text(150), json.dumps({"cmd": text(80)}), f"call_{n:024}"
+        items += [
+            message("assistant", "output_text", said),
+            {"type": "function_call", "name": "tool_0", "call_id": call_id, "arguments": arguments},
+            {"type": "function_call_output", "call_id": call_id, "output": text(step - 900)},
+        ]
+    items.append(message("user", "input_text", "go on"))
+    body: Json = {"model": "test-model", "instructions": text(min(size, 20000)), "input": items, "tools": declared}
+    body |= {"tool_choice": "auto", "parallel_tool_calls": True, "reasoning": None, "include": [], "store": False}
+    return Request(json.dumps(body | {"stream": True}, ensure_ascii=False, separators=(",", ":")).encode(), tokens)
+
+
+async def call(port: int, request: Request, on_first: Callable[[], None] = lambda: None) -> float:
+    """Sends one request, checks that every token arrives, and returns the seconds to the first."""
+    reader, writer = await asyncio.open_connection("127.0.0.1", port, limit=1 << 22)
+    try:
+        began, first, parts = time.perf_counter(), 0.0, []
+        writer.write(
+            b"POST /v1/responses HTTP/1.1\r\nhost: 127.0.0.1:%d\r\nauthorization: Bearer sk-client\r\n"
+            b"accept: text/event-stream\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n%s"
+            % (port, len(request.body), request.body)
+        )
+        status, headers = await read_head(reader)
+        async for part in read_body(reader, headers):
+            parts.append(part)
+            if not first and b"tok0 " in part:
+                first = time.perf_counter() - began
+                on_first()
+        reply = b"".join(parts)
+        got = sum(len(run) // 5 for run in TOKEN.findall(reply))
+        if got != request.tokens:
+            raise RuntimeError(f"{status}: {got} of {request.tokens} tokens: {reply[:200]!r}")
+        return first
+    finally:
+        writer.close()

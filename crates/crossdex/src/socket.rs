@@ -1,0 +1,112 @@
+//! An accepted connection, which ends when its client stops reading or loses the right to be there.
+
+use std::io::{self, ErrorKind, IoSlice};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use futures_util::task::AtomicWaker;
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::TcpStream;
+use tokio::sync::OwnedSemaphorePermit;
+use tokio::time::{Sleep, sleep};
+
+const LONGEST_STALL: Duration = Duration::from_secs(120);
+
+/// Ends a connection from outside, even after it has become a WebSocket. Each request has it as an extension.
+#[derive(Default)]
+pub struct Tether {
+    is_cut: AtomicBool,
+    reader: AtomicWaker,
+}
+
+impl Tether {
+    pub fn cut(&self) {
+        self.is_cut.store(true, Ordering::Release);
+        self.reader.wake();
+    }
+
+    fn check(&self) -> io::Result<()> {
+        if self.is_cut.load(Ordering::Acquire) { Err(ErrorKind::ConnectionAborted.into()) } else { Ok(()) }
+    }
+}
+
+pub struct Socket {
+    stream: TcpStream,
+    stall: Option<Pin<Box<Sleep>>>,
+    pub tether: Arc<Tether>,
+    /// `None` if the listener is full.
+    pub seat: Option<OwnedSemaphorePermit>,
+}
+
+impl Socket {
+    pub fn new(stream: TcpStream, seat: Option<OwnedSemaphorePermit>) -> Self {
+        let _ = stream.set_nodelay(true);
+        Self { stream, stall: None, tether: Arc::default(), seat }
+    }
+}
+
+impl AsyncRead for Socket {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        self.tether.reader.register(context.waker());
+        self.tether.check()?;
+        Pin::new(&mut self.stream).poll_read(context, buffer)
+    }
+}
+
+impl AsyncWrite for Socket {
+    fn poll_write(self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        self.poll_write_vectored(context, &[IoSlice::new(bytes)])
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        self.tether.check()?;
+        let written = Pin::new(&mut self.stream).poll_write_vectored(context, slices);
+        if written.is_ready() {
+            self.stall = None;
+            return written;
+        }
+        let stall = self.stall.get_or_insert_with(|| Box::pin(sleep(LONGEST_STALL)));
+        stall.as_mut().poll(context).map(|()| Err(ErrorKind::TimedOut.into()))
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_flush(context)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(context)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::AsyncWriteExt;
+    use tokio::net::TcpListener;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn client_that_stops_reading_is_let_go() -> io::Result<()> {
+        let listener = TcpListener::bind("127.0.0.1:0").await?;
+        let _client = TcpStream::connect(listener.local_addr()?).await?;
+        let mut socket = Socket::new(listener.accept().await?.0, None);
+        let outcome = socket.write_all(&vec![0; 64 << 20]).await;
+        assert_eq!(outcome.map_err(|error| error.kind()), Err(ErrorKind::TimedOut));
+        Ok(())
+    }
+}

@@ -1,0 +1,96 @@
+//! One record for each request, however it ends.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use crossdex_translate::{Failure, Usage};
+
+const LONGEST_ERROR: usize = 500;
+const LONGEST_THREAD_ID: usize = 128;
+
+/// Called on the request's own task, so it must not wait.
+pub trait Recorder: Send + Sync {
+    fn begin(&self);
+    fn record(&self, record: Record);
+}
+
+/// Whose request it is. The listener may add this to a request as an extension.
+#[derive(Clone, Debug, Default)]
+pub struct Origin {
+    pub token: Option<String>,
+    pub thread: Option<String>,
+}
+
+/// Holds no conversation text.
+#[derive(Clone, Debug)]
+pub struct Record {
+    pub at: SystemTime,
+    pub origin: Origin,
+    /// The one that answered.
+    pub model: String,
+    pub took: Duration,
+    pub first_token: Option<Duration>,
+    pub usage: Option<Usage>,
+    /// In US dollars, if the price and the usage are known.
+    pub cost: Option<f64>,
+    pub repairs: Vec<String>,
+    pub ending: Ending,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Ending {
+    Answered,
+    Failed(String),
+    /// The client left first.
+    Cancelled,
+}
+
+/// Hands its record in when it is dropped.
+pub(crate) struct Meter {
+    recorder: Option<Arc<dyn Recorder>>,
+    began: Instant,
+    pub record: Record,
+}
+
+impl Meter {
+    pub fn start(recorder: Option<Arc<dyn Recorder>>, origin: Origin) -> Self {
+        recorder.iter().for_each(|recorder| recorder.begin());
+        let record = Record {
+            at: SystemTime::now(),
+            origin,
+            model: String::new(),
+            took: Duration::ZERO,
+            first_token: None,
+            usage: None,
+            cost: None,
+            repairs: Vec::new(),
+            ending: Ending::Cancelled,
+        };
+        Self { recorder, began: Instant::now(), record }
+    }
+
+    pub fn elapsed(&self) -> Duration {
+        self.began.elapsed()
+    }
+
+    /// Codex's cache key is its thread's id.
+    pub fn default_thread(&mut self, cache_key: Option<&str>) {
+        let thread = &mut self.record.origin.thread;
+        *thread = thread.take().or_else(|| Some(format!("{:.LONGEST_THREAD_ID$}", cache_key?)));
+    }
+
+    pub fn fail(&mut self, failure: &Failure) {
+        // Servers that validate with pydantic quote the request after this word, as serde does after the last.
+        let quotes = ["'input':", "\"input\":", "input_value=", " string \""];
+        let end = quotes.iter().filter_map(|quote| failure.message.find(quote)).min().unwrap_or(failure.message.len());
+        self.record.ending = Ending::Failed(format!("{:.LONGEST_ERROR$}", &failure.message[..end]));
+    }
+}
+
+impl Drop for Meter {
+    fn drop(&mut self) {
+        if let Some(recorder) = &self.recorder {
+            recorder.record(Record { took: self.elapsed(), ..self.record.clone() });
+        }
+    }
+}

@@ -1,0 +1,225 @@
+//! Walks JSON without building anything. Nearly all of a history is string contents, which are checked 64 bytes at a
+//! time. It takes what serde_json takes, up to [`DEEPEST`] levels.
+
+use wide::u8x16;
+
+/// Twice what Codex can read back from its own history.
+pub(crate) const DEEPEST: usize = 256;
+const BLOCK: usize = 64;
+/// Names and ids end within this many bytes, before a block would pay off.
+const SHORT: usize = 24;
+
+/// Every method gives `None` where the text is not JSON.
+pub(crate) struct Cursor<'a> {
+    json: &'a str,
+    at: usize,
+    depth: usize,
+}
+
+impl<'a> Cursor<'a> {
+    /// Reads a document that holds one value and nothing else.
+    pub fn whole<T>(json: &'a str, read: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
+        let mut cursor = Self { json, at: 0, depth: 0 };
+        read(&mut cursor).filter(|_| cursor.peek().is_none())
+    }
+
+    /// The first byte of what comes next.
+    pub fn peek(&mut self) -> Option<u8> {
+        loop {
+            match *self.json.as_bytes().get(self.at)? {
+                b' ' | b'\n' | b'\r' | b'\t' => self.at += 1,
+                byte => return Some(byte),
+            }
+        }
+    }
+
+    /// The next value as it was written.
+    pub fn value(&mut self) -> Option<&'a str> {
+        let (first, start) = (self.peek()?, self.at);
+        match first {
+            b'"' => self.at = string_end(self.json.as_bytes(), start + 1)?,
+            b'{' => self.object(|cursor, _| cursor.value().map(drop))?,
+            b'[' => self.array(|cursor| cursor.value().map(drop))?,
+            b'-' | b'0'..=b'9' => self.number()?,
+            _ => self.at += ["true", "false", "null"].iter().find(|word| self.json[start..].starts_with(**word))?.len(),
+        }
+        self.json.get(start..self.at)
+    }
+
+    /// `member` gets each name, still in its quotes, and must read the value.
+    pub fn object(&mut self, mut member: impl FnMut(&mut Self, &'a str) -> Option<()>) -> Option<()> {
+        self.list(*b"{}", |cursor| {
+            cursor.peek().filter(|first| *first == b'"')?;
+            let name = cursor.value()?;
+            cursor.takes(b':').then(|| member(cursor, name))?
+        })
+    }
+
+    pub fn array(&mut self, item: impl FnMut(&mut Self) -> Option<()>) -> Option<()> {
+        self.list(*b"[]", item)
+    }
+
+    fn list(&mut self, [open, close]: [u8; 2], mut entry: impl FnMut(&mut Self) -> Option<()>) -> Option<()> {
+        self.depth += 1;
+        if self.depth > DEEPEST || !self.takes(open) {
+            return None;
+        }
+        let mut is_first = true;
+        while !self.takes(close) {
+            (std::mem::take(&mut is_first) || self.takes(b',')).then(|| entry(self))??;
+        }
+        self.depth -= 1;
+        Some(())
+    }
+
+    fn takes(&mut self, byte: u8) -> bool {
+        let is_next = self.peek() == Some(byte);
+        self.at += usize::from(is_next);
+        is_next
+    }
+
+    fn number(&mut self) -> Option<()> {
+        self.takes_one_of(b"-");
+        if !self.takes_one_of(b"0") {
+            self.digits()?;
+        }
+        if self.takes_one_of(b".") {
+            self.digits()?;
+        }
+        if self.takes_one_of(b"eE") {
+            self.takes_one_of(b"+-");
+            self.digits()?;
+        }
+        Some(())
+    }
+
+    fn takes_one_of(&mut self, bytes: &[u8]) -> bool {
+        let is_next = self.json.as_bytes().get(self.at).is_some_and(|byte| bytes.contains(byte));
+        self.at += usize::from(is_next);
+        is_next
+    }
+
+    fn digits(&mut self) -> Option<()> {
+        let count = self.json.as_bytes()[self.at..].iter().take_while(|byte| byte.is_ascii_digit()).count();
+        self.at += count;
+        (count > 0).then_some(())
+    }
+}
+
+/// From just inside a string to just past its closing quote.
+fn string_end(bytes: &[u8], mut at: usize) -> Option<usize> {
+    let short = at + SHORT;
+    loop {
+        if at >= short
+            && let Some(block) = bytes.get(at..).and_then(<[u8]>::first_chunk::<BLOCK>)
+        {
+            let marks = Marks::of(block);
+            let escaped = escaped_by(marks.backslashes);
+            let quotes = marks.quotes & !escaped;
+            let inside = quotes.wrapping_sub(1) & !quotes;
+            if marks.controls & inside != 0 {
+                return None;
+            }
+            let mut rare = escaped & inside & !(marks.quotes | marks.backslashes | marks.usual_letters);
+            while rare != 0 {
+                escape_length(bytes, at + rare.trailing_zeros() as usize)?;
+                rare &= rare - 1;
+            }
+            if quotes != 0 {
+                return Some(at + quotes.trailing_zeros() as usize + 1);
+            }
+            // An escape that the block cuts in two starts the next one.
+            at += BLOCK - ((marks.backslashes & !escaped) >> (BLOCK - 1)) as usize;
+            continue;
+        }
+        match *bytes.get(at)? {
+            b'"' => return Some(at + 1),
+            b'\\' => at += 1 + escape_length(bytes, at + 1)?,
+            ..0x20 => return None,
+            _ => at += 1,
+        }
+    }
+}
+
+/// Of what follows a backslash.
+fn escape_length(bytes: &[u8], at: usize) -> Option<usize> {
+    match bytes.get(at)? {
+        b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't' => Some(1),
+        b'u' => bytes.get(at + 1..at + 5)?.iter().all(u8::is_ascii_hexdigit).then_some(5),
+        _ => None,
+    }
+}
+
+/// The bytes that a backslash escapes: every second one of a run, counted from the run's start.
+fn escaped_by(backslashes: u64) -> u64 {
+    const EVEN: u64 = 0x5555_5555_5555_5555;
+    let starts = backslashes & !(backslashes << 1);
+    // Adding a run's first bit carries through the run, which clears it.
+    let even_runs = backslashes & !backslashes.wrapping_add(starts & EVEN);
+    ((even_runs & EVEN) | (backslashes & !even_runs & !EVEN)) << 1
+}
+
+/// One bit for each byte of a block.
+#[derive(Default)]
+struct Marks {
+    quotes: u64,
+    backslashes: u64,
+    controls: u64,
+    /// `n` and `t`.
+    usual_letters: u64,
+}
+
+impl Marks {
+    fn of(block: &[u8; BLOCK]) -> Self {
+        let mut marks = Self::default();
+        for (index, lane) in block.as_chunks::<16>().0.iter().enumerate() {
+            let lane = u8x16::from(*lane);
+            let is = |byte| lane.cmp_eq(u8x16::splat(byte));
+            let bits = |matches: u8x16| u64::from(matches.move_mask() as u16) << (16 * index);
+            marks.quotes |= bits(is(b'"'));
+            marks.backslashes |= bits(is(b'\\'));
+            marks.controls |= bits(lane.min(u8x16::splat(0x1F)).cmp_eq(lane));
+            marks.usual_letters |= bits(is(b'n') | is(b't'));
+        }
+        marks
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::sample::select;
+    use proptest::test_runner::RngSeed;
+
+    use super::Cursor;
+
+    fn agrees_with_serde(json: &str) {
+        let expected = serde_json::from_str::<&serde_json::value::RawValue>(json).ok().map(|value| value.get());
+        assert_eq!(Cursor::whole(json, Cursor::value), expected, "{json}");
+    }
+
+    #[test]
+    fn any_escape_is_judged_alike_at_any_place_in_a_block() {
+        let escapes = ["", "\"", "n", "r", "x", "u00e9", "u00g9", "ud83d", "\n", "é"];
+        for (before, backslashes) in (0..160).flat_map(|before| (0..6).map(move |count| (before, count))) {
+            for (escape, after) in escapes.iter().flat_map(|escape| [(escape, 0), (escape, 70)]) {
+                let inside = ["a".repeat(before), "\\".repeat(backslashes), escape.to_string(), "b".repeat(after)];
+                agrees_with_serde(&format!("[\"{}\",\n{}0]", inside.concat(), " ".repeat(64)));
+            }
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, cases: 20_000, ..ProptestConfig::default() })]
+
+        #[test]
+        fn any_structure_is_judged_alike(words in vec(select(&[
+            "{", "}", "[", "]", "[]", "{}", ",", ":", "\"a\"", "\"a\":", "0", "12", "-", ".", "e", "+", " ", "true", "null", "nul", "é",
+        ][..]), 0..7)) {
+            for (open, close) in [("", ""), ("[", "]"), ("{\"k\":", "}")] {
+                agrees_with_serde(&[open, &words.concat(), close].concat());
+            }
+        }
+    }
+}
