@@ -17,6 +17,8 @@ use crate::home;
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub model: Option<String>,
+    pub store: Option<String>,
+    pub webhook: Option<url::Url>,
     pub providers: IndexMap<String, ProviderConfig>,
     pub models: IndexMap<String, Facts>,
     pub aliases: IndexMap<String, String>,
@@ -31,6 +33,9 @@ pub struct AgentConfig {
     pub env: IndexMap<String, String>,
     /// Variables with the gateway's keys that this agent needs too.
     pub env_vars: Vec<String>,
+    pub sandbox: bool,
+    pub sandbox_read: Vec<String>,
+    pub sandbox_write: Vec<String>,
 }
 
 #[derive(Clone, Default, Deserialize)]

@@ -4,15 +4,17 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::{OriginalUri, Request, State};
-use axum::http::header::{AUTHORIZATION, HOST, ORIGIN, WWW_AUTHENTICATE};
+use axum::http::header::{HOST, ORIGIN, WWW_AUTHENTICATE};
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::Response;
-use crossdex_gateway::is_loopback;
-use crossdex_session::PREFIXES;
+use crossdex_gateway::{Origin, is_loopback};
+use crossdex_session::{Caller, PREFIXES, Scope};
+use futures_util::future::OptionFuture;
 use url::{Host, Url};
 
+use crate::access::Access;
 use crate::token::Token;
 
 pub struct Site {
@@ -72,17 +74,65 @@ pub async fn same_site(State(site): State<Arc<Site>>, request: Request, next: Ne
     }
 }
 
-pub fn needing(token: Token, routes: Router) -> Router {
-    routes.route_layer(from_fn_with_state(token, with_token))
+/// What a group of routes gives access to.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Area {
+    Models,
+    Sessions,
 }
 
-async fn with_token(State(token): State<Token>, request: Request, next: Next) -> Response {
-    let authorization = request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok());
-    if authorization.is_some_and(|authorization| token.opens(authorization)) {
-        return next.run(request).await;
+#[derive(Clone)]
+pub struct Guard {
+    pub access: Arc<Access>,
+    pub area: Area,
+    /// No token is needed, though a named one still counts.
+    pub is_open: bool,
+}
+
+impl Guard {
+    /// For a listener that has one token.
+    pub fn of(token: Token, area: Area) -> Self {
+        Self { access: Access::new(token, None), area, is_open: false }
     }
-    let message = "send the crossdex token as `Authorization: Bearer TOKEN`";
-    let mut response = refusal(&request, StatusCode::UNAUTHORIZED, "invalid_api_key", message);
-    response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
-    response
+
+    pub fn around(self, routes: Router) -> Router {
+        routes.route_layer(from_fn_with_state(self, with_token))
+    }
+
+    fn objection(&self, caller: &Caller, request: &Request) -> Option<&'static str> {
+        let only_looks = request.method().is_safe() && !request.uri().path().contains("/workspace/");
+        match (caller.scope, self.area) {
+            (Scope::Full, _) | (Scope::Gateway, Area::Models) => None,
+            (Scope::Watch, Area::Sessions) if only_looks => None,
+            (Scope::Watch, _) => Some(Caller::ONLY_WATCHES),
+            (Scope::Gateway, _) => Some("this token opens only the gateway"),
+        }
+    }
+}
+
+async fn with_token(State(guard): State<Guard>, mut request: Request, next: Next) -> Response {
+    let (presented, connection) = (Token::presented_in(request.headers()), request.extensions().get().cloned());
+    let identified =
+        OptionFuture::from(presented.as_ref().map(|token| guard.access.identify(token, connection.as_ref())));
+    match identified.await.unwrap_or(Ok(None)) {
+        Ok(Some(caller)) => {
+            if let Some(objection) = guard.objection(&caller, &request) {
+                return refusal(&request, StatusCode::FORBIDDEN, "forbidden", objection);
+            }
+            request.extensions_mut().insert(Origin { token: Some(caller.name.clone()), thread: None });
+            request.extensions_mut().insert(caller);
+        }
+        Ok(None) if guard.is_open && !presented.is_some_and(|token| token.is_of_a_store()) => {}
+        Ok(None) => {
+            let message = "send the crossdex token as `Authorization: Bearer TOKEN`";
+            let mut response = refusal(&request, StatusCode::UNAUTHORIZED, "invalid_api_key", message);
+            response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+            return response;
+        }
+        Err(error) => {
+            let message = format!("the token cannot be checked just now: {error}");
+            return refusal(&request, StatusCode::SERVICE_UNAVAILABLE, "server_is_overloaded", &message);
+        }
+    }
+    next.run(request).await
 }

@@ -1,11 +1,11 @@
 //! Where config and state live, and how files get there.
 
 use std::fs::DirBuilder;
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use tempfile::NamedTempFile;
 
 use crate::environment::variable;
@@ -47,4 +47,32 @@ pub fn staged(path: &Path, content: &[u8]) -> Result<NamedTempFile> {
 
 pub fn write_private(path: &Path, content: &[u8]) -> Result<()> {
     staged(path, content)?.persist(path).map(drop).with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// A path in the config file, which must not depend on the current folder.
+pub fn full_path(written: &str) -> Result<PathBuf> {
+    let written = Path::new(written.trim());
+    let path = written
+        .strip_prefix("~")
+        .ok()
+        .and_then(|rest| Some(dirs::home_dir()?.join(rest)))
+        .unwrap_or(written.to_owned());
+    ensure!(path.is_absolute(), "{} in the config file must start with / or ~/", path.display());
+    Ok(path)
+}
+
+/// Nodes with the same id keep their agents' records in the same place.
+pub fn id(state: &Path) -> Result<String> {
+    made_once(&state.join("home-id"), || Ok(uuid::Uuid::new_v4().to_string())).map(|id| id.trim().to_owned())
+}
+
+/// The text of a file, which is made if it is not there. If two processes start at once, both get the first one's.
+pub fn made_once(path: &Path, content: impl FnOnce() -> Result<String>) -> Result<String> {
+    if !path.exists() {
+        match staged(path, content()?.as_bytes())?.persist_noclobber(path) {
+            Err(failed) if failed.error.kind() != ErrorKind::AlreadyExists => return Err(failed.into()),
+            _ => {}
+        }
+    }
+    std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
 }

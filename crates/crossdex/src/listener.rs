@@ -58,7 +58,15 @@ pub fn site(routes: Router, site: Site) -> Router {
 
 /// The open connections of a listener. Each holds a receiver until it ends or becomes a WebSocket.
 #[derive(Clone, Default)]
-pub struct Connections(watch::Sender<()>);
+pub struct Connections(watch::Sender<Stage>);
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Stage {
+    #[default]
+    Serving,
+    Draining,
+    Cut,
+}
 
 impl Connections {
     /// Accepts connections until the future is dropped.
@@ -95,7 +103,13 @@ impl Connections {
 
     /// Closes each connection once its reply has ended.
     pub async fn drain(&self) {
-        self.0.send_replace(());
+        self.0.send_replace(Stage::Draining);
+        self.0.closed().await;
+    }
+
+    /// Closes those that are left, so that their requests are accounted for.
+    pub async fn cut(&self) {
+        self.0.send_replace(Stage::Cut);
         self.0.closed().await;
     }
 }
@@ -108,12 +122,14 @@ fn most_connections() -> usize {
     getrlimit(Resource::Nofile).current.map_or(MOST_CONNECTIONS, |limit| (limit / 3).min(MOST_CONNECTIONS)) as usize
 }
 
-async fn greet(socket: Socket, tls: Option<TlsAcceptor>, routes: Router, draining: watch::Receiver<()>) {
+async fn greet(socket: Socket, tls: Option<TlsAcceptor>, routes: Router, draining: watch::Receiver<Stage>) {
     let tether = socket.tether.clone();
     let Some(tls) = tls else { return serve(socket, tether, routes, draining).await };
     // Boxed, or plain connections would carry the room that TLS needs.
     Box::pin(async {
-        if let Ok(Ok(socket)) = timeout(HANDSHAKE, tls.accept(socket)).await {
+        let mut stopping = draining.clone();
+        let greeted = tokio::select! { greeted = timeout(HANDSHAKE, tls.accept(socket)) => greeted, Ok(()) = stopping.changed() => return };
+        if let Ok(Ok(socket)) = greeted {
             serve(socket, tether, routes, draining).await;
         }
     })
@@ -124,7 +140,7 @@ async fn serve(
     socket: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     tether: Arc<Tether>,
     routes: Router,
-    mut draining: watch::Receiver<()>,
+    mut draining: watch::Receiver<Stage>,
 ) {
     let routes = TowerToHyperService::new(routes);
     let service = service_fn(move |mut request: Request<Incoming>| {
@@ -142,5 +158,5 @@ async fn serve(
         _ = connection.as_mut() => return,
         Ok(()) = draining.changed() => connection.as_mut().graceful_shutdown(),
     }
-    let _ = connection.await;
+    tokio::select! { _ = connection => {}, _ = draining.wait_for(|stage| *stage == Stage::Cut) => {} }
 }

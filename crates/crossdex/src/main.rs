@@ -1,5 +1,6 @@
 //! The `crossdex` command.
 
+mod access;
 mod cli;
 mod client;
 mod codex;
@@ -9,8 +10,10 @@ mod environment;
 mod guard;
 mod home;
 mod inventory;
+mod ledger;
 mod listener;
 mod logging;
+mod metrics;
 mod output;
 mod preflight;
 mod presence;
@@ -20,15 +23,17 @@ mod run;
 mod selection;
 mod serve;
 mod socket;
+mod store;
 mod tls;
 mod token;
+mod ui;
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
-use crate::cli::{Cli, Command, ConfigCommand};
+use crate::cli::{Cli, Command, ConfigCommand, StoreCommand};
 
 fn main() -> ExitCode {
     execute(Cli::parse().command).unwrap_or_else(|error| {
@@ -47,7 +52,7 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
     let outcome = runtime.block_on(async {
         match command {
             Command::Run(arguments) => run::run(arguments).await,
-            Command::Serve(arguments) => serve::serve(arguments).await,
+            Command::Serve(arguments) => serve::serve(*arguments).await,
             Command::Attach(arguments) => client::attach::attach(arguments).await,
             Command::Proxy(arguments) => client::proxy::proxy(arguments).await,
             Command::Sessions(arguments) => client::sessions::sessions(arguments).await,
@@ -56,6 +61,14 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
             Command::Models(arguments) => inventory::models(&arguments).await,
             Command::Config(ConfigCommand::Codex(arguments)) => profile::profile(&arguments).await,
             Command::Status { json } => client::local::status(json).await,
+            Command::Usage(arguments) => store::usage::usage(arguments).await,
+            Command::Token(arguments) => store::tokens::token(arguments).await,
+            Command::Store(StoreCommand::Copy { from, to }) => store::copy(&from, &to).await,
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "crossdex", &mut script);
+                Ok(std::io::stdout().write_all(&script).map(|()| ExitCode::SUCCESS)?)
+            }
             Command::Stop => client::local::stop().await,
         }
     });

@@ -5,6 +5,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 
 use anyhow::Result;
+use crossdex_host::StoreAddress;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
@@ -18,6 +19,9 @@ pub struct Note {
     pub url: Url,
     pub pid: u32,
     pub version: String,
+    /// Without its password.
+    #[serde(default)]
+    pub store: Option<String>,
 }
 
 pub struct Presence {
@@ -26,7 +30,7 @@ pub struct Presence {
 
 impl Presence {
     /// `None` if another host of this user, with a store of its own, was there first.
-    pub fn announce(state: &Path, mut address: SocketAddr) -> Result<Option<Self>> {
+    pub fn announce(state: &Path, mut address: SocketAddr, store: &StoreAddress) -> Result<Option<Self>> {
         let (_turn, lock) = take_turn(state)?;
         if lock.try_lock().is_err() {
             return Ok(None);
@@ -35,7 +39,12 @@ impl Presence {
             address.set_ip(Ipv4Addr::LOCALHOST.into());
         }
         let url = format!("http://{address}").parse()?;
-        let note = Note { url, pid: std::process::id(), version: env!("CARGO_PKG_VERSION").to_owned() };
+        let note = Note {
+            url,
+            pid: std::process::id(),
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            store: Some(store.without_password()),
+        };
         home::write_private(&state.join(NOTE), &serde_json::to_vec(&note)?)?;
         Ok(Some(Self { _lock: lock }))
     }

@@ -19,8 +19,7 @@ impl Connection {
         let Ok(result) = &reply else { return };
         let trouble = match outcome_of(result) {
             Some(outcome) => {
-                let answer =
-                    Answer { outcome, reason: None, frame: Some(rpc::response(&id, &reply).into()), content: None };
+                let answer = Answer { frame: Some(rpc::response(&id, &reply).into()), ..outcome.into() };
                 match self.sessions.answer(session, hitl_id.to_owned(), answer).await {
                     Ok(()) | Err(Error::NotFound(_)) => return,
                     Err(error) => error.to_string(),

@@ -18,10 +18,10 @@ mod turns;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use axum::Router;
 use axum::extract::{State, WebSocketUpgrade};
 use axum::routing::get;
-use crossdex_session::Sessions;
+use axum::{Extension, Router};
+use crossdex_session::{Caller, Sessions};
 
 pub use crate::pin::Pin;
 
@@ -59,11 +59,15 @@ pub struct Facade {
 
 /// A WebSocket at `/`. Who may open it is the caller's to check.
 pub fn router(facade: Facade) -> Router {
-    let upgrade = async |State(facade): State<Facade>, upgrade: WebSocketUpgrade| {
-        upgrade
-            .max_frame_size(LARGEST_FRAME)
-            .max_message_size(LARGEST_FRAME)
-            .on_upgrade(move |socket| socket::serve(socket, facade))
-    };
+    let upgrade =
+        async |State(mut facade): State<Facade>, caller: Option<Extension<Caller>>, upgrade: WebSocketUpgrade| {
+            if let Some(Extension(caller)) = caller {
+                facade.sessions = caller.view_of(facade.sessions);
+            }
+            upgrade
+                .max_frame_size(LARGEST_FRAME)
+                .max_message_size(LARGEST_FRAME)
+                .on_upgrade(move |socket| socket::serve(socket, facade))
+        };
     Router::new().route("/", get(upgrade)).with_state(facade)
 }

@@ -38,6 +38,7 @@ impl Connection {
         let read = Read {
             start: Start::After(snapshot.cursor.clone()),
             follow: true,
+            may_join: true,
             with_frames: snapshot.session.is_codex(),
         };
         self.state().approvals.extend(snapshot.open.approvals.iter().map(|pending| (pending.hitl_id.clone(), id)));

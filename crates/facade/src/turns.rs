@@ -34,7 +34,12 @@ impl Connection {
 
 fn input_from(params: &Value) -> Input {
     let key = params["clientUserMessageId"].as_str().filter(|key| !key.is_empty()).map(str::to_owned);
-    Input { text: codex::typed_text(params), key, frame: Some(rpc::notification("turn/start", params).into()) }
+    Input {
+        text: codex::typed_text(params),
+        key,
+        frame: Some(rpc::notification("turn/start", params).into()),
+        by: None,
+    }
 }
 
 /// The TUI knows these very words.

@@ -1,11 +1,11 @@
 //! The agents that a host can run.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use crossdex_session::Agent;
+use crossdex_session::{Agent, SessionId};
 use serde::Deserialize;
 use tokio::process::Command;
 use tokio::sync::Mutex;
@@ -19,8 +19,22 @@ const DESCRIPTION_LASTS: Duration = Duration::from_secs(300);
 #[async_trait]
 pub trait Launcher: Send + Sync {
     /// A command that speaks the agent's protocol on stdio, or the reason why there is none.
-    /// `must_ask`: the agent is to ask before it acts, if it can be told to.
-    async fn command(&self, must_ask: bool) -> Result<Command, String>;
+    async fn command(&self, purpose: Purpose<'_>) -> Result<Command, String>;
+
+    /// Puts the agent's command, or one that is run in its session, in the agent's sandbox if it has one.
+    /// `others` are the workspaces of all sessions. The command must have all its variables set.
+    fn confine(&self, command: Command, _workspace: &Path, _others: &[PathBuf]) -> Result<Command, String> {
+        Ok(command)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Purpose<'a> {
+    /// `None` if the agent is only asked for its models.
+    pub session: Option<SessionId>,
+    pub workspace: &'a Path,
+    /// The agent is to ask before it acts, if it can be told to.
+    pub must_ask: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -62,7 +76,8 @@ impl Known {
             return agent.clone();
         }
         let asked = async {
-            let mut process = Process::spawn(self.spec.launcher.command(false).await?, workspace)?;
+            let command = self.spec.launcher.command(Purpose { session: None, workspace, must_ask: false }).await?;
+            let mut process = Process::spawn(self.spec.launcher.confine(command, workspace, &[])?, workspace)?;
             match self.spec.protocol {
                 Protocol::Codex => codex::describe(&mut process).await,
                 Protocol::Acp => acp::describe(&mut process, &self.spec, workspace).await,

@@ -9,9 +9,10 @@ use crossdex_session::{
 };
 
 use crate::agents::Known;
+use crate::command::Command;
 use crate::environment::Environment;
-use crate::log::{Draft, Tip};
 use crate::manifest::Manifest;
+use crate::store::Stored;
 use crate::supervisor::Supervisor;
 use crate::{Host, Protocol, names};
 
@@ -27,33 +28,21 @@ impl Host {
     }
 
     pub(crate) async fn create_session(&self, spec: NewSession) -> Result<Session> {
-        let (template, environment) = match (&spec.fork, spec.like) {
-            (Some(Fork { session_id, .. }), _) => {
-                let parent = self.get(*session_id).await?;
-                (Session { parent_session_id: Some(*session_id), ..parent }, self.store.environment(*session_id).await?)
-            }
-            (None, Some(other)) => {
-                let Session { agent, agent_kind, workspace, settings, idle_timeout_seconds, permission, .. } =
-                    self.get(other).await?;
-                let settings = Settings { model_provider: None, mode: None, ..settings };
-                let like = Session {
-                    agent,
-                    agent_kind,
-                    workspace,
-                    settings,
-                    idle_timeout_seconds,
-                    permission,
-                    ..Session::default()
+        let (template, environment, home) = match spec.fork.as_ref().map(|fork| fork.session_id).or(spec.like) {
+            Some(id) => {
+                let Stored { session, home, .. } = self.node.store.load(id).await?;
+                let template = if spec.fork.is_some() {
+                    Session { parent_session_id: Some(id), ..session }
+                } else {
+                    like(session)
                 };
-                (like, self.store.environment(other).await?)
+                (template, self.node.store.environment(id).await?, home)
             }
-            (None, None) => (self.fresh(&spec).await?, Environment::default()),
+            None => (self.fresh(&spec).await?, Environment::default(), self.node.member.home.clone()),
         };
         let tentative = spec.tentative && template.last_run_at.is_none();
-        let id = self.add(Session { tentative, ..template }, spec.name.as_deref(), environment).await?;
-        if let Some(fork) = spec.fork {
-            self.change(id, |supervisor| finish_fork(supervisor, fork)).await?;
-        }
+        let id = self.add(Session { tentative, ..template }, spec.name.as_deref(), environment, home).await?;
+        if let Some(fork) = spec.fork && let Err(error) = self.perform::<()>(id, Command::FinishFork(fork)).await { let _ = self.destroy(id).await; return Err(error); }
         self.get(id).await
     }
 
@@ -85,7 +74,8 @@ impl Host {
             };
             let (idle_timeout_seconds, permission) = (manifest.idle_timeout_seconds, Some(manifest.permission));
             let session = Session { idle_timeout_seconds, permission, ..self.fresh(&spec).await? };
-            self.get(self.add(session, manifest.name.as_deref(), manifest.environment).await?).await
+            let home = self.node.member.home.clone();
+            self.get(self.add(session, manifest.name.as_deref(), manifest.environment, home).await?).await
         };
         let added = added.await;
         self.release_workspace(&workspace).await?;
@@ -99,7 +89,7 @@ impl Host {
             return Ok(());
         };
         if workspace.parent() == Some(&ours)
-            && !self.store.has_session_in(workspace.to_string_lossy().into_owned()).await?
+            && !self.node.store.has_session_in(workspace.to_string_lossy().into_owned()).await?
             && let Err(error) = tokio::fs::remove_dir_all(&workspace).await
         {
             tracing::warn!(target: "host", "cannot delete {}: {error}", workspace.display());
@@ -135,12 +125,19 @@ impl Host {
             agent: agent.name.clone(),
             agent_kind: if is_codex { Session::CODEX_KIND } else { Session::CUSTOM_KIND }.to_owned(),
             workspace: folder.ok_or_else(no_folder)?,
+            node: self.node.store.is_shared().then(|| self.node.member.name.clone()),
             settings: spec.settings.clone(),
             ..Session::default()
         })
     }
 
-    async fn add(&self, template: Session, name: Option<&str>, environment: Environment) -> Result<SessionId> {
+    async fn add(
+        &self,
+        template: Session,
+        name: Option<&str>,
+        environment: Environment,
+        home: String,
+    ) -> Result<SessionId> {
         let (session_id, now) = (SessionId::new_v4(), Time::now());
         let name = name.map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned);
         name.as_deref().map(names::check).transpose()?;
@@ -155,26 +152,22 @@ impl Host {
             archived: false,
             ..template
         };
-        self.store.create(session, environment).await.map(|()| session_id)
+        self.node.store.create(session, environment, home).await.map(|()| session_id)
     }
 }
 
-async fn finish_fork(supervisor: Arc<Supervisor>, fork: Fork) -> Result<()> {
-    let outcome = async {
-        let forked = |tip: &mut Tip| {
-            tip.interrupt_all();
-            tip.push(Draft::new(None, Body::Forked { parent_session_id: fork.session_id }));
-        };
-        supervisor.log.update(forked).await?;
-        supervisor.clone().start(true).await?;
-        match fork.before_run_id {
-            Some(run) => supervisor.clone().roll_back(run).await,
-            None => Ok(()),
-        }
-    };
-    let outcome = outcome.await;
-    if outcome.is_err() {
-        supervisor.destroy().await?;
+fn like(
+    Session { agent, agent_kind, workspace, node, settings, idle_timeout_seconds, permission, .. }: Session,
+) -> Session {
+    let settings = Settings { model_provider: None, mode: None, ..settings };
+    Session { agent, agent_kind, workspace, node, settings, idle_timeout_seconds, permission, ..Session::default() }
+}
+
+pub(crate) async fn finish_fork(supervisor: Arc<Supervisor>, fork: Fork) -> Result<()> {
+    supervisor.log.append(None, Body::Forked { parent_session_id: fork.session_id }).await?;
+    supervisor.clone().start(true).await?;
+    match fork.before_run_id {
+        Some(run) => supervisor.roll_back(run).await,
+        None => Ok(()),
     }
-    outcome
 }

@@ -53,7 +53,21 @@ impl Drop for Group {
 }
 
 impl Host {
-    pub(crate) async fn exec(&self, exec: Exec, folder: &Path, environment: &Environment) -> Result<Executed> {
+    /// In the sandbox of the session's agent, if it has one.
+    pub(crate) async fn exec(&self, exec: Exec, session: &Session, folder: &Path) -> Result<Executed> {
+        let (launcher, others) =
+            (&self.known(Some(&session.agent))?.spec.launcher, self.node.store.workspaces().await?);
+        let confine = |command| launcher.confine(command, &session.workspace, &others).map_err(Error::Unavailable);
+        self.run(exec, folder, &self.node.store.environment(session.session_id).await?, confine).await
+    }
+
+    async fn run(
+        &self,
+        exec: Exec,
+        folder: &Path,
+        environment: &Environment,
+        confine: impl FnOnce(Command) -> Result<Command>,
+    ) -> Result<Executed> {
         let (program, arguments) = exec.argv.split_first().ok_or_else(|| Error::Invalid("argv is empty".to_owned()))?;
         let seconds = exec.timeout_seconds.filter(|seconds| *seconds > 0).unwrap_or(DEFAULT_SECONDS);
         if seconds > MOST_SECONDS {
@@ -67,17 +81,22 @@ impl Host {
                 None => command.env_remove(name),
             };
         }
-        let mut child =
-            match command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0).spawn() {
-                Ok(child) => child,
-                Err(error) => {
-                    return Ok(Executed {
-                        exit_code: 127,
-                        stdout: String::new(),
-                        stderr: format!("cannot start {program}: {error}"),
-                    });
-                }
-            };
+        let mut child = match confine(command)?
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .process_group(0)
+            .spawn()
+        {
+            Ok(child) => child,
+            Err(error) => {
+                return Ok(Executed {
+                    exit_code: 127,
+                    stdout: String::new(),
+                    stderr: format!("cannot start {program}: {error}"),
+                });
+            }
+        };
         let mut group = Group(child.id().and_then(|id| Pid::from_raw(id.cast_signed())));
         let (mut stdout, mut stderr, pipes) = (Vec::new(), Vec::new(), (child.stdout.take(), child.stderr.take()));
         let status = {
@@ -119,12 +138,7 @@ impl Host {
             exec.timeout_seconds = params["timeoutMs"].as_u64().map(|ms| ms.div_ceil(1000));
             let folder =
                 params["cwd"].as_str().map(PathBuf::from).filter(|folder| folder.starts_with(&session.workspace));
-            self.exec(
-                exec,
-                folder.as_ref().unwrap_or(&session.workspace),
-                &self.store.environment(session.session_id).await?,
-            )
-            .await
+            self.exec(exec, session, folder.as_ref().unwrap_or(&session.workspace)).await
         };
         let Executed { exit_code, stdout, stderr } =
             executed.await.map_err(|error| rpc::Error::new(rpc::INVALID_REQUEST, error.to_string()))?;
@@ -140,7 +154,7 @@ impl Host {
             env: Some([("GIT_TERMINAL_PROMPT".to_owned(), Some("0".to_owned()))].into()),
             workdir: None,
         };
-        let cloned = self.exec(exec, workspace, environment).await?;
+        let cloned = self.run(exec, workspace, environment, Ok).await?;
         let credentials = repo.url.split_once("://").and_then(|(_, rest)| Some(rest.split_once('@')?.0));
         let said =
             credentials.map_or(cloned.stderr.clone(), |credentials| cloned.stderr.replace(credentials, "[secret]"));

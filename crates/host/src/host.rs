@@ -1,31 +1,46 @@
-//! [`Sessions`] on this machine.
+//! [`Sessions`] on a store. Reads go to the store from any node, and changes to the holder of the session's lease.
 
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use crossdex_session::{
-    Agent, Answer, Body, Cancelled, Error, Event, EventStream, Frame, Input, NewSession, Page, Query, Read, Result,
-    Session, SessionId, Sessions, Snapshot, Time, Update, rpc,
+    Agent, Answer, Cancelled, Error, EventStream, Frame, Input, NewSession, Page, Query, Read, Result, Session,
+    SessionId, Sessions, Snapshot, Time, Update,
 };
+use futures_util::FutureExt;
 use futures_util::future::join_all;
+use tokio::sync::{broadcast, watch};
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
 
 use crate::agents::Known;
-use crate::log::{Draft, Log, Tip};
+use crate::command::Command;
+use crate::log::Log;
+use crate::node::Node;
 use crate::requests::{self, Relayable};
-use crate::store::Store;
+use crate::store::{Member, Store};
 use crate::supervisor::Supervisor;
-use crate::{AgentSpec, OpenError, acp, cursor, names};
+use crate::tip::Tip;
+use crate::{AgentSpec, Alert, Figures, OpenError, acp, feed, names};
 
+/// For each step of stopping, in case the database is away.
+const TIME_TO_STOP: Duration = Duration::from_secs(8);
 const UNUSED_SESSIONS_LAST_MS: u64 = 7 * 24 * 3600 * 1000;
 const LONGEST_TITLE: usize = 200;
 const LONGEST_KEY: usize = 256;
 
 pub struct Options {
-    pub store: PathBuf,
+    pub store: Arc<Store>,
+    /// What users know this node by.
+    pub name: String,
+    /// The same for all nodes whose agents share a state folder.
+    pub home: String,
+    pub most_agents: usize,
     /// For sessions that name no folder.
     pub workspace: PathBuf,
     /// The first is the default.
@@ -38,93 +53,138 @@ pub struct Options {
 }
 
 pub struct Host {
-    pub(crate) store: Arc<Store>,
+    pub(crate) node: Arc<Node>,
     pub(crate) workspace: PathBuf,
     pub(crate) agents: Arc<[Arc<Known>]>,
     pub(crate) managed_workspaces: PathBuf,
     pub(crate) environment: HashMap<OsString, OsString>,
+    /// Changes when any node answers another.
+    pub(crate) replies: watch::Sender<()>,
     idle_timeout: Duration,
-    /// Only sessions with an agent, a reader or a request under way are in memory. `None` once the host is stopping.
-    live: Mutex<Option<HashMap<SessionId, Live>>>,
-}
-
-#[derive(Default)]
-struct Live {
-    supervisor: Weak<Supervisor>,
-    log: Weak<Log>,
+    /// Only sessions with an agent or a change under way are in memory.
+    live: Mutex<HashMap<SessionId, Weak<Supervisor>>>,
+    is_stopping: AtomicBool,
+    stopped: CancellationToken,
+    itself: Weak<Self>,
 }
 
 impl Host {
-    /// Runs and approvals that an earlier host left open are closed as interrupted.
+    /// Runs and approvals that a dead host left open are closed as interrupted.
     pub async fn open(options: Options) -> std::result::Result<Arc<Self>, OpenError> {
-        let store = Arc::new(Store::open(&options.store)?);
-        for session in store.unfinished().await? {
-            Log::new(session.session_id, store.clone()).update(Tip::interrupt_all).await?;
-        }
-        store.delete_tentative(Time(Time::now().0.saturating_sub(UNUSED_SESSIONS_LAST_MS))).await?;
-        let agents = options.agents.into_iter().map(Known::new).collect();
-        Ok(Arc::new(Self {
-            store,
+        let member = Member { id: uuid::Uuid::new_v4().to_string(), name: options.name, home: options.home };
+        options.store.join(member.clone()).await?;
+        let host = Arc::new_cyclic(|itself| Self {
+            node: Node::new(options.store, member, options.most_agents),
             workspace: options.workspace,
-            agents,
+            agents: options.agents.into_iter().map(Known::new).collect(),
             managed_workspaces: options.managed_workspaces,
             environment: options.environment,
+            replies: watch::Sender::default(),
             idle_timeout: options.idle_timeout,
-            live: Mutex::new(Some(HashMap::new())),
-        }))
+            live: Mutex::default(),
+            is_stopping: false.into(),
+            stopped: CancellationToken::new(),
+            itself: itself.clone(),
+        });
+        if let Some(signals) = host.node.store.signals() {
+            tokio::spawn(host.stopped.clone().run_until_cancelled_owned(host.clone().keep_house(signals)));
+        }
+        host.close_orphans().await?;
+        host.node.store.delete_tentative(Time(Time::now().0.saturating_sub(UNUSED_SESSIONS_LAST_MS))).await?;
+        Ok(host)
     }
 
-    /// Refuses new work, gives running turns until `deadline`, then stops the agents and ends the streams.
+    /// Refuses new work and gives running turns until `deadline`. Each lease is released as its agent stops.
     pub async fn shut_down(&self, deadline: impl Future<Output = ()>) {
-        let live = self.live.lock().unwrap_or_else(PoisonError::into_inner).take().unwrap_or_default();
-        let supervisors: Vec<_> = live.values().filter_map(|live| live.supervisor.upgrade()).collect();
-        tokio::select! {
-            _ = join_all(supervisors.iter().map(|supervisor| supervisor.log.wait_until_idle())) => {}
-            () = deadline => {}
+        self.is_stopping.store(true, Ordering::Relaxed);
+        let deadline = deadline.shared();
+        let drain = async |supervisor: Arc<Supervisor>| {
+            tokio::select! { () = supervisor.log.wait_until_idle() => {}, () = deadline.clone() => {} }
+            timeout(TIME_TO_STOP, async { supervisor.stop().await.and(supervisor.log.release().await) }).await
+        };
+        join_all(self.supervisors().into_iter().map(drain)).await;
+        self.stopped.cancel();
+        let _ = timeout(TIME_TO_STOP, self.node.store.leave(&self.node.member.id)).await;
+        self.node.feeds.close();
+    }
+
+    /// Why the host takes no work just now, if it does not.
+    pub fn check_ready(&self) -> Result<()> {
+        let obstacles = [
+            (self.is_stopping.load(Ordering::Relaxed), "the host is shutting down"),
+            (*self.node.is_cut_off.borrow(), "the session database is unavailable; try again in a moment"),
+        ];
+        obstacles
+            .iter()
+            .find(|(is_there, _)| *is_there)
+            .map_or(Ok(()), |(_, why)| Err(Error::Unavailable((*why).to_owned())))
+    }
+
+    pub fn store(&self) -> &Arc<Store> {
+        &self.node.store
+    }
+
+    pub fn figures(&self) -> Figures {
+        self.node.figures()
+    }
+
+    /// Of the sessions that this node writes, so each comes from one node alone.
+    pub fn alerts(&self) -> broadcast::Receiver<Alert> {
+        self.node.alerts.subscribe()
+    }
+
+    /// The default one first.
+    pub fn agent_names(&self) -> impl Iterator<Item = &str> {
+        self.agents.iter().map(|known| known.spec.name.as_str())
+    }
+
+    pub fn default_workspace(&self) -> &std::path::Path {
+        &self.workspace
+    }
+
+    /// The name of the token that last sent input to an agent that is running here.
+    pub fn last_sender(&self, id: SessionId) -> Option<String> {
+        self.supervisor(id)?.last_sender.borrow().clone()
+    }
+
+    pub(crate) fn shared(&self) -> Result<Arc<Self>> {
+        self.itself.upgrade().ok_or_else(|| Error::Unavailable("the host has stopped".to_owned()))
+    }
+
+    fn live(&self) -> MutexGuard<'_, HashMap<SessionId, Weak<Supervisor>>> {
+        self.live.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn supervisor(&self, id: SessionId) -> Option<Arc<Supervisor>> {
+        self.live().get(&id)?.upgrade().filter(|supervisor| !supervisor.log.lost.is_cancelled())
+    }
+
+    pub(crate) fn supervisors(&self) -> Vec<Arc<Supervisor>> {
+        self.live().values().filter_map(Weak::upgrade).collect()
+    }
+
+    /// Takes the session's lease, unless another node has it.
+    pub(crate) async fn hold(&self, id: SessionId) -> Result<Option<Arc<Supervisor>>> {
+        let supervisor = {
+            let mut live = self.live();
+            live.retain(|_, supervisor| {
+                supervisor.upgrade().is_some_and(|supervisor| !supervisor.log.lost.is_cancelled())
+            });
+            live.get(&id).and_then(Weak::upgrade).unwrap_or_else(|| {
+                let supervisor =
+                    Supervisor::new(Log::new(id, self.node.clone()), self.agents.clone(), self.idle_timeout);
+                live.insert(id, Arc::downgrade(&supervisor));
+                supervisor
+            })
+        };
+        Ok(supervisor.log.claim().await?.then_some(supervisor))
+    }
+
+    pub(crate) async fn close_orphans(&self) -> Result<()> {
+        for id in self.node.store.orphans().await? {
+            self.hold(id).await?;
         }
-        join_all(supervisors.iter().map(|supervisor| supervisor.stop())).await;
-        live.values().filter_map(|live| live.log.upgrade()).for_each(|log| log.close());
-    }
-
-    /// The events just before a cursor, oldest first, and whether there are older ones.
-    pub(crate) async fn events_before(
-        &self,
-        id: SessionId,
-        before: &str,
-        limit: u64,
-        with_frames: bool,
-    ) -> Result<(Vec<Event>, bool)> {
-        let end = self.supervisor(id)?.log.head().await? + 1;
-        let seq = cursor::seq_of(id, before).map_or(end, |seq| seq.min(end));
-        let events = self.store.events_before(id, seq, limit, with_frames).await?;
-        let has_more = events.first().is_some_and(|first| first.seq > 1);
-        Ok((events, has_more))
-    }
-
-    fn supervisor(&self, id: SessionId) -> Result<Arc<Supervisor>> {
-        let mut sessions = self.live.lock().unwrap_or_else(PoisonError::into_inner);
-        let sessions = sessions.as_mut().ok_or_else(|| Error::Unavailable("the host is shutting down".to_owned()))?;
-        if let Some(supervisor) = sessions.get(&id).and_then(|live| live.supervisor.upgrade()) {
-            return Ok(supervisor);
-        }
-        sessions.retain(|_, live| live.log.strong_count() > 0);
-        let live = sessions.entry(id).or_default();
-        let log = live.log.upgrade().unwrap_or_else(|| Log::new(id, self.store.clone()));
-        let supervisor = Supervisor::new(log, self.agents.clone(), self.idle_timeout);
-        *live = Live { supervisor: Arc::downgrade(&supervisor), log: Arc::downgrade(&supervisor.log) };
-        Ok(supervisor)
-    }
-
-    /// In a task of its own, so that a client that leaves cannot stop a change halfway.
-    pub(crate) async fn change<T: Send + 'static, F>(
-        &self,
-        id: SessionId,
-        work: impl FnOnce(Arc<Supervisor>) -> F,
-    ) -> Result<T>
-    where
-        F: Future<Output = Result<T>> + Send + 'static,
-    {
-        tokio::spawn(work(self.supervisor(id)?)).await.map_err(|error| Error::Unavailable(error.to_string()))?
+        Ok(())
     }
 }
 
@@ -140,7 +200,7 @@ impl Sessions for Host {
             if session.settings.model_provider.is_none() {
                 self.resume(id).await?;
             }
-            Result::Ok(acp::described_in(&self.store.load(id).await?.agent_state).unwrap_or_default())
+            Result::Ok(acp::described_in(&self.node.store.load(id).await?.agent_state).unwrap_or_default())
         };
         // The history stays readable without the agent.
         Ok(described().await.unwrap_or_else(|error| Agent { problem: Some(error.to_string()), ..Agent::default() }))
@@ -151,11 +211,11 @@ impl Sessions for Host {
     }
 
     async fn list(&self, query: Query) -> Result<Page> {
-        self.store.list(query).await
+        self.node.store.list(query).await
     }
 
     async fn get(&self, id: SessionId) -> Result<Session> {
-        Ok(self.store.load(id).await?.session)
+        Ok(self.node.store.load(id).await?.session)
     }
 
     async fn update(&self, id: SessionId, update: Update) -> Result<Session> {
@@ -166,71 +226,62 @@ impl Sessions for Host {
             return Err(Error::Invalid(format!("give `archived`, or a `title` of 1 to {LONGEST_TITLE} characters")));
         }
         let name = match title.clone().filter(|title| names::check(title).is_ok()) {
-            Some(name) if !self.store.has_name(name.clone()).await? => Some(name),
+            Some(name) if !self.node.store.has_name(name.clone()).await? => Some(name),
             _ => None,
         };
-        let change = move |tip: &mut Tip| {
-            tip.session.name = name.unwrap_or_else(|| tip.session.name.clone());
-            tip.session.archived = update.archived.unwrap_or(tip.session.archived);
-            tip.push(Draft::new(None, Body::Updated { title, settings: None }));
-            Ok(tip.session.clone())
-        };
-        self.change(id, |supervisor| async move { supervisor.log.write(change).await }).await
+        self.perform(id, Command::Update { title, name, archived: update.archived }).await
     }
 
     async fn pause(&self, id: SessionId) -> Result<()> {
-        self.change(id, Supervisor::pause).await
+        self.perform(id, Command::Pause).await
     }
 
     async fn resume(&self, id: SessionId) -> Result<()> {
-        self.change(id, |supervisor| supervisor.start(false)).await
+        self.perform(id, Command::Start).await
     }
 
     async fn destroy(&self, id: SessionId) -> Result<()> {
-        let workspace = self.get(id).await?.workspace;
-        self.change(id, Supervisor::destroy).await?;
-        self.release_workspace(&workspace).await
+        self.perform(id, Command::Destroy).await
     }
 
     async fn snapshot(&self, id: SessionId) -> Result<Snapshot> {
-        self.supervisor(id)?.log.snapshot().await
+        if let Some(supervisor) = self.supervisor(id)
+            && let Some(snapshot) = supervisor.log.snapshot().await?
+        {
+            return Ok(snapshot);
+        }
+        let (stored, turns) = self.node.store.history(id).await?;
+        Ok(Tip::load(&self.node.store, stored).await?.snapshot(turns))
     }
 
     async fn events(&self, id: SessionId, read: Read) -> Result<EventStream> {
-        self.supervisor(id)?.log.clone().events(read).await
+        Ok(feed::events(self.node.feeds.read(&self.node.store, id, &read).await?, read))
     }
 
     async fn input(&self, id: SessionId, input: Input) -> Result<String> {
         if input.key.as_ref().is_some_and(|key| key.len() > LONGEST_KEY) {
             return Err(Error::Invalid(format!("the input's key is over {LONGEST_KEY} bytes long")));
         }
-        self.change(id, |supervisor| supervisor.input(input)).await
+        self.perform(id, Command::Input { key: input.key.clone(), by: input.by.clone(), input }).await
     }
 
     async fn cancel(&self, id: SessionId, run: Option<String>) -> Result<Cancelled> {
-        self.change(id, |supervisor| supervisor.cancel(run)).await
+        self.perform(id, Command::Cancel(run)).await
     }
 
     async fn roll_back(&self, id: SessionId, before_run: String) -> Result<()> {
-        self.change(id, |supervisor| supervisor.roll_back(before_run)).await
+        self.perform(id, Command::RollBack(before_run)).await
     }
 
     async fn answer(&self, id: SessionId, approval: String, answer: Answer) -> Result<()> {
-        self.change(id, |supervisor| supervisor.answer(approval, answer)).await
+        self.perform(id, Command::Answer { approval, by: answer.by.clone(), answer }).await
     }
 
     async fn relay(&self, id: SessionId, request: Frame) -> Result<Option<Frame>> {
         let Some(Relayable { id: request_id, method, params }) = requests::relayable(&request, id)? else {
             return Ok(None);
         };
-        let session = self.get(id).await?;
-        let reply = match method.as_str() {
-            _ if session.is_codex() || method == acp::RELAYED => {
-                self.change(id, |supervisor| supervisor.relay(method, params)).await?
-            }
-            "command/exec" => self.exec_for_tui(&session, params).await,
-            _ => return Ok(None),
-        };
-        Ok(Some(rpc::response(&request_id, &reply).into()))
+        let reply: Option<String> = self.perform(id, Command::Relay { id: request_id, method, params }).await?;
+        Ok(reply.map(Frame::from))
     }
 }

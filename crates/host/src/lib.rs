@@ -1,26 +1,33 @@
-//! Sessions on this machine: a store, a supervisor for each session, an adapter for its agent, and the REST routes.
+//! Hosted sessions: a store, a supervisor for each session, an adapter for its agent, and the REST routes.
 
 mod acp;
 mod adapter;
 mod agents;
 mod api;
+mod cluster;
 mod codex;
+mod command;
 mod creation;
 mod cursor;
 mod environment;
 mod exec;
+mod feed;
 mod host;
 mod log;
 mod manifest;
 mod names;
+mod node;
 mod peer;
 mod process;
 mod requests;
+mod routing;
 mod store;
 mod supervisor;
+mod tip;
 mod workspace;
 
-pub use agents::{AgentSpec, Launcher, Protocol};
-pub use api::{Address, Routes, error_response, routes};
+pub use agents::{AgentSpec, Launcher, Protocol, Purpose};
+pub use api::{Address, Refusal, Routes, error_response, routes};
 pub use host::{Host, Options};
-pub use store::OpenError;
+pub use node::{Alert, AlertKind, Figures};
+pub use store::{Grant, GrantKind, Grouping, OpenError, RequestOutcome, RequestRow, Store, StoreAddress, Totals};

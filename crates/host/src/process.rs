@@ -28,6 +28,8 @@ pub(crate) type Input = mpsc::UnboundedSender<Option<String>>;
 pub(crate) struct Process {
     pub input: Input,
     pub lines: mpsc::Receiver<String>,
+    /// For its whole process group.
+    pub signals: mpsc::UnboundedSender<Signal>,
     /// How it ended, with the end of its stderr.
     pub exit: JoinHandle<String>,
 }
@@ -60,6 +62,7 @@ impl Process {
                 && read.send(line).await.is_ok()
             {}
         });
+        let (signals, mut to_signal) = mpsc::unbounded_channel();
         let last_words = tokio::spawn(last_lines(stderr));
         let exit = tokio::spawn(async move {
             let writing = async move {
@@ -67,7 +70,13 @@ impl Process {
                     && stdin.write_all((line + "\n").as_bytes()).await.is_ok()
                 {}
             };
-            tokio::select! { () = writing => {}, _ = reading => {}, _ = child.wait() => {} }
+            let signalling = async {
+                while let Some(signal) = to_signal.recv().await {
+                    group.map(|group| kill_process_group(group, signal));
+                }
+                std::future::pending::<()>().await;
+            };
+            tokio::select! { () = writing => {}, () = signalling => {}, _ = reading => {}, _ = child.wait() => {} }
             let _ = timeout(TIME_TO_EXIT, child.wait()).await;
             // npm's `codex` is a wrapper, and the real program outlives it.
             group.map(|group| kill_process_group(group, Signal::KILL));
@@ -75,7 +84,7 @@ impl Process {
             let said = timeout(TIME_TO_EXIT, last_words).await.ok().and_then(Result::ok).unwrap_or_default();
             format!("the agent ended ({status}){}{said}", if said.is_empty() { "" } else { ":\n" })
         });
-        Ok(Self { input, lines, exit })
+        Ok(Self { input, lines, signals, exit })
     }
 
     /// For a process that no log listens to: the next reply, or how the process ended.

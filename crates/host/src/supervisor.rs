@@ -9,12 +9,13 @@ use crossdex_session::{
 };
 use futures_util::future::OptionFuture;
 use serde_json::Value;
-use tokio::sync::{Mutex, OwnedMutexGuard};
+use tokio::sync::{Mutex, OwnedMutexGuard, watch};
 
 use crate::adapter::{self, Adapter};
 use crate::agents::Known;
-use crate::log::{Log, Tip};
+use crate::log::Log;
 use crate::requests;
+use crate::tip::Tip;
 
 /// Holding this lock is the right to start, stop or instruct the agent.
 type Seat = OwnedMutexGuard<Option<Arc<dyn Adapter>>>;
@@ -29,12 +30,13 @@ pub(crate) struct Supervisor {
     pub log: Arc<Log>,
     agents: Arc<[Arc<Known>]>,
     idle_timeout: Duration,
+    pub last_sender: watch::Sender<Option<String>>,
     seat: Arc<Mutex<Option<Arc<dyn Adapter>>>>,
 }
 
 impl Supervisor {
     pub fn new(log: Arc<Log>, agents: Arc<[Arc<Known>]>, idle_timeout: Duration) -> Arc<Self> {
-        Arc::new(Self { log, agents, idle_timeout, seat: Arc::default() })
+        Arc::new(Self { log, agents, idle_timeout, last_sender: watch::Sender::default(), seat: Arc::default() })
     }
 
     async fn seat(&self) -> Seat {
@@ -66,6 +68,10 @@ impl Supervisor {
         if session.status == Status::Paused {
             self.log.append(None, Body::Resumed {}).await?;
         }
+        let node = self.log.node.store.is_shared().then(|| self.log.node.member.name.clone());
+        if session.node != node {
+            self.log.update(|tip| tip.session.node = node).await?;
+        }
         let agent = adapter::start(known, self.log.clone(), forks).await?;
         let idle_timeout = session.idle_timeout_seconds.map_or(self.idle_timeout, Duration::from_secs);
         tokio::spawn(self.clone().stop_when_idle(agent.clone(), idle_timeout));
@@ -91,11 +97,15 @@ impl Supervisor {
     pub async fn input(self: Arc<Self>, input: Input) -> Result<String> {
         let mut seat = self.seat().await;
         if let Some(key) = input.key.clone()
-            && let Some(run) = self.log.store.run_of_input(self.log.id, key).await?
+            && let Some(run) = self.log.node.store.run_of_input(self.log.id, key).await?
         {
             return Ok(run);
         }
         let turn = requests::turn_from(&input)?;
+        if !seat.as_ref().is_some_and(|agent| agent.is_alive()) {
+            drop(self.log.node.room_for_agent()?);
+        }
+        self.last_sender.send_replace(input.by.clone());
         if let Some(run) = self.join_open_run(&seat, &input, &turn).await? {
             return Ok(run);
         }
@@ -109,7 +119,9 @@ impl Supervisor {
                     Error::Conflict(_) => Body::run_completed(true),
                     error => Body::RunFailed { code: failure_code::AGENT_LOST, message: error.to_string() },
                 };
-                let _ = self.log.append(Some(&run), failure).await;
+                while matches!(self.log.append(Some(&run), failure.clone()).await, Err(Error::Unavailable(_))) {
+                    tokio::time::sleep(RETRY_AFTER * 5).await;
+                }
             }
         });
         Ok(started)
@@ -186,13 +198,13 @@ impl Supervisor {
 
     pub async fn roll_back(self: Arc<Self>, before_run_id: String) -> Result<()> {
         let mut seat = self.seat().await;
-        let snapshot = self.log.snapshot().await?;
-        if snapshot.open.run.is_some() {
+        if self.log.look(|tip| tip.fold.run.is_some()).await? {
             return Err(Error::Conflict("a run is under way; cancel it before going back".to_owned()));
         }
-        let first = snapshot.turns.iter().position(|turn| turn.id == before_run_id);
+        let (_, turns) = self.log.node.store.history(self.log.id).await?;
+        let first = turns.iter().position(|turn| turn.id == before_run_id);
         let first = first.ok_or_else(|| Error::NotFound(format!("there is no run {before_run_id} in the history")))?;
-        self.agent(&mut seat, false).await?.forget(&snapshot.turns[first..]).await?;
+        self.agent(&mut seat, false).await?.forget(&turns[first..]).await?;
         self.log.append(None, Body::RolledBack { before_run_id }).await
     }
 
@@ -218,9 +230,7 @@ impl Supervisor {
     pub async fn destroy(self: Arc<Self>) -> Result<()> {
         let mut seat = self.seat_at_once().await;
         stop(&mut seat).await;
-        self.log.store.delete(self.log.id).await?;
-        self.log.close();
-        Ok(())
+        self.log.delete().await
     }
 }
 

@@ -101,6 +101,9 @@ pub enum Body {
         outcome: Outcome,
         #[serde(skip_serializing_if = "Option::is_none")]
         reason: Option<String>,
+        /// The name of the token that answered.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        by: Option<String>,
     },
     /// An increment, not a total.
     #[serde(rename = "run.usage_recorded")]

@@ -51,6 +51,11 @@ impl Fold {
         self.run.as_ref().map(|run| run.id.as_str())
     }
 
+    /// Those sent during the run that the agent has not taken up.
+    pub fn waiting_messages(&self) -> impl Iterator<Item = &str> {
+        self.added.iter().map(|added| added.content.text())
+    }
+
     pub fn is_open(&self, item_id: &str) -> bool {
         self.items.iter().any(|open| open.id == item_id)
     }

@@ -1,5 +1,6 @@
 //! The vocabulary of sessions. A session is a Codex thread, a run is a turn, and the log of events is the truth.
 
+mod caller;
 pub mod codex;
 mod event;
 mod fold;
@@ -10,6 +11,7 @@ mod sessions;
 mod transcript;
 mod wire;
 
+pub use caller::{Caller, Scope};
 pub use event::{Approval, ApprovalKind, Body, Event, Level, Outcome, PlanStep, Source, Tokens, failure_code};
 pub use fold::{Change, Fold};
 pub use remote::Remote;

@@ -29,6 +29,9 @@ pub struct Session {
     pub pause_reason: Option<String>,
     pub activity: Activity,
     pub workspace: PathBuf,
+    /// The node that last ran its agent, if hosts share the store.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node: Option<String>,
     pub created_at: Time,
     pub last_event_at: Time,
     /// When a run last began or ended. Looking at a session does not make it recent.

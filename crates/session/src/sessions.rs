@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::{Agent, Event, Fold, Frame, Outcome, Session, SessionId, Settings, Turn};
 
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
 pub enum Error {
     #[error("{0}")]
     Invalid(String),
@@ -124,6 +124,8 @@ pub struct Read {
     /// Wait for new events at the end of the log.
     pub follow: bool,
     pub with_frames: bool,
+    /// Where many follow one session, a run of deltas may come as one, without a frame.
+    pub may_join: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -144,6 +146,9 @@ pub struct Input {
     /// Input with a key that was seen before starts nothing.
     #[serde(skip)]
     pub key: Option<String>,
+    /// The name of the sender's token.
+    #[serde(skip)]
+    pub by: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -165,6 +170,15 @@ pub struct Answer {
     /// Answers to a form. They may be secret, and are never stored.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub content: Option<Value>,
+    /// The name of the sender's token.
+    #[serde(skip)]
+    pub by: Option<String>,
+}
+
+impl From<Outcome> for Answer {
+    fn from(outcome: Outcome) -> Self {
+        Self { outcome, reason: None, frame: None, content: None, by: None }
+    }
 }
 
 #[derive(Serialize, Deserialize)]

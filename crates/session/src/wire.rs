@@ -21,6 +21,11 @@ impl Time {
         SystemTime::now().into()
     }
 
+    /// As in 2026-12-26, in UTC.
+    pub fn day(self) -> String {
+        format!("{:.10}", self.to_string())
+    }
+
     pub fn seconds(self) -> u64 {
         self.0 / 1000
     }

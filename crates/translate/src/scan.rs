@@ -23,6 +23,13 @@ impl<'a> Cursor<'a> {
         read(&mut cursor).filter(|_| cursor.peek().is_none())
     }
 
+    /// How many levels are open where the text stops being JSON.
+    pub fn depth_at_fault(json: &'a str) -> usize {
+        let mut cursor = Self { json, at: 0, depth: 0 };
+        cursor.value();
+        cursor.depth
+    }
+
     /// The first byte of what comes next.
     pub fn peek(&mut self) -> Option<u8> {
         loop {

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod sessions;
+mod store;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -11,6 +12,7 @@ use crossdex_gateway::{BaseUrl, Wire};
 use url::Url;
 
 pub use self::sessions::*;
+pub use self::store::*;
 use crate::logging::LogLevel;
 
 /// Any model under the stock Codex CLI, and durable sessions behind its TUI.
@@ -29,7 +31,7 @@ pub enum Command {
     Run(RunArguments),
     /// Serve the gateway and the sessions on one port
     #[command(after_help = "Example:\n  API_KEY=… crossdex serve --base-url https://crof.ai/v1")]
-    Serve(ServeArguments),
+    Serve(Box<ServeArguments>),
     /// Open the Codex TUI on a session that outlives the terminal
     #[command(after_help = "Examples:\n  crossdex attach\n  crossdex attach refactor")]
     Attach(AttachArguments),
@@ -51,7 +53,24 @@ pub enum Command {
     /// Print settings for other programs
     #[command(subcommand, after_help = "Example:\n  crossdex config codex")]
     Config(ConfigCommand),
-    /// Say whether your host is running; the exit code is 3 if not
+    /// Print tokens and cost by day, model, thread or token
+    #[command(after_help = "Examples:\n  crossdex usage --by model --days 7\n  crossdex usage --by day,model --csv")]
+    Usage(UsageArguments),
+    /// Add, list and revoke named tokens
+    #[command(after_help = "Example:\n  crossdex token add ci --scope gateway")]
+    Token(TokenArguments),
+    /// Move a store
+    #[command(subcommand, after_help = "Example:\n  crossdex store copy sessions.db postgres://crossdex@db/crossdex")]
+    Store(StoreCommand),
+    /// Print a completion script for a shell
+    #[command(
+        after_help = "Example:\n  crossdex completions bash > ~/.local/share/bash-completion/completions/crossdex"
+    )]
+    Completions {
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
+    /// Say whether your host is running, with a link that signs a browser in; the exit code is 3 if not
     #[command(after_help = "Example:\n  crossdex status --json")]
     Status {
         /// Print JSON
@@ -171,9 +190,18 @@ pub struct ServeArguments {
     /// The agent of sessions that name none [default: codex]
     #[arg(long, value_name = "NAME")]
     pub agent: Option<String>,
-    /// The SQLite file that holds the sessions [default: sessions.db in the state folder]
-    #[arg(long, value_name = "FILE")]
+    /// A SQLite file or a postgres:// URL [env: CROSSDEX_STORE] [default: sessions.db in the state folder]
+    #[arg(long, value_name = "FILE|URL")]
     pub store: Option<String>,
+    /// This host's name among those that share a store [default: the machine's name and the port]
+    #[arg(long, value_name = "NAME")]
+    pub node: Option<String>,
+    /// How many agents may run at once
+    #[arg(long, value_name = "N", default_value = "128")]
+    pub max_agents: std::num::NonZeroU16,
+    /// Gets a POST when a session needs an approval or finishes [env: CROSSDEX_WEBHOOK]
+    #[arg(long, value_name = "URL")]
+    pub webhook: Option<Url>,
     /// How long an agent may sit idle before it is stopped
     #[arg(long, value_name = "TIME", default_value = "15m", value_parser = humantime::parse_duration)]
     pub idle_timeout: Duration,

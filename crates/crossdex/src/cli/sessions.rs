@@ -156,6 +156,16 @@ pub enum SessionsCommand {
     /// Delete a session and its history. A folder that you chose stays
     #[command(after_help = "Example:\n  crossdex sessions rm refactor")]
     Rm { session: String },
+    /// Delete the sessions that have been idle for a long time, as `rm` does
+    #[command(after_help = "Example:\n  crossdex sessions prune --older-than 90d --dry-run")]
+    Prune {
+        /// Since their last turn
+        #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+        older_than: std::time::Duration,
+        /// Only list them
+        #[arg(long)]
+        dry_run: bool,
+    },
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]

@@ -55,18 +55,24 @@ pub async fn status(as_json: bool) -> Result<ExitCode> {
         print(&if as_json { json!({ "running": false }).to_string() } else { words.to_owned() })?;
         return Ok(NOT_RUNNING.into());
     };
-    let sessions = lookup::all(&remote(note.url.clone(), Token::local()?).await?, Query::default()).await?;
+    let host = remote(note.url.clone(), Token::local()?).await?;
+    let sessions = lookup::all(&host, Query::default()).await?;
+    // A full disk must not hide the rest.
+    let link = host.sign_in_link().await.inspect_err(|error| tell(&format!("no link to the page: {error}"))).ok();
     let [working, waiting] = [Activity::Running, Activity::WaitingForApproval]
         .map(|activity| sessions.iter().filter(|session| session.activity == activity).count());
-    let (Note { url, pid, version }, count) = (note, sessions.len());
+    let (Note { url, pid, version, .. }, count) = (note, sessions.len());
     let url = url.origin().ascii_serialization();
     print(&if as_json {
         let sessions = json!({ "total": count, "running": working, "waiting_for_approval": waiting });
-        json!({ "running": true, "url": url, "pid": pid, "version": version, "sessions": sessions }).to_string()
+        json!({ "running": true, "url": url, "pid": pid, "version": version, "sessions": sessions, "page": link })
+            .to_string()
     } else {
         format!(
             "crossdex {version} is running at {url} (process {pid}).\n\
-             Sessions: {count}, of which {working} working and {waiting} waiting for an approval."
+             Sessions: {count}, of which {working} working and {waiting} waiting for an approval.{}",
+            link.map(|link| format!("\nThis link signs one browser in, within 10 minutes:\n  {link}"))
+                .unwrap_or_default()
         )
     })?;
     Ok(ExitCode::SUCCESS)

@@ -12,7 +12,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::{DIGITALOCEAN_TOKEN, connect, lookup};
 use crate::cli::ProxyArguments;
 use crate::environment::{raw_frames, variable};
-use crate::guard::{self, Site};
+use crate::guard::{Area, Guard, Site};
 use crate::listener::{self, Connections};
 use crate::output::print;
 use crate::token::{self, Token};
@@ -27,7 +27,9 @@ pub async fn serve_facade(host: Remote, pin: Option<Pin>, port: u16, token: Opti
     let address = format!("ws://{}", socket.local_addr()?);
     let facade =
         Facade { sessions: Arc::new(host.with_patience(PATIENCE)), raw_frames: raw_frames()?, pin: pin.map(Arc::new) };
-    let routes = token.into_iter().fold(crossdex_facade::router(facade), |routes, token| guard::needing(token, routes));
+    let routes = token
+        .into_iter()
+        .fold(crossdex_facade::router(facade), |routes, token| Guard::of(token, Area::Sessions).around(routes));
     tokio::spawn(Connections::default().accept(socket, None, listener::site(routes, Site::LOOPBACK)));
     Ok(address)
 }

@@ -1,10 +1,12 @@
 //! `crossdex sessions`.
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use crossdex_session::{
-    Answer, Body, Cancelled, Event, Fold, Input, NewSession, Outcome, Query, Read, SessionId, Sessions, Start, Status,
+    Activity, Answer, Body, Cancelled, Event, Fold, Input, NewSession, Outcome, Query, Read, Session, SessionId,
+    Sessions, Start, Status, Time,
 };
 use futures_util::TryStreamExt;
 use serde_json::{Value, json};
@@ -44,7 +46,7 @@ pub async fn sessions(arguments: SessionsArguments) -> Result<ExitCode> {
             client.send(id_of(&session).await?, text.join(" "), wait).await
         }
         SessionsCommand::Logs { session, follow } => {
-            let read = Read { start: Start::Beginning, follow, with_frames: false };
+            let read = Read { start: Start::Beginning, follow, with_frames: false, may_join: false };
             client.tell(id_of(&session).await?, read, Fold::default(), |_| false).await?;
             if follow { bail!("the session is gone") } else { Ok(()) }
         }
@@ -74,12 +76,13 @@ pub async fn sessions(arguments: SessionsArguments) -> Result<ExitCode> {
             print(&transcript::markdown(&host.snapshot(id_of(&session).await?).await?))
         }
         SessionsCommand::Export { session, .. } => {
-            let read = Read { start: Start::Beginning, follow: false, with_frames: true };
+            let read = Read { start: Start::Beginning, follow: false, with_frames: true, may_join: false };
             Client { as_json: true, ..client }
                 .tell(id_of(&session).await?, read, Fold::default(), |_| false)
                 .await
                 .map(drop)
         }
+        SessionsCommand::Prune { older_than, dry_run } => client.prune(older_than, dry_run).await,
         SessionsCommand::Rm { session } => {
             let session = lookup::find(&host, &session).await?;
             host.destroy(session.session_id).await?;
@@ -125,7 +128,7 @@ impl Client<'_> {
         }
         let before = self.host.snapshot(id).await?;
         let run = self.host.input(id, input).await?;
-        let read = Read { start: Start::After(before.cursor), follow: true, with_frames: false };
+        let read = Read { start: Start::After(before.cursor), follow: true, with_frames: false, may_join: false };
         let last = self
             .tell(id, read, before.open, |event| event.body.ends_run() && event.run_id.as_ref() == Some(&run))
             .await?;
@@ -133,6 +136,29 @@ impl Client<'_> {
             Some(Body::RunCompleted { interrupted: false, .. }) => Ok(()),
             _ => bail!("the turn did not finish"),
         }
+    }
+
+    async fn prune(&self, older_than: Duration, dry_run: bool) -> Result<()> {
+        let before = Time(Time::now().0.saturating_sub(older_than.as_millis().try_into().unwrap_or(u64::MAX)));
+        let is_old = |session: &Session| session.activity == Activity::Idle && session.recency() < before;
+        let mut removed = Vec::new();
+        for session in lookup::all(self.host, Query::default()).await?.into_iter().filter(is_old) {
+            // It may have been taken up again since the list was made.
+            if !is_old(&self.host.get(session.session_id).await?) {
+                continue;
+            }
+            if !dry_run {
+                self.host.destroy(session.session_id).await?;
+            }
+            removed.push(session);
+        }
+        let (ids, names): (Vec<_>, String) =
+            removed.iter().map(|session| (session.session_id, format!("{}\n", session.name))).unzip();
+        let verb = if dry_run { "Would remove" } else { "Removed" };
+        self.report(
+            &json!({ "removed": ids, "dry_run": dry_run }),
+            &format!("{names}{verb} {} of the sessions.", ids.len()),
+        )
     }
 
     async fn answer(&self, id: SessionId, wanted: Option<String>, rejects: bool) -> Result<()> {
@@ -144,9 +170,7 @@ impl Client<'_> {
             _ => bail!("{} approvals are waiting; give the id of one from `crossdex sessions show`", waiting.len()),
         };
         let (outcome, word) = if rejects { (Outcome::Reject, "Rejected") } else { (Outcome::Approve, "Approved") };
-        self.host
-            .answer(id, pending.hitl_id.clone(), Answer { outcome, reason: None, frame: None, content: None })
-            .await?;
+        self.host.answer(id, pending.hitl_id.clone(), Answer::from(outcome)).await?;
         let record = json!({ "hitl_id": pending.hitl_id, "approved": !rejects });
         self.report(&record, &format!("{word}: {}", show::question(&pending.payload)))
     }

@@ -9,7 +9,7 @@ use secrecy::{ExposeSecret, SecretString};
 pub type Variables = HashMap<OsString, OsString>;
 
 /// With one of these, an agent could approve its own commands.
-const HOST_TOKENS: [&str; 2] = ["CROSSDEX_TOKEN", "DIGITALOCEAN_ACCESS_TOKEN"];
+const HOST_TOKENS: [&str; 4] = ["CROSSDEX_TOKEN", "DIGITALOCEAN_ACCESS_TOKEN", "CROSSDEX_STORE", "CROSSDEX_WEBHOOK"];
 
 /// Providers' keys, by the variables that may hold them and by their values.
 #[derive(Clone, Default)]

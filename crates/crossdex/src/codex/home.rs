@@ -29,6 +29,15 @@ impl CodexHome {
         Self::prepare(state, "codex")
     }
 
+    /// Set up once. From then on the agent can write it, so nothing in it is read, and no link in it followed.
+    pub fn for_sandbox(folder: &Path) -> Result<Self> {
+        let path = folder.join("codex");
+        if !folder.join("codex.lock").exists() {
+            Self::prepare(folder, "codex")?;
+        }
+        Ok(Self { path, user: Self::users()?, settings: Table::new() })
+    }
+
     /// For a TUI that only shows a session. It needs no login.
     pub fn for_tui(state: &Path) -> Result<Self> {
         Self::prepare(state, "codex-tui")

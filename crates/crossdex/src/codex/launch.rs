@@ -2,10 +2,12 @@
 
 use anyhow::Result;
 use crossdex_gateway::Model;
+use crossdex_session::SessionId;
 use tokio::process::Command;
 use toml::{Table, Value, toml};
 
 use super::environment::{Keys, Variables, reach_loopback_directly};
+use super::private_gateway::SESSION_HEADER;
 use super::{CodexHome, PROVIDER, PrivateGateway, Program};
 use crate::home;
 
@@ -19,6 +21,7 @@ pub struct Launch<'a> {
     pub keys: &'a Keys,
     /// Codex is to refuse settings that it does not know.
     pub is_strict: bool,
+    pub session: Option<SessionId>,
 }
 
 impl Launch<'_> {
@@ -52,6 +55,12 @@ impl Launch<'_> {
             // A command, since the model's shell can read the environment, and with no auth 0.142 sends the OpenAI key.
             "model_providers.crossdex" = { name = PROVIDER, base_url = base_url, auth = { command = "cat", args = [token_file] } }
         };
+        if let Some(session) = self.session {
+            overrides.insert(
+                format!("model_providers.{PROVIDER}.http_headers.{SESSION_HEADER}"),
+                session.to_string().into(),
+            );
+        }
         let mut switch_off = |feature: &str| overrides.insert(format!("features.{feature}"), Value::Boolean(false));
         if self.model.needs_lean_tools() {
             switch_off("goals");

@@ -6,14 +6,18 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
-use crossdex_gateway::Gateway;
+use axum::extract::Request;
+use axum::middleware::map_request;
+use crossdex_gateway::{Gateway, Origin};
+use crossdex_session::SessionId;
 use tempfile::TempDir;
 use tokio::net::TcpListener;
 
-use crate::guard::{self, Site};
+use crate::guard::{Area, Guard, Site};
 use crate::listener::{self, Connections};
 use crate::token::Token;
 
+pub(super) const SESSION_HEADER: &str = "x-crossdex-session";
 const FOLDER_PREFIX: &str = "run-";
 
 pub struct PrivateGateway {
@@ -34,9 +38,14 @@ impl PrivateGateway {
         in_use.lock()?;
         let private = Self { gateway, address: socket.local_addr()?, folder, _in_use: in_use };
         let token = Token::stored_at(&private.token_file())?;
-        let routes = guard::needing(token, crossdex_gateway::router(private.gateway.clone()));
+        let routes = crossdex_gateway::router(private.gateway.clone()).layer(map_request(note_session));
+        let routes = Guard::of(token, Area::Models).around(routes);
         tokio::spawn(Connections::default().accept(socket, None, listener::site(routes, Site::LOOPBACK)));
         Ok(private)
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
     }
 
     pub fn token_file(&self) -> PathBuf {
@@ -46,6 +55,13 @@ impl PrivateGateway {
     pub fn catalog_file(&self) -> PathBuf {
         self.folder.path().join("catalog.json")
     }
+}
+
+/// So that usage goes by the session, and not by Codex's own id for its thread.
+async fn note_session(mut request: Request) -> Request {
+    let session = request.headers().get(SESSION_HEADER).and_then(|id| SessionId::try_parse_ascii(id.as_bytes()).ok());
+    request.extensions_mut().insert(Origin { token: None, thread: session.map(|id| id.to_string()) });
+    request
 }
 
 /// Those of processes that were killed.

@@ -12,9 +12,10 @@ use self::arguments::CodexArguments;
 use crate::cli::RunArguments;
 use crate::codex::{CodexHome, Launch, PrivateGateway, Program, foreground};
 use crate::config::Config;
+use crate::ledger::Ledger;
 use crate::logging::{self, Format};
 use crate::selection::{self, Command};
-use crate::{home, listener, preflight};
+use crate::{home, listener, preflight, store};
 
 pub async fn run(arguments: RunArguments) -> Result<ExitCode> {
     let mut flags = arguments.provider;
@@ -37,10 +38,21 @@ pub async fn run(arguments: RunArguments) -> Result<ExitCode> {
     let codex = Program::codex()?;
 
     let keys = selection::keys(&flags, &config, Some(&gateway));
+    let address = store::in_use(None, &config)?;
+    let ledger = Ledger::start(async move {
+        store::visit(&address)
+            .await
+            .inspect_err(|error| tracing::warn!(target: "usage", "keeping no usage: {error:#}"))
+            .ok()
+    });
+    gateway.record_with(ledger.clone());
     let private = PrivateGateway::start(gateway, socket, &state)?;
     let is_strict = codex_arguments.has("--strict-config");
     let mut command =
-        Launch { home: &codex_home, model: &model, private: &private, keys: &keys, is_strict }.command(&codex)?;
+        Launch { home: &codex_home, model: &model, private: &private, keys: &keys, is_strict, session: None }
+            .command(&codex)?;
     command.args(codex_arguments.overrides.iter().flat_map(|setting| ["-c", setting])).args(codex_arguments.rest);
-    foreground::run(command).await
+    let outcome = foreground::run(command).await;
+    ledger.flush().await;
+    outcome
 }

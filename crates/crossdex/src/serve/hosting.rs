@@ -1,31 +1,32 @@
 //! The sessions half of `serve`: the host, its routes and the facade, all behind the token.
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result};
 use axum::Router;
 use axum::http::StatusCode;
 use axum::routing::post;
 use crossdex_facade::Facade;
 use crossdex_gateway::Gateway;
-use crossdex_host::{Address, Host, Options, Routes};
+use crossdex_host::{Address, Host, Options, Routes, StoreAddress};
 use crossdex_session::PREFIXES;
 use tokio::sync::Notify;
 
 use super::agents;
+use crate::access::Access;
 use crate::cli::ServeArguments;
 use crate::config::Config;
-use crate::environment::raw_frames;
+use crate::environment::{raw_frames, variable};
+use crate::guard::{Area, Guard};
 use crate::presence::Presence;
 use crate::token::Token;
-use crate::{guard, home, selection};
+use crate::{home, selection, store, ui};
 
 pub struct Hosting {
     pub host: Arc<Host>,
     facade: Facade,
-    token: Token,
+    pub access: Arc<Access>,
     stop: Arc<Notify>,
     _presence: Option<Presence>,
 }
@@ -42,39 +43,50 @@ impl Hosting {
             tempfile::tempfile_in(&state).with_context(|| format!("cannot write in {}", state.display()))?;
             Ok(state)
         });
+        let named = store::named(arguments.store.as_deref(), config)?;
         let state = match writable {
-            Err(error) if gateway.is_some() && arguments.store.is_none() => {
+            Err(error) if gateway.is_some() && named.is_none() => {
                 tracing::warn!(target: "host", "serving no sessions: {error:#}");
                 return Ok(None);
             }
             state => state?,
         };
-        let store = arguments.store.as_deref().map_or_else(|| Ok(state.join("sessions.db")), store_file)?;
+        let store = named.map_or_else(store::default, Ok)?;
         let workspace = arguments.workspace.clone().unwrap_or_else(|| ".".into());
         let folder = workspace.canonicalize().ok().filter(|folder| folder.is_dir());
-        let keys = selection::keys(&arguments.provider, config, gateway.map(|gateway| &**gateway));
+        let mut keys = selection::keys(&arguments.provider, config, gateway.map(|gateway| &**gateway));
+        if let StoreAddress::Postgres(url) = &store {
+            keys.values.extend(url.password().map(str::to_owned).or_else(|| variable("PGPASSWORD")).map(Into::into));
+            keys.values.push(url.as_str().into());
+        }
         let mut environment = std::env::vars_os().collect();
         keys.withhold(&mut environment, &[]);
         let options = Options {
-            store: store.clone(),
+            store: store::open(&store).await?,
+            name: arguments.node.clone().unwrap_or_else(|| {
+                format!("{}:{}", rustix::system::uname().nodename().to_string_lossy(), address.port())
+            }),
+            home: home::id(&state)?,
+            most_agents: arguments.max_agents.get().into(),
             workspace: folder.with_context(|| format!("--workspace {} is not a folder", workspace.display()))?,
-            agents: agents::all(arguments, config, gateway, keys, &state)?,
+            agents: agents::all(arguments, config, gateway, keys, &state, &store)?,
             managed_workspaces: state.join("workspaces"),
             environment,
             idle_timeout: arguments.idle_timeout,
         };
         let raw_frames = raw_frames()?;
-        let host = Host::open(options).await.with_context(|| format!("cannot use {}", store.display()))?;
+        let host = Host::open(options).await.with_context(|| format!("cannot use {store}"))?;
         Ok(Some(Self {
             facade: Facade { sessions: host.clone(), raw_frames, pin: None },
+            access: Access::new(Token::local()?, Some(host.store().clone())),
             host,
-            token: Token::local()?,
             stop: Arc::default(),
-            _presence: Presence::announce(&state, address)?,
+            _presence: Presence::announce(&state, address, &store)?,
         }))
     }
 
-    pub fn routes(&self, address: Address) -> Router {
+    /// `page` is where users find the web page.
+    pub fn routes(&self, address: Address, page: &str) -> Router {
         let stop = self.stop.clone();
         let stop = post(async move || {
             stop.notify_one();
@@ -84,21 +96,12 @@ impl Hosting {
         let routes = guarded
             .route(&format!("{}/host/stop", PREFIXES[0]), stop)
             .merge(crossdex_facade::router(self.facade.clone()));
-        guard::needing(self.token.clone(), routes).merge(open)
+        let page = ui::routes(self.host.clone(), page.to_owned());
+        let guard = Guard { access: self.access.clone(), area: Area::Sessions, is_open: false };
+        guard.around(routes.merge(page.guarded)).merge(open).merge(page.open)
     }
 
     pub async fn asked_to_stop(&self) {
         self.stop.notified().await;
     }
-}
-
-fn store_file(store: &str) -> Result<PathBuf> {
-    let store = store.trim();
-    let path = match store.split_once(':') {
-        Some((scheme, path)) if scheme.eq_ignore_ascii_case("sqlite") => path.strip_prefix("//").unwrap_or(path),
-        Some((_, rest)) if rest.starts_with("//") => bail!("--store takes a file's path, or sqlite:PATH"),
-        _ => store,
-    };
-    ensure!(!path.is_empty(), "--store needs a file's path");
-    Ok(std::path::absolute(path)?)
 }

@@ -1,9 +1,13 @@
 //! `crossdex serve`: the gateway and the sessions on one port.
 
 mod agents;
+mod health;
 mod hosting;
+mod sandbox;
+mod webhook;
 
 use std::io::IsTerminal;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,17 +17,19 @@ use axum::Router;
 use axum::http::StatusCode;
 use axum::routing::any;
 use crossdex_gateway::{Gateway, error_response};
-use crossdex_host::Address;
+use crossdex_host::{Address, Host};
 use futures_util::FutureExt;
 use futures_util::future::OptionFuture;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use self::hosting::Hosting;
+use crate::access::Access;
 use crate::cli::{ProviderArguments, ServeArguments};
 use crate::config::Config;
 use crate::environment::flag_or_variable;
-use crate::guard::{self, Site};
+use crate::guard::{Area, Guard, Site};
+use crate::ledger::Ledger;
 use crate::listener::{self, Connections};
 use crate::logging::{self, Format};
 use crate::selection::{self, Command};
@@ -65,9 +71,21 @@ pub async fn serve(mut arguments: ServeArguments) -> Result<ExitCode> {
         Hosting::open(&arguments, &config, gateway.as_ref(), local.as_ref().unwrap_or(&socket).local_addr()?).await?;
     let upstream = gateway.as_ref().map(|gateway| upstreams(gateway));
     tokio::spawn(reload_on(signal(SignalKind::hangup())?, gateway.clone(), flags.clone()));
-    let session_routes = |address| hosting.as_ref().map(|hosting| hosting.routes(address)).unwrap_or_default();
+    let host = hosting.as_ref().map(|hosting| hosting.host.clone());
+    let (ledger, page) = (ledger_of(gateway.as_deref(), host.as_ref()), page_of(&site, address));
+    if let (Some(url), Some(host)) =
+        (flag_or_variable(arguments.webhook.clone(), "CROSSDEX_WEBHOOK")?.or(config.webhook), &host)
+    {
+        webhook::start(url, page.clone(), host.alerts())?;
+    }
+    let session_routes = |address| hosting.as_ref().map(|hosting| hosting.routes(address, &page)).unwrap_or_default();
     let public = site.public_url.as_ref().map_or(Address::Scheme(scheme), |url| Address::Public(url.to_string()));
-    let routes = gateway_routes(gateway, &arguments, &site)?.merge(session_routes(public));
+    let [models, figures] = guards(hosting.as_ref(), &arguments, &site)?;
+    let routes = gateway_routes(gateway, models).merge(session_routes(public)).merge(health::routes(
+        ledger.clone(),
+        host,
+        figures,
+    ));
     tracing::info!(target: "server", upstream, "listening on {scheme}://{address}");
 
     let connections = Connections::default();
@@ -95,6 +113,8 @@ pub async fn serve(mut arguments: ServeArguments) -> Result<ExitCode> {
     };
     let turns = OptionFuture::from(hosting.as_ref().map(|hosting| hosting.host.shut_down(deadline.clone())));
     tokio::join!(streams, turns);
+    connections.cut().await;
+    ledger.flush().await;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -140,21 +160,47 @@ async fn bind(arguments: &ServeArguments) -> Result<TcpListener> {
     listener::bind(arguments.host.as_deref().unwrap_or(DEFAULT_HOST), arguments.port.unwrap_or(DEFAULT_PORT)).await
 }
 
-fn gateway_routes(gateway: Option<Arc<Gateway>>, arguments: &ServeArguments, site: &Site) -> Result<Router> {
+fn ledger_of(gateway: Option<&Gateway>, host: Option<&Arc<Host>>) -> Arc<Ledger> {
+    let ledger = Ledger::start(std::future::ready(host.map(|host| host.store().clone())));
+    ledger.host.get_or_init(|| host.map(Arc::downgrade).unwrap_or_default());
+    gateway.into_iter().for_each(|gateway| gateway.record_with(ledger.clone()));
+    ledger
+}
+
+/// Where a browser finds the web page.
+fn page_of(site: &Site, mut address: SocketAddr) -> String {
+    if address.ip().is_unspecified() {
+        address.set_ip(Ipv4Addr::LOCALHOST.into());
+    }
+    let base = site.public_url.as_ref().map_or_else(|| format!("{}://{address}", site.scheme), ToString::to_string);
+    format!("{}/ui", base.trim_end_matches('/'))
+}
+
+/// For the gateway's routes, and for the metrics.
+fn guards(hosting: Option<&Hosting>, arguments: &ServeArguments, site: &Site) -> Result<[Guard; 2]> {
+    let is_chosen = Token::from_variable(token::VARIABLE).is_some();
+    let is_private = site.is_loopback && !is_chosen && !arguments.background;
+    let is_open = is_private || arguments.no_auth;
+    if !is_open && !is_chosen {
+        tracing::info!(target: "server", "clients need the token in {}", token::file()?.display());
+    }
+    let access = match hosting {
+        Some(hosting) => hosting.access.clone(),
+        // There may be nowhere to keep one.
+        None => Access::new(if is_open && !is_chosen { Token::random()? } else { Token::local()? }, None),
+    };
+    let figures =
+        Guard { access: access.clone(), area: Area::Sessions, is_open: is_private && site.public_url.is_none() };
+    Ok([Guard { access, area: Area::Models, is_open }, figures])
+}
+
+fn gateway_routes(gateway: Option<Arc<Gateway>>, guard: Guard) -> Router {
     let Some(gateway) = gateway else {
         let message = "no provider is chosen; start crossdex serve with --base-url URL or --provider NAME";
         tracing::warn!(target: "server", "{message}. Sessions run on your own Codex login");
         let refuse = any(async move || error_response(StatusCode::SERVICE_UNAVAILABLE, "no_provider", message));
         let routes = Router::new().route("/responses", refuse.clone()).route("/models", refuse);
-        return Ok(routes.clone().nest("/v1", routes));
+        return routes.clone().nest("/v1", routes);
     };
-    let routes = crossdex_gateway::router(gateway);
-    let is_chosen = Token::from_variable(token::VARIABLE).is_some();
-    if arguments.no_auth || (site.is_loopback && !is_chosen && !arguments.background) {
-        return Ok(routes);
-    }
-    if !is_chosen {
-        tracing::info!(target: "server", "clients need the token in {}", token::file()?.display());
-    }
-    Ok(guard::needing(Token::local()?, routes))
+    guard.around(crossdex_gateway::router(gateway))
 }

@@ -68,7 +68,7 @@ fn http_client_keeps_the_contract() {
 }
 
 fn saying(text: &str) -> Input {
-    Input { text: text.to_owned(), key: Some(text.to_owned()), frame: None }
+    Input { text: text.to_owned(), key: Some(text.to_owned()), ..Input::default() }
 }
 
 async fn until(events: &mut EventStream, heard: &mut Vec<Event>, is_wanted: impl Fn(&Body) -> bool) -> Body {
@@ -90,16 +90,13 @@ async fn contract(sessions: &dyn Sessions) {
     assert!(matches!(sessions.input(id, saying(" ")).await, Err(Error::Invalid(_))));
     assert_eq!(sessions.cancel(id, None).await.unwrap(), Cancelled::NoTurn);
 
-    let read = |start, follow| Read { start, follow, with_frames: true };
+    let read = |start, follow| Read { start, follow, with_frames: true, may_join: false };
     let (mut live, mut heard) = (sessions.events(id, read(Start::Beginning, true)).await.unwrap(), Vec::new());
     let first = sessions.input(id, saying("ASK first")).await.unwrap();
     assert_eq!(sessions.input(id, saying("ASK first")).await.unwrap(), first);
     until(&mut live, &mut heard, |body| matches!(body, Body::ApprovalRequested { .. })).await;
     let waiting = sessions.snapshot(id).await.unwrap();
-    let (approval, yes) = (
-        &waiting.open.approvals[0].hitl_id,
-        Answer { outcome: Outcome::Approve, reason: None, frame: None, content: None },
-    );
+    let (approval, yes) = (&waiting.open.approvals[0].hitl_id, Answer::from(Outcome::Approve));
     sessions.answer(id, approval.clone(), yes.clone()).await.unwrap();
     assert!(matches!(sessions.answer(id, approval.clone(), yes).await, Err(Error::NotFound(_))));
     until(&mut live, &mut heard, Body::ends_run).await;

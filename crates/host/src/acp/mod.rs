@@ -18,8 +18,8 @@ use self::choices::Wanted;
 use self::prompt::Prompt;
 use self::translator::Translator;
 use crate::adapter::{Adapter, LOST_THREAD};
-use crate::log::{Draft, Tip};
 use crate::peer::{Heard, Peer, refusal};
+use crate::tip::{Draft, Tip};
 
 /// The one request of Codex's that has a meaning here.
 pub(crate) const RELAYED: &str = "thread/settings/update";

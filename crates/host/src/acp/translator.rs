@@ -13,8 +13,8 @@ use super::choices::Choices;
 use super::prompt::Prompt;
 use super::{answers, boot};
 use crate::AgentSpec;
-use crate::log::Draft;
 use crate::peer::{Heard, Listener};
+use crate::tip::Draft;
 
 /// Only one is open at a time.
 const PROMPT_ID: &str = "prompt";

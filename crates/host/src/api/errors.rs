@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind};
 use axum::Json;
 use axum::extract::rejection::BytesRejection;
 use axum::http::StatusCode;
+use axum::http::header::RETRY_AFTER;
 use axum::response::{IntoResponse, Response};
 use crossdex_session::Error;
 use serde_json::json;
@@ -16,7 +17,7 @@ pub fn error_response(status: StatusCode, message: &str) -> Response {
         .into_response()
 }
 
-pub(super) struct Refusal(pub StatusCode, pub String);
+pub struct Refusal(pub StatusCode, pub String);
 
 impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
@@ -53,6 +54,7 @@ impl From<BytesRejection> for Refusal {
 
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
-        error_response(self.0, &self.1)
+        let retry = (self.0 == StatusCode::SERVICE_UNAVAILABLE).then_some([(RETRY_AFTER, "1")]);
+        (retry, error_response(self.0, &self.1)).into_response()
     }
 }

@@ -46,7 +46,9 @@ impl Host {
         id: SessionId,
         work: impl FnOnce(&Workspace) -> io::Result<T> + Send + 'static,
     ) -> Reply<T> {
-        let root = self.get(id).await?.workspace;
+        let stored = self.store().load(id).await?;
+        self.check_home(&stored)?;
+        let root = stored.session.workspace;
         Ok(tokio::task::spawn_blocking(move || work(&Workspace::open(&root)?)).await.map_err(io::Error::other)??)
     }
 
@@ -90,7 +92,7 @@ pub(super) async fn exec(State(host): Hosted, Path(id): Path<String>, body: Body
     let (id, exec): (_, Exec) = (session_id(&id)?, parse(body)?);
     let workdir = exec.workdir.clone().unwrap_or_default();
     let folder = host.in_workspace(id, move |workspace| workspace.resolve(&workdir)).await?;
-    Ok(Json(host.exec(exec, &folder, &host.store.environment(id).await?).await?))
+    Ok(Json(host.exec(exec, &host.get(id).await?, &folder).await?))
 }
 
 pub(super) async fn upload(

@@ -13,16 +13,15 @@ use axum::extract::{DefaultBodyLimit, FromRef, Path, State};
 use axum::http::header::CONTENT_TYPE;
 use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::routing::{any, get, post, put};
-use axum::{Json, Router};
+use axum::{Extension, Json, Router};
 use crossdex_session::{
-    Agent, Cancelled, Error, Frame, Input, PREFIXES, Page, Session, SessionId, Sessions, Snapshot, Status,
+    Agent, Caller, Cancelled, Error, Frame, Input, PREFIXES, Page, Session, SessionId, Sessions, Snapshot, Status,
 };
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use self::errors::Refusal;
-pub use self::errors::error_response;
+pub use self::errors::{Refusal, error_response};
 use self::transfers::Transfers;
 use crate::Host;
 use crate::manifest::{self, Manifest};
@@ -65,7 +64,7 @@ impl FromRef<Api> for Arc<Host> {
 }
 
 pub struct Routes {
-    /// The caller must check the token for these.
+    /// The listener must check the token for these, and add its [`Caller`].
     pub guarded: Router,
     /// These hold no secret, or have their own.
     pub open: Router,
@@ -144,7 +143,7 @@ async fn list(State(host): Hosted, uri: Uri) -> Reply<Json<Page>> {
 }
 
 async fn about(State(host): Hosted) -> Json<Value> {
-    let agents: Vec<_> = host.agents.iter().map(|known| &known.spec.name).collect();
+    let agents: Vec<_> = host.agent_names().collect();
     Json(json!({ "product": "crossdex", "version": env!("CARGO_PKG_VERSION"), "agents": agents }))
 }
 
@@ -206,12 +205,18 @@ async fn snapshot(State(host): Hosted, Path(id): Path<String>) -> Reply<Json<Sna
     Ok(Json(host.snapshot(session_id(&id)?).await?))
 }
 
-async fn input(State(host): Hosted, Path(id): Path<String>, headers: HeaderMap, body: Body) -> Reply<Json<Value>> {
+async fn input(
+    State(host): Hosted,
+    Path(id): Path<String>,
+    Extension(caller): Extension<Caller>,
+    headers: HeaderMap,
+    body: Body,
+) -> Reply<Json<Value>> {
     let key = headers
         .get("idempotency-key")
         .map(|key| String::from_utf8_lossy(key.as_bytes()).into_owned())
         .filter(|key| !key.is_empty());
-    Ok(Json(json!({ "run_id": host.input(session_id(&id)?, Input { key, ..parse(body)? }).await? })))
+    Ok(Json(json!({ "run_id": caller.view_of(host).input(session_id(&id)?, Input { key, ..parse(body)? }).await? })))
 }
 
 async fn cancel(State(host): Hosted, Path(id): Path<String>, body: Body) -> Reply<Json<Cancelled>> {
@@ -231,8 +236,13 @@ async fn relay(State(host): Hosted, Path(id): Path<String>, body: Body) -> Reply
     Ok(Json(reply.map_or_else(|| json!({}), |frame| json!({ "source_raw": frame }))))
 }
 
-async fn answer(State(host): Hosted, Path((id, approval)): Path<(String, String)>, body: Body) -> Reply<StatusCode> {
-    host.answer(session_id(&id)?, approval, parse(body)?).await?;
+async fn answer(
+    State(host): Hosted,
+    Path((id, approval)): Path<(String, String)>,
+    Extension(caller): Extension<Caller>,
+    body: Body,
+) -> Reply<StatusCode> {
+    caller.view_of(host).answer(session_id(&id)?, approval, parse(body)?).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 

@@ -1,16 +1,23 @@
 //! A session's events as server-sent events: live, replayed, or a page backwards.
 
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::Body;
 use axum::extract::{Path, State};
+use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use axum::http::{HeaderMap, Uri};
-use axum::response::sse::{self, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
-use crossdex_session::{Error, Event, Read, SessionId, Sessions, Start, Time};
-use futures_util::{StreamExt, TryStreamExt, stream};
+use crossdex_session::{Error, Read, SessionId, Start, Time};
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
 use serde_json::json;
 
 use super::{Hosted, Reply, query, session_id};
+use crate::cursor;
+use crate::feed::Entry;
 
+const KEEP_ALIVE: Duration = Duration::from_secs(15);
 const DEFAULT_PAGE: u64 = 200;
 const LARGEST_PAGE: u64 = 5000;
 
@@ -38,33 +45,51 @@ pub(super) async fn events(
             return Err(Error::Invalid("`before` needs replay_only=true".to_owned()).into());
         }
         let limit = options.limit.filter(|limit| *limit > 0).unwrap_or(DEFAULT_PAGE).min(LARGEST_PAGE);
-        let (events, has_more) = host.events_before(id, before, limit, options.include_raw).await?;
-        let page: Vec<_> =
-            events.iter().map(message).chain([sse::Event::default().comment(format!("has_more={has_more}"))]).collect();
-        return Ok(Sse::new(opening.chain(stream::iter(page).map(Ok))).into_response());
+        let end = host.store().load(id).await?.head + 1;
+        let events =
+            host.store().events_before(id, cursor::seq_of(id, before).map_or(end, |seq| seq.min(end)), limit).await?;
+        let has_more = events.first().is_some_and(|first| first.seq > 1);
+        let page = messages(&events.into_iter().map(Entry::new).collect::<Vec<_>>(), options.include_raw);
+        return Ok(respond(opening.chain(stream::iter([Ok(format!("{page}: has_more={has_more}\n\n"))]))));
     }
     let from_header = headers.get("last-event-id").and_then(|cursor| cursor.to_str().ok()).map(str::to_owned);
     let cursor =
         [options.cursor, options.replay_from, from_header].into_iter().flatten().find(|cursor| !cursor.is_empty());
     // Clients take every token on a cursorless live stream for the answer to their own input.
     let start = cursor.map_or(if options.replay_only { Start::Beginning } else { Start::OpenRun }, Start::After);
-    let batches =
-        host.events(id, Read { start, follow: !options.replay_only, with_frames: options.include_raw }).await?;
-    let messages =
-        batches.map_ok(
-            move |batch| if batch.is_empty() { vec![state(id, "live")] } else { batch.iter().map(message).collect() },
-        );
-    let messages = messages.map_ok(|batch| stream::iter(batch).map(Ok)).try_flatten();
-    Ok(Sse::new(opening.chain(messages)).keep_alive(KeepAlive::new().text("keepalive")).into_response())
+    let read = Read { start, follow: !options.replay_only, with_frames: options.include_raw, may_join: false };
+    let batches = host.node.feeds.read(host.store(), id, &read).await?.map_ok(move |batch| {
+        if batch.entries.is_empty() { state(id, "live") } else { messages(&batch.entries, read.with_frames) }
+    });
+    let kept_alive = stream::unfold(batches, |mut batches| async {
+        let next = tokio::time::timeout(KEEP_ALIVE, batches.next()).await;
+        Some((next.unwrap_or_else(|_| Some(Ok(": keepalive\n\n".to_owned())))?, batches))
+    });
+    Ok(respond(opening.chain(kept_alive)))
 }
 
-fn message(event: &Event) -> sse::Event {
-    let data = json!(event);
-    sse::Event::default().id(&event.event_id).event(data["type"].as_str().unwrap_or_default()).data(data.to_string())
+fn respond(messages: impl Stream<Item = Result<String, Error>> + Send + 'static) -> Response {
+    let headers = [(CONTENT_TYPE, "text/event-stream"), (CACHE_CONTROL, "no-cache")];
+    (headers, [("x-accel-buffering", "no")], Body::from_stream(messages)).into_response()
 }
 
-fn state(session: SessionId, state: &str) -> sse::Event {
+/// Each is written once, however many read it.
+fn messages(entries: &[Arc<Entry>], with_frames: bool) -> String {
+    let written = entries.iter().map(|entry| {
+        entry.written[usize::from(with_frames)].get_or_init(|| {
+            let data = json!(entry.event(with_frames));
+            format!(
+                "id: {}\nevent: {}\ndata: {data}\n\n",
+                entry.event.event_id,
+                data["type"].as_str().unwrap_or_default()
+            )
+        })
+    });
+    written.map(String::as_str).collect::<Vec<_>>().concat()
+}
+
+fn state(session: SessionId, state: &str) -> String {
     let data =
         json!({ "session_id": session, "timestamp": Time::now(), "type": "stream.state", "data": { "state": state } });
-    sse::Event::default().event("stream.state").data(data.to_string())
+    format!("event: stream.state\ndata: {data}\n\n")
 }

@@ -71,7 +71,7 @@ impl Codex {
             translator.is_booted = true;
             json!(translator.memory)
         };
-        let record = |tip: &mut crate::log::Tip| {
+        let record = |tip: &mut crate::tip::Tip| {
             tip.set_agent_state(memory);
             tip.session.agent_version = tip.session.agent_version.max(version);
             tip.change_settings(actual);

@@ -11,8 +11,8 @@ use serde_json::{Map, Value, json};
 
 use super::answers;
 use super::memory::Memory;
-use crate::log::Draft;
 use crate::peer::{Heard, Listener};
+use crate::tip::Draft;
 
 /// Requests that are meant for a program, and that no user could answer.
 const NOT_FOR_USERS: [&str; 4] =
@@ -183,7 +183,12 @@ impl Translator {
 
     fn withdrawal(&mut self, request: &Value) -> Option<Body> {
         let (hitl_id, _) = self.requests.extract_if(|_, id| id == request).next()?;
-        Some(Body::ApprovalResolved { hitl_id, outcome: Outcome::Defer, reason: Some("withdrawn".to_owned()) })
+        Some(Body::ApprovalResolved {
+            hitl_id,
+            outcome: Outcome::Defer,
+            reason: Some("withdrawn".to_owned()),
+            by: None,
+        })
     }
 
     /// A sub-agent's frame, or that of a side thread, which only the client that opened it should see.

@@ -13,8 +13,8 @@ use serde_json::{Value, json};
 pub(crate) use self::boot::describe;
 use self::frames::Translator;
 use crate::adapter::{Adapter, LOST_THREAD};
-use crate::log::Draft;
 use crate::peer::{Listener, Peer, refusal};
+use crate::tip::Draft;
 
 pub(crate) type Codex = Peer<Translator>;
 

@@ -9,14 +9,16 @@ use std::time::{Duration, Instant};
 use async_trait::async_trait;
 use crossdex_session::rpc::{self, Message, Reply};
 use crossdex_session::{Answer, Error, Pending, Permission, Result};
+use rustix::process::Signal;
 use serde_json::Value;
-use tokio::sync::{oneshot, watch};
+use tokio::sync::{mpsc, oneshot, watch};
 
-use crate::AgentSpec;
 use crate::adapter::Running;
 use crate::environment::Environment;
-use crate::log::{Draft, Log};
+use crate::log::Log;
 use crate::process::{Input, Process};
+use crate::tip::Draft;
+use crate::{AgentSpec, Purpose};
 
 /// For requests that the agent answers at once, unless it hangs.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
@@ -71,11 +73,17 @@ pub(crate) struct State<L> {
 impl<L: Listener> Peer<L> {
     pub async fn spawn(spec: &AgentSpec, log: Arc<Log>, listener: L) -> Result<Arc<Self>> {
         let (workspace, permission) = log.look(|tip| (tip.session.workspace.clone(), tip.session.permission)).await?;
-        let environment = log.store.environment(log.id).await?;
+        let environment = log.node.store.environment(log.id).await?;
         let must_ask = permission.is_some_and(|permission| permission != Permission::Allow);
-        let mut command = spec.launcher.command(must_ask).await.map_err(Error::Unavailable)?;
+        let (room, others) = (log.node.room_for_agent()?, log.node.store.workspaces().await?);
+        let mut command = spec
+            .launcher
+            .command(Purpose { session: Some(log.id), workspace: &workspace, must_ask })
+            .await
+            .map_err(Error::Unavailable)?;
         command.envs(environment.variables());
-        let process = Process::spawn(command, &workspace).map_err(Error::Unavailable)?;
+        let command = spec.launcher.confine(command, &workspace, &others);
+        let process = command.and_then(|command| Process::spawn(command, &workspace)).map_err(Error::Unavailable)?;
         let (waiting, last_active) = (HashMap::new(), Instant::now());
         let state = Mutex::new(State { listener, next_id: 0, waiting, last_active, is_stopping: false, exit: None });
         let peer = Arc::new(Self {
@@ -85,8 +93,23 @@ impl<L: Listener> Peer<L> {
             state,
             has_ended: watch::Sender::new(false),
         });
-        tokio::spawn(peer.clone().pump(process));
+        tokio::spawn(peer.clone().follow_lease(process.signals.clone()));
+        tokio::spawn(peer.clone().pump(process, room));
         Ok(peer)
+    }
+
+    /// Holds the agent still while its lease is in doubt, and ends it once that is lost.
+    async fn follow_lease(self: Arc<Self>, signals: mpsc::UnboundedSender<Signal>) {
+        let mut is_cut_off = self.log.node.is_cut_off.subscribe();
+        loop {
+            let signal = tokio::select! {
+                biased;
+                () = signals.closed() => return,
+                () = self.log.lost.cancelled() => return signals.send(Signal::KILL).unwrap_or_default(),
+                _ = is_cut_off.changed() => if *is_cut_off.borrow() { Signal::STOP } else { Signal::CONT },
+            };
+            let _ = signals.send(signal);
+        }
     }
 
     /// Stops the agent unless `steps` succeed. A conflict means that somebody called the start off.

@@ -6,17 +6,18 @@ use std::time::{Duration, Instant};
 use crossdex_session::rpc::{Message, Reply};
 use crossdex_session::{Answer, ApprovalKind, Body, Error, Outcome, Permission, failure_code};
 use serde_json::Value;
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::{Heard, Listener, Peer};
 use crate::adapter::Running;
-use crate::log::{Draft, Tip};
 use crate::process::Process;
+use crate::tip::{Draft, Tip};
 
 const LARGEST_GROUP: usize = 512;
 const STORE_RETRY: Duration = Duration::from_millis(500);
 
 impl<L: Listener> Peer<L> {
-    pub(super) async fn pump(self: Arc<Self>, mut process: Process) {
+    pub(super) async fn pump(self: Arc<Self>, mut process: Process, room: OwnedSemaphorePermit) {
         let mut lines = Vec::new();
         while process.lines.recv_many(&mut lines, LARGEST_GROUP).await > 0 {
             let (Heard { drafts, frames }, replies, memory) = self.hear(lines.drain(..));
@@ -37,6 +38,7 @@ impl<L: Listener> Peer<L> {
             }
         }
         let exit = self.environment.without_secrets(process.exit.await.unwrap_or_default());
+        drop(room);
         let (run, was_stopped) = {
             let mut state = self.state();
             state.exit = Some(exit.clone());
@@ -104,7 +106,7 @@ fn answer_by_rule<L: Listener>(tip: &mut Tip) -> Vec<(String, Reply, bool)> {
         Some(Permission::Deny) => Outcome::Reject,
         Some(Permission::Ask) | None => return Vec::new(),
     };
-    let answer = Answer { outcome, reason: Some("permissions.default".to_owned()), frame: None, content: None };
+    let answer = Answer { reason: Some("permissions.default".to_owned()), ..outcome.into() };
     let mut replies = Vec::new();
     for pending in
         tip.fold.approvals.clone().into_iter().filter(|pending| pending.payload.kind != ApprovalKind::Question)

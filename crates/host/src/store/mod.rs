@@ -1,20 +1,60 @@
-//! The SQLite store. One connection writes and one reads, each off the async threads.
+//! The store: sessions and their logs, leases, tokens and usage, in SQLite or PostgreSQL.
+//! Each query is written once, against [`Sql`].
 
+mod address;
+mod copy;
+mod leases;
+mod mail;
+mod postgres;
 mod read;
-mod schema;
+mod sql;
+mod sqlite;
+mod tokens;
+mod usage;
 mod write;
 
-use std::fs::File;
-use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use crossdex_session::{Error, Result, Session, SessionId};
-use rusqlite::{Connection, ErrorCode, OptionalExtension, Row};
-use serde::de::DeserializeOwned;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use serde_json::Value;
 
-pub use self::schema::OpenError;
+pub use self::address::StoreAddress;
+pub(crate) use self::leases::{LEASE, Lease, Member};
+pub(crate) use self::mail::Delivery;
+use self::postgres::Postgres;
+pub(crate) use self::postgres::Signal;
+use self::sql::{Sql, cells};
+use self::sqlite::Sqlite;
+pub use self::tokens::{Grant, GrantKind};
+pub use self::usage::{Grouping, RequestOutcome, RequestRow, Totals};
 pub(crate) use self::write::Batch;
+
+pub struct Store(Database);
+
+enum Database {
+    Sqlite(Sqlite),
+    Postgres(Box<Postgres>),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error("another host is using it; stop that one with `crossdex stop`, or give this one its own file with --store")]
+    InUse,
+    #[error("a newer crossdex wrote it (schema {found}, and this one knows {known}); upgrade crossdex")]
+    Newer { found: usize, known: usize },
+    #[error("it is some other program's database")]
+    Foreign,
+    #[error("{0}")]
+    Connection(String),
+    #[error(transparent)]
+    File(#[from] std::io::Error),
+    #[error(transparent)]
+    Sqlite(#[from] rusqlite::Error),
+    #[error(transparent)]
+    Recovery(#[from] Error),
+}
 
 /// A session's row.
 #[derive(Clone)]
@@ -24,80 +64,120 @@ pub(crate) struct Stored {
     pub agent_state: Value,
     pub head: u64,
     pub open_from: Option<u64>,
+    pub home: String,
+    pub holder: Option<String>,
 }
 
-pub(crate) struct Store {
-    writer: Arc<Mutex<Connection>>,
-    reader: Arc<Mutex<Connection>>,
-    _lock: File,
-}
-
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug)]
 enum Fault {
-    #[error(transparent)]
-    Sqlite(#[from] rusqlite::Error),
-    #[error("a stored record cannot be read: {0}")]
-    Record(#[from] serde_json::Error),
-    #[error(transparent)]
-    Refused(#[from] Error),
+    Refused(Error),
+    /// A unique value is in use.
+    Taken,
+    /// The connection broke during COMMIT, which may have gone through.
+    InDoubt(Error),
 }
 
 type Done<T> = std::result::Result<T, Fault>;
 
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    /// From one snapshot.
+    Read,
+    Write,
+    /// Each statement commits by itself, on a connection that no long work can take, so no lock outlasts it.
+    Prompt,
+}
+
+/// Boxed, so that the two databases' machinery is compiled once for each type of result.
+type Work<T> = Box<dyn FnOnce(Sql) -> BoxFuture<'static, Done<T>> + Send>;
+
 impl Store {
-    pub fn open(path: &Path) -> std::result::Result<Self, OpenError> {
-        let (lock, writer) = schema::open(path)?;
-        Ok(Self {
-            writer: Arc::new(Mutex::new(writer)),
-            reader: Arc::new(Mutex::new(Connection::open(path)?)),
-            _lock: lock,
-        })
+    /// For a host, which has a SQLite file to itself.
+    pub async fn open(address: &StoreAddress) -> std::result::Result<Arc<Self>, OpenError> {
+        Self::connect(address, true).await
     }
 
-    async fn read<T: Send + 'static>(&self, work: impl FnOnce(&Connection) -> Done<T> + Send + 'static) -> Result<T> {
-        transaction(self.reader.clone(), work).await
+    /// For usage and tokens, beside any host.
+    pub async fn visit(address: &StoreAddress) -> std::result::Result<Arc<Self>, OpenError> {
+        Self::connect(address, false).await
     }
 
-    async fn write<T: Send + 'static>(&self, work: impl FnOnce(&Connection) -> Done<T> + Send + 'static) -> Result<T> {
-        transaction(self.writer.clone(), work).await
+    async fn connect(address: &StoreAddress, is_host: bool) -> std::result::Result<Arc<Self>, OpenError> {
+        Ok(Arc::new(Self(match address {
+            StoreAddress::Sqlite(path) => Database::Sqlite(Sqlite::open(path, is_host)?),
+            StoreAddress::Postgres(url) => Database::Postgres(Box::new(Postgres::open(url).await?)),
+        })))
+    }
+
+    /// Other hosts may be using it too.
+    pub(crate) fn is_shared(&self) -> bool {
+        matches!(self.0, Database::Postgres(_))
+    }
+
+    /// Wake-ups from other hosts. Any of them may be lost.
+    pub(crate) fn signals(&self) -> Option<tokio::sync::mpsc::Receiver<Signal>> {
+        match &self.0 {
+            Database::Sqlite(_) => None,
+            Database::Postgres(postgres) => Some(postgres.listen()),
+        }
+    }
+
+    async fn run<T: Send + 'static, F>(&self, mode: Mode, work: impl FnOnce(Sql) -> F + Send + 'static) -> Done<T>
+    where
+        F: Future<Output = Done<T>> + Send + 'static,
+    {
+        let work: Work<T> = Box::new(|sql| work(sql).boxed());
+        match &self.0 {
+            Database::Sqlite(sqlite) => sqlite.run(mode, work).await,
+            Database::Postgres(postgres) => postgres.run(mode, work).await,
+        }
+    }
+
+    async fn read<T: Send + 'static, F>(&self, work: impl FnOnce(Sql) -> F + Send + 'static) -> Result<T>
+    where
+        F: Future<Output = Done<T>> + Send + 'static,
+    {
+        Ok(self.run(Mode::Read, work).await?)
+    }
+
+    async fn write<T: Send + 'static, F>(&self, work: impl FnOnce(Sql) -> F + Send + 'static) -> Result<T>
+    where
+        F: Future<Output = Done<T>> + Send + 'static,
+    {
+        Ok(self.run(Mode::Write, work).await?)
+    }
+
+    /// A transaction of one statement.
+    async fn rows(&self, mode: Mode, query: &'static str, values: Vec<sql::Cell>) -> Result<Vec<sql::Row>> {
+        Ok(self.run(mode, move |sql| async move { sql.rows(query, values).await }).await?)
     }
 }
 
-async fn transaction<T: Send + 'static>(
-    connection: Arc<Mutex<Connection>>,
-    work: impl FnOnce(&Connection) -> Done<T> + Send + 'static,
-) -> Result<T> {
-    let task = tokio::task::spawn_blocking(move || {
-        let mut connection = connection.lock().unwrap_or_else(PoisonError::into_inner);
-        let transaction = connection.transaction()?;
-        let value = work(&transaction)?;
-        transaction.commit()?;
-        Ok(value)
-    });
-    task.await.map_err(|error| Error::Unavailable(error.to_string()))?.map_err(|fault| match fault {
-        Fault::Refused(error) => error,
-        Fault::Sqlite(error)
-            if matches!(error.sqlite_error_code(), Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure)) =>
-        {
-            Error::Unavailable(format!(
-                "the session store cannot be written ({error}); free some space on the host's disk"
-            ))
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::Refused(error) | Fault::InDoubt(error) => error,
+            Fault::Taken => Self::Conflict("that name is in use".to_owned()),
         }
-        fault => Error::Unavailable(format!("the session store failed: {fault}")),
-    })
+    }
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        Self::Refused(error)
+    }
+}
+
+impl From<serde_json::Error> for Fault {
+    fn from(error: serde_json::Error) -> Self {
+        Error::Unavailable(format!("the session store failed: a stored record cannot be read: {error}")).into()
+    }
 }
 
 fn missing(id: SessionId) -> Error {
     Error::NotFound(format!("there is no session {id}"))
 }
 
-fn number_of(connection: &Connection, id: SessionId) -> Done<i64> {
-    let number = connection
-        .prepare_cached("SELECT number FROM sessions WHERE id = ?")?
-        .query_row([id.to_string()], |row| row.get(0));
-    Ok(number.optional()?.ok_or_else(|| missing(id))?)
-}
-
-fn record<T: DeserializeOwned>(row: &Row<'_>, column: &str) -> Done<T> {
-    Ok(serde_json::from_str(&row.get::<_, String>(column)?)?)
+async fn number_of(sql: &Sql, id: SessionId) -> Done<u64> {
+    Ok(sql.row("SELECT number FROM sessions WHERE id = $1", cells![id]).await?.ok_or_else(|| missing(id))?.number())
 }

@@ -1,11 +1,12 @@
 //! Reading sessions, events and folded turns.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 
 use crossdex_session::{Error, Event, Frame, Item, Page, Query, Result, Session, SessionId, Source, Time, Turn};
-use rusqlite::{OptionalExtension, Row};
 
-use super::{Done, Store, Stored, missing, number_of, record};
+use super::sql::{Row, Sql, cells};
+use super::{Done, Mode, Store, Stored, missing, number_of};
 use crate::cursor;
 use crate::environment::Environment;
 
@@ -13,75 +14,99 @@ const DEFAULT_PAGE: usize = 50;
 const LARGEST_PAGE: usize = 200;
 /// A reader that is far behind takes the log in pieces of about this size.
 const BATCH_BYTES: usize = 1 << 20;
-const BATCH_EVENTS: usize = 1024;
+const BATCH_EVENTS: u64 = 1024;
 
 impl Store {
-    pub async fn load(&self, id: SessionId) -> Result<Stored> {
-        self.read(move |connection| {
-            let mut statement = connection.prepare_cached("SELECT * FROM sessions WHERE id = ?")?;
-            let mut rows = statement.query([id.to_string()])?;
-            let row = rows.next()?.ok_or_else(|| missing(id))?;
-            Ok(Stored {
-                session: record(row, "record")?,
-                agent_state: record(row, "agent_state")?,
-                head: row.get("head")?,
-                open_from: row.get("open_from")?,
-            })
+    pub(crate) async fn load(&self, id: SessionId) -> Result<Stored> {
+        self.read(move |sql| async move { stored(&sql, id).await }).await
+    }
+
+    /// The row and the turns as they were at one moment.
+    pub(crate) async fn history(&self, id: SessionId) -> Result<(Stored, Vec<Turn>)> {
+        self.read(move |sql| async move {
+            let number = number_of(&sql, id).await?;
+            let rows =
+                sql.rows("SELECT record FROM turns WHERE session = $1 ORDER BY position", cells![number]).await?;
+            let mut turns: Vec<Turn> = rows.into_iter().map(|mut row| row.record()).collect::<Done<_>>()?;
+            let places: HashMap<String, usize> =
+                turns.iter().enumerate().map(|(place, turn)| (turn.id.clone(), place)).collect();
+            for mut row in
+                sql.rows("SELECT record FROM items WHERE session = $1 ORDER BY position", cells![number]).await?
+            {
+                let item: Item = row.record()?;
+                if let Some(&place) = places.get(&item.run_id) {
+                    turns[place].items.push(item);
+                }
+            }
+            Ok((stored(&sql, id).await?, turns))
         })
         .await
     }
 
-    pub async fn environment(&self, id: SessionId) -> Result<Environment> {
-        self.read(move |connection| {
-            let query = "SELECT environment FROM sessions WHERE number = ?";
-            connection.query_row_and_then(query, [number_of(connection, id)?], |row| record(row, "environment"))
+    pub(crate) async fn environment(&self, id: SessionId) -> Result<Environment> {
+        let mut rows = self.rows(Mode::Read, "SELECT environment FROM sessions WHERE id = $1", cells![id]).await?;
+        Ok(rows.pop().ok_or_else(|| missing(id))?.record()?)
+    }
+
+    pub(crate) async fn workspaces(&self) -> Result<Vec<PathBuf>> {
+        let rows = self.rows(Mode::Read, "SELECT DISTINCT workspace FROM sessions", cells![]).await?;
+        Ok(rows.into_iter().map(|mut row| row.text().into()).collect())
+    }
+
+    pub(crate) async fn has_session_in(&self, folder: String) -> Result<bool> {
+        Ok(!self
+            .rows(Mode::Read, "SELECT id FROM sessions WHERE workspace = $1 LIMIT 1", cells![folder])
+            .await?
+            .is_empty())
+    }
+
+    pub(crate) async fn has_name(&self, name: String) -> Result<bool> {
+        Ok(!self
+            .rows(Mode::Read, "SELECT id FROM sessions WHERE name = $1", cells![name.to_lowercase()])
+            .await?
+            .is_empty())
+    }
+
+    /// How many sessions there are, and those of them that have a run or an approval open.
+    pub async fn census(&self) -> Result<(u64, Vec<Session>)> {
+        self.read(|sql| async move {
+            let count = sql.row("SELECT count(*) FROM sessions WHERE tentative = 0", cells![]).await?;
+            let open = sql.rows("SELECT record FROM sessions WHERE open_from IS NOT NULL", cells![]).await?;
+            Ok((
+                count.map_or(0, |mut row| row.number()),
+                open.into_iter().map(|mut row| row.record()).collect::<Done<_>>()?,
+            ))
         })
         .await
     }
 
-    pub async fn has_session_in(&self, folder: String) -> Result<bool> {
-        self.read(move |connection| {
-            Ok(connection.prepare("SELECT 1 FROM sessions WHERE record ->> 'workspace' = ?")?.exists([folder])?)
-        })
-        .await
-    }
-
-    /// Sessions with a run or an approval that is still open.
-    pub async fn unfinished(&self) -> Result<Vec<Session>> {
-        self.read(|connection| {
-            connection
-                .prepare("SELECT record FROM sessions WHERE open_from IS NOT NULL")?
-                .query_and_then([], |row| record(row, "record"))?
-                .collect()
-        })
-        .await
-    }
-
-    pub async fn list(&self, query: Query) -> Result<Page> {
-        let after: (i64, i64) = match query.page_token.as_deref().filter(|token| !token.is_empty()) {
+    pub(crate) async fn list(&self, query: Query) -> Result<Page> {
+        let mut after: (u64, u64) = match query.page_token.as_deref().filter(|token| !token.is_empty()) {
             Some(token) => {
                 (token.split_once('.').and_then(|(recency, number)| recency.parse().ok().zip(number.parse().ok())))
                     .ok_or_else(|| Error::Invalid("page_token is not one that this host gave out".to_owned()))?
             }
-            None => (i64::MAX, 0),
+            None => (u64::MAX, 0),
         };
         let size = query.page_size.filter(|size| *size > 0).unwrap_or(DEFAULT_PAGE).min(LARGEST_PAGE);
-        self.read(move |connection| {
-            let mut statement = connection.prepare_cached(
-                "SELECT * FROM sessions WHERE (recency, number) < (?, ?) ORDER BY recency DESC, number DESC",
-            )?;
-            let (mut rows, mut page, mut token) = (statement.query(after)?, Page::default(), String::new());
-            while let Some(row) = rows.next()? {
-                let session = record(row, "record")?;
-                if !matches(&session, &query) {
-                    continue;
+        self.read(move |sql| async move {
+            let select = "SELECT recency, number, record FROM sessions WHERE (recency, number) < ($1, $2) \
+                ORDER BY recency DESC, number DESC LIMIT 256";
+            let (mut page, mut token) = (Page::default(), String::new());
+            while let Some(rows) =
+                Some(sql.rows(select, cells![after.0, after.1]).await?).filter(|rows| !rows.is_empty())
+            {
+                for mut row in rows {
+                    after = (row.number(), row.number());
+                    let Some(session) = Some(row.record()?).filter(|session| matches(session, &query)) else {
+                        continue;
+                    };
+                    if page.sessions.len() == size {
+                        return Ok(Page { next_page_token: token, ..page });
+                    }
+                    token = format!("{}.{}", after.0, after.1);
+                    page.sessions.push(session);
                 }
-                if page.sessions.len() == size {
-                    page.next_page_token = token;
-                    break;
-                }
-                token = format!("{}.{}", row.get::<_, i64>("recency")?, row.get::<_, i64>("number")?);
-                page.sessions.push(session);
             }
             Ok(page)
         })
@@ -89,72 +114,42 @@ impl Store {
     }
 
     /// The next events after `seq`; none at the end of the log.
-    pub async fn events_after(&self, id: SessionId, seq: u64, with_frames: bool) -> Result<Vec<Event>> {
-        self.read(move |connection| {
-            let mut statement =
-                connection.prepare_cached("SELECT * FROM events WHERE session = ? AND seq > ? ORDER BY seq")?;
-            let (mut rows, mut events, mut bytes) =
-                (statement.query((number_of(connection, id)?, seq))?, Vec::new(), 0);
-            while let Some(row) = rows.next()?.filter(|_| events.len() < BATCH_EVENTS && bytes < BATCH_BYTES) {
-                bytes += row.get_ref("body")?.as_bytes().map_or(0, <[u8]>::len)
-                    + row.get_ref("frame")?.as_bytes().map_or(0, <[u8]>::len);
-                events.push(event(id, row, with_frames)?);
-            }
-            Ok(events)
-        })
-        .await
+    pub(crate) async fn events_after(&self, id: SessionId, seq: u64) -> Result<Vec<Event>> {
+        self.events(id, [seq + 1, seq + 1 + BATCH_EVENTS], BATCH_BYTES).await
     }
 
     /// Up to `limit` events just before `seq`, oldest first.
-    pub async fn events_before(&self, id: SessionId, seq: u64, limit: u64, with_frames: bool) -> Result<Vec<Event>> {
-        self.read(move |connection| {
-            let mut statement = connection
-                .prepare_cached("SELECT * FROM events WHERE session = ? AND seq >= ? AND seq < ? ORDER BY seq")?;
-            statement
-                .query_and_then((number_of(connection, id)?, seq.saturating_sub(limit), seq), |row| {
-                    event(id, row, with_frames)
-                })?
-                .collect()
+    pub(crate) async fn events_before(&self, id: SessionId, seq: u64, limit: u64) -> Result<Vec<Event>> {
+        self.events(id, [seq.saturating_sub(limit), seq], usize::MAX).await
+    }
+
+    async fn events(&self, id: SessionId, [start, end]: [u64; 2], budget: usize) -> Result<Vec<Event>> {
+        self.read(move |sql| async move {
+            let select = "SELECT seq, time, run, body, method, frame, native_thread, native_turn FROM events \
+                WHERE session = $1 AND seq >= $2 AND seq < $3 ORDER BY seq";
+            let rows = sql.rows_within(budget, select, cells![number_of(&sql, id).await?, start, end]).await?;
+            rows.into_iter().map(|row| event(id, row)).collect()
         })
         .await
     }
 
-    pub async fn turns(&self, id: SessionId) -> Result<Vec<Turn>> {
-        self.read(move |connection| {
-            let number = number_of(connection, id)?;
-            let mut statement =
-                connection.prepare_cached("SELECT record FROM turns WHERE session = ? ORDER BY position")?;
-            let mut turns: Vec<Turn> =
-                statement.query_and_then([number], |row| record(row, "record"))?.collect::<Done<_>>()?;
-            let places: HashMap<String, usize> =
-                turns.iter().enumerate().map(|(place, turn)| (turn.id.clone(), place)).collect();
-            let mut statement =
-                connection.prepare_cached("SELECT record FROM items WHERE session = ? ORDER BY position")?;
-            for item in statement.query_and_then([number], |row| record::<Item>(row, "record"))? {
-                let item = item?;
-                if let Some(&place) = places.get(&item.run_id) {
-                    turns[place].items.push(item);
-                }
-            }
-            Ok(turns)
-        })
-        .await
+    pub(crate) async fn run_of_input(&self, id: SessionId, key: String) -> Result<Option<String>> {
+        let select = "SELECT run FROM inputs JOIN sessions ON number = session WHERE id = $1 AND key = $2";
+        Ok(self.rows(Mode::Read, select, cells![id, key]).await?.pop().map(|mut row| row.text()))
     }
+}
 
-    pub async fn run_of_input(&self, id: SessionId, key: String) -> Result<Option<String>> {
-        self.read(move |connection| {
-            let mut statement = connection.prepare_cached("SELECT run FROM inputs WHERE session = ? AND key = ?")?;
-            Ok(statement.query_row((number_of(connection, id)?, key), |row| row.get(0)).optional()?)
-        })
-        .await
-    }
-
-    pub async fn has_name(&self, name: String) -> Result<bool> {
-        self.read(move |connection| {
-            Ok(connection.prepare_cached("SELECT 1 FROM sessions WHERE name = ?")?.exists([name])?)
-        })
-        .await
-    }
+async fn stored(sql: &Sql, id: SessionId) -> Done<Stored> {
+    let select = "SELECT record, agent_state, head, open_from, home, holder FROM sessions WHERE id = $1";
+    let mut row = sql.row(select, cells![id]).await?.ok_or_else(|| missing(id))?;
+    Ok(Stored {
+        session: row.record()?,
+        agent_state: row.record()?,
+        head: row.number(),
+        open_from: row.maybe_number(),
+        home: row.text(),
+        holder: row.maybe_text(),
+    })
 }
 
 fn matches(session: &Session, query: &Query) -> bool {
@@ -172,20 +167,17 @@ fn matches(session: &Session, query: &Query) -> bool {
         && query.used.is_none_or(|used| session.last_run_at.is_some() == used)
 }
 
-fn event(session_id: SessionId, row: &Row<'_>, with_frames: bool) -> Done<Event> {
-    let (seq, timestamp) = (row.get("seq")?, Time(row.get("time")?));
-    let mut source = Source { method: row.get("method")?, ..Source::default() };
-    if with_frames {
-        source.frame = row.get::<_, Option<String>>("frame")?.map(Frame::from);
-        (source.thread, source.turn) = (row.get("native_thread")?, row.get("native_turn")?);
-    }
+fn event(session_id: SessionId, mut row: Row) -> Done<Event> {
+    let (seq, timestamp, run_id, body) = (row.number(), Time(row.number()), row.maybe_text(), row.record()?);
+    let [method, frame, thread, turn] = [(); 4].map(|()| row.maybe_text());
+    let source = Source { method, frame: frame.map(Frame::from), thread, turn };
     Ok(Event {
         event_id: cursor::event_id(session_id, timestamp, seq),
         session_id,
-        run_id: row.get("run")?,
+        run_id,
         seq,
         timestamp,
-        body: record(row, "body")?,
+        body,
         source,
     })
 }

@@ -1,13 +1,19 @@
-//! Writing: events and all that is folded from them go in one transaction.
+//! Writing: events and all that is folded from them go in one transaction, under the session's lease.
+
+use std::sync::Arc;
+use std::time::Duration;
 
 use crossdex_session::{Body, Change, Content, Error, Event, Result, Session, SessionId, Time};
-use rusqlite::{Connection, ErrorCode};
 use serde_json::{Value, to_string};
 
-use super::{Done, Fault, Store, number_of};
+use super::sql::{Cell, Sql, cells};
+use super::{Done, Fault, Lease, Mode, Signal, Store, number_of};
 use crate::environment::Environment;
 
+const ASK_AGAIN_AFTER: Duration = Duration::from_millis(250);
+
 pub(crate) struct Batch {
+    pub lease: Lease,
     pub session: Session,
     /// Only if it changed.
     pub agent_state: Option<Value>,
@@ -18,94 +24,119 @@ pub(crate) struct Batch {
 
 impl Store {
     /// With a parent, the new session starts as a copy of its log.
-    pub async fn create(&self, session: Session, environment: Environment) -> Result<()> {
-        self.write(move |connection| {
-            let insert = "INSERT INTO sessions (id, name, recency, record, environment, agent_state, head) VALUES (?, ?, ?, ?, ?, 'null', 0)";
-            let values = (session.session_id.to_string(), &session.name, session.recency().0, to_string(&session)?, to_string(&environment)?);
-            connection.execute(insert, values).map_err(|error| name_taken(error, &session))?;
+    pub(crate) async fn create(&self, session: Session, environment: Environment, home: String) -> Result<()> {
+        let name = session.name.clone();
+        let created = self.run(Mode::Write, move |sql| async move {
+            let insert = "INSERT INTO sessions (id, name, recency, tentative, workspace, home, record, environment, agent_state, head) \
+                VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 'null', 0)";
+            let (id, name, workspace) = (session.session_id, session.name.to_lowercase(), session.workspace.to_string_lossy());
+            let (record, environment) = (to_string(&session)?, to_string(&environment)?);
+            sql.execute(insert, cells![id, name, session.recency(), session.tentative, &*workspace, home, record, environment]).await?;
             let Some(parent) = session.parent_session_id else { return Ok(()) };
-            let numbers = (connection.last_insert_rowid(), number_of(connection, parent)?);
+            let numbers = cells![number_of(&sql, id).await?, number_of(&sql, parent).await?];
             for copy in [
-                "UPDATE sessions SET (agent_state, head, open_from) = (SELECT agent_state, head, open_from FROM sessions WHERE number = ?2) WHERE number = ?1",
-                "INSERT INTO events SELECT ?1, seq, time, run, body, method, frame, native_thread, native_turn FROM events WHERE session = ?2",
-                "INSERT INTO turns SELECT ?1, id, position, record FROM turns WHERE session = ?2",
-                "INSERT INTO items SELECT ?1, position, record FROM items WHERE session = ?2",
+                // Holds the parent still.
+                "UPDATE sessions SET head = head WHERE number IN ($1, $2)",
+                "UPDATE sessions SET (agent_state, head, open_from) = (SELECT agent_state, head, open_from FROM sessions WHERE number = $2) WHERE number = $1",
+                "INSERT INTO events SELECT $1, seq, time, run, body, method, frame, native_thread, native_turn FROM events WHERE session = $2",
+                "INSERT INTO turns SELECT $1, id, position, record FROM turns WHERE session = $2",
+                "INSERT INTO items SELECT $1, position, record FROM items WHERE session = $2",
             ] {
-                connection.execute(copy, numbers)?;
+                sql.execute(copy, numbers.clone()).await?;
             }
             Ok(())
-        })
-        .await
+        });
+        created.await.map_err(|fault| name_taken(fault, &name))
     }
 
-    pub async fn commit(&self, batch: Batch) -> Result<()> {
-        self.write(move |connection| {
-            let (session, number) = (&batch.session, number_of(connection, batch.session.session_id)?);
-            for (event, changes) in &batch.events {
-                add_event(connection, number, event)?;
-                changes.iter().try_for_each(|change| add_change(connection, number, change))?;
+    /// False if the lease is lost. An error means that nothing was written: a commit whose fate is unknown is
+    /// sent again until the database tells.
+    pub(crate) async fn commit(&self, batch: &Arc<Batch>) -> Result<bool> {
+        let mut is_in_doubt = false;
+        loop {
+            let sent = batch.clone();
+            match self.run(Mode::Write, move |sql| async move { apply(&sql, &sent).await }).await {
+                Err(Fault::InDoubt(_)) => is_in_doubt = true,
+                Err(Fault::Refused(Error::Unavailable(_))) if is_in_doubt => {}
+                outcome => return outcome.map_err(|fault| name_taken(fault, &batch.session.name)),
             }
-            let update = "UPDATE sessions SET name = ?, recency = ?, record = ?, head = ?, open_from = ?, agent_state = coalesce(?, agent_state) WHERE number = ?";
-            let agent_state = batch.agent_state.as_ref().map(Value::to_string);
-            let values = (&session.name, session.recency().0, to_string(session)?, batch.head, batch.open_from, agent_state, number);
-            connection.prepare_cached(update)?.execute(values).map(drop).map_err(|error| name_taken(error, session))
-        })
-        .await
+            tokio::time::sleep(ASK_AGAIN_AFTER).await;
+        }
     }
 
-    pub async fn delete(&self, id: SessionId) -> Result<()> {
-        self.write(move |connection| {
-            Ok(connection.execute("DELETE FROM sessions WHERE number = ?", [number_of(connection, id)?])?)
+    /// False if the lease is lost.
+    pub(crate) async fn delete(&self, id: SessionId, Lease { node, fence }: Lease) -> Result<bool> {
+        self.write(move |sql| async move {
+            sql.signal(Signal::Log { session: id, by: node.clone() }).await?;
+            let delete = "DELETE FROM sessions WHERE id = $1 AND holder = $2 AND fence = $3 RETURNING id";
+            Ok(sql.row(delete, cells![id, node, fence]).await?.is_some())
         })
         .await
-        .map(drop)
     }
 
     /// Every start of a TUI opens a session, and many are never used.
-    pub async fn delete_tentative(&self, older_than: Time) -> Result<()> {
-        self.write(move |connection| {
-            Ok(connection
-                .execute("DELETE FROM sessions WHERE recency < ? AND record ->> 'tentative'", [older_than.0])?)
-        })
-        .await
-        .map(drop)
+    pub(crate) async fn delete_tentative(&self, older_than: Time) -> Result<()> {
+        let delete = "DELETE FROM sessions WHERE recency < $1 AND tentative = 1 AND holder IS NULL";
+        self.rows(Mode::Write, delete, cells![older_than]).await.map(drop)
     }
 }
 
-fn name_taken(error: rusqlite::Error, session: &Session) -> Fault {
-    match error.sqlite_error_code() {
-        Some(ErrorCode::ConstraintViolation) => {
-            Error::Conflict(format!("there is a session named {} already", session.name)).into()
+fn name_taken(fault: Fault, name: &str) -> Error {
+    match fault {
+        Fault::Taken => Error::Conflict(format!("there is a session named {name} already")),
+        fault => fault.into(),
+    }
+}
+
+async fn apply(sql: &Sql, batch: &Batch) -> Done<bool> {
+    let (session, Lease { node, fence }) = (&batch.session, &batch.lease);
+    let lease = cells![session.session_id, node.as_str(), *fence];
+    let update = "UPDATE sessions SET name = $4, recency = $5, tentative = $6, record = $7, head = $8, open_from = $9, \
+        agent_state = coalesce($10, agent_state) WHERE id = $1 AND holder = $2 AND fence = $3 AND head = $11 RETURNING number";
+    let values = cells![
+        session.name.to_lowercase(),
+        session.recency(),
+        session.tentative,
+        to_string(session)?,
+        batch.head,
+        batch.open_from,
+        batch.agent_state.as_ref().map(Value::to_string),
+        batch.head - batch.events.len() as u64,
+    ];
+    let Some(number) = sql.row(update, [lease.clone(), values].concat()).await?.map(|mut row| row.number()) else {
+        // An earlier try may have gone through.
+        let head = sql.row("SELECT head FROM sessions WHERE id = $1 AND holder = $2 AND fence = $3", lease).await?;
+        return Ok(head.is_some_and(|mut row| row.number() == batch.head));
+    };
+    let rows: Vec<_> = batch.events.iter().map(|(event, _)| event_row(number, event)).collect::<Done<_>>()?;
+    sql.execute_each("INSERT INTO events VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)", &rows).await?;
+    for (event, changes) in &batch.events {
+        index(sql, number, event).await?;
+        for change in changes {
+            add_change(sql, number, change).await?;
         }
-        _ => error.into(),
     }
+    sql.signal(Signal::Log { session: session.session_id, by: node.clone() }).await.map(|()| true)
 }
 
-fn add_event(connection: &Connection, number: i64, event: &Event) -> Done<()> {
-    let source = &event.source;
+fn event_row(number: u64, Event { seq, timestamp, run_id, body, source, .. }: &Event) -> Done<Vec<Cell>> {
     let frame = source.frame.as_ref().map(|frame| &*frame.0);
-    let values = (
-        number,
-        event.seq,
-        event.timestamp.0,
-        &event.run_id,
-        to_string(&event.body)?,
-        &source.method,
-        frame,
-        &source.thread,
-        &source.turn,
-    );
-    connection.prepare_cached("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)")?.execute(values)?;
+    let [run, method, thread, turn] = [run_id, &source.method, &source.thread, &source.turn].map(Option::as_deref);
+    Ok(cells![number, *seq, *timestamp, run, to_string(body)?, method, frame, thread, turn])
+}
+
+async fn index(sql: &Sql, number: u64, event: &Event) -> Done<()> {
     match &event.body {
         Body::RunStarted { input_key: Some(key), .. } | Body::InputAdded { input_key: Some(key), .. } => {
-            connection.execute("INSERT OR IGNORE INTO inputs VALUES (?, ?, ?)", (number, key, &event.run_id))?;
+            let insert = "INSERT INTO inputs VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
+            sql.execute(insert, cells![number, key.as_str(), event.run_id.as_deref().unwrap_or_default()]).await?;
         }
         Body::RolledBack { before_run_id } => {
             for table in ["items", "turns"] {
                 let delete = format!(
-                    "DELETE FROM {table} WHERE session = ?1 AND position >= (SELECT position FROM turns WHERE session = ?1 AND id = ?2)"
+                    "DELETE FROM {table} WHERE session = $1 AND position >= (SELECT position FROM turns WHERE session = $1 AND id = $2)"
                 );
-                connection.execute(&delete, (number, before_run_id))?;
+                sql.execute(&delete, cells![number, before_run_id.as_str()]).await?;
             }
         }
         _ => {}
@@ -113,26 +144,22 @@ fn add_event(connection: &Connection, number: i64, event: &Event) -> Done<()> {
     Ok(())
 }
 
-fn add_change(connection: &Connection, number: i64, change: &Change) -> Done<()> {
+async fn add_change(sql: &Sql, number: u64, change: &Change) -> Done<()> {
     match change {
         Change::RunBegan(turn) | Change::RunEnded(turn) => {
-            connection.prepare_cached("INSERT OR REPLACE INTO turns VALUES (?, ?, ?, ?)")?.execute((
-                number,
-                &turn.id,
-                turn.position,
-                to_string(turn)?,
-            ))?;
+            let upsert = "INSERT INTO turns VALUES ($1, $2, $3, $4) \
+                ON CONFLICT (session, id) DO UPDATE SET position = excluded.position, record = excluded.record";
+            sql.execute(upsert, cells![number, turn.id.as_str(), turn.position, to_string(turn)?]).await
         }
         Change::ItemFinished { item, cut: true }
-            if item.content.text().is_empty() && !matches!(item.content, Content::Tool(_)) => {}
-        Change::ItemFinished { item, .. } => {
-            connection.prepare_cached("INSERT OR REPLACE INTO items VALUES (?, ?, ?)")?.execute((
-                number,
-                item.position,
-                to_string(item)?,
-            ))?;
+            if item.content.text().is_empty() && !matches!(item.content, Content::Tool(_)) =>
+        {
+            Ok(())
         }
-        Change::ItemOpened(_) => {}
+        Change::ItemFinished { item, .. } => {
+            let upsert = "INSERT INTO items VALUES ($1, $2, $3) ON CONFLICT (session, position) DO UPDATE SET record = excluded.record";
+            sql.execute(upsert, cells![number, item.position, to_string(item)?]).await
+        }
+        Change::ItemOpened(_) => Ok(()),
     }
-    Ok(())
 }

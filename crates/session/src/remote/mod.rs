@@ -63,6 +63,11 @@ impl Remote {
     }
 
     /// Asks a crossdex host to shut down.
+    /// A link that signs one browser in to the host's page.
+    pub async fn sign_in_link(&self) -> Result<String> {
+        self.http.fetch(self.http.request(Method::POST, &["host", "links"]), Repeat::Freely, "/url").await
+    }
+
     pub async fn stop_host(&self) -> Result<()> {
         self.http.send(self.http.request(Method::POST, &["host", "stop"]), Repeat::Freely).await.map(drop)
     }

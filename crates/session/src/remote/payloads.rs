@@ -37,6 +37,7 @@ pub(super) fn body(raw: &Value, fold: &Fold) -> Body {
             Body::ApprovalRequested { hitl_id: hitl_id(), payload: approval(data.get("payload").unwrap_or(data)) }
         }
         "run.human_input_received" => Body::ApprovalResolved {
+            by: None,
             hitl_id: hitl_id(),
             outcome: Outcome::deserialize(&data["outcome"]).unwrap_or(Outcome::Defer),
             reason: data["reason"].as_str().map(str::to_owned),

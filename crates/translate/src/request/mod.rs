@@ -185,10 +185,12 @@ impl<'a> Member<'a> {
 
 /// Why the scan stopped.
 fn fault_in(source: &str) -> String {
+    let nesting = Cursor::depth_at_fault(source);
     match serde_json::from_str::<&RawValue>(source) {
+        _ if nesting > DEEPEST => format!("its nesting is over the recursion limit of {DEEPEST} levels"),
         Err(error) => error.to_string(),
         Ok(value) if !value.get().starts_with('{') => "expected a JSON object".to_owned(),
-        Ok(_) if Cursor::whole(source, Cursor::value).is_none() => format!("it is nested over {DEEPEST} levels deep"),
+
         Ok(_) => "expected `input` as a string or a list of items, each a JSON object".to_owned(),
     }
 }

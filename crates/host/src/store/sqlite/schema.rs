@@ -6,40 +6,21 @@ use std::path::Path;
 
 use rusqlite::{Connection, OpenFlags};
 
+use crate::OpenError;
+
 /// A file's `user_version` is the number of these that it has been through. Released ones never change.
 const MIGRATIONS: [&str; 1] = [include_str!("v1.sql")];
 /// "CDEX"
 const APPLICATION_ID: i32 = 0x4344_4558;
 
-#[derive(Debug, thiserror::Error)]
-pub enum OpenError {
-    #[error("another host is using it; stop that one with `crossdex stop`, or give this one its own file with --store")]
-    InUse,
-    #[error("a newer crossdex wrote it (schema {0}, and this one knows {known}); upgrade crossdex", known = MIGRATIONS.len())]
-    Newer(usize),
-    #[error("it is some other program's database")]
-    Foreign,
-    #[error(transparent)]
-    File(#[from] std::io::Error),
-    #[error(transparent)]
-    Sqlite(#[from] rusqlite::Error),
-    #[error(transparent)]
-    Recovery(#[from] crossdex_session::Error),
-}
-
-pub(super) fn open(path: &Path) -> Result<(File, Connection), OpenError> {
-    let private = |path: &Path| File::options().create(true).append(true).mode(0o600).open(path);
+pub(super) fn open(path: &Path, is_host: bool) -> Result<(Option<File>, Connection), OpenError> {
+    // One process at a time sets the file up.
+    let folder = File::open(path.parent().unwrap_or(path))?;
+    folder.lock()?;
     if !path.exists() {
         private(path)?;
     }
-    // Beside the real file, so that a link to it finds the same lock.
-    let mut lock_path = path.canonicalize()?.into_os_string();
-    lock_path.push(".lock");
-    let lock = private(Path::new(&lock_path))?;
-    lock.try_lock().map_err(|error| match error {
-        TryLockError::WouldBlock => OpenError::InUse,
-        TryLockError::Error(error) => error.into(),
-    })?;
+    let lock = is_host.then(|| lock_beside(path)).transpose()?;
     let version = known_version(path)?;
     let mut connection = Connection::open(path)?;
     // A commit survives the death of the host. A power cut may take the last ones, but never damages the file.
@@ -54,12 +35,29 @@ pub(super) fn open(path: &Path) -> Result<(File, Connection), OpenError> {
     Ok((lock, connection))
 }
 
+fn private(path: &Path) -> std::io::Result<File> {
+    File::options().create(true).append(true).mode(0o600).open(path)
+}
+
+/// Beside the real file, so that a link to it finds the same lock.
+fn lock_beside(path: &Path) -> Result<File, OpenError> {
+    let mut lock_path = path.canonicalize()?.into_os_string();
+    lock_path.push(".lock");
+    let lock = private(Path::new(&lock_path))?;
+    lock.try_lock().map(|()| lock).map_err(|error| match error {
+        TryLockError::WouldBlock => OpenError::InUse,
+        TryLockError::Error(error) => error.into(),
+    })
+}
+
 /// Read-only, so that a file which we must refuse stays as it is.
 fn known_version(path: &Path) -> Result<usize, OpenError> {
     let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
     let query = "SELECT user_version, application_id, (SELECT count(*) FROM sqlite_schema) FROM pragma_user_version, pragma_application_id";
     match connection.query_row(query, [], |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)))? {
-        (version, _, _) if version > MIGRATIONS.len() => Err(OpenError::Newer(version)),
+        (version, _, _) if version > MIGRATIONS.len() => {
+            Err(OpenError::Newer { found: version, known: MIGRATIONS.len() })
+        }
         (version, APPLICATION_ID, _) | (version @ 0, 0, 0) => Ok(version),
         _ => Err(OpenError::Foreign),
     }

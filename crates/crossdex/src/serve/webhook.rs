@@ -1,0 +1,59 @@
+//! Tells a URL when a session needs an approval or finishes. It gets the session's name, and none of its text.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use crossdex_gateway::is_loopback;
+use crossdex_host::{Alert, AlertKind};
+use serde_json::{Value, json};
+use tokio::sync::broadcast::Receiver;
+use tokio::sync::broadcast::error::RecvError;
+use url::Url;
+
+const TRIES: u32 = 3;
+const TIME_TO_ANSWER: Duration = Duration::from_secs(10);
+
+/// `page` is the address of the web page.
+pub fn start(url: Url, page: String, mut alerts: Receiver<Alert>) -> Result<()> {
+    ensure!(matches!(url.scheme(), "http" | "https"), "the webhook's URL must start with http:// or https://");
+    let client = reqwest::Client::builder().timeout(TIME_TO_ANSWER).redirect(reqwest::redirect::Policy::none());
+    let client = if url.host_str().is_some_and(is_loopback) { client.no_proxy() } else { client }.build()?;
+    tokio::spawn(async move {
+        loop {
+            match alerts.recv().await {
+                Ok(alert) => deliver(&client, &url, &body(&alert, &page)).await,
+                Err(RecvError::Lagged(missed)) => {
+                    tracing::warn!(target: "webhook", "too slow, so {missed} calls were skipped")
+                }
+                Err(RecvError::Closed) => return,
+            }
+        }
+    });
+    Ok(())
+}
+
+fn body(Alert { kind, session }: &Alert, page: &str) -> Value {
+    let news = match kind {
+        AlertKind::NeedsApproval => "needs an approval",
+        AlertKind::Completed => "has finished",
+        AlertKind::Failed => "has failed",
+        AlertKind::Interrupted => "was interrupted",
+    };
+    let (id, text) = (session.session_id, format!("{} {news}", session.name));
+    // Slack shows `text`, and Discord `content`.
+    json!({ "event": kind, "session_id": id, "name": session.name, "url": format!("{page}#/sessions/{id}"), "text": text, "content": text })
+}
+
+async fn deliver(client: &reqwest::Client, url: &Url, body: &Value) {
+    for tries in 1..=TRIES {
+        let Err(error) = client.post(url.clone()).json(body).send().await.and_then(reqwest::Response::error_for_status)
+        else {
+            return;
+        };
+        if tries == TRIES || error.status().is_some_and(|status| status.is_client_error()) {
+            // The URL is often the secret.
+            return tracing::warn!(target: "webhook", "a call failed: {}", error.without_url());
+        }
+        tokio::time::sleep(Duration::from_secs(tries.into())).await;
+    }
+}

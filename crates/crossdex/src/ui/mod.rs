@@ -1,0 +1,90 @@
+//! The web page. The server writes all its HTML, through an escaping template, and a small script puts that in place.
+//!
+//! It has no cookie, since those go to every port of a host. A browser keeps its key in the origin's own storage and
+//! sends it as a bearer token, like any other client.
+
+mod approvals;
+mod charts;
+mod items;
+mod live;
+mod markdown;
+mod requests;
+mod sessions;
+mod sign_in;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::http::header::{
+    CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS,
+};
+use axum::middleware::map_response;
+use axum::response::{IntoResponse, Redirect, Response};
+use axum::routing::{get, post};
+use crossdex_host::{Host, Routes};
+use crossdex_session::{PREFIXES, Time};
+use maud::{Markup, html};
+
+pub use self::sign_in::BROWSER;
+
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+    base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+const FILES: [(&str, &str, &str); 6] = [
+    ("/ui", "text/html; charset=utf-8", include_str!("../../page/index.html")),
+    ("/ui/style.css", "text/css; charset=utf-8", include_str!("../../page/style.css")),
+    ("/ui/icon.svg", "image/svg+xml", include_str!("../../page/icon.svg")),
+    ("/ui/main.js", "text/javascript; charset=utf-8", include_str!("../../page/main.js")),
+    ("/ui/host.js", "text/javascript; charset=utf-8", include_str!("../../page/host.js")),
+    ("/ui/session.js", "text/javascript; charset=utf-8", include_str!("../../page/session.js")),
+];
+
+type Hosted = axum::extract::State<Arc<Host>>;
+type Reply<T> = Result<T, crossdex_host::Refusal>;
+
+/// `address` is where users find the page.
+pub fn routes(host: Arc<Host>, address: String) -> Routes {
+    let files = FILES.iter().fold(Router::new(), |files, &(path, kind, text)| {
+        files.route(path, get(async move || ([(CONTENT_TYPE, kind)], text)))
+    });
+    let open = files.route("/ui/", get(async || Redirect::to("../ui"))).route("/ui/sign-in", post(sign_in::redeem));
+    let open = open.route("/ui/sign-out", post(sign_in::leave));
+    let guarded = Router::new()
+        .route(&format!("{}/host/links", PREFIXES[0]), post(move |host, caller| sign_in::link(host, caller, address)))
+        .route("/ui/caller", get(sign_in::caller))
+        .route("/ui/new", get(sessions::form))
+        .route("/ui/sessions", get(sessions::list))
+        .route("/ui/sessions/{id}", get(live::follow))
+        .route("/ui/requests", get(requests::page));
+    let [guarded, open] = [guarded, open].map(|routes| routes.layer(map_response(protect)).with_state(host.clone()));
+    Routes { guarded, open }
+}
+
+async fn protect(response: Response) -> impl IntoResponse {
+    let headers = [
+        (CONTENT_SECURITY_POLICY, POLICY),
+        (X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (REFERRER_POLICY, "no-referrer"),
+        (CACHE_CONTROL, "no-store"),
+    ];
+    (headers, response)
+}
+
+fn ago(time: Time) -> Markup {
+    let words = match Time::now().0.saturating_sub(time.0) / 60_000 {
+        0 => "just now".to_owned(),
+        minutes @ ..60 => format!("{minutes} min ago"),
+        minutes @ ..1440 => format!("{} h ago", minutes / 60),
+        minutes => format!("{} d ago", minutes / 1440),
+    };
+    html! { time datetime=(time) title=(time) { (words) } }
+}
+
+/// As in 950, 12.4k and 3.1M.
+fn short(count: f64) -> String {
+    let scaled = [(1e9, "B"), (1e6, "M"), (1e3, "k")].into_iter().find(|(size, _)| count >= *size);
+    scaled.map_or(format!("{count:.0}"), |(size, unit)| format!("{:.1}{unit}", count / size).replace(".0", ""))
+}
+
+fn duration(ms: u64) -> String {
+    if ms < 1000 { format!("{ms} ms") } else { format!("{:.1} s", ms as f64 / 1e3) }
+}

@@ -1,0 +1,93 @@
+//! Copying one store into an empty one, in one transaction that commits only if both then read the same.
+
+use std::sync::Arc;
+
+use crossdex_session::{Error, Result};
+use sha2::{Digest, Sha256};
+
+use super::sql::{Cell, Sql, cells};
+use super::{Done, Mode, Store};
+
+const PAGE_BYTES: usize = 4 << 20;
+
+/// Each with its key's columns and its other ones. Leases and mail belong to running hosts.
+const TABLES: [(&str, &str, &str); 7] = [
+    (
+        "sessions",
+        "number",
+        "id, name, recency, tentative, workspace, home, record, agent_state, environment, head, open_from",
+    ),
+    ("events", "session, seq", "time, run, body, method, frame, native_thread, native_turn"),
+    ("turns", "session, id", "position, record"),
+    ("items", "session, position", "record"),
+    ("inputs", "session, key", "run"),
+    ("tokens", "hash", "kind, name, scope, created, expires"),
+    (
+        "requests",
+        "id",
+        "time, model, thread, token, outcome, input, cached, output, reasoning, cost, took, first_token, repairs, error",
+    ),
+];
+
+/// The same for the same rows in any order, since the databases sort text differently.
+#[derive(Default, PartialEq)]
+struct Checksum {
+    rows: u64,
+    sum: u128,
+}
+
+impl Store {
+    /// How many rows each table had.
+    pub async fn copy_to(&self, target: Arc<Self>) -> Result<Vec<(&'static str, u64)>> {
+        if self.is_shared()
+            && !self.rows(Mode::Read, "SELECT id FROM nodes WHERE expires > now_ms()", cells![]).await?.is_empty()
+        {
+            return Err(Error::Conflict("a host is using the source; stop every node first".to_owned()));
+        }
+        self.read(|from| async move { target.run(Mode::Write, |to| async move { copy(&from, &to).await }).await }).await
+    }
+}
+
+async fn copy(from: &Sql, to: &Sql) -> Done<Vec<(&'static str, u64)>> {
+    for sql in [from, to] {
+        sql.on_postgres("SET LOCAL idle_in_transaction_session_timeout = 0").await?;
+    }
+    let mut counts = Vec::new();
+    for table @ (name, ..) in TABLES {
+        if to.row(&format!("SELECT {} FROM {name} LIMIT 1", table.1), cells![]).await?.is_some() {
+            return Err(Error::Conflict(format!("the target has {name} already; copy into an empty store")).into());
+        }
+        let sent = walk(from, table, Some(to)).await?;
+        if walk(to, table, None).await? != sent {
+            return Err(
+                Error::Conflict(format!("the copy of {name} differs from the source, so nothing was kept")).into()
+            );
+        }
+        counts.push((name, sent.rows));
+    }
+    to.on_postgres("SELECT setval(pg_get_serial_sequence('sessions', 'number'), max(number)) FROM sessions").await?;
+    Ok(counts)
+}
+
+async fn walk(from: &Sql, (name, key, rest): (&str, &str, &str), to: Option<&Sql>) -> Done<Checksum> {
+    let places = |count| (1..=count).map(|place| format!("${place}")).collect::<Vec<_>>().join(", ");
+    let (key_length, columns) = (key.split(',').count(), format!("{key}, {rest}"));
+    let insert = format!("INSERT INTO {name} ({columns}) VALUES ({})", places(columns.split(',').count()));
+    let (mut checksum, mut last) = (Checksum::default(), Vec::new());
+    loop {
+        let after = if last.is_empty() { String::new() } else { format!("WHERE ({key}) > ({})", places(key_length)) };
+        let select = format!("SELECT {columns} FROM {name} {after} ORDER BY {key} LIMIT 1000");
+        let rows = from.rows_within(PAGE_BYTES, &select, last).await?;
+        let rows: Vec<Vec<Cell>> = rows.into_iter().map(|row| row.0.collect()).collect();
+        let Some(last_row) = rows.last() else { return Ok(checksum) };
+        last = last_row[..key_length].to_vec();
+        for row in &rows {
+            let hash = Sha256::digest(format!("{row:?}"));
+            checksum.sum = checksum.sum.wrapping_add(hash.first_chunk().map_or(0, |half| u128::from_le_bytes(*half)));
+            checksum.rows += 1;
+        }
+        if let Some(to) = to {
+            to.execute_each(&insert, &rows).await?;
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! SQLite. One connection writes and one reads, each off the async threads.
+
+mod schema;
+
+use std::fs::File;
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use crossdex_session::Error;
+use rusqlite::types::{ToSqlOutput, ValueRef};
+use rusqlite::{Connection, ErrorCode, ToSql, ffi, params_from_iter};
+
+use super::sql::{Cell, Collector, Sql};
+use super::{Done, Fault, Mode, OpenError, Work};
+
+pub(super) struct Sqlite {
+    writer: Arc<tokio::sync::Mutex<Lent>>,
+    reader: Arc<tokio::sync::Mutex<Lent>>,
+    _lock: Option<File>,
+}
+
+#[derive(Clone)]
+pub(super) struct Lent(Arc<Mutex<Connection>>);
+
+impl Sqlite {
+    pub fn open(path: &Path, is_host: bool) -> Result<Self, OpenError> {
+        let (lock, writer) = schema::open(path, is_host)?;
+        let [writer, reader] = [writer, Connection::open(path)?].map(|connection| {
+            connection.set_prepared_statement_cache_capacity(64);
+            Arc::new(Lent(Arc::new(connection.into())).into())
+        });
+        Ok(Self { writer, reader, _lock: lock })
+    }
+
+    pub async fn run<T: Send + 'static>(&self, mode: Mode, work: Work<T>) -> Done<T> {
+        let (connection, begin) =
+            if mode == Mode::Read { (&self.reader, "BEGIN") } else { (&self.writer, "BEGIN IMMEDIATE") };
+        let (lent, runtime) = (connection.clone().lock_owned().await, tokio::runtime::Handle::current());
+        let task = tokio::task::spawn_blocking(move || {
+            let step = |statement| lent.connection().prepare_cached(statement)?.execute([]).map(drop);
+            step(begin)?;
+            let outcome = runtime.block_on(work(Sql::Sqlite(lent.clone())));
+            outcome.and_then(|value| Ok(step("COMMIT").map(|()| value)?)).inspect_err(|_| drop(step("ROLLBACK")))
+        });
+        task.await.map_err(|error| Error::Unavailable(error.to_string()))?
+    }
+}
+
+impl Lent {
+    fn connection(&self) -> MutexGuard<'_, Connection> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn query(&self, query: &str, values: &[Cell], collector: &mut Collector) -> Done<()> {
+        let connection = self.connection();
+        let mut statement = connection.prepare_cached(&query.replace('$', "?"))?;
+        let columns = statement.column_count();
+        let mut rows = statement.query(params_from_iter(values))?;
+        while let Some(row) = rows.next()?
+            && collector.add((0..columns).map(|column| row.get_ref(column).map(cell)).collect::<Result<_, _>>()?)
+        {
+        }
+        Ok(())
+    }
+
+    pub fn execute_each(&self, statement: &str, rows: &[Vec<Cell>]) -> Done<()> {
+        let connection = self.connection();
+        let mut statement = connection.prepare_cached(&statement.replace('$', "?"))?;
+        Ok(rows.iter().try_for_each(|values| statement.execute(params_from_iter(values)).map(drop))?)
+    }
+}
+
+fn cell(value: ValueRef<'_>) -> Cell {
+    match value {
+        ValueRef::Null => Cell::Null,
+        ValueRef::Integer(number) => Cell::Integer(number),
+        ValueRef::Real(number) => Cell::Real(number),
+        ValueRef::Text(text) | ValueRef::Blob(text) => Cell::Text(String::from_utf8_lossy(text).into_owned()),
+    }
+}
+
+impl ToSql for Cell {
+    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+        Ok(ToSqlOutput::Borrowed(match self {
+            Self::Null => ValueRef::Null,
+            Self::Integer(number) => ValueRef::Integer(*number),
+            Self::Real(number) => ValueRef::Real(*number),
+            Self::Text(text) => ValueRef::Text(text.as_bytes()),
+        }))
+    }
+}
+
+impl From<rusqlite::Error> for Fault {
+    fn from(error: rusqlite::Error) -> Self {
+        let message = match error.sqlite_error() {
+            Some(cause) if cause.extended_code == ffi::SQLITE_CONSTRAINT_UNIQUE => return Self::Taken,
+            Some(cause) if matches!(cause.code, ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => {
+                format!("the session store cannot be written ({error}); free some space on the host's disk")
+            }
+            _ => format!("the session store failed: {error}"),
+        };
+        Error::Unavailable(message).into()
+    }
+}

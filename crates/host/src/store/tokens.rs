@@ -1,0 +1,63 @@
+//! Tokens, of which only hashes are stored.
+
+use crossdex_session::{Caller, Error, Result, Time};
+use serde::{Deserialize, Serialize};
+
+use super::sql::{cells, variant_name};
+use super::{Done, Fault, Mode, Store};
+
+#[derive(Clone)]
+pub struct Grant {
+    pub hash: String,
+    pub kind: GrantKind,
+    pub caller: Caller,
+    pub created: Time,
+    pub expires: Option<Time>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum GrantKind {
+    Named,
+    /// Opens nothing, and is exchanged once for a browser's key.
+    Link,
+    Browser,
+}
+
+impl Store {
+    pub async fn grant(&self, Grant { hash, kind, caller, created, expires }: Grant) -> Result<()> {
+        let values =
+            cells![hash, variant_name(kind), caller.name.as_str(), variant_name(caller.scope), created, expires];
+        let added = self.run(Mode::Write, |sql| async move {
+            sql.execute("DELETE FROM tokens WHERE expires < $1", cells![Time::now()]).await?;
+            sql.execute("INSERT INTO tokens VALUES ($1, $2, $3, $4, $5, $6)", values).await
+        });
+        added.await.map_err(|fault| match fault {
+            Fault::Taken => Error::Conflict(format!("there is a token named {} already; revoke it first", caller.name)),
+            fault => fault.into(),
+        })
+    }
+
+    /// Those that have not expired, oldest first.
+    pub async fn grants(&self) -> Result<Vec<Grant>> {
+        let select = "SELECT hash, kind, name, scope, created, expires FROM tokens WHERE coalesce(expires, $1) >= $1 ORDER BY created";
+        let rows = self.rows(Mode::Read, select, cells![Time::now()]).await?;
+        let grants = rows.into_iter().map(|mut row| {
+            let (hash, kind, caller) = (row.text(), row.variant()?, Caller { name: row.text(), scope: row.variant()? });
+            Ok(Grant { hash, kind, caller, created: Time(row.number()), expires: row.maybe_number().map(Time) })
+        });
+        Ok(grants.collect::<Done<_>>()?)
+    }
+
+    /// How many had that name.
+    pub async fn revoke(&self, name: &str) -> Result<usize> {
+        Ok(self.rows(Mode::Write, "DELETE FROM tokens WHERE name = $1 RETURNING name", cells![name]).await?.len())
+    }
+
+    /// Deletes one grant, and says whether it was still good.
+    pub async fn redeem(&self, hash: &str, kind: GrantKind) -> Result<bool> {
+        let delete = "DELETE FROM tokens WHERE hash = $1 AND kind = $2 AND expires >= $3 RETURNING name";
+
+        Ok(!self.rows(Mode::Write, delete, cells![hash, variant_name(kind), Time::now()]).await?.is_empty())
+    }
+}

@@ -1,0 +1,150 @@
+//! One row for each gateway request, and their sums. Days are in UTC.
+
+use crossdex_session::{Result, Time, Tokens};
+use serde::{Deserialize, Serialize};
+
+use super::sql::{Row, cells, variant_name};
+use super::{Done, Mode, Store};
+
+/// Whatever a provider claims, sums must not overflow.
+const MOST_TOKENS: u64 = 1 << 32;
+
+#[derive(Clone, Debug)]
+pub struct RequestRow {
+    /// Makes a second try at writing it harmless.
+    pub id: uuid::Uuid,
+    pub time: Time,
+    pub model: String,
+    pub thread: Option<String>,
+    pub token: Option<String>,
+    pub outcome: RequestOutcome,
+    pub tokens: Tokens,
+    pub cost: Option<f64>,
+    pub took_ms: u64,
+    pub first_token_ms: Option<u64>,
+    pub repairs: Vec<String>,
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum RequestOutcome {
+    Answered,
+    Failed,
+    Cancelled,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Grouping {
+    Day,
+    Model,
+    Thread,
+    Token,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Totals {
+    /// One for each grouping. Empty where a request had none.
+    pub keys: Vec<String>,
+    pub requests: u64,
+    pub failed: u64,
+    pub tokens: Tokens,
+    /// Of the requests whose price is known, if any is.
+    pub cost: Option<f64>,
+    /// Answered requests whose price or usage is unknown.
+    pub unpriced: u64,
+}
+
+impl Totals {
+    pub fn add(&mut self, more: &Self) {
+        self.requests += more.requests;
+        self.failed += more.failed;
+        self.unpriced += more.unpriced;
+        self.tokens.add(more.tokens);
+        self.cost = self.cost.into_iter().chain(more.cost).reduce(|sum, cost| sum + cost);
+    }
+}
+
+impl Store {
+    pub async fn add_requests(&self, requests: &[RequestRow]) -> Result<()> {
+        let row = |request: RequestRow| {
+            let Tokens { input_tokens, cached_input_tokens, output_tokens, reasoning_tokens } = request.tokens;
+            let counts = [input_tokens, cached_input_tokens, output_tokens, reasoning_tokens]
+                .map(|count| count.min(MOST_TOKENS).into());
+            let repairs = serde_json::json!(request.repairs).to_string();
+            let head = cells![
+                request.id,
+                request.time,
+                request.model,
+                request.thread,
+                request.token,
+                variant_name(request.outcome)
+            ];
+            [head, counts.into(), cells![request.cost, request.took_ms, request.first_token_ms, repairs, request.error]]
+                .concat()
+        };
+        let rows: Vec<_> = requests.iter().cloned().map(row).collect();
+        let insert = "INSERT INTO requests VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15) ON CONFLICT DO NOTHING";
+        self.write(move |sql| async move { sql.execute_each(insert, &rows).await }).await
+    }
+
+    /// The newest first.
+    pub async fn requests(&self, limit: u64) -> Result<Vec<RequestRow>> {
+        let rows = self.rows(Mode::Read, "SELECT * FROM requests ORDER BY time DESC LIMIT $1", cells![limit]).await?;
+        let requests = rows.into_iter().map(|mut row| {
+            Ok(RequestRow {
+                id: row.text().parse().unwrap_or_default(),
+                time: Time(row.number()),
+                model: row.text(),
+                thread: row.maybe_text(),
+                token: row.maybe_text(),
+                outcome: row.variant()?,
+                tokens: tokens(&mut row),
+                cost: row.maybe_real(),
+                took_ms: row.number(),
+                first_token_ms: row.maybe_number(),
+                repairs: row.record()?,
+                error: row.maybe_text(),
+            })
+        });
+        Ok(requests.collect::<Done<_>>()?)
+    }
+
+    /// In the order of their keys. There must be at least one grouping.
+    pub async fn totals(&self, groupings: &[Grouping], since: Time) -> Result<Vec<Totals>> {
+        let columns = groupings.iter().map(|grouping| match grouping {
+            Grouping::Day => "time / 86400000 * 86400000",
+            Grouping::Model => "model",
+            Grouping::Thread => "thread",
+            Grouping::Token => "token",
+        });
+        let columns = columns.collect::<Vec<_>>().join(", ");
+        let sums =
+            ["input", "cached", "output", "reasoning"].map(|count| format!("CAST(sum({count}) AS BIGINT)")).join(", ");
+        let select = format!(
+            "SELECT {columns}, count(*), count(*) FILTER (WHERE outcome = 'failed'), {sums}, sum(cost), \
+            count(*) FILTER (WHERE outcome = 'answered' AND cost IS NULL) FROM requests WHERE time >= $1 GROUP BY {columns}"
+        );
+        let rows = self.read(move |sql| async move { sql.rows(&select, cells![since]).await }).await?;
+        let totals = rows.into_iter().map(|mut row| {
+            let key =
+                |grouping: &Grouping| if *grouping == Grouping::Day { Time(row.number()).day() } else { row.text() };
+            Totals {
+                keys: groupings.iter().map(key).collect(),
+                requests: row.number(),
+                failed: row.number(),
+                tokens: tokens(&mut row),
+                cost: row.maybe_real(),
+                unpriced: row.number(),
+            }
+        });
+        let mut totals: Vec<_> = totals.collect();
+        totals.sort_by(|one, other| one.keys.cmp(&other.keys));
+        Ok(totals)
+    }
+}
+
+fn tokens(row: &mut Row) -> Tokens {
+    let [input_tokens, cached_input_tokens, output_tokens, reasoning_tokens] = [(); 4].map(|()| row.number());
+    Tokens { input_tokens, cached_input_tokens, output_tokens, reasoning_tokens }
+}

@@ -1,0 +1,142 @@
+//! The end of a session's log, and the rules for what may be added to it.
+
+use crossdex_session::{
+    Activity, Answer, Body, Change, Event, Fold, Outcome, Pending, Result, Session, Settings, Snapshot, Source, Time,
+    Turn,
+};
+use serde_json::Value;
+
+use crate::cursor;
+use crate::store::{Batch, Lease, Store, Stored};
+
+/// An event that has no place in the log yet.
+#[derive(Clone, Debug)]
+pub(crate) struct Draft {
+    pub run_id: Option<String>,
+    pub body: Body,
+    pub source: Source,
+}
+
+impl Draft {
+    pub fn new(run_id: Option<&str>, body: Body) -> Self {
+        Self { run_id: run_id.map(str::to_owned), body, source: Source::default() }
+    }
+}
+
+/// The log's end, and what is about to be added to it.
+pub(crate) struct Tip {
+    pub session: Session,
+    pub fold: Fold,
+    agent_state: Value,
+    agent_state_changed: bool,
+    pub head: u64,
+    open_from: Option<u64>,
+    added: Vec<(Event, Vec<Change>)>,
+}
+
+impl Tip {
+    /// Folds what is still open again from the store.
+    pub async fn load(store: &Store, Stored { session, agent_state, head, open_from, .. }: Stored) -> Result<Self> {
+        let (mut fold, mut seq) = (Fold::default(), open_from.map_or(head, |first| first - 1));
+        while seq < head {
+            let events = store.events_after(session.session_id, seq).await?;
+            events.iter().take_while(|event| event.seq <= head).for_each(|event| drop(fold.apply(event)));
+            seq = events.last().map_or(head, |last| last.seq);
+        }
+        Ok(Self { session, fold, agent_state, agent_state_changed: false, head, open_from, added: Vec::new() })
+    }
+
+    /// All that has changed since the last batch.
+    pub fn take_batch(&mut self, lease: Lease) -> Batch {
+        Batch {
+            lease,
+            session: self.session.clone(),
+            agent_state: std::mem::take(&mut self.agent_state_changed).then(|| self.agent_state.clone()),
+            head: self.head,
+            open_from: self.open_from,
+            events: std::mem::take(&mut self.added),
+        }
+    }
+
+    pub fn snapshot(&self, turns: Vec<Turn>) -> Snapshot {
+        let cursor = cursor::event_id(self.session.session_id, self.session.last_event_at, self.head);
+        Snapshot { session: self.session.clone(), turns, open: self.fold.clone(), cursor }
+    }
+
+    pub fn agent_state(&self) -> &Value {
+        &self.agent_state
+    }
+
+    pub fn set_agent_state(&mut self, state: Value) {
+        (self.agent_state, self.agent_state_changed) = (state, true);
+    }
+
+    pub fn push(&mut self, mut draft: Draft) {
+        match &mut draft.body {
+            // Several parties may close an approval or a run. The first one counts.
+            Body::ApprovalResolved { hitl_id, .. }
+                if !self.fold.approvals.iter().any(|pending| pending.hitl_id == *hitl_id) =>
+            {
+                return;
+            }
+            body if body.ends_run() && draft.run_id.as_deref() != self.fold.run_id() => return,
+            Body::RunCompleted { total_tokens_in, total_tokens_out, .. } => {
+                (*total_tokens_in, *total_tokens_out) =
+                    (self.fold.run_tokens.input_tokens, self.fold.run_tokens.output_tokens);
+            }
+            Body::UsageRecorded { model_id, .. } => *model_id = self.session.settings.model.clone().unwrap_or_default(),
+            Body::RunStarted { .. } => self.interrupt_run(),
+            _ => {}
+        }
+        if draft.body.ends_run() {
+            self.withdraw_approvals(|run| run == draft.run_id.as_deref());
+        }
+        self.head += 1;
+        // Event ids must rise even if the clock does not.
+        let (session_id, timestamp) = (self.session.session_id, Time::now().max(self.session.last_event_at));
+        let Draft { run_id, body, source } = draft;
+        let event = Event {
+            event_id: cursor::event_id(session_id, timestamp, self.head),
+            session_id,
+            run_id,
+            seq: self.head,
+            timestamp,
+            body,
+            source,
+        };
+        let changes = self.fold.apply(&event);
+        self.session.apply(&event, &self.fold);
+        self.open_from = self.open_from.or(Some(self.head)).filter(|_| self.fold.activity() != Activity::Idle);
+        self.added.push((event, changes));
+    }
+
+    pub fn resolve(&mut self, pending: &Pending, answer: &Answer) {
+        let (hitl_id, Answer { outcome, reason, by, .. }) = (pending.hitl_id.clone(), answer.clone());
+        self.push(Draft::new(pending.run_id.as_deref(), Body::ApprovalResolved { hitl_id, outcome, reason, by }));
+    }
+
+    pub fn change_settings(&mut self, settings: Settings) {
+        if self.session.settings != settings {
+            self.push(Draft::new(None, Body::Updated { title: None, settings: Some(settings) }));
+        }
+    }
+
+    pub fn withdraw_approvals(&mut self, of_run: impl Fn(Option<&str>) -> bool) {
+        let answer = Answer { reason: Some("interrupted".to_owned()), ..Outcome::Defer.into() };
+        for pending in self.fold.approvals.clone().into_iter().filter(|pending| of_run(pending.run_id.as_deref())) {
+            self.resolve(&pending, &answer);
+        }
+    }
+
+    /// For a session whose agent is gone.
+    pub fn interrupt_all(&mut self) {
+        self.withdraw_approvals(|_| true);
+        self.interrupt_run();
+    }
+
+    fn interrupt_run(&mut self) {
+        if let Some(run) = self.fold.run_id() {
+            self.push(Draft::new(Some(run), Body::run_completed(true)));
+        }
+    }
+}
