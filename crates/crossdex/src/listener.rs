@@ -28,7 +28,7 @@ use crate::guard::{self, Site};
 use crate::socket::{Socket, Tether};
 
 /// A connection keeps its read buffer for as long as its reply streams.
-const READ_BUFFER: usize = 64 << 10;
+const READ_BUFFER: usize = 32 << 10;
 /// Longer than clients keep an idle connection, so that they are the ones to close it.
 const IDLE_CONNECTION: Duration = Duration::from_secs(120);
 const MOST_CONNECTIONS: u64 = 10_000;

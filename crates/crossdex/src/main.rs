@@ -48,7 +48,12 @@ fn main() -> ExitCode {
 
 fn execute(command: Command) -> anyhow::Result<ExitCode> {
     // One thread: a token then never hops between threads on its way through.
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .on_thread_park(crossdex_gateway::rest_if_busy)
+        .build()?;
+    // Once glibc has freed a block this large it keeps smaller ones, so a history's pages are not mapped anew each time.
+    drop(std::hint::black_box(Vec::<u8>::with_capacity(2 << 20)));
     let outcome = runtime.block_on(async {
         match command {
             Command::Run(arguments) => run::run(arguments).await,

@@ -79,6 +79,8 @@ impl GatewayMetrics {
 
 pub async fn page(gateway: &GatewayMetrics, host: Option<&Host>) -> String {
     let mut registry = Registry::with_prefix("crossdex");
+    let tasks = tokio::runtime::Handle::current().metrics().num_alive_tasks();
+    registry.register("tasks", "Tasks in the process", ConstGauge::new(tasks as i64));
     gateway.register(registry.sub_registry_with_prefix("gateway"));
     if let Some(host) = host {
         register_host(host, registry.sub_registry_with_prefix("host")).await;

@@ -9,6 +9,7 @@ use tokio::time::{Instant, Sleep, sleep, timeout};
 
 use crate::client::Client;
 use crate::dump::Dump;
+use crate::pacing;
 
 /// How long a finished reply waits for its usage, or for the end of the body that frees the connection.
 const LAST_WORDS: Duration = Duration::from_secs(5);
@@ -86,13 +87,15 @@ impl Upstream {
         let provider = &self.client.provider;
         tracing::debug!(target: "upstream", chunk = provider.redact(&String::from_utf8_lossy(bytes)), "upstream chunk");
         self.dump.extend("provider_reply", bytes);
-        let was_whole = self.reader.is_whole();
+        let (was_whole, now) = (self.reader.is_whole(), Instant::now());
+        pacing::note_chunk(now);
         self.reader.feed(bytes, &mut self.deltas)?;
         if !was_whole || !self.reader.is_whole() {
             let patience = if self.reader.is_whole() { LAST_WORDS } else { provider.idle_timeout };
-            self.silence.as_mut().reset(Instant::now() + patience);
+            self.silence.as_mut().reset(now + patience);
         }
         let Some(mut response) = self.response.take_if(|_| self.reader.is_done()) else { return Ok(()) };
+        pacing::note_end();
         tokio::spawn(timeout(LAST_WORDS, async move { while let Ok(Some(_)) = response.chunk().await {} }));
         self.reader.finish(&mut self.deltas)
     }

@@ -42,7 +42,12 @@ impl Host {
         };
         let tentative = spec.tentative && template.last_run_at.is_none();
         let id = self.add(Session { tentative, ..template }, spec.name.as_deref(), environment, home).await?;
-        if let Some(fork) = spec.fork && let Err(error) = self.perform::<()>(id, Command::FinishFork(fork)).await { let _ = self.destroy(id).await; return Err(error); }
+        if let Some(fork) = spec.fork
+            && let Err(error) = self.perform::<()>(id, Command::FinishFork(fork)).await
+        {
+            let _ = self.destroy(id).await;
+            return Err(error);
+        }
         self.get(id).await
     }
 

@@ -20,6 +20,13 @@ struct Connection {
 pub struct Link {
     pub port: u16,
     connections: Arc<Mutex<Vec<Connection>>>,
+    faults: Arc<Mutex<Faults>>,
+}
+
+#[derive(Default)]
+struct Faults {
+    is_down: bool,
+    last_words: Option<fn(&[u8]) -> bool>,
 }
 
 /// The frames of one WebSocket.
@@ -31,12 +38,14 @@ pub struct Conversation {
 impl Link {
     pub fn to(target: u16) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let link = Self { port: listener.local_addr().unwrap().port(), connections: Arc::default() };
-        let connections = link.connections.clone();
+        let link =
+            Self { port: listener.local_addr().unwrap().port(), connections: Arc::default(), faults: Arc::default() };
+        let (connections, faults) = (link.connections.clone(), link.faults.clone());
         thread::spawn(move || {
-            for client in listener.incoming().flatten() {
+            for client in listener.incoming().flatten().filter(|_| !faults.lock().unwrap().is_down) {
                 let Ok(server) = TcpStream::connect(("127.0.0.1", target)) else { continue };
-                let (from_client, from_server) = (copy(&client, &server), copy(&server, &client));
+                let (from_client, from_server) =
+                    (copy(&client, &server, faults.clone()), copy(&server, &client, Arc::default()));
                 connections.lock().unwrap().push(Connection { sockets: [client, server], from_client, from_server });
             }
         });
@@ -50,6 +59,23 @@ impl Link {
         }
     }
 
+    /// While it is down, no connection gets through.
+    pub fn set_down(&self, is_down: bool) {
+        self.faults.lock().unwrap().is_down = is_down;
+        if is_down {
+            self.cut();
+        }
+    }
+
+    /// Once, when all that a client has sent fits, it is delivered and the client hears no more.
+    pub fn cut_after(&self, last_words: fn(&[u8]) -> bool) {
+        self.faults.lock().unwrap().last_words = Some(last_words);
+    }
+
+    pub fn has_cut(&self) -> bool {
+        self.faults.lock().unwrap().last_words.is_none()
+    }
+
     pub fn conversations(&self) -> Vec<Conversation> {
         let conversation = |connection: &Connection| Conversation {
             from_client: frames(&connection.from_client, Role::Server),
@@ -59,7 +85,7 @@ impl Link {
     }
 }
 
-fn copy(from: &TcpStream, to: &TcpStream) -> Recording {
+fn copy(from: &TcpStream, to: &TcpStream, faults: Arc<Mutex<Faults>>) -> Recording {
     let (mut from, mut to, recording) = (from.try_clone().unwrap(), to.try_clone().unwrap(), Recording::default());
     let kept = recording.clone();
     thread::spawn(move || {
@@ -67,6 +93,9 @@ fn copy(from: &TcpStream, to: &TcpStream) -> Recording {
         let _ = to.set_nodelay(true);
         while let Ok(length @ 1..) = from.read(&mut buffer) {
             kept.lock().unwrap().extend(&buffer[..length]);
+            if faults.lock().unwrap().last_words.take_if(|fits| fits(&kept.lock().unwrap())).is_some() {
+                let _ = from.shutdown(Shutdown::Both);
+            }
             if to.write_all(&buffer[..length]).is_err() {
                 break;
             }

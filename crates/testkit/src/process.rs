@@ -86,6 +86,16 @@ impl Process {
         self.child.id()
     }
 
+    pub fn resident_mb(&self) -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
+        status.split("VmRSS:").nth(1).and_then(|rest| rest.split_whitespace().next()?.parse::<u64>().ok()).unwrap()
+            / 1024
+    }
+
+    pub fn descriptors(&self) -> usize {
+        std::fs::read_dir(format!("/proc/{}/fd", self.id())).unwrap().count()
+    }
+
     /// By number.
     pub fn signal(&self, signal: i32) {
         kill_process(Pid::from_child(&self.child), Signal::from_named_raw(signal).unwrap()).unwrap();

@@ -9,7 +9,7 @@ pub const CODEX_VERSIONS_VARIABLE: &str = "CROSSDEX_TEST_CODEX";
 pub const MCP_SERVER_PACKAGE: &str = "@modelcontextprotocol/server-everything@2025.9.25";
 pub const OPENCODE_PACKAGE: &str = "opencode-ai@1.19.5";
 pub const GEMINI_PACKAGE: &str = "@google/gemini-cli@0.72.0";
-pub const PYTHON_PACKAGES: [&str; 3] = ["openai==3.76.1", "pydo==0.44.0", "ruff==0.14.0"];
+pub const PYTHON_PACKAGES: [&str; 4] = ["openai==3.76.1", "pydo==0.44.0", "ruff==0.14.0", "mypy==1.18.2"];
 pub const PYTHON_ENVIRONMENT: &str = "python";
 pub const TINY_MODEL: &str = "smollm2-135m.gguf";
 pub const LLAMA_ENVIRONMENT: &str = "llama.cpp";
@@ -72,6 +72,15 @@ pub fn llama_server() -> Option<(PathBuf, PathBuf)> {
         .zip(required(TINY_MODEL, folder().join(TINY_MODEL).canonicalize().ok()))
 }
 
+/// One that the system's package manager installs.
+pub fn system(name: &str) -> Option<PathBuf> {
+    // Debian keeps PostgreSQL's server off the PATH.
+    let versions = std::fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
+    let beside_postgres =
+        versions.map(|version| version.path().join("bin").join(name)).filter(|path| path.exists()).max();
+    required(name, which::which(name).ok().or(beside_postgres))
+}
+
 fn npm_command(package: &str, command: &str) -> Option<PathBuf> {
     required("node", which::which("node").ok())?;
     required(package, which::which(npm_prefix(package).join("node_modules/.bin").join(command)).ok())
@@ -79,9 +88,9 @@ fn npm_command(package: &str, command: &str) -> Option<PathBuf> {
 
 fn required(name: &str, found: Option<PathBuf>) -> Option<PathBuf> {
     if found.is_none() {
-        assert!(std::env::var("CI").as_deref() != Ok("true"), "{name} is missing; `cargo xtask test` installs it");
+        assert!(std::env::var("CI").as_deref() != Ok("true"), "{name} is missing; see docs/contributing.md");
         // Past the test harness, which hides what passing tests print.
-        let _ = writeln!(std::io::stderr(), "SKIPPED: {name} is missing; `cargo xtask test` installs it");
+        let _ = writeln!(std::io::stderr(), "SKIPPED: {name} is missing; see docs/contributing.md");
     }
     found
 }

@@ -6,8 +6,6 @@ use wide::u8x16;
 /// Twice what Codex can read back from its own history.
 pub(crate) const DEEPEST: usize = 256;
 const BLOCK: usize = 64;
-/// Names and ids end within this many bytes, before a block would pay off.
-const SHORT: usize = 24;
 
 /// Every method gives `None` where the text is not JSON.
 pub(crate) struct Cursor<'a> {
@@ -115,30 +113,26 @@ impl<'a> Cursor<'a> {
 
 /// From just inside a string to just past its closing quote.
 fn string_end(bytes: &[u8], mut at: usize) -> Option<usize> {
-    let short = at + SHORT;
-    loop {
-        if at >= short
-            && let Some(block) = bytes.get(at..).and_then(<[u8]>::first_chunk::<BLOCK>)
-        {
-            let marks = Marks::of(block);
-            let escaped = escaped_by(marks.backslashes);
-            let quotes = marks.quotes & !escaped;
-            let inside = quotes.wrapping_sub(1) & !quotes;
-            if marks.controls & inside != 0 {
-                return None;
-            }
-            let mut rare = escaped & inside & !(marks.quotes | marks.backslashes | marks.usual_letters);
-            while rare != 0 {
-                escape_length(bytes, at + rare.trailing_zeros() as usize)?;
-                rare &= rare - 1;
-            }
-            if quotes != 0 {
-                return Some(at + quotes.trailing_zeros() as usize + 1);
-            }
-            // An escape that the block cuts in two starts the next one.
-            at += BLOCK - ((marks.backslashes & !escaped) >> (BLOCK - 1)) as usize;
-            continue;
+    // 1 if the block starts with an escaped byte.
+    let mut carry = 0;
+    while let Some(block) = bytes.get(at..).and_then(<[u8]>::first_chunk::<BLOCK>) {
+        let marks = Marks::of(block);
+        let escaped = escaped_by(marks.backslashes & !carry) | carry;
+        let quotes = marks.quotes & !escaped;
+        let inside = quotes.wrapping_sub(1) & !quotes;
+        let mut rare = (marks.controls | (escaped & !marks.usually_escaped)) & inside;
+        while rare != 0 {
+            // No control character is an escape's letter, so this refuses them too.
+            escape_length(bytes, at + rare.trailing_zeros() as usize)?;
+            rare &= rare - 1;
         }
+        if quotes != 0 {
+            return Some(at + quotes.trailing_zeros() as usize + 1);
+        }
+        (at, carry) = (at + BLOCK, (marks.backslashes & !escaped) >> (BLOCK - 1));
+    }
+    at -= carry as usize;
+    loop {
         match *bytes.get(at)? {
             b'"' => return Some(at + 1),
             b'\\' => at += 1 + escape_length(bytes, at + 1)?,
@@ -172,8 +166,8 @@ struct Marks {
     quotes: u64,
     backslashes: u64,
     controls: u64,
-    /// `n` and `t`.
-    usual_letters: u64,
+    /// Those two, `n` and `t`.
+    usually_escaped: u64,
 }
 
 impl Marks {
@@ -186,7 +180,7 @@ impl Marks {
             marks.quotes |= bits(is(b'"'));
             marks.backslashes |= bits(is(b'\\'));
             marks.controls |= bits(lane.min(u8x16::splat(0x1F)).cmp_eq(lane));
-            marks.usual_letters |= bits(is(b'n') | is(b't'));
+            marks.usually_escaped |= bits(is(b'"') | is(b'\\') | is(b'n') | is(b't'));
         }
         marks
     }

@@ -100,7 +100,9 @@ impl Framer {
             return Ok(());
         }
         self.has_events = true;
-        let outcome = sink(Event { is_error, data: &String::from_utf8_lossy(&self.data) });
+        // The lossy reading is several times slower on valid text.
+        let data = str::from_utf8(&self.data).map_or_else(|_| String::from_utf8_lossy(&self.data), Into::into);
+        let outcome = sink(Event { is_error, data: &data });
         self.data.clear();
         outcome
     }

@@ -215,3 +215,17 @@ pub struct ServeArguments {
     #[arg(long, hide = true)]
     pub background: bool,
 }
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn every_help_has_an_example() {
+        let mut commands = vec![super::Cli::command()];
+        while let Some(command) = commands.pop() {
+            assert!(command.get_after_help().is_some_and(|help| help.to_string().contains("crossdex ")), "{command}");
+            commands.extend(command.get_subcommands().cloned());
+        }
+    }
+}

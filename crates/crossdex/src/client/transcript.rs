@@ -6,6 +6,7 @@ use crossdex_session::{
 use serde_json::Value;
 
 use super::show::question;
+use crate::access::OWNER;
 
 fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
@@ -74,11 +75,18 @@ impl Running {
             Body::ApprovalRequested { hitl_id, payload } => {
                 self.line(&format!("[approval {hitl_id}] {}", question(payload)))
             }
-            Body::ApprovalResolved { outcome, .. } => self.line(match outcome {
-                Outcome::Approve => "[approved]",
-                Outcome::Reject => "[rejected]",
-                Outcome::Defer => "[not answered]",
-            }),
+            Body::ApprovalResolved { outcome, by, .. } => {
+                let word = match outcome {
+                    Outcome::Approve => "approved",
+                    Outcome::Reject => "rejected",
+                    Outcome::Defer => "not answered",
+                };
+                self.line(
+                    &by.as_ref()
+                        .filter(|name| *name != OWNER)
+                        .map_or(format!("[{word}]"), |name| format!("[{word} by {name}]")),
+                )
+            }
             Body::Log { level, message, .. } if *level >= Level::WARNING => self.line(&format!("[warning] {message}")),
             Body::RolledBack { .. } => self.line("[went back to an earlier message]"),
             _ => {}

@@ -5,13 +5,16 @@ mod catalog;
 mod codex_launch;
 mod codex_work;
 mod doctor;
+mod limits;
 mod llama;
+mod load;
 mod providers;
 mod routing;
 mod run;
 mod serve;
 mod streaming;
 mod trust;
+mod usage;
 mod wires;
 
 use std::path::Path;

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use crossdex_host::{AgentSpec, Host, Launcher, Options, Protocol};
+use crossdex_host::{AgentSpec, Host, Launcher, Options, Protocol, Purpose, Store};
 use crossdex_session::*;
-use crossdex_testkit::{assert_has, json};
+use crossdex_testkit::{Postgres, assert_has, json};
 use futures_util::TryStreamExt;
 use tokio::process::Command;
 
@@ -17,7 +17,7 @@ struct OnGateway(std::process::Command);
 
 #[async_trait]
 impl Launcher for OnGateway {
-    async fn command(&self, _: bool) -> std::result::Result<Command, String> {
+    async fn command(&self, _: Purpose<'_>) -> std::result::Result<Command, String> {
         let mut command = Command::new(self.0.get_program());
         command
             .args(self.0.get_args())
@@ -32,11 +32,14 @@ fn run<T>(future: impl Future<Output = T>) -> T {
     runtime.block_on(async { tokio::time::timeout(Duration::from_secs(120), future).await }).unwrap()
 }
 
-async fn local_host(rig: &Rig) -> Arc<Host> {
+async fn local_host(rig: &Rig, store: &str, home: &str) -> Arc<Host> {
     let command = rig.crossdex(&["run", "--base-url", &rig.model.fake.url(), "--", "app-server"]);
     let (name, aliases, launcher) = ("codex".to_owned(), Vec::new(), Box::new(OnGateway(command)));
     let options = Options {
-        store: rig.scratch.path("home/contract.db"),
+        store: Store::open(&store.parse().unwrap()).await.unwrap(),
+        name: home.to_owned(),
+        home: home.to_owned(),
+        most_agents: 4,
         workspace: rig.scratch.path("project"),
         agents: vec![AgentSpec {
             name,
@@ -55,7 +58,25 @@ async fn local_host(rig: &Rig) -> Arc<Host> {
 
 #[test]
 fn host_keeps_the_contract() {
-    on_newest(|rig| run(async { contract(&*local_host(rig).await).await }));
+    on_newest(|rig| {
+        run(async {
+            let host = local_host(rig, rig.scratch.path("home/contract.db").to_str().unwrap(), "one").await;
+            contract(&*host, &*host).await;
+        });
+    });
+}
+
+#[test]
+fn host_on_postgres_keeps_the_contract_for_its_own_sessions_and_another_nodes() {
+    let Some(postgres) = Postgres::new() else { return };
+    on_newest(|rig| {
+        run(async {
+            let (one, other) =
+                (local_host(rig, &postgres.url(), "one").await, local_host(rig, &postgres.url(), "other").await);
+            contract(&*one, &*one).await;
+            contract(&*one, &*other).await;
+        });
+    });
 }
 
 #[test]
@@ -63,7 +84,10 @@ fn http_client_keeps_the_contract() {
     on_newest(|rig| {
         let (client, url) =
             (reqwest::Client::builder().no_proxy().build().unwrap(), format!("http://127.0.0.1:{}", rig.port));
-        run(async { contract(&Remote::connect(client, url.parse().unwrap(), TOKEN.into()).await.unwrap()).await });
+        run(async {
+            let remote = Remote::connect(client, url.parse().unwrap(), TOKEN.into()).await.unwrap();
+            contract(&remote, &remote).await
+        });
     });
 }
 
@@ -82,10 +106,11 @@ async fn until(events: &mut EventStream, heard: &mut Vec<Event>, is_wanted: impl
     }
 }
 
-async fn contract(sessions: &dyn Sessions) {
+/// `maker` only creates the session.
+async fn contract(maker: &dyn Sessions, sessions: &dyn Sessions) {
     assert!(sessions.agent(None).await.unwrap().has_model("beta"));
     let named = || NewSession { name: Some("work".to_owned()), ..NewSession::default() };
-    let id = sessions.create(named()).await.unwrap().session_id;
+    let id = maker.create(named()).await.unwrap().session_id;
     assert!(matches!(sessions.create(named()).await, Err(Error::Conflict(_))));
     assert!(matches!(sessions.input(id, saying(" ")).await, Err(Error::Invalid(_))));
     assert_eq!(sessions.cancel(id, None).await.unwrap(), Cancelled::NoTurn);
@@ -111,7 +136,7 @@ async fn contract(sessions: &dyn Sessions) {
     let relay = |method| sessions.relay(id, rpc::request("mine", method, &json!({ "threadId": id })).into());
     assert_has(&relay("thread/read").await.unwrap().unwrap().0, &["\"mine\"", &id.to_string()]);
     assert_eq!(relay("turn/start").await.unwrap(), None);
-    sessions.update(id, Update { title: Some("A title".to_owned()), archived: None }).await.unwrap();
+    sessions.update(id, Update { title: Some("A \0 \u{1}0 title".to_owned()), archived: None }).await.unwrap();
     sessions.pause(id).await.unwrap();
     assert_eq!(sessions.list(Query::default()).await.unwrap().sessions[0].status, Status::Paused);
     until(&mut live, &mut heard, |body| matches!(body, Body::Paused { .. })).await;

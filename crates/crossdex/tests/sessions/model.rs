@@ -184,6 +184,19 @@ fn reply(body: &Value, begun: &Sender<SlowAnswer>) -> Reply {
             begun.send(SlowAnswer(parts, dialect)).unwrap();
             Reply::Live(live)
         }
+        ("STREAM", _) => {
+            let (parts, live) = mpsc::channel();
+            std::thread::spawn(move || {
+                for number in 0..150 {
+                    let _ = parts.send(dialect.text(&format!("word{number} ")));
+                    std::thread::sleep(Duration::from_millis(3));
+                }
+                parts.send(dialect.ending())
+            });
+            Reply::Live(live)
+        }
+        ("RUN", 0) => dialect.shell(&typed[typed.len() - 1][4..]),
+        ("SAY", _) => say(&typed[typed.len() - 1][4..]),
         ("FAIL", _) => Reply::refusal(401, "the model says no"),
         ("ESCAPE", _) => say("red \u{1b}[31m text"),
         (_, 1..) => Reply::Stream(

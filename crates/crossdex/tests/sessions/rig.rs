@@ -62,6 +62,8 @@ pub struct Rig {
     pub tui: Codex,
     pub port: u16,
     pub withheld: &'static str,
+    /// Which of several hosts the commands use.
+    pub node_url: Option<String>,
     /// Every TUI and client comes through here.
     pub link: Link,
 }
@@ -72,7 +74,17 @@ impl Rig {
         scratch.write("home/.codex/config.toml", "sandbox_mode = 'workspace-write'\napproval_policy = 'on-request'\n");
         scratch.write("laptop/.codex/config.toml", TUI_CONFIG);
         let (agent, tui) = (codex.clone(), codex.clone());
-        Self { host: None, scratch, model: Model::new(), agent, tui, port, withheld: "none", link: Link::to(port) }
+        Self {
+            host: None,
+            scratch,
+            model: Model::new(),
+            agent,
+            tui,
+            port,
+            withheld: "none",
+            node_url: None,
+            link: Link::to(port),
+        }
     }
 
     pub fn crossdex(&self, arguments: &[&str]) -> Command {
@@ -118,7 +130,8 @@ impl Rig {
     /// The output of `crossdex sessions`.
     #[track_caller]
     pub fn sessions(&self, arguments: &[&str]) -> String {
-        Process::run(self.crossdex(&["sessions"]).args(arguments)).succeeded().stdout
+        let node = self.node_url.iter().flat_map(|url| ["--url", url]);
+        Process::run(self.crossdex(&["sessions"]).args(node).args(arguments)).succeeded().stdout
     }
 
     #[track_caller]
@@ -144,9 +157,37 @@ impl Rig {
     }
 
     pub fn api(&self, method: &str, path: &str, headers: &[(&str, &str)], body: impl AsRef<[u8]>) -> http::Response {
-        let (url, token) = (format!("http://127.0.0.1:{}/v2/agents{path}", self.port), format!("Bearer {TOKEN}"));
+        self.api_as(TOKEN, method, &format!("/v2/agents{path}"), headers, body)
+    }
+
+    pub fn api_as(
+        &self,
+        token: &str,
+        method: &str,
+        path: &str,
+        headers: &[(&str, &str)],
+        body: impl AsRef<[u8]>,
+    ) -> http::Response {
+        let (url, token) = (format!("http://127.0.0.1:{}{path}", self.port), format!("Bearer {token}"));
         let body = (method != "GET" && method != "DELETE").then_some(body.as_ref());
         http::request(method, &url, &[headers, &[("authorization", &token)]].concat(), body).unwrap()
+    }
+
+    /// The events of a stream with this query, as they come.
+    pub fn events(&self, id: &str, query: &str) -> impl Iterator<Item = Value> + Send + use<> {
+        let lines = self.api("GET", &format!("/sessions/{id}/events?{query}"), &[], "").lines();
+        let events = lines.filter_map(|line| serde_json::from_str::<Value>(line.strip_prefix("data: ")?).ok());
+        events.filter(|event| event["type"] != "stream.state")
+    }
+
+    pub fn log(&self, id: &str) -> Vec<Value> {
+        self.events(id, "replay_only=true").collect()
+    }
+
+    /// The output of any command.
+    #[track_caller]
+    pub fn run(&self, arguments: &[&str]) -> String {
+        Process::run(&mut self.crossdex(arguments)).succeeded().stdout.trim().to_owned()
     }
 
     pub fn client(&self) -> RpcClient {
@@ -161,10 +202,15 @@ impl Rig {
     }
 
     pub fn terminal_at(&self, port: u16, arguments: &[&str]) -> Terminal {
+        Terminal::spawn(&self.tui_command(port, arguments))
+    }
+
+    pub fn tui_command(&self, port: u16, arguments: &[&str]) -> Command {
         let (mut command, laptop) = (self.scratch.command(&self.tui.path), self.scratch.path("laptop"));
         command.args(arguments).args(["--remote", &format!("ws://127.0.0.1:{port}"), "--no-alt-screen"]);
         command.args(["--remote-auth-token-env", "TOKEN"]).env("TOKEN", TOKEN).env("NO_PROXY", "127.0.0.1");
-        Terminal::spawn(command.env("HOME", &laptop).current_dir(&laptop))
+        command.env("HOME", &laptop).current_dir(&laptop);
+        command
     }
 
     /// A TUI that is ready for typing.

@@ -15,8 +15,19 @@ mod tools;
 mod wires;
 
 use crossdex_testkit::responses::{request, user};
-use crossdex_testkit::{Answer, Value, native};
+use crossdex_testkit::{Answer, Value, native, usually};
 use crossdex_translate::{Failure, Quirk, Reader, Reply, Request, Target, Translation, translate};
+
+/// How the wires say that a reply is over.
+const ENDINGS: [&str; 7] = [
+    "\"finish_reason\":\"",
+    "[DONE]",
+    "\"stop_reason\":\"",
+    "message_stop",
+    "finishReason",
+    "\"response.completed",
+    "\"message\":{",
+];
 
 fn target(quirks: impl IntoIterator<Item = Quirk>) -> Target {
     Target {
@@ -60,11 +71,26 @@ fn read_pieces<'p>(target: &Target, request: &Value, pieces: impl IntoIterator<I
     Answer::parse(&String::from_utf8(reply.take_events()).unwrap())
 }
 
-/// Also checks that the result is the same when the stream arrives byte by byte.
+/// Also checks that the result is the same however the stream is split, and honest wherever it is cut.
 #[track_caller]
 fn read_from(target: &Target, request: &Value, stream: &str) -> Answer {
     let whole = read_pieces(target, request, [stream.as_bytes()]);
     assert_eq!(read_pieces(target, request, stream.as_bytes().chunks(1)).response(), whole.response());
+    // At every byte of a short stream, and at evenly spread ones of a long one.
+    for at in (0..stream.len()).step_by(stream.len().pow(2) / usually(100_000, 50_000_000) + 1) {
+        let (start, rest) = stream.as_bytes().split_at(at);
+        assert_eq!(read_pieces(target, request, [start, rest]).response(), whole.response(), "split at {at}");
+        let (cut, start) = (read_pieces(target, request, [start]), String::from_utf8_lossy(start));
+        let was_told_of_an_end = ENDINGS.iter().any(|ending| start.contains(ending));
+        assert!(
+            cut.response()["status"] == "failed" && cut.calls().is_empty() || was_told_of_an_end,
+            "false success: {start}"
+        );
+        assert!(
+            whole.response()["status"] == "failed" || whole.arguments().starts_with(&cut.arguments()),
+            "half a call: {start}"
+        );
+    }
     whole
 }
 

@@ -1,13 +1,13 @@
-use crossdex_testkit::chat::{calling, messages};
+use crossdex_testkit::chat::calling;
 use crossdex_testkit::responses::*;
-use crossdex_testkit::{Value, json};
-use crossdex_translate::Quirk;
+use crossdex_testkit::{Value, json, usually};
+use crossdex_translate::{Quirk, Target, Wire};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 use proptest::test_runner::RngSeed;
 
-use crate::{read, read_text, sent, sent_to, target, task};
+use crate::{read, read_text, sent_to, target, task};
 
 /// `text` must survive translation if the item has any.
 fn item(kind: u8, id: &str, text: &str) -> Value {
@@ -24,22 +24,36 @@ fn item(kind: u8, id: &str, text: &str) -> Value {
     }
 }
 
+/// What a provider's cache goes by, in order. Cache marks move on with each request, and are no part of it.
+fn prompt(body: &Value) -> Vec<String> {
+    let fixed = ["tools", "system", "systemInstruction", "instructions"].map(|member| &body[member]);
+    let history = ["messages", "contents", "input"].iter().filter_map(|member| body[member].as_array()).flatten();
+    fixed
+        .into_iter()
+        .chain(history)
+        .map(|part| part.to_string().replace(r#","cache_control":{"type":"ephemeral"}"#, ""))
+        .collect()
+}
+
 fn soup(words: &'static [&'static str], joiner: &'static str) -> impl Strategy<Value = String> {
     vec(select(words), 0..12).prop_map(move |words| words.join(joiner))
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, cases: usually(512, 20_000), ..ProptestConfig::default() })]
 
     #[test]
     fn any_history_is_accepted_and_loses_no_text(
         shape in vec((0..9u8, select(&["a", "b", "c", ""][..])), 0..16),
         quirks in subsequence(Quirk::all().collect::<Vec<_>>(), 0..8),
         has_tools: bool,
+        wire in select(&Wire::ALL[..]),
     ) {
         let items = shape.iter().enumerate().map(|(n, (kind, id))| item(*kind, id, &format!("mark{n}x \"é\\\n")));
         let request = if has_tools { request(items) } else { with(request(items), json!({ "tools": [] })) };
-        let body = sent_to(&target(quirks), &request).to_string();
+        // Quirks are the needs of Chat providers, which another wire's provider may refuse.
+        let target = Target { wire, ..target(quirks.into_iter().filter(|_| wire == Wire::Chat)) };
+        let body = sent_to(&target, &request).to_string();
         for (n, _) in shape.iter().enumerate().filter(|(_, (kind, _))| *kind < 7) {
             prop_assert_eq!(body.matches(&format!("mark{n}x")).count(), 1);
         }
@@ -47,9 +61,10 @@ proptest! {
 
     /// Each step is a reply, the results of its calls, and perhaps a notice among them or a user's message after them.
     #[test]
-    fn each_request_extends_the_one_before(steps in vec((0..3usize, any::<[bool; 4]>()), 1..8)) {
+    fn each_request_extends_the_one_before(steps in vec((0..3usize, any::<[bool; 4]>()), 1..8), wire in select(&Wire::ALL[..])) {
+        let sent = |history: &[Value]| prompt(&sent_to(&Target { wire, ..target([]) }, &request(history.to_vec())));
         let mut history = vec![developer("rules"), user("task")];
-        let mut before = sent(&request(history.clone()));
+        let mut before = sent(&history);
         for (calls, [is_interrupted, has_notice, has_image, has_user]) in steps {
             let ids = &["a", "b"][..calls];
             history.push(assistant(if is_interrupted { "" } else { "text" }));
@@ -57,8 +72,8 @@ proptest! {
             history.extend(has_notice.then(|| developer("notice")));
             history.extend(ids.iter().map(|id| item(if has_image { 6 } else { 5 }, id, "output")));
             history.extend((has_user || calls == 0).then(|| user("more")));
-            let after = sent(&request(history.clone()));
-            prop_assert!(messages(&after).starts_with(messages(&before)));
+            let after = sent(&history);
+            prop_assert!(after.starts_with(&before));
             before = after;
         }
     }

@@ -23,6 +23,7 @@ pub(super) struct Settings {
 }
 
 impl Settings {
+    #[expect(deprecated, reason = "the HTTP client is built on ring, and one crypto library is enough")]
     pub fn from_url(url: &Url) -> Result<Self, String> {
         let option = |wanted| url.query_pairs().find(|(name, _)| name == wanted).map(|(_, value)| value.into_owned());
         // The driver knows neither `sslrootcert` nor the modes that verify.
@@ -56,7 +57,8 @@ impl Settings {
             None if is_encrypted => rustls_native_certs::load_native_certs().certs,
             None => Vec::new(),
         });
-        let builder = ClientConfig::builder_with_provider(Arc::new(ring::default_provider())).with_safe_default_protocol_versions();
+        let builder = ClientConfig::builder_with_provider(Arc::new(ring::default_provider()))
+            .with_safe_default_protocol_versions();
         let tls = builder.map_err(|error| error.to_string())?.with_root_certificates(roots).with_no_client_auth();
         Ok(Self { config, tls: MakeRustlsConnect::new(tls) })
     }

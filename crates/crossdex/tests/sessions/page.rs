@@ -1,0 +1,139 @@
+//! The web page in a real browser.
+
+use crossdex_testkit::{Browser, Link, Value, assert_has, eventually, json};
+
+use crate::rig::{Rig, footer, on_newest};
+use crate::tui::APPROVAL;
+
+const HOSTILE: &str = "<script>window.hit=1</script><img src=x onerror=window.hit=1>";
+
+fn link(rig: &Rig) -> String {
+    serde_json::from_str::<Value>(&rig.run(&["status", "--json"])).unwrap()["page"].as_str().unwrap().to_owned()
+}
+
+/// Through a link that can be cut.
+fn signed_in(rig: &Rig, through: &Link) -> Option<Browser> {
+    let browser = Browser::new(&rig.scratch)?;
+    browser.open(&link(rig).replacen(&format!(":{}/", rig.port), &format!(":{}/", through.port), 1));
+    browser.see("Sign out");
+    Some(browser)
+}
+
+#[test]
+fn browser_follows_the_tuis_turn_approves_its_patch_and_goes_on() {
+    on_newest(|rig| {
+        let Some(browser) = signed_in(rig, &Link::to(rig.port)) else { return };
+        let terminal = rig.terminal(&["-s", "read-only", "-a", "on-request"]);
+        terminal.see(&footer(&rig.scratch.path("project")));
+        terminal.submit("WORK please");
+        terminal.see(APPROVAL);
+        browser.see("needs approval");
+        browser.click("a.session");
+        ["ran-42", "+patched line", "Make these changes?"].iter().for_each(|text| browser.see(text));
+        assert_eq!(browser.evaluate("document.querySelector('.diff ins').textContent"), "+patched line");
+        browser.click("button[value=APPROVE]");
+        browser.see("work is done");
+        terminal.see("work is done");
+        assert_eq!((terminal.count(APPROVAL), rig.scratch.read("project/made.txt")), (0, "patched line\n".to_owned()));
+
+        let is_idle = || {
+            eventually(
+                || (browser.evaluate("document.getElementById('send').textContent") == "Send").then_some(()),
+                || browser.text(),
+            )
+        };
+        is_idle();
+        let said =
+            format!("SAY **strong** {HOSTILE} [a](javascript:window.hit=1) ![b](http://images.test/b.png) said-it");
+        browser.type_in("#text", &format!("{said}{}", Browser::ENTER));
+        browser.see("Image: b");
+        terminal.see("said-it");
+        is_idle();
+        browser.type_in("#text", &format!("RUN echo '{HOSTILE}' out$((6*7)){}", Browser::ENTER));
+        browser.see(&format!("{HOSTILE} out42"));
+        assert_eq!(browser.text().matches(HOSTILE).count(), 5);
+        let live = "[window.hit ?? 0, document.querySelectorAll('main script, main img, main a[href^=j]').length, document.cookie, location.hash.includes('code')]";
+        assert_eq!(browser.evaluate(live), json!([0, 0, "", false]));
+        assert_eq!(browser.evaluate("document.querySelector('.message strong').textContent"), "strong");
+        assert!(rig.scratch.outside.received().iter().all(|asked| !asked.line.contains("images.test")));
+
+        browser.click("#to-requests");
+        ["alpha", "Cache hits", "unknown"].iter().for_each(|text| browser.see(text));
+        assert_eq!(browser.evaluate("document.querySelectorAll('figure svg').length"), 3);
+        assert_eq!(browser.complaints(), [""; 0]);
+    });
+}
+
+#[test]
+fn phone_starts_steers_and_interrupts_and_misses_nothing_over_a_drop() {
+    on_newest(|rig| {
+        let through = Link::to(rig.port);
+        let Some(browser) = signed_in(rig, &through) else { return };
+        browser.resize(390, 760);
+        browser.click("a[href='#/new']");
+        browser.type_in("[name=text]", "SLOW start");
+        browser.type_in("[name=name]", &format!("work{}", Browser::ENTER));
+        let answer = rig.model.slow_answer();
+        answer.say(1..=2);
+        browser.see("line 2 of");
+        through.set_down(true);
+        answer.say(3..=4);
+        browser.see("Reconnecting");
+        through.set_down(false);
+        browser.see("line 4 of");
+        browser.type_in("#text", "sideways now");
+        browser.click("#send");
+        browser.see("take it up: sideways now");
+        answer.end();
+        browser.see("remembers SLOW+sideways.");
+        assert_eq!(
+            (1..=4).map(|number| browser.text().matches(&format!("line {number} of")).count()).collect::<Vec<_>>(),
+            [1; 4]
+        );
+        assert_eq!(browser.evaluate("document.documentElement.scrollWidth"), 390);
+
+        rig.wait_for("work", "activity", "idle");
+        rig.sessions(&["send", "work", "ASK first"]);
+        browser.see("Run this command?");
+        let is_on_decline = || browser.evaluate("document.activeElement.value") == "REJECT";
+        assert!((0..40).any(|_| is_on_decline() || {
+            browser.press(Browser::TAB);
+            false
+        }));
+        browser.press(Browser::ENTER);
+        browser.see("declined");
+        rig.wait_for("work", "activity", "idle");
+        assert_has(&rig.sessions(&["logs", "work"]), &["by browser]"]);
+        rig.sessions(&["send", "work", "SLOW again"]);
+        let _answer = rig.model.slow_answer();
+        browser.click("#interrupt");
+        browser.see("Interrupted");
+        assert!(!rig.scratch.path("project/allowed").exists());
+
+        rig.run(&["token", "revoke", "browser"]);
+        browser.see("Or paste a token");
+        browser.type_in(
+            "[name=token]",
+            &format!("{}{}", rig.run(&["token", "add", "wall", "--scope", "watch"]), Browser::ENTER),
+        );
+        browser.see("Interrupted");
+        eventually(|| (!browser.text().contains("Send")).then_some(()), || browser.text());
+        assert_eq!(browser.complaints(), [""; 0]);
+    });
+}
+
+#[test]
+fn link_works_once_and_opens_nothing_itself() {
+    on_newest(|rig| {
+        let link = link(rig);
+        let code = link.split_once("#code=").unwrap().1;
+        let list = |token: &str| rig.api_as(token, "GET", "/ui/sessions", &[], "").status();
+        let sign_in = |headers| rig.api_as(code, "POST", "/ui/sign-in", headers, "");
+        assert_eq!([list(code), sign_in(&[("origin", "http://127.0.0.1:1")]).status()], [401, 403]);
+        let signed_in = sign_in(&[]);
+        assert_eq!(signed_in.header("set-cookie"), None);
+        assert_eq!([list(signed_in.json()["key"].as_str().unwrap()), sign_in(&[]).status()], [200, 401]);
+        let page = rig.api_as("", "GET", "/ui", &[], "");
+        assert_has(page.header("content-security-policy").unwrap(), &["default-src 'none'", "frame-ancestors 'none'"]);
+    });
+}

@@ -1,0 +1,135 @@
+//! Chromium, through its WebDriver.
+
+use std::path::Path;
+
+use base64::Engine;
+use serde_json::{Value, json};
+
+use crate::{Process, Scratch, eventually, free_port, http, programs};
+
+const QUIET: &str = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
+    --disable-component-update --disable-sync --disable-dev-shm-usage";
+const ELEMENT: &str = "element-6066-11e4-a52e-4f735466cecf";
+
+pub struct Browser {
+    session: String,
+    _driver: Process,
+}
+
+impl Browser {
+    pub const ENTER: &str = "\u{e007}";
+    pub const TAB: &str = "\u{e004}";
+
+    /// All that is not on loopback goes to the scratch's stand-in for the internet.
+    pub fn new(scratch: &Scratch) -> Option<Self> {
+        let (chromium, driver, port) = (programs::system("chromium")?, programs::system("chromedriver")?, free_port());
+        let driver = Process::spawn(scratch.command(driver).arg(format!("--port={port}")));
+        driver.line_with("started successfully");
+        let mut arguments: Vec<_> = QUIET.split_whitespace().map(str::to_owned).collect();
+        arguments.push(format!("--proxy-server=127.0.0.1:{}", scratch.outside.port));
+        // Chromium does not start as root otherwise.
+        arguments.extend(rustix::process::geteuid().is_root().then(|| "--no-sandbox".to_owned()));
+        let options = json!({ "goog:chromeOptions": { "binary": chromium, "args": arguments }, "goog:loggingPrefs": { "browser": "ALL" } });
+        let mut browser = Self { session: format!("http://127.0.0.1:{port}/session"), _driver: driver };
+        let made = browser.call("", json!({ "capabilities": { "alwaysMatch": options } }));
+        browser.session += &format!("/{}", made["sessionId"].as_str().unwrap());
+        browser.resize(1280, 800);
+        Some(browser)
+    }
+
+    fn try_call(&self, path: &str, body: Value) -> Result<Value, Value> {
+        let response = http::send(&format!("{}{path}", self.session), &[], Some(&body.to_string()));
+        if response.status() == 200 { Ok(response.json()["value"].take()) } else { Err(response.json()) }
+    }
+
+    #[track_caller]
+    fn call(&self, path: &str, body: Value) -> Value {
+        self.try_call(path, body).unwrap()
+    }
+
+    fn devtools(&self, command: &str, params: Value) -> Value {
+        self.call("/goog/cdp/execute", json!({ "cmd": command, "params": params }))
+    }
+
+    pub fn open(&self, url: &str) {
+        self.call("/url", json!({ "url": url }));
+    }
+
+    pub fn evaluate(&self, expression: &str) -> Value {
+        self.call("/execute/sync", json!({ "script": format!("return {expression}"), "args": [] }))
+    }
+
+    /// What is shown.
+    pub fn text(&self) -> String {
+        self.evaluate("document.body.innerText").as_str().unwrap().to_owned()
+    }
+
+    #[track_caller]
+    pub fn see(&self, text: &str) {
+        eventually(
+            || self.text().contains(text).then_some(()),
+            || format!("{text:?} is not in:\n{}\n{:?}", self.text(), self.complaints()),
+        );
+    }
+
+    /// Once the element is there and can be used.
+    #[track_caller]
+    fn act(&self, selector: &str, action: &str, body: &Value) {
+        let attempt = || {
+            let found = self.try_call("/element", json!({ "using": "css selector", "value": selector })).ok()?;
+            self.try_call(&format!("/element/{}/{action}", found[ELEMENT].as_str()?), body.clone()).ok()
+        };
+        eventually(attempt, || format!("{selector} cannot be used in:\n{}", self.text()));
+    }
+
+    #[track_caller]
+    pub fn click(&self, selector: &str) {
+        self.act(selector, "click", &json!({}));
+    }
+
+    #[track_caller]
+    pub fn type_in(&self, selector: &str, keys: &str) {
+        self.act(selector, "value", &json!({ "text": keys }));
+    }
+
+    /// Wherever the focus is.
+    pub fn press(&self, key: &str) {
+        let actions = ["keyDown", "keyUp"].map(|kind| json!({ "type": kind, "value": key }));
+        self.call("/actions", json!({ "actions": [{ "type": "key", "id": "keyboard", "actions": actions }] }));
+    }
+
+    pub fn resize(&self, width: u32, height: u32) {
+        let metrics = json!({ "width": width, "height": height, "deviceScaleFactor": 1.5, "mobile": width < 600 });
+        self.devtools("Emulation.setDeviceMetricsOverride", metrics);
+    }
+
+    pub fn prefer(&self, scheme: &str) {
+        self.devtools(
+            "Emulation.setEmulatedMedia",
+            json!({ "features": [{ "name": "prefers-color-scheme", "value": scheme }] }),
+        );
+    }
+
+    pub fn screenshot(&self, file: &Path) {
+        let image = self.devtools("Page.captureScreenshot", json!({}));
+        std::fs::write(
+            file,
+            base64::engine::general_purpose::STANDARD.decode(image["data"].as_str().unwrap()).unwrap(),
+        )
+        .unwrap();
+    }
+
+    /// Script errors and breaches of the content security policy since the last call.
+    pub fn complaints(&self) -> Vec<String> {
+        let log = self.call("/se/log", json!({ "type": "browser" }));
+        let severe =
+            log.as_array().unwrap().iter().filter(|entry| entry["level"] == "SEVERE" && entry["source"] != "network");
+        severe.map(|entry| entry["message"].to_string()).collect()
+    }
+}
+
+impl Drop for Browser {
+    fn drop(&mut self) {
+        http::request("DELETE", &self.session, &[], None);
+    }
+}
