@@ -1,12 +1,17 @@
-//! `cargo xtask`: installs the real programs that the tests drive, then runs the tests.
+//! `cargo xtask`: tests, benchmarks, fuzzing and release packages, each with its own set-up.
 
+mod bench;
+mod dist;
+mod fuzz;
+mod install;
 mod tiny_model;
 
-use std::process::{Command, ExitCode};
+use std::path::Path;
+use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
-use crossdex_testkit::programs;
+use crossdex_testkit::{LONG_VARIABLE, programs};
 
 #[derive(Parser)]
 enum Task {
@@ -15,71 +20,68 @@ enum Task {
         /// Test with this Codex version from npm, in place of the tested ones
         #[arg(long, value_name = "VERSION")]
         codex: Option<String>,
+        /// Run the fault tests at full length
+        #[arg(long)]
+        long: bool,
         /// Passed to `cargo test`
         #[arg(last = true)]
         arguments: Vec<String>,
     },
+    /// Measure a release build beside the programs that it is compared with
+    Bench {
+        suite: bench::Suite,
+        /// One short pass
+        #[arg(long)]
+        quick: bool,
+    },
+    /// Fuzz the parsers
+    Fuzz {
+        /// For each target
+        #[arg(long, default_value_t = 180)]
+        seconds: u32,
+        /// [default: all]
+        #[arg(value_parser = fuzz::TARGETS)]
+        targets: Vec<String>,
+    },
+    /// Build the release archive and the npm package in target/dist
+    Dist {
+        /// Then install in these ways outside the checkout, and run Codex through the result
+        #[arg(long, value_delimiter = ',')]
+        check: Vec<dist::Way>,
+    },
 }
 
-fn main() -> Result<ExitCode> {
-    let Task::Test { codex, arguments } = Task::parse();
-    let versions = codex.as_deref().unwrap_or(programs::TESTED_CODEX_VERSIONS);
-    std::fs::create_dir_all(programs::folder())?;
-    if is_installed("npm") {
-        versions.split_whitespace().try_for_each(|version| npm_install(&programs::codex_package(version)))?;
-        [programs::MCP_SERVER_PACKAGE, programs::OPENCODE_PACKAGE, programs::GEMINI_PACKAGE]
-            .into_iter()
-            .try_for_each(npm_install)?;
+fn main() -> Result<()> {
+    std::env::set_current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(".."))?;
+    match Task::parse() {
+        Task::Test { codex, long, arguments } => {
+            let versions = codex.as_deref().unwrap_or(programs::TESTED_CODEX_VERSIONS);
+            install::all(versions)?;
+            let mut test = cargo(&["test", "--workspace", "--locked"]);
+            test.envs(long.then_some((LONG_VARIABLE, "1")));
+            run(test.args(arguments).env(programs::CODEX_VERSIONS_VARIABLE, versions))
+        }
+        Task::Bench { suite, quick } => bench::run(suite, quick),
+        Task::Fuzz { seconds, targets } => fuzz::run(seconds, &targets),
+        Task::Dist { check } => dist::run(&check),
     }
-    if let Err(error) = install_python_packages() {
-        eprintln!("the Python SDKs could not be set up: {error:#}");
-    }
-    // Without these one test is skipped, which it reports itself.
-    if let Err(error) = install_llama_server() {
-        eprintln!("llama-server or its model could not be set up: {error:#}");
-    }
-    let mut test = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
-    test.args(["test", "--workspace", "--locked"]).args(arguments).env(programs::CODEX_VERSIONS_VARIABLE, versions);
-    Ok(if test.status()?.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn is_installed(program: &str) -> bool {
-    which::which(program)
-        .inspect_err(|_| eprintln!("{program} is missing, so the tests that depend on it cannot be set up"))
-        .is_ok()
+fn cargo(arguments: &[&str]) -> Command {
+    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
+    cargo.args(arguments);
+    cargo
 }
 
-fn npm_install(package: &str) -> Result<()> {
-    let prefix = programs::npm_prefix(package);
-    // A tag such as `latest` moves.
-    let is_pinned = package.rsplit('@').next().is_some_and(|version| version.starts_with(char::is_numeric));
-    if is_pinned && prefix.join("package-lock.json").exists() {
-        return Ok(());
-    }
-    run(Command::new("npm").args(["install", "--no-audit", "--no-fund", "--prefix"]).arg(prefix).arg(package))
+fn release_build() -> Result<std::path::PathBuf> {
+    run(&mut cargo(&["build", "--release", "--locked", "--target-dir", "target"]))?;
+    Ok(std::path::absolute("target/release/crossdex")?)
 }
 
-fn install_python_packages() -> Result<()> {
-    let (environment, wanted) =
-        (programs::folder().join(programs::PYTHON_ENVIRONMENT), programs::PYTHON_PACKAGES.join(" "));
-    if std::fs::read_to_string(environment.join("installed")).is_ok_and(|installed| installed == wanted) {
-        return Ok(());
-    }
-    run(Command::new("python3").args(["-m", "venv"]).arg(&environment))?;
-    run(Command::new(environment.join("bin/python"))
-        .args(["-m", "pip", "install", "--quiet"])
-        .args(programs::PYTHON_PACKAGES))?;
-    Ok(std::fs::write(environment.join("installed"), wanted)?)
-}
-
-fn install_llama_server() -> Result<()> {
-    if programs::find_llama_server().is_none() {
-        let installer = ["micromamba", "mamba", "conda"].into_iter().find(|installer| which::which(installer).is_ok());
-        let mut create = Command::new(installer.context("put llama-server on PATH, or micromamba to install it with")?);
-        create.args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"]);
-        run(create.arg(programs::folder().join(programs::LLAMA_ENVIRONMENT)).arg("llama.cpp=*=cpu*"))?;
-    }
-    tiny_model::make(&programs::folder().join(programs::TINY_MODEL))
+/// The target that this machine builds for.
+fn host_triple() -> Result<String> {
+    let about = String::from_utf8(Command::new("rustc").arg("-vV").output()?.stdout)?;
+    Ok(about.lines().find_map(|line| line.strip_prefix("host: ")).context("rustc names no host")?.to_owned())
 }
 
 fn run(command: &mut Command) -> Result<()> {

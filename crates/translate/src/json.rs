@@ -67,10 +67,15 @@ fn unescape(inside: &str) -> String {
         }
 
         fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
-            Ok(String::from_utf8_lossy(bytes).into_owned())
+            Ok(lossy(bytes).into_owned())
         }
     }
-    serde_json::Deserializer::from_str(&format!("\"{inside}\"")).deserialize_bytes(Lossy).unwrap_or_default()
+    serde_json::Deserializer::from_str(&["\"", inside, "\""].concat()).deserialize_bytes(Lossy).unwrap_or_default()
+}
+
+/// The standard library's own is several times slower on valid text.
+pub(crate) fn lossy(bytes: &[u8]) -> Cow<'_, str> {
+    simdutf8::basic::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
 }
 
 /// Decodes the pieces of one streamed string. Some servers cut between the halves of a surrogate pair.
@@ -201,27 +206,28 @@ pub(crate) fn overlaid(object: Vec<u8>, top: &Map<String, Value>) -> Vec<u8> {
 }
 
 /// Writes JSON around [`Text`]s. serde can embed raw text only after scanning it again.
-pub(crate) struct Writer(String);
+pub(crate) struct Writer(Vec<u8>);
 
 impl Writer {
     pub fn with_capacity(capacity: usize) -> Self {
-        Self(String::with_capacity(capacity))
+        Self(Vec::with_capacity(capacity))
     }
 
     pub fn finish(self) -> Vec<u8> {
-        self.0.into_bytes()
+        self.0
     }
 
     pub fn key(&mut self, key: &'static str) -> &mut Self {
-        self.separate();
-        self.0.extend(["\"", key, "\":"]);
+        self.raw("\"");
+        self.0.extend(key.as_bytes());
+        self.0.extend(b"\":");
         self
     }
 
     pub fn object(&mut self, members: impl FnOnce(&mut Self)) {
         self.raw("{");
         members(self);
-        self.0.push('}');
+        self.0.push(b'}');
     }
 
     pub fn array<T>(&mut self, items: impl IntoIterator<Item = T>, mut write: impl FnMut(&mut Self, T)) {
@@ -229,25 +235,30 @@ impl Writer {
         for item in items {
             write(self, item);
         }
-        self.0.push(']');
+        self.0.push(b']');
     }
 
     pub fn raw(&mut self, json: &str) {
         self.separate();
-        self.0.push_str(json);
+        self.0.extend(json.as_bytes());
     }
 
     pub fn value(&mut self, value: &(impl Serialize + ?Sized)) {
-        self.raw(&to_json(value));
+        self.separate();
+        // As in `to_json`, this cannot fail.
+        let _ = serde_json::to_writer(&mut self.0, value);
     }
 
     /// One string made of paragraphs.
     pub fn paragraphs<'t>(&mut self, texts: impl IntoIterator<Item = &'t Text<'t>>) {
         self.raw("\"");
         for (index, text) in texts.into_iter().enumerate() {
-            self.0.extend([if index == 0 { "" } else { "\\n\\n" }, text.escaped()]);
+            if index > 0 {
+                self.0.extend(b"\\n\\n");
+            }
+            self.0.extend(text.escaped().as_bytes());
         }
-        self.0.push('"');
+        self.0.push(b'"');
     }
 
     pub fn text(&mut self, text: &Text<'_>) {
@@ -255,8 +266,8 @@ impl Writer {
     }
 
     fn separate(&mut self) {
-        if !matches!(self.0.as_bytes().last(), None | Some(b'{' | b'[' | b':')) {
-            self.0.push(',');
+        if !matches!(self.0.last(), None | Some(b'{' | b'[' | b':')) {
+            self.0.push(b',');
         }
     }
 }

@@ -3,6 +3,7 @@
 
 use serde::de::IgnoredAny;
 
+use crate::json::lossy;
 use crate::{Class, Failure};
 
 const LARGEST_EVENT: usize = 32 << 20;
@@ -100,9 +101,7 @@ impl Framer {
             return Ok(());
         }
         self.has_events = true;
-        // The lossy reading is several times slower on valid text.
-        let data = str::from_utf8(&self.data).map_or_else(|_| String::from_utf8_lossy(&self.data), Into::into);
-        let outcome = sink(Event { is_error, data: &data });
+        let outcome = sink(Event { is_error, data: &lossy(&self.data) });
         self.data.clear();
         outcome
     }

@@ -95,7 +95,12 @@ impl Codex {
         if let Some(thread) = memory.thread.as_ref().filter(|_| !memory.turns.is_empty()) {
             let mut params = params.clone();
             (params["threadId"], params["excludeTurns"]) = (json!(thread), json!(true));
-            match self.call_briefly(if forks { "thread/fork" } else { "thread/resume" }, &params).await? {
+            let mut reply = self.call_briefly(if forks { "thread/fork" } else { "thread/resume" }, &params).await?;
+            // The agent of a node that lost the lease still has the thread open. A copy is out of its reach.
+            if reply.as_ref().is_err_and(|error| error.message.contains("active writer")) {
+                reply = self.call_briefly("thread/fork", &params).await?;
+            }
+            match reply {
                 Ok(result) => opened = Some(result),
                 Err(error) if is_lost(&error) => memory = Memory { is_lost: true, ..Memory::default() },
                 Err(error) => return Err(refusal(error)),

@@ -77,7 +77,7 @@ fn read_from(target: &Target, request: &Value, stream: &str) -> Answer {
     let whole = read_pieces(target, request, [stream.as_bytes()]);
     assert_eq!(read_pieces(target, request, stream.as_bytes().chunks(1)).response(), whole.response());
     // At every byte of a short stream, and at evenly spread ones of a long one.
-    for at in (0..stream.len()).step_by(stream.len().pow(2) / usually(100_000, 50_000_000) + 1) {
+    for at in (0..stream.len()).step_by(stream.len().pow(2) / usually(30_000, 50_000_000) + 1) {
         let (start, rest) = stream.as_bytes().split_at(at);
         assert_eq!(read_pieces(target, request, [start, rest]).response(), whole.response(), "split at {at}");
         let (cut, start) = (read_pieces(target, request, [start]), String::from_utf8_lossy(start));

@@ -1,13 +1,13 @@
-use crossdex_testkit::chat::calling;
+use crossdex_testkit::chat::{calling, stream};
 use crossdex_testkit::responses::*;
-use crossdex_testkit::{Value, json, usually};
+use crossdex_testkit::{Answer, Value, json, usually};
 use crossdex_translate::{Quirk, Target, Wire};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 use proptest::test_runner::RngSeed;
 
-use crate::{read, read_text, sent_to, target, task};
+use crate::{read_pieces, sent_to, target, task};
 
 /// `text` must survive translation if the item has any.
 fn item(kind: u8, id: &str, text: &str) -> Value {
@@ -28,11 +28,21 @@ fn item(kind: u8, id: &str, text: &str) -> Value {
 fn prompt(body: &Value) -> Vec<String> {
     let fixed = ["tools", "system", "systemInstruction", "instructions"].map(|member| &body[member]);
     let history = ["messages", "contents", "input"].iter().filter_map(|member| body[member].as_array()).flatten();
+    // Where roles must alternate, the last message may gain blocks.
+    let blocks = history.flat_map(|message| match message["content"].as_array().or(message["parts"].as_array()) {
+        Some(blocks) => blocks.iter().map(|block| json!([message["role"], block])).collect(),
+        None => vec![message.clone()],
+    });
     fixed
         .into_iter()
-        .chain(history)
+        .cloned()
+        .chain(blocks)
         .map(|part| part.to_string().replace(r#","cache_control":{"type":"ephemeral"}"#, ""))
         .collect()
+}
+
+fn read(stream: &str) -> Answer {
+    read_pieces(&target([]), &task(), [stream.as_bytes()])
 }
 
 fn soup(words: &'static [&'static str], joiner: &'static str) -> impl Strategy<Value = String> {
@@ -83,7 +93,9 @@ proptest! {
         "<think>", "</think>", "<tool_call>", "</tool_call>", "<function=exec_command>", "</function>", "<parameter=cmd>", "</parameter>",
         "{\"name\":\"exec_command\",\"arguments\":{}}", "```", "`", "\n", " ", "é", "<", "{", "<｜DSML｜", "◁think▷",
     ], "")) {
-        prop_assert_eq!(read_text(&task(), &text).response()["status"].clone(), "completed");
+        let (whole, by_letter) = (read(&stream([&*text])), read(&stream(text.chars().map(String::from))));
+        prop_assert_eq!(whole.response(), by_letter.response());
+        prop_assert_eq!(whole.outcome(), "completed");
     }
 
     #[test]

@@ -1,0 +1,35 @@
+//! Sets up and starts the benchmarks in bench/.
+
+use std::process::Command;
+
+use anyhow::Result;
+use clap::ValueEnum;
+use crossdex_testkit::programs;
+
+use crate::{install, release_build};
+
+const CODEX_RELAY: &str = "codex-relay==0.5.8";
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Suite {
+    /// Needs nginx
+    Gateway,
+    Sessions,
+    /// Needs PostgreSQL
+    Cluster,
+}
+
+pub fn run(suite: Suite, is_quick: bool) -> Result<()> {
+    let (crossdex, mut python) = (release_build()?, Command::new("python3"));
+    match suite {
+        Suite::Gateway => {
+            let relay = programs::folder().join("codex-relay");
+            crate::run(Command::new("python3").args(["-m", "venv"]).arg(&relay))?;
+            crate::run(Command::new(relay.join("bin/pip")).args(["install", "--quiet", CODEX_RELAY]))?;
+            python.arg("bench/gateway.py").arg(crossdex).arg("--codex-relay").arg(relay.join("bin/codex-relay"))
+        }
+        Suite::Sessions => python.arg("bench/sessions.py").args([crossdex, install::newest_codex()?]),
+        Suite::Cluster => python.arg("bench/cluster.py").args([crossdex, install::newest_codex()?]),
+    };
+    crate::run(python.args(is_quick.then_some("--quick")))
+}
