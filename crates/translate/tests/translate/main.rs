@@ -19,11 +19,12 @@ use crossdex_testkit::{Answer, Value, native, usually};
 use crossdex_translate::{Failure, Quirk, Reader, Reply, Request, Target, Translation, translate};
 
 /// How the wires say that a reply is over.
-const ENDINGS: [&str; 7] = [
+const ENDINGS: [&str; 8] = [
     "\"finish_reason\":\"",
     "[DONE]",
     "\"stop_reason\":\"",
     "message_stop",
+    "\"response.incomplete",
     "finishReason",
     "\"response.completed",
     "\"message\":{",
@@ -76,18 +77,25 @@ fn read_pieces<'p>(target: &Target, request: &Value, pieces: impl IntoIterator<I
 fn read_from(target: &Target, request: &Value, stream: &str) -> Answer {
     let whole = read_pieces(target, request, [stream.as_bytes()]);
     assert_eq!(read_pieces(target, request, stream.as_bytes().chunks(1)).response(), whole.response());
+    let calls = |answer: &Answer| {
+        answer
+            .calls()
+            .iter()
+            .map(|call| ["name", "arguments", "input"].map(|member| call[member].clone()))
+            .collect::<Vec<_>>()
+    };
     // At every byte of a short stream, and at evenly spread ones of a long one.
     for at in (0..stream.len()).step_by(stream.len().pow(2) / usually(30_000, 50_000_000) + 1) {
         let (start, rest) = stream.as_bytes().split_at(at);
         assert_eq!(read_pieces(target, request, [start, rest]).response(), whole.response(), "split at {at}");
         let (cut, start) = (read_pieces(target, request, [start]), String::from_utf8_lossy(start));
-        let was_told_of_an_end = ENDINGS.iter().any(|ending| start.contains(ending));
+        let was_told_of_an_end = ENDINGS.iter().any(|ending| start.replace(": ", ":").contains(ending));
         assert!(
             cut.response()["status"] == "failed" && cut.calls().is_empty() || was_told_of_an_end,
             "false success: {start}"
         );
         assert!(
-            whole.response()["status"] == "failed" || whole.arguments().starts_with(&cut.arguments()),
+            whole.response()["status"] == "failed" || calls(&whole).starts_with(&calls(&cut)),
             "half a call: {start}"
         );
     }
