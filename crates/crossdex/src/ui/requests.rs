@@ -7,6 +7,7 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::{Hosted, Reply, ago, charts, duration, short};
+use crate::access::OWNER;
 use crate::store::usage::{self, dollars};
 
 const LISTED: u64 = 100;
@@ -73,14 +74,14 @@ fn row(request: &RequestRow) -> Markup {
         ("In", count(request.tokens.input_tokens)),
         ("Out", count(request.tokens.output_tokens)),
         ("Cache hits", Some(percent(cache_hits(request.tokens)))),
-        ("Cost", request.cost.map(dollars).or_else(|| is_answered.then(|| "unknown".to_owned()))),
+        ("Cost", request.cost.map(dollars).or_else(|| request.first_token_ms.map(|_| "unknown".to_owned()))),
     ];
     html! {
         tbody {
             tr {
                 th scope="row" {
                     (request.model)
-                    @if let Some(token) = &request.token { " " span.badge { (token) } }
+                    @if let Some(token) = request.token.as_ref().filter(|name| *name != OWNER) { " " span.badge { (token) } }
                     @if request.outcome == RequestOutcome::Cancelled { " " span.state { "cancelled" } }
                 }
                 td { (ago(request.time)) }

@@ -12,6 +12,10 @@ paths:
       responses: &object
         "200": { description: Done, content: { application/json: { schema: { type: object } } } }
         default: &error { $ref: "#/components/responses/Error" }
+  /host/links:
+    post:
+      summary: A link that signs one browser in to the web page. Only for the host's own token
+      responses: *object
   /agent:
     get:
       summary: The models of a session's agent, or of the default one

@@ -51,7 +51,7 @@ pub struct Totals {
     pub tokens: Tokens,
     /// Of the requests whose price is known, if any is.
     pub cost: Option<f64>,
-    /// Answered requests whose price or usage is unknown.
+    /// Requests that had output, and whose price or usage is unknown.
     pub unpriced: u64,
 }
 
@@ -123,7 +123,7 @@ impl Store {
             ["input", "cached", "output", "reasoning"].map(|count| format!("CAST(sum({count}) AS BIGINT)")).join(", ");
         let select = format!(
             "SELECT {columns}, count(*), count(*) FILTER (WHERE outcome = 'failed'), {sums}, sum(cost), \
-            count(*) FILTER (WHERE outcome = 'answered' AND cost IS NULL) FROM requests WHERE time >= $1 GROUP BY {columns}"
+            count(*) FILTER (WHERE first_token IS NOT NULL AND cost IS NULL) FROM requests WHERE time >= $1 GROUP BY {columns}"
         );
         let rows = self.read(move |sql| async move { sql.rows(&select, cells![since]).await }).await?;
         let totals = rows.into_iter().map(|mut row| {
