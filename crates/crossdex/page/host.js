@@ -2,6 +2,7 @@
 
 const KEY = "crossdex-key";
 export const SESSIONS = "v2/harness-runtime/sessions";
+export const UNREACHABLE = "The host cannot be reached.";
 
 /** An answer that was not a success. */
 export class Refusal extends Error {
@@ -63,7 +64,7 @@ export function announce(id, text) {
 
 /** @param {unknown} error @returns {string} */
 export function explain(error) {
-  return error instanceof Refusal ? error.message : "The host cannot be reached.";
+  return error instanceof Refusal ? error.message : UNREACHABLE;
 }
 
 /**

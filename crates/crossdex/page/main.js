@@ -1,6 +1,6 @@
 // Signing in, the list of sessions, and which view the address stands for.
 
-import { SESSIONS, announce, ask, explain, fill, key, onSubmit, part, repeat } from "./host.js";
+import { Refusal, SESSIONS, announce, ask, explain, fill, key, onSubmit, part, repeat } from "./host.js";
 import { showSession } from "./session.js";
 
 const main = part("main", HTMLElement);
@@ -61,7 +61,11 @@ function showSignIn() {
   fill(part("sessions", HTMLElement), "");
   onSubmit(part("sign-in", HTMLFormElement), async (fields) => {
     const token = String(fields.get("token")).trim();
-    await ask("ui/caller", { token });
+    const code = token.match(/#code=[\w-]+$/)?.[0];
+    if (code) return void (location.hash = code);
+    const invalid = new Refusal(401, "That token is not valid.");
+    if (!/^[ -~]+$/.test(token)) throw invalid;
+    await ask("ui/caller", { token }).catch((error) => Promise.reject(error.status === 401 ? invalid : error));
     key.set(token);
     await route();
   });
@@ -84,10 +88,10 @@ async function showNew(signal) {
   main.innerHTML = await (await ask("ui/new", { signal })).text();
   main.querySelector("textarea")?.focus();
   onSubmit(part("start", HTMLFormElement), async (fields) => {
-    const [text, workspace, agent, model, name] = ["text", "workspace", "agent", "model", "name"].map(
-      (field) => String(fields.get(field)).trim() || null,
-    );
-    const made = await ask(SESSIONS, { body: { workspace, agent, name, settings: { model } } });
+    const names = ["text", "workspace", "agent", "model", "name", "sandbox"];
+    const [text, workspace, agent, model, name, type] = names.map((field) => String(fields.get(field)).trim() || null);
+    const settings = { model, sandbox: type && { type } };
+    const made = await ask(SESSIONS, { body: { workspace, agent, name, settings } });
     const id = (await made.json()).session.session_id;
     // If it cannot be sent, it waits in the session's own box.
     sessionStorage.setItem(id, text ?? "");

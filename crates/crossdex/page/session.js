@@ -1,13 +1,14 @@
 // One session: its live transcript, its approvals and the box to type in.
 
-import { Refusal, SESSIONS, announce, ask, attempt, fill, onSubmit, part, randomKey, repeat } from "./host.js";
+import { Refusal, SESSIONS, UNREACHABLE, announce, ask, attempt, fill, onSubmit, part, randomKey, repeat } from "./host.js";
 
 /**
  * @typedef {object} Update
  * @property {number | null} earlier If set, the update is the whole transcript but for that many items.
  * @property {[number, string][]} items Each with its place.
  * @property {string} heading
- * @property {string} approvals
+ * @property {string} waiting
+ * @property {[string, string][]} approvals Each with its id.
  * @property {boolean} isBusy
  */
 
@@ -22,6 +23,7 @@ export function showSession(id, leaving) {
   let link = new AbortController();
   part("earlier", HTMLElement).addEventListener("click", () => {
     isWhole = true;
+    part("scroller", HTMLElement).focus();
     link.abort();
   });
   const apply = transcript(path);
@@ -66,7 +68,10 @@ function transcript(path) {
   });
   return (update) => {
     const isAtEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < NEAR_THE_END;
+    const [first, firstTop] = [items.firstElementChild, items.firstElementChild?.getBoundingClientRect().top ?? 0];
     if (update.earlier !== null) {
+      // The link is back.
+      if (part("trouble", HTMLElement).textContent === UNREACHABLE) announce("trouble", "");
       const kept = new Set(update.items.map(([place]) => place));
       for (const [place, item] of places) if (!kept.has(place) && places.delete(place)) item.remove();
       announce("earlier", update.earlier ? `Show ${update.earlier} earlier items` : "");
@@ -77,10 +82,16 @@ function transcript(path) {
       fill(item, html);
     }
     fill(part("heading", HTMLElement), update.heading);
-    if (fill(approvals, update.approvals)) approvals.querySelectorAll("form").forEach((form) => offer(form, path));
+    fill(part("steering", HTMLElement), update.waiting);
+    const isNewlyAsked = showApprovals(approvals, path, update.approvals);
     part("interrupt", HTMLElement).hidden = !update.isBusy;
     part("send", HTMLElement).textContent = update.isBusy ? "Steer" : "Send";
-    if (isAtEnd) scroller.scrollTop = scroller.scrollHeight;
+    if (first?.isConnected && first !== items.firstElementChild) {
+      scroller.scrollTop += first.getBoundingClientRect().top - firstTop;
+    } else if (isAtEnd) {
+      scroller.scrollTop = scroller.scrollHeight;
+    }
+    if (isNewlyAsked) items.querySelector(".proposed")?.scrollIntoView({ block: "start" });
   };
 }
 
@@ -94,8 +105,34 @@ function insert(items, place) {
   return item;
 }
 
+/**
+ * One that is there already is left alone, with what the user has typed in it.
+ * @param {HTMLElement} place @param {string} path @param {[string, string][]} approvals
+ * @returns {boolean} Whether any is new.
+ */
+function showApprovals(place, path, approvals) {
+  const missing = new Map(approvals);
+  for (const form of place.querySelectorAll("form")) if (!missing.delete(form.dataset.approval ?? "")) form.remove();
+  for (const html of missing.values()) {
+    place.insertAdjacentHTML("beforeend", html);
+    if (place.lastElementChild instanceof HTMLFormElement) offer(place.lastElementChild, path);
+  }
+  return missing.size > 0;
+}
+
 /** @param {HTMLFormElement} form @param {string} path */
 function offer(form, path) {
+  // A question takes one answer: a choice, or the user's own.
+  for (const question of form.querySelectorAll("fieldset")) {
+    const inputs = [...question.querySelectorAll("input")];
+    const own = inputs[inputs.length - 1];
+    own.required = true;
+    question.addEventListener("input", ({ target }) => {
+      own.required = target === own;
+      if (own.required) inputs.forEach((input) => (input.checked = false));
+      else own.value = "";
+    });
+  }
   onSubmit(form, async (fields, { submitter }) => {
     const answers = [...new Set(fields.keys())].map((name) => [
       name.slice("answer:".length),

@@ -96,7 +96,11 @@ fn explained(message: &str) -> String {
     let suggestion = || {
         let (problem, valid) = message.strip_prefix("unknown ")?.split_once(", expected ")?;
         let valid = valid.split([',', ' ', '`']).filter(|word| !["", "one", "of", "or"].contains(word));
-        Some(format!("unknown {problem}; did you mean `{}`?", nearest(problem.split('`').nth(1)?, valid).first()?))
+        let written = problem.split('`').nth(1)?;
+        if ["model", "store", "webhook"].contains(&written) && problem.starts_with("field") {
+            return Some(format!("unknown {problem} in this table; move it above the first table."));
+        }
+        Some(format!("unknown {problem}; did you mean `{}`?", nearest(written, valid).first()?))
     };
     suggestion().map_or_else(
         || message.to_owned(),

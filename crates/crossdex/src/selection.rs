@@ -149,6 +149,7 @@ pub fn keys(flags: &ProviderArguments, config: &Config, gateway: Option<&Gateway
     let variables = flags.api_key_env.iter().chain(configured).chain(built_in);
     let routing = gateway.map(Gateway::routing);
     Keys {
+        of_the_host: Vec::new(),
         variables: variables.map(|name| name.trim().to_owned()).collect(),
         values: routing
             .iter()

@@ -2,18 +2,18 @@
 
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::Poll;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use bytes::Bytes;
 use crossdex_translate::{Class, Failure, Reply, Request};
 use futures_util::FutureExt;
-use futures_util::future::{BoxFuture, poll_fn};
+use futures_util::future::BoxFuture;
 use tokio::time::{Instant, Sleep, sleep};
 
 use crate::attempt::{Attempt, Opened};
 use crate::dump::Dump;
 use crate::meter::Meter;
+use crate::pacing::if_ready;
 use crate::upstream::Upstream;
 use crate::{Ending, Gateway, Origin, Route, Routing};
 
@@ -188,8 +188,7 @@ impl Phase {
             Self::Reading(upstream) => {
                 upstream.read().await;
                 for _ in 0..MOST_CHUNKS_PER_WRITE {
-                    let_others_run().await;
-                    if !upstream.is_open() || upstream.read().now_or_never().is_none() {
+                    if !upstream.is_bursting() || if_ready(upstream.read()).await.is_none() {
                         break;
                     }
                 }
@@ -198,19 +197,6 @@ impl Phase {
         }
         None
     }
-}
-
-/// Gives the provider's connection its turn. tokio's `yield_now` would also cost a system call.
-async fn let_others_run() {
-    let mut has_yielded = false;
-    poll_fn(|context| {
-        if std::mem::replace(&mut has_yielded, true) {
-            return Poll::Ready(());
-        }
-        context.waker().wake_by_ref();
-        Poll::Pending
-    })
-    .await;
 }
 
 pub(crate) fn new_reply(model: &str) -> Result<Reply, Failure> {

@@ -9,7 +9,7 @@ use crate::Facts;
 #[derive(Debug, thiserror::Error)]
 pub enum ModelsFileError {
     #[error("{0}")]
-    Syntax(#[from] jsonc_parser::errors::ParseError),
+    Syntax(jsonc_parser::errors::ParseError),
     #[error(r#"expected {{"models": [{{"slug": "…"}}]}}"#)]
     Shape,
     #[error("model {position}: `{field}` must be {expected}")]
@@ -73,11 +73,11 @@ fn each(value: &Value, is_valid: fn(&Value) -> bool) -> bool {
 
 impl ModelsFile {
     pub fn parse(text: &str) -> Result<Self, ModelsFileError> {
-        let file = jsonc_parser::parse_to_serde_value(
+        let file: Value = jsonc_parser::parse_to_serde_value(
             text.trim_start_matches('\u{feff}'),
             &jsonc_parser::ParseOptions::default(),
-        )?
-        .unwrap_or_default();
+        )
+        .map_err(ModelsFileError::Syntax)?;
         let mut entries = IndexMap::new();
         for (entry, position) in file["models"].as_array().ok_or(ModelsFileError::Shape)?.iter().zip(1..) {
             let mut entry = entry.as_object().ok_or(ModelsFileError::Shape)?.clone();

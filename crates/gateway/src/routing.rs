@@ -122,6 +122,12 @@ impl Routing {
         Model { id, is_offered: true, ..route.backend.model(&route.id) }
     }
 
+    /// Whether a name in the config file leads to a model that its provider does not list.
+    pub fn is_dangling(&self, name: &str) -> bool {
+        let route = self.configured(name);
+        !route.backend.knows_model(&route.id) && !route.backend.listing.models().is_empty()
+    }
+
     /// Whether the user or a provider vouches for this name.
     pub fn knows_model(&self, name: &str) -> bool {
         let route = self.route(name);

@@ -20,6 +20,8 @@ pub(crate) struct Upstream {
     response: Option<reqwest::Response>,
     silence: Pin<Box<Sleep>>,
     dump: Dump,
+    /// When the last chunk came, and whether that was close behind another.
+    last_chunk: (Instant, bool),
     pub reader: Reader,
     pub deltas: Vec<Delta>,
     /// Reported after the deltas that came before it.
@@ -43,6 +45,7 @@ impl Upstream {
             response: Some(response),
             silence: Box::pin(sleep(patience)),
             dump,
+            last_chunk: (Instant::now(), false),
             reader: Reader::new(translation.plan),
             deltas: Vec::new(),
             failure: None,
@@ -59,6 +62,11 @@ impl Upstream {
 
     pub fn is_open(&self) -> bool {
         self.response.is_some()
+    }
+
+    /// More is likely to have arrived already.
+    pub fn is_bursting(&self) -> bool {
+        self.is_open() && self.last_chunk.1
     }
 
     /// Reads one chunk into `deltas` or `failure`. Nothing is lost if the future is dropped.
@@ -89,6 +97,7 @@ impl Upstream {
         self.dump.extend("provider_reply", bytes);
         let (was_whole, now) = (self.reader.is_whole(), Instant::now());
         pacing::note_chunk(now);
+        self.last_chunk = (now, now - self.last_chunk.0 < pacing::CLOSE);
         self.reader.feed(bytes, &mut self.deltas)?;
         if !was_whole || !self.reader.is_whole() {
             let patience = if self.reader.is_whole() { LAST_WORDS } else { provider.idle_timeout };

@@ -30,9 +30,12 @@ impl Host {
             }
         };
         let taking_mail = async {
+            let mut round = 0;
             loop {
                 let _ = timeout(BEAT, mail.notified()).await;
-                for (letter, text) in self.node.store.take_mail(&self.node.member.id).await.unwrap_or_default() {
+                let Ok(letters) = self.node.store.take_mail(&self.node.member.id, round).await else { continue };
+                round += 1;
+                for (letter, text) in letters {
                     tokio::spawn(self.clone().answer_mail(letter, text));
                 }
             }

@@ -108,6 +108,12 @@ impl Host {
         self.node.feeds.close();
     }
 
+    /// A turn that is being given time to finish can still be answered or cancelled.
+    pub(crate) fn check_takes(&self, command: &Command) -> Result<()> {
+        let may_wind_down = !command.needs_home() && !*self.node.is_cut_off.borrow() && !self.stopped.is_cancelled();
+        if may_wind_down { Ok(()) } else { self.check_ready() }
+    }
+
     /// Why the host takes no work just now, if it does not.
     pub fn check_ready(&self) -> Result<()> {
         let obstacles = [
@@ -128,9 +134,9 @@ impl Host {
         self.node.figures()
     }
 
-    /// Of the sessions that this node writes, so each comes from one node alone.
+    /// Of the sessions that this node writes, so each comes from one node alone. The first caller gets those since the start.
     pub fn alerts(&self) -> broadcast::Receiver<Alert> {
-        self.node.alerts.subscribe()
+        self.node.alerts()
     }
 
     /// The default one first.
@@ -181,7 +187,7 @@ impl Host {
     }
 
     pub(crate) async fn close_orphans(&self) -> Result<()> {
-        for id in self.node.store.orphans().await? {
+        for id in self.node.store.orphans(&self.node.member.id).await? {
             self.hold(id).await?;
         }
         Ok(())

@@ -1,7 +1,7 @@
 //! What all the sessions of one host share.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use crossdex_session::{Body, Error, Fold, Result, Session};
 use serde::Serialize;
@@ -18,7 +18,8 @@ pub(crate) struct Node {
     pub feeds: Feeds,
     /// True while the leases cannot be renewed.
     pub is_cut_off: watch::Sender<bool>,
-    pub alerts: broadcast::Sender<Alert>,
+    alerts: broadcast::Sender<Alert>,
+    since_start: Mutex<Option<broadcast::Receiver<Alert>>>,
     most_agents: usize,
     agents: Arc<Semaphore>,
     events: AtomicU64,
@@ -53,8 +54,17 @@ pub struct Figures {
 impl Node {
     pub fn new(store: Arc<Store>, member: Member, most_agents: usize) -> Arc<Self> {
         let (alerts, agents) = (broadcast::Sender::new(WAITING_ALERTS), Arc::new(Semaphore::new(most_agents)));
+        let since_start = Mutex::new(Some(alerts.subscribe()));
         let (feeds, is_cut_off, events, runs) = Default::default();
-        Arc::new(Self { store, member, feeds, is_cut_off, alerts, most_agents, agents, events, runs })
+        Arc::new(Self { store, member, feeds, is_cut_off, alerts, since_start, most_agents, agents, events, runs })
+    }
+
+    pub fn alerts(&self) -> broadcast::Receiver<Alert> {
+        self.since_start
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .take()
+            .unwrap_or_else(|| self.alerts.subscribe())
     }
 
     pub fn room_for_agent(&self) -> Result<OwnedSemaphorePermit> {

@@ -36,11 +36,15 @@ impl Host {
     }
 
     async fn route(self: Arc<Self>, id: SessionId, mut command: Command) -> Result<Value> {
-        let deadline = Instant::now() + LONGEST_HANDOVER;
+        let (deadline, mut is_cut_off) = (Instant::now() + LONGEST_HANDOVER, self.node.is_cut_off.subscribe());
         while Instant::now() < deadline {
-            self.check_ready()?;
+            self.check_takes(&command)?;
 
-            let stored = self.node.store.load(id).await?;
+            // A database that hangs shows first in the renewals.
+            let stored = tokio::select! {
+                stored = self.node.store.load(id) => stored?,
+                _ = is_cut_off.wait_for(|is| *is) => continue,
+            };
             let mut outcome = match stored.holder.clone().filter(|holder| *holder != self.node.member.id) {
                 Some(holder) => self.forward(holder, id, &mut command).await?,
                 None => self.try_here(&stored, &command, command.needs_home()).await?,
@@ -121,7 +125,7 @@ impl Host {
         let outcome = async {
             let unknown = |_| Error::Unavailable("the session's node runs another version of crossdex".to_owned());
             let (id, command): (SessionId, Command) = serde_json::from_str(&text).map_err(unknown)?;
-            if self.check_ready().is_err() {
+            if self.check_takes(&command).is_err() {
                 return Ok(Outcome::NotNow);
             }
             self.try_here(&self.node.store.load(id).await?, &command, command.needs_home()).await

@@ -51,6 +51,13 @@ impl View {
 #[async_trait]
 impl Sessions for View {
     async fn agent(&self, of: Option<SessionId>) -> Result<Agent> {
+        // An ACP agent is started in order to describe it.
+        if let Some(id) = of.filter(|_| self.writable().is_err()) {
+            let session = self.get(id).await?;
+            if !session.is_codex() && session.settings.model_provider.is_none() {
+                return Ok(Agent { name: session.agent, ..Agent::default() });
+            }
+        }
         self.sessions.agent(of).await
     }
 

@@ -56,8 +56,24 @@ impl<'a> Text<'a> {
     }
 }
 
-/// Read as bytes, because serde_json refuses half a surrogate pair in a `String`.
+/// Every call's arguments in a history come through here, nearly always with the usual escapes alone.
 fn unescape(inside: &str) -> String {
+    let (mut text, mut rest) = (String::with_capacity(inside.len()), inside);
+    while let Some(at) = rest.bytes().position(|byte| byte == b'\\') {
+        text.push_str(&rest[..at]);
+        text.push(match rest.as_bytes().get(at + 1) {
+            Some(b'n') => '\n',
+            Some(b't') => '\t',
+            Some(&sign @ (b'"' | b'\\')) => sign.into(),
+            _ => return text + &unescape_any(&rest[at..]),
+        });
+        rest = &rest[at + 2..];
+    }
+    text + rest
+}
+
+/// Read as bytes, because serde_json refuses half a surrogate pair in a `String`.
+fn unescape_any(inside: &str) -> String {
     struct Lossy;
     impl Visitor<'_> for Lossy {
         type Value = String;

@@ -37,6 +37,12 @@ pub async fn find_or_start() -> Result<Note> {
         .spawn()?;
     while host.try_wait()?.is_none() {
         if let Some(note) = presence::running(&state)? {
+            // What it had to say as it started, such as a provider that it left out.
+            let mut said = Vec::new();
+            if let Some(stderr) = &mut host.stderr {
+                let _ = tokio::time::timeout(POLL, stderr.read_to_end(&mut said)).await;
+            }
+            String::from_utf8_lossy(&said).lines().for_each(|line| tell(line.trim_start_matches("crossdex: ")));
             tell("started a host in the background; `crossdex stop` ends it");
             return Ok(note);
         }

@@ -70,6 +70,12 @@ pub fn question(approval: &Approval) -> String {
     let detail = |name| approval.details.get(name).and_then(|value| value.as_str());
     let asked = match (approval.kind, detail("command")) {
         (ApprovalKind::FileChange, _) => "may the agent change these files?".to_owned(),
+        (ApprovalKind::Question, _) => {
+            let questions = approval.details.get("questions").and_then(|questions| questions.as_array());
+            let words: Vec<_> =
+                questions.into_iter().flatten().filter_map(|asked| asked["question"].as_str()).collect();
+            format!("the agent asks: {}", words.join(" "))
+        }
         (_, Some(command)) => format!("may the agent run `{command}`?"),
         _ => format!("the agent asks {}", serde_json::json!(approval)),
     };

@@ -16,6 +16,8 @@ const HOST_TOKENS: [&str; 4] = ["CROSSDEX_TOKEN", "DIGITALOCEAN_ACCESS_TOKEN", "
 pub struct Keys {
     pub variables: Vec<String>,
     pub values: Vec<SecretString>,
+    /// Variables with the host's own secrets, which no agent can ask for.
+    pub of_the_host: Vec<&'static str>,
 }
 
 impl Keys {
@@ -25,7 +27,8 @@ impl Keys {
             let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
             let is_key = self.variables.iter().any(|variable| *variable == name)
                 || self.values.iter().map(ExposeSecret::expose_secret).any(|key| key.len() > 5 && key == value.trim());
-            !HOST_TOKENS.contains(&&*name) && (!is_key || needed.contains(&&*name))
+            !HOST_TOKENS.iter().chain(&self.of_the_host).any(|own| *own == name)
+                && (!is_key || needed.contains(&&*name))
         });
     }
 }

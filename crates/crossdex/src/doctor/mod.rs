@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use crossdex_gateway::{Gateway, Model, Route};
+use crossdex_gateway::{Gateway, Model, Route, Routing};
 
 use self::probes::Probes;
 use crate::cli::{DoctorArguments, ProviderArguments};
@@ -94,6 +94,20 @@ async fn codex_version() -> Finding {
     }
 }
 
+/// What would otherwise show only when it is needed, as a fallback is in an outage.
+fn loose_ends(config: &Config, routing: &Routing) -> impl Iterator<Item = String> {
+    let is_used = |name: &str| {
+        routing.providers().any(|used| used.name.as_ref().is_some_and(|used| used.eq_ignore_ascii_case(name)))
+    };
+    let left_out = config.providers.keys().filter(move |name| !is_used(name));
+    let fallbacks = config.models.values().flat_map(|facts| facts.fallback.iter().flatten());
+    let dangling =
+        config.models.keys().chain(fallbacks).chain(config.aliases.values()).filter(|name| routing.is_dangling(name));
+    left_out
+        .map(|name| format!("the provider {name} is left out"))
+        .chain(dangling.map(|name| format!("no provider lists {name}; check its spelling")))
+}
+
 async fn set_up(flags: &ProviderArguments, report: &mut Report) -> Option<(Arc<Gateway>, Model, Route)> {
     let config = report.require("config", Config::load(flags.config.as_deref()), |_| "read".to_owned())?;
     let gateway = selection::settings(flags, &config, Command::Run).and_then(|settings| Ok(Gateway::new(settings)?));
@@ -107,6 +121,9 @@ async fn set_up(flags: &ProviderArguments, report: &mut Report) -> Option<(Arc<G
     report.require("listing", preflight::check_providers(&routing).await, |()| {
         format!("{} models are offered", routing.models().iter().filter(|model| model.is_offered).count())
     })?;
+    if flags.provider.is_none() && flags.base_url.is_none() {
+        report.0.extend(loose_ends(&config, &routing).map(|words| ("config", Finding::Warning(words))));
+    }
     let model = report.require("model", preflight::choose_model(&routing, None, None).await, |model| {
         let route = routing.route(&model.id);
         format!(

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use axum::Router;
 use axum::http::StatusCode;
+use axum::middleware::from_fn;
 use axum::routing::post;
 use crossdex_facade::Facade;
 use crossdex_gateway::Gateway;
@@ -57,6 +58,7 @@ impl Hosting {
         let mut keys = selection::keys(&arguments.provider, config, gateway.map(|gateway| &**gateway));
         if let StoreAddress::Postgres(url) = &store {
             keys.values.extend(url.password().map(str::to_owned).or_else(|| variable("PGPASSWORD")).map(Into::into));
+            keys.of_the_host.push("PGPASSWORD");
             keys.values.push(url.as_str().into());
         }
         let mut environment = std::env::vars_os().collect();
@@ -98,7 +100,7 @@ impl Hosting {
             .merge(crossdex_facade::router(self.facade.clone()));
         let page = ui::routes(self.host.clone(), page.to_owned());
         let guard = Guard { access: self.access.clone(), area: Area::Sessions, is_open: false };
-        guard.around(routes.merge(page.guarded)).merge(open).merge(page.open)
+        guard.around(routes.merge(page.guarded)).route_layer(from_fn(ui::front_door)).merge(open).merge(page.open)
     }
 
     pub async fn asked_to_stop(&self) {

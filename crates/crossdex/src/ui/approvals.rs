@@ -6,7 +6,7 @@ use crossdex_session::{ApprovalKind, Content, Item, Pending};
 use maud::{Markup, html};
 use serde_json::Value;
 
-use super::items::{relative, script};
+use super::items::{change_heading, script};
 
 /// `open` are the items under way, among which a patch's diff is.
 pub(super) fn approval(pending: &Pending, open: &[Item], workspace: &Path) -> Markup {
@@ -38,7 +38,7 @@ pub(super) fn approval(pending: &Pending, open: &[Item], workspace: &Path) -> Ma
                     }
                 },
                 (_, _, Some(changes)) => ul {
-                    @for change in changes { li { code { (relative(change["path"].as_str().unwrap_or_default(), workspace)) } } }
+                    @for change in changes { li { (change_heading(change, workspace)) } }
                 },
                 _ => pre tabindex="0" { (format!("{:#}", details.get("permissions").unwrap_or(&details))) },
             }
@@ -59,13 +59,13 @@ fn question(asked: &Value) -> Markup {
     // Prefixed, so that a model's name for a field cannot shadow a property of the form.
     let name = format!("answer:{id}");
     html! {
-        fieldset.writes {
+        fieldset {
             legend { (words) }
             @for option in asked["options"].as_array().into_iter().flatten() {
                 @let [label, description] = ["label", "description"].map(|member| option[member].as_str().unwrap_or_default());
-                label.choice { input type="radio" name=(name) value=(label); span { (label) " " small { (description) } } }
+                label.choice { input.writes type="radio" name=(name) value=(label); span { (label) " " small { (description) } } }
             }
-            input type=(if asked["isSecret"] == true { "password" } else { "text" }) name=(name) aria-label="Your own answer" placeholder="Your own answer" autocomplete="off";
+            input.writes type=(if asked["isSecret"] == true { "password" } else { "text" }) name=(name) aria-label="Your own answer" placeholder="Your own answer" autocomplete="off";
         }
     }
 }

@@ -92,21 +92,31 @@ fn status(tool: &Tool) -> Markup {
     }
 }
 
-/// Whole, since it may be about to be approved.
-fn file_change(change: &Value, tool: &Tool, workspace: &Path) -> Markup {
-    let [path, kind, diff] = ["path", "kind", "diff"].map(|member| change[member].as_str().unwrap_or_default());
-    let sign = [("add", "+"), ("delete", "-")].iter().find(|(whole, _)| *whole == kind).map_or("", |(_, sign)| sign);
-    let lines: Vec<_> = diff.lines().map(|line| format!("{sign}{line}")).collect();
+fn diff_lines(change: &Value) -> Vec<String> {
+    let sign =
+        [("add", "+"), ("delete", "-")].iter().find(|(whole, _)| change["kind"] == *whole).map_or("", |(_, sign)| sign);
+    change["diff"].as_str().unwrap_or_default().lines().map(|line| format!("{sign}{line}")).collect()
+}
+
+pub(super) fn change_heading(change: &Value, workspace: &Path) -> Markup {
+    let (path, lines) = (change["path"].as_str().unwrap_or_default(), diff_lines(change));
     let count = |sign| lines.iter().filter(|line| line.starts_with(sign)).count();
     html! {
-        details.card open {
+        code { (relative(path, workspace)) @if let Some(to) = change["move_to"].as_str() { " → " (relative(to, workspace)) } }
+        " " span.counts { ins { "+" (count('+')) } " " del { "−" (count('-')) } }
+    }
+}
+
+/// Whole, since it may be about to be approved.
+fn file_change(change: &Value, tool: &Tool, workspace: &Path) -> Markup {
+    html! {
+        details.card.proposed[tool.status == ToolStatus::Running] open {
             summary {
-                code { (relative(path, workspace)) @if let Some(to) = change["move_to"].as_str() { " → " (relative(to, workspace)) } }
-                span.counts { ins { "+" (count('+')) } " " del { "−" (count('-')) } }
+                (change_heading(change, workspace))
                 @if tool.status == ToolStatus::Running { span.state { "proposed" } } @else { (status(tool)) }
             }
             pre.diff tabindex="0" {
-                @for line in &lines {
+                @for line in diff_lines(change) {
                     @match line.chars().next() {
                         Some('+') => ins { (line) },
                         Some('-') => del { (line) },
@@ -119,7 +129,7 @@ fn file_change(change: &Value, tool: &Tool, workspace: &Path) -> Markup {
     }
 }
 
-pub(super) fn relative(path: &str, workspace: &Path) -> String {
+fn relative(path: &str, workspace: &Path) -> String {
     Path::new(path).strip_prefix(workspace).map_or(path.to_owned(), |inside| inside.display().to_string())
 }
 

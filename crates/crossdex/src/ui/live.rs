@@ -118,14 +118,15 @@ impl View {
         self.changed.extend(open.map(|item| (item.position * 2, items::item(item, workspace))));
         let items: Vec<_> =
             std::mem::take(&mut self.changed).into_iter().map(|(place, markup)| (place, markup.0)).collect();
-        let approvals = html! {
-            @for text in self.fold.waiting_messages() { p.notice { "Waiting for the agent to take it up: " (text) } }
-            @for pending in &self.fold.approvals { (approvals::approval(pending, &self.fold.items, workspace)) }
-        };
+        let waiting = html! { @for text in self.fold.waiting_messages() { p.notice { "Waiting for the agent to take it up: " (text) } } };
+        let approvals = self.fold.approvals.iter();
+        let approvals: Vec<_> = approvals
+            .map(|pending| (&pending.hitl_id, approvals::approval(pending, &self.fold.items, workspace).0))
+            .collect();
         let (heading, is_busy) = (sessions::heading(&self.session).0, self.fold.activity() != Activity::Idle);
         format!(
             "{}\n",
-            json!({ "earlier": earlier, "items": items, "heading": heading, "approvals": approvals.0, "isBusy": is_busy })
+            json!({ "earlier": earlier, "items": items, "heading": heading, "waiting": waiting.0, "approvals": approvals, "isBusy": is_busy })
         )
     }
 }

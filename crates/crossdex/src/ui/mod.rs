@@ -15,10 +15,11 @@ mod sign_in;
 use std::sync::Arc;
 
 use axum::Router;
+use axum::extract::Request;
 use axum::http::header::{
-    CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS,
+    ACCEPT, CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS,
 };
-use axum::middleware::map_response;
+use axum::middleware::{Next, map_response};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
 use crossdex_host::{Host, Routes};
@@ -57,6 +58,16 @@ pub fn routes(host: Arc<Host>, address: String) -> Routes {
         .route("/ui/requests", get(requests::page));
     let [guarded, open] = [guarded, open].map(|routes| routes.layer(map_response(protect)).with_state(host.clone()));
     Routes { guarded, open }
+}
+
+/// Sends a browser that asks for the bare address to the page.
+pub async fn front_door(request: Request, next: Next) -> Response {
+    let wants_a_page = request.headers().get(ACCEPT).is_some_and(|kinds| kinds.as_bytes().starts_with(b"text/html"));
+    if wants_a_page && request.uri().path() == "/" {
+        Redirect::to("ui").into_response()
+    } else {
+        next.run(request).await
+    }
 }
 
 async fn protect(response: Response) -> impl IntoResponse {

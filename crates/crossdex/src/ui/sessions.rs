@@ -83,6 +83,14 @@ pub(super) async fn form(host: Hosted) -> String {
             div.columns {
                 label { "Agent" select name="agent" { @for name in host.agent_names() { option { (name) } } } }
                 label { "Model" input name="model" placeholder="The agent's default" spellcheck="false" autocapitalize="off"; }
+                label {
+                    "Codex may"
+                    select name="sandbox" {
+                        option value="" { "Do as in its settings" }
+                        option value="workspaceWrite" { "Write in the folder" }
+                        option value="readOnly" { "Only read, and ask" }
+                    }
+                }
                 label { "Name" input name="name" placeholder="Optional" spellcheck="false" autocapitalize="off"; }
             }
             div.actions { button.primary { "Start" } }

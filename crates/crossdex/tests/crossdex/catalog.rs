@@ -130,7 +130,7 @@ fn models_file_needs_only_slugs_and_overrides_any_field() {
     let file = r#"// mine
         {"models": [
             {"slug": " unlisted ", /* that is all */},
-            {"slug": "listed", "supported_reasoning_levels": [{"effort": "High"}], "base_instructions": "Be brief.", "truncation_policy": {"limit": 5}, "new_field": 1},
+            {"slug": "listed", "supported_reasoning_levels": [{"effort": "High"}], "base_instructions": "Be brief.", "truncation_policy": {"limit": 5}, "new_field": 1, "description": "\ud83d\ude80"},
         ],}"#;
     let path = scratch.write("models.jsonc", format!("\u{feff}{}", file.replace('\n', "\r\n")));
     let models =

@@ -71,3 +71,14 @@ fn written_profile_puts_plain_codex_on_serve_and_touches_nothing_else() {
         assert_has(&fake.requests()[0].to_string(), &["*** Begin Patch"]);
     }
 }
+
+#[test]
+fn names_in_the_config_that_lead_nowhere_are_pointed_out() {
+    let (scratch, fake) = (Scratch::default(), Fake::saying("fine"));
+    let config = "aliases = { fast = 'lab/smal', good = 'lab/test-model' }\nmodels.'lba/big'.fallback = ['nope/x']\nproviders.groq = {}";
+    scratch.write("home/crossdex/config.toml", format!("providers.lab.base_url = '{}'\n{config}", fake.url()));
+    let report =
+        Process::run(crossdex(&scratch, &["doctor"]).env("CROSSDEX_CODEX", scratch.script("codex", "echo 9"))).stdout;
+    assert_has(&report, &["groq is left out", "lists lab/smal;", "lists lba/big;", "lists nope/x;"]);
+    assert_eq!(report.matches("no provider lists").count(), 3);
+}

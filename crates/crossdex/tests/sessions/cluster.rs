@@ -229,3 +229,28 @@ fn sigterm_finishes_the_turn_and_hands_the_session_over() {
     assert_has(&cluster.on(0).sessions(&["logs", "work"]), &["the end\n[done]"]);
     assert_has(&cluster.rig.turn("work", "cherry"), &["remembers SLOW+cherry."]);
 }
+
+#[test]
+fn forwarded_input_runs_once_though_the_answer_to_its_posting_is_lost() {
+    let Some(mut cluster) = Cluster::sharing_a_home() else { return };
+    let id = cluster.on(0).session("work");
+    cluster.rig.turn(&id, "apple");
+    cluster.nodes[1]
+        .link
+        .cut_after(|sent| sent.ends_with(b"COMMIT\0") && String::from_utf8_lossy(sent).contains("banana"));
+    assert_has(&cluster.on(1).turn(&id, "banana"), &["remembers apple+banana."]);
+    assert!(cluster.nodes[1].link.has_cut());
+    assert_eq!(cluster.rig.log(&id).iter().filter(|event| event["type"] == "run.started").count(), 2);
+}
+
+#[test]
+fn turn_on_a_draining_node_can_be_cancelled_through_another() {
+    let Some(mut cluster) = Cluster::sharing_a_home() else { return };
+    let id = cluster.on(0).session("work");
+    cluster.rig.sessions(&["send", &id, "SLOW start"]);
+    let (_answer, leaving) = (cluster.rig.model.slow_answer(), cluster.nodes.remove(0));
+    leaving.process.signal(15);
+    leaving.process.line_with("stopping once");
+    assert_eq!(cluster.on(0).json(&["cancel", "work"])["outcome"], "acked");
+    assert!(!leaving.process.finish().succeeded().stdout.contains("cutting"));
+}

@@ -195,6 +195,12 @@ fn reply(body: &Value, begun: &Sender<SlowAnswer>) -> Reply {
             });
             Reply::Live(live)
         }
+        ("CHOOSE", 0) => {
+            let options = ["Red", "Blue"].map(|label| json!({ "label": label, "description": "A colour" }));
+            let question =
+                json!({ "id": "colour", "header": "Colour", "question": "Which colour?", "options": options });
+            dialect.call("request_user_input", json!({ "questions": [question] }))
+        }
         ("RUN", 0) => dialect.shell(&typed[typed.len() - 1][4..]),
         ("SAY", _) => say(&typed[typed.len() - 1][4..]),
         ("FAIL", _) => Reply::refusal(401, "the model says no"),

@@ -137,3 +137,22 @@ fn link_works_once_and_opens_nothing_itself() {
         assert_has(page.header("content-security-policy").unwrap(), &["default-src 'none'", "frame-ancestors 'none'"]);
     });
 }
+
+#[test]
+fn question_keeps_what_was_typed_and_takes_one_answer() {
+    on_newest(|rig| {
+        rig.scratch.write("home/.codex/config.toml", "features.default_mode_request_user_input = true");
+        let Some(browser) = signed_in(rig, &Link::to(rig.port)) else { return };
+        rig.sessions(&["send", &rig.session("work"), "CHOOSE one"]);
+        browser.open(&format!("http://{}/", browser.evaluate("location.host").as_str().unwrap()));
+        browser.click("a.session");
+        browser.click("input[value=Red]");
+        browser.type_in(".approval input[type=text]", "Green");
+        assert_has(&rig.sessions(&["show", "work"]), &["the agent asks: Which colour?"]);
+        rig.sessions(&["send", "work", "meanwhile"]);
+        browser.see("take it up: meanwhile");
+        browser.click("button[value=APPROVE]");
+        rig.wait_for("work", "activity", "idle");
+        assert_has(&rig.model.last_request().to_string(), &[r#"{\"colour\":{\"answers\":[\"Green\"]}}"#]);
+    });
+}

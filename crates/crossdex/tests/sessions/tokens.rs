@@ -34,6 +34,10 @@ fn each_scope_opens_only_its_own_routes() {
             );
         }
         assert_eq!(RpcClient::connect(rig.port, &tokens[0]).err(), Some(403));
+        let unstarted = rig.json(&["new", "unstarted", "--agent", "claude"])["session_id"].take();
+        rig.sessions(&["pause", "unstarted"]);
+        rig.api_as(&tokens[1], "GET", &format!("/v2/agents/agent?session_id={}", unstarted.as_str().unwrap()), &[], "");
+        assert_eq!(rig.json(&["show", "unstarted"])["pause_reason"], "manual");
         assert_has(&rig.run(&["token", "list"]), &["watch-user    watch"]);
         assert_has(&refusal(&mut rig.crossdex(&["token", "add", "FULL-user", "--scope", "watch"])), &["already"]);
         let stored = rig.scratch.files("home").into_values().map(|bytes| String::from_utf8_lossy(&bytes).into_owned());

@@ -43,7 +43,8 @@ fn agent_past_the_limit_is_refused_until_there_is_room() {
 fn webhook_and_metrics_tell_of_approvals_and_endings() {
     let Some(mut rig) = versions().first().map(Rig::new) else { return };
     let phone = Fake::saying("").page("/secret-topic", 200, json!({}));
-    rig.start_with(rig.serve_command().args(["--webhook", &format!("http://127.0.0.1:{}/secret-topic", phone.port)]));
+    let url = format!("http://127.0.0.1:{}/secret-topic", phone.port);
+    rig.start_with(rig.serve_command().args(["--webhook", &url]));
     let id = rig.session("work");
     rig.sessions(&["send", "work", "ASK about a private matter"]);
     let calls = |count| eventually(|| Some(phone.received()).filter(|calls| calls.len() == count), String::new);
@@ -64,6 +65,11 @@ fn webhook_and_metrics_tell_of_approvals_and_endings() {
             "requests_total{model=\"alpha\",outcome=\"answered\"} 2\n",
         ],
     );
+    rig.sessions(&["send", "work", "ASK again"]);
+    calls(3);
+    rig.end_host(9);
+    rig.start_with(rig.serve_command().env("CROSSDEX_WEBHOOK", &url));
+    assert_eq!(calls(4)[3].body["event"], "interrupted");
     assert_eq!(["/metrics", "/readyz"].map(|path| rig.api_as("wrong", "GET", path, &[], "").status()), [401, 200]);
 }
 

@@ -147,12 +147,12 @@ async fn about(State(host): Hosted) -> Json<Value> {
     Json(json!({ "product": "crossdex", "version": env!("CARGO_PKG_VERSION"), "agents": agents }))
 }
 
-async fn agent(State(host): Hosted, uri: Uri) -> Reply<Json<Agent>> {
+async fn agent(State(host): Hosted, Extension(caller): Extension<Caller>, uri: Uri) -> Reply<Json<Agent>> {
     #[derive(Deserialize)]
     struct Of {
         session_id: Option<SessionId>,
     }
-    Ok(Json(host.agent(query::<Of>(&uri)?.session_id).await?))
+    Ok(Json(caller.view_of(host).agent(query::<Of>(&uri)?.session_id).await?))
 }
 
 async fn create(State(host): Hosted, headers: HeaderMap, body: Body) -> Reply<Json<Value>> {

@@ -26,7 +26,9 @@ pub(super) fn response_to(pending: &Pending, answer: &Answer) -> Result<Reply> {
             return Ok(Err(rpc::Error::new(rpc::INVALID_REQUEST, "the user declined")));
         }
         ApprovalKind::Question | ApprovalKind::Other => {
-            return Err(Error::Invalid("this needs more than a yes; answer it in the TUI, or reject it".to_owned()));
+            return Err(Error::Invalid(
+                "this needs more than a yes; answer it in the TUI or on the web page, or reject it".to_owned(),
+            ));
         }
     }))
 }

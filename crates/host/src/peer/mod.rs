@@ -101,6 +101,7 @@ impl<L: Listener> Peer<L> {
     /// Holds the agent still while its lease is in doubt, and ends it once that is lost.
     async fn follow_lease(self: Arc<Self>, signals: mpsc::UnboundedSender<Signal>) {
         let mut is_cut_off = self.log.node.is_cut_off.subscribe();
+        is_cut_off.mark_changed();
         loop {
             let signal = tokio::select! {
                 biased;

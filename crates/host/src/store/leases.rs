@@ -76,10 +76,14 @@ impl Store {
         self.rows(Mode::Write, update, cells![id, node, fence]).await.map(drop)
     }
 
-    /// Sessions with a run or an approval open, and no node to finish it.
-    pub(crate) async fn orphans(&self) -> Result<Vec<SessionId>> {
+    /// Sessions with a run or an approval open that no other node will finish. A claim of its own may have failed halfway.
+    pub(crate) async fn orphans(&self, node: &str) -> Result<Vec<SessionId>> {
         let rows = self
-            .rows(Mode::Read, "SELECT id FROM sessions WHERE open_from IS NOT NULL AND holder IS NULL", cells![])
+            .rows(
+                Mode::Read,
+                "SELECT id FROM sessions WHERE open_from IS NOT NULL AND coalesce(holder, $1) = $1",
+                cells![node],
+            )
             .await?;
         Ok(rows.into_iter().filter_map(|mut row| row.text().parse().ok()).collect())
     }

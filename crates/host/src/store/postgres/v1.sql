@@ -102,8 +102,9 @@ CREATE UNLOGGED TABLE mail (
     id TEXT PRIMARY KEY,
     node TEXT NOT NULL,
     sent BIGINT NOT NULL,
-    -- NULL once it has been taken.
+    -- NULL once it has been answered.
     command TEXT,
+    taken_in BIGINT,
     reply TEXT
 );
 
