@@ -33,7 +33,13 @@ pub fn run(seconds: u32, chosen: &[String]) -> Result<()> {
             .try_for_each(|(number, seed)| fs::write(corpus.join(format!("seed-{number}")), seed))?;
         println!("{target}:");
         let mut fuzzer = Command::new(format!("target/{triple}/fuzz/crossdex-fuzz"));
-        fuzzer.args(["-dict=target/fuzz/dictionary", "-timeout=5", "-verbosity=0", "-print_final_stats=1"]);
+        fuzzer.args([
+            "-dict=target/fuzz/dictionary",
+            "-timeout=5",
+            "-verbosity=0",
+            "-print_funcs=0",
+            "-print_final_stats=1",
+        ]);
         fuzzer.args([format!("-max_total_time={seconds}"), format!("-artifact_prefix=target/fuzz/{target}-")]);
         crate::run(fuzzer.arg(corpus).env("FUZZ_TARGET", target))?;
     }

@@ -36,8 +36,8 @@ pub fn provider(
     let base_url: BaseUrl = (flags.base_url.clone().or(configured.base_url.clone()))
         .or_else(|| preset_url(named_preset?))
         .with_context(|| {
-            let presets = crate::config::nearest(&label, crossdex_gateway::presets().keys().map(String::as_str));
-            let slip = presets.first().filter(|preset| (1..3).contains(&strsim::levenshtein(preset, &label)));
+            let presets = crate::config::nearest(label, crossdex_gateway::presets().keys().map(String::as_str));
+            let slip = presets.first().filter(|preset| (1..3).contains(&strsim::levenshtein(preset, label)));
             let slip = slip.map(|preset| format!(", unless you meant the preset {preset}")).unwrap_or_default();
             format!("{label} has no URL; pass --base-url, or set base_url under [providers.{label}]{slip}")
         })?;

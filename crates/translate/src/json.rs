@@ -34,7 +34,7 @@ impl<'a> Text<'a> {
     }
 
     pub fn decode(&self) -> Cow<'a, str> {
-        if self.0.contains('\\') { Cow::Owned(unescape(&self.0)) } else { self.0.clone() }
+        if memchr::memchr(b'\\', self.0.as_bytes()).is_some() { Cow::Owned(unescape(&self.0)) } else { self.0.clone() }
     }
 
     pub fn is_blank(&self) -> bool {
@@ -143,7 +143,9 @@ impl<'a> Cursor<'a> {
     ) -> Option<[Field<'a>; N]> {
         let mut fields = [Field::default(); N];
         self.object(|cursor, name| {
-            let name = Text::from_json(name)?.decode();
+            let inside = name.get(1..name.len() - 1)?;
+            let name =
+                if inside.bytes().any(|byte| byte == b'\\') { unescape(inside).into() } else { Cow::Borrowed(inside) };
             let field = read(cursor, &name)?;
             names.iter().position(|wanted| *wanted == name).into_iter().for_each(|place| fields[place] = field);
             Some(())

@@ -1,7 +1,8 @@
 //! Walks JSON without building anything. Nearly all of a history is string contents, which are checked 64 bytes at a
 //! time. It takes what serde_json takes, up to [`DEEPEST`] levels.
 
-use wide::u8x16;
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, u8x64};
 
 /// Twice what Codex can read back from its own history.
 pub(crate) const DEEPEST: usize = 256;
@@ -42,7 +43,7 @@ impl<'a> Cursor<'a> {
     pub fn value(&mut self) -> Option<&'a str> {
         let (first, start) = (self.peek()?, self.at);
         match first {
-            b'"' => self.at = string_end(self.json.as_bytes(), start + 1)?,
+            b'"' => self.at = dispatch!(Level::new(), simd => string_end(simd, self.json.as_bytes(), start + 1))?,
             b'{' => self.object(|cursor, _| cursor.value().map(drop))?,
             b'[' => self.array(|cursor| cursor.value().map(drop))?,
             b'-' | b'0'..=b'9' => self.number()?,
@@ -111,12 +112,13 @@ impl<'a> Cursor<'a> {
     }
 }
 
-/// From just inside a string to just past its closing quote.
-fn string_end(bytes: &[u8], mut at: usize) -> Option<usize> {
+/// From just inside a string to just past its closing quote. Inlined, to be compiled for each set of instructions.
+#[inline(always)]
+fn string_end<S: Simd>(simd: S, bytes: &[u8], mut at: usize) -> Option<usize> {
     // 1 if the block starts with an escaped byte.
     let mut carry = 0;
     while let Some(block) = bytes.get(at..).and_then(<[u8]>::first_chunk::<BLOCK>) {
-        let marks = Marks::of(block);
+        let marks = Marks::of(simd, block);
         let escaped = escaped_by(marks.backslashes & !carry) | carry;
         let quotes = marks.quotes & !escaped;
         let inside = quotes.wrapping_sub(1) & !quotes;
@@ -152,6 +154,7 @@ fn escape_length(bytes: &[u8], at: usize) -> Option<usize> {
 }
 
 /// The bytes that a backslash escapes: every second one of a run, counted from the run's start.
+#[inline(always)]
 fn escaped_by(backslashes: u64) -> u64 {
     const EVEN: u64 = 0x5555_5555_5555_5555;
     let starts = backslashes & !(backslashes << 1);
@@ -161,7 +164,6 @@ fn escaped_by(backslashes: u64) -> u64 {
 }
 
 /// One bit for each byte of a block.
-#[derive(Default)]
 struct Marks {
     quotes: u64,
     backslashes: u64,
@@ -171,18 +173,17 @@ struct Marks {
 }
 
 impl Marks {
-    fn of(block: &[u8; BLOCK]) -> Self {
-        let mut marks = Self::default();
-        for (index, lane) in block.as_chunks::<16>().0.iter().enumerate() {
-            let lane = u8x16::from(*lane);
-            let is = |byte| lane.cmp_eq(u8x16::splat(byte));
-            let bits = |matches: u8x16| u64::from(matches.move_mask() as u16) << (16 * index);
-            marks.quotes |= bits(is(b'"'));
-            marks.backslashes |= bits(is(b'\\'));
-            marks.controls |= bits(lane.min(u8x16::splat(0x1F)).cmp_eq(lane));
-            marks.usually_escaped |= bits(is(b'"') | is(b'\\') | is(b'n') | is(b't'));
+    #[inline(always)]
+    fn of<S: Simd>(simd: S, block: &[u8; BLOCK]) -> Self {
+        let bytes = u8x64::from_slice(simd, block);
+        let (quotes, backslashes) = (bytes.simd_eq(b'"').to_bitmask(), bytes.simd_eq(b'\\').to_bitmask());
+        let letters = (bytes.simd_eq(b'n') | bytes.simd_eq(b't')).to_bitmask();
+        Self {
+            quotes,
+            backslashes,
+            controls: bytes.simd_lt(0x20).to_bitmask(),
+            usually_escaped: quotes | backslashes | letters,
         }
-        marks
     }
 }
 
