@@ -49,8 +49,10 @@ pub fn routes(host: Arc<Host>, address: String) -> Routes {
     });
     let open = files.route("/ui/", get(async || Redirect::to("../ui"))).route("/ui/sign-in", post(sign_in::redeem));
     let open = open.route("/ui/sign-out", post(sign_in::leave));
-    let guarded = Router::new()
-        .route(&format!("{}/host/links", PREFIXES[0]), post(move |host, caller| sign_in::link(host, caller, address)))
+    let link = post(move |host, caller| sign_in::link(host, caller, address));
+    let guarded = PREFIXES
+        .iter()
+        .fold(Router::new(), |routes, prefix| routes.route(&format!("{prefix}/host/links"), link.clone()))
         .route("/ui/caller", get(sign_in::caller))
         .route("/ui/new", get(sessions::form))
         .route("/ui/sessions", get(sessions::list))
