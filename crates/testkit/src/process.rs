@@ -1,7 +1,6 @@
 //! Child processes that end with their test.
 
 use std::io::{Read, Seek};
-use std::net::TcpListener;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
@@ -26,10 +25,6 @@ pub fn eventually<T>(mut found: impl FnMut() -> Option<T>, state: impl FnOnce() 
         std::thread::sleep(Duration::from_millis(20));
     }
     panic!("gave up waiting:\n{}", state());
-}
-
-pub fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
 /// The ids of the processes that work in this folder and have this argument.
