@@ -5,10 +5,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
 use crossdex_host::{GrantKind, Store};
+use crossdex_listener::Tether;
 use crossdex_session::{Caller, Error, Scope};
 use tokio::time::{sleep, timeout};
 
-use crate::socket::Tether;
 use crate::token::{self, Token};
 
 pub const OWNER: &str = "owner";

@@ -1,38 +1,20 @@
-//! An HTTP listener.
+//! A port, and what every one of ours answers.
 
 use std::io::ErrorKind;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use axum::extract::Request;
 use axum::http::StatusCode;
-use axum::http::header::{CONNECTION, RETRY_AFTER};
 use axum::middleware::from_fn_with_state;
 use axum::routing::get;
 use axum::{Json, Router};
-use hyper::body::Incoming;
-use hyper::server::conn::http1;
-use hyper::service::{Service, service_fn};
-use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::service::TowerToHyperService;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use crossdex_listener::Connections;
 use serde_json::json;
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
-use tokio::sync::{Semaphore, watch};
-use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
 use crate::guard::{self, Site};
-use crate::socket::{Socket, Tether};
-
-/// A connection keeps its read buffer for as long as its reply streams.
-const READ_BUFFER: usize = 32 << 10;
-/// Longer than clients keep an idle connection, so that they are the ones to close it.
-const IDLE_CONNECTION: Duration = Duration::from_secs(120);
-const MOST_CONNECTIONS: u64 = 10_000;
-const HANDSHAKE: Duration = Duration::from_secs(10);
 
 pub async fn bind(host: &str, port: u16) -> Result<TcpListener> {
     TcpListener::bind((host.trim().trim_matches(['[', ']']), port)).await.map_err(|error| match error.kind() {
@@ -43,120 +25,22 @@ pub async fn bind(host: &str, port: u16) -> Result<TcpListener> {
     })
 }
 
-/// Adds what every listener has: health, a JSON 404, and the checks that keep web pages out.
-pub fn site(routes: Router, site: Site) -> Router {
+/// Serves the routes with what every listener has: health, a JSON 404, and the checks that keep web pages out.
+pub async fn serve(
+    connections: Connections,
+    socket: TcpListener,
+    tls: Option<TlsAcceptor>,
+    routes: Router,
+    site: Site,
+) {
     let not_found = async |request: Request| {
         let message = "there is no such route; the gateway's are POST /responses and GET /models";
         guard::refusal(&request, StatusCode::NOT_FOUND, "not_found", message)
     };
-    routes
+    let routes = routes
         .route("/healthz", get(|| async { Json(json!({ "status": "ok" })) }))
         .fallback(not_found)
         .method_not_allowed_fallback(not_found)
-        .layer(from_fn_with_state(Arc::new(site), guard::same_site))
-}
-
-/// The open connections of a listener. Each holds a receiver until it ends or becomes a WebSocket.
-#[derive(Clone, Default)]
-pub struct Connections(watch::Sender<Stage>);
-
-#[derive(Clone, Copy, Default, PartialEq)]
-enum Stage {
-    #[default]
-    Serving,
-    Draining,
-    Cut,
-}
-
-impl Connections {
-    /// Accepts connections until the future is dropped.
-    pub async fn accept(self, listener: TcpListener, tls: Option<TlsAcceptor>, routes: Router) {
-        let most = most_connections();
-        let seats = Arc::new(Semaphore::new(most));
-        let turning_away = Router::new().fallback(async move |request: Request| {
-            let message = format!("the server is at its limit of {most} connections");
-            (
-                [(CONNECTION, "close"), (RETRY_AFTER, "1")],
-                guard::refusal(&request, StatusCode::SERVICE_UNAVAILABLE, "server_is_overloaded", &message),
-            )
-        });
-        loop {
-            match listener.accept().await {
-                Ok((stream, _)) => {
-                    let socket = Socket::new(stream, seats.clone().try_acquire_owned().ok());
-                    let (tls, draining) = (tls.clone(), self.0.subscribe());
-                    match socket.seat {
-                        Some(_) => drop(tokio::spawn(greet(socket, tls, routes.clone(), draining))),
-                        None => {
-                            drop(tokio::spawn(timeout(HANDSHAKE, greet(socket, tls, turning_away.clone(), draining))))
-                        }
-                    }
-                }
-                // Out of descriptors, most likely, which passes as streams end.
-                Err(error) => {
-                    tracing::warn!(target: "server", "could not accept a connection: {error}");
-                    tokio::time::sleep(Duration::from_millis(200)).await;
-                }
-            }
-        }
-    }
-
-    /// Closes each connection once its reply has ended.
-    pub async fn drain(&self) {
-        self.0.send_replace(Stage::Draining);
-        self.0.closed().await;
-    }
-
-    /// Closes those that are left, so that their requests are accounted for.
-    pub async fn cut(&self) {
-        self.0.send_replace(Stage::Cut);
-        self.0.closed().await;
-    }
-}
-
-/// Raises the limit on descriptors, which is often 1,024. A stream takes two, and agents and the store need some.
-fn most_connections() -> usize {
-    let limit = getrlimit(Resource::Nofile);
-    let wanted = limit.maximum.unwrap_or(u64::MAX).min(3 * MOST_CONNECTIONS).max(limit.current.unwrap_or(0));
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..limit });
-    getrlimit(Resource::Nofile).current.map_or(MOST_CONNECTIONS, |limit| (limit / 3).min(MOST_CONNECTIONS)) as usize
-}
-
-async fn greet(socket: Socket, tls: Option<TlsAcceptor>, routes: Router, draining: watch::Receiver<Stage>) {
-    let tether = socket.tether.clone();
-    let Some(tls) = tls else { return serve(socket, tether, routes, draining).await };
-    // Boxed, or plain connections would carry the room that TLS needs.
-    Box::pin(async {
-        let mut stopping = draining.clone();
-        let greeted = tokio::select! { greeted = timeout(HANDSHAKE, tls.accept(socket)) => greeted, Ok(()) = stopping.changed() => return };
-        if let Ok(Ok(socket)) = greeted {
-            serve(socket, tether, routes, draining).await;
-        }
-    })
-    .await;
-}
-
-async fn serve(
-    socket: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    tether: Arc<Tether>,
-    routes: Router,
-    mut draining: watch::Receiver<Stage>,
-) {
-    let routes = TowerToHyperService::new(routes);
-    let service = service_fn(move |mut request: Request<Incoming>| {
-        request.extensions_mut().insert(tether.clone());
-        routes.call(request)
-    });
-    let connection = http1::Builder::new()
-        .max_buf_size(READ_BUFFER)
-        .timer(TokioTimer::new())
-        .header_read_timeout(IDLE_CONNECTION)
-        .serve_connection(TokioIo::new(socket), service)
-        .with_upgrades();
-    tokio::pin!(connection);
-    tokio::select! {
-        _ = connection.as_mut() => return,
-        Ok(()) = draining.changed() => connection.as_mut().graceful_shutdown(),
-    }
-    tokio::select! { _ = connection => {}, _ = draining.wait_for(|stage| *stage == Stage::Cut) => {} }
+        .layer(from_fn_with_state(Arc::new(site), guard::same_site));
+    connections.accept(socket, tls, routes, guard::refusal).await;
 }

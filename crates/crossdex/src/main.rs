@@ -22,7 +22,6 @@ mod provider;
 mod run;
 mod selection;
 mod serve;
-mod socket;
 mod store;
 mod tls;
 mod token;

@@ -1,6 +1,5 @@
 //! One request, from its bytes to the last event of its reply. Dropping it cancels the provider's request.
 
-use std::pin::Pin;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -8,9 +7,10 @@ use bytes::Bytes;
 use crossdex_translate::{Class, Failure, Reply, Request};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use tokio::time::{Instant, Sleep, sleep};
+use tokio::time::Instant;
 
 use crate::attempt::{Attempt, Opened};
+use crate::deadline::Deadline;
 use crate::dump::Dump;
 use crate::meter::Meter;
 use crate::pacing::if_ready;
@@ -44,7 +44,7 @@ pub(crate) struct Exchange {
     route: Route,
     meter: Meter,
     phase: Phase,
-    quiet: Pin<Box<Sleep>>,
+    quiet: Deadline,
     pub is_streamed: bool,
     pub reply: Reply,
     pub failure: Option<Failure>,
@@ -76,7 +76,7 @@ impl Exchange {
         Ok(Self {
             is_streamed: request.stream,
             phase: Phase::Opening(opening),
-            quiet: Box::pin(sleep(KEEP_ALIVE)),
+            quiet: Deadline::at(Instant::now() + KEEP_ALIVE),
             failure: None,
             notes_fallback: caller == Caller::Codex && request.wants_prose() && !request.knows_of_fallback,
             reply,
@@ -92,7 +92,7 @@ impl Exchange {
         let fallback = tokio::select! {
             biased;
             fallback = self.phase.advance(&mut self.failure, &mut self.meter) => fallback,
-            () = &mut self.quiet => {
+            () = self.quiet.passed() => {
                 self.reply.keep_alive();
                 None
             }
@@ -132,7 +132,7 @@ impl Exchange {
             }
             self.advance().await;
         }
-        self.quiet.as_mut().reset(Instant::now() + KEEP_ALIVE);
+        self.quiet.move_to(Instant::now() + KEEP_ALIVE);
         let events = self.reply.take_events();
         self.dump.extend("client_events", &events);
         Some(events)

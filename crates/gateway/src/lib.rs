@@ -5,6 +5,7 @@ mod backend;
 mod body;
 mod catalog;
 mod client;
+mod deadline;
 mod dump;
 mod exchange;
 mod facts;

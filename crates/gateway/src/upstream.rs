@@ -1,13 +1,13 @@
 //! Reading a provider's reply.
 
-use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use crossdex_translate::{Class, Delta, Failure, Reader, Translation};
-use tokio::time::{Instant, Sleep, sleep, timeout};
+use tokio::time::{Instant, timeout};
 
 use crate::client::Client;
+use crate::deadline::Deadline;
 use crate::dump::Dump;
 use crate::pacing;
 
@@ -18,7 +18,7 @@ pub(crate) struct Upstream {
     client: Arc<Client>,
     /// `None` once the reply has ended.
     response: Option<reqwest::Response>,
-    silence: Pin<Box<Sleep>>,
+    silence: Deadline,
     dump: Dump,
     /// When the last chunk came, and whether that was close behind another.
     last_chunk: (Instant, bool),
@@ -43,7 +43,7 @@ impl Upstream {
         let mut upstream = Self {
             client: client.clone(),
             response: Some(response),
-            silence: Box::pin(sleep(patience)),
+            silence: Deadline::at(Instant::now() + patience),
             dump,
             last_chunk: (Instant::now(), false),
             reader: Reader::new(translation.plan),
@@ -76,7 +76,7 @@ impl Upstream {
         let chunk = tokio::select! {
             biased;
             chunk = response.chunk() => chunk.map_err(|error| self.client.unreachable(error)),
-            () = &mut self.silence => Err(silent(patience)),
+            () = self.silence.passed() => Err(silent(patience)),
         };
         let outcome = match chunk {
             Ok(Some(bytes)) => self.take_in(&bytes),
@@ -101,7 +101,7 @@ impl Upstream {
         self.reader.feed(bytes, &mut self.deltas)?;
         if !was_whole || !self.reader.is_whole() {
             let patience = if self.reader.is_whole() { LAST_WORDS } else { provider.idle_timeout };
-            self.silence.as_mut().reset(now + patience);
+            self.silence.move_to(now + patience);
         }
         let Some(mut response) = self.response.take_if(|_| self.reader.is_done()) else { return Ok(()) };
         pacing::note_end();

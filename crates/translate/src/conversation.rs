@@ -113,10 +113,13 @@ pub(crate) struct Exchange<'a> {
 
 impl<'a> Exchange<'a> {
     /// Providers refuse blank text.
-    pub fn result_parts(&self) -> Vec<Part<'a>> {
-        let parts: Vec<_> =
-            self.result.iter().filter(|part| !part.text().is_some_and(Text::is_blank)).cloned().collect();
-        if parts.is_empty() { vec![Part::note("(no output)")] } else { parts }
+    pub fn result_parts(&self) -> Cow<'_, [Part<'a>]> {
+        let says_something = |part: &&Part<'a>| !part.text().is_some_and(Text::is_blank);
+        match self.result.iter().filter(says_something).count() {
+            0 => vec![Part::note("(no output)")].into(),
+            count if count == self.result.len() => Cow::Borrowed(&self.result),
+            _ => self.result.iter().filter(says_something).cloned().collect(),
+        }
     }
 }
 

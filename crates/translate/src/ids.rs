@@ -1,9 +1,11 @@
 //! Ids: fresh ones drawn from a seed, and stable ones derived from text.
 
 use std::fmt::Write;
+use std::hash::BuildHasher;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use foldhash::quality::FixedState;
 use sha2::{Digest, Sha256};
 
 pub(crate) struct Ids {
@@ -33,6 +35,21 @@ impl Ids {
     fn draw(&mut self) -> [u8; 32] {
         self.drawn += 1;
         Sha256::new().chain_update(self.seed).chain_update(self.drawn.to_le_bytes()).finalize().into()
+    }
+}
+
+/// The call ids of a history, as hashes. Taking a new id for one of them only has it replaced.
+pub(crate) struct UsedIds(Vec<u64>);
+
+impl UsedIds {
+    pub fn contains(&self, id: &str) -> bool {
+        self.0.contains(&FixedState::default().hash_one(id))
+    }
+}
+
+impl<'a> FromIterator<&'a str> for UsedIds {
+    fn from_iter<I: IntoIterator<Item = &'a str>>(ids: I) -> Self {
+        Self(ids.into_iter().map(|id| FixedState::default().hash_one(id)).collect())
     }
 }
 

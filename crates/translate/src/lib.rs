@@ -25,7 +25,6 @@ mod reply;
 mod request;
 mod responses;
 mod salvage;
-mod scan;
 mod sse;
 mod tools;
 mod translation;

@@ -1,11 +1,10 @@
 //! The request pipeline, from a parsed request to a provider's body.
 
-use std::collections::HashSet;
-
 use serde_json::{Map, Value};
 
 use crate::conversation::Item;
 use crate::envelope::Issuer;
+use crate::ids::UsedIds;
 use crate::request::ToolChoice;
 use crate::tools::Toolbox;
 use crate::wire::Prepared;
@@ -75,7 +74,7 @@ pub struct Plan {
     pub(crate) issuer: Issuer,
     pub(crate) tools: Toolbox,
     pub(crate) may_call: bool,
-    pub(crate) used_call_ids: HashSet<String>,
+    pub(crate) used_call_ids: UsedIds,
     pub(crate) wants_json: bool,
     /// The reply is a summary, to be sealed in a compaction item.
     pub(crate) compacts: bool,
@@ -102,7 +101,7 @@ pub fn translate(request: &Request<'_>, target: &Target) -> Translation {
     };
     let body = json::overlaid(body, &target.extra_body);
     let used_call_ids = request.items.iter().filter_map(|item| match item {
-        Item::Call(call) => Some(call.id.to_string()),
+        Item::Call(call) => Some(&*call.id),
         _ => None,
     });
     let plan = Plan {

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use crossdex_facade::{Facade, Pin};
+use crossdex_listener::Connections;
 use crossdex_session::Remote;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -13,7 +14,7 @@ use super::{DIGITALOCEAN_TOKEN, connect, lookup};
 use crate::cli::ProxyArguments;
 use crate::environment::{raw_frames, variable};
 use crate::guard::{Area, Guard, Site};
-use crate::listener::{self, Connections};
+use crate::listener;
 use crate::output::print;
 use crate::token::{self, Token};
 
@@ -30,7 +31,7 @@ pub async fn serve_facade(host: Remote, pin: Option<Pin>, port: u16, token: Opti
     let routes = token
         .into_iter()
         .fold(crossdex_facade::router(facade), |routes, token| Guard::of(token, Area::Sessions).around(routes));
-    tokio::spawn(Connections::default().accept(socket, None, listener::site(routes, Site::LOOPBACK)));
+    tokio::spawn(listener::serve(Connections::default(), socket, None, routes, Site::LOOPBACK));
     Ok(address)
 }
 

@@ -9,12 +9,13 @@ use anyhow::Result;
 use axum::extract::Request;
 use axum::middleware::map_request;
 use crossdex_gateway::{Gateway, Origin};
+use crossdex_listener::Connections;
 use crossdex_session::SessionId;
 use tempfile::TempDir;
 use tokio::net::TcpListener;
 
 use crate::guard::{Area, Guard, Site};
-use crate::listener::{self, Connections};
+use crate::listener;
 use crate::token::Token;
 
 pub(super) const SESSION_HEADER: &str = "x-crossdex-session";
@@ -40,7 +41,7 @@ impl PrivateGateway {
         let token = Token::stored_at(&private.token_file())?;
         let routes = crossdex_gateway::router(private.gateway.clone()).layer(map_request(note_session));
         let routes = Guard::of(token, Area::Models).around(routes);
-        tokio::spawn(Connections::default().accept(socket, None, listener::site(routes, Site::LOOPBACK)));
+        tokio::spawn(listener::serve(Connections::default(), socket, None, routes, Site::LOOPBACK));
         Ok(private)
     }
 

@@ -18,6 +18,7 @@ use axum::http::StatusCode;
 use axum::routing::any;
 use crossdex_gateway::{Gateway, error_response};
 use crossdex_host::{Address, Host};
+use crossdex_listener::Connections;
 use futures_util::FutureExt;
 use futures_util::future::OptionFuture;
 use tokio::net::TcpListener;
@@ -30,7 +31,7 @@ use crate::config::Config;
 use crate::environment::flag_or_variable;
 use crate::guard::{Area, Guard, Site};
 use crate::ledger::Ledger;
-use crate::listener::{self, Connections};
+use crate::listener;
 use crate::logging::{self, Format};
 use crate::selection::{self, Command};
 use crate::token::{self, Token};
@@ -90,12 +91,12 @@ pub async fn serve(mut arguments: ServeArguments) -> Result<ExitCode> {
 
     let connections = Connections::default();
     let local = local.map(|local| {
-        connections.clone().accept(local, None, listener::site(session_routes(Address::Scheme("http")), Site::LOOPBACK))
+        listener::serve(connections.clone(), local, None, session_routes(Address::Scheme("http")), Site::LOOPBACK)
     });
     tokio::select! {
         () = signalled() => {}
         Some(()) = OptionFuture::from(hosting.as_ref().map(Hosting::asked_to_stop)) => {}
-        () = connections.clone().accept(socket, tls, listener::site(routes, site)) => {}
+        () = listener::serve(connections.clone(), socket, tls, routes, site) => {}
         Some(()) = OptionFuture::from(local) => {}
     }
     tracing::info!(target: "server", "stopping once open streams and turns have finished");

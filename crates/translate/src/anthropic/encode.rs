@@ -91,7 +91,7 @@ fn write_tools(body: &mut Writer, prepared: &Prepared<'_, '_>) {
     body.key("tools").array(prepared.tools.functions(), |list, tool| {
         list.object(|members| {
             members.key("name").value(&tool.wire_name);
-            members.key("description").value(tool.description.trim());
+            members.key("description").text(&tool.description);
             members.key("input_schema").raw(&tool.parameters);
         });
     });

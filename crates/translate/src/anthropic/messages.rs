@@ -81,7 +81,7 @@ fn write_one(list: &mut Writer, block: &Block<'_, '_>, prepared: &Prepared<'_, '
         }),
         Block::Result(exchange) => write_block(list, "tool_result", is_marked, |block| {
             block.key("tool_use_id").value(&exchange.call.id);
-            block.key("content").array(&exchange.result_parts(), |list, part| write_part(list, part, false));
+            block.key("content").array(&*exchange.result_parts(), |list, part| write_part(list, part, false));
         }),
     }
 }

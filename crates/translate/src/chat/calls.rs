@@ -1,36 +1,13 @@
 //! Puts streamed fragments together into calls, however a provider numbers and repeats them.
 
-use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use super::chunk::Fragment;
 use crate::delta::WireCall;
-use crate::json::{Field, Pieces, is_object, to_json};
+use crate::json::{Pieces, is_object, to_json};
 use crate::{Class, Failure};
 
 const MOST_CALLS: usize = 1024;
-
-#[derive(Default, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
-pub(super) struct Fragment<'a> {
-    index: Field<'a>,
-    id: Field<'a>,
-    pub function: Option<Function<'a>>,
-    extra_content: Field<'a>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
-pub(super) struct Function<'a> {
-    name: Field<'a>,
-    arguments: Field<'a>,
-}
-
-impl<'a> Fragment<'a> {
-    /// The `function_call` field that came before `tool_calls`.
-    pub fn legacy(function: Function<'a>) -> Self {
-        Self { function: Some(function), ..Self::default() }
-    }
-}
 
 #[derive(Default)]
 struct Partial {
@@ -70,11 +47,10 @@ impl Calls {
 
     /// `alone`: the fragment cannot continue a call, as it is part of a whole message.
     pub(super) fn add(&mut self, fragment: Fragment<'_>, alone: bool) -> Result<(), Failure> {
-        let function = fragment.function.unwrap_or_default();
-        let (id, name) = (fragment.id.string().unwrap_or_default(), function.name.string().unwrap_or_default());
+        let (id, name) = (fragment.id.string().unwrap_or_default(), fragment.name.string().unwrap_or_default());
         let index = fragment.index.parse();
-        let text = function.arguments.text();
-        let written = text.as_ref().map_or_else(|| function.arguments.0.unwrap_or_default(), |text| text.escaped());
+        let text = fragment.arguments.text();
+        let written = text.as_ref().map_or_else(|| fragment.arguments.0.unwrap_or_default(), |text| text.escaped());
         let known = if alone { None } else { self.continued_by(index, &id, &name, written) };
         if known.is_none() {
             if id.is_empty() && name.is_empty() && written.is_empty() {
@@ -97,7 +73,7 @@ impl Calls {
         if let Some(signature) = fragment.extra_content.to_raw() {
             partial.call.signature.get_or_insert(signature);
         }
-        match (&text, function.arguments.parse::<Members>()) {
+        match (&text, text.is_none().then(|| fragment.arguments.parse::<Members>()).flatten()) {
             (Some(text), _) => {
                 let piece = partial.pieces.decode(text);
                 partial.append(&piece);

@@ -1,88 +1,16 @@
 //! Chat Completions chunks, or one whole completion, to pieces of a reply.
 
-use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::to_raw_value;
 
-use super::calls::{Calls, Fragment, Function};
+use super::calls::Calls;
+use super::chunk::{Choice, Chunk, Content, is_set};
 use super::usage;
 use crate::Failure;
 use crate::delta::{Ending, Piece};
 use crate::envelope::Origin;
-use crate::json::{Field, Pieces, is_object};
+use crate::json::{Cursor, Field, Pieces, is_object};
 use crate::wire::Decode;
-
-#[derive(Default, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"), expecting = "a chunk")]
-struct Chunk<'a> {
-    choices: Option<Vec<Choice<'a>>>,
-    usage: Field<'a>,
-    x_groq: Option<Value>,
-    error: Option<Value>,
-    base_resp: Option<Value>,
-    message: Field<'a>,
-    msg: Field<'a>,
-    detail: Field<'a>,
-    code: Option<Value>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
-struct Choice<'a> {
-    delta: Option<Content<'a>>,
-    message: Option<Content<'a>>,
-    finish_reason: Field<'a>,
-    usage: Field<'a>,
-    error: Field<'a>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
-struct Content<'a> {
-    content: Field<'a>,
-    refusal: Field<'a>,
-    reasoning_content: Field<'a>,
-    reasoning: Field<'a>,
-    reasoning_text: Field<'a>,
-    reasoning_details: Field<'a>,
-    extra_content: Field<'a>,
-    tool_calls: Option<Vec<Fragment<'a>>>,
-    function_call: Option<Function<'a>>,
-}
-
-/// Mistral's reasoning models send content as parts.
-#[derive(Default, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
-struct ContentPart<'a> {
-    text: Field<'a>,
-    thinking: Field<'a>,
-}
-
-impl Chunk<'_> {
-    fn reports_an_error(&self) -> bool {
-        let is_success = self.code.as_ref().is_some_and(|code| *code == 0 || *code == 200);
-        let has_words = self.message.string().or(self.msg.string()).is_some() || self.detail.0.is_some();
-        self.error.iter().chain(self.x_groq.iter().map(|groq| &groq["error"])).any(is_set)
-            || self.base_resp.as_ref().is_some_and(|status| is_set(&status["status_code"]))
-            || (self.choices.is_none() && has_words && !is_success)
-    }
-}
-
-/// Some servers send a blank error in every chunk.
-fn is_set(error: &Value) -> bool {
-    match error {
-        Value::Object(members) => members.values().any(is_set),
-        other => !other.is_null() && other != "" && other != false && other != 0,
-    }
-}
-
-impl Content<'_> {
-    fn says_something(&self) -> bool {
-        let texts = [self.content, self.reasoning_content, self.reasoning, self.reasoning_text];
-        texts.iter().any(|field| field.text().is_some_and(|text| !text.escaped().is_empty()))
-            || self.tool_calls.as_ref().is_some_and(|fragments| !fragments.is_empty())
-    }
-}
 
 #[derive(Default)]
 pub(crate) struct Decoder {
@@ -112,23 +40,20 @@ impl Decode for Decoder {
     }
 
     fn event(&mut self, data: &str, out: &mut dyn FnMut(Piece)) -> Result<(), Failure> {
-        if data.trim() == "[DONE]" {
-            self.has_terminator = true;
+        let Some(chunk) = Cursor::whole(data, Chunk::scan) else {
+            match data.trim() {
+                "[DONE]" => self.has_terminator = true,
+                "" | "null" | "ping" | "keep-alive" => {}
+                other if self.is_whole() && !other.starts_with(['{', '[']) => {}
+                _ => return Err(Failure::in_stream(data)),
+            }
             return Ok(());
-        }
-        let chunk: Chunk = match serde_json::from_str(data) {
-            Ok(chunk) => chunk,
-            Err(_) if matches!(data.trim(), "" | "null" | "ping" | "keep-alive") => return Ok(()),
-            Err(_) if self.is_whole() && !data.trim_start().starts_with(['{', '[']) => return Ok(()),
-            Err(_) => return Err(Failure::in_stream(data)),
         };
-        if chunk.reports_an_error() {
+        if chunk.reports_an_error {
             return Err(Failure::in_stream(data));
         }
-        if let Some(groq) = &chunk.x_groq {
-            self.count(&groq["usage"]);
-        }
-        self.count(&chunk.usage.parse().unwrap_or_default());
+        self.count(chunk.x_groq.fields(["usage"])[0]);
+        self.count(chunk.usage);
         // We ask for one choice. Some relays put its text in the first and its calls in a second.
         chunk.choices.into_iter().flatten().try_for_each(|choice| self.choice(choice, out))
     }
@@ -151,10 +76,10 @@ impl Decode for Decoder {
 
 impl Decoder {
     fn choice(&mut self, choice: Choice<'_>, out: &mut dyn FnMut(Piece)) -> Result<(), Failure> {
-        if let Some(error) = choice.error.0.filter(|_| choice.error.parse().is_some_and(|error| is_set(&error))) {
+        if let Some(error) = choice.error.0.filter(|_| is_set(choice.error)) {
             return Err(Failure::in_stream(error));
         }
-        self.count(&choice.usage.parse().unwrap_or_default());
+        self.count(choice.usage);
         self.has_terminator |= choice.message.is_some() && choice.delta.is_none() && !self.has_content;
         if let Some(delta) = choice.delta {
             self.went_on |= self.has_finish_reason && delta.says_something();
@@ -171,9 +96,9 @@ impl Decoder {
         choice.finish_reason.string().map_or(Ok(()), |reason| self.finish_reason(&reason))
     }
 
-    fn count(&mut self, counts: &Value) {
-        if counts.is_object() {
-            self.ending.usage = usage::read(counts).or(self.ending.usage);
+    fn count(&mut self, counts: Field<'_>) {
+        if let Some(counts) = counts.parse().filter(Value::is_object) {
+            self.ending.usage = usage::read(&counts).or(self.ending.usage);
         }
     }
 
@@ -202,7 +127,7 @@ impl Decoder {
             self.ending.signature = content.extra_content.to_raw();
         }
         let fragments = content.tool_calls.filter(|fragments| !fragments.is_empty());
-        for fragment in fragments.unwrap_or_else(|| content.function_call.map(Fragment::legacy).into_iter().collect()) {
+        for fragment in fragments.unwrap_or_else(|| content.function_call.into_iter().collect()) {
             self.calls.add(fragment, whole)?;
         }
         self.has_content |= self.has_calls();
@@ -218,12 +143,15 @@ impl Decoder {
                 Piece::Text(self.text.decode(&text))
             });
         }
-        for part in field.parse::<Vec<ContentPart>>().unwrap_or_default() {
+        // Mistral's reasoning models send content as parts.
+        for [text, thought] in
+            field.scan(|cursor| cursor.items(|cursor| cursor.fields(["text", "thinking"]))).unwrap_or_default()
+        {
             if !thinking {
-                self.say(part.thinking, true, out);
+                self.say(thought, true, out);
             }
-            if part.text.text().is_some() {
-                self.say(part.text, thinking, out);
+            if text.text().is_some() {
+                self.say(text, thinking, out);
             }
         }
     }

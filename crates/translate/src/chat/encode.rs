@@ -45,7 +45,7 @@ fn write_tools(body: &mut Writer, request: &Request<'_>, tools: &Toolbox, quirks
     body.key("tools").array(tools.functions(), |list, tool| {
         write_function(list, |function| {
             function.key("name").value(&tool.wire_name);
-            function.key("description").value(tool.description.trim());
+            function.key("description").text(&tool.description);
             function.key("parameters").raw(&tool.parameters);
             if tool.strict {
                 function.key("strict").value(&true);
@@ -72,7 +72,7 @@ fn write_tools(body: &mut Writer, request: &Request<'_>, tools: &Toolbox, quirks
 
 fn write_function(writer: &mut Writer, members: impl FnOnce(&mut Writer)) {
     writer.object(|wrapper| {
-        wrapper.key("type").value("function");
+        wrapper.key("type").raw(r#""function""#);
         wrapper.key("function").object(members);
     });
 }

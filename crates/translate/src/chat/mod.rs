@@ -1,6 +1,7 @@
 //! The Chat Completions wire.
 
 mod calls;
+mod chunk;
 mod decode;
 mod encode;
 mod messages;

@@ -2,8 +2,7 @@
 
 use crate::delta::{Ending, Piece, WireCall};
 use crate::envelope::Origin;
-use crate::json::{Field, Pieces};
-use crate::scan::Cursor;
+use crate::json::{Cursor, Field, Pieces};
 use crate::wire::{Decode, parse_event};
 use crate::{Class, Failure, Usage};
 

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::conversation::{Exchange, Part, Step, Turn};
-use crate::json::{Writer, members};
+use crate::json::{Field, Writer};
 use crate::request::ToolChoice;
 use crate::wire::Prepared;
 use crate::{Effort, Quirk};
@@ -106,11 +106,9 @@ fn write_tools(body: &mut Writer, prepared: &Prepared<'_, '_>) {
             group.key("functionDeclarations").array(tools.functions(), |list, tool| {
                 list.object(|function| {
                     function.key("name").value(&tool.wire_name);
-                    function.key("description").value(tool.description.trim());
+                    function.key("description").text(&tool.description);
                     // An object with no properties is refused.
-                    if members(&tool.parameters)
-                        .is_some_and(|schema| schema.get("properties").is_some_and(|all| all.get() != "{}"))
-                    {
+                    if Field(Some(&tool.parameters)).fields(["properties"])[0].0.is_some_and(|all| all != "{}") {
                         function.key("parameters").raw(&tool.parameters);
                     }
                 });

@@ -1,6 +1,6 @@
 //! Gives every call in a history a unique id of a form that the provider takes.
 
-use std::collections::HashSet;
+use foldhash::{HashSet, HashSetExt};
 
 use crate::conversation::Conversation;
 use crate::ids::stable_hash;
@@ -21,7 +21,7 @@ pub(super) fn rewrite(conversation: &mut Conversation<'_>, tools: &Toolbox, quir
             .into_iter()
             .find(|(quirk, _)| quirks.has(*quirk))
             .map_or(Form::Any, |(_, form)| form);
-    let mut taken = HashSet::new();
+    let mut taken = HashSet::with_capacity(conversation.turns.len());
     for (position, exchange) in conversation.steps_mut().flat_map(|step| &mut step.exchanges).enumerate() {
         let call = &mut exchange.call;
         let mut number = position;

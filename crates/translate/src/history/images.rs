@@ -5,6 +5,14 @@ use crate::{Notices, Quirk, Quirks};
 
 /// Tool messages are text only, and an image pasted as text is billed as text.
 pub(super) fn move_out_of_results(conversation: &mut Conversation<'_>) {
+    if !conversation
+        .steps_mut()
+        .flat_map(|step| &step.exchanges)
+        .flat_map(|exchange| &exchange.result)
+        .any(Part::is_image)
+    {
+        return;
+    }
     for mut turn in std::mem::take(&mut conversation.turns) {
         let mut moved = Vec::new();
         if let Turn::Assistant(step) = &mut turn {
@@ -21,6 +29,10 @@ pub(super) fn move_out_of_results(conversation: &mut Conversation<'_>) {
 }
 
 pub(super) fn withhold(conversation: &mut Conversation<'_>, quirks: Quirks, notices: &mut Notices) {
+    let limits = [Quirk::NoImages, Quirk::SkipImages, Quirk::NewestImageOnly, Quirk::NoImageUrls];
+    if !limits.into_iter().any(|quirk| quirks.has(quirk)) {
+        return;
+    }
     let mut images: Vec<_> = (conversation.turns.iter_mut())
         .flat_map(|turn| match turn {
             Turn::User(parts) => vec![parts],
@@ -36,11 +48,9 @@ pub(super) fn withhold(conversation: &mut Conversation<'_>, quirks: Quirks, noti
     } else if quirks.has(Quirk::NewestImageOnly) {
         images.pop();
         "the provider refused the earlier images"
-    } else if quirks.has(Quirk::NoImageUrls) {
+    } else {
         images.retain(|image| matches!(image, Part::Image { url, .. } if !url.escaped().starts_with("data:")));
         "this provider does not fetch images by URL"
-    } else {
-        return;
     };
     for image in images {
         notices.add(format!("replaced an image with a note: {reason}"));

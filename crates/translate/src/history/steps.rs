@@ -1,7 +1,6 @@
 //! Groups items into turns: one assistant step per model reply, its results, then whatever sat between.
 
-use std::collections::{HashMap, HashSet, VecDeque};
-
+use foldhash::{HashMap, HashMapExt};
 use indexmap::IndexMap;
 use serde_json::value::RawValue;
 
@@ -16,10 +15,10 @@ pub(super) fn group<'a>(
     quirks: Quirks,
     notices: &mut Notices,
 ) -> Conversation<'a> {
-    let results = pair(&request.items);
-    let paired: HashSet<usize> = results.values().copied().collect();
+    let partners = pair(&request.items);
     let mut grouper = Grouper::default();
     grouper.conversation.system.extend(request.instructions.clone());
+    grouper.conversation.turns.reserve(request.items.len() / 2);
     let mut leading = true;
     for (index, item) in request.items.iter().enumerate() {
         leading &= matches!(item, Item::Message(Role::Developer, parts) if !parts.iter().any(Part::is_image));
@@ -43,7 +42,7 @@ pub(super) fn group<'a>(
                 }
             }
             Item::Call(call) => {
-                let result = match results.get(&index).map(|&at| &request.items[at]) {
+                let result = match partners[index].map(|at| &request.items[at]) {
                     Some(Item::Output { parts, .. }) => Some(parts.clone()),
                     _ => None,
                 };
@@ -55,7 +54,7 @@ pub(super) fn group<'a>(
                 grouper.step().exchanges.push(Exchange { call: call.clone(), signature: None, result });
                 grouper.expects_results |= answered;
             }
-            Item::Output { .. } if paired.contains(&index) => grouper.ended = true,
+            Item::Output { .. } if partners[index].is_some() => grouper.ended = true,
             Item::Output { call_id, parts } => {
                 notices.add("sent a result that has no call as user text");
                 let heading = Part::note(&format!("[Output of the earlier tool call {call_id}]"));
@@ -67,30 +66,36 @@ pub(super) fn group<'a>(
     grouper.conversation
 }
 
-/// The index of each call's result. An id may recur, so a result answers the latest batch that used it.
-fn pair(items: &[Item<'_>]) -> HashMap<usize, usize> {
-    let mut waiting: HashMap<&str, (usize, VecDeque<usize>)> = HashMap::new();
-    let mut results = HashMap::new();
+/// For each call the index of its result, and the reverse. An id may recur, so a result answers the latest batch that used it.
+fn pair(items: &[Item<'_>]) -> Vec<Option<usize>> {
+    /// The calls of one batch that have one id, linked through `next_alike`.
+    struct Waiting {
+        batch: usize,
+        first: Option<usize>,
+        last: usize,
+    }
+    let mut waiting: HashMap<&str, Waiting> = HashMap::with_capacity(items.len() / 2);
+    let (mut partners, mut next_alike) = (vec![None; items.len()], vec![None; items.len()]);
     let mut batch = 0;
     for (index, item) in items.iter().enumerate() {
         match item {
-            Item::Call(call) => {
-                let (made_in, calls) = waiting.entry(&call.id).or_default();
-                if std::mem::replace(made_in, batch) != batch {
-                    calls.clear();
-                }
-                calls.push_back(index);
-            }
+            Item::Call(call) => match waiting.get_mut(&*call.id).filter(|calls| calls.batch == batch) {
+                Some(calls) => next_alike[std::mem::replace(&mut calls.last, index)] = Some(index),
+                None => drop(waiting.insert(&call.id, Waiting { batch, first: Some(index), last: index })),
+            },
             Item::Output { call_id, .. } => {
                 batch += 1;
-                let call = waiting.get_mut(&**call_id).and_then(|(_, calls)| calls.pop_front());
-                results.extend(call.map(|call| (call, index)));
+                if let Some(calls) = waiting.get_mut(&**call_id)
+                    && let Some(call) = calls.first
+                {
+                    (partners[call], partners[index], calls.first) = (Some(index), Some(call), next_alike[call]);
+                }
             }
             Item::Message(Role::User, _) => batch += 1,
             Item::Message(..) | Item::Reasoning { .. } => {}
         }
     }
-    results
+    partners
 }
 
 fn texts<'a>(parts: &[Part<'a>]) -> impl Iterator<Item = Text<'a>> {

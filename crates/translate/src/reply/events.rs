@@ -121,18 +121,14 @@ pub(super) enum Part {
 }
 
 /// Where in the response an event belongs.
-#[derive(Clone, Copy, Serialize)]
+#[derive(Clone, Copy)]
 pub(super) struct Place<'a> {
     pub item_id: &'a str,
     pub output_index: usize,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub content_index: Option<u8>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub summary_index: Option<u8>,
+    /// The name of the index of the item's one part.
+    pub part: Option<&'static str>,
 }
 
-#[derive(Serialize)]
-#[serde(rename_all = "snake_case")]
 pub(super) enum Payload<'a> {
     Response(&'a Response),
     Item(&'a Item),
@@ -167,27 +163,38 @@ impl Events {
         self.sequence_number += 1;
     }
 
+    /// By hand up to the payload, since each token is an event. Kinds and item ids are ours, and need no escaping.
     pub fn emit(&mut self, kind: &'static str, place: Option<Place<'_>>, payload: Payload<'_>) {
-        #[derive(Serialize)]
-        struct Event<'a> {
-            #[serde(rename = "type")]
-            kind: &'static str,
-            sequence_number: u64,
-            #[serde(flatten)]
-            place: Option<Place<'a>>,
-            #[serde(flatten)]
-            payload: Payload<'a>,
-        }
         self.bytes.reserve(320);
-        for text in ["event: ", kind, "\ndata: "] {
-            self.bytes.extend_from_slice(text.as_bytes());
+        self.write(["event: ", kind, "\ndata: {\"type\":\"", kind, "\""]);
+        self.member("sequence_number", &{ self.sequence_number });
+        if let Some(Place { item_id, output_index, part }) = place {
+            self.write([",\"item_id\":\"", item_id, "\""]);
+            self.member("output_index", &output_index);
+            part.into_iter().for_each(|index| self.member(index, &0));
         }
-        // Writing these types to memory cannot fail.
-        let _ = serde_json::to_writer(
-            &mut self.bytes,
-            &Event { kind, sequence_number: self.sequence_number, place, payload },
-        );
-        self.bytes.extend_from_slice(b"\n\n");
+        match payload {
+            Payload::Response(response) => self.member("response", response),
+            Payload::Item(item) => self.member("item", item),
+            Payload::Part(part) => self.member("part", part),
+            Payload::Delta(delta) => self.member("delta", delta),
+            Payload::Text(text) => self.member("text", text),
+            Payload::Arguments(arguments) => self.member("arguments", arguments),
+            Payload::Input(input) => self.member("input", input),
+        }
+        self.write(["}\n\n"]);
         self.sequence_number += 1;
+    }
+
+    #[inline]
+    fn write<const N: usize>(&mut self, texts: [&str; N]) {
+        texts.into_iter().for_each(|text| self.bytes.extend_from_slice(text.as_bytes()));
+    }
+
+    #[inline]
+    fn member(&mut self, name: &'static str, value: &(impl Serialize + ?Sized)) {
+        self.write([",\"", name, "\":"]);
+        // Writing these types to memory cannot fail.
+        let _ = serde_json::to_writer(&mut self.bytes, value);
     }
 }

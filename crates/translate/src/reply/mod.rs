@@ -295,14 +295,14 @@ impl Reply {
 }
 
 fn item_place(item_id: &str, output_index: usize) -> Place<'_> {
-    Place { item_id, output_index, content_index: None, summary_index: None }
+    Place { item_id, output_index, part: None }
 }
 
 impl Open {
     fn place(&self, output_index: usize) -> Place<'_> {
         match self.kind {
-            Kind::Message => Place { content_index: Some(0), ..item_place(&self.id, output_index) },
-            Kind::Reasoning(_) => Place { summary_index: Some(0), ..item_place(&self.id, output_index) },
+            Kind::Message => Place { part: Some("content_index"), ..item_place(&self.id, output_index) },
+            Kind::Reasoning(_) => Place { part: Some("summary_index"), ..item_place(&self.id, output_index) },
         }
     }
 

@@ -7,9 +7,8 @@ use super::content::parts;
 use super::tools::TOOL_SEARCH;
 use crate::conversation::{Call, Item, Part, Role, ToolRef};
 use crate::envelope::Envelope;
-use crate::json::{Field, Text, is_object};
+use crate::json::{Cursor, Field, Text, is_object};
 use crate::reply::FALLBACK_NOTE;
-use crate::scan::Cursor;
 use crate::tools::{FREEFORM_ARGUMENT, flat_name};
 
 const ASK_FOR_SUMMARY: &str = "Stop work and write a summary of this conversation. It will replace the history, so it must be \
@@ -151,7 +150,7 @@ impl<'a> Request<'a> {
             }
             "tool_search_output" => Item::Output { call_id, parts: vec![self.search_result(raw)] },
             "additional_tools" => {
-                self.declare(raw.tools.parse().unwrap_or_default(), false);
+                self.declare(raw.tools, false);
                 return None;
             }
             "compaction" | "context_compaction" | "compaction_summary" => {
@@ -200,7 +199,7 @@ impl<'a> Request<'a> {
     /// Codex never adds found tools to `tools`, so they are declared from here.
     fn search_result(&mut self, raw: &RawItem<'a>) -> Part<'a> {
         let before = self.tools.len();
-        self.declare(raw.tools.parse().unwrap_or_default(), true);
+        self.declare(raw.tools, true);
         let names: Vec<_> = self.tools[before..].iter().map(|found| flat_name(&found.tool)).collect();
         if names.is_empty() {
             Part::note("No tools matched.")

@@ -13,8 +13,7 @@ use self::items::Input;
 pub(crate) use self::items::summary_in;
 pub(crate) use self::tools::{Declared, Shape};
 use crate::conversation::{Item, ToolRef};
-use crate::json::{Field, Text};
-use crate::scan::{Cursor, DEEPEST};
+use crate::json::{Cursor, DEEPEST, Field, Text};
 use crate::{Effort, Notices};
 
 #[derive(Debug, thiserror::Error)]
@@ -107,11 +106,7 @@ impl<'a> Request<'a> {
         let mut input = None;
         let members = Cursor::whole(source, |cursor| {
             cursor.fields_with(MEMBERS, |cursor, name| {
-                if name != "input" || cursor.peek()? == b'n' {
-                    return cursor.field();
-                }
-                input = Some(Input::scan(cursor)?);
-                Some(Field::default())
+                if name == "input" { cursor.nested(&mut input, Input::scan) } else { cursor.field() }
             })
         });
         let members = members.ok_or_else(|| RequestError::Shape(fault_in(source)))?;
@@ -163,7 +158,8 @@ impl<'a> Request<'a> {
             max_output_tokens: member("max_output_tokens").typed()?,
             notices,
         };
-        request.declare(member("tools").typed()?.unwrap_or_default(), false);
+        let not_tools = || RequestError::Shape("in `tools`, expected a list of tools, each a JSON object".to_owned());
+        request.declare(member("tools").1, false).ok_or_else(not_tools)?;
         request.read_input(input.ok_or(RequestError::NoInput)?);
         Ok(request)
     }

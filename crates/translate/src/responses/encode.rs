@@ -113,7 +113,7 @@ fn write_tools(body: &mut Writer, prepared: &Prepared<'_, '_>) {
     body.key("tools").array(prepared.tools.functions(), |list, tool| {
         write_item(list, "function", |function| {
             function.key("name").value(&tool.wire_name);
-            function.key("description").value(tool.description.trim());
+            function.key("description").text(&tool.description);
             function.key("parameters").raw(&tool.parameters);
             function.key("strict").value(&tool.strict);
         });

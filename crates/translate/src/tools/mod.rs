@@ -5,13 +5,15 @@ mod names;
 mod schema;
 
 use std::borrow::Cow;
-use std::collections::HashSet;
 
+use foldhash::fast::RandomState;
+use foldhash::{HashSet, HashSetExt};
 use indexmap::IndexMap;
 
 pub(crate) use self::arguments::repair as repair_arguments;
 pub(crate) use self::names::{flat_name, is_mcp, is_name_letter};
 use crate::conversation::ToolRef;
+use crate::json::{Field, Text};
 use crate::request::{Declared, Shape};
 use crate::{Notices, Quirk, Quirks, patch};
 
@@ -31,18 +33,19 @@ pub(crate) enum Kind {
 pub(crate) struct Function {
     pub wire_name: String,
     pub kind: Kind,
-    pub description: String,
+    pub description: Text<'static>,
     /// A JSON Schema whose root is an object.
     pub parameters: String,
     pub strict: bool,
 }
 
-pub(crate) struct Toolbox(IndexMap<ToolRef<'static>, Function>);
+pub(crate) struct Toolbox(IndexMap<ToolRef<'static>, Function, RandomState>);
 
 impl Toolbox {
     pub fn lower(declared: &[Declared<'_>], quirks: Quirks, notices: &mut Notices) -> Self {
         // A tool that is declared again keeps its place and takes the later definition.
-        let mut distinct: IndexMap<_, _> = declared.iter().map(|declared| (&declared.tool, declared)).collect();
+        let mut distinct: IndexMap<_, _, RandomState> =
+            declared.iter().map(|declared| (&declared.tool, declared)).collect();
         if quirks.has(Quirk::AtMost128Tools) && distinct.len() > MOST_TOOLS {
             let mut by_need: Vec<_> = distinct.values().copied().collect();
             by_need.sort_by_key(|declared| (is_mcp(&declared.tool), !declared.found));
@@ -53,7 +56,7 @@ impl Toolbox {
             let spare: HashSet<_> = spare.into_iter().collect();
             distinct.retain(|tool, _| !spare.contains(tool));
         }
-        let mut taken = HashSet::new();
+        let mut taken = HashSet::with_capacity(distinct.len());
         let functions = distinct.into_iter().map(|(tool, declared)| {
             let mut wire_name = flat_name(tool);
             while !taken.insert(wire_name.clone()) {
@@ -74,7 +77,7 @@ impl Toolbox {
 
     /// Works for tools that are no longer declared too, as a history may hold calls to them.
     pub fn wire_name<'t>(&'t self, tool: &'t ToolRef<'_>) -> Cow<'t, str> {
-        let functions: &IndexMap<ToolRef<'t>, Function> = &self.0;
+        let functions: &IndexMap<ToolRef<'t>, Function, RandomState> = &self.0;
         functions.get(tool).map_or_else(|| flat_name(tool).into(), |function| (&*function.wire_name).into())
     }
 
@@ -100,35 +103,37 @@ impl Toolbox {
 
     /// The descriptions have been sent by the time a reply is read.
     pub fn forget_descriptions(&mut self) {
-        self.0.values_mut().for_each(|function| function.description = String::new());
+        self.0.values_mut().for_each(|function| function.description = Text::default());
     }
 }
 
 fn function(declared: &Declared<'_>, wire_name: String, quirks: Quirks, notices: &mut Notices) -> Function {
-    let mut description = declared.description.to_string();
+    let mut description = declared.description.clone();
     let mut lower = |parameters| {
         schema::lower(parameters, quirks).unwrap_or_else(|| {
             notices.add(format!("the schema of {wire_name} could not be read, so the tool takes any arguments"));
             schema::ANY_OBJECT.to_owned()
         })
     };
-    let freeform = serde_json::from_str(FREEFORM_SCHEMA).ok();
+    let freeform = Field(Some(FREEFORM_SCHEMA));
     let (kind, parameters) = match &declared.shape {
         Shape::Function { parameters, .. } => (Kind::Function, lower(*parameters)),
         Shape::Search { parameters } => (Kind::Search, lower(*parameters)),
         // Codex's own description forbids JSON and leaves the format to a grammar that no chat model sees.
         Shape::Custom { .. } if declared.tool.name == "apply_patch" => {
-            patch::FORMAT.clone_into(&mut description);
+            description = Text::plain(patch::FORMAT);
             (Kind::Patch, lower(freeform))
         }
         Shape::Custom { grammar } => {
-            description += "\n\nWhatever is said above about raw text applies to the value of the `input` argument.";
+            let note = "\n\nWhatever is said above about raw text applies to the value of the `input` argument.";
+            description.append(&Text::plain(note));
             if let Some(grammar) = grammar {
-                description += &format!(" That value must match this grammar:\n{grammar}");
+                description.append(&Text::plain(" That value must match this grammar:\n"));
+                description.append(grammar);
             }
             (Kind::Custom, lower(freeform))
         }
     };
     let strict = matches!(declared.shape, Shape::Function { strict: true, .. }) && !quirks.has(Quirk::PlainSchemas);
-    Function { wire_name, kind, description, parameters, strict }
+    Function { wire_name, kind, description: description.trimmed().into_owned(), parameters, strict }
 }

@@ -1,9 +1,8 @@
 //! Reshapes a tool's JSON Schema for providers that take only part of the standard.
 
-use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
-use crate::json::to_json;
+use crate::json::{Cursor, Field, to_json};
 use crate::{Quirk, Quirks};
 
 type Schema = Map<String, Value>;
@@ -17,11 +16,14 @@ const PLAIN_KEYWORDS: [&str; 8] =
     ["type", "nullable", "required", "description", "properties", "items", "enum", "anyOf"];
 
 /// `None` if the schema is not an object, or is nested too deeply to read.
-pub(super) fn lower(parameters: Option<&RawValue>, quirks: Quirks) -> Option<String> {
-    let Some(parameters) = parameters else { return Some(ANY_OBJECT.to_owned()) };
-    let mut root: Schema = serde_json::from_str(parameters.get()).ok()?;
+pub(super) fn lower(parameters: Field<'_>, quirks: Quirks) -> Option<String> {
+    let Some(parameters) = parameters.0 else { return Some(ANY_OBJECT.to_owned()) };
     let plain = quirks.has(Quirk::PlainSchemas);
     let flat = plain || quirks.has(Quirk::InlineRefs);
+    if !flat && Cursor::whole(parameters, is_fit).is_some() {
+        return Some(parameters.to_owned());
+    }
+    let mut root: Schema = serde_json::from_str(parameters).ok()?;
     if flat || root.contains_key("$ref") || UNIONS.iter().any(|union| root.contains_key(*union)) {
         let document = Value::Object(root.clone());
         root.retain(|keyword, _| keyword != "$defs" && keyword != "definitions");
@@ -46,6 +48,32 @@ pub(super) fn lower(parameters: Option<&RawValue>, quirks: Quirks) -> Option<Str
         }
     });
     Some(to_json(&root))
+}
+
+/// `Some` if [`lower`] would change nothing for a provider that takes the whole standard, as is usual.
+fn is_fit(cursor: &mut Cursor<'_>) -> Option<()> {
+    let (mut is_object, mut has_properties) = (false, false);
+    cursor.object(|cursor, keyword| {
+        match keyword {
+            "type" => return cursor.value().map(|kind| is_object = kind == r#""object""#),
+            "properties" => has_properties = cursor.peek()? == b'{',
+            _ if keyword == "$ref" || UNIONS.contains(&keyword) => return None,
+            _ => {}
+        }
+        has_nothing_to_remove(cursor, keyword, 0)
+    })?;
+    (is_object && has_properties).then_some(())
+}
+
+/// Takes any name for a keyword, so it may give `None` needlessly.
+fn has_nothing_to_remove(cursor: &mut Cursor<'_>, name: &str, depth: usize) -> Option<()> {
+    match cursor.peek()? {
+        _ if name == "encrypted" || depth > DEEPEST => None,
+        b'n' if name == "required" => None,
+        b'{' => cursor.object(|cursor, name| has_nothing_to_remove(cursor, name, depth + 1)),
+        b'[' => cursor.array(|cursor| has_nothing_to_remove(cursor, "", depth + 1)),
+        _ => cursor.value().map(drop),
+    }
 }
 
 /// The schemas directly inside one. Property names and example values are never mistaken for keywords.

@@ -178,3 +178,22 @@ fn arguments_are_mended_only_where_there_is_one_reading() {
     )]);
     assert_eq!(read_for(&mcp, &calling("b", r#"{"real":1.0,"whole":1.0}"#)).arguments(), [r#"{"real":1.0,"whole":1}"#]);
 }
+
+#[test]
+fn description_loses_its_outer_blanks_and_nothing_else() {
+    for written in [" \n\ta\n b\r\n ", "C:\\n", "C:\\\n", "\\n\\\\t\t", "\n", "é\u{a0}"] {
+        let body = sent(&offering([with(tool("t"), json!({ "description": written }))]));
+        assert_eq!(body["tools"][0]["function"]["description"], written.trim());
+    }
+}
+
+#[test]
+fn schema_that_is_otherwise_fit_still_loses_what_providers_refuse() {
+    let holding = |inner: Value| json!({ "type": "object", "properties": { "a": { "anyOf": [{ "items": inner }] } } });
+    let fit = holding(json!({ "type": "string" }));
+    for inner in [json!({}), json!({ "encrypted": true }), json!({ "required": null })] {
+        assert_eq!(lowered([], holding(with(json!({ "type": "string" }), inner))), fit);
+    }
+    let lookalikes = json!({ "type": "object", "properties": { "encrypted": { "default": { "required": null } } } });
+    assert_eq!(lowered([], lookalikes.clone()), lookalikes);
+}

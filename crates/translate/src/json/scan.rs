@@ -1,8 +1,12 @@
 //! Walks JSON without building anything. Nearly all of a history is string contents, which are checked 64 bytes at a
 //! time. It takes what serde_json takes, up to [`DEEPEST`] levels.
 
+use std::borrow::Cow;
+
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, u8x64};
+
+use super::text::unescape;
 
 /// Twice what Codex can read back from its own history.
 pub(crate) const DEEPEST: usize = 256;
@@ -40,24 +44,45 @@ impl<'a> Cursor<'a> {
     }
 
     /// The next value as it was written.
+    #[inline]
     pub fn value(&mut self) -> Option<&'a str> {
         let (first, start) = (self.peek()?, self.at);
         match first {
-            b'"' => self.at = dispatch!(Level::new(), simd => string_end(simd, self.json.as_bytes(), start + 1))?,
-            b'{' => self.object(|cursor, _| cursor.value().map(drop))?,
-            b'[' => self.array(|cursor| cursor.value().map(drop))?,
+            b'"' => return self.string().map(|(quoted, _)| quoted),
+            b'{' | b'[' => self.skip_nested(first)?,
             b'-' | b'0'..=b'9' => self.number()?,
             _ => self.at += ["true", "false", "null"].iter().find(|word| self.json[start..].starts_with(**word))?.len(),
         }
         self.json.get(start..self.at)
     }
 
-    /// `member` gets each name, still in its quotes, and must read the value.
-    pub fn object(&mut self, mut member: impl FnMut(&mut Self, &'a str) -> Option<()>) -> Option<()> {
+    fn skip_nested(&mut self, first: u8) -> Option<()> {
+        if first == b'{' {
+            self.object(|cursor, _| cursor.value().map(drop))
+        } else {
+            self.array(|cursor| cursor.value().map(drop))
+        }
+    }
+
+    /// From an opening quote: the string in its quotes, and whether it may have escapes.
+    #[inline]
+    fn string(&mut self) -> Option<(&'a str, bool)> {
+        let (bytes, start) = (self.json.as_bytes(), self.at);
+        let plain_end = start + 1 + plain_start(bytes.get(start + 1..)?);
+        let is_short = bytes.get(plain_end) == Some(&b'"');
+        self.at = if is_short { plain_end + 1 } else { long_string_end(bytes, plain_end)? };
+        Some((self.json.get(start..self.at)?, !is_short))
+    }
+
+    /// `member` gets each name, and must read the value.
+    pub fn object(&mut self, mut member: impl FnMut(&mut Self, &str) -> Option<()>) -> Option<()> {
         self.list(*b"{}", |cursor| {
             cursor.peek().filter(|first| *first == b'"')?;
-            let name = cursor.value()?;
-            cursor.takes(b':').then(|| member(cursor, name))?
+            let (quoted, may_have_escapes) = cursor.string()?;
+            let inside = quoted.get(1..quoted.len() - 1)?;
+            let name =
+                if may_have_escapes && inside.contains('\\') { unescape(inside).into() } else { Cow::Borrowed(inside) };
+            cursor.takes(b':').then(|| member(cursor, &name))?
         })
     }
 
@@ -112,7 +137,31 @@ impl<'a> Cursor<'a> {
     }
 }
 
-/// From just inside a string to just past its closing quote. Inlined, to be compiled for each set of instructions.
+/// How many of the first bytes are surely no quote, backslash or control. Names and most values end within this reach.
+#[inline]
+fn plain_start(bytes: &[u8]) -> usize {
+    const ONES: u64 = u64::MAX / 0xFF;
+    let mut length = 0;
+    for word in bytes.as_chunks::<8>().0.iter().take(4) {
+        let word = u64::from_le_bytes(*word);
+        // A byte that is below the limit borrows, which sets its top bit. Only the lowest such byte is to be trusted.
+        let below = |word: u64, limit: u64| word.wrapping_sub(ONES * limit) & !word & (ONES << 7);
+        let is = |byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
+        let marks = is(b'"') | is(b'\\') | below(word, 0x20);
+        if marks != 0 {
+            return length + marks.trailing_zeros() as usize / 8;
+        }
+        length += 8;
+    }
+    length
+}
+
+#[inline(never)]
+fn long_string_end(bytes: &[u8], at: usize) -> Option<usize> {
+    dispatch!(Level::new(), simd => string_end(simd, bytes, at))
+}
+
+/// From inside a string to just past its closing quote. Inlined, to be compiled for each set of instructions.
 #[inline(always)]
 fn string_end<S: Simd>(simd: S, bytes: &[u8], mut at: usize) -> Option<usize> {
     // 1 if the block starts with an escaped byte.
@@ -203,7 +252,7 @@ mod tests {
 
     #[test]
     fn any_escape_is_judged_alike_at_any_place_in_a_block() {
-        let escapes = ["", "\"", "n", "r", "x", "u00e9", "u00g9", "ud83d", "\n", "é"];
+        let escapes = ["", "\"", "n", "r", "x", "u00e9", "u00g9", "ud83d", "\n", "\u{1f}", "é", "¢", "ܜ"];
         for (before, backslashes) in (0..160).flat_map(|before| (0..6).map(move |count| (before, count))) {
             for (escape, after) in escapes.iter().flat_map(|escape| [(escape, 0), (escape, 70)]) {
                 let inside = ["a".repeat(before), "\\".repeat(backslashes), escape.to_string(), "b".repeat(after)];

@@ -1,0 +1,53 @@
+//! JSON that is checked and copied without being rebuilt.
+
+mod field;
+mod scan;
+mod text;
+mod writer;
+
+use std::borrow::Cow;
+
+use indexmap::IndexMap;
+use serde::Serialize;
+use serde_json::value::RawValue;
+use serde_json::{Map, Value};
+
+pub(crate) use self::field::Field;
+pub(crate) use self::scan::{Cursor, DEEPEST};
+pub(crate) use self::text::{Pieces, Text, lossy};
+pub(crate) use self::writer::Writer;
+
+pub(crate) fn to_json(value: &(impl Serialize + ?Sized)) -> String {
+    // Only maps with non-string keys can fail, and we have none.
+    serde_json::to_string(value).unwrap_or_default()
+}
+
+pub(crate) fn is_object(json: &str) -> bool {
+    Cursor::whole(json, Cursor::value).is_some_and(|value| value.starts_with('{'))
+}
+
+/// The members of an object, each still as it was written.
+pub(crate) type Members<'a> = IndexMap<String, Cow<'a, RawValue>>;
+
+pub(crate) fn members(json: &str) -> Option<Members<'_>> {
+    let members: IndexMap<String, &RawValue> = serde_json::from_str(json).ok()?;
+    Some(members.into_iter().map(|(name, value)| (name, Cow::Borrowed(value))).collect())
+}
+
+pub(crate) fn raw(value: &(impl Serialize + ?Sized)) -> Box<RawValue> {
+    serde_json::value::to_raw_value(value).unwrap_or_default()
+}
+
+/// Objects merge, and anything else in `top` replaces what was there.
+pub(crate) fn overlaid(object: Vec<u8>, top: &Map<String, Value>) -> Vec<u8> {
+    fn merged(object: &str, top: &Map<String, Value>) -> Option<Box<RawValue>> {
+        let mut members = members(object)?;
+        for (name, value) in top {
+            let inner = members.get(name).zip(value.as_object()).and_then(|(inner, top)| merged(inner.get(), top));
+            members.insert(name.clone(), Cow::Owned(inner.unwrap_or_else(|| raw(value))));
+        }
+        Some(raw(&members))
+    }
+    let changed = (!top.is_empty()).then(|| merged(std::str::from_utf8(&object).ok()?, top)).flatten();
+    changed.map_or(object, |changed| changed.get().into())
+}

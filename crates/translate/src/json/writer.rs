@@ -1,0 +1,73 @@
+//! Writes JSON around [`Text`]s. serde can embed raw text only after scanning it again.
+
+use serde::Serialize;
+
+use super::Text;
+
+pub(crate) struct Writer(Vec<u8>);
+
+impl Writer {
+    pub fn with_capacity(capacity: usize) -> Self {
+        Self(Vec::with_capacity(capacity))
+    }
+
+    pub fn finish(self) -> Vec<u8> {
+        self.0
+    }
+
+    #[inline]
+    pub fn key(&mut self, key: &'static str) -> &mut Self {
+        self.raw("\"");
+        self.0.extend(key.as_bytes());
+        self.0.extend(b"\":");
+        self
+    }
+
+    pub fn object(&mut self, members: impl FnOnce(&mut Self)) {
+        self.raw("{");
+        members(self);
+        self.0.push(b'}');
+    }
+
+    pub fn array<T>(&mut self, items: impl IntoIterator<Item = T>, mut write: impl FnMut(&mut Self, T)) {
+        self.raw("[");
+        for item in items {
+            write(self, item);
+        }
+        self.0.push(b']');
+    }
+
+    #[inline]
+    pub fn raw(&mut self, json: &str) {
+        self.separate();
+        self.0.extend(json.as_bytes());
+    }
+
+    pub fn value(&mut self, value: &(impl Serialize + ?Sized)) {
+        self.separate();
+        // As in `to_json`, this cannot fail.
+        let _ = serde_json::to_writer(&mut self.0, value);
+    }
+
+    /// One string made of paragraphs.
+    pub fn paragraphs<'t>(&mut self, texts: impl IntoIterator<Item = &'t Text<'t>>) {
+        self.raw("\"");
+        for (index, text) in texts.into_iter().enumerate() {
+            if index > 0 {
+                self.0.extend(b"\\n\\n");
+            }
+            self.0.extend(text.escaped().as_bytes());
+        }
+        self.0.push(b'"');
+    }
+
+    pub fn text(&mut self, text: &Text<'_>) {
+        self.paragraphs([text]);
+    }
+
+    fn separate(&mut self) {
+        if !matches!(self.0.last(), None | Some(b'{' | b'[' | b':')) {
+            self.0.push(b',');
+        }
+    }
+}
