@@ -9,7 +9,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 /// The most that this delays a token.
-const REST: Duration = Duration::from_millis(1);
+const REST: Duration = Duration::from_millis(2);
 
 /// Chunks closer together than this arrived together, or nearly.
 pub(crate) const CLOSE: Duration = Duration::from_micros(500);

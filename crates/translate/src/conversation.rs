@@ -3,9 +3,13 @@
 use std::borrow::Cow;
 
 use serde_json::value::RawValue;
+use smallvec::SmallVec;
 
 use crate::envelope::Thought;
 use crate::json::Text;
+
+/// A list that nearly always has one entry, and then needs no allocation.
+pub(crate) type Few<T> = SmallVec<[T; 1]>;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Part<'a> {
@@ -40,10 +44,10 @@ pub(crate) enum Role {
 /// One input item as the client ordered it.
 #[derive(Clone, Debug)]
 pub(crate) enum Item<'a> {
-    Message(Role, Vec<Part<'a>>),
+    Message(Role, Few<Part<'a>>),
     Reasoning { envelope: Option<Text<'a>>, readable: Vec<Text<'a>> },
     Call(Call<'a>),
-    Output { call_id: Cow<'a, str>, parts: Vec<Part<'a>> },
+    Output { call_id: Cow<'a, str>, parts: Few<Part<'a>> },
 }
 
 #[derive(Clone, Debug)]
@@ -91,7 +95,7 @@ pub(crate) struct Step<'a> {
     pub foreign_thought: Vec<Text<'a>>,
     pub details: Vec<Box<RawValue>>,
     pub signature: Option<Box<RawValue>>,
-    pub texts: Vec<Text<'a>>,
+    pub texts: Few<Text<'a>>,
     pub exchanges: Vec<Exchange<'a>>,
 }
 
@@ -100,7 +104,7 @@ impl Step<'_> {
     pub const LOST_REASONING: &'static str = "(The reasoning of this step is not available.)";
 
     pub fn saying(text: &str) -> Self {
-        Self { texts: vec![Text::plain(text)], ..Self::default() }
+        Self { texts: [Text::plain(text)].into(), ..Self::default() }
     }
 }
 
@@ -108,7 +112,7 @@ impl Step<'_> {
 pub(crate) struct Exchange<'a> {
     pub call: Call<'a>,
     pub signature: Option<Box<RawValue>>,
-    pub result: Vec<Part<'a>>,
+    pub result: Few<Part<'a>>,
 }
 
 impl<'a> Exchange<'a> {

@@ -29,7 +29,7 @@ pub(crate) fn encode(prepared: &Prepared<'_, '_>) -> Vec<u8> {
     } else {
         u64::MAX
     });
-    let mut writer = Writer::with_capacity(request.size + 4096);
+    let mut writer = Writer::for_request(request.size);
     writer.object(|body| {
         body.key("model").value(&target.model);
         body.key("stream").value(&true);
@@ -90,7 +90,7 @@ fn continues_an_unsigned_turn(turns: &[Turn<'_>]) -> bool {
 fn write_tools(body: &mut Writer, prepared: &Prepared<'_, '_>) {
     body.key("tools").array(prepared.tools.functions(), |list, tool| {
         list.object(|members| {
-            members.key("name").value(&tool.wire_name);
+            members.key("name").word(&tool.wire_name);
             members.key("description").text(&tool.description);
             members.key("input_schema").raw(&tool.parameters);
         });

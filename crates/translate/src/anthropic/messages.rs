@@ -61,7 +61,7 @@ pub(super) fn write(writer: &mut Writer, prepared: &Prepared<'_, '_>) {
 
 pub(super) fn write_block(list: &mut Writer, kind: &str, is_marked: bool, members: impl FnOnce(&mut Writer)) {
     list.object(|block| {
-        block.key("type").value(kind);
+        block.key("type").word(kind);
         members(block);
         if is_marked {
             block.key("cache_control").raw(r#"{"type":"ephemeral"}"#);
@@ -75,12 +75,12 @@ fn write_one(list: &mut Writer, block: &Block<'_, '_>, prepared: &Prepared<'_, '
         Block::Text(text) => write_block(list, "text", false, |block| block.key("text").text(text)),
         Block::Part(part) => write_part(list, part, is_marked),
         Block::Call(Exchange { call, .. }) => write_block(list, "tool_use", false, |block| {
-            block.key("id").value(&call.id);
-            block.key("name").value(&prepared.tools.wire_name(&call.tool));
+            block.key("id").word(&call.id);
+            block.key("name").word(&prepared.tools.wire_name(&call.tool));
             block.key("input").raw(&call.arguments.decode());
         }),
         Block::Result(exchange) => write_block(list, "tool_result", is_marked, |block| {
-            block.key("tool_use_id").value(&exchange.call.id);
+            block.key("tool_use_id").word(&exchange.call.id);
             block.key("content").array(&*exchange.result_parts(), |list, part| write_part(list, part, false));
         }),
     }

@@ -10,7 +10,7 @@ use crate::{Effort, Quirk, Quirks, Request};
 pub(crate) fn encode(prepared: &Prepared<'_, '_>) -> Vec<u8> {
     let &Prepared { request, conversation, tools, effort, target } = prepared;
     let quirks = target.quirks;
-    let mut writer = Writer::with_capacity(request.size + 4096);
+    let mut writer = Writer::for_request(request.size);
     writer.object(|body| {
         body.key("model").value(&target.model);
         body.key("stream").value(&true);
@@ -44,7 +44,7 @@ pub(crate) fn encode(prepared: &Prepared<'_, '_>) -> Vec<u8> {
 fn write_tools(body: &mut Writer, request: &Request<'_>, tools: &Toolbox, quirks: Quirks) {
     body.key("tools").array(tools.functions(), |list, tool| {
         write_function(list, |function| {
-            function.key("name").value(&tool.wire_name);
+            function.key("name").word(&tool.wire_name);
             function.key("description").text(&tool.description);
             function.key("parameters").raw(&tool.parameters);
             if tool.strict {
@@ -59,7 +59,7 @@ fn write_tools(body: &mut Writer, request: &Request<'_>, tools: &Toolbox, quirks
         ToolChoice::None => body.key("tool_choice").value("none"),
         ToolChoice::Required => body.key("tool_choice").value("required"),
         ToolChoice::Named(tool) => {
-            write_function(body.key("tool_choice"), |function| function.key("name").value(&tools.wire_name(tool)))
+            write_function(body.key("tool_choice"), |function| function.key("name").word(&tools.wire_name(tool)))
         }
     }
     if let Some(parallel) = request.parallel_tool_calls.filter(|_| !quirks.has(Quirk::NoParallelFlag)) {

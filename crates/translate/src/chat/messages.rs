@@ -45,7 +45,7 @@ pub(super) fn write(writer: &mut Writer, conversation: &Conversation<'_>, tools:
             Message::Assistant(step) => write_step(members, step, tools, quirks),
             Message::Tool(exchange) => {
                 members.key("role").raw(r#""tool""#);
-                members.key("tool_call_id").value(&exchange.call.id);
+                members.key("tool_call_id").word(&exchange.call.id);
                 write_parts(members.key("content"), &exchange.result_parts(), marked);
             }
         });
@@ -134,10 +134,10 @@ fn write_step(members: &mut Writer, step: &Step<'_>, tools: &Toolbox, quirks: Qu
 
 fn write_call(list: &mut Writer, exchange: &Exchange<'_>, tools: &Toolbox, stand_in: Option<&str>) {
     list.object(|call| {
-        call.key("id").value(&exchange.call.id);
+        call.key("id").word(&exchange.call.id);
         call.key("type").raw(r#""function""#);
         call.key("function").object(|function| {
-            function.key("name").value(&tools.wire_name(&exchange.call.tool));
+            function.key("name").word(&tools.wire_name(&exchange.call.tool));
             function.key("arguments").text(&exchange.call.arguments);
         });
         if let Some(signature) = exchange.signature.as_ref().map(|raw| raw.get()).or(stand_in) {

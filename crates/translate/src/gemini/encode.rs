@@ -13,7 +13,7 @@ const UNSIGNED: &str = r#""skip_thought_signature_validator""#;
 
 pub(crate) fn encode(prepared: &Prepared<'_, '_>) -> Vec<u8> {
     let &Prepared { request, conversation, tools, .. } = prepared;
-    let mut writer = Writer::with_capacity(request.size + 4096);
+    let mut writer = Writer::for_request(request.size);
     writer.object(|body| {
         if !conversation.system.is_empty() {
             body.key("systemInstruction").object(|system| {
@@ -62,8 +62,8 @@ fn write_part(list: &mut Writer, part: &Part<'_>) {
 /// All calls go in one turn, and all their responses in the next.
 fn write_step(list: &mut Writer, step: &Step<'_>, prepared: &Prepared<'_, '_>) {
     let identify = |members: &mut Writer, exchange: &Exchange<'_>| {
-        members.key("id").value(&exchange.call.id);
-        members.key("name").value(&prepared.tools.wire_name(&exchange.call.tool));
+        members.key("id").word(&exchange.call.id);
+        members.key("name").word(&prepared.tools.wire_name(&exchange.call.tool));
     };
     let of_message = step.signature.as_ref().map(|signature| signature.get());
     write_content(list, "model", [step], |list, step| {
@@ -105,7 +105,7 @@ fn write_tools(body: &mut Writer, prepared: &Prepared<'_, '_>) {
         list.object(|group| {
             group.key("functionDeclarations").array(tools.functions(), |list, tool| {
                 list.object(|function| {
-                    function.key("name").value(&tool.wire_name);
+                    function.key("name").word(&tool.wire_name);
                     function.key("description").text(&tool.description);
                     // An object with no properties is refused.
                     if Field(Some(&tool.parameters)).fields(["properties"])[0].0.is_some_and(|all| all != "{}") {

@@ -35,8 +35,8 @@ pub(super) fn withhold(conversation: &mut Conversation<'_>, quirks: Quirks, noti
     }
     let mut images: Vec<_> = (conversation.turns.iter_mut())
         .flat_map(|turn| match turn {
-            Turn::User(parts) => vec![parts],
-            Turn::Assistant(step) => step.exchanges.iter_mut().map(|exchange| &mut exchange.result).collect(),
+            Turn::User(parts) => vec![&mut parts[..]],
+            Turn::Assistant(step) => step.exchanges.iter_mut().map(|exchange| &mut exchange.result[..]).collect(),
         })
         .flatten()
         .filter(|part| part.is_image())

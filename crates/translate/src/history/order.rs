@@ -30,6 +30,6 @@ pub(super) fn satisfy_templates(conversation: &mut Conversation<'_>, quirks: Qui
     conversation.turns = turns;
 }
 
-fn carry_on() -> Turn<'static> {
+fn carry_on<'a>() -> Turn<'a> {
     Turn::User(vec![Part::note(CONTINUE)])
 }

@@ -50,7 +50,7 @@ pub(super) fn group<'a>(
                     notices.add("gave a call that has no result an \"aborted\" one");
                 }
                 let answered = result.is_some();
-                let result = result.unwrap_or_else(|| vec![Part::note("aborted")]);
+                let result = result.unwrap_or_else(|| [Part::note("aborted")].into());
                 grouper.step().exchanges.push(Exchange { call: call.clone(), signature: None, result });
                 grouper.expects_results |= answered;
             }

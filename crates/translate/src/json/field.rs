@@ -13,17 +13,19 @@ use super::{Cursor, Text};
 pub(crate) struct Field<'a>(pub Option<&'a str>);
 
 impl<'a> Cursor<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn field(&mut self) -> Option<Field<'a>> {
         self.value().map(|json| Field((json != "null").then_some(json)))
     }
 
     /// The members of the next object that have these names.
+    #[inline(always)]
     pub fn fields<const N: usize>(&mut self, names: [&str; N]) -> Option<[Field<'a>; N]> {
         self.fields_with(names, |cursor, _| cursor.field())
     }
 
     /// `read` gets the name of each member.
+    #[inline(always)]
     pub fn fields_with<const N: usize>(
         &mut self,
         names: [&str; N],

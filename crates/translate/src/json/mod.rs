@@ -2,6 +2,7 @@
 
 mod field;
 mod scan;
+mod strings;
 mod text;
 mod writer;
 

@@ -2,9 +2,11 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::hint::select_unpredictable;
 
 use serde::de::{Deserializer, Visitor};
 
+use super::strings::is_plain_word;
 use super::to_json;
 
 /// The inside of a JSON string, escapes and all.
@@ -30,11 +32,13 @@ impl<'a> Text<'a> {
     }
 
     pub fn decode(&self) -> Cow<'a, str> {
-        if memchr::memchr(b'\\', self.0.as_bytes()).is_some() { Cow::Owned(unescape(&self.0)) } else { self.0.clone() }
+        if is_plain_word(&self.0) { self.0.clone() } else { Cow::Owned(unescape(&self.0)) }
     }
 
     pub fn is_blank(&self) -> bool {
-        without_leading_blanks(&self.0).is_empty()
+        let starts_with_a_letter =
+            self.0.as_bytes().first().is_some_and(|byte| byte.is_ascii_graphic() && *byte != b'\\');
+        !starts_with_a_letter && without_leading_blanks(&self.0).is_empty()
     }
 
     /// Without the blanks at either end.
@@ -78,20 +82,36 @@ fn ends_in_an_escape(escaped: &str) -> bool {
     escaped.bytes().rev().take_while(|byte| *byte == b'\\').count() % 2 == 1
 }
 
-/// Every call's arguments in a history come through here, nearly always with the usual escapes alone.
+/// Every call's arguments in a history come through here, thick with the short escapes. So no branch depends on them.
 pub(super) fn unescape(inside: &str) -> String {
-    let (mut text, mut rest) = (String::with_capacity(inside.len()), inside);
-    while let Some(at) = rest.bytes().position(|byte| byte == b'\\') {
-        text.push_str(&rest[..at]);
-        text.push(match rest.as_bytes().get(at + 1) {
-            Some(b'n') => '\n',
-            Some(b't') => '\t',
-            Some(&sign @ (b'"' | b'\\')) => sign.into(),
-            _ => return text + &unescape_any(&rest[at..]),
-        });
-        rest = &rest[at + 2..];
+    /// What each byte stands for after a backslash, or 0.
+    const MEANINGS: [u8; 256] = {
+        let mut meanings = [0; 256];
+        (meanings[b'n' as usize], meanings[b't' as usize], meanings[b'r' as usize]) = (b'\n', b'\t', b'\r');
+        (meanings[b'"' as usize], meanings[b'\\' as usize]) = (b'"', b'\\');
+        meanings
+    };
+    let (mut text, mut length, mut is_escaped) = (vec![0; inside.len()], 0, false);
+    let mut bytes = inside.as_bytes().iter();
+    while let Some(&byte) = bytes.next() {
+        let meant = select_unpredictable(is_escaped, MEANINGS[usize::from(byte)], byte);
+        if meant == 0 {
+            let Some(letter) = numbered_letter(byte, &mut bytes) else { return unescape_any(inside) };
+            (length, is_escaped) = (length + letter.encode_utf8(&mut text[length..]).len(), false);
+            continue;
+        }
+        text[length] = meant;
+        is_escaped = !is_escaped & (byte == b'\\');
+        length += usize::from(!is_escaped);
     }
-    text + rest
+    text.truncate(length);
+    String::from_utf8(text).unwrap_or_default()
+}
+
+/// The letter of a `\u` escape, unless it is half of a surrogate pair.
+fn numbered_letter(kind: u8, rest: &mut std::slice::Iter<'_, u8>) -> Option<char> {
+    let mut digit = || char::from(*rest.next()?).to_digit(16);
+    (kind == b'u').then(|| char::from_u32((0..4).try_fold(0, |number, _| Some(number * 16 + digit()?))?))?
 }
 
 /// Read as bytes, because serde_json refuses half a surrogate pair in a `String`.
@@ -124,7 +144,7 @@ pub(crate) struct Pieces {
 
 impl Pieces {
     pub fn decode(&mut self, piece: &Text<'_>) -> String {
-        if self.high_surrogate.is_empty() && !piece.escaped().as_bytes().contains(&b'\\') {
+        if self.high_surrogate.is_empty() && is_plain_word(piece.escaped()) {
             return piece.escaped().to_owned();
         }
         let mut escaped = std::mem::take(&mut self.high_surrogate) + piece.escaped();
@@ -136,5 +156,30 @@ impl Pieces {
             self.high_surrogate = escaped.split_off(at);
         }
         unescape(&escaped)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Text, is_plain_word};
+
+    #[test]
+    fn any_two_escapes_are_decoded_as_serde_decodes_them() {
+        let pieces = r#"a é \n \t \r \b \f \/ \" \\ \u0000 \u00e9 \uFFFF \ud83d\ude00 u n"#.split(' ');
+        for (first, second) in pieces.clone().flat_map(|first| pieces.clone().map(move |second| (first, second))) {
+            let json = format!("\"{first}{second}\"");
+            let decoded = Text::from_json(&json).map(|text| text.decode().into_owned());
+            assert_eq!(decoded, serde_json::from_str(&json).ok(), "{json}");
+        }
+    }
+
+    #[test]
+    fn a_word_is_not_plain_wherever_it_needs_an_escape() {
+        for (before, after) in (0..40).flat_map(|before| (0..20).map(move |after| (before, after))) {
+            for (letter, is_plain) in [('"', false), ('\\', false), ('\u{1f}', false), (' ', true), ('é', true)] {
+                let word = format!("{}{letter}{}", "a".repeat(before), "b".repeat(after));
+                assert_eq!(is_plain_word(&word), is_plain, "{word}");
+            }
+        }
     }
 }

@@ -3,19 +3,21 @@
 use serde::Serialize;
 
 use super::Text;
+use super::strings::is_plain_word;
 
 pub(crate) struct Writer(Vec<u8>);
 
 impl Writer {
-    pub fn with_capacity(capacity: usize) -> Self {
-        Self(Vec::with_capacity(capacity))
+    /// With room for a request of this size in any wire's words, since growing would copy it.
+    pub fn for_request(size: usize) -> Self {
+        Self(Vec::with_capacity(size + size / 8 + 4096))
     }
 
     pub fn finish(self) -> Vec<u8> {
         self.0
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn key(&mut self, key: &'static str) -> &mut Self {
         self.raw("\"");
         self.0.extend(key.as_bytes());
@@ -37,7 +39,7 @@ impl Writer {
         self.0.push(b']');
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn raw(&mut self, json: &str) {
         self.separate();
         self.0.extend(json.as_bytes());
@@ -49,8 +51,18 @@ impl Writer {
         let _ = serde_json::to_writer(&mut self.0, value);
     }
 
+    /// An id or a name, which seldom needs escaping.
+    pub fn word(&mut self, word: &str) {
+        if !is_plain_word(word) {
+            return self.value(word);
+        }
+        self.raw("\"");
+        self.0.extend(word.as_bytes());
+        self.0.push(b'"');
+    }
+
     /// One string made of paragraphs.
-    pub fn paragraphs<'t>(&mut self, texts: impl IntoIterator<Item = &'t Text<'t>>) {
+    pub fn paragraphs<'t, 'a: 't>(&mut self, texts: impl IntoIterator<Item = &'t Text<'a>>) {
         self.raw("\"");
         for (index, text) in texts.into_iter().enumerate() {
             if index > 0 {

@@ -1,22 +1,52 @@
 //! The content of messages and tool results.
 
 use crate::Notices;
-use crate::conversation::Part;
-use crate::json::{Field, Text};
+use crate::conversation::{Few, Part};
+use crate::json::{Cursor, Field, Text};
 
 const PART_MEMBERS: [&str; 6] = ["type", "text", "refusal", "encrypted_content", "image_url", "detail"];
 
-/// Content is a string or a list of parts. Any other JSON is passed on as its text.
-pub(super) fn parts<'a>(content: Field<'a>, notices: &mut Notices) -> Vec<Part<'a>> {
-    let Some(raw) = content.0 else { return Vec::new() };
-    if let Some(text) = content.text() {
-        return vec![Part::Text(text)];
+/// A string or a list of parts. Any other JSON is passed on as its text.
+#[derive(Default)]
+pub(super) struct Content<'a> {
+    written: Field<'a>,
+    /// Picked up on the way, so that a screenshot is scanned once.
+    list: Option<Few<[Field<'a>; 6]>>,
+}
+
+impl<'a> Content<'a> {
+    #[inline]
+    pub fn scan(&mut self, cursor: &mut Cursor<'a>) -> Option<()> {
+        let is_list = cursor.peek()? == b'[';
+        self.list = is_list.then(Few::new);
+        self.written = if is_list {
+            Field(Some(cursor.span(|cursor| cursor.array(|cursor| self.scan_part(cursor)))?))
+        } else {
+            cursor.field()?
+        };
+        Some(())
     }
-    match content.scan(|cursor| cursor.items(|cursor| cursor.fields(PART_MEMBERS))) {
-        Some(list) if list.iter().all(|[kind, text, ..]| kind.0.or(text.0).is_some()) => {
-            list.into_iter().map(|members| part(members, notices)).collect()
+
+    fn scan_part(&mut self, cursor: &mut Cursor<'a>) -> Option<()> {
+        let members = if cursor.peek()? == b'{' {
+            cursor.fields(PART_MEMBERS)?
+        } else {
+            cursor.value().map(|_| Default::default())?
+        };
+        match (&mut self.list, members) {
+            (Some(list), [kind, text, ..]) if kind.0.or(text.0).is_some() => list.push(members),
+            _ => self.list = None,
         }
-        _ => vec![Part::note(raw)],
+        Some(())
+    }
+
+    pub fn parts(&self, notices: &mut Notices) -> Few<Part<'a>> {
+        match (self.list.as_deref(), self.written.0) {
+            (Some([only]), _) => [part(*only, notices)].into(),
+            (Some(list), _) => list.iter().map(|members| part(*members, notices)).collect(),
+            (None, Some(raw)) => [self.written.text().map_or_else(|| Part::note(raw), Part::Text)].into(),
+            (None, None) => Few::new(),
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::Request;
-use super::content::parts;
+use super::content::Content;
 use super::tools::TOOL_SEARCH;
 use crate::conversation::{Call, Item, Part, Role, ToolRef};
 use crate::envelope::Envelope;
@@ -20,17 +20,13 @@ pub(crate) fn summary_in(sealed: &str) -> Option<String> {
     Some(format!("[A summary of the conversation so far]\n{}", Envelope::open(sealed)?.summary?))
 }
 
-pub(super) enum Input<'a> {
-    Prompt(Text<'a>),
-    Items(Vec<RawItem<'a>>),
-}
-
 /// The fields of every kind of item.
-pub(super) struct RawItem<'a> {
+#[derive(Default)]
+struct RawItem<'a> {
     kind: Field<'a>,
     role: Field<'a>,
-    content: Field<'a>,
-    summary: Field<'a>,
+    content: Content<'a>,
+    summary: Content<'a>,
     encrypted_content: Field<'a>,
     call_id: Field<'a>,
     name: Field<'a>,
@@ -38,78 +34,51 @@ pub(super) struct RawItem<'a> {
     arguments: Field<'a>,
     input: Field<'a>,
     action: Field<'a>,
-    output: Field<'a>,
+    output: Content<'a>,
     tools: Field<'a>,
 }
 
-impl<'a> Input<'a> {
-    pub fn scan(cursor: &mut Cursor<'a>) -> Option<Self> {
-        if cursor.peek()? == b'"' {
-            return cursor.field()?.text().map(Self::Prompt);
-        }
-        let names = [
-            "type",
-            "role",
-            "content",
-            "summary",
-            "encrypted_content",
-            "call_id",
-            "name",
-            "namespace",
-            "arguments",
-            "input",
-            "action",
-            "output",
-            "tools",
-        ];
-        let items = cursor.items(|cursor| {
-            let [
-                kind,
-                role,
-                content,
-                summary,
-                encrypted_content,
-                call_id,
-                name,
-                namespace,
-                arguments,
-                input,
-                action,
-                output,
-                tools,
-            ] = cursor.fields(names)?;
-            Some(RawItem {
-                kind,
-                role,
-                content,
-                summary,
-                encrypted_content,
-                call_id,
-                name,
-                namespace,
-                arguments,
-                input,
-                action,
-                output,
-                tools,
-            })
-        });
-        items.map(Self::Items)
+impl<'a> RawItem<'a> {
+    fn scan(&mut self, cursor: &mut Cursor<'a>) -> Option<()> {
+        cursor.object(|cursor, name| {
+            let field = match name {
+                "content" => return self.content.scan(cursor),
+                "summary" => return self.summary.scan(cursor),
+                "output" => return self.output.scan(cursor),
+                "type" => &mut self.kind,
+                "role" => &mut self.role,
+                "encrypted_content" => &mut self.encrypted_content,
+                "call_id" => &mut self.call_id,
+                "name" => &mut self.name,
+                "namespace" => &mut self.namespace,
+                "arguments" => &mut self.arguments,
+                "input" => &mut self.input,
+                "action" => &mut self.action,
+                "tools" => &mut self.tools,
+                _ => &mut Field::default(),
+            };
+            cursor.field().map(|read| *field = read)
+        })
     }
 }
 
 impl<'a> Request<'a> {
-    pub(super) fn read_input(&mut self, input: Input<'a>) {
-        match input {
-            Input::Prompt(text) => self.items.push(Item::Message(Role::User, vec![Part::Text(text)])),
-            Input::Items(items) => {
-                self.items.reserve(items.len());
-                for raw in &items {
-                    let item = self.read_item(raw);
-                    self.items.extend(item);
-                }
-            }
+    /// A request that has nothing but this `input`.
+    pub(super) fn scan_input(cursor: &mut Cursor<'a>) -> Option<Self> {
+        let mut request = Self::default();
+        if cursor.peek()? == b'"' {
+            request.items.push(Item::Message(Role::User, [Part::Text(cursor.field()?.text()?)].into()));
+            return Some(request);
         }
+        cursor.array(|cursor| {
+            let mut raw = RawItem::default();
+            raw.scan(cursor)?;
+            if let Some(item) = request.read_item(&raw) {
+                request.items.push(item);
+            }
+            Some(())
+        })?;
+        Some(request)
     }
 
     fn read_item(&mut self, raw: &RawItem<'a>) -> Option<Item<'a>> {
@@ -127,7 +96,7 @@ impl<'a> Request<'a> {
                     Some("assistant") => Role::Assistant,
                     _ => Role::User,
                 };
-                let parts = parts(raw.content, &mut self.notices);
+                let parts = raw.content.parts(&mut self.notices);
                 let is_our_note =
                     |part: &Part<'_>| part.text().is_some_and(|text| text.escaped().starts_with(FALLBACK_NOTE));
                 if role == Role::Assistant && parts.first().is_some_and(is_our_note) {
@@ -137,7 +106,7 @@ impl<'a> Request<'a> {
                 self.knows_of_fallback &= role != Role::User;
                 Item::Message(role, parts)
             }
-            "agent_message" => Item::Message(Role::User, parts(raw.content, &mut self.notices)),
+            "agent_message" => Item::Message(Role::User, raw.content.parts(&mut self.notices)),
             "reasoning" => Item::Reasoning { envelope: raw.encrypted_content.text(), readable: self.readable(raw) },
             "function_call" => call(raw.name.string(), self.arguments(raw.arguments)),
             "custom_tool_call" => {
@@ -146,9 +115,9 @@ impl<'a> Request<'a> {
             "tool_search_call" => call(Some(TOOL_SEARCH.into()), self.arguments(raw.arguments)),
             "local_shell_call" => call(Some("local_shell".into()), self.arguments(raw.action)),
             "function_call_output" | "custom_tool_call_output" | "local_shell_call_output" => {
-                Item::Output { call_id, parts: parts(raw.output, &mut self.notices) }
+                Item::Output { call_id, parts: raw.output.parts(&mut self.notices) }
             }
-            "tool_search_output" => Item::Output { call_id, parts: vec![self.search_result(raw)] },
+            "tool_search_output" => Item::Output { call_id, parts: [self.search_result(raw)].into() },
             "additional_tools" => {
                 self.declare(raw.tools, false);
                 return None;
@@ -160,11 +129,11 @@ impl<'a> Request<'a> {
                         "[Earlier turns were summarised by another provider, and the summary cannot be read here.]"
                             .to_owned()
                     });
-                Item::Message(Role::User, vec![Part::note(&summary)])
+                Item::Message(Role::User, [Part::note(&summary)].into())
             }
             "compaction_trigger" => {
                 self.compacts = true;
-                Item::Message(Role::User, vec![Part::note(ASK_FOR_SUMMARY)])
+                Item::Message(Role::User, [Part::note(ASK_FOR_SUMMARY)].into())
             }
             "item_reference" => {
                 self.needs_state = Some("item_reference");
@@ -178,9 +147,10 @@ impl<'a> Request<'a> {
     }
 
     fn readable(&mut self, raw: &RawItem<'a>) -> Vec<Text<'a>> {
-        let mut texts =
-            |field| -> Vec<_> { parts(field, &mut self.notices).iter().filter_map(Part::text).cloned().collect() };
-        Some(texts(raw.content)).filter(|content| !content.is_empty()).unwrap_or_else(|| texts(raw.summary))
+        let mut texts = |content: &Content<'a>| -> Vec<_> {
+            content.parts(&mut self.notices).iter().filter_map(Part::text).cloned().collect()
+        };
+        Some(texts(&raw.content)).filter(|content| !content.is_empty()).unwrap_or_else(|| texts(&raw.summary))
     }
 
     /// Codex keeps broken arguments byte for byte, and providers refuse them for the rest of the thread.

@@ -9,7 +9,6 @@ use std::borrow::Cow;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use self::items::Input;
 pub(crate) use self::items::summary_in;
 pub(crate) use self::tools::{Declared, Shape};
 use crate::conversation::{Item, ToolRef};
@@ -28,6 +27,7 @@ pub enum RequestError {
     NoInput,
 }
 
+#[derive(Default)]
 pub struct Request<'a> {
     pub model: Option<Cow<'a, str>>,
     pub stream: bool,
@@ -53,7 +53,9 @@ pub struct Request<'a> {
     pub(crate) notices: Notices,
 }
 
+#[derive(Default)]
 pub(crate) enum ToolChoice<'a> {
+    #[default]
     Auto,
     None,
     Required,
@@ -106,7 +108,7 @@ impl<'a> Request<'a> {
         let mut input = None;
         let members = Cursor::whole(source, |cursor| {
             cursor.fields_with(MEMBERS, |cursor, name| {
-                if name == "input" { cursor.nested(&mut input, Input::scan) } else { cursor.field() }
+                if name == "input" { cursor.nested(&mut input, Self::scan_input) } else { cursor.field() }
             })
         });
         let members = members.ok_or_else(|| RequestError::Shape(fault_in(source)))?;
@@ -125,6 +127,9 @@ impl<'a> Request<'a> {
             ("previous_response_id", member("previous_response_id").1.string().is_some()),
             ("conversation", member("conversation").1.0.is_some()),
         ];
+        let Self {
+            items, tools: later_tools, notices: later_notices, knows_of_fallback, compacts, needs_state, ..
+        } = input.ok_or(RequestError::NoInput)?;
         let mut notices = Notices::default();
         let effort =
             member("reasoning").typed::<Reasoning>()?.and_then(|reasoning| reasoning.effort).and_then(|name| {
@@ -139,13 +144,13 @@ impl<'a> Request<'a> {
             stream: member("stream").typed()?.unwrap_or(false),
             effort,
             cache_key: member("prompt_cache_key").1.string(),
-            needs_state: stateful.into_iter().find_map(|(member, is_set)| is_set.then_some(member)),
-            knows_of_fallback: false,
+            needs_state: needs_state.or(stateful.into_iter().find_map(|(member, is_set)| is_set.then_some(member))),
+            knows_of_fallback,
             source,
-            compacts: false,
+            compacts,
             size: bytes.len(),
             instructions: member("instructions").1.text().filter(|text| !text.is_blank()),
-            items: Vec::new(),
+            items,
             tools: Vec::new(),
             tool_choice: tools::choice(member("tool_choice").1),
             parallel_tool_calls: member("parallel_tool_calls").typed()?,
@@ -160,7 +165,8 @@ impl<'a> Request<'a> {
         };
         let not_tools = || RequestError::Shape("in `tools`, expected a list of tools, each a JSON object".to_owned());
         request.declare(member("tools").1, false).ok_or_else(not_tools)?;
-        request.read_input(input.ok_or(RequestError::NoInput)?);
+        request.tools.extend(later_tools);
+        later_notices.iter().for_each(|notice| request.notices.add(notice));
         Ok(request)
     }
 

@@ -12,7 +12,7 @@ use crate::{Effort, Quirk};
 pub(crate) fn encode(prepared: &Prepared<'_, '_>) -> Vec<u8> {
     let &Prepared { request, conversation, tools, target, effort } = prepared;
     let has_extras = !prepared.has(Quirk::NoResponsesExtras);
-    let mut writer = Writer::with_capacity(request.size + 4096);
+    let mut writer = Writer::for_request(request.size);
     writer.object(|body| {
         body.key("model").value(&target.model);
         body.key("stream").value(&true);
@@ -58,7 +58,7 @@ pub(crate) fn encode(prepared: &Prepared<'_, '_>) -> Vec<u8> {
 
 fn write_item(list: &mut Writer, kind: &str, members: impl FnOnce(&mut Writer)) {
     list.object(|item| {
-        item.key("type").value(kind);
+        item.key("type").word(kind);
         members(item);
     });
 }
@@ -96,14 +96,14 @@ fn write_step(list: &mut Writer, step: &Step<'_>, prepared: &Prepared<'_, '_>) {
     }
     for call in step.exchanges.iter().map(|exchange| &exchange.call) {
         write_item(list, "function_call", |item| {
-            item.key("call_id").value(&call.id);
-            item.key("name").value(&prepared.tools.wire_name(&call.tool));
+            item.key("call_id").word(&call.id);
+            item.key("name").word(&prepared.tools.wire_name(&call.tool));
             item.key("arguments").text(&call.arguments);
         });
     }
     for exchange in &step.exchanges {
         write_item(list, "function_call_output", |item| {
-            item.key("call_id").value(&exchange.call.id);
+            item.key("call_id").word(&exchange.call.id);
             item.key("output").paragraphs(exchange.result_parts().iter().filter_map(Part::text));
         });
     }
@@ -112,7 +112,7 @@ fn write_step(list: &mut Writer, step: &Step<'_>, prepared: &Prepared<'_, '_>) {
 fn write_tools(body: &mut Writer, prepared: &Prepared<'_, '_>) {
     body.key("tools").array(prepared.tools.functions(), |list, tool| {
         write_item(list, "function", |function| {
-            function.key("name").value(&tool.wire_name);
+            function.key("name").word(&tool.wire_name);
             function.key("description").text(&tool.description);
             function.key("parameters").raw(&tool.parameters);
             function.key("strict").value(&tool.strict);
