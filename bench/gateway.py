@@ -17,7 +17,7 @@ from subject import NGINX, Subject, started
 
 Row = dict[str, float]
 STREAMS = 200
-OTHER_WIRES = ["anthropic", "gemini", "responses"]
+OTHER_WIRES = ["anthropic", "gemini", "responses", "pass-through"]
 TIMES_NGINX = {"long_cpu_ms": 3, "paced_cpu_us": 1.5, "held_mb": 1, "idle_mb": 1.5, "start_ms": 5}
 
 
@@ -105,7 +105,8 @@ async def main() -> None:
     parser.add_argument("--quick", action="store_true", help="one short pass, in place of the median of three")
     arguments = parser.parse_args()
     serve = shlex.quote(arguments.crossdex) + " serve --port {port} --base-url {upstream}"
-    ours = {"chat": serve} | {wire: f"{serve}/native --wire {wire}" for wire in OTHER_WIRES}
+    choices = {wire: f"--wire {wire}" for wire in OTHER_WIRES} | {"pass-through": "--provider openai --api-key-env API_KEY"}
+    ours = {"chat": serve} | {wire: f"{serve}/native {choice}" for wire, choice in choices.items()}
     commands = ours | {"nginx": NGINX}
     if arguments.codex_relay:
         relay = shlex.quote(arguments.codex_relay)

@@ -1,6 +1,7 @@
 //! A port, and what every one of ours answers.
 
 use std::io::ErrorKind;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
@@ -23,6 +24,11 @@ pub async fn bind(host: &str, port: u16) -> Result<TcpListener> {
         }
         _ => anyhow!("cannot listen on {host} port {port}: {error}; check --host and --port"),
     })
+}
+
+/// Where this machine finds a listener, which may be bound to every address.
+pub fn reachable(bound: SocketAddr) -> SocketAddr {
+    if bound.ip().is_unspecified() { (Ipv4Addr::LOCALHOST, bound.port()).into() } else { bound }
 }
 
 /// Serves the routes with what every listener has: health, a JSON 404, and the checks that keep web pages out.

@@ -1,7 +1,7 @@
 //! How the local commands find this user's host. It runs for as long as it holds a lock, so a stale note misleads nobody.
 
 use std::fs::{self, File};
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::path::Path;
 
 use anyhow::Result;
@@ -30,15 +30,12 @@ pub struct Presence {
 
 impl Presence {
     /// `None` if another host of this user, with a store of its own, was there first.
-    pub fn announce(state: &Path, mut address: SocketAddr, store: &StoreAddress) -> Result<Option<Self>> {
+    pub fn announce(state: &Path, address: SocketAddr, store: &StoreAddress) -> Result<Option<Self>> {
         let (_turn, lock) = take_turn(state)?;
         if lock.try_lock().is_err() {
             return Ok(None);
         }
-        if address.ip().is_unspecified() {
-            address.set_ip(Ipv4Addr::LOCALHOST.into());
-        }
-        let url = format!("http://{address}").parse()?;
+        let url = format!("http://{}", crate::listener::reachable(address)).parse()?;
         let note = Note {
             url,
             pid: std::process::id(),

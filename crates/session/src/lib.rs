@@ -20,5 +20,5 @@ pub use sessions::{
     Answer, Cancelled, Error, EventStream, Fork, Input, NewSession, Page, Query, Read, Result, Sessions, Snapshot,
     Start, Update,
 };
-pub use transcript::{Content, Item, Pending, Tool, ToolStatus, Turn, TurnStatus, tools};
+pub use transcript::{Content, Item, Pending, Tool, ToolStatus, Turn, TurnStatus, diff_lines, tools};
 pub use wire::{Frame, PREFIXES, Time};

@@ -87,16 +87,21 @@ impl Tool {
     /// A file change as text.
     pub fn diff(&self) -> Option<String> {
         let change = |change: &Value| {
-            let [path, kind, diff] = ["path", "kind", "diff"].map(|member| change[member].as_str().unwrap_or_default());
-            let sign = match kind {
-                "add" => "+",
-                "delete" => "-",
-                _ => "",
-            };
-            diff.lines().fold(format!("--- {path} ({kind})\n"), |text, line| text + sign + line + "\n")
+            let [path, kind] = ["path", "kind"].map(|member| change[member].as_str().unwrap_or_default());
+            diff_lines(change).iter().fold(format!("--- {path} ({kind})\n"), |text, line| text + line + "\n")
         };
         Some(self.input["changes"].as_array().filter(|_| self.name == tools::FILE_CHANGE)?.iter().map(change).collect())
     }
+}
+
+/// Of one file's change. A file that is added or deleted comes whole, with no signs.
+pub fn diff_lines(change: &Value) -> Vec<String> {
+    let sign = match change["kind"].as_str() {
+        Some("add") => "+",
+        Some("delete") => "-",
+        _ => "",
+    };
+    change["diff"].as_str().unwrap_or_default().lines().map(|line| format!("{sign}{line}")).collect()
 }
 
 impl Content {

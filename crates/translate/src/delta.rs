@@ -19,6 +19,11 @@ pub(crate) enum Piece {
     TextWasReasoning,
     /// A Responses event that is to reach the client as it is.
     Event(Box<Value>),
+    /// The same for a delta: its type, and its members without their braces and its sequence number.
+    PassedDelta {
+        kind: String,
+        members: Vec<u8>,
+    },
     End(Box<Ending>),
 }
 

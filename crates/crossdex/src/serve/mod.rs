@@ -7,7 +7,7 @@ mod sandbox;
 mod webhook;
 
 use std::io::IsTerminal;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
@@ -169,10 +169,8 @@ fn ledger_of(gateway: Option<&Gateway>, host: Option<&Arc<Host>>) -> Arc<Ledger>
 }
 
 /// Where a browser finds the web page.
-fn page_of(site: &Site, mut address: SocketAddr) -> String {
-    if address.ip().is_unspecified() {
-        address.set_ip(Ipv4Addr::LOCALHOST.into());
-    }
+fn page_of(site: &Site, address: SocketAddr) -> String {
+    let address = listener::reachable(address);
     let base = site.public_url.as_ref().map_or_else(|| format!("{}://{address}", site.scheme), ToString::to_string);
     format!("{}/ui", base.trim_end_matches('/'))
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crossdex_session::{Content, Item, Tool, ToolStatus, Turn, TurnStatus, tools};
+use crossdex_session::{Content, Item, Tool, ToolStatus, Turn, TurnStatus, diff_lines, tools};
 use maud::{Markup, html};
 use serde_json::Value;
 
@@ -90,12 +90,6 @@ fn status(tool: &Tool) -> Markup {
             (ToolStatus::Completed, _) => span.state.good { (tool.duration_ms.filter(|ms| *ms > 0).map_or("done".to_owned(), duration)) },
         }
     }
-}
-
-fn diff_lines(change: &Value) -> Vec<String> {
-    let sign =
-        [("add", "+"), ("delete", "-")].iter().find(|(whole, _)| change["kind"] == *whole).map_or("", |(_, sign)| sign);
-    change["diff"].as_str().unwrap_or_default().lines().map(|line| format!("{sign}{line}")).collect()
 }
 
 pub(super) fn change_heading(change: &Value, workspace: &Path) -> Markup {

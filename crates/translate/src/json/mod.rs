@@ -28,9 +28,9 @@ pub(crate) fn is_object(json: &str) -> bool {
 }
 
 /// The members of an object, each still as it was written.
-pub(crate) type Members<'a> = IndexMap<String, Cow<'a, RawValue>>;
+type Members<'a> = IndexMap<String, Cow<'a, RawValue>>;
 
-pub(crate) fn members(json: &str) -> Option<Members<'_>> {
+fn members(json: &str) -> Option<Members<'_>> {
     let members: IndexMap<String, &RawValue> = serde_json::from_str(json).ok()?;
     Some(members.into_iter().map(|(name, value)| (name, Cow::Borrowed(value))).collect())
 }

@@ -10,7 +10,11 @@ pub(crate) struct Writer(Vec<u8>);
 impl Writer {
     /// With room for a request of this size in any wire's words, since growing would copy it.
     pub fn for_request(size: usize) -> Self {
-        Self(Vec::with_capacity(size + size / 8 + 4096))
+        Self::with_capacity(size + size / 8 + 4096)
+    }
+
+    pub fn with_capacity(capacity: usize) -> Self {
+        Self(Vec::with_capacity(capacity))
     }
 
     pub fn finish(self) -> Vec<u8> {
@@ -22,6 +26,13 @@ impl Writer {
         self.raw("\"");
         self.0.extend(key.as_bytes());
         self.0.extend(b"\":");
+        self
+    }
+
+    /// A key that came from outside.
+    pub fn name(&mut self, name: &str) -> &mut Self {
+        self.word(name);
+        self.0.push(b':');
         self
     }
 

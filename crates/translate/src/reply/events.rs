@@ -163,6 +163,15 @@ impl Events {
         self.sequence_number += 1;
     }
 
+    pub fn pass_delta(&mut self, kind: &str, members: &[u8]) {
+        self.bytes.reserve(members.len() + 128);
+        self.write(["event: ", kind, "\ndata: {"]);
+        self.bytes.extend_from_slice(members);
+        self.member("sequence_number", &{ self.sequence_number });
+        self.write(["}\n\n"]);
+        self.sequence_number += 1;
+    }
+
     /// By hand up to the payload, since each token is an event. Kinds and item ids are ours, and need no escaping.
     pub fn emit(&mut self, kind: &'static str, place: Option<Place<'_>>, payload: Payload<'_>) {
         self.bytes.reserve(320);

@@ -137,6 +137,10 @@ impl Reply {
         match piece {
             _ if self.is_over() => {}
             Piece::Event(event) => self.pass_on(*event),
+            Piece::PassedDelta { kind, members } => {
+                self.has_passed_events = true;
+                self.events.pass_delta(&kind, &members);
+            }
             piece if plan.compacts => self.summarise(piece, plan),
             Piece::Text(text) if !in_message && text.trim().is_empty() => self.blanks += &text,
             Piece::Text(text) => {

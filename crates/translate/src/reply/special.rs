@@ -75,7 +75,7 @@ impl Reply {
                 self.response.usage = ending.usage;
                 self.complete_empty();
             }
-            Piece::Reasoning(..) | Piece::Event(_) => {}
+            Piece::Reasoning(..) | Piece::Event(_) | Piece::PassedDelta { .. } => {}
         }
     }
 }

@@ -3,7 +3,9 @@
 mod decode;
 mod encode;
 mod pass_through;
+mod relay;
 
 pub(crate) use self::decode::Decoder;
 pub(crate) use self::encode::encode;
-pub(crate) use self::pass_through::{Relay, pass_on};
+pub(crate) use self::pass_through::pass_on;
+pub(crate) use self::relay::Relay;

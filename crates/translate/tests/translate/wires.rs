@@ -2,7 +2,7 @@ use crossdex_testkit::chat::event;
 use crossdex_testkit::native::{self, Says};
 use crossdex_testkit::responses::*;
 use crossdex_testkit::{Answer, Value, assert_has, json};
-use crossdex_translate::{Failure, Learner, Quirk, Request, Target, Wire};
+use crossdex_translate::{Effort, Failure, Learner, Quirk, Request, Target, Wire};
 
 use crate::{read_from, read_pieces, sent_to, target, task, translation};
 
@@ -236,10 +236,50 @@ fn openai_is_passed_everything_but_what_others_wrote() {
     let theirs = [
         json!({ "type": "response.created", "sequence_number": 0, "response": { "id": "theirs" } }),
         json!({ "type": "response.output_item.added", "sequence_number": 1, "item": search }),
-        json!({ "type": "response.output_item.done", "sequence_number": 2, "item": search }),
-        json!({ "type": "response.completed", "sequence_number": 3, "response": { "id": "theirs", "service_tier": "flex" } }),
+        json!({ "type": "response.invented.delta", "sequence_number": 2, "item_id": "ws_1", "delta": "é\n", "a \"name\"": [null] }),
+        json!({ "type": "response.output_item.done", "sequence_number": 3, "item": search }),
+        json!({ "type": "response.completed", "sequence_number": 4, "response": { "id": "theirs", "service_tier": "flex" } }),
     ];
     assert_eq!(read_from(&target, &task(), &events(theirs.clone())).events, theirs);
+}
+
+#[test]
+fn passed_request_is_mended_only_where_openai_would_refuse_it() {
+    let target = Target { wire: Wire::Responses, efforts: Some(vec![Effort::Low]), ..target([Quirk::PassThrough]) };
+    let long = "x".repeat(65);
+    let patch =
+        json!({ "type": "custom_tool_call", "id": "fc_1", "call_id": long, "name": "apply_patch", "input": "" });
+    let history = [user("task"), assistant("[crossdex] Fallback: b answers"), patch, result(&long)];
+    let request =
+        with(request(history), json!({ "model": "alias", "reasoning": { "effort": "high", "summary": "auto" } }));
+    let sent = |target| serde_json::from_slice::<Value>(&translation(&request, target).body).unwrap();
+    let body = sent(&target);
+    let short = body["input"][1]["call_id"].as_str().unwrap();
+    let patch = json!({ "type": "custom_tool_call", "call_id": short, "name": "apply_patch", "input": "" });
+    assert_eq!(
+        (short.len(), &body["input"]),
+        (29, &json!([user("task"), patch, with(result(&long), json!({ "call_id": short }))]))
+    );
+    assert_eq!(
+        (&body["model"], &body["reasoning"]),
+        (&json!("test-model"), &json!({ "effort": "low", "summary": "auto" }))
+    );
+    assert_eq!(sent(&Target { efforts: Some(Vec::new()), ..target.clone() }).get("reasoning"), None);
+}
+
+/// Recorded from llama.cpp's server, running SmolLM2-135M-Instruct with a limit of 12 tokens.
+#[test]
+fn recorded_streams_survive_being_cut_and_split() {
+    let recorded = [
+        (Wire::Chat, include_str!("../recorded/llama-server-chat.sse")),
+        (Wire::Anthropic, include_str!("../recorded/llama-server-anthropic.sse")),
+        (Wire::Responses, include_str!("../recorded/llama-server-responses.sse")),
+    ];
+    for (wire, stream) in recorded {
+        let answer = read_from(&on(wire), &task(), stream);
+        assert_eq!(answer.text(), "I'm sorry for the confusion, but as a chatbot");
+        assert_eq!(answer.response()["usage"]["total_tokens"], 52);
+    }
 }
 
 #[test]
