@@ -43,12 +43,26 @@ pub(super) struct Fragment<'a> {
     pub extra_content: Field<'a>,
 }
 
+/// PHP writes an object with no members as `[]`.
+#[inline(always)]
+fn members<'a, const N: usize>(
+    cursor: &mut Cursor<'a>,
+    names: [&str; N],
+    read: impl FnMut(&mut Cursor<'a>, &str) -> Option<Field<'a>>,
+) -> Option<[Field<'a>; N]> {
+    if cursor.peek()? == b'[' {
+        cursor.array(|_| None).map(|()| [Field::default(); N])
+    } else {
+        cursor.fields_with(names, read)
+    }
+}
+
 impl<'a> Chunk<'a> {
     pub fn scan(cursor: &mut Cursor<'a>) -> Option<Self> {
         let (names, mut choices) =
             (["usage", "x_groq", "error", "base_resp", "message", "msg", "detail", "code"], None);
         let [usage, x_groq, error, base_resp, message, msg, detail, code] =
-            cursor.fields_with(names, |cursor, name| match name {
+            members(cursor, names, |cursor, name| match name {
                 "choices" => cursor.nested(&mut choices, |cursor| cursor.items(Choice::scan)),
                 _ => cursor.field(),
             })?;
@@ -76,7 +90,7 @@ impl<'a> Choice<'a> {
     fn scan(cursor: &mut Cursor<'a>) -> Option<Self> {
         let (mut delta, mut message) = (None, None);
         let [finish_reason, usage, error] =
-            cursor.fields_with(["finish_reason", "usage", "error"], |cursor, name| match name {
+            members(cursor, ["finish_reason", "usage", "error"], |cursor, name| match name {
                 "delta" => cursor.nested(&mut delta, Content::scan),
                 "message" => cursor.nested(&mut message, Content::scan),
                 _ => cursor.field(),
@@ -97,8 +111,8 @@ impl<'a> Content<'a> {
             "extra_content",
         ];
         let (mut tool_calls, mut function_call) = (None, None);
-        let [content, refusal, reasoning_content, reasoning, reasoning_text, reasoning_details, extra_content] = cursor
-            .fields_with(names, |cursor, name| match name {
+        let [content, refusal, reasoning_content, reasoning, reasoning_text, reasoning_details, extra_content] =
+            members(cursor, names, |cursor, name| match name {
                 "tool_calls" => cursor.nested(&mut tool_calls, |cursor| cursor.items(Fragment::scan)),
                 "function_call" => cursor.nested(&mut function_call, Fragment::scan_function),
                 _ => cursor.field(),
@@ -127,7 +141,7 @@ impl<'a> Fragment<'a> {
     fn scan(cursor: &mut Cursor<'a>) -> Option<Self> {
         let mut function = None;
         let [index, id, extra_content] =
-            cursor.fields_with(["index", "id", "extra_content"], |cursor, name| match name {
+            members(cursor, ["index", "id", "extra_content"], |cursor, name| match name {
                 "function" => cursor.nested(&mut function, Self::scan_function),
                 _ => cursor.field(),
             })?;
@@ -135,7 +149,7 @@ impl<'a> Fragment<'a> {
     }
 
     fn scan_function(cursor: &mut Cursor<'a>) -> Option<Self> {
-        let [name, arguments] = cursor.fields(["name", "arguments"])?;
+        let [name, arguments] = members(cursor, ["name", "arguments"], |cursor, _| cursor.field())?;
         Some(Self { name, arguments, ..Self::default() })
     }
 }

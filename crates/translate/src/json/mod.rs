@@ -15,7 +15,7 @@ use serde_json::{Map, Value};
 
 pub(crate) use self::field::Field;
 pub(crate) use self::scan::{Cursor, DEEPEST};
-pub(crate) use self::text::{Pieces, Text, lossy};
+pub(crate) use self::text::{Pieces, Text, lossy, may_have_surrogates};
 pub(crate) use self::writer::Writer;
 
 pub(crate) fn to_json(value: &(impl Serialize + ?Sized)) -> String {

@@ -52,8 +52,9 @@ impl<'a> Text<'a> {
         Text(rest.into())
     }
 
-    pub fn into_owned(self) -> Text<'static> {
-        Text(self.0.into_owned().into())
+    /// A copy in which half a surrogate pair is replaced.
+    pub fn well_formed(&self) -> Text<'static> {
+        if may_have_surrogates(&self.0) { Text::plain(&self.decode()) } else { Text(self.0.to_string().into()) }
     }
 
     /// The media type and the base64 of a data URL.
@@ -65,6 +66,11 @@ impl<'a> Text<'a> {
     pub fn append(&mut self, other: &Text<'_>) {
         self.0.to_mut().push_str(&other.0);
     }
+}
+
+/// Half a surrogate pair is JSON that strict readers refuse, so such text must be rebuilt and not copied.
+pub(crate) fn may_have_surrogates(json: &str) -> bool {
+    json.contains("\\ud") || json.contains("\\uD")
 }
 
 const BLANK_ESCAPES: [&str; 3] = ["\\n", "\\r", "\\t"];

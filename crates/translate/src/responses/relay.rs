@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::decode::failure_in;
 use crate::Failure;
 use crate::delta::{Ending, Piece};
-use crate::json::{Cursor, Field, Writer};
+use crate::json::{Cursor, Field, Writer, may_have_surrogates};
 use crate::wire::{Decode, parse_event};
 
 /// Hands events on. The opening ones wait for some output, as a refusal may still follow them.
@@ -32,7 +32,8 @@ fn as_delta(data: &str) -> Option<Piece> {
     })?;
     let kind =
         kind.string().filter(|kind| kind.ends_with(".delta") && kind.bytes().all(|byte| byte.is_ascii_graphic()))?;
-    (!data.contains('\n')).then(|| Piece::PassedDelta { kind: kind.into_owned(), members: members.finish() })
+    (!data.contains('\n') && !may_have_surrogates(data))
+        .then(|| Piece::PassedDelta { kind: kind.into_owned(), members: members.finish() })
 }
 
 impl Decode for Relay {

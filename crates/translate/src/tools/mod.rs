@@ -135,5 +135,5 @@ fn function(declared: &Declared<'_>, wire_name: String, quirks: Quirks, notices:
         }
     };
     let strict = matches!(declared.shape, Shape::Function { strict: true, .. }) && !quirks.has(Quirk::PlainSchemas);
-    Function { wire_name, kind, description: description.trimmed().into_owned(), parameters, strict }
+    Function { wire_name, kind, description: description.trimmed().well_formed(), parameters, strict }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::json::{Cursor, Field, to_json};
+use crate::json::{Cursor, Field, may_have_surrogates, to_json};
 use crate::{Quirk, Quirks};
 
 type Schema = Map<String, Value>;
@@ -20,7 +20,7 @@ pub(super) fn lower(parameters: Field<'_>, quirks: Quirks) -> Option<String> {
     let Some(parameters) = parameters.0 else { return Some(ANY_OBJECT.to_owned()) };
     let plain = quirks.has(Quirk::PlainSchemas);
     let flat = plain || quirks.has(Quirk::InlineRefs);
-    if !flat && Cursor::whole(parameters, is_fit).is_some() {
+    if !flat && !may_have_surrogates(parameters) && Cursor::whole(parameters, is_fit).is_some() {
         return Some(parameters.to_owned());
     }
     let mut root: Schema = serde_json::from_str(parameters).ok()?;

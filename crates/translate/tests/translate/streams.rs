@@ -179,3 +179,14 @@ fn finish_reason_is_not_the_end_once_more_has_followed() {
     assert!(!is_whole(chunk("a") + &finish("stop") + &chunk("b") + &finish("stop")));
     assert!(!is_whole(chunk(fragment(0, "a", "exec_command", "{\"cmd")) + &finish("stop")));
 }
+
+#[test]
+fn empty_list_stands_for_an_empty_object() {
+    let choices = [
+        json!({ "delta": { "content": "Hi", "function_call": [], "tool_calls": [{ "function": [] }, []] }, "message": [] }),
+        json!([]),
+        json!({ "delta": [], "finish_reason": "stop" }),
+    ];
+    let answer = read(&choices.map(|choice| event(&json!({ "choices": [choice] }))).concat());
+    assert_eq!((answer.text().as_str(), answer.outcome(), answer.calls().len()), ("Hi", "completed", 0));
+}

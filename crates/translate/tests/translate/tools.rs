@@ -1,7 +1,7 @@
 use crossdex_testkit::chat::{calling, tool_names};
 use crossdex_testkit::responses::*;
 use crossdex_testkit::{Value, json};
-use crossdex_translate::Quirk;
+use crossdex_translate::{Quirk, Request, translate};
 
 use crate::{read, read_for, sent, sent_to, target, task};
 
@@ -196,4 +196,15 @@ fn schema_that_is_otherwise_fit_still_loses_what_providers_refuse() {
     }
     let lookalikes = json!({ "type": "object", "properties": { "encrypted": { "default": { "required": null } } } });
     assert_eq!(lowered([], lookalikes.clone()), lookalikes);
+}
+
+#[test]
+fn half_a_surrogate_pair_in_a_tool_reaches_no_provider() {
+    let cut = with(function("t", json!({ "a": { "title": "HALF" } })), json!({ "description": "cut HALF" }));
+    for half in ["\\ud83d", "\\uDE00"] {
+        let request = offering([cut.clone()]).to_string().replace("HALF", half);
+        let body = translate(&Request::parse(request.as_bytes()).unwrap(), &target([])).body;
+        let body: Value = serde_json::from_slice(&body).unwrap();
+        assert!(body["tools"][0]["function"]["description"].as_str().unwrap().starts_with("cut \u{fffd}"));
+    }
 }
