@@ -9,6 +9,7 @@ import multiprocessing
 import shlex
 import socket
 import statistics
+import time
 from collections.abc import Callable
 
 import wires
@@ -33,16 +34,21 @@ async def together(port: int, request: Request, on_first: Callable[[], None] = l
     await asyncio.gather(*map(staggered, range(STREAMS)))
 
 
-async def cpu_per_request(subject: Subject, request: Request, count: int) -> float:
+async def cpu_per_request(subject: Subject, request: Request, count: int, seconds: float = 0) -> float:
+    """Sends batches of `count` for `seconds`: a shared machine's speed varies too much from one second to the next."""
     await in_turn(subject.port, request, 3)
-    return await subject.cpu_of(in_turn(subject.port, request, count)) / count
+    batches: list[float] = []
+    until = time.monotonic() + seconds
+    while not batches or time.monotonic() < until:
+        batches.append(await subject.cpu_of(in_turn(subject.port, request, count)))
+    return statistics.mean(batches) / count
 
 
 async def measure(command: str, upstream: int, rounds: int) -> Row:
     long = codex_request(1_000_000, 20)
     async with started(command, upstream) as subject:
         row = {"start_ms": subject.start_ms, "idle_mb": subject.resident_mb()}
-        row["long_cpu_ms"] = await cpu_per_request(subject, long, rounds) * 1e3
+        row["long_cpu_ms"] = await cpu_per_request(subject, long, rounds, seconds=rounds / 10) * 1e3
         direct = statistics.median(await in_turn(upstream, long, rounds))
         row["long_ttft_ms"] = (statistics.median(await in_turn(subject.port, long, rounds)) - direct) * 1e3
         row["burst_cpu_us"] = await cpu_per_request(subject, codex_request(2000, 2000), rounds // 5) / 2000 * 1e6

@@ -52,7 +52,7 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
         .on_thread_park(crossdex_gateway::rest_if_busy)
         .build()?;
     // Once glibc has freed a block this large it keeps smaller ones, so a history's pages are not mapped anew each time.
-    drop(std::hint::black_box(Vec::<u8>::with_capacity(2 << 20)));
+    drop(std::hint::black_box(Vec::<u8>::with_capacity(20 << 20)));
     let outcome = runtime.block_on(async {
         match command {
             Command::Run(arguments) => run::run(arguments).await,

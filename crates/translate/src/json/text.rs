@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::hint::select_unpredictable;
 
 use serde::de::{Deserializer, Visitor};
 
@@ -88,36 +87,25 @@ fn ends_in_an_escape(escaped: &str) -> bool {
     escaped.bytes().rev().take_while(|byte| *byte == b'\\').count() % 2 == 1
 }
 
-/// Every call's arguments in a history come through here, thick with the short escapes. So no branch depends on them.
+/// Every call's arguments in a history come through here, nearly always with the usual escapes alone.
 pub(super) fn unescape(inside: &str) -> String {
-    /// What each byte stands for after a backslash, or 0.
-    const MEANINGS: [u8; 256] = {
-        let mut meanings = [0; 256];
-        (meanings[b'n' as usize], meanings[b't' as usize], meanings[b'r' as usize]) = (b'\n', b'\t', b'\r');
-        (meanings[b'"' as usize], meanings[b'\\' as usize]) = (b'"', b'\\');
-        meanings
-    };
-    let (mut text, mut length, mut is_escaped) = (vec![0; inside.len()], 0, false);
-    let mut bytes = inside.as_bytes().iter();
-    while let Some(&byte) = bytes.next() {
-        let meant = select_unpredictable(is_escaped, MEANINGS[usize::from(byte)], byte);
-        if meant == 0 {
-            let Some(letter) = numbered_letter(byte, &mut bytes) else { return unescape_any(inside) };
-            (length, is_escaped) = (length + letter.encode_utf8(&mut text[length..]).len(), false);
-            continue;
-        }
-        text[length] = meant;
-        is_escaped = !is_escaped & (byte == b'\\');
-        length += usize::from(!is_escaped);
+    let (mut text, mut rest) = (String::with_capacity(inside.len()), inside);
+    while let Some(at) = rest.bytes().position(|byte| byte == b'\\') {
+        text.push_str(&rest[..at]);
+        let (letter, length) = match rest.as_bytes().get(at + 1) {
+            Some(b'n') => (Some('\n'), 2),
+            Some(b't') => (Some('\t'), 2),
+            Some(&sign @ (b'"' | b'\\')) => (Some(sign.into()), 2),
+            Some(b'u') => {
+                (rest.get(at + 2..at + 6).and_then(|hex| char::from_u32(u32::from_str_radix(hex, 16).ok()?)), 6)
+            }
+            _ => (None, 0),
+        };
+        let Some(letter) = letter else { return text + &unescape_any(&rest[at..]) };
+        text.push(letter);
+        rest = &rest[at + length..];
     }
-    text.truncate(length);
-    String::from_utf8(text).unwrap_or_default()
-}
-
-/// The letter of a `\u` escape, unless it is half of a surrogate pair.
-fn numbered_letter(kind: u8, rest: &mut std::slice::Iter<'_, u8>) -> Option<char> {
-    let mut digit = || char::from(*rest.next()?).to_digit(16);
-    (kind == b'u').then(|| char::from_u32((0..4).try_fold(0, |number, _| Some(number * 16 + digit()?))?))?
+    text + rest
 }
 
 /// Read as bytes, because serde_json refuses half a surrogate pair in a `String`.
