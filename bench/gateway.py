@@ -113,7 +113,7 @@ async def main() -> None:
     serve = shlex.quote(arguments.crossdex) + " serve --port {port} --base-url {upstream}"
     choices = {wire: f"--wire {wire}" for wire in OTHER_WIRES} | {"pass-through": "--provider openai --api-key-env API_KEY"}
     ours = {"chat": serve} | {wire: f"{serve}/native {choice}" for wire, choice in choices.items()}
-    commands = ours | {"nginx": NGINX}
+    commands = {"chat": serve, "nginx": NGINX} | ours
     if arguments.codex_relay:
         relay = shlex.quote(arguments.codex_relay)
         commands["codex-relay"] = relay + " --bind 127.0.0.1 --port {port} --upstream {upstream}"
@@ -123,8 +123,9 @@ async def main() -> None:
     rows: dict[str, list[Row]] = {name: [] for name in commands}
     growths: dict[str, list[Row]] = {name: [] for name in ours}
     for _ in range(passes):
-        for name, command in commands.items():
-            rows[name].append(await measure(command, upstream, rounds))
+        # The pair that most targets compare takes turns, so that both meet the machine in the same state.
+        for name in ["chat", "nginx", *commands]:
+            rows[name].append(await measure(commands[name], upstream, rounds))
         for name, command in ours.items():
             growths[name].append(await growth(command, upstream, rounds))
     report(*({name: median_row(passed) for name, passed in table.items()} for table in (rows, growths)))
