@@ -102,10 +102,9 @@ proptest! {
     fn repaired_patch_needs_no_more_repair(patch in soup(&[
         "*** Begin Patch", "*** End Patch", "*** Add File: é", "*** Update File: b", "*** Delete File: c", "*** Move to: d", "*** End of File",
         "@@", "@@ -1 +1 @@", "@@ é @@", "--- a/e", "+++ b/e", "diff --git", "+new", "-old", " kept", "bare", "", "```",
-    ], "\n")) {
+    ], "\n").prop_filter("blank", |patch| !patch.trim().is_empty())) {
         let repair = |patch: &str| read(&calling("apply_patch", &json!({ "input": patch }).to_string())).arguments().remove(0);
         let once = repair(&patch);
-        prop_assume!(!patch.trim().is_empty());
         prop_assert_eq!(repair(&once), once);
     }
 }
