@@ -13,6 +13,7 @@ mod environment;
 mod exec;
 mod feed;
 mod host;
+mod lines;
 mod log;
 mod manifest;
 mod names;

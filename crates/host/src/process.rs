@@ -9,13 +9,14 @@ use std::time::Duration;
 
 use crossdex_session::rpc::{Message, Reply};
 use rustix::process::{Pid, Signal, kill_process_group};
-use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncRead, AsyncWriteExt, BufReader};
 use tokio::process::Command;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
-const LONGEST_LINE: u64 = 128 << 20;
+use crate::lines::{self, next_line};
+
 /// When these are not taken, the agent is held back and nothing is lost.
 const WAITING_LINES: usize = 1024;
 const LAST_LINES: usize = 10;
@@ -56,12 +57,7 @@ impl Process {
         };
         let (input, mut to_write) = mpsc::unbounded_channel::<Option<String>>();
         let (read, lines) = mpsc::channel(WAITING_LINES);
-        let reading = tokio::spawn(async move {
-            let mut stdout = BufReader::new(stdout);
-            while let Some(line) = next_line(&mut stdout).await
-                && read.send(line).await.is_ok()
-            {}
-        });
+        let reading = tokio::spawn(lines::forward(stdout, read));
         let (signals, mut to_signal) = mpsc::unbounded_channel();
         let last_words = tokio::spawn(last_lines(stderr));
         let exit = tokio::spawn(async move {
@@ -97,13 +93,6 @@ impl Process {
         }
         Err((&mut self.exit).await.unwrap_or_default())
     }
-}
-
-/// `None` at the end, and at a line that is too long to hold.
-async fn next_line(reader: &mut BufReader<impl AsyncRead + Unpin>) -> Option<String> {
-    let mut line = Vec::new();
-    let length = reader.take(LONGEST_LINE).read_until(b'\n', &mut line).await.ok()?;
-    (1..LONGEST_LINE).contains(&(length as u64)).then(|| String::from_utf8_lossy(line.trim_ascii_end()).into_owned())
 }
 
 async fn last_lines(stderr: impl AsyncRead + Unpin) -> String {

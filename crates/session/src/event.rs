@@ -2,6 +2,8 @@
 //!
 //! `Body` is a stored format, and the payloads that DigitalOcean defines keep its names.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -39,14 +41,11 @@ pub struct Source {
 impl Source {
     /// The frame with exactly the noted ids swapped for ours, so that a sub-agent keeps its own thread.
     pub fn frame_with_ids(&self, session: SessionId, run: Option<&str>) -> Option<String> {
-        let session = session.to_string();
-        let swaps = [self.thread.as_deref().zip(Some(&*session)), self.turn.as_deref().zip(run)];
-        Some(
-            swaps
-                .into_iter()
-                .flatten()
-                .fold(self.frame.as_ref()?.0.to_string(), |frame, (from, to)| rpc::swap_id(&frame, from, to)),
-        )
+        let mut spelled = uuid::Uuid::encode_buffer();
+        let session = &*session.hyphenated().encode_lower(&mut spelled);
+        let swaps = [self.thread.as_deref().zip(Some(session)), self.turn.as_deref().zip(run)];
+        let swap = |frame: Cow<'_, str>, (from, to)| rpc::swap_id(&frame, from, to).into();
+        Some(swaps.into_iter().flatten().fold(Cow::from(&*self.frame.as_ref()?.0), swap).into_owned())
     }
 }
 

@@ -84,5 +84,10 @@ pub fn response(id: &Value, reply: &Reply) -> String {
 
 /// Replaces every JSON string or key that is exactly `from`. The rest of the frame stays byte for byte.
 pub fn swap_id(frame: &str, from: &str, to: &str) -> String {
-    frame.replace(&format!("\"{from}\""), &json!(to).to_string())
+    let (mut swapped, mut copied) = (String::with_capacity(frame.len()), 0);
+    for start in memchr::memmem::find_iter(frame.as_bytes(), &["\"", from, "\""].concat()) {
+        swapped.extend([&frame[copied..start], &serde_json::to_string(to).unwrap_or_default()]);
+        copied = start + from.len() + 2;
+    }
+    swapped + &frame[copied..]
 }

@@ -14,17 +14,12 @@ use crate::process::Process;
 use crate::tip::{Draft, Tip};
 
 const LARGEST_GROUP: usize = 512;
-/// After this many groups that each came close behind the last, lines are left to gather: a commit costs more than its lines.
-const FLOOD: u64 = 16;
-const CLOSE_BEHIND: Duration = Duration::from_millis(1);
-const GATHER_FOR: Duration = Duration::from_millis(8);
 const STORE_RETRY: Duration = Duration::from_millis(500);
 
 impl<L: Listener> Peer<L> {
     pub(super) async fn pump(self: Arc<Self>, mut process: Process, room: OwnedSemaphorePermit) {
-        let (mut lines, mut committed, mut streak) = (Vec::new(), Instant::now(), 0);
+        let mut lines = Vec::new();
         while process.lines.recv_many(&mut lines, LARGEST_GROUP).await > 0 {
-            streak = if committed.elapsed() < CLOSE_BEHIND { streak + 1 } else { 0 };
             let (Heard { drafts, frames }, replies, memory) = self.hear(lines.drain(..));
             if !drafts.is_empty() {
                 let record = |tip: &mut Tip| {
@@ -41,10 +36,6 @@ impl<L: Listener> Peer<L> {
             for (id, reply) in replies {
                 self.state().waiting.remove(&id).map(|caller| caller.send(reply));
             }
-            if streak >= FLOOD && process.lines.len() < LARGEST_GROUP {
-                tokio::time::sleep(GATHER_FOR).await;
-            }
-            committed = Instant::now();
         }
         let exit = self.environment.without_secrets(process.exit.await.unwrap_or_default());
         drop(room);

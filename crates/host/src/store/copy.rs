@@ -87,7 +87,7 @@ async fn walk(from: &Sql, (name, key, rest): (&str, &str, &str), to: Option<&Sql
             checksum.rows += 1;
         }
         if let Some(to) = to {
-            to.execute_each(&insert, &rows).await?;
+            to.execute_each(&insert, rows.into_iter().map(Ok)).await?;
         }
     }
 }

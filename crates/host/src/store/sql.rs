@@ -126,14 +126,16 @@ impl Sql {
     }
 
     pub async fn execute(&self, statement: &str, values: Vec<Cell>) -> Done<()> {
-        self.execute_each(statement, &[values]).await
+        self.execute_each(statement, [Ok(values)]).await
     }
 
     /// In no certain order.
-    pub async fn execute_each(&self, statement: &str, rows: &[Vec<Cell>]) -> Done<()> {
+    pub async fn execute_each(&self, statement: &str, rows: impl IntoIterator<Item = Done<Vec<Cell>>>) -> Done<()> {
         match self {
             Self::Sqlite(connection) => connection.execute_each(statement, rows),
-            Self::Postgres(connection) => connection.execute_each(statement, rows).await,
+            Self::Postgres(connection) => {
+                connection.execute_each(statement, &rows.into_iter().collect::<Done<Vec<_>>>()?).await
+            }
         }
     }
 

@@ -85,7 +85,7 @@ impl Store {
         };
         let rows: Vec<_> = requests.iter().cloned().map(row).collect();
         let insert = "INSERT INTO requests VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15) ON CONFLICT DO NOTHING";
-        self.write(move |sql| async move { sql.execute_each(insert, &rows).await }).await
+        self.write(move |sql| async move { sql.execute_each(insert, rows.into_iter().map(Ok)).await }).await
     }
 
     /// The newest first.

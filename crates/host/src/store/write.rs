@@ -108,8 +108,8 @@ async fn apply(sql: &Sql, batch: &Batch) -> Done<bool> {
         let head = sql.row("SELECT head FROM sessions WHERE id = $1 AND holder = $2 AND fence = $3", lease).await?;
         return Ok(head.is_some_and(|mut row| row.number() == batch.head));
     };
-    let rows: Vec<_> = batch.events.iter().map(|(event, _)| event_row(number, event)).collect::<Done<_>>()?;
-    sql.execute_each("INSERT INTO events VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)", &rows).await?;
+    let rows = batch.events.iter().map(|(event, _)| event_row(number, event));
+    sql.execute_each("INSERT INTO events VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)", rows).await?;
     for (event, changes) in &batch.events {
         index(sql, number, event).await?;
         for change in changes {

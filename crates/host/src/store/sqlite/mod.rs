@@ -63,10 +63,10 @@ impl Lent {
         Ok(())
     }
 
-    pub fn execute_each(&self, statement: &str, rows: &[Vec<Cell>]) -> Done<()> {
+    pub fn execute_each(&self, statement: &str, rows: impl IntoIterator<Item = Done<Vec<Cell>>>) -> Done<()> {
         let connection = self.connection();
         let mut statement = connection.prepare_cached(&statement.replace('$', "?"))?;
-        Ok(rows.iter().try_for_each(|values| statement.execute(params_from_iter(values)).map(drop))?)
+        rows.into_iter().try_for_each(|values| Ok(statement.execute(params_from_iter(values?)).map(drop)?))
     }
 }
 
