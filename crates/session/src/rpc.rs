@@ -85,9 +85,29 @@ pub fn response(id: &Value, reply: &Reply) -> String {
 /// Replaces every JSON string or key that is exactly `from`. The rest of the frame stays byte for byte.
 pub fn swap_id(frame: &str, from: &str, to: &str) -> String {
     let (mut swapped, mut copied) = (String::with_capacity(frame.len()), 0);
-    for start in memchr::memmem::find_iter(frame.as_bytes(), &["\"", from, "\""].concat()) {
+    let quoted = ["\"", from, "\""].concat();
+    // A quote after a backslash is inside a text, and opens no string.
+    for start in memchr::memmem::find_iter(frame.as_bytes(), &quoted).filter(|start| !frame[..*start].ends_with('\\')) {
         swapped.extend([&frame[copied..start], &serde_json::to_string(to).unwrap_or_default()]);
-        copied = start + from.len() + 2;
+        copied = start + quoted.len();
     }
     swapped + &frame[copied..]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::swap_id;
+
+    #[test]
+    fn only_whole_strings_and_keys_are_swapped() {
+        let frame = r#"{"t1": ["t1","t1" ,"t10","é t1"],"text":"say \"t1\""}"#;
+        assert_eq!(swap_id(frame, "t1", "a\"b"), r#"{"a\"b": ["a\"b","a\"b" ,"t10","é t1"],"text":"say \"t1\""}"#);
+        assert_eq!(swap_id(frame, "t2", "other"), frame);
+    }
+
+    #[test]
+    fn text_that_ends_in_a_quote_and_the_id_stays() {
+        let frame = r#"["say \"t1","t1","\\","t1"]"#;
+        assert_eq!(swap_id(frame, "t1", "new"), r#"["say \"t1","new","\\","new"]"#);
+    }
 }
