@@ -29,10 +29,13 @@ pub(super) fn move_out_of_results(conversation: &mut Conversation<'_>) {
 }
 
 pub(super) fn withhold(conversation: &mut Conversation<'_>, quirks: Quirks, notices: &mut Notices) {
-    let limits = [Quirk::NoImages, Quirk::SkipImages, Quirk::NewestImageOnly, Quirk::NoImageUrls];
-    if !limits.into_iter().any(|quirk| quirks.has(quirk)) {
-        return;
-    }
+    let limits = [
+        (Quirk::NoImages, "this model takes no images"),
+        (Quirk::SkipImages, "the provider refused an image in this conversation"),
+        (Quirk::NewestImageOnly, "the provider refused the earlier images"),
+        (Quirk::NoImageUrls, "this provider does not fetch images by URL"),
+    ];
+    let Some((limit, reason)) = limits.into_iter().find(|(quirk, _)| quirks.has(*quirk)) else { return };
     let mut images: Vec<_> = (conversation.turns.iter_mut())
         .flat_map(|turn| match turn {
             Turn::User(parts) => vec![&mut parts[..]],
@@ -41,17 +44,13 @@ pub(super) fn withhold(conversation: &mut Conversation<'_>, quirks: Quirks, noti
         .flatten()
         .filter(|part| part.is_image())
         .collect();
-    let reason = if quirks.has(Quirk::NoImages) {
-        "this model takes no images"
-    } else if quirks.has(Quirk::SkipImages) {
-        "the provider refused an image in this conversation"
-    } else if quirks.has(Quirk::NewestImageOnly) {
-        images.pop();
-        "the provider refused the earlier images"
-    } else {
-        images.retain(|image| matches!(image, Part::Image { url, .. } if !url.escaped().starts_with("data:")));
-        "this provider does not fetch images by URL"
-    };
+    match limit {
+        Quirk::NewestImageOnly => drop(images.pop()),
+        Quirk::NoImageUrls => {
+            images.retain(|image| matches!(image, Part::Image { url, .. } if !url.escaped().starts_with("data:")))
+        }
+        _ => {}
+    }
     for image in images {
         notices.add(format!("replaced an image with a note: {reason}"));
         *image = Part::note(&format!("[An image was left out: {reason}.]"));
