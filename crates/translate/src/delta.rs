@@ -7,6 +7,8 @@ use crate::envelope::Origin;
 use crate::reply::Usage;
 use crate::{Class, Failure};
 
+const MOST_CALLS: usize = 1024;
+
 /// A piece of a reply, on its way from a [`Reader`](crate::Reader) to a [`Reply`](crate::Reply).
 #[derive(Debug)]
 pub struct Delta(pub(crate) Piece);
@@ -72,6 +74,14 @@ pub(crate) struct WireCall {
     pub name: String,
     pub arguments: String,
     pub signature: Option<Box<RawValue>>,
+}
+
+/// Stops a model that has run away.
+pub(crate) fn allow_calls(count: usize) -> Result<(), Failure> {
+    if count > MOST_CALLS {
+        return Err(Failure::new(Class::BadRequest, format!("the model made more than {MOST_CALLS} calls at once")));
+    }
+    Ok(())
 }
 
 /// Adds a piece, joining neighbours so that one upstream read becomes one event.

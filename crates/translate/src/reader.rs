@@ -1,6 +1,6 @@
 //! The reply pipeline, from a provider's bytes to deltas.
 
-use crate::delta::{Delta, Piece, push};
+use crate::delta::{Delta, Piece, allow_calls, push};
 use crate::salvage::Salvage;
 use crate::sse::{Event, Framer};
 use crate::wire::Decode;
@@ -60,6 +60,7 @@ impl Reader {
         self.decode(None, out)?;
         let mut ending = self.decoder.finish()?;
         self.salvage.finish(&self.plan, &mut ending, out);
+        allow_calls(ending.calls.len())?;
         if !ending.hit_token_limit && ending.calls.iter().any(|call| call.name.trim().is_empty()) {
             return Err(Failure::new(Class::Overload, "the provider sent a tool call that has no name"));
         }

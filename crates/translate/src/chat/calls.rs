@@ -3,11 +3,9 @@
 use serde_json::value::RawValue;
 
 use super::chunk::Fragment;
-use crate::delta::WireCall;
+use crate::Failure;
+use crate::delta::{WireCall, allow_calls};
 use crate::json::{Pieces, is_object, to_json};
-use crate::{Class, Failure};
-
-const MOST_CALLS: usize = 1024;
 
 #[derive(Default)]
 struct Partial {
@@ -30,12 +28,7 @@ impl Calls {
     }
 
     pub fn open(&mut self, index: Option<i64>, id: String, name: String) -> Result<(), Failure> {
-        if self.0.len() == MOST_CALLS {
-            return Err(Failure::new(
-                Class::BadRequest,
-                format!("the model made more than {MOST_CALLS} calls at once"),
-            ));
-        }
+        allow_calls(self.0.len() + 1)?;
         self.0.push(Partial { index, call: WireCall { id, name, ..WireCall::default() }, ..Partial::default() });
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! `generateContent` responses to pieces of a reply. Calls arrive whole, and the finish reason may come later.
 
-use crate::delta::{Ending, Piece, WireCall};
+use crate::delta::{Ending, Piece, WireCall, allow_calls};
 use crate::envelope::Origin;
 use crate::json::{Cursor, Field, Pieces};
 use crate::wire::{Decode, parse_event};
@@ -61,6 +61,7 @@ impl Decode for Decoder {
         };
         for part in content.fields(["parts"])[0].scan(|cursor| cursor.items(Cursor::field)).unwrap_or_default() {
             self.part(part.fields(["text", "thought", "thoughtSignature", "functionCall"]), out);
+            allow_calls(self.ending.calls.len())?;
         }
         let Some(reason) = reason.string().filter(|reason| !reason.ends_with("UNSPECIFIED")) else { return Ok(()) };
         self.has_finish_reason = true;

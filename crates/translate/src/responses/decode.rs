@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::delta::{Ending, Piece, WireCall};
+use crate::delta::{Ending, Piece, WireCall, allow_calls};
 use crate::envelope::Origin;
 use crate::json::{Field, Pieces, raw};
 use crate::wire::{Decode, parse_event};
@@ -123,6 +123,7 @@ impl Decoder {
                     if self.calls.iter().all(|(_, call)| item["call_id"] != call.id) => {}
                 _ => self.done(item, out),
             }
+            allow_calls(self.calls.len())?;
         }
         (self.is_over, self.ending.usage) = (true, Usage::of_response(response));
         let reason = response["incomplete_details"]["reason"]
@@ -164,7 +165,7 @@ impl Decode for Decoder {
             "completed" | "incomplete" | "done" => self.close(&event["response"], out)?,
             _ => {}
         }
-        Ok(())
+        allow_calls(self.calls.len())
     }
 
     fn is_whole(&self) -> bool {

@@ -16,19 +16,17 @@ mod wires;
 
 use crossdex_testkit::responses::{request, user};
 use crossdex_testkit::{Answer, Value, native, usually};
-use crossdex_translate::{Failure, Quirk, Reader, Reply, Request, Target, Translation, translate};
+use crossdex_translate::{Failure, Quirk, Reader, Reply, Request, Target, Translation, Wire, translate};
 
-/// How the wires say that a reply is over.
-const ENDINGS: [&str; 8] = [
-    "\"finish_reason\":\"",
-    "[DONE]",
-    "\"stop_reason\":\"",
-    "message_stop",
-    "\"response.incomplete",
-    "finishReason",
-    "\"response.completed",
-    "\"message\":{",
-];
+/// How a wire says that a reply is over.
+fn endings(wire: Wire) -> &'static [&'static str] {
+    match wire {
+        Wire::Chat => &["\"finish_reason\":\"", "[DONE]", "\"message\":{"],
+        Wire::Anthropic => &["\"stop_reason\":\"", "message_stop"],
+        Wire::Gemini => &["finishReason"],
+        Wire::Responses => &["\"response.incomplete", "\"response.completed"],
+    }
+}
 
 fn target(quirks: impl IntoIterator<Item = Quirk>) -> Target {
     Target {
@@ -89,7 +87,7 @@ fn read_from(target: &Target, request: &Value, stream: &str) -> Answer {
         let (start, rest) = stream.as_bytes().split_at(at);
         assert_eq!(read_pieces(target, request, [start, rest]).response(), whole.response(), "split at {at}");
         let (cut, start) = (read_pieces(target, request, [start]), String::from_utf8_lossy(start));
-        let was_told_of_an_end = ENDINGS.iter().any(|ending| start.replace(": ", ":").contains(ending));
+        let was_told_of_an_end = endings(target.wire).iter().any(|ending| start.replace(": ", ":").contains(ending));
         assert!(
             cut.response()["status"] == "failed" && cut.calls().is_empty() || was_told_of_an_end,
             "false success: {start}"

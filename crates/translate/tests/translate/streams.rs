@@ -167,6 +167,13 @@ fn endless_event_is_refused() {
     );
 }
 
+#[test]
+fn endless_reply_is_refused() {
+    let comment = format!(":{}\n\n", "x".repeat(1 << 20));
+    let answer = read_pieces(&target([]), &task(), std::iter::repeat_n(comment.as_bytes(), 256));
+    assert!(answer.error_message().contains("over 256 MiB"));
+}
+
 /// The gateway waits only briefly for the rest of a whole reply.
 #[test]
 fn finish_reason_is_not_the_end_once_more_has_followed() {

@@ -61,6 +61,23 @@ fn every_wire_gives_the_same_reply_and_is_whole_or_a_failure_when_cut() {
 }
 
 #[test]
+fn a_reply_may_have_1024_calls_on_every_wire_or_in_its_text() {
+    for (count, expected) in [(1024, (1024, false)), (1025, (0, true))] {
+        let calls: Vec<_> = (0..count).map(|n| ("exec_command".to_owned(), json!({ "cmd": n.to_string() }))).collect();
+        let leaked = |(name, arguments): &(String, Value)| {
+            format!("<tool_call>{}</tool_call>", json!({ "name": name, "arguments": arguments }))
+        };
+        let in_text = Says { thought: "", text: calls.iter().map(leaked).collect(), calls: Vec::new() };
+        let parsed = Says { thought: "", text: String::new(), calls };
+        for (wire, says) in Wire::ALL.map(|wire| (wire, &parsed)).into_iter().chain([(Wire::Chat, &in_text)]) {
+            let answer = read_pieces(&on(wire), &task(), [native::Wire::ALL[wire as usize].stream(says).as_bytes()]);
+            let is_refused = answer.response()["error"].to_string().contains("more than 1024 calls");
+            assert_eq!((answer.calls().len(), is_refused), expected, "{wire:?}");
+        }
+    }
+}
+
+#[test]
 fn history_moves_between_any_two_wires_in_a_tool_loop() {
     for (from, to) in Wire::ALL.into_iter().flat_map(|from| Wire::ALL.map(|to| (from, to))) {
         let first = step(&read_from(&on(from), &task(), &calling(from)));
