@@ -4,10 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use crossdex_host::{AgentSpec, Host, Launcher, Options, Protocol, Purpose, Store};
+use axum::http::Request;
+use crossdex_host::{Address, AgentSpec, Host, Launcher, Options, Protocol, Purpose, Store, routes};
 use crossdex_session::*;
 use crossdex_testkit::{Postgres, assert_has, json};
 use futures_util::TryStreamExt;
+use hyper::service::Service;
+use hyper_util::service::TowerToHyperService;
 use tokio::process::Command;
 
 use crate::rig::{Rig, TOKEN, on_newest};
@@ -54,6 +57,28 @@ async fn local_host(rig: &Rig, store: &str, home: &str) -> Arc<Host> {
         environment: Default::default(),
     };
     Host::open(options).await.unwrap()
+}
+
+#[test]
+fn host_gives_up_a_body_that_stalls() {
+    on_newest(|rig| {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().start_paused(true).build().unwrap();
+        runtime.block_on(async {
+            let host = local_host(rig, rig.scratch.path("local.db").to_str().unwrap(), "home").await;
+            let routes = TowerToHyperService::new(routes(host, Address::Scheme("http")).guarded);
+            for (route, words) in [("input", "timeout"), ("workspace/upload?path=a", "cut short")] {
+                let stalled =
+                    axum::body::Body::from_stream(futures_util::stream::pending::<std::io::Result<Vec<u8>>>());
+                let request = Request::post(format!("/v2/agents/sessions/{}/{route}", SessionId::nil()));
+                let request =
+                    request.extension(Caller { name: "test".to_owned(), scope: Scope::Full }).body(stalled).unwrap();
+                let reply =
+                    tokio::time::timeout(Duration::from_secs(121), routes.call(request)).await.unwrap().unwrap();
+                let reply = axum::body::to_bytes(reply.into_body(), 1000).await.unwrap();
+                assert_has(std::str::from_utf8(&reply).unwrap(), &[words]);
+            }
+        });
+    });
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Cursor};
 
 use axum::Json;
-use axum::body::{Body as Stream, HttpBody};
+use axum::body::Body as Stream;
 use axum::extract::{Path, State};
 use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use axum::http::{HeaderMap, Uri};
@@ -103,7 +103,8 @@ pub(super) async fn upload(
     body: Stream,
 ) -> Reply<Json<Value>> {
     let (id, place): (_, Place) = (session_id(&id)?, query(&uri)?);
-    if body.size_hint().lower() > LARGEST_TRANSFER {
+    let announced = headers.get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
+    if announced > Some(LARGEST_TRANSFER) {
         return Err(too_large().into());
     }
     let (mut file, mut size, mut chunks) =

@@ -6,6 +6,7 @@ mod stream;
 mod transfers;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::body::Bytes;
 use axum::extract::rejection::BytesRejection;
@@ -20,6 +21,7 @@ use crossdex_session::{
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use tower_http::timeout::RequestBodyTimeoutLayer;
 
 pub use self::errors::{Refusal, error_response};
 use self::transfers::Transfers;
@@ -28,6 +30,7 @@ use crate::manifest::{self, Manifest};
 
 /// Room for a frame of the largest size, in base64.
 const LARGEST_BODY: usize = 96 << 20;
+const LONGEST_SILENCE: Duration = Duration::from_secs(120);
 
 type Reply<T> = Result<T, Refusal>;
 type Body = Result<Bytes, BytesRejection>;
@@ -78,6 +81,7 @@ pub fn routes(host: Arc<Host>, address: Address) -> Routes {
         .route("/tickets/{ticket}/{part}", put(transfers::put_part));
     let api = Api { host, transfers: Arc::default(), address };
     let under_both = |routes: Router<Api>| {
+        let routes = routes.layer(RequestBodyTimeoutLayer::new(LONGEST_SILENCE));
         PREFIXES.iter().fold(Router::new(), |all, prefix| all.nest(prefix, routes.clone())).with_state(api.clone())
     };
     Routes { guarded: under_both(guarded()), open: under_both(open).route("/openapi.json", get(description)) }
