@@ -23,6 +23,7 @@ mod process;
 mod requests;
 mod routing;
 mod store;
+mod strays;
 mod supervisor;
 mod tip;
 mod workspace;

@@ -4,7 +4,7 @@
 
 use std::collections::VecDeque;
 use std::path::Path;
-use std::process::Stdio;
+use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
 use crossdex_session::rpc::{Message, Reply};
@@ -16,6 +16,7 @@ use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
 use crate::lines::{self, next_line};
+use crate::strays::Mark;
 
 /// When these are not taken, the agent is held back and nothing is lost.
 const WAITING_LINES: usize = 1024;
@@ -46,6 +47,7 @@ impl Process {
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
             .process_group(0);
+        let mark = Mark::put_on(&mut command);
         let mut child = command
             .spawn()
             .map_err(|error| format!("cannot start {}: {error}", command.as_std().get_program().display()))?;
@@ -72,13 +74,28 @@ impl Process {
                 }
                 std::future::pending::<()>().await;
             };
-            tokio::select! { () = writing => {}, () = signalling => {}, _ = reading => {}, _ = child.wait() => {} }
+            let unreadable = tokio::select! {
+                // A failed read closes the pipe, which may end the agent. The cause must win.
+                biased;
+                read = reading => read.ok().and_then(Result::err),
+                () = writing => None,
+                () = signalling => None,
+                _ = child.wait() => None,
+            };
             let _ = timeout(TIME_TO_EXIT, child.wait()).await;
             // npm's `codex` is a wrapper, and the real program outlives it.
             group.map(|group| kill_process_group(group, Signal::KILL));
-            let status = child.wait().await.map_or_else(|error| error.to_string(), |status| status.to_string());
+            let status = child.wait().await;
+            if !status.as_ref().is_ok_and(ExitStatus::success) {
+                let _ = tokio::task::spawn_blocking(move || mark.end_strays()).await;
+            }
+            let status = status.map_or_else(|error| error.to_string(), |status| status.to_string());
             let said = timeout(TIME_TO_EXIT, last_words).await.ok().and_then(Result::ok).unwrap_or_default();
-            format!("the agent ended ({status}){}{said}", if said.is_empty() { "" } else { ":\n" })
+            let ending = match unreadable {
+                Some(error) => format!("the agent was stopped, as its output cannot be read ({error})"),
+                None => format!("the agent ended ({status})"),
+            };
+            format!("{ending}{}{said}", if said.is_empty() { "" } else { ":\n" })
         });
         Ok(Self { input, lines, signals, exit })
     }
@@ -97,7 +114,7 @@ impl Process {
 
 async fn last_lines(stderr: impl AsyncRead + Unpin) -> String {
     let (mut stderr, mut last) = (BufReader::new(stderr), VecDeque::new());
-    while let Some(line) = next_line(&mut stderr).await {
+    while let Ok(Some(line)) = next_line(&mut stderr).await {
         last.push_back(
             anstream::adapter::strip_str(&line).to_string().chars().take(LONGEST_LAST_LINE).collect::<String>(),
         );

@@ -43,6 +43,19 @@ fn death_of_the_agent_fails_the_run_with_its_last_words() {
 }
 
 #[test]
+fn frame_past_the_limit_fails_the_run_and_is_named() {
+    on_newest(|rig| {
+        rig.end_host(15);
+        let endless = rig.scratch.script("endless", "read request; exec cat /dev/zero");
+        let config = format!("[agents.endless]\nprotocol = 'codex'\ncommand = ['{}']", endless.display());
+        rig.scratch.write("home/crossdex/config.toml", &config);
+        rig.start().sessions(&["new", "work", "--agent", "endless"]);
+        let failed = Process::run(&mut rig.crossdex(&["sessions", "send", "work", "--wait", "apple"]));
+        assert_has(&failed.stdout, &["> apple", "a frame is over the limit of 128 MiB"]);
+    });
+}
+
+#[test]
 fn agent_that_cannot_start_fails_the_run_and_is_named() {
     on_newest(|rig| {
         rig.end_host(15);

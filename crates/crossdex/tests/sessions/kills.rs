@@ -2,9 +2,19 @@
 
 use std::time::Duration;
 
-use crossdex_testkit::{Process, Value, assert_has, usually};
+use crossdex_testkit::{Process, Value, assert_has, eventually, processes_in, usually};
 
-use crate::rig::on_newest;
+use crate::acp_agents::{gemini, opencode};
+use crate::rig::{Rig, on_each_version, on_newest, versions};
+
+fn kill_agent(rig: &Rig) {
+    let agents = eventually(|| Some(rig.agents()).filter(|agents| !agents.is_empty()), || "no agent runs".to_owned());
+    // One that the first kill has ended is no failure.
+    Process::run(
+        rig.scratch.command("sh").args(["-c", "kill -9 \"$@\"", "kill"]).args(agents.iter().map(u32::to_string)),
+    );
+    eventually(|| rig.agents().is_empty().then_some(()), || format!("{:?} outlived the kill", rig.agents()));
+}
 
 #[test]
 fn every_event_that_a_client_got_is_in_the_log_once_and_in_order() {
@@ -34,12 +44,7 @@ fn every_event_that_a_client_got_is_in_the_log_once_and_in_order() {
                 received.extend(heard);
                 rig.start();
             } else {
-                Process::run(
-                    rig.scratch
-                        .command("sh")
-                        .args(["-c", "kill -9 \"$@\"", "kill"])
-                        .args(rig.agents().iter().map(u32::to_string)),
-                );
+                kill_agent(rig);
                 rig.wait_for("work", "activity", "idle");
                 received.extend(heard.try_iter());
             }
@@ -57,4 +62,50 @@ fn every_event_that_a_client_got_is_in_the_log_once_and_in_order() {
         assert_eq!(store.query_row("PRAGMA integrity_check", [], |row| row.get::<_, String>(0)).unwrap(), "ok");
         println!("{} of {} events were received before a kill", received.len(), log.len());
     });
+}
+
+fn ends_its_commands(rig: &mut Rig, options: &[&str]) {
+    rig.sessions(&[&["new", "work"], options].concat());
+    let project = rig.scratch.path("project");
+    let wait_for = |rig: &Rig, count, argument| {
+        let is_so = || {
+            if rig.json(&["show", "work"])["activity"] == "waiting_for_approval" {
+                rig.sessions(&["approve", "work"]);
+            }
+            (processes_in(&project, argument).len() == count).then_some(())
+        };
+        eventually(is_so, || format!("not {count} processes with `{argument}`"));
+    };
+    rig.scratch.write("project/daemon.sh", "while [ -e daemon.sh ]; do sleep 1; done");
+    rig.scratch
+        .write("project/work.sh", "setsid -f sh daemon.sh > /dev/null 2>&1; sleep 200 > output 2>&1 & sleep 200");
+    for (daemons, ends_host) in [(1, false), (2, true)] {
+        rig.sessions(&["send", "work", "RUN sh work.sh; echo woken"]);
+        wait_for(rig, 2, "200");
+        wait_for(rig, daemons, "daemon.sh");
+        if ends_host {
+            rig.end_host(9);
+            rig.start();
+        } else {
+            kill_agent(rig);
+            rig.wait_for("work", "activity", "idle");
+        }
+        wait_for(rig, 0, "200");
+        wait_for(rig, daemons, "daemon.sh");
+    }
+}
+
+#[test]
+fn a_command_ends_with_codex_or_its_host_and_a_daemon_stays() {
+    on_each_version(|rig| ends_its_commands(rig, &["--sandbox", "danger-full-access"]));
+}
+
+#[test]
+fn a_command_ends_with_opencode_or_its_host_and_a_daemon_stays() {
+    versions().first().and_then(opencode).iter_mut().for_each(|rig| ends_its_commands(rig, &["--agent", "opencode"]));
+}
+
+#[test]
+fn a_command_ends_with_gemini_or_its_host_and_a_daemon_stays() {
+    versions().first().and_then(gemini).iter_mut().for_each(|rig| ends_its_commands(rig, &["--agent", "gemini"]));
 }
