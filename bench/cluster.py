@@ -80,7 +80,7 @@ async def main() -> None:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home, postgres() as url:
         async with machine(home, arguments.crossdex, arguments.codex) as place:
             for name, store, count in [
-                ("SQLite", "one.db", 1),
+                ("SQLite", place.file_store("one"), 1),
                 ("PostgreSQL, 1 node", url, 1),
                 ("PostgreSQL, 3 nodes", url, 3),
             ]:

@@ -112,6 +112,12 @@ class Machine:
             os.killpg(process.pid, signal.SIGTERM)
             await process.wait()
 
+    def file_store(self, name: str) -> str:
+        """Beside the default store. Codex watches the top of the home folder, and would wake for each write there."""
+        folder = self.home / ".local/state/crossdex"
+        folder.mkdir(parents=True, exist_ok=True)
+        return str(folder / f"{name}.db")
+
     def host(self, store: str) -> contextlib.AbstractAsyncContextManager[Server]:
         return self.running(lambda port: [self.crossdex, "serve", "--port", str(port), "--store", store])
 

@@ -55,7 +55,7 @@ async def attach(server: Server, turns: int, deltas: int) -> float:
 
 
 async def stored_bytes(place: Machine, deltas: int, turns: int) -> float:
-    store = place.home / f"size-{deltas}.db"
+    store = place.file_store(f"size-{deltas}")
 
     def size() -> int:
         with closing(sqlite3.connect(store)) as database:
@@ -63,7 +63,7 @@ async def stored_bytes(place: Machine, deltas: int, turns: int) -> float:
                 database.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size").fetchone()[0]
             )
 
-    async with place.host(str(store)) as server:
+    async with place.host(store) as server:
         client = await Client.connect(server)
         thread = await client.start()
         before = size()
@@ -73,7 +73,7 @@ async def stored_bytes(place: Machine, deltas: int, turns: int) -> float:
 
 
 async def paused_mb(place: Machine) -> float:
-    async with place.host("paused.db") as server:
+    async with place.host(place.file_store("paused")) as server:
         before = server.resident_mb()
         for _ in range(1000):
             session = (await server.api("POST", "/sessions", {}))["session"]["session_id"]
@@ -91,15 +91,15 @@ async def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("crossdex", help="a release build")
     parser.add_argument("codex")
-    parser.add_argument("--quick", action="store_true", help="one pass, in place of the median of seven")
+    parser.add_argument("--quick", action="store_true", help="one pass, in place of the median of 21")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
         async with machine(home, arguments.crossdex, arguments.codex) as place:
-            async with place.stock() as stock, place.host("turns.db") as ours:
+            async with place.stock() as stock, place.host(place.file_store("turns")) as ours:
                 print(f"one idle Codex agent: {await agent_mb(ours):.0f} MB")
                 passes = [
                     (await long_turn(stock), await long_turn(ours), await long_turn(ours, 100))
-                    for _ in range(1 if arguments.quick else 7)
+                    for _ in range(1 if arguments.quick else 21)
                 ]
                 theirs, alone, watched = map(statistics.median, zip(*passes, strict=True))
                 print(f"a turn of {DELTAS} deltas: stock {theirs:.2f} s, ours {alone:.2f} s, watched {watched:.2f} s")
