@@ -63,6 +63,19 @@ const CHECKS: [Check; 12] = [
     }),
 ];
 
+/// Their strings are words from a fixed list.
+const CHOICES: [&str; 5] =
+    ["visibility", "shell_type", "apply_patch_tool_type", "input_modalities", "truncation_policy"];
+
+fn tidy_words(value: &mut Value) {
+    match value {
+        Value::String(word) => *word = word.trim().to_ascii_lowercase(),
+        Value::Array(list) => list.iter_mut().for_each(tidy_words),
+        Value::Object(members) => members.values_mut().for_each(tidy_words),
+        _ => {}
+    }
+}
+
 fn one_of(value: &Value, words: &[&str]) -> bool {
     value.as_str().is_some_and(|word| words.contains(&word))
 }
@@ -84,6 +97,10 @@ impl ModelsFile {
             let invalid = |field, expected| ModelsFileError::Field { position, field, expected };
             let slug = entry.get("slug").and_then(Value::as_str).map(str::trim).filter(|slug| !slug.is_empty());
             let slug = slug.ok_or(invalid("slug", "the model's id"))?.to_owned();
+            entry
+                .iter_mut()
+                .filter(|(field, _)| CHOICES.contains(&field.as_str()))
+                .for_each(|(_, value)| tidy_words(value));
             for (fields, expected, is_valid) in CHECKS {
                 if let Some(field) =
                     fields.iter().find(|field| entry.get(**field).is_some_and(|value| !is_valid(value)))

@@ -130,7 +130,7 @@ fn models_file_needs_only_slugs_and_overrides_any_field() {
     let file = r#"// mine
         {"models": [
             {"slug": " unlisted ", /* that is all */},
-            {"slug": "listed", "supported_reasoning_levels": [{"effort": "High"}], "base_instructions": "Be brief.", "truncation_policy": {"limit": 5}, "new_field": 1, "description": "\ud83d\ude80"},
+            {"slug": "listed", "supported_reasoning_levels": [{"effort": "High"}], "base_instructions": "Be brief.", "truncation_policy": {"limit": 5}, "new_field": 1, "input_modalities": ["Text", " IMAGE "], "description": "\ud83d\ude80"},
         ],}"#;
     let path = scratch.write("models.jsonc", format!("\u{feff}{}", file.replace('\n', "\r\n")));
     let models =
@@ -148,10 +148,11 @@ fn models_file_needs_only_slugs_and_overrides_any_field() {
         "base_instructions",
         "truncation_policy",
         "new_field",
+        "input_modalities",
     ];
     assert_eq!(
         json!(fields.map(|field| &models[1][field])),
-        json!([200_000, [{ "effort": "high", "description": "high" }], "high", "Be brief.", { "mode": "tokens", "limit": 5 }, 1])
+        json!([200_000, [{ "effort": "high", "description": "high" }], "high", "Be brief.", { "mode": "tokens", "limit": 5 }, 1, ["text", "image"]])
     );
 }
 
