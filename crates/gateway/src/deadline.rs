@@ -11,8 +11,8 @@ pub(crate) struct Deadline {
     due: Instant,
     /// Never later than `due`.
     alarm: Pin<Box<Sleep>>,
-    /// Whom the alarm will wake.
-    waiter: Option<Waker>,
+    /// Whom the alarm will wake, and when. Asking the alarm costs a cache miss for each token, which is more than the clock.
+    waiter: Option<(Waker, Instant)>,
 }
 
 impl Deadline {
@@ -32,11 +32,11 @@ impl Deadline {
     }
 
     fn poll(&mut self, context: &mut Context<'_>) -> Poll<()> {
-        if !self.alarm.is_elapsed() && self.waiter.as_ref().is_some_and(|waiter| waiter.will_wake(context.waker())) {
+        if self.waiter.as_ref().is_some_and(|(waiter, at)| waiter.will_wake(context.waker()) && Instant::now() < *at) {
             return Poll::Pending;
         }
-        self.waiter = Some(context.waker().clone());
         loop {
+            self.waiter = Some((context.waker().clone(), self.alarm.deadline()));
             // Unconstrained, since an alarm that is put off for fairness has not noted the waiter.
             ready!(Pin::new(&mut unconstrained(self.alarm.as_mut())).poll(context));
             if self.alarm.deadline() >= self.due {

@@ -96,8 +96,8 @@ impl Upstream {
         tracing::debug!(target: "upstream", chunk = provider.redact(&String::from_utf8_lossy(bytes)), "upstream chunk");
         self.dump.extend("provider_reply", bytes);
         let (was_whole, now) = (self.reader.is_whole(), Instant::now());
-        pacing::note_chunk(now);
         self.last_chunk = (now, now - self.last_chunk.0 < pacing::CLOSE);
+        pacing::note_chunk(now, self.last_chunk.1);
         self.reader.feed(bytes, &mut self.deltas)?;
         if !was_whole || !self.reader.is_whole() {
             let patience = if self.reader.is_whole() { LAST_WORDS } else { provider.idle_timeout };

@@ -1,11 +1,12 @@
 //! The members of a Chat Completions chunk that we read.
 
 use serde_json::Value;
+use smallvec::SmallVec;
 
 use crate::json::{Cursor, Field};
 
 pub(super) struct Chunk<'a> {
-    pub choices: Option<Vec<Choice<'a>>>,
+    pub choices: Option<SmallVec<[Choice<'a>; 1]>>,
     pub usage: Field<'a>,
     pub x_groq: Field<'a>,
     pub reports_an_error: bool,
@@ -63,7 +64,7 @@ impl<'a> Chunk<'a> {
             (["usage", "x_groq", "error", "base_resp", "message", "msg", "detail", "code"], None);
         let [usage, x_groq, error, base_resp, message, msg, detail, code] =
             members(cursor, names, |cursor, name| match name {
-                "choices" => cursor.nested(&mut choices, |cursor| cursor.items(Choice::scan)),
+                "choices" => cursor.nested(&mut choices, Choice::scan_all),
                 _ => cursor.field(),
             })?;
         let is_success = || matches!(code.0, Some("0" | "200"));
@@ -87,6 +88,12 @@ pub(super) fn is_set(error: Field<'_>) -> bool {
 }
 
 impl<'a> Choice<'a> {
+    /// A `Vec` would take a block too large for the allocator's cache, for every token.
+    fn scan_all(cursor: &mut Cursor<'a>) -> Option<SmallVec<[Self; 1]>> {
+        let mut choices = SmallVec::new();
+        cursor.array(|cursor| Self::scan(cursor).map(|choice| choices.push(choice))).map(|()| choices)
+    }
+
     fn scan(cursor: &mut Cursor<'a>) -> Option<Self> {
         let (mut delta, mut message) = (None, None);
         let [finish_reason, usage, error] =
