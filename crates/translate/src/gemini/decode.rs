@@ -1,5 +1,6 @@
 //! `generateContent` responses to pieces of a reply. Calls arrive whole, and the finish reason may come later.
 
+use super::chunk::{Candidate, Chunk, Part};
 use crate::delta::{Ending, Piece, WireCall, allow_calls};
 use crate::envelope::Origin;
 use crate::json::{Cursor, Field, Pieces};
@@ -14,7 +15,7 @@ pub(crate) struct Decoder {
 }
 
 impl Decoder {
-    fn part(&mut self, [text, thought, signature, call]: [Field<'_>; 4], out: &mut dyn FnMut(Piece)) {
+    fn part(&mut self, [text, thought, signature, call]: Part<'_>, out: &mut dyn FnMut(Piece)) {
         let signature = signature.text().and_then(|_| signature.to_raw());
         if call.0.is_some() {
             let [id, name, arguments] = call.fields(["id", "name", "args"]);
@@ -28,11 +29,10 @@ impl Decoder {
         out(if thought.0 == Some("true") { Piece::Reasoning(Origin::Display, text) } else { Piece::Text(text) });
     }
 
-    fn count(&mut self, usage: Field<'_>) {
-        let names = ["promptTokenCount", "cachedContentTokenCount", "candidatesTokenCount", "thoughtsTokenCount"];
-        let [input, cached, answer, reasoning] = usage.fields(names).map(|count| count.parse::<u64>().unwrap_or(0));
+    fn count(&mut self, counts: [Field<'_>; 4]) {
+        let [input, cached, answer, reasoning] = counts.map(|count| count.0.and_then(|n| n.parse().ok()).unwrap_or(0));
         if input > 0 {
-            let output = answer.saturating_add(reasoning);
+            let output = u64::saturating_add(answer, reasoning);
             self.ending.usage = Some(Usage { input, cached, cache_written: 0, output, reasoning });
         }
     }
@@ -40,8 +40,7 @@ impl Decoder {
 
 impl Decode for Decoder {
     fn event(&mut self, data: &str, out: &mut dyn FnMut(Piece)) -> Result<(), Failure> {
-        let names = ["error", "promptFeedback", "usageMetadata", "candidates"];
-        let Some([error, feedback, usage, candidates]) = Cursor::whole(data, |cursor| cursor.fields(names)) else {
+        let Some(Chunk { error, feedback, counts, candidate }) = Cursor::whole(data, Chunk::scan) else {
             // Where `alt=sse` is lost on the way, the chunks come as one array.
             let Some(chunks) = Cursor::whole(data, |cursor| cursor.items(Cursor::value)) else {
                 return parse_event(data).map(drop);
@@ -54,13 +53,10 @@ impl Decode for Decoder {
         if let Some(reason) = feedback.fields(["blockReason"])[0].string() {
             return Err(Failure::new(Class::BadRequest, format!("the provider blocked the request: {reason:.100}")));
         }
-        self.count(usage);
-        let candidates = candidates.scan(|cursor| cursor.items(|cursor| cursor.fields(["content", "finishReason"])));
-        let Some(&[content, reason]) = candidates.as_ref().and_then(|candidates| candidates.first()) else {
-            return Ok(());
-        };
-        for part in content.fields(["parts"])[0].scan(|cursor| cursor.items(Cursor::field)).unwrap_or_default() {
-            self.part(part.fields(["text", "thought", "thoughtSignature", "functionCall"]), out);
+        self.count(counts.unwrap_or_default());
+        let Some(Candidate { parts, finish_reason: reason }) = candidate else { return Ok(()) };
+        for part in parts {
+            self.part(part, out);
             allow_calls(self.ending.calls.len())?;
         }
         let Some(reason) = reason.string().filter(|reason| !reason.ends_with("UNSPECIFIED")) else { return Ok(()) };

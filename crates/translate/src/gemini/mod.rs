@@ -1,5 +1,6 @@
 //! Gemini's own wire.
 
+mod chunk;
 mod decode;
 mod encode;
 

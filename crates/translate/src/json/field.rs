@@ -49,6 +49,17 @@ impl<'a> Cursor<'a> {
         Some(Field::default())
     }
 
+    /// As [`Self::nested`], but passes over any value that does not start with `opener`.
+    #[inline(always)]
+    pub fn nested_if<T>(
+        &mut self,
+        opener: u8,
+        slot: &mut Option<T>,
+        read: impl FnOnce(&mut Self) -> Option<T>,
+    ) -> Option<Field<'a>> {
+        if self.peek()? == opener { self.nested(slot, read) } else { self.field() }
+    }
+
     pub fn items<T>(&mut self, mut read: impl FnMut(&mut Self) -> Option<T>) -> Option<Vec<T>> {
         let mut items = Vec::new();
         self.array(|cursor| read(cursor).map(|item| items.push(item)))?;

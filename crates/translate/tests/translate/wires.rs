@@ -211,6 +211,23 @@ fn endings_that_are_no_success() {
 }
 
 #[test]
+fn a_gemini_member_of_an_odd_type_does_not_void_its_neighbours() {
+    let say = |text| json!({ "content": { "parts": [7, { "text": text }, null] } });
+    for odd in [json!(null), json!([]), json!({}), json!("x"), json!(1), json!([1])] {
+        let stream = events([
+            json!({ "usageMetadata": odd, "candidates": [say("a"), say("unasked")], "promptFeedback": odd }),
+            json!({ "candidates": odd, "usageMetadata": { "promptTokenCount": 9, "thoughtsTokenCount": -1 } }),
+            json!({ "candidates": [{ "content": { "parts": odd } }] }),
+            json!({ "candidates": [say("b")] }),
+            json!({ "candidates": [{ "content": odd, "finishReason": "STOP" }] }),
+        ]);
+        let answer = read_from(&on(Wire::Gemini), &task(), &stream);
+        assert_eq!((&*answer.outcome(), &*answer.text()), ("completed", "ab"), "{odd}");
+        assert_eq!(["input_tokens", "output_tokens"].map(|count| answer.response()["usage"][count].clone()), [9, 0]);
+    }
+}
+
+#[test]
 fn sloppy_responses_events_come_out_well_formed() {
     let item =
         |arguments| json!({ "type": "function_call", "call_id": "a", "name": "exec_command", "arguments": arguments });
