@@ -96,7 +96,7 @@ pub(crate) struct Step<'a> {
     pub details: Vec<Box<RawValue>>,
     pub signature: Option<Box<RawValue>>,
     pub texts: Few<Text<'a>>,
-    pub exchanges: Vec<Exchange<'a>>,
+    pub exchanges: Few<Exchange<'a>>,
 }
 
 impl Step<'_> {

@@ -53,34 +53,39 @@ pub(super) fn long_string_end(bytes: &[u8], at: usize) -> Option<usize> {
 /// From inside a string to just past its closing quote. Inlined, to be compiled for each set of instructions.
 #[inline(always)]
 fn string_end<S: Simd>(simd: S, bytes: &[u8], mut at: usize) -> Option<usize> {
+    let (blocks, tail) = bytes.get(at..)?.as_chunks();
     // 1 if the block starts with an escaped byte.
     let mut carry = 0;
-    loop {
-        let rest = bytes.get(at..)?;
-        let padded;
-        let block = match rest.first_chunk() {
-            Some(block) => block,
-            None => {
-                padded = last_block(rest);
-                &padded
-            }
-        };
-        let marks = Marks::of(simd, block);
-        let escaped = escaped_by(marks.backslashes & !carry) | carry;
-        let (stops, rare) = (marks.stops & !escaped, escaped & !marks.usually_escaped);
+    for block in blocks {
+        let (stops, rare) = Marks::of(simd, block).notable(&mut carry);
         if stops | rare != 0 {
-            let mut rare = rare & stops.wrapping_sub(1) & !stops;
-            while rare != 0 {
-                rest.get(rare.trailing_zeros() as usize..).filter(|rest| is_escape(rest))?;
-                rare &= rare - 1;
-            }
+            check_escapes(&bytes[at..], stops, rare)?;
             if stops != 0 {
-                let stop = at + stops.trailing_zeros() as usize;
-                return (bytes.get(stop) == Some(&b'"')).then_some(stop + 1);
+                return past_quote(bytes, at, stops);
             }
         }
-        (at, carry) = (at + BLOCK, (marks.backslashes & !escaped) >> (BLOCK - 1));
+        at += BLOCK;
     }
+    let (stops, rare) = Marks::of(simd, &last_block(tail)).notable(&mut carry);
+    check_escapes(tail, stops, rare)?;
+    past_quote(bytes, at, stops)
+}
+
+/// Those before the first stop.
+#[inline(always)]
+fn check_escapes(rest: &[u8], stops: u64, escapes: u64) -> Option<()> {
+    let mut escapes = escapes & stops.wrapping_sub(1) & !stops;
+    while escapes != 0 {
+        rest.get(escapes.trailing_zeros() as usize..).filter(|rest| is_escape(rest))?;
+        escapes &= escapes - 1;
+    }
+    Some(())
+}
+
+#[inline(always)]
+fn past_quote(bytes: &[u8], block_start: usize, stops: u64) -> Option<usize> {
+    let stop = block_start + stops.trailing_zeros() as usize;
+    (bytes.get(stop) == Some(&b'"')).then_some(stop + 1)
 }
 
 /// Filled up with zeros. A zero is a control, and so stops a string that never ends.
@@ -131,5 +136,13 @@ impl Marks {
             backslashes: backslashes.to_bitmask(),
             usually_escaped: (quotes | backslashes | bytes.simd_eq(b'n') | bytes.simd_eq(b't')).to_bitmask(),
         }
+    }
+
+    /// The stops that are not escaped, and the escaped bytes that need a closer look.
+    #[inline(always)]
+    fn notable(self, carry: &mut u64) -> (u64, u64) {
+        let escaped = escaped_by(self.backslashes & !*carry) | *carry;
+        *carry = (self.backslashes & !escaped) >> (BLOCK - 1);
+        (self.stops & !escaped, escaped & !self.usually_escaped)
     }
 }
