@@ -82,6 +82,7 @@ pub(crate) struct Conversation<'a> {
 }
 
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "most turns are steps, and a box would cost each an allocation")]
 pub(crate) enum Turn<'a> {
     User(Vec<Part<'a>>),
     Assistant(Step<'a>),
