@@ -222,7 +222,7 @@ fn a_gemini_member_of_an_odd_type_does_not_void_its_neighbours() {
             json!({ "candidates": [{ "content": odd, "finishReason": "STOP" }] }),
         ]);
         let answer = read_from(&on(Wire::Gemini), &task(), &stream);
-        assert_eq!((&*answer.outcome(), &*answer.text()), ("completed", "ab"), "{odd}");
+        assert_eq!((answer.outcome(), &*answer.text()), ("completed", "ab"), "{odd}");
         assert_eq!(["input_tokens", "output_tokens"].map(|count| answer.response()["usage"][count].clone()), [9, 0]);
     }
 }
