@@ -1,12 +1,12 @@
 //! The members of a Chat Completions chunk that we read.
 
 use serde_json::Value;
-use smallvec::SmallVec;
 
+use crate::conversation::Few;
 use crate::json::{Cursor, Field};
 
 pub(super) struct Chunk<'a> {
-    pub choices: Option<SmallVec<[Choice<'a>; 1]>>,
+    pub choices: Option<Few<Choice<'a>>>,
     pub usage: Field<'a>,
     pub x_groq: Field<'a>,
     pub reports_an_error: bool,
@@ -89,8 +89,8 @@ pub(super) fn is_set(error: Field<'_>) -> bool {
 
 impl<'a> Choice<'a> {
     /// A `Vec` would take a block too large for the allocator's cache, for every token.
-    fn scan_all(cursor: &mut Cursor<'a>) -> Option<SmallVec<[Self; 1]>> {
-        let mut choices = SmallVec::new();
+    fn scan_all(cursor: &mut Cursor<'a>) -> Option<Few<Self>> {
+        let mut choices = Few::new();
         cursor.array(|cursor| Self::scan(cursor).map(|choice| choices.push(choice))).map(|()| choices)
     }
 
