@@ -10,6 +10,7 @@ import { Refusal, SESSIONS, UNREACHABLE, announce, ask, attempt, fill, onSubmit,
  * @property {string} waiting
  * @property {[string, string][]} approvals Each with its id.
  * @property {boolean} isBusy
+ * @property {boolean} hasCommands Some run on after their turn.
  */
 
 /** The host says something every ten seconds. */
@@ -84,7 +85,7 @@ function transcript(path) {
     fill(part("heading", HTMLElement), update.heading);
     fill(part("steering", HTMLElement), update.waiting);
     const isNewlyAsked = showApprovals(approvals, path, update.approvals);
-    part("interrupt", HTMLElement).hidden = !update.isBusy;
+    part("interrupt", HTMLElement).hidden = !update.isBusy && !update.hasCommands;
     part("send", HTMLElement).textContent = update.isBusy ? "Steer" : "Send";
     if (first?.isConnected && first !== items.firstElementChild) {
       scroller.scrollTop += first.getBoundingClientRect().top - firstTop;

@@ -33,6 +33,8 @@ pub struct AgentConfig {
     pub env: IndexMap<String, String>,
     /// Variables with the gateway's keys that this agent needs too.
     pub env_vars: Vec<String>,
+    /// Which of an ACP agent's ways to sign in to use.
+    pub auth_method: Option<String>,
     pub sandbox: bool,
     pub sandbox_read: Vec<String>,
     pub sandbox_write: Vec<String>,

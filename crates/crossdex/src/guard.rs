@@ -78,32 +78,57 @@ pub async fn same_site(State(site): State<Arc<Site>>, request: Request, next: Ne
 #[derive(Clone, Copy, PartialEq)]
 pub enum Area {
     Models,
-    Sessions,
+    /// Reading sessions. A route that can do more gives the sessions its [`Caller`]'s view of them.
+    Watching,
+    /// Changing sessions, and their files.
+    Driving,
+}
+
+/// Who needs no token, though a named one still counts.
+#[derive(Clone)]
+pub enum Open {
+    ToNone,
+    ToAll,
+    /// All but those who come through the reverse proxy at this URL.
+    UnlessThrough(Url),
+}
+
+impl Open {
+    fn admits(&self, headers: &HeaderMap) -> bool {
+        let Self::UnlessThrough(public) = self else { return matches!(self, Self::ToAll) };
+        let is_direct = |host: Authority| {
+            let is_public = public.host_str().is_some_and(|name| name.eq_ignore_ascii_case(host.host()))
+                && host.port_u16() == public.port();
+            is_loopback(host.host()) && !is_public
+        };
+        // A proxy may put its own target in Host.
+        let was_forwarded = headers.keys().any(|name| {
+            ["forwarded", "via", "x-real-ip"].contains(&name.as_str()) || name.as_str().starts_with("x-forwarded-")
+        });
+        !was_forwarded && headers.get(HOST).and_then(|host| host.to_str().ok()?.parse().ok()).is_some_and(is_direct)
+    }
 }
 
 #[derive(Clone)]
 pub struct Guard {
     pub access: Arc<Access>,
     pub area: Area,
-    /// No token is needed, though a named one still counts.
-    pub is_open: bool,
+    pub open: Open,
 }
 
 impl Guard {
     /// For a listener that has one token.
     pub fn of(token: Token, area: Area) -> Self {
-        Self { access: Access::new(token, None), area, is_open: false }
+        Self { access: Access::new(token, None), area, open: Open::ToNone }
     }
 
     pub fn around(self, routes: Router) -> Router {
         routes.route_layer(from_fn_with_state(self, with_token))
     }
 
-    fn objection(&self, caller: &Caller, request: &Request) -> Option<&'static str> {
-        let only_looks = request.method().is_safe() && !request.uri().path().contains("/workspace/");
+    fn objection(&self, caller: &Caller) -> Option<&'static str> {
         match (caller.scope, self.area) {
-            (Scope::Full, _) | (Scope::Gateway, Area::Models) => None,
-            (Scope::Watch, Area::Sessions) if only_looks => None,
+            (Scope::Full, _) | (Scope::Gateway, Area::Models) | (Scope::Watch, Area::Watching) => None,
             (Scope::Watch, _) => Some(Caller::ONLY_WATCHES),
             (Scope::Gateway, _) => Some("this token opens only the gateway"),
         }
@@ -116,13 +141,13 @@ async fn with_token(State(guard): State<Guard>, mut request: Request, next: Next
         OptionFuture::from(presented.as_ref().map(|token| guard.access.identify(token, connection.as_ref())));
     match identified.await.unwrap_or(Ok(None)) {
         Ok(Some(caller)) => {
-            if let Some(objection) = guard.objection(&caller, &request) {
+            if let Some(objection) = guard.objection(&caller) {
                 return refusal(&request, StatusCode::FORBIDDEN, "forbidden", objection);
             }
-            request.extensions_mut().insert(Origin { token: Some(caller.name.clone()), thread: None });
+            request.extensions_mut().insert(Origin { token: Some(caller.name.clone()), ..Origin::default() });
             request.extensions_mut().insert(caller);
         }
-        Ok(None) if guard.is_open && !presented.is_some_and(|token| token.is_of_a_store()) => {}
+        Ok(None) if guard.open.admits(request.headers()) && !presented.is_some_and(|token| token.is_of_a_store()) => {}
         Ok(None) => {
             let message = "send the crossdex token as `Authorization: Bearer TOKEN`";
             let mut response = refusal(&request, StatusCode::UNAUTHORIZED, "invalid_api_key", message);

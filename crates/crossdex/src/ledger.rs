@@ -74,7 +74,7 @@ impl Recorder for Ledger {
 
     fn record(&self, record: Record) {
         let (usage, origin) = (record.usage.unwrap_or_default(), record.origin);
-        let last_sender = || self.host.get()?.upgrade()?.last_sender(origin.thread.as_ref()?.parse().ok()?);
+        let last_sender = || self.host.get()?.upgrade()?.last_sender(origin.session.as_ref()?.parse().ok()?);
         let (outcome, error) = match record.ending {
             Ending::Answered => (RequestOutcome::Answered, None),
             Ending::Failed(error) => (RequestOutcome::Failed, Some(error)),
@@ -85,7 +85,7 @@ impl Recorder for Ledger {
             time: record.at.into(),
             model: record.model,
             token: origin.token.clone().or_else(last_sender),
-            thread: origin.thread,
+            thread: record.thread,
             outcome,
             tokens: Tokens {
                 input_tokens: usage.input,

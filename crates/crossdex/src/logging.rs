@@ -11,16 +11,14 @@ use anyhow::Context;
 use serde_json::{Map, Value, json};
 use tracing::field::{Field, Visit};
 use tracing::level_filters::LevelFilter;
-use tracing::{Event, Subscriber};
-use tracing_subscriber::filter::Targets;
+use tracing::{Event, Metadata, Subscriber};
+use tracing_subscriber::filter::filter_fn;
 use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields, MakeWriter};
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::registry::LookupSpan;
 use tracing_subscriber::util::SubscriberInitExt;
 
-/// Libraries' own logs stay off: they can hold headers, and so keys.
-const NAMES: [&str; 5] = ["server", "gateway", "upstream", "catalog", "host"];
 const LARGEST_FILE: u64 = 10 << 20;
 
 #[derive(Clone, Copy)]
@@ -46,10 +44,11 @@ pub enum Format {
 pub fn start(level: Option<LogLevel>, format: Format, writer: impl for<'w> MakeWriter<'w> + Send + Sync + 'static) {
     let level = level.map_or(LevelFilter::INFO, |level| level.0);
     let lines = tracing_subscriber::fmt::layer().log_internal_errors(false).event_format(format).with_writer(writer);
-    tracing_subscriber::registry()
-        .with(Targets::new().with_targets(NAMES.map(|name| (name, level))))
-        .with(lines)
-        .init();
+    // Libraries' own logs stay off: they can hold headers, and so keys.
+    let is_wanted = move |source: &Metadata| {
+        *source.level() <= level && source.module_path().is_some_and(|path| path.starts_with("crossdex"))
+    };
+    tracing_subscriber::registry().with(filter_fn(is_wanted).with_max_level_hint(level)).with(lines).init();
 }
 
 /// A file that has grown large is first moved aside.

@@ -30,12 +30,12 @@ mod ui;
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser};
+use clap::CommandFactory;
 
 use crate::cli::{Cli, Command, ConfigCommand, StoreCommand};
 
 fn main() -> ExitCode {
-    execute(Cli::parse().command).unwrap_or_else(|error| {
+    execute(cli::parse().command).unwrap_or_else(|error| {
         // As when the output goes to `head`.
         if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
             return ExitCode::SUCCESS;
@@ -68,6 +68,7 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
             Command::Usage(arguments) => store::usage::usage(arguments).await,
             Command::Token(arguments) => store::tokens::token(arguments).await,
             Command::Store(StoreCommand::Copy { from, to }) => store::copy(&from, &to).await,
+            Command::Store(StoreCommand::Backup { file, store }) => store::back_up(&file, &store).await,
             Command::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Cli::command(), "crossdex", &mut script);

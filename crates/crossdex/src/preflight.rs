@@ -1,6 +1,6 @@
 //! The checks before Codex starts. Each failure is one line with its cause and its cure.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use crossdex_gateway::{Backend, ListingError, Model, Routing, Wire, is_loopback};
 use futures_util::future::join_all;
 
@@ -64,11 +64,19 @@ pub async fn check_provider(backend: &Backend) -> Result<()> {
     }
 }
 
+pub async fn check_thread_can_go_on(routing: &Routing, model: &str) -> Result<()> {
+    let served = async {
+        let route = routing.find(model).await?;
+        route.backend.check_serves(&route.id).await
+    };
+    served.await.map_err(|reason| anyhow!("this thread's model, {model}, is not available: {reason}. To move the thread to another, name it with --model"))
+}
+
 /// A resumed thread's model, else the one in a flag or the config, else the last pick in `/model`, else the first.
 pub async fn choose_model(routing: &Routing, resumed: Option<String>, picked: Option<String>) -> Result<Model> {
     let offered: Vec<_> = routing.models().into_iter().filter(|model| model.is_offered).map(|model| model.id).collect();
-    // Both may be another provider's.
-    let [resumed, picked] = [resumed, picked].map(|id| id.filter(|id| routing.knows_model(id)));
+    // It may be another provider's.
+    let picked = picked.filter(|id| routing.knows_model(id));
     let name = match resumed.or(routing.default_model.clone()).or(picked) {
         Some(name) => name,
         None => {

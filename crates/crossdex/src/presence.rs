@@ -1,6 +1,7 @@
 //! How the local commands find this user's host. It runs for as long as it holds a lock, so a stale note misleads nobody.
 
 use std::fs::{self, File};
+use std::io::Write;
 use std::net::SocketAddr;
 use std::path::Path;
 
@@ -24,27 +25,21 @@ pub struct Note {
     pub store: Option<String>,
 }
 
-pub struct Presence {
-    _lock: File,
-}
-
-impl Presence {
-    /// `None` if another host of this user, with a store of its own, was there first.
-    pub fn announce(state: &Path, address: SocketAddr, store: &StoreAddress) -> Result<Option<Self>> {
-        let (_turn, lock) = take_turn(state)?;
-        if lock.try_lock().is_err() {
-            return Ok(None);
-        }
-        let url = format!("http://{}", crate::listener::reachable(address)).parse()?;
-        let note = Note {
-            url,
-            pid: std::process::id(),
-            version: env!("CARGO_PKG_VERSION").to_owned(),
-            store: Some(store.without_password()),
-        };
-        home::write_private(&state.join(NOTE), &serde_json::to_vec(&note)?)?;
-        Ok(Some(Self { _lock: lock }))
+/// Does nothing if another host of this user, with a store of its own, was there first.
+pub fn announce(state: &Path, address: SocketAddr, store: &StoreAddress) -> Result<()> {
+    let (_turn, mut lock) = take_turn(state)?;
+    if lock.try_lock().is_err() {
+        return Ok(());
     }
+    let url = format!("http://{}", crate::listener::reachable(address)).parse()?;
+    let (pid, version) = (std::process::id(), env!("CARGO_PKG_VERSION").to_owned());
+    let note = serde_json::to_vec(&Note { url, pid, version, store: Some(store.without_password()) })?;
+    home::write_private(&state.join(NOTE), &note)?;
+    // A second copy, for when the first is cleaned away.
+    lock.set_len(0).and_then(|()| lock.write_all(&note))?;
+    // Held until the process has gone, since `stop` takes its release to mean that the store is free.
+    std::mem::forget(lock);
+    Ok(())
 }
 
 pub fn running(state: &Path) -> Result<Option<Note>> {
@@ -59,12 +54,12 @@ pub fn last_port() -> Option<u16> {
 }
 
 fn last_note(state: &Path) -> Option<Note> {
-    serde_json::from_slice(&fs::read(state.join(NOTE)).ok()?).ok()
+    [NOTE, LOCK].iter().find_map(|file| serde_json::from_slice(&fs::read(state.join(file)).ok()?).ok())
 }
 
 /// One process at a time may try the lock, or one that only looks would pass for a host.
 fn take_turn(state: &Path) -> Result<(File, File)> {
     let turn = File::open(state)?;
     turn.lock()?;
-    Ok((turn, File::options().create(true).append(true).open(state.join(LOCK))?))
+    Ok((turn, home::open_lock(&state.join(LOCK))?))
 }

@@ -25,8 +25,8 @@ pub fn provider(
     let label = name.as_deref().unwrap_or_default();
     ensure!(
         name.is_none() || named_preset.is_some() || configured.is_some() || flags.base_url.is_some(),
-        "there is no provider `{label}`; add [providers.{label}] to the config file, or use one of {}",
-        preset_names()
+        "there is no provider `{label}`; {}",
+        advice_on(label, config)
     );
     let configured = configured.cloned().unwrap_or_default();
     let wire = flags.wire.or(configured.wire);
@@ -83,6 +83,20 @@ pub fn provider(
         connect_timeout: seconds(configured.connect_timeout_seconds, Provider::DEFAULT_CONNECT_TIMEOUT),
         idle_timeout: seconds(configured.idle_timeout_seconds, Provider::DEFAULT_IDLE_TIMEOUT),
     })
+}
+
+fn advice_on(unknown: &str, config: &Config) -> String {
+    let known = config.providers.keys().chain(crossdex_gateway::presets().keys()).map(String::as_str);
+    let slip =
+        crate::config::nearest(unknown, known).into_iter().next().filter(|name| strsim::levenshtein(name, unknown) < 3);
+    match (unknown, slip) {
+        ("claude", _) => {
+            "Claude's models are at --provider anthropic, and Claude Code is `crossdex attach --agent claude`"
+                .to_owned()
+        }
+        (_, Some(name)) => format!("did you mean {name}? `crossdex providers` lists them all"),
+        _ => format!("add [providers.{unknown}] to the config file, or use one of {}", preset_names()),
+    }
 }
 
 fn headers(configured: &ProviderConfig) -> Result<HeaderMap> {

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use crossdex_gateway::{Gateway, ModelsFile, Preset, Settings, presets};
+use indexmap::IndexMap;
 
 use crate::cli::ProviderArguments;
 use crate::codex::environment::Keys;
@@ -49,7 +50,7 @@ pub fn settings(flags: &ProviderArguments, config: &Config, command: Command) ->
             .any(|owner| owner.eq_ignore_ascii_case(other))
     };
     let others = config.providers.keys().filter(|other| !is_ours(other) && (!flagged || is_named(other)));
-    let (mut providers, mut left_out) = (Vec::new(), Vec::new());
+    let (mut providers, mut left_out) = (Vec::new(), IndexMap::new());
     let others = others.map(|other| {
         (other.clone(), provider(Some(other.to_lowercase()), &ProviderArguments::default(), config, command))
     });
@@ -60,11 +61,12 @@ pub fn settings(flags: &ProviderArguments, config: &Config, command: Command) ->
     for (name, outcome) in std::iter::once((name.clone().unwrap_or_default(), first)).chain(others) {
         match outcome {
             Ok(provider) => providers.push(provider),
-            Err(error) => left_out.push(format!("{name}: {error:#}")),
+            Err(error) => drop(left_out.insert(name.to_lowercase(), format!("{error:#}"))),
         }
     }
-    ensure!(!providers.is_empty(), "no provider can be used; {}", left_out.join("; "));
-    left_out.iter().for_each(|reason| crate::tell(&format!("leaving out {reason}")));
+    let reasons: Vec<_> = left_out.iter().map(|(name, reason)| format!("{name}: {reason}")).collect();
+    ensure!(!providers.is_empty(), "no provider can be used; {}", reasons.join("; "));
+    reasons.iter().for_each(|reason| crate::tell(&format!("leaving out {reason}")));
     flags.dump.as_deref().map(home::create_private_folder).transpose()?;
     let trimmed = |text: &String| text.trim().to_owned();
     Ok(Settings {
@@ -74,6 +76,7 @@ pub fn settings(flags: &ProviderArguments, config: &Config, command: Command) ->
         models: config.models.iter().map(|(key, facts)| (trimmed(key), facts.clone())).collect(),
         aliases: config.aliases.iter().map(|(alias, model)| (trimmed(alias), trimmed(model))).collect(),
         models_file: models_file(flags)?,
+        left_out,
         dump: flags.dump.clone(),
     })
 }

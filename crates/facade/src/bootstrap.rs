@@ -7,6 +7,13 @@ use serde_json::{Map, Value, json};
 use crate::connection::{Connection, refusal};
 use crate::render::OLDER_TUI;
 
+const TUI: &str = "codex-tui";
+/// Those whose version is Codex's.
+const CODEX_CLIENTS: [&str; 3] = [TUI, "codex_exec", "codex_cli_rs"];
+/// The Codex whose protocol is rebuilt for other agents.
+const PROTOCOL: Version = Version([0, 177, 3]);
+const TIME_TO_LEARN_VERSION: std::time::Duration = std::time::Duration::from_secs(5);
+
 /// The TUI saves these to the server's config file after changing them on the thread. Here they are the session's alone.
 const SESSION_KEYS: [&str; 7] = [
     "model",
@@ -21,7 +28,7 @@ const SESSION_KEYS: [&str; 7] = [
 impl Connection {
     pub async fn about_the_server(&self, method: &str, mut params: Value) -> Reply {
         match method {
-            "initialize" => return Ok(self.initialize(&params["clientInfo"])),
+            "initialize" => return Ok(self.initialize(&params).await),
             "account/read" => {
                 // With no account, the older TUI asks for a login that nothing here would use.
                 let account = self
@@ -52,11 +59,28 @@ impl Connection {
         relayed.or_else(|error| stand_in.ok_or(error))
     }
 
-    fn initialize(&self, client: &Value) -> Value {
-        let is_codex = client["name"].as_str().is_some_and(|name| name.starts_with("codex"));
-        self.state().client_version = client["version"].as_str().filter(|_| is_codex).and_then(Version::parse);
-        // With a Codex version in the user agent, the TUI would ask for that version's provider settings.
-        json!({ "userAgent": concat!("crossdex/", env!("CARGO_PKG_VERSION")), "codexHome": "/", "platformFamily": "unix", "platformOs": std::env::consts::OS })
+    async fn initialize(&self, params: &Value) -> Value {
+        let client = &params["clientInfo"];
+        let name = client["name"].as_str().unwrap_or_default();
+        let muted = params["capabilities"]["optOutNotificationMethods"].as_array().into_iter().flatten();
+        {
+            let mut state = self.state();
+            state.is_tui = name == TUI;
+            state.client_version =
+                client["version"].as_str().filter(|_| CODEX_CLIENTS.contains(&name)).and_then(Version::parse);
+            state.muted = muted.filter_map(Value::as_str).map(str::to_owned).collect();
+        }
+        // SDKs read Codex's version here. With one, the TUI would ask for that version's provider settings.
+        let own = concat!("crossdex/", env!("CARGO_PKG_VERSION"));
+        let user_agent = match CODEX_CLIENTS.contains(&name) {
+            true => own.to_owned(),
+            false => {
+                let agent = tokio::time::timeout(TIME_TO_LEARN_VERSION, self.agent()).await;
+                let version = agent.ok().and_then(|agent| agent.ok()?.version).unwrap_or(PROTOCOL);
+                format!("crossdex/{version} ({own})")
+            }
+        };
+        json!({ "userAgent": user_agent, "codexHome": "/", "platformFamily": "unix", "platformOs": std::env::consts::OS })
     }
 
     pub async fn agent(&self) -> Result<Agent, rpc::Error> {

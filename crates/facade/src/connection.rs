@@ -3,13 +3,13 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use crossdex_session::rpc::{self, Reply};
+use crossdex_session::rpc::{self, Message, Reply};
 use crossdex_session::{Error, SessionId, Sessions, Snapshot, Version};
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
 use tokio::task::AbortHandle;
 
-use crate::{Facade, Pin, RawFrames};
+use crate::{Facade, Pin, RawFrames, render};
 
 pub(crate) struct Connection {
     pub sessions: Arc<dyn Sessions>,
@@ -25,6 +25,10 @@ pub(crate) struct Connection {
 pub(crate) struct State {
     /// Known only for Codex's own clients, whose enums are closed.
     pub client_version: Option<Version>,
+    pub is_tui: bool,
+    /// The methods of the notifications that it does not want.
+    pub muted: HashSet<String>,
+    pub overview: Option<AbortHandle>,
     /// The latest last. It takes the requests that name no thread.
     pub subscriptions: Vec<(SessionId, AbortHandle)>,
     /// Sub-agents' threads and this client's side threads, with the session whose agent has them.
@@ -42,7 +46,8 @@ pub(crate) struct State {
 /// A result, and what must follow it.
 pub(crate) enum Handled {
     Reply(Value),
-    Attach(Value, Box<Snapshot>),
+    /// With warnings for the client.
+    Attach(Value, Box<Snapshot>, Vec<String>),
     Notify(Value, Vec<String>),
 }
 
@@ -73,7 +78,15 @@ impl Connection {
     }
 
     pub async fn send(&self, frame: String) {
-        let _ = self.out.send(frame).await;
+        if !self.is_muted(&frame) {
+            let _ = self.out.send(frame).await;
+        }
+    }
+
+    fn is_muted(&self, frame: &str) -> bool {
+        let muted = &self.state().muted;
+        !muted.is_empty()
+            && matches!(Message::parse(frame), Ok(Message::Notification { method, .. }) if muted.contains(&method))
     }
 
     pub async fn reply(&self, id: &Value, reply: &Reply) {
@@ -82,7 +95,9 @@ impl Connection {
 
     /// The sessions do not notice.
     pub fn close(&self) {
-        self.state().subscriptions.drain(..).for_each(|(_, reader)| reader.abort());
+        let mut state = self.state();
+        state.subscriptions.drain(..).for_each(|(_, reader)| reader.abort());
+        state.overview.iter().for_each(AbortHandle::abort);
     }
 
     pub fn current(&self) -> Option<SessionId> {
@@ -105,10 +120,14 @@ impl Connection {
         });
         match self.dispatch(&method, params).await {
             Ok(Handled::Reply(result)) => self.reply(&id, &Ok(result)).await,
-            Ok(Handled::Attach(result, snapshot)) => {
+            Ok(Handled::Attach(result, snapshot, warnings)) => {
                 self.unsubscribe(snapshot.session.session_id);
                 self.reply(&id, &Ok(result)).await;
+                let session = snapshot.session.session_id;
                 self.subscribe(*snapshot);
+                for warning in warnings {
+                    self.send(render::warning(session, &warning)).await;
+                }
             }
             Ok(Handled::Notify(result, notifications)) => {
                 self.reply(&id, &Ok(result)).await;
@@ -120,7 +139,7 @@ impl Connection {
         }
     }
 
-    async fn dispatch(&self, method: &str, params: Value) -> Outcome {
+    async fn dispatch(self: &Arc<Self>, method: &str, params: Value) -> Outcome {
         if !params.is_object() && !params.is_null() {
             return Err(rpc::Error::new(rpc::INVALID_PARAMS, "params must be an object"));
         }
@@ -135,8 +154,11 @@ impl Connection {
             .filter(|id| self.pin.as_ref().is_none_or(|pin| pin.session == *id))
             .ok_or_else(|| rpc::Error::new(rpc::INVALID_REQUEST, format!("there is no session {thread:.80}")))?;
         let done = |outcome: crossdex_session::Result<()>| outcome.map(|()| Handled::Reply(json!({}))).map_err(refusal);
+        if ["turn/start", "thread/settings/update"].contains(&method) {
+            self.check_choices(id, &params).await?;
+        }
         match method {
-            "thread/resume" => self.resume(id).await,
+            "thread/resume" => self.resume(id, &params).await,
             "thread/fork" if params["ephemeral"] != true => self.fork(id, &params).await,
             "thread/read" => self.read(id, params).await,
             "thread/turns/list" => self.list_turns(id, &params).await,
@@ -157,7 +179,7 @@ impl Connection {
         }
     }
 
-    async fn without_thread(&self, method: &str, params: Value) -> Outcome {
+    async fn without_thread(self: &Arc<Self>, method: &str, params: Value) -> Outcome {
         match method {
             "thread/start" if params["ephemeral"] != true => self.start_thread(&params).await,
             "thread/list" => self.list_threads(&params).await.map(Handled::Reply),

@@ -5,8 +5,10 @@
 
 mod approvals;
 mod bootstrap;
+mod choices;
 mod connection;
 mod history;
+mod overview;
 mod pin;
 mod relay;
 mod render;

@@ -7,14 +7,20 @@ use serde_json::{Value, json};
 use crate::connection::{Connection, Handled, Outcome, refusal};
 use crate::turns::{failed_turn, no_turn_to_steer};
 
+/// What a user types in the TUI for these methods.
+const COMMANDS: [(&str, &str); 3] =
+    [("thread/compact/start", "/compact"), ("review/start", "/review"), ("thread/shellCommand", "!commands")];
 const STARTS_A_TURN: [&str; 4] = ["turn/start", "thread/compact/start", "review/start", "thread/shellCommand"];
 
 impl Connection {
     pub async fn relay(&self, session: SessionId, method: &str, params: Value) -> Reply {
         let response = self.sessions.relay(session, rpc::request(1, method, &params).into()).await.map_err(refusal)?;
-        let response = response.ok_or_else(|| {
-            rpc::Error::new(rpc::METHOD_NOT_FOUND, format!("this session's agent does not offer {method:.80}"))
-        })?;
+        let Some(response) = response else {
+            let agent =
+                self.sessions.get(session).await.map_or("this session's agent".to_owned(), |session| session.agent);
+            let wanted = COMMANDS.iter().find(|(known, _)| *known == method).map_or(method, |(_, command)| command);
+            return Err(rpc::Error::new(rpc::METHOD_NOT_FOUND, format!("{agent} does not offer {wanted:.80}")));
+        };
         let Ok(Message::Response { reply, .. }) = Message::parse(&response.0) else {
             return Err(rpc::Error::new(rpc::INTERNAL_ERROR, "the agent's reply cannot be read"));
         };

@@ -1,48 +1,108 @@
 //! A thread is a session: starting, resuming, forking, naming and listing.
 
+use std::path::Path;
+use std::sync::Arc;
+
 use crossdex_session::rpc::{self, Reply};
-use crossdex_session::{Agent, Fork, NewSession, Page, Query, Session, SessionId, Settings, Update};
+use crossdex_session::{Fork, NewSession, Page, Query, Session, SessionId, Settings, Update};
 use serde_json::{Value, json};
 
+use crate::choices::{Choices, is_same_folder};
 use crate::connection::{Connection, Handled, Outcome, refusal};
-use crate::render;
+use crate::render::{self, OLDER_TUI};
 
 impl Connection {
-    /// The TUI sends the folder and policies of its own machine, which a user who types /new has not asked for.
     pub async fn start_thread(&self, params: &Value) -> Outcome {
-        let last_attached = self.state().last_attached;
-        let spec = match (&self.pin, last_attached) {
+        let (is_tui, last_attached) = {
+            let state = self.state();
+            (state.is_tui, state.last_attached)
+        };
+        let (spec, warnings) = match (&self.pin, last_attached) {
             (Some(_), Some(_)) if self.current().is_some() => return Err(one_session_only()),
             (Some(pin), _) => {
                 pin.start_afresh();
-                return self.resume(pin.session).await;
+                return self.resume(pin.session, params).await;
             }
-            (None, like @ Some(_)) => NewSession { like, ..NewSession::default() },
-            (None, None) => {
+            // The TUI sends the folder and policies of its own machine, which a user who types /new has not asked for.
+            (None, like @ Some(_)) if is_tui => {
+                (NewSession { like, tentative: true, ..NewSession::default() }, Vec::new())
+            }
+            (None, _) => {
                 let agent = self.sessions.agent(None).await.map_err(refusal)?;
-                NewSession { settings: asked_for(params, &agent), ..NewSession::default() }
+                let choices = if is_tui {
+                    Choices::of_the_tui(params, &agent)
+                } else {
+                    Choices::of_a_client(params, agent.has_policies)?
+                };
+                (choices.as_new_session(), choices.warnings)
             }
         };
-        let session = self.sessions.create(NewSession { tentative: true, ..spec }).await.map_err(refusal)?;
-        self.resume(session.session_id).await
+        let session = self.sessions.create(spec).await.map_err(refusal)?;
+        self.attach(session.session_id, Settings::default(), [warnings, session.warnings].concat()).await
     }
 
-    /// The client's params are passed over: attaching changes nothing.
-    pub async fn resume(&self, id: SessionId) -> Outcome {
+    /// What a client other than the TUI asks of this session, and the settings that would have to change for it.
+    async fn choices_for(&self, id: SessionId, params: &Value) -> Result<Option<(Choices, Settings)>, rpc::Error> {
+        if self.state().is_tui {
+            return Ok(None);
+        }
+        let session = self.sessions.get(id).await.map_err(refusal)?;
+        let choices = Choices::of_a_client(params, session.is_codex())?;
+        let changes = choices.changes_to(&session)?;
+        Ok(Some((choices, changes)))
+    }
+
+    /// For a request that takes its settings to the agent itself.
+    pub async fn check_choices(&self, id: SessionId, params: &Value) -> Result<(), rpc::Error> {
+        self.choices_for(id, params).await.map(drop)
+    }
+
+    /// The TUI's params are its own config's, so its attaching changes nothing.
+    pub async fn resume(&self, id: SessionId, params: &Value) -> Outcome {
+        let Some((choices, changes)) = self.choices_for(id, params).await? else {
+            return self.attach(id, Settings::default(), Vec::new()).await;
+        };
+        if changes != Settings::default() {
+            let update = json!({
+                "threadId": id,
+                "model": changes.model,
+                "effort": changes.effort,
+                "approvalPolicy": changes.approval_policy,
+                "approvalsReviewer": changes.approvals_reviewer,
+                "sandboxPolicy": changes.sandbox,
+                "permissions": changes.permission_profile,
+            });
+            self.relay(id, "thread/settings/update", update).await?;
+        }
+        self.attach(id, changes, choices.warnings).await
+    }
+
+    /// The agent has taken `changes`, though the log may not have them yet.
+    async fn attach(&self, id: SessionId, changes: Settings, mut warnings: Vec<String>) -> Outcome {
         // Only the agent knows its defaults. If it cannot start, the first turn says why.
         if self.sessions.get(id).await.map_err(refusal)?.settings.model_provider.is_none() {
             let _ = self.sessions.resume(id).await;
         }
-        let snapshot = self.snapshot(id).await?;
+        let mut snapshot = self.snapshot(id).await?;
+        let session = &mut snapshot.session;
+        session.settings = std::mem::take(&mut session.settings).overlaid(changes);
+        if self.state().is_tui && !session.is_codex() {
+            warnings.push(format!("This session's agent is {}. Codex's sandbox does not apply to it.", session.agent));
+        }
         let mut result = render::opened_thread(&snapshot.session);
         result["thread"]["turns"] = self.history(&snapshot).into();
-        Ok(Handled::Attach(result, Box::new(snapshot)))
+        Ok(Handled::Attach(result, Box::new(snapshot), warnings))
     }
 
     pub async fn fork(&self, id: SessionId, params: &Value) -> Outcome {
         if self.pin.is_some() {
             return Err(one_session_only());
         }
+        let (settings, warnings) = self
+            .choices_for(id, params)
+            .await?
+            .map(|(choices, changes)| (changes, choices.warnings))
+            .unwrap_or_default();
         let mut before_run_id = params["beforeTurnId"].as_str().map(str::to_owned);
         if let Some(last) = params["lastTurnId"].as_str() {
             let turns = self.snapshot(id).await?.turns;
@@ -52,9 +112,13 @@ impl Connection {
                 .ok_or_else(|| rpc::Error::new(rpc::INVALID_REQUEST, "there is no such turn"))?;
             before_run_id = turns.get(place + 1).map(|next| next.id.clone());
         }
-        let spec =
-            NewSession { fork: Some(Fork { session_id: id, before_run_id }), tentative: true, ..NewSession::default() };
-        self.resume(self.sessions.create(spec).await.map_err(refusal)?.session_id).await
+        let spec = NewSession {
+            fork: Some(Fork { session_id: id, before_run_id }),
+            settings,
+            tentative: true,
+            ..NewSession::default()
+        };
+        self.attach(self.sessions.create(spec).await.map_err(refusal)?.session_id, Settings::default(), warnings).await
     }
 
     pub async fn rename(&self, id: SessionId, params: &Value) -> Outcome {
@@ -80,7 +144,7 @@ impl Connection {
         Ok(Handled::Reply(if archived { json!({}) } else { json!({ "thread": render::thread(&session) }) }))
     }
 
-    pub async fn list_threads(&self, params: &Value) -> Reply {
+    pub async fn list_threads(self: &Arc<Self>, params: &Value) -> Reply {
         let has = |filter: &str, value: &Value| {
             params[filter].as_array().filter(|list| !list.is_empty()).map(|list| list.contains(value))
         };
@@ -90,6 +154,16 @@ impl Connection {
         if wants_another_kind || has("sourceKinds", &json!(render::SOURCE)) == Some(false) {
             return Ok(json!({ "data": [], "nextCursor": null }));
         }
+        let (is_tui, version) = {
+            let state = self.state();
+            (state.is_tui, state.client_version)
+        };
+        if is_tui && version > Some(OLDER_TUI) && self.pin.is_none() {
+            self.keep_overview_current().await;
+        }
+        // The TUI's folder is on its own machine.
+        let folders = params["cwd"].as_array().map_or(std::slice::from_ref(&params["cwd"]), Vec::as_slice);
+        let folders: Vec<_> = folders.iter().filter_map(Value::as_str).filter(|_| !is_tui).map(Path::new).collect();
         let query = Query {
             page_size: params["limit"].as_u64().map(|limit| limit as usize),
             page_token: params["cursor"].as_str().map(str::to_owned),
@@ -106,7 +180,9 @@ impl Connection {
         };
         let is_wanted = |session: &&Session| {
             let id = json!(session.session_id);
-            has("includedThreadIds", &id) != Some(false) && has("excludedThreadIds", &id) != Some(true)
+            let is_in_place =
+                folders.is_empty() || folders.iter().any(|folder| is_same_folder(folder, &session.workspace));
+            is_in_place && has("includedThreadIds", &id) != Some(false) && has("excludedThreadIds", &id) != Some(true)
         };
         let threads: Value = page.sessions.iter().filter(is_wanted).map(render::thread).collect();
         Ok(json!({ "data": threads, "nextCursor": Some(page.next_page_token).filter(|token| !token.is_empty()) }))
@@ -115,19 +191,4 @@ impl Connection {
 
 fn one_session_only() -> rpc::Error {
     rpc::Error::new(rpc::INVALID_REQUEST, "this proxy serves one session; `crossdex attach --url` reaches the others")
-}
-
-fn asked_for(params: &Value, agent: &Agent) -> Settings {
-    let text = |value: &Value| value.as_str().map(str::to_owned);
-    let policies = if agent.has_policies { params } else { &Value::Null };
-    Settings {
-        // It may be the one in the TUI's own config, meant for another provider.
-        model: text(&params["model"]).filter(|id| agent.has_model(id)),
-        effort: text(&params["config"]["model_reasoning_effort"]),
-        approval_policy: policies.get("approvalPolicy").filter(|policy| !policy.is_null()).cloned(),
-        approvals_reviewer: text(&policies["approvalsReviewer"]),
-        sandbox: policies["sandbox"].as_str().and_then(Settings::sandbox_named),
-        permission_profile: text(&policies["permissions"]),
-        ..Settings::default()
-    }
 }

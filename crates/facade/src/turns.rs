@@ -24,7 +24,7 @@ impl Connection {
 
     /// Always a success: an error ends the older TUI.
     pub async fn interrupt(&self, id: SessionId, params: &Value) -> Outcome {
-        let trouble = self.sessions.cancel(id, params["turnId"].as_str().map(str::to_owned)).await.err();
+        let trouble = self.sessions.interrupt(id, params["turnId"].as_str().map(str::to_owned)).await.err();
         Ok(Handled::Notify(
             json!({}),
             trouble.iter().map(|error| render::warning(id, &format!("Not interrupted: {error}"))).collect(),

@@ -43,7 +43,7 @@ impl Backend {
     /// Fetches the provider's listing now, and finds out what is wrong if that fails.
     pub async fn discover(&self) -> Result<(), ListingError> {
         match self.listing.refresh().await {
-            Ok(()) => Ok(()),
+            Ok(()) => self.listing.check_bare_host().await,
             Err(failure) => Err(self.listing.diagnose(failure).await),
         }
     }
@@ -62,6 +62,28 @@ impl Backend {
     /// Whether the user or the provider vouches for this id.
     pub fn knows_model(&self, id: &str) -> bool {
         self.is_chosen(id) || listing::find(&self.listing.models(), id).is_some()
+    }
+
+    /// Why the provider cannot serve a model, as far as its listing tells. One that lacks it is fetched again first.
+    pub async fn check_serves(&self, id: &str) -> Result<(), String> {
+        self.listing.settle().await;
+        let listed = self.listing.models();
+        if listing::find(&listed, id).is_some() {
+            return Ok(());
+        }
+        if !listed.is_empty() || self.listing.outage().is_some() {
+            let _ = self.listing.refresh().await;
+        }
+        match self.listing.outage() {
+            Some(outage) => Err(outage),
+            None if self.may_have_model(id) => Ok(()),
+            None => Err(format!("{} does not list it", self.provider().base_url)),
+        }
+    }
+
+    /// Whether it has listed any model.
+    pub fn has_listing(&self) -> bool {
+        !self.listing.models().is_empty()
     }
 
     /// With no listing, any id may be right.

@@ -65,10 +65,15 @@ impl Exchange {
             if model.len() > LONGEST_MODEL_ID {
                 return Err(invalid(format!("`model` is over {LONGEST_MODEL_ID} bytes long")));
             }
-            let (reply, mut fallbacks) = (new_reply(model)?, routing.routes(model).await);
-            let route = fallbacks.remove(0);
+            let reply = new_reply(model)?;
+            routing.settle(model).await;
+            meter.record.model = model.to_owned();
+            let route = gateway
+                .threads
+                .route(&routing, &meter.record.origin, request.cache_key.as_deref(), model)
+                .map_err(invalid)?;
             meter.record.model = routing.name_of(&route);
-            fallbacks.retain(|_| caller != Caller::Probe);
+            let fallbacks = if caller == Caller::Probe { Vec::new() } else { routing.fallbacks_of(&route) };
             let opening = Attempt::new(route.clone(), &request)?.open(fallbacks, source.clone(), dump.clone());
             Ok((request, reply, route, opening.boxed()))
         };

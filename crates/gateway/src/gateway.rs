@@ -8,7 +8,8 @@ use indexmap::IndexMap;
 use serde_json::Value;
 
 use crate::exchange::{Caller, Exchange};
-use crate::{Facts, ModelsFile, Origin, Provider, Recorder, Routing};
+use crate::threads::Threads;
+use crate::{Facts, ModelsFile, Origin, Pin, Provider, Recorder, Routing};
 
 pub struct Settings {
     /// The first takes the models that no other claims.
@@ -21,6 +22,8 @@ pub struct Settings {
     pub models: IndexMap<String, Facts>,
     pub aliases: IndexMap<String, String>,
     pub models_file: ModelsFile,
+    /// Providers of the config file that cannot be used, each with the reason.
+    pub left_out: IndexMap<String, String>,
     /// Where to save each exchange.
     pub dump: Option<PathBuf>,
 }
@@ -28,21 +31,41 @@ pub struct Settings {
 pub struct Gateway {
     routing: RwLock<Arc<Routing>>,
     recorder: OnceLock<Arc<dyn Recorder>>,
+    pub(crate) threads: Threads,
 }
 
 impl Gateway {
     pub fn new(settings: Settings) -> Result<Arc<Self>, reqwest::Error> {
-        Ok(Arc::new(Self { routing: RwLock::new(Routing::new(settings)?), recorder: OnceLock::new() }))
+        Ok(Arc::new(Self {
+            routing: RwLock::new(Routing::new(settings)?),
+            recorder: OnceLock::new(),
+            threads: Threads::default(),
+        }))
     }
 
     /// Requests under way finish on the old settings.
-    pub fn reload(&self, settings: Settings) -> Result<(), reqwest::Error> {
+    pub fn reload(&self, mut settings: Settings) -> Result<(), reqwest::Error> {
+        // Clients go on asking for the models of a provider that was removed.
+        let earlier = self.routing();
+        for name in earlier.providers().filter_map(|provider| provider.name.as_ref()).chain(earlier.left_out.keys()) {
+            if !settings.providers.iter().chain(&settings.spares).any(|provider| provider.name.as_ref() == Some(name)) {
+                settings
+                    .left_out
+                    .entry(name.clone())
+                    .or_insert_with(|| "it is no longer in the config file".to_owned());
+            }
+        }
         *self.routing.write().unwrap_or_else(PoisonError::into_inner) = Routing::new(settings)?;
         Ok(())
     }
 
     pub fn routing(&self) -> Arc<Routing> {
         self.routing.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// From now on `name` means this model in that session's requests. They reach no provider that was not chosen so.
+    pub fn choose_for_session(&self, session: String, name: String, pin: Pin) {
+        self.threads.choose(session, name, pin);
     }
 
     /// Only the first call counts.

@@ -19,6 +19,7 @@ mod price;
 mod provider;
 mod routes;
 mod routing;
+mod threads;
 mod upstream;
 mod websocket;
 
@@ -36,4 +37,4 @@ pub use presets::{Preset, presets};
 pub use price::Price;
 pub use provider::{BaseUrl, Provider, is_loopback};
 pub use routes::{error_response, router};
-pub use routing::{Route, Routing};
+pub use routing::{Pin, Route, Routing};

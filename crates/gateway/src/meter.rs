@@ -3,7 +3,11 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
+use axum::Extension;
+use axum::http::HeaderMap;
 use crossdex_translate::{Failure, Usage};
+
+use crate::threads::Lineage;
 
 const LONGEST_ERROR: usize = 500;
 const LONGEST_THREAD_ID: usize = 128;
@@ -18,7 +22,15 @@ pub trait Recorder: Send + Sync {
 #[derive(Clone, Debug, Default)]
 pub struct Origin {
     pub token: Option<String>,
-    pub thread: Option<String>,
+    /// The hosted session whose agent asks.
+    pub session: Option<String>,
+    pub lineage: Lineage,
+}
+
+impl Origin {
+    pub(crate) fn of(added: Option<Extension<Self>>, headers: &HeaderMap) -> Self {
+        Self { lineage: Lineage::in_headers(headers), ..added.unwrap_or_default().0 }
+    }
 }
 
 /// Holds no conversation text.
@@ -26,6 +38,8 @@ pub struct Origin {
 pub struct Record {
     pub at: SystemTime,
     pub origin: Origin,
+    /// The session, or else the client's own thread.
+    pub thread: Option<String>,
     /// The one that answered.
     pub model: String,
     pub took: Duration,
@@ -57,6 +71,7 @@ impl Meter {
         recorder.iter().for_each(|recorder| recorder.begin());
         let record = Record {
             at: SystemTime::now(),
+            thread: origin.session.clone(),
             origin,
             model: String::new(),
             took: Duration::ZERO,
@@ -75,7 +90,7 @@ impl Meter {
 
     /// Codex's cache key is its thread's id.
     pub fn default_thread(&mut self, cache_key: Option<&str>) {
-        let thread = &mut self.record.origin.thread;
+        let thread = &mut self.record.thread;
         *thread = thread.take().or_else(|| Some(format!("{:.LONGEST_THREAD_ID$}", cache_key?)));
     }
 

@@ -67,6 +67,10 @@ impl BaseUrl {
         self.0.host_str().unwrap_or_default()
     }
 
+    pub(crate) fn has_path(&self) -> bool {
+        self.0.path() != "/"
+    }
+
     pub(crate) fn is_tls(&self) -> bool {
         self.0.scheme() == "https"
     }

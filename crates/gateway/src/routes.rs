@@ -52,6 +52,7 @@ async fn compact(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Json<Value>, Response> {
+    let origin = Origin::of(origin, &headers);
     let mut request: Value = serde_json::from_slice(&read(headers, body).await?).unwrap_or_default();
     let Some(items) = request.get_mut("input").and_then(Value::as_array_mut) else {
         return Err(error_response(
@@ -62,8 +63,7 @@ async fn compact(
     };
     let mut output: Vec<_> = items.iter().filter(|item| item["role"] == "user").cloned().collect();
     items.push(json!({ "type": "compaction_trigger" }));
-    let response =
-        gateway.ask_for(origin.unwrap_or_default().0, &request).await.map_err(|failure| failure_response(&failure))?;
+    let response = gateway.ask_for(origin, &request).await.map_err(|failure| failure_response(&failure))?;
     output.extend(response["output"].as_array().cloned().unwrap_or_default());
     let [id, created_at, usage] = ["id", "created_at", "usage"].map(|member| &response[member]);
     Ok(Json(
@@ -77,7 +77,7 @@ async fn responses(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response, Response> {
-    let (caller, Extension(origin)) = (caller(&headers), origin.unwrap_or_default());
+    let (caller, origin) = (caller(&headers), Origin::of(origin, &headers));
     let mut exchange =
         Exchange::start(&gateway, read(headers, body).await?, caller, origin).await.map_err(|failure| {
             tracing::warn!(target: "gateway", "refused a request: {failure}");

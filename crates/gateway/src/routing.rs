@@ -1,7 +1,8 @@
 //! Which provider a model's name means. With several, a model is `provider/model`; with one, its bare id.
 
+use std::fmt;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use futures_util::future::join_all;
 use indexmap::IndexMap;
@@ -9,8 +10,8 @@ use serde_json::Value;
 
 use crate::{Backend, Model, ModelsFile, Provider, Settings, catalog};
 
-/// Codex asks for these by itself, whatever the provider.
-const SIDE_MODELS: [&str; 1] = ["codex-auto-review"];
+/// Codex asks for this by itself, whatever the provider.
+pub(crate) const SIDE_MODEL: &str = "codex-auto-review";
 
 pub struct Routing {
     /// Never empty.
@@ -19,7 +20,8 @@ pub struct Routing {
     pub default_model: Option<String>,
     aliases: IndexMap<String, String>,
     models_file: ModelsFile,
-    last_asked_for: Mutex<Option<String>>,
+    /// Providers that cannot be used, each with the reason.
+    pub(crate) left_out: IndexMap<String, String>,
     pub(crate) dump: Option<PathBuf>,
 }
 
@@ -30,7 +32,36 @@ pub struct Route {
     pub id: String,
 }
 
+/// A route in terms that outlast a change of the config.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Pin {
+    /// `None` for a provider that is only a URL.
+    pub provider: Option<String>,
+    pub url: String,
+    pub model: String,
+}
+
+impl fmt::Display for Pin {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.provider {
+            Some(provider) => write!(formatter, "{provider}/{}", self.model),
+            None => write!(formatter, "{} at {}", self.model, self.url),
+        }
+    }
+}
+
 impl Route {
+    pub fn pin(&self) -> Pin {
+        let provider = self.backend.provider();
+        Pin { provider: provider.name.clone(), url: provider.base_url.to_string(), model: self.id.clone() }
+    }
+
+    /// The model of that name, if this provider has it.
+    pub fn sibling(&self, name: &str) -> Option<Self> {
+        let id = self.backend.bare_id(name);
+        self.backend.knows_model(id).then(|| Self { backend: self.backend.clone(), id: id.to_owned() })
+    }
+
     fn long_name(&self) -> String {
         self.backend.provider().name.as_ref().map_or_else(|| self.id.clone(), |name| format!("{name}/{}", self.id))
     }
@@ -38,7 +69,7 @@ impl Route {
 
 impl Routing {
     pub(crate) fn new(settings: Settings) -> Result<Arc<Self>, reqwest::Error> {
-        let Settings { providers, spares, default_model, models, aliases, models_file, dump } = settings;
+        let Settings { providers, spares, default_model, models, aliases, models_file, left_out, dump } = settings;
         let names: Vec<_> =
             providers.iter().filter_map(|provider| provider.name.clone()).filter(|_| providers.len() > 1).collect();
         let backend = |(place, provider): (usize, Provider)| {
@@ -50,15 +81,7 @@ impl Routing {
             .into_iter()
             .map(|spare| Backend::new(spare, models.clone(), ModelsFile::default()))
             .collect::<Result<_, _>>()?;
-        Ok(Arc::new(Self {
-            backends,
-            spares,
-            default_model,
-            aliases,
-            models_file,
-            last_asked_for: Mutex::default(),
-            dump,
-        }))
+        Ok(Arc::new(Self { backends, spares, default_model, aliases, models_file, left_out, dump }))
     }
 
     fn with_prefix<'b>(mut backends: impl Iterator<Item = &'b Arc<Backend>>, name: &str) -> Option<Route> {
@@ -83,30 +106,85 @@ impl Routing {
     }
 
     pub fn route(&self, name: &str) -> Route {
-        if self.aliases.contains_key(name) {
-            return self.configured(name);
-        }
-        let route = self.direct(name);
-        if !SIDE_MODELS.contains(&name) || route.backend.knows_model(name) {
-            return route;
-        }
-        let last = self.last_asked_for.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        let first = || self.backends[0].models().into_iter().find(|model| model.is_offered).map(|model| model.id);
-        self.default_model.clone().or(last).or_else(first).map_or(route, |main| self.configured(&main))
+        if self.is_alias(name) { self.configured(name) } else { self.direct(name) }
     }
 
-    /// The model and then its fallbacks, once their providers have had a moment to list their models.
-    pub(crate) async fn routes(&self, name: &str) -> Vec<Route> {
+    pub fn is_alias(&self, name: &str) -> bool {
+        self.aliases.contains_key(name)
+    }
+
+    /// Refuses a name that is meant for a provider which is not here. The first provider would otherwise get it.
+    pub fn checked_route(&self, name: &str) -> Result<Route, String> {
+        let (route, meant) = (self.route(name), self.aliases.get(name).map_or(name, String::as_str));
+        let Some((prefix, _)) = meant.split_once('/') else { return Ok(route) };
+        if route.backend.without_provider(meant).is_some() || route.backend.knows_model(meant) {
+            return Ok(route);
+        }
+        if let Some(reason) = self.left_out.get(&prefix.to_lowercase()) {
+            return Err(format!("the provider {prefix} cannot be used: {reason}"));
+        }
+        let listed = route.backend.listing.models();
+        let has_such_ids = listed.is_empty() || listed.iter().any(|model| model.id.contains('/'));
+        if self.backends.len() > 1 && !has_such_ids {
+            return Err(format!("there is no provider {prefix:.100}, and no other lists `{meant:.100}`"));
+        }
+        Ok(route)
+    }
+
+    /// For a name that a conversation is about to be tied to. It must leave no doubt about the provider.
+    pub async fn find(&self, name: &str) -> Result<Route, String> {
+        self.settle(name).await;
+        let route = self.checked_route(name)?;
+        if self.is_alias(name) || self.backends.len() == 1 || route.backend.without_provider(name).is_some() {
+            return Ok(route);
+        }
+        match self.backends.iter().filter(|backend| backend.knows_model(name)).count() {
+            1 => Ok(route),
+            0 => Err("no provider lists it".to_owned()),
+            _ => Err("several providers have it; name it as provider/model".to_owned()),
+        }
+    }
+
+    /// The same provider as before: the one of that name or, if either has no name, at that URL.
+    pub fn pinned(&self, pin: &Pin) -> Result<Route, String> {
+        let is_same = |backend: &&Arc<Backend>| match (&backend.provider().name, &pin.provider) {
+            (Some(name), Some(pinned)) => name.eq_ignore_ascii_case(pinned),
+            _ => backend.provider().base_url.to_string() == pin.url,
+        };
+        if let Some(backend) = self.backends.iter().chain(&self.spares).find(is_same) {
+            return Ok(Route { backend: backend.clone(), id: pin.model.clone() });
+        }
+        let provider = pin.provider.as_ref().unwrap_or(&pin.url);
+        let reason = self.left_out.get(provider).map_or("it is not among the host's providers", String::as_str);
+        Err(format!("the provider {provider} cannot be used: {reason}"))
+    }
+
+    /// Where there is only one provider, every thread is on it. Its default model answers a name that it does not have.
+    pub(crate) fn sole_provider(&self, name: &str) -> Option<Route> {
+        let [only] = &self.backends[..] else { return None };
+        if !self.spares.is_empty() || !self.left_out.is_empty() {
+            return None;
+        }
+        let usual = self.models().into_iter().find(|model| model.is_offered).filter(|_| !only.knows_model(name));
+        Some(self.route(usual.as_ref().map_or(name, |model| &model.id)))
+    }
+
+    /// Gives the providers that `name` may mean a moment to list their models.
+    pub(crate) async fn settle(&self, name: &str) {
         match Self::with_prefix(self.backends.iter(), name) {
             Some(route) => route.backend.listing.settle().await,
             None => drop(join_all(self.backends.iter().map(|backend| backend.listing.settle())).await),
         }
-        let route = self.route(name);
-        if !SIDE_MODELS.contains(&name) {
-            *self.last_asked_for.lock().unwrap_or_else(PoisonError::into_inner) = Some(name.to_owned());
-        }
-        let fallbacks = route.backend.model(&route.id).facts.fallback.unwrap_or_default();
-        std::iter::once(route).chain(fallbacks.iter().map(|name| self.configured(name))).collect()
+    }
+
+    /// A fallback on a provider that is left out is passed over.
+    pub(crate) fn fallbacks_of(&self, route: &Route) -> Vec<Route> {
+        let names = route.backend.model(&route.id).facts.fallback.unwrap_or_default();
+        let is_left_out = |name: &str| {
+            let meant = self.aliases.get(name).map_or(name, String::as_str);
+            meant.split_once('/').is_some_and(|(prefix, _)| self.left_out.contains_key(&prefix.trim().to_lowercase()))
+        };
+        names.iter().filter(|name| !is_left_out(name)).map(|name| self.configured(name)).collect()
     }
 
     /// The name by which clients know a model.
@@ -141,8 +219,7 @@ impl Routing {
                 |model: Model| Model { id: self.name_of(&Route { backend: backend.clone(), id: model.id }), ..model };
             backend.models().into_iter().map(named)
         });
-        let aliases =
-            self.aliases.keys().filter(|alias| !SIDE_MODELS.contains(&alias.as_str())).map(|alias| self.model(alias));
+        let aliases = self.aliases.keys().filter(|alias| *alias != SIDE_MODEL).map(|alias| self.model(alias));
         let mut all = IndexMap::new();
         for model in self.default_model.iter().map(|name| self.model(name)).chain(listed).chain(aliases) {
             all.entry(model.id.clone()).or_insert(model);

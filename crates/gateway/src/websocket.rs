@@ -66,7 +66,7 @@ pub(crate) async fn upgrade(
         let status = if headers.contains_key("upgrade") { StatusCode::UPGRADE_REQUIRED } else { StatusCode::NOT_FOUND };
         return error_response(status, "not_found", "send requests to this path with POST, or over a WebSocket");
     };
-    let (caller, Extension(origin)) = (caller(&headers), origin.unwrap_or_default());
+    let (caller, origin) = (caller(&headers), Origin::of(origin, &headers));
     let upgrade = upgrade.max_frame_size(LARGEST_BODY).max_message_size(LARGEST_BODY);
     let mut response = upgrade
         .on_upgrade(move |socket| Connection { socket, gateway, caller, origin, last: None, waiting: None }.serve());

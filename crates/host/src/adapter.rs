@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use crossdex_session::rpc::Reply;
-use crossdex_session::{Answer, Pending, Result, Turn};
+use crossdex_session::{Answer, Pending, Result, Turn, Variables};
 use serde_json::Value;
 
 use crate::Protocol;
@@ -13,6 +13,7 @@ use crate::acp::Acp;
 use crate::agents::Known;
 use crate::codex::Codex;
 use crate::log::Log;
+use crate::tip::Draft;
 
 pub(crate) const LOST_THREAD: &str =
     "The agent has lost its own record of this conversation and starts without its memory. The history here is kept.";
@@ -21,7 +22,12 @@ pub(crate) const LOST_THREAD: &str =
 #[async_trait]
 pub(crate) trait Running: Send + Sync {
     fn is_alive(&self) -> bool;
+    /// Whether it has a run that input would join.
     fn has_run(&self) -> bool;
+    /// Those that it was started with.
+    fn lent_variables(&self) -> Option<&Variables>;
+    /// Ends, by their processes, the commands that it started in the last `age`. False if that cannot be done here.
+    async fn end_processes(&self, age: Duration) -> bool;
     fn idle_for(&self) -> Duration;
     async fn ended(&self);
     /// What is still open is closed as interrupted.
@@ -32,6 +38,14 @@ pub(crate) trait Running: Send + Sync {
 
 #[async_trait]
 pub(crate) trait Adapter: Running {
+    /// What the agent says from now on belongs to this run. Returns what must be logged before the run begins.
+    fn expect_run(&self, _run: &str) -> Vec<Draft> {
+        Vec::new()
+    }
+    /// For a run that was expected, and never reached the agent.
+    fn abandon_run(&self) {}
+    /// Whether it knew of this model when it started.
+    fn has_model(&self, model: &str) -> bool;
     /// `turn` is the params of `turn/start`.
     async fn start_run(&self, run: &str, turn: Value) -> Result<()>;
     /// False if the agent has no turn that takes input just now.
@@ -39,8 +53,11 @@ pub(crate) trait Adapter: Running {
     /// False if the agent has no turn to interrupt just now.
     async fn interrupt(&self) -> bool;
     async fn relay(&self, method: &str, params: Value) -> Result<Reply>;
-    /// Takes these turns, the last of the history, out of the agent's memory.
-    async fn forget(&self, turns: &[Turn]) -> Result<()>;
+    /// Asks it to end the commands of these items. True if they are then known to be over.
+    async fn end_commands(&self, item_ids: &[String]) -> bool;
+    fn can_forget(&self) -> bool;
+    /// Takes all that came after these turns out of the agent's memory. It does no harm to ask twice.
+    async fn forget_all_after(&self, kept: &[Turn]) -> Result<()>;
 }
 
 /// `forks`: the log is a fresh copy of its parent's, and the agent must copy the parent's thread.
@@ -49,4 +66,17 @@ pub(crate) async fn start(known: &Known, log: Arc<Log>, forks: bool) -> Result<A
         Protocol::Codex => Codex::start(&known.spec, log, forks).await?,
         Protocol::Acp => Acp::start(&known.spec, log, forks).await?,
     })
+}
+
+/// An adapter's own notes. Starting without them would silently cost the agent its memory.
+pub(crate) fn memory_in<M: Default + serde::de::DeserializeOwned>(tip: &crate::tip::Tip) -> Result<M> {
+    match tip.agent_state() {
+        Value::Null => Ok(M::default()),
+        state => M::deserialize(state).map_err(|_| {
+            crossdex_session::Error::Unavailable(format!(
+                "the session {} is damaged: its tie to the agent's own thread cannot be read",
+                tip.session.name
+            ))
+        }),
+    }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use crossdex_session::{Agent, SessionId};
+use crossdex_session::{Agent, Destination, Session, Variables};
 use serde::Deserialize;
 use tokio::process::Command;
 use tokio::sync::Mutex;
@@ -21,6 +21,29 @@ pub trait Launcher: Send + Sync {
     /// A command that speaks the agent's protocol on stdio, or the reason why there is none.
     async fn command(&self, purpose: Purpose<'_>) -> Result<Command, String>;
 
+    /// Where the session's conversation goes, or why it can go nowhere just now. `picked` is a model that its user has
+    /// just chosen. Without one the answer is where it went before. `None` if the launcher has no say in it.
+    async fn aim(
+        &self,
+        _session: &Session,
+        _lent: Option<&Variables>,
+        _picked: Option<&str>,
+    ) -> Result<Option<Aim>, String> {
+        Ok(None)
+    }
+
+    /// Why the agent cannot be started at all, if that is known beforehand.
+    fn check_installed(&self) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// Takes the host's secrets and the providers' keys out of variables that a client has lent.
+    fn withhold_keys(&self, _variables: &mut Variables) {}
+
+    fn has_sandbox(&self) -> bool {
+        false
+    }
+
     /// Puts the agent's command, or one that is run in its session, in the agent's sandbox if it has one.
     /// `others` are the workspaces of all sessions. The command must have all its variables set.
     fn confine(&self, command: Command, _workspace: &Path, _others: &[PathBuf]) -> Result<Command, String> {
@@ -30,11 +53,17 @@ pub trait Launcher: Send + Sync {
 
 #[derive(Clone, Copy)]
 pub struct Purpose<'a> {
-    /// `None` if the agent is only asked for its models.
-    pub session: Option<SessionId>,
+    /// `None` if the agent is only asked what a new session could have.
+    pub session: Option<&'a Session>,
     pub workspace: &'a Path,
-    /// The agent is to ask before it acts, if it can be told to.
-    pub must_ask: bool,
+    /// The variables of the local command that last drove the session.
+    pub lent: Option<&'a Variables>,
+}
+
+pub struct Aim {
+    /// What the agent must call the model, if the launcher decides that.
+    pub model: Option<String>,
+    pub destination: Destination,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -55,6 +84,10 @@ pub struct AgentSpec {
     pub takes_any_model: bool,
     /// What to do when the agent wants a login.
     pub login: Option<String>,
+    /// Which of an ACP agent's ways to sign in to use.
+    pub auth_method: Option<String>,
+    /// The `_meta` that makes an ACP agent's session ask before it acts, whatever its own settings allow.
+    pub asking_meta: Option<serde_json::Value>,
 }
 
 pub(crate) struct Known {
@@ -67,16 +100,31 @@ impl Known {
         Arc::new(Self { spec, description: Mutex::default() })
     }
 
-    /// Only the agent knows its models, so it is started for a moment to ask.
-    pub async fn describe(&self, workspace: &Path) -> Agent {
+    /// An old answer is given at once, while a new one is fetched: the TUI does not wait long for it.
+    pub async fn describe(self: &Arc<Self>, workspace: &Path) -> Agent {
         let mut cached = self.description.lock().await;
-        if let Some((_, agent)) =
-            cached.as_ref().filter(|(asked, agent)| asked.elapsed() < DESCRIPTION_LASTS && agent.problem.is_none())
-        {
-            return agent.clone();
+        let Some((asked, agent)) = cached.as_mut().filter(|(_, agent)| agent.problem.is_none()) else {
+            return cached.insert((Instant::now(), self.ask(workspace, None).await)).1.clone();
+        };
+        if asked.elapsed() > DESCRIPTION_LASTS {
+            *asked = Instant::now();
+            let (known, workspace) = (self.clone(), workspace.to_owned());
+            tokio::spawn(async move {
+                let agent = known.ask(&workspace, None).await;
+                *known.description.lock().await = Some((Instant::now(), agent));
+            });
         }
+        agent.clone()
+    }
+
+    pub async fn forget_description(&self) {
+        *self.description.lock().await = None;
+    }
+
+    /// Only the agent knows its models, so it is started for a moment to ask.
+    pub async fn ask(&self, workspace: &Path, session: Option<&Session>) -> Agent {
         let asked = async {
-            let command = self.spec.launcher.command(Purpose { session: None, workspace, must_ask: false }).await?;
+            let command = self.spec.launcher.command(Purpose { session, workspace, lent: None }).await?;
             let mut process = Process::spawn(self.spec.launcher.confine(command, workspace, &[])?, workspace)?;
             match self.spec.protocol {
                 Protocol::Codex => codex::describe(&mut process).await,
@@ -87,12 +135,11 @@ impl Known {
             .await
             .unwrap_or_else(|_| Err("the agent did not list its models".to_owned()));
         let agent = answer.unwrap_or_else(|problem| Agent { problem: Some(problem), ..Agent::default() });
-        let agent = Agent {
+        Agent {
             name: self.spec.name.clone(),
             has_policies: self.spec.protocol == Protocol::Codex,
-            takes_any_model: self.spec.takes_any_model,
+            takes_any_model: self.spec.takes_any_model || session.is_some_and(Session::is_on_own_login),
             ..agent
-        };
-        cached.insert((Instant::now(), agent)).1.clone()
+        }
     }
 }

@@ -13,6 +13,7 @@ use crate::store::{LEASE, Signal};
 const BEAT: Duration = Duration::from_secs(1);
 /// Under half a lease, so that agents stand still before another node can take over.
 const TIME_TO_RENEW: Duration = Duration::from_millis(LEASE.as_millis() as u64 * 3 / 8);
+const TIDY_EVERY: Duration = Duration::from_secs(300);
 const RETRY_AFTER: Duration = Duration::from_millis(250);
 
 impl Host {
@@ -47,7 +48,14 @@ impl Host {
                 let _ = self.sweep().await;
             }
         };
-        tokio::join!(listening, taking_mail, sweeping, self.keep_renewing());
+        let tidying = async {
+            loop {
+                let _ = self.node.store.discard_old_mail().await;
+                let _ = self.delete_abandoned().await;
+                sleep(TIDY_EVERY).await;
+            }
+        };
+        tokio::join!(listening, taking_mail, sweeping, tidying, self.keep_renewing());
     }
 
     async fn keep_renewing(&self) {
@@ -81,7 +89,6 @@ impl Host {
         for name in self.node.store.expire(&self.node.member.id).await? {
             tracing::warn!(target: "host", "the node {name} is gone, and its leases have ended");
         }
-        self.close_orphans().await?;
-        self.node.store.discard_old_mail().await
+        self.close_orphans().await
     }
 }

@@ -1,11 +1,11 @@
 //! Making sessions: fresh, like another, as a fork, or from a manifest in a workspace of the host's own.
 
-use std::os::unix::fs::DirBuilderExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crossdex_session::{
-    Body, Error, Fork, NewSession, Permission, Result, Session, SessionId, Sessions, Settings, Status, Time,
+    Destination, Error, NewSession, Permission, Result, Session, SessionId, Sessions, Settings, Status, Time,
+    Unfinished,
 };
 
 use crate::agents::Known;
@@ -16,163 +16,266 @@ use crate::store::Stored;
 use crate::supervisor::Supervisor;
 use crate::{Host, Protocol, names};
 
+/// They are part of the session's record.
+const LONGEST_INSTRUCTIONS: usize = 256 << 10;
+
+fn invalid<T>(message: impl Into<String>) -> Result<T> {
+    Err(Error::Invalid(message.into()))
+}
+
 impl Host {
-    pub(crate) fn known(&self, name: Option<&str>) -> Result<&Known> {
+    pub(crate) fn known(&self, name: Option<&str>) -> Result<&Arc<Known>> {
         let is_meant = |known: &String| name.is_none_or(|name| known.eq_ignore_ascii_case(name.trim()));
         let by_name = self.agents.iter().find(|known| is_meant(&known.spec.name));
         let by_alias = || self.agents.iter().find(|known| known.spec.aliases.iter().any(is_meant));
-        by_name.or_else(by_alias).map(|known| &**known).ok_or_else(|| {
+        by_name.or_else(by_alias).ok_or_else(|| {
             let names: Vec<_> = self.agents.iter().map(|known| known.spec.name.as_str()).collect();
             Error::Invalid(format!("there is no such agent; this host has {}", names.join(", ")))
         })
     }
 
     pub(crate) async fn create_session(&self, spec: NewSession) -> Result<Session> {
-        let (template, environment, home) = match spec.fork.as_ref().map(|fork| fork.session_id).or(spec.like) {
-            Some(id) => {
-                let Stored { session, home, .. } = self.node.store.load(id).await?;
-                let template = if spec.fork.is_some() {
-                    Session { parent_session_id: Some(id), ..session }
-                } else {
-                    like(session)
-                };
-                (template, self.node.store.environment(id).await?, home)
+        let id = match (spec.fork.as_ref().map(|fork| fork.session_id), spec.like) {
+            (Some(_), Some(_)) => return invalid("give `fork` or `like`, not both"),
+            (Some(parent), None) => self.perform(parent, Command::Fork(Box::new(spec))).await?,
+            (None, Some(other)) => self.create_like(other, &spec).await?,
+            (None, None) => {
+                let session = self.with_choices(self.blank(&spec)?, &spec).await?;
+                self.add(session, &spec, Environment::default(), self.node.member.home.clone()).await?
             }
-            None => (self.fresh(&spec).await?, Environment::default(), self.node.member.home.clone()),
         };
-        let tentative = spec.tentative && template.last_run_at.is_none();
-        let id = self.add(Session { tentative, ..template }, spec.name.as_deref(), environment, home).await?;
-        if let Some(fork) = spec.fork
-            && let Err(error) = self.perform::<()>(id, Command::FinishFork(fork)).await
-        {
-            let _ = self.destroy(id).await;
-            return Err(error);
-        }
-        self.get(id).await
+        self.newly_made(id).await
     }
 
-    pub(crate) async fn create_from(&self, mut manifest: Manifest) -> Result<(Session, Vec<String>)> {
-        let has_policies = self.known(manifest.agent.as_deref())?.spec.protocol == Protocol::Codex;
+    async fn newly_made(&self, id: SessionId) -> Result<Session> {
+        let mut session = self.get(id).await?;
+        if let Ok(known) = self.known(Some(&session.agent)) {
+            session.warnings.extend(known.spec.launcher.check_installed().err());
+        }
+        Ok(session)
+    }
+
+    async fn create_like(&self, other: SessionId, spec: &NewSession) -> Result<SessionId> {
+        let Stored { session: other, home, .. } = self.node.store.load(other).await?;
+        if let Some(damage) = other.damage {
+            return Err(Error::Conflict(damage));
+        }
+        let known = self.known(Some(spec.agent.as_ref().unwrap_or(&other.agent)))?;
+        let mut session = Session {
+            workspace: spec.workspace.as_deref().map_or(Ok(other.workspace), folder)?,
+            node: other.node,
+            idle_timeout_seconds: other.idle_timeout_seconds,
+            permission: other.permission,
+            ..of_agent(known)
+        };
+        // One agent's settings mean nothing to another, and an ACP session's sandbox must never reach Codex.
+        if session.agent == other.agent {
+            session.settings = Settings { mode: None, ..other.settings };
+            (session.destination, session.instructions) = (other.destination, other.instructions);
+        } else if let Some(permission) = other.permission.filter(|_| session.is_codex()) {
+            session.settings = policies_for(permission);
+        }
+        let mut session = self.with_choices(session, spec).await?;
+        session.settings.model_provider = None;
+        let id = self.add(session, spec, self.node.store.environment(other.session_id).await?, home).await?;
+        self.node.shells.pass_on(other.session_id, id);
+        Ok(id)
+    }
+
+    /// The copy is marked as unfinished until it has a thread of its own. If it never gets one, it is deleted.
+    pub(crate) async fn fork(&self, parent: &Supervisor, spec: NewSession) -> Result<SessionId> {
+        let parent_id = parent.log.id;
+        let _still = parent.hold_still().await;
+        let Stored { session, home, .. } = self.node.store.load(parent_id).await?;
+        if spec.agent.is_some() && self.known(spec.agent.as_deref())?.spec.name != session.agent {
+            return invalid(format!("a fork keeps its parent's agent, which is {}", session.agent));
+        }
+        if spec.workspace.as_deref().map(folder).transpose()?.is_some_and(|asked| asked != session.workspace) {
+            return invalid(format!("a fork keeps its parent's folder, which is {}", session.workspace.display()));
+        }
+        if !spec.instructions.is_empty() && spec.instructions != session.instructions {
+            return invalid("a fork keeps its parent's instructions");
+        }
+        let unfinished = Some(Unfinished::Fork);
+        let copy =
+            Session { session_id: SessionId::new_v4(), parent_session_id: Some(parent_id), unfinished, ..session };
+        let copy = self.with_choices(copy, &spec).await?;
+        let id = self.add(copy, &spec, self.node.store.environment(parent_id).await?, home).await?;
+        self.node.shells.pass_on(parent_id, id);
+        let child =
+            self.hold(id).await?.ok_or_else(|| Error::Conflict("the fork was taken over; try again".to_owned()))?;
+        let finished = child.finish_fork(parent_id, spec.fork.and_then(|fork| fork.before_run_id)).await;
+        if finished.is_err() {
+            let _ = child.destroy().await;
+            self.node.shells.forget(id);
+        }
+        finished.map(|()| id)
+    }
+
+    pub(crate) async fn create_from(&self, mut manifest: Manifest) -> Result<Session> {
+        let is_codex = self.known(manifest.agent.as_deref())?.spec.protocol == Protocol::Codex;
         manifest.name.as_deref().map(names::check).transpose()?;
-        let mut settings = Settings { model: manifest.model.take(), ..Settings::default() };
-        if has_policies {
-            // Under a read-only sandbox, whatever changes anything needs an approval.
-            let sandbox = if manifest.permission == Permission::Allow { "workspace-write" } else { "read-only" };
-            (settings.sandbox, settings.approval_policy) =
-                (Settings::sandbox_named(sandbox), Some("on-request".into()));
-            settings.approvals_reviewer = Some("user".to_owned());
-        } else if manifest.permission != Permission::Allow {
+        let policies = if is_codex { policies_for(manifest.permission) } else { Settings::default() };
+        if !is_codex && manifest.permission != Permission::Allow {
             manifest.warnings.push("permissions.default covers only what this agent asks permission for".to_owned());
         }
-        let workspace = self.managed_workspaces.join(SessionId::new_v4().to_string());
-        let made = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&workspace);
-        made.map_err(|error| Error::Unavailable(format!("cannot make a workspace: {error}")))?;
+        let unsettled = self.managed.make()?;
+        let spec = NewSession {
+            name: manifest.name,
+            agent: manifest.agent,
+            workspace: Some(unsettled.workspace.clone()),
+            settings: Settings { model: manifest.model, ..policies },
+            ..NewSession::default()
+        };
         let added = async {
-            for repo in &manifest.repos {
-                self.clone_into(&workspace, repo, &manifest.environment).await?;
-            }
-            let spec = NewSession {
-                agent: manifest.agent,
-                workspace: Some(workspace.clone()),
-                settings,
-                ..NewSession::default()
-            };
             let (idle_timeout_seconds, permission) = (manifest.idle_timeout_seconds, Some(manifest.permission));
-            let session = Session { idle_timeout_seconds, permission, ..self.fresh(&spec).await? };
-            let home = self.node.member.home.clone();
-            self.get(self.add(session, manifest.name.as_deref(), manifest.environment, home).await?).await
+            let session =
+                self.with_choices(Session { idle_timeout_seconds, permission, ..self.blank(&spec)? }, &spec).await?;
+            for repo in &manifest.repos {
+                self.clone_into(&session.workspace, repo, &manifest.environment).await?;
+            }
+            self.add(session, &spec, manifest.environment, self.node.member.home.clone()).await
         };
         let added = added.await;
-        self.release_workspace(&workspace).await?;
-        Ok((added?, manifest.warnings))
+        self.managed.settle(unsettled).await?;
+        let mut session = self.newly_made(added?).await?;
+        session.warnings.splice(..0, manifest.warnings);
+        Ok(session)
     }
 
-    /// Deletes a folder if the host made it and no session is left in it.
-    pub(crate) async fn release_workspace(&self, workspace: &Path) -> Result<()> {
-        let Some((workspace, ours)) = workspace.canonicalize().ok().zip(self.managed_workspaces.canonicalize().ok())
-        else {
-            return Ok(());
-        };
-        if workspace.parent() == Some(&ours)
-            && !self.node.store.has_session_in(workspace.to_string_lossy().into_owned()).await?
-            && let Err(error) = tokio::fs::remove_dir_all(&workspace).await
-        {
-            tracing::warn!(target: "host", "cannot delete {}: {error}", workspace.display());
+    fn blank(&self, spec: &NewSession) -> Result<Session> {
+        let session = of_agent(self.known(spec.agent.as_deref())?);
+        Ok(Session {
+            workspace: folder(spec.workspace.as_ref().unwrap_or(&self.workspace))?,
+            node: self.node.store.is_shared().then(|| self.node.member.name.clone()),
+            ..session
+        })
+    }
+
+    /// Gives the session the settings and instructions that were asked for, or refuses them.
+    async fn with_choices(&self, mut session: Session, spec: &NewSession) -> Result<Session> {
+        let asked = spec.settings.clone().beyond(&session.settings);
+        check_choices(&session, &asked, spec)?;
+        self.choose_model(&mut session, asked.model.as_deref()).await?;
+        session.settings = session.settings.overlaid(Settings { model: None, model_provider: None, ..asked });
+        if !spec.instructions.is_empty() {
+            session.instructions = spec.instructions.clone();
+        }
+        Ok(session)
+    }
+
+    async fn choose_model(&self, session: &mut Session, picked: Option<&str>) -> Result<()> {
+        let known = self.known(Some(&session.agent))?;
+        let aimed = if session.is_codex() { known.spec.launcher.aim(session, None, picked).await } else { Ok(None) };
+        match (aimed, picked) {
+            (Err(reason), Some(_)) => return invalid(reason),
+            (Ok(Some(aim)), _) => {
+                session.settings.model = aim.model.or(picked.map(str::to_owned)).or(session.settings.model.take());
+                // Whose login it is depends on the variables that the session is yet to be lent.
+                if matches!(aim.destination, Destination::Gateway { .. })
+                    || (session.is_on_own_login() && session.destination.is_none())
+                {
+                    session.destination = Some(aim.destination);
+                }
+            }
+            (Ok(None), Some(model)) => {
+                let described = known.describe(&self.workspace).await;
+                if described.problem.is_none() && !described.has_model(model) {
+                    let some: Vec<_> = described.models.iter().take(8).map(|model| model.id.as_str()).collect();
+                    return invalid(format!("{} has no model {model:.100}; it has {}", session.agent, some.join(", ")));
+                }
+                session.settings.model = Some(model.to_owned());
+            }
+            // Its first input will say what is wrong.
+            (Err(_) | Ok(None), None) => {}
         }
         Ok(())
-    }
-
-    async fn fresh(&self, spec: &NewSession) -> Result<Session> {
-        let known = self.known(spec.agent.as_deref())?;
-        let (agent, is_codex) = (&known.spec, known.spec.protocol == Protocol::Codex);
-        if let Some(model) = spec.settings.model.as_ref().filter(|_| !agent.takes_any_model) {
-            let described = known.describe(&self.workspace).await;
-            if described.problem.is_none() && !described.has_model(model) {
-                let some: Vec<_> = described.models.iter().take(8).map(|model| model.id.as_str()).collect();
-                return Err(Error::Invalid(format!(
-                    "{} has no model {model:.100}; it has {}",
-                    agent.name,
-                    some.join(", ")
-                )));
-            }
-        }
-        if !is_codex && (spec.settings.sandbox.is_some() || spec.settings.approval_policy.is_some()) {
-            return Err(Error::Invalid(format!(
-                "{} takes no sandbox or approval policy; its own settings say when it asks",
-                agent.name
-            )));
-        }
-        let workspace = spec.workspace.as_ref().unwrap_or(&self.workspace);
-        let folder = workspace.canonicalize().ok().filter(|folder| workspace.is_absolute() && folder.is_dir());
-        let no_folder =
-            || Error::Invalid(format!("{} is not the full path of a folder on the host", workspace.display()));
-        Ok(Session {
-            agent: agent.name.clone(),
-            agent_kind: if is_codex { Session::CODEX_KIND } else { Session::CUSTOM_KIND }.to_owned(),
-            workspace: folder.ok_or_else(no_folder)?,
-            node: self.node.store.is_shared().then(|| self.node.member.name.clone()),
-            settings: spec.settings.clone(),
-            ..Session::default()
-        })
     }
 
     async fn add(
         &self,
         template: Session,
-        name: Option<&str>,
+        spec: &NewSession,
         environment: Environment,
         home: String,
     ) -> Result<SessionId> {
-        let (session_id, now) = (SessionId::new_v4(), Time::now());
-        let name = name.map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned);
-        name.as_deref().map(names::check).transpose()?;
-        let session = Session {
-            session_id,
-            name: name.clone().unwrap_or_else(|| names::made_up(session_id)),
-            title: name,
+        let (id, now) = (template.session_id, Time::now());
+        let title = spec.name.as_deref().map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned);
+        title.as_deref().map(names::check).transpose()?;
+        let mut session = Session {
+            title: title.clone(),
             created_at: now,
             last_event_at: now.max(template.last_event_at),
             status: Status::Ready,
             pause_reason: None,
             archived: false,
+            tentative: spec.tentative && template.last_run_at.is_none(),
             ..template
         };
-        self.node.store.create(session, environment, home).await.map(|()| session_id)
+        let mut created = Ok(());
+        for name in title.map_or_else(|| names::made_up(id).to_vec(), |title| vec![title]) {
+            session.name = name;
+            created = self.node.store.create(session.clone(), environment.clone(), home.clone()).await;
+            if !matches!(created, Err(Error::Conflict(_))) {
+                break;
+            }
+        }
+        created.map(|()| id)
     }
 }
 
-fn like(
-    Session { agent, agent_kind, workspace, node, settings, idle_timeout_seconds, permission, .. }: Session,
-) -> Session {
-    let settings = Settings { model_provider: None, mode: None, ..settings };
-    Session { agent, agent_kind, workspace, node, settings, idle_timeout_seconds, permission, ..Session::default() }
+fn of_agent(known: &Known) -> Session {
+    let kind = if known.spec.protocol == Protocol::Codex { Session::CODEX_KIND } else { Session::CUSTOM_KIND };
+    Session {
+        session_id: SessionId::new_v4(),
+        agent: known.spec.name.clone(),
+        agent_kind: kind.to_owned(),
+        ..Session::default()
+    }
 }
 
-pub(crate) async fn finish_fork(supervisor: Arc<Supervisor>, fork: Fork) -> Result<()> {
-    supervisor.log.append(None, Body::Forked { parent_session_id: fork.session_id }).await?;
-    supervisor.clone().start(true).await?;
-    match fork.before_run_id {
-        Some(run) => supervisor.roll_back(run).await,
-        None => Ok(()),
+fn folder(given: &Path) -> Result<PathBuf> {
+    match given.canonicalize() {
+        Ok(folder) if given.is_absolute() && folder.is_dir() => Ok(folder),
+        _ => invalid(format!("{} is not the full path of a folder on the host", given.display())),
     }
+}
+
+/// For Codex. Under a read-only sandbox, whatever changes anything needs an approval.
+fn policies_for(permission: Permission) -> Settings {
+    let sandbox = if permission == Permission::Allow { "workspace-write" } else { "read-only" };
+    Settings {
+        sandbox: Settings::sandbox_named(sandbox),
+        approval_policy: Some("on-request".into()),
+        approvals_reviewer: Some("user".to_owned()),
+        ..Settings::default()
+    }
+}
+
+fn check_choices(session: &Session, asked: &Settings, spec: &NewSession) -> Result<()> {
+    let agent = &session.agent;
+    if !session.is_codex() && asked.has_policies() {
+        return invalid(format!("{agent} takes no sandbox or approval policy; its own settings say when it asks"));
+    }
+    if !session.is_codex() && !spec.instructions.is_empty() {
+        return invalid(format!("{agent} takes no instructions from a client; put them in the first message"));
+    }
+    if asked
+        .sandbox
+        .as_ref()
+        .is_some_and(|policy| asked.sandbox_mode().is_none() && policy["type"] != "externalSandbox")
+    {
+        return invalid(r#"a sandbox is {"type": KIND}, with a kind of readOnly, workspaceWrite or dangerFullAccess"#);
+    }
+    if asked.model_provider.as_ref().is_some_and(|provider| provider != Settings::GATEWAY && provider != agent) {
+        return invalid("the host chooses the provider by the model; give the model as provider/model");
+    }
+    if [&spec.instructions.base, &spec.instructions.developer]
+        .into_iter()
+        .flatten()
+        .any(|text| text.len() > LONGEST_INSTRUCTIONS)
+    {
+        return invalid(format!("instructions may be at most {} KiB long", LONGEST_INSTRUCTIONS >> 10));
+    }
+    Ok(())
 }

@@ -6,11 +6,11 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use crossdex_session::rpc::{self, Reply};
-use crossdex_session::{Error, Result, Session};
-use rustix::process::{Pid, Signal, kill_process_group};
+use crossdex_session::{Error, Result, Session, Variables};
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
 
 use crate::Host;
@@ -43,12 +43,21 @@ pub(crate) struct Executed {
     stderr: String,
 }
 
-/// Ends the command and its children if it is dropped before they have finished.
-struct Group(Option<Pid>);
+/// Ends a command and its children unless it is dismissed first. It is a process of its own that waits on a pipe, so it
+/// acts when this value is dropped and when the host is killed alike.
+struct Warden(tokio::process::Child);
 
-impl Drop for Group {
-    fn drop(&mut self) {
-        self.0.map(|group| kill_process_group(group, Signal::KILL));
+impl Warden {
+    fn of(group: u32) -> std::io::Result<Self> {
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", r#"read -r word || kill -s KILL -- "-$0""#, &group.to_string()]).env_clear().current_dir("/");
+        shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0).spawn().map(Self)
+    }
+
+    async fn dismiss(mut self) {
+        if let Some(pipe) = &mut self.0.stdin {
+            let _ = pipe.write_all(b"\n").await;
+        }
     }
 }
 
@@ -58,13 +67,15 @@ impl Host {
         let (launcher, others) =
             (&self.known(Some(&session.agent))?.spec.launcher, self.node.store.workspaces().await?);
         let confine = |command| launcher.confine(command, &session.workspace, &others).map_err(Error::Unavailable);
-        self.run(exec, folder, &self.node.store.environment(session.session_id).await?, confine).await
+        let mut variables = self.node.shells.of(session.session_id).as_deref().unwrap_or(&self.environment).clone();
+        launcher.withhold_keys(&mut variables);
+        Self::run(exec, folder, &variables, &self.node.store.environment(session.session_id).await?, confine).await
     }
 
     async fn run(
-        &self,
         exec: Exec,
         folder: &Path,
+        variables: &Variables,
         environment: &Environment,
         confine: impl FnOnce(Command) -> Result<Command>,
     ) -> Result<Executed> {
@@ -74,7 +85,7 @@ impl Host {
             return Err(Error::Invalid(format!("timeout_seconds is over the limit of {MOST_SECONDS}")));
         }
         let mut command = Command::new(program);
-        command.args(arguments).current_dir(folder).env_clear().envs(&self.environment).envs(environment.variables());
+        command.args(arguments).current_dir(folder).env_clear().envs(variables).envs(environment.variables());
         for (name, value) in exec.env.iter().flatten() {
             match value {
                 Some(value) => command.env(name, value),
@@ -97,7 +108,10 @@ impl Host {
                 });
             }
         };
-        let mut group = Group(child.id().and_then(|id| Pid::from_raw(id.cast_signed())));
+        let Some(Ok(warden)) = child.id().map(Warden::of) else {
+            let _ = child.start_kill();
+            return Err(Error::Unavailable("the host cannot start another process".to_owned()));
+        };
         let (mut stdout, mut stderr, pipes) = (Vec::new(), Vec::new(), (child.stdout.take(), child.stderr.take()));
         let status = {
             let reading = futures_util::future::maybe_done(async {
@@ -114,7 +128,7 @@ impl Host {
         };
         let exit_code = match status {
             Ok(status) => {
-                group.0 = None;
+                warden.dismiss().await;
                 let status = status.map_err(|error| Error::Unavailable(error.to_string()))?;
                 status
                     .code()
@@ -154,7 +168,7 @@ impl Host {
             env: Some([("GIT_TERMINAL_PROMPT".to_owned(), Some("0".to_owned()))].into()),
             workdir: None,
         };
-        let cloned = self.run(exec, workspace, environment, Ok).await?;
+        let cloned = Self::run(exec, workspace, &self.environment, environment, Ok).await?;
         let credentials = repo.url.split_once("://").and_then(|(_, rest)| Some(rest.split_once('@')?.0));
         let said =
             credentials.map_or(cloned.stderr.clone(), |credentials| cloned.stderr.replace(credentials, "[secret]"));

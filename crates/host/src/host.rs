@@ -1,7 +1,7 @@
 //! [`Sessions`] on a store. Reads go to the store from any node, and changes to the holder of the session's lease.
 
 use std::collections::HashMap;
-use std::ffi::OsString;
+
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
@@ -10,7 +10,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use crossdex_session::{
     Agent, Answer, Cancelled, Error, EventStream, Frame, Input, NewSession, Page, Query, Read, Result, Session,
-    SessionId, Sessions, Snapshot, Time, Update,
+    SessionId, Sessions, Snapshot, Time, Update, Variables,
 };
 use futures_util::FutureExt;
 use futures_util::future::join_all;
@@ -21,16 +21,19 @@ use tokio_util::sync::CancellationToken;
 use crate::agents::Known;
 use crate::command::Command;
 use crate::log::Log;
+use crate::managed::Managed;
 use crate::node::Node;
 use crate::requests::{self, Relayable};
+use crate::seal::Opener;
 use crate::store::{Member, Store};
 use crate::supervisor::Supervisor;
 use crate::tip::Tip;
-use crate::{AgentSpec, Alert, Figures, OpenError, acp, feed, names};
+use crate::{AgentSpec, Alert, Figures, OpenError, Protocol, acp, feed, names};
 
 /// For each step of stopping, in case the database is away.
 const TIME_TO_STOP: Duration = Duration::from_secs(8);
 const UNUSED_SESSIONS_LAST_MS: u64 = 7 * 24 * 3600 * 1000;
+const TIME_TO_CLAIM_MS: u64 = 60_000;
 const LONGEST_TITLE: usize = 200;
 const LONGEST_KEY: usize = 256;
 
@@ -49,15 +52,19 @@ pub struct Options {
     /// Where the host keeps the workspaces that it makes.
     pub managed_workspaces: PathBuf,
     /// For the commands that the host runs itself.
-    pub environment: HashMap<OsString, OsString>,
+    pub environment: Variables,
+    /// Whether a local command may lend a session its own variables, in place of those.
+    pub borrows_variables: bool,
 }
 
 pub struct Host {
     pub(crate) node: Arc<Node>,
     pub(crate) workspace: PathBuf,
     pub(crate) agents: Arc<[Arc<Known>]>,
-    pub(crate) managed_workspaces: PathBuf,
-    pub(crate) environment: HashMap<OsString, OsString>,
+    pub(crate) managed: Managed,
+    pub(crate) environment: Variables,
+    pub(crate) borrows_variables: bool,
+    pub(crate) opener: Opener,
     /// Changes when any node answers another.
     pub(crate) replies: watch::Sender<()>,
     idle_timeout: Duration,
@@ -71,14 +78,18 @@ pub struct Host {
 impl Host {
     /// Runs and approvals that a dead host left open are closed as interrupted.
     pub async fn open(options: Options) -> std::result::Result<Arc<Self>, OpenError> {
-        let member = Member { id: uuid::Uuid::new_v4().to_string(), name: options.name, home: options.home };
+        options.store.check_holds_any_text().await?;
+        let opener = Opener::new();
+        let member = Member { id: opener.node_id(), name: options.name, home: options.home };
         options.store.join(member.clone()).await?;
         let host = Arc::new_cyclic(|itself| Self {
+            managed: Managed::new(options.managed_workspaces, options.store.clone()),
             node: Node::new(options.store, member, options.most_agents),
             workspace: options.workspace,
             agents: options.agents.into_iter().map(Known::new).collect(),
-            managed_workspaces: options.managed_workspaces,
             environment: options.environment,
+            borrows_variables: options.borrows_variables,
+            opener,
             replies: watch::Sender::default(),
             idle_timeout: options.idle_timeout,
             live: Mutex::default(),
@@ -89,9 +100,39 @@ impl Host {
         if let Some(signals) = host.node.store.signals() {
             tokio::spawn(host.stopped.clone().run_until_cancelled_owned(host.clone().keep_house(signals)));
         }
+        host.delete_abandoned().await?;
         host.close_orphans().await?;
-        host.node.store.delete_tentative(Time(Time::now().0.saturating_sub(UNUSED_SESSIONS_LAST_MS))).await?;
+        let starting = host.clone();
+        tokio::spawn(async move {
+            for unsettled in starting.managed.abandoned() {
+                let _ = starting.managed.settle(unsettled).await;
+            }
+            // These take seconds to say what they offer, and the TUI does not wait.
+            if let Some(known) = starting.agents.first().filter(|known| known.spec.protocol == Protocol::Acp) {
+                known.describe(&starting.workspace).await;
+            }
+        });
         Ok(host)
+    }
+
+    /// Sessions that a TUI opened and never used, and forks that were cut short.
+    pub(crate) async fn delete_abandoned(&self) -> Result<()> {
+        let ago = |ms| Time(Time::now().0.saturating_sub(ms));
+        // Another node may be between copying a log and claiming the copy.
+        let forked_before = if self.node.store.is_shared() { ago(TIME_TO_CLAIM_MS) } else { Time(u64::MAX) };
+        for workspace in self.node.store.delete_abandoned(ago(UNUSED_SESSIONS_LAST_MS), forked_before).await? {
+            if let Some(unsettled) = self.managed.unsettle(&workspace)? {
+                self.managed.settle(unsettled).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// After a change of the providers.
+    pub async fn forget_models(&self) {
+        for known in self.agents.iter().filter(|known| known.spec.protocol == Protocol::Codex) {
+            known.forget_description().await;
+        }
     }
 
     /// Refuses new work and gives running turns until `deadline`. Each lease is released as its agent stops.
@@ -186,9 +227,14 @@ impl Host {
         Ok(supervisor.log.claim().await?.then_some(supervisor))
     }
 
+    /// One session that cannot be closed must not keep the others open.
     pub(crate) async fn close_orphans(&self) -> Result<()> {
         for id in self.node.store.orphans(&self.node.member.id).await? {
-            self.hold(id).await?;
+            match self.hold(id).await {
+                Err(error @ Error::Unavailable(_)) => return Err(error),
+                Err(error) => tracing::warn!(target: "host", session = %id, "cannot close what was left open: {error}"),
+                Ok(_) => {}
+            }
         }
         Ok(())
     }
@@ -201,7 +247,12 @@ impl Sessions for Host {
         let session = self.get(id).await?;
         let described = async || {
             if session.is_codex() {
-                return Ok(self.known(Some(&session.agent))?.describe(&self.workspace).await);
+                let known = self.known(Some(&session.agent))?;
+                // It began before the host had providers, and has other models than a new session.
+                if session.is_on_own_login() && !known.spec.takes_any_model {
+                    return Ok(known.ask(&session.workspace, Some(&session)).await);
+                }
+                return Ok(known.describe(&self.workspace).await);
             }
             if session.settings.model_provider.is_none() {
                 self.resume(id).await?;
@@ -213,7 +264,10 @@ impl Sessions for Host {
     }
 
     async fn create(&self, spec: NewSession) -> Result<Session> {
-        self.create_session(spec).await
+        // Apart from the request, so that a client that leaves cannot stop it halfway.
+        let host = self.shared()?;
+        let created = tokio::spawn(async move { host.create_session(spec).await });
+        created.await.map_err(|error| Error::Unavailable(error.to_string()))?
     }
 
     async fn list(&self, query: Query) -> Result<Page> {
@@ -273,6 +327,10 @@ impl Sessions for Host {
 
     async fn cancel(&self, id: SessionId, run: Option<String>) -> Result<Cancelled> {
         self.perform(id, Command::Cancel(run)).await
+    }
+
+    async fn interrupt(&self, id: SessionId, run: Option<String>) -> Result<Cancelled> {
+        self.perform(id, Command::Interrupt(run)).await
     }
 
     async fn roll_back(&self, id: SessionId, before_run: String) -> Result<()> {

@@ -9,12 +9,15 @@ mod codex;
 mod command;
 mod creation;
 mod cursor;
+mod disclosure;
+mod disk;
 mod environment;
 mod exec;
 mod feed;
 mod host;
 mod lines;
 mod log;
+mod managed;
 mod manifest;
 mod names;
 mod node;
@@ -22,14 +25,18 @@ mod peer;
 mod process;
 mod requests;
 mod routing;
+mod seal;
+mod shells;
 mod store;
 mod strays;
 mod supervisor;
 mod tip;
 mod workspace;
 
-pub use agents::{AgentSpec, Launcher, Protocol, Purpose};
+pub use agents::{AgentSpec, Aim, Launcher, Protocol, Purpose};
 pub use api::{Address, Refusal, Routes, error_response, routes};
 pub use host::{Host, Options};
 pub use node::{Alert, AlertKind, Figures};
-pub use store::{Grant, GrantKind, Grouping, OpenError, RequestOutcome, RequestRow, Store, StoreAddress, Totals};
+pub use store::{
+    Grant, GrantKind, Grouping, OpenError, PostgresUrl, RequestOutcome, RequestRow, Store, StoreAddress, Totals,
+};

@@ -3,12 +3,14 @@
 use std::io;
 use std::time::{Duration, Instant};
 
+use crossdex_session::rpc::Message;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 use tokio::net::unix::pipe::Receiver;
 use tokio::process::ChildStdout;
 use tokio::sync::mpsc;
 
 const LONGEST_LINE: u64 = 128 << 20;
+const MOST_FALSE_STARTS: usize = 4;
 const PIPE_SIZE: usize = 64 << 10;
 /// This many reads, each close behind the last, are a flood.
 const FLOOD: u64 = 32;
@@ -26,7 +28,7 @@ pub(crate) async fn forward(stdout: ChildStdout, lines: mpsc::Sender<String>) ->
         while !pipe.buffer().is_empty()
             && let Some(line) = next_line(&mut pipe).await?
         {
-            let Ok(()) = lines.send(line).await else { return Ok(()) };
+            let Ok(()) = lines.send(without_noise(line)).await else { return Ok(()) };
         }
         // A pipe fills by whole pages, so above half of its size the writer may be waiting.
         if streak >= FLOOD && arrived <= PIPE_SIZE / 2 {
@@ -36,6 +38,15 @@ pub(crate) async fn forward(stdout: ChildStdout, lines: mpsc::Sender<String>) ->
             pipe = watch(unwatched)?;
         }
     }
+}
+
+/// Some agents write a window's title, or other text for a terminal, in front of a frame.
+fn without_noise(line: String) -> String {
+    if line.starts_with('{') {
+        return line;
+    }
+    let mut frames = line.match_indices(r#"{""#).take(MOST_FALSE_STARTS).map(|(start, _)| &line[start..]);
+    frames.find(|frame| Message::parse(frame).is_ok()).map(str::to_owned).unwrap_or(line)
 }
 
 /// `None` at the end.

@@ -32,7 +32,8 @@ impl Log {
     pub async fn claim(&self) -> Result<bool> {
         let claim = async || {
             let lease = self.node.store.claim(self.id, &self.node.member.id).await.map_err(Some)?.ok_or(None)?;
-            if self.look(|tip| tip.fold.activity() != Activity::Idle).await.map_err(Some)? {
+            // A damaged record is left as it is, for its user to mend or delete.
+            if self.look(|tip| tip.has_loose_ends() && tip.session.damage.is_none()).await.map_err(Some)? {
                 let interrupt = |tip: &mut Tip| {
                     tip.interrupt_all();
                     Ok(())

@@ -121,7 +121,7 @@ impl Manifest {
                 self.warnings.extend(others.map(|key| format!("model.{key} has no effect on this host")));
             }
             "env" => self.environment.env = variables(key, value)?,
-            "secrets" => self.environment.secrets = variables(key, value)?,
+            "secrets" => self.environment.secrets = variables(key, &secret_values(value)?)?,
             "repos" => {
                 self.repos = value
                     .as_array()
@@ -151,13 +151,16 @@ fn unenforceable<T>(key: &str) -> Result<T> {
 
 /// The deprecated form has `metadata` and `spec`, with keys in camel case.
 fn flattened(members: Map<String, Value>) -> Result<Vec<(String, Value)>> {
+    let section = |value: &Value| value.as_object().cloned().unwrap_or_default().into_iter();
     if !members.contains_key("apiVersion") {
-        return Ok(members.into_iter().collect());
+        // doctl adds `metadata.name` to the flat form too, for its --name, which wins.
+        let (metadata, flat): (Vec<_>, Vec<_>) =
+            members.into_iter().partition(|(key, value)| key == "metadata" && value.is_object());
+        return Ok(flat.into_iter().chain(metadata.iter().flat_map(|(_, value)| section(value))).collect());
     }
     if let Some(key) = members.keys().find(|key| !["apiVersion", "kind", "metadata", "spec"].contains(&key.as_str())) {
         return invalid(format!("the manifest has the unknown key `{key:.60}`"));
     }
-    let section = |value: &Value| value.as_object().cloned().unwrap_or_default().into_iter();
     let all = Value::Object(members);
     let nested = section(&all["spec"]["runtime"]).chain(section(&all["spec"]["sandbox"]));
     let spec = section(&all["spec"]).filter(|(key, _)| key != "runtime" && key != "sandbox");
@@ -187,6 +190,25 @@ fn variables(key: &str, value: &Value) -> Result<BTreeMap<String, String>> {
         None => invalid(format!("{key}.{name:.60} must be text; put it in quotes")),
     };
     members.iter().map(variable).collect()
+}
+
+/// A secret may be a slot, `{name, source, value}`: in a list, or under its name.
+fn secret_values(secrets: &Value) -> Result<Value> {
+    let slots: Vec<(String, &Value)> = match secrets {
+        Value::Array(slots) => {
+            slots.iter().map(|slot| Ok((word("secrets[].name", &slot["name"])?, slot))).collect::<Result<_>>()?
+        }
+        Value::Object(slots) => slots.iter().map(|(name, slot)| (name.clone(), slot)).collect(),
+        other => return Ok(other.clone()),
+    };
+    let value_of = |(name, slot): (String, &Value)| match slot.get("value") {
+        _ if !slot.is_object() => Ok((name, slot.clone())),
+        Some(value) if !value.is_null() => Ok((name, value.clone())),
+        _ => invalid(format!(
+            "secrets.{name:.60} has no `value`; this host keeps no secrets of its own to look it up in"
+        )),
+    };
+    slots.into_iter().map(value_of).collect()
 }
 
 fn repo(value: &Value) -> Result<Repo> {

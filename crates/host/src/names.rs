@@ -13,6 +13,7 @@ pub(crate) fn check(name: &str) -> Result<()> {
     if is_valid { Ok(()) } else { Err(Error::Invalid(rule.to_owned())) }
 }
 
-pub(crate) fn made_up(id: SessionId) -> String {
-    format!("session-{}", &id.simple().to_string()[..12])
+/// The short one, and one for when that is taken.
+pub(crate) fn made_up(id: SessionId) -> [String; 2] {
+    [4, 12].map(|digits| format!("session-{:.digits$}", id.simple().to_string()))
 }

@@ -7,7 +7,9 @@ use crossdex_session::{Body, Error, Fold, Result, Session};
 use serde::Serialize;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, broadcast, watch};
 
+use crate::disk::StoreFiles;
 use crate::feed::Feeds;
+use crate::shells::Shells;
 use crate::store::{Batch, Member, Store};
 
 const WAITING_ALERTS: usize = 256;
@@ -16,6 +18,8 @@ pub(crate) struct Node {
     pub store: Arc<Store>,
     pub member: Member,
     pub feeds: Feeds,
+    pub shells: Shells,
+    pub store_files: StoreFiles,
     /// True while the leases cannot be renewed.
     pub is_cut_off: watch::Sender<bool>,
     alerts: broadcast::Sender<Alert>,
@@ -55,8 +59,22 @@ impl Node {
     pub fn new(store: Arc<Store>, member: Member, most_agents: usize) -> Arc<Self> {
         let (alerts, agents) = (broadcast::Sender::new(WAITING_ALERTS), Arc::new(Semaphore::new(most_agents)));
         let since_start = Mutex::new(Some(alerts.subscribe()));
-        let (feeds, is_cut_off, events, runs) = Default::default();
-        Arc::new(Self { store, member, feeds, is_cut_off, alerts, since_start, most_agents, agents, events, runs })
+        let (feeds, shells, is_cut_off, events, runs) = Default::default();
+        let store_files = StoreFiles::beside(store.file());
+        Arc::new(Self {
+            store,
+            member,
+            feeds,
+            shells,
+            store_files,
+            is_cut_off,
+            alerts,
+            since_start,
+            most_agents,
+            agents,
+            events,
+            runs,
+        })
     }
 
     pub fn alerts(&self) -> broadcast::Receiver<Alert> {

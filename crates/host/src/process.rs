@@ -4,7 +4,7 @@
 
 use std::collections::VecDeque;
 use std::path::Path;
-use std::process::{ExitStatus, Stdio};
+use std::process::Stdio;
 use std::time::Duration;
 
 use crossdex_session::rpc::{Message, Reply};
@@ -34,6 +34,8 @@ pub(crate) struct Process {
     pub signals: mpsc::UnboundedSender<Signal>,
     /// How it ended, with the end of its stderr.
     pub exit: JoinHandle<String>,
+    pub mark: Mark,
+    pub group: Option<Pid>,
 }
 
 impl Process {
@@ -62,6 +64,7 @@ impl Process {
         let reading = tokio::spawn(lines::forward(stdout, read));
         let (signals, mut to_signal) = mpsc::unbounded_channel();
         let last_words = tokio::spawn(last_lines(stderr));
+        let strays = mark.clone();
         let exit = tokio::spawn(async move {
             let writing = async move {
                 while let Some(Some(line)) = to_write.recv().await
@@ -86,9 +89,7 @@ impl Process {
             // npm's `codex` is a wrapper, and the real program outlives it.
             group.map(|group| kill_process_group(group, Signal::KILL));
             let status = child.wait().await;
-            if !status.as_ref().is_ok_and(ExitStatus::success) {
-                let _ = tokio::task::spawn_blocking(move || mark.end_strays()).await;
-            }
+            let _ = tokio::task::spawn_blocking(move || strays.end_strays()).await;
             let status = status.map_or_else(|error| error.to_string(), |status| status.to_string());
             let said = timeout(TIME_TO_EXIT, last_words).await.ok().and_then(Result::ok).unwrap_or_default();
             let ending = match unreadable {
@@ -97,7 +98,7 @@ impl Process {
             };
             format!("{ending}{}{said}", if said.is_empty() { "" } else { ":\n" })
         });
-        Ok(Self { input, lines, signals, exit })
+        Ok(Self { input, lines, signals, exit, mark, group })
     }
 
     /// For a process that no log listens to: the next reply, or how the process ended.

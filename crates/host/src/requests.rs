@@ -23,6 +23,9 @@ const OWNED_METHODS: [&str; 10] = [
     "initialize",
 ];
 
+/// Relayed requests that have the agent call its model or run a command.
+pub(crate) const STARTS_A_RUN: [&str; 3] = ["thread/compact/start", "review/start", "thread/shellCommand"];
+
 pub(crate) struct Relayable {
     pub id: Value,
     pub method: String,
@@ -52,6 +55,18 @@ pub(crate) fn turn_from(input: &Input) -> Result<Value> {
     params.retain(|name, _| !OWNED_PARAMS.contains(&name.as_str()));
     params.insert("clientUserMessageId".into(), json!(input.key));
     Ok(params.into())
+}
+
+/// In the params of `turn/start` or `thread/settings/update`. That of the mode wins, as it does in Codex.
+pub(crate) fn model_in(params: &Value) -> Option<&str> {
+    params["collaborationMode"]["settings"]["model"].as_str().or(params["model"].as_str())
+}
+
+pub(crate) fn set_model(params: &mut Value, model: &str) {
+    params["model"] = model.into();
+    if let Some(named) = params.pointer_mut("/collaborationMode/settings/model") {
+        *named = model.into();
+    }
 }
 
 /// `None` for notifications, and for methods that the host keeps to itself.

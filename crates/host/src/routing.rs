@@ -3,15 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crossdex_session::{Error, Result, SessionId};
+use crossdex_session::{Error, Result, SessionId, Unfinished};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::Host;
 use crate::command::Command;
 use crate::store::{Delivery, Stored};
+use crate::{Host, seal};
 
 /// A node that drains keeps its leases for its grace period.
 const LONGEST_HANDOVER: Duration = Duration::from_secs(60);
@@ -25,6 +25,22 @@ enum Outcome {
     NotNow,
     /// This node does not see the session's files.
     NotHere,
+}
+
+/// A session that is damaged, or a fork that has no thread of its own yet, can only be deleted.
+fn check_usable(Stored { session, .. }: &Stored, command: &Command) -> Result<()> {
+    match (&session.damage, &session.unfinished) {
+        _ if matches!(command, Command::Destroy) => Ok(()),
+        (Some(damage), _) => Err(Error::Conflict(damage.clone())),
+        (_, Some(Unfinished::Fork)) => {
+            Err(Error::Conflict("this fork is not finished; fork its parent again".to_owned()))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn other_version() -> Error {
+    Error::Unavailable("the session's node runs another version of crossdex".to_owned())
 }
 
 impl Host {
@@ -45,6 +61,7 @@ impl Host {
                 stored = self.node.store.load(id) => stored?,
                 _ = is_cut_off.wait_for(|is| *is) => continue,
             };
+            check_usable(&stored, &command)?;
             let mut outcome = match stored.holder.clone().filter(|holder| *holder != self.node.member.id) {
                 Some(holder) => self.forward(holder, id, &mut command).await?,
                 None => self.try_here(&stored, &command, command.needs_home()).await?,
@@ -106,7 +123,13 @@ impl Host {
             key.get_or_insert_with(|| uuid::Uuid::new_v4().to_string());
         }
         let mut replies = self.replies.subscribe();
-        let letter = self.node.store.post(node, json!((id, &command)).to_string()).await?;
+        let plain = json!((id, &command)).to_string();
+        let text = match seal::seal(&node, &plain) {
+            Some(sealed) => sealed,
+            None if command.may_hold_a_secret() => return Err(other_version()),
+            None => plain,
+        };
+        let letter = self.node.store.post(node, text).await?;
         let unknown = || Error::Unavailable("the session's node went away before it answered".to_owned());
         loop {
             let _ = timeout(LOOK_FOR_REPLY, replies.changed()).await;
@@ -123,12 +146,15 @@ impl Host {
     /// Carries out another node's command, and never passes it on.
     pub(crate) async fn answer_mail(self: Arc<Self>, letter: String, text: String) {
         let outcome = async {
-            let unknown = |_| Error::Unavailable("the session's node runs another version of crossdex".to_owned());
-            let (id, command): (SessionId, Command) = serde_json::from_str(&text).map_err(unknown)?;
+            // A node of an earlier release seals nothing.
+            let plain = self.opener.open(&text).unwrap_or_else(|| text.into_bytes());
+            let (id, command): (SessionId, Command) = serde_json::from_slice(&plain).map_err(|_| other_version())?;
             if self.check_takes(&command).is_err() {
                 return Ok(Outcome::NotNow);
             }
-            self.try_here(&self.node.store.load(id).await?, &command, command.needs_home()).await
+            let stored = self.node.store.load(id).await?;
+            check_usable(&stored, &command)?;
+            self.try_here(&stored, &command, command.needs_home()).await
         };
         let reply = json!(outcome.await.unwrap_or_else(|error| Outcome::Done(Err(error)))).to_string();
         while self.node.store.reply(letter.clone(), reply.clone()).await.is_err() {

@@ -1,4 +1,4 @@
-//! Ends the commands that a dead agent left running. Agents put each in a process group of its own, so they are found by a
+//! Ends the commands that an agent left running. Agents put each in a process group of its own, so they are found by a
 //! variable that they inherit. Needs Linux's /proc, and finds nothing elsewhere.
 
 use std::collections::HashSet;
@@ -12,8 +12,30 @@ const VARIABLE: &str = "CROSSDEX_AGENT_MARK";
 const MOST_ROUNDS: usize = 20;
 const TIME_TO_DIE: Duration = Duration::from_millis(20);
 
+/// Linux counts a process's start in hundredths of a second.
+const TICKS_A_SECOND: f64 = 100.0;
+
 /// As it stands in an environment.
+#[derive(Clone)]
 pub(crate) struct Mark(String);
+
+/// Which of a living agent's processes count as commands.
+#[derive(Clone, Copy)]
+pub(crate) struct Recent {
+    /// They began at most this long ago.
+    pub age: Duration,
+    /// The agent's own process group, which is spared.
+    pub agent: Pid,
+    /// Those that the agent still holds count too, and not only those that have lost their parent.
+    pub with_children: bool,
+}
+
+struct Process {
+    parent: i32,
+    group: Pid,
+    is_daemon: bool,
+    started: f64,
+}
 
 impl Mark {
     pub fn put_on(command: &mut Command) -> Self {
@@ -22,12 +44,37 @@ impl Mark {
         Self(format!("{VARIABLE}={value}"))
     }
 
-    /// Blocks.
+    /// For an agent that is dead. Blocks.
     pub fn end_strays(&self) {
+        self.end(|process, bearers| !bearers.contains(&process.parent));
+    }
+
+    /// False where processes cannot be looked for. Blocks.
+    pub fn end_recent(&self, recent: Recent) -> bool {
+        let uptime = std::fs::read_to_string("/proc/uptime").ok();
+        let Some(uptime) = uptime.and_then(|text| text.split(' ').next()?.parse::<f64>().ok()) else { return false };
+        let since = uptime - recent.age.as_secs_f64() - 1.0 / TICKS_A_SECOND;
+        self.end(|process, bearers| {
+            // A group goes as a whole, so it must not be that of something older.
+            let leader = read_process(process.group.as_raw_nonzero().get());
+            let is_new =
+                process.started >= since && leader.is_none_or(|leader| leader.started >= since && !leader.is_daemon);
+            let parent = read_process(process.parent).filter(|_| bearers.contains(&process.parent));
+            let is_the_agents = |parent: Process| recent.with_children && parent.group == recent.agent;
+            is_new && process.group != recent.agent && parent.is_none_or(is_the_agents)
+        });
+        true
+    }
+
+    /// A daemon is spared with its children, as the user may be working in it: a tmux server, say.
+    fn end(&self, is_meant: impl Fn(&Process, &HashSet<i32>) -> bool) {
         for _ in 0..MOST_ROUNDS {
             let bearers = self.bearers();
-            let groups = bearers.iter().filter_map(|id| group_of_stray(*id, &bearers));
-            if groups.filter(|group| kill_process_group(*group, Signal::KILL).is_ok()).count() == 0 {
+            let meant = bearers
+                .iter()
+                .filter_map(|id| read_process(*id))
+                .filter(|process| !process.is_daemon && is_meant(process, &bearers));
+            if meant.filter(|process| kill_process_group(process.group, Signal::KILL).is_ok()).count() == 0 {
                 return;
             }
             std::thread::sleep(TIME_TO_DIE);
@@ -44,14 +91,18 @@ impl Mark {
     }
 }
 
-/// A daemon is spared with its children, as the user may be working in it: a tmux server, say.
-fn group_of_stray(id: i32, bearers: &HashSet<i32>) -> Option<Pid> {
+fn read_process(id: i32) -> Option<Process> {
     let stat = std::fs::read(format!("/proc/{id}/stat")).ok()?;
     let stat = String::from_utf8_lossy(&stat);
-    let mut numbers = stat.rsplit_once(')')?.1.split_whitespace().skip(1).map(|number| number.parse().ok());
-    let [parent, group, session]: [i32; 3] = [numbers.next()??, numbers.next()??, numbers.next()??];
+    let fields: Vec<_> = stat.rsplit_once(')')?.1.split_whitespace().collect();
+    let number = |place: usize| fields.get(place)?.parse::<i32>().ok();
     // The link of a pipe or a socket is no path.
-    let is_daemon = session == id && std::fs::read_link(format!("/proc/{id}/fd/1")).map_or(true, |to| to.is_absolute());
-    // To `kill`, group 1 means every process.
-    Pid::from_raw(group).filter(|group| !group.is_init() && !is_daemon && !bearers.contains(&parent))
+    let has_left_its_pipes = || std::fs::read_link(format!("/proc/{id}/fd/1")).map_or(true, |to| to.is_absolute());
+    Some(Process {
+        parent: number(1)?,
+        // To `kill`, group 1 means every process.
+        group: Pid::from_raw(number(2)?).filter(|group| !group.is_init())?,
+        is_daemon: number(3)? == id && has_left_its_pipes(),
+        started: fields.get(19)?.parse::<f64>().ok()? / TICKS_A_SECOND,
+    })
 }

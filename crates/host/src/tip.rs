@@ -1,13 +1,13 @@
 //! The end of a session's log, and the rules for what may be added to it.
 
 use crossdex_session::{
-    Activity, Answer, Body, Change, Event, Fold, Outcome, Pending, Result, Session, Settings, Snapshot, Source, Time,
-    Turn,
+    Activity, Answer, Body, Change, Event, Fold, Item, Outcome, Pending, Result, Session, Settings, Snapshot, Source,
+    Time, Turn, Unfinished,
 };
 use serde_json::Value;
 
-use crate::cursor;
 use crate::store::{Batch, Lease, Store, Stored};
+use crate::{cursor, disclosure};
 
 /// An event that has no place in the log yet.
 #[derive(Clone, Debug)]
@@ -37,11 +37,19 @@ pub(crate) struct Tip {
 impl Tip {
     /// Folds what is still open again from the store.
     pub async fn load(store: &Store, Stored { session, agent_state, head, open_from, .. }: Stored) -> Result<Self> {
+        let open_from = open_from.filter(|first| (1..=head).contains(first));
         let (mut fold, mut seq) = (Fold::default(), open_from.map_or(head, |first| first - 1));
         while seq < head {
             let events = store.events_after(session.session_id, seq).await?;
             events.iter().take_while(|event| event.seq <= head).for_each(|event| drop(fold.apply(event)));
             seq = events.last().map_or(head, |last| last.seq);
+        }
+        fold.running_on.clear();
+        for command in &session.running_commands {
+            let item = store.item_at(session.session_id, command.position).await?;
+            fold.running_on.extend(item.filter(|item| {
+                item.command().is_some_and(|tool| tool.status == crossdex_session::ToolStatus::Running)
+            }));
         }
         Ok(Self { session, fold, agent_state, agent_state_changed: false, head, open_from, added: Vec::new() })
     }
@@ -53,9 +61,17 @@ impl Tip {
             session: self.session.clone(),
             agent_state: std::mem::take(&mut self.agent_state_changed).then(|| self.agent_state.clone()),
             head: self.head,
-            open_from: self.open_from,
+            // Past the end: there is nothing to fold again, but whoever comes after a kill has something to close.
+            open_from: self.open_from.or(self.has_loose_ends().then_some(self.head + 1)),
             events: std::mem::take(&mut self.added),
         }
+    }
+
+    /// Whether the death of its host would leave something to close.
+    pub fn has_loose_ends(&self) -> bool {
+        self.fold.activity() != Activity::Idle
+            || !self.session.running_commands.is_empty()
+            || matches!(self.session.unfinished, Some(Unfinished::GoingBack(_)))
     }
 
     pub fn snapshot(&self, turns: Vec<Turn>) -> Snapshot {
@@ -86,10 +102,19 @@ impl Tip {
             }
             Body::UsageRecorded { model_id, .. } => *model_id = self.session.settings.model.clone().unwrap_or_default(),
             Body::RunStarted { .. } => self.interrupt_run(),
+            Body::ApprovalRequested { payload, .. } => disclosure::spell_out_hidden(payload),
+            // An agent's title does not replace one that the session has.
+            Body::Updated { title, .. } if draft.source.frame.is_some() && self.session.title.is_some() => {
+                *title = None
+            }
             _ => {}
         }
         if draft.body.ends_run() {
             self.withdraw_approvals(|run| run == draft.run_id.as_deref());
+            let commands = self.fold.items.iter().filter(|item| item.command().is_some());
+            for tool_call_id in commands.map(|item| item.id.clone()).collect::<Vec<_>>() {
+                self.push(Draft::new(draft.run_id.as_deref(), Body::ToolOutlives { tool_call_id }));
+            }
         }
         self.head += 1;
         // Event ids must rise even if the clock does not.
@@ -106,6 +131,8 @@ impl Tip {
         };
         let changes = self.fold.apply(&event);
         self.session.apply(&event, &self.fold);
+        // A clock that was once ahead must not keep the session recent for ever.
+        self.session.last_run_at = self.session.last_run_at.map(|last| last.min(Time::now()));
         self.open_from = self.open_from.or(Some(self.head)).filter(|_| self.fold.activity() != Activity::Idle);
         self.added.push((event, changes));
     }
@@ -131,7 +158,39 @@ impl Tip {
     /// For a session whose agent is gone.
     pub fn interrupt_all(&mut self) {
         self.withdraw_approvals(|_| true);
+        self.close_commands(|_| true);
         self.interrupt_run();
+        if let Some(Unfinished::GoingBack(before_run_id)) = self.session.unfinished.clone() {
+            self.go_back(before_run_id);
+            self.session.unfinished = Some(Unfinished::Forgetting);
+        }
+    }
+
+    pub fn go_back(&mut self, before_run_id: String) {
+        self.push(Draft::new(None, Body::RolledBack { before_run_id }));
+    }
+
+    /// For commands that are known to be over, and whose end the agent will never report.
+    pub fn close_commands(&mut self, is_over: impl Fn(&Item) -> bool) {
+        let ending = |(item, tool): (&Item, &crossdex_session::Tool)| {
+            let (tool_call_id, name, input) = (item.id.clone(), tool.name.clone(), tool.input.clone());
+            let body = Body::ToolCompleted {
+                tool_call_id,
+                name,
+                input,
+                ok: false,
+                declined: false,
+                duration_ms: 0,
+                exit_code: None,
+                summary: None,
+            };
+            Draft::new(Some(&item.run_id), body)
+        };
+        let endings: Vec<_> = self.fold.running_commands().filter(|(item, _)| is_over(item)).map(ending).collect();
+        endings.into_iter().for_each(|draft| self.push(draft));
+        self.session
+            .running_commands
+            .retain(|command| self.fold.running_on.iter().any(|item| item.position == command.position));
     }
 
     fn interrupt_run(&mut self) {

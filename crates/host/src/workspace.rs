@@ -5,9 +5,11 @@ use std::io::{self, ErrorKind, Read, Seek};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
-use cap_std::fs::Dir;
+use cap_std::fs::{Dir, MetadataExt, OpenOptions, OpenOptionsExt};
 use sha2::{Digest, Sha256};
-use tar::{Archive, EntryType};
+use tar::{Archive, EntryType, Header};
+
+use crate::disk::{Identity, StoreFiles, WITHOUT_WAITING, is_the_stores};
 
 /// What DigitalOcean calls every workspace.
 const ALIAS: &str = "/workspace";
@@ -16,6 +18,11 @@ pub(crate) const LARGEST_TRANSFER: u64 = 500 << 20;
 pub(crate) struct Workspace {
     root: PathBuf,
     handle: Dir,
+    store: StoreFiles,
+}
+
+fn identity(file: &cap_std::fs::Metadata) -> Identity {
+    (file.dev(), file.ino())
 }
 
 fn escapes(path: &Path) -> io::Error {
@@ -48,8 +55,21 @@ pub(crate) fn digest(file: &mut File) -> io::Result<(u64, String)> {
 }
 
 impl Workspace {
-    pub fn open(root: &Path) -> io::Result<Self> {
-        Ok(Self { root: root.to_owned(), handle: Dir::open_ambient_dir(root, cap_std::ambient_authority())? })
+    pub fn open(root: &Path, store: StoreFiles) -> io::Result<Self> {
+        Ok(Self { root: root.to_owned(), handle: Dir::open_ambient_dir(root, cap_std::ambient_authority())?, store })
+    }
+
+    pub fn open_file(&self, path: &Path) -> io::Result<File> {
+        let open = || self.handle.open_with(path, OpenOptions::new().read(true).custom_flags(WITHOUT_WAITING));
+        self.store.open_with(identity(&self.handle.metadata(path)?), || Ok(open()?.into_std()))
+    }
+
+    fn check_replaceable(&self, path: &Path) -> io::Result<()> {
+        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        match (self.handle.metadata(folder), path.file_name()) {
+            (Ok(folder), Some(name)) if self.store.has_name(identity(&folder), name) => Err(is_the_stores()),
+            _ => Ok(()),
+        }
     }
 
     pub fn relative(&self, given: &str) -> io::Result<PathBuf> {
@@ -69,6 +89,7 @@ impl Workspace {
             Err(error) if error.kind() == ErrorKind::NotFound => path.to_owned(),
             existing => existing?,
         };
+        self.check_replaceable(&path)?;
         let earlier = self.handle.metadata(&path).ok();
         if earlier.as_ref().is_some_and(|earlier| earlier.is_dir()) {
             return Err(io::Error::new(
@@ -116,6 +137,7 @@ impl Workspace {
     fn unpack(&self, entry: &mut tar::Entry<'_, impl Read>, folder: &Path, writes: bool) -> io::Result<()> {
         let within = |base: &Path, name: &Path| tidied(&base.join(name)).ok_or_else(|| escapes(name));
         let path = within(folder, &within(Path::new("."), &entry.path()?)?)?;
+        self.check_replaceable(&path)?;
         let target = entry.link_name()?.unwrap_or_default().into_owned();
         match entry.header().entry_type() {
             EntryType::Regular if writes => self.write(&path, entry, entry.header().mode().ok()),
@@ -141,7 +163,7 @@ impl Workspace {
             EntryType::Link => {
                 let original = within(folder, &within(Path::new("."), &target)?)?;
                 if writes {
-                    self.write(&path, &mut self.handle.open(original)?, entry.header().mode().ok())
+                    self.write(&path, &mut self.open_file(&original)?, entry.header().mode().ok())
                 } else {
                     Ok(())
                 }
@@ -150,25 +172,80 @@ impl Workspace {
         }
     }
 
-    /// Copies a file, or a tar of a file or folder, into `out`. Links in a tar stay links.
-    pub fn get(&self, given: &str, as_archive: bool, out: &mut File) -> io::Result<()> {
-        let path = self.resolve(given)?;
-        let files = walkdir::WalkDir::new(&path).into_iter().flatten().filter_map(|entry| entry.metadata().ok());
-        if files.map(|file| file.len()).sum::<u64>() > LARGEST_TRANSFER {
-            return Err(too_large());
-        }
-        if !as_archive && path.is_file() {
-            return io::copy(&mut self.handle.open(self.relative(given)?)?, out).map(drop);
-        }
-        if !as_archive {
+    /// Copies a file, or a tar of a file or folder, into `out`. Links in a tar stay links. Returns what it left out
+    /// of the tar: the store's own files, and whatever is no file, folder or link.
+    pub fn get(&self, given: &str, as_archive: bool, out: &mut File) -> io::Result<Vec<PathBuf>> {
+        let path = Path::new(".").join(self.handle.canonicalize(self.relative(given)?)?);
+        let is_folder = self.handle.metadata(&path)?.is_dir();
+        if !as_archive && is_folder {
             return Err(io::Error::new(ErrorKind::IsADirectory, format!("{given:.200} is not a file; set as_archive")));
         }
-        let mut archive = tar::Builder::new(out);
-        archive.follow_symlinks(false);
-        match path.file_name().filter(|_| !path.is_dir()) {
-            Some(name) => archive.append_path_with_name(&path, name)?,
-            None => archive.append_dir_all(".", &path)?,
+        if self.store.has(identity(&self.handle.metadata(&path)?)) {
+            return Err(is_the_stores());
         }
-        archive.finish()
+        let entries = self.walk(&path)?;
+        if entries.iter().map(|(_, entry)| entry.len()).sum::<u64>() > LARGEST_TRANSFER {
+            return Err(too_large());
+        }
+        if !as_archive {
+            return io::copy(&mut self.open_file(&path)?, out).map(|_| Vec::new());
+        }
+        let base = if is_folder { &path } else { path.parent().unwrap_or(&path) };
+        let (mut archive, mut left_out) = (tar::Builder::new(out), Vec::new());
+        for (path, entry) in entries {
+            let name = Path::new(".").join(path.strip_prefix(base).unwrap_or(&path));
+            if !self.pack(&mut archive, &path, &name, &entry)? {
+                left_out.push(name);
+            }
+        }
+        archive.finish().map(|()| left_out)
+    }
+
+    /// The path and all below it, each folder before what it holds.
+    fn walk(&self, path: &Path) -> io::Result<Vec<(PathBuf, cap_std::fs::Metadata)>> {
+        let (mut found, mut waiting) = (Vec::new(), vec![path.to_owned()]);
+        while let Some(path) = waiting.pop() {
+            let entry = self.handle.symlink_metadata(&path)?;
+            if entry.is_dir() {
+                for inner in self.handle.read_dir(&path)? {
+                    waiting.push(path.join(inner?.file_name()));
+                }
+            }
+            found.push((path, entry));
+        }
+        Ok(found)
+    }
+
+    /// False if it is left out.
+    fn pack(
+        &self,
+        archive: &mut tar::Builder<&mut File>,
+        path: &Path,
+        name: &Path,
+        entry: &cap_std::fs::Metadata,
+    ) -> io::Result<bool> {
+        let mut header = Header::new_gnu();
+        header.set_mode(entry.mode() & 0o7777);
+        header.set_mtime(entry.mtime().try_into().unwrap_or(0));
+        header.set_uid(entry.uid().into());
+        header.set_gid(entry.gid().into());
+        header.set_size(0);
+        if entry.is_dir() {
+            header.set_entry_type(EntryType::Directory);
+            archive.append_data(&mut header, name, io::empty())?;
+        } else if entry.is_symlink() {
+            header.set_entry_type(EntryType::Symlink);
+            archive.append_link(&mut header, name, self.handle.read_link_contents(path)?)?;
+        } else if entry.is_file() && !self.store.has(identity(entry)) {
+            header.set_entry_type(EntryType::Regular);
+            // It may grow or shrink meanwhile, so its size is that of what was read.
+            let mut content = self.open_file(path)?.take(LARGEST_TRANSFER);
+            let mut writer = archive.append_writer(&mut header, name)?;
+            io::copy(&mut content, &mut writer)?;
+            writer.finish()?;
+        } else {
+            return Ok(false);
+        }
+        Ok(true)
     }
 }

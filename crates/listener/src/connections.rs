@@ -106,7 +106,9 @@ impl Connections {
 fn most_connections() -> usize {
     let limit = getrlimit(Resource::Nofile);
     let wanted = limit.maximum.unwrap_or(u64::MAX).min(3 * MOST_CONNECTIONS).max(limit.current.unwrap_or(0));
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..limit });
+    // macOS may refuse more than 10,240, whatever its hard limit says.
+    let raise = |most: u64| setrlimit(Resource::Nofile, Rlimit { current: Some(most), ..limit });
+    let _ = raise(wanted).or_else(|_| raise(wanted.min(10_240).max(limit.current.unwrap_or(0))));
     getrlimit(Resource::Nofile).current.map_or(MOST_CONNECTIONS, |limit| (limit / 3).min(MOST_CONNECTIONS)) as usize
 }
 

@@ -105,6 +105,10 @@ impl Sessions for View {
         self.writable()?.cancel(id, run).await
     }
 
+    async fn interrupt(&self, id: SessionId, run: Option<String>) -> Result<Cancelled> {
+        self.writable()?.interrupt(id, run).await
+    }
+
     async fn roll_back(&self, id: SessionId, before_run: String) -> Result<()> {
         self.writable()?.roll_back(id, before_run).await
     }

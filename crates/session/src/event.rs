@@ -74,6 +74,9 @@ pub enum Body {
     ToolStarted { tool_call_id: String, name: String, input: Value },
     #[serde(rename = "run.tool_call_output")]
     ToolOutput { tool_call_id: String, text: String },
+    /// A command goes on after its run, which is about to end. Its own end comes later.
+    #[serde(rename = "run.tool_call_outlives")]
+    ToolOutlives { tool_call_id: String },
     #[serde(rename = "run.tool_call_completed")]
     ToolCompleted {
         tool_call_id: String,

@@ -2,11 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Activity, Body, Content, Event, Item, Pending, Source, Tokens, Tool, ToolStatus, Turn, TurnStatus};
+use crate::{
+    Activity, Body, Content, Event, Item, Outcome, Pending, Source, Tokens, Tool, ToolStatus, Turn, TurnStatus,
+};
 
 /// The log keeps all of a command's output; its item keeps this much.
 const LONGEST_OUTPUT: usize = 1 << 20;
 const MOST_OUTLIVED: usize = 256;
+const UNCONFIRMED: &str = "The turn ended before the agent confirmed this message, so it may not have it.";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Fold {
@@ -14,6 +17,12 @@ pub struct Fold {
     pub run: Option<Turn>,
     pub run_tokens: Tokens,
     pub items: Vec<Item>,
+    /// Commands that have not begun, as they wait for an approval or were refused one.
+    #[serde(default)]
+    pub proposed: Vec<Item>,
+    /// Commands that go on after their run.
+    #[serde(default)]
+    pub running_on: Vec<Item>,
     pub approvals: Vec<Pending>,
     /// Stands in for the user's message if the agent never echoes it.
     prompt: Option<Item>,
@@ -22,7 +31,7 @@ pub struct Fold {
     added: Vec<Item>,
     #[serde(default)]
     taken_up: Vec<String>,
-    /// The ids and positions of commands that went on after their run, and may yet report their end.
+    /// The ids and positions of other calls that their run left open, and that may yet report their end.
     outlived: Vec<(String, u64)>,
 }
 
@@ -30,7 +39,7 @@ pub struct Fold {
 pub enum Change {
     RunBegan(Turn),
     ItemOpened(Item),
-    /// `cut`: no event finished it; it was overtaken, or its run ended.
+    /// It takes its place in the history. `cut`: no event finished it; it was overtaken, or its run ended.
     ItemFinished {
         item: Item,
         cut: bool,
@@ -57,7 +66,22 @@ impl Fold {
     }
 
     pub fn is_open(&self, item_id: &str) -> bool {
-        self.items.iter().any(|open| open.id == item_id)
+        self.open_items().any(|open| open.id == item_id)
+    }
+
+    /// Those of the run under way.
+    pub fn open_items(&self) -> impl Iterator<Item = &Item> {
+        self.items.iter().chain(&self.proposed)
+    }
+
+    /// Those of the run under way, and those that outlive their run.
+    pub fn unfinished_items(&self) -> impl Iterator<Item = &Item> {
+        self.open_items().chain(&self.running_on)
+    }
+
+    /// Of the run under way and of earlier ones.
+    pub fn running_commands(&self) -> impl Iterator<Item = (&Item, &Tool)> {
+        self.items.iter().chain(&self.running_on).filter_map(|item| Some((item, item.command()?)))
     }
 
     pub fn apply(&mut self, event: &Event) -> Vec<Change> {
@@ -65,14 +89,30 @@ impl Fold {
         let in_open_run = event.run_id.is_some() && event.run_id.as_deref() == self.run_id();
         match (&event.body, &event.run_id) {
             (Body::ApprovalRequested { hitl_id, payload }, run_id) => {
-                self.approvals.push(Pending {
+                let pending = Pending {
                     hitl_id: hitl_id.clone(),
                     run_id: run_id.clone(),
                     payload: payload.clone(),
                     source: event.source.clone(),
-                });
+                };
+                if in_open_run {
+                    move_command(&mut self.items, &mut self.proposed, pending.item_id(), ToolStatus::Waiting);
+                }
+                self.approvals.push(pending);
             }
-            (Body::ApprovalResolved { hitl_id, .. }, _) => self.approvals.retain(|pending| pending.hitl_id != *hitl_id),
+            (Body::ApprovalResolved { hitl_id, outcome, .. }, _) => {
+                for pending in self.approvals.extract_if(.., |pending| pending.hitl_id == *hitl_id) {
+                    if *outcome == Outcome::Approve {
+                        move_command(&mut self.proposed, &mut self.items, pending.item_id(), ToolStatus::Running);
+                    }
+                }
+            }
+            (Body::ToolOutlives { tool_call_id }, _) if in_open_run => {
+                for item in self.items.extract_if(.., |open| open.id == *tool_call_id) {
+                    changes.push(cut(item.clone()));
+                    self.running_on.push(item);
+                }
+            }
             (Body::RunStarted { prompt, input_key }, Some(id)) if !in_open_run => {
                 self.end_run(event, TurnStatus::Interrupted, None, &mut changes);
                 let run = Turn {
@@ -100,7 +140,7 @@ impl Fold {
                 self.end_run(event, TurnStatus::Failed, Some(message), &mut changes)
             }
             (Body::UsageRecorded { usage, .. }, _) if in_open_run => self.run_tokens.add(*usage),
-            (Body::ToolCompleted { .. }, Some(_)) => self.apply_to_items(event, &mut changes),
+            (Body::ToolOutput { .. } | Body::ToolCompleted { .. }, Some(_)) => self.apply_to_items(event, &mut changes),
             (Body::UserMessage { .. } | Body::InputAdded { .. } | Body::Notice { .. }, _) if in_open_run => {
                 self.apply_message(event, &mut changes)
             }
@@ -163,7 +203,7 @@ impl Fold {
                         changes,
                     );
                 }
-                self.append(item_id, text);
+                self.append(event, item_id, text);
             }
             Body::TextCompleted { item_id, is_reasoning, text } => {
                 self.finish(item(event, item_id, written(*is_reasoning, text)), changes)
@@ -179,10 +219,11 @@ impl Fold {
                 };
                 self.open(item(event, tool_call_id, Content::Tool(tool)), changes);
             }
-            Body::ToolOutput { tool_call_id, text } => self.append(tool_call_id, text),
+            Body::ToolOutput { tool_call_id, text } => self.append(event, tool_call_id, text),
             Body::ToolCompleted { tool_call_id, name, input, ok, declined, duration_ms, exit_code, summary } => {
                 let streamed = || {
-                    self.items.iter().find(|open| open.id == *tool_call_id).map(|open| open.content.text().to_owned())
+                    let open = self.unfinished_items().find(|open| open.is(tool_call_id, event.run_id.as_deref()));
+                    open.map(|open| open.content.text().to_owned())
                 };
                 let status = if *declined {
                     ToolStatus::Declined
@@ -217,8 +258,9 @@ impl Fold {
         self.items.push(item);
     }
 
-    fn append(&mut self, id: &str, more: &str) {
-        match self.items.iter_mut().find(|open| open.id == id).map(|open| &mut open.content) {
+    fn append(&mut self, event: &Event, id: &str, more: &str) {
+        let mut unfinished = self.items.iter_mut().chain(&mut self.proposed).chain(&mut self.running_on);
+        match unfinished.find(|open| open.is(id, event.run_id.as_deref())).map(|open| &mut open.content) {
             Some(Content::Message { text } | Content::Reasoning { text }) => text.push_str(more),
             Some(Content::Tool(tool)) if tool.output.len() < LONGEST_OUTPUT => tool.output.push_str(more),
             _ => {}
@@ -226,7 +268,10 @@ impl Fold {
     }
 
     fn finish(&mut self, mut item: Item, changes: &mut Vec<Change>) {
-        let opened = self.items.extract_if(.., |open| open.id == item.id).next().map(|open| open.position);
+        let opened = [&mut self.items, &mut self.proposed, &mut self.running_on].into_iter().find_map(|list| {
+            let place = list.iter().position(|open| open.is(&item.id, Some(&item.run_id)))?;
+            Some(list.remove(place).position)
+        });
         let is_late = self.run_id() != Some(&item.run_id);
         let outlived =
             self.outlived.extract_if(.., |(id, _)| is_late && *id == item.id).next().map(|(_, position)| position);
@@ -241,9 +286,20 @@ impl Fold {
 
     fn end_run(&mut self, event: &Event, status: TurnStatus, error: Option<&String>, changes: &mut Vec<Change>) {
         let Some(run) = self.run.take() else { return };
-        for mut item in self.prompt.take().into_iter().chain(self.items.drain(..)) {
+        if let Some(prompt) = self.prompt.take() {
+            changes.push(cut(prompt));
+            if status != TurnStatus::Completed {
+                let notice = Content::Notice { text: UNCONFIRMED.to_owned() };
+                changes.push(cut(item(event, &format!("notice-{}", event.seq), notice)));
+            }
+        }
+        for mut item in self.items.drain(..).chain(self.proposed.drain(..)) {
             if let Content::Tool(tool) = &mut item.content {
-                tool.status = if status == TurnStatus::Completed { ToolStatus::Completed } else { ToolStatus::Failed };
+                tool.status = match (tool.status, status) {
+                    (ToolStatus::Waiting, _) => ToolStatus::Declined,
+                    (_, TurnStatus::Completed) => ToolStatus::Completed,
+                    _ => ToolStatus::Failed,
+                };
                 self.outlived.push((item.id.clone(), item.position));
             }
             changes.push(cut(item));
@@ -256,6 +312,15 @@ impl Fold {
         self.outlived.drain(..self.outlived.len().saturating_sub(MOST_OUTLIVED));
         self.approvals.retain(|pending| pending.run_id.as_ref() != Some(&run.id));
         changes.push(Change::RunEnded(Turn { status, error: error.cloned(), ended_at: Some(event.timestamp), ..run }));
+    }
+}
+
+fn move_command(from: &mut Vec<Item>, to: &mut Vec<Item>, id: Option<&str>, status: ToolStatus) {
+    for mut item in from.extract_if(.., |item| Some(item.id.as_str()) == id && item.command().is_some()) {
+        if let Content::Tool(tool) = &mut item.content {
+            tool.status = status;
+        }
+        to.push(item);
     }
 }
 

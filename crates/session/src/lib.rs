@@ -9,16 +9,24 @@ pub mod rpc;
 mod session;
 mod sessions;
 mod transcript;
+mod variables;
+pub mod visible;
 mod wire;
 
 pub use caller::{Caller, Scope};
 pub use event::{Approval, ApprovalKind, Body, Event, Level, Outcome, PlanStep, Source, Tokens, failure_code};
 pub use fold::{Change, Fold};
 pub use remote::Remote;
-pub use session::{Activity, Agent, Model, Permission, Session, SessionId, Settings, Status, Usage, Version};
+pub use session::{
+    Activity, Agent, Destination, Instructions, Model, Permission, RunningCommand, Session, SessionId, Settings, State,
+    Status, Unfinished, Usage, Version,
+};
 pub use sessions::{
     Answer, Cancelled, Error, EventStream, Fork, Input, NewSession, Page, Query, Read, Result, Sessions, Snapshot,
     Start, Update,
 };
-pub use transcript::{Content, Item, Pending, Tool, ToolStatus, Turn, TurnStatus, diff_lines, tools};
+pub use transcript::{
+    Content, Item, Pending, Tool, ToolStatus, Turn, TurnStatus, change_verb, diff_lines, diff_of, tools,
+};
+pub use variables::{Loan, Variables};
 pub use wire::{Frame, PREFIXES, Time};

@@ -5,12 +5,15 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Body, Event, Fold, Time, Tokens};
+use crate::{Body, Content, Event, Fold, Item, Time, Tokens, Turn, TurnStatus};
 
 /// Codex demands that a thread id be a UUID.
 pub type SessionId = uuid::Uuid;
 
 const LONGEST_PREVIEW: usize = 200;
+/// The record is written at every commit, so it keeps only the start of these. The history has them whole.
+const LONGEST_COMMAND: usize = 500;
+const LONGEST_ERROR: usize = 2000;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -51,6 +54,80 @@ pub struct Session {
     /// From a manifest.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub permission: Option<Permission>,
+    /// Where its conversation goes. Only its user changes that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub destination: Option<Destination>,
+    #[serde(skip_serializing_if = "Instructions::is_empty")]
+    pub instructions: Instructions,
+    pub last_turn_status: Option<TurnStatus>,
+    pub last_turn_error: Option<String>,
+    /// Commands that go on after their turn.
+    pub running_commands: Vec<RunningCommand>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unfinished: Option<Unfinished>,
+    /// Why the session can only be read and deleted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub damage: Option<String>,
+    /// Only in the reply that makes the session.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Destination {
+    /// A provider of the gateway, and its own id for the model. One that is only a URL has no name.
+    Gateway { provider: Option<String>, url: String, model: String },
+    /// Wherever the agent's own settings lead.
+    OwnLogin {
+        /// The folder in which Codex has its login and the thread.
+        codex_home: Option<PathBuf>,
+        /// A hash of the variables that choose the agent's server.
+        server: String,
+    },
+}
+
+/// A client's own, in place of the agent's system prompt and beside it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Instructions {
+    pub base: Option<String>,
+    pub developer: Option<String>,
+}
+
+impl Instructions {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunningCommand {
+    pub item_id: String,
+    pub run_id: String,
+    /// Of its item in the history.
+    pub position: u64,
+    pub command: String,
+}
+
+impl RunningCommand {
+    fn of(item: &Item) -> Option<Self> {
+        let Content::Tool(tool) = &item.content else { return None };
+        let command = tool.input["command"].as_str()?.chars().take(LONGEST_COMMAND).collect();
+        Some(Self { item_id: item.id.clone(), run_id: item.run_id.clone(), position: item.position, command })
+    }
+}
+
+/// A change of several steps that has begun. If it is cut short, a later start finishes or undoes it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Unfinished {
+    /// The log is copied, but the agent's thread is still the parent's.
+    Fork,
+    /// The agent is being told to forget this run and all later ones.
+    GoingBack(String),
+    /// The history has gone back, and the agent may not have.
+    Forgetting,
 }
 
 /// What becomes of an agent's requests for approval.
@@ -83,6 +160,32 @@ pub enum Activity {
     WaitingForApproval,
 }
 
+/// The one word that users are shown for a session.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum State {
+    Damaged,
+    NeedsApproval,
+    Working,
+    Failed,
+    Interrupted,
+    Paused,
+    Idle,
+}
+
+impl State {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Damaged => "damaged",
+            Self::NeedsApproval => "needs approval",
+            Self::Working => "working",
+            Self::Failed => "failed",
+            Self::Interrupted => "interrupted",
+            Self::Paused => "paused",
+            Self::Idle => "idle",
+        }
+    }
+}
+
 /// Policies are in Codex's terms. What is unset is left to the agent.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -101,8 +204,58 @@ pub struct Settings {
 impl Settings {
     /// Stands for a model that the agent has not named.
     pub const UNKNOWN_MODEL: &str = "default";
+    /// What Codex calls our gateway.
+    pub const GATEWAY: &str = "crossdex";
     const SANDBOXES: [(&str, &str); 3] =
         [("read-only", "readOnly"), ("workspace-write", "workspaceWrite"), ("danger-full-access", "dangerFullAccess")];
+
+    /// What `asked` sets, and the rest as it is here.
+    #[must_use]
+    pub fn overlaid(self, asked: Self) -> Self {
+        // A sandbox and a permission profile are two ways to say one thing.
+        let sets_access = asked.sandbox.is_some() || asked.permission_profile.is_some();
+        let (sandbox, permission_profile) = if sets_access {
+            (asked.sandbox, asked.permission_profile)
+        } else {
+            (self.sandbox, self.permission_profile)
+        };
+        Self {
+            model: asked.model.or(self.model),
+            model_provider: asked.model_provider.or(self.model_provider),
+            effort: asked.effort.or(self.effort),
+            approval_policy: asked.approval_policy.or(self.approval_policy),
+            approvals_reviewer: asked.approvals_reviewer.or(self.approvals_reviewer),
+            sandbox,
+            permission_profile,
+            mode: asked.mode.or(self.mode),
+        }
+    }
+
+    /// Only what `current` does not have already.
+    #[must_use]
+    pub fn beyond(self, current: &Self) -> Self {
+        fn unless_same<T: PartialEq>(asked: Option<T>, current: &Option<T>) -> Option<T> {
+            if asked == *current { None } else { asked }
+        }
+        Self {
+            model: unless_same(self.model, &current.model),
+            model_provider: unless_same(self.model_provider, &current.model_provider),
+            effort: unless_same(self.effort, &current.effort),
+            approval_policy: unless_same(self.approval_policy, &current.approval_policy),
+            approvals_reviewer: unless_same(self.approvals_reviewer, &current.approvals_reviewer),
+            sandbox: unless_same(self.sandbox, &current.sandbox),
+            permission_profile: unless_same(self.permission_profile, &current.permission_profile),
+            mode: unless_same(self.mode, &current.mode),
+        }
+    }
+
+    /// Whether any of those is set that only Codex takes.
+    pub fn has_policies(&self) -> bool {
+        self.sandbox.is_some()
+            || self.permission_profile.is_some()
+            || self.approval_policy.is_some()
+            || self.approvals_reviewer.is_some()
+    }
 
     /// The policy for a mode such as `read-only`.
     pub fn sandbox_named(mode: &str) -> Option<Value> {
@@ -134,6 +287,13 @@ impl Version {
     }
 }
 
+impl std::fmt::Display for Version {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let [major, minor, patch] = self.0;
+        write!(formatter, "{major}.{minor}.{patch}")
+    }
+}
+
 impl Session {
     pub const CODEX_KIND: &str = "AGENT_KIND_CODEX_CLI";
     /// No client takes the frames of this kind for its own.
@@ -143,6 +303,19 @@ impl Session {
         self.agent_kind == Self::CODEX_KIND
     }
 
+    /// A record of an earlier release has no destination, but names the provider that its agent last ran on.
+    pub fn is_on_own_login(&self) -> bool {
+        match &self.destination {
+            Some(destination) => matches!(destination, Destination::OwnLogin { .. }),
+            None => self.settings.model_provider.as_ref().is_some_and(|provider| provider != Settings::GATEWAY),
+        }
+    }
+
+    /// Its agent is to ask before it acts, if it can be told to.
+    pub fn must_ask(&self) -> bool {
+        matches!(self.permission, Some(Permission::Ask | Permission::Deny))
+    }
+
     /// `fold` has taken the event in already.
     pub fn apply(&mut self, event: &Event, fold: &Fold) {
         self.last_event_at = event.timestamp;
@@ -150,11 +323,25 @@ impl Session {
         match &event.body {
             Body::RunStarted { prompt, .. } => {
                 (self.tentative, self.last_run_at) = (false, Some(event.timestamp));
+                self.note_last_turn(fold.run.as_ref());
                 if self.preview.is_empty() {
                     self.preview = prompt.chars().take(LONGEST_PREVIEW).collect();
                 }
             }
-            Body::RunCompleted { .. } | Body::RunFailed { .. } => self.last_run_at = Some(event.timestamp),
+            Body::RunCompleted { interrupted, .. } => {
+                self.last_run_at = Some(event.timestamp);
+                self.last_turn_status =
+                    Some(if *interrupted { TurnStatus::Interrupted } else { TurnStatus::Completed });
+            }
+            Body::RunFailed { message, .. } => {
+                self.last_run_at = Some(event.timestamp);
+                self.last_turn_status = Some(TurnStatus::Failed);
+                self.last_turn_error = Some(format!("{message:.LONGEST_ERROR$}"));
+            }
+            Body::RolledBack { .. } => self.note_last_turn(None),
+            Body::ToolOutlives { .. } | Body::ToolCompleted { .. } => {
+                self.running_commands = fold.running_on.iter().filter_map(RunningCommand::of).collect();
+            }
             Body::UsageRecorded { usage, context_window, .. } => {
                 self.usage.total.add(*usage);
                 (self.usage.last, self.usage.context_window) = (*usage, *context_window);
@@ -171,6 +358,25 @@ impl Session {
         }
     }
 
+    pub fn note_last_turn(&mut self, turn: Option<&Turn>) {
+        self.last_turn_status = turn.map(|turn| turn.status);
+        self.last_turn_error =
+            turn.and_then(|turn| turn.error.as_ref()).map(|error| format!("{error:.LONGEST_ERROR$}"));
+    }
+
+    /// What matters most about it just now.
+    pub fn state(&self) -> State {
+        match (self.activity, self.last_turn_status) {
+            _ if self.damage.is_some() => State::Damaged,
+            (Activity::WaitingForApproval, _) => State::NeedsApproval,
+            (Activity::Running, _) => State::Working,
+            (Activity::Idle, Some(TurnStatus::Failed)) => State::Failed,
+            (Activity::Idle, Some(TurnStatus::Interrupted)) => State::Interrupted,
+            (Activity::Idle, _) if self.status == Status::Paused => State::Paused,
+            (Activity::Idle, _) => State::Idle,
+        }
+    }
+
     pub fn recency(&self) -> Time {
         self.last_run_at.unwrap_or_default().max(self.created_at)
     }
@@ -181,6 +387,8 @@ impl Session {
 #[serde(default)]
 pub struct Agent {
     pub name: String,
+    /// Codex's, if it is Codex.
+    pub version: Option<Version>,
     pub models: Vec<Model>,
     /// Whether a model that is not listed may work too.
     pub takes_any_model: bool,

@@ -7,7 +7,7 @@ use futures_util::stream::BoxStream;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Agent, Event, Fold, Frame, Outcome, Session, SessionId, Settings, Turn};
+use crate::{Agent, Event, Fold, Frame, Instructions, Outcome, Session, SessionId, Settings, Turn};
 
 #[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
 pub enum Error {
@@ -47,7 +47,11 @@ pub trait Sessions: Send + Sync {
     async fn events(&self, id: SessionId, read: Read) -> Result<EventStream>;
     /// Starts a run, or joins the one under way, and returns its id.
     async fn input(&self, id: SessionId, input: Input) -> Result<String>;
+    /// Interrupts the run under way, if it is the one named, and ends the commands that it started. With no run under
+    /// way, it ends those that run on from earlier ones.
     async fn cancel(&self, id: SessionId, run: Option<String>) -> Result<Cancelled>;
+    /// Interrupts the run and leaves its commands, as the TUI does. That has /stop for them.
+    async fn interrupt(&self, id: SessionId, run: Option<String>) -> Result<Cancelled>;
     /// Forgets this run and all later ones.
     async fn roll_back(&self, id: SessionId, before_run: String) -> Result<()>;
     /// The first answer wins.
@@ -64,9 +68,11 @@ pub struct NewSession {
     /// A folder on the host.
     pub workspace: Option<PathBuf>,
     pub settings: Settings,
+    #[serde(skip_serializing_if = "Instructions::is_empty")]
+    pub instructions: Instructions,
     pub tentative: bool,
     pub fork: Option<Fork>,
-    /// Takes its folder, agent, settings and environment from this session, and none of its history.
+    /// Takes from this session whatever is not given here, and none of its history.
     pub like: Option<SessionId>,
 }
 

@@ -3,13 +3,14 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Approval, Source, Time};
+use crate::{Approval, Source, Time, visible};
 
 /// The names of tools whose `input` has a known shape.
 pub mod tools {
     /// `{command, cwd, by_user}`
     pub const COMMAND: &str = "command_execution";
-    /// `{changes: [{path, kind: add|update|delete, move_to, diff}]}`
+    /// `{changes: [{path, kind: add|update|delete, move_to, diff, overwrites}]}`. `overwrites` marks a file that the
+    /// agent replaces without having said so.
     pub const FILE_CHANGE: &str = "file_change";
     /// `{server, tool, arguments}`
     pub const MCP: &str = "mcp_tool_call";
@@ -54,6 +55,20 @@ pub struct Item {
     pub source: Source,
 }
 
+impl Item {
+    /// An id alone is not enough, as models use theirs again in later runs.
+    pub fn is(&self, id: &str, run_id: Option<&str>) -> bool {
+        self.id == id && Some(self.run_id.as_str()) == run_id
+    }
+
+    pub fn command(&self) -> Option<&Tool> {
+        match &self.content {
+            Content::Tool(tool) if tool.is_command() => Some(tool),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Content {
@@ -77,6 +92,8 @@ pub struct Tool {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ToolStatus {
+    /// For an approval.
+    Waiting,
     Running,
     Completed,
     Failed,
@@ -84,13 +101,38 @@ pub enum ToolStatus {
 }
 
 impl Tool {
+    pub fn is_command(&self) -> bool {
+        self.name == tools::COMMAND
+    }
+
+    /// Those of a file change.
+    pub fn changes(&self) -> Option<&Vec<Value>> {
+        self.input["changes"].as_array().filter(|_| self.name == tools::FILE_CHANGE)
+    }
+
     /// A file change as text.
     pub fn diff(&self) -> Option<String> {
-        let change = |change: &Value| {
-            let [path, kind] = ["path", "kind"].map(|member| change[member].as_str().unwrap_or_default());
-            diff_lines(change).iter().fold(format!("--- {path} ({kind})\n"), |text, line| text + line + "\n")
-        };
-        Some(self.input["changes"].as_array().filter(|_| self.name == tools::FILE_CHANGE)?.iter().map(change).collect())
+        self.changes().map(|changes| diff_of(changes))
+    }
+}
+
+pub fn diff_of(changes: &[Value]) -> String {
+    let mut text = String::new();
+    for change in changes {
+        let path = visible::all(change["path"].as_str().unwrap_or_default());
+        let target = change["move_to"].as_str().map(|to| format!(" to {}", visible::all(to))).unwrap_or_default();
+        text += &format!("--- {path} ({}{target})\n", change_verb(change));
+        text.extend(diff_lines(change).into_iter().map(|line| line + "\n"));
+    }
+    text
+}
+
+/// What one change does to its file.
+pub fn change_verb(change: &Value) -> &str {
+    match change["kind"].as_str().unwrap_or_default() {
+        _ if change["overwrites"] == true => "overwrite",
+        _ if change["move_to"].is_string() => "move",
+        kind => kind,
     }
 }
 
@@ -101,7 +143,12 @@ pub fn diff_lines(change: &Value) -> Vec<String> {
         Some("delete") => "-",
         _ => "",
     };
-    change["diff"].as_str().unwrap_or_default().lines().map(|line| format!("{sign}{line}")).collect()
+    change["diff"]
+        .as_str()
+        .unwrap_or_default()
+        .lines()
+        .map(|line| format!("{sign}{}", visible::in_file(line)))
+        .collect()
 }
 
 impl Content {
@@ -123,4 +170,20 @@ pub struct Pending {
     pub payload: Approval,
     #[serde(default)]
     pub source: Source,
+}
+
+impl Pending {
+    /// The item that it is about.
+    pub fn item_id(&self) -> Option<&str> {
+        self.payload.details.get("itemId")?.as_str()
+    }
+
+    /// The changes to files that it asks for. Those of a sub-agent are in no open item, and come with the approval.
+    pub fn changes<'p>(&'p self, open: &'p [Item]) -> Option<&'p Vec<Value>> {
+        let in_item = open.iter().find_map(|item| match &item.content {
+            Content::Tool(tool) if Some(item.id.as_str()) == self.item_id() => tool.changes(),
+            _ => None,
+        });
+        self.payload.details.get("changes").and_then(Value::as_array).or(in_item)
+    }
 }

@@ -7,6 +7,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Args, Parser, Subcommand};
 use crossdex_gateway::{BaseUrl, Wire};
 use url::Url;
@@ -30,10 +31,11 @@ pub enum Command {
         crossdex run --base-url http://localhost:8080/v1 -- exec \"Explain this project\"")]
     Run(RunArguments),
     /// Serve the gateway and the sessions on one port
-    #[command(after_help = "Example:\n  API_KEY=… crossdex serve --base-url https://crof.ai/v1")]
+    #[command(after_help = "Example:\n  API_KEY=… crossdex serve --base-url https://crof.ai/v1\n\n\
+        BASE_URL and MODELS_PATH stand in for --base-url and --models. API_KEY is the key for that URL.")]
     Serve(Box<ServeArguments>),
     /// Open the Codex TUI on a session that outlives the terminal
-    #[command(after_help = "Examples:\n  crossdex attach\n  crossdex attach refactor")]
+    #[command(after_help = "Examples:\n  crossdex attach\n  crossdex attach refactor\n  crossdex attach --last")]
     Attach(AttachArguments),
     /// Serve one session of a remote host to a plain `codex --remote`
     #[command(after_help = "Example:\n  DIGITALOCEAN_ACCESS_TOKEN=… crossdex proxy --session refactor --replay")]
@@ -59,7 +61,7 @@ pub enum Command {
     /// Add, list and revoke named tokens
     #[command(after_help = "Example:\n  crossdex token add ci --scope gateway")]
     Token(TokenArguments),
-    /// Move a store
+    /// Back up or move a store
     #[command(subcommand, after_help = "Example:\n  crossdex store copy sessions.db postgres://crossdex@db/crossdex")]
     Store(StoreCommand),
     /// Print a completion script for a shell
@@ -87,7 +89,7 @@ pub struct ProviderArguments {
     /// A preset, or a provider in the config file
     #[arg(long, value_name = "NAME")]
     pub provider: Option<String>,
-    /// The provider's URL, up to /chat/completions [serve reads BASE_URL, with the key in API_KEY]
+    /// The provider's URL, up to /chat/completions
     #[arg(long, value_name = "URL")]
     pub base_url: Option<BaseUrl>,
     /// The protocol that the provider speaks [default: the preset's, or chat]
@@ -99,7 +101,7 @@ pub struct ProviderArguments {
     /// The environment variable that holds the provider's key
     #[arg(long, value_name = "NAME")]
     pub api_key_env: Option<String>,
-    /// A JSON file of Codex catalog entries [serve reads MODELS_PATH]
+    /// A JSON file of Codex catalog entries
     #[arg(long, value_name = "FILE")]
     pub models: Option<PathBuf>,
     /// The config file [default: config.toml in CROSSDEX_HOME or the platform's config folder]
@@ -214,6 +216,19 @@ pub struct ServeArguments {
     /// Started by another command, and not typed
     #[arg(long, hide = true)]
     pub background: bool,
+}
+
+/// Exits if the command line is wrong.
+pub fn parse() -> Cli {
+    Cli::try_parse().unwrap_or_else(|mut error| {
+        if error.kind() == ErrorKind::UnknownArgument
+            && std::env::args_os().nth(1).is_some_and(|command| command == "run")
+        {
+            let tip = "what is meant for Codex goes after `--`, as in: crossdex run -- \"fix the bug\"";
+            error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+        }
+        error.exit()
+    })
 }
 
 #[cfg(test)]

@@ -73,7 +73,13 @@ pub struct AttachArguments {
     pub host: HostArguments,
     #[command(flatten)]
     pub new: NewArguments,
-    /// Passed to the TUI
+    /// Open the session that was active last
+    #[arg(long, conflicts_with_all = ["session", "name"])]
+    pub last: bool,
+    /// The name of a new session [default: made up]
+    #[arg(long, conflicts_with = "session")]
+    pub name: Option<String>,
+    /// Options for the TUI, and a first message in quotes
     #[arg(last = true, value_name = "CODEX ARGS")]
     pub codex: Vec<OsString>,
 }
@@ -137,7 +143,7 @@ pub enum SessionsCommand {
         #[arg(long, visible_alias = "deny", alias = "decline")]
         reject: bool,
     },
-    /// Interrupt the turn under way
+    /// Interrupt the turn under way, and end the commands that it started
     #[command(after_help = "Example:\n  crossdex sessions cancel refactor")]
     Cancel { session: String },
     /// Stop the agent until the next input
@@ -155,7 +161,12 @@ pub enum SessionsCommand {
     },
     /// Delete a session and its history. A folder that you chose stays
     #[command(after_help = "Example:\n  crossdex sessions rm refactor")]
-    Rm { session: String },
+    Rm {
+        session: String,
+        /// Do not ask, even if it is working
+        #[arg(long, short)]
+        force: bool,
+    },
     /// Delete the sessions that have been idle for a long time, as `rm` does
     #[command(after_help = "Example:\n  crossdex sessions prune --older-than 90d --dry-run")]
     Prune {

@@ -73,6 +73,13 @@ pub enum TokenCommand {
 
 #[derive(Subcommand)]
 pub enum StoreCommand {
+    /// Write the store to a new SQLite file, while hosts go on running
+    #[command(after_help = "Example:\n  crossdex store backup ~/backups/sessions.db")]
+    Backup {
+        file: PathBuf,
+        #[command(flatten)]
+        store: StoreArguments,
+    },
     /// Copy sessions, tokens and usage into an empty store, and verify the copy. Stop the hosts first
     #[command(
         after_help = "Example:\n  crossdex store copy ~/.local/state/crossdex/sessions.db postgres://crossdex@db/crossdex"

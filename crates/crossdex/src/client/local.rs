@@ -1,29 +1,50 @@
 //! This user's own host: starting it in the background, `crossdex status` and `crossdex stop`.
 
-use std::fs::File;
+use std::fs::{File, TryLockError};
+use std::path::Path;
 use std::process::{ExitCode, Stdio};
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use crossdex_session::{Activity, Query};
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 use tokio::io::AsyncReadExt;
 use tokio::process::Command;
 
-use super::{lookup, remote};
+use super::{lookup, remote, saying_if_slow};
 use crate::output::print;
 use crate::presence::{self, Note};
 use crate::token::Token;
 use crate::{home, logging, tell};
 
+const STARTING: &str = "the host to start; an api_key_command may be slow, or be waiting for you";
 const POLL: Duration = Duration::from_millis(20);
 /// As `systemctl status` has it.
 const NOT_RUNNING: u8 = 3;
 
+/// One command at a time may start a host. The turn lasts as long as the file is open.
+async fn turn_to_start(state: &Path) -> Result<File> {
+    let lock = home::open_lock(&state.join("start.lock"))?;
+    while matches!(lock.try_lock(), Err(TryLockError::WouldBlock)) {
+        tokio::time::sleep(POLL).await;
+    }
+    Ok(lock)
+}
+
+/// One that is just starting is waited for.
+async fn find(state: &Path) -> Result<Option<Note>> {
+    let _turn = saying_if_slow(STARTING, turn_to_start(state)).await?;
+    presence::running(state)
+}
+
 pub async fn find_or_start() -> Result<Note> {
+    saying_if_slow(STARTING, start_unless_running()).await
+}
+
+async fn start_unless_running() -> Result<Note> {
     let state = home::state()?;
-    let starting = File::create(state.join("start.lock"))?;
-    starting.lock()?;
+    let _turn = turn_to_start(&state).await?;
     if let Some(note) = presence::running(&state)? {
         return Ok(note);
     }
@@ -56,7 +77,7 @@ pub async fn find_or_start() -> Result<Note> {
 }
 
 pub async fn status(as_json: bool) -> Result<ExitCode> {
-    let Some(note) = presence::running(&home::state()?)? else {
+    let Some(note) = find(&home::state()?).await? else {
         let words = "No host is running. `crossdex attach` starts one.";
         print(&if as_json { json!({ "running": false }).to_string() } else { words.to_owned() })?;
         return Ok(NOT_RUNNING.into());
@@ -86,12 +107,35 @@ pub async fn status(as_json: bool) -> Result<ExitCode> {
 
 pub async fn stop() -> Result<ExitCode> {
     let state = home::state()?;
-    let Some(note) = presence::running(&state)? else {
+    let Some(note) = find(&state).await? else {
         return print("No host is running.").map(|()| ExitCode::SUCCESS);
     };
-    remote(note.url, Token::local()?).await?.stop_host().await?;
-    while presence::running(&state)?.is_some_and(|running| running.pid == note.pid) {
-        tokio::time::sleep(POLL).await;
+    let working = match ask_to_stop(&note).await {
+        Err(error) if error.to_string().contains("at its limit of") => {
+            let pid = Pid::from_raw(note.pid.cast_signed()).context("the host's note names no process")?;
+            kill_process(pid, Signal::TERM).map(|()| Vec::new())?
+        }
+        outcome => outcome.with_context(|| format!("process {} was not stopped", note.pid))?,
+    };
+    let gone = async {
+        while presence::running(&state)?.is_some_and(|running| running.pid == note.pid) {
+            tokio::time::sleep(POLL).await;
+        }
+        anyhow::Ok(())
+    };
+    saying_if_slow("the host to finish its work", gone).await?;
+    if !working.is_empty() {
+        tell(&format!("these were working, and were interrupted unless they finished in time: {}", working.join(", ")));
     }
     print("The host has stopped. Its sessions are kept.").map(|()| ExitCode::SUCCESS)
+}
+
+/// Returns the names of the sessions that were working.
+async fn ask_to_stop(note: &Note) -> Result<Vec<String>> {
+    let host = remote(note.url.clone(), Token::local()?).await?;
+    // A store that is away must not keep the host from stopping.
+    let listed = tokio::time::timeout(Duration::from_secs(2), lookup::all(&host, Query::default())).await;
+    host.stop_host().await?;
+    let sessions = listed.into_iter().flatten().flatten();
+    Ok(sessions.filter(|session| session.activity != Activity::Idle).map(|session| session.name).collect())
 }

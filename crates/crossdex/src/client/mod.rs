@@ -7,19 +7,22 @@ pub mod proxy;
 pub mod sessions;
 mod show;
 mod transcript;
+mod tui_arguments;
 
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use crossdex_gateway::is_loopback;
-use crossdex_session::{NewSession, Remote, Settings};
+use crossdex_session::{NewSession, Remote, SessionId, Settings};
 use url::Url;
 
 use crate::cli::{HostArguments, NewArguments};
 use crate::token::{self, Token};
-use crate::{home, presence};
+use crate::{home, presence, tell};
 
 const DIGITALOCEAN_TOKEN: &str = "DIGITALOCEAN_ACCESS_TOKEN";
+const LONGEST_SILENCE: Duration = Duration::from_secs(3);
+const TIME_TO_ANSWER: Duration = Duration::from_secs(30);
 
 /// The host at `--url`, or else this user's own, which is started if need be.
 async fn connect(arguments: &HostArguments) -> Result<Remote> {
@@ -56,7 +59,29 @@ async fn remote(url: Url, token: Token) -> Result<Remote> {
     if url.host_str().is_some_and(is_loopback) {
         http = http.no_proxy();
     }
-    Ok(Remote::connect(http.build()?, url, token.0).await?)
+    let place = url.origin().ascii_serialization();
+    let connecting = tokio::time::timeout(TIME_TO_ANSWER, Remote::connect(http.build()?, url, token.0));
+    let answer = saying_if_slow(&format!("the host at {place} to answer"), connecting).await;
+    Ok(answer.ok().with_context(|| {
+        format!("the host at {place} does not answer; if it was suspended, resume it with `fg` or `kill -CONT`")
+    })??)
+}
+
+async fn saying_if_slow<T>(awaited: &str, work: impl Future<Output = T>) -> T {
+    let mut work = std::pin::pin!(work);
+    if let Ok(outcome) = tokio::time::timeout(LONGEST_SILENCE, &mut work).await {
+        return outcome;
+    }
+    tell(&format!("waiting for {awaited}"));
+    work.await
+}
+
+/// Gives the session's commands this shell's variables. They never go to a host at `--url`.
+async fn lend_variables(host: &Remote, arguments: &HostArguments, id: SessionId) -> Result<()> {
+    if arguments.url().is_none() {
+        host.lend_variables(id, &std::env::vars_os().collect(), false).await?;
+    }
+    Ok(())
 }
 
 impl NewArguments {

@@ -30,7 +30,7 @@ pub async fn serve_facade(host: Remote, pin: Option<Pin>, port: u16, token: Opti
         Facade { sessions: Arc::new(host.with_patience(PATIENCE)), raw_frames: raw_frames()?, pin: pin.map(Arc::new) };
     let routes = token
         .into_iter()
-        .fold(crossdex_facade::router(facade), |routes, token| Guard::of(token, Area::Sessions).around(routes));
+        .fold(crossdex_facade::router(facade), |routes, token| Guard::of(token, Area::Driving).around(routes));
     tokio::spawn(listener::serve(Connections::default(), socket, None, routes, Site::LOOPBACK));
     Ok(address)
 }

@@ -1,9 +1,10 @@
 //! `crossdex sessions`.
 
+use std::io::IsTerminal;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use crossdex_session::{
     Activity, Answer, Body, Cancelled, Event, Fold, Input, NewSession, Outcome, Query, Read, Session, SessionId,
     Sessions, Start, Status, Time,
@@ -11,9 +12,10 @@ use crossdex_session::{
 use futures_util::TryStreamExt;
 use serde_json::{Value, json};
 
-use super::{connect, lookup, show, transcript};
+use super::{connect, lend_variables, lookup, show, transcript};
 use crate::cli::{ExportFormat, SessionsArguments, SessionsCommand};
 use crate::output::{self, print, print_json};
+use crate::tell;
 
 struct Client<'h> {
     host: &'h dyn Sessions,
@@ -24,6 +26,10 @@ pub async fn sessions(arguments: SessionsArguments) -> Result<ExitCode> {
     let host = connect(&arguments.host).await?;
     let client = Client { host: &host, as_json: arguments.json };
     let id_of = async |name: &str| anyhow::Ok(lookup::find(&host, name).await?.session_id);
+    let driven = async |name: &str| {
+        let id = id_of(name).await?;
+        lend_variables(&host, &arguments.host, id).await.map(|()| id)
+    };
     match arguments.command.unwrap_or(SessionsCommand::List) {
         SessionsCommand::List => {
             let all = lookup::all(&host, Query::default()).await?;
@@ -32,18 +38,13 @@ pub async fn sessions(arguments: SessionsArguments) -> Result<ExitCode> {
         }
         SessionsCommand::New { name, named, new } => {
             let session = host.create(NewSession { name: name.or(named), ..new.spec(&arguments.host)? }).await?;
+            lend_variables(&host, &arguments.host, session.session_id).await?;
+            session.warnings.iter().for_each(|warning| tell(warning));
             client.report(&json!(session), &format!("{} {}", session.session_id, session.name))
         }
-        SessionsCommand::Show { session } => {
-            let snapshot = host.snapshot(id_of(&session).await?).await?;
-            let mut record = json!(snapshot.session);
-            let approvals = snapshot.open.approvals.iter();
-            record["approvals"] =
-                approvals.map(|asked| json!({ "hitl_id": asked.hitl_id, "payload": asked.payload })).collect();
-            client.report(&record, &show::details(&snapshot))
-        }
+        SessionsCommand::Show { session } => client.show(id_of(&session).await?).await,
         SessionsCommand::Send { session, text, wait } => {
-            client.send(id_of(&session).await?, text.join(" "), wait).await
+            client.send(driven(&session).await?, text.join(" "), wait).await
         }
         SessionsCommand::Logs { session, follow } => {
             let read = Read { start: Start::Beginning, follow, with_frames: false, may_join: false };
@@ -53,13 +54,7 @@ pub async fn sessions(arguments: SessionsArguments) -> Result<ExitCode> {
         SessionsCommand::Approve { session, approval, reject } => {
             client.answer(id_of(&session).await?, approval, reject).await
         }
-        SessionsCommand::Cancel { session } => {
-            let outcome = host.cancel(id_of(&session).await?, None).await?;
-            client.report(
-                &json!(outcome),
-                if outcome == Cancelled::NoTurn { "No turn is running." } else { "Cancelled." },
-            )
-        }
+        SessionsCommand::Cancel { session } => client.cancel(lookup::find(&host, &session).await?).await,
         SessionsCommand::Pause { session } => {
             let session = lookup::find(&host, &session).await?;
             if session.status != Status::Paused {
@@ -68,7 +63,7 @@ pub async fn sessions(arguments: SessionsArguments) -> Result<ExitCode> {
             client.report(&json!(host.get(session.session_id).await?), "Paused.")
         }
         SessionsCommand::Resume { session } => {
-            let id = id_of(&session).await?;
+            let id = driven(&session).await?;
             host.resume(id).await?;
             client.report(&json!(host.get(id).await?), "Ready.")
         }
@@ -83,11 +78,7 @@ pub async fn sessions(arguments: SessionsArguments) -> Result<ExitCode> {
                 .map(drop)
         }
         SessionsCommand::Prune { older_than, dry_run } => client.prune(older_than, dry_run).await,
-        SessionsCommand::Rm { session } => {
-            let session = lookup::find(&host, &session).await?;
-            host.destroy(session.session_id).await?;
-            client.report(&json!({ "removed": session.session_id }), &format!("Removed {}.", session.name))
-        }
+        SessionsCommand::Rm { session, force } => client.remove(lookup::find(&host, &session).await?, force).await,
     }?;
     Ok(ExitCode::SUCCESS)
 }
@@ -95,6 +86,42 @@ pub async fn sessions(arguments: SessionsArguments) -> Result<ExitCode> {
 impl Client<'_> {
     fn report(&self, json: &Value, words: &str) -> Result<()> {
         if self.as_json { print_json(json) } else { print(words) }
+    }
+
+    async fn show(&self, id: SessionId) -> Result<()> {
+        let snapshot = self.host.snapshot(id).await?;
+        let mut record = json!(snapshot.session);
+        let approvals = snapshot.open.approvals.iter();
+        record["approvals"] =
+            approvals.map(|asked| json!({ "hitl_id": asked.hitl_id, "payload": asked.payload })).collect();
+        self.report(&record, &show::details(&snapshot))
+    }
+
+    async fn cancel(&self, before: Session) -> Result<()> {
+        let outcome = self.host.cancel(before.session_id, None).await?;
+        let left = self.host.get(before.session_id).await?.running_commands;
+        let mut words = match outcome {
+            Cancelled::NoTurn if before.running_commands.len() > left.len() => {
+                "No turn is running. The commands that ran on are ended."
+            }
+            Cancelled::NoTurn => "No turn is running.",
+            Cancelled::Acked { .. } => "Cancelled.",
+        }
+        .to_owned();
+        words.extend(left.iter().map(|running| format!("\nStill running: {}", show::command(&running.command))));
+        self.report(&json!(outcome), &words)
+    }
+
+    /// A script is never asked.
+    async fn remove(&self, session: Session, force: bool) -> Result<()> {
+        let is_working = session.activity != Activity::Idle || !session.running_commands.is_empty();
+        if is_working && !force && !self.as_json && std::io::stdin().is_terminal() && std::io::stderr().is_terminal() {
+            tell(&format!("{} is working. Delete it and its history? [y/N]", session.name));
+            let answer = std::io::stdin().lines().next().transpose()?.unwrap_or_default();
+            ensure!(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()), "nothing was deleted");
+        }
+        self.host.destroy(session.session_id).await?;
+        self.report(&json!({ "removed": session.session_id }), &format!("Removed {}.", session.name))
     }
 
     /// Prints events up to the last one, and returns that.
@@ -140,7 +167,12 @@ impl Client<'_> {
 
     async fn prune(&self, older_than: Duration, dry_run: bool) -> Result<()> {
         let before = Time(Time::now().0.saturating_sub(older_than.as_millis().try_into().unwrap_or(u64::MAX)));
-        let is_old = |session: &Session| session.activity == Activity::Idle && session.recency() < before;
+        let is_old = |session: &Session| {
+            session.activity == Activity::Idle
+                && session.running_commands.is_empty()
+                && session.damage.is_none()
+                && session.recency() < before
+        };
         let mut removed = Vec::new();
         for session in lookup::all(self.host, Query::default()).await?.into_iter().filter(is_old) {
             // It may have been taken up again since the list was made.

@@ -1,17 +1,20 @@
 //! Sessions as text for a terminal.
 
-use crossdex_session::{Activity, Approval, ApprovalKind, Content, Session, Snapshot, Status, Time};
+use crossdex_session::{Approval, ApprovalKind, Session, Snapshot, Time, diff_of, visible};
 
 use crate::logging::one_line;
 use crate::output::table;
 
-fn state(session: &Session) -> &'static str {
-    match session.activity {
-        Activity::WaitingForApproval => "needs approval",
-        Activity::Running => "working",
-        Activity::Idle if session.status == Status::Paused => "paused",
-        Activity::Idle => "idle",
-    }
+fn state(session: &Session) -> String {
+    let notes = [(!session.running_commands.is_empty(), ", commands running"), (session.archived, ", archived")];
+    notes
+        .iter()
+        .filter(|(applies, _)| *applies)
+        .fold(session.state().word().to_owned(), |words, (_, note)| words + note)
+}
+
+pub fn command(command: &str) -> String {
+    one_line(&visible::all(command))
 }
 
 fn age(time: Time) -> String {
@@ -27,7 +30,7 @@ pub fn list(sessions: &[Session]) -> String {
             format!("{:.8}", session.session_id.to_string()),
             session.name.clone(),
             session.agent.clone(),
-            state(session).to_owned(),
+            state(session),
             age(session.recency()),
             session.workspace.display().to_string(),
             format!("{topic:.50}"),
@@ -43,7 +46,7 @@ pub fn details(snapshot: &Snapshot) -> String {
         ("Name", Some(session.name.clone())),
         ("Title", session.title.clone().filter(|title| *title != session.name)),
         ("Id", Some(session.session_id.to_string())),
-        ("State", Some(state(session).to_owned())),
+        ("State", Some(state(session))),
         ("Agent", Some(session.agent.clone())),
         ("Model", session.settings.model.clone()),
         ("Sandbox", session.settings.sandbox_mode().map(str::to_owned)),
@@ -52,15 +55,13 @@ pub fn details(snapshot: &Snapshot) -> String {
         ("Turns", Some(turns.len().to_string())),
         ("Tokens", Some(format!("{} in, {} out", tokens.input_tokens, tokens.output_tokens))),
         ("Failed", turns.last().and_then(|turn| turn.error.clone())),
+        ("Damage", session.damage.clone()),
     ];
-    let facts = facts.into_iter().filter_map(|(label, fact)| Some(format!("{label:8} {}", one_line(&fact?))));
+    let running = session.running_commands.iter().map(|running| ("Running", Some(command(&running.command))));
+    let facts =
+        facts.into_iter().chain(running).filter_map(|(label, fact)| Some(format!("{label:8} {}", one_line(&fact?))));
     let approvals = open.approvals.iter().map(|pending| {
-        let item =
-            open.items.iter().find(|item| pending.payload.details.get("itemId").is_some_and(|id| *id == item.id));
-        let diff = item.and_then(|item| match &item.content {
-            Content::Tool(tool) => tool.diff(),
-            _ => None,
-        });
+        let diff = pending.changes(&open.items).map(|changes| diff_of(changes));
         format!("\nApproval {}: {}\n{}", pending.hitl_id, question(&pending.payload), diff.unwrap_or_default())
     });
     facts.chain(approvals).collect::<Vec<_>>().join("\n").trim_end().to_owned()
@@ -76,8 +77,15 @@ pub fn question(approval: &Approval) -> String {
                 questions.into_iter().flatten().filter_map(|asked| asked["question"].as_str()).collect();
             format!("the agent asks: {}", words.join(" "))
         }
-        (_, Some(command)) => format!("may the agent run `{command}`?"),
+        (_, Some(command)) => {
+            let place = detail("cwd").map(|folder| format!(" in {folder}"));
+            let more = ["additionalPermissions", "networkApprovalContext"]
+                .iter()
+                .filter_map(|name| approval.details.get(*name));
+            let more: String = more.filter(|more| !more.is_null()).map(|more| format!(", with {more}")).collect();
+            format!("may the agent run `{command}`{}{more}?", place.unwrap_or_default())
+        }
         _ => format!("the agent asks {}", serde_json::json!(approval)),
     };
-    detail("reason").map_or(asked.clone(), |reason| format!("{asked} ({reason})"))
+    visible::all(&detail("reason").map_or(asked.clone(), |reason| format!("{asked} ({reason})"))).into_owned()
 }

@@ -2,6 +2,7 @@
 
 use crossdex_session::{
     Body, Change, Content, Event, Fold, Item, Level, Outcome, Snapshot, Tool, ToolStatus, Turn, TurnStatus, tools,
+    visible,
 };
 use serde_json::Value;
 
@@ -14,7 +15,7 @@ fn text(value: &Value) -> &str {
 
 fn call(tool: &Tool) -> String {
     match tool.name.as_str() {
-        tools::COMMAND => format!("$ {}\n", text(&tool.input["command"])),
+        tools::COMMAND => format!("$ {}\n", visible::all(text(&tool.input["command"]))),
         name => tool.diff().unwrap_or_else(|| format!("{name} {}\n", tool.input)),
     }
 }
@@ -22,6 +23,8 @@ fn call(tool: &Tool) -> String {
 fn tool_ending(tool: &Tool) -> Option<String> {
     match (tool.status, tool.exit_code) {
         (ToolStatus::Declined, _) => Some("declined".to_owned()),
+        (ToolStatus::Running, _) => Some("still running".to_owned()),
+        (ToolStatus::Waiting, _) => Some("waits for approval".to_owned()),
         (_, Some(code)) if code != 0 => Some(format!("exit code {code}")),
         (ToolStatus::Failed, _) => Some("failed".to_owned()),
         _ => None,
@@ -51,10 +54,21 @@ impl Running {
     }
 
     pub fn tell(&mut self, event: &Event) -> String {
-        let streamed: Vec<_> =
-            self.fold.items.iter().filter(|item| !item.content.text().is_empty()).map(|item| item.id.clone()).collect();
+        let streamed: Vec<_> = self
+            .fold
+            .unfinished_items()
+            .filter(|item| !item.content.text().is_empty())
+            .map(|item| item.id.clone())
+            .collect();
+        let ran_on: Vec<_> = self.fold.running_on.iter().map(|item| item.position).collect();
         for change in self.fold.apply(event) {
             match change {
+                Change::ItemFinished { item: Item { content: Content::Tool(tool), position, id, .. }, .. }
+                    if ran_on.contains(&position) =>
+                {
+                    self.line(if streamed.contains(&id) { "" } else { &tool.output });
+                    self.line(&format!("[{}] {}", tool_ending(&tool).as_deref().unwrap_or("ended"), call(&tool)));
+                }
                 Change::ItemOpened(Item { content: Content::Tool(tool), .. }) => self.line(&call(&tool)),
                 Change::ItemOpened(Item { content: Content::Reasoning { .. }, .. }) => self.line("[thinking]"),
                 Change::ItemOpened(_) => self.line(""),
@@ -125,7 +139,7 @@ pub fn markdown(snapshot: &Snapshot) -> String {
     let session = &snapshot.session;
     let mut blocks = vec![format!("# {}", session.title.as_ref().unwrap_or(&session.name))];
     for turn in &snapshot.turns {
-        let open = snapshot.open.items.iter().filter(|item| item.run_id == turn.id);
+        let open = snapshot.open.open_items().filter(|item| item.run_id == turn.id);
         for item in turn.items.iter().chain(open) {
             blocks.push(match &item.content {
                 Content::User { text, .. } => format!("## You\n\n{text}\n\n## {}", session.agent),

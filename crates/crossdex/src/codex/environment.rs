@@ -1,12 +1,36 @@
 //! The environment of an agent, whose shell can read all of it.
 
-use std::collections::HashMap;
 use std::ffi::OsString;
+use std::path::Path;
 
 use indexmap::IndexSet;
 use secrecy::{ExposeSecret, SecretString};
 
-pub type Variables = HashMap<OsString, OsString>;
+pub use crossdex_session::Variables;
+
+/// What describes the user and the machine. A name that ends in `_` stands for all that start so.
+const OF_NO_PROJECT: [&str; 20] = [
+    "HOME",
+    "USER",
+    "LOGNAME",
+    "SHELL",
+    "PATH",
+    "LANG",
+    "LC_",
+    "TZ",
+    "TERM",
+    "TMPDIR",
+    "XDG_",
+    "CODEX_HOME",
+    "CROSSDEX_HOME",
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "ALL_PROXY",
+    "NO_PROXY",
+    "SSL_CERT_",
+    "NODE_EXTRA_CA_CERTS",
+    "SSH_AUTH_SOCK",
+];
 
 /// With one of these, an agent could approve its own commands.
 const HOST_TOKENS: [&str; 4] = ["CROSSDEX_TOKEN", "DIGITALOCEAN_ACCESS_TOKEN", "CROSSDEX_STORE", "CROSSDEX_WEBHOOK"];
@@ -31,6 +55,31 @@ impl Keys {
                 && (!is_key || needed.contains(&&*name))
         });
     }
+}
+
+/// For a session that no local command has driven, on a host that some project's shell started.
+pub fn of_no_project(environment: &Variables) -> Variables {
+    let is_kept = |name: &OsString| {
+        let name = name.to_string_lossy().to_uppercase();
+        OF_NO_PROJECT.iter().any(|kept| name == *kept || (kept.ends_with('_') && name.starts_with(kept)))
+    };
+    let mut kept = environment.clone();
+    kept.retain(|name, _| is_kept(name));
+    let projects = ["VIRTUAL_ENV", "DIRENV_DIR"]
+        .map(|name| environment.get(&OsString::from(name)).map(|folder| folder.to_string_lossy()));
+    // direnv writes a dash before its folder.
+    let is_a_projects = |folder: &Path| {
+        projects
+            .iter()
+            .flatten()
+            .filter(|project| project.len() > 2)
+            .any(|project| folder.starts_with(project.trim_start_matches('-')))
+    };
+    if let Some(path) = kept.get_mut(&OsString::from("PATH")) {
+        *path = std::env::join_paths(std::env::split_paths(path).filter(|folder| !is_a_projects(folder)))
+            .unwrap_or_default();
+    }
+    kept
 }
 
 /// Codex sends even loopback traffic through a proxy. It reads the upper-case list, and commands may read the other.

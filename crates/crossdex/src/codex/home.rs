@@ -8,13 +8,16 @@ use anyhow::{Context, Result};
 use toml::{Table, Value};
 
 use super::settings::{carried_over, merge, with_defaults};
+use super::threads;
 use crate::config::read_toml;
 use crate::environment::variable;
-use crate::home::{create_private_folder, write_private};
+use crate::home::{create_private_folder, open_lock, write_private};
 
 /// Codex only reads these, except the last: MCP logins, whose refreshed tokens must stay good for plain Codex too.
 const LINKED: [&str; 7] =
     ["AGENTS.md", "AGENTS.override.md", "agents", "prompts", "themes", "hooks.json", ".credentials.json"];
+const OF_RUNS: &str = "codex";
+const OF_SESSIONS: &str = "codex-sessions";
 const COPIED_RULES: &str = "user-";
 
 pub struct CodexHome {
@@ -24,9 +27,26 @@ pub struct CodexHome {
 }
 
 impl CodexHome {
-    /// For Codex on our models, in a run or in a session.
-    pub fn for_agent(state: &Path) -> Result<Self> {
-        Self::prepare(state, "codex")
+    /// For `crossdex run`.
+    pub fn for_run(state: &Path) -> Result<Self> {
+        Self::prepare(state, OF_RUNS)
+    }
+
+    /// It has the settings of `run`, and threads of its own: a turn that a run added to one would be in no session's log.
+    pub fn for_sessions(state: &Path) -> Result<Self> {
+        let (shared, path) = (Self::for_run(state)?, state.join(OF_SESSIONS));
+        let _turn = take_turn(state, OF_SESSIONS)?;
+        link(&shared.path, &path, LINKED.iter().chain(&["config.toml", "rules"]).map(OsString::from).collect())?;
+        link_skills(&shared.path, &path)?;
+        Ok(Self { path, ..shared })
+    }
+
+    /// An earlier release kept the sessions' threads among those of `run`. No host of that release may be running.
+    pub fn move_sessions_out(state: &Path) -> Result<()> {
+        let _turn = take_turn(state, OF_SESSIONS)?;
+        let (from, to) = (state.join(OF_RUNS), state.join(OF_SESSIONS));
+        threads::move_hosted(&from, &to)
+            .with_context(|| format!("cannot move the sessions' threads to {}", to.display()))
     }
 
     /// Set up once. From then on the agent can write it, so nothing in it is read, and no link in it followed.
@@ -53,11 +73,13 @@ impl CodexHome {
         let path = state.join(name);
         let mut home = Self { user: Self::users()?, path, settings: Table::new() };
         create_private_folder(&home.path)?;
-        let lock = File::create(state.join(format!("{name}.lock")))?;
-        lock.lock()?;
+        let _turn = take_turn(state, name)?;
         home.settings = read_toml(&home.path.join("config.toml"))?.unwrap_or_default();
-        // Inside a run, CODEX_HOME is this home already.
-        if fs::canonicalize(&home.user).ok() != fs::canonicalize(&home.path).ok() {
+        // Inside a run or a session, CODEX_HOME is one of ours already.
+        let is_the_users = |own: &PathBuf| {
+            own.canonicalize().is_ok_and(|own| fs::canonicalize(&home.user).is_ok_and(|user| user == own))
+        };
+        if ![home.path.clone(), state.join(OF_SESSIONS)].iter().any(is_the_users) {
             home.carry_settings_over(&state.join(format!("{name}-base.toml")))?;
             home.carry_files_over()
                 .with_context(|| format!("cannot carry {} over to {}", home.user.display(), home.path.display()))?;
@@ -95,9 +117,7 @@ impl CodexHome {
 
     fn carry_files_over(&self) -> Result<()> {
         link(&self.user, &self.path, LINKED.map(OsString::from).into())?;
-        // Codex rewrites `skills/.system`, so the folder itself cannot be shared.
-        let skills = names(&self.user.join("skills")).filter(|name| name != ".system");
-        link(&self.user.join("skills"), &self.path.join("skills"), skills.collect())?;
+        link_skills(&self.user, &self.path)?;
 
         // Copies, because Codex appends to `default.rules` and saves `/model` to the profile in use.
         let (user_rules, rules) = (self.user.join("rules"), self.path.join("rules"));
@@ -118,6 +138,17 @@ impl CodexHome {
         }
         Ok(())
     }
+}
+
+fn take_turn(state: &Path, home: &str) -> Result<File> {
+    let lock = open_lock(&state.join(format!("{home}.lock")))?;
+    Ok(lock.lock().map(|()| lock)?)
+}
+
+/// Codex rewrites `skills/.system`, so the folder itself cannot be shared.
+fn link_skills(from: &Path, to: &Path) -> Result<()> {
+    let skills = names(&from.join("skills")).filter(|name| name != ".system");
+    link(&from.join("skills"), &to.join("skills"), skills.collect())
 }
 
 fn names(folder: &Path) -> impl Iterator<Item = OsString> + use<> {

@@ -1,5 +1,7 @@
 //! The command line and environment that put Codex on our gateway and keep keys away from it.
 
+use std::path::Path;
+
 use anyhow::Result;
 use crossdex_gateway::Model;
 use crossdex_session::SessionId;
@@ -9,7 +11,6 @@ use toml::{Table, Value, toml};
 use super::environment::{Keys, Variables, reach_loopback_directly};
 use super::private_gateway::SESSION_HEADER;
 use super::{CodexHome, PROVIDER, PrivateGateway, Program};
-use crate::home;
 
 /// Ways into the user's OpenAI account and threads.
 const WITHHELD: [&str; 3] = ["CODEX_API_KEY", "CODEX_ACCESS_TOKEN", "CODEX_SQLITE_HOME"];
@@ -19,6 +20,8 @@ pub struct Launch<'a> {
     pub model: &'a Model,
     pub private: &'a PrivateGateway,
     pub keys: &'a Keys,
+    /// Keys are taken out of it.
+    pub environment: Variables,
     /// Codex is to refuse settings that it does not know.
     pub is_strict: bool,
     pub session: Option<SessionId>,
@@ -31,23 +34,23 @@ impl Launch<'_> {
         let mut models = routing.models();
         models.retain(|other| other.id != self.model.id);
         models.insert(0, self.model.clone());
-        home::write_private(&self.private.catalog_file(), routing.catalog(&models).to_string().as_bytes())?;
+        let catalog_file = self.private.store_catalog(&routing.catalog(&models).to_string())?;
         let mut command = codex.command();
         command.env_clear().envs(self.environment());
-        for (key, value) in self.overrides() {
+        for (key, value) in self.overrides(&catalog_file) {
             command.arg("-c").arg(format!("{key}={value}"));
         }
         Ok(command)
     }
 
     /// Flags and not a file: they outrank a project's config, and they keep 0.177 from starting a daemon.
-    fn overrides(&self) -> Table {
+    fn overrides(&self, catalog_file: &Path) -> Table {
         let (model, base_url) = (self.model.id.as_str(), format!("http://{}/v1", self.private.address));
         let [token_file, catalog_file] =
-            [self.private.token_file(), self.private.catalog_file()].map(|path| path.to_string_lossy().into_owned());
+            [&self.private.token_file(), catalog_file].map(|path| path.to_string_lossy().into_owned());
         let mut overrides = toml! {
             model = model
-            review_model = model
+
             model_provider = PROVIDER
             model_catalog_json = catalog_file
             // Only OpenAI's servers can run it.
@@ -75,7 +78,7 @@ impl Launch<'_> {
 
     fn environment(&self) -> Variables {
         let dotenv = self.home.dotenv().map(|(name, value)| (name.into(), value.into()));
-        let mut environment: Variables = std::env::vars_os().chain(dotenv).collect();
+        let mut environment: Variables = self.environment.clone().into_iter().chain(dotenv).collect();
         environment.retain(|name, _| !WITHHELD.iter().any(|withheld| name == withheld));
         self.keys.withhold(&mut environment, &self.variables_of_mcp_servers());
         reach_loopback_directly(&mut environment);

@@ -4,9 +4,11 @@ pub mod environment;
 pub mod foreground;
 mod home;
 mod launch;
+pub mod options;
 mod private_gateway;
 mod program;
 mod settings;
+pub mod threads;
 
 pub use self::home::CodexHome;
 pub use self::launch::Launch;

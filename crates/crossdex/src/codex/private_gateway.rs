@@ -11,12 +11,13 @@ use axum::middleware::map_request;
 use crossdex_gateway::{Gateway, Origin};
 use crossdex_listener::Connections;
 use crossdex_session::SessionId;
+use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 use tokio::net::TcpListener;
 
 use crate::guard::{Area, Guard, Site};
-use crate::listener;
 use crate::token::Token;
+use crate::{home, listener};
 
 pub(super) const SESSION_HEADER: &str = "x-crossdex-session";
 const FOLDER_PREFIX: &str = "run-";
@@ -53,15 +54,17 @@ impl PrivateGateway {
         self.folder.path().join("token")
     }
 
-    pub fn catalog_file(&self) -> PathBuf {
-        self.folder.path().join("catalog.json")
+    /// Named by its content, as sessions on different models may start at the same time.
+    pub fn store_catalog(&self, catalog: &str) -> Result<PathBuf> {
+        let file = self.folder.path().join(format!("catalog-{:.16x}.json", Sha256::digest(catalog)));
+        home::write_private(&file, catalog.as_bytes()).map(|()| file)
     }
 }
 
-/// So that usage goes by the session, and not by Codex's own id for its thread.
+/// So that the model and the usage go by the session, and not by Codex's own id for its thread.
 async fn note_session(mut request: Request) -> Request {
     let session = request.headers().get(SESSION_HEADER).and_then(|id| SessionId::try_parse_ascii(id.as_bytes()).ok());
-    request.extensions_mut().insert(Origin { token: None, thread: session.map(|id| id.to_string()) });
+    request.extensions_mut().insert(Origin { session: session.map(|id| id.to_string()), ..Origin::default() });
     request
 }
 

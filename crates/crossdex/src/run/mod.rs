@@ -1,21 +1,21 @@
 //! `crossdex run`: a private gateway, and the user's Codex on it.
 
 mod arguments;
-mod threads;
 
 use std::process::ExitCode;
+use std::time::SystemTime;
 
 use anyhow::Result;
 use crossdex_gateway::Gateway;
 
 use self::arguments::CodexArguments;
-use crate::cli::RunArguments;
-use crate::codex::{CodexHome, Launch, PrivateGateway, Program, foreground};
+use crate::cli::{ProviderArguments, RunArguments};
+use crate::codex::{CodexHome, Launch, PrivateGateway, Program, foreground, threads};
 use crate::config::Config;
 use crate::ledger::Ledger;
 use crate::logging::{self, Format};
 use crate::selection::{self, Command};
-use crate::{home, listener, preflight, store};
+use crate::{home, listener, preflight, presence, store, tell};
 
 pub async fn run(arguments: RunArguments) -> Result<ExitCode> {
     let mut flags = arguments.provider;
@@ -30,11 +30,20 @@ pub async fn run(arguments: RunArguments) -> Result<ExitCode> {
     let routing = gateway.routing();
     preflight::check_providers(&routing).await?;
 
-    let codex_home = CodexHome::for_agent(&state)?;
+    if presence::running(&state)?.is_none() {
+        CodexHome::move_sessions_out(&state)?;
+    }
+    let codex_home = CodexHome::for_run(&state)?;
     let resumed = codex_arguments.resumed.as_ref().and_then(|thread| threads::last_model(&codex_home.path, thread));
-    let model =
-        preflight::choose_model(&routing, resumed.filter(|_| flags.model.is_none()), codex_home.picked_model()).await?;
-    preflight::window_warning(&routing, &model).iter().for_each(|warning| crate::tell(warning));
+    let mut resumed = resumed.filter(|_| flags.model.is_none());
+    if flags.provider.is_some() || flags.base_url.is_some() {
+        // The user has named where the thread is to go.
+        resumed.take_if(|model| !routing.knows_model(model));
+    } else if let Some(model) = &resumed {
+        preflight::check_thread_can_go_on(&routing, model).await?;
+    }
+    let model = preflight::choose_model(&routing, resumed, codex_home.picked_model()).await?;
+    preflight::window_warning(&routing, &model).iter().for_each(|warning| tell(warning));
     let codex = Program::codex()?;
 
     let keys = selection::keys(&flags, &config, Some(&gateway));
@@ -48,11 +57,34 @@ pub async fn run(arguments: RunArguments) -> Result<ExitCode> {
     gateway.record_with(ledger.clone());
     let private = PrivateGateway::start(gateway, socket, &state)?;
     let is_strict = codex_arguments.has("--strict-config");
-    let mut command =
-        Launch { home: &codex_home, model: &model, private: &private, keys: &keys, is_strict, session: None }
-            .command(&codex)?;
+    let mut command = Launch {
+        home: &codex_home,
+        model: &model,
+        private: &private,
+        keys: &keys,
+        environment: std::env::vars_os().collect(),
+        is_strict,
+        session: None,
+    }
+    .command(&codex)?;
     command.args(codex_arguments.overrides.iter().flat_map(|setting| ["-c", setting])).args(codex_arguments.rest);
+    let began = SystemTime::now();
     let outcome = foreground::run(command).await;
+    if let Some(thread) = threads::written_since(&codex_home.path, began) {
+        tell(&format!(
+            "plain `codex resume` does not have this thread; use `crossdex run{} -- resume {thread}`",
+            provider_flags(&flags)
+        ));
+    }
     ledger.flush().await;
     outcome
+}
+
+fn provider_flags(flags: &ProviderArguments) -> String {
+    let given = [
+        ("--provider", flags.provider.clone()),
+        ("--base-url", flags.base_url.as_ref().map(ToString::to_string)),
+        ("--api-key-env", flags.api_key_env.clone()),
+    ];
+    given.into_iter().filter_map(|(flag, value)| Some(format!(" {flag} {}", shlex::try_quote(&value?).ok()?))).collect()
 }

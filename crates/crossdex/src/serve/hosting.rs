@@ -10,26 +10,26 @@ use axum::middleware::from_fn;
 use axum::routing::post;
 use crossdex_facade::Facade;
 use crossdex_gateway::Gateway;
-use crossdex_host::{Address, Host, Options, Routes, StoreAddress};
+use crossdex_host::{Address, Host, Options, StoreAddress};
 use crossdex_session::PREFIXES;
 use tokio::sync::Notify;
 
 use super::agents;
 use crate::access::Access;
 use crate::cli::ServeArguments;
+use crate::codex::CodexHome;
+use crate::codex::environment::of_no_project;
 use crate::config::Config;
 use crate::environment::{raw_frames, variable};
-use crate::guard::{Area, Guard};
-use crate::presence::Presence;
+use crate::guard::{Area, Guard, Open};
 use crate::token::Token;
-use crate::{home, selection, store, ui};
+use crate::{home, presence, selection, store, ui};
 
 pub struct Hosting {
     pub host: Arc<Host>,
     facade: Facade,
     pub access: Arc<Access>,
     stop: Arc<Notify>,
-    _presence: Option<Presence>,
 }
 
 impl Hosting {
@@ -59,9 +59,17 @@ impl Hosting {
         if let StoreAddress::Postgres(url) = &store {
             keys.values.extend(url.password().map(str::to_owned).or_else(|| variable("PGPASSWORD")).map(Into::into));
             keys.of_the_host.push("PGPASSWORD");
-            keys.values.push(url.as_str().into());
+            keys.values.extend(
+                [arguments.store.clone(), config.store.clone(), variable("CROSSDEX_STORE")]
+                    .into_iter()
+                    .flatten()
+                    .map(Into::into),
+            );
         }
         let mut environment = std::env::vars_os().collect();
+        if arguments.background {
+            environment = of_no_project(&environment);
+        }
         keys.withhold(&mut environment, &[]);
         let options = Options {
             store: store::open(&store).await?,
@@ -74,16 +82,18 @@ impl Hosting {
             agents: agents::all(arguments, config, gateway, keys, &state, &store)?,
             managed_workspaces: state.join("workspaces"),
             environment,
+            borrows_variables: arguments.background,
             idle_timeout: arguments.idle_timeout,
         };
         let raw_frames = raw_frames()?;
         let host = Host::open(options).await.with_context(|| format!("cannot use {store}"))?;
+        CodexHome::move_sessions_out(&state)?;
+        presence::announce(&state, address, &store)?;
         Ok(Some(Self {
             facade: Facade { sessions: host.clone(), raw_frames, pin: None },
             access: Access::new(Token::local()?, Some(host.store().clone())),
             host,
             stop: Arc::default(),
-            _presence: Presence::announce(&state, address, &store)?,
         }))
     }
 
@@ -94,13 +104,13 @@ impl Hosting {
             stop.notify_one();
             StatusCode::ACCEPTED
         });
-        let Routes { guarded, open } = crossdex_host::routes(self.host.clone(), address);
-        let routes = guarded
-            .route(&format!("{}/host/stop", PREFIXES[0]), stop)
-            .merge(crossdex_facade::router(self.facade.clone()));
-        let page = ui::routes(self.host.clone(), page.to_owned());
-        let guard = Guard { access: self.access.clone(), area: Area::Sessions, is_open: false };
-        guard.around(routes.merge(page.guarded)).route_layer(from_fn(ui::front_door)).merge(open).merge(page.open)
+        let (api, page) =
+            (crossdex_host::routes(self.host.clone(), address), ui::routes(self.host.clone(), page.to_owned()));
+        let watching = api.watching.merge(page.watching).merge(crossdex_facade::router(self.facade.clone()));
+        let driving = api.driving.merge(page.driving).route(&format!("{}/host/stop", PREFIXES[0]), stop);
+        let guard = |area| Guard { access: self.access.clone(), area, open: Open::ToNone };
+        let guarded = guard(Area::Watching).around(watching).merge(guard(Area::Driving).around(driving));
+        guarded.route_layer(from_fn(ui::front_door)).merge(api.open).merge(page.open)
     }
 
     pub async fn asked_to_stop(&self) {

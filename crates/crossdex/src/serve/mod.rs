@@ -1,8 +1,10 @@
 //! `crossdex serve`: the gateway and the sessions on one port.
 
 mod agents;
+mod destination;
 mod health;
 mod hosting;
+mod launcher;
 mod sandbox;
 mod webhook;
 
@@ -29,7 +31,7 @@ use crate::access::Access;
 use crate::cli::{ProviderArguments, ServeArguments};
 use crate::config::Config;
 use crate::environment::flag_or_variable;
-use crate::guard::{Area, Guard, Site};
+use crate::guard::{Area, Guard, Open, Site};
 use crate::ledger::Ledger;
 use crate::listener;
 use crate::logging::{self, Format};
@@ -71,8 +73,8 @@ pub async fn serve(mut arguments: ServeArguments) -> Result<ExitCode> {
     let hosting =
         Hosting::open(&arguments, &config, gateway.as_ref(), local.as_ref().unwrap_or(&socket).local_addr()?).await?;
     let upstream = gateway.as_ref().map(|gateway| upstreams(gateway));
-    tokio::spawn(reload_on(signal(SignalKind::hangup())?, gateway.clone(), flags.clone()));
     let host = hosting.as_ref().map(|hosting| hosting.host.clone());
+    tokio::spawn(reload_on(signal(SignalKind::hangup())?, gateway.clone(), host.clone(), flags.clone()));
     let (ledger, page) = (ledger_of(gateway.as_deref(), host.as_ref()), page_of(&site, address));
     if let (Some(url), Some(host)) =
         (flag_or_variable(arguments.webhook.clone(), "CROSSDEX_WEBHOOK")?.or(config.webhook), &host)
@@ -123,7 +125,12 @@ fn upstreams(gateway: &Gateway) -> String {
     gateway.routing().providers().map(|provider| provider.base_url.to_string()).collect::<Vec<_>>().join(" ")
 }
 
-async fn reload_on(mut hangups: Signal, gateway: Option<Arc<Gateway>>, flags: ProviderArguments) {
+async fn reload_on(
+    mut hangups: Signal,
+    gateway: Option<Arc<Gateway>>,
+    host: Option<Arc<Host>>,
+    flags: ProviderArguments,
+) {
     while hangups.recv().await.is_some() {
         let (gateway, flags) = (gateway.clone(), flags.clone());
         // A key's command may take its time.
@@ -133,7 +140,10 @@ async fn reload_on(mut hangups: Signal, gateway: Option<Arc<Gateway>>, flags: Pr
             anyhow::Ok(upstreams(&gateway))
         });
         match reloaded.await.map_err(Into::into).and_then(|outcome| outcome) {
-            Ok(upstream) => tracing::info!(target: "server", upstream, "reloaded the config"),
+            Ok(upstream) => {
+                OptionFuture::from(host.as_ref().map(|host| host.forget_models())).await;
+                tracing::info!(target: "server", upstream, "reloaded the config");
+            }
             Err(error) => tracing::error!(target: "server", "keeping the old config: {error:#}"),
         }
     }
@@ -180,17 +190,33 @@ fn guards(hosting: Option<&Hosting>, arguments: &ServeArguments, site: &Site) ->
     let is_chosen = Token::from_variable(token::VARIABLE).is_some();
     let is_private = site.is_loopback && !is_chosen && !arguments.background;
     let is_open = is_private || arguments.no_auth;
+    let [to_models, to_figures] = match &site.public_url {
+        _ if arguments.no_auth => {
+            [Open::ToAll, if is_private && site.public_url.is_none() { Open::ToAll } else { Open::ToNone }]
+        }
+        _ if !is_private => [Open::ToNone, Open::ToNone],
+        Some(public) => [Open::UnlessThrough(public.clone()), Open::ToNone],
+        None => [Open::ToAll, Open::ToAll],
+    };
     if !is_open && !is_chosen {
         tracing::info!(target: "server", "clients need the token in {}", token::file()?.display());
     }
     let access = match hosting {
         Some(hosting) => hosting.access.clone(),
         // There may be nowhere to keep one.
-        None => Access::new(if is_open && !is_chosen { Token::random()? } else { Token::local()? }, None),
+        None => Access::new(
+            if is_open && !is_chosen && (arguments.no_auth || site.public_url.is_none()) {
+                Token::random()?
+            } else {
+                Token::local()?
+            },
+            None,
+        ),
     };
-    let figures =
-        Guard { access: access.clone(), area: Area::Sessions, is_open: is_private && site.public_url.is_none() };
-    Ok([Guard { access, area: Area::Models, is_open }, figures])
+    Ok([
+        Guard { access: access.clone(), area: Area::Models, open: to_models },
+        Guard { access, area: Area::Watching, open: to_figures },
+    ])
 }
 
 fn gateway_routes(gateway: Option<Arc<Gateway>>, guard: Guard) -> Router {

@@ -104,8 +104,10 @@ impl Sandbox {
         on_path.retain(|folder| {
             folder.is_absolute() && !secret.iter().chain(&dirs::home_dir()).any(|private| private.starts_with(folder))
         });
+        // It is often a link that leads out of /etc.
+        let resolver = Path::new("/etc/resolv.conf").canonicalize().ok();
         let mut all: Vec<_> =
-            SYSTEM.map(PathBuf::from).into_iter().chain(on_path).chain(self.readable.clone()).collect();
+            SYSTEM.map(PathBuf::from).into_iter().chain(resolver).chain(on_path).chain(self.readable.clone()).collect();
         all.sort();
         all.dedup_by(|inner, outer| inner.starts_with(outer) && !secret.iter().any(|secret| inner.starts_with(secret)));
         all

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crossdex_session::{ApprovalKind, Content, Item, Pending};
+use crossdex_session::{ApprovalKind, Item, Pending, diff_of};
 use maud::{Markup, html};
 use serde_json::Value;
 
@@ -12,10 +12,7 @@ use super::items::{change_heading, script};
 pub(super) fn approval(pending: &Pending, open: &[Item], workspace: &Path) -> Markup {
     let (details, kind) = (Value::from(pending.payload.details.clone()), pending.payload.kind);
     let text = |name| details[name].as_str().filter(|text| !text.is_empty());
-    let patch = open.iter().find_map(|item| match &item.content {
-        Content::Tool(tool) if Some(item.id.as_str()) == text("itemId") => tool.input["changes"].as_array(),
-        _ => None,
-    });
+    let patch = pending.changes(open);
     let title = match kind {
         ApprovalKind::CommandExecution => "Run this command?",
         ApprovalKind::FileChange => "Make these changes?",
@@ -30,7 +27,7 @@ pub(super) fn approval(pending: &Pending, open: &[Item], workspace: &Path) -> Ma
             @for words in [text("reason"), text("message")].into_iter().flatten() { p { (words) } }
             @match (kind, text("command"), patch) {
                 (ApprovalKind::Question, ..) => @for asked in details["questions"].as_array().into_iter().flatten() { (question(asked)) },
-                (_, Some(command), _) => {
+                (_, Some(command), None) => {
                     pre tabindex="0" { code.command { (script(command)) } }
                     @if let Some(folder) = text("cwd").filter(|folder| Path::new(folder) != workspace) { p { "In " code { (folder) } } }
                     @for more in ["additionalPermissions", "networkApprovalContext"].iter().map(|name| &details[name]).filter(|more| !more.is_null()) {
@@ -39,6 +36,7 @@ pub(super) fn approval(pending: &Pending, open: &[Item], workspace: &Path) -> Ma
                 },
                 (_, _, Some(changes)) => ul {
                     @for change in changes { li { (change_heading(change, workspace)) } }
+                    @if details["changes"].is_array() { li { pre tabindex="0" { (diff_of(changes)) } } }
                 },
                 _ => pre tabindex="0" { (format!("{:#}", details.get("permissions").unwrap_or(&details))) },
             }

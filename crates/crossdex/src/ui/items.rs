@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crossdex_session::{Content, Item, Tool, ToolStatus, Turn, TurnStatus, diff_lines, tools};
+use crossdex_session::{Content, Item, Tool, ToolStatus, Turn, TurnStatus, change_verb, diff_lines, tools, visible};
 use maud::{Markup, html};
 use serde_json::Value;
 
@@ -49,11 +49,12 @@ pub(super) fn script(command: &str) -> String {
     let shells = ["sh", "bash", "zsh"]
         .map(|name| [name.to_owned(), format!("/bin/{name}"), format!("/usr/bin/{name}")])
         .concat();
-    match shlex::split(command).as_deref() {
+    let command = visible::all(command);
+    match shlex::split(&command).as_deref() {
         Some([shell, flag, script]) if shells.contains(shell) && ["-c", "-lc"].contains(&flag.as_str()) => {
             script.clone()
         }
-        _ => command.to_owned(),
+        _ => command.into_owned(),
     }
 }
 
@@ -84,6 +85,7 @@ fn status(tool: &Tool) -> Markup {
     html! {
         @match (tool.status, tool.exit_code) {
             (ToolStatus::Running, _) => span.state.working { "running" },
+            (ToolStatus::Waiting, _) => span.state.waiting { "needs approval" },
             (ToolStatus::Declined, _) => span.state.bad { "declined" },
             (ToolStatus::Failed, Some(code)) => span.state.bad { "exit " (code) },
             (ToolStatus::Failed, None) => span.state.bad { "failed" },
@@ -96,6 +98,7 @@ pub(super) fn change_heading(change: &Value, workspace: &Path) -> Markup {
     let (path, lines) = (change["path"].as_str().unwrap_or_default(), diff_lines(change));
     let count = |sign| lines.iter().filter(|line| line.starts_with(sign)).count();
     html! {
+        @if let verb @ ("delete" | "overwrite") = change_verb(change) { span.state.bad { (verb) } " " }
         code { (relative(path, workspace)) @if let Some(to) = change["move_to"].as_str() { " → " (relative(to, workspace)) } }
         " " span.counts { ins { "+" (count('+')) } " " del { "−" (count('-')) } }
     }
@@ -124,7 +127,7 @@ fn file_change(change: &Value, tool: &Tool, workspace: &Path) -> Markup {
 }
 
 fn relative(path: &str, workspace: &Path) -> String {
-    Path::new(path).strip_prefix(workspace).map_or(path.to_owned(), |inside| inside.display().to_string())
+    visible::all(Path::new(path).strip_prefix(workspace).ok().and_then(Path::to_str).unwrap_or(path)).into_owned()
 }
 
 fn shortened(text: &str) -> String {

@@ -77,7 +77,7 @@ async fn begin(host: &Arc<Host>, id: SessionId, is_whole: bool) -> Result<(View,
     let count: usize = snapshot.turns.iter().map(|turn| turn.items.len()).sum();
     let earlier = if is_whole { 0 } else { count.saturating_sub(ITEMS_AT_FIRST) };
     let finished = snapshot.turns.iter().flat_map(|turn| &turn.items).skip(earlier);
-    finished.chain(&view.fold.items.clone()).for_each(|item| view.show(item));
+    finished.chain(view.fold.clone().unfinished_items()).for_each(|item| view.show(item));
     let first = view.changed.keys().next().copied().filter(|_| earlier > 0).unwrap_or(0);
     let ends =
         snapshot.turns.iter().map(|turn| (turn.items.last().map_or(turn.position, |item| item.position) * 2 + 1, turn));
@@ -106,6 +106,10 @@ impl View {
         {
             self.changed.insert(event.seq * 2, items::said_by_user(prompt, 0));
         }
+        // A command waits, or stops waiting.
+        if matches!(event.body, Kind::ApprovalRequested { .. } | Kind::ApprovalResolved { .. }) {
+            self.grown.extend(self.fold.open_items().map(|item| item.id.clone()));
+        }
         if let Kind::TokenDelta { item_id: id, .. } | Kind::ToolOutput { tool_call_id: id, .. } = &event.body {
             self.grown.insert(id.clone());
         }
@@ -114,7 +118,7 @@ impl View {
     /// With `earlier`, the number of items that are left out, it replaces all that the page has.
     fn update(&mut self, earlier: Option<usize>) -> String {
         let (grown, workspace) = (std::mem::take(&mut self.grown), &self.session.workspace);
-        let open = self.fold.items.iter().filter(|item| grown.contains(&item.id));
+        let open = self.fold.unfinished_items().filter(|item| grown.contains(&item.id));
         self.changed.extend(open.map(|item| (item.position * 2, items::item(item, workspace))));
         let items: Vec<_> =
             std::mem::take(&mut self.changed).into_iter().map(|(place, markup)| (place, markup.0)).collect();
@@ -126,7 +130,7 @@ impl View {
         let (heading, is_busy) = (sessions::heading(&self.session).0, self.fold.activity() != Activity::Idle);
         format!(
             "{}\n",
-            json!({ "earlier": earlier, "items": items, "heading": heading, "waiting": waiting.0, "approvals": approvals, "isBusy": is_busy })
+            json!({ "earlier": earlier, "items": items, "heading": heading, "waiting": waiting.0, "approvals": approvals, "isBusy": is_busy, "hasCommands": !self.fold.running_on.is_empty() })
         )
     }
 }

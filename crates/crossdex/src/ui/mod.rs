@@ -50,16 +50,18 @@ pub fn routes(host: Arc<Host>, address: String) -> Routes {
     let open = files.route("/ui/", get(async || Redirect::to("../ui"))).route("/ui/sign-in", post(sign_in::redeem));
     let open = open.route("/ui/sign-out", post(sign_in::leave));
     let link = post(move |host, caller| sign_in::link(host, caller, address));
-    let guarded = PREFIXES
+    let driving = PREFIXES
         .iter()
-        .fold(Router::new(), |routes, prefix| routes.route(&format!("{prefix}/host/links"), link.clone()))
+        .fold(Router::new(), |routes, prefix| routes.route(&format!("{prefix}/host/links"), link.clone()));
+    let watching = Router::new()
         .route("/ui/caller", get(sign_in::caller))
         .route("/ui/new", get(sessions::form))
         .route("/ui/sessions", get(sessions::list))
         .route("/ui/sessions/{id}", get(live::follow))
         .route("/ui/requests", get(requests::page));
-    let [guarded, open] = [guarded, open].map(|routes| routes.layer(map_response(protect)).with_state(host.clone()));
-    Routes { guarded, open }
+    let [watching, driving, open] =
+        [watching, driving, open].map(|routes| routes.layer(map_response(protect)).with_state(host.clone()));
+    Routes { watching, driving, open }
 }
 
 /// Sends a browser that asks for the bare address to the page.

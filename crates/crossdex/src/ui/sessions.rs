@@ -1,7 +1,7 @@
 //! The list of sessions, a session's heading, and the form for a new one.
 
 use axum::extract::Query;
-use crossdex_session::{Activity, Session, Sessions, Status};
+use crossdex_session::{Activity, Session, Sessions, State};
 use maud::{Markup, html};
 use serde::Deserialize;
 
@@ -51,14 +51,9 @@ fn title(session: &Session) -> &str {
 }
 
 fn state(session: &Session) -> Markup {
-    html! {
-        @match (session.activity, session.status) {
-            (Activity::WaitingForApproval, _) => span.state.waiting { "needs approval" },
-            (Activity::Running, _) => span.state.working { "working" },
-            (Activity::Idle, Status::Paused) => span.state { "paused" },
-            (Activity::Idle, _) => span.state { "idle" },
-        }
-    }
+    let state = session.state();
+    let is_bad = matches!(state, State::Failed | State::Interrupted | State::Damaged);
+    html! { span.state.waiting[state == State::NeedsApproval].working[state == State::Working].bad[is_bad] { (state.word()) } }
 }
 
 pub(super) fn heading(session: &Session) -> Markup {

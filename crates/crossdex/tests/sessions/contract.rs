@@ -39,6 +39,7 @@ async fn local_host(rig: &Rig, store: &str, home: &str) -> Arc<Host> {
     let command = rig.crossdex(&["run", "--base-url", &rig.model.fake.url(), "--", "app-server"]);
     let (name, aliases, launcher) = ("codex".to_owned(), Vec::new(), Box::new(OnGateway(command)));
     let options = Options {
+        borrows_variables: false,
         store: Store::open(&store.parse().unwrap()).await.unwrap(),
         name: home.to_owned(),
         home: home.to_owned(),
@@ -51,6 +52,8 @@ async fn local_host(rig: &Rig, store: &str, home: &str) -> Arc<Host> {
             launcher,
             takes_any_model: false,
             login: None,
+            auth_method: None,
+            asking_meta: None,
         }],
         idle_timeout: Duration::from_secs(600),
         managed_workspaces: rig.scratch.path("home/workspaces"),

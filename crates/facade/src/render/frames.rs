@@ -62,6 +62,7 @@ impl Frames {
     fn finished_item(&mut self, item: &Item) -> Value {
         let frame = self
             .usable(&item.source, Some(&item.run_id), true)
+            .filter(|_| !items::hides_something(item))
             .and_then(|frame| serde_json::from_str::<Value>(&frame).ok());
         let native =
             frame.and_then(|mut frame| frame.pointer_mut("/params/item").map(Value::take)).filter(Value::is_object);

@@ -1,6 +1,6 @@
 //! Codex's items, rebuilt from canonical ones.
 
-use crossdex_session::{Content, Item, Tool, ToolStatus, tools};
+use crossdex_session::{Content, Item, Tool, ToolStatus, tools, visible};
 use serde_json::{Value, json};
 
 /// Kinds that every supported TUI knows, and whose canonical input is their members.
@@ -32,6 +32,17 @@ pub(super) fn item(item: &Item) -> Value {
     rebuilt
 }
 
+/// Whether its native frame would show less than all that it does.
+pub(super) fn hides_something(item: &Item) -> bool {
+    let Content::Tool(tool) = &item.content else { return false };
+    let hides = |value: &Value| value.as_str().is_some_and(|text| visible::all(text) != text);
+    let in_change = |change: &Value| {
+        let in_diff = change["diff"].as_str().is_some_and(|diff| visible::in_file(diff) != diff);
+        change["overwrites"] == true || hides(&change["path"]) || hides(&change["move_to"]) || in_diff
+    };
+    hides(&tool.input["command"]) || tool.changes().is_some_and(|changes| changes.iter().any(in_change))
+}
+
 /// The item as it was when it opened.
 pub(super) fn opening(finished: &Item) -> Value {
     let content = match &finished.content {
@@ -51,10 +62,10 @@ pub(super) fn opening(finished: &Item) -> Value {
 }
 
 fn tool(call: &Tool) -> Value {
-    let (input, is_running) = (&call.input, call.status == ToolStatus::Running);
+    let (input, is_running) = (&call.input, matches!(call.status, ToolStatus::Running | ToolStatus::Waiting));
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let status = match call.status {
-        ToolStatus::Running => "inProgress",
+        ToolStatus::Running | ToolStatus::Waiting => "inProgress",
         ToolStatus::Completed => "completed",
         ToolStatus::Declined if call.name == tools::COMMAND || call.name == tools::FILE_CHANGE => "declined",
         ToolStatus::Failed | ToolStatus::Declined => "failed",
@@ -69,7 +80,7 @@ fn tool(call: &Tool) -> Value {
     match call.name.as_str() {
         tools::COMMAND => json!({
             "type": "commandExecution",
-            "command": text(&input["command"]),
+            "command": visible::all(&text(&input["command"])),
             "cwd": input["cwd"].as_str().unwrap_or("/"),
             "source": if input["by_user"] == true { "userShell" } else { "agent" },
             "commandActions": [],
@@ -81,10 +92,10 @@ fn tool(call: &Tool) -> Value {
         tools::FILE_CHANGE => {
             let kind = |change: &Value| match change["kind"].as_str() {
                 Some(kind @ ("add" | "delete")) => json!({ "type": kind }),
-                _ => json!({ "type": "update", "move_path": change["move_to"] }),
+                _ => json!({ "type": "update", "move_path": change["move_to"].as_str().map(visible::all) }),
             };
             let changes = input["changes"].as_array().into_iter().flatten();
-            let changes: Value = changes.map(|change| json!({ "path": text(&change["path"]), "kind": kind(change), "diff": text(&change["diff"]) })).collect();
+            let changes: Value = changes.map(|change| json!({ "path": visible::all(&text(&change["path"])), "kind": kind(change), "diff": visible::in_file(&text(&change["diff"])) })).collect();
             json!({ "type": "fileChange", "changes": changes, "status": status })
         }
         // The one kind in which both TUIs show any call and its output.

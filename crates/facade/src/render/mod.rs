@@ -4,7 +4,7 @@ mod frames;
 mod items;
 mod narrator;
 
-use crossdex_session::{Activity, Session, SessionId, Settings, Turn, TurnStatus, rpc};
+use crossdex_session::{Activity, Session, SessionId, Settings, State, Turn, TurnStatus, rpc};
 use serde_json::{Value, json};
 
 pub(crate) use self::frames::{Frames, OLDER_TUI};
@@ -26,9 +26,9 @@ pub(crate) fn thread(session: &Session) -> Value {
         "createdAt": session.created_at.seconds(),
         "updatedAt": session.recency().seconds(),
         "recencyAt": session.recency().seconds(),
-        "status": status(session.activity),
+        "status": status(session),
         "cwd": session.workspace.to_string_lossy(),
-        "cliVersion": session.agent_version.map(|version| version.0.map(|number| number.to_string()).join(".")).unwrap_or_default(),
+        "cliVersion": session.agent_version.map(|version| version.to_string()).unwrap_or_default(),
         "source": SOURCE,
         "threadSource": "user",
         "turns": [],
@@ -63,8 +63,9 @@ fn provider(settings: &Settings) -> &str {
     settings.model_provider.as_deref().unwrap_or("crossdex")
 }
 
-fn status(activity: Activity) -> Value {
-    match activity {
+pub(crate) fn status(session: &Session) -> Value {
+    match session.activity {
+        Activity::Idle if matches!(session.state(), State::Failed | State::Damaged) => json!({ "type": "systemError" }),
         Activity::Idle => json!({ "type": "idle" }),
         Activity::Running => json!({ "type": "active", "activeFlags": [] }),
         Activity::WaitingForApproval => json!({ "type": "active", "activeFlags": ["waitingOnApproval"] }),

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use crossdex_session::rpc::{self, Message};
 use crossdex_session::{
-    Body, Change, Content, Event, Fold, Item, Level, Pending, Session, Snapshot, Time, Tokens, tools,
+    Body, Change, Content, Event, Fold, Item, Level, Pending, Session, Snapshot, Time, Tokens, ToolStatus, tools,
 };
 use serde_json::{Value, json};
 
@@ -25,6 +25,8 @@ const NOT_FORWARDED: [&str; 11] = [
     "serverRequest/resolved",
     "remoteControl/status/changed",
 ];
+
+const SPELLED_OUT: [&str; 4] = ["command", "cwd", "reason", "message"];
 
 pub(crate) struct Narrator {
     frames: Frames,
@@ -47,7 +49,9 @@ impl Narrator {
         let mut narrator = Self { frames, session, fold: open.clone(), announced, cut, asked, now: Time::now(), out };
         // A resumed thread has no member for its mode, and the TUI's next turn would reset it.
         narrator.updated(None, narrator.session.settings.mode.is_some());
-        for item in &open.items {
+        // The history shows these as running.
+        narrator.announced.extend(open.running_on.iter().map(|item| item.id.clone()));
+        for item in open.open_items() {
             let frame = narrator.frames.usable(&item.source, Some(&item.run_id), true);
             narrator.open(item, frame);
             narrator.delta(item, item.content.text());
@@ -72,7 +76,7 @@ impl Narrator {
         let can_rebuild = !matches!(&event.body, Body::Log { fields, .. } if fields.contains_key("thread"));
         let mut frame = self.frames.usable(&event.source, run, can_rebuild);
         if self.fold.activity() != activity {
-            self.notify("thread/status/changed", json!({ "status": super::status(self.fold.activity()) }));
+            self.notify("thread/status/changed", json!({ "status": super::status(&self.session) }));
         }
         for change in changes {
             self.change(change, event, &mut frame);
@@ -84,7 +88,7 @@ impl Narrator {
             ) => self.out.push(frame),
             (Body::TokenDelta { item_id, text, .. } | Body::ToolOutput { tool_call_id: item_id, text }, None) => {
                 let fold = std::mem::take(&mut self.fold);
-                fold.items.iter().filter(|item| item.id == *item_id).for_each(|item| self.delta(item, text));
+                fold.unfinished_items().filter(|item| item.id == *item_id).for_each(|item| self.delta(item, text));
                 self.fold = fold;
             }
             (Body::PlanUpdated { explanation, steps }, None) => {
@@ -132,10 +136,9 @@ impl Narrator {
                 json!({ "turn": super::turn(&turn, Vec::new()) }),
             ),
             Change::ItemOpened(item) => self.open(&item, frame.take_if(|_| item.source.frame.is_some())),
-            // A command may go on in the background after a turn that ended well.
-            Change::ItemFinished { item: Item { content: Content::Tool(tool), .. }, cut: true }
-                if tool.name == tools::COMMAND
-                    && matches!(event.body, Body::RunCompleted { interrupted: false, .. }) => {}
+            // A command that goes on after its turn.
+            Change::ItemFinished { item, .. }
+                if item.command().is_some_and(|tool| tool.status == ToolStatus::Running) => {}
             Change::ItemFinished { item, cut } => {
                 let key = (item.run_id.clone(), item.id.clone());
                 if self.cut.remove(&key) && !self.announced.contains(&item.id) {
@@ -145,7 +148,7 @@ impl Narrator {
                 self.announced.remove(&item.id);
                 self.cut.extend(cut.then_some(key));
                 self.raw_or(
-                    frame.take_if(|_| !cut),
+                    frame.take_if(|_| !cut).filter(|_| !items::hides_something(&item)),
                     "item/completed",
                     json!({ "turnId": item.run_id, "item": items::item(&item), "completedAtMs": self.now.0 }),
                 );
@@ -156,7 +159,7 @@ impl Narrator {
     fn open(&mut self, item: &Item, frame: Option<String>) {
         if self.announced.insert(item.id.clone()) {
             self.raw_or(
-                frame,
+                frame.filter(|_| !items::hides_something(item)),
                 "item/started",
                 json!({ "turnId": item.run_id, "item": items::opening(item), "startedAtMs": self.now.0 }),
             );
@@ -194,7 +197,15 @@ impl Narrator {
 
     fn ask(&mut self, pending: &Pending, frame: Option<String>) {
         let (method, params) = match (frame.as_deref().map(Message::parse), pending.payload.kind.codex_method()) {
-            (Some(Ok(Message::Request { method, params, .. })), _) => (method, params),
+            (Some(Ok(Message::Request { method, mut params, .. })), _) if params.is_object() => {
+                // The log's words for these say all that a yes grants.
+                for (name, words) in
+                    pending.payload.details.iter().filter(|(name, _)| SPELLED_OUT.contains(&name.as_str()))
+                {
+                    params[name] = words.clone();
+                }
+                (method, params)
+            }
             (_, Some(method)) => {
                 let mut params = json!({ "threadId": self.session.session_id, "turnId": pending.run_id, "itemId": pending.hitl_id, "startedAtMs": self.now.0 });
                 pending.payload.details.iter().for_each(|(name, value)| params[name] = value.clone());

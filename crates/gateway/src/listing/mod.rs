@@ -38,6 +38,8 @@ struct Snapshot {
     models: Arc<[Listed]>,
     is_refreshing: bool,
     has_settled: bool,
+    /// Why the last attempt did not reach the provider.
+    outage: Option<String>,
 }
 
 pub(crate) struct Listing {
@@ -54,6 +56,10 @@ impl Listing {
 
     pub fn models(&self) -> Arc<[Listed]> {
         self.snapshot.borrow().models.clone()
+    }
+
+    pub fn outage(&self) -> Option<String> {
+        self.snapshot.borrow().outage.clone()
     }
 
     /// For a request: only the very first listing is worth a short wait.
@@ -91,7 +97,10 @@ impl Listing {
         let fetched = self.fetch().await;
         *self.attempt.lock().unwrap_or_else(PoisonError::into_inner) = Some((began, fetched.is_err()));
         let models = fetched.as_ref().map_or_else(|_| self.models(), Arc::clone);
-        self.snapshot.send_replace(Snapshot { models, is_refreshing: false, has_settled: true });
+        let unreachable =
+            fetched.as_ref().err().filter(|failure| failure.class == Class::Overload && failure.status.is_none());
+        let outage = unreachable.map(|failure| self.client.provider.redact(&failure.message));
+        self.snapshot.send_replace(Snapshot { models, is_refreshing: false, has_settled: true, outage });
         fetched.map(drop)
     }
 
@@ -126,25 +135,47 @@ impl Listing {
 
     /// Tells a wrong URL from a provider that merely has no listing.
     pub async fn diagnose(&self, failure: Failure) -> ListingError {
-        let client = &*self.client;
         match (failure.class, failure.status) {
             (Class::Auth, _) => return ListingError::KeyRefused(failure),
             (Class::Overload, None) => return ListingError::Unreachable(failure),
             (Class::BadRequest, _) => {}
             _ => return ListingError::NoListing(failure),
         }
-        // An empty request costs nothing, and a real endpoint complains of its content.
-        let has_endpoint = match client.send(client.generate("model", b"{}".to_vec(), None).timeout(TIMEOUT)).await {
-            Ok(response) => {
-                !response.headers().get("content-type").is_some_and(|kind| kind.as_bytes().starts_with(b"text/html"))
-            }
-            Err(refusal) if refusal.class == Class::Auth => return ListingError::KeyRefused(refusal),
-            Err(refusal) if refusal.status.is_none() => return ListingError::Unreachable(refusal),
-            Err(refusal) => !matches!(refusal.status, Some(404 | 405 | 501)),
-        };
-        if has_endpoint {
-            return ListingError::NoListing(failure);
+        match self.has_endpoint().await {
+            Ok(true) => ListingError::NoListing(failure),
+            Ok(false) => self.wrong_path().await,
+            Err(error) => error,
         }
+    }
+
+    /// Some servers list their models at the root too, and answer only under `/v1`.
+    pub async fn check_bare_host(&self) -> Result<(), ListingError> {
+        let provider = &self.client.provider;
+        if provider.base_url.has_path()
+            || provider.base_url.preset().is_some()
+            || !matches!(self.has_endpoint().await, Ok(false))
+        {
+            return Ok(());
+        }
+        Err(self.wrong_path().await)
+    }
+
+    /// An empty request costs nothing, and a real endpoint complains of its content.
+    async fn has_endpoint(&self) -> Result<bool, ListingError> {
+        let client = &*self.client;
+        match client.send(client.generate("model", b"{}".to_vec(), None).timeout(TIMEOUT)).await {
+            Ok(response) => Ok(!response
+                .headers()
+                .get("content-type")
+                .is_some_and(|kind| kind.as_bytes().starts_with(b"text/html"))),
+            Err(refusal) if refusal.class == Class::Auth => Err(ListingError::KeyRefused(refusal)),
+            Err(refusal) if refusal.status.is_none() => Err(ListingError::Unreachable(refusal)),
+            Err(refusal) => Ok(!matches!(refusal.status, Some(404 | 405 | 501))),
+        }
+    }
+
+    async fn wrong_path(&self) -> ListingError {
+        let client = &*self.client;
         ListingError::WrongPath {
             found_under_v1: json(client, client.get(client.provider.base_url.join("v1/models"))).await.is_ok(),
         }

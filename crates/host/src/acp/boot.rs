@@ -2,116 +2,146 @@
 
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use crossdex_session::rpc;
-use crossdex_session::{Agent, Error, Result, Session};
+use crossdex_session::rpc::{self, Reply};
+use crossdex_session::{Agent, Error, Permission, Result, Session};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Acp;
 use super::choices::{Choices, Wanted};
-use super::translator::{Memory, Translator};
+use super::translator::{Memory, Replay, Translator};
+use super::{Acp, login};
 use crate::AgentSpec;
-use crate::adapter::Running;
+use crate::adapter::{Running, memory_in};
 use crate::log::Log;
 use crate::peer::Listener;
 use crate::process::Process;
+use crate::tip::Tip;
 
 const VERSION: u64 = 1;
-const AUTHENTICATION_REQUIRED: i64 = -32000;
 /// Some agents go on replaying a loaded session after they have answered.
 const REPLAY_IS_OVER: Duration = Duration::from_millis(300);
+const REPLAY_MAY_RESUME: Duration = Duration::from_secs(2);
+/// A login that takes longer is waiting for a person.
+const TIME_TO_SIGN_IN: Duration = Duration::from_secs(15);
 
 /// With no file or terminal service on offer, agents do their own work in the workspace.
-fn introduction() -> Value {
+fn introduction(takes_questions: bool) -> Value {
     let client = json!({ "name": "crossdex", "version": env!("CARGO_PKG_VERSION") });
-    json!({ "protocolVersion": VERSION, "clientCapabilities": {}, "clientInfo": client })
-}
-
-pub(super) fn login_advice(spec: &AgentSpec) -> String {
-    let cure = spec.login.as_deref().unwrap_or("run it once in a terminal on the host, and sign in");
-    format!("{} needs a login: {cure}", spec.name)
-}
-
-pub(super) fn explain(error: &rpc::Error, login_advice: &str) -> String {
-    let details = error.data["details"].as_str().or(error.data["message"].as_str()).or(error.data.as_str());
-    let words = details.map_or_else(|| error.message.clone(), |details| format!("{}: {details}", error.message));
-    if error.code == AUTHENTICATION_REQUIRED {
-        format!("{login_advice} ({words:.500})")
-    } else {
-        format!("{words:.2000}")
+    let mut abilities = json!({ "session": { "notices": {}, "compaction": {} }, "_meta": { "terminal_output": true } });
+    if takes_questions {
+        abilities["elicitation"] = json!({ "form": {} });
     }
+    json!({ "protocolVersion": VERSION, "clientCapabilities": abilities, "clientInfo": client })
 }
 
 impl Acp {
     pub async fn start(spec: &AgentSpec, log: Arc<Log>, forks: bool) -> Result<Arc<Self>> {
-        let (session, memory) =
-            log.look(|tip| (tip.session.clone(), Memory::deserialize(tip.agent_state()).unwrap_or_default())).await?;
-        let agent = Self::spawn(spec, log, Translator::new(spec, &session, memory)).await?;
-        agent.boot_with(agent.boot(&login_advice(spec), &session, forks)).await?;
+        let read = |tip: &Tip| (tip.session.clone(), memory_in::<Memory>(tip), tip.fold.run_id().map(str::to_owned));
+        let (session, memory, awaited_run) = log.look(read).await?;
+        let memory = memory?;
+        let agent = Self::spawn(spec, log, |files| Translator::new(spec, memory, files)).await?;
+        agent.boot_with(agent.boot(spec, &session, forks, awaited_run)).await?;
         Ok(agent)
     }
 
-    async fn boot(&self, login_advice: &str, session: &Session, forks: bool) -> Result<()> {
-        let refused = |error| Error::Invalid(explain(&error, login_advice));
-        let hello = self.call_briefly("initialize", &introduction()).await?.map_err(refused)?;
+    async fn boot(&self, spec: &AgentSpec, session: &Session, forks: bool, awaited_run: Option<String>) -> Result<()> {
+        let refused = |error| Error::Invalid(login::explain(&error, &login::advice(spec)));
+        // A question would stop a session that is meant to run with nobody watching.
+        let takes_questions = !matches!(session.permission, Some(Permission::Allow | Permission::Deny));
+        let hello = self.call_briefly("initialize", &introduction(takes_questions)).await?.map_err(refused)?;
         if hello["protocolVersion"] != VERSION {
-            return Err(Error::Invalid(format!(
-                "the agent speaks ACP version {}, and crossdex {VERSION}",
-                hello["protocolVersion"]
-            )));
+            let theirs = &hello["protocolVersion"];
+            return Err(Error::Invalid(format!("the agent speaks ACP version {theirs}, and crossdex {VERSION}")));
         }
-        let abilities = &hello["agentCapabilities"];
-        let earlier = Some(self.state().listener.memory.clone())
-            .filter(|memory| memory.has_turns)
-            .and_then(|memory| memory.session);
-        let mut params = json!({ "cwd": session.workspace.to_string_lossy(), "mcpServers": [], "sessionId": earlier });
-        let offers = |ability: &str| abilities["sessionCapabilities"][ability].is_object();
-        let ways = [
-            ("session/fork", forks && offers("fork")),
-            ("session/resume", !forks && offers("resume")),
-            ("session/load", !forks && abilities["loadSession"] == true),
-        ];
-        let mut reopened = None;
-        for (method, _) in ways.into_iter().filter(|(_, is_offered)| *is_offered && earlier.is_some()) {
-            match self.call_briefly(method, &params).await? {
-                Err(error) if error.code == AUTHENTICATION_REQUIRED => return Err(refused(error)),
-                Err(error) => {
-                    tracing::warn!(target: "host", session = %self.log.id, "{method}: {}", explain(&error, ""))
-                }
-                Ok(result) => {
-                    while method != "session/resume" && self.is_alive() && self.idle_for() < REPLAY_IS_OVER {
-                        tokio::time::sleep(REPLAY_IS_OVER / 4).await;
-                    }
-                    reopened = Some(result);
-                    break;
-                }
+        let (abilities, sign_in) = (&hello["agentCapabilities"], login::request(spec, &hello));
+        let memory = self.state().listener.memory.clone();
+        let earlier = memory.session.filter(|_| memory.has_turns);
+        let mut params = json!({ "cwd": session.workspace.to_string_lossy(), "mcpServers": [] });
+        if let Some(meta) = spec.asking_meta.clone().filter(|_| session.must_ask()) {
+            params["_meta"] = meta;
+        }
+        let reopened = match &earlier {
+            Some(earlier) => {
+                self.reopen(earlier, params.clone(), abilities, forks, sign_in.as_ref()).await?.map_err(refused)?
             }
-        }
-        let is_lost = earlier.is_some() && reopened.is_none();
+            None => None,
+        };
+        let (is_lost, replay) = match reopened {
+            Some(_) => (false, Replay::Until(Instant::now() + REPLAY_MAY_RESUME)),
+            None => (earlier.is_some(), Replay::Over),
+        };
         let opened = match reopened {
             Some(result) => result,
             None if is_lost && forks => return Err(Error::Invalid("this agent cannot fork a session".to_owned())),
-            None => {
-                params.as_object_mut().map(|params| params.remove("sessionId"));
-                self.call_briefly("session/new", &params).await?.map_err(refused)?
-            }
+            None => self.call_signed_in("session/new", &params, sign_in.as_ref()).await?.map_err(refused)?,
         };
+        let wanted = Wanted::in_settings(&session.settings);
         {
             let listener = &mut self.state().listener;
             listener.memory.session = opened["sessionId"].as_str().map(str::to_owned).or(earlier);
             listener.memory.is_lost |= is_lost;
             listener.memory.has_turns &= !is_lost;
             listener.choices = Choices::new(abilities, &opened);
+            listener.choices.must_ask = session.must_ask();
+            // It starts all the same, so that its user can choose another.
+            listener.choices.missing_model = wanted.model.clone().filter(|model| !listener.choices.has_model(model));
+            listener.replay = replay;
+            awaited_run.map(|run| listener.expect(&run));
         }
-        let wanted = Wanted::in_settings(&session.settings);
-        // A model that has gone since an earlier turn must not lock the session.
         if session.settings.model_provider.is_none() {
             self.check_model(&wanted)?;
         }
         self.choose(&wanted).await
     }
+
+    /// `None` if the agent no longer has that session, or has no way to go back to one.
+    async fn reopen(
+        &self,
+        earlier: &str,
+        mut params: Value,
+        abilities: &Value,
+        forks: bool,
+        sign_in: Option<&Value>,
+    ) -> Result<std::result::Result<Option<Value>, rpc::Error>> {
+        params["sessionId"] = earlier.into();
+        let offers = |ability: &str| abilities["sessionCapabilities"][ability].is_object();
+        let ways = [
+            ("session/fork", forks && offers("fork")),
+            ("session/resume", !forks && offers("resume")),
+            ("session/load", !forks && abilities["loadSession"] == true),
+        ];
+        for (method, _) in ways.into_iter().filter(|(_, is_offered)| *is_offered) {
+            match self.call_signed_in(method, &params, sign_in).await? {
+                Err(error) if login::is_needed(&error) => return Ok(Err(error)),
+                Err(error) => {
+                    tracing::warn!(target: "host", session = %self.log.id, "{method}: {}", login::explain(&error, ""))
+                }
+                Ok(result) => {
+                    while method != "session/resume" && self.is_alive() && self.idle_for() < REPLAY_IS_OVER {
+                        tokio::time::sleep(REPLAY_IS_OVER / 4).await;
+                    }
+                    return Ok(Ok(Some(result)));
+                }
+            }
+        }
+        Ok(Ok(None))
+    }
+
+    async fn call_signed_in(&self, method: &str, params: &Value, sign_in: Option<&Value>) -> Result<Reply> {
+        let reply = self.call_briefly(method, params).await?;
+        let Some(sign_in) = sign_in.filter(|_| reply.as_ref().is_err_and(login::is_needed)) else { return Ok(reply) };
+        match tokio::time::timeout(TIME_TO_SIGN_IN, self.call("authenticate", sign_in)).await {
+            Ok(Ok(Ok(_))) => self.call_briefly(method, params).await,
+            _ => Ok(reply),
+        }
+    }
+}
+
+/// What makes the agent shorten its conversation, if it has said that it can.
+pub(crate) fn compaction_prompt(agent_state: &Value) -> Option<String> {
+    Memory::deserialize(agent_state).ok()?.compaction_prompt
 }
 
 /// What the agent offered when this session last ran it.
@@ -125,11 +155,17 @@ pub(crate) async fn describe(
     spec: &AgentSpec,
     workspace: &Path,
 ) -> std::result::Result<Agent, String> {
-    let mut ask = async |id, method, params| {
-        let request = rpc::request(id, method, &params).replacen('{', Translator::OPENING, 1);
-        process.ask(request).await?.map_err(|error| explain(&error, &login_advice(spec)))
+    let mut ask = async |id, method, params: &Value| {
+        process.ask(rpc::request(id, method, params).replacen('{', Translator::OPENING, 1)).await
     };
-    let hello = ask(1, "initialize", introduction()).await?;
-    let opened = ask(2, "session/new", json!({ "cwd": workspace.to_string_lossy(), "mcpServers": [] })).await?;
-    Ok(Choices::new(&hello["agentCapabilities"], &opened).offers())
+    let refused = |error| login::explain(&error, &login::advice(spec));
+    let hello = ask(1, "initialize", &introduction(false)).await?.map_err(refused)?;
+    let place = json!({ "cwd": workspace.to_string_lossy(), "mcpServers": [] });
+    let mut opened = ask(2, "session/new", &place).await?;
+    if let Some(sign_in) = login::request(spec, &hello).filter(|_| opened.as_ref().is_err_and(login::is_needed))
+        && let Ok(Ok(Ok(_))) = tokio::time::timeout(TIME_TO_SIGN_IN, ask(3, "authenticate", &sign_in)).await
+    {
+        opened = ask(4, "session/new", &place).await?;
+    }
+    Ok(Choices::new(&hello["agentCapabilities"], &opened.map_err(refused)?).offers())
 }

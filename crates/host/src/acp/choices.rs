@@ -6,8 +6,10 @@ use serde_json::{Value, json};
 pub(super) const COUNT: usize = 3;
 const CATEGORIES: [&str; COUNT] = ["model", "thought_level", "mode"];
 const PLAN: &str = "plan";
-/// The efforts that the TUI has a name for.
-const EFFORTS: [&str; 7] = ["none", "minimal", "low", "medium", "high", "xhigh", "max"];
+/// The mode in which Claude Code, Qwen Code and Gemini CLI ask before they act.
+const ASKING: &str = "default";
+/// The efforts that the TUI can show.
+const EFFORTS: [&str; 8] = ["default", "none", "minimal", "low", "medium", "high", "xhigh", "max"];
 
 #[derive(Default)]
 struct Choice {
@@ -21,6 +23,9 @@ struct Choice {
 pub(super) struct Choices {
     all: [Choice; COUNT],
     pub takes_images: bool,
+    pub must_ask: bool,
+    /// The session's model, if the agent no longer has it.
+    pub missing_model: Option<String>,
 }
 
 pub(super) struct Wanted {
@@ -83,7 +88,8 @@ impl Choices {
             Choice::default(),
             Choice::new(None, &modes["currentModeId"], &modes["availableModes"], "id"),
         ];
-        let mut choices = Self { all, takes_images: abilities["promptCapabilities"]["image"] == true };
+        let mut choices =
+            Self { all, takes_images: abilities["promptCapabilities"]["image"] == true, ..Self::default() };
         choices.update(opened);
         choices
     }
@@ -105,15 +111,17 @@ impl Choices {
     }
 
     pub fn has_model(&self, id: &str) -> bool {
-        self.all[0].has(id) || self.all[0].current.as_deref() == Some(id)
+        id == Settings::UNKNOWN_MODEL || self.all[0].has(id) || self.all[0].current.as_deref() == Some(id)
     }
 
     fn change(&self, place: usize, wanted: &Wanted) -> Option<String> {
         let choice = &self.all[place];
+        let is_planning = choice.current.as_deref() == Some(PLAN);
         let value = match CATEGORIES[place] {
             "model" => wanted.model.clone()?,
             "thought_level" => wanted.effort.clone()?,
-            _ if wanted.plans? == (choice.current.as_deref() == Some(PLAN)) => return None,
+            _ if self.must_ask && choice.has(ASKING) && !wanted.plans.unwrap_or(is_planning) => ASKING.to_owned(),
+            _ if wanted.plans? == is_planning => return None,
             _ => choice.values.iter().find(|mode| wanted.plans == Some(mode.id == PLAN))?.id.clone(),
         };
         (choice.has(&value) && choice.current.as_ref() != Some(&value)).then_some(value)
@@ -141,7 +149,7 @@ impl Choices {
 
     pub fn settings(&self, agent: &str) -> Settings {
         Settings {
-            model: self.all[0].current.clone(),
+            model: self.missing_model.clone().or(self.all[0].current.clone()),
             model_provider: Some(agent.to_owned()),
             effort: self.effort(),
             mode: self.all[2].current.clone().filter(|mode| mode == PLAN),

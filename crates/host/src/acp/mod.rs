@@ -5,21 +5,33 @@ mod boot;
 mod calls;
 mod choices;
 mod description;
+mod edits;
+mod login;
+mod output;
 mod prompt;
+mod questions;
+mod run;
 mod translator;
+mod updates;
+
+use std::time::Duration;
 
 use async_trait::async_trait;
 use crossdex_session::rpc::{self, Reply};
-use crossdex_session::{Body, Error, Result, Settings, Turn};
+use crossdex_session::{Body, Error, Result, Turn};
 use serde_json::{Value, json};
 
-pub(crate) use self::boot::{describe, described_in};
+pub(crate) use self::boot::{compaction_prompt, describe, described_in};
+use self::calls::Call;
 use self::choices::Wanted;
 use self::prompt::Prompt;
 use self::translator::Translator;
-use crate::adapter::{Adapter, LOST_THREAD};
-use crate::peer::{Heard, Peer, refusal};
+use crate::adapter::{Adapter, LOST_THREAD, Running};
+use crate::peer::{Peer, refusal};
 use crate::tip::{Draft, Tip};
+
+/// For an agent to end its commands itself, and to report those that were ended for it.
+const TIME_TO_REACT: Duration = Duration::from_millis(300);
 
 /// The one request of Codex's that has a meaning here.
 pub(crate) const RELAYED: &str = "thread/settings/update";
@@ -45,47 +57,61 @@ impl Acp {
     }
 
     fn check_model(&self, wanted: &Wanted) -> Result<()> {
-        match wanted.model.as_ref().filter(|model| *model != Settings::UNKNOWN_MODEL) {
-            Some(model) if !self.state().listener.choices.has_model(model) => {
-                Err(Error::Invalid(format!("this agent has no model {model:.100}; choose one in /model")))
-            }
-            _ => Ok(()),
+        let choices = &mut self.state().listener.choices;
+        let Some(model) = wanted.model.as_ref().or(choices.missing_model.as_ref()) else { return Ok(()) };
+        if !choices.has_model(model) {
+            return Err(Error::Invalid(format!(
+                "this agent has no model {model:.100}, so nothing was sent; choose one in /model"
+            )));
         }
+        choices.missing_model = None;
+        Ok(())
     }
 
-    async fn prompt_from(&self, turn: &Value) -> Result<Prompt> {
-        let takes_images = self.state().listener.takes_images();
-        Prompt::from_turn(turn, takes_images).await
+    fn prompt_from(&self, turn: &Value) -> Result<Prompt> {
+        let takes_images = self.state().listener.choices.takes_images;
+        Prompt::from_turn(turn, takes_images, &self.log.node.store_files)
     }
 }
 
 #[async_trait]
 impl Adapter for Acp {
+    fn expect_run(&self, run: &str) -> Vec<Draft> {
+        let heard = self.state().listener.expect(run);
+        heard.frames.iter().for_each(|frame| self.send(frame));
+        heard.drafts
+    }
+
+    fn abandon_run(&self) {
+        self.state().listener.run = None;
+    }
+
+    fn has_model(&self, model: &str) -> bool {
+        self.state().listener.choices.has_model(model)
+    }
+
     async fn start_run(&self, run: &str, turn: Value) -> Result<()> {
-        let (prompt, wanted) = (self.prompt_from(&turn).await?, Wanted::in_params(&turn));
+        let (prompt, wanted) = (self.prompt_from(&turn)?, Wanted::in_params(&turn));
         self.check_model(&wanted)?;
         self.choose(&wanted).await?;
         let was_lost = std::mem::take(&mut self.state().listener.memory.is_lost);
         self.state().listener.memory.has_turns = true;
         let (_, memory) = self.state().listener.standing();
-        let mut heard = Heard::default();
-        self.state().listener.begin(run, prompt, &mut heard);
+        let mut heard = self.state().listener.expect(run);
+        self.state().listener.send_prompt(prompt, &mut heard);
         heard.drafts.extend(was_lost.then(|| Draft::new(Some(run), Body::Notice { text: LOST_THREAD.to_owned() })));
         let record = |tip: &mut Tip| {
             tip.set_agent_state(memory);
             heard.drafts.into_iter().for_each(|draft| tip.push(draft));
         };
-        if let Err(error) = self.log.update(record).await {
-            self.state().listener.abandon_run();
-            return Err(error);
-        }
+        self.log.update(record).await?;
         heard.frames.iter().for_each(|frame| self.send(frame));
         Ok(())
     }
 
     /// The protocol has no steering, so the message waits for the agent's answer and is part of the same run.
     async fn steer(&self, turn: &Value) -> Result<bool> {
-        let prompt = self.prompt_from(turn).await?;
+        let prompt = self.prompt_from(turn)?;
         Ok(self.state().listener.enqueue(prompt))
     }
 
@@ -107,7 +133,43 @@ impl Adapter for Acp {
         }
     }
 
-    async fn forget(&self, _: &[Turn]) -> Result<()> {
+    /// The protocol cannot end one command, so the agent is asked to stop all, and what is left is ended by its process.
+    async fn end_commands(&self, item_ids: &[String]) -> bool {
+        let is_meant = |call: &Call| call.runs_on() && item_ids.contains(&call.item_id);
+        let (oldest, cancellation) = {
+            let listener = &self.state().listener;
+            // Its processes cannot be told from those of a run under way.
+            if listener.run.is_some() {
+                return false;
+            }
+            (
+                listener.calls.values().filter(|call| is_meant(call)).map(|call| call.began).min(),
+                listener.cancellation(),
+            )
+        };
+        let Some(oldest) = oldest else { return true };
+        self.send(&cancellation);
+        tokio::time::sleep(TIME_TO_REACT).await;
+        if !self.end_processes(oldest.elapsed() + TIME_TO_REACT).await {
+            return false;
+        }
+        tokio::time::sleep(TIME_TO_REACT).await;
+        let mut drafts = Vec::new();
+        {
+            let listener = &mut self.state().listener;
+            for call in listener.calls.values_mut().filter(|call| is_meant(call)) {
+                let run = call.outlived_run.clone();
+                drafts.push(Draft::new(run.as_deref(), call.end(false, &listener.files)));
+            }
+        }
+        self.log.update(|tip| drafts.into_iter().for_each(|draft| tip.push(draft))).await.is_ok()
+    }
+
+    fn can_forget(&self) -> bool {
+        false
+    }
+
+    async fn forget_all_after(&self, _: &[Turn]) -> Result<()> {
         Err(Error::Invalid("this agent cannot go back to an earlier message".to_owned()))
     }
 }

@@ -7,6 +7,8 @@ use base64::engine::general_purpose::STANDARD;
 use crossdex_session::{Body, Error, Result};
 use serde_json::{Value, json};
 
+use crate::disk::{StoreFiles, read_up_to};
+
 const LARGEST_IMAGE: u64 = 32 << 20;
 
 pub(super) struct Prompt {
@@ -16,7 +18,7 @@ pub(super) struct Prompt {
 }
 
 impl Prompt {
-    pub async fn from_turn(turn: &Value, takes_images: bool) -> Result<Self> {
+    pub fn from_turn(turn: &Value, takes_images: bool, store: &StoreFiles) -> Result<Self> {
         let (mut blocks, mut texts, mut images) = (Vec::new(), Vec::new(), Vec::new());
         for part in turn["input"].as_array().into_iter().flatten() {
             let member = |name| part[name].as_str().unwrap_or_default();
@@ -32,7 +34,7 @@ impl Prompt {
                     let url = if kind == "image" {
                         member("url").to_owned()
                     } else {
-                        inlined(member("path").as_ref()).await?
+                        inlined(member("path").as_ref(), store)?
                     };
                     blocks.push(match url.strip_prefix("data:").and_then(|rest| rest.split_once(";base64,")) {
                         Some((kind, data)) => json!({ "type": "image", "mimeType": kind, "data": data }),
@@ -41,7 +43,8 @@ impl Prompt {
                     images.push(url);
                 }
                 "skill" | "mention" => {
-                    blocks.push(json!({ "type": "resource_link", "name": member("name"), "uri": member("path") }))
+                    let uri = url::Url::from_file_path(member("path")).map_or(member("path").to_owned(), String::from);
+                    blocks.push(json!({ "type": "resource_link", "name": member("name"), "uri": uri }));
                 }
                 other => return Err(Error::Invalid(format!("this agent takes no input of the kind `{other:.40}`"))),
             }
@@ -53,13 +56,8 @@ impl Prompt {
 }
 
 /// The older TUI sends a path, which means something if it runs on this machine.
-async fn inlined(path: &Path) -> Result<String> {
-    let unreadable = |cause: &dyn std::fmt::Display| {
-        Error::Invalid(format!("the host cannot read the image {}: {cause}", path.display()))
-    };
-    if !path.metadata().is_ok_and(|file| file.is_file() && file.len() <= LARGEST_IMAGE) {
-        return Err(unreadable(&"it is not a file of up to 32 MiB there"));
-    }
-    let bytes = tokio::fs::read(path).await.map_err(|error| unreadable(&error))?;
+fn inlined(path: &Path, store: &StoreFiles) -> Result<String> {
+    let unreadable = |cause| Error::Invalid(format!("the host cannot read the image {}: {cause}", path.display()));
+    let bytes = store.open(path).and_then(|file| read_up_to(file, LARGEST_IMAGE)).map_err(unreadable)?;
     Ok(format!("data:{};base64,{}", mime_guess::from_path(path).first_or_octet_stream(), STANDARD.encode(bytes)))
 }

@@ -1,18 +1,22 @@
-//! Turns an agent's updates into canonical events. The protocol has no turn ids: an open prompt is the turn.
+//! An ACP agent's runs. The protocol has no turn ids: an open prompt is a run, and so is what the agent does unprompted.
 
-use std::collections::{HashMap, VecDeque};
-use std::path::PathBuf;
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
 
 use crossdex_session::rpc::{self, Message, Reply};
-use crossdex_session::{Agent, Answer, Body, Level, Pending, Result, Session, Settings, Source, Tokens, failure_code};
+use crossdex_session::{
+    Agent, Answer, ApprovalKind, Body, Level, Pending, Result, Settings, Source, Tokens, failure_code,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::calls::{self, Call};
+use super::calls::Call;
 use super::choices::Choices;
 use super::prompt::Prompt;
-use super::{answers, boot};
+use super::run::{self, Phase, Run};
+use super::{answers, login, questions};
 use crate::AgentSpec;
+use crate::disclosure::Files;
 use crate::peer::{Heard, Listener};
 use crate::tip::Draft;
 
@@ -28,99 +32,65 @@ pub(super) struct Memory {
     /// The agent's session was lost, and the user has not been told yet.
     pub is_lost: bool,
     pub offers: Option<Agent>,
+    /// The prompt that makes it shorten its conversation.
+    pub compaction_prompt: Option<String>,
+}
+
+/// Whether what the agent says may be its replay of a loaded session, which the log has already.
+pub(super) enum Replay {
+    WhileBooting,
+    Until(Instant),
+    Over,
+}
+
+/// A request of the agent's that waits for the user.
+pub(super) struct Asked {
+    pub request: Value,
+    /// The call that it wants permission for. A question has none.
+    pub call: Option<String>,
 }
 
 pub(crate) struct Translator {
     pub(super) memory: Memory,
+    pub(super) has_changed_memory: bool,
     pub(super) choices: Choices,
-    agent: String,
+    pub(super) replay: Replay,
+    pub(super) files: Files,
+    pub(super) agent: String,
     login_advice: String,
-    folder: PathBuf,
-    context_window: Option<u64>,
+    pub(super) context_window: Option<u64>,
     /// How full the window is, for agents that give no other count.
-    context_used: u64,
-    run: Option<Run>,
+    pub(super) context_used: u64,
+    pub(super) run: Option<Run>,
+    /// By the agent's ids.
+    pub(super) calls: HashMap<String, Call>,
+    /// By the approvals' ids.
+    pub(super) asked: HashMap<String, Asked>,
 }
 
-#[derive(Default)]
-struct Run {
-    id: String,
-    text: Option<OpenText>,
-    calls: HashMap<String, Call>,
-    /// For each waiting approval, the agent's request and its call.
-    requests: HashMap<String, (Value, String)>,
-    queue: VecDeque<Prompt>,
-    is_cancelled: bool,
-}
-
-struct OpenText {
-    item_id: String,
-    is_reasoning: bool,
-    message_id: Value,
-    text: String,
-}
-
-impl Run {
-    fn close_text(&mut self) -> Option<Body> {
-        self.text.take().map(|OpenText { item_id, is_reasoning, text, .. }| Body::TextCompleted {
-            item_id,
-            is_reasoning,
-            text,
-        })
-    }
-
-    fn chunk(&mut self, update: &Value, is_reasoning: bool) -> Vec<Body> {
-        let content = &update["content"];
-        let more = content["text"].as_str().map_or_else(
-            || format!("[{}]", content["uri"].as_str().or(content["type"].as_str()).unwrap_or("?")),
-            str::to_owned,
-        );
-        let is_another = |open: &OpenText| open.is_reasoning != is_reasoning || open.message_id != update["messageId"];
-        let closed = self.text.as_ref().is_some_and(is_another).then(|| self.close_text()).flatten();
-        let open = self.text.get_or_insert_with(|| OpenText {
-            item_id: uuid::Uuid::new_v4().to_string(),
-            is_reasoning,
-            message_id: update["messageId"].clone(),
-            text: String::new(),
-        });
-        open.text += &more;
-        closed
-            .into_iter()
-            .chain([Body::TokenDelta { item_id: open.item_id.clone(), is_reasoning, text: more }])
-            .collect()
-    }
-
-    /// Text ends where a call begins.
-    fn with_call(
-        &mut self,
-        id: &str,
-        is_new: bool,
-        folder: &std::path::Path,
-        take: impl FnOnce(&mut Call) -> Vec<Body>,
-    ) -> Vec<Body> {
-        self.calls.retain(|known, call| !(is_new && known == id && call.is_over));
-        let closed = (!self.calls.contains_key(id)).then(|| self.close_text()).flatten();
-        let call = self.calls.entry(id.to_owned()).or_insert_with(|| Call::new(folder));
-        closed.into_iter().chain(if call.is_over { Vec::new() } else { take(call) }).collect()
+impl Asked {
+    pub fn withdrawal(&self) -> String {
+        let result = if self.call.is_some() { answers::cancelled() } else { questions::cancelled() };
+        rpc::response(&self.request, &Ok(result))
     }
 }
 
 impl Translator {
-    pub(super) fn new(spec: &AgentSpec, session: &Session, memory: Memory) -> Self {
+    pub(super) fn new(spec: &AgentSpec, memory: Memory, files: Files) -> Self {
         Self {
             memory,
+            has_changed_memory: false,
             choices: Choices::default(),
+            replay: Replay::WhileBooting,
+            files,
             agent: spec.name.clone(),
-            login_advice: boot::login_advice(spec),
-            folder: session.workspace.clone(),
+            login_advice: login::advice(spec),
             context_window: None,
             context_used: 0,
             run: None,
+            calls: HashMap::new(),
+            asked: HashMap::new(),
         }
-    }
-
-    pub(super) fn takes_images(&self) -> bool {
-        self.choices.takes_images
     }
 
     /// The session's settings, and the memory to store with them.
@@ -129,171 +99,196 @@ impl Translator {
         (self.choices.settings(&self.agent), json!(self.memory))
     }
 
-    pub(super) fn begin(&mut self, run: &str, prompt: Prompt, out: &mut Heard) {
-        self.run = Some(Run { id: run.to_owned(), ..Run::default() });
-        out.drafts.push(Draft::new(Some(run), prompt.message));
-        out.frames.push(self.prompt_frame(&prompt.blocks));
+    /// A run that the agent began by itself gives way.
+    pub(super) fn expect(&mut self, run: &str) -> Heard {
+        let mut out = Heard::default();
+        if self.run().is_some_and(|open| open != run) {
+            self.finish(Ok(Value::Null), &mut out);
+        }
+        self.run.get_or_insert_with(|| Run::new(run.to_owned(), Phase::Expected));
+        out
     }
 
-    fn prompt_frame(&self, blocks: &[Value]) -> String {
-        rpc::request(PROMPT_ID, "session/prompt", &json!({ "sessionId": self.memory.session, "prompt": blocks }))
-    }
-
-    pub(super) fn abandon_run(&mut self) {
-        self.run = None;
+    pub(super) fn send_prompt(&mut self, prompt: Prompt, out: &mut Heard) {
+        let Some(run) = &mut self.run else { return };
+        (run.phase, run.has_output, run.has_usage, self.replay) = (Phase::Prompted, false, false, Replay::Over);
+        // Agents reuse their ids from turn to turn.
+        self.calls.retain(|_, call| call.runs_on());
+        out.drafts.push(Draft::new(Some(&run.id), prompt.message));
+        let params = json!({ "sessionId": self.memory.session, "prompt": prompt.blocks });
+        out.frames.push(rpc::request(PROMPT_ID, "session/prompt", &params));
     }
 
     pub(super) fn enqueue(&mut self, prompt: Prompt) -> bool {
-        self.run.as_mut().filter(|run| !run.is_cancelled).map(|run| run.queue.push_back(prompt)).is_some()
+        let is_joinable = self.is_joinable();
+        let run = self.run.as_mut().filter(|run| is_joinable && !run.is_cancelled);
+        run.map(|run| run.queue.push_back(prompt)).is_some()
+    }
+
+    pub(super) fn cancellation(&self) -> String {
+        rpc::notification("session/cancel", &json!({ "sessionId": self.memory.session }))
     }
 
     pub(super) fn cancel(&mut self) -> Vec<String> {
-        let Some(run) = &mut self.run else { return Vec::new() };
-        run.is_cancelled = true;
-        let cancel = rpc::notification("session/cancel", &json!({ "sessionId": self.memory.session }));
-        let withdrawn = run.requests.drain().map(|(_, (id, _))| rpc::response(&id, &Ok(answers::cancelled())));
-        std::iter::once(cancel).chain(withdrawn).collect()
-    }
-
-    fn update(&mut self, update: &Value) -> Option<Vec<Body>> {
-        let tag = update["sessionUpdate"].as_str().unwrap_or_default();
-        Some(match (tag, &mut self.run) {
-            ("config_option_update" | "current_mode_update", Some(_)) => {
-                self.choices.update(update);
-                vec![Body::Updated { title: None, settings: Some(self.choices.settings(&self.agent)) }]
-            }
-            ("usage_update", _) => {
-                (self.context_window, self.context_used) =
-                    (update["size"].as_u64(), update["used"].as_u64().unwrap_or(0));
-                Vec::new()
-            }
-            // The replay of a loaded session, which the log has already.
-            (_, None) if tag.ends_with("_chunk") || tag.starts_with("tool_call") => return None,
-            ("agent_message_chunk" | "agent_thought_chunk", Some(run)) => {
-                run.chunk(update, tag == "agent_thought_chunk")
-            }
-            ("tool_call" | "tool_call_update", Some(run)) => {
-                let id = update["toolCallId"].as_str().unwrap_or_default();
-                run.with_call(id, tag == "tool_call", &self.folder, |call| call.update(update))
-            }
-            ("plan", Some(_)) => calls::plan(&update["entries"]).into_iter().collect(),
-            _ => Vec::new(),
-        })
-    }
-
-    fn permission(&mut self, id: Value, request: &Value, out: &mut Heard) -> Vec<Body> {
-        let Some(run) = self.run.as_mut().filter(|run| !run.is_cancelled) else {
-            out.frames.push(rpc::response(&id, &Ok(answers::cancelled())));
+        let Some(run) = self.run.as_mut().filter(|run| !matches!(run.phase, Phase::Expected)) else {
             return Vec::new();
         };
-        let (hitl_id, call) =
-            (uuid::Uuid::new_v4().to_string(), request["toolCall"]["toolCallId"].as_str().unwrap_or_default());
-        run.requests.insert(hitl_id.clone(), (id, call.to_owned()));
-        run.with_call(call, true, &self.folder, |call| call.ask(request, hitl_id))
+        run.is_cancelled = true;
+        let mut frames = vec![self.cancellation()];
+        frames.extend(self.asked.drain().map(|(_, asked)| asked.withdrawal()));
+        frames
     }
 
-    fn prompt_returned(&mut self, reply: Reply, out: &mut Heard) -> Vec<Body> {
-        let Some(mut run) = self.run.take() else { return Vec::new() };
-        let mut bodies: Vec<_> =
-            run.close_text().into_iter().chain(run.calls.drain().flat_map(|(_, mut call)| call.abandon())).collect();
-        let result = reply.as_ref().unwrap_or(&Value::Null);
-        bodies.extend(self.usage(&result["usage"]));
-        let cut_short = match result["stopReason"].as_str() {
-            Some("max_tokens") => Some("The model reached its output limit."),
-            Some("max_turn_requests") => Some("The agent reached its limit of steps for one turn."),
-            Some("refusal") => Some("The model refused to go on."),
-            _ => None,
-        };
-        bodies.extend(cut_short.map(|text| Body::Notice { text: text.to_owned() }));
-        let is_cancelled = run.is_cancelled || result["stopReason"] == "cancelled";
-        if let Some(next) = run.queue.pop_front().filter(|_| reply.is_ok() && !is_cancelled) {
-            out.frames.push(self.prompt_frame(&next.blocks));
-            self.run = Some(run);
-            return [bodies, vec![next.message]].concat();
-        }
-        bodies.push(match reply {
-            Err(error) if !is_cancelled => {
-                Body::RunFailed { code: failure_code::MODEL, message: boot::explain(&error, &self.login_advice) }
-            }
-            _ => Body::run_completed(is_cancelled),
+    /// The run under way, or else a new one of the agent's own.
+    pub(super) fn current_run(&mut self, out: &mut Heard) -> &mut Run {
+        let run = self.run.get_or_insert_with(|| {
+            let id = uuid::Uuid::new_v4().to_string();
+            out.drafts.push(Draft::new(Some(&id), Body::RunStarted { prompt: String::new(), input_key: None }));
+            Run::new(id, Phase::Unprompted)
         });
-        bodies
+        run.has_output = true;
+        run
     }
 
-    /// Agents differ on whether cached and thought tokens are part of input and output, but not on the total.
-    fn usage(&self, usage: &Value) -> Option<Body> {
-        let [input, cached, output, thought, total] =
-            ["inputTokens", "cachedReadTokens", "outputTokens", "thoughtTokens", "totalTokens"]
-                .map(|count| usage[count].as_u64().unwrap_or(0));
-        let output_tokens = if input.saturating_add(output) >= total { output } else { output.saturating_add(thought) };
-        let input_tokens =
-            total.saturating_sub(output_tokens).max(if usage.is_null() { self.context_used } else { input });
-        let usage = Tokens { input_tokens, cached_input_tokens: cached, output_tokens, reasoning_tokens: thought };
+    pub(super) fn say(&self, bodies: impl IntoIterator<Item = Body>, out: &mut Heard) {
+        out.drafts.extend(bodies.into_iter().map(|body| Draft::new(self.run(), body)));
+    }
+
+    fn has_work_under_way(&self) -> bool {
+        !self.asked.is_empty() || self.calls.values().any(Call::holds_its_run)
+    }
+
+    fn prompt_returned(&mut self, reply: Reply, out: &mut Heard) {
+        let has_work = self.has_work_under_way();
+        let Some(run) = self.run.as_mut().filter(|run| matches!(run.phase, Phase::Prompted)) else { return };
+        let ended_well = !run.is_cancelled && reply.as_ref().is_ok_and(|result| result["stopReason"] == "end_turn");
+        if ended_well && (has_work || !run.has_output) {
+            run.phase = Phase::Answered(reply);
+        } else {
+            self.finish(reply, out);
+        }
+    }
+
+    /// Ends the run, or goes on with a message that has waited for this.
+    fn finish(&mut self, reply: Reply, out: &mut Heard) {
+        let Some(mut run) = self.run.take() else { return };
+        let reply = match std::mem::replace(&mut run.phase, Phase::Expected) {
+            Phase::Answered(earlier) => earlier,
+            _ => reply,
+        };
+        let result = reply.as_ref().unwrap_or(&Value::Null);
+        let is_cancelled = run.is_cancelled || result["stopReason"] == "cancelled";
+        let ended_well = reply.is_ok() && !is_cancelled;
+        let mut bodies = Vec::from_iter(run.close_text());
+        bodies.extend(self.calls.values_mut().flat_map(|call| call.outlast(&run.id, ended_well, &self.files)));
+        out.frames.extend(self.asked.drain().map(|(_, asked)| asked.withdrawal()));
+        let tokens = match &result["usage"] {
+            Value::Null => Tokens { input_tokens: self.context_used, ..Tokens::default() },
+            usage => run::tokens_in(usage),
+        };
+        bodies.extend(self.usage(tokens).filter(|_| !run.has_usage));
+        bodies.extend(run::cut_short(&result["stopReason"]));
+        let next = run.queue.pop_front().filter(|_| ended_well);
+        bodies.extend(match reply {
+            _ if next.is_some() => None,
+            Err(error) if !is_cancelled => {
+                Some(Body::RunFailed { code: failure_code::MODEL, message: login::explain(&error, &self.login_advice) })
+            }
+            _ => Some(Body::run_completed(is_cancelled)),
+        });
+        out.drafts.extend(bodies.into_iter().map(|body| Draft::new(Some(&run.id), body)));
+        if let Some(next) = next {
+            self.run = Some(run);
+            self.send_prompt(next, out);
+        }
+    }
+
+    pub(super) fn usage(&self, usage: Tokens) -> Option<Body> {
         let (step_id, context_window) = (uuid::Uuid::new_v4().to_string(), self.context_window);
-        (usage != Tokens::default()).then_some(Body::UsageRecorded {
-            step_id,
-            model_id: String::new(),
-            usage,
-            context_window,
-        })
+        let recorded = Body::UsageRecorded { step_id, model_id: String::new(), usage, context_window };
+        (usage != Tokens::default()).then_some(recorded)
     }
 }
 
 impl Listener for Translator {
     const OPENING: &str = r#"{"jsonrpc":"2.0","#;
+    const ENDS_ITS_COMMANDS: bool = false;
 
     fn hear(&mut self, line: String, message: Option<Message>, out: &mut Heard) {
-        let run_id = self.run().map(str::to_owned);
-        let (method, mut bodies) = match message {
-            Some(Message::Notification { method, params }) if method == "session/update" => {
-                let Some(bodies) = self.update(&params["update"]) else { return };
-                (method, bodies)
+        let before = out.drafts.len();
+        let method = match message {
+            Some(Message::Notification { params, .. }) if self.is_replay(&params["update"]) => return,
+            Some(Message::Notification { method, params }) => {
+                self.notification(&method, &params, out);
+                method
             }
-            Some(Message::Request { id, method, params }) if method == "session/request_permission" => {
-                (method, self.permission(id, &params, out))
-            }
-            Some(Message::Request { id, method, .. }) => {
-                out.refuse(&id);
-                (method, Vec::new())
+            Some(Message::Request { id, method, params }) => {
+                self.request(id, &method, &params, out);
+                method
             }
             Some(Message::Response { id, reply }) if id == PROMPT_ID => {
-                ("session/prompt".to_owned(), self.prompt_returned(reply, out))
+                self.prompt_returned(reply, out);
+                "session/prompt".to_owned()
             }
-            Some(Message::Notification { method, .. }) => (method, Vec::new()),
-            _ => ("unreadable".to_owned(), Vec::new()),
+            _ => "unreadable".to_owned(),
         };
-        let body = bodies.pop().unwrap_or_else(|| Body::log(Level::DEBUG, format!("unhandled:{method}")));
-        out.drafts.extend(bodies.into_iter().map(|body| Draft::new(run_id.as_deref(), body)));
-        out.drafts.push(Draft {
-            run_id,
-            body,
-            source: Source { method: Some(method), frame: Some(line.into()), ..Source::default() },
-        });
+        if out.drafts.len() == before {
+            self.say([Body::log(Level::DEBUG, format!("unhandled:{method}"))], out);
+        }
+        if let Some(last) = out.drafts.last_mut() {
+            last.source = Source { method: Some(method), frame: Some(line.into()), ..Source::default() };
+        }
     }
 
     fn run(&self) -> Option<&str> {
         self.run.as_ref().map(|run| run.id.as_str())
     }
 
+    fn is_joinable(&self) -> bool {
+        let is_awaited = |run: &Run| !matches!(run.phase, Phase::Unprompted) || !run.queue.is_empty();
+        self.run.as_ref().is_some_and(|run| is_awaited(run) || self.has_work_under_way())
+    }
+
+    fn awaits_quiet(&self) -> bool {
+        self.run.as_ref().is_some_and(|run| run.ends_after().is_some())
+    }
+
+    fn hear_quiet(&mut self, lasted: Duration, out: &mut Heard) {
+        let Some(run) = self.run.as_ref().filter(|run| run.ends_after().is_some_and(|enough| lasted >= enough)) else {
+            return;
+        };
+        let is_at_work = match run.phase {
+            Phase::Unprompted => self.has_work_under_way(),
+            _ => !self.asked.is_empty(),
+        };
+        if run.is_cancelled || !is_at_work {
+            self.finish(Ok(Value::Null), out);
+        }
+    }
+
     fn is_busy(&self) -> bool {
-        self.run.is_some()
+        self.run.is_some() || self.calls.values().any(Call::runs_on)
     }
 
     fn take_changed_memory(&mut self) -> Option<Value> {
-        None
+        std::mem::take(&mut self.has_changed_memory).then(|| json!(self.memory))
     }
 
     fn response_to(pending: &Pending, answer: &Answer) -> Result<Reply> {
-        answers::response_to(pending, answer)
+        match pending.payload.kind {
+            ApprovalKind::Question => questions::response_to(pending, answer),
+            _ => answers::response_to(pending, answer),
+        }
     }
 
     fn respond(&mut self, hitl_id: &str, reply: Reply, approves: bool) -> Vec<String> {
-        let Some(run) = &mut self.run else { return Vec::new() };
-        let Some((id, call)) = run.requests.remove(hitl_id) else { return Vec::new() };
-        run.calls.entry(call).and_modify(|call| call.was_declined = !approves);
+        let Some(Asked { request, call }) = self.asked.remove(hitl_id) else { return Vec::new() };
+        if let Some(call) = call.and_then(|call| self.calls.get_mut(&call)) {
+            call.may_run = Some(approves);
+        }
         let ends_the_turn = reply.as_ref().is_ok_and(|result| *result == answers::cancelled());
         let mut frames = if ends_the_turn { self.cancel() } else { Vec::new() };
-        frames.push(rpc::response(&id, &reply));
+        frames.push(rpc::response(&request, &reply));
         frames
     }
 }

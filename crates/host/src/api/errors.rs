@@ -48,8 +48,15 @@ impl From<io::Error> for Refusal {
 
 impl From<BytesRejection> for Refusal {
     fn from(rejection: BytesRejection) -> Self {
-        Self(rejection.status(), rejection.body_text())
+        match rejection.status() {
+            StatusCode::PAYLOAD_TOO_LARGE => too_large(),
+            status => Self(status, rejection.body_text()),
+        }
     }
+}
+
+pub(super) fn too_large() -> Refusal {
+    Refusal(StatusCode::PAYLOAD_TOO_LARGE, format!("a request may be at most {} MiB", super::LARGEST_BODY >> 20))
 }
 
 impl IntoResponse for Refusal {

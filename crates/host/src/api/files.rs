@@ -38,6 +38,8 @@ pub(super) struct Copy {
     pub file: File,
     pub size: u64,
     pub sha256: String,
+    /// What an archive lacks.
+    pub left_out: Vec<String>,
 }
 
 impl Host {
@@ -48,13 +50,15 @@ impl Host {
     ) -> Reply<T> {
         let stored = self.store().load(id).await?;
         self.check_home(&stored)?;
-        let root = stored.session.workspace;
-        Ok(tokio::task::spawn_blocking(move || work(&Workspace::open(&root)?)).await.map_err(io::Error::other)??)
+        let (root, store) = (stored.session.workspace, self.node.store_files.clone());
+        Ok(tokio::task::spawn_blocking(move || work(&Workspace::open(&root, store)?))
+            .await
+            .map_err(io::Error::other)??)
     }
 
     /// It has no name, so it goes with its last handle.
     pub(super) fn scratch_file(&self) -> io::Result<File> {
-        tempfile::tempfile_in(self.managed_workspaces.parent().unwrap_or(&self.managed_workspaces))
+        tempfile::tempfile_in(self.managed.state_folder())
     }
 
     /// Returns the size and the digest, which must be each of the `expected` ones.
@@ -81,8 +85,9 @@ impl Host {
     pub(super) async fn copy(&self, id: SessionId, place: Place) -> Reply<Copy> {
         let mut file = self.scratch_file()?;
         self.in_workspace(id, move |workspace| {
-            workspace.get(&place.path, place.is_archive, &mut file)?;
-            digest(&mut file).map(|(size, sha256)| Copy { file, size, sha256 })
+            let left_out = workspace.get(&place.path, place.is_archive, &mut file)?;
+            let left_out = left_out.iter().map(|path| path.display().to_string()).collect();
+            digest(&mut file).map(|(size, sha256)| Copy { file, size, sha256, left_out })
         })
         .await
     }
@@ -126,10 +131,14 @@ pub(super) async fn upload(
 
 pub(super) async fn download(State(host): Hosted, Path(id): Path<String>, uri: Uri) -> Reply<Response> {
     let place: Place = query(&uri)?;
-    let Copy { file, size, sha256 } = host.copy(session_id(&id)?, place.clone()).await?;
+    let Copy { file, size, sha256, left_out } = host.copy(session_id(&id)?, place.clone()).await?;
     let footer = format!("{FOOTER}{sha256}\n");
     let standard = [(CONTENT_TYPE, OCTETS.to_owned()), (CONTENT_LENGTH, (size + footer.len() as u64).to_string())];
-    let own = [("x-workspace-is-archive", place.is_archive.to_string()), ("x-workspace-size-bytes", size.to_string())];
+    let own = [
+        ("x-workspace-is-archive", place.is_archive.to_string()),
+        ("x-workspace-size-bytes", size.to_string()),
+        ("x-workspace-left-out", left_out.len().to_string()),
+    ];
     let content = tokio::fs::File::from_std(file).chain(Cursor::new(footer));
     Ok((standard, own, Stream::from_stream(ReaderStream::new(content))).into_response())
 }

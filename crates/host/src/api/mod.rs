@@ -10,10 +10,12 @@ use std::time::Duration;
 
 use axum::body::Bytes;
 use axum::extract::rejection::BytesRejection;
-use axum::extract::{DefaultBodyLimit, FromRef, Path, State};
-use axum::http::header::CONTENT_TYPE;
+use axum::extract::{DefaultBodyLimit, FromRef, Path, Request, State};
+use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use axum::http::{HeaderMap, StatusCode, Uri};
-use axum::routing::{any, get, post, put};
+use axum::middleware::{Next, from_fn};
+use axum::response::Response;
+use axum::routing::{any, get, patch, post, put};
 use axum::{Extension, Json, Router};
 use crossdex_session::{
     Agent, Caller, Cancelled, Error, Frame, Input, PREFIXES, Page, Session, SessionId, Sessions, Snapshot, Status,
@@ -66,9 +68,11 @@ impl FromRef<Api> for Arc<Host> {
     }
 }
 
+/// By who may call them. The listener must check the token for the first two, and add its [`Caller`].
 pub struct Routes {
-    /// The listener must check the token for these, and add its [`Caller`].
-    pub guarded: Router,
+    /// These change nothing, and give out no file.
+    pub watching: Router,
+    pub driving: Router,
     /// These hold no secret, or have their own.
     pub open: Router,
 }
@@ -84,18 +88,29 @@ pub fn routes(host: Arc<Host>, address: Address) -> Routes {
         let routes = routes.layer(RequestBodyTimeoutLayer::new(LONGEST_SILENCE));
         PREFIXES.iter().fold(Router::new(), |all, prefix| all.nest(prefix, routes.clone())).with_state(api.clone())
     };
-    Routes { guarded: under_both(guarded()), open: under_both(open).route("/openapi.json", get(description)) }
+    Routes {
+        watching: under_both(watching()),
+        driving: under_both(driving()),
+        open: under_both(open).route("/openapi.json", get(description)),
+    }
 }
 
-fn guarded() -> Router<Api> {
+fn watching() -> Router<Api> {
     Router::new()
         .route("/host", get(about))
         .route("/agent", get(agent))
-        .route("/sessions", get(list).post(create))
-        .route("/sessions/{id}", get(show).patch(update).delete(destroy))
+        .route("/sessions", get(list))
+        .route("/sessions/{id}", get(show))
         .route("/sessions/{id}/events", get(stream::events))
         .route("/sessions/{id}/stream", get(stream::events))
         .route("/sessions/{id}/snapshot", get(snapshot))
+        .route("/{*other}", any(async || not_offered("this route")))
+}
+
+fn driving() -> Router<Api> {
+    Router::new()
+        .route("/sessions", post(create))
+        .route("/sessions/{id}", patch(update).delete(destroy))
         .route("/sessions/{id}/input", post(input))
         .route("/sessions/{id}/cancel", post(cancel))
         .route("/sessions/{id}/request", post(relay))
@@ -104,16 +119,23 @@ fn guarded() -> Router<Api> {
         .route("/sessions/{id}/resume", post(resume))
         .route("/sessions/{id}/start", post(start))
         .route("/sessions/{id}/roll-back", post(roll_back))
+        .route("/sessions/{id}/variables", post(lend_variables))
         .route("/sessions/{id}/sandbox/exec", post(files::exec))
-        .route("/sessions/{id}/workspace/upload", post(files::upload))
-        .route("/sessions/{id}/workspace/download", get(files::download))
         .route("/sessions/{id}/workspace/transfers", post(transfers::create))
-        .route("/sessions/{id}/workspace/transfers/{transfer}", get(transfers::show))
         .route("/sessions/{id}/workspace/transfers/{transfer}/part-upload-urls", post(transfers::part_urls))
         .route("/sessions/{id}/workspace/transfers/{transfer}/commit", post(transfers::commit))
         .route("/sessions/{id}/workspace/transfers/{transfer}/cancel", post(transfers::cancel))
-        .route("/{*other}", any(async || not_offered("this route")))
         .layer(DefaultBodyLimit::max(LARGEST_BODY))
+        .layer(from_fn(refuse_what_is_announced_too_large))
+        // These have a limit of their own, or no body.
+        .route("/sessions/{id}/workspace/upload", post(files::upload))
+        .route("/sessions/{id}/workspace/download", get(files::download))
+        .route("/sessions/{id}/workspace/transfers/{transfer}", get(transfers::show))
+}
+
+async fn refuse_what_is_announced_too_large(request: Request, next: Next) -> Reply<Response> {
+    let announced = request.headers().get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
+    if announced > Some(LARGEST_BODY) { Err(errors::too_large()) } else { Ok(next.run(request).await) }
 }
 
 fn not_offered(what: &str) -> Refusal {
@@ -148,7 +170,9 @@ async fn list(State(host): Hosted, uri: Uri) -> Reply<Json<Page>> {
 
 async fn about(State(host): Hosted) -> Json<Value> {
     let agents: Vec<_> = host.agent_names().collect();
-    Json(json!({ "product": "crossdex", "version": env!("CARGO_PKG_VERSION"), "agents": agents }))
+    Json(
+        json!({ "product": "crossdex", "version": env!("CARGO_PKG_VERSION"), "agents": agents, "borrows_variables": host.borrows_variables }),
+    )
 }
 
 async fn agent(State(host): Hosted, Extension(caller): Extension<Caller>, uri: Uri) -> Reply<Json<Agent>> {
@@ -181,9 +205,9 @@ async fn create(State(host): Hosted, headers: HeaderMap, body: Body) -> Reply<Js
     };
     // Apart from the request, so that a client that leaves does not leave half a workspace.
     let created = tokio::spawn(async move { host.create_from(manifest).await });
-    let (session, warnings) = created.await.map_err(std::io::Error::other)??;
+    let session = created.await.map_err(std::io::Error::other)??;
     let mut reply = wrapped(&session);
-    reply["session"]["warnings"] = json!(warnings);
+    reply["session"]["warnings"] = json!(session.warnings);
     Ok(reply)
 }
 
@@ -227,8 +251,19 @@ async fn cancel(State(host): Hosted, Path(id): Path<String>, body: Body) -> Repl
     #[derive(Deserialize)]
     struct Cancel {
         run_id: Option<String>,
+        #[serde(default)]
+        keep_commands: bool,
     }
-    Ok(Json(host.cancel(session_id(&id)?, parse::<Cancel>(body)?.run_id).await?))
+    let (id, Cancel { run_id, keep_commands }) = (session_id(&id)?, parse(body)?);
+    Ok(Json(if keep_commands { host.interrupt(id, run_id).await? } else { host.cancel(id, run_id).await? }))
+}
+
+async fn lend_variables(State(host): Hosted, Path(id): Path<String>, body: Body) -> Reply<StatusCode> {
+    if !host.borrows_variables {
+        return Err(Error::Conflict("only the background host takes variables from its clients".to_owned()).into());
+    }
+    host.node.shells.lend(host.get(session_id(&id)?).await?.session_id, parse(body)?);
+    Ok(StatusCode::NO_CONTENT)
 }
 
 async fn relay(State(host): Hosted, Path(id): Path<String>, body: Body) -> Reply<Json<Value>> {

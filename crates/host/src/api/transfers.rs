@@ -60,6 +60,7 @@ struct Transfer {
     sha256: Option<String>,
     status: &'static str,
     error: Option<String>,
+    left_out: Vec<String>,
 }
 
 #[derive(Default)]
@@ -126,6 +127,9 @@ impl Transfer {
                 (json!(self.size), json!(self.size), json!(self.sha256));
         }
         self.error.iter().for_each(|error| report["error_message"] = json!(error));
+        if !self.left_out.is_empty() {
+            report["left_out"] = json!(self.left_out);
+        }
         report
     }
 
@@ -145,21 +149,33 @@ pub(super) async fn create(State(api): State<Api>, Path(session): Path<String>, 
     let (session, Request { direction, path, is_archive, as_archive, size_bytes, sha256 }) =
         (session_id(&session)?, parse(body)?);
     let place = Place { path: path.clone(), is_archive: is_archive || as_archive };
-    let (file, size, sha256, status) = match direction {
+    let (file, size, sha256, status, left_out) = match direction {
         Direction::Upload if size_bytes > Some(LARGEST_TRANSFER) => return Err(too_large().into()),
         Direction::Upload => {
             api.host.in_workspace(session, move |workspace| workspace.relative(&path)).await?;
-            (api.host.scratch_file()?, size_bytes, sha256, "pending")
+            (api.host.scratch_file()?, size_bytes, sha256, "pending", Vec::new())
         }
         Direction::Download => {
             let copy = api.host.copy(session, place.clone()).await?;
-            (copy.file, Some(copy.size), Some(copy.sha256), "completed")
+            (copy.file, Some(copy.size), Some(copy.sha256), "completed", copy.left_out)
         }
     };
     let [id, ticket] = [(); 2].map(|()| uuid::Uuid::new_v4().to_string());
     let (began, file, part_sizes) = (SystemTime::now(), Some(Arc::new(file)), BTreeMap::new());
-    let transfer =
-        Transfer { session, ticket, direction, place, began, file, part_sizes, size, sha256, status, error: None };
+    let transfer = Transfer {
+        session,
+        ticket,
+        direction,
+        place,
+        began,
+        file,
+        part_sizes,
+        size,
+        sha256,
+        status,
+        error: None,
+        left_out,
+    };
     let mut report = transfer.report(&id);
     (report["upload_id"], report["part_size"], report["expires_at"]) =
         (json!(id), json!(PART_SIZE), json!(Time::from(began + LIFETIME)));

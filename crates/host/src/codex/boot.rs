@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use crossdex_session::rpc;
-use crossdex_session::{Agent, Body, Level, Model, Result, Settings, Version};
-use serde::Deserialize;
+use crossdex_session::{Agent, Instructions, Model, Result, Session, Settings, Version};
+
 use serde_json::{Value, json};
 
 use super::Codex;
 use super::frames::{Translator, settings};
 use super::memory::Memory;
 use crate::AgentSpec;
+use crate::adapter::memory_in;
 use crate::log::Log;
 use crate::peer::refusal;
 use crate::process::Process;
@@ -23,34 +24,23 @@ fn introduction() -> Value {
 
 impl Codex {
     pub async fn start(spec: &AgentSpec, log: Arc<Log>, forks: bool) -> Result<Arc<Self>> {
-        let (session, memory) =
-            log.look(|tip| (tip.session.clone(), Memory::deserialize(tip.agent_state()).unwrap_or_default())).await?;
-        let agent = Self::spawn(spec, log, Translator::new(memory)).await?;
-        agent.boot_with(agent.boot(session.settings, spec.takes_any_model, forks)).await?;
+        let (session, memory) = log.look(|tip| (tip.session.clone(), memory_in(tip))).await?;
+        let memory = memory?;
+        let agent = Self::spawn(spec, log, |files| Translator::new(memory, files)).await?;
+        agent.boot_with(agent.boot(session, forks)).await?;
         Ok(agent)
     }
 
-    async fn boot(&self, mut wanted: Settings, takes_any_model: bool, forks: bool) -> Result<()> {
+    async fn boot(&self, session: Session, forks: bool) -> Result<()> {
         let server = self.call_briefly("initialize", &introduction()).await?.map_err(refusal)?;
         self.send(INITIALIZED);
-        let version = server["userAgent"].as_str().and_then(|agent| Version::parse(agent.split_once('/')?.1));
-        // The host may have been given another provider since the session last ran.
-        let config = self.call_briefly("config/read", &json!({})).await?.unwrap_or_default();
-        let provider = config["config"]["model_provider"].as_str().unwrap_or("openai");
-        let has_moved = wanted.model_provider.as_ref().is_some_and(|earlier| earlier != provider);
-        if has_moved || !takes_any_model {
-            let models =
-                models(&self.call_briefly("model/list", &json!({ "includeHidden": true })).await?.unwrap_or_default());
-            let fallback =
-                config["config"]["model"].as_str().or(models.first().map(|model| model.id.as_str())).map(str::to_owned);
-            if let Some(gone) = wanted.model.take_if(|id| models.iter().all(|model| model.id != *id)) {
-                let warning =
-                    format!("The host no longer has the model {gone}, so this session goes on with its default.");
-                self.log.append(None, Body::log(Level::WARNING, warning)).await?;
-            }
-            wanted.model = wanted.model.or(fallback);
+        let version = version_of(&server);
+        if !session.is_on_own_login() {
+            let listing = self.call_briefly("model/list", &json!({ "includeHidden": true })).await?.map_err(refusal)?;
+            self.state().listener.catalog = Some(models(&listing).into_iter().map(|model| model.id).collect());
         }
-        let mut actual = settings(&self.open_thread(&wanted, provider, forks).await?);
+        let wanted = session.settings;
+        let mut actual = settings(&self.open_thread(&wanted, &session.instructions, forks).await?);
         // Opening a thread takes only the kind of sandbox, and no effort or mode.
         let policy = wanted.sandbox.filter(|policy| {
             policy.as_object().is_some_and(|policy| policy.len() > 1) && Some(policy) != actual.sandbox.as_ref()
@@ -79,11 +69,14 @@ impl Codex {
         self.log.update(record).await
     }
 
-    /// Codex 0.142 forgets a thread's sandbox and approval policy, so they are given every time.
-    async fn open_thread(&self, wanted: &Settings, provider: &str, forks: bool) -> Result<Value> {
+    /// Codex 0.142 forgets a thread's sandbox and approval policy, so they are given every time. So is the provider,
+    /// or the thread would follow a change in Codex's own config.
+    async fn open_thread(&self, wanted: &Settings, instructions: &Instructions, forks: bool) -> Result<Value> {
         let mut params = json!({
             "model": wanted.model,
-            "modelProvider": provider,
+            "modelProvider": wanted.model_provider,
+            "baseInstructions": instructions.base,
+            "developerInstructions": instructions.developer,
             "approvalPolicy": wanted.approval_policy,
             "approvalsReviewer": wanted.approvals_reviewer,
             "permissions": wanted.permission_profile,
@@ -120,6 +113,10 @@ impl Codex {
     }
 }
 
+fn version_of(server: &Value) -> Option<Version> {
+    Version::parse(server["userAgent"].as_str()?.split_once('/')?.1)
+}
+
 fn is_lost(error: &rpc::Error) -> bool {
     let message = error.message.to_lowercase();
     ["no rollout found", "thread not found", "no such file", "does not exist", "is empty", "missing source rollout"]
@@ -130,11 +127,11 @@ fn is_lost(error: &rpc::Error) -> bool {
 
 /// Asks a Codex that has no session which models it has.
 pub(crate) async fn describe(process: &mut Process) -> std::result::Result<Agent, String> {
-    process.ask(rpc::request(1, "initialize", &introduction())).await?.map_err(|error| error.message)?;
+    let server = process.ask(rpc::request(1, "initialize", &introduction())).await?.map_err(|error| error.message)?;
     let _ = process.input.send(Some(INITIALIZED.to_owned()));
     let listing = process.ask(rpc::request(2, "model/list", &json!({ "includeHidden": true }))).await?;
     let models = models(&listing.map_err(|error| error.message)?);
-    Ok(Agent { models, has_plan_mode: true, ..Agent::default() })
+    Ok(Agent { version: version_of(&server), models, has_plan_mode: true, ..Agent::default() })
 }
 
 fn models(listing: &Value) -> Vec<Model> {

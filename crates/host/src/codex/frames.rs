@@ -11,6 +11,7 @@ use serde_json::{Map, Value, json};
 
 use super::answers;
 use super::memory::Memory;
+use crate::disclosure::{self, Files};
 use crate::peer::{Heard, Listener};
 use crate::tip::Draft;
 
@@ -32,10 +33,16 @@ pub(crate) struct Translator {
     side_threads: HashSet<String>,
     busy_threads: HashSet<String>,
     last_total: Value,
+    /// The gateway's models as they were when Codex started. `None` on its own login.
+    pub(super) catalog: Option<HashSet<String>>,
+    files: Files,
+    /// What each open patch really does, by its thread and item.
+    patches: HashMap<(String, String), Vec<Value>>,
 }
 
 impl Listener for Translator {
     const OPENING: &str = "{";
+    const ENDS_ITS_COMMANDS: bool = true;
 
     fn hear(&mut self, line: String, message: Option<Message>, out: &mut Heard) {
         let (id, method, params) = match message {
@@ -60,7 +67,8 @@ impl Listener for Translator {
             (_, Some(thread)) => Some(self.other_thread(thread, &method, &params)),
             _ => self.canonical(&method, &params, run_id.as_deref()),
         };
-        let body = body.unwrap_or_else(|| Body::log(Level::DEBUG, format!("unhandled:{method}")));
+        let mut body = body.unwrap_or_else(|| Body::log(Level::DEBUG, format!("unhandled:{method}")));
+        self.follow_patch(&method, &params, &mut body);
         let turn = turn.filter(|turn| run_id.as_ref().is_some_and(|run| run != turn)).map(str::to_owned);
         let source =
             Source { method: Some(method), frame: Some(line.into()), thread: self.memory.thread.clone(), turn };
@@ -90,8 +98,40 @@ impl Listener for Translator {
 }
 
 impl Translator {
-    pub(super) fn new(memory: Memory) -> Self {
-        Self { memory, ..Self::default() }
+    pub(super) fn new(memory: Memory, files: Files) -> Self {
+        Self { memory, files, ..Self::default() }
+    }
+
+    /// A patch's item, its approval and its end all say what was found on disk when it began.
+    fn follow_patch(&mut self, method: &str, params: &Value, body: &mut Body) {
+        let key = |item: &Value| (params["threadId"].to_string(), item.to_string());
+        let changes = match (method, &mut *body) {
+            ("item/started", _) if params["item"]["type"] == "fileChange" => {
+                let Some(Body::ToolStarted { mut input, .. }) = codex::progress(method, params) else { return };
+                let Some(changes) = input["changes"].as_array_mut() else { return };
+                self.files.reveal_overwrites(changes);
+                self.patches.insert(key(&params["item"]["id"]), changes.clone());
+                std::mem::take(changes)
+            }
+            ("item/completed", _) => {
+                let Some(changes) = self.patches.remove(&key(&params["item"]["id"])) else { return };
+                changes
+            }
+            (_, Body::ApprovalRequested { payload, .. }) if payload.kind == ApprovalKind::FileChange => {
+                let changes = self.patches.get(&key(&params["itemId"])).map_or(&[][..], Vec::as_slice);
+                // A sub-agent's item is not in the session's history.
+                if payload.details.contains_key("threadId") {
+                    payload.details.insert("changes".to_owned(), changes.into());
+                }
+                return disclosure::describe_changes(payload, changes);
+            }
+            _ => return,
+        };
+        if let Body::ToolStarted { input, .. } | Body::ToolCompleted { input, .. } = body
+            && changes.iter().any(|change| change["overwrites"] == true)
+        {
+            input["changes"] = changes.into();
+        }
     }
 
     pub fn active_turns(&self) -> Vec<String> {

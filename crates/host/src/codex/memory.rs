@@ -18,10 +18,6 @@ impl Memory {
         self.turns.iter().rev().find(|(known, _)| known == turn).map(|(_, run)| run.as_str())
     }
 
-    pub fn turn_of(&self, run: &str) -> Option<&str> {
-        self.turns.iter().find(|(_, known)| known == run).map(|(turn, _)| turn.as_str())
-    }
-
     /// Each native id that differs from ours, with ours.
     pub fn id_pairs(&self, session: SessionId) -> Vec<(String, String)> {
         let thread = self.thread.clone().map(|thread| (thread, session.to_string()));

@@ -7,7 +7,7 @@ mod memory;
 
 use async_trait::async_trait;
 use crossdex_session::rpc::{self, Reply};
-use crossdex_session::{Body, Content, Result, Turn};
+use crossdex_session::{Body, Result, Turn, TurnStatus};
 use serde_json::{Value, json};
 
 pub(crate) use self::boot::describe;
@@ -22,10 +22,28 @@ impl Codex {
     fn thread(&self) -> Value {
         json!(self.state().listener.memory.thread)
     }
+
+    /// The entries of a list about the session's thread.
+    async fn all_pages(&self, method: &str, mut params: Value) -> Result<Vec<Value>> {
+        (params["threadId"], params["limit"]) = (self.thread(), json!(100));
+        let mut entries = Vec::new();
+        loop {
+            let mut page = self.call_briefly(method, &params).await?.map_err(refusal)?;
+            entries.append(page.get_mut("data").and_then(Value::as_array_mut).unwrap_or(&mut Vec::new()));
+            if !page["nextCursor"].is_string() || page["nextCursor"] == params["cursor"] {
+                return Ok(entries);
+            }
+            params["cursor"] = page["nextCursor"].take();
+        }
+    }
 }
 
 #[async_trait]
 impl Adapter for Codex {
+    fn has_model(&self, model: &str) -> bool {
+        self.state().listener.catalog.as_ref().is_none_or(|catalog| catalog.contains(model))
+    }
+
     async fn start_run(&self, run: &str, mut turn: Value) -> Result<()> {
         if std::mem::take(&mut self.state().listener.memory.is_lost) {
             self.log.append(Some(run), Body::Notice { text: LOST_THREAD.to_owned() }).await?;
@@ -83,21 +101,49 @@ impl Adapter for Codex {
         }))
     }
 
-    async fn forget(&self, turns: &[Turn]) -> Result<()> {
+    async fn end_commands(&self, item_ids: &[String]) -> bool {
+        let Ok(terminals) = self.all_pages("thread/backgroundTerminals/list", json!({})).await else { return false };
+        for terminal in terminals.iter().filter(|terminal| item_ids.iter().any(|id| terminal["itemId"] == *id)) {
+            let params = json!({ "threadId": self.thread(), "processId": terminal["processId"] });
+            if !matches!(self.call_briefly("thread/backgroundTerminals/terminate", &params).await, Ok(Ok(_))) {
+                return false;
+            }
+        }
+        true
+    }
+
+    fn can_forget(&self) -> bool {
+        true
+    }
+
+    /// It goes by Codex's own list of turns, which may have one that a kill kept us from noting.
+    async fn forget_all_after(&self, kept: &[Turn]) -> Result<()> {
         let memory = self.state().listener.memory.clone();
-        let remembered: Vec<_> = turns.iter().filter_map(|turn| Some((turn, memory.turn_of(&turn.id)?))).collect();
-        let Some((_, first)) = remembered.first() else { return Ok(()) };
-        let Err(refused) =
-            self.call_briefly("thread/revert", &json!({ "threadId": memory.thread, "beforeTurnId": first })).await?
-        else {
+        // Codex lists nothing for a thread that has had no turn, and refuses to.
+        if memory.turns.is_empty() {
             return Ok(());
+        }
+        let turns = self.all_pages("thread/turns/list", json!({ "sortDirection": "asc", "itemsView": "full" })).await?;
+        let run_of = |turn: &Value| memory.run_of(turn["id"].as_str()?);
+        let is_kept = |turn: &Value| run_of(turn).is_some_and(|run| kept.iter().any(|kept| kept.id == run));
+        let after_kept = turns.iter().rposition(is_kept).map_or(0, |last| last + 1);
+        // A turn that we never noted stays if it may be that of a run which stays.
+        let is_noted = |turn: &&Turn| memory.turns.iter().any(|(_, run)| *run == turn.id);
+        let unnoted = kept.iter().rev().take_while(|turn| !is_noted(turn) && turn.status != TurnStatus::Running);
+        let prompts: Vec<_> = unnoted.filter_map(|turn| Some(turn.items.first()?.content.text())).collect();
+        let may_stay = |turn: &&Value| {
+            run_of(turn).is_none() && prompts.iter().any(|prompt| turn["items"][0]["content"][0]["text"] == *prompt)
         };
+        let forgotten: Vec<_> = turns[after_kept..].iter().skip_while(may_stay).collect();
+        let Some(first) = forgotten.first() else { return Ok(()) };
+        let revert = json!({ "threadId": memory.thread, "beforeTurnId": first["id"] });
+        let Err(refused) = self.call_briefly("thread/revert", &revert).await? else { return Ok(()) };
+        if !refused.message.contains("unknown variant") && !refused.message.contains("paginated") {
+            return Err(refusal(refused));
+        }
         // Codex 0.142 has no such method, and counts the user's messages.
-        let messages = remembered
-            .iter()
-            .flat_map(|(turn, _)| &turn.items)
-            .filter(|item| matches!(item.content, Content::User { .. }))
-            .count();
+        let items = forgotten.iter().flat_map(|turn| turn["items"].as_array().into_iter().flatten());
+        let messages @ 1.. = items.filter(|item| item["type"] == "userMessage").count() else { return Ok(()) };
         match self.call_briefly("thread/rollback", &json!({ "threadId": memory.thread, "numTurns": messages })).await? {
             Ok(_) => Ok(()),
             Err(error) => Err(refusal(if error.message.contains("unknown variant") { refused } else { error })),

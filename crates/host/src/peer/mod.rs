@@ -8,28 +8,44 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use crossdex_session::rpc::{self, Message, Reply};
-use crossdex_session::{Answer, Error, Pending, Permission, Result};
-use rustix::process::Signal;
+use crossdex_session::{Answer, Error, Pending, Result, Variables};
+use rustix::process::{Pid, Signal};
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot, watch};
 
 use crate::adapter::Running;
+use crate::disclosure::Files;
 use crate::environment::Environment;
 use crate::log::Log;
 use crate::process::{Input, Process};
+use crate::strays::{Mark, Recent};
 use crate::tip::Draft;
 use crate::{AgentSpec, Purpose};
 
 /// For requests that the agent answers at once, unless it hangs.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 
+/// The reason of an answer that a session's manifest gave beforehand.
+pub(crate) const BY_RULE: &str = "permissions.default";
+
 /// One protocol's reading of what an agent says.
 pub(crate) trait Listener: Send + 'static {
     /// What each frame to the agent starts with.
     const OPENING: &str;
+    /// Whether the agent ends a command when it is asked to, so that only what has got away needs looking for.
+    const ENDS_ITS_COMMANDS: bool;
     /// `message` is `None` for a line that is not JSON-RPC, which is kept all the same.
     fn hear(&mut self, line: String, message: Option<Message>, out: &mut Heard);
     fn run(&self) -> Option<&str>;
+    /// Whether input would join the run under way.
+    fn is_joinable(&self) -> bool {
+        self.run().is_some()
+    }
+    /// Whether its run may end by nothing more being said.
+    fn awaits_quiet(&self) -> bool {
+        false
+    }
+    fn hear_quiet(&mut self, _lasted: Duration, _out: &mut Heard) {}
     fn is_busy(&self) -> bool;
     fn take_changed_memory(&mut self) -> Option<Value>;
     fn response_to(pending: &Pending, answer: &Answer) -> Result<Reply>;
@@ -55,6 +71,11 @@ pub(crate) struct Peer<L> {
     pub log: Arc<Log>,
     input: Input,
     environment: Environment,
+    lent: Option<Arc<Variables>>,
+    mark: Mark,
+    group: Option<Pid>,
+    /// What to add if it dies as it starts.
+    advice: Option<String>,
     state: Mutex<State<L>>,
     /// Set once the process is gone and all that it said is in the log.
     has_ended: watch::Sender<bool>,
@@ -65,32 +86,41 @@ pub(crate) struct State<L> {
     next_id: u64,
     waiting: HashMap<u64, oneshot::Sender<Reply>>,
     last_active: Instant,
+    booted: Instant,
     is_stopping: bool,
     /// How the process ended.
     exit: Option<String>,
 }
 
 impl<L: Listener> Peer<L> {
-    pub async fn spawn(spec: &AgentSpec, log: Arc<Log>, listener: L) -> Result<Arc<Self>> {
-        let (workspace, permission) = log.look(|tip| (tip.session.workspace.clone(), tip.session.permission)).await?;
+    pub async fn spawn(spec: &AgentSpec, log: Arc<Log>, listener: impl FnOnce(Files) -> L) -> Result<Arc<Self>> {
+        let session = log.look(|tip| tip.session.clone()).await?;
+        let (workspace, lent) = (session.workspace.clone(), log.node.shells.of(log.id));
         let environment = log.node.store.environment(log.id).await?;
-        let must_ask = permission.is_some_and(|permission| permission != Permission::Allow);
         let (room, others) = (log.node.room_for_agent()?, log.node.store.workspaces().await?);
-        let mut command = spec
-            .launcher
-            .command(Purpose { session: Some(log.id), workspace: &workspace, must_ask })
-            .await
-            .map_err(Error::Unavailable)?;
+        let purpose = Purpose { session: Some(&session), workspace: &workspace, lent: lent.as_deref() };
+        let mut command = spec.launcher.command(purpose).await.map_err(Error::Unavailable)?;
         command.envs(environment.variables());
         let command = spec.launcher.confine(command, &workspace, &others);
         let process = command.and_then(|command| Process::spawn(command, &workspace)).map_err(Error::Unavailable)?;
-        let (waiting, last_active) = (HashMap::new(), Instant::now());
-        let state = Mutex::new(State { listener, next_id: 0, waiting, last_active, is_stopping: false, exit: None });
+        let (store, is_confined) = (log.node.store_files.clone(), spec.launcher.has_sandbox());
+        let listener = listener(Files { workspace, store, is_confined, environment: environment.clone() });
+        let (waiting, now) = (HashMap::new(), Instant::now());
+        let state =
+            State { listener, next_id: 0, waiting, last_active: now, booted: now, is_stopping: false, exit: None };
+        let advice = format!(
+            "If it lacks a file that is outside its sandbox, add that folder to `sandbox_read` under [agents.{}].",
+            spec.name
+        );
         let peer = Arc::new(Self {
             log,
             input: process.input.clone(),
             environment,
-            state,
+            lent,
+            mark: process.mark.clone(),
+            group: process.group,
+            advice: is_confined.then_some(advice),
+            state: Mutex::new(state),
             has_ended: watch::Sender::new(false),
         });
         tokio::spawn(peer.clone().follow_lease(process.signals.clone()));
@@ -116,9 +146,13 @@ impl<L: Listener> Peer<L> {
     /// Stops the agent unless `steps` succeed. A conflict means that somebody called the start off.
     pub async fn boot_with(&self, steps: impl Future<Output = Result<()>>) -> Result<()> {
         let outcome = tokio::select! {
-            outcome = steps => outcome.map_err(|error| Error::Unavailable(error.to_string())),
+            outcome = steps => outcome.map_err(|error| match self.advice.as_ref().filter(|_| !self.is_alive()) {
+                Some(advice) => Error::Unavailable(format!("{error}\n{advice}")),
+                None => Error::Unavailable(error.to_string()),
+            }),
             () = self.log.start_called_off.notified() => Err(Error::Conflict("the agent was stopped as it started".to_owned())),
         };
+        self.state().booted = Instant::now();
         if outcome.is_err() {
             self.stop().await;
         }
@@ -138,6 +172,9 @@ impl<L: Listener> Peer<L> {
         let (sender, reply) = oneshot::channel();
         {
             let mut state = self.state();
+            state.last_active = Instant::now();
+            // Those whose caller has given up.
+            state.waiting.retain(|_, caller| !caller.is_closed());
             state.next_id += 1;
             let id = state.next_id;
             if state.exit.is_none() {
@@ -164,12 +201,26 @@ impl<L: Listener> Running for Peer<L> {
 
     fn has_run(&self) -> bool {
         let state = self.state();
-        state.exit.is_none() && state.listener.run().is_some()
+        state.exit.is_none() && state.listener.is_joinable()
     }
 
+    fn lent_variables(&self) -> Option<&Variables> {
+        self.lent.as_deref()
+    }
+
+    async fn end_processes(&self, age: Duration) -> bool {
+        let Some(agent) = self.group else { return false };
+        // What it started as it booted is its own, such as its MCP servers.
+        let recent =
+            Recent { age: age.min(self.state().booted.elapsed()), agent, with_children: !L::ENDS_ITS_COMMANDS };
+        let mark = self.mark.clone();
+        tokio::task::spawn_blocking(move || mark.end_recent(recent)).await.unwrap_or(false)
+    }
+
+    /// A request that it never answers does not keep it from being idle.
     fn idle_for(&self) -> Duration {
         let state = self.state();
-        if state.listener.is_busy() || !state.waiting.is_empty() { Duration::ZERO } else { state.last_active.elapsed() }
+        if state.listener.is_busy() { Duration::ZERO } else { state.last_active.elapsed() }
     }
 
     async fn ended(&self) {

@@ -8,18 +8,19 @@ use crossdex_session::{Answer, ApprovalKind, Body, Error, Outcome, Permission, f
 use serde_json::Value;
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::{Heard, Listener, Peer};
+use super::{BY_RULE, Heard, Listener, Peer};
 use crate::adapter::Running;
 use crate::process::Process;
 use crate::tip::{Draft, Tip};
 
 const LARGEST_GROUP: usize = 512;
+const LISTEN_FOR_QUIET: Duration = Duration::from_millis(100);
 const STORE_RETRY: Duration = Duration::from_millis(500);
 
 impl<L: Listener> Peer<L> {
     pub(super) async fn pump(self: Arc<Self>, mut process: Process, room: OwnedSemaphorePermit) {
         let mut lines = Vec::new();
-        while process.lines.recv_many(&mut lines, LARGEST_GROUP).await > 0 {
+        while self.next_lines(&mut process, &mut lines).await {
             let (Heard { drafts, frames }, replies, memory) = self.hear(lines.drain(..));
             if !drafts.is_empty() {
                 let record = |tip: &mut Tip| {
@@ -54,6 +55,7 @@ impl<L: Listener> Peer<L> {
         };
         self.persist(|tip| {
             tip.withdraw_approvals(|_| true);
+            tip.close_commands(|_| true);
             run.iter().for_each(|run| tip.push(Draft::new(Some(run), ending.clone())));
         })
         .await;
@@ -61,9 +63,24 @@ impl<L: Listener> Peer<L> {
         self.has_ended.send_replace(true);
     }
 
-    fn hear(&self, lines: impl Iterator<Item = String>) -> (Heard, Vec<(u64, Reply)>, Option<Value>) {
+    /// False at the end of its output. No lines means that it has been quiet.
+    async fn next_lines(&self, process: &mut Process, lines: &mut Vec<String>) -> bool {
+        let reading = process.lines.recv_many(lines, LARGEST_GROUP);
+        if self.state().listener.awaits_quiet() {
+            tokio::time::timeout(LISTEN_FOR_QUIET, reading).await != Ok(0)
+        } else {
+            reading.await > 0
+        }
+    }
+
+    fn hear(&self, lines: impl ExactSizeIterator<Item = String>) -> (Heard, Vec<(u64, Reply)>, Option<Value>) {
         let (mut heard, mut replies, mut state) = (Heard::default(), Vec::new(), self.state());
-        state.last_active = Instant::now();
+        if lines.len() == 0 {
+            let quiet = state.last_active.elapsed();
+            state.listener.hear_quiet(quiet, &mut heard);
+        } else {
+            state.last_active = Instant::now();
+        }
         for line in lines.filter(|line| !line.is_empty()).map(|line| self.environment.without_secrets(line)) {
             match Message::parse(&line) {
                 Ok(Message::Response { id: Value::Number(id), reply }) => {
@@ -106,7 +123,7 @@ fn answer_by_rule<L: Listener>(tip: &mut Tip) -> Vec<(String, Reply, bool)> {
         Some(Permission::Deny) => Outcome::Reject,
         Some(Permission::Ask) | None => return Vec::new(),
     };
-    let answer = Answer { reason: Some("permissions.default".to_owned()), ..outcome.into() };
+    let answer = Answer { reason: Some(BY_RULE.to_owned()), ..outcome.into() };
     let mut replies = Vec::new();
     for pending in
         tip.fold.approvals.clone().into_iter().filter(|pending| pending.payload.kind != ApprovalKind::Question)

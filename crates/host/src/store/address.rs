@@ -4,12 +4,12 @@ use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use url::Url;
+use super::PostgresUrl;
 
 #[derive(Clone, PartialEq)]
 pub enum StoreAddress {
     Sqlite(PathBuf),
-    Postgres(Url),
+    Postgres(PostgresUrl),
 }
 
 /// No message quotes the text, which may hold a password.
@@ -21,10 +21,7 @@ impl FromStr for StoreAddress {
         let split = text.split_once(':').map(|(scheme, rest)| (scheme.to_lowercase(), rest));
         let path = match split.as_ref().map(|(scheme, rest)| (scheme.as_str(), *rest)) {
             Some(("sqlite", path)) => path.strip_prefix("//").unwrap_or(path),
-            Some(("postgres" | "postgresql", _)) => {
-                let invalid = |error| format!("the store's URL is wrong ({error}); percent-encode signs in a password");
-                return text.parse().map(Self::Postgres).map_err(invalid);
-            }
+            Some(("postgres" | "postgresql", _)) => return text.parse().map(Self::Postgres),
             Some((_, rest)) if rest.starts_with("//") => {
                 return Err("--store takes a file's path, sqlite:PATH or postgres://USER@HOST/DATABASE".to_owned());
             }
@@ -37,13 +34,10 @@ impl FromStr for StoreAddress {
 impl StoreAddress {
     /// Text that parses to this address again, less its password.
     pub fn without_password(&self) -> String {
-        let Self::Postgres(url) = self else { return self.to_string() };
-        let (mut plain, query) = (url.clone(), url.query().unwrap_or_default());
-        let _ = plain.set_password(None);
-        plain.set_query(Some(
-            &query.split('&').filter(|pair| !pair.starts_with("password=")).collect::<Vec<_>>().join("&"),
-        ));
-        plain.into()
+        match self {
+            Self::Sqlite(_) => self.to_string(),
+            Self::Postgres(url) => url.without_password(),
+        }
     }
 }
 
@@ -52,9 +46,7 @@ impl fmt::Display for StoreAddress {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Sqlite(path) => path.display().fmt(formatter),
-            Self::Postgres(url) => {
-                write!(formatter, "postgres://{}", &url[url::Position::BeforeHost..url::Position::AfterPath])
-            }
+            Self::Postgres(url) => url.fmt(formatter),
         }
     }
 }

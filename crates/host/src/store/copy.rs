@@ -40,10 +40,16 @@ impl Store {
     /// How many rows each table had.
     pub async fn copy_to(&self, target: Arc<Self>) -> Result<Vec<(&'static str, u64)>> {
         if self.is_shared()
-            && !self.rows(Mode::Read, "SELECT id FROM nodes WHERE expires > now_ms()", cells![]).await?.is_empty()
+            && self.count(Mode::Read, "SELECT id FROM nodes WHERE expires > now_ms()", cells![]).await? > 0
         {
             return Err(Error::Conflict("a host is using the source; stop every node first".to_owned()));
         }
+        target.check_holds_any_text().await?;
+        self.copy_snapshot_to(target).await
+    }
+
+    /// The store as it is at one moment, whatever hosts do meanwhile.
+    pub(super) async fn copy_snapshot_to(&self, target: Arc<Self>) -> Result<Vec<(&'static str, u64)>> {
         self.read(|from| async move { target.run(Mode::Write, |to| async move { copy(&from, &to).await }).await }).await
     }
 }

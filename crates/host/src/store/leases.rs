@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crossdex_session::{Result, SessionId};
 
-use super::sql::cells;
+use super::sql::{Row, cells};
 use super::{Mode, Store};
 
 pub(crate) const LEASE: Duration = Duration::from_secs(8);
@@ -21,7 +21,7 @@ pub(crate) struct Lease {
 /// A running host.
 #[derive(Clone)]
 pub(crate) struct Member {
-    /// New at each start.
+    /// New at each start. It is the public key that its mail is sealed for.
     pub id: String,
     pub name: String,
     /// The id of its state folder.
@@ -34,57 +34,52 @@ impl Store {
             "INSERT INTO nodes VALUES ($1, $2, $3, 0, now_ms() + $4) ON CONFLICT DO NOTHING"
         } else {
             // The file's lock shows that all earlier hosts are gone.
-            self.rows(Mode::Prompt, "DELETE FROM nodes", cells![]).await?;
+            self.count(Mode::Prompt, "DELETE FROM nodes", cells![]).await?;
             "INSERT INTO nodes VALUES ($1, $2, $3, 0, $4)"
         };
-        self.rows(Mode::Prompt, insert, cells![id, name, home, LEASE_MS]).await.map(drop)
+        self.count(Mode::Prompt, insert, cells![id, name, home, LEASE_MS]).await.map(drop)
     }
 
     pub(crate) async fn leave(&self, node: &str) -> Result<()> {
-        self.rows(Mode::Prompt, "DELETE FROM nodes WHERE id = $1", cells![node]).await.map(drop)
+        self.count(Mode::Prompt, "DELETE FROM nodes WHERE id = $1", cells![node]).await.map(drop)
     }
 
     /// False if the node's leases have ended. The first renewal after an outage gives every node a whole lease.
     pub(crate) async fn renew(&self, node: &str) -> Result<bool> {
         let update = "UPDATE nodes SET expires = now_ms() + $2, renewed = CASE WHEN id = $1 THEN now_ms() ELSE renewed END \
             WHERE id = $1 OR (SELECT max(renewed) FROM nodes) < now_ms() - $3 RETURNING id";
-        let renewed = self.rows(Mode::Prompt, update, cells![node, LEASE_MS, OUTAGE_MS]).await?;
-        Ok(renewed.into_iter().any(|mut row| row.text() == node))
+        let renewed = self.rows(Mode::Prompt, update, cells![node, LEASE_MS, OUTAGE_MS], Row::text).await?;
+        Ok(renewed.iter().any(|id| id == node))
     }
 
     /// Ends the leases that had run out when this node last renewed, and gives the names of their nodes.
     pub(crate) async fn expire(&self, node: &str) -> Result<Vec<String>> {
         let delete = "DELETE FROM nodes WHERE expires < (SELECT renewed FROM nodes WHERE id = $1) RETURNING name";
-        Ok(self.rows(Mode::Prompt, delete, cells![node]).await?.into_iter().map(|mut row| row.text()).collect())
+        self.rows(Mode::Prompt, delete, cells![node], Row::text).await
     }
 
     pub(crate) async fn members(&self) -> Result<Vec<Member>> {
-        let rows = self.rows(Mode::Read, "SELECT id, name, home FROM nodes ORDER BY renewed DESC", cells![]).await?;
-        Ok(rows.into_iter().map(|mut row| Member { id: row.text(), name: row.text(), home: row.text() }).collect())
+        let member = |row: &mut Row| Ok(Member { id: row.text()?, name: row.text()?, home: row.text()? });
+        self.rows(Mode::Read, "SELECT id, name, home FROM nodes ORDER BY renewed DESC", cells![], member).await
     }
 
     /// `None` if another node holds the session, or there is none.
     pub(crate) async fn claim(&self, id: SessionId, node: &str) -> Result<Option<Lease>> {
         let update = "UPDATE sessions SET holder = $2, fence = fence + 1 \
             WHERE id = $1 AND coalesce(holder, $2) = $2 AND EXISTS (SELECT 1 FROM nodes WHERE id = $2) RETURNING fence";
-        let claimed = self.rows(Mode::Write, update, cells![id, node]).await?.pop();
-        Ok(claimed.map(|mut row| Lease { node: node.to_owned(), fence: row.number() }))
+        let claimed = self.rows(Mode::Write, update, cells![id, node], Row::number).await?.pop();
+        Ok(claimed.map(|fence| Lease { node: node.to_owned(), fence }))
     }
 
     pub(crate) async fn release(&self, id: SessionId, Lease { node, fence }: Lease) -> Result<()> {
         let update = "UPDATE sessions SET holder = NULL WHERE id = $1 AND holder = $2 AND fence = $3";
-        self.rows(Mode::Write, update, cells![id, node, fence]).await.map(drop)
+        self.count(Mode::Write, update, cells![id, node, fence]).await.map(drop)
     }
 
-    /// Sessions with a run or an approval open that no other node will finish. A claim of its own may have failed halfway.
+    /// Sessions with something open that no other node will finish. A claim of its own may have failed halfway.
     pub(crate) async fn orphans(&self, node: &str) -> Result<Vec<SessionId>> {
-        let rows = self
-            .rows(
-                Mode::Read,
-                "SELECT id FROM sessions WHERE open_from IS NOT NULL AND coalesce(holder, $1) = $1",
-                cells![node],
-            )
-            .await?;
-        Ok(rows.into_iter().filter_map(|mut row| row.text().parse().ok()).collect())
+        let select = "SELECT id FROM sessions WHERE open_from IS NOT NULL AND coalesce(holder, $1) = $1";
+        let ids = self.rows(Mode::Read, select, cells![node], Row::text).await?;
+        Ok(ids.iter().filter_map(|id| id.parse().ok()).collect())
     }
 }

@@ -36,8 +36,7 @@ impl Store {
     pub(crate) async fn take_mail(&self, node: &str, round: u64) -> Result<Vec<(String, String)>> {
         let take =
             "UPDATE mail SET taken_in = $2 WHERE node = $1 AND coalesce(taken_in, $2) = $2 RETURNING id, command";
-        let taken = self.rows(Mode::Write, take, cells![node, round]).await?;
-        Ok(taken.into_iter().map(|mut row| (row.text(), row.text())).collect())
+        self.rows(Mode::Write, take, cells![node, round], |row| Ok((row.text()?, row.text()?))).await
     }
 
     pub(crate) async fn reply(&self, id: String, reply: String) -> Result<()> {
@@ -53,22 +52,20 @@ impl Store {
         self.write(|sql| async move {
             let delete = "DELETE FROM mail WHERE id = $1 AND (reply IS NOT NULL OR node NOT IN (SELECT id FROM nodes)) \
                 RETURNING reply, taken_in";
-            Ok(
-                match sql.row(delete, cells![id.as_str()]).await?.map(|mut row| (row.maybe_text(), row.maybe_number()))
-                {
-                    Some((Some(reply), _)) => Delivery::Replied(reply),
-                    Some((None, None)) => Delivery::Returned,
-                    None if sql.row("SELECT id FROM mail WHERE id = $1", cells![id]).await?.is_some() => {
-                        Delivery::Waiting
-                    }
-                    _ => Delivery::Lost,
-                },
-            )
+            let Some(mut row) = sql.row(delete, cells![id.as_str()]).await? else {
+                let is_there = sql.row("SELECT id FROM mail WHERE id = $1", cells![id]).await?.is_some();
+                return Ok(if is_there { Delivery::Waiting } else { Delivery::Lost });
+            };
+            Ok(match (row.maybe_text()?, row.maybe_number()?) {
+                (Some(reply), _) => Delivery::Replied(reply),
+                (None, None) => Delivery::Returned,
+                (None, Some(_)) => Delivery::Lost,
+            })
         })
         .await
     }
 
     pub(crate) async fn discard_old_mail(&self) -> Result<()> {
-        self.rows(Mode::Write, "DELETE FROM mail WHERE sent < now_ms() - $1", cells![KEPT_MS]).await.map(drop)
+        self.count(Mode::Write, "DELETE FROM mail WHERE sent < now_ms() - $1", cells![KEPT_MS]).await.map(drop)
     }
 }

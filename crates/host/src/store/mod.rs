@@ -2,11 +2,13 @@
 //! Each query is written once, against [`Sql`].
 
 mod address;
+mod backup;
 mod copy;
 mod leases;
 mod mail;
 mod postgres;
 mod read;
+mod records;
 mod sql;
 mod sqlite;
 mod tokens;
@@ -24,14 +26,19 @@ pub use self::address::StoreAddress;
 pub(crate) use self::leases::{LEASE, Lease, Member};
 pub(crate) use self::mail::Delivery;
 use self::postgres::Postgres;
+pub use self::postgres::PostgresUrl;
 pub(crate) use self::postgres::Signal;
-use self::sql::{Sql, cells};
+use self::sql::{Cell, Row, Sql, cells};
 use self::sqlite::Sqlite;
 pub use self::tokens::{Grant, GrantKind};
 pub use self::usage::{Grouping, RequestOutcome, RequestRow, Totals};
 pub(crate) use self::write::Batch;
 
-pub struct Store(Database);
+pub struct Store {
+    database: Database,
+    /// Its address, without any login.
+    pub(crate) name: String,
+}
 
 enum Database {
     Sqlite(Sqlite),
@@ -71,6 +78,8 @@ pub(crate) struct Stored {
 #[derive(Debug)]
 enum Fault {
     Refused(Error),
+    /// A stored value is damaged.
+    Unreadable(String),
     /// A unique value is in use.
     Taken,
     /// The connection broke during COMMIT, which may have gone through.
@@ -103,20 +112,45 @@ impl Store {
     }
 
     async fn connect(address: &StoreAddress, is_host: bool) -> std::result::Result<Arc<Self>, OpenError> {
-        Ok(Arc::new(Self(match address {
+        let database = match address {
             StoreAddress::Sqlite(path) => Database::Sqlite(Sqlite::open(path, is_host)?),
             StoreAddress::Postgres(url) => Database::Postgres(Box::new(Postgres::open(url).await?)),
-        })))
+        };
+        Ok(Arc::new(Self { database, name: address.to_string() }))
     }
 
     /// Other hosts may be using it too.
     pub(crate) fn is_shared(&self) -> bool {
-        matches!(self.0, Database::Postgres(_))
+        matches!(self.database, Database::Postgres(_))
+    }
+
+    /// The SQLite file, if it is one.
+    pub(crate) fn file(&self) -> Option<&std::path::Path> {
+        match &self.database {
+            Database::Sqlite(sqlite) => Some(&sqlite.path),
+            Database::Postgres(_) => None,
+        }
+    }
+
+    /// Refuses a database that cannot hold all text. It can still be read, so that its sessions can be copied out.
+    pub(crate) async fn check_holds_any_text(&self) -> Result<()> {
+        if !self.is_shared() {
+            return Ok(());
+        }
+        let encodings = self.rows(Mode::Read, "SELECT current_setting('server_encoding')", cells![], Row::text).await?;
+        // SQL_ASCII keeps any bytes as they come.
+        match encodings.iter().find(|encoding| !["UTF8", "SQL_ASCII"].contains(&encoding.as_str())) {
+            Some(encoding) => Err(Error::Invalid(format!(
+                "the database's encoding is {encoding}, which cannot hold all text; make one with ENCODING 'UTF8', \
+                 and move any sessions there with `crossdex store copy`"
+            ))),
+            None => Ok(()),
+        }
     }
 
     /// Wake-ups from other hosts. Any of them may be lost.
     pub(crate) fn signals(&self) -> Option<tokio::sync::mpsc::Receiver<Signal>> {
-        match &self.0 {
+        match &self.database {
             Database::Sqlite(_) => None,
             Database::Postgres(postgres) => Some(postgres.listen()),
         }
@@ -127,7 +161,7 @@ impl Store {
         F: Future<Output = Done<T>> + Send + 'static,
     {
         let work: Work<T> = Box::new(|sql| work(sql).boxed());
-        match &self.0 {
+        match &self.database {
             Database::Sqlite(sqlite) => sqlite.run(mode, work).await,
             Database::Postgres(postgres) => postgres.run(mode, work).await,
         }
@@ -147,9 +181,21 @@ impl Store {
         Ok(self.run(Mode::Write, work).await?)
     }
 
-    /// A transaction of one statement.
-    async fn rows(&self, mode: Mode, query: &'static str, values: Vec<sql::Cell>) -> Result<Vec<sql::Row>> {
-        Ok(self.run(mode, move |sql| async move { sql.rows(query, values).await }).await?)
+    /// A transaction of one statement, with each of its rows read by `read`.
+    async fn rows<T>(
+        &self,
+        mode: Mode,
+        query: &'static str,
+        values: Vec<Cell>,
+        read: impl Fn(&mut Row) -> Done<T>,
+    ) -> Result<Vec<T>> {
+        let mut rows = self.run(mode, move |sql| async move { sql.rows(query, values).await }).await?;
+        Ok(rows.iter_mut().map(read).collect::<Done<_>>()?)
+    }
+
+    /// A transaction of one statement, and how many rows it returned.
+    async fn count(&self, mode: Mode, query: &'static str, values: Vec<Cell>) -> Result<usize> {
+        Ok(self.rows(mode, query, values, |_| Ok(())).await?.len())
     }
 }
 
@@ -157,6 +203,7 @@ impl From<Fault> for Error {
     fn from(fault: Fault) -> Self {
         match fault {
             Fault::Refused(error) | Fault::InDoubt(error) => error,
+            Fault::Unreadable(cause) => Self::Conflict(format!("a stored record cannot be read: {cause}")),
             Fault::Taken => Self::Conflict("that name is in use".to_owned()),
         }
     }
@@ -170,7 +217,8 @@ impl From<Error> for Fault {
 
 impl From<serde_json::Error> for Fault {
     fn from(error: serde_json::Error) -> Self {
-        Error::Unavailable(format!("the session store failed: a stored record cannot be read: {error}")).into()
+        // Its message may quote the record, which may hold a secret.
+        Self::Unreadable(format!("its JSON is wrong at column {}", error.column()))
     }
 }
 
@@ -179,5 +227,5 @@ fn missing(id: SessionId) -> Error {
 }
 
 async fn number_of(sql: &Sql, id: SessionId) -> Done<u64> {
-    Ok(sql.row("SELECT number FROM sessions WHERE id = $1", cells![id]).await?.ok_or_else(|| missing(id))?.number())
+    sql.row("SELECT number FROM sessions WHERE id = $1", cells![id]).await?.ok_or_else(|| missing(id))?.number()
 }

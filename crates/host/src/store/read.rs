@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 
-use crossdex_session::{Error, Event, Frame, Item, Page, Query, Result, Session, SessionId, Source, Time, Turn};
+use crossdex_session::{Activity, Error, Event, Item, Page, Query, Result, Session, SessionId, Turn, Unfinished};
 
+use super::records::{self, SESSION_COLUMNS};
 use super::sql::{Row, Sql, cells};
-use super::{Done, Mode, Store, Stored, missing, number_of};
-use crate::cursor;
+use super::{Done, Fault, Mode, Store, Stored, missing, number_of};
 use crate::environment::Environment;
 
 const DEFAULT_PAGE: usize = 50;
@@ -25,15 +25,16 @@ impl Store {
     pub(crate) async fn history(&self, id: SessionId) -> Result<(Stored, Vec<Turn>)> {
         self.read(move |sql| async move {
             let number = number_of(&sql, id).await?;
-            let rows =
-                sql.rows("SELECT record FROM turns WHERE session = $1 ORDER BY position", cells![number]).await?;
-            let mut turns: Vec<Turn> = rows.into_iter().map(|mut row| row.record()).collect::<Done<_>>()?;
+            let select = "SELECT id, position, record FROM turns WHERE session = $1 ORDER BY position";
+            let mut turns: Vec<Turn> =
+                sql.rows(select, cells![number]).await?.iter_mut().map(records::turn).collect::<Done<_>>()?;
             let places: HashMap<String, usize> =
                 turns.iter().enumerate().map(|(place, turn)| (turn.id.clone(), place)).collect();
-            for mut row in
-                sql.rows("SELECT record FROM items WHERE session = $1 ORDER BY position", cells![number]).await?
+            for mut row in sql
+                .rows("SELECT position, record FROM items WHERE session = $1 ORDER BY position", cells![number])
+                .await?
             {
-                let item: Item = row.record()?;
+                let item = records::item(&mut row, &turns)?;
                 if let Some(&place) = places.get(&item.run_id) {
                     turns[place].items.push(item);
                 }
@@ -43,39 +44,43 @@ impl Store {
         .await
     }
 
+    /// The finished item at this place in the history, if it can be read.
+    pub(crate) async fn item_at(&self, id: SessionId, position: u64) -> Result<Option<Item>> {
+        let select = "SELECT items.record FROM items JOIN sessions ON number = session WHERE id = $1 AND position = $2";
+        Ok(self.rows(Mode::Read, select, cells![id, position], |row| Ok(row.record().ok())).await?.pop().flatten())
+    }
+
     pub(crate) async fn environment(&self, id: SessionId) -> Result<Environment> {
-        let mut rows = self.rows(Mode::Read, "SELECT environment FROM sessions WHERE id = $1", cells![id]).await?;
-        Ok(rows.pop().ok_or_else(|| missing(id))?.record()?)
+        let read = |row: &mut Row| {
+            let name = row.text()?;
+            row.record().map_err(|_| Fault::from(Error::Conflict(records::damage(&name, "environment"))))
+        };
+        let mut rows =
+            self.rows(Mode::Read, "SELECT name, environment FROM sessions WHERE id = $1", cells![id], read).await?;
+        rows.pop().ok_or_else(|| missing(id))
     }
 
     pub(crate) async fn workspaces(&self) -> Result<Vec<PathBuf>> {
-        let rows = self.rows(Mode::Read, "SELECT DISTINCT workspace FROM sessions", cells![]).await?;
-        Ok(rows.into_iter().map(|mut row| row.text().into()).collect())
+        self.rows(Mode::Read, "SELECT DISTINCT workspace FROM sessions", cells![], |row| Ok(row.text()?.into())).await
     }
 
     pub(crate) async fn has_session_in(&self, folder: String) -> Result<bool> {
-        Ok(!self
-            .rows(Mode::Read, "SELECT id FROM sessions WHERE workspace = $1 LIMIT 1", cells![folder])
-            .await?
-            .is_empty())
+        Ok(self.count(Mode::Read, "SELECT id FROM sessions WHERE workspace = $1 LIMIT 1", cells![folder]).await? > 0)
     }
 
     pub(crate) async fn has_name(&self, name: String) -> Result<bool> {
-        Ok(!self
-            .rows(Mode::Read, "SELECT id FROM sessions WHERE name = $1", cells![name.to_lowercase()])
-            .await?
-            .is_empty())
+        Ok(self.count(Mode::Read, "SELECT id FROM sessions WHERE name = $1", cells![name.to_lowercase()]).await? > 0)
     }
 
     /// How many sessions there are, and those of them that have a run or an approval open.
     pub async fn census(&self) -> Result<(u64, Vec<Session>)> {
         self.read(|sql| async move {
             let count = sql.row("SELECT count(*) FROM sessions WHERE tentative = 0", cells![]).await?;
-            let open = sql.rows("SELECT record FROM sessions WHERE open_from IS NOT NULL", cells![]).await?;
-            Ok((
-                count.map_or(0, |mut row| row.number()),
-                open.into_iter().map(|mut row| row.record()).collect::<Done<_>>()?,
-            ))
+            let select = format!("SELECT {SESSION_COLUMNS} FROM sessions WHERE open_from IS NOT NULL");
+            let mut open: Vec<_> =
+                sql.rows(&select, cells![]).await?.iter_mut().map(records::session).collect::<Done<_>>()?;
+            open.retain(|session| session.activity != Activity::Idle);
+            Ok((count.map_or(Ok(0), |mut row| row.number())?, open))
         })
         .await
     }
@@ -90,21 +95,25 @@ impl Store {
         };
         let size = query.page_size.filter(|size| *size > 0).unwrap_or(DEFAULT_PAGE).min(LARGEST_PAGE);
         self.read(move |sql| async move {
-            let select = "SELECT recency, number, record FROM sessions WHERE (recency, number) < ($1, $2) \
-                ORDER BY recency DESC, number DESC LIMIT 256";
+            let select = format!(
+                "SELECT recency, number, {SESSION_COLUMNS} FROM sessions WHERE (recency, number) < ($1, $2) \
+                ORDER BY recency DESC, number DESC LIMIT 256"
+            );
             let (mut page, mut token) = (Page::default(), String::new());
             while let Some(rows) =
-                Some(sql.rows(select, cells![after.0, after.1]).await?).filter(|rows| !rows.is_empty())
+                Some(sql.rows(&select, cells![after.0, after.1]).await?).filter(|rows| !rows.is_empty())
             {
                 for mut row in rows {
-                    after = (row.number(), row.number());
-                    let Some(session) = Some(row.record()?).filter(|session| matches(session, &query)) else {
+                    after = (row.number()?, row.number()?);
+                    let mut session = records::session(&mut row)?;
+                    if !matches(&session, &query) {
                         continue;
-                    };
+                    }
                     if page.sessions.len() == size {
                         return Ok(Page { next_page_token: token, ..page });
                     }
                     token = format!("{}.{}", after.0, after.1);
+                    fill_in_last_turn(&sql, &mut session).await?;
                     page.sessions.push(session);
                 }
             }
@@ -128,28 +137,48 @@ impl Store {
             let select = "SELECT seq, time, run, body, method, frame, native_thread, native_turn FROM events \
                 WHERE session = $1 AND seq >= $2 AND seq < $3 ORDER BY seq";
             let rows = sql.rows_within(budget, select, cells![number_of(&sql, id).await?, start, end]).await?;
-            rows.into_iter().map(|row| event(id, row)).collect()
+            rows.into_iter().map(|row| records::event(id, row)).collect()
         })
         .await
     }
 
     pub(crate) async fn run_of_input(&self, id: SessionId, key: String) -> Result<Option<String>> {
         let select = "SELECT run FROM inputs JOIN sessions ON number = session WHERE id = $1 AND key = $2";
-        Ok(self.rows(Mode::Read, select, cells![id, key]).await?.pop().map(|mut row| row.text()))
+        Ok(self.rows(Mode::Read, select, cells![id, key], Row::text).await?.pop())
     }
 }
 
 async fn stored(sql: &Sql, id: SessionId) -> Done<Stored> {
-    let select = "SELECT record, agent_state, head, open_from, home, holder FROM sessions WHERE id = $1";
-    let mut row = sql.row(select, cells![id]).await?.ok_or_else(|| missing(id))?;
+    let select =
+        format!("SELECT {SESSION_COLUMNS}, agent_state, head, open_from, home, holder FROM sessions WHERE id = $1");
+    let mut row = sql.row(&select, cells![id]).await?.ok_or_else(|| missing(id))?;
+    let mut session = records::session(&mut row)?;
+    let agent_state = row.record().unwrap_or_else(|_| {
+        session.damage = Some(records::damage(&session.name, "tie to the agent's own thread"));
+        serde_json::Value::Null
+    });
+    fill_in_last_turn(sql, &mut session).await?;
     Ok(Stored {
-        session: row.record()?,
-        agent_state: row.record()?,
-        head: row.number(),
-        open_from: row.maybe_number(),
-        home: row.text(),
-        holder: row.maybe_text(),
+        session,
+        agent_state,
+        head: row.number()?,
+        open_from: row.maybe_number()?,
+        home: row.text()?,
+        holder: row.maybe_text()?,
     })
+}
+
+/// For a record that does not say: one from an earlier release, or one that has just gone back.
+async fn fill_in_last_turn(sql: &Sql, session: &mut Session) -> Done<()> {
+    if session.last_run_at.is_none() || session.last_turn_status.is_some() {
+        return Ok(());
+    }
+    let select = "SELECT turns.id, position, turns.record FROM turns JOIN sessions ON number = session \
+        WHERE sessions.id = $1 ORDER BY position DESC LIMIT 1";
+    if let Some(mut row) = sql.row(select, cells![session.session_id]).await? {
+        session.note_last_turn(Some(&records::turn(&mut row)?));
+    }
+    Ok(())
 }
 
 fn matches(session: &Session, query: &Query) -> bool {
@@ -159,25 +188,11 @@ fn matches(session: &Session, query: &Query) -> bool {
     let texts = [&session.name, &session.preview].into_iter().chain(&session.title);
     let status = serde_json::json!(session.status);
     !session.tentative
+        && session.unfinished != Some(Unfinished::Fork)
         && given(&query.name).is_none_or(|name| session.name.eq_ignore_ascii_case(&name))
         && given(&query.search).is_none_or(|part| texts.into_iter().any(|text| text.to_lowercase().contains(&part)))
         && given(&query.status).is_none_or(|wanted| wanted == "session_status_all" || status == wanted.to_uppercase())
         && query.parent_session_id.is_none_or(|parent| session.parent_session_id == Some(parent))
         && query.archived.is_none_or(|archived| session.archived == archived)
         && query.used.is_none_or(|used| session.last_run_at.is_some() == used)
-}
-
-fn event(session_id: SessionId, mut row: Row) -> Done<Event> {
-    let (seq, timestamp, run_id, body) = (row.number(), Time(row.number()), row.maybe_text(), row.record()?);
-    let [method, frame, thread, turn] = [(); 4].map(|()| row.maybe_text());
-    let source = Source { method, frame: frame.map(Frame::from), thread, turn };
-    Ok(Event {
-        event_id: cursor::event_id(session_id, timestamp, seq),
-        session_id,
-        run_id,
-        seq,
-        timestamp,
-        body,
-        source,
-    })
 }

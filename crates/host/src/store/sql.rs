@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crossdex_session::{SessionId, Time};
 use serde::de::DeserializeOwned;
 
-use super::{Done, Signal, postgres, sqlite};
+use super::{Done, Fault, Signal, postgres, sqlite};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Cell {
@@ -46,37 +46,57 @@ impl<T: Into<Cell>> From<Option<T>> for Cell {
     }
 }
 
-/// Read from left to right. The schema fixes the types.
+/// Read from left to right. A column that is missing or of another type is an error.
 pub(super) struct Row(pub std::vec::IntoIter<Cell>);
 
+fn wrong_column(wanted: &str) -> Fault {
+    Fault::Unreadable(format!("a column does not hold {wanted}"))
+}
+
 impl Row {
-    pub fn maybe_text(&mut self) -> Option<String> {
-        if let Some(Cell::Text(text)) = self.0.next() { Some(text) } else { None }
+    pub fn maybe_text(&mut self) -> Done<Option<String>> {
+        match self.0.next() {
+            Some(Cell::Text(text)) => Ok(Some(text)),
+            Some(Cell::Null) => Ok(None),
+            _ => Err(wrong_column("text")),
+        }
     }
 
-    pub fn maybe_number(&mut self) -> Option<u64> {
-        if let Some(Cell::Integer(number)) = self.0.next() { number.try_into().ok() } else { None }
+    pub fn maybe_number(&mut self) -> Done<Option<u64>> {
+        match self.0.next() {
+            Some(Cell::Integer(number @ 0..)) => Ok(Some(number.cast_unsigned())),
+            Some(Cell::Null) => Ok(None),
+            _ => Err(wrong_column("a count")),
+        }
     }
 
-    pub fn maybe_real(&mut self) -> Option<f64> {
-        if let Some(Cell::Real(number)) = self.0.next() { Some(number) } else { None }
+    pub fn maybe_real(&mut self) -> Done<Option<f64>> {
+        match self.0.next() {
+            Some(Cell::Real(number)) => Ok(Some(number)),
+            Some(Cell::Null) => Ok(None),
+            _ => Err(wrong_column("a fraction")),
+        }
     }
 
-    pub fn text(&mut self) -> String {
-        self.maybe_text().unwrap_or_default()
+    pub fn text(&mut self) -> Done<String> {
+        self.maybe_text()?.ok_or_else(|| wrong_column("text"))
     }
 
-    pub fn number(&mut self) -> u64 {
-        self.maybe_number().unwrap_or_default()
+    pub fn number(&mut self) -> Done<u64> {
+        self.maybe_number()?.ok_or_else(|| wrong_column("a count"))
+    }
+
+    pub fn id(&mut self) -> Done<uuid::Uuid> {
+        self.text()?.parse().map_err(|_| wrong_column("an id"))
     }
 
     pub fn record<T: DeserializeOwned>(&mut self) -> Done<T> {
-        Ok(serde_json::from_str(&self.text())?)
+        Ok(serde_json::from_str(&self.text()?)?)
     }
 
     /// A unit variant of an enum, stored by its name.
     pub fn variant<T: DeserializeOwned>(&mut self) -> Done<T> {
-        Ok(serde_json::from_value(self.text().into())?)
+        Ok(serde_json::from_value(self.text()?.into())?)
     }
 }
 
@@ -151,5 +171,21 @@ impl Sql {
                 self.execute("SELECT pg_notify('crossdex', $1)", cells![serde_json::to_string(&signal)?]).await
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Cell, Row};
+
+    #[test]
+    fn a_column_of_another_type_or_past_the_end_is_an_error() {
+        let mut row = Row(vec![Cell::Integer(1), "a".into(), Cell::Null, Cell::Integer(-1), Cell::Null].into_iter());
+        assert!(row.text().is_err());
+        assert!(row.maybe_number().is_err());
+        assert!(row.number().is_err());
+        assert!(row.number().is_err());
+        assert_eq!(row.maybe_text().unwrap(), None);
+        assert!(row.maybe_text().is_err());
     }
 }

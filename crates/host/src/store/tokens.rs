@@ -3,7 +3,7 @@
 use crossdex_session::{Caller, Error, Result, Time};
 use serde::{Deserialize, Serialize};
 
-use super::sql::{cells, variant_name};
+use super::sql::{Row, cells, variant_name};
 use super::{Done, Fault, Mode, Store};
 
 #[derive(Clone)]
@@ -41,23 +41,30 @@ impl Store {
     /// Those that have not expired, oldest first.
     pub async fn grants(&self) -> Result<Vec<Grant>> {
         let select = "SELECT hash, kind, name, scope, created, expires FROM tokens WHERE coalesce(expires, $1) >= $1 ORDER BY created";
-        let rows = self.rows(Mode::Read, select, cells![Time::now()]).await?;
-        let grants = rows.into_iter().map(|mut row| {
-            let (hash, kind, caller) = (row.text(), row.variant()?, Caller { name: row.text(), scope: row.variant()? });
-            Ok(Grant { hash, kind, caller, created: Time(row.number()), expires: row.maybe_number().map(Time) })
-        });
-        Ok(grants.collect::<Done<_>>()?)
+        let grants = self.rows(Mode::Read, select, cells![Time::now()], |row| Ok(grant(row).ok())).await?;
+        // A damaged row opens nothing, and locks nobody else out.
+        Ok(grants.into_iter().flatten().collect())
     }
 
     /// How many had that name.
     pub async fn revoke(&self, name: &str) -> Result<usize> {
-        Ok(self.rows(Mode::Write, "DELETE FROM tokens WHERE name = $1 RETURNING name", cells![name]).await?.len())
+        self.count(Mode::Write, "DELETE FROM tokens WHERE name = $1 RETURNING name", cells![name]).await
     }
 
     /// Deletes one grant, and says whether it was still good.
     pub async fn redeem(&self, hash: &str, kind: GrantKind) -> Result<bool> {
         let delete = "DELETE FROM tokens WHERE hash = $1 AND kind = $2 AND expires >= $3 RETURNING name";
 
-        Ok(!self.rows(Mode::Write, delete, cells![hash, variant_name(kind), Time::now()]).await?.is_empty())
+        Ok(self.count(Mode::Write, delete, cells![hash, variant_name(kind), Time::now()]).await? > 0)
     }
+}
+
+fn grant(row: &mut Row) -> Done<Grant> {
+    Ok(Grant {
+        hash: row.text()?,
+        kind: row.variant()?,
+        caller: Caller { name: row.text()?, scope: row.variant()? },
+        created: Time(row.number()?),
+        expires: row.maybe_number()?.map(Time),
+    })
 }

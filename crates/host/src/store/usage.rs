@@ -90,24 +90,10 @@ impl Store {
 
     /// The newest first.
     pub async fn requests(&self, limit: u64) -> Result<Vec<RequestRow>> {
-        let rows = self.rows(Mode::Read, "SELECT * FROM requests ORDER BY time DESC LIMIT $1", cells![limit]).await?;
-        let requests = rows.into_iter().map(|mut row| {
-            Ok(RequestRow {
-                id: row.text().parse().unwrap_or_default(),
-                time: Time(row.number()),
-                model: row.text(),
-                thread: row.maybe_text(),
-                token: row.maybe_text(),
-                outcome: row.variant()?,
-                tokens: tokens(&mut row),
-                cost: row.maybe_real(),
-                took_ms: row.number(),
-                first_token_ms: row.maybe_number(),
-                repairs: row.record()?,
-                error: row.maybe_text(),
-            })
-        });
-        Ok(requests.collect::<Done<_>>()?)
+        let select = "SELECT * FROM requests ORDER BY time DESC LIMIT $1";
+        let requests = self.rows(Mode::Read, select, cells![limit], |row| Ok(request(row).ok())).await?;
+        // A damaged row must not hide the others.
+        Ok(requests.into_iter().flatten().collect())
     }
 
     /// In the order of their keys. There must be at least one grouping.
@@ -126,25 +112,49 @@ impl Store {
             count(*) FILTER (WHERE first_token IS NOT NULL AND cost IS NULL) FROM requests WHERE time >= $1 GROUP BY {columns}"
         );
         let rows = self.read(move |sql| async move { sql.rows(&select, cells![since]).await }).await?;
-        let totals = rows.into_iter().map(|mut row| {
-            let key =
-                |grouping: &Grouping| if *grouping == Grouping::Day { Time(row.number()).day() } else { row.text() };
-            Totals {
-                keys: groupings.iter().map(key).collect(),
-                requests: row.number(),
-                failed: row.number(),
-                tokens: tokens(&mut row),
-                cost: row.maybe_real(),
-                unpriced: row.number(),
-            }
-        });
-        let mut totals: Vec<_> = totals.collect();
+        let mut totals = rows.into_iter().map(|row| totals(groupings, row)).collect::<Done<Vec<_>>>()?;
         totals.sort_by(|one, other| one.keys.cmp(&other.keys));
         Ok(totals)
     }
 }
 
-fn tokens(row: &mut Row) -> Tokens {
-    let [input_tokens, cached_input_tokens, output_tokens, reasoning_tokens] = [(); 4].map(|()| row.number());
-    Tokens { input_tokens, cached_input_tokens, output_tokens, reasoning_tokens }
+fn request(row: &mut Row) -> Done<RequestRow> {
+    Ok(RequestRow {
+        id: row.id()?,
+        time: Time(row.number()?),
+        model: row.text()?,
+        thread: row.maybe_text()?,
+        token: row.maybe_text()?,
+        outcome: row.variant()?,
+        tokens: tokens(row)?,
+        cost: row.maybe_real()?,
+        took_ms: row.number()?,
+        first_token_ms: row.maybe_number()?,
+        repairs: row.record()?,
+        error: row.maybe_text()?,
+    })
+}
+
+fn totals(groupings: &[Grouping], mut row: Row) -> Done<Totals> {
+    let key = |grouping: &Grouping| match grouping {
+        Grouping::Day => Ok(Time(row.number()?).day()),
+        _ => Ok(row.maybe_text()?.unwrap_or_default()),
+    };
+    Ok(Totals {
+        keys: groupings.iter().map(key).collect::<Done<_>>()?,
+        requests: row.number()?,
+        failed: row.number()?,
+        tokens: tokens(&mut row)?,
+        cost: row.maybe_real()?,
+        unpriced: row.number()?,
+    })
+}
+
+fn tokens(row: &mut Row) -> Done<Tokens> {
+    Ok(Tokens {
+        input_tokens: row.number()?,
+        cached_input_tokens: row.number()?,
+        output_tokens: row.number()?,
+        reasoning_tokens: row.number()?,
+    })
 }

@@ -1,9 +1,10 @@
 //! Writing: events and all that is folded from them go in one transaction, under the session's lease.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crossdex_session::{Body, Change, Content, Error, Event, Result, Session, SessionId, Time};
+use crossdex_session::{Body, Change, Content, Error, Event, Result, Session, SessionId, Time, Unfinished};
 use serde_json::{Value, to_string};
 
 use super::sql::{Cell, Sql, cells};
@@ -31,7 +32,7 @@ impl Store {
                 VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 'null', 0)";
             let (id, name, workspace) = (session.session_id, session.name.to_lowercase(), session.workspace.to_string_lossy());
             let (record, environment) = (to_string(&session)?, to_string(&environment)?);
-            sql.execute(insert, cells![id, name, session.recency(), session.tentative, &*workspace, home, record, environment]).await?;
+            sql.execute(insert, cells![id, name, session.recency(), standing(&session), &*workspace, home, record, environment]).await?;
             let Some(parent) = session.parent_session_id else { return Ok(()) };
             let numbers = cells![number_of(&sql, id).await?, number_of(&sql, parent).await?];
             for copy in [
@@ -74,10 +75,20 @@ impl Store {
         .await
     }
 
-    /// Every start of a TUI opens a session, and many are never used.
-    pub(crate) async fn delete_tentative(&self, older_than: Time) -> Result<()> {
-        let delete = "DELETE FROM sessions WHERE recency < $1 AND tentative = 1 AND holder IS NULL";
-        self.rows(Mode::Write, delete, cells![older_than]).await.map(drop)
+    /// Deletes the sessions that nobody holds and nobody will use, and gives their workspaces: those that a TUI opened
+    /// before `unused_since` and left empty, and forks that were begun before `forked_before` and never finished.
+    pub(crate) async fn delete_abandoned(&self, unused_since: Time, forked_before: Time) -> Result<Vec<PathBuf>> {
+        let delete = "DELETE FROM sessions WHERE holder IS NULL \
+            AND ((tentative = 1 AND recency < $1) OR (tentative = 2 AND recency < $2)) RETURNING workspace";
+        self.rows(Mode::Write, delete, cells![unused_since, forked_before], |row| Ok(row.text()?.into())).await
+    }
+}
+
+/// For the column `tentative`.
+fn standing(session: &Session) -> u64 {
+    match session.unfinished {
+        Some(Unfinished::Fork) => 2,
+        _ => session.tentative.into(),
     }
 }
 
@@ -96,18 +107,21 @@ async fn apply(sql: &Sql, batch: &Batch) -> Done<bool> {
     let values = cells![
         session.name.to_lowercase(),
         session.recency(),
-        session.tentative,
+        standing(session),
         to_string(session)?,
         batch.head,
         batch.open_from,
         batch.agent_state.as_ref().map(Value::to_string),
         batch.head - batch.events.len() as u64,
     ];
-    let Some(number) = sql.row(update, [lease.clone(), values].concat()).await?.map(|mut row| row.number()) else {
+    let Some(mut updated) = sql.row(update, [lease.clone(), values].concat()).await? else {
         // An earlier try may have gone through.
-        let head = sql.row("SELECT head FROM sessions WHERE id = $1 AND holder = $2 AND fence = $3", lease).await?;
-        return Ok(head.is_some_and(|mut row| row.number() == batch.head));
+        return match sql.row("SELECT head FROM sessions WHERE id = $1 AND holder = $2 AND fence = $3", lease).await? {
+            Some(mut row) => Ok(row.number()? == batch.head),
+            None => Ok(false),
+        };
     };
+    let number = updated.number()?;
     let rows = batch.events.iter().map(|(event, _)| event_row(number, event));
     sql.execute_each("INSERT INTO events VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)", rows).await?;
     for (event, changes) in &batch.events {

@@ -58,7 +58,10 @@ pub(super) fn manifest(spec: &NewSession) -> Result<String> {
     if spec.fork.is_some() || spec.like.is_some() {
         return lacks("make a session from another");
     }
-    if spec.settings.sandbox.is_some() || spec.settings.approval_policy.is_some() {
+    if !spec.instructions.is_empty() {
+        return lacks("take instructions for a session");
+    }
+    if spec.settings.has_policies() {
         return lacks("take a sandbox or an approval policy");
     }
     if spec.workspace.is_some() {

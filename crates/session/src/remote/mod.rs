@@ -20,8 +20,8 @@ use self::feed::{Feed, Seen};
 use self::foreign::{Foreign, lacks};
 use self::http::{Http, Repeat};
 use crate::{
-    Agent, Answer, Cancelled, Error, EventStream, Frame, Input, NewSession, Page, Query, Read, Result, Session,
-    SessionId, Sessions, Snapshot, Start, Status, Update,
+    Agent, Answer, Cancelled, Error, EventStream, Frame, Input, Loan, NewSession, Page, Query, Read, Result, Session,
+    SessionId, Sessions, Snapshot, Start, Status, Update, Variables,
 };
 
 const LARGEST_BATCH: usize = 256;
@@ -31,20 +31,21 @@ pub struct Remote {
     http: Http,
     /// `None` for a crossdex.
     foreign: Option<Foreign>,
+    borrows_variables: bool,
 }
 
 impl Remote {
     /// Finds out what kind of host it is.
     pub async fn connect(client: reqwest::Client, url: Url, token: SecretString) -> Result<Self> {
         let http = Http { client, url, token, patience: Duration::ZERO };
-        let foreign = match http.fetch::<Value>(http.request(Method::GET, &["host"]), Repeat::Freely, "/product").await
-        {
-            Ok(product) if product == "crossdex" => None,
+        let about = match http.fetch(http.request(Method::GET, &["host"]), Repeat::Freely, "").await {
+            Ok(about) => about,
             Err(error @ Error::Unavailable(_)) => return Err(error),
             // A token may be refused for a route that it has no scope for. The next request will tell.
-            _ => Some(Foreign::default()),
+            Err(_) => Value::Null,
         };
-        Ok(Self { http, foreign })
+        let foreign = (about["product"] != "crossdex").then(Foreign::default);
+        Ok(Self { http, foreign, borrows_variables: about["borrows_variables"] == true })
     }
 
     /// Requests will wait this long for a broken link to come back.
@@ -62,14 +63,40 @@ impl Remote {
         &self.http.token
     }
 
-    /// Asks a crossdex host to shut down.
     /// A link that signs one browser in to the host's page.
     pub async fn sign_in_link(&self) -> Result<String> {
         self.http.fetch(self.http.request(Method::POST, &["host", "links"]), Repeat::Freely, "/url").await
     }
 
+    /// Asks a crossdex host to shut down.
     pub async fn stop_host(&self) -> Result<()> {
         self.http.send(self.http.request(Method::POST, &["host", "stop"]), Repeat::Freely).await.map(drop)
+    }
+
+    /// Gives the session's commands these variables, if the host takes them from its clients. With `unless_it_has_any`,
+    /// only if the host has none for it, as after a restart.
+    pub async fn lend_variables(&self, id: SessionId, variables: &Variables, unless_it_has_any: bool) -> Result<()> {
+        if !self.borrows_variables {
+            return Ok(());
+        }
+        self.post(id, &["variables"], Loan { variables: variables.clone(), unless_it_has_any }, Repeat::Freely).await
+    }
+
+    async fn post_cancel(&self, id: SessionId, run: Option<String>, mut body: Value) -> Result<Cancelled> {
+        let repeat = match run.filter(|run| !run.is_empty()) {
+            Some(run) => {
+                body["run_id"] = run.into();
+                Repeat::Freely
+            }
+            None => Repeat::Never,
+        };
+        let reply: Value =
+            self.http.fetch(self.http.on_session(Method::POST, id, &["cancel"]).json(&body), repeat, "").await?;
+        match reply["outcome"].as_str() {
+            Some("acked") => Ok(Cancelled::Acked { run_id: reply["run_id"].as_str().unwrap_or_default().to_owned() }),
+            Some("no_turn") => Ok(Cancelled::NoTurn),
+            _ => lacks("interrupt this agent"),
+        }
     }
 
     async fn post(&self, id: SessionId, path: &[&str], body: impl serde::Serialize, repeat: Repeat) -> Result<()> {
@@ -176,15 +203,12 @@ impl Sessions for Remote {
     }
 
     async fn cancel(&self, id: SessionId, run: Option<String>) -> Result<Cancelled> {
-        let run = run.filter(|run| !run.is_empty());
-        let (body, repeat) = run.map_or((json!({}), Repeat::Never), |run| (json!({ "run_id": run }), Repeat::Freely));
-        let reply: Value =
-            self.http.fetch(self.http.on_session(Method::POST, id, &["cancel"]).json(&body), repeat, "").await?;
-        match reply["outcome"].as_str() {
-            Some("acked") => Ok(Cancelled::Acked { run_id: reply["run_id"].as_str().unwrap_or_default().to_owned() }),
-            Some("no_turn") => Ok(Cancelled::NoTurn),
-            _ => lacks("interrupt this agent"),
-        }
+        self.post_cancel(id, run, json!({})).await
+    }
+
+    async fn interrupt(&self, id: SessionId, run: Option<String>) -> Result<Cancelled> {
+        self.post_cancel(id, run, if self.foreign.is_some() { json!({}) } else { json!({ "keep_commands": true }) })
+            .await
     }
 
     async fn roll_back(&self, id: SessionId, before_run: String) -> Result<()> {

@@ -17,7 +17,7 @@ pub(super) fn body(raw: &Value, fold: &Fold) -> Body {
             input: data.get("input").unwrap_or(&data["arguments"]).clone(),
         },
         "run.tool_call_completed" => {
-            let started = fold.items.iter().find(|item| data["tool_call_id"] == item.id).map(|item| &item.content);
+            let started = fold.open_items().find(|item| data["tool_call_id"] == item.id).map(|item| &item.content);
             let (name, input) = match started {
                 Some(Content::Tool(tool)) => (tool.name.clone(), tool.input.clone()),
                 _ => ("tool".to_owned(), json!({})),

@@ -2,6 +2,7 @@
 
 mod cells;
 mod settings;
+mod url;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -15,9 +16,9 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 use tokio_postgres::AsyncMessage;
 use tokio_postgres::error::SqlState;
-use url::Url;
 
 use self::settings::Settings;
+pub use self::url::PostgresUrl;
 use super::sql::{Cell, Collector, Sql, cells};
 use super::{Done, Fault, Mode, OpenError, Work};
 
@@ -57,7 +58,7 @@ pub(super) struct Lent {
 }
 
 impl Postgres {
-    pub async fn open(url: &Url) -> Result<Self, OpenError> {
+    pub async fn open(url: &PostgresUrl) -> Result<Self, OpenError> {
         let settings = Settings::from_url(url).map_err(OpenError::Connection)?;
         let pool = |size| {
             let set_up = Hook::async_fn(|client, _| {
@@ -137,8 +138,8 @@ async fn migrate(sql: Sql) -> Done<usize> {
         sql.execute("CREATE SCHEMA crossdex", cells![]).await?;
     }
     sql.execute("CREATE TABLE IF NOT EXISTS migrations (version BIGINT PRIMARY KEY)", cells![]).await?;
-    let found =
-        sql.row("SELECT max(version) FROM migrations", cells![]).await?.map_or(0, |mut row| row.number() as usize);
+    let newest = sql.row("SELECT coalesce(max(version), 0) FROM migrations", cells![]).await?;
+    let found = newest.map_or(Ok(0), |mut row| row.number())? as usize;
     for (migration, reached) in MIGRATIONS.iter().zip(1u64..).skip(found) {
         lent.client()?.batch_execute(migration).await?;
         sql.execute("INSERT INTO migrations VALUES ($1)", cells![reached]).await?;

@@ -3,7 +3,8 @@
 mod schema;
 
 use std::fs::File;
-use std::path::Path;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crossdex_session::Error;
@@ -14,6 +15,9 @@ use super::sql::{Cell, Collector, Sql};
 use super::{Done, Fault, Mode, OpenError, Work};
 
 pub(super) struct Sqlite {
+    /// With no link in it.
+    pub path: PathBuf,
+    inode: u64,
     writer: Arc<tokio::sync::Mutex<Lent>>,
     reader: Arc<tokio::sync::Mutex<Lent>>,
     _lock: Option<File>,
@@ -29,10 +33,35 @@ impl Sqlite {
             connection.set_prepared_statement_cache_capacity(64);
             Arc::new(Lent(Arc::new(connection.into())).into())
         });
-        Ok(Self { writer, reader, _lock: lock })
+        let path = path.canonicalize()?;
+        Ok(Self { inode: path.metadata()?.ino(), path, writer, reader, _lock: lock })
+    }
+
+    /// SQLite would go on writing to a file that has lost its name, and all of that would be gone at the next start.
+    fn check_in_place(&self) -> Done<()> {
+        if self.path.metadata().is_ok_and(|file| file.ino() == self.inode) {
+            return Ok(());
+        }
+        let file = self.path.display();
+        Err(Error::Unavailable(format!("the session store {file} was moved, deleted or replaced, so nothing more can be kept; put it back, or start the host again")).into())
+    }
+
+    /// `file` must be empty. SQLite's own backup would start again at each commit of a host, and never finish.
+    pub async fn write_snapshot(&self, file: &Path) -> Done<()> {
+        let file = file.to_string_lossy().into_owned();
+        outside_a_transaction(&self.reader, move |connection| connection.execute("VACUUM INTO ?1", [file]).map(drop))
+            .await
+    }
+
+    pub async fn checkpoint(&self) -> Done<()> {
+        outside_a_transaction(&self.writer, |connection| connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)"))
+            .await
     }
 
     pub async fn run<T: Send + 'static>(&self, mode: Mode, work: Work<T>) -> Done<T> {
+        if mode != Mode::Read {
+            self.check_in_place()?;
+        }
         let (connection, begin) =
             if mode == Mode::Read { (&self.reader, "BEGIN") } else { (&self.writer, "BEGIN IMMEDIATE") };
         let (lent, runtime) = (connection.clone().lock_owned().await, tokio::runtime::Handle::current());
@@ -44,6 +73,15 @@ impl Sqlite {
         });
         task.await.map_err(|error| Error::Unavailable(error.to_string()))?
     }
+}
+
+async fn outside_a_transaction(
+    connection: &Arc<tokio::sync::Mutex<Lent>>,
+    work: impl FnOnce(&Connection) -> rusqlite::Result<()> + Send + 'static,
+) -> Done<()> {
+    let lent = connection.clone().lock_owned().await;
+    let task = tokio::task::spawn_blocking(move || work(&lent.connection()));
+    Ok(task.await.map_err(|error| Error::Unavailable(error.to_string()))??)
 }
 
 impl Lent {

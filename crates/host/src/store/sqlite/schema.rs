@@ -4,7 +4,7 @@ use std::fs::{File, TryLockError};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-use rusqlite::{Connection, OpenFlags};
+use rusqlite::{Connection, ErrorCode, OpenFlags};
 
 use crate::OpenError;
 
@@ -21,10 +21,19 @@ pub(super) fn open(path: &Path, is_host: bool) -> Result<(Option<File>, Connecti
         private(path)?;
     }
     let lock = is_host.then(|| lock_beside(path)).transpose()?;
-    let version = known_version(path)?;
+    let version = match known_version(path, OpenFlags::SQLITE_OPEN_READ_ONLY) {
+        // A kill left a journal behind, which only a writer can roll back.
+        Err(OpenError::Sqlite(error)) if error.sqlite_error_code() == Some(ErrorCode::ReadOnly) => {
+            known_version(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?
+        }
+        version => version?,
+    };
     let mut connection = Connection::open(path)?;
     // A commit survives the death of the host. A power cut may take the last ones, but never damages the file.
-    connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON;")?;
+    connection
+        .execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA checkpoint_fullfsync = ON")?;
+    // A deleted session's secrets must not stay behind in free pages.
+    connection.execute_batch("PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON")?;
     for (migration, reached) in MIGRATIONS.iter().zip(1..).skip(version) {
         let transaction = connection.transaction()?;
         transaction.execute_batch(migration)?;
@@ -50,9 +59,9 @@ fn lock_beside(path: &Path) -> Result<File, OpenError> {
     })
 }
 
-/// Read-only, so that a file which we must refuse stays as it is.
-fn known_version(path: &Path) -> Result<usize, OpenError> {
-    let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+/// Read-only where that can be, so that a file which we must refuse stays as it is.
+fn known_version(path: &Path, access: OpenFlags) -> Result<usize, OpenError> {
+    let connection = Connection::open_with_flags(path, access)?;
     let query = "SELECT user_version, application_id, (SELECT count(*) FROM sqlite_schema) FROM pragma_user_version, pragma_application_id";
     match connection.query_row(query, [], |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)))? {
         (version, _, _) if version > MIGRATIONS.len() => {

@@ -1,0 +1,114 @@
+//! Where a session's conversation goes. It is settled once, and only its user changes it.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use crossdex_gateway::{Gateway, Pin, Route, Routing};
+use crossdex_host::Aim;
+use crossdex_session::{Destination, Session, Variables};
+use sha2::{Digest, Sha256};
+
+const STALE_HOST: &str = "If you have changed the config or a key since the host started, run `crossdex stop`";
+
+/// The name by which the session's agent calls its model, and the route that it stands for.
+pub async fn route_of(routing: &Routing, session: &Session) -> Result<(String, Route), String> {
+    let name = session.settings.model.as_deref();
+    let route = match (&session.destination, name) {
+        (Some(Destination::Gateway { provider, url, model }), _) => {
+            routing.pinned(&Pin { provider: provider.clone(), url: url.clone(), model: model.clone() })?
+        }
+        (_, Some(name)) => route_by_name_alone(routing, name).await?,
+        (_, None) => return default_route(routing).await,
+    };
+    let alias = name.filter(|name| routing.is_alias(name) && routing.route(name).pin() == route.pin());
+    Ok((alias.map_or_else(|| routing.name_of(&route), str::to_owned), route))
+}
+
+/// An earlier release stored no provider, and the start of the name may be one that is gone.
+async fn route_by_name_alone(routing: &Routing, name: &str) -> Result<Route, String> {
+    let route = routing.find(name).await?;
+    if route.id == name && name.contains('/') && !route.backend.has_listing() && !routing.knows_model(name) {
+        return Err("no provider lists it".to_owned());
+    }
+    Ok(route)
+}
+
+/// The config's model, or else the first of the first provider.
+async fn default_route(routing: &Routing) -> Result<(String, Route), String> {
+    routing.freshen().await;
+    let first = &routing.backends[0];
+    if routing.default_model.is_none() && !first.models().iter().any(|model| model.is_offered) {
+        return Err(format!(
+            "{} lists no chat models; check that it is up, or name one with --model",
+            first.provider().base_url
+        ));
+    }
+    let name = routing.models().into_iter().find(|model| model.is_offered).map(|model| model.id).unwrap_or_default();
+    routing.checked_route(&name).map(|route| (name, route))
+}
+
+/// Also tells the gateway, which sends the session's requests nowhere else.
+pub async fn on_gateway(gateway: &Gateway, session: &Session, picked: Option<&str>) -> Result<Aim, String> {
+    let routing = gateway.routing();
+    let found = async {
+        let (name, route) = match picked {
+            Some(name) => routing.find(name).await.map(|route| (routing.model(name).id, route))?,
+            None => route_of(&routing, session).await?,
+        };
+        route.backend.check_serves(&route.id).await.map(|()| (name, route.pin()))
+    };
+    let (name, pin) = found.await.map_err(|reason: String| match (picked, &session.settings.model) {
+        (Some(name), _) => {
+            let some: Vec<_> =
+                routing.models().into_iter().filter(|model| model.is_offered).take(8).map(|model| model.id).collect();
+            format!("{} has no model {name:.100}: {reason}. It has {}. {STALE_HOST}", session.agent, some.join(", "))
+        }
+        (None, Some(name)) => gone(name, &reason),
+        (None, None) => reason,
+    })?;
+    gateway.choose_for_session(session.session_id.to_string(), name.clone(), pin.clone());
+    let Pin { provider, url, model } = pin;
+    Ok(Aim { model: Some(name), destination: Destination::Gateway { provider, url, model } })
+}
+
+pub fn gone(model: &str, reason: &str) -> String {
+    format!(
+        "this session's model, {model:.100}, is not available, so nothing was sent: {reason}. \
+         Send it again once the model is back, or choose another with /model. {STALE_HOST}"
+    )
+}
+
+pub fn codex_home_in(environment: &Variables) -> Option<PathBuf> {
+    let folder = |name: &str| environment.get(&OsString::from(name)).filter(|path| !path.is_empty()).map(Path::new);
+    folder("CODEX_HOME").map(Path::to_owned).or_else(|| Some(folder("HOME")?.join(".codex")))
+}
+
+/// For an agent that reaches its provider itself. `provider_vars` name the variables that choose that provider.
+pub fn on_own_login(
+    session: &Session,
+    environment: &Variables,
+    provider_vars: &[String],
+    picked: Option<&str>,
+) -> Result<Aim, String> {
+    let mut hash = Sha256::new();
+    for name in provider_vars {
+        if let Some(value) = environment.get(&OsString::from(name)).filter(|value| !value.is_empty()) {
+            hash.update([name.as_bytes(), b"=", value.as_encoded_bytes(), b"\0"].concat());
+        }
+    }
+    let server = format!("{:.16x}", hash.finalize());
+    let codex_home = match &session.destination {
+        Some(Destination::OwnLogin { server: earlier, .. })
+            if *earlier != server && picked.is_none() && session.last_run_at.is_some() =>
+        {
+            return Err(format!(
+                "this session began with other values of {}, so nothing was sent. Use a shell that has those, \
+                 or choose a model with /model to move the session to the server that this shell names",
+                provider_vars.join(", ")
+            ));
+        }
+        Some(Destination::OwnLogin { codex_home, .. }) => codex_home.clone(),
+        _ => codex_home_in(environment).filter(|_| session.is_codex()),
+    };
+    Ok(Aim { model: None, destination: Destination::OwnLogin { codex_home, server } })
+}

@@ -1,0 +1,30 @@
+//! The environment that a local command lends to a session.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+
+use serde::{Deserialize, Serialize};
+
+pub type Variables = HashMap<OsString, OsString>;
+
+/// The body of the request that lends them.
+#[derive(Serialize, Deserialize)]
+pub struct Loan {
+    #[serde(with = "as_pairs")]
+    pub variables: Variables,
+    #[serde(default)]
+    pub unless_it_has_any: bool,
+}
+
+/// JSON's keys are text, and a variable may be any bytes.
+mod as_pairs {
+    use super::{Deserialize, OsString, Variables};
+
+    pub fn serialize<S: serde::Serializer>(variables: &Variables, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(variables)
+    }
+
+    pub fn deserialize<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Variables, D::Error> {
+        Ok(Vec::<(OsString, OsString)>::deserialize(deserializer)?.into_iter().collect())
+    }
+}
