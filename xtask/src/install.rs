@@ -11,9 +11,16 @@ pub fn all(codex_versions: &str) -> Result<()> {
     std::fs::create_dir_all(programs::folder())?;
     if is_installed("npm") {
         codex_versions.split_whitespace().try_for_each(|version| npm_install(&programs::codex_package(version)))?;
-        [programs::MCP_SERVER_PACKAGE, programs::OPENCODE_PACKAGE, programs::GEMINI_PACKAGE]
-            .into_iter()
-            .try_for_each(npm_install)?;
+        [
+            programs::MCP_SERVER_PACKAGE,
+            programs::OPENCODE_PACKAGE,
+            programs::GEMINI_PACKAGE,
+            programs::NODE_PACKAGE,
+            programs::CLAUDE_PACKAGE,
+            programs::QWEN_PACKAGE,
+        ]
+        .into_iter()
+        .try_for_each(npm_install)?;
     }
     if let Err(error) = install_python_packages() {
         eprintln!("the Python SDKs could not be set up: {error:#}");

@@ -162,16 +162,17 @@ impl Feed {
         }
     }
 
-    /// One reader asks the store for all.
+    /// One reader asks the store for all. Whoever gets the turn must ask unless another has, or two would pass it on for ever.
     async fn fill(&self) -> Result<()> {
-        let Ok(_turn) = self.filling.try_lock() else {
-            drop(self.filling.lock().await);
-            return Ok(());
-        };
-        let (head, nudges) = {
+        let progress = || {
             let tail = self.tail.borrow();
-            (tail.head, tail.nudges)
+            (tail.head, tail.checked)
         };
+        let (before, _turn) = (progress(), self.filling.lock().await);
+        if progress() != before {
+            return Ok(());
+        }
+        let (head, nudges) = (before.0, self.tail.borrow().nudges);
         let events = self.store.events_after(self.id, head).await?;
         self.tail.send_modify(
             |tail| if events.is_empty() { tail.checked = nudges } else { tail.extend(events.into_iter()) },

@@ -33,6 +33,7 @@ pub(crate) struct Recent {
 struct Process {
     parent: i32,
     group: Pid,
+    /// One is spared with its children, as the user may be working in it: a tmux server, say.
     is_daemon: bool,
     started: f64,
 }
@@ -46,7 +47,7 @@ impl Mark {
 
     /// For an agent that is dead. Blocks.
     pub fn end_strays(&self) {
-        self.end(|process, bearers| !bearers.contains(&process.parent));
+        self.end(|process, bearers| !process.is_daemon && !bearers.contains(&process.parent));
     }
 
     /// False where processes cannot be looked for. Blocks.
@@ -55,25 +56,24 @@ impl Mark {
         let Some(uptime) = uptime.and_then(|text| text.split(' ').next()?.parse::<f64>().ok()) else { return false };
         let since = uptime - recent.age.as_secs_f64() - 1.0 / TICKS_A_SECOND;
         self.end(|process, bearers| {
+            let parent = read_process(process.parent).filter(|_| bearers.contains(&process.parent));
             // A group goes as a whole, so it must not be that of something older.
             let leader = read_process(process.group.as_raw_nonzero().get());
-            let is_new =
-                process.started >= since && leader.is_none_or(|leader| leader.started >= since && !leader.is_daemon);
-            let parent = read_process(process.parent).filter(|_| bearers.contains(&process.parent));
-            let is_the_agents = |parent: Process| recent.with_children && parent.group == recent.agent;
-            is_new && process.group != recent.agent && parent.is_none_or(is_the_agents)
+            let is_new = process.started >= since && leader.as_ref().is_none_or(|leader| leader.started >= since);
+            // Claude Code's commands look like daemons, but it holds on to them.
+            let is_a_command = match parent {
+                Some(parent) => recent.with_children && parent.group == recent.agent,
+                None => !process.is_daemon && leader.is_none_or(|leader| !leader.is_daemon),
+            };
+            is_new && is_a_command && process.group != recent.agent
         });
         true
     }
 
-    /// A daemon is spared with its children, as the user may be working in it: a tmux server, say.
     fn end(&self, is_meant: impl Fn(&Process, &HashSet<i32>) -> bool) {
         for _ in 0..MOST_ROUNDS {
             let bearers = self.bearers();
-            let meant = bearers
-                .iter()
-                .filter_map(|id| read_process(*id))
-                .filter(|process| !process.is_daemon && is_meant(process, &bearers));
+            let meant = bearers.iter().filter_map(|id| read_process(*id)).filter(|process| is_meant(process, &bearers));
             if meant.filter(|process| kill_process_group(process.group, Signal::KILL).is_ok()).count() == 0 {
                 return;
             }

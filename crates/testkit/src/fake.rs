@@ -107,10 +107,20 @@ impl Fake {
         self.state.lock().unwrap().received.clone()
     }
 
+    /// Those since the last call, for a test that makes too many to keep.
+    pub fn take_requests(&self) -> Vec<Value> {
+        let received = std::mem::take(&mut self.state.lock().unwrap().received);
+        self.bodies_of(received)
+    }
+
     /// The bodies of the requests for a reply, none of which may have broken a rule.
     pub fn requests(&self) -> Vec<Value> {
+        self.bodies_of(self.received())
+    }
+
+    fn bodies_of(&self, received: Vec<Received>) -> Vec<Value> {
         assert_eq!(self.state.lock().unwrap().broken_rules.clone(), [""; 0]);
-        self.received()
+        received
             .into_iter()
             .map(|received| received.body)
             .filter(|body| ["messages", "contents", "input"].iter().any(|history| body[history].is_array()))

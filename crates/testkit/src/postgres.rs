@@ -78,6 +78,20 @@ impl Postgres {
         .to_owned()
     }
 
+    /// As plain SQL that any version's `psql` reads.
+    pub fn dump(&self) -> String {
+        let dump = self.run("pg_dump", &["--no-owner", "--no-comments", &self.url()]);
+        dump.lines()
+            .filter(|line| !line.starts_with("--") && !line.contains("restrict "))
+            .map(|line| format!("{line}\n"))
+            .collect()
+    }
+
+    pub fn restore(&self, dump: &str) {
+        self.write("dump.sql", dump);
+        self.run("psql", &["--quiet", "--set=ON_ERROR_STOP=1", "--file=dump.sql", &self.url()]);
+    }
+
     fn command(&self, program: &str, arguments: &[&str]) -> Command {
         let mut command = Command::new(self.programs.join(program));
         command.args(arguments).current_dir(&self.folder).env_clear();

@@ -9,6 +9,10 @@ pub const CODEX_VERSIONS_VARIABLE: &str = "CROSSDEX_TEST_CODEX";
 pub const MCP_SERVER_PACKAGE: &str = "@modelcontextprotocol/server-everything@2025.9.25";
 pub const OPENCODE_PACKAGE: &str = "opencode-ai@1.19.5";
 pub const GEMINI_PACKAGE: &str = "@google/gemini-cli@0.72.0";
+pub const CLAUDE_PACKAGE: &str = "@agentclientprotocol/claude-agent-acp@0.101.0";
+pub const QWEN_PACKAGE: &str = "@qwen-code/qwen-code@0.24.4";
+/// Those two need it, and Debian's is older.
+pub const NODE_PACKAGE: &str = "node@22.24.0";
 pub const PYTHON_PACKAGES: [&str; 4] = ["openai==3.76.1", "pydo==0.44.0", "ruff==0.14.0", "mypy==1.18.2"];
 pub const PYTHON_ENVIRONMENT: &str = "python";
 pub const TINY_MODEL: &str = "smollm2-135m.gguf";
@@ -49,6 +53,15 @@ pub fn opencode() -> Option<PathBuf> {
 
 pub fn gemini() -> Option<PathBuf> {
     npm_command(GEMINI_PACKAGE, "gemini")
+}
+
+/// Node, and the script for it to run.
+pub fn claude() -> Option<[PathBuf; 2]> {
+    Some([npm_command(NODE_PACKAGE, "node")?, npm_command(CLAUDE_PACKAGE, "claude-agent-acp")?])
+}
+
+pub fn qwen() -> Option<[PathBuf; 2]> {
+    Some([npm_command(NODE_PACKAGE, "node")?, npm_command(QWEN_PACKAGE, "qwen")?])
 }
 
 /// With the SDKs that the tests drive.

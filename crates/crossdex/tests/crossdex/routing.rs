@@ -38,9 +38,8 @@ fn each_provider_has_its_own_names_settings_and_key() {
         .map(|model| model["id"].clone())
         .collect::<Vec<_>>();
     assert_eq!(listed, ["one/test-model", "two/org/big", "quick"]);
-    let answers =
-        ["one/test-model", "codex-auto-review", "org/big", "quick"].map(|model| server.ask(&for_model(model)).text());
-    assert_eq!(answers, ["from one", "from one", "from two", "from two"]);
+    let answers = ["one/test-model", "org/big", "quick"].map(|model| server.ask(&for_model(model)).text());
+    assert_eq!(answers, ["from one", "from two", "from two"]);
     assert!(
         one.requests().iter().all(|body| body["model"] == "test-model")
             && one.received().iter().all(|sent| !sent.headers.contains_key("authorization"))
@@ -164,4 +163,27 @@ fn openai_preset_passes_codexs_own_tools_through() {
         Server::start(serve_command(&scratch, &fake).args(["--provider", "openai"]).env("OPENAI_API_KEY", KEY));
     assert_eq!(server.post(&[], &with(task(), json!({ "stream": false }))).json()["id"], "resp_theirs");
     assert_eq!(fake.requests(), [task()]);
+}
+
+#[test]
+fn side_request_goes_to_its_own_threads_provider_or_nowhere() {
+    let (scratch, one, two) = (Scratch::default(), Fake::saying("from one"), Fake::saying("from two"));
+    let providers =
+        format!("[providers.one]\nbase_url = '{}'\n[providers.two]\nbase_url = '{}'\n", one.url(), two.url());
+    let review = |server: &Server, parent| {
+        server.post(&[("x-codex-parent-thread-id", parent)], &for_model("codex-auto-review")).text()
+    };
+    let server = serve(&scratch, providers.clone());
+    for (thread, model) in [("private", "two/test-model"), ("other", "one/test-model")] {
+        server.post(&[("thread-id", thread)], &for_model(model)).text();
+    }
+    assert_has(&review(&server, "private"), &["from two"]);
+    assert_has(&review(&server, "unheard-of"), &["sent to none", "[aliases]"]);
+    assert_has(&server.post(&[], &for_model("three/test-model")).text(), &["no provider three"]);
+    assert_eq!([one.requests().len(), two.requests().len()], [1, 2]);
+    drop(server);
+    assert_has(
+        &review(&serve(&scratch, format!("aliases.codex-auto-review = 'one/test-model'\n{providers}")), "private"),
+        &["from one"],
+    );
 }

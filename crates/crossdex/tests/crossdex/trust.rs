@@ -44,11 +44,14 @@ fn off_loopback_the_stored_token_is_needed() {
 fn foreign_origin_or_host_is_forbidden() {
     let (scratch, fake) = (Scratch::default(), Fake::saying("fine"));
     let server = Server::start(serve_command(&scratch, &fake).args(["--public-url", "https://gateway.test"]));
+    let token = format!("Bearer {}", scratch.read("home/crossdex/token"));
     for (headers, status) in [
         (vec![("origin", &*server.url)], 200),
         (vec![("host", "localhost:4444")], 200),
         (vec![("host", "[::1]:4444")], 200),
-        (vec![("host", "gateway.test"), ("origin", "https://gateway.test")], 200),
+        (vec![("host", "gateway.test"), ("origin", "https://gateway.test")], 401),
+        (vec![("host", "gateway.test"), ("origin", "https://gateway.test"), ("authorization", &token)], 200),
+        (vec![("x-forwarded-for", "192.0.2.1")], 401),
         (vec![("origin", "http://127.0.0.1:1")], 403),
         (vec![("origin", "null")], 403),
         (vec![("origin", "http://gateway.test")], 403),
@@ -57,4 +60,12 @@ fn foreign_origin_or_host_is_forbidden() {
     ] {
         assert_eq!(server.get("/models", &headers).status(), status, "{headers:?}");
     }
+}
+
+#[test]
+fn no_auth_opens_the_public_name_too() {
+    let (scratch, fake) = (Scratch::default(), Fake::saying("fine"));
+    let server =
+        Server::start(serve_command(&scratch, &fake).args(["--public-url", "https://gateway.test", "--no-auth"]));
+    assert_eq!(server.get("/models", &[("host", "gateway.test")]).status(), 200);
 }

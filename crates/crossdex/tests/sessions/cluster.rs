@@ -237,8 +237,15 @@ fn forwarded_input_runs_once_though_the_answer_to_its_posting_is_lost() {
     cluster.rig.turn(&id, "apple");
     cluster.nodes[1]
         .link
-        .cut_after(|sent| sent.ends_with(b"COMMIT\0") && String::from_utf8_lossy(sent).contains("banana"));
+        .cut_after(|sent| sent.ends_with(b"COMMIT\0") && String::from_utf8_lossy(sent).contains("INSERT INTO mail"));
+    cluster.postgres.query(
+        "CREATE TABLE seen (text TEXT); CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql \
+ AS 'BEGIN INSERT INTO crossdex.seen VALUES (NEW::text); RETURN NEW; END'; \
+ CREATE TRIGGER noting AFTER INSERT ON mail FOR EACH ROW EXECUTE FUNCTION note()",
+    );
     assert_has(&cluster.on(1).turn(&id, "banana"), &["remembers apple+banana."]);
+    // A command may hold a secret answer, so none is stored in clear.
+    assert_eq!(cluster.postgres.query("SELECT count(*) > 0, bool_or(text LIKE '%banana%') FROM seen"), "t|f");
     assert!(cluster.nodes[1].link.has_cut());
     assert_eq!(cluster.rig.log(&id).iter().filter(|event| event["type"] == "run.started").count(), 2);
 }

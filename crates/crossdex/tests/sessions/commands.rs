@@ -2,16 +2,7 @@
 
 use crossdex_testkit::{Process, Terminal, Value, assert_has, refusal};
 
-use crate::rig::{KEY, Rig, TOKEN, footer, on_newest, versions};
-
-/// Ends a background host even if the test fails.
-struct Stop<'r>(&'r Rig);
-
-impl Drop for Stop<'_> {
-    fn drop(&mut self) {
-        Process::run(&mut self.0.crossdex(&["stop"]));
-    }
-}
+use crate::rig::{KEY, Rig, Stop, TOKEN, footer, on_newest, versions};
 
 #[test]
 fn attach_starts_a_host_that_outlives_the_terminal() {

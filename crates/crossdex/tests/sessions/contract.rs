@@ -68,7 +68,7 @@ fn host_gives_up_a_body_that_stalls() {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().start_paused(true).build().unwrap();
         runtime.block_on(async {
             let host = local_host(rig, rig.scratch.path("local.db").to_str().unwrap(), "home").await;
-            let routes = TowerToHyperService::new(routes(host, Address::Scheme("http")).guarded);
+            let routes = TowerToHyperService::new(routes(host, Address::Scheme("http")).driving);
             for (route, words) in [("input", "timeout"), ("workspace/upload?path=a", "cut short")] {
                 let stalled =
                     axum::body::Body::from_stream(futures_util::stream::pending::<std::io::Result<Vec<u8>>>());

@@ -12,7 +12,7 @@ pub fn saying(thread: &str, text: &str) -> Value {
 #[test]
 fn turn_parameters_take_effect_and_a_repeated_message_runs_once() {
     on_each_version(|rig| {
-        let (id, mut client) = (rig.session("work"), rig.client());
+        let (id, mut client) = (rig.session("work"), rig.client_named("codex-tui", &rig.tui.version));
         client.call("thread/resume", json!({ "threadId": id, "model": "ignored", "sandbox": "danger-full-access" }));
         let params = json!({
             "threadId": id, "clientUserMessageId": "once", "model": "beta", "effort": "high", "cwd": "/",
@@ -98,7 +98,7 @@ fn slow_request_holds_up_no_other() {
 #[test]
 fn fork_ends_where_it_is_told_and_a_new_thread_keeps_the_settings() {
     on_each_version(|rig| {
-        let (id, mut client) = (rig.session("work"), rig.client());
+        let (id, mut client) = (rig.session("work"), rig.client_named("codex-tui", &rig.tui.version));
         for text in ["apple", "banana", "cherry"] {
             rig.turn("work", text);
         }

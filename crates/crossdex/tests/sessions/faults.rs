@@ -74,7 +74,7 @@ fn lost_thread_is_reported_and_the_history_stays() {
         let id = rig.session("work");
         rig.turn("work", "apple");
         rig.sessions(&["pause", "work"]);
-        std::fs::remove_dir_all(rig.scratch.path("home/crossdex/codex/sessions")).unwrap();
+        std::fs::remove_dir_all(rig.scratch.path("home/crossdex/codex-sessions/sessions")).unwrap();
         assert_has(&rig.turn("work", "banana"), &["has lost its own record", "remembers banana."]);
         let terminal = rig.attach(&id);
         ["remembers apple.", "has lost its own record"].iter().for_each(|text| terminal.see(text));

@@ -7,6 +7,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;
 
 use crossdex_testkit::chat::{DONE, chunk, event, finish, fragment, messages, text_of, tool_names, usage};
+use crossdex_testkit::native::{Says, Wire};
 use crossdex_testkit::{Fake, Reply, Value, json};
 
 pub struct Model {
@@ -125,13 +126,13 @@ impl Dialect {
 
 static CALLS: AtomicUsize = AtomicUsize::new(0);
 
-fn wants_a_title(body: &Value) -> bool {
+pub fn wants_a_title(body: &Value) -> bool {
     body["response_format"].to_string().contains("title")
         || messages(body).first().is_some_and(|first| text_of(first).contains("title generator"))
 }
 
 /// What the user typed, without the context that the agent adds, and how many results have come since.
-fn progress(body: &Value) -> (Vec<String>, usize) {
+pub fn progress(body: &Value) -> (Vec<String>, usize) {
     let parts = body["contents"].as_array().into_iter().flatten().filter(|content| content["role"] == "user");
     let parts = parts.flat_map(|content| content["parts"].as_array().unwrap());
     let gemini =
@@ -202,6 +203,10 @@ fn reply(body: &Value, begun: &Sender<SlowAnswer>) -> Reply {
             dialect.call("request_user_input", json!({ "questions": [question] }))
         }
         ("RUN", 0) => dialect.shell(&typed[typed.len() - 1][4..]),
+        ("CALL", 0) => {
+            let (name, arguments) = typed[typed.len() - 1][5..].split_once(' ').unwrap();
+            dialect.call(name, serde_json::from_str(arguments).unwrap())
+        }
         ("SAY", _) => say(&typed[typed.len() - 1][4..]),
         ("FAIL", _) => Reply::refusal(401, "the model says no"),
         ("ESCAPE", _) => say("red \u{1b}[31m text"),
@@ -213,4 +218,10 @@ fn reply(body: &Value, begun: &Sender<SlowAnswer>) -> Reply {
             say(&format!("{} remembers {}.", body["model"].as_str().unwrap_or("gemini"), first_words.join("+")))
         }
     }
+}
+
+/// For a Codex that is not on the gateway.
+pub fn on_responses_wire() -> Fake {
+    Fake::new(|_| Reply::Stream(Wire::Responses.stream(&Says { text: "fine".to_owned(), ..Says::default() })))
+        .taking_anything()
 }

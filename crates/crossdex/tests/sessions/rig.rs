@@ -1,11 +1,13 @@
 //! A host in a scratch home, with its model and the ways to reach it.
 
+use std::io::Write;
+use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crossdex_testkit::programs::codexes;
 use crossdex_testkit::{
-    Link, Process, RpcClient, Scratch, Terminal, Value, eventually, free_port, http, json, processes_in,
+    Link, Process, RpcClient, Scratch, Terminal, Value, eventually, free_port, http, json, processes_in, refusal,
 };
 
 use crate::model::Model;
@@ -55,6 +57,7 @@ fn on_each_version_withholding(withheld: &'static str, scenario: &impl Fn(&mut R
 }
 
 pub struct Rig {
+    pub program: PathBuf,
     pub host: Option<Process>,
     pub scratch: Scratch,
     pub model: Model,
@@ -75,6 +78,7 @@ impl Rig {
         scratch.write("laptop/.codex/config.toml", TUI_CONFIG);
         let (agent, tui) = (codex.clone(), codex.clone());
         Self {
+            program: env!("CARGO_BIN_EXE_crossdex").into(),
             host: None,
             scratch,
             model: Model::new(),
@@ -88,7 +92,7 @@ impl Rig {
     }
 
     pub fn crossdex(&self, arguments: &[&str]) -> Command {
-        let mut command = self.scratch.command(env!("CARGO_BIN_EXE_crossdex"));
+        let mut command = self.scratch.command(&self.program);
         command
             .args(arguments)
             .env("CROSSDEX_CODEX", &self.agent.path)
@@ -106,6 +110,37 @@ impl Rig {
 
     pub fn start(&mut self) -> &mut Self {
         self.start_with(&mut self.serve_command())
+    }
+
+    /// A host on the providers of the config file.
+    pub fn start_on(&mut self, providers: &[(&str, &Model)]) -> &mut Self {
+        self.configure(providers);
+        self.start_with(self.crossdex(&["serve", "--port", &self.port.to_string()]).env("NO_PROXY", "127.0.0.1"))
+    }
+
+    pub fn configure(&self, providers: &[(&str, &Model)]) {
+        let table = |(name, model): &(&str, &Model)| {
+            format!("[providers.{name}]\nbase_url = '{}'\nretries = 0\n", model.fake.url())
+        };
+        self.scratch.write("home/crossdex/config.toml", providers.iter().map(table).collect::<String>());
+    }
+
+    /// The one line with which `crossdex sessions` refuses.
+    #[track_caller]
+    pub fn refused(&self, arguments: &[&str]) -> String {
+        refusal(self.crossdex(&["sessions"]).args(arguments))
+    }
+
+    /// Sends a request and reads no reply. Dropping the socket hangs up.
+    pub fn post_and_linger(&self, path: &str, kind: &str, body: &str) -> TcpStream {
+        let mut socket = TcpStream::connect(("127.0.0.1", self.port)).unwrap();
+        let head = format!("POST /v2/agents{path} HTTP/1.1\r\nhost: 127.0.0.1\r\nauthorization: Bearer {TOKEN}");
+        write!(socket, "{head}\r\ncontent-type: {kind}\r\ncontent-length: {}\r\n\r\n{body}", body.len()).unwrap();
+        socket
+    }
+
+    pub fn post(&self, path: &str, body: &Value) -> http::Response {
+        self.api("POST", path, &[("content-type", "application/json")], body.to_string())
     }
 
     pub fn start_with(&mut self, command: &mut Command) -> &mut Self {
@@ -191,8 +226,12 @@ impl Rig {
     }
 
     pub fn client(&self) -> RpcClient {
+        self.client_named("test", "1")
+    }
+
+    pub fn client_named(&self, name: &str, version: &str) -> RpcClient {
         let mut client = RpcClient::connect(self.link.port, TOKEN).unwrap();
-        client.call("initialize", json!({ "clientInfo": { "name": "test", "version": "1" } }));
+        client.call("initialize", json!({ "clientInfo": { "name": name, "version": version } }));
         client
     }
 
@@ -234,6 +273,15 @@ impl Rig {
             });
             conversation.check_items();
         }
+    }
+}
+
+/// Ends a background host even if the test fails.
+pub struct Stop<'r>(pub &'r Rig);
+
+impl Drop for Stop<'_> {
+    fn drop(&mut self) {
+        Process::run(&mut self.0.crossdex(&["stop"]));
     }
 }
 

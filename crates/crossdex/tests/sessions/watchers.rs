@@ -1,6 +1,6 @@
 //! Many followers, the limit on agents, the webhook, the metrics and pruning.
 
-use crossdex_testkit::{Fake, assert_has, eventually, json, refusal};
+use crossdex_testkit::{Fake, assert_has, eventually, http, json, refusal};
 
 use crate::rig::{Rig, TOKEN, on_newest, versions};
 
@@ -86,5 +86,23 @@ fn prune_removes_only_old_sessions_that_are_idle() {
             rig.json(&["list"]).as_array().unwrap().iter().map(|session| &session["name"]).collect::<Vec<_>>(),
             ["busy"]
         );
+    });
+}
+
+#[test]
+fn readers_that_come_at_once_all_reach_the_end_of_the_log() {
+    on_newest(|rig| {
+        let id = rig.session("work");
+        rig.turn("work", "apple");
+        let (_follower, whole) = (rig.events(&id, ""), rig.log(&id).len());
+        let url = format!("http://127.0.0.1:{}/v2/agents/sessions/{id}/events?replay_only=true", rig.port);
+        let read = || {
+            http::send(&url, &[("authorization", &format!("Bearer {TOKEN}"))], None).text().matches("\nid: ").count()
+        };
+        std::thread::scope(|scope| {
+            for _ in 0..8 {
+                scope.spawn(|| (0..50).for_each(|_| assert!(read() >= whole)));
+            }
+        });
     });
 }

@@ -122,3 +122,38 @@ fn staged_upload_must_be_whole_and_its_url_ends_with_it() {
         );
     });
 }
+
+#[test]
+fn link_that_is_swapped_in_meanwhile_leads_nothing_outside() {
+    on_newest(|rig| {
+        let files = format!("/sessions/{}/workspace", rig.session("work"));
+        rig.scratch.write("tmp/outside/private", "top secret");
+        let (folder, link) = (rig.scratch.path("project/inner"), rig.scratch.path("project/link"));
+        std::fs::create_dir(&folder).unwrap();
+        std::os::unix::fs::symlink(rig.scratch.path("tmp/outside"), &link).unwrap();
+        let names: Vec<_> = (0..20).map(|number| format!("inner/file-{number}")).collect();
+        let packed = archive(&names.iter().map(|name| (name.as_str(), "x")).collect::<Vec<_>>());
+        std::thread::scope(|scope| {
+            let transfers = scope.spawn(|| {
+                for _ in 0..40 {
+                    rig.api("POST", &format!("{files}/upload?path=.&is_archive=true"), &[], &packed);
+                    let mut lines =
+                        rig.api("GET", &format!("{files}/download?path=.&as_archive=true"), &[], "").lines();
+                    assert!(!lines.any(|line| line.contains("top secret")));
+                }
+            });
+            while !transfers.is_finished() {
+                rustix::fs::renameat_with(
+                    rustix::fs::CWD,
+                    &folder,
+                    rustix::fs::CWD,
+                    &link,
+                    rustix::fs::RenameFlags::EXCHANGE,
+                )
+                .unwrap();
+            }
+        });
+        assert_eq!(rig.scratch.files("tmp/outside").len(), 1);
+        assert!(rig.scratch.files("project").len() > 1, "no upload got through");
+    });
+}
