@@ -103,7 +103,9 @@ impl Threads {
         name: &str,
     ) -> Result<Route, String> {
         let Lineage { thread, parent, .. } = &origin.lineage;
-        let ids = [parent.as_deref(), cache_key.map(|key| key.trim_start_matches("guardian:")), thread.as_deref()];
+        // Threads may share a cache key, so it counts only where no parent is named.
+        let by_cache = cache_key.filter(|_| parent.is_none()).map(|key| key.trim_start_matches("guardian:"));
+        let ids = [parent.as_deref(), thread.as_deref(), by_cache];
         let own = ids.into_iter().flatten().find_map(|id| locked(&self.seen).get(&key(origin, id)).cloned());
         match own {
             Some(own) => on_the_same_provider(routing, routing.pinned(&own)?, name, true),

@@ -50,7 +50,7 @@ fn exec_command(scratch: &Scratch, fake: &Fake, codex: &Path, arguments: &[&str]
         codex,
         &["exec", "--skip-git-repo-check", "-s", "workspace-write", "-c", "approval_policy=\"never\""],
     );
-    command.args(arguments);
+    command.args(["-c", "sandbox_workspace_write.exclude_slash_tmp=true"]).args(arguments);
     command
 }
 

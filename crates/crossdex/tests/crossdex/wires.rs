@@ -11,7 +11,16 @@ use crossdex_testkit::{Fake, Link, Process, Reply, RpcClient, Scratch, Value, as
 
 use crate::{Server, crossdex, serve_command};
 
-const EXEC: [&str; 6] = ["exec", "--skip-git-repo-check", "-s", "workspace-write", "-c", "approval_policy=\"never\""];
+const EXEC: [&str; 8] = [
+    "exec",
+    "-c",
+    "sandbox_workspace_write.exclude_slash_tmp=true",
+    "--skip-git-repo-check",
+    "-s",
+    "workspace-write",
+    "-c",
+    "approval_policy=\"never\"",
+];
 
 /// Reads a file, patches it and runs it. It is out of money for the steps that are not `its`.
 fn worker(wire: Wire, step: &Arc<AtomicUsize>, its: std::ops::Range<usize>) -> Fake {

@@ -14,6 +14,8 @@ use crate::model::Model;
 
 pub const TOKEN: &str = "the-hosts-token";
 pub const KEY: &str = "sk-provider-secret";
+/// Sandboxes that may all write in /tmp make and remove the same folders there, and trip over each other.
+const AGENT_CONFIG: &str = "sandbox_mode = 'workspace-write'\napproval_policy = 'on-request'\nsandbox_workspace_write.exclude_slash_tmp = true\n";
 const TUI_CONFIG: &str = "check_for_update_on_startup = false\nmodel_provider = 'remote'\n\
     model_providers.remote = { name = 'remote', base_url = 'http://127.0.0.1:0' }\n\
     analytics.enabled = false\nfeatures = { plugins = false, apps = false }\ntui = { animations = false, show_tooltips = false }\n";
@@ -74,7 +76,7 @@ pub struct Rig {
 impl Rig {
     pub fn new(codex: &Codex) -> Self {
         let (scratch, port) = (Scratch::default(), free_port());
-        scratch.write("home/.codex/config.toml", "sandbox_mode = 'workspace-write'\napproval_policy = 'on-request'\n");
+        scratch.write("home/.codex/config.toml", AGENT_CONFIG);
         scratch.write("laptop/.codex/config.toml", TUI_CONFIG);
         let (agent, tui) = (codex.clone(), codex.clone());
         Self {
