@@ -55,7 +55,7 @@ pub enum Command {
     /// Print settings for other programs
     #[command(subcommand, after_help = "Example:\n  crossdex config codex")]
     Config(ConfigCommand),
-    /// Print tokens and cost by day, model, thread or token
+    /// Print tokens and cost by day, model, thread or access token
     #[command(after_help = "Examples:\n  crossdex usage --by model --days 7\n  crossdex usage --by day,model --csv")]
     Usage(UsageArguments),
     /// Add, list and revoke named tokens

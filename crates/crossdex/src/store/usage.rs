@@ -57,7 +57,7 @@ pub async fn usage(arguments: UsageArguments) -> Result<ExitCode> {
     match &rows[..] {
         _ if arguments.json => print_json(&rows.iter().map(|row| record(&names, row)).collect::<Vec<_>>()),
         _ if arguments.csv => output::write(&as_csv(&names, &rows)?),
-        [] => print("No usage yet. Each request through `crossdex run` or `crossdex serve` is counted."),
+        [] => print("No usage yet. Each request through `crossdex run`, `attach` or `serve` is counted."),
         _ => print(&as_table(&names, &rows)),
     }
     .map(|()| ExitCode::SUCCESS)

@@ -45,7 +45,17 @@ paths:
       requestBody:
         content:
           application/x-yaml: { schema: { $ref: "#/components/schemas/Manifest" } }
-          application/json: { schema: { type: object, properties: { name: *text, agent: *text, workspace: *text } } }
+          application/json:
+            schema:
+              type: object
+              properties:
+                name: *text
+                agent: *text
+                workspace: *text
+                settings: { type: object, properties: { model: *text, effort: *text, approval_policy: {}, sandbox: { type: object } } }
+                instructions: { type: object, properties: { base: *text, developer: *text } }
+                like: { type: string, description: The session to take the rest from }
+                fork: { type: object, required: [session_id], properties: { session_id: *text, before_run_id: *text } }
       responses: &wrapped
         "200": { description: The session, content: { application/json: { schema: { type: object, properties: { session: *session } } } } }
         default: *error
@@ -88,8 +98,8 @@ paths:
   /sessions/{id}/cancel:
     parameters: *ofSession
     post:
-      summary: Interrupt the open run; the outcome is acked or no_turn
-      requestBody: { content: { application/json: { schema: { type: object, properties: { run_id: *text } } } } }
+      summary: Interrupt the open run and end its commands; the outcome is acked or no_turn
+      requestBody: { content: { application/json: { schema: { type: object, properties: { run_id: *text, keep_commands: *flag } } } } }
       responses: *object
   /sessions/{id}/request:
     parameters: *ofSession
@@ -128,6 +138,9 @@ paths:
       summary: Forget a run and all later ones
       requestBody: { content: { application/json: { schema: { type: object, required: [before_run_id], properties: { before_run_id: *text } } } } }
       responses: *done
+  /sessions/{id}/variables:
+    parameters: *ofSession
+    post: { summary: "How crossdex's own commands lend their variables to the background host; any other answers 409", responses: *done }
   /sessions/{id}/sandbox/exec:
     parameters: *ofSession
     post:
@@ -213,7 +226,12 @@ components:
         created_at: &time { type: string, format: date-time }
         last_event_at: *time
         idle_timeout_seconds: { type: integer }
-        warnings: { type: array, items: *text, description: Only in the reply to a manifest }
+        last_turn_status: { enum: [running, completed, failed, interrupted, null] }
+        last_turn_error: { type: [string, "null"] }
+        running_commands: { type: array, items: { type: object, properties: { item_id: *text, run_id: *text, command: *text } } }
+        destination: { type: object, description: Where its conversation goes }
+        damage: { type: string, description: Why it can only be read and deleted }
+        warnings: { type: array, items: *text, description: Only in the reply that makes it }
     Manifest:
       type: object
       properties:
@@ -221,8 +239,8 @@ components:
         harness: *text
         agent: *text
         model: { type: [string, object], properties: { default: *text } }
-        env: &variables { type: object, additionalProperties: *text }
-        secrets: *variables
+        env: { type: object, additionalProperties: *text }
+        secrets: { type: [object, array] }
         repos: { type: array, items: { type: [string, object], properties: { url: *text, ref: *text } } }
         idle_timeout: *text
         permissions: { type: object, properties: { default: { enum: [allow, ask, deny] } } }
