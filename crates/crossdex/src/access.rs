@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
-use crossdex_host::{GrantKind, Store};
 use crossdex_listener::Tether;
 use crossdex_session::{Caller, Error, Scope};
+use crossdex_store::{GrantKind, Store};
 use tokio::time::{sleep, timeout};
 
 use crate::token::{self, Token};

@@ -5,8 +5,8 @@ use std::num::NonZeroU32;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
+use crossdex_agent::Protocol;
 use crossdex_gateway::{BaseUrl, Effort, Facts, Quirks, Wire};
-use crossdex_host::Protocol;
 use indexmap::IndexMap;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;

@@ -4,8 +4,9 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use crossdex_gateway::{Ending, Record, Recorder};
-use crossdex_host::{Host, RequestOutcome, RequestRow, Store};
+use crossdex_host::Host;
 use crossdex_session::Tokens;
+use crossdex_store::{RequestOutcome, RequestRow, Store};
 use tokio::sync::{mpsc, watch};
 use tokio::time::{sleep, timeout};
 

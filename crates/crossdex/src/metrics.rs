@@ -4,8 +4,9 @@ use std::collections::HashSet;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Mutex, PoisonError};
 
-use crossdex_host::{Host, RequestRow};
+use crossdex_host::Host;
 use crossdex_session::Activity;
+use crossdex_store::RequestRow;
 use prometheus_client::encoding::text::encode;
 use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;

@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use std::path::Path;
 
 use anyhow::Result;
-use crossdex_host::StoreAddress;
+use crossdex_store::StoreAddress;
 use serde::{Deserialize, Serialize};
 use url::Url;
 

@@ -1,39 +1,37 @@
 //! [`Sessions`] on a store. Reads go to the store from any node, and changes to the holder of the session's lease.
 
-use std::collections::HashMap;
-
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use crossdex_agent::requests::{self, Relayable};
+use crossdex_agent::{AgentSpec, Protocol, Roster, described_in};
 use crossdex_session::{
     Agent, Answer, Cancelled, Error, EventStream, Frame, Input, NewSession, Page, Query, Read, Result, Session,
-    SessionId, Sessions, Snapshot, Time, Update, Variables,
+    SessionId, Sessions, Snapshot, Update, Variables,
 };
+use crossdex_store::{Member, OpenError, Store};
 use futures_util::FutureExt;
 use futures_util::future::join_all;
-use tokio::sync::{broadcast, watch};
+use tokio::sync::broadcast;
 use tokio::time::timeout;
-use tokio_util::sync::CancellationToken;
 
-use crate::agents::Known;
-use crate::command::Command;
-use crate::log::Log;
-use crate::managed::Managed;
-use crate::node::Node;
-use crate::requests::{self, Relayable};
-use crate::seal::Opener;
-use crate::store::{Member, Store};
-use crate::supervisor::Supervisor;
-use crate::tip::Tip;
-use crate::{AgentSpec, Alert, Figures, OpenError, Protocol, acp, feed, names};
+use crate::cluster::command::Command;
+use crate::cluster::housekeeping::Housekeeper;
+use crate::cluster::routing::Courier;
+use crate::cluster::seal::Opener;
+use crate::lifecycle::Lifecycle;
+use crate::sessions::node::{Alert, Figures, Node};
+use crate::sessions::supervisor::Supervisor;
+use crate::sessions::supervisors::Supervisors;
+use crate::sessions::{feed, names};
+use crate::workspace::exec::Executor;
+use crate::workspace::managed::Managed;
 
 /// For each step of stopping, in case the database is away.
 const TIME_TO_STOP: Duration = Duration::from_secs(8);
-const UNUSED_SESSIONS_LAST_MS: u64 = 7 * 24 * 3600 * 1000;
-const TIME_TO_CLAIM_MS: u64 = 60_000;
 const LONGEST_TITLE: usize = 200;
 const LONGEST_KEY: usize = 256;
 
@@ -57,22 +55,15 @@ pub struct Options {
     pub borrows_variables: bool,
 }
 
+/// The front of this crate. Each of its parts owns its state, and it only passes requests on to them.
 pub struct Host {
     pub(crate) node: Arc<Node>,
-    pub(crate) workspace: PathBuf,
-    pub(crate) agents: Arc<[Arc<Known>]>,
-    pub(crate) managed: Managed,
-    pub(crate) environment: Variables,
+    pub(crate) lifecycle: Arc<Lifecycle>,
+    pub(crate) courier: Arc<Courier>,
+    pub(crate) executor: Arc<Executor>,
     pub(crate) borrows_variables: bool,
-    pub(crate) opener: Opener,
-    /// Changes when any node answers another.
-    pub(crate) replies: watch::Sender<()>,
-    idle_timeout: Duration,
-    /// Only sessions with an agent or a change under way are in memory.
-    live: Mutex<HashMap<SessionId, Weak<Supervisor>>>,
-    is_stopping: AtomicBool,
-    stopped: CancellationToken,
-    itself: Weak<Self>,
+    agents: Roster,
+    supervisors: Arc<Supervisors>,
 }
 
 impl Host {
@@ -82,50 +73,66 @@ impl Host {
         let opener = Opener::new();
         let member = Member { id: opener.node_id(), name: options.name, home: options.home };
         options.store.join(member.clone()).await?;
-        let host = Arc::new_cyclic(|itself| Self {
-            managed: Managed::new(options.managed_workspaces, options.store.clone()),
-            node: Node::new(options.store, member, options.most_agents),
+
+        let managed = Managed::new(options.managed_workspaces, options.store.clone());
+        let node = Node::new(options.store, member, options.most_agents);
+        let agents = Roster::new(options.agents);
+        let supervisors = Supervisors::new(node.clone(), agents.clone(), options.idle_timeout);
+        let executor =
+            Arc::new(Executor { node: node.clone(), agents: agents.clone(), environment: options.environment });
+        let lifecycle = Arc::new(Lifecycle {
+            node: node.clone(),
+            agents: agents.clone(),
+            supervisors: supervisors.clone(),
+            executor: executor.clone(),
+            managed,
             workspace: options.workspace,
-            agents: options.agents.into_iter().map(Known::new).collect(),
-            environment: options.environment,
+        });
+        let courier = Courier::new(lifecycle.clone(), opener);
+        let host = Arc::new(Self {
+            node,
+            lifecycle,
+            courier,
+            executor,
             borrows_variables: options.borrows_variables,
-            opener,
-            replies: watch::Sender::default(),
-            idle_timeout: options.idle_timeout,
-            live: Mutex::default(),
-            is_stopping: false.into(),
-            stopped: CancellationToken::new(),
-            itself: itself.clone(),
+            agents,
+            supervisors,
         });
-        if let Some(signals) = host.node.store.signals() {
-            tokio::spawn(host.stopped.clone().run_until_cancelled_owned(host.clone().keep_house(signals)));
-        }
-        host.delete_abandoned().await?;
-        host.close_orphans().await?;
-        let starting = host.clone();
-        tokio::spawn(async move {
-            for unsettled in starting.managed.abandoned() {
-                let _ = starting.managed.settle(unsettled).await;
-            }
-            // These take seconds to say what they offer, and the TUI does not wait.
-            if let Some(known) = starting.agents.first().filter(|known| known.spec.protocol == Protocol::Acp) {
-                known.describe(&starting.workspace).await;
-            }
-        });
+
+        host.start_housekeeping();
+        host.lifecycle.delete_abandoned().await?;
+        host.supervisors.close_orphans().await?;
+        tokio::spawn(host.clone().finish_starting());
         Ok(host)
     }
 
-    /// Sessions that a TUI opened and never used, and forks that were cut short.
-    pub(crate) async fn delete_abandoned(&self) -> Result<()> {
-        let ago = |ms| Time(Time::now().0.saturating_sub(ms));
-        // Another node may be between copying a log and claiming the copy.
-        let forked_before = if self.node.store.is_shared() { ago(TIME_TO_CLAIM_MS) } else { Time(u64::MAX) };
-        for workspace in self.node.store.delete_abandoned(ago(UNUSED_SESSIONS_LAST_MS), forked_before).await? {
-            if let Some(unsettled) = self.managed.unsettle(&workspace)? {
-                self.managed.settle(unsettled).await?;
-            }
+    /// Only a store that other nodes share needs it.
+    fn start_housekeeping(&self) {
+        let Some(signals) = self.node.store.signals() else { return };
+        let housekeeper = Housekeeper {
+            node: self.node.clone(),
+            supervisors: self.supervisors.clone(),
+            lifecycle: self.lifecycle.clone(),
+            courier: self.courier.clone(),
+        };
+        tokio::spawn(self.courier.stopped.clone().run_until_cancelled_owned(housekeeper.keep_house(signals)));
+    }
+
+    /// What the first request need not wait for.
+    async fn finish_starting(self: Arc<Self>) {
+        let managed = &self.lifecycle.managed;
+        for unsettled in managed.abandoned() {
+            let _ = managed.settle(unsettled).await;
         }
-        Ok(())
+        // An ACP agent takes seconds to say what it offers, and the TUI does not wait.
+        if let Some(known) = self.agents.iter().next().filter(|known| known.spec.protocol == Protocol::Acp) {
+            known.describe(self.default_workspace()).await;
+        }
+    }
+
+    /// Why the host takes no work just now, if it does not.
+    pub fn check_ready(&self) -> Result<()> {
+        self.courier.check_ready()
     }
 
     /// After a change of the providers.
@@ -137,34 +144,16 @@ impl Host {
 
     /// Refuses new work and gives running turns until `deadline`. Each lease is released as its agent stops.
     pub async fn shut_down(&self, deadline: impl Future<Output = ()>) {
-        self.is_stopping.store(true, Ordering::Relaxed);
+        self.courier.is_stopping.store(true, Ordering::Relaxed);
         let deadline = deadline.shared();
         let drain = async |supervisor: Arc<Supervisor>| {
             tokio::select! { () = supervisor.log.wait_until_idle() => {}, () = deadline.clone() => {} }
             timeout(TIME_TO_STOP, async { supervisor.stop().await.and(supervisor.log.release().await) }).await
         };
-        join_all(self.supervisors().into_iter().map(drain)).await;
-        self.stopped.cancel();
+        join_all(self.supervisors.all().into_iter().map(drain)).await;
+        self.courier.stopped.cancel();
         let _ = timeout(TIME_TO_STOP, self.node.store.leave(&self.node.member.id)).await;
         self.node.feeds.close();
-    }
-
-    /// A turn that is being given time to finish can still be answered or cancelled.
-    pub(crate) fn check_takes(&self, command: &Command) -> Result<()> {
-        let may_wind_down = !command.needs_home() && !*self.node.is_cut_off.borrow() && !self.stopped.is_cancelled();
-        if may_wind_down { Ok(()) } else { self.check_ready() }
-    }
-
-    /// Why the host takes no work just now, if it does not.
-    pub fn check_ready(&self) -> Result<()> {
-        let obstacles = [
-            (self.is_stopping.load(Ordering::Relaxed), "the host is shutting down"),
-            (*self.node.is_cut_off.borrow(), "the session database is unavailable; try again in a moment"),
-        ];
-        obstacles
-            .iter()
-            .find(|(is_there, _)| *is_there)
-            .map_or(Ok(()), |(_, why)| Err(Error::Unavailable((*why).to_owned())))
     }
 
     pub fn store(&self) -> &Arc<Store> {
@@ -186,87 +175,51 @@ impl Host {
     }
 
     pub fn default_workspace(&self) -> &std::path::Path {
-        &self.workspace
+        &self.lifecycle.workspace
     }
 
     /// The name of the token that last sent input to an agent that is running here.
     pub fn last_sender(&self, id: SessionId) -> Option<String> {
-        self.supervisor(id)?.last_sender.borrow().clone()
-    }
-
-    pub(crate) fn shared(&self) -> Result<Arc<Self>> {
-        self.itself.upgrade().ok_or_else(|| Error::Unavailable("the host has stopped".to_owned()))
-    }
-
-    fn live(&self) -> MutexGuard<'_, HashMap<SessionId, Weak<Supervisor>>> {
-        self.live.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn supervisor(&self, id: SessionId) -> Option<Arc<Supervisor>> {
-        self.live().get(&id)?.upgrade().filter(|supervisor| !supervisor.log.lost.is_cancelled())
-    }
-
-    pub(crate) fn supervisors(&self) -> Vec<Arc<Supervisor>> {
-        self.live().values().filter_map(Weak::upgrade).collect()
-    }
-
-    /// Takes the session's lease, unless another node has it.
-    pub(crate) async fn hold(&self, id: SessionId) -> Result<Option<Arc<Supervisor>>> {
-        let supervisor = {
-            let mut live = self.live();
-            live.retain(|_, supervisor| {
-                supervisor.upgrade().is_some_and(|supervisor| !supervisor.log.lost.is_cancelled())
-            });
-            live.get(&id).and_then(Weak::upgrade).unwrap_or_else(|| {
-                let supervisor =
-                    Supervisor::new(Log::new(id, self.node.clone()), self.agents.clone(), self.idle_timeout);
-                live.insert(id, Arc::downgrade(&supervisor));
-                supervisor
-            })
-        };
-        Ok(supervisor.log.claim().await?.then_some(supervisor))
-    }
-
-    /// One session that cannot be closed must not keep the others open.
-    pub(crate) async fn close_orphans(&self) -> Result<()> {
-        for id in self.node.store.orphans(&self.node.member.id).await? {
-            match self.hold(id).await {
-                Err(error @ Error::Unavailable(_)) => return Err(error),
-                Err(error) => tracing::warn!(target: "host", session = %id, "cannot close what was left open: {error}"),
-                Ok(_) => {}
-            }
-        }
-        Ok(())
+        self.supervisors.of(id)?.last_sender.borrow().clone()
     }
 }
 
 #[async_trait]
 impl Sessions for Host {
     async fn agent(&self, of: Option<SessionId>) -> Result<Agent> {
-        let Some(id) = of else { return Ok(self.known(None)?.describe(&self.workspace).await) };
+        let Some(id) = of else { return Ok(self.agents.find(None)?.describe(self.default_workspace()).await) };
         let session = self.get(id).await?;
         let described = async || {
             if session.is_codex() {
-                let known = self.known(Some(&session.agent))?;
+                let known = self.agents.find(Some(&session.agent))?;
                 // It began before the host had providers, and has other models than a new session.
                 if session.is_on_own_login() && !known.spec.takes_any_model {
                     return Ok(known.ask(&session.workspace, Some(&session)).await);
                 }
-                return Ok(known.describe(&self.workspace).await);
+                return Ok(known.describe(self.default_workspace()).await);
             }
             if session.settings.model_provider.is_none() {
                 self.resume(id).await?;
             }
-            Result::Ok(acp::described_in(&self.node.store.load(id).await?.agent_state).unwrap_or_default())
+            Result::Ok(described_in(&self.node.store.load(id).await?.agent_state).unwrap_or_default())
         };
         // The history stays readable without the agent.
         Ok(described().await.unwrap_or_else(|error| Agent { problem: Some(error.to_string()), ..Agent::default() }))
     }
 
     async fn create(&self, spec: NewSession) -> Result<Session> {
+        let (lifecycle, courier) = (self.lifecycle.clone(), self.courier.clone());
         // Apart from the request, so that a client that leaves cannot stop it halfway.
-        let host = self.shared()?;
-        let created = tokio::spawn(async move { host.create_session(spec).await });
+        let created = tokio::spawn(async move {
+            let id = match spec.fork.as_ref().map(|fork| fork.session_id) {
+                Some(_) if spec.like.is_some() => {
+                    return Err(Error::Invalid("give `fork` or `like`, not both".to_owned()));
+                }
+                Some(parent) => courier.deliver(parent, Command::Fork(Box::new(spec))).await?,
+                None => lifecycle.create(&spec).await?,
+            };
+            lifecycle.newly_made(id).await
+        });
         created.await.map_err(|error| Error::Unavailable(error.to_string()))?
     }
 
@@ -289,29 +242,29 @@ impl Sessions for Host {
             Some(name) if !self.node.store.has_name(name.clone()).await? => Some(name),
             _ => None,
         };
-        self.perform(id, Command::Update { title, name, archived: update.archived }).await
+        self.courier.deliver(id, Command::Update { title, name, archived: update.archived }).await
     }
 
     async fn pause(&self, id: SessionId) -> Result<()> {
-        self.perform(id, Command::Pause).await
+        self.courier.deliver(id, Command::Pause).await
     }
 
     async fn resume(&self, id: SessionId) -> Result<()> {
-        self.perform(id, Command::Start).await
+        self.courier.deliver(id, Command::Start).await
     }
 
     async fn destroy(&self, id: SessionId) -> Result<()> {
-        self.perform(id, Command::Destroy).await
+        self.courier.deliver(id, Command::Destroy).await
     }
 
     async fn snapshot(&self, id: SessionId) -> Result<Snapshot> {
-        if let Some(supervisor) = self.supervisor(id)
+        if let Some(supervisor) = self.supervisors.of(id)
             && let Some(snapshot) = supervisor.log.snapshot().await?
         {
             return Ok(snapshot);
         }
         let (stored, turns) = self.node.store.history(id).await?;
-        Ok(Tip::load(&self.node.store, stored).await?.snapshot(turns))
+        Ok(self.node.store.tip(stored).await?.snapshot(turns))
     }
 
     async fn events(&self, id: SessionId, read: Read) -> Result<EventStream> {
@@ -322,30 +275,30 @@ impl Sessions for Host {
         if input.key.as_ref().is_some_and(|key| key.len() > LONGEST_KEY) {
             return Err(Error::Invalid(format!("the input's key is over {LONGEST_KEY} bytes long")));
         }
-        self.perform(id, Command::Input { key: input.key.clone(), by: input.by.clone(), input }).await
+        self.courier.deliver(id, Command::Input { key: input.key.clone(), by: input.by.clone(), input }).await
     }
 
     async fn cancel(&self, id: SessionId, run: Option<String>) -> Result<Cancelled> {
-        self.perform(id, Command::Cancel(run)).await
+        self.courier.deliver(id, Command::Cancel(run)).await
     }
 
     async fn interrupt(&self, id: SessionId, run: Option<String>) -> Result<Cancelled> {
-        self.perform(id, Command::Interrupt(run)).await
+        self.courier.deliver(id, Command::Interrupt(run)).await
     }
 
     async fn roll_back(&self, id: SessionId, before_run: String) -> Result<()> {
-        self.perform(id, Command::RollBack(before_run)).await
+        self.courier.deliver(id, Command::RollBack(before_run)).await
     }
 
     async fn answer(&self, id: SessionId, approval: String, answer: Answer) -> Result<()> {
-        self.perform(id, Command::Answer { approval, by: answer.by.clone(), answer }).await
+        self.courier.deliver(id, Command::Answer { approval, by: answer.by.clone(), answer }).await
     }
 
     async fn relay(&self, id: SessionId, request: Frame) -> Result<Option<Frame>> {
         let Some(Relayable { id: request_id, method, params }) = requests::relayable(&request, id)? else {
             return Ok(None);
         };
-        let reply: Option<String> = self.perform(id, Command::Relay { id: request_id, method, params }).await?;
+        let reply: Option<String> = self.courier.deliver(id, Command::Relay { id: request_id, method, params }).await?;
         Ok(reply.map(Frame::from))
     }
 }

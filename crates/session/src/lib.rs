@@ -2,16 +2,22 @@
 
 mod caller;
 pub mod codex;
+pub mod cursor;
+mod environment;
 mod event;
 mod fold;
 mod remote;
 pub mod rpc;
 mod session;
 mod sessions;
+mod tip;
 mod transcript;
 mod variables;
 pub mod visible;
 mod wire;
+
+pub use environment::Environment;
+pub use tip::{Batch, Draft, Tip};
 
 pub use caller::{Caller, Scope};
 pub use event::{Approval, ApprovalKind, Body, Event, Level, Outcome, PlanStep, Source, Tokens, failure_code};

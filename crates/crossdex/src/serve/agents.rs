@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use crossdex_agent::{AgentSpec, Protocol, sandbox};
 use crossdex_gateway::Gateway;
-use crossdex_host::{AgentSpec, Protocol, StoreAddress};
+use crossdex_store::StoreAddress;
 use indexmap::IndexMap;
 use tokio::sync::OnceCell;
 
 use super::launcher::{Agent, Machine, Preset};
-use super::sandbox;
 use crate::cli::ServeArguments;
 use crate::codex::environment::Keys;
 use crate::config::{AgentConfig, Config};

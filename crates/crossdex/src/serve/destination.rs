@@ -3,8 +3,8 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use crossdex_agent::Aim;
 use crossdex_gateway::{Gateway, Pin, Route, Routing};
-use crossdex_host::Aim;
 use crossdex_session::{Destination, Session, Variables};
 use sha2::{Digest, Sha256};
 

@@ -10,8 +10,9 @@ use axum::middleware::from_fn;
 use axum::routing::post;
 use crossdex_facade::Facade;
 use crossdex_gateway::Gateway;
-use crossdex_host::{Address, Host, Options, StoreAddress};
+use crossdex_host::{Address, Host, Options};
 use crossdex_session::PREFIXES;
+use crossdex_store::StoreAddress;
 use tokio::sync::Notify;
 
 use super::agents;

@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
+use crossdex_agent::sandbox::{self, Sandbox};
+use crossdex_agent::{Aim, Launcher, Protocol, Purpose};
 use crossdex_gateway::{Gateway, Model};
-use crossdex_host::{Aim, Launcher, Protocol, Purpose};
 use crossdex_session::{Destination, Session};
 use indexmap::IndexMap;
 use serde::Deserialize;
@@ -16,7 +17,6 @@ use tokio::process::Command;
 use tokio::sync::OnceCell;
 
 use super::destination;
-use super::sandbox::{self, Sandbox};
 use crate::codex::environment::{Keys, Variables, of_no_project};
 use crate::codex::{CodexHome, Launch, PrivateGateway, Program};
 use crate::config::{AgentConfig, Config};

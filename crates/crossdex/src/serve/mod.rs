@@ -5,7 +5,7 @@ mod destination;
 mod health;
 mod hosting;
 mod launcher;
-mod sandbox;
+
 mod webhook;
 
 use std::io::IsTerminal;
@@ -33,11 +33,10 @@ use crate::config::Config;
 use crate::environment::flag_or_variable;
 use crate::guard::{Area, Guard, Open, Site};
 use crate::ledger::Ledger;
-use crate::listener;
 use crate::logging::{self, Format};
 use crate::selection::{self, Command};
 use crate::token::{self, Token};
-use crate::{presence, tls};
+use crate::{listener, presence, tls};
 
 const DEFAULT_HOST: &str = "127.0.0.1";
 pub const DEFAULT_PORT: u16 = 4444;

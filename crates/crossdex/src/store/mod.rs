@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use crossdex_host::{Store, StoreAddress};
+use crossdex_store::{Store, StoreAddress};
 
 use crate::cli::StoreArguments;
 use crate::config::Config;

@@ -3,8 +3,8 @@
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use crossdex_host::{Grant, GrantKind, Store};
 use crossdex_session::{Caller, Time};
+use crossdex_store::{Grant, GrantKind, Store};
 use secrecy::ExposeSecret;
 use serde_json::json;
 

@@ -3,8 +3,8 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use crossdex_host::{Grouping, Totals};
 use crossdex_session::Time;
+use crossdex_store::{Grouping, Totals};
 use indexmap::IndexSet;
 use serde_json::{Map, Value, json};
 

@@ -1,7 +1,7 @@
 //! Tokens, cost and cache hits by day and model, as SVG.
 
-use crossdex_host::Totals;
 use crossdex_session::Time;
+use crossdex_store::Totals;
 use indexmap::IndexMap;
 use maud::{Markup, html};
 

@@ -1,8 +1,8 @@
 //! The page of requests: totals, charts, and the latest ones.
 
 use axum::extract::Query;
-use crossdex_host::{Grouping, RequestOutcome, RequestRow};
 use crossdex_session::Tokens;
+use crossdex_store::{Grouping, RequestOutcome, RequestRow};
 use maud::{Markup, html};
 use serde::Deserialize;
 

@@ -5,8 +5,9 @@ use std::time::Duration;
 use axum::extract::Request;
 use axum::http::StatusCode;
 use axum::{Extension, Json};
-use crossdex_host::{GrantKind, Host};
+use crossdex_host::Host;
 use crossdex_session::{Caller, Error, Scope};
+use crossdex_store::GrantKind;
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 

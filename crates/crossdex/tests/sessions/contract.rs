@@ -5,8 +5,10 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use axum::http::Request;
-use crossdex_host::{Address, AgentSpec, Host, Launcher, Options, Protocol, Purpose, Store, routes};
+use crossdex_agent::{AgentSpec, Launcher, Protocol, Purpose};
+use crossdex_host::{Address, Host, Options, routes};
 use crossdex_session::*;
+use crossdex_store::Store;
 use crossdex_testkit::{Postgres, assert_has, json};
 use futures_util::TryStreamExt;
 use hyper::service::Service;

@@ -17,9 +17,9 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio_util::io::ReaderStream;
 
 use super::{Body, Hosted, Reply, parse, query, session_id};
-use crate::Host;
-use crate::exec::{Exec, Executed};
-use crate::workspace::{LARGEST_TRANSFER, Workspace, digest, too_large};
+use crate::host::Host;
+use crate::workspace::exec::{Exec, Executed};
+use crate::workspace::files::{LARGEST_TRANSFER, Workspace, digest, too_large};
 
 pub(super) const OCTETS: &str = "application/octet-stream";
 /// Before the digest that ends a direct download.
@@ -42,62 +42,58 @@ pub(super) struct Copy {
     pub left_out: Vec<String>,
 }
 
-impl Host {
-    pub(super) async fn in_workspace<T: Send + 'static>(
-        &self,
-        id: SessionId,
-        work: impl FnOnce(&Workspace) -> io::Result<T> + Send + 'static,
-    ) -> Reply<T> {
-        let stored = self.store().load(id).await?;
-        self.check_home(&stored)?;
-        let (root, store) = (stored.session.workspace, self.node.store_files.clone());
-        Ok(tokio::task::spawn_blocking(move || work(&Workspace::open(&root, store)?))
-            .await
-            .map_err(io::Error::other)??)
-    }
+pub(super) async fn in_workspace<T: Send + 'static>(
+    host: &Host,
+    id: SessionId,
+    work: impl FnOnce(&Workspace) -> io::Result<T> + Send + 'static,
+) -> Reply<T> {
+    let stored = host.store().load(id).await?;
+    host.courier.check_home(&stored)?;
+    let (root, store) = (stored.session.workspace, host.node.store_files.clone());
+    Ok(tokio::task::spawn_blocking(move || work(&Workspace::open(&root, store)?)).await.map_err(io::Error::other)??)
+}
 
-    /// It has no name, so it goes with its last handle.
-    pub(super) fn scratch_file(&self) -> io::Result<File> {
-        tempfile::tempfile_in(self.managed.state_folder())
-    }
+/// It has no name, so it goes with its last handle.
+pub(super) fn scratch_file(host: &Host) -> io::Result<File> {
+    tempfile::tempfile_in(host.lifecycle.managed.state_folder())
+}
 
-    /// Returns the size and the digest, which must be each of the `expected` ones.
-    pub(super) async fn put(
-        &self,
-        id: SessionId,
-        place: Place,
-        mut file: File,
-        expected: Vec<String>,
-    ) -> Reply<(u64, String)> {
-        self.in_workspace(id, move |workspace| {
-            let (size, sha256) = digest(&mut file)?;
-            if expected.iter().any(|expected| !expected.is_empty() && !expected.trim().eq_ignore_ascii_case(&sha256)) {
-                return Err(io::Error::new(
-                    io::ErrorKind::InvalidData,
-                    "the content does not have the SHA-256 that was given",
-                ));
-            }
-            workspace.put(&place.path, file, place.is_archive).map(|()| (size, sha256))
-        })
-        .await
-    }
+/// Returns the size and the digest, which must be each of the `expected` ones.
+pub(super) async fn put(
+    host: &Host,
+    id: SessionId,
+    place: Place,
+    mut file: File,
+    expected: Vec<String>,
+) -> Reply<(u64, String)> {
+    in_workspace(host, id, move |workspace| {
+        let (size, sha256) = digest(&mut file)?;
+        if expected.iter().any(|expected| !expected.is_empty() && !expected.trim().eq_ignore_ascii_case(&sha256)) {
+            return Err(io::Error::new(
+                io::ErrorKind::InvalidData,
+                "the content does not have the SHA-256 that was given",
+            ));
+        }
+        workspace.put(&place.path, file, place.is_archive).map(|()| (size, sha256))
+    })
+    .await
+}
 
-    pub(super) async fn copy(&self, id: SessionId, place: Place) -> Reply<Copy> {
-        let mut file = self.scratch_file()?;
-        self.in_workspace(id, move |workspace| {
-            let left_out = workspace.get(&place.path, place.is_archive, &mut file)?;
-            let left_out = left_out.iter().map(|path| path.display().to_string()).collect();
-            digest(&mut file).map(|(size, sha256)| Copy { file, size, sha256, left_out })
-        })
-        .await
-    }
+pub(super) async fn copy(host: &Host, id: SessionId, place: Place) -> Reply<Copy> {
+    let mut file = scratch_file(host)?;
+    in_workspace(host, id, move |workspace| {
+        let left_out = workspace.get(&place.path, place.is_archive, &mut file)?;
+        let left_out = left_out.iter().map(|path| path.display().to_string()).collect();
+        digest(&mut file).map(|(size, sha256)| Copy { file, size, sha256, left_out })
+    })
+    .await
 }
 
 pub(super) async fn exec(State(host): Hosted, Path(id): Path<String>, body: Body) -> Reply<Json<Executed>> {
     let (id, exec): (_, Exec) = (session_id(&id)?, parse(body)?);
     let workdir = exec.workdir.clone().unwrap_or_default();
-    let folder = host.in_workspace(id, move |workspace| workspace.resolve(&workdir)).await?;
-    Ok(Json(host.exec(exec, &host.get(id).await?, &folder).await?))
+    let folder = in_workspace(&host, id, move |workspace| workspace.resolve(&workdir)).await?;
+    Ok(Json(host.executor.exec(exec, &host.get(id).await?, &folder).await?))
 }
 
 pub(super) async fn upload(
@@ -113,7 +109,7 @@ pub(super) async fn upload(
         return Err(too_large().into());
     }
     let (mut file, mut size, mut chunks) =
-        (tokio::fs::File::from_std(host.scratch_file()?), 0, body.into_data_stream());
+        (tokio::fs::File::from_std(scratch_file(&host)?), 0, body.into_data_stream());
     while let Some(chunk) = chunks.next().await {
         let chunk = chunk.map_err(|_| Error::Invalid("the upload was cut short".to_owned()))?;
         size += chunk.len() as u64;
@@ -125,13 +121,13 @@ pub(super) async fn upload(
     file.flush().await?;
     let expected =
         headers.get("x-content-sha256").map(|digest| String::from_utf8_lossy(digest.as_bytes()).into_owned());
-    let (size, _) = host.put(id, place.clone(), file.into_std().await, expected.into_iter().collect()).await?;
+    let (size, _) = put(&host, id, place.clone(), file.into_std().await, expected.into_iter().collect()).await?;
     Ok(Json(json!({ "path": place.path, "bytes_written": size })))
 }
 
 pub(super) async fn download(State(host): Hosted, Path(id): Path<String>, uri: Uri) -> Reply<Response> {
     let place: Place = query(&uri)?;
-    let Copy { file, size, sha256, left_out } = host.copy(session_id(&id)?, place.clone()).await?;
+    let Copy { file, size, sha256, left_out } = copy(&host, session_id(&id)?, place.clone()).await?;
     let footer = format!("{FOOTER}{sha256}\n");
     let standard = [(CONTENT_TYPE, OCTETS.to_owned()), (CONTENT_LENGTH, (size + footer.len() as u64).to_string())];
     let own = [

@@ -25,10 +25,11 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tower_http::timeout::RequestBodyTimeoutLayer;
 
-pub use self::errors::{Refusal, error_response};
 use self::transfers::Transfers;
-use crate::Host;
-use crate::manifest::{self, Manifest};
+use crate::host::Host;
+use crate::workspace::manifest::{self, Manifest};
+
+pub use self::errors::{Refusal, error_response};
 
 /// Room for a frame of the largest size, in base64.
 const LARGEST_BODY: usize = 96 << 20;
@@ -204,7 +205,7 @@ async fn create(State(host): Hosted, headers: HeaderMap, body: Body) -> Reply<Js
         }
     };
     // Apart from the request, so that a client that leaves does not leave half a workspace.
-    let created = tokio::spawn(async move { host.create_from(manifest).await });
+    let created = tokio::spawn(async move { host.lifecycle.create_from(manifest).await });
     let session = created.await.map_err(std::io::Error::other)??;
     let mut reply = wrapped(&session);
     reply["session"]["warnings"] = json!(session.warnings);

@@ -8,14 +8,13 @@ use axum::extract::{Path, State};
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use axum::http::{HeaderMap, Uri};
 use axum::response::{IntoResponse, Response};
-use crossdex_session::{Error, Read, SessionId, Start, Time};
+use crossdex_session::{Error, Read, SessionId, Start, Time, cursor};
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
 use serde_json::json;
 
 use super::{Hosted, Reply, query, session_id};
-use crate::cursor;
-use crate::feed::Entry;
+use crate::sessions::feed::Entry;
 
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 const DEFAULT_PAGE: u64 = 200;

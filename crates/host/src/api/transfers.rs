@@ -18,9 +18,9 @@ use futures_util::{StreamExt, stream};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::files::{OCTETS, Place};
+use super::files::{self, OCTETS, Place};
 use super::{Api, Body, Reply, parse, session_id};
-use crate::workspace::{LARGEST_TRANSFER, too_large};
+use crate::workspace::files::{LARGEST_TRANSFER, too_large};
 
 pub(super) const PART_SIZE: u64 = 16 << 20;
 const READ_SIZE: u64 = 256 << 10;
@@ -152,11 +152,11 @@ pub(super) async fn create(State(api): State<Api>, Path(session): Path<String>, 
     let (file, size, sha256, status, left_out) = match direction {
         Direction::Upload if size_bytes > Some(LARGEST_TRANSFER) => return Err(too_large().into()),
         Direction::Upload => {
-            api.host.in_workspace(session, move |workspace| workspace.relative(&path)).await?;
-            (api.host.scratch_file()?, size_bytes, sha256, "pending", Vec::new())
+            files::in_workspace(&api.host, session, move |workspace| workspace.relative(&path)).await?;
+            (files::scratch_file(&api.host)?, size_bytes, sha256, "pending", Vec::new())
         }
         Direction::Download => {
-            let copy = api.host.copy(session, place.clone()).await?;
+            let copy = files::copy(&api.host, session, place.clone()).await?;
             (copy.file, Some(copy.size), Some(copy.sha256), "completed", copy.left_out)
         }
     };
@@ -244,7 +244,7 @@ pub(super) async fn commit(State(api): State<Api>, Path(path): OfTransfer, body:
         _ => Ok(None),
     })?;
     let outcome = match ready {
-        Some((session, place, file, expected)) => Some(api.host.put(session, place, file, expected).await),
+        Some((session, place, file, expected)) => Some(files::put(&api.host, session, place, file, expected).await),
         None => None,
     };
     api.transfers.with(&path, |transfer| {

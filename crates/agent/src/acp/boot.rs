@@ -1,0 +1,171 @@
+//! Starting an agent, and putting it back on its own session if it can do that.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crossdex_session::rpc::{self, Reply};
+use crossdex_session::{Agent, Error, Permission, Result, Session, Tip};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::choices::{Choices, Wanted};
+use super::translator::{Memory, Replay, Translator};
+use super::{Acp, login};
+use crate::adapter::{Running, memory_in};
+use crate::assignment::Assignment;
+use crate::peer::Listener;
+use crate::process::Process;
+use crate::spec::AgentSpec;
+
+const VERSION: u64 = 1;
+/// Some agents go on replaying a loaded session after they have answered.
+const REPLAY_IS_OVER: Duration = Duration::from_millis(300);
+const REPLAY_MAY_RESUME: Duration = Duration::from_secs(2);
+/// A login that takes longer is waiting for a person.
+const TIME_TO_SIGN_IN: Duration = Duration::from_secs(15);
+
+/// With no file or terminal service on offer, agents do their own work in the workspace.
+fn introduction(takes_questions: bool) -> Value {
+    let client = json!({ "name": "crossdex", "version": env!("CARGO_PKG_VERSION") });
+    let mut abilities = json!({ "session": { "notices": {}, "compaction": {} }, "_meta": { "terminal_output": true } });
+    if takes_questions {
+        abilities["elicitation"] = json!({ "form": {} });
+    }
+    json!({ "protocolVersion": VERSION, "clientCapabilities": abilities, "clientInfo": client })
+}
+
+impl Acp {
+    pub async fn start(spec: &AgentSpec, assignment: Assignment) -> Result<Arc<Self>> {
+        let forks = assignment.forks;
+        let read = |tip: &Tip| (tip.session.clone(), memory_in::<Memory>(tip), tip.fold.run_id().map(str::to_owned));
+        let (session, memory, awaited_run) = assignment.log.look(read).await?;
+        let memory = memory?;
+        let agent = Self::spawn(spec, assignment, |files| Translator::new(spec, memory, files)).await?;
+        agent.boot_with(agent.boot(spec, &session, forks, awaited_run)).await?;
+        Ok(agent)
+    }
+
+    async fn boot(&self, spec: &AgentSpec, session: &Session, forks: bool, awaited_run: Option<String>) -> Result<()> {
+        let refused = |error| Error::Invalid(login::explain(&error, &login::advice(spec)));
+        // A question would stop a session that is meant to run with nobody watching.
+        let takes_questions = !matches!(session.permission, Some(Permission::Allow | Permission::Deny));
+        let hello = self.call_briefly("initialize", &introduction(takes_questions)).await?.map_err(refused)?;
+        if hello["protocolVersion"] != VERSION {
+            let theirs = &hello["protocolVersion"];
+            return Err(Error::Invalid(format!("the agent speaks ACP version {theirs}, and crossdex {VERSION}")));
+        }
+        let (abilities, sign_in) = (&hello["agentCapabilities"], login::request(spec, &hello));
+        let memory = self.state().listener.memory.clone();
+        let earlier = memory.session.filter(|_| memory.has_turns);
+        let mut params = json!({ "cwd": session.workspace.to_string_lossy(), "mcpServers": [] });
+        if let Some(meta) = spec.asking_meta.clone().filter(|_| session.must_ask()) {
+            params["_meta"] = meta;
+        }
+        let reopened = match &earlier {
+            Some(earlier) => {
+                self.reopen(earlier, params.clone(), abilities, forks, sign_in.as_ref()).await?.map_err(refused)?
+            }
+            None => None,
+        };
+        let (is_lost, replay) = match reopened {
+            Some(_) => (false, Replay::Until(Instant::now() + REPLAY_MAY_RESUME)),
+            None => (earlier.is_some(), Replay::Over),
+        };
+        let opened = match reopened {
+            Some(result) => result,
+            None if is_lost && forks => return Err(Error::Invalid("this agent cannot fork a session".to_owned())),
+            None => self.call_signed_in("session/new", &params, sign_in.as_ref()).await?.map_err(refused)?,
+        };
+        let wanted = Wanted::in_settings(&session.settings);
+        {
+            let listener = &mut self.state().listener;
+            listener.memory.session = opened["sessionId"].as_str().map(str::to_owned).or(earlier);
+            listener.memory.is_lost |= is_lost;
+            listener.memory.has_turns &= !is_lost;
+            listener.choices = Choices::new(abilities, &opened);
+            listener.choices.must_ask = session.must_ask();
+            // It starts all the same, so that its user can choose another.
+            listener.choices.missing_model = wanted.model.clone().filter(|model| !listener.choices.has_model(model));
+            listener.replay = replay;
+            awaited_run.map(|run| listener.expect(&run));
+        }
+        if session.settings.model_provider.is_none() {
+            self.check_model(&wanted)?;
+        }
+        self.choose(&wanted).await
+    }
+
+    /// `None` if the agent no longer has that session, or has no way to go back to one.
+    async fn reopen(
+        &self,
+        earlier: &str,
+        mut params: Value,
+        abilities: &Value,
+        forks: bool,
+        sign_in: Option<&Value>,
+    ) -> Result<std::result::Result<Option<Value>, rpc::Error>> {
+        params["sessionId"] = earlier.into();
+        let offers = |ability: &str| abilities["sessionCapabilities"][ability].is_object();
+        let ways = [
+            ("session/fork", forks && offers("fork")),
+            ("session/resume", !forks && offers("resume")),
+            ("session/load", !forks && abilities["loadSession"] == true),
+        ];
+        for (method, _) in ways.into_iter().filter(|(_, is_offered)| *is_offered) {
+            match self.call_signed_in(method, &params, sign_in).await? {
+                Err(error) if login::is_needed(&error) => return Ok(Err(error)),
+                Err(error) => {
+                    tracing::warn!(target: "host", session = %self.log.id, "{method}: {}", login::explain(&error, ""))
+                }
+                Ok(result) => {
+                    while method != "session/resume" && self.is_alive() && self.idle_for() < REPLAY_IS_OVER {
+                        tokio::time::sleep(REPLAY_IS_OVER / 4).await;
+                    }
+                    return Ok(Ok(Some(result)));
+                }
+            }
+        }
+        Ok(Ok(None))
+    }
+
+    async fn call_signed_in(&self, method: &str, params: &Value, sign_in: Option<&Value>) -> Result<Reply> {
+        let reply = self.call_briefly(method, params).await?;
+        let Some(sign_in) = sign_in.filter(|_| reply.as_ref().is_err_and(login::is_needed)) else { return Ok(reply) };
+        match tokio::time::timeout(TIME_TO_SIGN_IN, self.call("authenticate", sign_in)).await {
+            Ok(Ok(Ok(_))) => self.call_briefly(method, params).await,
+            _ => Ok(reply),
+        }
+    }
+}
+
+/// What makes the agent shorten its conversation, if it has said that it can.
+pub fn compaction_prompt(agent_state: &Value) -> Option<String> {
+    Memory::deserialize(agent_state).ok()?.compaction_prompt
+}
+
+/// What the agent offered when this session last ran it.
+pub fn described_in(agent_state: &Value) -> Option<Agent> {
+    Memory::deserialize(agent_state).ok()?.offers
+}
+
+/// An agent names its models only for a session, so it is asked for one that is never used.
+pub(crate) async fn describe(
+    process: &mut Process,
+    spec: &AgentSpec,
+    workspace: &Path,
+) -> std::result::Result<Agent, String> {
+    let mut ask = async |id, method, params: &Value| {
+        process.ask(rpc::request(id, method, params).replacen('{', Translator::OPENING, 1)).await
+    };
+    let refused = |error| login::explain(&error, &login::advice(spec));
+    let hello = ask(1, "initialize", &introduction(false)).await?.map_err(refused)?;
+    let place = json!({ "cwd": workspace.to_string_lossy(), "mcpServers": [] });
+    let mut opened = ask(2, "session/new", &place).await?;
+    if let Some(sign_in) = login::request(spec, &hello).filter(|_| opened.as_ref().is_err_and(login::is_needed))
+        && let Ok(Ok(Ok(_))) = tokio::time::timeout(TIME_TO_SIGN_IN, ask(3, "authenticate", &sign_in)).await
+    {
+        opened = ask(4, "session/new", &place).await?;
+    }
+    Ok(Choices::new(&hello["agentCapabilities"], &opened.map_err(refused)?).offers())
+}

@@ -1,0 +1,213 @@
+//! One tool call, merged from its updates. It is announced once it is known what it does.
+
+use std::time::Instant;
+
+use crossdex_session::{Approval, ApprovalKind, Body, PlanStep, tools};
+use serde_json::{Map, Value, json};
+
+use super::description::{describe, title};
+use super::edits::is_edit;
+use super::{answers, output};
+use crate::files::disclosure::{self, Files};
+
+pub(super) struct Call {
+    /// Agents reuse their own ids from turn to turn.
+    pub item_id: String,
+    merged: Value,
+    announced: Option<(String, Value)>,
+    /// As much of its content as has gone out.
+    streamed: String,
+    /// Its output came in pieces, which the log has.
+    has_terminal_output: bool,
+    pub began: Instant,
+    /// `None` if it has not asked. It may not run while it waits for the answer.
+    pub may_run: Option<bool>,
+    pub outlived_run: Option<String>,
+    /// Nothing has been heard of it since a run ended.
+    is_dormant: bool,
+    pub is_over: bool,
+}
+
+pub(super) fn plan(entries: &Value) -> Option<Body> {
+    let step = |entry: &Value| {
+        let status = match entry["status"].as_str() {
+            Some("in_progress") => "inProgress",
+            Some("completed" | "cancelled") => "completed",
+            _ => "pending",
+        };
+        Some(PlanStep {
+            step: entry["content"].as_str().or(entry["description"].as_str())?.to_owned(),
+            status: status.to_owned(),
+        })
+    };
+    Some(Body::PlanUpdated { explanation: None, steps: entries.as_array()?.iter().filter_map(step).collect() })
+}
+
+impl Call {
+    pub fn new() -> Self {
+        Self {
+            item_id: uuid::Uuid::new_v4().to_string(),
+            merged: json!({}),
+            announced: None,
+            streamed: String::new(),
+            has_terminal_output: false,
+            began: Instant::now(),
+            may_run: None,
+            outlived_run: None,
+            is_dormant: false,
+            is_over: false,
+        }
+    }
+
+    /// Whether it is a command that goes on after its run.
+    pub fn runs_on(&self) -> bool {
+        !self.is_over && self.outlived_run.is_some()
+    }
+
+    /// Whether the agent is waiting for it.
+    pub fn holds_its_run(&self) -> bool {
+        !self.is_over && !self.is_dormant && !self.runs_on() && !self.is_in_background()
+    }
+
+    fn has_terminal(&self) -> bool {
+        self.merged["_meta"]["terminal_info"].is_object()
+    }
+
+    /// The call is done, but its terminal is not.
+    fn is_in_background(&self) -> bool {
+        self.merged["status"] == "completed" && self.has_terminal() && self.merged["_meta"]["terminal_exit"].is_null()
+    }
+
+    fn merge(&mut self, update: &Value) {
+        self.is_dormant = false;
+        for (name, value) in update.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
+            match (&mut self.merged[name], value) {
+                (Value::Object(known), Value::Object(more)) if name == "_meta" => known.extend(more.clone()),
+                (known, _) => *known = value.clone(),
+            }
+        }
+    }
+
+    pub fn update(&mut self, update: &Value, files: &Files) -> Vec<Body> {
+        self.merge(update);
+        let status = self.merged["status"].as_str().unwrap_or_default();
+        let (is_done, is_completed) = (matches!(status, "completed" | "failed"), status == "completed");
+        if let Some(plan) =
+            plan(&self.merged["rawInput"]["todos"]).filter(|_| self.announced.is_none() && status != "failed")
+        {
+            self.is_over = is_done;
+            return is_done.then_some(plan).into_iter().collect();
+        }
+        let piece =
+            ["terminal_output", "terminal_output_delta"].iter().find_map(|name| update["_meta"][name]["data"].as_str());
+        // Claude Code never says that a command is in progress.
+        let has_begun = status == "in_progress"
+            || piece.is_some()
+            || (self.has_terminal() && self.merged["rawInput"]["command"].is_string());
+        // An edit waits for its approval, whose diff is the whole one.
+        let is_known = is_done || (has_begun && !is_edit(&self.merged));
+        let mut bodies = Vec::from_iter(is_known.then(|| self.announce(files)).flatten());
+        self.has_terminal_output |= piece.is_some();
+        let mut more = piece.unwrap_or_default().to_owned();
+        if !is_done && !self.has_terminal_output && self.announced.is_some() && update["content"].is_array() {
+            let shown = output::so_far(&self.merged);
+            more = output::continuation(&self.streamed, &shown).to_owned();
+            self.streamed = shown;
+        }
+        bodies.extend((!more.is_empty()).then(|| Body::ToolOutput { tool_call_id: self.item_id.clone(), text: more }));
+        if is_done && !self.is_in_background() {
+            bodies.push(self.end(is_completed, files));
+        }
+        bodies
+    }
+
+    pub fn end(&mut self, is_completed: bool, files: &Files) -> Body {
+        self.is_over = true;
+        let (exit_code, declined) = (output::exit_code(&self.merged), self.may_run == Some(false));
+        let was_killed = self.merged["_meta"]["terminal_exit"]["signal"].is_string();
+        // A command may be named only after it was announced. A diff stays the one that was approved.
+        let announced = self
+            .announced
+            .clone()
+            .filter(|(name, _)| name != tools::COMMAND || self.merged["rawInput"]["command"].is_null());
+        let (name, input) = announced.unwrap_or_else(|| describe(&self.merged, files));
+        Body::ToolCompleted {
+            tool_call_id: self.item_id.clone(),
+            name,
+            input,
+            ok: is_completed && exit_code.is_none_or(|code| code == 0) && !declined && !was_killed,
+            declined,
+            duration_ms: self.began.elapsed().as_millis() as u64,
+            exit_code,
+            summary: Some(output::whole(&self.merged)).filter(|output| !output.is_empty() && !self.has_terminal_output),
+        }
+    }
+
+    /// The call's own announcement comes first, so that its diff is on screen before the question.
+    pub fn ask(&mut self, request: &Value, hitl_id: String, files: &Files) -> Vec<Body> {
+        let (mut bodies, before) = (Vec::new(), self.merged.clone());
+        self.merge(&request["toolCall"]);
+        let (name, input) = describe(&self.merged, files);
+        // A call may ask twice, and the user must see what it asks this time.
+        if self.announced.as_ref().is_some_and(|announced| (&announced.0, &announced.1) != (&name, &input)) {
+            let merged = std::mem::replace(&mut self.merged, before);
+            bodies.push(self.end(true, files));
+            *self = Self { merged, ..Self::new() };
+        }
+        bodies.extend(self.announce(files));
+        self.may_run = Some(false);
+        let details = Map::from_iter([("itemId".to_owned(), json!(self.item_id))]);
+        let mut payload = Approval { kind: ApprovalKind::FileChange, details };
+        match input["changes"].as_array().filter(|_| name == tools::FILE_CHANGE) {
+            Some(changes) => disclosure::describe_changes(&mut payload, changes),
+            None => self.describe_as_command(&mut payload, (name == tools::COMMAND).then_some(&input), request, files),
+        }
+        answers::offer(&mut payload, &request["options"], self.merged["kind"] == "switch_mode");
+        bodies.push(Body::ApprovalRequested { hitl_id, payload });
+        bodies
+    }
+
+    /// The TUI has no approval for other tools, so each is shown as a command with its arguments.
+    fn describe_as_command(&self, approval: &mut Approval, command: Option<&Value>, request: &Value, files: &Files) {
+        let (workspace, title) = (files.workspace.to_string_lossy(), title(&self.merged));
+        let (command, folder) = match (command, &self.merged["rawInput"]) {
+            (Some(input), _) => (input["command"].clone(), input["cwd"].as_str().unwrap_or(&workspace)),
+            (None, raw @ Value::Object(members)) if !members.is_empty() => {
+                (json!(tools::command_for(&format!("{title} {raw}"))), &*workspace)
+            }
+            (None, _) => (json!(tools::command_for(title)), &*workspace),
+        };
+        approval.kind = ApprovalKind::CommandExecution;
+        approval.details.extend([("command".to_owned(), command), ("cwd".to_owned(), json!(folder))]);
+        if folder != workspace {
+            disclosure::add_reason(approval, &format!("In {folder}."));
+        }
+        if let Some(words) = Some(output::text_in(&request["toolCall"])).filter(|words| !words.is_empty()) {
+            disclosure::add_reason(approval, &words);
+        }
+    }
+
+    /// For a call that is still open as its run ends. A command may go on; anything else is taken to have failed.
+    pub fn outlast(&mut self, run: &str, ended_well: bool, files: &Files) -> Option<Body> {
+        self.is_dormant = true;
+        let (name, _) = self.announced.as_ref().filter(|_| !self.is_over && self.outlived_run.is_none())?;
+        if name == tools::COMMAND && self.may_run != Some(false) && (ended_well || self.is_in_background()) {
+            self.outlived_run = Some(run.to_owned());
+            return None;
+        }
+        let ending = self.end(false, files);
+        // If the agent goes on with it after all, that must be seen.
+        if ended_well {
+            *self = Self { merged: self.merged.take(), is_dormant: true, ..Self::new() };
+        }
+        Some(ending)
+    }
+
+    fn announce(&mut self, files: &Files) -> Option<Body> {
+        if self.announced.is_some() {
+            return None;
+        }
+        let (name, input) = self.announced.insert(describe(&self.merged, files)).clone();
+        Some(Body::ToolStarted { tool_call_id: self.item_id.clone(), name, input })
+    }
+}

@@ -1,0 +1,179 @@
+//! The adapter for agents that speak the Agent Client Protocol, version 1.
+
+mod answers;
+mod boot;
+mod calls;
+mod choices;
+mod description;
+mod edits;
+mod login;
+mod output;
+mod prompt;
+mod questions;
+mod run;
+mod translator;
+mod updates;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use crossdex_session::rpc::{self, Reply};
+use crossdex_session::{Body, Draft, Error, Result, Tip, Turn};
+use serde_json::{Value, json};
+
+use self::calls::Call;
+use self::choices::Wanted;
+use self::prompt::Prompt;
+use self::translator::Translator;
+use crate::adapter::{Adapter, LOST_THREAD, Running};
+use crate::peer::{Peer, refusal};
+
+pub(crate) use self::boot::describe;
+pub use self::boot::{compaction_prompt, described_in};
+
+/// For an agent to end its commands itself, and to report those that were ended for it.
+const TIME_TO_REACT: Duration = Duration::from_millis(300);
+
+/// The one request of Codex's that has a meaning here.
+pub const RELAYED: &str = "thread/settings/update";
+
+pub(crate) type Acp = Peer<Translator>;
+
+impl Acp {
+    /// Asks for each setting that differs, and records what the agent then has.
+    async fn choose(&self, wanted: &Wanted) -> Result<()> {
+        // One at a time, as another model may offer other efforts.
+        for place in 0..choices::COUNT {
+            let Some((method, mut params)) = self.state().listener.choices.request(place, wanted) else { continue };
+            params["sessionId"] = json!(self.state().listener.memory.session);
+            let result = self.call_briefly(method, &params).await?.map_err(refusal)?;
+            self.state().listener.choices.confirm(place, wanted, &result);
+        }
+        let (settings, memory) = self.state().listener.standing();
+        let record = |tip: &mut Tip| {
+            tip.set_agent_state(memory);
+            tip.change_settings(settings);
+        };
+        self.log.update(record).await
+    }
+
+    fn check_model(&self, wanted: &Wanted) -> Result<()> {
+        let choices = &mut self.state().listener.choices;
+        let Some(model) = wanted.model.as_ref().or(choices.missing_model.as_ref()) else { return Ok(()) };
+        if !choices.has_model(model) {
+            return Err(Error::Invalid(format!(
+                "this agent has no model {model:.100}, so nothing was sent; choose one in /model"
+            )));
+        }
+        choices.missing_model = None;
+        Ok(())
+    }
+
+    fn prompt_from(&self, turn: &Value) -> Result<Prompt> {
+        let (takes_images, store_files) = {
+            let listener = &self.state().listener;
+            (listener.choices.takes_images, listener.files.store.clone())
+        };
+        Prompt::from_turn(turn, takes_images, &store_files)
+    }
+}
+
+#[async_trait]
+impl Adapter for Acp {
+    fn expect_run(&self, run: &str) -> Vec<Draft> {
+        let heard = self.state().listener.expect(run);
+        heard.frames.iter().for_each(|frame| self.send(frame));
+        heard.drafts
+    }
+
+    fn abandon_run(&self) {
+        self.state().listener.run = None;
+    }
+
+    fn has_model(&self, model: &str) -> bool {
+        self.state().listener.choices.has_model(model)
+    }
+
+    async fn start_run(&self, run: &str, turn: Value) -> Result<()> {
+        let (prompt, wanted) = (self.prompt_from(&turn)?, Wanted::in_params(&turn));
+        self.check_model(&wanted)?;
+        self.choose(&wanted).await?;
+        let was_lost = std::mem::take(&mut self.state().listener.memory.is_lost);
+        self.state().listener.memory.has_turns = true;
+        let (_, memory) = self.state().listener.standing();
+        let mut heard = self.state().listener.expect(run);
+        self.state().listener.send_prompt(prompt, &mut heard);
+        heard.drafts.extend(was_lost.then(|| Draft::new(Some(run), Body::Notice { text: LOST_THREAD.to_owned() })));
+        let record = |tip: &mut Tip| {
+            tip.set_agent_state(memory);
+            heard.drafts.into_iter().for_each(|draft| tip.push(draft));
+        };
+        self.log.update(record).await?;
+        heard.frames.iter().for_each(|frame| self.send(frame));
+        Ok(())
+    }
+
+    /// The protocol has no steering, so the message waits for the agent's answer and is part of the same run.
+    async fn steer(&self, turn: &Value) -> Result<bool> {
+        let prompt = self.prompt_from(turn)?;
+        Ok(self.state().listener.enqueue(prompt))
+    }
+
+    async fn interrupt(&self) -> bool {
+        let frames = self.state().listener.cancel();
+        frames.iter().for_each(|frame| self.send(frame));
+        !frames.is_empty()
+    }
+
+    async fn relay(&self, _: &str, params: Value) -> Result<Reply> {
+        let refuse = |reason: String| Ok(Err(rpc::Error::new(rpc::INVALID_REQUEST, reason)));
+        if ["approvalPolicy", "sandboxPolicy", "permissions"].iter().any(|policy| !params[policy].is_null()) {
+            return refuse("this agent has no sandbox, and its own settings say when it asks".to_owned());
+        }
+        let wanted = Wanted::in_params(&params);
+        match self.check_model(&wanted) {
+            Ok(()) => self.choose(&wanted).await.map(|()| Ok(json!({}))),
+            Err(error) => refuse(error.to_string()),
+        }
+    }
+
+    /// The protocol cannot end one command, so the agent is asked to stop all, and what is left is ended by its process.
+    async fn end_commands(&self, item_ids: &[String]) -> bool {
+        let is_meant = |call: &Call| call.runs_on() && item_ids.contains(&call.item_id);
+        let (oldest, cancellation) = {
+            let listener = &self.state().listener;
+            // Its processes cannot be told from those of a run under way.
+            if listener.run.is_some() {
+                return false;
+            }
+            (
+                listener.calls.values().filter(|call| is_meant(call)).map(|call| call.began).min(),
+                listener.cancellation(),
+            )
+        };
+        let Some(oldest) = oldest else { return true };
+        self.send(&cancellation);
+        tokio::time::sleep(TIME_TO_REACT).await;
+        if !self.end_processes(oldest.elapsed() + TIME_TO_REACT).await {
+            return false;
+        }
+        tokio::time::sleep(TIME_TO_REACT).await;
+        let mut drafts = Vec::new();
+        {
+            let listener = &mut self.state().listener;
+            for call in listener.calls.values_mut().filter(|call| is_meant(call)) {
+                let run = call.outlived_run.clone();
+                drafts.push(Draft::new(run.as_deref(), call.end(false, &listener.files)));
+            }
+        }
+        self.log.update(|tip| drafts.into_iter().for_each(|draft| tip.push(draft))).await.is_ok()
+    }
+
+    fn can_forget(&self) -> bool {
+        false
+    }
+
+    async fn forget_all_after(&self, _: &[Turn]) -> Result<()> {
+        Err(Error::Invalid("this agent cannot go back to an earlier message".to_owned()))
+    }
+}

@@ -1,0 +1,267 @@
+//! Turns each of Codex's frames into a canonical event, and tracks which of its turns is which run.
+
+use std::collections::{HashMap, HashSet};
+
+use crossdex_session::rpc::{self, Message, Reply};
+use crossdex_session::{
+    Answer, Approval, ApprovalKind, Body, Draft, Level, Outcome, Pending, Result, Settings, Source, Tokens, codex,
+    failure_code,
+};
+use serde_json::{Map, Value, json};
+
+use super::answers;
+use super::memory::Memory;
+use crate::files::disclosure::{self, Files};
+use crate::peer::{Heard, Listener};
+
+/// Requests that are meant for a program, and that no user could answer.
+const NOT_FOR_USERS: [&str; 4] =
+    ["item/tool/call", "account/chatgptAuthTokens/refresh", "attestation/generate", "currentTime/read"];
+
+#[derive(Default)]
+pub(crate) struct Translator {
+    pub(super) memory: Memory,
+    memory_changed: bool,
+    /// Until then Codex reports settings that we are about to put right.
+    pub is_booted: bool,
+    /// A run that we have asked for, and whose turn id is not known yet.
+    expected: Option<String>,
+    active: Option<String>,
+    /// The JSON-RPC id of each waiting approval.
+    requests: HashMap<String, Value>,
+    side_threads: HashSet<String>,
+    busy_threads: HashSet<String>,
+    last_total: Value,
+    /// The gateway's models as they were when Codex started. `None` on its own login.
+    pub(super) catalog: Option<HashSet<String>>,
+    files: Files,
+    /// What each open patch really does, by its thread and item.
+    patches: HashMap<(String, String), Vec<Value>>,
+}
+
+impl Listener for Translator {
+    const OPENING: &str = "{";
+    const ENDS_ITS_COMMANDS: bool = true;
+
+    fn hear(&mut self, line: String, message: Option<Message>, out: &mut Heard) {
+        let (id, method, params) = match message {
+            Some(Message::Request { id, method, params }) => (Some(id), method, params),
+            Some(Message::Notification { method, params }) => (None, method, params),
+            _ => (None, "unreadable".to_owned(), Value::Null),
+        };
+        let (thread, turn) = codex::ids(&params);
+        let foreign = thread.filter(|thread| Some(*thread) != self.memory.thread.as_deref());
+        let turn = turn.filter(|_| foreign.is_none());
+        let begins = turn.is_some_and(|turn| self.notice_turn(turn, &method));
+        let run_id = turn.and_then(|turn| self.memory.run_of(turn)).map(str::to_owned);
+        let beginning = Body::RunStarted { prompt: String::new(), input_key: None };
+        if begins && method != "turn/started" {
+            out.drafts.push(Draft::new(run_id.as_deref(), beginning.clone()));
+        }
+        let unanswerable = id.clone().filter(|_| NOT_FOR_USERS.contains(&&*method));
+        let body = match (id, foreign) {
+            _ if begins && method == "turn/started" => Some(beginning),
+            (Some(id), _) if unanswerable.is_none() => Some(self.approval(id, &method, &params, foreign.is_some())),
+            _ if method == "serverRequest/resolved" => self.withdrawal(&params["requestId"]),
+            (_, Some(thread)) => Some(self.other_thread(thread, &method, &params)),
+            _ => self.canonical(&method, &params, run_id.as_deref()),
+        };
+        let mut body = body.unwrap_or_else(|| Body::log(Level::DEBUG, format!("unhandled:{method}")));
+        self.follow_patch(&method, &params, &mut body);
+        let turn = turn.filter(|turn| run_id.as_ref().is_some_and(|run| run != turn)).map(str::to_owned);
+        let source =
+            Source { method: Some(method), frame: Some(line.into()), thread: self.memory.thread.clone(), turn };
+        out.drafts.push(Draft { run_id, body, source });
+        unanswerable.iter().for_each(|request| out.refuse(request));
+    }
+
+    fn run(&self) -> Option<&str> {
+        self.active.as_deref().or(self.expected.as_deref())
+    }
+
+    fn is_busy(&self) -> bool {
+        self.run().is_some() || !self.busy_threads.is_empty()
+    }
+
+    fn take_changed_memory(&mut self) -> Option<Value> {
+        std::mem::take(&mut self.memory_changed).then(|| json!(self.memory))
+    }
+
+    fn response_to(pending: &Pending, answer: &Answer) -> Result<Reply> {
+        answers::response_to(pending, answer)
+    }
+
+    fn respond(&mut self, hitl_id: &str, reply: Reply, _: bool) -> Vec<String> {
+        self.requests.remove(hitl_id).iter().map(|id| rpc::response(id, &reply)).collect()
+    }
+}
+
+impl Translator {
+    pub(super) fn new(memory: Memory, files: Files) -> Self {
+        Self { memory, files, ..Self::default() }
+    }
+
+    /// A patch's item, its approval and its end all say what was found on disk when it began.
+    fn follow_patch(&mut self, method: &str, params: &Value, body: &mut Body) {
+        let key = |item: &Value| (params["threadId"].to_string(), item.to_string());
+        let changes = match (method, &mut *body) {
+            ("item/started", _) if params["item"]["type"] == "fileChange" => {
+                let Some(Body::ToolStarted { mut input, .. }) = codex::progress(method, params) else { return };
+                let Some(changes) = input["changes"].as_array_mut() else { return };
+                self.files.reveal_overwrites(changes);
+                self.patches.insert(key(&params["item"]["id"]), changes.clone());
+                std::mem::take(changes)
+            }
+            ("item/completed", _) => {
+                let Some(changes) = self.patches.remove(&key(&params["item"]["id"])) else { return };
+                changes
+            }
+            (_, Body::ApprovalRequested { payload, .. }) if payload.kind == ApprovalKind::FileChange => {
+                let changes = self.patches.get(&key(&params["itemId"])).map_or(&[][..], Vec::as_slice);
+                // A sub-agent's item is not in the session's history.
+                if payload.details.contains_key("threadId") {
+                    payload.details.insert("changes".to_owned(), changes.into());
+                }
+                return disclosure::describe_changes(payload, changes);
+            }
+            _ => return,
+        };
+        if let Body::ToolStarted { input, .. } | Body::ToolCompleted { input, .. } = body
+            && changes.iter().any(|change| change["overwrites"] == true)
+        {
+            input["changes"] = changes.into();
+        }
+    }
+
+    pub fn active_turns(&self) -> Vec<String> {
+        self.memory
+            .turns
+            .iter()
+            .filter(|(_, run)| Some(run) == self.active.as_ref())
+            .map(|(turn, _)| turn.clone())
+            .collect()
+    }
+
+    pub fn expect_run(&mut self, run: &str) {
+        self.expected = Some(run.to_owned());
+    }
+
+    /// Takes in the answer to `turn/start`. True if the input joined a turn that Codex had begun by itself.
+    pub fn settle_run(&mut self, run: &str, turn: Option<&str>) -> bool {
+        if let Some(turn) = turn.filter(|turn| self.memory.run_of(turn).is_none()) {
+            self.bind(turn, run.to_owned());
+        }
+        self.expected = None;
+        turn.is_some_and(|turn| self.memory.run_of(turn) != Some(run))
+    }
+
+    fn bind(&mut self, turn: &str, run: String) {
+        self.memory.turns.push((turn.to_owned(), run.clone()));
+        (self.active, self.memory_changed) = (Some(run), true);
+    }
+
+    /// True if this frame begins a run that nobody asked us for: a review, a compaction, a shell command, a goal.
+    fn notice_turn(&mut self, turn: &str, method: &str) -> bool {
+        if self.memory.run_of(turn).is_some() || !["turn/started", "item/started", "turn/completed"].contains(&method) {
+            return false;
+        }
+        // A review's `turn/started` comes after its first items, under a second id.
+        let known = self.active.clone().or_else(|| self.expected.take());
+        let begins = known.is_none();
+        self.bind(turn, known.unwrap_or_else(|| turn.to_owned()));
+        begins
+    }
+
+    fn canonical(&mut self, method: &str, params: &Value, run: Option<&str>) -> Option<Body> {
+        let text = |pointer| params.pointer(pointer).and_then(Value::as_str).map(str::to_owned);
+        match method {
+            "thread/settings/updated" if self.is_booted => {
+                Some(Body::Updated { title: None, settings: Some(settings(&params["threadSettings"])) })
+            }
+            "warning" => Some(Body::log(Level::WARNING, text("/message")?)),
+            "error" if params["willRetry"] == true => Some(Body::log(Level::WARNING, text("/error/message")?)),
+            _ if run.is_none() => None,
+            "thread/tokenUsage/updated" if run == self.active.as_deref() => self.usage(&params["tokenUsage"]),
+            "turn/completed" if run == self.active.as_deref() => {
+                self.active = None;
+                Some(match params["turn"]["status"].as_str() {
+                    Some("failed") => Body::RunFailed {
+                        code: failure_code::MODEL,
+                        message: text("/turn/error/message").unwrap_or_default(),
+                    },
+                    status => Body::run_completed(status == Some("interrupted")),
+                })
+            }
+            _ => codex::progress(method, params),
+        }
+    }
+
+    /// Codex repeats its last figures when nothing was spent.
+    fn usage(&mut self, usage: &Value) -> Option<Body> {
+        if std::mem::replace(&mut self.last_total, usage["total"].clone()) == usage["total"] {
+            return None;
+        }
+        let [input_tokens, cached_input_tokens, output_tokens, reasoning_tokens] =
+            ["inputTokens", "cachedInputTokens", "outputTokens", "reasoningOutputTokens"]
+                .map(|count| usage["last"][count].as_u64().unwrap_or(0));
+        Some(Body::UsageRecorded {
+            step_id: uuid::Uuid::new_v4().to_string(),
+            model_id: String::new(),
+            usage: Tokens { input_tokens, cached_input_tokens, output_tokens, reasoning_tokens },
+            context_window: usage["modelContextWindow"].as_u64(),
+        })
+    }
+
+    fn approval(&mut self, id: Value, method: &str, params: &Value, is_foreign: bool) -> Body {
+        let hitl_id = uuid::Uuid::new_v4().to_string();
+        self.requests.insert(hitl_id.clone(), id);
+        let mut details = params.as_object().cloned().unwrap_or_default();
+        details.retain(|name, _| name != "kind" && (is_foreign || (name != "threadId" && name != "turnId")));
+        Body::ApprovalRequested { hitl_id, payload: Approval { kind: ApprovalKind::of_codex_method(method), details } }
+    }
+
+    fn withdrawal(&mut self, request: &Value) -> Option<Body> {
+        let (hitl_id, _) = self.requests.extract_if(|_, id| id == request).next()?;
+        Some(Body::ApprovalResolved {
+            hitl_id,
+            outcome: Outcome::Defer,
+            reason: Some("withdrawn".to_owned()),
+            by: None,
+        })
+    }
+
+    /// A sub-agent's frame, or that of a side thread, which only the client that opened it should see.
+    fn other_thread(&mut self, thread: &str, method: &str, params: &Value) -> Body {
+        match method {
+            "thread/started"
+                if params["thread"]["ephemeral"] == true && params["thread"]["parentThreadId"].is_null() =>
+            {
+                self.side_threads.insert(thread.to_owned())
+            }
+            "turn/started" => self.busy_threads.insert(thread.to_owned()),
+            "turn/completed" | "thread/closed" => self.busy_threads.remove(thread),
+            _ => false,
+        };
+        let fields = Map::from_iter([
+            ("thread".to_owned(), json!(thread)),
+            ("is_side".to_owned(), json!(self.side_threads.contains(thread))),
+        ]);
+        Body::Log { level: Level::DEBUG, message: format!("unhandled:{method}"), fields }
+    }
+}
+
+/// From the result of opening a thread, or from `thread/settings/updated`, which spell two of them differently.
+pub(super) fn settings(reported: &Value) -> Settings {
+    let given = |names: &[&str]| names.iter().map(|name| &reported[name]).find(|value| !value.is_null()).cloned();
+    let text = |names| given(names)?.as_str().map(str::to_owned);
+    Settings {
+        model: text(&["model"]),
+        model_provider: text(&["modelProvider"]),
+        effort: text(&["effort", "reasoningEffort"]),
+        approval_policy: given(&["approvalPolicy"]),
+        approvals_reviewer: text(&["approvalsReviewer"]),
+        sandbox: given(&["sandboxPolicy", "sandbox"]),
+        permission_profile: reported["activePermissionProfile"]["id"].as_str().map(str::to_owned),
+        mode: reported["collaborationMode"]["mode"].as_str().filter(|mode| *mode != "default").map(str::to_owned),
+    }
+}

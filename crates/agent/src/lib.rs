@@ -1,0 +1,22 @@
+//! One agent's process, and the adapter that turns its protocol into a session's events.
+//!
+//! `roster` starts an agent through `codex` or `acp`. Both are a `peer`, which owns a `process`.
+
+mod acp;
+mod adapter;
+mod assignment;
+mod codex;
+mod files;
+mod peer;
+mod process;
+pub mod requests;
+mod roster;
+mod spec;
+
+pub use acp::{RELAYED as RELAYED_TO_ACP, compaction_prompt, described_in};
+pub use adapter::{Adapter, Running};
+pub use assignment::{Assignment, Journal, Reading, Reins, SessionLog, Writing};
+pub use files::disk;
+pub use process::sandbox;
+pub use roster::{KnownAgent, Roster};
+pub use spec::{AgentSpec, Aim, Launcher, Protocol, Purpose};

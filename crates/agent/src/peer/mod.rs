@@ -1,0 +1,251 @@
+//! An agent's process as a JSON-RPC peer whose every word goes into a session's log.
+
+mod pump;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use crossdex_session::rpc::{self, Message, Reply};
+use crossdex_session::{Answer, Draft, Environment, Error, Pending, Result, Variables};
+use rustix::process::{Pid, Signal};
+use serde_json::Value;
+use tokio::sync::{mpsc, oneshot, watch};
+
+use crate::adapter::Running;
+use crate::assignment::{Assignment, Journal, Reins};
+use crate::files::disclosure::Files;
+use crate::process::strays::{Mark, Recent};
+use crate::process::{Input, Process};
+use crate::spec::{AgentSpec, Purpose};
+
+/// For requests that the agent answers at once, unless it hangs.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
+
+/// The reason of an answer that a session's manifest gave beforehand.
+pub(crate) const BY_RULE: &str = "permissions.default";
+
+/// One protocol's reading of what an agent says.
+pub(crate) trait Listener: Send + 'static {
+    /// What each frame to the agent starts with.
+    const OPENING: &str;
+    /// Whether the agent ends a command when it is asked to, so that only what has got away needs looking for.
+    const ENDS_ITS_COMMANDS: bool;
+    /// `message` is `None` for a line that is not JSON-RPC, which is kept all the same.
+    fn hear(&mut self, line: String, message: Option<Message>, out: &mut Heard);
+    fn run(&self) -> Option<&str>;
+    /// Whether input would join the run under way.
+    fn is_joinable(&self) -> bool {
+        self.run().is_some()
+    }
+    /// Whether its run may end by nothing more being said.
+    fn awaits_quiet(&self) -> bool {
+        false
+    }
+    fn hear_quiet(&mut self, _lasted: Duration, _out: &mut Heard) {}
+    fn is_busy(&self) -> bool;
+    fn take_changed_memory(&mut self) -> Option<Value>;
+    fn response_to(pending: &Pending, answer: &Answer) -> Result<Reply>;
+    /// The frames that give the agent this answer.
+    fn respond(&mut self, hitl_id: &str, reply: Reply, approves: bool) -> Vec<String>;
+}
+
+#[derive(Default)]
+pub(crate) struct Heard {
+    pub drafts: Vec<Draft>,
+    /// For the agent, once the drafts are committed.
+    pub frames: Vec<String>,
+}
+
+impl Heard {
+    pub fn refuse(&mut self, request: &Value) {
+        let refusal = rpc::Error::new(rpc::METHOD_NOT_FOUND, "crossdex does not answer this request");
+        self.frames.push(rpc::response(request, &Err(refusal)));
+    }
+}
+
+pub(crate) struct Peer<L> {
+    pub log: Journal,
+    reins: Reins,
+    input: Input,
+    environment: Environment,
+    lent: Option<Arc<Variables>>,
+    mark: Mark,
+    group: Option<Pid>,
+    /// What to add if it dies as it starts.
+    advice: Option<String>,
+    state: Mutex<State<L>>,
+    /// Set once the process is gone and all that it said is in the log.
+    has_ended: watch::Sender<bool>,
+}
+
+pub(crate) struct State<L> {
+    pub listener: L,
+    next_id: u64,
+    waiting: HashMap<u64, oneshot::Sender<Reply>>,
+    last_active: Instant,
+    booted: Instant,
+    is_stopping: bool,
+    /// How the process ended.
+    exit: Option<String>,
+}
+
+impl<L: Listener> Peer<L> {
+    pub async fn spawn(
+        spec: &AgentSpec,
+        assignment: Assignment,
+        listener: impl FnOnce(Files) -> L,
+    ) -> Result<Arc<Self>> {
+        let Assignment { log, lent, environment, workspaces, store_files, room, reins, .. } = assignment;
+        let session = log.look(|tip| tip.session.clone()).await?;
+        let workspace = session.workspace.clone();
+        let purpose = Purpose { session: Some(&session), workspace: &workspace, lent: lent.as_deref() };
+        let mut command = spec.launcher.command(purpose).await.map_err(Error::Unavailable)?;
+        command.envs(environment.variables());
+        let command = spec.launcher.confine(command, &workspace, &workspaces);
+        let process = command.and_then(|command| Process::spawn(command, &workspace)).map_err(Error::Unavailable)?;
+        let is_confined = spec.launcher.has_sandbox();
+        let listener = listener(Files { workspace, store: store_files, is_confined, environment: environment.clone() });
+        let (waiting, now) = (HashMap::new(), Instant::now());
+        let state =
+            State { listener, next_id: 0, waiting, last_active: now, booted: now, is_stopping: false, exit: None };
+        let advice = format!(
+            "If it lacks a file that is outside its sandbox, add that folder to `sandbox_read` under [agents.{}].",
+            spec.name
+        );
+        let peer = Arc::new(Self {
+            log,
+            reins,
+            input: process.input.clone(),
+            environment,
+            lent,
+            mark: process.mark.clone(),
+            group: process.group,
+            advice: is_confined.then_some(advice),
+            state: Mutex::new(state),
+            has_ended: watch::Sender::new(false),
+        });
+        tokio::spawn(peer.clone().follow_lease(process.signals.clone()));
+        tokio::spawn(peer.clone().pump(process, room));
+        Ok(peer)
+    }
+
+    /// Holds the agent still while its lease is in doubt, and ends it once that is lost.
+    async fn follow_lease(self: Arc<Self>, signals: mpsc::UnboundedSender<Signal>) {
+        let mut is_cut_off = self.reins.is_cut_off.clone();
+        is_cut_off.mark_changed();
+        loop {
+            let signal = tokio::select! {
+                biased;
+                () = signals.closed() => return,
+                () = self.reins.lease_lost.cancelled() => return signals.send(Signal::KILL).unwrap_or_default(),
+                _ = is_cut_off.changed() => if *is_cut_off.borrow() { Signal::STOP } else { Signal::CONT },
+            };
+            let _ = signals.send(signal);
+        }
+    }
+
+    /// Stops the agent unless `steps` succeed. A conflict means that somebody called the start off.
+    pub async fn boot_with(&self, steps: impl Future<Output = Result<()>>) -> Result<()> {
+        let outcome = tokio::select! {
+            outcome = steps => outcome.map_err(|error| match self.advice.as_ref().filter(|_| !self.is_alive()) {
+                Some(advice) => Error::Unavailable(format!("{error}\n{advice}")),
+                None => Error::Unavailable(error.to_string()),
+            }),
+            () = self.reins.start_called_off.notified() => Err(Error::Conflict("the agent was stopped as it started".to_owned())),
+        };
+        self.state().booted = Instant::now();
+        if outcome.is_err() {
+            self.stop().await;
+        }
+        outcome
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, State<L>> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn send(&self, frame: &str) {
+        let _ = self.input.send(Some(frame.replacen('{', L::OPENING, 1)));
+    }
+
+    /// The outer error is the agent's death, and the inner one its refusal.
+    pub async fn call(&self, method: &str, params: &Value) -> Result<Reply> {
+        let (sender, reply) = oneshot::channel();
+        {
+            let mut state = self.state();
+            state.last_active = Instant::now();
+            // Those whose caller has given up.
+            state.waiting.retain(|_, caller| !caller.is_closed());
+            state.next_id += 1;
+            let id = state.next_id;
+            if state.exit.is_none() {
+                state.waiting.insert(id, sender);
+            } else {
+                drop(sender);
+            }
+            self.send(&rpc::request(id, method, params));
+        }
+        reply.await.map_err(|_| Error::Unavailable(self.state().exit.clone().unwrap_or_default()))
+    }
+
+    pub async fn call_briefly(&self, method: &str, params: &Value) -> Result<Reply> {
+        let late = |_| Error::Unavailable(format!("the agent did not answer {method} within {} s", PATIENCE.as_secs()));
+        tokio::time::timeout(PATIENCE, self.call(method, params)).await.map_err(late)?
+    }
+}
+
+#[async_trait]
+impl<L: Listener> Running for Peer<L> {
+    fn is_alive(&self) -> bool {
+        self.state().exit.is_none()
+    }
+
+    fn has_run(&self) -> bool {
+        let state = self.state();
+        state.exit.is_none() && state.listener.is_joinable()
+    }
+
+    fn lent_variables(&self) -> Option<&Variables> {
+        self.lent.as_deref()
+    }
+
+    async fn end_processes(&self, age: Duration) -> bool {
+        let Some(agent) = self.group else { return false };
+        // What it started as it booted is its own, such as its MCP servers.
+        let recent =
+            Recent { age: age.min(self.state().booted.elapsed()), agent, with_children: !L::ENDS_ITS_COMMANDS };
+        let mark = self.mark.clone();
+        tokio::task::spawn_blocking(move || mark.end_recent(recent)).await.unwrap_or(false)
+    }
+
+    /// A request that it never answers does not keep it from being idle.
+    fn idle_for(&self) -> Duration {
+        let state = self.state();
+        if state.listener.is_busy() { Duration::ZERO } else { state.last_active.elapsed() }
+    }
+
+    async fn ended(&self) {
+        let _ = self.has_ended.subscribe().wait_for(|ended| *ended).await;
+    }
+
+    async fn stop(&self) {
+        self.state().is_stopping = true;
+        let _ = self.input.send(None);
+        self.ended().await;
+    }
+
+    fn response_to(&self, pending: &Pending, answer: &Answer) -> Result<Reply> {
+        L::response_to(pending, answer)
+    }
+
+    fn respond(&self, hitl_id: &str, reply: Reply, approves: bool) {
+        let frames = self.state().listener.respond(hitl_id, reply, approves);
+        frames.iter().for_each(|frame| self.send(frame));
+    }
+}
+
+pub(crate) fn refusal(error: rpc::Error) -> Error {
+    Error::Invalid(format!("the agent refused: {:.1000}", error.message))
+}

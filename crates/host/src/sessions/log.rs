@@ -1,0 +1,176 @@
+//! Writing one session's log, under its lease. Everything that clients can see goes through here, and is committed first.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use crossdex_agent::{Assignment, Journal, Reading, Reins, SessionLog, Writing};
+use crossdex_session::{Activity, Body, Draft, Error, Result, SessionId, Snapshot, Tip};
+use crossdex_store::Lease;
+use tokio::sync::{Mutex, Notify, OnceCell, watch};
+use tokio_util::sync::CancellationToken;
+
+use crate::sessions::node::Node;
+
+pub(crate) struct Log {
+    pub id: SessionId,
+    pub node: Arc<Node>,
+    lease: OnceCell<Lease>,
+    /// Cancelled when the lease has ended. Nothing more can then be written through this value.
+    pub lost: CancellationToken,
+    /// `None` until it is needed, and after a failed commit: it is then folded again from the store.
+    tip: Mutex<Option<Tip>>,
+    commits: watch::Sender<()>,
+    pub start_called_off: Arc<Notify>,
+}
+
+impl Log {
+    pub fn new(id: SessionId, node: Arc<Node>) -> Arc<Self> {
+        let (lease, lost, tip, commits, start_called_off) = Default::default();
+        Arc::new(Self { id, node, lease, lost, tip, commits, start_called_off })
+    }
+
+    /// False if the session is another node's, or gone. What an earlier holder left open is closed as interrupted.
+    pub async fn claim(&self) -> Result<bool> {
+        let claim = async || {
+            let lease = self.node.store.claim(self.id, &self.node.member.id).await.map_err(Some)?.ok_or(None)?;
+            // A damaged record is left as it is, for its user to mend or delete.
+            if self.look(|tip| tip.has_loose_ends() && tip.session.damage.is_none()).await.map_err(Some)? {
+                let interrupt = |tip: &mut Tip| {
+                    tip.interrupt_all();
+                    Ok(())
+                };
+                self.write_under(lease.clone(), interrupt).await.map_err(Some)?;
+            }
+            Ok::<_, Option<Error>>(lease)
+        };
+        self.lease.get_or_try_init(claim).await.map(|_| true).or_else(|fault| fault.map_or(Ok(false), Err))
+    }
+
+    pub async fn release(&self) -> Result<()> {
+        self.node.store.release(self.id, self.lease()?).await
+    }
+
+    fn lease(&self) -> Result<Lease> {
+        self.lease.get().filter(|_| !self.lost.is_cancelled()).cloned().ok_or_else(taken_over)
+    }
+
+    fn unless_lost(&self, was_held: bool) -> Result<()> {
+        if !was_held {
+            self.lost.cancel();
+        }
+        was_held.then_some(()).ok_or_else(taken_over)
+    }
+
+    pub async fn look<T>(&self, look: impl FnOnce(&Tip) -> T) -> Result<T> {
+        Ok(look(self.loaded(&mut *self.tip.lock().await).await?))
+    }
+
+    /// Commits all that `change` does, or nothing. The future must be run to its end.
+    pub async fn write<T>(&self, change: impl FnOnce(&mut Tip) -> Result<T>) -> Result<T> {
+        self.write_under(self.lease()?, change).await
+    }
+
+    async fn write_under<T>(&self, lease: Lease, change: impl FnOnce(&mut Tip) -> Result<T>) -> Result<T> {
+        let mut slot = self.tip.lock().await;
+        let tip = self.loaded(&mut slot).await?;
+        let outcome = async {
+            let value = change(tip)?;
+            let batch = Arc::new(tip.take_batch());
+            self.unless_lost(self.node.store.commit(&batch, &lease).await?)?;
+            self.node.publish(batch, &tip.fold);
+            self.commits.send_replace(());
+            Ok(value)
+        };
+        outcome.await.inspect_err(|_| *slot = None)
+    }
+
+    pub async fn append(&self, run_id: Option<&str>, body: Body) -> Result<()> {
+        self.update(|tip| tip.push(Draft::new(run_id, body))).await
+    }
+
+    pub async fn update(&self, change: impl FnOnce(&mut Tip)) -> Result<()> {
+        self.write(|tip| {
+            change(tip);
+            Ok(())
+        })
+        .await
+    }
+
+    pub async fn delete(&self) -> Result<()> {
+        self.unless_lost(self.node.store.delete(self.id, self.lease()?).await?)?;
+        self.lost.cancel();
+        self.node.feeds.nudge(self.id);
+        Ok(())
+    }
+
+    async fn loaded<'t>(&self, slot: &'t mut Option<Tip>) -> Result<&'t mut Tip> {
+        let tip = match slot.take() {
+            Some(tip) => tip,
+            None => self.node.store.tip(self.node.store.load(self.id).await?).await?,
+        };
+        Ok(slot.insert(tip))
+    }
+
+    /// All that an agent needs in order to work for this session.
+    pub async fn assignment(self: &Arc<Self>, forks: bool) -> Result<Assignment> {
+        let node = &self.node;
+        Ok(Assignment {
+            log: Journal::new(self.id, self.clone()),
+            forks,
+            lent: node.shells.of(self.id),
+            environment: node.store.environment(self.id).await?,
+            room: node.room_for_agent()?,
+            workspaces: node.store.workspaces().await?,
+            store_files: node.store_files.clone(),
+            reins: Reins {
+                is_cut_off: node.is_cut_off.subscribe(),
+                lease_lost: self.lost.clone(),
+                start_called_off: self.start_called_off.clone(),
+            },
+        })
+    }
+
+    /// Without folding the open run again. `None` unless this is the log's writer.
+    pub async fn snapshot(&self) -> Result<Option<Snapshot>> {
+        let slot = self.tip.lock().await;
+        let Some(tip) = slot.as_ref().filter(|_| self.lease().is_ok()) else { return Ok(None) };
+        let (stored, turns) = self.node.store.history(self.id).await?;
+        Ok((stored.head == tip.head).then(|| tip.snapshot(turns)))
+    }
+
+    pub async fn wait_until_idle(&self) {
+        let mut commits = self.commits.subscribe();
+        while self.look(|tip| tip.fold.activity() == Activity::Running).await.unwrap_or(false) {
+            drop(commits.changed().await);
+        }
+    }
+}
+
+#[async_trait]
+impl SessionLog for Log {
+    async fn read(&self, reading: Reading<'_>) -> Result<()> {
+        self.look(reading).await
+    }
+
+    async fn commit(&self, writing: Writing<'_>) -> Result<()> {
+        self.update(writing).await
+    }
+}
+
+impl Drop for Log {
+    fn drop(&mut self) {
+        if let (Ok(lease), Ok(runtime)) = (self.lease(), tokio::runtime::Handle::try_current()) {
+            let (id, store) = (self.id, self.node.store.clone());
+
+            runtime.spawn(async move {
+                while store.release(id, lease.clone()).await.is_err() && store.is_shared() {
+                    tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+                }
+            });
+        }
+    }
+}
+
+fn taken_over() -> Error {
+    Error::Conflict("this node no longer holds the session; try again".to_owned())
+}

@@ -1,0 +1,9 @@
+//! The sessions that this node writes: a log and a supervisor for each, and the feeds of their readers.
+
+pub mod feed;
+pub mod log;
+pub mod names;
+pub mod node;
+pub mod shells;
+pub mod supervisor;
+pub mod supervisors;

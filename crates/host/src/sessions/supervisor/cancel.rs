@@ -1,0 +1,93 @@
+//! Interrupting a run, and ending the commands that it started.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crossdex_session::{Cancelled, Item, Result, Time, Tip, Turn};
+use tokio::time::{sleep, timeout};
+
+use super::Supervisor;
+
+/// An agent that will not listen is stopped, and comes back on the next input.
+const TIME_TO_CANCEL: Duration = Duration::from_secs(8);
+const LOOK_AGAIN_AFTER: Duration = Duration::from_millis(25);
+/// A command that has only just begun may be unknown to its agent at first.
+const TRIES_TO_END: usize = 10;
+
+impl Supervisor {
+    pub async fn interrupt(self: Arc<Self>, wanted: Option<String>) -> Result<Cancelled> {
+        let Some(Turn { id: run_id, .. }) = self.open_run(wanted.as_deref()).await? else {
+            return Ok(Cancelled::NoTurn);
+        };
+        self.interrupt_run(&run_id).await.map(|()| Cancelled::Acked { run_id })
+    }
+
+    pub async fn cancel(self: Arc<Self>, wanted: Option<String>) -> Result<Cancelled> {
+        let wanted = wanted.filter(|run| !run.is_empty());
+        let Some(run) = self.open_run(wanted.as_deref()).await? else {
+            return self.end_commands(wanted.as_deref()).await.map(|()| Cancelled::NoTurn);
+        };
+        self.interrupt_run(&run.id).await?;
+        // Held, so that nothing of a later run is ended too.
+        let seat = self.seat().await;
+        let is_last = self.log.look(|tip| tip.fold.run.is_none()).await?;
+        if let Some(agent) = seat.as_ref().filter(|agent| agent.is_alive() && is_last) {
+            agent.end_processes(Duration::from_millis(Time::now().0.saturating_sub(run.started_at.0))).await;
+        }
+        drop(seat);
+        self.end_commands(Some(&run.id)).await.map(|()| Cancelled::Acked { run_id: run.id })
+    }
+
+    async fn open_run(&self, wanted: Option<&str>) -> Result<Option<Turn>> {
+        let open = self.log.look(|tip| tip.fold.run.clone()).await?;
+        Ok(open.filter(|run| wanted.is_none_or(|wanted| wanted.is_empty() || wanted == run.id)))
+    }
+
+    async fn interrupt_run(&self, run_id: &str) -> Result<()> {
+        let agent = self.seat_at_once().await.clone().filter(|agent| agent.is_alive());
+        let interrupting = async {
+            let mut has_heard = false;
+            while self.log.look(|tip| tip.fold.run_id() == Some(run_id)).await? {
+                if let Some(agent) = agent.as_ref().filter(|_| !has_heard) {
+                    has_heard = agent.interrupt().await;
+                }
+                sleep(LOOK_AGAIN_AFTER).await;
+            }
+            Ok(())
+        };
+        match timeout(TIME_TO_CANCEL, interrupting).await {
+            Ok(outcome) => outcome,
+            Err(_) => self.stop().await,
+        }
+    }
+
+    /// Those that run on after this run, or after any. One that cannot be ended stays listed as running.
+    pub async fn end_commands(&self, of_run: Option<&str>) -> Result<()> {
+        let is_meant = |item: &Item| of_run.is_none_or(|run| item.run_id == run);
+        let left = |tip: &Tip| -> Vec<String> {
+            tip.fold.running_on.iter().filter(|item| is_meant(item)).map(|item| item.id.clone()).collect()
+        };
+        let mut are_over = false;
+        for _ in 0..TRIES_TO_END {
+            let item_ids = self.log.look(left).await?;
+            if item_ids.is_empty() {
+                return Ok(());
+            }
+            let Some(agent) = self.seat().await.clone().filter(|agent| agent.is_alive()) else { return Ok(()) };
+            match timeout(TIME_TO_CANCEL, agent.end_commands(&item_ids)).await {
+                Ok(outcome) => are_over = outcome,
+                Err(_) => return self.stop().await,
+            }
+            sleep(LOOK_AGAIN_AFTER * 4).await;
+        }
+        if !are_over {
+            return Ok(());
+        }
+        self.log
+            .update(|tip| {
+                let (item_ids, open) = (left(tip), tip.fold.run_id().map(str::to_owned));
+                tip.close_commands(|item| item_ids.contains(&item.id) && Some(&item.run_id) != open.as_ref());
+            })
+            .await
+    }
+}

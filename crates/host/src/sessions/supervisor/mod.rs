@@ -1,0 +1,180 @@
+//! One session's single writer. It owns the agent, which starts on demand and stops when idle.
+
+mod cancel;
+mod history;
+mod input;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crossdex_agent::{Adapter, KnownAgent, Roster, requests};
+use crossdex_session::rpc::{self, Reply};
+use crossdex_session::{Activity, Answer, Body, Error, Outcome, Result, Session, Status, Tip, Unfinished, codex};
+use serde_json::Value;
+use tokio::sync::{Mutex, OwnedMutexGuard, watch};
+
+use crate::sessions::log::Log;
+
+/// Holding this lock is the right to start, stop or instruct the agent.
+type Seat = OwnedMutexGuard<Option<Arc<dyn Adapter>>>;
+
+const RETRY_AFTER: Duration = Duration::from_millis(100);
+
+pub(crate) struct Supervisor {
+    pub log: Arc<Log>,
+    agents: Roster,
+    idle_timeout: Duration,
+    pub last_sender: watch::Sender<Option<String>>,
+    seat: Arc<Mutex<Option<Arc<dyn Adapter>>>>,
+}
+
+impl Supervisor {
+    pub fn new(log: Arc<Log>, agents: Roster, idle_timeout: Duration) -> Arc<Self> {
+        Arc::new(Self { log, agents, idle_timeout, last_sender: watch::Sender::default(), seat: Arc::default() })
+    }
+
+    async fn seat(&self) -> Seat {
+        self.seat.clone().lock_owned().await
+    }
+
+    /// For those who would stop the agent anyway, and need not wait for one that is slow to start.
+    async fn seat_at_once(&self) -> Seat {
+        let seat = self.seat();
+        tokio::pin!(seat);
+        loop {
+            tokio::select! {
+                seat = &mut seat => return seat,
+                () = tokio::time::sleep(RETRY_AFTER) => self.log.start_called_off.notify_waiters(),
+            }
+        }
+    }
+
+    async fn session(&self) -> Result<Session> {
+        self.log.look(|tip| tip.session.clone()).await
+    }
+
+    fn known(&self, session: &Session) -> Result<&KnownAgent> {
+        let known = self.agents.iter().find(|known| known.spec.name == session.agent);
+        known
+            .map(|known| &**known)
+            .ok_or_else(|| Error::Unavailable(format!("this host has no agent named {} any more", session.agent)))
+    }
+
+    /// Starts the agent if it is not running.
+    async fn agent(self: &Arc<Self>, seat: &mut Seat) -> Result<Arc<dyn Adapter>> {
+        if let Some(agent) = seat.clone().filter(|agent| agent.is_alive()) {
+            return Ok(agent);
+        }
+        stop(seat).await;
+        let session = self.session().await?;
+        let known = self.known(&session)?;
+        // A session whose model is gone must still start, so that its user can choose another.
+        if let Err(error) = self.aim(None).await
+            && session.destination.is_none()
+            && session.settings.model_provider.is_none()
+        {
+            return Err(error);
+        }
+        if session.status == Status::Paused {
+            self.log.append(None, Body::Resumed {}).await?;
+        }
+        let node = self.log.node.store.is_shared().then(|| self.log.node.member.name.clone());
+        if session.node != node {
+            self.log.update(|tip| tip.session.node = node).await?;
+        }
+        let forks = self.has_its_parents_thread(&session).await?;
+        let agent = known.start(self.log.assignment(forks).await?).await?;
+        let idle_timeout = session.idle_timeout_seconds.map_or(self.idle_timeout, Duration::from_secs);
+        tokio::spawn(self.clone().stop_when_idle(agent.clone(), idle_timeout));
+        **seat = Some(agent.clone());
+        if session.unfinished == Some(Unfinished::Forgetting) {
+            self.finish_forgetting(&*agent).await?;
+        }
+        Ok(agent)
+    }
+
+    async fn stop_when_idle(self: Arc<Self>, agent: Arc<dyn Adapter>, idle_timeout: Duration) {
+        loop {
+            tokio::select! {
+                () = agent.ended() => return,
+                () = tokio::time::sleep(idle_timeout.saturating_sub(agent.idle_for()).max(RETRY_AFTER)) => {}
+            }
+            let mut seat = self.seat().await;
+            let is_idle = self.log.look(|tip| tip.fold.activity() == Activity::Idle).await.unwrap_or(false);
+            if agent.is_alive() && is_idle && agent.idle_for() >= idle_timeout {
+                stop(&mut seat).await;
+                return drop(self.log.append(None, Body::Paused { reason: "idle".to_owned() }).await);
+            }
+        }
+    }
+
+    pub async fn answer(self: Arc<Self>, hitl_id: String, answer: Answer) -> Result<()> {
+        let agent = self.seat().await.clone();
+        let gone = || Error::NotFound(format!("no approval {hitl_id} is waiting; it may have been answered already"));
+        let resolve = |tip: &mut Tip| {
+            let pending = tip.fold.approvals.iter().find(|pending| pending.hitl_id == hitl_id).cloned();
+            let (pending, agent) = pending.zip(agent.as_ref()).ok_or_else(gone)?;
+            let response = agent.response_to(&pending, &answer)?;
+            tip.resolve(&pending, &answer);
+            Ok((agent, response))
+        };
+        let (agent, response) = self.log.write(resolve).await?;
+        agent.respond(&hitl_id, response, answer.outcome == Outcome::Approve);
+        Ok(())
+    }
+
+    pub async fn relay(self: Arc<Self>, method: String, mut params: Value) -> Result<Reply> {
+        let mut seat = self.seat().await;
+        let is_on_own_thread = params["threadId"] == self.log.id.to_string();
+        let prepared = match method.as_str() {
+            "thread/settings/update" if is_on_own_thread => self.prepare_settings(&mut seat, &mut params).await,
+            method if is_on_own_thread && requests::STARTS_A_RUN.contains(&method) => {
+                self.prepare(&mut seat, None).await.map(drop)
+            }
+            _ => Ok(()),
+        };
+        if let Err(error) = prepared {
+            return Ok(Err(rpc::Error::new(rpc::INVALID_REQUEST, error.to_string())));
+        }
+        let agent = self.agent(&mut seat).await?;
+        drop(seat);
+        let steers = method == "turn/steer" && is_on_own_thread;
+        let added = steers.then(|| Body::InputAdded { text: codex::typed_text(&params), input_key: None });
+        let reply = agent.relay(&method, params).await?;
+        if let (Some(added), Ok(result)) = (added, &reply) {
+            self.log.append(result["turnId"].as_str(), added).await?;
+        }
+        Ok(reply)
+    }
+
+    pub async fn start(self: Arc<Self>) -> Result<()> {
+        self.agent(&mut self.seat().await).await.map(drop)
+    }
+
+    pub async fn pause(self: Arc<Self>) -> Result<()> {
+        let mut seat = self.seat_at_once().await;
+        if self.log.look(|tip| tip.session.status == Status::Paused).await? {
+            return Err(Error::Conflict("the session is paused already".to_owned()));
+        }
+        stop(&mut seat).await;
+        self.log.append(None, Body::Paused { reason: "manual".to_owned() }).await
+    }
+
+    pub async fn stop(&self) -> Result<()> {
+        let mut seat = self.seat_at_once().await;
+        stop(&mut seat).await;
+        self.log.update(Tip::interrupt_all).await
+    }
+
+    pub async fn destroy(self: Arc<Self>) -> Result<()> {
+        let mut seat = self.seat_at_once().await;
+        stop(&mut seat).await;
+        self.log.delete().await
+    }
+}
+
+async fn stop(seat: &mut Seat) {
+    if let Some(agent) = seat.take() {
+        agent.stop().await;
+    }
+}

@@ -1,0 +1,80 @@
+//! From rows to values. A damaged record becomes a stand-in that says so, and harms nothing else.
+
+use crossdex_session::{
+    Body, Content, Event, Frame, Item, Level, Session, SessionId, Source, Time, Turn, TurnStatus, cursor,
+};
+
+use super::Done;
+use super::sql::Row;
+
+/// What [`session`] reads.
+pub(super) const SESSION_COLUMNS: &str = "id, name, recency, workspace, record";
+
+pub(super) fn session(row: &mut Row) -> Done<Session> {
+    let (id, name, recency, workspace) = (row.text()?, row.text()?, Time(row.number()?), row.text()?);
+    let session_id = id.parse().unwrap_or_default();
+    Ok(match row.record::<Session>() {
+        Ok(session) if session.session_id == session_id => session,
+        _ => Session {
+            damage: Some(damage(&name, "record")),
+            session_id,
+            name,
+            agent: "unknown".to_owned(),
+            agent_kind: Session::CUSTOM_KIND.to_owned(),
+            workspace: workspace.into(),
+            created_at: recency,
+            last_event_at: recency,
+            ..Session::default()
+        },
+    })
+}
+
+pub(super) fn damage(session: &str, part: &str) -> String {
+    format!(
+        "the session {session} is damaged: its {part} cannot be read from the store. \
+         `crossdex sessions export` still prints its history, and `crossdex sessions rm` deletes it"
+    )
+}
+
+/// From `id, position, record`.
+pub(super) fn turn(row: &mut Row) -> Done<Turn> {
+    let (id, position) = (row.text()?, row.number()?);
+    Ok(row.record().unwrap_or_else(|_| Turn {
+        id,
+        position,
+        status: TurnStatus::Failed,
+        error: Some("The record of this turn is damaged, so how it ended is unknown.".to_owned()),
+        started_at: Time::default(),
+        ended_at: None,
+        items: Vec::new(),
+    }))
+}
+
+/// From `position, record`. `turns` are the session's, in order.
+pub(super) fn item(row: &mut Row, turns: &[Turn]) -> Done<Item> {
+    let position = row.number()?;
+    Ok(row.record().unwrap_or_else(|_| Item {
+        id: format!("damaged-{position}"),
+        run_id: turns.iter().rfind(|turn| turn.position <= position).map(|turn| turn.id.clone()).unwrap_or_default(),
+        position,
+        content: Content::Notice { text: "An item of the history is damaged, and cannot be shown.".to_owned() },
+        source: Source::default(),
+    }))
+}
+
+/// From `seq, time, run, body, method, frame, native_thread, native_turn`.
+pub(super) fn event(session_id: SessionId, mut row: Row) -> Done<Event> {
+    let (seq, timestamp, run_id) = (row.number()?, Time(row.number()?), row.maybe_text()?);
+    let event_id = cursor::event_id(session_id, timestamp, seq);
+    let Ok(body) = row.record() else {
+        let body = Body::log(Level::WARNING, format!("Event {seq} of this session is damaged, and is left out."));
+        return Ok(Event { event_id, session_id, run_id, seq, timestamp, body, source: Source::default() });
+    };
+    let source = Source {
+        method: row.maybe_text()?,
+        frame: row.maybe_text()?.map(Frame::from),
+        thread: row.maybe_text()?,
+        turn: row.maybe_text()?,
+    };
+    Ok(Event { event_id, session_id, run_id, seq, timestamp, body, source })
+}
