@@ -134,11 +134,13 @@ fn models(agent: &Agent) -> Vec<Value> {
         is_default: true,
         ..Model::default()
     }];
+    // The TUI's header always says Codex, so another agent is named beside its model.
+    let is_codex = agent.has_policies || agent.name.is_empty();
     let entry = |model: &Model| {
         json!({
             "id": model.id,
             "model": model.id,
-            "displayName": model.name,
+            "displayName": if is_codex { model.name.clone() } else { format!("{} ({})", model.name, agent.name) },
             "description": model.description,
             "hidden": model.is_hidden,
             "isDefault": model.is_default,

@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use serde_json::Value;
 
 use crate::exchange::{Caller, Exchange};
-use crate::threads::Threads;
+use crate::threads::{ThreadNotes, Threads};
 use crate::{Facts, ModelsFile, Origin, Pin, Provider, Recorder, Routing};
 
 pub struct Settings {
@@ -66,6 +66,11 @@ impl Gateway {
     /// From now on `name` means this model in that session's requests. They reach no provider that was not chosen so.
     pub fn choose_for_session(&self, session: String, name: String, pin: Pin) {
         self.threads.choose(session, name, pin);
+    }
+
+    /// Only the first call counts.
+    pub fn keep_threads_in_place(&self, notes: Box<dyn ThreadNotes>) {
+        self.threads.notes.get_or_init(|| notes);
     }
 
     /// Only the first call counts.

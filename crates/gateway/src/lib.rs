@@ -38,3 +38,4 @@ pub use price::Price;
 pub use provider::{BaseUrl, Provider, is_loopback};
 pub use routes::{error_response, router};
 pub use routing::{Pin, Route, Routing};
+pub use threads::ThreadNotes;

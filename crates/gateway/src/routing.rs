@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Backend, Model, ModelsFile, Provider, Settings, catalog};
+use crate::{Backend, BaseUrl, Model, ModelsFile, Provider, Settings, catalog, is_loopback};
 
 /// Codex asks for this by itself, whatever the provider.
 pub(crate) const SIDE_MODEL: &str = "codex-auto-review";
@@ -33,7 +34,7 @@ pub struct Route {
 }
 
 /// A route in terms that outlast a change of the config.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Pin {
     /// `None` for a provider that is only a URL.
     pub provider: Option<String>,
@@ -145,13 +146,22 @@ impl Routing {
         }
     }
 
-    /// The same provider as before: the one of that name or, if either has no name, at that URL.
+    /// The same provider as before: the one of that name on that machine or, if either has no name, at that URL.
     pub fn pinned(&self, pin: &Pin) -> Result<Route, String> {
         let is_same = |backend: &&Arc<Backend>| match (&backend.provider().name, &pin.provider) {
             (Some(name), Some(pinned)) => name.eq_ignore_ascii_case(pinned),
             _ => backend.provider().base_url.to_string() == pin.url,
         };
         if let Some(backend) = self.backends.iter().chain(&self.spares).find(is_same) {
+            let url = &backend.provider().base_url;
+            let is_in_place =
+                |was: BaseUrl| was.host() == url.host() || (is_loopback(was.host()) && is_loopback(url.host()));
+            if !pin.url.parse().is_ok_and(is_in_place) {
+                return Err(format!(
+                    "its provider was at {}, and is now at {url}; choose the model again to follow it",
+                    pin.url
+                ));
+            }
             return Ok(Route { backend: backend.clone(), id: pin.model.clone() });
         }
         let provider = pin.provider.as_ref().unwrap_or(&pin.url);

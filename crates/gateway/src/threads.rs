@@ -1,6 +1,6 @@
 //! Which provider each conversation is on, so that no part of it strays to another.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use axum::http::HeaderMap;
 use indexmap::IndexMap;
@@ -35,8 +35,17 @@ impl Lineage {
 /// A thread's id means something only among those of one token.
 type ThreadKey = (Option<String>, String);
 
+/// Remembers each thread's provider from one process to the next.
+pub trait ThreadNotes: Send + Sync {
+    fn pin_of(&self, thread: &str) -> Option<Pin>;
+    fn note(&self, thread: &str, pin: &Pin);
+    /// Whether the client is on this model only because it started on it. It then puts a resumed thread on it unasked.
+    fn is_unchosen(&self, model: &str) -> bool;
+}
+
 #[derive(Default)]
 pub(crate) struct Threads {
+    pub notes: OnceLock<Box<dyn ThreadNotes>>,
     /// The model that each thread of an outside client last asked for. The least recent first.
     seen: Mutex<IndexMap<ThreadKey, Pin>>,
     /// For each hosted session, the models that its user chose, under the names that its agent uses. The latest last.
@@ -73,14 +82,42 @@ impl Threads {
             None if is_side_request && !routing.is_alias(name) => {
                 self.beside_its_thread(routing, origin, cache_key, name)
             }
+            None if is_side_request => routing.checked_route(name),
             None => {
-                let route = routing.checked_route(name)?;
-                if !is_side_request {
-                    self.note(origin, cache_key, &route);
-                }
+                let route = match self.parents_pin(origin).filter(|_| !routing.is_alias(name)) {
+                    // A sub-agent's model may be the choice of its parent's model, and not of the user.
+                    Some(parent) => on_the_same_provider(routing, routing.pinned(&parent)?, name, false)?,
+                    None => routing.checked_route(name)?,
+                };
+                self.check_stays(routing, origin, name, &route)?;
+                self.note(origin, cache_key, &route);
                 Ok(route)
             }
         }
+    }
+
+    fn parents_pin(&self, origin: &Origin) -> Option<Pin> {
+        locked(&self.seen).get(&key(origin, origin.lineage.parent.as_ref()?)).cloned()
+    }
+
+    /// Refuses to move a thread of an earlier process to a provider that nobody chose for it.
+    fn check_stays(&self, routing: &Routing, origin: &Origin, name: &str, route: &Route) -> Result<(), String> {
+        let (Some(notes), Some(thread)) = (self.notes.get(), &origin.lineage.thread) else { return Ok(()) };
+        let (pin, seen) = (route.pin(), locked(&self.seen).get(&key(origin, thread)).cloned());
+        if seen.is_none()
+            && notes.is_unchosen(name)
+            && let Some(earlier) = notes.pin_of(thread)
+            && !routing.pinned(&earlier).is_ok_and(|own| Arc::ptr_eq(&own.backend, &route.backend))
+        {
+            return Err(format!(
+                "this thread was on {earlier}, so nothing was sent to {pin}; choose its model with /model, \
+ or start crossdex with --model to move it"
+            ));
+        }
+        if seen.as_ref() != Some(&pin) {
+            notes.note(thread, &pin);
+        }
+        Ok(())
     }
 
     fn in_session(&self, routing: &Routing, session: &str, name: &str, is_side_request: bool) -> Result<Route, String> {

@@ -34,5 +34,5 @@ pub use sessions::{
 pub use transcript::{
     Content, Item, Pending, Tool, ToolStatus, Turn, TurnStatus, change_verb, diff_lines, diff_of, tools,
 };
-pub use variables::{Loan, Variables};
+pub use variables::{Lender, Loan, Variables};
 pub use wire::{Frame, PREFIXES, Time};

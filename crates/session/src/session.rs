@@ -1,5 +1,6 @@
 //! A session's record, and the agents that can run one.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -80,8 +81,9 @@ pub enum Destination {
     Gateway { provider: Option<String>, url: String, model: String },
     /// Wherever the agent's own settings lead.
     OwnLogin {
-        /// The folder in which Codex has its login and the thread.
-        codex_home: Option<PathBuf>,
+        /// The variables that say where the agent has its login and the conversation, each with its value if it had one.
+        #[serde(default)]
+        homes: BTreeMap<String, Option<String>>,
         /// A hash of the variables that choose the agent's server.
         server: String,
     },

@@ -7,13 +7,23 @@ use serde::{Deserialize, Serialize};
 
 pub type Variables = HashMap<OsString, OsString>;
 
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Lender {
+    /// It is about to drive the session.
+    #[default]
+    Command,
+    /// Its variables come back into force with each message that is typed in it.
+    Tui,
+}
+
 /// The body of the request that lends them.
 #[derive(Serialize, Deserialize)]
 pub struct Loan {
     #[serde(with = "as_pairs")]
     pub variables: Variables,
     #[serde(default)]
-    pub unless_it_has_any: bool,
+    pub lender: Lender,
 }
 
 /// JSON's keys are text, and a variable may be any bytes.

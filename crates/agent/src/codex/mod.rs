@@ -118,12 +118,13 @@ impl Adapter for Codex {
 
     /// It goes by Codex's own list of turns, which may have one that a kill kept us from noting.
     async fn forget_all_after(&self, kept: &[Turn]) -> Result<()> {
-        let memory = self.state().listener.memory.clone();
+        let mut memory = self.state().listener.memory.clone();
         // Codex lists nothing for a thread that has had no turn, and refuses to.
         if memory.turns.is_empty() {
             return Ok(());
         }
         let turns = self.all_pages("thread/turns/list", json!({ "sortDirection": "asc", "itemsView": "full" })).await?;
+        memory.note_ghosts(&turns.iter().filter_map(|turn| turn["id"].as_str()).collect::<Vec<_>>());
         let run_of = |turn: &Value| memory.run_of(turn["id"].as_str()?);
         let is_kept = |turn: &Value| run_of(turn).is_some_and(|run| kept.iter().any(|kept| kept.id == run));
         let after_kept = turns.iter().rposition(is_kept).map_or(0, |last| last + 1);
@@ -142,8 +143,16 @@ impl Adapter for Codex {
             return Err(refusal(refused));
         }
         // Codex 0.142 has no such method, and counts the user's messages.
-        let items = forgotten.iter().flat_map(|turn| turn["items"].as_array().into_iter().flatten());
+        let remembered = forgotten.iter().filter(|turn| !memory.ghosts.iter().any(|ghost| turn["id"] == *ghost));
+        let items = remembered.flat_map(|turn| turn["items"].as_array().into_iter().flatten());
         let messages @ 1.. = items.filter(|item| item["type"] == "userMessage").count() else { return Ok(()) };
+        let noted = {
+            let known = &mut self.state().listener.memory;
+            known.ghosts.clone_from(&memory.ghosts);
+            known.rolling_back = forgotten.iter().filter_map(|turn| Some(turn["id"].as_str()?.to_owned())).collect();
+            json!(known)
+        };
+        self.log.update(|tip| tip.set_agent_state(noted)).await?;
         match self.call_briefly("thread/rollback", &json!({ "threadId": memory.thread, "numTurns": messages })).await? {
             Ok(_) => Ok(()),
             Err(error) => Err(refusal(if error.message.contains("unknown variant") { refused } else { error })),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use crossdex_session::rpc::{self, Message};
-use crossdex_session::{NewSession, Query, Remote, Session, SessionId, Sessions};
+use crossdex_session::{Lender, Loan, NewSession, Query, Remote, Session, SessionId, Sessions};
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
@@ -73,7 +73,7 @@ async fn existing_session(host: &Remote, arguments: &AttachArguments) -> Result<
             host.list(latest).await?.sessions.pop().context("there is no session yet; `crossdex attach` starts one")?
         }
     };
-    lend_variables(host, &arguments.host, session.session_id).await?;
+    lend_variables(host, &arguments.host, session.session_id, Lender::Tui).await?;
     Ok(session)
 }
 
@@ -82,7 +82,7 @@ async fn new_session(host: &Remote, arguments: &AttachArguments) -> Result<Sessi
     let session = host.create(NewSession { name, tentative, ..arguments.new.spec(&arguments.host)? }).await?;
     // What keeps the agent from working is easier to read here than in the TUI.
     let started = async {
-        lend_variables(host, &arguments.host, session.session_id).await?;
+        lend_variables(host, &arguments.host, session.session_id, Lender::Tui).await?;
         host.resume(session.session_id).await?;
         check_login(host, session.session_id).await
     };
@@ -119,13 +119,13 @@ async fn check_login(host: &Remote, id: SessionId) -> Result<()> {
 
 /// A host keeps the variables in memory only, and the TUI finds its way back to a new one by itself.
 async fn lend_after_restarts(host: Remote, id: SessionId) {
-    let variables = std::env::vars_os().collect();
+    let loan = || Loan { variables: std::env::vars_os().collect(), lender: Lender::Tui };
     let running = || presence::running(&home::state().ok()?).ok()?.map(|note| note.pid);
     let mut borrower = running();
     loop {
         tokio::time::sleep(LEND_AGAIN_EVERY).await;
         let now = running();
-        if now.is_some() && now != borrower && host.lend_variables(id, &variables, true).await.is_ok() {
+        if now.is_some() && now != borrower && host.lend_variables(id, loan()).await.is_ok() {
             borrower = now;
         }
     }

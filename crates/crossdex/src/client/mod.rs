@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use crossdex_gateway::is_loopback;
-use crossdex_session::{NewSession, Remote, SessionId, Settings};
+use crossdex_session::{Lender, Loan, NewSession, Remote, SessionId, Settings};
 use url::Url;
 
 use crate::cli::{HostArguments, NewArguments};
@@ -77,9 +77,9 @@ async fn saying_if_slow<T>(awaited: &str, work: impl Future<Output = T>) -> T {
 }
 
 /// Gives the session's commands this shell's variables. They never go to a host at `--url`.
-async fn lend_variables(host: &Remote, arguments: &HostArguments, id: SessionId) -> Result<()> {
+async fn lend_variables(host: &Remote, arguments: &HostArguments, id: SessionId, lender: Lender) -> Result<()> {
     if arguments.url().is_none() {
-        host.lend_variables(id, &std::env::vars_os().collect(), false).await?;
+        host.lend_variables(id, Loan { variables: std::env::vars_os().collect(), lender }).await?;
     }
     Ok(())
 }

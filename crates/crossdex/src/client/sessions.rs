@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use crossdex_session::{
-    Activity, Answer, Body, Cancelled, Event, Fold, Input, NewSession, Outcome, Query, Read, Session, SessionId,
-    Sessions, Start, Status, Time,
+    Activity, Answer, Body, Cancelled, Event, Fold, Input, Lender, NewSession, Outcome, Query, Read, Session,
+    SessionId, Sessions, Start, Status, Time,
 };
 use futures_util::TryStreamExt;
 use serde_json::{Value, json};
@@ -28,7 +28,7 @@ pub async fn sessions(arguments: SessionsArguments) -> Result<ExitCode> {
     let id_of = async |name: &str| anyhow::Ok(lookup::find(&host, name).await?.session_id);
     let driven = async |name: &str| {
         let id = id_of(name).await?;
-        lend_variables(&host, &arguments.host, id).await.map(|()| id)
+        lend_variables(&host, &arguments.host, id, Lender::Command).await.map(|()| id)
     };
     match arguments.command.unwrap_or(SessionsCommand::List) {
         SessionsCommand::List => {
@@ -38,7 +38,7 @@ pub async fn sessions(arguments: SessionsArguments) -> Result<ExitCode> {
         }
         SessionsCommand::New { name, named, new } => {
             let session = host.create(NewSession { name: name.or(named), ..new.spec(&arguments.host)? }).await?;
-            lend_variables(&host, &arguments.host, session.session_id).await?;
+            lend_variables(&host, &arguments.host, session.session_id, Lender::Command).await?;
             session.warnings.iter().for_each(|warning| tell(warning));
             client.report(&json!(session), &format!("{} {}", session.session_id, session.name))
         }

@@ -1,6 +1,7 @@
 //! `crossdex run`: a private gateway, and the user's Codex on it.
 
 mod arguments;
+mod notes;
 
 use std::process::ExitCode;
 use std::time::SystemTime;
@@ -9,6 +10,7 @@ use anyhow::Result;
 use crossdex_gateway::Gateway;
 
 use self::arguments::CodexArguments;
+use self::notes::Notes;
 use crate::cli::{ProviderArguments, RunArguments};
 use crate::codex::{CodexHome, Launch, PrivateGateway, Program, foreground, threads};
 use crate::config::Config;
@@ -36,7 +38,8 @@ pub async fn run(arguments: RunArguments) -> Result<ExitCode> {
     let codex_home = CodexHome::for_run(&state)?;
     let resumed = codex_arguments.resumed.as_ref().and_then(|thread| threads::last_model(&codex_home.path, thread));
     let mut resumed = resumed.filter(|_| flags.model.is_none());
-    if flags.provider.is_some() || flags.base_url.is_some() {
+    let names_a_provider = flags.provider.is_some() || flags.base_url.is_some();
+    if names_a_provider {
         // The user has named where the thread is to go.
         resumed.take_if(|model| !routing.knows_model(model));
     } else if let Some(model) = &resumed {
@@ -44,6 +47,8 @@ pub async fn run(arguments: RunArguments) -> Result<ExitCode> {
     }
     let model = preflight::choose_model(&routing, resumed, codex_home.picked_model()).await?;
     preflight::window_warning(&routing, &model).iter().for_each(|warning| tell(warning));
+    let is_chosen = names_a_provider || flags.model.is_some();
+    gateway.keep_threads_in_place(Box::new(Notes::in_state(&state, (!is_chosen).then(|| model.id.clone()))?));
     let codex = Program::codex()?;
 
     let keys = selection::keys(&flags, &config, Some(&gateway));

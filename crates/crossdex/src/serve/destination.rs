@@ -1,7 +1,6 @@
 //! Where a session's conversation goes. It is settled once, and only its user changes it.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
 
 use crossdex_agent::Aim;
 use crossdex_gateway::{Gateway, Pin, Route, Routing};
@@ -78,16 +77,13 @@ pub fn gone(model: &str, reason: &str) -> String {
     )
 }
 
-pub fn codex_home_in(environment: &Variables) -> Option<PathBuf> {
-    let folder = |name: &str| environment.get(&OsString::from(name)).filter(|path| !path.is_empty()).map(Path::new);
-    folder("CODEX_HOME").map(Path::to_owned).or_else(|| Some(folder("HOME")?.join(".codex")))
-}
-
-/// For an agent that reaches its provider itself. `provider_vars` name the variables that choose that provider.
+/// For an agent that reaches its provider itself. `provider_vars` name the variables that choose that provider, and
+/// `home_vars` those that say where it keeps its conversations.
 pub fn on_own_login(
     session: &Session,
     environment: &Variables,
     provider_vars: &[String],
+    home_vars: &[String],
     picked: Option<&str>,
 ) -> Result<Aim, String> {
     let mut hash = Sha256::new();
@@ -97,7 +93,8 @@ pub fn on_own_login(
         }
     }
     let server = format!("{:.16x}", hash.finalize());
-    let codex_home = match &session.destination {
+    let value_of = |name: &String| Some(environment.get(&OsString::from(name))?.to_str()?.to_owned());
+    let homes = match &session.destination {
         Some(Destination::OwnLogin { server: earlier, .. })
             if *earlier != server && picked.is_none() && session.last_run_at.is_some() =>
         {
@@ -107,8 +104,8 @@ pub fn on_own_login(
                 provider_vars.join(", ")
             ));
         }
-        Some(Destination::OwnLogin { codex_home, .. }) => codex_home.clone(),
-        _ => codex_home_in(environment).filter(|_| session.is_codex()),
+        Some(Destination::OwnLogin { homes, .. }) => homes.clone(),
+        _ => home_vars.iter().map(|name| (name.clone(), value_of(name))).collect(),
     };
-    Ok(Aim { model: None, destination: Destination::OwnLogin { codex_home, server } })
+    Ok(Aim { model: None, destination: Destination::OwnLogin { homes, server } })
 }

@@ -49,6 +49,8 @@ pub struct Preset {
     env_vars: Vec<String>,
     /// The variables that choose its provider's server.
     provider_vars: Vec<String>,
+    /// Beside `HOME`, those that say where it keeps its login and its conversations.
+    home_vars: Vec<String>,
     /// These make it ask before it acts.
     asking_env: IndexMap<String, String>,
     pub asking_meta: Option<serde_json::Value>,
@@ -91,7 +93,8 @@ impl Launcher for Agent {
         }
         let mut environment = self.environment(Purpose { session: Some(session), workspace: &session.workspace, lent });
         environment.extend(self.config.env.iter().map(|(name, value)| (name.into(), value.into())));
-        destination::on_own_login(session, &environment, &self.preset.provider_vars, picked).map(Some)
+        destination::on_own_login(session, &environment, &self.preset.provider_vars, &self.home_vars(), picked)
+            .map(Some)
     }
 
     fn check_installed(&self) -> Result<(), String> {
@@ -156,19 +159,25 @@ impl Agent {
         self.preset.env_vars.iter().chain(&self.config.env_vars).map(String::as_str)
     }
 
+    fn home_vars(&self) -> Vec<String> {
+        [&self.preset.home_vars[..], &["HOME".to_owned()]].concat()
+    }
+
     /// Before any key is withheld.
     fn environment(&self, purpose: Purpose<'_>) -> Variables {
         let hosts: Variables = std::env::vars_os().collect();
         if !self.machine.is_in_background || purpose.session.is_none() {
             return hosts;
         }
-        let mut environment = purpose.lent.cloned().unwrap_or_else(|| of_no_project(&hosts));
-        // The login that the host was started with is used whole or not at all: a key belongs to its server.
-        let login: Vec<_> =
-            self.own_keys().chain(self.preset.provider_vars.iter().map(String::as_str)).map(OsString::from).collect();
-        if self.own_keys().next().is_some() && !login.iter().any(|name| environment.contains_key(name)) {
-            environment.extend(hosts.into_iter().filter(|(name, _)| login.contains(name)));
+        if let Some(lent) = purpose.lent {
+            return lent.clone();
         }
+        // With no shell to ask, the agent has the login that the host was started with. A key belongs to its server.
+        let mut environment = of_no_project(&hosts);
+        let login =
+            self.own_keys().chain(self.preset.provider_vars.iter().chain(&self.preset.home_vars).map(String::as_str));
+        let login: Vec<_> = login.map(OsString::from).collect();
+        environment.extend(hosts.into_iter().filter(|(name, _)| login.contains(name)));
         environment
     }
 
@@ -177,12 +186,16 @@ impl Agent {
         let mut environment = self.environment(purpose);
         Keys { variables: Vec::new(), ..self.machine.keys() }
             .withhold(&mut environment, &Vec::from_iter(self.own_keys()));
-        // The thread is in that folder, whichever this shell names.
-        if let Some(Destination::OwnLogin { codex_home: Some(folder), .. }) =
+        // The conversation is in these folders, whichever this shell names.
+        if let Some(Destination::OwnLogin { homes, .. }) =
             purpose.session.and_then(|session| session.destination.as_ref())
-            && destination::codex_home_in(&environment).as_ref() != Some(folder)
         {
-            environment.insert("CODEX_HOME".into(), folder.into());
+            for (name, folder) in homes {
+                match folder {
+                    Some(folder) => environment.insert(name.into(), folder.into()),
+                    None => environment.remove(&OsString::from(name)),
+                };
+            }
         }
         let mut command = program.command();
         command.env_clear().envs(environment);

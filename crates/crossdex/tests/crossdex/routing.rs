@@ -180,6 +180,8 @@ fn side_request_goes_to_its_own_threads_provider_or_nowhere() {
     assert_has(&review(&server, "private"), &["from two"]);
     assert_has(&review(&server, "unheard-of"), &["sent to none", "[aliases]"]);
     assert_has(&server.post(&[], &for_model("three/test-model")).text(), &["no provider three"]);
+    let of_a_sub_agent = [("thread-id", "helper"), ("x-codex-parent-thread-id", "private")];
+    assert_has(&server.post(&of_a_sub_agent, &for_model("one/test-model")).text(), &["is on two/test-model"]);
     assert_eq!([one.requests().len(), two.requests().len()], [1, 2]);
     drop(server);
     assert_has(

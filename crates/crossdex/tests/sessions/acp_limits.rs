@@ -75,6 +75,7 @@ fn what_claude_does_between_turns_is_logged_and_asked() {
     let Some(rig) = versions().first().and_then(claude) else { return };
     let (session, folder) = created(&rig, "name: work\nharness: claude\npermissions: { default: ask }");
     let terminal = rig.terminal(&["resume", session["session_id"].as_str().unwrap()]);
+    terminal.see("(claude)");
     let file = folder.join("sum.py");
     std::fs::write(&file, "precious\n".repeat(32)).unwrap();
     let building = json!({ "command": "until [ -e go ]; do sleep 0.1; done", "run_in_background": true });

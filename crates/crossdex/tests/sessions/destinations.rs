@@ -1,7 +1,8 @@
 //! A conversation goes only where its user sent it, and its commands get only their own project's variables.
 
-use crossdex_testkit::{Process, Terminal, assert_has, eventually, json, refusal};
+use crossdex_testkit::{Fake, Process, Terminal, assert_has, eventually, json, refusal};
 
+use crate::acp_agents::claude;
 use crate::model::Model;
 use crate::rig::{Rig, Stop, on_newest, versions};
 
@@ -17,6 +18,7 @@ fn session_whose_model_is_gone_refuses_input_until_it_is_back() {
             (with_local(""), "not among the host's providers"),
             (with_local(&lacks_its_key), "UNSET_KEY is not set"),
             (with_local("[providers.local]\nbase_url = 'http://127.0.0.1:1/v1'"), "127.0.0.1:1"),
+            (with_local("[providers.local]\nbase_url = 'http://elsewhere.test/v1'"), "is now at http://elsewhere.test"),
             (String::new(), "the host has no provider"),
         ] {
             rig.end_host(15);
@@ -71,6 +73,18 @@ fn run_does_not_take_up_a_sessions_thread_nor_move_its_own() {
         assert_has(&exec(&["resume", "--last", "banana"]).succeeded().stdout, &["remembers banana."]);
         rig.configure(&[("two", &other)]);
         assert_has(&exec(&["resume", "--last", "cherry"]).stderr, &["one/alpha, is not available", "--model"]);
+        // The same id on another provider, which only the gateway can tell apart.
+        Process::run(&mut rig.crossdex(&[
+            "run",
+            "--base-url",
+            &rig.model.fake.url(),
+            "--",
+            "exec",
+            "--skip-git-repo-check",
+            "elder",
+        ]))
+        .succeeded();
+        assert_has(&exec(&["resume", "--last", "fig"]).stderr, &["this thread was on alpha at", "nothing was sent"]);
         assert_eq!(other.fake.requests().len(), 0);
         assert_has(&rig.turn("work", "damson"), &["remembers apple+damson."]);
     }
@@ -102,13 +116,29 @@ fn background_host_gives_each_session_its_own_projects_variables() {
     let _stop = Stop(&rig);
     rig.configure(&[("lab", &rig.model)]);
     let in_shell = |value: &str, arguments: &[&str]| {
-        Process::run(rig.crossdex(&["sessions"]).args(arguments).env("PROJECT_DB", value)).succeeded().stdout
+        Process::run(rig.crossdex(&["sessions"]).args(arguments).env("PROJECT_DB", value).env("SHELL", "/bin/sh"))
+            .succeeded()
+            .stdout
     };
     let printing = ["send", "work", "--wait", "RUN printenv PROJECT_DB | rev"];
     in_shell("ledger-prod", &["list"]);
     in_shell("other-test", &["new", "work"]);
     assert_has(&in_shell("other-test", &printing), &["tset-rehto"]);
     assert_has(&in_shell("third-one", &printing), &["eno-driht"]);
+
+    let terminal = Terminal::spawn(
+        rig.crossdex(&["attach", "work", "--", "--no-alt-screen"])
+            .env("PROJECT_DB", "of-the-tui")
+            .env("SHELL", "/bin/sh"),
+    );
+    terminal.see("eno-driht");
+    terminal.submit(printing[3]);
+    terminal.see("iut-eht-fo");
+    rig.wait_for("work", "activity", "idle");
+    in_shell("of-the-tui", &["send", "work", "--wait", r#"CALL exec_command {"cmd":"sleep 616","yield_time_ms":250}"#]);
+    assert_has(&rig.refused(&["send", "work", "apple"]), &["PROJECT_DB", "still run"]);
+    terminal.submit("banana");
+    terminal.see("+banana.");
 
     // Nothing is lent through --url, and the starter's variables do not stand in.
     let status: serde_json::Value = serde_json::from_str(&rig.run(&["status", "--json"])).unwrap();
@@ -140,4 +170,27 @@ fn like_and_fork_honour_or_refuse_an_agent_and_settings() {
         assert_has(&rig.turn("copy", "banana"), &["beta remembers apple+banana."]);
         assert_has(&rig.sessions(&["show", "copy"]), &["read-only"]);
     });
+}
+
+#[test]
+fn another_shell_neither_hides_an_agents_memory_nor_lends_it_a_server() {
+    let Some(mut rig) = versions().first().and_then(claude) else { return };
+    rig.end_host(15);
+    let config = rig.scratch.read("home/crossdex/config.toml");
+    let config: String =
+        config.lines().filter(|line| !line.starts_with("ANTHROPIC_BASE_URL")).map(|line| format!("{line}\n")).collect();
+    rig.scratch.write("home/crossdex/config.toml", config);
+    let (_stop, starters) = (Stop(&rig), Fake::saying("from the first shell's server"));
+    let in_shell = |server: Option<&Fake>, folder: Option<&str>, arguments: &[&str]| {
+        let mut command = rig.crossdex(&["sessions"]);
+        command.envs(server.map(|server| ("ANTHROPIC_BASE_URL", format!("http://127.0.0.1:{}", server.port))));
+        Process::run(command.args(arguments).envs(folder.map(|folder| ("CLAUDE_CONFIG_DIR", rig.scratch.path(folder)))))
+    };
+    let own = Some(&rig.model.fake);
+    in_shell(Some(&starters), None, &["new", "work", "--agent", "claude"]).succeeded();
+    in_shell(own, Some("tmp/claude"), &["send", "work", "--wait", "apple"]).succeeded();
+    in_shell(own, None, &["send", "work", "--wait", "banana"]).succeeded();
+    assert_has(&json!(rig.model.fake.requests().last()).to_string(), &["apple", "banana"]);
+    assert_has(&in_shell(None, None, &["send", "work", "cherry"]).stderr, &["other values of ANTHROPIC_BASE_URL"]);
+    assert_eq!(starters.requests().len(), 0);
 }

@@ -1,9 +1,9 @@
 //! The variables that local commands lend to the sessions which they drive. They are never stored.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use crossdex_session::{Loan, SessionId, Variables};
+use crossdex_session::{Lender, Loan, SessionId, Variables};
 
 /// Starts of the names that tell one terminal or prompt from the next. A change in these is not worth a restart.
 const OF_THE_TERMINAL: [&str; 24] = [
@@ -34,27 +34,53 @@ const OF_THE_TERMINAL: [&str; 24] = [
 ];
 
 #[derive(Default)]
-pub(crate) struct Shells(Mutex<HashMap<SessionId, Arc<Variables>>>);
+pub(crate) struct Shells(Mutex<HashMap<SessionId, Lent>>);
+
+#[derive(Clone, Default)]
+struct Lent {
+    /// Those that the next run gets.
+    current: Option<Arc<Variables>>,
+    of_the_tui: Option<Arc<Variables>>,
+}
 
 impl Shells {
-    fn lent(&self) -> MutexGuard<'_, HashMap<SessionId, Arc<Variables>>> {
+    fn lent(&self) -> MutexGuard<'_, HashMap<SessionId, Lent>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn of(&self, id: SessionId) -> Option<Arc<Variables>> {
-        self.lent().get(&id).cloned()
+        self.lent().get(&id)?.current.clone()
     }
 
     pub fn lend(&self, id: SessionId, loan: Loan) {
-        let mut lent = self.lent();
-        if !(loan.unless_it_has_any && lent.contains_key(&id)) {
-            lent.insert(id, Arc::new(loan.variables));
+        let (mut all, variables) = (self.lent(), Arc::new(loan.variables));
+        let lent = all.entry(id).or_default();
+        match loan.lender {
+            Lender::Command => lent.current = Some(variables),
+            // Attaching is not driving.
+            Lender::Tui => {
+                lent.current.get_or_insert_with(|| variables.clone());
+                lent.of_the_tui = Some(variables);
+            }
         }
     }
 
+    /// For input that was typed in a TUI.
+    pub fn return_to_the_tui(&self, id: SessionId) {
+        if let Some(lent) = self.lent().get_mut(&id).filter(|lent| lent.of_the_tui.is_some()) {
+            lent.current = lent.of_the_tui.clone();
+        }
+    }
+
+    /// For a loan whose input was refused.
+    pub fn go_back_to(&self, id: SessionId, variables: Option<&Variables>) {
+        self.lent().entry(id).or_default().current = variables.cloned().map(Arc::new);
+    }
+
     pub fn pass_on(&self, from: SessionId, to: SessionId) {
-        if let Some(variables) = self.of(from) {
-            self.lent().insert(to, variables);
+        let mut all = self.lent();
+        if let Some(lent) = all.get(&from).cloned() {
+            all.insert(to, lent);
         }
     }
 
@@ -63,11 +89,11 @@ impl Shells {
     }
 }
 
-/// Whether an agent that was started with one set may stand in for one started with the other.
-pub(crate) fn are_alike(one: Option<&Variables>, other: Option<&Variables>) -> bool {
-    let (Some(one), Some(other)) = (one, other) else { return one.is_none() && other.is_none() };
-    let matters = |name: &&std::ffi::OsString| {
-        *name != "_" && !OF_THE_TERMINAL.iter().any(|start| name.as_encoded_bytes().starts_with(start.as_bytes()))
-    };
-    one.keys().chain(other.keys()).filter(matters).all(|name| one.get(name) == other.get(name))
+/// The names of those that keep an agent which was started with one set from standing in for one started with the other.
+pub(crate) fn differences(one: Option<&Variables>, other: Option<&Variables>) -> BTreeSet<String> {
+    let value = |set: Option<&Variables>, name| set.and_then(|set| set.get(name)).cloned();
+    let matters = |name: &String| name != "_" && !OF_THE_TERMINAL.iter().any(|start| name.starts_with(start));
+    let names = one.into_iter().chain(other).flat_map(Variables::keys);
+    let changed = names.filter(|name| value(one, *name) != value(other, *name));
+    changed.map(|name| name.to_string_lossy().into_owned()).filter(matters).collect()
 }

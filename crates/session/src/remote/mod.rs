@@ -21,7 +21,7 @@ use self::foreign::{Foreign, lacks};
 use self::http::{Http, Repeat};
 use crate::{
     Agent, Answer, Cancelled, Error, EventStream, Frame, Input, Loan, NewSession, Page, Query, Read, Result, Session,
-    SessionId, Sessions, Snapshot, Start, Status, Update, Variables,
+    SessionId, Sessions, Snapshot, Start, Status, Update,
 };
 
 const LARGEST_BATCH: usize = 256;
@@ -73,13 +73,12 @@ impl Remote {
         self.http.send(self.http.request(Method::POST, &["host", "stop"]), Repeat::Freely).await.map(drop)
     }
 
-    /// Gives the session's commands these variables, if the host takes them from its clients. With `unless_it_has_any`,
-    /// only if the host has none for it, as after a restart.
-    pub async fn lend_variables(&self, id: SessionId, variables: &Variables, unless_it_has_any: bool) -> Result<()> {
+    /// Gives the session's commands these variables, if the host takes them from its clients.
+    pub async fn lend_variables(&self, id: SessionId, loan: Loan) -> Result<()> {
         if !self.borrows_variables {
             return Ok(());
         }
-        self.post(id, &["variables"], Loan { variables: variables.clone(), unless_it_has_any }, Repeat::Freely).await
+        self.post(id, &["variables"], loan, Repeat::Freely).await
     }
 
     async fn post_cancel(&self, id: SessionId, run: Option<String>, mut body: Value) -> Result<Cancelled> {

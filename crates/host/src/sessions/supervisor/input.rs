@@ -29,6 +29,9 @@ impl Supervisor {
         if let Some(run) = self.join_open_run(&seat, &input, &turn).await? {
             return Ok(run);
         }
+        if input.frame.is_some() {
+            self.log.node.shells.return_to_the_tui(self.log.id);
+        }
         let picked = self.other_model(requests::model_in(&turn)).await?;
         if let Some(model) = self.prepare(&mut seat, picked.as_deref()).await? {
             requests::set_model(&mut turn, &model);
@@ -110,13 +113,15 @@ impl Supervisor {
             })
             .await?;
         let lent = self.log.node.shells.of(self.log.id);
-        let has_other_variables = !shells::are_alike(agent.lent_variables(), lent.as_deref());
+        let differences = shells::differences(agent.lent_variables(), lent.as_deref());
+        let has_other_variables = !differences.is_empty();
         if is_idle && has_other_variables && has_commands {
-            return Err(Error::Conflict(
-                "this shell's variables differ from those that the agent was started with, and starting it again would \
-                 end commands that still run; use the same shell, or end them with `crossdex sessions cancel`"
-                    .to_owned(),
-            ));
+            self.log.node.shells.go_back_to(self.log.id, agent.lent_variables());
+            return Err(Error::Conflict(format!(
+                "this shell's variables differ from the agent's ({:.200}), and starting it again would end commands that \
+ still run; use the same shell, or end them with `crossdex sessions cancel`",
+                Vec::from_iter(differences).join(", ")
+            )));
         }
         let lacks_the_model = own.is_some_and(|model| !agent.has_model(&model));
         if is_idle && !has_commands && (has_other_variables || lacks_the_model) {

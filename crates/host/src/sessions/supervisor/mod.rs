@@ -129,6 +129,7 @@ impl Supervisor {
         let prepared = match method.as_str() {
             "thread/settings/update" if is_on_own_thread => self.prepare_settings(&mut seat, &mut params).await,
             method if is_on_own_thread && requests::STARTS_A_RUN.contains(&method) => {
+                self.log.node.shells.return_to_the_tui(self.log.id);
                 self.prepare(&mut seat, None).await.map(drop)
             }
             _ => Ok(()),
