@@ -8,6 +8,7 @@ use std::str::FromStr;
 use std::time::SystemTime;
 
 use anyhow::Context;
+use crossdex_setup::one_line;
 use serde_json::{Map, Value, json};
 use tracing::field::{Field, Visit};
 use tracing::level_filters::LevelFilter;
@@ -62,11 +63,6 @@ pub fn open_file(path: &Path) -> anyhow::Result<File> {
         .mode(0o600)
         .open(path)
         .with_context(|| format!("cannot open {}", path.display()))
-}
-
-/// Text from providers and models must not move the cursor or start a line of its own.
-pub fn one_line(text: &str) -> String {
-    text.replace(char::is_control, " ")
 }
 
 impl<S, N> FormatEvent<S, N> for Format

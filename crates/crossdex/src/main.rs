@@ -1,38 +1,21 @@
 //! The `crossdex` command.
 
-mod access;
+mod accounting;
 mod cli;
 mod client;
-mod codex;
-mod config;
-mod doctor;
-mod environment;
-mod guard;
-mod home;
-mod inventory;
-mod ledger;
-mod listener;
+mod commands;
 mod logging;
-mod metrics;
 mod output;
-mod preflight;
-mod presence;
-mod profile;
-mod provider;
-mod run;
-mod selection;
 mod serve;
-mod store;
-mod tls;
-mod token;
-mod ui;
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 use clap::CommandFactory;
+use crossdex_setup::tell;
 
 use crate::cli::{Cli, Command, ConfigCommand, StoreCommand};
+use crate::commands::{attach, config, doctor, inventory, proxy, run, sessions, status, stop, store, token, usage};
 
 fn main() -> ExitCode {
     execute(cli::parse().command).unwrap_or_else(|error| {
@@ -57,16 +40,16 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
         match command {
             Command::Run(arguments) => run::run(arguments).await,
             Command::Serve(arguments) => serve::serve(*arguments).await,
-            Command::Attach(arguments) => client::attach::attach(arguments).await,
-            Command::Proxy(arguments) => client::proxy::proxy(arguments).await,
-            Command::Sessions(arguments) => client::sessions::sessions(arguments).await,
+            Command::Attach(arguments) => attach::attach(arguments).await,
+            Command::Proxy(arguments) => proxy::proxy(arguments).await,
+            Command::Sessions(arguments) => sessions::sessions(arguments).await,
             Command::Doctor(arguments) => doctor::doctor(arguments).await,
             Command::Providers(arguments) => inventory::providers(&arguments),
             Command::Models(arguments) => inventory::models(&arguments).await,
-            Command::Config(ConfigCommand::Codex(arguments)) => profile::profile(&arguments).await,
-            Command::Status { json } => client::local::status(json).await,
-            Command::Usage(arguments) => store::usage::usage(arguments).await,
-            Command::Token(arguments) => store::tokens::token(arguments).await,
+            Command::Config(ConfigCommand::Codex(arguments)) => config::profile(&arguments).await,
+            Command::Status { json } => status::status(json).await,
+            Command::Usage(arguments) => usage::usage(arguments).await,
+            Command::Token(arguments) => token::token(arguments).await,
             Command::Store(StoreCommand::Copy { from, to }) => store::copy(&from, &to).await,
             Command::Store(StoreCommand::Backup { file, store }) => store::back_up(&file, &store).await,
             Command::Completions { shell } => {
@@ -74,15 +57,10 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
                 clap_complete::generate(shell, &mut Cli::command(), "crossdex", &mut script);
                 Ok(std::io::stdout().write_all(&script).map(|()| ExitCode::SUCCESS)?)
             }
-            Command::Stop => client::local::stop().await,
+            Command::Stop => stop::stop().await,
         }
     });
     // A name lookup that hangs must not hold up the exit.
     runtime.shutdown_background();
     outcome
-}
-
-/// One line for the user, on stderr.
-fn tell(message: &str) {
-    let _ = writeln!(std::io::stderr(), "crossdex: {}", logging::one_line(message));
 }

@@ -3,8 +3,7 @@
 use std::io::Write;
 
 use anyhow::Result;
-
-use crate::logging::one_line;
+use crossdex_setup::one_line;
 
 /// Text from models and commands must not drive the terminal.
 pub fn write(text: &str) -> Result<()> {

@@ -9,6 +9,6 @@ mod lifecycle;
 mod sessions;
 mod workspace;
 
-pub use api::{Address, Refusal, Routes, error_response, routes};
+pub use api::{Address, routes};
 pub use host::{Host, Options};
 pub use sessions::node::{Alert, AlertKind, Figures};

@@ -9,6 +9,7 @@ mod mail;
 mod postgres;
 mod read;
 mod records;
+pub mod report;
 mod sql;
 mod sqlite;
 mod tip;

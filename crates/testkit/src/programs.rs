@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-pub const TESTED_CODEX_VERSIONS: &str = include_str!("../../crossdex/codex-versions.txt");
+pub const TESTED_CODEX_VERSIONS: &str = include_str!("../../setup/codex-versions.txt");
 /// Names the versions to test in place of those.
 pub const CODEX_VERSIONS_VARIABLE: &str = "CROSSDEX_TEST_CODEX";
 pub const MCP_SERVER_PACKAGE: &str = "@modelcontextprotocol/server-everything@2025.9.25";

@@ -9,12 +9,15 @@ use std::time::Duration;
 
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Args, Parser, Subcommand};
-use crossdex_gateway::{BaseUrl, Wire};
+use crossdex_setup::providers::ProviderArguments;
 use url::Url;
+
+use crate::logging::LogLevel;
 
 pub use self::sessions::*;
 pub use self::store::*;
-use crate::logging::LogLevel;
+
+pub const DEFAULT_PORT: u16 = 4444;
 
 /// Any model under the stock Codex CLI, and durable sessions behind its TUI.
 #[derive(Parser)]
@@ -82,34 +85,6 @@ pub enum Command {
     /// Stop your host, and keep its sessions
     #[command(after_help = "Example:\n  crossdex stop")]
     Stop,
-}
-
-#[derive(Args, Clone, Default)]
-pub struct ProviderArguments {
-    /// A preset, or a provider in the config file
-    #[arg(long, value_name = "NAME")]
-    pub provider: Option<String>,
-    /// The provider's URL, up to /chat/completions
-    #[arg(long, value_name = "URL")]
-    pub base_url: Option<BaseUrl>,
-    /// The protocol that the provider speaks [default: the preset's, or chat]
-    #[arg(long, value_name = "chat|anthropic|gemini|responses")]
-    pub wire: Option<Wire>,
-    /// The model to start on
-    #[arg(long, short)]
-    pub model: Option<String>,
-    /// The environment variable that holds the provider's key
-    #[arg(long, value_name = "NAME")]
-    pub api_key_env: Option<String>,
-    /// A JSON file of Codex catalog entries
-    #[arg(long, value_name = "FILE")]
-    pub models: Option<PathBuf>,
-    /// The config file [default: config.toml in CROSSDEX_HOME or the platform's config folder]
-    #[arg(long, value_name = "FILE")]
-    pub config: Option<PathBuf>,
-    /// Save each exchange in this folder, without its keys, for a bug report
-    #[arg(long, value_name = "DIR")]
-    pub dump: Option<PathBuf>,
 }
 
 #[derive(Args)]

@@ -2,8 +2,12 @@
 
 use std::path::PathBuf;
 
+use anyhow::Result;
 use clap::{Args, Subcommand, ValueEnum, value_parser};
 use crossdex_session::Scope;
+use crossdex_setup::config::Config;
+use crossdex_setup::store;
+use crossdex_store::StoreAddress;
 
 #[derive(Args)]
 pub struct StoreArguments {
@@ -89,4 +93,10 @@ pub enum StoreCommand {
 
 fn scope(name: &str) -> Result<Scope, &'static str> {
     serde_json::from_value(name.trim().to_lowercase().into()).map_err(|_| "the scopes are gateway, watch and full")
+}
+
+impl StoreArguments {
+    pub fn address(&self) -> Result<StoreAddress> {
+        store::in_use(self.store.as_deref(), &Config::load(self.config.as_deref())?)
+    }
 }

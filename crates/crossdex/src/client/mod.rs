@@ -1,57 +1,53 @@
-//! The commands that use a host through its API.
+//! Reaching a host through its API, for the commands that use one.
 
-pub mod attach;
+pub mod facade;
 pub mod local;
-mod lookup;
-pub mod proxy;
-pub mod sessions;
-mod show;
-mod transcript;
-mod tui_arguments;
+pub mod lookup;
+pub mod patience;
 
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use crossdex_gateway::is_loopback;
+use crossdex_server::token::Token;
 use crossdex_session::{Lender, Loan, NewSession, Remote, SessionId, Settings};
+use crossdex_setup::{home, own_token, presence};
 use url::Url;
 
+use self::patience::saying_if_slow;
 use crate::cli::{HostArguments, NewArguments};
-use crate::token::{self, Token};
-use crate::{home, presence, tell};
 
-const DIGITALOCEAN_TOKEN: &str = "DIGITALOCEAN_ACCESS_TOKEN";
-const LONGEST_SILENCE: Duration = Duration::from_secs(3);
+pub const DIGITALOCEAN_TOKEN: &str = "DIGITALOCEAN_ACCESS_TOKEN";
 const TIME_TO_ANSWER: Duration = Duration::from_secs(30);
 
 /// The host at `--url`, or else this user's own, which is started if need be.
-async fn connect(arguments: &HostArguments) -> Result<Remote> {
+pub async fn connect(arguments: &HostArguments) -> Result<Remote> {
     match arguments.url() {
         Some(url) => remote(url.clone(), token_for(url, arguments)?).await,
-        None => remote(local::find_or_start().await?.url, Token::local()?).await,
+        None => remote(local::find_or_start().await?.url, own_token::get()?).await,
     }
 }
 
 /// Neither kind of token goes to a host that it is not meant for.
 fn token_for(url: &Url, arguments: &HostArguments) -> Result<Token> {
-    let (host, digitalocean) = (url.host_str().unwrap_or_default(), Token::from_variable(DIGITALOCEAN_TOKEN));
+    let (host, digitalocean) = (url.host_str().unwrap_or_default(), own_token::in_variable(DIGITALOCEAN_TOKEN));
     if let Some(token) = &arguments.access_token {
         return Ok(Token::new(token));
     }
     if host.ends_with(".digitalocean.com") || (arguments.api_url.is_some() && digitalocean.is_some()) {
         return digitalocean.with_context(|| format!("set {DIGITALOCEAN_TOKEN} to your DigitalOcean token"));
     }
-    match Token::from_variable(token::VARIABLE) {
+    match own_token::in_variable(own_token::VARIABLE) {
         // A tunnel may lead anywhere.
         None if is_loopback(host) => {
             let is_own = presence::running(&home::state()?)?.is_some_and(|own| own.url.port() == url.port());
-            digitalocean.filter(|_| !is_own).map_or_else(Token::local, Ok)
+            digitalocean.filter(|_| !is_own).map_or_else(own_token::get, Ok)
         }
-        token => token.with_context(|| format!("set {} to the token of that host", token::VARIABLE)),
+        token => token.with_context(|| format!("set {} to the token of that host", own_token::VARIABLE)),
     }
 }
 
-async fn remote(url: Url, token: Token) -> Result<Remote> {
+pub async fn remote(url: Url, token: Token) -> Result<Remote> {
     let mut http = reqwest::Client::builder()
         .connect_timeout(Duration::from_secs(10))
         .redirect(reqwest::redirect::Policy::none())
@@ -67,17 +63,8 @@ async fn remote(url: Url, token: Token) -> Result<Remote> {
     })??)
 }
 
-async fn saying_if_slow<T>(awaited: &str, work: impl Future<Output = T>) -> T {
-    let mut work = std::pin::pin!(work);
-    if let Ok(outcome) = tokio::time::timeout(LONGEST_SILENCE, &mut work).await {
-        return outcome;
-    }
-    tell(&format!("waiting for {awaited}"));
-    work.await
-}
-
 /// Gives the session's commands this shell's variables. They never go to a host at `--url`.
-async fn lend_variables(host: &Remote, arguments: &HostArguments, id: SessionId, lender: Lender) -> Result<()> {
+pub async fn lend_variables(host: &Remote, arguments: &HostArguments, id: SessionId, lender: Lender) -> Result<()> {
     if arguments.url().is_none() {
         host.lend_variables(id, Loan { variables: std::env::vars_os().collect(), lender }).await?;
     }
@@ -86,7 +73,7 @@ async fn lend_variables(host: &Remote, arguments: &HostArguments, id: SessionId,
 
 impl NewArguments {
     /// The current folder means something only to a host on this machine.
-    fn spec(&self, host: &HostArguments) -> Result<NewSession> {
+    pub fn spec(&self, host: &HostArguments) -> Result<NewSession> {
         let workspace = match &self.workspace {
             folder if host.url().is_some() => folder.clone(),
             folder => Some(std::path::absolute(folder.as_deref().unwrap_or(".".as_ref()))?),

@@ -7,11 +7,11 @@ use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
 use axum::{Json, Router};
 use crossdex_host::Host;
+use crossdex_server::Guard;
 use serde_json::json;
 
-use crate::guard::Guard;
-use crate::ledger::Ledger;
-use crate::metrics;
+use crate::accounting::ledger::Ledger;
+use crate::accounting::metrics;
 
 pub fn routes(ledger: Arc<Ledger>, host: Option<Arc<Host>>, guard: Guard) -> Router {
     let checked = host.clone();

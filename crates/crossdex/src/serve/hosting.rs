@@ -11,20 +11,22 @@ use axum::routing::post;
 use crossdex_facade::Facade;
 use crossdex_gateway::Gateway;
 use crossdex_host::{Address, Host, Options};
+use crossdex_server::access::Access;
+use crossdex_server::{Area, Guard, Open};
 use crossdex_session::PREFIXES;
+use crossdex_setup::agents::{self, Surroundings};
+use crossdex_setup::codex::CodexHome;
+use crossdex_setup::codex::environment::of_no_project;
+use crossdex_setup::config::Config;
+use crossdex_setup::providers::selection;
+use crossdex_setup::variables::variable;
+use crossdex_setup::{home, own_token, presence, store};
 use crossdex_store::StoreAddress;
+use crossdex_web::ShownHost;
 use tokio::sync::Notify;
 
-use super::agents;
-use crate::access::Access;
 use crate::cli::ServeArguments;
-use crate::codex::CodexHome;
-use crate::codex::environment::of_no_project;
-use crate::config::Config;
-use crate::environment::{raw_frames, variable};
-use crate::guard::{Area, Guard, Open};
-use crate::token::Token;
-use crate::{home, presence, selection, store, ui};
+use crate::client::facade::raw_frames;
 
 pub struct Hosting {
     pub host: Arc<Host>,
@@ -72,6 +74,16 @@ impl Hosting {
             environment = of_no_project(&environment);
         }
         keys.withhold(&mut environment, &[]);
+        let surroundings = Surroundings {
+            default_agent: arguments.agent.clone(),
+            gateway: gateway.cloned(),
+            keys,
+            state: state.clone(),
+            store: store.clone(),
+            config_file: arguments.provider.config.clone(),
+            private_files: arguments.tls_key.iter().chain(&arguments.provider.dump).cloned().collect(),
+            is_in_background: arguments.background,
+        };
         let options = Options {
             store: store::open(&store).await?,
             name: arguments.node.clone().unwrap_or_else(|| {
@@ -80,7 +92,7 @@ impl Hosting {
             home: home::id(&state)?,
             most_agents: arguments.max_agents.get().into(),
             workspace: folder.with_context(|| format!("--workspace {} is not a folder", workspace.display()))?,
-            agents: agents::all(arguments, config, gateway, keys, &state, &store)?,
+            agents: agents::all(config, surroundings)?,
             managed_workspaces: state.join("workspaces"),
             environment,
             borrows_variables: arguments.background,
@@ -92,7 +104,7 @@ impl Hosting {
         presence::announce(&state, address, &store)?;
         Ok(Some(Self {
             facade: Facade { sessions: host.clone(), raw_frames, pin: None },
-            access: Access::new(Token::local()?, Some(host.store().clone())),
+            access: Access::new(own_token::get()?, Some(host.store().clone())),
             host,
             stop: Arc::default(),
         }))
@@ -105,13 +117,19 @@ impl Hosting {
             stop.notify_one();
             StatusCode::ACCEPTED
         });
-        let (api, page) =
-            (crossdex_host::routes(self.host.clone(), address), ui::routes(self.host.clone(), page.to_owned()));
+        let api = crossdex_host::routes(self.host.clone(), address);
+        let shown = ShownHost {
+            sessions: self.host.clone(),
+            store: self.host.store().clone(),
+            agents: self.host.agent_names().map(str::to_owned).collect(),
+            default_workspace: self.host.default_workspace().to_owned(),
+        };
+        let page = crossdex_web::routes(shown, page.to_owned());
         let watching = api.watching.merge(page.watching).merge(crossdex_facade::router(self.facade.clone()));
         let driving = api.driving.merge(page.driving).route(&format!("{}/host/stop", PREFIXES[0]), stop);
         let guard = |area| Guard { access: self.access.clone(), area, open: Open::ToNone };
         let guarded = guard(Area::Watching).around(watching).merge(guard(Area::Driving).around(driving));
-        guarded.route_layer(from_fn(ui::front_door)).merge(api.open).merge(page.open)
+        guarded.route_layer(from_fn(crossdex_web::front_door)).merge(api.open).merge(page.open)
     }
 
     pub async fn asked_to_stop(&self) {

@@ -1,6 +1,5 @@
 //! The host's REST routes, in the shapes of DigitalOcean's session API, with additions of our own.
 
-mod errors;
 mod files;
 mod stream;
 mod transfers;
@@ -17,6 +16,7 @@ use axum::middleware::{Next, from_fn};
 use axum::response::Response;
 use axum::routing::{any, get, patch, post, put};
 use axum::{Extension, Json, Router};
+use crossdex_server::{Refusal, Routes};
 use crossdex_session::{
     Agent, Caller, Cancelled, Error, Frame, Input, PREFIXES, Page, Session, SessionId, Sessions, Snapshot, Status,
 };
@@ -28,8 +28,6 @@ use tower_http::timeout::RequestBodyTimeoutLayer;
 use self::transfers::Transfers;
 use crate::host::Host;
 use crate::workspace::manifest::{self, Manifest};
-
-pub use self::errors::{Refusal, error_response};
 
 /// Room for a frame of the largest size, in base64.
 const LARGEST_BODY: usize = 96 << 20;
@@ -67,15 +65,6 @@ impl FromRef<Api> for Arc<Host> {
     fn from_ref(api: &Api) -> Self {
         api.host.clone()
     }
-}
-
-/// By who may call them. The listener must check the token for the first two, and add its [`Caller`].
-pub struct Routes {
-    /// These change nothing, and give out no file.
-    pub watching: Router,
-    pub driving: Router,
-    /// These hold no secret, or have their own.
-    pub open: Router,
 }
 
 pub fn routes(host: Arc<Host>, address: Address) -> Routes {
@@ -136,7 +125,7 @@ fn driving() -> Router<Api> {
 
 async fn refuse_what_is_announced_too_large(request: Request, next: Next) -> Reply<Response> {
     let announced = request.headers().get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
-    if announced > Some(LARGEST_BODY) { Err(errors::too_large()) } else { Ok(next.run(request).await) }
+    if announced > Some(LARGEST_BODY) { Err(too_large()) } else { Ok(next.run(request).await) }
 }
 
 fn not_offered(what: &str) -> Refusal {
@@ -151,7 +140,7 @@ fn session_id(text: &str) -> Reply<SessionId> {
 
 /// No body is an empty object.
 fn parse<T: DeserializeOwned>(body: Body) -> Reply<T> {
-    let bytes = body?;
+    let bytes = body.map_err(unreadable_body)?;
     let json = if bytes.trim_ascii().is_empty() { b"{}" } else { &*bytes };
     Ok(serde_json::from_slice(json)
         .map_err(|error| Error::Invalid(format!("the body is not the JSON that this route takes: {error}")))?)
@@ -186,7 +175,7 @@ async fn agent(State(host): Hosted, Extension(caller): Extension<Caller>, uri: U
 
 async fn create(State(host): Hosted, headers: HeaderMap, body: Body) -> Reply<Json<Value>> {
     let kind = headers.get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or("application/json");
-    let body = body?;
+    let body = body.map_err(unreadable_body)?;
     if body.len() > manifest::LARGEST {
         return Err(Refusal(StatusCode::PAYLOAD_TOO_LARGE, "a manifest may be at most 1 MiB".to_owned()));
     }
@@ -217,7 +206,7 @@ async fn show(State(host): Hosted, Path(id): Path<String>) -> Reply<Json<Value>>
 }
 
 async fn update(State(host): Hosted, Path(id): Path<String>, body: Body) -> Reply<Json<Value>> {
-    let body = body?;
+    let body = body.map_err(unreadable_body)?;
     let json: Value = parse(Ok(body.clone()))?;
     if let Some(key) = ["resume_on_topoff", "manifest_yaml"].into_iter().find(|key| json.get(key).is_some()) {
         return Err(not_offered(key));
@@ -310,4 +299,15 @@ async fn roll_back(State(host): Hosted, Path(id): Path<String>, body: Body) -> R
     }
     host.roll_back(session_id(&id)?, parse::<RollBack>(body)?.before_run_id).await?;
     Ok(StatusCode::NO_CONTENT)
+}
+
+fn too_large() -> Refusal {
+    Refusal(StatusCode::PAYLOAD_TOO_LARGE, format!("a request may be at most {} MiB", LARGEST_BODY >> 20))
+}
+
+fn unreadable_body(rejection: BytesRejection) -> Refusal {
+    match rejection.status() {
+        StatusCode::PAYLOAD_TOO_LARGE => too_large(),
+        status => Refusal(status, rejection.body_text()),
+    }
 }

@@ -1,0 +1,4 @@
+//! Where the gateway's records go: into the store, and into the metrics.
+
+pub mod ledger;
+pub mod metrics;

@@ -1,0 +1,95 @@
+//! `crossdex providers` and `crossdex models`: what is available, and where each fact came from.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use crossdex_gateway::{Facts, Gateway, Model, presets};
+use crossdex_setup::config::Config;
+use crossdex_setup::providers::{Wanted, preflight, selection};
+use crossdex_setup::variables::variable;
+use indexmap::IndexSet;
+use serde_json::{Value, json};
+
+use crate::cli::ListArguments;
+use crate::output::{print, print_json, table};
+
+/// A value with its source.
+fn fact(value: impl serde::Serialize, source: &str) -> Value {
+    json!({ "value": value, "source": source })
+}
+
+fn show(rows: Vec<Value>, columns: &[&str], as_json: bool) -> Result<ExitCode> {
+    fn words(value: &Value) -> String {
+        match value {
+            Value::String(text) => text.clone(),
+            Value::Array(list) if !list.is_empty() => list.iter().map(words).collect::<Vec<_>>().join(" "),
+            Value::Object(_) => format!("{} ({})", words(&value["value"]), words(&value["source"])),
+            Value::Null | Value::Array(_) => "-".to_owned(),
+            other => other.to_string(),
+        }
+    }
+    let headings: Vec<_> = columns.iter().map(|column| column.to_uppercase().replace('_', " ")).collect();
+    let cells = rows.iter().map(|row| columns.iter().map(|column| words(&row[column])).collect());
+    if as_json {
+        print_json(&rows)
+    } else {
+        print(&table(&headings.iter().map(String::as_str).collect::<Vec<_>>(), cells))
+    }?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Runs no key's command, and asks no provider.
+pub fn providers(arguments: &ListArguments) -> Result<ExitCode> {
+    let config = Config::load(arguments.provider.config.as_deref())?;
+    let names: IndexSet<_> = config.providers.keys().chain(presets().keys()).map(|name| name.to_lowercase()).collect();
+    let row = |name: &String| {
+        let (own, preset) = (config.provider(name).cloned().unwrap_or_default(), presets().get(name));
+        let variables = own
+            .api_key_env
+            .map(|name| vec![name])
+            .or(preset.map(|preset| preset.key_variables.clone()))
+            .unwrap_or_default();
+        let key = match variables.iter().find(|name| variable(name).is_some()) {
+            _ if !own.api_key_command.is_empty() => fact(&own.api_key_command[0], "command"),
+            Some(name) => fact(name, "set"),
+            // What is no variable's name may be a key that was put in its place.
+            None => variables
+                .first()
+                .filter(|name| **name == name.to_uppercase())
+                .map_or(Value::Null, |name| fact(name, "not set")),
+        };
+        let (url, wire) =
+            (own.base_url.map(|url| fact(url.to_string(), "config")), own.wire.map(|wire| fact(wire, "config")));
+        json!({
+            "name": name,
+            "wire": wire.or(preset.map(|preset| fact(preset.wire, "preset"))).unwrap_or(fact("chat", "default")),
+            "base_url": url.or(preset.and_then(|preset| Some(fact(preset.base_url.as_ref()?, "preset")))),
+            "key": key,
+            "configured": config.provider(name).is_some(),
+        })
+    };
+    show(names.iter().map(row).collect(), &["name", "configured", "wire", "base_url", "key"], arguments.json)
+}
+
+pub async fn models(arguments: &ListArguments) -> Result<ExitCode> {
+    let config = Config::load(arguments.provider.config.as_deref())?;
+    let routing = Gateway::new(selection::settings(&arguments.provider, &config, Wanted::ForRun)?)?.routing();
+    preflight::check_providers(&routing).await?;
+    let row = |model: &Model| {
+        let route = routing.route(&model.id);
+        let sources = route.backend.sources(&route.id);
+        let source = |knows: fn(&Facts) -> bool| {
+            sources.iter().rfind(|(_, facts)| knows(facts)).map_or("default", |(source, _)| source)
+        };
+        json!({
+            "model": model.id,
+            "window": fact(model.window(), source(|facts| facts.context_window.is_some())),
+            "images": fact(model.facts.images.unwrap_or(true), source(|facts| facts.images.is_some())),
+            "efforts": fact(&model.facts.efforts, source(|facts| facts.efforts.is_some())),
+            "alias_of": Some(routing.name_of(&route)).filter(|name| *name != model.id),
+            "fallback": model.facts.fallback,
+        })
+    };
+    let rows = routing.models().iter().filter(|model| model.is_offered).map(row).collect();
+    show(rows, &["model", "window", "images", "efforts", "alias_of", "fallback"], arguments.json)
+}

@@ -1,0 +1,14 @@
+//! One module for each command. `serve` is large enough to stand beside them.
+
+pub mod attach;
+pub mod config;
+pub mod doctor;
+pub mod inventory;
+pub mod proxy;
+pub mod run;
+pub mod sessions;
+pub mod status;
+pub mod stop;
+pub mod store;
+pub mod token;
+pub mod usage;

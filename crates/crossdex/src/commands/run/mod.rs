@@ -1,0 +1,95 @@
+//! `crossdex run`: a private gateway, and the user's Codex on it.
+
+mod arguments;
+
+use std::process::ExitCode;
+use std::time::SystemTime;
+
+use anyhow::Result;
+use crossdex_gateway::Gateway;
+use crossdex_server::port;
+use crossdex_setup::codex::notes::Notes;
+use crossdex_setup::codex::{CodexHome, Launch, PrivateGateway, Program, foreground, threads};
+use crossdex_setup::config::Config;
+use crossdex_setup::providers::{ProviderArguments, Wanted, preflight, selection};
+use crossdex_setup::{home, presence, store, tell};
+
+use self::arguments::CodexArguments;
+use crate::accounting::ledger::Ledger;
+use crate::cli::RunArguments;
+use crate::logging::{self, Format};
+
+pub async fn run(arguments: RunArguments) -> Result<ExitCode> {
+    let mut flags = arguments.provider;
+    let codex_arguments = CodexArguments::parse(arguments.codex)?;
+    flags.model = codex_arguments.model.clone().or(flags.model);
+    let config = Config::load(flags.config.as_deref())?;
+    let gateway = Gateway::new(selection::settings(&flags, &config, Wanted::ForRun)?)?;
+    let socket = port::bind("127.0.0.1", arguments.port.unwrap_or(0)).await?;
+    let state = home::state()?;
+    // Codex owns the screen.
+    logging::start(arguments.log_level, Format::Json, logging::open_file(&state.join("run.log"))?);
+    let routing = gateway.routing();
+    preflight::check_providers(&routing).await?;
+
+    if presence::running(&state)?.is_none() {
+        CodexHome::move_sessions_out(&state)?;
+    }
+    let codex_home = CodexHome::for_run(&state)?;
+    let resumed = codex_arguments.resumed.as_ref().and_then(|thread| threads::last_model(&codex_home.path, thread));
+    let mut resumed = resumed.filter(|_| flags.model.is_none());
+    let names_a_provider = flags.provider.is_some() || flags.base_url.is_some();
+    if names_a_provider {
+        // The user has named where the thread is to go.
+        resumed.take_if(|model| !routing.knows_model(model));
+    } else if let Some(model) = &resumed {
+        preflight::check_thread_can_go_on(&routing, model).await?;
+    }
+    let model = preflight::choose_model(&routing, resumed, codex_home.picked_model()).await?;
+    preflight::window_warning(&routing, &model).iter().for_each(|warning| tell(warning));
+    let is_chosen = names_a_provider || flags.model.is_some();
+    gateway.keep_threads_in_place(Box::new(Notes::in_state(&state, (!is_chosen).then(|| model.id.clone()))?));
+    let codex = Program::codex()?;
+
+    let keys = selection::keys(&flags, &config, Some(&gateway));
+    let address = store::in_use(None, &config)?;
+    let ledger = Ledger::start(async move {
+        store::visit(&address)
+            .await
+            .inspect_err(|error| tracing::warn!(target: "usage", "keeping no usage: {error:#}"))
+            .ok()
+    });
+    gateway.record_with(ledger.clone());
+    let private = PrivateGateway::start(gateway, socket, &state)?;
+    let is_strict = codex_arguments.has("--strict-config");
+    let mut command = Launch {
+        home: &codex_home,
+        model: &model,
+        private: &private,
+        keys: &keys,
+        environment: std::env::vars_os().collect(),
+        is_strict,
+        session: None,
+    }
+    .command(&codex)?;
+    command.args(codex_arguments.overrides.iter().flat_map(|setting| ["-c", setting])).args(codex_arguments.rest);
+    let began = SystemTime::now();
+    let outcome = foreground::run(command).await;
+    if let Some(thread) = threads::written_since(&codex_home.path, began) {
+        tell(&format!(
+            "plain `codex resume` does not have this thread; use `crossdex run{} -- resume {thread}`",
+            provider_flags(&flags)
+        ));
+    }
+    ledger.flush().await;
+    outcome
+}
+
+fn provider_flags(flags: &ProviderArguments) -> String {
+    let given = [
+        ("--provider", flags.provider.clone()),
+        ("--base-url", flags.base_url.as_ref().map(ToString::to_string)),
+        ("--api-key-env", flags.api_key_env.clone()),
+    ];
+    given.into_iter().filter_map(|(flag, value)| Some(format!(" {flag} {}", shlex::try_quote(&value?).ok()?))).collect()
+}

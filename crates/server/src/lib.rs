@@ -1,0 +1,16 @@
+//! Ports, TLS, tokens and guards. Every token of a reply passes through `connections`, so this crate is built for speed.
+
+pub mod access;
+mod connections;
+mod errors;
+mod guard;
+pub mod port;
+mod site;
+mod socket;
+pub mod tls;
+pub mod token;
+
+pub use connections::Connections;
+pub use errors::Refusal;
+pub use guard::{Area, Guard, Open, Routes};
+pub use site::Site;

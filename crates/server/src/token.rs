@@ -1,0 +1,50 @@
+//! The bearer token that opens a listener.
+
+use anyhow::{Result, anyhow};
+use axum::http::HeaderMap;
+use axum::http::header::AUTHORIZATION;
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use secrecy::{ExposeSecret, SecretString};
+use sha2::{Digest, Sha256};
+use subtle::ConstantTimeEq;
+
+const STORED_PREFIX: &str = "cdx_";
+
+#[derive(Clone)]
+pub struct Token(pub SecretString);
+
+impl Token {
+    pub fn new(text: &str) -> Self {
+        Self(text.trim().into())
+    }
+
+    pub fn random() -> Result<Self> {
+        let mut random = [0; 32];
+        getrandom::fill(&mut random).map_err(|error| anyhow!("no randomness for a token: {error}"))?;
+        Ok(Self::new(&URL_SAFE_NO_PAD.encode(random)))
+    }
+
+    /// One that a store will know by its [hash].
+    pub fn for_a_store() -> Result<Self> {
+        Ok(Self::new(&format!("{STORED_PREFIX}{}", Self::random()?.0.expose_secret())))
+    }
+
+    pub fn is_of_a_store(&self) -> bool {
+        self.0.expose_secret().starts_with(STORED_PREFIX)
+    }
+
+    pub fn presented_in(headers: &HeaderMap) -> Option<Self> {
+        let (scheme, token) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+        scheme.eq_ignore_ascii_case("bearer").then(|| Self::new(token))
+    }
+
+    pub fn is(&self, other: &Self) -> bool {
+        self.0.expose_secret().as_bytes().ct_eq(other.0.expose_secret().as_bytes()).into()
+    }
+}
+
+/// A token is 256 random bits, so a fast hash is enough.
+pub fn hash(token: &Token) -> String {
+    URL_SAFE_NO_PAD.encode(Sha256::digest(token.0.expose_secret()))
+}

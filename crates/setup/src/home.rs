@@ -1,0 +1,88 @@
+//! Where config and state live, and how files get there.
+
+use std::fs::{DirBuilder, File};
+use std::io::{ErrorKind, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use tempfile::NamedTempFile;
+
+use crate::variables::variable;
+
+pub const VARIABLE: &str = "CROSSDEX_HOME";
+
+pub fn config_file() -> Option<PathBuf> {
+    Some(folder(dirs::config_dir())?.join("config.toml"))
+}
+
+/// Made on first use.
+pub fn state() -> Result<PathBuf> {
+    let state = folder(dirs::state_dir().or_else(dirs::data_local_dir))
+        .context("there is no home folder; set CROSSDEX_HOME")?;
+    create_private_folder(&state)?;
+    Ok(std::path::absolute(state)?)
+}
+
+fn folder(platform: Option<PathBuf>) -> Option<PathBuf> {
+    variable(VARIABLE).map(PathBuf::from).or_else(|| Some(platform?.join("crossdex")))
+}
+
+pub fn create_private_folder(path: &Path) -> Result<()> {
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(path)
+        .with_context(|| format!("cannot create {}", path.display()))
+}
+
+/// A file to take a lock on.
+pub fn open_lock(path: &Path) -> Result<File> {
+    File::options()
+        .create(true)
+        .append(true)
+        .mode(0o600)
+        .open(path)
+        .with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// A file with mode 0600 beside `path`, to be renamed onto it so that no reader sees half of it.
+pub fn staged(path: &Path, content: &[u8]) -> Result<NamedTempFile> {
+    let stage = || {
+        let mut file = NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))?;
+        file.write_all(content).map(|()| file)
+    };
+    stage().with_context(|| format!("cannot write {}", path.display()))
+}
+
+pub fn write_private(path: &Path, content: &[u8]) -> Result<()> {
+    staged(path, content)?.persist(path).map(drop).with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// A path in the config file, which must not depend on the current folder.
+pub fn full_path(written: &str) -> Result<PathBuf> {
+    let written = Path::new(written.trim());
+    let path = written
+        .strip_prefix("~")
+        .ok()
+        .and_then(|rest| Some(dirs::home_dir()?.join(rest)))
+        .unwrap_or(written.to_owned());
+    ensure!(path.is_absolute(), "{} in the config file must start with / or ~/", path.display());
+    Ok(path)
+}
+
+/// Nodes with the same id keep their agents' records in the same place.
+pub fn id(state: &Path) -> Result<String> {
+    made_once(&state.join("home-id"), || Ok(uuid::Uuid::new_v4().to_string())).map(|id| id.trim().to_owned())
+}
+
+/// The text of a file, which is made if it is not there. If two processes start at once, both get the first one's.
+pub fn made_once(path: &Path, content: impl FnOnce() -> Result<String>) -> Result<String> {
+    if !path.exists() {
+        match staged(path, content()?.as_bytes())?.persist_noclobber(path) {
+            Err(failed) if failed.error.kind() != ErrorKind::AlreadyExists => return Err(failed.into()),
+            _ => {}
+        }
+    }
+    std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
+}
