@@ -9,7 +9,8 @@ use std::sync::LazyLock;
 use base64::Engine;
 use crossdex_session::codex;
 use crossdex_session::rpc::{self, Message};
-use crossdex_translate::{Quirk, Reader, Reply, Request, Target, Wire, translate};
+use crossdex_translate::responses::parse;
+use crossdex_translate::{Quirk, Reader, Reply, Target, Transport, Wire, translate};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
@@ -48,7 +49,7 @@ fn check_json(bytes: &[u8]) {
 }
 
 fn request(target: &Target, bytes: &[u8]) {
-    if let Ok(request) = Request::parse(bytes) {
+    if let Ok(request) = parse(bytes) {
         check_json(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes));
         check_json(&translate(&request, target).body);
     }
@@ -56,8 +57,8 @@ fn request(target: &Target, bytes: &[u8]) {
 
 /// The whole response.
 fn read(target: &Target, stream: &[u8], piece: usize) -> String {
-    let mut reader = Reader::new(translate(&Request::parse(TASK.as_bytes()).unwrap(), target).plan);
-    let (mut reply, mut deltas) = (Reply::new("model", [7; 32], 0), Vec::new());
+    let mut reader = Reader::new(translate(&parse(TASK.as_bytes()).unwrap(), target).plan);
+    let (mut reply, mut deltas) = (Reply::new("model", [7; 32], 0, Transport::Stream), Vec::new());
     let outcome = stream
         .chunks(piece)
         .try_for_each(|piece| reader.feed(piece, &mut deltas))

@@ -1,33 +1,12 @@
 //! The gateway's settings, which can be replaced while requests are under way.
 
-use std::path::PathBuf;
 use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
-use crossdex_translate::Failure;
-use indexmap::IndexMap;
-use serde_json::Value;
+use crate::meter::Recorder;
+use crate::providers::routing::{Pin, Routing, Settings};
+use crate::providers::threads::{ThreadNotes, Threads};
 
-use crate::exchange::{Caller, Exchange};
-use crate::threads::{ThreadNotes, Threads};
-use crate::{Facts, ModelsFile, Origin, Pin, Provider, Recorder, Routing};
-
-pub struct Settings {
-    /// The first takes the models that no other claims.
-    pub providers: Vec<Provider>,
-    /// Reached only as a fallback or through an alias.
-    pub spares: Vec<Provider>,
-    /// For requests that name none.
-    pub default_model: Option<String>,
-    /// The user's facts, by `provider/model` or by the bare id. The long form also adds a model to the catalog.
-    pub models: IndexMap<String, Facts>,
-    pub aliases: IndexMap<String, String>,
-    pub models_file: ModelsFile,
-    /// Providers of the config file that cannot be used, each with the reason.
-    pub left_out: IndexMap<String, String>,
-    /// Where to save each exchange.
-    pub dump: Option<PathBuf>,
-}
-
+/// What all requests share.
 pub struct Gateway {
     routing: RwLock<Arc<Routing>>,
     recorder: OnceLock<Arc<dyn Recorder>>,
@@ -80,15 +59,5 @@ impl Gateway {
 
     pub(crate) fn recorder(&self) -> Option<Arc<dyn Recorder>> {
         self.recorder.get().cloned()
-    }
-
-    /// The whole response of the very model that the request names.
-    pub async fn ask(&self, request: &Value) -> Result<Value, Failure> {
-        self.ask_for(Origin::default(), request).await
-    }
-
-    pub(crate) async fn ask_for(&self, origin: Origin, request: &Value) -> Result<Value, Failure> {
-        let mut exchange = Exchange::start(self, request.to_string().into(), Caller::Probe, origin).await?;
-        exchange.whole().await.map(|whole| serde_json::from_str(&whole).unwrap_or_default())
     }
 }

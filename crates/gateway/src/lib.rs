@@ -1,41 +1,30 @@
-//! The gateway: providers, their model catalog, and the Responses endpoint in front of them.
+//! The gateway: one request's trip from a client to a provider and back.
+//!
+//! `http` takes it in and starts an `exchange`, which asks `providers` where it goes and hands `meter` its record.
 
-mod attempt;
-mod backend;
-mod body;
 mod catalog;
-mod client;
-mod deadline;
-mod dump;
 mod exchange;
-mod facts;
 mod gateway;
-mod listing;
+mod http;
 mod meter;
-mod models_file;
-mod pacing;
-mod presets;
-mod price;
-mod provider;
-mod routes;
-mod routing;
-mod threads;
-mod upstream;
-mod websocket;
+mod origin;
+mod providers;
 
+pub use catalog::entries::Model;
+pub use catalog::facts::Facts;
+pub use catalog::models_file::{ModelsFile, ModelsFileError};
+pub use catalog::price::Price;
 pub use crossdex_translate::{Class, Effort, Failure, Quirk, Quirks, Wire};
-
-pub use backend::Backend;
-pub use catalog::Model;
-pub use facts::Facts;
-pub use gateway::{Gateway, Settings};
-pub use listing::ListingError;
-pub use meter::{Ending, Origin, Record, Recorder};
-pub use models_file::{ModelsFile, ModelsFileError};
-pub use pacing::rest_if_busy;
-pub use presets::{Preset, presets};
-pub use price::Price;
-pub use provider::{BaseUrl, Provider, is_loopback};
-pub use routes::{error_response, router};
-pub use routing::{Pin, Route, Routing};
-pub use threads::ThreadNotes;
+pub use exchange::ask;
+pub use exchange::pacing::rest_if_busy;
+pub use gateway::Gateway;
+pub use http::errors::error_response;
+pub use http::router;
+pub use meter::{Ending, Record, Recorder};
+pub use origin::Origin;
+pub use providers::backend::Backend;
+pub use providers::listing::ListingError;
+pub use providers::presets::{Preset, presets};
+pub use providers::provider::{BaseUrl, Provider, is_loopback};
+pub use providers::routing::{Pin, Route, Routing, Settings};
+pub use providers::threads::ThreadNotes;

@@ -3,11 +3,9 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use axum::Extension;
-use axum::http::HeaderMap;
 use crossdex_translate::{Failure, Usage};
 
-use crate::threads::Lineage;
+use crate::origin::Origin;
 
 const LONGEST_ERROR: usize = 500;
 const LONGEST_THREAD_ID: usize = 128;
@@ -16,21 +14,6 @@ const LONGEST_THREAD_ID: usize = 128;
 pub trait Recorder: Send + Sync {
     fn begin(&self);
     fn record(&self, record: Record);
-}
-
-/// Whose request it is. The listener may add this to a request as an extension.
-#[derive(Clone, Debug, Default)]
-pub struct Origin {
-    pub token: Option<String>,
-    /// The hosted session whose agent asks.
-    pub session: Option<String>,
-    pub lineage: Lineage,
-}
-
-impl Origin {
-    pub(crate) fn of(added: Option<Extension<Self>>, headers: &HeaderMap) -> Self {
-        Self { lineage: Lineage::in_headers(headers), ..added.unwrap_or_default().0 }
-    }
 }
 
 /// Holds no conversation text.

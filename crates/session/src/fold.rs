@@ -2,9 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    Activity, Body, Content, Event, Item, Outcome, Pending, Source, Tokens, Tool, ToolStatus, Turn, TurnStatus,
-};
+use crate::{Body, Content, Event, Item, Outcome, Pending, Source, Tokens, Tool, ToolStatus, Turn, TurnStatus};
 
 /// The log keeps all of a command's output; its item keeps this much.
 const LONGEST_OUTPUT: usize = 1 << 20;
@@ -45,6 +43,16 @@ pub enum Change {
         cut: bool,
     },
     RunEnded(Turn),
+}
+
+/// What a session is doing just now.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Activity {
+    #[default]
+    Idle,
+    Running,
+    WaitingForApproval,
 }
 
 impl Fold {

@@ -1,15 +1,11 @@
-//! A session's record, and the agents that can run one.
+//! A session's record.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
-use crate::{Body, Content, Event, Fold, Item, Time, Tokens, Turn, TurnStatus};
-
-/// Codex demands that a thread id be a UUID.
-pub type SessionId = uuid::Uuid;
+use crate::{Activity, Body, Content, Event, Fold, Item, SessionId, Settings, Time, Tokens, Turn, TurnStatus, Version};
 
 const LONGEST_PREVIEW: usize = 200;
 /// The record is written at every commit, so it keeps only the start of these. The history has them whole.
@@ -153,15 +149,6 @@ pub enum Status {
     Other,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Activity {
-    #[default]
-    Idle,
-    Running,
-    WaitingForApproval,
-}
-
 /// The one word that users are shown for a session.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum State {
@@ -188,112 +175,12 @@ impl State {
     }
 }
 
-/// Policies are in Codex's terms. What is unset is left to the agent.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Settings {
-    pub model: Option<String>,
-    pub model_provider: Option<String>,
-    pub effort: Option<String>,
-    pub approval_policy: Option<Value>,
-    pub approvals_reviewer: Option<String>,
-    pub sandbox: Option<Value>,
-    pub permission_profile: Option<String>,
-    /// `plan`, if not the default.
-    pub mode: Option<String>,
-}
-
-impl Settings {
-    /// Stands for a model that the agent has not named.
-    pub const UNKNOWN_MODEL: &str = "default";
-    /// What Codex calls our gateway.
-    pub const GATEWAY: &str = "crossdex";
-    const SANDBOXES: [(&str, &str); 3] =
-        [("read-only", "readOnly"), ("workspace-write", "workspaceWrite"), ("danger-full-access", "dangerFullAccess")];
-
-    /// What `asked` sets, and the rest as it is here.
-    #[must_use]
-    pub fn overlaid(self, asked: Self) -> Self {
-        // A sandbox and a permission profile are two ways to say one thing.
-        let sets_access = asked.sandbox.is_some() || asked.permission_profile.is_some();
-        let (sandbox, permission_profile) = if sets_access {
-            (asked.sandbox, asked.permission_profile)
-        } else {
-            (self.sandbox, self.permission_profile)
-        };
-        Self {
-            model: asked.model.or(self.model),
-            model_provider: asked.model_provider.or(self.model_provider),
-            effort: asked.effort.or(self.effort),
-            approval_policy: asked.approval_policy.or(self.approval_policy),
-            approvals_reviewer: asked.approvals_reviewer.or(self.approvals_reviewer),
-            sandbox,
-            permission_profile,
-            mode: asked.mode.or(self.mode),
-        }
-    }
-
-    /// Only what `current` does not have already.
-    #[must_use]
-    pub fn beyond(self, current: &Self) -> Self {
-        fn unless_same<T: PartialEq>(asked: Option<T>, current: &Option<T>) -> Option<T> {
-            if asked == *current { None } else { asked }
-        }
-        Self {
-            model: unless_same(self.model, &current.model),
-            model_provider: unless_same(self.model_provider, &current.model_provider),
-            effort: unless_same(self.effort, &current.effort),
-            approval_policy: unless_same(self.approval_policy, &current.approval_policy),
-            approvals_reviewer: unless_same(self.approvals_reviewer, &current.approvals_reviewer),
-            sandbox: unless_same(self.sandbox, &current.sandbox),
-            permission_profile: unless_same(self.permission_profile, &current.permission_profile),
-            mode: unless_same(self.mode, &current.mode),
-        }
-    }
-
-    /// Whether any of those is set that only Codex takes.
-    pub fn has_policies(&self) -> bool {
-        self.sandbox.is_some()
-            || self.permission_profile.is_some()
-            || self.approval_policy.is_some()
-            || self.approvals_reviewer.is_some()
-    }
-
-    /// The policy for a mode such as `read-only`.
-    pub fn sandbox_named(mode: &str) -> Option<Value> {
-        Self::SANDBOXES.iter().find(|(name, _)| *name == mode).map(|(_, kind)| serde_json::json!({ "type": kind }))
-    }
-
-    pub fn sandbox_mode(&self) -> Option<&'static str> {
-        let policy = self.sandbox.as_ref()?;
-        Self::SANDBOXES.iter().find(|(_, kind)| policy["type"] == *kind).map(|(name, _)| *name)
-    }
-}
-
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Usage {
     pub total: Tokens,
     pub last: Tokens,
     pub context_window: Option<u64>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Version(pub [u32; 3]);
-
-impl Version {
-    /// From the start of text such as `0.177.3-alpha (Linux)`.
-    pub fn parse(text: &str) -> Option<Self> {
-        let mut numbers = text.split(|letter: char| !letter.is_ascii_digit()).map(|number| number.parse().ok());
-        Some(Self([numbers.next()??, numbers.next()??, numbers.next()??]))
-    }
-}
-
-impl std::fmt::Display for Version {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let [major, minor, patch] = self.0;
-        write!(formatter, "{major}.{minor}.{patch}")
-    }
 }
 
 impl Session {
@@ -382,40 +269,4 @@ impl Session {
     pub fn recency(&self) -> Time {
         self.last_run_at.unwrap_or_default().max(self.created_at)
     }
-}
-
-/// Enough to boot a TUI before there is a session.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Agent {
-    pub name: String,
-    /// Codex's, if it is Codex.
-    pub version: Option<Version>,
-    pub models: Vec<Model>,
-    /// Whether a model that is not listed may work too.
-    pub takes_any_model: bool,
-    /// Whether it takes Codex's sandbox and approval policies.
-    pub has_policies: bool,
-    pub has_plan_mode: bool,
-    /// Why it cannot be started.
-    pub problem: Option<String>,
-}
-
-impl Agent {
-    pub fn has_model(&self, id: &str) -> bool {
-        self.takes_any_model || self.models.iter().any(|model| model.id == id)
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Model {
-    pub id: String,
-    pub name: String,
-    pub description: String,
-    pub efforts: Vec<String>,
-    pub default_effort: Option<String>,
-    pub takes_images: bool,
-    pub is_default: bool,
-    pub is_hidden: bool,
 }

@@ -79,3 +79,6 @@ impl<'de> Deserialize<'de> for Frame {
         String::from_utf8(bytes).map(Self::from).map_err(D::Error::custom)
     }
 }
+
+/// Codex demands that a thread id be a UUID.
+pub type SessionId = uuid::Uuid;

@@ -1,41 +1,28 @@
-//! Responses requests to provider requests, and provider bytes to Responses events.
+//! Between the wire that a client speaks and the wire that a provider speaks.
 //!
 //! ```text
-//! request:  Request → repair history → lower tools → one wire's encoder        (translate)
-//! reply:    one wire's decoder → salvage → Deltas (Reader) → Responses events  (Reply)
+//! request:  client parser → Request → repair → provider encoder          (parse, translate)
+//! reply:    provider decoder → salvage → Deltas                          (Reader)
+//!           Deltas → assembler → ReplyEvents → client writer             (Reply)
 //! ```
 //!
+//! `client`, `repair` and `provider` use `conversation` and never each other. The files beside this one join them.
 //! Nothing here does I/O, reads a clock or draws random numbers.
 
-mod anthropic;
-mod chat;
+mod client;
 mod conversation;
-mod delta;
-mod effort;
-mod envelope;
-mod failure;
-mod gemini;
-mod history;
-mod ids;
 mod json;
-mod patch;
-mod quirks;
+mod learner;
+mod provider;
 mod reader;
+mod repair;
 mod reply;
-mod request;
-mod responses;
-mod salvage;
-mod sse;
-mod tools;
 mod translation;
-mod wire;
 
-pub use delta::Delta;
-pub use effort::Effort;
-pub use failure::{Class, Failure};
-pub use quirks::{Learner, Quirk, Quirks};
+pub use client::responses::{self, RequestError, Transport};
+pub use conversation::delta::Delta;
+pub use conversation::{Class, Effort, Failure, Notices, Plan, Quirk, Quirks, Request, Target, Usage, Wire};
+pub use learner::Learner;
 pub use reader::Reader;
-pub use reply::{Reply, Usage};
-pub use request::{Request, RequestError};
-pub use translation::{Notices, Plan, Target, Translation, translate};
-pub use wire::Wire;
+pub use reply::Reply;
+pub use translation::{Translation, translate};

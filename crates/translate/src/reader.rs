@@ -1,10 +1,10 @@
 //! The reply pipeline, from a provider's bytes to deltas.
 
-use crate::delta::{Delta, Piece, allow_calls, push};
-use crate::salvage::Salvage;
-use crate::sse::{Event, Framer};
-use crate::wire::Decode;
-use crate::{Class, Failure, Plan, responses};
+use crate::conversation::delta::{Delta, Piece, allow_calls, push};
+use crate::conversation::{Class, Failure, Plan};
+use crate::provider::sse::{Event, Framer};
+use crate::provider::{self, Decode};
+use crate::repair::salvage::Salvage;
 
 /// Far above any model's output limit, even at one token an event.
 const LARGEST_REPLY: usize = 256 << 20;
@@ -23,7 +23,7 @@ impl Reader {
     pub fn new(mut plan: Plan) -> Self {
         plan.tools.forget_descriptions();
         let salvage = Salvage::new(&plan);
-        let decoder = if plan.passes_through { Box::<responses::Relay>::default() } else { plan.issuer.wire.decoder() };
+        let decoder = provider::decoder(&plan);
         Self { plan, framer: Framer::default(), decoder, salvage, bytes_read: 0, has_output: false }
     }
 

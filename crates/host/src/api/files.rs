@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio_util::io::ReaderStream;
 
-use super::{Body, Hosted, Reply, parse, query, session_id};
+use super::requests::{Body, Hosted, Reply, parse, query, session_id};
 use crate::host::Host;
 use crate::workspace::exec::{Exec, Executed};
 use crate::workspace::files::{LARGEST_TRANSFER, Workspace, digest, too_large};

@@ -13,7 +13,7 @@ use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Hosted, Reply, query, session_id};
+use super::requests::{Hosted, Reply, query, session_id};
 use crate::sessions::feed::Entry;
 
 const KEEP_ALIVE: Duration = Duration::from_secs(15);

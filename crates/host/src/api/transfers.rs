@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime};
 
 use axum::Json;
 use axum::body::Body as Stream;
-use axum::extract::{Path, State};
+use axum::extract::{FromRef, Path, State};
 use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE, HOST};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
@@ -19,7 +19,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::files::{self, OCTETS, Place};
-use super::{Api, Body, Reply, parse, session_id};
+use super::requests::{Body, Reply, parse, session_id};
+use crate::host::Host;
 use crate::workspace::files::{LARGEST_TRANSFER, too_large};
 
 pub(super) const PART_SIZE: u64 = 16 << 20;
@@ -65,6 +66,37 @@ struct Transfer {
 
 #[derive(Default)]
 pub(super) struct Transfers(Mutex<HashMap<String, Transfer>>);
+
+/// How clients reach this host, for the URLs that it hands out.
+#[derive(Clone)]
+pub enum Address {
+    /// The scheme, with the host that the request names.
+    Scheme(&'static str),
+    Public(String),
+}
+
+impl Address {
+    fn base(&self, host: &str) -> String {
+        match self {
+            Self::Scheme(scheme) => format!("{scheme}://{host}"),
+            Self::Public(url) => url.trim_end_matches('/').to_owned(),
+        }
+    }
+}
+
+/// The state of all routes. Only these need more of it than the host.
+#[derive(Clone)]
+pub(super) struct ApiState {
+    pub host: Arc<Host>,
+    pub transfers: Arc<Transfers>,
+    pub address: Address,
+}
+
+impl FromRef<ApiState> for Arc<Host> {
+    fn from_ref(api: &ApiState) -> Self {
+        api.host.clone()
+    }
+}
 
 type OfTransfer = Path<(String, String)>;
 
@@ -115,7 +147,7 @@ impl Transfers {
 }
 
 impl Transfer {
-    fn url(&self, api: &Api, headers: &HeaderMap) -> String {
+    fn url(&self, api: &ApiState, headers: &HeaderMap) -> String {
         let host = headers.get(HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
         format!("{}{}/tickets/{}", api.address.base(host), PREFIXES[0], self.ticket)
     }
@@ -145,7 +177,7 @@ impl Transfer {
     }
 }
 
-pub(super) async fn create(State(api): State<Api>, Path(session): Path<String>, body: Body) -> Reply<Json<Value>> {
+pub(super) async fn create(State(api): State<ApiState>, Path(session): Path<String>, body: Body) -> Reply<Json<Value>> {
     let (session, Request { direction, path, is_archive, as_archive, size_bytes, sha256 }) =
         (session_id(&session)?, parse(body)?);
     let place = Place { path: path.clone(), is_archive: is_archive || as_archive };
@@ -182,7 +214,11 @@ pub(super) async fn create(State(api): State<Api>, Path(session): Path<String>, 
     api.transfers.add(&id, transfer).map(|()| Json(report))
 }
 
-pub(super) async fn show(State(api): State<Api>, Path(path): OfTransfer, headers: HeaderMap) -> Reply<Json<Value>> {
+pub(super) async fn show(
+    State(api): State<ApiState>,
+    Path(path): OfTransfer,
+    headers: HeaderMap,
+) -> Reply<Json<Value>> {
     api.transfers.with(&path, |transfer| {
         let mut report = transfer.report(&path.1);
         if transfer.direction == Direction::Download {
@@ -193,7 +229,7 @@ pub(super) async fn show(State(api): State<Api>, Path(path): OfTransfer, headers
 }
 
 pub(super) async fn part_urls(
-    State(api): State<Api>,
+    State(api): State<ApiState>,
     Path(path): OfTransfer,
     headers: HeaderMap,
     body: Body,
@@ -216,7 +252,7 @@ fn offset_of(part: u64) -> Reply<u64> {
 }
 
 pub(super) async fn put_part(
-    State(api): State<Api>,
+    State(api): State<ApiState>,
     Path((ticket, part)): Path<(String, u64)>,
     body: Stream,
 ) -> Reply<StatusCode> {
@@ -231,7 +267,7 @@ pub(super) async fn put_part(
     Ok(StatusCode::OK)
 }
 
-pub(super) async fn commit(State(api): State<Api>, Path(path): OfTransfer, body: Body) -> Reply<Json<Value>> {
+pub(super) async fn commit(State(api): State<ApiState>, Path(path): OfTransfer, body: Body) -> Reply<Json<Value>> {
     let given = parse::<Value>(body)?["sha256"].as_str().map(str::to_owned);
     let ready = api.transfers.with(&path, |transfer| match (transfer.status, transfer.file.as_ref()) {
         ("pending", Some(file)) => {
@@ -262,7 +298,7 @@ pub(super) async fn commit(State(api): State<Api>, Path(path): OfTransfer, body:
     })
 }
 
-pub(super) async fn cancel(State(api): State<Api>, Path(path): OfTransfer) -> Reply<Json<Value>> {
+pub(super) async fn cancel(State(api): State<ApiState>, Path(path): OfTransfer) -> Reply<Json<Value>> {
     api.transfers.with(&path, |transfer| {
         transfer.file = None;
         let aborted = transfer.status == "pending";
@@ -273,7 +309,7 @@ pub(super) async fn cancel(State(api): State<Api>, Path(path): OfTransfer) -> Re
     })
 }
 
-pub(super) async fn fetch(State(api): State<Api>, Path(ticket): Path<String>) -> Reply<Response> {
+pub(super) async fn fetch(State(api): State<ApiState>, Path(ticket): Path<String>) -> Reply<Response> {
     let (file, size) =
         api.transfers.by_ticket(&ticket, Direction::Download, |transfer, file| (file, transfer.size.unwrap_or(0)))?;
     // By position, since two fetches may share the file.

@@ -1,7 +1,8 @@
 use crossdex_testkit::chat::{call_ids, messages, text_of};
 use crossdex_testkit::responses::*;
 use crossdex_testkit::{Value, json};
-use crossdex_translate::{Quirk, Request};
+use crossdex_translate::Quirk;
+use crossdex_translate::responses::parse;
 
 use crate::{sent, sent_to, target, translation};
 
@@ -186,7 +187,7 @@ fn requests_that_cannot_be_served_say_why() {
         (r#"{"input":7}"#, "a string or a list of items"),
         (&deep, "recursion limit"),
     ] {
-        let error = Request::parse(body.as_bytes()).err().unwrap().to_string();
+        let error = parse(body.as_bytes()).err().unwrap().to_string();
         assert!(error.contains(cause), "{error}");
     }
 }
@@ -199,7 +200,7 @@ fn members_that_need_stored_state_are_named() {
         (r#"{"input":[{"type":"item_reference","id":"i"}]}"#, Some("item_reference")),
         (r#"{"input":"a","previous_response_id":null}"#, None),
     ] {
-        assert_eq!(Request::parse(body.as_bytes()).unwrap().needs_state, member);
+        assert_eq!(parse(body.as_bytes()).unwrap().needs_state, member);
     }
 }
 

@@ -16,7 +16,8 @@ mod wires;
 
 use crossdex_testkit::responses::{request, user};
 use crossdex_testkit::{Answer, Value, native, usually};
-use crossdex_translate::{Failure, Quirk, Reader, Reply, Request, Target, Translation, Wire, translate};
+use crossdex_translate::responses::parse;
+use crossdex_translate::{Failure, Quirk, Reader, Reply, Target, Translation, Transport, Wire, translate};
 
 /// How a wire says that a reply is over.
 fn endings(wire: Wire) -> &'static [&'static str] {
@@ -38,7 +39,7 @@ fn target(quirks: impl IntoIterator<Item = Quirk>) -> Target {
 }
 
 fn translation(request: &Value, target: &Target) -> Translation {
-    translate(&Request::parse(request.to_string().as_bytes()).unwrap(), target)
+    translate(&parse(request.to_string().as_bytes()).unwrap(), target)
 }
 
 #[track_caller]
@@ -59,7 +60,7 @@ fn task() -> Value {
 
 fn read_pieces<'p>(target: &Target, request: &Value, pieces: impl IntoIterator<Item = &'p [u8]>) -> Answer {
     let mut reader = Reader::new(translation(request, target).plan);
-    let mut reply = Reply::new("test-model", [7; 32], 0);
+    let mut reply = Reply::new("test-model", [7; 32], 0, Transport::Stream);
     let mut deltas = Vec::new();
     let outcome = pieces
         .into_iter()
@@ -123,7 +124,7 @@ fn read_text(request: &Value, text: &str) -> Answer {
 }
 
 fn told_to_codex(failure: &Failure) -> Answer {
-    let mut reply = Reply::new("test-model", [7; 32], 0);
+    let mut reply = Reply::new("test-model", [7; 32], 0, Transport::Stream);
     reply.fail(failure);
     Answer::parse(&String::from_utf8(reply.take_events()).unwrap())
 }

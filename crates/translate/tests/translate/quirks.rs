@@ -2,7 +2,8 @@ use crossdex_testkit::chat::{fragment, stream};
 use crossdex_testkit::responses::*;
 use crossdex_testkit::{Value, broken_rule, json};
 use crossdex_translate::Quirk::{self, *};
-use crossdex_translate::{Failure, Learner, Request};
+use crossdex_translate::responses::parse;
+use crossdex_translate::{Failure, Learner};
 
 use crate::{read, target};
 
@@ -34,7 +35,7 @@ fn rich_request() -> Value {
 /// The cures with which `provider` takes the request, if it ever does.
 fn cures(mut provider: impl FnMut(&str) -> Option<(u16, &'static str)>) -> Option<Vec<Quirk>> {
     let bytes = rich_request().to_string();
-    let request = Request::parse(bytes.as_bytes()).unwrap();
+    let request = parse(bytes.as_bytes()).unwrap();
     let mut learner = Learner::new(target([]));
     let mut attempt = learner.translate(&request);
     loop {
@@ -179,7 +180,7 @@ fn refusal_that_lists_efforts_gives_the_ladder() {
         let bytes = with(crate::task(), json!({ "reasoning": { "effort": wanted } })).to_string();
         let mut learner = Learner::new(target([]));
         let refusal = Failure::from_response(400, None, words);
-        let body = learner.next_attempt(&Request::parse(bytes.as_bytes()).unwrap(), &refusal).unwrap().body;
+        let body = learner.next_attempt(&parse(bytes.as_bytes()).unwrap(), &refusal).unwrap().body;
         assert_eq!(serde_json::from_slice::<Value>(&body).unwrap()["reasoning_effort"], sent);
         assert!(learner.ladder().is_some() && learner.cures().iter().next().is_none());
     }

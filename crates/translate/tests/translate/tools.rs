@@ -1,7 +1,8 @@
 use crossdex_testkit::chat::{calling, tool_names};
 use crossdex_testkit::responses::*;
 use crossdex_testkit::{Value, json};
-use crossdex_translate::{Quirk, Request, translate};
+use crossdex_translate::responses::parse;
+use crossdex_translate::{Quirk, translate};
 
 use crate::{read, read_for, sent, sent_to, target, task};
 
@@ -203,7 +204,7 @@ fn half_a_surrogate_pair_in_a_tool_reaches_no_provider() {
     let cut = with(function("t", json!({ "a": { "title": "HALF" } })), json!({ "description": "cut HALF" }));
     for half in ["\\ud83d", "\\uDE00"] {
         let request = offering([cut.clone()]).to_string().replace("HALF", half);
-        let body = translate(&Request::parse(request.as_bytes()).unwrap(), &target([])).body;
+        let body = translate(&parse(request.as_bytes()).unwrap(), &target([])).body;
         let body: Value = serde_json::from_slice(&body).unwrap();
         assert!(body["tools"][0]["function"]["description"].as_str().unwrap().starts_with("cut \u{fffd}"));
     }

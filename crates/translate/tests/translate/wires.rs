@@ -2,7 +2,8 @@ use crossdex_testkit::chat::event;
 use crossdex_testkit::native::{self, Says};
 use crossdex_testkit::responses::*;
 use crossdex_testkit::{Answer, Value, assert_has, json};
-use crossdex_translate::{Effort, Failure, Learner, Quirk, Request, Target, Wire};
+use crossdex_translate::responses::parse;
+use crossdex_translate::{Effort, Failure, Learner, Quirk, Target, Wire};
 
 use crate::{read_from, read_pieces, sent_to, target, task, translation};
 
@@ -173,9 +174,7 @@ fn refusals_on_the_other_wires_are_cured() {
         (Wire::Responses, "Argument not supported: reasoning.summary", Quirk::NoResponsesExtras),
     ] {
         let mut learner = Learner::new(on(wire));
-        learner
-            .next_attempt(&Request::parse(bytes.as_bytes()).unwrap(), &Failure::from_response(400, None, words))
-            .unwrap();
+        learner.next_attempt(&parse(bytes.as_bytes()).unwrap(), &Failure::from_response(400, None, words)).unwrap();
         assert_eq!(learner.cures().iter().collect::<Vec<_>>(), [cure]);
     }
 }

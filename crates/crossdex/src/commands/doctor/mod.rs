@@ -12,17 +12,9 @@ use crossdex_setup::codex::{Program, TESTED_VERSIONS};
 use crossdex_setup::config::Config;
 use crossdex_setup::providers::{ProviderArguments, Wanted, preflight, selection};
 
-use self::probes::Probes;
+use self::probes::{Finding, Probes};
 use crate::cli::DoctorArguments;
 use crate::output::{print, table};
-
-enum Finding {
-    Good(String),
-    Skipped(String),
-    /// It works, though not as well as it could.
-    Warning(String),
-    Failure(String),
-}
 
 #[derive(Default)]
 struct Report(Vec<(&'static str, Finding)>);

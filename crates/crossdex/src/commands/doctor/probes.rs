@@ -1,9 +1,16 @@
 //! Real requests, in the shapes that Codex sends.
 
-use crossdex_gateway::{Class, Effort, Failure, Gateway, Model, Quirk, Route};
+use crossdex_gateway::{Class, Effort, Failure, Gateway, Model, Origin, Quirk, Route};
 use serde_json::{Value, json};
 
-use super::Finding;
+/// The outcome of one check.
+pub(super) enum Finding {
+    Good(String),
+    Skipped(String),
+    /// It works, though not as well as it could.
+    Warning(String),
+    Failure(String),
+}
 
 /// 64 pixels square.
 const RED_SQUARE: &str = "data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAEAAAABACAIAAAAlC+aJAAAAS0lEQVR42u3PQQkAAAgAsetfWiP4FgYrsKZeS0BAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEDgsqnc8OJg6Ln3AAAAAElFTkSuQmCC";
@@ -69,7 +76,7 @@ impl Probes<'_> {
             "parallel_tool_calls": true, "reasoning": effort.map(|effort| json!({ "effort": effort })),
             "store": false, "include": ["reasoning.encrypted_content"], "prompt_cache_key": "crossdex-doctor",
         });
-        self.gateway.ask(&request).await
+        crossdex_gateway::ask(self.gateway, Origin::default(), &request).await
     }
 
     async fn tool_loop(&self) -> Probed {

@@ -1,0 +1,89 @@
+//! The body of `GET /models`: `models` for both Codex versions, and `data` for OpenAI-style clients.
+
+use crossdex_translate::Effort;
+use serde_json::{Map, Value, json};
+
+use crate::catalog::facts::Facts;
+use crate::catalog::models_file::ModelsFile;
+
+/// A catalog entry replaces Codex's own system prompt.
+const PROMPT: &str = include_str!("../../data/prompt.md");
+/// Small enough for nearly any model that can run Codex at all.
+pub(crate) const CAUTIOUS_WINDOW: u64 = 32_768;
+/// Below this, the definitions of optional tools take too much of the window.
+const LEAN_BELOW: u64 = 64_000;
+
+#[derive(Clone, Debug)]
+pub struct Model {
+    pub id: String,
+    pub facts: Facts,
+    /// Shown in Codex's `/model` list.
+    pub is_offered: bool,
+}
+
+impl Model {
+    pub fn window(&self) -> u64 {
+        self.facts.context_window.map_or(CAUTIOUS_WINDOW, u64::from)
+    }
+
+    pub fn needs_lean_tools(&self) -> bool {
+        self.window() < LEAN_BELOW
+    }
+
+    fn entry(&self, priority: usize) -> Value {
+        let efforts = self.facts.efforts.as_deref().unwrap_or_default();
+        let levels: Vec<_> = efforts.iter().map(|effort| json!({ "effort": effort, "description": effort })).collect();
+        let window = self.window();
+        let assumed = if self.facts.context_window.is_some() { "" } else { " (assumed)" };
+        let mut entry = json!({
+            "slug": self.id,
+            "display_name": self.id,
+            "description": format!("{window}-token window{assumed}"),
+            "visibility": if self.is_offered { "list" } else { "hide" },
+            "priority": priority,
+            "supported_in_api": true,
+            "base_instructions": PROMPT,
+            "supported_reasoning_levels": levels,
+            "default_reasoning_level": Effort::Medium.clamp_to(efforts),
+            // Without it, 0.142 sends no effort either.
+            "supports_reasoning_summaries": true,
+            "support_verbosity": false,
+            "supports_parallel_tool_calls": true,
+            "shell_type": "shell_command",
+            "apply_patch_tool_type": "freeform",
+            "experimental_supported_tools": [],
+            "input_modalities": if self.facts.images == Some(false) { json!(["text"]) } else { json!(["text", "image"]) },
+            "context_window": window,
+            "truncation_policy": { "mode": "tokens", "limit": (window / 8).clamp(256, 10_000) },
+        });
+        // Caps a `model_context_window` that the user set for some other model.
+        entry["max_context_window"] = json!(window);
+        if self.needs_lean_tools() {
+            entry["multi_agent_version"] = json!("disabled");
+        }
+        entry
+    }
+}
+
+pub(crate) fn body(models: &[Model], file: &ModelsFile, owner: impl Fn(&Model) -> String) -> Value {
+    let entries = models.iter().enumerate().map(|(priority, model)| {
+        let mut entry = model.entry(priority);
+        if let Some(overrides) = file.0.get(&model.id).or_else(|| file.0.get(model.id.split_once('/')?.1)) {
+            merge(&mut entry, overrides);
+            entry["slug"] = json!(model.id);
+        }
+        entry
+    });
+    let data =
+        models.iter().map(|model| json!({ "id": model.id, "object": "model", "created": 0, "owned_by": owner(model) }));
+    json!({ "object": "list", "data": data.collect::<Vec<_>>(), "models": entries.collect::<Vec<_>>() })
+}
+
+fn merge(base: &mut Value, overrides: &Map<String, Value>) {
+    for (field, value) in overrides {
+        match (&mut base[field], value) {
+            (inner @ Value::Object(_), Value::Object(overrides)) => merge(inner, overrides),
+            (slot, _) => *slot = value.clone(),
+        }
+    }
+}

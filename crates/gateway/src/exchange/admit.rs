@@ -1,0 +1,47 @@
+//! The first step of an exchange: reading the request, once, and refusing what cannot be served.
+
+use bytes::Bytes;
+use crossdex_translate::{Class, Failure, Request, responses};
+use self_cell::self_cell;
+
+use crate::providers::routing::Routing;
+
+const LONGEST_MODEL_ID: usize = 512;
+
+self_cell!(
+    /// A request together with the client's bytes that it borrows from.
+    pub(super) struct Parsed {
+        owner: Bytes,
+        #[not_covariant]
+        dependent: Request,
+    }
+);
+
+impl Parsed {
+    pub fn of(source: Bytes) -> Result<Self, Failure> {
+        Self::try_new(source, |source| responses::parse(source)).map_err(|error| invalid(error.to_string()))
+    }
+
+    pub fn with<T>(&self, read: impl FnOnce(&Request<'_>) -> T) -> T {
+        self.with_dependent(|_, request| read(request))
+    }
+
+    pub fn cache_key(&self) -> Option<String> {
+        self.with(|request| request.cache_key.as_deref().map(str::to_owned))
+    }
+
+    /// The one that it names, or else the default.
+    pub fn model(&self, routing: &Routing) -> Result<String, Failure> {
+        self.with(|request| match request.model.as_deref().or(routing.default_model.as_deref()) {
+            None => Err(invalid("`model` is missing".to_owned())),
+            Some(model) if model.len() > LONGEST_MODEL_ID => {
+                Err(invalid(format!("`model` is over {LONGEST_MODEL_ID} bytes long")))
+            }
+            Some(model) => Ok(model.to_owned()),
+        })
+    }
+}
+
+pub(super) fn invalid(message: String) -> Failure {
+    Failure::new(Class::BadRequest, message)
+}

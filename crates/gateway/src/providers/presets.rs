@@ -1,0 +1,71 @@
+//! Built-in providers, read from `data/presets.toml`.
+
+use std::sync::LazyLock;
+
+use crossdex_translate::Wire;
+use indexmap::IndexMap;
+use serde::Deserialize;
+
+use crate::catalog::facts::Facts;
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Preset {
+    /// `None` where every account has its own.
+    pub base_url: Option<String>,
+    pub wire: Wire,
+    /// For `--wire chat`, if that is not the wire above.
+    pub chat_url: Option<String>,
+    pub key_variables: Vec<String>,
+    pub key_is_optional: bool,
+    /// In place of `Authorization: Bearer`.
+    pub(crate) key_header: Option<String>,
+    /// A header that routes a conversation to its cache.
+    pub(crate) cache_header: Option<String>,
+    pub(crate) server: Option<Server>,
+    /// The listing does not name what requests must ask for.
+    pub(crate) skip_listing: bool,
+    /// Offered if the provider lists nothing. The first that exists is the default.
+    pub(crate) known_models: Vec<String>,
+    /// By a part of the model id; `*` is every model. Later entries win.
+    models: IndexMap<String, Facts>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Data {
+    anywhere: Preset,
+    wires: IndexMap<String, Preset>,
+    providers: IndexMap<String, Preset>,
+}
+
+static DATA: LazyLock<Data> =
+    LazyLock::new(|| toml::from_str(include_str!("../../data/presets.toml")).expect("the built-in presets are valid"));
+
+pub fn presets() -> &'static IndexMap<String, Preset> {
+    &DATA.providers
+}
+
+/// What the presets say of a model, wherever it is hosted, on this wire, and then at this provider.
+pub(crate) fn facts(preset: Option<&Preset>, wire: Wire, model: &str) -> Facts {
+    let model = model.to_lowercase();
+    let rules =
+        [&DATA.anywhere].into_iter().chain(DATA.wires.get(wire.name())).chain(preset).flat_map(|preset| &preset.models);
+    rules
+        .filter(|(part, _)| *part == "*" || model.contains(*part))
+        .fold(Facts::default(), |facts, (_, rule)| facts.overlaid(rule))
+}
+
+/// A kind of server that tells more of its models than the usual listing does.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Server {
+    LlamaCpp,
+    Ollama,
+    #[serde(rename = "ollama-cloud")]
+    OllamaCloud,
+    LmStudio,
+    LiteLlm,
+    Xai,
+    Gemini,
+}

@@ -1,0 +1,284 @@
+//! Which provider a model's name means. With several, a model is `provider/model`; with one, its bare id.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::catalog::entries::{self, Model};
+use crate::catalog::facts::Facts;
+use crate::catalog::models_file::ModelsFile;
+use crate::providers::backend::Backend;
+use crate::providers::provider::{BaseUrl, Provider, is_loopback};
+
+/// Codex asks for this by itself, whatever the provider.
+pub(crate) const SIDE_MODEL: &str = "codex-auto-review";
+
+/// What the gateway is set up with.
+pub struct Settings {
+    /// The first takes the models that no other claims.
+    pub providers: Vec<Provider>,
+    /// Reached only as a fallback or through an alias.
+    pub spares: Vec<Provider>,
+    /// For requests that name none.
+    pub default_model: Option<String>,
+    /// The user's facts, by `provider/model` or by the bare id. The long form also adds a model to the catalog.
+    pub models: IndexMap<String, Facts>,
+    pub aliases: IndexMap<String, String>,
+    pub models_file: ModelsFile,
+    /// Providers of the config file that cannot be used, each with the reason.
+    pub left_out: IndexMap<String, String>,
+    /// Where to save each exchange.
+    pub dump: Option<PathBuf>,
+}
+
+/// One version of the settings, with what has been learned of its providers.
+pub struct Routing {
+    /// Never empty.
+    pub backends: Vec<Arc<Backend>>,
+    spares: Vec<Arc<Backend>>,
+    pub default_model: Option<String>,
+    aliases: IndexMap<String, String>,
+    models_file: ModelsFile,
+    /// Providers that cannot be used, each with the reason.
+    pub(crate) left_out: IndexMap<String, String>,
+    pub(crate) dump: Option<PathBuf>,
+}
+
+/// A provider, and its own id for a model.
+#[derive(Clone)]
+pub struct Route {
+    pub backend: Arc<Backend>,
+    pub id: String,
+}
+
+/// A route in terms that outlast a change of the config.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pin {
+    /// `None` for a provider that is only a URL.
+    pub provider: Option<String>,
+    pub url: String,
+    pub model: String,
+}
+
+impl fmt::Display for Pin {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.provider {
+            Some(provider) => write!(formatter, "{provider}/{}", self.model),
+            None => write!(formatter, "{} at {}", self.model, self.url),
+        }
+    }
+}
+
+impl Route {
+    pub fn pin(&self) -> Pin {
+        let provider = self.backend.provider();
+        Pin { provider: provider.name.clone(), url: provider.base_url.to_string(), model: self.id.clone() }
+    }
+
+    /// The model of that name, if this provider has it.
+    pub fn sibling(&self, name: &str) -> Option<Self> {
+        let id = self.backend.bare_id(name);
+        self.backend.knows_model(id).then(|| Self { backend: self.backend.clone(), id: id.to_owned() })
+    }
+
+    fn long_name(&self) -> String {
+        self.backend.provider().name.as_ref().map_or_else(|| self.id.clone(), |name| format!("{name}/{}", self.id))
+    }
+}
+
+impl Routing {
+    pub(crate) fn new(settings: Settings) -> Result<Arc<Self>, reqwest::Error> {
+        let Settings { providers, spares, default_model, models, aliases, models_file, left_out, dump } = settings;
+        let names: Vec<_> =
+            providers.iter().filter_map(|provider| provider.name.clone()).filter(|_| providers.len() > 1).collect();
+        let backend = |(place, provider): (usize, Provider)| {
+            let own_models = models_file.of_provider(names.get(place), place == 0, &names);
+            Backend::new(provider, models.clone(), own_models)
+        };
+        let backends = providers.into_iter().enumerate().map(backend).collect::<Result<_, _>>()?;
+        let spares = spares
+            .into_iter()
+            .map(|spare| Backend::new(spare, models.clone(), ModelsFile::default()))
+            .collect::<Result<_, _>>()?;
+        Ok(Arc::new(Self { backends, spares, default_model, aliases, models_file, left_out, dump }))
+    }
+
+    fn with_prefix<'b>(mut backends: impl Iterator<Item = &'b Arc<Backend>>, name: &str) -> Option<Route> {
+        backends.find_map(|backend| {
+            backend
+                .without_provider(name)
+                .map(|_| Route { backend: backend.clone(), id: backend.bare_id(name).to_owned() })
+        })
+    }
+
+    fn direct(&self, name: &str) -> Route {
+        Self::with_prefix(self.backends.iter(), name).unwrap_or_else(|| {
+            let backend = self.backends.iter().find(|backend| backend.knows_model(name)).unwrap_or(&self.backends[0]);
+            Route { backend: backend.clone(), id: name.to_owned() }
+        })
+    }
+
+    /// For a name in the config file, which may mean a spare.
+    fn configured(&self, name: &str) -> Route {
+        let name = self.aliases.get(name).map_or(name, String::as_str).trim();
+        Self::with_prefix(self.spares.iter(), name).unwrap_or_else(|| self.direct(name))
+    }
+
+    pub fn route(&self, name: &str) -> Route {
+        if self.is_alias(name) { self.configured(name) } else { self.direct(name) }
+    }
+
+    pub fn is_alias(&self, name: &str) -> bool {
+        self.aliases.contains_key(name)
+    }
+
+    /// Refuses a name that is meant for a provider which is not here. The first provider would otherwise get it.
+    pub fn checked_route(&self, name: &str) -> Result<Route, String> {
+        let (route, meant) = (self.route(name), self.aliases.get(name).map_or(name, String::as_str));
+        let Some((prefix, _)) = meant.split_once('/') else { return Ok(route) };
+        if route.backend.without_provider(meant).is_some() || route.backend.knows_model(meant) {
+            return Ok(route);
+        }
+        if let Some(reason) = self.left_out.get(&prefix.to_lowercase()) {
+            return Err(format!("the provider {prefix} cannot be used: {reason}"));
+        }
+        let listed = route.backend.listing.models();
+        let has_such_ids = listed.is_empty() || listed.iter().any(|model| model.id.contains('/'));
+        if self.backends.len() > 1 && !has_such_ids {
+            return Err(format!("there is no provider {prefix:.100}, and no other lists `{meant:.100}`"));
+        }
+        Ok(route)
+    }
+
+    /// For a name that a conversation is about to be tied to. It must leave no doubt about the provider.
+    pub async fn find(&self, name: &str) -> Result<Route, String> {
+        self.settle(name).await;
+        let route = self.checked_route(name)?;
+        if self.is_alias(name) || self.backends.len() == 1 || route.backend.without_provider(name).is_some() {
+            return Ok(route);
+        }
+        match self.backends.iter().filter(|backend| backend.knows_model(name)).count() {
+            1 => Ok(route),
+            0 => Err("no provider lists it".to_owned()),
+            _ => Err("several providers have it; name it as provider/model".to_owned()),
+        }
+    }
+
+    /// The same provider as before: the one of that name on that machine or, if either has no name, at that URL.
+    pub fn pinned(&self, pin: &Pin) -> Result<Route, String> {
+        let is_same = |backend: &&Arc<Backend>| match (&backend.provider().name, &pin.provider) {
+            (Some(name), Some(pinned)) => name.eq_ignore_ascii_case(pinned),
+            _ => backend.provider().base_url.to_string() == pin.url,
+        };
+        if let Some(backend) = self.backends.iter().chain(&self.spares).find(is_same) {
+            let url = &backend.provider().base_url;
+            let is_in_place =
+                |was: BaseUrl| was.host() == url.host() || (is_loopback(was.host()) && is_loopback(url.host()));
+            if !pin.url.parse().is_ok_and(is_in_place) {
+                return Err(format!(
+                    "its provider was at {}, and is now at {url}; choose the model again to follow it",
+                    pin.url
+                ));
+            }
+            return Ok(Route { backend: backend.clone(), id: pin.model.clone() });
+        }
+        let provider = pin.provider.as_ref().unwrap_or(&pin.url);
+        let reason = self.left_out.get(provider).map_or("it is not among the host's providers", String::as_str);
+        Err(format!("the provider {provider} cannot be used: {reason}"))
+    }
+
+    /// Where there is only one provider, every thread is on it. Its default model answers a name that it does not have.
+    pub(crate) fn sole_provider(&self, name: &str) -> Option<Route> {
+        let [only] = &self.backends[..] else { return None };
+        if !self.spares.is_empty() || !self.left_out.is_empty() {
+            return None;
+        }
+        let usual = self.models().into_iter().find(|model| model.is_offered).filter(|_| !only.knows_model(name));
+        Some(self.route(usual.as_ref().map_or(name, |model| &model.id)))
+    }
+
+    /// Gives the providers that `name` may mean a moment to list their models.
+    pub(crate) async fn settle(&self, name: &str) {
+        match Self::with_prefix(self.backends.iter(), name) {
+            Some(route) => route.backend.listing.settle().await,
+            None => drop(join_all(self.backends.iter().map(|backend| backend.listing.settle())).await),
+        }
+    }
+
+    /// A fallback on a provider that is left out is passed over.
+    pub(crate) fn fallbacks_of(&self, route: &Route) -> Vec<Route> {
+        let names = route.backend.model(&route.id).facts.fallback.unwrap_or_default();
+        let is_left_out = |name: &str| {
+            let meant = self.aliases.get(name).map_or(name, String::as_str);
+            meant.split_once('/').is_some_and(|(prefix, _)| self.left_out.contains_key(&prefix.trim().to_lowercase()))
+        };
+        names.iter().filter(|name| !is_left_out(name)).map(|name| self.configured(name)).collect()
+    }
+
+    /// The name by which clients know a model.
+    pub fn name_of(&self, route: &Route) -> String {
+        let is_the_only_provider = matches!(&self.backends[..], [only] if Arc::ptr_eq(only, &route.backend));
+        if is_the_only_provider { route.id.clone() } else { route.long_name() }
+    }
+
+    /// Under its alias, or else its usual name.
+    pub fn model(&self, name: &str) -> Model {
+        let route = self.route(name);
+        let id = if self.aliases.contains_key(name) { name.to_owned() } else { self.name_of(&route) };
+        Model { id, is_offered: true, ..route.backend.model(&route.id) }
+    }
+
+    /// Whether a name in the config file leads to a model that its provider does not list.
+    pub fn is_dangling(&self, name: &str) -> bool {
+        let route = self.configured(name);
+        !route.backend.knows_model(&route.id) && !route.backend.listing.models().is_empty()
+    }
+
+    /// Whether the user or a provider vouches for this name.
+    pub fn knows_model(&self, name: &str) -> bool {
+        let route = self.route(name);
+        self.aliases.contains_key(name) || route.backend.knows_model(&route.id)
+    }
+
+    /// The first is Codex's default.
+    pub fn models(&self) -> Vec<Model> {
+        let listed = self.backends.iter().flat_map(|backend| {
+            let named =
+                |model: Model| Model { id: self.name_of(&Route { backend: backend.clone(), id: model.id }), ..model };
+            backend.models().into_iter().map(named)
+        });
+        let aliases = self.aliases.keys().filter(|alias| *alias != SIDE_MODEL).map(|alias| self.model(alias));
+        let mut all = IndexMap::new();
+        for model in self.default_model.iter().map(|name| self.model(name)).chain(listed).chain(aliases) {
+            all.entry(model.id.clone()).or_insert(model);
+        }
+        all.into_values().collect()
+    }
+
+    /// Fetches the listings that are old.
+    pub async fn freshen(&self) {
+        join_all(self.backends.iter().map(|backend| backend.listing.freshen())).await;
+    }
+
+    pub fn catalog(&self, models: &[Model]) -> Value {
+        let owner = |model: &Model| {
+            let route = self.route(&model.id);
+            let provider = route.backend.provider();
+            provider.name.clone().unwrap_or_else(|| provider.base_url.host().to_owned())
+        };
+        entries::body(models, &self.models_file, owner)
+    }
+
+    pub fn providers(&self) -> impl Iterator<Item = &Provider> {
+        self.backends.iter().chain(&self.spares).map(|backend| backend.provider())
+    }
+
+    pub(crate) fn redact(&self, text: &str) -> String {
+        self.providers().fold(text.to_owned(), |text, provider| provider.redact(&text))
+    }
+}

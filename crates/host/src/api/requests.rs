@@ -1,0 +1,61 @@
+//! Reading a request's parts, for every route.
+
+use std::sync::Arc;
+
+use axum::body::Bytes;
+use axum::extract::rejection::BytesRejection;
+use axum::extract::{Request, State};
+use axum::http::header::CONTENT_LENGTH;
+use axum::http::{StatusCode, Uri};
+use axum::middleware::Next;
+use axum::response::Response;
+use crossdex_server::Refusal;
+use crossdex_session::{Error, SessionId};
+use serde::de::DeserializeOwned;
+
+use crate::host::Host;
+
+/// Room for a frame of the largest size, in base64.
+pub(super) const LARGEST_BODY: usize = 96 << 20;
+
+pub(super) type Reply<T> = Result<T, Refusal>;
+pub(super) type Body = Result<Bytes, BytesRejection>;
+pub(super) type Hosted = State<Arc<Host>>;
+
+pub(super) async fn refuse_what_is_announced_too_large(request: Request, next: Next) -> Reply<Response> {
+    let announced = request.headers().get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
+    if announced > Some(LARGEST_BODY) { Err(too_large()) } else { Ok(next.run(request).await) }
+}
+
+pub(super) fn not_offered(what: &str) -> Refusal {
+    Refusal(StatusCode::NOT_IMPLEMENTED, format!("crossdex does not offer {what}; /openapi.json lists what it does"))
+}
+
+pub(super) fn session_id(text: &str) -> Reply<SessionId> {
+    Ok(text
+        .parse()
+        .map_err(|_| Error::NotFound(format!("there is no session {text:.80}; the path takes an id, not a name")))?)
+}
+
+/// No body is an empty object.
+pub(super) fn parse<T: DeserializeOwned>(body: Body) -> Reply<T> {
+    let bytes = body.map_err(unreadable_body)?;
+    let json = if bytes.trim_ascii().is_empty() { b"{}" } else { &*bytes };
+    Ok(serde_json::from_slice(json)
+        .map_err(|error| Error::Invalid(format!("the body is not the JSON that this route takes: {error}")))?)
+}
+
+pub(super) fn query<T: DeserializeOwned>(uri: &Uri) -> Reply<T> {
+    Ok(axum::extract::Query::try_from_uri(uri).map_err(|error| Error::Invalid(error.body_text()))?.0)
+}
+
+pub(super) fn too_large() -> Refusal {
+    Refusal(StatusCode::PAYLOAD_TOO_LARGE, format!("a request may be at most {} MiB", LARGEST_BODY >> 20))
+}
+
+pub(super) fn unreadable_body(rejection: BytesRejection) -> Refusal {
+    match rejection.status() {
+        StatusCode::PAYLOAD_TOO_LARGE => too_large(),
+        status => Refusal(status, rejection.body_text()),
+    }
+}

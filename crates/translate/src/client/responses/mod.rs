@@ -1,0 +1,10 @@
+//! The Responses API, as Codex speaks it.
+
+mod outbox;
+mod parser;
+mod shapes;
+mod writer;
+
+pub use self::outbox::Transport;
+pub use self::parser::{RequestError, parse};
+pub(crate) use self::writer::ResponsesWriter;

@@ -1,0 +1,172 @@
+//! The items of `input`.
+
+use std::borrow::Cow;
+
+use super::content::Content;
+use super::tools::{TOOL_SEARCH, declare};
+use crate::conversation::envelope::summary_in;
+use crate::conversation::names::flat_name;
+use crate::conversation::{Call, FALLBACK_NOTE, FREEFORM_ARGUMENT, Item, Part, Request, Role, ToolRef};
+use crate::json::{Cursor, Field, Text, is_object};
+
+const ASK_FOR_SUMMARY: &str = "Stop work and write a summary of this conversation. It will replace the history, so it must be \
+    enough to carry on from: what the user wants and has ruled out, what was done and found, the files and commands that \
+    matter, and what is left. Call no tool.";
+
+/// The fields of every kind of item.
+#[derive(Default)]
+struct RawItem<'a> {
+    kind: Field<'a>,
+    role: Field<'a>,
+    content: Content<'a>,
+    summary: Content<'a>,
+    encrypted_content: Field<'a>,
+    call_id: Field<'a>,
+    name: Field<'a>,
+    namespace: Field<'a>,
+    arguments: Field<'a>,
+    input: Field<'a>,
+    action: Field<'a>,
+    output: Content<'a>,
+    tools: Field<'a>,
+}
+
+impl<'a> RawItem<'a> {
+    fn scan(&mut self, cursor: &mut Cursor<'a>) -> Option<()> {
+        cursor.object(|cursor, name| {
+            let field = match name {
+                "content" => return self.content.scan(cursor),
+                "summary" => return self.summary.scan(cursor),
+                "output" => return self.output.scan(cursor),
+                "type" => &mut self.kind,
+                "role" => &mut self.role,
+                "encrypted_content" => &mut self.encrypted_content,
+                "call_id" => &mut self.call_id,
+                "name" => &mut self.name,
+                "namespace" => &mut self.namespace,
+                "arguments" => &mut self.arguments,
+                "input" => &mut self.input,
+                "action" => &mut self.action,
+                "tools" => &mut self.tools,
+                _ => &mut Field::default(),
+            };
+            cursor.field().map(|read| *field = read)
+        })
+    }
+}
+
+/// A request that has nothing but this `input`.
+pub(super) fn scan_input<'a>(cursor: &mut Cursor<'a>) -> Option<Request<'a>> {
+    let mut request = Request::default();
+    if cursor.peek()? == b'"' {
+        request.items.push(Item::Message(Role::User, [Part::Text(cursor.field()?.text()?)].into()));
+        return Some(request);
+    }
+    cursor.array(|cursor| {
+        let mut raw = RawItem::default();
+        raw.scan(cursor)?;
+        if let Some(item) = read_item(&mut request, &raw) {
+            request.items.push(item);
+        }
+        Some(())
+    })?;
+    Some(request)
+}
+
+fn read_item<'a>(request: &mut Request<'a>, raw: &RawItem<'a>) -> Option<Item<'a>> {
+    let kind = raw.kind.string().unwrap_or(Cow::Borrowed("message"));
+    let call_id = raw.call_id.string().unwrap_or_default();
+    let call = |name: Option<Cow<'a, str>>, arguments| {
+        let tool = ToolRef { namespace: raw.namespace.string(), name: name.unwrap_or(Cow::Borrowed("unnamed_tool")) };
+        Item::Call(Call { id: call_id.clone(), tool, arguments })
+    };
+    Some(match &*kind {
+        "message" => {
+            let role = match raw.role.string().as_deref() {
+                Some("system" | "developer") => Role::Developer,
+                Some("assistant") => Role::Assistant,
+                _ => Role::User,
+            };
+            let parts = raw.content.parts(&mut request.notices);
+            let is_our_note =
+                |part: &Part<'_>| part.text().is_some_and(|text| text.escaped().starts_with(FALLBACK_NOTE));
+            if role == Role::Assistant && parts.first().is_some_and(is_our_note) {
+                request.knows_of_fallback = true;
+                return None;
+            }
+            request.knows_of_fallback &= role != Role::User;
+            Item::Message(role, parts)
+        }
+        "agent_message" => Item::Message(Role::User, raw.content.parts(&mut request.notices)),
+        "reasoning" => Item::Reasoning { envelope: raw.encrypted_content.text(), readable: readable(request, raw) },
+        "function_call" => call(raw.name.string(), arguments(request, raw.arguments)),
+        "custom_tool_call" => {
+            call(raw.name.string(), wrapped(FREEFORM_ARGUMENT, &raw.input.text().unwrap_or_default()))
+        }
+        "tool_search_call" => call(Some(TOOL_SEARCH.into()), arguments(request, raw.arguments)),
+        "local_shell_call" => call(Some("local_shell".into()), arguments(request, raw.action)),
+        "function_call_output" | "custom_tool_call_output" | "local_shell_call_output" => {
+            Item::Output { call_id, parts: raw.output.parts(&mut request.notices) }
+        }
+        "tool_search_output" => Item::Output { call_id, parts: [search_result(request, raw)].into() },
+        "additional_tools" => {
+            declare(request, raw.tools, false);
+            return None;
+        }
+        "compaction" | "context_compaction" | "compaction_summary" => {
+            let summary = raw.encrypted_content.string().and_then(|sealed| summary_in(&sealed)).unwrap_or_else(|| {
+                request.notices.add("replaced another provider's compaction summary with a note");
+                "[Earlier turns were summarised by another provider, and the summary cannot be read here.]".to_owned()
+            });
+            Item::Message(Role::User, [Part::note(&summary)].into())
+        }
+        "compaction_trigger" => {
+            request.compacts = true;
+            Item::Message(Role::User, [Part::note(ASK_FOR_SUMMARY)].into())
+        }
+        "item_reference" => {
+            request.needs_state = Some("item_reference");
+            return None;
+        }
+        _ => {
+            request.notices.add(format!("left out a history item of type {kind:.40}"));
+            return None;
+        }
+    })
+}
+
+fn readable<'a>(request: &mut Request<'a>, raw: &RawItem<'a>) -> Vec<Text<'a>> {
+    let mut texts = |content: &Content<'a>| -> Vec<_> {
+        content.parts(&mut request.notices).iter().filter_map(Part::text).cloned().collect()
+    };
+    Some(texts(&raw.content)).filter(|content| !content.is_empty()).unwrap_or_else(|| texts(&raw.summary))
+}
+
+/// Codex keeps broken arguments byte for byte, and providers refuse them for the rest of the thread.
+fn arguments<'a>(request: &mut Request<'a>, field: Field<'a>) -> Text<'a> {
+    let text = field.text().unwrap_or_else(|| Text::plain(field.0.unwrap_or_default()));
+    if text.is_blank() {
+        Text::plain("{}")
+    } else if is_object(&text.decode()) {
+        text
+    } else {
+        request.notices.add("wrapped an earlier call's broken arguments in a JSON object");
+        wrapped("invalid_arguments", &text)
+    }
+}
+
+/// Codex never adds found tools to `tools`, so they are declared from here.
+fn search_result<'a>(request: &mut Request<'a>, raw: &RawItem<'a>) -> Part<'a> {
+    let before = request.tools.len();
+    declare(request, raw.tools, true);
+    let names: Vec<_> = request.tools[before..].iter().map(|found| flat_name(&found.tool)).collect();
+    if names.is_empty() {
+        Part::note("No tools matched.")
+    } else {
+        Part::note(&format!("These tools can now be called: {}", names.join(", ")))
+    }
+}
+
+fn wrapped(key: &str, text: &Text<'_>) -> Text<'static> {
+    Text::plain(&format!("{{\"{key}\":\"{}\"}}", text.escaped()))
+}

@@ -1,0 +1,78 @@
+//! Tool declarations, from `tools` and from the input items that carry them.
+
+use std::borrow::Cow;
+
+use crate::conversation::{Declared, Request, Shape, ToolChoice, ToolRef};
+use crate::json::{Cursor, Field, Text};
+
+pub(crate) const TOOL_SEARCH: &str = "tool_search";
+
+struct RawTool<'a> {
+    kind: Field<'a>,
+    name: Field<'a>,
+    description: Field<'a>,
+    parameters: Field<'a>,
+    strict: Field<'a>,
+    format: Field<'a>,
+    tools: Option<Vec<RawTool<'a>>>,
+}
+
+impl<'a> RawTool<'a> {
+    fn scan_list(cursor: &mut Cursor<'a>) -> Option<Vec<Self>> {
+        cursor.items(|cursor| {
+            let (names, mut tools) = (["type", "name", "description", "parameters", "strict", "format"], None);
+            let [kind, name, description, parameters, strict, format] = cursor.fields_with(names, |cursor, name| {
+                if name == "tools" { cursor.nested(&mut tools, Self::scan_list) } else { cursor.field() }
+            })?;
+            Some(Self { kind, name, description, parameters, strict, format, tools })
+        })
+    }
+}
+
+/// `None` if this is no list of tools.
+pub(super) fn declare<'a>(request: &mut Request<'a>, tools: Field<'a>, found: bool) -> Option<()> {
+    let tools = if tools.0.is_some() { tools.scan(RawTool::scan_list)? } else { Vec::new() };
+    for mut raw in tools {
+        if raw.kind.string().as_deref() != Some("namespace") {
+            declare_one(request, &raw, None, found);
+            continue;
+        }
+        let first = request.tools.len();
+        for member in raw.tools.take().unwrap_or_default() {
+            declare_one(request, &member, raw.name.string(), found);
+        }
+        // An MCP server's instructions arrive here. Once is enough for the model.
+        let about = raw.description.text().filter(|about| !about.is_blank());
+        if let (Some(about), Some(member)) = (about, request.tools.get_mut(first)) {
+            let group = raw.name.string().unwrap_or_default();
+            member.description.append(&Text::plain(&format!("\n\nAbout the {group} tools: ")));
+            member.description.append(&about);
+        }
+    }
+    Some(())
+}
+
+fn declare_one<'a>(request: &mut Request<'a>, raw: &RawTool<'a>, namespace: Option<Cow<'a, str>>, found: bool) {
+    let kind = raw.kind.string().unwrap_or_default();
+    let parameters = raw.parameters;
+    let (name, shape) = match (&*kind, raw.name.string()) {
+        ("function", Some(name)) => (name, Shape::Function { parameters, strict: raw.strict.0 == Some("true") }),
+        ("custom", Some(name)) => (name, Shape::Custom { grammar: raw.format.fields(["definition"])[0].text() }),
+        (TOOL_SEARCH, _) => (TOOL_SEARCH.into(), Shape::Search { parameters }),
+        ("function" | "custom", None) => return request.notices.add("left out a tool that has no name"),
+        _ => return request.notices.add(format!("left out the {kind:.40} tool, which only OpenAI's servers can run")),
+    };
+    let description = raw.description.text().unwrap_or_default();
+    request.tools.push(Declared { tool: ToolRef { namespace, name }, description, shape, found });
+}
+
+pub(super) fn choice(field: Field<'_>) -> ToolChoice<'_> {
+    match field.string().as_deref() {
+        Some("none") => ToolChoice::None,
+        Some("required") => ToolChoice::Required,
+        _ => {
+            let [namespace, name] = field.fields(["namespace", "name"]).map(Field::string);
+            name.map_or(ToolChoice::Auto, |name| ToolChoice::Named(ToolRef { namespace, name }))
+        }
+    }
+}

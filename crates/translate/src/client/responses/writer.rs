@@ -1,0 +1,317 @@
+//! Writes a reply's events as Responses items and events.
+
+use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
+
+use super::outbox::{Outbox, Payload, Place, Transport};
+use super::shapes::{CallHead, ErrorDetail, IncompleteDetails, OutputItem, OutputPart, Response, Status, UsageShape};
+use crate::conversation::ids::Ids;
+use crate::conversation::{Block, Class, Failure, ReplyEvent, ReplyWriter, ToolCall, ToolKind, Usage};
+use crate::json::{raw, to_json};
+
+pub(crate) struct ResponsesWriter {
+    ids: Ids,
+    outbox: Outbox,
+    response: Response,
+    /// The open block, and its item's id.
+    open: Option<(Block, String)>,
+    has_passed_events: bool,
+    /// The closing response of a provider that is passed through.
+    passed: Option<Value>,
+}
+
+/// What Responses calls the events of one kind of block.
+struct EventNames {
+    part_added: &'static str,
+    delta: &'static str,
+    text_done: &'static str,
+    part_done: &'static str,
+    part_index: &'static str,
+}
+
+const OF_A_MESSAGE: EventNames = EventNames {
+    part_added: "response.content_part.added",
+    delta: "response.output_text.delta",
+    text_done: "response.output_text.done",
+    part_done: "response.content_part.done",
+    part_index: "content_index",
+};
+const OF_REASONING: EventNames = EventNames {
+    part_added: "response.reasoning_summary_part.added",
+    delta: "response.reasoning_summary_text.delta",
+    text_done: "response.reasoning_summary_text.done",
+    part_done: "response.reasoning_summary_part.done",
+    part_index: "summary_index",
+};
+
+fn names_of(block: Block) -> &'static EventNames {
+    match block {
+        Block::Message => &OF_A_MESSAGE,
+        Block::Reasoning => &OF_REASONING,
+    }
+}
+
+fn part_of(block: Block, text: String) -> OutputPart {
+    match block {
+        Block::Message => OutputPart::OutputText { text, annotations: [] },
+        Block::Reasoning => OutputPart::SummaryText { text },
+    }
+}
+
+impl ReplyWriter for ResponsesWriter {
+    fn write(&mut self, event: ReplyEvent<'_>) {
+        match event {
+            ReplyEvent::Began(block) => self.begin_block(block),
+            ReplyEvent::Text(text) => self.emit_in_block(|names| names.delta, Payload::Delta(text)),
+            ReplyEvent::MessageEnded { text, is_cut } => {
+                let status = if is_cut { Status::Incomplete } else { Status::Completed };
+                self.end_block(text, |id, part| OutputItem::Message {
+                    id,
+                    status,
+                    role: "assistant",
+                    content: vec![part],
+                });
+            }
+            ReplyEvent::ReasoningEnded { text, envelope } => {
+                self.end_block(text, |id, part| OutputItem::Reasoning {
+                    id,
+                    summary: vec![part],
+                    encrypted_content: Some(envelope),
+                });
+            }
+            ReplyEvent::State { envelope } => {
+                self.whole_item("rs_", |id| OutputItem::Reasoning {
+                    id,
+                    summary: Vec::new(),
+                    encrypted_content: Some(envelope),
+                });
+            }
+            ReplyEvent::Summary { envelope } => {
+                self.whole_item("cmp_", |id| OutputItem::Compaction { id, encrypted_content: envelope })
+            }
+            ReplyEvent::Call(call) => self.call(call),
+            ReplyEvent::Finished { usage, is_cut } => self.finish(usage, is_cut),
+            ReplyEvent::Failed(failure) => {
+                let (code, message) = failure.for_codex();
+                self.response.error = Some(ErrorDetail { code, message });
+                self.conclude(Status::Failed, "response.failed");
+            }
+            ReplyEvent::Passed(event) => self.pass_on(*event),
+            ReplyEvent::PassedDelta { kind, members } => {
+                self.has_passed_events = true;
+                self.outbox.pass_delta(kind, members);
+            }
+        }
+    }
+}
+
+impl ResponsesWriter {
+    /// `seed` must be random: the ids of items are drawn from it.
+    pub fn new(model: &str, seed: [u8; 32], created_at: u64, transport: Transport) -> Self {
+        let mut ids = Ids::new(seed);
+        let response = Response {
+            id: ids.item("resp_"),
+            object: "response",
+            created_at,
+            model: model.to_owned(),
+            status: Status::InProgress,
+            output: Vec::new(),
+            usage: None,
+            error: None,
+            incomplete_details: None,
+        };
+        let mut outbox = Outbox::new(transport);
+        outbox.emit("response.created", None, Payload::Response(&response));
+        outbox.emit("response.in_progress", None, Payload::Response(&response));
+        Self { ids, outbox, response, open: None, has_passed_events: false, passed: None }
+    }
+
+    pub fn take_stream(&mut self) -> Vec<u8> {
+        self.outbox.take_stream()
+    }
+
+    pub fn take_messages(&mut self) -> Vec<Vec<u8>> {
+        self.outbox.take_messages()
+    }
+
+    pub fn has_events(&self) -> bool {
+        !self.outbox.is_empty()
+    }
+
+    pub fn has_output(&self) -> bool {
+        self.open.is_some() || !self.response.output.is_empty() || self.has_passed_events
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.response.status != Status::InProgress
+    }
+
+    pub fn usage(&self) -> Option<Usage> {
+        self.response.usage.map(|shape| shape.0)
+    }
+
+    pub fn failure(&self) -> Option<Failure> {
+        let error = self.response.error.as_ref()?;
+        Some(Failure::new(Class::Overload, error.message.clone()))
+    }
+
+    pub fn set_model(&mut self, model: &str) {
+        model.clone_into(&mut self.response.model);
+    }
+
+    pub fn document(&self) -> String {
+        match &self.passed {
+            Some(passed) => to_json(passed),
+            None => to_json(&self.response),
+        }
+    }
+
+    pub fn continuation(&self) -> Option<(String, Vec<Box<RawValue>>)> {
+        if self.response.status == Status::Failed {
+            return None;
+        }
+        let passed_id = self.passed.as_ref().and_then(|passed| passed["id"].as_str());
+        Some((passed_id.unwrap_or(&self.response.id).to_owned(), self.response.output.iter().map(raw).collect()))
+    }
+
+    /// A real event, since comments do not reset Codex's idle timer.
+    pub fn keep_alive(&mut self) {
+        let output = std::mem::take(&mut self.response.output);
+        self.outbox.emit("response.in_progress", None, Payload::Response(&self.response));
+        self.response.output = output;
+    }
+
+    fn begin_block(&mut self, block: Block) {
+        let id = self.ids.item(if block == Block::Message { "msg_" } else { "rs_" });
+        let item = match block {
+            Block::Message => OutputItem::Message {
+                id: id.clone(),
+                status: Status::InProgress,
+                role: "assistant",
+                content: Vec::new(),
+            },
+            Block::Reasoning => OutputItem::Reasoning { id: id.clone(), summary: Vec::new(), encrypted_content: None },
+        };
+        self.item_added(&id, &item);
+        self.open = Some((block, id));
+        self.emit_in_block(|names| names.part_added, Payload::Part(&part_of(block, String::new())));
+    }
+
+    fn end_block(&mut self, text: String, item: impl FnOnce(String, OutputPart) -> OutputItem) {
+        let Some((block, id)) = self.open.clone() else { return };
+        self.emit_in_block(|names| names.text_done, Payload::Text(&text));
+        let part = part_of(block, text);
+        self.emit_in_block(|names| names.part_done, Payload::Part(&part));
+        self.open = None;
+        self.item_done(&id, item(id.clone(), part));
+    }
+
+    fn emit_in_block(&mut self, kind: impl FnOnce(&EventNames) -> &'static str, payload: Payload<'_>) {
+        let Some((block, item_id)) = &self.open else { return };
+        let names = names_of(*block);
+        let place = Place { item_id, output_index: self.response.output.len(), part: Some(names.part_index) };
+        self.outbox.emit(kind(names), Some(place), payload);
+    }
+
+    fn whole_item(&mut self, id_prefix: &str, item: impl FnOnce(String) -> OutputItem) {
+        let id = self.ids.item(id_prefix);
+        let item = item(id.clone());
+        self.item_added(&id, &item);
+        self.item_done(&id, item);
+    }
+
+    fn call(&mut self, ToolCall { id: call_id, tool, kind, input }: ToolCall<'_>) {
+        let id = self.ids.item("fc_");
+        let head = |status| CallHead {
+            id: id.clone(),
+            status,
+            call_id: call_id.to_owned(),
+            namespace: tool.namespace.as_deref().map(str::to_owned),
+            name: tool.name.to_string(),
+        };
+        let place = Some(self.place_of(&id));
+        let item = match kind {
+            ToolKind::Function => {
+                self.item_added(
+                    &id,
+                    &OutputItem::FunctionCall { head: head(Status::InProgress), arguments: String::new() },
+                );
+                self.outbox.emit("response.function_call_arguments.delta", place, Payload::Delta(&input));
+                self.outbox.emit("response.function_call_arguments.done", place, Payload::Arguments(&input));
+                OutputItem::FunctionCall { head: head(Status::Completed), arguments: input }
+            }
+            ToolKind::Custom | ToolKind::Patch => {
+                self.item_added(
+                    &id,
+                    &OutputItem::CustomToolCall { head: head(Status::InProgress), input: String::new() },
+                );
+                self.outbox.emit("response.custom_tool_call_input.delta", place, Payload::Delta(&input));
+                self.outbox.emit("response.custom_tool_call_input.done", place, Payload::Input(&input));
+                OutputItem::CustomToolCall { head: head(Status::Completed), input }
+            }
+            ToolKind::Search => {
+                let arguments =
+                    RawValue::from_string(input.clone()).or_else(|_| to_raw_value(&input)).unwrap_or_default();
+                let search = OutputItem::ToolSearchCall {
+                    id: id.clone(),
+                    status: Status::Completed,
+                    call_id: call_id.to_owned(),
+                    execution: "client",
+                    arguments,
+                };
+                self.item_added(&id, &search);
+                search
+            }
+        };
+        self.item_done(&id, item);
+    }
+
+    fn finish(&mut self, usage: Option<Usage>, is_cut: bool) {
+        self.response.usage = usage.map(UsageShape);
+        if is_cut {
+            self.response.incomplete_details = Some(IncompleteDetails { reason: "max_output_tokens" });
+            self.conclude(Status::Incomplete, "response.incomplete");
+        } else {
+            self.conclude(Status::Completed, "response.completed");
+        }
+    }
+
+    /// The provider's own opening replaces ours, unless the client has had ours already.
+    fn pass_on(&mut self, mut event: Value) {
+        let is_first = !std::mem::replace(&mut self.has_passed_events, true);
+        if event["type"] == "response.created" {
+            let may_open = is_first && self.response.output.is_empty() && self.outbox.restart();
+            if !may_open {
+                return;
+            }
+        }
+        self.outbox.pass_on(&mut event);
+        match event["type"].as_str() {
+            Some("response.output_item.done") => self.response.output.push(OutputItem::Passed(event["item"].take())),
+            Some("response.completed" | "response.incomplete") => {
+                self.response.status = Status::Completed;
+                self.response.usage = Usage::of_response(&event["response"]).map(UsageShape);
+                self.passed = Some(event["response"].take());
+            }
+            _ => {}
+        }
+    }
+
+    fn place_of<'i>(&self, item_id: &'i str) -> Place<'i> {
+        Place { item_id, output_index: self.response.output.len(), part: None }
+    }
+
+    fn item_added(&mut self, id: &str, item: &OutputItem) {
+        self.outbox.emit("response.output_item.added", Some(self.place_of(id)), Payload::Item(item));
+    }
+
+    fn item_done(&mut self, id: &str, item: OutputItem) {
+        self.outbox.emit("response.output_item.done", Some(self.place_of(id)), Payload::Item(&item));
+        self.response.output.push(item);
+    }
+
+    fn conclude(&mut self, status: Status, event: &'static str) {
+        self.response.status = status;
+        self.outbox.emit(event, None, Payload::Response(&self.response));
+    }
+}

@@ -1,0 +1,94 @@
+//! The wire-neutral form of a reply.
+
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::envelope::Origin;
+use super::{Class, Failure, Usage};
+
+const MOST_CALLS: usize = 1024;
+
+/// A piece of a reply, on its way from a [`Reader`](crate::Reader) to a [`Reply`](crate::Reply).
+#[derive(Debug)]
+pub struct Delta(pub(crate) Piece);
+
+#[derive(Debug)]
+pub(crate) enum Piece {
+    Text(String),
+    Reasoning(Origin, String),
+    /// The text so far was reasoning: its opening tag was part of the prompt.
+    TextWasReasoning,
+    /// A Responses event that is to reach the client as it is.
+    Event(Box<Value>),
+    /// The same for a delta: its type, and its members without their braces and its sequence number.
+    PassedDelta {
+        kind: String,
+        members: Vec<u8>,
+    },
+    End(Box<Ending>),
+}
+
+/// Calls wait for the end of the reply: Codex runs a tool the moment it sees it.
+#[derive(Debug, Default)]
+pub(crate) struct Ending {
+    pub calls: Vec<WireCall>,
+    pub details: Vec<Box<RawValue>>,
+    pub signature: Option<Box<RawValue>>,
+    pub usage: Option<Usage>,
+    pub hit_token_limit: bool,
+    /// The provider says that the model stopped in order to call a tool.
+    pub announces_calls: bool,
+}
+
+impl Ending {
+    /// Takes in any wire's reason for stopping.
+    pub fn stop_for(&mut self, reason: &str) -> Result<(), Failure> {
+        let reason = reason.to_ascii_lowercase();
+        let has = |words: &[&str]| words.iter().any(|word| reason.contains(word));
+        let stopped = |class| Err(Failure::new(class, format!("the provider stopped the reply: {reason:.100}")));
+        match reason.as_str() {
+            "tool_calls" | "tool_use" => self.announces_calls = true,
+            "length" | "max_tokens" | "max_output_tokens" | "model_length" => self.hit_token_limit = true,
+            "model_context_window_exceeded" => return stopped(Class::Overflow),
+            "content_filter" | "sensitive" | "refusal" | "blocklist" | "spii" | "language" => {
+                return stopped(Class::BadRequest);
+            }
+            _ if has(&["safety", "recitation", "prohibited"]) => return stopped(Class::BadRequest),
+            "other" | "unexpected_tool_call" | "too_many_tool_calls" | "missing_thought_signature" => {
+                return stopped(Class::Overload);
+            }
+            _ if has(&["error", "abort", "malformed", "insufficient_system_resource"]) => {
+                return stopped(Class::Overload);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+/// A call as the model wrote it.
+#[derive(Debug, Default)]
+pub(crate) struct WireCall {
+    pub id: String,
+    pub name: String,
+    pub arguments: String,
+    pub signature: Option<Box<RawValue>>,
+}
+
+/// Stops a model that has run away.
+pub(crate) fn allow_calls(count: usize) -> Result<(), Failure> {
+    if count > MOST_CALLS {
+        return Err(Failure::new(Class::BadRequest, format!("the model made more than {MOST_CALLS} calls at once")));
+    }
+    Ok(())
+}
+
+/// Adds a piece, joining neighbours so that one upstream read becomes one event.
+pub(crate) fn push(out: &mut Vec<Delta>, piece: Piece) {
+    match (out.last_mut(), piece) {
+        (_, Piece::Text(text) | Piece::Reasoning(_, text)) if text.is_empty() => {}
+        (Some(Delta(Piece::Text(last))), Piece::Text(text))
+        | (Some(Delta(Piece::Reasoning(_, last))), Piece::Reasoning(_, text)) => last.push_str(&text),
+        (_, piece) => out.push(Delta(piece)),
+    }
+}

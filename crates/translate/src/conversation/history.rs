@@ -1,0 +1,138 @@
+//! The wire-neutral form of a request's history.
+
+use std::borrow::Cow;
+
+use serde_json::value::RawValue;
+use smallvec::SmallVec;
+
+use super::envelope::Thought;
+use crate::json::Text;
+
+/// A list that nearly always has one entry, and then needs no allocation.
+pub(crate) type Few<T> = SmallVec<[T; 1]>;
+
+#[derive(Clone, Debug)]
+pub(crate) enum Part<'a> {
+    Text(Text<'a>),
+    Image { url: Text<'a>, detail: Option<Cow<'a, str>> },
+}
+
+impl<'a> Part<'a> {
+    pub fn note(text: &str) -> Self {
+        Self::Text(Text::plain(text))
+    }
+
+    pub fn text(&self) -> Option<&Text<'a>> {
+        match self {
+            Self::Text(text) => Some(text),
+            Self::Image { .. } => None,
+        }
+    }
+
+    pub fn is_image(&self) -> bool {
+        self.text().is_none()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Role {
+    Developer,
+    User,
+    Assistant,
+}
+
+/// One input item as the client ordered it.
+#[derive(Clone, Debug)]
+pub(crate) enum Item<'a> {
+    Message(Role, Few<Part<'a>>),
+    Reasoning { envelope: Option<Text<'a>>, readable: Vec<Text<'a>> },
+    Call(Call<'a>),
+    Output { call_id: Cow<'a, str>, parts: Few<Part<'a>> },
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Call<'a> {
+    pub id: Cow<'a, str>,
+    pub tool: ToolRef<'a>,
+    /// Always a JSON object, as every wire demands.
+    pub arguments: Text<'a>,
+}
+
+/// A tool as the client names it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct ToolRef<'a> {
+    pub namespace: Option<Cow<'a, str>>,
+    pub name: Cow<'a, str>,
+}
+
+impl ToolRef<'_> {
+    pub fn to_static(&self) -> ToolRef<'static> {
+        ToolRef {
+            namespace: self.namespace.as_ref().map(|name| name.to_string().into()),
+            name: self.name.to_string().into(),
+        }
+    }
+}
+
+/// A history that providers accept: every call is answered, right after it was made.
+#[derive(Debug, Default)]
+pub(crate) struct Conversation<'a> {
+    pub system: Vec<Text<'a>>,
+    pub turns: Vec<Turn<'a>>,
+}
+
+#[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "most turns are steps, and a box would cost each an allocation")]
+pub(crate) enum Turn<'a> {
+    User(Vec<Part<'a>>),
+    Assistant(Step<'a>),
+}
+
+/// One model reply with the results of its calls.
+#[derive(Debug, Default)]
+pub(crate) struct Step<'a> {
+    pub thought: Option<Thought>,
+    /// Reasoning of another issuer, for providers that demand some.
+    pub foreign_thought: Vec<Text<'a>>,
+    pub details: Vec<Box<RawValue>>,
+    pub signature: Option<Box<RawValue>>,
+    pub texts: Few<Text<'a>>,
+    pub exchanges: Few<Exchange<'a>>,
+}
+
+impl Step<'_> {
+    /// For providers that demand some.
+    pub const LOST_REASONING: &'static str = "(The reasoning of this step is not available.)";
+
+    pub fn saying(text: &str) -> Self {
+        Self { texts: [Text::plain(text)].into(), ..Self::default() }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Exchange<'a> {
+    pub call: Call<'a>,
+    pub signature: Option<Box<RawValue>>,
+    pub result: Few<Part<'a>>,
+}
+
+impl<'a> Exchange<'a> {
+    /// Providers refuse blank text.
+    pub fn result_parts(&self) -> Cow<'_, [Part<'a>]> {
+        let says_something = |part: &&Part<'a>| !part.text().is_some_and(Text::is_blank);
+        match self.result.iter().filter(says_something).count() {
+            0 => vec![Part::note("(no output)")].into(),
+            count if count == self.result.len() => Cow::Borrowed(&self.result),
+            _ => self.result.iter().filter(says_something).cloned().collect(),
+        }
+    }
+}
+
+impl<'a> Conversation<'a> {
+    pub fn steps_mut(&mut self) -> impl Iterator<Item = &mut Step<'a>> {
+        self.turns.iter_mut().filter_map(|turn| match turn {
+            Turn::Assistant(step) => Some(step),
+            Turn::User(_) => None,
+        })
+    }
+}

@@ -1,0 +1,31 @@
+//! The types that belong to no wire. `client`, `repair` and `provider` meet here, and never use each other.
+
+pub(crate) mod delta;
+mod effort;
+pub(crate) mod envelope;
+mod failure;
+mod history;
+pub(crate) mod ids;
+pub(crate) mod names;
+mod notices;
+mod plan;
+pub(crate) mod quirks;
+mod reply;
+mod request;
+mod target;
+mod toolbox;
+mod wire;
+
+pub use self::effort::Effort;
+pub use self::failure::{Class, Failure};
+pub(crate) use self::history::{Call, Conversation, Exchange, Few, Item, Part, Role, Step, ToolRef, Turn};
+pub use self::notices::Notices;
+pub use self::plan::Plan;
+pub use self::quirks::{Quirk, Quirks};
+pub use self::reply::Usage;
+pub(crate) use self::reply::{Block, ReplyEvent, ReplyWriter, ToolCall};
+pub use self::request::Request;
+pub(crate) use self::request::{Declared, FALLBACK_NOTE, Format, Shape, ToolChoice};
+pub use self::target::Target;
+pub(crate) use self::toolbox::{FREEFORM_ARGUMENT, Function, ToolKind, Toolbox};
+pub use self::wire::Wire;

@@ -1,0 +1,89 @@
+//! A reply in no wire's terms, as the assembler tells it to a client wire's writer.
+
+use serde_json::Value;
+
+use super::{Failure, ToolKind, ToolRef};
+
+/// `input` is the whole prompt, cached part included, because Codex compacts by it.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Usage {
+    pub input: u64,
+    pub cached: u64,
+    /// The part of the prompt that was written to a cache, where that has a price of its own.
+    pub cache_written: u64,
+    pub output: u64,
+    pub reasoning: u64,
+}
+
+/// One stretch of the model's own words. Only one is open at a time.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Block {
+    Message,
+    Reasoning,
+}
+
+/// A reply is any number of blocks, then its calls, then `Finished`. `Failed` may come at any point, and is the last.
+pub(crate) enum ReplyEvent<'a> {
+    Began(Block),
+    /// More of the open block.
+    Text(&'a str),
+    MessageEnded {
+        text: String,
+        is_cut: bool,
+    },
+    /// The envelope is sealed, and must come back with the history.
+    ReasoningEnded {
+        text: String,
+        envelope: String,
+    },
+    /// An envelope for a reply that has no reasoning to show.
+    State {
+        envelope: String,
+    },
+    Call(ToolCall<'a>),
+    /// The answer to a request for compaction, in an envelope.
+    Summary {
+        envelope: String,
+    },
+    /// `is_cut`: the output limit ended it.
+    Finished {
+        usage: Option<Usage>,
+        is_cut: bool,
+    },
+    /// The open block is left unfinished, so that it stays out of the client's history.
+    Failed(&'a Failure),
+    /// An event of a provider that speaks the client's own wire.
+    Passed(Box<Value>),
+    /// The same for a delta: its type, and its members without their braces and its sequence number.
+    PassedDelta {
+        kind: &'a str,
+        members: &'a [u8],
+    },
+}
+
+/// A whole call, raised back to the kind of tool that the client declared.
+pub(crate) struct ToolCall<'a> {
+    pub id: &'a str,
+    pub tool: ToolRef<'a>,
+    pub kind: ToolKind,
+    /// JSON for a function or a search, and the raw text for the other kinds.
+    pub input: String,
+}
+
+pub(crate) trait ReplyWriter {
+    fn write(&mut self, event: ReplyEvent<'_>);
+}
+
+impl Usage {
+    /// From a Responses document, which both a client and a provider may deal in.
+    pub(crate) fn of_response(response: &Value) -> Option<Self> {
+        let count = |place| response["usage"].pointer(place).and_then(Value::as_u64);
+        Some(Self {
+            input: count("/input_tokens")?,
+            cached: count("/input_tokens_details/cached_tokens").unwrap_or(0),
+            cache_written: 0,
+            output: count("/output_tokens").unwrap_or(0),
+            reasoning: count("/output_tokens_details/reasoning_tokens").unwrap_or(0),
+        })
+    }
+}

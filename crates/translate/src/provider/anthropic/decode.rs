@@ -1,0 +1,139 @@
+//! Messages events, or one whole message, to pieces of a reply.
+
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use crate::conversation::delta::{Ending, Piece};
+use crate::conversation::envelope::Origin;
+use crate::conversation::{Failure, Usage};
+use crate::json::{Field, Pieces, raw};
+use crate::provider::chat::Calls;
+use crate::provider::codec::{Decode, parse_event};
+
+/// Among an envelope's thinking blocks, these stand for the text or the call that came between two.
+pub(super) const TEXT_PLACE: &str = r#""text""#;
+pub(super) const CALL_PLACE: &str = r#""call""#;
+
+#[derive(Default)]
+pub(crate) struct Decoder {
+    calls: Calls,
+    /// Thinking blocks and places, each with its index.
+    layout: Vec<(Option<i64>, Value)>,
+    counts: [u64; 4],
+    /// Of text, arguments, thinking and signatures.
+    pieces: [Pieces; 4],
+    ending: Ending,
+    has_stop_reason: bool,
+    has_terminator: bool,
+}
+
+impl Decoder {
+    fn start(&mut self, index: Option<i64>, block: &Value, out: &mut dyn FnMut(Piece)) -> Result<(), Failure> {
+        let text = |name| block[name].as_str().unwrap_or_default().to_owned();
+        match block["type"].as_str() {
+            Some("text") => self.say(text("text"), out),
+            Some("thinking" | "redacted_thinking") => {
+                out(Piece::Reasoning(Origin::Display, text("thinking")));
+                self.layout.push((index, block.clone()));
+            }
+            Some("tool_use") => {
+                self.calls.open(index, text("id"), text("name"))?;
+                if block["input"].as_object().is_some_and(|input| !input.is_empty()) {
+                    self.calls.append(index, &block["input"].to_string());
+                }
+                self.layout.push((index, json!("call")));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn say(&mut self, text: String, out: &mut dyn FnMut(Piece)) {
+        if !text.trim().is_empty() && self.layout.last().is_none_or(|(_, last)| last != "text") {
+            self.layout.push((None, json!("text")));
+        }
+        out(Piece::Text(text));
+    }
+
+    fn delta(&mut self, index: Option<i64>, delta: Field<'_>, out: &mut dyn FnMut(Piece)) {
+        let fields = delta.fields(["text", "partial_json", "thinking", "signature"]);
+        let [text, arguments, thinking, signature] =
+            std::array::from_fn(|place| Some(self.pieces[place].decode(&fields[place].text()?)));
+        text.into_iter().for_each(|text| self.say(text, out));
+        arguments.into_iter().for_each(|piece| self.calls.append(index, &piece));
+        for (member, more) in [("thinking", &thinking), ("signature", &signature)] {
+            if let Some(more) = more
+                && let Some((_, block)) = self.layout.iter_mut().rfind(|(at, block)| *at == index && block.is_object())
+            {
+                match &mut block[member] {
+                    Value::String(text) => text.push_str(more),
+                    absent => *absent = json!(more),
+                }
+            }
+        }
+        thinking.into_iter().for_each(|text| out(Piece::Reasoning(Origin::Display, text)));
+    }
+
+    /// Counts are totals so far, and `input_tokens` leaves out the cache.
+    fn progress(&mut self, usage: &Value, stop_reason: &Value) -> Result<(), Failure> {
+        let names = ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens"];
+        for (count, name) in self.counts.iter_mut().zip(names) {
+            *count = usage[name].as_u64().filter(|count| *count > 0).unwrap_or(*count);
+        }
+        self.has_stop_reason |= stop_reason.is_string();
+        stop_reason.as_str().map_or(Ok(()), |reason| self.ending.stop_for(reason))
+    }
+}
+
+impl Decode for Decoder {
+    fn event(&mut self, data: &str, out: &mut dyn FnMut(Piece)) -> Result<(), Failure> {
+        let [kind, index, delta] = Field(Some(data)).fields(["type", "index", "delta"]);
+        if kind.string().as_deref() == Some("content_block_delta") {
+            self.delta(index.parse(), delta, out);
+            return Ok(());
+        }
+        let Some(event) = parse_event(data)? else { return Ok(()) };
+        let index = event["index"].as_i64();
+        match event["type"].as_str() {
+            Some("message_start") => self.progress(&event["message"]["usage"], &Value::Null)?,
+            Some("content_block_start") => self.start(index, &event["content_block"], out)?,
+
+            Some("message_delta") => self.progress(&event["usage"], &event["delta"]["stop_reason"])?,
+            Some("message_stop") => self.has_terminator = true,
+            Some("message") => {
+                let mut blocks = event["content"].as_array().into_iter().flatten().zip(0..);
+                blocks.try_for_each(|(block, index)| self.start(Some(index), block, out))?;
+                self.progress(&event["usage"], &event["stop_reason"])?;
+            }
+            Some("error") | None => return Err(Failure::in_stream(data)),
+            Some(_) => {}
+        }
+        Ok(())
+    }
+
+    fn is_whole(&self) -> bool {
+        self.has_stop_reason
+    }
+
+    fn has_terminator(&self) -> bool {
+        self.has_terminator
+    }
+
+    fn has_calls(&self) -> bool {
+        !self.calls.is_empty()
+    }
+
+    fn finish(&mut self) -> Result<Ending, Failure> {
+        if !self.has_stop_reason && (!self.has_terminator || self.layout.is_empty() || self.calls.has_open_arguments())
+        {
+            return Err(Failure::cut());
+        }
+        while self.layout.pop_if(|(_, last)| last.is_string()).is_some() {}
+        let details: Vec<Box<RawValue>> = self.layout.iter().map(|(_, block)| raw(block)).collect();
+        let [fresh, cached, written, output] = self.counts;
+        let input = fresh.saturating_add(cached).saturating_add(written);
+        let usage =
+            (input > 0 || output > 0).then_some(Usage { input, cached, cache_written: written, output, reasoning: 0 });
+        Ok(Ending { calls: self.calls.finish(), details, usage, ..std::mem::take(&mut self.ending) })
+    }
+}

@@ -1,0 +1,113 @@
+//! The `messages` of a Messages request. Roles alternate, and a step's results open the next user message.
+
+use serde_json::value::RawValue;
+
+use super::decode::{CALL_PLACE, TEXT_PLACE};
+use crate::conversation::{Exchange, Part, Step, Turn};
+use crate::json::{Text, Writer};
+use crate::provider::codec::Prepared;
+
+/// Of base64.
+const LARGEST_IMAGE: usize = 5 << 20;
+
+enum Block<'c, 'a> {
+    Part(&'c Part<'a>),
+    Result(&'c Exchange<'a>),
+    Thinking(&'c RawValue),
+    Text(&'c Text<'a>),
+    Call(&'c Exchange<'a>),
+}
+
+impl Block<'_, '_> {
+    fn is_users(&self) -> bool {
+        matches!(self, Self::Part(_) | Self::Result(_))
+    }
+}
+
+/// Thinking goes back where it stood among the text and calls.
+fn blocks_of<'c, 'a>(step: &'c Step<'a>) -> Vec<Block<'c, 'a>> {
+    let (mut texts, mut calls) = (step.texts.iter().map(Block::Text), step.exchanges.iter().map(Block::Call));
+    let mut blocks = Vec::new();
+    for detail in &step.details {
+        match detail.get() {
+            TEXT_PLACE => blocks.extend(texts.next()),
+            // Text after a call would part it from its result.
+            CALL_PLACE => blocks.extend(texts.by_ref().chain(calls.next())),
+            _ => blocks.push(Block::Thinking(detail)),
+        }
+    }
+    blocks.extend(texts.chain(calls).chain(step.exchanges.iter().map(Block::Result)));
+    blocks
+}
+
+pub(super) fn write(writer: &mut Writer, prepared: &Prepared<'_, '_>) {
+    let blocks = prepared.conversation.turns.iter().flat_map(|turn| match turn {
+        Turn::User(parts) => parts.iter().map(Block::Part).collect(),
+        Turn::Assistant(step) => blocks_of(step),
+    });
+    let blocks: Vec<_> = blocks.collect();
+    let messages: Vec<_> = blocks.chunk_by(|one, next| one.is_users() == next.is_users()).collect();
+    writer.array(messages.iter().enumerate(), |list, (index, blocks)| {
+        // The ends of this request and of the one before it.
+        let is_marked = prepared.target.quirks.marks_cache() && [1, 3].contains(&(messages.len() - index));
+        list.object(|message| {
+            message.key("role").value(if blocks[0].is_users() { "user" } else { "assistant" });
+            message.key("content").array(blocks.iter().enumerate(), |list, (place, block)| {
+                write_one(list, block, prepared, is_marked && place + 1 == blocks.len());
+            });
+        });
+    });
+}
+
+pub(super) fn write_block(list: &mut Writer, kind: &str, is_marked: bool, members: impl FnOnce(&mut Writer)) {
+    list.object(|block| {
+        block.key("type").word(kind);
+        members(block);
+        if is_marked {
+            block.key("cache_control").raw(r#"{"type":"ephemeral"}"#);
+        }
+    });
+}
+
+fn write_one(list: &mut Writer, block: &Block<'_, '_>, prepared: &Prepared<'_, '_>, is_marked: bool) {
+    match block {
+        Block::Thinking(signed) => list.raw(signed.get()),
+        Block::Text(text) => write_block(list, "text", false, |block| block.key("text").text(text)),
+        Block::Part(part) => write_part(list, part, is_marked),
+        Block::Call(Exchange { call, .. }) => write_block(list, "tool_use", false, |block| {
+            block.key("id").word(&call.id);
+            block.key("name").word(&prepared.tools.wire_name(&call.tool));
+            block.key("input").raw(&call.arguments.decode());
+        }),
+        Block::Result(exchange) => write_block(list, "tool_result", is_marked, |block| {
+            block.key("tool_use_id").word(&exchange.call.id);
+            block.key("content").array(&*exchange.result_parts(), |list, part| write_part(list, part, false));
+        }),
+    }
+}
+
+fn write_part(list: &mut Writer, part: &Part<'_>, is_marked: bool) {
+    match part {
+        Part::Text(text) => write_block(list, "text", is_marked, |block| block.key("text").text(text)),
+        Part::Image { url, .. } if url.escaped().len() > LARGEST_IMAGE => {
+            write_part(
+                list,
+                &Part::note("[An image was left out: it is over the provider's limit of 5 MiB.]"),
+                is_marked,
+            );
+        }
+        Part::Image { url, .. } => write_block(list, "image", is_marked, |block| {
+            block.key("source").object(|source| match url.inline_data() {
+                Some((kind, data)) => {
+                    source.key("type").value("base64");
+                    source.key("media_type").text(&kind);
+                    source.key("data").text(&data);
+                }
+                None => {
+                    source.key("type").value("url");
+                    source.key("url").text(url);
+                }
+            });
+        }),
+    }
+}

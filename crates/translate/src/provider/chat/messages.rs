@@ -1,0 +1,145 @@
+//! The `messages` of a Chat Completions request.
+
+use crate::conversation::envelope::Origin;
+use crate::conversation::{Conversation, Exchange, Part, Quirk, Quirks, Step, Toolbox, Turn};
+use crate::json::{Text, Writer};
+
+/// Gemini's documented stand-in for a call that it did not make.
+const UNSIGNED: &str = r#"{"google":{"thought_signature":"skip_thought_signature_validator"}}"#;
+
+enum Message<'c, 'a> {
+    System(&'c [Text<'a>]),
+    User(&'c [Part<'a>]),
+    Assistant(&'c Step<'a>),
+    Tool(&'c Exchange<'a>),
+}
+
+pub(super) fn write(writer: &mut Writer, conversation: &Conversation<'_>, tools: &Toolbox, quirks: Quirks) {
+    let mut messages = Vec::new();
+    messages.extend((!conversation.system.is_empty()).then_some(Message::System(&conversation.system)));
+    for turn in &conversation.turns {
+        match turn {
+            Turn::User(parts) => messages.push(Message::User(parts)),
+            Turn::Assistant(step) => {
+                messages.push(Message::Assistant(step));
+                messages.extend(step.exchanges.iter().map(Message::Tool));
+            }
+        }
+    }
+    // The end of the prompt, of the request before this one, and of this one.
+    let last_reply = messages.iter().rposition(|message| matches!(message, Message::Assistant(_)));
+    let cache_marks = [0, last_reply.unwrap_or(0).saturating_sub(1), messages.len().saturating_sub(1)];
+    writer.array(messages.iter().enumerate(), |list, (index, message)| {
+        let marked = quirks.marks_cache() && cache_marks.contains(&index);
+        list.object(|members| match message {
+            Message::System(texts) => {
+                members.key("role").raw(r#""system""#);
+                write_texts(members.key("content"), texts.iter(), marked);
+            }
+            Message::User(parts) => {
+                members.key("role").raw(r#""user""#);
+                write_parts(members.key("content"), parts, marked);
+            }
+            Message::Assistant(step) => write_step(members, step, tools, quirks),
+            Message::Tool(exchange) => {
+                members.key("role").raw(r#""tool""#);
+                members.key("tool_call_id").word(&exchange.call.id);
+                write_parts(members.key("content"), &exchange.result_parts(), marked);
+            }
+        });
+    });
+}
+
+fn write_texts<'t>(writer: &mut Writer, texts: impl Iterator<Item = &'t Text<'t>>, marked: bool) {
+    if !marked {
+        return writer.paragraphs(texts);
+    }
+    writer.array([texts], |list, texts| write_text_part(list, texts, true));
+}
+
+fn write_text_part<'t>(list: &mut Writer, texts: impl IntoIterator<Item = &'t Text<'t>>, marked: bool) {
+    list.object(|part| {
+        part.key("type").value("text");
+        part.key("text").paragraphs(texts);
+        if marked {
+            part.key("cache_control").raw(r#"{"type":"ephemeral"}"#);
+        }
+    });
+}
+
+/// A plain string wherever possible: it is the one form that every template renders.
+fn write_parts(writer: &mut Writer, parts: &[Part<'_>], marked: bool) {
+    if !parts.iter().any(Part::is_image) {
+        return write_texts(writer, parts.iter().filter_map(Part::text), marked);
+    }
+    let last_text = parts.iter().rposition(|part| !part.is_image());
+    writer.array(parts.iter().enumerate(), |list, (index, part)| match part {
+        Part::Text(text) => write_text_part(list, [text], marked && last_text == Some(index)),
+        Part::Image { url, detail } => list.object(|part| {
+            part.key("type").value("image_url");
+            part.key("image_url").object(|image| {
+                image.key("url").text(url);
+                match detail.as_deref() {
+                    Some("low") => image.key("detail").value("low"),
+                    Some("high" | "original") => image.key("detail").value("high"),
+                    _ => {}
+                }
+            });
+        }),
+    });
+}
+
+fn write_step(members: &mut Writer, step: &Step<'_>, tools: &Toolbox, quirks: Quirks) {
+    members.key("role").raw(r#""assistant""#);
+    let thought = step.thought.as_ref().filter(|_| !quirks.has(Quirk::NoReasoningReplay));
+    let tagged = thought.filter(|thought| thought.origin == Origin::ThinkTags);
+    let tagged = tagged.map(|thought| Text::plain(&format!("<think>\n{}\n</think>", thought.text.trim_matches('\n'))));
+    if step.texts.is_empty() && tagged.is_none() && quirks.has(Quirk::NullContent) {
+        members.key("content").raw("null");
+    } else {
+        members.key("content").paragraphs(tagged.iter().chain(&step.texts));
+    }
+    let field = thought.and_then(|thought| match thought.origin {
+        Origin::ReasoningContent => Some("reasoning_content"),
+        Origin::Reasoning => Some("reasoning"),
+        Origin::ReasoningText => Some("reasoning_text"),
+        Origin::ThinkTags | Origin::Display => None,
+    });
+    if let Some((field, thought)) = field.zip(thought) {
+        members.key(field).value(&thought.text);
+    }
+    if quirks.has(Quirk::ReasoningRequired) && field != Some("reasoning_content") {
+        let writer = members.key("reasoning_content");
+        match &step.thought {
+            Some(thought) => writer.value(&thought.text),
+            None if step.foreign_thought.iter().all(Text::is_blank) => writer.value(Step::LOST_REASONING),
+            None => writer.paragraphs(&step.foreign_thought),
+        }
+    }
+    if !step.details.is_empty() && !quirks.has(Quirk::NoReasoningReplay) {
+        members.key("reasoning_details").value(&step.details);
+    }
+    if let Some(signature) = &step.signature {
+        members.key("extra_content").value(signature);
+    }
+    if !step.exchanges.is_empty() {
+        members.key("tool_calls").array(step.exchanges.iter().enumerate(), |list, (index, exchange)| {
+            let stand_in = (index == 0 && quirks.has(Quirk::SignatureRequired)).then_some(UNSIGNED);
+            write_call(list, exchange, tools, stand_in);
+        });
+    }
+}
+
+fn write_call(list: &mut Writer, exchange: &Exchange<'_>, tools: &Toolbox, stand_in: Option<&str>) {
+    list.object(|call| {
+        call.key("id").word(&exchange.call.id);
+        call.key("type").raw(r#""function""#);
+        call.key("function").object(|function| {
+            function.key("name").word(&tools.wire_name(&exchange.call.tool));
+            function.key("arguments").text(&exchange.call.arguments);
+        });
+        if let Some(signature) = exchange.signature.as_ref().map(|raw| raw.get()).or(stand_in) {
+            call.key("extra_content").raw(signature);
+        }
+    });
+}

@@ -1,0 +1,57 @@
+//! Puts images where a provider takes them, or leaves a note in their place.
+
+use crate::conversation::{Conversation, Notices, Part, Quirk, Quirks, Turn};
+
+/// Tool messages are text only, and an image pasted as text is billed as text.
+pub(super) fn move_out_of_results(conversation: &mut Conversation<'_>) {
+    if !conversation
+        .steps_mut()
+        .flat_map(|step| &step.exchanges)
+        .flat_map(|exchange| &exchange.result)
+        .any(Part::is_image)
+    {
+        return;
+    }
+    for mut turn in std::mem::take(&mut conversation.turns) {
+        let mut moved = Vec::new();
+        if let Turn::Assistant(step) = &mut turn {
+            let parts = step.exchanges.iter_mut().flat_map(|exchange| &mut exchange.result);
+            for (image, number) in parts.filter(|part| part.is_image()).zip(1..) {
+                let marker = Part::note(&format!("[Image {number} follows these tool results.]"));
+                moved.push(Part::note(&format!("[Image {number} of the tool results above]")));
+                moved.push(std::mem::replace(image, marker));
+            }
+        }
+        conversation.turns.push(turn);
+        conversation.turns.extend((!moved.is_empty()).then_some(Turn::User(moved)));
+    }
+}
+
+pub(super) fn withhold(conversation: &mut Conversation<'_>, quirks: Quirks, notices: &mut Notices) {
+    let limits = [
+        (Quirk::NoImages, "this model takes no images"),
+        (Quirk::SkipImages, "the provider refused an image in this conversation"),
+        (Quirk::NewestImageOnly, "the provider refused the earlier images"),
+        (Quirk::NoImageUrls, "this provider does not fetch images by URL"),
+    ];
+    let Some((limit, reason)) = limits.into_iter().find(|(quirk, _)| quirks.has(*quirk)) else { return };
+    let mut images: Vec<_> = (conversation.turns.iter_mut())
+        .flat_map(|turn| match turn {
+            Turn::User(parts) => vec![&mut parts[..]],
+            Turn::Assistant(step) => step.exchanges.iter_mut().map(|exchange| &mut exchange.result[..]).collect(),
+        })
+        .flatten()
+        .filter(|part| part.is_image())
+        .collect();
+    match limit {
+        Quirk::NewestImageOnly => drop(images.pop()),
+        Quirk::NoImageUrls => {
+            images.retain(|image| matches!(image, Part::Image { url, .. } if !url.escaped().starts_with("data:")))
+        }
+        _ => {}
+    }
+    for image in images {
+        notices.add(format!("replaced an image with a note: {reason}"));
+        *image = Part::note(&format!("[An image was left out: {reason}.]"));
+    }
+}

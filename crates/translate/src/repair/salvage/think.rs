@@ -1,0 +1,119 @@
+//! Splits a leading `<think>` block from the answer, across chunk edges.
+
+use crate::conversation::delta::Piece;
+use crate::conversation::envelope::Origin;
+
+pub(super) const CLOSER: &str = "</think>";
+const TAGS: [(&str, &str); 5] = [
+    ("<think>", CLOSER),
+    ("<thinking>", "</thinking>"),
+    ("<thought>", "</thought>"),
+    ("[THINK]", "[/THINK]"),
+    ("◁think▷", "◁/think▷"),
+];
+
+enum State {
+    /// Only blanks or the start of a tag so far.
+    Opening,
+    Inside {
+        closer: &'static str,
+        fresh: bool,
+    },
+    /// Skipping the blanks after the block.
+    Closed,
+    Answer,
+}
+
+pub(super) struct Think {
+    state: State,
+    held: String,
+    /// The block's text, for as long as it is open.
+    thought: String,
+    starts_inside: bool,
+}
+
+impl Think {
+    pub fn new(starts_inside: bool) -> Self {
+        Self { state: State::Opening, held: String::new(), thought: String::new(), starts_inside }
+    }
+
+    pub fn reasoning_has_its_own_field(&mut self) {
+        self.starts_inside = false;
+    }
+
+    pub fn push(&mut self, text: String, out: &mut impl FnMut(Piece)) {
+        if matches!(self.state, State::Answer) {
+            return out(Piece::Text(text));
+        }
+        self.held += &text;
+        while let Some(next) = self.advance(out) {
+            self.state = next;
+        }
+    }
+
+    fn advance(&mut self, out: &mut impl FnMut(Piece)) -> Option<State> {
+        let start = self.held.trim_start();
+        match self.state {
+            State::Opening => {
+                if let Some((rest, closer)) =
+                    TAGS.iter().find_map(|(opener, closer)| Some((start.strip_prefix(opener)?, *closer)))
+                {
+                    self.held = rest.to_owned();
+                    Some(State::Inside { closer, fresh: true })
+                } else if TAGS.iter().any(|(opener, _)| opener.starts_with(start))
+                    || (CLOSER.starts_with(start) && start != CLOSER)
+                {
+                    None
+                } else if self.starts_inside || start.starts_with(CLOSER) {
+                    Some(State::Inside { closer: CLOSER, fresh: true })
+                } else {
+                    Some(State::Answer)
+                }
+            }
+            State::Inside { closer, fresh: true } => {
+                self.held = start.to_owned();
+                (!self.held.is_empty()).then_some(State::Inside { closer, fresh: false })
+            }
+            State::Inside { closer, .. } => {
+                let end = self.held.find(closer);
+                let maybe_closer = || {
+                    closer
+                        .char_indices()
+                        .rev()
+                        .map(|(length, _)| length)
+                        .find(|&length| self.held.ends_with(&closer[..length]))
+                };
+                let safe = end.unwrap_or_else(|| self.held.len() - maybe_closer().unwrap_or(0));
+                self.thought += &self.held[..safe];
+                out(Piece::Reasoning(origin(closer), self.held.drain(..safe).collect()));
+                end?;
+                self.thought = String::new();
+                self.held.drain(..closer.len());
+                Some(State::Closed)
+            }
+            State::Closed => {
+                self.held = start.to_owned();
+                (!self.held.is_empty()).then_some(State::Answer)
+            }
+            State::Answer => {
+                out(Piece::Text(std::mem::take(&mut self.held)));
+                None
+            }
+        }
+    }
+
+    /// Returns the text of a block that was never closed.
+    pub fn finish(&mut self, out: &mut impl FnMut(Piece)) -> String {
+        let held = std::mem::take(&mut self.held);
+        out(match self.state {
+            State::Inside { closer, .. } => Piece::Reasoning(origin(closer), held),
+            _ => Piece::Text(held),
+        });
+        std::mem::take(&mut self.thought)
+    }
+}
+
+/// Templates know `<think>` in a history. The other tags would be plain text to them.
+fn origin(closer: &str) -> Origin {
+    if closer == CLOSER { Origin::ThinkTags } else { Origin::Display }
+}

@@ -1,0 +1,97 @@
+//! The second half of the reply pipeline: the assembler, joined to the writer of the client's wire.
+
+use serde_json::value::RawValue;
+
+use crate::client::responses::{ResponsesWriter, Transport};
+use crate::conversation::delta::Delta;
+use crate::conversation::{Failure, Notices, Plan, ReplyEvent, ReplyWriter, Usage};
+use crate::repair::assembler::Assembler;
+
+/// One reply on its way to a client. Once it is over, it takes nothing more.
+pub struct Reply {
+    assembler: Assembler,
+    writer: ResponsesWriter,
+}
+
+impl Reply {
+    /// `seed` must be random: every id is drawn from it.
+    pub fn new(model: &str, seed: [u8; 32], created_at: u64, transport: Transport) -> Self {
+        // So that the two do not draw the same numbers.
+        let other_seed = seed.map(|byte| !byte);
+        Self { assembler: Assembler::new(other_seed), writer: ResponsesWriter::new(model, seed, created_at, transport) }
+    }
+
+    pub fn push(&mut self, delta: Delta, plan: &Plan) {
+        if !self.is_over() {
+            self.assembler.push(delta, plan, &mut self.writer);
+        }
+    }
+
+    pub fn fail(&mut self, failure: &Failure) {
+        if !self.is_over() {
+            self.writer.write(ReplyEvent::Failed(failure));
+        }
+    }
+
+    /// Ends a reply for which no model is asked.
+    pub fn complete_empty(&mut self) {
+        self.writer.write(ReplyEvent::Finished { usage: None, is_cut: false });
+    }
+
+    /// Another model answers in place of the one that was asked for. The note tells the user so.
+    pub fn answer_as(&mut self, model: &str, note: Option<&str>, plan: &Plan) {
+        self.writer.set_model(model);
+        if let Some(note) = note {
+            self.assembler.note_fallback(note, plan, &mut self.writer);
+        }
+    }
+
+    pub fn keep_alive(&mut self) {
+        self.writer.keep_alive();
+    }
+
+    pub fn has_events(&self) -> bool {
+        self.writer.has_events()
+    }
+
+    /// For [`Transport::Stream`]: the events written since the last call.
+    pub fn take_events(&mut self) -> Vec<u8> {
+        self.writer.take_stream()
+    }
+
+    /// The same for [`Transport::WebSocket`].
+    pub fn take_messages(&mut self) -> Vec<Vec<u8>> {
+        self.writer.take_messages()
+    }
+
+    /// The response as one JSON document.
+    pub fn whole(&self) -> String {
+        self.writer.document()
+    }
+
+    /// The id by which a client goes on from this reply, and its items. `None` if it failed.
+    pub fn continuation(&self) -> Option<(String, Vec<Box<RawValue>>)> {
+        self.writer.continuation()
+    }
+
+    pub fn has_output(&self) -> bool {
+        self.writer.has_output()
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.writer.is_over()
+    }
+
+    /// For a reply that failed though its provider did not.
+    pub fn own_failure(&self) -> Option<Failure> {
+        self.writer.failure()
+    }
+
+    pub fn usage(&self) -> Option<Usage> {
+        self.writer.usage()
+    }
+
+    pub fn notices(&self) -> &Notices {
+        &self.assembler.notices
+    }
+}
