@@ -6,6 +6,7 @@ mod fuzz;
 mod install;
 mod tiny_model;
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::process::Command;
 
@@ -54,17 +55,37 @@ enum Task {
 fn main() -> Result<()> {
     std::env::set_current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(".."))?;
     match Task::parse() {
-        Task::Test { codex, long, arguments } => {
-            let versions = codex.as_deref().unwrap_or(programs::TESTED_CODEX_VERSIONS);
-            install::all(versions)?;
-            let mut test = cargo(&["test", "--workspace", "--locked"]);
-            test.envs(long.then_some((LONG_VARIABLE, "1")));
-            run(test.args(arguments).env(programs::CODEX_VERSIONS_VARIABLE, versions))
-        }
+        Task::Test { codex, long, arguments } => test(codex.as_deref(), long, &arguments),
         Task::Bench { suite, quick } => bench::run(suite, quick),
         Task::Fuzz { seconds, targets } => fuzz::run(seconds, &targets),
         Task::Dist { check } => dist::run(&check),
     }
+}
+
+fn test(codex: Option<&str>, is_long: bool, arguments: &[String]) -> Result<()> {
+    let versions = codex.unwrap_or(programs::TESTED_CODEX_VERSIONS);
+    install::all(versions)?;
+    let skipped_list = programs::folder().join("skipped.txt");
+    std::fs::write(&skipped_list, "")?;
+
+    let mut test = cargo(&["test", "--workspace", "--locked"]);
+    test.args(arguments)
+        .env(programs::CODEX_VERSIONS_VARIABLE, versions)
+        .env(programs::SKIPPED_VARIABLE, &skipped_list);
+    if is_long {
+        test.env(LONG_VARIABLE, "1");
+    }
+    let outcome = run(&mut test);
+
+    let skipped = std::fs::read_to_string(&skipped_list)?;
+    let skipped: BTreeSet<_> = skipped.lines().collect();
+    if skipped.is_empty() {
+        eprintln!("No test was skipped for a missing program.");
+    } else {
+        eprintln!("These tests were skipped; docs/contributing.md says how to install what they need:");
+        skipped.iter().for_each(|line| eprintln!("  {line}"));
+    }
+    outcome
 }
 
 fn cargo(arguments: &[&str]) -> Command {

@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::files::disk::StoreFiles;
 
+/// One start of an agent for one session.
 pub struct Assignment {
     pub log: Journal,
     /// The log is a fresh copy of its parent's, and the agent must copy the parent's thread.

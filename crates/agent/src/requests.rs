@@ -26,6 +26,7 @@ const OWNED_METHODS: [&str; 10] = [
 /// Relayed requests that have the agent call its model or run a command.
 pub const STARTS_A_RUN: [&str; 3] = ["thread/compact/start", "review/start", "thread/shellCommand"];
 
+/// A client's request that may go to the agent.
 pub struct Relayable {
     pub id: Value,
     pub method: String,

@@ -37,12 +37,12 @@ impl FromStr for LogLevel {
     }
 }
 
-pub enum Format {
+pub enum LogFormat {
     Json,
     Text,
 }
 
-pub fn start(level: Option<LogLevel>, format: Format, writer: impl for<'w> MakeWriter<'w> + Send + Sync + 'static) {
+pub fn start(level: Option<LogLevel>, format: LogFormat, writer: impl for<'w> MakeWriter<'w> + Send + Sync + 'static) {
     let level = level.map_or(LevelFilter::INFO, |level| level.0);
     let lines = tracing_subscriber::fmt::layer().log_internal_errors(false).event_format(format).with_writer(writer);
     // Libraries' own logs stay off: they can hold headers, and so keys.
@@ -65,7 +65,7 @@ pub fn open_file(path: &Path) -> anyhow::Result<File> {
         .with_context(|| format!("cannot open {}", path.display()))
 }
 
-impl<S, N> FormatEvent<S, N> for Format
+impl<S, N> FormatEvent<S, N> for LogFormat
 where
     S: Subscriber + for<'a> LookupSpan<'a>,
     N: for<'a> FormatFields<'a> + 'static,

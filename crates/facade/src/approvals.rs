@@ -10,27 +10,26 @@ use serde_json::Value;
 use crate::connection::Connection;
 use crate::render;
 
-impl Connection {
-    /// Our requests bear the approval's own id.
-    pub async fn answer(self: Arc<Self>, id: Value, reply: Reply) {
-        let hitl_id = id.as_str().unwrap_or_default();
-        let Some(session) = self.state().approvals.get(hitl_id).copied() else { return };
-        // An error says only that this client cannot ask its user.
-        let Ok(result) = &reply else { return };
-        let trouble = match outcome_of(result) {
-            Some(outcome) => {
-                let answer = Answer { frame: Some(rpc::response(&id, &reply).into()), ..outcome.into() };
-                match self.sessions.answer(session, hitl_id.to_owned(), answer).await {
-                    Ok(()) | Err(Error::NotFound(_)) => return,
-                    Err(error) => error.to_string(),
-                }
+/// Our requests bear the approval's own id.
+pub(crate) async fn answer(connection: Arc<Connection>, id: Value, reply: Reply) {
+    let hitl_id = id.as_str().unwrap_or_default();
+    let Some(session) = connection.following().approvals.get(hitl_id).copied() else { return };
+    // An error says only that this client cannot ask its user.
+    let Ok(result) = &reply else { return };
+    let trouble = match outcome_of(result) {
+        Some(outcome) => {
+            let answer = Answer { frame: Some(rpc::response(&id, &reply).into()), ..outcome.into() };
+            match connection.sessions.answer(session, hitl_id.to_owned(), answer).await {
+                Ok(()) | Err(Error::NotFound(_)) => return,
+                Err(error) => error.to_string(),
             }
-            None => "the answer was not understood".to_owned(),
-        };
-        self.send(render::warning(
+        }
+        None => "the answer was not understood".to_owned(),
+    };
+    connection
+        .send(render::warning(
             session,
             &format!("The approval still waits: {trouble}. Attach again, or use `crossdex sessions approve`."),
         ))
         .await;
-    }
 }

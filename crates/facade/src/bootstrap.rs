@@ -4,7 +4,8 @@ use crossdex_session::rpc::{self, Reply};
 use crossdex_session::{Agent, Model, Settings, Version};
 use serde_json::{Map, Value, json};
 
-use crate::connection::{Connection, refusal};
+use crate::connection::{ClientInfo, Connection, refusal};
+use crate::relay;
 use crate::render::OLDER_TUI;
 
 const TUI: &str = "codex-tui";
@@ -25,68 +26,64 @@ const SESSION_KEYS: [&str; 7] = [
     "approvals_reviewer",
 ];
 
-impl Connection {
-    pub async fn about_the_server(&self, method: &str, mut params: Value) -> Reply {
-        match method {
-            "initialize" => return Ok(self.initialize(&params).await),
-            "account/read" => {
-                // With no account, the older TUI asks for a login that nothing here would use.
-                let account = self
-                    .state()
-                    .client_version
-                    .filter(|version| *version <= OLDER_TUI)
-                    .map(|_| json!({ "type": "apiKey" }));
-                return Ok(json!({ "account": account, "requiresOpenaiAuth": false }));
-            }
-            "model/list" => return Ok(json!({ "data": models(&self.agent().await?), "nextCursor": null })),
-            "collaborationMode/list" => return Ok(json!({ "data": modes(&self.agent().await?) })),
-            "thread/loaded/list" => return Ok(json!({ "data": [], "nextCursor": null })),
-            "config/batchWrite" | "config/value/write"
-                if !keep_lasting_edits(&mut params) || self.current().is_none() =>
-            {
-                return Ok(json!({ "status": "ok", "version": "session", "filePath": "/dev/null" }));
-            }
-            _ => {}
+pub(crate) async fn about_the_server(connection: &Connection, method: &str, mut params: Value) -> Reply {
+    match method {
+        "initialize" => return Ok(initialize(connection, &params).await),
+        "account/read" => {
+            // With no account, the older TUI asks for a login that nothing here would use.
+            let account = connection
+                .client()
+                .version
+                .filter(|version| *version <= OLDER_TUI)
+                .map(|_| json!({ "type": "apiKey" }));
+            return Ok(json!({ "account": account, "requiresOpenaiAuth": false }));
         }
-        let stand_in = stand_in(method, &params);
-        let relayed = match self.current() {
-            Some(session) => self.relay(session, method, params).await,
-            None => Err(rpc::Error::new(
-                rpc::METHOD_NOT_FOUND,
-                format!("{method:.80} needs an agent; start or resume a thread first"),
-            )),
-        };
-        relayed.or_else(|error| stand_in.ok_or(error))
-    }
-
-    async fn initialize(&self, params: &Value) -> Value {
-        let client = &params["clientInfo"];
-        let name = client["name"].as_str().unwrap_or_default();
-        let muted = params["capabilities"]["optOutNotificationMethods"].as_array().into_iter().flatten();
+        "model/list" => return Ok(json!({ "data": models(&agent(connection).await?), "nextCursor": null })),
+        "collaborationMode/list" => return Ok(json!({ "data": modes(&agent(connection).await?) })),
+        "thread/loaded/list" => return Ok(json!({ "data": [], "nextCursor": null })),
+        "config/batchWrite" | "config/value/write"
+            if !keep_lasting_edits(&mut params) || connection.current().is_none() =>
         {
-            let mut state = self.state();
-            state.is_tui = name == TUI;
-            state.client_version =
-                client["version"].as_str().filter(|_| CODEX_CLIENTS.contains(&name)).and_then(Version::parse);
-            state.muted = muted.filter_map(Value::as_str).map(str::to_owned).collect();
+            return Ok(json!({ "status": "ok", "version": "session", "filePath": "/dev/null" }));
         }
-        // SDKs read Codex's version here. With one, the TUI would ask for that version's provider settings.
-        let own = concat!("crossdex/", env!("CARGO_PKG_VERSION"));
-        let user_agent = match CODEX_CLIENTS.contains(&name) {
-            true => own.to_owned(),
-            false => {
-                let agent = tokio::time::timeout(TIME_TO_LEARN_VERSION, self.agent()).await;
-                let version = agent.ok().and_then(|agent| agent.ok()?.version).unwrap_or(PROTOCOL);
-                format!("crossdex/{version} ({own})")
-            }
-        };
-        json!({ "userAgent": user_agent, "codexHome": "/", "platformFamily": "unix", "platformOs": std::env::consts::OS })
+        _ => {}
     }
+    let stand_in = stand_in(method, &params);
+    let relayed = match connection.current() {
+        Some(session) => relay::relay(connection, session, method, params).await,
+        None => Err(rpc::Error::new(
+            rpc::METHOD_NOT_FOUND,
+            format!("{method:.80} needs an agent; start or resume a thread first"),
+        )),
+    };
+    relayed.or_else(|error| stand_in.ok_or(error))
+}
 
-    pub async fn agent(&self) -> Result<Agent, rpc::Error> {
-        let expected = self.pin.as_ref().map(|pin| pin.session).or(self.state().last_read);
-        self.sessions.agent(self.current().or(expected)).await.map_err(refusal)
-    }
+async fn initialize(connection: &Connection, params: &Value) -> Value {
+    let client = &params["clientInfo"];
+    let name = client["name"].as_str().unwrap_or_default();
+    let muted = params["capabilities"]["optOutNotificationMethods"].as_array().into_iter().flatten();
+    *connection.client() = ClientInfo {
+        is_tui: name == TUI,
+        version: client["version"].as_str().filter(|_| CODEX_CLIENTS.contains(&name)).and_then(Version::parse),
+        muted: muted.filter_map(Value::as_str).map(str::to_owned).collect(),
+    };
+    // SDKs read Codex's version here. With one, the TUI would ask for that version's provider settings.
+    let own = concat!("crossdex/", env!("CARGO_PKG_VERSION"));
+    let user_agent = match CODEX_CLIENTS.contains(&name) {
+        true => own.to_owned(),
+        false => {
+            let agent = tokio::time::timeout(TIME_TO_LEARN_VERSION, agent(connection)).await;
+            let version = agent.ok().and_then(|agent| agent.ok()?.version).unwrap_or(PROTOCOL);
+            format!("crossdex/{version} ({own})")
+        }
+    };
+    json!({ "userAgent": user_agent, "codexHome": "/", "platformFamily": "unix", "platformOs": std::env::consts::OS })
+}
+
+pub(crate) async fn agent(connection: &Connection) -> Result<Agent, rpc::Error> {
+    let expected = connection.pin.as_ref().map(|pin| pin.session).or(connection.following().last_read);
+    connection.sessions.agent(connection.current().or(expected)).await.map_err(refusal)
 }
 
 /// Takes the session's own settings out of a config write. False if nothing is left.

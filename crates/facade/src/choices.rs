@@ -14,6 +14,7 @@ const READ_KEYS: [&str; 5] =
 const WEIGHTY_WORDS: [&str; 8] =
     ["sandbox", "permissions", "approval", "provider", "base_url", "profile", "instructions", "environment"];
 
+/// What one request asks for, with warnings about the parts that have no effect.
 pub(crate) struct Choices {
     pub folder: Option<PathBuf>,
     pub settings: Settings,

@@ -7,9 +7,10 @@ mod approvals;
 mod bootstrap;
 mod choices;
 mod connection;
+mod dispatch;
 mod history;
+mod one_session;
 mod overview;
-mod pin;
 mod relay;
 mod render;
 mod socket;
@@ -25,7 +26,7 @@ use axum::routing::get;
 use axum::{Extension, Router};
 use crossdex_session::{Caller, Sessions};
 
-pub use crate::pin::Pin;
+pub use crate::one_session::OneSession;
 
 const LARGEST_FRAME: usize = 64 << 20;
 
@@ -52,11 +53,12 @@ impl FromStr for RawFrames {
     }
 }
 
+/// What all clients of one port share.
 #[derive(Clone)]
 pub struct Facade {
     pub sessions: Arc<dyn Sessions>,
     pub raw_frames: RawFrames,
-    pub pin: Option<Arc<Pin>>,
+    pub pin: Option<Arc<OneSession>>,
 }
 
 /// A WebSocket at `/`. Who may open it is the caller's to check.

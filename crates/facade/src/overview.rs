@@ -14,72 +14,65 @@ use crate::render;
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 const MOST_WATCHED: usize = 200;
 
-struct Listed {
+struct Overview {
     sessions: HashMap<SessionId, Session>,
     is_whole: bool,
 }
 
-impl Connection {
-    /// Must be called before the client gets its list, so that no change falls between the two.
-    pub async fn keep_overview_current(self: &Arc<Self>) {
-        if self.state().overview.is_some() {
-            return;
+/// Must be called before the client gets its list, so that no change falls between the two.
+pub(crate) async fn keep_overview_current(connection: &Arc<Connection>) {
+    if connection.following().overview.is_some() {
+        return;
+    }
+    let Some(mut before) = listed(connection).await else { return };
+    let watched = connection.clone();
+    let watcher = tokio::spawn(async move {
+        loop {
+            tokio::time::sleep(LOOK_EVERY).await;
+            let Some(now) = listed(&watched).await else { continue };
+            for frame in differences(&watched, &before, &now) {
+                watched.send(frame).await;
+            }
+            before = now;
         }
-        let Some(mut before) = self.listed().await else { return };
-        let connection = self.clone();
-        let watcher = tokio::spawn(async move {
-            loop {
-                tokio::time::sleep(LOOK_EVERY).await;
-                let Some(now) = connection.listed().await else { continue };
-                for frame in connection.differences(&before, &now) {
-                    connection.send(frame).await;
-                }
-                before = now;
-            }
-        });
-        self.state().overview.replace(watcher.abort_handle()).inspect(|earlier| earlier.abort());
-    }
+    });
+    connection.following().overview.replace(watcher.abort_handle()).inspect(|earlier| earlier.abort());
+}
 
-    async fn listed(&self) -> Option<Listed> {
-        let page = self
-            .sessions
-            .list(Query { page_size: Some(MOST_WATCHED), used: Some(true), ..Query::default() })
-            .await
-            .ok()?;
-        let sessions = page.sessions.into_iter().map(|session| (session.session_id, session)).collect();
-        Some(Listed { sessions, is_whole: page.next_page_token.is_empty() })
-    }
+async fn listed(connection: &Connection) -> Option<Overview> {
+    let page = connection
+        .sessions
+        .list(Query { page_size: Some(MOST_WATCHED), used: Some(true), ..Query::default() })
+        .await
+        .ok()?;
+    let sessions = page.sessions.into_iter().map(|session| (session.session_id, session)).collect();
+    Some(Overview { sessions, is_whole: page.next_page_token.is_empty() })
+}
 
-    /// The sessions that the client follows are told from their logs.
-    fn differences(&self, before: &Listed, now: &Listed) -> Vec<String> {
-        let followed: Vec<_> = self.state().subscriptions.iter().map(|(id, _)| *id).collect();
-        let mut frames = Vec::new();
-        for (id, session) in now.sessions.iter().filter(|(id, _)| !followed.contains(id)) {
-            let mut notify = |method, params| frames.push(rpc::notification(method, &params));
-            let Some(earlier) = before.sessions.get(id) else {
-                if !session.archived {
-                    notify("thread/started", json!({ "thread": render::thread(session) }));
-                }
-                continue;
-            };
-            if earlier.archived != session.archived {
-                notify(
-                    if session.archived { "thread/archived" } else { "thread/unarchived" },
-                    json!({ "threadId": id }),
-                );
+/// The sessions that the client follows are told from their logs.
+fn differences(connection: &Connection, before: &Overview, now: &Overview) -> Vec<String> {
+    let followed: Vec<_> = connection.following().subscriptions.iter().map(|(id, _)| *id).collect();
+    let mut frames = Vec::new();
+    for (id, session) in now.sessions.iter().filter(|(id, _)| !followed.contains(id)) {
+        let mut notify = |method, params| frames.push(rpc::notification(method, &params));
+        let Some(earlier) = before.sessions.get(id) else {
+            if !session.archived {
+                notify("thread/started", json!({ "thread": render::thread(session) }));
             }
-            if earlier.title != session.title {
-                notify("thread/name/updated", json!({ "threadId": id, "threadName": session.title }));
-            }
-            if render::status(earlier) != render::status(session) {
-                notify("thread/status/changed", json!({ "threadId": id, "status": render::status(session) }));
-            }
+            continue;
+        };
+        if earlier.archived != session.archived {
+            notify(if session.archived { "thread/archived" } else { "thread/unarchived" }, json!({ "threadId": id }));
         }
-        let gone = before
-            .sessions
-            .keys()
-            .filter(|id| now.is_whole && !now.sessions.contains_key(id) && !followed.contains(id));
-        frames.extend(gone.map(|id| rpc::notification("thread/deleted", &json!({ "threadId": id }))));
-        frames
+        if earlier.title != session.title {
+            notify("thread/name/updated", json!({ "threadId": id, "threadName": session.title }));
+        }
+        if render::status(earlier) != render::status(session) {
+            notify("thread/status/changed", json!({ "threadId": id, "status": render::status(session) }));
+        }
     }
+    let gone =
+        before.sessions.keys().filter(|id| now.is_whole && !now.sessions.contains_key(id) && !followed.contains(id));
+    frames.extend(gone.map(|id| rpc::notification("thread/deleted", &json!({ "threadId": id }))));
+    frames
 }

@@ -12,48 +12,52 @@ const COMMANDS: [(&str, &str); 3] =
     [("thread/compact/start", "/compact"), ("review/start", "/review"), ("thread/shellCommand", "!commands")];
 const STARTS_A_TURN: [&str; 4] = ["turn/start", "thread/compact/start", "review/start", "thread/shellCommand"];
 
-impl Connection {
-    pub async fn relay(&self, session: SessionId, method: &str, params: Value) -> Reply {
-        let response = self.sessions.relay(session, rpc::request(1, method, &params).into()).await.map_err(refusal)?;
-        let Some(response) = response else {
-            let agent =
-                self.sessions.get(session).await.map_or("this session's agent".to_owned(), |session| session.agent);
-            let wanted = COMMANDS.iter().find(|(known, _)| *known == method).map_or(method, |(_, command)| command);
-            return Err(rpc::Error::new(rpc::METHOD_NOT_FOUND, format!("{agent} does not offer {wanted:.80}")));
-        };
-        let Ok(Message::Response { reply, .. }) = Message::parse(&response.0) else {
-            return Err(rpc::Error::new(rpc::INTERNAL_ERROR, "the agent's reply cannot be read"));
-        };
-        let result = reply?;
-        // Title and side threads live inside the agent, and never become sessions.
-        if let Some(thread) = result["thread"]["id"]
-            .as_str()
-            .or(result["reviewThreadId"].as_str())
-            .filter(|thread| thread.parse() != Ok(session))
-        {
-            self.state().inner_threads.insert(thread.to_owned(), session);
-        }
-        Ok(result)
+pub(crate) async fn relay(connection: &Connection, session: SessionId, method: &str, params: Value) -> Reply {
+    let response =
+        connection.sessions.relay(session, rpc::request(1, method, &params).into()).await.map_err(refusal)?;
+    let Some(response) = response else {
+        let agent =
+            connection.sessions.get(session).await.map_or("this session's agent".to_owned(), |session| session.agent);
+        let wanted = COMMANDS.iter().find(|(known, _)| *known == method).map_or(method, |(_, command)| command);
+        return Err(rpc::Error::new(rpc::METHOD_NOT_FOUND, format!("{agent} does not offer {wanted:.80}")));
+    };
+    let Ok(Message::Response { reply, .. }) = Message::parse(&response.0) else {
+        return Err(rpc::Error::new(rpc::INTERNAL_ERROR, "the agent's reply cannot be read"));
+    };
+    let result = reply?;
+    // Title and side threads live inside the agent, and never become sessions.
+    if let Some(thread) = result["thread"]["id"]
+        .as_str()
+        .or(result["reviewThreadId"].as_str())
+        .filter(|thread| thread.parse() != Ok(session))
+    {
+        connection.following().inner_threads.insert(thread.to_owned(), session);
     }
+    Ok(result)
+}
 
-    pub async fn relay_in_thread(&self, session: SessionId, method: &str, params: Value) -> Outcome {
-        let thread = params["threadId"].as_str().unwrap_or_default().to_owned();
-        match self.relay(session, method, params).await {
-            Ok(result) => Ok(Handled::Reply(result)),
-            Err(error) if STARTS_A_TURN.contains(&method) => Ok(failed_turn(&thread, &error.message)),
-            // An error to these ends the TUI.
-            Err(_) if method == "turn/interrupt" || method == "thread/backgroundTerminals/clean" => {
-                Ok(Handled::Reply(json!({})))
-            }
-            // The TUI then sends the message as a new turn. Most other errors would end it.
-            Err(error)
-                if method == "turn/steer"
-                    && error.data.is_null()
-                    && !error.message.starts_with("expected active turn id") =>
-            {
-                Err(no_turn_to_steer())
-            }
-            Err(error) => Err(error),
+pub(crate) async fn relay_in_thread(
+    connection: &Connection,
+    session: SessionId,
+    method: &str,
+    params: Value,
+) -> Outcome {
+    let thread = params["threadId"].as_str().unwrap_or_default().to_owned();
+    match relay(connection, session, method, params).await {
+        Ok(result) => Ok(Handled::Reply(result)),
+        Err(error) if STARTS_A_TURN.contains(&method) => Ok(failed_turn(&thread, &error.message)),
+        // An error to these ends the TUI.
+        Err(_) if method == "turn/interrupt" || method == "thread/backgroundTerminals/clean" => {
+            Ok(Handled::Reply(json!({})))
         }
+        // The TUI then sends the message as a new turn. Most other errors would end it.
+        Err(error)
+            if method == "turn/steer"
+                && error.data.is_null()
+                && !error.message.starts_with("expected active turn id") =>
+        {
+            Err(no_turn_to_steer())
+        }
+        Err(error) => Err(error),
     }
 }

@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use crate::connection::Connection;
-use crate::{Facade, LARGEST_FRAME};
+use crate::{Facade, LARGEST_FRAME, approvals, dispatch};
 
 /// When these are full, only this client's reading of the log waits.
 const WAITING_FRAMES: usize = 256;
@@ -37,10 +37,12 @@ pub(crate) async fn serve(socket: WebSocket, facade: Facade) {
                         .await;
                 }
                 Ok(Message::Request { id, method, params }) => {
-                    drop(tasks.spawn(connection.clone().handle(id, method, params)))
+                    drop(tasks.spawn(dispatch::handle(connection.clone(), id, method, params)))
                 }
                 // Apart from the connection: an answer counts even if its client leaves at once.
-                Ok(Message::Response { id, reply }) => drop(tokio::spawn(connection.clone().answer(id, reply))),
+                Ok(Message::Response { id, reply }) => {
+                    drop(tokio::spawn(approvals::answer(connection.clone(), id, reply)))
+                }
                 Ok(Message::Notification { .. }) => {}
                 Err(error) => connection.reply(&Value::Null, &Err(error)).await,
             }

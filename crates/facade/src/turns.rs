@@ -6,30 +6,28 @@ use serde_json::{Value, json};
 use crate::connection::{Connection, Handled, Outcome, refusal};
 use crate::render;
 
-impl Connection {
-    /// The client's params travel as the input's frame, so its model, effort, policies and images take effect.
-    pub async fn start_turn(&self, id: SessionId, params: Value) -> Outcome {
-        match self.sessions.input(id, input_from(&params)).await {
-            Ok(run) => Ok(Handled::Reply(json!({ "turn": render::turn(&running(run), Vec::new()) }))),
-            Err(error @ Error::NotFound(_)) if self.current() != Some(id) => Err(refusal(error)),
-            Err(error) => Ok(failed_turn(&id.to_string(), &error.to_string())),
-        }
+/// The client's params travel as the input's frame, so its model, effort, policies and images take effect.
+pub(crate) async fn start_turn(connection: &Connection, id: SessionId, params: Value) -> Outcome {
+    match connection.sessions.input(id, input_from(&params)).await {
+        Ok(run) => Ok(Handled::Reply(json!({ "turn": render::turn(&running(run), Vec::new()) }))),
+        Err(error @ Error::NotFound(_)) if connection.current() != Some(id) => Err(refusal(error)),
+        Err(error) => Ok(failed_turn(&id.to_string(), &error.to_string())),
     }
+}
 
-    /// For an agent that has no such request. On this error the TUI tries a new turn, which shows the reason.
-    pub async fn steer(&self, id: SessionId, params: Value) -> Outcome {
-        let run = self.sessions.input(id, input_from(&params)).await.map_err(|_| no_turn_to_steer())?;
-        Ok(Handled::Reply(json!({ "turnId": run })))
-    }
+/// For an agent that has no such request. On this error the TUI tries a new turn, which shows the reason.
+pub(crate) async fn steer(connection: &Connection, id: SessionId, params: Value) -> Outcome {
+    let run = connection.sessions.input(id, input_from(&params)).await.map_err(|_| no_turn_to_steer())?;
+    Ok(Handled::Reply(json!({ "turnId": run })))
+}
 
-    /// Always a success: an error ends the older TUI.
-    pub async fn interrupt(&self, id: SessionId, params: &Value) -> Outcome {
-        let trouble = self.sessions.interrupt(id, params["turnId"].as_str().map(str::to_owned)).await.err();
-        Ok(Handled::Notify(
-            json!({}),
-            trouble.iter().map(|error| render::warning(id, &format!("Not interrupted: {error}"))).collect(),
-        ))
-    }
+/// Always a success: an error ends the older TUI.
+pub(crate) async fn interrupt(connection: &Connection, id: SessionId, params: &Value) -> Outcome {
+    let trouble = connection.sessions.interrupt(id, params["turnId"].as_str().map(str::to_owned)).await.err();
+    Ok(Handled::Notify(
+        json!({}),
+        trouble.iter().map(|error| render::warning(id, &format!("Not interrupted: {error}"))).collect(),
+    ))
 }
 
 fn input_from(params: &Value) -> Input {

@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
 use crate::meter::Recorder;
-use crate::providers::routing::{Pin, Routing, Settings};
+use crate::providers::routing::{GatewaySettings, Pin, Routing};
 use crate::providers::threads::{ThreadNotes, Threads};
 
 /// What all requests share.
@@ -14,7 +14,7 @@ pub struct Gateway {
 }
 
 impl Gateway {
-    pub fn new(settings: Settings) -> Result<Arc<Self>, reqwest::Error> {
+    pub fn new(settings: GatewaySettings) -> Result<Arc<Self>, reqwest::Error> {
         Ok(Arc::new(Self {
             routing: RwLock::new(Routing::new(settings)?),
             recorder: OnceLock::new(),
@@ -23,7 +23,7 @@ impl Gateway {
     }
 
     /// Requests under way finish on the old settings.
-    pub fn reload(&self, mut settings: Settings) -> Result<(), reqwest::Error> {
+    pub fn reload(&self, mut settings: GatewaySettings) -> Result<(), reqwest::Error> {
         // Clients go on asking for the models of a provider that was removed.
         let earlier = self.routing();
         for name in earlier.providers().filter_map(|provider| provider.name.as_ref()).chain(earlier.left_out.keys()) {

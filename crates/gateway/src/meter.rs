@@ -31,11 +31,11 @@ pub struct Record {
     /// In US dollars, if the price and the usage are known.
     pub cost: Option<f64>,
     pub repairs: Vec<String>,
-    pub ending: Ending,
+    pub ending: RequestEnd,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Ending {
+pub enum RequestEnd {
     Answered,
     Failed(String),
     /// The client left first.
@@ -62,7 +62,7 @@ impl Meter {
             usage: None,
             cost: None,
             repairs: Vec::new(),
-            ending: Ending::Cancelled,
+            ending: RequestEnd::Cancelled,
         };
         Self { recorder, began: Instant::now(), record }
     }
@@ -81,7 +81,7 @@ impl Meter {
         // Servers that validate with pydantic quote the request after this word, as serde does after the last.
         let quotes = ["'input':", "\"input\":", "input_value=", " string \""];
         let end = quotes.iter().filter_map(|quote| failure.message.find(quote)).min().unwrap_or(failure.message.len());
-        self.record.ending = Ending::Failed(format!("{:.LONGEST_ERROR$}", &failure.message[..end]));
+        self.record.ending = RequestEnd::Failed(format!("{:.LONGEST_ERROR$}", &failure.message[..end]));
     }
 }
 

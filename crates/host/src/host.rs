@@ -18,7 +18,7 @@ use futures_util::future::join_all;
 use tokio::sync::broadcast;
 use tokio::time::timeout;
 
-use crate::cluster::command::Command;
+use crate::cluster::command::SessionCommand;
 use crate::cluster::housekeeping::Housekeeper;
 use crate::cluster::routing::Courier;
 use crate::cluster::seal::Opener;
@@ -35,6 +35,7 @@ const TIME_TO_STOP: Duration = Duration::from_secs(8);
 const LONGEST_TITLE: usize = 200;
 const LONGEST_KEY: usize = 256;
 
+/// All that a host is opened with.
 pub struct Options {
     pub store: Arc<Store>,
     /// What users know this node by.
@@ -72,7 +73,7 @@ impl Host {
         options.store.check_holds_any_text().await?;
         let opener = Opener::new();
         let member = Member { id: opener.node_id(), name: options.name, home: options.home };
-        options.store.join(member.clone()).await?;
+        options.store.leases.join(member.clone()).await?;
 
         let managed = Managed::new(options.managed_workspaces, options.store.clone());
         let node = Node::new(options.store, member, options.most_agents);
@@ -152,7 +153,7 @@ impl Host {
         };
         join_all(self.supervisors.all().into_iter().map(drain)).await;
         self.courier.stopped.cancel();
-        let _ = timeout(TIME_TO_STOP, self.node.store.leave(&self.node.member.id)).await;
+        let _ = timeout(TIME_TO_STOP, self.node.store.leases.leave(&self.node.member.id)).await;
         self.node.feeds.close();
     }
 
@@ -201,7 +202,7 @@ impl Sessions for Host {
             if session.settings.model_provider.is_none() {
                 self.resume(id).await?;
             }
-            Result::Ok(described_in(&self.node.store.load(id).await?.agent_state).unwrap_or_default())
+            Result::Ok(described_in(&self.node.store.logs.load(id).await?.agent_state).unwrap_or_default())
         };
         // The history stays readable without the agent.
         Ok(described().await.unwrap_or_else(|error| Agent { problem: Some(error.to_string()), ..Agent::default() }))
@@ -215,7 +216,7 @@ impl Sessions for Host {
                 Some(_) if spec.like.is_some() => {
                     return Err(Error::Invalid("give `fork` or `like`, not both".to_owned()));
                 }
-                Some(parent) => courier.deliver(parent, Command::Fork(Box::new(spec))).await?,
+                Some(parent) => courier.deliver(parent, SessionCommand::Fork(Box::new(spec))).await?,
                 None => lifecycle.create(&spec).await?,
             };
             lifecycle.newly_made(id).await
@@ -224,11 +225,11 @@ impl Sessions for Host {
     }
 
     async fn list(&self, query: Query) -> Result<Page> {
-        self.node.store.list(query).await
+        self.node.store.logs.list(query).await
     }
 
     async fn get(&self, id: SessionId) -> Result<Session> {
-        Ok(self.node.store.load(id).await?.session)
+        Ok(self.node.store.logs.load(id).await?.session)
     }
 
     async fn update(&self, id: SessionId, update: Update) -> Result<Session> {
@@ -239,22 +240,22 @@ impl Sessions for Host {
             return Err(Error::Invalid(format!("give `archived`, or a `title` of 1 to {LONGEST_TITLE} characters")));
         }
         let name = match title.clone().filter(|title| names::check(title).is_ok()) {
-            Some(name) if !self.node.store.has_name(name.clone()).await? => Some(name),
+            Some(name) if !self.node.store.logs.has_name(name.clone()).await? => Some(name),
             _ => None,
         };
-        self.courier.deliver(id, Command::Update { title, name, archived: update.archived }).await
+        self.courier.deliver(id, SessionCommand::Update { title, name, archived: update.archived }).await
     }
 
     async fn pause(&self, id: SessionId) -> Result<()> {
-        self.courier.deliver(id, Command::Pause).await
+        self.courier.deliver(id, SessionCommand::Pause).await
     }
 
     async fn resume(&self, id: SessionId) -> Result<()> {
-        self.courier.deliver(id, Command::Start).await
+        self.courier.deliver(id, SessionCommand::Start).await
     }
 
     async fn destroy(&self, id: SessionId) -> Result<()> {
-        self.courier.deliver(id, Command::Destroy).await
+        self.courier.deliver(id, SessionCommand::Destroy).await
     }
 
     async fn snapshot(&self, id: SessionId) -> Result<Snapshot> {
@@ -263,8 +264,8 @@ impl Sessions for Host {
         {
             return Ok(snapshot);
         }
-        let (stored, turns) = self.node.store.history(id).await?;
-        Ok(self.node.store.tip(stored).await?.snapshot(turns))
+        let (stored, turns) = self.node.store.logs.history(id).await?;
+        Ok(self.node.store.logs.tip(stored).await?.snapshot(turns))
     }
 
     async fn events(&self, id: SessionId, read: Read) -> Result<EventStream> {
@@ -275,30 +276,31 @@ impl Sessions for Host {
         if input.key.as_ref().is_some_and(|key| key.len() > LONGEST_KEY) {
             return Err(Error::Invalid(format!("the input's key is over {LONGEST_KEY} bytes long")));
         }
-        self.courier.deliver(id, Command::Input { key: input.key.clone(), by: input.by.clone(), input }).await
+        self.courier.deliver(id, SessionCommand::Input { key: input.key.clone(), by: input.by.clone(), input }).await
     }
 
     async fn cancel(&self, id: SessionId, run: Option<String>) -> Result<Cancelled> {
-        self.courier.deliver(id, Command::Cancel(run)).await
+        self.courier.deliver(id, SessionCommand::Cancel(run)).await
     }
 
     async fn interrupt(&self, id: SessionId, run: Option<String>) -> Result<Cancelled> {
-        self.courier.deliver(id, Command::Interrupt(run)).await
+        self.courier.deliver(id, SessionCommand::Interrupt(run)).await
     }
 
     async fn roll_back(&self, id: SessionId, before_run: String) -> Result<()> {
-        self.courier.deliver(id, Command::RollBack(before_run)).await
+        self.courier.deliver(id, SessionCommand::RollBack(before_run)).await
     }
 
     async fn answer(&self, id: SessionId, approval: String, answer: Answer) -> Result<()> {
-        self.courier.deliver(id, Command::Answer { approval, by: answer.by.clone(), answer }).await
+        self.courier.deliver(id, SessionCommand::Answer { approval, by: answer.by.clone(), answer }).await
     }
 
     async fn relay(&self, id: SessionId, request: Frame) -> Result<Option<Frame>> {
         let Some(Relayable { id: request_id, method, params }) = requests::relayable(&request, id)? else {
             return Ok(None);
         };
-        let reply: Option<String> = self.courier.deliver(id, Command::Relay { id: request_id, method, params }).await?;
+        let reply: Option<String> =
+            self.courier.deliver(id, SessionCommand::Relay { id: request_id, method, params }).await?;
         Ok(reply.map(Frame::from))
     }
 }

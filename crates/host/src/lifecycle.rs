@@ -27,6 +27,7 @@ fn invalid<T>(message: impl Into<String>) -> Result<T> {
     Err(Error::Invalid(message.into()))
 }
 
+/// Makes and deletes sessions, with the workspaces that the host makes for them.
 pub(crate) struct Lifecycle {
     pub node: Arc<Node>,
     pub agents: Roster,
@@ -49,7 +50,7 @@ impl Lifecycle {
 
     pub async fn destroy(&self, supervisor: Arc<Supervisor>) -> Result<()> {
         let id = supervisor.log.id;
-        let unsettled = self.managed.unsettle(&self.node.store.load(id).await?.session.workspace)?;
+        let unsettled = self.managed.unsettle(&self.node.store.logs.load(id).await?.session.workspace)?;
         supervisor.destroy().await?;
         self.node.shells.forget(id);
         // So that no earlier copy of its rows is left in the write-ahead log.
@@ -65,7 +66,7 @@ impl Lifecycle {
         let ago = |ms| Time(Time::now().0.saturating_sub(ms));
         // Another node may be between copying a log and claiming the copy.
         let forked_before = if self.node.store.is_shared() { ago(TIME_TO_CLAIM_MS) } else { Time(u64::MAX) };
-        for workspace in self.node.store.delete_abandoned(ago(UNUSED_SESSIONS_LAST_MS), forked_before).await? {
+        for workspace in self.node.store.logs.delete_abandoned(ago(UNUSED_SESSIONS_LAST_MS), forked_before).await? {
             if let Some(unsettled) = self.managed.unsettle(&workspace)? {
                 self.managed.settle(unsettled).await?;
             }
@@ -75,7 +76,7 @@ impl Lifecycle {
 
     /// The record of a session that was just made, with any warning for its maker.
     pub async fn newly_made(&self, id: SessionId) -> Result<Session> {
-        let mut session = self.node.store.load(id).await?.session;
+        let mut session = self.node.store.logs.load(id).await?.session;
         if let Ok(known) = self.agents.find(Some(&session.agent)) {
             session.warnings.extend(known.spec.launcher.check_installed().err());
         }
@@ -83,7 +84,7 @@ impl Lifecycle {
     }
 
     async fn create_like(&self, other: SessionId, spec: &NewSession) -> Result<SessionId> {
-        let Stored { session: other, home, .. } = self.node.store.load(other).await?;
+        let Stored { session: other, home, .. } = self.node.store.logs.load(other).await?;
         if let Some(damage) = other.damage {
             return Err(Error::Conflict(damage));
         }
@@ -104,7 +105,7 @@ impl Lifecycle {
         }
         let mut session = self.with_choices(session, spec).await?;
         session.settings.model_provider = None;
-        let id = self.add(session, spec, self.node.store.environment(other.session_id).await?, home).await?;
+        let id = self.add(session, spec, self.node.store.logs.environment(other.session_id).await?, home).await?;
         self.node.shells.pass_on(other.session_id, id);
         Ok(id)
     }
@@ -113,7 +114,7 @@ impl Lifecycle {
     pub(crate) async fn fork(&self, parent: &Supervisor, spec: NewSession) -> Result<SessionId> {
         let parent_id = parent.log.id;
         let _still = parent.hold_still().await;
-        let Stored { session, home, .. } = self.node.store.load(parent_id).await?;
+        let Stored { session, home, .. } = self.node.store.logs.load(parent_id).await?;
         if spec.agent.is_some() && self.agents.find(spec.agent.as_deref())?.spec.name != session.agent {
             return invalid(format!("a fork keeps its parent's agent, which is {}", session.agent));
         }
@@ -127,7 +128,7 @@ impl Lifecycle {
         let copy =
             Session { session_id: SessionId::new_v4(), parent_session_id: Some(parent_id), unfinished, ..session };
         let copy = self.with_choices(copy, &spec).await?;
-        let id = self.add(copy, &spec, self.node.store.environment(parent_id).await?, home).await?;
+        let id = self.add(copy, &spec, self.node.store.logs.environment(parent_id).await?, home).await?;
         self.node.shells.pass_on(parent_id, id);
         let child = self
             .supervisors
@@ -245,7 +246,7 @@ impl Lifecycle {
         let mut created = Ok(());
         for name in title.map_or_else(|| names::made_up(id).to_vec(), |title| vec![title]) {
             session.name = name;
-            created = self.node.store.create(session.clone(), environment.clone(), home.clone()).await;
+            created = self.node.store.logs.create(session.clone(), environment.clone(), home.clone()).await;
             if !matches!(created, Err(Error::Conflict(_))) {
                 break;
             }

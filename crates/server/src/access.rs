@@ -29,6 +29,7 @@ pub struct Access {
     refreshed: tokio::sync::Mutex<Option<Instant>>,
 }
 
+/// A token that is in the store, and the connections that have used it.
 struct Known {
     caller: Caller,
     connections: Vec<Weak<Tether>>,
@@ -84,7 +85,7 @@ impl Access {
             if refreshed.is_some_and(|began| began > asked) {
                 return Ok(());
             }
-            let (began, grants) = (Instant::now(), store.grants().await?);
+            let (began, grants) = (Instant::now(), store.grants.grants().await?);
             let mut known = self.known();
             let mut revoked = std::mem::take(&mut *known);
             for grant in grants.into_iter().filter(|grant| grant.kind != GrantKind::Link) {
@@ -110,6 +111,6 @@ impl Access {
 pub async fn issue(store: &Store, kind: GrantKind, caller: Caller, lasts: Option<Duration>) -> anyhow::Result<Token> {
     let (token, created) = (Token::for_a_store()?, Time::now());
     let expires = lasts.map(|lasts| Time(created.0 + lasts.as_millis() as u64));
-    store.grant(Grant { hash: token::hash(&token), kind, caller, created, expires }).await?;
+    store.grants.grant(Grant { hash: token::hash(&token), kind, caller, created, expires }).await?;
     Ok(token)
 }

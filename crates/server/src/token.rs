@@ -11,6 +11,7 @@ use subtle::ConstantTimeEq;
 
 const STORED_PREFIX: &str = "cdx_";
 
+/// A bearer token. It is never printed by accident.
 #[derive(Clone)]
 pub struct Token(pub SecretString);
 

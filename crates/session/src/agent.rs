@@ -44,6 +44,7 @@ impl Agent {
     }
 }
 
+/// A model as an agent offers it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Model {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 /// A shorter value could be an ordinary word.
 const SHORTEST_SECRET: usize = 8;
 
+/// A manifest's variables and secrets.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Environment {

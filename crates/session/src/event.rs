@@ -9,6 +9,7 @@ use serde_json::{Map, Value};
 
 use crate::{Frame, SessionId, Settings, Time, rpc};
 
+/// One entry of a session's log.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Event {
     /// Also the cursor after this event.
@@ -24,6 +25,7 @@ pub struct Event {
     pub source: Source,
 }
 
+/// Where an event came from, in the agent's own terms.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Source {
     #[serde(rename = "source_event_type", skip_serializing_if = "Option::is_none")]
@@ -49,6 +51,7 @@ impl Source {
     }
 }
 
+/// What happened, in terms that are the same for every agent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", content = "data")]
 pub enum Body {
@@ -188,6 +191,7 @@ pub struct PlanStep {
     pub status: String,
 }
 
+/// What an agent asks its user for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Approval {
     pub kind: ApprovalKind,

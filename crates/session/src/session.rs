@@ -12,6 +12,7 @@ const LONGEST_PREVIEW: usize = 200;
 const LONGEST_COMMAND: usize = 500;
 const LONGEST_ERROR: usize = 2000;
 
+/// A session's record: all that is known of it without reading its log.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Session {
@@ -70,6 +71,7 @@ pub struct Session {
     pub warnings: Vec<String>,
 }
 
+/// Where a session's conversation goes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Destination {
@@ -99,6 +101,7 @@ impl Instructions {
     }
 }
 
+/// A command that goes on after its turn.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RunningCommand {
     pub item_id: String,

@@ -29,6 +29,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 /// Events in the order of the log, as many at a time as are ready.
 pub type EventStream = BoxStream<'static, Result<Vec<Event>>>;
 
+/// A host's sessions. The facade, the page and the commands know a host only by this.
 #[async_trait]
 pub trait Sessions: Send + Sync {
     /// The agent of this session, or else the one that a new session would get.
@@ -76,6 +77,7 @@ pub struct NewSession {
     pub like: Option<SessionId>,
 }
 
+/// The session to copy, and the first of its runs to leave out.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Fork {
     pub session_id: SessionId,
@@ -124,6 +126,7 @@ pub struct Snapshot {
     pub cursor: String,
 }
 
+/// How to read a log.
 #[derive(Clone, Debug)]
 pub struct Read {
     pub start: Start,
@@ -142,6 +145,7 @@ pub enum Start {
     OpenRun,
 }
 
+/// A user's message.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Input {
@@ -164,6 +168,7 @@ pub enum Cancelled {
     NoTurn,
 }
 
+/// A user's answer to an approval.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Answer {
     #[serde(with = "OutcomeName")]

@@ -21,6 +21,7 @@ pub mod tools {
     }
 }
 
+/// One run, as the history has it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Turn {
     pub id: String,
@@ -43,6 +44,7 @@ pub enum TurnStatus {
     Failed,
 }
 
+/// One message, piece of reasoning, notice or tool call in a turn.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Item {
     pub id: String,

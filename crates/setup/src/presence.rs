@@ -16,6 +16,7 @@ use crate::home;
 const NOTE: &str = "host.json";
 const LOCK: &str = "host.lock";
 
+/// What a running host leaves for the local commands to find it by.
 #[derive(Serialize, Deserialize)]
 pub struct Note {
     pub url: Url,

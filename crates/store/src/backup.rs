@@ -4,7 +4,8 @@ use std::path::Path;
 
 use crossdex_session::{Error, Result};
 
-use super::{Database, Store, StoreAddress};
+use super::{Store, StoreAddress};
+use crate::database::Database;
 
 impl Store {
     /// `file` appears only when it is whole, and never replaces another.
@@ -16,7 +17,7 @@ impl Store {
         }
         let folder = file.parent().unwrap_or(file);
         let staged = tempfile::Builder::new().prefix(".backup-").tempfile_in(folder).map_err(|error| failed(&error))?;
-        match &self.database {
+        match &*self.database {
             Database::Sqlite(sqlite) => sqlite.write_snapshot(staged.path()).await?,
             Database::Postgres(_) => {
                 let address = StoreAddress::Sqlite(staged.path().to_owned());
@@ -31,7 +32,7 @@ impl Store {
 
     /// Moves all that SQLite's write-ahead log holds into the file itself, and empties that log.
     pub async fn settle(&self) -> Result<()> {
-        match &self.database {
+        match &*self.database {
             Database::Sqlite(sqlite) => Ok(sqlite.checkpoint().await?),
             Database::Postgres(_) => Ok(()),
         }

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use crossdex_session::{Error, Result};
 use sha2::{Digest, Sha256};
 
-use super::sql::{Cell, Sql, cells};
-use super::{Done, Mode, Store};
+use super::Store;
+use crate::fault::Done;
+use crate::sql::{Cell, Mode, Sql, cells};
 
 const PAGE_BYTES: usize = 4 << 20;
 
@@ -40,7 +41,7 @@ impl Store {
     /// How many rows each table had.
     pub async fn copy_to(&self, target: Arc<Self>) -> Result<Vec<(&'static str, u64)>> {
         if self.is_shared()
-            && self.count(Mode::Read, "SELECT id FROM nodes WHERE expires > now_ms()", cells![]).await? > 0
+            && self.database.count(Mode::Read, "SELECT id FROM nodes WHERE expires > now_ms()", cells![]).await? > 0
         {
             return Err(Error::Conflict("a host is using the source; stop every node first".to_owned()));
         }
@@ -50,7 +51,7 @@ impl Store {
 
     /// The store as it is at one moment, whatever hosts do meanwhile.
     pub(super) async fn copy_snapshot_to(&self, target: Arc<Self>) -> Result<Vec<(&'static str, u64)>> {
-        self.read(|from| async move { target.run(Mode::Write, |to| async move { copy(&from, &to).await }).await }).await
+        self.database.read(|from| async move { target.database.run(Mode::Write, |to| async move { copy(&from, &to).await }).await }).await
     }
 }
 

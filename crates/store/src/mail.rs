@@ -1,13 +1,17 @@
 //! Commands from one node to another. They go through the database, so nodes need no way to reach each other.
 
+use std::sync::Arc;
+
 use crossdex_session::Result;
 
-use super::sql::cells;
-use super::{Fault, Mode, Signal, Store};
+use crate::database::Database;
+use crate::fault::Fault;
+use crate::sql::{Mode, Signal, cells};
 
 /// Longer than any command may take. By then its sender is gone.
 const KEPT_MS: u64 = 2 * 3600 * 1000;
 
+/// What has become of a command that was posted.
 pub enum Delivery {
     Waiting,
     Replied(String),
@@ -17,11 +21,14 @@ pub enum Delivery {
     Lost,
 }
 
-impl Store {
+/// Commands on their way from one node to another.
+pub struct Mail(pub(crate) Arc<Database>);
+
+impl Mail {
     pub async fn post(&self, node: String, command: String) -> Result<String> {
         let id = uuid::Uuid::new_v4().to_string();
         let values = cells![id.as_str(), node.as_str(), command];
-        let posted = self.run(Mode::Write, |sql| async move {
+        let posted = self.0.run(Mode::Write, |sql| async move {
             sql.execute("INSERT INTO mail VALUES ($1, $2, now_ms(), $3)", values).await?;
             sql.signal(Signal::Mail { node }).await
         });
@@ -36,20 +43,21 @@ impl Store {
     pub async fn take_mail(&self, node: &str, round: u64) -> Result<Vec<(String, String)>> {
         let take =
             "UPDATE mail SET taken_in = $2 WHERE node = $1 AND coalesce(taken_in, $2) = $2 RETURNING id, command";
-        self.rows(Mode::Write, take, cells![node, round], |row| Ok((row.text()?, row.text()?))).await
+        self.0.rows(Mode::Write, take, cells![node, round], |row| Ok((row.text()?, row.text()?))).await
     }
 
     pub async fn reply(&self, id: String, reply: String) -> Result<()> {
-        self.write(|sql| async move {
-            sql.execute("UPDATE mail SET reply = $2, command = NULL WHERE id = $1", cells![id, reply]).await?;
-            sql.signal(Signal::Reply).await
-        })
-        .await
+        self.0
+            .write(|sql| async move {
+                sql.execute("UPDATE mail SET reply = $2, command = NULL WHERE id = $1", cells![id, reply]).await?;
+                sql.signal(Signal::Reply).await
+            })
+            .await
     }
 
     /// Deletes the command unless it is still waiting.
     pub async fn delivery(&self, id: String) -> Result<Delivery> {
-        self.write(|sql| async move {
+        self.0.write(|sql| async move {
             let delete = "DELETE FROM mail WHERE id = $1 AND (reply IS NOT NULL OR node NOT IN (SELECT id FROM nodes)) \
                 RETURNING reply, taken_in";
             let Some(mut row) = sql.row(delete, cells![id.as_str()]).await? else {
@@ -66,6 +74,6 @@ impl Store {
     }
 
     pub async fn discard_old_mail(&self) -> Result<()> {
-        self.count(Mode::Write, "DELETE FROM mail WHERE sent < now_ms() - $1", cells![KEPT_MS]).await.map(drop)
+        self.0.count(Mode::Write, "DELETE FROM mail WHERE sent < now_ms() - $1", cells![KEPT_MS]).await.map(drop)
     }
 }

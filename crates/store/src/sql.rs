@@ -2,11 +2,15 @@
 
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use crossdex_session::{SessionId, Time};
+use futures_util::future::BoxFuture;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
-use super::{Done, Fault, Signal, postgres, sqlite};
+use crate::fault::{Done, Fault};
 
+/// One value, on its way to or from a database.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Cell {
     Null,
@@ -120,20 +124,55 @@ impl Collector {
     }
 }
 
-/// A connection inside a transaction.
-pub(super) enum Sql {
-    Sqlite(sqlite::Lent),
-    Postgres(Arc<postgres::Lent>),
+/// What a transaction is for.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Mode {
+    /// From one snapshot.
+    Read,
+    Write,
+    /// Each statement commits by itself, on a connection that no long work can take, so no lock outlasts it.
+    Prompt,
 }
+
+/// Boxed, so that the two databases' machinery is compiled once for each type of result.
+pub(super) type Work<T> = Box<dyn FnOnce(Sql) -> BoxFuture<'static, Done<T>> + Send>;
+
+/// A wake-up for other nodes.
+#[derive(Serialize, Deserialize)]
+pub enum Signal {
+    /// A log grew, or was deleted.
+    Log {
+        session: SessionId,
+        by: String,
+    },
+    Mail {
+        node: String,
+    },
+    Reply,
+}
+
+/// The values for each run of a statement, made as they are needed.
+pub(super) type ValueRows<'r> = &'r mut (dyn Iterator<Item = Done<Vec<Cell>>> + Send);
+
+/// What each database gives for the length of one transaction.
+#[async_trait]
+pub(super) trait LentConnection: Send + Sync {
+    fn is_postgres(&self) -> bool;
+    async fn query(&self, query: &str, values: &[Cell], collector: &mut Collector) -> Done<()>;
+    /// In no certain order.
+    async fn execute_each(&self, statement: &str, rows: ValueRows<'_>) -> Done<()>;
+    /// Several statements, with no parameters.
+    async fn execute_script(&self, script: &str) -> Done<()>;
+}
+
+/// A connection inside a transaction.
+pub(super) struct Sql(pub Arc<dyn LentConnection>);
 
 impl Sql {
     /// Stops after the row that takes their text past `budget` bytes.
     pub async fn rows_within(&self, budget: usize, query: &str, values: Vec<Cell>) -> Done<Vec<Row>> {
         let mut collector = Collector { rows: Vec::new(), budget };
-        match self {
-            Self::Sqlite(connection) => connection.query(query, &values, &mut collector)?,
-            Self::Postgres(connection) => connection.query(query, &values, &mut collector).await?,
-        }
+        self.0.query(query, &values, &mut collector).await?;
         Ok(collector.rows)
     }
 
@@ -150,27 +189,24 @@ impl Sql {
     }
 
     /// In no certain order.
-    pub async fn execute_each(&self, statement: &str, rows: impl IntoIterator<Item = Done<Vec<Cell>>>) -> Done<()> {
-        match self {
-            Self::Sqlite(connection) => connection.execute_each(statement, rows),
-            Self::Postgres(connection) => {
-                connection.execute_each(statement, &rows.into_iter().collect::<Done<Vec<_>>>()?).await
-            }
-        }
+    pub async fn execute_each(
+        &self,
+        statement: &str,
+        rows: impl IntoIterator<Item = Done<Vec<Cell>>, IntoIter: Send>,
+    ) -> Done<()> {
+        self.0.execute_each(statement, &mut rows.into_iter()).await
     }
 
     pub async fn on_postgres(&self, statement: &str) -> Done<()> {
-        if matches!(self, Self::Postgres(_)) { self.execute(statement, cells![]).await } else { Ok(()) }
+        if self.0.is_postgres() { self.execute(statement, cells![]).await } else { Ok(()) }
     }
 
     /// Goes out with the commit.
     pub async fn signal(&self, signal: Signal) -> Done<()> {
-        match self {
-            Self::Sqlite(_) => Ok(()),
-            Self::Postgres(_) => {
-                self.execute("SELECT pg_notify('crossdex', $1)", cells![serde_json::to_string(&signal)?]).await
-            }
+        if !self.0.is_postgres() {
+            return Ok(());
         }
+        self.execute("SELECT pg_notify('crossdex', $1)", cells![serde_json::to_string(&signal)?]).await
     }
 }
 

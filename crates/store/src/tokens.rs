@@ -1,11 +1,15 @@
 //! Tokens, of which only hashes are stored.
 
+use std::sync::Arc;
+
 use crossdex_session::{Caller, Error, Result, Time};
 use serde::{Deserialize, Serialize};
 
-use super::sql::{Row, cells, variant_name};
-use super::{Done, Fault, Mode, Store};
+use crate::database::Database;
+use crate::fault::{Done, Fault};
+use crate::sql::{Mode, Row, cells, variant_name};
 
+/// A token as it is stored: by its hash.
 #[derive(Clone)]
 pub struct Grant {
     pub hash: String,
@@ -24,11 +28,14 @@ pub enum GrantKind {
     Browser,
 }
 
-impl Store {
+/// Named tokens, sign-in links and browsers' keys.
+pub struct Grants(pub(crate) Arc<Database>);
+
+impl Grants {
     pub async fn grant(&self, Grant { hash, kind, caller, created, expires }: Grant) -> Result<()> {
         let values =
             cells![hash, variant_name(kind), caller.name.as_str(), variant_name(caller.scope), created, expires];
-        let added = self.run(Mode::Write, |sql| async move {
+        let added = self.0.run(Mode::Write, |sql| async move {
             sql.execute("DELETE FROM tokens WHERE expires < $1", cells![Time::now()]).await?;
             sql.execute("INSERT INTO tokens VALUES ($1, $2, $3, $4, $5, $6)", values).await
         });
@@ -41,21 +48,21 @@ impl Store {
     /// Those that have not expired, oldest first.
     pub async fn grants(&self) -> Result<Vec<Grant>> {
         let select = "SELECT hash, kind, name, scope, created, expires FROM tokens WHERE coalesce(expires, $1) >= $1 ORDER BY created";
-        let grants = self.rows(Mode::Read, select, cells![Time::now()], |row| Ok(grant(row).ok())).await?;
+        let grants = self.0.rows(Mode::Read, select, cells![Time::now()], |row| Ok(grant(row).ok())).await?;
         // A damaged row opens nothing, and locks nobody else out.
         Ok(grants.into_iter().flatten().collect())
     }
 
     /// How many had that name.
     pub async fn revoke(&self, name: &str) -> Result<usize> {
-        self.count(Mode::Write, "DELETE FROM tokens WHERE name = $1 RETURNING name", cells![name]).await
+        self.0.count(Mode::Write, "DELETE FROM tokens WHERE name = $1 RETURNING name", cells![name]).await
     }
 
     /// Deletes one grant, and says whether it was still good.
     pub async fn redeem(&self, hash: &str, kind: GrantKind) -> Result<bool> {
         let delete = "DELETE FROM tokens WHERE hash = $1 AND kind = $2 AND expires >= $3 RETURNING name";
 
-        Ok(self.count(Mode::Write, delete, cells![hash, variant_name(kind), Time::now()]).await? > 0)
+        Ok(self.0.count(Mode::Write, delete, cells![hash, variant_name(kind), Time::now()]).await? > 0)
     }
 }
 

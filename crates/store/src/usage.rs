@@ -1,14 +1,18 @@
 //! One row for each gateway request, and their sums. Days are in UTC.
 
+use std::sync::Arc;
+
 use crossdex_session::{Result, Time, Tokens};
 use serde::{Deserialize, Serialize};
 
-use super::sql::{Row, cells, variant_name};
-use super::{Done, Mode, Store};
+use crate::database::Database;
+use crate::fault::Done;
+use crate::sql::{Mode, Row, cells, variant_name};
 
 /// Whatever a provider claims, sums must not overflow.
 const MOST_TOKENS: u64 = 1 << 32;
 
+/// One request through the gateway. It holds no conversation text.
 #[derive(Clone, Debug)]
 pub struct RequestRow {
     /// Makes a second try at writing it harmless.
@@ -42,6 +46,7 @@ pub enum Grouping {
     Token,
 }
 
+/// The sums of one group of requests.
 #[derive(Clone, Debug, Default)]
 pub struct Totals {
     /// One for each grouping. Empty where a request had none.
@@ -65,7 +70,10 @@ impl Totals {
     }
 }
 
-impl Store {
+/// One row for each of the gateway's requests.
+pub struct UsageRows(pub(crate) Arc<Database>);
+
+impl UsageRows {
     pub async fn add_requests(&self, requests: &[RequestRow]) -> Result<()> {
         let row = |request: RequestRow| {
             let Tokens { input_tokens, cached_input_tokens, output_tokens, reasoning_tokens } = request.tokens;
@@ -85,13 +93,13 @@ impl Store {
         };
         let rows: Vec<_> = requests.iter().cloned().map(row).collect();
         let insert = "INSERT INTO requests VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15) ON CONFLICT DO NOTHING";
-        self.write(move |sql| async move { sql.execute_each(insert, rows.into_iter().map(Ok)).await }).await
+        self.0.write(move |sql| async move { sql.execute_each(insert, rows.into_iter().map(Ok)).await }).await
     }
 
     /// The newest first.
     pub async fn requests(&self, limit: u64) -> Result<Vec<RequestRow>> {
         let select = "SELECT * FROM requests ORDER BY time DESC LIMIT $1";
-        let requests = self.rows(Mode::Read, select, cells![limit], |row| Ok(request(row).ok())).await?;
+        let requests = self.0.rows(Mode::Read, select, cells![limit], |row| Ok(request(row).ok())).await?;
         // A damaged row must not hide the others.
         Ok(requests.into_iter().flatten().collect())
     }
@@ -111,7 +119,7 @@ impl Store {
             "SELECT {columns}, count(*), count(*) FILTER (WHERE outcome = 'failed'), {sums}, sum(cost), \
             count(*) FILTER (WHERE first_token IS NOT NULL AND cost IS NULL) FROM requests WHERE time >= $1 GROUP BY {columns}"
         );
-        let rows = self.read(move |sql| async move { sql.rows(&select, cells![since]).await }).await?;
+        let rows = self.0.read(move |sql| async move { sql.rows(&select, cells![since]).await }).await?;
         let mut totals = rows.into_iter().map(|row| totals(groupings, row)).collect::<Done<Vec<_>>>()?;
         totals.sort_by(|one, other| one.keys.cmp(&other.keys));
         Ok(totals)

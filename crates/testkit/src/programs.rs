@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 pub const TESTED_CODEX_VERSIONS: &str = include_str!("../../setup/codex-versions.txt");
 /// Names the versions to test in place of those.
 pub const CODEX_VERSIONS_VARIABLE: &str = "CROSSDEX_TEST_CODEX";
+/// Names a file to which each skipped test adds a line.
+pub const SKIPPED_VARIABLE: &str = "CROSSDEX_TEST_SKIPPED";
 pub const MCP_SERVER_PACKAGE: &str = "@modelcontextprotocol/server-everything@2025.9.25";
 pub const OPENCODE_PACKAGE: &str = "opencode-ai@1.19.5";
 pub const GEMINI_PACKAGE: &str = "@google/gemini-cli@0.72.0";
@@ -104,6 +106,11 @@ fn required(name: &str, found: Option<PathBuf>) -> Option<PathBuf> {
         assert!(std::env::var("CI").as_deref() != Ok("true"), "{name} is missing; see docs/contributing.md");
         // Past the test harness, which hides what passing tests print.
         let _ = writeln!(std::io::stderr(), "SKIPPED: {name} is missing; see docs/contributing.md");
+        if let Some(list) = std::env::var_os(SKIPPED_VARIABLE) {
+            let test = std::thread::current().name().unwrap_or("a test").to_owned();
+            let mut list = std::fs::File::options().create(true).append(true).open(list).unwrap();
+            list.write_all(format!("{test}: {name} is missing\n").as_bytes()).unwrap();
+        }
     }
     found
 }

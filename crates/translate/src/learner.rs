@@ -7,6 +7,7 @@ use crate::translation::{Translation, translate};
 /// Enough for a provider that names one fault per refusal.
 const MOST_TRIES: usize = 10;
 
+/// The cures that have been tried on one request, and those that it still needs.
 pub struct Learner {
     target: Target,
     cures: Vec<Quirk>,

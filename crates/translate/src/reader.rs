@@ -2,7 +2,7 @@
 
 use crate::conversation::delta::{Delta, Piece, allow_calls, push};
 use crate::conversation::{Class, Failure, Plan};
-use crate::provider::sse::{Event, Framer};
+use crate::provider::sse::{Framer, SseEvent};
 use crate::provider::{self, Decode};
 use crate::repair::salvage::Salvage;
 
@@ -80,10 +80,10 @@ impl Reader {
     }
 
     fn decode(&mut self, bytes: Option<&[u8]>, out: &mut Vec<Delta>) -> Result<(), Failure> {
-        let mut sink = |event: Event<'_>| match event {
+        let mut sink = |event: SseEvent<'_>| match event {
             _ if self.decoder.has_terminator() => Ok(()),
-            Event { is_error: true, data } => Err(Failure::in_stream(data)),
-            Event { data, .. } => self.decoder.event(data, &mut |piece| self.salvage.push(piece, &self.plan, out)),
+            SseEvent { is_error: true, data } => Err(Failure::in_stream(data)),
+            SseEvent { data, .. } => self.decoder.event(data, &mut |piece| self.salvage.push(piece, &self.plan, out)),
         };
         let outcome = match bytes {
             Some(bytes) => self.framer.feed(bytes, &mut sink),

@@ -28,11 +28,12 @@ const KEEP_ALIVE: Duration = Duration::from_secs(10);
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(crate) struct Options {
+pub(crate) struct LiveQuery {
     whole: bool,
 }
 
-struct View {
+/// One session as a page has it, and what has changed since its last update.
+struct LiveView {
     session: Session,
     fold: Fold,
     /// By place: twice an item's position, or one more for a note after it.
@@ -44,7 +45,7 @@ struct View {
 pub(crate) async fn follow(
     State(host): Hosted,
     Path(id): Path<SessionId>,
-    Query(options): Query<Options>,
+    Query(options): Query<LiveQuery>,
 ) -> Reply<impl IntoResponse> {
     let opening = begin(&host, id, options.whole).await?;
     let updates = stream::try_unfold((host, Some(opening)), move |(host, state)| async move {
@@ -68,11 +69,11 @@ pub(crate) async fn follow(
     Ok(([(CONTENT_TYPE, "application/x-ndjson")], [("x-accel-buffering", "no")], Body::from_stream(updates)))
 }
 
-async fn begin(host: &ShownHost, id: SessionId, is_whole: bool) -> Result<(View, EventStream, Option<String>)> {
+async fn begin(host: &ShownHost, id: SessionId, is_whole: bool) -> Result<(LiveView, EventStream, Option<String>)> {
     let snapshot = host.sessions.snapshot(id).await?;
     let read = Read { start: Start::After(snapshot.cursor), follow: true, with_frames: false, may_join: true };
     let mut view =
-        View { session: snapshot.session, fold: snapshot.open, changed: BTreeMap::new(), grown: HashSet::new() };
+        LiveView { session: snapshot.session, fold: snapshot.open, changed: BTreeMap::new(), grown: HashSet::new() };
     let count: usize = snapshot.turns.iter().map(|turn| turn.items.len()).sum();
     let earlier = if is_whole { 0 } else { count.saturating_sub(ITEMS_AT_FIRST) };
     let finished = snapshot.turns.iter().flat_map(|turn| &turn.items).skip(earlier);
@@ -85,7 +86,7 @@ async fn begin(host: &ShownHost, id: SessionId, is_whole: bool) -> Result<(View,
     Ok((view, host.sessions.events(id, read).await?.fuse().boxed(), Some(first)))
 }
 
-impl View {
+impl LiveView {
     fn show(&mut self, item: &Item) {
         self.changed.insert(item.position * 2, items::item(item, &self.session.workspace));
     }

@@ -27,8 +27,8 @@ fn percent(rate: Option<f64>) -> String {
 
 pub(crate) async fn page(host: Hosted, Query(period): Query<Period>) -> Reply<String> {
     let days = period.days.filter(|days| PERIODS.contains(days)).unwrap_or(PERIODS[0]);
-    let totals = host.store.totals(&[Grouping::Day, Grouping::Model], report::since(days)).await?;
-    let (sum, requests) = (report::sum(&totals), host.store.requests(LISTED).await?);
+    let totals = host.store.usage.totals(&[Grouping::Day, Grouping::Model], report::since(days)).await?;
+    let (sum, requests) = (report::sum(&totals), host.store.usage.requests(LISTED).await?);
     let page = html! {
         div.line {
             h1 { "Requests" }

@@ -26,7 +26,7 @@ pub(crate) async fn list(host: Hosted, Query(Filter { search }): Query<Filter>) 
     };
     let page = host.sessions.list(query).await?;
     // One that has waited long may be past the first page.
-    let mut sessions = if is_search { Vec::new() } else { host.store.census().await?.1 };
+    let mut sessions = if is_search { Vec::new() } else { host.store.logs.census().await?.1 };
     sessions.retain(|open| page.sessions.iter().all(|listed| listed.session_id != open.session_id));
     sessions.splice(..0, page.sessions);
     sessions.sort_by_key(|session| session.activity != Activity::WaitingForApproval);

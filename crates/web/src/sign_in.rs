@@ -34,7 +34,7 @@ pub(crate) async fn link(host: Hosted, Extension(caller): Extension<Caller>, add
 
 async fn use_up(host: &ShownHost, request: Request, kind: GrantKind) -> Result<bool, Error> {
     let Some(presented) = Token::presented_in(request.headers()).filter(Token::is_of_a_store) else { return Ok(false) };
-    host.store.redeem(&token::hash(&presented), kind).await
+    host.store.grants.redeem(&token::hash(&presented), kind).await
 }
 
 pub(crate) async fn redeem(host: Hosted, request: Request) -> Reply<Json<Value>> {

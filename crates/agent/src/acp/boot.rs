@@ -9,8 +9,8 @@ use crossdex_session::{Agent, Error, Permission, Result, Session, Tip};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::choices::{Choices, Wanted};
-use super::translator::{Memory, Replay, Translator};
+use super::choices::{Selectors, WantedSettings};
+use super::listener::{AcpListener, AcpMemory, Replay};
 use super::{Acp, login};
 use crate::adapter::{Running, memory_in};
 use crate::assignment::Assignment;
@@ -38,10 +38,13 @@ fn introduction(takes_questions: bool) -> Value {
 impl Acp {
     pub async fn start(spec: &AgentSpec, assignment: Assignment) -> Result<Arc<Self>> {
         let forks = assignment.forks;
-        let read = |tip: &Tip| (tip.session.clone(), memory_in::<Memory>(tip), tip.fold.run_id().map(str::to_owned));
+        let read = |tip: &Tip| (tip.session.clone(), memory_in::<AcpMemory>(tip), tip.fold.run_id().map(str::to_owned));
         let (session, memory, awaited_run) = assignment.log.look(read).await?;
         let memory = memory?;
-        let agent = Self::spawn(spec, assignment, |files| Translator::new(spec, memory, files)).await?;
+        let agent = Self::spawn(spec, assignment, |files| {
+            AcpListener::new(spec.name.clone(), login::advice(spec), memory, files)
+        })
+        .await?;
         agent.boot_with(agent.boot(spec, &session, forks, awaited_run)).await?;
         Ok(agent)
     }
@@ -77,13 +80,13 @@ impl Acp {
             None if is_lost && forks => return Err(Error::Invalid("this agent cannot fork a session".to_owned())),
             None => self.call_signed_in("session/new", &params, sign_in.as_ref()).await?.map_err(refused)?,
         };
-        let wanted = Wanted::in_settings(&session.settings);
+        let wanted = WantedSettings::in_settings(&session.settings);
         {
             let listener = &mut self.state().listener;
             listener.memory.session = opened["sessionId"].as_str().map(str::to_owned).or(earlier);
             listener.memory.is_lost |= is_lost;
             listener.memory.has_turns &= !is_lost;
-            listener.choices = Choices::new(abilities, &opened);
+            listener.choices = Selectors::new(abilities, &opened);
             listener.choices.must_ask = session.must_ask();
             // It starts all the same, so that its user can choose another.
             listener.choices.missing_model = wanted.model.clone().filter(|model| !listener.choices.has_model(model));
@@ -141,12 +144,12 @@ impl Acp {
 
 /// What makes the agent shorten its conversation, if it has said that it can.
 pub fn compaction_prompt(agent_state: &Value) -> Option<String> {
-    Memory::deserialize(agent_state).ok()?.compaction_prompt
+    AcpMemory::deserialize(agent_state).ok()?.compaction_prompt
 }
 
 /// What the agent offered when this session last ran it.
 pub fn described_in(agent_state: &Value) -> Option<Agent> {
-    Memory::deserialize(agent_state).ok()?.offers
+    AcpMemory::deserialize(agent_state).ok()?.offers
 }
 
 /// An agent names its models only for a session, so it is asked for one that is never used.
@@ -156,7 +159,7 @@ pub(crate) async fn describe(
     workspace: &Path,
 ) -> std::result::Result<Agent, String> {
     let mut ask = async |id, method, params: &Value| {
-        process.ask(rpc::request(id, method, params).replacen('{', Translator::OPENING, 1)).await
+        process.ask(rpc::request(id, method, params).replacen('{', AcpListener::OPENING, 1)).await
     };
     let refused = |error| login::explain(&error, &login::advice(spec));
     let hello = ask(1, "initialize", &introduction(false)).await?.map_err(refused)?;
@@ -167,5 +170,5 @@ pub(crate) async fn describe(
     {
         opened = ask(4, "session/new", &place).await?;
     }
-    Ok(Choices::new(&hello["agentCapabilities"], &opened.map_err(refused)?).offers())
+    Ok(Selectors::new(&hello["agentCapabilities"], &opened.map_err(refused)?).offers())
 }

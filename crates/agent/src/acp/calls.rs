@@ -10,7 +10,8 @@ use super::edits::is_edit;
 use super::{answers, output};
 use crate::files::disclosure::{self, Files};
 
-pub(super) struct Call {
+/// One tool call, for as long as the agent may say more of it.
+pub(super) struct OpenCall {
     /// Agents reuse their own ids from turn to turn.
     pub item_id: String,
     merged: Value,
@@ -43,7 +44,7 @@ pub(super) fn plan(entries: &Value) -> Option<Body> {
     Some(Body::PlanUpdated { explanation: None, steps: entries.as_array()?.iter().filter_map(step).collect() })
 }
 
-impl Call {
+impl OpenCall {
     pub fn new() -> Self {
         Self {
             item_id: uuid::Uuid::new_v4().to_string(),

@@ -11,24 +11,27 @@ const ASKING: &str = "default";
 /// The efforts that the TUI can show.
 const EFFORTS: [&str; 8] = ["default", "none", "minimal", "low", "medium", "high", "xhigh", "max"];
 
+/// One thing that can be chosen: the model, the effort or the mode.
 #[derive(Default)]
-struct Choice {
+struct Selector {
     /// The config option, if it is one.
     option: Option<String>,
     current: Option<String>,
     values: Vec<Model>,
 }
 
+/// All that can be chosen in an agent's session, and what is chosen now.
 #[derive(Default)]
-pub(super) struct Choices {
-    all: [Choice; COUNT],
+pub(super) struct Selectors {
+    all: [Selector; COUNT],
     pub takes_images: bool,
     pub must_ask: bool,
     /// The session's model, if the agent no longer has it.
     pub missing_model: Option<String>,
 }
 
-pub(super) struct Wanted {
+/// What a turn or a session asks for. What is `None` stays as it is.
+pub(super) struct WantedSettings {
     pub model: Option<String>,
     effort: Option<String>,
     plans: Option<bool>,
@@ -38,7 +41,7 @@ fn text(value: &Value) -> Option<String> {
     value.as_str().map(str::to_owned)
 }
 
-impl Wanted {
+impl WantedSettings {
     /// Those of `turn/start` or `thread/settings/update`.
     pub fn in_params(params: &Value) -> Self {
         let mode = &params["collaborationMode"];
@@ -58,7 +61,7 @@ impl Wanted {
     }
 }
 
-impl Choice {
+impl Selector {
     fn new(option: Option<String>, current: &Value, values: &Value, id: &str) -> Self {
         let entries = values.as_array().into_iter().flatten();
         let ungrouped =
@@ -80,13 +83,13 @@ impl Choice {
     }
 }
 
-impl Choices {
+impl Selectors {
     pub fn new(abilities: &Value, opened: &Value) -> Self {
         let (models, modes) = (&opened["models"], &opened["modes"]);
         let all = [
-            Choice::new(None, &models["currentModelId"], &models["availableModels"], "modelId"),
-            Choice::default(),
-            Choice::new(None, &modes["currentModeId"], &modes["availableModes"], "id"),
+            Selector::new(None, &models["currentModelId"], &models["availableModels"], "modelId"),
+            Selector::default(),
+            Selector::new(None, &modes["currentModeId"], &modes["availableModes"], "id"),
         ];
         let mut choices =
             Self { all, takes_images: abilities["promptCapabilities"]["image"] == true, ..Self::default() };
@@ -100,9 +103,9 @@ impl Choices {
             let Some(options) = report["configOptions"].as_array() else { break };
             match options.iter().find(|option| option["category"] == category) {
                 Some(option) => {
-                    *choice = Choice::new(text(&option["id"]), &option["currentValue"], &option["options"], "value")
+                    *choice = Selector::new(text(&option["id"]), &option["currentValue"], &option["options"], "value")
                 }
-                None if choice.option.is_some() => *choice = Choice::default(),
+                None if choice.option.is_some() => *choice = Selector::default(),
                 None => {}
             }
         }
@@ -114,7 +117,7 @@ impl Choices {
         id == Settings::UNKNOWN_MODEL || self.all[0].has(id) || self.all[0].current.as_deref() == Some(id)
     }
 
-    fn change(&self, place: usize, wanted: &Wanted) -> Option<String> {
+    fn change(&self, place: usize, wanted: &WantedSettings) -> Option<String> {
         let choice = &self.all[place];
         let is_planning = choice.current.as_deref() == Some(PLAN);
         let value = match CATEGORIES[place] {
@@ -127,7 +130,7 @@ impl Choices {
         (choice.has(&value) && choice.current.as_ref() != Some(&value)).then_some(value)
     }
 
-    pub fn request(&self, place: usize, wanted: &Wanted) -> Option<(&'static str, Value)> {
+    pub fn request(&self, place: usize, wanted: &WantedSettings) -> Option<(&'static str, Value)> {
         let value = self.change(place, wanted)?;
         Some(match (&self.all[place].option, CATEGORIES[place]) {
             (Some(option), _) => ("session/set_config_option", json!({ "configId": option, "value": value })),
@@ -136,7 +139,7 @@ impl Choices {
         })
     }
 
-    pub fn confirm(&mut self, place: usize, wanted: &Wanted, result: &Value) {
+    pub fn confirm(&mut self, place: usize, wanted: &WantedSettings, result: &Value) {
         if let Some(value) = self.change(place, wanted) {
             self.all[place].current = Some(value);
         }

@@ -6,12 +6,14 @@ mod calls;
 mod choices;
 mod description;
 mod edits;
+mod listener;
 mod login;
 mod output;
 mod prompt;
 mod questions;
 mod run;
-mod translator;
+#[cfg(test)]
+mod tests;
 mod updates;
 
 use std::time::Duration;
@@ -21,10 +23,10 @@ use crossdex_session::rpc::{self, Reply};
 use crossdex_session::{Body, Draft, Error, Result, Tip, Turn};
 use serde_json::{Value, json};
 
-use self::calls::Call;
-use self::choices::Wanted;
+use self::calls::OpenCall;
+use self::choices::WantedSettings;
+use self::listener::AcpListener;
 use self::prompt::Prompt;
-use self::translator::Translator;
 use crate::adapter::{Adapter, LOST_THREAD, Running};
 use crate::peer::{Peer, refusal};
 
@@ -37,11 +39,11 @@ const TIME_TO_REACT: Duration = Duration::from_millis(300);
 /// The one request of Codex's that has a meaning here.
 pub const RELAYED: &str = "thread/settings/update";
 
-pub(crate) type Acp = Peer<Translator>;
+pub(crate) type Acp = Peer<AcpListener>;
 
 impl Acp {
     /// Asks for each setting that differs, and records what the agent then has.
-    async fn choose(&self, wanted: &Wanted) -> Result<()> {
+    async fn choose(&self, wanted: &WantedSettings) -> Result<()> {
         // One at a time, as another model may offer other efforts.
         for place in 0..choices::COUNT {
             let Some((method, mut params)) = self.state().listener.choices.request(place, wanted) else { continue };
@@ -57,7 +59,7 @@ impl Acp {
         self.log.update(record).await
     }
 
-    fn check_model(&self, wanted: &Wanted) -> Result<()> {
+    fn check_model(&self, wanted: &WantedSettings) -> Result<()> {
         let choices = &mut self.state().listener.choices;
         let Some(model) = wanted.model.as_ref().or(choices.missing_model.as_ref()) else { return Ok(()) };
         if !choices.has_model(model) {
@@ -95,7 +97,7 @@ impl Adapter for Acp {
     }
 
     async fn start_run(&self, run: &str, turn: Value) -> Result<()> {
-        let (prompt, wanted) = (self.prompt_from(&turn)?, Wanted::in_params(&turn));
+        let (prompt, wanted) = (self.prompt_from(&turn)?, WantedSettings::in_params(&turn));
         self.check_model(&wanted)?;
         self.choose(&wanted).await?;
         let was_lost = std::mem::take(&mut self.state().listener.memory.is_lost);
@@ -130,7 +132,7 @@ impl Adapter for Acp {
         if ["approvalPolicy", "sandboxPolicy", "permissions"].iter().any(|policy| !params[policy].is_null()) {
             return refuse("this agent has no sandbox, and its own settings say when it asks".to_owned());
         }
-        let wanted = Wanted::in_params(&params);
+        let wanted = WantedSettings::in_params(&params);
         match self.check_model(&wanted) {
             Ok(()) => self.choose(&wanted).await.map(|()| Ok(json!({}))),
             Err(error) => refuse(error.to_string()),
@@ -139,7 +141,7 @@ impl Adapter for Acp {
 
     /// The protocol cannot end one command, so the agent is asked to stop all, and what is left is ended by its process.
     async fn end_commands(&self, item_ids: &[String]) -> bool {
-        let is_meant = |call: &Call| call.runs_on() && item_ids.contains(&call.item_id);
+        let is_meant = |call: &OpenCall| call.runs_on() && item_ids.contains(&call.item_id);
         let (oldest, cancellation) = {
             let listener = &self.state().listener;
             // Its processes cannot be told from those of a run under way.

@@ -17,14 +17,14 @@ pub(super) fn cancelled() -> Value {
     json!({ "action": "cancel" })
 }
 
-struct Choice {
+struct FormOption {
     label: String,
     description: String,
     value: Value,
 }
 
-fn choices(field: &Value) -> Vec<Choice> {
-    let choice = |label: &str, description: &Value, value: &Value| Choice {
+fn choices(field: &Value) -> Vec<FormOption> {
+    let choice = |label: &str, description: &Value, value: &Value| FormOption {
         label: label.to_owned(),
         description: description.as_str().unwrap_or_default().to_owned(),
         value: value.clone(),

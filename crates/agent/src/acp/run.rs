@@ -16,7 +16,8 @@ const QUIET_AFTER_TEXT: Duration = Duration::from_secs(2);
 const QUIET_AFTER_CALL: Duration = Duration::from_secs(8);
 const QUIET_AFTER_CANCEL: Duration = Duration::from_millis(300);
 
-pub(super) enum Phase {
+/// How far a run has come, which decides what ends it.
+pub(super) enum RunPhase {
     /// It is in the log, and its prompt has not gone out yet.
     Expected,
     Prompted,
@@ -28,7 +29,7 @@ pub(super) enum Phase {
 
 pub(super) struct Run {
     pub id: String,
-    pub phase: Phase,
+    pub phase: RunPhase,
     pub queue: VecDeque<Prompt>,
     pub is_cancelled: bool,
     pub has_output: bool,
@@ -37,6 +38,7 @@ pub(super) struct Run {
     text: Option<OpenText>,
 }
 
+/// The message or reasoning that chunks are being added to.
 struct OpenText {
     item_id: String,
     is_reasoning: bool,
@@ -45,18 +47,18 @@ struct OpenText {
 }
 
 impl Run {
-    pub fn new(id: String, phase: Phase) -> Self {
+    pub fn new(id: String, phase: RunPhase) -> Self {
         Self { id, phase, queue: VecDeque::new(), is_cancelled: false, has_output: false, has_usage: false, text: None }
     }
 
     /// How long a silence ends it, if one can.
     pub fn ends_after(&self) -> Option<Duration> {
         match self.phase {
-            Phase::Expected | Phase::Prompted => None,
+            RunPhase::Expected | RunPhase::Prompted => None,
             _ if self.is_cancelled => Some(QUIET_AFTER_CANCEL),
-            Phase::Answered(_) => Some(QUIET_AFTER_ANSWER),
-            Phase::Unprompted if self.text.as_ref().is_some_and(|open| !open.is_reasoning) => Some(QUIET_AFTER_TEXT),
-            Phase::Unprompted => Some(QUIET_AFTER_CALL),
+            RunPhase::Answered(_) => Some(QUIET_AFTER_ANSWER),
+            RunPhase::Unprompted if self.text.as_ref().is_some_and(|open| !open.is_reasoning) => Some(QUIET_AFTER_TEXT),
+            RunPhase::Unprompted => Some(QUIET_AFTER_CALL),
         }
     }
 

@@ -5,8 +5,8 @@ use std::time::Instant;
 use crossdex_session::{Body, Draft, Outcome, rpc};
 use serde_json::Value;
 
-use super::calls::{self, Call};
-use super::translator::{Asked, Replay, Translator};
+use super::calls::{self, OpenCall};
+use super::listener::{AcpListener, Asked, Replay};
 use super::{answers, questions, run};
 use crate::files::disclosure::Files;
 use crate::peer::{Heard, Listener};
@@ -30,7 +30,7 @@ fn notice(update: &Value) -> Option<Body> {
     Some(Body::Notice { text })
 }
 
-impl Translator {
+impl AcpListener {
     pub(super) fn is_replay(&self, update: &Value) -> bool {
         let may_be = match self.replay {
             Replay::WhileBooting => true,
@@ -107,11 +107,11 @@ impl Translator {
         id: &str,
         is_new: bool,
         out: &mut Heard,
-        take: impl FnOnce(&mut Call, &Files) -> Vec<Body>,
+        take: impl FnOnce(&mut OpenCall, &Files) -> Vec<Body>,
     ) {
         if is_new && self.calls.get(id).is_some_and(|call| call.is_over || call.runs_on()) {
             // One that runs on is kept, so that it can still be ended.
-            let earlier = self.calls.remove(id).filter(Call::runs_on);
+            let earlier = self.calls.remove(id).filter(OpenCall::runs_on);
             self.calls.extend(earlier.map(|call| (call.item_id.clone(), call)));
         }
         match self.calls.get_mut(id) {
@@ -125,7 +125,7 @@ impl Translator {
                 let run = self.current_run(out);
                 // Text ends where a call begins.
                 let closed = begins.then(|| run.close_text()).flatten();
-                let bodies = take(self.calls.entry(id.to_owned()).or_insert_with(Call::new), &self.files);
+                let bodies = take(self.calls.entry(id.to_owned()).or_insert_with(OpenCall::new), &self.files);
                 self.say(closed.into_iter().chain(bodies), out);
             }
         }

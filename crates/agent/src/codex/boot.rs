@@ -6,8 +6,8 @@ use crossdex_session::{Agent, Instructions, Model, Result, Session, Settings, Ti
 use serde_json::{Value, json};
 
 use super::Codex;
-use super::frames::{Translator, settings};
-use super::memory::Memory;
+use super::listener::{CodexListener, settings};
+use super::memory::CodexMemory;
 use crate::adapter::memory_in;
 use crate::assignment::Assignment;
 use crate::peer::refusal;
@@ -25,7 +25,7 @@ impl Codex {
         let forks = assignment.forks;
         let (session, memory) = assignment.log.look(|tip| (tip.session.clone(), memory_in(tip))).await?;
         let memory = memory?;
-        let agent = Self::spawn(spec, assignment, |files| Translator::new(memory, files)).await?;
+        let agent = Self::spawn(spec, assignment, |files| CodexListener::new(memory, files)).await?;
         agent.boot_with(agent.boot(session, forks)).await?;
         Ok(agent)
     }
@@ -56,9 +56,9 @@ impl Codex {
                 (policy.or(actual.sandbox), effort.or(actual.effort), wanted.mode);
         }
         let memory = {
-            let translator = &mut self.state().listener;
-            translator.is_booted = true;
-            json!(translator.memory)
+            let listener = &mut self.state().listener;
+            listener.is_booted = true;
+            json!(listener.memory)
         };
         let record = |tip: &mut Tip| {
             tip.set_agent_state(memory);
@@ -94,7 +94,7 @@ impl Codex {
             }
             match reply {
                 Ok(result) => opened = Some(result),
-                Err(error) if is_lost(&error) => memory = Memory { is_lost: true, ..Memory::default() },
+                Err(error) if is_lost(&error) => memory = CodexMemory { is_lost: true, ..CodexMemory::default() },
                 Err(error) => return Err(refusal(error)),
             }
         }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct Memory {
+pub(super) struct CodexMemory {
     pub thread: Option<String>,
     /// Codex's turn ids, each with its run. A run that Codex began by itself has Codex's id.
     pub turns: Vec<(String, String)>,
@@ -18,7 +18,7 @@ pub(super) struct Memory {
     pub rolling_back: Vec<String>,
 }
 
-impl Memory {
+impl CodexMemory {
     pub fn run_of(&self, turn: &str) -> Option<&str> {
         self.turns.iter().rev().find(|(known, _)| known == turn).map(|(_, run)| run.as_str())
     }
@@ -41,11 +41,12 @@ impl Memory {
 
 #[cfg(test)]
 mod tests {
-    use super::Memory;
+    use super::CodexMemory;
 
     #[test]
     fn turns_that_a_rollback_left_in_the_list_are_ghosts_only_once_it_has_happened() {
-        let asked = Memory { rolling_back: vec!["second".into(), "cut".into(), "last".into()], ..Memory::default() };
+        let asked =
+            CodexMemory { rolling_back: vec!["second".into(), "cut".into(), "last".into()], ..CodexMemory::default() };
         for (listed, ghosts) in
             [(&["first", "second", "cut", "last"][..], &[][..]), (&["first", "second"], &["second"])]
         {

@@ -2,21 +2,23 @@
 
 mod answers;
 mod boot;
-mod frames;
+mod listener;
 mod memory;
+#[cfg(test)]
+mod tests;
 
 use async_trait::async_trait;
 use crossdex_session::rpc::{self, Reply};
 use crossdex_session::{Body, Draft, Result, Turn, TurnStatus};
 use serde_json::{Value, json};
 
-use self::frames::Translator;
+use self::listener::CodexListener;
 use crate::adapter::{Adapter, LOST_THREAD};
 use crate::peer::{Listener, Peer, refusal};
 
 pub(crate) use self::boot::describe;
 
-pub(crate) type Codex = Peer<Translator>;
+pub(crate) type Codex = Peer<CodexListener>;
 
 impl Codex {
     fn thread(&self) -> Value {
@@ -53,8 +55,8 @@ impl Adapter for Codex {
         let reply = self.call_briefly("turn/start", &turn).await.and_then(|reply| reply.map_err(refusal));
         let turn_id = reply.as_ref().ok().and_then(|result| result["turn"]["id"].as_str());
         let (joined_another, memory) = {
-            let translator = &mut self.state().listener;
-            (translator.settle_run(run, turn_id), translator.take_changed_memory())
+            let listener = &mut self.state().listener;
+            (listener.settle_run(run, turn_id), listener.take_changed_memory())
         };
         let settled = self.log.update(|tip| {
             memory.into_iter().for_each(|memory| tip.set_agent_state(memory));

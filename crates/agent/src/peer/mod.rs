@@ -1,6 +1,8 @@
 //! An agent's process as a JSON-RPC peer whose every word goes into a session's log.
 
 mod pump;
+#[cfg(test)]
+pub(crate) mod testing;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -51,6 +53,7 @@ pub(crate) trait Listener: Send + 'static {
     fn respond(&mut self, hitl_id: &str, reply: Reply, approves: bool) -> Vec<String>;
 }
 
+/// What some of an agent's lines came to: events for the log, and frames to send back.
 #[derive(Default)]
 pub(crate) struct Heard {
     pub drafts: Vec<Draft>,
@@ -65,6 +68,7 @@ impl Heard {
     }
 }
 
+/// A running agent. `L` is its protocol's reading of what it says.
 pub(crate) struct Peer<L> {
     pub log: Journal,
     reins: Reins,
@@ -75,12 +79,13 @@ pub(crate) struct Peer<L> {
     group: Option<Pid>,
     /// What to add if it dies as it starts.
     advice: Option<String>,
-    state: Mutex<State<L>>,
+    state: Mutex<PeerState<L>>,
     /// Set once the process is gone and all that it said is in the log.
     has_ended: watch::Sender<bool>,
 }
 
-pub(crate) struct State<L> {
+/// What the pump and the supervisor's calls share.
+pub(crate) struct PeerState<L> {
     pub listener: L,
     next_id: u64,
     waiting: HashMap<u64, oneshot::Sender<Reply>>,
@@ -109,7 +114,7 @@ impl<L: Listener> Peer<L> {
         let listener = listener(Files { workspace, store: store_files, is_confined, environment: environment.clone() });
         let (waiting, now) = (HashMap::new(), Instant::now());
         let state =
-            State { listener, next_id: 0, waiting, last_active: now, booted: now, is_stopping: false, exit: None };
+            PeerState { listener, next_id: 0, waiting, last_active: now, booted: now, is_stopping: false, exit: None };
         let advice = format!(
             "If it lacks a file that is outside its sandbox, add that folder to `sandbox_read` under [agents.{}].",
             spec.name
@@ -162,7 +167,7 @@ impl<L: Listener> Peer<L> {
         outcome
     }
 
-    pub fn state(&self) -> MutexGuard<'_, State<L>> {
+    pub fn state(&self) -> MutexGuard<'_, PeerState<L>> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 

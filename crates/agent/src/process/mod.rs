@@ -31,6 +31,7 @@ const TIME_TO_EXIT: Duration = Duration::from_secs(3);
 /// `None` closes the child's stdin, which asks it to exit.
 pub(crate) type Input = mpsc::UnboundedSender<Option<String>>;
 
+/// A child that speaks in lines, as channels.
 pub(crate) struct Process {
     pub input: Input,
     pub lines: mpsc::Receiver<String>,

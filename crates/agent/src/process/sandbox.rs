@@ -16,6 +16,7 @@ const FOLDER_VARIABLES: [&str; 7] =
 const ISOLATION: &str = "--unshare-user-try --unshare-pid --unshare-ipc --cap-drop ALL --die-with-parent \
     --proc /proc --dev /dev --ro-bind /dev/null /dev/tty --tmpfs /tmp";
 
+/// The folders that a sandboxed command can see.
 pub struct Sandbox {
     /// Stands in for the user's home.
     pub home: PathBuf,

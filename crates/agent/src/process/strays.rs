@@ -30,7 +30,8 @@ pub(crate) struct Recent {
     pub with_children: bool,
 }
 
-struct Process {
+/// What /proc says of one process.
+struct ProcessInfo {
     parent: i32,
     group: Pid,
     /// One is spared with its children, as the user may be working in it: a tmux server, say.
@@ -70,7 +71,7 @@ impl Mark {
         true
     }
 
-    fn end(&self, is_meant: impl Fn(&Process, &HashSet<i32>) -> bool) {
+    fn end(&self, is_meant: impl Fn(&ProcessInfo, &HashSet<i32>) -> bool) {
         for _ in 0..MOST_ROUNDS {
             let bearers = self.bearers();
             let meant = bearers.iter().filter_map(|id| read_process(*id)).filter(|process| is_meant(process, &bearers));
@@ -91,14 +92,14 @@ impl Mark {
     }
 }
 
-fn read_process(id: i32) -> Option<Process> {
+fn read_process(id: i32) -> Option<ProcessInfo> {
     let stat = std::fs::read(format!("/proc/{id}/stat")).ok()?;
     let stat = String::from_utf8_lossy(&stat);
     let fields: Vec<_> = stat.rsplit_once(')')?.1.split_whitespace().collect();
     let number = |place: usize| fields.get(place)?.parse::<i32>().ok();
     // The link of a pipe or a socket is no path.
     let has_left_its_pipes = || std::fs::read_link(format!("/proc/{id}/fd/1")).map_or(true, |to| to.is_absolute());
-    Some(Process {
+    Some(ProcessInfo {
         parent: number(1)?,
         // To `kill`, group 1 means every process.
         group: Pid::from_raw(number(2)?).filter(|group| !group.is_init())?,

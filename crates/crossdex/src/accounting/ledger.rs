@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
-use crossdex_gateway::{Ending, Record, Recorder};
+use crossdex_gateway::{Record, Recorder, RequestEnd};
 use crossdex_host::Host;
 use crossdex_session::Tokens;
 use crossdex_store::{RequestOutcome, RequestRow, Store};
@@ -18,6 +18,7 @@ const LARGEST_GROUP: usize = 1000;
 const GATHER_FOR: Duration = Duration::from_millis(250);
 const TIME_TO_FLUSH: Duration = Duration::from_secs(5);
 
+/// The gateway's recorder.
 pub struct Ledger {
     pub metrics: GatewayMetrics,
     /// It knows who last spoke in each session.
@@ -60,7 +61,7 @@ impl Ledger {
 
 async fn write(store: &Store, rows: &[RequestRow]) {
     let mut has_warned = false;
-    while let Err(error) = store.add_requests(rows).await {
+    while let Err(error) = store.usage.add_requests(rows).await {
         if !std::mem::replace(&mut has_warned, true) {
             tracing::warn!(target: "usage", "keeping usage in memory for now: {error}");
         }
@@ -77,9 +78,9 @@ impl Recorder for Ledger {
         let (usage, origin) = (record.usage.unwrap_or_default(), record.origin);
         let last_sender = || self.host.get()?.upgrade()?.last_sender(origin.session.as_ref()?.parse().ok()?);
         let (outcome, error) = match record.ending {
-            Ending::Answered => (RequestOutcome::Answered, None),
-            Ending::Failed(error) => (RequestOutcome::Failed, Some(error)),
-            Ending::Cancelled => (RequestOutcome::Cancelled, None),
+            RequestEnd::Answered => (RequestOutcome::Answered, None),
+            RequestEnd::Failed(error) => (RequestOutcome::Failed, Some(error)),
+            RequestEnd::Cancelled => (RequestOutcome::Cancelled, None),
         };
         let row = RequestRow {
             id: uuid::Uuid::new_v4(),

@@ -103,7 +103,7 @@ async fn register_host(host: &Host, registry: &mut Registry) {
         runs.get_or_create(&[("outcome", outcome)]).inc_by(count);
     }
     registry.register("runs", "Turns that have ended on this node", runs);
-    if is_ready && let Ok((total, open)) = host.store().census().await {
+    if is_ready && let Ok((total, open)) = host.store().logs.census().await {
         let waiting = open.iter().filter(|session| session.activity == Activity::WaitingForApproval).count() as i64;
         let (sessions, open) = (Family::<_, Gauge>::default(), open.len() as i64);
         for (state, count) in

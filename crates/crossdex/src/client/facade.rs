@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use crossdex_facade::{Facade, Pin, RawFrames};
+use crossdex_facade::{Facade, OneSession, RawFrames};
 use crossdex_server::token::Token;
 use crossdex_server::{Area, Connections, Guard, Site, port};
 use crossdex_session::Remote;
@@ -14,7 +14,7 @@ use crossdex_setup::variables::flag_or_variable;
 const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Serves until the process ends, and returns the address for `codex --remote`.
-pub async fn serve_facade(host: Remote, pin: Option<Pin>, port: u16, token: Option<Token>) -> Result<String> {
+pub async fn serve_facade(host: Remote, pin: Option<OneSession>, port: u16, token: Option<Token>) -> Result<String> {
     let socket = port::bind("127.0.0.1", port).await?;
     let address = format!("ws://{}", socket.local_addr()?);
     let facade =

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use crossdex_gateway::{Facts, Gateway, Model, presets};
+use crossdex_gateway::{CatalogModel, Facts, Gateway, presets};
 use crossdex_setup::config::Config;
 use crossdex_setup::providers::{Wanted, preflight, selection};
 use crossdex_setup::variables::variable;
@@ -75,7 +75,7 @@ pub async fn models(arguments: &ListArguments) -> Result<ExitCode> {
     let config = Config::load(arguments.provider.config.as_deref())?;
     let routing = Gateway::new(selection::settings(&arguments.provider, &config, Wanted::ForRun)?)?.routing();
     preflight::check_providers(&routing).await?;
-    let row = |model: &Model| {
+    let row = |model: &CatalogModel| {
         let route = routing.route(&model.id);
         let sources = route.backend.sources(&route.id);
         let source = |knows: fn(&Facts) -> bool| {

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use crossdex_facade::Pin;
+use crossdex_facade::OneSession;
 use crossdex_setup::own_token;
 use crossdex_setup::variables::variable;
 use tokio::signal::unix::{SignalKind, signal};
@@ -26,7 +26,8 @@ pub async fn proxy(mut arguments: ProxyArguments) -> Result<ExitCode> {
         let session = lookup::find(&host, &arguments.session).await?;
         let token = (!arguments.no_auth).then(own_token::get).transpose()?;
         let address =
-            serve_facade(host, Some(Pin::new(session.session_id, arguments.replay)), arguments.port, token).await?;
+            serve_facade(host, Some(OneSession::new(session.session_id, arguments.replay)), arguments.port, token)
+                .await?;
         let name = own_token::VARIABLE;
         let command = match variable(name) {
             _ if arguments.no_auth => format!("codex --remote {address}"),

@@ -33,7 +33,7 @@ pub async fn token(arguments: TokenArguments) -> Result<ExitCode> {
             if arguments.json { print_json(&json!({ "name": name, "scope": scope, "token": token })) } else { print(token) }
         }
         TokenCommand::List => {
-            let grants = store.grants().await?.into_iter().filter(|grant| grant.kind != GrantKind::Link);
+            let grants = store.grants.grants().await?.into_iter().filter(|grant| grant.kind != GrantKind::Link);
             let rows: Vec<_> = grants.map(|Grant { caller, created, .. }| json!({ "name": caller.name, "scope": caller.scope, "created": created })).collect();
             let cells = |row: &serde_json::Value| ["name", "scope", "created"].map(|member| row[member].as_str().unwrap_or_default().to_owned()).into();
             match &rows[..] {
@@ -44,7 +44,7 @@ pub async fn token(arguments: TokenArguments) -> Result<ExitCode> {
         }
         TokenCommand::Revoke { name } => {
             let name = name.trim().to_lowercase();
-            ensure!(store.revoke(&name).await? > 0, "there is no token named {name}; `crossdex token list` shows them");
+            ensure!(store.grants.revoke(&name).await? > 0, "there is no token named {name}; `crossdex token list` shows them");
             // Until every node has noticed.
             tokio::time::sleep(REFRESH * 2).await;
             if arguments.json { print_json(&json!({ "revoked": name })) } else { print(&format!("Revoked {name}.")) }

@@ -27,7 +27,7 @@ pub async fn usage(arguments: UsageArguments) -> Result<ExitCode> {
             By::Token => ("token", Grouping::Token),
         })
         .unzip();
-    let rows = store::visit(&address).await?.totals(&groupings, arguments.days.map_or(Time(0), since)).await?;
+    let rows = store::visit(&address).await?.usage.totals(&groupings, arguments.days.map_or(Time(0), since)).await?;
     match &rows[..] {
         _ if arguments.json => print_json(&rows.iter().map(|row| record(&names, row)).collect::<Vec<_>>()),
         _ if arguments.csv => output::write(&as_csv(&names, &rows)?),

@@ -28,6 +28,7 @@ use tokio::sync::Notify;
 use crate::cli::ServeArguments;
 use crate::client::facade::raw_frames;
 
+/// The host, with the facade and the tokens in front of it.
 pub struct Hosting {
     pub host: Arc<Host>,
     facade: Facade,

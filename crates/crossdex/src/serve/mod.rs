@@ -29,7 +29,7 @@ use self::ports::Ports;
 use self::stopping::Signals;
 use crate::accounting::ledger::Ledger;
 use crate::cli::ServeArguments;
-use crate::logging::{self, Format};
+use crate::logging::{self, LogFormat};
 
 /// What one `serve` offers. Either half may be missing: the gateway with no provider, the sessions on a read-only machine.
 struct Service {
@@ -70,7 +70,7 @@ fn prepare_process(arguments: &mut ServeArguments) -> Result<()> {
     } else {
         read_generic_variables(arguments)?;
     }
-    let format = if std::io::stdout().is_terminal() { Format::Text } else { Format::Json };
+    let format = if std::io::stdout().is_terminal() { LogFormat::Text } else { LogFormat::Json };
     logging::start(arguments.log_level, format, std::io::stdout);
     Ok(())
 }

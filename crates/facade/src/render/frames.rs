@@ -11,6 +11,7 @@ const HOLD_ENUMS: [&str; 4] = ["item/started", "item/completed", "turn/completed
 
 pub(crate) const OLDER_TUI: Version = Version([0, 142, u32::MAX]);
 
+/// Chooses between a native frame and a rebuilt one.
 pub(crate) struct Frames {
     session: SessionId,
     policy: RawFrames,

@@ -3,6 +3,8 @@
 mod frames;
 mod items;
 mod narrator;
+#[cfg(test)]
+mod tests;
 
 use crossdex_session::{Activity, Session, SessionId, Settings, State, Turn, TurnStatus, rpc};
 use serde_json::{Value, json};

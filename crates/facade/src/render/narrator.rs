@@ -28,6 +28,7 @@ const NOT_FORWARDED: [&str; 11] = [
 
 const SPELLED_OUT: [&str; 4] = ["command", "cwd", "reason", "message"];
 
+/// Turns one session's events into frames for one client.
 pub(crate) struct Narrator {
     frames: Frames,
     session: Session,

@@ -13,15 +13,16 @@ pub(crate) const CAUTIOUS_WINDOW: u64 = 32_768;
 /// Below this, the definitions of optional tools take too much of the window.
 const LEAN_BELOW: u64 = 64_000;
 
+/// A model under the name that clients know it by.
 #[derive(Clone, Debug)]
-pub struct Model {
+pub struct CatalogModel {
     pub id: String,
     pub facts: Facts,
     /// Shown in Codex's `/model` list.
     pub is_offered: bool,
 }
 
-impl Model {
+impl CatalogModel {
     pub fn window(&self) -> u64 {
         self.facts.context_window.map_or(CAUTIOUS_WINDOW, u64::from)
     }
@@ -65,7 +66,7 @@ impl Model {
     }
 }
 
-pub(crate) fn body(models: &[Model], file: &ModelsFile, owner: impl Fn(&Model) -> String) -> Value {
+pub(crate) fn body(models: &[CatalogModel], file: &ModelsFile, owner: impl Fn(&CatalogModel) -> String) -> Value {
     let entries = models.iter().enumerate().map(|(priority, model)| {
         let mut entry = model.entry(priority);
         if let Some(overrides) = file.0.get(&model.id).or_else(|| file.0.get(model.id.split_once('/')?.1)) {

@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 
 use crate::catalog::price::Price;
 
+/// What one source says of a model. `None` means that it does not say.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Facts {

@@ -18,6 +18,7 @@ pub enum ModelsFileError {
     Repeated(String),
 }
 
+/// The user's own entries for Codex's catalog, by slug.
 #[derive(Default)]
 pub struct ModelsFile(pub(crate) IndexMap<String, Map<String, Value>>);
 

@@ -23,6 +23,7 @@ pub(super) struct Attempt {
     translation: Translation,
 }
 
+/// A provider has begun to answer.
 pub(super) struct Opened {
     pub upstream: Upstream,
     /// What it took to get the request accepted.

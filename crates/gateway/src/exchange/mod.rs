@@ -27,7 +27,7 @@ use self::dump::Dump;
 use self::pacing::if_ready;
 use self::upstream::Upstream;
 use crate::gateway::Gateway;
-use crate::meter::{Ending, Meter};
+use crate::meter::{Meter, RequestEnd};
 use crate::origin::Origin;
 use crate::providers::routing::{Route, Routing};
 
@@ -62,12 +62,14 @@ impl Asker {
     }
 }
 
+/// How far the provider's side of an exchange has come.
 enum Phase {
     Opening(BoxFuture<'static, Result<Opened, Failure>>),
     Reading(Box<Upstream>),
     Over,
 }
 
+/// One request and its reply. Nothing happens unless its client asks for the next events.
 pub(crate) struct Exchange {
     routing: Arc<Routing>,
     dump: Dump,
@@ -210,7 +212,7 @@ impl Exchange {
         record.repairs.extend(self.reply.notices().iter().map(str::to_owned));
         match self.failure.clone().or_else(|| self.reply.own_failure()) {
             Some(failure) => self.meter.fail(&failure),
-            None => record.ending = Ending::Answered,
+            None => record.ending = RequestEnd::Answered,
         }
     }
 

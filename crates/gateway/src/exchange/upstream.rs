@@ -14,6 +14,7 @@ use crate::providers::client::Client;
 /// How long a finished reply waits for its usage, or for the end of the body that frees the connection.
 const LAST_WORDS: Duration = Duration::from_secs(5);
 
+/// The open response of a provider.
 pub(crate) struct Upstream {
     client: Arc<Client>,
     /// `None` once the reply has ended.

@@ -32,6 +32,7 @@ struct SocketClient {
     waiting: Option<Message>,
 }
 
+/// Why a frame got no reply.
 enum Stop {
     Refuse(&'static str, String),
     Close,

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use crossdex_translate::{Learner, Notices, Quirk, Target};
 use indexmap::{IndexMap, IndexSet};
 
-use crate::catalog::entries::{CAUTIOUS_WINDOW, Model};
+use crate::catalog::entries::{CAUTIOUS_WINDOW, CatalogModel};
 use crate::catalog::facts::Facts;
 use crate::catalog::models_file::ModelsFile;
 use crate::providers::client::Client;
@@ -19,6 +19,7 @@ const MOST_REMEMBERED: usize = 4096;
 /// Codex's prompt, tools and context take about 4,000 tokens before any work.
 const TIGHT_WINDOW: u64 = 16_000;
 
+/// A provider at work: its client, its listing and what has been learned of it.
 pub struct Backend {
     pub(crate) client: Arc<Client>,
     pub(crate) listing: Arc<Listing>,
@@ -114,7 +115,7 @@ impl Backend {
         self.chosen().any(|chosen| chosen == id)
     }
 
-    pub fn model(&self, id: &str) -> Model {
+    pub fn model(&self, id: &str) -> CatalogModel {
         self.describe(id, listing::find(&self.listing.models(), id))
     }
 
@@ -136,16 +137,16 @@ impl Backend {
         ]
     }
 
-    fn describe(&self, id: &str, listed: Option<&Listed>) -> Model {
+    fn describe(&self, id: &str, listed: Option<&Listed>) -> CatalogModel {
         let facts = self.layers(id, listed).iter().fold(Facts::default(), |facts, (_, layer)| facts.overlaid(layer));
         // A models file is the user's own pick of the provider's models.
         let is_offered =
             self.is_chosen(id) || (self.models_file.0.is_empty() && listed.is_none_or(|listed| listed.is_usable));
-        Model { id: id.to_owned(), facts, is_offered }
+        CatalogModel { id: id.to_owned(), facts, is_offered }
     }
 
     /// The user's models, the preset's favourites, then the rest of the listing.
-    pub fn models(&self) -> Vec<Model> {
+    pub fn models(&self) -> Vec<CatalogModel> {
         let listed = self.listing.models();
         let known = self.provider().preset.into_iter().flat_map(|preset| &preset.known_models);
         let favourites = known.map(String::as_str).filter(|id| self.may_have_model(id));
@@ -155,7 +156,7 @@ impl Backend {
     }
 
     /// One line for the user, if a model's window is unknown or too small to work in.
-    pub fn window_warning(&self, model: &Model) -> Option<String> {
+    pub fn window_warning(&self, model: &CatalogModel) -> Option<String> {
         let id = &model.id;
         let advice = self.listing.server(&self.listing.models()).and_then(Server::window_advice);
         match model.facts.context_window.map(u64::from) {

@@ -13,6 +13,7 @@ use crate::providers::provider::{Provider, is_loopback};
 
 const LARGEST_ERROR: usize = 1 << 20;
 
+/// The HTTP client for one provider.
 pub(crate) struct Client {
     http: reqwest::Client,
     pub provider: Provider,

@@ -8,6 +8,7 @@ use serde::Deserialize;
 
 use crate::catalog::facts::Facts;
 
+/// What is built in about a known provider.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Preset {

@@ -13,6 +13,7 @@ use url::{Host, Url};
 use crate::catalog::facts::Facts;
 use crate::providers::presets::{Preset, presets};
 
+/// A provider as the user has set it up.
 pub struct Provider {
     /// As in `[providers.NAME]`. A bare URL has none.
     pub name: Option<String>,

@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::catalog::entries::{self, Model};
+use crate::catalog::entries::{self, CatalogModel};
 use crate::catalog::facts::Facts;
 use crate::catalog::models_file::ModelsFile;
 use crate::providers::backend::Backend;
@@ -19,7 +19,7 @@ use crate::providers::provider::{BaseUrl, Provider, is_loopback};
 pub(crate) const SIDE_MODEL: &str = "codex-auto-review";
 
 /// What the gateway is set up with.
-pub struct Settings {
+pub struct GatewaySettings {
     /// The first takes the models that no other claims.
     pub providers: Vec<Provider>,
     /// Reached only as a fallback or through an alias.
@@ -92,8 +92,9 @@ impl Route {
 }
 
 impl Routing {
-    pub(crate) fn new(settings: Settings) -> Result<Arc<Self>, reqwest::Error> {
-        let Settings { providers, spares, default_model, models, aliases, models_file, left_out, dump } = settings;
+    pub(crate) fn new(settings: GatewaySettings) -> Result<Arc<Self>, reqwest::Error> {
+        let GatewaySettings { providers, spares, default_model, models, aliases, models_file, left_out, dump } =
+            settings;
         let names: Vec<_> =
             providers.iter().filter_map(|provider| provider.name.clone()).filter(|_| providers.len() > 1).collect();
         let backend = |(place, provider): (usize, Provider)| {
@@ -227,10 +228,10 @@ impl Routing {
     }
 
     /// Under its alias, or else its usual name.
-    pub fn model(&self, name: &str) -> Model {
+    pub fn model(&self, name: &str) -> CatalogModel {
         let route = self.route(name);
         let id = if self.aliases.contains_key(name) { name.to_owned() } else { self.name_of(&route) };
-        Model { id, is_offered: true, ..route.backend.model(&route.id) }
+        CatalogModel { id, is_offered: true, ..route.backend.model(&route.id) }
     }
 
     /// Whether a name in the config file leads to a model that its provider does not list.
@@ -246,10 +247,12 @@ impl Routing {
     }
 
     /// The first is Codex's default.
-    pub fn models(&self) -> Vec<Model> {
+    pub fn models(&self) -> Vec<CatalogModel> {
         let listed = self.backends.iter().flat_map(|backend| {
-            let named =
-                |model: Model| Model { id: self.name_of(&Route { backend: backend.clone(), id: model.id }), ..model };
+            let named = |model: CatalogModel| CatalogModel {
+                id: self.name_of(&Route { backend: backend.clone(), id: model.id }),
+                ..model
+            };
             backend.models().into_iter().map(named)
         });
         let aliases = self.aliases.keys().filter(|alias| *alias != SIDE_MODEL).map(|alias| self.model(alias));
@@ -265,8 +268,8 @@ impl Routing {
         join_all(self.backends.iter().map(|backend| backend.listing.freshen())).await;
     }
 
-    pub fn catalog(&self, models: &[Model]) -> Value {
-        let owner = |model: &Model| {
+    pub fn catalog(&self, models: &[CatalogModel]) -> Value {
+        let owner = |model: &CatalogModel| {
             let route = self.route(&model.id);
             let provider = route.backend.provider();
             provider.name.clone().unwrap_or_else(|| provider.base_url.host().to_owned())

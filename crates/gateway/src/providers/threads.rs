@@ -22,6 +22,7 @@ pub trait ThreadNotes: Send + Sync {
     fn is_unchosen(&self, model: &str) -> bool;
 }
 
+/// Chooses the route of every request.
 #[derive(Default)]
 pub(crate) struct Threads {
     pub notes: OnceLock<Box<dyn ThreadNotes>>,

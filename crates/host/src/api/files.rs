@@ -25,9 +25,10 @@ pub(super) const OCTETS: &str = "application/octet-stream";
 /// Before the digest that ends a direct download.
 const FOOTER: &str = "DOWSSHA1";
 
+/// A file or a folder in a workspace, as a request names it.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Place {
+pub(super) struct FileTarget {
     pub path: String,
     #[serde(alias = "as_archive")]
     pub is_archive: bool,
@@ -47,7 +48,7 @@ pub(super) async fn in_workspace<T: Send + 'static>(
     id: SessionId,
     work: impl FnOnce(&Workspace) -> io::Result<T> + Send + 'static,
 ) -> Reply<T> {
-    let stored = host.store().load(id).await?;
+    let stored = host.store().logs.load(id).await?;
     host.courier.check_home(&stored)?;
     let (root, store) = (stored.session.workspace, host.node.store_files.clone());
     Ok(tokio::task::spawn_blocking(move || work(&Workspace::open(&root, store)?)).await.map_err(io::Error::other)??)
@@ -62,7 +63,7 @@ pub(super) fn scratch_file(host: &Host) -> io::Result<File> {
 pub(super) async fn put(
     host: &Host,
     id: SessionId,
-    place: Place,
+    place: FileTarget,
     mut file: File,
     expected: Vec<String>,
 ) -> Reply<(u64, String)> {
@@ -79,7 +80,7 @@ pub(super) async fn put(
     .await
 }
 
-pub(super) async fn copy(host: &Host, id: SessionId, place: Place) -> Reply<Copy> {
+pub(super) async fn copy(host: &Host, id: SessionId, place: FileTarget) -> Reply<Copy> {
     let mut file = scratch_file(host)?;
     in_workspace(host, id, move |workspace| {
         let left_out = workspace.get(&place.path, place.is_archive, &mut file)?;
@@ -103,7 +104,7 @@ pub(super) async fn upload(
     headers: HeaderMap,
     body: Stream,
 ) -> Reply<Json<Value>> {
-    let (id, place): (_, Place) = (session_id(&id)?, query(&uri)?);
+    let (id, place): (_, FileTarget) = (session_id(&id)?, query(&uri)?);
     let announced = headers.get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
     if announced > Some(LARGEST_TRANSFER) {
         return Err(too_large().into());
@@ -126,7 +127,7 @@ pub(super) async fn upload(
 }
 
 pub(super) async fn download(State(host): Hosted, Path(id): Path<String>, uri: Uri) -> Reply<Response> {
-    let place: Place = query(&uri)?;
+    let place: FileTarget = query(&uri)?;
     let Copy { file, size, sha256, left_out } = copy(&host, session_id(&id)?, place.clone()).await?;
     let footer = format!("{FOOTER}{sha256}\n");
     let standard = [(CONTENT_TYPE, OCTETS.to_owned()), (CONTENT_LENGTH, (size + footer.len() as u64).to_string())];

@@ -22,7 +22,7 @@ const LARGEST_PAGE: u64 = 5000;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Options {
+struct StreamQuery {
     cursor: Option<String>,
     replay_from: Option<String>,
     replay_only: bool,
@@ -37,16 +37,19 @@ pub(super) async fn events(
     headers: HeaderMap,
     uri: Uri,
 ) -> Reply<Response> {
-    let (id, options): (_, Options) = (session_id(&id)?, query(&uri)?);
+    let (id, options): (_, StreamQuery) = (session_id(&id)?, query(&uri)?);
     let opening = stream::iter([Ok::<_, Error>(state(id, "catching_up"))]);
     if let Some(before) = &options.before {
         if !options.replay_only {
             return Err(Error::Invalid("`before` needs replay_only=true".to_owned()).into());
         }
         let limit = options.limit.filter(|limit| *limit > 0).unwrap_or(DEFAULT_PAGE).min(LARGEST_PAGE);
-        let end = host.store().load(id).await?.head + 1;
-        let events =
-            host.store().events_before(id, cursor::seq_of(id, before).map_or(end, |seq| seq.min(end)), limit).await?;
+        let end = host.store().logs.load(id).await?.head + 1;
+        let events = host
+            .store()
+            .logs
+            .events_before(id, cursor::seq_of(id, before).map_or(end, |seq| seq.min(end)), limit)
+            .await?;
         let has_more = events.first().is_some_and(|first| first.seq > 1);
         let page = messages(&events.into_iter().map(Entry::new).collect::<Vec<_>>(), options.include_raw);
         return Ok(respond(opening.chain(stream::iter([Ok(format!("{page}: has_more={has_more}\n\n"))]))));

@@ -18,7 +18,7 @@ use futures_util::{StreamExt, stream};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::files::{self, OCTETS, Place};
+use super::files::{self, FileTarget, OCTETS};
 use super::requests::{Body, Reply, parse, session_id};
 use crate::host::Host;
 use crate::workspace::files::{LARGEST_TRANSFER, too_large};
@@ -37,7 +37,7 @@ enum Direction {
 }
 
 #[derive(Deserialize)]
-struct Request {
+struct NewTransfer {
     direction: Direction,
     path: String,
     #[serde(default)]
@@ -48,11 +48,12 @@ struct Request {
     sha256: Option<String>,
 }
 
+/// An upload or a download in parts, staged in a file of its own.
 struct Transfer {
     session: SessionId,
     ticket: String,
     direction: Direction,
-    place: Place,
+    place: FileTarget,
     began: SystemTime,
     /// `None` once nothing more can be put or fetched.
     file: Option<Arc<File>>,
@@ -178,9 +179,9 @@ impl Transfer {
 }
 
 pub(super) async fn create(State(api): State<ApiState>, Path(session): Path<String>, body: Body) -> Reply<Json<Value>> {
-    let (session, Request { direction, path, is_archive, as_archive, size_bytes, sha256 }) =
+    let (session, NewTransfer { direction, path, is_archive, as_archive, size_bytes, sha256 }) =
         (session_id(&session)?, parse(body)?);
-    let place = Place { path: path.clone(), is_archive: is_archive || as_archive };
+    let place = FileTarget { path: path.clone(), is_archive: is_archive || as_archive };
     let (file, size, sha256, status, left_out) = match direction {
         Direction::Upload if size_bytes > Some(LARGEST_TRANSFER) => return Err(too_large().into()),
         Direction::Upload => {

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 /// What `Input` and `Answer` keep out of the API's bodies travels beside them.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) enum Command {
+pub(crate) enum SessionCommand {
     Update {
         title: Option<String>,
         name: Option<String>,
@@ -37,7 +37,7 @@ pub(crate) enum Command {
     },
 }
 
-impl Command {
+impl SessionCommand {
     /// It uses the session's workspace or its agent's own record.
     pub fn needs_home(&self) -> bool {
         !matches!(self, Self::Update { .. } | Self::Pause | Self::Cancel(_) | Self::Interrupt(_) | Self::Answer { .. })

@@ -7,14 +7,18 @@ use crossdex_session::rpc::{self, Reply};
 use crossdex_session::{Activity, Answer, Body, Draft, Error, Input, Result, Tip};
 use serde_json::{Value, json};
 
-use super::command::Command;
+use super::command::SessionCommand;
 use crate::lifecycle::Lifecycle;
 use crate::sessions::supervisor::Supervisor;
 
 /// The result is JSON, as it may have to travel back to another node.
-pub(super) async fn carry_out(lifecycle: &Lifecycle, supervisor: Arc<Supervisor>, command: Command) -> Result<Value> {
+pub(super) async fn carry_out(
+    lifecycle: &Lifecycle,
+    supervisor: Arc<Supervisor>,
+    command: SessionCommand,
+) -> Result<Value> {
     Ok(match command {
-        Command::Update { title, name, archived } => {
+        SessionCommand::Update { title, name, archived } => {
             let change = move |tip: &mut Tip| {
                 tip.session.name = name.unwrap_or_else(|| tip.session.name.clone());
                 tip.session.archived = archived.unwrap_or(tip.session.archived);
@@ -23,16 +27,18 @@ pub(super) async fn carry_out(lifecycle: &Lifecycle, supervisor: Arc<Supervisor>
             };
             supervisor.log.write(change).await?
         }
-        Command::Pause => json!(supervisor.pause().await?),
-        Command::Start => json!(supervisor.start().await?),
-        Command::Destroy => json!(lifecycle.destroy(supervisor).await?),
-        Command::Fork(spec) => json!(lifecycle.fork(&supervisor, *spec).await?),
-        Command::Input { input, key, by } => json!(supervisor.input(Input { key, by, ..input }).await?),
-        Command::Cancel(run) => json!(supervisor.cancel(run).await?),
-        Command::Interrupt(run) => json!(supervisor.interrupt(run).await?),
-        Command::RollBack(before_run) => json!(supervisor.roll_back(before_run).await?),
-        Command::Answer { approval, answer, by } => json!(supervisor.answer(approval, Answer { by, ..answer }).await?),
-        Command::Relay { id, method, params } => {
+        SessionCommand::Pause => json!(supervisor.pause().await?),
+        SessionCommand::Start => json!(supervisor.start().await?),
+        SessionCommand::Destroy => json!(lifecycle.destroy(supervisor).await?),
+        SessionCommand::Fork(spec) => json!(lifecycle.fork(&supervisor, *spec).await?),
+        SessionCommand::Input { input, key, by } => json!(supervisor.input(Input { key, by, ..input }).await?),
+        SessionCommand::Cancel(run) => json!(supervisor.cancel(run).await?),
+        SessionCommand::Interrupt(run) => json!(supervisor.interrupt(run).await?),
+        SessionCommand::RollBack(before_run) => json!(supervisor.roll_back(before_run).await?),
+        SessionCommand::Answer { approval, answer, by } => {
+            json!(supervisor.answer(approval, Answer { by, ..answer }).await?)
+        }
+        SessionCommand::Relay { id, method, params } => {
             let reply = relay(lifecycle, supervisor, method, params).await?;
             json!(reply.map(|reply| rpc::response(&id, &reply)))
         }
@@ -46,7 +52,7 @@ async fn relay(
     method: String,
     params: Value,
 ) -> Result<Option<Reply>> {
-    let stored = lifecycle.node.store.load(supervisor.log.id).await?;
+    let stored = lifecycle.node.store.logs.load(supervisor.log.id).await?;
     if stored.session.is_codex() || method == RELAYED_TO_ACP {
         return supervisor.relay(method, params).await.map(Some);
     }

@@ -19,6 +19,7 @@ const TIME_TO_RENEW: Duration = Duration::from_millis(LEASE.as_millis() as u64 *
 const TIDY_EVERY: Duration = Duration::from_secs(300);
 const RETRY_AFTER: Duration = Duration::from_millis(250);
 
+/// The work that a node does with nobody asking.
 pub(crate) struct Housekeeper {
     pub node: Arc<Node>,
     pub supervisors: Arc<Supervisors>,
@@ -44,7 +45,7 @@ impl Housekeeper {
             let mut round = 0;
             loop {
                 let _ = timeout(BEAT, mail.notified()).await;
-                let Ok(letters) = self.node.store.take_mail(&self.node.member.id, round).await else { continue };
+                let Ok(letters) = self.node.store.mail.take_mail(&self.node.member.id, round).await else { continue };
                 round += 1;
                 for (letter, text) in letters {
                     tokio::spawn(self.courier.clone().answer_mail(letter, text));
@@ -60,7 +61,7 @@ impl Housekeeper {
         };
         let tidying = async {
             loop {
-                let _ = self.node.store.discard_old_mail().await;
+                let _ = self.node.store.mail.discard_old_mail().await;
                 let _ = self.lifecycle.delete_abandoned().await;
                 sleep(TIDY_EVERY).await;
             }
@@ -85,18 +86,18 @@ impl Housekeeper {
     }
 
     async fn renew(&self) -> Result<()> {
-        if self.node.store.renew(&self.node.member.id).await? {
+        if self.node.store.leases.renew(&self.node.member.id).await? {
             return Ok(());
         }
         tracing::warn!(target: "host", "this node was away for longer than its leases, so its agents are ended");
         self.supervisors.all().iter().for_each(|supervisor| supervisor.log.lost.cancel());
-        self.node.store.join(self.node.member.clone()).await
+        self.node.store.leases.join(self.node.member.clone()).await
     }
 
     async fn sweep(&self) -> Result<()> {
         // In case a wake-up was lost.
         self.node.feeds.nudge_all();
-        for name in self.node.store.expire(&self.node.member.id).await? {
+        for name in self.node.store.leases.expire(&self.node.member.id).await? {
             tracing::warn!(target: "host", "the node {name} is gone, and its leases have ended");
         }
         self.supervisors.close_orphans().await

@@ -13,7 +13,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::command::Command;
+use super::command::SessionCommand;
 use super::dispatch;
 use super::seal::{self, Opener};
 use crate::lifecycle::Lifecycle;
@@ -25,8 +25,9 @@ const LONGEST_HANDOVER: Duration = Duration::from_secs(60);
 const TRY_AGAIN_AFTER: Duration = Duration::from_millis(100);
 const LOOK_FOR_REPLY: Duration = Duration::from_millis(500);
 
+/// What one node made of a command.
 #[derive(Serialize, Deserialize)]
-enum Outcome {
+enum Handling {
     Done(Result<Value>),
     /// The lease is elsewhere, or about to be.
     NotNow,
@@ -35,9 +36,9 @@ enum Outcome {
 }
 
 /// A session that is damaged, or a fork that has no thread of its own yet, can only be deleted.
-fn check_usable(Stored { session, .. }: &Stored, command: &Command) -> Result<()> {
+fn check_usable(Stored { session, .. }: &Stored, command: &SessionCommand) -> Result<()> {
     match (&session.damage, &session.unfinished) {
-        _ if matches!(command, Command::Destroy) => Ok(()),
+        _ if matches!(command, SessionCommand::Destroy) => Ok(()),
         (Some(damage), _) => Err(Error::Conflict(damage.clone())),
         (_, Some(Unfinished::Fork)) => {
             Err(Error::Conflict("this fork is not finished; fork its parent again".to_owned()))
@@ -77,7 +78,7 @@ impl Courier {
     }
 
     /// A turn that is being given time to finish can still be answered or cancelled.
-    fn check_takes(&self, command: &Command) -> Result<()> {
+    fn check_takes(&self, command: &SessionCommand) -> Result<()> {
         let may_wind_down = !command.needs_home() && !*self.node.is_cut_off.borrow() && !self.stopped.is_cancelled();
         if may_wind_down { Ok(()) } else { self.check_ready() }
     }
@@ -95,20 +96,24 @@ impl Courier {
     }
 
     /// In a task of its own, so that a client that leaves cannot stop a change halfway.
-    pub(crate) async fn deliver<T: DeserializeOwned>(self: &Arc<Self>, id: SessionId, command: Command) -> Result<T> {
+    pub(crate) async fn deliver<T: DeserializeOwned>(
+        self: &Arc<Self>,
+        id: SessionId,
+        command: SessionCommand,
+    ) -> Result<T> {
         let failed = |error: &dyn std::error::Error| Error::Unavailable(error.to_string());
         let routed = tokio::spawn(self.clone().route(id, command));
         serde_json::from_value(routed.await.map_err(|error| failed(&error))??).map_err(|error| failed(&error))
     }
 
-    async fn route(self: Arc<Self>, id: SessionId, mut command: Command) -> Result<Value> {
+    async fn route(self: Arc<Self>, id: SessionId, mut command: SessionCommand) -> Result<Value> {
         let (deadline, mut is_cut_off) = (Instant::now() + LONGEST_HANDOVER, self.node.is_cut_off.subscribe());
         while Instant::now() < deadline {
             self.check_takes(&command)?;
 
             // A database that hangs shows first in the renewals.
             let stored = tokio::select! {
-                stored = self.node.store.load(id) => stored?,
+                stored = self.node.store.logs.load(id) => stored?,
                 _ = is_cut_off.wait_for(|is| *is) => continue,
             };
             check_usable(&stored, &command)?;
@@ -116,10 +121,10 @@ impl Courier {
                 Some(holder) => self.forward(holder, id, &mut command).await?,
                 None => self.try_here(&stored, &command, command.needs_home()).await?,
             };
-            if matches!(outcome, Outcome::NotHere) {
+            if matches!(outcome, Handling::NotHere) {
                 outcome = self.try_homes(&stored, &mut command).await?;
             }
-            if let Outcome::Done(result) = outcome {
+            if let Handling::Done(result) = outcome {
                 return result;
             }
             sleep(TRY_AGAIN_AFTER).await;
@@ -127,30 +132,34 @@ impl Courier {
         Err(Error::Unavailable("the session is moving between nodes; try again in a moment".to_owned()))
     }
 
-    async fn try_here(&self, stored: &Stored, command: &Command, needs_home: bool) -> Result<Outcome> {
+    async fn try_here(&self, stored: &Stored, command: &SessionCommand, needs_home: bool) -> Result<Handling> {
         if needs_home && self.check_home(stored).is_err() {
-            return Ok(Outcome::NotHere);
+            return Ok(Handling::NotHere);
         }
         let Some(supervisor) = self.supervisors.hold(stored.session.session_id).await? else {
-            return Ok(Outcome::NotNow);
+            return Ok(Handling::NotNow);
         };
-        Ok(Outcome::Done(dispatch::carry_out(&self.lifecycle, supervisor, command.clone()).await))
+        Ok(Handling::Done(dispatch::carry_out(&self.lifecycle, supervisor, command.clone()).await))
     }
 
     /// Asks the other nodes that have the session's state folder, the one that last ran it first.
-    async fn try_homes(&self, stored: &Stored, command: &mut Command) -> Result<Outcome> {
-        let Err(needs) = self.check_home(stored) else { return Ok(Outcome::NotNow) };
-        let mut members = self.node.store.members().await?;
+    async fn try_homes(&self, stored: &Stored, command: &mut SessionCommand) -> Result<Handling> {
+        let Err(needs) = self.check_home(stored) else { return Ok(Handling::NotNow) };
+        let mut members = self.node.store.leases.members().await?;
         members.retain(|member| member.home == stored.home && member.id != self.node.member.id);
         members.sort_by_key(|member| Some(&member.name) != stored.session.node.as_ref());
         for member in members {
             match self.forward(member.id, stored.session.session_id, command).await? {
-                Outcome::NotHere => {}
+                Handling::NotHere => {}
                 outcome => return Ok(outcome),
             }
         }
         // A session whose node is gone for good can still be deleted.
-        if matches!(command, Command::Destroy) { self.try_here(stored, command, false).await } else { Err(needs) }
+        if matches!(command, SessionCommand::Destroy) {
+            self.try_here(stored, command, false).await
+        } else {
+            Err(needs)
+        }
     }
 
     /// Whether this node sees the session's workspace and its agent's own record.
@@ -170,8 +179,8 @@ impl Courier {
     }
 
     /// Waits for as long as that node's leases last.
-    async fn forward(&self, node: String, id: SessionId, command: &mut Command) -> Result<Outcome> {
-        if let Command::Input { key, .. } = command {
+    async fn forward(&self, node: String, id: SessionId, command: &mut SessionCommand) -> Result<Handling> {
+        if let SessionCommand::Input { key, .. } = command {
             key.get_or_insert_with(|| uuid::Uuid::new_v4().to_string());
         }
         let mut replies = self.replies.subscribe();
@@ -181,14 +190,14 @@ impl Courier {
             None if command.may_hold_a_secret() => return Err(other_version()),
             None => plain,
         };
-        let letter = self.node.store.post(node, text).await?;
+        let letter = self.node.store.mail.post(node, text).await?;
         let unknown = || Error::Unavailable("the session's node went away before it answered".to_owned());
         loop {
             let _ = timeout(LOOK_FOR_REPLY, replies.changed()).await;
-            match self.node.store.delivery(letter.clone()).await {
+            match self.node.store.mail.delivery(letter.clone()).await {
                 Ok(Delivery::Replied(reply)) => return serde_json::from_str(&reply).map_err(|_| unknown()),
                 Ok(Delivery::Lost) if !command.may_repeat() => return Err(unknown()),
-                Ok(Delivery::Returned | Delivery::Lost) => return Ok(Outcome::NotNow),
+                Ok(Delivery::Returned | Delivery::Lost) => return Ok(Handling::NotNow),
                 // It has been sent, so a refusal now could be untrue.
                 Ok(Delivery::Waiting) | Err(_) => {}
             }
@@ -200,16 +209,17 @@ impl Courier {
         let outcome = async {
             // A node of an earlier release seals nothing.
             let plain = self.opener.open(&text).unwrap_or_else(|| text.into_bytes());
-            let (id, command): (SessionId, Command) = serde_json::from_slice(&plain).map_err(|_| other_version())?;
+            let (id, command): (SessionId, SessionCommand) =
+                serde_json::from_slice(&plain).map_err(|_| other_version())?;
             if self.check_takes(&command).is_err() {
-                return Ok(Outcome::NotNow);
+                return Ok(Handling::NotNow);
             }
-            let stored = self.node.store.load(id).await?;
+            let stored = self.node.store.logs.load(id).await?;
             check_usable(&stored, &command)?;
             self.try_here(&stored, &command, command.needs_home()).await
         };
-        let reply = json!(outcome.await.unwrap_or_else(|error| Outcome::Done(Err(error)))).to_string();
-        while self.node.store.reply(letter.clone(), reply.clone()).await.is_err() {
+        let reply = json!(outcome.await.unwrap_or_else(|error| Handling::Done(Err(error)))).to_string();
+        while self.node.store.mail.reply(letter.clone(), reply.clone()).await.is_err() {
             sleep(LOOK_FOR_REPLY).await;
         }
     }

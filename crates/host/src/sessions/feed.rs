@@ -18,6 +18,7 @@ const CROWD: usize = 8;
 const PACE: Duration = Duration::from_millis(50);
 const STORE_RETRY: Duration = Duration::from_millis(250);
 
+/// An event that several readers share, so that it is written out once.
 pub(crate) struct Entry {
     pub event: Event,
     /// As a server-sent event, without its frame and with it.
@@ -25,16 +26,18 @@ pub(crate) struct Entry {
 }
 
 /// A followed stream has one empty batch, where it first reaches the end of the log.
-pub(crate) type Entries = BoxStream<'static, Result<Batch>>;
+pub(crate) type Entries = BoxStream<'static, Result<FeedBatch>>;
 
-pub(crate) struct Batch {
+pub(crate) struct FeedBatch {
     pub entries: Vec<Arc<Entry>>,
     is_for_a_crowd: bool,
 }
 
+/// The feed of each session that has a reader.
 #[derive(Default)]
 pub(crate) struct Feeds(Mutex<HashMap<SessionId, Weak<Feed>>>);
 
+/// The latest events of one log, shared by its readers.
 struct Feed {
     id: SessionId,
     store: Arc<Store>,
@@ -42,6 +45,7 @@ struct Feed {
     filling: tokio::sync::Mutex<()>,
 }
 
+/// The events that a feed holds. It is current when `checked` has caught up with `nudges`.
 #[derive(Default)]
 struct Tail {
     /// They end at `head`.
@@ -92,7 +96,7 @@ impl Feeds {
     }
 
     pub async fn read(&self, store: &Arc<Store>, id: SessionId, read: &Read) -> Result<Entries> {
-        let stored = store.load(id).await?;
+        let stored = store.logs.load(id).await?;
         let seq = match &read.start {
             Start::Beginning => 0,
             Start::After(cursor) => cursor::seq_of(id, cursor).filter(|seq| *seq <= stored.head).unwrap_or(0),
@@ -107,8 +111,8 @@ impl Feeds {
             feed
         });
         feed.tail.send_modify(|tail| tail.nudges += 1);
-        let reader = Reader { changes: feed.tail.subscribe(), feed, seq, follows: read.follow, is_live: false };
-        let next = |mut reader: Reader| async { Ok(reader.next().await?.map(|batch| (batch, reader))) };
+        let reader = FeedReader { changes: feed.tail.subscribe(), feed, seq, follows: read.follow, is_live: false };
+        let next = |mut reader: FeedReader| async { Ok(reader.next().await?.map(|batch| (batch, reader))) };
         Ok(stream::try_unfold(reader, next).boxed())
     }
 }
@@ -153,7 +157,9 @@ impl Feed {
                 (tail.after(seq), tail.checked == tail.nudges)
             };
             match shared {
-                None => return Ok(self.store.events_after(self.id, seq).await?.into_iter().map(Entry::new).collect()),
+                None => {
+                    return Ok(self.store.logs.events_after(self.id, seq).await?.into_iter().map(Entry::new).collect());
+                }
                 Some(entries) if is_current || !entries.is_empty() => return Ok(entries),
                 Some(_) => self.fill().await?,
             }
@@ -171,7 +177,7 @@ impl Feed {
             return Ok(());
         }
         let (head, nudges) = (before.0, self.tail.borrow().nudges);
-        let events = self.store.events_after(self.id, head).await?;
+        let events = self.store.logs.events_after(self.id, head).await?;
         self.tail.send_modify(
             |tail| if events.is_empty() { tail.checked = nudges } else { tail.extend(events.into_iter()) },
         );
@@ -179,7 +185,7 @@ impl Feed {
     }
 }
 
-struct Reader {
+struct FeedReader {
     feed: Arc<Feed>,
     changes: watch::Receiver<Tail>,
     seq: u64,
@@ -187,8 +193,8 @@ struct Reader {
     is_live: bool,
 }
 
-impl Reader {
-    async fn next(&mut self) -> Result<Option<Batch>> {
+impl FeedReader {
+    async fn next(&mut self) -> Result<Option<FeedBatch>> {
         loop {
             let is_for_a_crowd = self.is_live && Arc::strong_count(&self.feed) > CROWD;
             let is_closed = self.changes.borrow_and_update().is_closed;
@@ -212,7 +218,7 @@ impl Reader {
                     continue;
                 }
             }
-            return Ok(Some(Batch { entries, is_for_a_crowd }));
+            return Ok(Some(FeedBatch { entries, is_for_a_crowd }));
         }
     }
 }
@@ -233,7 +239,7 @@ impl Entry {
 }
 
 pub(crate) fn events(entries: Entries, read: Read) -> crossdex_session::EventStream {
-    let events = move |batch: Batch| {
+    let events = move |batch: FeedBatch| {
         let joins = batch.is_for_a_crowd && read.may_join;
         let runs = batch.entries.chunk_by(|one, next| {
             joins && delta_of(one).zip(delta_of(next)).is_some_and(|(one, next)| one.0 == next.0)

@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::sessions::node::Node;
 
+/// The right to write one session's log, and the end of that log.
 pub(crate) struct Log {
     pub id: SessionId,
     pub node: Arc<Node>,
@@ -32,7 +33,7 @@ impl Log {
     /// False if the session is another node's, or gone. What an earlier holder left open is closed as interrupted.
     pub async fn claim(&self) -> Result<bool> {
         let claim = async || {
-            let lease = self.node.store.claim(self.id, &self.node.member.id).await.map_err(Some)?.ok_or(None)?;
+            let lease = self.node.store.leases.claim(self.id, &self.node.member.id).await.map_err(Some)?.ok_or(None)?;
             // A damaged record is left as it is, for its user to mend or delete.
             if self.look(|tip| tip.has_loose_ends() && tip.session.damage.is_none()).await.map_err(Some)? {
                 let interrupt = |tip: &mut Tip| {
@@ -47,7 +48,7 @@ impl Log {
     }
 
     pub async fn release(&self) -> Result<()> {
-        self.node.store.release(self.id, self.lease()?).await
+        self.node.store.leases.release(self.id, self.lease()?).await
     }
 
     fn lease(&self) -> Result<Lease> {
@@ -76,7 +77,7 @@ impl Log {
         let outcome = async {
             let value = change(tip)?;
             let batch = Arc::new(tip.take_batch());
-            self.unless_lost(self.node.store.commit(&batch, &lease).await?)?;
+            self.unless_lost(self.node.store.logs.commit(&batch, &lease).await?)?;
             self.node.publish(batch, &tip.fold);
             self.commits.send_replace(());
             Ok(value)
@@ -97,7 +98,7 @@ impl Log {
     }
 
     pub async fn delete(&self) -> Result<()> {
-        self.unless_lost(self.node.store.delete(self.id, self.lease()?).await?)?;
+        self.unless_lost(self.node.store.logs.delete(self.id, self.lease()?).await?)?;
         self.lost.cancel();
         self.node.feeds.nudge(self.id);
         Ok(())
@@ -106,7 +107,7 @@ impl Log {
     async fn loaded<'t>(&self, slot: &'t mut Option<Tip>) -> Result<&'t mut Tip> {
         let tip = match slot.take() {
             Some(tip) => tip,
-            None => self.node.store.tip(self.node.store.load(self.id).await?).await?,
+            None => self.node.store.logs.tip(self.node.store.logs.load(self.id).await?).await?,
         };
         Ok(slot.insert(tip))
     }
@@ -118,9 +119,9 @@ impl Log {
             log: Journal::new(self.id, self.clone()),
             forks,
             lent: node.shells.of(self.id),
-            environment: node.store.environment(self.id).await?,
+            environment: node.store.logs.environment(self.id).await?,
             room: node.room_for_agent()?,
-            workspaces: node.store.workspaces().await?,
+            workspaces: node.store.logs.workspaces().await?,
             store_files: node.store_files.clone(),
             reins: Reins {
                 is_cut_off: node.is_cut_off.subscribe(),
@@ -134,7 +135,7 @@ impl Log {
     pub async fn snapshot(&self) -> Result<Option<Snapshot>> {
         let slot = self.tip.lock().await;
         let Some(tip) = slot.as_ref().filter(|_| self.lease().is_ok()) else { return Ok(None) };
-        let (stored, turns) = self.node.store.history(self.id).await?;
+        let (stored, turns) = self.node.store.logs.history(self.id).await?;
         Ok((stored.head == tip.head).then(|| tip.snapshot(turns)))
     }
 
@@ -163,7 +164,7 @@ impl Drop for Log {
             let (id, store) = (self.id, self.node.store.clone());
 
             runtime.spawn(async move {
-                while store.release(id, lease.clone()).await.is_err() && store.is_shared() {
+                while store.leases.release(id, lease.clone()).await.is_err() && store.is_shared() {
                     tokio::time::sleep(std::time::Duration::from_secs(1)).await;
                 }
             });

@@ -14,6 +14,7 @@ use crate::sessions::shells::Shells;
 
 const WAITING_ALERTS: usize = 256;
 
+/// This host, as one of those that share a store.
 pub(crate) struct Node {
     pub store: Arc<Store>,
     pub member: Member,

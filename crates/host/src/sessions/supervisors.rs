@@ -55,7 +55,7 @@ impl Supervisors {
 
     /// One session that cannot be closed must not keep the others open.
     pub async fn close_orphans(&self) -> Result<()> {
-        for id in self.node.store.orphans(&self.node.member.id).await? {
+        for id in self.node.store.leases.orphans(&self.node.member.id).await? {
             match self.hold(id).await {
                 Err(error @ Error::Unavailable(_)) => return Err(error),
                 Err(error) => tracing::warn!(target: "host", session = %id, "cannot close what was left open: {error}"),

@@ -25,6 +25,7 @@ const TIMED_OUT: i32 = 124;
 /// A process that the command left running may hold its pipes.
 const LAST_OUTPUT: Duration = Duration::from_millis(200);
 
+/// A command that a client asks the host to run.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(crate) struct Exec {
@@ -73,11 +74,11 @@ impl Executor {
     /// In the sandbox of the session's agent, if it has one.
     pub(crate) async fn exec(&self, exec: Exec, session: &Session, folder: &Path) -> Result<Executed> {
         let (launcher, others) =
-            (&self.agents.find(Some(&session.agent))?.spec.launcher, self.node.store.workspaces().await?);
+            (&self.agents.find(Some(&session.agent))?.spec.launcher, self.node.store.logs.workspaces().await?);
         let confine = |command| launcher.confine(command, &session.workspace, &others).map_err(Error::Unavailable);
         let mut variables = self.node.shells.of(session.session_id).as_deref().unwrap_or(&self.environment).clone();
         launcher.withhold_keys(&mut variables);
-        Self::run(exec, folder, &variables, &self.node.store.environment(session.session_id).await?, confine).await
+        Self::run(exec, folder, &variables, &self.node.store.logs.environment(session.session_id).await?, confine).await
     }
 
     async fn run(

@@ -14,6 +14,7 @@ use tar::{Archive, EntryType, Header};
 const ALIAS: &str = "/workspace";
 pub(crate) const LARGEST_TRANSFER: u64 = 500 << 20;
 
+/// An open handle on a session's folder.
 pub(crate) struct Workspace {
     root: PathBuf,
     handle: Dir,

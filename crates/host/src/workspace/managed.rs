@@ -14,6 +14,7 @@ use crossdex_store::Store;
 
 const MARKER: &str = "unsettled";
 
+/// The workspaces that the host makes, and deletes with their last session.
 pub(crate) struct Managed {
     folder: PathBuf,
     store: Arc<Store>,
@@ -66,7 +67,7 @@ impl Managed {
     /// Deletes the workspace unless a session is in it.
     pub async fn settle(&self, unsettled: Unsettled) -> Result<()> {
         let workspace = &unsettled.workspace;
-        if !self.store.has_session_in(workspace.to_string_lossy().into_owned()).await? {
+        if !self.store.logs.has_session_in(workspace.to_string_lossy().into_owned()).await? {
             match tokio::fs::remove_dir_all(workspace).await {
                 Err(error) if error.kind() != io::ErrorKind::NotFound => {
                     tracing::warn!(target: "host", "cannot delete {}: {error}", workspace.display());

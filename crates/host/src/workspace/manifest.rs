@@ -26,6 +26,7 @@ const WITHOUT_EFFECT: [&str; 15] = [
     "persistent_workspace",
 ];
 
+/// A description of a session, in DigitalOcean's form.
 pub(crate) struct Manifest {
     pub name: Option<String>,
     pub agent: Option<String>,

@@ -34,7 +34,7 @@ impl Seen {
     }
 }
 
-pub(super) struct Feed {
+pub(super) struct RemoteFeed {
     pub http: Http,
     pub session: SessionId,
     pub cursor: Option<String>,
@@ -43,7 +43,7 @@ pub(super) struct Feed {
     pub seen: Seen,
 }
 
-impl Feed {
+impl RemoteFeed {
     pub async fn open(mut self) -> Result<BoxStream<'static, Result<Value>>> {
         // A host may allow one live stream for each device, and two clients here must not evict each other.
         let device = uuid::Uuid::new_v4().to_string();

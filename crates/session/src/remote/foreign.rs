@@ -7,7 +7,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::feed::{self, Feed, Seen};
+use super::feed::{self, RemoteFeed, Seen};
 use super::http::{Http, Repeat};
 use super::normalizer::{Folded, Normalizer};
 use crate::rpc::{self, Message};
@@ -20,7 +20,7 @@ const MOST_HISTORY: usize = 50_000;
 
 /// Where a snapshot left off, for the stream that follows it.
 #[derive(Clone)]
-struct Place {
+struct Bookmark {
     cursor: Option<String>,
     normalizer: Normalizer,
     seen: Seen,
@@ -28,13 +28,14 @@ struct Place {
 
 #[derive(Default)]
 struct Notes {
-    places: HashMap<SessionId, Place>,
+    places: HashMap<SessionId, Bookmark>,
     /// The agent's own id for each approval that came with its frame.
     request_ids: HashMap<String, Value>,
     /// The host takes no idempotency key.
     runs_by_key: HashMap<String, String>,
 }
 
+/// What the client keeps for a host that is not crossdex, and offers less.
 #[derive(Clone, Default)]
 pub(super) struct Foreign(Arc<Mutex<Notes>>);
 
@@ -79,12 +80,12 @@ impl Foreign {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    async fn history(&self, http: &Http, id: SessionId) -> Result<(Folded, Place)> {
+    async fn history(&self, http: &Http, id: SessionId) -> Result<(Folded, Bookmark)> {
         let (raw, seen) = feed::history(http, id, MOST_HISTORY).await?;
         let mut normalizer = Normalizer::new(id);
         let folded = raw.iter().flat_map(|event| normalizer.take(event)).collect();
         let cursor = raw.last().and_then(|last| last["event_id"].as_str()).map(str::to_owned);
-        Ok((folded, Place { cursor, normalizer, seen }))
+        Ok((folded, Bookmark { cursor, normalizer, seen }))
     }
 
     pub async fn snapshot(&self, http: &Http, mut session: Session) -> Result<Snapshot> {
@@ -136,9 +137,9 @@ impl Foreign {
                 (events.split_off(first), place)
             }
         };
-        let Place { cursor, mut normalizer, seen } = place;
+        let Bookmark { cursor, mut normalizer, seen } = place;
         let with_frames = read.with_frames && session.is_codex();
-        let feed = Feed { http: http.clone(), session: id, cursor, follow: read.follow, with_frames, seen };
+        let feed = RemoteFeed { http: http.clone(), session: id, cursor, follow: read.follow, with_frames, seen };
         let foreign = self.clone();
         let live = feed.open().await?.map_ok(move |raw| {
             normalizer

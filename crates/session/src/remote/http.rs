@@ -22,6 +22,7 @@ pub(super) struct Http {
     pub patience: Duration,
 }
 
+/// Whether a request may be sent again when its fate is unknown.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Repeat {
     /// A second copy changes nothing.

@@ -16,7 +16,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use url::Url;
 
-use self::feed::{Feed, Seen};
+use self::feed::{RemoteFeed, Seen};
 use self::foreign::{Foreign, lacks};
 use self::http::{Http, Repeat};
 use crate::{
@@ -26,6 +26,7 @@ use crate::{
 
 const LARGEST_BATCH: usize = 256;
 
+/// The sessions of a host that is reached over HTTP.
 #[derive(Clone)]
 pub struct Remote {
     http: Http,
@@ -187,7 +188,8 @@ impl Sessions for Remote {
             Start::OpenRun => None,
         };
         let Read { follow, with_frames, .. } = read;
-        let feed = Feed { http: self.http.clone(), session: id, cursor, follow, with_frames, seen: Seen::default() };
+        let feed =
+            RemoteFeed { http: self.http.clone(), session: id, cursor, follow, with_frames, seen: Seen::default() };
         let batches = feed.open().await?.try_ready_chunks(LARGEST_BATCH).map_err(|error| error.1);
         Ok(batches.map_ok(|batch| batch.into_iter().filter_map(normalizer::native).collect()).boxed())
     }

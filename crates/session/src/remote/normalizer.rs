@@ -9,6 +9,7 @@ use super::payloads;
 use crate::rpc::{self, Message};
 use crate::{Body, Change, Content, Event, Fold, Frame, Item, Level, SessionId, Source, Time, codex};
 
+/// Turns another kind of host's events into ours.
 #[derive(Clone, Default)]
 pub(super) struct Normalizer {
     pub fold: Fold,

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 use crossdex_agent::sandbox::{self, Sandbox};
 use crossdex_agent::{Aim, Launcher, Protocol, Purpose};
-use crossdex_gateway::{Gateway, Model};
+use crossdex_gateway::{CatalogModel, Gateway};
 use crossdex_server::port;
 use crossdex_session::{Destination, Session};
 use indexmap::IndexMap;
@@ -40,9 +40,10 @@ pub struct Machine {
     pub is_in_background: bool,
 }
 
+/// What is built in about a known agent, in `agents.toml`.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Preset {
+pub struct AgentPreset {
     pub aliases: Vec<String>,
     pub command: Vec<String>,
     install: Option<String>,
@@ -57,16 +58,17 @@ pub struct Preset {
     pub asking_meta: Option<serde_json::Value>,
 }
 
-pub struct Agent {
+/// One agent as this machine starts it.
+pub struct AgentLauncher {
     pub name: String,
     pub protocol: Protocol,
     pub config: AgentConfig,
-    pub preset: Preset,
+    pub preset: AgentPreset,
     pub machine: Arc<Machine>,
 }
 
 #[async_trait]
-impl Launcher for Agent {
+impl Launcher for AgentLauncher {
     async fn command(&self, purpose: Purpose<'_>) -> Result<Command, String> {
         let command = match self.protocol {
             Protocol::Codex => self.codex(purpose).await,
@@ -124,7 +126,7 @@ impl Launcher for Agent {
     }
 }
 
-impl Agent {
+impl AgentLauncher {
     fn program(&self) -> Result<Program> {
         let Some((program, arguments)) = self.config.command.split_first() else { return Program::codex() };
         let search = self.config.env.get("PATH").map(Into::into).or_else(|| std::env::var_os("PATH"));
@@ -265,14 +267,14 @@ fn has_been_on_gateway(session: &Session) -> bool {
 }
 
 /// The session's own. If that is gone, any will do to show /model: the gateway sends the session's requests to no other.
-async fn model_to_start_on(gateway: &Gateway, session: Option<&Session>) -> Result<Model> {
+async fn model_to_start_on(gateway: &Gateway, session: Option<&Session>) -> Result<CatalogModel> {
     let routing = gateway.routing();
     routing.freshen().await;
     if let Some(session) = session
         && let Ok((id, route)) = destination::route_of(&routing, session).await
     {
         route.backend.discover_window(&route.id).await;
-        return Ok(Model { id, is_offered: true, ..route.backend.model(&route.id) });
+        return Ok(CatalogModel { id, is_offered: true, ..route.backend.model(&route.id) });
     }
     routing.models().into_iter().find(|model| model.is_offered).with_context(|| {
         let url = &routing.backends[0].provider().base_url;

@@ -13,7 +13,7 @@ use crossdex_store::StoreAddress;
 use indexmap::IndexMap;
 use tokio::sync::OnceCell;
 
-use self::launcher::{Agent, Machine, Preset};
+use self::launcher::{AgentLauncher, AgentPreset, Machine};
 use crate::codex::environment::Keys;
 use crate::config::{AgentConfig, Config};
 use crate::home;
@@ -39,7 +39,7 @@ pub struct Surroundings {
 pub fn all(config: &Config, surroundings: Surroundings) -> Result<Vec<AgentSpec>> {
     let Surroundings { default_agent, gateway, keys, state, store, config_file, private_files, is_in_background } =
         surroundings;
-    let presets: IndexMap<String, Preset> = toml::from_str(include_str!("../../agents.toml"))?;
+    let presets: IndexMap<String, AgentPreset> = toml::from_str(include_str!("../../agents.toml"))?;
     let mut agents: IndexMap<_, _> = presets.keys().map(|name| (name.clone(), AgentConfig::default())).collect();
     agents.extend(config.agents.iter().map(|(name, agent)| (name.trim().to_lowercase(), agent.clone())));
     if let Some(name) = &default_agent {
@@ -82,7 +82,7 @@ pub fn all(config: &Config, surroundings: Surroundings) -> Result<Vec<AgentSpec>
             login: preset.login.clone(),
             auth_method: config.auth_method.clone(),
             asking_meta: preset.asking_meta.clone(),
-            launcher: Box::new(Agent { name, protocol, config, preset, machine: machine.clone() }),
+            launcher: Box::new(AgentLauncher { name, protocol, config, preset, machine: machine.clone() }),
         })
     };
     agents.into_iter().map(spec).collect()

@@ -20,6 +20,7 @@ const OF_RUNS: &str = "codex";
 const OF_SESSIONS: &str = "codex-sessions";
 const COPIED_RULES: &str = "user-";
 
+/// A `CODEX_HOME` of ours, filled from the user's own.
 pub struct CodexHome {
     pub path: PathBuf,
     user: PathBuf,

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
-use crossdex_gateway::Model;
+use crossdex_gateway::CatalogModel;
 use crossdex_session::SessionId;
 use tokio::process::Command;
 use toml::{Table, Value, toml};
@@ -15,9 +15,10 @@ use super::{CodexHome, PROVIDER, PrivateGateway, Program};
 /// Ways into the user's OpenAI account and threads.
 const WITHHELD: [&str; 3] = ["CODEX_API_KEY", "CODEX_ACCESS_TOKEN", "CODEX_SQLITE_HOME"];
 
+/// One start of Codex on the gateway.
 pub struct Launch<'a> {
     pub home: &'a CodexHome,
-    pub model: &'a Model,
+    pub model: &'a CatalogModel,
     pub private: &'a PrivateGateway,
     pub keys: &'a Keys,
     /// Keys are taken out of it.

@@ -7,13 +7,13 @@ use uuid::Uuid;
 
 use crate::home;
 
-pub struct Notes {
+pub struct ThreadFiles {
     folder: PathBuf,
     /// The model that Codex starts on, unless the user has named it or its provider.
     unchosen: Option<String>,
 }
 
-impl Notes {
+impl ThreadFiles {
     pub fn in_state(state: &Path, unchosen: Option<String>) -> anyhow::Result<Self> {
         let folder = state.join("thread-providers");
         home::create_private_folder(&folder).map(|()| Self { folder, unchosen })
@@ -25,7 +25,7 @@ impl Notes {
     }
 }
 
-impl ThreadNotes for Notes {
+impl ThreadNotes for ThreadFiles {
     fn pin_of(&self, thread: &str) -> Option<Pin> {
         serde_json::from_slice(&std::fs::read(self.file_of(thread)?).ok()?).ok()
     }

@@ -14,6 +14,7 @@ use crate::home::create_private_folder;
 /// In the sessions' home, once their threads are there.
 const MOVED: &str = ".threads-moved";
 
+/// The thread that a command line resumes or forks.
 pub enum Thread {
     Latest {
         within: Option<PathBuf>,

@@ -1,7 +1,7 @@
 //! The checks before Codex starts. Each failure is one line with its cause and its cure.
 
 use anyhow::{Context, Result, anyhow, bail};
-use crossdex_gateway::{Backend, ListingError, Model, Routing, Wire, is_loopback};
+use crossdex_gateway::{Backend, CatalogModel, ListingError, Routing, Wire, is_loopback};
 use futures_util::future::join_all;
 
 use crate::config::nearest;
@@ -73,7 +73,7 @@ pub async fn check_thread_can_go_on(routing: &Routing, model: &str) -> Result<()
 }
 
 /// A resumed thread's model, else the one in a flag or the config, else the last pick in `/model`, else the first.
-pub async fn choose_model(routing: &Routing, resumed: Option<String>, picked: Option<String>) -> Result<Model> {
+pub async fn choose_model(routing: &Routing, resumed: Option<String>, picked: Option<String>) -> Result<CatalogModel> {
     let offered: Vec<_> = routing.models().into_iter().filter(|model| model.is_offered).map(|model| model.id).collect();
     // It may be another provider's.
     let picked = picked.filter(|id| routing.knows_model(id));
@@ -106,7 +106,7 @@ pub async fn choose_model(routing: &Routing, resumed: Option<String>, picked: Op
     Ok(routing.model(&name))
 }
 
-pub fn window_warning(routing: &Routing, model: &Model) -> Option<String> {
+pub fn window_warning(routing: &Routing, model: &CatalogModel) -> Option<String> {
     let route = routing.route(&model.id);
     route.backend.window_warning(&route.backend.model(&route.id))
 }

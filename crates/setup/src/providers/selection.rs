@@ -1,7 +1,7 @@
 //! Settles which provider, key and model are meant. Flags beat variables, which beat the file.
 
 use anyhow::{Context, Result, bail, ensure};
-use crossdex_gateway::{Gateway, ModelsFile, Preset, Settings, presets};
+use crossdex_gateway::{Gateway, GatewaySettings, ModelsFile, Preset, presets};
 use indexmap::IndexMap;
 
 use super::flags::{ProviderArguments, Wanted};
@@ -19,7 +19,7 @@ pub fn is_wanted(flags: &ProviderArguments, config: &Config) -> bool {
 }
 
 /// A flag chooses one provider. Without one, all those in the config file are offered.
-pub fn settings(flags: &ProviderArguments, config: &Config, wanted: Wanted) -> Result<Settings> {
+pub fn settings(flags: &ProviderArguments, config: &Config, wanted: Wanted) -> Result<GatewaySettings> {
     let flagged = flags.provider.is_some() || flags.base_url.is_some();
     let name = if flagged { flags.provider.clone() } else { Some(implied_provider(flags, config, wanted)?) };
     let name = name.map(|name| name.trim().to_lowercase());
@@ -62,7 +62,7 @@ pub fn settings(flags: &ProviderArguments, config: &Config, wanted: Wanted) -> R
     reasons.iter().for_each(|reason| tell(&format!("leaving out {reason}")));
     flags.dump.as_deref().map(home::create_private_folder).transpose()?;
     let trimmed = |text: &String| text.trim().to_owned();
-    Ok(Settings {
+    Ok(GatewaySettings {
         spares: providers.split_off(if flagged { 1 } else { providers.len() }),
         providers,
         default_model: default_model.as_ref().map(trimmed),

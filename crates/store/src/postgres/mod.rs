@@ -8,18 +8,18 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use crossdex_session::{Error, SessionId};
+use async_trait::async_trait;
+use crossdex_session::Error;
 use deadpool_postgres::{Hook, HookError, Manager, Object, Pool, Runtime};
 use futures_util::future::try_join_all;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 use tokio_postgres::AsyncMessage;
 use tokio_postgres::error::SqlState;
 
-use self::settings::Settings;
-use super::sql::{Cell, Collector, Sql, cells};
-use super::{Done, Fault, Mode, OpenError, Work};
+use self::settings::{ConnectionSettings, cause};
+use crate::fault::{Done, Fault, OpenError};
+use crate::sql::{Cell, Collector, LentConnection, Mode, Signal, Sql, ValueRows, Work, cells};
 
 pub use self::url::PostgresUrl;
 
@@ -33,34 +33,21 @@ const RECONNECT_AFTER: Duration = Duration::from_millis(250);
 const SET_UP: &str =
     "SET search_path = crossdex; SET idle_in_transaction_session_timeout = '4s'; SET client_min_messages = error";
 
-#[derive(Serialize, Deserialize)]
-pub enum Signal {
-    /// A log grew, or was deleted.
-    Log {
-        session: SessionId,
-        by: String,
-    },
-    Mail {
-        node: String,
-    },
-    Reply,
-}
-
 pub(super) struct Postgres {
-    settings: Settings,
+    settings: ConnectionSettings,
     pool: Pool,
     prompt: Pool,
 }
 
 /// Closed, and so rolled back, unless its transaction came to an end.
-pub(super) struct Lent {
+pub(super) struct PostgresConnection {
     client: Option<Object>,
     is_clean: AtomicBool,
 }
 
 impl Postgres {
     pub async fn open(url: &PostgresUrl) -> Result<Self, OpenError> {
-        let settings = Settings::from_url(url).map_err(OpenError::Connection)?;
+        let settings = ConnectionSettings::from_url(url).map_err(OpenError::Connection)?;
         let pool = |size| {
             let set_up = Hook::async_fn(|client, _| {
                 Box::pin(async { client.batch_execute(SET_UP).await.map_err(HookError::Backend) })
@@ -84,14 +71,14 @@ impl Postgres {
     pub async fn run<T>(&self, mode: Mode, work: Work<T>) -> Done<T> {
         let pool = if mode == Mode::Prompt { &self.prompt } else { &self.pool };
         let client = pool.get().await.map_err(|error| away(&error))?;
-        let lent = Arc::new(Lent { client: Some(client), is_clean: false.into() });
+        let lent = Arc::new(PostgresConnection { client: Some(client), is_clean: false.into() });
         let client = lent.client()?;
         match mode {
             Mode::Read => client.batch_execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?,
             Mode::Write => client.batch_execute("BEGIN ISOLATION LEVEL READ COMMITTED").await?,
             Mode::Prompt => {}
         }
-        let outcome = work(Sql::Postgres(lent.clone())).await;
+        let outcome = work(Sql(lent.clone())).await;
         let ended = match &outcome {
             _ if mode == Mode::Prompt => Ok(()),
             Ok(_) => client.batch_execute("COMMIT").await,
@@ -114,7 +101,10 @@ impl Postgres {
     }
 }
 
-async fn pass_signals(settings: &Settings, sender: &mpsc::Sender<Signal>) -> Result<(), tokio_postgres::Error> {
+async fn pass_signals(
+    settings: &ConnectionSettings,
+    sender: &mpsc::Sender<Signal>,
+) -> Result<(), tokio_postgres::Error> {
     let (client, mut connection) = settings.config.connect(settings.tls.clone()).await?;
     let mut messages = stream::poll_fn(|context| connection.poll_message(context));
     let passing = async {
@@ -132,7 +122,6 @@ async fn pass_signals(settings: &Settings, sender: &mpsc::Sender<Signal>) -> Res
 
 /// The version that was found. Nodes that start together take turns.
 async fn migrate(sql: Sql) -> Done<usize> {
-    let Sql::Postgres(lent) = &sql else { return Ok(0) };
     sql.execute("SELECT pg_advisory_xact_lock(hashtext('crossdex'))", cells![]).await?;
     // Asked first, since even IF NOT EXISTS needs the right to create a schema.
     if sql.row("SELECT CAST(nspname AS TEXT) FROM pg_namespace WHERE nspname = 'crossdex'", cells![]).await?.is_none() {
@@ -142,18 +131,29 @@ async fn migrate(sql: Sql) -> Done<usize> {
     let newest = sql.row("SELECT coalesce(max(version), 0) FROM migrations", cells![]).await?;
     let found = newest.map_or(Ok(0), |mut row| row.number())? as usize;
     for (migration, reached) in MIGRATIONS.iter().zip(1u64..).skip(found) {
-        lent.client()?.batch_execute(migration).await?;
+        sql.0.execute_script(migration).await?;
         sql.execute("INSERT INTO migrations VALUES ($1)", cells![reached]).await?;
     }
     Ok(found)
 }
 
-impl Lent {
+impl PostgresConnection {
     fn client(&self) -> Done<&Object> {
         Ok(self.client.as_ref().ok_or_else(|| Error::Unavailable("the connection was closed".to_owned()))?)
     }
+}
 
-    pub async fn query(&self, query: &str, values: &[Cell], collector: &mut Collector) -> Done<()> {
+#[async_trait]
+impl LentConnection for PostgresConnection {
+    fn is_postgres(&self) -> bool {
+        true
+    }
+
+    async fn execute_script(&self, script: &str) -> Done<()> {
+        Ok(self.client()?.batch_execute(script).await?)
+    }
+
+    async fn query(&self, query: &str, values: &[Cell], collector: &mut Collector) -> Done<()> {
         let client = self.client()?;
         let mut rows = client.query_raw(&client.prepare_cached(query).await?, values).await?.boxed();
         while let Some(row) = rows.try_next().await?
@@ -163,7 +163,8 @@ impl Lent {
     }
 
     /// All are sent before any answer is awaited.
-    pub async fn execute_each(&self, statement: &str, rows: &[Vec<Cell>]) -> Done<()> {
+    async fn execute_each(&self, statement: &str, rows: ValueRows<'_>) -> Done<()> {
+        let rows = rows.collect::<Done<Vec<_>>>()?;
         let client = self.client()?;
         let statement = client.prepare_cached(statement).await?;
         let sent: Vec<_> = rows.iter().map(|values| client.execute_raw(&statement, values)).collect();
@@ -171,18 +172,10 @@ impl Lent {
     }
 }
 
-impl Drop for Lent {
+impl Drop for PostgresConnection {
     fn drop(&mut self) {
         drop(self.client.take_if(|_| !*self.is_clean.get_mut()).map(Object::take));
     }
-}
-
-/// The server's message without its detail, which may quote a row.
-fn cause(error: &(dyn std::error::Error + 'static)) -> String {
-    let cause = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
-    cause
-        .downcast_ref::<tokio_postgres::error::DbError>()
-        .map_or_else(|| cause.to_string(), |error| error.message().to_owned())
 }
 
 fn away(error: &(dyn std::error::Error + 'static)) -> Error {

@@ -15,7 +15,7 @@ use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::rustls::{ClientConfig, RootCertStore};
 
-use super::PostgresUrl;
+use super::url::PostgresUrl;
 
 const TIME_TO_CONNECT: Duration = Duration::from_secs(3);
 const TIME_TO_ACKNOWLEDGE: Duration = Duration::from_secs(10);
@@ -37,7 +37,7 @@ const TLS_OPTIONS: [&str; 4] = ["sslmode", "sslrootcert", "sslcert", "sslkey"];
 type Options = BTreeMap<String, String>;
 
 #[derive(Clone)]
-pub(super) struct Settings {
+pub(super) struct ConnectionSettings {
     pub config: Config,
     pub tls: Connector,
 }
@@ -56,14 +56,13 @@ impl MakeTlsConnect<Socket> for Connector {
     }
 }
 
-impl Settings {
+impl ConnectionSettings {
     pub fn from_url(url: &PostgresUrl) -> Result<Self, String> {
         let options = with_variables(url);
         let quoted = |value: &str| value.replace('\\', r"\\").replace('\'', r"\'");
         let for_driver = options.iter().filter(|(name, _)| !TLS_OPTIONS.contains(&name.as_str()));
         let written: String = for_driver.map(|(name, value)| format!("{name}='{}' ", quoted(value))).collect();
-        let mut config: Config =
-            written.parse().map_err(|error| format!("the URL is wrong: {}", super::cause(&error)))?;
+        let mut config: Config = written.parse().map_err(|error| format!("the URL is wrong: {}", cause(&error)))?;
         if config.get_hosts().is_empty() {
             return Err("the URL names no server; give a host, or a socket's folder with ?host=FOLDER".to_owned());
         }
@@ -148,4 +147,12 @@ fn tls(roots: RootCertStore, options: &Options) -> Result<ClientConfig, String> 
         (None, None) => Ok(builder.with_no_client_auth()),
         _ => Err("sslcert and sslkey go together; give both".to_owned()),
     }
+}
+
+/// The server's message without its detail, which may quote a row.
+pub(super) fn cause(error: &(dyn std::error::Error + 'static)) -> String {
+    let cause = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
+    cause
+        .downcast_ref::<tokio_postgres::error::DbError>()
+        .map_or_else(|| cause.to_string(), |error| error.message().to_owned())
 }

@@ -7,31 +7,32 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use async_trait::async_trait;
 use crossdex_session::Error;
 use rusqlite::types::{ToSqlOutput, ValueRef};
 use rusqlite::{Connection, ErrorCode, ToSql, ffi, params_from_iter};
 
-use super::sql::{Cell, Collector, Sql};
-use super::{Done, Fault, Mode, OpenError, Work};
+use crate::fault::{Done, Fault, OpenError};
+use crate::sql::{Cell, Collector, LentConnection, Mode, Sql, ValueRows, Work};
 
 pub(super) struct Sqlite {
     /// With no link in it.
     pub path: PathBuf,
     inode: u64,
-    writer: Arc<tokio::sync::Mutex<Lent>>,
-    reader: Arc<tokio::sync::Mutex<Lent>>,
+    writer: Arc<tokio::sync::Mutex<SqliteConnection>>,
+    reader: Arc<tokio::sync::Mutex<SqliteConnection>>,
     _lock: Option<File>,
 }
 
 #[derive(Clone)]
-pub(super) struct Lent(Arc<Mutex<Connection>>);
+pub(super) struct SqliteConnection(Arc<Mutex<Connection>>);
 
 impl Sqlite {
     pub fn open(path: &Path, is_host: bool) -> Result<Self, OpenError> {
         let (lock, writer) = schema::open(path, is_host)?;
         let [writer, reader] = [writer, Connection::open(path)?].map(|connection| {
             connection.set_prepared_statement_cache_capacity(64);
-            Arc::new(Lent(Arc::new(connection.into())).into())
+            Arc::new(SqliteConnection(Arc::new(connection.into())).into())
         });
         let path = path.canonicalize()?;
         Ok(Self { inode: path.metadata()?.ino(), path, writer, reader, _lock: lock })
@@ -68,7 +69,7 @@ impl Sqlite {
         let task = tokio::task::spawn_blocking(move || {
             let step = |statement| lent.connection().prepare_cached(statement)?.execute([]).map(drop);
             step(begin)?;
-            let outcome = runtime.block_on(work(Sql::Sqlite(lent.clone())));
+            let outcome = runtime.block_on(work(Sql(Arc::new(lent.clone()))));
             outcome.and_then(|value| Ok(step("COMMIT").map(|()| value)?)).inspect_err(|_| drop(step("ROLLBACK")))
         });
         task.await.map_err(|error| Error::Unavailable(error.to_string()))?
@@ -76,7 +77,7 @@ impl Sqlite {
 }
 
 async fn outside_a_transaction(
-    connection: &Arc<tokio::sync::Mutex<Lent>>,
+    connection: &Arc<tokio::sync::Mutex<SqliteConnection>>,
     work: impl FnOnce(&Connection) -> rusqlite::Result<()> + Send + 'static,
 ) -> Done<()> {
     let lent = connection.clone().lock_owned().await;
@@ -84,12 +85,23 @@ async fn outside_a_transaction(
     Ok(task.await.map_err(|error| Error::Unavailable(error.to_string()))??)
 }
 
-impl Lent {
+impl SqliteConnection {
     fn connection(&self) -> MutexGuard<'_, Connection> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
 
-    pub fn query(&self, query: &str, values: &[Cell], collector: &mut Collector) -> Done<()> {
+#[async_trait]
+impl LentConnection for SqliteConnection {
+    fn is_postgres(&self) -> bool {
+        false
+    }
+
+    async fn execute_script(&self, script: &str) -> Done<()> {
+        Ok(self.connection().execute_batch(script)?)
+    }
+
+    async fn query(&self, query: &str, values: &[Cell], collector: &mut Collector) -> Done<()> {
         let connection = self.connection();
         let mut statement = connection.prepare_cached(&query.replace('$', "?"))?;
         let columns = statement.column_count();
@@ -101,10 +113,13 @@ impl Lent {
         Ok(())
     }
 
-    pub fn execute_each(&self, statement: &str, rows: impl IntoIterator<Item = Done<Vec<Cell>>>) -> Done<()> {
+    async fn execute_each(&self, statement: &str, rows: ValueRows<'_>) -> Done<()> {
         let connection = self.connection();
         let mut statement = connection.prepare_cached(&statement.replace('$', "?"))?;
-        rows.into_iter().try_for_each(|values| Ok(statement.execute(params_from_iter(values?)).map(drop)?))
+        for values in rows {
+            statement.execute(params_from_iter(values?))?;
+        }
+        Ok(())
     }
 }
 

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
-use crate::OpenError;
+use crate::fault::OpenError;
 
 /// A file's `user_version` is the number of these that it has been through. Released ones never change.
 const MIGRATIONS: [&str; 1] = [include_str!("v1.sql")];

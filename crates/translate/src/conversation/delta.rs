@@ -3,7 +3,7 @@
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::envelope::Origin;
+use super::envelope::ThoughtOrigin;
 use super::{Class, Failure, Usage};
 
 const MOST_CALLS: usize = 1024;
@@ -12,10 +12,11 @@ const MOST_CALLS: usize = 1024;
 #[derive(Debug)]
 pub struct Delta(pub(crate) Piece);
 
+/// What a decoder or the salvage found next in a reply.
 #[derive(Debug)]
 pub(crate) enum Piece {
     Text(String),
-    Reasoning(Origin, String),
+    Reasoning(ThoughtOrigin, String),
     /// The text so far was reasoning: its opening tag was part of the prompt.
     TextWasReasoning,
     /// A Responses event that is to reach the client as it is.

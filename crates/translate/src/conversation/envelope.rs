@@ -13,6 +13,7 @@ use crate::json::to_json;
 
 const VERSION_1: &str = "crossdex1.";
 
+/// What a provider must get back with a reply. The client keeps it in its history, so it is a stored format.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Envelope {
     pub issuer: Issuer,
@@ -32,6 +33,7 @@ pub(crate) struct Envelope {
     pub summary: Option<String>,
 }
 
+/// Who wrote an envelope's contents, and may be sent them again.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Issuer {
     pub wire: Wire,
@@ -42,14 +44,14 @@ pub(crate) struct Issuer {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Thought {
-    pub origin: Origin,
+    pub origin: ThoughtOrigin,
     pub text: String,
 }
 
 /// Where reasoning text arrived, which is where the provider expects it back.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Origin {
+pub(crate) enum ThoughtOrigin {
     ReasoningContent,
     Reasoning,
     ReasoningText,

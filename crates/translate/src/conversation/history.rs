@@ -97,7 +97,7 @@ pub(crate) struct Step<'a> {
     pub details: Vec<Box<RawValue>>,
     pub signature: Option<Box<RawValue>>,
     pub texts: Few<Text<'a>>,
-    pub exchanges: Few<Exchange<'a>>,
+    pub exchanges: Few<AnsweredCall<'a>>,
 }
 
 impl Step<'_> {
@@ -109,14 +109,15 @@ impl Step<'_> {
     }
 }
 
+/// A call together with its result.
 #[derive(Debug)]
-pub(crate) struct Exchange<'a> {
+pub(crate) struct AnsweredCall<'a> {
     pub call: Call<'a>,
     pub signature: Option<Box<RawValue>>,
     pub result: Few<Part<'a>>,
 }
 
-impl<'a> Exchange<'a> {
+impl<'a> AnsweredCall<'a> {
     /// Providers refuse blank text.
     pub fn result_parts(&self) -> Cow<'_, [Part<'a>]> {
         let says_something = |part: &&Part<'a>| !part.text().is_some_and(Text::is_blank);

@@ -8,6 +8,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use foldhash::quality::FixedState;
 use sha2::{Digest, Sha256};
 
+/// Draws ids from a seed, so that a reply is the same each time in a test.
 pub(crate) struct Ids {
     seed: [u8; 32],
     drawn: u64,

@@ -18,7 +18,7 @@ mod wire;
 
 pub use self::effort::Effort;
 pub use self::failure::{Class, Failure};
-pub(crate) use self::history::{Call, Conversation, Exchange, Few, Item, Part, Role, Step, ToolRef, Turn};
+pub(crate) use self::history::{AnsweredCall, Call, Conversation, Few, Item, Part, Role, Step, ToolRef, Turn};
 pub use self::notices::Notices;
 pub use self::plan::Plan;
 pub use self::quirks::{Quirk, Quirks};

@@ -70,6 +70,7 @@ pub(crate) struct ToolCall<'a> {
     pub input: String,
 }
 
+/// A client wire's side of a reply.
 pub(crate) trait ReplyWriter {
     fn write(&mut self, event: ReplyEvent<'_>);
 }

@@ -10,6 +10,7 @@ use crate::json::{Field, Text};
 /// Starts a message of ours, which no model is shown. It stays in users' histories, so it must not change.
 pub(crate) const FALLBACK_NOTE: &str = "[crossdex] Fallback: ";
 
+/// What a client asks of a model, as any client wire's parser gives it.
 #[derive(Default)]
 pub struct Request<'a> {
     pub model: Option<Cow<'a, str>>,
@@ -62,6 +63,7 @@ pub(crate) struct Declared<'a> {
     pub found: bool,
 }
 
+/// The kind of input that a tool takes.
 pub(crate) enum Shape<'a> {
     Function { parameters: Field<'a>, strict: bool },
     Custom { grammar: Option<Text<'a>> },

@@ -31,6 +31,7 @@ pub(crate) struct Function {
     pub strict: bool,
 }
 
+/// The functions of one request, by the tools that they stand for.
 pub(crate) struct Toolbox(pub IndexMap<ToolRef<'static>, Function, RandomState>);
 
 impl Toolbox {

@@ -9,11 +9,12 @@ use crate::json::lossy;
 const LARGEST_EVENT: usize = 32 << 20;
 const BOM: &[u8] = b"\xEF\xBB\xBF";
 
-pub(crate) struct Event<'a> {
+pub(crate) struct SseEvent<'a> {
     pub is_error: bool,
     pub data: &'a str,
 }
 
+/// Splits a reply's bytes into events, however they are cut.
 #[derive(Default)]
 pub(crate) struct Framer {
     line: Vec<u8>,
@@ -25,7 +26,7 @@ pub(crate) struct Framer {
     after_cr: bool,
 }
 
-type Sink<'s> = dyn FnMut(Event<'_>) -> Result<(), Failure> + 's;
+type Sink<'s> = dyn FnMut(SseEvent<'_>) -> Result<(), Failure> + 's;
 
 impl Framer {
     pub fn feed(&mut self, mut bytes: &[u8], sink: &mut Sink<'_>) -> Result<(), Failure> {
@@ -60,7 +61,7 @@ impl Framer {
         }
         let document = std::mem::take(&mut self.document);
         if is_json(&document) || (!self.has_events && !b"data:".starts_with(document.trim_ascii())) {
-            return sink(Event { is_error: false, data: &String::from_utf8_lossy(&document) });
+            return sink(SseEvent { is_error: false, data: &String::from_utf8_lossy(&document) });
         }
         Ok(())
     }
@@ -101,7 +102,7 @@ impl Framer {
             return Ok(());
         }
         self.has_events = true;
-        let outcome = sink(Event { is_error, data: &lossy(&self.data) });
+        let outcome = sink(SseEvent { is_error, data: &lossy(&self.data) });
         self.data.clear();
         outcome
     }

@@ -14,7 +14,7 @@ use serde::de::IgnoredAny;
 use super::calls;
 use super::fence::unfenced;
 use crate::conversation::delta::{Delta, Ending, Piece, WireCall};
-use crate::conversation::envelope::{Envelope, Origin, Thought};
+use crate::conversation::envelope::{Envelope, Thought, ThoughtOrigin};
 use crate::conversation::ids::Ids;
 use crate::conversation::{Block, Class, FALLBACK_NOTE, Failure, Notices, Plan, ReplyEvent, ReplyWriter};
 use crate::json::is_object;
@@ -22,10 +22,11 @@ use crate::json::is_object;
 /// The block that is being written.
 struct OpenBlock {
     /// Where its reasoning came from. `None` for a message.
-    origin: Option<Origin>,
+    origin: Option<ThoughtOrigin>,
     text: String,
 }
 
+/// The state of one reply between its deltas.
 pub(crate) struct Assembler {
     ids: Ids,
     open: Option<OpenBlock>,
@@ -80,7 +81,7 @@ impl Assembler {
     }
 
     /// `origin` is `None` for the text of a message.
-    fn append(&mut self, origin: Option<Origin>, text: &str, plan: &Plan, out: &mut impl ReplyWriter) {
+    fn append(&mut self, origin: Option<ThoughtOrigin>, text: &str, plan: &Plan, out: &mut impl ReplyWriter) {
         let is_of_the_other_kind = self.open.as_ref().is_some_and(|open| open.origin.is_none() != origin.is_none());
         if is_of_the_other_kind {
             self.close(Envelope::new(plan.issuer.clone()), false, plan, out);
@@ -125,7 +126,7 @@ impl Assembler {
             self.drop_cut_calls(&mut calls);
         }
         if let Some(thought) = self.retracted.take() {
-            self.append(Some(Origin::ThinkTags), &thought, plan, out);
+            self.append(Some(ThoughtOrigin::ThinkTags), &thought, plan, out);
         }
         self.make_ids_unique(&mut calls, plan);
 

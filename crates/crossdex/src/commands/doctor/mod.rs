@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use crossdex_gateway::{Gateway, Model, Route, Routing};
+use crossdex_gateway::{CatalogModel, Gateway, Route, Routing};
 use crossdex_setup::codex::{Program, TESTED_VERSIONS};
 use crossdex_setup::config::Config;
 use crossdex_setup::providers::{ProviderArguments, Wanted, preflight, selection};
@@ -99,7 +99,7 @@ fn loose_ends(config: &Config, routing: &Routing) -> impl Iterator<Item = String
         .chain(dangling.map(|name| format!("no provider lists {name}; check its spelling")))
 }
 
-async fn set_up(flags: &ProviderArguments, report: &mut Report) -> Option<(Arc<Gateway>, Model, Route)> {
+async fn set_up(flags: &ProviderArguments, report: &mut Report) -> Option<(Arc<Gateway>, CatalogModel, Route)> {
     let config = report.require("config", Config::load(flags.config.as_deref()), |_| "read".to_owned())?;
     let gateway = selection::settings(flags, &config, Wanted::ForRun).and_then(|settings| Ok(Gateway::new(settings)?));
     let gateway = report.require("key", gateway, |gateway| {

@@ -1,6 +1,6 @@
 //! Real requests, in the shapes that Codex sends.
 
-use crossdex_gateway::{Class, Effort, Failure, Gateway, Model, Origin, Quirk, Route};
+use crossdex_gateway::{CatalogModel, Class, Effort, Failure, Gateway, Origin, Quirk, Route};
 use serde_json::{Value, json};
 
 /// The outcome of one check.
@@ -21,7 +21,7 @@ const OTHER_MODEL: &str = "Codex needs that, so choose another model, or turn on
 
 pub(super) struct Probes<'p> {
     pub gateway: &'p Gateway,
-    pub model: &'p Model,
+    pub model: &'p CatalogModel,
     pub route: &'p Route,
 }
 

@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use anyhow::Result;
 use crossdex_gateway::Gateway;
 use crossdex_server::port;
-use crossdex_setup::codex::notes::Notes;
+use crossdex_setup::codex::notes::ThreadFiles;
 use crossdex_setup::codex::{CodexHome, Launch, PrivateGateway, Program, foreground, threads};
 use crossdex_setup::config::Config;
 use crossdex_setup::providers::{ProviderArguments, Wanted, preflight, selection};
@@ -17,7 +17,7 @@ use crossdex_setup::{home, presence, store, tell};
 use self::arguments::CodexArguments;
 use crate::accounting::ledger::Ledger;
 use crate::cli::RunArguments;
-use crate::logging::{self, Format};
+use crate::logging::{self, LogFormat};
 
 pub async fn run(arguments: RunArguments) -> Result<ExitCode> {
     let mut flags = arguments.provider;
@@ -28,7 +28,7 @@ pub async fn run(arguments: RunArguments) -> Result<ExitCode> {
     let socket = port::bind("127.0.0.1", arguments.port.unwrap_or(0)).await?;
     let state = home::state()?;
     // Codex owns the screen.
-    logging::start(arguments.log_level, Format::Json, logging::open_file(&state.join("run.log"))?);
+    logging::start(arguments.log_level, LogFormat::Json, logging::open_file(&state.join("run.log"))?);
     let routing = gateway.routing();
     preflight::check_providers(&routing).await?;
 
@@ -48,7 +48,7 @@ pub async fn run(arguments: RunArguments) -> Result<ExitCode> {
     let model = preflight::choose_model(&routing, resumed, codex_home.picked_model()).await?;
     preflight::window_warning(&routing, &model).iter().for_each(|warning| tell(warning));
     let is_chosen = names_a_provider || flags.model.is_some();
-    gateway.keep_threads_in_place(Box::new(Notes::in_state(&state, (!is_chosen).then(|| model.id.clone()))?));
+    gateway.keep_threads_in_place(Box::new(ThreadFiles::in_state(&state, (!is_chosen).then(|| model.id.clone()))?));
     let codex = Program::codex()?;
 
     let keys = selection::keys(&flags, &config, Some(&gateway));

@@ -20,14 +20,15 @@ use crate::cli::{ExportFormat, SessionsArguments, SessionsCommand};
 use crate::client::{connect, lend_variables, lookup};
 use crate::output::{self, print, print_json};
 
-struct Client<'h> {
+/// One `crossdex sessions` command: its host, and how it prints.
+struct Invocation<'h> {
     host: &'h dyn Sessions,
     as_json: bool,
 }
 
 pub async fn sessions(arguments: SessionsArguments) -> Result<ExitCode> {
     let host = connect(&arguments.host).await?;
-    let client = Client { host: &host, as_json: arguments.json };
+    let client = Invocation { host: &host, as_json: arguments.json };
     let id_of = async |name: &str| anyhow::Ok(lookup::find(&host, name).await?.session_id);
     let driven = async |name: &str| {
         let id = id_of(name).await?;
@@ -75,7 +76,7 @@ pub async fn sessions(arguments: SessionsArguments) -> Result<ExitCode> {
         }
         SessionsCommand::Export { session, .. } => {
             let read = Read { start: Start::Beginning, follow: false, with_frames: true, may_join: false };
-            Client { as_json: true, ..client }
+            Invocation { as_json: true, ..client }
                 .tell(id_of(&session).await?, read, Fold::default(), |_| false)
                 .await
                 .map(drop)
@@ -86,7 +87,7 @@ pub async fn sessions(arguments: SessionsArguments) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-impl Client<'_> {
+impl Invocation<'_> {
     fn report(&self, json: &Value, words: &str) -> Result<()> {
         if self.as_json { print_json(json) } else { print(words) }
     }
@@ -135,7 +136,7 @@ impl Client<'_> {
         open: Fold,
         is_last: impl Fn(&Event) -> bool,
     ) -> Result<Option<Event>> {
-        let (mut batches, mut running) = (self.host.events(id, read).await?, transcript::Running::after(open));
+        let (mut batches, mut running) = (self.host.events(id, read).await?, transcript::RunningText::after(open));
         while let Some(batch) = batches.try_next().await? {
             for event in batch {
                 if self.as_json { print_json(&event) } else { output::write(&running.tell(&event)) }?;

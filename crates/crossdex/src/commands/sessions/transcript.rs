@@ -39,15 +39,16 @@ fn turn_ending(turn: &Turn) -> Option<String> {
     }
 }
 
+/// Turns events into text as they come.
 #[derive(Default)]
-pub struct Running {
+pub struct RunningText {
     fold: Fold,
     prompt: Option<String>,
     out: String,
     is_mid_line: bool,
 }
 
-impl Running {
+impl RunningText {
     /// From the point at which this much is open.
     pub fn after(fold: Fold) -> Self {
         Self { fold, ..Self::default() }

@@ -8,6 +8,7 @@ use serde_json::Value;
 use crate::catalog::facts::Facts;
 use crate::catalog::price::Price;
 
+/// One model of a provider's listing.
 #[derive(Clone, Debug)]
 pub(crate) struct Listed {
     pub id: String,

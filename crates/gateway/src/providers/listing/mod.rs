@@ -35,7 +35,7 @@ pub enum ListingError {
 }
 
 #[derive(Clone, Default)]
-struct Snapshot {
+struct Fetched {
     models: Arc<[Listed]>,
     is_refreshing: bool,
     has_settled: bool,
@@ -43,9 +43,10 @@ struct Snapshot {
     outage: Option<String>,
 }
 
+/// A provider's list of models, fetched again when it is old.
 pub(crate) struct Listing {
     client: Arc<Client>,
-    snapshot: watch::Sender<Snapshot>,
+    snapshot: watch::Sender<Fetched>,
     /// When the last attempt began, and whether it failed.
     attempt: Mutex<Option<(Instant, bool)>>,
 }
@@ -75,7 +76,7 @@ impl Listing {
         self.wait(Duration::from_secs(4), |snapshot| !snapshot.is_refreshing).await;
     }
 
-    async fn wait(&self, patience: Duration, until: fn(&Snapshot) -> bool) {
+    async fn wait(&self, patience: Duration, until: fn(&Fetched) -> bool) {
         let _ = tokio::time::timeout(patience, self.snapshot.subscribe().wait_for(until)).await;
     }
 
@@ -101,7 +102,7 @@ impl Listing {
         let unreachable =
             fetched.as_ref().err().filter(|failure| failure.class == Class::Overload && failure.status.is_none());
         let outage = unreachable.map(|failure| self.client.provider.redact(&failure.message));
-        self.snapshot.send_replace(Snapshot { models, is_refreshing: false, has_settled: true, outage });
+        self.snapshot.send_replace(Fetched { models, is_refreshing: false, has_settled: true, outage });
         fetched.map(drop)
     }
 

@@ -22,7 +22,7 @@ impl Supervisor {
         if session.unfinished == Some(Unfinished::Fork) {
             return Ok(true);
         }
-        let parents = match self.log.node.store.load(parent).await {
+        let parents = match self.log.node.store.logs.load(parent).await {
             Err(Error::NotFound(_)) => return Ok(false),
             stored => stored?.agent_state,
         };
@@ -77,7 +77,7 @@ impl Supervisor {
 
     /// An agent that can go back, and the turns before this run.
     async fn before(self: &Arc<Self>, seat: &mut Seat, run: &str) -> Result<(Arc<dyn Adapter>, Vec<Turn>)> {
-        let (_, mut turns) = self.log.node.store.history(self.log.id).await?;
+        let (_, mut turns) = self.log.node.store.logs.history(self.log.id).await?;
         let place = turns.iter().position(|turn| turn.id == run);
         turns.truncate(place.ok_or_else(|| Error::NotFound(format!("there is no run {run} in the history")))?);
         let agent = self.agent(seat).await?;
@@ -88,7 +88,7 @@ impl Supervisor {
     }
 
     pub(super) async fn finish_forgetting(&self, agent: &dyn Adapter) -> Result<()> {
-        let (_, turns) = self.log.node.store.history(self.log.id).await?;
+        let (_, turns) = self.log.node.store.logs.history(self.log.id).await?;
         match agent.forget_all_after(&turns).await {
             Ok(()) => {}
             Err(Error::Invalid(refusal)) => {

@@ -17,7 +17,7 @@ impl Supervisor {
     pub async fn input(self: Arc<Self>, input: Input) -> Result<String> {
         let mut seat = self.seat().await;
         if let Some(key) = input.key.clone()
-            && let Some(run) = self.log.node.store.run_of_input(self.log.id, key).await?
+            && let Some(run) = self.log.node.store.logs.run_of_input(self.log.id, key).await?
         {
             return Ok(run);
         }

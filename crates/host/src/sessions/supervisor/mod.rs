@@ -20,6 +20,7 @@ type Seat = OwnedMutexGuard<Option<Arc<dyn Adapter>>>;
 
 const RETRY_AFTER: Duration = Duration::from_millis(100);
 
+/// Starts, instructs and stops one session's agent.
 pub(crate) struct Supervisor {
     pub log: Arc<Log>,
     agents: Roster,

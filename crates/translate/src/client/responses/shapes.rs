@@ -25,7 +25,7 @@ impl Serialize for UsageShape {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Status {
+pub(super) enum OutputStatus {
     InProgress,
     Completed,
     Incomplete,
@@ -38,7 +38,7 @@ pub(super) struct Response {
     pub object: &'static str,
     pub created_at: u64,
     pub model: String,
-    pub status: Status,
+    pub status: OutputStatus,
     pub output: Vec<OutputItem>,
     pub usage: Option<UsageShape>,
     pub error: Option<ErrorDetail>,
@@ -61,7 +61,7 @@ pub(super) struct IncompleteDetails {
 pub(super) enum OutputItem {
     Message {
         id: String,
-        status: Status,
+        status: OutputStatus,
         role: &'static str,
         content: Vec<OutputPart>,
     },
@@ -83,7 +83,7 @@ pub(super) enum OutputItem {
     },
     ToolSearchCall {
         id: String,
-        status: Status,
+        status: OutputStatus,
         call_id: String,
         execution: &'static str,
         arguments: Box<RawValue>,
@@ -100,7 +100,7 @@ pub(super) enum OutputItem {
 #[derive(Clone, Serialize)]
 pub(super) struct CallHead {
     pub id: String,
-    pub status: Status,
+    pub status: OutputStatus,
     pub call_id: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub namespace: Option<String>,

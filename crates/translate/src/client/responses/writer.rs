@@ -4,11 +4,14 @@ use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::outbox::{Outbox, Payload, Place, Transport};
-use super::shapes::{CallHead, ErrorDetail, IncompleteDetails, OutputItem, OutputPart, Response, Status, UsageShape};
+use super::shapes::{
+    CallHead, ErrorDetail, IncompleteDetails, OutputItem, OutputPart, OutputStatus, Response, UsageShape,
+};
 use crate::conversation::ids::Ids;
 use crate::conversation::{Block, Class, Failure, ReplyEvent, ReplyWriter, ToolCall, ToolKind, Usage};
 use crate::json::{raw, to_json};
 
+/// Builds one response, and tells each step of that as an event.
 pub(crate) struct ResponsesWriter {
     ids: Ids,
     outbox: Outbox,
@@ -64,7 +67,7 @@ impl ReplyWriter for ResponsesWriter {
             ReplyEvent::Began(block) => self.begin_block(block),
             ReplyEvent::Text(text) => self.emit_in_block(|names| names.delta, Payload::Delta(text)),
             ReplyEvent::MessageEnded { text, is_cut } => {
-                let status = if is_cut { Status::Incomplete } else { Status::Completed };
+                let status = if is_cut { OutputStatus::Incomplete } else { OutputStatus::Completed };
                 self.end_block(text, |id, part| OutputItem::Message {
                     id,
                     status,
@@ -94,7 +97,7 @@ impl ReplyWriter for ResponsesWriter {
             ReplyEvent::Failed(failure) => {
                 let (code, message) = failure.for_codex();
                 self.response.error = Some(ErrorDetail { code, message });
-                self.conclude(Status::Failed, "response.failed");
+                self.conclude(OutputStatus::Failed, "response.failed");
             }
             ReplyEvent::Passed(event) => self.pass_on(*event),
             ReplyEvent::PassedDelta { kind, members } => {
@@ -114,7 +117,7 @@ impl ResponsesWriter {
             object: "response",
             created_at,
             model: model.to_owned(),
-            status: Status::InProgress,
+            status: OutputStatus::InProgress,
             output: Vec::new(),
             usage: None,
             error: None,
@@ -143,7 +146,7 @@ impl ResponsesWriter {
     }
 
     pub fn is_over(&self) -> bool {
-        self.response.status != Status::InProgress
+        self.response.status != OutputStatus::InProgress
     }
 
     pub fn usage(&self) -> Option<Usage> {
@@ -167,7 +170,7 @@ impl ResponsesWriter {
     }
 
     pub fn continuation(&self) -> Option<(String, Vec<Box<RawValue>>)> {
-        if self.response.status == Status::Failed {
+        if self.response.status == OutputStatus::Failed {
             return None;
         }
         let passed_id = self.passed.as_ref().and_then(|passed| passed["id"].as_str());
@@ -186,7 +189,7 @@ impl ResponsesWriter {
         let item = match block {
             Block::Message => OutputItem::Message {
                 id: id.clone(),
-                status: Status::InProgress,
+                status: OutputStatus::InProgress,
                 role: "assistant",
                 content: Vec::new(),
             },
@@ -234,27 +237,27 @@ impl ResponsesWriter {
             ToolKind::Function => {
                 self.item_added(
                     &id,
-                    &OutputItem::FunctionCall { head: head(Status::InProgress), arguments: String::new() },
+                    &OutputItem::FunctionCall { head: head(OutputStatus::InProgress), arguments: String::new() },
                 );
                 self.outbox.emit("response.function_call_arguments.delta", place, Payload::Delta(&input));
                 self.outbox.emit("response.function_call_arguments.done", place, Payload::Arguments(&input));
-                OutputItem::FunctionCall { head: head(Status::Completed), arguments: input }
+                OutputItem::FunctionCall { head: head(OutputStatus::Completed), arguments: input }
             }
             ToolKind::Custom | ToolKind::Patch => {
                 self.item_added(
                     &id,
-                    &OutputItem::CustomToolCall { head: head(Status::InProgress), input: String::new() },
+                    &OutputItem::CustomToolCall { head: head(OutputStatus::InProgress), input: String::new() },
                 );
                 self.outbox.emit("response.custom_tool_call_input.delta", place, Payload::Delta(&input));
                 self.outbox.emit("response.custom_tool_call_input.done", place, Payload::Input(&input));
-                OutputItem::CustomToolCall { head: head(Status::Completed), input }
+                OutputItem::CustomToolCall { head: head(OutputStatus::Completed), input }
             }
             ToolKind::Search => {
                 let arguments =
                     RawValue::from_string(input.clone()).or_else(|_| to_raw_value(&input)).unwrap_or_default();
                 let search = OutputItem::ToolSearchCall {
                     id: id.clone(),
-                    status: Status::Completed,
+                    status: OutputStatus::Completed,
                     call_id: call_id.to_owned(),
                     execution: "client",
                     arguments,
@@ -270,9 +273,9 @@ impl ResponsesWriter {
         self.response.usage = usage.map(UsageShape);
         if is_cut {
             self.response.incomplete_details = Some(IncompleteDetails { reason: "max_output_tokens" });
-            self.conclude(Status::Incomplete, "response.incomplete");
+            self.conclude(OutputStatus::Incomplete, "response.incomplete");
         } else {
-            self.conclude(Status::Completed, "response.completed");
+            self.conclude(OutputStatus::Completed, "response.completed");
         }
     }
 
@@ -289,7 +292,7 @@ impl ResponsesWriter {
         match event["type"].as_str() {
             Some("response.output_item.done") => self.response.output.push(OutputItem::Passed(event["item"].take())),
             Some("response.completed" | "response.incomplete") => {
-                self.response.status = Status::Completed;
+                self.response.status = OutputStatus::Completed;
                 self.response.usage = Usage::of_response(&event["response"]).map(UsageShape);
                 self.passed = Some(event["response"].take());
             }
@@ -310,7 +313,7 @@ impl ResponsesWriter {
         self.response.output.push(item);
     }
 
-    fn conclude(&mut self, status: Status, event: &'static str) {
+    fn conclude(&mut self, status: OutputStatus, event: &'static str) {
         self.response.status = status;
         self.outbox.emit(event, None, Payload::Response(&self.response));
     }

@@ -10,6 +10,7 @@ const DEFAULT_WAIT: Duration = Duration::from_secs(10);
 /// Past this, the user is better served by the message than by a silent wait.
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
 
+/// What a failure calls for, whatever its words.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Class {
     Overflow,
@@ -21,6 +22,7 @@ pub enum Class {
     BadRequest,
 }
 
+/// A provider's refusal or fault, classified.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct Failure {

@@ -38,7 +38,7 @@ impl Quirk {
         Self::all().find(|quirk| quirk.name().eq_ignore_ascii_case(name.trim()))
     }
 
-    pub(crate) fn row(self) -> &'static table::Row {
+    pub(crate) fn row(self) -> &'static table::QuirkRow {
         &table::ROWS[self as usize]
     }
 }

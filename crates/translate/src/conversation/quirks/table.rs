@@ -3,7 +3,7 @@
 //! A pattern is a list of terms that must all occur in the error, in lower case; `a|b` is either, `!a|b` neither.
 //! When several rows match, they are tried in this order, so the gentlest cure comes first.
 
-pub(crate) struct Row {
+pub(crate) struct QuirkRow {
     pub quirk: Quirk,
     pub name: &'static str,
     pub cure: &'static str,
@@ -18,8 +18,8 @@ macro_rules! quirks {
             $(#[doc = $cure] $quirk,)+
         }
 
-        pub(crate) const ROWS: &[Row] = &[
-            $(Row { quirk: Quirk::$quirk, name: $name, cure: $cure, evidence: $evidence, revealed_by: &[$(&[$($term),+]),*] },)+
+        pub(crate) const ROWS: &[QuirkRow] = &[
+            $(QuirkRow { quirk: Quirk::$quirk, name: $name, cure: $cure, evidence: $evidence, revealed_by: &[$(&[$($term),+]),*] },)+
         ];
     };
 }

@@ -4,7 +4,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::conversation::delta::{Ending, Piece};
-use crate::conversation::envelope::Origin;
+use crate::conversation::envelope::ThoughtOrigin;
 use crate::conversation::{Failure, Usage};
 use crate::json::{Field, Pieces, raw};
 use crate::provider::chat::Calls;
@@ -33,7 +33,7 @@ impl Decoder {
         match block["type"].as_str() {
             Some("text") => self.say(text("text"), out),
             Some("thinking" | "redacted_thinking") => {
-                out(Piece::Reasoning(Origin::Display, text("thinking")));
+                out(Piece::Reasoning(ThoughtOrigin::Display, text("thinking")));
                 self.layout.push((index, block.clone()));
             }
             Some("tool_use") => {
@@ -71,7 +71,7 @@ impl Decoder {
                 }
             }
         }
-        thinking.into_iter().for_each(|text| out(Piece::Reasoning(Origin::Display, text)));
+        thinking.into_iter().for_each(|text| out(Piece::Reasoning(ThoughtOrigin::Display, text)));
     }
 
     /// Counts are totals so far, and `input_tokens` leaves out the cache.

@@ -3,46 +3,47 @@
 use serde_json::value::RawValue;
 
 use super::decode::{CALL_PLACE, TEXT_PLACE};
-use crate::conversation::{Exchange, Part, Step, Turn};
+use crate::conversation::{AnsweredCall, Part, Step, Turn};
 use crate::json::{Text, Writer};
 use crate::provider::codec::Prepared;
 
 /// Of base64.
 const LARGEST_IMAGE: usize = 5 << 20;
 
-enum Block<'c, 'a> {
+enum ContentBlock<'c, 'a> {
     Part(&'c Part<'a>),
-    Result(&'c Exchange<'a>),
+    Result(&'c AnsweredCall<'a>),
     Thinking(&'c RawValue),
     Text(&'c Text<'a>),
-    Call(&'c Exchange<'a>),
+    Call(&'c AnsweredCall<'a>),
 }
 
-impl Block<'_, '_> {
+impl ContentBlock<'_, '_> {
     fn is_users(&self) -> bool {
         matches!(self, Self::Part(_) | Self::Result(_))
     }
 }
 
 /// Thinking goes back where it stood among the text and calls.
-fn blocks_of<'c, 'a>(step: &'c Step<'a>) -> Vec<Block<'c, 'a>> {
-    let (mut texts, mut calls) = (step.texts.iter().map(Block::Text), step.exchanges.iter().map(Block::Call));
+fn blocks_of<'c, 'a>(step: &'c Step<'a>) -> Vec<ContentBlock<'c, 'a>> {
+    let (mut texts, mut calls) =
+        (step.texts.iter().map(ContentBlock::Text), step.exchanges.iter().map(ContentBlock::Call));
     let mut blocks = Vec::new();
     for detail in &step.details {
         match detail.get() {
             TEXT_PLACE => blocks.extend(texts.next()),
             // Text after a call would part it from its result.
             CALL_PLACE => blocks.extend(texts.by_ref().chain(calls.next())),
-            _ => blocks.push(Block::Thinking(detail)),
+            _ => blocks.push(ContentBlock::Thinking(detail)),
         }
     }
-    blocks.extend(texts.chain(calls).chain(step.exchanges.iter().map(Block::Result)));
+    blocks.extend(texts.chain(calls).chain(step.exchanges.iter().map(ContentBlock::Result)));
     blocks
 }
 
 pub(super) fn write(writer: &mut Writer, prepared: &Prepared<'_, '_>) {
     let blocks = prepared.conversation.turns.iter().flat_map(|turn| match turn {
-        Turn::User(parts) => parts.iter().map(Block::Part).collect(),
+        Turn::User(parts) => parts.iter().map(ContentBlock::Part).collect(),
         Turn::Assistant(step) => blocks_of(step),
     });
     let blocks: Vec<_> = blocks.collect();
@@ -69,17 +70,17 @@ pub(super) fn write_block(list: &mut Writer, kind: &str, is_marked: bool, member
     });
 }
 
-fn write_one(list: &mut Writer, block: &Block<'_, '_>, prepared: &Prepared<'_, '_>, is_marked: bool) {
+fn write_one(list: &mut Writer, block: &ContentBlock<'_, '_>, prepared: &Prepared<'_, '_>, is_marked: bool) {
     match block {
-        Block::Thinking(signed) => list.raw(signed.get()),
-        Block::Text(text) => write_block(list, "text", false, |block| block.key("text").text(text)),
-        Block::Part(part) => write_part(list, part, is_marked),
-        Block::Call(Exchange { call, .. }) => write_block(list, "tool_use", false, |block| {
+        ContentBlock::Thinking(signed) => list.raw(signed.get()),
+        ContentBlock::Text(text) => write_block(list, "text", false, |block| block.key("text").text(text)),
+        ContentBlock::Part(part) => write_part(list, part, is_marked),
+        ContentBlock::Call(AnsweredCall { call, .. }) => write_block(list, "tool_use", false, |block| {
             block.key("id").word(&call.id);
             block.key("name").word(&prepared.tools.wire_name(&call.tool));
             block.key("input").raw(&call.arguments.decode());
         }),
-        Block::Result(exchange) => write_block(list, "tool_result", is_marked, |block| {
+        ContentBlock::Result(exchange) => write_block(list, "tool_result", is_marked, |block| {
             block.key("tool_use_id").word(&exchange.call.id);
             block.key("content").array(&*exchange.result_parts(), |list, part| write_part(list, part, false));
         }),

@@ -19,6 +19,7 @@ struct Partial {
 
 type Members = indexmap::IndexMap<String, Box<RawValue>>;
 
+/// The calls of one reply, while their fragments come in.
 #[derive(Default)]
 pub(crate) struct Calls(Vec<Partial>);
 

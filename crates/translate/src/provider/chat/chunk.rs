@@ -13,15 +13,15 @@ pub(super) struct Chunk<'a> {
 }
 
 pub(super) struct Choice<'a> {
-    pub delta: Option<Content<'a>>,
-    pub message: Option<Content<'a>>,
+    pub delta: Option<ChoiceContent<'a>>,
+    pub message: Option<ChoiceContent<'a>>,
     pub finish_reason: Field<'a>,
     pub usage: Field<'a>,
     pub error: Field<'a>,
 }
 
 #[derive(Default)]
-pub(super) struct Content<'a> {
+pub(super) struct ChoiceContent<'a> {
     pub content: Field<'a>,
     pub refusal: Field<'a>,
     pub reasoning_content: Field<'a>,
@@ -98,15 +98,15 @@ impl<'a> Choice<'a> {
         let (mut delta, mut message) = (None, None);
         let [finish_reason, usage, error] =
             members(cursor, ["finish_reason", "usage", "error"], |cursor, name| match name {
-                "delta" => cursor.nested(&mut delta, Content::scan),
-                "message" => cursor.nested(&mut message, Content::scan),
+                "delta" => cursor.nested(&mut delta, ChoiceContent::scan),
+                "message" => cursor.nested(&mut message, ChoiceContent::scan),
                 _ => cursor.field(),
             })?;
         Some(Self { delta, message, finish_reason, usage, error })
     }
 }
 
-impl<'a> Content<'a> {
+impl<'a> ChoiceContent<'a> {
     fn scan(cursor: &mut Cursor<'a>) -> Option<Self> {
         let names = [
             "content",

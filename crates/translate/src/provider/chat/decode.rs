@@ -4,11 +4,11 @@ use serde_json::Value;
 use serde_json::value::to_raw_value;
 
 use super::calls::Calls;
-use super::chunk::{Choice, Chunk, Content, is_set};
+use super::chunk::{Choice, ChoiceContent, Chunk, is_set};
 use super::usage;
 use crate::conversation::Failure;
 use crate::conversation::delta::{Ending, Piece};
-use crate::conversation::envelope::Origin;
+use crate::conversation::envelope::ThoughtOrigin;
 use crate::json::{Cursor, Field, Pieces, is_object};
 use crate::provider::codec::Decode;
 
@@ -88,8 +88,8 @@ impl Decoder {
         // Some servers repeat the whole message in their last chunk, and only there give its calls.
         match choice.message {
             Some(message) if !self.has_content => self.content(message, true, out)?,
-            Some(Content { tool_calls, .. }) if !self.has_calls() => {
-                self.content(Content { tool_calls, ..Content::default() }, true, out)?;
+            Some(ChoiceContent { tool_calls, .. }) if !self.has_calls() => {
+                self.content(ChoiceContent { tool_calls, ..ChoiceContent::default() }, true, out)?;
             }
             _ => {}
         }
@@ -102,11 +102,11 @@ impl Decoder {
         }
     }
 
-    fn content(&mut self, content: Content<'_>, whole: bool, out: &mut dyn FnMut(Piece)) -> Result<(), Failure> {
+    fn content(&mut self, content: ChoiceContent<'_>, whole: bool, out: &mut dyn FnMut(Piece)) -> Result<(), Failure> {
         let fields = [
-            (Origin::ReasoningContent, content.reasoning_content),
-            (Origin::Reasoning, content.reasoning),
-            (Origin::ReasoningText, content.reasoning_text),
+            (ThoughtOrigin::ReasoningContent, content.reasoning_content),
+            (ThoughtOrigin::Reasoning, content.reasoning),
+            (ThoughtOrigin::ReasoningText, content.reasoning_text),
         ];
         let thought = fields
             .into_iter()
@@ -117,7 +117,7 @@ impl Decoder {
         }
         for detail in content.reasoning_details.parse::<Vec<Value>>().unwrap_or_default() {
             if let Some(text) = detail["text"].as_str().or(detail["summary"].as_str()).filter(|_| thought.is_none()) {
-                out(Piece::Reasoning(Origin::Display, text.to_owned()));
+                out(Piece::Reasoning(ThoughtOrigin::Display, text.to_owned()));
             }
             self.add_detail(detail);
         }
@@ -138,7 +138,7 @@ impl Decoder {
         if let Some(text) = field.text() {
             self.has_content |= !text.escaped().is_empty();
             return out(if thinking {
-                Piece::Reasoning(Origin::Display, self.reasoning.decode(&text))
+                Piece::Reasoning(ThoughtOrigin::Display, self.reasoning.decode(&text))
             } else {
                 Piece::Text(self.text.decode(&text))
             });

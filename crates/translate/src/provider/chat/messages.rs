@@ -1,47 +1,47 @@
 //! The `messages` of a Chat Completions request.
 
-use crate::conversation::envelope::Origin;
-use crate::conversation::{Conversation, Exchange, Part, Quirk, Quirks, Step, Toolbox, Turn};
+use crate::conversation::envelope::ThoughtOrigin;
+use crate::conversation::{AnsweredCall, Conversation, Part, Quirk, Quirks, Step, Toolbox, Turn};
 use crate::json::{Text, Writer};
 
 /// Gemini's documented stand-in for a call that it did not make.
 const UNSIGNED: &str = r#"{"google":{"thought_signature":"skip_thought_signature_validator"}}"#;
 
-enum Message<'c, 'a> {
+enum ChatMessage<'c, 'a> {
     System(&'c [Text<'a>]),
     User(&'c [Part<'a>]),
     Assistant(&'c Step<'a>),
-    Tool(&'c Exchange<'a>),
+    Tool(&'c AnsweredCall<'a>),
 }
 
 pub(super) fn write(writer: &mut Writer, conversation: &Conversation<'_>, tools: &Toolbox, quirks: Quirks) {
     let mut messages = Vec::new();
-    messages.extend((!conversation.system.is_empty()).then_some(Message::System(&conversation.system)));
+    messages.extend((!conversation.system.is_empty()).then_some(ChatMessage::System(&conversation.system)));
     for turn in &conversation.turns {
         match turn {
-            Turn::User(parts) => messages.push(Message::User(parts)),
+            Turn::User(parts) => messages.push(ChatMessage::User(parts)),
             Turn::Assistant(step) => {
-                messages.push(Message::Assistant(step));
-                messages.extend(step.exchanges.iter().map(Message::Tool));
+                messages.push(ChatMessage::Assistant(step));
+                messages.extend(step.exchanges.iter().map(ChatMessage::Tool));
             }
         }
     }
     // The end of the prompt, of the request before this one, and of this one.
-    let last_reply = messages.iter().rposition(|message| matches!(message, Message::Assistant(_)));
+    let last_reply = messages.iter().rposition(|message| matches!(message, ChatMessage::Assistant(_)));
     let cache_marks = [0, last_reply.unwrap_or(0).saturating_sub(1), messages.len().saturating_sub(1)];
     writer.array(messages.iter().enumerate(), |list, (index, message)| {
         let marked = quirks.marks_cache() && cache_marks.contains(&index);
         list.object(|members| match message {
-            Message::System(texts) => {
+            ChatMessage::System(texts) => {
                 members.key("role").raw(r#""system""#);
                 write_texts(members.key("content"), texts.iter(), marked);
             }
-            Message::User(parts) => {
+            ChatMessage::User(parts) => {
                 members.key("role").raw(r#""user""#);
                 write_parts(members.key("content"), parts, marked);
             }
-            Message::Assistant(step) => write_step(members, step, tools, quirks),
-            Message::Tool(exchange) => {
+            ChatMessage::Assistant(step) => write_step(members, step, tools, quirks),
+            ChatMessage::Tool(exchange) => {
                 members.key("role").raw(r#""tool""#);
                 members.key("tool_call_id").word(&exchange.call.id);
                 write_parts(members.key("content"), &exchange.result_parts(), marked);
@@ -92,7 +92,7 @@ fn write_parts(writer: &mut Writer, parts: &[Part<'_>], marked: bool) {
 fn write_step(members: &mut Writer, step: &Step<'_>, tools: &Toolbox, quirks: Quirks) {
     members.key("role").raw(r#""assistant""#);
     let thought = step.thought.as_ref().filter(|_| !quirks.has(Quirk::NoReasoningReplay));
-    let tagged = thought.filter(|thought| thought.origin == Origin::ThinkTags);
+    let tagged = thought.filter(|thought| thought.origin == ThoughtOrigin::ThinkTags);
     let tagged = tagged.map(|thought| Text::plain(&format!("<think>\n{}\n</think>", thought.text.trim_matches('\n'))));
     if step.texts.is_empty() && tagged.is_none() && quirks.has(Quirk::NullContent) {
         members.key("content").raw("null");
@@ -100,10 +100,10 @@ fn write_step(members: &mut Writer, step: &Step<'_>, tools: &Toolbox, quirks: Qu
         members.key("content").paragraphs(tagged.iter().chain(&step.texts));
     }
     let field = thought.and_then(|thought| match thought.origin {
-        Origin::ReasoningContent => Some("reasoning_content"),
-        Origin::Reasoning => Some("reasoning"),
-        Origin::ReasoningText => Some("reasoning_text"),
-        Origin::ThinkTags | Origin::Display => None,
+        ThoughtOrigin::ReasoningContent => Some("reasoning_content"),
+        ThoughtOrigin::Reasoning => Some("reasoning"),
+        ThoughtOrigin::ReasoningText => Some("reasoning_text"),
+        ThoughtOrigin::ThinkTags | ThoughtOrigin::Display => None,
     });
     if let Some((field, thought)) = field.zip(thought) {
         members.key(field).value(&thought.text);
@@ -130,7 +130,7 @@ fn write_step(members: &mut Writer, step: &Step<'_>, tools: &Toolbox, quirks: Qu
     }
 }
 
-fn write_call(list: &mut Writer, exchange: &Exchange<'_>, tools: &Toolbox, stand_in: Option<&str>) {
+fn write_call(list: &mut Writer, exchange: &AnsweredCall<'_>, tools: &Toolbox, stand_in: Option<&str>) {
     list.object(|call| {
         call.key("id").word(&exchange.call.id);
         call.key("type").raw(r#""function""#);

@@ -2,7 +2,7 @@
 
 use super::chunk::{Candidate, Chunk, Part};
 use crate::conversation::delta::{Ending, Piece, WireCall, allow_calls};
-use crate::conversation::envelope::Origin;
+use crate::conversation::envelope::ThoughtOrigin;
 use crate::conversation::{Class, Failure, Usage};
 use crate::json::{Cursor, Field, Pieces};
 use crate::provider::codec::{Decode, parse_event};
@@ -26,7 +26,7 @@ impl Decoder {
         }
         self.ending.signature = signature.or(self.ending.signature.take());
         let text = self.text.decode(&text.text().unwrap_or_default());
-        out(if thought.0 == Some("true") { Piece::Reasoning(Origin::Display, text) } else { Piece::Text(text) });
+        out(if thought.0 == Some("true") { Piece::Reasoning(ThoughtOrigin::Display, text) } else { Piece::Text(text) });
     }
 
     fn count(&mut self, counts: [Field<'_>; 4]) {

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::conversation::{Effort, Exchange, Part, Quirk, Step, ToolChoice, Turn};
+use crate::conversation::{AnsweredCall, Effort, Part, Quirk, Step, ToolChoice, Turn};
 use crate::json::{Field, Writer};
 use crate::provider::codec::Prepared;
 
@@ -59,7 +59,7 @@ fn write_part(list: &mut Writer, part: &Part<'_>) {
 
 /// All calls go in one turn, and all their responses in the next.
 fn write_step(list: &mut Writer, step: &Step<'_>, prepared: &Prepared<'_, '_>) {
-    let identify = |members: &mut Writer, exchange: &Exchange<'_>| {
+    let identify = |members: &mut Writer, exchange: &AnsweredCall<'_>| {
         members.key("id").word(&exchange.call.id);
         members.key("name").word(&prepared.tools.wire_name(&exchange.call.tool));
     };

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::conversation::delta::{Ending, Piece, WireCall, allow_calls};
-use crate::conversation::envelope::Origin;
+use crate::conversation::envelope::ThoughtOrigin;
 use crate::conversation::{Failure, Usage};
 use crate::json::{Field, Pieces, raw};
 use crate::provider::codec::{Decode, parse_event};
@@ -40,7 +40,7 @@ fn texts(parts: &Value) -> String {
 }
 
 impl Decoder {
-    fn say(&mut self, origin: Option<Origin>, text: String, out: &mut dyn FnMut(Piece)) {
+    fn say(&mut self, origin: Option<ThoughtOrigin>, text: String, out: &mut dyn FnMut(Piece)) {
         self.has_said[usize::from(origin.is_some())] |= !text.is_empty();
         out(match origin {
             Some(origin) => Piece::Reasoning(origin, text),
@@ -48,7 +48,7 @@ impl Decoder {
         });
     }
 
-    fn stream(&mut self, origin: Option<Origin>, delta: Field<'_>, out: &mut dyn FnMut(Piece)) {
+    fn stream(&mut self, origin: Option<ThoughtOrigin>, delta: Field<'_>, out: &mut dyn FnMut(Piece)) {
         self.streaming[usize::from(origin.is_some())] = true;
         let text = self.pieces.decode(&delta.text().unwrap_or_default());
         self.say(origin, text, out);
@@ -80,7 +80,7 @@ impl Decoder {
             Some("reasoning") => {
                 if !std::mem::take(&mut self.streaming[1]) {
                     let text = Some(texts(&item["content"])).filter(|text| !text.is_empty());
-                    self.say(Some(Origin::Display), text.unwrap_or_else(|| texts(&item["summary"])), out);
+                    self.say(Some(ThoughtOrigin::Display), text.unwrap_or_else(|| texts(&item["summary"])), out);
                 }
                 // With nothing but an id, it points at state that was not stored.
                 if item["encrypted_content"].as_str().is_some_and(|sealed| !sealed.is_empty())
@@ -125,8 +125,8 @@ impl Decode for Decoder {
         let [kind, delta] = Field(Some(data)).fields(["type", "delta"]);
         let streamed = match kind.string().unwrap_or_default().trim_start_matches("response.") {
             "output_text.delta" | "refusal.delta" => Some(None),
-            "reasoning_text.delta" | "reasoning.delta" => Some(Some(Origin::Reasoning)),
-            "reasoning_summary_text.delta" => Some(Some(Origin::Display)),
+            "reasoning_text.delta" | "reasoning.delta" => Some(Some(ThoughtOrigin::Reasoning)),
+            "reasoning_summary_text.delta" => Some(Some(ThoughtOrigin::Display)),
             _ => None,
         };
         if let Some(origin) = streamed {
@@ -138,7 +138,7 @@ impl Decode for Decoder {
         let Some(kind) = event["type"].as_str() else { return self.close(&event, out) };
         match kind.trim_start_matches("response.") {
             "reasoning_summary_part.added" if self.streaming[1] => {
-                self.say(Some(Origin::Display), "\n\n".to_owned(), out)
+                self.say(Some(ThoughtOrigin::Display), "\n\n".to_owned(), out)
             }
             "output_item.added" if event["item"]["type"] == "function_call" => self.call(&event["item"], true),
             "function_call_arguments.delta" => {

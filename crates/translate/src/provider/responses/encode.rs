@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::conversation::envelope::Origin;
+use crate::conversation::envelope::ThoughtOrigin;
 use crate::conversation::{Effort, Part, Quirk, Step, ToolChoice, Turn};
 use crate::json::Writer;
 use crate::provider::codec::Prepared;
@@ -75,8 +75,11 @@ fn write_part(list: &mut Writer, part: &Part<'_>) {
 fn write_step(list: &mut Writer, step: &Step<'_>, prepared: &Prepared<'_, '_>) {
     if !prepared.has(Quirk::NoReasoningReplay) {
         step.details.iter().for_each(|item| list.raw(item.get()));
-        let own =
-            step.thought.as_ref().filter(|thought| thought.origin == Origin::Reasoning).map(|thought| &*thought.text);
+        let own = step
+            .thought
+            .as_ref()
+            .filter(|thought| thought.origin == ThoughtOrigin::Reasoning)
+            .map(|thought| &*thought.text);
         let required = prepared.has(Quirk::ReasoningRequired).then_some(Step::LOST_REASONING);
         if let Some(text) = own.or(required).filter(|_| step.details.is_empty()) {
             list.value(

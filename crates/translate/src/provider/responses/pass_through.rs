@@ -24,7 +24,7 @@ pub(crate) fn pass_on(
         Cursor::whole(request.source, |cursor| {
             cursor.object(|cursor, name| {
                 if name == "input" && cursor.peek()? == b'[' {
-                    let items = cursor.items(Item::scan)?;
+                    let items = cursor.items(PassedItem::scan)?;
                     let mut is_foreign = false;
                     body.key("input").array(items, |list, item| item.write(list, &mut is_foreign, target, notices));
                     return Some(());
@@ -47,12 +47,12 @@ pub(crate) fn pass_on(
     writer.finish()
 }
 
-struct Item<'a> {
+struct PassedItem<'a> {
     written: &'a str,
     members: [Field<'a>; 6],
 }
 
-impl<'a> Item<'a> {
+impl<'a> PassedItem<'a> {
     fn scan(cursor: &mut Cursor<'a>) -> Option<Self> {
         let (names, mut members) =
             (["type", "encrypted_content", "id", "role", "call_id", "content"], Default::default());

@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use serde_json::value::RawValue;
 
 use crate::conversation::envelope::{Envelope, Issuer};
-use crate::conversation::{Conversation, Exchange, Item, Notices, Part, Quirk, Quirks, Request, Role, Step, Turn};
+use crate::conversation::{AnsweredCall, Conversation, Item, Notices, Part, Quirk, Quirks, Request, Role, Step, Turn};
 use crate::json::Text;
 
 pub(super) fn group<'a>(
@@ -50,7 +50,7 @@ pub(super) fn group<'a>(
                 }
                 let answered = result.is_some();
                 let result = result.unwrap_or_else(|| [Part::note("aborted")].into());
-                grouper.step().exchanges.push(Exchange { call: call.clone(), signature: None, result });
+                grouper.step().exchanges.push(AnsweredCall { call: call.clone(), signature: None, result });
                 grouper.expects_results |= answered;
             }
             Item::Output { .. } if partners[index].is_some() => grouper.ended = true,

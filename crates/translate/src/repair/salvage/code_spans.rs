@@ -2,9 +2,9 @@
 
 #[derive(Clone, Default)]
 pub(super) struct CodeSpans {
-    fence: Option<Run>,
+    fence: Option<MarkRun>,
     inline: bool,
-    run: Option<Run>,
+    run: Option<MarkRun>,
     line_has_text: bool,
     indent: usize,
     in_block_quote: bool,
@@ -13,7 +13,7 @@ pub(super) struct CodeSpans {
 }
 
 #[derive(Clone, Copy)]
-struct Run {
+struct MarkRun {
     mark: char,
     length: usize,
     starts_line: bool,
@@ -38,7 +38,7 @@ impl CodeSpans {
             Some(run) if run.mark == letter => run.length += 1,
             _ => {
                 self.end_run();
-                self.run = matches!(letter, '`' | '~').then_some(Run {
+                self.run = matches!(letter, '`' | '~').then_some(MarkRun {
                     mark: letter,
                     length: 1,
                     starts_line: !self.line_has_text,

@@ -11,6 +11,7 @@ use crate::conversation::Plan;
 use crate::conversation::delta::{Delta, Ending, Piece, WireCall, push};
 use crate::repair::tools::arguments::repair as repair_arguments;
 
+/// Passes a reply's pieces on, and takes think tags and leaked calls out of its text.
 pub(crate) struct Salvage {
     think: Think,
     leaks: Leaks,

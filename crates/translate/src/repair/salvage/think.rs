@@ -1,7 +1,7 @@
 //! Splits a leading `<think>` block from the answer, across chunk edges.
 
 use crate::conversation::delta::Piece;
-use crate::conversation::envelope::Origin;
+use crate::conversation::envelope::ThoughtOrigin;
 
 pub(super) const CLOSER: &str = "</think>";
 const TAGS: [(&str, &str); 5] = [
@@ -12,7 +12,7 @@ const TAGS: [(&str, &str); 5] = [
     ("◁think▷", "◁/think▷"),
 ];
 
-enum State {
+enum ThinkState {
     /// Only blanks or the start of a tag so far.
     Opening,
     Inside {
@@ -25,7 +25,7 @@ enum State {
 }
 
 pub(super) struct Think {
-    state: State,
+    state: ThinkState,
     held: String,
     /// The block's text, for as long as it is open.
     thought: String,
@@ -34,7 +34,7 @@ pub(super) struct Think {
 
 impl Think {
     pub fn new(starts_inside: bool) -> Self {
-        Self { state: State::Opening, held: String::new(), thought: String::new(), starts_inside }
+        Self { state: ThinkState::Opening, held: String::new(), thought: String::new(), starts_inside }
     }
 
     pub fn reasoning_has_its_own_field(&mut self) {
@@ -42,7 +42,7 @@ impl Think {
     }
 
     pub fn push(&mut self, text: String, out: &mut impl FnMut(Piece)) {
-        if matches!(self.state, State::Answer) {
+        if matches!(self.state, ThinkState::Answer) {
             return out(Piece::Text(text));
         }
         self.held += &text;
@@ -51,30 +51,30 @@ impl Think {
         }
     }
 
-    fn advance(&mut self, out: &mut impl FnMut(Piece)) -> Option<State> {
+    fn advance(&mut self, out: &mut impl FnMut(Piece)) -> Option<ThinkState> {
         let start = self.held.trim_start();
         match self.state {
-            State::Opening => {
+            ThinkState::Opening => {
                 if let Some((rest, closer)) =
                     TAGS.iter().find_map(|(opener, closer)| Some((start.strip_prefix(opener)?, *closer)))
                 {
                     self.held = rest.to_owned();
-                    Some(State::Inside { closer, fresh: true })
+                    Some(ThinkState::Inside { closer, fresh: true })
                 } else if TAGS.iter().any(|(opener, _)| opener.starts_with(start))
                     || (CLOSER.starts_with(start) && start != CLOSER)
                 {
                     None
                 } else if self.starts_inside || start.starts_with(CLOSER) {
-                    Some(State::Inside { closer: CLOSER, fresh: true })
+                    Some(ThinkState::Inside { closer: CLOSER, fresh: true })
                 } else {
-                    Some(State::Answer)
+                    Some(ThinkState::Answer)
                 }
             }
-            State::Inside { closer, fresh: true } => {
+            ThinkState::Inside { closer, fresh: true } => {
                 self.held = start.to_owned();
-                (!self.held.is_empty()).then_some(State::Inside { closer, fresh: false })
+                (!self.held.is_empty()).then_some(ThinkState::Inside { closer, fresh: false })
             }
-            State::Inside { closer, .. } => {
+            ThinkState::Inside { closer, .. } => {
                 let end = self.held.find(closer);
                 let maybe_closer = || {
                     closer
@@ -89,13 +89,13 @@ impl Think {
                 end?;
                 self.thought = String::new();
                 self.held.drain(..closer.len());
-                Some(State::Closed)
+                Some(ThinkState::Closed)
             }
-            State::Closed => {
+            ThinkState::Closed => {
                 self.held = start.to_owned();
-                (!self.held.is_empty()).then_some(State::Answer)
+                (!self.held.is_empty()).then_some(ThinkState::Answer)
             }
-            State::Answer => {
+            ThinkState::Answer => {
                 out(Piece::Text(std::mem::take(&mut self.held)));
                 None
             }
@@ -106,7 +106,7 @@ impl Think {
     pub fn finish(&mut self, out: &mut impl FnMut(Piece)) -> String {
         let held = std::mem::take(&mut self.held);
         out(match self.state {
-            State::Inside { closer, .. } => Piece::Reasoning(origin(closer), held),
+            ThinkState::Inside { closer, .. } => Piece::Reasoning(origin(closer), held),
             _ => Piece::Text(held),
         });
         std::mem::take(&mut self.thought)
@@ -114,6 +114,6 @@ impl Think {
 }
 
 /// Templates know `<think>` in a history. The other tags would be plain text to them.
-fn origin(closer: &str) -> Origin {
-    if closer == CLOSER { Origin::ThinkTags } else { Origin::Display }
+fn origin(closer: &str) -> ThoughtOrigin {
+    if closer == CLOSER { ThoughtOrigin::ThinkTags } else { ThoughtOrigin::Display }
 }

@@ -7,13 +7,13 @@ const PART_MEMBERS: [&str; 6] = ["type", "text", "refusal", "encrypted_content",
 
 /// A string or a list of parts. Any other JSON is passed on as its text.
 #[derive(Default)]
-pub(super) struct Content<'a> {
+pub(super) struct RawContent<'a> {
     written: Field<'a>,
     /// Picked up on the way, so that a screenshot is scanned once.
     list: Option<Few<[Field<'a>; 6]>>,
 }
 
-impl<'a> Content<'a> {
+impl<'a> RawContent<'a> {
     #[inline]
     pub fn scan(&mut self, cursor: &mut Cursor<'a>) -> Option<()> {
         let is_list = cursor.peek()? == b'[';

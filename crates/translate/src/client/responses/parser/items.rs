@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::content::Content;
+use super::content::RawContent;
 use super::tools::{TOOL_SEARCH, declare};
 use crate::conversation::envelope::summary_in;
 use crate::conversation::names::flat_name;
@@ -18,8 +18,8 @@ const ASK_FOR_SUMMARY: &str = "Stop work and write a summary of this conversatio
 struct RawItem<'a> {
     kind: Field<'a>,
     role: Field<'a>,
-    content: Content<'a>,
-    summary: Content<'a>,
+    content: RawContent<'a>,
+    summary: RawContent<'a>,
     encrypted_content: Field<'a>,
     call_id: Field<'a>,
     name: Field<'a>,
@@ -27,7 +27,7 @@ struct RawItem<'a> {
     arguments: Field<'a>,
     input: Field<'a>,
     action: Field<'a>,
-    output: Content<'a>,
+    output: RawContent<'a>,
     tools: Field<'a>,
 }
 
@@ -136,7 +136,7 @@ fn read_item<'a>(request: &mut Request<'a>, raw: &RawItem<'a>) -> Option<Item<'a
 }
 
 fn readable<'a>(request: &mut Request<'a>, raw: &RawItem<'a>) -> Vec<Text<'a>> {
-    let mut texts = |content: &Content<'a>| -> Vec<_> {
+    let mut texts = |content: &RawContent<'a>| -> Vec<_> {
         content.parts(&mut request.notices).iter().filter_map(Part::text).cloned().collect()
     };
     Some(texts(&raw.content)).filter(|content| !content.is_empty()).unwrap_or_else(|| texts(&raw.summary))

@@ -73,7 +73,7 @@ pub fn parse(bytes: &[u8]) -> Result<Request<'_>, RequestError> {
     });
     let members = members.ok_or_else(|| RequestError::Shape(fault_in(source)))?;
     let member = |name| {
-        Member(
+        NamedField(
             name,
             MEMBERS.iter().zip(members).find(|(known, _)| **known == name).map(|(_, field)| field).unwrap_or_default(),
         )
@@ -124,9 +124,9 @@ pub fn parse(bytes: &[u8]) -> Result<Request<'_>, RequestError> {
     Ok(request)
 }
 
-struct Member<'a>(&'static str, Field<'a>);
+struct NamedField<'a>(&'static str, Field<'a>);
 
-impl<'a> Member<'a> {
+impl<'a> NamedField<'a> {
     fn typed<T: Deserialize<'a>>(self) -> Result<Option<T>, RequestError> {
         let Self(name, Field(json)) = self;
         json.map(serde_json::from_str).transpose().map_err(|error| RequestError::Shape(format!("in `{name}`, {error}")))

@@ -9,16 +9,19 @@ use crossdex_session::{
 };
 use serde_json::{Value, to_string};
 
-use super::sql::{Cell, Sql, cells};
-use super::{Done, Fault, Lease, Mode, Signal, Store, number_of};
+use super::Logs;
+use crate::fault::{Done, Fault};
+use crate::leases::Lease;
+use crate::logs::rows::number_of;
+use crate::sql::{Cell, Mode, Signal, Sql, cells};
 
 const ASK_AGAIN_AFTER: Duration = Duration::from_millis(250);
 
-impl Store {
+impl Logs {
     /// With a parent, the new session starts as a copy of its log.
     pub async fn create(&self, session: Session, environment: Environment, home: String) -> Result<()> {
         let name = session.name.clone();
-        let created = self.run(Mode::Write, move |sql| async move {
+        let created = self.0.run(Mode::Write, move |sql| async move {
             let insert = "INSERT INTO sessions (id, name, recency, tentative, workspace, home, record, environment, agent_state, head) \
                 VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 'null', 0)";
             let (id, name, workspace) = (session.session_id, session.name.to_lowercase(), session.workspace.to_string_lossy());
@@ -47,7 +50,7 @@ impl Store {
         let mut is_in_doubt = false;
         loop {
             let (sent, lease) = (batch.clone(), lease.clone());
-            match self.run(Mode::Write, move |sql| async move { apply(&sql, &sent, &lease).await }).await {
+            match self.0.run(Mode::Write, move |sql| async move { apply(&sql, &sent, &lease).await }).await {
                 Err(Fault::InDoubt(_)) => is_in_doubt = true,
                 Err(Fault::Refused(Error::Unavailable(_))) if is_in_doubt => {}
                 outcome => return outcome.map_err(|fault| name_taken(fault, &batch.session.name)),
@@ -58,12 +61,13 @@ impl Store {
 
     /// False if the lease is lost.
     pub async fn delete(&self, id: SessionId, Lease { node, fence }: Lease) -> Result<bool> {
-        self.write(move |sql| async move {
-            sql.signal(Signal::Log { session: id, by: node.clone() }).await?;
-            let delete = "DELETE FROM sessions WHERE id = $1 AND holder = $2 AND fence = $3 RETURNING id";
-            Ok(sql.row(delete, cells![id, node, fence]).await?.is_some())
-        })
-        .await
+        self.0
+            .write(move |sql| async move {
+                sql.signal(Signal::Log { session: id, by: node.clone() }).await?;
+                let delete = "DELETE FROM sessions WHERE id = $1 AND holder = $2 AND fence = $3 RETURNING id";
+                Ok(sql.row(delete, cells![id, node, fence]).await?.is_some())
+            })
+            .await
     }
 
     /// Deletes the sessions that nobody holds and nobody will use, and gives their workspaces: those that a TUI opened
@@ -71,7 +75,7 @@ impl Store {
     pub async fn delete_abandoned(&self, unused_since: Time, forked_before: Time) -> Result<Vec<PathBuf>> {
         let delete = "DELETE FROM sessions WHERE holder IS NULL \
             AND ((tentative = 1 AND recency < $1) OR (tentative = 2 AND recency < $2)) RETURNING workspace";
-        self.rows(Mode::Write, delete, cells![unused_since, forked_before], |row| Ok(row.text()?.into())).await
+        self.0.rows(Mode::Write, delete, cells![unused_since, forked_before], |row| Ok(row.text()?.into())).await
     }
 }
 
@@ -113,7 +117,7 @@ async fn apply(sql: &Sql, batch: &Batch, Lease { node, fence }: &Lease) -> Done<
         };
     };
     let number = updated.number()?;
-    let rows = batch.events.iter().map(|(event, _)| event_row(number, event));
+    let rows = (0..batch.events.len()).map(|place| event_row(number, &batch.events[place].0));
     sql.execute_each("INSERT INTO events VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)", rows).await?;
     for (event, changes) in &batch.events {
         index(sql, number, event).await?;

@@ -10,7 +10,7 @@ use crossdex_session::{
 use serde_json::{Map, Value, json};
 
 use super::answers;
-use super::memory::Memory;
+use super::memory::CodexMemory;
 use crate::files::disclosure::{self, Files};
 use crate::peer::{Heard, Listener};
 
@@ -18,9 +18,10 @@ use crate::peer::{Heard, Listener};
 const NOT_FOR_USERS: [&str; 4] =
     ["item/tool/call", "account/chatgptAuthTokens/refresh", "attestation/generate", "currentTime/read"];
 
+/// Hears all that Codex says, and binds its turns to our runs.
 #[derive(Default)]
-pub(crate) struct Translator {
-    pub(super) memory: Memory,
+pub(crate) struct CodexListener {
+    pub(super) memory: CodexMemory,
     memory_changed: bool,
     /// Until then Codex reports settings that we are about to put right.
     pub is_booted: bool,
@@ -39,7 +40,7 @@ pub(crate) struct Translator {
     patches: HashMap<(String, String), Vec<Value>>,
 }
 
-impl Listener for Translator {
+impl Listener for CodexListener {
     const OPENING: &str = "{";
     const ENDS_ITS_COMMANDS: bool = true;
 
@@ -96,8 +97,8 @@ impl Listener for Translator {
     }
 }
 
-impl Translator {
-    pub(super) fn new(memory: Memory, files: Files) -> Self {
+impl CodexListener {
+    pub(super) fn new(memory: CodexMemory, files: Files) -> Self {
         Self { memory, files, ..Self::default() }
     }
 

@@ -4,8 +4,8 @@ use crossdex_session::{
     Body, Content, Event, Frame, Item, Level, Session, SessionId, Source, Time, Turn, TurnStatus, cursor,
 };
 
-use super::Done;
-use super::sql::Row;
+use crate::fault::Done;
+use crate::sql::Row;
 
 /// What [`session`] reads.
 pub(super) const SESSION_COLUMNS: &str = "id, name, recency, workspace, record";

@@ -10,14 +10,13 @@ use crossdex_session::{
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::calls::Call;
-use super::choices::Choices;
+use super::calls::OpenCall;
+use super::choices::Selectors;
 use super::prompt::Prompt;
-use super::run::{self, Phase, Run};
+use super::run::{self, Run, RunPhase};
 use super::{answers, login, questions};
 use crate::files::disclosure::Files;
 use crate::peer::{Heard, Listener};
-use crate::spec::AgentSpec;
 
 /// Only one is open at a time.
 const PROMPT_ID: &str = "prompt";
@@ -25,7 +24,7 @@ const PROMPT_ID: &str = "prompt";
 /// What ties a session to the agent's own. It is stored with the session.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct Memory {
+pub(super) struct AcpMemory {
     pub session: Option<String>,
     pub has_turns: bool,
     /// The agent's session was lost, and the user has not been told yet.
@@ -49,10 +48,11 @@ pub(super) struct Asked {
     pub call: Option<String>,
 }
 
-pub(crate) struct Translator {
-    pub(super) memory: Memory,
+/// Hears all that an ACP agent says, and keeps its run, its calls and its requests.
+pub(crate) struct AcpListener {
+    pub(super) memory: AcpMemory,
     pub(super) has_changed_memory: bool,
-    pub(super) choices: Choices,
+    pub(super) choices: Selectors,
     pub(super) replay: Replay,
     pub(super) files: Files,
     pub(super) agent: String,
@@ -62,7 +62,7 @@ pub(crate) struct Translator {
     pub(super) context_used: u64,
     pub(super) run: Option<Run>,
     /// By the agent's ids.
-    pub(super) calls: HashMap<String, Call>,
+    pub(super) calls: HashMap<String, OpenCall>,
     /// By the approvals' ids.
     pub(super) asked: HashMap<String, Asked>,
 }
@@ -74,16 +74,16 @@ impl Asked {
     }
 }
 
-impl Translator {
-    pub(super) fn new(spec: &AgentSpec, memory: Memory, files: Files) -> Self {
+impl AcpListener {
+    pub(super) fn new(agent: String, login_advice: String, memory: AcpMemory, files: Files) -> Self {
         Self {
             memory,
             has_changed_memory: false,
-            choices: Choices::default(),
+            choices: Selectors::default(),
             replay: Replay::WhileBooting,
             files,
-            agent: spec.name.clone(),
-            login_advice: login::advice(spec),
+            agent,
+            login_advice,
             context_window: None,
             context_used: 0,
             run: None,
@@ -104,13 +104,13 @@ impl Translator {
         if self.run().is_some_and(|open| open != run) {
             self.finish(Ok(Value::Null), &mut out);
         }
-        self.run.get_or_insert_with(|| Run::new(run.to_owned(), Phase::Expected));
+        self.run.get_or_insert_with(|| Run::new(run.to_owned(), RunPhase::Expected));
         out
     }
 
     pub(super) fn send_prompt(&mut self, prompt: Prompt, out: &mut Heard) {
         let Some(run) = &mut self.run else { return };
-        (run.phase, run.has_output, run.has_usage, self.replay) = (Phase::Prompted, false, false, Replay::Over);
+        (run.phase, run.has_output, run.has_usage, self.replay) = (RunPhase::Prompted, false, false, Replay::Over);
         // Agents reuse their ids from turn to turn.
         self.calls.retain(|_, call| call.runs_on());
         out.drafts.push(Draft::new(Some(&run.id), prompt.message));
@@ -129,7 +129,7 @@ impl Translator {
     }
 
     pub(super) fn cancel(&mut self) -> Vec<String> {
-        let Some(run) = self.run.as_mut().filter(|run| !matches!(run.phase, Phase::Expected)) else {
+        let Some(run) = self.run.as_mut().filter(|run| !matches!(run.phase, RunPhase::Expected)) else {
             return Vec::new();
         };
         run.is_cancelled = true;
@@ -143,7 +143,7 @@ impl Translator {
         let run = self.run.get_or_insert_with(|| {
             let id = uuid::Uuid::new_v4().to_string();
             out.drafts.push(Draft::new(Some(&id), Body::RunStarted { prompt: String::new(), input_key: None }));
-            Run::new(id, Phase::Unprompted)
+            Run::new(id, RunPhase::Unprompted)
         });
         run.has_output = true;
         run
@@ -154,15 +154,15 @@ impl Translator {
     }
 
     fn has_work_under_way(&self) -> bool {
-        !self.asked.is_empty() || self.calls.values().any(Call::holds_its_run)
+        !self.asked.is_empty() || self.calls.values().any(OpenCall::holds_its_run)
     }
 
     fn prompt_returned(&mut self, reply: Reply, out: &mut Heard) {
         let has_work = self.has_work_under_way();
-        let Some(run) = self.run.as_mut().filter(|run| matches!(run.phase, Phase::Prompted)) else { return };
+        let Some(run) = self.run.as_mut().filter(|run| matches!(run.phase, RunPhase::Prompted)) else { return };
         let ended_well = !run.is_cancelled && reply.as_ref().is_ok_and(|result| result["stopReason"] == "end_turn");
         if ended_well && (has_work || !run.has_output) {
-            run.phase = Phase::Answered(reply);
+            run.phase = RunPhase::Answered(reply);
         } else {
             self.finish(reply, out);
         }
@@ -171,8 +171,8 @@ impl Translator {
     /// Ends the run, or goes on with a message that has waited for this.
     fn finish(&mut self, reply: Reply, out: &mut Heard) {
         let Some(mut run) = self.run.take() else { return };
-        let reply = match std::mem::replace(&mut run.phase, Phase::Expected) {
-            Phase::Answered(earlier) => earlier,
+        let reply = match std::mem::replace(&mut run.phase, RunPhase::Expected) {
+            RunPhase::Answered(earlier) => earlier,
             _ => reply,
         };
         let result = reply.as_ref().unwrap_or(&Value::Null);
@@ -209,7 +209,7 @@ impl Translator {
     }
 }
 
-impl Listener for Translator {
+impl Listener for AcpListener {
     const OPENING: &str = r#"{"jsonrpc":"2.0","#;
     const ENDS_ITS_COMMANDS: bool = false;
 
@@ -244,7 +244,7 @@ impl Listener for Translator {
     }
 
     fn is_joinable(&self) -> bool {
-        let is_awaited = |run: &Run| !matches!(run.phase, Phase::Unprompted) || !run.queue.is_empty();
+        let is_awaited = |run: &Run| !matches!(run.phase, RunPhase::Unprompted) || !run.queue.is_empty();
         self.run.as_ref().is_some_and(|run| is_awaited(run) || self.has_work_under_way())
     }
 
@@ -257,7 +257,7 @@ impl Listener for Translator {
             return;
         };
         let is_at_work = match run.phase {
-            Phase::Unprompted => self.has_work_under_way(),
+            RunPhase::Unprompted => self.has_work_under_way(),
             _ => !self.asked.is_empty(),
         };
         if run.is_cancelled || !is_at_work {
@@ -266,7 +266,7 @@ impl Listener for Translator {
     }
 
     fn is_busy(&self) -> bool {
-        self.run.is_some() || self.calls.values().any(Call::runs_on)
+        self.run.is_some() || self.calls.values().any(OpenCall::runs_on)
     }
 
     fn take_changed_memory(&mut self) -> Option<Value> {

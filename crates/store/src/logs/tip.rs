@@ -2,9 +2,9 @@
 
 use crossdex_session::{Fold, Result, Tip, ToolStatus};
 
-use crate::{Store, Stored};
+use super::{Logs, Stored};
 
-impl Store {
+impl Logs {
     /// Folds what is still open again.
     pub async fn tip(&self, stored: Stored) -> Result<Tip> {
         let Stored { session, agent_state, head, open_from, .. } = stored;

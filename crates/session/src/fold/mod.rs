@@ -9,6 +9,7 @@ const LONGEST_OUTPUT: usize = 1 << 20;
 const MOST_OUTLIVED: usize = 256;
 const UNCONFIRMED: &str = "The turn ended before the agent confirmed this message, so it may not have it.";
 
+/// What is open in a session after some of its events: the run, its items and its approvals.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Fold {
     /// Without its items.
@@ -33,6 +34,7 @@ pub struct Fold {
     outlived: Vec<(String, u64)>,
 }
 
+/// What one event did to the history.
 #[derive(Debug)]
 pub enum Change {
     RunBegan(Turn),
@@ -345,3 +347,6 @@ fn item(event: &Event, id: &str, content: Content) -> Item {
 fn cut(item: Item) -> Change {
     Change::ItemFinished { item: Item { source: Source::default(), ..item }, cut: true }
 }
+
+#[cfg(test)]
+mod tests;

@@ -5,14 +5,15 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crossdex_session::{SessionId, Snapshot, TurnStatus};
 
-pub struct Pin {
+/// The session that a proxy is limited to.
+pub struct OneSession {
     pub(crate) session: SessionId,
     replays: bool,
     /// Turns from before the client came. One that reconnects must still be shown the later ones.
     earlier: Mutex<Option<HashSet<String>>>,
 }
 
-impl Pin {
+impl OneSession {
     /// `replays`: clients are shown the turns from before they came.
     pub fn new(session: SessionId, replays: bool) -> Self {
         Self { session, replays, earlier: Mutex::default() }

@@ -8,8 +8,10 @@ use crossdex_session::{
 };
 
 use super::records::{self, SESSION_COLUMNS};
-use super::sql::{Row, Sql, cells};
-use super::{Done, Fault, Mode, Store, Stored, missing, number_of};
+use super::{Logs, Stored};
+use crate::fault::{Done, Fault};
+use crate::logs::rows::{missing, number_of};
+use crate::sql::{Mode, Row, Sql, cells};
 
 const DEFAULT_PAGE: usize = 50;
 const LARGEST_PAGE: usize = 200;
@@ -17,38 +19,39 @@ const LARGEST_PAGE: usize = 200;
 const BATCH_BYTES: usize = 1 << 20;
 const BATCH_EVENTS: u64 = 1024;
 
-impl Store {
+impl Logs {
     pub async fn load(&self, id: SessionId) -> Result<Stored> {
-        self.read(move |sql| async move { stored(&sql, id).await }).await
+        self.0.read(move |sql| async move { stored(&sql, id).await }).await
     }
 
     /// The row and the turns as they were at one moment.
     pub async fn history(&self, id: SessionId) -> Result<(Stored, Vec<Turn>)> {
-        self.read(move |sql| async move {
-            let number = number_of(&sql, id).await?;
-            let select = "SELECT id, position, record FROM turns WHERE session = $1 ORDER BY position";
-            let mut turns: Vec<Turn> =
-                sql.rows(select, cells![number]).await?.iter_mut().map(records::turn).collect::<Done<_>>()?;
-            let places: HashMap<String, usize> =
-                turns.iter().enumerate().map(|(place, turn)| (turn.id.clone(), place)).collect();
-            for mut row in sql
-                .rows("SELECT position, record FROM items WHERE session = $1 ORDER BY position", cells![number])
-                .await?
-            {
-                let item = records::item(&mut row, &turns)?;
-                if let Some(&place) = places.get(&item.run_id) {
-                    turns[place].items.push(item);
+        self.0
+            .read(move |sql| async move {
+                let number = number_of(&sql, id).await?;
+                let select = "SELECT id, position, record FROM turns WHERE session = $1 ORDER BY position";
+                let mut turns: Vec<Turn> =
+                    sql.rows(select, cells![number]).await?.iter_mut().map(records::turn).collect::<Done<_>>()?;
+                let places: HashMap<String, usize> =
+                    turns.iter().enumerate().map(|(place, turn)| (turn.id.clone(), place)).collect();
+                for mut row in sql
+                    .rows("SELECT position, record FROM items WHERE session = $1 ORDER BY position", cells![number])
+                    .await?
+                {
+                    let item = records::item(&mut row, &turns)?;
+                    if let Some(&place) = places.get(&item.run_id) {
+                        turns[place].items.push(item);
+                    }
                 }
-            }
-            Ok((stored(&sql, id).await?, turns))
-        })
-        .await
+                Ok((stored(&sql, id).await?, turns))
+            })
+            .await
     }
 
     /// The finished item at this place in the history, if it can be read.
     pub async fn item_at(&self, id: SessionId, position: u64) -> Result<Option<Item>> {
         let select = "SELECT items.record FROM items JOIN sessions ON number = session WHERE id = $1 AND position = $2";
-        Ok(self.rows(Mode::Read, select, cells![id, position], |row| Ok(row.record().ok())).await?.pop().flatten())
+        Ok(self.0.rows(Mode::Read, select, cells![id, position], |row| Ok(row.record().ok())).await?.pop().flatten())
     }
 
     pub async fn environment(&self, id: SessionId) -> Result<Environment> {
@@ -57,33 +60,34 @@ impl Store {
             row.record().map_err(|_| Fault::from(Error::Conflict(records::damage(&name, "environment"))))
         };
         let mut rows =
-            self.rows(Mode::Read, "SELECT name, environment FROM sessions WHERE id = $1", cells![id], read).await?;
+            self.0.rows(Mode::Read, "SELECT name, environment FROM sessions WHERE id = $1", cells![id], read).await?;
         rows.pop().ok_or_else(|| missing(id))
     }
 
     pub async fn workspaces(&self) -> Result<Vec<PathBuf>> {
-        self.rows(Mode::Read, "SELECT DISTINCT workspace FROM sessions", cells![], |row| Ok(row.text()?.into())).await
+        self.0.rows(Mode::Read, "SELECT DISTINCT workspace FROM sessions", cells![], |row| Ok(row.text()?.into())).await
     }
 
     pub async fn has_session_in(&self, folder: String) -> Result<bool> {
-        Ok(self.count(Mode::Read, "SELECT id FROM sessions WHERE workspace = $1 LIMIT 1", cells![folder]).await? > 0)
+        Ok(self.0.count(Mode::Read, "SELECT id FROM sessions WHERE workspace = $1 LIMIT 1", cells![folder]).await? > 0)
     }
 
     pub async fn has_name(&self, name: String) -> Result<bool> {
-        Ok(self.count(Mode::Read, "SELECT id FROM sessions WHERE name = $1", cells![name.to_lowercase()]).await? > 0)
+        Ok(self.0.count(Mode::Read, "SELECT id FROM sessions WHERE name = $1", cells![name.to_lowercase()]).await? > 0)
     }
 
     /// How many sessions there are, and those of them that have a run or an approval open.
     pub async fn census(&self) -> Result<(u64, Vec<Session>)> {
-        self.read(|sql| async move {
-            let count = sql.row("SELECT count(*) FROM sessions WHERE tentative = 0", cells![]).await?;
-            let select = format!("SELECT {SESSION_COLUMNS} FROM sessions WHERE open_from IS NOT NULL");
-            let mut open: Vec<_> =
-                sql.rows(&select, cells![]).await?.iter_mut().map(records::session).collect::<Done<_>>()?;
-            open.retain(|session| session.activity != Activity::Idle);
-            Ok((count.map_or(Ok(0), |mut row| row.number())?, open))
-        })
-        .await
+        self.0
+            .read(|sql| async move {
+                let count = sql.row("SELECT count(*) FROM sessions WHERE tentative = 0", cells![]).await?;
+                let select = format!("SELECT {SESSION_COLUMNS} FROM sessions WHERE open_from IS NOT NULL");
+                let mut open: Vec<_> =
+                    sql.rows(&select, cells![]).await?.iter_mut().map(records::session).collect::<Done<_>>()?;
+                open.retain(|session| session.activity != Activity::Idle);
+                Ok((count.map_or(Ok(0), |mut row| row.number())?, open))
+            })
+            .await
     }
 
     pub async fn list(&self, query: Query) -> Result<Page> {
@@ -95,32 +99,33 @@ impl Store {
             None => (u64::MAX, 0),
         };
         let size = query.page_size.filter(|size| *size > 0).unwrap_or(DEFAULT_PAGE).min(LARGEST_PAGE);
-        self.read(move |sql| async move {
-            let select = format!(
-                "SELECT recency, number, {SESSION_COLUMNS} FROM sessions WHERE (recency, number) < ($1, $2) \
+        self.0
+            .read(move |sql| async move {
+                let select = format!(
+                    "SELECT recency, number, {SESSION_COLUMNS} FROM sessions WHERE (recency, number) < ($1, $2) \
                 ORDER BY recency DESC, number DESC LIMIT 256"
-            );
-            let (mut page, mut token) = (Page::default(), String::new());
-            while let Some(rows) =
-                Some(sql.rows(&select, cells![after.0, after.1]).await?).filter(|rows| !rows.is_empty())
-            {
-                for mut row in rows {
-                    after = (row.number()?, row.number()?);
-                    let mut session = records::session(&mut row)?;
-                    if !matches(&session, &query) {
-                        continue;
+                );
+                let (mut page, mut token) = (Page::default(), String::new());
+                while let Some(rows) =
+                    Some(sql.rows(&select, cells![after.0, after.1]).await?).filter(|rows| !rows.is_empty())
+                {
+                    for mut row in rows {
+                        after = (row.number()?, row.number()?);
+                        let mut session = records::session(&mut row)?;
+                        if !matches(&session, &query) {
+                            continue;
+                        }
+                        if page.sessions.len() == size {
+                            return Ok(Page { next_page_token: token, ..page });
+                        }
+                        token = format!("{}.{}", after.0, after.1);
+                        fill_in_last_turn(&sql, &mut session).await?;
+                        page.sessions.push(session);
                     }
-                    if page.sessions.len() == size {
-                        return Ok(Page { next_page_token: token, ..page });
-                    }
-                    token = format!("{}.{}", after.0, after.1);
-                    fill_in_last_turn(&sql, &mut session).await?;
-                    page.sessions.push(session);
                 }
-            }
-            Ok(page)
-        })
-        .await
+                Ok(page)
+            })
+            .await
     }
 
     /// The next events after `seq`; none at the end of the log.
@@ -134,18 +139,19 @@ impl Store {
     }
 
     async fn events(&self, id: SessionId, [start, end]: [u64; 2], budget: usize) -> Result<Vec<Event>> {
-        self.read(move |sql| async move {
-            let select = "SELECT seq, time, run, body, method, frame, native_thread, native_turn FROM events \
+        self.0
+            .read(move |sql| async move {
+                let select = "SELECT seq, time, run, body, method, frame, native_thread, native_turn FROM events \
                 WHERE session = $1 AND seq >= $2 AND seq < $3 ORDER BY seq";
-            let rows = sql.rows_within(budget, select, cells![number_of(&sql, id).await?, start, end]).await?;
-            rows.into_iter().map(|row| records::event(id, row)).collect()
-        })
-        .await
+                let rows = sql.rows_within(budget, select, cells![number_of(&sql, id).await?, start, end]).await?;
+                rows.into_iter().map(|row| records::event(id, row)).collect()
+            })
+            .await
     }
 
     pub async fn run_of_input(&self, id: SessionId, key: String) -> Result<Option<String>> {
         let select = "SELECT run FROM inputs JOIN sessions ON number = session WHERE id = $1 AND key = $2";
-        Ok(self.rows(Mode::Read, select, cells![id, key], Row::text).await?.pop())
+        Ok(self.0.rows(Mode::Read, select, cells![id, key], Row::text).await?.pop())
     }
 }
 

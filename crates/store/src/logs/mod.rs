@@ -1,0 +1,29 @@
+//! Sessions and their logs.
+
+mod read;
+mod records;
+pub(crate) mod rows;
+mod tip;
+mod write;
+
+use std::sync::Arc;
+
+use crossdex_session::Session;
+use serde_json::Value;
+
+use crate::database::Database;
+
+/// Each session's record, its events, and the turns and items that are folded from them.
+pub struct Logs(pub(crate) Arc<Database>);
+
+/// A session's row.
+#[derive(Clone)]
+pub struct Stored {
+    pub session: Session,
+    /// The adapter's own notes.
+    pub agent_state: Value,
+    pub head: u64,
+    pub open_from: Option<u64>,
+    pub home: String,
+    pub holder: Option<String>,
+}
