@@ -19,24 +19,35 @@ const TASK: &str = r#"{"input":"a","tools":[{"type":"custom","name":"apply_patch
     {"type":"function","name":"exec_command","parameters":{"properties":{"cmd":{"type":"string"},"ms":{"type":"number"}}}}]}"#;
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
-    let Some((&choice, bytes)) = data.split_first() else { return };
+    let Some((&choice, bytes)) = data.split_first() else {
+        return;
+    };
     // Digits pick a wire alone, and other bytes a run of quirks too.
-    let quirks = Quirk::all().skip(usize::from(choice / 4)).take(if choice.is_ascii_digit() { 0 } else { 4 }).collect();
+    let quirks = Quirk::all()
+        .skip(usize::from(choice / 4))
+        .take(if choice.is_ascii_digit() { 0 } else { 4 })
+        .collect();
     let (target, text) = (
-        Target { wire: Wire::ALL[usize::from(choice % 4)], quirks, ..Target::default() },
+        Target {
+            wire: Wire::ALL[usize::from(choice % 4)],
+            quirks,
+            ..Target::default()
+        },
         String::from_utf8_lossy(bytes),
     );
     match TARGET.as_str() {
         "request" => request(&target, bytes),
         "stream" => drop(read(&target, bytes, usize::from(choice) + 1)),
         "patch" => {
-            let function = json!({ "name": "apply_patch", "arguments": json!({ "input": text }).to_string() });
+            let function =
+                json!({ "name": "apply_patch", "arguments": json!({ "input": text }).to_string() });
             chat([json!({ "tool_calls": [{ "index": 0, "id": "a", "function": function }] })]);
         }
         "leak" => {
             let letters: Vec<_> = text.chars().collect();
-            let in_pieces =
-                letters.chunks(usize::from(choice % 7) + 1).map(|piece| json!({ "content": String::from_iter(piece) }));
+            let in_pieces = letters
+                .chunks(usize::from(choice % 7) + 1)
+                .map(|piece| json!({ "content": String::from_iter(piece) }));
             assert_eq!(chat(in_pieces), chat([json!({ "content": text })]));
         }
         "envelope" => envelope(&target, bytes),
@@ -58,24 +69,37 @@ fn request(target: &Target, bytes: &[u8]) {
 /// The whole response.
 fn read(target: &Target, stream: &[u8], piece: usize) -> String {
     let mut reader = Reader::new(translate(&parse(TASK.as_bytes()).unwrap(), target).plan);
-    let (mut reply, mut deltas) = (Reply::new("model", [7; 32], 0, Transport::Stream), Vec::new());
+    let (mut reply, mut deltas) = (
+        Reply::new("model", [7; 32], 0, Transport::Stream),
+        Vec::new(),
+    );
     let outcome = stream
         .chunks(piece)
         .try_for_each(|piece| reader.feed(piece, &mut deltas))
         .and_then(|()| reader.finish(&mut deltas));
-    deltas.into_iter().for_each(|delta| reply.push(delta, reader.plan()));
+    deltas
+        .into_iter()
+        .for_each(|delta| reply.push(delta, reader.plan()));
     outcome.unwrap_or_else(|failure| reply.fail(&failure));
     assert!(reply.is_over());
     let events = String::from_utf8(reply.take_events()).unwrap();
-    for line in events.split(['\n', '\r']).filter(|line| !line.is_empty() && !line.starts_with("event: ")) {
+    for line in events
+        .split(['\n', '\r'])
+        .filter(|line| !line.is_empty() && !line.starts_with("event: "))
+    {
         check_json(line.strip_prefix("data: ").unwrap().as_bytes());
     }
     reply.whole()
 }
 
 fn chat(deltas: impl IntoIterator<Item = Value>) -> String {
-    let choices = deltas.into_iter().map(|delta| json!({ "delta": delta })).chain([json!({ "finish_reason": "stop" })]);
-    let stream: String = choices.map(|choice| format!("data: {}\n\n", json!({ "choices": [choice] }))).collect();
+    let choices = deltas
+        .into_iter()
+        .map(|delta| json!({ "delta": delta }))
+        .chain([json!({ "finish_reason": "stop" })]);
+    let stream: String = choices
+        .map(|choice| format!("data: {}\n\n", json!({ "choices": [choice] })))
+        .collect();
     read(&Target::default(), stream.as_bytes(), usize::MAX)
 }
 
@@ -83,29 +107,51 @@ fn chat(deltas: impl IntoIterator<Item = Value>) -> String {
 fn envelope(target: &Target, bytes: &[u8]) {
     static SEALED: LazyLock<String> = LazyLock::new(|| {
         let call = json!({ "id": "a", "function": { "name": "exec_command", "arguments": "{}" }, "extra_content": { "signature": "b" } });
-        let whole =
-            chat([json!({ "reasoning_content": "so", "reasoning_details": [{ "type": "c" }], "tool_calls": [call] })]);
-        serde_json::from_str::<Value>(&whole).unwrap()["output"][0]["encrypted_content"].as_str().unwrap().to_owned()
+        let whole = chat([
+            json!({ "reasoning_content": "so", "reasoning_details": [{ "type": "c" }], "tool_calls": [call] }),
+        ]);
+        serde_json::from_str::<Value>(&whole).unwrap()["output"][0]["encrypted_content"]
+            .as_str()
+            .unwrap()
+            .to_owned()
     });
-    let ([at, replaced, new @ ..], code) = (bytes, base64::engine::general_purpose::URL_SAFE_NO_PAD) else { return };
+    let ([at, replaced, new @ ..], code) =
+        (bytes, base64::engine::general_purpose::URL_SAFE_NO_PAD)
+    else {
+        return;
+    };
     let (prefix, inside) = SEALED.split_at(SEALED.find("eyJ").unwrap());
     let mut inside = code.decode(inside).unwrap();
     let start = usize::from(*at).min(inside.len());
-    inside.splice(start..(start + usize::from(*replaced)).min(inside.len()), new.iter().copied());
+    inside.splice(
+        start..(start + usize::from(*replaced)).min(inside.len()),
+        new.iter().copied(),
+    );
     let sealed = format!("{prefix}{}", code.encode(inside));
-    let [reasoning, compaction] =
-        ["reasoning", "compaction"].map(|kind| json!({ "type": kind, "encrypted_content": sealed }));
+    let [reasoning, compaction] = ["reasoning", "compaction"]
+        .map(|kind| json!({ "type": kind, "encrypted_content": sealed }));
     let call = json!({ "type": "function_call", "call_id": "a", "name": "exec_command" });
-    request(target, json!({ "input": [compaction, reasoning, call] }).to_string().as_bytes());
+    request(
+        target,
+        json!({ "input": [compaction, reasoning, call] })
+            .to_string()
+            .as_bytes(),
+    );
 }
 
 fn json_rpc(frame: &str) {
-    let Ok(message) = Message::parse(frame) else { return };
+    let Ok(message) = Message::parse(frame) else {
+        return;
+    };
     check_json(rpc::swap_id(frame, "a", "b").as_bytes());
     match message {
-        Message::Request { params, .. } | Message::Notification { params, .. } => drop(codex::typed_text(&params)),
+        Message::Request { params, .. } | Message::Notification { params, .. } => {
+            drop(codex::typed_text(&params))
+        }
         Message::Response { id, reply } => {
-            reply.iter().for_each(|result| _ = codex::outcome_of(result));
+            reply
+                .iter()
+                .for_each(|result| _ = codex::outcome_of(result));
             assert!(Message::parse(&rpc::response(&id, &reply)).is_ok());
         }
     }

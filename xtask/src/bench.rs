@@ -25,11 +25,23 @@ pub fn run(suite: Suite, is_quick: bool) -> Result<()> {
         Suite::Gateway => {
             let relay = programs::folder().join("codex-relay");
             crate::run(Command::new("python3").args(["-m", "venv"]).arg(&relay))?;
-            crate::run(Command::new(relay.join("bin/pip")).args(["install", "--quiet", CODEX_RELAY]))?;
-            python.arg("bench/gateway.py").arg(crossdex).arg("--codex-relay").arg(relay.join("bin/codex-relay"))
+            crate::run(Command::new(relay.join("bin/pip")).args([
+                "install",
+                "--quiet",
+                CODEX_RELAY,
+            ]))?;
+            python
+                .arg("bench/gateway.py")
+                .arg(crossdex)
+                .arg("--codex-relay")
+                .arg(relay.join("bin/codex-relay"))
         }
-        Suite::Sessions => python.arg("bench/sessions.py").args([crossdex, install::newest_codex()?]),
-        Suite::Cluster => python.arg("bench/cluster.py").args([crossdex, install::newest_codex()?]),
+        Suite::Sessions => python
+            .arg("bench/sessions.py")
+            .args([crossdex, install::newest_codex()?]),
+        Suite::Cluster => python
+            .arg("bench/cluster.py")
+            .args([crossdex, install::newest_codex()?]),
     };
     crate::run(python.args(is_quick.then_some("--quick")))
 }

@@ -1,4 +1,5 @@
-//! The release archive and the npm package for this machine, and a check that each does the main job.
+//! The release archive and the npm package for this machine, and a check that each does the main
+//! job.
 
 use std::env::consts::{ARCH, OS};
 use std::fs;
@@ -27,10 +28,23 @@ pub fn run(checks: &[Way]) -> Result<()> {
     let name = format!("crossdex-{VERSION}-{}", host_triple()?);
     let _ = fs::remove_dir_all(&dist);
     stage(&binary, &dist.join(&name))?;
-    let [archive, package] = ["tar.gz", "npm.tgz"].map(|ending| dist.join(format!("{name}.{ending}")));
-    crate::run(Command::new("tar").arg("-czf").args([archive.as_os_str(), name.as_ref()]).current_dir(&dist))?;
-    fs::write(dist.join(&name).join("package.json"), format!("{:#}\n", manifest()))?;
-    crate::run(Command::new("npm").args(["pack", "--silent", &format!("./{name}")]).current_dir(&dist))?;
+    let [archive, package] =
+        ["tar.gz", "npm.tgz"].map(|ending| dist.join(format!("{name}.{ending}")));
+    crate::run(
+        Command::new("tar")
+            .arg("-czf")
+            .args([archive.as_os_str(), name.as_ref()])
+            .current_dir(&dist),
+    )?;
+    fs::write(
+        dist.join(&name).join("package.json"),
+        format!("{:#}\n", manifest()),
+    )?;
+    crate::run(
+        Command::new("npm")
+            .args(["pack", "--silent", &format!("./{name}")])
+            .current_dir(&dist),
+    )?;
     fs::rename(dist.join(format!("crossdex-{VERSION}.tgz")), &package)?;
     fs::remove_dir_all(dist.join(&name))?;
     println!("{}\n{}", archive.display(), package.display());
@@ -39,14 +53,23 @@ pub fn run(checks: &[Way]) -> Result<()> {
         let prefix = scratch.path("home");
         match way {
             Way::Npm => crate::run(
-                Command::new("npm").args(["install", "--global", "--offline", "--prefix"]).args([&prefix, &package]),
+                Command::new("npm")
+                    .args(["install", "--global", "--offline", "--prefix"])
+                    .args([&prefix, &package]),
             ),
             Way::Archive => crate::run(
-                Command::new("tar").arg("--strip-components=1").arg("-xzf").arg(&archive).current_dir(&prefix),
+                Command::new("tar")
+                    .arg("--strip-components=1")
+                    .arg("-xzf")
+                    .arg(&archive)
+                    .current_dir(&prefix),
             ),
             Way::Git => {
                 let url = format!("file://{}", std::env::current_dir()?.display());
-                crate::run(cargo(&["install", "--locked", "--git", &url, "crossdex", "--root"]).arg(&prefix))
+                crate::run(
+                    cargo(&["install", "--locked", "--git", &url, "crossdex", "--root"])
+                        .arg(&prefix),
+                )
             }
         }?;
         does_the_main_job(&scratch, prefix.join("bin/crossdex"))?;
@@ -56,12 +79,26 @@ pub fn run(checks: &[Way]) -> Result<()> {
 }
 
 fn stage(binary: &Path, folder: &Path) -> Result<()> {
-    ["bin", "completions"].iter().try_for_each(|name| fs::create_dir_all(folder.join(name)))?;
+    ["bin", "completions"]
+        .iter()
+        .try_for_each(|name| fs::create_dir_all(folder.join(name)))?;
     fs::copy(binary, folder.join("bin/crossdex"))?;
     crate::run(
-        Command::new("cp").args(["-R", "README.md", "LICENSE", "docs", "packaging/crossdex.service"]).arg(folder),
+        Command::new("cp")
+            .args([
+                "-R",
+                "README.md",
+                "LICENSE",
+                "docs",
+                "packaging/crossdex.service",
+            ])
+            .arg(folder),
     )?;
-    for (shell, file) in [("bash", "crossdex.bash"), ("zsh", "_crossdex"), ("fish", "crossdex.fish")] {
+    for (shell, file) in [
+        ("bash", "crossdex.bash"),
+        ("zsh", "_crossdex"),
+        ("fish", "crossdex.fish"),
+    ] {
         crate::run(
             Command::new(binary)
                 .args(["completions", shell])
@@ -71,7 +108,8 @@ fn stage(binary: &Path, folder: &Path) -> Result<()> {
     Ok(())
 }
 
-/// The command is the binary itself: no wrapper stands between it and its signals, and no script runs at install.
+/// The command is the binary itself: no wrapper stands between it and its signals, and no script
+/// runs at install.
 fn manifest() -> serde_json::Value {
     json!({
         "name": "crossdex",
@@ -85,9 +123,23 @@ fn manifest() -> serde_json::Value {
 }
 
 fn does_the_main_job(scratch: &Scratch, crossdex: PathBuf) -> Result<()> {
-    let (fake, mut command) = (Fake::saying("the model has answered"), scratch.command(crossdex));
-    command.args(["run", "--base-url", &fake.url(), "--", "exec", "--skip-git-repo-check", "hi"]);
+    let (fake, mut command) = (
+        Fake::saying("the model has answered"),
+        scratch.command(crossdex),
+    );
+    command.args([
+        "run",
+        "--base-url",
+        &fake.url(),
+        "--",
+        "exec",
+        "--skip-git-repo-check",
+        "hi",
+    ]);
     let finished = Process::run(command.env("CROSSDEX_CODEX", install::newest_codex()?));
-    ensure!(finished.code == Some(0) && finished.stdout.contains("the model has answered"), "{finished:?}");
+    ensure!(
+        finished.code == Some(0) && finished.stdout.contains("the model has answered"),
+        "{finished:?}"
+    );
     Ok(())
 }

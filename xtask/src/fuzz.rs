@@ -1,4 +1,5 @@
-//! Builds fuzz/ with coverage for libFuzzer, which needs no nightly compiler, and runs it from seeds.
+//! Builds fuzz/ with coverage for libFuzzer, which needs no nightly compiler, and runs it from
+//! seeds.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -20,17 +21,30 @@ const COVERAGE: &str = "-Cpasses=sancov-module -Cllvm-args=-sanitizer-coverage-l
 pub fn run(seconds: u32, chosen: &[String]) -> Result<()> {
     // With a target named, build scripts are compiled without the flags.
     let (triple, folder) = (host_triple()?, Path::new("target/fuzz"));
-    let mut build =
-        cargo(&["build", "--locked", "--package", "crossdex-fuzz", "--profile", "fuzz", "--target", &triple]);
+    let mut build = cargo(&[
+        "build",
+        "--locked",
+        "--package",
+        "crossdex-fuzz",
+        "--profile",
+        "fuzz",
+        "--target",
+        &triple,
+    ]);
     crate::run(build.env("RUSTFLAGS", COVERAGE))?;
-    for target in TARGETS.into_iter().filter(|target| chosen.is_empty() || chosen.iter().any(|name| name == target)) {
+    for target in TARGETS
+        .into_iter()
+        .filter(|target| chosen.is_empty() || chosen.iter().any(|name| name == target))
+    {
         let corpus = folder.join("corpus").join(target);
         fs::create_dir_all(&corpus)?;
         fs::write(folder.join("dictionary"), dictionary()?)?;
         seeds(target)
             .iter()
             .enumerate()
-            .try_for_each(|(number, seed)| fs::write(corpus.join(format!("seed-{number}")), seed))?;
+            .try_for_each(|(number, seed)| {
+                fs::write(corpus.join(format!("seed-{number}")), seed)
+            })?;
         println!("{target}:");
         let mut fuzzer = Command::new(format!("target/{triple}/fuzz/crossdex-fuzz"));
         fuzzer.args([
@@ -40,7 +54,10 @@ pub fn run(seconds: u32, chosen: &[String]) -> Result<()> {
             "-print_funcs=0",
             "-print_final_stats=1",
         ]);
-        fuzzer.args([format!("-max_total_time={seconds}"), format!("-artifact_prefix=target/fuzz/{target}-")]);
+        fuzzer.args([
+            format!("-max_total_time={seconds}"),
+            format!("-artifact_prefix=target/fuzz/{target}-"),
+        ]);
         crate::run(fuzzer.arg(corpus).env("FUZZ_TARGET", target))?;
     }
     Ok(())
@@ -49,27 +66,40 @@ pub fn run(seconds: u32, chosen: &[String]) -> Result<()> {
 /// The short strings in the parsers' own source.
 fn dictionary() -> Result<String> {
     let mut words = BTreeSet::new();
-    for file in
-        walkdir::WalkDir::new("crates/translate/src").into_iter().flatten().filter(|file| file.file_type().is_file())
+    for file in walkdir::WalkDir::new("crates/translate/src")
+        .into_iter()
+        .flatten()
+        .filter(|file| file.file_type().is_file())
     {
         let text = fs::read_to_string(file.path())?;
-        let quoted = text.lines().flat_map(|line| line.split('"').skip(1).step_by(2));
-        let escaped = |word: &str| word.bytes().map(|byte| format!("\\x{byte:02x}")).collect::<String>();
-        words
-            .extend(quoted.filter(|word| (2..32).contains(&word.len())).map(|word| format!("\"{}\"\n", escaped(word))));
+        let quoted = text
+            .lines()
+            .flat_map(|line| line.split('"').skip(1).step_by(2));
+        let escaped = |word: &str| {
+            word.bytes()
+                .map(|byte| format!("\\x{byte:02x}"))
+                .collect::<String>()
+        };
+        words.extend(
+            quoted
+                .filter(|word| (2..32).contains(&word.len()))
+                .map(|word| format!("\"{}\"\n", escaped(word))),
+        );
     }
     Ok(words.into_iter().collect())
 }
 
 /// A seed's first byte picks the wire.
 fn seeds(target: &str) -> Vec<String> {
-    let patch = "*** Begin Patch\n*** Update File: a\n@@ b\n-c\n+d\n*** Add File: e\n+f\n*** End Patch";
+    let patch =
+        "*** Begin Patch\n*** Update File: a\n@@ b\n-c\n+d\n*** Add File: e\n+f\n*** End Patch";
     let says = Says {
         thought: "so",
         text: "well".to_owned(),
         calls: vec![("apply_patch".to_owned(), json!({ "input": patch }))],
     };
-    let texts = |wire: Wire| match target {
+    let texts = |wire: Wire| {
+        match target {
         "request" => vec![
             request([user("a"), call("b"), call("c"), result("b"), output("c", json!([image()])), assistant("d")])
                 .to_string(),
@@ -84,9 +114,14 @@ fn seeds(target: &str) -> Vec<String> {
         _ => vec![
             r#"{"id":1,"method":"item/completed","params":{"threadId":"a","item":{"type":"fileChange"}}}"#.to_owned(),
         ],
+    }
     };
     Wire::ALL
         .into_iter()
-        .flat_map(|wire| texts(wire).into_iter().map(move |text| format!("{}{text}", wire as u8)))
+        .flat_map(|wire| {
+            texts(wire)
+                .into_iter()
+                .map(move |text| format!("{}{text}", wire as u8))
+        })
         .collect()
 }

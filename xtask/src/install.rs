@@ -10,7 +10,9 @@ use crate::{run, tiny_model};
 pub fn all(codex_versions: &str) -> Result<()> {
     std::fs::create_dir_all(programs::folder())?;
     if is_installed("npm") {
-        codex_versions.split_whitespace().try_for_each(|version| npm_install(&programs::codex_package(version)))?;
+        codex_versions
+            .split_whitespace()
+            .try_for_each(|version| npm_install(&programs::codex_package(version)))?;
         [
             programs::MCP_SERVER_PACKAGE,
             programs::OPENCODE_PACKAGE,
@@ -34,34 +36,52 @@ pub fn all(codex_versions: &str) -> Result<()> {
 
 fn is_installed(program: &str) -> bool {
     which::which(program)
-        .inspect_err(|_| eprintln!("{program} is missing, so the tests that depend on it cannot be set up"))
+        .inspect_err(|_| {
+            eprintln!("{program} is missing, so the tests that depend on it cannot be set up")
+        })
         .is_ok()
 }
 
 fn npm_install(package: &str) -> Result<()> {
     let prefix = programs::npm_prefix(package);
     // A tag such as `latest` moves.
-    let is_pinned = package.rsplit('@').next().is_some_and(|version| version.starts_with(char::is_numeric));
+    let is_pinned = package
+        .rsplit('@')
+        .next()
+        .is_some_and(|version| version.starts_with(char::is_numeric));
     if is_pinned && prefix.join("package-lock.json").exists() {
         return Ok(());
     }
-    run(Command::new("npm").args(["install", "--no-audit", "--no-fund", "--prefix"]).arg(prefix).arg(package))
+    run(Command::new("npm")
+        .args(["install", "--no-audit", "--no-fund", "--prefix"])
+        .arg(prefix)
+        .arg(package))
 }
 
 pub fn newest_codex() -> Result<std::path::PathBuf> {
-    let package =
-        programs::codex_package(programs::TESTED_CODEX_VERSIONS.split_whitespace().next().unwrap_or_default());
+    let package = programs::codex_package(
+        programs::TESTED_CODEX_VERSIONS
+            .split_whitespace()
+            .next()
+            .unwrap_or_default(),
+    );
     npm_install(&package)?;
     Ok(programs::npm_prefix(&package).join("node_modules/.bin/codex"))
 }
 
 fn install_python_packages() -> Result<()> {
-    let (environment, wanted) =
-        (programs::folder().join(programs::PYTHON_ENVIRONMENT), programs::PYTHON_PACKAGES.join(" "));
-    if std::fs::read_to_string(environment.join("installed")).is_ok_and(|installed| installed == wanted) {
+    let (environment, wanted) = (
+        programs::folder().join(programs::PYTHON_ENVIRONMENT),
+        programs::PYTHON_PACKAGES.join(" "),
+    );
+    if std::fs::read_to_string(environment.join("installed"))
+        .is_ok_and(|installed| installed == wanted)
+    {
         return Ok(());
     }
-    run(Command::new("python3").args(["-m", "venv"]).arg(&environment))?;
+    run(Command::new("python3")
+        .args(["-m", "venv"])
+        .arg(&environment))?;
     run(Command::new(environment.join("bin/python"))
         .args(["-m", "pip", "install", "--quiet"])
         .args(programs::PYTHON_PACKAGES))?;
@@ -70,10 +90,24 @@ fn install_python_packages() -> Result<()> {
 
 fn install_llama_server() -> Result<()> {
     if programs::find_llama_server().is_none() {
-        let installer = ["micromamba", "mamba", "conda"].into_iter().find(|installer| which::which(installer).is_ok());
-        let mut create = Command::new(installer.context("put llama-server on PATH, or micromamba to install it with")?);
-        create.args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"]);
-        run(create.arg(programs::folder().join(programs::LLAMA_ENVIRONMENT)).arg("llama.cpp=*=cpu*"))?;
+        let installer = ["micromamba", "mamba", "conda"]
+            .into_iter()
+            .find(|installer| which::which(installer).is_ok());
+        let mut create = Command::new(
+            installer.context("put llama-server on PATH, or micromamba to install it with")?,
+        );
+        create.args([
+            "create",
+            "--yes",
+            "--quiet",
+            "--override-channels",
+            "--channel",
+            "conda-forge",
+            "--prefix",
+        ]);
+        run(create
+            .arg(programs::folder().join(programs::LLAMA_ENVIRONMENT))
+            .arg("llama.cpp=*=cpu*"))?;
     }
     tiny_model::make(&programs::folder().join(programs::TINY_MODEL))
 }

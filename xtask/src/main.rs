@@ -55,7 +55,11 @@ enum Task {
 fn main() -> Result<()> {
     std::env::set_current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(".."))?;
     match Task::parse() {
-        Task::Test { codex, long, arguments } => test(codex.as_deref(), long, &arguments),
+        Task::Test {
+            codex,
+            long,
+            arguments,
+        } => test(codex.as_deref(), long, &arguments),
         Task::Bench { suite, quick } => bench::run(suite, quick),
         Task::Fuzz { seconds, targets } => fuzz::run(seconds, &targets),
         Task::Dist { check } => dist::run(&check),
@@ -82,7 +86,9 @@ fn test(codex: Option<&str>, is_long: bool, arguments: &[String]) -> Result<()> 
     if skipped.is_empty() {
         eprintln!("No test was skipped for a missing program.");
     } else {
-        eprintln!("These tests were skipped; docs/contributing.md says how to install what they need:");
+        eprintln!(
+            "These tests were skipped; docs/contributing.md says how to install what they need:"
+        );
         skipped.iter().for_each(|line| eprintln!("  {line}"));
     }
     outcome
@@ -91,9 +97,12 @@ fn test(codex: Option<&str>, is_long: bool, arguments: &[String]) -> Result<()> 
 fn cargo(arguments: &[&str]) -> Command {
     let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
     cargo.args(arguments);
-    // `cargo run` describes this package in variables that build scripts watch, so they would force a rebuild.
+    // `cargo run` describes this package in variables that build scripts watch, so they would force
+    // a rebuild.
     for (name, _) in std::env::vars_os() {
-        if name.to_str().is_some_and(|name| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")) {
+        if name.to_str().is_some_and(|name| {
+            name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")
+        }) {
             cargo.env_remove(name);
         }
     }
@@ -101,18 +110,30 @@ fn cargo(arguments: &[&str]) -> Command {
 }
 
 fn release_build() -> Result<std::path::PathBuf> {
-    run(&mut cargo(&["build", "--release", "--locked", "--target-dir", "target"]))?;
+    run(&mut cargo(&[
+        "build",
+        "--release",
+        "--locked",
+        "--target-dir",
+        "target",
+    ]))?;
     Ok(std::path::absolute("target/release/crossdex")?)
 }
 
 /// The target that this machine builds for.
 fn host_triple() -> Result<String> {
     let about = String::from_utf8(Command::new("rustc").arg("-vV").output()?.stdout)?;
-    Ok(about.lines().find_map(|line| line.strip_prefix("host: ")).context("rustc names no host")?.to_owned())
+    Ok(about
+        .lines()
+        .find_map(|line| line.strip_prefix("host: "))
+        .context("rustc names no host")?
+        .to_owned())
 }
 
 fn run(command: &mut Command) -> Result<()> {
-    let status = command.status().with_context(|| format!("cannot start {}", command.get_program().display()))?;
+    let status = command
+        .status()
+        .with_context(|| format!("cannot start {}", command.get_program().display()))?;
     ensure!(status.success(), "{command:?} failed");
     Ok(())
 }

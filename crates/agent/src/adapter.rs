@@ -1,4 +1,5 @@
-//! What the supervisor needs from a running agent, whatever its protocol. Requests to it are in Codex's terms.
+//! What the supervisor needs from a running agent, whatever its protocol. Requests to it are in
+//! Codex's terms.
 
 use std::time::Duration;
 
@@ -7,8 +8,7 @@ use crossdex_session::rpc::Reply;
 use crossdex_session::{Answer, Draft, Error, Pending, Result, Tip, Turn, Variables};
 use serde_json::Value;
 
-pub(crate) const LOST_THREAD: &str =
-    "The agent has lost its own record of this conversation and starts without its memory. The history here is kept.";
+pub(crate) const LOST_THREAD: &str = "The agent has lost its own record of this conversation and starts without its memory. The history here is kept.";
 
 /// What a running agent does alike in every protocol.
 #[async_trait]
@@ -18,7 +18,8 @@ pub trait Running: Send + Sync {
     fn has_run(&self) -> bool;
     /// Those that it was started with.
     fn lent_variables(&self) -> Option<&Variables>;
-    /// Ends, by their processes, the commands that it started in the last `age`. False if that cannot be done here.
+    /// Ends, by their processes, the commands that it started in the last `age`. False if that
+    /// cannot be done here.
     async fn end_processes(&self, age: Duration) -> bool;
     fn idle_for(&self) -> Duration;
     async fn ended(&self);
@@ -31,7 +32,8 @@ pub trait Running: Send + Sync {
 /// A running agent, in the terms that the supervisor uses for all.
 #[async_trait]
 pub trait Adapter: Running {
-    /// What the agent says from now on belongs to this run. Returns what must be logged before the run begins.
+    /// What the agent says from now on belongs to this run. Returns what must be logged before the
+    /// run begins.
     fn expect_run(&self, _run: &str) -> Vec<Draft> {
         Vec::new()
     }
@@ -49,7 +51,8 @@ pub trait Adapter: Running {
     /// Asks it to end the commands of these items. True if they are then known to be over.
     async fn end_commands(&self, item_ids: &[String]) -> bool;
     fn can_forget(&self) -> bool;
-    /// Takes all that came after these turns out of the agent's memory. It does no harm to ask twice.
+    /// Takes all that came after these turns out of the agent's memory. It does no harm to ask
+    /// twice.
     async fn forget_all_after(&self, kept: &[Turn]) -> Result<()>;
 }
 

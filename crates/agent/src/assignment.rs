@@ -1,4 +1,5 @@
-//! What an agent is given when it is started for a session. It never sees the store or the lease behind these.
+//! What an agent is given when it is started for a session. It never sees the store or the lease
+//! behind these.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -63,13 +64,20 @@ impl Journal {
 
     pub(crate) async fn look<T: Send>(&self, look: impl FnOnce(&Tip) -> T + Send) -> Result<T> {
         let mut seen = None;
-        self.log.read(Box::new(|tip| seen = Some(look(tip)))).await?;
+        self.log
+            .read(Box::new(|tip| seen = Some(look(tip))))
+            .await?;
         seen.ok_or_else(not_run)
     }
 
-    pub(crate) async fn update<T: Send>(&self, change: impl FnOnce(&mut Tip) -> T + Send) -> Result<T> {
+    pub(crate) async fn update<T: Send>(
+        &self,
+        change: impl FnOnce(&mut Tip) -> T + Send,
+    ) -> Result<T> {
         let mut outcome = None;
-        self.log.commit(Box::new(|tip| outcome = Some(change(tip)))).await?;
+        self.log
+            .commit(Box::new(|tip| outcome = Some(change(tip))))
+            .await?;
         outcome.ok_or_else(not_run)
     }
 

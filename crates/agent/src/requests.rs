@@ -7,8 +7,15 @@ use serde_json::{Map, Value, json};
 
 /// Codex's own limit.
 const LONGEST_TEXT: usize = 1 << 20;
-const OWNED_PARAMS: [&str; 7] =
-    ["cwd", "runtimeWorkspaceRoots", "environments", "modelProvider", "dynamicTools", "path", "history"];
+const OWNED_PARAMS: [&str; 7] = [
+    "cwd",
+    "runtimeWorkspaceRoots",
+    "environments",
+    "modelProvider",
+    "dynamicTools",
+    "path",
+    "history",
+];
 /// On the session's own thread, these would make the agent differ from the log.
 const OWNED_METHODS: [&str; 10] = [
     "turn/start",
@@ -24,7 +31,11 @@ const OWNED_METHODS: [&str; 10] = [
 ];
 
 /// Relayed requests that have the agent call its model or run a command.
-pub const STARTS_A_RUN: [&str; 3] = ["thread/compact/start", "review/start", "thread/shellCommand"];
+pub const STARTS_A_RUN: [&str; 3] = [
+    "thread/compact/start",
+    "review/start",
+    "thread/shellCommand",
+];
 
 /// A client's request that may go to the agent.
 pub struct Relayable {
@@ -39,28 +50,47 @@ pub fn turn_from(input: &Input) -> Result<Value> {
     let mut params = match input.frame.as_ref().map(|frame| Message::parse(&frame.0)) {
         None => Map::new(),
         Some(Ok(
-            Message::Notification { method, params: Value::Object(params) }
-            | Message::Request { method, params: Value::Object(params), .. },
+            Message::Notification {
+                method,
+                params: Value::Object(params),
+            }
+            | Message::Request {
+                method,
+                params: Value::Object(params),
+                ..
+            },
         )) if method == "turn/start" => params,
         Some(_) => return Err(invalid("source_raw must be a turn/start frame")),
     };
     if input.text.chars().count() > LONGEST_TEXT {
-        return Err(invalid("the input is over the limit of 1,048,576 characters"));
+        return Err(invalid(
+            "the input is over the limit of 1,048,576 characters",
+        ));
     }
-    if params.get("input").and_then(Value::as_array).is_none_or(Vec::is_empty) {
+    if params
+        .get("input")
+        .and_then(Value::as_array)
+        .is_none_or(Vec::is_empty)
+    {
         if input.text.trim().is_empty() {
             return Err(invalid("the input is blank"));
         }
-        params.insert("input".into(), json!([{ "type": "text", "text": input.text }]));
+        params.insert(
+            "input".into(),
+            json!([{ "type": "text", "text": input.text }]),
+        );
     }
     params.retain(|name, _| !OWNED_PARAMS.contains(&name.as_str()));
     params.insert("clientUserMessageId".into(), json!(input.key));
     Ok(params.into())
 }
 
-/// In the params of `turn/start` or `thread/settings/update`. That of the mode wins, as it does in Codex.
+/// In the params of `turn/start` or `thread/settings/update`. That of the mode wins, as it does in
+/// Codex.
 pub fn model_in(params: &Value) -> Option<&str> {
-    params["collaborationMode"]["settings"]["model"].as_str().or(params["model"].as_str())
+    params["collaborationMode"]["settings"]["model"]
+        .as_str()
+        .or(params["model"].as_str())
 }
 
 pub fn set_model(params: &mut Value, model: &str) {
@@ -73,14 +103,25 @@ pub fn set_model(params: &mut Value, model: &str) {
 /// `None` for notifications, and for methods that the host keeps to itself.
 pub fn relayable(frame: &Frame, session: SessionId) -> Result<Option<Relayable>> {
     let message = Message::parse(&frame.0).map_err(|error| Error::Invalid(error.message))?;
-    let Message::Request { id, method, mut params } = message else { return Ok(None) };
+    let Message::Request {
+        id,
+        method,
+        mut params,
+    } = message
+    else {
+        return Ok(None);
+    };
     let opens_a_thread = method == "thread/start" || method == "thread/fork";
-    let is_on_own_thread = params["threadId"].as_str().is_none_or(|thread| thread.parse() == Ok(session));
-    if (opens_a_thread && params["ephemeral"] != true) || (is_on_own_thread && OWNED_METHODS.contains(&&*method)) {
+    let is_on_own_thread = params["threadId"]
+        .as_str()
+        .is_none_or(|thread| thread.parse() == Ok(session));
+    if (opens_a_thread && params["ephemeral"] != true)
+        || (is_on_own_thread && OWNED_METHODS.contains(&&*method))
+    {
         return Ok(None);
     }
-    let sets_up_a_thread =
-        opens_a_thread || ["thread/resume", "thread/settings/update", "turn/start"].contains(&&*method);
+    let sets_up_a_thread = opens_a_thread
+        || ["thread/resume", "thread/settings/update", "turn/start"].contains(&&*method);
     if let Some(params) = params.as_object_mut().filter(|_| sets_up_a_thread) {
         params.retain(|name, _| !OWNED_PARAMS.contains(&name.as_str()));
         if let Some(config) = params.get_mut("config").and_then(Value::as_object_mut) {
@@ -97,11 +138,11 @@ pub(crate) fn native_answer(answer: &Answer) -> Result<Option<Value>> {
     let agrees = |said| (said == Outcome::Approve) == (answer.outcome == Outcome::Approve);
     match answer.frame.as_ref().map(|frame| Message::parse(&frame.0)) {
         None => Ok(None),
-        Some(Ok(Message::Response { reply: Ok(result), .. })) if outcome_of(&result).is_some_and(agrees) => {
-            Ok(Some(result))
-        }
-        Some(_) => {
-            Err(Error::Invalid("source_raw must be a response that plainly says the same as `outcome`".to_owned()))
-        }
+        Some(Ok(Message::Response {
+            reply: Ok(result), ..
+        })) if outcome_of(&result).is_some_and(agrees) => Ok(Some(result)),
+        Some(_) => Err(Error::Invalid(
+            "source_raw must be a response that plainly says the same as `outcome`".to_owned(),
+        )),
     }
 }

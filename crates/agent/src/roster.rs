@@ -31,12 +31,19 @@ impl Roster {
 
     /// By a name or an alias as a user typed it. With none, the default.
     pub fn find(&self, name: Option<&str>) -> crossdex_session::Result<&Arc<KnownAgent>> {
-        let is_meant = |known: &String| name.is_none_or(|name| known.eq_ignore_ascii_case(name.trim()));
+        let is_meant =
+            |known: &String| name.is_none_or(|name| known.eq_ignore_ascii_case(name.trim()));
         let by_name = self.iter().find(|known| is_meant(&known.spec.name));
-        let by_alias = || self.iter().find(|known| known.spec.aliases.iter().any(is_meant));
+        let by_alias = || {
+            self.iter()
+                .find(|known| known.spec.aliases.iter().any(is_meant))
+        };
         by_name.or_else(by_alias).ok_or_else(|| {
             let names: Vec<_> = self.iter().map(|known| known.spec.name.as_str()).collect();
-            Error::Invalid(format!("there is no such agent; this host has {}", names.join(", ")))
+            Error::Invalid(format!(
+                "there is no such agent; this host has {}",
+                names.join(", ")
+            ))
         })
     }
 }
@@ -49,22 +56,33 @@ pub struct KnownAgent {
 
 impl KnownAgent {
     fn new(spec: AgentSpec) -> Arc<Self> {
-        Arc::new(Self { spec, description: Mutex::default() })
+        Arc::new(Self {
+            spec,
+            description: Mutex::default(),
+        })
     }
 
     /// Starts the agent for a session, and puts it back on that session's conversation.
-    pub async fn start(&self, assignment: Assignment) -> crossdex_session::Result<Arc<dyn Adapter>> {
+    pub async fn start(
+        &self,
+        assignment: Assignment,
+    ) -> crossdex_session::Result<Arc<dyn Adapter>> {
         Ok(match self.spec.protocol {
             Protocol::Codex => codex::Codex::start(&self.spec, assignment).await?,
             Protocol::Acp => acp::Acp::start(&self.spec, assignment).await?,
         })
     }
 
-    /// An old answer is given at once, while a new one is fetched: the TUI does not wait long for it.
+    /// An old answer is given at once, while a new one is fetched: the TUI does not wait long for
+    /// it.
     pub async fn describe(self: &Arc<Self>, workspace: &Path) -> Agent {
         let mut cached = self.description.lock().await;
-        let Some((asked, agent)) = cached.as_mut().filter(|(_, agent)| agent.problem.is_none()) else {
-            return cached.insert((Instant::now(), self.ask(workspace, None).await)).1.clone();
+        let Some((asked, agent)) = cached.as_mut().filter(|(_, agent)| agent.problem.is_none())
+        else {
+            return cached
+                .insert((Instant::now(), self.ask(workspace, None).await))
+                .1
+                .clone();
         };
         if asked.elapsed() > DESCRIPTION_LASTS {
             *asked = Instant::now();
@@ -84,8 +102,19 @@ impl KnownAgent {
     /// Only the agent knows its models, so it is started for a moment to ask.
     pub async fn ask(&self, workspace: &Path, session: Option<&Session>) -> Agent {
         let asked = async {
-            let command = self.spec.launcher.command(Purpose { session, workspace, lent: None }).await?;
-            let mut process = Process::spawn(self.spec.launcher.confine(command, workspace, &[])?, workspace)?;
+            let command = self
+                .spec
+                .launcher
+                .command(Purpose {
+                    session,
+                    workspace,
+                    lent: None,
+                })
+                .await?;
+            let mut process = Process::spawn(
+                self.spec.launcher.confine(command, workspace, &[])?,
+                workspace,
+            )?;
             match self.spec.protocol {
                 Protocol::Codex => codex::describe(&mut process).await,
                 Protocol::Acp => acp::describe(&mut process, &self.spec, workspace).await,
@@ -94,11 +123,15 @@ impl KnownAgent {
         let answer = tokio::time::timeout(PATIENCE, asked)
             .await
             .unwrap_or_else(|_| Err("the agent did not list its models".to_owned()));
-        let agent = answer.unwrap_or_else(|problem| Agent { problem: Some(problem), ..Agent::default() });
+        let agent = answer.unwrap_or_else(|problem| Agent {
+            problem: Some(problem),
+            ..Agent::default()
+        });
         Agent {
             name: self.spec.name.clone(),
             has_policies: self.spec.protocol == Protocol::Codex,
-            takes_any_model: self.spec.takes_any_model || session.is_some_and(Session::is_on_own_login),
+            takes_any_model: self.spec.takes_any_model
+                || session.is_some_and(Session::is_on_own_login),
             ..agent
         }
     }

@@ -7,14 +7,16 @@ use crossdex_session::{Destination, Session, Variables};
 use serde::Deserialize;
 use tokio::process::Command;
 
-/// Makes the command that starts an agent. It knows the machine, the config and the gateway, which this crate does not.
+/// Makes the command that starts an agent. It knows the machine, the config and the gateway, which
+/// this crate does not.
 #[async_trait]
 pub trait Launcher: Send + Sync {
     /// A command that speaks the agent's protocol on stdio, or the reason why there is none.
     async fn command(&self, purpose: Purpose<'_>) -> Result<Command, String>;
 
-    /// Where the session's conversation goes, or why it can go nowhere just now. `picked` is a model that its user has
-    /// just chosen. Without one the answer is where it went before. `None` if the launcher has no say in it.
+    /// Where the session's conversation goes, or why it can go nowhere just now. `picked` is a
+    /// model that its user has just chosen. Without one the answer is where it went before. `None`
+    /// if the launcher has no say in it.
     async fn aim(
         &self,
         _session: &Session,
@@ -36,9 +38,15 @@ pub trait Launcher: Send + Sync {
         false
     }
 
-    /// Puts the agent's command, or one that is run in its session, in the agent's sandbox if it has one.
+    /// Puts the agent's command, or one that is run in its session, in the agent's sandbox if it
+    /// has one.
     /// `others` are the workspaces of all sessions. The command must have all its variables set.
-    fn confine(&self, command: Command, _workspace: &Path, _others: &[PathBuf]) -> Result<Command, String> {
+    fn confine(
+        &self,
+        command: Command,
+        _workspace: &Path,
+        _others: &[PathBuf],
+    ) -> Result<Command, String> {
         Ok(command)
     }
 }
@@ -81,6 +89,7 @@ pub struct AgentSpec {
     pub login: Option<String>,
     /// Which of an ACP agent's ways to sign in to use.
     pub auth_method: Option<String>,
-    /// The `_meta` that makes an ACP agent's session ask before it acts, whatever its own settings allow.
+    /// The `_meta` that makes an ACP agent's session ask before it acts, whatever its own settings
+    /// allow.
     pub asking_meta: Option<serde_json::Value>,
 }

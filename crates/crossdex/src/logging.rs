@@ -31,7 +31,9 @@ impl FromStr for LogLevel {
     fn from_str(name: &str) -> Result<Self, Self::Err> {
         match name.trim().to_lowercase().as_str() {
             "warning" => Ok(LevelFilter::WARN),
-            name => name.parse().map_err(|_| "the levels are debug, info, warn, error and off"),
+            name => name
+                .parse()
+                .map_err(|_| "the levels are debug, info, warn, error and off"),
         }
         .map(Self)
     }
@@ -42,14 +44,27 @@ pub enum LogFormat {
     Text,
 }
 
-pub fn start(level: Option<LogLevel>, format: LogFormat, writer: impl for<'w> MakeWriter<'w> + Send + Sync + 'static) {
+pub fn start(
+    level: Option<LogLevel>,
+    format: LogFormat,
+    writer: impl for<'w> MakeWriter<'w> + Send + Sync + 'static,
+) {
     let level = level.map_or(LevelFilter::INFO, |level| level.0);
-    let lines = tracing_subscriber::fmt::layer().log_internal_errors(false).event_format(format).with_writer(writer);
+    let lines = tracing_subscriber::fmt::layer()
+        .log_internal_errors(false)
+        .event_format(format)
+        .with_writer(writer);
     // Libraries' own logs stay off: they can hold headers, and so keys.
     let is_wanted = move |source: &Metadata| {
-        *source.level() <= level && source.module_path().is_some_and(|path| path.starts_with("crossdex"))
+        *source.level() <= level
+            && source
+                .module_path()
+                .is_some_and(|path| path.starts_with("crossdex"))
     };
-    tracing_subscriber::registry().with(filter_fn(is_wanted).with_max_level_hint(level)).with(lines).init();
+    tracing_subscriber::registry()
+        .with(filter_fn(is_wanted).with_max_level_hint(level))
+        .with(lines)
+        .init();
 }
 
 /// A file that has grown large is first moved aside.
@@ -70,23 +85,33 @@ where
     S: Subscriber + for<'a> LookupSpan<'a>,
     N: for<'a> FormatFields<'a> + 'static,
 {
-    fn format_event(&self, _: &FmtContext<'_, S, N>, mut writer: Writer<'_>, event: &Event<'_>) -> fmt::Result {
+    fn format_event(
+        &self,
+        _: &FmtContext<'_, S, N>,
+        mut writer: Writer<'_>,
+        event: &Event<'_>,
+    ) -> fmt::Result {
         let timestamp = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
-        let (level, name) = (event.metadata().level().as_str().to_lowercase(), event.metadata().target());
+        let (level, name) = (
+            event.metadata().level().as_str().to_lowercase(),
+            event.metadata().target(),
+        );
         let mut fields = Fields::default();
         event.record(&mut fields);
         let Fields { message, others } = fields;
         match self {
             Self::Json => {
                 let mut line = json!({ "timestamp": timestamp, "level": level, "name": name, "message": message });
-                others.into_iter().for_each(|(key, value)| line[key] = value);
+                others
+                    .into_iter()
+                    .for_each(|(key, value)| line[key] = value);
                 writeln!(writer, "{line}")
             }
             Self::Text => {
-                let line =
-                    others.iter().fold(format!("{timestamp} {level:5} {name}: {message}"), |line, (key, value)| {
-                        format!("{line} {key}={value}")
-                    });
+                let line = others.iter().fold(
+                    format!("{timestamp} {level:5} {name}: {message}"),
+                    |line, (key, value)| format!("{line} {key}={value}"),
+                );
                 writeln!(writer, "{}", one_line(&line))
             }
         }

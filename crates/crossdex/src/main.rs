@@ -15,12 +15,17 @@ use clap::CommandFactory;
 use crossdex_setup::tell;
 
 use crate::cli::{Cli, Command, ConfigCommand, StoreCommand};
-use crate::commands::{attach, config, doctor, inventory, proxy, run, sessions, status, stop, store, token, usage};
+use crate::commands::{
+    attach, config, doctor, inventory, proxy, run, sessions, status, stop, store, token, usage,
+};
 
 fn main() -> ExitCode {
     execute(cli::parse().command).unwrap_or_else(|error| {
         // As when the output goes to `head`.
-        if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
+        if error
+            .downcast_ref::<std::io::Error>()
+            .is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
+        {
             return ExitCode::SUCCESS;
         }
         tell(&format!("{error:#}"));
@@ -34,7 +39,8 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
         .enable_all()
         .on_thread_park(crossdex_gateway::rest_if_busy)
         .build()?;
-    // Once glibc has freed a block this large it keeps smaller ones, so a history's pages are not mapped anew each time.
+    // Once glibc has freed a block this large it keeps smaller ones, so a history's pages are not
+    // mapped anew each time.
     drop(std::hint::black_box(Vec::<u8>::with_capacity(20 << 20)));
     let outcome = runtime.block_on(async {
         match command {
@@ -51,11 +57,15 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
             Command::Usage(arguments) => usage::usage(arguments).await,
             Command::Token(arguments) => token::token(arguments).await,
             Command::Store(StoreCommand::Copy { from, to }) => store::copy(&from, &to).await,
-            Command::Store(StoreCommand::Backup { file, store }) => store::back_up(&file, &store).await,
+            Command::Store(StoreCommand::Backup { file, store }) => {
+                store::back_up(&file, &store).await
+            }
             Command::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Cli::command(), "crossdex", &mut script);
-                Ok(std::io::stdout().write_all(&script).map(|()| ExitCode::SUCCESS)?)
+                Ok(std::io::stdout()
+                    .write_all(&script)
+                    .map(|()| ExitCode::SUCCESS)?)
             }
             Command::Stop => stop::stop().await,
         }

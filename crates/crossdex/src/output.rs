@@ -7,8 +7,10 @@ use crossdex_setup::one_line;
 
 /// Text from models and commands must not drive the terminal.
 pub fn write(text: &str) -> Result<()> {
-    let plain =
-        text.replace("\r\n", "\n").replace(|letter: char| letter.is_control() && !"\n\t".contains(letter), "\u{fffd}");
+    let plain = text.replace("\r\n", "\n").replace(
+        |letter: char| letter.is_control() && !"\n\t".contains(letter),
+        "\u{fffd}",
+    );
     let mut out = std::io::stdout().lock();
     Ok(out.write_all(plain.as_bytes()).and_then(|()| out.flush())?)
 }
@@ -19,17 +21,33 @@ pub fn print(line: &str) -> Result<()> {
 
 /// JSON escapes the control characters that matter, and must stay exact.
 pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
-    Ok(writeln!(std::io::stdout(), "{}", serde_json::to_string(value)?)?)
+    Ok(writeln!(
+        std::io::stdout(),
+        "{}",
+        serde_json::to_string(value)?
+    )?)
 }
 
 pub fn table(headings: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
-    let heading = headings.iter().map(|heading| (*heading).to_owned()).collect();
+    let heading = headings
+        .iter()
+        .map(|heading| (*heading).to_owned())
+        .collect();
     let rows: Vec<Vec<String>> = std::iter::once(heading).chain(rows).collect();
     let widths: Vec<_> = (0..headings.len())
-        .map(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0))
+        .map(|column| {
+            rows.iter()
+                .map(|row| row[column].chars().count())
+                .max()
+                .unwrap_or(0)
+        })
         .collect();
     let line = |row: &Vec<String>| {
-        let cells: Vec<_> = row.iter().zip(&widths).map(|(cell, width)| format!("{:width$}", one_line(cell))).collect();
+        let cells: Vec<_> = row
+            .iter()
+            .zip(&widths)
+            .map(|(cell, width)| format!("{:width$}", one_line(cell)))
+            .collect();
         cells.join("  ").trim_end().to_owned()
     };
     rows.iter().map(line).collect::<Vec<_>>().join("\n")

@@ -1,4 +1,5 @@
-//! Requests about the server and not a thread. The TUI needs their answers before there is a session to relay them to.
+//! Requests about the server and not a thread. The TUI needs their answers before there is a
+//! session to relay them to.
 
 use crossdex_session::rpc::{self, Reply};
 use crossdex_session::{Agent, Model, Settings, Version};
@@ -15,7 +16,8 @@ const CODEX_CLIENTS: [&str; 3] = [TUI, "codex_exec", "codex_cli_rs"];
 const PROTOCOL: Version = Version([0, 177, 3]);
 const TIME_TO_LEARN_VERSION: std::time::Duration = std::time::Duration::from_secs(5);
 
-/// The TUI saves these to the server's config file after changing them on the thread. Here they are the session's alone.
+/// The TUI saves these to the server's config file after changing them on the thread. Here they are
+/// the session's alone.
 const SESSION_KEYS: [&str; 7] = [
     "model",
     "model_provider",
@@ -26,7 +28,11 @@ const SESSION_KEYS: [&str; 7] = [
     "approvals_reviewer",
 ];
 
-pub(crate) async fn about_the_server(connection: &Connection, method: &str, mut params: Value) -> Reply {
+pub(crate) async fn about_the_server(
+    connection: &Connection,
+    method: &str,
+    mut params: Value,
+) -> Reply {
     match method {
         "initialize" => return Ok(initialize(connection, &params).await),
         "account/read" => {
@@ -38,7 +44,9 @@ pub(crate) async fn about_the_server(connection: &Connection, method: &str, mut 
                 .map(|_| json!({ "type": "apiKey" }));
             return Ok(json!({ "account": account, "requiresOpenaiAuth": false }));
         }
-        "model/list" => return Ok(json!({ "data": models(&agent(connection).await?), "nextCursor": null })),
+        "model/list" => {
+            return Ok(json!({ "data": models(&agent(connection).await?), "nextCursor": null }));
+        }
         "collaborationMode/list" => return Ok(json!({ "data": modes(&agent(connection).await?) })),
         "thread/loaded/list" => return Ok(json!({ "data": [], "nextCursor": null })),
         "config/batchWrite" | "config/value/write"
@@ -62,19 +70,29 @@ pub(crate) async fn about_the_server(connection: &Connection, method: &str, mut 
 async fn initialize(connection: &Connection, params: &Value) -> Value {
     let client = &params["clientInfo"];
     let name = client["name"].as_str().unwrap_or_default();
-    let muted = params["capabilities"]["optOutNotificationMethods"].as_array().into_iter().flatten();
+    let muted = params["capabilities"]["optOutNotificationMethods"]
+        .as_array()
+        .into_iter()
+        .flatten();
     *connection.client() = ClientInfo {
         is_tui: name == TUI,
-        version: client["version"].as_str().filter(|_| CODEX_CLIENTS.contains(&name)).and_then(Version::parse),
+        version: client["version"]
+            .as_str()
+            .filter(|_| CODEX_CLIENTS.contains(&name))
+            .and_then(Version::parse),
         muted: muted.filter_map(Value::as_str).map(str::to_owned).collect(),
     };
-    // SDKs read Codex's version here. With one, the TUI would ask for that version's provider settings.
+    // SDKs read Codex's version here. With one, the TUI would ask for that version's provider
+    // settings.
     let own = concat!("crossdex/", env!("CARGO_PKG_VERSION"));
     let user_agent = match CODEX_CLIENTS.contains(&name) {
         true => own.to_owned(),
         false => {
             let agent = tokio::time::timeout(TIME_TO_LEARN_VERSION, agent(connection)).await;
-            let version = agent.ok().and_then(|agent| agent.ok()?.version).unwrap_or(PROTOCOL);
+            let version = agent
+                .ok()
+                .and_then(|agent| agent.ok()?.version)
+                .unwrap_or(PROTOCOL);
             format!("crossdex/{version} ({own})")
         }
     };
@@ -82,8 +100,16 @@ async fn initialize(connection: &Connection, params: &Value) -> Value {
 }
 
 pub(crate) async fn agent(connection: &Connection) -> Result<Agent, rpc::Error> {
-    let expected = connection.pin.as_ref().map(|pin| pin.session).or(connection.following().last_read);
-    connection.sessions.agent(connection.current().or(expected)).await.map_err(refusal)
+    let expected = connection
+        .pin
+        .as_ref()
+        .map(|pin| pin.session)
+        .or(connection.following().last_read);
+    connection
+        .sessions
+        .agent(connection.current().or(expected))
+        .await
+        .map_err(refusal)
 }
 
 /// Takes the session's own settings out of a config write. False if nothing is left.
@@ -116,7 +142,9 @@ fn stand_in(method: &str, params: &Value) -> Option<Value> {
             json!({ "config": { "projects": projects }, "origins": {} })
         }
         "configRequirements/read" => json!({ "requirements": null }),
-        "mcpServerStatus/list" | "hooks/list" | "skills/list" | "modelProvider/list" => json!({ "data": [] }),
+        "mcpServerStatus/list" | "hooks/list" | "skills/list" | "modelProvider/list" => {
+            json!({ "data": [] })
+        }
         _ => return None,
     })
 }
@@ -146,10 +174,21 @@ fn models(agent: &Agent) -> Vec<Value> {
             "inputModalities": if model.takes_images { json!(["text", "image"]) } else { json!(["text"]) },
         })
     };
-    if agent.models.is_empty() { &unknown[..] } else { &agent.models }.iter().map(entry).collect()
+    if agent.models.is_empty() {
+        &unknown[..]
+    } else {
+        &agent.models
+    }
+    .iter()
+    .map(entry)
+    .collect()
 }
 
 fn modes(agent: &Agent) -> Vec<Value> {
-    let plan = agent.has_plan_mode.then(|| json!({ "name": "Plan", "mode": "plan", "reasoning_effort": "medium" }));
-    plan.into_iter().chain([json!({ "name": "Default", "mode": "default" })]).collect()
+    let plan = agent
+        .has_plan_mode
+        .then(|| json!({ "name": "Plan", "mode": "plan", "reasoning_effort": "medium" }));
+    plan.into_iter()
+        .chain([json!({ "name": "Default", "mode": "default" })])
+        .collect()
 }

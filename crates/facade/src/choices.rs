@@ -1,4 +1,5 @@
-//! What a client asks of a thread: its folder, model, policies and instructions. Each is honoured or refused.
+//! What a client asks of a thread: its folder, model, policies and instructions. Each is honoured
+//! or refused.
 
 use std::path::{Path, PathBuf};
 
@@ -8,11 +9,24 @@ use serde_json::{Value, json};
 /// Params that would change what the agent can reach or remembers.
 const NOT_OFFERED: [&str; 4] = ["dynamicTools", "environments", "history", "path"];
 /// The keys of `config` that stand for a param.
-const READ_KEYS: [&str; 5] =
-    ["model", "model_reasoning_effort", "sandbox_mode", "approval_policy", "developer_instructions"];
+const READ_KEYS: [&str; 5] = [
+    "model",
+    "model_reasoning_effort",
+    "sandbox_mode",
+    "approval_policy",
+    "developer_instructions",
+];
 /// Other keys are passed over with a warning, but not those with one of these words.
-const WEIGHTY_WORDS: [&str; 8] =
-    ["sandbox", "permissions", "approval", "provider", "base_url", "profile", "instructions", "environment"];
+const WEIGHTY_WORDS: [&str; 8] = [
+    "sandbox",
+    "permissions",
+    "approval",
+    "provider",
+    "base_url",
+    "profile",
+    "instructions",
+    "environment",
+];
 
 /// What one request asks for, with warnings about the parts that have no effect.
 pub(crate) struct Choices {
@@ -36,16 +50,28 @@ pub(crate) fn is_same_folder(asked: &Path, folder: &Path) -> bool {
 
 fn settings_in(params: &Value) -> Settings {
     let either = |param: &str, key: &str| {
-        [&params[param], &params["config"][key]].into_iter().find(|value| !value.is_null()).cloned()
+        [&params[param], &params["config"][key]]
+            .into_iter()
+            .find(|value| !value.is_null())
+            .cloned()
     };
-    let named = either("sandbox", "sandbox_mode")
-        .map(|mode| mode.as_str().and_then(Settings::sandbox_named).unwrap_or(json!({ "type": mode })));
+    let named = either("sandbox", "sandbox_mode").map(|mode| {
+        mode.as_str()
+            .and_then(Settings::sandbox_named)
+            .unwrap_or(json!({ "type": mode }))
+    });
     Settings {
         model: either("model", "model").as_ref().and_then(text),
-        effort: either("effort", "model_reasoning_effort").as_ref().and_then(text),
+        effort: either("effort", "model_reasoning_effort")
+            .as_ref()
+            .and_then(text),
         approval_policy: either("approvalPolicy", "approval_policy"),
         approvals_reviewer: text(&params["approvalsReviewer"]),
-        sandbox: params.get("sandboxPolicy").filter(|policy| !policy.is_null()).cloned().or(named),
+        sandbox: params
+            .get("sandboxPolicy")
+            .filter(|policy| !policy.is_null())
+            .cloned()
+            .or(named),
         permission_profile: text(&params["permissions"]),
         ..Settings::default()
     }
@@ -58,28 +84,49 @@ impl Choices {
         if let Some(name) = NOT_OFFERED.into_iter().find(is_given) {
             return refused(format!("crossdex does not take `{name}`; leave it out"));
         }
-        let keys = params["config"].as_object().into_iter().flat_map(|config| config.keys());
-        let unread: Vec<_> = keys.map(String::as_str).filter(|key| !READ_KEYS.contains(key)).collect();
-        if let Some(key) = unread.iter().find(|key| WEIGHTY_WORDS.iter().any(|word| key.contains(word))) {
+        let keys = params["config"]
+            .as_object()
+            .into_iter()
+            .flat_map(|config| config.keys());
+        let unread: Vec<_> = keys
+            .map(String::as_str)
+            .filter(|key| !READ_KEYS.contains(key))
+            .collect();
+        if let Some(key) = unread
+            .iter()
+            .find(|key| WEIGHTY_WORDS.iter().any(|word| key.contains(word)))
+        {
             return refused(format!(
                 "`{key:.100}` cannot be set for one thread; set it in the agent's config on the host"
             ));
         }
-        let mut roots = params["runtimeWorkspaceRoots"].as_array().into_iter().flatten();
+        let mut roots = params["runtimeWorkspaceRoots"]
+            .as_array()
+            .into_iter()
+            .flatten();
         if roots.any(|root| *root != params["cwd"]) {
             return refused(
                 "a session has one folder; give it as `cwd`, and no other in `runtimeWorkspaceRoots`".to_owned(),
             );
         }
-        let developer = text(&params["developerInstructions"]).or(text(&params["config"]["developer_instructions"]));
+        let developer = text(&params["developerInstructions"])
+            .or(text(&params["config"]["developer_instructions"]));
         let mut choices = Self {
             folder: params["cwd"].as_str().map(PathBuf::from),
-            settings: Settings { model_provider: text(&params["modelProvider"]), ..settings_in(params) },
-            instructions: Instructions { base: text(&params["baseInstructions"]), developer },
-            warnings: Vec::from_iter(
-                (!unread.is_empty())
-                    .then(|| format!("These config keys have no effect here: {:.500}", unread.join(", "))),
-            ),
+            settings: Settings {
+                model_provider: text(&params["modelProvider"]),
+                ..settings_in(params)
+            },
+            instructions: Instructions {
+                base: text(&params["baseInstructions"]),
+                developer,
+            },
+            warnings: Vec::from_iter((!unread.is_empty()).then(|| {
+                format!(
+                    "These config keys have no effect here: {:.500}",
+                    unread.join(", ")
+                )
+            })),
         };
         if !agent_has_policies {
             choices.drop_what_needs_no_policy()?;
@@ -87,46 +134,87 @@ impl Choices {
         Ok(choices)
     }
 
-    /// An ACP agent has no sandbox and asks when it likes, so only a client that asks for just that gets it.
+    /// An ACP agent has no sandbox and asks when it likes, so only a client that asks for just that
+    /// gets it.
     fn drop_what_needs_no_policy(&mut self) -> Result<(), rpc::Error> {
         let settings = &mut self.settings;
-        settings.sandbox.take_if(|policy| policy["type"] == "dangerFullAccess");
-        settings.approval_policy.take_if(|policy| *policy == "on-request");
-        if settings.approvals_reviewer.take().is_some_and(|reviewer| reviewer != "user") {
-            self.warnings.push("This agent has no automatic reviewer, so its approvals come to you.".to_owned());
+        settings
+            .sandbox
+            .take_if(|policy| policy["type"] == "dangerFullAccess");
+        settings
+            .approval_policy
+            .take_if(|policy| *policy == "on-request");
+        if settings
+            .approvals_reviewer
+            .take()
+            .is_some_and(|reviewer| reviewer != "user")
+        {
+            self.warnings.push(
+                "This agent has no automatic reviewer, so its approvals come to you.".to_owned(),
+            );
         }
         if settings.has_policies() {
             return refused(
-                "this agent takes no sandbox or approval policy; its own settings say when it asks".to_owned(),
+                "this agent takes no sandbox or approval policy; its own settings say when it asks"
+                    .to_owned(),
             );
         }
         Ok(())
     }
 
-    /// The TUI sends its own config's values as if its user had asked for them, and a folder only after `--cd`.
+    /// The TUI sends its own config's values as if its user had asked for them, and a folder only
+    /// after `--cd`.
     pub fn of_the_tui(params: &Value, agent: &Agent) -> Self {
         let mut settings = settings_in(params);
         if !agent.has_policies {
-            settings = Settings { model: settings.model, effort: settings.effort, ..Settings::default() };
+            settings = Settings {
+                model: settings.model,
+                effort: settings.effort,
+                ..Settings::default()
+            };
         }
-        let is_codexs_own = |model: &str| ["gpt-", "codex-", "o3", "o4"].iter().any(|start| model.starts_with(start));
-        let left_out = settings.model.take_if(|model| is_codexs_own(model) && !agent.has_model(model));
+        let is_codexs_own = |model: &str| {
+            ["gpt-", "codex-", "o3", "o4"]
+                .iter()
+                .any(|start| model.starts_with(start))
+        };
+        let left_out = settings
+            .model
+            .take_if(|model| is_codexs_own(model) && !agent.has_model(model));
         let warning = left_out.map(|model| {
             format!("This host has no {model:.100}, so the session starts on the host's default. /model shows it.")
         });
         let folder = params["cwd"].as_str().map(PathBuf::from);
-        Self { folder, settings, instructions: Instructions::default(), warnings: Vec::from_iter(warning) }
+        Self {
+            folder,
+            settings,
+            instructions: Instructions::default(),
+            warnings: Vec::from_iter(warning),
+        }
     }
 
     pub fn as_new_session(&self) -> NewSession {
-        let (workspace, settings, instructions) =
-            (self.folder.clone(), self.settings.clone(), self.instructions.clone());
-        NewSession { workspace, settings, instructions, tentative: true, ..NewSession::default() }
+        let (workspace, settings, instructions) = (
+            self.folder.clone(),
+            self.settings.clone(),
+            self.instructions.clone(),
+        );
+        NewSession {
+            workspace,
+            settings,
+            instructions,
+            tentative: true,
+            ..NewSession::default()
+        }
     }
 
     /// The settings that the session would have to change. What it cannot change is refused.
     pub fn changes_to(&self, session: &Session) -> Result<Settings, rpc::Error> {
-        if self.folder.as_ref().is_some_and(|asked| !is_same_folder(asked, &session.workspace)) {
+        if self
+            .folder
+            .as_ref()
+            .is_some_and(|asked| !is_same_folder(asked, &session.workspace))
+        {
             return refused(format!(
                 "this thread works in {}; start another for another folder",
                 session.workspace.display()
@@ -141,11 +229,18 @@ impl Choices {
         }
         let mut changes = self.settings.clone().beyond(&session.settings);
         if changes.model_provider.is_some() {
-            return refused("the host chooses the provider by the model; give the model as provider/model".to_owned());
+            return refused(
+                "the host chooses the provider by the model; give the model as provider/model"
+                    .to_owned(),
+            );
         }
         // A bare mode says nothing against the folders that the session's sandbox lists.
         changes.sandbox.take_if(|asked| {
-            session.settings.sandbox.as_ref().is_some_and(|own| *asked == json!({ "type": own["type"] }))
+            session
+                .settings
+                .sandbox
+                .as_ref()
+                .is_some_and(|own| *asked == json!({ "type": own["type"] }))
         });
         Ok(changes)
     }

@@ -47,7 +47,8 @@ pub(crate) struct Following {
     pub last_read: Option<SessionId>,
     /// The older TUI leaves a thread before it asks for a new one.
     pub last_attached: Option<SessionId>,
-    /// The run that this client is going back to, and the sessions in which another client has gone back.
+    /// The run that this client is going back to, and the sessions in which another client has gone
+    /// back.
     pub going_back_to: Option<String>,
     pub outdated: HashSet<SessionId>,
 }
@@ -80,7 +81,9 @@ impl Connection {
     }
 
     pub fn following(&self) -> MutexGuard<'_, Following> {
-        self.following.lock().unwrap_or_else(PoisonError::into_inner)
+        self.following
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 
     pub async fn send(&self, frame: String) {
@@ -102,7 +105,10 @@ impl Connection {
     /// The sessions do not notice.
     pub fn close(&self) {
         let mut following = self.following();
-        following.subscriptions.drain(..).for_each(|(_, reader)| reader.abort());
+        following
+            .subscriptions
+            .drain(..)
+            .for_each(|(_, reader)| reader.abort());
         following.overview.iter().for_each(AbortHandle::abort);
     }
 
@@ -112,12 +118,18 @@ impl Connection {
 
     pub async fn snapshot(&self, id: SessionId) -> Result<Snapshot, rpc::Error> {
         let mut snapshot = self.sessions.snapshot(id).await.map_err(refusal)?;
-        self.pin.iter().for_each(|pin| pin.hide_earlier_turns(&mut snapshot));
+        self.pin
+            .iter()
+            .for_each(|pin| pin.hide_earlier_turns(&mut snapshot));
         Ok(snapshot)
     }
 }
 
 pub(crate) fn refusal(error: Error) -> rpc::Error {
-    let code = if matches!(error, Error::Unavailable(_)) { rpc::INTERNAL_ERROR } else { rpc::INVALID_REQUEST };
+    let code = if matches!(error, Error::Unavailable(_)) {
+        rpc::INTERNAL_ERROR
+    } else {
+        rpc::INVALID_REQUEST
+    };
     rpc::Error::new(code, error.to_string())
 }

@@ -19,9 +19,13 @@ impl Drop for Unanswered<'_> {
 }
 
 pub(crate) async fn handle(connection: Arc<Connection>, id: Value, method: String, params: Value) {
-    let only_reads = ["/list", "/read", "/get"].iter().any(|verb| method.ends_with(verb));
-    let causes_events =
-        !only_reads && ["thread/", "turn/", "review/"].iter().any(|subject| method.starts_with(subject));
+    let only_reads = ["/list", "/read", "/get"]
+        .iter()
+        .any(|verb| method.ends_with(verb));
+    let causes_events = !only_reads
+        && ["thread/", "turn/", "review/"]
+            .iter()
+            .any(|subject| method.starts_with(subject));
     let _unanswered = causes_events.then(|| {
         connection.unanswered.send_modify(|count| *count += 1);
         Unanswered(&connection.unanswered)
@@ -49,38 +53,59 @@ pub(crate) async fn handle(connection: Arc<Connection>, id: Value, method: Strin
 
 async fn dispatch(connection: &Arc<Connection>, method: &str, params: Value) -> Outcome {
     if !params.is_object() && !params.is_null() {
-        return Err(rpc::Error::new(rpc::INVALID_PARAMS, "params must be an object"));
+        return Err(rpc::Error::new(
+            rpc::INVALID_PARAMS,
+            "params must be an object",
+        ));
     }
-    let Some(thread) = params["threadId"].as_str() else { return without_thread(connection, method, params).await };
+    let Some(thread) = params["threadId"].as_str() else {
+        return without_thread(connection, method, params).await;
+    };
     let holder = connection.following().inner_threads.get(thread).copied();
     if let Some(session) = holder {
         return relay::relay_in_thread(connection, session, method, params).await;
     }
-    let id: SessionId =
-        thread
-            .parse()
-            .ok()
-            .filter(|id| connection.pin.as_ref().is_none_or(|pin| pin.session == *id))
-            .ok_or_else(|| rpc::Error::new(rpc::INVALID_REQUEST, format!("there is no session {thread:.80}")))?;
-    let done = |outcome: crossdex_session::Result<()>| outcome.map(|()| Handled::Reply(json!({}))).map_err(refusal);
+    let id: SessionId = thread
+        .parse()
+        .ok()
+        .filter(|id| connection.pin.as_ref().is_none_or(|pin| pin.session == *id))
+        .ok_or_else(|| {
+            rpc::Error::new(
+                rpc::INVALID_REQUEST,
+                format!("there is no session {thread:.80}"),
+            )
+        })?;
+    let done = |outcome: crossdex_session::Result<()>| {
+        outcome.map(|()| Handled::Reply(json!({}))).map_err(refusal)
+    };
     if ["turn/start", "thread/settings/update"].contains(&method) {
         threads::check_choices(connection, id, &params).await?;
     }
     match method {
         "thread/resume" => threads::resume(connection, id, &params).await,
-        "thread/fork" if params["ephemeral"] != true => threads::fork(connection, id, &params).await,
+        "thread/fork" if params["ephemeral"] != true => {
+            threads::fork(connection, id, &params).await
+        }
         "thread/read" => history::read(connection, id, params).await,
         "thread/turns/list" => history::list_turns(connection, id, &params).await,
         "thread/items/list" => history::list_items(connection, id, &params).await,
         "thread/rollback" | "thread/revert" => history::go_back(connection, id, &params).await,
         "thread/name/set" => threads::rename(connection, id, &params).await,
-        "thread/archive" | "thread/unarchive" => threads::archive(connection, id, method == "thread/archive").await,
+        "thread/archive" | "thread/unarchive" => {
+            threads::archive(connection, id, method == "thread/archive").await
+        }
         "thread/delete" => done(connection.sessions.destroy(id).await),
         "thread/unsubscribe" => Ok(Handled::Reply(
             json!({ "status": if subscription::unsubscribe(connection, id) { "unsubscribed" } else { "notSubscribed" } }),
         )),
         "turn/start" => turns::start_turn(connection, id, params).await,
-        "turn/steer" if connection.sessions.get(id).await.is_ok_and(|session| !session.is_codex()) => {
+        "turn/steer"
+            if connection
+                .sessions
+                .get(id)
+                .await
+                .is_ok_and(|session| !session.is_codex()) =>
+        {
             turns::steer(connection, id, params).await
         }
         "turn/interrupt" => turns::interrupt(connection, id, &params).await,
@@ -90,8 +115,14 @@ async fn dispatch(connection: &Arc<Connection>, method: &str, params: Value) -> 
 
 async fn without_thread(connection: &Arc<Connection>, method: &str, params: Value) -> Outcome {
     match method {
-        "thread/start" if params["ephemeral"] != true => threads::start_thread(connection, &params).await,
-        "thread/list" => threads::list_threads(connection, &params).await.map(Handled::Reply),
-        _ => bootstrap::about_the_server(connection, method, params).await.map(Handled::Reply),
+        "thread/start" if params["ephemeral"] != true => {
+            threads::start_thread(connection, &params).await
+        }
+        "thread/list" => threads::list_threads(connection, &params)
+            .await
+            .map(Handled::Reply),
+        _ => bootstrap::about_the_server(connection, method, params)
+            .await
+            .map(Handled::Reply),
     }
 }

@@ -1,7 +1,7 @@
 //! Codex's app-server protocol over any [`Sessions`].
 //!
-//! A native frame is forwarded with only its thread and turn ids rewritten. An event that has no usable frame is
-//! rebuilt from its canonical form, event by event.
+//! A native frame is forwarded with only its thread and turn ids rewritten. An event that has no
+//! usable frame is rebuilt from its canonical form, event by event.
 
 mod approvals;
 mod bootstrap;
@@ -63,15 +63,16 @@ pub struct Facade {
 
 /// A WebSocket at `/`. Who may open it is the caller's to check.
 pub fn router(facade: Facade) -> Router {
-    let upgrade =
-        async |State(mut facade): State<Facade>, caller: Option<Extension<Caller>>, upgrade: WebSocketUpgrade| {
-            if let Some(Extension(caller)) = caller {
-                facade.sessions = caller.view_of(facade.sessions);
-            }
-            upgrade
-                .max_frame_size(LARGEST_FRAME)
-                .max_message_size(LARGEST_FRAME)
-                .on_upgrade(move |socket| socket::serve(socket, facade))
-        };
+    let upgrade = async |State(mut facade): State<Facade>,
+                         caller: Option<Extension<Caller>>,
+                         upgrade: WebSocketUpgrade| {
+        if let Some(Extension(caller)) = caller {
+            facade.sessions = caller.view_of(facade.sessions);
+        }
+        upgrade
+            .max_frame_size(LARGEST_FRAME)
+            .max_message_size(LARGEST_FRAME)
+            .on_upgrade(move |socket| socket::serve(socket, facade))
+    };
     Router::new().route("/", get(upgrade)).with_state(facade)
 }

@@ -16,7 +16,11 @@ pub struct OneSession {
 impl OneSession {
     /// `replays`: clients are shown the turns from before they came.
     pub fn new(session: SessionId, replays: bool) -> Self {
-        Self { session, replays, earlier: Mutex::default() }
+        Self {
+            session,
+            replays,
+            earlier: Mutex::default(),
+        }
     }
 
     fn earlier(&self) -> MutexGuard<'_, Option<HashSet<String>>> {
@@ -28,7 +32,10 @@ impl OneSession {
     }
 
     pub(crate) fn hide_earlier_turns(&self, snapshot: &mut Snapshot) {
-        let ended = snapshot.turns.iter().filter(|turn| turn.status != TurnStatus::Running && !self.replays);
+        let ended = snapshot
+            .turns
+            .iter()
+            .filter(|turn| turn.status != TurnStatus::Running && !self.replays);
         let mut earlier = self.earlier();
         let earlier = earlier.get_or_insert_with(|| ended.map(|turn| turn.id.clone()).collect());
         snapshot.turns.retain(|turn| !earlier.contains(&turn.id));

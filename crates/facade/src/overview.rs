@@ -24,55 +24,97 @@ pub(crate) async fn keep_overview_current(connection: &Arc<Connection>) {
     if connection.following().overview.is_some() {
         return;
     }
-    let Some(mut before) = listed(connection).await else { return };
+    let Some(mut before) = listed(connection).await else {
+        return;
+    };
     let watched = connection.clone();
     let watcher = tokio::spawn(async move {
         loop {
             tokio::time::sleep(LOOK_EVERY).await;
-            let Some(now) = listed(&watched).await else { continue };
+            let Some(now) = listed(&watched).await else {
+                continue;
+            };
             for frame in differences(&watched, &before, &now) {
                 watched.send(frame).await;
             }
             before = now;
         }
     });
-    connection.following().overview.replace(watcher.abort_handle()).inspect(|earlier| earlier.abort());
+    connection
+        .following()
+        .overview
+        .replace(watcher.abort_handle())
+        .inspect(|earlier| earlier.abort());
 }
 
 async fn listed(connection: &Connection) -> Option<Overview> {
     let page = connection
         .sessions
-        .list(Query { page_size: Some(MOST_WATCHED), used: Some(true), ..Query::default() })
+        .list(Query {
+            page_size: Some(MOST_WATCHED),
+            used: Some(true),
+            ..Query::default()
+        })
         .await
         .ok()?;
-    let sessions = page.sessions.into_iter().map(|session| (session.session_id, session)).collect();
-    Some(Overview { sessions, is_whole: page.next_page_token.is_empty() })
+    let sessions = page
+        .sessions
+        .into_iter()
+        .map(|session| (session.session_id, session))
+        .collect();
+    Some(Overview {
+        sessions,
+        is_whole: page.next_page_token.is_empty(),
+    })
 }
 
 /// The sessions that the client follows are told from their logs.
 fn differences(connection: &Connection, before: &Overview, now: &Overview) -> Vec<String> {
-    let followed: Vec<_> = connection.following().subscriptions.iter().map(|(id, _)| *id).collect();
+    let followed: Vec<_> = connection
+        .following()
+        .subscriptions
+        .iter()
+        .map(|(id, _)| *id)
+        .collect();
     let mut frames = Vec::new();
     for (id, session) in now.sessions.iter().filter(|(id, _)| !followed.contains(id)) {
         let mut notify = |method, params| frames.push(rpc::notification(method, &params));
         let Some(earlier) = before.sessions.get(id) else {
             if !session.archived {
-                notify("thread/started", json!({ "thread": render::thread(session) }));
+                notify(
+                    "thread/started",
+                    json!({ "thread": render::thread(session) }),
+                );
             }
             continue;
         };
         if earlier.archived != session.archived {
-            notify(if session.archived { "thread/archived" } else { "thread/unarchived" }, json!({ "threadId": id }));
+            notify(
+                if session.archived {
+                    "thread/archived"
+                } else {
+                    "thread/unarchived"
+                },
+                json!({ "threadId": id }),
+            );
         }
         if earlier.title != session.title {
-            notify("thread/name/updated", json!({ "threadId": id, "threadName": session.title }));
+            notify(
+                "thread/name/updated",
+                json!({ "threadId": id, "threadName": session.title }),
+            );
         }
         if render::status(earlier) != render::status(session) {
-            notify("thread/status/changed", json!({ "threadId": id, "status": render::status(session) }));
+            notify(
+                "thread/status/changed",
+                json!({ "threadId": id, "status": render::status(session) }),
+            );
         }
     }
-    let gone =
-        before.sessions.keys().filter(|id| now.is_whole && !now.sessions.contains_key(id) && !followed.contains(id));
+    let gone = before
+        .sessions
+        .keys()
+        .filter(|id| now.is_whole && !now.sessions.contains_key(id) && !followed.contains(id));
     frames.extend(gone.map(|id| rpc::notification("thread/deleted", &json!({ "threadId": id }))));
     frames
 }

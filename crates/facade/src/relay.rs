@@ -8,21 +8,49 @@ use crate::connection::{Connection, Handled, Outcome, refusal};
 use crate::turns::{failed_turn, no_turn_to_steer};
 
 /// What a user types in the TUI for these methods.
-const COMMANDS: [(&str, &str); 3] =
-    [("thread/compact/start", "/compact"), ("review/start", "/review"), ("thread/shellCommand", "!commands")];
-const STARTS_A_TURN: [&str; 4] = ["turn/start", "thread/compact/start", "review/start", "thread/shellCommand"];
+const COMMANDS: [(&str, &str); 3] = [
+    ("thread/compact/start", "/compact"),
+    ("review/start", "/review"),
+    ("thread/shellCommand", "!commands"),
+];
+const STARTS_A_TURN: [&str; 4] = [
+    "turn/start",
+    "thread/compact/start",
+    "review/start",
+    "thread/shellCommand",
+];
 
-pub(crate) async fn relay(connection: &Connection, session: SessionId, method: &str, params: Value) -> Reply {
-    let response =
-        connection.sessions.relay(session, rpc::request(1, method, &params).into()).await.map_err(refusal)?;
+pub(crate) async fn relay(
+    connection: &Connection,
+    session: SessionId,
+    method: &str,
+    params: Value,
+) -> Reply {
+    let response = connection
+        .sessions
+        .relay(session, rpc::request(1, method, &params).into())
+        .await
+        .map_err(refusal)?;
     let Some(response) = response else {
-        let agent =
-            connection.sessions.get(session).await.map_or("this session's agent".to_owned(), |session| session.agent);
-        let wanted = COMMANDS.iter().find(|(known, _)| *known == method).map_or(method, |(_, command)| command);
-        return Err(rpc::Error::new(rpc::METHOD_NOT_FOUND, format!("{agent} does not offer {wanted:.80}")));
+        let agent = connection
+            .sessions
+            .get(session)
+            .await
+            .map_or("this session's agent".to_owned(), |session| session.agent);
+        let wanted = COMMANDS
+            .iter()
+            .find(|(known, _)| *known == method)
+            .map_or(method, |(_, command)| command);
+        return Err(rpc::Error::new(
+            rpc::METHOD_NOT_FOUND,
+            format!("{agent} does not offer {wanted:.80}"),
+        ));
     };
     let Ok(Message::Response { reply, .. }) = Message::parse(&response.0) else {
-        return Err(rpc::Error::new(rpc::INTERNAL_ERROR, "the agent's reply cannot be read"));
+        return Err(rpc::Error::new(
+            rpc::INTERNAL_ERROR,
+            "the agent's reply cannot be read",
+        ));
     };
     let result = reply?;
     // Title and side threads live inside the agent, and never become sessions.
@@ -31,7 +59,10 @@ pub(crate) async fn relay(connection: &Connection, session: SessionId, method: &
         .or(result["reviewThreadId"].as_str())
         .filter(|thread| thread.parse() != Ok(session))
     {
-        connection.following().inner_threads.insert(thread.to_owned(), session);
+        connection
+            .following()
+            .inner_threads
+            .insert(thread.to_owned(), session);
     }
     Ok(result)
 }

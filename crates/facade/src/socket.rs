@@ -27,22 +27,32 @@ pub(crate) async fn serve(socket: WebSocket, facade: Facade) {
             while tasks.try_join_next().is_some() {}
             let message = match frame? {
                 Frame::Text(text) => Message::parse(&text),
-                Frame::Binary(_) => Err(rpc::Error::new(rpc::INVALID_REQUEST, "frames must be text")),
+                Frame::Binary(_) => {
+                    Err(rpc::Error::new(rpc::INVALID_REQUEST, "frames must be text"))
+                }
                 Frame::Ping(_) | Frame::Pong(_) | Frame::Close(_) => continue,
             };
             match message {
                 Ok(Message::Request { id, .. }) if tasks.len() >= MOST_OPEN_REQUESTS => {
                     connection
-                        .reply(&id, &Err(rpc::Error::new(rpc::INTERNAL_ERROR, "too many requests are open")))
+                        .reply(
+                            &id,
+                            &Err(rpc::Error::new(
+                                rpc::INTERNAL_ERROR,
+                                "too many requests are open",
+                            )),
+                        )
                         .await;
                 }
                 Ok(Message::Request { id, method, params }) => {
                     drop(tasks.spawn(dispatch::handle(connection.clone(), id, method, params)))
                 }
                 // Apart from the connection: an answer counts even if its client leaves at once.
-                Ok(Message::Response { id, reply }) => {
-                    drop(tokio::spawn(approvals::answer(connection.clone(), id, reply)))
-                }
+                Ok(Message::Response { id, reply }) => drop(tokio::spawn(approvals::answer(
+                    connection.clone(),
+                    id,
+                    reply,
+                ))),
                 Ok(Message::Notification { .. }) => {}
                 Err(error) => connection.reply(&Value::Null, &Err(error)).await,
             }
@@ -56,20 +66,27 @@ pub(crate) async fn serve(socket: WebSocket, facade: Facade) {
     connection.close();
     if let Some(error) = broken {
         let (code, reason) = match error.to_string() {
-            cause if cause.contains("too long") => {
-                (close_code::SIZE, format!("a frame is over the limit of {} MiB", LARGEST_FRAME >> 20))
-            }
+            cause if cause.contains("too long") => (
+                close_code::SIZE,
+                format!("a frame is over the limit of {} MiB", LARGEST_FRAME >> 20),
+            ),
             cause => (close_code::PROTOCOL, format!("{cause:.30}")),
         };
         let _ = tokio::time::timeout(
             Duration::from_secs(1),
-            sink.send(Frame::Close(Some(CloseFrame { code, reason: reason.into() }))),
+            sink.send(Frame::Close(Some(CloseFrame {
+                code,
+                reason: reason.into(),
+            }))),
         )
         .await;
     }
 }
 
-async fn write(sink: &mut SplitSink<WebSocket, Frame>, mut to_send: mpsc::Receiver<String>) -> Result<(), axum::Error> {
+async fn write(
+    sink: &mut SplitSink<WebSocket, Frame>,
+    mut to_send: mpsc::Receiver<String>,
+) -> Result<(), axum::Error> {
     let mut ready = Vec::new();
     while to_send.recv_many(&mut ready, WAITING_FRAMES).await > 0 {
         for frame in ready.drain(..) {

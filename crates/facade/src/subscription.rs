@@ -20,7 +20,12 @@ pub(crate) fn subscribe(connection: &Arc<Connection>, snapshot: Snapshot) {
     let reading = connection.clone();
     let reader = tokio::spawn(async move {
         if let Err(error) = follow(&reading, snapshot).await {
-            reading.send(render::warning(id, &format!("This thread is no longer followed: {error}"))).await;
+            reading
+                .send(render::warning(
+                    id,
+                    &format!("This thread is no longer followed: {error}"),
+                ))
+                .await;
         }
     });
     let mut following = connection.following();
@@ -31,7 +36,12 @@ pub(crate) fn subscribe(connection: &Arc<Connection>, snapshot: Snapshot) {
 
 pub(crate) fn unsubscribe(connection: &Connection, id: SessionId) -> bool {
     let mut following = connection.following();
-    following.subscriptions.extract_if(.., |(session, _)| *session == id).map(|(_, reader)| reader.abort()).count() > 0
+    following
+        .subscriptions
+        .extract_if(.., |(session, _)| *session == id)
+        .map(|(_, reader)| reader.abort())
+        .count()
+        > 0
 }
 
 async fn follow(connection: &Connection, snapshot: Snapshot) -> Result<()> {
@@ -42,11 +52,15 @@ async fn follow(connection: &Connection, snapshot: Snapshot) -> Result<()> {
         may_join: true,
         with_frames: snapshot.session.is_codex(),
     };
-    connection
-        .following()
-        .approvals
-        .extend(snapshot.open.approvals.iter().map(|pending| (pending.hitl_id.clone(), id)));
-    let (mut narrator, catching_up) = Narrator::new(history::frames(connection, &snapshot), snapshot);
+    connection.following().approvals.extend(
+        snapshot
+            .open
+            .approvals
+            .iter()
+            .map(|pending| (pending.hitl_id.clone(), id)),
+    );
+    let (mut narrator, catching_up) =
+        Narrator::new(history::frames(connection, &snapshot), snapshot);
     for frame in catching_up {
         connection.send(frame).await;
     }
@@ -61,7 +75,9 @@ async fn follow(connection: &Connection, snapshot: Snapshot) -> Result<()> {
     while let Some(events) = batches.try_next().await? {
         if !has_given_up || unanswered.has_changed().unwrap_or(false) {
             has_given_up =
-                tokio::time::timeout(WAIT_FOR_REPLIES, unanswered.wait_for(|count| *count == 0)).await.is_err();
+                tokio::time::timeout(WAIT_FOR_REPLIES, unanswered.wait_for(|count| *count == 0))
+                    .await
+                    .is_err();
         }
         for event in events.iter().filter(|event| take_note(connection, event)) {
             for frame in narrator.tell(event) {
@@ -76,12 +92,21 @@ async fn follow(connection: &Connection, snapshot: Snapshot) -> Result<()> {
 fn take_note(connection: &Connection, event: &Event) -> bool {
     match &event.body {
         Body::ApprovalRequested { hitl_id, .. } => {
-            connection.following().approvals.insert(hitl_id.clone(), event.session_id);
+            connection
+                .following()
+                .approvals
+                .insert(hitl_id.clone(), event.session_id);
         }
-        Body::ApprovalResolved { hitl_id, .. } => drop(connection.following().approvals.remove(hitl_id)),
+        Body::ApprovalResolved { hitl_id, .. } => {
+            drop(connection.following().approvals.remove(hitl_id))
+        }
         Body::RolledBack { before_run_id } => {
             let mut following = connection.following();
-            if following.going_back_to.take_if(|own| own == before_run_id).is_none() {
+            if following
+                .going_back_to
+                .take_if(|own| own == before_run_id)
+                .is_none()
+            {
                 following.outdated.insert(event.session_id);
             }
         }
@@ -89,7 +114,12 @@ fn take_note(connection: &Connection, event: &Event) -> bool {
             Some(thread) if fields.get("is_side").is_some_and(|is_side| is_side == true) => {
                 return connection.following().inner_threads.contains_key(thread);
             }
-            Some(thread) => drop(connection.following().inner_threads.insert(thread.to_owned(), event.session_id)),
+            Some(thread) => drop(
+                connection
+                    .following()
+                    .inner_threads
+                    .insert(thread.to_owned(), event.session_id),
+            ),
             None => {}
         },
         _ => {}

@@ -6,32 +6,50 @@ use serde_json::{Value, json};
 use crate::connection::{Connection, Handled, Outcome, refusal};
 use crate::render;
 
-/// The client's params travel as the input's frame, so its model, effort, policies and images take effect.
+/// The client's params travel as the input's frame, so its model, effort, policies and images take
+/// effect.
 pub(crate) async fn start_turn(connection: &Connection, id: SessionId, params: Value) -> Outcome {
     match connection.sessions.input(id, input_from(&params)).await {
-        Ok(run) => Ok(Handled::Reply(json!({ "turn": render::turn(&running(run), Vec::new()) }))),
+        Ok(run) => Ok(Handled::Reply(
+            json!({ "turn": render::turn(&running(run), Vec::new()) }),
+        )),
         Err(error @ Error::NotFound(_)) if connection.current() != Some(id) => Err(refusal(error)),
         Err(error) => Ok(failed_turn(&id.to_string(), &error.to_string())),
     }
 }
 
-/// For an agent that has no such request. On this error the TUI tries a new turn, which shows the reason.
+/// For an agent that has no such request. On this error the TUI tries a new turn, which shows the
+/// reason.
 pub(crate) async fn steer(connection: &Connection, id: SessionId, params: Value) -> Outcome {
-    let run = connection.sessions.input(id, input_from(&params)).await.map_err(|_| no_turn_to_steer())?;
+    let run = connection
+        .sessions
+        .input(id, input_from(&params))
+        .await
+        .map_err(|_| no_turn_to_steer())?;
     Ok(Handled::Reply(json!({ "turnId": run })))
 }
 
 /// Always a success: an error ends the older TUI.
 pub(crate) async fn interrupt(connection: &Connection, id: SessionId, params: &Value) -> Outcome {
-    let trouble = connection.sessions.interrupt(id, params["turnId"].as_str().map(str::to_owned)).await.err();
+    let trouble = connection
+        .sessions
+        .interrupt(id, params["turnId"].as_str().map(str::to_owned))
+        .await
+        .err();
     Ok(Handled::Notify(
         json!({}),
-        trouble.iter().map(|error| render::warning(id, &format!("Not interrupted: {error}"))).collect(),
+        trouble
+            .iter()
+            .map(|error| render::warning(id, &format!("Not interrupted: {error}")))
+            .collect(),
     ))
 }
 
 fn input_from(params: &Value) -> Input {
-    let key = params["clientUserMessageId"].as_str().filter(|key| !key.is_empty()).map(str::to_owned);
+    let key = params["clientUserMessageId"]
+        .as_str()
+        .filter(|key| !key.is_empty())
+        .map(str::to_owned);
     Input {
         text: codex::typed_text(params),
         key,
@@ -57,7 +75,8 @@ fn running(id: String) -> Turn {
     }
 }
 
-/// An error in reply to a request that starts a turn ends the TUI. A turn that fails at once shows the reason.
+/// An error in reply to a request that starts a turn ends the TUI. A turn that fails at once shows
+/// the reason.
 pub(crate) fn failed_turn(thread: &str, reason: &str) -> Handled {
     let started = running(uuid::Uuid::new_v4().to_string());
     let failed = Turn {
@@ -67,7 +86,15 @@ pub(crate) fn failed_turn(thread: &str, reason: &str) -> Handled {
         ..started.clone()
     };
     let [started, failed] = [started, failed].map(|turn| render::turn(&turn, Vec::new()));
-    let notify = |method, turn: &Value| rpc::notification(method, &json!({ "threadId": thread, "turn": turn }));
-    let notifications = vec![notify("turn/started", &started), notify("turn/completed", &failed)];
-    Handled::Notify(json!({ "turn": started, "reviewThreadId": thread }), notifications)
+    let notify = |method, turn: &Value| {
+        rpc::notification(method, &json!({ "threadId": thread, "turn": turn }))
+    };
+    let notifications = vec![
+        notify("turn/started", &started),
+        notify("turn/completed", &failed),
+    ];
+    Handled::Notify(
+        json!({ "turn": started, "reviewThreadId": thread }),
+        notifications,
+    )
 }

@@ -26,8 +26,17 @@ impl Gateway {
     pub fn reload(&self, mut settings: GatewaySettings) -> Result<(), reqwest::Error> {
         // Clients go on asking for the models of a provider that was removed.
         let earlier = self.routing();
-        for name in earlier.providers().filter_map(|provider| provider.name.as_ref()).chain(earlier.left_out.keys()) {
-            if !settings.providers.iter().chain(&settings.spares).any(|provider| provider.name.as_ref() == Some(name)) {
+        for name in earlier
+            .providers()
+            .filter_map(|provider| provider.name.as_ref())
+            .chain(earlier.left_out.keys())
+        {
+            if !settings
+                .providers
+                .iter()
+                .chain(&settings.spares)
+                .any(|provider| provider.name.as_ref() == Some(name))
+            {
                 settings
                     .left_out
                     .entry(name.clone())
@@ -39,10 +48,14 @@ impl Gateway {
     }
 
     pub fn routing(&self) -> Arc<Routing> {
-        self.routing.read().unwrap_or_else(PoisonError::into_inner).clone()
+        self.routing
+            .read()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone()
     }
 
-    /// From now on `name` means this model in that session's requests. They reach no provider that was not chosen so.
+    /// From now on `name` means this model in that session's requests. They reach no provider that
+    /// was not chosen so.
     pub fn choose_for_session(&self, session: String, name: String, pin: Pin) {
         self.threads.choose(session, name, pin);
     }

@@ -1,6 +1,7 @@
 //! The gateway: one request's trip from a client to a provider and back.
 //!
-//! `http` takes it in and starts an `exchange`, which asks `providers` where it goes and hands `meter` its record.
+//! `http` takes it in and starts an `exchange`, which asks `providers` where it goes and hands
+//! `meter` its record.
 
 mod catalog;
 mod exchange;

@@ -64,7 +64,11 @@ impl Meter {
             repairs: Vec::new(),
             ending: RequestEnd::Cancelled,
         };
-        Self { recorder, began: Instant::now(), record }
+        Self {
+            recorder,
+            began: Instant::now(),
+            record,
+        }
     }
 
     pub fn elapsed(&self) -> Duration {
@@ -74,21 +78,32 @@ impl Meter {
     /// Codex's cache key is its thread's id.
     pub fn default_thread(&mut self, cache_key: Option<&str>) {
         let thread = &mut self.record.thread;
-        *thread = thread.take().or_else(|| Some(format!("{:.LONGEST_THREAD_ID$}", cache_key?)));
+        *thread = thread
+            .take()
+            .or_else(|| Some(format!("{:.LONGEST_THREAD_ID$}", cache_key?)));
     }
 
     pub fn fail(&mut self, failure: &Failure) {
-        // Servers that validate with pydantic quote the request after this word, as serde does after the last.
+        // Servers that validate with pydantic quote the request after this word, as serde does
+        // after the last.
         let quotes = ["'input':", "\"input\":", "input_value=", " string \""];
-        let end = quotes.iter().filter_map(|quote| failure.message.find(quote)).min().unwrap_or(failure.message.len());
-        self.record.ending = RequestEnd::Failed(format!("{:.LONGEST_ERROR$}", &failure.message[..end]));
+        let end = quotes
+            .iter()
+            .filter_map(|quote| failure.message.find(quote))
+            .min()
+            .unwrap_or(failure.message.len());
+        self.record.ending =
+            RequestEnd::Failed(format!("{:.LONGEST_ERROR$}", &failure.message[..end]));
     }
 }
 
 impl Drop for Meter {
     fn drop(&mut self) {
         if let Some(recorder) = &self.recorder {
-            recorder.record(Record { took: self.elapsed(), ..self.record.clone() });
+            recorder.record(Record {
+                took: self.elapsed(),
+                ..self.record.clone()
+            });
         }
     }
 }

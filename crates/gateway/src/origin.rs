@@ -14,7 +14,10 @@ pub struct Origin {
 
 impl Origin {
     pub(crate) fn of(added: Option<Extension<Self>>, headers: &HeaderMap) -> Self {
-        Self { lineage: Lineage::in_headers(headers), ..added.unwrap_or_default().0 }
+        Self {
+            lineage: Lineage::in_headers(headers),
+            ..added.unwrap_or_default().0
+        }
     }
 }
 
@@ -31,7 +34,9 @@ impl Lineage {
     pub(crate) fn in_headers(headers: &HeaderMap) -> Self {
         let header = |name| headers.get(name)?.to_str().ok();
         Self {
-            thread: header("thread-id").or(header("session-id")).map(str::to_owned),
+            thread: header("thread-id")
+                .or(header("session-id"))
+                .map(str::to_owned),
             parent: header("x-codex-parent-thread-id").map(str::to_owned),
             is_review: matches!(header("x-openai-subagent"), Some("review" | "guardian")),
         }

@@ -1,4 +1,5 @@
-//! [`Sessions`] on a store. Reads go to the store from any node, and changes to the holder of the session's lease.
+//! [`Sessions`] on a store. Reads go to the store from any node, and changes to the holder of the
+//! session's lease.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -9,8 +10,8 @@ use async_trait::async_trait;
 use crossdex_agent::requests::{self, Relayable};
 use crossdex_agent::{AgentSpec, Protocol, Roster, described_in};
 use crossdex_session::{
-    Agent, Answer, Cancelled, Error, EventStream, Frame, Input, NewSession, Page, Query, Read, Result, Session,
-    SessionId, Sessions, Snapshot, Update, Variables,
+    Agent, Answer, Cancelled, Error, EventStream, Frame, Input, NewSession, Page, Query, Read,
+    Result, Session, SessionId, Sessions, Snapshot, Update, Variables,
 };
 use crossdex_store::{Member, OpenError, Store};
 use futures_util::FutureExt;
@@ -56,7 +57,8 @@ pub struct Options {
     pub borrows_variables: bool,
 }
 
-/// The front of this crate. Each of its parts owns its state, and it only passes requests on to them.
+/// The front of this crate. Each of its parts owns its state, and it only passes requests on to
+/// them.
 pub struct Host {
     pub(crate) node: Arc<Node>,
     pub(crate) lifecycle: Arc<Lifecycle>,
@@ -72,15 +74,22 @@ impl Host {
     pub async fn open(options: Options) -> std::result::Result<Arc<Self>, OpenError> {
         options.store.check_holds_any_text().await?;
         let opener = Opener::new();
-        let member = Member { id: opener.node_id(), name: options.name, home: options.home };
+        let member = Member {
+            id: opener.node_id(),
+            name: options.name,
+            home: options.home,
+        };
         options.store.leases.join(member.clone()).await?;
 
         let managed = Managed::new(options.managed_workspaces, options.store.clone());
         let node = Node::new(options.store, member, options.most_agents);
         let agents = Roster::new(options.agents);
         let supervisors = Supervisors::new(node.clone(), agents.clone(), options.idle_timeout);
-        let executor =
-            Arc::new(Executor { node: node.clone(), agents: agents.clone(), environment: options.environment });
+        let executor = Arc::new(Executor {
+            node: node.clone(),
+            agents: agents.clone(),
+            environment: options.environment,
+        });
         let lifecycle = Arc::new(Lifecycle {
             node: node.clone(),
             agents: agents.clone(),
@@ -109,14 +118,21 @@ impl Host {
 
     /// Only a store that other nodes share needs it.
     fn start_housekeeping(&self) {
-        let Some(signals) = self.node.store.signals() else { return };
+        let Some(signals) = self.node.store.signals() else {
+            return;
+        };
         let housekeeper = Housekeeper {
             node: self.node.clone(),
             supervisors: self.supervisors.clone(),
             lifecycle: self.lifecycle.clone(),
             courier: self.courier.clone(),
         };
-        tokio::spawn(self.courier.stopped.clone().run_until_cancelled_owned(housekeeper.keep_house(signals)));
+        tokio::spawn(
+            self.courier
+                .stopped
+                .clone()
+                .run_until_cancelled_owned(housekeeper.keep_house(signals)),
+        );
     }
 
     /// What the first request need not wait for.
@@ -126,7 +142,12 @@ impl Host {
             let _ = managed.settle(unsettled).await;
         }
         // An ACP agent takes seconds to say what it offers, and the TUI does not wait.
-        if let Some(known) = self.agents.iter().next().filter(|known| known.spec.protocol == Protocol::Acp) {
+        if let Some(known) = self
+            .agents
+            .iter()
+            .next()
+            .filter(|known| known.spec.protocol == Protocol::Acp)
+        {
             known.describe(self.default_workspace()).await;
         }
     }
@@ -138,22 +159,34 @@ impl Host {
 
     /// After a change of the providers.
     pub async fn forget_models(&self) {
-        for known in self.agents.iter().filter(|known| known.spec.protocol == Protocol::Codex) {
+        for known in self
+            .agents
+            .iter()
+            .filter(|known| known.spec.protocol == Protocol::Codex)
+        {
             known.forget_description().await;
         }
     }
 
-    /// Refuses new work and gives running turns until `deadline`. Each lease is released as its agent stops.
+    /// Refuses new work and gives running turns until `deadline`. Each lease is released as its
+    /// agent stops.
     pub async fn shut_down(&self, deadline: impl Future<Output = ()>) {
         self.courier.is_stopping.store(true, Ordering::Relaxed);
         let deadline = deadline.shared();
         let drain = async |supervisor: Arc<Supervisor>| {
             tokio::select! { () = supervisor.log.wait_until_idle() => {}, () = deadline.clone() => {} }
-            timeout(TIME_TO_STOP, async { supervisor.stop().await.and(supervisor.log.release().await) }).await
+            timeout(TIME_TO_STOP, async {
+                supervisor.stop().await.and(supervisor.log.release().await)
+            })
+            .await
         };
         join_all(self.supervisors.all().into_iter().map(drain)).await;
         self.courier.stopped.cancel();
-        let _ = timeout(TIME_TO_STOP, self.node.store.leases.leave(&self.node.member.id)).await;
+        let _ = timeout(
+            TIME_TO_STOP,
+            self.node.store.leases.leave(&self.node.member.id),
+        )
+        .await;
         self.node.feeds.close();
     }
 
@@ -165,7 +198,8 @@ impl Host {
         self.node.figures()
     }
 
-    /// Of the sessions that this node writes, so each comes from one node alone. The first caller gets those since the start.
+    /// Of the sessions that this node writes, so each comes from one node alone. The first caller
+    /// gets those since the start.
     pub fn alerts(&self) -> broadcast::Receiver<Alert> {
         self.node.alerts()
     }
@@ -188,7 +222,13 @@ impl Host {
 #[async_trait]
 impl Sessions for Host {
     async fn agent(&self, of: Option<SessionId>) -> Result<Agent> {
-        let Some(id) = of else { return Ok(self.agents.find(None)?.describe(self.default_workspace()).await) };
+        let Some(id) = of else {
+            return Ok(self
+                .agents
+                .find(None)?
+                .describe(self.default_workspace())
+                .await);
+        };
         let session = self.get(id).await?;
         let described = async || {
             if session.is_codex() {
@@ -202,10 +242,15 @@ impl Sessions for Host {
             if session.settings.model_provider.is_none() {
                 self.resume(id).await?;
             }
-            Result::Ok(described_in(&self.node.store.logs.load(id).await?.agent_state).unwrap_or_default())
+            Result::Ok(
+                described_in(&self.node.store.logs.load(id).await?.agent_state).unwrap_or_default(),
+            )
         };
         // The history stays readable without the agent.
-        Ok(described().await.unwrap_or_else(|error| Agent { problem: Some(error.to_string()), ..Agent::default() }))
+        Ok(described().await.unwrap_or_else(|error| Agent {
+            problem: Some(error.to_string()),
+            ..Agent::default()
+        }))
     }
 
     async fn create(&self, spec: NewSession) -> Result<Session> {
@@ -216,12 +261,18 @@ impl Sessions for Host {
                 Some(_) if spec.like.is_some() => {
                     return Err(Error::Invalid("give `fork` or `like`, not both".to_owned()));
                 }
-                Some(parent) => courier.deliver(parent, SessionCommand::Fork(Box::new(spec))).await?,
+                Some(parent) => {
+                    courier
+                        .deliver(parent, SessionCommand::Fork(Box::new(spec)))
+                        .await?
+                }
                 None => lifecycle.create(&spec).await?,
             };
             lifecycle.newly_made(id).await
         });
-        created.await.map_err(|error| Error::Unavailable(error.to_string()))?
+        created
+            .await
+            .map_err(|error| Error::Unavailable(error.to_string()))?
     }
 
     async fn list(&self, query: Query) -> Result<Page> {
@@ -235,15 +286,28 @@ impl Sessions for Host {
     async fn update(&self, id: SessionId, update: Update) -> Result<Session> {
         let title = update.title.as_deref().map(|title| title.trim().to_owned());
         if update == Update::default()
-            || title.as_ref().is_some_and(|title| !(1..=LONGEST_TITLE).contains(&title.chars().count()))
+            || title
+                .as_ref()
+                .is_some_and(|title| !(1..=LONGEST_TITLE).contains(&title.chars().count()))
         {
-            return Err(Error::Invalid(format!("give `archived`, or a `title` of 1 to {LONGEST_TITLE} characters")));
+            return Err(Error::Invalid(format!(
+                "give `archived`, or a `title` of 1 to {LONGEST_TITLE} characters"
+            )));
         }
         let name = match title.clone().filter(|title| names::check(title).is_ok()) {
             Some(name) if !self.node.store.logs.has_name(name.clone()).await? => Some(name),
             _ => None,
         };
-        self.courier.deliver(id, SessionCommand::Update { title, name, archived: update.archived }).await
+        self.courier
+            .deliver(
+                id,
+                SessionCommand::Update {
+                    title,
+                    name,
+                    archived: update.archived,
+                },
+            )
+            .await
     }
 
     async fn pause(&self, id: SessionId) -> Result<()> {
@@ -269,14 +333,32 @@ impl Sessions for Host {
     }
 
     async fn events(&self, id: SessionId, read: Read) -> Result<EventStream> {
-        Ok(feed::events(self.node.feeds.read(&self.node.store, id, &read).await?, read))
+        Ok(feed::events(
+            self.node.feeds.read(&self.node.store, id, &read).await?,
+            read,
+        ))
     }
 
     async fn input(&self, id: SessionId, input: Input) -> Result<String> {
-        if input.key.as_ref().is_some_and(|key| key.len() > LONGEST_KEY) {
-            return Err(Error::Invalid(format!("the input's key is over {LONGEST_KEY} bytes long")));
+        if input
+            .key
+            .as_ref()
+            .is_some_and(|key| key.len() > LONGEST_KEY)
+        {
+            return Err(Error::Invalid(format!(
+                "the input's key is over {LONGEST_KEY} bytes long"
+            )));
         }
-        self.courier.deliver(id, SessionCommand::Input { key: input.key.clone(), by: input.by.clone(), input }).await
+        self.courier
+            .deliver(
+                id,
+                SessionCommand::Input {
+                    key: input.key.clone(),
+                    by: input.by.clone(),
+                    input,
+                },
+            )
+            .await
     }
 
     async fn cancel(&self, id: SessionId, run: Option<String>) -> Result<Cancelled> {
@@ -284,23 +366,50 @@ impl Sessions for Host {
     }
 
     async fn interrupt(&self, id: SessionId, run: Option<String>) -> Result<Cancelled> {
-        self.courier.deliver(id, SessionCommand::Interrupt(run)).await
+        self.courier
+            .deliver(id, SessionCommand::Interrupt(run))
+            .await
     }
 
     async fn roll_back(&self, id: SessionId, before_run: String) -> Result<()> {
-        self.courier.deliver(id, SessionCommand::RollBack(before_run)).await
+        self.courier
+            .deliver(id, SessionCommand::RollBack(before_run))
+            .await
     }
 
     async fn answer(&self, id: SessionId, approval: String, answer: Answer) -> Result<()> {
-        self.courier.deliver(id, SessionCommand::Answer { approval, by: answer.by.clone(), answer }).await
+        self.courier
+            .deliver(
+                id,
+                SessionCommand::Answer {
+                    approval,
+                    by: answer.by.clone(),
+                    answer,
+                },
+            )
+            .await
     }
 
     async fn relay(&self, id: SessionId, request: Frame) -> Result<Option<Frame>> {
-        let Some(Relayable { id: request_id, method, params }) = requests::relayable(&request, id)? else {
+        let Some(Relayable {
+            id: request_id,
+            method,
+            params,
+        }) = requests::relayable(&request, id)?
+        else {
             return Ok(None);
         };
-        let reply: Option<String> =
-            self.courier.deliver(id, SessionCommand::Relay { id: request_id, method, params }).await?;
+        let reply: Option<String> = self
+            .courier
+            .deliver(
+                id,
+                SessionCommand::Relay {
+                    id: request_id,
+                    method,
+                    params,
+                },
+            )
+            .await?;
         Ok(reply.map(Frame::from))
     }
 }

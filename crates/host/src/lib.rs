@@ -1,6 +1,7 @@
 //! Hosted sessions, and the REST routes for them.
 //!
-//! Each module uses only those after it: `api`, `host`, `cluster`, `lifecycle`, `workspace`, `sessions`.
+//! Each module uses only those after it: `api`, `host`, `cluster`, `lifecycle`, `workspace`,
+//! `sessions`.
 
 mod api;
 mod cluster;

@@ -37,7 +37,12 @@ struct Known {
 
 impl Access {
     pub fn new(owner: Token, store: Option<Arc<Store>>) -> Arc<Self> {
-        let access = Arc::new(Self { owner, store, known: Mutex::default(), refreshed: Default::default() });
+        let access = Arc::new(Self {
+            owner,
+            store,
+            known: Mutex::default(),
+            refreshed: Default::default(),
+        });
         if let Some(store) = access.store.clone() {
             let access = access.clone();
             tokio::spawn(async move {
@@ -58,20 +63,29 @@ impl Access {
     }
 
     /// The connection is cut if the token is revoked later.
-    pub async fn identify(&self, presented: &Token, connection: Option<&Arc<Tether>>) -> Result<Option<Caller>, Error> {
+    pub async fn identify(
+        &self,
+        presented: &Token,
+        connection: Option<&Arc<Tether>>,
+    ) -> Result<Option<Caller>, Error> {
         if self.owner.is(presented) {
-            return Ok(Some(Caller { name: OWNER.to_owned(), scope: Scope::Full }));
+            return Ok(Some(Caller {
+                name: OWNER.to_owned(),
+                scope: Scope::Full,
+            }));
         }
-        let Some(store) = self.store.as_ref().filter(|_| presented.is_of_a_store()) else { return Ok(None) };
+        let Some(store) = self.store.as_ref().filter(|_| presented.is_of_a_store()) else {
+            return Ok(None);
+        };
         let hash = token::hash(presented);
         if !self.known().contains_key(&hash) {
             self.refresh(store).await?;
         }
         Ok(self.known().get_mut(&hash).map(|known| {
             let connection = connection.map(Arc::downgrade);
-            known
-                .connections
-                .retain(|other| other.strong_count() > 0 && connection.as_ref().is_none_or(|new| !new.ptr_eq(other)));
+            known.connections.retain(|other| {
+                other.strong_count() > 0 && connection.as_ref().is_none_or(|new| !new.ptr_eq(other))
+            });
             known.connections.extend(connection);
             known.caller.clone()
         }))
@@ -88,9 +102,14 @@ impl Access {
             let (began, grants) = (Instant::now(), store.grants.grants().await?);
             let mut known = self.known();
             let mut revoked = std::mem::take(&mut *known);
-            for grant in grants.into_iter().filter(|grant| grant.kind != GrantKind::Link) {
-                let kept =
-                    revoked.remove(&grant.hash).unwrap_or(Known { caller: grant.caller, connections: Vec::new() });
+            for grant in grants
+                .into_iter()
+                .filter(|grant| grant.kind != GrantKind::Link)
+            {
+                let kept = revoked.remove(&grant.hash).unwrap_or(Known {
+                    caller: grant.caller,
+                    connections: Vec::new(),
+                });
                 known.insert(grant.hash, kept);
             }
             revoked
@@ -108,9 +127,23 @@ impl Access {
 }
 
 /// Makes a token and stores its hash.
-pub async fn issue(store: &Store, kind: GrantKind, caller: Caller, lasts: Option<Duration>) -> anyhow::Result<Token> {
+pub async fn issue(
+    store: &Store,
+    kind: GrantKind,
+    caller: Caller,
+    lasts: Option<Duration>,
+) -> anyhow::Result<Token> {
     let (token, created) = (Token::for_a_store()?, Time::now());
     let expires = lasts.map(|lasts| Time(created.0 + lasts.as_millis() as u64));
-    store.grants.grant(Grant { hash: token::hash(&token), kind, caller, created, expires }).await?;
+    store
+        .grants
+        .grant(Grant {
+            hash: token::hash(&token),
+            kind,
+            caller,
+            created,
+            expires,
+        })
+        .await?;
     Ok(token)
 }

@@ -58,14 +58,25 @@ impl Connections {
         Box::pin(self.keep_accepting(listener, tls, routes, refuse))
     }
 
-    async fn keep_accepting(self, listener: TcpListener, tls: Option<TlsAcceptor>, routes: Router, refuse: Refuse) {
+    async fn keep_accepting(
+        self,
+        listener: TcpListener,
+        tls: Option<TlsAcceptor>,
+        routes: Router,
+        refuse: Refuse,
+    ) {
         let most = most_connections();
         let seats = Arc::new(Semaphore::new(most));
         let turning_away = Router::new().fallback(async move |request: Request| {
             let message = format!("the server is at its limit of {most} connections");
             (
                 [(CONNECTION, "close"), (RETRY_AFTER, "1")],
-                refuse(&request, StatusCode::SERVICE_UNAVAILABLE, "server_is_overloaded", &message),
+                refuse(
+                    &request,
+                    StatusCode::SERVICE_UNAVAILABLE,
+                    "server_is_overloaded",
+                    &message,
+                ),
             )
         });
         loop {
@@ -75,9 +86,10 @@ impl Connections {
                     let (tls, draining) = (tls.clone(), self.0.subscribe());
                     match socket.seat {
                         Some(_) => drop(tokio::spawn(greet(socket, tls, routes.clone(), draining))),
-                        None => {
-                            drop(tokio::spawn(timeout(HANDSHAKE, greet(socket, tls, turning_away.clone(), draining))))
-                        }
+                        None => drop(tokio::spawn(timeout(
+                            HANDSHAKE,
+                            greet(socket, tls, turning_away.clone(), draining),
+                        ))),
                     }
                 }
                 // Out of descriptors, most likely, which passes as streams end.
@@ -102,19 +114,41 @@ impl Connections {
     }
 }
 
-/// Raises the limit on descriptors, which is often 1,024. A stream takes two, and agents and the store need some.
+/// Raises the limit on descriptors, which is often 1,024. A stream takes two, and agents and the
+/// store need some.
 fn most_connections() -> usize {
     let limit = getrlimit(Resource::Nofile);
-    let wanted = limit.maximum.unwrap_or(u64::MAX).min(3 * MOST_CONNECTIONS).max(limit.current.unwrap_or(0));
+    let wanted = limit
+        .maximum
+        .unwrap_or(u64::MAX)
+        .min(3 * MOST_CONNECTIONS)
+        .max(limit.current.unwrap_or(0));
     // macOS may refuse more than 10,240, whatever its hard limit says.
-    let raise = |most: u64| setrlimit(Resource::Nofile, Rlimit { current: Some(most), ..limit });
+    let raise = |most: u64| {
+        setrlimit(
+            Resource::Nofile,
+            Rlimit {
+                current: Some(most),
+                ..limit
+            },
+        )
+    };
     let _ = raise(wanted).or_else(|_| raise(wanted.min(10_240).max(limit.current.unwrap_or(0))));
-    getrlimit(Resource::Nofile).current.map_or(MOST_CONNECTIONS, |limit| (limit / 3).min(MOST_CONNECTIONS)) as usize
+    getrlimit(Resource::Nofile)
+        .current
+        .map_or(MOST_CONNECTIONS, |limit| (limit / 3).min(MOST_CONNECTIONS)) as usize
 }
 
-async fn greet(socket: Socket, tls: Option<TlsAcceptor>, routes: Router, draining: watch::Receiver<Stage>) {
+async fn greet(
+    socket: Socket,
+    tls: Option<TlsAcceptor>,
+    routes: Router,
+    draining: watch::Receiver<Stage>,
+) {
     let tether = socket.tether.clone();
-    let Some(tls) = tls else { return serve(socket, tether, routes, draining).await };
+    let Some(tls) = tls else {
+        return serve(socket, tether, routes, draining).await;
+    };
     // Boxed, or plain connections would carry the room that TLS needs.
     Box::pin(async {
         let mut stopping = draining.clone();

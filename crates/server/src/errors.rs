@@ -12,7 +12,11 @@ use serde_json::json;
 
 /// DigitalOcean's clients read two shapes, so one object has both.
 fn for_the_host_api(status: StatusCode, message: &str) -> Response {
-    let id = status.canonical_reason().unwrap_or_default().to_lowercase().replace(' ', "_");
+    let id = status
+        .canonical_reason()
+        .unwrap_or_default()
+        .to_lowercase()
+        .replace(' ', "_");
     (status, Json(json!({ "id": id, "message": message, "error": { "code": status.as_u16(), "message": message } })))
         .into_response()
 }
@@ -55,13 +59,28 @@ impl IntoResponse for Refusal {
 }
 
 /// For a request that is turned away before it reaches its route.
-pub(crate) fn turn_away(request: &Request, status: StatusCode, code: &str, message: &str) -> Response {
-    let uri = request.extensions().get::<OriginalUri>().map_or(request.uri(), |original| &original.0);
+pub(crate) fn turn_away(
+    request: &Request,
+    status: StatusCode,
+    code: &str,
+    message: &str,
+) -> Response {
+    let uri = request
+        .extensions()
+        .get::<OriginalUri>()
+        .map_or(request.uri(), |original| &original.0);
     if PREFIXES.iter().any(|prefix| uri.path().starts_with(prefix)) {
         return for_the_host_api(status, message);
     }
     // Any other route is taken to be the gateway's, whose clients read OpenAI's shape.
-    let kind = if status.is_server_error() { "server_error" } else { "invalid_request_error" };
-    (status, Json(json!({ "error": { "message": message, "type": kind, "param": null, "code": code } })))
+    let kind = if status.is_server_error() {
+        "server_error"
+    } else {
+        "invalid_request_error"
+    };
+    (
+        status,
+        Json(json!({ "error": { "message": message, "type": kind, "param": null, "code": code } })),
+    )
         .into_response()
 }

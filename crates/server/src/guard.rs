@@ -18,7 +18,8 @@ use crate::errors::turn_away;
 use crate::site::is_loopback;
 use crate::token::Token;
 
-/// By who may call them. The first two go behind a [`Guard`], which adds the [`Caller`] to each request.
+/// By who may call them. The first two go behind a [`Guard`], which adds the [`Caller`] to each
+/// request.
 pub struct Routes {
     /// These change nothing, and give out no file.
     pub watching: Router,
@@ -48,17 +49,26 @@ pub enum Open {
 
 impl Open {
     fn admits(&self, headers: &HeaderMap) -> bool {
-        let Self::UnlessThrough(public) = self else { return matches!(self, Self::ToAll) };
+        let Self::UnlessThrough(public) = self else {
+            return matches!(self, Self::ToAll);
+        };
         let is_direct = |host: Authority| {
-            let is_public = public.host_str().is_some_and(|name| name.eq_ignore_ascii_case(host.host()))
+            let is_public = public
+                .host_str()
+                .is_some_and(|name| name.eq_ignore_ascii_case(host.host()))
                 && host.port_u16() == public.port();
             is_loopback(host.host()) && !is_public
         };
         // A proxy may put its own target in Host.
         let was_forwarded = headers.keys().any(|name| {
-            ["forwarded", "via", "x-real-ip"].contains(&name.as_str()) || name.as_str().starts_with("x-forwarded-")
+            ["forwarded", "via", "x-real-ip"].contains(&name.as_str())
+                || name.as_str().starts_with("x-forwarded-")
         });
-        !was_forwarded && headers.get(HOST).and_then(|host| host.to_str().ok()?.parse().ok()).is_some_and(is_direct)
+        !was_forwarded
+            && headers
+                .get(HOST)
+                .and_then(|host| host.to_str().ok()?.parse().ok())
+                .is_some_and(is_direct)
     }
 }
 
@@ -73,7 +83,11 @@ pub struct Guard {
 impl Guard {
     /// For a listener that has one token.
     pub fn of(token: Token, area: Area) -> Self {
-        Self { access: Access::new(token, None), area, open: Open::ToNone }
+        Self {
+            access: Access::new(token, None),
+            area,
+            open: Open::ToNone,
+        }
     }
 
     pub fn around(self, routes: Router) -> Router {
@@ -82,7 +96,9 @@ impl Guard {
 
     fn objection(&self, caller: &Caller) -> Option<&'static str> {
         match (caller.scope, self.area) {
-            (Scope::Full, _) | (Scope::Gateway, Area::Models) | (Scope::Watch, Area::Watching) => None,
+            (Scope::Full, _) | (Scope::Gateway, Area::Models) | (Scope::Watch, Area::Watching) => {
+                None
+            }
             (Scope::Watch, _) => Some(Caller::ONLY_WATCHES),
             (Scope::Gateway, _) => Some("this token opens only the gateway"),
         }
@@ -90,9 +106,15 @@ impl Guard {
 }
 
 async fn with_token(State(guard): State<Guard>, mut request: Request, next: Next) -> Response {
-    let (presented, connection) = (Token::presented_in(request.headers()), request.extensions().get().cloned());
-    let identified =
-        OptionFuture::from(presented.as_ref().map(|token| guard.access.identify(token, connection.as_ref())));
+    let (presented, connection) = (
+        Token::presented_in(request.headers()),
+        request.extensions().get().cloned(),
+    );
+    let identified = OptionFuture::from(
+        presented
+            .as_ref()
+            .map(|token| guard.access.identify(token, connection.as_ref())),
+    );
     match identified.await.unwrap_or(Ok(None)) {
         Ok(Some(caller)) => {
             if let Some(objection) = guard.objection(&caller) {
@@ -100,16 +122,30 @@ async fn with_token(State(guard): State<Guard>, mut request: Request, next: Next
             }
             request.extensions_mut().insert(caller);
         }
-        Ok(None) if guard.open.admits(request.headers()) && !presented.is_some_and(|token| token.is_of_a_store()) => {}
+        Ok(None)
+            if guard.open.admits(request.headers())
+                && !presented.is_some_and(|token| token.is_of_a_store()) => {}
         Ok(None) => {
             let message = "send the crossdex token as `Authorization: Bearer TOKEN`";
-            let mut response = turn_away(&request, StatusCode::UNAUTHORIZED, "invalid_api_key", message);
-            response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+            let mut response = turn_away(
+                &request,
+                StatusCode::UNAUTHORIZED,
+                "invalid_api_key",
+                message,
+            );
+            response
+                .headers_mut()
+                .insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
             return response;
         }
         Err(error) => {
             let message = format!("the token cannot be checked just now: {error}");
-            return turn_away(&request, StatusCode::SERVICE_UNAVAILABLE, "server_is_overloaded", &message);
+            return turn_away(
+                &request,
+                StatusCode::SERVICE_UNAVAILABLE,
+                "server_is_overloaded",
+                &message,
+            );
         }
     }
     next.run(request).await

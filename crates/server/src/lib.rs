@@ -1,4 +1,5 @@
-//! Ports, TLS, tokens and guards. Every token of a reply passes through `connections`, so this crate is built for speed.
+//! Ports, TLS, tokens and guards. Every token of a reply passes through `connections`, so this
+//! crate is built for speed.
 
 pub mod access;
 mod connections;

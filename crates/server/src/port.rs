@@ -19,20 +19,29 @@ use crate::errors::turn_away;
 use crate::site::{Site, same_site};
 
 pub async fn bind(host: &str, port: u16) -> Result<TcpListener> {
-    TcpListener::bind((host.trim().trim_matches(['[', ']']), port)).await.map_err(|error| match error.kind() {
-        ErrorKind::AddrInUse => {
-            anyhow!("port {port} is in use; stop what listens there, or choose another with --port")
-        }
-        _ => anyhow!("cannot listen on {host} port {port}: {error}; check --host and --port"),
-    })
+    TcpListener::bind((host.trim().trim_matches(['[', ']']), port))
+        .await
+        .map_err(|error| match error.kind() {
+            ErrorKind::AddrInUse => {
+                anyhow!(
+                    "port {port} is in use; stop what listens there, or choose another with --port"
+                )
+            }
+            _ => anyhow!("cannot listen on {host} port {port}: {error}; check --host and --port"),
+        })
 }
 
 /// Where this machine finds a listener, which may be bound to every address.
 pub fn reachable(bound: SocketAddr) -> SocketAddr {
-    if bound.ip().is_unspecified() { (Ipv4Addr::LOCALHOST, bound.port()).into() } else { bound }
+    if bound.ip().is_unspecified() {
+        (Ipv4Addr::LOCALHOST, bound.port()).into()
+    } else {
+        bound
+    }
 }
 
-/// Serves the routes with what every listener has: health, a JSON 404, and the checks that keep web pages out.
+/// Serves the routes with what every listener has: health, a JSON 404, and the checks that keep web
+/// pages out.
 pub async fn serve(
     connections: Connections,
     socket: TcpListener,
@@ -45,7 +54,10 @@ pub async fn serve(
         turn_away(&request, StatusCode::NOT_FOUND, "not_found", message)
     };
     let routes = routes
-        .route("/healthz", get(|| async { Json(json!({ "status": "ok" })) }))
+        .route(
+            "/healthz",
+            get(|| async { Json(json!({ "status": "ok" })) }),
+        )
         .fallback(not_found)
         .method_not_allowed_fallback(not_found)
         .layer(from_fn_with_state(Arc::new(site), same_site));

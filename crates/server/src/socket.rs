@@ -15,7 +15,8 @@ use tokio::time::{Sleep, sleep};
 
 const LONGEST_STALL: Duration = Duration::from_secs(120);
 
-/// Ends a connection from outside, even after it has become a WebSocket. Each request has it as an extension.
+/// Ends a connection from outside, even after it has become a WebSocket. Each request has it as an
+/// extension.
 #[derive(Default)]
 pub struct Tether {
     is_cut: AtomicBool,
@@ -29,7 +30,11 @@ impl Tether {
     }
 
     fn check(&self) -> io::Result<()> {
-        if self.is_cut.load(Ordering::Acquire) { Err(ErrorKind::ConnectionAborted.into()) } else { Ok(()) }
+        if self.is_cut.load(Ordering::Acquire) {
+            Err(ErrorKind::ConnectionAborted.into())
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -44,7 +49,12 @@ pub struct Socket {
 impl Socket {
     pub fn new(stream: TcpStream, seat: Option<OwnedSemaphorePermit>) -> Self {
         let _ = stream.set_nodelay(true);
-        Self { stream, stall: None, tether: Arc::default(), seat }
+        Self {
+            stream,
+            stall: None,
+            tether: Arc::default(),
+            seat,
+        }
     }
 }
 
@@ -61,16 +71,26 @@ impl AsyncRead for Socket {
 }
 
 impl AsyncWrite for Socket {
-    /// Not vectored, so hyper joins a token and its framing. That copy costs less than `writev` does.
-    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    /// Not vectored, so hyper joins a token and its framing. That copy costs less than `writev`
+    /// does.
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         self.tether.check()?;
         let written = Pin::new(&mut self.stream).poll_write(context, bytes);
         if written.is_ready() {
             self.stall = None;
             return written;
         }
-        let stall = self.stall.get_or_insert_with(|| Box::pin(sleep(LONGEST_STALL)));
-        stall.as_mut().poll(context).map(|()| Err(ErrorKind::TimedOut.into()))
+        let stall = self
+            .stall
+            .get_or_insert_with(|| Box::pin(sleep(LONGEST_STALL)));
+        stall
+            .as_mut()
+            .poll(context)
+            .map(|()| Err(ErrorKind::TimedOut.into()))
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
@@ -95,7 +115,10 @@ mod tests {
         let _client = TcpStream::connect(listener.local_addr()?).await?;
         let mut socket = Socket::new(listener.accept().await?.0, None);
         let outcome = socket.write_all(&vec![0; 64 << 20]).await;
-        assert_eq!(outcome.map_err(|error| error.kind()), Err(ErrorKind::TimedOut));
+        assert_eq!(
+            outcome.map_err(|error| error.kind()),
+            Err(ErrorKind::TimedOut)
+        );
         Ok(())
     }
 }

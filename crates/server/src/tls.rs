@@ -10,11 +10,20 @@ use tokio_rustls::rustls::crypto::ring;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
-#[expect(deprecated, reason = "the HTTP client is built on ring, and one crypto library is enough")]
+#[expect(
+    deprecated,
+    reason = "the HTTP client is built on ring, and one crypto library is enough"
+)]
 pub fn acceptor(certificate: &Path, key: &Path) -> Result<TlsAcceptor> {
-    let chain = CertificateDer::pem_file_iter(certificate).and_then(Iterator::collect::<Result<Vec<_>, _>>);
-    let chain = chain.with_context(|| format!("cannot read --tls-cert {}", certificate.display()))?;
-    ensure!(!chain.is_empty(), "--tls-cert {} holds no PEM certificate", certificate.display());
+    let chain =
+        CertificateDer::pem_file_iter(certificate).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+    let chain =
+        chain.with_context(|| format!("cannot read --tls-cert {}", certificate.display()))?;
+    ensure!(
+        !chain.is_empty(),
+        "--tls-cert {} holds no PEM certificate",
+        certificate.display()
+    );
     let key = PrivateKeyDer::from_pem_file(key)
         .with_context(|| format!("cannot read a PEM key in --tls-key {}", key.display()))?;
     let config = ServerConfig::builder_with_provider(Arc::new(ring::default_provider()))

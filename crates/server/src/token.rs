@@ -22,13 +22,17 @@ impl Token {
 
     pub fn random() -> Result<Self> {
         let mut random = [0; 32];
-        getrandom::fill(&mut random).map_err(|error| anyhow!("no randomness for a token: {error}"))?;
+        getrandom::fill(&mut random)
+            .map_err(|error| anyhow!("no randomness for a token: {error}"))?;
         Ok(Self::new(&URL_SAFE_NO_PAD.encode(random)))
     }
 
     /// One that a store will know by its [hash].
     pub fn for_a_store() -> Result<Self> {
-        Ok(Self::new(&format!("{STORED_PREFIX}{}", Self::random()?.0.expose_secret())))
+        Ok(Self::new(&format!(
+            "{STORED_PREFIX}{}",
+            Self::random()?.0.expose_secret()
+        )))
     }
 
     pub fn is_of_a_store(&self) -> bool {
@@ -37,11 +41,17 @@ impl Token {
 
     pub fn presented_in(headers: &HeaderMap) -> Option<Self> {
         let (scheme, token) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
-        scheme.eq_ignore_ascii_case("bearer").then(|| Self::new(token))
+        scheme
+            .eq_ignore_ascii_case("bearer")
+            .then(|| Self::new(token))
     }
 
     pub fn is(&self, other: &Self) -> bool {
-        self.0.expose_secret().as_bytes().ct_eq(other.0.expose_secret().as_bytes()).into()
+        self.0
+            .expose_secret()
+            .as_bytes()
+            .ct_eq(other.0.expose_secret().as_bytes())
+            .into()
     }
 }
 

@@ -9,7 +9,9 @@ pub struct Version(pub [u32; 3]);
 impl Version {
     /// From the start of text such as `0.177.3-alpha (Linux)`.
     pub fn parse(text: &str) -> Option<Self> {
-        let mut numbers = text.split(|letter: char| !letter.is_ascii_digit()).map(|number| number.parse().ok());
+        let mut numbers = text
+            .split(|letter: char| !letter.is_ascii_digit())
+            .map(|number| number.parse().ok());
         Some(Self([numbers.next()??, numbers.next()??, numbers.next()??]))
     }
 }

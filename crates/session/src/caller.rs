@@ -6,8 +6,8 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Agent, Answer, Cancelled, Error, EventStream, Frame, Input, NewSession, Page, Query, Read, Result, Session,
-    SessionId, Sessions, Snapshot, Update,
+    Agent, Answer, Cancelled, Error, EventStream, Frame, Input, NewSession, Page, Query, Read,
+    Result, Session, SessionId, Sessions, Snapshot, Update,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -32,7 +32,10 @@ impl Caller {
 
     /// Input and answers bear the caller's name, and a watcher changes nothing.
     pub fn view_of(self, sessions: Arc<dyn Sessions>) -> Arc<dyn Sessions> {
-        Arc::new(View { caller: self, sessions })
+        Arc::new(View {
+            caller: self,
+            sessions,
+        })
     }
 }
 
@@ -44,7 +47,9 @@ struct View {
 impl View {
     fn writable(&self) -> Result<&dyn Sessions> {
         let refusal = || Error::Unauthorized(Caller::ONLY_WATCHES.to_owned());
-        (self.caller.scope == Scope::Full).then_some(&*self.sessions).ok_or_else(refusal)
+        (self.caller.scope == Scope::Full)
+            .then_some(&*self.sessions)
+            .ok_or_else(refusal)
     }
 }
 
@@ -55,7 +60,10 @@ impl Sessions for View {
         if let Some(id) = of.filter(|_| self.writable().is_err()) {
             let session = self.get(id).await?;
             if !session.is_codex() && session.settings.model_provider.is_none() {
-                return Ok(Agent { name: session.agent, ..Agent::default() });
+                return Ok(Agent {
+                    name: session.agent,
+                    ..Agent::default()
+                });
             }
         }
         self.sessions.agent(of).await
@@ -98,7 +106,15 @@ impl Sessions for View {
     }
 
     async fn input(&self, id: SessionId, input: Input) -> Result<String> {
-        self.writable()?.input(id, Input { by: Some(self.caller.name.clone()), ..input }).await
+        self.writable()?
+            .input(
+                id,
+                Input {
+                    by: Some(self.caller.name.clone()),
+                    ..input
+                },
+            )
+            .await
     }
 
     async fn cancel(&self, id: SessionId, run: Option<String>) -> Result<Cancelled> {
@@ -114,7 +130,16 @@ impl Sessions for View {
     }
 
     async fn answer(&self, id: SessionId, approval: String, answer: Answer) -> Result<()> {
-        self.writable()?.answer(id, approval, Answer { by: Some(self.caller.name.clone()), ..answer }).await
+        self.writable()?
+            .answer(
+                id,
+                approval,
+                Answer {
+                    by: Some(self.caller.name.clone()),
+                    ..answer
+                },
+            )
+            .await
     }
 
     async fn relay(&self, id: SessionId, request: Frame) -> Result<Option<Frame>> {

@@ -1,4 +1,5 @@
-//! Event ids: ULIDs that rise strictly within a session, and hold the event's `seq` so that a cursor needs no index.
+//! Event ids: ULIDs that rise strictly within a session, and hold the event's `seq` so that a
+//! cursor needs no index.
 
 use ulid::Ulid;
 

@@ -1,4 +1,5 @@
-//! The variables that a manifest gives its session. They are stored apart from its record, which clients see.
+//! The variables that a manifest gives its session. They are stored apart from its record, which
+//! clients see.
 
 use std::collections::BTreeMap;
 
@@ -22,9 +23,13 @@ impl Environment {
 
     /// For plain text and JSON alike.
     pub fn without_secrets(&self, text: String) -> String {
-        self.secrets.values().filter(|secret| secret.len() >= SHORTEST_SECRET).fold(text, |text, secret| {
-            let quoted = serde_json::json!(secret).to_string();
-            text.replace(&quoted[1..quoted.len() - 1], "[secret]").replace(secret, "[secret]")
-        })
+        self.secrets
+            .values()
+            .filter(|secret| secret.len() >= SHORTEST_SECRET)
+            .fold(text, |text, secret| {
+                let quoted = serde_json::json!(secret).to_string();
+                text.replace(&quoted[1..quoted.len() - 1], "[secret]")
+                    .replace(secret, "[secret]")
+            })
     }
 }

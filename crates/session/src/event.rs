@@ -41,13 +41,23 @@ pub struct Source {
 }
 
 impl Source {
-    /// The frame with exactly the noted ids swapped for ours, so that a sub-agent keeps its own thread.
+    /// The frame with exactly the noted ids swapped for ours, so that a sub-agent keeps its own
+    /// thread.
     pub fn frame_with_ids(&self, session: SessionId, run: Option<&str>) -> Option<String> {
         let mut spelled = uuid::Uuid::encode_buffer();
         let session = &*session.hyphenated().encode_lower(&mut spelled);
-        let swaps = [self.thread.as_deref().zip(Some(session)), self.turn.as_deref().zip(run)];
+        let swaps = [
+            self.thread.as_deref().zip(Some(session)),
+            self.turn.as_deref().zip(run),
+        ];
         let swap = |frame: Cow<'_, str>, (from, to)| rpc::swap_id(&frame, from, to).into();
-        Some(swaps.into_iter().flatten().fold(Cow::from(&*self.frame.as_ref()?.0), swap).into_owned())
+        Some(
+            swaps
+                .into_iter()
+                .flatten()
+                .fold(Cow::from(&*self.frame.as_ref()?.0), swap)
+                .into_owned(),
+        )
     }
 }
 
@@ -64,17 +74,37 @@ pub enum Body {
     },
     /// Input that joined a run under way. It shows as a user message once the agent takes it up.
     #[serde(rename = "run.input_added")]
-    InputAdded { text: String, input_key: Option<String> },
+    InputAdded {
+        text: String,
+        input_key: Option<String>,
+    },
     #[serde(rename = "run.user_message")]
-    UserMessage { item_id: String, text: String, images: Vec<String>, client_id: Option<String> },
+    UserMessage {
+        item_id: String,
+        text: String,
+        images: Vec<String>,
+        client_id: Option<String>,
+    },
     #[serde(rename = "run.text_started")]
     TextStarted { item_id: String, is_reasoning: bool },
     #[serde(rename = "run.token_delta")]
-    TokenDelta { item_id: String, is_reasoning: bool, text: String },
+    TokenDelta {
+        item_id: String,
+        is_reasoning: bool,
+        text: String,
+    },
     #[serde(rename = "run.text_completed")]
-    TextCompleted { item_id: String, is_reasoning: bool, text: String },
+    TextCompleted {
+        item_id: String,
+        is_reasoning: bool,
+        text: String,
+    },
     #[serde(rename = "run.tool_call_started")]
-    ToolStarted { tool_call_id: String, name: String, input: Value },
+    ToolStarted {
+        tool_call_id: String,
+        name: String,
+        input: Value,
+    },
     #[serde(rename = "run.tool_call_output")]
     ToolOutput { tool_call_id: String, text: String },
     /// A command goes on after its run, which is about to end. Its own end comes later.
@@ -94,7 +124,10 @@ pub enum Body {
         summary: Option<String>,
     },
     #[serde(rename = "run.plan_updated")]
-    PlanUpdated { explanation: Option<String>, steps: Vec<PlanStep> },
+    PlanUpdated {
+        explanation: Option<String>,
+        steps: Vec<PlanStep>,
+    },
     /// Something from the host that the user must see.
     #[serde(rename = "run.notice")]
     Notice { text: String },
@@ -112,13 +145,26 @@ pub enum Body {
     },
     /// An increment, not a total.
     #[serde(rename = "run.usage_recorded")]
-    UsageRecorded { step_id: String, model_id: String, usage: Tokens, context_window: Option<u64> },
+    UsageRecorded {
+        step_id: String,
+        model_id: String,
+        usage: Tokens,
+        context_window: Option<u64>,
+    },
     #[serde(rename = "run.completed")]
-    RunCompleted { interrupted: bool, total_tokens_in: u64, total_tokens_out: u64 },
+    RunCompleted {
+        interrupted: bool,
+        total_tokens_in: u64,
+        total_tokens_out: u64,
+    },
     #[serde(rename = "run.failed")]
     RunFailed { code: u8, message: String },
     #[serde(rename = "run.log")]
-    Log { level: Level, message: String, fields: Map<String, Value> },
+    Log {
+        level: Level,
+        message: String,
+        fields: Map<String, Value>,
+    },
     #[serde(rename = "run.paused")]
     Paused { reason: String },
     #[serde(rename = "run.resumed")]
@@ -140,12 +186,20 @@ pub enum Body {
 
 impl Body {
     pub fn log(level: Level, message: impl Into<String>) -> Self {
-        Self::Log { level, message: message.into(), fields: Map::new() }
+        Self::Log {
+            level,
+            message: message.into(),
+            fields: Map::new(),
+        }
     }
 
     /// The host fills in the totals.
     pub fn run_completed(interrupted: bool) -> Self {
-        Self::RunCompleted { interrupted, total_tokens_in: 0, total_tokens_out: 0 }
+        Self::RunCompleted {
+            interrupted,
+            total_tokens_in: 0,
+            total_tokens_out: 0,
+        }
     }
 
     pub fn ends_run(&self) -> bool {
@@ -178,7 +232,9 @@ pub struct Tokens {
 impl Tokens {
     pub fn add(&mut self, more: Self) {
         self.input_tokens = self.input_tokens.saturating_add(more.input_tokens);
-        self.cached_input_tokens = self.cached_input_tokens.saturating_add(more.cached_input_tokens);
+        self.cached_input_tokens = self
+            .cached_input_tokens
+            .saturating_add(more.cached_input_tokens);
         self.output_tokens = self.output_tokens.saturating_add(more.output_tokens);
         self.reasoning_tokens = self.reasoning_tokens.saturating_add(more.reasoning_tokens);
     }
@@ -195,7 +251,8 @@ pub struct PlanStep {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Approval {
     pub kind: ApprovalKind,
-    /// Under the names that Codex gives them: `itemId`, `command`, `cwd`, `reason`, `questions` and so on.
+    /// Under the names that Codex gives them: `itemId`, `command`, `cwd`, `reason`, `questions` and
+    /// so on.
     #[serde(flatten)]
     pub details: Map<String, Value>,
 }
@@ -215,7 +272,10 @@ pub enum ApprovalKind {
 
 impl ApprovalKind {
     const METHODS: [(Self, &str); 5] = [
-        (Self::CommandExecution, "item/commandExecution/requestApproval"),
+        (
+            Self::CommandExecution,
+            "item/commandExecution/requestApproval",
+        ),
         (Self::FileChange, "item/fileChange/requestApproval"),
         (Self::Permissions, "item/permissions/requestApproval"),
         (Self::Question, "item/tool/requestUserInput"),
@@ -223,11 +283,17 @@ impl ApprovalKind {
     ];
 
     pub fn of_codex_method(method: &str) -> Self {
-        Self::METHODS.iter().find(|(_, known)| *known == method).map_or(Self::Other, |(kind, _)| *kind)
+        Self::METHODS
+            .iter()
+            .find(|(_, known)| *known == method)
+            .map_or(Self::Other, |(kind, _)| *kind)
     }
 
     pub fn codex_method(self) -> Option<&'static str> {
-        Self::METHODS.iter().find(|(kind, _)| *kind == self).map(|(_, method)| *method)
+        Self::METHODS
+            .iter()
+            .find(|(kind, _)| *kind == self)
+            .map(|(_, method)| *method)
     }
 }
 
@@ -243,7 +309,10 @@ pub enum Outcome {
 
 impl From<u8> for Outcome {
     fn from(number: u8) -> Self {
-        [Self::Approve, Self::Reject].into_iter().find(|outcome| *outcome as u8 == number).unwrap_or(Self::Defer)
+        [Self::Approve, Self::Reject]
+            .into_iter()
+            .find(|outcome| *outcome as u8 == number)
+            .unwrap_or(Self::Defer)
     }
 }
 

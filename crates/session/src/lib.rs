@@ -1,4 +1,5 @@
-//! The vocabulary of sessions. A session is a Codex thread, a run is a turn, and the log of events is the truth.
+//! The vocabulary of sessions. A session is a Codex thread, a run is a turn, and the log of events
+//! is the truth.
 
 mod agent;
 mod caller;
@@ -21,18 +22,24 @@ mod wire;
 pub use agent::{Agent, Model, Version};
 pub use caller::{Caller, Scope};
 pub use environment::Environment;
-pub use event::{Approval, ApprovalKind, Body, Event, Level, Outcome, PlanStep, Source, Tokens, failure_code};
+pub use event::{
+    Approval, ApprovalKind, Body, Event, Level, Outcome, PlanStep, Source, Tokens, failure_code,
+};
 pub use fold::{Activity, Change, Fold};
 pub use remote::Remote;
-pub use session::{Destination, Instructions, Permission, RunningCommand, Session, State, Status, Unfinished, Usage};
+pub use session::{
+    Destination, Instructions, Permission, RunningCommand, Session, State, Status, Unfinished,
+    Usage,
+};
 pub use sessions::{
-    Answer, Cancelled, Error, EventStream, Fork, Input, NewSession, Page, Query, Read, Result, Sessions, Snapshot,
-    Start, Update,
+    Answer, Cancelled, Error, EventStream, Fork, Input, NewSession, Page, Query, Read, Result,
+    Sessions, Snapshot, Start, Update,
 };
 pub use settings::Settings;
 pub use tip::{Batch, Draft, Tip};
 pub use transcript::{
-    Content, Item, Pending, Tool, ToolStatus, Turn, TurnStatus, change_verb, diff_lines, diff_of, tools,
+    Content, Item, Pending, Tool, ToolStatus, Turn, TurnStatus, change_verb, diff_lines, diff_of,
+    tools,
 };
 pub use variables::{Lender, Loan, Variables};
 pub use wire::{Frame, PREFIXES, SessionId, Time};

@@ -21,7 +21,11 @@ pub struct Error {
 
 impl Error {
     pub fn new(code: i64, message: impl Into<String>) -> Self {
-        Self { code, message: message.into(), data: Value::Null }
+        Self {
+            code,
+            message: message.into(),
+            data: Value::Null,
+        }
     }
 }
 
@@ -29,17 +33,37 @@ pub type Reply = Result<Value, Error>;
 
 #[derive(Debug)]
 pub enum Message {
-    Request { id: Value, method: String, params: Value },
-    Notification { method: String, params: Value },
-    Response { id: Value, reply: Reply },
+    Request {
+        id: Value,
+        method: String,
+        params: Value,
+    },
+    Notification {
+        method: String,
+        params: Value,
+    },
+    Response {
+        id: Value,
+        reply: Reply,
+    },
 }
 
 impl Message {
     pub fn parse(frame: &str) -> Result<Self, Error> {
         let mut members = match serde_json::from_str(frame) {
             Ok(Value::Object(members)) => members,
-            Ok(_) => return Err(Error::new(INVALID_REQUEST, "a frame must be one JSON object")),
-            Err(error) => return Err(Error::new(PARSE_ERROR, format!("the frame is not JSON: {error}"))),
+            Ok(_) => {
+                return Err(Error::new(
+                    INVALID_REQUEST,
+                    "a frame must be one JSON object",
+                ));
+            }
+            Err(error) => {
+                return Err(Error::new(
+                    PARSE_ERROR,
+                    format!("the frame is not JSON: {error}"),
+                ));
+            }
         };
         let mut take = |name| members.get_mut(name).map(Value::take);
         let params = take("params").unwrap_or_default();
@@ -52,12 +76,21 @@ impl Message {
             (Some(Value::String(method)), Some(id), ..) => Ok(Self::Request { id, method, params }),
             (Some(Value::String(method)), None, ..) => Ok(Self::Notification { method, params }),
             (None, Some(id), Some(error), _) => {
-                let error =
-                    Error::deserialize(&error).unwrap_or_else(|_| Error::new(INTERNAL_ERROR, error.to_string()));
-                Ok(Self::Response { id, reply: Err(error) })
+                let error = Error::deserialize(&error)
+                    .unwrap_or_else(|_| Error::new(INTERNAL_ERROR, error.to_string()));
+                Ok(Self::Response {
+                    id,
+                    reply: Err(error),
+                })
             }
-            (None, Some(id), None, Some(result)) => Ok(Self::Response { id, reply: Ok(result) }),
-            _ => Err(Error::new(INVALID_REQUEST, "a frame needs a method, or an id with a result or an error")),
+            (None, Some(id), None, Some(result)) => Ok(Self::Response {
+                id,
+                reply: Ok(result),
+            }),
+            _ => Err(Error::new(
+                INVALID_REQUEST,
+                "a frame needs a method, or an id with a result or an error",
+            )),
         }
     }
 }
@@ -82,13 +115,19 @@ pub fn response(id: &Value, reply: &Reply) -> String {
     .to_string()
 }
 
-/// Replaces every JSON string or key that is exactly `from`. The rest of the frame stays byte for byte.
+/// Replaces every JSON string or key that is exactly `from`. The rest of the frame stays byte for
+/// byte.
 pub fn swap_id(frame: &str, from: &str, to: &str) -> String {
     let (mut swapped, mut copied) = (String::with_capacity(frame.len()), 0);
     let quoted = ["\"", from, "\""].concat();
     // A quote after a backslash is inside a text, and opens no string.
-    for start in memchr::memmem::find_iter(frame.as_bytes(), &quoted).filter(|start| !frame[..*start].ends_with('\\')) {
-        swapped.extend([&frame[copied..start], &serde_json::to_string(to).unwrap_or_default()]);
+    for start in memchr::memmem::find_iter(frame.as_bytes(), &quoted)
+        .filter(|start| !frame[..*start].ends_with('\\'))
+    {
+        swapped.extend([
+            &frame[copied..start],
+            &serde_json::to_string(to).unwrap_or_default(),
+        ]);
         copied = start + quoted.len();
     }
     swapped + &frame[copied..]
@@ -101,13 +140,19 @@ mod tests {
     #[test]
     fn only_whole_strings_and_keys_are_swapped() {
         let frame = r#"{"t1": ["t1","t1" ,"t10","é t1"],"text":"say \"t1\""}"#;
-        assert_eq!(swap_id(frame, "t1", "a\"b"), r#"{"a\"b": ["a\"b","a\"b" ,"t10","é t1"],"text":"say \"t1\""}"#);
+        assert_eq!(
+            swap_id(frame, "t1", "a\"b"),
+            r#"{"a\"b": ["a\"b","a\"b" ,"t10","é t1"],"text":"say \"t1\""}"#
+        );
         assert_eq!(swap_id(frame, "t2", "other"), frame);
     }
 
     #[test]
     fn text_that_ends_in_a_quote_and_the_id_stays() {
         let frame = r#"["say \"t1","t1","\\","t1"]"#;
-        assert_eq!(swap_id(frame, "t1", "new"), r#"["say \"t1","new","\\","new"]"#);
+        assert_eq!(
+            swap_id(frame, "t1", "new"),
+            r#"["say \"t1","new","\\","new"]"#
+        );
     }
 }

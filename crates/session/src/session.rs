@@ -5,10 +5,14 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Activity, Body, Content, Event, Fold, Item, SessionId, Settings, Time, Tokens, Turn, TurnStatus, Version};
+use crate::{
+    Activity, Body, Content, Event, Fold, Item, SessionId, Settings, Time, Tokens, Turn,
+    TurnStatus, Version,
+};
 
 const LONGEST_PREVIEW: usize = 200;
-/// The record is written at every commit, so it keeps only the start of these. The history has them whole.
+/// The record is written at every commit, so it keeps only the start of these. The history has them
+/// whole.
 const LONGEST_COMMAND: usize = 500;
 const LONGEST_ERROR: usize = 2000;
 
@@ -76,10 +80,15 @@ pub struct Session {
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Destination {
     /// A provider of the gateway, and its own id for the model. One that is only a URL has no name.
-    Gateway { provider: Option<String>, url: String, model: String },
+    Gateway {
+        provider: Option<String>,
+        url: String,
+        model: String,
+    },
     /// Wherever the agent's own settings lead.
     OwnLogin {
-        /// The variables that say where the agent has its login and the conversation, each with its value if it had one.
+        /// The variables that say where the agent has its login and the conversation, each with its
+        /// value if it had one.
         #[serde(default)]
         homes: BTreeMap<String, Option<String>>,
         /// A hash of the variables that choose the agent's server.
@@ -113,13 +122,25 @@ pub struct RunningCommand {
 
 impl RunningCommand {
     fn of(item: &Item) -> Option<Self> {
-        let Content::Tool(tool) = &item.content else { return None };
-        let command = tool.input["command"].as_str()?.chars().take(LONGEST_COMMAND).collect();
-        Some(Self { item_id: item.id.clone(), run_id: item.run_id.clone(), position: item.position, command })
+        let Content::Tool(tool) = &item.content else {
+            return None;
+        };
+        let command = tool.input["command"]
+            .as_str()?
+            .chars()
+            .take(LONGEST_COMMAND)
+            .collect();
+        Some(Self {
+            item_id: item.id.clone(),
+            run_id: item.run_id.clone(),
+            position: item.position,
+            command,
+        })
     }
 }
 
-/// A change of several steps that has begun. If it is cut short, a later start finishes or undoes it.
+/// A change of several steps that has begun. If it is cut short, a later start finishes or undoes
+/// it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Unfinished {
@@ -195,11 +216,16 @@ impl Session {
         self.agent_kind == Self::CODEX_KIND
     }
 
-    /// A record of an earlier release has no destination, but names the provider that its agent last ran on.
+    /// A record of an earlier release has no destination, but names the provider that its agent
+    /// last ran on.
     pub fn is_on_own_login(&self) -> bool {
         match &self.destination {
             Some(destination) => matches!(destination, Destination::OwnLogin { .. }),
-            None => self.settings.model_provider.as_ref().is_some_and(|provider| provider != Settings::GATEWAY),
+            None => self
+                .settings
+                .model_provider
+                .as_ref()
+                .is_some_and(|provider| provider != Settings::GATEWAY),
         }
     }
 
@@ -222,8 +248,11 @@ impl Session {
             }
             Body::RunCompleted { interrupted, .. } => {
                 self.last_run_at = Some(event.timestamp);
-                self.last_turn_status =
-                    Some(if *interrupted { TurnStatus::Interrupted } else { TurnStatus::Completed });
+                self.last_turn_status = Some(if *interrupted {
+                    TurnStatus::Interrupted
+                } else {
+                    TurnStatus::Completed
+                });
             }
             Body::RunFailed { message, .. } => {
                 self.last_run_at = Some(event.timestamp);
@@ -232,13 +261,23 @@ impl Session {
             }
             Body::RolledBack { .. } => self.note_last_turn(None),
             Body::ToolOutlives { .. } | Body::ToolCompleted { .. } => {
-                self.running_commands = fold.running_on.iter().filter_map(RunningCommand::of).collect();
+                self.running_commands = fold
+                    .running_on
+                    .iter()
+                    .filter_map(RunningCommand::of)
+                    .collect();
             }
-            Body::UsageRecorded { usage, context_window, .. } => {
+            Body::UsageRecorded {
+                usage,
+                context_window,
+                ..
+            } => {
                 self.usage.total.add(*usage);
                 (self.usage.last, self.usage.context_window) = (*usage, *context_window);
             }
-            Body::Paused { reason } => (self.status, self.pause_reason) = (Status::Paused, Some(reason.clone())),
+            Body::Paused { reason } => {
+                (self.status, self.pause_reason) = (Status::Paused, Some(reason.clone()))
+            }
             Body::Resumed {} => (self.status, self.pause_reason) = (Status::Ready, None),
             Body::Updated { title, settings } => {
                 self.title = title.clone().or(self.title.take());
@@ -252,8 +291,9 @@ impl Session {
 
     pub fn note_last_turn(&mut self, turn: Option<&Turn>) {
         self.last_turn_status = turn.map(|turn| turn.status);
-        self.last_turn_error =
-            turn.and_then(|turn| turn.error.as_ref()).map(|error| format!("{error:.LONGEST_ERROR$}"));
+        self.last_turn_error = turn
+            .and_then(|turn| turn.error.as_ref())
+            .map(|error| format!("{error:.LONGEST_ERROR$}"));
     }
 
     /// What matters most about it just now.

@@ -1,4 +1,5 @@
-//! What can be done with sessions, wherever they live. The request types are the host API's bodies too.
+//! What can be done with sessions, wherever they live. The request types are the host API's bodies
+//! too.
 
 use std::path::PathBuf;
 
@@ -48,8 +49,8 @@ pub trait Sessions: Send + Sync {
     async fn events(&self, id: SessionId, read: Read) -> Result<EventStream>;
     /// Starts a run, or joins the one under way, and returns its id.
     async fn input(&self, id: SessionId, input: Input) -> Result<String>;
-    /// Interrupts the run under way, if it is the one named, and ends the commands that it started. With no run under
-    /// way, it ends those that run on from earlier ones.
+    /// Interrupts the run under way, if it is the one named, and ends the commands that it started.
+    /// With no run under way, it ends those that run on from earlier ones.
     async fn cancel(&self, id: SessionId, run: Option<String>) -> Result<Cancelled>;
     /// Interrupts the run and leaves its commands, as the TUI does. That has /stop for them.
     async fn interrupt(&self, id: SessionId, run: Option<String>) -> Result<Cancelled>;
@@ -188,7 +189,13 @@ pub struct Answer {
 
 impl From<Outcome> for Answer {
     fn from(outcome: Outcome) -> Self {
-        Self { outcome, reason: None, frame: None, content: None, by: None }
+        Self {
+            outcome,
+            reason: None,
+            frame: None,
+            content: None,
+            by: None,
+        }
     }
 }
 

@@ -23,8 +23,11 @@ impl Settings {
     pub const UNKNOWN_MODEL: &str = "default";
     /// What Codex calls our gateway.
     pub const GATEWAY: &str = "crossdex";
-    const SANDBOXES: [(&str, &str); 3] =
-        [("read-only", "readOnly"), ("workspace-write", "workspaceWrite"), ("danger-full-access", "dangerFullAccess")];
+    const SANDBOXES: [(&str, &str); 3] = [
+        ("read-only", "readOnly"),
+        ("workspace-write", "workspaceWrite"),
+        ("danger-full-access", "dangerFullAccess"),
+    ];
 
     /// What `asked` sets, and the rest as it is here.
     #[must_use]
@@ -76,11 +79,17 @@ impl Settings {
 
     /// The policy for a mode such as `read-only`.
     pub fn sandbox_named(mode: &str) -> Option<Value> {
-        Self::SANDBOXES.iter().find(|(name, _)| *name == mode).map(|(_, kind)| serde_json::json!({ "type": kind }))
+        Self::SANDBOXES
+            .iter()
+            .find(|(name, _)| *name == mode)
+            .map(|(_, kind)| serde_json::json!({ "type": kind }))
     }
 
     pub fn sandbox_mode(&self) -> Option<&'static str> {
         let policy = self.sandbox.as_ref()?;
-        Self::SANDBOXES.iter().find(|(_, kind)| policy["type"] == *kind).map(|(name, _)| *name)
+        Self::SANDBOXES
+            .iter()
+            .find(|(_, kind)| policy["type"] == *kind)
+            .map(|(name, _)| *name)
     }
 }

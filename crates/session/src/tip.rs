@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use crate::{
-    Activity, Answer, Approval, Body, Change, Event, Fold, Item, Outcome, Pending, Session, Settings, Snapshot, Source,
-    Time, Tool, Turn, Unfinished, cursor, visible,
+    Activity, Answer, Approval, Body, Change, Event, Fold, Item, Outcome, Pending, Session,
+    Settings, Snapshot, Source, Time, Tool, Turn, Unfinished, cursor, visible,
 };
 
 /// An event that has no place in the log yet.
@@ -17,7 +17,11 @@ pub struct Draft {
 
 impl Draft {
     pub fn new(run_id: Option<&str>, body: Body) -> Self {
-        Self { run_id: run_id.map(str::to_owned), body, source: Source::default() }
+        Self {
+            run_id: run_id.map(str::to_owned),
+            body,
+            source: Source::default(),
+        }
     }
 }
 
@@ -46,18 +50,36 @@ pub struct Tip {
 
 impl Tip {
     /// `fold` has taken in the events from `open_from` to `head`.
-    pub fn new(session: Session, fold: Fold, agent_state: Value, head: u64, open_from: Option<u64>) -> Self {
-        Self { session, fold, agent_state, agent_state_changed: false, head, open_from, added: Vec::new() }
+    pub fn new(
+        session: Session,
+        fold: Fold,
+        agent_state: Value,
+        head: u64,
+        open_from: Option<u64>,
+    ) -> Self {
+        Self {
+            session,
+            fold,
+            agent_state,
+            agent_state_changed: false,
+            head,
+            open_from,
+            added: Vec::new(),
+        }
     }
 
     /// All that has changed since the last batch.
     pub fn take_batch(&mut self) -> Batch {
         Batch {
             session: self.session.clone(),
-            agent_state: std::mem::take(&mut self.agent_state_changed).then(|| self.agent_state.clone()),
+            agent_state: std::mem::take(&mut self.agent_state_changed)
+                .then(|| self.agent_state.clone()),
             head: self.head,
-            // Past the end: there is nothing to fold again, but whoever comes after a kill has something to close.
-            open_from: self.open_from.or(self.has_loose_ends().then_some(self.head + 1)),
+            // Past the end: there is nothing to fold again, but whoever comes after a kill has
+            // something to close.
+            open_from: self
+                .open_from
+                .or(self.has_loose_ends().then_some(self.head + 1)),
             events: std::mem::take(&mut self.added),
         }
     }
@@ -70,8 +92,17 @@ impl Tip {
     }
 
     pub fn snapshot(&self, turns: Vec<Turn>) -> Snapshot {
-        let cursor = cursor::event_id(self.session.session_id, self.session.last_event_at, self.head);
-        Snapshot { session: self.session.clone(), turns, open: self.fold.clone(), cursor }
+        let cursor = cursor::event_id(
+            self.session.session_id,
+            self.session.last_event_at,
+            self.head,
+        );
+        Snapshot {
+            session: self.session.clone(),
+            turns,
+            open: self.fold.clone(),
+            cursor,
+        }
     }
 
     pub fn agent_state(&self) -> &Value {
@@ -86,35 +117,63 @@ impl Tip {
         match &mut draft.body {
             // Several parties may close an approval or a run. The first one counts.
             Body::ApprovalResolved { hitl_id, .. }
-                if !self.fold.approvals.iter().any(|pending| pending.hitl_id == *hitl_id) =>
+                if !self
+                    .fold
+                    .approvals
+                    .iter()
+                    .any(|pending| pending.hitl_id == *hitl_id) =>
             {
                 return;
             }
             body if body.ends_run() && draft.run_id.as_deref() != self.fold.run_id() => return,
-            Body::RunCompleted { total_tokens_in, total_tokens_out, .. } => {
-                (*total_tokens_in, *total_tokens_out) =
-                    (self.fold.run_tokens.input_tokens, self.fold.run_tokens.output_tokens);
+            Body::RunCompleted {
+                total_tokens_in,
+                total_tokens_out,
+                ..
+            } => {
+                (*total_tokens_in, *total_tokens_out) = (
+                    self.fold.run_tokens.input_tokens,
+                    self.fold.run_tokens.output_tokens,
+                );
             }
-            Body::UsageRecorded { model_id, .. } => *model_id = self.session.settings.model.clone().unwrap_or_default(),
+            Body::UsageRecorded { model_id, .. } => {
+                *model_id = self.session.settings.model.clone().unwrap_or_default()
+            }
             Body::RunStarted { .. } => self.interrupt_run(),
             Body::ApprovalRequested { payload, .. } => spell_out_hidden(payload),
             // An agent's title does not replace one that the session has.
-            Body::Updated { title, .. } if draft.source.frame.is_some() && self.session.title.is_some() => {
+            Body::Updated { title, .. }
+                if draft.source.frame.is_some() && self.session.title.is_some() =>
+            {
                 *title = None
             }
             _ => {}
         }
         if draft.body.ends_run() {
             self.withdraw_approvals(|run| run == draft.run_id.as_deref());
-            let commands = self.fold.items.iter().filter(|item| item.command().is_some());
+            let commands = self
+                .fold
+                .items
+                .iter()
+                .filter(|item| item.command().is_some());
             for tool_call_id in commands.map(|item| item.id.clone()).collect::<Vec<_>>() {
-                self.push(Draft::new(draft.run_id.as_deref(), Body::ToolOutlives { tool_call_id }));
+                self.push(Draft::new(
+                    draft.run_id.as_deref(),
+                    Body::ToolOutlives { tool_call_id },
+                ));
             }
         }
         self.head += 1;
         // Event ids must rise even if the clock does not.
-        let (session_id, timestamp) = (self.session.session_id, Time::now().max(self.session.last_event_at));
-        let Draft { run_id, body, source } = draft;
+        let (session_id, timestamp) = (
+            self.session.session_id,
+            Time::now().max(self.session.last_event_at),
+        );
+        let Draft {
+            run_id,
+            body,
+            source,
+        } = draft;
         let event = Event {
             event_id: cursor::event_id(session_id, timestamp, self.head),
             session_id,
@@ -128,24 +187,58 @@ impl Tip {
         self.session.apply(&event, &self.fold);
         // A clock that was once ahead must not keep the session recent for ever.
         self.session.last_run_at = self.session.last_run_at.map(|last| last.min(Time::now()));
-        self.open_from = self.open_from.or(Some(self.head)).filter(|_| self.fold.activity() != Activity::Idle);
+        self.open_from = self
+            .open_from
+            .or(Some(self.head))
+            .filter(|_| self.fold.activity() != Activity::Idle);
         self.added.push((event, changes));
     }
 
     pub fn resolve(&mut self, pending: &Pending, answer: &Answer) {
-        let (hitl_id, Answer { outcome, reason, by, .. }) = (pending.hitl_id.clone(), answer.clone());
-        self.push(Draft::new(pending.run_id.as_deref(), Body::ApprovalResolved { hitl_id, outcome, reason, by }));
+        let (
+            hitl_id,
+            Answer {
+                outcome,
+                reason,
+                by,
+                ..
+            },
+        ) = (pending.hitl_id.clone(), answer.clone());
+        self.push(Draft::new(
+            pending.run_id.as_deref(),
+            Body::ApprovalResolved {
+                hitl_id,
+                outcome,
+                reason,
+                by,
+            },
+        ));
     }
 
     pub fn change_settings(&mut self, settings: Settings) {
         if self.session.settings != settings {
-            self.push(Draft::new(None, Body::Updated { title: None, settings: Some(settings) }));
+            self.push(Draft::new(
+                None,
+                Body::Updated {
+                    title: None,
+                    settings: Some(settings),
+                },
+            ));
         }
     }
 
     pub fn withdraw_approvals(&mut self, of_run: impl Fn(Option<&str>) -> bool) {
-        let answer = Answer { reason: Some("interrupted".to_owned()), ..Outcome::Defer.into() };
-        for pending in self.fold.approvals.clone().into_iter().filter(|pending| of_run(pending.run_id.as_deref())) {
+        let answer = Answer {
+            reason: Some("interrupted".to_owned()),
+            ..Outcome::Defer.into()
+        };
+        for pending in self
+            .fold
+            .approvals
+            .clone()
+            .into_iter()
+            .filter(|pending| of_run(pending.run_id.as_deref()))
+        {
             self.resolve(&pending, &answer);
         }
     }
@@ -168,7 +261,8 @@ impl Tip {
     /// For commands that are known to be over, and whose end the agent will never report.
     pub fn close_commands(&mut self, is_over: impl Fn(&Item) -> bool) {
         let ending = |(item, tool): (&Item, &Tool)| {
-            let (tool_call_id, name, input) = (item.id.clone(), tool.name.clone(), tool.input.clone());
+            let (tool_call_id, name, input) =
+                (item.id.clone(), tool.name.clone(), tool.input.clone());
             let body = Body::ToolCompleted {
                 tool_call_id,
                 name,
@@ -181,11 +275,19 @@ impl Tip {
             };
             Draft::new(Some(&item.run_id), body)
         };
-        let endings: Vec<_> = self.fold.running_commands().filter(|(item, _)| is_over(item)).map(ending).collect();
+        let endings: Vec<_> = self
+            .fold
+            .running_commands()
+            .filter(|(item, _)| is_over(item))
+            .map(ending)
+            .collect();
         endings.into_iter().for_each(|draft| self.push(draft));
-        self.session
-            .running_commands
-            .retain(|command| self.fold.running_on.iter().any(|item| item.position == command.position));
+        self.session.running_commands.retain(|command| {
+            self.fold
+                .running_on
+                .iter()
+                .any(|item| item.position == command.position)
+        });
     }
 
     fn interrupt_run(&mut self) {

@@ -9,15 +9,19 @@ use crate::{Approval, Source, Time, visible};
 pub mod tools {
     /// `{command, cwd, by_user}`
     pub const COMMAND: &str = "command_execution";
-    /// `{changes: [{path, kind: add|update|delete, move_to, diff, overwrites}]}`. `overwrites` marks a file that the
-    /// agent replaces without having said so.
+    /// `{changes: [{path, kind: add|update|delete, move_to, diff, overwrites}]}`. `overwrites`
+    /// marks a file that the agent replaces without having said so.
     pub const FILE_CHANGE: &str = "file_change";
     /// `{server, tool, arguments}`
     pub const MCP: &str = "mcp_tool_call";
 
-    /// A `command` is a list of quoted words, so a script must be one word or the TUI shows some other command.
+    /// A `command` is a list of quoted words, so a script must be one word or the TUI shows some
+    /// other command.
     pub fn command_for(script: &str) -> String {
-        format!("bash -lc {}", shlex::try_quote(&script.replace('\0', "")).unwrap_or_default())
+        format!(
+            "bash -lc {}",
+            shlex::try_quote(&script.replace('\0', "")).unwrap_or_default()
+        )
     }
 }
 
@@ -74,10 +78,20 @@ impl Item {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Content {
-    User { text: String, images: Vec<String>, client_id: Option<String> },
-    Message { text: String },
-    Reasoning { text: String },
-    Notice { text: String },
+    User {
+        text: String,
+        images: Vec<String>,
+        client_id: Option<String>,
+    },
+    Message {
+        text: String,
+    },
+    Reasoning {
+        text: String,
+    },
+    Notice {
+        text: String,
+    },
     Tool(Tool),
 }
 
@@ -109,7 +123,9 @@ impl Tool {
 
     /// Those of a file change.
     pub fn changes(&self) -> Option<&Vec<Value>> {
-        self.input["changes"].as_array().filter(|_| self.name == tools::FILE_CHANGE)
+        self.input["changes"]
+            .as_array()
+            .filter(|_| self.name == tools::FILE_CHANGE)
     }
 
     /// A file change as text.
@@ -122,7 +138,10 @@ pub fn diff_of(changes: &[Value]) -> String {
     let mut text = String::new();
     for change in changes {
         let path = visible::all(change["path"].as_str().unwrap_or_default());
-        let target = change["move_to"].as_str().map(|to| format!(" to {}", visible::all(to))).unwrap_or_default();
+        let target = change["move_to"]
+            .as_str()
+            .map(|to| format!(" to {}", visible::all(to)))
+            .unwrap_or_default();
         text += &format!("--- {path} ({}{target})\n", change_verb(change));
         text.extend(diff_lines(change).into_iter().map(|line| line + "\n"));
     }
@@ -157,7 +176,10 @@ impl Content {
     /// The part that grows while the item is open.
     pub fn text(&self) -> &str {
         match self {
-            Self::User { text, .. } | Self::Message { text } | Self::Reasoning { text } | Self::Notice { text } => text,
+            Self::User { text, .. }
+            | Self::Message { text }
+            | Self::Reasoning { text }
+            | Self::Notice { text } => text,
             Self::Tool(tool) => &tool.output,
         }
     }
@@ -180,12 +202,17 @@ impl Pending {
         self.payload.details.get("itemId")?.as_str()
     }
 
-    /// The changes to files that it asks for. Those of a sub-agent are in no open item, and come with the approval.
+    /// The changes to files that it asks for. Those of a sub-agent are in no open item, and come
+    /// with the approval.
     pub fn changes<'p>(&'p self, open: &'p [Item]) -> Option<&'p Vec<Value>> {
         let in_item = open.iter().find_map(|item| match &item.content {
             Content::Tool(tool) if Some(item.id.as_str()) == self.item_id() => tool.changes(),
             _ => None,
         });
-        self.payload.details.get("changes").and_then(Value::as_array).or(in_item)
+        self.payload
+            .details
+            .get("changes")
+            .and_then(Value::as_array)
+            .or(in_item)
     }
 }

@@ -30,11 +30,18 @@ pub struct Loan {
 mod as_pairs {
     use super::{Deserialize, OsString, Variables};
 
-    pub fn serialize<S: serde::Serializer>(variables: &Variables, serializer: S) -> Result<S::Ok, S::Error> {
+    pub fn serialize<S: serde::Serializer>(
+        variables: &Variables,
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
         serializer.collect_seq(variables)
     }
 
-    pub fn deserialize<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Variables, D::Error> {
-        Ok(Vec::<(OsString, OsString)>::deserialize(deserializer)?.into_iter().collect())
+    pub fn deserialize<'de, D: serde::Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<Variables, D::Error> {
+        Ok(Vec::<(OsString, OsString)>::deserialize(deserializer)?
+            .into_iter()
+            .collect())
     }
 }

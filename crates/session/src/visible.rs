@@ -1,5 +1,5 @@
-//! Text that a user must judge, with nothing hidden in it. A character that shows nothing, passes for a space or turns
-//! the text around is spelled out, as in `<U+202E>`.
+//! Text that a user must judge, with nothing hidden in it. A character that shows nothing, passes
+//! for a space or turns the text around is spelled out, as in `<U+202E>`.
 
 use std::borrow::Cow;
 
@@ -8,7 +8,8 @@ pub fn all(text: &str) -> Cow<'_, str> {
     spelled(text, |letter| turns_text(letter) || shows_nothing(letter))
 }
 
-/// For the content of files, where other spaces, joiners and carriage returns are common and harmless.
+/// For the content of files, where other spaces, joiners and carriage returns are common and
+/// harmless.
 pub fn in_file(text: &str) -> Cow<'_, str> {
     spelled(text, turns_text)
 }
@@ -41,14 +42,18 @@ fn shows_nothing(letter: char) -> bool {
             | '\u{feff}' | '\u{ffa0}' | '\u{fff0}'..='\u{fffb}' | '\u{1bca0}'..='\u{1bca3}'
             | '\u{1d173}'..='\u{1d17a}' | '\u{e0000}'..='\u{e0fff}'
     );
-    is_ignorable || ((letter.is_control() || letter.is_whitespace()) && !matches!(letter, ' ' | '\n' | '\t'))
+    is_ignorable
+        || ((letter.is_control() || letter.is_whitespace()) && !matches!(letter, ' ' | '\n' | '\t'))
 }
 
 #[cfg(test)]
 mod tests {
     #[test]
     fn hidden_characters_are_spelled_out_and_real_writing_is_left_alone() {
-        assert_eq!(super::all("echo ok \u{202e};txt.idib hcuot"), "echo ok <U+202E>;txt.idib hcuot");
+        assert_eq!(
+            super::all("echo ok \u{202e};txt.idib hcuot"),
+            "echo ok <U+202E>;txt.idib hcuot"
+        );
         assert_eq!(
             super::all("a\u{a0}b\u{200b}\r\u{1b}[2K\u{e0041}"),
             "a<U+00A0>b<U+200B><U+000D><U+001B>[2K<U+E0041>"

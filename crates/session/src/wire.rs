@@ -33,7 +33,11 @@ impl Time {
 
 impl From<SystemTime> for Time {
     fn from(time: SystemTime) -> Self {
-        Self(time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64)
+        Self(
+            time.duration_since(UNIX_EPOCH)
+                .unwrap_or_default()
+                .as_millis() as u64,
+        )
     }
 }
 
@@ -51,7 +55,9 @@ impl Serialize for Time {
 
 impl<'de> Deserialize<'de> for Time {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        humantime::parse_rfc3339(&String::deserialize(deserializer)?).map(Self::from).map_err(D::Error::custom)
+        humantime::parse_rfc3339(&String::deserialize(deserializer)?)
+            .map(Self::from)
+            .map_err(D::Error::custom)
     }
 }
 
@@ -76,7 +82,9 @@ impl<'de> Deserialize<'de> for Frame {
         let bytes = STANDARD
             .decode(String::deserialize(deserializer)?)
             .map_err(|_| D::Error::custom("source_raw is not base64"))?;
-        String::from_utf8(bytes).map(Self::from).map_err(D::Error::custom)
+        String::from_utf8(bytes)
+            .map(Self::from)
+            .map_err(D::Error::custom)
     }
 }
 

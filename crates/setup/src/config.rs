@@ -61,55 +61,88 @@ impl Config {
     /// A file that the user names must exist; the default one need not.
     pub fn load(named: Option<&Path>) -> Result<Self> {
         match named {
-            Some(path) => {
-                read_toml(path)?.with_context(|| format!("the config file {} does not exist", path.display()))
-            }
-            None => Ok(home::config_file().map(|path| read_toml(&path)).transpose()?.flatten().unwrap_or_default()),
+            Some(path) => read_toml(path)?
+                .with_context(|| format!("the config file {} does not exist", path.display())),
+            None => Ok(home::config_file()
+                .map(|path| read_toml(&path))
+                .transpose()?
+                .flatten()
+                .unwrap_or_default()),
         }
     }
 
     pub fn provider(&self, name: &str) -> Option<&ProviderConfig> {
-        self.providers.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, provider)| provider)
+        self.providers
+            .iter()
+            .find(|(known, _)| known.eq_ignore_ascii_case(name))
+            .map(|(_, provider)| provider)
     }
 }
 
-/// `None` if there is no such file. An error names the line without quoting it, as it may hold a key.
+/// `None` if there is no such file. An error names the line without quoting it, as it may hold a
+/// key.
 pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     let text = match std::fs::read_to_string(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         text => text.with_context(|| format!("cannot read {}", path.display()))?,
     };
     toml::from_str(&text).map(Some).map_err(|error| {
-        let line = text.bytes().take(error.span().map_or(0, |span| span.start)).filter(|byte| *byte == b'\n').count();
-        let key =
-            text.lines().nth(line).and_then(|line| Some(line.split_once('=')?.0.trim())).filter(|key| key.len() < 40);
+        let line = text
+            .bytes()
+            .take(error.span().map_or(0, |span| span.start))
+            .filter(|byte| *byte == b'\n')
+            .count();
+        let key = text
+            .lines()
+            .nth(line)
+            .and_then(|line| Some(line.split_once('=')?.0.trim()))
+            .filter(|key| key.len() < 40);
         let key = key.map(|key| format!(", `{key}`")).unwrap_or_default();
-        anyhow!("{}, line {}{key}: {}", path.display(), line + 1, explained(error.message()))
+        anyhow!(
+            "{}, line {}{key}: {}",
+            path.display(),
+            line + 1,
+            explained(error.message())
+        )
     })
 }
 
 /// Adds the nearest valid spelling, and leaves out a value of the wrong type.
 fn explained(message: &str) -> String {
-    if let Some((_, expected)) =
-        message.strip_prefix("invalid type: string").and_then(|rest| rest.rsplit_once(", expected "))
+    if let Some((_, expected)) = message
+        .strip_prefix("invalid type: string")
+        .and_then(|rest| rest.rsplit_once(", expected "))
     {
         return format!("found a string, expected {expected}");
     }
     let suggestion = || {
-        let (problem, valid) = message.strip_prefix("unknown ")?.split_once(", expected ")?;
-        let valid = valid.split([',', ' ', '`']).filter(|word| !["", "one", "of", "or"].contains(word));
+        let (problem, valid) = message
+            .strip_prefix("unknown ")?
+            .split_once(", expected ")?;
+        let valid = valid
+            .split([',', ' ', '`'])
+            .filter(|word| !["", "one", "of", "or"].contains(word));
         let written = problem.split('`').nth(1)?;
         if ["model", "store", "webhook"].contains(&written) && problem.starts_with("field") {
-            return Some(format!("unknown {problem} in this table; move it above the first table."));
+            return Some(format!(
+                "unknown {problem} in this table; move it above the first table."
+            ));
         }
-        Some(format!("unknown {problem}; did you mean `{}`?", nearest(written, valid).first()?))
+        Some(format!(
+            "unknown {problem}; did you mean `{}`?",
+            nearest(written, valid).first()?
+        ))
     };
     suggestion().map_or_else(
         || message.to_owned(),
         |short| {
             format!(
                 "{short} The choices are {}",
-                message.rsplit(", expected ").next().unwrap_or_default().trim_start_matches("one of ")
+                message
+                    .rsplit(", expected ")
+                    .next()
+                    .unwrap_or_default()
+                    .trim_start_matches("one of ")
             )
         },
     )

@@ -25,7 +25,9 @@ pub fn state() -> Result<PathBuf> {
 }
 
 fn folder(platform: Option<PathBuf>) -> Option<PathBuf> {
-    variable(VARIABLE).map(PathBuf::from).or_else(|| Some(platform?.join("crossdex")))
+    variable(VARIABLE)
+        .map(PathBuf::from)
+        .or_else(|| Some(platform?.join("crossdex")))
 }
 
 pub fn create_private_folder(path: &Path) -> Result<()> {
@@ -56,7 +58,10 @@ pub fn staged(path: &Path, content: &[u8]) -> Result<NamedTempFile> {
 }
 
 pub fn write_private(path: &Path, content: &[u8]) -> Result<()> {
-    staged(path, content)?.persist(path).map(drop).with_context(|| format!("cannot write {}", path.display()))
+    staged(path, content)?
+        .persist(path)
+        .map(drop)
+        .with_context(|| format!("cannot write {}", path.display()))
 }
 
 /// A path in the config file, which must not depend on the current folder.
@@ -67,20 +72,30 @@ pub fn full_path(written: &str) -> Result<PathBuf> {
         .ok()
         .and_then(|rest| Some(dirs::home_dir()?.join(rest)))
         .unwrap_or(written.to_owned());
-    ensure!(path.is_absolute(), "{} in the config file must start with / or ~/", path.display());
+    ensure!(
+        path.is_absolute(),
+        "{} in the config file must start with / or ~/",
+        path.display()
+    );
     Ok(path)
 }
 
 /// Nodes with the same id keep their agents' records in the same place.
 pub fn id(state: &Path) -> Result<String> {
-    made_once(&state.join("home-id"), || Ok(uuid::Uuid::new_v4().to_string())).map(|id| id.trim().to_owned())
+    made_once(&state.join("home-id"), || {
+        Ok(uuid::Uuid::new_v4().to_string())
+    })
+    .map(|id| id.trim().to_owned())
 }
 
-/// The text of a file, which is made if it is not there. If two processes start at once, both get the first one's.
+/// The text of a file, which is made if it is not there. If two processes start at once, both get
+/// the first one's.
 pub fn made_once(path: &Path, content: impl FnOnce() -> Result<String>) -> Result<String> {
     if !path.exists() {
         match staged(path, content()?.as_bytes())?.persist_noclobber(path) {
-            Err(failed) if failed.error.kind() != ErrorKind::AlreadyExists => return Err(failed.into()),
+            Err(failed) if failed.error.kind() != ErrorKind::AlreadyExists => {
+                return Err(failed.into());
+            }
             _ => {}
         }
     }

@@ -1,5 +1,5 @@
-//! This machine's side of things: the config file, folders and keys, and the homes, variables and command lines that
-//! put an agent on the gateway.
+//! This machine's side of things: the config file, folders and keys, and the homes, variables and
+//! command lines that put an agent on the gateway.
 
 pub mod agents;
 pub mod codex;

@@ -29,6 +29,10 @@ pub fn get() -> Result<Token> {
 /// The token in this file, which is made if it is not there.
 pub(crate) fn stored_at(path: &Path) -> Result<Token> {
     let text = home::made_once(path, || Ok(Token::random()?.0.expose_secret().to_owned()))?;
-    ensure!(!text.trim().is_empty(), "{} is empty; delete it to get a new token", path.display());
+    ensure!(
+        !text.trim().is_empty(),
+        "{} is empty; delete it to get a new token",
+        path.display()
+    );
     Ok(Token::new(&text))
 }

@@ -1,4 +1,5 @@
-//! How the local commands find this user's host. It runs for as long as it holds a lock, so a stale note misleads nobody.
+//! How the local commands find this user's host. It runs for as long as it holds a lock, so a stale
+//! note misleads nobody.
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -35,11 +36,17 @@ pub fn announce(state: &Path, address: SocketAddr, store: &StoreAddress) -> Resu
     }
     let url = format!("http://{}", port::reachable(address)).parse()?;
     let (pid, version) = (std::process::id(), env!("CARGO_PKG_VERSION").to_owned());
-    let note = serde_json::to_vec(&Note { url, pid, version, store: Some(store.without_password()) })?;
+    let note = serde_json::to_vec(&Note {
+        url,
+        pid,
+        version,
+        store: Some(store.without_password()),
+    })?;
     home::write_private(&state.join(NOTE), &note)?;
     // A second copy, for when the first is cleaned away.
     lock.set_len(0).and_then(|()| lock.write_all(&note))?;
-    // Held until the process has gone, since `stop` takes its release to mean that the store is free.
+    // Held until the process has gone, since `stop` takes its release to mean that the store is
+    // free.
     std::mem::forget(lock);
     Ok(())
 }
@@ -56,7 +63,9 @@ pub fn last_port() -> Option<u16> {
 }
 
 fn last_note(state: &Path) -> Option<Note> {
-    [NOTE, LOCK].iter().find_map(|file| serde_json::from_slice(&fs::read(state.join(file)).ok()?).ok())
+    [NOTE, LOCK]
+        .iter()
+        .find_map(|file| serde_json::from_slice(&fs::read(state.join(file)).ok()?).ok())
 }
 
 /// One process at a time may try the lock, or one that only looks would pass for a host.

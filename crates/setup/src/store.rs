@@ -31,9 +31,9 @@ pub fn default() -> Result<StoreAddress> {
 pub fn in_use(flag: Option<&str>, config: &Config) -> Result<StoreAddress> {
     match named(flag, config)? {
         Some(address) => Ok(address),
-        None => {
-            presence::running(&home::state()?)?.and_then(|note| note.store).map_or_else(default, |text| parse(&text))
-        }
+        None => presence::running(&home::state()?)?
+            .and_then(|note| note.store)
+            .map_or_else(default, |text| parse(&text)),
     }
 }
 
@@ -42,14 +42,21 @@ pub fn parse(text: &str) -> Result<StoreAddress> {
 }
 
 pub async fn open(address: &StoreAddress) -> Result<Arc<Store>> {
-    Store::open(address).await.with_context(|| format!("cannot use {address}"))
+    Store::open(address)
+        .await
+        .with_context(|| format!("cannot use {address}"))
 }
 
 pub async fn visit(address: &StoreAddress) -> Result<Arc<Store>> {
-    Store::visit(address).await.with_context(|| format!("cannot use {address}"))
+    Store::visit(address)
+        .await
+        .with_context(|| format!("cannot use {address}"))
 }
 
 pub fn check_exists(address: &StoreAddress) -> Result<()> {
-    ensure!(!matches!(address, StoreAddress::Sqlite(file) if !file.exists()), "there is no store at {address}");
+    ensure!(
+        !matches!(address, StoreAddress::Sqlite(file) if !file.exists()),
+        "there is no store at {address}"
+    );
     Ok(())
 }

@@ -10,8 +10,16 @@ pub fn variable(name: &str) -> Option<String> {
 }
 
 /// The flag if it was given, and otherwise the variable.
-pub fn flag_or_variable<T: FromStr<Err: Display>>(flag: Option<T>, name: &str) -> Result<Option<T>> {
-    let from_variable =
-        || variable(name).map(|value| value.parse().map_err(|error| anyhow!("the variable {name} is wrong: {error}")));
+pub fn flag_or_variable<T: FromStr<Err: Display>>(
+    flag: Option<T>,
+    name: &str,
+) -> Result<Option<T>> {
+    let from_variable = || {
+        variable(name).map(|value| {
+            value
+                .parse()
+                .map_err(|error| anyhow!("the variable {name} is wrong: {error}"))
+        })
+    };
     flag.map(Ok).or_else(from_variable).transpose()
 }

@@ -18,16 +18,26 @@ impl FromStr for StoreAddress {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let text = text.trim();
-        let split = text.split_once(':').map(|(scheme, rest)| (scheme.to_lowercase(), rest));
-        let path = match split.as_ref().map(|(scheme, rest)| (scheme.as_str(), *rest)) {
+        let split = text
+            .split_once(':')
+            .map(|(scheme, rest)| (scheme.to_lowercase(), rest));
+        let path = match split
+            .as_ref()
+            .map(|(scheme, rest)| (scheme.as_str(), *rest))
+        {
             Some(("sqlite", path)) => path.strip_prefix("//").unwrap_or(path),
             Some(("postgres" | "postgresql", _)) => return text.parse().map(Self::Postgres),
             Some((_, rest)) if rest.starts_with("//") => {
-                return Err("--store takes a file's path, sqlite:PATH or postgres://USER@HOST/DATABASE".to_owned());
+                return Err(
+                    "--store takes a file's path, sqlite:PATH or postgres://USER@HOST/DATABASE"
+                        .to_owned(),
+                );
             }
             _ => text,
         };
-        std::path::absolute(path).map(Self::Sqlite).map_err(|_| "--store needs a file's path".to_owned())
+        std::path::absolute(path)
+            .map(Self::Sqlite)
+            .map_err(|_| "--store needs a file's path".to_owned())
     }
 }
 

@@ -1,4 +1,5 @@
-//! Copying one store into an empty one, in one transaction that commits only if both then read the same.
+//! Copying one store into an empty one, in one transaction that commits only if both then read the
+//! same.
 
 use std::sync::Arc;
 
@@ -18,7 +19,11 @@ const TABLES: [(&str, &str, &str); 7] = [
         "number",
         "id, name, recency, tentative, workspace, home, record, agent_state, environment, head, open_from",
     ),
-    ("events", "session, seq", "time, run, body, method, frame, native_thread, native_turn"),
+    (
+        "events",
+        "session, seq",
+        "time, run, body, method, frame, native_thread, native_turn",
+    ),
     ("turns", "session, id", "position, record"),
     ("items", "session, position", "record"),
     ("inputs", "session, key", "run"),
@@ -41,56 +46,109 @@ impl Store {
     /// How many rows each table had.
     pub async fn copy_to(&self, target: Arc<Self>) -> Result<Vec<(&'static str, u64)>> {
         if self.is_shared()
-            && self.database.count(Mode::Read, "SELECT id FROM nodes WHERE expires > now_ms()", cells![]).await? > 0
+            && self
+                .database
+                .count(
+                    Mode::Read,
+                    "SELECT id FROM nodes WHERE expires > now_ms()",
+                    cells![],
+                )
+                .await?
+                > 0
         {
-            return Err(Error::Conflict("a host is using the source; stop every node first".to_owned()));
+            return Err(Error::Conflict(
+                "a host is using the source; stop every node first".to_owned(),
+            ));
         }
         target.check_holds_any_text().await?;
         self.copy_snapshot_to(target).await
     }
 
     /// The store as it is at one moment, whatever hosts do meanwhile.
-    pub(super) async fn copy_snapshot_to(&self, target: Arc<Self>) -> Result<Vec<(&'static str, u64)>> {
-        self.database.read(|from| async move { target.database.run(Mode::Write, |to| async move { copy(&from, &to).await }).await }).await
+    pub(super) async fn copy_snapshot_to(
+        &self,
+        target: Arc<Self>,
+    ) -> Result<Vec<(&'static str, u64)>> {
+        self.database
+            .read(|from| async move {
+                target
+                    .database
+                    .run(Mode::Write, |to| async move { copy(&from, &to).await })
+                    .await
+            })
+            .await
     }
 }
 
 async fn copy(from: &Sql, to: &Sql) -> Done<Vec<(&'static str, u64)>> {
     for sql in [from, to] {
-        sql.on_postgres("SET LOCAL idle_in_transaction_session_timeout = 0").await?;
+        sql.on_postgres("SET LOCAL idle_in_transaction_session_timeout = 0")
+            .await?;
     }
     let mut counts = Vec::new();
     for table @ (name, ..) in TABLES {
-        if to.row(&format!("SELECT {} FROM {name} LIMIT 1", table.1), cells![]).await?.is_some() {
-            return Err(Error::Conflict(format!("the target has {name} already; copy into an empty store")).into());
+        if to
+            .row(&format!("SELECT {} FROM {name} LIMIT 1", table.1), cells![])
+            .await?
+            .is_some()
+        {
+            return Err(Error::Conflict(format!(
+                "the target has {name} already; copy into an empty store"
+            ))
+            .into());
         }
         let sent = walk(from, table, Some(to)).await?;
         if walk(to, table, None).await? != sent {
-            return Err(
-                Error::Conflict(format!("the copy of {name} differs from the source, so nothing was kept")).into()
-            );
+            return Err(Error::Conflict(format!(
+                "the copy of {name} differs from the source, so nothing was kept"
+            ))
+            .into());
         }
         counts.push((name, sent.rows));
     }
-    to.on_postgres("SELECT setval(pg_get_serial_sequence('sessions', 'number'), max(number)) FROM sessions").await?;
+    to.on_postgres(
+        "SELECT setval(pg_get_serial_sequence('sessions', 'number'), max(number)) FROM sessions",
+    )
+    .await?;
     Ok(counts)
 }
 
-async fn walk(from: &Sql, (name, key, rest): (&str, &str, &str), to: Option<&Sql>) -> Done<Checksum> {
-    let places = |count| (1..=count).map(|place| format!("${place}")).collect::<Vec<_>>().join(", ");
+async fn walk(
+    from: &Sql,
+    (name, key, rest): (&str, &str, &str),
+    to: Option<&Sql>,
+) -> Done<Checksum> {
+    let places = |count| {
+        (1..=count)
+            .map(|place| format!("${place}"))
+            .collect::<Vec<_>>()
+            .join(", ")
+    };
     let (key_length, columns) = (key.split(',').count(), format!("{key}, {rest}"));
-    let insert = format!("INSERT INTO {name} ({columns}) VALUES ({})", places(columns.split(',').count()));
+    let insert = format!(
+        "INSERT INTO {name} ({columns}) VALUES ({})",
+        places(columns.split(',').count())
+    );
     let (mut checksum, mut last) = (Checksum::default(), Vec::new());
     loop {
-        let after = if last.is_empty() { String::new() } else { format!("WHERE ({key}) > ({})", places(key_length)) };
+        let after = if last.is_empty() {
+            String::new()
+        } else {
+            format!("WHERE ({key}) > ({})", places(key_length))
+        };
         let select = format!("SELECT {columns} FROM {name} {after} ORDER BY {key} LIMIT 1000");
         let rows = from.rows_within(PAGE_BYTES, &select, last).await?;
         let rows: Vec<Vec<Cell>> = rows.into_iter().map(|row| row.0.collect()).collect();
-        let Some(last_row) = rows.last() else { return Ok(checksum) };
+        let Some(last_row) = rows.last() else {
+            return Ok(checksum);
+        };
         last = last_row[..key_length].to_vec();
         for row in &rows {
             let hash = Sha256::digest(format!("{row:?}"));
-            checksum.sum = checksum.sum.wrapping_add(hash.first_chunk().map_or(0, |half| u128::from_le_bytes(*half)));
+            checksum.sum = checksum.sum.wrapping_add(
+                hash.first_chunk()
+                    .map_or(0, |half| u128::from_le_bytes(*half)),
+            );
             checksum.rows += 1;
         }
         if let Some(to) = to {

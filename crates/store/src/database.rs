@@ -18,7 +18,11 @@ impl Database {
         matches!(self, Self::Postgres(_))
     }
 
-    pub async fn run<T: Send + 'static, F>(&self, mode: Mode, work: impl FnOnce(Sql) -> F + Send + 'static) -> Done<T>
+    pub async fn run<T: Send + 'static, F>(
+        &self,
+        mode: Mode,
+        work: impl FnOnce(Sql) -> F + Send + 'static,
+    ) -> Done<T>
     where
         F: Future<Output = Done<T>> + Send + 'static,
     {
@@ -29,14 +33,20 @@ impl Database {
         }
     }
 
-    pub async fn read<T: Send + 'static, F>(&self, work: impl FnOnce(Sql) -> F + Send + 'static) -> Result<T>
+    pub async fn read<T: Send + 'static, F>(
+        &self,
+        work: impl FnOnce(Sql) -> F + Send + 'static,
+    ) -> Result<T>
     where
         F: Future<Output = Done<T>> + Send + 'static,
     {
         Ok(self.run(Mode::Read, work).await?)
     }
 
-    pub async fn write<T: Send + 'static, F>(&self, work: impl FnOnce(Sql) -> F + Send + 'static) -> Result<T>
+    pub async fn write<T: Send + 'static, F>(
+        &self,
+        work: impl FnOnce(Sql) -> F + Send + 'static,
+    ) -> Result<T>
     where
         F: Future<Output = Done<T>> + Send + 'static,
     {
@@ -51,7 +61,12 @@ impl Database {
         values: Vec<Cell>,
         read: impl Fn(&mut Row) -> Done<T>,
     ) -> Result<Vec<T>> {
-        let mut rows = self.run(mode, move |sql| async move { sql.rows(query, values).await }).await?;
+        let mut rows = self
+            .run(
+                mode,
+                move |sql| async move { sql.rows(query, values).await },
+            )
+            .await?;
         Ok(rows.iter_mut().map(read).collect::<Done<_>>()?)
     }
 

@@ -5,9 +5,13 @@ use crossdex_session::Error;
 /// Why a store cannot be used at all.
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
-    #[error("another host is using it; stop that one with `crossdex stop`, or give this one its own file with --store")]
+    #[error(
+        "another host is using it; stop that one with `crossdex stop`, or give this one its own file with --store"
+    )]
     InUse,
-    #[error("a newer crossdex wrote it (schema {found}, and this one knows {known}); upgrade crossdex")]
+    #[error(
+        "a newer crossdex wrote it (schema {found}, and this one knows {known}); upgrade crossdex"
+    )]
     Newer { found: usize, known: usize },
     #[error("it is some other program's database")]
     Foreign,
@@ -39,7 +43,9 @@ impl From<Fault> for Error {
     fn from(fault: Fault) -> Self {
         match fault {
             Fault::Refused(error) | Fault::InDoubt(error) => error,
-            Fault::Unreadable(cause) => Self::Conflict(format!("a stored record cannot be read: {cause}")),
+            Fault::Unreadable(cause) => {
+                Self::Conflict(format!("a stored record cannot be read: {cause}"))
+            }
             Fault::Taken => Self::Conflict("that name is in use".to_owned()),
         }
     }

@@ -57,7 +57,10 @@ impl Store {
         Self::connect(address, false).await
     }
 
-    async fn connect(address: &StoreAddress, is_host: bool) -> std::result::Result<Arc<Self>, OpenError> {
+    async fn connect(
+        address: &StoreAddress,
+        is_host: bool,
+    ) -> std::result::Result<Arc<Self>, OpenError> {
         let database = match address {
             StoreAddress::Sqlite(path) => Database::Sqlite(Sqlite::open(path, is_host)?),
             StoreAddress::Postgres(url) => Database::Postgres(Box::new(Postgres::open(url).await?)),
@@ -87,15 +90,26 @@ impl Store {
         }
     }
 
-    /// Refuses a database that cannot hold all text. It can still be read, so that its sessions can be copied out.
+    /// Refuses a database that cannot hold all text. It can still be read, so that its sessions can
+    /// be copied out.
     pub async fn check_holds_any_text(&self) -> Result<()> {
         if !self.is_shared() {
             return Ok(());
         }
-        let encodings =
-            self.database.rows(Mode::Read, "SELECT current_setting('server_encoding')", cells![], Row::text).await?;
+        let encodings = self
+            .database
+            .rows(
+                Mode::Read,
+                "SELECT current_setting('server_encoding')",
+                cells![],
+                Row::text,
+            )
+            .await?;
         // SQL_ASCII keeps any bytes as they come.
-        match encodings.iter().find(|encoding| !["UTF8", "SQL_ASCII"].contains(&encoding.as_str())) {
+        match encodings
+            .iter()
+            .find(|encoding| !["UTF8", "SQL_ASCII"].contains(&encoding.as_str()))
+        {
             Some(encoding) => Err(Error::Invalid(format!(
                 "the database's encoding is {encoding}, which cannot hold all text; make one with ENCODING 'UTF8', \
                  and move any sessions there with `crossdex store copy`"

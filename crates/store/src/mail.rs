@@ -1,4 +1,5 @@
-//! Commands from one node to another. They go through the database, so nodes need no way to reach each other.
+//! Commands from one node to another. They go through the database, so nodes need no way to reach
+//! each other.
 
 use std::sync::Arc;
 
@@ -29,7 +30,8 @@ impl Mail {
         let id = uuid::Uuid::new_v4().to_string();
         let values = cells![id.as_str(), node.as_str(), command];
         let posted = self.0.run(Mode::Write, |sql| async move {
-            sql.execute("INSERT INTO mail VALUES ($1, $2, now_ms(), $3)", values).await?;
+            sql.execute("INSERT INTO mail VALUES ($1, $2, now_ms(), $3)", values)
+                .await?;
             sql.signal(Signal::Mail { node }).await
         });
         match posted.await {
@@ -39,17 +41,25 @@ impl Mail {
         }
     }
 
-    /// Each command is given out in one round, with its id. After an error, ask for the same round again.
+    /// Each command is given out in one round, with its id. After an error, ask for the same round
+    /// again.
     pub async fn take_mail(&self, node: &str, round: u64) -> Result<Vec<(String, String)>> {
-        let take =
-            "UPDATE mail SET taken_in = $2 WHERE node = $1 AND coalesce(taken_in, $2) = $2 RETURNING id, command";
-        self.0.rows(Mode::Write, take, cells![node, round], |row| Ok((row.text()?, row.text()?))).await
+        let take = "UPDATE mail SET taken_in = $2 WHERE node = $1 AND coalesce(taken_in, $2) = $2 RETURNING id, command";
+        self.0
+            .rows(Mode::Write, take, cells![node, round], |row| {
+                Ok((row.text()?, row.text()?))
+            })
+            .await
     }
 
     pub async fn reply(&self, id: String, reply: String) -> Result<()> {
         self.0
             .write(|sql| async move {
-                sql.execute("UPDATE mail SET reply = $2, command = NULL WHERE id = $1", cells![id, reply]).await?;
+                sql.execute(
+                    "UPDATE mail SET reply = $2, command = NULL WHERE id = $1",
+                    cells![id, reply],
+                )
+                .await?;
                 sql.signal(Signal::Reply).await
             })
             .await
@@ -74,6 +84,13 @@ impl Mail {
     }
 
     pub async fn discard_old_mail(&self) -> Result<()> {
-        self.0.count(Mode::Write, "DELETE FROM mail WHERE sent < now_ms() - $1", cells![KEPT_MS]).await.map(drop)
+        self.0
+            .count(
+                Mode::Write,
+                "DELETE FROM mail WHERE sent < now_ms() - $1",
+                cells![KEPT_MS],
+            )
+            .await
+            .map(drop)
     }
 }

@@ -19,7 +19,11 @@ pub fn sum<'t>(rows: impl IntoIterator<Item = &'t Totals>) -> Totals {
 }
 
 pub fn dollars(cost: f64) -> String {
-    if cost == 0.0 || cost >= 1.0 { format!("${cost:.2}") } else { format!("${cost:.4}") }
+    if cost == 0.0 || cost >= 1.0 {
+        format!("${cost:.2}")
+    } else {
+        format!("${cost:.4}")
+    }
 }
 
 /// An unknown price is never shown as nothing.

@@ -105,7 +105,10 @@ impl Row {
 }
 
 pub(super) fn variant_name(variant: impl serde::Serialize) -> String {
-    serde_json::json!(variant).as_str().unwrap_or_default().to_owned()
+    serde_json::json!(variant)
+        .as_str()
+        .unwrap_or_default()
+        .to_owned()
 }
 
 /// Rows, until their text is over a budget.
@@ -117,7 +120,16 @@ pub(super) struct Collector {
 impl Collector {
     /// False once it is full.
     pub fn add(&mut self, cells: Vec<Cell>) -> bool {
-        let size = cells.iter().map(|cell| if let Cell::Text(text) = cell { text.len() } else { 0 }).sum();
+        let size = cells
+            .iter()
+            .map(|cell| {
+                if let Cell::Text(text) = cell {
+                    text.len()
+                } else {
+                    0
+                }
+            })
+            .sum();
         self.budget = self.budget.saturating_sub(size);
         self.rows.push(Row(cells.into_iter()));
         self.budget > 0
@@ -130,7 +142,8 @@ pub(super) enum Mode {
     /// From one snapshot.
     Read,
     Write,
-    /// Each statement commits by itself, on a connection that no long work can take, so no lock outlasts it.
+    /// Each statement commits by itself, on a connection that no long work can take, so no lock
+    /// outlasts it.
     Prompt,
 }
 
@@ -170,8 +183,16 @@ pub(super) struct Sql(pub Arc<dyn LentConnection>);
 
 impl Sql {
     /// Stops after the row that takes their text past `budget` bytes.
-    pub async fn rows_within(&self, budget: usize, query: &str, values: Vec<Cell>) -> Done<Vec<Row>> {
-        let mut collector = Collector { rows: Vec::new(), budget };
+    pub async fn rows_within(
+        &self,
+        budget: usize,
+        query: &str,
+        values: Vec<Cell>,
+    ) -> Done<Vec<Row>> {
+        let mut collector = Collector {
+            rows: Vec::new(),
+            budget,
+        };
         self.0.query(query, &values, &mut collector).await?;
         Ok(collector.rows)
     }
@@ -198,7 +219,11 @@ impl Sql {
     }
 
     pub async fn on_postgres(&self, statement: &str) -> Done<()> {
-        if self.0.is_postgres() { self.execute(statement, cells![]).await } else { Ok(()) }
+        if self.0.is_postgres() {
+            self.execute(statement, cells![]).await
+        } else {
+            Ok(())
+        }
     }
 
     /// Goes out with the commit.
@@ -206,7 +231,11 @@ impl Sql {
         if !self.0.is_postgres() {
             return Ok(());
         }
-        self.execute("SELECT pg_notify('crossdex', $1)", cells![serde_json::to_string(&signal)?]).await
+        self.execute(
+            "SELECT pg_notify('crossdex', $1)",
+            cells![serde_json::to_string(&signal)?],
+        )
+        .await
     }
 }
 
@@ -216,7 +245,14 @@ mod tests {
 
     #[test]
     fn a_column_of_another_type_or_past_the_end_is_an_error() {
-        let mut row = Row(vec![Cell::Integer(1), "a".into(), Cell::Null, Cell::Integer(-1), Cell::Null].into_iter());
+        let mut row = Row(vec![
+            Cell::Integer(1),
+            "a".into(),
+            Cell::Null,
+            Cell::Integer(-1),
+            Cell::Null,
+        ]
+        .into_iter());
         assert!(row.text().is_err());
         assert!(row.maybe_number().is_err());
         assert!(row.number().is_err());

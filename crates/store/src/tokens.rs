@@ -32,15 +32,35 @@ pub enum GrantKind {
 pub struct Grants(pub(crate) Arc<Database>);
 
 impl Grants {
-    pub async fn grant(&self, Grant { hash, kind, caller, created, expires }: Grant) -> Result<()> {
-        let values =
-            cells![hash, variant_name(kind), caller.name.as_str(), variant_name(caller.scope), created, expires];
+    pub async fn grant(
+        &self,
+        Grant {
+            hash,
+            kind,
+            caller,
+            created,
+            expires,
+        }: Grant,
+    ) -> Result<()> {
+        let values = cells![
+            hash,
+            variant_name(kind),
+            caller.name.as_str(),
+            variant_name(caller.scope),
+            created,
+            expires
+        ];
         let added = self.0.run(Mode::Write, |sql| async move {
-            sql.execute("DELETE FROM tokens WHERE expires < $1", cells![Time::now()]).await?;
-            sql.execute("INSERT INTO tokens VALUES ($1, $2, $3, $4, $5, $6)", values).await
+            sql.execute("DELETE FROM tokens WHERE expires < $1", cells![Time::now()])
+                .await?;
+            sql.execute("INSERT INTO tokens VALUES ($1, $2, $3, $4, $5, $6)", values)
+                .await
         });
         added.await.map_err(|fault| match fault {
-            Fault::Taken => Error::Conflict(format!("there is a token named {} already; revoke it first", caller.name)),
+            Fault::Taken => Error::Conflict(format!(
+                "there is a token named {} already; revoke it first",
+                caller.name
+            )),
             fault => fault.into(),
         })
     }
@@ -48,21 +68,41 @@ impl Grants {
     /// Those that have not expired, oldest first.
     pub async fn grants(&self) -> Result<Vec<Grant>> {
         let select = "SELECT hash, kind, name, scope, created, expires FROM tokens WHERE coalesce(expires, $1) >= $1 ORDER BY created";
-        let grants = self.0.rows(Mode::Read, select, cells![Time::now()], |row| Ok(grant(row).ok())).await?;
+        let grants = self
+            .0
+            .rows(Mode::Read, select, cells![Time::now()], |row| {
+                Ok(grant(row).ok())
+            })
+            .await?;
         // A damaged row opens nothing, and locks nobody else out.
         Ok(grants.into_iter().flatten().collect())
     }
 
     /// How many had that name.
     pub async fn revoke(&self, name: &str) -> Result<usize> {
-        self.0.count(Mode::Write, "DELETE FROM tokens WHERE name = $1 RETURNING name", cells![name]).await
+        self.0
+            .count(
+                Mode::Write,
+                "DELETE FROM tokens WHERE name = $1 RETURNING name",
+                cells![name],
+            )
+            .await
     }
 
     /// Deletes one grant, and says whether it was still good.
     pub async fn redeem(&self, hash: &str, kind: GrantKind) -> Result<bool> {
-        let delete = "DELETE FROM tokens WHERE hash = $1 AND kind = $2 AND expires >= $3 RETURNING name";
+        let delete =
+            "DELETE FROM tokens WHERE hash = $1 AND kind = $2 AND expires >= $3 RETURNING name";
 
-        Ok(self.0.count(Mode::Write, delete, cells![hash, variant_name(kind), Time::now()]).await? > 0)
+        Ok(self
+            .0
+            .count(
+                Mode::Write,
+                delete,
+                cells![hash, variant_name(kind), Time::now()],
+            )
+            .await?
+            > 0)
     }
 }
 
@@ -70,7 +110,10 @@ fn grant(row: &mut Row) -> Done<Grant> {
     Ok(Grant {
         hash: row.text()?,
         kind: row.variant()?,
-        caller: Caller { name: row.text()?, scope: row.variant()? },
+        caller: Caller {
+            name: row.text()?,
+            scope: row.variant()?,
+        },
         created: Time(row.number()?),
         expires: row.maybe_number()?.map(Time),
     })

@@ -66,7 +66,11 @@ impl Totals {
         self.failed += more.failed;
         self.unpriced += more.unpriced;
         self.tokens.add(more.tokens);
-        self.cost = self.cost.into_iter().chain(more.cost).reduce(|sum, cost| sum + cost);
+        self.cost = self
+            .cost
+            .into_iter()
+            .chain(more.cost)
+            .reduce(|sum, cost| sum + cost);
     }
 }
 
@@ -76,9 +80,19 @@ pub struct UsageRows(pub(crate) Arc<Database>);
 impl UsageRows {
     pub async fn add_requests(&self, requests: &[RequestRow]) -> Result<()> {
         let row = |request: RequestRow| {
-            let Tokens { input_tokens, cached_input_tokens, output_tokens, reasoning_tokens } = request.tokens;
-            let counts = [input_tokens, cached_input_tokens, output_tokens, reasoning_tokens]
-                .map(|count| count.min(MOST_TOKENS).into());
+            let Tokens {
+                input_tokens,
+                cached_input_tokens,
+                output_tokens,
+                reasoning_tokens,
+            } = request.tokens;
+            let counts = [
+                input_tokens,
+                cached_input_tokens,
+                output_tokens,
+                reasoning_tokens,
+            ]
+            .map(|count| count.min(MOST_TOKENS).into());
             let repairs = serde_json::json!(request.repairs).to_string();
             let head = cells![
                 request.id,
@@ -88,18 +102,37 @@ impl UsageRows {
                 request.token,
                 variant_name(request.outcome)
             ];
-            [head, counts.into(), cells![request.cost, request.took_ms, request.first_token_ms, repairs, request.error]]
-                .concat()
+            [
+                head,
+                counts.into(),
+                cells![
+                    request.cost,
+                    request.took_ms,
+                    request.first_token_ms,
+                    repairs,
+                    request.error
+                ],
+            ]
+            .concat()
         };
         let rows: Vec<_> = requests.iter().cloned().map(row).collect();
         let insert = "INSERT INTO requests VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15) ON CONFLICT DO NOTHING";
-        self.0.write(move |sql| async move { sql.execute_each(insert, rows.into_iter().map(Ok)).await }).await
+        self.0
+            .write(
+                move |sql| async move { sql.execute_each(insert, rows.into_iter().map(Ok)).await },
+            )
+            .await
     }
 
     /// The newest first.
     pub async fn requests(&self, limit: u64) -> Result<Vec<RequestRow>> {
         let select = "SELECT * FROM requests ORDER BY time DESC LIMIT $1";
-        let requests = self.0.rows(Mode::Read, select, cells![limit], |row| Ok(request(row).ok())).await?;
+        let requests = self
+            .0
+            .rows(Mode::Read, select, cells![limit], |row| {
+                Ok(request(row).ok())
+            })
+            .await?;
         // A damaged row must not hide the others.
         Ok(requests.into_iter().flatten().collect())
     }
@@ -113,14 +146,21 @@ impl UsageRows {
             Grouping::Token => "token",
         });
         let columns = columns.collect::<Vec<_>>().join(", ");
-        let sums =
-            ["input", "cached", "output", "reasoning"].map(|count| format!("CAST(sum({count}) AS BIGINT)")).join(", ");
+        let sums = ["input", "cached", "output", "reasoning"]
+            .map(|count| format!("CAST(sum({count}) AS BIGINT)"))
+            .join(", ");
         let select = format!(
             "SELECT {columns}, count(*), count(*) FILTER (WHERE outcome = 'failed'), {sums}, sum(cost), \
             count(*) FILTER (WHERE first_token IS NOT NULL AND cost IS NULL) FROM requests WHERE time >= $1 GROUP BY {columns}"
         );
-        let rows = self.0.read(move |sql| async move { sql.rows(&select, cells![since]).await }).await?;
-        let mut totals = rows.into_iter().map(|row| totals(groupings, row)).collect::<Done<Vec<_>>>()?;
+        let rows = self
+            .0
+            .read(move |sql| async move { sql.rows(&select, cells![since]).await })
+            .await?;
+        let mut totals = rows
+            .into_iter()
+            .map(|row| totals(groupings, row))
+            .collect::<Done<Vec<_>>>()?;
         totals.sort_by(|one, other| one.keys.cmp(&other.keys));
         Ok(totals)
     }

@@ -22,15 +22,26 @@ impl Browser {
 
     /// All that is not on loopback goes to the scratch's stand-in for the internet.
     pub fn new(scratch: &Scratch) -> Option<Self> {
-        let (chromium, driver, port) = (programs::system("chromium")?, programs::system("chromedriver")?, free_port());
+        let (chromium, driver, port) = (
+            programs::system("chromium")?,
+            programs::system("chromedriver")?,
+            free_port(),
+        );
         let driver = Process::spawn(scratch.command(driver).arg(format!("--port={port}")));
         driver.line_with("started successfully");
         let mut arguments: Vec<_> = QUIET.split_whitespace().map(str::to_owned).collect();
         arguments.push(format!("--proxy-server=127.0.0.1:{}", scratch.outside.port));
         // Chromium does not start as root otherwise.
-        arguments.extend(rustix::process::geteuid().is_root().then(|| "--no-sandbox".to_owned()));
+        arguments.extend(
+            rustix::process::geteuid()
+                .is_root()
+                .then(|| "--no-sandbox".to_owned()),
+        );
         let options = json!({ "goog:chromeOptions": { "binary": chromium, "args": arguments }, "goog:loggingPrefs": { "browser": "ALL" } });
-        let mut browser = Self { session: format!("http://127.0.0.1:{port}/session"), _driver: driver };
+        let mut browser = Self {
+            session: format!("http://127.0.0.1:{port}/session"),
+            _driver: driver,
+        };
         let made = browser.call("", json!({ "capabilities": { "alwaysMatch": options } }));
         browser.session += &format!("/{}", made["sessionId"].as_str().unwrap());
         browser.resize(1280, 800);
@@ -38,8 +49,16 @@ impl Browser {
     }
 
     fn try_call(&self, path: &str, body: Value) -> Result<Value, Value> {
-        let response = http::send(&format!("{}{path}", self.session), &[], Some(&body.to_string()));
-        if response.status() == 200 { Ok(response.json()["value"].take()) } else { Err(response.json()) }
+        let response = http::send(
+            &format!("{}{path}", self.session),
+            &[],
+            Some(&body.to_string()),
+        );
+        if response.status() == 200 {
+            Ok(response.json()["value"].take())
+        } else {
+            Err(response.json())
+        }
     }
 
     #[track_caller]
@@ -48,7 +67,10 @@ impl Browser {
     }
 
     fn devtools(&self, command: &str, params: Value) -> Value {
-        self.call("/goog/cdp/execute", json!({ "cmd": command, "params": params }))
+        self.call(
+            "/goog/cdp/execute",
+            json!({ "cmd": command, "params": params }),
+        )
     }
 
     pub fn open(&self, url: &str) {
@@ -56,19 +78,31 @@ impl Browser {
     }
 
     pub fn evaluate(&self, expression: &str) -> Value {
-        self.call("/execute/sync", json!({ "script": format!("return {expression}"), "args": [] }))
+        self.call(
+            "/execute/sync",
+            json!({ "script": format!("return {expression}"), "args": [] }),
+        )
     }
 
     /// What is shown.
     pub fn text(&self) -> String {
-        self.evaluate("document.body.innerText").as_str().unwrap().to_owned()
+        self.evaluate("document.body.innerText")
+            .as_str()
+            .unwrap()
+            .to_owned()
     }
 
     #[track_caller]
     pub fn see(&self, text: &str) {
         eventually(
             || self.text().contains(text).then_some(()),
-            || format!("{text:?} is not in:\n{}\n{:?}", self.text(), self.complaints()),
+            || {
+                format!(
+                    "{text:?} is not in:\n{}\n{:?}",
+                    self.text(),
+                    self.complaints()
+                )
+            },
         );
     }
 
@@ -76,10 +110,21 @@ impl Browser {
     #[track_caller]
     fn act(&self, selector: &str, action: &str, body: &Value) {
         let attempt = || {
-            let found = self.try_call("/element", json!({ "using": "css selector", "value": selector })).ok()?;
-            self.try_call(&format!("/element/{}/{action}", found[ELEMENT].as_str()?), body.clone()).ok()
+            let found = self
+                .try_call(
+                    "/element",
+                    json!({ "using": "css selector", "value": selector }),
+                )
+                .ok()?;
+            self.try_call(
+                &format!("/element/{}/{action}", found[ELEMENT].as_str()?),
+                body.clone(),
+            )
+            .ok()
         };
-        eventually(attempt, || format!("{selector} cannot be used in:\n{}", self.text()));
+        eventually(attempt, || {
+            format!("{selector} cannot be used in:\n{}", self.text())
+        });
     }
 
     #[track_caller]
@@ -95,7 +140,10 @@ impl Browser {
     /// Wherever the focus is.
     pub fn press(&self, key: &str) {
         let actions = ["keyDown", "keyUp"].map(|kind| json!({ "type": kind, "value": key }));
-        self.call("/actions", json!({ "actions": [{ "type": "key", "id": "keyboard", "actions": actions }] }));
+        self.call(
+            "/actions",
+            json!({ "actions": [{ "type": "key", "id": "keyboard", "actions": actions }] }),
+        );
     }
 
     pub fn resize(&self, width: u32, height: u32) {
@@ -114,7 +162,9 @@ impl Browser {
         let image = self.devtools("Page.captureScreenshot", json!({}));
         std::fs::write(
             file,
-            base64::engine::general_purpose::STANDARD.decode(image["data"].as_str().unwrap()).unwrap(),
+            base64::engine::general_purpose::STANDARD
+                .decode(image["data"].as_str().unwrap())
+                .unwrap(),
         )
         .unwrap();
     }
@@ -122,8 +172,11 @@ impl Browser {
     /// Script errors and breaches of the content security policy since the last call.
     pub fn complaints(&self) -> Vec<String> {
         let log = self.call("/se/log", json!({ "type": "browser" }));
-        let severe =
-            log.as_array().unwrap().iter().filter(|entry| entry["level"] == "SEVERE" && entry["source"] != "network");
+        let severe = log
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|entry| entry["level"] == "SEVERE" && entry["source"] != "network");
         severe.map(|entry| entry["message"].to_string()).collect()
     }
 }

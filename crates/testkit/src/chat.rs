@@ -11,8 +11,14 @@ pub fn event(data: &Value) -> String {
 /// A string stands for a piece of text.
 pub fn chunk(delta: impl Into<Value>) -> String {
     let delta = delta.into();
-    let delta = if delta.is_string() { json!({ "content": delta }) } else { delta };
-    event(&json!({ "id": "chatcmpl-1", "choices": [{ "index": 0, "delta": delta, "finish_reason": null }] }))
+    let delta = if delta.is_string() {
+        json!({ "content": delta })
+    } else {
+        delta
+    };
+    event(
+        &json!({ "id": "chatcmpl-1", "choices": [{ "index": 0, "delta": delta, "finish_reason": null }] }),
+    )
 }
 
 pub fn finish(reason: &str) -> String {
@@ -31,7 +37,11 @@ pub fn chunks(deltas: impl IntoIterator<Item = impl Into<Value>>) -> String {
 
 /// A whole, well-behaved reply.
 pub fn stream(deltas: impl IntoIterator<Item = impl Into<Value>>) -> String {
-    chunk(json!({ "role": "assistant", "content": "" })) + &chunks(deltas) + &finish("stop") + &usage(100) + DONE
+    chunk(json!({ "role": "assistant", "content": "" }))
+        + &chunks(deltas)
+        + &finish("stop")
+        + &usage(100)
+        + DONE
 }
 
 /// A delta with one piece of a call.
@@ -53,15 +63,32 @@ pub fn messages(body: &Value) -> &[Value] {
 }
 
 pub fn text_of(message: &Value) -> String {
-    let parts =
-        || message["content"].as_array().into_iter().flatten().map(|part| part["text"].as_str().unwrap_or("<image>"));
-    message["content"].as_str().map_or_else(|| parts().collect::<Vec<_>>().join(" "), str::to_owned)
+    let parts = || {
+        message["content"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(|part| part["text"].as_str().unwrap_or("<image>"))
+    };
+    message["content"]
+        .as_str()
+        .map_or_else(|| parts().collect::<Vec<_>>().join(" "), str::to_owned)
 }
 
 pub fn tool_names(body: &Value) -> Vec<&str> {
-    body["tools"].as_array().into_iter().flatten().filter_map(|tool| tool["function"]["name"].as_str()).collect()
+    body["tools"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(|tool| tool["function"]["name"].as_str())
+        .collect()
 }
 
 pub fn call_ids(message: &Value) -> Vec<&str> {
-    message["tool_calls"].as_array().into_iter().flatten().filter_map(|call| call["id"].as_str()).collect()
+    message["tool_calls"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(|call| call["id"].as_str())
+        .collect()
 }

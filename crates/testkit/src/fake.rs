@@ -22,7 +22,8 @@ pub struct Received {
 
 pub enum Reply {
     Stream(String),
-    /// Parts as the test sends them, until it drops the sender. The sender fails once the gateway has hung up.
+    /// Parts as the test sends them, until it drops the sender. The sender fails once the gateway
+    /// has hung up.
     Live(Receiver<String>),
     Json {
         status: u16,
@@ -37,7 +38,11 @@ impl Reply {
     }
 
     pub fn refusal(status: u16, message: &str) -> Self {
-        Self::Json { status, headers: Vec::new(), body: json!({ "error": { "message": message } }) }
+        Self::Json {
+            status,
+            headers: Vec::new(),
+            body: json!({ "error": { "message": message } }),
+        }
     }
 }
 
@@ -67,7 +72,10 @@ impl Fake {
             broken_rules: Vec::new(),
             takes_anything: false,
         }));
-        let fake = Self { port: listener.local_addr().unwrap().port(), state: state.clone() };
+        let fake = Self {
+            port: listener.local_addr().unwrap().port(),
+            state: state.clone(),
+        };
         thread::spawn(move || {
             for socket in listener.incoming().flatten() {
                 let state = state.clone();
@@ -83,12 +91,20 @@ impl Fake {
 
     #[must_use]
     pub fn listing(self, models: Value) -> Self {
-        self.page("/v1/models", 200, json!({ "object": "list", "data": models }))
+        self.page(
+            "/v1/models",
+            200,
+            json!({ "object": "list", "data": models }),
+        )
     }
 
     #[must_use]
     pub fn page(self, path: &str, status: u16, body: Value) -> Self {
-        self.state.lock().unwrap().pages.insert(path.to_owned(), (status, body));
+        self.state
+            .lock()
+            .unwrap()
+            .pages
+            .insert(path.to_owned(), (status, body));
         self
     }
 
@@ -123,7 +139,11 @@ impl Fake {
         received
             .into_iter()
             .map(|received| received.body)
-            .filter(|body| ["messages", "contents", "input"].iter().any(|history| body[history].is_array()))
+            .filter(|body| {
+                ["messages", "contents", "input"]
+                    .iter()
+                    .any(|history| body[history].is_array())
+            })
             .collect()
     }
 }
@@ -134,9 +154,15 @@ fn serve(mut socket: &TcpStream, state: &Mutex<State>) -> io::Result<()> {
     let parts: Box<dyn Iterator<Item = String>> = match reply {
         Reply::Stream(stream) => Box::new(std::iter::once(stream)),
         Reply::Live(parts) => Box::new(parts.into_iter()),
-        Reply::Json { status, headers, body } => {
+        Reply::Json {
+            status,
+            headers,
+            body,
+        } => {
             let (headers, body) = (
-                headers.iter().fold(String::new(), |all, (name, value)| all + name + ": " + value + "\r\n"),
+                headers.iter().fold(String::new(), |all, (name, value)| {
+                    all + name + ": " + value + "\r\n"
+                }),
                 body.to_string(),
             );
             return write!(
@@ -155,28 +181,64 @@ fn serve(mut socket: &TcpStream, state: &Mutex<State>) -> io::Result<()> {
 
 pub(crate) fn read(socket: &TcpStream) -> io::Result<Received> {
     let mut reader = BufReader::new(socket);
-    let head: Vec<String> = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-    let line = head.first().and_then(|line| line.rsplit_once(' ')).ok_or(io::ErrorKind::UnexpectedEof)?.0.to_owned();
+    let head: Vec<String> = reader
+        .by_ref()
+        .lines()
+        .map_while(Result::ok)
+        .take_while(|line| !line.is_empty())
+        .collect();
+    let line = head
+        .first()
+        .and_then(|line| line.rsplit_once(' '))
+        .ok_or(io::ErrorKind::UnexpectedEof)?
+        .0
+        .to_owned();
     let headers: HashMap<_, _> = head
         .iter()
         .filter_map(|line| line.split_once(": "))
         .map(|(name, value)| (name.to_lowercase(), value.to_owned()))
         .collect();
-    let mut body = vec![0; headers.get("content-length").map_or(0, |length| length.parse().unwrap())];
+    let mut body = vec![
+        0;
+        headers
+            .get("content-length")
+            .map_or(0, |length| length.parse().unwrap())
+    ];
     reader.read_exact(&mut body)?;
-    Ok(Received { line, headers, body: serde_json::from_slice(&body).unwrap_or_default() })
+    Ok(Received {
+        line,
+        headers,
+        body: serde_json::from_slice(&body).unwrap_or_default(),
+    })
 }
 
 fn answer(received: Received, state: &mut State) -> Reply {
     state.received.push(received.clone());
     // As a proxy, it is sent whole URLs.
     let target = received.line.split(' ').nth(1).unwrap_or_default();
-    let path = target.strip_prefix("http://").and_then(|rest| Some(&rest[rest.find('/')?..])).unwrap_or(target);
+    let path = target
+        .strip_prefix("http://")
+        .and_then(|rest| Some(&rest[rest.find('/')?..]))
+        .unwrap_or(target);
     let path = path.split('?').next().unwrap_or(path);
-    let wire = Wire::of_path(path).filter(|_| received.body.as_object().is_some_and(|body| !body.is_empty()));
-    let broken_rule = wire.filter(|_| !state.takes_anything).and_then(|wire| wire.broken_rule(&received.body));
-    match (state.pages.get(target).or(state.pages.get(path)), broken_rule) {
-        (Some((status, body)), _) => Reply::Json { status: *status, headers: Vec::new(), body: body.clone() },
+    let wire = Wire::of_path(path).filter(|_| {
+        received
+            .body
+            .as_object()
+            .is_some_and(|body| !body.is_empty())
+    });
+    let broken_rule = wire
+        .filter(|_| !state.takes_anything)
+        .and_then(|wire| wire.broken_rule(&received.body));
+    match (
+        state.pages.get(target).or(state.pages.get(path)),
+        broken_rule,
+    ) {
+        (Some((status, body)), _) => Reply::Json {
+            status: *status,
+            headers: Vec::new(),
+            body: body.clone(),
+        },
         _ if path.starts_with("/v1beta/models/") => (state.script)(&received.body),
         _ if Wire::of_path(path).is_none() => Reply::refusal(404, "not found"),
         _ if wire.is_none() || (wire != Some(Wire::Gemini) && received.body["model"].is_null()) => {

@@ -15,19 +15,30 @@ pub fn send(url: &str, headers: &[(&str, &str)], body: Option<&str>) -> Response
 }
 
 pub fn try_send(url: &str, headers: &[(&str, &str)], body: Option<&str>) -> Option<Response> {
-    request(if body.is_some() { "POST" } else { "GET" }, url, headers, body.map(str::as_bytes))
+    request(
+        if body.is_some() { "POST" } else { "GET" },
+        url,
+        headers,
+        body.map(str::as_bytes),
+    )
 }
 
-pub fn request(method: &str, url: &str, headers: &[(&str, &str)], body: Option<&[u8]>) -> Option<Response> {
+pub fn request(
+    method: &str,
+    url: &str,
+    headers: &[(&str, &str)],
+    body: Option<&[u8]>,
+) -> Option<Response> {
     let agent: Agent = Agent::config_builder()
         .proxy(None)
         .http_status_as_error(false)
         .timeout_global(Some(Duration::from_secs(90)))
         .build()
         .into();
-    let request = headers
-        .iter()
-        .fold(Request::builder().method(method).uri(url), |request, (name, value)| request.header(*name, *value));
+    let request = headers.iter().fold(
+        Request::builder().method(method).uri(url),
+        |request, (name, value)| request.header(*name, *value),
+    );
     match body {
         Some(body) => agent.run(request.body(body).unwrap()),
         None => agent.run(request.body(()).unwrap()),
@@ -58,6 +69,8 @@ impl Response {
     }
 
     pub fn lines(self) -> impl Iterator<Item = String> {
-        BufReader::new(self.0.into_body().into_reader()).lines().map_while(Result::ok)
+        BufReader::new(self.0.into_body().into_reader())
+            .lines()
+            .map_while(Result::ok)
     }
 }

@@ -1,4 +1,5 @@
-//! What the tests share: a strict fake provider, builders for both wires, and drivers for real programs.
+//! What the tests share: a strict fake provider, builders for both wires, and drivers for real
+//! programs.
 #![allow(clippy::unwrap_used, reason = "a panic here is a failed test")]
 
 mod answer;
@@ -39,7 +40,11 @@ pub const LONG_VARIABLE: &str = "CROSSDEX_TEST_LONG";
 
 /// How much a fault test does: a little, or in the long mode a lot.
 pub fn usually<T>(usual: T, long: T) -> T {
-    if std::env::var_os(LONG_VARIABLE).is_some() { long } else { usual }
+    if std::env::var_os(LONG_VARIABLE).is_some() {
+        long
+    } else {
+        usual
+    }
 }
 
 #[track_caller]

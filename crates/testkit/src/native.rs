@@ -25,11 +25,16 @@ fn list(value: &Value) -> &[Value] {
 }
 
 fn first_broken(rules: impl IntoIterator<Item = (bool, &'static str)>) -> Option<&'static str> {
-    rules.into_iter().find_map(|(is_broken, rule)| is_broken.then_some(rule))
+    rules
+        .into_iter()
+        .find_map(|(is_broken, rule)| is_broken.then_some(rule))
 }
 
 fn has_only(body: &Value, members: &str) -> bool {
-    body.as_object().unwrap().keys().all(|name| members.split(' ').any(|member| member == name))
+    body.as_object()
+        .unwrap()
+        .keys()
+        .all(|name| members.split(' ').any(|member| member == name))
 }
 
 impl Wire {
@@ -44,7 +49,8 @@ impl Wire {
             "/v1/chat/completions" => Some(Self::Chat),
             "/v1/messages" => Some(Self::Anthropic),
             "/v1/responses" => Some(Self::Responses),
-            _ => (path.starts_with("/v1/models/") && path.ends_with(":streamGenerateContent")).then_some(Self::Gemini),
+            _ => (path.starts_with("/v1/models/") && path.ends_with(":streamGenerateContent"))
+                .then_some(Self::Gemini),
         }
     }
 
@@ -55,8 +61,10 @@ impl Wire {
 
     pub fn broken_rule(self, body: &Value) -> Option<&'static str> {
         let others = Self::ALL.into_iter().filter(|other| *other != self);
-        let has_foreign =
-            others.into_iter().any(|other| body.to_string().contains(&format!("{}-signs-", other.name())));
+        let has_foreign = others.into_iter().any(|other| {
+            body.to_string()
+                .contains(&format!("{}-signs-", other.name()))
+        });
         first_broken([(has_foreign, "a signature is another provider's")]).or_else(|| match self {
             Self::Chat => crate::broken_rule(body),
             Self::Anthropic => anthropic_rule(body),
@@ -69,10 +77,17 @@ impl Wire {
 fn anthropic_rule(body: &Value) -> Option<&'static str> {
     let messages = list(&body["messages"]);
     let of_kind = |message: &Value, kind: &str| {
-        list(&message["content"]).iter().filter(|block| block["type"] == kind).cloned().collect::<Vec<_>>()
+        list(&message["content"])
+            .iter()
+            .filter(|block| block["type"] == kind)
+            .cloned()
+            .collect::<Vec<_>>()
     };
     let members = |message: &Value, kind, member: &str| {
-        of_kind(message, kind).iter().map(|block| block[member].clone()).collect::<Vec<_>>()
+        of_kind(message, kind)
+            .iter()
+            .map(|block| block[member].clone())
+            .collect::<Vec<_>>()
     };
     let blocks = || {
         messages
@@ -83,13 +98,22 @@ fn anthropic_rule(body: &Value) -> Option<&'static str> {
     let is_paired = messages.windows(2).all(|pair| {
         let results = members(&pair[1], "tool_result", "tool_use_id");
         members(&pair[0], "tool_use", "id") == results
-            && list(&pair[1]["content"])[..results.len()].iter().all(|block| block["type"] == "tool_result")
+            && list(&pair[1]["content"])[..results.len()]
+                .iter()
+                .all(|block| block["type"] == "tool_result")
     });
-    let ids: Vec<_> =
-        blocks().filter(|block| block["type"] == "tool_use").map(|block| block["id"].as_str().unwrap()).collect();
+    let ids: Vec<_> = blocks()
+        .filter(|block| block["type"] == "tool_use")
+        .map(|block| block["id"].as_str().unwrap())
+        .collect();
     let thinks = body["thinking"]["type"] == "enabled" || body["thinking"]["type"] == "adaptive";
-    let opening =
-        messages.iter().rev().skip(1).step_by(2).take_while(|message| !of_kind(message, "tool_use").is_empty()).last();
+    let opening = messages
+        .iter()
+        .rev()
+        .skip(1)
+        .step_by(2)
+        .take_while(|message| !of_kind(message, "tool_use").is_empty())
+        .last();
     let budget = body["thinking"]["budget_tokens"].as_u64();
     first_broken([
         (
@@ -104,7 +128,10 @@ fn anthropic_rule(body: &Value) -> Option<&'static str> {
                 || budget.is_some_and(|budget| budget < 1024),
             "max_tokens or the budget is wrong",
         ),
-        (thinks && !(body["temperature"].is_null() && body["top_p"].is_null()), "thinking takes no sampling"),
+        (
+            thinks && !(body["temperature"].is_null() && body["top_p"].is_null()),
+            "thinking takes no sampling",
+        ),
         (
             messages.len().is_multiple_of(2)
                 || messages
@@ -113,15 +140,28 @@ fn anthropic_rule(body: &Value) -> Option<&'static str> {
                     .any(|(message, role)| message["role"] != *role),
             "roles must alternate",
         ),
-        (!is_paired, "results must open the message after their calls"),
+        (
+            !is_paired,
+            "results must open the message after their calls",
+        ),
         (
             ids.iter().collect::<HashSet<_>>().len() < ids.len()
-                || !ids.concat().bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte)),
+                || !ids
+                    .concat()
+                    .bytes()
+                    .all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte)),
             "a call id is wrong",
         ),
-        (!ids.is_empty() && body["tools"].is_null(), "calls need tools"),
         (
-            blocks().any(|block| block["text"].as_str().is_some_and(|text| text.trim().is_empty())),
+            !ids.is_empty() && body["tools"].is_null(),
+            "calls need tools",
+        ),
+        (
+            blocks().any(|block| {
+                block["text"]
+                    .as_str()
+                    .is_some_and(|text| text.trim().is_empty())
+            }),
             "a text block is blank",
         ),
         (
@@ -134,11 +174,18 @@ fn anthropic_rule(body: &Value) -> Option<&'static str> {
         ),
         (
             thinks
-                && opening
-                    .is_some_and(|message| !message["content"][0]["type"].as_str().unwrap().ends_with("thinking")),
+                && opening.is_some_and(|message| {
+                    !message["content"][0]["type"]
+                        .as_str()
+                        .unwrap()
+                        .ends_with("thinking")
+                }),
             "the turn must open with thinking",
         ),
-        (body.to_string().matches("\"cache_control\":").count() > 4, "there are too many cache marks"),
+        (
+            body.to_string().matches("\"cache_control\":").count() > 4,
+            "there are too many cache marks",
+        ),
     ])
 }
 
@@ -156,25 +203,50 @@ fn gemini_rule(body: &Value) -> Option<&'static str> {
             .find(|part| part["functionCall"].is_object())
             .is_some_and(|first| first["thoughtSignature"].is_null())
     };
-    let schemas = list(&body["tools"][0]["functionDeclarations"]).iter().map(|function| &function["parameters"]);
+    let schemas = list(&body["tools"][0]["functionDeclarations"])
+        .iter()
+        .map(|function| &function["parameters"]);
     let has_odd_schema = schemas.into_iter().any(|schema| {
         schema["properties"] == json!({})
-            || ["\"additionalProperties\":", "\"$ref\":", "\"const\":", "\"oneOf\":"]
-                .iter()
-                .any(|keyword| schema.to_string().contains(keyword))
+            || [
+                "\"additionalProperties\":",
+                "\"$ref\":",
+                "\"const\":",
+                "\"oneOf\":",
+            ]
+            .iter()
+            .any(|keyword| schema.to_string().contains(keyword))
     });
     first_broken([
-        (!has_only(body, "systemInstruction contents tools toolConfig generationConfig"), "a field is unknown"),
         (
-            [contents.first(), contents.last()].iter().any(|end| end.is_none_or(|end| end["role"] != "user")),
+            !has_only(
+                body,
+                "systemInstruction contents tools toolConfig generationConfig",
+            ),
+            "a field is unknown",
+        ),
+        (
+            [contents.first(), contents.last()]
+                .iter()
+                .any(|end| end.is_none_or(|end| end["role"] != "user")),
             "the user must begin and end",
         ),
-        (contents.iter().any(|content| list(&content["parts"]).is_empty()), "a turn has no parts"),
         (
-            contents.windows(2).any(|pair| named(&pair[0], "functionCall") != named(&pair[1], "functionResponse")),
+            contents
+                .iter()
+                .any(|content| list(&content["parts"]).is_empty()),
+            "a turn has no parts",
+        ),
+        (
+            contents
+                .windows(2)
+                .any(|pair| named(&pair[0], "functionCall") != named(&pair[1], "functionResponse")),
             "responses must match the calls before them",
         ),
-        (contents.iter().any(is_unsigned), "a function call is missing a thought_signature"),
+        (
+            contents.iter().any(is_unsigned),
+            "a function call is missing a thought_signature",
+        ),
         (has_odd_schema, "a schema is outside the subset"),
     ])
 }
@@ -185,17 +257,36 @@ fn responses_rule(body: &Value) -> Option<&'static str> {
     for item in items {
         match item["type"].as_str() {
             Some("function_call") => waiting.push(&item["call_id"]),
-            Some("function_call_output") => is_parted |= waiting.is_empty() || *waiting.remove(0) != item["call_id"],
+            Some("function_call_output") => {
+                is_parted |= waiting.is_empty() || *waiting.remove(0) != item["call_id"]
+            }
             _ => is_parted |= !waiting.is_empty(),
         }
     }
-    let kinds = ["message", "reasoning", "function_call", "function_call_output"];
+    let kinds = [
+        "message",
+        "reasoning",
+        "function_call",
+        "function_call_output",
+    ];
     first_broken([
-        (list(&body["tools"]).iter().any(|tool| tool["type"] != "function"), "only tools of type function exist"),
-        (items.iter().any(|item| kinds.iter().all(|kind| item["type"] != *kind)), "an item is of an unknown type"),
+        (
+            list(&body["tools"])
+                .iter()
+                .any(|tool| tool["type"] != "function"),
+            "only tools of type function exist",
+        ),
+        (
+            items
+                .iter()
+                .any(|item| kinds.iter().all(|kind| item["type"] != *kind)),
+            "an item is of an unknown type",
+        ),
         (
             items.iter().any(|item| {
-                item["role"] == "developer" || item.get("content") == Some(&Value::Null) || item["output"].is_array()
+                item["role"] == "developer"
+                    || item.get("content") == Some(&Value::Null)
+                    || item["output"].is_array()
             }),
             "an item has an odd member",
         ),

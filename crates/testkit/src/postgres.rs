@@ -22,8 +22,16 @@ impl Postgres {
     pub const PASSWORD: &str = "the-databases-password";
 
     pub fn new() -> Option<Self> {
-        let programs = programs::system("pg_ctl")?.canonicalize().unwrap().parent()?.to_owned();
-        let postgres = Self { port: free_port(), programs, folder: TempDir::new().unwrap() };
+        let programs = programs::system("pg_ctl")?
+            .canonicalize()
+            .unwrap()
+            .parent()?
+            .to_owned();
+        let postgres = Self {
+            port: free_port(),
+            programs,
+            folder: TempDir::new().unwrap(),
+        };
         give_away(postgres.folder.path());
         postgres.write("password", Self::PASSWORD);
         postgres.run(
@@ -46,7 +54,10 @@ impl Postgres {
     }
 
     pub fn url_at(&self, port: u16) -> String {
-        format!("postgres://crossdex:{}@127.0.0.1:{port}/postgres", Self::PASSWORD)
+        format!(
+            "postgres://crossdex:{}@127.0.0.1:{port}/postgres",
+            Self::PASSWORD
+        )
     }
 
     /// A file that only the server can read.
@@ -60,19 +71,41 @@ impl Postgres {
 
     pub fn start(&self, settings: &str) {
         let options = format!("-p {} -h 127.0.0.1 -k '' {settings}", self.port);
-        self.run("pg_ctl", &["start", "--wait", "--pgdata=data", "--log=log", "-o", &options]);
+        self.run(
+            "pg_ctl",
+            &[
+                "start",
+                "--wait",
+                "--pgdata=data",
+                "--log=log",
+                "-o",
+                &options,
+            ],
+        );
     }
 
     /// As a crash does.
     pub fn stop(&self) {
-        self.run("pg_ctl", &["stop", "--wait", "--pgdata=data", "--mode=immediate"]);
+        self.run(
+            "pg_ctl",
+            &["stop", "--wait", "--pgdata=data", "--mode=immediate"],
+        );
     }
 
     #[track_caller]
     pub fn query(&self, query: &str) -> String {
         self.run(
             "psql",
-            &["--no-align", "--tuples-only", "--quiet", "-c", "SET search_path = crossdex", "-c", query, &self.url()],
+            &[
+                "--no-align",
+                "--tuples-only",
+                "--quiet",
+                "-c",
+                "SET search_path = crossdex",
+                "-c",
+                query,
+                &self.url(),
+            ],
         )
         .trim()
         .to_owned()
@@ -89,12 +122,23 @@ impl Postgres {
 
     pub fn restore(&self, dump: &str) {
         self.write("dump.sql", dump);
-        self.run("psql", &["--quiet", "--set=ON_ERROR_STOP=1", "--file=dump.sql", &self.url()]);
+        self.run(
+            "psql",
+            &[
+                "--quiet",
+                "--set=ON_ERROR_STOP=1",
+                "--file=dump.sql",
+                &self.url(),
+            ],
+        );
     }
 
     fn command(&self, program: &str, arguments: &[&str]) -> Command {
         let mut command = Command::new(self.programs.join(program));
-        command.args(arguments).current_dir(&self.folder).env_clear();
+        command
+            .args(arguments)
+            .current_dir(&self.folder)
+            .env_clear();
         if rustix::process::geteuid().is_root() {
             command.uid(NOBODY).gid(NOBODY);
         }
@@ -103,7 +147,9 @@ impl Postgres {
 
     #[track_caller]
     fn run(&self, program: &str, arguments: &[&str]) -> String {
-        Process::run(&mut self.command(program, arguments)).succeeded().stdout
+        Process::run(&mut self.command(program, arguments))
+            .succeeded()
+            .stdout
     }
 }
 
@@ -115,6 +161,11 @@ fn give_away(path: &Path) {
 
 impl Drop for Postgres {
     fn drop(&mut self) {
-        let _ = self.command("pg_ctl", &["stop", "--wait", "--pgdata=data", "--mode=immediate"]).output();
+        let _ = self
+            .command(
+                "pg_ctl",
+                &["stop", "--wait", "--pgdata=data", "--mode=immediate"],
+            )
+            .output();
     }
 }

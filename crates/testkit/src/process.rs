@@ -16,8 +16,9 @@ const PATIENCE: Duration = Duration::from_secs(120);
 #[track_caller]
 pub fn eventually<T>(mut found: impl FnMut() -> Option<T>, state: impl FnOnce() -> String) -> T {
     let began = Instant::now();
-    let patience = std::env::var("CROSSDEX_TEST_PATIENCE")
-        .map_or(PATIENCE, |seconds| Duration::from_secs(seconds.parse().unwrap()));
+    let patience = std::env::var("CROSSDEX_TEST_PATIENCE").map_or(PATIENCE, |seconds| {
+        Duration::from_secs(seconds.parse().unwrap())
+    });
     while began.elapsed() < patience {
         if let Some(value) = found() {
             return value;
@@ -32,10 +33,17 @@ pub fn processes_in(folder: &Path, argument: &str) -> Vec<u32> {
     let processes = std::fs::read_dir("/proc").unwrap().flatten();
     let fits = |process: &std::fs::DirEntry| {
         let line = std::fs::read_to_string(process.path().join("cmdline")).unwrap_or_default();
-        process.path().join("cwd").read_link().is_ok_and(|cwd| cwd == folder)
+        process
+            .path()
+            .join("cwd")
+            .read_link()
+            .is_ok_and(|cwd| cwd == folder)
             && line.split('\0').any(|word| word == argument)
     };
-    processes.filter(fits).filter_map(|process| process.file_name().to_str()?.parse().ok()).collect()
+    processes
+        .filter(fits)
+        .filter_map(|process| process.file_name().to_str()?.parse().ok())
+        .collect()
 }
 
 pub struct Process {
@@ -54,8 +62,16 @@ pub struct Finished {
 impl Process {
     pub fn spawn(command: &mut Command) -> Self {
         let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().unwrap());
-        command.stdin(Stdio::null()).stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap()).process_group(0);
-        Self { child: command.spawn().unwrap(), stdout, stderr }
+        command
+            .stdin(Stdio::null())
+            .stdout(stdout.reopen().unwrap())
+            .stderr(stderr.reopen().unwrap())
+            .process_group(0);
+        Self {
+            child: command.spawn().unwrap(),
+            stdout,
+            stderr,
+        }
     }
 
     pub fn run(command: &mut Command) -> Finished {
@@ -83,22 +99,39 @@ impl Process {
 
     pub fn resident_mb(&self) -> u64 {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
-        status.split("VmRSS:").nth(1).and_then(|rest| rest.split_whitespace().next()?.parse::<u64>().ok()).unwrap()
+        status
+            .split("VmRSS:")
+            .nth(1)
+            .and_then(|rest| rest.split_whitespace().next()?.parse::<u64>().ok())
+            .unwrap()
             / 1024
     }
 
     pub fn descriptors(&self) -> usize {
-        std::fs::read_dir(format!("/proc/{}/fd", self.id())).unwrap().count()
+        std::fs::read_dir(format!("/proc/{}/fd", self.id()))
+            .unwrap()
+            .count()
     }
 
     /// By number.
     pub fn signal(&self, signal: i32) {
-        kill_process(Pid::from_child(&self.child), Signal::from_named_raw(signal).unwrap()).unwrap();
+        kill_process(
+            Pid::from_child(&self.child),
+            Signal::from_named_raw(signal).unwrap(),
+        )
+        .unwrap();
     }
 
     pub fn finish(mut self) -> Finished {
-        let status = eventually(|| self.child.try_wait().unwrap(), || read(&self.stdout) + &read(&self.stderr));
-        Finished { code: status.code(), stdout: read(&self.stdout), stderr: read(&self.stderr) }
+        let status = eventually(
+            || self.child.try_wait().unwrap(),
+            || read(&self.stdout) + &read(&self.stderr),
+        );
+        Finished {
+            code: status.code(),
+            stdout: read(&self.stdout),
+            stderr: read(&self.stderr),
+        }
     }
 }
 
@@ -121,14 +154,24 @@ impl Finished {
 
 fn read(file: &NamedTempFile) -> String {
     let (mut file, mut bytes) = (file.as_file(), Vec::new());
-    file.rewind().and_then(|()| file.read_to_end(&mut bytes)).unwrap();
+    file.rewind()
+        .and_then(|()| file.read_to_end(&mut bytes))
+        .unwrap();
     String::from_utf8_lossy(&bytes).into_owned()
 }
 
 /// The one line on stderr with which a command refuses.
 #[track_caller]
 pub fn refusal(command: &mut Command) -> String {
-    let Finished { code, stdout, stderr } = Process::run(command);
-    assert_eq!((code, &*stdout, stderr.lines().count()), (Some(1), "", 1), "{stderr}");
+    let Finished {
+        code,
+        stdout,
+        stderr,
+    } = Process::run(command);
+    assert_eq!(
+        (code, &*stdout, stderr.lines().count()),
+        (Some(1), "", 1),
+        "{stderr}"
+    );
     stderr
 }

@@ -15,13 +15,22 @@ pub const CLAUDE_PACKAGE: &str = "@agentclientprotocol/claude-agent-acp@0.101.0"
 pub const QWEN_PACKAGE: &str = "@qwen-code/qwen-code@0.24.4";
 /// Those two need it, and Debian's is older.
 pub const NODE_PACKAGE: &str = "node@22.24.0";
-pub const PYTHON_PACKAGES: [&str; 4] = ["openai==3.76.1", "pydo==0.44.0", "ruff==0.14.0", "mypy==1.18.2"];
+pub const PYTHON_PACKAGES: [&str; 4] = [
+    "openai==3.76.1",
+    "pydo==0.44.0",
+    "ruff==0.14.0",
+    "mypy==1.18.2",
+];
 pub const PYTHON_ENVIRONMENT: &str = "python";
 pub const TINY_MODEL: &str = "smollm2-135m.gguf";
 pub const LLAMA_ENVIRONMENT: &str = "llama.cpp";
 
 pub fn folder() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap().join("target/test-programs")
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .ancestors()
+        .nth(2)
+        .unwrap()
+        .join("target/test-programs")
 }
 
 pub fn npm_prefix(package: &str) -> PathBuf {
@@ -34,10 +43,16 @@ pub fn codex_package(version: &str) -> String {
 
 /// Each version to test, with its command.
 pub fn codexes() -> Vec<(String, PathBuf)> {
-    let versions = std::env::var(CODEX_VERSIONS_VARIABLE).unwrap_or_else(|_| TESTED_CODEX_VERSIONS.to_owned());
+    let versions =
+        std::env::var(CODEX_VERSIONS_VARIABLE).unwrap_or_else(|_| TESTED_CODEX_VERSIONS.to_owned());
     versions
         .split_whitespace()
-        .filter_map(|version| Some((version.to_owned(), npm_command(&codex_package(version), "codex")?)))
+        .filter_map(|version| {
+            Some((
+                version.to_owned(),
+                npm_command(&codex_package(version), "codex")?,
+            ))
+        })
         .collect()
 }
 
@@ -47,10 +62,16 @@ pub fn mcp_server() -> Option<PathBuf> {
 
 /// The native program, which is there whether or not npm ran the package's install script.
 pub fn opencode() -> Option<PathBuf> {
-    let packages = std::fs::read_dir(npm_prefix(OPENCODE_PACKAGE).join("node_modules")).into_iter().flatten().flatten();
+    let packages = std::fs::read_dir(npm_prefix(OPENCODE_PACKAGE).join("node_modules"))
+        .into_iter()
+        .flatten()
+        .flatten();
     let builds = packages.map(|package| package.path().join("bin/opencode"));
     let native = builds.filter(|build| build.metadata().is_ok_and(|file| file.len() > 1 << 20));
-    required(OPENCODE_PACKAGE, native.min_by_key(|build| build.to_string_lossy().contains("musl")))
+    required(
+        OPENCODE_PACKAGE,
+        native.min_by_key(|build| build.to_string_lossy().contains("musl")),
+    )
 }
 
 pub fn gemini() -> Option<PathBuf> {
@@ -59,11 +80,17 @@ pub fn gemini() -> Option<PathBuf> {
 
 /// Node, and the script for it to run.
 pub fn claude() -> Option<[PathBuf; 2]> {
-    Some([npm_command(NODE_PACKAGE, "node")?, npm_command(CLAUDE_PACKAGE, "claude-agent-acp")?])
+    Some([
+        npm_command(NODE_PACKAGE, "node")?,
+        npm_command(CLAUDE_PACKAGE, "claude-agent-acp")?,
+    ])
 }
 
 pub fn qwen() -> Option<[PathBuf; 2]> {
-    Some([npm_command(NODE_PACKAGE, "node")?, npm_command(QWEN_PACKAGE, "qwen")?])
+    Some([
+        npm_command(NODE_PACKAGE, "node")?,
+        npm_command(QWEN_PACKAGE, "qwen")?,
+    ])
 }
 
 /// With the SDKs that the tests drive.
@@ -71,7 +98,10 @@ pub fn python() -> Option<PathBuf> {
     let environment = folder().join(PYTHON_ENVIRONMENT);
     required(
         "python3 with its venv module",
-        environment.join("installed").exists().then(|| environment.join("bin/python")),
+        environment
+            .join("installed")
+            .exists()
+            .then(|| environment.join("bin/python")),
     )
 }
 
@@ -83,33 +113,54 @@ pub fn find_llama_server() -> Option<PathBuf> {
 
 /// The server and a model for it.
 pub fn llama_server() -> Option<(PathBuf, PathBuf)> {
-    required("llama-server", find_llama_server())
-        .zip(required(TINY_MODEL, folder().join(TINY_MODEL).canonicalize().ok()))
+    required("llama-server", find_llama_server()).zip(required(
+        TINY_MODEL,
+        folder().join(TINY_MODEL).canonicalize().ok(),
+    ))
 }
 
 /// One that the system's package manager installs.
 pub fn system(name: &str) -> Option<PathBuf> {
     // Debian keeps PostgreSQL's server off the PATH.
-    let versions = std::fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
-    let beside_postgres =
-        versions.map(|version| version.path().join("bin").join(name)).filter(|path| path.exists()).max();
+    let versions = std::fs::read_dir("/usr/lib/postgresql")
+        .into_iter()
+        .flatten()
+        .flatten();
+    let beside_postgres = versions
+        .map(|version| version.path().join("bin").join(name))
+        .filter(|path| path.exists())
+        .max();
     required(name, which::which(name).ok().or(beside_postgres))
 }
 
 fn npm_command(package: &str, command: &str) -> Option<PathBuf> {
     required("node", which::which("node").ok())?;
-    required(package, which::which(npm_prefix(package).join("node_modules/.bin").join(command)).ok())
+    required(
+        package,
+        which::which(npm_prefix(package).join("node_modules/.bin").join(command)).ok(),
+    )
 }
 
 fn required(name: &str, found: Option<PathBuf>) -> Option<PathBuf> {
     if found.is_none() {
-        assert!(std::env::var("CI").as_deref() != Ok("true"), "{name} is missing; see docs/contributing.md");
+        assert!(
+            std::env::var("CI").as_deref() != Ok("true"),
+            "{name} is missing; see docs/contributing.md"
+        );
         // Past the test harness, which hides what passing tests print.
-        let _ = writeln!(std::io::stderr(), "SKIPPED: {name} is missing; see docs/contributing.md");
+        let _ = writeln!(
+            std::io::stderr(),
+            "SKIPPED: {name} is missing; see docs/contributing.md"
+        );
         if let Some(list) = std::env::var_os(SKIPPED_VARIABLE) {
             let test = std::thread::current().name().unwrap_or("a test").to_owned();
-            let mut list = std::fs::File::options().create(true).append(true).open(list).unwrap();
-            list.write_all(format!("{test}: {name} is missing\n").as_bytes()).unwrap();
+            let mut list = std::fs::File::options()
+                .create(true)
+                .append(true)
+                .open(list)
+                .unwrap();
+            list.write_all(format!("{test}: {name} is missing\n").as_bytes())
+                .unwrap();
         }
     }
     found

@@ -2,8 +2,7 @@
 
 use serde_json::{Value, json};
 
-pub const PNG_BASE64: &str =
-    "iVBORw0KGgoAAAANSUhEUgAAAAQAAAAECAIAAAAmkwkpAAAAEElEQVR4nGP8z4AATAxEcQAz0QEHOoQ+uAAAAABJRU5ErkJggg==";
+pub const PNG_BASE64: &str = "iVBORw0KGgoAAAANSUhEUgAAAAQAAAAECAIAAAAmkwkpAAAAEElEQVR4nGP8z4AATAxEcQAz0QEHOoQ+uAAAAABJRU5ErkJggg==";
 
 /// A streamed request with the shell and patch tools.
 pub fn request(input: impl IntoIterator<Item = Value>) -> Value {
@@ -15,7 +14,9 @@ pub fn request(input: impl IntoIterator<Item = Value>) -> Value {
 
 /// `base` with these members replaced.
 pub fn with(mut base: Value, members: Value) -> Value {
-    base.as_object_mut().unwrap().extend(members.as_object().unwrap().clone());
+    base.as_object_mut()
+        .unwrap()
+        .extend(members.as_object().unwrap().clone());
     base
 }
 
@@ -52,7 +53,10 @@ pub fn user(text: &str) -> Value {
 }
 
 pub fn assistant(text: &str) -> Value {
-    message("assistant", json!([{ "type": "output_text", "text": text }]))
+    message(
+        "assistant",
+        json!([{ "type": "output_text", "text": text }]),
+    )
 }
 
 pub fn image() -> Value {

@@ -22,12 +22,24 @@ impl RpcClient {
 
     pub fn connect_to(port: u16, path: &str, token: &str) -> Result<Self, u16> {
         let stream = TcpStream::connect(("127.0.0.1", port)).unwrap();
-        stream.set_read_timeout(Some(Duration::from_secs(90))).unwrap();
-        let mut request = format!("ws://127.0.0.1:{port}{path}").into_client_request().unwrap();
-        request.headers_mut().insert("authorization", format!("Bearer {token}").parse().unwrap());
+        stream
+            .set_read_timeout(Some(Duration::from_secs(90)))
+            .unwrap();
+        let mut request = format!("ws://127.0.0.1:{port}{path}")
+            .into_client_request()
+            .unwrap();
+        request
+            .headers_mut()
+            .insert("authorization", format!("Bearer {token}").parse().unwrap());
         match tungstenite::client(request, stream) {
-            Ok((socket, _)) => Ok(Self { socket, heard: Vec::new(), next_id: 0 }),
-            Err(HandshakeError::Failure(tungstenite::Error::Http(response))) => Err(response.status().as_u16()),
+            Ok((socket, _)) => Ok(Self {
+                socket,
+                heard: Vec::new(),
+                next_id: 0,
+            }),
+            Err(HandshakeError::Failure(tungstenite::Error::Http(response))) => {
+                Err(response.status().as_u16())
+            }
             Err(error) => panic!("{error}"),
         }
     }
@@ -60,7 +72,10 @@ impl RpcClient {
             return self.heard.remove(place);
         }
         loop {
-            let frame = self.socket.read().unwrap_or_else(|error| panic!("{error}, after {:#?}", self.heard));
+            let frame = self
+                .socket
+                .read()
+                .unwrap_or_else(|error| panic!("{error}, after {:#?}", self.heard));
             let frame = serde_json::from_str(frame.to_text().unwrap()).unwrap();
             if is_wanted(&frame) {
                 return frame;

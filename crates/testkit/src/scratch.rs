@@ -20,8 +20,13 @@ pub struct Scratch {
 
 impl Default for Scratch {
     fn default() -> Self {
-        let scratch = Self { root: TempDir::new().unwrap(), outside: Fake::saying("through the proxy") };
-        ["home", "project", "tmp", "bin"].iter().for_each(|folder| fs::create_dir(scratch.path(folder)).unwrap());
+        let scratch = Self {
+            root: TempDir::new().unwrap(),
+            outside: Fake::saying("through the proxy"),
+        };
+        ["home", "project", "tmp", "bin"]
+            .iter()
+            .for_each(|folder| fs::create_dir(scratch.path(folder)).unwrap());
         scratch
     }
 }
@@ -33,12 +38,15 @@ impl Scratch {
 
     pub fn write(&self, relative: &str, content: impl AsRef<[u8]>) -> PathBuf {
         let path = self.path(relative);
-        fs::create_dir_all(path.parent().unwrap()).and_then(|()| fs::write(&path, content)).unwrap();
+        fs::create_dir_all(path.parent().unwrap())
+            .and_then(|()| fs::write(&path, content))
+            .unwrap();
         path
     }
 
     pub fn read(&self, relative: &str) -> String {
-        fs::read_to_string(self.path(relative)).unwrap_or_else(|error| panic!("{relative}: {error}"))
+        fs::read_to_string(self.path(relative))
+            .unwrap_or_else(|error| panic!("{relative}: {error}"))
     }
 
     pub fn script(&self, name: &str, body: &str) -> PathBuf {
@@ -53,13 +61,23 @@ impl Scratch {
             .into_iter()
             .flatten()
             .filter(|entry| entry.file_type().is_file());
-        files.map(|file| (file.path().to_owned(), fs::read(file.path()).unwrap_or_default())).collect()
+        files
+            .map(|file| {
+                (
+                    file.path().to_owned(),
+                    fs::read(file.path()).unwrap_or_default(),
+                )
+            })
+            .collect()
     }
 
     /// In the project folder, with a clean environment.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
-        command.current_dir(self.path("project")).env_clear().env("PATH", std::env::var_os("PATH").unwrap_or_default());
+        command
+            .current_dir(self.path("project"))
+            .env_clear()
+            .env("PATH", std::env::var_os("PATH").unwrap_or_default());
         command
             .env("HOME", self.path("home"))
             .env("TMPDIR", self.path("tmp"))

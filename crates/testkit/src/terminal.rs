@@ -23,7 +23,13 @@ pub struct Terminal {
 impl Terminal {
     /// The program gets only the variables that `command` sets.
     pub fn spawn(command: &Command) -> Self {
-        let pty = native_pty_system().openpty(PtySize { rows: ROWS, cols: COLUMNS, ..PtySize::default() }).unwrap();
+        let pty = native_pty_system()
+            .openpty(PtySize {
+                rows: ROWS,
+                cols: COLUMNS,
+                ..PtySize::default()
+            })
+            .unwrap();
         let mut builder = CommandBuilder::new(command.get_program());
         builder.args(command.get_args());
         builder.env_clear();
@@ -35,25 +41,38 @@ impl Terminal {
         let child = pty.slave.spawn_command(builder).unwrap();
         let keyboard = Arc::new(Mutex::new(pty.master.take_writer().unwrap()));
         let screen = Arc::new(Mutex::new(vt100::Parser::new(ROWS, COLUMNS, 0)));
-        let (mut output, replies, parser) = (pty.master.try_clone_reader().unwrap(), keyboard.clone(), screen.clone());
+        let (mut output, replies, parser) = (
+            pty.master.try_clone_reader().unwrap(),
+            keyboard.clone(),
+            screen.clone(),
+        );
         std::thread::spawn(move || {
             let mut buffer = [0; 8192];
             while let Ok(length @ 1..) = output.read(&mut buffer) {
                 let mut parser = parser.lock().unwrap();
                 parser.process(&buffer[..length]);
-                // The TUI asks where the cursor is and what the terminal can do, and waits for the answers.
+                // The TUI asks where the cursor is and what the terminal can do, and waits for the
+                // answers.
                 let (row, column) = parser.screen().cursor_position();
                 for (query, reply) in [
                     (&b"\x1b[6n"[..], format!("\x1b[{};{}R", row + 1, column + 1)),
                     (b"\x1b[c", "\x1b[?62c".to_owned()),
                 ] {
-                    if buffer[..length].windows(query.len()).any(|window| window == query) {
+                    if buffer[..length]
+                        .windows(query.len())
+                        .any(|window| window == query)
+                    {
                         let _ = replies.lock().unwrap().write_all(reply.as_bytes());
                     }
                 }
             }
         });
-        Self { child, keyboard, screen, _master: pty.master }
+        Self {
+            child,
+            keyboard,
+            screen,
+            _master: pty.master,
+        }
     }
 
     pub fn screen(&self) -> String {
@@ -62,14 +81,18 @@ impl Terminal {
 
     #[track_caller]
     pub fn see(&self, text: &str) {
-        eventually(|| self.screen().contains(text).then_some(()), || format!("{text:?} is not on:\n{}", self.screen()));
+        eventually(
+            || self.screen().contains(text).then_some(()),
+            || format!("{text:?} is not on:\n{}", self.screen()),
+        );
     }
 
     pub fn count(&self, text: &str) -> usize {
         self.screen().matches(text).count()
     }
 
-    /// A prompt that has just come up ignores keys for a moment, so they are pressed until it has gone.
+    /// A prompt that has just come up ignores keys for a moment, so they are pressed until it has
+    /// gone.
     pub fn answer(&self, prompt: &str, keys: &str) {
         self.see(prompt);
         self.press_until(keys, || self.count(prompt) == 0);
@@ -87,7 +110,11 @@ impl Terminal {
     }
 
     pub fn press(&self, keys: &str) {
-        self.keyboard.lock().unwrap().write_all(keys.as_bytes()).unwrap();
+        self.keyboard
+            .lock()
+            .unwrap()
+            .write_all(keys.as_bytes())
+            .unwrap();
     }
 
     pub fn submit(&self, text: &str) {
@@ -100,15 +127,22 @@ impl Terminal {
 
     pub fn exit_code(&mut self) -> u32 {
         let screen = self.screen.clone();
-        eventually(|| self.child.try_wait().unwrap(), || screen.lock().unwrap().screen().contents()).exit_code()
+        eventually(
+            || self.child.try_wait().unwrap(),
+            || screen.lock().unwrap().screen().contents(),
+        )
+        .exit_code()
     }
 }
 
 impl Drop for Terminal {
     fn drop(&mut self) {
-        if let (Ok(None), Some(group)) =
-            (self.child.try_wait(), self.child.process_id().and_then(|id| Pid::from_raw(id.cast_signed())))
-        {
+        if let (Ok(None), Some(group)) = (
+            self.child.try_wait(),
+            self.child
+                .process_id()
+                .and_then(|id| Pid::from_raw(id.cast_signed())),
+        ) {
             let _ = kill_process_group(group, Signal::KILL);
             let _ = self.child.wait();
         }

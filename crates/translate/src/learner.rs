@@ -35,41 +35,72 @@ impl Learner {
         translate(request, &self.cured_target())
     }
 
-    /// The request with the next cure that this refusal suggests, if one is left that would change it.
-    pub fn next_attempt(&mut self, request: &Request<'_>, refusal: &Failure) -> Option<Translation> {
+    /// The request with the next cure that this refusal suggests, if one is left that would change
+    /// it.
+    pub fn next_attempt(
+        &mut self,
+        request: &Request<'_>,
+        refusal: &Failure,
+    ) -> Option<Translation> {
         if !refusal.is_refusal() || self.tried.len() == MOST_TRIES {
             return None;
         }
         let suggested = |quirk: &Quirk| refusal.matches(quirk.row().revealed_by);
-        // The complaint stands, so the last cure did not help. Refusals may differ in a request id or an index.
-        let words = refusal.message.replace(|letter: char| !letter.is_alphabetic(), "");
+        // The complaint stands, so the last cure did not help. Refusals may differ in a request id
+        // or an index.
+        let words = refusal
+            .message
+            .replace(|letter: char| !letter.is_alphabetic(), "");
         let same_complaint = words == std::mem::replace(&mut self.last_refusal, words.clone());
         self.cures.pop_if(|last| same_complaint || suggested(last));
         let is_about_effort = refusal.matches(&[&[EFFORT]]);
         self.ladder.take_if(|_| is_about_effort);
         let target = self.cured_target();
         let refused_body = translate(request, &target).body;
-        let changed = |target: Target| Some(translate(request, &target)).filter(|cured| cured.body != refused_body);
+        let changed = |target: Target| {
+            Some(translate(request, &target)).filter(|cured| cured.body != refused_body)
+        };
 
         if is_about_effort
             && !std::mem::replace(&mut self.has_tried_ladder, true)
             && let Some(ladder) = listed_efforts(&refusal.message, request, &target)
-            && let Some(translation) = changed(Target { efforts: Some(ladder.clone()), ..target.clone() })
+            && let Some(translation) = changed(Target {
+                efforts: Some(ladder.clone()),
+                ..target.clone()
+            })
         {
             self.ladder = Some(ladder);
             return Some(translation);
         }
-        let untried =
-            |quirk: &Quirk| !target.quirks.has(*quirk) && !target.quirks.forbids(*quirk) && !self.tried.contains(quirk);
-        let cured = |quirk| Some((quirk, changed(Target { quirks: target.quirks.with(quirk), ..target.clone() })?));
-        if let Some((cure, translation)) = Quirk::all().filter(untried).filter(suggested).find_map(cured) {
+        let untried = |quirk: &Quirk| {
+            !target.quirks.has(*quirk)
+                && !target.quirks.forbids(*quirk)
+                && !self.tried.contains(quirk)
+        };
+        let cured = |quirk| {
+            Some((
+                quirk,
+                changed(Target {
+                    quirks: target.quirks.with(quirk),
+                    ..target.clone()
+                })?,
+            ))
+        };
+        if let Some((cure, translation)) = Quirk::all()
+            .filter(untried)
+            .filter(suggested)
+            .find_map(cured)
+        {
             self.cures.push(cure);
             self.tried.push(cure);
             return Some(translation);
         }
         // A complaint that names nothing may stand for several faults.
         let together: Vec<_> = self.tried.iter().copied().filter(suggested).collect();
-        if together.len() < 2 || !refusal.matches(&[&[VAGUE]]) || std::mem::replace(&mut self.has_combined, true) {
+        if together.len() < 2
+            || !refusal.matches(&[&[VAGUE]])
+            || std::mem::replace(&mut self.has_combined, true)
+        {
             return None;
         }
         self.cures.extend(together);
@@ -98,7 +129,12 @@ impl Learner {
 /// The efforts that a message names, other than the one that it refuses.
 fn listed_efforts(message: &str, request: &Request<'_>, target: &Target) -> Option<Vec<Effort>> {
     let refused = request.effort?.clamp_to(target.ladder());
-    let words: Vec<_> = message.split(|letter: char| !letter.is_alphabetic()).filter_map(Effort::from_name).collect();
-    let listed = Effort::ALL.into_iter().filter(|effort| words.contains(effort) && Some(*effort) != refused);
+    let words: Vec<_> = message
+        .split(|letter: char| !letter.is_alphabetic())
+        .filter_map(Effort::from_name)
+        .collect();
+    let listed = Effort::ALL
+        .into_iter()
+        .filter(|effort| words.contains(effort) && Some(*effort) != refused);
     Some(listed.collect::<Vec<_>>()).filter(|listed| listed.len() > 1)
 }

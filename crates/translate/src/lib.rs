@@ -6,7 +6,8 @@
 //!           Deltas → assembler → ReplyEvents → client writer             (Reply)
 //! ```
 //!
-//! `client`, `repair` and `provider` use `conversation` and never each other. The files beside this one join them.
+//! `client`, `repair` and `provider` use `conversation` and never each other. The files beside this
+//! one join them.
 //! Nothing here does I/O, reads a clock or draws random numbers.
 
 mod client;
@@ -21,7 +22,9 @@ mod translation;
 
 pub use client::responses::{self, RequestError, Transport};
 pub use conversation::delta::Delta;
-pub use conversation::{Class, Effort, Failure, Notices, Plan, Quirk, Quirks, Request, Target, Usage, Wire};
+pub use conversation::{
+    Class, Effort, Failure, Notices, Plan, Quirk, Quirks, Request, Target, Usage, Wire,
+};
 pub use learner::Learner;
 pub use reader::Reader;
 pub use reply::Reply;

@@ -9,7 +9,8 @@ use crate::repair::salvage::Salvage;
 /// Far above any model's output limit, even at one token an event.
 const LARGEST_REPLY: usize = 256 << 20;
 
-/// Reads one provider reply. Feed it until it [is done](Self::is_done) or the bytes end, then [finish](Self::finish).
+/// Reads one provider reply. Feed it until it [is done](Self::is_done) or the bytes end, then
+/// [finish](Self::finish).
 pub struct Reader {
     plan: Plan,
     framer: Framer,
@@ -24,7 +25,14 @@ impl Reader {
         plan.tools.forget_descriptions();
         let salvage = Salvage::new(&plan);
         let decoder = provider::decoder(&plan);
-        Self { plan, framer: Framer::default(), decoder, salvage, bytes_read: 0, has_output: false }
+        Self {
+            plan,
+            framer: Framer::default(),
+            decoder,
+            salvage,
+            bytes_read: 0,
+            has_output: false,
+        }
     }
 
     pub fn plan(&self) -> &Plan {
@@ -62,10 +70,16 @@ impl Reader {
         self.salvage.finish(&self.plan, &mut ending, out);
         allow_calls(ending.calls.len())?;
         if !ending.hit_token_limit && ending.calls.iter().any(|call| call.name.trim().is_empty()) {
-            return Err(Failure::new(Class::Overload, "the provider sent a tool call that has no name"));
+            return Err(Failure::new(
+                Class::Overload,
+                "the provider sent a tool call that has no name",
+            ));
         }
         if ending.announces_calls && ending.calls.is_empty() {
-            return Err(Failure::new(Class::Overload, "the provider announced a tool call and sent none"));
+            return Err(Failure::new(
+                Class::Overload,
+                "the provider announced a tool call and sent none",
+            ));
         }
         // Some servers trim a prompt that does not fit, and then have no room to answer.
         let full = ending
@@ -73,7 +87,10 @@ impl Reader {
             .zip(self.plan.context_window)
             .is_some_and(|(usage, window)| usage.input >= window - window / 100);
         if ending.hit_token_limit && full {
-            return Err(Failure::new(Class::Overflow, "the conversation fills the model's context window"));
+            return Err(Failure::new(
+                Class::Overflow,
+                "the conversation fills the model's context window",
+            ));
         }
         push(out, Piece::End(Box::new(ending)));
         Ok(())
@@ -82,8 +99,13 @@ impl Reader {
     fn decode(&mut self, bytes: Option<&[u8]>, out: &mut Vec<Delta>) -> Result<(), Failure> {
         let mut sink = |event: SseEvent<'_>| match event {
             _ if self.decoder.has_terminator() => Ok(()),
-            SseEvent { is_error: true, data } => Err(Failure::in_stream(data)),
-            SseEvent { data, .. } => self.decoder.event(data, &mut |piece| self.salvage.push(piece, &self.plan, out)),
+            SseEvent {
+                is_error: true,
+                data,
+            } => Err(Failure::in_stream(data)),
+            SseEvent { data, .. } => self
+                .decoder
+                .event(data, &mut |piece| self.salvage.push(piece, &self.plan, out)),
         };
         let outcome = match bytes {
             Some(bytes) => self.framer.feed(bytes, &mut sink),

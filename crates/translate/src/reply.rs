@@ -18,7 +18,10 @@ impl Reply {
     pub fn new(model: &str, seed: [u8; 32], created_at: u64, transport: Transport) -> Self {
         // So that the two do not draw the same numbers.
         let other_seed = seed.map(|byte| !byte);
-        Self { assembler: Assembler::new(other_seed), writer: ResponsesWriter::new(model, seed, created_at, transport) }
+        Self {
+            assembler: Assembler::new(other_seed),
+            writer: ResponsesWriter::new(model, seed, created_at, transport),
+        }
     }
 
     pub fn push(&mut self, delta: Delta, plan: &Plan) {
@@ -35,7 +38,10 @@ impl Reply {
 
     /// Ends a reply for which no model is asked.
     pub fn complete_empty(&mut self) {
-        self.writer.write(ReplyEvent::Finished { usage: None, is_cut: false });
+        self.writer.write(ReplyEvent::Finished {
+            usage: None,
+            is_cut: false,
+        });
     }
 
     /// Another model answers in place of the one that was asked for. The note tells the user so.

@@ -10,7 +10,10 @@ use crate::items::{change_heading, script};
 
 /// `open` are the items under way, among which a patch's diff is.
 pub(crate) fn approval(pending: &Pending, open: &[Item], workspace: &Path) -> Markup {
-    let (details, kind) = (Value::from(pending.payload.details.clone()), pending.payload.kind);
+    let (details, kind) = (
+        Value::from(pending.payload.details.clone()),
+        pending.payload.kind,
+    );
     let text = |name| details[name].as_str().filter(|text| !text.is_empty());
     let patch = pending.changes(open);
     let title = match kind {
@@ -20,7 +23,9 @@ pub(crate) fn approval(pending: &Pending, open: &[Item], workspace: &Path) -> Ma
         ApprovalKind::Question => "The agent has a question",
         ApprovalKind::McpElicitation | ApprovalKind::Other => "The agent asks",
     };
-    let needs_a_form = details["requestedSchema"]["required"].as_array().is_some_and(|fields| !fields.is_empty());
+    let needs_a_form = details["requestedSchema"]["required"]
+        .as_array()
+        .is_some_and(|fields| !fields.is_empty());
     html! {
         form.approval data-approval=(pending.hitl_id) aria-label=(title) {
             h2 { (title) }

@@ -34,12 +34,24 @@ fn tokens(totals: &Totals) -> f64 {
 
 /// `totals` are by day, then model.
 pub(crate) fn charts(totals: &[Totals], days: u32) -> Markup {
-    let days: Vec<_> = (0..days.into()).map(|day: u64| Time(report::since(days).0 + day * DAY_MS).day()).collect();
+    let days: Vec<_> = (0..days.into())
+        .map(|day: u64| Time(report::since(days).0 + day * DAY_MS).day())
+        .collect();
     let series = series(totals, &days);
     let money = |cost: f64| format!("${}", (cost * 1e6).round() / 1e6);
     let charts = [
-        Chart { title: "Tokens", value: |totals| Some(tokens(totals)), label: short, is_rate: false },
-        Chart { title: "Cost", value: |totals| totals.cost, label: money, is_rate: false },
+        Chart {
+            title: "Tokens",
+            value: |totals| Some(tokens(totals)),
+            label: short,
+            is_rate: false,
+        },
+        Chart {
+            title: "Cost",
+            value: |totals| totals.cost,
+            label: money,
+            is_rate: false,
+        },
         Chart {
             title: "Cache hits",
             value: |totals| cache_hits(totals.tokens),
@@ -61,16 +73,29 @@ fn series(totals: &[Totals], days: &[String]) -> Vec<Series> {
     let mut models: IndexMap<&str, Vec<Totals>> = IndexMap::new();
     for row in totals.iter().filter(|row| tokens(row) > 0.0) {
         if let Some(day) = days.iter().position(|day| *day == row.keys[0]) {
-            models.entry(&row.keys[1]).or_insert_with(|| vec![Totals::default(); days.len()])[day].add(row);
+            models
+                .entry(&row.keys[1])
+                .or_insert_with(|| vec![Totals::default(); days.len()])[day]
+                .add(row);
         }
     }
     models.sort_by_cached_key(|_, by_day| std::cmp::Reverse(tokens(&report::sum(by_day)) as u64));
-    let mut series: Vec<_> =
-        models.into_iter().map(|(model, by_day)| Series { model: model.to_owned(), by_day }).collect();
+    let mut series: Vec<_> = models
+        .into_iter()
+        .map(|(model, by_day)| Series {
+            model: model.to_owned(),
+            by_day,
+        })
+        .collect();
     if series.len() > COLOURS {
         let rest = series.split_off(COLOURS - 1);
-        let by_day = (0..days.len()).map(|day| report::sum(rest.iter().map(|series| &series.by_day[day]))).collect();
-        series.push(Series { model: format!("{} other models", rest.len()), by_day });
+        let by_day = (0..days.len())
+            .map(|day| report::sum(rest.iter().map(|series| &series.by_day[day])))
+            .collect();
+        series.push(Series {
+            model: format!("{} other models", rest.len()),
+            by_day,
+        });
     }
     series
 }
@@ -78,17 +103,37 @@ fn series(totals: &[Totals], days: &[String]) -> Vec<Series> {
 /// The next round number whose half is round too.
 fn ceiling(most: f64) -> f64 {
     let unit = 10f64.powf(most.log10().floor());
-    [1.0, 2.0, 3.0, 4.0, 6.0, 8.0].into_iter().find(|step| step * unit >= most).unwrap_or(10.0) * unit
+    [1.0, 2.0, 3.0, 4.0, 6.0, 8.0]
+        .into_iter()
+        .find(|step| step * unit >= most)
+        .unwrap_or(10.0)
+        * unit
 }
 
 impl Chart {
     fn draw(&self, series: &[Series], days: &[String]) -> Markup {
         let value = |series: &Series, day: usize| (self.value)(&series.by_day[day]);
-        let below = |count: usize, day| series[..count].iter().filter_map(|series| value(series, day)).sum::<f64>();
-        let most =
-            if self.is_rate { 100.0 } else { (0..days.len()).map(|day| below(series.len(), day)).fold(0.0, f64::max) };
-        let (top, step) = (if most > 0.0 { ceiling(most) } else { 1.0 }, WIDTH / days.len() as f64);
-        let (x, y) = (|day: usize| LEFT + step * (day as f64 + 0.5), |value: f64| TOP + HEIGHT * (1.0 - value / top));
+        let below = |count: usize, day| {
+            series[..count]
+                .iter()
+                .filter_map(|series| value(series, day))
+                .sum::<f64>()
+        };
+        let most = if self.is_rate {
+            100.0
+        } else {
+            (0..days.len())
+                .map(|day| below(series.len(), day))
+                .fold(0.0, f64::max)
+        };
+        let (top, step) = (
+            if most > 0.0 { ceiling(most) } else { 1.0 },
+            WIDTH / days.len() as f64,
+        );
+        let (x, y) = (
+            |day: usize| LEFT + step * (day as f64 + 0.5),
+            |value: f64| TOP + HEIGHT * (1.0 - value / top),
+        );
         let at = |number: f64| format!("{number:.1}");
         html! {
             figure {

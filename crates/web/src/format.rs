@@ -15,16 +15,25 @@ pub(crate) fn ago(time: Time) -> Markup {
 
 /// As in 950, 12.4k and 3.1M.
 pub(crate) fn short(count: f64) -> String {
-    let scaled = [(1e9, "B"), (1e6, "M"), (1e3, "k")].into_iter().find(|(size, _)| count >= *size);
-    scaled.map_or(format!("{count:.0}"), |(size, unit)| format!("{:.1}{unit}", count / size).replace(".0", ""))
+    let scaled = [(1e9, "B"), (1e6, "M"), (1e3, "k")]
+        .into_iter()
+        .find(|(size, _)| count >= *size);
+    scaled.map_or(format!("{count:.0}"), |(size, unit)| {
+        format!("{:.1}{unit}", count / size).replace(".0", "")
+    })
 }
 
 pub(crate) fn duration(ms: u64) -> String {
-    if ms < 1000 { format!("{ms} ms") } else { format!("{:.1} s", ms as f64 / 1e3) }
+    if ms < 1000 {
+        format!("{ms} ms")
+    } else {
+        format!("{:.1} s", ms as f64 / 1e3)
+    }
 }
 
 /// As a percentage of the input.
 pub(crate) fn cache_hits(tokens: Tokens) -> Option<f64> {
-    (tokens.input_tokens > 0)
-        .then(|| (100.0 * tokens.cached_input_tokens as f64 / tokens.input_tokens as f64).min(100.0))
+    (tokens.input_tokens > 0).then(|| {
+        (100.0 * tokens.cached_input_tokens as f64 / tokens.input_tokens as f64).min(100.0)
+    })
 }

@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
-use crossdex_session::{Content, Item, Tool, ToolStatus, Turn, TurnStatus, change_verb, diff_lines, tools, visible};
+use crossdex_session::{
+    Content, Item, Tool, ToolStatus, Turn, TurnStatus, change_verb, diff_lines, tools, visible,
+};
 use maud::{Markup, html};
 use serde_json::Value;
 
@@ -47,11 +49,19 @@ pub(crate) fn ending(turn: &Turn) -> Markup {
 /// Without the shell that only wraps it.
 pub(crate) fn script(command: &str) -> String {
     let shells = ["sh", "bash", "zsh"]
-        .map(|name| [name.to_owned(), format!("/bin/{name}"), format!("/usr/bin/{name}")])
+        .map(|name| {
+            [
+                name.to_owned(),
+                format!("/bin/{name}"),
+                format!("/usr/bin/{name}"),
+            ]
+        })
         .concat();
     let command = visible::all(command);
     match shlex::split(&command).as_deref() {
-        Some([shell, flag, script]) if shells.contains(shell) && ["-c", "-lc"].contains(&flag.as_str()) => {
+        Some([shell, flag, script])
+            if shells.contains(shell) && ["-c", "-lc"].contains(&flag.as_str()) =>
+        {
             script.clone()
         }
         _ => command.into_owned(),
@@ -59,11 +69,17 @@ pub(crate) fn script(command: &str) -> String {
 }
 
 fn call(tool: &Tool) -> Markup {
-    let command = tool.input["command"].as_str().filter(|_| tool.name == tools::COMMAND).map(script);
-    let mcp =
-        tool.input["server"].as_str().zip(tool.input["tool"].as_str()).map(|(server, name)| format!("{server}.{name}"));
+    let command = tool.input["command"]
+        .as_str()
+        .filter(|_| tool.name == tools::COMMAND)
+        .map(script);
+    let mcp = tool.input["server"]
+        .as_str()
+        .zip(tool.input["tool"].as_str())
+        .map(|(server, name)| format!("{server}.{name}"));
     let output = anstream::adapter::strip_str(&shortened(&tool.output)).to_string();
-    let is_open = tool.status != ToolStatus::Completed || output.lines().count() <= LINES_SHOWN_UNASKED;
+    let is_open =
+        tool.status != ToolStatus::Completed || output.lines().count() <= LINES_SHOWN_UNASKED;
     html! {
         details.card open[is_open] {
             summary {
@@ -95,7 +111,10 @@ fn status(tool: &Tool) -> Markup {
 }
 
 pub(crate) fn change_heading(change: &Value, workspace: &Path) -> Markup {
-    let (path, lines) = (change["path"].as_str().unwrap_or_default(), diff_lines(change));
+    let (path, lines) = (
+        change["path"].as_str().unwrap_or_default(),
+        diff_lines(change),
+    );
     let count = |sign| lines.iter().filter(|line| line.starts_with(sign)).count();
     html! {
         @if let verb @ ("delete" | "overwrite") = change_verb(change) { span.state.bad { (verb) } " " }
@@ -127,14 +146,29 @@ fn file_change(change: &Value, tool: &Tool, workspace: &Path) -> Markup {
 }
 
 fn relative(path: &str, workspace: &Path) -> String {
-    visible::all(Path::new(path).strip_prefix(workspace).ok().and_then(Path::to_str).unwrap_or(path)).into_owned()
+    visible::all(
+        Path::new(path)
+            .strip_prefix(workspace)
+            .ok()
+            .and_then(Path::to_str)
+            .unwrap_or(path),
+    )
+    .into_owned()
 }
 
 fn shortened(text: &str) -> String {
-    let boundary = |near: usize| (0..=near).rev().find(|at| text.is_char_boundary(*at)).unwrap_or(0);
+    let boundary = |near: usize| {
+        (0..=near)
+            .rev()
+            .find(|at| text.is_char_boundary(*at))
+            .unwrap_or(0)
+    };
     match text.len().checked_sub(2 * LONGEST_OUTPUT) {
         Some(left_out @ 1..) => {
-            let (start, end) = (&text[..boundary(LONGEST_OUTPUT)], &text[boundary(text.len() - LONGEST_OUTPUT)..]);
+            let (start, end) = (
+                &text[..boundary(LONGEST_OUTPUT)],
+                &text[boundary(text.len() - LONGEST_OUTPUT)..],
+            );
             format!("{start}\n[{left_out} bytes are left out here]\n{end}")
         }
         _ => text.to_owned(),

@@ -1,5 +1,6 @@
-//! A session as a stream of updates, one JSON object a line. The first holds the whole transcript and the rest follow
-//! the log from that very point, so a page that connects again can miss nothing.
+//! A session as a stream of updates, one JSON object a line. The first holds the whole transcript
+//! and the rest follow the log from that very point, so a page that connects again can miss
+//! nothing.
 
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
@@ -9,7 +10,8 @@ use axum::extract::{Path, Query, State};
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use crossdex_session::{
-    Activity, Body as Kind, Change, Event, EventStream, Fold, Item, Read, Result, Session, SessionId, Start,
+    Activity, Body as Kind, Change, Event, EventStream, Fold, Item, Read, Result, Session,
+    SessionId, Start,
 };
 use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
 use maud::{Markup, html};
@@ -60,42 +62,109 @@ pub(crate) async fn follow(
         let Ok(batch) = timeout(KEEP_ALIVE, events.try_next()).await else {
             return Ok(Some(("\n".to_owned(), (host, Some((view, events, None))))));
         };
-        let Some(mut batch) = batch? else { return Result::Ok(None) };
-        batch.extend(events.try_next().now_or_never().transpose()?.flatten().unwrap_or_default());
-        let goes_back = batch.iter().any(|event| matches!(event.body, Kind::RolledBack { .. }));
+        let Some(mut batch) = batch? else {
+            return Result::Ok(None);
+        };
+        batch.extend(
+            events
+                .try_next()
+                .now_or_never()
+                .transpose()?
+                .flatten()
+                .unwrap_or_default(),
+        );
+        let goes_back = batch
+            .iter()
+            .any(|event| matches!(event.body, Kind::RolledBack { .. }));
         batch.iter().for_each(|event| view.apply(event));
-        Ok(Some((view.update(None), (host, (!goes_back).then_some((view, events, None))))))
+        Ok(Some((
+            view.update(None),
+            (host, (!goes_back).then_some((view, events, None))),
+        )))
     });
-    Ok(([(CONTENT_TYPE, "application/x-ndjson")], [("x-accel-buffering", "no")], Body::from_stream(updates)))
+    Ok((
+        [(CONTENT_TYPE, "application/x-ndjson")],
+        [("x-accel-buffering", "no")],
+        Body::from_stream(updates),
+    ))
 }
 
-async fn begin(host: &ShownHost, id: SessionId, is_whole: bool) -> Result<(LiveView, EventStream, Option<String>)> {
+async fn begin(
+    host: &ShownHost,
+    id: SessionId,
+    is_whole: bool,
+) -> Result<(LiveView, EventStream, Option<String>)> {
     let snapshot = host.sessions.snapshot(id).await?;
-    let read = Read { start: Start::After(snapshot.cursor), follow: true, with_frames: false, may_join: true };
-    let mut view =
-        LiveView { session: snapshot.session, fold: snapshot.open, changed: BTreeMap::new(), grown: HashSet::new() };
+    let read = Read {
+        start: Start::After(snapshot.cursor),
+        follow: true,
+        with_frames: false,
+        may_join: true,
+    };
+    let mut view = LiveView {
+        session: snapshot.session,
+        fold: snapshot.open,
+        changed: BTreeMap::new(),
+        grown: HashSet::new(),
+    };
     let count: usize = snapshot.turns.iter().map(|turn| turn.items.len()).sum();
-    let earlier = if is_whole { 0 } else { count.saturating_sub(ITEMS_AT_FIRST) };
-    let finished = snapshot.turns.iter().flat_map(|turn| &turn.items).skip(earlier);
-    finished.chain(view.fold.clone().unfinished_items()).for_each(|item| view.show(item));
-    let first = view.changed.keys().next().copied().filter(|_| earlier > 0).unwrap_or(0);
-    let ends =
-        snapshot.turns.iter().map(|turn| (turn.items.last().map_or(turn.position, |item| item.position) * 2 + 1, turn));
-    view.changed.extend(ends.filter(|(place, _)| *place > first).map(|(place, turn)| (place, items::ending(turn))));
+    let earlier = if is_whole {
+        0
+    } else {
+        count.saturating_sub(ITEMS_AT_FIRST)
+    };
+    let finished = snapshot
+        .turns
+        .iter()
+        .flat_map(|turn| &turn.items)
+        .skip(earlier);
+    finished
+        .chain(view.fold.clone().unfinished_items())
+        .for_each(|item| view.show(item));
+    let first = view
+        .changed
+        .keys()
+        .next()
+        .copied()
+        .filter(|_| earlier > 0)
+        .unwrap_or(0);
+    let ends = snapshot.turns.iter().map(|turn| {
+        (
+            turn.items
+                .last()
+                .map_or(turn.position, |item| item.position)
+                * 2
+                + 1,
+            turn,
+        )
+    });
+    view.changed.extend(
+        ends.filter(|(place, _)| *place > first)
+            .map(|(place, turn)| (place, items::ending(turn))),
+    );
     let first = view.update(Some(earlier));
-    Ok((view, host.sessions.events(id, read).await?.fuse().boxed(), Some(first)))
+    Ok((
+        view,
+        host.sessions.events(id, read).await?.fuse().boxed(),
+        Some(first),
+    ))
 }
 
 impl LiveView {
     fn show(&mut self, item: &Item) {
-        self.changed.insert(item.position * 2, items::item(item, &self.session.workspace));
+        self.changed.insert(
+            item.position * 2,
+            items::item(item, &self.session.workspace),
+        );
     }
 
     fn apply(&mut self, event: &Event) {
         for change in self.fold.apply(event) {
             match change {
                 Change::ItemOpened(item) | Change::ItemFinished { item, .. } => self.show(&item),
-                Change::RunEnded(turn) => drop(self.changed.insert(event.seq * 2 - 1, items::ending(&turn))),
+                Change::RunEnded(turn) => {
+                    drop(self.changed.insert(event.seq * 2 - 1, items::ending(&turn)))
+                }
                 Change::RunBegan(_) => {}
             }
         }
@@ -104,13 +173,22 @@ impl LiveView {
         if let Kind::RunStarted { prompt, .. } = &event.body
             && !prompt.is_empty()
         {
-            self.changed.insert(event.seq * 2, items::said_by_user(prompt, 0));
+            self.changed
+                .insert(event.seq * 2, items::said_by_user(prompt, 0));
         }
         // A command waits, or stops waiting.
-        if matches!(event.body, Kind::ApprovalRequested { .. } | Kind::ApprovalResolved { .. }) {
-            self.grown.extend(self.fold.open_items().map(|item| item.id.clone()));
+        if matches!(
+            event.body,
+            Kind::ApprovalRequested { .. } | Kind::ApprovalResolved { .. }
+        ) {
+            self.grown
+                .extend(self.fold.open_items().map(|item| item.id.clone()));
         }
-        if let Kind::TokenDelta { item_id: id, .. } | Kind::ToolOutput { tool_call_id: id, .. } = &event.body {
+        if let Kind::TokenDelta { item_id: id, .. }
+        | Kind::ToolOutput {
+            tool_call_id: id, ..
+        } = &event.body
+        {
             self.grown.insert(id.clone());
         }
     }
@@ -118,16 +196,30 @@ impl LiveView {
     /// With `earlier`, the number of items that are left out, it replaces all that the page has.
     fn update(&mut self, earlier: Option<usize>) -> String {
         let (grown, workspace) = (std::mem::take(&mut self.grown), &self.session.workspace);
-        let open = self.fold.unfinished_items().filter(|item| grown.contains(&item.id));
-        self.changed.extend(open.map(|item| (item.position * 2, items::item(item, workspace))));
-        let items: Vec<_> =
-            std::mem::take(&mut self.changed).into_iter().map(|(place, markup)| (place, markup.0)).collect();
+        let open = self
+            .fold
+            .unfinished_items()
+            .filter(|item| grown.contains(&item.id));
+        self.changed
+            .extend(open.map(|item| (item.position * 2, items::item(item, workspace))));
+        let items: Vec<_> = std::mem::take(&mut self.changed)
+            .into_iter()
+            .map(|(place, markup)| (place, markup.0))
+            .collect();
         let waiting = html! { @for text in self.fold.waiting_messages() { p.notice { "Waiting for the agent to take it up: " (text) } } };
         let approvals = self.fold.approvals.iter();
         let approvals: Vec<_> = approvals
-            .map(|pending| (&pending.hitl_id, approvals::approval(pending, &self.fold.items, workspace).0))
+            .map(|pending| {
+                (
+                    &pending.hitl_id,
+                    approvals::approval(pending, &self.fold.items, workspace).0,
+                )
+            })
             .collect();
-        let (heading, is_busy) = (sessions::heading(&self.session).0, self.fold.activity() != Activity::Idle);
+        let (heading, is_busy) = (
+            sessions::heading(&self.session).0,
+            self.fold.activity() != Activity::Idle,
+        );
         format!(
             "{}\n",
             json!({ "earlier": earlier, "items": items, "heading": heading, "waiting": waiting.0, "approvals": approvals, "isBusy": is_busy, "hasCommands": !self.fold.running_on.is_empty() })

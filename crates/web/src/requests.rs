@@ -26,9 +26,19 @@ fn percent(rate: Option<f64>) -> String {
 }
 
 pub(crate) async fn page(host: Hosted, Query(period): Query<Period>) -> Reply<String> {
-    let days = period.days.filter(|days| PERIODS.contains(days)).unwrap_or(PERIODS[0]);
-    let totals = host.store.usage.totals(&[Grouping::Day, Grouping::Model], report::since(days)).await?;
-    let (sum, requests) = (report::sum(&totals), host.store.usage.requests(LISTED).await?);
+    let days = period
+        .days
+        .filter(|days| PERIODS.contains(days))
+        .unwrap_or(PERIODS[0]);
+    let totals = host
+        .store
+        .usage
+        .totals(&[Grouping::Day, Grouping::Model], report::since(days))
+        .await?;
+    let (sum, requests) = (
+        report::sum(&totals),
+        host.store.usage.requests(LISTED).await?,
+    );
     let page = html! {
         div.line {
             h1 { "Requests" }
@@ -59,8 +69,11 @@ pub(crate) async fn page(host: Hosted, Query(period): Query<Period>) -> Reply<St
 }
 
 fn row(request: &RequestRow) -> Markup {
-    let streamed = request.first_token_ms.map(|first| request.took_ms.saturating_sub(first));
-    let streamed = streamed.filter(|ms| *ms >= SHORTEST_STREAM_MS && request.tokens.output_tokens > 0);
+    let streamed = request
+        .first_token_ms
+        .map(|first| request.took_ms.saturating_sub(first));
+    let streamed =
+        streamed.filter(|ms| *ms >= SHORTEST_STREAM_MS && request.tokens.output_tokens > 0);
     let rate = streamed.map(|ms| short(request.tokens.output_tokens as f64 * 1e3 / ms as f64));
     let is_answered = request.outcome == RequestOutcome::Answered;
     let count = |tokens: u64| is_answered.then(|| short(tokens as f64));
@@ -70,7 +83,13 @@ fn row(request: &RequestRow) -> Markup {
         ("In", count(request.tokens.input_tokens)),
         ("Out", count(request.tokens.output_tokens)),
         ("Cache hits", Some(percent(cache_hits(request.tokens)))),
-        ("Cost", request.cost.map(dollars).or_else(|| request.first_token_ms.map(|_| "unknown".to_owned()))),
+        (
+            "Cost",
+            request
+                .cost
+                .map(dollars)
+                .or_else(|| request.first_token_ms.map(|_| "unknown".to_owned())),
+        ),
     ];
     html! {
         tbody {

@@ -26,8 +26,16 @@ pub(crate) async fn list(host: Hosted, Query(Filter { search }): Query<Filter>) 
     };
     let page = host.sessions.list(query).await?;
     // One that has waited long may be past the first page.
-    let mut sessions = if is_search { Vec::new() } else { host.store.logs.census().await?.1 };
-    sessions.retain(|open| page.sessions.iter().all(|listed| listed.session_id != open.session_id));
+    let mut sessions = if is_search {
+        Vec::new()
+    } else {
+        host.store.logs.census().await?.1
+    };
+    sessions.retain(|open| {
+        page.sessions
+            .iter()
+            .all(|listed| listed.session_id != open.session_id)
+    });
     sessions.splice(..0, page.sessions);
     sessions.sort_by_key(|session| session.activity != Activity::WaitingForApproval);
     let list = html! {
@@ -48,7 +56,14 @@ pub(crate) async fn list(host: Hosted, Query(Filter { search }): Query<Filter>) 
 }
 
 fn title(session: &Session) -> &str {
-    session.title.as_ref().unwrap_or(if session.preview.is_empty() { &session.name } else { &session.preview })
+    session
+        .title
+        .as_ref()
+        .unwrap_or(if session.preview.is_empty() {
+            &session.name
+        } else {
+            &session.preview
+        })
 }
 
 fn state(session: &Session) -> Markup {
@@ -58,7 +73,11 @@ fn state(session: &Session) -> Markup {
 }
 
 pub(crate) fn heading(session: &Session) -> Markup {
-    let tokens = session.usage.total.input_tokens.saturating_add(session.usage.total.output_tokens);
+    let tokens = session
+        .usage
+        .total
+        .input_tokens
+        .saturating_add(session.usage.total.output_tokens);
     html! {
         div.line { h1 { (title(session)) } (state(session)) }
         p.facts {

@@ -18,34 +18,57 @@ const LINK_LASTS: Duration = Duration::from_secs(600);
 const KEY_LASTS: Duration = Duration::from_secs(30 * 24 * 3600);
 
 async fn grant(host: &ShownHost, kind: GrantKind, lasts: Duration) -> Result<Token, Error> {
-    let caller = Caller { name: BROWSER.to_owned(), scope: Scope::Full };
-    issue(&host.store, kind, caller, Some(lasts)).await.map_err(|error| Error::Unavailable(error.to_string()))
+    let caller = Caller {
+        name: BROWSER.to_owned(),
+        scope: Scope::Full,
+    };
+    issue(&host.store, kind, caller, Some(lasts))
+        .await
+        .map_err(|error| Error::Unavailable(error.to_string()))
 }
 
 /// Only for the owner: a named token could otherwise outlive its revocation.
-pub(crate) async fn link(host: Hosted, Extension(caller): Extension<Caller>, address: String) -> Reply<Json<Value>> {
+pub(crate) async fn link(
+    host: Hosted,
+    Extension(caller): Extension<Caller>,
+    address: String,
+) -> Reply<Json<Value>> {
     if caller.name != OWNER {
-        return Err(Error::Unauthorized("only the host's own token can make a link".to_owned()).into());
+        return Err(
+            Error::Unauthorized("only the host's own token can make a link".to_owned()).into(),
+        );
     }
     // In the fragment, which no server or proxy logs.
     let code = grant(&host, GrantKind::Link, LINK_LASTS).await?;
-    Ok(Json(json!({ "url": format!("{address}#code={}", code.0.expose_secret()) })))
+    Ok(Json(
+        json!({ "url": format!("{address}#code={}", code.0.expose_secret()) }),
+    ))
 }
 
 async fn use_up(host: &ShownHost, request: Request, kind: GrantKind) -> Result<bool, Error> {
-    let Some(presented) = Token::presented_in(request.headers()).filter(Token::is_of_a_store) else { return Ok(false) };
-    host.store.grants.redeem(&token::hash(&presented), kind).await
+    let Some(presented) = Token::presented_in(request.headers()).filter(Token::is_of_a_store)
+    else {
+        return Ok(false);
+    };
+    host.store
+        .grants
+        .redeem(&token::hash(&presented), kind)
+        .await
 }
 
 pub(crate) async fn redeem(host: Hosted, request: Request) -> Reply<Json<Value>> {
     if !use_up(&host, request, GrantKind::Link).await? {
         return Err(Error::Unauthorized("This link was used or has expired.".to_owned()).into());
     }
-    Ok(Json(json!({ "key": grant(&host, GrantKind::Browser, KEY_LASTS).await?.0.expose_secret() })))
+    Ok(Json(
+        json!({ "key": grant(&host, GrantKind::Browser, KEY_LASTS).await?.0.expose_secret() }),
+    ))
 }
 
 pub(crate) async fn leave(host: Hosted, request: Request) -> Reply<StatusCode> {
-    Ok(use_up(&host, request, GrantKind::Browser).await.map(|_| StatusCode::NO_CONTENT)?)
+    Ok(use_up(&host, request, GrantKind::Browser)
+        .await
+        .map(|_| StatusCode::NO_CONTENT)?)
 }
 
 pub(crate) async fn caller(Extension(caller): Extension<Caller>) -> Json<Caller> {

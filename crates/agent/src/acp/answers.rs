@@ -12,7 +12,10 @@ use crate::requests::native_answer;
 const OPTIONS: &str = "options";
 
 fn option<'o>(options: &'o Value, kind: &str) -> Option<&'o Value> {
-    options.as_array()?.iter().find(|option| option["kind"] == kind)
+    options
+        .as_array()?
+        .iter()
+        .find(|option| option["kind"] == kind)
 }
 
 /// The TUI has its own words for a lasting yes, so the agent's words go into the reason.
@@ -22,7 +25,9 @@ pub(super) fn offer(approval: &mut Approval, options: &Value, changes_mode: bool
     if let Some(name) = lasting.map(|option| option["name"].as_str().unwrap_or("Always allow")) {
         add_reason(
             approval,
-            &format!("To this agent, \"don't ask again\" means \"{name}\", and it may keep that after the session."),
+            &format!(
+                "To this agent, \"don't ask again\" means \"{name}\", and it may keep that after the session."
+            ),
         );
     }
     if approval.kind == ApprovalKind::CommandExecution {
@@ -31,8 +36,14 @@ pub(super) fn offer(approval: &mut Approval, options: &Value, changes_mode: bool
             ("acceptForSession", lasting),
             ("decline", option(options, "reject_once")),
         ];
-        let decisions = offered.into_iter().filter(|(_, option)| option.is_some()).map(|(decision, _)| decision);
-        approval.details.insert("availableDecisions".to_owned(), decisions.chain(["cancel"]).collect());
+        let decisions = offered
+            .into_iter()
+            .filter(|(_, option)| option.is_some())
+            .map(|(decision, _)| decision);
+        approval.details.insert(
+            "availableDecisions".to_owned(),
+            decisions.chain(["cancel"]).collect(),
+        );
     }
     approval.details.insert(OPTIONS.to_owned(), options.clone());
 }
@@ -47,14 +58,26 @@ pub(super) fn response_to(pending: &Pending, answer: &Answer) -> Result<Reply> {
     let native = native_answer(answer)?.unwrap_or_default();
     let chosen = match (answer.outcome, native["decision"].as_str()) {
         (Outcome::Approve, decision) => {
-            let on_offer = pending.payload.details.get("availableDecisions").and_then(Value::as_array);
-            let is_offered = on_offer.is_none_or(|decisions| decisions.contains(&json!("acceptForSession")));
+            let on_offer = pending
+                .payload
+                .details
+                .get("availableDecisions")
+                .and_then(Value::as_array);
+            let is_offered =
+                on_offer.is_none_or(|decisions| decisions.contains(&json!("acceptForSession")));
             let lasting = option(options, "allow_always");
             let asked_for = lasting.filter(|_| is_offered && decision == Some("acceptForSession"));
             // A manifest that allows everything has said yes for good already.
-            let by_rule = lasting.filter(|_| answer.reason.as_deref() == Some(BY_RULE) && answer.by.is_none());
-            let missing = || Error::Invalid("the agent offers no way to allow this just once".to_owned());
-            Some(asked_for.or(option(options, "allow_once")).or(by_rule).ok_or_else(missing)?)
+            let by_rule = lasting
+                .filter(|_| answer.reason.as_deref() == Some(BY_RULE) && answer.by.is_none());
+            let missing =
+                || Error::Invalid("the agent offers no way to allow this just once".to_owned());
+            Some(
+                asked_for
+                    .or(option(options, "allow_once"))
+                    .or(by_rule)
+                    .ok_or_else(missing)?,
+            )
         }
         (_, Some("cancel")) => None,
         _ => option(options, "reject_once"),

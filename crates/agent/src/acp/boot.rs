@@ -38,25 +38,47 @@ fn introduction(takes_questions: bool) -> Value {
 impl Acp {
     pub async fn start(spec: &AgentSpec, assignment: Assignment) -> Result<Arc<Self>> {
         let forks = assignment.forks;
-        let read = |tip: &Tip| (tip.session.clone(), memory_in::<AcpMemory>(tip), tip.fold.run_id().map(str::to_owned));
+        let read = |tip: &Tip| {
+            (
+                tip.session.clone(),
+                memory_in::<AcpMemory>(tip),
+                tip.fold.run_id().map(str::to_owned),
+            )
+        };
         let (session, memory, awaited_run) = assignment.log.look(read).await?;
         let memory = memory?;
         let agent = Self::spawn(spec, assignment, |files| {
             AcpListener::new(spec.name.clone(), login::advice(spec), memory, files)
         })
         .await?;
-        agent.boot_with(agent.boot(spec, &session, forks, awaited_run)).await?;
+        agent
+            .boot_with(agent.boot(spec, &session, forks, awaited_run))
+            .await?;
         Ok(agent)
     }
 
-    async fn boot(&self, spec: &AgentSpec, session: &Session, forks: bool, awaited_run: Option<String>) -> Result<()> {
+    async fn boot(
+        &self,
+        spec: &AgentSpec,
+        session: &Session,
+        forks: bool,
+        awaited_run: Option<String>,
+    ) -> Result<()> {
         let refused = |error| Error::Invalid(login::explain(&error, &login::advice(spec)));
         // A question would stop a session that is meant to run with nobody watching.
-        let takes_questions = !matches!(session.permission, Some(Permission::Allow | Permission::Deny));
-        let hello = self.call_briefly("initialize", &introduction(takes_questions)).await?.map_err(refused)?;
+        let takes_questions = !matches!(
+            session.permission,
+            Some(Permission::Allow | Permission::Deny)
+        );
+        let hello = self
+            .call_briefly("initialize", &introduction(takes_questions))
+            .await?
+            .map_err(refused)?;
         if hello["protocolVersion"] != VERSION {
             let theirs = &hello["protocolVersion"];
-            return Err(Error::Invalid(format!("the agent speaks ACP version {theirs}, and crossdex {VERSION}")));
+            return Err(Error::Invalid(format!(
+                "the agent speaks ACP version {theirs}, and crossdex {VERSION}"
+            )));
         }
         let (abilities, sign_in) = (&hello["agentCapabilities"], login::request(spec, &hello));
         let memory = self.state().listener.memory.clone();
@@ -66,9 +88,10 @@ impl Acp {
             params["_meta"] = meta;
         }
         let reopened = match &earlier {
-            Some(earlier) => {
-                self.reopen(earlier, params.clone(), abilities, forks, sign_in.as_ref()).await?.map_err(refused)?
-            }
+            Some(earlier) => self
+                .reopen(earlier, params.clone(), abilities, forks, sign_in.as_ref())
+                .await?
+                .map_err(refused)?,
             None => None,
         };
         let (is_lost, replay) = match reopened {
@@ -77,8 +100,15 @@ impl Acp {
         };
         let opened = match reopened {
             Some(result) => result,
-            None if is_lost && forks => return Err(Error::Invalid("this agent cannot fork a session".to_owned())),
-            None => self.call_signed_in("session/new", &params, sign_in.as_ref()).await?.map_err(refused)?,
+            None if is_lost && forks => {
+                return Err(Error::Invalid(
+                    "this agent cannot fork a session".to_owned(),
+                ));
+            }
+            None => self
+                .call_signed_in("session/new", &params, sign_in.as_ref())
+                .await?
+                .map_err(refused)?,
         };
         let wanted = WantedSettings::in_settings(&session.settings);
         {
@@ -89,7 +119,10 @@ impl Acp {
             listener.choices = Selectors::new(abilities, &opened);
             listener.choices.must_ask = session.must_ask();
             // It starts all the same, so that its user can choose another.
-            listener.choices.missing_model = wanted.model.clone().filter(|model| !listener.choices.has_model(model));
+            listener.choices.missing_model = wanted
+                .model
+                .clone()
+                .filter(|model| !listener.choices.has_model(model));
             listener.replay = replay;
             awaited_run.map(|run| listener.expect(&run));
         }
@@ -122,7 +155,10 @@ impl Acp {
                     tracing::warn!(target: "host", session = %self.log.id, "{method}: {}", login::explain(&error, ""))
                 }
                 Ok(result) => {
-                    while method != "session/resume" && self.is_alive() && self.idle_for() < REPLAY_IS_OVER {
+                    while method != "session/resume"
+                        && self.is_alive()
+                        && self.idle_for() < REPLAY_IS_OVER
+                    {
                         tokio::time::sleep(REPLAY_IS_OVER / 4).await;
                     }
                     return Ok(Ok(Some(result)));
@@ -132,9 +168,16 @@ impl Acp {
         Ok(Ok(None))
     }
 
-    async fn call_signed_in(&self, method: &str, params: &Value, sign_in: Option<&Value>) -> Result<Reply> {
+    async fn call_signed_in(
+        &self,
+        method: &str,
+        params: &Value,
+        sign_in: Option<&Value>,
+    ) -> Result<Reply> {
         let reply = self.call_briefly(method, params).await?;
-        let Some(sign_in) = sign_in.filter(|_| reply.as_ref().is_err_and(login::is_needed)) else { return Ok(reply) };
+        let Some(sign_in) = sign_in.filter(|_| reply.as_ref().is_err_and(login::is_needed)) else {
+            return Ok(reply);
+        };
         match tokio::time::timeout(TIME_TO_SIGN_IN, self.call("authenticate", sign_in)).await {
             Ok(Ok(Ok(_))) => self.call_briefly(method, params).await,
             _ => Ok(reply),
@@ -159,14 +202,20 @@ pub(crate) async fn describe(
     workspace: &Path,
 ) -> std::result::Result<Agent, String> {
     let mut ask = async |id, method, params: &Value| {
-        process.ask(rpc::request(id, method, params).replacen('{', AcpListener::OPENING, 1)).await
+        process
+            .ask(rpc::request(id, method, params).replacen('{', AcpListener::OPENING, 1))
+            .await
     };
     let refused = |error| login::explain(&error, &login::advice(spec));
-    let hello = ask(1, "initialize", &introduction(false)).await?.map_err(refused)?;
+    let hello = ask(1, "initialize", &introduction(false))
+        .await?
+        .map_err(refused)?;
     let place = json!({ "cwd": workspace.to_string_lossy(), "mcpServers": [] });
     let mut opened = ask(2, "session/new", &place).await?;
-    if let Some(sign_in) = login::request(spec, &hello).filter(|_| opened.as_ref().is_err_and(login::is_needed))
-        && let Ok(Ok(Ok(_))) = tokio::time::timeout(TIME_TO_SIGN_IN, ask(3, "authenticate", &sign_in)).await
+    if let Some(sign_in) =
+        login::request(spec, &hello).filter(|_| opened.as_ref().is_err_and(login::is_needed))
+        && let Ok(Ok(Ok(_))) =
+            tokio::time::timeout(TIME_TO_SIGN_IN, ask(3, "authenticate", &sign_in)).await
     {
         opened = ask(4, "session/new", &place).await?;
     }

@@ -37,11 +37,17 @@ pub(super) fn plan(entries: &Value) -> Option<Body> {
             _ => "pending",
         };
         Some(PlanStep {
-            step: entry["content"].as_str().or(entry["description"].as_str())?.to_owned(),
+            step: entry["content"]
+                .as_str()
+                .or(entry["description"].as_str())?
+                .to_owned(),
             status: status.to_owned(),
         })
     };
-    Some(Body::PlanUpdated { explanation: None, steps: entries.as_array()?.iter().filter_map(step).collect() })
+    Some(Body::PlanUpdated {
+        explanation: None,
+        steps: entries.as_array()?.iter().filter_map(step).collect(),
+    })
 }
 
 impl OpenCall {
@@ -76,14 +82,23 @@ impl OpenCall {
 
     /// The call is done, but its terminal is not.
     fn is_in_background(&self) -> bool {
-        self.merged["status"] == "completed" && self.has_terminal() && self.merged["_meta"]["terminal_exit"].is_null()
+        self.merged["status"] == "completed"
+            && self.has_terminal()
+            && self.merged["_meta"]["terminal_exit"].is_null()
     }
 
     fn merge(&mut self, update: &Value) {
         self.is_dormant = false;
-        for (name, value) in update.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
+        for (name, value) in update
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(_, value)| !value.is_null())
+        {
             match (&mut self.merged[name], value) {
-                (Value::Object(known), Value::Object(more)) if name == "_meta" => known.extend(more.clone()),
+                (Value::Object(known), Value::Object(more)) if name == "_meta" => {
+                    known.extend(more.clone())
+                }
                 (known, _) => *known = value.clone(),
             }
         }
@@ -92,15 +107,19 @@ impl OpenCall {
     pub fn update(&mut self, update: &Value, files: &Files) -> Vec<Body> {
         self.merge(update);
         let status = self.merged["status"].as_str().unwrap_or_default();
-        let (is_done, is_completed) = (matches!(status, "completed" | "failed"), status == "completed");
-        if let Some(plan) =
-            plan(&self.merged["rawInput"]["todos"]).filter(|_| self.announced.is_none() && status != "failed")
+        let (is_done, is_completed) = (
+            matches!(status, "completed" | "failed"),
+            status == "completed",
+        );
+        if let Some(plan) = plan(&self.merged["rawInput"]["todos"])
+            .filter(|_| self.announced.is_none() && status != "failed")
         {
             self.is_over = is_done;
             return is_done.then_some(plan).into_iter().collect();
         }
-        let piece =
-            ["terminal_output", "terminal_output_delta"].iter().find_map(|name| update["_meta"][name]["data"].as_str());
+        let piece = ["terminal_output", "terminal_output_delta"]
+            .iter()
+            .find_map(|name| update["_meta"][name]["data"].as_str());
         // Claude Code never says that a command is in progress.
         let has_begun = status == "in_progress"
             || piece.is_some()
@@ -110,12 +129,19 @@ impl OpenCall {
         let mut bodies = Vec::from_iter(is_known.then(|| self.announce(files)).flatten());
         self.has_terminal_output |= piece.is_some();
         let mut more = piece.unwrap_or_default().to_owned();
-        if !is_done && !self.has_terminal_output && self.announced.is_some() && update["content"].is_array() {
+        if !is_done
+            && !self.has_terminal_output
+            && self.announced.is_some()
+            && update["content"].is_array()
+        {
             let shown = output::so_far(&self.merged);
             more = output::continuation(&self.streamed, &shown).to_owned();
             self.streamed = shown;
         }
-        bodies.extend((!more.is_empty()).then(|| Body::ToolOutput { tool_call_id: self.item_id.clone(), text: more }));
+        bodies.extend((!more.is_empty()).then(|| Body::ToolOutput {
+            tool_call_id: self.item_id.clone(),
+            text: more,
+        }));
         if is_done && !self.is_in_background() {
             bodies.push(self.end(is_completed, files));
         }
@@ -126,11 +152,11 @@ impl OpenCall {
         self.is_over = true;
         let (exit_code, declined) = (output::exit_code(&self.merged), self.may_run == Some(false));
         let was_killed = self.merged["_meta"]["terminal_exit"]["signal"].is_string();
-        // A command may be named only after it was announced. A diff stays the one that was approved.
-        let announced = self
-            .announced
-            .clone()
-            .filter(|(name, _)| name != tools::COMMAND || self.merged["rawInput"]["command"].is_null());
+        // A command may be named only after it was announced. A diff stays the one that was
+        // approved.
+        let announced = self.announced.clone().filter(|(name, _)| {
+            name != tools::COMMAND || self.merged["rawInput"]["command"].is_null()
+        });
         let (name, input) = announced.unwrap_or_else(|| describe(&self.merged, files));
         Body::ToolCompleted {
             tool_call_id: self.item_id.clone(),
@@ -140,7 +166,8 @@ impl OpenCall {
             declined,
             duration_ms: self.began.elapsed().as_millis() as u64,
             exit_code,
-            summary: Some(output::whole(&self.merged)).filter(|output| !output.is_empty() && !self.has_terminal_output),
+            summary: Some(output::whole(&self.merged))
+                .filter(|output| !output.is_empty() && !self.has_terminal_output),
         }
     }
 
@@ -150,56 +177,104 @@ impl OpenCall {
         self.merge(&request["toolCall"]);
         let (name, input) = describe(&self.merged, files);
         // A call may ask twice, and the user must see what it asks this time.
-        if self.announced.as_ref().is_some_and(|announced| (&announced.0, &announced.1) != (&name, &input)) {
+        if self
+            .announced
+            .as_ref()
+            .is_some_and(|announced| (&announced.0, &announced.1) != (&name, &input))
+        {
             let merged = std::mem::replace(&mut self.merged, before);
             bodies.push(self.end(true, files));
-            *self = Self { merged, ..Self::new() };
+            *self = Self {
+                merged,
+                ..Self::new()
+            };
         }
         bodies.extend(self.announce(files));
         self.may_run = Some(false);
         let details = Map::from_iter([("itemId".to_owned(), json!(self.item_id))]);
-        let mut payload = Approval { kind: ApprovalKind::FileChange, details };
-        match input["changes"].as_array().filter(|_| name == tools::FILE_CHANGE) {
+        let mut payload = Approval {
+            kind: ApprovalKind::FileChange,
+            details,
+        };
+        match input["changes"]
+            .as_array()
+            .filter(|_| name == tools::FILE_CHANGE)
+        {
             Some(changes) => disclosure::describe_changes(&mut payload, changes),
-            None => self.describe_as_command(&mut payload, (name == tools::COMMAND).then_some(&input), request, files),
+            None => self.describe_as_command(
+                &mut payload,
+                (name == tools::COMMAND).then_some(&input),
+                request,
+                files,
+            ),
         }
-        answers::offer(&mut payload, &request["options"], self.merged["kind"] == "switch_mode");
+        answers::offer(
+            &mut payload,
+            &request["options"],
+            self.merged["kind"] == "switch_mode",
+        );
         bodies.push(Body::ApprovalRequested { hitl_id, payload });
         bodies
     }
 
     /// The TUI has no approval for other tools, so each is shown as a command with its arguments.
-    fn describe_as_command(&self, approval: &mut Approval, command: Option<&Value>, request: &Value, files: &Files) {
+    fn describe_as_command(
+        &self,
+        approval: &mut Approval,
+        command: Option<&Value>,
+        request: &Value,
+        files: &Files,
+    ) {
         let (workspace, title) = (files.workspace.to_string_lossy(), title(&self.merged));
         let (command, folder) = match (command, &self.merged["rawInput"]) {
-            (Some(input), _) => (input["command"].clone(), input["cwd"].as_str().unwrap_or(&workspace)),
-            (None, raw @ Value::Object(members)) if !members.is_empty() => {
-                (json!(tools::command_for(&format!("{title} {raw}"))), &*workspace)
-            }
+            (Some(input), _) => (
+                input["command"].clone(),
+                input["cwd"].as_str().unwrap_or(&workspace),
+            ),
+            (None, raw @ Value::Object(members)) if !members.is_empty() => (
+                json!(tools::command_for(&format!("{title} {raw}"))),
+                &*workspace,
+            ),
             (None, _) => (json!(tools::command_for(title)), &*workspace),
         };
         approval.kind = ApprovalKind::CommandExecution;
-        approval.details.extend([("command".to_owned(), command), ("cwd".to_owned(), json!(folder))]);
+        approval.details.extend([
+            ("command".to_owned(), command),
+            ("cwd".to_owned(), json!(folder)),
+        ]);
         if folder != workspace {
             disclosure::add_reason(approval, &format!("In {folder}."));
         }
-        if let Some(words) = Some(output::text_in(&request["toolCall"])).filter(|words| !words.is_empty()) {
+        if let Some(words) =
+            Some(output::text_in(&request["toolCall"])).filter(|words| !words.is_empty())
+        {
             disclosure::add_reason(approval, &words);
         }
     }
 
-    /// For a call that is still open as its run ends. A command may go on; anything else is taken to have failed.
+    /// For a call that is still open as its run ends. A command may go on; anything else is taken
+    /// to have failed.
     pub fn outlast(&mut self, run: &str, ended_well: bool, files: &Files) -> Option<Body> {
         self.is_dormant = true;
-        let (name, _) = self.announced.as_ref().filter(|_| !self.is_over && self.outlived_run.is_none())?;
-        if name == tools::COMMAND && self.may_run != Some(false) && (ended_well || self.is_in_background()) {
+        let (name, _) = self
+            .announced
+            .as_ref()
+            .filter(|_| !self.is_over && self.outlived_run.is_none())?;
+        if name == tools::COMMAND
+            && self.may_run != Some(false)
+            && (ended_well || self.is_in_background())
+        {
             self.outlived_run = Some(run.to_owned());
             return None;
         }
         let ending = self.end(false, files);
         // If the agent goes on with it after all, that must be seen.
         if ended_well {
-            *self = Self { merged: self.merged.take(), is_dormant: true, ..Self::new() };
+            *self = Self {
+                merged: self.merged.take(),
+                is_dormant: true,
+                ..Self::new()
+            };
         }
         Some(ending)
     }
@@ -209,6 +284,10 @@ impl OpenCall {
             return None;
         }
         let (name, input) = self.announced.insert(describe(&self.merged, files)).clone();
-        Some(Body::ToolStarted { tool_call_id: self.item_id.clone(), name, input })
+        Some(Body::ToolStarted {
+            tool_call_id: self.item_id.clone(),
+            name,
+            input,
+        })
     }
 }

@@ -1,4 +1,5 @@
-//! An agent's model, effort and mode: as config options, or in the older form that has a method for each.
+//! An agent's model, effort and mode: as config options, or in the older form that has a method for
+//! each.
 
 use crossdex_session::{Agent, Model, Settings};
 use serde_json::{Value, json};
@@ -9,7 +10,9 @@ const PLAN: &str = "plan";
 /// The mode in which Claude Code, Qwen Code and Gemini CLI ask before they act.
 const ASKING: &str = "default";
 /// The efforts that the TUI can show.
-const EFFORTS: [&str; 8] = ["default", "none", "minimal", "low", "medium", "high", "xhigh", "max"];
+const EFFORTS: [&str; 8] = [
+    "default", "none", "minimal", "low", "medium", "high", "xhigh", "max",
+];
 
 /// One thing that can be chosen: the model, the effort or the mode.
 #[derive(Default)]
@@ -64,10 +67,16 @@ impl WantedSettings {
 impl Selector {
     fn new(option: Option<String>, current: &Value, values: &Value, id: &str) -> Self {
         let entries = values.as_array().into_iter().flatten();
-        let ungrouped =
-            entries.flat_map(|entry| entry["options"].as_array().map_or(std::slice::from_ref(entry), Vec::as_slice));
+        let ungrouped = entries.flat_map(|entry| {
+            entry["options"]
+                .as_array()
+                .map_or(std::slice::from_ref(entry), Vec::as_slice)
+        });
         let value = |entry: &Value| {
-            let (id, description) = (text(&entry[id])?, text(&entry["description"]).unwrap_or_default());
+            let (id, description) = (
+                text(&entry[id])?,
+                text(&entry["description"]).unwrap_or_default(),
+            );
             Some(Model {
                 name: text(&entry["name"]).unwrap_or_else(|| id.clone()),
                 id,
@@ -75,7 +84,11 @@ impl Selector {
                 ..Model::default()
             })
         };
-        Self { option, current: text(current), values: ungrouped.filter_map(value).collect() }
+        Self {
+            option,
+            current: text(current),
+            values: ungrouped.filter_map(value).collect(),
+        }
     }
 
     fn has(&self, id: &str) -> bool {
@@ -87,12 +100,25 @@ impl Selectors {
     pub fn new(abilities: &Value, opened: &Value) -> Self {
         let (models, modes) = (&opened["models"], &opened["modes"]);
         let all = [
-            Selector::new(None, &models["currentModelId"], &models["availableModels"], "modelId"),
+            Selector::new(
+                None,
+                &models["currentModelId"],
+                &models["availableModels"],
+                "modelId",
+            ),
             Selector::default(),
-            Selector::new(None, &modes["currentModeId"], &modes["availableModes"], "id"),
+            Selector::new(
+                None,
+                &modes["currentModeId"],
+                &modes["availableModes"],
+                "id",
+            ),
         ];
-        let mut choices =
-            Self { all, takes_images: abilities["promptCapabilities"]["image"] == true, ..Self::default() };
+        let mut choices = Self {
+            all,
+            takes_images: abilities["promptCapabilities"]["image"] == true,
+            ..Self::default()
+        };
         choices.update(opened);
         choices
     }
@@ -100,10 +126,17 @@ impl Selectors {
     /// From any result or update that reports them.
     pub fn update(&mut self, report: &Value) {
         for (choice, category) in self.all.iter_mut().zip(CATEGORIES) {
-            let Some(options) = report["configOptions"].as_array() else { break };
+            let Some(options) = report["configOptions"].as_array() else {
+                break;
+            };
             match options.iter().find(|option| option["category"] == category) {
                 Some(option) => {
-                    *choice = Selector::new(text(&option["id"]), &option["currentValue"], &option["options"], "value")
+                    *choice = Selector::new(
+                        text(&option["id"]),
+                        &option["currentValue"],
+                        &option["options"],
+                        "value",
+                    )
                 }
                 None if choice.option.is_some() => *choice = Selector::default(),
                 None => {}
@@ -114,7 +147,9 @@ impl Selectors {
     }
 
     pub fn has_model(&self, id: &str) -> bool {
-        id == Settings::UNKNOWN_MODEL || self.all[0].has(id) || self.all[0].current.as_deref() == Some(id)
+        id == Settings::UNKNOWN_MODEL
+            || self.all[0].has(id)
+            || self.all[0].current.as_deref() == Some(id)
     }
 
     fn change(&self, place: usize, wanted: &WantedSettings) -> Option<String> {
@@ -123,9 +158,16 @@ impl Selectors {
         let value = match CATEGORIES[place] {
             "model" => wanted.model.clone()?,
             "thought_level" => wanted.effort.clone()?,
-            _ if self.must_ask && choice.has(ASKING) && !wanted.plans.unwrap_or(is_planning) => ASKING.to_owned(),
+            _ if self.must_ask && choice.has(ASKING) && !wanted.plans.unwrap_or(is_planning) => {
+                ASKING.to_owned()
+            }
             _ if wanted.plans? == is_planning => return None,
-            _ => choice.values.iter().find(|mode| wanted.plans == Some(mode.id == PLAN))?.id.clone(),
+            _ => choice
+                .values
+                .iter()
+                .find(|mode| wanted.plans == Some(mode.id == PLAN))?
+                .id
+                .clone(),
         };
         (choice.has(&value) && choice.current.as_ref() != Some(&value)).then_some(value)
     }
@@ -133,7 +175,10 @@ impl Selectors {
     pub fn request(&self, place: usize, wanted: &WantedSettings) -> Option<(&'static str, Value)> {
         let value = self.change(place, wanted)?;
         Some(match (&self.all[place].option, CATEGORIES[place]) {
-            (Some(option), _) => ("session/set_config_option", json!({ "configId": option, "value": value })),
+            (Some(option), _) => (
+                "session/set_config_option",
+                json!({ "configId": option, "value": value }),
+            ),
             (None, "model") => ("session/set_model", json!({ "modelId": value })),
             (None, _) => ("session/set_mode", json!({ "modeId": value })),
         })
@@ -147,7 +192,10 @@ impl Selectors {
     }
 
     fn effort(&self) -> Option<String> {
-        self.all[1].current.clone().filter(|effort| EFFORTS.contains(&effort.as_str()))
+        self.all[1]
+            .current
+            .clone()
+            .filter(|effort| EFFORTS.contains(&effort.as_str()))
     }
 
     pub fn settings(&self, agent: &str) -> Settings {
@@ -164,17 +212,34 @@ impl Selectors {
 
     pub fn offers(&self) -> Agent {
         let [models, efforts, modes] = &self.all;
-        let efforts: Vec<_> = EFFORTS.into_iter().filter(|effort| efforts.has(effort)).map(str::to_owned).collect();
-        let current = models.current.clone().unwrap_or_else(|| Settings::UNKNOWN_MODEL.to_owned());
-        let unlisted =
-            (!models.has(&current)).then(|| Model { id: current.clone(), name: current.clone(), ..Model::default() });
-        let described = unlisted.into_iter().chain(models.values.clone()).map(|model| Model {
-            efforts: efforts.clone(),
-            default_effort: self.effort().or(efforts.first().cloned()),
-            takes_images: self.takes_images,
-            is_default: model.id == current,
-            ..model
+        let efforts: Vec<_> = EFFORTS
+            .into_iter()
+            .filter(|effort| efforts.has(effort))
+            .map(str::to_owned)
+            .collect();
+        let current = models
+            .current
+            .clone()
+            .unwrap_or_else(|| Settings::UNKNOWN_MODEL.to_owned());
+        let unlisted = (!models.has(&current)).then(|| Model {
+            id: current.clone(),
+            name: current.clone(),
+            ..Model::default()
         });
-        Agent { models: described.collect(), has_plan_mode: modes.has(PLAN), ..Agent::default() }
+        let described = unlisted
+            .into_iter()
+            .chain(models.values.clone())
+            .map(|model| Model {
+                efforts: efforts.clone(),
+                default_effort: self.effort().or(efforts.first().cloned()),
+                takes_images: self.takes_images,
+                is_default: model.id == current,
+                ..model
+            });
+        Agent {
+            models: described.collect(),
+            has_plan_mode: modes.has(PLAN),
+            ..Agent::default()
+        }
     }
 }

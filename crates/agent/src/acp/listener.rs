@@ -1,11 +1,13 @@
-//! An ACP agent's runs. The protocol has no turn ids: an open prompt is a run, and so is what the agent does unprompted.
+//! An ACP agent's runs. The protocol has no turn ids: an open prompt is a run, and so is what the
+//! agent does unprompted.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use crossdex_session::rpc::{self, Message, Reply};
 use crossdex_session::{
-    Agent, Answer, ApprovalKind, Body, Draft, Level, Pending, Result, Settings, Source, Tokens, failure_code,
+    Agent, Answer, ApprovalKind, Body, Draft, Level, Pending, Result, Settings, Source, Tokens,
+    failure_code,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -69,13 +71,22 @@ pub(crate) struct AcpListener {
 
 impl Asked {
     pub fn withdrawal(&self) -> String {
-        let result = if self.call.is_some() { answers::cancelled() } else { questions::cancelled() };
+        let result = if self.call.is_some() {
+            answers::cancelled()
+        } else {
+            questions::cancelled()
+        };
         rpc::response(&self.request, &Ok(result))
     }
 }
 
 impl AcpListener {
-    pub(super) fn new(agent: String, login_advice: String, memory: AcpMemory, files: Files) -> Self {
+    pub(super) fn new(
+        agent: String,
+        login_advice: String,
+        memory: AcpMemory,
+        files: Files,
+    ) -> Self {
         Self {
             memory,
             has_changed_memory: false,
@@ -94,7 +105,10 @@ impl AcpListener {
 
     /// The session's settings, and the memory to store with them.
     pub(super) fn standing(&mut self) -> (Settings, Value) {
-        self.memory.offers = Some(Agent { name: self.agent.clone(), ..self.choices.offers() });
+        self.memory.offers = Some(Agent {
+            name: self.agent.clone(),
+            ..self.choices.offers()
+        });
         (self.choices.settings(&self.agent), json!(self.memory))
     }
 
@@ -104,32 +118,45 @@ impl AcpListener {
         if self.run().is_some_and(|open| open != run) {
             self.finish(Ok(Value::Null), &mut out);
         }
-        self.run.get_or_insert_with(|| Run::new(run.to_owned(), RunPhase::Expected));
+        self.run
+            .get_or_insert_with(|| Run::new(run.to_owned(), RunPhase::Expected));
         out
     }
 
     pub(super) fn send_prompt(&mut self, prompt: Prompt, out: &mut Heard) {
         let Some(run) = &mut self.run else { return };
-        (run.phase, run.has_output, run.has_usage, self.replay) = (RunPhase::Prompted, false, false, Replay::Over);
+        (run.phase, run.has_output, run.has_usage, self.replay) =
+            (RunPhase::Prompted, false, false, Replay::Over);
         // Agents reuse their ids from turn to turn.
         self.calls.retain(|_, call| call.runs_on());
         out.drafts.push(Draft::new(Some(&run.id), prompt.message));
         let params = json!({ "sessionId": self.memory.session, "prompt": prompt.blocks });
-        out.frames.push(rpc::request(PROMPT_ID, "session/prompt", &params));
+        out.frames
+            .push(rpc::request(PROMPT_ID, "session/prompt", &params));
     }
 
     pub(super) fn enqueue(&mut self, prompt: Prompt) -> bool {
         let is_joinable = self.is_joinable();
-        let run = self.run.as_mut().filter(|run| is_joinable && !run.is_cancelled);
+        let run = self
+            .run
+            .as_mut()
+            .filter(|run| is_joinable && !run.is_cancelled);
         run.map(|run| run.queue.push_back(prompt)).is_some()
     }
 
     pub(super) fn cancellation(&self) -> String {
-        rpc::notification("session/cancel", &json!({ "sessionId": self.memory.session }))
+        rpc::notification(
+            "session/cancel",
+            &json!({ "sessionId": self.memory.session }),
+        )
     }
 
     pub(super) fn cancel(&mut self) -> Vec<String> {
-        let Some(run) = self.run.as_mut().filter(|run| !matches!(run.phase, RunPhase::Expected)) else {
+        let Some(run) = self
+            .run
+            .as_mut()
+            .filter(|run| !matches!(run.phase, RunPhase::Expected))
+        else {
             return Vec::new();
         };
         run.is_cancelled = true;
@@ -142,7 +169,13 @@ impl AcpListener {
     pub(super) fn current_run(&mut self, out: &mut Heard) -> &mut Run {
         let run = self.run.get_or_insert_with(|| {
             let id = uuid::Uuid::new_v4().to_string();
-            out.drafts.push(Draft::new(Some(&id), Body::RunStarted { prompt: String::new(), input_key: None }));
+            out.drafts.push(Draft::new(
+                Some(&id),
+                Body::RunStarted {
+                    prompt: String::new(),
+                    input_key: None,
+                },
+            ));
             Run::new(id, RunPhase::Unprompted)
         });
         run.has_output = true;
@@ -150,7 +183,8 @@ impl AcpListener {
     }
 
     pub(super) fn say(&self, bodies: impl IntoIterator<Item = Body>, out: &mut Heard) {
-        out.drafts.extend(bodies.into_iter().map(|body| Draft::new(self.run(), body)));
+        out.drafts
+            .extend(bodies.into_iter().map(|body| Draft::new(self.run(), body)));
     }
 
     fn has_work_under_way(&self) -> bool {
@@ -159,8 +193,17 @@ impl AcpListener {
 
     fn prompt_returned(&mut self, reply: Reply, out: &mut Heard) {
         let has_work = self.has_work_under_way();
-        let Some(run) = self.run.as_mut().filter(|run| matches!(run.phase, RunPhase::Prompted)) else { return };
-        let ended_well = !run.is_cancelled && reply.as_ref().is_ok_and(|result| result["stopReason"] == "end_turn");
+        let Some(run) = self
+            .run
+            .as_mut()
+            .filter(|run| matches!(run.phase, RunPhase::Prompted))
+        else {
+            return;
+        };
+        let ended_well = !run.is_cancelled
+            && reply
+                .as_ref()
+                .is_ok_and(|result| result["stopReason"] == "end_turn");
         if ended_well && (has_work || !run.has_output) {
             run.phase = RunPhase::Answered(reply);
         } else {
@@ -170,7 +213,9 @@ impl AcpListener {
 
     /// Ends the run, or goes on with a message that has waited for this.
     fn finish(&mut self, reply: Reply, out: &mut Heard) {
-        let Some(mut run) = self.run.take() else { return };
+        let Some(mut run) = self.run.take() else {
+            return;
+        };
         let reply = match std::mem::replace(&mut run.phase, RunPhase::Expected) {
             RunPhase::Answered(earlier) => earlier,
             _ => reply,
@@ -179,10 +224,18 @@ impl AcpListener {
         let is_cancelled = run.is_cancelled || result["stopReason"] == "cancelled";
         let ended_well = reply.is_ok() && !is_cancelled;
         let mut bodies = Vec::from_iter(run.close_text());
-        bodies.extend(self.calls.values_mut().flat_map(|call| call.outlast(&run.id, ended_well, &self.files)));
-        out.frames.extend(self.asked.drain().map(|(_, asked)| asked.withdrawal()));
+        bodies.extend(
+            self.calls
+                .values_mut()
+                .flat_map(|call| call.outlast(&run.id, ended_well, &self.files)),
+        );
+        out.frames
+            .extend(self.asked.drain().map(|(_, asked)| asked.withdrawal()));
         let tokens = match &result["usage"] {
-            Value::Null => Tokens { input_tokens: self.context_used, ..Tokens::default() },
+            Value::Null => Tokens {
+                input_tokens: self.context_used,
+                ..Tokens::default()
+            },
             usage => run::tokens_in(usage),
         };
         bodies.extend(self.usage(tokens).filter(|_| !run.has_usage));
@@ -190,12 +243,17 @@ impl AcpListener {
         let next = run.queue.pop_front().filter(|_| ended_well);
         bodies.extend(match reply {
             _ if next.is_some() => None,
-            Err(error) if !is_cancelled => {
-                Some(Body::RunFailed { code: failure_code::MODEL, message: login::explain(&error, &self.login_advice) })
-            }
+            Err(error) if !is_cancelled => Some(Body::RunFailed {
+                code: failure_code::MODEL,
+                message: login::explain(&error, &self.login_advice),
+            }),
             _ => Some(Body::run_completed(is_cancelled)),
         });
-        out.drafts.extend(bodies.into_iter().map(|body| Draft::new(Some(&run.id), body)));
+        out.drafts.extend(
+            bodies
+                .into_iter()
+                .map(|body| Draft::new(Some(&run.id), body)),
+        );
         if let Some(next) = next {
             self.run = Some(run);
             self.send_prompt(next, out);
@@ -204,7 +262,12 @@ impl AcpListener {
 
     pub(super) fn usage(&self, usage: Tokens) -> Option<Body> {
         let (step_id, context_window) = (uuid::Uuid::new_v4().to_string(), self.context_window);
-        let recorded = Body::UsageRecorded { step_id, model_id: String::new(), usage, context_window };
+        let recorded = Body::UsageRecorded {
+            step_id,
+            model_id: String::new(),
+            usage,
+            context_window,
+        };
         (usage != Tokens::default()).then_some(recorded)
     }
 }
@@ -216,7 +279,9 @@ impl Listener for AcpListener {
     fn hear(&mut self, line: String, message: Option<Message>, out: &mut Heard) {
         let before = out.drafts.len();
         let method = match message {
-            Some(Message::Notification { params, .. }) if self.is_replay(&params["update"]) => return,
+            Some(Message::Notification { params, .. }) if self.is_replay(&params["update"]) => {
+                return;
+            }
             Some(Message::Notification { method, params }) => {
                 self.notification(&method, &params, out);
                 method
@@ -232,10 +297,17 @@ impl Listener for AcpListener {
             _ => "unreadable".to_owned(),
         };
         if out.drafts.len() == before {
-            self.say([Body::log(Level::DEBUG, format!("unhandled:{method}"))], out);
+            self.say(
+                [Body::log(Level::DEBUG, format!("unhandled:{method}"))],
+                out,
+            );
         }
         if let Some(last) = out.drafts.last_mut() {
-            last.source = Source { method: Some(method), frame: Some(line.into()), ..Source::default() };
+            last.source = Source {
+                method: Some(method),
+                frame: Some(line.into()),
+                ..Source::default()
+            };
         }
     }
 
@@ -244,16 +316,25 @@ impl Listener for AcpListener {
     }
 
     fn is_joinable(&self) -> bool {
-        let is_awaited = |run: &Run| !matches!(run.phase, RunPhase::Unprompted) || !run.queue.is_empty();
-        self.run.as_ref().is_some_and(|run| is_awaited(run) || self.has_work_under_way())
+        let is_awaited =
+            |run: &Run| !matches!(run.phase, RunPhase::Unprompted) || !run.queue.is_empty();
+        self.run
+            .as_ref()
+            .is_some_and(|run| is_awaited(run) || self.has_work_under_way())
     }
 
     fn awaits_quiet(&self) -> bool {
-        self.run.as_ref().is_some_and(|run| run.ends_after().is_some())
+        self.run
+            .as_ref()
+            .is_some_and(|run| run.ends_after().is_some())
     }
 
     fn hear_quiet(&mut self, lasted: Duration, out: &mut Heard) {
-        let Some(run) = self.run.as_ref().filter(|run| run.ends_after().is_some_and(|enough| lasted >= enough)) else {
+        let Some(run) = self
+            .run
+            .as_ref()
+            .filter(|run| run.ends_after().is_some_and(|enough| lasted >= enough))
+        else {
             return;
         };
         let is_at_work = match run.phase {
@@ -281,12 +362,20 @@ impl Listener for AcpListener {
     }
 
     fn respond(&mut self, hitl_id: &str, reply: Reply, approves: bool) -> Vec<String> {
-        let Some(Asked { request, call }) = self.asked.remove(hitl_id) else { return Vec::new() };
+        let Some(Asked { request, call }) = self.asked.remove(hitl_id) else {
+            return Vec::new();
+        };
         if let Some(call) = call.and_then(|call| self.calls.get_mut(&call)) {
             call.may_run = Some(approves);
         }
-        let ends_the_turn = reply.as_ref().is_ok_and(|result| *result == answers::cancelled());
-        let mut frames = if ends_the_turn { self.cancel() } else { Vec::new() };
+        let ends_the_turn = reply
+            .as_ref()
+            .is_ok_and(|result| *result == answers::cancelled());
+        let mut frames = if ends_the_turn {
+            self.cancel()
+        } else {
+            Vec::new()
+        };
         frames.push(rpc::response(&request, &reply));
         frames
     }

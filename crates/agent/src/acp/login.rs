@@ -11,19 +11,34 @@ pub(super) fn is_needed(error: &rpc::Error) -> bool {
     error.code == AUTHENTICATION_REQUIRED
 }
 
-/// The params of `authenticate`. Among several ways none is guessed at, as each may bill another account.
+/// The params of `authenticate`. Among several ways none is guessed at, as each may bill another
+/// account.
 pub(super) fn request(spec: &AgentSpec, hello: &Value) -> Option<Value> {
     let needs_a_terminal = |way: &&Value| {
-        way["type"] == "terminal" || way["_meta"]["type"] == "terminal" || way["_meta"]["terminal-auth"].is_object()
+        way["type"] == "terminal"
+            || way["_meta"]["type"] == "terminal"
+            || way["_meta"]["terminal-auth"].is_object()
     };
-    let ways: Vec<_> =
-        hello["authMethods"].as_array().into_iter().flatten().filter(|way| !needs_a_terminal(way)).collect();
+    let ways: Vec<_> = hello["authMethods"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter(|way| !needs_a_terminal(way))
+        .collect();
     let is_saved = |way: &&&Value| {
         let words = format!("{} {}", way["id"], way["name"]).to_lowercase();
-        ["cached", "saved", "stored", "existing"].iter().any(|word| words.contains(word))
+        ["cached", "saved", "stored", "existing"]
+            .iter()
+            .any(|word| words.contains(word))
     };
-    let plain = ways.iter().find(is_saved).or(ways.first().filter(|_| ways.len() == 1));
-    let id = spec.auth_method.as_deref().or(plain.and_then(|way| way["id"].as_str()))?;
+    let plain = ways
+        .iter()
+        .find(is_saved)
+        .or(ways.first().filter(|_| ways.len() == 1));
+    let id = spec
+        .auth_method
+        .as_deref()
+        .or(plain.and_then(|way| way["id"].as_str()))?;
     Some(json!({ "methodId": id }))
 }
 
@@ -35,7 +50,17 @@ pub(super) fn advice(spec: &AgentSpec) -> String {
 }
 
 pub(super) fn explain(error: &rpc::Error, advice: &str) -> String {
-    let details = error.data["details"].as_str().or(error.data["message"].as_str()).or(error.data.as_str());
-    let words = details.map_or_else(|| error.message.clone(), |details| format!("{}: {details}", error.message));
-    if is_needed(error) { format!("{advice} ({words:.500})") } else { format!("{words:.2000}") }
+    let details = error.data["details"]
+        .as_str()
+        .or(error.data["message"].as_str())
+        .or(error.data.as_str());
+    let words = details.map_or_else(
+        || error.message.clone(),
+        |details| format!("{}: {details}", error.message),
+    );
+    if is_needed(error) {
+        format!("{advice} ({words:.500})")
+    } else {
+        format!("{words:.2000}")
+    }
 }

@@ -46,10 +46,16 @@ impl Acp {
     async fn choose(&self, wanted: &WantedSettings) -> Result<()> {
         // One at a time, as another model may offer other efforts.
         for place in 0..choices::COUNT {
-            let Some((method, mut params)) = self.state().listener.choices.request(place, wanted) else { continue };
+            let Some((method, mut params)) = self.state().listener.choices.request(place, wanted)
+            else {
+                continue;
+            };
             params["sessionId"] = json!(self.state().listener.memory.session);
             let result = self.call_briefly(method, &params).await?.map_err(refusal)?;
-            self.state().listener.choices.confirm(place, wanted, &result);
+            self.state()
+                .listener
+                .choices
+                .confirm(place, wanted, &result);
         }
         let (settings, memory) = self.state().listener.standing();
         let record = |tip: &mut Tip| {
@@ -61,7 +67,9 @@ impl Acp {
 
     fn check_model(&self, wanted: &WantedSettings) -> Result<()> {
         let choices = &mut self.state().listener.choices;
-        let Some(model) = wanted.model.as_ref().or(choices.missing_model.as_ref()) else { return Ok(()) };
+        let Some(model) = wanted.model.as_ref().or(choices.missing_model.as_ref()) else {
+            return Ok(());
+        };
         if !choices.has_model(model) {
             return Err(Error::Invalid(format!(
                 "this agent has no model {model:.100}, so nothing was sent; choose one in /model"
@@ -105,7 +113,14 @@ impl Adapter for Acp {
         let (_, memory) = self.state().listener.standing();
         let mut heard = self.state().listener.expect(run);
         self.state().listener.send_prompt(prompt, &mut heard);
-        heard.drafts.extend(was_lost.then(|| Draft::new(Some(run), Body::Notice { text: LOST_THREAD.to_owned() })));
+        heard.drafts.extend(was_lost.then(|| {
+            Draft::new(
+                Some(run),
+                Body::Notice {
+                    text: LOST_THREAD.to_owned(),
+                },
+            )
+        }));
         let record = |tip: &mut Tip| {
             tip.set_agent_state(memory);
             heard.drafts.into_iter().for_each(|draft| tip.push(draft));
@@ -115,7 +130,8 @@ impl Adapter for Acp {
         Ok(())
     }
 
-    /// The protocol has no steering, so the message waits for the agent's answer and is part of the same run.
+    /// The protocol has no steering, so the message waits for the agent's answer and is part of the
+    /// same run.
     async fn steer(&self, turn: &Value) -> Result<bool> {
         let prompt = self.prompt_from(turn)?;
         Ok(self.state().listener.enqueue(prompt))
@@ -129,8 +145,13 @@ impl Adapter for Acp {
 
     async fn relay(&self, _: &str, params: Value) -> Result<Reply> {
         let refuse = |reason: String| Ok(Err(rpc::Error::new(rpc::INVALID_REQUEST, reason)));
-        if ["approvalPolicy", "sandboxPolicy", "permissions"].iter().any(|policy| !params[policy].is_null()) {
-            return refuse("this agent has no sandbox, and its own settings say when it asks".to_owned());
+        if ["approvalPolicy", "sandboxPolicy", "permissions"]
+            .iter()
+            .any(|policy| !params[policy].is_null())
+        {
+            return refuse(
+                "this agent has no sandbox, and its own settings say when it asks".to_owned(),
+            );
         }
         let wanted = WantedSettings::in_params(&params);
         match self.check_model(&wanted) {
@@ -139,7 +160,8 @@ impl Adapter for Acp {
         }
     }
 
-    /// The protocol cannot end one command, so the agent is asked to stop all, and what is left is ended by its process.
+    /// The protocol cannot end one command, so the agent is asked to stop all, and what is left is
+    /// ended by its process.
     async fn end_commands(&self, item_ids: &[String]) -> bool {
         let is_meant = |call: &OpenCall| call.runs_on() && item_ids.contains(&call.item_id);
         let (oldest, cancellation) = {
@@ -149,7 +171,12 @@ impl Adapter for Acp {
                 return false;
             }
             (
-                listener.calls.values().filter(|call| is_meant(call)).map(|call| call.began).min(),
+                listener
+                    .calls
+                    .values()
+                    .filter(|call| is_meant(call))
+                    .map(|call| call.began)
+                    .min(),
                 listener.cancellation(),
             )
         };
@@ -168,7 +195,10 @@ impl Adapter for Acp {
                 drafts.push(Draft::new(run.as_deref(), call.end(false, &listener.files)));
             }
         }
-        self.log.update(|tip| drafts.into_iter().for_each(|draft| tip.push(draft))).await.is_ok()
+        self.log
+            .update(|tip| drafts.into_iter().for_each(|draft| tip.push(draft)))
+            .await
+            .is_ok()
     }
 
     fn can_forget(&self) -> bool {
@@ -176,6 +206,8 @@ impl Adapter for Acp {
     }
 
     async fn forget_all_after(&self, _: &[Turn]) -> Result<()> {
-        Err(Error::Invalid("this agent cannot go back to an earlier message".to_owned()))
+        Err(Error::Invalid(
+            "this agent cannot go back to an earlier message".to_owned(),
+        ))
     }
 }

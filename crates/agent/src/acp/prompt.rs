@@ -36,28 +36,64 @@ impl Prompt {
                     } else {
                         inlined(member("path").as_ref(), store)?
                     };
-                    blocks.push(match url.strip_prefix("data:").and_then(|rest| rest.split_once(";base64,")) {
-                        Some((kind, data)) => json!({ "type": "image", "mimeType": kind, "data": data }),
-                        None => json!({ "type": "resource_link", "name": "image", "uri": url }),
-                    });
+                    blocks.push(
+                        match url
+                            .strip_prefix("data:")
+                            .and_then(|rest| rest.split_once(";base64,"))
+                        {
+                            Some((kind, data)) => {
+                                json!({ "type": "image", "mimeType": kind, "data": data })
+                            }
+                            None => json!({ "type": "resource_link", "name": "image", "uri": url }),
+                        },
+                    );
                     images.push(url);
                 }
                 "skill" | "mention" => {
-                    let uri = url::Url::from_file_path(member("path")).map_or(member("path").to_owned(), String::from);
-                    blocks.push(json!({ "type": "resource_link", "name": member("name"), "uri": uri }));
+                    let uri = url::Url::from_file_path(member("path"))
+                        .map_or(member("path").to_owned(), String::from);
+                    blocks.push(
+                        json!({ "type": "resource_link", "name": member("name"), "uri": uri }),
+                    );
                 }
-                other => return Err(Error::Invalid(format!("this agent takes no input of the kind `{other:.40}`"))),
+                other => {
+                    return Err(Error::Invalid(format!(
+                        "this agent takes no input of the kind `{other:.40}`"
+                    )));
+                }
             }
         }
-        let (item_id, client_id) =
-            (uuid::Uuid::new_v4().to_string(), turn["clientUserMessageId"].as_str().map(str::to_owned));
-        Ok(Self { blocks, message: Body::UserMessage { item_id, text: texts.join("\n"), images, client_id } })
+        let (item_id, client_id) = (
+            uuid::Uuid::new_v4().to_string(),
+            turn["clientUserMessageId"].as_str().map(str::to_owned),
+        );
+        Ok(Self {
+            blocks,
+            message: Body::UserMessage {
+                item_id,
+                text: texts.join("\n"),
+                images,
+                client_id,
+            },
+        })
     }
 }
 
 /// The older TUI sends a path, which means something if it runs on this machine.
 fn inlined(path: &Path, store: &StoreFiles) -> Result<String> {
-    let unreadable = |cause| Error::Invalid(format!("the host cannot read the image {}: {cause}", path.display()));
-    let bytes = store.open(path).and_then(|file| read_up_to(file, LARGEST_IMAGE)).map_err(unreadable)?;
-    Ok(format!("data:{};base64,{}", mime_guess::from_path(path).first_or_octet_stream(), STANDARD.encode(bytes)))
+    let unreadable = |cause| {
+        Error::Invalid(format!(
+            "the host cannot read the image {}: {cause}",
+            path.display()
+        ))
+    };
+    let bytes = store
+        .open(path)
+        .and_then(|file| read_up_to(file, LARGEST_IMAGE))
+        .map_err(unreadable)?;
+    Ok(format!(
+        "data:{};base64,{}",
+        mime_guess::from_path(path).first_or_octet_stream(),
+        STANDARD.encode(bytes)
+    ))
 }

@@ -30,28 +30,44 @@ fn choices(field: &Value) -> Vec<FormOption> {
         value: value.clone(),
     };
     if field["type"] == "boolean" {
-        return vec![choice("Yes", &Value::Null, &json!(true)), choice("No", &Value::Null, &json!(false))];
+        return vec![
+            choice("Yes", &Value::Null, &json!(true)),
+            choice("No", &Value::Null, &json!(false)),
+        ];
     }
     let one = field.get("items").unwrap_or(field);
-    let listed = ["oneOf", "anyOf", "enum"].into_iter().find_map(|list| one[list].as_array());
+    let listed = ["oneOf", "anyOf", "enum"]
+        .into_iter()
+        .find_map(|list| one[list].as_array());
     let read = |entry: &Value| {
         let value = entry.get("const").unwrap_or(entry);
-        Some(choice(entry["title"].as_str().or(value.as_str())?, &entry["description"], value))
+        Some(choice(
+            entry["title"].as_str().or(value.as_str())?,
+            &entry["description"],
+            value,
+        ))
     };
     listed.into_iter().flatten().filter_map(read).collect()
 }
 
 /// `None` for a request that is no form, such as a link to open.
 pub(super) fn approval_for(request: &Value) -> Option<Approval> {
-    let fields = request["requestedSchema"]["properties"].as_object().filter(|fields| !fields.is_empty())?;
-    let is_own_words = |name: &str| name.strip_suffix(OWN_WORDS).is_some_and(|choice| fields.contains_key(choice));
+    let fields = request["requestedSchema"]["properties"]
+        .as_object()
+        .filter(|fields| !fields.is_empty())?;
+    let is_own_words = |name: &str| {
+        name.strip_suffix(OWN_WORDS)
+            .is_some_and(|choice| fields.contains_key(choice))
+    };
     let question = |(name, field): (&String, &Value)| {
         let options: Vec<_> = choices(field)
             .iter()
             .map(|choice| json!({ "label": choice.label, "description": choice.description }))
             .collect();
-        let words: Vec<_> =
-            [&request["message"], &field["description"]].into_iter().filter_map(Value::as_str).collect();
+        let words: Vec<_> = [&request["message"], &field["description"]]
+            .into_iter()
+            .filter_map(Value::as_str)
+            .collect();
         json!({
             "id": name,
             "header": field["title"].as_str().unwrap_or(name),
@@ -61,11 +77,22 @@ pub(super) fn approval_for(request: &Value) -> Option<Approval> {
             "options": Some(options).filter(|options| !options.is_empty()),
         })
     };
-    let questions: Value = fields.iter().filter(|(name, _)| !is_own_words(name)).map(question).collect();
-    let details = [("itemId", json!(uuid::Uuid::new_v4())), ("questions", questions), (FIELDS, json!(fields))];
+    let questions: Value = fields
+        .iter()
+        .filter(|(name, _)| !is_own_words(name))
+        .map(question)
+        .collect();
+    let details = [
+        ("itemId", json!(uuid::Uuid::new_v4())),
+        ("questions", questions),
+        (FIELDS, json!(fields)),
+    ];
     Some(Approval {
         kind: ApprovalKind::Question,
-        details: details.into_iter().map(|(name, value)| (name.to_owned(), value)).collect(),
+        details: details
+            .into_iter()
+            .map(|(name, value)| (name.to_owned(), value))
+            .collect(),
     })
 }
 
@@ -73,15 +100,26 @@ pub(super) fn response_to(pending: &Pending, answer: &Answer) -> Result<Reply> {
     if answer.outcome != Outcome::Approve {
         return Ok(Ok(json!({ "action": "decline" })));
     }
-    let given = native_answer(answer)?.map(|result| result["answers"].clone()).or(answer.content.clone());
+    let given = native_answer(answer)?
+        .map(|result| result["answers"].clone())
+        .or(answer.content.clone());
     let Some(Value::Object(given)) = given else {
         return Err(Error::Invalid(
-            "this needs more than a yes; answer it in the TUI or on the web page, or reject it".to_owned(),
+            "this needs more than a yes; answer it in the TUI or on the web page, or reject it"
+                .to_owned(),
         ));
     };
-    let (fields, mut form) = (pending.payload.details.get(FIELDS).unwrap_or(&Value::Null), Map::new());
+    let (fields, mut form) = (
+        pending.payload.details.get(FIELDS).unwrap_or(&Value::Null),
+        Map::new(),
+    );
     for (name, answers) in &given {
-        for text in answers["answers"].as_array().into_iter().flatten().filter_map(Value::as_str) {
+        for text in answers["answers"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_str)
+        {
             fill(&mut form, fields, name, text)?;
         }
     }
@@ -89,20 +127,34 @@ pub(super) fn response_to(pending: &Pending, answer: &Answer) -> Result<Reply> {
 }
 
 fn fill(form: &mut Map<String, Value>, fields: &Value, name: &str, text: &str) -> Result<()> {
-    let (field, own_words, typed) =
-        (&fields[name], format!("{name}{OWN_WORDS}"), text.strip_prefix(TYPED).unwrap_or(text));
-    let (choices, unfit) = (choices(field), || Error::Invalid(format!("`{typed:.100}` is no answer to {name:.100}")));
-    let value = match (choices.iter().find(|choice| choice.label == text), field["type"].as_str()) {
+    let (field, own_words, typed) = (
+        &fields[name],
+        format!("{name}{OWN_WORDS}"),
+        text.strip_prefix(TYPED).unwrap_or(text),
+    );
+    let (choices, unfit) = (choices(field), || {
+        Error::Invalid(format!("`{typed:.100}` is no answer to {name:.100}"))
+    });
+    let value = match (
+        choices.iter().find(|choice| choice.label == text),
+        field["type"].as_str(),
+    ) {
         (Some(choice), _) => choice.value.clone(),
         _ if fields[&own_words].is_object() => {
             form.insert(own_words, typed.into());
             return Ok(());
         }
-        (None, Some("number" | "integer")) => Value::Number(typed.trim().parse().map_err(|_| unfit())?),
+        (None, Some("number" | "integer")) => {
+            Value::Number(typed.trim().parse().map_err(|_| unfit())?)
+        }
         (None, Some(_)) if choices.is_empty() => typed.into(),
         _ => return Err(unfit()),
     };
-    match form.entry(name).or_insert(if field["type"] == "array" { json!([]) } else { Value::Null }) {
+    match form.entry(name).or_insert(if field["type"] == "array" {
+        json!([])
+    } else {
+        Value::Null
+    }) {
         Value::Array(values) => values.push(value),
         single => *single = value,
     }

@@ -11,7 +11,8 @@ use super::prompt::Prompt;
 
 /// Some agents answer a prompt a moment before they send what they have to say.
 const QUIET_AFTER_ANSWER: Duration = Duration::from_secs(1);
-/// Nothing marks the end of work that an agent began by itself. After a call, its model is still to be heard from.
+/// Nothing marks the end of work that an agent began by itself. After a call, its model is still to
+/// be heard from.
 const QUIET_AFTER_TEXT: Duration = Duration::from_secs(2);
 const QUIET_AFTER_CALL: Duration = Duration::from_secs(8);
 const QUIET_AFTER_CANCEL: Duration = Duration::from_millis(300);
@@ -48,7 +49,15 @@ struct OpenText {
 
 impl Run {
     pub fn new(id: String, phase: RunPhase) -> Self {
-        Self { id, phase, queue: VecDeque::new(), is_cancelled: false, has_output: false, has_usage: false, text: None }
+        Self {
+            id,
+            phase,
+            queue: VecDeque::new(),
+            is_cancelled: false,
+            has_output: false,
+            has_usage: false,
+            text: None,
+        }
     }
 
     /// How long a silence ends it, if one can.
@@ -57,24 +66,50 @@ impl Run {
             RunPhase::Expected | RunPhase::Prompted => None,
             _ if self.is_cancelled => Some(QUIET_AFTER_CANCEL),
             RunPhase::Answered(_) => Some(QUIET_AFTER_ANSWER),
-            RunPhase::Unprompted if self.text.as_ref().is_some_and(|open| !open.is_reasoning) => Some(QUIET_AFTER_TEXT),
+            RunPhase::Unprompted if self.text.as_ref().is_some_and(|open| !open.is_reasoning) => {
+                Some(QUIET_AFTER_TEXT)
+            }
             RunPhase::Unprompted => Some(QUIET_AFTER_CALL),
         }
     }
 
     pub fn close_text(&mut self) -> Option<Body> {
-        let OpenText { item_id, is_reasoning, text, .. } = self.text.take()?;
-        Some(Body::TextCompleted { item_id, is_reasoning, text })
+        let OpenText {
+            item_id,
+            is_reasoning,
+            text,
+            ..
+        } = self.text.take()?;
+        Some(Body::TextCompleted {
+            item_id,
+            is_reasoning,
+            text,
+        })
     }
 
     pub fn chunk(&mut self, update: &Value, is_reasoning: bool) -> Vec<Body> {
         let content = &update["content"];
         let more = content["text"].as_str().map_or_else(
-            || format!("[{}]", content["uri"].as_str().or(content["type"].as_str()).unwrap_or("?")),
+            || {
+                format!(
+                    "[{}]",
+                    content["uri"]
+                        .as_str()
+                        .or(content["type"].as_str())
+                        .unwrap_or("?")
+                )
+            },
             str::to_owned,
         );
-        let is_another = |open: &OpenText| open.is_reasoning != is_reasoning || open.message_id != update["messageId"];
-        let closed = self.text.as_ref().is_some_and(is_another).then(|| self.close_text()).flatten();
+        let is_another = |open: &OpenText| {
+            open.is_reasoning != is_reasoning || open.message_id != update["messageId"]
+        };
+        let closed = self
+            .text
+            .as_ref()
+            .is_some_and(is_another)
+            .then(|| self.close_text())
+            .flatten();
         let open = self.text.get_or_insert_with(|| OpenText {
             item_id: uuid::Uuid::new_v4().to_string(),
             is_reasoning,
@@ -82,19 +117,38 @@ impl Run {
             text: String::new(),
         });
         open.text += &more;
-        let delta = Body::TokenDelta { item_id: open.item_id.clone(), is_reasoning, text: more };
+        let delta = Body::TokenDelta {
+            item_id: open.item_id.clone(),
+            is_reasoning,
+            text: more,
+        };
         closed.into_iter().chain([delta]).collect()
     }
 }
 
-/// Agents differ on whether cached and thought tokens are part of input and output, but not on the total.
+/// Agents differ on whether cached and thought tokens are part of input and output, but not on the
+/// total.
 pub(super) fn tokens_in(usage: &Value) -> Tokens {
-    let [input, cached, output, thought, total] =
-        ["inputTokens", "cachedReadTokens", "outputTokens", "thoughtTokens", "totalTokens"]
-            .map(|count| usage[count].as_u64().unwrap_or(0));
-    let output_tokens = if input.saturating_add(output) >= total { output } else { output.saturating_add(thought) };
+    let [input, cached, output, thought, total] = [
+        "inputTokens",
+        "cachedReadTokens",
+        "outputTokens",
+        "thoughtTokens",
+        "totalTokens",
+    ]
+    .map(|count| usage[count].as_u64().unwrap_or(0));
+    let output_tokens = if input.saturating_add(output) >= total {
+        output
+    } else {
+        output.saturating_add(thought)
+    };
     let input_tokens = total.saturating_sub(output_tokens).max(input);
-    Tokens { input_tokens, cached_input_tokens: cached, output_tokens, reasoning_tokens: thought }
+    Tokens {
+        input_tokens,
+        cached_input_tokens: cached,
+        output_tokens,
+        reasoning_tokens: thought,
+    }
 }
 
 /// Why the agent stopped before it was done, if it did.
@@ -105,5 +159,7 @@ pub(super) fn cut_short(stop_reason: &Value) -> Option<Body> {
         "refusal" => "The model refused to go on.",
         _ => return None,
     };
-    Some(Body::Notice { text: text.to_owned() })
+    Some(Body::Notice {
+        text: text.to_owned(),
+    })
 }

@@ -16,7 +16,9 @@ fn update(update: Value) -> Value {
 }
 
 fn says(text: &str) -> Value {
-    update(json!({ "sessionUpdate": "agent_message_chunk", "content": { "type": "text", "text": text } }))
+    update(
+        json!({ "sessionUpdate": "agent_message_chunk", "content": { "type": "text", "text": text } }),
+    )
 }
 
 fn call(members: Value) -> Value {
@@ -30,16 +32,24 @@ fn prompt_returns() -> Value {
     json!({ "id": "prompt", "result": { "stopReason": "end_turn" } })
 }
 
-/// The prompt of the run `run` has gone out, and the folder has the file `old.txt`. A long silence follows each burst.
+/// The prompt of the run `run` has gone out, and the folder has the file `old.txt`. A long silence
+/// follows each burst.
 fn check(bursts: &[Value], expected: Expect) {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("old.txt"), "1\n2\n3\n4\n5\nsix\n").unwrap();
-    let mut listener =
-        AcpListener::new("agent".to_owned(), String::new(), AcpMemory::default(), files_in(folder.path()));
+    let mut listener = AcpListener::new(
+        "agent".to_owned(),
+        String::new(),
+        AcpMemory::default(),
+        files_in(folder.path()),
+    );
     listener.replay = Replay::Over;
     let turn = json!({ "input": [{ "type": "text", "text": "go" }] });
     let mut heard = listener.expect("run");
-    listener.send_prompt(Prompt::from_turn(&turn, false, &StoreFiles::default()).unwrap(), &mut heard);
+    listener.send_prompt(
+        Prompt::from_turn(&turn, false, &StoreFiles::default()).unwrap(),
+        &mut heard,
+    );
     heard.frames.clear();
     for frames in bursts {
         hear(&mut listener, frames, &mut heard);
@@ -52,7 +62,10 @@ fn check(bursts: &[Value], expected: Expect) {
 fn late_answer_stays_in_its_run_and_later_words_get_a_run_of_their_own() {
     let unknown = update(json!({ "sessionUpdate": "invented_later" }));
     check(
-        &[json!([prompt_returns(), says("late")]), json!([unknown, says("unprompted")])],
+        &[
+            json!([prompt_returns(), says("late")]),
+            json!([unknown, says("unprompted")]),
+        ],
         expect![[r#"
         run run.user_message go
         run run.log unhandled:session/prompt
@@ -73,7 +86,10 @@ fn background_command_ends_under_the_run_that_started_it() {
     let started = json!({ "kind": "execute", "status": "completed", "rawInput": { "command": "make" }, "_meta": { "terminal_info": {} } });
     let ended = json!({ "_meta": { "terminal_exit": { "exit_code": 2 } } });
     check(
-        &[json!([call(started), prompt_returns()]), json!([call(ended)])],
+        &[
+            json!([call(started), prompt_returns()]),
+            json!([call(ended)]),
+        ],
         expect![[r#"
         run run.user_message go
         run run.tool_call_started {"command":"bash -lc make","cwd":""}
@@ -92,7 +108,10 @@ fn fragment_is_shown_in_its_place_and_a_lasting_yes_is_quoted() {
     });
     let withdrawn = json!({ "method": "$/cancel_request", "params": { "requestId": 7 } });
     check(
-        &[json!([{ "id": 7, "method": "session/request_permission", "params": asked }]), json!([withdrawn])],
+        &[
+            json!([{ "id": 7, "method": "session/request_permission", "params": asked }]),
+            json!([withdrawn]),
+        ],
         expect![[r#"
             run run.user_message go
             run run.tool_call_started {"changes":[{"path":"/old.txt","kind":"update","diff":"@@ -3,4 +3,4 @@\n 3\n 4\n 5\n-six\n+6\n"}]}

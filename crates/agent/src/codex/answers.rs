@@ -23,11 +23,15 @@ pub(super) fn response_to(pending: &Pending, answer: &Answer) -> Result<Reply> {
             json!({ "answers": content.unwrap_or(json!({})) })
         }
         ApprovalKind::Other if !approves => {
-            return Ok(Err(rpc::Error::new(rpc::INVALID_REQUEST, "the user declined")));
+            return Ok(Err(rpc::Error::new(
+                rpc::INVALID_REQUEST,
+                "the user declined",
+            )));
         }
         ApprovalKind::Question | ApprovalKind::Other => {
             return Err(Error::Invalid(
-                "this needs more than a yes; answer it in the TUI or on the web page, or reject it".to_owned(),
+                "this needs more than a yes; answer it in the TUI or on the web page, or reject it"
+                    .to_owned(),
             ));
         }
     }))

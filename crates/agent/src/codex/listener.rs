@@ -4,8 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use crossdex_session::rpc::{self, Message, Reply};
 use crossdex_session::{
-    Answer, Approval, ApprovalKind, Body, Draft, Level, Outcome, Pending, Result, Settings, Source, Tokens, codex,
-    failure_code,
+    Answer, Approval, ApprovalKind, Body, Draft, Level, Outcome, Pending, Result, Settings, Source,
+    Tokens, codex, failure_code,
 };
 use serde_json::{Map, Value, json};
 
@@ -15,8 +15,12 @@ use crate::files::disclosure::{self, Files};
 use crate::peer::{Heard, Listener};
 
 /// Requests that are meant for a program, and that no user could answer.
-const NOT_FOR_USERS: [&str; 4] =
-    ["item/tool/call", "account/chatgptAuthTokens/refresh", "attestation/generate", "currentTime/read"];
+const NOT_FOR_USERS: [&str; 4] = [
+    "item/tool/call",
+    "account/chatgptAuthTokens/refresh",
+    "attestation/generate",
+    "currentTime/read",
+];
 
 /// Hears all that Codex says, and binds its turns to our runs.
 #[derive(Default)]
@@ -54,25 +58,44 @@ impl Listener for CodexListener {
         let foreign = thread.filter(|thread| Some(*thread) != self.memory.thread.as_deref());
         let turn = turn.filter(|_| foreign.is_none());
         let begins = turn.is_some_and(|turn| self.notice_turn(turn, &method));
-        let run_id = turn.and_then(|turn| self.memory.run_of(turn)).map(str::to_owned);
-        let beginning = Body::RunStarted { prompt: String::new(), input_key: None };
+        let run_id = turn
+            .and_then(|turn| self.memory.run_of(turn))
+            .map(str::to_owned);
+        let beginning = Body::RunStarted {
+            prompt: String::new(),
+            input_key: None,
+        };
         if begins && method != "turn/started" {
-            out.drafts.push(Draft::new(run_id.as_deref(), beginning.clone()));
+            out.drafts
+                .push(Draft::new(run_id.as_deref(), beginning.clone()));
         }
         let unanswerable = id.clone().filter(|_| NOT_FOR_USERS.contains(&&*method));
         let body = match (id, foreign) {
             _ if begins && method == "turn/started" => Some(beginning),
-            (Some(id), _) if unanswerable.is_none() => Some(self.approval(id, &method, &params, foreign.is_some())),
+            (Some(id), _) if unanswerable.is_none() => {
+                Some(self.approval(id, &method, &params, foreign.is_some()))
+            }
             _ if method == "serverRequest/resolved" => self.withdrawal(&params["requestId"]),
             (_, Some(thread)) => Some(self.other_thread(thread, &method, &params)),
             _ => self.canonical(&method, &params, run_id.as_deref()),
         };
-        let mut body = body.unwrap_or_else(|| Body::log(Level::DEBUG, format!("unhandled:{method}")));
+        let mut body =
+            body.unwrap_or_else(|| Body::log(Level::DEBUG, format!("unhandled:{method}")));
         self.follow_patch(&method, &params, &mut body);
-        let turn = turn.filter(|turn| run_id.as_ref().is_some_and(|run| run != turn)).map(str::to_owned);
-        let source =
-            Source { method: Some(method), frame: Some(line.into()), thread: self.memory.thread.clone(), turn };
-        out.drafts.push(Draft { run_id, body, source });
+        let turn = turn
+            .filter(|turn| run_id.as_ref().is_some_and(|run| run != turn))
+            .map(str::to_owned);
+        let source = Source {
+            method: Some(method),
+            frame: Some(line.into()),
+            thread: self.memory.thread.clone(),
+            turn,
+        };
+        out.drafts.push(Draft {
+            run_id,
+            body,
+            source,
+        });
         unanswerable.iter().for_each(|request| out.refuse(request));
     }
 
@@ -93,13 +116,21 @@ impl Listener for CodexListener {
     }
 
     fn respond(&mut self, hitl_id: &str, reply: Reply, _: bool) -> Vec<String> {
-        self.requests.remove(hitl_id).iter().map(|id| rpc::response(id, &reply)).collect()
+        self.requests
+            .remove(hitl_id)
+            .iter()
+            .map(|id| rpc::response(id, &reply))
+            .collect()
     }
 }
 
 impl CodexListener {
     pub(super) fn new(memory: CodexMemory, files: Files) -> Self {
-        Self { memory, files, ..Self::default() }
+        Self {
+            memory,
+            files,
+            ..Self::default()
+        }
     }
 
     /// A patch's item, its approval and its end all say what was found on disk when it began.
@@ -107,18 +138,31 @@ impl CodexListener {
         let key = |item: &Value| (params["threadId"].to_string(), item.to_string());
         let changes = match (method, &mut *body) {
             ("item/started", _) if params["item"]["type"] == "fileChange" => {
-                let Some(Body::ToolStarted { mut input, .. }) = codex::progress(method, params) else { return };
-                let Some(changes) = input["changes"].as_array_mut() else { return };
+                let Some(Body::ToolStarted { mut input, .. }) = codex::progress(method, params)
+                else {
+                    return;
+                };
+                let Some(changes) = input["changes"].as_array_mut() else {
+                    return;
+                };
                 self.files.reveal_overwrites(changes);
-                self.patches.insert(key(&params["item"]["id"]), changes.clone());
+                self.patches
+                    .insert(key(&params["item"]["id"]), changes.clone());
                 std::mem::take(changes)
             }
             ("item/completed", _) => {
-                let Some(changes) = self.patches.remove(&key(&params["item"]["id"])) else { return };
+                let Some(changes) = self.patches.remove(&key(&params["item"]["id"])) else {
+                    return;
+                };
                 changes
             }
-            (_, Body::ApprovalRequested { payload, .. }) if payload.kind == ApprovalKind::FileChange => {
-                let changes = self.patches.get(&key(&params["itemId"])).map_or(&[][..], Vec::as_slice);
+            (_, Body::ApprovalRequested { payload, .. })
+                if payload.kind == ApprovalKind::FileChange =>
+            {
+                let changes = self
+                    .patches
+                    .get(&key(&params["itemId"]))
+                    .map_or(&[][..], Vec::as_slice);
                 // A sub-agent's item is not in the session's history.
                 if payload.details.contains_key("threadId") {
                     payload.details.insert("changes".to_owned(), changes.into());
@@ -147,7 +191,8 @@ impl CodexListener {
         self.expected = Some(run.to_owned());
     }
 
-    /// Takes in the answer to `turn/start`. True if the input joined a turn that Codex had begun by itself.
+    /// Takes in the answer to `turn/start`. True if the input joined a turn that Codex had begun by
+    /// itself.
     pub fn settle_run(&mut self, run: &str, turn: Option<&str>) -> bool {
         if let Some(turn) = turn.filter(|turn| self.memory.run_of(turn).is_none()) {
             self.bind(turn, run.to_owned());
@@ -161,9 +206,12 @@ impl CodexListener {
         (self.active, self.memory_changed) = (Some(run), true);
     }
 
-    /// True if this frame begins a run that nobody asked us for: a review, a compaction, a shell command, a goal.
+    /// True if this frame begins a run that nobody asked us for: a review, a compaction, a shell
+    /// command, a goal.
     fn notice_turn(&mut self, turn: &str, method: &str) -> bool {
-        if self.memory.run_of(turn).is_some() || !["turn/started", "item/started", "turn/completed"].contains(&method) {
+        if self.memory.run_of(turn).is_some()
+            || !["turn/started", "item/started", "turn/completed"].contains(&method)
+        {
             return false;
         }
         // A review's `turn/started` comes after its first items, under a second id.
@@ -174,15 +222,25 @@ impl CodexListener {
     }
 
     fn canonical(&mut self, method: &str, params: &Value, run: Option<&str>) -> Option<Body> {
-        let text = |pointer| params.pointer(pointer).and_then(Value::as_str).map(str::to_owned);
+        let text = |pointer| {
+            params
+                .pointer(pointer)
+                .and_then(Value::as_str)
+                .map(str::to_owned)
+        };
         match method {
-            "thread/settings/updated" if self.is_booted => {
-                Some(Body::Updated { title: None, settings: Some(settings(&params["threadSettings"])) })
-            }
+            "thread/settings/updated" if self.is_booted => Some(Body::Updated {
+                title: None,
+                settings: Some(settings(&params["threadSettings"])),
+            }),
             "warning" => Some(Body::log(Level::WARNING, text("/message")?)),
-            "error" if params["willRetry"] == true => Some(Body::log(Level::WARNING, text("/error/message")?)),
+            "error" if params["willRetry"] == true => {
+                Some(Body::log(Level::WARNING, text("/error/message")?))
+            }
             _ if run.is_none() => None,
-            "thread/tokenUsage/updated" if run == self.active.as_deref() => self.usage(&params["tokenUsage"]),
+            "thread/tokenUsage/updated" if run == self.active.as_deref() => {
+                self.usage(&params["tokenUsage"])
+            }
             "turn/completed" if run == self.active.as_deref() => {
                 self.active = None;
                 Some(match params["turn"]["status"].as_str() {
@@ -202,13 +260,27 @@ impl CodexListener {
         if std::mem::replace(&mut self.last_total, usage["total"].clone()) == usage["total"] {
             return None;
         }
-        let [input_tokens, cached_input_tokens, output_tokens, reasoning_tokens] =
-            ["inputTokens", "cachedInputTokens", "outputTokens", "reasoningOutputTokens"]
-                .map(|count| usage["last"][count].as_u64().unwrap_or(0));
+        let [
+            input_tokens,
+            cached_input_tokens,
+            output_tokens,
+            reasoning_tokens,
+        ] = [
+            "inputTokens",
+            "cachedInputTokens",
+            "outputTokens",
+            "reasoningOutputTokens",
+        ]
+        .map(|count| usage["last"][count].as_u64().unwrap_or(0));
         Some(Body::UsageRecorded {
             step_id: uuid::Uuid::new_v4().to_string(),
             model_id: String::new(),
-            usage: Tokens { input_tokens, cached_input_tokens, output_tokens, reasoning_tokens },
+            usage: Tokens {
+                input_tokens,
+                cached_input_tokens,
+                output_tokens,
+                reasoning_tokens,
+            },
             context_window: usage["modelContextWindow"].as_u64(),
         })
     }
@@ -217,8 +289,16 @@ impl CodexListener {
         let hitl_id = uuid::Uuid::new_v4().to_string();
         self.requests.insert(hitl_id.clone(), id);
         let mut details = params.as_object().cloned().unwrap_or_default();
-        details.retain(|name, _| name != "kind" && (is_foreign || (name != "threadId" && name != "turnId")));
-        Body::ApprovalRequested { hitl_id, payload: Approval { kind: ApprovalKind::of_codex_method(method), details } }
+        details.retain(|name, _| {
+            name != "kind" && (is_foreign || (name != "threadId" && name != "turnId"))
+        });
+        Body::ApprovalRequested {
+            hitl_id,
+            payload: Approval {
+                kind: ApprovalKind::of_codex_method(method),
+                details,
+            },
+        }
     }
 
     fn withdrawal(&mut self, request: &Value) -> Option<Body> {
@@ -231,11 +311,13 @@ impl CodexListener {
         })
     }
 
-    /// A sub-agent's frame, or that of a side thread, which only the client that opened it should see.
+    /// A sub-agent's frame, or that of a side thread, which only the client that opened it should
+    /// see.
     fn other_thread(&mut self, thread: &str, method: &str, params: &Value) -> Body {
         match method {
             "thread/started"
-                if params["thread"]["ephemeral"] == true && params["thread"]["parentThreadId"].is_null() =>
+                if params["thread"]["ephemeral"] == true
+                    && params["thread"]["parentThreadId"].is_null() =>
             {
                 self.side_threads.insert(thread.to_owned())
             }
@@ -245,15 +327,29 @@ impl CodexListener {
         };
         let fields = Map::from_iter([
             ("thread".to_owned(), json!(thread)),
-            ("is_side".to_owned(), json!(self.side_threads.contains(thread))),
+            (
+                "is_side".to_owned(),
+                json!(self.side_threads.contains(thread)),
+            ),
         ]);
-        Body::Log { level: Level::DEBUG, message: format!("unhandled:{method}"), fields }
+        Body::Log {
+            level: Level::DEBUG,
+            message: format!("unhandled:{method}"),
+            fields,
+        }
     }
 }
 
-/// From the result of opening a thread, or from `thread/settings/updated`, which spell two of them differently.
+/// From the result of opening a thread, or from `thread/settings/updated`, which spell two of them
+/// differently.
 pub(super) fn settings(reported: &Value) -> Settings {
-    let given = |names: &[&str]| names.iter().map(|name| &reported[name]).find(|value| !value.is_null()).cloned();
+    let given = |names: &[&str]| {
+        names
+            .iter()
+            .map(|name| &reported[name])
+            .find(|value| !value.is_null())
+            .cloned()
+    };
     let text = |names| given(names)?.as_str().map(str::to_owned);
     Settings {
         model: text(&["model"]),
@@ -262,7 +358,12 @@ pub(super) fn settings(reported: &Value) -> Settings {
         approval_policy: given(&["approvalPolicy"]),
         approvals_reviewer: text(&["approvalsReviewer"]),
         sandbox: given(&["sandboxPolicy", "sandbox"]),
-        permission_profile: reported["activePermissionProfile"]["id"].as_str().map(str::to_owned),
-        mode: reported["collaborationMode"]["mode"].as_str().filter(|mode| *mode != "default").map(str::to_owned),
+        permission_profile: reported["activePermissionProfile"]["id"]
+            .as_str()
+            .map(str::to_owned),
+        mode: reported["collaborationMode"]["mode"]
+            .as_str()
+            .filter(|mode| *mode != "default")
+            .map(str::to_owned),
     }
 }

@@ -11,7 +11,10 @@ use crate::peer::testing::{files_in, hear, transcript};
 /// A frame of the session's own thread, unless `params` name another.
 fn frame(method: &str, turn: &str, params: Value) -> Value {
     let mut frame = json!({ "method": method, "params": { "threadId": "own", "turnId": turn } });
-    frame["params"].as_object_mut().unwrap().extend(params.as_object().unwrap().clone());
+    frame["params"]
+        .as_object_mut()
+        .unwrap()
+        .extend(params.as_object().unwrap().clone());
     frame
 }
 
@@ -25,7 +28,10 @@ fn request(method: &str, params: Value) -> Value {
 fn check(frames: &Value, expected: Expect) {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("old.txt"), "precious\n").unwrap();
-    let memory = CodexMemory { thread: Some("own".to_owned()), ..CodexMemory::default() };
+    let memory = CodexMemory {
+        thread: Some("own".to_owned()),
+        ..CodexMemory::default()
+    };
     let mut listener = CodexListener::new(memory, files_in(folder.path()));
     listener.expect_run("run");
     let mut heard = Heard::default();
@@ -37,13 +43,29 @@ fn check(frames: &Value, expected: Expect) {
 fn turns_are_bound_to_runs_and_other_threads_and_unknown_frames_are_only_logged() {
     let frames = json!([
         frame("turn/started", "first", json!({})),
-        frame("item/agentMessage/delta", "first", json!({ "itemId": "answer", "delta": "ours" })),
-        frame("item/agentMessage/delta", "other", json!({ "threadId": "helper", "itemId": "x", "delta": "theirs" })),
+        frame(
+            "item/agentMessage/delta",
+            "first",
+            json!({ "itemId": "answer", "delta": "ours" })
+        ),
+        frame(
+            "item/agentMessage/delta",
+            "other",
+            json!({ "threadId": "helper", "itemId": "x", "delta": "theirs" })
+        ),
         frame("invented/later", "first", json!({})),
         request("item/tool/call", json!({})),
-        frame("turn/completed", "first", json!({ "turn": { "status": "failed", "error": { "message": "no" } } })),
+        frame(
+            "turn/completed",
+            "first",
+            json!({ "turn": { "status": "failed", "error": { "message": "no" } } })
+        ),
         frame("turn/started", "codexs-own", json!({})),
-        frame("turn/completed", "codexs-own", json!({ "turn": { "status": "interrupted" } })),
+        frame(
+            "turn/completed",
+            "codexs-own",
+            json!({ "turn": { "status": "interrupted" } })
+        ),
     ]);
     check(
         &frames,
@@ -65,8 +87,15 @@ fn turns_are_bound_to_runs_and_other_threads_and_unknown_frames_are_only_logged(
 fn patch_that_adds_an_existing_file_is_shown_as_overwriting_it() {
     let change = json!({ "path": "old.txt", "kind": { "type": "add" }, "diff": "new\n" });
     let frames = json!([
-        frame("item/started", "first", json!({ "item": { "type": "fileChange", "id": "patch", "changes": [change] } })),
-        request("item/fileChange/requestApproval", json!({ "itemId": "patch" })),
+        frame(
+            "item/started",
+            "first",
+            json!({ "item": { "type": "fileChange", "id": "patch", "changes": [change] } })
+        ),
+        request(
+            "item/fileChange/requestApproval",
+            json!({ "itemId": "patch" })
+        ),
     ]);
     check(
         &frames,

@@ -1,4 +1,5 @@
-//! Making an approval show all that it grants. Agents call a file new when they replace one, so the host looks.
+//! Making an approval show all that it grants. Agents call a file new when they replace one, so the
+//! host looks.
 
 use std::fs::File;
 use std::io::{self, ErrorKind};
@@ -36,8 +37,15 @@ pub(crate) enum Found {
 
 impl Files {
     pub fn at(&self, path: &Path) -> Found {
-        let opened = if self.is_confined { self.open_inside_workspace(path) } else { self.store.open(path) };
-        match opened.and_then(|file| read_up_to(file, LARGEST_FILE)).map(String::from_utf8) {
+        let opened = if self.is_confined {
+            self.open_inside_workspace(path)
+        } else {
+            self.store.open(path)
+        };
+        match opened
+            .and_then(|file| read_up_to(file, LARGEST_FILE))
+            .map(String::from_utf8)
+        {
             Ok(Ok(text)) => Found::Text(self.environment.without_secrets(text)),
             Err(error) if error.kind() == ErrorKind::NotFound || !path.exists() => Found::Nothing,
             _ => Found::Unshown,
@@ -45,15 +53,24 @@ impl Files {
     }
 
     fn open_inside_workspace(&self, path: &Path) -> io::Result<File> {
-        let inside = path.strip_prefix(&self.workspace).map_err(|_| ErrorKind::PermissionDenied)?;
-        self.store.open_inside(&Dir::open_ambient_dir(&self.workspace, cap_std::ambient_authority())?, inside)
+        let inside = path
+            .strip_prefix(&self.workspace)
+            .map_err(|_| ErrorKind::PermissionDenied)?;
+        self.store.open_inside(
+            &Dir::open_ambient_dir(&self.workspace, cap_std::ambient_authority())?,
+            inside,
+        )
     }
 
-    /// Corrects the changes that would replace a file without saying so. They must not have been made yet.
+    /// Corrects the changes that would replace a file without saying so. They must not have been
+    /// made yet.
     pub fn reveal_overwrites(&self, changes: &mut Vec<Value>) {
         let mut displaced = Vec::new();
         for change in changes.iter_mut() {
-            if let Some(target) = change["move_to"].as_str().filter(|target| change["path"] != *target) {
+            if let Some(target) = change["move_to"]
+                .as_str()
+                .filter(|target| change["path"] != *target)
+            {
                 match self.at(&self.workspace.join(target)) {
                     Found::Nothing => {}
                     Found::Text(lost) => {
@@ -65,7 +82,10 @@ impl Files {
                 }
             } else if change["kind"] == "add" {
                 let written = change["diff"].as_str().unwrap_or_default();
-                match self.at(&self.workspace.join(change["path"].as_str().unwrap_or_default())) {
+                match self.at(&self
+                    .workspace
+                    .join(change["path"].as_str().unwrap_or_default()))
+                {
                     Found::Nothing => {}
                     // An agent that needs no approval may have written it already.
                     Found::Text(old) if old.is_empty() || old == written => {}
@@ -82,17 +102,29 @@ impl Files {
 }
 
 pub(crate) fn diff(old: &str, new: &str) -> String {
-    TextDiff::configure().timeout(TIME_TO_DIFF).diff_lines(old, new).unified_diff().to_string()
+    TextDiff::configure()
+        .timeout(TIME_TO_DIFF)
+        .diff_lines(old, new)
+        .unified_diff()
+        .to_string()
 }
 
-/// Says in the reason what would be lost. `command` is for clients that show nothing else, as doctl does.
+/// Says in the reason what would be lost. `command` is for clients that show nothing else, as doctl
+/// does.
 pub(crate) fn describe_changes(approval: &mut Approval, changes: &[Value]) {
     let mut summary = Vec::new();
     for change in changes {
-        let (path, verb, lines) =
-            (change["path"].as_str().unwrap_or_default(), change_verb(change), diff_lines(change));
-        let [added, lost] = ['+', '-'].map(|sign| lines.iter().filter(|line| line.starts_with(sign)).count());
-        let target = change["move_to"].as_str().map(|to| format!(" to {to}")).unwrap_or_default();
+        let (path, verb, lines) = (
+            change["path"].as_str().unwrap_or_default(),
+            change_verb(change),
+            diff_lines(change),
+        );
+        let [added, lost] =
+            ['+', '-'].map(|sign| lines.iter().filter(|line| line.starts_with(sign)).count());
+        let target = change["move_to"]
+            .as_str()
+            .map(|to| format!(" to {to}"))
+            .unwrap_or_default();
         summary.push(format!("{verb} {path}{target} (+{added} -{lost})"));
         let loss = match lost {
             0 if change["kind"] != "update" => "what it holds is lost".to_owned(),
@@ -103,16 +135,31 @@ pub(crate) fn describe_changes(approval: &mut Approval, changes: &[Value]) {
             add_reason(approval, &format!("This {verb}s {path}: {loss}."));
         }
     }
-    if let Some(root) = approval.details.get("grantRoot").and_then(Value::as_str).map(str::to_owned) {
-        add_reason(approval, &format!("It also lets the agent write under {root} for the rest of the session."));
+    if let Some(root) = approval
+        .details
+        .get("grantRoot")
+        .and_then(Value::as_str)
+        .map(str::to_owned)
+    {
+        add_reason(
+            approval,
+            &format!("It also lets the agent write under {root} for the rest of the session."),
+        );
     }
     if !summary.is_empty() {
-        approval.details.insert("command".to_owned(), summary.join("; ").into());
+        approval
+            .details
+            .insert("command".to_owned(), summary.join("; ").into());
     }
 }
 
 pub(crate) fn add_reason(approval: &mut Approval, more: &str) {
-    let reason = match approval.details.get("reason").and_then(Value::as_str).filter(|given| !given.is_empty()) {
+    let reason = match approval
+        .details
+        .get("reason")
+        .and_then(Value::as_str)
+        .filter(|given| !given.is_empty())
+    {
         Some(given) => format!("{given} {more}"),
         None => more.to_owned(),
     };

@@ -1,7 +1,7 @@
 //! Files that the host itself reads at somebody else's word.
 //!
-//! The store's own files are never among them: a process that closes any descriptor of a file loses SQLite's locks on
-//! it, and another process then deletes the write-ahead log from under the host.
+//! The store's own files are never among them: a process that closes any descriptor of a file loses
+//! SQLite's locks on it, and another process then deletes the write-ahead log from under the host.
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
@@ -33,21 +33,35 @@ fn identity(path: &Path) -> Option<Identity> {
 
 impl StoreFiles {
     pub fn beside(store: Option<&Path>) -> Self {
-        let with = |file: &Path, ending| PathBuf::from_iter([[file.as_os_str(), ending].join("".as_ref())]);
-        Self(store.into_iter().flat_map(|file| ENDINGS.map(|ending| with(file, ending.as_ref()))).collect())
+        let with = |file: &Path, ending| {
+            PathBuf::from_iter([[file.as_os_str(), ending].join("".as_ref())])
+        };
+        Self(
+            store
+                .into_iter()
+                .flat_map(|file| ENDINGS.map(|ending| with(file, ending.as_ref())))
+                .collect(),
+        )
     }
 
     pub fn has(&self, file: Identity) -> bool {
         self.0.iter().any(|own| identity(own) == Some(file))
     }
 
-    /// Whether a file of this name in this folder would be one of them, even if it is not there now.
+    /// Whether a file of this name in this folder would be one of them, even if it is not there
+    /// now.
     pub fn has_name(&self, folder: Identity, name: &std::ffi::OsStr) -> bool {
-        self.0.iter().any(|own| own.file_name() == Some(name) && own.parent().and_then(identity) == Some(folder))
+        self.0.iter().any(|own| {
+            own.file_name() == Some(name) && own.parent().and_then(identity) == Some(folder)
+        })
     }
 
     /// Opens an ordinary file, which was found to be `seen` a moment ago.
-    pub fn open_with(&self, seen: Identity, open: impl FnOnce() -> io::Result<File>) -> io::Result<File> {
+    pub fn open_with(
+        &self,
+        seen: Identity,
+        open: impl FnOnce() -> io::Result<File>,
+    ) -> io::Result<File> {
         if self.has(seen) {
             return Err(is_the_stores());
         }
@@ -61,26 +75,42 @@ impl StoreFiles {
         if opened.is_file() {
             Ok(file)
         } else {
-            Err(io::Error::new(ErrorKind::InvalidInput, "it is not an ordinary file"))
+            Err(io::Error::new(
+                ErrorKind::InvalidInput,
+                "it is not an ordinary file",
+            ))
         }
     }
 
     /// No link or `..` in the path leads out of the folder.
     pub fn open_inside(&self, folder: &Dir, path: &Path) -> io::Result<File> {
         let seen = folder.metadata(path)?;
-        let open = || folder.open_with(path, OpenOptions::new().read(true).custom_flags(WITHOUT_WAITING));
+        let open = || {
+            folder.open_with(
+                path,
+                OpenOptions::new().read(true).custom_flags(WITHOUT_WAITING),
+            )
+        };
         self.open_with((seen.dev(), seen.ino()), || Ok(open()?.into_std()))
     }
 
     pub fn open(&self, path: &Path) -> io::Result<File> {
         let seen = path.metadata()?;
-        self.open_with((seen.dev(), seen.ino()), || File::options().read(true).custom_flags(WITHOUT_WAITING).open(path))
+        self.open_with((seen.dev(), seen.ino()), || {
+            File::options()
+                .read(true)
+                .custom_flags(WITHOUT_WAITING)
+                .open(path)
+        })
     }
 }
 
 pub fn read_up_to(file: File, most: u64) -> io::Result<Vec<u8>> {
     if file.metadata()?.len() > most {
-        return Err(io::Error::new(ErrorKind::FileTooLarge, format!("it is over {} MiB", most >> 20)));
+        return Err(io::Error::new(
+            ErrorKind::FileTooLarge,
+            format!("it is over {} MiB", most >> 20),
+        ));
     }
     let mut bytes = Vec::new();
     file.take(most).read_to_end(&mut bytes).map(|_| bytes)

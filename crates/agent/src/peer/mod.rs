@@ -32,7 +32,8 @@ pub(crate) const BY_RULE: &str = "permissions.default";
 pub(crate) trait Listener: Send + 'static {
     /// What each frame to the agent starts with.
     const OPENING: &str;
-    /// Whether the agent ends a command when it is asked to, so that only what has got away needs looking for.
+    /// Whether the agent ends a command when it is asked to, so that only what has got away needs
+    /// looking for.
     const ENDS_ITS_COMMANDS: bool;
     /// `message` is `None` for a line that is not JSON-RPC, which is kept all the same.
     fn hear(&mut self, line: String, message: Option<Message>, out: &mut Heard);
@@ -63,7 +64,10 @@ pub(crate) struct Heard {
 
 impl Heard {
     pub fn refuse(&mut self, request: &Value) {
-        let refusal = rpc::Error::new(rpc::METHOD_NOT_FOUND, "crossdex does not answer this request");
+        let refusal = rpc::Error::new(
+            rpc::METHOD_NOT_FOUND,
+            "crossdex does not answer this request",
+        );
         self.frames.push(rpc::response(request, &Err(refusal)));
     }
 }
@@ -102,19 +106,50 @@ impl<L: Listener> Peer<L> {
         assignment: Assignment,
         listener: impl FnOnce(Files) -> L,
     ) -> Result<Arc<Self>> {
-        let Assignment { log, lent, environment, workspaces, store_files, room, reins, .. } = assignment;
+        let Assignment {
+            log,
+            lent,
+            environment,
+            workspaces,
+            store_files,
+            room,
+            reins,
+            ..
+        } = assignment;
         let session = log.look(|tip| tip.session.clone()).await?;
         let workspace = session.workspace.clone();
-        let purpose = Purpose { session: Some(&session), workspace: &workspace, lent: lent.as_deref() };
-        let mut command = spec.launcher.command(purpose).await.map_err(Error::Unavailable)?;
+        let purpose = Purpose {
+            session: Some(&session),
+            workspace: &workspace,
+            lent: lent.as_deref(),
+        };
+        let mut command = spec
+            .launcher
+            .command(purpose)
+            .await
+            .map_err(Error::Unavailable)?;
         command.envs(environment.variables());
         let command = spec.launcher.confine(command, &workspace, &workspaces);
-        let process = command.and_then(|command| Process::spawn(command, &workspace)).map_err(Error::Unavailable)?;
+        let process = command
+            .and_then(|command| Process::spawn(command, &workspace))
+            .map_err(Error::Unavailable)?;
         let is_confined = spec.launcher.has_sandbox();
-        let listener = listener(Files { workspace, store: store_files, is_confined, environment: environment.clone() });
+        let listener = listener(Files {
+            workspace,
+            store: store_files,
+            is_confined,
+            environment: environment.clone(),
+        });
         let (waiting, now) = (HashMap::new(), Instant::now());
-        let state =
-            PeerState { listener, next_id: 0, waiting, last_active: now, booted: now, is_stopping: false, exit: None };
+        let state = PeerState {
+            listener,
+            next_id: 0,
+            waiting,
+            last_active: now,
+            booted: now,
+            is_stopping: false,
+            exit: None,
+        };
         let advice = format!(
             "If it lacks a file that is outside its sandbox, add that folder to `sandbox_read` under [agents.{}].",
             spec.name
@@ -192,12 +227,21 @@ impl<L: Listener> Peer<L> {
             }
             self.send(&rpc::request(id, method, params));
         }
-        reply.await.map_err(|_| Error::Unavailable(self.state().exit.clone().unwrap_or_default()))
+        reply
+            .await
+            .map_err(|_| Error::Unavailable(self.state().exit.clone().unwrap_or_default()))
     }
 
     pub async fn call_briefly(&self, method: &str, params: &Value) -> Result<Reply> {
-        let late = |_| Error::Unavailable(format!("the agent did not answer {method} within {} s", PATIENCE.as_secs()));
-        tokio::time::timeout(PATIENCE, self.call(method, params)).await.map_err(late)?
+        let late = |_| {
+            Error::Unavailable(format!(
+                "the agent did not answer {method} within {} s",
+                PATIENCE.as_secs()
+            ))
+        };
+        tokio::time::timeout(PATIENCE, self.call(method, params))
+            .await
+            .map_err(late)?
     }
 }
 
@@ -217,18 +261,29 @@ impl<L: Listener> Running for Peer<L> {
     }
 
     async fn end_processes(&self, age: Duration) -> bool {
-        let Some(agent) = self.group else { return false };
+        let Some(agent) = self.group else {
+            return false;
+        };
         // What it started as it booted is its own, such as its MCP servers.
-        let recent =
-            Recent { age: age.min(self.state().booted.elapsed()), agent, with_children: !L::ENDS_ITS_COMMANDS };
+        let recent = Recent {
+            age: age.min(self.state().booted.elapsed()),
+            agent,
+            with_children: !L::ENDS_ITS_COMMANDS,
+        };
         let mark = self.mark.clone();
-        tokio::task::spawn_blocking(move || mark.end_recent(recent)).await.unwrap_or(false)
+        tokio::task::spawn_blocking(move || mark.end_recent(recent))
+            .await
+            .unwrap_or(false)
     }
 
     /// A request that it never answers does not keep it from being idle.
     fn idle_for(&self) -> Duration {
         let state = self.state();
-        if state.listener.is_busy() { Duration::ZERO } else { state.last_active.elapsed() }
+        if state.listener.is_busy() {
+            Duration::ZERO
+        } else {
+            state.last_active.elapsed()
+        }
     }
 
     async fn ended(&self) {

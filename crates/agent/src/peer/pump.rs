@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crossdex_session::rpc::{Message, Reply};
-use crossdex_session::{Answer, ApprovalKind, Body, Draft, Error, Outcome, Permission, Tip, failure_code};
+use crossdex_session::{
+    Answer, ApprovalKind, Body, Draft, Error, Outcome, Permission, Tip, failure_code,
+};
 use serde_json::Value;
 use tokio::sync::OwnedSemaphorePermit;
 
@@ -24,7 +26,9 @@ impl<L: Listener> Peer<L> {
             if !drafts.is_empty() {
                 let record = |tip: &mut Tip| {
                     drafts.iter().for_each(|draft| tip.push(draft.clone()));
-                    memory.iter().for_each(|memory| tip.set_agent_state(memory.clone()));
+                    memory
+                        .iter()
+                        .for_each(|memory| tip.set_agent_state(memory.clone()));
                     answer_by_rule::<L>(tip)
                 };
                 for (hitl_id, reply, approves) in self.persist(record).await.unwrap_or_default() {
@@ -34,10 +38,15 @@ impl<L: Listener> Peer<L> {
             frames.iter().for_each(|frame| self.send(frame));
             // After the frames that came before them, so that a caller finds those in the log.
             for (id, reply) in replies {
-                self.state().waiting.remove(&id).map(|caller| caller.send(reply));
+                self.state()
+                    .waiting
+                    .remove(&id)
+                    .map(|caller| caller.send(reply));
             }
         }
-        let exit = self.environment.without_secrets(process.exit.await.unwrap_or_default());
+        let exit = self
+            .environment
+            .without_secrets(process.exit.await.unwrap_or_default());
         drop(room);
         let (run, was_stopped) = {
             let mut state = self.state();
@@ -50,12 +59,16 @@ impl<L: Listener> Peer<L> {
         let ending = if was_stopped {
             Body::run_completed(true)
         } else {
-            Body::RunFailed { code: failure_code::AGENT_LOST, message: exit }
+            Body::RunFailed {
+                code: failure_code::AGENT_LOST,
+                message: exit,
+            }
         };
         self.persist(|tip| {
             tip.withdraw_approvals(|_| true);
             tip.close_commands(|_| true);
-            run.iter().for_each(|run| tip.push(Draft::new(Some(run), ending.clone())));
+            run.iter()
+                .for_each(|run| tip.push(Draft::new(Some(run), ending.clone())));
         })
         .await;
         self.state().waiting.clear();
@@ -72,7 +85,10 @@ impl<L: Listener> Peer<L> {
         }
     }
 
-    fn hear(&self, lines: impl ExactSizeIterator<Item = String>) -> (Heard, Vec<(u64, Reply)>, Option<Value>) {
+    fn hear(
+        &self,
+        lines: impl ExactSizeIterator<Item = String>,
+    ) -> (Heard, Vec<(u64, Reply)>, Option<Value>) {
         let (mut heard, mut replies, mut state) = (Heard::default(), Vec::new(), self.state());
         if lines.len() == 0 {
             let quiet = state.last_active.elapsed();
@@ -80,11 +96,15 @@ impl<L: Listener> Peer<L> {
         } else {
             state.last_active = Instant::now();
         }
-        for line in lines.filter(|line| !line.is_empty()).map(|line| self.environment.without_secrets(line)) {
+        for line in lines
+            .filter(|line| !line.is_empty())
+            .map(|line| self.environment.without_secrets(line))
+        {
             match Message::parse(&line) {
-                Ok(Message::Response { id: Value::Number(id), reply }) => {
-                    replies.extend(id.as_u64().map(|id| (id, reply)))
-                }
+                Ok(Message::Response {
+                    id: Value::Number(id),
+                    reply,
+                }) => replies.extend(id.as_u64().map(|id| (id, reply))),
                 message => state.listener.hear(line, message.ok(), &mut heard),
             }
         }
@@ -94,11 +114,16 @@ impl<L: Listener> Peer<L> {
                 *text = self.environment.without_secrets(std::mem::take(text));
             }
         }
-        let memory = if heard.drafts.is_empty() { None } else { state.listener.take_changed_memory() };
+        let memory = if heard.drafts.is_empty() {
+            None
+        } else {
+            state.listener.take_changed_memory()
+        };
         (heard, replies, memory)
     }
 
-    /// While the store cannot be written the agent is held back: nothing is shown that was not stored, and nothing is lost.
+    /// While the store cannot be written the agent is held back: nothing is shown that was not
+    /// stored, and nothing is lost.
     async fn persist<T: Send>(&self, change: impl Fn(&mut Tip) -> T + Sync) -> Option<T> {
         let mut has_warned = false;
         loop {
@@ -122,10 +147,17 @@ fn answer_by_rule<L: Listener>(tip: &mut Tip) -> Vec<(String, Reply, bool)> {
         Some(Permission::Deny) => Outcome::Reject,
         Some(Permission::Ask) | None => return Vec::new(),
     };
-    let answer = Answer { reason: Some(BY_RULE.to_owned()), ..outcome.into() };
+    let answer = Answer {
+        reason: Some(BY_RULE.to_owned()),
+        ..outcome.into()
+    };
     let mut replies = Vec::new();
-    for pending in
-        tip.fold.approvals.clone().into_iter().filter(|pending| pending.payload.kind != ApprovalKind::Question)
+    for pending in tip
+        .fold
+        .approvals
+        .clone()
+        .into_iter()
+        .filter(|pending| pending.payload.kind != ApprovalKind::Question)
     {
         if let Ok(reply) = L::response_to(&pending, &answer) {
             tip.resolve(&pending, &answer);

@@ -10,7 +10,10 @@ use super::{Heard, Listener};
 use crate::files::disclosure::Files;
 
 pub fn files_in(folder: &Path) -> Files {
-    Files { workspace: folder.to_owned(), ..Files::default() }
+    Files {
+        workspace: folder.to_owned(),
+        ..Files::default()
+    }
 }
 
 pub fn hear(listener: &mut impl Listener, frames: &Value, out: &mut Heard) {
@@ -21,11 +24,18 @@ pub fn hear(listener: &mut impl Listener, frames: &Value, out: &mut Heard) {
     }
 }
 
-/// One line for each event and each frame that goes back. It leaves out ids that are drawn at random, and the folder.
+/// One line for each event and each frame that goes back. It leaves out ids that are drawn at
+/// random, and the folder.
 pub fn transcript(heard: &Heard, folder: &Path) -> String {
     let events = heard.drafts.iter().map(event_line);
-    let frames = heard.frames.iter().map(|frame| format!("to the agent: {frame}\n"));
-    events.chain(frames).collect::<String>().replace(folder.to_str().unwrap(), "")
+    let frames = heard
+        .frames
+        .iter()
+        .map(|frame| format!("to the agent: {frame}\n"));
+    events
+        .chain(frames)
+        .collect::<String>()
+        .replace(folder.to_str().unwrap(), "")
 }
 
 fn event_line(Draft { run_id, body, .. }: &Draft) -> String {
@@ -35,15 +45,27 @@ fn event_line(Draft { run_id, body, .. }: &Draft) -> String {
         Some(id) => id,
     };
     let said = match body {
-        Body::TokenDelta { text, .. } | Body::TextCompleted { text, .. } | Body::UserMessage { text, .. } => {
-            text.clone()
-        }
+        Body::TokenDelta { text, .. }
+        | Body::TextCompleted { text, .. }
+        | Body::UserMessage { text, .. } => text.clone(),
         Body::ToolStarted { input, .. } => input.to_string(),
-        Body::ToolCompleted { ok, exit_code, summary, .. } => json!([ok, exit_code, summary]).to_string(),
-        Body::ApprovalRequested { payload, .. } => payload.details.get("reason").unwrap_or(&Value::Null).to_string(),
+        Body::ToolCompleted {
+            ok,
+            exit_code,
+            summary,
+            ..
+        } => json!([ok, exit_code, summary]).to_string(),
+        Body::ApprovalRequested { payload, .. } => payload
+            .details
+            .get("reason")
+            .unwrap_or(&Value::Null)
+            .to_string(),
         Body::RunCompleted { interrupted, .. } => format!("interrupted: {interrupted}"),
         Body::RunFailed { message, .. } | Body::Log { message, .. } => message.clone(),
         _ => String::new(),
     };
-    format!("{run} {} {said}", json!(body)["type"].as_str().unwrap()).trim_end().to_owned() + "\n"
+    format!("{run} {} {said}", json!(body)["type"].as_str().unwrap())
+        .trim_end()
+        .to_owned()
+        + "\n"
 }

@@ -1,4 +1,5 @@
-//! Reads a process's output by lines. Waking up and committing cost more than a line does, so a flood is left to gather.
+//! Reads a process's output by lines. Waking up and committing cost more than a line does, so a
+//! flood is left to gather.
 
 use std::io;
 use std::time::{Duration, Instant};
@@ -19,16 +20,25 @@ const GATHER_FOR: Duration = Duration::from_millis(8);
 
 /// Until the output ends, or nobody takes the lines.
 pub(crate) async fn forward(stdout: ChildStdout, lines: mpsc::Sender<String>) -> io::Result<()> {
-    let watch = |pipe| Receiver::from_owned_fd(pipe).map(|pipe| BufReader::with_capacity(PIPE_SIZE, pipe));
+    let watch =
+        |pipe| Receiver::from_owned_fd(pipe).map(|pipe| BufReader::with_capacity(PIPE_SIZE, pipe));
     let (mut pipe, mut streak) = (watch(stdout.into_owned_fd()?)?, 0);
     loop {
         let asked = Instant::now();
-        let arrived @ 1.. = pipe.fill_buf().await?.len() else { return Ok(()) };
-        streak = if asked.elapsed() < CLOSE_BEHIND { streak + 1 } else { 0 };
+        let arrived @ 1.. = pipe.fill_buf().await?.len() else {
+            return Ok(());
+        };
+        streak = if asked.elapsed() < CLOSE_BEHIND {
+            streak + 1
+        } else {
+            0
+        };
         while !pipe.buffer().is_empty()
             && let Some(line) = next_line(&mut pipe).await?
         {
-            let Ok(()) = lines.send(without_noise(line)).await else { return Ok(()) };
+            let Ok(()) = lines.send(without_noise(line)).await else {
+                return Ok(());
+            };
         }
         // A pipe fills by whole pages, so above half of its size the writer may be waiting.
         if streak >= FLOOD && arrived <= PIPE_SIZE / 2 {
@@ -45,17 +55,34 @@ fn without_noise(line: String) -> String {
     if line.starts_with('{') {
         return line;
     }
-    let mut frames = line.match_indices(r#"{""#).take(MOST_FALSE_STARTS).map(|(start, _)| &line[start..]);
-    frames.find(|frame| Message::parse(frame).is_ok()).map(str::to_owned).unwrap_or(line)
+    let mut frames = line
+        .match_indices(r#"{""#)
+        .take(MOST_FALSE_STARTS)
+        .map(|(start, _)| &line[start..]);
+    frames
+        .find(|frame| Message::parse(frame).is_ok())
+        .map(str::to_owned)
+        .unwrap_or(line)
 }
 
 /// `None` at the end.
-pub(crate) async fn next_line(reader: &mut BufReader<impl AsyncRead + Unpin>) -> io::Result<Option<String>> {
+pub(crate) async fn next_line(
+    reader: &mut BufReader<impl AsyncRead + Unpin>,
+) -> io::Result<Option<String>> {
     let mut line = Vec::new();
-    match reader.take(LONGEST_LINE).read_until(b'\n', &mut line).await? as u64 {
+    match reader
+        .take(LONGEST_LINE)
+        .read_until(b'\n', &mut line)
+        .await? as u64
+    {
         0 => Ok(None),
-        LONGEST_LINE => Err(io::Error::other(format!("a frame is over the limit of {} MiB", LONGEST_LINE >> 20))),
-        _ => Ok(Some(String::from_utf8_lossy(line.trim_ascii_end()).into_owned())),
+        LONGEST_LINE => Err(io::Error::other(format!(
+            "a frame is over the limit of {} MiB",
+            LONGEST_LINE >> 20
+        ))),
+        _ => Ok(Some(
+            String::from_utf8_lossy(line.trim_ascii_end()).into_owned(),
+        )),
     }
 }
 
@@ -67,21 +94,36 @@ mod tests {
 
     async fn lines_of(script: &str) -> Vec<String> {
         let mut shell = tokio::process::Command::new("sh");
-        let mut child = shell.args(["-c", script]).stdout(Stdio::piped()).spawn().expect("sh starts");
+        let mut child = shell
+            .args(["-c", script])
+            .stdout(Stdio::piped())
+            .spawn()
+            .expect("sh starts");
         let (sender, mut receiver) = mpsc::channel(16);
         tokio::spawn(forward(child.stdout.take().expect("it is piped"), sender));
-        futures_util::StreamExt::collect(futures_util::stream::poll_fn(|task| receiver.poll_recv(task))).await
+        futures_util::StreamExt::collect(futures_util::stream::poll_fn(|task| {
+            receiver.poll_recv(task)
+        }))
+        .await
     }
 
     #[tokio::test]
     async fn a_flood_of_lines_written_in_halves_comes_whole_and_in_order() {
         let script = "n=0; while [ $n -lt 20000 ]; do printf $n; echo ' é'; n=$((n + 1)); done";
-        assert_eq!(lines_of(script).await, (0..20_000).map(|number| format!("{number} é")).collect::<Vec<_>>());
+        assert_eq!(
+            lines_of(script).await,
+            (0..20_000)
+                .map(|number| format!("{number} é"))
+                .collect::<Vec<_>>()
+        );
     }
 
     #[tokio::test]
     async fn a_line_may_outgrow_the_pipe_or_lack_its_end() {
         let long = format!("{}x", " ".repeat(199_999));
-        assert_eq!(lines_of(r"printf 'a\r\n\n%200000s\n\377z' x").await, ["a", "", &long, "\u{fffd}z"]);
+        assert_eq!(
+            lines_of(r"printf 'a\r\n\n%200000s\n\377z' x").await,
+            ["a", "", &long, "\u{fffd}z"]
+        );
     }
 }

@@ -1,6 +1,7 @@
 //! An agent's process: lines in, lines out, and its last words.
 //!
-//! Only the host holds the child's stdin, so it closes however the host dies, and the agent then exits.
+//! Only the host holds the child's stdin, so it closes however the host dies, and the agent then
+//! exits.
 
 mod lines;
 pub mod sandbox;
@@ -46,7 +47,10 @@ pub(crate) struct Process {
 impl Process {
     pub fn spawn(mut command: Command, workspace: &Path) -> Result<Self, String> {
         if !workspace.is_dir() {
-            return Err(format!("the session's folder {} does not exist", workspace.display()));
+            return Err(format!(
+                "the session's folder {} does not exist",
+                workspace.display()
+            ));
         }
         command
             .current_dir(workspace)
@@ -55,9 +59,12 @@ impl Process {
             .stderr(Stdio::piped())
             .process_group(0);
         let mark = Mark::put_on(&mut command);
-        let mut child = command
-            .spawn()
-            .map_err(|error| format!("cannot start {}: {error}", command.as_std().get_program().display()))?;
+        let mut child = command.spawn().map_err(|error| {
+            format!(
+                "cannot start {}: {error}",
+                command.as_std().get_program().display()
+            )
+        })?;
         let group = child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
         let (Some(mut stdin), Some(stdout), Some(stderr)) =
             (child.stdin.take(), child.stdout.take(), child.stderr.take())
@@ -96,14 +103,27 @@ impl Process {
             let status = child.wait().await;
             let _ = tokio::task::spawn_blocking(move || strays.end_strays()).await;
             let status = status.map_or_else(|error| error.to_string(), |status| status.to_string());
-            let said = timeout(TIME_TO_EXIT, last_words).await.ok().and_then(Result::ok).unwrap_or_default();
+            let said = timeout(TIME_TO_EXIT, last_words)
+                .await
+                .ok()
+                .and_then(Result::ok)
+                .unwrap_or_default();
             let ending = match unreadable {
-                Some(error) => format!("the agent was stopped, as its output cannot be read ({error})"),
+                Some(error) => {
+                    format!("the agent was stopped, as its output cannot be read ({error})")
+                }
                 None => format!("the agent ended ({status})"),
             };
             format!("{ending}{}{said}", if said.is_empty() { "" } else { ":\n" })
         });
-        Ok(Self { input, lines, signals, exit, mark, group })
+        Ok(Self {
+            input,
+            lines,
+            signals,
+            exit,
+            mark,
+            group,
+        })
     }
 
     /// For a process that no log listens to: the next reply, or how the process ended.
@@ -122,7 +142,11 @@ async fn last_lines(stderr: impl AsyncRead + Unpin) -> String {
     let (mut stderr, mut last) = (BufReader::new(stderr), VecDeque::new());
     while let Ok(Some(line)) = next_line(&mut stderr).await {
         last.push_back(
-            anstream::adapter::strip_str(&line).to_string().chars().take(LONGEST_LAST_LINE).collect::<String>(),
+            anstream::adapter::strip_str(&line)
+                .to_string()
+                .chars()
+                .take(LONGEST_LAST_LINE)
+                .collect::<String>(),
         );
         last.drain(..last.len().saturating_sub(LAST_LINES));
     }

@@ -1,4 +1,5 @@
-//! Runs a command under bubblewrap, where it sees only what is listed. This is all the code that needs Linux.
+//! Runs a command under bubblewrap, where it sees only what is listed. This is all the code that
+//! needs Linux.
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
@@ -7,12 +8,29 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use tokio::process::Command;
 
-const SYSTEM: [&str; 10] =
-    ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/nix/store", "/run/systemd/resolve"];
+const SYSTEM: [&str; 10] = [
+    "/usr",
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/etc",
+    "/opt",
+    "/nix/store",
+    "/run/systemd/resolve",
+];
 /// These would act on bubblewrap itself, outside the sandbox.
 const LOADER_VARIABLES: [&str; 6] = ["LD_", "GCONV_", "GLIBC_", "MALLOC_", "LOCPATH", "NLSPATH"];
-const FOLDER_VARIABLES: [&str; 7] =
-    ["CODEX_HOME", "TMPDIR", "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_RUNTIME_DIR", "XDG_STATE_HOME"];
+const FOLDER_VARIABLES: [&str; 7] = [
+    "CODEX_HOME",
+    "TMPDIR",
+    "XDG_CACHE_HOME",
+    "XDG_CONFIG_HOME",
+    "XDG_DATA_HOME",
+    "XDG_RUNTIME_DIR",
+    "XDG_STATE_HOME",
+];
 const ISOLATION: &str = "--unshare-user-try --unshare-pid --unshare-ipc --cap-drop ALL --die-with-parent \
     --proc /proc --dev /dev --ro-bind /dev/null /dev/tty --tmpfs /tmp";
 
@@ -34,22 +52,39 @@ pub fn bubblewrap() -> Result<PathBuf> {
 
 /// All that a program needs to run: its own folder, and for one from npm the packages around it.
 pub fn installation_of(program: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let real = program.canonicalize().unwrap_or_else(|_| program.to_owned());
-    let packages = real.ancestors().filter(|folder| folder.ends_with("node_modules")).last().map(Path::to_owned);
+    let real = program
+        .canonicalize()
+        .unwrap_or_else(|_| program.to_owned());
+    let packages = real
+        .ancestors()
+        .filter(|folder| folder.ends_with("node_modules"))
+        .last()
+        .map(Path::to_owned);
     [packages.unwrap_or(real), program.to_owned()].into_iter()
 }
 
 impl Sandbox {
     /// `others` are the workspaces of all sessions.
     pub fn around(&self, inner: &Command, workspace: &Path, others: &[PathBuf]) -> Result<Command> {
-        let real = |paths: &[PathBuf]| paths.iter().filter_map(|path| path.canonicalize().ok()).collect::<Vec<_>>();
+        let real = |paths: &[PathBuf]| {
+            paths
+                .iter()
+                .filter_map(|path| path.canonicalize().ok())
+                .collect::<Vec<_>>()
+        };
         ensure!(
             workspace.canonicalize().is_ok_and(|real| real == workspace),
             "the session's folder {} is gone, or is now a link",
             workspace.display()
         );
-        let (secret, writable) =
-            (real(&self.secret), [vec![workspace.to_owned(), self.home.clone()], self.writable.clone()].concat());
+        let (secret, writable) = (
+            real(&self.secret),
+            [
+                vec![workspace.to_owned(), self.home.clone()],
+                self.writable.clone(),
+            ]
+            .concat(),
+        );
         for folder in real(&writable) {
             // It could be moved out from under its cover.
             let holds_secret = secret.iter().any(|secret| secret.starts_with(&folder));
@@ -60,14 +95,33 @@ impl Sandbox {
             );
         }
         let inner = inner.as_std();
-        let variables: HashMap<_, _> = inner.get_envs().filter_map(|(name, value)| Some((name, value?))).collect();
+        let variables: HashMap<_, _> = inner
+            .get_envs()
+            .filter_map(|(name, value)| Some((name, value?)))
+            .collect();
         let readable = self.readable_folders(&secret);
-        let mut mounts: Vec<_> = readable.iter().map(|path| (path.clone(), "--ro-bind-try")).collect();
-        for hidden in secret.iter().chain(&real(others)).filter(|hidden| !hidden.starts_with(workspace)) {
-            let showing = readable
-                .iter()
-                .filter_map(|folder| Some(folder.join(hidden.strip_prefix(folder.canonicalize().ok()?).ok()?)));
-            mounts.extend(showing.map(|path| (path, if hidden.is_dir() { "--tmpfs" } else { "--ro-bind" })));
+        let mut mounts: Vec<_> = readable
+            .iter()
+            .map(|path| (path.clone(), "--ro-bind-try"))
+            .collect();
+        for hidden in secret
+            .iter()
+            .chain(&real(others))
+            .filter(|hidden| !hidden.starts_with(workspace))
+        {
+            let showing = readable.iter().filter_map(|folder| {
+                Some(folder.join(hidden.strip_prefix(folder.canonicalize().ok()?).ok()?))
+            });
+            mounts.extend(showing.map(|path| {
+                (
+                    path,
+                    if hidden.is_dir() {
+                        "--tmpfs"
+                    } else {
+                        "--ro-bind"
+                    },
+                )
+            }));
         }
         mounts.retain(|(path, _)| !writable.iter().any(|folder| path.starts_with(folder)));
         mounts.extend(writable.iter().map(|path| (path.clone(), "--bind-try")));
@@ -83,10 +137,15 @@ impl Sandbox {
             command.arg(how).args(source).arg(path);
         }
         for (name, value) in variables {
-            if LOADER_VARIABLES.iter().any(|start| name.as_encoded_bytes().starts_with(start.as_bytes())) {
+            if LOADER_VARIABLES
+                .iter()
+                .any(|start| name.as_encoded_bytes().starts_with(start.as_bytes()))
+            {
                 command.arg("--setenv").args([name, value]);
             } else if !FOLDER_VARIABLES.map(OsStr::new).contains(&name)
-                || writable.iter().any(|folder| Path::new(value).starts_with(folder))
+                || writable
+                    .iter()
+                    .any(|folder| Path::new(value).starts_with(folder))
             {
                 command.env(name, value);
             }
@@ -95,22 +154,38 @@ impl Sandbox {
             .env("HOME", &self.home)
             .args(["--remount-ro", "/", "--chdir"])
             .arg(inner.get_current_dir().unwrap_or(workspace));
-        command.arg("--").arg(inner.get_program()).args(inner.get_args());
+        command
+            .arg("--")
+            .arg(inner.get_program())
+            .args(inner.get_args());
         Ok(command)
     }
 
-    /// The system, the host's own PATH and what was asked for, each once. A session's PATH cannot widen it.
+    /// The system, the host's own PATH and what was asked for, each once. A session's PATH cannot
+    /// widen it.
     fn readable_folders(&self, secret: &[PathBuf]) -> Vec<PathBuf> {
-        let mut on_path: Vec<_> = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect();
+        let mut on_path: Vec<_> =
+            std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect();
         on_path.retain(|folder| {
-            folder.is_absolute() && !secret.iter().chain(&dirs::home_dir()).any(|private| private.starts_with(folder))
+            folder.is_absolute()
+                && !secret
+                    .iter()
+                    .chain(&dirs::home_dir())
+                    .any(|private| private.starts_with(folder))
         });
         // It is often a link that leads out of /etc.
         let resolver = Path::new("/etc/resolv.conf").canonicalize().ok();
-        let mut all: Vec<_> =
-            SYSTEM.map(PathBuf::from).into_iter().chain(resolver).chain(on_path).chain(self.readable.clone()).collect();
+        let mut all: Vec<_> = SYSTEM
+            .map(PathBuf::from)
+            .into_iter()
+            .chain(resolver)
+            .chain(on_path)
+            .chain(self.readable.clone())
+            .collect();
         all.sort();
-        all.dedup_by(|inner, outer| inner.starts_with(outer) && !secret.iter().any(|secret| inner.starts_with(secret)));
+        all.dedup_by(|inner, outer| {
+            inner.starts_with(outer) && !secret.iter().any(|secret| inner.starts_with(secret))
+        });
         all
     }
 }

@@ -1,5 +1,6 @@
-//! Ends the commands that an agent left running. Agents put each in a process group of its own, so they are found by a
-//! variable that they inherit. Needs Linux's /proc, and finds nothing elsewhere.
+//! Ends the commands that an agent left running. Agents put each in a process group of its own, so
+//! they are found by a variable that they inherit. Needs Linux's /proc, and finds nothing
+//! elsewhere.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -54,13 +55,17 @@ impl Mark {
     /// False where processes cannot be looked for. Blocks.
     pub fn end_recent(&self, recent: Recent) -> bool {
         let uptime = std::fs::read_to_string("/proc/uptime").ok();
-        let Some(uptime) = uptime.and_then(|text| text.split(' ').next()?.parse::<f64>().ok()) else { return false };
+        let Some(uptime) = uptime.and_then(|text| text.split(' ').next()?.parse::<f64>().ok())
+        else {
+            return false;
+        };
         let since = uptime - recent.age.as_secs_f64() - 1.0 / TICKS_A_SECOND;
         self.end(|process, bearers| {
             let parent = read_process(process.parent).filter(|_| bearers.contains(&process.parent));
             // A group goes as a whole, so it must not be that of something older.
             let leader = read_process(process.group.as_raw_nonzero().get());
-            let is_new = process.started >= since && leader.as_ref().is_none_or(|leader| leader.started >= since);
+            let is_new = process.started >= since
+                && leader.as_ref().is_none_or(|leader| leader.started >= since);
             // Claude Code's commands look like daemons, but it holds on to them.
             let is_a_command = match parent {
                 Some(parent) => recent.with_children && parent.group == recent.agent,
@@ -74,8 +79,15 @@ impl Mark {
     fn end(&self, is_meant: impl Fn(&ProcessInfo, &HashSet<i32>) -> bool) {
         for _ in 0..MOST_ROUNDS {
             let bearers = self.bearers();
-            let meant = bearers.iter().filter_map(|id| read_process(*id)).filter(|process| is_meant(process, &bearers));
-            if meant.filter(|process| kill_process_group(process.group, Signal::KILL).is_ok()).count() == 0 {
+            let meant = bearers
+                .iter()
+                .filter_map(|id| read_process(*id))
+                .filter(|process| is_meant(process, &bearers));
+            if meant
+                .filter(|process| kill_process_group(process.group, Signal::KILL).is_ok())
+                .count()
+                == 0
+            {
                 return;
             }
             std::thread::sleep(TIME_TO_DIE);
@@ -86,9 +98,14 @@ impl Mark {
         let processes = std::fs::read_dir("/proc").into_iter().flatten().flatten();
         let bears = |id: &i32| {
             let environment = std::fs::read(format!("/proc/{id}/environ")).unwrap_or_default();
-            environment.split(|byte| *byte == 0).any(|variable| variable == self.0.as_bytes())
+            environment
+                .split(|byte| *byte == 0)
+                .any(|variable| variable == self.0.as_bytes())
         };
-        processes.filter_map(|process| process.file_name().to_str()?.parse().ok()).filter(bears).collect()
+        processes
+            .filter_map(|process| process.file_name().to_str()?.parse().ok())
+            .filter(bears)
+            .collect()
     }
 }
 
@@ -98,7 +115,8 @@ fn read_process(id: i32) -> Option<ProcessInfo> {
     let fields: Vec<_> = stat.rsplit_once(')')?.1.split_whitespace().collect();
     let number = |place: usize| fields.get(place)?.parse::<i32>().ok();
     // The link of a pipe or a socket is no path.
-    let has_left_its_pipes = || std::fs::read_link(format!("/proc/{id}/fd/1")).map_or(true, |to| to.is_absolute());
+    let has_left_its_pipes =
+        || std::fs::read_link(format!("/proc/{id}/fd/1")).map_or(true, |to| to.is_absolute());
     Some(ProcessInfo {
         parent: number(1)?,
         // To `kill`, group 1 means every process.

@@ -53,7 +53,13 @@ impl Ledger {
     }
 
     pub async fn flush(&self) {
-        if timeout(TIME_TO_FLUSH, self.unwritten.subscribe().wait_for(|count| *count == 0)).await.is_err() {
+        if timeout(
+            TIME_TO_FLUSH,
+            self.unwritten.subscribe().wait_for(|count| *count == 0),
+        )
+        .await
+        .is_err()
+        {
             tracing::warn!(target: "usage", "the usage of {} requests was not written", *self.unwritten.borrow());
         }
     }
@@ -76,7 +82,12 @@ impl Recorder for Ledger {
 
     fn record(&self, record: Record) {
         let (usage, origin) = (record.usage.unwrap_or_default(), record.origin);
-        let last_sender = || self.host.get()?.upgrade()?.last_sender(origin.session.as_ref()?.parse().ok()?);
+        let last_sender = || {
+            self.host
+                .get()?
+                .upgrade()?
+                .last_sender(origin.session.as_ref()?.parse().ok()?)
+        };
         let (outcome, error) = match record.ending {
             RequestEnd::Answered => (RequestOutcome::Answered, None),
             RequestEnd::Failed(error) => (RequestOutcome::Failed, Some(error)),

@@ -21,7 +21,10 @@ pub const DEFAULT_PORT: u16 = 4444;
 
 /// Any model under the stock Codex CLI, and durable sessions behind its TUI.
 #[derive(Parser)]
-#[command(version, after_help = "Examples:\n  crossdex run --provider deepseek\n  crossdex attach")]
+#[command(
+    version,
+    after_help = "Examples:\n  crossdex run --provider deepseek\n  crossdex attach"
+)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
@@ -34,17 +37,25 @@ pub enum Command {
         crossdex run --base-url http://localhost:8080/v1 -- exec \"Explain this project\"")]
     Run(RunArguments),
     /// Serve the gateway and the sessions on one port
-    #[command(after_help = "Example:\n  API_KEY=… crossdex serve --base-url https://crof.ai/v1\n\n\
-        BASE_URL and MODELS_PATH stand in for --base-url and --models. API_KEY is the key for that URL.")]
+    #[command(
+        after_help = "Example:\n  API_KEY=… crossdex serve --base-url https://crof.ai/v1\n\n\
+        BASE_URL and MODELS_PATH stand in for --base-url and --models. API_KEY is the key for that URL."
+    )]
     Serve(Box<ServeArguments>),
     /// Open the Codex TUI on a session that outlives the terminal
-    #[command(after_help = "Examples:\n  crossdex attach\n  crossdex attach refactor\n  crossdex attach --last")]
+    #[command(
+        after_help = "Examples:\n  crossdex attach\n  crossdex attach refactor\n  crossdex attach --last"
+    )]
     Attach(AttachArguments),
     /// Serve one session of a remote host to a plain `codex --remote`
-    #[command(after_help = "Example:\n  DIGITALOCEAN_ACCESS_TOKEN=… crossdex proxy --session refactor --replay")]
+    #[command(
+        after_help = "Example:\n  DIGITALOCEAN_ACCESS_TOKEN=… crossdex proxy --session refactor --replay"
+    )]
     Proxy(ProxyArguments),
     /// List, read and drive sessions
-    #[command(after_help = "Examples:\n  crossdex sessions list\n  crossdex sessions logs refactor --follow")]
+    #[command(
+        after_help = "Examples:\n  crossdex sessions list\n  crossdex sessions logs refactor --follow"
+    )]
     Sessions(SessionsArguments),
     /// Check the set-up, then try a model with real requests
     #[command(after_help = "Example:\n  crossdex doctor deepseek/deepseek-v4-pro")]
@@ -59,13 +70,18 @@ pub enum Command {
     #[command(subcommand, after_help = "Example:\n  crossdex config codex")]
     Config(ConfigCommand),
     /// Print tokens and cost by day, model, thread or access token
-    #[command(after_help = "Examples:\n  crossdex usage --by model --days 7\n  crossdex usage --by day,model --csv")]
+    #[command(
+        after_help = "Examples:\n  crossdex usage --by model --days 7\n  crossdex usage --by day,model --csv"
+    )]
     Usage(UsageArguments),
     /// Add, list and revoke named tokens
     #[command(after_help = "Example:\n  crossdex token add ci --scope gateway")]
     Token(TokenArguments),
     /// Back up or move a store
-    #[command(subcommand, after_help = "Example:\n  crossdex store copy sessions.db postgres://crossdex@db/crossdex")]
+    #[command(
+        subcommand,
+        after_help = "Example:\n  crossdex store copy sessions.db postgres://crossdex@db/crossdex"
+    )]
     Store(StoreCommand),
     /// Print a completion script for a shell
     #[command(
@@ -75,7 +91,8 @@ pub enum Command {
         #[arg(ignore_case = true)]
         shell: clap_complete::Shell,
     },
-    /// Say whether your host is running, with a link that signs a browser in; the exit code is 3 if not
+    /// Say whether your host is running, with a link that signs a browser in; the exit code is 3 if
+    /// not
     #[command(after_help = "Example:\n  crossdex status --json")]
     Status {
         /// Print JSON
@@ -167,7 +184,8 @@ pub struct ServeArguments {
     /// The agent of sessions that name none [default: codex]
     #[arg(long, value_name = "NAME")]
     pub agent: Option<String>,
-    /// A SQLite file or a postgres:// URL [env: CROSSDEX_STORE] [default: sessions.db in the state folder]
+    /// A SQLite file or a postgres:// URL [env: CROSSDEX_STORE] [default: sessions.db in the state
+    /// folder]
     #[arg(long, value_name = "FILE|URL")]
     pub store: Option<String>,
     /// This host's name among those that share a store [default: the machine's name and the port]
@@ -197,10 +215,16 @@ pub struct ServeArguments {
 pub fn parse() -> Cli {
     Cli::try_parse().unwrap_or_else(|mut error| {
         if error.kind() == ErrorKind::UnknownArgument
-            && std::env::args_os().nth(1).is_some_and(|command| command == "run")
+            && std::env::args_os()
+                .nth(1)
+                .is_some_and(|command| command == "run")
         {
-            let tip = "what is meant for Codex goes after `--`, as in: crossdex run -- \"fix the bug\"";
-            error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+            let tip =
+                "what is meant for Codex goes after `--`, as in: crossdex run -- \"fix the bug\"";
+            error.insert(
+                ContextKind::Suggested,
+                ContextValue::StyledStrs(vec![tip.into()]),
+            );
         }
         error.exit()
     })
@@ -214,7 +238,12 @@ mod tests {
     fn every_help_has_an_example() {
         let mut commands = vec![super::Cli::command()];
         while let Some(command) = commands.pop() {
-            assert!(command.get_after_help().is_some_and(|help| help.to_string().contains("crossdex ")), "{command}");
+            assert!(
+                command
+                    .get_after_help()
+                    .is_some_and(|help| help.to_string().contains("crossdex ")),
+                "{command}"
+            );
             commands.extend(command.get_subcommands().cloned());
         }
     }

@@ -191,7 +191,11 @@ pub enum ExportFormat {
 /// The address that the TUI takes will do too.
 fn host_url(text: &str) -> Result<Url, &'static str> {
     let text = text.trim();
-    let text = text.strip_prefix("ws").map_or(text.to_owned(), |rest| format!("http{rest}"));
-    let url = Url::parse(&text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let text = text
+        .strip_prefix("ws")
+        .map_or(text.to_owned(), |rest| format!("http{rest}"));
+    let url = Url::parse(&text)
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https"));
     url.ok_or("a host's URL starts with http:// or https://")
 }

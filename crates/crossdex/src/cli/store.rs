@@ -11,7 +11,8 @@ use crossdex_store::StoreAddress;
 
 #[derive(Args)]
 pub struct StoreArguments {
-    /// A SQLite file or a postgres:// URL [env: CROSSDEX_STORE] [default: the config's, or your host's]
+    /// A SQLite file or a postgres:// URL [env: CROSSDEX_STORE] [default: the config's, or your
+    /// host's]
     #[arg(long, global = true, value_name = "FILE|URL")]
     pub store: Option<String>,
     /// The config file
@@ -22,7 +23,13 @@ pub struct StoreArguments {
 #[derive(Args)]
 pub struct UsageArguments {
     /// What each row stands for; join several with commas. Days are in UTC
-    #[arg(long, value_enum, ignore_case = true, value_delimiter = ',', default_value = "day")]
+    #[arg(
+        long,
+        value_enum,
+        ignore_case = true,
+        value_delimiter = ',',
+        default_value = "day"
+    )]
     pub by: Vec<By>,
     /// Only the last N days, today included [default: all]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
@@ -63,7 +70,8 @@ pub enum TokenCommand {
     #[command(after_help = "Example:\n  crossdex token add wallboard --scope watch")]
     Add {
         name: String,
-        /// gateway: models only. watch: reading sessions only. full: everything, which includes running commands
+        /// gateway: models only. watch: reading sessions only. full: everything, which includes
+        /// running commands
         #[arg(long, value_name = "gateway|watch|full", value_parser = scope)]
         scope: Scope,
     },
@@ -84,7 +92,8 @@ pub enum StoreCommand {
         #[command(flatten)]
         store: StoreArguments,
     },
-    /// Copy sessions, tokens and usage into an empty store, and verify the copy. Stop the hosts first
+    /// Copy sessions, tokens and usage into an empty store, and verify the copy. Stop the hosts
+    /// first
     #[command(
         after_help = "Example:\n  crossdex store copy ~/.local/state/crossdex/sessions.db postgres://crossdex@db/crossdex"
     )]
@@ -92,11 +101,15 @@ pub enum StoreCommand {
 }
 
 fn scope(name: &str) -> Result<Scope, &'static str> {
-    serde_json::from_value(name.trim().to_lowercase().into()).map_err(|_| "the scopes are gateway, watch and full")
+    serde_json::from_value(name.trim().to_lowercase().into())
+        .map_err(|_| "the scopes are gateway, watch and full")
 }
 
 impl StoreArguments {
     pub fn address(&self) -> Result<StoreAddress> {
-        store::in_use(self.store.as_deref(), &Config::load(self.config.as_deref())?)
+        store::in_use(
+            self.store.as_deref(),
+            &Config::load(self.config.as_deref())?,
+        )
     }
 }

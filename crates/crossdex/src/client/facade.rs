@@ -14,15 +14,31 @@ use crossdex_setup::variables::flag_or_variable;
 const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Serves until the process ends, and returns the address for `codex --remote`.
-pub async fn serve_facade(host: Remote, pin: Option<OneSession>, port: u16, token: Option<Token>) -> Result<String> {
+pub async fn serve_facade(
+    host: Remote,
+    pin: Option<OneSession>,
+    port: u16,
+    token: Option<Token>,
+) -> Result<String> {
     let socket = port::bind("127.0.0.1", port).await?;
     let address = format!("ws://{}", socket.local_addr()?);
-    let facade =
-        Facade { sessions: Arc::new(host.with_patience(PATIENCE)), raw_frames: raw_frames()?, pin: pin.map(Arc::new) };
+    let facade = Facade {
+        sessions: Arc::new(host.with_patience(PATIENCE)),
+        raw_frames: raw_frames()?,
+        pin: pin.map(Arc::new),
+    };
     let routes = token
         .into_iter()
-        .fold(crossdex_facade::router(facade), |routes, token| Guard::of(token, Area::Driving).around(routes));
-    tokio::spawn(port::serve(Connections::default(), socket, None, routes, Site::LOOPBACK));
+        .fold(crossdex_facade::router(facade), |routes, token| {
+            Guard::of(token, Area::Driving).around(routes)
+        });
+    tokio::spawn(port::serve(
+        Connections::default(),
+        socket,
+        None,
+        routes,
+        Site::LOOPBACK,
+    ));
     Ok(address)
 }
 

@@ -43,7 +43,11 @@ async fn start_unless_running() -> Result<Note> {
     }
     let mut host = Command::new(std::env::current_exe()?)
         .args(["serve", "--background"])
-        .current_dir(dirs::home_dir().filter(|home| home.is_dir()).unwrap_or_else(|| "/".into()))
+        .current_dir(
+            dirs::home_dir()
+                .filter(|home| home.is_dir())
+                .unwrap_or_else(|| "/".into()),
+        )
         .envs(std::env::var_os(home::VARIABLE).map(|_| (home::VARIABLE, &state)))
         .stdin(Stdio::null())
         .stdout(logging::open_file(&state.join("host.log"))?)
@@ -56,7 +60,9 @@ async fn start_unless_running() -> Result<Note> {
             if let Some(stderr) = &mut host.stderr {
                 let _ = tokio::time::timeout(POLL, stderr.read_to_end(&mut said)).await;
             }
-            String::from_utf8_lossy(&said).lines().for_each(|line| tell(line.trim_start_matches("crossdex: ")));
+            String::from_utf8_lossy(&said)
+                .lines()
+                .for_each(|line| tell(line.trim_start_matches("crossdex: ")));
             tell("started a host in the background; `crossdex stop` ends it");
             return Ok(note);
         }
@@ -66,5 +72,8 @@ async fn start_unless_running() -> Result<Note> {
     if let Some(mut stderr) = host.stderr.take() {
         stderr.read_to_string(&mut reason).await?;
     }
-    bail!("the host did not start: {}", reason.trim().trim_start_matches("crossdex: "))
+    bail!(
+        "the host did not start: {}",
+        reason.trim().trim_start_matches("crossdex: ")
+    )
 }

@@ -26,20 +26,42 @@ pub async fn find(sessions: &dyn Sessions, wanted: &str) -> Result<Session> {
     if let Ok(id) = wanted.parse() {
         return Ok(sessions.get(id).await?);
     }
-    if let [session] = &sessions.list(Query { name: Some(wanted.clone()), ..Query::default() }).await?.sessions[..] {
+    if let [session] = &sessions
+        .list(Query {
+            name: Some(wanted.clone()),
+            ..Query::default()
+        })
+        .await?
+        .sessions[..]
+    {
         return Ok(session.clone());
     }
     let all = all(sessions, Query::default()).await?;
-    let ways: [&dyn Fn(&Session) -> bool; 2] =
-        [&|session| session.title.as_ref().is_some_and(|title| title.to_lowercase() == wanted), &|session| {
+    let ways: [&dyn Fn(&Session) -> bool; 2] = [
+        &|session| {
+            session
+                .title
+                .as_ref()
+                .is_some_and(|title| title.to_lowercase() == wanted)
+        },
+        &|session| {
             wanted.len() >= SHORTEST_ID && session.session_id.to_string().starts_with(&wanted)
-        }];
+        },
+    ];
     for fits in ways {
-        match all.iter().filter(|session| fits(session)).collect::<Vec<_>>()[..] {
+        match all
+            .iter()
+            .filter(|session| fits(session))
+            .collect::<Vec<_>>()[..]
+        {
             [] => {}
             [session] => return Ok(session.clone()),
             ref several => {
-                let names: Vec<_> = several.iter().take(5).map(|session| session.name.as_str()).collect();
+                let names: Vec<_> = several
+                    .iter()
+                    .take(5)
+                    .map(|session| session.name.as_str())
+                    .collect();
                 bail!(
                     "`{wanted}` fits {} sessions ({}); give a name or more of the id",
                     several.len(),
@@ -48,5 +70,7 @@ pub async fn find(sessions: &dyn Sessions, wanted: &str) -> Result<Session> {
             }
         }
     }
-    bail!("there is no session `{wanted}`; `crossdex sessions list` shows them, and `crossdex sessions new` makes one")
+    bail!(
+        "there is no session `{wanted}`; `crossdex sessions list` shows them, and `crossdex sessions new` makes one"
+    )
 }

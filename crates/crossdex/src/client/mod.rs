@@ -30,20 +30,31 @@ pub async fn connect(arguments: &HostArguments) -> Result<Remote> {
 
 /// Neither kind of token goes to a host that it is not meant for.
 fn token_for(url: &Url, arguments: &HostArguments) -> Result<Token> {
-    let (host, digitalocean) = (url.host_str().unwrap_or_default(), own_token::in_variable(DIGITALOCEAN_TOKEN));
+    let (host, digitalocean) = (
+        url.host_str().unwrap_or_default(),
+        own_token::in_variable(DIGITALOCEAN_TOKEN),
+    );
     if let Some(token) = &arguments.access_token {
         return Ok(Token::new(token));
     }
-    if host.ends_with(".digitalocean.com") || (arguments.api_url.is_some() && digitalocean.is_some()) {
-        return digitalocean.with_context(|| format!("set {DIGITALOCEAN_TOKEN} to your DigitalOcean token"));
+    if host.ends_with(".digitalocean.com")
+        || (arguments.api_url.is_some() && digitalocean.is_some())
+    {
+        return digitalocean
+            .with_context(|| format!("set {DIGITALOCEAN_TOKEN} to your DigitalOcean token"));
     }
     match own_token::in_variable(own_token::VARIABLE) {
         // A tunnel may lead anywhere.
         None if is_loopback(host) => {
-            let is_own = presence::running(&home::state()?)?.is_some_and(|own| own.url.port() == url.port());
-            digitalocean.filter(|_| !is_own).map_or_else(own_token::get, Ok)
+            let is_own =
+                presence::running(&home::state()?)?.is_some_and(|own| own.url.port() == url.port());
+            digitalocean
+                .filter(|_| !is_own)
+                .map_or_else(own_token::get, Ok)
         }
-        token => token.with_context(|| format!("set {} to the token of that host", own_token::VARIABLE)),
+        token => {
+            token.with_context(|| format!("set {} to the token of that host", own_token::VARIABLE))
+        }
     }
 }
 
@@ -56,7 +67,8 @@ pub async fn remote(url: Url, token: Token) -> Result<Remote> {
         http = http.no_proxy();
     }
     let place = url.origin().ascii_serialization();
-    let connecting = tokio::time::timeout(TIME_TO_ANSWER, Remote::connect(http.build()?, url, token.0));
+    let connecting =
+        tokio::time::timeout(TIME_TO_ANSWER, Remote::connect(http.build()?, url, token.0));
     let answer = saying_if_slow(&format!("the host at {place} to answer"), connecting).await;
     Ok(answer.ok().with_context(|| {
         format!("the host at {place} does not answer; if it was suspended, resume it with `fg` or `kill -CONT`")
@@ -64,9 +76,21 @@ pub async fn remote(url: Url, token: Token) -> Result<Remote> {
 }
 
 /// Gives the session's commands this shell's variables. They never go to a host at `--url`.
-pub async fn lend_variables(host: &Remote, arguments: &HostArguments, id: SessionId, lender: Lender) -> Result<()> {
+pub async fn lend_variables(
+    host: &Remote,
+    arguments: &HostArguments,
+    id: SessionId,
+    lender: Lender,
+) -> Result<()> {
     if arguments.url().is_none() {
-        host.lend_variables(id, Loan { variables: std::env::vars_os().collect(), lender }).await?;
+        host.lend_variables(
+            id,
+            Loan {
+                variables: std::env::vars_os().collect(),
+                lender,
+            },
+        )
+        .await?;
     }
     Ok(())
 }
@@ -76,14 +100,27 @@ impl NewArguments {
     pub fn spec(&self, host: &HostArguments) -> Result<NewSession> {
         let workspace = match &self.workspace {
             folder if host.url().is_some() => folder.clone(),
-            folder => Some(std::path::absolute(folder.as_deref().unwrap_or(".".as_ref()))?),
+            folder => Some(std::path::absolute(
+                folder.as_deref().unwrap_or(".".as_ref()),
+            )?),
         };
         let settings = Settings {
             model: self.model.clone(),
-            sandbox: self.sandbox.as_deref().and_then(|mode| Settings::sandbox_named(&mode.to_lowercase())),
-            approval_policy: self.ask_for_approval.as_ref().map(|policy| policy.to_lowercase().into()),
+            sandbox: self
+                .sandbox
+                .as_deref()
+                .and_then(|mode| Settings::sandbox_named(&mode.to_lowercase())),
+            approval_policy: self
+                .ask_for_approval
+                .as_ref()
+                .map(|policy| policy.to_lowercase().into()),
             ..Settings::default()
         };
-        Ok(NewSession { agent: self.agent.clone(), workspace, settings, ..NewSession::default() })
+        Ok(NewSession {
+            agent: self.agent.clone(),
+            workspace,
+            settings,
+            ..NewSession::default()
+        })
     }
 }

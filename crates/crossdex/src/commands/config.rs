@@ -16,26 +16,41 @@ use crate::output::print;
 const HEADER: &str = "# Written by `crossdex config codex`, which replaces it. Use it with `codex --profile crossdex`.";
 
 pub async fn profile(arguments: &ProfileArguments) -> Result<ExitCode> {
-    let (flags, config) = (&arguments.provider, Config::load(arguments.provider.config.as_deref())?);
-    let model = match flags
+    let (flags, config) = (
+        &arguments.provider,
+        Config::load(arguments.provider.config.as_deref())?,
+    );
+    let model = match flags.model.clone().or(config
         .model
         .clone()
-        .or(config.model.clone().filter(|_| flags.provider.is_none() && flags.base_url.is_none()))
+        .filter(|_| flags.provider.is_none() && flags.base_url.is_none()))
     {
         Some(model) => model.trim().to_owned(),
         None => {
-            let routing = Gateway::new(selection::settings(flags, &config, Wanted::ForRun)?)?.routing();
+            let routing =
+                Gateway::new(selection::settings(flags, &config, Wanted::ForRun)?)?.routing();
             preflight::check_providers(&routing).await?;
             preflight::choose_model(&routing, None, None).await?.id
         }
     };
-    let url = arguments.url.clone().or(presence::running(&home::state()?)?.map(|host| host.url));
-    let url = url.map_or(format!("http://127.0.0.1:{}", DEFAULT_PORT), |url| url.to_string());
+    let url = arguments
+        .url
+        .clone()
+        .or(presence::running(&home::state()?)?.map(|host| host.url));
+    let url = url.map_or(format!("http://127.0.0.1:{}", DEFAULT_PORT), |url| {
+        url.to_string()
+    });
     let base_url = format!("{}/v1", url.trim_end_matches('/').trim_end_matches("/v1"));
     // A command and not the token itself. With one, Codex also fetches the catalog.
     let (command, source) = match own_token::in_variable(own_token::VARIABLE) {
         Some(_) => ("printenv", own_token::VARIABLE.to_owned()),
-        None => ("cat", own_token::get().and(own_token::file())?.to_string_lossy().into_owned()),
+        None => (
+            "cat",
+            own_token::get()
+                .and(own_token::file())?
+                .to_string_lossy()
+                .into_owned(),
+        ),
     };
     let profile = toml! {
         model = model
@@ -52,11 +67,20 @@ pub async fn profile(arguments: &ProfileArguments) -> Result<ExitCode> {
     }
     let folder = CodexHome::users()?;
     let path = folder.join(format!("{PROVIDER}.config.toml"));
-    let is_ours =
-        !path.exists() || std::fs::read_to_string(&path).with_context(|| path.display().to_string())?.contains(HEADER);
-    ensure!(is_ours, "{} is not one that crossdex wrote; move it away first", path.display());
+    let is_ours = !path.exists()
+        || std::fs::read_to_string(&path)
+            .with_context(|| path.display().to_string())?
+            .contains(HEADER);
+    ensure!(
+        is_ours,
+        "{} is not one that crossdex wrote; move it away first",
+        path.display()
+    );
     home::create_private_folder(&folder)?;
     home::write_private(&path, text.as_bytes())?;
-    print(&format!("Wrote {}. With `crossdex serve` running, use `codex --profile crossdex`.", path.display()))?;
+    print(&format!(
+        "Wrote {}. With `crossdex serve` running, use `codex --profile crossdex`.",
+        path.display()
+    ))?;
     Ok(ExitCode::SUCCESS)
 }

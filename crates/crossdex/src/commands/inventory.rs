@@ -22,18 +22,28 @@ fn show(rows: Vec<Value>, columns: &[&str], as_json: bool) -> Result<ExitCode> {
     fn words(value: &Value) -> String {
         match value {
             Value::String(text) => text.clone(),
-            Value::Array(list) if !list.is_empty() => list.iter().map(words).collect::<Vec<_>>().join(" "),
+            Value::Array(list) if !list.is_empty() => {
+                list.iter().map(words).collect::<Vec<_>>().join(" ")
+            }
             Value::Object(_) => format!("{} ({})", words(&value["value"]), words(&value["source"])),
             Value::Null | Value::Array(_) => "-".to_owned(),
             other => other.to_string(),
         }
     }
-    let headings: Vec<_> = columns.iter().map(|column| column.to_uppercase().replace('_', " ")).collect();
-    let cells = rows.iter().map(|row| columns.iter().map(|column| words(&row[column])).collect());
+    let headings: Vec<_> = columns
+        .iter()
+        .map(|column| column.to_uppercase().replace('_', " "))
+        .collect();
+    let cells = rows
+        .iter()
+        .map(|row| columns.iter().map(|column| words(&row[column])).collect());
     if as_json {
         print_json(&rows)
     } else {
-        print(&table(&headings.iter().map(String::as_str).collect::<Vec<_>>(), cells))
+        print(&table(
+            &headings.iter().map(String::as_str).collect::<Vec<_>>(),
+            cells,
+        ))
     }?;
     Ok(ExitCode::SUCCESS)
 }
@@ -41,9 +51,17 @@ fn show(rows: Vec<Value>, columns: &[&str], as_json: bool) -> Result<ExitCode> {
 /// Runs no key's command, and asks no provider.
 pub fn providers(arguments: &ListArguments) -> Result<ExitCode> {
     let config = Config::load(arguments.provider.config.as_deref())?;
-    let names: IndexSet<_> = config.providers.keys().chain(presets().keys()).map(|name| name.to_lowercase()).collect();
+    let names: IndexSet<_> = config
+        .providers
+        .keys()
+        .chain(presets().keys())
+        .map(|name| name.to_lowercase())
+        .collect();
     let row = |name: &String| {
-        let (own, preset) = (config.provider(name).cloned().unwrap_or_default(), presets().get(name));
+        let (own, preset) = (
+            config.provider(name).cloned().unwrap_or_default(),
+            presets().get(name),
+        );
         let variables = own
             .api_key_env
             .map(|name| vec![name])
@@ -58,8 +76,10 @@ pub fn providers(arguments: &ListArguments) -> Result<ExitCode> {
                 .filter(|name| **name == name.to_uppercase())
                 .map_or(Value::Null, |name| fact(name, "not set")),
         };
-        let (url, wire) =
-            (own.base_url.map(|url| fact(url.to_string(), "config")), own.wire.map(|wire| fact(wire, "config")));
+        let (url, wire) = (
+            own.base_url.map(|url| fact(url.to_string(), "config")),
+            own.wire.map(|wire| fact(wire, "config")),
+        );
         json!({
             "name": name,
             "wire": wire.or(preset.map(|preset| fact(preset.wire, "preset"))).unwrap_or(fact("chat", "default")),
@@ -68,18 +88,30 @@ pub fn providers(arguments: &ListArguments) -> Result<ExitCode> {
             "configured": config.provider(name).is_some(),
         })
     };
-    show(names.iter().map(row).collect(), &["name", "configured", "wire", "base_url", "key"], arguments.json)
+    show(
+        names.iter().map(row).collect(),
+        &["name", "configured", "wire", "base_url", "key"],
+        arguments.json,
+    )
 }
 
 pub async fn models(arguments: &ListArguments) -> Result<ExitCode> {
     let config = Config::load(arguments.provider.config.as_deref())?;
-    let routing = Gateway::new(selection::settings(&arguments.provider, &config, Wanted::ForRun)?)?.routing();
+    let routing = Gateway::new(selection::settings(
+        &arguments.provider,
+        &config,
+        Wanted::ForRun,
+    )?)?
+    .routing();
     preflight::check_providers(&routing).await?;
     let row = |model: &CatalogModel| {
         let route = routing.route(&model.id);
         let sources = route.backend.sources(&route.id);
         let source = |knows: fn(&Facts) -> bool| {
-            sources.iter().rfind(|(_, facts)| knows(facts)).map_or("default", |(source, _)| source)
+            sources
+                .iter()
+                .rfind(|(_, facts)| knows(facts))
+                .map_or("default", |(source, _)| source)
         };
         json!({
             "model": model.id,
@@ -90,6 +122,17 @@ pub async fn models(arguments: &ListArguments) -> Result<ExitCode> {
             "fallback": model.facts.fallback,
         })
     };
-    let rows = routing.models().iter().filter(|model| model.is_offered).map(row).collect();
-    show(rows, &["model", "window", "images", "efforts", "alias_of", "fallback"], arguments.json)
+    let rows = routing
+        .models()
+        .iter()
+        .filter(|model| model.is_offered)
+        .map(row)
+        .collect();
+    show(
+        rows,
+        &[
+            "model", "window", "images", "efforts", "alias_of", "fallback",
+        ],
+        arguments.json,
+    )
 }

@@ -15,7 +15,10 @@ use crate::output::print;
 
 const DIGITALOCEAN: &str = "https://api.digitalocean.com";
 pub async fn proxy(mut arguments: ProxyArguments) -> Result<ExitCode> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let (mut interrupt, mut terminate) = (
+        signal(SignalKind::interrupt())?,
+        signal(SignalKind::terminate())?,
+    );
     if arguments.host.url().is_none()
         && (arguments.host.access_token.is_some() || variable(DIGITALOCEAN_TOKEN).is_some())
     {
@@ -25,19 +28,31 @@ pub async fn proxy(mut arguments: ProxyArguments) -> Result<ExitCode> {
         let host = connect(&arguments.host).await?;
         let session = lookup::find(&host, &arguments.session).await?;
         let token = (!arguments.no_auth).then(own_token::get).transpose()?;
-        let address =
-            serve_facade(host, Some(OneSession::new(session.session_id, arguments.replay)), arguments.port, token)
-                .await?;
+        let address = serve_facade(
+            host,
+            Some(OneSession::new(session.session_id, arguments.replay)),
+            arguments.port,
+            token,
+        )
+        .await?;
         let name = own_token::VARIABLE;
         let command = match variable(name) {
             _ if arguments.no_auth => format!("codex --remote {address}"),
             Some(_) => format!("codex --remote {address} --remote-auth-token-env {name}"),
             None => {
-                let file = own_token::file()?.display().to_string().replace('\'', r"'\''");
-                format!("{name}=$(cat '{file}') codex --remote {address} --remote-auth-token-env {name}")
+                let file = own_token::file()?
+                    .display()
+                    .to_string()
+                    .replace('\'', r"'\''");
+                format!(
+                    "{name}=$(cat '{file}') codex --remote {address} --remote-auth-token-env {name}"
+                )
             }
         };
-        print(&format!("Serving {}. Open it with:\n  {command}", session.name))?;
+        print(&format!(
+            "Serving {}. Open it with:\n  {command}",
+            session.name
+        ))?;
         std::future::pending().await
     };
     tokio::select! {

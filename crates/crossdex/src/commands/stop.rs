@@ -21,7 +21,8 @@ pub async fn stop() -> Result<ExitCode> {
     };
     let working = match ask_to_stop(&note).await {
         Err(error) if error.to_string().contains("at its limit of") => {
-            let pid = Pid::from_raw(note.pid.cast_signed()).context("the host's note names no process")?;
+            let pid = Pid::from_raw(note.pid.cast_signed())
+                .context("the host's note names no process")?;
             kill_process(pid, Signal::TERM).map(|()| Vec::new())?
         }
         outcome => outcome.with_context(|| format!("process {} was not stopped", note.pid))?,
@@ -34,7 +35,10 @@ pub async fn stop() -> Result<ExitCode> {
     };
     saying_if_slow("the host to finish its work", gone).await?;
     if !working.is_empty() {
-        tell(&format!("these were working, and were interrupted unless they finished in time: {}", working.join(", ")));
+        tell(&format!(
+            "these were working, and were interrupted unless they finished in time: {}",
+            working.join(", ")
+        ));
     }
     print("The host has stopped. Its sessions are kept.").map(|()| ExitCode::SUCCESS)
 }
@@ -43,8 +47,12 @@ pub async fn stop() -> Result<ExitCode> {
 async fn ask_to_stop(note: &Note) -> Result<Vec<String>> {
     let host = remote(note.url.clone(), own_token::get()?).await?;
     // A store that is away must not keep the host from stopping.
-    let listed = tokio::time::timeout(Duration::from_secs(2), lookup::all(&host, Query::default())).await;
+    let listed =
+        tokio::time::timeout(Duration::from_secs(2), lookup::all(&host, Query::default())).await;
     host.stop_host().await?;
     let sessions = listed.into_iter().flatten().flatten();
-    Ok(sessions.filter(|session| session.activity != Activity::Idle).map(|session| session.name).collect())
+    Ok(sessions
+        .filter(|session| session.activity != Activity::Idle)
+        .map(|session| session.name)
+        .collect())
 }

@@ -14,13 +14,23 @@ pub async fn copy(from: &str, to: &str) -> Result<ExitCode> {
     ensure!(from != to, "the two stores are the same");
     check_exists(&from)?;
     let counts = open(&from).await?.copy_to(open(&to).await?).await?;
-    let counts: Vec<_> = counts.iter().map(|(table, rows)| format!("{rows} {table}")).collect();
-    print(&format!("Copied to {to} and verified: {}.", counts.join(", "))).map(|()| ExitCode::SUCCESS)
+    let counts: Vec<_> = counts
+        .iter()
+        .map(|(table, rows)| format!("{rows} {table}"))
+        .collect();
+    print(&format!(
+        "Copied to {to} and verified: {}.",
+        counts.join(", ")
+    ))
+    .map(|()| ExitCode::SUCCESS)
 }
 
 pub async fn back_up(file: &Path, arguments: &StoreArguments) -> Result<ExitCode> {
     let address = arguments.address()?;
     check_exists(&address)?;
-    visit(&address).await?.back_up(&std::path::absolute(file)?).await?;
+    visit(&address)
+        .await?
+        .back_up(&std::path::absolute(file)?)
+        .await?;
     print(&format!("Backed up {address} to {}.", file.display())).map(|()| ExitCode::SUCCESS)
 }

@@ -21,33 +21,78 @@ pub async fn token(arguments: TokenArguments) -> Result<ExitCode> {
     match arguments.command {
         TokenCommand::Add { name, scope } => {
             let name = name.trim().to_lowercase();
-            let is_plain = name.chars().all(|letter| letter.is_alphanumeric() || "._-@".contains(letter));
+            let is_plain = name
+                .chars()
+                .all(|letter| letter.is_alphanumeric() || "._-@".contains(letter));
             ensure!(
                 is_plain && (1..=LONGEST_NAME).contains(&name.chars().count()),
                 "a token's name has 1 to {LONGEST_NAME} letters, digits and signs of ._-@"
             );
-            ensure!(name != OWNER && name != BROWSER, "the name {name} is crossdex's own; choose another");
-            let token = issue(&store, GrantKind::Named, Caller { name: name.clone(), scope }, None).await?;
-            tell(&format!("added {name} to {address}; this is the only time that its token is shown"));
+            ensure!(
+                name != OWNER && name != BROWSER,
+                "the name {name} is crossdex's own; choose another"
+            );
+            let token = issue(
+                &store,
+                GrantKind::Named,
+                Caller {
+                    name: name.clone(),
+                    scope,
+                },
+                None,
+            )
+            .await?;
+            tell(&format!(
+                "added {name} to {address}; this is the only time that its token is shown"
+            ));
             let token = token.0.expose_secret();
-            if arguments.json { print_json(&json!({ "name": name, "scope": scope, "token": token })) } else { print(token) }
+            if arguments.json {
+                print_json(&json!({ "name": name, "scope": scope, "token": token }))
+            } else {
+                print(token)
+            }
         }
         TokenCommand::List => {
-            let grants = store.grants.grants().await?.into_iter().filter(|grant| grant.kind != GrantKind::Link);
-            let rows: Vec<_> = grants.map(|Grant { caller, created, .. }| json!({ "name": caller.name, "scope": caller.scope, "created": created })).collect();
-            let cells = |row: &serde_json::Value| ["name", "scope", "created"].map(|member| row[member].as_str().unwrap_or_default().to_owned()).into();
+            let grants = store
+                .grants
+                .grants()
+                .await?
+                .into_iter()
+                .filter(|grant| grant.kind != GrantKind::Link);
+            let rows: Vec<_> = grants
+                .map(
+                    |Grant {
+                         caller, created, ..
+                     }| json!({ "name": caller.name, "scope": caller.scope, "created": created }),
+                )
+                .collect();
+            let cells = |row: &serde_json::Value| {
+                ["name", "scope", "created"]
+                    .map(|member| row[member].as_str().unwrap_or_default().to_owned())
+                    .into()
+            };
             match &rows[..] {
                 _ if arguments.json => print_json(&rows),
                 [] => print("There are no named tokens. `crossdex token add` makes one."),
-                _ => print(&table(&["NAME", "SCOPE", "CREATED"], rows.iter().map(cells))),
+                _ => print(&table(
+                    &["NAME", "SCOPE", "CREATED"],
+                    rows.iter().map(cells),
+                )),
             }
         }
         TokenCommand::Revoke { name } => {
             let name = name.trim().to_lowercase();
-            ensure!(store.grants.revoke(&name).await? > 0, "there is no token named {name}; `crossdex token list` shows them");
+            ensure!(
+                store.grants.revoke(&name).await? > 0,
+                "there is no token named {name}; `crossdex token list` shows them"
+            );
             // Until every node has noticed.
             tokio::time::sleep(REFRESH * 2).await;
-            if arguments.json { print_json(&json!({ "revoked": name })) } else { print(&format!("Revoked {name}.")) }
+            if arguments.json {
+                print_json(&json!({ "revoked": name }))
+            } else {
+                print(&format!("Revoked {name}."))
+            }
         }
     }
     .map(|()| ExitCode::SUCCESS)

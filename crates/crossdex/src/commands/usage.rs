@@ -27,19 +27,40 @@ pub async fn usage(arguments: UsageArguments) -> Result<ExitCode> {
             By::Token => ("token", Grouping::Token),
         })
         .unzip();
-    let rows = store::visit(&address).await?.usage.totals(&groupings, arguments.days.map_or(Time(0), since)).await?;
+    let rows = store::visit(&address)
+        .await?
+        .usage
+        .totals(&groupings, arguments.days.map_or(Time(0), since))
+        .await?;
     match &rows[..] {
-        _ if arguments.json => print_json(&rows.iter().map(|row| record(&names, row)).collect::<Vec<_>>()),
+        _ if arguments.json => print_json(
+            &rows
+                .iter()
+                .map(|row| record(&names, row))
+                .collect::<Vec<_>>(),
+        ),
         _ if arguments.csv => output::write(&as_csv(&names, &rows)?),
-        [] => print("No usage yet. Each request through `crossdex run`, `attach` or `serve` is counted."),
+        [] => print(
+            "No usage yet. Each request through `crossdex run`, `attach` or `serve` is counted.",
+        ),
         _ => print(&as_table(&names, &rows)),
     }
     .map(|()| ExitCode::SUCCESS)
 }
 
 fn record(names: &[&str], totals: &Totals) -> Map<String, Value> {
-    let key = |place| json!(totals.keys.get(place).filter(|key: &&String| !key.is_empty()));
-    let keys = names.iter().enumerate().map(|(place, name)| (*name, key(place)));
+    let key = |place| {
+        json!(
+            totals
+                .keys
+                .get(place)
+                .filter(|key: &&String| !key.is_empty())
+        )
+    };
+    let keys = names
+        .iter()
+        .enumerate()
+        .map(|(place, name)| (*name, key(place)));
     let figures = [
         ("requests", json!(totals.requests)),
         ("failed", json!(totals.failed)),
@@ -47,29 +68,39 @@ fn record(names: &[&str], totals: &Totals) -> Map<String, Value> {
         ("cached_tokens", json!(totals.tokens.cached_input_tokens)),
         ("output_tokens", json!(totals.tokens.output_tokens)),
         ("reasoning_tokens", json!(totals.tokens.reasoning_tokens)),
-        ("cost_usd", json!(totals.cost.map(|cost| (cost * 1e9).round() / 1e9))),
+        (
+            "cost_usd",
+            json!(totals.cost.map(|cost| (cost * 1e9).round() / 1e9)),
+        ),
         ("unpriced_requests", json!(totals.unpriced)),
     ];
-    keys.chain(figures).map(|(name, value)| (name.to_owned(), value)).collect()
+    keys.chain(figures)
+        .map(|(name, value)| (name.to_owned(), value))
+        .collect()
 }
 
 fn as_csv(names: &[&str], rows: &[Totals]) -> Result<String> {
     let cell = |value: &Value| match value {
         // A spreadsheet would take it for a formula.
-        Value::String(text) if text.trim_start().starts_with(['=', '+', '-', '@']) => format!("'{}", one_line(text)),
+        Value::String(text) if text.trim_start().starts_with(['=', '+', '-', '@']) => {
+            format!("'{}", one_line(text))
+        }
         Value::String(text) => one_line(text),
         Value::Null => String::new(),
         number => number.to_string(),
     };
     let mut writer = csv::Writer::from_writer(Vec::new());
     writer.write_record(record(names, &Totals::default()).keys())?;
-    rows.iter().try_for_each(|row| writer.write_record(record(names, row).values().map(cell)))?;
+    rows.iter()
+        .try_for_each(|row| writer.write_record(record(names, row).values().map(cell)))?;
     Ok(String::from_utf8(writer.into_inner()?)?)
 }
 
 fn as_table(names: &[&str], rows: &[Totals]) -> String {
     let total = Totals {
-        keys: (0..names.len()).map(|place| if place == 0 { "total" } else { " " }.to_owned()).collect(),
+        keys: (0..names.len())
+            .map(|place| if place == 0 { "total" } else { " " }.to_owned())
+            .collect(),
         ..sum(rows)
     };
     let headings = names
@@ -77,7 +108,13 @@ fn as_table(names: &[&str], rows: &[Totals]) -> String {
         .chain(&["requests", "failed", "input", "cached", "output", "cost"])
         .map(|name| name.to_uppercase());
     let cells = |row: &Totals| {
-        let keys = row.keys.iter().map(|key| if key.is_empty() { "(none)".to_owned() } else { key.clone() });
+        let keys = row.keys.iter().map(|key| {
+            if key.is_empty() {
+                "(none)".to_owned()
+            } else {
+                key.clone()
+            }
+        });
         let counts = [
             row.requests,
             row.failed,
@@ -85,8 +122,13 @@ fn as_table(names: &[&str], rows: &[Totals]) -> String {
             row.tokens.cached_input_tokens,
             row.tokens.output_tokens,
         ];
-        keys.chain(counts.map(|count| count.to_string())).chain([cost(row)]).collect()
+        keys.chain(counts.map(|count| count.to_string()))
+            .chain([cost(row)])
+            .collect()
     };
     let headings: Vec<_> = headings.collect();
-    table(&headings.iter().map(String::as_str).collect::<Vec<_>>(), rows.iter().chain([&total]).map(cells))
+    table(
+        &headings.iter().map(String::as_str).collect::<Vec<_>>(),
+        rows.iter().chain([&total]).map(cells),
+    )
 }

@@ -17,11 +17,18 @@ pub fn routes(ledger: Arc<Ledger>, host: Option<Arc<Host>>, guard: Guard) -> Rou
     let checked = host.clone();
     let ready = async move || match checked.map_or(Ok(()), |host| host.check_ready()) {
         Ok(()) => (StatusCode::OK, Json(json!({ "status": "ready" }))),
-        Err(why) => {
-            (StatusCode::SERVICE_UNAVAILABLE, Json(json!({ "status": "not_ready", "message": why.to_string() })))
-        }
+        Err(why) => (
+            StatusCode::SERVICE_UNAVAILABLE,
+            Json(json!({ "status": "not_ready", "message": why.to_string() })),
+        ),
     };
-    let figures =
-        async move || ([(CONTENT_TYPE, metrics::CONTENT_TYPE)], metrics::page(&ledger.metrics, host.as_deref()).await);
-    guard.around(Router::new().route("/metrics", get(figures))).route("/readyz", get(ready))
+    let figures = async move || {
+        (
+            [(CONTENT_TYPE, metrics::CONTENT_TYPE)],
+            metrics::page(&ledger.metrics, host.as_deref()).await,
+        )
+    };
+    guard
+        .around(Router::new().route("/metrics", get(figures)))
+        .route("/readyz", get(ready))
 }

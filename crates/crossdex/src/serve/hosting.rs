@@ -45,7 +45,8 @@ impl Hosting {
         address: SocketAddr,
     ) -> Result<Option<Self>> {
         let writable = home::state().and_then(|state| {
-            tempfile::tempfile_in(&state).with_context(|| format!("cannot write in {}", state.display()))?;
+            tempfile::tempfile_in(&state)
+                .with_context(|| format!("cannot write in {}", state.display()))?;
             Ok(state)
         });
         let named = store::named(arguments.store.as_deref(), config)?;
@@ -58,16 +59,32 @@ impl Hosting {
         };
         let store = named.map_or_else(store::default, Ok)?;
         let workspace = arguments.workspace.clone().unwrap_or_else(|| ".".into());
-        let folder = workspace.canonicalize().ok().filter(|folder| folder.is_dir());
-        let mut keys = selection::keys(&arguments.provider, config, gateway.map(|gateway| &**gateway));
+        let folder = workspace
+            .canonicalize()
+            .ok()
+            .filter(|folder| folder.is_dir());
+        let mut keys = selection::keys(
+            &arguments.provider,
+            config,
+            gateway.map(|gateway| &**gateway),
+        );
         if let StoreAddress::Postgres(url) = &store {
-            keys.values.extend(url.password().map(str::to_owned).or_else(|| variable("PGPASSWORD")).map(Into::into));
+            keys.values.extend(
+                url.password()
+                    .map(str::to_owned)
+                    .or_else(|| variable("PGPASSWORD"))
+                    .map(Into::into),
+            );
             keys.of_the_host.push("PGPASSWORD");
             keys.values.extend(
-                [arguments.store.clone(), config.store.clone(), variable("CROSSDEX_STORE")]
-                    .into_iter()
-                    .flatten()
-                    .map(Into::into),
+                [
+                    arguments.store.clone(),
+                    config.store.clone(),
+                    variable("CROSSDEX_STORE"),
+                ]
+                .into_iter()
+                .flatten()
+                .map(Into::into),
             );
         }
         let mut environment = std::env::vars_os().collect();
@@ -82,17 +99,27 @@ impl Hosting {
             state: state.clone(),
             store: store.clone(),
             config_file: arguments.provider.config.clone(),
-            private_files: arguments.tls_key.iter().chain(&arguments.provider.dump).cloned().collect(),
+            private_files: arguments
+                .tls_key
+                .iter()
+                .chain(&arguments.provider.dump)
+                .cloned()
+                .collect(),
             is_in_background: arguments.background,
         };
         let options = Options {
             store: store::open(&store).await?,
             name: arguments.node.clone().unwrap_or_else(|| {
-                format!("{}:{}", rustix::system::uname().nodename().to_string_lossy(), address.port())
+                format!(
+                    "{}:{}",
+                    rustix::system::uname().nodename().to_string_lossy(),
+                    address.port()
+                )
             }),
             home: home::id(&state)?,
             most_agents: arguments.max_agents.get().into(),
-            workspace: folder.with_context(|| format!("--workspace {} is not a folder", workspace.display()))?,
+            workspace: folder
+                .with_context(|| format!("--workspace {} is not a folder", workspace.display()))?,
             agents: agents::all(config, surroundings)?,
             managed_workspaces: state.join("workspaces"),
             environment,
@@ -100,11 +127,17 @@ impl Hosting {
             idle_timeout: arguments.idle_timeout,
         };
         let raw_frames = raw_frames()?;
-        let host = Host::open(options).await.with_context(|| format!("cannot use {store}"))?;
+        let host = Host::open(options)
+            .await
+            .with_context(|| format!("cannot use {store}"))?;
         CodexHome::move_sessions_out(&state)?;
         presence::announce(&state, address, &store)?;
         Ok(Some(Self {
-            facade: Facade { sessions: host.clone(), raw_frames, pin: None },
+            facade: Facade {
+                sessions: host.clone(),
+                raw_frames,
+                pin: None,
+            },
             access: Access::new(own_token::get()?, Some(host.store().clone())),
             host,
             stop: Arc::default(),
@@ -126,11 +159,26 @@ impl Hosting {
             default_workspace: self.host.default_workspace().to_owned(),
         };
         let page = crossdex_web::routes(shown, page.to_owned());
-        let watching = api.watching.merge(page.watching).merge(crossdex_facade::router(self.facade.clone()));
-        let driving = api.driving.merge(page.driving).route(&format!("{}/host/stop", PREFIXES[0]), stop);
-        let guard = |area| Guard { access: self.access.clone(), area, open: Open::ToNone };
-        let guarded = guard(Area::Watching).around(watching).merge(guard(Area::Driving).around(driving));
-        guarded.route_layer(from_fn(crossdex_web::front_door)).merge(api.open).merge(page.open)
+        let watching = api
+            .watching
+            .merge(page.watching)
+            .merge(crossdex_facade::router(self.facade.clone()));
+        let driving = api
+            .driving
+            .merge(page.driving)
+            .route(&format!("{}/host/stop", PREFIXES[0]), stop);
+        let guard = |area| Guard {
+            access: self.access.clone(),
+            area,
+            open: Open::ToNone,
+        };
+        let guarded = guard(Area::Watching)
+            .around(watching)
+            .merge(guard(Area::Driving).around(driving));
+        guarded
+            .route_layer(from_fn(crossdex_web::front_door))
+            .merge(api.open)
+            .merge(page.open)
     }
 
     pub async fn asked_to_stop(&self) {

@@ -31,7 +31,8 @@ use crate::accounting::ledger::Ledger;
 use crate::cli::ServeArguments;
 use crate::logging::{self, LogFormat};
 
-/// What one `serve` offers. Either half may be missing: the gateway with no provider, the sessions on a read-only machine.
+/// What one `serve` offers. Either half may be missing: the gateway with no provider, the sessions
+/// on a read-only machine.
 struct Service {
     gateway: Option<Arc<Gateway>>,
     hosting: Option<Hosting>,
@@ -70,7 +71,11 @@ fn prepare_process(arguments: &mut ServeArguments) -> Result<()> {
     } else {
         read_generic_variables(arguments)?;
     }
-    let format = if std::io::stdout().is_terminal() { LogFormat::Text } else { LogFormat::Json };
+    let format = if std::io::stdout().is_terminal() {
+        LogFormat::Text
+    } else {
+        LogFormat::Json
+    };
     logging::start(arguments.log_level, format, std::io::stdout);
     Ok(())
 }
@@ -95,24 +100,38 @@ impl Service {
         gateway: Option<Arc<Gateway>>,
         ports: &Ports,
     ) -> Result<Self> {
-        let hosting = Hosting::open(arguments, config, gateway.as_ref(), ports.local_address()?).await?;
+        let hosting =
+            Hosting::open(arguments, config, gateway.as_ref(), ports.local_address()?).await?;
         let host = hosting.as_ref().map(|hosting| hosting.host.clone());
 
         let store = host.as_ref().map(|host| host.store().clone());
         let ledger = Ledger::start(std::future::ready(store));
-        ledger.host.get_or_init(|| host.as_ref().map(Arc::downgrade).unwrap_or_default());
+        ledger
+            .host
+            .get_or_init(|| host.as_ref().map(Arc::downgrade).unwrap_or_default());
         if let Some(gateway) = &gateway {
             gateway.record_with(ledger.clone());
         }
 
         let page_url = ports.page_url();
-        let webhook = flag_or_variable(arguments.webhook.clone(), "CROSSDEX_WEBHOOK")?.or(config.webhook.clone());
+        let webhook = flag_or_variable(arguments.webhook.clone(), "CROSSDEX_WEBHOOK")?
+            .or(config.webhook.clone());
         if let (Some(url), Some(host)) = (webhook, &host) {
             webhook::start(url, page_url.clone(), host.alerts())?;
         }
         let hangups = signal(SignalKind::hangup())?;
-        tokio::spawn(reload::on_each(hangups, gateway.clone(), host, arguments.provider.clone()));
-        Ok(Self { gateway, hosting, ledger, page_url })
+        tokio::spawn(reload::on_each(
+            hangups,
+            gateway.clone(),
+            host,
+            arguments.provider.clone(),
+        ));
+        Ok(Self {
+            gateway,
+            hosting,
+            ledger,
+            page_url,
+        })
     }
 
     fn host(&self) -> Option<Arc<Host>> {

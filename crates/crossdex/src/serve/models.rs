@@ -25,7 +25,9 @@ pub fn open(flags: &ProviderArguments, config: &Config) -> Result<Option<Arc<Gat
 
 pub fn routes(gateway: Option<Arc<Gateway>>, guard: Guard) -> Router {
     match gateway {
-        Some(gateway) => guard.around(crossdex_gateway::router(gateway).route_layer(map_request(note_caller))),
+        Some(gateway) => {
+            guard.around(crossdex_gateway::router(gateway).route_layer(map_request(note_caller)))
+        }
         None => refusing_routes(),
     }
 }
@@ -33,16 +35,23 @@ pub fn routes(gateway: Option<Arc<Gateway>>, guard: Guard) -> Router {
 /// So that usage is recorded under the token's name.
 async fn note_caller(mut request: Request) -> Request {
     if let Some(caller) = request.extensions().get::<Caller>() {
-        let origin = Origin { token: Some(caller.name.clone()), ..Origin::default() };
+        let origin = Origin {
+            token: Some(caller.name.clone()),
+            ..Origin::default()
+        };
         request.extensions_mut().insert(origin);
     }
     request
 }
 
 fn refusing_routes() -> Router {
-    let message = "no provider is chosen; start crossdex serve with --base-url URL or --provider NAME";
+    let message =
+        "no provider is chosen; start crossdex serve with --base-url URL or --provider NAME";
     tracing::warn!(target: "server", "{message}. Sessions run on your own Codex login");
-    let refuse = any(async move || error_response(StatusCode::SERVICE_UNAVAILABLE, "no_provider", message));
-    let routes = Router::new().route("/responses", refuse.clone()).route("/models", refuse);
+    let refuse =
+        any(async move || error_response(StatusCode::SERVICE_UNAVAILABLE, "no_provider", message));
+    let routes = Router::new()
+        .route("/responses", refuse.clone())
+        .route("/models", refuse);
     routes.clone().nest("/v1", routes)
 }

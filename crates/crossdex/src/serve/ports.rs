@@ -16,7 +16,8 @@ const DEFAULT_HOST: &str = "127.0.0.1";
 pub struct Ports {
     main: TcpListener,
     tls: Option<TlsAcceptor>,
-    /// Only beside TLS. The local commands could not check a certificate that is made out to the public name.
+    /// Only beside TLS. The local commands could not check a certificate that is made out to the
+    /// public name.
     local: Option<TcpListener>,
     pub address: SocketAddr,
     pub site: Site,
@@ -39,7 +40,13 @@ impl Ports {
             scheme: if tls.is_some() { "https" } else { "http" },
             public_url: arguments.public_url.clone(),
         };
-        Ok(Self { main, tls, local, address, site })
+        Ok(Self {
+            main,
+            tls,
+            local,
+            address,
+            site,
+        })
     }
 
     /// Where the local commands find this host.
@@ -57,11 +64,25 @@ impl Ports {
     }
 
     /// Never ends. Dropping it closes the ports, and leaves the open connections.
-    pub async fn serve(self, connections: &Connections, routes: Router, local_routes: impl FnOnce() -> Router) {
+    pub async fn serve(
+        self,
+        connections: &Connections,
+        routes: Router,
+        local_routes: impl FnOnce() -> Router,
+    ) {
         let main = port::serve(connections.clone(), self.main, self.tls, routes, self.site);
         match self.local {
             Some(local) => {
-                tokio::join!(main, port::serve(connections.clone(), local, None, local_routes(), Site::LOOPBACK));
+                tokio::join!(
+                    main,
+                    port::serve(
+                        connections.clone(),
+                        local,
+                        None,
+                        local_routes(),
+                        Site::LOOPBACK
+                    )
+                );
             }
             None => main.await,
         }

@@ -12,7 +12,10 @@ use tokio::signal::unix::Signal;
 /// The providers' URLs, for the log.
 pub fn upstreams(gateway: &Gateway) -> String {
     let routing = gateway.routing();
-    let urls: Vec<_> = routing.providers().map(|provider| provider.base_url.to_string()).collect();
+    let urls: Vec<_> = routing
+        .providers()
+        .map(|provider| provider.base_url.to_string())
+        .collect();
     urls.join(" ")
 }
 
@@ -36,7 +39,8 @@ pub async fn on_each(
 }
 
 async fn reload(gateway: Option<Arc<Gateway>>, flags: ProviderArguments) -> Result<String> {
-    let gateway = gateway.context("this server was started with no provider, so it must be restarted")?;
+    let gateway =
+        gateway.context("this server was started with no provider, so it must be restarted")?;
     // A key's command may take its time.
     let reloading = tokio::task::spawn_blocking(move || {
         let config = Config::load(flags.config.as_deref())?;

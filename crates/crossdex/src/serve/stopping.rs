@@ -11,7 +11,8 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 pub struct Signals {
     interrupt: Signal,
     terminate: Signal,
-    /// While this is caught, a file that may not grow is an error, as on a full disk, and not our end.
+    /// While this is caught, a file that may not grow is an error, as on a full disk, and not our
+    /// end.
     _file_too_large: Signal,
 }
 
@@ -33,7 +34,12 @@ impl Signals {
 }
 
 /// Lets open streams and turns finish, until the grace period ends or a second signal comes.
-pub async fn wind_down(connections: &Connections, host: Option<&Host>, mut signals: Signals, grace: Duration) {
+pub async fn wind_down(
+    connections: &Connections,
+    host: Option<&Host>,
+    mut signals: Signals,
+    grace: Duration,
+) {
     tracing::info!(target: "server", "stopping once open streams and turns have finished");
     let deadline = async {
         if tokio::time::timeout(grace, signals.next()).await.is_err() {

@@ -1,4 +1,5 @@
-//! Tells a URL when a session needs an approval or finishes. It gets the session's name, and none of its text.
+//! Tells a URL when a session needs an approval or finishes. It gets the session's name, and none
+//! of its text.
 
 use std::time::Duration;
 
@@ -15,9 +16,19 @@ const TIME_TO_ANSWER: Duration = Duration::from_secs(10);
 
 /// `page` is the address of the web page.
 pub fn start(url: Url, page: String, mut alerts: Receiver<Alert>) -> Result<()> {
-    ensure!(matches!(url.scheme(), "http" | "https"), "the webhook's URL must start with http:// or https://");
-    let client = reqwest::Client::builder().timeout(TIME_TO_ANSWER).redirect(reqwest::redirect::Policy::none());
-    let client = if url.host_str().is_some_and(is_loopback) { client.no_proxy() } else { client }.build()?;
+    ensure!(
+        matches!(url.scheme(), "http" | "https"),
+        "the webhook's URL must start with http:// or https://"
+    );
+    let client = reqwest::Client::builder()
+        .timeout(TIME_TO_ANSWER)
+        .redirect(reqwest::redirect::Policy::none());
+    let client = if url.host_str().is_some_and(is_loopback) {
+        client.no_proxy()
+    } else {
+        client
+    }
+    .build()?;
     tokio::spawn(async move {
         loop {
             match alerts.recv().await {
@@ -46,11 +57,20 @@ fn body(Alert { kind, session }: &Alert, page: &str) -> Value {
 
 async fn deliver(client: &reqwest::Client, url: &Url, body: &Value) {
     for tries in 1..=TRIES {
-        let Err(error) = client.post(url.clone()).json(body).send().await.and_then(reqwest::Response::error_for_status)
+        let Err(error) = client
+            .post(url.clone())
+            .json(body)
+            .send()
+            .await
+            .and_then(reqwest::Response::error_for_status)
         else {
             return;
         };
-        if tries == TRIES || error.status().is_some_and(|status| status.is_client_error()) {
+        if tries == TRIES
+            || error
+                .status()
+                .is_some_and(|status| status.is_client_error())
+        {
             // The URL is often the secret.
             return tracing::warn!(target: "webhook", "a call failed: {}", error.without_url());
         }

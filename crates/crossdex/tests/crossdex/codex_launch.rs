@@ -19,12 +19,24 @@ fn users_settings_carry_over_but_not_their_model_or_login_and_their_home_is_unto
         let config = "model = 'gpt-5.5'\nreview_model = 'gpt-5.5'\nmodel_provider = 'theirs'\nmodel_context_window = 50\nmodel_reasoning_effort = 'xhigh'\n\
             developer_instructions = 'FROM CONFIG'\n[model_providers.theirs]\nname = 'theirs'\nbase_url = 'http://theirs.test/v1'";
         scratch.write("home/.codex/config.toml", config);
-        scratch.write("home/.codex/auth.json", r#"{"OPENAI_API_KEY":"sk-their-login"}"#);
+        scratch.write(
+            "home/.codex/auth.json",
+            r#"{"OPENAI_API_KEY":"sk-their-login"}"#,
+        );
         scratch.write("home/.codex/AGENTS.md", "FROM AGENTS");
-        scratch.write("home/.codex/skills/my-skill/SKILL.md", "---\nname: my-skill\ndescription: Mine.\n---\nDo it.");
+        scratch.write(
+            "home/.codex/skills/my-skill/SKILL.md",
+            "---\nname: my-skill\ndescription: Mine.\n---\nDo it.",
+        );
         let before = scratch.files("home/.codex");
         // With `-c` after `exec`, which on 0.142 discards every `-c` before it.
-        let finished = Process::run(&mut exec_command(&scratch, &fake, &codex, &["--strict-config", "hi"])).succeeded();
+        let finished = Process::run(&mut exec_command(
+            &scratch,
+            &fake,
+            &codex,
+            &["--strict-config", "hi"],
+        ))
+        .succeeded();
         assert_eq!(finished.stdout, "answer of alpha\n");
         assert!(!finished.stderr.contains("metadata"), "{}", finished.stderr);
         assert_has(
@@ -37,10 +49,23 @@ fn users_settings_carry_over_but_not_their_model_or_login_and_their_home_is_unto
                 r#""reasoning_effort":"low""#,
             ],
         );
-        Process::run(&mut exec_command(&scratch, &fake, &codex, &["review", "check it"])).succeeded();
-        assert!(fake.requests().iter().all(|body| body["model"] == "alpha") && fake.requests().len() == 2);
+        Process::run(&mut exec_command(
+            &scratch,
+            &fake,
+            &codex,
+            &["review", "check it"],
+        ))
+        .succeeded();
+        assert!(
+            fake.requests().iter().all(|body| body["model"] == "alpha")
+                && fake.requests().len() == 2
+        );
         assert_eq!(scratch.files("home/.codex"), before);
-        assert!(scratch.outside.received().is_empty(), "{:?}", scratch.outside.received());
+        assert!(
+            scratch.outside.received().is_empty(),
+            "{:?}",
+            scratch.outside.received()
+        );
     }
 }
 
@@ -50,15 +75,30 @@ fn users_rules_apply_and_the_models_shell_sees_no_key() {
         let mut commands = ["env", "touch banned"]
             .map(|cmd| Reply::Stream(calling("exec_command", &json!({ "cmd": cmd }).to_string())))
             .into_iter();
-        let (scratch, fake) =
-            (Scratch::default(), Fake::new(move |_| commands.next().unwrap_or_else(|| Reply::text("fine"))));
-        scratch.write("home/.codex/rules/default.rules", "prefix_rule(pattern = ['touch'], decision = 'forbidden')");
-        Process::run(exec_command(&scratch, &fake, &codex, &["hi"]).env("OPENAI_API_KEY", "sk-their-login"))
-            .succeeded();
+        let (scratch, fake) = (
+            Scratch::default(),
+            Fake::new(move |_| commands.next().unwrap_or_else(|| Reply::text("fine"))),
+        );
+        scratch.write(
+            "home/.codex/rules/default.rules",
+            "prefix_rule(pattern = ['touch'], decision = 'forbidden')",
+        );
+        Process::run(
+            exec_command(&scratch, &fake, &codex, &["hi"]).env("OPENAI_API_KEY", "sk-their-login"),
+        )
+        .succeeded();
         let environment = text_of(messages(&fake.requests()[1]).last().unwrap());
-        assert!(environment.contains("HOME=") && !environment.contains("sk-"), "{environment}");
+        assert!(
+            environment.contains("HOME=") && !environment.contains("sk-"),
+            "{environment}"
+        );
         assert!(!scratch.path("project/banned").exists());
-        assert!(scratch.files("home").values().all(|bytes| !String::from_utf8_lossy(bytes).contains(KEY)));
+        assert!(
+            scratch
+                .files("home")
+                .values()
+                .all(|bytes| !String::from_utf8_lossy(bytes).contains(KEY))
+        );
     }
 }
 
@@ -66,15 +106,26 @@ fn users_rules_apply_and_the_models_shell_sees_no_key() {
 fn resumed_thread_keeps_its_own_model() {
     for (_, codex) in codexes() {
         let (scratch, fake) = (Scratch::default(), two_models());
-        let exec =
-            |arguments: &[&str]| Process::run(&mut exec_command(&scratch, &fake, &codex, arguments)).succeeded().stdout;
-        let started: Value =
-            serde_json::from_str(exec(&["--json", "-m", "beta", "hi"]).lines().next().unwrap()).unwrap();
+        let exec = |arguments: &[&str]| {
+            Process::run(&mut exec_command(&scratch, &fake, &codex, arguments))
+                .succeeded()
+                .stdout
+        };
+        let started: Value = serde_json::from_str(
+            exec(&["--json", "-m", "beta", "hi"])
+                .lines()
+                .next()
+                .unwrap(),
+        )
+        .unwrap();
         assert_eq!(exec(&["resume", "--last", "again"]), "answer of beta\n");
         assert_eq!(exec(&["another thread"]), "answer of alpha\n");
         let thread = started["thread_id"].as_str().unwrap();
         assert_eq!(exec(&["resume", thread, "again"]), "answer of beta\n");
-        assert_eq!(exec(&["resume", "-m", "alpha", thread, "again"]), "answer of alpha\n");
+        assert_eq!(
+            exec(&["resume", "-m", "alpha", thread, "again"]),
+            "answer of alpha\n"
+        );
     }
 }
 
@@ -83,9 +134,17 @@ fn two_runs_at_once_keep_to_their_own_providers() {
     for (_, codex) in codexes() {
         let scratch = Scratch::default();
         let fakes = ["one", "two"].map(|name| Fake::saying(name).listing(json!([{ "id": name }])));
-        let runs = fakes.each_ref().map(|fake| Process::spawn(&mut exec_command(&scratch, fake, &codex, &["hi"])));
-        assert_eq!(runs.map(|run| run.finish().succeeded().stdout), ["one\n", "two\n"]);
-        assert_eq!(fakes.map(|fake| fake.requests()[0]["model"].clone()), ["one", "two"]);
+        let runs = fakes
+            .each_ref()
+            .map(|fake| Process::spawn(&mut exec_command(&scratch, fake, &codex, &["hi"])));
+        assert_eq!(
+            runs.map(|run| run.finish().succeeded().stdout),
+            ["one\n", "two\n"]
+        );
+        assert_eq!(
+            fakes.map(|fake| fake.requests()[0]["model"].clone()),
+            ["one", "two"]
+        );
     }
 }
 
@@ -93,9 +152,13 @@ fn two_runs_at_once_keep_to_their_own_providers() {
 fn tui_lists_the_providers_models_and_remembers_the_pick_privately() {
     for (_, codex) in codexes() {
         let (scratch, fake) = (Scratch::default(), two_models());
-        let config = format!("[projects.{:?}]\ntrust_level = 'trusted'\n", scratch.path("project"));
+        let config = format!(
+            "[projects.{:?}]\ntrust_level = 'trusted'\n",
+            scratch.path("project")
+        );
         scratch.write("home/.codex/config.toml", &config);
-        let mut terminal = Terminal::spawn(&run_command(&scratch, &fake, &codex, &["--no-alt-screen"]));
+        let mut terminal =
+            Terminal::spawn(&run_command(&scratch, &fake, &codex, &["--no-alt-screen"]));
         terminal.see("alpha default ·");
         terminal.submit("/model");
         terminal.see("2. beta");
@@ -106,11 +169,19 @@ fn tui_lists_the_providers_models_and_remembers_the_pick_privately() {
         terminal.see("answer of beta");
         terminal.submit("/quit");
         assert_eq!(terminal.exit_code(), 0);
-        assert_eq!(scratch.files("home/.codex").into_values().collect::<Vec<_>>(), [config.into_bytes()]);
+        assert_eq!(
+            scratch
+                .files("home/.codex")
+                .into_values()
+                .collect::<Vec<_>>(),
+            [config.into_bytes()]
+        );
         // A daemon would have copied Codex itself into the home.
         assert!(scratch.files("home").values().map(Vec::len).sum::<usize>() < 50 << 20);
         assert_eq!(
-            Process::run(&mut exec_command(&scratch, &fake, &codex, &["hi"])).succeeded().stdout,
+            Process::run(&mut exec_command(&scratch, &fake, &codex, &["hi"]))
+                .succeeded()
+                .stdout,
             "answer of beta\n"
         );
     }
@@ -127,10 +198,16 @@ fn plain_codex_takes_the_catalog_from_serve() {
         );
         scratch.write("home/.codex/config.toml", config);
         let finished = Process::run(
-            scratch.command(codex).args(["exec", "--skip-git-repo-check", "hi"]).env("NO_PROXY", "127.0.0.1"),
+            scratch
+                .command(codex)
+                .args(["exec", "--skip-git-repo-check", "hi"])
+                .env("NO_PROXY", "127.0.0.1"),
         )
         .succeeded();
         assert_eq!(finished.stdout, "answer of beta\n");
-        assert_has(&fake.requests()[0].to_string(), &["You are a coding agent working", "*** Begin Patch"]);
+        assert_has(
+            &fake.requests()[0].to_string(),
+            &["You are a coding agent working", "*** Begin Patch"],
+        );
     }
 }

@@ -10,7 +10,10 @@ use crate::{Server, assert_has, serve_command, task};
 
 fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    encoder.write_all(bytes).and_then(|()| encoder.finish()).unwrap()
+    encoder
+        .write_all(bytes)
+        .and_then(|()| encoder.finish())
+        .unwrap()
 }
 
 #[test]
@@ -18,20 +21,38 @@ fn compressed_bodies_are_taken_within_the_limit() {
     let (scratch, fake) = (Scratch::default(), Fake::saying("fine"));
     let server = Server::start(&mut serve_command(&scratch, &fake));
     let post = |encoding, body: &[u8]| {
-        http::request("POST", &format!("{}/v1/responses", server.url), &[("content-encoding", encoding)], Some(body))
-            .unwrap()
+        http::request(
+            "POST",
+            &format!("{}/v1/responses", server.url),
+            &[("content-encoding", encoding)],
+            Some(body),
+        )
+        .unwrap()
     };
     let zstd = |bytes: &[u8]| zstd::encode_all(bytes, 1).unwrap();
     for (encoding, pack) in [("GZIP", gzip as fn(&[u8]) -> Vec<u8>), ("zstd", zstd)] {
         let packed = pack(task().to_string().as_bytes());
-        assert_eq!(Answer::parse(&post(encoding, &packed).text()).text(), "fine");
-        assert_has(&post(encoding, &packed[..packed.len() / 2]).text(), &["cannot be decompressed"]);
+        assert_eq!(
+            Answer::parse(&post(encoding, &packed).text()).text(),
+            "fine"
+        );
+        assert_has(
+            &post(encoding, &packed[..packed.len() / 2]).text(),
+            &["cannot be decompressed"],
+        );
         let bomb = post(encoding, &pack(&vec![b' '; 1 << 20]).repeat(2000));
         assert_eq!(bomb.status(), 413);
         assert_has(&bomb.text(), &["256 MiB"]);
     }
-    assert_eq!((post("br", b"{}").status(), fake.requests().len()), (415, 2));
-    let deep = format!("{{\"input\":[{{\"output\":{}0{}}}]}}", "[".repeat(100_000), "]".repeat(100_000));
+    assert_eq!(
+        (post("br", b"{}").status(), fake.requests().len()),
+        (415, 2)
+    );
+    let deep = format!(
+        "{{\"input\":[{{\"output\":{}0{}}}]}}",
+        "[".repeat(100_000),
+        "]".repeat(100_000)
+    );
     assert_has(&post("identity", deep.as_bytes()).text(), &["256 levels"]);
 }
 
@@ -42,19 +63,34 @@ fn history_of_fifty_megabytes_of_screenshots_is_ordinary() {
     let url = format!("data:image/png;base64,{}", "A".repeat(5 << 20));
     let screenshot = message("user", json!([{ "type": "input_image", "image_url": url }]));
     assert_eq!(server.ask(&request(vec![screenshot; 10])).text(), "fine");
-    assert!(fake.received().last().unwrap().headers["content-length"].parse::<usize>().unwrap() > 50 << 20);
+    assert!(
+        fake.received().last().unwrap().headers["content-length"]
+            .parse::<usize>()
+            .unwrap()
+            > 50 << 20
+    );
 }
 
 #[test]
 fn connection_past_the_limit_is_told_so() {
     let (scratch, fake) = (Scratch::default(), Fake::saying("fine"));
     let mut limited = scratch.command("prlimit");
-    limited.args(["--nofile=120", env!("CARGO_BIN_EXE_crossdex")]).args(serve_command(&scratch, &fake).get_args());
+    limited
+        .args(["--nofile=120", env!("CARGO_BIN_EXE_crossdex")])
+        .args(serve_command(&scratch, &fake).get_args());
     let server = Server::start(&mut limited);
-    let held: Vec<_> = (0..40).map(|_| TcpStream::connect(server.url.trim_start_matches("http://")).unwrap()).collect();
+    let held: Vec<_> = (0..40)
+        .map(|_| TcpStream::connect(server.url.trim_start_matches("http://")).unwrap())
+        .collect();
     let refused = server.get("/models", &[]);
-    assert_eq!((refused.status(), refused.header("retry-after")), (503, Some("1")));
+    assert_eq!(
+        (refused.status(), refused.header("retry-after")),
+        (503, Some("1"))
+    );
     assert_has(&refused.text(), &["limit of 40 connections"]);
     drop(held);
-    eventually(|| (server.get("/models", &[]).status() == 200).then_some(()), String::new);
+    eventually(
+        || (server.get("/models", &[]).status() == 200).then_some(()),
+        String::new,
+    );
 }

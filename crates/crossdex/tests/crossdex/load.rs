@@ -16,27 +16,45 @@ impl Server {
     fn gauge(&self, name: &str) -> usize {
         self.get("/metrics", &[])
             .lines()
-            .find_map(|line| line.strip_prefix(&format!("crossdex_{name} "))?.parse().ok())
+            .find_map(|line| {
+                line.strip_prefix(&format!("crossdex_{name} "))?
+                    .parse()
+                    .ok()
+            })
             .unwrap()
     }
 
     fn open(&self, text: &str) -> impl Iterator<Item = String> + use<> {
-        let (mut socket, body) =
-            (TcpStream::connect(self.url.trim_start_matches("http://")).unwrap(), request([user(text)]).to_string());
+        let (mut socket, body) = (
+            TcpStream::connect(self.url.trim_start_matches("http://")).unwrap(),
+            request([user(text)]).to_string(),
+        );
         let head = "POST /responses HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\nx-codex-window-id: 0";
-        socket.write_all(format!("{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len()).as_bytes()).unwrap();
+        socket
+            .write_all(format!("{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len()).as_bytes())
+            .unwrap();
         BufReader::new(socket).lines().map_while(Result::ok)
     }
 
     /// Checks that no more descriptors and tasks are in use after `work` than before.
     fn leaves_nothing(&self, work: impl FnOnce()) {
         self.get("/models", &[]).text();
-        let in_use = || [self.gauge("gateway_open_requests"), self.gauge("tasks"), self.process.descriptors()];
+        let in_use = || {
+            [
+                self.gauge("gateway_open_requests"),
+                self.gauge("tasks"),
+                self.process.descriptors(),
+            ]
+        };
         let before = in_use();
         work();
         // The store opens its journal's files on first use.
-        let is_back = |now: [usize; 3]| now[0] == 0 && now[1] <= before[1] && now[2] <= before[2] + 2;
-        eventually(|| is_back(in_use()).then_some(()), || format!("{before:?} became {:?}", in_use()));
+        let is_back =
+            |now: [usize; 3]| now[0] == 0 && now[1] <= before[1] && now[2] <= before[2] + 2;
+        eventually(
+            || is_back(in_use()).then_some(()),
+            || format!("{before:?} became {:?}", in_use()),
+        );
     }
 }
 
@@ -55,8 +73,14 @@ fn live_fake() -> (Fake, mpsc::Receiver<mpsc::SyncSender<String>>) {
 #[test]
 fn two_thousand_open_streams() {
     let limit = getrlimit(Resource::Nofile);
-    setrlimit(Resource::Nofile, Rlimit { current: Some(limit.maximum.unwrap_or(u64::MAX).min(1 << 16)), ..limit })
-        .unwrap();
+    setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: Some(limit.maximum.unwrap_or(u64::MAX).min(1 << 16)),
+            ..limit
+        },
+    )
+    .unwrap();
     let (scratch, (fake, streams)) = (Scratch::default(), live_fake());
     let server = Server::start(&mut serve_command(&scratch, &fake));
     server.leaves_nothing(|| {
@@ -69,7 +93,10 @@ fn two_thousand_open_streams() {
         let all: Vec<_> = (0..2000).map(open).collect();
         let grown = server.process.resident_mb() - before;
         println!("2,000 open streams take {grown} MB");
-        assert!(server.gauge("gateway_open_requests") == 2000 && grown < 300, "{grown} MB");
+        assert!(
+            server.gauge("gateway_open_requests") == 2000 && grown < 300,
+            "{grown} MB"
+        );
         // Every other client leaves.
         for (mut lines, provider) in all.into_iter().step_by(2) {
             provider.send(finish("stop") + DONE).unwrap();
@@ -83,7 +110,11 @@ fn client_that_stops_reading_holds_the_provider_back() {
     let (scratch, (fake, streams)) = (Scratch::default(), live_fake());
     let server = Server::start(&mut serve_command(&scratch, &fake));
     server.leaves_nothing(|| {
-        let (before, _unread, provider) = (server.process.resident_mb(), server.open("task"), streams.recv().unwrap());
+        let (before, _unread, provider) = (
+            server.process.resident_mb(),
+            server.open("task"),
+            streams.recv().unwrap(),
+        );
         let (part, mut sent, mut refusals) = (chunk("x".repeat(1 << 16)), 0, 0);
         while refusals < 200 {
             match provider.try_send(part.clone()) {
@@ -100,18 +131,20 @@ fn client_that_stops_reading_holds_the_provider_back() {
 #[test]
 fn soak_of_answers_refusals_cuts_stalls_and_leavers() {
     let mut stalled = Vec::new();
-    let fake = Fake::new(move |body| match &*text_of(messages(body).last().unwrap()) {
-        "refuse" => Reply::refusal(401, "no"),
-        "cut" => Reply::Stream(chunk("first words")),
-        "stall" => {
-            let (parts, live) = mpsc::channel();
-            parts.send(chunk("first words")).unwrap();
-            stalled.push(parts);
-            stalled.drain(..stalled.len().saturating_sub(50));
-            Reply::Live(live)
-        }
-        _ => Reply::text("first words"),
-    });
+    let fake = Fake::new(
+        move |body| match &*text_of(messages(body).last().unwrap()) {
+            "refuse" => Reply::refusal(401, "no"),
+            "cut" => Reply::Stream(chunk("first words")),
+            "stall" => {
+                let (parts, live) = mpsc::channel();
+                parts.send(chunk("first words")).unwrap();
+                stalled.push(parts);
+                stalled.drain(..stalled.len().saturating_sub(50));
+                Reply::Live(live)
+            }
+            _ => Reply::text("first words"),
+        },
+    );
     let (scratch, mut random) = (Scratch::default(), fastrand::Rng::with_seed(1));
     let server = Server::start(&mut serve_command(&scratch, &fake));
     let cases = [
@@ -122,13 +155,18 @@ fn soak_of_answers_refusals_cuts_stalls_and_leavers() {
     ];
     let mut one = || {
         let (text, ending) = random.choice(cases).unwrap();
-        assert!(server.open(text).any(|line| line.contains(ending)), "{text}");
+        assert!(
+            server.open(text).any(|line| line.contains(ending)),
+            "{text}"
+        );
         std::thread::sleep(Duration::from_millis(5));
     };
     server.leaves_nothing(|| {
         (0..200).for_each(|_| one());
         let (warm, began) = (server.process.resident_mb(), Instant::now());
-        let count = std::iter::repeat_with(one).take_while(|()| began.elapsed().as_secs() < usually(3, 600)).count();
+        let count = std::iter::repeat_with(one)
+            .take_while(|()| began.elapsed().as_secs() < usually(3, 600))
+            .count();
         let last = server.process.resident_mb();
         println!("{count} requests took memory from {warm} to {last} MB");
         assert!(last < warm + 16);

@@ -33,12 +33,28 @@ fn crossdex(scratch: &Scratch, arguments: &[&str]) -> Command {
 }
 
 fn serve_command(scratch: &Scratch, fake: &Fake) -> Command {
-    crossdex(scratch, &["serve", "--port", "0", "--base-url", &fake.url()])
+    crossdex(
+        scratch,
+        &["serve", "--port", "0", "--base-url", &fake.url()],
+    )
 }
 
 fn run_command(scratch: &Scratch, fake: &Fake, codex: &Path, arguments: &[&str]) -> Command {
-    let mut command = crossdex(scratch, &["run", "--base-url", &fake.url(), "--api-key-env", "LAB_KEY", "--"]);
-    command.args(arguments).env("LAB_KEY", KEY).env("CROSSDEX_CODEX", codex);
+    let mut command = crossdex(
+        scratch,
+        &[
+            "run",
+            "--base-url",
+            &fake.url(),
+            "--api-key-env",
+            "LAB_KEY",
+            "--",
+        ],
+    );
+    command
+        .args(arguments)
+        .env("LAB_KEY", KEY)
+        .env("CROSSDEX_CODEX", codex);
     command
 }
 
@@ -48,9 +64,18 @@ fn exec_command(scratch: &Scratch, fake: &Fake, codex: &Path, arguments: &[&str]
         scratch,
         fake,
         codex,
-        &["exec", "--skip-git-repo-check", "-s", "workspace-write", "-c", "approval_policy=\"never\""],
+        &[
+            "exec",
+            "--skip-git-repo-check",
+            "-s",
+            "workspace-write",
+            "-c",
+            "approval_policy=\"never\"",
+        ],
     );
-    command.args(["-c", "sandbox_workspace_write.exclude_slash_tmp=true"]).args(arguments);
+    command
+        .args(["-c", "sandbox_workspace_write.exclude_slash_tmp=true"])
+        .args(arguments);
     command
 }
 
@@ -68,7 +93,11 @@ impl Server {
         let process = Process::spawn(command);
         let line: Value = serde_json::from_str(&process.line_with("listening on")).unwrap();
         Self {
-            url: line["message"].as_str().unwrap().replace("listening on ", "").replace("0.0.0.0", "127.0.0.1"),
+            url: line["message"]
+                .as_str()
+                .unwrap()
+                .replace("listening on ", "")
+                .replace("0.0.0.0", "127.0.0.1"),
             process,
         }
     }
@@ -78,7 +107,11 @@ impl Server {
     }
 
     fn post(&self, headers: &[(&str, &str)], request: &Value) -> http::Response {
-        http::send(&format!("{}/v1/responses", self.url), headers, Some(&request.to_string()))
+        http::send(
+            &format!("{}/v1/responses", self.url),
+            headers,
+            Some(&request.to_string()),
+        )
     }
 
     fn ask(&self, request: &Value) -> Answer {

@@ -13,18 +13,41 @@ fn routes_are_there_with_and_without_v1() {
     let (scratch, fake) = (Scratch::default(), Fake::saying("fine"));
     let server = Server::start(&mut serve_command(&scratch, &fake));
     for prefix in ["", "/v1"] {
-        let response = http::send(&format!("{}{prefix}/responses", server.url), &[], Some(&task().to_string()));
+        let response = http::send(
+            &format!("{}{prefix}/responses", server.url),
+            &[],
+            Some(&task().to_string()),
+        );
         assert_eq!(
-            (response.header("x-reasoning-included"), response.header("content-type")),
+            (
+                response.header("x-reasoning-included"),
+                response.header("content-type")
+            ),
             (Some("true"), Some("text/event-stream"))
         );
         assert_eq!(Answer::parse(&response.text()).text(), "fine");
-        assert_eq!(server.get(&format!("{prefix}/models?client_version=1"), &[]).json()["data"][0]["id"], "test-model");
+        assert_eq!(
+            server
+                .get(&format!("{prefix}/models?client_version=1"), &[])
+                .json()["data"][0]["id"],
+            "test-model"
+        );
     }
     assert_eq!(server.get("/healthz", &[]).status(), 200);
-    assert_eq!(server.get("/v1/responses", &[("upgrade", "websocket")]).status(), 426);
-    for response in [server.get("/nowhere", &[]), http::send(&format!("{}/models", server.url), &[], Some(""))] {
-        assert_eq!((response.status(), &response.json()["error"]["code"]), (404, &json!("not_found")));
+    assert_eq!(
+        server
+            .get("/v1/responses", &[("upgrade", "websocket")])
+            .status(),
+        426
+    );
+    for response in [
+        server.get("/nowhere", &[]),
+        http::send(&format!("{}/models", server.url), &[], Some("")),
+    ] {
+        assert_eq!(
+            (response.status(), &response.json()["error"]["code"]),
+            (404, &json!("not_found"))
+        );
     }
 }
 
@@ -43,38 +66,76 @@ fn variables_configure_it_and_flags_beat_them() {
     };
     let server = with_variables(&["serve"]);
     assert_eq!(server.url, format!("http://127.0.0.1:{port}"));
-    assert_eq!(server.get("/models", &[]).json()["models"][0]["slug"], "mine");
-    server.post(&[("authorization", "Bearer the-clients-own")], &task()).text();
-    assert!(fake.received().iter().all(|received| received.headers["authorization"] == format!("Bearer {KEY}")));
-    assert_ne!(with_variables(&["serve", "--port", "0", "--store", "second.db"]).url, server.url);
+    assert_eq!(
+        server.get("/models", &[]).json()["models"][0]["slug"],
+        "mine"
+    );
+    server
+        .post(&[("authorization", "Bearer the-clients-own")], &task())
+        .text();
+    assert!(
+        fake.received()
+            .iter()
+            .all(|received| received.headers["authorization"] == format!("Bearer {KEY}"))
+    );
+    assert_ne!(
+        with_variables(&["serve", "--port", "0", "--store", "second.db"]).url,
+        server.url
+    );
 }
 
 #[test]
 fn mistakes_stop_it_with_one_line() {
     let (scratch, fake) = (Scratch::default(), Fake::saying("fine"));
-    assert_has(&refusal(&mut crossdex(&scratch, &["serve", "--model", "m"])), &["no provider", "--base-url"]);
-    assert_has(&refusal(crossdex(&scratch, &["serve"]).env("BASE_URL", "localhost:8080")), &["BASE_URL", "http://"]);
+    assert_has(
+        &refusal(&mut crossdex(&scratch, &["serve", "--model", "m"])),
+        &["no provider", "--base-url"],
+    );
+    assert_has(
+        &refusal(crossdex(&scratch, &["serve"]).env("BASE_URL", "localhost:8080")),
+        &["BASE_URL", "http://"],
+    );
     let busy = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = busy.local_addr().unwrap().port().to_string();
     assert_has(
-        &refusal(&mut crossdex(&scratch, &["serve", "--base-url", &fake.url(), "--port", &port])),
+        &refusal(&mut crossdex(
+            &scratch,
+            &["serve", "--base-url", &fake.url(), "--port", &port],
+        )),
         &[&port, "in use", "--port"],
     );
 }
 
 #[test]
 fn logs_are_json_lines_that_show_chunks_at_debug_and_never_the_key() {
-    let mut replies = [Reply::text("first words"), Reply::refusal(401, &format!("Incorrect key {KEY}"))].into_iter();
-    let (scratch, fake) = (Scratch::default(), Fake::new(move |_| replies.next().unwrap()));
-    let server = Server::start(serve_command(&scratch, &fake).args(["--log-level", "debug"]).env("API_KEY", KEY));
+    let mut replies = [
+        Reply::text("first words"),
+        Reply::refusal(401, &format!("Incorrect key {KEY}")),
+    ]
+    .into_iter();
+    let (scratch, fake) = (
+        Scratch::default(),
+        Fake::new(move |_| replies.next().unwrap()),
+    );
+    let server = Server::start(
+        serve_command(&scratch, &fake)
+            .args(["--log-level", "debug"])
+            .env("API_KEY", KEY),
+    );
     server.ask(&task());
     assert_eq!(server.ask(&task()).error_message(), "Incorrect key [key]");
-    assert_has(&server.process.line_with("upstream chunk"), &["first words"]);
+    assert_has(
+        &server.process.line_with("upstream chunk"),
+        &["first words"],
+    );
     server.process.line_with("request failed");
     for line in server.process.stdout().lines() {
         let entry: Value = serde_json::from_str(line).unwrap();
         assert!(
-            ["timestamp", "level", "name", "message"].iter().all(|key| entry[key].is_string()) && !line.contains(KEY),
+            ["timestamp", "level", "name", "message"]
+                .iter()
+                .all(|key| entry[key].is_string())
+                && !line.contains(KEY),
             "{line}"
         );
     }
@@ -84,9 +145,16 @@ fn logs_are_json_lines_that_show_chunks_at_debug_and_never_the_key() {
 fn logs_on_a_terminal_are_text_without_the_providers_escape_codes() {
     let (scratch, port) = (Scratch::default(), free_port().to_string());
     let fake = Fake::new(|_| Reply::refusal(400, "no\u{1b}[2J way"));
-    let terminal = Terminal::spawn(&crossdex(&scratch, &["serve", "--port", &port, "--base-url", &fake.url()]));
+    let terminal = Terminal::spawn(&crossdex(
+        &scratch,
+        &["serve", "--port", &port, "--base-url", &fake.url()],
+    ));
     terminal.see("info  server: listening on");
-    http::send(&format!("http://127.0.0.1:{port}/responses"), &[], Some(&task().to_string()));
+    http::send(
+        &format!("http://127.0.0.1:{port}/responses"),
+        &[],
+        Some(&task().to_string()),
+    );
     terminal.see("request failed: no [2J way");
 }
 
@@ -99,9 +167,15 @@ fn codex_gets_errors_as_events_and_other_clients_as_statuses() {
     };
     let (scratch, fake) = (Scratch::default(), Fake::new(limit));
     let server = Server::start(&mut serve_command(&scratch, &fake));
-    assert_eq!(server.ask(&task()).error_message(), "Please try again in 2s. Slow down");
+    assert_eq!(
+        server.ask(&task()).error_message(),
+        "Please try again in 2s. Slow down"
+    );
     let response = server.post(&[("user-agent", "codex_exec/1")], &task());
-    assert_eq!((response.status(), response.header("retry-after")), (429, Some("2")));
+    assert_eq!(
+        (response.status(), response.header("retry-after")),
+        (429, Some("2"))
+    );
     assert_eq!(response.json()["error"]["message"], "Slow down");
 }
 
@@ -112,7 +186,10 @@ fn reply_comes_whole_unless_a_stream_is_asked_for() {
         .post(&[], &json!({ "model": "test-model", "input": "hi" }))
         .json();
     assert_eq!(
-        (&response["status"], &response["output"][0]["content"][0]["text"]),
+        (
+            &response["status"],
+            &response["output"][0]["content"][0]["text"]
+        ),
         (&json!("completed"), &json!("fine"))
     );
 }
@@ -121,14 +198,23 @@ fn reply_comes_whole_unless_a_stream_is_asked_for() {
 fn bad_requests_are_refused_clearly() {
     let (scratch, fake) = (Scratch::default(), Fake::saying("fine"));
     let server = Server::start(&mut serve_command(&scratch, &fake));
-    for (request, cause) in [(json!("text"), "a JSON object"), (json!({ "input": "hi" }), "`model` is missing")] {
+    for (request, cause) in [
+        (json!("text"), "a JSON object"),
+        (json!({ "input": "hi" }), "`model` is missing"),
+    ] {
         let response = server.post(&[AS_CODEX], &request);
         assert_eq!(response.status(), 400);
         assert_has(&response.text(), &[cause]);
     }
-    let (mut socket, mut answer) =
-        (TcpStream::connect(server.url.trim_start_matches("http://")).unwrap(), String::new());
-    socket.write_all(b"POST /responses HTTP/1.1\r\nhost: localhost\r\ncontent-length: 300000000\r\n\r\n").unwrap();
+    let (mut socket, mut answer) = (
+        TcpStream::connect(server.url.trim_start_matches("http://")).unwrap(),
+        String::new(),
+    );
+    socket
+        .write_all(
+            b"POST /responses HTTP/1.1\r\nhost: localhost\r\ncontent-length: 300000000\r\n\r\n",
+        )
+        .unwrap();
     socket.read_to_string(&mut answer).unwrap();
     assert_has(&answer, &["413", "256 MiB"]);
     assert_eq!(fake.requests().len(), 0);
@@ -147,7 +233,10 @@ fn quirk_is_learned_per_model_and_its_config_line_works() {
     let server = Server::start(&mut serve_command(&scratch, &fake));
     for (model, requests) in [("test-model", 2), ("test-model", 3), ("other", 5)] {
         assert_eq!(
-            (server.ask(&with(task(), json!({ "model": model }))).text(), fake.requests().len()),
+            (
+                server.ask(&with(task(), json!({ "model": model }))).text(),
+                fake.requests().len()
+            ),
             ("fine".into(), requests)
         );
     }
@@ -155,8 +244,14 @@ fn quirk_is_learned_per_model_and_its_config_line_works() {
         &server.process.line_with("test-model needs"),
         &[r#"quirks = [\"no_stream_options\"] under [models.\"test-model\"]"#],
     );
-    assert_eq!(server.process.stdout().matches("test-model needs").count(), 1);
-    scratch.write("home/crossdex/config.toml", "[models.\"test-model\"]\nquirks = [\"no_stream_options\"]");
+    assert_eq!(
+        server.process.stdout().matches("test-model needs").count(),
+        1
+    );
+    scratch.write(
+        "home/crossdex/config.toml",
+        "[models.\"test-model\"]\nquirks = [\"no_stream_options\"]",
+    );
     drop(server);
     Server::start(&mut serve_command(&scratch, &fake)).ask(&task());
     assert_eq!(fake.requests().len(), 6);
@@ -164,10 +259,13 @@ fn quirk_is_learned_per_model_and_its_config_line_works() {
 
 #[test]
 fn failed_cure_and_corrupt_image_teach_nothing() {
-    let refusals = ["stream_options", "stream_options", "Invalid image data"].map(|words| Reply::refusal(400, words));
+    let refusals = ["stream_options", "stream_options", "Invalid image data"]
+        .map(|words| Reply::refusal(400, words));
     let mut refusals = refusals.into_iter();
-    let (scratch, fake) =
-        (Scratch::default(), Fake::new(move |_| refusals.next().unwrap_or_else(|| Reply::text("fine"))));
+    let (scratch, fake) = (
+        Scratch::default(),
+        Fake::new(move |_| refusals.next().unwrap_or_else(|| Reply::text("fine"))),
+    );
     let server = Server::start(&mut serve_command(&scratch, &fake));
     let picture = request([message("user", json!([image()]))]);
     assert_eq!(
@@ -179,24 +277,37 @@ fn failed_cure_and_corrupt_image_teach_nothing() {
 
 #[test]
 fn sampling_fault_is_retried_once() {
-    let (scratch, fake) = (Scratch::default(), Fake::new(|_| Reply::refusal(400, "tool_use_failed")));
-    assert_eq!(Server::start(&mut serve_command(&scratch, &fake)).ask(&task()).outcome(), "server_error");
+    let (scratch, fake) = (
+        Scratch::default(),
+        Fake::new(|_| Reply::refusal(400, "tool_use_failed")),
+    );
+    assert_eq!(
+        Server::start(&mut serve_command(&scratch, &fake))
+            .ask(&task())
+            .outcome(),
+        "server_error"
+    );
     assert_eq!(fake.requests().len(), 2);
 }
 
 #[test]
 fn there_is_no_default_upstream() {
     let scratch = Scratch::default();
-    let server = Server::start(crossdex(&scratch, &["serve", "--port", "0"]).env("OPENAI_API_KEY", KEY));
+    let server =
+        Server::start(crossdex(&scratch, &["serve", "--port", "0"]).env("OPENAI_API_KEY", KEY));
     let response = server.post(&[], &task());
-    assert_eq!((response.status(), scratch.outside.received().len()), (503, 0));
+    assert_eq!(
+        (response.status(), scratch.outside.received().len()),
+        (503, 0)
+    );
     assert_has(&response.text(), &["no provider", "--base-url"]);
 }
 
 #[test]
 fn gateway_works_where_nothing_can_be_stored() {
     let (scratch, fake) = (Scratch::default(), Fake::saying("fine"));
-    let server = Server::start(serve_command(&scratch, &fake).env("CROSSDEX_HOME", "/proc/nowhere"));
+    let server =
+        Server::start(serve_command(&scratch, &fake).env("CROSSDEX_HOME", "/proc/nowhere"));
     assert_eq!(server.ask(&task()).text(), "fine");
     server.process.line_with("serving no sessions");
 }

@@ -11,7 +11,10 @@ use crate::{Server, assert_has, crossdex, exec_command, refusal, serve_command};
 fn priced_fake() -> Fake {
     let script = |body: &Value| match body["model"].as_str() {
         Some("broken") => Reply::refusal(400, "bad field, 'input': 'a private prompt'"),
-        _ => Reply::Stream(Wire::Anthropic.stream(&Says { text: "fine".to_owned(), ..Says::default() })),
+        _ => Reply::Stream(Wire::Anthropic.stream(&Says {
+            text: "fine".to_owned(),
+            ..Says::default()
+        })),
     };
     let per_token = json!({ "prompt": "0.000002", "completion": "0.00001", "input_cache_read": "0.0000002", "input_cache_write": "0.000004" });
     Fake::new(script).listing(json!([
@@ -22,16 +25,32 @@ fn priced_fake() -> Fake {
 }
 
 fn usage(scratch: &Scratch, arguments: &[&str]) -> String {
-    Process::run(crossdex(scratch, &["usage"]).args(arguments)).succeeded().stdout
+    Process::run(crossdex(scratch, &["usage"]).args(arguments))
+        .succeeded()
+        .stdout
 }
 
 #[test]
 fn each_request_leaves_one_row_at_its_price_and_none_of_its_text() {
     let (scratch, fake) = (Scratch::default(), priced_fake());
-    scratch.write("home/crossdex/config.toml", "models.own.price = { input = 1, output = 5, cached = 0.5 }");
+    scratch.write(
+        "home/crossdex/config.toml",
+        "models.own.price = { input = 1, output = 5, cached = 0.5 }",
+    );
     let server = Server::start(serve_command(&scratch, &fake).args(["--wire", "anthropic"]));
-    for model in ["per-token", "per-token", "per-million", "varies", "own", "broken", "=SUM(1,\"2\")"] {
-        server.ask(&with(request([user("a private prompt")]), json!({ "model": model })));
+    for model in [
+        "per-token",
+        "per-token",
+        "per-million",
+        "varies",
+        "own",
+        "broken",
+        "=SUM(1,\"2\")",
+    ] {
+        server.ask(&with(
+            request([user("a private prompt")]),
+            json!({ "model": model }),
+        ));
     }
     let figures = [
         "tokens_total{model=\"per-token\",kind=\"cached\"} 120\n",
@@ -49,11 +68,30 @@ fn each_request_leaves_one_row_at_its_price_and_none_of_its_text() {
         "per-token,2,0,200,120,40,0,0.000704,0",
         "varies,1,0,100,60,20,0,,1",
     ];
-    assert_eq!(usage(&scratch, &["--by", "Model", "--csv"]).lines().collect::<Vec<_>>(), expected);
-    assert_has(&usage(&scratch, &["--by", "thread", "--days", "2"]), &["thread-1  7 ", "$0.0013 + unknown"]);
-    assert!(scratch.files("home").values().all(|bytes| !String::from_utf8_lossy(bytes).contains("private prompt")));
-    scratch.write("home/crossdex/config.toml", "models.own.price = { input = -1, output = 5 }");
-    assert_has(&refusal(&mut crossdex(&scratch, &["usage"])), &["line 1", "zero or more"]);
+    assert_eq!(
+        usage(&scratch, &["--by", "Model", "--csv"])
+            .lines()
+            .collect::<Vec<_>>(),
+        expected
+    );
+    assert_has(
+        &usage(&scratch, &["--by", "thread", "--days", "2"]),
+        &["thread-1  7 ", "$0.0013 + unknown"],
+    );
+    assert!(
+        scratch
+            .files("home")
+            .values()
+            .all(|bytes| !String::from_utf8_lossy(bytes).contains("private prompt"))
+    );
+    scratch.write(
+        "home/crossdex/config.toml",
+        "models.own.price = { input = -1, output = 5 }",
+    );
+    assert_has(
+        &refusal(&mut crossdex(&scratch, &["usage"])),
+        &["line 1", "zero or more"],
+    );
 }
 
 #[test]
@@ -62,9 +100,14 @@ fn run_is_counted_beside_a_host() {
         let (scratch, fake) = (Scratch::default(), Fake::saying("fine"));
         let _host = Server::start(&mut serve_command(&scratch, &fake));
         Process::run(&mut exec_command(&scratch, &fake, codex, &["hi"])).succeeded();
-        let rows: Value = serde_json::from_str(&usage(&scratch, &["--json", "--by", "model,thread"])).unwrap();
+        let rows: Value =
+            serde_json::from_str(&usage(&scratch, &["--json", "--by", "model,thread"])).unwrap();
         assert_eq!(
-            (&rows[0]["model"], &rows[0]["requests"], &rows[0]["cost_usd"]),
+            (
+                &rows[0]["model"],
+                &rows[0]["requests"],
+                &rows[0]["cost_usd"]
+            ),
             (&json!("test-model"), &json!(1), &Value::Null)
         );
         assert_eq!(rows[0]["thread"].as_str().unwrap().len(), 36);

@@ -40,8 +40,15 @@ fn worker(wire: Wire, step: &Arc<AtomicUsize>, its: std::ops::Range<usize>) -> F
         } else {
             String::new()
         };
-        let calls = call.map(|(name, arguments)| (name.to_owned(), arguments)).into_iter().collect();
-        Reply::Stream(wire.stream(&Says { thought: "I think.", text, calls }))
+        let calls = call
+            .map(|(name, arguments)| (name.to_owned(), arguments))
+            .into_iter()
+            .collect();
+        Reply::Stream(wire.stream(&Says {
+            thought: "I think.",
+            text,
+            calls,
+        }))
     };
     Fake::new(script)
         .listing(json!([{ "id": "m", "context_length": 200_000, "reasoning": { "supported_efforts": ["high"] } }]))
@@ -59,7 +66,11 @@ fn work(codex: &Path, from: Wire, to: Wire) {
     let switch = if from == to { 4 } else { 2 };
     let fakes = [worker(from, &step, 0..switch), worker(to, &step, switch..4)];
     let table = |name, wire: Wire, fake: &Fake| {
-        format!("[providers.{name}]\nbase_url = '{}'\nwire = '{}'\n", fake.url(), wire.name())
+        format!(
+            "[providers.{name}]\nbase_url = '{}'\nwire = '{}'\n",
+            fake.url(),
+            wire.name()
+        )
     };
     let config = format!(
         "model = 'one/m'\n{}{}[models.'one/m']\nfallback = ['two/m']",
@@ -67,32 +78,68 @@ fn work(codex: &Path, from: Wire, to: Wire) {
         table("two", to, &fakes[1])
     );
     scratch.write("home/crossdex/config.toml", config);
-    let finished =
-        Process::run(crossdex(&scratch, &["run", "--"]).args(EXEC).arg("go").env("CROSSDEX_CODEX", codex)).succeeded();
-    assert_eq!(finished.stdout, "saw the result: true\n", "{from:?} to {to:?}");
+    let finished = Process::run(
+        crossdex(&scratch, &["run", "--"])
+            .args(EXEC)
+            .arg("go")
+            .env("CROSSDEX_CODEX", codex),
+    )
+    .succeeded();
     assert_eq!(
-        finished.stderr.matches("two/m answers in place of one/m").count(),
+        finished.stdout, "saw the result: true\n",
+        "{from:?} to {to:?}"
+    );
+    assert_eq!(
+        finished
+            .stderr
+            .matches("two/m answers in place of one/m")
+            .count(),
         usize::from(from != to),
         "{}",
         finished.stderr
     );
-    let last = fakes.iter().flat_map(Fake::requests).last().unwrap().to_string();
-    assert!(!last.contains("[crossdex]") && (to == Wire::Chat || last.contains(&to.signature("I think."))), "{last}");
+    let last = fakes
+        .iter()
+        .flat_map(Fake::requests)
+        .last()
+        .unwrap()
+        .to_string();
+    assert!(
+        !last.contains("[crossdex]")
+            && (to == Wire::Chat || last.contains(&to.signature("I think."))),
+        "{last}"
+    );
 }
 
 #[test]
 fn codex_works_on_each_wire_and_across_every_switch() {
     for (_, codex) in codexes() {
-        Wire::ALL.into_iter().for_each(|from| Wire::ALL.into_iter().for_each(|to| work(&codex, from, to)));
+        Wire::ALL
+            .into_iter()
+            .for_each(|from| Wire::ALL.into_iter().for_each(|to| work(&codex, from, to)));
     }
 }
 
-fn plain_codex(scratch: &Scratch, codex: &Path, provider: &str, url: &str, arguments: &[&str]) -> String {
+fn plain_codex(
+    scratch: &Scratch,
+    codex: &Path,
+    provider: &str,
+    url: &str,
+    arguments: &[&str],
+) -> String {
     let config = format!(
         "model = 'm'\nmodel_provider = 'gw'\n[model_providers.gw]\n{provider}\nbase_url = '{url}/v1'\nauth = {{ command = 'echo', args = ['x'] }}"
     );
     scratch.write("home/.codex/config.toml", config);
-    Process::run(scratch.command(codex).args(EXEC).args(arguments).env("NO_PROXY", "127.0.0.1")).succeeded().stdout
+    Process::run(
+        scratch
+            .command(codex)
+            .args(EXEC)
+            .args(arguments)
+            .env("NO_PROXY", "127.0.0.1"),
+    )
+    .succeeded()
+    .stdout
 }
 
 #[test]
@@ -105,12 +152,28 @@ fn codex_runs_a_tool_loop_over_the_websocket() {
         let url = format!("http://127.0.0.1:{}", link.port);
         for arguments in [&["go"][..], &["resume", "--last", "again"]] {
             assert_eq!(
-                plain_codex(&scratch, &codex, "name = 'gw'\nsupports_websockets = true", &url, arguments),
+                plain_codex(
+                    &scratch,
+                    &codex,
+                    "name = 'gw'\nsupports_websockets = true",
+                    &url,
+                    arguments
+                ),
                 "saw the result: true\n"
             );
         }
-        let frames: Vec<_> = link.conversations().into_iter().flat_map(|all| all.from_client).collect();
-        assert_eq!(frames.iter().filter(|frame| frame["generate"] != false).count(), fake.requests().len());
+        let frames: Vec<_> = link
+            .conversations()
+            .into_iter()
+            .flat_map(|all| all.from_client)
+            .collect();
+        assert_eq!(
+            frames
+                .iter()
+                .filter(|frame| frame["generate"] != false)
+                .count(),
+            fake.requests().len()
+        );
         assert!(
             frames[0]["generate"] == false
                 && frames[3]["previous_response_id"].is_string()
@@ -124,21 +187,35 @@ fn websocket_state_belongs_to_its_connection() {
     let (scratch, fake) = (Scratch::default(), Fake::saying("fine"));
     let server = Server::start(&mut serve_command(&scratch, &fake));
     let [mut one, mut other] = [(); 2].map(|()| {
-        RpcClient::connect_to(server.url.rsplit(':').next().unwrap().parse().unwrap(), "/v1/responses", "x").unwrap()
+        RpcClient::connect_to(
+            server.url.rsplit(':').next().unwrap().parse().unwrap(),
+            "/v1/responses",
+            "x",
+        )
+        .unwrap()
     });
     let frame = |text, previous: &Value| {
-        with(request([user(text)]), json!({ "type": "response.create", "previous_response_id": previous }))
+        with(
+            request([user(text)]),
+            json!({ "type": "response.create", "previous_response_id": previous }),
+        )
     };
     let is_last = |event: &Value| event["type"] == "response.completed" || event["type"] == "error";
     one.send(frame("first", &Value::Null));
     let id = one.until(is_last)["response"]["id"].take();
     other.send(frame("stolen", &id));
-    assert_eq!(other.until(is_last)["error"]["code"], "previous_response_not_found");
+    assert_eq!(
+        other.until(is_last)["error"]["code"],
+        "previous_response_not_found"
+    );
     one.send("{");
     assert_eq!(one.until(is_last)["status"], 400);
     one.send(frame("second", &id));
     one.until(is_last);
-    assert_has(&fake.requests()[1].to_string(), &["first", "fine", "second"]);
+    assert_has(
+        &fake.requests()[1].to_string(),
+        &["first", "fine", "second"],
+    );
 }
 
 #[test]
@@ -147,19 +224,43 @@ fn codex_compacts_remotely() {
         let older_form = (version == "0.142.5").then_some("features.remote_compaction_v2=false");
         for setting in ["model_verbosity=\"low\""].into_iter().chain(older_form) {
             let reply = |body: &Value| {
-                let text = if body["tools"].is_null() { "the gist" } else { "an answer" };
-                Reply::Stream(Wire::Gemini.stream(&Says { thought: "", text: text.to_owned(), calls: Vec::new() }))
+                let text = if body["tools"].is_null() {
+                    "the gist"
+                } else {
+                    "an answer"
+                };
+                Reply::Stream(Wire::Gemini.stream(&Says {
+                    thought: "",
+                    text: text.to_owned(),
+                    calls: Vec::new(),
+                }))
             };
-            let (scratch, fake) = (Scratch::default(), Fake::new(reply).listing(json!([{ "id": "m" }])));
+            let (scratch, fake) = (
+                Scratch::default(),
+                Fake::new(reply).listing(json!([{ "id": "m" }])),
+            );
             let server = Server::start(serve_command(&scratch, &fake).args(["--wire", "gemini"]));
             let run = |more: &[&str]| {
-                plain_codex(&scratch, &codex, "name = 'Azure'", &server.url, &[&["-c", setting], more].concat())
+                plain_codex(
+                    &scratch,
+                    &codex,
+                    "name = 'Azure'",
+                    &server.url,
+                    &[&["-c", setting], more].concat(),
+                )
             };
             run(&["first"]);
-            run(&["-c", "model_auto_compact_token_limit=50", "resume", "--last", "second"]);
+            run(&[
+                "-c",
+                "model_auto_compact_token_limit=50",
+                "resume",
+                "--last",
+                "second",
+            ]);
             let last = fake.requests().pop().unwrap().to_string();
             assert!(
-                last.contains("summary of the conversation so far]\\nthe gist") && !last.contains("an answer\""),
+                last.contains("summary of the conversation so far]\\nthe gist")
+                    && !last.contains("an answer\""),
                 "{setting}: {last}"
             );
         }

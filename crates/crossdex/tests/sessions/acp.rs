@@ -9,7 +9,10 @@ use crate::rig::{Rig, on_newest, versions};
 use crate::tui::{APPROVAL, CTRL_C};
 
 fn new_session(rig: &Rig, agent: &str) -> String {
-    rig.json(&["new", "work", "--agent", agent])["session_id"].as_str().unwrap().to_owned()
+    rig.json(&["new", "work", "--agent", agent])["session_id"]
+        .as_str()
+        .unwrap()
+        .to_owned()
 }
 
 fn works_in_the_tui(rig: &mut Rig, agent: &str) {
@@ -20,10 +23,16 @@ fn works_in_the_tui(rig: &mut Rig, agent: &str) {
     terminal.see("$ sh count.sh | cat; sh count.sh > /dev/null");
     terminal.press_until("y", || terminal.count("patched line") > 0);
     terminal.see("ran-42");
-    assert_eq!(rig.scratch.read("project/made.txt"), "first line\nold line\n");
+    assert_eq!(
+        rig.scratch.read("project/made.txt"),
+        "first line\nold line\n"
+    );
     terminal.answer(APPROVAL, "y");
     terminal.see("work is done");
-    assert_eq!(rig.scratch.read("project/made.txt"), "first line\npatched line\n");
+    assert_eq!(
+        rig.scratch.read("project/made.txt"),
+        "first line\npatched line\n"
+    );
     rig.wait_for("work", "activity", "idle");
 
     terminal.submit("ASK first");
@@ -38,7 +47,10 @@ fn works_in_the_tui(rig: &mut Rig, agent: &str) {
     terminal.see("line 1 of");
     terminal.press(CTRL_C);
     terminal.see("interrupted");
-    eventually(|| answer.is_abandoned().then_some(()), || "the model's request is still open".to_owned());
+    eventually(
+        || answer.is_abandoned().then_some(()),
+        || "the model's request is still open".to_owned(),
+    );
     terminal.submit("/stop");
     terminal.submit("/compact");
     terminal.see("does not offer");
@@ -50,7 +62,10 @@ fn works_in_the_tui(rig: &mut Rig, agent: &str) {
     terminal.submit("cherry again");
     terminal.see("remembers WORK+ASK+");
     assert_eq!(terminal.count("WORK please"), 1);
-    assert_has(&rig.sessions(&["logs", "work"]), &["[rejected]", "[declined]", "all went well"]);
+    assert_has(
+        &rig.sessions(&["logs", "work"]),
+        &["[rejected]", "[declined]", "all went well"],
+    );
     rig.withheld = "all";
     rig.check_frames();
 }
@@ -84,7 +99,10 @@ fn tui_switches_the_agents_models_shows_its_diff_and_types_mid_turn() {
         answer.say(1..=2);
         terminal.see("line 1 of");
         terminal.submit("sideways now");
-        let is_queued = || rig.sessions(&["logs", "work", "--json"]).contains("run.input_added");
+        let is_queued = || {
+            rig.sessions(&["logs", "work", "--json"])
+                .contains("run.input_added")
+        };
         eventually(|| is_queued().then_some(()), || terminal.screen());
         answer.end();
         terminal.see("beta remembers SLOW+sideways.");
@@ -96,7 +114,9 @@ fn tui_switches_the_agents_models_shows_its_diff_and_types_mid_turn() {
 
 #[test]
 fn plans_usage_images_always_allow_and_forks_reach_the_agent() {
-    let Some(rig) = versions().first().and_then(opencode) else { return };
+    let Some(rig) = versions().first().and_then(opencode) else {
+        return;
+    };
     let (id, mut client) = (new_session(&rig, "opencode"), rig.client());
     client.call("thread/resume", json!({ "threadId": id }));
     let mut planning = saying(&id, "PLAN it");
@@ -110,30 +130,53 @@ fn plans_usage_images_always_allow_and_forks_reach_the_agent() {
         json!([{ "step": "First step", "status": "inProgress" }])
     );
     let usage = client.next("thread/tokenUsage/updated")["params"]["tokenUsage"].take();
-    assert_eq!([&usage["last"]["totalTokens"], &usage["modelContextWindow"]], [120, 128_000]);
+    assert_eq!(
+        [&usage["last"]["totalTokens"], &usage["modelContextWindow"]],
+        [120, 128_000]
+    );
     let run = client.next("turn/completed")["params"]["turn"]["id"].take();
     assert_has(&rig.model.last_request().to_string(), &["data:image/png"]);
 
     client.call("turn/start", saying(&id, "ASK first"));
     let request = client.next("item/commandExecution/requestApproval");
-    assert_eq!(request["params"]["availableDecisions"], json!(["accept", "acceptForSession", "decline", "cancel"]));
+    assert_eq!(
+        request["params"]["availableDecisions"],
+        json!(["accept", "acceptForSession", "decline", "cancel"])
+    );
     client.send(json!({ "id": request["id"], "result": { "decision": "acceptForSession" } }));
     client.next("turn/completed");
     assert!(!rig.turn("work", "ASK again").contains("[approval"));
 
     assert_has(
-        &client.ask("thread/revert", json!({ "threadId": id, "beforeTurnId": run })).to_string(),
+        &client
+            .ask(
+                "thread/revert",
+                json!({ "threadId": id, "beforeTurnId": run }),
+            )
+            .to_string(),
         &["cannot go back"],
     );
     let fork = client.call("thread/fork", json!({ "threadId": id }))["thread"]["id"].take();
-    assert_has(&rig.turn(fork.as_str().unwrap(), "apple"), &["remembers PLAN+ASK+ASK+apple."]);
+    assert_has(
+        &rig.turn(fork.as_str().unwrap(), "apple"),
+        &["remembers PLAN+ASK+ASK+apple."],
+    );
     rig.turn(&rig.session("on-codex"), "banana");
-    assert_eq!(client.call("thread/list", json!({}))["data"].as_array().unwrap().len(), 3);
+    assert_eq!(
+        client.call("thread/list", json!({}))["data"]
+            .as_array()
+            .unwrap()
+            .len(),
+        3
+    );
 
     rig.sessions(&["pause", "work"]);
     rig.sessions(&["pause", fork.as_str().unwrap()]);
     std::fs::remove_dir_all(rig.scratch.path("home/.local/share/opencode")).unwrap();
-    assert_has(&rig.turn("work", "cherry"), &["without its memory", "remembers cherry."]);
+    assert_has(
+        &rig.turn("work", "cherry"),
+        &["without its memory", "remembers cherry."],
+    );
 }
 
 #[test]
@@ -146,9 +189,14 @@ fn missing_program_or_login_is_named_with_its_cure() {
             &["takes no sandbox"],
         );
     });
-    let Some(mut rig) = versions().first().and_then(gemini) else { return };
+    let Some(mut rig) = versions().first().and_then(gemini) else {
+        return;
+    };
     let config = "home/crossdex/config.toml";
-    rig.scratch.write(config, rig.scratch.read(config).replace("GEMINI_API_KEY", "UNUSED"));
+    rig.scratch.write(
+        config,
+        rig.scratch.read(config).replace("GEMINI_API_KEY", "UNUSED"),
+    );
     rig.end_host(15);
     assert_has(
         &refusal(&mut rig.start().crossdex(&["attach", "--agent", "gemini"])),
@@ -158,22 +206,31 @@ fn missing_program_or_login_is_named_with_its_cure() {
 
 #[test]
 fn second_question_of_a_call_shows_its_own_diff() {
-    let Some(rig) = versions().first().and_then(opencode) else { return };
+    let Some(rig) = versions().first().and_then(opencode) else {
+        return;
+    };
     let (id, mut client) = (new_session(&rig, "opencode"), rig.client());
     client.call("thread/resume", json!({ "threadId": id }));
     client.call("turn/start", saying(&id, "OUTSIDE it"));
     let folder = client.next("item/commandExecution/requestApproval");
     client.send(json!({ "id": folder["id"], "result": { "decision": "accept" } }));
     let edit = client.next("item/fileChange/requestApproval")["params"]["itemId"].take();
-    assert_has(&client.until(|frame| frame["params"]["item"]["id"] == edit).to_string(), &["outside.txt", "far away"]);
+    assert_has(
+        &client
+            .until(|frame| frame["params"]["item"]["id"] == edit)
+            .to_string(),
+        &["outside.txt", "far away"],
+    );
 }
 
 #[test]
 fn agent_that_never_starts_can_be_cancelled_and_removed() {
     on_newest(|rig| {
         rig.end_host(15);
-        rig.scratch
-            .write("home/crossdex/config.toml", "[agents.mute]\ncommand = ['sh', '-c', 'cat > /dev/null', 'acp']");
+        rig.scratch.write(
+            "home/crossdex/config.toml",
+            "[agents.mute]\ncommand = ['sh', '-c', 'cat > /dev/null', 'acp']",
+        );
         rig.start();
         rig.sessions(&["send", &new_session(rig, "mute"), "apple"]);
         assert_eq!(rig.json(&["cancel", "work"])["outcome"], "acked");

@@ -6,16 +6,30 @@ use crossdex_testkit::{Fake, Reply, Value, json, programs};
 
 use crate::rig::{Codex, Rig};
 
-pub fn with_agent(codex: &Codex, name: &str, command: Value, environment: impl FnOnce(&Rig) -> Value) -> Rig {
+pub fn with_agent(
+    codex: &Codex,
+    name: &str,
+    command: Value,
+    environment: impl FnOnce(&Rig) -> Value,
+) -> Rig {
     let mut rig = Rig::new(codex);
     let mut environment = environment(&rig);
-    (environment["NO_PROXY"], environment["npm_config_offline"]) = (json!("127.0.0.1"), json!("true"));
-    let variables = environment.as_object().unwrap().iter().map(|(name, value)| format!("{name} = {value}\n"));
-    let config =
-        format!("[agents.{name}]\ncommand = {command}\n[agents.{name}.env]\n{}", variables.collect::<String>());
+    (environment["NO_PROXY"], environment["npm_config_offline"]) =
+        (json!("127.0.0.1"), json!("true"));
+    let variables = environment
+        .as_object()
+        .unwrap()
+        .iter()
+        .map(|(name, value)| format!("{name} = {value}\n"));
+    let config = format!(
+        "[agents.{name}]\ncommand = {command}\n[agents.{name}.env]\n{}",
+        variables.collect::<String>()
+    );
     rig.scratch.write("home/crossdex/config.toml", config);
-    rig.scratch.write("project/made.txt", "first line\nold line\n");
-    rig.scratch.write("project/count.sh", "echo ran-42\nexit 3\n");
+    rig.scratch
+        .write("project/made.txt", "first line\nold line\n");
+    rig.scratch
+        .write("project/count.sh", "echo ran-42\nexit 3\n");
     rig.start();
     rig
 }
@@ -38,11 +52,18 @@ pub fn opencode(codex: &Codex) -> Option<Rig> {
             "PROJECT_CONFIG",
         ];
         let off = off.map(|feature| (format!("OPENCODE_DISABLE_{feature}"), "1".to_owned()));
-        let own =
-            [("OPENCODE_PURE".to_owned(), "1".to_owned()), ("OPENCODE_CONFIG_CONTENT".to_owned(), config.to_string())];
+        let own = [
+            ("OPENCODE_PURE".to_owned(), "1".to_owned()),
+            ("OPENCODE_CONFIG_CONTENT".to_owned(), config.to_string()),
+        ];
         off.into_iter().chain(own).collect()
     };
-    Some(with_agent(codex, "opencode", json!([programs::opencode()?, "acp"]), environment))
+    Some(with_agent(
+        codex,
+        "opencode",
+        json!([programs::opencode()?, "acp"]),
+        environment,
+    ))
 }
 
 pub fn gemini(codex: &Codex) -> Option<Rig> {
@@ -52,24 +73,35 @@ pub fn gemini(codex: &Codex) -> Option<Rig> {
             "telemetry": { "enabled": false }, "tools": { "useRipgrep": false }, "model": { "name": "gemini-2.5-flash" },
             "security": { "auth": { "selectedType": "gemini-api-key" } },
         });
-        rig.scratch.write("home/.gemini/settings.json", settings.to_string());
+        rig.scratch
+            .write("home/.gemini/settings.json", settings.to_string());
         json!({
             "GEMINI_API_KEY": "test", "GOOGLE_GEMINI_BASE_URL": format!("http://127.0.0.1:{}", rig.model.fake.port),
             "GEMINI_CLI_TRUST_WORKSPACE": "true", "GEMINI_CLI_NO_RELAUNCH": "true", "METADATA_SERVER_DETECTION": "none",
         })
     };
-    Some(with_agent(codex, "gemini", json!([programs::gemini()?, "--acp"]), environment))
+    Some(with_agent(
+        codex,
+        "gemini",
+        json!([programs::gemini()?, "--acp"]),
+        environment,
+    ))
 }
 
-/// A model for agents whose tools a test names itself. A message `STEPS [[tool, arguments], …]` has it call each in turn, or say it if it is text.
+/// A model for agents whose tools a test names itself. A message `STEPS [[tool, arguments], …]` has
+/// it call each in turn, or say it if it is text.
 fn stepping(wire: Wire) -> Fake {
     let script = move |body: &Value| {
         let (mut steps, mut done) = (json!([]), 0);
         for message in messages(body) {
             let texts = message["content"]
                 .as_array()
-                .map_or(vec![&message["content"]], |parts| parts.iter().map(|part| &part["text"]).collect());
-            let order = texts.into_iter().find_map(|text| text.as_str()?.strip_prefix("STEPS ")?.lines().next());
+                .map_or(vec![&message["content"]], |parts| {
+                    parts.iter().map(|part| &part["text"]).collect()
+                });
+            let order = texts
+                .into_iter()
+                .find_map(|text| text.as_str()?.strip_prefix("STEPS ")?.lines().next());
             if let Some(order) = order.filter(|_| message["role"] == "user") {
                 (steps, done) = (serde_json::from_str(order).unwrap(), 0);
             } else if message["role"] == "assistant" {
@@ -77,15 +109,24 @@ fn stepping(wire: Wire) -> Fake {
             }
         }
         let says = match &steps[done] {
-            _ if body["tools"].as_array().is_none_or(Vec::is_empty) => {
-                Says { text: r#"{"title":"A made-up title"}"#.to_owned(), ..Says::default() }
-            }
-            Value::Array(call) => {
-                Says { calls: vec![(call[0].as_str().unwrap().to_owned(), call[1].clone())], ..Says::default() }
-            }
-            words => Says { text: words.as_str().unwrap_or("work is done").to_owned(), ..Says::default() },
+            _ if body["tools"].as_array().is_none_or(Vec::is_empty) => Says {
+                text: r#"{"title":"A made-up title"}"#.to_owned(),
+                ..Says::default()
+            },
+            Value::Array(call) => Says {
+                calls: vec![(call[0].as_str().unwrap().to_owned(), call[1].clone())],
+                ..Says::default()
+            },
+            words => Says {
+                text: words.as_str().unwrap_or("work is done").to_owned(),
+                ..Says::default()
+            },
         };
-        Reply::Stream(if wire == Wire::Anthropic { for_claude(&says) } else { wire.stream(&says) })
+        Reply::Stream(if wire == Wire::Anthropic {
+            for_claude(&says)
+        } else {
+            wire.stream(&says)
+        })
     };
     // The fake's rules are for the gateway's requests, and these agents write their own.
     Fake::new(script).taking_anything()
@@ -100,11 +141,14 @@ fn for_claude(says: &Says) -> String {
             json!({ "type": "input_json_delta", "partial_json": input.to_string() }),
             "tool_use",
         ),
-        None => (json!({ "type": "text", "text": "" }), json!({ "type": "text_delta", "text": says.text }), "end_turn"),
+        None => (
+            json!({ "type": "text", "text": "" }),
+            json!({ "type": "text_delta", "text": says.text }),
+            "end_turn",
+        ),
     };
     let usage = json!({ "input_tokens": 100, "output_tokens": 20 });
-    let message =
-        json!({ "id": id, "type": "message", "role": "assistant", "model": "claude", "content": [], "usage": usage });
+    let message = json!({ "id": id, "type": "message", "role": "assistant", "model": "claude", "content": [], "usage": usage });
     let events = [
         json!({ "type": "message_start", "message": message }),
         json!({ "type": "content_block_start", "index": 0, "content_block": block }),
@@ -113,7 +157,15 @@ fn for_claude(says: &Says) -> String {
         json!({ "type": "message_delta", "delta": { "stop_reason": reason }, "usage": usage }),
         json!({ "type": "message_stop" }),
     ];
-    events.iter().map(|event| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap())).collect()
+    events
+        .iter()
+        .map(|event| {
+            format!(
+                "event: {}\ndata: {event}\n\n",
+                event["type"].as_str().unwrap()
+            )
+        })
+        .collect()
 }
 
 pub fn claude(codex: &Codex) -> Option<Rig> {
@@ -129,9 +181,9 @@ pub fn claude(codex: &Codex) -> Option<Rig> {
 pub fn qwen(codex: &Codex) -> Option<Rig> {
     let (model, [node, script]) = (stepping(Wire::Chat), programs::qwen()?);
     let environment = |rig: &Rig| {
-        let settings =
-            json!({ "privacy": { "usageStatisticsEnabled": false }, "general": { "enableAutoUpdate": false } });
-        rig.scratch.write("home/.qwen/settings.json", settings.to_string());
+        let settings = json!({ "privacy": { "usageStatisticsEnabled": false }, "general": { "enableAutoUpdate": false } });
+        rig.scratch
+            .write("home/.qwen/settings.json", settings.to_string());
         json!({ "OPENAI_BASE_URL": model.url(), "OPENAI_API_KEY": "test", "OPENAI_MODEL": "alpha" })
     };
     let mut rig = with_agent(codex, "qwen", json!([node, script, "--acp"]), environment);

@@ -9,8 +9,17 @@ fn events_in(lines: impl Iterator<Item = String>) -> impl Iterator<Item = Value>
 }
 
 fn replay(rig: &Rig, id: &str, query: &str) -> Vec<Value> {
-    let lines = rig.api("GET", &format!("/sessions/{id}/events?replay_only=true&{query}"), &[], "").lines();
-    events_in(lines).filter(|event| event["type"] != "stream.state").collect()
+    let lines = rig
+        .api(
+            "GET",
+            &format!("/sessions/{id}/events?replay_only=true&{query}"),
+            &[],
+            "",
+        )
+        .lines();
+    events_in(lines)
+        .filter(|event| event["type"] != "stream.state")
+        .collect()
 }
 
 #[test]
@@ -29,28 +38,67 @@ fn every_frame_is_an_event_and_cursors_leave_no_gap() {
             "unhandled:",
         ];
         assert_has(&json!(all).to_string(), &kinds);
-        let ids: Vec<_> = all.iter().map(|event| event["event_id"].as_str().unwrap()).collect();
+        let ids: Vec<_> = all
+            .iter()
+            .map(|event| event["event_id"].as_str().unwrap())
+            .collect();
         assert!(
             ids.is_sorted_by(|a, b| a < b)
-                && all.iter().all(|event| event["source_event_type"].is_null() || event["source_raw"].is_string())
+                && all
+                    .iter()
+                    .all(|event| event["source_event_type"].is_null()
+                        || event["source_raw"].is_string())
         );
-        assert!(replay(rig, &id, "").iter().all(|event| event["source_raw"].is_null()));
-        assert_eq!(replay(rig, &id, &format!("include_raw=true&replay_from={}", ids[9])), all[10..]);
-        assert_eq!(replay(rig, &id, &format!("include_raw=true&before={}&limit=4", ids[9])), all[5..9]);
+        assert!(
+            replay(rig, &id, "")
+                .iter()
+                .all(|event| event["source_raw"].is_null())
+        );
+        assert_eq!(
+            replay(
+                rig,
+                &id,
+                &format!("include_raw=true&replay_from={}", ids[9])
+            ),
+            all[10..]
+        );
+        assert_eq!(
+            replay(
+                rig,
+                &id,
+                &format!("include_raw=true&before={}&limit=4", ids[9])
+            ),
+            all[5..9]
+        );
         assert_eq!(replay(rig, &id, "cursor=unknown").len(), all.len());
         let first_page = format!("/sessions/{id}/stream?replay_only=true&before={}", ids[2]);
-        assert_has(&rig.api("GET", &first_page, &[], "").text(), &[": has_more=false"]);
+        assert_has(
+            &rig.api("GET", &first_page, &[], "").text(),
+            &[": has_more=false"],
+        );
 
         let path = format!("/sessions/{id}/events");
-        let mut resumed = events_in(rig.api("GET", &path, &[("last-event-id", ids[ids.len() - 2])], "").lines());
+        let mut resumed = events_in(
+            rig.api("GET", &path, &[("last-event-id", ids[ids.len() - 2])], "")
+                .lines(),
+        );
         let mut live = events_in(rig.api("GET", &path, &[], "").lines());
         assert_eq!(resumed.nth(1).unwrap()["event_id"], ids[ids.len() - 1]);
         assert_eq!(live.nth(1).unwrap()["data"]["state"], "live");
         let input = || {
-            rig.api("POST", &format!("/sessions/{id}/input"), &[("idempotency-key", "k")], r#"{"text":"apple"}"#).json()
+            rig.api(
+                "POST",
+                &format!("/sessions/{id}/input"),
+                &[("idempotency-key", "k")],
+                r#"{"text":"apple"}"#,
+            )
+            .json()
         };
         let run = input();
-        assert_eq!((&live.next().unwrap()["run_id"], &input()), (&run["run_id"], &run));
+        assert_eq!(
+            (&live.next().unwrap()["run_id"], &input()),
+            (&run["run_id"], &run)
+        );
     });
 }
 
@@ -61,13 +109,27 @@ fn list_is_filtered_and_paged() {
             rig.session(name);
         }
         rig.sessions(&["pause", "two"]);
-        let page = |query: &str| rig.api("GET", &format!("/sessions?{query}"), &[], "").json();
+        let page = |query: &str| {
+            rig.api("GET", &format!("/sessions?{query}"), &[], "")
+                .json()
+        };
         let names = |page: &Value| {
-            page["sessions"].as_array().unwrap().iter().map(|one| one["name"].clone()).collect::<Vec<_>>()
+            page["sessions"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|one| one["name"].clone())
+                .collect::<Vec<_>>()
         };
         let first = page("page_size=2");
-        let second = page(&format!("page_size=2&page_token={}", first["next_page_token"].as_str().unwrap()));
-        assert_eq!([names(&first), names(&second)].concat(), ["three", "two", "one"]);
+        let second = page(&format!(
+            "page_size=2&page_token={}",
+            first["next_page_token"].as_str().unwrap()
+        ));
+        assert_eq!(
+            [names(&first), names(&second)].concat(),
+            ["three", "two", "one"]
+        );
         assert_eq!(second["next_page_token"], "");
         for query in ["name=TWO", "search=w", "status=SESSION_STATUS_PAUSED"] {
             assert_eq!(names(&page(query)), ["two"]);
@@ -85,8 +147,18 @@ fn bad_requests_get_their_status_in_both_shapes() {
             ("GET", format!("{session}/events?before=x"), "", 400),
             ("POST", format!("{session}/input"), "{", 400),
             ("POST", format!("{session}/input"), r#"{"text":" "}"#, 400),
-            ("POST", format!("{session}/input"), r#"{"text":"a","source_raw":"%"}"#, 400),
-            ("POST", format!("{session}/hitl/none"), r#"{"outcome":"HITL_OUTCOME_APPROVE"}"#, 404),
+            (
+                "POST",
+                format!("{session}/input"),
+                r#"{"text":"a","source_raw":"%"}"#,
+                400,
+            ),
+            (
+                "POST",
+                format!("{session}/hitl/none"),
+                r#"{"outcome":"HITL_OUTCOME_APPROVE"}"#,
+                404,
+            ),
             ("POST", format!("{session}/hitl/none"), "{}", 400),
             ("POST", format!("{session}/resume"), "", 409),
             ("PATCH", session.clone(), "{}", 400),
@@ -94,31 +166,61 @@ fn bad_requests_get_their_status_in_both_shapes() {
             let response = rig.api(method, &path, &[], body);
             assert_eq!(response.status(), status, "{path}");
             let error = response.json();
-            assert!(error["error"]["code"] == status && error["message"] == error["error"]["message"], "{error}");
+            assert!(
+                error["error"]["code"] == status && error["message"] == error["error"]["message"],
+                "{error}"
+            );
         }
-        let anonymous = http::send(&format!("http://127.0.0.1:{}/v2/harness-runtime/sessions", rig.port), &[], None);
-        assert_eq!((anonymous.status(), &anonymous.json()["id"]), (401, &json!("unauthorized")));
-        assert_eq!(rig.api("GET", "/sessions", &[("origin", "https://page.test")], "").status(), 403);
+        let anonymous = http::send(
+            &format!("http://127.0.0.1:{}/v2/harness-runtime/sessions", rig.port),
+            &[],
+            None,
+        );
+        assert_eq!(
+            (anonymous.status(), &anonymous.json()["id"]),
+            (401, &json!("unauthorized"))
+        );
+        assert_eq!(
+            rig.api("GET", "/sessions", &[("origin", "https://page.test")], "")
+                .status(),
+            403
+        );
     });
 }
 
 #[test]
 fn described_routes_exist_and_others_answer_501() {
     on_newest(|rig| {
-        let description = http::send(&format!("http://127.0.0.1:{}/openapi.json", rig.port), &[], None).json();
+        let description = http::send(
+            &format!("http://127.0.0.1:{}/openapi.json", rig.port),
+            &[],
+            None,
+        )
+        .json();
         assert!(description["paths"].as_object().unwrap().len() > 20);
         for (path, operations) in description["paths"].as_object().unwrap() {
-            for method in operations.as_object().unwrap().keys().filter(|key| *key != "parameters") {
+            for method in operations
+                .as_object()
+                .unwrap()
+                .keys()
+                .filter(|key| *key != "parameters")
+            {
                 let response = rig.api(
                     &method.to_uppercase(),
                     &path.replace(['{', '}'], ""),
                     &[("content-type", "application/json")],
                     "{}",
                 );
-                assert!(response.status() != 501 && !response.text().contains("no such route"), "{method} {path}");
+                assert!(
+                    response.status() != 501 && !response.text().contains("no such route"),
+                    "{method} {path}"
+                );
             }
         }
         let checkpoints = format!("/sessions/{}/checkpoints", rig.session("work"));
-        assert_eq!([&*checkpoints, "/triggers"].map(|path| rig.api("POST", path, &[], "{}").status()), [501; 2]);
+        assert_eq!(
+            [&*checkpoints, "/triggers"].map(|path| rig.api("POST", path, &[], "{}").status()),
+            [501; 2]
+        );
     });
 }

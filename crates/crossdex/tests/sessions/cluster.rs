@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use crossdex_testkit::{Link, Postgres, Process, Value, assert_has, eventually, free_port, json, refusal};
+use crossdex_testkit::{
+    Link, Postgres, Process, Value, assert_has, eventually, free_port, json, refusal,
+};
 
 use crate::rig::{Rig, footer, versions};
 use crate::tui::APPROVAL;
@@ -21,22 +23,38 @@ struct Cluster {
 }
 
 impl Cluster {
-    /// One node for each state folder, all started at once on an empty database. They are named n0, n1 and so on.
+    /// One node for each state folder, all started at once on an empty database. They are named n0,
+    /// n1 and so on.
     fn start(homes: [&str; 3]) -> Option<Self> {
         let (mut rig, postgres) = (Rig::new(versions().first()?), Postgres::new()?);
         let start = |(number, home): (usize, &str)| {
             let link = Link::to(postgres.port);
             rig.port = free_port();
             let mut command = rig.serve_command();
-            command.args(["--node", &format!("n{number}"), "--graceful-shutdown-timeout", "60000"]);
+            command.args([
+                "--node",
+                &format!("n{number}"),
+                "--graceful-shutdown-timeout",
+                "60000",
+            ]);
             command
                 .env("CROSSDEX_STORE", postgres.url_at(link.port))
                 .env("CROSSDEX_HOME", rig.scratch.path("home").join(home));
-            Node { process: Process::spawn(&mut command), port: rig.port, link }
+            Node {
+                process: Process::spawn(&mut command),
+                port: rig.port,
+                link,
+            }
         };
         let nodes: Vec<_> = homes.into_iter().enumerate().map(start).collect();
-        nodes.iter().for_each(|node| drop(node.process.line_with("listening on")));
-        Some(Self { nodes, rig, postgres })
+        nodes
+            .iter()
+            .for_each(|node| drop(node.process.line_with("listening on")));
+        Some(Self {
+            nodes,
+            rig,
+            postgres,
+        })
     }
 
     fn sharing_a_home() -> Option<Self> {
@@ -51,21 +69,36 @@ impl Cluster {
 
     fn wait_for_text(&mut self, node: usize, text: &str) {
         let rig = self.on(node);
-        eventually(|| rig.sessions(&["logs", "work"]).contains(text).then_some(()), || rig.sessions(&["logs", "work"]));
+        eventually(
+            || rig.sessions(&["logs", "work"]).contains(text).then_some(()),
+            || rig.sessions(&["logs", "work"]),
+        );
     }
 
     fn wait_until_ended(&self, agents: &[u32]) {
         eventually(
-            || self.rig.agents().iter().all(|agent| !agents.contains(agent)).then_some(()),
+            || {
+                self.rig
+                    .agents()
+                    .iter()
+                    .all(|agent| !agents.contains(agent))
+                    .then_some(())
+            },
             || format!("{agents:?} live on"),
         );
     }
 
     fn wait_until_still(&self) {
-        let is_still =
-            |agent: &u32| std::fs::read_to_string(format!("/proc/{agent}/status")).unwrap().contains("State:\tT");
+        let is_still = |agent: &u32| {
+            std::fs::read_to_string(format!("/proc/{agent}/status"))
+                .unwrap()
+                .contains("State:\tT")
+        };
         eventually(
-            || Some(self.rig.agents()).filter(|agents| !agents.is_empty() && agents.iter().all(is_still)),
+            || {
+                Some(self.rig.agents())
+                    .filter(|agents| !agents.is_empty() && agents.iter().all(is_still))
+            },
             String::new,
         );
     }
@@ -80,14 +113,21 @@ fn streamed_text(events: &[Value]) -> String {
 }
 
 fn lines(count: u32) -> String {
-    (1..=count).map(|number| format!("line {number} of the answer\n\n")).collect::<String>() + "the end"
+    (1..=count)
+        .map(|number| format!("line {number} of the answer\n\n"))
+        .collect::<String>()
+        + "the end"
 }
 
 #[test]
 fn tui_on_one_node_drives_an_agent_on_another() {
-    let Some(mut cluster) = Cluster::start(["a", "b", "c"]) else { return };
+    let Some(mut cluster) = Cluster::start(["a", "b", "c"]) else {
+        return;
+    };
     let id = cluster.on(0).session("work");
-    let terminal = cluster.rig.terminal_at(cluster.nodes[1].port, &["resume", &id]);
+    let terminal = cluster
+        .rig
+        .terminal_at(cluster.nodes[1].port, &["resume", &id]);
     terminal.see(&footer(&cluster.rig.scratch.path("project")));
     terminal.submit("ASK first");
     terminal.see(APPROVAL);
@@ -104,25 +144,44 @@ fn tui_on_one_node_drives_an_agent_on_another() {
         json!({ "name": "copy", "fork": { "session_id": id } }).to_string(),
     );
     assert_eq!(fork.status(), 200);
-    assert_has(&cluster.on(1).turn("copy", "banana"), &["remembers ASK+banana."]);
+    assert_has(
+        &cluster.on(1).turn("copy", "banana"),
+        &["remembers ASK+banana."],
+    );
 
     cluster.nodes[0].process.signal(9);
-    assert_has(&cluster.on(2).sessions(&["logs", "work"]), &["work is done"]);
+    assert_has(
+        &cluster.on(2).sessions(&["logs", "work"]),
+        &["work is done"],
+    );
     let url = cluster.rig.node_url.clone().unwrap();
     assert_has(
-        &refusal(&mut cluster.rig.crossdex(&["sessions", "--url", &url, "send", "work", "cherry"])),
+        &refusal(
+            &mut cluster
+                .rig
+                .crossdex(&["sessions", "--url", &url, "send", "work", "cherry"]),
+        ),
         &["needs the node n0"],
     );
     cluster.rig.sessions(&["rm", "work"]);
-    assert!(cluster.nodes.iter().all(|node| !node.process.stdout().contains(Postgres::PASSWORD)));
+    assert!(
+        cluster
+            .nodes
+            .iter()
+            .all(|node| !node.process.stdout().contains(Postgres::PASSWORD))
+    );
 }
 
 #[test]
 fn input_waits_for_the_takeover_of_a_killed_nodes_session() {
-    let Some(mut cluster) = Cluster::sharing_a_home() else { return };
+    let Some(mut cluster) = Cluster::sharing_a_home() else {
+        return;
+    };
     let id = cluster.on(0).session("work");
     cluster.rig.turn("work", "apple");
-    let terminal = cluster.rig.terminal_at(cluster.nodes[2].port, &["resume", &id]);
+    let terminal = cluster
+        .rig
+        .terminal_at(cluster.nodes[2].port, &["resume", &id]);
     terminal.see("remembers apple.");
     cluster.rig.sessions(&["send", "work", "SLOW start"]);
     let answer = cluster.rig.model.slow_answer();
@@ -130,14 +189,19 @@ fn input_waits_for_the_takeover_of_a_killed_nodes_session() {
     terminal.see("line 2 of");
     cluster.nodes[0].process.signal(9);
     assert_has(&cluster.on(1).sessions(&["logs", "work"]), &["line 2 of"]);
-    assert_has(&cluster.rig.turn("work", "cherry"), &["[interrupted]", "remembers apple+SLOW+cherry."]);
+    assert_has(
+        &cluster.rig.turn("work", "cherry"),
+        &["[interrupted]", "remembers apple+SLOW+cherry."],
+    );
     terminal.see("remembers apple+SLOW+cherry.");
     assert_eq!(cluster.rig.json(&["show", "work"])["node"], "n1");
 }
 
 #[test]
 fn frozen_node_writes_nothing_once_it_wakes() {
-    let Some(mut cluster) = Cluster::sharing_a_home() else { return };
+    let Some(mut cluster) = Cluster::sharing_a_home() else {
+        return;
+    };
     let id = cluster.on(0).session("work");
     cluster.rig.sessions(&["send", "work", "SLOW start"]);
     let answer = cluster.rig.model.slow_answer();
@@ -147,32 +211,56 @@ fn frozen_node_writes_nothing_once_it_wakes() {
     cluster.nodes[0].process.signal(19);
     answer.say(2..=9);
     answer.end();
-    assert_has(&cluster.on(1).turn("work", "cherry"), &["remembers SLOW+cherry."]);
+    assert_has(
+        &cluster.on(1).turn("work", "cherry"),
+        &["remembers SLOW+cherry."],
+    );
     cluster.nodes[0].process.signal(18);
     cluster.wait_until_ended(&old_agents);
-    assert_has(&cluster.on(0).turn("work", "date"), &["remembers SLOW+cherry+date."]);
+    assert_has(
+        &cluster.on(0).turn("work", "date"),
+        &["remembers SLOW+cherry+date."],
+    );
     let log = cluster.rig.log(&id);
-    assert!(!json!(log).to_string().contains("line 2 of") && log.iter().all(|event| event["type"] != "run.failed"));
+    assert!(
+        !json!(log).to_string().contains("line 2 of")
+            && log.iter().all(|event| event["type"] != "run.failed")
+    );
     assert_eq!(cluster.rig.json(&["show", "work"])["node"], "n1");
 }
 
 #[test]
 fn node_that_is_cut_off_holds_its_agent_still_and_ends_it_when_it_is_back() {
-    let Some(mut cluster) = Cluster::sharing_a_home() else { return };
+    let Some(mut cluster) = Cluster::sharing_a_home() else {
+        return;
+    };
     let id = cluster.on(0).session("work");
     cluster.rig.turn(&id, "apple");
     let old_agents = cluster.rig.agents();
     cluster.nodes[0].link.set_down(true);
     cluster.wait_until_still();
-    assert_has(&cluster.on(1).turn("work", "cherry"), &["remembers apple+cherry."]);
+    assert_has(
+        &cluster.on(1).turn("work", "cherry"),
+        &["remembers apple+cherry."],
+    );
     cluster.nodes[0].link.set_down(false);
     cluster.wait_until_ended(&old_agents);
 }
 
 #[test]
 fn database_that_is_away_for_longer_than_a_lease_loses_and_doubles_nothing() {
-    let Some(mut cluster) = Cluster::sharing_a_home() else { return };
-    let token = cluster.rig.run(&["token", "add", "ci", "--scope", "gateway", "--store", &cluster.postgres.url()]);
+    let Some(mut cluster) = Cluster::sharing_a_home() else {
+        return;
+    };
+    let token = cluster.rig.run(&[
+        "token",
+        "add",
+        "ci",
+        "--scope",
+        "gateway",
+        "--store",
+        &cluster.postgres.url(),
+    ]);
     let id = cluster.on(0).session("work");
     cluster.rig.turn(&id, "!");
     let events = cluster.on(1).events(&id, "");
@@ -185,29 +273,52 @@ fn database_that_is_away_for_longer_than_a_lease_loses_and_doubles_nothing() {
     cluster.postgres.stop();
     answer.say(21..=40);
     cluster.wait_until_still();
-    let refused = cluster.on(2).api("POST", &format!("/sessions/{id}/input"), &[], r#"{"text":"too soon"}"#);
-    assert_eq!((refused.status(), refused.header("retry-after")), (503, Some("1")));
+    let refused = cluster.on(2).api(
+        "POST",
+        &format!("/sessions/{id}/input"),
+        &[],
+        r#"{"text":"too soon"}"#,
+    );
+    assert_eq!(
+        (refused.status(), refused.header("retry-after")),
+        (503, Some("1"))
+    );
     assert_has(&refused.text(), &["database is unavailable", "try again"]);
     std::thread::sleep(Duration::from_secs(10));
-    assert_eq!((models(&cluster.rig), cluster.rig.api_as("", "GET", "/readyz", &[], "").status()), (200, 503));
+    assert_eq!(
+        (
+            models(&cluster.rig),
+            cluster.rig.api_as("", "GET", "/readyz", &[], "").status()
+        ),
+        (200, 503)
+    );
     cluster.postgres.start("");
     answer.end();
-    let received: Vec<_> = events.take_while(|event| event["type"] != "run.completed").collect();
+    let received: Vec<_> = events
+        .take_while(|event| event["type"] != "run.completed")
+        .collect();
     assert_eq!(streamed_text(&received), lines(40));
     let log = cluster.on(1).log(&id);
     assert!(log.windows(received.len()).any(|logged| logged == received));
-    assert_eq!(log.iter().rfind(|event| event["type"] == "run.completed").unwrap()["data"]["interrupted"], false);
+    assert_eq!(
+        log.iter()
+            .rfind(|event| event["type"] == "run.completed")
+            .unwrap()["data"]["interrupted"],
+        false
+    );
 }
 
 #[test]
 fn commit_whose_answer_is_lost_is_not_doubled() {
-    let Some(mut cluster) = Cluster::sharing_a_home() else { return };
+    let Some(mut cluster) = Cluster::sharing_a_home() else {
+        return;
+    };
     let id = cluster.on(0).session("work");
     cluster.rig.sessions(&["send", "work", "SLOW start"]);
     let answer = cluster.rig.model.slow_answer();
-    cluster.nodes[0]
-        .link
-        .cut_after(|sent| sent.ends_with(b"COMMIT\0") && String::from_utf8_lossy(sent).contains("line 1 of"));
+    cluster.nodes[0].link.cut_after(|sent| {
+        sent.ends_with(b"COMMIT\0") && String::from_utf8_lossy(sent).contains("line 1 of")
+    });
     answer.say(1..=2);
     answer.end();
     cluster.on(1).wait_for("work", "activity", "idle");
@@ -217,7 +328,9 @@ fn commit_whose_answer_is_lost_is_not_doubled() {
 
 #[test]
 fn sigterm_finishes_the_turn_and_hands_the_session_over() {
-    let Some(mut cluster) = Cluster::sharing_a_home() else { return };
+    let Some(mut cluster) = Cluster::sharing_a_home() else {
+        return;
+    };
     let id = cluster.on(0).session("work");
     cluster.rig.sessions(&["send", &id, "SLOW start"]);
     let (answer, leaving) = (cluster.rig.model.slow_answer(), cluster.nodes.remove(0));
@@ -225,39 +338,77 @@ fn sigterm_finishes_the_turn_and_hands_the_session_over() {
     leaving.process.line_with("stopping once");
     answer.end();
     assert_eq!(leaving.process.finish().code, Some(0));
-    assert_eq!(cluster.postgres.query("SELECT count(*), (SELECT count(holder) FROM sessions) FROM nodes"), "2|0");
-    assert_has(&cluster.on(0).sessions(&["logs", "work"]), &["the end\n[done]"]);
-    assert_has(&cluster.rig.turn("work", "cherry"), &["remembers SLOW+cherry."]);
+    assert_eq!(
+        cluster
+            .postgres
+            .query("SELECT count(*), (SELECT count(holder) FROM sessions) FROM nodes"),
+        "2|0"
+    );
+    assert_has(
+        &cluster.on(0).sessions(&["logs", "work"]),
+        &["the end\n[done]"],
+    );
+    assert_has(
+        &cluster.rig.turn("work", "cherry"),
+        &["remembers SLOW+cherry."],
+    );
 }
 
 #[test]
 fn forwarded_input_runs_once_though_the_answer_to_its_posting_is_lost() {
-    let Some(mut cluster) = Cluster::sharing_a_home() else { return };
+    let Some(mut cluster) = Cluster::sharing_a_home() else {
+        return;
+    };
     let id = cluster.on(0).session("work");
     cluster.rig.turn(&id, "apple");
-    cluster.nodes[1]
-        .link
-        .cut_after(|sent| sent.ends_with(b"COMMIT\0") && String::from_utf8_lossy(sent).contains("INSERT INTO mail"));
+    cluster.nodes[1].link.cut_after(|sent| {
+        sent.ends_with(b"COMMIT\0") && String::from_utf8_lossy(sent).contains("INSERT INTO mail")
+    });
     cluster.postgres.query(
         "CREATE TABLE seen (text TEXT); CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql \
  AS 'BEGIN INSERT INTO crossdex.seen VALUES (NEW::text); RETURN NEW; END'; \
  CREATE TRIGGER noting AFTER INSERT ON mail FOR EACH ROW EXECUTE FUNCTION note()",
     );
-    assert_has(&cluster.on(1).turn(&id, "banana"), &["remembers apple+banana."]);
+    assert_has(
+        &cluster.on(1).turn(&id, "banana"),
+        &["remembers apple+banana."],
+    );
     // A command may hold a secret answer, so none is stored in clear.
-    assert_eq!(cluster.postgres.query("SELECT count(*) > 0, bool_or(text LIKE '%banana%') FROM seen"), "t|f");
+    assert_eq!(
+        cluster
+            .postgres
+            .query("SELECT count(*) > 0, bool_or(text LIKE '%banana%') FROM seen"),
+        "t|f"
+    );
     assert!(cluster.nodes[1].link.has_cut());
-    assert_eq!(cluster.rig.log(&id).iter().filter(|event| event["type"] == "run.started").count(), 2);
+    assert_eq!(
+        cluster
+            .rig
+            .log(&id)
+            .iter()
+            .filter(|event| event["type"] == "run.started")
+            .count(),
+        2
+    );
 }
 
 #[test]
 fn turn_on_a_draining_node_can_be_cancelled_through_another() {
-    let Some(mut cluster) = Cluster::sharing_a_home() else { return };
+    let Some(mut cluster) = Cluster::sharing_a_home() else {
+        return;
+    };
     let id = cluster.on(0).session("work");
     cluster.rig.sessions(&["send", &id, "SLOW start"]);
     let (_answer, leaving) = (cluster.rig.model.slow_answer(), cluster.nodes.remove(0));
     leaving.process.signal(15);
     leaving.process.line_with("stopping once");
     assert_eq!(cluster.on(0).json(&["cancel", "work"])["outcome"], "acked");
-    assert!(!leaving.process.finish().succeeded().stdout.contains("cutting"));
+    assert!(
+        !leaving
+            .process
+            .finish()
+            .succeeded()
+            .stdout
+            .contains("cutting")
+    );
 }

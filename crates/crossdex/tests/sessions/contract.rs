@@ -1,4 +1,5 @@
-//! What every implementation of `Sessions` must do: the host itself, and the HTTP client in front of one.
+//! What every implementation of `Sessions` must do: the host itself, and the HTTP client in front
+//! of one.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,21 +25,33 @@ struct OnGateway(std::process::Command);
 impl Launcher for OnGateway {
     async fn command(&self, _: Purpose<'_>) -> std::result::Result<Command, String> {
         let mut command = Command::new(self.0.get_program());
-        command
-            .args(self.0.get_args())
-            .env_clear()
-            .envs(self.0.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        command.args(self.0.get_args()).env_clear().envs(
+            self.0
+                .get_envs()
+                .filter_map(|(name, value)| Some((name, value?))),
+        );
         Ok(command)
     }
 }
 
 fn run<T>(future: impl Future<Output = T>) -> T {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    runtime.block_on(async { tokio::time::timeout(Duration::from_secs(120), future).await }).unwrap()
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .unwrap();
+    runtime
+        .block_on(async { tokio::time::timeout(Duration::from_secs(120), future).await })
+        .unwrap()
 }
 
 async fn local_host(rig: &Rig, store: &str, home: &str) -> Arc<Host> {
-    let command = rig.crossdex(&["run", "--base-url", &rig.model.fake.url(), "--", "app-server"]);
+    let command = rig.crossdex(&[
+        "run",
+        "--base-url",
+        &rig.model.fake.url(),
+        "--",
+        "app-server",
+    ]);
     let (name, aliases, launcher) = ("codex".to_owned(), Vec::new(), Box::new(OnGateway(command)));
     let options = Options {
         borrows_variables: false,
@@ -67,18 +80,35 @@ async fn local_host(rig: &Rig, store: &str, home: &str) -> Arc<Host> {
 #[test]
 fn host_gives_up_a_body_that_stalls() {
     on_newest(|rig| {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().start_paused(true).build().unwrap();
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .start_paused(true)
+            .build()
+            .unwrap();
         runtime.block_on(async {
-            let host = local_host(rig, rig.scratch.path("local.db").to_str().unwrap(), "home").await;
+            let host =
+                local_host(rig, rig.scratch.path("local.db").to_str().unwrap(), "home").await;
             let routes = TowerToHyperService::new(routes(host, Address::Scheme("http")).driving);
-            for (route, words) in [("input", "timeout"), ("workspace/upload?path=a", "cut short")] {
-                let stalled =
-                    axum::body::Body::from_stream(futures_util::stream::pending::<std::io::Result<Vec<u8>>>());
-                let request = Request::post(format!("/v2/agents/sessions/{}/{route}", SessionId::nil()));
+            for (route, words) in [
+                ("input", "timeout"),
+                ("workspace/upload?path=a", "cut short"),
+            ] {
+                let stalled = axum::body::Body::from_stream(futures_util::stream::pending::<
+                    std::io::Result<Vec<u8>>,
+                >());
                 let request =
-                    request.extension(Caller { name: "test".to_owned(), scope: Scope::Full }).body(stalled).unwrap();
-                let reply =
-                    tokio::time::timeout(Duration::from_secs(121), routes.call(request)).await.unwrap().unwrap();
+                    Request::post(format!("/v2/agents/sessions/{}/{route}", SessionId::nil()));
+                let request = request
+                    .extension(Caller {
+                        name: "test".to_owned(),
+                        scope: Scope::Full,
+                    })
+                    .body(stalled)
+                    .unwrap();
+                let reply = tokio::time::timeout(Duration::from_secs(121), routes.call(request))
+                    .await
+                    .unwrap()
+                    .unwrap();
                 let reply = axum::body::to_bytes(reply.into_body(), 1000).await.unwrap();
                 assert_has(std::str::from_utf8(&reply).unwrap(), &[words]);
             }
@@ -90,7 +120,12 @@ fn host_gives_up_a_body_that_stalls() {
 fn host_keeps_the_contract() {
     on_newest(|rig| {
         run(async {
-            let host = local_host(rig, rig.scratch.path("home/contract.db").to_str().unwrap(), "one").await;
+            let host = local_host(
+                rig,
+                rig.scratch.path("home/contract.db").to_str().unwrap(),
+                "one",
+            )
+            .await;
             contract(&*host, &*host).await;
         });
     });
@@ -98,11 +133,15 @@ fn host_keeps_the_contract() {
 
 #[test]
 fn host_on_postgres_keeps_the_contract_for_its_own_sessions_and_another_nodes() {
-    let Some(postgres) = Postgres::new() else { return };
+    let Some(postgres) = Postgres::new() else {
+        return;
+    };
     on_newest(|rig| {
         run(async {
-            let (one, other) =
-                (local_host(rig, &postgres.url(), "one").await, local_host(rig, &postgres.url(), "other").await);
+            let (one, other) = (
+                local_host(rig, &postgres.url(), "one").await,
+                local_host(rig, &postgres.url(), "other").await,
+            );
             contract(&*one, &*one).await;
             contract(&*one, &*other).await;
         });
@@ -112,23 +151,39 @@ fn host_on_postgres_keeps_the_contract_for_its_own_sessions_and_another_nodes() 
 #[test]
 fn http_client_keeps_the_contract() {
     on_newest(|rig| {
-        let (client, url) =
-            (reqwest::Client::builder().no_proxy().build().unwrap(), format!("http://127.0.0.1:{}", rig.port));
+        let (client, url) = (
+            reqwest::Client::builder().no_proxy().build().unwrap(),
+            format!("http://127.0.0.1:{}", rig.port),
+        );
         run(async {
-            let remote = Remote::connect(client, url.parse().unwrap(), TOKEN.into()).await.unwrap();
+            let remote = Remote::connect(client, url.parse().unwrap(), TOKEN.into())
+                .await
+                .unwrap();
             contract(&remote, &remote).await
         });
     });
 }
 
 fn saying(text: &str) -> Input {
-    Input { text: text.to_owned(), key: Some(text.to_owned()), ..Input::default() }
+    Input {
+        text: text.to_owned(),
+        key: Some(text.to_owned()),
+        ..Input::default()
+    }
 }
 
-async fn until(events: &mut EventStream, heard: &mut Vec<Event>, is_wanted: impl Fn(&Body) -> bool) -> Body {
+async fn until(
+    events: &mut EventStream,
+    heard: &mut Vec<Event>,
+    is_wanted: impl Fn(&Body) -> bool,
+) -> Body {
     loop {
         let batch = events.try_next().await.unwrap().unwrap();
-        let found = batch.iter().map(|event| &event.body).find(|body| is_wanted(body)).cloned();
+        let found = batch
+            .iter()
+            .map(|event| &event.body)
+            .find(|body| is_wanted(body))
+            .cloned();
         heard.extend(batch);
         if let Some(body) = found {
             return body;
@@ -139,41 +194,127 @@ async fn until(events: &mut EventStream, heard: &mut Vec<Event>, is_wanted: impl
 /// `maker` only creates the session.
 async fn contract(maker: &dyn Sessions, sessions: &dyn Sessions) {
     assert!(sessions.agent(None).await.unwrap().has_model("beta"));
-    let named = || NewSession { name: Some("work".to_owned()), ..NewSession::default() };
+    let named = || NewSession {
+        name: Some("work".to_owned()),
+        ..NewSession::default()
+    };
     let id = maker.create(named()).await.unwrap().session_id;
-    assert!(matches!(sessions.create(named()).await, Err(Error::Conflict(_))));
-    assert!(matches!(sessions.input(id, saying(" ")).await, Err(Error::Invalid(_))));
+    assert!(matches!(
+        sessions.create(named()).await,
+        Err(Error::Conflict(_))
+    ));
+    assert!(matches!(
+        sessions.input(id, saying(" ")).await,
+        Err(Error::Invalid(_))
+    ));
     assert_eq!(sessions.cancel(id, None).await.unwrap(), Cancelled::NoTurn);
 
-    let read = |start, follow| Read { start, follow, with_frames: true, may_join: false };
-    let (mut live, mut heard) = (sessions.events(id, read(Start::Beginning, true)).await.unwrap(), Vec::new());
+    let read = |start, follow| Read {
+        start,
+        follow,
+        with_frames: true,
+        may_join: false,
+    };
+    let (mut live, mut heard) = (
+        sessions
+            .events(id, read(Start::Beginning, true))
+            .await
+            .unwrap(),
+        Vec::new(),
+    );
     let first = sessions.input(id, saying("ASK first")).await.unwrap();
-    assert_eq!(sessions.input(id, saying("ASK first")).await.unwrap(), first);
-    until(&mut live, &mut heard, |body| matches!(body, Body::ApprovalRequested { .. })).await;
+    assert_eq!(
+        sessions.input(id, saying("ASK first")).await.unwrap(),
+        first
+    );
+    until(&mut live, &mut heard, |body| {
+        matches!(body, Body::ApprovalRequested { .. })
+    })
+    .await;
     let waiting = sessions.snapshot(id).await.unwrap();
-    let (approval, yes) = (&waiting.open.approvals[0].hitl_id, Answer::from(Outcome::Approve));
-    sessions.answer(id, approval.clone(), yes.clone()).await.unwrap();
-    assert!(matches!(sessions.answer(id, approval.clone(), yes).await, Err(Error::NotFound(_))));
+    let (approval, yes) = (
+        &waiting.open.approvals[0].hitl_id,
+        Answer::from(Outcome::Approve),
+    );
+    sessions
+        .answer(id, approval.clone(), yes.clone())
+        .await
+        .unwrap();
+    assert!(matches!(
+        sessions.answer(id, approval.clone(), yes).await,
+        Err(Error::NotFound(_))
+    ));
     until(&mut live, &mut heard, Body::ends_run).await;
 
     let second = sessions.input(id, saying("ASK second")).await.unwrap();
-    until(&mut live, &mut heard, |body| matches!(body, Body::ApprovalRequested { .. })).await;
-    assert_eq!(sessions.cancel(id, None).await.unwrap(), Cancelled::Acked { run_id: second.clone() });
+    until(&mut live, &mut heard, |body| {
+        matches!(body, Body::ApprovalRequested { .. })
+    })
+    .await;
+    assert_eq!(
+        sessions.cancel(id, None).await.unwrap(),
+        Cancelled::Acked {
+            run_id: second.clone()
+        }
+    );
     sessions.roll_back(id, second).await.unwrap();
     let turns = sessions.snapshot(id).await.unwrap().turns;
-    assert_eq!(turns.iter().map(|turn| (&turn.id, turn.status)).collect::<Vec<_>>(), [(&first, TurnStatus::Completed)]);
+    assert_eq!(
+        turns
+            .iter()
+            .map(|turn| (&turn.id, turn.status))
+            .collect::<Vec<_>>(),
+        [(&first, TurnStatus::Completed)]
+    );
 
-    let relay = |method| sessions.relay(id, rpc::request("mine", method, &json!({ "threadId": id })).into());
-    assert_has(&relay("thread/read").await.unwrap().unwrap().0, &["\"mine\"", &id.to_string()]);
+    let relay = |method| {
+        sessions.relay(
+            id,
+            rpc::request("mine", method, &json!({ "threadId": id })).into(),
+        )
+    };
+    assert_has(
+        &relay("thread/read").await.unwrap().unwrap().0,
+        &["\"mine\"", &id.to_string()],
+    );
     assert_eq!(relay("turn/start").await.unwrap(), None);
-    sessions.update(id, Update { title: Some("A \0 \u{1}0 title".to_owned()), archived: None }).await.unwrap();
+    sessions
+        .update(
+            id,
+            Update {
+                title: Some("A \0 \u{1}0 title".to_owned()),
+                archived: None,
+            },
+        )
+        .await
+        .unwrap();
     sessions.pause(id).await.unwrap();
-    assert_eq!(sessions.list(Query::default()).await.unwrap().sessions[0].status, Status::Paused);
-    until(&mut live, &mut heard, |body| matches!(body, Body::Paused { .. })).await;
-    let replay = async |start| sessions.events(id, read(start, false)).await.unwrap().try_concat().await.unwrap();
+    assert_eq!(
+        sessions.list(Query::default()).await.unwrap().sessions[0].status,
+        Status::Paused
+    );
+    until(&mut live, &mut heard, |body| {
+        matches!(body, Body::Paused { .. })
+    })
+    .await;
+    let replay = async |start| {
+        sessions
+            .events(id, read(start, false))
+            .await
+            .unwrap()
+            .try_concat()
+            .await
+            .unwrap()
+    };
     assert_eq!(json!(replay(Start::Beginning).await), json!(heard));
-    let place = heard.iter().position(|event| event.event_id == waiting.cursor).unwrap();
-    assert_eq!(json!(replay(Start::After(waiting.cursor)).await), json!(heard[place + 1..]));
+    let place = heard
+        .iter()
+        .position(|event| event.event_id == waiting.cursor)
+        .unwrap();
+    assert_eq!(
+        json!(replay(Start::After(waiting.cursor)).await),
+        json!(heard[place + 1..])
+    );
 
     sessions.resume(id).await.unwrap();
     sessions.destroy(id).await.unwrap();

@@ -12,24 +12,55 @@ pub fn saying(thread: &str, text: &str) -> Value {
 #[test]
 fn turn_parameters_take_effect_and_a_repeated_message_runs_once() {
     on_each_version(|rig| {
-        let (id, mut client) = (rig.session("work"), rig.client_named("codex-tui", &rig.tui.version));
-        client.call("thread/resume", json!({ "threadId": id, "model": "ignored", "sandbox": "danger-full-access" }));
+        let (id, mut client) = (
+            rig.session("work"),
+            rig.client_named("codex-tui", &rig.tui.version),
+        );
+        client.call(
+            "thread/resume",
+            json!({ "threadId": id, "model": "ignored", "sandbox": "danger-full-access" }),
+        );
         let params = json!({
             "threadId": id, "clientUserMessageId": "once", "model": "beta", "effort": "high", "cwd": "/",
             "input": [{ "type": "image", "url": format!("data:image/png;base64,{PNG_BASE64}") }],
         });
         let run = client.call("turn/start", params.clone())["turn"]["id"].clone();
-        assert!(client.heard.iter().all(|frame| frame["method"] != "turn/started"), "the reply comes first");
+        assert!(
+            client
+                .heard
+                .iter()
+                .all(|frame| frame["method"] != "turn/started"),
+            "the reply comes first"
+        );
         assert_eq!(client.next("turn/completed")["params"]["turn"]["id"], run);
         assert_eq!(client.call("turn/start", params)["turn"]["id"], run);
 
         let request = rig.model.last_request();
-        assert_eq!([&request["model"], &request["reasoning_effort"]], ["beta", "high"]);
-        assert_has(&request.to_string(), &["data:image/png", rig.scratch.path("project").to_str().unwrap()]);
-        assert_has(&rig.sessions(&["show", "work"]), &["Turns    1", "workspace-write"]);
-        let mut threads = client.heard.iter().filter_map(|frame| frame["params"]["threadId"].as_str());
+        assert_eq!(
+            [&request["model"], &request["reasoning_effort"]],
+            ["beta", "high"]
+        );
+        assert_has(
+            &request.to_string(),
+            &[
+                "data:image/png",
+                rig.scratch.path("project").to_str().unwrap(),
+            ],
+        );
+        assert_has(
+            &rig.sessions(&["show", "work"]),
+            &["Turns    1", "workspace-write"],
+        );
+        let mut threads = client
+            .heard
+            .iter()
+            .filter_map(|frame| frame["params"]["threadId"].as_str());
         assert!(
-            threads.all(|thread| thread == id) && client.heard.iter().all(|frame| frame["method"] != "thread/started")
+            threads.all(|thread| thread == id)
+                && client
+                    .heard
+                    .iter()
+                    .all(|frame| frame["method"] != "thread/started")
         );
     });
 }
@@ -44,9 +75,15 @@ fn answer_that_is_not_understood_is_no_consent() {
         client.send(json!({ "id": request, "error": { "code": -32601, "message": "no" } }));
         client.send(json!({ "id": request, "result": { "decision": "whatever" } }));
         client.until(|frame| frame.to_string().contains("not understood"));
-        assert_eq!(rig.json(&["show", "work"])["activity"], "waiting_for_approval");
+        assert_eq!(
+            rig.json(&["show", "work"])["activity"],
+            "waiting_for_approval"
+        );
         client.send(json!({ "id": request, "result": { "decision": "decline" } }));
-        assert_eq!(client.next("serverRequest/resolved")["params"]["requestId"], request);
+        assert_eq!(
+            client.next("serverRequest/resolved")["params"]["requestId"],
+            request
+        );
         client.send(json!({ "id": request, "result": { "decision": "accept" } }));
         client.next("turn/completed");
         assert!(!rig.scratch.path("project/allowed").exists());
@@ -65,20 +102,43 @@ fn bad_frames_get_errors_and_harm_no_other_client() {
             assert_eq!(clumsy.until(|_| true)["error"]["code"], code);
         }
         for thread in ["nonsense", "11111111-1111-4111-8111-111111111111"] {
-            for method in ["thread/resume", "thread/read", "turn/start", "thread/goal/get"] {
-                assert_has(&clumsy.ask(method, saying(thread, "hi")).to_string(), &["error", "no session"]);
+            for method in [
+                "thread/resume",
+                "thread/read",
+                "turn/start",
+                "thread/goal/get",
+            ] {
+                assert_has(
+                    &clumsy.ask(method, saying(thread, "hi")).to_string(),
+                    &["error", "no session"],
+                );
             }
         }
-        assert_has(&clumsy.ask("thread/list", json!([1])).to_string(), &["must be an object"]);
-        assert_has(&clumsy.ask("thread/invented", json!({ "threadId": id })).to_string(), &["unknown variant"]);
+        assert_has(
+            &clumsy.ask("thread/list", json!([1])).to_string(),
+            &["must be an object"],
+        );
+        assert_has(
+            &clumsy
+                .ask("thread/invented", json!({ "threadId": id }))
+                .to_string(),
+            &["unknown variant"],
+        );
         // The header of a text frame of 128 MiB.
-        std::io::Write::write_all(clumsy.socket.get_mut(), b"\x81\xff\0\0\0\0\x08\0\0\0mask").unwrap();
+        std::io::Write::write_all(clumsy.socket.get_mut(), b"\x81\xff\0\0\0\0\x08\0\0\0mask")
+            .unwrap();
         assert_has(&clumsy.socket.read().unwrap().to_string(), &["64 MiB"]);
 
         watcher.call("turn/start", saying(&id, &"x".repeat(2 << 20)));
-        assert_has(&watcher.next("turn/completed").to_string(), &["failed", "1,048,576"]);
+        assert_has(
+            &watcher.next("turn/completed").to_string(),
+            &["failed", "1,048,576"],
+        );
         watcher.call("turn/start", saying(&id, "apple"));
-        assert_eq!(watcher.next("turn/completed")["params"]["turn"]["status"], "completed");
+        assert_eq!(
+            watcher.next("turn/completed")["params"]["turn"]["status"],
+            "completed"
+        );
     });
 }
 
@@ -87,29 +147,51 @@ fn slow_request_holds_up_no_other() {
     on_newest(|rig| {
         let (id, mut client) = (rig.session("work"), rig.client());
         client.call("thread/resume", json!({ "threadId": id }));
-        let waiting =
-            json!({ "command": ["sh", "-c", "until [ -e made.txt ]; do sleep 0.1; done"], "timeoutMs": 80_000 });
+        let waiting = json!({ "command": ["sh", "-c", "until [ -e made.txt ]; do sleep 0.1; done"], "timeoutMs": 80_000 });
         client.send(json!({ "id": "slow", "method": "command/exec", "params": waiting }));
         client.call("turn/start", saying(&id, "PATCH it"));
-        assert_eq!(client.until(|frame| frame["id"] == "slow")["result"]["exitCode"], 0);
+        assert_eq!(
+            client.until(|frame| frame["id"] == "slow")["result"]["exitCode"],
+            0
+        );
     });
 }
 
 #[test]
 fn fork_ends_where_it_is_told_and_a_new_thread_keeps_the_settings() {
     on_each_version(|rig| {
-        let (id, mut client) = (rig.session("work"), rig.client_named("codex-tui", &rig.tui.version));
+        let (id, mut client) = (
+            rig.session("work"),
+            rig.client_named("codex-tui", &rig.tui.version),
+        );
         for text in ["apple", "banana", "cherry"] {
             rig.turn("work", text);
         }
-        let turns = client.call("thread/resume", json!({ "threadId": id }))["thread"]["turns"].take();
-        let fork = client.call("thread/fork", json!({ "threadId": id, "lastTurnId": turns[1]["id"] }))["thread"].take();
+        let turns =
+            client.call("thread/resume", json!({ "threadId": id }))["thread"]["turns"].take();
+        let fork = client.call(
+            "thread/fork",
+            json!({ "threadId": id, "lastTurnId": turns[1]["id"] }),
+        )["thread"]
+            .take();
         let fork = fork["id"].as_str().unwrap();
-        assert_has(&rig.turn(fork, "damson"), &["remembers apple+banana+damson."]);
-        client.call("thread/revert", json!({ "threadId": fork, "beforeTurnId": turns[1]["id"] }));
+        assert_has(
+            &rig.turn(fork, "damson"),
+            &["remembers apple+banana+damson."],
+        );
+        client.call(
+            "thread/revert",
+            json!({ "threadId": fork, "beforeTurnId": turns[1]["id"] }),
+        );
         assert_has(&rig.turn(fork, "elder"), &["remembers apple+elder."]);
-        assert_has(&rig.turn("work", "fig"), &["remembers apple+banana+cherry+fig."]);
-        assert_eq!(client.call("thread/start", json!({ "sandbox": "read-only" }))["sandbox"]["type"], "workspaceWrite");
+        assert_has(
+            &rig.turn("work", "fig"),
+            &["remembers apple+banana+cherry+fig."],
+        );
+        assert_eq!(
+            client.call("thread/start", json!({ "sandbox": "read-only" }))["sandbox"]["type"],
+            "workspaceWrite"
+        );
     });
 }
 
@@ -117,12 +199,19 @@ fn fork_ends_where_it_is_told_and_a_new_thread_keeps_the_settings() {
 fn going_back_by_count_is_refused_once_another_client_has_gone_back() {
     on_newest(|rig| {
         let (id, mut clients) = (rig.session("work"), [rig.client(), rig.client()]);
-        ["apple", "banana", "cherry"].iter().for_each(|text| drop(rig.turn("work", text)));
-        clients.iter_mut().for_each(|client| drop(client.call("thread/resume", json!({ "threadId": id }))));
+        ["apple", "banana", "cherry"]
+            .iter()
+            .for_each(|text| drop(rig.turn("work", text)));
+        clients
+            .iter_mut()
+            .for_each(|client| drop(client.call("thread/resume", json!({ "threadId": id }))));
         let last = json!({ "threadId": id, "numTurns": 1 });
         clients[0].call("thread/rollback", last.clone());
         clients[1].next("thread/reverted");
-        assert_has(&clients[1].ask("thread/rollback", last.clone()).to_string(), &["attach again"]);
+        assert_has(
+            &clients[1].ask("thread/rollback", last.clone()).to_string(),
+            &["attach again"],
+        );
         clients[0].call("thread/rollback", last);
         assert_has(&rig.turn("work", "damson"), &["remembers apple+damson."]);
     });

@@ -8,12 +8,21 @@ use crate::acp_agents::{gemini, opencode};
 use crate::rig::{Rig, on_each_version, on_newest, versions};
 
 fn kill_agent(rig: &Rig) {
-    let agents = eventually(|| Some(rig.agents()).filter(|agents| !agents.is_empty()), || "no agent runs".to_owned());
+    let agents = eventually(
+        || Some(rig.agents()).filter(|agents| !agents.is_empty()),
+        || "no agent runs".to_owned(),
+    );
     // One that the first kill has ended is no failure.
     Process::run(
-        rig.scratch.command("sh").args(["-c", "kill -9 \"$@\"", "kill"]).args(agents.iter().map(u32::to_string)),
+        rig.scratch
+            .command("sh")
+            .args(["-c", "kill -9 \"$@\"", "kill"])
+            .args(agents.iter().map(u32::to_string)),
     );
-    eventually(|| rig.agents().is_empty().then_some(()), || format!("{:?} outlived the kill", rig.agents()));
+    eventually(
+        || rig.agents().is_empty().then_some(()),
+        || format!("{:?} outlived the kill", rig.agents()),
+    );
 }
 
 #[test]
@@ -49,18 +58,39 @@ fn every_event_that_a_client_got_is_in_the_log_once_and_in_order() {
                 received.extend(heard.try_iter());
             }
         }
-        assert_has(&rig.turn("work", "cherry"), &["remembers apple+", "+cherry."]);
+        assert_has(
+            &rig.turn("work", "cherry"),
+            &["remembers apple+", "+cherry."],
+        );
         let log = rig.log(&id);
-        assert!(log.starts_with(&received), "the log differs from what was received");
+        assert!(
+            log.starts_with(&received),
+            "the log differs from what was received"
+        );
         assert!(log.iter().zip(1..).all(|(event, seq)| event["seq"] == seq));
         let count = |kinds: &[&str]| {
-            log.iter().filter(|event: &&Value| kinds.iter().any(|kind| event["type"] == *kind)).count()
+            log.iter()
+                .filter(|event: &&Value| kinds.iter().any(|kind| event["type"] == *kind))
+                .count()
         };
-        assert_eq!(count(&["run.started"]), count(&["run.completed", "run.failed"]));
+        assert_eq!(
+            count(&["run.started"]),
+            count(&["run.completed", "run.failed"])
+        );
         rig.end_host(9);
-        let store = rusqlite::Connection::open(rig.scratch.path("home/crossdex/sessions.db")).unwrap();
-        assert_eq!(store.query_row("PRAGMA integrity_check", [], |row| row.get::<_, String>(0)).unwrap(), "ok");
-        println!("{} of {} events were received before a kill", received.len(), log.len());
+        let store =
+            rusqlite::Connection::open(rig.scratch.path("home/crossdex/sessions.db")).unwrap();
+        assert_eq!(
+            store
+                .query_row("PRAGMA integrity_check", [], |row| row.get::<_, String>(0))
+                .unwrap(),
+            "ok"
+        );
+        println!(
+            "{} of {} events were received before a kill",
+            received.len(),
+            log.len()
+        );
     });
 }
 
@@ -76,9 +106,14 @@ fn ends_its_commands(rig: &mut Rig, options: &[&str]) {
         };
         eventually(is_so, || format!("not {count} processes with `{argument}`"));
     };
-    rig.scratch.write("project/daemon.sh", "while [ -e daemon.sh ]; do sleep 1; done");
-    rig.scratch
-        .write("project/work.sh", "setsid -f sh daemon.sh > /dev/null 2>&1; sleep 200 > output 2>&1 & sleep 200");
+    rig.scratch.write(
+        "project/daemon.sh",
+        "while [ -e daemon.sh ]; do sleep 1; done",
+    );
+    rig.scratch.write(
+        "project/work.sh",
+        "setsid -f sh daemon.sh > /dev/null 2>&1; sleep 200 > output 2>&1 & sleep 200",
+    );
     for (daemons, ends_host) in [(1, false), (2, true)] {
         rig.sessions(&["send", "work", "RUN sh work.sh; echo woken"]);
         wait_for(rig, 2, "200");
@@ -102,10 +137,18 @@ fn a_command_ends_with_codex_or_its_host_and_a_daemon_stays() {
 
 #[test]
 fn a_command_ends_with_opencode_or_its_host_and_a_daemon_stays() {
-    versions().first().and_then(opencode).iter_mut().for_each(|rig| ends_its_commands(rig, &["--agent", "opencode"]));
+    versions()
+        .first()
+        .and_then(opencode)
+        .iter_mut()
+        .for_each(|rig| ends_its_commands(rig, &["--agent", "opencode"]));
 }
 
 #[test]
 fn a_command_ends_with_gemini_or_its_host_and_a_daemon_stays() {
-    versions().first().and_then(gemini).iter_mut().for_each(|rig| ends_its_commands(rig, &["--agent", "gemini"]));
+    versions()
+        .first()
+        .and_then(gemini)
+        .iter_mut()
+        .for_each(|rig| ends_its_commands(rig, &["--agent", "gemini"]));
 }

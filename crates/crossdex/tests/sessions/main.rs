@@ -1,4 +1,5 @@
-//! Sessions as users run them: the real TUI, the real agent and a real store. Only the model is scripted.
+//! Sessions as users run them: the real TUI, the real agent and a real store. Only the model is
+//! scripted.
 #![allow(clippy::unwrap_used, reason = "a panic here is a failed test")]
 
 mod acp;

@@ -7,12 +7,20 @@ use crossdex_testkit::{Process, Value, assert_has, http, json};
 use crate::rig::{Rig, on_newest};
 
 pub fn post_manifest(rig: &Rig, manifest: &str) -> http::Response {
-    rig.api("POST", "/sessions", &[("content-type", "application/x-yaml")], manifest)
+    rig.api(
+        "POST",
+        "/sessions",
+        &[("content-type", "application/x-yaml")],
+        manifest,
+    )
 }
 
 pub fn created(rig: &Rig, manifest: &str) -> (Value, PathBuf) {
     let mut reply = post_manifest(rig, manifest).json();
-    let workspace = reply["session"]["workspace"].as_str().unwrap_or_else(|| panic!("{reply}")).into();
+    let workspace = reply["session"]["workspace"]
+        .as_str()
+        .unwrap_or_else(|| panic!("{reply}"))
+        .into();
     (reply["session"].take(), workspace)
 }
 
@@ -28,8 +36,14 @@ fn manifest_takes_effect_in_a_workspace_of_the_hosts() {
             rig.scratch.path("project").display()
         );
         let (session, workspace) = created(rig, &manifest);
-        assert_eq!(session["warnings"], json!(["size has no effect on this host"]));
-        assert_eq!(std::fs::read_to_string(workspace.join("project/README")).unwrap(), "cloned");
+        assert_eq!(
+            session["warnings"],
+            json!(["size has no effect on this host"])
+        );
+        assert_eq!(
+            std::fs::read_to_string(workspace.join("project/README")).unwrap(),
+            "cloned"
+        );
         assert_has(&rig.turn("work", "ENV please"), &["PASS=[secret]"]);
         assert_has(
             &std::fs::read_to_string(workspace.join("environment")).unwrap(),
@@ -46,8 +60,10 @@ fn manifest_takes_effect_in_a_workspace_of_the_hosts() {
         ];
         assert!(!shown.concat().contains("hunter2"));
 
-        let fork =
-            rig.client().call("thread/fork", json!({ "threadId": session["session_id"] }))["thread"]["id"].take();
+        let fork = rig
+            .client()
+            .call("thread/fork", json!({ "threadId": session["session_id"] }))["thread"]["id"]
+            .take();
         rig.sessions(&["rm", "work"]);
         assert!(workspace.exists());
         rig.sessions(&["rm", fork.as_str().unwrap()]);
@@ -61,8 +77,14 @@ fn deny_refuses_every_change() {
         let old_form = "apiVersion: agents.digitalocean.com/v1alpha1\nkind: Agent\nmetadata: { name: work }\n\
             spec: { runtime: { adapter: codex }, permissions: { default: deny } }";
         let (_, workspace) = created(rig, old_form);
-        ["ASK first", "PATCH it", "ENV please"].iter().for_each(|text| drop(rig.turn("work", text)));
-        assert!(["allowed", "made.txt", "environment"].iter().all(|file| !workspace.join(file).exists()));
+        ["ASK first", "PATCH it", "ENV please"]
+            .iter()
+            .for_each(|text| drop(rig.turn("work", text)));
+        assert!(
+            ["allowed", "made.txt", "environment"]
+                .iter()
+                .all(|file| !workspace.join(file).exists())
+        );
     });
 }
 
@@ -73,8 +95,16 @@ fn bad_manifests_are_refused_by_name_and_leave_nothing() {
             ("harnes: codex", 400, "`harnes`"),
             ("harness: cursor", 400, "no such agent"),
             ("model: gamma", 400, "no model gamma"),
-            ("egress: { allow: [a.test] }", 400, "cannot enforce `egress`"),
-            ("permissions: { rules: [{ tool: bash, action: deny }] }", 400, "permissions.rules"),
+            (
+                "egress: { allow: [a.test] }",
+                400,
+                "cannot enforce `egress`",
+            ),
+            (
+                "permissions: { rules: [{ tool: bash, action: deny }] }",
+                400,
+                "permissions.rules",
+            ),
             ("idle_timeout: soon", 400, "idle_timeout"),
             ("repos: [/nowhere]", 400, "cannot clone"),
             ("secrets: { PASS: \"hunter2", 400, "line 1"),
@@ -85,7 +115,16 @@ fn bad_manifests_are_refused_by_name_and_leave_nothing() {
             let text = response.text();
             assert!(text.contains(cause) && !text.contains("hunter2"), "{text}");
         }
-        assert_eq!(std::fs::read_dir(rig.scratch.path("home/crossdex/workspaces")).unwrap().count(), 0);
-        assert_eq!(rig.api("POST", "/sessions", &[("content-type", "text/html")], "a").status(), 415);
+        assert_eq!(
+            std::fs::read_dir(rig.scratch.path("home/crossdex/workspaces"))
+                .unwrap()
+                .count(),
+            0
+        );
+        assert_eq!(
+            rig.api("POST", "/sessions", &[("content-type", "text/html")], "a")
+                .status(),
+            415
+        );
     });
 }

@@ -6,7 +6,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;
 
-use crossdex_testkit::chat::{DONE, chunk, event, finish, fragment, messages, text_of, tool_names, usage};
+use crossdex_testkit::chat::{
+    DONE, chunk, event, finish, fragment, messages, text_of, tool_names, usage,
+};
 use crossdex_testkit::native::{Says, Wire};
 use crossdex_testkit::{Fake, Reply, Value, json};
 
@@ -21,7 +23,9 @@ pub struct SlowAnswer(Sender<String>, Dialect);
 impl SlowAnswer {
     pub fn say(&self, lines: impl IntoIterator<Item = u32>) {
         for number in lines {
-            self.0.send(self.1.text(&format!("line {number} of the answer\n\n"))).unwrap();
+            self.0
+                .send(self.1.text(&format!("line {number} of the answer\n\n")))
+                .unwrap();
         }
     }
 
@@ -39,7 +43,8 @@ impl Model {
     pub fn new() -> Self {
         let (begun, slow_answers) = mpsc::channel();
         let efforts = json!({ "supported_efforts": ["low", "high"] });
-        let listing = ["alpha", "beta"].map(|id| json!({ "id": id, "context_length": 200_000, "reasoning": efforts }));
+        let listing = ["alpha", "beta"]
+            .map(|id| json!({ "id": id, "context_length": 200_000, "reasoning": efforts }));
         Self {
             fake: Fake::new(move |body| reply(body, &begun)).listing(json!(listing)),
             slow_answers: slow_answers.into(),
@@ -48,12 +53,20 @@ impl Model {
 
     /// Waits for the request that a SLOW message causes.
     pub fn slow_answer(&self) -> SlowAnswer {
-        self.slow_answers.lock().unwrap().recv_timeout(Duration::from_secs(90)).unwrap()
+        self.slow_answers
+            .lock()
+            .unwrap()
+            .recv_timeout(Duration::from_secs(90))
+            .unwrap()
     }
 
     /// The last request of a turn, and not one for a title.
     pub fn last_request(&self) -> Value {
-        self.fake.requests().into_iter().rfind(|body| !wants_a_title(body)).unwrap()
+        self.fake
+            .requests()
+            .into_iter()
+            .rfind(|body| !wants_a_title(body))
+            .unwrap()
     }
 }
 
@@ -71,7 +84,11 @@ impl Dialect {
     }
 
     fn text(self, text: &str) -> String {
-        if self == Self::Gemini { Self::part(json!({ "text": text })) } else { chunk(text) }
+        if self == Self::Gemini {
+            Self::part(json!({ "text": text }))
+        } else {
+            chunk(text)
+        }
     }
 
     fn thought(self, text: &str) -> String {
@@ -83,18 +100,28 @@ impl Dialect {
     }
 
     fn ending(self) -> String {
-        let counts = json!({ "promptTokenCount": 100, "candidatesTokenCount": 20, "totalTokenCount": 120 });
+        let counts =
+            json!({ "promptTokenCount": 100, "candidatesTokenCount": 20, "totalTokenCount": 120 });
         let last = json!({ "candidates": [{ "content": { "role": "model", "parts": [] }, "finishReason": "STOP" }], "usageMetadata": counts });
-        if self == Self::Gemini { event(&last) } else { finish("stop") + &usage(100) + DONE }
+        if self == Self::Gemini {
+            event(&last)
+        } else {
+            finish("stop") + &usage(100) + DONE
+        }
     }
 
     fn call(self, name: &str, arguments: Value) -> Reply {
         let call = match self {
-            Self::Gemini => Self::part(json!({ "functionCall": { "name": name, "args": arguments } })),
-            Self::Codex => chunk(fragment(0, "call_1", name, arguments.to_string())),
-            Self::OpenCode => {
-                chunk(fragment(0, format!("call_{}", CALLS.fetch_add(1, Relaxed)), name, arguments.to_string()))
+            Self::Gemini => {
+                Self::part(json!({ "functionCall": { "name": name, "args": arguments } }))
             }
+            Self::Codex => chunk(fragment(0, "call_1", name, arguments.to_string())),
+            Self::OpenCode => chunk(fragment(
+                0,
+                format!("call_{}", CALLS.fetch_add(1, Relaxed)),
+                name,
+                arguments.to_string(),
+            )),
         };
         Reply::Stream(call + &self.ending())
     }
@@ -102,7 +129,10 @@ impl Dialect {
     fn shell(self, command: &str) -> Reply {
         match self {
             Self::Codex => self.call("exec_command", json!({ "cmd": command })),
-            Self::OpenCode => self.call("bash", json!({ "command": command, "description": "A command" })),
+            Self::OpenCode => self.call(
+                "bash",
+                json!({ "command": command, "description": "A command" }),
+            ),
             Self::Gemini => self.call("run_shell_command", json!({ "command": command })),
         }
     }
@@ -128,18 +158,33 @@ static CALLS: AtomicUsize = AtomicUsize::new(0);
 
 pub fn wants_a_title(body: &Value) -> bool {
     body["response_format"].to_string().contains("title")
-        || messages(body).first().is_some_and(|first| text_of(first).contains("title generator"))
+        || messages(body)
+            .first()
+            .is_some_and(|first| text_of(first).contains("title generator"))
 }
 
-/// What the user typed, without the context that the agent adds, and how many results have come since.
+/// What the user typed, without the context that the agent adds, and how many results have come
+/// since.
 pub fn progress(body: &Value) -> (Vec<String>, usize) {
-    let parts = body["contents"].as_array().into_iter().flatten().filter(|content| content["role"] == "user");
+    let parts = body["contents"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter(|content| content["role"] == "user");
     let parts = parts.flat_map(|content| content["parts"].as_array().unwrap());
-    let gemini =
-        parts.map(|part| (part["functionResponse"].is_object(), part["text"].as_str().unwrap_or_default().to_owned()));
-    let chat = messages(body).iter().filter(|message| message["role"] == "user" || message["role"] == "tool");
+    let gemini = parts.map(|part| {
+        (
+            part["functionResponse"].is_object(),
+            part["text"].as_str().unwrap_or_default().to_owned(),
+        )
+    });
+    let chat = messages(body)
+        .iter()
+        .filter(|message| message["role"] == "user" || message["role"] == "tool");
     let (mut typed, mut results) = (Vec::new(), 0);
-    for (is_result, text) in gemini.chain(chat.map(|message| (message["role"] == "tool", text_of(message)))) {
+    for (is_result, text) in
+        gemini.chain(chat.map(|message| (message["role"] == "tool", text_of(message))))
+    {
         if is_result {
             results += 1;
         } else if text.starts_with(char::is_alphanumeric) {
@@ -222,6 +267,11 @@ fn reply(body: &Value, begun: &Sender<SlowAnswer>) -> Reply {
 
 /// For a Codex that is not on the gateway.
 pub fn on_responses_wire() -> Fake {
-    Fake::new(|_| Reply::Stream(Wire::Responses.stream(&Says { text: "fine".to_owned(), ..Says::default() })))
-        .taking_anything()
+    Fake::new(|_| {
+        Reply::Stream(Wire::Responses.stream(&Says {
+            text: "fine".to_owned(),
+            ..Says::default()
+        }))
+    })
+    .taking_anything()
 }

@@ -8,13 +8,20 @@ use crate::tui::APPROVAL;
 const HOSTILE: &str = "<script>window.hit=1</script><img src=x onerror=window.hit=1>";
 
 fn link(rig: &Rig) -> String {
-    serde_json::from_str::<Value>(&rig.run(&["status", "--json"])).unwrap()["page"].as_str().unwrap().to_owned()
+    serde_json::from_str::<Value>(&rig.run(&["status", "--json"])).unwrap()["page"]
+        .as_str()
+        .unwrap()
+        .to_owned()
 }
 
 /// Through a link that can be cut.
 fn signed_in(rig: &Rig, through: &Link) -> Option<Browser> {
     let browser = Browser::new(&rig.scratch)?;
-    browser.open(&link(rig).replacen(&format!(":{}/", rig.port), &format!(":{}/", through.port), 1));
+    browser.open(&link(rig).replacen(
+        &format!(":{}/", rig.port),
+        &format!(":{}/", through.port),
+        1,
+    ));
     browser.see("Sign out");
     Some(browser)
 }
@@ -22,44 +29,78 @@ fn signed_in(rig: &Rig, through: &Link) -> Option<Browser> {
 #[test]
 fn browser_follows_the_tuis_turn_approves_its_patch_and_goes_on() {
     on_newest(|rig| {
-        let Some(browser) = signed_in(rig, &Link::to(rig.port)) else { return };
+        let Some(browser) = signed_in(rig, &Link::to(rig.port)) else {
+            return;
+        };
         let terminal = rig.terminal(&["-s", "read-only", "-a", "on-request"]);
         terminal.see(&footer(&rig.scratch.path("project")));
         terminal.submit("WORK please");
         terminal.see(APPROVAL);
         browser.see("needs approval");
         browser.click("a.session");
-        ["ran-42", "+patched line", "Make these changes?"].iter().for_each(|text| browser.see(text));
-        assert_eq!(browser.evaluate("document.querySelector('.diff ins').textContent"), "+patched line");
+        ["ran-42", "+patched line", "Make these changes?"]
+            .iter()
+            .for_each(|text| browser.see(text));
+        assert_eq!(
+            browser.evaluate("document.querySelector('.diff ins').textContent"),
+            "+patched line"
+        );
         browser.click("button[value=APPROVE]");
         browser.see("work is done");
         terminal.see("work is done");
-        assert_eq!((terminal.count(APPROVAL), rig.scratch.read("project/made.txt")), (0, "patched line\n".to_owned()));
+        assert_eq!(
+            (
+                terminal.count(APPROVAL),
+                rig.scratch.read("project/made.txt")
+            ),
+            (0, "patched line\n".to_owned())
+        );
 
         let is_idle = || {
             eventually(
-                || (browser.evaluate("document.getElementById('send').textContent") == "Send").then_some(()),
+                || {
+                    (browser.evaluate("document.getElementById('send').textContent") == "Send")
+                        .then_some(())
+                },
                 || browser.text(),
             )
         };
         is_idle();
-        let said =
-            format!("SAY **strong** {HOSTILE} [a](javascript:window.hit=1) ![b](http://images.test/b.png) said-it");
+        let said = format!(
+            "SAY **strong** {HOSTILE} [a](javascript:window.hit=1) ![b](http://images.test/b.png) said-it"
+        );
         browser.type_in("#text", &format!("{said}{}", Browser::ENTER));
         browser.see("Image: b");
         terminal.see("said-it");
         is_idle();
-        browser.type_in("#text", &format!("RUN echo '{HOSTILE}' out$((6*7)){}", Browser::ENTER));
+        browser.type_in(
+            "#text",
+            &format!("RUN echo '{HOSTILE}' out$((6*7)){}", Browser::ENTER),
+        );
         browser.see(&format!("{HOSTILE} out42"));
         assert_eq!(browser.text().matches(HOSTILE).count(), 5);
         let live = "[window.hit ?? 0, document.querySelectorAll('main script, main img, main a[href^=j]').length, document.cookie, location.hash.includes('code')]";
         assert_eq!(browser.evaluate(live), json!([0, 0, "", false]));
-        assert_eq!(browser.evaluate("document.querySelector('.message strong').textContent"), "strong");
-        assert!(rig.scratch.outside.received().iter().all(|asked| !asked.line.contains("images.test")));
+        assert_eq!(
+            browser.evaluate("document.querySelector('.message strong').textContent"),
+            "strong"
+        );
+        assert!(
+            rig.scratch
+                .outside
+                .received()
+                .iter()
+                .all(|asked| !asked.line.contains("images.test"))
+        );
 
         browser.click("#to-requests");
-        ["alpha", "Cache hits", "unknown"].iter().for_each(|text| browser.see(text));
-        assert_eq!(browser.evaluate("document.querySelectorAll('figure svg').length"), 3);
+        ["alpha", "Cache hits", "unknown"]
+            .iter()
+            .for_each(|text| browser.see(text));
+        assert_eq!(
+            browser.evaluate("document.querySelectorAll('figure svg').length"),
+            3
+        );
         assert_eq!(browser.complaints(), [""; 0]);
     });
 }
@@ -68,7 +109,9 @@ fn browser_follows_the_tuis_turn_approves_its_patch_and_goes_on() {
 fn phone_starts_steers_and_interrupts_and_misses_nothing_over_a_drop() {
     on_newest(|rig| {
         let through = Link::to(rig.port);
-        let Some(browser) = signed_in(rig, &through) else { return };
+        let Some(browser) = signed_in(rig, &through) else {
+            return;
+        };
         browser.resize(390, 760);
         browser.click("a[href='#/new']");
         browser.type_in("[name=text]", "SLOW start");
@@ -87,10 +130,15 @@ fn phone_starts_steers_and_interrupts_and_misses_nothing_over_a_drop() {
         answer.end();
         browser.see("remembers SLOW+sideways.");
         assert_eq!(
-            (1..=4).map(|number| browser.text().matches(&format!("line {number} of")).count()).collect::<Vec<_>>(),
+            (1..=4)
+                .map(|number| browser.text().matches(&format!("line {number} of")).count())
+                .collect::<Vec<_>>(),
             [1; 4]
         );
-        assert_eq!(browser.evaluate("document.documentElement.scrollWidth"), 390);
+        assert_eq!(
+            browser.evaluate("document.documentElement.scrollWidth"),
+            390
+        );
 
         rig.wait_for("work", "activity", "idle");
         rig.sessions(&["send", "work", "ASK first"]);
@@ -114,10 +162,17 @@ fn phone_starts_steers_and_interrupts_and_misses_nothing_over_a_drop() {
         browser.see("Or paste a token");
         browser.type_in(
             "[name=token]",
-            &format!("{}{}", rig.run(&["token", "add", "wall", "--scope", "watch"]), Browser::ENTER),
+            &format!(
+                "{}{}",
+                rig.run(&["token", "add", "wall", "--scope", "watch"]),
+                Browser::ENTER
+            ),
         );
         browser.see("Interrupted");
-        eventually(|| (!browser.text().contains("Send")).then_some(()), || browser.text());
+        eventually(
+            || (!browser.text().contains("Send")).then_some(()),
+            || browser.text(),
+        );
         assert_eq!(browser.complaints(), [""; 0]);
     });
 }
@@ -129,30 +184,59 @@ fn link_works_once_and_opens_nothing_itself() {
         let code = link.split_once("#code=").unwrap().1;
         let list = |token: &str| rig.api_as(token, "GET", "/ui/sessions", &[], "").status();
         let sign_in = |headers| rig.api_as(code, "POST", "/ui/sign-in", headers, "");
-        assert_eq!([list(code), sign_in(&[("origin", "http://127.0.0.1:1")]).status()], [401, 403]);
+        assert_eq!(
+            [
+                list(code),
+                sign_in(&[("origin", "http://127.0.0.1:1")]).status()
+            ],
+            [401, 403]
+        );
         let signed_in = sign_in(&[]);
         assert_eq!(signed_in.header("set-cookie"), None);
-        assert_eq!([list(signed_in.json()["key"].as_str().unwrap()), sign_in(&[]).status()], [200, 401]);
+        assert_eq!(
+            [
+                list(signed_in.json()["key"].as_str().unwrap()),
+                sign_in(&[]).status()
+            ],
+            [200, 401]
+        );
         let page = rig.api_as("", "GET", "/ui", &[], "");
-        assert_has(page.header("content-security-policy").unwrap(), &["default-src 'none'", "frame-ancestors 'none'"]);
+        assert_has(
+            page.header("content-security-policy").unwrap(),
+            &["default-src 'none'", "frame-ancestors 'none'"],
+        );
     });
 }
 
 #[test]
 fn question_keeps_what_was_typed_and_takes_one_answer() {
     on_newest(|rig| {
-        rig.scratch.write("home/.codex/config.toml", "features.default_mode_request_user_input = true");
-        let Some(browser) = signed_in(rig, &Link::to(rig.port)) else { return };
+        rig.scratch.write(
+            "home/.codex/config.toml",
+            "features.default_mode_request_user_input = true",
+        );
+        let Some(browser) = signed_in(rig, &Link::to(rig.port)) else {
+            return;
+        };
         rig.sessions(&["send", &rig.session("work"), "CHOOSE one"]);
-        browser.open(&format!("http://{}/", browser.evaluate("location.host").as_str().unwrap()));
+        browser.open(&format!(
+            "http://{}/",
+            browser.evaluate("location.host").as_str().unwrap()
+        ));
         browser.click("a.session");
         browser.click("input[value=Red]");
         browser.type_in(".approval input[type=text]", "Green");
-        assert_has(&rig.sessions(&["show", "work"]), &["the agent asks: Which colour?"]);
+        assert_has(
+            &rig.sessions(&["show", "work"]),
+            &["the agent asks: Which colour?"],
+        );
         rig.sessions(&["send", "work", "meanwhile"]);
         browser.see("take it up: meanwhile");
         browser.click("button[value=APPROVE]");
         rig.wait_for("work", "activity", "idle");
-        assert_has(&rig.model.last_request().to_string(), &[r#"{\"colour\":{\"answers\":[\"Green\"]}}"#]);
+        assert_has(
+            &rig.model.last_request().to_string(),
+            &[r#"{\"colour\":{\"answers\":[\"Green\"]}}"#],
+        );
     });
 }

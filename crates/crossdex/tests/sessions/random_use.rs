@@ -1,7 +1,9 @@
-//! Seeded random use of real Codex on two providers, against a plain model of what each session should remember.
+//! Seeded random use of real Codex on two providers, against a plain model of what each session
+//! should remember.
 //!
-//! Every message is a word of its own. After each step the sessions that it touched are sent one more, and their model
-//! must get exactly the words of their history. No word may ever reach the other provider.
+//! Every message is a word of its own. After each step the sessions that it touched are sent one
+//! more, and their model must get exactly the words of their history. No word may ever reach the
+//! other provider.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -45,12 +47,20 @@ struct World {
 }
 
 fn words_in(request: &Value) -> Vec<String> {
-    progress(request).0.iter().map(|text| text.trim_start_matches("SLOW ").to_owned()).collect()
+    progress(request)
+        .0
+        .iter()
+        .map(|text| text.trim_start_matches("SLOW ").to_owned())
+        .collect()
 }
 
 impl World {
     fn new(codex: &Codex, seed: u64) -> Self {
-        let (rig, models, random) = (Rig::new(codex), [Model::new(), Model::new()], fastrand::Rng::with_seed(seed));
+        let (rig, models, random) = (
+            Rig::new(codex),
+            [Model::new(), Model::new()],
+            fastrand::Rng::with_seed(seed),
+        );
         let mut world = Self {
             rig,
             models,
@@ -65,7 +75,11 @@ impl World {
     }
 
     fn start_host(&mut self) {
-        let providers: Vec<_> = self.configured.iter().map(|place| (PROVIDERS[*place], &self.models[*place])).collect();
+        let providers: Vec<_> = self
+            .configured
+            .iter()
+            .map(|place| (PROVIDERS[*place], &self.models[*place]))
+            .collect();
         self.rig.start_on(&providers);
     }
 
@@ -80,7 +94,9 @@ impl World {
     }
 
     fn snapshot(&self, id: &str) -> Value {
-        self.rig.api("GET", &format!("/sessions/{id}/snapshot"), &[], "").json()
+        self.rig
+            .api("GET", &format!("/sessions/{id}/snapshot"), &[], "")
+            .json()
     }
 
     fn runs_of(&self, id: &str) -> Vec<String> {
@@ -94,8 +110,17 @@ impl World {
 
     /// The turn's status.
     fn wait_until_idle(&self, id: &str) -> Value {
-        let session = || self.rig.api("GET", &format!("/sessions/{id}"), &[], "").json()["session"].take();
-        eventually(|| Some(session()).filter(|now| now["activity"] == "idle"), || self.rig.sessions(&["logs", id]))["last_turn_status"].take()
+        let session = || {
+            self.rig
+                .api("GET", &format!("/sessions/{id}"), &[], "")
+                .json()["session"]
+                .take()
+        };
+        eventually(
+            || Some(session()).filter(|now| now["activity"] == "idle"),
+            || self.rig.sessions(&["logs", id]),
+        )["last_turn_status"]
+            .take()
     }
 
     /// False if the session refused, as it must while its provider is gone.
@@ -104,15 +129,25 @@ impl World {
         let (word, session) = (format!("word{}", self.words), &mut self.sessions[at]);
         let reply = self
             .rig
-            .post(&format!("/sessions/{}/input", session.id), &json!({ "text": format!("{manner}{word}") }))
+            .post(
+                &format!("/sessions/{}/input", session.id),
+                &json!({ "text": format!("{manner}{word}") }),
+            )
             .json();
         if !self.configured.contains(&session.provider) {
             assert_has(&reply.to_string(), &["is not available"]);
             return false;
         }
-        let run = reply["run_id"].as_str().unwrap_or_else(|| panic!("{reply}")).to_owned();
+        let run = reply["run_id"]
+            .as_str()
+            .unwrap_or_else(|| panic!("{reply}"))
+            .to_owned();
         self.meant_for.insert(word.clone(), session.provider);
-        session.turns.push(Turn { run, word, is_in_doubt: false });
+        session.turns.push(Turn {
+            run,
+            word,
+            is_in_doubt: false,
+        });
         true
     }
 
@@ -121,10 +156,18 @@ impl World {
             return;
         }
         let session = self.sessions[at].clone();
-        assert_eq!(self.wait_until_idle(&session.id), "completed", "{}", self.rig.sessions(&["logs", &session.id]));
+        assert_eq!(
+            self.wait_until_idle(&session.id),
+            "completed",
+            "{}",
+            self.rig.sessions(&["logs", &session.id])
+        );
         let request = self.models[session.provider].last_request();
         let sent = words_in(&request);
-        let remembered = session.turns.iter().filter(|turn| !turn.is_in_doubt || sent.contains(&turn.word));
+        let remembered = session
+            .turns
+            .iter()
+            .filter(|turn| !turn.is_in_doubt || sent.contains(&turn.word));
         assert_eq!(
             sent,
             remembered.map(|turn| turn.word.clone()).collect::<Vec<_>>(),
@@ -132,21 +175,41 @@ impl World {
             self.rig.sessions(&["logs", &session.id])
         );
         assert_eq!(request["model"], session.model);
-        assert_eq!(self.runs_of(&session.id), session.turns.iter().map(|turn| turn.run.clone()).collect::<Vec<_>>());
+        assert_eq!(
+            self.runs_of(&session.id),
+            session
+                .turns
+                .iter()
+                .map(|turn| turn.run.clone())
+                .collect::<Vec<_>>()
+        );
     }
 
     fn check_no_word_strayed(&self) {
         for (provider, model) in self.models.iter().enumerate() {
             for word in model.fake.take_requests().iter().flat_map(words_in) {
-                assert_eq!(self.meant_for.get(&word), Some(&provider), "{word} reached {}", PROVIDERS[provider]);
+                assert_eq!(
+                    self.meant_for.get(&word),
+                    Some(&provider),
+                    "{word} reached {}",
+                    PROVIDERS[provider]
+                );
             }
         }
     }
 
     fn add_session(&mut self) {
-        let (provider, model) =
-            (self.configured[self.random.usize(..self.configured.len())], ["alpha", "beta"][self.random.usize(..2)]);
-        let made = self.rig.json(&["new", "-s", "read-only", "-m", &format!("{}/{model}", PROVIDERS[provider])]);
+        let (provider, model) = (
+            self.configured[self.random.usize(..self.configured.len())],
+            ["alpha", "beta"][self.random.usize(..2)],
+        );
+        let made = self.rig.json(&[
+            "new",
+            "-s",
+            "read-only",
+            "-m",
+            &format!("{}/{model}", PROVIDERS[provider]),
+        ]);
         self.sessions.push(Expected {
             id: made["session_id"].as_str().unwrap().to_owned(),
             provider,
@@ -173,24 +236,35 @@ impl World {
             _ => self.restart(9),
         }
         self.wait_until_idle(&id);
-        let told = self.snapshot(&id)["turns"].as_array().unwrap().last().unwrap().to_string();
+        let told = self.snapshot(&id)["turns"]
+            .as_array()
+            .unwrap()
+            .last()
+            .unwrap()
+            .to_string();
         self.sessions[at].turns.last_mut().unwrap().is_in_doubt = told.contains("may not have it");
     }
 
     /// Returns once the host has noticed, or the next message would go to a dead agent and fail.
     fn kill_agents(&self) {
-        let kill = |process: u32| kill_process(Pid::from_raw(process.cast_signed()).unwrap(), Signal::KILL);
+        let kill = |process: u32| {
+            kill_process(Pid::from_raw(process.cast_signed()).unwrap(), Signal::KILL)
+        };
         let figures = || self.rig.api_as(TOKEN, "GET", "/metrics", &[], "").text();
         eventually(
             || {
-                self.rig.agents().into_iter().for_each(|process| _ = kill(process));
+                self.rig
+                    .agents()
+                    .into_iter()
+                    .for_each(|process| _ = kill(process));
                 figures().contains("crossdex_host_agents 0").then_some(())
             },
             figures,
         );
     }
 
-    /// The reply may be awaited, or the client may hang up, or the host be killed. True in the first case.
+    /// The reply may be awaited, or the client may hang up, or the host be killed. True in the
+    /// first case.
     fn request(&mut self, path: &str, body: &Value) -> bool {
         let fate = self.random.usize(..4);
         if fate < 2 {
@@ -198,7 +272,9 @@ impl World {
             assert!(reply.status() < 300, "{}", reply.text());
             return true;
         }
-        let socket = self.rig.post_and_linger(path, "application/json", &body.to_string());
+        let socket = self
+            .rig
+            .post_and_linger(path, "application/json", &body.to_string());
         self.wait_a_moment();
         drop(socket);
         // A gentle stop lets whatever the hang-up has left running come to its end.
@@ -213,13 +289,25 @@ impl World {
         let mut copy = self.sessions[at].clone();
         let kept = self.random.usize(..=copy.turns.len());
         let name = format!("fork-{}", self.words);
-        let before = copy.turns.split_off(kept).first().map(|turn| turn.run.clone());
-        let is_sure = self
-            .request("/sessions", &json!({ "name": name, "fork": { "session_id": copy.id, "before_run_id": before } }));
-        let listed = self.rig.api("GET", &format!("/sessions?name={name}"), &[], "").json();
+        let before = copy
+            .turns
+            .split_off(kept)
+            .first()
+            .map(|turn| turn.run.clone());
+        let is_sure = self.request(
+            "/sessions",
+            &json!({ "name": name, "fork": { "session_id": copy.id, "before_run_id": before } }),
+        );
+        let listed = self
+            .rig
+            .api("GET", &format!("/sessions?name={name}"), &[], "")
+            .json();
         match listed["sessions"][0]["session_id"].as_str() {
             Some(id) => {
-                self.sessions.push(Expected { id: id.to_owned(), ..copy });
+                self.sessions.push(Expected {
+                    id: id.to_owned(),
+                    ..copy
+                });
                 self.check(self.sessions.len() - 1);
             }
             None => assert!(!is_sure, "the fork is missing"),
@@ -228,19 +316,29 @@ impl World {
 
     fn go_back(&mut self, at: usize) {
         let Expected { id, turns, .. } = self.sessions[at].clone();
-        let Some(kept) = self.random.choice(0..turns.len()) else { return };
-        let is_sure = self.request(&format!("/sessions/{id}/roll-back"), &json!({ "before_run_id": turns[kept].run }));
+        let Some(kept) = self.random.choice(0..turns.len()) else {
+            return;
+        };
+        let is_sure = self.request(
+            &format!("/sessions/{id}/roll-back"),
+            &json!({ "before_run_id": turns[kept].run }),
+        );
         if is_sure || self.runs_of(&id).len() < turns.len() {
             self.sessions[at].turns.truncate(kept);
         }
     }
 
     fn change_the_config(&mut self) {
-        self.configured = [&[0, 1][..], &[1, 0], &[0, 1], &[1, 0], &[0], &[1]][self.random.usize(..6)].to_vec();
+        self.configured =
+            [&[0, 1][..], &[1, 0], &[0, 1], &[1, 0], &[0], &[1]][self.random.usize(..6)].to_vec();
         if self.random.bool() {
             return self.restart(15);
         }
-        let providers: Vec<_> = self.configured.iter().map(|place| (PROVIDERS[*place], &self.models[*place])).collect();
+        let providers: Vec<_> = self
+            .configured
+            .iter()
+            .map(|place| (PROVIDERS[*place], &self.models[*place]))
+            .collect();
         self.rig.configure(&providers);
         let host = self.rig.host.as_ref().unwrap();
         let reloads = || host.stdout().matches("reloaded the config").count();
@@ -254,7 +352,10 @@ impl World {
             self.add_session();
             return "new";
         };
-        let steps = ["send", "cut", "cut", "fork", "fork", "go back", "go back", "pause", "kill", "config", "new"];
+        let steps = [
+            "send", "cut", "cut", "fork", "fork", "go back", "go back", "pause", "kill", "config",
+            "new",
+        ];
         let step = steps[self.random.usize(..steps.len())];
         match step {
             "fork" | "new" if self.sessions.len() == MOST_SESSIONS => {
@@ -286,7 +387,11 @@ fn each_model_is_sent_its_sessions_history_and_nothing_else() {
             scope.spawn(move || {
                 let mut world = World::new(codex, seed);
                 for number in 1..=usually(30, 500) {
-                    println!("Codex {}, seed {seed}, step {number}: {}", codex.version, world.step());
+                    println!(
+                        "Codex {}, seed {seed}, step {number}: {}",
+                        codex.version,
+                        world.step()
+                    );
                     world.check_no_word_strayed();
                 }
                 (0..world.sessions.len()).for_each(|at| world.check(at));

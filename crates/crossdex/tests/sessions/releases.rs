@@ -1,4 +1,5 @@
-//! What each release stored must open whole in this build. `fixtures/README.md` says how to add a release.
+//! What each release stored must open whole in this build. `fixtures/README.md` says how to add a
+//! release.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -17,12 +18,16 @@ fn fixtures() -> PathBuf {
 
 /// Each store, with the Codex that wrote its threads.
 fn stores() -> Vec<(&'static str, Codex)> {
-    ["sqlite", "postgres"].into_iter().zip(versions().into_iter().cycle()).collect()
+    ["sqlite", "postgres"]
+        .into_iter()
+        .zip(versions().into_iter().cycle())
+        .collect()
 }
 
 fn start(rig: &mut Rig, postgres: Option<&Postgres>) {
     let store = postgres.map(|postgres| format!("store = '{}'", postgres.url()));
-    rig.scratch.write("home/crossdex/config.toml", store.unwrap_or_default());
+    rig.scratch
+        .write("home/crossdex/config.toml", store.unwrap_or_default());
     rig.start_with(rig.serve_command().args(["--node", "first"]));
 }
 
@@ -30,8 +35,11 @@ fn all_that_is_stored(rig: &Rig) -> Value {
     let session = |name: &str| {
         let record = rig.json(&["show", name]);
         let id = record["session_id"].as_str().unwrap();
-        let events: Vec<Value> =
-            rig.sessions(&["export", name, "--json"]).lines().map(|line| line.parse().unwrap()).collect();
+        let events: Vec<Value> = rig
+            .sessions(&["export", name, "--json"])
+            .lines()
+            .map(|line| line.parse().unwrap())
+            .collect();
         json!({ "record": record, "events": events, "turns": rig.api("GET", &format!("/sessions/{id}/snapshot"), &[], "").json()["turns"] })
     };
     let report = |arguments: &[&str]| rig.run(arguments).parse::<Value>().unwrap();
@@ -43,45 +51,74 @@ fn all_that_is_stored(rig: &Rig) -> Value {
 #[track_caller]
 fn assert_keeps(now: &Value, then: &Value, place: &str) {
     match (now, then) {
-        (Value::Object(_), Value::Object(members)) => {
-            members.iter().for_each(|(name, then)| assert_keeps(&now[name], then, &format!("{place}/{name}")))
-        }
-        (Value::Array(now), Value::Array(then)) if now.len() == then.len() => {
-            now.iter().zip(then).for_each(|(now, then)| assert_keeps(now, then, place))
-        }
+        (Value::Object(_), Value::Object(members)) => members
+            .iter()
+            .for_each(|(name, then)| assert_keeps(&now[name], then, &format!("{place}/{name}"))),
+        (Value::Array(now), Value::Array(then)) if now.len() == then.len() => now
+            .iter()
+            .zip(then)
+            .for_each(|(now, then)| assert_keeps(now, then, place)),
         _ => assert_eq!(now, then, "{place}"),
     }
 }
 
 #[test]
 fn stores_and_threads_of_each_release_open_whole() {
-    let releases = fs::read_dir(fixtures()).unwrap().flatten().map(|entry| entry.path()).filter(|path| path.is_dir());
-    for (release, (kind, codex)) in
-        releases.flat_map(|release| stores().into_iter().map(move |store| (release.clone(), store)))
-    {
+    let releases = fs::read_dir(fixtures())
+        .unwrap()
+        .flatten()
+        .map(|entry| entry.path())
+        .filter(|path| path.is_dir());
+    for (release, (kind, codex)) in releases.flat_map(|release| {
+        stores()
+            .into_iter()
+            .map(move |store| (release.clone(), store))
+    }) {
         let (mut rig, fixture) = (Rig::new(&codex), release.join(kind));
         let postgres = (kind == "postgres").then(Postgres::new);
-        let (Some(Some(_)) | None) = &postgres else { continue };
+        let (Some(Some(_)) | None) = &postgres else {
+            continue;
+        };
         let postgres = postgres.flatten();
-        postgres.iter().for_each(|postgres| postgres.restore(&fs::read_to_string(fixture.join("dump.sql")).unwrap()));
-        for file in
-            walkdir::WalkDir::new(fixture.join("state")).into_iter().flatten().filter(|file| file.path().is_file())
+        postgres.iter().for_each(|postgres| {
+            postgres.restore(&fs::read_to_string(fixture.join("dump.sql")).unwrap())
+        });
+        for file in walkdir::WalkDir::new(fixture.join("state"))
+            .into_iter()
+            .flatten()
+            .filter(|file| file.path().is_file())
         {
             let inside = file.path().strip_prefix(fixture.join("state")).unwrap();
-            rig.scratch.write(&format!("{STATE}/{}", inside.display()), fs::read(file.path()).unwrap());
+            rig.scratch.write(
+                &format!("{STATE}/{}", inside.display()),
+                fs::read(file.path()).unwrap(),
+            );
         }
         start(&mut rig, postgres.as_ref());
-        let expected = fs::read_to_string(fixture.join("expected.json")).unwrap().parse().unwrap();
+        let expected = fs::read_to_string(fixture.join("expected.json"))
+            .unwrap()
+            .parse()
+            .unwrap();
         assert_keeps(&all_that_is_stored(&rig), &expected, kind);
 
-        assert_has(&rig.turn("work", "damson"), &["beta remembers apple+RUN+PATCH+damson."]);
+        assert_has(
+            &rig.turn("work", "damson"),
+            &["beta remembers apple+RUN+PATCH+damson."],
+        );
         // It can only have come out of an envelope.
-        assert_has(&rig.model.last_request().to_string(), &[r#""reasoning_content":"**Checking**\n\nall went well""#]);
-        assert_has(&rig.turn("copy", "elder"), &["beta remembers apple+RUN+PATCH+banana+cherry+elder."]);
+        assert_has(
+            &rig.model.last_request().to_string(),
+            &[r#""reasoning_content":"**Checking**\n\nall went well""#],
+        );
+        assert_has(
+            &rig.turn("copy", "elder"),
+            &["beta remembers apple+RUN+PATCH+banana+cherry+elder."],
+        );
     }
 }
 
-/// Codex's own prompts stay out of this project. Each keeps its length, as a fork notes a place in its parent's file.
+/// Codex's own prompts stay out of this project. Each keeps its length, as a fork notes a place in
+/// its parent's file.
 fn without_codexs_prompts(line: &str) -> String {
     fn long_texts<'v>(value: &'v Value, found: &mut Vec<&'v Value>) {
         match value {
@@ -96,26 +133,54 @@ fn without_codexs_prompts(line: &str) -> String {
     found
         .iter()
         .map(ToString::to_string)
-        .fold(line.to_owned(), |line, text| line.replace(&text, &format!("\"<{}>\"", "-".repeat(text.len() - 4))))
+        .fold(line.to_owned(), |line, text| {
+            line.replace(&text, &format!("\"<{}>\"", "-".repeat(text.len() - 4)))
+        })
 }
 
 fn use_as_people_do(rig: &Rig) {
     // A folder that every machine has. Nothing is written in it.
-    let id = rig.json(&["new", "work", "--workspace", "/usr", "-m", "beta", "-s", "read-only"])["session_id"].take();
-    ["apple", "RUN echo ✓"].iter().for_each(|text| drop(rig.turn("work", text)));
+    let id = rig.json(&[
+        "new",
+        "work",
+        "--workspace",
+        "/usr",
+        "-m",
+        "beta",
+        "-s",
+        "read-only",
+    ])["session_id"]
+        .take();
+    ["apple", "RUN echo ✓"]
+        .iter()
+        .for_each(|text| drop(rig.turn("work", text)));
     rig.sessions(&["send", "work", "PATCH it"]);
     rig.wait_for("work", "activity", "waiting_for_approval");
     rig.sessions(&["approve", "work", "--reject"]);
     rig.wait_for("work", "activity", "idle");
     rig.turn("work", "banana");
-    rig.post("/sessions", &json!({ "name": "copy", "fork": { "session_id": id } }));
+    rig.post(
+        "/sessions",
+        &json!({ "name": "copy", "fork": { "session_id": id } }),
+    );
     rig.turn("copy", "cherry");
     let session = format!("/sessions/{}", id.as_str().unwrap());
-    let last = rig.api("GET", &format!("{session}/snapshot"), &[], "").json()["turns"][3]["id"].take();
-    rig.post(&format!("{session}/roll-back"), &json!({ "before_run_id": last }));
+    let last = rig
+        .api("GET", &format!("{session}/snapshot"), &[], "")
+        .json()["turns"][3]["id"]
+        .take();
+    rig.post(
+        &format!("{session}/roll-back"),
+        &json!({ "before_run_id": last }),
+    );
     rig.run(&["token", "add", "wallboard", "--scope", "watch"]);
-    NAMES.iter().for_each(|name| drop(rig.sessions(&["pause", name])));
-    eventually(|| rig.run(&["usage", "--csv"]).contains(",7,0,").then_some(()), || rig.run(&["usage"]));
+    NAMES
+        .iter()
+        .for_each(|name| drop(rig.sessions(&["pause", name])));
+    eventually(
+        || rig.run(&["usage", "--csv"]).contains(",7,0,").then_some(()),
+        || rig.run(&["usage"]),
+    );
 }
 
 #[test]
@@ -123,14 +188,22 @@ fn use_as_people_do(rig: &Rig) {
 fn write_fixtures() {
     let program = PathBuf::from(std::env::var_os(RELEASE_VARIABLE).unwrap());
     for (kind, codex) in stores() {
-        let (mut rig, fixture) = (Rig::new(&codex), fixtures().join(program.file_name().unwrap()).join(kind));
+        let (mut rig, fixture) = (
+            Rig::new(&codex),
+            fixtures().join(program.file_name().unwrap()).join(kind),
+        );
         let postgres = (kind == "postgres").then(|| Postgres::new().unwrap());
         rig.program.clone_from(&program);
         start(&mut rig, postgres.as_ref());
         use_as_people_do(&rig);
-        let mut files = vec![("expected.json".into(), format!("{}\n", all_that_is_stored(&rig)).into_bytes())];
+        let mut files = vec![(
+            "expected.json".into(),
+            format!("{}\n", all_that_is_stored(&rig)).into_bytes(),
+        )];
         rig.end_host(15);
-        files.extend(postgres.map(|postgres| (PathBuf::from("dump.sql"), postgres.dump().into_bytes())));
+        files.extend(
+            postgres.map(|postgres| (PathBuf::from("dump.sql"), postgres.dump().into_bytes())),
+        );
         for (path, bytes) in rig.scratch.files(STATE) {
             let (name, kept) = (
                 path.file_name().unwrap().to_str().unwrap(),

@@ -7,14 +7,16 @@ use std::process::Command;
 
 use crossdex_testkit::programs::codexes;
 use crossdex_testkit::{
-    Link, Process, RpcClient, Scratch, Terminal, Value, eventually, free_port, http, json, processes_in, refusal,
+    Link, Process, RpcClient, Scratch, Terminal, Value, eventually, free_port, http, json,
+    processes_in, refusal,
 };
 
 use crate::model::Model;
 
 pub const TOKEN: &str = "the-hosts-token";
 pub const KEY: &str = "sk-provider-secret";
-/// Sandboxes that may all write in /tmp make and remove the same folders there, and trip over each other.
+/// Sandboxes that may all write in /tmp make and remove the same folders there, and trip over each
+/// other.
 const AGENT_CONFIG: &str = "sandbox_mode = 'workspace-write'\napproval_policy = 'on-request'\nsandbox_workspace_write.exclude_slash_tmp = true\n";
 const TUI_CONFIG: &str = "check_for_update_on_startup = false\nmodel_provider = 'remote'\n\
     model_providers.remote = { name = 'remote', base_url = 'http://127.0.0.1:0' }\n\
@@ -27,7 +29,10 @@ pub struct Codex {
 }
 
 pub fn versions() -> Vec<Codex> {
-    codexes().into_iter().map(|(version, path)| Codex { version, path }).collect()
+    codexes()
+        .into_iter()
+        .map(|(version, path)| Codex { version, path })
+        .collect()
 }
 
 /// Runs a scenario on each version, with all native frames, every other one, and none.
@@ -105,7 +110,15 @@ impl Rig {
 
     pub fn serve_command(&self) -> Command {
         let (port, url) = (self.port.to_string(), self.model.fake.url());
-        let mut command = self.crossdex(&["serve", "--port", &port, "--base-url", &url, "--api-key-env", "LAB_KEY"]);
+        let mut command = self.crossdex(&[
+            "serve",
+            "--port",
+            &port,
+            "--base-url",
+            &url,
+            "--api-key-env",
+            "LAB_KEY",
+        ]);
         command.env("CROSSDEX_WITHHOLD_RAW", self.withheld);
         command
     }
@@ -117,14 +130,23 @@ impl Rig {
     /// A host on the providers of the config file.
     pub fn start_on(&mut self, providers: &[(&str, &Model)]) -> &mut Self {
         self.configure(providers);
-        self.start_with(self.crossdex(&["serve", "--port", &self.port.to_string()]).env("NO_PROXY", "127.0.0.1"))
+        self.start_with(
+            self.crossdex(&["serve", "--port", &self.port.to_string()])
+                .env("NO_PROXY", "127.0.0.1"),
+        )
     }
 
     pub fn configure(&self, providers: &[(&str, &Model)]) {
         let table = |(name, model): &(&str, &Model)| {
-            format!("[providers.{name}]\nbase_url = '{}'\nretries = 0\n", model.fake.url())
+            format!(
+                "[providers.{name}]\nbase_url = '{}'\nretries = 0\n",
+                model.fake.url()
+            )
         };
-        self.scratch.write("home/crossdex/config.toml", providers.iter().map(table).collect::<String>());
+        self.scratch.write(
+            "home/crossdex/config.toml",
+            providers.iter().map(table).collect::<String>(),
+        );
     }
 
     /// The one line with which `crossdex sessions` refuses.
@@ -136,17 +158,31 @@ impl Rig {
     /// Sends a request and reads no reply. Dropping the socket hangs up.
     pub fn post_and_linger(&self, path: &str, kind: &str, body: &str) -> TcpStream {
         let mut socket = TcpStream::connect(("127.0.0.1", self.port)).unwrap();
-        let head = format!("POST /v2/agents{path} HTTP/1.1\r\nhost: 127.0.0.1\r\nauthorization: Bearer {TOKEN}");
-        write!(socket, "{head}\r\ncontent-type: {kind}\r\ncontent-length: {}\r\n\r\n{body}", body.len()).unwrap();
+        let head = format!(
+            "POST /v2/agents{path} HTTP/1.1\r\nhost: 127.0.0.1\r\nauthorization: Bearer {TOKEN}"
+        );
+        write!(
+            socket,
+            "{head}\r\ncontent-type: {kind}\r\ncontent-length: {}\r\n\r\n{body}",
+            body.len()
+        )
+        .unwrap();
         socket
     }
 
     pub fn post(&self, path: &str, body: &Value) -> http::Response {
-        self.api("POST", path, &[("content-type", "application/json")], body.to_string())
+        self.api(
+            "POST",
+            path,
+            &[("content-type", "application/json")],
+            body.to_string(),
+        )
     }
 
     pub fn start_with(&mut self, command: &mut Command) -> &mut Self {
-        self.host.insert(Process::spawn(command)).line_with("listening on");
+        self.host
+            .insert(Process::spawn(command))
+            .line_with("listening on");
         self
     }
 
@@ -155,20 +191,28 @@ impl Rig {
         let host = self.host.take().unwrap();
         host.signal(signal);
         let code = host.finish().code;
-        eventually(|| self.agents().is_empty().then_some(()), || format!("{:?} outlived the host", self.agents()));
+        eventually(
+            || self.agents().is_empty().then_some(()),
+            || format!("{:?} outlived the host", self.agents()),
+        );
         code
     }
 
     pub fn agents(&self) -> Vec<u32> {
         let project = self.scratch.path("project");
-        ["app-server", "acp", "--acp"].iter().flat_map(|argument| processes_in(&project, argument)).collect()
+        ["app-server", "acp", "--acp"]
+            .iter()
+            .flat_map(|argument| processes_in(&project, argument))
+            .collect()
     }
 
     /// The output of `crossdex sessions`.
     #[track_caller]
     pub fn sessions(&self, arguments: &[&str]) -> String {
         let node = self.node_url.iter().flat_map(|url| ["--url", url]);
-        Process::run(self.crossdex(&["sessions"]).args(node).args(arguments)).succeeded().stdout
+        Process::run(self.crossdex(&["sessions"]).args(node).args(arguments))
+            .succeeded()
+            .stdout
     }
 
     #[track_caller]
@@ -178,7 +222,10 @@ impl Rig {
 
     /// The id of a new session.
     pub fn session(&self, name: &str) -> String {
-        self.json(&["new", name])["session_id"].as_str().unwrap().to_owned()
+        self.json(&["new", name])["session_id"]
+            .as_str()
+            .unwrap()
+            .to_owned()
     }
 
     /// Runs a turn to its end.
@@ -190,10 +237,19 @@ impl Rig {
     #[track_caller]
     pub fn wait_for(&self, session: &str, member: &str, value: &str) {
         let shown = || self.json(&["show", session]);
-        eventually(|| (shown()[member] == value).then_some(()), || self.sessions(&["logs", session]));
+        eventually(
+            || (shown()[member] == value).then_some(()),
+            || self.sessions(&["logs", session]),
+        );
     }
 
-    pub fn api(&self, method: &str, path: &str, headers: &[(&str, &str)], body: impl AsRef<[u8]>) -> http::Response {
+    pub fn api(
+        &self,
+        method: &str,
+        path: &str,
+        headers: &[(&str, &str)],
+        body: impl AsRef<[u8]>,
+    ) -> http::Response {
         self.api_as(TOKEN, method, &format!("/v2/agents{path}"), headers, body)
     }
 
@@ -205,15 +261,27 @@ impl Rig {
         headers: &[(&str, &str)],
         body: impl AsRef<[u8]>,
     ) -> http::Response {
-        let (url, token) = (format!("http://127.0.0.1:{}{path}", self.port), format!("Bearer {token}"));
+        let (url, token) = (
+            format!("http://127.0.0.1:{}{path}", self.port),
+            format!("Bearer {token}"),
+        );
         let body = (method != "GET" && method != "DELETE").then_some(body.as_ref());
-        http::request(method, &url, &[headers, &[("authorization", &token)]].concat(), body).unwrap()
+        http::request(
+            method,
+            &url,
+            &[headers, &[("authorization", &token)]].concat(),
+            body,
+        )
+        .unwrap()
     }
 
     /// The events of a stream with this query, as they come.
     pub fn events(&self, id: &str, query: &str) -> impl Iterator<Item = Value> + Send + use<> {
-        let lines = self.api("GET", &format!("/sessions/{id}/events?{query}"), &[], "").lines();
-        let events = lines.filter_map(|line| serde_json::from_str::<Value>(line.strip_prefix("data: ")?).ok());
+        let lines = self
+            .api("GET", &format!("/sessions/{id}/events?{query}"), &[], "")
+            .lines();
+        let events = lines
+            .filter_map(|line| serde_json::from_str::<Value>(line.strip_prefix("data: ")?).ok());
         events.filter(|event| event["type"] != "stream.state")
     }
 
@@ -224,7 +292,11 @@ impl Rig {
     /// The output of any command.
     #[track_caller]
     pub fn run(&self, arguments: &[&str]) -> String {
-        Process::run(&mut self.crossdex(arguments)).succeeded().stdout.trim().to_owned()
+        Process::run(&mut self.crossdex(arguments))
+            .succeeded()
+            .stdout
+            .trim()
+            .to_owned()
     }
 
     pub fn client(&self) -> RpcClient {
@@ -233,7 +305,10 @@ impl Rig {
 
     pub fn client_named(&self, name: &str, version: &str) -> RpcClient {
         let mut client = RpcClient::connect(self.link.port, TOKEN).unwrap();
-        client.call("initialize", json!({ "clientInfo": { "name": name, "version": version } }));
+        client.call(
+            "initialize",
+            json!({ "clientInfo": { "name": name, "version": version } }),
+        );
         client
     }
 
@@ -247,9 +322,19 @@ impl Rig {
     }
 
     pub fn tui_command(&self, port: u16, arguments: &[&str]) -> Command {
-        let (mut command, laptop) = (self.scratch.command(&self.tui.path), self.scratch.path("laptop"));
-        command.args(arguments).args(["--remote", &format!("ws://127.0.0.1:{port}"), "--no-alt-screen"]);
-        command.args(["--remote-auth-token-env", "TOKEN"]).env("TOKEN", TOKEN).env("NO_PROXY", "127.0.0.1");
+        let (mut command, laptop) = (
+            self.scratch.command(&self.tui.path),
+            self.scratch.path("laptop"),
+        );
+        command.args(arguments).args([
+            "--remote",
+            &format!("ws://127.0.0.1:{port}"),
+            "--no-alt-screen",
+        ]);
+        command
+            .args(["--remote-auth-token-env", "TOKEN"])
+            .env("TOKEN", TOKEN)
+            .env("NO_PROXY", "127.0.0.1");
         command.env("HOME", &laptop).current_dir(&laptop);
         command
     }
@@ -262,16 +347,34 @@ impl Rig {
         terminal
     }
 
-    /// Each frame must suit the version that both ends have, and those that we made must suit every version.
+    /// Each frame must suit the version that both ends have, and those that we made must suit every
+    /// version.
     pub fn check_frames(&self) {
         let is_ours = |method: &str| {
-            let is_rebuilt = ["item/", "turn/", "thread/resume", "thread/read", "thread/tokenUsage"];
-            ["initialize", "account/read", "model/list", "thread/list", "thread/status/changed"].contains(&method)
-                || (self.withheld == "all" && is_rebuilt.iter().any(|start| method.starts_with(start)))
+            let is_rebuilt = [
+                "item/",
+                "turn/",
+                "thread/resume",
+                "thread/read",
+                "thread/tokenUsage",
+            ];
+            [
+                "initialize",
+                "account/read",
+                "model/list",
+                "thread/list",
+                "thread/status/changed",
+            ]
+            .contains(&method)
+                || (self.withheld == "all"
+                    && is_rebuilt.iter().any(|start| method.starts_with(start)))
         };
         for conversation in self.link.conversations() {
             conversation.check_schemas(|version, method| {
-                is_ours(method) || [&self.tui, &self.agent].iter().all(|codex| codex.version == version)
+                is_ours(method)
+                    || [&self.tui, &self.agent]
+                        .iter()
+                        .all(|codex| codex.version == version)
             });
             conversation.check_items();
         }
@@ -289,9 +392,16 @@ impl Drop for Stop<'_> {
 
 impl Drop for Rig {
     fn drop(&mut self) {
-        for all in self.link.conversations().iter().filter(|_| std::thread::panicking()) {
+        for all in self
+            .link
+            .conversations()
+            .iter()
+            .filter(|_| std::thread::panicking())
+        {
             let last = |frames: &[Value]| {
-                frames[frames.len().saturating_sub(4)..].iter().for_each(|frame| println!("{:.200}", frame.to_string()))
+                frames[frames.len().saturating_sub(4)..]
+                    .iter()
+                    .for_each(|frame| println!("{:.200}", frame.to_string()))
             };
             last(&all.from_client);
             last(&all.from_server);

@@ -18,45 +18,94 @@ echo probed
 "#;
 
 fn boxed(rig: &mut Rig) {
-    let tools = rig.scratch.write("tools/readme", "read-tools\n").parent().unwrap().to_owned();
+    let tools = rig
+        .scratch
+        .write("tools/readme", "read-tools\n")
+        .parent()
+        .unwrap()
+        .to_owned();
     rig.scratch.write(
         "home/crossdex/config.toml",
-        format!("[agents.codex]\nsandbox = true\nsandbox_read = ['{}']", tools.display()),
+        format!(
+            "[agents.codex]\nsandbox = true\nsandbox_read = ['{}']",
+            tools.display()
+        ),
     );
     for file in ["tools/other/notes", "home/notes", "home/crossdex/token"] {
         rig.scratch.write(file, TOKEN);
     }
-    rig.scratch.write("project/probe.sh", PROBE.replace("ROOT/", rig.scratch.path("").to_str().unwrap()));
-    rig.start_with(rig.serve_command().arg("--store").arg(tools.join("store.db")));
-    rig.sessions(&["new", "other", "--workspace", tools.join("other").to_str().unwrap()]);
+    rig.scratch.write(
+        "project/probe.sh",
+        PROBE.replace("ROOT/", rig.scratch.path("").to_str().unwrap()),
+    );
+    rig.start_with(
+        rig.serve_command()
+            .arg("--store")
+            .arg(tools.join("store.db")),
+    );
+    rig.sessions(&[
+        "new",
+        "other",
+        "--workspace",
+        tools.join("other").to_str().unwrap(),
+    ]);
 }
 
 #[test]
 fn agent_and_exec_see_only_their_own() {
-    for codex in programs::system("bwrap").map(|_| versions()).unwrap_or_default() {
+    for codex in programs::system("bwrap")
+        .map(|_| versions())
+        .unwrap_or_default()
+    {
         let mut rig = Rig::new(&codex);
         boxed(&mut rig);
         let id = rig.json(&["new", "work", "--sandbox", "danger-full-access"])["session_id"].take();
         let exec = json!({ "argv": ["sh", "probe.sh"] }).to_string();
-        let by_exec = rig.api("POST", &format!("/sessions/{}/sandbox/exec", id.as_str().unwrap()), &[], exec).text();
+        let by_exec = rig
+            .api(
+                "POST",
+                &format!("/sessions/{}/sandbox/exec", id.as_str().unwrap()),
+                &[],
+                exec,
+            )
+            .text();
         for output in [by_exec, rig.turn("work", "RUN sh probe.sh")] {
-            assert_has(&output, &["wrote-workspace", "wrote-home", "read-tools", "probed"]);
+            assert_has(
+                &output,
+                &["wrote-workspace", "wrote-home", "read-tools", "probed"],
+            );
             assert!(!output.contains("LEAKED"), "{output}");
         }
-        assert!(rig.scratch.path("project/own.txt").exists() && !rig.scratch.path("home/own.txt").exists());
+        assert!(
+            rig.scratch.path("project/own.txt").exists()
+                && !rig.scratch.path("home/own.txt").exists()
+        );
         rig.sessions(&["pause", "work"]);
         assert_has(&rig.turn("work", "cherry"), &["remembers RUN+cherry."]);
 
-        rig.sessions(&["new", "wide", "--workspace", rig.scratch.path("home").to_str().unwrap()]);
-        assert_has(&refusal(&mut rig.crossdex(&["sessions", "resume", "wide"])), &["holds crossdex's own files"]);
+        rig.sessions(&[
+            "new",
+            "wide",
+            "--workspace",
+            rig.scratch.path("home").to_str().unwrap(),
+        ]);
+        assert_has(
+            &refusal(&mut rig.crossdex(&["sessions", "resume", "wide"])),
+            &["holds crossdex's own files"],
+        );
         rig.end_host(9);
     }
 }
 
 #[test]
 fn host_refuses_to_start_without_bubblewrap() {
-    let Some(rig) = versions().first().map(Rig::new) else { return };
-    rig.scratch.write("home/crossdex/config.toml", "agents.opencode.sandbox = true");
+    let Some(rig) = versions().first().map(Rig::new) else {
+        return;
+    };
+    rig.scratch.write(
+        "home/crossdex/config.toml",
+        "agents.opencode.sandbox = true",
+    );
     assert_has(
         &refusal(rig.serve_command().env("PATH", rig.scratch.path("bin"))),
         &["[agents.opencode]", "needs bubblewrap"],

@@ -6,14 +6,26 @@ use crate::rig::{Rig, on_newest, versions};
 
 #[test]
 fn copy_there_and_back_keeps_everything() {
-    let Some(postgres) = Postgres::new() else { return };
+    let Some(postgres) = Postgres::new() else {
+        return;
+    };
     on_newest(|rig| {
-        let (id, token) = (rig.session("work"), rig.run(&["token", "add", "ci", "--scope", "watch"]));
+        let (id, token) = (
+            rig.session("work"),
+            rig.run(&["token", "add", "ci", "--scope", "watch"]),
+        );
         rig.turn("work", "WORK please");
         rig.sessions(&["pause", "work"]);
-        eventually(|| rig.run(&["usage", "--csv"]).contains(",3,0,").then_some(()), || rig.run(&["usage"]));
+        eventually(
+            || rig.run(&["usage", "--csv"]).contains(",3,0,").then_some(()),
+            || rig.run(&["usage"]),
+        );
         let state = |rig: &Rig| {
-            assert_eq!(rig.api_as(&token, "GET", "/v2/agents/sessions", &[], "").status(), 200);
+            assert_eq!(
+                rig.api_as(&token, "GET", "/v2/agents/sessions", &[], "")
+                    .status(),
+                200
+            );
             [
                 rig.sessions(&["export", &id]),
                 rig.sessions(&["export", &id, "--json"]),
@@ -23,11 +35,24 @@ fn copy_there_and_back_keeps_everything() {
         let (before, first) = (state(rig), rig.scratch.path("home/crossdex/sessions.db"));
         let [first, url, last] = [first.to_str().unwrap(), &postgres.url(), "last.db"];
         for [from, to] in [[first, url], [url, last]] {
-            assert_has(&refusal(&mut rig.crossdex(&["store", "copy", from, to])), &["host is using"]);
+            assert_has(
+                &refusal(&mut rig.crossdex(&["store", "copy", from, to])),
+                &["host is using"],
+            );
             rig.end_host(15);
-            assert_has(&rig.run(&["store", "copy", from, to]), &["verified: 1 sessions", "1 tokens, 3 requests"]);
-            assert_has(&refusal(&mut rig.crossdex(&["store", "copy", from, to])), &["empty store"]);
-            rig.start_with(rig.serve_command().args(["--store", to]).env("PGPASSWORD", Postgres::PASSWORD));
+            assert_has(
+                &rig.run(&["store", "copy", from, to]),
+                &["verified: 1 sessions", "1 tokens, 3 requests"],
+            );
+            assert_has(
+                &refusal(&mut rig.crossdex(&["store", "copy", from, to])),
+                &["empty store"],
+            );
+            rig.start_with(
+                rig.serve_command()
+                    .args(["--store", to])
+                    .env("PGPASSWORD", Postgres::PASSWORD),
+            );
             rig.scratch.write(
                 "home/crossdex/config.toml",
                 format!("store = 'sqlite:{to}'").replace("sqlite:postgres", "postgres"),
@@ -41,20 +66,42 @@ fn copy_there_and_back_keeps_everything() {
 
 #[test]
 fn tls_is_verified_and_a_newer_schema_is_refused() {
-    let Some((postgres, rig)) = Postgres::new().zip(versions().first().map(Rig::new)) else { return };
-    let list = |query: &str| rig.crossdex(&["token", "list", "--store", &format!("{}?{query}", postgres.url())]);
+    let Some((postgres, rig)) = Postgres::new().zip(versions().first().map(Rig::new)) else {
+        return;
+    };
+    let list = |query: &str| {
+        rig.crossdex(&[
+            "token",
+            "list",
+            "--store",
+            &format!("{}?{query}", postgres.url()),
+        ])
+    };
     assert_has(&refusal(&mut list("sslmode=require")), &["TLS"]);
     let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
     postgres.write("data/server.crt", &made.cert.pem());
     postgres.write("data/server.key", &made.signing_key.serialize_pem());
-    postgres.write("data/pg_hba.conf", "hostssl all all 127.0.0.1/32 scram-sha-256\n");
+    postgres.write(
+        "data/pg_hba.conf",
+        "hostssl all all 127.0.0.1/32 scram-sha-256\n",
+    );
     postgres.stop();
     postgres.start("-c ssl=on");
     let untrusted = refusal(&mut list("sslmode=require"));
-    assert!(untrusted.contains("sslrootcert") && !untrusted.contains(Postgres::PASSWORD), "{untrusted}");
-    let trusting =
-        format!("sslmode=verify-full&sslrootcert={}", rig.scratch.write("ca.pem", made.cert.pem()).display());
-    assert_has(&crossdex_testkit::Process::run(&mut list(&trusting)).succeeded().stdout, &["no named tokens"]);
+    assert!(
+        untrusted.contains("sslrootcert") && !untrusted.contains(Postgres::PASSWORD),
+        "{untrusted}"
+    );
+    let trusting = format!(
+        "sslmode=verify-full&sslrootcert={}",
+        rig.scratch.write("ca.pem", made.cert.pem()).display()
+    );
+    assert_has(
+        &crossdex_testkit::Process::run(&mut list(&trusting))
+            .succeeded()
+            .stdout,
+        &["no named tokens"],
+    );
     postgres.query("INSERT INTO migrations VALUES (999)");
     assert_has(&refusal(&mut list(&trusting)), &["a newer crossdex"]);
 }

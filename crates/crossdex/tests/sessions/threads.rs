@@ -15,7 +15,13 @@ fn count_of_sessions(rig: &Rig) -> usize {
 fn converse(rig: &Rig, terminal: &Terminal, text: &str, answer: &str) {
     terminal.submit(text);
     terminal.see(answer);
-    let is_idle = || rig.json(&["list"]).as_array().unwrap().iter().all(|session| session["activity"] == "idle");
+    let is_idle = || {
+        rig.json(&["list"])
+            .as_array()
+            .unwrap()
+            .iter()
+            .all(|session| session["activity"] == "idle")
+    };
     eventually(|| is_idle().then_some(()), || terminal.screen());
 }
 
@@ -26,7 +32,13 @@ fn wait_for_reply_to(rig: &Rig, terminal: &Terminal, method: &str, count: usize)
                 .from_client
                 .iter()
                 .filter(|frame| frame["method"] == method && frame["params"]["ephemeral"] != true);
-            asked.filter(|asked| all.from_server.iter().any(|frame| frame["id"] == asked["id"])).count()
+            asked
+                .filter(|asked| {
+                    all.from_server
+                        .iter()
+                        .any(|frame| frame["id"] == asked["id"])
+                })
+                .count()
         });
         (replies.sum::<usize>() >= count).then_some(())
     };
@@ -52,10 +64,15 @@ fn new_fork_and_rename_make_and_name_sessions() {
         wait_for_reply_to(rig, &terminal, "thread/start", 2);
         converse(rig, &terminal, "cherry three", "remembers cherry.");
         assert_eq!(count_of_sessions(rig), 3);
-        assert_has(&rig.turn("orchard", "damson four"), &["remembers apple+damson."]);
+        assert_has(
+            &rig.turn("orchard", "damson four"),
+            &["remembers apple+damson."],
+        );
 
-        rig.terminal(&["resume", "--last"]).see("remembers apple+damson.");
-        rig.terminal(&["resume", "orchard"]).see("remembers apple+damson.");
+        rig.terminal(&["resume", "--last"])
+            .see("remembers apple+damson.");
+        rig.terminal(&["resume", "orchard"])
+            .see("remembers apple+damson.");
         let picker = rig.terminal(&["resume"]);
         picker.see("orchard");
         picker.press("\r");
@@ -74,12 +91,18 @@ fn going_back_makes_the_agent_and_the_history_forget() {
             std::thread::sleep(Duration::from_millis(700));
             terminal.press(key);
         }
-        eventually(|| (!rig.sessions(&["export", "work"]).contains("banana")).then_some(()), || terminal.screen());
+        eventually(
+            || (!rig.sessions(&["export", "work"]).contains("banana")).then_some(()),
+            || terminal.screen(),
+        );
         std::thread::sleep(Duration::from_millis(700));
         terminal.press(CTRL_C);
         converse(rig, &terminal, "cherry three", "remembers apple+cherry.");
         rig.sessions(&["pause", "work"]);
-        assert_has(&rig.turn("work", "damson four"), &["remembers apple+cherry+damson."]);
+        assert_has(
+            &rig.turn("work", "damson four"),
+            &["remembers apple+cherry+damson."],
+        );
     });
 }
 
@@ -97,9 +120,15 @@ fn model_is_changed_for_the_session_alone() {
         terminal.see("beta high ·");
         converse(rig, &terminal, "apple one", "beta remembers apple.");
         rig.end_host(15);
-        assert_has(&rig.start().turn("work", "banana two"), &["beta remembers apple+banana."]);
+        assert_has(
+            &rig.start().turn("work", "banana two"),
+            &["beta remembers apple+banana."],
+        );
         assert_eq!(rig.model.last_request()["reasoning_effort"], "high");
-        assert_has(&rig.turn(&rig.session("other"), "cherry"), &["alpha remembers"]);
+        assert_has(
+            &rig.turn(&rig.session("other"), "cherry"),
+            &["alpha remembers"],
+        );
         assert_eq!(rig.scratch.read("home/crossdex/codex/config.toml"), config);
     });
 }
@@ -108,7 +137,8 @@ fn model_is_changed_for_the_session_alone() {
 fn relayed_commands_work_and_their_turns_are_runs() {
     on_each_version(|rig| {
         Process::run(rig.scratch.command("git").args(["init", "--quiet"])).succeeded();
-        rig.scratch.write("project/untracked.txt", "not yet committed\n");
+        rig.scratch
+            .write("project/untracked.txt", "not yet committed\n");
         let id = rig.session("work");
         let terminal = rig.attach(&id);
         converse(rig, &terminal, "apple one", "remembers apple.");
@@ -130,8 +160,13 @@ fn side_thread_is_no_session_and_leaves_no_history() {
         let terminal = rig.attach(&rig.session("work"));
         converse(rig, &terminal, "apple one", "remembers apple.");
         converse(rig, &terminal, "/side banana aside", "+banana.");
-        assert!(count_of_sessions(rig) == 1 && !rig.sessions(&["export", "work"]).contains("banana"));
-        assert_has(&rig.turn("work", "cherry two"), &["remembers apple+cherry."]);
+        assert!(
+            count_of_sessions(rig) == 1 && !rig.sessions(&["export", "work"]).contains("banana")
+        );
+        assert_has(
+            &rig.turn("work", "cherry two"),
+            &["remembers apple+cherry."],
+        );
     });
 }
 
@@ -141,18 +176,32 @@ fn sub_agent_keeps_its_own_thread_and_its_approval_reaches_the_user() {
         let terminal = rig.attach(&rig.session("work"));
         terminal.submit("SPAWN one");
         terminal.answer(APPROVAL, "y");
-        eventually(|| rig.scratch.path("project/allowed").exists().then_some(()), || terminal.screen());
-        assert!(count_of_sessions(rig) == 1 && !rig.sessions(&["export", "work"]).contains("$ touch"));
+        eventually(
+            || rig.scratch.path("project/allowed").exists().then_some(()),
+            || terminal.screen(),
+        );
+        assert!(
+            count_of_sessions(rig) == 1 && !rig.sessions(&["export", "work"]).contains("$ touch")
+        );
     });
 }
 
 #[test]
 fn plan_mode_and_folder_outlast_a_pause_an_attach_and_new() {
     on_each_version(|rig| {
-        let folder = rig.scratch.write("project/inner/file", "").parent().unwrap().to_owned();
-        let id = rig.json(&["new", "work", "--workspace", "inner"])["session_id"].as_str().unwrap().to_owned();
+        let folder = rig
+            .scratch
+            .write("project/inner/file", "")
+            .parent()
+            .unwrap()
+            .to_owned();
+        let id = rig.json(&["new", "work", "--workspace", "inner"])["session_id"]
+            .as_str()
+            .unwrap()
+            .to_owned();
         let mut planning = crate::facade::saying(&id, "apple");
-        planning["collaborationMode"] = crossdex_testkit::json!({ "mode": "plan", "settings": { "model": "alpha" } });
+        planning["collaborationMode"] =
+            crossdex_testkit::json!({ "mode": "plan", "settings": { "model": "alpha" } });
         rig.client().call("turn/start", planning);
         rig.wait_for("work", "activity", "idle");
         rig.sessions(&["pause", "work"]);
@@ -164,6 +213,9 @@ fn plan_mode_and_folder_outlast_a_pause_an_attach_and_new() {
         terminal.submit("/new");
         wait_for_reply_to(rig, &terminal, "thread/start", 1);
         converse(rig, &terminal, "damson four", "remembers damson.");
-        assert_eq!(rig.json(&["list"])[0]["workspace"], folder.to_str().unwrap());
+        assert_eq!(
+            rig.json(&["list"])[0]["workspace"],
+            folder.to_str().unwrap()
+        );
     });
 }

@@ -20,10 +20,21 @@ fn turn_with_a_command_and_a_patch_is_there_on_the_next_attach() {
 
         let second = rig.attach(&id);
         second.see("work is done");
-        assert_eq!(["WORK please", "work is done"].map(|text| second.count(text)), [1, 1], "{}", second.screen());
+        assert_eq!(
+            ["WORK please", "work is done"].map(|text| second.count(text)),
+            [1, 1],
+            "{}",
+            second.screen()
+        );
         assert_has(&second.screen(), &["ran-42", "patched line"]);
-        let history = rig.client().call("thread/resume", crossdex_testkit::json!({ "threadId": id })).to_string();
-        assert_has(&history, &["\"fileChange\"", "patched line", "all went well"]);
+        let history = rig
+            .client()
+            .call("thread/resume", crossdex_testkit::json!({ "threadId": id }))
+            .to_string();
+        assert_has(
+            &history,
+            &["\"fileChange\"", "patched line", "all went well"],
+        );
     });
 }
 
@@ -74,8 +85,14 @@ fn turn_is_steered_and_interrupted() {
         terminal.see("line 7 of");
         terminal.press(CTRL_C);
         terminal.see("interrupted");
-        eventually(|| answer.is_abandoned().then_some(()), || "the model's request is still open".to_owned());
-        assert_has(&rig.sessions(&["export", "work"]), &["line 8 of the answer", "*interrupted*"]);
+        eventually(
+            || answer.is_abandoned().then_some(()),
+            || "the model's request is still open".to_owned(),
+        );
+        assert_has(
+            &rig.sessions(&["export", "work"]),
+            &["line 8 of the answer", "*interrupted*"],
+        );
     });
 }
 
@@ -86,15 +103,29 @@ fn attaching_mid_answer_shows_all_of_it_once() {
         rig.sessions(&["send", "work", "SLOW start"]);
         let answer = rig.model.slow_answer();
         answer.say(1..=3);
-        eventually(|| rig.sessions(&["logs", "work"]).contains("line 3").then_some(()), String::new);
+        eventually(
+            || {
+                rig.sessions(&["logs", "work"])
+                    .contains("line 3")
+                    .then_some(())
+            },
+            String::new,
+        );
         let terminal = rig.attach(&id);
         terminal.see("line 2 of");
         answer.say(4..=5);
         answer.end();
         terminal.see("the end");
         rig.wait_for("work", "activity", "idle");
-        let counts = || (1..=5).map(|number| terminal.count(&format!("line {number} of"))).collect::<Vec<_>>();
-        eventually(|| (counts() == [1; 5] && terminal.count("SLOW start") == 1).then_some(()), || terminal.screen());
+        let counts = || {
+            (1..=5)
+                .map(|number| terminal.count(&format!("line {number} of")))
+                .collect::<Vec<_>>()
+        };
+        eventually(
+            || (counts() == [1; 5] && terminal.count("SLOW start") == 1).then_some(()),
+            || terminal.screen(),
+        );
     });
 }
 
@@ -111,8 +142,10 @@ fn killed_host_loses_nothing_that_was_on_screen() {
         answer.say(1..=7);
         first.see("line 6 of");
         rig.end_host(9);
-        let shown: Vec<_> =
-            (1..=7).map(|number| format!("line {number} of")).filter(|line| first.count(line) > 0).collect();
+        let shown: Vec<_> = (1..=7)
+            .map(|number| format!("line {number} of"))
+            .filter(|line| first.count(line) > 0)
+            .collect();
         drop(first);
 
         let second = rig.start().attach(&id);
@@ -140,10 +173,16 @@ fn newer_tui_reconnects_by_itself_after_a_restart() {
 #[test]
 fn any_tui_works_with_any_agent() {
     let all = versions();
-    for (agent, tui) in all.iter().zip(all.iter().rev()).filter(|(agent, tui)| agent.version != tui.version) {
+    for (agent, tui) in all
+        .iter()
+        .zip(all.iter().rev())
+        .filter(|(agent, tui)| agent.version != tui.version)
+    {
         let mut rig = Rig::new(agent);
         rig.tui = tui.clone();
-        let terminal = rig.start().terminal(&["-s", "read-only", "-a", "on-request"]);
+        let terminal = rig
+            .start()
+            .terminal(&["-s", "read-only", "-a", "on-request"]);
         terminal.see(&footer(&rig.scratch.path("project")));
         terminal.submit("WORK please");
         terminal.see("patched line");

@@ -6,8 +6,14 @@ use serde_json::{Value, json};
 use super::items;
 use crate::RawFrames;
 
-/// Codex's enums are closed: one value that a TUI does not know loses it the frame, or the whole history.
-const HOLD_ENUMS: [&str; 4] = ["item/started", "item/completed", "turn/completed", "thread/settings/updated"];
+/// Codex's enums are closed: one value that a TUI does not know loses it the frame, or the whole
+/// history.
+const HOLD_ENUMS: [&str; 4] = [
+    "item/started",
+    "item/completed",
+    "turn/completed",
+    "thread/settings/updated",
+];
 
 pub(crate) const OLDER_TUI: Version = Version([0, 142, u32::MAX]);
 
@@ -23,22 +29,44 @@ pub(crate) struct Frames {
 
 impl Frames {
     pub fn new(session: &Session, policy: RawFrames, client_version: Option<Version>) -> Self {
-        let agent_is_newer = client_version.zip(session.agent_version).is_some_and(|(client, agent)| agent > client);
+        let agent_is_newer = client_version
+            .zip(session.agent_version)
+            .is_some_and(|(client, agent)| agent > client);
         let is_older_tui = client_version.is_some_and(|version| version <= OLDER_TUI);
-        let policy = if session.is_codex() { policy } else { RawFrames::None };
-        Self { session: session.session_id, policy, is_older_tui, agent_is_newer, withholds_next: false }
+        let policy = if session.is_codex() {
+            policy
+        } else {
+            RawFrames::None
+        };
+        Self {
+            session: session.session_id,
+            policy,
+            is_older_tui,
+            agent_is_newer,
+            withholds_next: false,
+        }
     }
 
     /// The frame with our ids in it. `can_rebuild`: a canonical form is there to fall back on.
-    pub fn usable(&mut self, source: &Source, run: Option<&str>, can_rebuild: bool) -> Option<String> {
+    pub fn usable(
+        &mut self,
+        source: &Source,
+        run: Option<&str>,
+        can_rebuild: bool,
+    ) -> Option<String> {
         source.frame.as_ref()?;
         self.withholds_next = !self.withholds_next;
-        let is_withheld =
-            self.policy == RawFrames::None || (self.policy == RawFrames::EveryOther && self.withholds_next);
+        let is_withheld = self.policy == RawFrames::None
+            || (self.policy == RawFrames::EveryOther && self.withholds_next);
         let is_risky = can_rebuild
             && self.agent_is_newer
-            && source.method.as_deref().is_some_and(|method| HOLD_ENUMS.contains(&method));
-        source.frame_with_ids(self.session, run).filter(|_| !is_withheld && !is_risky)
+            && source
+                .method
+                .as_deref()
+                .is_some_and(|method| HOLD_ENUMS.contains(&method));
+        source
+            .frame_with_ids(self.session, run)
+            .filter(|_| !is_withheld && !is_risky)
     }
 
     /// The older TUI's history leaves out file changes, and commands that ran in a terminal.
@@ -47,14 +75,25 @@ impl Frames {
             && let Content::Tool(tool) = &item.content
             && let Some(output) = tool.diff()
         {
-            let (name, input) = (tools::COMMAND.to_owned(), json!({ "command": "apply_patch" }));
+            let (name, input) = (
+                tools::COMMAND.to_owned(),
+                json!({ "command": "apply_patch" }),
+            );
             return items::item(&Item {
-                content: Content::Tool(Tool { name, input, output, ..tool.clone() }),
+                content: Content::Tool(Tool {
+                    name,
+                    input,
+                    output,
+                    ..tool.clone()
+                }),
                 ..item.clone()
             });
         }
         let mut finished = self.finished_item(item);
-        if self.is_older_tui && finished["type"] == "commandExecution" && finished["source"] != "userShell" {
+        if self.is_older_tui
+            && finished["type"] == "commandExecution"
+            && finished["source"] != "userShell"
+        {
             finished["source"] = "agent".into();
         }
         finished
@@ -65,12 +104,16 @@ impl Frames {
             .usable(&item.source, Some(&item.run_id), true)
             .filter(|_| !items::hides_something(item))
             .and_then(|frame| serde_json::from_str::<Value>(&frame).ok());
-        let native =
-            frame.and_then(|mut frame| frame.pointer_mut("/params/item").map(Value::take)).filter(Value::is_object);
-        let Some(mut native) = native else { return items::item(item) };
+        let native = frame
+            .and_then(|mut frame| frame.pointer_mut("/params/item").map(Value::take))
+            .filter(Value::is_object);
+        let Some(mut native) = native else {
+            return items::item(item);
+        };
         // Codex sometimes only streams a command's output.
-        if let Some(output @ Value::Null) =
-            native.get_mut("aggregatedOutput").filter(|_| !item.content.text().is_empty())
+        if let Some(output @ Value::Null) = native
+            .get_mut("aggregatedOutput")
+            .filter(|_| !item.content.text().is_empty())
         {
             *output = item.content.text().into();
         }

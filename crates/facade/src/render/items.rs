@@ -15,9 +15,17 @@ const PLAIN_KINDS: [(&str, &[&str]); 6] = [
 
 pub(super) fn item(item: &Item) -> Value {
     let mut rebuilt = match &item.content {
-        Content::User { text, images, client_id } => {
-            let images = images.iter().map(|url| json!({ "type": "image", "url": url }));
-            let content: Value = images.chain([json!({ "type": "text", "text": text, "text_elements": [] })]).collect();
+        Content::User {
+            text,
+            images,
+            client_id,
+        } => {
+            let images = images
+                .iter()
+                .map(|url| json!({ "type": "image", "url": url }));
+            let content: Value = images
+                .chain([json!({ "type": "text", "text": text, "text_elements": [] })])
+                .collect();
             json!({ "type": "userMessage", "content": content, "clientId": client_id })
         }
         Content::Message { text } => json!({ "type": "agentMessage", "text": text }),
@@ -34,20 +42,38 @@ pub(super) fn item(item: &Item) -> Value {
 
 /// Whether its native frame would show less than all that it does.
 pub(super) fn hides_something(item: &Item) -> bool {
-    let Content::Tool(tool) = &item.content else { return false };
-    let hides = |value: &Value| value.as_str().is_some_and(|text| visible::all(text) != text);
-    let in_change = |change: &Value| {
-        let in_diff = change["diff"].as_str().is_some_and(|diff| visible::in_file(diff) != diff);
-        change["overwrites"] == true || hides(&change["path"]) || hides(&change["move_to"]) || in_diff
+    let Content::Tool(tool) = &item.content else {
+        return false;
     };
-    hides(&tool.input["command"]) || tool.changes().is_some_and(|changes| changes.iter().any(in_change))
+    let hides = |value: &Value| {
+        value
+            .as_str()
+            .is_some_and(|text| visible::all(text) != text)
+    };
+    let in_change = |change: &Value| {
+        let in_diff = change["diff"]
+            .as_str()
+            .is_some_and(|diff| visible::in_file(diff) != diff);
+        change["overwrites"] == true
+            || hides(&change["path"])
+            || hides(&change["move_to"])
+            || in_diff
+    };
+    hides(&tool.input["command"])
+        || tool
+            .changes()
+            .is_some_and(|changes| changes.iter().any(in_change))
 }
 
 /// The item as it was when it opened.
 pub(super) fn opening(finished: &Item) -> Value {
     let content = match &finished.content {
-        Content::Message { .. } | Content::Notice { .. } => Content::Message { text: String::new() },
-        Content::Reasoning { .. } => Content::Reasoning { text: String::new() },
+        Content::Message { .. } | Content::Notice { .. } => Content::Message {
+            text: String::new(),
+        },
+        Content::Reasoning { .. } => Content::Reasoning {
+            text: String::new(),
+        },
         Content::Tool(call) => Content::Tool(Tool {
             name: call.name.clone(),
             input: call.input.clone(),
@@ -58,16 +84,27 @@ pub(super) fn opening(finished: &Item) -> Value {
         }),
         user @ Content::User { .. } => user.clone(),
     };
-    item(&Item { content, id: finished.id.clone(), run_id: String::new(), position: 0, source: Default::default() })
+    item(&Item {
+        content,
+        id: finished.id.clone(),
+        run_id: String::new(),
+        position: 0,
+        source: Default::default(),
+    })
 }
 
 fn tool(call: &Tool) -> Value {
-    let (input, is_running) = (&call.input, matches!(call.status, ToolStatus::Running | ToolStatus::Waiting));
+    let (input, is_running) = (
+        &call.input,
+        matches!(call.status, ToolStatus::Running | ToolStatus::Waiting),
+    );
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let status = match call.status {
         ToolStatus::Running | ToolStatus::Waiting => "inProgress",
         ToolStatus::Completed => "completed",
-        ToolStatus::Declined if call.name == tools::COMMAND || call.name == tools::FILE_CHANGE => "declined",
+        ToolStatus::Declined if call.name == tools::COMMAND || call.name == tools::FILE_CHANGE => {
+            "declined"
+        }
         ToolStatus::Failed | ToolStatus::Declined => "failed",
     };
     if let Some((kind, members)) = PLAIN_KINDS.iter().find(|(kind, _)| *kind == call.name) {
@@ -92,7 +129,9 @@ fn tool(call: &Tool) -> Value {
         tools::FILE_CHANGE => {
             let kind = |change: &Value| match change["kind"].as_str() {
                 Some(kind @ ("add" | "delete")) => json!({ "type": kind }),
-                _ => json!({ "type": "update", "move_path": change["move_to"].as_str().map(visible::all) }),
+                _ => {
+                    json!({ "type": "update", "move_path": change["move_to"].as_str().map(visible::all) })
+                }
             };
             let changes = input["changes"].as_array().into_iter().flatten();
             let changes: Value = changes.map(|change| json!({ "path": visible::all(&text(&change["path"])), "kind": kind(change), "diff": visible::in_file(&text(&change["diff"])) })).collect();
@@ -101,12 +140,16 @@ fn tool(call: &Tool) -> Value {
         // The one kind in which both TUIs show any call and its output.
         name => {
             let (server, tool, arguments) = if name == tools::MCP {
-                (text(&input["server"]), text(&input["tool"]), &input["arguments"])
+                (
+                    text(&input["server"]),
+                    text(&input["tool"]),
+                    &input["arguments"],
+                )
             } else {
                 ("agent".to_owned(), name.to_owned(), input)
             };
-            let result =
-                (status == "completed").then(|| json!({ "content": [{ "type": "text", "text": call.output }] }));
+            let result = (status == "completed")
+                .then(|| json!({ "content": [{ "type": "text", "text": call.output }] }));
             let error = (status == "failed").then(|| json!({ "message": call.output }));
             json!({ "type": "mcpToolCall", "server": server, "tool": tool, "arguments": arguments, "status": status, "result": result, "error": error, "durationMs": call.duration_ms })
         }

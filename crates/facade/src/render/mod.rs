@@ -48,7 +48,10 @@ pub(crate) fn opened_thread(session: &Session) -> Value {
 fn settings(session: &Session, [sandbox, effort]: [&str; 2]) -> Value {
     let settings = &session.settings;
     // The newer TUI does not know "on-failure".
-    let approval_policy = settings.approval_policy.clone().filter(|policy| policy != "on-failure");
+    let approval_policy = settings
+        .approval_policy
+        .clone()
+        .filter(|policy| policy != "on-failure");
     json!({
         "model": settings.model.as_deref().unwrap_or(Settings::UNKNOWN_MODEL),
         "modelProvider": provider(settings),
@@ -67,10 +70,14 @@ fn provider(settings: &Settings) -> &str {
 
 pub(crate) fn status(session: &Session) -> Value {
     match session.activity {
-        Activity::Idle if matches!(session.state(), State::Failed | State::Damaged) => json!({ "type": "systemError" }),
+        Activity::Idle if matches!(session.state(), State::Failed | State::Damaged) => {
+            json!({ "type": "systemError" })
+        }
         Activity::Idle => json!({ "type": "idle" }),
         Activity::Running => json!({ "type": "active", "activeFlags": [] }),
-        Activity::WaitingForApproval => json!({ "type": "active", "activeFlags": ["waitingOnApproval"] }),
+        Activity::WaitingForApproval => {
+            json!({ "type": "active", "activeFlags": ["waitingOnApproval"] })
+        }
     }
 }
 
@@ -94,5 +101,8 @@ pub(crate) fn turn(turn: &Turn, items: Vec<Value>) -> Value {
 }
 
 pub(crate) fn warning(session: SessionId, message: &str) -> String {
-    rpc::notification("warning", &json!({ "threadId": session, "message": message }))
+    rpc::notification(
+        "warning",
+        &json!({ "threadId": session, "message": message }),
+    )
 }

@@ -1,11 +1,13 @@
-//! Tells one client what each event did. Native and rebuilt frames share their item ids, so they mix freely:
+//! Tells one client what each event did. Native and rebuilt frames share their item ids, so they
+//! mix freely:
 //! every item is opened once and finished once.
 
 use std::collections::HashSet;
 
 use crossdex_session::rpc::{self, Message};
 use crossdex_session::{
-    Body, Change, Content, Event, Fold, Item, Level, Pending, Session, Snapshot, Time, Tokens, ToolStatus, tools,
+    Body, Change, Content, Event, Fold, Item, Level, Pending, Session, Snapshot, Time, Tokens,
+    ToolStatus, tools,
 };
 use serde_json::{Value, json};
 
@@ -45,23 +47,46 @@ pub(crate) struct Narrator {
 impl Narrator {
     /// With the frames that bring a client up to date on what is open.
     pub fn new(frames: Frames, snapshot: Snapshot) -> (Self, Vec<String>) {
-        let Snapshot { session, open, turns, .. } = snapshot;
+        let Snapshot {
+            session,
+            open,
+            turns,
+            ..
+        } = snapshot;
         let (announced, cut, asked, out) = Default::default();
-        let mut narrator = Self { frames, session, fold: open.clone(), announced, cut, asked, now: Time::now(), out };
+        let mut narrator = Self {
+            frames,
+            session,
+            fold: open.clone(),
+            announced,
+            cut,
+            asked,
+            now: Time::now(),
+            out,
+        };
         // A resumed thread has no member for its mode, and the TUI's next turn would reset it.
         narrator.updated(None, narrator.session.settings.mode.is_some());
         // The history shows these as running.
-        narrator.announced.extend(open.running_on.iter().map(|item| item.id.clone()));
+        narrator
+            .announced
+            .extend(open.running_on.iter().map(|item| item.id.clone()));
         for item in open.open_items() {
-            let frame = narrator.frames.usable(&item.source, Some(&item.run_id), true);
+            let frame = narrator
+                .frames
+                .usable(&item.source, Some(&item.run_id), true);
             narrator.open(item, frame);
             narrator.delta(item, item.content.text());
         }
         for pending in &open.approvals {
-            let frame = narrator.frames.usable(&pending.source, pending.run_id.as_deref(), true);
+            let frame = narrator
+                .frames
+                .usable(&pending.source, pending.run_id.as_deref(), true);
             narrator.ask(pending, frame);
         }
-        if let Some(turn) = turns.last().filter(|_| narrator.session.usage.total != Tokens::default()) {
+        if let Some(turn) = turns
+            .last()
+            .filter(|_| narrator.session.usage.total != Tokens::default())
+        {
             narrator.usage(&turn.id);
         }
         let out = std::mem::take(&mut narrator.out);
@@ -74,28 +99,47 @@ impl Narrator {
         self.session.apply(event, &self.fold);
         self.now = event.timestamp;
         let run = event.run_id.as_deref();
-        let can_rebuild = !matches!(&event.body, Body::Log { fields, .. } if fields.contains_key("thread"));
+        let can_rebuild =
+            !matches!(&event.body, Body::Log { fields, .. } if fields.contains_key("thread"));
         let mut frame = self.frames.usable(&event.source, run, can_rebuild);
         if self.fold.activity() != activity {
-            self.notify("thread/status/changed", json!({ "status": super::status(&self.session) }));
+            self.notify(
+                "thread/status/changed",
+                json!({ "status": super::status(&self.session) }),
+            );
         }
         for change in changes {
             self.change(change, event, &mut frame);
         }
         match (&event.body, frame) {
             (
-                Body::TokenDelta { .. } | Body::ToolOutput { .. } | Body::PlanUpdated { .. } | Body::Updated { .. },
+                Body::TokenDelta { .. }
+                | Body::ToolOutput { .. }
+                | Body::PlanUpdated { .. }
+                | Body::Updated { .. },
                 Some(frame),
             ) => self.out.push(frame),
-            (Body::TokenDelta { item_id, text, .. } | Body::ToolOutput { tool_call_id: item_id, text }, None) => {
+            (
+                Body::TokenDelta { item_id, text, .. }
+                | Body::ToolOutput {
+                    tool_call_id: item_id,
+                    text,
+                },
+                None,
+            ) => {
                 let fold = std::mem::take(&mut self.fold);
-                fold.unfinished_items().filter(|item| item.id == *item_id).for_each(|item| self.delta(item, text));
+                fold.unfinished_items()
+                    .filter(|item| item.id == *item_id)
+                    .for_each(|item| self.delta(item, text));
                 self.fold = fold;
             }
-            (Body::PlanUpdated { explanation, steps }, None) => {
-                self.notify("turn/plan/updated", json!({ "turnId": run, "explanation": explanation, "plan": steps }))
+            (Body::PlanUpdated { explanation, steps }, None) => self.notify(
+                "turn/plan/updated",
+                json!({ "turnId": run, "explanation": explanation, "plan": steps }),
+            ),
+            (Body::Updated { title, settings }, None) => {
+                self.updated(title.as_deref(), settings.is_some())
             }
-            (Body::Updated { title, settings }, None) => self.updated(title.as_deref(), settings.is_some()),
             (Body::UsageRecorded { .. }, Some(frame)) => self.out.push(frame),
             (Body::UsageRecorded { .. }, None) => self.usage(run.unwrap_or_default()),
             (Body::ApprovalRequested { hitl_id, payload }, frame) => {
@@ -112,10 +156,15 @@ impl Narrator {
             (Body::ApprovalResolved { hitl_id, .. }, _) => {
                 let asked = self.asked.extract_if(.., |(id, _)| id == hitl_id);
                 self.out.extend(asked.map(|(id, thread)| {
-                    rpc::notification("serverRequest/resolved", &json!({ "threadId": thread, "requestId": id }))
+                    rpc::notification(
+                        "serverRequest/resolved",
+                        &json!({ "threadId": thread, "requestId": id }),
+                    )
                 }));
             }
-            (Body::RolledBack { .. }, _) if !self.frames.is_older_tui => self.notify("thread/reverted", json!({})),
+            (Body::RolledBack { .. }, _) if !self.frames.is_older_tui => {
+                self.notify("thread/reverted", json!({}))
+            }
             (Body::Log { .. }, Some(frame)) => self.forward(frame, !can_rebuild),
             (Body::Log { level, message, .. }, None) if *level >= Level::WARNING => {
                 self.out.push(super::warning(event.session_id, message))
@@ -128,18 +177,24 @@ impl Narrator {
     /// The event's frame is taken by the change that it stands for.
     fn change(&mut self, change: Change, event: &Event, frame: &mut Option<String>) {
         match change {
-            Change::RunBegan(turn) => {
-                self.raw_or(frame.take(), "turn/started", json!({ "turn": super::turn(&turn, Vec::new()) }))
-            }
+            Change::RunBegan(turn) => self.raw_or(
+                frame.take(),
+                "turn/started",
+                json!({ "turn": super::turn(&turn, Vec::new()) }),
+            ),
             Change::RunEnded(turn) => self.raw_or(
                 frame.take_if(|_| event.body.ends_run()),
                 "turn/completed",
                 json!({ "turn": super::turn(&turn, Vec::new()) }),
             ),
-            Change::ItemOpened(item) => self.open(&item, frame.take_if(|_| item.source.frame.is_some())),
+            Change::ItemOpened(item) => {
+                self.open(&item, frame.take_if(|_| item.source.frame.is_some()))
+            }
             // A command that goes on after its turn.
             Change::ItemFinished { item, .. }
-                if item.command().is_some_and(|tool| tool.status == ToolStatus::Running) => {}
+                if item
+                    .command()
+                    .is_some_and(|tool| tool.status == ToolStatus::Running) => {}
             Change::ItemFinished { item, cut } => {
                 let key = (item.run_id.clone(), item.id.clone());
                 if self.cut.remove(&key) && !self.announced.contains(&item.id) {
@@ -176,7 +231,9 @@ impl Narrator {
                 params["summaryIndex"] = json!(0);
                 "item/reasoning/summaryTextDelta"
             }
-            Content::Tool(tool) if tool.name == tools::COMMAND => "item/commandExecution/outputDelta",
+            Content::Tool(tool) if tool.name == tools::COMMAND => {
+                "item/commandExecution/outputDelta"
+            }
             _ => return,
         };
         self.notify(method, params);
@@ -184,24 +241,38 @@ impl Narrator {
 
     /// A frame that has no canonical meaning, unknown methods included.
     fn forward(&mut self, frame: String, is_of_another_thread: bool) {
-        let Ok(Message::Notification { method, params }) = Message::parse(&frame) else { return };
+        let Ok(Message::Notification { method, params }) = Message::parse(&frame) else {
+            return;
+        };
         let is_ours_to_say = if is_of_another_thread {
             ["thread/started", "serverRequest/resolved"].contains(&&*method)
         } else {
             NOT_FORWARDED.contains(&&*method)
         };
         if method == "item/started" && !is_of_another_thread {
-            self.announced.extend(params["item"]["id"].as_str().map(str::to_owned));
+            self.announced
+                .extend(params["item"]["id"].as_str().map(str::to_owned));
         }
         self.out.extend((!is_ours_to_say).then_some(frame));
     }
 
     fn ask(&mut self, pending: &Pending, frame: Option<String>) {
-        let (method, params) = match (frame.as_deref().map(Message::parse), pending.payload.kind.codex_method()) {
-            (Some(Ok(Message::Request { method, mut params, .. })), _) if params.is_object() => {
+        let (method, params) = match (
+            frame.as_deref().map(Message::parse),
+            pending.payload.kind.codex_method(),
+        ) {
+            (
+                Some(Ok(Message::Request {
+                    method, mut params, ..
+                })),
+                _,
+            ) if params.is_object() => {
                 // The log's words for these say all that a yes grants.
-                for (name, words) in
-                    pending.payload.details.iter().filter(|(name, _)| SPELLED_OUT.contains(&name.as_str()))
+                for (name, words) in pending
+                    .payload
+                    .details
+                    .iter()
+                    .filter(|(name, _)| SPELLED_OUT.contains(&name.as_str()))
                 {
                     params[name] = words.clone();
                 }
@@ -209,7 +280,11 @@ impl Narrator {
             }
             (_, Some(method)) => {
                 let mut params = json!({ "threadId": self.session.session_id, "turnId": pending.run_id, "itemId": pending.hitl_id, "startedAtMs": self.now.0 });
-                pending.payload.details.iter().for_each(|(name, value)| params[name] = value.clone());
+                pending
+                    .payload
+                    .details
+                    .iter()
+                    .for_each(|(name, value)| params[name] = value.clone());
                 (method.to_owned(), params)
             }
             (_, None) => {
@@ -219,9 +294,15 @@ impl Narrator {
                 ));
             }
         };
-        self.asked
-            .push((pending.hitl_id.clone(), params.get("threadId").cloned().unwrap_or(json!(self.session.session_id))));
-        self.out.push(rpc::request(&pending.hitl_id, &method, &params));
+        self.asked.push((
+            pending.hitl_id.clone(),
+            params
+                .get("threadId")
+                .cloned()
+                .unwrap_or(json!(self.session.session_id)),
+        ));
+        self.out
+            .push(rpc::request(&pending.hitl_id, &method, &params));
     }
 
     fn updated(&mut self, title: Option<&str>, has_settings: bool) {
@@ -232,7 +313,10 @@ impl Narrator {
             let mut settings = super::settings(&self.session, ["sandboxPolicy", "effort"]);
             let mode = self.session.settings.mode.as_deref().unwrap_or("default");
             settings["collaborationMode"] = json!({ "mode": mode, "settings": { "model": settings["model"], "reasoning_effort": settings["effort"] } });
-            self.notify("thread/settings/updated", json!({ "threadSettings": settings }));
+            self.notify(
+                "thread/settings/updated",
+                json!({ "threadSettings": settings }),
+            );
         }
     }
 
@@ -248,7 +332,10 @@ impl Narrator {
         };
         let usage = self.session.usage;
         let usage = json!({ "total": breakdown(usage.total), "last": breakdown(usage.last), "modelContextWindow": usage.context_window });
-        self.notify("thread/tokenUsage/updated", json!({ "turnId": run, "tokenUsage": usage }));
+        self.notify(
+            "thread/tokenUsage/updated",
+            json!({ "turnId": run, "tokenUsage": usage }),
+        );
     }
 
     fn raw_or(&mut self, frame: Option<String>, method: &str, params: Value) {

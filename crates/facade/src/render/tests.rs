@@ -17,7 +17,11 @@ fn event(kind: &str, data: Value) -> Event {
 }
 
 fn with_frame(mut event: Event, method: &str, params: Value) -> Event {
-    event.source.frame = Some(json!({ "method": method, "params": params }).to_string().into());
+    event.source.frame = Some(
+        json!({ "method": method, "params": params })
+            .to_string()
+            .into(),
+    );
     event.source.turn = Some("codex-turn".to_owned());
     event
 }
@@ -35,28 +39,43 @@ fn summary(frame: &str) -> String {
         "/command",
         "/delta",
     ];
-    let told = places.iter().filter_map(|place| frame["params"].pointer(place)?.as_str());
+    let told = places
+        .iter()
+        .filter_map(|place| frame["params"].pointer(place)?.as_str());
     let words: Vec<_> = frame["method"].as_str().into_iter().chain(told).collect();
     words.join(" ") + "\n"
 }
 
 /// The client attaches after the events `before`.
 fn check(before: &[Event], after: &[Event], expected: Expect) {
-    let mut session = Session { agent_kind: Session::CODEX_KIND.to_owned(), ..Session::default() };
+    let mut session = Session {
+        agent_kind: Session::CODEX_KIND.to_owned(),
+        ..Session::default()
+    };
     let mut open = Fold::default();
     for event in before {
         open.apply(event);
         session.apply(event, &open);
     }
     let frames = Frames::new(&session, RawFrames::All, None);
-    let (mut narrator, mut told) =
-        Narrator::new(frames, Snapshot { session, turns: Vec::new(), open, cursor: String::new() });
+    let (mut narrator, mut told) = Narrator::new(
+        frames,
+        Snapshot {
+            session,
+            turns: Vec::new(),
+            open,
+            cursor: String::new(),
+        },
+    );
     told.extend(after.iter().flat_map(|event| narrator.tell(event)));
     expected.assert_eq(&told.iter().map(|frame| summary(frame)).collect::<String>());
 }
 
 fn delta(text: &str) -> Event {
-    event("token_delta", json!({ "item_id": "answer", "is_reasoning": false, "text": text }))
+    event(
+        "token_delta",
+        json!({ "item_id": "answer", "is_reasoning": false, "text": text }),
+    )
 }
 
 #[test]
@@ -86,17 +105,32 @@ fn client_that_attaches_midway_catches_up_and_native_frames_mix_with_rebuilt_one
 #[test]
 fn command_that_hides_a_character_is_rebuilt_and_stays_open_after_its_turn() {
     let command = "echo \u{202e}";
-    let call = json!({ "tool_call_id": "call", "name": tools::COMMAND, "input": { "command": command } });
+    let call =
+        json!({ "tool_call_id": "call", "name": tools::COMMAND, "input": { "command": command } });
     let mut ending = call.clone();
-    for (name, value) in [("ok", json!(true)), ("declined", json!(false)), ("duration_ms", json!(1))] {
+    for (name, value) in [
+        ("ok", json!(true)),
+        ("declined", json!(false)),
+        ("duration_ms", json!(1)),
+    ] {
         ending[name] = value;
     }
     let events = [
         event("started", json!({})),
-        with_frame(event("tool_call_started", call), "item/started", json!({ "native": "(native)" })),
+        with_frame(
+            event("tool_call_started", call),
+            "item/started",
+            json!({ "native": "(native)" }),
+        ),
         event("tool_call_outlives", json!({ "tool_call_id": "call" })),
-        event("completed", json!({ "interrupted": true, "total_tokens_in": 0, "total_tokens_out": 0 })),
-        event("tool_call_output", json!({ "tool_call_id": "call", "text": "late" })),
+        event(
+            "completed",
+            json!({ "interrupted": true, "total_tokens_in": 0, "total_tokens_out": 0 }),
+        ),
+        event(
+            "tool_call_output",
+            json!({ "tool_call_id": "call", "text": "late" }),
+        ),
         event("tool_call_completed", ending),
     ];
     check(

@@ -1,4 +1,5 @@
-//! The body of `GET /models`: `models` for both Codex versions, and `data` for OpenAI-style clients.
+//! The body of `GET /models`: `models` for both Codex versions, and `data` for OpenAI-style
+//! clients.
 
 use crossdex_translate::Effort;
 use serde_json::{Map, Value, json};
@@ -33,9 +34,16 @@ impl CatalogModel {
 
     fn entry(&self, priority: usize) -> Value {
         let efforts = self.facts.efforts.as_deref().unwrap_or_default();
-        let levels: Vec<_> = efforts.iter().map(|effort| json!({ "effort": effort, "description": effort })).collect();
+        let levels: Vec<_> = efforts
+            .iter()
+            .map(|effort| json!({ "effort": effort, "description": effort }))
+            .collect();
         let window = self.window();
-        let assumed = if self.facts.context_window.is_some() { "" } else { " (assumed)" };
+        let assumed = if self.facts.context_window.is_some() {
+            ""
+        } else {
+            " (assumed)"
+        };
         let mut entry = json!({
             "slug": self.id,
             "display_name": self.id,
@@ -66,10 +74,18 @@ impl CatalogModel {
     }
 }
 
-pub(crate) fn body(models: &[CatalogModel], file: &ModelsFile, owner: impl Fn(&CatalogModel) -> String) -> Value {
+pub(crate) fn body(
+    models: &[CatalogModel],
+    file: &ModelsFile,
+    owner: impl Fn(&CatalogModel) -> String,
+) -> Value {
     let entries = models.iter().enumerate().map(|(priority, model)| {
         let mut entry = model.entry(priority);
-        if let Some(overrides) = file.0.get(&model.id).or_else(|| file.0.get(model.id.split_once('/')?.1)) {
+        if let Some(overrides) = file
+            .0
+            .get(&model.id)
+            .or_else(|| file.0.get(model.id.split_once('/')?.1))
+        {
             merge(&mut entry, overrides);
             entry["slug"] = json!(model.id);
         }

@@ -35,7 +35,11 @@ impl Facts {
             price: top.price.or(self.price),
             quirks: self.quirks.overlaid(top.quirks),
             fallback: top.fallback.clone().or(self.fallback),
-            extra_body: self.extra_body.into_iter().chain(top.extra_body.clone()).collect(),
+            extra_body: self
+                .extra_body
+                .into_iter()
+                .chain(top.extra_body.clone())
+                .collect(),
         }
     }
 }

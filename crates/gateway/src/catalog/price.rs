@@ -23,24 +23,36 @@ impl TryFrom<f64> for Dollars {
     type Error = &'static str;
 
     fn try_from(amount: f64) -> Result<Self, Self::Error> {
-        (amount.is_finite() && amount >= 0.0).then_some(Self(amount)).ok_or("a price is a number of zero or more")
+        (amount.is_finite() && amount >= 0.0)
+            .then_some(Self(amount))
+            .ok_or("a price is a number of zero or more")
     }
 }
 
 impl Price {
-    /// From a listing's `pricing`. OpenRouter's is per token, and negative if it varies. Others' are per million.
+    /// From a listing's `pricing`. OpenRouter's is per token, and negative if it varies. Others'
+    /// are per million.
     pub(crate) fn listed(pricing: &Value) -> Option<Self> {
         let amount = |names: &[&str]| {
             let amount = names.iter().find_map(|name| pricing.get(name))?;
             Dollars::try_from(amount.as_f64().or_else(|| amount.as_str()?.parse().ok())?).ok()
         };
-        let (input, output) = (amount(&["prompt", "input"])?, amount(&["completion", "output"])?);
+        let (input, output) = (
+            amount(&["prompt", "input"])?,
+            amount(&["completion", "output"])?,
+        );
         // Together lists zeros for the models that it rents by the hour.
         if pricing.get("prompt").is_none() && output.0 == 0.0 {
             return None;
         }
         // No model costs $5,000 a million tokens, and none half a cent.
-        let scaled = |Dollars(amount)| Dollars(if input.0.max(output.0) < 0.005 { amount * 1e6 } else { amount });
+        let scaled = |Dollars(amount)| {
+            Dollars(if input.0.max(output.0) < 0.005 {
+                amount * 1e6
+            } else {
+                amount
+            })
+        };
         Some(Self {
             input: scaled(input),
             output: scaled(output),
@@ -50,13 +62,20 @@ impl Price {
     }
 
     pub(crate) fn of(&self, usage: Usage) -> f64 {
-        let fresh = usage.input.saturating_sub(usage.cached).saturating_sub(usage.cache_written);
+        let fresh = usage
+            .input
+            .saturating_sub(usage.cached)
+            .saturating_sub(usage.cache_written);
         let parts = [
             (fresh, self.input),
             (usage.cached, self.cached.unwrap_or(self.input)),
             (usage.cache_written, self.cache_write.unwrap_or(self.input)),
             (usage.output, self.output),
         ];
-        parts.iter().map(|(tokens, price)| *tokens as f64 * price.0).sum::<f64>() / 1e6
+        parts
+            .iter()
+            .map(|(tokens, price)| *tokens as f64 * price.0)
+            .sum::<f64>()
+            / 1e6
     }
 }

@@ -19,7 +19,8 @@ self_cell!(
 
 impl Parsed {
     pub fn of(source: Bytes) -> Result<Self, Failure> {
-        Self::try_new(source, |source| responses::parse(source)).map_err(|error| invalid(error.to_string()))
+        Self::try_new(source, |source| responses::parse(source))
+            .map_err(|error| invalid(error.to_string()))
     }
 
     pub fn with<T>(&self, read: impl FnOnce(&Request<'_>) -> T) -> T {
@@ -32,12 +33,18 @@ impl Parsed {
 
     /// The one that it names, or else the default.
     pub fn model(&self, routing: &Routing) -> Result<String, Failure> {
-        self.with(|request| match request.model.as_deref().or(routing.default_model.as_deref()) {
-            None => Err(invalid("`model` is missing".to_owned())),
-            Some(model) if model.len() > LONGEST_MODEL_ID => {
-                Err(invalid(format!("`model` is over {LONGEST_MODEL_ID} bytes long")))
+        self.with(|request| {
+            match request
+                .model
+                .as_deref()
+                .or(routing.default_model.as_deref())
+            {
+                None => Err(invalid("`model` is missing".to_owned())),
+                Some(model) if model.len() > LONGEST_MODEL_ID => Err(invalid(format!(
+                    "`model` is over {LONGEST_MODEL_ID} bytes long"
+                ))),
+                Some(model) => Ok(model.to_owned()),
             }
-            Some(model) => Ok(model.to_owned()),
         })
     }
 }

@@ -1,4 +1,5 @@
-//! A time limit that moves on with every token, and touches the runtime's timers only when it falls due.
+//! A time limit that moves on with every token, and touches the runtime's timers only when it falls
+//! due.
 
 use std::future::poll_fn;
 use std::pin::Pin;
@@ -11,13 +12,18 @@ pub(crate) struct Deadline {
     due: Instant,
     /// Never later than `due`.
     alarm: Pin<Box<Sleep>>,
-    /// Whom the alarm will wake, and when. Asking the alarm costs a cache miss for each token, which is more than the clock.
+    /// Whom the alarm will wake, and when. Asking the alarm costs a cache miss for each token,
+    /// which is more than the clock.
     waiter: Option<(Waker, Instant)>,
 }
 
 impl Deadline {
     pub fn at(due: Instant) -> Self {
-        Self { due, alarm: Box::pin(sleep_until(due)), waiter: None }
+        Self {
+            due,
+            alarm: Box::pin(sleep_until(due)),
+            waiter: None,
+        }
     }
 
     pub fn move_to(&mut self, due: Instant) {
@@ -32,7 +38,11 @@ impl Deadline {
     }
 
     fn poll(&mut self, context: &mut Context<'_>) -> Poll<()> {
-        if self.waiter.as_ref().is_some_and(|(waiter, at)| waiter.will_wake(context.waker()) && Instant::now() < *at) {
+        if self
+            .waiter
+            .as_ref()
+            .is_some_and(|(waiter, at)| waiter.will_wake(context.waker()) && Instant::now() < *at)
+        {
             return Poll::Pending;
         }
         loop {
@@ -62,7 +72,11 @@ mod tests {
             let second = |count| began + Duration::from_secs(count);
             let mut deadline = Deadline::at(second(10));
             for &count in moves {
-                assert!(timeout(Duration::from_secs(1), deadline.passed()).await.is_err());
+                assert!(
+                    timeout(Duration::from_secs(1), deadline.passed())
+                        .await
+                        .is_err()
+                );
                 deadline.move_to(second(count));
             }
             deadline.passed().await;

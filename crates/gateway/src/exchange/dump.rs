@@ -1,4 +1,5 @@
-//! One exchange as a file of JSON lines, for a bug report. It is written when the exchange ends, with the keys removed.
+//! One exchange as a file of JSON lines, for a bug report. It is written when the exchange ends,
+//! with the keys removed.
 
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
@@ -23,34 +24,67 @@ struct Parts {
 
 impl Dump {
     pub fn new(routing: &Arc<Routing>) -> Self {
-        Self(routing.dump.as_ref().map(|_| Arc::new(Parts { routing: routing.clone(), parts: Mutex::default() })))
+        Self(routing.dump.as_ref().map(|_| {
+            Arc::new(Parts {
+                routing: routing.clone(),
+                parts: Mutex::default(),
+            })
+        }))
     }
 
     pub fn begin(&self, part: &'static str, bytes: &[u8]) {
-        self.0
-            .iter()
-            .for_each(|dump| dump.parts.lock().unwrap_or_else(PoisonError::into_inner).push((part, bytes.to_vec())));
+        self.0.iter().for_each(|dump| {
+            dump.parts
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .push((part, bytes.to_vec()))
+        });
     }
 
     /// Chunks are joined, since a key may be split between two.
     pub fn extend(&self, part: &'static str, bytes: &[u8]) {
         let Some(dump) = &self.0 else { return };
         let mut parts = dump.parts.lock().unwrap_or_else(PoisonError::into_inner);
-        parts.iter_mut().rfind(|(name, _)| *name == part).into_iter().for_each(|(_, kept)| kept.extend(bytes));
+        parts
+            .iter_mut()
+            .rfind(|(name, _)| *name == part)
+            .into_iter()
+            .for_each(|(_, kept)| kept.extend(bytes));
     }
 }
 
 impl Drop for Parts {
     fn drop(&mut self) {
-        let Some(folder) = &self.routing.dump else { return };
-        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis();
-        let path = folder.join(format!("{now}-{}-{}.jsonl", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed)));
-        let parts = self.parts.get_mut().unwrap_or_else(PoisonError::into_inner).iter();
+        let Some(folder) = &self.routing.dump else {
+            return;
+        };
+        let now = SystemTime::now()
+            .duration_since(UNIX_EPOCH)
+            .unwrap_or_default()
+            .as_millis();
+        let path = folder.join(format!(
+            "{now}-{}-{}.jsonl",
+            std::process::id(),
+            COUNT.fetch_add(1, Ordering::Relaxed)
+        ));
+        let parts = self
+            .parts
+            .get_mut()
+            .unwrap_or_else(PoisonError::into_inner)
+            .iter();
         let lines = parts.map(|(part, bytes)| {
-            json!({ "part": part, "text": self.routing.redact(&String::from_utf8_lossy(bytes)) }).to_string() + "\n"
+            json!({ "part": part, "text": self.routing.redact(&String::from_utf8_lossy(bytes)) })
+                .to_string()
+                + "\n"
         });
-        let file = std::fs::File::options().write(true).create_new(true).mode(0o600).open(&path);
-        if let Err(error) = file.and_then(|mut file| file.write_all(lines.collect::<String>().as_bytes())) {
+        let file = std::fs::File::options()
+            .write(true)
+            .create_new(true)
+            .mode(0o600)
+            .open(&path);
+        if let Err(error) =
+            file.and_then(|mut file| file.write_all(lines.collect::<String>().as_bytes()))
+        {
             tracing::warn!(target: "gateway", "cannot write {}: {error}", path.display());
         }
     }

@@ -55,10 +55,24 @@ pub(crate) struct Asker {
 
 impl Asker {
     /// Codex is known by its headers, since under app-server the user agent is that of its client.
-    pub fn of(origin: Option<Extension<Origin>>, headers: &HeaderMap, transport: Transport) -> Self {
-        let is_codex = headers.keys().any(|name| name.as_str().starts_with("x-codex-"));
-        let client_kind = if is_codex { ClientKind::Codex } else { ClientKind::Other };
-        Self { client_kind, origin: Origin::of(origin, headers), transport }
+    pub fn of(
+        origin: Option<Extension<Origin>>,
+        headers: &HeaderMap,
+        transport: Transport,
+    ) -> Self {
+        let is_codex = headers
+            .keys()
+            .any(|name| name.as_str().starts_with("x-codex-"));
+        let client_kind = if is_codex {
+            ClientKind::Codex
+        } else {
+            ClientKind::Other
+        };
+        Self {
+            client_kind,
+            origin: Origin::of(origin, headers),
+            transport,
+        }
     }
 }
 
@@ -86,7 +100,11 @@ pub(crate) struct Exchange {
 
 impl Exchange {
     pub async fn start(gateway: &Gateway, source: Bytes, asker: Asker) -> Result<Self, Failure> {
-        let Asker { client_kind, origin, transport } = asker;
+        let Asker {
+            client_kind,
+            origin,
+            transport,
+        } = asker;
         let routing = gateway.routing();
         let mut meter = Meter::start(gateway.recorder(), origin);
         let dump = Dump::new(&routing);
@@ -102,17 +120,31 @@ impl Exchange {
 
             routing.settle(&model).await;
             meter.record.model.clone_from(&model);
-            let route =
-                gateway.threads.route(&routing, &meter.record.origin, cache_key.as_deref(), &model).map_err(invalid)?;
+            let route = gateway
+                .threads
+                .route(&routing, &meter.record.origin, cache_key.as_deref(), &model)
+                .map_err(invalid)?;
             meter.record.model = routing.name_of(&route);
-            Ok((Attempt::new(route.clone(), &request)?, request, reply, route))
+            Ok((
+                Attempt::new(route.clone(), &request)?,
+                request,
+                reply,
+                route,
+            ))
         };
-        let (attempt, request, reply, route) = prepared.await.inspect_err(|failure| meter.fail(failure))?;
+        let (attempt, request, reply, route) =
+            prepared.await.inspect_err(|failure| meter.fail(failure))?;
 
         let is_streamed = request.with(|request| request.stream);
-        let is_read_by_a_person = client_kind == ClientKind::Codex && request.with(|request| request.wants_prose());
-        let notes_fallback = is_read_by_a_person && !request.with(|request| request.knows_of_fallback);
-        let fallbacks = if client_kind == ClientKind::Probe { Vec::new() } else { routing.fallbacks_of(&route) };
+        let is_read_by_a_person =
+            client_kind == ClientKind::Codex && request.with(|request| request.wants_prose());
+        let notes_fallback =
+            is_read_by_a_person && !request.with(|request| request.knows_of_fallback);
+        let fallbacks = if client_kind == ClientKind::Probe {
+            Vec::new()
+        } else {
+            routing.fallbacks_of(&route)
+        };
         Ok(Self {
             phase: Phase::Opening(attempt.open(fallbacks, request, dump.clone()).boxed()),
             quiet: Deadline::at(Instant::now() + KEEP_ALIVE),
@@ -139,13 +171,25 @@ impl Exchange {
         };
         if let Phase::Reading(upstream) = &mut self.phase {
             if let Some((route, failure)) = fallback {
-                let (model, reason) = (self.routing.name_of(&route), self.routing.redact(&failure.message));
-                let note =
-                    format!("{model} answers in place of {}, which said: {reason:.200}", self.meter.record.model);
+                let (model, reason) = (
+                    self.routing.name_of(&route),
+                    self.routing.redact(&failure.message),
+                );
+                let note = format!(
+                    "{model} answers in place of {}, which said: {reason:.200}",
+                    self.meter.record.model
+                );
                 tracing::warn!(target: "gateway", "{note}");
-                self.reply.answer_as(&model, self.notes_fallback.then_some(&note), upstream.reader.plan());
+                self.reply.answer_as(
+                    &model,
+                    self.notes_fallback.then_some(&note),
+                    upstream.reader.plan(),
+                );
                 let asked_for = std::mem::replace(&mut self.meter.record.model, model);
-                self.meter.record.repairs.push(format!("answered in place of {asked_for}"));
+                self.meter
+                    .record
+                    .repairs
+                    .push(format!("answered in place of {asked_for}"));
                 self.route = route;
             }
             for delta in upstream.deltas.drain(..) {
@@ -192,7 +236,10 @@ impl Exchange {
             return None;
         }
         let messages = self.reply.take_messages();
-        for part in messages.iter().flat_map(|message| [b"data: ", &message[..], b"\n\n"]) {
+        for part in messages
+            .iter()
+            .flat_map(|message| [b"data: ", &message[..], b"\n\n"])
+        {
             self.dump.extend("client_events", part);
         }
         Some(messages)
@@ -201,15 +248,22 @@ impl Exchange {
     /// The response as one JSON document.
     pub async fn whole(&mut self) -> Result<String, Failure> {
         while self.next_events().await.is_some() {}
-        self.failure.take().or_else(|| self.reply.own_failure()).map_or_else(|| Ok(self.reply.whole()), Err)
+        self.failure
+            .take()
+            .or_else(|| self.reply.own_failure())
+            .map_or_else(|| Ok(self.reply.whole()), Err)
     }
 
     fn record(&mut self) {
         let record = &mut self.meter.record;
         record.usage = self.reply.usage();
         let price = self.route.backend.model(&self.route.id).facts.price;
-        record.cost = price.zip(record.usage).map(|(price, usage)| price.of(usage));
-        record.repairs.extend(self.reply.notices().iter().map(str::to_owned));
+        record.cost = price
+            .zip(record.usage)
+            .map(|(price, usage)| price.of(usage));
+        record
+            .repairs
+            .extend(self.reply.notices().iter().map(str::to_owned));
         match self.failure.clone().or_else(|| self.reply.own_failure()) {
             Some(failure) => self.meter.fail(&failure),
             None => record.ending = RequestEnd::Answered,
@@ -217,7 +271,10 @@ impl Exchange {
     }
 
     fn log(&self) {
-        let (model, ms) = (&self.meter.record.model, self.meter.elapsed().as_millis() as u64);
+        let (model, ms) = (
+            &self.meter.record.model,
+            self.meter.elapsed().as_millis() as u64,
+        );
         for notice in self.reply.notices().iter() {
             tracing::info!(target: "gateway", "{model}: {notice}");
         }
@@ -226,8 +283,9 @@ impl Exchange {
                 tracing::warn!(target: "gateway", model, ms, class = ?failure.class, status = failure.status, "request failed: {failure}");
             }
             (None, usage) => {
-                let [input, cached, output] =
-                    usage.map_or([None; 3], |usage| [usage.input, usage.cached, usage.output].map(Some));
+                let [input, cached, output] = usage.map_or([None; 3], |usage| {
+                    [usage.input, usage.cached, usage.output].map(Some)
+                });
                 tracing::info!(target: "gateway", model, ms, input, cached, output, "request answered");
             }
         }
@@ -235,11 +293,20 @@ impl Exchange {
 }
 
 impl Phase {
-    async fn advance(&mut self, failure: &mut Option<Failure>, meter: &mut Meter) -> Option<(Route, Failure)> {
+    async fn advance(
+        &mut self,
+        failure: &mut Option<Failure>,
+        meter: &mut Meter,
+    ) -> Option<(Route, Failure)> {
         match self {
             Self::Opening(opening) => match opening.await {
-                Ok(Opened { upstream, repairs, fallback }) => {
-                    (meter.record.first_token, meter.record.repairs) = (Some(meter.elapsed()), repairs);
+                Ok(Opened {
+                    upstream,
+                    repairs,
+                    fallback,
+                }) => {
+                    (meter.record.first_token, meter.record.repairs) =
+                        (Some(meter.elapsed()), repairs);
                     *self = Self::Reading(Box::new(upstream));
                     return fallback;
                 }
@@ -261,14 +328,27 @@ impl Phase {
 
 pub(crate) fn new_reply(model: &str, transport: Transport) -> Result<Reply, Failure> {
     let mut seed = [0; 32];
-    getrandom::fill(&mut seed)
-        .map_err(|error| Failure::new(Class::Overload, format!("no randomness for ids: {error}")))?;
-    Ok(Reply::new(model, seed, SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs(), transport))
+    getrandom::fill(&mut seed).map_err(|error| {
+        Failure::new(Class::Overload, format!("no randomness for ids: {error}"))
+    })?;
+    Ok(Reply::new(
+        model,
+        seed,
+        SystemTime::now()
+            .duration_since(UNIX_EPOCH)
+            .unwrap_or_default()
+            .as_secs(),
+        transport,
+    ))
 }
 
 /// The whole response of the very model that the request names.
 pub async fn ask(gateway: &Gateway, origin: Origin, request: &Value) -> Result<Value, Failure> {
-    let asker = Asker { client_kind: ClientKind::Probe, origin, transport: Transport::Stream };
+    let asker = Asker {
+        client_kind: ClientKind::Probe,
+        origin,
+        transport: Transport::Stream,
+    };
     let mut exchange = Exchange::start(gateway, request.to_string().into(), asker).await?;
     let whole = exchange.whole().await?;
     Ok(serde_json::from_str(&whole).unwrap_or_default())

@@ -1,5 +1,6 @@
-//! Waking up costs more than translating a token. So while providers' chunks come close together, the thread rests
-//! for a moment before it looks for more, and finds several. A lone stream at any model's speed never waits.
+//! Waking up costs more than translating a token. So while providers' chunks come close together,
+//! the thread rests for a moment before it looks for more, and finds several. A lone stream at any
+//! model's speed never waits.
 
 use std::cell::Cell;
 use std::future::poll_fn;
@@ -9,7 +10,8 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 const REST: Duration = Duration::from_millis(2);
-/// For each stream that has spoken since the last rest. So rests grow above 2,000 tokens a second, and shrink below.
+/// For each stream that has spoken since the last rest. So rests grow above 2,000 tokens a second,
+/// and shrink below.
 const REST_PER_STREAM: Duration = Duration::from_micros(500);
 /// Half a frame of a screen.
 const LONGEST_REST: Duration = Duration::from_millis(8);
@@ -27,7 +29,11 @@ thread_local! {
 
 /// `is_bursting`: it is close behind another of its own stream.
 pub(crate) fn note_chunk(now: Instant, is_bursting: bool) {
-    IS_DENSE.set(LAST_CHUNK.replace(Some(now)).is_some_and(|last| now - last < CLOSE));
+    IS_DENSE.set(
+        LAST_CHUNK
+            .replace(Some(now))
+            .is_some_and(|last| now - last < CLOSE),
+    );
     STREAMS_HEARD.set(STREAMS_HEARD.get().saturating_add((!is_bursting).into()));
 }
 
@@ -72,8 +78,20 @@ mod tests {
             (0..chunks).for_each(|chunk| note_chunk(now, is_one_stream && chunk > 0));
             take_rest().map(|rest| rest.as_millis())
         };
-        let rounds = [(1, true), (1, true), (500, true), (4, false), (8, false), (200, false), (0, false), (1, true)];
+        let rounds = [
+            (1, true),
+            (1, true),
+            (500, true),
+            (4, false),
+            (8, false),
+            (200, false),
+            (0, false),
+            (1, true),
+        ];
         let rests = rounds.map(|(chunks, is_one_stream)| rest_after(chunks, is_one_stream));
-        assert_eq!(rests, [None, None, Some(2), Some(2), Some(4), Some(8), None, None]);
+        assert_eq!(
+            rests,
+            [None, None, Some(2), Some(2), Some(4), Some(8), None, None]
+        );
     }
 }

@@ -11,7 +11,8 @@ use super::dump::Dump;
 use super::pacing;
 use crate::providers::client::Client;
 
-/// How long a finished reply waits for its usage, or for the end of the body that frees the connection.
+/// How long a finished reply waits for its usage, or for the end of the body that frees the
+/// connection.
 const LAST_WORDS: Duration = Duration::from_secs(5);
 
 /// The open response of a provider.
@@ -38,9 +39,12 @@ impl Upstream {
         dump: Dump,
     ) -> Result<Self, Failure> {
         let patience = client.provider.idle_timeout;
-        let response = timeout(patience, client.send(client.generate(model, translation.body, cache_key)))
-            .await
-            .map_err(|_| silent(patience))??;
+        let response = timeout(
+            patience,
+            client.send(client.generate(model, translation.body, cache_key)),
+        )
+        .await
+        .map_err(|_| silent(patience))??;
         let mut upstream = Self {
             client: client.clone(),
             response: Some(response),
@@ -72,7 +76,9 @@ impl Upstream {
 
     /// Reads one chunk into `deltas` or `failure`. Nothing is lost if the future is dropped.
     pub async fn read(&mut self) {
-        let Some(response) = &mut self.response else { return };
+        let Some(response) = &mut self.response else {
+            return;
+        };
         let patience = self.client.provider.idle_timeout;
         let chunk = tokio::select! {
             biased;
@@ -101,16 +107,27 @@ impl Upstream {
         pacing::note_chunk(now, self.last_chunk.1);
         self.reader.feed(bytes, &mut self.deltas)?;
         if !was_whole || !self.reader.is_whole() {
-            let patience = if self.reader.is_whole() { LAST_WORDS } else { provider.idle_timeout };
+            let patience = if self.reader.is_whole() {
+                LAST_WORDS
+            } else {
+                provider.idle_timeout
+            };
             self.silence.move_to(now + patience);
         }
-        let Some(mut response) = self.response.take_if(|_| self.reader.is_done()) else { return Ok(()) };
+        let Some(mut response) = self.response.take_if(|_| self.reader.is_done()) else {
+            return Ok(());
+        };
         pacing::note_end();
-        tokio::spawn(timeout(LAST_WORDS, async move { while let Ok(Some(_)) = response.chunk().await {} }));
+        tokio::spawn(timeout(LAST_WORDS, async move {
+            while let Ok(Some(_)) = response.chunk().await {}
+        }));
         self.reader.finish(&mut self.deltas)
     }
 }
 
 fn silent(patience: Duration) -> Failure {
-    Failure::new(Class::Overload, format!("the provider sent nothing for {} s", patience.as_secs()))
+    Failure::new(
+        Class::Overload,
+        format!("the provider sent nothing for {} s", patience.as_secs()),
+    )
 }

@@ -22,7 +22,9 @@ enum Compression {
 }
 
 pub(crate) async fn read(headers: HeaderMap, body: Body) -> Result<Bytes, Response> {
-    let encoding = headers.get(CONTENT_ENCODING).map(|name| name.as_bytes().trim_ascii().to_ascii_lowercase());
+    let encoding = headers
+        .get(CONTENT_ENCODING)
+        .map(|name| name.as_bytes().trim_ascii().to_ascii_lowercase());
     // The headers are a view of the connection's read buffer.
     drop(headers);
     let compression = match encoding.as_deref() {
@@ -31,7 +33,11 @@ pub(crate) async fn read(headers: HeaderMap, body: Body) -> Result<Bytes, Respon
         Some(b"zstd") => Compression::Zstd,
         Some(_) => {
             let message = "send the request uncompressed, or with one of zstd and gzip";
-            return Err(error_response(StatusCode::UNSUPPORTED_MEDIA_TYPE, "invalid_request", message));
+            return Err(error_response(
+                StatusCode::UNSUPPORTED_MEDIA_TYPE,
+                "invalid_request",
+                message,
+            ));
         }
     };
     let packed = collect(body).await?;
@@ -41,7 +47,9 @@ pub(crate) async fn read(headers: HeaderMap, body: Body) -> Result<Bytes, Respon
     {
         Ok(bytes) if bytes.len() > LARGEST_BODY => Err(too_large()),
         Ok(bytes) => Ok(bytes.into()),
-        Err(error) => Err(invalid(&format!("the request cannot be decompressed: {error}"))),
+        Err(error) => Err(invalid(&format!(
+            "the request cannot be decompressed: {error}"
+        ))),
     }
 }
 
@@ -53,18 +61,31 @@ impl Compression {
             Self::Zstd => Box::new(zstd::Decoder::with_buffer(packed)?),
         };
         let mut bytes = Vec::new();
-        reader.take(LARGEST_BODY as u64 + 1).read_to_end(&mut bytes).map(|_| bytes)
+        reader
+            .take(LARGEST_BODY as u64 + 1)
+            .read_to_end(&mut bytes)
+            .map(|_| bytes)
     }
 }
 
 /// Into one buffer of the announced size: collecting the frames first would hold the request twice.
 async fn collect(body: Body) -> Result<Bytes, Response> {
-    let announced = usize::try_from(body.size_hint().lower()).ok().filter(|size| *size <= LARGEST_BODY);
+    let announced = usize::try_from(body.size_hint().lower())
+        .ok()
+        .filter(|size| *size <= LARGEST_BODY);
     let mut bytes = Vec::with_capacity(announced.ok_or_else(too_large)?);
     let mut frames = body.into_data_stream();
-    let stalled =
-        |_| error_response(StatusCode::REQUEST_TIMEOUT, "invalid_request", "the rest of the request never came");
-    while let Some(frame) = tokio::time::timeout(LONGEST_SILENCE, frames.next()).await.map_err(stalled)? {
+    let stalled = |_| {
+        error_response(
+            StatusCode::REQUEST_TIMEOUT,
+            "invalid_request",
+            "the rest of the request never came",
+        )
+    };
+    while let Some(frame) = tokio::time::timeout(LONGEST_SILENCE, frames.next())
+        .await
+        .map_err(stalled)?
+    {
         let frame = frame.map_err(|_| invalid("the request was cut short"))?;
         if bytes.len() + frame.len() > LARGEST_BODY {
             return Err(too_large());
@@ -79,6 +100,9 @@ fn invalid(message: &str) -> Response {
 }
 
 fn too_large() -> Response {
-    let message = format!("the request is over the limit of {} MiB", LARGEST_BODY >> 20);
+    let message = format!(
+        "the request is over the limit of {} MiB",
+        LARGEST_BODY >> 20
+    );
     error_response(StatusCode::PAYLOAD_TOO_LARGE, "request_too_large", &message)
 }

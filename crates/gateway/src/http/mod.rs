@@ -47,7 +47,8 @@ async fn compact(
     body: Body,
 ) -> Result<Json<Value>, Response> {
     let origin = Origin::of(origin, &headers);
-    let mut request: Value = serde_json::from_slice(&read(headers, body).await?).unwrap_or_default();
+    let mut request: Value =
+        serde_json::from_slice(&read(headers, body).await?).unwrap_or_default();
     let Some(items) = request.get_mut("input").and_then(Value::as_array_mut) else {
         return Err(error_response(
             StatusCode::BAD_REQUEST,
@@ -55,9 +56,15 @@ async fn compact(
             "send a JSON object whose `input` is a list",
         ));
     };
-    let mut output: Vec<_> = items.iter().filter(|item| item["role"] == "user").cloned().collect();
+    let mut output: Vec<_> = items
+        .iter()
+        .filter(|item| item["role"] == "user")
+        .cloned()
+        .collect();
     items.push(json!({ "type": "compaction_trigger" }));
-    let response = exchange::ask(&gateway, origin, &request).await.map_err(|failure| failure_response(&failure))?;
+    let response = exchange::ask(&gateway, origin, &request)
+        .await
+        .map_err(|failure| failure_response(&failure))?;
     output.extend(response["output"].as_array().cloned().unwrap_or_default());
     let [id, created_at, usage] = ["id", "created_at", "usage"].map(|member| &response[member]);
     Ok(Json(
@@ -73,26 +80,50 @@ async fn responses(
 ) -> Result<Response, Response> {
     let asker = Asker::of(origin, &headers, Transport::Stream);
     let client_kind = asker.client_kind;
-    let mut exchange = Exchange::start(&gateway, read(headers, body).await?, asker).await.map_err(|failure| {
-        tracing::warn!(target: "gateway", "refused a request: {failure}");
-        failure_response(&failure)
-    })?;
+    let mut exchange = Exchange::start(&gateway, read(headers, body).await?, asker)
+        .await
+        .map_err(|failure| {
+            tracing::warn!(target: "gateway", "refused a request: {failure}");
+            failure_response(&failure)
+        })?;
     if !exchange.is_streamed {
-        let whole = exchange.whole().await.map_err(|failure| failure_response(&failure))?;
+        let whole = exchange
+            .whole()
+            .await
+            .map_err(|failure| failure_response(&failure))?;
         return Ok(([(CONTENT_TYPE, "application/json")], whole).into_response());
     }
-    // Codex acts rightly only on errors inside a stream. Other clients expect a status, so theirs waits for the provider.
+    // Codex acts rightly only on errors inside a stream. Other clients expect a status, so theirs
+    // waits for the provider.
     if client_kind != ClientKind::Codex {
         exchange.advance().await;
-        if let Some(failure) = exchange.failure.as_ref().filter(|_| !exchange.reply.has_output()) {
+        if let Some(failure) = exchange
+            .failure
+            .as_ref()
+            .filter(|_| !exchange.reply.has_output())
+        {
             return Err(failure_response(failure));
         }
     }
     let events = stream::unfold(Box::new(exchange), |mut exchange| async {
-        exchange.next_events().await.map(|events| (Ok::<_, Infallible>(events), exchange))
+        exchange
+            .next_events()
+            .await
+            .map(|events| (Ok::<_, Infallible>(events), exchange))
     });
-    // Without the first, Codex counts reasoning envelopes on top of the reported usage. The second is for nginx.
-    let hints = [("x-reasoning-included", "true"), ("x-accel-buffering", "no")];
-    Ok(([(CONTENT_TYPE, "text/event-stream"), (CACHE_CONTROL, "no-cache")], hints, Body::from_stream(events))
+    // Without the first, Codex counts reasoning envelopes on top of the reported usage. The second
+    // is for nginx.
+    let hints = [
+        ("x-reasoning-included", "true"),
+        ("x-accel-buffering", "no"),
+    ];
+    Ok((
+        [
+            (CONTENT_TYPE, "text/event-stream"),
+            (CACHE_CONTROL, "no-cache"),
+        ],
+        hints,
+        Body::from_stream(events),
+    )
         .into_response())
 }

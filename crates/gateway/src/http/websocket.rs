@@ -1,4 +1,5 @@
-//! Codex's WebSocket transport. A frame may add to the last response of its connection, and no other state is kept.
+//! Codex's WebSocket transport. A frame may add to the last response of its connection, and no
+//! other state is kept.
 
 use std::sync::Arc;
 
@@ -52,7 +53,10 @@ impl From<Failure> for Stop {
 
 impl From<serde_json::Error> for Stop {
     fn from(error: serde_json::Error) -> Self {
-        Self::Refuse("invalid_request", format!("the frame is not a response.create object: {error}"))
+        Self::Refuse(
+            "invalid_request",
+            format!("the frame is not a response.create object: {error}"),
+        )
     }
 }
 
@@ -64,14 +68,34 @@ pub(crate) async fn upgrade(
 ) -> Response {
     let Ok(upgrade) = upgrade else {
         // On 426 Codex switches to HTTP at once; on other statuses it first tries seven times.
-        let status = if headers.contains_key("upgrade") { StatusCode::UPGRADE_REQUIRED } else { StatusCode::NOT_FOUND };
-        return error_response(status, "not_found", "send requests to this path with POST, or over a WebSocket");
+        let status = if headers.contains_key("upgrade") {
+            StatusCode::UPGRADE_REQUIRED
+        } else {
+            StatusCode::NOT_FOUND
+        };
+        return error_response(
+            status,
+            "not_found",
+            "send requests to this path with POST, or over a WebSocket",
+        );
     };
     let asker = Asker::of(origin, &headers, Transport::WebSocket);
-    let upgrade = upgrade.max_frame_size(LARGEST_BODY).max_message_size(LARGEST_BODY);
-    let mut response =
-        upgrade.on_upgrade(move |socket| SocketClient { socket, gateway, asker, last: None, waiting: None }.serve());
-    response.headers_mut().insert("x-reasoning-included", HeaderValue::from_static("true"));
+    let upgrade = upgrade
+        .max_frame_size(LARGEST_BODY)
+        .max_message_size(LARGEST_BODY);
+    let mut response = upgrade.on_upgrade(move |socket| {
+        SocketClient {
+            socket,
+            gateway,
+            asker,
+            last: None,
+            waiting: None,
+        }
+        .serve()
+    });
+    response
+        .headers_mut()
+        .insert("x-reasoning-included", HeaderValue::from_static("true"));
     response
 }
 
@@ -98,12 +122,25 @@ impl SocketClient {
 
     async fn answer(&mut self, frame: &[u8]) -> Result<(), Stop> {
         let mut request: IndexMap<String, Box<RawValue>> = serde_json::from_slice(frame)?;
-        let mut take =
-            |name| serde_json::from_str(request.shift_remove(name).as_ref().map_or("null", |value| value.get()));
-        let [kind, previous, generates]: [serde_json::Value; 3] =
-            [take("type")?, take("previous_response_id")?, take("generate")?];
+        let mut take = |name| {
+            serde_json::from_str(
+                request
+                    .shift_remove(name)
+                    .as_ref()
+                    .map_or("null", |value| value.get()),
+            )
+        };
+        let [kind, previous, generates]: [serde_json::Value; 3] = [
+            take("type")?,
+            take("previous_response_id")?,
+            take("generate")?,
+        ];
         if kind != "response.create" {
-            return Err(Failure::new(Class::BadRequest, "a frame's `type` must be response.create").into());
+            return Err(Failure::new(
+                Class::BadRequest,
+                "a frame's `type` must be response.create",
+            )
+            .into());
         }
         let mut items = match self.last.take_if(|(id, _)| previous == *id) {
             Some((_, items)) => items,
@@ -130,23 +167,34 @@ impl SocketClient {
         if source.len() > LARGEST_BODY {
             return Err(Stop::Refuse(
                 "request_too_large",
-                format!("the history is over the limit of {} MiB", LARGEST_BODY >> 20),
+                format!(
+                    "the history is over the limit of {} MiB",
+                    LARGEST_BODY >> 20
+                ),
             ));
         }
-        let continuation = if generates == false { self.warm_up().await? } else { self.generate(source).await? };
-        self.last = continuation.map(|(id, output)| (id, items.into_iter().chain(output).collect()));
+        let continuation = if generates == false {
+            self.warm_up().await?
+        } else {
+            self.generate(source).await?
+        };
+        self.last =
+            continuation.map(|(id, output)| (id, items.into_iter().chain(output).collect()));
         Ok(())
     }
 
     async fn warm_up(&mut self) -> Result<Option<(String, Items)>, Stop> {
         let mut reply = new_reply("", Transport::WebSocket)?;
         reply.complete_empty();
-        self.send(reply.take_messages()).await.map(|()| reply.continuation())
+        self.send(reply.take_messages())
+            .await
+            .map(|()| reply.continuation())
     }
 
     /// A client that leaves cancels the provider's request.
     async fn generate(&mut self, source: Vec<u8>) -> Result<Option<(String, Items)>, Stop> {
-        let mut exchange = Exchange::start(&self.gateway, source.into(), self.asker.clone()).await?;
+        let mut exchange =
+            Exchange::start(&self.gateway, source.into(), self.asker.clone()).await?;
         loop {
             let events = {
                 let next = exchange.next_messages();
@@ -162,14 +210,18 @@ impl SocketClient {
                     }
                 }
             };
-            let Some(events) = events else { return Ok(exchange.reply.continuation()) };
+            let Some(events) = events else {
+                return Ok(exchange.reply.continuation());
+            };
             self.send(events).await?;
         }
     }
 
     async fn send(&mut self, messages: Vec<Vec<u8>>) -> Result<(), Stop> {
         for message in messages {
-            self.socket.feed(String::from_utf8_lossy(&message).into_owned().into()).await?;
+            self.socket
+                .feed(String::from_utf8_lossy(&message).into_owned().into())
+                .await?;
         }
         Ok(self.socket.flush().await?)
     }

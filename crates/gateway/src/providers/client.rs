@@ -29,7 +29,10 @@ impl Client {
             .redirect(reqwest::redirect::Policy::none())
             // Reading the system's certificates is most of the start-up time.
             .tls_built_in_root_certs(provider.base_url.is_tls() || !local);
-        Ok(Self { http: if local { builder.no_proxy() } else { builder }.build()?, provider })
+        Ok(Self {
+            http: if local { builder.no_proxy() } else { builder }.build()?,
+            provider,
+        })
     }
 
     pub fn get(&self, url: Url) -> RequestBuilder {
@@ -41,7 +44,9 @@ impl Client {
     }
 
     pub fn post(&self, url: Url, json: Vec<u8>) -> RequestBuilder {
-        self.authorize(self.http.post(url), None).header(CONTENT_TYPE, "application/json").body(json)
+        self.authorize(self.http.post(url), None)
+            .header(CONTENT_TYPE, "application/json")
+            .body(json)
     }
 
     fn authorize(&self, mut request: RequestBuilder, header: Option<&str>) -> RequestBuilder {
@@ -54,8 +59,13 @@ impl Client {
         if provider.wire == Wire::Anthropic {
             request = request.header("anthropic-version", "2023-06-01");
         }
-        let header = header.or_else(|| provider.preset?.key_header.as_deref()).or(of_wire);
-        let request = match (provider.key.as_ref().map(ExposeSecret::expose_secret), header) {
+        let header = header
+            .or_else(|| provider.preset?.key_header.as_deref())
+            .or(of_wire);
+        let request = match (
+            provider.key.as_ref().map(ExposeSecret::expose_secret),
+            header,
+        ) {
             (Some(key), Some(header)) => request.header(header, key),
             (Some(key), None) => request.bearer_auth(key),
             (None, _) => request,
@@ -89,7 +99,10 @@ impl Client {
             }
         };
         let request = self.post(url, json);
-        let header = self.provider.preset.and_then(|preset| preset.cache_header.as_deref());
+        let header = self
+            .provider
+            .preset
+            .and_then(|preset| preset.cache_header.as_deref());
         match header.zip(cache_key.and_then(|key| HeaderValue::from_str(key).ok())) {
             Some((header, value)) => request.header(header, value),
             None => request,
@@ -98,7 +111,10 @@ impl Client {
 
     /// The response if its status is a success, and otherwise what went wrong.
     pub async fn send(&self, request: RequestBuilder) -> Result<Response, Failure> {
-        let response = request.send().await.map_err(|error| self.unreachable(error))?;
+        let response = request
+            .send()
+            .await
+            .map_err(|error| self.unreachable(error))?;
         let status = response.status();
         if status.is_success() {
             return Ok(response);
@@ -106,13 +122,23 @@ impl Client {
         let header = |name: &str| response.headers().get(name)?.to_str().ok().map(str::trim);
         if let Some(location) = header("location").filter(|_| status.is_redirection()) {
             let location = location.split('?').next().unwrap_or(location);
-            return Err(Failure::new(Class::BadRequest, format!("{} redirects to {location}", self.provider.base_url)));
+            return Err(Failure::new(
+                Class::BadRequest,
+                format!("{} redirects to {location}", self.provider.base_url),
+            ));
         }
-        let seconds = |name, scale: f64| Duration::try_from_secs_f64(header(name)?.parse::<f64>().ok()? * scale).ok();
-        let until =
-            || httpdate::parse_http_date(header(RETRY_AFTER.as_str())?).ok()?.duration_since(SystemTime::now()).ok();
-        let retry_after =
-            seconds("retry-after-ms", 0.001).or_else(|| seconds(RETRY_AFTER.as_str(), 1.0)).or_else(until);
+        let seconds = |name, scale: f64| {
+            Duration::try_from_secs_f64(header(name)?.parse::<f64>().ok()? * scale).ok()
+        };
+        let until = || {
+            httpdate::parse_http_date(header(RETRY_AFTER.as_str())?)
+                .ok()?
+                .duration_since(SystemTime::now())
+                .ok()
+        };
+        let retry_after = seconds("retry-after-ms", 0.001)
+            .or_else(|| seconds(RETRY_AFTER.as_str(), 1.0))
+            .or_else(until);
         let body = self.read(response, LARGEST_ERROR).await?;
         Err(Failure::from_response(
             status.as_u16(),
@@ -125,7 +151,10 @@ impl Client {
     pub async fn read(&self, mut response: Response, limit: usize) -> Result<Vec<u8>, Failure> {
         let mut body = Vec::new();
         while body.len() < limit
-            && let Some(chunk) = response.chunk().await.map_err(|error| self.unreachable(error))?
+            && let Some(chunk) = response
+                .chunk()
+                .await
+                .map_err(|error| self.unreachable(error))?
         {
             body.extend_from_slice(&chunk);
         }
@@ -134,8 +163,15 @@ impl Client {
 
     pub fn unreachable(&self, error: reqwest::Error) -> Failure {
         let error = error.without_url();
-        let cause =
-            std::iter::successors(Some(&error as &dyn Error), |error| (*error).source()).last().unwrap_or(&error);
-        Failure::new(Class::Overload, format!("the connection to {} failed: {cause}", self.provider.base_url))
+        let cause = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source())
+            .last()
+            .unwrap_or(&error);
+        Failure::new(
+            Class::Overload,
+            format!(
+                "the connection to {} failed: {cause}",
+                self.provider.base_url
+            ),
+        )
     }
 }

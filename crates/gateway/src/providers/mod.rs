@@ -1,4 +1,5 @@
-//! The providers, and which of them a request goes to. `threads` is the only place that decides that.
+//! The providers, and which of them a request goes to. `threads` is the only place that decides
+//! that.
 
 pub mod backend;
 pub mod client;

@@ -40,8 +40,9 @@ struct Data {
     providers: IndexMap<String, Preset>,
 }
 
-static DATA: LazyLock<Data> =
-    LazyLock::new(|| toml::from_str(include_str!("../../data/presets.toml")).expect("the built-in presets are valid"));
+static DATA: LazyLock<Data> = LazyLock::new(|| {
+    toml::from_str(include_str!("../../data/presets.toml")).expect("the built-in presets are valid")
+});
 
 pub fn presets() -> &'static IndexMap<String, Preset> {
     &DATA.providers
@@ -50,8 +51,11 @@ pub fn presets() -> &'static IndexMap<String, Preset> {
 /// What the presets say of a model, wherever it is hosted, on this wire, and then at this provider.
 pub(crate) fn facts(preset: Option<&Preset>, wire: Wire, model: &str) -> Facts {
     let model = model.to_lowercase();
-    let rules =
-        [&DATA.anywhere].into_iter().chain(DATA.wires.get(wire.name())).chain(preset).flat_map(|preset| &preset.models);
+    let rules = [&DATA.anywhere]
+        .into_iter()
+        .chain(DATA.wires.get(wire.name()))
+        .chain(preset)
+        .flat_map(|preset| &preset.models);
     rules
         .filter(|(part, _)| *part == "*" || model.contains(*part))
         .fold(Facts::default(), |facts, (_, rule)| facts.overlaid(rule))

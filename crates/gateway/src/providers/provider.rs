@@ -40,21 +40,36 @@ impl Provider {
 
     /// The key of a model's table in the config file.
     pub fn config_key(&self, model: &str) -> String {
-        let key = self.name.as_ref().map_or_else(|| model.to_owned(), |name| format!("{name}/{model}"));
+        let key = self
+            .name
+            .as_ref()
+            .map_or_else(|| model.to_owned(), |name| format!("{name}/{model}"));
         format!("[models.{}]", toml::Value::String(key))
     }
 
     /// Providers quote the key in their errors.
     pub(crate) fn redact(&self, text: &str) -> String {
         let key = self.key.as_ref().map(ExposeSecret::expose_secret);
-        let is_secret = |name: &str| ["key", "token", "secret", "auth"].iter().any(|word| name.contains(word));
-        let secret_headers = self.headers.iter().filter(|(name, _)| is_secret(name.as_str()));
-        let in_headers = secret_headers.filter_map(|(_, value)| value.to_str().ok()?.rsplit(' ').next());
+        let is_secret = |name: &str| {
+            ["key", "token", "secret", "auth"]
+                .iter()
+                .any(|word| name.contains(word))
+        };
+        let secret_headers = self
+            .headers
+            .iter()
+            .filter(|(name, _)| is_secret(name.as_str()));
+        let in_headers =
+            secret_headers.filter_map(|(_, value)| value.to_str().ok()?.rsplit(' ').next());
         // Local servers are given stand-ins such as "x", which must not riddle every message.
-        let secrets =
-            [key, self.base_url.0.password()].into_iter().flatten().chain(in_headers).filter(|secret| secret.len() > 5);
+        let secrets = [key, self.base_url.0.password()]
+            .into_iter()
+            .flatten()
+            .chain(in_headers)
+            .filter(|secret| secret.len() > 5);
         secrets.fold(text.to_owned(), |text, secret| {
-            text.replace(secret, "[key]").replace(&secret.replace('/', "\\/"), "[key]")
+            text.replace(secret, "[key]")
+                .replace(&secret.replace('/', "\\/"), "[key]")
         })
     }
 }
@@ -77,27 +92,49 @@ impl BaseUrl {
         self.0.scheme() == "https"
     }
 
-    /// The hosted provider that this URL belongs to. A local port says nothing about what listens on it.
+    /// The hosted provider that this URL belongs to. A local port says nothing about what listens
+    /// on it.
     pub fn preset(&self) -> Option<&'static Preset> {
-        let same_origin = |url: &String| Url::parse(url).is_ok_and(|url| url.origin() == self.0.origin());
-        presets().values().find(|preset| self.is_tls() && preset.base_url.as_ref().is_some_and(same_origin))
+        let same_origin =
+            |url: &String| Url::parse(url).is_ok_and(|url| url.origin() == self.0.origin());
+        presets()
+            .values()
+            .find(|preset| self.is_tls() && preset.base_url.as_ref().is_some_and(same_origin))
     }
 
     pub(crate) fn join(&self, path: &str) -> Url {
         self.with_path(self.0.path().trim_end_matches('/'), path)
     }
 
-    /// Anthropic's and Google's own clients add the version, so their imitators give URLs without it.
+    /// Anthropic's and Google's own clients add the version, so their imitators give URLs without
+    /// it.
     pub(crate) fn versioned(&self, version: &str, path: &str) -> Url {
-        let last = self.0.path().trim_end_matches('/').rsplit('/').next().unwrap_or_default();
-        let has_version = last.strip_prefix('v').is_some_and(|rest| rest.starts_with(char::is_numeric));
-        if has_version { self.join(path) } else { self.join(&format!("{version}/{path}")) }
+        let last = self
+            .0
+            .path()
+            .trim_end_matches('/')
+            .rsplit('/')
+            .next()
+            .unwrap_or_default();
+        let has_version = last
+            .strip_prefix('v')
+            .is_some_and(|rest| rest.starts_with(char::is_numeric));
+        if has_version {
+            self.join(path)
+        } else {
+            self.join(&format!("{version}/{path}"))
+        }
     }
 
     /// A server's own API, which sits beside its OpenAI-style one.
     pub(crate) fn sibling(&self, path: &str) -> Url {
         let base = self.0.path().trim_end_matches('/');
-        self.with_path(base.strip_suffix("/v1").or(base.strip_suffix("/openai")).unwrap_or(base), path)
+        self.with_path(
+            base.strip_suffix("/v1")
+                .or(base.strip_suffix("/openai"))
+                .unwrap_or(base),
+            path,
+        )
     }
 
     fn with_path(&self, base: &str, path: &str) -> Url {
@@ -110,7 +147,9 @@ impl BaseUrl {
 /// Takes a host as a URL or a `Host` header spells it.
 pub fn is_loopback(host: &str) -> bool {
     match Host::parse(host) {
-        Ok(Host::Domain(name)) => name.trim_end_matches('.').rsplit('.').next() == Some("localhost"),
+        Ok(Host::Domain(name)) => {
+            name.trim_end_matches('.').rsplit('.').next() == Some("localhost")
+        }
         Ok(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
         Ok(Host::Ipv6(address)) => address.to_canonical().is_loopback() || address.is_unspecified(),
         Err(_) => false,
@@ -121,11 +160,22 @@ impl FromStr for BaseUrl {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let url = Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let mut url = url.ok_or("a base URL starts with http:// or https://, as in http://localhost:8080/v1")?;
+        let url = Url::parse(text.trim())
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https"));
+        let mut url = url
+            .ok_or("a base URL starts with http:// or https://, as in http://localhost:8080/v1")?;
         // Providers' docs often show the whole endpoint.
-        let without = |endpoint| url.path().trim_end_matches('/').strip_suffix(endpoint).map(str::to_owned);
-        if let Some(base) = ["/chat/completions", "/messages", "/responses"].into_iter().find_map(without) {
+        let without = |endpoint| {
+            url.path()
+                .trim_end_matches('/')
+                .strip_suffix(endpoint)
+                .map(str::to_owned)
+        };
+        if let Some(base) = ["/chat/completions", "/messages", "/responses"]
+            .into_iter()
+            .find_map(without)
+        {
             url.set_path(&base);
         }
         Ok(Self(url))
@@ -142,6 +192,11 @@ impl TryFrom<String> for BaseUrl {
 
 impl fmt::Display for BaseUrl {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}{}", self.0.origin().ascii_serialization(), self.0.path().trim_end_matches('/'))
+        write!(
+            formatter,
+            "{}{}",
+            self.0.origin().ascii_serialization(),
+            self.0.path().trim_end_matches('/')
+        )
     }
 }

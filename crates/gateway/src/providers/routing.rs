@@ -1,4 +1,5 @@
-//! Which provider a model's name means. With several, a model is `provider/model`; with one, its bare id.
+//! Which provider a model's name means. With several, a model is `provider/model`; with one, its
+//! bare id.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -26,7 +27,8 @@ pub struct GatewaySettings {
     pub spares: Vec<Provider>,
     /// For requests that name none.
     pub default_model: Option<String>,
-    /// The user's facts, by `provider/model` or by the bare id. The long form also adds a model to the catalog.
+    /// The user's facts, by `provider/model` or by the bare id. The long form also adds a model to
+    /// the catalog.
     pub models: IndexMap<String, Facts>,
     pub aliases: IndexMap<String, String>,
     pub models_file: ModelsFile,
@@ -77,50 +79,95 @@ impl fmt::Display for Pin {
 impl Route {
     pub fn pin(&self) -> Pin {
         let provider = self.backend.provider();
-        Pin { provider: provider.name.clone(), url: provider.base_url.to_string(), model: self.id.clone() }
+        Pin {
+            provider: provider.name.clone(),
+            url: provider.base_url.to_string(),
+            model: self.id.clone(),
+        }
     }
 
     /// The model of that name, if this provider has it.
     pub fn sibling(&self, name: &str) -> Option<Self> {
         let id = self.backend.bare_id(name);
-        self.backend.knows_model(id).then(|| Self { backend: self.backend.clone(), id: id.to_owned() })
+        self.backend.knows_model(id).then(|| Self {
+            backend: self.backend.clone(),
+            id: id.to_owned(),
+        })
     }
 
     fn long_name(&self) -> String {
-        self.backend.provider().name.as_ref().map_or_else(|| self.id.clone(), |name| format!("{name}/{}", self.id))
+        self.backend
+            .provider()
+            .name
+            .as_ref()
+            .map_or_else(|| self.id.clone(), |name| format!("{name}/{}", self.id))
     }
 }
 
 impl Routing {
     pub(crate) fn new(settings: GatewaySettings) -> Result<Arc<Self>, reqwest::Error> {
-        let GatewaySettings { providers, spares, default_model, models, aliases, models_file, left_out, dump } =
-            settings;
-        let names: Vec<_> =
-            providers.iter().filter_map(|provider| provider.name.clone()).filter(|_| providers.len() > 1).collect();
+        let GatewaySettings {
+            providers,
+            spares,
+            default_model,
+            models,
+            aliases,
+            models_file,
+            left_out,
+            dump,
+        } = settings;
+        let names: Vec<_> = providers
+            .iter()
+            .filter_map(|provider| provider.name.clone())
+            .filter(|_| providers.len() > 1)
+            .collect();
         let backend = |(place, provider): (usize, Provider)| {
             let own_models = models_file.of_provider(names.get(place), place == 0, &names);
             Backend::new(provider, models.clone(), own_models)
         };
-        let backends = providers.into_iter().enumerate().map(backend).collect::<Result<_, _>>()?;
+        let backends = providers
+            .into_iter()
+            .enumerate()
+            .map(backend)
+            .collect::<Result<_, _>>()?;
         let spares = spares
             .into_iter()
             .map(|spare| Backend::new(spare, models.clone(), ModelsFile::default()))
             .collect::<Result<_, _>>()?;
-        Ok(Arc::new(Self { backends, spares, default_model, aliases, models_file, left_out, dump }))
+        Ok(Arc::new(Self {
+            backends,
+            spares,
+            default_model,
+            aliases,
+            models_file,
+            left_out,
+            dump,
+        }))
     }
 
-    fn with_prefix<'b>(mut backends: impl Iterator<Item = &'b Arc<Backend>>, name: &str) -> Option<Route> {
+    fn with_prefix<'b>(
+        mut backends: impl Iterator<Item = &'b Arc<Backend>>,
+        name: &str,
+    ) -> Option<Route> {
         backends.find_map(|backend| {
-            backend
-                .without_provider(name)
-                .map(|_| Route { backend: backend.clone(), id: backend.bare_id(name).to_owned() })
+            backend.without_provider(name).map(|_| Route {
+                backend: backend.clone(),
+                id: backend.bare_id(name).to_owned(),
+            })
         })
     }
 
     fn direct(&self, name: &str) -> Route {
         Self::with_prefix(self.backends.iter(), name).unwrap_or_else(|| {
-            let backend = self.backends.iter().find(|backend| backend.knows_model(name)).unwrap_or(&self.backends[0]);
-            Route { backend: backend.clone(), id: name.to_owned() }
+            let backend = self
+                .backends
+                .iter()
+                .find(|backend| backend.knows_model(name))
+                .unwrap_or(&self.backends[0]);
+            Route {
+                backend: backend.clone(),
+                id: name.to_owned(),
+            }
         })
     }
 
@@ -131,17 +178,27 @@ impl Routing {
     }
 
     pub fn route(&self, name: &str) -> Route {
-        if self.is_alias(name) { self.configured(name) } else { self.direct(name) }
+        if self.is_alias(name) {
+            self.configured(name)
+        } else {
+            self.direct(name)
+        }
     }
 
     pub fn is_alias(&self, name: &str) -> bool {
         self.aliases.contains_key(name)
     }
 
-    /// Refuses a name that is meant for a provider which is not here. The first provider would otherwise get it.
+    /// Refuses a name that is meant for a provider which is not here. The first provider would
+    /// otherwise get it.
     pub fn checked_route(&self, name: &str) -> Result<Route, String> {
-        let (route, meant) = (self.route(name), self.aliases.get(name).map_or(name, String::as_str));
-        let Some((prefix, _)) = meant.split_once('/') else { return Ok(route) };
+        let (route, meant) = (
+            self.route(name),
+            self.aliases.get(name).map_or(name, String::as_str),
+        );
+        let Some((prefix, _)) = meant.split_once('/') else {
+            return Ok(route);
+        };
         if route.backend.without_provider(meant).is_some() || route.backend.knows_model(meant) {
             return Ok(route);
         }
@@ -151,26 +208,38 @@ impl Routing {
         let listed = route.backend.listing.models();
         let has_such_ids = listed.is_empty() || listed.iter().any(|model| model.id.contains('/'));
         if self.backends.len() > 1 && !has_such_ids {
-            return Err(format!("there is no provider {prefix:.100}, and no other lists `{meant:.100}`"));
+            return Err(format!(
+                "there is no provider {prefix:.100}, and no other lists `{meant:.100}`"
+            ));
         }
         Ok(route)
     }
 
-    /// For a name that a conversation is about to be tied to. It must leave no doubt about the provider.
+    /// For a name that a conversation is about to be tied to. It must leave no doubt about the
+    /// provider.
     pub async fn find(&self, name: &str) -> Result<Route, String> {
         self.settle(name).await;
         let route = self.checked_route(name)?;
-        if self.is_alias(name) || self.backends.len() == 1 || route.backend.without_provider(name).is_some() {
+        if self.is_alias(name)
+            || self.backends.len() == 1
+            || route.backend.without_provider(name).is_some()
+        {
             return Ok(route);
         }
-        match self.backends.iter().filter(|backend| backend.knows_model(name)).count() {
+        match self
+            .backends
+            .iter()
+            .filter(|backend| backend.knows_model(name))
+            .count()
+        {
             1 => Ok(route),
             0 => Err("no provider lists it".to_owned()),
             _ => Err("several providers have it; name it as provider/model".to_owned()),
         }
     }
 
-    /// The same provider as before: the one of that name on that machine or, if either has no name, at that URL.
+    /// The same provider as before: the one of that name on that machine or, if either has no name,
+    /// at that URL.
     pub fn pinned(&self, pin: &Pin) -> Result<Route, String> {
         let is_same = |backend: &&Arc<Backend>| match (&backend.provider().name, &pin.provider) {
             (Some(name), Some(pinned)) => name.eq_ignore_ascii_case(pinned),
@@ -178,28 +247,42 @@ impl Routing {
         };
         if let Some(backend) = self.backends.iter().chain(&self.spares).find(is_same) {
             let url = &backend.provider().base_url;
-            let is_in_place =
-                |was: BaseUrl| was.host() == url.host() || (is_loopback(was.host()) && is_loopback(url.host()));
+            let is_in_place = |was: BaseUrl| {
+                was.host() == url.host() || (is_loopback(was.host()) && is_loopback(url.host()))
+            };
             if !pin.url.parse().is_ok_and(is_in_place) {
                 return Err(format!(
                     "its provider was at {}, and is now at {url}; choose the model again to follow it",
                     pin.url
                 ));
             }
-            return Ok(Route { backend: backend.clone(), id: pin.model.clone() });
+            return Ok(Route {
+                backend: backend.clone(),
+                id: pin.model.clone(),
+            });
         }
         let provider = pin.provider.as_ref().unwrap_or(&pin.url);
-        let reason = self.left_out.get(provider).map_or("it is not among the host's providers", String::as_str);
+        let reason = self
+            .left_out
+            .get(provider)
+            .map_or("it is not among the host's providers", String::as_str);
         Err(format!("the provider {provider} cannot be used: {reason}"))
     }
 
-    /// Where there is only one provider, every thread is on it. Its default model answers a name that it does not have.
+    /// Where there is only one provider, every thread is on it. Its default model answers a name
+    /// that it does not have.
     pub(crate) fn sole_provider(&self, name: &str) -> Option<Route> {
-        let [only] = &self.backends[..] else { return None };
+        let [only] = &self.backends[..] else {
+            return None;
+        };
         if !self.spares.is_empty() || !self.left_out.is_empty() {
             return None;
         }
-        let usual = self.models().into_iter().find(|model| model.is_offered).filter(|_| !only.knows_model(name));
+        let usual = self
+            .models()
+            .into_iter()
+            .find(|model| model.is_offered)
+            .filter(|_| !only.knows_model(name));
         Some(self.route(usual.as_ref().map_or(name, |model| &model.id)))
     }
 
@@ -207,31 +290,57 @@ impl Routing {
     pub(crate) async fn settle(&self, name: &str) {
         match Self::with_prefix(self.backends.iter(), name) {
             Some(route) => route.backend.listing.settle().await,
-            None => drop(join_all(self.backends.iter().map(|backend| backend.listing.settle())).await),
+            None => {
+                drop(join_all(self.backends.iter().map(|backend| backend.listing.settle())).await)
+            }
         }
     }
 
     /// A fallback on a provider that is left out is passed over.
     pub(crate) fn fallbacks_of(&self, route: &Route) -> Vec<Route> {
-        let names = route.backend.model(&route.id).facts.fallback.unwrap_or_default();
+        let names = route
+            .backend
+            .model(&route.id)
+            .facts
+            .fallback
+            .unwrap_or_default();
         let is_left_out = |name: &str| {
             let meant = self.aliases.get(name).map_or(name, String::as_str);
-            meant.split_once('/').is_some_and(|(prefix, _)| self.left_out.contains_key(&prefix.trim().to_lowercase()))
+            meant.split_once('/').is_some_and(|(prefix, _)| {
+                self.left_out.contains_key(&prefix.trim().to_lowercase())
+            })
         };
-        names.iter().filter(|name| !is_left_out(name)).map(|name| self.configured(name)).collect()
+        names
+            .iter()
+            .filter(|name| !is_left_out(name))
+            .map(|name| self.configured(name))
+            .collect()
     }
 
     /// The name by which clients know a model.
     pub fn name_of(&self, route: &Route) -> String {
-        let is_the_only_provider = matches!(&self.backends[..], [only] if Arc::ptr_eq(only, &route.backend));
-        if is_the_only_provider { route.id.clone() } else { route.long_name() }
+        let is_the_only_provider =
+            matches!(&self.backends[..], [only] if Arc::ptr_eq(only, &route.backend));
+        if is_the_only_provider {
+            route.id.clone()
+        } else {
+            route.long_name()
+        }
     }
 
     /// Under its alias, or else its usual name.
     pub fn model(&self, name: &str) -> CatalogModel {
         let route = self.route(name);
-        let id = if self.aliases.contains_key(name) { name.to_owned() } else { self.name_of(&route) };
-        CatalogModel { id, is_offered: true, ..route.backend.model(&route.id) }
+        let id = if self.aliases.contains_key(name) {
+            name.to_owned()
+        } else {
+            self.name_of(&route)
+        };
+        CatalogModel {
+            id,
+            is_offered: true,
+            ..route.backend.model(&route.id)
+        }
     }
 
     /// Whether a name in the config file leads to a model that its provider does not list.
@@ -250,14 +359,27 @@ impl Routing {
     pub fn models(&self) -> Vec<CatalogModel> {
         let listed = self.backends.iter().flat_map(|backend| {
             let named = |model: CatalogModel| CatalogModel {
-                id: self.name_of(&Route { backend: backend.clone(), id: model.id }),
+                id: self.name_of(&Route {
+                    backend: backend.clone(),
+                    id: model.id,
+                }),
                 ..model
             };
             backend.models().into_iter().map(named)
         });
-        let aliases = self.aliases.keys().filter(|alias| *alias != SIDE_MODEL).map(|alias| self.model(alias));
+        let aliases = self
+            .aliases
+            .keys()
+            .filter(|alias| *alias != SIDE_MODEL)
+            .map(|alias| self.model(alias));
         let mut all = IndexMap::new();
-        for model in self.default_model.iter().map(|name| self.model(name)).chain(listed).chain(aliases) {
+        for model in self
+            .default_model
+            .iter()
+            .map(|name| self.model(name))
+            .chain(listed)
+            .chain(aliases)
+        {
             all.entry(model.id.clone()).or_insert(model);
         }
         all.into_values().collect()
@@ -265,23 +387,35 @@ impl Routing {
 
     /// Fetches the listings that are old.
     pub async fn freshen(&self) {
-        join_all(self.backends.iter().map(|backend| backend.listing.freshen())).await;
+        join_all(
+            self.backends
+                .iter()
+                .map(|backend| backend.listing.freshen()),
+        )
+        .await;
     }
 
     pub fn catalog(&self, models: &[CatalogModel]) -> Value {
         let owner = |model: &CatalogModel| {
             let route = self.route(&model.id);
             let provider = route.backend.provider();
-            provider.name.clone().unwrap_or_else(|| provider.base_url.host().to_owned())
+            provider
+                .name
+                .clone()
+                .unwrap_or_else(|| provider.base_url.host().to_owned())
         };
         entries::body(models, &self.models_file, owner)
     }
 
     pub fn providers(&self) -> impl Iterator<Item = &Provider> {
-        self.backends.iter().chain(&self.spares).map(|backend| backend.provider())
+        self.backends
+            .iter()
+            .chain(&self.spares)
+            .map(|backend| backend.provider())
     }
 
     pub(crate) fn redact(&self, text: &str) -> String {
-        self.providers().fold(text.to_owned(), |text, provider| provider.redact(&text))
+        self.providers()
+            .fold(text.to_owned(), |text, provider| provider.redact(&text))
     }
 }

@@ -18,7 +18,8 @@ type ThreadKey = (Option<String>, String);
 pub trait ThreadNotes: Send + Sync {
     fn pin_of(&self, thread: &str) -> Option<Pin>;
     fn note(&self, thread: &str, pin: &Pin);
-    /// Whether the client is on this model only because it started on it. It then puts a resumed thread on it unasked.
+    /// Whether the client is on this model only because it started on it. It then puts a resumed
+    /// thread on it unasked.
     fn is_unchosen(&self, model: &str) -> bool;
 }
 
@@ -28,7 +29,8 @@ pub(crate) struct Threads {
     pub notes: OnceLock<Box<dyn ThreadNotes>>,
     /// The model that each thread of an outside client last asked for. The least recent first.
     seen: Mutex<IndexMap<ThreadKey, Pin>>,
-    /// For each hosted session, the models that its user chose, under the names that its agent uses. The latest last.
+    /// For each hosted session, the models that its user chose, under the names that its agent
+    /// uses. The latest last.
     chosen: Mutex<IndexMap<String, IndexMap<String, Pin>>>,
 }
 
@@ -65,8 +67,11 @@ impl Threads {
             None if is_side_request => routing.checked_route(name),
             None => {
                 let route = match self.parents_pin(origin).filter(|_| !routing.is_alias(name)) {
-                    // A sub-agent's model may be the choice of its parent's model, and not of the user.
-                    Some(parent) => on_the_same_provider(routing, routing.pinned(&parent)?, name, false)?,
+                    // A sub-agent's model may be the choice of its parent's model, and not of the
+                    // user.
+                    Some(parent) => {
+                        on_the_same_provider(routing, routing.pinned(&parent)?, name, false)?
+                    }
                     None => routing.checked_route(name)?,
                 };
                 self.check_stays(routing, origin, name, &route)?;
@@ -77,17 +82,32 @@ impl Threads {
     }
 
     fn parents_pin(&self, origin: &Origin) -> Option<Pin> {
-        locked(&self.seen).get(&key(origin, origin.lineage.parent.as_ref()?)).cloned()
+        locked(&self.seen)
+            .get(&key(origin, origin.lineage.parent.as_ref()?))
+            .cloned()
     }
 
     /// Refuses to move a thread of an earlier process to a provider that nobody chose for it.
-    fn check_stays(&self, routing: &Routing, origin: &Origin, name: &str, route: &Route) -> Result<(), String> {
-        let (Some(notes), Some(thread)) = (self.notes.get(), &origin.lineage.thread) else { return Ok(()) };
-        let (pin, seen) = (route.pin(), locked(&self.seen).get(&key(origin, thread)).cloned());
+    fn check_stays(
+        &self,
+        routing: &Routing,
+        origin: &Origin,
+        name: &str,
+        route: &Route,
+    ) -> Result<(), String> {
+        let (Some(notes), Some(thread)) = (self.notes.get(), &origin.lineage.thread) else {
+            return Ok(());
+        };
+        let (pin, seen) = (
+            route.pin(),
+            locked(&self.seen).get(&key(origin, thread)).cloned(),
+        );
         if seen.is_none()
             && notes.is_unchosen(name)
             && let Some(earlier) = notes.pin_of(thread)
-            && !routing.pinned(&earlier).is_ok_and(|own| Arc::ptr_eq(&own.backend, &route.backend))
+            && !routing
+                .pinned(&earlier)
+                .is_ok_and(|own| Arc::ptr_eq(&own.backend, &route.backend))
         {
             return Err(format!(
                 "this thread was on {earlier}, so nothing was sent to {pin}; choose its model with /model, \
@@ -100,15 +120,26 @@ impl Threads {
         Ok(())
     }
 
-    fn in_session(&self, routing: &Routing, session: &str, name: &str, is_side_request: bool) -> Result<Route, String> {
-        let names = locked(&self.chosen).get(session).cloned().unwrap_or_default();
+    fn in_session(
+        &self,
+        routing: &Routing,
+        session: &str,
+        name: &str,
+        is_side_request: bool,
+    ) -> Result<Route, String> {
+        let names = locked(&self.chosen)
+            .get(session)
+            .cloned()
+            .unwrap_or_default();
         if let Some(pin) = names.get(name) {
             return routing.pinned(pin);
         }
         if routing.is_alias(name) && !names.is_empty() {
             return routing.checked_route(name);
         }
-        let (_, own) = names.last().ok_or("this session's model is not available; choose another with /model")?;
+        let (_, own) = names
+            .last()
+            .ok_or("this session's model is not available; choose another with /model")?;
         on_the_same_provider(routing, routing.pinned(own)?, name, is_side_request)
     }
 
@@ -121,9 +152,14 @@ impl Threads {
     ) -> Result<Route, String> {
         let Lineage { thread, parent, .. } = &origin.lineage;
         // Threads may share a cache key, so it counts only where no parent is named.
-        let by_cache = cache_key.filter(|_| parent.is_none()).map(|key| key.trim_start_matches("guardian:"));
+        let by_cache = cache_key
+            .filter(|_| parent.is_none())
+            .map(|key| key.trim_start_matches("guardian:"));
         let ids = [parent.as_deref(), thread.as_deref(), by_cache];
-        let own = ids.into_iter().flatten().find_map(|id| locked(&self.seen).get(&key(origin, id)).cloned());
+        let own = ids
+            .into_iter()
+            .flatten()
+            .find_map(|id| locked(&self.seen).get(&key(origin, id)).cloned());
         match own {
             Some(own) => on_the_same_provider(routing, routing.pinned(&own)?, name, true),
             // A review may be the first thing in a thread, and then names that thread's model.
@@ -157,7 +193,12 @@ fn key(origin: &Origin, id: &str) -> ThreadKey {
 }
 
 /// `own` is the thread's model. It also answers a side request for a model that no provider has.
-fn on_the_same_provider(routing: &Routing, own: Route, name: &str, is_side_request: bool) -> Result<Route, String> {
+fn on_the_same_provider(
+    routing: &Routing,
+    own: Route,
+    name: &str,
+    is_side_request: bool,
+) -> Result<Route, String> {
     if let Some(route) = own.sibling(name) {
         return Ok(route);
     }

@@ -51,7 +51,11 @@ pub(super) async fn in_workspace<T: Send + 'static>(
     let stored = host.store().logs.load(id).await?;
     host.courier.check_home(&stored)?;
     let (root, store) = (stored.session.workspace, host.node.store_files.clone());
-    Ok(tokio::task::spawn_blocking(move || work(&Workspace::open(&root, store)?)).await.map_err(io::Error::other)??)
+    Ok(
+        tokio::task::spawn_blocking(move || work(&Workspace::open(&root, store)?))
+            .await
+            .map_err(io::Error::other)??,
+    )
 }
 
 /// It has no name, so it goes with its last handle.
@@ -69,13 +73,18 @@ pub(super) async fn put(
 ) -> Reply<(u64, String)> {
     in_workspace(host, id, move |workspace| {
         let (size, sha256) = digest(&mut file)?;
-        if expected.iter().any(|expected| !expected.is_empty() && !expected.trim().eq_ignore_ascii_case(&sha256)) {
+        if expected
+            .iter()
+            .any(|expected| !expected.is_empty() && !expected.trim().eq_ignore_ascii_case(&sha256))
+        {
             return Err(io::Error::new(
                 io::ErrorKind::InvalidData,
                 "the content does not have the SHA-256 that was given",
             ));
         }
-        workspace.put(&place.path, file, place.is_archive).map(|()| (size, sha256))
+        workspace
+            .put(&place.path, file, place.is_archive)
+            .map(|()| (size, sha256))
     })
     .await
 }
@@ -84,17 +93,33 @@ pub(super) async fn copy(host: &Host, id: SessionId, place: FileTarget) -> Reply
     let mut file = scratch_file(host)?;
     in_workspace(host, id, move |workspace| {
         let left_out = workspace.get(&place.path, place.is_archive, &mut file)?;
-        let left_out = left_out.iter().map(|path| path.display().to_string()).collect();
-        digest(&mut file).map(|(size, sha256)| Copy { file, size, sha256, left_out })
+        let left_out = left_out
+            .iter()
+            .map(|path| path.display().to_string())
+            .collect();
+        digest(&mut file).map(|(size, sha256)| Copy {
+            file,
+            size,
+            sha256,
+            left_out,
+        })
     })
     .await
 }
 
-pub(super) async fn exec(State(host): Hosted, Path(id): Path<String>, body: Body) -> Reply<Json<Executed>> {
+pub(super) async fn exec(
+    State(host): Hosted,
+    Path(id): Path<String>,
+    body: Body,
+) -> Reply<Json<Executed>> {
     let (id, exec): (_, Exec) = (session_id(&id)?, parse(body)?);
     let workdir = exec.workdir.clone().unwrap_or_default();
     let folder = in_workspace(&host, id, move |workspace| workspace.resolve(&workdir)).await?;
-    Ok(Json(host.executor.exec(exec, &host.get(id).await?, &folder).await?))
+    Ok(Json(
+        host.executor
+            .exec(exec, &host.get(id).await?, &folder)
+            .await?,
+    ))
 }
 
 pub(super) async fn upload(
@@ -105,12 +130,17 @@ pub(super) async fn upload(
     body: Stream,
 ) -> Reply<Json<Value>> {
     let (id, place): (_, FileTarget) = (session_id(&id)?, query(&uri)?);
-    let announced = headers.get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
+    let announced = headers
+        .get(CONTENT_LENGTH)
+        .and_then(|length| length.to_str().ok()?.parse().ok());
     if announced > Some(LARGEST_TRANSFER) {
         return Err(too_large().into());
     }
-    let (mut file, mut size, mut chunks) =
-        (tokio::fs::File::from_std(scratch_file(&host)?), 0, body.into_data_stream());
+    let (mut file, mut size, mut chunks) = (
+        tokio::fs::File::from_std(scratch_file(&host)?),
+        0,
+        body.into_data_stream(),
+    );
     while let Some(chunk) = chunks.next().await {
         let chunk = chunk.map_err(|_| Error::Invalid("the upload was cut short".to_owned()))?;
         size += chunk.len() as u64;
@@ -120,22 +150,47 @@ pub(super) async fn upload(
         file.write_all(&chunk).await?;
     }
     file.flush().await?;
-    let expected =
-        headers.get("x-content-sha256").map(|digest| String::from_utf8_lossy(digest.as_bytes()).into_owned());
-    let (size, _) = put(&host, id, place.clone(), file.into_std().await, expected.into_iter().collect()).await?;
+    let expected = headers
+        .get("x-content-sha256")
+        .map(|digest| String::from_utf8_lossy(digest.as_bytes()).into_owned());
+    let (size, _) = put(
+        &host,
+        id,
+        place.clone(),
+        file.into_std().await,
+        expected.into_iter().collect(),
+    )
+    .await?;
     Ok(Json(json!({ "path": place.path, "bytes_written": size })))
 }
 
-pub(super) async fn download(State(host): Hosted, Path(id): Path<String>, uri: Uri) -> Reply<Response> {
+pub(super) async fn download(
+    State(host): Hosted,
+    Path(id): Path<String>,
+    uri: Uri,
+) -> Reply<Response> {
     let place: FileTarget = query(&uri)?;
-    let Copy { file, size, sha256, left_out } = copy(&host, session_id(&id)?, place.clone()).await?;
+    let Copy {
+        file,
+        size,
+        sha256,
+        left_out,
+    } = copy(&host, session_id(&id)?, place.clone()).await?;
     let footer = format!("{FOOTER}{sha256}\n");
-    let standard = [(CONTENT_TYPE, OCTETS.to_owned()), (CONTENT_LENGTH, (size + footer.len() as u64).to_string())];
+    let standard = [
+        (CONTENT_TYPE, OCTETS.to_owned()),
+        (CONTENT_LENGTH, (size + footer.len() as u64).to_string()),
+    ];
     let own = [
         ("x-workspace-is-archive", place.is_archive.to_string()),
         ("x-workspace-size-bytes", size.to_string()),
         ("x-workspace-left-out", left_out.len().to_string()),
     ];
     let content = tokio::fs::File::from_std(file).chain(Cursor::new(footer));
-    Ok((standard, own, Stream::from_stream(ReaderStream::new(content))).into_response())
+    Ok((
+        standard,
+        own,
+        Stream::from_stream(ReaderStream::new(content)),
+    )
+        .into_response())
 }

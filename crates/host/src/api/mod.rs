@@ -26,15 +26,26 @@ use crate::host::Host;
 const LONGEST_SILENCE: Duration = Duration::from_secs(120);
 
 pub fn routes(host: Arc<Host>, address: Address) -> Routes {
-    let description = async || Json(serde_saphyr::from_str::<Value>(include_str!("openapi.yaml")).unwrap_or_default());
+    let description = async || {
+        Json(serde_saphyr::from_str::<Value>(include_str!("openapi.yaml")).unwrap_or_default())
+    };
     let open = Router::new()
         .route("/openapi.json", get(description))
         .route("/tickets/{ticket}", get(transfers::fetch))
         .route("/tickets/{ticket}/{part}", put(transfers::put_part));
-    let api = ApiState { host, transfers: Arc::default(), address };
+    let api = ApiState {
+        host,
+        transfers: Arc::default(),
+        address,
+    };
     let under_both = |routes: Router<ApiState>| {
         let routes = routes.layer(RequestBodyTimeoutLayer::new(LONGEST_SILENCE));
-        PREFIXES.iter().fold(Router::new(), |all, prefix| all.nest(prefix, routes.clone())).with_state(api.clone())
+        PREFIXES
+            .iter()
+            .fold(Router::new(), |all, prefix| {
+                all.nest(prefix, routes.clone())
+            })
+            .with_state(api.clone())
     };
     Routes {
         watching: under_both(watching()),
@@ -58,7 +69,10 @@ fn watching() -> Router<ApiState> {
 fn driving() -> Router<ApiState> {
     Router::new()
         .route("/sessions", post(sessions::create))
-        .route("/sessions/{id}", patch(sessions::update).delete(sessions::destroy))
+        .route(
+            "/sessions/{id}",
+            patch(sessions::update).delete(sessions::destroy),
+        )
         .route("/sessions/{id}/input", post(sessions::input))
         .route("/sessions/{id}/cancel", post(sessions::cancel))
         .route("/sessions/{id}/request", post(sessions::relay))
@@ -69,14 +83,29 @@ fn driving() -> Router<ApiState> {
         .route("/sessions/{id}/roll-back", post(sessions::roll_back))
         .route("/sessions/{id}/variables", post(sessions::lend_variables))
         .route("/sessions/{id}/sandbox/exec", post(files::exec))
-        .route("/sessions/{id}/workspace/transfers", post(transfers::create))
-        .route("/sessions/{id}/workspace/transfers/{transfer}/part-upload-urls", post(transfers::part_urls))
-        .route("/sessions/{id}/workspace/transfers/{transfer}/commit", post(transfers::commit))
-        .route("/sessions/{id}/workspace/transfers/{transfer}/cancel", post(transfers::cancel))
+        .route(
+            "/sessions/{id}/workspace/transfers",
+            post(transfers::create),
+        )
+        .route(
+            "/sessions/{id}/workspace/transfers/{transfer}/part-upload-urls",
+            post(transfers::part_urls),
+        )
+        .route(
+            "/sessions/{id}/workspace/transfers/{transfer}/commit",
+            post(transfers::commit),
+        )
+        .route(
+            "/sessions/{id}/workspace/transfers/{transfer}/cancel",
+            post(transfers::cancel),
+        )
         .layer(DefaultBodyLimit::max(LARGEST_BODY))
         .layer(from_fn(refuse_what_is_announced_too_large))
         // These have a limit of their own, or no body.
         .route("/sessions/{id}/workspace/upload", post(files::upload))
         .route("/sessions/{id}/workspace/download", get(files::download))
-        .route("/sessions/{id}/workspace/transfers/{transfer}", get(transfers::show))
+        .route(
+            "/sessions/{id}/workspace/transfers/{transfer}",
+            get(transfers::show),
+        )
 }

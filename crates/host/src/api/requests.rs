@@ -22,35 +22,62 @@ pub(super) type Reply<T> = Result<T, Refusal>;
 pub(super) type Body = Result<Bytes, BytesRejection>;
 pub(super) type Hosted = State<Arc<Host>>;
 
-pub(super) async fn refuse_what_is_announced_too_large(request: Request, next: Next) -> Reply<Response> {
-    let announced = request.headers().get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
-    if announced > Some(LARGEST_BODY) { Err(too_large()) } else { Ok(next.run(request).await) }
+pub(super) async fn refuse_what_is_announced_too_large(
+    request: Request,
+    next: Next,
+) -> Reply<Response> {
+    let announced = request
+        .headers()
+        .get(CONTENT_LENGTH)
+        .and_then(|length| length.to_str().ok()?.parse().ok());
+    if announced > Some(LARGEST_BODY) {
+        Err(too_large())
+    } else {
+        Ok(next.run(request).await)
+    }
 }
 
 pub(super) fn not_offered(what: &str) -> Refusal {
-    Refusal(StatusCode::NOT_IMPLEMENTED, format!("crossdex does not offer {what}; /openapi.json lists what it does"))
+    Refusal(
+        StatusCode::NOT_IMPLEMENTED,
+        format!("crossdex does not offer {what}; /openapi.json lists what it does"),
+    )
 }
 
 pub(super) fn session_id(text: &str) -> Reply<SessionId> {
-    Ok(text
-        .parse()
-        .map_err(|_| Error::NotFound(format!("there is no session {text:.80}; the path takes an id, not a name")))?)
+    Ok(text.parse().map_err(|_| {
+        Error::NotFound(format!(
+            "there is no session {text:.80}; the path takes an id, not a name"
+        ))
+    })?)
 }
 
 /// No body is an empty object.
 pub(super) fn parse<T: DeserializeOwned>(body: Body) -> Reply<T> {
     let bytes = body.map_err(unreadable_body)?;
-    let json = if bytes.trim_ascii().is_empty() { b"{}" } else { &*bytes };
-    Ok(serde_json::from_slice(json)
-        .map_err(|error| Error::Invalid(format!("the body is not the JSON that this route takes: {error}")))?)
+    let json = if bytes.trim_ascii().is_empty() {
+        b"{}"
+    } else {
+        &*bytes
+    };
+    Ok(serde_json::from_slice(json).map_err(|error| {
+        Error::Invalid(format!(
+            "the body is not the JSON that this route takes: {error}"
+        ))
+    })?)
 }
 
 pub(super) fn query<T: DeserializeOwned>(uri: &Uri) -> Reply<T> {
-    Ok(axum::extract::Query::try_from_uri(uri).map_err(|error| Error::Invalid(error.body_text()))?.0)
+    Ok(axum::extract::Query::try_from_uri(uri)
+        .map_err(|error| Error::Invalid(error.body_text()))?
+        .0)
 }
 
 pub(super) fn too_large() -> Refusal {
-    Refusal(StatusCode::PAYLOAD_TOO_LARGE, format!("a request may be at most {} MiB", LARGEST_BODY >> 20))
+    Refusal(
+        StatusCode::PAYLOAD_TOO_LARGE,
+        format!("a request may be at most {} MiB", LARGEST_BODY >> 20),
+    )
 }
 
 pub(super) fn unreadable_body(rejection: BytesRejection) -> Refusal {

@@ -6,12 +6,15 @@ use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::{Extension, Json};
 use crossdex_server::Refusal;
 use crossdex_session::{
-    Agent, Caller, Cancelled, Error, Frame, Input, Page, Session, SessionId, Sessions, Snapshot, Status,
+    Agent, Caller, Cancelled, Error, Frame, Input, Page, Session, SessionId, Sessions, Snapshot,
+    Status,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::requests::{Body, Hosted, Reply, not_offered, parse, query, session_id, unreadable_body};
+use super::requests::{
+    Body, Hosted, Reply, not_offered, parse, query, session_id, unreadable_body,
+};
 use crate::workspace::manifest::{self, Manifest};
 
 fn wrapped(session: &Session) -> Json<Value> {
@@ -29,22 +32,50 @@ pub(super) async fn about(State(host): Hosted) -> Json<Value> {
     )
 }
 
-pub(super) async fn agent(State(host): Hosted, Extension(caller): Extension<Caller>, uri: Uri) -> Reply<Json<Agent>> {
+pub(super) async fn agent(
+    State(host): Hosted,
+    Extension(caller): Extension<Caller>,
+    uri: Uri,
+) -> Reply<Json<Agent>> {
     #[derive(Deserialize)]
     struct Of {
         session_id: Option<SessionId>,
     }
-    Ok(Json(caller.view_of(host).agent(query::<Of>(&uri)?.session_id).await?))
+    Ok(Json(
+        caller
+            .view_of(host)
+            .agent(query::<Of>(&uri)?.session_id)
+            .await?,
+    ))
 }
 
-pub(super) async fn create(State(host): Hosted, headers: HeaderMap, body: Body) -> Reply<Json<Value>> {
-    let kind = headers.get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or("application/json");
+pub(super) async fn create(
+    State(host): Hosted,
+    headers: HeaderMap,
+    body: Body,
+) -> Reply<Json<Value>> {
+    let kind = headers
+        .get(CONTENT_TYPE)
+        .and_then(|kind| kind.to_str().ok())
+        .unwrap_or("application/json");
     let body = body.map_err(unreadable_body)?;
     if body.len() > manifest::LARGEST {
-        return Err(Refusal(StatusCode::PAYLOAD_TOO_LARGE, "a manifest may be at most 1 MiB".to_owned()));
+        return Err(Refusal(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            "a manifest may be at most 1 MiB".to_owned(),
+        ));
     }
-    let manifest = match kind.split(';').next().unwrap_or_default().trim().to_lowercase().as_str() {
-        "application/x-yaml" | "application/yaml" | "text/yaml" | "text/x-yaml" => Manifest::from_yaml(&body)?,
+    let manifest = match kind
+        .split(';')
+        .next()
+        .unwrap_or_default()
+        .trim()
+        .to_lowercase()
+        .as_str()
+    {
+        "application/x-yaml" | "application/yaml" | "text/yaml" | "text/x-yaml" => {
+            Manifest::from_yaml(&body)?
+        }
         "application/json" => match parse::<Value>(Ok(body.clone()))? {
             json if json.get("config_id").is_some() => return Err(not_offered("saved configs")),
             json if json.get("agent_kind").is_some() => Manifest::from_legacy(&json)?,
@@ -69,13 +100,22 @@ pub(super) async fn show(State(host): Hosted, Path(id): Path<String>) -> Reply<J
     Ok(wrapped(&host.get(session_id(&id)?).await?))
 }
 
-pub(super) async fn update(State(host): Hosted, Path(id): Path<String>, body: Body) -> Reply<Json<Value>> {
+pub(super) async fn update(
+    State(host): Hosted,
+    Path(id): Path<String>,
+    body: Body,
+) -> Reply<Json<Value>> {
     let body = body.map_err(unreadable_body)?;
     let json: Value = parse(Ok(body.clone()))?;
-    if let Some(key) = ["resume_on_topoff", "manifest_yaml"].into_iter().find(|key| json.get(key).is_some()) {
+    if let Some(key) = ["resume_on_topoff", "manifest_yaml"]
+        .into_iter()
+        .find(|key| json.get(key).is_some())
+    {
         return Err(not_offered(key));
     }
-    Ok(wrapped(&host.update(session_id(&id)?, parse(Ok(body))?).await?))
+    Ok(wrapped(
+        &host.update(session_id(&id)?, parse(Ok(body))?).await?,
+    ))
 }
 
 pub(super) async fn destroy(State(host): Hosted, Path(id): Path<String>) -> Reply<StatusCode> {
@@ -98,35 +138,69 @@ pub(super) async fn input(
         .get("idempotency-key")
         .map(|key| String::from_utf8_lossy(key.as_bytes()).into_owned())
         .filter(|key| !key.is_empty());
-    Ok(Json(json!({ "run_id": caller.view_of(host).input(session_id(&id)?, Input { key, ..parse(body)? }).await? })))
+    Ok(Json(
+        json!({ "run_id": caller.view_of(host).input(session_id(&id)?, Input { key, ..parse(body)? }).await? }),
+    ))
 }
 
-pub(super) async fn cancel(State(host): Hosted, Path(id): Path<String>, body: Body) -> Reply<Json<Cancelled>> {
+pub(super) async fn cancel(
+    State(host): Hosted,
+    Path(id): Path<String>,
+    body: Body,
+) -> Reply<Json<Cancelled>> {
     #[derive(Deserialize)]
     struct Cancel {
         run_id: Option<String>,
         #[serde(default)]
         keep_commands: bool,
     }
-    let (id, Cancel { run_id, keep_commands }) = (session_id(&id)?, parse(body)?);
-    Ok(Json(if keep_commands { host.interrupt(id, run_id).await? } else { host.cancel(id, run_id).await? }))
+    let (
+        id,
+        Cancel {
+            run_id,
+            keep_commands,
+        },
+    ) = (session_id(&id)?, parse(body)?);
+    Ok(Json(if keep_commands {
+        host.interrupt(id, run_id).await?
+    } else {
+        host.cancel(id, run_id).await?
+    }))
 }
 
-pub(super) async fn lend_variables(State(host): Hosted, Path(id): Path<String>, body: Body) -> Reply<StatusCode> {
+pub(super) async fn lend_variables(
+    State(host): Hosted,
+    Path(id): Path<String>,
+    body: Body,
+) -> Reply<StatusCode> {
     if !host.borrows_variables {
-        return Err(Error::Conflict("only the background host takes variables from its clients".to_owned()).into());
+        return Err(Error::Conflict(
+            "only the background host takes variables from its clients".to_owned(),
+        )
+        .into());
     }
-    host.node.shells.lend(host.get(session_id(&id)?).await?.session_id, parse(body)?);
+    host.node
+        .shells
+        .lend(host.get(session_id(&id)?).await?.session_id, parse(body)?);
     Ok(StatusCode::NO_CONTENT)
 }
 
-pub(super) async fn relay(State(host): Hosted, Path(id): Path<String>, body: Body) -> Reply<Json<Value>> {
+pub(super) async fn relay(
+    State(host): Hosted,
+    Path(id): Path<String>,
+    body: Body,
+) -> Reply<Json<Value>> {
     #[derive(Deserialize)]
     struct Relay {
         source_raw: Frame,
     }
-    let reply = host.relay(session_id(&id)?, parse::<Relay>(body)?.source_raw).await?;
-    Ok(Json(reply.map_or_else(|| json!({}), |frame| json!({ "source_raw": frame }))))
+    let reply = host
+        .relay(session_id(&id)?, parse::<Relay>(body)?.source_raw)
+        .await?;
+    Ok(Json(reply.map_or_else(
+        || json!({}),
+        |frame| json!({ "source_raw": frame }),
+    )))
 }
 
 pub(super) async fn answer(
@@ -135,7 +209,10 @@ pub(super) async fn answer(
     Extension(caller): Extension<Caller>,
     body: Body,
 ) -> Reply<StatusCode> {
-    caller.view_of(host).answer(session_id(&id)?, approval, parse(body)?).await?;
+    caller
+        .view_of(host)
+        .answer(session_id(&id)?, approval, parse(body)?)
+        .await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -156,11 +233,16 @@ pub(super) async fn start(State(host): Hosted, Path(id): Path<String>) -> Reply<
     Ok(StatusCode::NO_CONTENT)
 }
 
-pub(super) async fn roll_back(State(host): Hosted, Path(id): Path<String>, body: Body) -> Reply<StatusCode> {
+pub(super) async fn roll_back(
+    State(host): Hosted,
+    Path(id): Path<String>,
+    body: Body,
+) -> Reply<StatusCode> {
     #[derive(Deserialize)]
     struct RollBack {
         before_run_id: String,
     }
-    host.roll_back(session_id(&id)?, parse::<RollBack>(body)?.before_run_id).await?;
+    host.roll_back(session_id(&id)?, parse::<RollBack>(body)?.before_run_id)
+        .await?;
     Ok(StatusCode::NO_CONTENT)
 }

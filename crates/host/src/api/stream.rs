@@ -43,36 +43,86 @@ pub(super) async fn events(
         if !options.replay_only {
             return Err(Error::Invalid("`before` needs replay_only=true".to_owned()).into());
         }
-        let limit = options.limit.filter(|limit| *limit > 0).unwrap_or(DEFAULT_PAGE).min(LARGEST_PAGE);
+        let limit = options
+            .limit
+            .filter(|limit| *limit > 0)
+            .unwrap_or(DEFAULT_PAGE)
+            .min(LARGEST_PAGE);
         let end = host.store().logs.load(id).await?.head + 1;
         let events = host
             .store()
             .logs
-            .events_before(id, cursor::seq_of(id, before).map_or(end, |seq| seq.min(end)), limit)
+            .events_before(
+                id,
+                cursor::seq_of(id, before).map_or(end, |seq| seq.min(end)),
+                limit,
+            )
             .await?;
         let has_more = events.first().is_some_and(|first| first.seq > 1);
-        let page = messages(&events.into_iter().map(Entry::new).collect::<Vec<_>>(), options.include_raw);
-        return Ok(respond(opening.chain(stream::iter([Ok(format!("{page}: has_more={has_more}\n\n"))]))));
+        let page = messages(
+            &events.into_iter().map(Entry::new).collect::<Vec<_>>(),
+            options.include_raw,
+        );
+        return Ok(respond(opening.chain(stream::iter([Ok(format!(
+            "{page}: has_more={has_more}\n\n"
+        ))]))));
     }
-    let from_header = headers.get("last-event-id").and_then(|cursor| cursor.to_str().ok()).map(str::to_owned);
-    let cursor =
-        [options.cursor, options.replay_from, from_header].into_iter().flatten().find(|cursor| !cursor.is_empty());
+    let from_header = headers
+        .get("last-event-id")
+        .and_then(|cursor| cursor.to_str().ok())
+        .map(str::to_owned);
+    let cursor = [options.cursor, options.replay_from, from_header]
+        .into_iter()
+        .flatten()
+        .find(|cursor| !cursor.is_empty());
     // Clients take every token on a cursorless live stream for the answer to their own input.
-    let start = cursor.map_or(if options.replay_only { Start::Beginning } else { Start::OpenRun }, Start::After);
-    let read = Read { start, follow: !options.replay_only, with_frames: options.include_raw, may_join: false };
-    let batches = host.node.feeds.read(host.store(), id, &read).await?.map_ok(move |batch| {
-        if batch.entries.is_empty() { state(id, "live") } else { messages(&batch.entries, read.with_frames) }
-    });
+    let start = cursor.map_or(
+        if options.replay_only {
+            Start::Beginning
+        } else {
+            Start::OpenRun
+        },
+        Start::After,
+    );
+    let read = Read {
+        start,
+        follow: !options.replay_only,
+        with_frames: options.include_raw,
+        may_join: false,
+    };
+    let batches = host
+        .node
+        .feeds
+        .read(host.store(), id, &read)
+        .await?
+        .map_ok(move |batch| {
+            if batch.entries.is_empty() {
+                state(id, "live")
+            } else {
+                messages(&batch.entries, read.with_frames)
+            }
+        });
     let kept_alive = stream::unfold(batches, |mut batches| async {
         let next = tokio::time::timeout(KEEP_ALIVE, batches.next()).await;
-        Some((next.unwrap_or_else(|_| Some(Ok(": keepalive\n\n".to_owned())))?, batches))
+        Some((
+            next.unwrap_or_else(|_| Some(Ok(": keepalive\n\n".to_owned())))?,
+            batches,
+        ))
     });
     Ok(respond(opening.chain(kept_alive)))
 }
 
 fn respond(messages: impl Stream<Item = Result<String, Error>> + Send + 'static) -> Response {
-    let headers = [(CONTENT_TYPE, "text/event-stream"), (CACHE_CONTROL, "no-cache")];
-    (headers, [("x-accel-buffering", "no")], Body::from_stream(messages)).into_response()
+    let headers = [
+        (CONTENT_TYPE, "text/event-stream"),
+        (CACHE_CONTROL, "no-cache"),
+    ];
+    (
+        headers,
+        [("x-accel-buffering", "no")],
+        Body::from_stream(messages),
+    )
+        .into_response()
 }
 
 /// Each is written once, however many read it.
@@ -91,7 +141,6 @@ fn messages(entries: &[Arc<Entry>], with_frames: bool) -> String {
 }
 
 fn state(session: SessionId, state: &str) -> String {
-    let data =
-        json!({ "session_id": session, "timestamp": Time::now(), "type": "stream.state", "data": { "state": state } });
+    let data = json!({ "session_id": session, "timestamp": Time::now(), "type": "stream.state", "data": { "state": state } });
     format!("event: stream.state\ndata: {data}\n\n")
 }

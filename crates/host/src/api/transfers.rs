@@ -1,4 +1,5 @@
-//! Staged transfers. Their parts travel without the token, to a URL whose ticket is good for that one transfer.
+//! Staged transfers. Their parts travel without the token, to a URL whose ticket is good for that
+//! one transfer.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
@@ -110,9 +111,18 @@ impl Transfers {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn with<T>(&self, (session, id): &(String, String), work: impl FnOnce(&mut Transfer) -> Reply<T>) -> Reply<T> {
+    fn with<T>(
+        &self,
+        (session, id): &(String, String),
+        work: impl FnOnce(&mut Transfer) -> Reply<T>,
+    ) -> Reply<T> {
         let session = session_id(session)?;
-        work(self.all().get_mut(id).filter(|transfer| transfer.session == session).ok_or_else(unknown)?)
+        work(
+            self.all()
+                .get_mut(id)
+                .filter(|transfer| transfer.session == session)
+                .ok_or_else(unknown)?,
+        )
     }
 
     fn by_ticket<T>(
@@ -122,20 +132,36 @@ impl Transfers {
         work: impl FnOnce(&mut Transfer, Arc<File>) -> T,
     ) -> Reply<T> {
         let mut all = self.all();
-        let transfer = all.values_mut().find(|transfer| transfer.ticket == ticket && transfer.direction == direction);
-        let (file, transfer) =
-            transfer.and_then(|transfer| Some((transfer.file.clone()?, transfer))).ok_or_else(unknown)?;
+        let transfer = all
+            .values_mut()
+            .find(|transfer| transfer.ticket == ticket && transfer.direction == direction);
+        let (file, transfer) = transfer
+            .and_then(|transfer| Some((transfer.file.clone()?, transfer)))
+            .ok_or_else(unknown)?;
         Ok(work(transfer, file))
     }
 
     /// The oldest download gives way, as clients do not say when they have fetched one.
     fn add(self: &Arc<Self>, id: &str, transfer: Transfer) -> Reply<()> {
         let mut all = self.all();
-        if all.values().filter(|transfer| transfer.file.is_some()).count() >= MOST_OPEN {
-            let downloads =
-                all.values_mut().filter(|other| other.direction == Direction::Download && other.file.is_some());
-            let full = || Error::Conflict(format!("{MOST_OPEN} uploads are open; commit or cancel some"));
-            downloads.min_by_key(|other| other.began).ok_or_else(full)?.file = None;
+        if all
+            .values()
+            .filter(|transfer| transfer.file.is_some())
+            .count()
+            >= MOST_OPEN
+        {
+            let downloads = all
+                .values_mut()
+                .filter(|other| other.direction == Direction::Download && other.file.is_some());
+            let full = || {
+                Error::Conflict(format!(
+                    "{MOST_OPEN} uploads are open; commit or cancel some"
+                ))
+            };
+            downloads
+                .min_by_key(|other| other.began)
+                .ok_or_else(full)?
+                .file = None;
         }
         all.insert(id.to_owned(), transfer);
         let (transfers, id) = (self.clone(), id.to_owned());
@@ -149,17 +175,31 @@ impl Transfers {
 
 impl Transfer {
     fn url(&self, api: &ApiState, headers: &HeaderMap) -> String {
-        let host = headers.get(HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
-        format!("{}{}/tickets/{}", api.address.base(host), PREFIXES[0], self.ticket)
+        let host = headers
+            .get(HOST)
+            .and_then(|host| host.to_str().ok())
+            .unwrap_or_default();
+        format!(
+            "{}{}/tickets/{}",
+            api.address.base(host),
+            PREFIXES[0],
+            self.ticket
+        )
     }
 
     fn report(&self, id: &str) -> Value {
-        let mut report = json!({ "transfer_id": id, "direction": self.direction, "status": self.status });
+        let mut report =
+            json!({ "transfer_id": id, "direction": self.direction, "status": self.status });
         if self.status == "completed" {
-            (report["size_bytes"], report["bytes_written"], report["sha256"]) =
-                (json!(self.size), json!(self.size), json!(self.sha256));
+            (
+                report["size_bytes"],
+                report["bytes_written"],
+                report["sha256"],
+            ) = (json!(self.size), json!(self.size), json!(self.sha256));
         }
-        self.error.iter().for_each(|error| report["error_message"] = json!(error));
+        self.error
+            .iter()
+            .for_each(|error| report["error_message"] = json!(error));
         if !self.left_out.is_empty() {
             report["left_out"] = json!(self.left_out);
         }
@@ -169,28 +209,64 @@ impl Transfer {
     /// The size, if the parts make one whole file.
     fn assembled(&self) -> Reply<u64> {
         let (count, size) = (self.part_sizes.len() as u64, self.part_sizes.values().sum());
-        let is_whole =
-            self.part_sizes.iter().all(|(part, length)| *part == count || (*part < count && *length == PART_SIZE));
+        let is_whole = self
+            .part_sizes
+            .iter()
+            .all(|(part, length)| *part == count || (*part < count && *length == PART_SIZE));
         if is_whole && self.size.is_none_or(|announced| announced == size) {
             return Ok(size);
         }
-        Err(Error::Invalid(format!("parts are missing or short; each but the last must be {PART_SIZE} bytes")).into())
+        Err(Error::Invalid(format!(
+            "parts are missing or short; each but the last must be {PART_SIZE} bytes"
+        ))
+        .into())
     }
 }
 
-pub(super) async fn create(State(api): State<ApiState>, Path(session): Path<String>, body: Body) -> Reply<Json<Value>> {
-    let (session, NewTransfer { direction, path, is_archive, as_archive, size_bytes, sha256 }) =
-        (session_id(&session)?, parse(body)?);
-    let place = FileTarget { path: path.clone(), is_archive: is_archive || as_archive };
+pub(super) async fn create(
+    State(api): State<ApiState>,
+    Path(session): Path<String>,
+    body: Body,
+) -> Reply<Json<Value>> {
+    let (
+        session,
+        NewTransfer {
+            direction,
+            path,
+            is_archive,
+            as_archive,
+            size_bytes,
+            sha256,
+        },
+    ) = (session_id(&session)?, parse(body)?);
+    let place = FileTarget {
+        path: path.clone(),
+        is_archive: is_archive || as_archive,
+    };
     let (file, size, sha256, status, left_out) = match direction {
         Direction::Upload if size_bytes > Some(LARGEST_TRANSFER) => return Err(too_large().into()),
         Direction::Upload => {
-            files::in_workspace(&api.host, session, move |workspace| workspace.relative(&path)).await?;
-            (files::scratch_file(&api.host)?, size_bytes, sha256, "pending", Vec::new())
+            files::in_workspace(&api.host, session, move |workspace| {
+                workspace.relative(&path)
+            })
+            .await?;
+            (
+                files::scratch_file(&api.host)?,
+                size_bytes,
+                sha256,
+                "pending",
+                Vec::new(),
+            )
         }
         Direction::Download => {
             let copy = files::copy(&api.host, session, place.clone()).await?;
-            (copy.file, Some(copy.size), Some(copy.sha256), "completed", copy.left_out)
+            (
+                copy.file,
+                Some(copy.size),
+                Some(copy.sha256),
+                "completed",
+                copy.left_out,
+            )
         }
     };
     let [id, ticket] = [(); 2].map(|()| uuid::Uuid::new_v4().to_string());
@@ -210,8 +286,15 @@ pub(super) async fn create(State(api): State<ApiState>, Path(session): Path<Stri
         left_out,
     };
     let mut report = transfer.report(&id);
-    (report["upload_id"], report["part_size"], report["expires_at"]) =
-        (json!(id), json!(PART_SIZE), json!(Time::from(began + LIFETIME)));
+    (
+        report["upload_id"],
+        report["part_size"],
+        report["expires_at"],
+    ) = (
+        json!(id),
+        json!(PART_SIZE),
+        json!(Time::from(began + LIFETIME)),
+    );
     api.transfers.add(&id, transfer).map(|()| Json(report))
 }
 
@@ -240,16 +323,27 @@ pub(super) async fn part_urls(
         part_numbers: Vec<u64>,
     }
     let parts = parse::<Parts>(body)?.part_numbers;
-    parts.iter().try_for_each(|part| offset_of(*part).map(drop))?;
-    let url = api.transfers.with(&path, |transfer| Ok(transfer.url(&api, &headers)))?;
-    let urls: Value =
-        parts.iter().map(|part| json!({ "part_number": part, "upload_url": format!("{url}/{part}") })).collect();
+    parts
+        .iter()
+        .try_for_each(|part| offset_of(*part).map(drop))?;
+    let url = api
+        .transfers
+        .with(&path, |transfer| Ok(transfer.url(&api, &headers)))?;
+    let urls: Value = parts
+        .iter()
+        .map(|part| json!({ "part_number": part, "upload_url": format!("{url}/{part}") }))
+        .collect();
     Ok(Json(json!({ "part_urls": urls })))
 }
 
 fn offset_of(part: u64) -> Reply<u64> {
-    let offset = part.checked_sub(1).ok_or_else(|| Error::Invalid("parts are numbered from 1".to_owned()))?;
-    Ok(offset.checked_mul(PART_SIZE).filter(|offset| *offset < LARGEST_TRANSFER).ok_or_else(too_large)?)
+    let offset = part
+        .checked_sub(1)
+        .ok_or_else(|| Error::Invalid("parts are numbered from 1".to_owned()))?;
+    Ok(offset
+        .checked_mul(PART_SIZE)
+        .filter(|offset| *offset < LARGEST_TRANSFER)
+        .ok_or_else(too_large)?)
 }
 
 pub(super) async fn put_part(
@@ -257,37 +351,66 @@ pub(super) async fn put_part(
     Path((ticket, part)): Path<(String, u64)>,
     body: Stream,
 ) -> Reply<StatusCode> {
-    let (offset, file) = (offset_of(part)?, api.transfers.by_ticket(&ticket, Direction::Upload, |_, file| file)?);
+    let (offset, file) = (
+        offset_of(part)?,
+        api.transfers
+            .by_ticket(&ticket, Direction::Upload, |_, file| file)?,
+    );
     let room = PART_SIZE.min(LARGEST_TRANSFER - offset);
-    let oversized =
-        |_| io::Error::new(io::ErrorKind::FileTooLarge, format!("this part was cut short, or is over {room} bytes"));
-    let bytes = axum::body::to_bytes(body, room as usize).await.map_err(oversized)?;
+    let oversized = |_| {
+        io::Error::new(
+            io::ErrorKind::FileTooLarge,
+            format!("this part was cut short, or is over {room} bytes"),
+        )
+    };
+    let bytes = axum::body::to_bytes(body, room as usize)
+        .await
+        .map_err(oversized)?;
     let length = bytes.len() as u64;
-    tokio::task::spawn_blocking(move || file.write_all_at(&bytes, offset)).await.map_err(io::Error::other)??;
-    api.transfers.by_ticket(&ticket, Direction::Upload, |transfer, _| transfer.part_sizes.insert(part, length))?;
+    tokio::task::spawn_blocking(move || file.write_all_at(&bytes, offset))
+        .await
+        .map_err(io::Error::other)??;
+    api.transfers
+        .by_ticket(&ticket, Direction::Upload, |transfer, _| {
+            transfer.part_sizes.insert(part, length)
+        })?;
     Ok(StatusCode::OK)
 }
 
-pub(super) async fn commit(State(api): State<ApiState>, Path(path): OfTransfer, body: Body) -> Reply<Json<Value>> {
+pub(super) async fn commit(
+    State(api): State<ApiState>,
+    Path(path): OfTransfer,
+    body: Body,
+) -> Reply<Json<Value>> {
     let given = parse::<Value>(body)?["sha256"].as_str().map(str::to_owned);
-    let ready = api.transfers.with(&path, |transfer| match (transfer.status, transfer.file.as_ref()) {
-        ("pending", Some(file)) => {
-            file.set_len(transfer.assembled()?)?;
-            let expected = transfer.sha256.iter().chain(&given).cloned().collect();
-            let ready = (transfer.session, transfer.place.clone(), file.try_clone()?, expected);
-            (transfer.status, transfer.file) = ("in_progress", None);
-            Ok(Some(ready))
+    let ready = api.transfers.with(&path, |transfer| {
+        match (transfer.status, transfer.file.as_ref()) {
+            ("pending", Some(file)) => {
+                file.set_len(transfer.assembled()?)?;
+                let expected = transfer.sha256.iter().chain(&given).cloned().collect();
+                let ready = (
+                    transfer.session,
+                    transfer.place.clone(),
+                    file.try_clone()?,
+                    expected,
+                );
+                (transfer.status, transfer.file) = ("in_progress", None);
+                Ok(Some(ready))
+            }
+            _ => Ok(None),
         }
-        _ => Ok(None),
     })?;
     let outcome = match ready {
-        Some((session, place, file, expected)) => Some(files::put(&api.host, session, place, file, expected).await),
+        Some((session, place, file, expected)) => {
+            Some(files::put(&api.host, session, place, file, expected).await)
+        }
         None => None,
     };
     api.transfers.with(&path, |transfer| {
         match outcome {
             Some(Ok((size, sha256))) => {
-                (transfer.status, transfer.size, transfer.sha256) = ("completed", Some(size), Some(sha256))
+                (transfer.status, transfer.size, transfer.sha256) =
+                    ("completed", Some(size), Some(sha256))
             }
             Some(Err(refusal)) => {
                 (transfer.status, transfer.error) = ("failed", Some(refusal.1.clone()));
@@ -299,25 +422,47 @@ pub(super) async fn commit(State(api): State<ApiState>, Path(path): OfTransfer, 
     })
 }
 
-pub(super) async fn cancel(State(api): State<ApiState>, Path(path): OfTransfer) -> Reply<Json<Value>> {
+pub(super) async fn cancel(
+    State(api): State<ApiState>,
+    Path(path): OfTransfer,
+) -> Reply<Json<Value>> {
     api.transfers.with(&path, |transfer| {
         transfer.file = None;
         let aborted = transfer.status == "pending";
         if aborted {
             (transfer.status, transfer.error) = ("failed", Some("cancelled".to_owned()));
         }
-        Ok(Json(json!({ "transfer_id": path.1, "aborted": aborted, "status": transfer.status })))
+        Ok(Json(
+            json!({ "transfer_id": path.1, "aborted": aborted, "status": transfer.status }),
+        ))
     })
 }
 
-pub(super) async fn fetch(State(api): State<ApiState>, Path(ticket): Path<String>) -> Reply<Response> {
+pub(super) async fn fetch(
+    State(api): State<ApiState>,
+    Path(ticket): Path<String>,
+) -> Reply<Response> {
     let (file, size) =
-        api.transfers.by_ticket(&ticket, Direction::Download, |transfer, file| (file, transfer.size.unwrap_or(0)))?;
+        api.transfers
+            .by_ticket(&ticket, Direction::Download, |transfer, file| {
+                (file, transfer.size.unwrap_or(0))
+            })?;
     // By position, since two fetches may share the file.
     let chunks = stream::iter((0..size).step_by(READ_SIZE as usize)).then(move |offset| {
         let (file, mut chunk) = (file.clone(), vec![0; READ_SIZE.min(size - offset) as usize]);
-        async move { tokio::task::spawn_blocking(move || file.read_exact_at(&mut chunk, offset).map(|()| chunk)).await? }
+        async move {
+            tokio::task::spawn_blocking(move || {
+                file.read_exact_at(&mut chunk, offset).map(|()| chunk)
+            })
+            .await?
+        }
     });
-    Ok(([(CONTENT_TYPE, OCTETS.to_owned()), (CONTENT_LENGTH, size.to_string())], Stream::from_stream(chunks))
+    Ok((
+        [
+            (CONTENT_TYPE, OCTETS.to_owned()),
+            (CONTENT_LENGTH, size.to_string()),
+        ],
+        Stream::from_stream(chunks),
+    )
         .into_response())
 }

@@ -40,7 +40,14 @@ pub(crate) enum SessionCommand {
 impl SessionCommand {
     /// It uses the session's workspace or its agent's own record.
     pub fn needs_home(&self) -> bool {
-        !matches!(self, Self::Update { .. } | Self::Pause | Self::Cancel(_) | Self::Interrupt(_) | Self::Answer { .. })
+        !matches!(
+            self,
+            Self::Update { .. }
+                | Self::Pause
+                | Self::Cancel(_)
+                | Self::Interrupt(_)
+                | Self::Answer { .. }
+        )
     }
 
     /// It does no harm to carry it out twice.

@@ -18,11 +18,21 @@ pub(super) async fn carry_out(
     command: SessionCommand,
 ) -> Result<Value> {
     Ok(match command {
-        SessionCommand::Update { title, name, archived } => {
+        SessionCommand::Update {
+            title,
+            name,
+            archived,
+        } => {
             let change = move |tip: &mut Tip| {
                 tip.session.name = name.unwrap_or_else(|| tip.session.name.clone());
                 tip.session.archived = archived.unwrap_or(tip.session.archived);
-                tip.push(Draft::new(None, Body::Updated { title, settings: None }));
+                tip.push(Draft::new(
+                    None,
+                    Body::Updated {
+                        title,
+                        settings: None,
+                    },
+                ));
                 Ok(json!(tip.session))
             };
             supervisor.log.write(change).await?
@@ -31,11 +41,17 @@ pub(super) async fn carry_out(
         SessionCommand::Start => json!(supervisor.start().await?),
         SessionCommand::Destroy => json!(lifecycle.destroy(supervisor).await?),
         SessionCommand::Fork(spec) => json!(lifecycle.fork(&supervisor, *spec).await?),
-        SessionCommand::Input { input, key, by } => json!(supervisor.input(Input { key, by, ..input }).await?),
+        SessionCommand::Input { input, key, by } => {
+            json!(supervisor.input(Input { key, by, ..input }).await?)
+        }
         SessionCommand::Cancel(run) => json!(supervisor.cancel(run).await?),
         SessionCommand::Interrupt(run) => json!(supervisor.interrupt(run).await?),
         SessionCommand::RollBack(before_run) => json!(supervisor.roll_back(before_run).await?),
-        SessionCommand::Answer { approval, answer, by } => {
+        SessionCommand::Answer {
+            approval,
+            answer,
+            by,
+        } => {
             json!(supervisor.answer(approval, Answer { by, ..answer }).await?)
         }
         SessionCommand::Relay { id, method, params } => {
@@ -45,7 +61,8 @@ pub(super) async fn carry_out(
     })
 }
 
-/// Codex answers its own requests. For another agent the host answers those that it can, and `None` means the rest.
+/// Codex answers its own requests. For another agent the host answers those that it can, and `None`
+/// means the rest.
 async fn relay(
     lifecycle: &Lifecycle,
     supervisor: Arc<Supervisor>,
@@ -57,14 +74,30 @@ async fn relay(
         return supervisor.relay(method, params).await.map(Some);
     }
     match method.as_str() {
-        "command/exec" => return Ok(Some(lifecycle.executor.exec_for_tui(&stored.session, params).await)),
+        "command/exec" => {
+            return Ok(Some(
+                lifecycle
+                    .executor
+                    .exec_for_tui(&stored.session, params)
+                    .await,
+            ));
+        }
         "thread/backgroundTerminals/clean" => supervisor.end_commands(None).await?,
         "thread/compact/start" => {
-            let Some(text) = compaction_prompt(&stored.agent_state) else { return Ok(None) };
+            let Some(text) = compaction_prompt(&stored.agent_state) else {
+                return Ok(None);
+            };
             if stored.session.activity != Activity::Idle {
-                return Err(Error::Conflict("a run is under way; wait for it before compacting".to_owned()));
+                return Err(Error::Conflict(
+                    "a run is under way; wait for it before compacting".to_owned(),
+                ));
             }
-            supervisor.input(Input { text, ..Input::default() }).await?;
+            supervisor
+                .input(Input {
+                    text,
+                    ..Input::default()
+                })
+                .await?;
         }
         _ => return Ok(None),
     }

@@ -1,4 +1,5 @@
-//! What a node does by itself on a shared store: it renews its leases, clears up after dead nodes, and takes its mail.
+//! What a node does by itself on a shared store: it renews its leases, clears up after dead nodes,
+//! and takes its mail.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -34,7 +35,9 @@ impl Housekeeper {
         let listening = async {
             while let Some(signal) = signals.recv().await {
                 match signal {
-                    Signal::Log { session, by } if by != self.node.member.id => self.node.feeds.nudge(session),
+                    Signal::Log { session, by } if by != self.node.member.id => {
+                        self.node.feeds.nudge(session)
+                    }
                     Signal::Mail { node } if node == self.node.member.id => mail.notify_one(),
                     Signal::Reply => self.courier.replies.send_replace(()),
                     Signal::Log { .. } | Signal::Mail { .. } => {}
@@ -45,7 +48,15 @@ impl Housekeeper {
             let mut round = 0;
             loop {
                 let _ = timeout(BEAT, mail.notified()).await;
-                let Ok(letters) = self.node.store.mail.take_mail(&self.node.member.id, round).await else { continue };
+                let Ok(letters) = self
+                    .node
+                    .store
+                    .mail
+                    .take_mail(&self.node.member.id, round)
+                    .await
+                else {
+                    continue;
+                };
                 round += 1;
                 for (letter, text) in letters {
                     tokio::spawn(self.courier.clone().answer_mail(letter, text));
@@ -66,17 +77,33 @@ impl Housekeeper {
                 sleep(TIDY_EVERY).await;
             }
         };
-        tokio::join!(listening, taking_mail, sweeping, tidying, self.keep_renewing());
+        tokio::join!(
+            listening,
+            taking_mail,
+            sweeping,
+            tidying,
+            self.keep_renewing()
+        );
     }
 
     async fn keep_renewing(&self) {
         loop {
-            let late = |_| Err(Error::Unavailable("the session database does not answer".to_owned()));
-            let renewed = timeout(TIME_TO_RENEW, self.renew()).await.unwrap_or_else(late);
+            let late = |_| {
+                Err(Error::Unavailable(
+                    "the session database does not answer".to_owned(),
+                ))
+            };
+            let renewed = timeout(TIME_TO_RENEW, self.renew())
+                .await
+                .unwrap_or_else(late);
             self.node.is_cut_off.send_if_modified(|was| {
                 match &renewed {
-                    Err(error) if !*was => tracing::error!(target: "host", "holding the agents still: {error}"),
-                    Ok(()) if *was => tracing::info!(target: "host", "the session database is back"),
+                    Err(error) if !*was => {
+                        tracing::error!(target: "host", "holding the agents still: {error}")
+                    }
+                    Ok(()) if *was => {
+                        tracing::info!(target: "host", "the session database is back")
+                    }
                     _ => {}
                 }
                 std::mem::replace(was, renewed.is_err()) != renewed.is_err()
@@ -90,7 +117,10 @@ impl Housekeeper {
             return Ok(());
         }
         tracing::warn!(target: "host", "this node was away for longer than its leases, so its agents are ended");
-        self.supervisors.all().iter().for_each(|supervisor| supervisor.log.lost.cancel());
+        self.supervisors
+            .all()
+            .iter()
+            .for_each(|supervisor| supervisor.log.lost.cancel());
         self.node.store.leases.join(self.node.member.clone()).await
     }
 

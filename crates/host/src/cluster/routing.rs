@@ -40,9 +40,9 @@ fn check_usable(Stored { session, .. }: &Stored, command: &SessionCommand) -> Re
     match (&session.damage, &session.unfinished) {
         _ if matches!(command, SessionCommand::Destroy) => Ok(()),
         (Some(damage), _) => Err(Error::Conflict(damage.clone())),
-        (_, Some(Unfinished::Fork)) => {
-            Err(Error::Conflict("this fork is not finished; fork its parent again".to_owned()))
-        }
+        (_, Some(Unfinished::Fork)) => Err(Error::Conflict(
+            "this fork is not finished; fork its parent again".to_owned(),
+        )),
         _ => Ok(()),
     }
 }
@@ -51,7 +51,8 @@ fn other_version() -> Error {
     Error::Unavailable("the session's node runs another version of crossdex".to_owned())
 }
 
-/// Takes commands from this node's clients and from other nodes, for as long as the host takes work.
+/// Takes commands from this node's clients and from other nodes, for as long as the host takes
+/// work.
 pub(crate) struct Courier {
     node: Arc<Node>,
     supervisors: Arc<Supervisors>,
@@ -79,20 +80,34 @@ impl Courier {
 
     /// A turn that is being given time to finish can still be answered or cancelled.
     fn check_takes(&self, command: &SessionCommand) -> Result<()> {
-        let may_wind_down = !command.needs_home() && !*self.node.is_cut_off.borrow() && !self.stopped.is_cancelled();
-        if may_wind_down { Ok(()) } else { self.check_ready() }
+        let may_wind_down = !command.needs_home()
+            && !*self.node.is_cut_off.borrow()
+            && !self.stopped.is_cancelled();
+        if may_wind_down {
+            Ok(())
+        } else {
+            self.check_ready()
+        }
     }
 
     /// Why the host takes no work just now, if it does not.
     pub fn check_ready(&self) -> Result<()> {
         let obstacles = [
-            (self.is_stopping.load(Ordering::Relaxed), "the host is shutting down"),
-            (*self.node.is_cut_off.borrow(), "the session database is unavailable; try again in a moment"),
+            (
+                self.is_stopping.load(Ordering::Relaxed),
+                "the host is shutting down",
+            ),
+            (
+                *self.node.is_cut_off.borrow(),
+                "the session database is unavailable; try again in a moment",
+            ),
         ];
         obstacles
             .iter()
             .find(|(is_there, _)| *is_there)
-            .map_or(Ok(()), |(_, why)| Err(Error::Unavailable((*why).to_owned())))
+            .map_or(Ok(()), |(_, why)| {
+                Err(Error::Unavailable((*why).to_owned()))
+            })
     }
 
     /// In a task of its own, so that a client that leaves cannot stop a change halfway.
@@ -103,11 +118,15 @@ impl Courier {
     ) -> Result<T> {
         let failed = |error: &dyn std::error::Error| Error::Unavailable(error.to_string());
         let routed = tokio::spawn(self.clone().route(id, command));
-        serde_json::from_value(routed.await.map_err(|error| failed(&error))??).map_err(|error| failed(&error))
+        serde_json::from_value(routed.await.map_err(|error| failed(&error))??)
+            .map_err(|error| failed(&error))
     }
 
     async fn route(self: Arc<Self>, id: SessionId, mut command: SessionCommand) -> Result<Value> {
-        let (deadline, mut is_cut_off) = (Instant::now() + LONGEST_HANDOVER, self.node.is_cut_off.subscribe());
+        let (deadline, mut is_cut_off) = (
+            Instant::now() + LONGEST_HANDOVER,
+            self.node.is_cut_off.subscribe(),
+        );
         while Instant::now() < deadline {
             self.check_takes(&command)?;
 
@@ -117,9 +136,16 @@ impl Courier {
                 _ = is_cut_off.wait_for(|is| *is) => continue,
             };
             check_usable(&stored, &command)?;
-            let mut outcome = match stored.holder.clone().filter(|holder| *holder != self.node.member.id) {
+            let mut outcome = match stored
+                .holder
+                .clone()
+                .filter(|holder| *holder != self.node.member.id)
+            {
                 Some(holder) => self.forward(holder, id, &mut command).await?,
-                None => self.try_here(&stored, &command, command.needs_home()).await?,
+                None => {
+                    self.try_here(&stored, &command, command.needs_home())
+                        .await?
+                }
             };
             if matches!(outcome, Handling::NotHere) {
                 outcome = self.try_homes(&stored, &mut command).await?;
@@ -129,27 +155,41 @@ impl Courier {
             }
             sleep(TRY_AGAIN_AFTER).await;
         }
-        Err(Error::Unavailable("the session is moving between nodes; try again in a moment".to_owned()))
+        Err(Error::Unavailable(
+            "the session is moving between nodes; try again in a moment".to_owned(),
+        ))
     }
 
-    async fn try_here(&self, stored: &Stored, command: &SessionCommand, needs_home: bool) -> Result<Handling> {
+    async fn try_here(
+        &self,
+        stored: &Stored,
+        command: &SessionCommand,
+        needs_home: bool,
+    ) -> Result<Handling> {
         if needs_home && self.check_home(stored).is_err() {
             return Ok(Handling::NotHere);
         }
         let Some(supervisor) = self.supervisors.hold(stored.session.session_id).await? else {
             return Ok(Handling::NotNow);
         };
-        Ok(Handling::Done(dispatch::carry_out(&self.lifecycle, supervisor, command.clone()).await))
+        Ok(Handling::Done(
+            dispatch::carry_out(&self.lifecycle, supervisor, command.clone()).await,
+        ))
     }
 
     /// Asks the other nodes that have the session's state folder, the one that last ran it first.
     async fn try_homes(&self, stored: &Stored, command: &mut SessionCommand) -> Result<Handling> {
-        let Err(needs) = self.check_home(stored) else { return Ok(Handling::NotNow) };
+        let Err(needs) = self.check_home(stored) else {
+            return Ok(Handling::NotNow);
+        };
         let mut members = self.node.store.leases.members().await?;
         members.retain(|member| member.home == stored.home && member.id != self.node.member.id);
         members.sort_by_key(|member| Some(&member.name) != stored.session.node.as_ref());
         for member in members {
-            match self.forward(member.id, stored.session.session_id, command).await? {
+            match self
+                .forward(member.id, stored.session.session_id, command)
+                .await?
+            {
                 Handling::NotHere => {}
                 outcome => return Ok(outcome),
             }
@@ -170,8 +210,12 @@ impl Courier {
         {
             return Ok(());
         }
-        let node =
-            session.node.as_deref().map_or("the host that made it".to_owned(), |name| format!("the node {name}"));
+        let node = session
+            .node
+            .as_deref()
+            .map_or("the host that made it".to_owned(), |name| {
+                format!("the node {name}")
+            });
         Err(Error::Unavailable(format!(
             "this session needs {node}, or one that shares its state folder and sees {}",
             session.workspace.display()
@@ -179,7 +223,12 @@ impl Courier {
     }
 
     /// Waits for as long as that node's leases last.
-    async fn forward(&self, node: String, id: SessionId, command: &mut SessionCommand) -> Result<Handling> {
+    async fn forward(
+        &self,
+        node: String,
+        id: SessionId,
+        command: &mut SessionCommand,
+    ) -> Result<Handling> {
         if let SessionCommand::Input { key, .. } = command {
             key.get_or_insert_with(|| uuid::Uuid::new_v4().to_string());
         }
@@ -191,11 +240,14 @@ impl Courier {
             None => plain,
         };
         let letter = self.node.store.mail.post(node, text).await?;
-        let unknown = || Error::Unavailable("the session's node went away before it answered".to_owned());
+        let unknown =
+            || Error::Unavailable("the session's node went away before it answered".to_owned());
         loop {
             let _ = timeout(LOOK_FOR_REPLY, replies.changed()).await;
             match self.node.store.mail.delivery(letter.clone()).await {
-                Ok(Delivery::Replied(reply)) => return serde_json::from_str(&reply).map_err(|_| unknown()),
+                Ok(Delivery::Replied(reply)) => {
+                    return serde_json::from_str(&reply).map_err(|_| unknown());
+                }
                 Ok(Delivery::Lost) if !command.may_repeat() => return Err(unknown()),
                 Ok(Delivery::Returned | Delivery::Lost) => return Ok(Handling::NotNow),
                 // It has been sent, so a refusal now could be untrue.
@@ -218,8 +270,20 @@ impl Courier {
             check_usable(&stored, &command)?;
             self.try_here(&stored, &command, command.needs_home()).await
         };
-        let reply = json!(outcome.await.unwrap_or_else(|error| Handling::Done(Err(error)))).to_string();
-        while self.node.store.mail.reply(letter.clone(), reply.clone()).await.is_err() {
+        let reply = json!(
+            outcome
+                .await
+                .unwrap_or_else(|error| Handling::Done(Err(error)))
+        )
+        .to_string();
+        while self
+            .node
+            .store
+            .mail
+            .reply(letter.clone(), reply.clone())
+            .await
+            .is_err()
+        {
             sleep(LOOK_FOR_REPLY).await;
         }
     }

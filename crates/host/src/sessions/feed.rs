@@ -1,4 +1,5 @@
-//! Reading logs. A reader has only its place, so nothing falls between replay and live, and a slow one slows nobody.
+//! Reading logs. A reader has only its place, so nothing falls between replay and live, and a slow
+//! one slows nobody.
 //! Those who keep up share the newest events in memory; the others read the store.
 
 use std::collections::{HashMap, VecDeque};
@@ -70,7 +71,10 @@ impl Feeds {
     }
 
     fn change_all(&self, change: impl Fn(&mut Tail)) {
-        self.map().values().filter_map(Weak::upgrade).for_each(|feed| feed.tail.send_modify(&change));
+        self.map()
+            .values()
+            .filter_map(Weak::upgrade)
+            .for_each(|feed| feed.tail.send_modify(&change));
     }
 
     pub fn publish(&self, id: SessionId, events: impl Iterator<Item = Event>) {
@@ -99,20 +103,38 @@ impl Feeds {
         let stored = store.logs.load(id).await?;
         let seq = match &read.start {
             Start::Beginning => 0,
-            Start::After(cursor) => cursor::seq_of(id, cursor).filter(|seq| *seq <= stored.head).unwrap_or(0),
+            Start::After(cursor) => cursor::seq_of(id, cursor)
+                .filter(|seq| *seq <= stored.head)
+                .unwrap_or(0),
             Start::OpenRun => stored.open_from.map_or(stored.head, |first| first - 1),
         };
         let mut feeds = self.map();
         let feed = feeds.get(&id).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let tail = watch::Sender::new(Tail { head: stored.head, ..Tail::default() });
-            let feed = Arc::new(Feed { id, store: store.clone(), tail, filling: Default::default() });
+            let tail = watch::Sender::new(Tail {
+                head: stored.head,
+                ..Tail::default()
+            });
+            let feed = Arc::new(Feed {
+                id,
+                store: store.clone(),
+                tail,
+                filling: Default::default(),
+            });
             feeds.retain(|_, feed| feed.strong_count() > 0);
             feeds.insert(id, Arc::downgrade(&feed));
             feed
         });
         feed.tail.send_modify(|tail| tail.nudges += 1);
-        let reader = FeedReader { changes: feed.tail.subscribe(), feed, seq, follows: read.follow, is_live: false };
-        let next = |mut reader: FeedReader| async { Ok(reader.next().await?.map(|batch| (batch, reader))) };
+        let reader = FeedReader {
+            changes: feed.tail.subscribe(),
+            feed,
+            seq,
+            follows: read.follow,
+            is_live: false,
+        };
+        let next = |mut reader: FeedReader| async {
+            Ok(reader.next().await?.map(|batch| (batch, reader)))
+        };
         Ok(stream::try_unfold(reader, next).boxed())
     }
 }
@@ -136,7 +158,10 @@ impl Tail {
 
     /// `None` if some have left it.
     fn after(&self, seq: u64) -> Option<Vec<Arc<Entry>>> {
-        let skipped = self.entries.len().checked_sub(self.head.saturating_sub(seq) as usize)?;
+        let skipped = self
+            .entries
+            .len()
+            .checked_sub(self.head.saturating_sub(seq) as usize)?;
         Some(self.entries.range(skipped..).cloned().collect())
     }
 }
@@ -158,7 +183,14 @@ impl Feed {
             };
             match shared {
                 None => {
-                    return Ok(self.store.logs.events_after(self.id, seq).await?.into_iter().map(Entry::new).collect());
+                    return Ok(self
+                        .store
+                        .logs
+                        .events_after(self.id, seq)
+                        .await?
+                        .into_iter()
+                        .map(Entry::new)
+                        .collect());
                 }
                 Some(entries) if is_current || !entries.is_empty() => return Ok(entries),
                 Some(_) => self.fill().await?,
@@ -166,7 +198,8 @@ impl Feed {
         }
     }
 
-    /// One reader asks the store for all. Whoever gets the turn must ask unless another has, or two would pass it on for ever.
+    /// One reader asks the store for all. Whoever gets the turn must ask unless another has, or two
+    /// would pass it on for ever.
     async fn fill(&self) -> Result<()> {
         let progress = || {
             let tail = self.tail.borrow();
@@ -178,9 +211,13 @@ impl Feed {
         }
         let (head, nudges) = (before.0, self.tail.borrow().nudges);
         let events = self.store.logs.events_after(self.id, head).await?;
-        self.tail.send_modify(
-            |tail| if events.is_empty() { tail.checked = nudges } else { tail.extend(events.into_iter()) },
-        );
+        self.tail.send_modify(|tail| {
+            if events.is_empty() {
+                tail.checked = nudges
+            } else {
+                tail.extend(events.into_iter())
+            }
+        });
         Ok(())
     }
 }
@@ -218,14 +255,20 @@ impl FeedReader {
                     continue;
                 }
             }
-            return Ok(Some(FeedBatch { entries, is_for_a_crowd }));
+            return Ok(Some(FeedBatch {
+                entries,
+                is_for_a_crowd,
+            }));
         }
     }
 }
 
 impl Entry {
     pub fn new(event: Event) -> Arc<Self> {
-        Arc::new(Self { event, written: Default::default() })
+        Arc::new(Self {
+            event,
+            written: Default::default(),
+        })
     }
 
     pub fn event(&self, with_frame: bool) -> Event {
@@ -233,7 +276,13 @@ impl Entry {
         if with_frame {
             event
         } else {
-            Event { source: Source { method: event.source.method, ..Source::default() }, ..event }
+            Event {
+                source: Source {
+                    method: event.source.method,
+                    ..Source::default()
+                },
+                ..event
+            }
         }
     }
 }
@@ -242,12 +291,18 @@ pub(crate) fn events(entries: Entries, read: Read) -> crossdex_session::EventStr
     let events = move |batch: FeedBatch| {
         let joins = batch.is_for_a_crowd && read.may_join;
         let runs = batch.entries.chunk_by(|one, next| {
-            joins && delta_of(one).zip(delta_of(next)).is_some_and(|(one, next)| one.0 == next.0)
+            joins
+                && delta_of(one)
+                    .zip(delta_of(next))
+                    .is_some_and(|(one, next)| one.0 == next.0)
         });
         let joined = |run: &[Arc<Entry>]| {
             let mut event = run.last()?.event(read.with_frames && run.len() == 1);
             if let (Body::TokenDelta { text, .. }, 2..) = (&mut event.body, run.len()) {
-                *text = run.iter().filter_map(|entry| Some(delta_of(entry)?.1)).collect();
+                *text = run
+                    .iter()
+                    .filter_map(|entry| Some(delta_of(entry)?.1))
+                    .collect();
             }
             Some(event)
         };

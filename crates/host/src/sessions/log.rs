@@ -1,4 +1,5 @@
-//! Writing one session's log, under its lease. Everything that clients can see goes through here, and is committed first.
+//! Writing one session's log, under its lease. Everything that clients can see goes through here,
+//! and is committed first.
 
 use std::sync::Arc;
 
@@ -18,7 +19,8 @@ pub(crate) struct Log {
     lease: OnceCell<Lease>,
     /// Cancelled when the lease has ended. Nothing more can then be written through this value.
     pub lost: CancellationToken,
-    /// `None` until it is needed, and after a failed commit: it is then folded again from the store.
+    /// `None` until it is needed, and after a failed commit: it is then folded again from the
+    /// store.
     tip: Mutex<Option<Tip>>,
     commits: watch::Sender<()>,
     pub start_called_off: Arc<Notify>,
@@ -27,24 +29,50 @@ pub(crate) struct Log {
 impl Log {
     pub fn new(id: SessionId, node: Arc<Node>) -> Arc<Self> {
         let (lease, lost, tip, commits, start_called_off) = Default::default();
-        Arc::new(Self { id, node, lease, lost, tip, commits, start_called_off })
+        Arc::new(Self {
+            id,
+            node,
+            lease,
+            lost,
+            tip,
+            commits,
+            start_called_off,
+        })
     }
 
-    /// False if the session is another node's, or gone. What an earlier holder left open is closed as interrupted.
+    /// False if the session is another node's, or gone. What an earlier holder left open is closed
+    /// as interrupted.
     pub async fn claim(&self) -> Result<bool> {
         let claim = async || {
-            let lease = self.node.store.leases.claim(self.id, &self.node.member.id).await.map_err(Some)?.ok_or(None)?;
+            let lease = self
+                .node
+                .store
+                .leases
+                .claim(self.id, &self.node.member.id)
+                .await
+                .map_err(Some)?
+                .ok_or(None)?;
             // A damaged record is left as it is, for its user to mend or delete.
-            if self.look(|tip| tip.has_loose_ends() && tip.session.damage.is_none()).await.map_err(Some)? {
+            if self
+                .look(|tip| tip.has_loose_ends() && tip.session.damage.is_none())
+                .await
+                .map_err(Some)?
+            {
                 let interrupt = |tip: &mut Tip| {
                     tip.interrupt_all();
                     Ok(())
                 };
-                self.write_under(lease.clone(), interrupt).await.map_err(Some)?;
+                self.write_under(lease.clone(), interrupt)
+                    .await
+                    .map_err(Some)?;
             }
             Ok::<_, Option<Error>>(lease)
         };
-        self.lease.get_or_try_init(claim).await.map(|_| true).or_else(|fault| fault.map_or(Ok(false), Err))
+        self.lease
+            .get_or_try_init(claim)
+            .await
+            .map(|_| true)
+            .or_else(|fault| fault.map_or(Ok(false), Err))
     }
 
     pub async fn release(&self) -> Result<()> {
@@ -52,7 +80,11 @@ impl Log {
     }
 
     fn lease(&self) -> Result<Lease> {
-        self.lease.get().filter(|_| !self.lost.is_cancelled()).cloned().ok_or_else(taken_over)
+        self.lease
+            .get()
+            .filter(|_| !self.lost.is_cancelled())
+            .cloned()
+            .ok_or_else(taken_over)
     }
 
     fn unless_lost(&self, was_held: bool) -> Result<()> {
@@ -71,7 +103,11 @@ impl Log {
         self.write_under(self.lease()?, change).await
     }
 
-    async fn write_under<T>(&self, lease: Lease, change: impl FnOnce(&mut Tip) -> Result<T>) -> Result<T> {
+    async fn write_under<T>(
+        &self,
+        lease: Lease,
+        change: impl FnOnce(&mut Tip) -> Result<T>,
+    ) -> Result<T> {
         let mut slot = self.tip.lock().await;
         let tip = self.loaded(&mut slot).await?;
         let outcome = async {
@@ -107,7 +143,13 @@ impl Log {
     async fn loaded<'t>(&self, slot: &'t mut Option<Tip>) -> Result<&'t mut Tip> {
         let tip = match slot.take() {
             Some(tip) => tip,
-            None => self.node.store.logs.tip(self.node.store.logs.load(self.id).await?).await?,
+            None => {
+                self.node
+                    .store
+                    .logs
+                    .tip(self.node.store.logs.load(self.id).await?)
+                    .await?
+            }
         };
         Ok(slot.insert(tip))
     }
@@ -134,14 +176,20 @@ impl Log {
     /// Without folding the open run again. `None` unless this is the log's writer.
     pub async fn snapshot(&self) -> Result<Option<Snapshot>> {
         let slot = self.tip.lock().await;
-        let Some(tip) = slot.as_ref().filter(|_| self.lease().is_ok()) else { return Ok(None) };
+        let Some(tip) = slot.as_ref().filter(|_| self.lease().is_ok()) else {
+            return Ok(None);
+        };
         let (stored, turns) = self.node.store.logs.history(self.id).await?;
         Ok((stored.head == tip.head).then(|| tip.snapshot(turns)))
     }
 
     pub async fn wait_until_idle(&self) {
         let mut commits = self.commits.subscribe();
-        while self.look(|tip| tip.fold.activity() == Activity::Running).await.unwrap_or(false) {
+        while self
+            .look(|tip| tip.fold.activity() == Activity::Running)
+            .await
+            .unwrap_or(false)
+        {
             drop(commits.changed().await);
         }
     }

@@ -1,4 +1,5 @@
-//! The sessions that this node writes: a log and a supervisor for each, and the feeds of their readers.
+//! The sessions that this node writes: a log and a supervisor for each, and the feeds of their
+//! readers.
 
 pub mod feed;
 pub mod log;

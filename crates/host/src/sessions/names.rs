@@ -7,10 +7,16 @@ pub(crate) fn check(name: &str) -> Result<()> {
     let is_valid = name.len() <= 64
         && name.starts_with(is_plain)
         && name.ends_with(is_plain)
-        && name.chars().all(|letter| is_plain(letter) || "._-".contains(letter))
+        && name
+            .chars()
+            .all(|letter| is_plain(letter) || "._-".contains(letter))
         && name.parse::<SessionId>().is_err();
     let rule = "a name is 1 to 64 letters, digits, dots, dashes and underscores, with a letter or digit at each end, and is not a UUID";
-    if is_valid { Ok(()) } else { Err(Error::Invalid(rule.to_owned())) }
+    if is_valid {
+        Ok(())
+    } else {
+        Err(Error::Invalid(rule.to_owned()))
+    }
 }
 
 /// The short one, and one for when that is taken.

@@ -58,7 +58,10 @@ pub struct Figures {
 
 impl Node {
     pub fn new(store: Arc<Store>, member: Member, most_agents: usize) -> Arc<Self> {
-        let (alerts, agents) = (broadcast::Sender::new(WAITING_ALERTS), Arc::new(Semaphore::new(most_agents)));
+        let (alerts, agents) = (
+            broadcast::Sender::new(WAITING_ALERTS),
+            Arc::new(Semaphore::new(most_agents)),
+        );
         let since_start = Mutex::new(Some(alerts.subscribe()));
         let (feeds, shells, is_cut_off, events, runs) = Default::default();
         let store_files = StoreFiles::beside(store.file());
@@ -97,25 +100,38 @@ impl Node {
 
     /// For a batch that has been committed. `fold` has taken it in.
     pub fn publish(&self, batch: Arc<Batch>, fold: &Fold) {
-        self.events.fetch_add(batch.events.len() as u64, Ordering::Relaxed);
+        self.events
+            .fetch_add(batch.events.len() as u64, Ordering::Relaxed);
         for (event, _) in &batch.events {
             let kind = match &event.body {
-                Body::RunCompleted { interrupted: false, .. } => AlertKind::Completed,
+                Body::RunCompleted {
+                    interrupted: false, ..
+                } => AlertKind::Completed,
                 Body::RunCompleted { .. } => AlertKind::Interrupted,
                 Body::RunFailed { .. } => AlertKind::Failed,
                 Body::ApprovalRequested { hitl_id, .. }
-                    if fold.approvals.iter().any(|pending| pending.hitl_id == *hitl_id) =>
+                    if fold
+                        .approvals
+                        .iter()
+                        .any(|pending| pending.hitl_id == *hitl_id) =>
                 {
                     AlertKind::NeedsApproval
                 }
                 _ => continue,
             };
-            self.runs.get(kind as usize).map(|count| count.fetch_add(1, Ordering::Relaxed));
-            let _ = self.alerts.send(Alert { kind, session: Arc::new(batch.session.clone()) });
+            self.runs
+                .get(kind as usize)
+                .map(|count| count.fetch_add(1, Ordering::Relaxed));
+            let _ = self.alerts.send(Alert {
+                kind,
+                session: Arc::new(batch.session.clone()),
+            });
         }
         let id = batch.session.session_id;
         match Arc::into_inner(batch) {
-            Some(batch) => self.feeds.publish(id, batch.events.into_iter().map(|(event, _)| event)),
+            Some(batch) => self
+                .feeds
+                .publish(id, batch.events.into_iter().map(|(event, _)| event)),
             None => self.feeds.nudge(id),
         }
     }
@@ -125,7 +141,10 @@ impl Node {
             agents: self.most_agents - self.agents.available_permits(),
             followers: self.feeds.followers(),
             events: self.events.load(Ordering::Relaxed),
-            runs: self.runs.each_ref().map(|count| count.load(Ordering::Relaxed)),
+            runs: self
+                .runs
+                .each_ref()
+                .map(|count| count.load(Ordering::Relaxed)),
         }
     }
 }

@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crossdex_session::{Lender, Loan, SessionId, Variables};
 
-/// Starts of the names that tell one terminal or prompt from the next. A change in these is not worth a restart.
+/// Starts of the names that tell one terminal or prompt from the next. A change in these is not
+/// worth a restart.
 const OF_THE_TERMINAL: [&str; 24] = [
     "PWD",
     "OLDPWD",
@@ -67,7 +68,11 @@ impl Shells {
 
     /// For input that was typed in a TUI.
     pub fn return_to_the_tui(&self, id: SessionId) {
-        if let Some(lent) = self.lent().get_mut(&id).filter(|lent| lent.of_the_tui.is_some()) {
+        if let Some(lent) = self
+            .lent()
+            .get_mut(&id)
+            .filter(|lent| lent.of_the_tui.is_some())
+        {
             lent.current = lent.of_the_tui.clone();
         }
     }
@@ -89,11 +94,16 @@ impl Shells {
     }
 }
 
-/// The names of those that keep an agent which was started with one set from standing in for one started with the other.
+/// The names of those that keep an agent which was started with one set from standing in for one
+/// started with the other.
 pub(crate) fn differences(one: Option<&Variables>, other: Option<&Variables>) -> BTreeSet<String> {
     let value = |set: Option<&Variables>, name| set.and_then(|set| set.get(name)).cloned();
-    let matters = |name: &String| name != "_" && !OF_THE_TERMINAL.iter().any(|start| name.starts_with(start));
+    let matters =
+        |name: &String| name != "_" && !OF_THE_TERMINAL.iter().any(|start| name.starts_with(start));
     let names = one.into_iter().chain(other).flat_map(Variables::keys);
     let changed = names.filter(|name| value(one, *name) != value(other, *name));
-    changed.map(|name| name.to_string_lossy().into_owned()).filter(matters).collect()
+    changed
+        .map(|name| name.to_string_lossy().into_owned())
+        .filter(matters)
+        .collect()
 }

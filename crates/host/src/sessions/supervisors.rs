@@ -20,7 +20,12 @@ pub(crate) struct Supervisors {
 
 impl Supervisors {
     pub fn new(node: Arc<Node>, agents: Roster, idle_timeout: Duration) -> Arc<Self> {
-        Arc::new(Self { node, agents, idle_timeout, live: Mutex::default() })
+        Arc::new(Self {
+            node,
+            agents,
+            idle_timeout,
+            live: Mutex::default(),
+        })
     }
 
     fn live(&self) -> MutexGuard<'_, HashMap<SessionId, Weak<Supervisor>>> {
@@ -29,7 +34,10 @@ impl Supervisors {
 
     /// If it is in memory, and still has its lease.
     pub fn of(&self, id: SessionId) -> Option<Arc<Supervisor>> {
-        self.live().get(&id)?.upgrade().filter(|supervisor| !supervisor.log.lost.is_cancelled())
+        self.live()
+            .get(&id)?
+            .upgrade()
+            .filter(|supervisor| !supervisor.log.lost.is_cancelled())
     }
 
     pub fn all(&self) -> Vec<Arc<Supervisor>> {
@@ -41,11 +49,16 @@ impl Supervisors {
         let supervisor = {
             let mut live = self.live();
             live.retain(|_, supervisor| {
-                supervisor.upgrade().is_some_and(|supervisor| !supervisor.log.lost.is_cancelled())
+                supervisor
+                    .upgrade()
+                    .is_some_and(|supervisor| !supervisor.log.lost.is_cancelled())
             });
             live.get(&id).and_then(Weak::upgrade).unwrap_or_else(|| {
-                let supervisor =
-                    Supervisor::new(Log::new(id, self.node.clone()), self.agents.clone(), self.idle_timeout);
+                let supervisor = Supervisor::new(
+                    Log::new(id, self.node.clone()),
+                    self.agents.clone(),
+                    self.idle_timeout,
+                );
                 live.insert(id, Arc::downgrade(&supervisor));
                 supervisor
             })
@@ -58,7 +71,9 @@ impl Supervisors {
         for id in self.node.store.leases.orphans(&self.node.member.id).await? {
             match self.hold(id).await {
                 Err(error @ Error::Unavailable(_)) => return Err(error),
-                Err(error) => tracing::warn!(target: "host", session = %id, "cannot close what was left open: {error}"),
+                Err(error) => {
+                    tracing::warn!(target: "host", session = %id, "cannot close what was left open: {error}")
+                }
                 Ok(_) => {}
             }
         }

@@ -44,15 +44,28 @@ pub(crate) struct Executed {
     stderr: String,
 }
 
-/// Ends a command and its children unless it is dismissed first. It is a process of its own that waits on a pipe, so it
-/// acts when this value is dropped and when the host is killed alike.
+/// Ends a command and its children unless it is dismissed first. It is a process of its own that
+/// waits on a pipe, so it acts when this value is dropped and when the host is killed alike.
 struct Warden(tokio::process::Child);
 
 impl Warden {
     fn of(group: u32) -> std::io::Result<Self> {
         let mut shell = Command::new("/bin/sh");
-        shell.args(["-c", r#"read -r word || kill -s KILL -- "-$0""#, &group.to_string()]).env_clear().current_dir("/");
-        shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0).spawn().map(Self)
+        shell
+            .args([
+                "-c",
+                r#"read -r word || kill -s KILL -- "-$0""#,
+                &group.to_string(),
+            ])
+            .env_clear()
+            .current_dir("/");
+        shell
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .process_group(0)
+            .spawn()
+            .map(Self)
     }
 
     async fn dismiss(mut self) {
@@ -72,13 +85,37 @@ pub(crate) struct Executor {
 
 impl Executor {
     /// In the sandbox of the session's agent, if it has one.
-    pub(crate) async fn exec(&self, exec: Exec, session: &Session, folder: &Path) -> Result<Executed> {
-        let (launcher, others) =
-            (&self.agents.find(Some(&session.agent))?.spec.launcher, self.node.store.logs.workspaces().await?);
-        let confine = |command| launcher.confine(command, &session.workspace, &others).map_err(Error::Unavailable);
-        let mut variables = self.node.shells.of(session.session_id).as_deref().unwrap_or(&self.environment).clone();
+    pub(crate) async fn exec(
+        &self,
+        exec: Exec,
+        session: &Session,
+        folder: &Path,
+    ) -> Result<Executed> {
+        let (launcher, others) = (
+            &self.agents.find(Some(&session.agent))?.spec.launcher,
+            self.node.store.logs.workspaces().await?,
+        );
+        let confine = |command| {
+            launcher
+                .confine(command, &session.workspace, &others)
+                .map_err(Error::Unavailable)
+        };
+        let mut variables = self
+            .node
+            .shells
+            .of(session.session_id)
+            .as_deref()
+            .unwrap_or(&self.environment)
+            .clone();
         launcher.withhold_keys(&mut variables);
-        Self::run(exec, folder, &variables, &self.node.store.logs.environment(session.session_id).await?, confine).await
+        Self::run(
+            exec,
+            folder,
+            &variables,
+            &self.node.store.logs.environment(session.session_id).await?,
+            confine,
+        )
+        .await
     }
 
     async fn run(
@@ -88,13 +125,26 @@ impl Executor {
         environment: &Environment,
         confine: impl FnOnce(Command) -> Result<Command>,
     ) -> Result<Executed> {
-        let (program, arguments) = exec.argv.split_first().ok_or_else(|| Error::Invalid("argv is empty".to_owned()))?;
-        let seconds = exec.timeout_seconds.filter(|seconds| *seconds > 0).unwrap_or(DEFAULT_SECONDS);
+        let (program, arguments) = exec
+            .argv
+            .split_first()
+            .ok_or_else(|| Error::Invalid("argv is empty".to_owned()))?;
+        let seconds = exec
+            .timeout_seconds
+            .filter(|seconds| *seconds > 0)
+            .unwrap_or(DEFAULT_SECONDS);
         if seconds > MOST_SECONDS {
-            return Err(Error::Invalid(format!("timeout_seconds is over the limit of {MOST_SECONDS}")));
+            return Err(Error::Invalid(format!(
+                "timeout_seconds is over the limit of {MOST_SECONDS}"
+            )));
         }
         let mut command = Command::new(program);
-        command.args(arguments).current_dir(folder).env_clear().envs(variables).envs(environment.variables());
+        command
+            .args(arguments)
+            .current_dir(folder)
+            .env_clear()
+            .envs(variables)
+            .envs(environment.variables());
         for (name, value) in exec.env.iter().flatten() {
             match value {
                 Some(value) => command.env(name, value),
@@ -119,9 +169,15 @@ impl Executor {
         };
         let Some(Ok(warden)) = child.id().map(Warden::of) else {
             let _ = child.start_kill();
-            return Err(Error::Unavailable("the host cannot start another process".to_owned()));
+            return Err(Error::Unavailable(
+                "the host cannot start another process".to_owned(),
+            ));
         };
-        let (mut stdout, mut stderr, pipes) = (Vec::new(), Vec::new(), (child.stdout.take(), child.stderr.take()));
+        let (mut stdout, mut stderr, pipes) = (
+            Vec::new(),
+            Vec::new(),
+            (child.stdout.take(), child.stderr.take()),
+        );
         let status = {
             let reading = futures_util::future::maybe_done(async {
                 tokio::join!(read(pipes.0, &mut stdout), read(pipes.1, &mut stderr))
@@ -141,7 +197,8 @@ impl Executor {
                 let status = status.map_err(|error| Error::Unavailable(error.to_string()))?;
                 status
                     .code()
-                    .or(std::os::unix::process::ExitStatusExt::signal(&status).map(|signal| 128 + signal))
+                    .or(std::os::unix::process::ExitStatusExt::signal(&status)
+                        .map(|signal| 128 + signal))
                     .unwrap_or(1)
             }
             Err(_) => {
@@ -149,42 +206,75 @@ impl Executor {
                 TIMED_OUT
             }
         };
-        let [stdout, stderr] =
-            [stdout, stderr].map(|bytes| environment.without_secrets(String::from_utf8_lossy(&bytes).into_owned()));
-        Ok(Executed { exit_code, stdout, stderr })
+        let [stdout, stderr] = [stdout, stderr]
+            .map(|bytes| environment.without_secrets(String::from_utf8_lossy(&bytes).into_owned()));
+        Ok(Executed {
+            exit_code,
+            stdout,
+            stderr,
+        })
     }
 
     /// Codex's `command/exec`, for agents that have none.
     pub(crate) async fn exec_for_tui(&self, session: &Session, params: Value) -> Reply {
         let executed = async {
-            let mut exec = Exec::deserialize(&params).map_err(|error| Error::Invalid(error.to_string()))?;
+            let mut exec =
+                Exec::deserialize(&params).map_err(|error| Error::Invalid(error.to_string()))?;
             exec.timeout_seconds = params["timeoutMs"].as_u64().map(|ms| ms.div_ceil(1000));
-            let folder =
-                params["cwd"].as_str().map(PathBuf::from).filter(|folder| folder.starts_with(&session.workspace));
-            self.exec(exec, session, folder.as_ref().unwrap_or(&session.workspace)).await
+            let folder = params["cwd"]
+                .as_str()
+                .map(PathBuf::from)
+                .filter(|folder| folder.starts_with(&session.workspace));
+            self.exec(exec, session, folder.as_ref().unwrap_or(&session.workspace))
+                .await
         };
-        let Executed { exit_code, stdout, stderr } =
-            executed.await.map_err(|error| rpc::Error::new(rpc::INVALID_REQUEST, error.to_string()))?;
+        let Executed {
+            exit_code,
+            stdout,
+            stderr,
+        } = executed
+            .await
+            .map_err(|error| rpc::Error::new(rpc::INVALID_REQUEST, error.to_string()))?;
         Ok(json!({ "exitCode": exit_code, "stdout": stdout, "stderr": stderr }))
     }
 
-    pub(crate) async fn clone_repo(&self, workspace: &Path, repo: &Repo, environment: &Environment) -> Result<()> {
-        let branch = repo.branch.iter().map(|branch| format!("--branch={branch}"));
-        let start = ["git", "-c", "protocol.ext.allow=never", "clone", "--quiet"].map(str::to_owned);
+    pub(crate) async fn clone_repo(
+        &self,
+        workspace: &Path,
+        repo: &Repo,
+        environment: &Environment,
+    ) -> Result<()> {
+        let branch = repo
+            .branch
+            .iter()
+            .map(|branch| format!("--branch={branch}"));
+        let start =
+            ["git", "-c", "protocol.ext.allow=never", "clone", "--quiet"].map(str::to_owned);
         let exec = Exec {
-            argv: start.into_iter().chain(branch).chain(["--".to_owned(), repo.url.clone()]).collect(),
+            argv: start
+                .into_iter()
+                .chain(branch)
+                .chain(["--".to_owned(), repo.url.clone()])
+                .collect(),
             timeout_seconds: Some(600),
             env: Some([("GIT_TERMINAL_PROMPT".to_owned(), Some("0".to_owned()))].into()),
             workdir: None,
         };
         let cloned = Self::run(exec, workspace, &self.environment, environment, Ok).await?;
-        let credentials = repo.url.split_once("://").and_then(|(_, rest)| Some(rest.split_once('@')?.0));
-        let said =
-            credentials.map_or(cloned.stderr.clone(), |credentials| cloned.stderr.replace(credentials, "[secret]"));
+        let credentials = repo
+            .url
+            .split_once("://")
+            .and_then(|(_, rest)| Some(rest.split_once('@')?.0));
+        let said = credentials.map_or(cloned.stderr.clone(), |credentials| {
+            cloned.stderr.replace(credentials, "[secret]")
+        });
         if cloned.exit_code == 0 {
             Ok(())
         } else {
-            Err(Error::Invalid(format!("cannot clone a repo: {:.500}", said.trim())))
+            Err(Error::Invalid(format!(
+                "cannot clone a repo: {:.500}",
+                said.trim()
+            )))
         }
     }
 }
@@ -192,7 +282,10 @@ impl Executor {
 async fn read(pipe: Option<impl AsyncRead + Unpin>, kept: &mut Vec<u8>) {
     let Some(mut pipe) = pipe else { return };
     let _ = (&mut pipe).take(LONGEST_OUTPUT).read_to_end(kept).await;
-    if tokio::io::copy(&mut pipe, &mut tokio::io::sink()).await.is_ok_and(|dropped| dropped > 0) {
+    if tokio::io::copy(&mut pipe, &mut tokio::io::sink())
+        .await
+        .is_ok_and(|dropped| dropped > 0)
+    {
         kept.extend(b"\n[cut at 8 MiB]");
     }
 }

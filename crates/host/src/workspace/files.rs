@@ -1,4 +1,5 @@
-//! Files in and out of a workspace. Every path is opened through its handle, so no link or `..` leads outside.
+//! Files in and out of a workspace. Every path is opened through its handle, so no link or `..`
+//! leads outside.
 
 use std::fs::{File, Permissions};
 use std::io::{self, ErrorKind, Read, Seek};
@@ -28,22 +29,29 @@ fn identity(file: &cap_std::fs::Metadata) -> Identity {
 fn escapes(path: &Path) -> io::Error {
     io::Error::new(
         ErrorKind::PermissionDenied,
-        format!("{:.200} leads outside the workspace", path.display().to_string()),
+        format!(
+            "{:.200} leads outside the workspace",
+            path.display().to_string()
+        ),
     )
 }
 
 pub(crate) fn too_large() -> io::Error {
-    io::Error::new(ErrorKind::FileTooLarge, format!("a transfer may be at most {} MiB", LARGEST_TRANSFER >> 20))
+    io::Error::new(
+        ErrorKind::FileTooLarge,
+        format!("a transfer may be at most {} MiB", LARGEST_TRANSFER >> 20),
+    )
 }
 
 /// Without `.` and `..`; `None` if it climbs out or is absolute.
 fn tidied(path: &Path) -> Option<PathBuf> {
-    path.components().try_fold(PathBuf::from("."), |mut tidy, step| match step {
-        Component::Normal(name) => Some(tidy.join(name)),
-        Component::CurDir => Some(tidy),
-        Component::ParentDir if tidy != Path::new(".") => tidy.pop().then_some(tidy),
-        _ => None,
-    })
+    path.components()
+        .try_fold(PathBuf::from("."), |mut tidy, step| match step {
+            Component::Normal(name) => Some(tidy.join(name)),
+            Component::CurDir => Some(tidy),
+            Component::ParentDir if tidy != Path::new(".") => tidy.pop().then_some(tidy),
+            _ => None,
+        })
 }
 
 /// Leaves the file at its start.
@@ -51,12 +59,17 @@ pub(crate) fn digest(file: &mut File) -> io::Result<(u64, String)> {
     let mut hasher = Sha256::new();
     file.rewind()?;
     let size = io::copy(file, &mut hasher)?;
-    file.rewind().map(|()| (size, format!("{:x}", hasher.finalize())))
+    file.rewind()
+        .map(|()| (size, format!("{:x}", hasher.finalize())))
 }
 
 impl Workspace {
     pub fn open(root: &Path, store: StoreFiles) -> io::Result<Self> {
-        Ok(Self { root: root.to_owned(), handle: Dir::open_ambient_dir(root, cap_std::ambient_authority())?, store })
+        Ok(Self {
+            root: root.to_owned(),
+            handle: Dir::open_ambient_dir(root, cap_std::ambient_authority())?,
+            store,
+        })
     }
 
     pub fn open_file(&self, path: &Path) -> io::Result<File> {
@@ -64,22 +77,32 @@ impl Workspace {
     }
 
     fn check_replaceable(&self, path: &Path) -> io::Result<()> {
-        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let folder = path
+            .parent()
+            .filter(|folder| !folder.as_os_str().is_empty())
+            .unwrap_or(Path::new("."));
         match (self.handle.metadata(folder), path.file_name()) {
-            (Ok(folder), Some(name)) if self.store.has_name(identity(&folder), name) => Err(is_the_stores()),
+            (Ok(folder), Some(name)) if self.store.has_name(identity(&folder), name) => {
+                Err(is_the_stores())
+            }
             _ => Ok(()),
         }
     }
 
     pub fn relative(&self, given: &str) -> io::Result<PathBuf> {
         let given = Path::new(given);
-        let inside = given.strip_prefix(&self.root).or(given.strip_prefix(ALIAS)).unwrap_or(given);
+        let inside = given
+            .strip_prefix(&self.root)
+            .or(given.strip_prefix(ALIAS))
+            .unwrap_or(given);
         tidied(inside).ok_or_else(|| escapes(given))
     }
 
     /// The full path of something that exists.
     pub fn resolve(&self, given: &str) -> io::Result<PathBuf> {
-        Ok(self.root.join(self.handle.canonicalize(self.relative(given)?)?))
+        Ok(self
+            .root
+            .join(self.handle.canonicalize(self.relative(given)?)?))
     }
 
     /// Beside the file and then over it, so that a failure leaves the old one whole.
@@ -98,18 +121,23 @@ impl Workspace {
         }
         self.create_folder_of(&path)?;
         let staged = path.with_file_name(format!(".upload-{}", uuid::Uuid::new_v4()));
-        let mode = mode.or(earlier.map(|earlier| cap_std::fs::PermissionsExt::mode(&earlier.permissions())));
+        let mode = mode
+            .or(earlier.map(|earlier| cap_std::fs::PermissionsExt::mode(&earlier.permissions())));
         let mut write = || {
             let mut file = self.handle.create(&staged)?.into_std();
             io::copy(content, &mut file)?;
-            mode.map(|mode| file.set_permissions(Permissions::from_mode(mode & 0o777))).transpose()?;
+            mode.map(|mode| file.set_permissions(Permissions::from_mode(mode & 0o777)))
+                .transpose()?;
             self.handle.rename(&staged, &self.handle, &path)
         };
         write().inspect_err(|_| drop(self.handle.remove_file(&staged)))
     }
 
     fn create_folder_of(&self, path: &Path) -> io::Result<()> {
-        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let folder = path
+            .parent()
+            .filter(|folder| !folder.as_os_str().is_empty())
+            .unwrap_or(Path::new("."));
         match self.handle.open_dir(folder) {
             Err(error) if error.kind() == ErrorKind::NotFound => self.handle.create_dir_all(folder),
             opened => opened.map(drop),
@@ -124,17 +152,31 @@ impl Workspace {
         // Once to check it, so that a bad archive changes nothing.
         for writes in [false, true] {
             content.rewind()?;
-            let unreadable =
-                |error| io::Error::new(ErrorKind::InvalidData, format!("the archive is not a plain tar: {error:.80}"));
+            let unreadable = |error| {
+                io::Error::new(
+                    ErrorKind::InvalidData,
+                    format!("the archive is not a plain tar: {error:.80}"),
+                )
+            };
             for entry in Archive::new(&mut content).entries()? {
-                self.unpack(&mut entry.map_err(|error| unreadable(error.to_string()))?, &path, writes)?;
+                self.unpack(
+                    &mut entry.map_err(|error| unreadable(error.to_string()))?,
+                    &path,
+                    writes,
+                )?;
             }
         }
         Ok(())
     }
 
-    fn unpack(&self, entry: &mut tar::Entry<'_, impl Read>, folder: &Path, writes: bool) -> io::Result<()> {
-        let within = |base: &Path, name: &Path| tidied(&base.join(name)).ok_or_else(|| escapes(name));
+    fn unpack(
+        &self,
+        entry: &mut tar::Entry<'_, impl Read>,
+        folder: &Path,
+        writes: bool,
+    ) -> io::Result<()> {
+        let within =
+            |base: &Path, name: &Path| tidied(&base.join(name)).ok_or_else(|| escapes(name));
         let path = within(folder, &within(Path::new("."), &entry.path()?)?)?;
         self.check_replaceable(&path)?;
         let target = entry.link_name()?.unwrap_or_default().into_owned();
@@ -144,8 +186,9 @@ impl Workspace {
             EntryType::Regular | EntryType::Directory | EntryType::XGlobalHeader => Ok(()),
             EntryType::Symlink => {
                 // After a name, which may be a link, `..` leads anywhere.
-                let mut steps =
-                    target.components().skip_while(|step| matches!(step, Component::ParentDir | Component::CurDir));
+                let mut steps = target
+                    .components()
+                    .skip_while(|step| matches!(step, Component::ParentDir | Component::CurDir));
                 if steps.any(|step| step == Component::ParentDir) {
                     return Err(escapes(&target));
                 }
@@ -162,22 +205,32 @@ impl Workspace {
             EntryType::Link => {
                 let original = within(folder, &within(Path::new("."), &target)?)?;
                 if writes {
-                    self.write(&path, &mut self.open_file(&original)?, entry.header().mode().ok())
+                    self.write(
+                        &path,
+                        &mut self.open_file(&original)?,
+                        entry.header().mode().ok(),
+                    )
                 } else {
                     Ok(())
                 }
             }
-            _ => Err(io::Error::new(ErrorKind::InvalidData, format!("{} is no file, folder or link", path.display()))),
+            _ => Err(io::Error::new(
+                ErrorKind::InvalidData,
+                format!("{} is no file, folder or link", path.display()),
+            )),
         }
     }
 
-    /// Copies a file, or a tar of a file or folder, into `out`. Links in a tar stay links. Returns what it left out
-    /// of the tar: the store's own files, and whatever is no file, folder or link.
+    /// Copies a file, or a tar of a file or folder, into `out`. Links in a tar stay links. Returns
+    /// what it left out of the tar: the store's own files, and whatever is no file, folder or link.
     pub fn get(&self, given: &str, as_archive: bool, out: &mut File) -> io::Result<Vec<PathBuf>> {
         let path = Path::new(".").join(self.handle.canonicalize(self.relative(given)?)?);
         let is_folder = self.handle.metadata(&path)?.is_dir();
         if !as_archive && is_folder {
-            return Err(io::Error::new(ErrorKind::IsADirectory, format!("{given:.200} is not a file; set as_archive")));
+            return Err(io::Error::new(
+                ErrorKind::IsADirectory,
+                format!("{given:.200} is not a file; set as_archive"),
+            ));
         }
         if self.store.has(identity(&self.handle.metadata(&path)?)) {
             return Err(is_the_stores());
@@ -189,7 +242,11 @@ impl Workspace {
         if !as_archive {
             return io::copy(&mut self.open_file(&path)?, out).map(|_| Vec::new());
         }
-        let base = if is_folder { &path } else { path.parent().unwrap_or(&path) };
+        let base = if is_folder {
+            &path
+        } else {
+            path.parent().unwrap_or(&path)
+        };
         let (mut archive, mut left_out) = (tar::Builder::new(out), Vec::new());
         for (path, entry) in entries {
             let name = Path::new(".").join(path.strip_prefix(base).unwrap_or(&path));

@@ -1,6 +1,7 @@
 //! The workspaces that the host makes and deletes itself.
 //!
-//! While one is being made or deleted, a marker stands beside it, so that a later start can clear up after a kill.
+//! While one is being made or deleted, a marker stands beside it, so that a later start can clear
+//! up after a kill.
 //! A folder without a marker is never touched: it may belong to a session in another store.
 
 use std::fs::{self, File};
@@ -40,13 +41,25 @@ impl Managed {
     }
 
     pub fn make(&self) -> Result<Unsettled> {
-        let make_folder = |folder: &Path| fs::DirBuilder::new().recursive(true).mode(0o700).create(folder);
-        let ours = make_folder(&self.folder).and_then(|()| self.folder.canonicalize()).map_err(unavailable)?;
-        let unsettled = self.mark(ours.join(SessionId::new_v4().to_string())).map_err(unavailable)?;
-        make_folder(&unsettled.workspace).map(|()| unsettled).map_err(unavailable)
+        let make_folder = |folder: &Path| {
+            fs::DirBuilder::new()
+                .recursive(true)
+                .mode(0o700)
+                .create(folder)
+        };
+        let ours = make_folder(&self.folder)
+            .and_then(|()| self.folder.canonicalize())
+            .map_err(unavailable)?;
+        let unsettled = self
+            .mark(ours.join(SessionId::new_v4().to_string()))
+            .map_err(unavailable)?;
+        make_folder(&unsettled.workspace)
+            .map(|()| unsettled)
+            .map_err(unavailable)
     }
 
-    /// For a workspace that may be about to lose its last session. `None` if the host did not make it.
+    /// For a workspace that may be about to lose its last session. `None` if the host did not make
+    /// it.
     pub fn unsettle(&self, workspace: &Path) -> Result<Option<Unsettled>> {
         match (workspace.canonicalize(), self.folder.canonicalize()) {
             (Ok(workspace), Ok(ours)) if workspace.parent() == Some(&ours) => {
@@ -61,13 +74,21 @@ impl Managed {
         marker.lock_shared()?;
         // A full disk must not keep a session from being deleted.
         let _ = marker.write_all(self.store.name.as_bytes());
-        Ok(Unsettled { workspace, _marker: marker })
+        Ok(Unsettled {
+            workspace,
+            _marker: marker,
+        })
     }
 
     /// Deletes the workspace unless a session is in it.
     pub async fn settle(&self, unsettled: Unsettled) -> Result<()> {
         let workspace = &unsettled.workspace;
-        if !self.store.logs.has_session_in(workspace.to_string_lossy().into_owned()).await? {
+        if !self
+            .store
+            .logs
+            .has_session_in(workspace.to_string_lossy().into_owned())
+            .await?
+        {
             match tokio::fs::remove_dir_all(workspace).await {
                 Err(error) if error.kind() != io::ErrorKind::NotFound => {
                     tracing::warn!(target: "host", "cannot delete {}: {error}", workspace.display());
@@ -82,13 +103,26 @@ impl Managed {
 
     /// Those of this store that a host left unsettled when it died.
     pub fn abandoned(&self) -> Vec<Unsettled> {
-        let entries = self.folder.canonicalize().and_then(fs::read_dir).into_iter().flatten().flatten();
-        let markers = entries.map(|entry| entry.path()).filter(|path| path.extension() == Some(MARKER.as_ref()));
+        let entries = self
+            .folder
+            .canonicalize()
+            .and_then(fs::read_dir)
+            .into_iter()
+            .flatten()
+            .flatten();
+        let markers = entries
+            .map(|entry| entry.path())
+            .filter(|path| path.extension() == Some(MARKER.as_ref()));
         let take_over = |path: PathBuf| {
-            let marker = File::open(&path).ok().filter(|marker| marker.try_lock().is_ok())?;
+            let marker = File::open(&path)
+                .ok()
+                .filter(|marker| marker.try_lock().is_ok())?;
             marker.lock_shared().ok()?;
             let is_ours = io::read_to_string(&marker).is_ok_and(|store| store == self.store.name);
-            is_ours.then(|| Unsettled { workspace: path.with_extension(""), _marker: marker })
+            is_ours.then(|| Unsettled {
+                workspace: path.with_extension(""),
+                _marker: marker,
+            })
         };
         markers.filter_map(take_over).collect()
     }

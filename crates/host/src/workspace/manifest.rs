@@ -1,4 +1,5 @@
-//! A session's manifest, in DigitalOcean's YAML. A restriction that we cannot enforce is refused, never ignored.
+//! A session's manifest, in DigitalOcean's YAML. A restriction that we cannot enforce is refused,
+//! never ignored.
 
 use std::collections::BTreeMap;
 
@@ -59,26 +60,44 @@ impl Manifest {
             Ok(Value::Object(members)) => Self::new(members),
             Ok(_) => invalid("a manifest is a YAML mapping, such as `harness: codex`"),
             Err(error) => {
-                let place = error.location().map(|at| format!(", at line {} column {}", at.line(), at.column()));
-                invalid(format!("the manifest is not valid YAML{}", place.unwrap_or_default()))
+                let place = error
+                    .location()
+                    .map(|at| format!(", at line {} column {}", at.line(), at.column()));
+                invalid(format!(
+                    "the manifest is not valid YAML{}",
+                    place.unwrap_or_default()
+                ))
             }
         }
     }
 
     /// The JSON form that came before manifests.
     pub fn from_legacy(body: &Value) -> Result<Self> {
-        let harness = match body["agent_kind"].as_str().unwrap_or_default().trim_start_matches("AGENT_KIND_") {
+        let harness = match body["agent_kind"]
+            .as_str()
+            .unwrap_or_default()
+            .trim_start_matches("AGENT_KIND_")
+        {
             "CODEX_CLI" => "codex".to_owned(),
             kind => kind.replace('_', "-"),
         };
-        let repos: Vec<_> = body.get("repo_hint").filter(|hint| !is_empty(hint)).into_iter().collect();
+        let repos: Vec<_> = body
+            .get("repo_hint")
+            .filter(|hint| !is_empty(hint))
+            .into_iter()
+            .collect();
         let members = [
             ("name", &body["name"]),
             ("harness", &json!(harness)),
             ("repos", &json!(repos)),
             ("idle_timeout", &body["idle_timeout_seconds"]),
         ];
-        Self::new(members.into_iter().map(|(key, value)| (key.to_owned(), value.clone())).collect())
+        Self::new(
+            members
+                .into_iter()
+                .map(|(key, value)| (key.to_owned(), value.clone()))
+                .collect(),
+        )
     }
 
     fn new(members: Map<String, Value>) -> Result<Self> {
@@ -100,24 +119,55 @@ impl Manifest {
     }
 
     fn take(&mut self, key: &str, value: &Value) -> Result<()> {
-        let is_known = ["name", "harness", "agent", "model", "env", "secrets", "repos", "idle_timeout", "permissions"];
+        let is_known = [
+            "name",
+            "harness",
+            "agent",
+            "model",
+            "env",
+            "secrets",
+            "repos",
+            "idle_timeout",
+            "permissions",
+        ];
         match key {
-            _ if !is_known.iter().chain(&RESTRICTIONS).chain(&WITHOUT_EFFECT).any(|known| *known == key) => {
+            _ if !is_known
+                .iter()
+                .chain(&RESTRICTIONS)
+                .chain(&WITHOUT_EFFECT)
+                .any(|known| *known == key) =>
+            {
                 return invalid(format!("the manifest has the unknown key `{key:.60}`"));
             }
             _ if is_empty(value) => {}
             "name" => self.name = Some(word(key, value)?),
             "harness" | "agent" => {
                 let agent = word(key, value)?.to_lowercase();
-                let agent = if agent == "codex-cli" { "codex".to_owned() } else { agent };
-                if self.agent.replace(agent.clone()).is_some_and(|other| other != agent) {
+                let agent = if agent == "codex-cli" {
+                    "codex".to_owned()
+                } else {
+                    agent
+                };
+                if self
+                    .agent
+                    .replace(agent.clone())
+                    .is_some_and(|other| other != agent)
+                {
                     return invalid("`harness` and `agent` name different agents");
                 }
             }
             "model" => {
-                self.model = Some(word("model.default", value.get("default").unwrap_or(value))?);
-                let others = value.as_object().into_iter().flat_map(Map::keys).filter(|key| *key != "default");
-                self.warnings.extend(others.map(|key| format!("model.{key} has no effect on this host")));
+                self.model = Some(word(
+                    "model.default",
+                    value.get("default").unwrap_or(value),
+                )?);
+                let others = value
+                    .as_object()
+                    .into_iter()
+                    .flat_map(Map::keys)
+                    .filter(|key| *key != "default");
+                self.warnings
+                    .extend(others.map(|key| format!("model.{key} has no effect on this host")));
             }
             "env" => self.environment.env = variables(key, value)?,
             "secrets" => self.environment.secrets = variables(key, &secret_values(value)?)?,
@@ -130,22 +180,35 @@ impl Manifest {
                     .collect::<Result<_>>()?
             }
             "idle_timeout" => {
-                let written = value.as_str().and_then(|text| humantime::parse_duration(text.trim()).ok());
-                match value.as_u64().or(written.map(|duration| duration.as_secs())) {
+                let written = value
+                    .as_str()
+                    .and_then(|text| humantime::parse_duration(text.trim()).ok());
+                match value
+                    .as_u64()
+                    .or(written.map(|duration| duration.as_secs()))
+                {
                     Some(seconds @ 1..) => self.idle_timeout_seconds = Some(seconds),
-                    _ => return invalid("`idle_timeout` must be a time of a second or more, such as 10m"),
+                    _ => {
+                        return invalid(
+                            "`idle_timeout` must be a time of a second or more, such as 10m",
+                        );
+                    }
                 }
             }
             "permissions" => self.permission = permission(value)?,
             _ if RESTRICTIONS.contains(&key) => return unenforceable(key),
-            _ => self.warnings.push(format!("{key} has no effect on this host")),
+            _ => self
+                .warnings
+                .push(format!("{key} has no effect on this host")),
         }
         Ok(())
     }
 }
 
 fn unenforceable<T>(key: &str) -> Result<T> {
-    invalid(format!("this host cannot enforce `{key:.60}`; leave it out to run without it"))
+    invalid(format!(
+        "this host cannot enforce `{key:.60}`; leave it out to run without it"
+    ))
 }
 
 /// The deprecated form has `metadata` and `spec`, with keys in camel case.
@@ -153,11 +216,18 @@ fn flattened(members: Map<String, Value>) -> Result<Vec<(String, Value)>> {
     let section = |value: &Value| value.as_object().cloned().unwrap_or_default().into_iter();
     if !members.contains_key("apiVersion") {
         // doctl adds `metadata.name` to the flat form too, for its --name, which wins.
-        let (metadata, flat): (Vec<_>, Vec<_>) =
-            members.into_iter().partition(|(key, value)| key == "metadata" && value.is_object());
-        return Ok(flat.into_iter().chain(metadata.iter().flat_map(|(_, value)| section(value))).collect());
+        let (metadata, flat): (Vec<_>, Vec<_>) = members
+            .into_iter()
+            .partition(|(key, value)| key == "metadata" && value.is_object());
+        return Ok(flat
+            .into_iter()
+            .chain(metadata.iter().flat_map(|(_, value)| section(value)))
+            .collect());
     }
-    if let Some(key) = members.keys().find(|key| !["apiVersion", "kind", "metadata", "spec"].contains(&key.as_str())) {
+    if let Some(key) = members
+        .keys()
+        .find(|key| !["apiVersion", "kind", "metadata", "spec"].contains(&key.as_str()))
+    {
         return invalid(format!("the manifest has the unknown key `{key:.60}`"));
     }
     let all = Value::Object(members);
@@ -168,20 +238,34 @@ fn flattened(members: Map<String, Value>) -> Result<Vec<(String, Value)>> {
         "idleTimeoutSeconds" => "idle_timeout".to_owned(),
         _ => heck::ToSnakeCase::to_snake_case(&*key),
     };
-    Ok(section(&all["metadata"]).chain(nested).chain(spec).map(|(key, value)| (renamed(key), value)).collect())
+    Ok(section(&all["metadata"])
+        .chain(nested)
+        .chain(spec)
+        .map(|(key, value)| (renamed(key), value))
+        .collect())
 }
 
 fn word(key: &str, value: &Value) -> Result<String> {
-    scalar(value).map_or_else(|| invalid(format!("`{key}` must be text")), |text| Ok(text.trim().to_owned()))
+    scalar(value).map_or_else(
+        || invalid(format!("`{key}` must be text")),
+        |text| Ok(text.trim().to_owned()),
+    )
 }
 
 fn scalar(value: &Value) -> Option<String> {
-    value.as_str().map(str::to_owned).or_else(|| (value.is_i64() || value.is_boolean()).then(|| value.to_string()))
+    value
+        .as_str()
+        .map(str::to_owned)
+        .or_else(|| (value.is_i64() || value.is_boolean()).then(|| value.to_string()))
 }
 
 fn variables(key: &str, value: &Value) -> Result<BTreeMap<String, String>> {
-    let Some(members) = value.as_object() else { return invalid(format!("`{key}` must map names to values")) };
-    let variable = |(name, value): (&String, &Value)| match scalar(value).filter(|text| !text.contains('\0')) {
+    let Some(members) = value.as_object() else {
+        return invalid(format!("`{key}` must map names to values"));
+    };
+    let variable = |(name, value): (&String, &Value)| match scalar(value)
+        .filter(|text| !text.contains('\0'))
+    {
         _ if name.is_empty() || name.contains(['=', '\0']) => {
             invalid(format!("a name in `{key}` is empty or holds `=`"))
         }
@@ -194,10 +278,14 @@ fn variables(key: &str, value: &Value) -> Result<BTreeMap<String, String>> {
 /// A secret may be a slot, `{name, source, value}`: in a list, or under its name.
 fn secret_values(secrets: &Value) -> Result<Value> {
     let slots: Vec<(String, &Value)> = match secrets {
-        Value::Array(slots) => {
-            slots.iter().map(|slot| Ok((word("secrets[].name", &slot["name"])?, slot))).collect::<Result<_>>()?
-        }
-        Value::Object(slots) => slots.iter().map(|(name, slot)| (name.clone(), slot)).collect(),
+        Value::Array(slots) => slots
+            .iter()
+            .map(|slot| Ok((word("secrets[].name", &slot["name"])?, slot)))
+            .collect::<Result<_>>()?,
+        Value::Object(slots) => slots
+            .iter()
+            .map(|(name, slot)| (name.clone(), slot))
+            .collect(),
         other => return Ok(other.clone()),
     };
     let value_of = |(name, slot): (String, &Value)| match slot.get("value") {
@@ -211,21 +299,41 @@ fn secret_values(secrets: &Value) -> Result<Value> {
 }
 
 fn repo(value: &Value) -> Result<Repo> {
-    let url = word("repos[].url", value.get("url").or(value.get("repo")).unwrap_or(value))?;
-    let branch = value.get("ref").or(value.get("branch")).map(|branch| word("repos[].ref", branch)).transpose()?;
-    let is_short = url.split('/').count() == 2 && !url.contains(':') && url.starts_with(char::is_alphanumeric);
-    Ok(Repo { url: if is_short { format!("https://github.com/{url}") } else { url }, branch })
+    let url = word(
+        "repos[].url",
+        value.get("url").or(value.get("repo")).unwrap_or(value),
+    )?;
+    let branch = value
+        .get("ref")
+        .or(value.get("branch"))
+        .map(|branch| word("repos[].ref", branch))
+        .transpose()?;
+    let is_short =
+        url.split('/').count() == 2 && !url.contains(':') && url.starts_with(char::is_alphanumeric);
+    Ok(Repo {
+        url: if is_short {
+            format!("https://github.com/{url}")
+        } else {
+            url
+        },
+        branch,
+    })
 }
 
 fn permission(value: &Value) -> Result<Permission> {
     let Some(members) = value.as_object() else {
         return invalid("`permissions` must be a mapping, such as `default: ask`");
     };
-    let default = value.get("default").map(|word| json!(word.as_str().unwrap_or_default().trim().to_lowercase()));
+    let default = value
+        .get("default")
+        .map(|word| json!(word.as_str().unwrap_or_default().trim().to_lowercase()));
     let Ok(default) = default.map_or(Ok(Permission::Ask), Permission::deserialize) else {
         return invalid("`permissions.default` must be allow, ask or deny");
     };
-    match members.iter().find(|(key, value)| *key != "default" && !is_empty(value)) {
+    match members
+        .iter()
+        .find(|(key, value)| *key != "default" && !is_empty(value))
+    {
         Some((key, _)) => unenforceable(&format!("permissions.{key}")),
         None => Ok(default),
     }

@@ -1,4 +1,5 @@
-//! A session's folder: making one from a manifest, moving files in and out, and running commands in it.
+//! A session's folder: making one from a manifest, moving files in and out, and running commands in
+//! it.
 
 pub mod exec;
 pub mod files;

@@ -16,12 +16,21 @@ pub fn outcome_of(result: &Value) -> Option<Outcome> {
         },
         Some(word) => word.as_str()?,
         None => {
-            let given = result.get("answers").or(result.get("permissions"))?.as_object()?;
-            return Some(if given.values().all(Value::is_null) { Outcome::Reject } else { Outcome::Approve });
+            let given = result
+                .get("answers")
+                .or(result.get("permissions"))?
+                .as_object()?;
+            return Some(if given.values().all(Value::is_null) {
+                Outcome::Reject
+            } else {
+                Outcome::Approve
+            });
         }
     };
     match word {
-        "accept" | "acceptForSession" | "acceptWithExecpolicyAmendment" | "allow" => Some(Outcome::Approve),
+        "accept" | "acceptForSession" | "acceptWithExecpolicyAmendment" | "allow" => {
+            Some(Outcome::Approve)
+        }
         "decline" | "cancel" | "reject" | "deny" => Some(Outcome::Reject),
         _ => None,
     }

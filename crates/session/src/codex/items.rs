@@ -8,10 +8,17 @@ pub(super) fn started(item: &Value) -> Option<Body> {
     let id = item["id"].as_str()?.to_owned();
     Some(match item["type"].as_str()? {
         "userMessage" => return None,
-        kind @ ("agentMessage" | "reasoning") => Body::TextStarted { item_id: id, is_reasoning: kind == "reasoning" },
+        kind @ ("agentMessage" | "reasoning") => Body::TextStarted {
+            item_id: id,
+            is_reasoning: kind == "reasoning",
+        },
         kind => {
             let (name, input) = tool(kind, item);
-            Body::ToolStarted { tool_call_id: id, name, input }
+            Body::ToolStarted {
+                tool_call_id: id,
+                name,
+                input,
+            }
         }
     })
 }
@@ -25,15 +32,22 @@ pub(super) fn completed(item: &Value) -> Option<Body> {
             images: strings(&item["content"], "/url"),
             client_id: item["clientId"].as_str().map(str::to_owned),
         },
-        "agentMessage" => {
-            Body::TextCompleted { item_id: id, is_reasoning: false, text: item["text"].as_str()?.to_owned() }
-        }
-        "reasoning" => {
-            Body::TextCompleted { item_id: id, is_reasoning: true, text: strings(&item["summary"], "").join("\n\n") }
-        }
+        "agentMessage" => Body::TextCompleted {
+            item_id: id,
+            is_reasoning: false,
+            text: item["text"].as_str()?.to_owned(),
+        },
+        "reasoning" => Body::TextCompleted {
+            item_id: id,
+            is_reasoning: true,
+            text: strings(&item["summary"], "").join("\n\n"),
+        },
         kind => {
             let (name, input) = tool(kind, item);
-            let said = item["aggregatedOutput"].as_str().or(item["error"]["message"].as_str()).map(str::to_owned);
+            let said = item["aggregatedOutput"]
+                .as_str()
+                .or(item["error"]["message"].as_str())
+                .map(str::to_owned);
             Body::ToolCompleted {
                 tool_call_id: id,
                 name,
@@ -42,8 +56,11 @@ pub(super) fn completed(item: &Value) -> Option<Body> {
                 declined: item["status"] == "declined",
                 duration_ms: item["durationMs"].as_u64().unwrap_or(0),
                 exit_code: item["exitCode"].as_i64(),
-                summary: said
-                    .or_else(|| item["result"].get("content").map(|content| strings(content, "/text").join("\n"))),
+                summary: said.or_else(|| {
+                    item["result"]
+                        .get("content")
+                        .map(|content| strings(content, "/text").join("\n"))
+                }),
             }
         }
     })
@@ -77,7 +94,9 @@ fn tool(kind: &str, item: &Value) -> (String, Value) {
         _ => {
             let mut members = item.as_object().cloned().unwrap_or_default();
             members.retain(|name, value| {
-                !value.is_null() && !["type", "id", "status", "startedAtMs", "completedAtMs"].contains(&name.as_str())
+                !value.is_null()
+                    && !["type", "id", "status", "startedAtMs", "completedAtMs"]
+                        .contains(&name.as_str())
             });
             (kind.to_owned(), members.into())
         }

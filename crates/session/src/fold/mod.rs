@@ -1,13 +1,18 @@
-//! Folds events into turns. It keeps only what is open, and reports each change for others to store or show.
+//! Folds events into turns. It keeps only what is open, and reports each change for others to store
+//! or show.
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Body, Content, Event, Item, Outcome, Pending, Source, Tokens, Tool, ToolStatus, Turn, TurnStatus};
+use crate::{
+    Body, Content, Event, Item, Outcome, Pending, Source, Tokens, Tool, ToolStatus, Turn,
+    TurnStatus,
+};
 
 /// The log keeps all of a command's output; its item keeps this much.
 const LONGEST_OUTPUT: usize = 1 << 20;
 const MOST_OUTLIVED: usize = 256;
-const UNCONFIRMED: &str = "The turn ended before the agent confirmed this message, so it may not have it.";
+const UNCONFIRMED: &str =
+    "The turn ended before the agent confirmed this message, so it may not have it.";
 
 /// What is open in a session after some of its events: the run, its items and its approvals.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -25,12 +30,14 @@ pub struct Fold {
     pub approvals: Vec<Pending>,
     /// Stands in for the user's message if the agent never echoes it.
     prompt: Option<Item>,
-    /// Messages sent during the run that the agent has not taken up, and those that it took up before we noted them.
+    /// Messages sent during the run that the agent has not taken up, and those that it took up
+    /// before we noted them.
     #[serde(default)]
     added: Vec<Item>,
     #[serde(default)]
     taken_up: Vec<String>,
-    /// The ids and positions of other calls that their run left open, and that may yet report their end.
+    /// The ids and positions of other calls that their run left open, and that may yet report their
+    /// end.
     outlived: Vec<(String, u64)>,
 }
 
@@ -39,7 +46,8 @@ pub struct Fold {
 pub enum Change {
     RunBegan(Turn),
     ItemOpened(Item),
-    /// It takes its place in the history. `cut`: no event finished it; it was overtaken, or its run ended.
+    /// It takes its place in the history. `cut`: no event finished it; it was overtaken, or its run
+    /// ended.
     ItemFinished {
         item: Item,
         cut: bool,
@@ -91,7 +99,10 @@ impl Fold {
 
     /// Of the run under way and of earlier ones.
     pub fn running_commands(&self) -> impl Iterator<Item = (&Item, &Tool)> {
-        self.items.iter().chain(&self.running_on).filter_map(|item| Some((item, item.command()?)))
+        self.items
+            .iter()
+            .chain(&self.running_on)
+            .filter_map(|item| Some((item, item.command()?)))
     }
 
     pub fn apply(&mut self, event: &Event) -> Vec<Change> {
@@ -106,14 +117,32 @@ impl Fold {
                     source: event.source.clone(),
                 };
                 if in_open_run {
-                    move_command(&mut self.items, &mut self.proposed, pending.item_id(), ToolStatus::Waiting);
+                    move_command(
+                        &mut self.items,
+                        &mut self.proposed,
+                        pending.item_id(),
+                        ToolStatus::Waiting,
+                    );
                 }
                 self.approvals.push(pending);
             }
-            (Body::ApprovalResolved { hitl_id, outcome, .. }, _) => {
-                for pending in self.approvals.extract_if(.., |pending| pending.hitl_id == *hitl_id) {
+            (
+                Body::ApprovalResolved {
+                    hitl_id, outcome, ..
+                },
+                _,
+            ) => {
+                for pending in self
+                    .approvals
+                    .extract_if(.., |pending| pending.hitl_id == *hitl_id)
+                {
                     if *outcome == Outcome::Approve {
-                        move_command(&mut self.proposed, &mut self.items, pending.item_id(), ToolStatus::Running);
+                        move_command(
+                            &mut self.proposed,
+                            &mut self.items,
+                            pending.item_id(),
+                            ToolStatus::Running,
+                        );
                     }
                 }
             }
@@ -134,15 +163,24 @@ impl Fold {
                     ended_at: None,
                     items: Vec::new(),
                 };
-                let content = Content::User { text: prompt.clone(), images: Vec::new(), client_id: input_key.clone() };
-                self.prompt = (!prompt.is_empty())
-                    .then(|| Item { source: Source::default(), ..item(event, &format!("{id}-prompt"), content) });
+                let content = Content::User {
+                    text: prompt.clone(),
+                    images: Vec::new(),
+                    client_id: input_key.clone(),
+                };
+                self.prompt = (!prompt.is_empty()).then(|| Item {
+                    source: Source::default(),
+                    ..item(event, &format!("{id}-prompt"), content)
+                });
                 changes.push(Change::RunBegan(run.clone()));
                 (self.run, self.run_tokens) = (Some(run), Tokens::default());
             }
-            (Body::RunCompleted { interrupted: true, .. }, _) if in_open_run => {
-                self.end_run(event, TurnStatus::Interrupted, None, &mut changes)
-            }
+            (
+                Body::RunCompleted {
+                    interrupted: true, ..
+                },
+                _,
+            ) if in_open_run => self.end_run(event, TurnStatus::Interrupted, None, &mut changes),
             (Body::RunCompleted { .. }, _) if in_open_run => {
                 self.end_run(event, TurnStatus::Completed, None, &mut changes)
             }
@@ -150,8 +188,12 @@ impl Fold {
                 self.end_run(event, TurnStatus::Failed, Some(message), &mut changes)
             }
             (Body::UsageRecorded { usage, .. }, _) if in_open_run => self.run_tokens.add(*usage),
-            (Body::ToolOutput { .. } | Body::ToolCompleted { .. }, Some(_)) => self.apply_to_items(event, &mut changes),
-            (Body::UserMessage { .. } | Body::InputAdded { .. } | Body::Notice { .. }, _) if in_open_run => {
+            (Body::ToolOutput { .. } | Body::ToolCompleted { .. }, Some(_)) => {
+                self.apply_to_items(event, &mut changes)
+            }
+            (Body::UserMessage { .. } | Body::InputAdded { .. } | Body::Notice { .. }, _)
+                if in_open_run =>
+            {
                 self.apply_message(event, &mut changes)
             }
             _ if in_open_run => self.apply_to_items(event, &mut changes),
@@ -163,32 +205,59 @@ impl Fold {
     /// What the user or the host says.
     fn apply_message(&mut self, event: &Event, changes: &mut Vec<Change>) {
         match &event.body {
-            Body::UserMessage { item_id, text, images, client_id } => {
+            Body::UserMessage {
+                item_id,
+                text,
+                images,
+                client_id,
+            } => {
                 self.cut_messages(changes);
-                let content =
-                    Content::User { text: text.clone(), images: images.clone(), client_id: client_id.clone() };
-                match self.added.iter().position(|added| added.content.text() == text) {
+                let content = Content::User {
+                    text: text.clone(),
+                    images: images.clone(),
+                    client_id: client_id.clone(),
+                };
+                match self
+                    .added
+                    .iter()
+                    .position(|added| added.content.text() == text)
+                {
                     _ if self.prompt.is_some() => {}
                     Some(place) => drop(self.added.remove(place)),
                     None => self.taken_up.push(text.clone()),
                 }
-                let position = self.prompt.take().map_or(event.seq, |prompt| prompt.position);
+                let position = self
+                    .prompt
+                    .take()
+                    .map_or(event.seq, |prompt| prompt.position);
                 changes.push(Change::ItemFinished {
-                    item: Item { position, ..item(event, item_id, content) },
+                    item: Item {
+                        position,
+                        ..item(event, item_id, content)
+                    },
                     cut: false,
                 });
             }
-            Body::InputAdded { text, .. } => match self.taken_up.iter().position(|taken| taken == text) {
-                Some(place) => drop(self.taken_up.remove(place)),
-                None => self.added.push(item(
+            Body::InputAdded { text, .. } => {
+                match self.taken_up.iter().position(|taken| taken == text) {
+                    Some(place) => drop(self.taken_up.remove(place)),
+                    None => self.added.push(item(
+                        event,
+                        &format!("notice-{}", event.seq),
+                        Content::Notice { text: text.clone() },
+                    )),
+                }
+            }
+            Body::Notice { text } => {
+                let notice = item(
                     event,
                     &format!("notice-{}", event.seq),
                     Content::Notice { text: text.clone() },
-                )),
-            },
-            Body::Notice { text } => {
-                let notice = item(event, &format!("notice-{}", event.seq), Content::Notice { text: text.clone() });
-                changes.push(Change::ItemFinished { item: notice, cut: false });
+                );
+                changes.push(Change::ItemFinished {
+                    item: notice,
+                    cut: false,
+                });
             }
             _ => {}
         }
@@ -197,28 +266,46 @@ impl Fold {
     fn apply_to_items(&mut self, event: &Event, changes: &mut Vec<Change>) {
         let written = |is_reasoning: bool, text: &str| {
             if is_reasoning {
-                Content::Reasoning { text: text.to_owned() }
+                Content::Reasoning {
+                    text: text.to_owned(),
+                }
             } else {
-                Content::Message { text: text.to_owned() }
+                Content::Message {
+                    text: text.to_owned(),
+                }
             }
         };
         match &event.body {
-            Body::TextStarted { item_id, is_reasoning } => {
-                self.open(item(event, item_id, written(*is_reasoning, "")), changes)
-            }
-            Body::TokenDelta { item_id, is_reasoning, text } => {
+            Body::TextStarted {
+                item_id,
+                is_reasoning,
+            } => self.open(item(event, item_id, written(*is_reasoning, "")), changes),
+            Body::TokenDelta {
+                item_id,
+                is_reasoning,
+                text,
+            } => {
                 if !self.is_open(item_id) {
                     self.open(
-                        Item { source: Source::default(), ..item(event, item_id, written(*is_reasoning, "")) },
+                        Item {
+                            source: Source::default(),
+                            ..item(event, item_id, written(*is_reasoning, ""))
+                        },
                         changes,
                     );
                 }
                 self.append(event, item_id, text);
             }
-            Body::TextCompleted { item_id, is_reasoning, text } => {
-                self.finish(item(event, item_id, written(*is_reasoning, text)), changes)
-            }
-            Body::ToolStarted { tool_call_id, name, input } => {
+            Body::TextCompleted {
+                item_id,
+                is_reasoning,
+                text,
+            } => self.finish(item(event, item_id, written(*is_reasoning, text)), changes),
+            Body::ToolStarted {
+                tool_call_id,
+                name,
+                input,
+            } => {
                 let tool = Tool {
                     name: name.clone(),
                     input: input.clone(),
@@ -230,9 +317,20 @@ impl Fold {
                 self.open(item(event, tool_call_id, Content::Tool(tool)), changes);
             }
             Body::ToolOutput { tool_call_id, text } => self.append(event, tool_call_id, text),
-            Body::ToolCompleted { tool_call_id, name, input, ok, declined, duration_ms, exit_code, summary } => {
+            Body::ToolCompleted {
+                tool_call_id,
+                name,
+                input,
+                ok,
+                declined,
+                duration_ms,
+                exit_code,
+                summary,
+            } => {
                 let streamed = || {
-                    let open = self.unfinished_items().find(|open| open.is(tool_call_id, event.run_id.as_deref()));
+                    let open = self
+                        .unfinished_items()
+                        .find(|open| open.is(tool_call_id, event.run_id.as_deref()));
                     open.map(|open| open.content.text().to_owned())
                 };
                 let status = if *declined {
@@ -269,37 +367,65 @@ impl Fold {
     }
 
     fn append(&mut self, event: &Event, id: &str, more: &str) {
-        let mut unfinished = self.items.iter_mut().chain(&mut self.proposed).chain(&mut self.running_on);
-        match unfinished.find(|open| open.is(id, event.run_id.as_deref())).map(|open| &mut open.content) {
+        let mut unfinished = self
+            .items
+            .iter_mut()
+            .chain(&mut self.proposed)
+            .chain(&mut self.running_on);
+        match unfinished
+            .find(|open| open.is(id, event.run_id.as_deref()))
+            .map(|open| &mut open.content)
+        {
             Some(Content::Message { text } | Content::Reasoning { text }) => text.push_str(more),
-            Some(Content::Tool(tool)) if tool.output.len() < LONGEST_OUTPUT => tool.output.push_str(more),
+            Some(Content::Tool(tool)) if tool.output.len() < LONGEST_OUTPUT => {
+                tool.output.push_str(more)
+            }
             _ => {}
         }
     }
 
     fn finish(&mut self, mut item: Item, changes: &mut Vec<Change>) {
-        let opened = [&mut self.items, &mut self.proposed, &mut self.running_on].into_iter().find_map(|list| {
-            let place = list.iter().position(|open| open.is(&item.id, Some(&item.run_id)))?;
-            Some(list.remove(place).position)
-        });
+        let opened = [&mut self.items, &mut self.proposed, &mut self.running_on]
+            .into_iter()
+            .find_map(|list| {
+                let place = list
+                    .iter()
+                    .position(|open| open.is(&item.id, Some(&item.run_id)))?;
+                Some(list.remove(place).position)
+            });
         let is_late = self.run_id() != Some(&item.run_id);
-        let outlived =
-            self.outlived.extract_if(.., |(id, _)| is_late && *id == item.id).next().map(|(_, position)| position);
+        let outlived = self
+            .outlived
+            .extract_if(.., |(id, _)| is_late && *id == item.id)
+            .next()
+            .map(|(_, position)| position);
         item.position = opened.or(outlived).unwrap_or(item.position);
         changes.push(Change::ItemFinished { item, cut: false });
     }
 
     /// Codex never finishes a message that a steer or a retry cuts off.
     fn cut_messages(&mut self, changes: &mut Vec<Change>) {
-        changes.extend(self.items.extract_if(.., |open| matches!(open.content, Content::Message { .. })).map(cut));
+        changes.extend(
+            self.items
+                .extract_if(.., |open| matches!(open.content, Content::Message { .. }))
+                .map(cut),
+        );
     }
 
-    fn end_run(&mut self, event: &Event, status: TurnStatus, error: Option<&String>, changes: &mut Vec<Change>) {
+    fn end_run(
+        &mut self,
+        event: &Event,
+        status: TurnStatus,
+        error: Option<&String>,
+        changes: &mut Vec<Change>,
+    ) {
         let Some(run) = self.run.take() else { return };
         if let Some(prompt) = self.prompt.take() {
             changes.push(cut(prompt));
             if status != TurnStatus::Completed {
-                let notice = Content::Notice { text: UNCONFIRMED.to_owned() };
+                let notice = Content::Notice {
+                    text: UNCONFIRMED.to_owned(),
+                };
                 changes.push(cut(item(event, &format!("notice-{}", event.seq), notice)));
             }
         }
@@ -316,17 +442,32 @@ impl Fold {
         }
         self.taken_up.clear();
         for added in self.added.drain(..) {
-            let text = format!("The turn ended before the agent got this message: {}", added.content.text());
-            changes.push(cut(Item { content: Content::Notice { text }, ..added }));
+            let text = format!(
+                "The turn ended before the agent got this message: {}",
+                added.content.text()
+            );
+            changes.push(cut(Item {
+                content: Content::Notice { text },
+                ..added
+            }));
         }
-        self.outlived.drain(..self.outlived.len().saturating_sub(MOST_OUTLIVED));
-        self.approvals.retain(|pending| pending.run_id.as_ref() != Some(&run.id));
-        changes.push(Change::RunEnded(Turn { status, error: error.cloned(), ended_at: Some(event.timestamp), ..run }));
+        self.outlived
+            .drain(..self.outlived.len().saturating_sub(MOST_OUTLIVED));
+        self.approvals
+            .retain(|pending| pending.run_id.as_ref() != Some(&run.id));
+        changes.push(Change::RunEnded(Turn {
+            status,
+            error: error.cloned(),
+            ended_at: Some(event.timestamp),
+            ..run
+        }));
     }
 }
 
 fn move_command(from: &mut Vec<Item>, to: &mut Vec<Item>, id: Option<&str>, status: ToolStatus) {
-    for mut item in from.extract_if(.., |item| Some(item.id.as_str()) == id && item.command().is_some()) {
+    for mut item in from.extract_if(.., |item| {
+        Some(item.id.as_str()) == id && item.command().is_some()
+    }) {
         if let Content::Tool(tool) = &mut item.content {
             tool.status = status;
         }
@@ -345,7 +486,13 @@ fn item(event: &Event, id: &str, content: Content) -> Item {
 }
 
 fn cut(item: Item) -> Change {
-    Change::ItemFinished { item: Item { source: Source::default(), ..item }, cut: true }
+    Change::ItemFinished {
+        item: Item {
+            source: Source::default(),
+            ..item
+        },
+        cut: true,
+    }
 }
 
 #[cfg(test)]

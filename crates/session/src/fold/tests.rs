@@ -25,14 +25,20 @@ fn check(events: Value, expected: Expect) {
             "timestamp": "2026-01-01T00:00:00Z", "type": format!("run.{kind}"), "data": event[2],
         });
         let changes = fold.apply(&serde_json::from_value::<Event>(event).unwrap());
-        lines += &format!("{kind}: {:?}, {} running\n", fold.activity(), fold.running_commands().count());
+        lines += &format!(
+            "{kind}: {:?}, {} running\n",
+            fold.activity(),
+            fold.running_commands().count()
+        );
         for change in changes {
             lines += &match change {
                 Change::RunBegan(turn) => format!("  began {}\n", turn.id),
                 Change::RunEnded(turn) => format!("  ended {} {:?}\n", turn.id, turn.status),
                 Change::ItemOpened(item) => format!("  opened {}\n", describe(&item)),
                 Change::ItemFinished { item, cut: true } => format!("  cut {}\n", describe(&item)),
-                Change::ItemFinished { item, cut: false } => format!("  finished {}\n", describe(&item)),
+                Change::ItemFinished { item, cut: false } => {
+                    format!("  finished {}\n", describe(&item))
+                }
             };
         }
     }
@@ -87,7 +93,11 @@ fn interrupted_run_keeps_its_half_answer_and_says_what_the_agent_never_got() {
 #[test]
 fn command_runs_only_once_it_is_approved_and_may_outlive_its_run() {
     let mut ending = command();
-    for (name, value) in [("ok", json!(false)), ("declined", json!(false)), ("duration_ms", json!(1))] {
+    for (name, value) in [
+        ("ok", json!(false)),
+        ("declined", json!(false)),
+        ("duration_ms", json!(1)),
+    ] {
         ending[name] = value;
     }
     let events = json!([

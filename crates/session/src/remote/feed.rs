@@ -30,7 +30,9 @@ impl Seen {
         if self.0.len() == MOST_REMEMBERED {
             self.0.drain(..MOST_REMEMBERED / 2);
         }
-        event["event_id"].as_str().is_some_and(|id| self.0.insert(id.to_owned()))
+        event["event_id"]
+            .as_str()
+            .is_some_and(|id| self.0.insert(id.to_owned()))
     }
 }
 
@@ -45,39 +47,69 @@ pub(super) struct RemoteFeed {
 
 impl RemoteFeed {
     pub async fn open(mut self) -> Result<BoxStream<'static, Result<Value>>> {
-        // A host may allow one live stream for each device, and two clients here must not evict each other.
+        // A host may allow one live stream for each device, and two clients here must not evict
+        // each other.
         let device = uuid::Uuid::new_v4().to_string();
         let messages = self.connect(&device).await?;
         self.http.patience = Duration::ZERO;
-        let events = stream::try_unfold((self, device, messages), async |(mut feed, device, mut messages)| {
-            Ok(feed.next(&device, &mut messages).await?.map(|event| (event, (feed, device, messages))))
-        });
+        let events = stream::try_unfold(
+            (self, device, messages),
+            async |(mut feed, device, mut messages)| {
+                Ok(feed
+                    .next(&device, &mut messages)
+                    .await?
+                    .map(|event| (event, (feed, device, messages))))
+            },
+        );
         Ok(events.boxed())
     }
 
     async fn connect(&self, device: &str) -> Result<Messages> {
         let request = self.http.on_session(Method::GET, self.session, &["events"]);
-        let flags = [("include_raw", self.with_frames), ("replay_only", !self.follow)];
-        let request = request.query(&flags.into_iter().filter(|(_, is_set)| *is_set).collect::<Vec<_>>());
-        let request = request.query(&[(if self.follow { "cursor" } else { "replay_from" }, &self.cursor)]);
-        let request = request.header("accept", "text/event-stream").header("x-device-uuid", device);
-        let response =
-            tokio::time::timeout(self.http.patience + LONGEST_SILENCE, self.http.send(request, Repeat::Freely));
-        Ok(messages(response.await.map_err(|_| Error::Unavailable("the host does not answer".to_owned()))??))
+        let flags = [
+            ("include_raw", self.with_frames),
+            ("replay_only", !self.follow),
+        ];
+        let request = request.query(
+            &flags
+                .into_iter()
+                .filter(|(_, is_set)| *is_set)
+                .collect::<Vec<_>>(),
+        );
+        let request = request.query(&[(
+            if self.follow { "cursor" } else { "replay_from" },
+            &self.cursor,
+        )]);
+        let request = request
+            .header("accept", "text/event-stream")
+            .header("x-device-uuid", device);
+        let response = tokio::time::timeout(
+            self.http.patience + LONGEST_SILENCE,
+            self.http.send(request, Repeat::Freely),
+        );
+        Ok(messages(response.await.map_err(|_| {
+            Error::Unavailable("the host does not answer".to_owned())
+        })??))
     }
 
     async fn next(&mut self, device: &str, messages: &mut Messages) -> Result<Option<Value>> {
         let mut wait = WAITS[0];
         loop {
             match messages.next().await {
-                Some(Ok(event)) if event["type"] == "stream.state" => match event["data"]["state"].as_str() {
-                    Some("superseded") => {
-                        return Err(Error::Conflict("another client has taken this stream over".to_owned()));
+                Some(Ok(event)) if event["type"] == "stream.state" => {
+                    match event["data"]["state"].as_str() {
+                        Some("superseded") => {
+                            return Err(Error::Conflict(
+                                "another client has taken this stream over".to_owned(),
+                            ));
+                        }
+                        Some("rolled_back") => {
+                            (self.cursor, *messages) = (None, stream::empty().boxed())
+                        }
+                        _ if event["data"]["truncated"] == true => return Ok(Some(event)),
+                        _ => {}
                     }
-                    Some("rolled_back") => (self.cursor, *messages) = (None, stream::empty().boxed()),
-                    _ if event["data"]["truncated"] == true => return Ok(Some(event)),
-                    _ => {}
-                },
+                }
                 Some(Ok(event)) if self.seen.is_new(&event) => {
                     self.cursor = event["event_id"].as_str().map(str::to_owned);
                     return Ok(Some(event));
@@ -100,25 +132,46 @@ impl RemoteFeed {
 
 fn messages(response: Response) -> Messages {
     let chunks = stream::try_unfold(response, async |mut response| {
-        let chunk = tokio::time::timeout(LONGEST_SILENCE, response.chunk()).await?.map_err(io::Error::other)?;
+        let chunk = tokio::time::timeout(LONGEST_SILENCE, response.chunk())
+            .await?
+            .map_err(io::Error::other)?;
         io::Result::Ok(chunk.map(|chunk| (chunk, response)))
     });
     let messages = SseStream::from_bytes_stream(chunks);
-    messages.try_filter_map(async |message| Ok(message.data.and_then(|data| serde_json::from_str(&data).ok()))).boxed()
+    messages
+        .try_filter_map(async |message| {
+            Ok(message
+                .data
+                .and_then(|data| serde_json::from_str(&data).ok()))
+        })
+        .boxed()
 }
 
-/// Up to about `most` of the newest events, oldest first, from a host that replays only a window at a time.
-pub(super) async fn history(http: &Http, session: SessionId, most: usize) -> Result<(Vec<Value>, Seen)> {
+/// Up to about `most` of the newest events, oldest first, from a host that replays only a window at
+/// a time.
+pub(super) async fn history(
+    http: &Http,
+    session: SessionId,
+    most: usize,
+) -> Result<(Vec<Value>, Seen)> {
     let (mut all, mut seen) = (Vec::<Value>::new(), Seen::default());
     while all.len() < most {
-        let mut request = http.on_session(Method::GET, session, &["events"]).query(&[("replay_only", true)]);
+        let mut request = http
+            .on_session(Method::GET, session, &["events"])
+            .query(&[("replay_only", true)]);
         if let Some(oldest) = all.first() {
-            request = request.query(&[("before", oldest["event_id"].as_str())]).query(&[("limit", PAGE)]);
+            request = request
+                .query(&[("before", oldest["event_id"].as_str())])
+                .query(&[("limit", PAGE)]);
         }
-        let body = http.exchange(request, Repeat::Freely, Response::bytes).await?;
+        let body = http
+            .exchange(request, Repeat::Freely, Response::bytes)
+            .await?;
         let page = SseStream::from_bytes_stream(stream::iter([io::Result::Ok(body)]));
         let page: Vec<_> = page.try_collect().await.map_err(super::http::unreadable)?;
-        let page = page.into_iter().filter_map(|message| serde_json::from_str(&message.data?).ok());
+        let page = page
+            .into_iter()
+            .filter_map(|message| serde_json::from_str(&message.data?).ok());
         let older: Vec<Value> = page.filter(|event| seen.is_new(event)).collect();
         if older.is_empty() {
             break;

@@ -12,8 +12,8 @@ use super::http::{Http, Repeat};
 use super::normalizer::{Folded, Normalizer};
 use crate::rpc::{self, Message};
 use crate::{
-    Answer, Body, Change, Error, Event, EventStream, Input, NewSession, Read, Result, Session, SessionId, Settings,
-    Snapshot, Start, Turn,
+    Answer, Body, Change, Error, Event, EventStream, Input, NewSession, Read, Result, Session,
+    SessionId, Settings, Snapshot, Start, Turn,
 };
 
 const MOST_HISTORY: usize = 50_000;
@@ -46,7 +46,10 @@ pub(super) fn lacks<T>(ability: &str) -> Result<T> {
 /// Fills in what our own host would have said.
 pub(super) fn completed(mut session: Session) -> Session {
     if session.agent.is_empty() {
-        session.agent = session.agent_kind.trim_start_matches("AGENT_KIND_").to_lowercase();
+        session.agent = session
+            .agent_kind
+            .trim_start_matches("AGENT_KIND_")
+            .to_lowercase();
         (session.title, session.workspace) = (Some(session.name.clone()), "/workspace".into());
         session.last_run_at = Some(session.last_event_at);
         session.settings.model_provider = Some("remote".to_owned());
@@ -69,8 +72,14 @@ pub(super) fn manifest(spec: &NewSession) -> Result<String> {
         return lacks("put a session in a folder of your choice");
     }
     let mut manifest = json!({ "harness": spec.agent.as_deref().unwrap_or("codex") });
-    spec.name.iter().for_each(|name| manifest["name"] = json!(name));
-    let model = spec.settings.model.iter().filter(|model| *model != Settings::UNKNOWN_MODEL);
+    spec.name
+        .iter()
+        .for_each(|name| manifest["name"] = json!(name));
+    let model = spec
+        .settings
+        .model
+        .iter()
+        .filter(|model| *model != Settings::UNKNOWN_MODEL);
     model.for_each(|model| manifest["model"] = json!({ "default": model }));
     Ok(manifest.to_string())
 }
@@ -83,9 +92,22 @@ impl Foreign {
     async fn history(&self, http: &Http, id: SessionId) -> Result<(Folded, Bookmark)> {
         let (raw, seen) = feed::history(http, id, MOST_HISTORY).await?;
         let mut normalizer = Normalizer::new(id);
-        let folded = raw.iter().flat_map(|event| normalizer.take(event)).collect();
-        let cursor = raw.last().and_then(|last| last["event_id"].as_str()).map(str::to_owned);
-        Ok((folded, Bookmark { cursor, normalizer, seen }))
+        let folded = raw
+            .iter()
+            .flat_map(|event| normalizer.take(event))
+            .collect();
+        let cursor = raw
+            .last()
+            .and_then(|last| last["event_id"].as_str())
+            .map(str::to_owned);
+        Ok((
+            folded,
+            Bookmark {
+                cursor,
+                normalizer,
+                seen,
+            },
+        ))
     }
 
     pub async fn snapshot(&self, http: &Http, mut session: Session) -> Result<Snapshot> {
@@ -96,7 +118,10 @@ impl Foreign {
             for change in changes {
                 match change {
                     Change::RunBegan(turn) => turns.push(turn),
-                    Change::RunEnded(turn) => turns.last_mut().into_iter().for_each(|last| *last = turn.clone()),
+                    Change::RunEnded(turn) => turns
+                        .last_mut()
+                        .into_iter()
+                        .for_each(|last| *last = turn.clone()),
                     Change::ItemFinished { item, .. } => drop(items.insert(item.position, item)),
                     Change::ItemOpened(_) => {}
                 }
@@ -108,16 +133,26 @@ impl Foreign {
             }
         }
         session.status = status;
-        let (open, cursor) = (place.normalizer.fold.clone(), place.cursor.clone().unwrap_or_default());
+        let (open, cursor) = (
+            place.normalizer.fold.clone(),
+            place.cursor.clone().unwrap_or_default(),
+        );
         self.notes().places.insert(session.session_id, place);
-        Ok(Snapshot { session, turns, open, cursor })
+        Ok(Snapshot {
+            session,
+            turns,
+            open,
+            cursor,
+        })
     }
 
     pub async fn events(&self, http: &Http, session: &Session, read: Read) -> Result<EventStream> {
         let id = session.session_id;
         let known = self.notes().places.get(&id).cloned();
         let (backlog, place) = match (&read.start, known) {
-            (Start::After(cursor), Some(place)) if place.cursor.as_deref().unwrap_or_default() == cursor => {
+            (Start::After(cursor), Some(place))
+                if place.cursor.as_deref().unwrap_or_default() == cursor =>
+            {
                 (Vec::new(), place)
             }
             (start, _) => {
@@ -126,9 +161,10 @@ impl Foreign {
                 let open = place.normalizer.fold.run_id();
                 let first = match start {
                     Start::Beginning => 0,
-                    Start::After(cursor) => {
-                        events.iter().rposition(|event| event.event_id == *cursor).map_or(0, |at| at + 1)
-                    }
+                    Start::After(cursor) => events
+                        .iter()
+                        .rposition(|event| event.event_id == *cursor)
+                        .map_or(0, |at| at + 1),
                     Start::OpenRun => events
                         .iter()
                         .position(|event| open.is_some() && event.run_id.as_deref() == open)
@@ -137,9 +173,20 @@ impl Foreign {
                 (events.split_off(first), place)
             }
         };
-        let Bookmark { cursor, mut normalizer, seen } = place;
+        let Bookmark {
+            cursor,
+            mut normalizer,
+            seen,
+        } = place;
         let with_frames = read.with_frames && session.is_codex();
-        let feed = RemoteFeed { http: http.clone(), session: id, cursor, follow: read.follow, with_frames, seen };
+        let feed = RemoteFeed {
+            http: http.clone(),
+            session: id,
+            cursor,
+            follow: read.follow,
+            with_frames,
+            seen,
+        };
         let foreign = self.clone();
         let live = feed.open().await?.map_ok(move |raw| {
             normalizer
@@ -153,7 +200,8 @@ impl Foreign {
     }
 
     fn note_request(&self, event: &Event) {
-        if let (Body::ApprovalRequested { hitl_id, .. }, Some(frame)) = (&event.body, &event.source.frame)
+        if let (Body::ApprovalRequested { hitl_id, .. }, Some(frame)) =
+            (&event.body, &event.source.frame)
             && let Ok(Message::Request { id, .. }) = Message::parse(&frame.0)
         {
             self.notes().request_ids.insert(hitl_id.clone(), id);
@@ -163,21 +211,34 @@ impl Foreign {
     /// A native answer must bear the agent's own request id.
     pub fn readdressed(&self, approval: &str, answer: Answer) -> Answer {
         let id = self.notes().request_ids.get(approval).cloned();
-        let frame = match (id, answer.frame.as_ref().map(|frame| Message::parse(&frame.0))) {
-            (Some(id), Some(Ok(Message::Response { reply, .. }))) => Some(rpc::response(&id, &reply).into()),
+        let frame = match (
+            id,
+            answer.frame.as_ref().map(|frame| Message::parse(&frame.0)),
+        ) {
+            (Some(id), Some(Ok(Message::Response { reply, .. }))) => {
+                Some(rpc::response(&id, &reply).into())
+            }
             _ => None,
         };
         Answer { frame, ..answer }
     }
 
     pub async fn input(&self, http: &Http, session: &Session, mut input: Input) -> Result<String> {
-        if let Some(run) = input.key.as_ref().and_then(|key| self.notes().runs_by_key.get(key).cloned()) {
+        if let Some(run) = input
+            .key
+            .as_ref()
+            .and_then(|key| self.notes().runs_by_key.get(key).cloned())
+        {
             return Ok(run);
         }
         if let Some(Ok(Message::Notification { method, mut params })) =
             input.frame.take().map(|frame| Message::parse(&frame.0))
         {
-            let has_image = params["input"].as_array().into_iter().flatten().any(|part| part["text"].is_null());
+            let has_image = params["input"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .any(|part| part["text"].is_null());
             if has_image && !session.is_codex() {
                 return lacks("pass an image to this agent");
             }
@@ -185,19 +246,31 @@ impl Foreign {
                 "[image]".clone_into(&mut input.text);
             }
             // The TUI was told no true settings, so it must not hand ours on as the session's.
-            let names_a_model = params["model"].as_str().is_some_and(|model| model != Settings::UNKNOWN_MODEL);
+            let names_a_model = params["model"]
+                .as_str()
+                .is_some_and(|model| model != Settings::UNKNOWN_MODEL);
             params.as_object_mut().into_iter().for_each(|params| {
                 params.retain(|name, _| match name.as_str() {
                     "model" | "effort" | "collaborationMode" => names_a_model,
-                    name => ["threadId", "input", "clientUserMessageId", "outputSchema"].contains(&name),
+                    name => {
+                        ["threadId", "input", "clientUserMessageId", "outputSchema"].contains(&name)
+                    }
                 });
             });
-            input.frame = session.is_codex().then(|| rpc::notification(&method, &params).into());
+            input.frame = session
+                .is_codex()
+                .then(|| rpc::notification(&method, &params).into());
         }
-        let request = http.on_session(Method::POST, session.session_id, &["input"]).json(&input);
+        let request = http
+            .on_session(Method::POST, session.session_id, &["input"])
+            .json(&input);
         let run: Option<String> = http.fetch(request, Repeat::Never, "/run_id").await?;
-        let run = run.filter(|run| !run.is_empty()).unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
-        self.notes().runs_by_key.extend(input.key.map(|key| (key, run.clone())));
+        let run = run
+            .filter(|run| !run.is_empty())
+            .unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
+        self.notes()
+            .runs_by_key
+            .extend(input.key.map(|key| (key, run.clone())));
         Ok(run)
     }
 }

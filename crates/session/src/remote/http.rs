@@ -34,11 +34,18 @@ pub(super) enum Repeat {
 impl Http {
     pub fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
         let mut url = self.url.clone();
-        let has_prefix = PREFIXES.iter().any(|prefix| url.path().trim_end_matches('/').ends_with(prefix));
+        let has_prefix = PREFIXES
+            .iter()
+            .any(|prefix| url.path().trim_end_matches('/').ends_with(prefix));
         if let Ok(mut segments) = url.path_segments_mut() {
-            segments.pop_if_empty().extend(PREFIXES[0].split('/').skip(1).filter(|_| !has_prefix)).extend(path);
+            segments
+                .pop_if_empty()
+                .extend(PREFIXES[0].split('/').skip(1).filter(|_| !has_prefix))
+                .extend(path);
         }
-        self.client.request(method, url).bearer_auth(self.token.expose_secret())
+        self.client
+            .request(method, url)
+            .bearer_auth(self.token.expose_secret())
     }
 
     pub fn on_session(&self, method: Method, id: SessionId, path: &[&str]) -> RequestBuilder {
@@ -46,7 +53,8 @@ impl Http {
     }
 
     pub async fn send(&self, request: RequestBuilder, repeat: Repeat) -> Result<Response> {
-        self.exchange(request, repeat, async |response| Ok(response)).await
+        self.exchange(request, repeat, async |response| Ok(response))
+            .await
     }
 
     /// The reply, or one member of it.
@@ -58,7 +66,12 @@ impl Http {
     ) -> Result<T> {
         let bytes = self.exchange(request, repeat, Response::bytes).await?;
         let mut body: Value = serde_json::from_slice(&bytes).map_err(unreadable)?;
-        serde_json::from_value(body.pointer_mut(pointer).map(Value::take).unwrap_or_default()).map_err(unreadable)
+        serde_json::from_value(
+            body.pointer_mut(pointer)
+                .map(Value::take)
+                .unwrap_or_default(),
+        )
+        .map_err(unreadable)
     }
 
     pub async fn exchange<T, F>(
@@ -72,9 +85,9 @@ impl Http {
     {
         let began = Instant::now();
         loop {
-            let attempt = request
-                .try_clone()
-                .ok_or_else(|| Error::Invalid("the token or key is not fit for a header".to_owned()))?;
+            let attempt = request.try_clone().ok_or_else(|| {
+                Error::Invalid("the token or key is not fit for a header".to_owned())
+            })?;
             let error = match attempt.send().await {
                 // A reverse proxy says so while the host restarts.
                 Ok(response)
@@ -85,7 +98,9 @@ impl Http {
                     tokio::time::sleep(RETRY_AFTER).await;
                     continue;
                 }
-                Ok(response) if !response.status().is_success() => return Err(refusal(response).await),
+                Ok(response) if !response.status().is_success() => {
+                    return Err(refusal(response).await);
+                }
                 Ok(response) => match read(response).await {
                     Ok(value) => return Ok(value),
                     Err(error) => error,
@@ -94,10 +109,18 @@ impl Http {
             };
             let may_repeat = repeat == Repeat::Freely || error.is_connect();
             if !may_repeat || began.elapsed() >= self.patience {
-                let cause = std::iter::successors(error.source(), |error| (*error).source()).last().unwrap_or(&error);
-                let doubt = if may_repeat { "" } else { "; the request may have arrived, so it is not sent again" };
+                let cause = std::iter::successors(error.source(), |error| (*error).source())
+                    .last()
+                    .unwrap_or(&error);
+                let doubt = if may_repeat {
+                    ""
+                } else {
+                    "; the request may have arrived, so it is not sent again"
+                };
                 let host = self.url.origin().ascii_serialization();
-                return Err(Error::Unavailable(format!("cannot reach the host at {host}: {cause}{doubt}")));
+                return Err(Error::Unavailable(format!(
+                    "cannot reach the host at {host}: {cause}{doubt}"
+                )));
             }
             tokio::time::sleep(RETRY_AFTER).await;
         }
@@ -108,8 +131,13 @@ async fn refusal(response: Response) -> Error {
     let status = response.status();
     let text = response.text().await.unwrap_or_default();
     let body: Value = serde_json::from_str(&text).unwrap_or_default();
-    let message = body["message"].as_str().or(body["error"]["message"].as_str());
-    let message = message.map_or_else(|| format!("the host answered {status}: {:.200}", text.trim()), str::to_owned);
+    let message = body["message"]
+        .as_str()
+        .or(body["error"]["message"].as_str());
+    let message = message.map_or_else(
+        || format!("the host answered {status}: {:.200}", text.trim()),
+        str::to_owned,
+    );
     match status.as_u16() {
         401 | 403 => Error::Unauthorized(message),
         404 | 405 | 501 => Error::NotFound(message),

@@ -20,8 +20,8 @@ use self::feed::{RemoteFeed, Seen};
 use self::foreign::{Foreign, lacks};
 use self::http::{Http, Repeat};
 use crate::{
-    Agent, Answer, Cancelled, Error, EventStream, Frame, Input, Loan, NewSession, Page, Query, Read, Result, Session,
-    SessionId, Sessions, Snapshot, Start, Status, Update,
+    Agent, Answer, Cancelled, Error, EventStream, Frame, Input, Loan, NewSession, Page, Query,
+    Read, Result, Session, SessionId, Sessions, Snapshot, Start, Status, Update,
 };
 
 const LARGEST_BATCH: usize = 256;
@@ -38,15 +38,28 @@ pub struct Remote {
 impl Remote {
     /// Finds out what kind of host it is.
     pub async fn connect(client: reqwest::Client, url: Url, token: SecretString) -> Result<Self> {
-        let http = Http { client, url, token, patience: Duration::ZERO };
-        let about = match http.fetch(http.request(Method::GET, &["host"]), Repeat::Freely, "").await {
+        let http = Http {
+            client,
+            url,
+            token,
+            patience: Duration::ZERO,
+        };
+        let about = match http
+            .fetch(http.request(Method::GET, &["host"]), Repeat::Freely, "")
+            .await
+        {
             Ok(about) => about,
             Err(error @ Error::Unavailable(_)) => return Err(error),
-            // A token may be refused for a route that it has no scope for. The next request will tell.
+            // A token may be refused for a route that it has no scope for. The next request will
+            // tell.
             Err(_) => Value::Null,
         };
         let foreign = (about["product"] != "crossdex").then(Foreign::default);
-        Ok(Self { http, foreign, borrows_variables: about["borrows_variables"] == true })
+        Ok(Self {
+            http,
+            foreign,
+            borrows_variables: about["borrows_variables"] == true,
+        })
     }
 
     /// Requests will wait this long for a broken link to come back.
@@ -66,12 +79,24 @@ impl Remote {
 
     /// A link that signs one browser in to the host's page.
     pub async fn sign_in_link(&self) -> Result<String> {
-        self.http.fetch(self.http.request(Method::POST, &["host", "links"]), Repeat::Freely, "/url").await
+        self.http
+            .fetch(
+                self.http.request(Method::POST, &["host", "links"]),
+                Repeat::Freely,
+                "/url",
+            )
+            .await
     }
 
     /// Asks a crossdex host to shut down.
     pub async fn stop_host(&self) -> Result<()> {
-        self.http.send(self.http.request(Method::POST, &["host", "stop"]), Repeat::Freely).await.map(drop)
+        self.http
+            .send(
+                self.http.request(Method::POST, &["host", "stop"]),
+                Repeat::Freely,
+            )
+            .await
+            .map(drop)
     }
 
     /// Gives the session's commands these variables, if the host takes them from its clients.
@@ -82,7 +107,12 @@ impl Remote {
         self.post(id, &["variables"], loan, Repeat::Freely).await
     }
 
-    async fn post_cancel(&self, id: SessionId, run: Option<String>, mut body: Value) -> Result<Cancelled> {
+    async fn post_cancel(
+        &self,
+        id: SessionId,
+        run: Option<String>,
+        mut body: Value,
+    ) -> Result<Cancelled> {
         let repeat = match run.filter(|run| !run.is_empty()) {
             Some(run) => {
                 body["run_id"] = run.into();
@@ -90,17 +120,39 @@ impl Remote {
             }
             None => Repeat::Never,
         };
-        let reply: Value =
-            self.http.fetch(self.http.on_session(Method::POST, id, &["cancel"]).json(&body), repeat, "").await?;
+        let reply: Value = self
+            .http
+            .fetch(
+                self.http
+                    .on_session(Method::POST, id, &["cancel"])
+                    .json(&body),
+                repeat,
+                "",
+            )
+            .await?;
         match reply["outcome"].as_str() {
-            Some("acked") => Ok(Cancelled::Acked { run_id: reply["run_id"].as_str().unwrap_or_default().to_owned() }),
+            Some("acked") => Ok(Cancelled::Acked {
+                run_id: reply["run_id"].as_str().unwrap_or_default().to_owned(),
+            }),
             Some("no_turn") => Ok(Cancelled::NoTurn),
             _ => lacks("interrupt this agent"),
         }
     }
 
-    async fn post(&self, id: SessionId, path: &[&str], body: impl serde::Serialize, repeat: Repeat) -> Result<()> {
-        self.http.send(self.http.on_session(Method::POST, id, path).json(&body), repeat).await.map(drop)
+    async fn post(
+        &self,
+        id: SessionId,
+        path: &[&str],
+        body: impl serde::Serialize,
+        repeat: Repeat,
+    ) -> Result<()> {
+        self.http
+            .send(
+                self.http.on_session(Method::POST, id, path).json(&body),
+                repeat,
+            )
+            .await
+            .map(drop)
     }
 }
 
@@ -110,17 +162,25 @@ impl Sessions for Remote {
         if self.foreign.is_some() {
             return Ok(Agent::default());
         }
-        let request = self.http.request(Method::GET, &["agent"]).query(&[("session_id", of)]);
+        let request = self
+            .http
+            .request(Method::GET, &["agent"])
+            .query(&[("session_id", of)]);
         self.http.fetch(request, Repeat::Freely, "").await
     }
 
     async fn create(&self, spec: NewSession) -> Result<Session> {
         let request = self.http.request(Method::POST, &["sessions"]);
         let request = match self.foreign {
-            Some(_) => request.header("content-type", "application/x-yaml").body(foreign::manifest(&spec)?),
+            Some(_) => request
+                .header("content-type", "application/x-yaml")
+                .body(foreign::manifest(&spec)?),
             None => request.json(&spec),
         };
-        self.http.fetch(request, Repeat::Never, "/session").await.map(foreign::completed)
+        self.http
+            .fetch(request, Repeat::Never, "/session")
+            .await
+            .map(foreign::completed)
     }
 
     async fn list(&self, mut query: Query) -> Result<Page> {
@@ -132,15 +192,28 @@ impl Sessions for Remote {
         }
         let request = self.http.request(Method::GET, &["sessions"]).query(&query);
         let page: Value = self.http.fetch(request, Repeat::Freely, "").await?;
-        let sessions =
-            page["sessions"].as_array().into_iter().flatten().filter_map(|one| Session::deserialize(one).ok());
-        let next_page_token = page["next_page_token"].as_str().unwrap_or_default().to_owned();
-        Ok(Page { sessions: sessions.map(foreign::completed).collect(), next_page_token })
+        let sessions = page["sessions"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(|one| Session::deserialize(one).ok());
+        let next_page_token = page["next_page_token"]
+            .as_str()
+            .unwrap_or_default()
+            .to_owned();
+        Ok(Page {
+            sessions: sessions.map(foreign::completed).collect(),
+            next_page_token,
+        })
     }
 
     async fn get(&self, id: SessionId) -> Result<Session> {
         self.http
-            .fetch(self.http.on_session(Method::GET, id, &[]), Repeat::Freely, "/session")
+            .fetch(
+                self.http.on_session(Method::GET, id, &[]),
+                Repeat::Freely,
+                "/session",
+            )
             .await
             .map(foreign::completed)
     }
@@ -149,7 +222,13 @@ impl Sessions for Remote {
         if self.foreign.is_some() {
             return lacks("rename or archive a session");
         }
-        self.http.fetch(self.http.on_session(Method::PATCH, id, &[]).json(&update), Repeat::Freely, "/session").await
+        self.http
+            .fetch(
+                self.http.on_session(Method::PATCH, id, &[]).json(&update),
+                Repeat::Freely,
+                "/session",
+            )
+            .await
     }
 
     async fn pause(&self, id: SessionId) -> Result<()> {
@@ -167,13 +246,24 @@ impl Sessions for Remote {
     }
 
     async fn destroy(&self, id: SessionId) -> Result<()> {
-        self.http.send(self.http.on_session(Method::DELETE, id, &[]), Repeat::Never).await.map(drop)
+        self.http
+            .send(self.http.on_session(Method::DELETE, id, &[]), Repeat::Never)
+            .await
+            .map(drop)
     }
 
     async fn snapshot(&self, id: SessionId) -> Result<Snapshot> {
         match &self.foreign {
             Some(foreign) => foreign.snapshot(&self.http, self.get(id).await?).await,
-            None => self.http.fetch(self.http.on_session(Method::GET, id, &["snapshot"]), Repeat::Freely, "").await,
+            None => {
+                self.http
+                    .fetch(
+                        self.http.on_session(Method::GET, id, &["snapshot"]),
+                        Repeat::Freely,
+                        "",
+                    )
+                    .await
+            }
         }
     }
 
@@ -187,19 +277,42 @@ impl Sessions for Remote {
             Start::After(cursor) => Some(cursor),
             Start::OpenRun => None,
         };
-        let Read { follow, with_frames, .. } = read;
-        let feed =
-            RemoteFeed { http: self.http.clone(), session: id, cursor, follow, with_frames, seen: Seen::default() };
-        let batches = feed.open().await?.try_ready_chunks(LARGEST_BATCH).map_err(|error| error.1);
-        Ok(batches.map_ok(|batch| batch.into_iter().filter_map(normalizer::native).collect()).boxed())
+        let Read {
+            follow,
+            with_frames,
+            ..
+        } = read;
+        let feed = RemoteFeed {
+            http: self.http.clone(),
+            session: id,
+            cursor,
+            follow,
+            with_frames,
+            seen: Seen::default(),
+        };
+        let batches = feed
+            .open()
+            .await?
+            .try_ready_chunks(LARGEST_BATCH)
+            .map_err(|error| error.1);
+        Ok(batches
+            .map_ok(|batch| batch.into_iter().filter_map(normalizer::native).collect())
+            .boxed())
     }
 
     async fn input(&self, id: SessionId, input: Input) -> Result<String> {
         if let Some(foreign) = &self.foreign {
             return foreign.input(&self.http, &self.get(id).await?, input).await;
         }
-        let key = input.key.clone().unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
-        let request = self.http.on_session(Method::POST, id, &["input"]).json(&input).header("idempotency-key", key);
+        let key = input
+            .key
+            .clone()
+            .unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
+        let request = self
+            .http
+            .on_session(Method::POST, id, &["input"])
+            .json(&input)
+            .header("idempotency-key", key);
         self.http.fetch(request, Repeat::Freely, "/run_id").await
     }
 
@@ -208,15 +321,29 @@ impl Sessions for Remote {
     }
 
     async fn interrupt(&self, id: SessionId, run: Option<String>) -> Result<Cancelled> {
-        self.post_cancel(id, run, if self.foreign.is_some() { json!({}) } else { json!({ "keep_commands": true }) })
-            .await
+        self.post_cancel(
+            id,
+            run,
+            if self.foreign.is_some() {
+                json!({})
+            } else {
+                json!({ "keep_commands": true })
+            },
+        )
+        .await
     }
 
     async fn roll_back(&self, id: SessionId, before_run: String) -> Result<()> {
         if self.foreign.is_some() {
             return lacks("go back to an earlier message");
         }
-        self.post(id, &["roll-back"], json!({ "before_run_id": before_run }), Repeat::Never).await
+        self.post(
+            id,
+            &["roll-back"],
+            json!({ "before_run_id": before_run }),
+            Repeat::Never,
+        )
+        .await
     }
 
     async fn answer(&self, id: SessionId, approval: String, answer: Answer) -> Result<()> {
@@ -224,14 +351,18 @@ impl Sessions for Remote {
             Some(foreign) => foreign.readdressed(&approval, answer),
             None => answer,
         };
-        self.post(id, &["hitl", &approval], answer, Repeat::Freely).await
+        self.post(id, &["hitl", &approval], answer, Repeat::Freely)
+            .await
     }
 
     async fn relay(&self, id: SessionId, request: Frame) -> Result<Option<Frame>> {
         if self.foreign.is_some() && !self.get(id).await?.is_codex() {
             return Ok(None);
         }
-        let request = self.http.on_session(Method::POST, id, &["request"]).json(&json!({ "source_raw": request }));
+        let request = self
+            .http
+            .on_session(Method::POST, id, &["request"])
+            .json(&json!({ "source_raw": request }));
         self.http.fetch(request, Repeat::Never, "/source_raw").await
     }
 }

@@ -1,4 +1,5 @@
-//! Makes our events out of DigitalOcean's, which have no item ids and have native frames only when live.
+//! Makes our events out of DigitalOcean's, which have no item ids and have native frames only when
+//! live.
 
 use std::collections::{HashMap, HashSet};
 
@@ -7,7 +8,9 @@ use serde_json::{Value, json};
 
 use super::payloads;
 use crate::rpc::{self, Message};
-use crate::{Body, Change, Content, Event, Fold, Frame, Item, Level, SessionId, Source, Time, codex};
+use crate::{
+    Body, Change, Content, Event, Fold, Frame, Item, Level, SessionId, Source, Time, codex,
+};
 
 /// Turns another kind of host's events into ours.
 #[derive(Clone, Default)]
@@ -19,7 +22,8 @@ pub(super) struct Normalizer {
     approvals: HashSet<String>,
     /// The prompt that we have shown, and that the agent may yet echo.
     prompt: Option<String>,
-    /// The open text item that has an id of our making, and the agent's ids that turned out to mean such a one.
+    /// The open text item that has an id of our making, and the agent's ids that turned out to mean
+    /// such a one.
     unnamed: Option<String>,
     aliases: HashMap<String, String>,
 }
@@ -28,38 +32,55 @@ pub(super) type Folded = Vec<(Event, Vec<Change>)>;
 
 impl Normalizer {
     pub fn new(session: SessionId) -> Self {
-        Self { session, ..Self::default() }
+        Self {
+            session,
+            ..Self::default()
+        }
     }
 
     pub fn take(&mut self, raw: &Value) -> Folded {
         let mut out = Vec::new();
         let (kind, data) = (raw["type"].as_str().unwrap_or_default(), &raw["data"]);
         // The parent run stands for the session, and fails when the agent is lost.
-        let mut run =
-            raw["run_id"].as_str().filter(|run| !run.is_empty() && run.parse() != Ok(self.session)).map(str::to_owned);
+        let mut run = raw["run_id"]
+            .as_str()
+            .filter(|run| !run.is_empty() && run.parse() != Ok(self.session))
+            .map(str::to_owned);
         if kind == "run.failed" {
             run = run.or_else(|| self.fold.run_id().map(str::to_owned));
         }
         let source = self.source(raw);
-        let native = source.frame.as_ref().and_then(|frame| match Message::parse(&frame.0) {
-            Ok(Message::Notification { method, params }) => codex::progress(&method, &params),
-            _ => None,
-        });
-        let is_new_run =
-            run.as_ref().is_some_and(|run| self.fold.run_id() != Some(run) && !self.ended_runs.contains(run));
+        let native = source
+            .frame
+            .as_ref()
+            .and_then(|frame| match Message::parse(&frame.0) {
+                Ok(Message::Notification { method, params }) => codex::progress(&method, &params),
+                _ => None,
+            });
+        let is_new_run = run
+            .as_ref()
+            .is_some_and(|run| self.fold.run_id() != Some(run) && !self.ended_runs.contains(run));
         if is_new_run && !matches!(kind, "run.started" | "run.log") {
             // Its start is older than the host's window.
             self.push(
                 raw,
                 &run,
-                Body::RunStarted { prompt: String::new(), input_key: None },
+                Body::RunStarted {
+                    prompt: String::new(),
+                    input_key: None,
+                },
                 Source::default(),
                 &mut out,
             );
         }
-        let crosses_items = matches!(source.method.as_deref(), Some("item/started" | "item/completed"));
+        let crosses_items = matches!(
+            source.method.as_deref(),
+            Some("item/started" | "item/completed")
+        );
         let bodies = match native {
-            Some(Body::UserMessage { text, .. }) if self.prompt.take_if(|shown| *shown == text).is_some() => {
+            Some(Body::UserMessage { text, .. })
+                if self.prompt.take_if(|shown| *shown == text).is_some() =>
+            {
                 return out;
             }
             Some(body) => vec![body],
@@ -69,24 +90,43 @@ impl Normalizer {
             None => {
                 let ends_text = matches!(kind, "run.tool_call_started" | "run.completed")
                     || (crosses_items && source.frame.is_none());
-                let mut bodies = if ends_text { self.finish_text(|_| true) } else { Vec::new() };
+                let mut bodies = if ends_text {
+                    self.finish_text(|_| true)
+                } else {
+                    Vec::new()
+                };
                 bodies.push(payloads::body(raw, &self.fold));
                 bodies
             }
         };
-        let owner = if kind == "run.started" { 0 } else { bodies.len().saturating_sub(1) };
+        let owner = if kind == "run.started" {
+            0
+        } else {
+            bodies.len().saturating_sub(1)
+        };
         for (place, body) in bodies.into_iter().enumerate() {
             match &body {
                 // A waiting approval is sent again to each new stream.
-                Body::ApprovalRequested { hitl_id, .. } if !self.approvals.insert(hitl_id.clone()) => continue,
-                Body::Log { .. } if self.prompt.is_some() && source.method.as_deref() == Some("item/started") => {
+                Body::ApprovalRequested { hitl_id, .. }
+                    if !self.approvals.insert(hitl_id.clone()) =>
+                {
+                    continue;
+                }
+                Body::Log { .. }
+                    if self.prompt.is_some()
+                        && source.method.as_deref() == Some("item/started") =>
+                {
                     continue;
                 }
                 _ => self.push(
                     raw,
                     &run,
                     body,
-                    if place == owner { source.clone() } else { Source::default() },
+                    if place == owner {
+                        source.clone()
+                    } else {
+                        Source::default()
+                    },
                     &mut out,
                 ),
             }
@@ -97,47 +137,86 @@ impl Normalizer {
     fn source(&mut self, raw: &Value) -> Source {
         let method = raw["source_event_type"].as_str().map(str::to_owned);
         let frame = Frame::deserialize(&raw["source_raw"]).ok();
-        let Some((frame, Ok(Message::Notification { params, .. } | Message::Request { params, .. }))) =
-            frame.map(|frame| (frame.0.trim_end().to_owned(), Message::parse(&frame.0)))
+        let Some((
+            frame,
+            Ok(Message::Notification { params, .. } | Message::Request { params, .. }),
+        )) = frame.map(|frame| (frame.0.trim_end().to_owned(), Message::parse(&frame.0)))
         else {
-            return Source { method, ..Source::default() };
+            return Source {
+                method,
+                ..Source::default()
+            };
         };
         let (thread, turn) = codex::ids(&params);
         let frame = match self.alias(method.as_deref(), &params) {
             Some((native, ours)) => rpc::swap_id(&frame, &native, &ours),
             None => frame,
         };
-        Source { method, frame: Some(frame.into()), thread: thread.map(str::to_owned), turn: turn.map(str::to_owned) }
+        Source {
+            method,
+            frame: Some(frame.into()),
+            thread: thread.map(str::to_owned),
+            turn: turn.map(str::to_owned),
+        }
     }
 
     /// Frames may begin in the middle of a message whose start came without them.
     fn alias(&mut self, method: Option<&str>, params: &Value) -> Option<(String, String)> {
-        let native = params["itemId"].as_str().or(params["item"]["id"].as_str())?.to_owned();
+        let native = params["itemId"]
+            .as_str()
+            .or(params["item"]["id"].as_str())?
+            .to_owned();
         let is_reasoning = match codex::progress(method?, params) {
-            Some(Body::TokenDelta { is_reasoning, .. } | Body::TextCompleted { is_reasoning, .. }) => {
-                Some(is_reasoning)
-            }
+            Some(
+                Body::TokenDelta { is_reasoning, .. } | Body::TextCompleted { is_reasoning, .. },
+            ) => Some(is_reasoning),
             _ => None,
         };
-        let continued = is_reasoning.and_then(|is_reasoning| self.open_text(is_reasoning)).map(|item| item.id.clone());
-        if !self.fold.is_open(&native) && !self.aliases.contains_key(&native) && continued == self.unnamed {
-            self.aliases.extend(self.unnamed.take().map(|ours| (native.clone(), ours)));
+        let continued = is_reasoning
+            .and_then(|is_reasoning| self.open_text(is_reasoning))
+            .map(|item| item.id.clone());
+        if !self.fold.is_open(&native)
+            && !self.aliases.contains_key(&native)
+            && continued == self.unnamed
+        {
+            self.aliases
+                .extend(self.unnamed.take().map(|ours| (native.clone(), ours)));
         }
-        self.aliases.get(&native).cloned().map(|ours| (native, ours))
+        self.aliases
+            .get(&native)
+            .cloned()
+            .map(|ours| (native, ours))
     }
 
     fn start(&mut self, run: Option<&str>, data: &Value) -> Vec<Body> {
-        let prompt = data["agent"].as_str().or(data["user_input"].as_str()).unwrap_or_default().to_owned();
+        let prompt = data["agent"]
+            .as_str()
+            .or(data["user_input"].as_str())
+            .unwrap_or_default()
+            .to_owned();
         self.prompt = Some(prompt.clone()).filter(|prompt| !prompt.is_empty());
         self.aliases.clear();
         let item_id = format!("{}-prompt", run.unwrap_or_default());
-        let message =
-            self.prompt.clone().map(|text| Body::UserMessage { item_id, text, images: Vec::new(), client_id: None });
-        [Body::RunStarted { prompt, input_key: None }].into_iter().chain(message).collect()
+        let message = self.prompt.clone().map(|text| Body::UserMessage {
+            item_id,
+            text,
+            images: Vec::new(),
+            client_id: None,
+        });
+        [Body::RunStarted {
+            prompt,
+            input_key: None,
+        }]
+        .into_iter()
+        .chain(message)
+        .collect()
     }
 
     fn open_text(&self, is_reasoning: bool) -> Option<&Item> {
-        self.fold.items.iter().rfind(|item| text_kind(item) == Some(is_reasoning))
+        self.fold
+            .items
+            .iter()
+            .rfind(|item| text_kind(item) == Some(is_reasoning))
     }
 
     fn delta(&mut self, data: &Value) -> Vec<Body> {
@@ -145,9 +224,14 @@ impl Normalizer {
         let mut bodies = self.finish_text(|other| other != is_reasoning);
         let item_id = match self.open_text(is_reasoning) {
             Some(item) => item.id.clone(),
-            None => {
-                self.unnamed.insert(format!("{}-text-{}", self.fold.run_id().unwrap_or_default(), self.seq)).clone()
-            }
+            None => self
+                .unnamed
+                .insert(format!(
+                    "{}-text-{}",
+                    self.fold.run_id().unwrap_or_default(),
+                    self.seq
+                ))
+                .clone(),
         };
         bodies.push(Body::TokenDelta {
             item_id,
@@ -160,14 +244,26 @@ impl Normalizer {
     fn finish_text(&self, of_kind: impl Fn(bool) -> bool) -> Vec<Body> {
         let finish = |item: &Item| {
             let is_reasoning = text_kind(item).filter(|is_reasoning| of_kind(*is_reasoning))?;
-            Some(Body::TextCompleted { item_id: item.id.clone(), is_reasoning, text: item.content.text().to_owned() })
+            Some(Body::TextCompleted {
+                item_id: item.id.clone(),
+                is_reasoning,
+                text: item.content.text().to_owned(),
+            })
         };
         self.fold.items.iter().filter_map(finish).collect()
     }
 
-    fn push(&mut self, raw: &Value, run_id: &Option<String>, body: Body, source: Source, out: &mut Folded) {
+    fn push(
+        &mut self,
+        raw: &Value,
+        run_id: &Option<String>,
+        body: Body,
+        source: Source,
+        out: &mut Folded,
+    ) {
         self.seq += 1;
-        self.ended_runs.extend(run_id.clone().filter(|_| body.ends_run()));
+        self.ended_runs
+            .extend(run_id.clone().filter(|_| body.ends_run()));
         let event = Event {
             event_id: raw["event_id"].as_str().unwrap_or_default().to_owned(),
             session_id: self.session,
@@ -194,7 +290,10 @@ fn text_kind(item: &Item) -> Option<bool> {
 /// An event of a newer crossdex may be of a kind that we do not know.
 pub(super) fn native(mut raw: Value) -> Option<Event> {
     Event::deserialize(&raw).ok().or_else(|| {
-        let unknown = json!(Body::log(Level::DEBUG, format!("unhandled:{}", raw["type"].as_str()?)));
+        let unknown = json!(Body::log(
+            Level::DEBUG,
+            format!("unhandled:{}", raw["type"].as_str()?)
+        ));
         (raw["type"], raw["data"]) = (unknown["type"].clone(), unknown["data"].clone());
         Event::deserialize(&raw).ok()
     })

@@ -9,7 +9,11 @@ pub(super) fn body(raw: &Value, fold: &Fold) -> Body {
     let (kind, data) = (raw["type"].as_str().unwrap_or_default(), &raw["data"]);
     let text = |name| data[name].as_str().unwrap_or_default().to_owned();
     let count = |name| data[name].as_u64().unwrap_or(0);
-    let hitl_id = || data["hitl_id"].as_str().map_or_else(|| text("request_id"), str::to_owned);
+    let hitl_id = || {
+        data["hitl_id"]
+            .as_str()
+            .map_or_else(|| text("request_id"), str::to_owned)
+    };
     match kind {
         "run.tool_call_started" => Body::ToolStarted {
             tool_call_id: text("tool_call_id"),
@@ -17,7 +21,10 @@ pub(super) fn body(raw: &Value, fold: &Fold) -> Body {
             input: data.get("input").unwrap_or(&data["arguments"]).clone(),
         },
         "run.tool_call_completed" => {
-            let started = fold.open_items().find(|item| data["tool_call_id"] == item.id).map(|item| &item.content);
+            let started = fold
+                .open_items()
+                .find(|item| data["tool_call_id"] == item.id)
+                .map(|item| &item.content);
             let (name, input) = match started {
                 Some(Content::Tool(tool)) => (tool.name.clone(), tool.input.clone()),
                 _ => ("tool".to_owned(), json!({})),
@@ -33,9 +40,10 @@ pub(super) fn body(raw: &Value, fold: &Fold) -> Body {
                 summary: data["summary"].as_str().map(str::to_owned),
             }
         }
-        "run.human_input_requested" => {
-            Body::ApprovalRequested { hitl_id: hitl_id(), payload: approval(data.get("payload").unwrap_or(data)) }
-        }
+        "run.human_input_requested" => Body::ApprovalRequested {
+            hitl_id: hitl_id(),
+            payload: approval(data.get("payload").unwrap_or(data)),
+        },
         "run.human_input_received" => Body::ApprovalResolved {
             by: None,
             hitl_id: hitl_id(),
@@ -53,12 +61,23 @@ pub(super) fn body(raw: &Value, fold: &Fold) -> Body {
             total_tokens_in: count("total_tokens_in"),
             total_tokens_out: count("total_tokens_out"),
         },
-        "run.failed" => Body::RunFailed { code: count("code").try_into().unwrap_or(0), message: text("message") },
-        "run.paused" => Body::Paused { reason: text("reason") },
+        "run.failed" => Body::RunFailed {
+            code: count("code").try_into().unwrap_or(0),
+            message: text("message"),
+        },
+        "run.paused" => Body::Paused {
+            reason: text("reason"),
+        },
         "run.resumed" => Body::Resumed {},
-        "run.log" => Body::log(Level::deserialize(&data["level"]).unwrap_or(Level::DEBUG), text("message")),
+        "run.log" => Body::log(
+            Level::deserialize(&data["level"]).unwrap_or(Level::DEBUG),
+            text("message"),
+        ),
         "policy.denied" => Body::log(Level::WARNING, "The session's policy denied an action."),
-        "stream.state" => Body::log(Level::WARNING, "The host no longer has some events from while the link was down."),
+        "stream.state" => Body::log(
+            Level::WARNING,
+            "The host no longer has some events from while the link was down.",
+        ),
         _ => Body::log(Level::DEBUG, format!("unhandled:{kind}")),
     }
 }
@@ -67,21 +86,46 @@ pub(super) fn body(raw: &Value, fold: &Fold) -> Body {
 fn approval(payload: &Value) -> Approval {
     let kind = ApprovalKind::deserialize(&payload["kind"]).unwrap_or(ApprovalKind::Other);
     let kept = ["itemId", "command", "cwd", "reason", "grantRoot"].into_iter();
-    let mut details: Map<_, _> = kept.filter_map(|name| Some((name.to_owned(), payload.get(name)?.clone()))).collect();
+    let mut details: Map<_, _> = kept
+        .filter_map(|name| Some((name.to_owned(), payload.get(name)?.clone())))
+        .collect();
     if kind == ApprovalKind::FileChange {
         return Approval { kind, details };
     }
-    let command =
-        ["/command", "/metadata/command", "/details/command"].iter().find_map(|place| payload.pointer(place)?.as_str());
-    let action = payload["permission"].as_str().or(payload["action"].as_str());
-    let subject = ["patterns", "details"].iter().find_map(|name| payload.get(name)).unwrap_or(&Value::Null);
-    let Some(command) = command.map(str::to_owned).or_else(|| Some(format!("{} {subject}", action?))) else {
-        return Approval { kind: ApprovalKind::Other, details: payload.as_object().cloned().unwrap_or_default() };
+    let command = ["/command", "/metadata/command", "/details/command"]
+        .iter()
+        .find_map(|place| payload.pointer(place)?.as_str());
+    let action = payload["permission"]
+        .as_str()
+        .or(payload["action"].as_str());
+    let subject = ["patterns", "details"]
+        .iter()
+        .find_map(|name| payload.get(name))
+        .unwrap_or(&Value::Null);
+    let Some(command) = command
+        .map(str::to_owned)
+        .or_else(|| Some(format!("{} {subject}", action?)))
+    else {
+        return Approval {
+            kind: ApprovalKind::Other,
+            details: payload.as_object().cloned().unwrap_or_default(),
+        };
     };
     details.insert(
         "command".to_owned(),
-        if kind == ApprovalKind::CommandExecution { command } else { tools::command_for(&command) }.into(),
+        if kind == ApprovalKind::CommandExecution {
+            command
+        } else {
+            tools::command_for(&command)
+        }
+        .into(),
     );
-    details.insert("availableDecisions".to_owned(), json!(["accept", "decline"]));
-    Approval { kind: ApprovalKind::CommandExecution, details }
+    details.insert(
+        "availableDecisions".to_owned(),
+        json!(["accept", "decline"]),
+    );
+    Approval {
+        kind: ApprovalKind::CommandExecution,
+        details,
+    }
 }

@@ -7,26 +7,44 @@ use crossdex_gateway::{Gateway, Pin, Route, Routing};
 use crossdex_session::{Destination, Session, Variables};
 use sha2::{Digest, Sha256};
 
-const STALE_HOST: &str = "If you have changed the config or a key since the host started, run `crossdex stop`";
+const STALE_HOST: &str =
+    "If you have changed the config or a key since the host started, run `crossdex stop`";
 
 /// The name by which the session's agent calls its model, and the route that it stands for.
 pub async fn route_of(routing: &Routing, session: &Session) -> Result<(String, Route), String> {
     let name = session.settings.model.as_deref();
     let route = match (&session.destination, name) {
-        (Some(Destination::Gateway { provider, url, model }), _) => {
-            routing.pinned(&Pin { provider: provider.clone(), url: url.clone(), model: model.clone() })?
-        }
+        (
+            Some(Destination::Gateway {
+                provider,
+                url,
+                model,
+            }),
+            _,
+        ) => routing.pinned(&Pin {
+            provider: provider.clone(),
+            url: url.clone(),
+            model: model.clone(),
+        })?,
         (_, Some(name)) => route_by_name_alone(routing, name).await?,
         (_, None) => return default_route(routing).await,
     };
-    let alias = name.filter(|name| routing.is_alias(name) && routing.route(name).pin() == route.pin());
-    Ok((alias.map_or_else(|| routing.name_of(&route), str::to_owned), route))
+    let alias =
+        name.filter(|name| routing.is_alias(name) && routing.route(name).pin() == route.pin());
+    Ok((
+        alias.map_or_else(|| routing.name_of(&route), str::to_owned),
+        route,
+    ))
 }
 
 /// An earlier release stored no provider, and the start of the name may be one that is gone.
 async fn route_by_name_alone(routing: &Routing, name: &str) -> Result<Route, String> {
     let route = routing.find(name).await?;
-    if route.id == name && name.contains('/') && !route.backend.has_listing() && !routing.knows_model(name) {
+    if route.id == name
+        && name.contains('/')
+        && !route.backend.has_listing()
+        && !routing.knows_model(name)
+    {
         return Err("no provider lists it".to_owned());
     }
     Ok(route)
@@ -42,32 +60,71 @@ async fn default_route(routing: &Routing) -> Result<(String, Route), String> {
             first.provider().base_url
         ));
     }
-    let name = routing.models().into_iter().find(|model| model.is_offered).map(|model| model.id).unwrap_or_default();
+    let name = routing
+        .models()
+        .into_iter()
+        .find(|model| model.is_offered)
+        .map(|model| model.id)
+        .unwrap_or_default();
     routing.checked_route(&name).map(|route| (name, route))
 }
 
 /// Also tells the gateway, which sends the session's requests nowhere else.
-pub async fn on_gateway(gateway: &Gateway, session: &Session, picked: Option<&str>) -> Result<Aim, String> {
+pub async fn on_gateway(
+    gateway: &Gateway,
+    session: &Session,
+    picked: Option<&str>,
+) -> Result<Aim, String> {
     let routing = gateway.routing();
     let found = async {
         let (name, route) = match picked {
-            Some(name) => routing.find(name).await.map(|route| (routing.model(name).id, route))?,
+            Some(name) => routing
+                .find(name)
+                .await
+                .map(|route| (routing.model(name).id, route))?,
             None => route_of(&routing, session).await?,
         };
-        route.backend.check_serves(&route.id).await.map(|()| (name, route.pin()))
+        route
+            .backend
+            .check_serves(&route.id)
+            .await
+            .map(|()| (name, route.pin()))
     };
-    let (name, pin) = found.await.map_err(|reason: String| match (picked, &session.settings.model) {
-        (Some(name), _) => {
-            let some: Vec<_> =
-                routing.models().into_iter().filter(|model| model.is_offered).take(8).map(|model| model.id).collect();
-            format!("{} has no model {name:.100}: {reason}. It has {}. {STALE_HOST}", session.agent, some.join(", "))
-        }
-        (None, Some(name)) => gone(name, &reason),
-        (None, None) => reason,
-    })?;
+    let (name, pin) =
+        found
+            .await
+            .map_err(|reason: String| match (picked, &session.settings.model) {
+                (Some(name), _) => {
+                    let some: Vec<_> = routing
+                        .models()
+                        .into_iter()
+                        .filter(|model| model.is_offered)
+                        .take(8)
+                        .map(|model| model.id)
+                        .collect();
+                    format!(
+                        "{} has no model {name:.100}: {reason}. It has {}. {STALE_HOST}",
+                        session.agent,
+                        some.join(", ")
+                    )
+                }
+                (None, Some(name)) => gone(name, &reason),
+                (None, None) => reason,
+            })?;
     gateway.choose_for_session(session.session_id.to_string(), name.clone(), pin.clone());
-    let Pin { provider, url, model } = pin;
-    Ok(Aim { model: Some(name), destination: Destination::Gateway { provider, url, model } })
+    let Pin {
+        provider,
+        url,
+        model,
+    } = pin;
+    Ok(Aim {
+        model: Some(name),
+        destination: Destination::Gateway {
+            provider,
+            url,
+            model,
+        },
+    })
 }
 
 pub fn gone(model: &str, reason: &str) -> String {
@@ -77,8 +134,8 @@ pub fn gone(model: &str, reason: &str) -> String {
     )
 }
 
-/// For an agent that reaches its provider itself. `provider_vars` name the variables that choose that provider, and
-/// `home_vars` those that say where it keeps its conversations.
+/// For an agent that reaches its provider itself. `provider_vars` name the variables that choose
+/// that provider, and `home_vars` those that say where it keeps its conversations.
 pub fn on_own_login(
     session: &Session,
     environment: &Variables,
@@ -88,16 +145,20 @@ pub fn on_own_login(
 ) -> Result<Aim, String> {
     let mut hash = Sha256::new();
     for name in provider_vars {
-        if let Some(value) = environment.get(&OsString::from(name)).filter(|value| !value.is_empty()) {
+        if let Some(value) = environment
+            .get(&OsString::from(name))
+            .filter(|value| !value.is_empty())
+        {
             hash.update([name.as_bytes(), b"=", value.as_encoded_bytes(), b"\0"].concat());
         }
     }
     let server = format!("{:.16x}", hash.finalize());
-    let value_of = |name: &String| Some(environment.get(&OsString::from(name))?.to_str()?.to_owned());
+    let value_of =
+        |name: &String| Some(environment.get(&OsString::from(name))?.to_str()?.to_owned());
     let homes = match &session.destination {
-        Some(Destination::OwnLogin { server: earlier, .. })
-            if *earlier != server && picked.is_none() && session.last_run_at.is_some() =>
-        {
+        Some(Destination::OwnLogin {
+            server: earlier, ..
+        }) if *earlier != server && picked.is_none() && session.last_run_at.is_some() => {
             return Err(format!(
                 "this session began with other values of {}, so nothing was sent. Use a shell that has those, \
                  or choose a model with /model to move the session to the server that this shell names",
@@ -105,7 +166,13 @@ pub fn on_own_login(
             ));
         }
         Some(Destination::OwnLogin { homes, .. }) => homes.clone(),
-        _ => home_vars.iter().map(|name| (name.clone(), value_of(name))).collect(),
+        _ => home_vars
+            .iter()
+            .map(|name| (name.clone(), value_of(name)))
+            .collect(),
     };
-    Ok(Aim { model: None, destination: Destination::OwnLogin { homes, server } })
+    Ok(Aim {
+        model: None,
+        destination: Destination::OwnLogin { homes, server },
+    })
 }

@@ -72,11 +72,15 @@ impl Launcher for AgentLauncher {
     async fn command(&self, purpose: Purpose<'_>) -> Result<Command, String> {
         let command = match self.protocol {
             Protocol::Codex => self.codex(purpose).await,
-            Protocol::Acp => self.program().map(|program| self.on_its_own_login(&program, purpose)),
+            Protocol::Acp => self
+                .program()
+                .map(|program| self.on_its_own_login(&program, purpose)),
         };
         let mut command = command.map_err(|error| format!("{error:#}"))?;
         let must_ask = purpose.session.is_some_and(Session::must_ask);
-        command.envs(self.preset.asking_env.iter().filter(|_| must_ask)).envs(&self.config.env);
+        command
+            .envs(self.preset.asking_env.iter().filter(|_| must_ask))
+            .envs(&self.config.env);
         Ok(command)
     }
 
@@ -89,22 +93,41 @@ impl Launcher for AgentLauncher {
         if self.protocol == Protocol::Codex {
             match &self.machine.gateway {
                 Some(gateway) if !session.is_on_own_login() => {
-                    return destination::on_gateway(gateway, session, picked).await.map(Some);
+                    return destination::on_gateway(gateway, session, picked)
+                        .await
+                        .map(Some);
                 }
                 _ => self.check_own_login_is_meant(session, picked)?,
             }
         }
-        let mut environment = self.environment(Purpose { session: Some(session), workspace: &session.workspace, lent });
-        environment.extend(self.config.env.iter().map(|(name, value)| (name.into(), value.into())));
-        destination::on_own_login(session, &environment, &self.preset.provider_vars, &self.home_vars(), picked)
-            .map(Some)
+        let mut environment = self.environment(Purpose {
+            session: Some(session),
+            workspace: &session.workspace,
+            lent,
+        });
+        environment.extend(
+            self.config
+                .env
+                .iter()
+                .map(|(name, value)| (name.into(), value.into())),
+        );
+        destination::on_own_login(
+            session,
+            &environment,
+            &self.preset.provider_vars,
+            &self.home_vars(),
+            picked,
+        )
+        .map(Some)
     }
 
     fn check_installed(&self) -> Result<(), String> {
         if self.config.command.is_empty() {
             Ok(())
         } else {
-            self.program().map(drop).map_err(|error| format!("{error:#}"))
+            self.program()
+                .map(drop)
+                .map_err(|error| format!("{error:#}"))
         }
     }
 
@@ -116,7 +139,12 @@ impl Launcher for AgentLauncher {
         self.config.sandbox
     }
 
-    fn confine(&self, command: Command, workspace: &Path, others: &[PathBuf]) -> Result<Command, String> {
+    fn confine(
+        &self,
+        command: Command,
+        workspace: &Path,
+        others: &[PathBuf],
+    ) -> Result<Command, String> {
         if !self.config.sandbox {
             return Ok(command);
         }
@@ -128,38 +156,83 @@ impl Launcher for AgentLauncher {
 
 impl AgentLauncher {
     fn program(&self) -> Result<Program> {
-        let Some((program, arguments)) = self.config.command.split_first() else { return Program::codex() };
-        let search = self.config.env.get("PATH").map(Into::into).or_else(|| std::env::var_os("PATH"));
+        let Some((program, arguments)) = self.config.command.split_first() else {
+            return Program::codex();
+        };
+        let search = self
+            .config
+            .env
+            .get("PATH")
+            .map(Into::into)
+            .or_else(|| std::env::var_os("PATH"));
         let path =
             which::which_in(program, search, std::env::current_dir().unwrap_or_default()).ok().with_context(|| {
                 let install =
                     self.preset.install.as_ref().map_or("install it".to_owned(), |command| format!("run `{command}`"));
                 format!("{program} is not on the host's PATH; {install}, or set `command` under [agents.{}]", self.name)
             })?;
-        Ok(Program { path, arguments: arguments.to_vec() })
+        Ok(Program {
+            path,
+            arguments: arguments.to_vec(),
+        })
     }
 
-    /// One for each agent and workspace, so that a fork finds its parent's thread and no other session does.
+    /// One for each agent and workspace, so that a fork finds its parent's thread and no other
+    /// session does.
     fn own_folder(&self, workspace: &Path) -> Result<PathBuf> {
-        let digest =
-            Sha256::new().chain_update(&self.name).chain_update(workspace.as_os_str().as_encoded_bytes()).finalize();
-        let folder = self.machine.state.join("sandboxes").join(format!("{digest:.24x}"));
-        ["home", "codex"].iter().try_for_each(|name| home::create_private_folder(&folder.join(name)))?;
+        let digest = Sha256::new()
+            .chain_update(&self.name)
+            .chain_update(workspace.as_os_str().as_encoded_bytes())
+            .finalize();
+        let folder = self
+            .machine
+            .state
+            .join("sandboxes")
+            .join(format!("{digest:.24x}"));
+        ["home", "codex"]
+            .iter()
+            .try_for_each(|name| home::create_private_folder(&folder.join(name)))?;
         Ok(folder)
     }
 
     fn sandbox(&self, workspace: &Path) -> Result<Sandbox> {
         let (own, config) = (self.own_folder(workspace)?, &self.config);
-        let listed = |paths: &[String]| paths.iter().map(|path| home::full_path(path)).collect::<Result<Vec<_>>>();
-        let (mut readable, mut writable) = (listed(&config.sandbox_read)?, listed(&config.sandbox_write)?);
-        readable.extend(self.program().iter().flat_map(|program| sandbox::installation_of(&program.path)));
-        readable.extend(self.machine.private.get().map(|private| private.folder().to_owned()));
+        let listed = |paths: &[String]| {
+            paths
+                .iter()
+                .map(|path| home::full_path(path))
+                .collect::<Result<Vec<_>>>()
+        };
+        let (mut readable, mut writable) = (
+            listed(&config.sandbox_read)?,
+            listed(&config.sandbox_write)?,
+        );
+        readable.extend(
+            self.program()
+                .iter()
+                .flat_map(|program| sandbox::installation_of(&program.path)),
+        );
+        readable.extend(
+            self.machine
+                .private
+                .get()
+                .map(|private| private.folder().to_owned()),
+        );
         writable.push(own.join("codex"));
-        Ok(Sandbox { home: own.join("home"), writable, readable, secret: self.machine.secret.clone() })
+        Ok(Sandbox {
+            home: own.join("home"),
+            writable,
+            readable,
+            secret: self.machine.secret.clone(),
+        })
     }
 
     fn own_keys(&self) -> impl Iterator<Item = &str> {
-        self.preset.env_vars.iter().chain(&self.config.env_vars).map(String::as_str)
+        self.preset
+            .env_vars
+            .iter()
+            .chain(&self.config.env_vars)
+            .map(String::as_str)
     }
 
     fn home_vars(&self) -> Vec<String> {
@@ -175,10 +248,16 @@ impl AgentLauncher {
         if let Some(lent) = purpose.lent {
             return lent.clone();
         }
-        // With no shell to ask, the agent has the login that the host was started with. A key belongs to its server.
+        // With no shell to ask, the agent has the login that the host was started with. A key
+        // belongs to its server.
         let mut environment = of_no_project(&hosts);
-        let login =
-            self.own_keys().chain(self.preset.provider_vars.iter().chain(&self.preset.home_vars).map(String::as_str));
+        let login = self.own_keys().chain(
+            self.preset
+                .provider_vars
+                .iter()
+                .chain(&self.preset.home_vars)
+                .map(String::as_str),
+        );
         let login: Vec<_> = login.map(OsString::from).collect();
         environment.extend(hosts.into_iter().filter(|(name, _)| login.contains(name)));
         environment
@@ -187,11 +266,15 @@ impl AgentLauncher {
     /// It keeps whatever keys the user has for it, but not the gateway's.
     fn on_its_own_login(&self, program: &Program, purpose: Purpose<'_>) -> Command {
         let mut environment = self.environment(purpose);
-        Keys { variables: Vec::new(), ..self.machine.keys() }
-            .withhold(&mut environment, &Vec::from_iter(self.own_keys()));
+        Keys {
+            variables: Vec::new(),
+            ..self.machine.keys()
+        }
+        .withhold(&mut environment, &Vec::from_iter(self.own_keys()));
         // The conversation is in these folders, whichever this shell names.
-        if let Some(Destination::OwnLogin { homes, .. }) =
-            purpose.session.and_then(|session| session.destination.as_ref())
+        if let Some(Destination::OwnLogin { homes, .. }) = purpose
+            .session
+            .and_then(|session| session.destination.as_ref())
         {
             for (name, folder) in homes {
                 match folder {
@@ -205,12 +288,19 @@ impl AgentLauncher {
         command
     }
 
-    /// A conversation that is meant for one of the config's providers must not go to the user's OpenAI account.
-    fn check_own_login_is_meant(&self, session: &Session, picked: Option<&str>) -> Result<(), String> {
+    /// A conversation that is meant for one of the config's providers must not go to the user's
+    /// OpenAI account.
+    fn check_own_login_is_meant(
+        &self,
+        session: &Session,
+        picked: Option<&str>,
+    ) -> Result<(), String> {
         let config = Config::load(self.machine.config_file.as_deref()).unwrap_or_default();
         let is_of_a_provider = |model: &&str| {
             let is_on_openai = session.settings.model_provider.as_deref() == Some("openai");
-            model.split_once('/').is_some_and(|(prefix, _)| config.provider(prefix).is_some() || is_on_openai)
+            model
+                .split_once('/')
+                .is_some_and(|(prefix, _)| config.provider(prefix).is_some() || is_on_openai)
         };
         match picked.filter(is_of_a_provider) {
             _ if has_been_on_gateway(session) => {
@@ -231,7 +321,10 @@ impl AgentLauncher {
         program.arguments.retain(|argument| argument != APP_SERVER);
         let mut command = match (&self.machine.gateway, purpose.session) {
             (None, Some(session)) if has_been_on_gateway(session) => {
-                bail!(destination::gone(session.settings.model.as_deref().unwrap_or_default(), NO_PROVIDER))
+                bail!(destination::gone(
+                    session.settings.model.as_deref().unwrap_or_default(),
+                    NO_PROVIDER
+                ))
             }
             (Some(gateway), session) if !session.is_some_and(Session::is_on_own_login) => {
                 self.codex_on(gateway, &program, purpose).await?
@@ -242,13 +335,24 @@ impl AgentLauncher {
         Ok(command)
     }
 
-    async fn codex_on(&self, gateway: &Arc<Gateway>, codex: &Program, purpose: Purpose<'_>) -> Result<Command> {
+    async fn codex_on(
+        &self,
+        gateway: &Arc<Gateway>,
+        codex: &Program,
+        purpose: Purpose<'_>,
+    ) -> Result<Command> {
         let machine = &self.machine;
         let home = match self.config.sandbox {
             true => CodexHome::for_sandbox(&self.own_folder(purpose.workspace)?),
             false => CodexHome::for_sessions(&machine.state),
         }?;
-        let start = async || PrivateGateway::start(gateway.clone(), port::bind("127.0.0.1", 0).await?, &machine.state);
+        let start = async || {
+            PrivateGateway::start(
+                gateway.clone(),
+                port::bind("127.0.0.1", 0).await?,
+                &machine.state,
+            )
+        };
         let launch = Launch {
             home: &home,
             model: &model_to_start_on(gateway, purpose.session).await?,
@@ -263,10 +367,12 @@ impl AgentLauncher {
 }
 
 fn has_been_on_gateway(session: &Session) -> bool {
-    !session.is_on_own_login() && (session.destination.is_some() || session.settings.model_provider.is_some())
+    !session.is_on_own_login()
+        && (session.destination.is_some() || session.settings.model_provider.is_some())
 }
 
-/// The session's own. If that is gone, any will do to show /model: the gateway sends the session's requests to no other.
+/// The session's own. If that is gone, any will do to show /model: the gateway sends the session's
+/// requests to no other.
 async fn model_to_start_on(gateway: &Gateway, session: Option<&Session>) -> Result<CatalogModel> {
     let routing = gateway.routing();
     routing.freshen().await;
@@ -274,12 +380,20 @@ async fn model_to_start_on(gateway: &Gateway, session: Option<&Session>) -> Resu
         && let Ok((id, route)) = destination::route_of(&routing, session).await
     {
         route.backend.discover_window(&route.id).await;
-        return Ok(CatalogModel { id, is_offered: true, ..route.backend.model(&route.id) });
+        return Ok(CatalogModel {
+            id,
+            is_offered: true,
+            ..route.backend.model(&route.id)
+        });
     }
-    routing.models().into_iter().find(|model| model.is_offered).with_context(|| {
-        let url = &routing.backends[0].provider().base_url;
-        format!("{url} lists no chat models; check that it is up, or name one with --model")
-    })
+    routing
+        .models()
+        .into_iter()
+        .find(|model| model.is_offered)
+        .with_context(|| {
+            let url = &routing.backends[0].provider().base_url;
+            format!("{url} lists no chat models; check that it is up, or name one with --model")
+        })
 }
 
 impl Machine {
@@ -287,7 +401,12 @@ impl Machine {
     fn keys(&self) -> Keys {
         let mut keys = self.keys.clone();
         if let Some(gateway) = &self.gateway {
-            keys.values.extend(gateway.routing().providers().filter_map(|provider| provider.key.clone()));
+            keys.values.extend(
+                gateway
+                    .routing()
+                    .providers()
+                    .filter_map(|provider| provider.key.clone()),
+            );
         }
         keys
     }

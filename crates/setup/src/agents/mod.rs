@@ -37,14 +37,37 @@ pub struct Surroundings {
 
 /// The default one first.
 pub fn all(config: &Config, surroundings: Surroundings) -> Result<Vec<AgentSpec>> {
-    let Surroundings { default_agent, gateway, keys, state, store, config_file, private_files, is_in_background } =
-        surroundings;
+    let Surroundings {
+        default_agent,
+        gateway,
+        keys,
+        state,
+        store,
+        config_file,
+        private_files,
+        is_in_background,
+    } = surroundings;
     let presets: IndexMap<String, AgentPreset> = toml::from_str(include_str!("../../agents.toml"))?;
-    let mut agents: IndexMap<_, _> = presets.keys().map(|name| (name.clone(), AgentConfig::default())).collect();
-    agents.extend(config.agents.iter().map(|(name, agent)| (name.trim().to_lowercase(), agent.clone())));
+    let mut agents: IndexMap<_, _> = presets
+        .keys()
+        .map(|name| (name.clone(), AgentConfig::default()))
+        .collect();
+    agents.extend(
+        config
+            .agents
+            .iter()
+            .map(|(name, agent)| (name.trim().to_lowercase(), agent.clone())),
+    );
     if let Some(name) = &default_agent {
         let name = name.trim().to_lowercase();
-        let aliased = || agents.get_index_of(presets.iter().find(|(_, preset)| preset.aliases.contains(&name))?.0);
+        let aliased = || {
+            agents.get_index_of(
+                presets
+                    .iter()
+                    .find(|(_, preset)| preset.aliases.contains(&name))?
+                    .0,
+            )
+        };
         let place = agents.get_index_of(&name).or_else(aliased).with_context(|| {
             let known = agents.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
             format!("there is no agent `{name}`; add [agents.{name}] to the config file, or use one of {known}")
@@ -56,14 +79,27 @@ pub fn all(config: &Config, surroundings: Surroundings) -> Result<Vec<AgentSpec>
     secret.extend(config_file.clone().into_iter().chain(home::config_file()));
     if let StoreAddress::Sqlite(file) = store {
         let file = file.canonicalize()?;
-        secret.extend(["", "-wal", "-shm"].map(|ending| PathBuf::from(format!("{}{ending}", file.display()))));
+        secret.extend(
+            ["", "-wal", "-shm"].map(|ending| PathBuf::from(format!("{}{ending}", file.display()))),
+        );
     }
     let has_gateway = gateway.is_some();
-    let machine =
-        Arc::new(Machine { state, secret, keys, gateway, private: OnceCell::new(), config_file, is_in_background });
+    let machine = Arc::new(Machine {
+        state,
+        secret,
+        keys,
+        gateway,
+        private: OnceCell::new(),
+        config_file,
+        is_in_background,
+    });
     let spec = |(name, mut config): (String, AgentConfig)| {
         let preset = presets.get(&name).cloned().unwrap_or_default();
-        let protocol = config.protocol.unwrap_or(if name == CODEX { Protocol::Codex } else { Protocol::Acp });
+        let protocol = config.protocol.unwrap_or(if name == CODEX {
+            Protocol::Codex
+        } else {
+            Protocol::Acp
+        });
         if config.command.is_empty() {
             config.command.clone_from(&preset.command);
         }
@@ -82,7 +118,13 @@ pub fn all(config: &Config, surroundings: Surroundings) -> Result<Vec<AgentSpec>
             login: preset.login.clone(),
             auth_method: config.auth_method.clone(),
             asking_meta: preset.asking_meta.clone(),
-            launcher: Box::new(AgentLauncher { name, protocol, config, preset, machine: machine.clone() }),
+            launcher: Box::new(AgentLauncher {
+                name,
+                protocol,
+                config,
+                preset,
+                machine: machine.clone(),
+            }),
         })
     };
     agents.into_iter().map(spec).collect()

@@ -12,16 +12,21 @@ use tokio::process::Command;
 use tokio::sync::mpsc;
 
 pub async fn run(mut command: Command) -> Result<ExitCode> {
-    let mut signals = SignalsInfo::<WithOrigin>::new([SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2])?;
+    let mut signals =
+        SignalsInfo::<WithOrigin>::new([SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2])?;
     let (forward, mut to_forward) = mpsc::unbounded_channel();
     std::thread::spawn(move || {
         // The terminal sends Ctrl-C to the child itself, and a second one would mean "quit".
-        let not_typed =
-            signals.forever().filter(|origin| origin.process.is_some() || ![SIGINT, SIGQUIT].contains(&origin.signal));
-        not_typed.filter_map(|origin| Signal::from_named_raw(origin.signal)).try_for_each(|signal| forward.send(signal))
+        let not_typed = signals.forever().filter(|origin| {
+            origin.process.is_some() || ![SIGINT, SIGQUIT].contains(&origin.signal)
+        });
+        not_typed
+            .filter_map(|origin| Signal::from_named_raw(origin.signal))
+            .try_for_each(|signal| forward.send(signal))
     });
-    let mut child =
-        command.spawn().with_context(|| format!("cannot start {}", command.as_std().get_program().display()))?;
+    let mut child = command
+        .spawn()
+        .with_context(|| format!("cannot start {}", command.as_std().get_program().display()))?;
     let pid = child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
     loop {
         tokio::select! {

@@ -1,4 +1,5 @@
-//! The private, lasting `CODEX_HOME`. Sharing the user's own would change their model and mix up their threads.
+//! The private, lasting `CODEX_HOME`. Sharing the user's own would change their model and mix up
+//! their threads.
 
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -13,9 +14,17 @@ use crate::config::read_toml;
 use crate::home::{create_private_folder, open_lock, write_private};
 use crate::variables::variable;
 
-/// Codex only reads these, except the last: MCP logins, whose refreshed tokens must stay good for plain Codex too.
-const LINKED: [&str; 7] =
-    ["AGENTS.md", "AGENTS.override.md", "agents", "prompts", "themes", "hooks.json", ".credentials.json"];
+/// Codex only reads these, except the last: MCP logins, whose refreshed tokens must stay good for
+/// plain Codex too.
+const LINKED: [&str; 7] = [
+    "AGENTS.md",
+    "AGENTS.override.md",
+    "agents",
+    "prompts",
+    "themes",
+    "hooks.json",
+    ".credentials.json",
+];
 const OF_RUNS: &str = "codex";
 const OF_SESSIONS: &str = "codex-sessions";
 const COPIED_RULES: &str = "user-";
@@ -33,16 +42,26 @@ impl CodexHome {
         Self::prepare(state, OF_RUNS)
     }
 
-    /// It has the settings of `run`, and threads of its own: a turn that a run added to one would be in no session's log.
+    /// It has the settings of `run`, and threads of its own: a turn that a run added to one would
+    /// be in no session's log.
     pub fn for_sessions(state: &Path) -> Result<Self> {
         let (shared, path) = (Self::for_run(state)?, state.join(OF_SESSIONS));
         let _turn = take_turn(state, OF_SESSIONS)?;
-        link(&shared.path, &path, LINKED.iter().chain(&["config.toml", "rules"]).map(OsString::from).collect())?;
+        link(
+            &shared.path,
+            &path,
+            LINKED
+                .iter()
+                .chain(&["config.toml", "rules"])
+                .map(OsString::from)
+                .collect(),
+        )?;
         link_skills(&shared.path, &path)?;
         Ok(Self { path, ..shared })
     }
 
-    /// An earlier release kept the sessions' threads among those of `run`. No host of that release may be running.
+    /// An earlier release kept the sessions' threads among those of `run`. No host of that release
+    /// may be running.
     pub fn move_sessions_out(state: &Path) -> Result<()> {
         let _turn = take_turn(state, OF_SESSIONS)?;
         let (from, to) = (state.join(OF_RUNS), state.join(OF_SESSIONS));
@@ -50,13 +69,18 @@ impl CodexHome {
             .with_context(|| format!("cannot move the sessions' threads to {}", to.display()))
     }
 
-    /// Set up once. From then on the agent can write it, so nothing in it is read, and no link in it followed.
+    /// Set up once. From then on the agent can write it, so nothing in it is read, and no link in
+    /// it followed.
     pub fn for_sandbox(folder: &Path) -> Result<Self> {
         let path = folder.join("codex");
         if !folder.join("codex.lock").exists() {
             Self::prepare(folder, "codex")?;
         }
-        Ok(Self { path, user: Self::users()?, settings: Table::new() })
+        Ok(Self {
+            path,
+            user: Self::users()?,
+            settings: Table::new(),
+        })
     }
 
     /// For a TUI that only shows a session. It needs no login.
@@ -66,31 +90,51 @@ impl CodexHome {
 
     /// The one that plain Codex uses.
     pub fn users() -> Result<PathBuf> {
-        let user = variable("CODEX_HOME").map(PathBuf::from).or_else(|| Some(dirs::home_dir()?.join(".codex")));
-        Ok(std::path::absolute(user.context("there is no home folder; set CODEX_HOME")?)?)
+        let user = variable("CODEX_HOME")
+            .map(PathBuf::from)
+            .or_else(|| Some(dirs::home_dir()?.join(".codex")));
+        Ok(std::path::absolute(
+            user.context("there is no home folder; set CODEX_HOME")?,
+        )?)
     }
 
     fn prepare(state: &Path, name: &str) -> Result<Self> {
         let path = state.join(name);
-        let mut home = Self { user: Self::users()?, path, settings: Table::new() };
+        let mut home = Self {
+            user: Self::users()?,
+            path,
+            settings: Table::new(),
+        };
         create_private_folder(&home.path)?;
         let _turn = take_turn(state, name)?;
         home.settings = read_toml(&home.path.join("config.toml"))?.unwrap_or_default();
         // Inside a run or a session, CODEX_HOME is one of ours already.
         let is_the_users = |own: &PathBuf| {
-            own.canonicalize().is_ok_and(|own| fs::canonicalize(&home.user).is_ok_and(|user| user == own))
+            own.canonicalize()
+                .is_ok_and(|own| fs::canonicalize(&home.user).is_ok_and(|user| user == own))
         };
-        if ![home.path.clone(), state.join(OF_SESSIONS)].iter().any(is_the_users) {
+        if ![home.path.clone(), state.join(OF_SESSIONS)]
+            .iter()
+            .any(is_the_users)
+        {
             home.carry_settings_over(&state.join(format!("{name}-base.toml")))?;
-            home.carry_files_over()
-                .with_context(|| format!("cannot carry {} over to {}", home.user.display(), home.path.display()))?;
+            home.carry_files_over().with_context(|| {
+                format!(
+                    "cannot carry {} over to {}",
+                    home.user.display(),
+                    home.path.display()
+                )
+            })?;
         }
         Ok(home)
     }
 
     /// The last choice in Codex's `/model`.
     pub fn picked_model(&self) -> Option<String> {
-        self.settings.get("model").and_then(Value::as_str).map(str::to_owned)
+        self.settings
+            .get("model")
+            .and_then(Value::as_str)
+            .map(str::to_owned)
     }
 
     /// The variables in the user's `.env`, which Codex would load for itself.
@@ -103,13 +147,18 @@ impl CodexHome {
     }
 
     fn carry_settings_over(&mut self, base_file: &Path) -> Result<()> {
-        let user =
-            with_defaults(&carried_over(read_toml(&self.user.join("config.toml"))?.unwrap_or_default(), &self.user));
+        let user = with_defaults(&carried_over(
+            read_toml(&self.user.join("config.toml"))?.unwrap_or_default(),
+            &self.user,
+        ));
         let base = read_toml(base_file)?.unwrap_or_default();
         let merged = merge(&base, &user, &self.settings);
         // Another run's Codex may be saving a setting, so the file is touched only when it must be.
         if merged != self.settings || base != user {
-            write_private(&self.path.join("config.toml"), toml::to_string(&merged)?.as_bytes())?;
+            write_private(
+                &self.path.join("config.toml"),
+                toml::to_string(&merged)?.as_bytes(),
+            )?;
             write_private(base_file, toml::to_string(&user)?.as_bytes())?;
         }
         self.settings = merged;
@@ -120,21 +169,35 @@ impl CodexHome {
         link(&self.user, &self.path, LINKED.map(OsString::from).into())?;
         link_skills(&self.user, &self.path)?;
 
-        // Copies, because Codex appends to `default.rules` and saves `/model` to the profile in use.
+        // Copies, because Codex appends to `default.rules` and saves `/model` to the profile in
+        // use.
         let (user_rules, rules) = (self.user.join("rules"), self.path.join("rules"));
         create_private_folder(&rules)?;
         let was_removed = |copy: &OsString| {
-            copy.to_string_lossy().strip_prefix(COPIED_RULES).is_some_and(|name| !user_rules.join(name).exists())
+            copy.to_string_lossy()
+                .strip_prefix(COPIED_RULES)
+                .is_some_and(|name| !user_rules.join(name).exists())
         };
-        names(&rules).filter(was_removed).try_for_each(|copy| fs::remove_file(rules.join(copy)))?;
+        names(&rules)
+            .filter(was_removed)
+            .try_for_each(|copy| fs::remove_file(rules.join(copy)))?;
         for name in names(&user_rules).filter(|name| user_rules.join(name).is_file()) {
-            write_private(&rules.join(format!("{COPIED_RULES}{}", name.display())), &fs::read(user_rules.join(name))?)?;
+            write_private(
+                &rules.join(format!("{COPIED_RULES}{}", name.display())),
+                &fs::read(user_rules.join(name))?,
+            )?;
         }
         let is_profile = |name: &OsString| name.to_string_lossy().ends_with(".config.toml");
-        let stale = names(&self.path).filter(|name| is_profile(name) && !self.user.join(name).exists());
-        stale.map(|name| self.path.join(name)).try_for_each(fs::remove_file)?;
+        let stale =
+            names(&self.path).filter(|name| is_profile(name) && !self.user.join(name).exists());
+        stale
+            .map(|name| self.path.join(name))
+            .try_for_each(fs::remove_file)?;
         for name in names(&self.user).filter(is_profile) {
-            let profile = carried_over(read_toml(&self.user.join(&name))?.unwrap_or_default(), &self.user);
+            let profile = carried_over(
+                read_toml(&self.user.join(&name))?.unwrap_or_default(),
+                &self.user,
+            );
             write_private(&self.path.join(name), toml::to_string(&profile)?.as_bytes())?;
         }
         Ok(())
@@ -153,10 +216,15 @@ fn link_skills(from: &Path, to: &Path) -> Result<()> {
 }
 
 fn names(folder: &Path) -> impl Iterator<Item = OsString> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.file_name())
+    fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.file_name())
 }
 
-/// Makes the links in `to` exactly those of `wanted` that exist in `from`. Real files in `to` are left alone.
+/// Makes the links in `to` exactly those of `wanted` that exist in `from`. Real files in `to` are
+/// left alone.
 fn link(from: &Path, to: &Path, wanted: Vec<OsString>) -> Result<()> {
     create_private_folder(to)?;
     for name in names(to) {
@@ -169,7 +237,10 @@ fn link(from: &Path, to: &Path, wanted: Vec<OsString>) -> Result<()> {
             fs::remove_file(to.join(name))?;
         }
     }
-    for name in wanted.iter().filter(|name| from.join(name).exists() && to.join(name).symlink_metadata().is_err()) {
+    for name in wanted
+        .iter()
+        .filter(|name| from.join(name).exists() && to.join(name).symlink_metadata().is_err())
+    {
         std::os::unix::fs::symlink(from.join(name), to.join(name))?;
     }
     Ok(())

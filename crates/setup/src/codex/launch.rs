@@ -35,7 +35,9 @@ impl Launch<'_> {
         let mut models = routing.models();
         models.retain(|other| other.id != self.model.id);
         models.insert(0, self.model.clone());
-        let catalog_file = self.private.store_catalog(&routing.catalog(&models).to_string())?;
+        let catalog_file = self
+            .private
+            .store_catalog(&routing.catalog(&models).to_string())?;
         let mut command = codex.command();
         command.env_clear().envs(self.environment());
         for (key, value) in self.overrides(&catalog_file) {
@@ -44,11 +46,15 @@ impl Launch<'_> {
         Ok(command)
     }
 
-    /// Flags and not a file: they outrank a project's config, and they keep 0.177 from starting a daemon.
+    /// Flags and not a file: they outrank a project's config, and they keep 0.177 from starting a
+    /// daemon.
     fn overrides(&self, catalog_file: &Path) -> Table {
-        let (model, base_url) = (self.model.id.as_str(), format!("http://{}/v1", self.private.address));
-        let [token_file, catalog_file] =
-            [&self.private.token_file(), catalog_file].map(|path| path.to_string_lossy().into_owned());
+        let (model, base_url) = (
+            self.model.id.as_str(),
+            format!("http://{}/v1", self.private.address),
+        );
+        let [token_file, catalog_file] = [&self.private.token_file(), catalog_file]
+            .map(|path| path.to_string_lossy().into_owned());
         let mut overrides = toml! {
             model = model
 
@@ -56,7 +62,8 @@ impl Launch<'_> {
             model_catalog_json = catalog_file
             // Only OpenAI's servers can run it.
             web_search = "disabled"
-            // A command, since the model's shell can read the environment, and with no auth 0.142 sends the OpenAI key.
+            // A command, since the model's shell can read the environment, and with no auth 0.142
+            // sends the OpenAI key.
             "model_providers.crossdex" = { name = PROVIDER, base_url = base_url, auth = { command = "cat", args = [token_file] } }
         };
         if let Some(session) = self.session {
@@ -65,11 +72,13 @@ impl Launch<'_> {
                 session.to_string().into(),
             );
         }
-        let mut switch_off = |feature: &str| overrides.insert(format!("features.{feature}"), Value::Boolean(false));
+        let mut switch_off =
+            |feature: &str| overrides.insert(format!("features.{feature}"), Value::Boolean(false));
         if self.model.needs_lean_tools() {
             switch_off("goals");
         }
-        // Otherwise 0.177 waits for ever on a killed gateway, and warns that it has no daemon. 0.142 knows neither key.
+        // Otherwise 0.177 waits for ever on a killed gateway, and warns that it has no daemon.
+        // 0.142 knows neither key.
         if !self.is_strict {
             switch_off("unbounded_connection_retries");
             switch_off("daemon_auto_start");
@@ -78,10 +87,15 @@ impl Launch<'_> {
     }
 
     fn environment(&self) -> Variables {
-        let dotenv = self.home.dotenv().map(|(name, value)| (name.into(), value.into()));
-        let mut environment: Variables = self.environment.clone().into_iter().chain(dotenv).collect();
+        let dotenv = self
+            .home
+            .dotenv()
+            .map(|(name, value)| (name.into(), value.into()));
+        let mut environment: Variables =
+            self.environment.clone().into_iter().chain(dotenv).collect();
         environment.retain(|name, _| !WITHHELD.iter().any(|withheld| name == withheld));
-        self.keys.withhold(&mut environment, &self.variables_of_mcp_servers());
+        self.keys
+            .withhold(&mut environment, &self.variables_of_mcp_servers());
         reach_loopback_directly(&mut environment);
         environment.insert("CODEX_HOME".into(), self.home.path.clone().into());
         environment
@@ -89,14 +103,30 @@ impl Launch<'_> {
 
     /// A key that the user's config hands to an MCP server has to pass through Codex.
     fn variables_of_mcp_servers(&self) -> Vec<&str> {
-        let servers =
-            self.home.settings.get("mcp_servers").and_then(Value::as_table).into_iter().flat_map(Table::values);
+        let servers = self
+            .home
+            .settings
+            .get("mcp_servers")
+            .and_then(Value::as_table)
+            .into_iter()
+            .flat_map(Table::values);
         let named = servers.flat_map(|server| {
-            let listed = server.get("env_vars").and_then(Value::as_array).into_iter().flatten();
-            let in_headers =
-                server.get("env_http_headers").and_then(Value::as_table).into_iter().flat_map(Table::values);
-            listed.chain(in_headers).chain(server.get("bearer_token_env_var"))
+            let listed = server
+                .get("env_vars")
+                .and_then(Value::as_array)
+                .into_iter()
+                .flatten();
+            let in_headers = server
+                .get("env_http_headers")
+                .and_then(Value::as_table)
+                .into_iter()
+                .flat_map(Table::values);
+            listed
+                .chain(in_headers)
+                .chain(server.get("bearer_token_env_var"))
         });
-        named.filter_map(|entry| entry.get("name").unwrap_or(entry).as_str()).collect()
+        named
+            .filter_map(|entry| entry.get("name").unwrap_or(entry).as_str())
+            .collect()
     }
 }

@@ -1,4 +1,5 @@
-//! The provider that each thread of `run` was last on: one small file for each, since several runs may go on at once.
+//! The provider that each thread of `run` was last on: one small file for each, since several runs
+//! may go on at once.
 
 use std::path::{Path, PathBuf};
 
@@ -31,8 +32,12 @@ impl ThreadNotes for ThreadFiles {
     }
 
     fn note(&self, thread: &str, pin: &Pin) {
-        let Some(file) = self.file_of(thread) else { return };
-        if let Err(error) = home::write_private(&file, serde_json::json!(pin).to_string().as_bytes()) {
+        let Some(file) = self.file_of(thread) else {
+            return;
+        };
+        if let Err(error) =
+            home::write_private(&file, serde_json::json!(pin).to_string().as_bytes())
+        {
             tracing::warn!(target: "gateway", "cannot note the thread's provider: {error:#}");
         }
     }

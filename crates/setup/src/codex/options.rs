@@ -34,7 +34,9 @@ pub const VALUED: [&str; 27] = [
 /// `--name=value`, `-nvalue` and `-n=value`.
 pub fn split_option(text: &str) -> (&str, Option<&str>) {
     if text.starts_with("--") {
-        return text.split_once('=').map_or((text, None), |(option, value)| (option, Some(value)));
+        return text
+            .split_once('=')
+            .map_or((text, None), |(option, value)| (option, Some(value)));
     }
     match text.split_at_checked(2) {
         Some((option, value)) if !value.is_empty() && VALUED.contains(&option) => {

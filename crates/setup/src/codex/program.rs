@@ -22,17 +22,33 @@ impl Program {
             let path = which::which(&named).ok().with_context(|| {
                 format!("CROSSDEX_CODEX names {named}, which is not a program; correct or unset it")
             })?;
-            return Ok(Self { path, arguments: Vec::new() });
+            return Ok(Self {
+                path,
+                arguments: Vec::new(),
+            });
         }
         if let Ok(path) = which::which("codex") {
-            return Ok(Self { path, arguments: Vec::new() });
+            return Ok(Self {
+                path,
+                arguments: Vec::new(),
+            });
         }
-        let package = format!("@openai/codex@{}", TESTED_VERSIONS.lines().next().unwrap_or("latest"));
+        let package = format!(
+            "@openai/codex@{}",
+            TESTED_VERSIONS.lines().next().unwrap_or("latest")
+        );
         let path = which::which("npx").ok().with_context(|| {
-            format!("neither codex nor npx is on PATH; install Node.js, then `npm install -g {package}`")
+            format!(
+                "neither codex nor npx is on PATH; install Node.js, then `npm install -g {package}`"
+            )
         })?;
-        tell(&format!("Codex is not installed, so {package} runs through npx"));
-        Ok(Self { path, arguments: vec!["--yes".to_owned(), package] })
+        tell(&format!(
+            "Codex is not installed, so {package} runs through npx"
+        ));
+        Ok(Self {
+            path,
+            arguments: vec!["--yes".to_owned(), package],
+        })
     }
 
     pub fn command(&self) -> Command {

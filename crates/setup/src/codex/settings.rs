@@ -27,17 +27,27 @@ const LEFT_BEHIND: [&str; 17] = [
     "profiles",
 ];
 /// Codex resolves these against the folder of the file that sets them.
-const PATH_KEYS: [&str; 4] = ["model_instructions_file", "experimental_compact_prompt_file", "config_file", "path"];
+const PATH_KEYS: [&str; 4] = [
+    "model_instructions_file",
+    "experimental_compact_prompt_file",
+    "config_file",
+    "path",
+];
 
 /// The part of one of the user's config files that carries over.
 pub fn carried_over(mut settings: Table, user_home: &Path) -> Table {
-    let selected =
-        settings.remove("profile").and_then(|name| settings.get("profiles")?.get(name.as_str()?)?.as_table().cloned());
+    let selected = settings.remove("profile").and_then(|name| {
+        settings
+            .get("profiles")?
+            .get(name.as_str()?)?
+            .as_table()
+            .cloned()
+    });
     settings.extend(selected.unwrap_or_default());
     settings.retain(|key, _| !LEFT_BEHIND.contains(&key));
-    for (key, value) in
-        settings.iter_mut().filter(|(key, _)| PATH_KEYS.contains(&key.as_str()) || *key == "agents" || *key == "skills")
-    {
+    for (key, value) in settings.iter_mut().filter(|(key, _)| {
+        PATH_KEYS.contains(&key.as_str()) || *key == "agents" || *key == "skills"
+    }) {
         anchor_paths(key, value, user_home);
     }
     settings
@@ -48,8 +58,12 @@ fn anchor_paths(key: &str, value: &mut Value, user_home: &Path) {
         Value::String(path) if PATH_KEYS.contains(&key) && !path.starts_with('~') => {
             *path = user_home.join(&*path).to_string_lossy().into_owned()
         }
-        Value::Table(table) => table.iter_mut().for_each(|(key, value)| anchor_paths(key, value, user_home)),
-        Value::Array(list) => list.iter_mut().for_each(|value| anchor_paths(key, value, user_home)),
+        Value::Table(table) => table
+            .iter_mut()
+            .for_each(|(key, value)| anchor_paths(key, value, user_home)),
+        Value::Array(list) => list
+            .iter_mut()
+            .for_each(|value| anchor_paths(key, value, user_home)),
         _ => {}
     }
 }
@@ -71,14 +85,17 @@ pub fn with_defaults(settings: &Table) -> Table {
     merge(&Table::new(), settings, &defaults)
 }
 
-/// A three-way merge: what Codex saved in `private` stays, unless the user has changed that setting since `base`.
+/// A three-way merge: what Codex saved in `private` stays, unless the user has changed that setting
+/// since `base`.
 pub fn merge(base: &Table, user: &Table, private: &Table) -> Table {
     let empty = Table::new();
     let merged = user.keys().chain(private.keys()).filter_map(|key| {
         let value = match (base.get(key), user.get(key), private.get(key)) {
-            (base, Some(Value::Table(user)), Some(Value::Table(private))) => {
-                Value::Table(merge(base.and_then(Value::as_table).unwrap_or(&empty), user, private))
-            }
+            (base, Some(Value::Table(user)), Some(Value::Table(private))) => Value::Table(merge(
+                base.and_then(Value::as_table).unwrap_or(&empty),
+                user,
+                private,
+            )),
             (base, user, private) if base == user => private.or(user)?.clone(),
             (_, user, _) => user?.clone(),
         };

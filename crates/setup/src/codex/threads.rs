@@ -39,7 +39,10 @@ pub(super) fn move_hosted(from: &Path, to: &Path) -> Result<()> {
         return Ok(());
     }
     create_private_folder(to)?;
-    for file in ["sessions", "archived_sessions"].iter().flat_map(|folder| files_in(&from.join(folder))) {
+    for file in ["sessions", "archived_sessions"]
+        .iter()
+        .flat_map(|folder| files_in(&from.join(folder)))
+    {
         if header(&file)["originator"] == "crossdex" {
             let target = to.join(file.strip_prefix(from)?);
             target.parent().map(create_private_folder).transpose()?;
@@ -59,15 +62,28 @@ pub(super) fn move_hosted(from: &Path, to: &Path) -> Result<()> {
 }
 
 fn header(file: &Path) -> Value {
-    records(file, "session_meta").next().map(|mut record| record["payload"].take()).unwrap_or_default()
+    records(file, "session_meta")
+        .next()
+        .map(|mut record| record["payload"].take())
+        .unwrap_or_default()
 }
 
 /// The id of the latest thread that a TUI has written to since then.
 pub fn written_since(codex_home: &Path, since: SystemTime) -> Option<String> {
-    let file = file_of(codex_home, &Thread::Latest { within: None, interactive_only: true })?;
+    let file = file_of(
+        codex_home,
+        &Thread::Latest {
+            within: None,
+            interactive_only: true,
+        },
+    )?;
     header(&file)["id"]
         .as_str()
-        .filter(|_| file.metadata().and_then(|file| file.modified()).is_ok_and(|written| written > since))
+        .filter(|_| {
+            file.metadata()
+                .and_then(|file| file.modified())
+                .is_ok_and(|written| written > since)
+        })
         .map(str::to_owned)
 }
 
@@ -81,28 +97,49 @@ pub fn last_model(codex_home: &Path, thread: &Thread) -> Option<String> {
 
 fn file_of(codex_home: &Path, thread: &Thread) -> Option<PathBuf> {
     let mut files = files_in(&codex_home.join("sessions"));
-    files.sort_by_cached_key(|file| std::cmp::Reverse(file.metadata().and_then(|file| file.modified()).ok()));
+    files.sort_by_cached_key(|file| {
+        std::cmp::Reverse(file.metadata().and_then(|file| file.modified()).ok())
+    });
     let file = match thread {
         Thread::Named(name) => {
             let named = records(&codex_home.join("session_index.jsonl"), "thread_name")
                 .filter(|entry| entry["thread_name"] == **name)
                 .last();
-            let id = named.as_ref().and_then(|entry| entry["id"].as_str()).unwrap_or(name);
-            files.iter().find(|file| file.file_name().is_some_and(|file| file.to_string_lossy().contains(id)))
+            let id = named
+                .as_ref()
+                .and_then(|entry| entry["id"].as_str())
+                .unwrap_or(name);
+            files.iter().find(|file| {
+                file.file_name()
+                    .is_some_and(|file| file.to_string_lossy().contains(id))
+            })
         }
-        Thread::Latest { within, interactive_only } => files.iter().find(|file| {
+        Thread::Latest {
+            within,
+            interactive_only,
+        } => files.iter().find(|file| {
             let header = header(file);
-            let (source, folder) = (header["source"].as_str(), header["cwd"].as_str().map(Path::new));
+            let (source, folder) = (
+                header["source"].as_str(),
+                header["cwd"].as_str().map(Path::new),
+            );
             // A sub-agent's source is an object.
             source.is_some_and(|source| !interactive_only || source != "exec")
-                && within.as_deref().is_none_or(|within| folder == Some(within))
+                && within
+                    .as_deref()
+                    .is_none_or(|within| folder == Some(within))
         }),
     };
     file.cloned()
 }
 
-/// The JSON lines of a file that hold `word`. Most of a thread is tool output, which need not be parsed.
+/// The JSON lines of a file that hold `word`. Most of a thread is tool output, which need not be
+/// parsed.
 fn records(file: &Path, word: &'static str) -> impl Iterator<Item = Value> + use<> {
-    let lines = File::open(file).into_iter().flat_map(|file| BufReader::new(file).lines().map_while(Result::ok));
-    lines.filter(move |line| line.contains(word)).filter_map(|line| serde_json::from_str(&line).ok())
+    let lines = File::open(file)
+        .into_iter()
+        .flat_map(|file| BufReader::new(file).lines().map_while(Result::ok));
+    lines
+        .filter(move |line| line.contains(word))
+        .filter_map(|line| serde_json::from_str(&line).ok())
 }

@@ -9,13 +9,25 @@ use crate::messages::tell;
 
 /// Of several providers, only the one with the chosen model, or else any one, must work.
 pub async fn check_providers(routing: &Routing) -> Result<()> {
-    let outcomes = join_all(routing.backends.iter().map(|backend| check_provider(backend))).await;
-    let needed = routing.default_model.as_deref().map(|model| routing.route(model).backend);
+    let outcomes = join_all(
+        routing
+            .backends
+            .iter()
+            .map(|backend| check_provider(backend)),
+    )
+    .await;
+    let needed = routing
+        .default_model
+        .as_deref()
+        .map(|model| routing.route(model).backend);
     let all_failed = outcomes.iter().all(Result::is_err);
     for (backend, outcome) in routing.backends.iter().zip(outcomes) {
         match outcome {
             Err(error)
-                if all_failed || needed.as_ref().is_some_and(|needed| std::sync::Arc::ptr_eq(needed, backend)) =>
+                if all_failed
+                    || needed
+                        .as_ref()
+                        .is_some_and(|needed| std::sync::Arc::ptr_eq(needed, backend)) =>
             {
                 return Err(error);
             }
@@ -44,12 +56,19 @@ pub async fn check_provider(backend: &Backend) -> Result<()> {
             bail!("{failure}; check --base-url, the network and any proxy variables")
         }
         Err(ListingError::KeyRefused(failure)) if provider.key.is_none() => {
-            bail!("{url} needs a key ({failure}); put it in a variable and name that with --api-key-env")
+            bail!(
+                "{url} needs a key ({failure}); put it in a variable and name that with --api-key-env"
+            )
         }
         Err(ListingError::KeyRefused(failure)) => {
-            bail!("{url} refused the key ({failure}); correct {}", provider.key_variable.as_deref().unwrap_or("it"))
+            bail!(
+                "{url} refused the key ({failure}); correct {}",
+                provider.key_variable.as_deref().unwrap_or("it")
+            )
         }
-        Err(ListingError::WrongPath { found_under_v1: true }) => {
+        Err(ListingError::WrongPath {
+            found_under_v1: true,
+        }) => {
             bail!("no {api} API answers at {url}; use --base-url {url}/v1")
         }
         Err(ListingError::WrongPath { .. }) => {
@@ -72,19 +91,32 @@ pub async fn check_thread_can_go_on(routing: &Routing, model: &str) -> Result<()
     served.await.map_err(|reason| anyhow!("this thread's model, {model}, is not available: {reason}. To move the thread to another, name it with --model"))
 }
 
-/// A resumed thread's model, else the one in a flag or the config, else the last pick in `/model`, else the first.
-pub async fn choose_model(routing: &Routing, resumed: Option<String>, picked: Option<String>) -> Result<CatalogModel> {
-    let offered: Vec<_> = routing.models().into_iter().filter(|model| model.is_offered).map(|model| model.id).collect();
+/// A resumed thread's model, else the one in a flag or the config, else the last pick in `/model`,
+/// else the first.
+pub async fn choose_model(
+    routing: &Routing,
+    resumed: Option<String>,
+    picked: Option<String>,
+) -> Result<CatalogModel> {
+    let offered: Vec<_> = routing
+        .models()
+        .into_iter()
+        .filter(|model| model.is_offered)
+        .map(|model| model.id)
+        .collect();
     // It may be another provider's.
     let picked = picked.filter(|id| routing.knows_model(id));
     let name = match resumed.or(routing.default_model.clone()).or(picked) {
         Some(name) => name,
         None => {
             let url = &routing.backends[0].provider().base_url;
-            let first =
-                offered.first().with_context(|| format!("{url} lists no chat models; name one with --model"))?;
+            let first = offered
+                .first()
+                .with_context(|| format!("{url} lists no chat models; name one with --model"))?;
             if offered.len() > 1 {
-                tell(&format!("starting on {first}; choose another with --model, or /model in Codex"));
+                tell(&format!(
+                    "starting on {first}; choose another with --model, or /model in Codex"
+                ));
             }
             first.clone()
         }
@@ -93,7 +125,13 @@ pub async fn choose_model(routing: &Routing, resumed: Option<String>, picked: Op
     let (backend, id) = (&route.backend, &route.id);
     if !backend.may_have_model(id) {
         let own_name = routing.name_of(&route);
-        let mut others = nearest(&own_name, offered.iter().map(String::as_str).filter(|other| *other != own_name));
+        let mut others = nearest(
+            &own_name,
+            offered
+                .iter()
+                .map(String::as_str)
+                .filter(|other| *other != own_name),
+        );
         others.truncate(5);
         bail!(
             "{} has no model `{id}`; pass --model with one that is listed ({}), or declare it as {} in the config file",
@@ -108,5 +146,7 @@ pub async fn choose_model(routing: &Routing, resumed: Option<String>, picked: Op
 
 pub fn window_warning(routing: &Routing, model: &CatalogModel) -> Option<String> {
     let route = routing.route(&model.id);
-    route.backend.window_warning(&route.backend.model(&route.id))
+    route
+        .backend
+        .window_warning(&route.backend.model(&route.id))
 }

@@ -13,19 +13,33 @@ use super::flags::{ProviderArguments, Wanted};
 use crate::config::{Config, ProviderConfig};
 use crate::variables::variable;
 
-pub fn provider(name: Option<String>, flags: &ProviderArguments, config: &Config, wanted: Wanted) -> Result<Provider> {
+pub fn provider(
+    name: Option<String>,
+    flags: &ProviderArguments,
+    config: &Config,
+    wanted: Wanted,
+) -> Result<Provider> {
     let named_preset = name.as_deref().and_then(preset);
     let configured = name.as_deref().and_then(|name| config.provider(name));
     let label = name.as_deref().unwrap_or_default();
     ensure!(
-        name.is_none() || named_preset.is_some() || configured.is_some() || flags.base_url.is_some(),
+        name.is_none()
+            || named_preset.is_some()
+            || configured.is_some()
+            || flags.base_url.is_some(),
         "there is no provider `{label}`; {}",
         advice_on(label, config)
     );
     let configured = configured.cloned().unwrap_or_default();
     let wire = flags.wire.or(configured.wire);
     let preset_url = |preset: &Preset| {
-        preset.chat_url.as_ref().filter(|_| wire == Some(Wire::Chat)).or(preset.base_url.as_ref())?.parse().ok()
+        preset
+            .chat_url
+            .as_ref()
+            .filter(|_| wire == Some(Wire::Chat))
+            .or(preset.base_url.as_ref())?
+            .parse()
+            .ok()
     };
     let base_url: BaseUrl = (flags.base_url.clone().or(configured.base_url.clone()))
         .or_else(|| preset_url(named_preset?))
@@ -37,11 +51,25 @@ pub fn provider(name: Option<String>, flags: &ProviderArguments, config: &Config
         })?;
     let preset = named_preset.or_else(|| base_url.preset());
     // Providers with several wires name the others in the path.
-    let in_path = [("/openai", Wire::Chat), ("/anthropic", Wire::Anthropic), ("/anthropic/v1", Wire::Anthropic)];
-    let in_path = in_path.into_iter().find(|(end, _)| base_url.to_string().ends_with(end)).map(|(_, wire)| wire);
+    let in_path = [
+        ("/openai", Wire::Chat),
+        ("/anthropic", Wire::Anthropic),
+        ("/anthropic/v1", Wire::Anthropic),
+    ];
+    let in_path = in_path
+        .into_iter()
+        .find(|(end, _)| base_url.to_string().ends_with(end))
+        .map(|(_, wire)| wire);
     let has_command = flags.api_key_env.is_none() && !configured.api_key_command.is_empty();
-    let takes_generic_key = name.is_none() && wanted == Wanted::ForServe && variable("API_KEY").is_some();
-    let key_variable = match (flags.api_key_env.as_ref().or(configured.api_key_env.as_ref()), preset) {
+    let takes_generic_key =
+        name.is_none() && wanted == Wanted::ForServe && variable("API_KEY").is_some();
+    let key_variable = match (
+        flags
+            .api_key_env
+            .as_ref()
+            .or(configured.api_key_env.as_ref()),
+        preset,
+    ) {
         _ if has_command => None,
         (Some(named), _) => Some(named.trim()),
         _ if takes_generic_key => Some("API_KEY"),
@@ -54,16 +82,21 @@ pub fn provider(name: Option<String>, flags: &ProviderArguments, config: &Config
         key_variable.map(key_in).transpose()?
     };
     ensure!(
-        key.iter().all(|key| key.bytes().all(|byte| byte.is_ascii_graphic())),
+        key.iter()
+            .all(|key| key.bytes().all(|byte| byte.is_ascii_graphic())),
         "the provider's key holds a space or a non-ASCII character; copy it again"
     );
-    let seconds =
-        |given: Option<NonZeroU32>, default| given.map_or(default, |seconds| Duration::from_secs(seconds.get().into()));
+    let seconds = |given: Option<NonZeroU32>, default| {
+        given.map_or(default, |seconds| Duration::from_secs(seconds.get().into()))
+    };
     Ok(Provider {
         headers: headers(&configured).with_context(|| format!("[providers.{label}]"))?,
         name,
         base_url,
-        wire: wire.or(in_path).or(preset.map(|preset| preset.wire)).unwrap_or_default(),
+        wire: wire
+            .or(in_path)
+            .or(preset.map(|preset| preset.wire))
+            .unwrap_or_default(),
         key: key.map(SecretString::from),
         key_variable: key_variable.map(str::to_owned),
         preset,
@@ -74,15 +107,27 @@ pub fn provider(name: Option<String>, flags: &ProviderArguments, config: &Config
             ..Facts::default()
         },
         retries: configured.retries.unwrap_or(Provider::DEFAULT_RETRIES),
-        connect_timeout: seconds(configured.connect_timeout_seconds, Provider::DEFAULT_CONNECT_TIMEOUT),
-        idle_timeout: seconds(configured.idle_timeout_seconds, Provider::DEFAULT_IDLE_TIMEOUT),
+        connect_timeout: seconds(
+            configured.connect_timeout_seconds,
+            Provider::DEFAULT_CONNECT_TIMEOUT,
+        ),
+        idle_timeout: seconds(
+            configured.idle_timeout_seconds,
+            Provider::DEFAULT_IDLE_TIMEOUT,
+        ),
     })
 }
 
 fn advice_on(unknown: &str, config: &Config) -> String {
-    let known = config.providers.keys().chain(crossdex_gateway::presets().keys()).map(String::as_str);
-    let slip =
-        crate::config::nearest(unknown, known).into_iter().next().filter(|name| strsim::levenshtein(name, unknown) < 3);
+    let known = config
+        .providers
+        .keys()
+        .chain(crossdex_gateway::presets().keys())
+        .map(String::as_str);
+    let slip = crate::config::nearest(unknown, known)
+        .into_iter()
+        .next()
+        .filter(|name| strsim::levenshtein(name, unknown) < 3);
     match (unknown, slip) {
         ("claude", _) => {
             "Claude's models are at --provider anthropic, and Claude Code is `crossdex attach --agent claude`"
@@ -95,8 +140,12 @@ fn advice_on(unknown: &str, config: &Config) -> String {
 
 fn headers(configured: &ProviderConfig) -> Result<HeaderMap> {
     let header = |(name, value): (&String, &String)| {
-        let parsed = HeaderName::try_from(name.trim()).ok().zip(HeaderValue::try_from(value.trim()).ok());
-        parsed.with_context(|| format!("the header `{name}` has a name or value that HTTP does not allow"))
+        let parsed = HeaderName::try_from(name.trim())
+            .ok()
+            .zip(HeaderValue::try_from(value.trim()).ok());
+        parsed.with_context(|| {
+            format!("the header `{name}` has a name or value that HTTP does not allow")
+        })
     };
     configured.headers.iter().map(header).collect()
 }
@@ -104,9 +153,18 @@ fn headers(configured: &ProviderConfig) -> Result<HeaderMap> {
 /// Its first line, as password managers print notes below. It may ask on the terminal.
 fn key_from(command: &[String]) -> Result<String> {
     let program = &command[0];
-    let output = std::process::Command::new(program).args(&command[1..]).stderr(Stdio::inherit()).output();
+    let output = std::process::Command::new(program)
+        .args(&command[1..])
+        .stderr(Stdio::inherit())
+        .output();
     let output = output.with_context(|| format!("cannot run {program}, the api_key_command"))?;
-    let key = String::from_utf8_lossy(&output.stdout).trim().lines().next().unwrap_or_default().trim().to_owned();
+    let key = String::from_utf8_lossy(&output.stdout)
+        .trim()
+        .lines()
+        .next()
+        .unwrap_or_default()
+        .trim()
+        .to_owned();
     ensure!(
         output.status.success() && !key.is_empty(),
         "{program}, the api_key_command, gave no key ({})",
@@ -116,7 +174,9 @@ fn key_from(command: &[String]) -> Result<String> {
 }
 
 fn key_in(name: &str) -> Result<String> {
-    let is_a_name = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+    let is_a_name = name
+        .bytes()
+        .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
         && (name.len() < 24 || name == name.to_uppercase());
     variable(name).with_context(|| match is_a_name {
         true => format!("{name} is not set; export it with the provider's key"),
@@ -125,7 +185,11 @@ fn key_in(name: &str) -> Result<String> {
 }
 
 fn preset_key_variable(preset: &'static Preset, url: &BaseUrl) -> Result<Option<&'static str>> {
-    let key = preset.key_variables.iter().map(String::as_str).find(|name| variable(name).is_some());
+    let key = preset
+        .key_variables
+        .iter()
+        .map(String::as_str)
+        .find(|name| variable(name).is_some());
     ensure!(
         key.is_some() || preset.key_is_optional,
         "{} is not set; export it with your key for {}",
@@ -140,5 +204,9 @@ pub(super) fn preset(name: &str) -> Option<&'static Preset> {
 }
 
 pub(super) fn preset_names() -> String {
-    crossdex_gateway::presets().keys().map(String::as_str).collect::<Vec<_>>().join(", ")
+    crossdex_gateway::presets()
+        .keys()
+        .map(String::as_str)
+        .collect::<Vec<_>>()
+        .join(", ")
 }

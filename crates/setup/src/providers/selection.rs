@@ -14,60 +14,117 @@ use crate::variables::variable;
 
 /// Whether anything asks for a provider. Without one, `serve` has sessions alone.
 pub fn is_wanted(flags: &ProviderArguments, config: &Config) -> bool {
-    let is_named = flags.provider.is_some() || flags.base_url.is_some() || !config.providers.is_empty();
-    is_named || flags.model.is_some() || config.model.is_some() || flags.models.is_some() || flags.api_key_env.is_some()
+    let is_named =
+        flags.provider.is_some() || flags.base_url.is_some() || !config.providers.is_empty();
+    is_named
+        || flags.model.is_some()
+        || config.model.is_some()
+        || flags.models.is_some()
+        || flags.api_key_env.is_some()
 }
 
 /// A flag chooses one provider. Without one, all those in the config file are offered.
-pub fn settings(flags: &ProviderArguments, config: &Config, wanted: Wanted) -> Result<GatewaySettings> {
+pub fn settings(
+    flags: &ProviderArguments,
+    config: &Config,
+    wanted: Wanted,
+) -> Result<GatewaySettings> {
     let flagged = flags.provider.is_some() || flags.base_url.is_some();
-    let name = if flagged { flags.provider.clone() } else { Some(implied_provider(flags, config, wanted)?) };
+    let name = if flagged {
+        flags.provider.clone()
+    } else {
+        Some(implied_provider(flags, config, wanted)?)
+    };
     let name = name.map(|name| name.trim().to_lowercase());
-    let is_ours = |other: &str| name.as_ref().is_some_and(|name| name.eq_ignore_ascii_case(other));
+    let is_ours = |other: &str| {
+        name.as_ref()
+            .is_some_and(|name| name.eq_ignore_ascii_case(other))
+    };
     // The file's model is not meant for a provider that a flag put in its place.
-    let model_is_ours =
-        |model: &String| match prefix(model).filter(|prefix| config.provider(prefix).is_some() || is_ours(prefix)) {
-            _ if !flagged => true,
-            Some(owner) => is_ours(owner),
-            None => {
-                config.providers.keys().all(|known| is_ours(known))
-                    && (!config.providers.is_empty() || !names_a_preset(model))
-            }
-        };
-    let default_model = flags.model.clone().or_else(|| config.model.clone().filter(model_is_ours));
+    let model_is_ours = |model: &String| match prefix(model)
+        .filter(|prefix| config.provider(prefix).is_some() || is_ours(prefix))
+    {
+        _ if !flagged => true,
+        Some(owner) => is_ours(owner),
+        None => {
+            config.providers.keys().all(|known| is_ours(known))
+                && (!config.providers.is_empty() || !names_a_preset(model))
+        }
+    };
+    let default_model = flags
+        .model
+        .clone()
+        .or_else(|| config.model.clone().filter(model_is_ours));
     let is_named = |other: &str| {
-        let fallbacks = config.models.values().flat_map(|facts| facts.fallback.iter().flatten());
+        let fallbacks = config
+            .models
+            .values()
+            .flat_map(|facts| facts.fallback.iter().flatten());
         fallbacks
             .chain(config.aliases.values())
             .filter_map(|model| prefix(model))
             .any(|owner| owner.eq_ignore_ascii_case(other))
     };
-    let others = config.providers.keys().filter(|other| !is_ours(other) && (!flagged || is_named(other)));
+    let others = config
+        .providers
+        .keys()
+        .filter(|other| !is_ours(other) && (!flagged || is_named(other)));
     let (mut providers, mut left_out) = (Vec::new(), IndexMap::new());
     let others = others.map(|other| {
-        (other.clone(), provider(Some(other.to_lowercase()), &ProviderArguments::default(), config, wanted))
+        (
+            other.clone(),
+            provider(
+                Some(other.to_lowercase()),
+                &ProviderArguments::default(),
+                config,
+                wanted,
+            ),
+        )
     });
     let first = provider(name.clone(), flags, config, wanted);
-    // One provider that lacks its key need not keep the others from working, unless it is the one that is asked for.
+    // One provider that lacks its key need not keep the others from working, unless it is the one
+    // that is asked for.
     let is_asked_for = flagged || default_model.is_some() || config.providers.len() < 2;
     let first = if is_asked_for { Ok(first?) } else { first };
-    for (name, outcome) in std::iter::once((name.clone().unwrap_or_default(), first)).chain(others) {
+    for (name, outcome) in std::iter::once((name.clone().unwrap_or_default(), first)).chain(others)
+    {
         match outcome {
             Ok(provider) => providers.push(provider),
             Err(error) => drop(left_out.insert(name.to_lowercase(), format!("{error:#}"))),
         }
     }
-    let reasons: Vec<_> = left_out.iter().map(|(name, reason)| format!("{name}: {reason}")).collect();
-    ensure!(!providers.is_empty(), "no provider can be used; {}", reasons.join("; "));
-    reasons.iter().for_each(|reason| tell(&format!("leaving out {reason}")));
-    flags.dump.as_deref().map(home::create_private_folder).transpose()?;
+    let reasons: Vec<_> = left_out
+        .iter()
+        .map(|(name, reason)| format!("{name}: {reason}"))
+        .collect();
+    ensure!(
+        !providers.is_empty(),
+        "no provider can be used; {}",
+        reasons.join("; ")
+    );
+    reasons
+        .iter()
+        .for_each(|reason| tell(&format!("leaving out {reason}")));
+    flags
+        .dump
+        .as_deref()
+        .map(home::create_private_folder)
+        .transpose()?;
     let trimmed = |text: &String| text.trim().to_owned();
     Ok(GatewaySettings {
         spares: providers.split_off(if flagged { 1 } else { providers.len() }),
         providers,
         default_model: default_model.as_ref().map(trimmed),
-        models: config.models.iter().map(|(key, facts)| (trimmed(key), facts.clone())).collect(),
-        aliases: config.aliases.iter().map(|(alias, model)| (trimmed(alias), trimmed(model))).collect(),
+        models: config
+            .models
+            .iter()
+            .map(|(key, facts)| (trimmed(key), facts.clone()))
+            .collect(),
+        aliases: config
+            .aliases
+            .iter()
+            .map(|(alias, model)| (trimmed(alias), trimmed(model)))
+            .collect(),
         models_file: models_file(flags)?,
         left_out,
         dump: flags.dump.clone(),
@@ -83,7 +140,10 @@ fn names_a_preset(model: &str) -> bool {
 }
 
 fn has_key(preset: &Preset) -> bool {
-    preset.key_variables.iter().any(|name| variable(name).is_some())
+    preset
+        .key_variables
+        .iter()
+        .any(|name| variable(name).is_some())
 }
 
 fn implied_provider(flags: &ProviderArguments, config: &Config, wanted: Wanted) -> Result<String> {
@@ -96,11 +156,17 @@ fn implied_provider(flags: &ProviderArguments, config: &Config, wanted: Wanted) 
             .filter_map(|model| prefix(model))
     };
     let is_ready = |name: &&str| {
-        config.provider(name).is_some() || preset(name).is_some_and(|preset| preset.key_is_optional || has_key(preset))
+        config.provider(name).is_some()
+            || preset(name).is_some_and(|preset| preset.key_is_optional || has_key(preset))
     };
     // With one provider a prefix may be part of its own id, as in OpenRouter's `openai/…`.
-    let by_model = prefixes()
-        .find(|name| if config.providers.is_empty() { is_ready(name) } else { config.provider(name).is_some() });
+    let by_model = prefixes().find(|name| {
+        if config.providers.is_empty() {
+            is_ready(name)
+        } else {
+            config.provider(name).is_some()
+        }
+    });
     if let Some(name) = by_model {
         return Ok(name.to_owned());
     }
@@ -114,9 +180,15 @@ fn implied_provider(flags: &ProviderArguments, config: &Config, wanted: Wanted) 
     let candidates: Vec<&str> = keyed.collect();
     match candidates[..] {
         [name] => Ok(name.to_owned()),
-        [] => prefixes().find(|name| preset(name).is_some()).map(str::to_owned).with_context(|| {
-            format!("no provider is chosen; pass --base-url URL, or --provider with one of {}", preset_names())
-        }),
+        [] => prefixes()
+            .find(|name| preset(name).is_some())
+            .map(str::to_owned)
+            .with_context(|| {
+                format!(
+                    "no provider is chosen; pass --base-url URL, or --provider with one of {}",
+                    preset_names()
+                )
+            }),
         _ => bail!(
             "keys are set for several providers ({}); choose one with --provider, or name them in the config file",
             candidates.join(", ")
@@ -125,14 +197,19 @@ fn implied_provider(flags: &ProviderArguments, config: &Config, wanted: Wanted) 
 }
 
 fn models_file(flags: &ProviderArguments) -> Result<ModelsFile> {
-    let Some(path) = &flags.models else { return Ok(ModelsFile::default()) };
-    let text =
-        std::fs::read_to_string(path).with_context(|| format!("cannot read the models file {}", path.display()))?;
+    let Some(path) = &flags.models else {
+        return Ok(ModelsFile::default());
+    };
+    let text = std::fs::read_to_string(path)
+        .with_context(|| format!("cannot read the models file {}", path.display()))?;
     ModelsFile::parse(&text).with_context(|| path.display().to_string())
 }
 
 pub fn keys(flags: &ProviderArguments, config: &Config, gateway: Option<&Gateway>) -> Keys {
-    let configured = config.providers.values().filter_map(|provider| provider.api_key_env.as_ref());
+    let configured = config
+        .providers
+        .values()
+        .filter_map(|provider| provider.api_key_env.as_ref());
     let built_in = presets().values().flat_map(|preset| &preset.key_variables);
     let variables = flags.api_key_env.iter().chain(configured).chain(built_in);
     let routing = gateway.map(Gateway::routing);

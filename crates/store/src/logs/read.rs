@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use crossdex_session::{
-    Activity, Environment, Error, Event, Item, Page, Query, Result, Session, SessionId, Turn, Unfinished,
+    Activity, Environment, Error, Event, Item, Page, Query, Result, Session, SessionId, Turn,
+    Unfinished,
 };
 
 use super::records::{self, SESSION_COLUMNS};
@@ -21,7 +22,9 @@ const BATCH_EVENTS: u64 = 1024;
 
 impl Logs {
     pub async fn load(&self, id: SessionId) -> Result<Stored> {
-        self.0.read(move |sql| async move { stored(&sql, id).await }).await
+        self.0
+            .read(move |sql| async move { stored(&sql, id).await })
+            .await
     }
 
     /// The row and the turns as they were at one moment.
@@ -29,13 +32,24 @@ impl Logs {
         self.0
             .read(move |sql| async move {
                 let number = number_of(&sql, id).await?;
-                let select = "SELECT id, position, record FROM turns WHERE session = $1 ORDER BY position";
-                let mut turns: Vec<Turn> =
-                    sql.rows(select, cells![number]).await?.iter_mut().map(records::turn).collect::<Done<_>>()?;
-                let places: HashMap<String, usize> =
-                    turns.iter().enumerate().map(|(place, turn)| (turn.id.clone(), place)).collect();
+                let select =
+                    "SELECT id, position, record FROM turns WHERE session = $1 ORDER BY position";
+                let mut turns: Vec<Turn> = sql
+                    .rows(select, cells![number])
+                    .await?
+                    .iter_mut()
+                    .map(records::turn)
+                    .collect::<Done<_>>()?;
+                let places: HashMap<String, usize> = turns
+                    .iter()
+                    .enumerate()
+                    .map(|(place, turn)| (turn.id.clone(), place))
+                    .collect();
                 for mut row in sql
-                    .rows("SELECT position, record FROM items WHERE session = $1 ORDER BY position", cells![number])
+                    .rows(
+                        "SELECT position, record FROM items WHERE session = $1 ORDER BY position",
+                        cells![number],
+                    )
                     .await?
                 {
                     let item = records::item(&mut row, &turns)?;
@@ -51,39 +65,87 @@ impl Logs {
     /// The finished item at this place in the history, if it can be read.
     pub async fn item_at(&self, id: SessionId, position: u64) -> Result<Option<Item>> {
         let select = "SELECT items.record FROM items JOIN sessions ON number = session WHERE id = $1 AND position = $2";
-        Ok(self.0.rows(Mode::Read, select, cells![id, position], |row| Ok(row.record().ok())).await?.pop().flatten())
+        Ok(self
+            .0
+            .rows(Mode::Read, select, cells![id, position], |row| {
+                Ok(row.record().ok())
+            })
+            .await?
+            .pop()
+            .flatten())
     }
 
     pub async fn environment(&self, id: SessionId) -> Result<Environment> {
         let read = |row: &mut Row| {
             let name = row.text()?;
-            row.record().map_err(|_| Fault::from(Error::Conflict(records::damage(&name, "environment"))))
+            row.record()
+                .map_err(|_| Fault::from(Error::Conflict(records::damage(&name, "environment"))))
         };
-        let mut rows =
-            self.0.rows(Mode::Read, "SELECT name, environment FROM sessions WHERE id = $1", cells![id], read).await?;
+        let mut rows = self
+            .0
+            .rows(
+                Mode::Read,
+                "SELECT name, environment FROM sessions WHERE id = $1",
+                cells![id],
+                read,
+            )
+            .await?;
         rows.pop().ok_or_else(|| missing(id))
     }
 
     pub async fn workspaces(&self) -> Result<Vec<PathBuf>> {
-        self.0.rows(Mode::Read, "SELECT DISTINCT workspace FROM sessions", cells![], |row| Ok(row.text()?.into())).await
+        self.0
+            .rows(
+                Mode::Read,
+                "SELECT DISTINCT workspace FROM sessions",
+                cells![],
+                |row| Ok(row.text()?.into()),
+            )
+            .await
     }
 
     pub async fn has_session_in(&self, folder: String) -> Result<bool> {
-        Ok(self.0.count(Mode::Read, "SELECT id FROM sessions WHERE workspace = $1 LIMIT 1", cells![folder]).await? > 0)
+        Ok(self
+            .0
+            .count(
+                Mode::Read,
+                "SELECT id FROM sessions WHERE workspace = $1 LIMIT 1",
+                cells![folder],
+            )
+            .await?
+            > 0)
     }
 
     pub async fn has_name(&self, name: String) -> Result<bool> {
-        Ok(self.0.count(Mode::Read, "SELECT id FROM sessions WHERE name = $1", cells![name.to_lowercase()]).await? > 0)
+        Ok(self
+            .0
+            .count(
+                Mode::Read,
+                "SELECT id FROM sessions WHERE name = $1",
+                cells![name.to_lowercase()],
+            )
+            .await?
+            > 0)
     }
 
     /// How many sessions there are, and those of them that have a run or an approval open.
     pub async fn census(&self) -> Result<(u64, Vec<Session>)> {
         self.0
             .read(|sql| async move {
-                let count = sql.row("SELECT count(*) FROM sessions WHERE tentative = 0", cells![]).await?;
-                let select = format!("SELECT {SESSION_COLUMNS} FROM sessions WHERE open_from IS NOT NULL");
-                let mut open: Vec<_> =
-                    sql.rows(&select, cells![]).await?.iter_mut().map(records::session).collect::<Done<_>>()?;
+                let count = sql
+                    .row(
+                        "SELECT count(*) FROM sessions WHERE tentative = 0",
+                        cells![],
+                    )
+                    .await?;
+                let select =
+                    format!("SELECT {SESSION_COLUMNS} FROM sessions WHERE open_from IS NOT NULL");
+                let mut open: Vec<_> = sql
+                    .rows(&select, cells![])
+                    .await?
+                    .iter_mut()
+                    .map(records::session)
+                    .collect::<Done<_>>()?;
                 open.retain(|session| session.activity != Activity::Idle);
                 Ok((count.map_or(Ok(0), |mut row| row.number())?, open))
             })
@@ -91,14 +153,24 @@ impl Logs {
     }
 
     pub async fn list(&self, query: Query) -> Result<Page> {
-        let mut after: (u64, u64) = match query.page_token.as_deref().filter(|token| !token.is_empty()) {
-            Some(token) => {
-                (token.split_once('.').and_then(|(recency, number)| recency.parse().ok().zip(number.parse().ok())))
-                    .ok_or_else(|| Error::Invalid("page_token is not one that this host gave out".to_owned()))?
-            }
+        let mut after: (u64, u64) = match query
+            .page_token
+            .as_deref()
+            .filter(|token| !token.is_empty())
+        {
+            Some(token) => (token
+                .split_once('.')
+                .and_then(|(recency, number)| recency.parse().ok().zip(number.parse().ok())))
+            .ok_or_else(|| {
+                Error::Invalid("page_token is not one that this host gave out".to_owned())
+            })?,
             None => (u64::MAX, 0),
         };
-        let size = query.page_size.filter(|size| *size > 0).unwrap_or(DEFAULT_PAGE).min(LARGEST_PAGE);
+        let size = query
+            .page_size
+            .filter(|size| *size > 0)
+            .unwrap_or(DEFAULT_PAGE)
+            .min(LARGEST_PAGE);
         self.0
             .read(move |sql| async move {
                 let select = format!(
@@ -130,15 +202,22 @@ impl Logs {
 
     /// The next events after `seq`; none at the end of the log.
     pub async fn events_after(&self, id: SessionId, seq: u64) -> Result<Vec<Event>> {
-        self.events(id, [seq + 1, seq + 1 + BATCH_EVENTS], BATCH_BYTES).await
+        self.events(id, [seq + 1, seq + 1 + BATCH_EVENTS], BATCH_BYTES)
+            .await
     }
 
     /// Up to `limit` events just before `seq`, oldest first.
     pub async fn events_before(&self, id: SessionId, seq: u64, limit: u64) -> Result<Vec<Event>> {
-        self.events(id, [seq.saturating_sub(limit), seq], usize::MAX).await
+        self.events(id, [seq.saturating_sub(limit), seq], usize::MAX)
+            .await
     }
 
-    async fn events(&self, id: SessionId, [start, end]: [u64; 2], budget: usize) -> Result<Vec<Event>> {
+    async fn events(
+        &self,
+        id: SessionId,
+        [start, end]: [u64; 2],
+        budget: usize,
+    ) -> Result<Vec<Event>> {
         self.0
             .read(move |sql| async move {
                 let select = "SELECT seq, time, run, body, method, frame, native_thread, native_turn FROM events \
@@ -150,18 +229,30 @@ impl Logs {
     }
 
     pub async fn run_of_input(&self, id: SessionId, key: String) -> Result<Option<String>> {
-        let select = "SELECT run FROM inputs JOIN sessions ON number = session WHERE id = $1 AND key = $2";
-        Ok(self.0.rows(Mode::Read, select, cells![id, key], Row::text).await?.pop())
+        let select =
+            "SELECT run FROM inputs JOIN sessions ON number = session WHERE id = $1 AND key = $2";
+        Ok(self
+            .0
+            .rows(Mode::Read, select, cells![id, key], Row::text)
+            .await?
+            .pop())
     }
 }
 
 async fn stored(sql: &Sql, id: SessionId) -> Done<Stored> {
-    let select =
-        format!("SELECT {SESSION_COLUMNS}, agent_state, head, open_from, home, holder FROM sessions WHERE id = $1");
-    let mut row = sql.row(&select, cells![id]).await?.ok_or_else(|| missing(id))?;
+    let select = format!(
+        "SELECT {SESSION_COLUMNS}, agent_state, head, open_from, home, holder FROM sessions WHERE id = $1"
+    );
+    let mut row = sql
+        .row(&select, cells![id])
+        .await?
+        .ok_or_else(|| missing(id))?;
     let mut session = records::session(&mut row)?;
     let agent_state = row.record().unwrap_or_else(|_| {
-        session.damage = Some(records::damage(&session.name, "tie to the agent's own thread"));
+        session.damage = Some(records::damage(
+            &session.name,
+            "tie to the agent's own thread",
+        ));
         serde_json::Value::Null
     });
     fill_in_last_turn(sql, &mut session).await?;
@@ -190,16 +281,32 @@ async fn fill_in_last_turn(sql: &Sql, session: &mut Session) -> Done<()> {
 
 fn matches(session: &Session, query: &Query) -> bool {
     let given = |filter: &Option<String>| {
-        filter.as_deref().map(|text| text.trim().to_lowercase()).filter(|text| !text.is_empty())
+        filter
+            .as_deref()
+            .map(|text| text.trim().to_lowercase())
+            .filter(|text| !text.is_empty())
     };
-    let texts = [&session.name, &session.preview].into_iter().chain(&session.title);
+    let texts = [&session.name, &session.preview]
+        .into_iter()
+        .chain(&session.title);
     let status = serde_json::json!(session.status);
     !session.tentative
         && session.unfinished != Some(Unfinished::Fork)
         && given(&query.name).is_none_or(|name| session.name.eq_ignore_ascii_case(&name))
-        && given(&query.search).is_none_or(|part| texts.into_iter().any(|text| text.to_lowercase().contains(&part)))
-        && given(&query.status).is_none_or(|wanted| wanted == "session_status_all" || status == wanted.to_uppercase())
-        && query.parent_session_id.is_none_or(|parent| session.parent_session_id == Some(parent))
-        && query.archived.is_none_or(|archived| session.archived == archived)
-        && query.used.is_none_or(|used| session.last_run_at.is_some() == used)
+        && given(&query.search).is_none_or(|part| {
+            texts
+                .into_iter()
+                .any(|text| text.to_lowercase().contains(&part))
+        })
+        && given(&query.status)
+            .is_none_or(|wanted| wanted == "session_status_all" || status == wanted.to_uppercase())
+        && query
+            .parent_session_id
+            .is_none_or(|parent| session.parent_session_id == Some(parent))
+        && query
+            .archived
+            .is_none_or(|archived| session.archived == archived)
+        && query
+            .used
+            .is_none_or(|used| session.last_run_at.is_some() == used)
 }

@@ -1,7 +1,8 @@
 //! From rows to values. A damaged record becomes a stand-in that says so, and harms nothing else.
 
 use crossdex_session::{
-    Body, Content, Event, Frame, Item, Level, Session, SessionId, Source, Time, Turn, TurnStatus, cursor,
+    Body, Content, Event, Frame, Item, Level, Session, SessionId, Source, Time, Turn, TurnStatus,
+    cursor,
 };
 
 use crate::fault::Done;
@@ -11,7 +12,8 @@ use crate::sql::Row;
 pub(super) const SESSION_COLUMNS: &str = "id, name, recency, workspace, record";
 
 pub(super) fn session(row: &mut Row) -> Done<Session> {
-    let (id, name, recency, workspace) = (row.text()?, row.text()?, Time(row.number()?), row.text()?);
+    let (id, name, recency, workspace) =
+        (row.text()?, row.text()?, Time(row.number()?), row.text()?);
     let session_id = id.parse().unwrap_or_default();
     Ok(match row.record::<Session>() {
         Ok(session) if session.session_id == session_id => session,
@@ -55,9 +57,15 @@ pub(super) fn item(row: &mut Row, turns: &[Turn]) -> Done<Item> {
     let position = row.number()?;
     Ok(row.record().unwrap_or_else(|_| Item {
         id: format!("damaged-{position}"),
-        run_id: turns.iter().rfind(|turn| turn.position <= position).map(|turn| turn.id.clone()).unwrap_or_default(),
+        run_id: turns
+            .iter()
+            .rfind(|turn| turn.position <= position)
+            .map(|turn| turn.id.clone())
+            .unwrap_or_default(),
         position,
-        content: Content::Notice { text: "An item of the history is damaged, and cannot be shown.".to_owned() },
+        content: Content::Notice {
+            text: "An item of the history is damaged, and cannot be shown.".to_owned(),
+        },
         source: Source::default(),
     }))
 }
@@ -67,8 +75,19 @@ pub(super) fn event(session_id: SessionId, mut row: Row) -> Done<Event> {
     let (seq, timestamp, run_id) = (row.number()?, Time(row.number()?), row.maybe_text()?);
     let event_id = cursor::event_id(session_id, timestamp, seq);
     let Ok(body) = row.record() else {
-        let body = Body::log(Level::WARNING, format!("Event {seq} of this session is damaged, and is left out."));
-        return Ok(Event { event_id, session_id, run_id, seq, timestamp, body, source: Source::default() });
+        let body = Body::log(
+            Level::WARNING,
+            format!("Event {seq} of this session is damaged, and is left out."),
+        );
+        return Ok(Event {
+            event_id,
+            session_id,
+            run_id,
+            seq,
+            timestamp,
+            body,
+            source: Source::default(),
+        });
     };
     let source = Source {
         method: row.maybe_text()?,
@@ -76,5 +95,13 @@ pub(super) fn event(session_id: SessionId, mut row: Row) -> Done<Event> {
         thread: row.maybe_text()?,
         turn: row.maybe_text()?,
     };
-    Ok(Event { event_id, session_id, run_id, seq, timestamp, body, source })
+    Ok(Event {
+        event_id,
+        session_id,
+        run_id,
+        seq,
+        timestamp,
+        body,
+        source,
+    })
 }

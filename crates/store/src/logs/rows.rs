@@ -10,5 +10,8 @@ pub(crate) fn missing(id: SessionId) -> Error {
 }
 
 pub(crate) async fn number_of(sql: &Sql, id: SessionId) -> Done<u64> {
-    sql.row("SELECT number FROM sessions WHERE id = $1", cells![id]).await?.ok_or_else(|| missing(id))?.number()
+    sql.row("SELECT number FROM sessions WHERE id = $1", cells![id])
+        .await?
+        .ok_or_else(|| missing(id))?
+        .number()
 }

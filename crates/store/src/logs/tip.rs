@@ -7,7 +7,13 @@ use super::{Logs, Stored};
 impl Logs {
     /// Folds what is still open again.
     pub async fn tip(&self, stored: Stored) -> Result<Tip> {
-        let Stored { session, agent_state, head, open_from, .. } = stored;
+        let Stored {
+            session,
+            agent_state,
+            head,
+            open_from,
+            ..
+        } = stored;
         let open_from = open_from.filter(|first| (1..=head).contains(first));
         let mut fold = Fold::default();
         let mut seq = open_from.map_or(head, |first| first - 1);
@@ -22,7 +28,10 @@ impl Logs {
         fold.running_on.clear();
         for command in &session.running_commands {
             let item = self.item_at(session.session_id, command.position).await?;
-            let running = item.filter(|item| item.command().is_some_and(|tool| tool.status == ToolStatus::Running));
+            let running = item.filter(|item| {
+                item.command()
+                    .is_some_and(|tool| tool.status == ToolStatus::Running)
+            });
             fold.running_on.extend(running);
         }
         Ok(Tip::new(session, fold, agent_state, head, open_from))

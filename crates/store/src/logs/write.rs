@@ -1,11 +1,13 @@
-//! Writing: events and all that is folded from them go in one transaction, under the session's lease.
+//! Writing: events and all that is folded from them go in one transaction, under the session's
+//! lease.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use crossdex_session::{
-    Batch, Body, Change, Content, Environment, Error, Event, Result, Session, SessionId, Time, Unfinished,
+    Batch, Body, Change, Content, Environment, Error, Event, Result, Session, SessionId, Time,
+    Unfinished,
 };
 use serde_json::{Value, to_string};
 
@@ -19,7 +21,12 @@ const ASK_AGAIN_AFTER: Duration = Duration::from_millis(250);
 
 impl Logs {
     /// With a parent, the new session starts as a copy of its log.
-    pub async fn create(&self, session: Session, environment: Environment, home: String) -> Result<()> {
+    pub async fn create(
+        &self,
+        session: Session,
+        environment: Environment,
+        home: String,
+    ) -> Result<()> {
         let name = session.name.clone();
         let created = self.0.run(Mode::Write, move |sql| async move {
             let insert = "INSERT INTO sessions (id, name, recency, tentative, workspace, home, record, environment, agent_state, head) \
@@ -44,13 +51,19 @@ impl Logs {
         created.await.map_err(|fault| name_taken(fault, &name))
     }
 
-    /// False if the lease is lost. An error means that nothing was written: a commit whose fate is unknown is
-    /// sent again until the database tells.
+    /// False if the lease is lost. An error means that nothing was written: a commit whose fate is
+    /// unknown is sent again until the database tells.
     pub async fn commit(&self, batch: &Arc<Batch>, lease: &Lease) -> Result<bool> {
         let mut is_in_doubt = false;
         loop {
             let (sent, lease) = (batch.clone(), lease.clone());
-            match self.0.run(Mode::Write, move |sql| async move { apply(&sql, &sent, &lease).await }).await {
+            match self
+                .0
+                .run(Mode::Write, move |sql| async move {
+                    apply(&sql, &sent, &lease).await
+                })
+                .await
+            {
                 Err(Fault::InDoubt(_)) => is_in_doubt = true,
                 Err(Fault::Refused(Error::Unavailable(_))) if is_in_doubt => {}
                 outcome => return outcome.map_err(|fault| name_taken(fault, &batch.session.name)),
@@ -70,12 +83,24 @@ impl Logs {
             .await
     }
 
-    /// Deletes the sessions that nobody holds and nobody will use, and gives their workspaces: those that a TUI opened
-    /// before `unused_since` and left empty, and forks that were begun before `forked_before` and never finished.
-    pub async fn delete_abandoned(&self, unused_since: Time, forked_before: Time) -> Result<Vec<PathBuf>> {
+    /// Deletes the sessions that nobody holds and nobody will use, and gives their workspaces:
+    /// those that a TUI opened before `unused_since` and left empty, and forks that were begun
+    /// before `forked_before` and never finished.
+    pub async fn delete_abandoned(
+        &self,
+        unused_since: Time,
+        forked_before: Time,
+    ) -> Result<Vec<PathBuf>> {
         let delete = "DELETE FROM sessions WHERE holder IS NULL \
             AND ((tentative = 1 AND recency < $1) OR (tentative = 2 AND recency < $2)) RETURNING workspace";
-        self.0.rows(Mode::Write, delete, cells![unused_since, forked_before], |row| Ok(row.text()?.into())).await
+        self.0
+            .rows(
+                Mode::Write,
+                delete,
+                cells![unused_since, forked_before],
+                |row| Ok(row.text()?.into()),
+            )
+            .await
     }
 }
 
@@ -111,41 +136,93 @@ async fn apply(sql: &Sql, batch: &Batch, Lease { node, fence }: &Lease) -> Done<
     ];
     let Some(mut updated) = sql.row(update, [lease.clone(), values].concat()).await? else {
         // An earlier try may have gone through.
-        return match sql.row("SELECT head FROM sessions WHERE id = $1 AND holder = $2 AND fence = $3", lease).await? {
+        return match sql
+            .row(
+                "SELECT head FROM sessions WHERE id = $1 AND holder = $2 AND fence = $3",
+                lease,
+            )
+            .await?
+        {
             Some(mut row) => Ok(row.number()? == batch.head),
             None => Ok(false),
         };
     };
     let number = updated.number()?;
     let rows = (0..batch.events.len()).map(|place| event_row(number, &batch.events[place].0));
-    sql.execute_each("INSERT INTO events VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)", rows).await?;
+    sql.execute_each(
+        "INSERT INTO events VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)",
+        rows,
+    )
+    .await?;
     for (event, changes) in &batch.events {
         index(sql, number, event).await?;
         for change in changes {
             add_change(sql, number, change).await?;
         }
     }
-    sql.signal(Signal::Log { session: session.session_id, by: node.clone() }).await.map(|()| true)
+    sql.signal(Signal::Log {
+        session: session.session_id,
+        by: node.clone(),
+    })
+    .await
+    .map(|()| true)
 }
 
-fn event_row(number: u64, Event { seq, timestamp, run_id, body, source, .. }: &Event) -> Done<Vec<Cell>> {
+fn event_row(
+    number: u64,
+    Event {
+        seq,
+        timestamp,
+        run_id,
+        body,
+        source,
+        ..
+    }: &Event,
+) -> Done<Vec<Cell>> {
     let frame = source.frame.as_ref().map(|frame| &*frame.0);
-    let [run, method, thread, turn] = [run_id, &source.method, &source.thread, &source.turn].map(Option::as_deref);
-    Ok(cells![number, *seq, *timestamp, run, to_string(body)?, method, frame, thread, turn])
+    let [run, method, thread, turn] =
+        [run_id, &source.method, &source.thread, &source.turn].map(Option::as_deref);
+    Ok(cells![
+        number,
+        *seq,
+        *timestamp,
+        run,
+        to_string(body)?,
+        method,
+        frame,
+        thread,
+        turn
+    ])
 }
 
 async fn index(sql: &Sql, number: u64, event: &Event) -> Done<()> {
     match &event.body {
-        Body::RunStarted { input_key: Some(key), .. } | Body::InputAdded { input_key: Some(key), .. } => {
+        Body::RunStarted {
+            input_key: Some(key),
+            ..
+        }
+        | Body::InputAdded {
+            input_key: Some(key),
+            ..
+        } => {
             let insert = "INSERT INTO inputs VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
-            sql.execute(insert, cells![number, key.as_str(), event.run_id.as_deref().unwrap_or_default()]).await?;
+            sql.execute(
+                insert,
+                cells![
+                    number,
+                    key.as_str(),
+                    event.run_id.as_deref().unwrap_or_default()
+                ],
+            )
+            .await?;
         }
         Body::RolledBack { before_run_id } => {
             for table in ["items", "turns"] {
                 let delete = format!(
                     "DELETE FROM {table} WHERE session = $1 AND position >= (SELECT position FROM turns WHERE session = $1 AND id = $2)"
                 );
-                sql.execute(&delete, cells![number, before_run_id.as_str()]).await?;
+                sql.execute(&delete, cells![number, before_run_id.as_str()])
+                    .await?;
             }
         }
         _ => {}
@@ -158,7 +235,11 @@ async fn add_change(sql: &Sql, number: u64, change: &Change) -> Done<()> {
         Change::RunBegan(turn) | Change::RunEnded(turn) => {
             let upsert = "INSERT INTO turns VALUES ($1, $2, $3, $4) \
                 ON CONFLICT (session, id) DO UPDATE SET position = excluded.position, record = excluded.record";
-            sql.execute(upsert, cells![number, turn.id.as_str(), turn.position, to_string(turn)?]).await
+            sql.execute(
+                upsert,
+                cells![number, turn.id.as_str(), turn.position, to_string(turn)?],
+            )
+            .await
         }
         Change::ItemFinished { item, cut: true }
             if item.content.text().is_empty() && !matches!(item.content, Content::Tool(_)) =>
@@ -167,7 +248,8 @@ async fn add_change(sql: &Sql, number: u64, change: &Change) -> Done<()> {
         }
         Change::ItemFinished { item, .. } => {
             let upsert = "INSERT INTO items VALUES ($1, $2, $3) ON CONFLICT (session, position) DO UPDATE SET record = excluded.record";
-            sql.execute(upsert, cells![number, item.position, to_string(item)?]).await
+            sql.execute(upsert, cells![number, item.position, to_string(item)?])
+                .await
         }
         Change::ItemOpened(_) => Ok(()),
     }

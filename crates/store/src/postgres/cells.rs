@@ -1,4 +1,5 @@
-//! Values to and from PostgreSQL, whose text cannot hold a NUL. That is stored as `\x01 0`, and `\x01` as `\x01 1`.
+//! Values to and from PostgreSQL, whose text cannot hold a NUL. That is stored as `\x01 0`, and
+//! `\x01` as `\x01 1`.
 
 use bytes::BytesMut;
 use tokio_postgres::types::{FromSql, IsNull, ToSql, Type, to_sql_checked};
@@ -13,9 +14,10 @@ impl ToSql for Cell {
             Self::Null => Ok(IsNull::Yes),
             Self::Integer(number) => number.to_sql_checked(kind, out),
             Self::Real(number) => number.to_sql_checked(kind, out),
-            Self::Text(text) if text.contains('\0') || text.contains('\x01') => {
-                text.replace('\x01', "\x011").replace('\0', "\x010").to_sql_checked(kind, out)
-            }
+            Self::Text(text) if text.contains('\0') || text.contains('\x01') => text
+                .replace('\x01', "\x011")
+                .replace('\0', "\x010")
+                .to_sql_checked(kind, out),
             Self::Text(text) => text.to_sql_checked(kind, out),
         }
     }
@@ -33,7 +35,9 @@ impl FromSql<'_> for Cell {
             Type::INT8 => Self::Integer(i64::from_sql(kind, bytes)?),
             Type::FLOAT8 => Self::Real(f64::from_sql(kind, bytes)?),
             _ => Self::Text(match String::from_sql(kind, bytes)? {
-                text if text.contains('\x01') => text.replace("\x010", "\0").replace("\x011", "\x01"),
+                text if text.contains('\x01') => {
+                    text.replace("\x010", "\0").replace("\x011", "\x01")
+                }
                 text => text,
             }),
         })

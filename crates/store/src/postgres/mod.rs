@@ -29,9 +29,9 @@ const CONNECTIONS: usize = 8;
 const PROMPT_CONNECTIONS: usize = 3;
 const PATIENCE: Duration = Duration::from_secs(10);
 const RECONNECT_AFTER: Duration = Duration::from_millis(250);
-/// The timeout is under a lease, so that the locks of a frozen node are gone before another takes over.
-const SET_UP: &str =
-    "SET search_path = crossdex; SET idle_in_transaction_session_timeout = '4s'; SET client_min_messages = error";
+/// The timeout is under a lease, so that the locks of a frozen node are gone before another takes
+/// over.
+const SET_UP: &str = "SET search_path = crossdex; SET idle_in_transaction_session_timeout = '4s'; SET client_min_messages = error";
 
 pub(super) struct Postgres {
     settings: ConnectionSettings,
@@ -50,13 +50,30 @@ impl Postgres {
         let settings = ConnectionSettings::from_url(url).map_err(OpenError::Connection)?;
         let pool = |size| {
             let set_up = Hook::async_fn(|client, _| {
-                Box::pin(async { client.batch_execute(SET_UP).await.map_err(HookError::Backend) })
+                Box::pin(async {
+                    client
+                        .batch_execute(SET_UP)
+                        .await
+                        .map_err(HookError::Backend)
+                })
             });
-            let builder = Pool::builder(Manager::new(settings.config.clone(), settings.tls.clone())).max_size(size);
-            let builder = builder.runtime(Runtime::Tokio1).wait_timeout(Some(PATIENCE)).create_timeout(Some(PATIENCE));
-            builder.post_create(set_up).build().map_err(|error| OpenError::Connection(error.to_string()))
+            let builder =
+                Pool::builder(Manager::new(settings.config.clone(), settings.tls.clone()))
+                    .max_size(size);
+            let builder = builder
+                .runtime(Runtime::Tokio1)
+                .wait_timeout(Some(PATIENCE))
+                .create_timeout(Some(PATIENCE));
+            builder
+                .post_create(set_up)
+                .build()
+                .map_err(|error| OpenError::Connection(error.to_string()))
         };
-        let postgres = Self { pool: pool(CONNECTIONS)?, prompt: pool(PROMPT_CONNECTIONS)?, settings };
+        let postgres = Self {
+            pool: pool(CONNECTIONS)?,
+            prompt: pool(PROMPT_CONNECTIONS)?,
+            settings,
+        };
         drop(
             postgres
                 .pool
@@ -64,18 +81,43 @@ impl Postgres {
                 .await
                 .map_err(|error| OpenError::Connection(postgres.settings.advice(&cause(&error))))?,
         );
-        let found = postgres.run(Mode::Write, Box::new(|sql| Box::pin(migrate(sql)))).await.map_err(Error::from)?;
-        if found > MIGRATIONS.len() { Err(OpenError::Newer { found, known: MIGRATIONS.len() }) } else { Ok(postgres) }
+        let found = postgres
+            .run(Mode::Write, Box::new(|sql| Box::pin(migrate(sql))))
+            .await
+            .map_err(Error::from)?;
+        if found > MIGRATIONS.len() {
+            Err(OpenError::Newer {
+                found,
+                known: MIGRATIONS.len(),
+            })
+        } else {
+            Ok(postgres)
+        }
     }
 
     pub async fn run<T>(&self, mode: Mode, work: Work<T>) -> Done<T> {
-        let pool = if mode == Mode::Prompt { &self.prompt } else { &self.pool };
+        let pool = if mode == Mode::Prompt {
+            &self.prompt
+        } else {
+            &self.pool
+        };
         let client = pool.get().await.map_err(|error| away(&error))?;
-        let lent = Arc::new(PostgresConnection { client: Some(client), is_clean: false.into() });
+        let lent = Arc::new(PostgresConnection {
+            client: Some(client),
+            is_clean: false.into(),
+        });
         let client = lent.client()?;
         match mode {
-            Mode::Read => client.batch_execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?,
-            Mode::Write => client.batch_execute("BEGIN ISOLATION LEVEL READ COMMITTED").await?,
+            Mode::Read => {
+                client
+                    .batch_execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+                    .await?
+            }
+            Mode::Write => {
+                client
+                    .batch_execute("BEGIN ISOLATION LEVEL READ COMMITTED")
+                    .await?
+            }
             Mode::Prompt => {}
         }
         let outcome = work(Sql(lent.clone())).await;
@@ -85,7 +127,11 @@ impl Postgres {
             Err(_) => client.batch_execute("ROLLBACK").await,
         };
         lent.is_clean.store(ended.is_ok(), Ordering::Relaxed);
-        outcome.and_then(|value| ended.map(|()| value).map_err(|error| Fault::InDoubt(away(&error))))
+        outcome.and_then(|value| {
+            ended
+                .map(|()| value)
+                .map_err(|error| Fault::InDoubt(away(&error)))
+        })
     }
 
     /// Until the receiver is dropped.
@@ -122,24 +168,45 @@ async fn pass_signals(
 
 /// The version that was found. Nodes that start together take turns.
 async fn migrate(sql: Sql) -> Done<usize> {
-    sql.execute("SELECT pg_advisory_xact_lock(hashtext('crossdex'))", cells![]).await?;
+    sql.execute(
+        "SELECT pg_advisory_xact_lock(hashtext('crossdex'))",
+        cells![],
+    )
+    .await?;
     // Asked first, since even IF NOT EXISTS needs the right to create a schema.
-    if sql.row("SELECT CAST(nspname AS TEXT) FROM pg_namespace WHERE nspname = 'crossdex'", cells![]).await?.is_none() {
+    if sql
+        .row(
+            "SELECT CAST(nspname AS TEXT) FROM pg_namespace WHERE nspname = 'crossdex'",
+            cells![],
+        )
+        .await?
+        .is_none()
+    {
         sql.execute("CREATE SCHEMA crossdex", cells![]).await?;
     }
-    sql.execute("CREATE TABLE IF NOT EXISTS migrations (version BIGINT PRIMARY KEY)", cells![]).await?;
-    let newest = sql.row("SELECT coalesce(max(version), 0) FROM migrations", cells![]).await?;
+    sql.execute(
+        "CREATE TABLE IF NOT EXISTS migrations (version BIGINT PRIMARY KEY)",
+        cells![],
+    )
+    .await?;
+    let newest = sql
+        .row("SELECT coalesce(max(version), 0) FROM migrations", cells![])
+        .await?;
     let found = newest.map_or(Ok(0), |mut row| row.number())? as usize;
     for (migration, reached) in MIGRATIONS.iter().zip(1u64..).skip(found) {
         sql.0.execute_script(migration).await?;
-        sql.execute("INSERT INTO migrations VALUES ($1)", cells![reached]).await?;
+        sql.execute("INSERT INTO migrations VALUES ($1)", cells![reached])
+            .await?;
     }
     Ok(found)
 }
 
 impl PostgresConnection {
     fn client(&self) -> Done<&Object> {
-        Ok(self.client.as_ref().ok_or_else(|| Error::Unavailable("the connection was closed".to_owned()))?)
+        Ok(self
+            .client
+            .as_ref()
+            .ok_or_else(|| Error::Unavailable("the connection was closed".to_owned()))?)
     }
 }
 
@@ -155,9 +222,16 @@ impl LentConnection for PostgresConnection {
 
     async fn query(&self, query: &str, values: &[Cell], collector: &mut Collector) -> Done<()> {
         let client = self.client()?;
-        let mut rows = client.query_raw(&client.prepare_cached(query).await?, values).await?.boxed();
+        let mut rows = client
+            .query_raw(&client.prepare_cached(query).await?, values)
+            .await?
+            .boxed();
         while let Some(row) = rows.try_next().await?
-            && collector.add((0..row.len()).map(|column| row.try_get(column)).collect::<Result<_, _>>()?)
+            && collector.add(
+                (0..row.len())
+                    .map(|column| row.try_get(column))
+                    .collect::<Result<_, _>>()?,
+            )
         {}
         Ok(())
     }
@@ -167,23 +241,37 @@ impl LentConnection for PostgresConnection {
         let rows = rows.collect::<Done<Vec<_>>>()?;
         let client = self.client()?;
         let statement = client.prepare_cached(statement).await?;
-        let sent: Vec<_> = rows.iter().map(|values| client.execute_raw(&statement, values)).collect();
+        let sent: Vec<_> = rows
+            .iter()
+            .map(|values| client.execute_raw(&statement, values))
+            .collect();
         Ok(try_join_all(sent).await.map(drop)?)
     }
 }
 
 impl Drop for PostgresConnection {
     fn drop(&mut self) {
-        drop(self.client.take_if(|_| !*self.is_clean.get_mut()).map(Object::take));
+        drop(
+            self.client
+                .take_if(|_| !*self.is_clean.get_mut())
+                .map(Object::take),
+        );
     }
 }
 
 fn away(error: &(dyn std::error::Error + 'static)) -> Error {
-    Error::Unavailable(format!("the session database is unavailable ({}); try again in a moment", cause(error)))
+    Error::Unavailable(format!(
+        "the session database is unavailable ({}); try again in a moment",
+        cause(error)
+    ))
 }
 
 impl From<tokio_postgres::Error> for Fault {
     fn from(error: tokio_postgres::Error) -> Self {
-        if error.code() == Some(&SqlState::UNIQUE_VIOLATION) { Self::Taken } else { away(&error).into() }
+        if error.code() == Some(&SqlState::UNIQUE_VIOLATION) {
+            Self::Taken
+        } else {
+            away(&error).into()
+        }
     }
 }

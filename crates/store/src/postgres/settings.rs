@@ -1,5 +1,5 @@
-//! From a URL and libpq's variables to connection settings. Off this machine TLS is the default, and a certificate is
-//! always checked.
+//! From a URL and libpq's variables to connection settings. Off this machine TLS is the default,
+//! and a certificate is always checked.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -28,9 +28,14 @@ const LOGIN_VARIABLES: [(&str, &str); 6] = [
     ("sslcert", "PGSSLCERT"),
     ("sslkey", "PGSSLKEY"),
 ];
-/// Only for a URL that names no server. Beside one that does, they are more likely about a project's own database.
-const SERVER_VARIABLES: [(&str, &str); 4] =
-    [("host", "PGHOST"), ("hostaddr", "PGHOSTADDR"), ("port", "PGPORT"), ("dbname", "PGDATABASE")];
+/// Only for a URL that names no server. Beside one that does, they are more likely about a
+/// project's own database.
+const SERVER_VARIABLES: [(&str, &str); 4] = [
+    ("host", "PGHOST"),
+    ("hostaddr", "PGHOSTADDR"),
+    ("port", "PGPORT"),
+    ("dbname", "PGDATABASE"),
+];
 /// The driver does not know these, or not all of their values.
 const TLS_OPTIONS: [&str; 4] = ["sslmode", "sslrootcert", "sslcert", "sslkey"];
 
@@ -42,7 +47,8 @@ pub(super) struct ConnectionSettings {
     pub tls: Connector,
 }
 
-/// The driver asks for one even for a Unix socket, which has no host name, and rustls refuses an empty one.
+/// The driver asks for one even for a Unix socket, which has no host name, and rustls refuses an
+/// empty one.
 #[derive(Clone)]
 pub(super) struct Connector(MakeRustlsConnect);
 
@@ -52,7 +58,10 @@ impl MakeTlsConnect<Socket> for Connector {
     type Error = <MakeRustlsConnect as MakeTlsConnect<Socket>>::Error;
 
     fn make_tls_connect(&mut self, host: &str) -> Result<Self::TlsConnect, Self::Error> {
-        MakeTlsConnect::<Socket>::make_tls_connect(&mut self.0, if host.is_empty() { "localhost" } else { host })
+        MakeTlsConnect::<Socket>::make_tls_connect(
+            &mut self.0,
+            if host.is_empty() { "localhost" } else { host },
+        )
     }
 }
 
@@ -60,23 +69,50 @@ impl ConnectionSettings {
     pub fn from_url(url: &PostgresUrl) -> Result<Self, String> {
         let options = with_variables(url);
         let quoted = |value: &str| value.replace('\\', r"\\").replace('\'', r"\'");
-        let for_driver = options.iter().filter(|(name, _)| !TLS_OPTIONS.contains(&name.as_str()));
-        let written: String = for_driver.map(|(name, value)| format!("{name}='{}' ", quoted(value))).collect();
-        let mut config: Config = written.parse().map_err(|error| format!("the URL is wrong: {}", cause(&error)))?;
+        let for_driver = options
+            .iter()
+            .filter(|(name, _)| !TLS_OPTIONS.contains(&name.as_str()));
+        let written: String = for_driver
+            .map(|(name, value)| format!("{name}='{}' ", quoted(value)))
+            .collect();
+        let mut config: Config = written
+            .parse()
+            .map_err(|error| format!("the URL is wrong: {}", cause(&error)))?;
         if config.get_hosts().is_empty() {
-            return Err("the URL names no server; give a host, or a socket's folder with ?host=FOLDER".to_owned());
+            return Err(
+                "the URL names no server; give a host, or a socket's folder with ?host=FOLDER"
+                    .to_owned(),
+            );
         }
         let is_encrypted = is_encrypted(&options, &config)?;
-        config.ssl_mode(if is_encrypted { SslMode::Require } else { SslMode::Disable }).application_name("crossdex");
-        config.connect_timeout(TIME_TO_CONNECT).tcp_user_timeout(TIME_TO_ACKNOWLEDGE);
-        config.keepalives_idle(TIME_TO_ACKNOWLEDGE).keepalives_interval(TIME_TO_CONNECT);
-        let tls =
-            if is_encrypted { tls(roots(&options)?, &options)? } else { tls(RootCertStore::empty(), &Options::new())? };
-        Ok(Self { config, tls: Connector(MakeRustlsConnect::new(tls)) })
+        config
+            .ssl_mode(if is_encrypted {
+                SslMode::Require
+            } else {
+                SslMode::Disable
+            })
+            .application_name("crossdex");
+        config
+            .connect_timeout(TIME_TO_CONNECT)
+            .tcp_user_timeout(TIME_TO_ACKNOWLEDGE);
+        config
+            .keepalives_idle(TIME_TO_ACKNOWLEDGE)
+            .keepalives_interval(TIME_TO_CONNECT);
+        let tls = if is_encrypted {
+            tls(roots(&options)?, &options)?
+        } else {
+            tls(RootCertStore::empty(), &Options::new())?
+        };
+        Ok(Self {
+            config,
+            tls: Connector(MakeRustlsConnect::new(tls)),
+        })
     }
 
     pub fn advice(&self, cause: &str) -> String {
-        if self.config.get_ssl_mode() == SslMode::Require && (cause.contains("certificate") || cause.contains("TLS")) {
+        if self.config.get_ssl_mode() == SslMode::Require
+            && (cause.contains("certificate") || cause.contains("TLS"))
+        {
             return format!(
                 "{cause}; name the server's CA with sslrootcert=FILE, or do without TLS with sslmode=disable"
             );
@@ -88,9 +124,16 @@ impl ConnectionSettings {
 fn with_variables(url: &PostgresUrl) -> Options {
     let mut options = url.options.clone();
     let names_a_server = options.contains_key("host") || options.contains_key("hostaddr");
-    let of_server = if names_a_server { &[][..] } else { &SERVER_VARIABLES };
+    let of_server = if names_a_server {
+        &[][..]
+    } else {
+        &SERVER_VARIABLES
+    };
     for (option, variable) in LOGIN_VARIABLES.iter().chain(of_server) {
-        if let Some(value) = std::env::var(variable).ok().filter(|value| !value.is_empty()) {
+        if let Some(value) = std::env::var(variable)
+            .ok()
+            .filter(|value| !value.is_empty())
+        {
             options.entry((*option).to_owned()).or_insert(value);
         }
     }
@@ -103,15 +146,27 @@ fn with_variables(url: &PostgresUrl) -> Options {
 
 fn is_encrypted(options: &Options, config: &Config) -> Result<bool, String> {
     let is_local = |host: &Host| match host {
-        Host::Tcp(name) => name == "localhost" || name.parse().is_ok_and(|address: IpAddr| address.is_loopback()),
+        Host::Tcp(name) => {
+            name == "localhost"
+                || name
+                    .parse()
+                    .is_ok_and(|address: IpAddr| address.is_loopback())
+        }
         Host::Unix(_) => true,
     };
     let hosts = config.get_hosts();
-    let stays_here = hosts.iter().all(is_local) && config.get_hostaddrs().iter().all(IpAddr::is_loopback);
-    match options.get("sslmode").map(|mode| mode.trim().to_lowercase()).as_deref() {
+    let stays_here =
+        hosts.iter().all(is_local) && config.get_hostaddrs().iter().all(IpAddr::is_loopback);
+    match options
+        .get("sslmode")
+        .map(|mode| mode.trim().to_lowercase())
+        .as_deref()
+    {
         Some("disable") => Ok(false),
         // PostgreSQL has no TLS on a Unix socket.
-        Some("require" | "verify-ca" | "verify-full") => Ok(hosts.iter().any(|host| matches!(host, Host::Tcp(_)))),
+        Some("require" | "verify-ca" | "verify-full") => {
+            Ok(hosts.iter().any(|host| matches!(host, Host::Tcp(_))))
+        }
         None | Some("allow" | "prefer") => Ok(!stays_here || options.contains_key("sslcert")),
         Some(_) => Err("sslmode must be disable, require, verify-ca or verify-full".to_owned()),
     }
@@ -119,10 +174,12 @@ fn is_encrypted(options: &Options, config: &Config) -> Result<bool, String> {
 
 fn roots(options: &Options) -> Result<RootCertStore, String> {
     let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(match options.get("sslrootcert").filter(|file| *file != "system") {
-        Some(file) => certificates("sslrootcert", file)?,
-        None => rustls_native_certs::load_native_certs().certs,
-    });
+    roots.add_parsable_certificates(
+        match options.get("sslrootcert").filter(|file| *file != "system") {
+            Some(file) => certificates("sslrootcert", file)?,
+            None => rustls_native_certs::load_native_certs().certs,
+        },
+    );
     Ok(roots)
 }
 
@@ -132,17 +189,24 @@ fn certificates(option: &str, file: &str) -> Result<Vec<CertificateDer<'static>>
         .map_err(|error| format!("cannot read {option} {file}: {error}"))
 }
 
-#[expect(deprecated, reason = "the HTTP client is built on ring, and one crypto library is enough")]
+#[expect(
+    deprecated,
+    reason = "the HTTP client is built on ring, and one crypto library is enough"
+)]
 fn tls(roots: RootCertStore, options: &Options) -> Result<ClientConfig, String> {
-    let builder =
-        ClientConfig::builder_with_provider(Arc::new(ring::default_provider())).with_safe_default_protocol_versions();
-    let builder = builder.map_err(|error| error.to_string())?.with_root_certificates(roots);
+    let builder = ClientConfig::builder_with_provider(Arc::new(ring::default_provider()))
+        .with_safe_default_protocol_versions();
+    let builder = builder
+        .map_err(|error| error.to_string())?
+        .with_root_certificates(roots);
     match (options.get("sslcert"), options.get("sslkey")) {
         (Some(certificate), Some(key)) => {
-            let key =
-                PrivateKeyDer::from_pem_file(key).map_err(|error| format!("cannot read sslkey {key}: {error}"))?;
+            let key = PrivateKeyDer::from_pem_file(key)
+                .map_err(|error| format!("cannot read sslkey {key}: {error}"))?;
             let chain = certificates("sslcert", certificate)?;
-            builder.with_client_auth_cert(chain, key).map_err(|error| format!("sslkey does not fit sslcert: {error}"))
+            builder
+                .with_client_auth_cert(chain, key)
+                .map_err(|error| format!("sslkey does not fit sslcert: {error}"))
         }
         (None, None) => Ok(builder.with_no_client_auth()),
         _ => Err("sslcert and sslkey go together; give both".to_owned()),
@@ -151,7 +215,9 @@ fn tls(roots: RootCertStore, options: &Options) -> Result<ClientConfig, String> 
 
 /// The server's message without its detail, which may quote a row.
 pub(super) fn cause(error: &(dyn std::error::Error + 'static)) -> String {
-    let cause = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
+    let cause = std::iter::successors(Some(error), |error| error.source())
+        .last()
+        .unwrap_or(error);
     cause
         .downcast_ref::<tokio_postgres::error::DbError>()
         .map_or_else(|| cause.to_string(), |error| error.message().to_owned())

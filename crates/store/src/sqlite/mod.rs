@@ -35,44 +35,74 @@ impl Sqlite {
             Arc::new(SqliteConnection(Arc::new(connection.into())).into())
         });
         let path = path.canonicalize()?;
-        Ok(Self { inode: path.metadata()?.ino(), path, writer, reader, _lock: lock })
+        Ok(Self {
+            inode: path.metadata()?.ino(),
+            path,
+            writer,
+            reader,
+            _lock: lock,
+        })
     }
 
-    /// SQLite would go on writing to a file that has lost its name, and all of that would be gone at the next start.
+    /// SQLite would go on writing to a file that has lost its name, and all of that would be gone
+    /// at the next start.
     fn check_in_place(&self) -> Done<()> {
-        if self.path.metadata().is_ok_and(|file| file.ino() == self.inode) {
+        if self
+            .path
+            .metadata()
+            .is_ok_and(|file| file.ino() == self.inode)
+        {
             return Ok(());
         }
         let file = self.path.display();
         Err(Error::Unavailable(format!("the session store {file} was moved, deleted or replaced, so nothing more can be kept; put it back, or start the host again")).into())
     }
 
-    /// `file` must be empty. SQLite's own backup would start again at each commit of a host, and never finish.
+    /// `file` must be empty. SQLite's own backup would start again at each commit of a host, and
+    /// never finish.
     pub async fn write_snapshot(&self, file: &Path) -> Done<()> {
         let file = file.to_string_lossy().into_owned();
-        outside_a_transaction(&self.reader, move |connection| connection.execute("VACUUM INTO ?1", [file]).map(drop))
-            .await
+        outside_a_transaction(&self.reader, move |connection| {
+            connection.execute("VACUUM INTO ?1", [file]).map(drop)
+        })
+        .await
     }
 
     pub async fn checkpoint(&self) -> Done<()> {
-        outside_a_transaction(&self.writer, |connection| connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)"))
-            .await
+        outside_a_transaction(&self.writer, |connection| {
+            connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")
+        })
+        .await
     }
 
     pub async fn run<T: Send + 'static>(&self, mode: Mode, work: Work<T>) -> Done<T> {
         if mode != Mode::Read {
             self.check_in_place()?;
         }
-        let (connection, begin) =
-            if mode == Mode::Read { (&self.reader, "BEGIN") } else { (&self.writer, "BEGIN IMMEDIATE") };
-        let (lent, runtime) = (connection.clone().lock_owned().await, tokio::runtime::Handle::current());
+        let (connection, begin) = if mode == Mode::Read {
+            (&self.reader, "BEGIN")
+        } else {
+            (&self.writer, "BEGIN IMMEDIATE")
+        };
+        let (lent, runtime) = (
+            connection.clone().lock_owned().await,
+            tokio::runtime::Handle::current(),
+        );
         let task = tokio::task::spawn_blocking(move || {
-            let step = |statement| lent.connection().prepare_cached(statement)?.execute([]).map(drop);
+            let step = |statement| {
+                lent.connection()
+                    .prepare_cached(statement)?
+                    .execute([])
+                    .map(drop)
+            };
             step(begin)?;
             let outcome = runtime.block_on(work(Sql(Arc::new(lent.clone()))));
-            outcome.and_then(|value| Ok(step("COMMIT").map(|()| value)?)).inspect_err(|_| drop(step("ROLLBACK")))
+            outcome
+                .and_then(|value| Ok(step("COMMIT").map(|()| value)?))
+                .inspect_err(|_| drop(step("ROLLBACK")))
         });
-        task.await.map_err(|error| Error::Unavailable(error.to_string()))?
+        task.await
+            .map_err(|error| Error::Unavailable(error.to_string()))?
     }
 }
 
@@ -82,7 +112,9 @@ async fn outside_a_transaction(
 ) -> Done<()> {
     let lent = connection.clone().lock_owned().await;
     let task = tokio::task::spawn_blocking(move || work(&lent.connection()));
-    Ok(task.await.map_err(|error| Error::Unavailable(error.to_string()))??)
+    Ok(task
+        .await
+        .map_err(|error| Error::Unavailable(error.to_string()))??)
 }
 
 impl SqliteConnection {
@@ -107,9 +139,12 @@ impl LentConnection for SqliteConnection {
         let columns = statement.column_count();
         let mut rows = statement.query(params_from_iter(values))?;
         while let Some(row) = rows.next()?
-            && collector.add((0..columns).map(|column| row.get_ref(column).map(cell)).collect::<Result<_, _>>()?)
-        {
-        }
+            && collector.add(
+                (0..columns)
+                    .map(|column| row.get_ref(column).map(cell))
+                    .collect::<Result<_, _>>()?,
+            )
+        {}
         Ok(())
     }
 
@@ -128,7 +163,9 @@ fn cell(value: ValueRef<'_>) -> Cell {
         ValueRef::Null => Cell::Null,
         ValueRef::Integer(number) => Cell::Integer(number),
         ValueRef::Real(number) => Cell::Real(number),
-        ValueRef::Text(text) | ValueRef::Blob(text) => Cell::Text(String::from_utf8_lossy(text).into_owned()),
+        ValueRef::Text(text) | ValueRef::Blob(text) => {
+            Cell::Text(String::from_utf8_lossy(text).into_owned())
+        }
     }
 }
 
@@ -146,9 +183,15 @@ impl ToSql for Cell {
 impl From<rusqlite::Error> for Fault {
     fn from(error: rusqlite::Error) -> Self {
         let message = match error.sqlite_error() {
-            Some(cause) if cause.extended_code == ffi::SQLITE_CONSTRAINT_UNIQUE => return Self::Taken,
-            Some(cause) if matches!(cause.code, ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => {
-                format!("the session store cannot be written ({error}); free some space on the host's disk")
+            Some(cause) if cause.extended_code == ffi::SQLITE_CONSTRAINT_UNIQUE => {
+                return Self::Taken;
+            }
+            Some(cause)
+                if matches!(cause.code, ErrorCode::DiskFull | ErrorCode::SystemIoFailure) =>
+            {
+                format!(
+                    "the session store cannot be written ({error}); free some space on the host's disk"
+                )
             }
             _ => format!("the session store failed: {error}"),
         };

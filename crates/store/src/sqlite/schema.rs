@@ -8,7 +8,8 @@ use rusqlite::{Connection, ErrorCode, OpenFlags};
 
 use crate::fault::OpenError;
 
-/// A file's `user_version` is the number of these that it has been through. Released ones never change.
+/// A file's `user_version` is the number of these that it has been through. Released ones never
+/// change.
 const MIGRATIONS: [&str; 1] = [include_str!("v1.sql")];
 /// "CDEX"
 const APPLICATION_ID: i32 = 0x4344_4558;
@@ -29,9 +30,11 @@ pub(super) fn open(path: &Path, is_host: bool) -> Result<(Option<File>, Connecti
         version => version?,
     };
     let mut connection = Connection::open(path)?;
-    // A commit survives the death of the host. A power cut may take the last ones, but never damages the file.
-    connection
-        .execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA checkpoint_fullfsync = ON")?;
+    // A commit survives the death of the host. A power cut may take the last ones, but never
+    // damages the file.
+    connection.execute_batch(
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA checkpoint_fullfsync = ON",
+    )?;
     // A deleted session's secrets must not stay behind in free pages.
     connection.execute_batch("PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON")?;
     for (migration, reached) in MIGRATIONS.iter().zip(1..).skip(version) {
@@ -45,7 +48,11 @@ pub(super) fn open(path: &Path, is_host: bool) -> Result<(Option<File>, Connecti
 }
 
 fn private(path: &Path) -> std::io::Result<File> {
-    File::options().create(true).append(true).mode(0o600).open(path)
+    File::options()
+        .create(true)
+        .append(true)
+        .mode(0o600)
+        .open(path)
 }
 
 /// Beside the real file, so that a link to it finds the same lock.
@@ -64,9 +71,10 @@ fn known_version(path: &Path, access: OpenFlags) -> Result<usize, OpenError> {
     let connection = Connection::open_with_flags(path, access)?;
     let query = "SELECT user_version, application_id, (SELECT count(*) FROM sqlite_schema) FROM pragma_user_version, pragma_application_id";
     match connection.query_row(query, [], |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)))? {
-        (version, _, _) if version > MIGRATIONS.len() => {
-            Err(OpenError::Newer { found: version, known: MIGRATIONS.len() })
-        }
+        (version, _, _) if version > MIGRATIONS.len() => Err(OpenError::Newer {
+            found: version,
+            known: MIGRATIONS.len(),
+        }),
         (version, APPLICATION_ID, _) | (version @ 0, 0, 0) => Ok(version),
         _ => Err(OpenError::Foreign),
     }

@@ -21,7 +21,8 @@ pub(crate) enum Piece {
     TextWasReasoning,
     /// A Responses event that is to reach the client as it is.
     Event(Box<Value>),
-    /// The same for a delta: its type, and its members without their braces and its sequence number.
+    /// The same for a delta: its type, and its members without their braces and its sequence
+    /// number.
     PassedDelta {
         kind: String,
         members: Vec<u8>,
@@ -46,19 +47,35 @@ impl Ending {
     pub fn stop_for(&mut self, reason: &str) -> Result<(), Failure> {
         let reason = reason.to_ascii_lowercase();
         let has = |words: &[&str]| words.iter().any(|word| reason.contains(word));
-        let stopped = |class| Err(Failure::new(class, format!("the provider stopped the reply: {reason:.100}")));
+        let stopped = |class| {
+            Err(Failure::new(
+                class,
+                format!("the provider stopped the reply: {reason:.100}"),
+            ))
+        };
         match reason.as_str() {
             "tool_calls" | "tool_use" => self.announces_calls = true,
-            "length" | "max_tokens" | "max_output_tokens" | "model_length" => self.hit_token_limit = true,
+            "length" | "max_tokens" | "max_output_tokens" | "model_length" => {
+                self.hit_token_limit = true
+            }
             "model_context_window_exceeded" => return stopped(Class::Overflow),
             "content_filter" | "sensitive" | "refusal" | "blocklist" | "spii" | "language" => {
                 return stopped(Class::BadRequest);
             }
             _ if has(&["safety", "recitation", "prohibited"]) => return stopped(Class::BadRequest),
-            "other" | "unexpected_tool_call" | "too_many_tool_calls" | "missing_thought_signature" => {
+            "other"
+            | "unexpected_tool_call"
+            | "too_many_tool_calls"
+            | "missing_thought_signature" => {
                 return stopped(Class::Overload);
             }
-            _ if has(&["error", "abort", "malformed", "insufficient_system_resource"]) => {
+            _ if has(&[
+                "error",
+                "abort",
+                "malformed",
+                "insufficient_system_resource",
+            ]) =>
+            {
                 return stopped(Class::Overload);
             }
             _ => {}
@@ -79,7 +96,10 @@ pub(crate) struct WireCall {
 /// Stops a model that has run away.
 pub(crate) fn allow_calls(count: usize) -> Result<(), Failure> {
     if count > MOST_CALLS {
-        return Err(Failure::new(Class::BadRequest, format!("the model made more than {MOST_CALLS} calls at once")));
+        return Err(Failure::new(
+            Class::BadRequest,
+            format!("the model made more than {MOST_CALLS} calls at once"),
+        ));
     }
     Ok(())
 }
@@ -89,7 +109,9 @@ pub(crate) fn push(out: &mut Vec<Delta>, piece: Piece) {
     match (out.last_mut(), piece) {
         (_, Piece::Text(text) | Piece::Reasoning(_, text)) if text.is_empty() => {}
         (Some(Delta(Piece::Text(last))), Piece::Text(text))
-        | (Some(Delta(Piece::Reasoning(_, last))), Piece::Reasoning(_, text)) => last.push_str(&text),
+        | (Some(Delta(Piece::Reasoning(_, last))), Piece::Reasoning(_, text)) => {
+            last.push_str(&text)
+        }
         (_, piece) => out.push(Delta(piece)),
     }
 }

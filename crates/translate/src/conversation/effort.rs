@@ -16,16 +16,28 @@ pub enum Effort {
 }
 
 impl Effort {
-    pub const ALL: [Self; 8] =
-        [Self::None, Self::Minimal, Self::Low, Self::Medium, Self::High, Self::XHigh, Self::Max, Self::Ultra];
-    const NAMES: [&str; 8] = ["none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra"];
+    pub const ALL: [Self; 8] = [
+        Self::None,
+        Self::Minimal,
+        Self::Low,
+        Self::Medium,
+        Self::High,
+        Self::XHigh,
+        Self::Max,
+        Self::Ultra,
+    ];
+    const NAMES: [&str; 8] = [
+        "none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra",
+    ];
 
     pub fn name(self) -> &'static str {
         Self::NAMES[self as usize]
     }
 
     pub fn from_name(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|effort| effort.name().eq_ignore_ascii_case(name.trim()))
+        Self::ALL
+            .into_iter()
+            .find(|effort| effort.name().eq_ignore_ascii_case(name.trim()))
     }
 
     /// For models that take a number of tokens in place of an effort.
@@ -33,11 +45,16 @@ impl Effort {
         [0, 1024, 4096, 8192, 16_384, 24_576, 24_576, 24_576][self as usize]
     }
 
-    /// The nearest rung, the higher on a tie. A wish to reason never lands on `none` if there is a choice.
+    /// The nearest rung, the higher on a tie. A wish to reason never lands on `none` if there is a
+    /// choice.
     pub fn clamp_to(self, ladder: &[Self]) -> Option<Self> {
         ladder.iter().copied().min_by_key(|&rung| {
             let turns_reasoning_off = rung == Self::None && self != Self::None;
-            (turns_reasoning_off, (rung as u8).abs_diff(self as u8), std::cmp::Reverse(rung))
+            (
+                turns_reasoning_off,
+                (rung as u8).abs_diff(self as u8),
+                std::cmp::Reverse(rung),
+            )
         })
     }
 }

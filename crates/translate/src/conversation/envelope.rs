@@ -13,7 +13,8 @@ use crate::json::to_json;
 
 const VERSION_1: &str = "crossdex1.";
 
-/// What a provider must get back with a reply. The client keeps it in its history, so it is a stored format.
+/// What a provider must get back with a reply. The client keeps it in its history, so it is a
+/// stored format.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Envelope {
     pub issuer: Issuer,
@@ -84,7 +85,12 @@ impl Envelope {
 
     /// `None` for anything that we did not write.
     pub fn open(sealed: &str) -> Option<Self> {
-        serde_json::from_slice(&URL_SAFE_NO_PAD.decode(sealed.strip_prefix(VERSION_1)?).ok()?).ok()
+        serde_json::from_slice(
+            &URL_SAFE_NO_PAD
+                .decode(sealed.strip_prefix(VERSION_1)?)
+                .ok()?,
+        )
+        .ok()
     }
 }
 
@@ -96,13 +102,19 @@ impl Issuer {
     }
 }
 
-/// `google/gemini-3-pro` is of the family `gemini`, and `us.anthropic.claude-opus-5` of `us.anthropic.claude`.
+/// `google/gemini-3-pro` is of the family `gemini`, and `us.anthropic.claude-opus-5` of
+/// `us.anthropic.claude`.
 fn family(model: &str) -> &str {
     let name = model.rsplit('/').next().unwrap_or(model);
-    name.split(|letter: char| !letter.is_alphabetic() && letter != '.').next().unwrap_or(name)
+    name.split(|letter: char| !letter.is_alphabetic() && letter != '.')
+        .next()
+        .unwrap_or(name)
 }
 
 /// The text for a compaction item that we made.
 pub(crate) fn summary_in(sealed: &str) -> Option<String> {
-    Some(format!("[A summary of the conversation so far]\n{}", Envelope::open(sealed)?.summary?))
+    Some(format!(
+        "[A summary of the conversation so far]\n{}",
+        Envelope::open(sealed)?.summary?
+    ))
 }

@@ -14,7 +14,10 @@ pub(crate) type Few<T> = SmallVec<[T; 1]>;
 #[derive(Clone, Debug)]
 pub(crate) enum Part<'a> {
     Text(Text<'a>),
-    Image { url: Text<'a>, detail: Option<Cow<'a, str>> },
+    Image {
+        url: Text<'a>,
+        detail: Option<Cow<'a, str>>,
+    },
 }
 
 impl<'a> Part<'a> {
@@ -45,9 +48,15 @@ pub(crate) enum Role {
 #[derive(Clone, Debug)]
 pub(crate) enum Item<'a> {
     Message(Role, Few<Part<'a>>),
-    Reasoning { envelope: Option<Text<'a>>, readable: Vec<Text<'a>> },
+    Reasoning {
+        envelope: Option<Text<'a>>,
+        readable: Vec<Text<'a>>,
+    },
     Call(Call<'a>),
-    Output { call_id: Cow<'a, str>, parts: Few<Part<'a>> },
+    Output {
+        call_id: Cow<'a, str>,
+        parts: Few<Part<'a>>,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -82,7 +91,10 @@ pub(crate) struct Conversation<'a> {
 }
 
 #[derive(Debug)]
-#[expect(clippy::large_enum_variant, reason = "most turns are steps, and a box would cost each an allocation")]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "most turns are steps, and a box would cost each an allocation"
+)]
 pub(crate) enum Turn<'a> {
     User(Vec<Part<'a>>),
     Assistant(Step<'a>),
@@ -105,7 +117,10 @@ impl Step<'_> {
     pub const LOST_REASONING: &'static str = "(The reasoning of this step is not available.)";
 
     pub fn saying(text: &str) -> Self {
-        Self { texts: [Text::plain(text)].into(), ..Self::default() }
+        Self {
+            texts: [Text::plain(text)].into(),
+            ..Self::default()
+        }
     }
 }
 

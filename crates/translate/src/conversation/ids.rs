@@ -35,7 +35,11 @@ impl Ids {
 
     fn draw(&mut self) -> [u8; 32] {
         self.drawn += 1;
-        Sha256::new().chain_update(self.seed).chain_update(self.drawn.to_le_bytes()).finalize().into()
+        Sha256::new()
+            .chain_update(self.seed)
+            .chain_update(self.drawn.to_le_bytes())
+            .finalize()
+            .into()
     }
 }
 
@@ -50,12 +54,21 @@ impl UsedIds {
 
 impl<'a> FromIterator<&'a str> for UsedIds {
     fn from_iter<I: IntoIterator<Item = &'a str>>(ids: I) -> Self {
-        Self(ids.into_iter().map(|id| FixedState::default().hash_one(id)).collect())
+        Self(
+            ids.into_iter()
+                .map(|id| FixedState::default().hash_one(id))
+                .collect(),
+        )
     }
 }
 
-/// Up to 32 letters and digits that depend on `text` alone. Changing this voids users' prompt caches.
+/// Up to 32 letters and digits that depend on `text` alone. Changing this voids users' prompt
+/// caches.
 pub(crate) fn stable_hash(text: &str, length: usize) -> String {
     const ALPHABET: &[u8; 62] = b"0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
-    Sha256::digest(text).iter().take(length).map(|byte| char::from(ALPHABET[usize::from(*byte) % 62])).collect()
+    Sha256::digest(text)
+        .iter()
+        .take(length)
+        .map(|byte| char::from(ALPHABET[usize::from(*byte) % 62]))
+        .collect()
 }

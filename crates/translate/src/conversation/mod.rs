@@ -1,4 +1,5 @@
-//! The types that belong to no wire. `client`, `repair` and `provider` meet here, and never use each other.
+//! The types that belong to no wire. `client`, `repair` and `provider` meet here, and never use
+//! each other.
 
 pub(crate) mod delta;
 mod effort;
@@ -18,7 +19,9 @@ mod wire;
 
 pub use self::effort::Effort;
 pub use self::failure::{Class, Failure};
-pub(crate) use self::history::{AnsweredCall, Call, Conversation, Few, Item, Part, Role, Step, ToolRef, Turn};
+pub(crate) use self::history::{
+    AnsweredCall, Call, Conversation, Few, Item, Part, Role, Step, ToolRef, Turn,
+};
 pub use self::notices::Notices;
 pub use self::plan::Plan;
 pub use self::quirks::{Quirk, Quirks};

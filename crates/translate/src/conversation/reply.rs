@@ -22,7 +22,8 @@ pub(crate) enum Block {
     Reasoning,
 }
 
-/// A reply is any number of blocks, then its calls, then `Finished`. `Failed` may come at any point, and is the last.
+/// A reply is any number of blocks, then its calls, then `Finished`. `Failed` may come at any
+/// point, and is the last.
 pub(crate) enum ReplyEvent<'a> {
     Began(Block),
     /// More of the open block.
@@ -54,7 +55,8 @@ pub(crate) enum ReplyEvent<'a> {
     Failed(&'a Failure),
     /// An event of a provider that speaks the client's own wire.
     Passed(Box<Value>),
-    /// The same for a delta: its type, and its members without their braces and its sequence number.
+    /// The same for a delta: its type, and its members without their braces and its sequence
+    /// number.
     PassedDelta {
         kind: &'a str,
         members: &'a [u8],

@@ -7,7 +7,8 @@ use serde_json::value::RawValue;
 use super::{Effort, Item, Notices, ToolRef};
 use crate::json::{Field, Text};
 
-/// Starts a message of ours, which no model is shown. It stays in users' histories, so it must not change.
+/// Starts a message of ours, which no model is shown. It stays in users' histories, so it must not
+/// change.
 pub(crate) const FALLBACK_NOTE: &str = "[crossdex] Fallback: ";
 
 /// What a client asks of a model, as any client wire's parser gives it.

@@ -33,7 +33,9 @@ impl Target {
             &[Effort::Low, Effort::Medium, Effort::High]
         } else {
             // `ultra` is Codex's own word.
-            self.efforts.as_deref().unwrap_or(&Effort::ALL[..Effort::Ultra as usize])
+            self.efforts
+                .as_deref()
+                .unwrap_or(&Effort::ALL[..Effort::Ultra as usize])
         }
     }
 }

@@ -1,4 +1,5 @@
-//! The tools of one request as plain functions, and the way back from a call to the tool that the client declared.
+//! The tools of one request as plain functions, and the way back from a call to the tool that the
+//! client declared.
 
 use std::borrow::Cow;
 
@@ -46,13 +47,19 @@ impl Toolbox {
     /// Works for tools that are no longer declared too, as a history may hold calls to them.
     pub fn wire_name<'t>(&'t self, tool: &'t ToolRef<'_>) -> Cow<'t, str> {
         let functions: &IndexMap<ToolRef<'t>, Function, RandomState> = &self.0;
-        functions.get(tool).map_or_else(|| flat_name(tool).into(), |function| (&*function.wire_name).into())
+        functions.get(tool).map_or_else(
+            || flat_name(tool).into(),
+            |function| (&*function.wire_name).into(),
+        )
     }
 
     /// The one declared tool that a model can have meant by this name.
     pub fn resolve(&self, called: &str) -> Option<(&ToolRef<'static>, &Function)> {
         let only = |fits: &dyn Fn(&ToolRef<'_>, &Function) -> bool| {
-            let mut found = self.0.iter().filter(|(tool, function)| fits(tool, function));
+            let mut found = self
+                .0
+                .iter()
+                .filter(|(tool, function)| fits(tool, function));
             found.next().filter(|_| found.next().is_none())
         };
         only(&|_, function| function.wire_name == called).or_else(|| {
@@ -60,17 +67,26 @@ impl Toolbox {
             let letters = names::letters(called);
             only(&|_, function| function.wire_name == called)
                 .or_else(|| only(&|tool, _| tool.name == called))
-                .or_else(|| only(&|tool, _| names::spellings(tool).any(|name| names::letters(&name) == letters)))
+                .or_else(|| {
+                    only(&|tool, _| {
+                        names::spellings(tool).any(|name| names::letters(&name) == letters)
+                    })
+                })
         })
     }
 
     /// Codex runs an MCP tool that it withheld, if it is given the namespace apart.
     pub fn undeclared(called: &str) -> ToolRef<'_> {
-        names::split_mcp(called).unwrap_or(ToolRef { namespace: None, name: called.into() })
+        names::split_mcp(called).unwrap_or(ToolRef {
+            namespace: None,
+            name: called.into(),
+        })
     }
 
     /// The descriptions have been sent by the time a reply is read.
     pub fn forget_descriptions(&mut self) {
-        self.0.values_mut().for_each(|function| function.description = Text::default());
+        self.0
+            .values_mut()
+            .for_each(|function| function.description = Text::default());
     }
 }

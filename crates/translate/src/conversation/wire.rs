@@ -27,8 +27,16 @@ impl Wire {
     pub(crate) fn quirks(self) -> Quirks {
         let quirks: &[_] = match self {
             Self::Chat | Self::Responses => &[],
-            Self::Anthropic => &[Quirk::ShortCallIds, Quirk::CacheMarks, Quirk::SchemaInPrompt],
-            Self::Gemini => &[Quirk::PlainSchemas, Quirk::SchemaInPromptWithTools, Quirk::SignatureRequired],
+            Self::Anthropic => &[
+                Quirk::ShortCallIds,
+                Quirk::CacheMarks,
+                Quirk::SchemaInPrompt,
+            ],
+            Self::Gemini => &[
+                Quirk::PlainSchemas,
+                Quirk::SchemaInPromptWithTools,
+                Quirk::SignatureRequired,
+            ],
         };
         quirks.iter().copied().collect()
     }
@@ -42,8 +50,15 @@ impl FromStr for Wire {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
-        let unknown = || format!("unknown wire `{name}`, expected one of `chat`, `anthropic`, `gemini`, `responses`");
-        Self::ALL.into_iter().find(|wire| wire.name().eq_ignore_ascii_case(name.trim())).ok_or_else(unknown)
+        let unknown = || {
+            format!(
+                "unknown wire `{name}`, expected one of `chat`, `anthropic`, `gemini`, `responses`"
+            )
+        };
+        Self::ALL
+            .into_iter()
+            .find(|wire| wire.name().eq_ignore_ascii_case(name.trim()))
+            .ok_or_else(unknown)
     }
 }
 

@@ -7,7 +7,8 @@ use serde_json::value::RawValue;
 
 use super::{Cursor, Text};
 
-/// A field whose type is checked only when it is used, so one odd field does not void its neighbours.
+/// A field whose type is checked only when it is used, so one odd field does not void its
+/// neighbours.
 /// It holds JSON as it was written, or nothing for `null`.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Field<'a>(pub Option<&'a str>);
@@ -15,7 +16,8 @@ pub(crate) struct Field<'a>(pub Option<&'a str>);
 impl<'a> Cursor<'a> {
     #[inline(always)]
     pub fn field(&mut self) -> Option<Field<'a>> {
-        self.value().map(|json| Field((json != "null").then_some(json)))
+        self.value()
+            .map(|json| Field((json != "null").then_some(json)))
     }
 
     /// The members of the next object that have these names.
@@ -34,14 +36,23 @@ impl<'a> Cursor<'a> {
         let mut fields = [Field::default(); N];
         self.object(|cursor, name| {
             let field = read(cursor, name)?;
-            names.iter().position(|wanted| *wanted == name).into_iter().for_each(|place| fields[place] = field);
+            names
+                .iter()
+                .position(|wanted| *wanted == name)
+                .into_iter()
+                .for_each(|place| fields[place] = field);
             Some(())
         })?;
         Some(fields)
     }
 
-    /// Reads the next value into `slot` unless it is `null`, as the `read` of [`Self::fields_with`].
-    pub fn nested<T>(&mut self, slot: &mut Option<T>, read: impl FnOnce(&mut Self) -> Option<T>) -> Option<Field<'a>> {
+    /// Reads the next value into `slot` unless it is `null`, as the `read` of
+    /// [`Self::fields_with`].
+    pub fn nested<T>(
+        &mut self,
+        slot: &mut Option<T>,
+        read: impl FnOnce(&mut Self) -> Option<T>,
+    ) -> Option<Field<'a>> {
         if self.peek()? == b'n' {
             return self.field();
         }
@@ -57,7 +68,11 @@ impl<'a> Cursor<'a> {
         slot: &mut Option<T>,
         read: impl FnOnce(&mut Self) -> Option<T>,
     ) -> Option<Field<'a>> {
-        if self.peek()? == opener { self.nested(slot, read) } else { self.field() }
+        if self.peek()? == opener {
+            self.nested(slot, read)
+        } else {
+            self.field()
+        }
     }
 
     pub fn items<T>(&mut self, mut read: impl FnMut(&mut Self) -> Option<T>) -> Option<Vec<T>> {
@@ -74,7 +89,8 @@ impl<'a> Field<'a> {
 
     /// All are empty unless this is an object.
     pub fn fields<const N: usize>(self, names: [&str; N]) -> [Self; N] {
-        self.scan(|cursor| cursor.fields(names)).unwrap_or([Self::default(); N])
+        self.scan(|cursor| cursor.fields(names))
+            .unwrap_or([Self::default(); N])
     }
 
     pub fn scan<T>(self, read: impl FnOnce(&mut Cursor<'a>) -> Option<T>) -> Option<T> {
@@ -87,7 +103,9 @@ impl<'a> Field<'a> {
 
     /// The decoded string, unless it is empty.
     pub fn string(self) -> Option<Cow<'a, str>> {
-        self.text().map(|text| text.decode()).filter(|text| !text.is_empty())
+        self.text()
+            .map(|text| text.decode())
+            .filter(|text| !text.is_empty())
     }
 
     pub fn parse<T: Deserialize<'a>>(self) -> Option<T> {

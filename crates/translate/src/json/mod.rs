@@ -32,7 +32,12 @@ type Members<'a> = IndexMap<String, Cow<'a, RawValue>>;
 
 fn members(json: &str) -> Option<Members<'_>> {
     let members: IndexMap<String, &RawValue> = serde_json::from_str(json).ok()?;
-    Some(members.into_iter().map(|(name, value)| (name, Cow::Borrowed(value))).collect())
+    Some(
+        members
+            .into_iter()
+            .map(|(name, value)| (name, Cow::Borrowed(value)))
+            .collect(),
+    )
 }
 
 pub(crate) fn raw(value: &(impl Serialize + ?Sized)) -> Box<RawValue> {
@@ -44,11 +49,19 @@ pub(crate) fn overlaid(object: Vec<u8>, top: &Map<String, Value>) -> Vec<u8> {
     fn merged(object: &str, top: &Map<String, Value>) -> Option<Box<RawValue>> {
         let mut members = members(object)?;
         for (name, value) in top {
-            let inner = members.get(name).zip(value.as_object()).and_then(|(inner, top)| merged(inner.get(), top));
-            members.insert(name.clone(), Cow::Owned(inner.unwrap_or_else(|| raw(value))));
+            let inner = members
+                .get(name)
+                .zip(value.as_object())
+                .and_then(|(inner, top)| merged(inner.get(), top));
+            members.insert(
+                name.clone(),
+                Cow::Owned(inner.unwrap_or_else(|| raw(value))),
+            );
         }
         Some(raw(&members))
     }
-    let changed = (!top.is_empty()).then(|| merged(std::str::from_utf8(&object).ok()?, top)).flatten();
+    let changed = (!top.is_empty())
+        .then(|| merged(std::str::from_utf8(&object).ok()?, top))
+        .flatten();
     changed.map_or(object, |changed| changed.get().into())
 }

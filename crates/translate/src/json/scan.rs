@@ -16,13 +16,21 @@ pub(crate) struct Cursor<'a> {
 impl<'a> Cursor<'a> {
     /// Reads a document that holds one value and nothing else.
     pub fn whole<T>(json: &'a str, read: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
-        let mut cursor = Self { json, at: 0, depth: 0 };
+        let mut cursor = Self {
+            json,
+            at: 0,
+            depth: 0,
+        };
         read(&mut cursor).filter(|_| cursor.peek().is_none())
     }
 
     /// How many levels are open where the text stops being JSON.
     pub fn depth_at_fault(json: &'a str) -> usize {
-        let mut cursor = Self { json, at: 0, depth: 0 };
+        let mut cursor = Self {
+            json,
+            at: 0,
+            depth: 0,
+        };
         cursor.value();
         cursor.depth
     }
@@ -66,7 +74,10 @@ impl<'a> Cursor<'a> {
             b'-' | b'0'..=b'9' => self.number(),
             _ => {
                 let rest = self.json.as_bytes().get(self.at..)?;
-                self.at += [&b"null"[..], b"true", b"false"].iter().find(|word| rest.starts_with(word))?.len();
+                self.at += [&b"null"[..], b"true", b"false"]
+                    .iter()
+                    .find(|word| rest.starts_with(word))?
+                    .len();
                 Some(())
             }
         }
@@ -78,7 +89,11 @@ impl<'a> Cursor<'a> {
         let bytes = self.json.as_bytes();
         let plain_end = self.at + 1 + plain_start(bytes.get(self.at + 1..)?);
         let is_short = bytes.get(plain_end) == Some(&b'"');
-        self.at = if is_short { plain_end + 1 } else { long_string_end(bytes, plain_end)? };
+        self.at = if is_short {
+            plain_end + 1
+        } else {
+            long_string_end(bytes, plain_end)?
+        };
         Some(!is_short)
     }
 
@@ -100,7 +115,11 @@ impl<'a> Cursor<'a> {
         self.list(*b"[]", item)
     }
 
-    fn list(&mut self, [open, close]: [u8; 2], mut entry: impl FnMut(&mut Self) -> Option<()>) -> Option<()> {
+    fn list(
+        &mut self,
+        [open, close]: [u8; 2],
+        mut entry: impl FnMut(&mut Self) -> Option<()>,
+    ) -> Option<()> {
         self.depth += 1;
         if self.depth > DEEPEST || !self.takes(open) {
             return None;
@@ -141,13 +160,20 @@ impl<'a> Cursor<'a> {
     }
 
     fn takes_one_of(&mut self, bytes: &[u8]) -> bool {
-        let is_next = self.json.as_bytes().get(self.at).is_some_and(|byte| bytes.contains(byte));
+        let is_next = self
+            .json
+            .as_bytes()
+            .get(self.at)
+            .is_some_and(|byte| bytes.contains(byte));
         self.at += usize::from(is_next);
         is_next
     }
 
     fn digits(&mut self) -> Option<()> {
-        let count = self.json.as_bytes()[self.at..].iter().take_while(|byte| byte.is_ascii_digit()).count();
+        let count = self.json.as_bytes()[self.at..]
+            .iter()
+            .take_while(|byte| byte.is_ascii_digit())
+            .count();
         self.at += count;
         (count > 0).then_some(())
     }
@@ -163,16 +189,30 @@ mod tests {
     use super::Cursor;
 
     fn agrees_with_serde(json: &str) {
-        let expected = serde_json::from_str::<&serde_json::value::RawValue>(json).ok().map(|value| value.get());
+        let expected = serde_json::from_str::<&serde_json::value::RawValue>(json)
+            .ok()
+            .map(|value| value.get());
         assert_eq!(Cursor::whole(json, Cursor::value), expected, "{json}");
     }
 
     #[test]
     fn any_escape_is_judged_alike_at_any_place_in_a_block() {
-        let escapes = ["", "\"", "n", "r", "x", "u00e9", "u00g9", "ud83d", "\n", "\u{1f}", "é", "¢", "ܜ"];
-        for (before, backslashes) in (0..160).flat_map(|before| (0..6).map(move |count| (before, count))) {
-            for (escape, after) in escapes.iter().flat_map(|escape| [(escape, 0), (escape, 70)]) {
-                let inside = ["a".repeat(before), "\\".repeat(backslashes), escape.to_string(), "b".repeat(after)];
+        let escapes = [
+            "", "\"", "n", "r", "x", "u00e9", "u00g9", "ud83d", "\n", "\u{1f}", "é", "¢", "ܜ",
+        ];
+        for (before, backslashes) in
+            (0..160).flat_map(|before| (0..6).map(move |count| (before, count)))
+        {
+            for (escape, after) in escapes
+                .iter()
+                .flat_map(|escape| [(escape, 0), (escape, 70)])
+            {
+                let inside = [
+                    "a".repeat(before),
+                    "\\".repeat(backslashes),
+                    escape.to_string(),
+                    "b".repeat(after),
+                ];
                 agrees_with_serde(&format!("\"{}", inside.concat()));
                 agrees_with_serde(&format!("\"{}\"", inside.concat()));
                 agrees_with_serde(&format!("[\"{}\",\n{}0]", inside.concat(), " ".repeat(64)));

@@ -1,11 +1,13 @@
-//! Finds and checks the extent of JSON strings, many bytes at a time. They are nearly all of a history.
+//! Finds and checks the extent of JSON strings, many bytes at a time. They are nearly all of a
+//! history.
 
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, u8x16, u8x64};
 
 const BLOCK: usize = 64;
 
-/// How many of the first bytes are surely no quote, backslash or control. Names and most values end within this reach.
+/// How many of the first bytes are surely no quote, backslash or control. Names and most values end
+/// within this reach.
 #[inline(always)]
 pub(super) fn plain_start(bytes: &[u8]) -> usize {
     // The instructions that every processor of its kind has, so that this needs no call.
@@ -50,7 +52,8 @@ pub(super) fn long_string_end(bytes: &[u8], at: usize) -> Option<usize> {
     dispatch!(Level::new(), simd => string_end(simd, bytes, at))
 }
 
-/// From inside a string to just past its closing quote. Inlined, to be compiled for each set of instructions.
+/// From inside a string to just past its closing quote. Inlined, to be compiled for each set of
+/// instructions.
 #[inline(always)]
 fn string_end<S: Simd>(simd: S, bytes: &[u8], mut at: usize) -> Option<usize> {
     let (blocks, tail) = bytes.get(at..)?.as_chunks();
@@ -76,7 +79,8 @@ fn string_end<S: Simd>(simd: S, bytes: &[u8], mut at: usize) -> Option<usize> {
 fn check_escapes(rest: &[u8], stops: u64, escapes: u64) -> Option<()> {
     let mut escapes = escapes & stops.wrapping_sub(1) & !stops;
     while escapes != 0 {
-        rest.get(escapes.trailing_zeros() as usize..).filter(|rest| is_escape(rest))?;
+        rest.get(escapes.trailing_zeros() as usize..)
+            .filter(|rest| is_escape(rest))?;
         escapes &= escapes - 1;
     }
     Some(())
@@ -101,7 +105,9 @@ fn last_block(rest: &[u8]) -> [u8; BLOCK] {
 fn is_escape(rest: &[u8]) -> bool {
     match rest {
         [b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => true,
-        [b'u', rest @ ..] => rest.first_chunk::<4>().is_some_and(|digits| digits.iter().all(u8::is_ascii_hexdigit)),
+        [b'u', rest @ ..] => rest
+            .first_chunk::<4>()
+            .is_some_and(|digits| digits.iter().all(u8::is_ascii_hexdigit)),
         _ => false,
     }
 }
@@ -134,7 +140,8 @@ impl Marks {
         Self {
             stops: (quotes | controls).to_bitmask(),
             backslashes: backslashes.to_bitmask(),
-            usually_escaped: (quotes | backslashes | bytes.simd_eq(b'n') | bytes.simd_eq(b't')).to_bitmask(),
+            usually_escaped: (quotes | backslashes | bytes.simd_eq(b'n') | bytes.simd_eq(b't'))
+                .to_bitmask(),
         }
     }
 

@@ -31,19 +31,28 @@ impl<'a> Text<'a> {
     }
 
     pub fn decode(&self) -> Cow<'a, str> {
-        if is_plain_word(&self.0) { self.0.clone() } else { Cow::Owned(unescape(&self.0)) }
+        if is_plain_word(&self.0) {
+            self.0.clone()
+        } else {
+            Cow::Owned(unescape(&self.0))
+        }
     }
 
     pub fn is_blank(&self) -> bool {
-        let starts_with_a_letter =
-            self.0.as_bytes().first().is_some_and(|byte| byte.is_ascii_graphic() && *byte != b'\\');
+        let starts_with_a_letter = self
+            .0
+            .as_bytes()
+            .first()
+            .is_some_and(|byte| byte.is_ascii_graphic() && *byte != b'\\');
         !starts_with_a_letter && without_leading_blanks(&self.0).is_empty()
     }
 
     /// Without the blanks at either end.
     pub fn trimmed(&self) -> Text<'_> {
         let mut rest = without_leading_blanks(&self.0).trim_end();
-        while let Some(before) = BLANK_ESCAPES.iter().find_map(|escape| rest.strip_suffix(escape))
+        while let Some(before) = BLANK_ESCAPES
+            .iter()
+            .find_map(|escape| rest.strip_suffix(escape))
             && !ends_in_an_escape(before)
         {
             rest = before.trim_end();
@@ -53,7 +62,11 @@ impl<'a> Text<'a> {
 
     /// A copy in which half a surrogate pair is replaced.
     pub fn well_formed(&self) -> Text<'static> {
-        if may_have_surrogates(&self.0) { Text::plain(&self.decode()) } else { Text(self.0.to_string().into()) }
+        if may_have_surrogates(&self.0) {
+            Text::plain(&self.decode())
+        } else {
+            Text(self.0.to_string().into())
+        }
     }
 
     /// The media type and the base64 of a data URL.
@@ -67,7 +80,8 @@ impl<'a> Text<'a> {
     }
 }
 
-/// Half a surrogate pair is JSON that strict readers refuse, so such text must be rebuilt and not copied.
+/// Half a surrogate pair is JSON that strict readers refuse, so such text must be rebuilt and not
+/// copied.
 pub(crate) fn may_have_surrogates(json: &str) -> bool {
     json.contains("\\ud") || json.contains("\\uD")
 }
@@ -76,7 +90,10 @@ const BLANK_ESCAPES: [&str; 3] = ["\\n", "\\r", "\\t"];
 
 fn without_leading_blanks(escaped: &str) -> &str {
     let mut rest = escaped.trim_start();
-    while let Some(after) = BLANK_ESCAPES.iter().find_map(|escape| rest.strip_prefix(escape)) {
+    while let Some(after) = BLANK_ESCAPES
+        .iter()
+        .find_map(|escape| rest.strip_prefix(escape))
+    {
         rest = after.trim_start();
     }
     rest
@@ -84,10 +101,17 @@ fn without_leading_blanks(escaped: &str) -> &str {
 
 /// Its last byte is a backslash that escapes whatever follows.
 fn ends_in_an_escape(escaped: &str) -> bool {
-    escaped.bytes().rev().take_while(|byte| *byte == b'\\').count() % 2 == 1
+    escaped
+        .bytes()
+        .rev()
+        .take_while(|byte| *byte == b'\\')
+        .count()
+        % 2
+        == 1
 }
 
-/// Every call's arguments in a history come through here, nearly always with the usual escapes alone.
+/// Every call's arguments in a history come through here, nearly always with the usual escapes
+/// alone.
 pub(super) fn unescape(inside: &str) -> String {
     let (mut text, mut rest) = (String::with_capacity(inside.len()), inside);
     while let Some(at) = rest.bytes().position(|byte| byte == b'\\') {
@@ -96,12 +120,16 @@ pub(super) fn unescape(inside: &str) -> String {
             Some(b'n') => (Some('\n'), 2),
             Some(b't') => (Some('\t'), 2),
             Some(&sign @ (b'"' | b'\\')) => (Some(sign.into()), 2),
-            Some(b'u') => {
-                (rest.get(at + 2..at + 6).and_then(|hex| char::from_u32(u32::from_str_radix(hex, 16).ok()?)), 6)
-            }
+            Some(b'u') => (
+                rest.get(at + 2..at + 6)
+                    .and_then(|hex| char::from_u32(u32::from_str_radix(hex, 16).ok()?)),
+                6,
+            ),
             _ => (None, 0),
         };
-        let Some(letter) = letter else { return text + &unescape_any(&rest[at..]) };
+        let Some(letter) = letter else {
+            return text + &unescape_any(&rest[at..]);
+        };
         text.push(letter);
         rest = &rest[at + length..];
     }
@@ -122,7 +150,9 @@ fn unescape_any(inside: &str) -> String {
             Ok(lossy(bytes).into_owned())
         }
     }
-    serde_json::Deserializer::from_str(&["\"", inside, "\""].concat()).deserialize_bytes(Lossy).unwrap_or_default()
+    serde_json::Deserializer::from_str(&["\"", inside, "\""].concat())
+        .deserialize_bytes(Lossy)
+        .unwrap_or_default()
 }
 
 /// The standard library's own is several times slower on valid text.
@@ -130,7 +160,8 @@ pub(crate) fn lossy(bytes: &[u8]) -> Cow<'_, str> {
     simdutf8::basic::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
 }
 
-/// Decodes the pieces of one streamed string. Some servers cut between the halves of a surrogate pair.
+/// Decodes the pieces of one streamed string. Some servers cut between the halves of a surrogate
+/// pair.
 #[derive(Default)]
 pub(crate) struct Pieces {
     high_surrogate: String,
@@ -159,8 +190,12 @@ mod tests {
 
     #[test]
     fn any_two_escapes_are_decoded_as_serde_decodes_them() {
-        let pieces = r#"a é \n \t \r \b \f \/ \" \\ \u0000 \u00e9 \uFFFF \ud83d\ude00 u n"#.split(' ');
-        for (first, second) in pieces.clone().flat_map(|first| pieces.clone().map(move |second| (first, second))) {
+        let pieces =
+            r#"a é \n \t \r \b \f \/ \" \\ \u0000 \u00e9 \uFFFF \ud83d\ude00 u n"#.split(' ');
+        for (first, second) in pieces
+            .clone()
+            .flat_map(|first| pieces.clone().map(move |second| (first, second)))
+        {
             let json = format!("\"{first}{second}\"");
             let decoded = Text::from_json(&json).map(|text| text.decode().into_owned());
             assert_eq!(decoded, serde_json::from_str(&json).ok(), "{json}");
@@ -169,8 +204,15 @@ mod tests {
 
     #[test]
     fn a_word_is_not_plain_wherever_it_needs_an_escape() {
-        for (before, after) in (0..40).flat_map(|before| (0..20).map(move |after| (before, after))) {
-            for (letter, is_plain) in [('"', false), ('\\', false), ('\u{1f}', false), (' ', true), ('é', true)] {
+        for (before, after) in (0..40).flat_map(|before| (0..20).map(move |after| (before, after)))
+        {
+            for (letter, is_plain) in [
+                ('"', false),
+                ('\\', false),
+                ('\u{1f}', false),
+                (' ', true),
+                ('é', true),
+            ] {
                 let word = format!("{}{letter}{}", "a".repeat(before), "b".repeat(after));
                 assert_eq!(is_plain_word(&word), is_plain, "{word}");
             }

@@ -42,7 +42,11 @@ impl Writer {
         self.0.push(b'}');
     }
 
-    pub fn array<T>(&mut self, items: impl IntoIterator<Item = T>, mut write: impl FnMut(&mut Self, T)) {
+    pub fn array<T>(
+        &mut self,
+        items: impl IntoIterator<Item = T>,
+        mut write: impl FnMut(&mut Self, T),
+    ) {
         self.raw("[");
         for item in items {
             write(self, item);

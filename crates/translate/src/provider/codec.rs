@@ -29,18 +29,27 @@ impl Prepared<'_, '_> {
     }
 
     pub fn output_cap(&self) -> Option<u64> {
-        self.request.max_output_tokens.or(self.target.max_output_tokens)
+        self.request
+            .max_output_tokens
+            .or(self.target.max_output_tokens)
     }
 
     /// The temperature and `top_p` that are to be sent, under this wire's names.
     pub fn sampling(&self, names: [&'static str; 2]) -> impl Iterator<Item = (&'static str, f64)> {
-        let values = names.into_iter().zip([self.request.temperature, self.request.top_p]);
-        values.filter_map(|(name, value)| Some((name, value.filter(|_| !self.has(Quirk::NoSampling))?)))
+        let values = names
+            .into_iter()
+            .zip([self.request.temperature, self.request.top_p]);
+        values.filter_map(|(name, value)| {
+            Some((name, value.filter(|_| !self.has(Quirk::NoSampling))?))
+        })
     }
 
     /// The demand for JSON, unless the prompt states it.
     pub fn format(&self) -> Option<&Format<'_>> {
-        self.request.format.as_ref().filter(|_| !self.target.quirks.schema_in_prompt(!self.tools.is_empty()))
+        self.request
+            .format
+            .as_ref()
+            .filter(|_| !self.target.quirks.schema_in_prompt(!self.tools.is_empty()))
     }
 }
 

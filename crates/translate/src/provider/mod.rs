@@ -1,4 +1,5 @@
-//! One folder for each wire that providers speak. A wire only encodes and decodes: the repairs are shared.
+//! One folder for each wire that providers speak. A wire only encodes and decodes: the repairs are
+//! shared.
 
 mod anthropic;
 mod chat;

@@ -46,7 +46,10 @@ impl Framer {
         if self.line.len() + self.data.len() + self.document.len() > LARGEST_EVENT {
             return Err(Failure::new(
                 Class::BadRequest,
-                format!("the provider sent an event of over {} MiB", LARGEST_EVENT >> 20),
+                format!(
+                    "the provider sent an event of over {} MiB",
+                    LARGEST_EVENT >> 20
+                ),
             ));
         }
         Ok(())
@@ -60,8 +63,12 @@ impl Framer {
             self.dispatch(sink)?;
         }
         let document = std::mem::take(&mut self.document);
-        if is_json(&document) || (!self.has_events && !b"data:".starts_with(document.trim_ascii())) {
-            return sink(SseEvent { is_error: false, data: &String::from_utf8_lossy(&document) });
+        if is_json(&document) || (!self.has_events && !b"data:".starts_with(document.trim_ascii()))
+        {
+            return sink(SseEvent {
+                is_error: false,
+                data: &String::from_utf8_lossy(&document),
+            });
         }
         Ok(())
     }
@@ -75,7 +82,8 @@ impl Framer {
         let error = line.strip_prefix(b"error:");
         if let Some(data) = line.strip_prefix(b"data:").or(error) {
             if !self.data.is_empty() {
-                // Only an object's end is worth a parse, or a long multi-line event would cost its square.
+                // Only an object's end is worth a parse, or a long multi-line event would cost its
+                // square.
                 if self.data.ends_with(b"}")
                     && matches!(data.trim_ascii_start().first(), Some(b'{' | b'['))
                     && is_json(&self.data)
@@ -89,7 +97,10 @@ impl Framer {
             self.data.extend_from_slice(data.trim_ascii());
         } else if let Some(name) = line.strip_prefix(b"event:") {
             self.is_error = name.trim_ascii() == b"error";
-        } else if !line.starts_with(b":") && !line.starts_with(b"id:") && !line.starts_with(b"retry:") {
+        } else if !line.starts_with(b":")
+            && !line.starts_with(b"id:")
+            && !line.starts_with(b"retry:")
+        {
             self.document.extend_from_slice(line);
             self.document.push(b'\n');
         }
@@ -102,7 +113,10 @@ impl Framer {
             return Ok(());
         }
         self.has_events = true;
-        let outcome = sink(SseEvent { is_error, data: &lossy(&self.data) });
+        let outcome = sink(SseEvent {
+            is_error,
+            data: &lossy(&self.data),
+        });
         self.data.clear();
         outcome
     }

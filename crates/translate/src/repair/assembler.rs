@@ -16,7 +16,9 @@ use super::fence::unfenced;
 use crate::conversation::delta::{Delta, Ending, Piece, WireCall};
 use crate::conversation::envelope::{Envelope, Thought, ThoughtOrigin};
 use crate::conversation::ids::Ids;
-use crate::conversation::{Block, Class, FALLBACK_NOTE, Failure, Notices, Plan, ReplyEvent, ReplyWriter};
+use crate::conversation::{
+    Block, Class, FALLBACK_NOTE, Failure, Notices, Plan, ReplyEvent, ReplyWriter,
+};
 use crate::json::is_object;
 
 /// The block that is being written.
@@ -58,9 +60,10 @@ impl Assembler {
         let is_in_message = self.open.as_ref().is_some_and(|open| open.origin.is_none());
         match piece {
             Piece::Event(event) => out.write(ReplyEvent::Passed(event)),
-            Piece::PassedDelta { kind, members } => {
-                out.write(ReplyEvent::PassedDelta { kind: &kind, members: &members })
-            }
+            Piece::PassedDelta { kind, members } => out.write(ReplyEvent::PassedDelta {
+                kind: &kind,
+                members: &members,
+            }),
             piece if plan.compacts => self.summarise(piece, plan, out),
             Piece::Text(text) if !is_in_message && text.trim().is_empty() => self.blanks += &text,
             Piece::Text(text) if self.blanks.is_empty() => self.append(None, &text, plan, out),
@@ -69,7 +72,12 @@ impl Assembler {
                 self.append(None, &text, plan, out);
             }
             Piece::Reasoning(origin, text) => self.append(Some(origin), &text, plan, out),
-            Piece::TextWasReasoning => self.retracted = self.open.as_mut().map(|open| std::mem::take(&mut open.text)),
+            Piece::TextWasReasoning => {
+                self.retracted = self
+                    .open
+                    .as_mut()
+                    .map(|open| std::mem::take(&mut open.text))
+            }
             Piece::End(ending) => self.end(*ending, plan, out),
         }
     }
@@ -81,14 +89,30 @@ impl Assembler {
     }
 
     /// `origin` is `None` for the text of a message.
-    fn append(&mut self, origin: Option<ThoughtOrigin>, text: &str, plan: &Plan, out: &mut impl ReplyWriter) {
-        let is_of_the_other_kind = self.open.as_ref().is_some_and(|open| open.origin.is_none() != origin.is_none());
+    fn append(
+        &mut self,
+        origin: Option<ThoughtOrigin>,
+        text: &str,
+        plan: &Plan,
+        out: &mut impl ReplyWriter,
+    ) {
+        let is_of_the_other_kind = self
+            .open
+            .as_ref()
+            .is_some_and(|open| open.origin.is_none() != origin.is_none());
         if is_of_the_other_kind {
             self.close(Envelope::new(plan.issuer.clone()), false, plan, out);
         }
         let open = self.open.get_or_insert_with(|| {
-            out.write(ReplyEvent::Began(if origin.is_none() { Block::Message } else { Block::Reasoning }));
-            OpenBlock { origin, text: String::new() }
+            out.write(ReplyEvent::Began(if origin.is_none() {
+                Block::Message
+            } else {
+                Block::Reasoning
+            }));
+            OpenBlock {
+                origin,
+                text: String::new(),
+            }
         });
         open.text += text;
         out.write(ReplyEvent::Text(text));
@@ -104,12 +128,24 @@ impl Assembler {
     ) -> Option<Envelope> {
         match self.open.take() {
             None => Some(envelope),
-            Some(OpenBlock { origin: Some(origin), text }) => {
-                envelope.thought = Some(Thought { origin, text: text.clone() });
-                out.write(ReplyEvent::ReasoningEnded { text, envelope: envelope.seal() });
+            Some(OpenBlock {
+                origin: Some(origin),
+                text,
+            }) => {
+                envelope.thought = Some(Thought {
+                    origin,
+                    text: text.clone(),
+                });
+                out.write(ReplyEvent::ReasoningEnded {
+                    text,
+                    envelope: envelope.seal(),
+                });
                 None
             }
-            Some(OpenBlock { origin: None, mut text }) => {
+            Some(OpenBlock {
+                origin: None,
+                mut text,
+            }) => {
                 if plan.wants_json && serde_json::from_str::<IgnoredAny>(unfenced(&text)).is_ok() {
                     text = unfenced(&text).trim().to_owned();
                 }
@@ -121,7 +157,14 @@ impl Assembler {
     }
 
     fn end(&mut self, ending: Ending, plan: &Plan, out: &mut impl ReplyWriter) {
-        let Ending { mut calls, details, signature, usage, hit_token_limit: is_cut, .. } = ending;
+        let Ending {
+            mut calls,
+            details,
+            signature,
+            usage,
+            hit_token_limit: is_cut,
+            ..
+        } = ending;
         if is_cut {
             self.drop_cut_calls(&mut calls);
         }
@@ -130,19 +173,37 @@ impl Assembler {
         }
         self.make_ids_unique(&mut calls, plan);
 
-        let mut envelope = Envelope { details, signature, ..Envelope::new(plan.issuer.clone()) };
+        let mut envelope = Envelope {
+            details,
+            signature,
+            ..Envelope::new(plan.issuer.clone())
+        };
         for call in &mut calls {
-            envelope.call_signatures.extend(call.signature.take().map(|signature| (call.id.clone(), signature)));
+            envelope.call_signatures.extend(
+                call.signature
+                    .take()
+                    .map(|signature| (call.id.clone(), signature)),
+            );
         }
         // Before the calls, so that a call is never in the history without its signature.
-        if let Some(unused) = self.close(envelope, is_cut, plan, out).filter(Envelope::has_opaque_state) {
-            out.write(ReplyEvent::State { envelope: unused.seal() });
+        if let Some(unused) = self
+            .close(envelope, is_cut, plan, out)
+            .filter(Envelope::has_opaque_state)
+        {
+            out.write(ReplyEvent::State {
+                envelope: unused.seal(),
+            });
         }
         for call in &calls {
-            out.write(ReplyEvent::Call(calls::raise(call, &plan.tools, &mut self.notices)));
+            out.write(ReplyEvent::Call(calls::raise(
+                call,
+                &plan.tools,
+                &mut self.notices,
+            )));
         }
         if !self.has_message && calls.is_empty() {
-            self.notices.add("the model ended its reply with neither text nor a call");
+            self.notices
+                .add("the model ended its reply with neither text nor a call");
         }
         out.write(ReplyEvent::Finished { usage, is_cut });
     }
@@ -151,14 +212,18 @@ impl Assembler {
         let made = calls.len();
         calls.retain(|call| !call.name.is_empty() && is_object(&call.arguments));
         if calls.len() < made {
-            self.notices.add("left out a call that the output limit cut short");
+            self.notices
+                .add("left out a call that the output limit cut short");
         }
     }
 
     fn make_ids_unique(&mut self, calls: &mut [WireCall], plan: &Plan) {
         let mut taken = HashSet::new();
         for call in calls {
-            if call.id.trim().is_empty() || plan.used_call_ids.contains(&call.id) || !taken.insert(call.id.clone()) {
+            if call.id.trim().is_empty()
+                || plan.used_call_ids.contains(&call.id)
+                || !taken.insert(call.id.clone())
+            {
                 call.id = self.ids.call();
             }
         }
@@ -170,13 +235,24 @@ impl Assembler {
             Piece::Text(text) => self.summary += &text,
             Piece::TextWasReasoning => self.summary.clear(),
             Piece::End(ending) if ending.hit_token_limit || self.summary.trim().is_empty() => {
-                out.write(ReplyEvent::Failed(&Failure::new(Class::Overload, "the model wrote no whole summary")));
+                out.write(ReplyEvent::Failed(&Failure::new(
+                    Class::Overload,
+                    "the model wrote no whole summary",
+                )));
             }
             Piece::End(ending) => {
                 let summary = Some(self.summary.trim().to_owned());
-                let envelope = Envelope { summary, ..Envelope::new(plan.issuer.clone()) };
-                out.write(ReplyEvent::Summary { envelope: envelope.seal() });
-                out.write(ReplyEvent::Finished { usage: ending.usage, is_cut: false });
+                let envelope = Envelope {
+                    summary,
+                    ..Envelope::new(plan.issuer.clone())
+                };
+                out.write(ReplyEvent::Summary {
+                    envelope: envelope.seal(),
+                });
+                out.write(ReplyEvent::Finished {
+                    usage: ending.usage,
+                    is_cut: false,
+                });
             }
             Piece::Reasoning(..) | Piece::Event(_) | Piece::PassedDelta { .. } => {}
         }

@@ -8,28 +8,52 @@ use crate::conversation::delta::WireCall;
 use crate::conversation::names::is_mcp;
 use crate::conversation::{FREEFORM_ARGUMENT, Notices, ToolCall, ToolKind, Toolbox};
 
-pub(super) fn raise<'a>(call: &'a WireCall, tools: &Toolbox, notices: &mut Notices) -> ToolCall<'a> {
+pub(super) fn raise<'a>(
+    call: &'a WireCall,
+    tools: &Toolbox,
+    notices: &mut Notices,
+) -> ToolCall<'a> {
     let (tool, kind, schema) = match tools.resolve(&call.name) {
         Some((tool, function)) => (tool.clone(), function.kind, function.parameters.as_str()),
-        None => (Toolbox::undeclared(call.name.trim()), ToolKind::Function, "{}"),
+        None => (
+            Toolbox::undeclared(call.name.trim()),
+            ToolKind::Function,
+            "{}",
+        ),
     };
     let arguments = repair_arguments(&call.arguments, schema, !is_mcp(&tool));
     if arguments != call.arguments {
-        notices.add(format!("repaired the arguments of a call to {:.64}", tool.name));
+        notices.add(format!(
+            "repaired the arguments of a call to {:.64}",
+            tool.name
+        ));
     }
     let input = match kind {
         ToolKind::Function | ToolKind::Search => arguments.into_owned(),
         ToolKind::Custom => freeform_input(&arguments),
         ToolKind::Patch => patch_input(&arguments, notices),
     };
-    ToolCall { id: &call.id, tool, kind, input }
+    ToolCall {
+        id: &call.id,
+        tool,
+        kind,
+        input,
+    }
 }
 
 fn freeform_input(arguments: &str) -> String {
     let parsed: Value = serde_json::from_str(arguments).unwrap_or_default();
-    let only_member =
-        parsed.as_object().filter(|members| members.len() == 1).and_then(|members| members.values().next());
-    parsed.get(FREEFORM_ARGUMENT).or(only_member).unwrap_or(&parsed).as_str().unwrap_or(arguments).to_owned()
+    let only_member = parsed
+        .as_object()
+        .filter(|members| members.len() == 1)
+        .and_then(|members| members.values().next());
+    parsed
+        .get(FREEFORM_ARGUMENT)
+        .or(only_member)
+        .unwrap_or(&parsed)
+        .as_str()
+        .unwrap_or(arguments)
+        .to_owned()
 }
 
 fn patch_input(arguments: &str, notices: &mut Notices) -> String {
@@ -37,11 +61,12 @@ fn patch_input(arguments: &str, notices: &mut Notices) -> String {
         Ok(Value::String(text)) => Some(text),
         Ok(parsed) => patch::find(&parsed),
         // Without closed JSON around it, only its own last line shows that a patch is whole.
-        Err(_) => {
-            (!arguments.trim_start().starts_with('{') && patch::is_whole(arguments)).then(|| arguments.to_owned())
-        }
+        Err(_) => (!arguments.trim_start().starts_with('{') && patch::is_whole(arguments))
+            .then(|| arguments.to_owned()),
     };
-    let Some(written) = written else { return arguments.to_owned() };
+    let Some(written) = written else {
+        return arguments.to_owned();
+    };
     let repaired = patch::repair(&written);
     if repaired != written {
         notices.add("repaired the syntax of a patch");

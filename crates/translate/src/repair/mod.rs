@@ -1,4 +1,5 @@
-//! Repairs, written once for all wires: of a request's history and tools, and of a reply's text and calls.
+//! Repairs, written once for all wires: of a request's history and tools, and of a reply's text and
+//! calls.
 
 pub(crate) mod assembler;
 mod calls;

@@ -36,12 +36,20 @@ fn calls_written_as_text_are_recovered() {
 
 #[test]
 fn long_leaked_patch_and_the_text_after_it_both_arrive() {
-    let patch = format!("*** Begin Patch\n*** Add File: a.html\n{}*** End Patch", "+<p>```</p>\n".repeat(40));
+    let patch = format!(
+        "*** Begin Patch\n*** Add File: a.html\n{}*** End Patch",
+        "+<p>```</p>\n".repeat(40)
+    );
     let answer = read_text(
         &task(),
-        &format!("<function=apply_patch>\n<parameter=input>\n{patch}\n</parameter>\n</function>\nDone."),
+        &format!(
+            "<function=apply_patch>\n<parameter=input>\n{patch}\n</parameter>\n</function>\nDone."
+        ),
     );
-    assert_eq!((answer.arguments(), answer.text()), (vec![patch], "Done.".into()));
+    assert_eq!(
+        (answer.arguments(), answer.text()),
+        (vec![patch], "Done.".into())
+    );
 }
 
 #[test]
@@ -78,11 +86,19 @@ fn mention_of_a_tag_does_not_stop_the_stream() {
 
 #[test]
 fn call_that_is_both_parsed_and_leaked_runs_once() {
-    let untyped =
-        "<function=exec_command><parameter=cmd>ls</parameter><parameter=yield_time_ms>5</parameter></function>";
+    let untyped = "<function=exec_command><parameter=cmd>ls</parameter><parameter=yield_time_ms>5</parameter></function>";
     for leak in [&format!("<tool_call>{HERMES}</tool_call>"), untyped] {
-        let parsed = fragment(0, "a", "exec_command", r#"{"cmd": "ls", "yield_time_ms": 5}"#);
-        assert_eq!(read(&stream([json!(leak), parsed])).calls().len(), 1, "{leak}");
+        let parsed = fragment(
+            0,
+            "a",
+            "exec_command",
+            r#"{"cmd": "ls", "yield_time_ms": 5}"#,
+        );
+        assert_eq!(
+            read(&stream([json!(leak), parsed])).calls().len(),
+            1,
+            "{leak}"
+        );
     }
 }
 
@@ -90,5 +106,10 @@ fn call_that_is_both_parsed_and_leaked_runs_once() {
 fn call_inside_a_think_block_runs_only_if_the_turn_ends_there() {
     let thought = format!("<think>I should look.\n<tool_call>{HERMES}</tool_call>");
     assert_eq!(read_text(&task(), &thought).calls().len(), 1);
-    assert_eq!(read_text(&task(), &format!("{thought}</think>No need.")).calls().len(), 0);
+    assert_eq!(
+        read_text(&task(), &format!("{thought}</think>No need."))
+            .calls()
+            .len(),
+        0
+    );
 }

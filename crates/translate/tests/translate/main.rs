@@ -1,4 +1,5 @@
-//! Translation as data in and data out. Every body that is sent here must pass the strict provider's rules.
+//! Translation as data in and data out. Every body that is sent here must pass the strict
+//! provider's rules.
 #![allow(clippy::unwrap_used, reason = "a panic here is a failed test")]
 
 mod calls;
@@ -17,7 +18,9 @@ mod wires;
 use crossdex_testkit::responses::{request, user};
 use crossdex_testkit::{Answer, Value, native, usually};
 use crossdex_translate::responses::parse;
-use crossdex_translate::{Failure, Quirk, Reader, Reply, Target, Translation, Transport, Wire, translate};
+use crossdex_translate::{
+    Failure, Quirk, Reader, Reply, Target, Translation, Transport, Wire, translate,
+};
 
 /// How a wire says that a reply is over.
 fn endings(wire: Wire) -> &'static [&'static str] {
@@ -45,7 +48,11 @@ fn translation(request: &Value, target: &Target) -> Translation {
 #[track_caller]
 fn sent_to(target: &Target, request: &Value) -> Value {
     let body = serde_json::from_slice(&translation(request, target).body).unwrap();
-    assert_eq!(native::Wire::ALL[target.wire as usize].broken_rule(&body), None, "{body}");
+    assert_eq!(
+        native::Wire::ALL[target.wire as usize].broken_rule(&body),
+        None,
+        "{body}"
+    );
     body
 }
 
@@ -58,7 +65,11 @@ fn task() -> Value {
     request([user("task")])
 }
 
-fn read_pieces<'p>(target: &Target, request: &Value, pieces: impl IntoIterator<Item = &'p [u8]>) -> Answer {
+fn read_pieces<'p>(
+    target: &Target,
+    request: &Value,
+    pieces: impl IntoIterator<Item = &'p [u8]>,
+) -> Answer {
     let mut reader = Reader::new(translation(request, target).plan);
     let mut reply = Reply::new("test-model", [7; 32], 0, Transport::Stream);
     let mut deltas = Vec::new();
@@ -66,16 +77,22 @@ fn read_pieces<'p>(target: &Target, request: &Value, pieces: impl IntoIterator<I
         .into_iter()
         .try_for_each(|piece| reader.feed(piece, &mut deltas))
         .and_then(|()| reader.finish(&mut deltas));
-    deltas.into_iter().for_each(|delta| reply.push(delta, reader.plan()));
+    deltas
+        .into_iter()
+        .for_each(|delta| reply.push(delta, reader.plan()));
     outcome.unwrap_or_else(|failure| reply.fail(&failure));
     Answer::parse(&String::from_utf8(reply.take_events()).unwrap())
 }
 
-/// Also checks that the result is the same however the stream is split, and honest wherever it is cut.
+/// Also checks that the result is the same however the stream is split, and honest wherever it is
+/// cut.
 #[track_caller]
 fn read_from(target: &Target, request: &Value, stream: &str) -> Answer {
     let whole = read_pieces(target, request, [stream.as_bytes()]);
-    assert_eq!(read_pieces(target, request, stream.as_bytes().chunks(1)).response(), whole.response());
+    assert_eq!(
+        read_pieces(target, request, stream.as_bytes().chunks(1)).response(),
+        whole.response()
+    );
     let calls = |answer: &Answer| {
         answer
             .calls()
@@ -86,9 +103,18 @@ fn read_from(target: &Target, request: &Value, stream: &str) -> Answer {
     // At every byte of a short stream, and at evenly spread ones of a long one.
     for at in (0..stream.len()).step_by(stream.len().pow(2) / usually(30_000, 50_000_000) + 1) {
         let (start, rest) = stream.as_bytes().split_at(at);
-        assert_eq!(read_pieces(target, request, [start, rest]).response(), whole.response(), "split at {at}");
-        let (cut, start) = (read_pieces(target, request, [start]), String::from_utf8_lossy(start));
-        let was_told_of_an_end = endings(target.wire).iter().any(|ending| start.replace(": ", ":").contains(ending));
+        assert_eq!(
+            read_pieces(target, request, [start, rest]).response(),
+            whole.response(),
+            "split at {at}"
+        );
+        let (cut, start) = (
+            read_pieces(target, request, [start]),
+            String::from_utf8_lossy(start),
+        );
+        let was_told_of_an_end = endings(target.wire)
+            .iter()
+            .any(|ending| start.replace(": ", ":").contains(ending));
         assert!(
             cut.response()["status"] == "failed" && cut.calls().is_empty() || was_told_of_an_end,
             "false success: {start}"
@@ -116,7 +142,11 @@ fn read(stream: &str) -> Answer {
 fn read_text(request: &Value, text: &str) -> Answer {
     let whole = read_for(request, &crossdex_testkit::chat::stream([text]));
     assert_eq!(
-        read_for(request, &crossdex_testkit::chat::stream(text.chars().map(String::from))).response(),
+        read_for(
+            request,
+            &crossdex_testkit::chat::stream(text.chars().map(String::from))
+        )
+        .response(),
         whole.response(),
         "{text}"
     );

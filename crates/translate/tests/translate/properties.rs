@@ -16,7 +16,9 @@ fn item(kind: u8, id: &str, text: &str) -> Value {
         1 => developer(text),
         2 => assistant(text),
         3 => with(call(id), json!({ "arguments": text })),
-        4 => json!({ "type": "custom_tool_call", "call_id": id, "name": "apply_patch", "input": text }),
+        4 => {
+            json!({ "type": "custom_tool_call", "call_id": id, "name": "apply_patch", "input": text })
+        }
         5 => output(id, json!(text)),
         6 => output(id, json!([image(), { "type": "input_text", "text": text }])),
         7 => assistant(""),
@@ -24,20 +26,36 @@ fn item(kind: u8, id: &str, text: &str) -> Value {
     }
 }
 
-/// What a provider's cache goes by, in order. Cache marks move on with each request, and are no part of it.
+/// What a provider's cache goes by, in order. Cache marks move on with each request, and are no
+/// part of it.
 fn prompt(body: &Value) -> Vec<String> {
-    let fixed = ["tools", "system", "systemInstruction", "instructions"].map(|member| &body[member]);
-    let history = ["messages", "contents", "input"].iter().filter_map(|member| body[member].as_array()).flatten();
+    let fixed =
+        ["tools", "system", "systemInstruction", "instructions"].map(|member| &body[member]);
+    let history = ["messages", "contents", "input"]
+        .iter()
+        .filter_map(|member| body[member].as_array())
+        .flatten();
     // Where roles must alternate, the last message may gain blocks.
-    let blocks = history.flat_map(|message| match message["content"].as_array().or(message["parts"].as_array()) {
-        Some(blocks) => blocks.iter().map(|block| json!([message["role"], block])).collect(),
-        None => vec![message.clone()],
+    let blocks = history.flat_map(|message| {
+        match message["content"]
+            .as_array()
+            .or(message["parts"].as_array())
+        {
+            Some(blocks) => blocks
+                .iter()
+                .map(|block| json!([message["role"], block]))
+                .collect(),
+            None => vec![message.clone()],
+        }
     });
     fixed
         .into_iter()
         .cloned()
         .chain(blocks)
-        .map(|part| part.to_string().replace(r#","cache_control":{"type":"ephemeral"}"#, ""))
+        .map(|part| {
+            part.to_string()
+                .replace(r#","cache_control":{"type":"ephemeral"}"#, "")
+        })
         .collect()
 }
 
@@ -69,7 +87,8 @@ proptest! {
         }
     }
 
-    /// Each step is a reply, the results of its calls, and perhaps a notice among them or a user's message after them.
+    /// Each step is a reply, the results of its calls, and perhaps a notice among them or a user's
+    /// message after them.
     #[test]
     fn each_request_extends_the_one_before(steps in vec((0..3usize, any::<[bool; 4]>()), 1..8), wire in select(&Wire::ALL[..])) {
         let sent = |history: &[Value]| prompt(&sent_to(&Target { wire, ..target([]) }, &request(history.to_vec())));

@@ -35,27 +35,56 @@ pub async fn attach(arguments: AttachArguments) -> Result<ExitCode> {
         tokio::spawn(lend_after_restarts(host.clone(), session.session_id));
     }
 
-    // The TUI sends no token off loopback without TLS, and cannot mend a broken link. A facade here does both.
+    // The TUI sends no token off loopback without TLS, and cannot mend a broken link. A facade here
+    // does both.
     let (remote, token) = match arguments.host.url() {
         Some(_) => {
             let token = Token::random()?;
-            (serve_facade(host.clone(), None, 0, Some(token.clone())).await?, token.0)
+            (
+                serve_facade(host.clone(), None, 0, Some(token.clone())).await?,
+                token.0,
+            )
         }
-        None => (format!("ws://{}", host.url().authority()), host.token().clone()),
+        None => (
+            format!("ws://{}", host.url().authority()),
+            host.token().clone(),
+        ),
     };
     let mut environment: Variables = std::env::vars_os().collect();
     reach_loopback_directly(&mut environment);
     let mut command = codex.command();
-    command.envs(environment).env("CODEX_HOME", &tui_home.path).env(own_token::VARIABLE, token.expose_secret());
+    command
+        .envs(environment)
+        .env("CODEX_HOME", &tui_home.path)
+        .env(own_token::VARIABLE, token.expose_secret());
     // With any other provider, 0.142 asks for a login that it will never use.
-    command.args(["resume", "-c", &format!("model_provider={PROVIDER}"), &session.session_id.to_string()]);
-    command.args(["--remote", &remote, "--remote-auth-token-env", own_token::VARIABLE]).args(arguments.codex);
+    command.args([
+        "resume",
+        "-c",
+        &format!("model_provider={PROVIDER}"),
+        &session.session_id.to_string(),
+    ]);
+    command
+        .args([
+            "--remote",
+            &remote,
+            "--remote-auth-token-env",
+            own_token::VARIABLE,
+        ])
+        .args(arguments.codex);
     let exit = foreground::run(command).await?;
     if let Ok(session) = host.get(session.session_id).await
         && !session.tentative
     {
-        let place = arguments.host.url().map(|url| format!(" --url {url}")).unwrap_or_default();
-        tell(&format!("the session goes on; return to it with `crossdex attach {}{place}`", session.name));
+        let place = arguments
+            .host
+            .url()
+            .map(|url| format!(" --url {url}"))
+            .unwrap_or_default();
+        tell(&format!(
+            "the session goes on; return to it with `crossdex attach {}{place}`",
+            session.name
+        ));
     }
     Ok(exit)
 }
@@ -72,8 +101,16 @@ async fn existing_session(host: &Remote, arguments: &AttachArguments) -> Result<
     let session = match &arguments.session {
         Some(name) => lookup::find(host, name).await?,
         None => {
-            let latest = Query { page_size: Some(1), archived: Some(false), ..Query::default() };
-            host.list(latest).await?.sessions.pop().context("there is no session yet; `crossdex attach` starts one")?
+            let latest = Query {
+                page_size: Some(1),
+                archived: Some(false),
+                ..Query::default()
+            };
+            host.list(latest)
+                .await?
+                .sessions
+                .pop()
+                .context("there is no session yet; `crossdex attach` starts one")?
         }
     };
     lend_variables(host, &arguments.host, session.session_id, Lender::Tui).await?;
@@ -82,7 +119,13 @@ async fn existing_session(host: &Remote, arguments: &AttachArguments) -> Result<
 
 async fn new_session(host: &Remote, arguments: &AttachArguments) -> Result<Session> {
     let (name, tentative) = (arguments.name.clone(), arguments.name.is_none());
-    let session = host.create(NewSession { name, tentative, ..arguments.new.spec(&arguments.host)? }).await?;
+    let session = host
+        .create(NewSession {
+            name,
+            tentative,
+            ..arguments.new.spec(&arguments.host)?
+        })
+        .await?;
     // What keeps the agent from working is easier to read here than in the TUI.
     let started = async {
         lend_variables(host, &arguments.host, session.session_id, Lender::Tui).await?;
@@ -98,13 +141,20 @@ async fn new_session(host: &Remote, arguments: &AttachArguments) -> Result<Sessi
 
 async fn check_login(host: &Remote, id: SessionId) -> Result<()> {
     let ask = async |method| {
-        let reply = host.relay(id, rpc::request(1, method, &json!({})).into()).await.ok().flatten();
+        let reply = host
+            .relay(id, rpc::request(1, method, &json!({})).into())
+            .await
+            .ok()
+            .flatten();
         match reply.map(|frame| Message::parse(&frame.0)) {
-            Some(Ok(Message::Response { reply: Ok(result), .. })) => result,
+            Some(Ok(Message::Response {
+                reply: Ok(result), ..
+            })) => result,
             _ => Value::Null,
         }
     };
-    if host.get(id).await?.settings.model_provider.as_deref() != Some("openai") || variable("OPENAI_BASE_URL").is_some()
+    if host.get(id).await?.settings.model_provider.as_deref() != Some("openai")
+        || variable("OPENAI_BASE_URL").is_some()
     {
         return Ok(());
     }
@@ -120,10 +170,18 @@ async fn check_login(host: &Remote, id: SessionId) -> Result<()> {
     Ok(())
 }
 
-/// A host keeps the variables in memory only, and the TUI finds its way back to a new one by itself.
+/// A host keeps the variables in memory only, and the TUI finds its way back to a new one by
+/// itself.
 async fn lend_after_restarts(host: Remote, id: SessionId) {
-    let loan = || Loan { variables: std::env::vars_os().collect(), lender: Lender::Tui };
-    let running = || presence::running(&home::state().ok()?).ok()?.map(|note| note.pid);
+    let loan = || Loan {
+        variables: std::env::vars_os().collect(),
+        lender: Lender::Tui,
+    };
+    let running = || {
+        presence::running(&home::state().ok()?)
+            .ok()?
+            .map(|note| note.pid)
+    };
     let mut borrower = running();
     loop {
         tokio::time::sleep(LEND_AGAIN_EVERY).await;

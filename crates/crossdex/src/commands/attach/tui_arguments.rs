@@ -1,4 +1,5 @@
-//! The words after `attach --`. The TUI gets them behind `resume ID`, where it takes any stray word for a prompt.
+//! The words after `attach --`. The TUI gets them behind `resume ID`, where it takes any stray word
+//! for a prompt.
 
 use std::ffi::OsString;
 
@@ -29,18 +30,27 @@ pub fn check(arguments: &[OsString]) -> Result<()> {
     // After a second `--` the user has said that the rest is a prompt.
     while let Some(word) = words.next().filter(|word| word != "--") {
         let (option, attached) = split_option(&word);
-        let separate = (attached.is_none() && VALUED.contains(&option)).then(|| words.next()).flatten();
-        let key =
-            attached.or(separate.as_deref()).and_then(|setting| setting.split('=').next()).unwrap_or_default().trim();
+        let separate = (attached.is_none() && VALUED.contains(&option))
+            .then(|| words.next())
+            .flatten();
+        let key = attached
+            .or(separate.as_deref())
+            .and_then(|setting| setting.split('=').next())
+            .unwrap_or_default()
+            .trim();
         match option {
             "--last" | "resume" => bail!(
                 "`{option}` after `--` would become a prompt; use `crossdex attach --last`, or `crossdex attach NAME`"
             ),
             "-c" | "--config" if SETTING_KEYS.contains(&key) => {
-                bail!("{option} {key} after `--` would have no effect; see `crossdex attach --help`")
+                bail!(
+                    "{option} {key} after `--` would have no effect; see `crossdex attach --help`"
+                )
             }
             _ if SETTINGS.contains(&option) => {
-                bail!("{option} after `--` would have no effect; for a new session, put it before `--`")
+                bail!(
+                    "{option} after `--` would have no effect; for a new session, put it before `--`"
+                )
             }
             _ => ensure!(
                 option.starts_with('-') || option.trim().contains(char::is_whitespace),

@@ -1,4 +1,5 @@
-//! `crossdex doctor`: checks the set-up, then tries a model. Each finding that is not good comes with its cure.
+//! `crossdex doctor`: checks the set-up, then tries a model. Each finding that is not good comes
+//! with its cure.
 
 mod probes;
 
@@ -27,21 +28,31 @@ impl Report {
         outcome: Result<T>,
         describe: impl FnOnce(&T) -> String,
     ) -> Option<T> {
-        let finding = outcome
-            .as_ref()
-            .map_or_else(|error| Finding::Failure(format!("{error:#}")), |value| Finding::Good(describe(value)));
+        let finding = outcome.as_ref().map_or_else(
+            |error| Finding::Failure(format!("{error:#}")),
+            |value| Finding::Good(describe(value)),
+        );
         self.0.push((check, finding));
         outcome.ok()
     }
 }
 
 pub async fn doctor(arguments: DoctorArguments) -> Result<ExitCode> {
-    let flags = ProviderArguments { model: arguments.model.or(arguments.provider.model.clone()), ..arguments.provider };
+    let flags = ProviderArguments {
+        model: arguments.model.or(arguments.provider.model.clone()),
+        ..arguments.provider
+    };
     let mut report = Report::default();
     report.0.push(("codex", codex_version().await));
     let mut lessons = None;
     if let Some((gateway, model, route)) = set_up(&flags, &mut report).await {
-        Probes { gateway: &gateway, model: &model, route: &route }.run(&mut report.0).await;
+        Probes {
+            gateway: &gateway,
+            model: &model,
+            route: &route,
+        }
+        .run(&mut report.0)
+        .await;
         lessons = config_lines(&route);
     }
     let rows = report.0.iter().map(|(check, finding)| {
@@ -55,10 +66,21 @@ pub async fn doctor(arguments: DoctorArguments) -> Result<ExitCode> {
     });
     print(&table(&["CHECK", "RESULT", "DETAIL"], rows))?;
     lessons
-        .map(|lines| print(&format!("\nAdd this to the config file, to skip the refused requests:\n\n{lines}")))
+        .map(|lines| {
+            print(&format!(
+                "\nAdd this to the config file, to skip the refused requests:\n\n{lines}"
+            ))
+        })
         .transpose()?;
-    let has_failed = report.0.iter().any(|(_, finding)| matches!(finding, Finding::Failure(_)));
-    Ok(if has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    let has_failed = report
+        .0
+        .iter()
+        .any(|(_, finding)| matches!(finding, Finding::Failure(_)));
+    Ok(if has_failed {
+        ExitCode::FAILURE
+    } else {
+        ExitCode::SUCCESS
+    })
 }
 
 async fn codex_version() -> Finding {
@@ -71,63 +93,125 @@ async fn codex_version() -> Finding {
         }
         Err(error) => return Finding::Failure(format!("{error:#}")),
     };
-    let output =
-        tokio::time::timeout(Duration::from_secs(30), codex.command().arg("--version").kill_on_drop(true).output())
-            .await;
-    let output = output.ok().and_then(Result::ok).filter(|output| output.status.success());
-    let (said, newest) =
-        (output.map(|output| String::from_utf8_lossy(&output.stdout).into_owned()), TESTED_VERSIONS.lines().next());
-    let cure = format!("`npm install -g @openai/codex@{}`", newest.unwrap_or("latest"));
-    match said.as_deref().and_then(|said| said.split_whitespace().last()) {
-        Some(version) if TESTED_VERSIONS.lines().any(|tested| tested == version) => Finding::Good(version.to_owned()),
-        Some(version) => Finding::Warning(format!("{version} is not a tested version; if it misbehaves, run {cure}")),
-        None => Finding::Failure(format!("{} gives no version; run {cure}", codex.path.display())),
+    let output = tokio::time::timeout(
+        Duration::from_secs(30),
+        codex.command().arg("--version").kill_on_drop(true).output(),
+    )
+    .await;
+    let output = output
+        .ok()
+        .and_then(Result::ok)
+        .filter(|output| output.status.success());
+    let (said, newest) = (
+        output.map(|output| String::from_utf8_lossy(&output.stdout).into_owned()),
+        TESTED_VERSIONS.lines().next(),
+    );
+    let cure = format!(
+        "`npm install -g @openai/codex@{}`",
+        newest.unwrap_or("latest")
+    );
+    match said
+        .as_deref()
+        .and_then(|said| said.split_whitespace().last())
+    {
+        Some(version) if TESTED_VERSIONS.lines().any(|tested| tested == version) => {
+            Finding::Good(version.to_owned())
+        }
+        Some(version) => Finding::Warning(format!(
+            "{version} is not a tested version; if it misbehaves, run {cure}"
+        )),
+        None => Finding::Failure(format!(
+            "{} gives no version; run {cure}",
+            codex.path.display()
+        )),
     }
 }
 
 /// What would otherwise show only when it is needed, as a fallback is in an outage.
 fn loose_ends(config: &Config, routing: &Routing) -> impl Iterator<Item = String> {
     let is_used = |name: &str| {
-        routing.providers().any(|used| used.name.as_ref().is_some_and(|used| used.eq_ignore_ascii_case(name)))
+        routing.providers().any(|used| {
+            used.name
+                .as_ref()
+                .is_some_and(|used| used.eq_ignore_ascii_case(name))
+        })
     };
     let left_out = config.providers.keys().filter(move |name| !is_used(name));
-    let fallbacks = config.models.values().flat_map(|facts| facts.fallback.iter().flatten());
-    let dangling =
-        config.models.keys().chain(fallbacks).chain(config.aliases.values()).filter(|name| routing.is_dangling(name));
+    let fallbacks = config
+        .models
+        .values()
+        .flat_map(|facts| facts.fallback.iter().flatten());
+    let dangling = config
+        .models
+        .keys()
+        .chain(fallbacks)
+        .chain(config.aliases.values())
+        .filter(|name| routing.is_dangling(name));
     left_out
         .map(|name| format!("the provider {name} is left out"))
         .chain(dangling.map(|name| format!("no provider lists {name}; check its spelling")))
 }
 
-async fn set_up(flags: &ProviderArguments, report: &mut Report) -> Option<(Arc<Gateway>, CatalogModel, Route)> {
-    let config = report.require("config", Config::load(flags.config.as_deref()), |_| "read".to_owned())?;
-    let gateway = selection::settings(flags, &config, Wanted::ForRun).and_then(|settings| Ok(Gateway::new(settings)?));
+async fn set_up(
+    flags: &ProviderArguments,
+    report: &mut Report,
+) -> Option<(Arc<Gateway>, CatalogModel, Route)> {
+    let config = report.require("config", Config::load(flags.config.as_deref()), |_| {
+        "read".to_owned()
+    })?;
+    let gateway = selection::settings(flags, &config, Wanted::ForRun)
+        .and_then(|settings| Ok(Gateway::new(settings)?));
     let gateway = report.require("key", gateway, |gateway| {
         let routing = gateway.routing();
         let provider = routing.backends[0].provider();
-        let source = provider.key.as_ref().map(|_| provider.key_variable.as_deref().unwrap_or("api_key_command"));
+        let source = provider.key.as_ref().map(|_| {
+            provider
+                .key_variable
+                .as_deref()
+                .unwrap_or("api_key_command")
+        });
         source.map_or("none is sent".to_owned(), |source| format!("from {source}"))
     })?;
     let routing = gateway.routing();
-    report.require("listing", preflight::check_providers(&routing).await, |()| {
-        format!("{} models are offered", routing.models().iter().filter(|model| model.is_offered).count())
-    })?;
+    report.require(
+        "listing",
+        preflight::check_providers(&routing).await,
+        |()| {
+            format!(
+                "{} models are offered",
+                routing
+                    .models()
+                    .iter()
+                    .filter(|model| model.is_offered)
+                    .count()
+            )
+        },
+    )?;
     if flags.provider.is_none() && flags.base_url.is_none() {
-        report.0.extend(loose_ends(&config, &routing).map(|words| ("config", Finding::Warning(words))));
+        report
+            .0
+            .extend(loose_ends(&config, &routing).map(|words| ("config", Finding::Warning(words))));
     }
-    let model = report.require("model", preflight::choose_model(&routing, None, None).await, |model| {
-        let route = routing.route(&model.id);
-        format!(
-            "{} at {}, on the {} wire",
-            model.id,
-            route.backend.provider().base_url,
-            route.backend.provider().wire.name()
-        )
-    })?;
+    let model = report.require(
+        "model",
+        preflight::choose_model(&routing, None, None).await,
+        |model| {
+            let route = routing.route(&model.id);
+            format!(
+                "{} at {}, on the {} wire",
+                model.id,
+                route.backend.provider().base_url,
+                route.backend.provider().wire.name()
+            )
+        },
+    )?;
     let warning = preflight::window_warning(&routing, &model);
     report.0.push((
         "window",
-        warning.map_or_else(|| Finding::Good(format!("{} tokens", model.window())), Finding::Warning),
+        warning.map_or_else(
+            || Finding::Good(format!("{} tokens", model.window())),
+            Finding::Warning,
+        ),
     ));
     let route = routing.route(&model.id);
     Some((gateway, model, route))
@@ -137,7 +221,9 @@ fn config_lines(route: &Route) -> Option<String> {
     let learned = route.backend.learned(&route.id);
     let quirks: Vec<_> = learned.quirks.iter().map(|quirk| quirk.name()).collect();
     let quirks = (!quirks.is_empty()).then(|| format!("\nquirks = {}", serde_json::json!(quirks)));
-    let efforts = learned.efforts.map(|efforts| format!("\nefforts = {}", serde_json::json!(efforts)));
+    let efforts = learned
+        .efforts
+        .map(|efforts| format!("\nefforts = {}", serde_json::json!(efforts)));
     let lines: String = quirks.into_iter().chain(efforts).collect();
     (!lines.is_empty()).then(|| route.backend.provider().config_key(&route.id) + &lines)
 }

@@ -17,7 +17,8 @@ const RED_SQUARE: &str = "data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAEAAAABA
 const CONTENT: &str = "The word is marmalade.";
 /// Past the shortest prefix that any provider caches.
 const CACHED_TOKENS: u64 = 5000;
-const OTHER_MODEL: &str = "Codex needs that, so choose another model, or turn on the server's tool-call parser";
+const OTHER_MODEL: &str =
+    "Codex needs that, so choose another model, or turn on the server's tool-call parser";
 
 pub(super) struct Probes<'p> {
     pub gateway: &'p Gateway,
@@ -36,7 +37,11 @@ fn items(response: &Value) -> &[Value] {
 }
 
 fn text(response: &Value) -> String {
-    items(response).iter().filter_map(|item| item["content"][0]["text"].as_str()).collect::<String>().to_lowercase()
+    items(response)
+        .iter()
+        .filter_map(|item| item["content"][0]["text"].as_str())
+        .collect::<String>()
+        .to_lowercase()
 }
 
 impl Probes<'_> {
@@ -59,18 +64,30 @@ impl Probes<'_> {
         probed.unwrap_or_else(|failure| {
             let provider = self.route.backend.provider();
             let cure = match failure.class {
-                Class::Auth => format!("correct {}", provider.key_variable.as_deref().unwrap_or("the key")),
+                Class::Auth => format!(
+                    "correct {}",
+                    provider.key_variable.as_deref().unwrap_or("the key")
+                ),
                 Class::OutOfMoney => "top up the account, or wait for its allowance".to_owned(),
-                Class::RateLimit | Class::Overload => "try again later, or give the model a `fallback`".to_owned(),
+                Class::RateLimit | Class::Overload => {
+                    "try again later, or give the model a `fallback`".to_owned()
+                }
                 Class::Overflow => "give the model a larger window".to_owned(),
-                Class::BadRequest => "check the model and --wire; --dump DIR saves the exchange".to_owned(),
+                Class::BadRequest => {
+                    "check the model and --wire; --dump DIR saves the exchange".to_owned()
+                }
             };
             Finding::Failure(format!("{:.300}; {cure}", failure.message))
         })
     }
 
     async fn ask(&self, input: &[Value], tools: Value) -> Result<Value, Failure> {
-        let effort = self.model.facts.efforts.as_deref().and_then(|ladder| Effort::Low.clamp_to(ladder));
+        let effort = self
+            .model
+            .facts
+            .efforts
+            .as_deref()
+            .and_then(|ladder| Effort::Low.clamp_to(ladder));
         let request = json!({
             "model": self.model.id, "instructions": "You are a coding agent. Be brief.", "input": input, "tools": tools,
             "parallel_tool_calls": true, "reasoning": effort.map(|effort| json!({ "effort": effort })),
@@ -80,38 +97,59 @@ impl Probes<'_> {
     }
 
     async fn tool_loop(&self) -> Probed {
-        let parameters =
-            json!({ "type": "object", "properties": { "path": { "type": "string" } }, "required": ["path"] });
+        let parameters = json!({ "type": "object", "properties": { "path": { "type": "string" } }, "required": ["path"] });
         let tools = json!([{ "type": "function", "name": "read_file", "description": "Reads a file.", "parameters": parameters }]);
-        let mut history = vec![user("Read the file note.txt with the tool, then tell me its word.")];
+        let mut history = vec![user(
+            "Read the file note.txt with the tool, then tell me its word.",
+        )];
         let first = self.ask(&history, tools.clone()).await?;
-        let calls = items(&first).iter().filter(|item| item["type"] == "function_call");
+        let calls = items(&first)
+            .iter()
+            .filter(|item| item["type"] == "function_call");
         let results: Vec<_> = calls
             .map(|call| json!({ "type": "function_call_output", "call_id": call["call_id"], "output": CONTENT }))
             .collect();
         if results.is_empty() {
-            return Ok(Finding::Failure(format!("the model called no tool; {OTHER_MODEL}")));
+            return Ok(Finding::Failure(format!(
+                "the model called no tool; {OTHER_MODEL}"
+            )));
         }
         history.extend(items(&first).iter().cloned().chain(results));
-        Ok(match text(&self.ask(&history, tools).await?).contains("marmalade") {
-            true => Finding::Good("it called a tool and used the result".to_owned()),
-            false => Finding::Failure(format!("the model did not use the tool's result; {OTHER_MODEL}")),
-        })
+        Ok(
+            match text(&self.ask(&history, tools).await?).contains("marmalade") {
+                true => Finding::Good("it called a tool and used the result".to_owned()),
+                false => Finding::Failure(format!(
+                    "the model did not use the tool's result; {OTHER_MODEL}"
+                )),
+            },
+        )
     }
 
     async fn patch(&self) -> Probed {
         let about = "Edits files. The input is a patch from `*** Begin Patch` to `*** End Patch`; `*** Add File: PATH` is followed by `+` lines.";
         let tools = json!([{ "type": "custom", "name": "apply_patch", "description": about }]);
-        let response =
-            self.ask(&[user("Use apply_patch to add the file hello.txt, holding the line: hello")], tools).await?;
-        let patch = items(&response).iter().find_map(|item| item["input"].as_str()).unwrap_or_default().trim();
+        let response = self
+            .ask(
+                &[user(
+                    "Use apply_patch to add the file hello.txt, holding the line: hello",
+                )],
+                tools,
+            )
+            .await?;
+        let patch = items(&response)
+            .iter()
+            .find_map(|item| item["input"].as_str())
+            .unwrap_or_default()
+            .trim();
         Ok(
             match patch.starts_with("*** Begin Patch\n*** Add File: ")
                 && patch.contains("\n+")
                 && patch.ends_with("*** End Patch")
             {
                 true => Finding::Good("it wrote a valid patch".to_owned()),
-                false => Finding::Failure("the model wrote no valid patch; choose a stronger one".to_owned()),
+                false => Finding::Failure(
+                    "the model wrote no valid patch; choose a stronger one".to_owned(),
+                ),
             },
         )
     }
@@ -124,26 +162,49 @@ impl Probes<'_> {
         question["content"]
             .as_array_mut()
             .into_iter()
-            .for_each(|parts| parts.push(json!({ "type": "input_image", "image_url": RED_SQUARE })));
+            .for_each(|parts| {
+                parts.push(json!({ "type": "input_image", "image_url": RED_SQUARE }))
+            });
         let answer = text(&self.ask(&[question], json!([])).await?);
-        let cure = format!("set `images = false` under {}", self.route.backend.provider().config_key(&self.route.id));
-        Ok(match answer.split(|letter: char| !letter.is_alphabetic()).any(|word| word == "red") {
-            _ if self.route.backend.learned(&self.route.id).quirks.has(Quirk::NoImages) => {
-                Finding::Warning(format!("the provider refuses images; {cure}"))
-            }
-            true => Finding::Good("it saw the image".to_owned()),
-            false => {
-                Finding::Warning(format!("the model did not see that the image is red; if it is text-only, {cure}"))
-            }
-        })
+        let cure = format!(
+            "set `images = false` under {}",
+            self.route.backend.provider().config_key(&self.route.id)
+        );
+        Ok(
+            match answer
+                .split(|letter: char| !letter.is_alphabetic())
+                .any(|word| word == "red")
+            {
+                _ if self
+                    .route
+                    .backend
+                    .learned(&self.route.id)
+                    .quirks
+                    .has(Quirk::NoImages) =>
+                {
+                    Finding::Warning(format!("the provider refuses images; {cure}"))
+                }
+                true => Finding::Good("it saw the image".to_owned()),
+                false => Finding::Warning(format!(
+                    "the model did not see that the image is red; if it is text-only, {cure}"
+                )),
+            },
+        )
     }
 
     async fn cache(&self) -> Probed {
         let lines = CACHED_TOKENS.min(self.model.window() / 4) / 8;
-        let filler: String = (0..lines).map(|number| format!("Line {number} of a long file.\n")).collect();
+        let filler: String = (0..lines)
+            .map(|number| format!("Line {number} of a long file.\n"))
+            .collect();
         let mut history = vec![user(&format!("{filler}Reply with the word: one"))];
         let first = self.ask(&history, json!([])).await?;
-        history.extend(items(&first).iter().cloned().chain([user("Reply with the word: two")]));
+        history.extend(
+            items(&first)
+                .iter()
+                .cloned()
+                .chain([user("Reply with the word: two")]),
+        );
         let usage = &self.ask(&history, json!([])).await?["usage"];
         Ok(match usage["input_tokens_details"]["cached_tokens"].as_u64() {
             Some(cached @ 1..) => Finding::Good(format!("{cached} of {} tokens were cached", usage["input_tokens"])),

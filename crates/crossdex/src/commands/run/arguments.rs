@@ -9,7 +9,8 @@ use crossdex_setup::codex::threads::Thread;
 
 #[derive(Default)]
 pub struct CodexArguments {
-    /// The values of `-c`, taken out: on 0.142 one after a subcommand discards all that came before it.
+    /// The values of `-c`, taken out: on 0.142 one after a subcommand discards all that came before
+    /// it.
     pub overrides: Vec<String>,
     pub rest: Vec<OsString>,
     pub model: Option<String>,
@@ -24,21 +25,29 @@ impl CodexArguments {
         while let Some(argument) = arguments.next() {
             let text = argument.to_string_lossy().into_owned();
             let (option, attached) = split_option(&text);
-            let separate = (attached.is_none() && VALUED.contains(&option)).then(|| arguments.next()).flatten();
-            let value = attached.map(str::to_owned).or_else(|| Some(separate.as_ref()?.to_string_lossy().into_owned()));
+            let separate = (attached.is_none() && VALUED.contains(&option))
+                .then(|| arguments.next())
+                .flatten();
+            let value = attached
+                .map(str::to_owned)
+                .or_else(|| Some(separate.as_ref()?.to_string_lossy().into_owned()));
             match (option, value) {
                 ("-c" | "--config", Some(setting)) => {
                     parsed.take_override(setting)?;
                     continue;
                 }
                 // It returns as an override, under the provider's own id.
-                ("-m" | "--model", Some(model)) if words.first().is_none_or(|word| word != "sandbox") => {
+                ("-m" | "--model", Some(model))
+                    if words.first().is_none_or(|word| word != "sandbox") =>
+                {
                     model_flag = Some(model);
                     continue;
                 }
                 ("-C" | "--cd", path) => folder = path.map(PathBuf::from),
                 ("--oss" | "--local-provider", _) => {
-                    bail!("{option} would take Codex off crossdex; use --provider ollama or --provider lmstudio")
+                    bail!(
+                        "{option} would take Codex off crossdex; use --provider ollama or --provider lmstudio"
+                    )
                 }
                 _ if !text.starts_with('-') => words.push(text.clone()),
                 _ => {}
@@ -52,8 +61,14 @@ impl CodexArguments {
         }
         parsed.model = model_flag.or(parsed.model.take());
         let words: Vec<_> = words.iter().map(String::as_str).collect();
-        if let ["resume" | "fork", named @ ..] | ["exec" | "e", "resume" | "fork", named @ ..] = &words[..] {
-            let within = || std::fs::canonicalize(folder.unwrap_or(".".into())).ok().filter(|_| !parsed.has("--all"));
+        if let ["resume" | "fork", named @ ..] | ["exec" | "e", "resume" | "fork", named @ ..] =
+            &words[..]
+        {
+            let within = || {
+                std::fs::canonicalize(folder.unwrap_or(".".into()))
+                    .ok()
+                    .filter(|_| !parsed.has("--all"))
+            };
             let is_exec = words[0].starts_with('e');
             let latest = parsed.has("--last").then(|| Thread::Latest {
                 within: within(),
@@ -73,7 +88,9 @@ impl CodexArguments {
         match key.trim() {
             "model" => self.model = Some(value.trim().trim_matches(['"', '\'']).to_owned()),
             key @ ("model_provider" | "model_providers") => {
-                bail!("-c {key} would take Codex off crossdex; choose the provider with --provider or --base-url")
+                bail!(
+                    "-c {key} would take Codex off crossdex; choose the provider with --provider or --base-url"
+                )
             }
             _ => self.overrides.push(setting),
         }

@@ -28,7 +28,11 @@ pub async fn run(arguments: RunArguments) -> Result<ExitCode> {
     let socket = port::bind("127.0.0.1", arguments.port.unwrap_or(0)).await?;
     let state = home::state()?;
     // Codex owns the screen.
-    logging::start(arguments.log_level, LogFormat::Json, logging::open_file(&state.join("run.log"))?);
+    logging::start(
+        arguments.log_level,
+        LogFormat::Json,
+        logging::open_file(&state.join("run.log"))?,
+    );
     let routing = gateway.routing();
     preflight::check_providers(&routing).await?;
 
@@ -36,7 +40,10 @@ pub async fn run(arguments: RunArguments) -> Result<ExitCode> {
         CodexHome::move_sessions_out(&state)?;
     }
     let codex_home = CodexHome::for_run(&state)?;
-    let resumed = codex_arguments.resumed.as_ref().and_then(|thread| threads::last_model(&codex_home.path, thread));
+    let resumed = codex_arguments
+        .resumed
+        .as_ref()
+        .and_then(|thread| threads::last_model(&codex_home.path, thread));
     let mut resumed = resumed.filter(|_| flags.model.is_none());
     let names_a_provider = flags.provider.is_some() || flags.base_url.is_some();
     if names_a_provider {
@@ -46,9 +53,14 @@ pub async fn run(arguments: RunArguments) -> Result<ExitCode> {
         preflight::check_thread_can_go_on(&routing, model).await?;
     }
     let model = preflight::choose_model(&routing, resumed, codex_home.picked_model()).await?;
-    preflight::window_warning(&routing, &model).iter().for_each(|warning| tell(warning));
+    preflight::window_warning(&routing, &model)
+        .iter()
+        .for_each(|warning| tell(warning));
     let is_chosen = names_a_provider || flags.model.is_some();
-    gateway.keep_threads_in_place(Box::new(ThreadFiles::in_state(&state, (!is_chosen).then(|| model.id.clone()))?));
+    gateway.keep_threads_in_place(Box::new(ThreadFiles::in_state(
+        &state,
+        (!is_chosen).then(|| model.id.clone()),
+    )?));
     let codex = Program::codex()?;
 
     let keys = selection::keys(&flags, &config, Some(&gateway));
@@ -72,7 +84,14 @@ pub async fn run(arguments: RunArguments) -> Result<ExitCode> {
         session: None,
     }
     .command(&codex)?;
-    command.args(codex_arguments.overrides.iter().flat_map(|setting| ["-c", setting])).args(codex_arguments.rest);
+    command
+        .args(
+            codex_arguments
+                .overrides
+                .iter()
+                .flat_map(|setting| ["-c", setting]),
+        )
+        .args(codex_arguments.rest);
     let began = SystemTime::now();
     let outcome = foreground::run(command).await;
     if let Some(thread) = threads::written_since(&codex_home.path, began) {
@@ -88,8 +107,14 @@ pub async fn run(arguments: RunArguments) -> Result<ExitCode> {
 fn provider_flags(flags: &ProviderArguments) -> String {
     let given = [
         ("--provider", flags.provider.clone()),
-        ("--base-url", flags.base_url.as_ref().map(ToString::to_string)),
+        (
+            "--base-url",
+            flags.base_url.as_ref().map(ToString::to_string),
+        ),
         ("--api-key-env", flags.api_key_env.clone()),
     ];
-    given.into_iter().filter_map(|(flag, value)| Some(format!(" {flag} {}", shlex::try_quote(&value?).ok()?))).collect()
+    given
+        .into_iter()
+        .filter_map(|(flag, value)| Some(format!(" {flag} {}", shlex::try_quote(&value?).ok()?)))
+        .collect()
 }

@@ -6,11 +6,16 @@ use crossdex_setup::one_line;
 use crate::output::table;
 
 fn state(session: &Session) -> String {
-    let notes = [(!session.running_commands.is_empty(), ", commands running"), (session.archived, ", archived")];
+    let notes = [
+        (!session.running_commands.is_empty(), ", commands running"),
+        (session.archived, ", archived"),
+    ];
     notes
         .iter()
         .filter(|(applies, _)| *applies)
-        .fold(session.state().word().to_owned(), |words, (_, note)| words + note)
+        .fold(session.state().word().to_owned(), |words, (_, note)| {
+            words + note
+        })
 }
 
 pub fn command(command: &str) -> String {
@@ -19,13 +24,22 @@ pub fn command(command: &str) -> String {
 
 fn age(time: Time) -> String {
     let seconds = Time::now().seconds().saturating_sub(time.seconds());
-    let unit = [(86_400, "d"), (3600, "h"), (60, "min")].into_iter().find(|(length, _)| seconds >= *length);
-    unit.map_or_else(|| "now".to_owned(), |(length, name)| format!("{} {name} ago", seconds / length))
+    let unit = [(86_400, "d"), (3600, "h"), (60, "min")]
+        .into_iter()
+        .find(|(length, _)| seconds >= *length);
+    unit.map_or_else(
+        || "now".to_owned(),
+        |(length, name)| format!("{} {name} ago", seconds / length),
+    )
 }
 
 pub fn list(sessions: &[Session]) -> String {
     let row = |session: &Session| {
-        let topic = session.title.as_ref().filter(|title| **title != session.name).unwrap_or(&session.preview);
+        let topic = session
+            .title
+            .as_ref()
+            .filter(|title| **title != session.name)
+            .unwrap_or(&session.preview);
         vec![
             format!("{:.8}", session.session_id.to_string()),
             session.name.clone(),
@@ -36,35 +50,70 @@ pub fn list(sessions: &[Session]) -> String {
             format!("{topic:.50}"),
         ]
     };
-    table(&["ID", "NAME", "AGENT", "STATE", "ACTIVE", "FOLDER", "TOPIC"], sessions.iter().map(row))
+    table(
+        &["ID", "NAME", "AGENT", "STATE", "ACTIVE", "FOLDER", "TOPIC"],
+        sessions.iter().map(row),
+    )
 }
 
 pub fn details(snapshot: &Snapshot) -> String {
-    let Snapshot { session, turns, open, .. } = snapshot;
+    let Snapshot {
+        session,
+        turns,
+        open,
+        ..
+    } = snapshot;
     let tokens = session.usage.total;
     let facts = [
         ("Name", Some(session.name.clone())),
-        ("Title", session.title.clone().filter(|title| *title != session.name)),
+        (
+            "Title",
+            session.title.clone().filter(|title| *title != session.name),
+        ),
         ("Id", Some(session.session_id.to_string())),
         ("State", Some(state(session))),
         ("Agent", Some(session.agent.clone())),
         ("Model", session.settings.model.clone()),
-        ("Sandbox", session.settings.sandbox_mode().map(str::to_owned)),
+        (
+            "Sandbox",
+            session.settings.sandbox_mode().map(str::to_owned),
+        ),
         ("Folder", Some(session.workspace.display().to_string())),
         ("Created", Some(session.created_at.to_string())),
         ("Turns", Some(turns.len().to_string())),
-        ("Tokens", Some(format!("{} in, {} out", tokens.input_tokens, tokens.output_tokens))),
+        (
+            "Tokens",
+            Some(format!(
+                "{} in, {} out",
+                tokens.input_tokens, tokens.output_tokens
+            )),
+        ),
         ("Failed", turns.last().and_then(|turn| turn.error.clone())),
         ("Damage", session.damage.clone()),
     ];
-    let running = session.running_commands.iter().map(|running| ("Running", Some(command(&running.command))));
-    let facts =
-        facts.into_iter().chain(running).filter_map(|(label, fact)| Some(format!("{label:8} {}", one_line(&fact?))));
+    let running = session
+        .running_commands
+        .iter()
+        .map(|running| ("Running", Some(command(&running.command))));
+    let facts = facts
+        .into_iter()
+        .chain(running)
+        .filter_map(|(label, fact)| Some(format!("{label:8} {}", one_line(&fact?))));
     let approvals = open.approvals.iter().map(|pending| {
         let diff = pending.changes(&open.items).map(|changes| diff_of(changes));
-        format!("\nApproval {}: {}\n{}", pending.hitl_id, question(&pending.payload), diff.unwrap_or_default())
+        format!(
+            "\nApproval {}: {}\n{}",
+            pending.hitl_id,
+            question(&pending.payload),
+            diff.unwrap_or_default()
+        )
     });
-    facts.chain(approvals).collect::<Vec<_>>().join("\n").trim_end().to_owned()
+    facts
+        .chain(approvals)
+        .collect::<Vec<_>>()
+        .join("\n")
+        .trim_end()
+        .to_owned()
 }
 
 pub fn question(approval: &Approval) -> String {
@@ -72,9 +121,15 @@ pub fn question(approval: &Approval) -> String {
     let asked = match (approval.kind, detail("command")) {
         (ApprovalKind::FileChange, _) => "may the agent change these files?".to_owned(),
         (ApprovalKind::Question, _) => {
-            let questions = approval.details.get("questions").and_then(|questions| questions.as_array());
-            let words: Vec<_> =
-                questions.into_iter().flatten().filter_map(|asked| asked["question"].as_str()).collect();
+            let questions = approval
+                .details
+                .get("questions")
+                .and_then(|questions| questions.as_array());
+            let words: Vec<_> = questions
+                .into_iter()
+                .flatten()
+                .filter_map(|asked| asked["question"].as_str())
+                .collect();
             format!("the agent asks: {}", words.join(" "))
         }
         (_, Some(command)) => {
@@ -82,10 +137,17 @@ pub fn question(approval: &Approval) -> String {
             let more = ["additionalPermissions", "networkApprovalContext"]
                 .iter()
                 .filter_map(|name| approval.details.get(*name));
-            let more: String = more.filter(|more| !more.is_null()).map(|more| format!(", with {more}")).collect();
-            format!("may the agent run `{command}`{}{more}?", place.unwrap_or_default())
+            let more: String = more
+                .filter(|more| !more.is_null())
+                .map(|more| format!(", with {more}"))
+                .collect();
+            format!(
+                "may the agent run `{command}`{}{more}?",
+                place.unwrap_or_default()
+            )
         }
         _ => format!("the agent asks {}", serde_json::json!(approval)),
     };
-    visible::all(&detail("reason").map_or(asked.clone(), |reason| format!("{asked} ({reason})"))).into_owned()
+    visible::all(&detail("reason").map_or(asked.clone(), |reason| format!("{asked} ({reason})")))
+        .into_owned()
 }

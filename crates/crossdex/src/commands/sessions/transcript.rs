@@ -2,8 +2,8 @@
 
 use crossdex_server::access::OWNER;
 use crossdex_session::{
-    Body, Change, Content, Event, Fold, Item, Level, Outcome, Snapshot, Tool, ToolStatus, Turn, TurnStatus, tools,
-    visible,
+    Body, Change, Content, Event, Fold, Item, Level, Outcome, Snapshot, Tool, ToolStatus, Turn,
+    TurnStatus, tools, visible,
 };
 use serde_json::Value;
 
@@ -16,7 +16,9 @@ fn text(value: &Value) -> &str {
 fn call(tool: &Tool) -> String {
     match tool.name.as_str() {
         tools::COMMAND => format!("$ {}\n", visible::all(text(&tool.input["command"]))),
-        name => tool.diff().unwrap_or_else(|| format!("{name} {}\n", tool.input)),
+        name => tool
+            .diff()
+            .unwrap_or_else(|| format!("{name} {}\n", tool.input)),
     }
 }
 
@@ -34,7 +36,10 @@ fn tool_ending(tool: &Tool) -> Option<String> {
 fn turn_ending(turn: &Turn) -> Option<String> {
     match turn.status {
         TurnStatus::Interrupted => Some("interrupted".to_owned()),
-        TurnStatus::Failed => Some(format!("failed: {}", turn.error.as_deref().unwrap_or_default())),
+        TurnStatus::Failed => Some(format!(
+            "failed: {}",
+            turn.error.as_deref().unwrap_or_default()
+        )),
         TurnStatus::Running | TurnStatus::Completed => None,
     }
 }
@@ -51,7 +56,10 @@ pub struct RunningText {
 impl RunningText {
     /// From the point at which this much is open.
     pub fn after(fold: Fold) -> Self {
-        Self { fold, ..Self::default() }
+        Self {
+            fold,
+            ..Self::default()
+        }
     }
 
     pub fn tell(&mut self, event: &Event) -> String {
@@ -61,20 +69,51 @@ impl RunningText {
             .filter(|item| !item.content.text().is_empty())
             .map(|item| item.id.clone())
             .collect();
-        let ran_on: Vec<_> = self.fold.running_on.iter().map(|item| item.position).collect();
+        let ran_on: Vec<_> = self
+            .fold
+            .running_on
+            .iter()
+            .map(|item| item.position)
+            .collect();
         for change in self.fold.apply(event) {
             match change {
-                Change::ItemFinished { item: Item { content: Content::Tool(tool), position, id, .. }, .. }
-                    if ran_on.contains(&position) =>
-                {
-                    self.line(if streamed.contains(&id) { "" } else { &tool.output });
-                    self.line(&format!("[{}] {}", tool_ending(&tool).as_deref().unwrap_or("ended"), call(&tool)));
+                Change::ItemFinished {
+                    item:
+                        Item {
+                            content: Content::Tool(tool),
+                            position,
+                            id,
+                            ..
+                        },
+                    ..
+                } if ran_on.contains(&position) => {
+                    self.line(if streamed.contains(&id) {
+                        ""
+                    } else {
+                        &tool.output
+                    });
+                    self.line(&format!(
+                        "[{}] {}",
+                        tool_ending(&tool).as_deref().unwrap_or("ended"),
+                        call(&tool)
+                    ));
                 }
-                Change::ItemOpened(Item { content: Content::Tool(tool), .. }) => self.line(&call(&tool)),
-                Change::ItemOpened(Item { content: Content::Reasoning { .. }, .. }) => self.line("[thinking]"),
+                Change::ItemOpened(Item {
+                    content: Content::Tool(tool),
+                    ..
+                }) => self.line(&call(&tool)),
+                Change::ItemOpened(Item {
+                    content: Content::Reasoning { .. },
+                    ..
+                }) => self.line("[thinking]"),
                 Change::ItemOpened(_) => self.line(""),
-                Change::ItemFinished { item, .. } => self.finish(&item, streamed.contains(&item.id)),
-                Change::RunEnded(turn) => self.line(&format!("[{}]", turn_ending(&turn).as_deref().unwrap_or("done"))),
+                Change::ItemFinished { item, .. } => {
+                    self.finish(&item, streamed.contains(&item.id))
+                }
+                Change::RunEnded(turn) => self.line(&format!(
+                    "[{}]",
+                    turn_ending(&turn).as_deref().unwrap_or("done")
+                )),
                 Change::RunBegan(_) => {}
             }
         }
@@ -85,7 +124,9 @@ impl RunningText {
             }
             Body::TokenDelta { text, .. } | Body::ToolOutput { text, .. } => self.add(text),
             Body::PlanUpdated { steps, .. } => {
-                steps.iter().for_each(|step| self.line(&format!("[plan, {}] {}", step.status, step.step)));
+                steps
+                    .iter()
+                    .for_each(|step| self.line(&format!("[plan, {}] {}", step.status, step.step)));
             }
             Body::ApprovalRequested { hitl_id, payload } => {
                 self.line(&format!("[approval {hitl_id}] {}", question(payload)))
@@ -102,7 +143,9 @@ impl RunningText {
                         .map_or(format!("[{word}]"), |name| format!("[{word} by {name}]")),
                 )
             }
-            Body::Log { level, message, .. } if *level >= Level::WARNING => self.line(&format!("[warning] {message}")),
+            Body::Log { level, message, .. } if *level >= Level::WARNING => {
+                self.line(&format!("[warning] {message}"))
+            }
             Body::RolledBack { .. } => self.line("[went back to an earlier message]"),
             _ => {}
         }
@@ -117,13 +160,18 @@ impl RunningText {
             content => self.line(content.text()),
         }
         if let Content::Tool(tool) = &item.content {
-            tool_ending(tool).iter().for_each(|ending| self.line(&format!("[{ending}]")));
+            tool_ending(tool)
+                .iter()
+                .for_each(|ending| self.line(&format!("[{ending}]")));
         }
     }
 
     fn add(&mut self, text: &str) {
         self.out += text;
-        self.is_mid_line = text.chars().next_back().map_or(self.is_mid_line, |last| last != '\n');
+        self.is_mid_line = text
+            .chars()
+            .next_back()
+            .map_or(self.is_mid_line, |last| last != '\n');
     }
 
     fn line(&mut self, text: &str) {
@@ -138,19 +186,33 @@ impl RunningText {
 
 pub fn markdown(snapshot: &Snapshot) -> String {
     let session = &snapshot.session;
-    let mut blocks = vec![format!("# {}", session.title.as_ref().unwrap_or(&session.name))];
+    let mut blocks = vec![format!(
+        "# {}",
+        session.title.as_ref().unwrap_or(&session.name)
+    )];
     for turn in &snapshot.turns {
-        let open = snapshot.open.open_items().filter(|item| item.run_id == turn.id);
+        let open = snapshot
+            .open
+            .open_items()
+            .filter(|item| item.run_id == turn.id);
         for item in turn.items.iter().chain(open) {
             blocks.push(match &item.content {
                 Content::User { text, .. } => format!("## You\n\n{text}\n\n## {}", session.agent),
                 Content::Message { text } => text.clone(),
-                Content::Reasoning { text } | Content::Notice { text } => {
-                    text.lines().map(|line| format!("> {line}")).collect::<Vec<_>>().join("\n")
-                }
+                Content::Reasoning { text } | Content::Notice { text } => text
+                    .lines()
+                    .map(|line| format!("> {line}"))
+                    .collect::<Vec<_>>()
+                    .join("\n"),
                 Content::Tool(tool) => {
-                    let ending = tool_ending(tool).map(|ending| format!("\n\n*{ending}*")).unwrap_or_default();
-                    let language = if tool.name == tools::FILE_CHANGE { "diff" } else { "console" };
+                    let ending = tool_ending(tool)
+                        .map(|ending| format!("\n\n*{ending}*"))
+                        .unwrap_or_default();
+                    let language = if tool.name == tools::FILE_CHANGE {
+                        "diff"
+                    } else {
+                        "console"
+                    };
                     fenced(language, &(call(tool) + &tool.output)) + &ending
                 }
             });
@@ -163,7 +225,11 @@ pub fn markdown(snapshot: &Snapshot) -> String {
 
 /// With a fence that nothing inside can close.
 fn fenced(language: &str, code: &str) -> String {
-    let longest_run = code.split(|letter| letter != '`').map(str::len).max().unwrap_or(0);
+    let longest_run = code
+        .split(|letter| letter != '`')
+        .map(str::len)
+        .max()
+        .unwrap_or(0);
     let fence = "`".repeat(longest_run.max(2) + 1);
     format!("{fence}{language}\n{}\n{fence}", code.trim_end())
 }

@@ -53,7 +53,11 @@ pub(crate) struct Listing {
 
 impl Listing {
     pub fn new(client: Arc<Client>) -> Arc<Self> {
-        Arc::new(Self { client, snapshot: watch::Sender::default(), attempt: Mutex::default() })
+        Arc::new(Self {
+            client,
+            snapshot: watch::Sender::default(),
+            attempt: Mutex::default(),
+        })
     }
 
     pub fn models(&self) -> Arc<[Listed]> {
@@ -67,13 +71,15 @@ impl Listing {
     /// For a request: only the very first listing is worth a short wait.
     pub async fn settle(self: &Arc<Self>) {
         self.refresh_if_stale(false);
-        self.wait(Duration::from_secs(2), |snapshot| snapshot.has_settled).await;
+        self.wait(Duration::from_secs(2), |snapshot| snapshot.has_settled)
+            .await;
     }
 
     /// For the catalog, which Codex gives five seconds.
     pub async fn freshen(self: &Arc<Self>) {
         self.refresh_if_stale(true);
-        self.wait(Duration::from_secs(4), |snapshot| !snapshot.is_refreshing).await;
+        self.wait(Duration::from_secs(4), |snapshot| !snapshot.is_refreshing)
+            .await;
     }
 
     async fn wait(&self, patience: Duration, until: fn(&Fetched) -> bool) {
@@ -82,8 +88,13 @@ impl Listing {
 
     fn refresh_if_stale(self: &Arc<Self>, or_failed: bool) {
         let attempt = *self.attempt.lock().unwrap_or_else(PoisonError::into_inner);
-        let stale = attempt.is_none_or(|(began, failed)| began.elapsed() > FRESH_FOR || (failed && or_failed));
-        if stale && self.snapshot.send_if_modified(|snapshot| !std::mem::replace(&mut snapshot.is_refreshing, true)) {
+        let stale = attempt
+            .is_none_or(|(began, failed)| began.elapsed() > FRESH_FOR || (failed && or_failed));
+        if stale
+            && self
+                .snapshot
+                .send_if_modified(|snapshot| !std::mem::replace(&mut snapshot.is_refreshing, true))
+        {
             let listing = self.clone();
             tokio::spawn(async move {
                 if let Err(error) = listing.refresh().await {
@@ -97,30 +108,56 @@ impl Listing {
     pub async fn refresh(&self) -> Result<(), Failure> {
         let began = Instant::now();
         let fetched = self.fetch().await;
-        *self.attempt.lock().unwrap_or_else(PoisonError::into_inner) = Some((began, fetched.is_err()));
+        *self.attempt.lock().unwrap_or_else(PoisonError::into_inner) =
+            Some((began, fetched.is_err()));
         let models = fetched.as_ref().map_or_else(|_| self.models(), Arc::clone);
-        let unreachable =
-            fetched.as_ref().err().filter(|failure| failure.class == Class::Overload && failure.status.is_none());
+        let unreachable = fetched
+            .as_ref()
+            .err()
+            .filter(|failure| failure.class == Class::Overload && failure.status.is_none());
         let outage = unreachable.map(|failure| self.client.provider.redact(&failure.message));
-        self.snapshot.send_replace(Fetched { models, is_refreshing: false, has_settled: true, outage });
+        self.snapshot.send_replace(Fetched {
+            models,
+            is_refreshing: false,
+            has_settled: true,
+            outage,
+        });
         fetched.map(drop)
     }
 
     async fn fetch(&self) -> Result<Arc<[Listed]>, Failure> {
         let client = &*self.client;
-        if client.provider.preset.is_some_and(|preset| preset.skip_listing) {
+        if client
+            .provider
+            .preset
+            .is_some_and(|preset| preset.skip_listing)
+        {
             return Ok(Arc::default());
         }
         let (mut models, mut next_page) = (Vec::new(), None::<(&str, String)>);
         for _ in 0..MOST_PAGES {
-            let body = json(client, client.get(client.url("models")).query(&Vec::from_iter(next_page.clone()))).await?;
-            let entries = entry::entries(&body)
-                .ok_or_else(|| Failure::new(Class::BadRequest, "its answer holds no list of models"))?;
+            let body = json(
+                client,
+                client
+                    .get(client.url("models"))
+                    .query(&Vec::from_iter(next_page.clone())),
+            )
+            .await?;
+            let entries = entry::entries(&body).ok_or_else(|| {
+                Failure::new(Class::BadRequest, "its answer holds no list of models")
+            })?;
             models.extend(entries.iter().filter_map(entry::read));
-            let after = body["last_id"].as_str().filter(|_| body["has_more"] == true).map(|id| ("after_id", id));
-            let token =
-                body["nextPageToken"].as_str().filter(|token| !token.is_empty()).map(|token| ("pageToken", token));
-            let next = after.or(token).map(|(name, value)| (name, value.to_owned()));
+            let after = body["last_id"]
+                .as_str()
+                .filter(|_| body["has_more"] == true)
+                .map(|id| ("after_id", id));
+            let token = body["nextPageToken"]
+                .as_str()
+                .filter(|token| !token.is_empty())
+                .map(|token| ("pageToken", token));
+            let next = after
+                .or(token)
+                .map(|(name, value)| (name, value.to_owned()));
             if next.is_none() || std::mem::replace(&mut next_page, next.clone()) == next {
                 break;
             }
@@ -132,7 +169,11 @@ impl Listing {
     }
 
     pub fn server(&self, models: &[Listed]) -> Option<Server> {
-        self.client.provider.preset.and_then(|preset| preset.server).or_else(|| Server::recognise(models))
+        self.client
+            .provider
+            .preset
+            .and_then(|preset| preset.server)
+            .or_else(|| Server::recognise(models))
     }
 
     /// Tells a wrong URL from a provider that merely has no listing.
@@ -165,7 +206,14 @@ impl Listing {
     /// An empty request costs nothing, and a real endpoint complains of its content.
     async fn has_endpoint(&self) -> Result<bool, ListingError> {
         let client = &*self.client;
-        match client.send(client.generate("model", b"{}".to_vec(), None).timeout(TIMEOUT)).await {
+        match client
+            .send(
+                client
+                    .generate("model", b"{}".to_vec(), None)
+                    .timeout(TIMEOUT),
+            )
+            .await
+        {
             Ok(response) => Ok(!response
                 .headers()
                 .get("content-type")
@@ -179,7 +227,12 @@ impl Listing {
     async fn wrong_path(&self) -> ListingError {
         let client = &*self.client;
         ListingError::WrongPath {
-            found_under_v1: json(client, client.get(client.provider.base_url.join("v1/models"))).await.is_ok(),
+            found_under_v1: json(
+                client,
+                client.get(client.provider.base_url.join("v1/models")),
+            )
+            .await
+            .is_ok(),
         }
     }
 }
@@ -187,5 +240,6 @@ impl Listing {
 async fn json(client: &Client, request: RequestBuilder) -> Result<Value, Failure> {
     let response = client.send(request.timeout(TIMEOUT)).await?;
     let body = client.read(response, LARGEST_LISTING).await?;
-    serde_json::from_slice(&body).map_err(|_| Failure::new(Class::BadRequest, "its answer is not JSON"))
+    serde_json::from_slice(&body)
+        .map_err(|_| Failure::new(Class::BadRequest, "its answer is not JSON"))
 }

@@ -28,17 +28,26 @@ impl Server {
     pub fn window_advice(self) -> Option<&'static str> {
         match self {
             Self::LlamaCpp => Some("start llama-server with a larger --ctx-size"),
-            Self::Ollama => Some("start Ollama with OLLAMA_CONTEXT_LENGTH=65536, since it drops old messages silently"),
+            Self::Ollama => Some(
+                "start Ollama with OLLAMA_CONTEXT_LENGTH=65536, since it drops old messages silently",
+            ),
             Self::LmStudio => Some("load the model in LM Studio with a larger context length"),
             _ => None,
         }
     }
 
-    /// Ollama settles a model's window only when it loads it. Returns whether the listing is now out of date.
+    /// Ollama settles a model's window only when it loads it. Returns whether the listing is now
+    /// out of date.
     pub async fn load(self, client: &Client, model: &str) -> bool {
-        let request =
-            client.post(client.provider.base_url.sibling("api/generate"), json!({ "model": model }).to_string().into());
-        self == Self::Ollama && client.send(request.timeout(Duration::from_secs(120))).await.is_ok()
+        let request = client.post(
+            client.provider.base_url.sibling("api/generate"),
+            json!({ "model": model }).to_string().into(),
+        );
+        self == Self::Ollama
+            && client
+                .send(request.timeout(Duration::from_secs(120)))
+                .await
+                .is_ok()
     }
 
     pub async fn add_facts(self, client: &Client, models: &mut [Listed]) {
@@ -46,20 +55,35 @@ impl Server {
         match self {
             Self::LlamaCpp => {
                 let properties = get(client, base.sibling("props")).await;
-                let context_window = entry::count(&properties["default_generation_settings"]["n_ctx"]);
-                let facts = Facts { context_window, ..entry::facts(&properties) };
-                models.iter_mut().for_each(|model| model.facts = model.facts.clone().overlaid(&facts));
+                let context_window =
+                    entry::count(&properties["default_generation_settings"]["n_ctx"]);
+                let facts = Facts {
+                    context_window,
+                    ..entry::facts(&properties)
+                };
+                models
+                    .iter_mut()
+                    .for_each(|model| model.facts = model.facts.clone().overlaid(&facts));
             }
             Self::Ollama | Self::OllamaCloud => {
                 let shown = models.iter_mut().take(MOST_MODELS_SHOWN);
-                futures_util::stream::iter(shown).for_each_concurrent(8, |model| self.show(client, model)).await;
+                futures_util::stream::iter(shown)
+                    .for_each_concurrent(8, |model| self.show(client, model))
+                    .await;
                 merge(models, &get(client, base.sibling("api/ps")).await);
             }
             Self::LmStudio => {
                 let mut listing = get(client, base.sibling("api/v1/models")).await;
                 // A model that is loaded on demand gets a much smaller window than its maximum.
-                for entry in listing.get_mut("models").and_then(Value::as_array_mut).into_iter().flatten() {
-                    entry.as_object_mut().map(|entry| entry.shift_remove("max_context_length"));
+                for entry in listing
+                    .get_mut("models")
+                    .and_then(Value::as_array_mut)
+                    .into_iter()
+                    .flatten()
+                {
+                    entry
+                        .as_object_mut()
+                        .map(|entry| entry.shift_remove("max_context_length"));
                 }
                 merge(models, &listing);
             }
@@ -71,34 +95,52 @@ impl Server {
                 url.set_query(Some("pageSize=1000"));
                 merge(
                     models,
-                    &super::json(client, client.get_with_key_in("x-goog-api-key", url)).await.unwrap_or_default(),
+                    &super::json(client, client.get_with_key_in("x-goog-api-key", url))
+                        .await
+                        .unwrap_or_default(),
                 );
             }
         }
     }
 
     async fn show(self, client: &Client, model: &mut Listed) {
-        let request =
-            client.post(client.provider.base_url.sibling("api/show"), json!({ "model": model.id }).to_string().into());
+        let request = client.post(
+            client.provider.base_url.sibling("api/show"),
+            json!({ "model": model.id }).to_string().into(),
+        );
         let shown = super::json(client, request).await.unwrap_or_default();
         let parameters = shown["parameters"].as_str().unwrap_or_default();
-        let configured = parameters.lines().find_map(|line| line.strip_prefix("num_ctx")?.trim().parse().ok());
-        let trained =
-            shown["model_info"].as_object().into_iter().flatten().find(|(key, _)| key.ends_with(".context_length"));
+        let configured = parameters
+            .lines()
+            .find_map(|line| line.strip_prefix("num_ctx")?.trim().parse().ok());
+        let trained = shown["model_info"]
+            .as_object()
+            .into_iter()
+            .flatten()
+            .find(|(key, _)| key.ends_with(".context_length"));
         let trained = trained
             .and_then(|(_, size)| entry::count(size))
             .filter(|_| self == Self::OllamaCloud || model.id.ends_with("cloud"));
-        model.facts = Facts { context_window: configured.or(trained), ..entry::facts(&shown) };
+        model.facts = Facts {
+            context_window: configured.or(trained),
+            ..entry::facts(&shown)
+        };
     }
 }
 
 /// These endpoints only add to a listing, so their absence is no error.
 async fn get(client: &Client, url: Url) -> Value {
-    super::json(client, client.get(url)).await.unwrap_or_default()
+    super::json(client, client.get(url))
+        .await
+        .unwrap_or_default()
 }
 
 fn merge(models: &mut [Listed], listing: &Value) {
-    for more in entry::entries(listing).into_iter().flatten().filter_map(entry::read) {
+    for more in entry::entries(listing)
+        .into_iter()
+        .flatten()
+        .filter_map(entry::read)
+    {
         if let Some(model) = models.iter_mut().find(|model| model.id == more.id) {
             model.facts = model.facts.clone().overlaid(&more.facts);
             model.aliases.extend(more.aliases);

@@ -19,23 +19,34 @@ impl Supervisor {
         let Some(Turn { id: run_id, .. }) = self.open_run(wanted.as_deref()).await? else {
             return Ok(Cancelled::NoTurn);
         };
-        self.interrupt_run(&run_id).await.map(|()| Cancelled::Acked { run_id })
+        self.interrupt_run(&run_id)
+            .await
+            .map(|()| Cancelled::Acked { run_id })
     }
 
     pub async fn cancel(self: Arc<Self>, wanted: Option<String>) -> Result<Cancelled> {
         let wanted = wanted.filter(|run| !run.is_empty());
         let Some(run) = self.open_run(wanted.as_deref()).await? else {
-            return self.end_commands(wanted.as_deref()).await.map(|()| Cancelled::NoTurn);
+            return self
+                .end_commands(wanted.as_deref())
+                .await
+                .map(|()| Cancelled::NoTurn);
         };
         self.interrupt_run(&run.id).await?;
         // Held, so that nothing of a later run is ended too.
         let seat = self.seat().await;
         let is_last = self.log.look(|tip| tip.fold.run.is_none()).await?;
         if let Some(agent) = seat.as_ref().filter(|agent| agent.is_alive() && is_last) {
-            agent.end_processes(Duration::from_millis(Time::now().0.saturating_sub(run.started_at.0))).await;
+            agent
+                .end_processes(Duration::from_millis(
+                    Time::now().0.saturating_sub(run.started_at.0),
+                ))
+                .await;
         }
         drop(seat);
-        self.end_commands(Some(&run.id)).await.map(|()| Cancelled::Acked { run_id: run.id })
+        self.end_commands(Some(&run.id))
+            .await
+            .map(|()| Cancelled::Acked { run_id: run.id })
     }
 
     async fn open_run(&self, wanted: Option<&str>) -> Result<Option<Turn>> {
@@ -44,10 +55,18 @@ impl Supervisor {
     }
 
     async fn interrupt_run(&self, run_id: &str) -> Result<()> {
-        let agent = self.seat_at_once().await.clone().filter(|agent| agent.is_alive());
+        let agent = self
+            .seat_at_once()
+            .await
+            .clone()
+            .filter(|agent| agent.is_alive());
         let interrupting = async {
             let mut has_heard = false;
-            while self.log.look(|tip| tip.fold.run_id() == Some(run_id)).await? {
+            while self
+                .log
+                .look(|tip| tip.fold.run_id() == Some(run_id))
+                .await?
+            {
                 if let Some(agent) = agent.as_ref().filter(|_| !has_heard) {
                     has_heard = agent.interrupt().await;
                 }
@@ -61,11 +80,17 @@ impl Supervisor {
         }
     }
 
-    /// Those that run on after this run, or after any. One that cannot be ended stays listed as running.
+    /// Those that run on after this run, or after any. One that cannot be ended stays listed as
+    /// running.
     pub async fn end_commands(&self, of_run: Option<&str>) -> Result<()> {
         let is_meant = |item: &Item| of_run.is_none_or(|run| item.run_id == run);
         let left = |tip: &Tip| -> Vec<String> {
-            tip.fold.running_on.iter().filter(|item| is_meant(item)).map(|item| item.id.clone()).collect()
+            tip.fold
+                .running_on
+                .iter()
+                .filter(|item| is_meant(item))
+                .map(|item| item.id.clone())
+                .collect()
         };
         let mut are_over = false;
         for _ in 0..TRIES_TO_END {
@@ -73,7 +98,9 @@ impl Supervisor {
             if item_ids.is_empty() {
                 return Ok(());
             }
-            let Some(agent) = self.seat().await.clone().filter(|agent| agent.is_alive()) else { return Ok(()) };
+            let Some(agent) = self.seat().await.clone().filter(|agent| agent.is_alive()) else {
+                return Ok(());
+            };
             match timeout(TIME_TO_CANCEL, agent.end_commands(&item_ids)).await {
                 Ok(outcome) => are_over = outcome,
                 Err(_) => return self.stop().await,
@@ -86,7 +113,9 @@ impl Supervisor {
         self.log
             .update(|tip| {
                 let (item_ids, open) = (left(tip), tip.fold.run_id().map(str::to_owned));
-                tip.close_commands(|item| item_ids.contains(&item.id) && Some(&item.run_id) != open.as_ref());
+                tip.close_commands(|item| {
+                    item_ids.contains(&item.id) && Some(&item.run_id) != open.as_ref()
+                });
             })
             .await
     }

@@ -1,5 +1,5 @@
-//! Forking and going back, which change both the log and the agent's memory. Each stores its intent first, so that a
-//! kill between the two cannot leave them at odds.
+//! Forking and going back, which change both the log and the agent's memory. Each stores its intent
+//! first, so that a kill between the two cannot leave them at odds.
 
 use std::sync::Arc;
 
@@ -8,7 +8,8 @@ use crossdex_session::{Body, Error, Result, Session, SessionId, Tip, Turn, Unfin
 
 use super::{Seat, Supervisor};
 
-const NOT_FORGOTTEN: &str = "The history went back, but the agent may still remember the later messages";
+const NOT_FORGOTTEN: &str =
+    "The history went back, but the agent may still remember the later messages";
 
 impl Supervisor {
     /// The session takes no input for as long as the result lives.
@@ -18,7 +19,9 @@ impl Supervisor {
 
     /// A fork that an earlier release left unfinished has no mark, but is known by its thread.
     pub(super) async fn has_its_parents_thread(&self, session: &Session) -> Result<bool> {
-        let Some(parent) = session.parent_session_id else { return Ok(false) };
+        let Some(parent) = session.parent_session_id else {
+            return Ok(false);
+        };
         if session.unfinished == Some(Unfinished::Fork) {
             return Ok(true);
         }
@@ -26,13 +29,30 @@ impl Supervisor {
             Err(Error::NotFound(_)) => return Ok(false),
             stored => stored?.agent_state,
         };
-        let member = if session.is_codex() { "thread" } else { "session" };
-        self.log.look(|tip| parents[member].is_string() && parents[member] == tip.agent_state()[member]).await
+        let member = if session.is_codex() {
+            "thread"
+        } else {
+            "session"
+        };
+        self.log
+            .look(|tip| parents[member].is_string() && parents[member] == tip.agent_state()[member])
+            .await
     }
 
-    pub async fn finish_fork(self: &Arc<Self>, parent: SessionId, before_run: Option<String>) -> Result<()> {
+    pub async fn finish_fork(
+        self: &Arc<Self>,
+        parent: SessionId,
+        before_run: Option<String>,
+    ) -> Result<()> {
         let mut seat = self.seat().await;
-        self.log.append(None, Body::Forked { parent_session_id: parent }).await?;
+        self.log
+            .append(
+                None,
+                Body::Forked {
+                    parent_session_id: parent,
+                },
+            )
+            .await?;
         self.agent(&mut seat).await?;
         let mut kept = None;
         if let Some(run) = &before_run {
@@ -52,15 +72,23 @@ impl Supervisor {
     pub async fn roll_back(self: Arc<Self>, before_run: String) -> Result<()> {
         let mut seat = self.seat().await;
         if self.log.look(|tip| tip.fold.run.is_some()).await? {
-            return Err(Error::Conflict("a run is under way; cancel it before going back".to_owned()));
+            return Err(Error::Conflict(
+                "a run is under way; cancel it before going back".to_owned(),
+            ));
         }
         let (agent, kept) = self.before(&mut seat, &before_run).await?;
         let intent = Some(Unfinished::GoingBack(before_run.clone()));
-        self.log.update(|tip| tip.session.unfinished = intent).await?;
+        self.log
+            .update(|tip| tip.session.unfinished = intent)
+            .await?;
         let unfinished = match agent.forget_all_after(&kept).await {
             Ok(()) => None,
             Err(refusal @ Error::Invalid(_)) => {
-                return self.log.update(|tip| tip.session.unfinished = None).await.and(Err(refusal));
+                return self
+                    .log
+                    .update(|tip| tip.session.unfinished = None)
+                    .await
+                    .and(Err(refusal));
             }
             // It died or hangs, and may have done it. Its next start makes sure.
             Err(_) => {
@@ -76,13 +104,22 @@ impl Supervisor {
     }
 
     /// An agent that can go back, and the turns before this run.
-    async fn before(self: &Arc<Self>, seat: &mut Seat, run: &str) -> Result<(Arc<dyn Adapter>, Vec<Turn>)> {
+    async fn before(
+        self: &Arc<Self>,
+        seat: &mut Seat,
+        run: &str,
+    ) -> Result<(Arc<dyn Adapter>, Vec<Turn>)> {
         let (_, mut turns) = self.log.node.store.logs.history(self.log.id).await?;
         let place = turns.iter().position(|turn| turn.id == run);
-        turns.truncate(place.ok_or_else(|| Error::NotFound(format!("there is no run {run} in the history")))?);
+        turns.truncate(
+            place
+                .ok_or_else(|| Error::NotFound(format!("there is no run {run} in the history")))?,
+        );
         let agent = self.agent(seat).await?;
         if !agent.can_forget() {
-            return Err(Error::Invalid("this agent cannot go back to an earlier message".to_owned()));
+            return Err(Error::Invalid(
+                "this agent cannot go back to an earlier message".to_owned(),
+            ));
         }
         Ok((agent, turns))
     }
@@ -92,8 +129,18 @@ impl Supervisor {
         match agent.forget_all_after(&turns).await {
             Ok(()) => {}
             Err(Error::Invalid(refusal)) => {
-                let run = self.log.look(|tip| tip.fold.run_id().map(str::to_owned)).await?;
-                self.log.append(run.as_deref(), Body::Notice { text: format!("{NOT_FORGOTTEN}: {refusal}") }).await?;
+                let run = self
+                    .log
+                    .look(|tip| tip.fold.run_id().map(str::to_owned))
+                    .await?;
+                self.log
+                    .append(
+                        run.as_deref(),
+                        Body::Notice {
+                            text: format!("{NOT_FORGOTTEN}: {refusal}"),
+                        },
+                    )
+                    .await?;
             }
             Err(error) => {
                 agent.stop().await;

@@ -1,4 +1,5 @@
-//! Taking input: settling where it goes and in which environment, then starting a run or joining one.
+//! Taking input: settling where it goes and in which environment, then starting a run or joining
+//! one.
 
 use std::sync::Arc;
 
@@ -13,11 +14,18 @@ use crate::sessions::shells;
 const RETRIES: usize = 30;
 
 impl Supervisor {
-    /// The run is in the log before the agent hears of it, so an agent that cannot start fails a run that users can see.
+    /// The run is in the log before the agent hears of it, so an agent that cannot start fails a
+    /// run that users can see.
     pub async fn input(self: Arc<Self>, input: Input) -> Result<String> {
         let mut seat = self.seat().await;
         if let Some(key) = input.key.clone()
-            && let Some(run) = self.log.node.store.logs.run_of_input(self.log.id, key).await?
+            && let Some(run) = self
+                .log
+                .node
+                .store
+                .logs
+                .run_of_input(self.log.id, key)
+                .await?
         {
             return Ok(run);
         }
@@ -37,9 +45,21 @@ impl Supervisor {
             requests::set_model(&mut turn, &model);
         }
         let run = uuid::Uuid::new_v4().to_string();
-        let mut drafts = seat.as_ref().map(|agent| agent.expect_run(&run)).unwrap_or_default();
-        drafts.push(Draft::new(Some(&run), Body::RunStarted { prompt: input.text, input_key: input.key }));
-        let logged = self.log.update(|tip| drafts.into_iter().for_each(|draft| tip.push(draft))).await;
+        let mut drafts = seat
+            .as_ref()
+            .map(|agent| agent.expect_run(&run))
+            .unwrap_or_default();
+        drafts.push(Draft::new(
+            Some(&run),
+            Body::RunStarted {
+                prompt: input.text,
+                input_key: input.key,
+            },
+        ));
+        let logged = self
+            .log
+            .update(|tip| drafts.into_iter().for_each(|draft| tip.push(draft)))
+            .await;
         logged.inspect_err(|_| seat.iter().for_each(|agent| agent.abandon_run()))?;
         tokio::spawn(self.hand_over(seat, run.clone(), turn));
         Ok(run)
@@ -50,58 +70,100 @@ impl Supervisor {
         let failure = match outcome.await {
             Ok(()) => return,
             Err(Error::Conflict(_)) => Body::run_completed(true),
-            Err(error) => Body::RunFailed { code: failure_code::AGENT_LOST, message: error.to_string() },
+            Err(error) => Body::RunFailed {
+                code: failure_code::AGENT_LOST,
+                message: error.to_string(),
+            },
         };
         seat.iter().for_each(|agent| agent.abandon_run());
-        while matches!(self.log.append(Some(&run), failure.clone()).await, Err(Error::Unavailable(_))) {
+        while matches!(
+            self.log.append(Some(&run), failure.clone()).await,
+            Err(Error::Unavailable(_))
+        ) {
             tokio::time::sleep(RETRY_AFTER * 5).await;
         }
     }
 
-    async fn join_open_run(&self, seat: &Seat, input: &Input, turn: &Value) -> Result<Option<String>> {
+    async fn join_open_run(
+        &self,
+        seat: &Seat,
+        input: &Input,
+        turn: &Value,
+    ) -> Result<Option<String>> {
         for _ in 0..RETRIES {
-            let open = self.log.look(|tip| tip.fold.run_id().map(str::to_owned)).await?;
-            let Some((run, agent)) = open.zip(seat.as_ref().filter(|agent| agent.has_run())) else { return Ok(None) };
+            let open = self
+                .log
+                .look(|tip| tip.fold.run_id().map(str::to_owned))
+                .await?;
+            let Some((run, agent)) = open.zip(seat.as_ref().filter(|agent| agent.has_run())) else {
+                return Ok(None);
+            };
             if let Some(model) = self.other_model(requests::model_in(turn)).await? {
-                let reason = format!("the run under way is not on {model:.100}; wait for it or cancel it");
+                let reason =
+                    format!("the run under way is not on {model:.100}; wait for it or cancel it");
                 return Err(Error::Conflict(reason));
             }
             // Shows that the store can be written before the agent acts on anything.
-            self.log.update(|tip| tip.session.last_event_at.0 += 1).await?;
+            self.log
+                .update(|tip| tip.session.last_event_at.0 += 1)
+                .await?;
             // Codex would take the message into a `!command` turn, and never answer it.
             let runs_a_users_command = |tip: &Tip| {
-                tip.fold.items.iter().any(|item| item.command().is_some_and(|tool| tool.input["by_user"] == true))
+                tip.fold.items.iter().any(|item| {
+                    item.command()
+                        .is_some_and(|tool| tool.input["by_user"] == true)
+                })
             };
             if !self.log.look(runs_a_users_command).await? && agent.steer(turn).await? {
-                let added = Body::InputAdded { text: input.text.clone(), input_key: input.key.clone() };
+                let added = Body::InputAdded {
+                    text: input.text.clone(),
+                    input_key: input.key.clone(),
+                };
                 return self.log.append(Some(&run), added).await.map(|()| Some(run));
             }
             tokio::time::sleep(RETRY_AFTER).await;
         }
-        Err(Error::Conflict("the run under way takes no more input; wait for it or cancel it".to_owned()))
+        Err(Error::Conflict(
+            "the run under way takes no more input; wait for it or cancel it".to_owned(),
+        ))
     }
 
     /// The TUI names the session's model in every turn, which is no choice of its user's.
     async fn other_model(&self, named: Option<&str>) -> Result<Option<String>> {
-        let own = self.log.look(|tip| tip.session.settings.model.clone()).await?;
-        Ok(named.filter(|named| Some(*named) != own.as_deref() && *named != Settings::UNKNOWN_MODEL).map(str::to_owned))
+        let own = self
+            .log
+            .look(|tip| tip.session.settings.model.clone())
+            .await?;
+        Ok(named
+            .filter(|named| Some(*named) != own.as_deref() && *named != Settings::UNKNOWN_MODEL)
+            .map(str::to_owned))
     }
 
-    /// Before settings go to the agent. A model that is named outright is a choice, even if the name is the old one.
+    /// Before settings go to the agent. A model that is named outright is a choice, even if the
+    /// name is the old one.
     pub(super) async fn prepare_settings(&self, seat: &mut Seat, params: &mut Value) -> Result<()> {
         let outright = params["model"].as_str().map(str::to_owned);
-        let Some(picked) = outright.or(self.other_model(requests::model_in(params)).await?) else { return Ok(()) };
+        let Some(picked) = outright.or(self.other_model(requests::model_in(params)).await?) else {
+            return Ok(());
+        };
         if let Some(model) = self.prepare(seat, Some(&picked)).await? {
             requests::set_model(params, &model);
         }
         Ok(())
     }
 
-    /// Makes sure that the conversation has somewhere to go, and stops an idle agent that was started for another model
-    /// or environment. Returns what the agent must call the model, if the launcher decides that.
-    pub(super) async fn prepare(&self, seat: &mut Seat, picked: Option<&str>) -> Result<Option<String>> {
+    /// Makes sure that the conversation has somewhere to go, and stops an idle agent that was
+    /// started for another model or environment. Returns what the agent must call the model, if the
+    /// launcher decides that.
+    pub(super) async fn prepare(
+        &self,
+        seat: &mut Seat,
+        picked: Option<&str>,
+    ) -> Result<Option<String>> {
         let model = self.aim(picked).await?;
-        let Some(agent) = seat.as_ref().filter(|agent| agent.is_alive()) else { return Ok(model) };
+        let Some(agent) = seat.as_ref().filter(|agent| agent.is_alive()) else {
+            return Ok(model);
+        };
         let (is_idle, has_commands, own) = self
             .log
             .look(|tip| {
@@ -116,7 +178,10 @@ impl Supervisor {
         let differences = shells::differences(agent.lent_variables(), lent.as_deref());
         let has_other_variables = !differences.is_empty();
         if is_idle && has_other_variables && has_commands {
-            self.log.node.shells.go_back_to(self.log.id, agent.lent_variables());
+            self.log
+                .node
+                .shells
+                .go_back_to(self.log.id, agent.lent_variables());
             return Err(Error::Conflict(format!(
                 "this shell's variables differ from the agent's ({:.200}), and starting it again would end commands that \
  still run; use the same shell, or end them with `crossdex sessions cancel`",
@@ -133,14 +198,24 @@ impl Supervisor {
     /// Settles where the conversation goes, and records that.
     pub(super) async fn aim(&self, picked: Option<&str>) -> Result<Option<String>> {
         let (session, lent) = (self.session().await?, self.log.node.shells.of(self.log.id));
-        let aimed = self.known(&session)?.spec.launcher.aim(&session, lent.as_deref(), picked).await;
-        let Some(aim) = aimed.map_err(Error::Unavailable)? else { return Ok(None) };
+        let aimed = self
+            .known(&session)?
+            .spec
+            .launcher
+            .aim(&session, lent.as_deref(), picked)
+            .await;
+        let Some(aim) = aimed.map_err(Error::Unavailable)? else {
+            return Ok(None);
+        };
         let renames = aim.model.is_some() && aim.model != session.settings.model;
         if renames || session.destination.as_ref() != Some(&aim.destination) {
             let record = |tip: &mut Tip| {
                 tip.session.destination = Some(aim.destination);
                 let settings = tip.session.settings.clone();
-                tip.change_settings(Settings { model: aim.model.clone().or(settings.model), ..settings });
+                tip.change_settings(Settings {
+                    model: aim.model.clone().or(settings.model),
+                    ..settings
+                });
             };
             self.log.update(record).await?;
         }

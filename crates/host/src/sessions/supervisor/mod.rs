@@ -9,7 +9,9 @@ use std::time::Duration;
 
 use crossdex_agent::{Adapter, KnownAgent, Roster, requests};
 use crossdex_session::rpc::{self, Reply};
-use crossdex_session::{Activity, Answer, Body, Error, Outcome, Result, Session, Status, Tip, Unfinished, codex};
+use crossdex_session::{
+    Activity, Answer, Body, Error, Outcome, Result, Session, Status, Tip, Unfinished, codex,
+};
 use serde_json::Value;
 use tokio::sync::{Mutex, OwnedMutexGuard, watch};
 
@@ -31,7 +33,13 @@ pub(crate) struct Supervisor {
 
 impl Supervisor {
     pub fn new(log: Arc<Log>, agents: Roster, idle_timeout: Duration) -> Arc<Self> {
-        Arc::new(Self { log, agents, idle_timeout, last_sender: watch::Sender::default(), seat: Arc::default() })
+        Arc::new(Self {
+            log,
+            agents,
+            idle_timeout,
+            last_sender: watch::Sender::default(),
+            seat: Arc::default(),
+        })
     }
 
     async fn seat(&self) -> Seat {
@@ -55,10 +63,16 @@ impl Supervisor {
     }
 
     fn known(&self, session: &Session) -> Result<&KnownAgent> {
-        let known = self.agents.iter().find(|known| known.spec.name == session.agent);
-        known
-            .map(|known| &**known)
-            .ok_or_else(|| Error::Unavailable(format!("this host has no agent named {} any more", session.agent)))
+        let known = self
+            .agents
+            .iter()
+            .find(|known| known.spec.name == session.agent);
+        known.map(|known| &**known).ok_or_else(|| {
+            Error::Unavailable(format!(
+                "this host has no agent named {} any more",
+                session.agent
+            ))
+        })
     }
 
     /// Starts the agent if it is not running.
@@ -79,13 +93,20 @@ impl Supervisor {
         if session.status == Status::Paused {
             self.log.append(None, Body::Resumed {}).await?;
         }
-        let node = self.log.node.store.is_shared().then(|| self.log.node.member.name.clone());
+        let node = self
+            .log
+            .node
+            .store
+            .is_shared()
+            .then(|| self.log.node.member.name.clone());
         if session.node != node {
             self.log.update(|tip| tip.session.node = node).await?;
         }
         let forks = self.has_its_parents_thread(&session).await?;
         let agent = known.start(self.log.assignment(forks).await?).await?;
-        let idle_timeout = session.idle_timeout_seconds.map_or(self.idle_timeout, Duration::from_secs);
+        let idle_timeout = session
+            .idle_timeout_seconds
+            .map_or(self.idle_timeout, Duration::from_secs);
         tokio::spawn(self.clone().stop_when_idle(agent.clone(), idle_timeout));
         **seat = Some(agent.clone());
         if session.unfinished == Some(Unfinished::Forgetting) {
@@ -101,19 +122,41 @@ impl Supervisor {
                 () = tokio::time::sleep(idle_timeout.saturating_sub(agent.idle_for()).max(RETRY_AFTER)) => {}
             }
             let mut seat = self.seat().await;
-            let is_idle = self.log.look(|tip| tip.fold.activity() == Activity::Idle).await.unwrap_or(false);
+            let is_idle = self
+                .log
+                .look(|tip| tip.fold.activity() == Activity::Idle)
+                .await
+                .unwrap_or(false);
             if agent.is_alive() && is_idle && agent.idle_for() >= idle_timeout {
                 stop(&mut seat).await;
-                return drop(self.log.append(None, Body::Paused { reason: "idle".to_owned() }).await);
+                return drop(
+                    self.log
+                        .append(
+                            None,
+                            Body::Paused {
+                                reason: "idle".to_owned(),
+                            },
+                        )
+                        .await,
+                );
             }
         }
     }
 
     pub async fn answer(self: Arc<Self>, hitl_id: String, answer: Answer) -> Result<()> {
         let agent = self.seat().await.clone();
-        let gone = || Error::NotFound(format!("no approval {hitl_id} is waiting; it may have been answered already"));
+        let gone = || {
+            Error::NotFound(format!(
+                "no approval {hitl_id} is waiting; it may have been answered already"
+            ))
+        };
         let resolve = |tip: &mut Tip| {
-            let pending = tip.fold.approvals.iter().find(|pending| pending.hitl_id == hitl_id).cloned();
+            let pending = tip
+                .fold
+                .approvals
+                .iter()
+                .find(|pending| pending.hitl_id == hitl_id)
+                .cloned();
             let (pending, agent) = pending.zip(agent.as_ref()).ok_or_else(gone)?;
             let response = agent.response_to(&pending, &answer)?;
             tip.resolve(&pending, &answer);
@@ -128,7 +171,9 @@ impl Supervisor {
         let mut seat = self.seat().await;
         let is_on_own_thread = params["threadId"] == self.log.id.to_string();
         let prepared = match method.as_str() {
-            "thread/settings/update" if is_on_own_thread => self.prepare_settings(&mut seat, &mut params).await,
+            "thread/settings/update" if is_on_own_thread => {
+                self.prepare_settings(&mut seat, &mut params).await
+            }
             method if is_on_own_thread && requests::STARTS_A_RUN.contains(&method) => {
                 self.log.node.shells.return_to_the_tui(self.log.id);
                 self.prepare(&mut seat, None).await.map(drop)
@@ -136,12 +181,18 @@ impl Supervisor {
             _ => Ok(()),
         };
         if let Err(error) = prepared {
-            return Ok(Err(rpc::Error::new(rpc::INVALID_REQUEST, error.to_string())));
+            return Ok(Err(rpc::Error::new(
+                rpc::INVALID_REQUEST,
+                error.to_string(),
+            )));
         }
         let agent = self.agent(&mut seat).await?;
         drop(seat);
         let steers = method == "turn/steer" && is_on_own_thread;
-        let added = steers.then(|| Body::InputAdded { text: codex::typed_text(&params), input_key: None });
+        let added = steers.then(|| Body::InputAdded {
+            text: codex::typed_text(&params),
+            input_key: None,
+        });
         let reply = agent.relay(&method, params).await?;
         if let (Some(added), Ok(result)) = (added, &reply) {
             self.log.append(result["turnId"].as_str(), added).await?;
@@ -155,11 +206,22 @@ impl Supervisor {
 
     pub async fn pause(self: Arc<Self>) -> Result<()> {
         let mut seat = self.seat_at_once().await;
-        if self.log.look(|tip| tip.session.status == Status::Paused).await? {
+        if self
+            .log
+            .look(|tip| tip.session.status == Status::Paused)
+            .await?
+        {
             return Err(Error::Conflict("the session is paused already".to_owned()));
         }
         stop(&mut seat).await;
-        self.log.append(None, Body::Paused { reason: "manual".to_owned() }).await
+        self.log
+            .append(
+                None,
+                Body::Paused {
+                    reason: "manual".to_owned(),
+                },
+            )
+            .await
     }
 
     pub async fn stop(&self) -> Result<()> {

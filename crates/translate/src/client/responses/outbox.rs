@@ -47,7 +47,10 @@ pub(super) struct Outbox {
 
 impl Outbox {
     pub fn new(transport: Transport) -> Self {
-        Self { transport, ..Self::default() }
+        Self {
+            transport,
+            ..Self::default()
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -75,7 +78,12 @@ impl Outbox {
 
     pub fn pass_on(&mut self, event: &mut Value) {
         event["sequence_number"] = self.sequence_number.into();
-        self.begin(&event["type"].as_str().unwrap_or_default().replace(char::is_control, ""));
+        self.begin(
+            &event["type"]
+                .as_str()
+                .unwrap_or_default()
+                .replace(char::is_control, ""),
+        );
         self.value(event);
         self.end();
     }
@@ -90,13 +98,19 @@ impl Outbox {
         self.end();
     }
 
-    /// By hand up to the payload, since each token is an event. Kinds and item ids are ours, and need no escaping.
+    /// By hand up to the payload, since each token is an event. Kinds and item ids are ours, and
+    /// need no escaping.
     pub fn emit(&mut self, kind: &'static str, place: Option<Place<'_>>, payload: Payload<'_>) {
         self.bytes.reserve(320);
         self.begin(kind);
         self.write(["{\"type\":\"", kind, "\""]);
         self.member("sequence_number", &{ self.sequence_number });
-        if let Some(Place { item_id, output_index, part }) = place {
+        if let Some(Place {
+            item_id,
+            output_index,
+            part,
+        }) = place
+        {
             self.write([",\"item_id\":\"", item_id, "\""]);
             self.member("output_index", &output_index);
             part.into_iter().for_each(|index| self.member(index, &0));
@@ -132,7 +146,9 @@ impl Outbox {
 
     #[inline]
     fn write<const N: usize>(&mut self, texts: [&str; N]) {
-        texts.into_iter().for_each(|text| self.bytes.extend_from_slice(text.as_bytes()));
+        texts
+            .into_iter()
+            .for_each(|text| self.bytes.extend_from_slice(text.as_bytes()));
     }
 
     #[inline]

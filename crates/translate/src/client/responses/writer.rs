@@ -5,10 +5,13 @@ use serde_json::value::{RawValue, to_raw_value};
 
 use super::outbox::{Outbox, Payload, Place, Transport};
 use super::shapes::{
-    CallHead, ErrorDetail, IncompleteDetails, OutputItem, OutputPart, OutputStatus, Response, UsageShape,
+    CallHead, ErrorDetail, IncompleteDetails, OutputItem, OutputPart, OutputStatus, Response,
+    UsageShape,
 };
 use crate::conversation::ids::Ids;
-use crate::conversation::{Block, Class, Failure, ReplyEvent, ReplyWriter, ToolCall, ToolKind, Usage};
+use crate::conversation::{
+    Block, Class, Failure, ReplyEvent, ReplyWriter, ToolCall, ToolKind, Usage,
+};
 use crate::json::{raw, to_json};
 
 /// Builds one response, and tells each step of that as an event.
@@ -56,7 +59,10 @@ fn names_of(block: Block) -> &'static EventNames {
 
 fn part_of(block: Block, text: String) -> OutputPart {
     match block {
-        Block::Message => OutputPart::OutputText { text, annotations: [] },
+        Block::Message => OutputPart::OutputText {
+            text,
+            annotations: [],
+        },
         Block::Reasoning => OutputPart::SummaryText { text },
     }
 }
@@ -67,7 +73,11 @@ impl ReplyWriter for ResponsesWriter {
             ReplyEvent::Began(block) => self.begin_block(block),
             ReplyEvent::Text(text) => self.emit_in_block(|names| names.delta, Payload::Delta(text)),
             ReplyEvent::MessageEnded { text, is_cut } => {
-                let status = if is_cut { OutputStatus::Incomplete } else { OutputStatus::Completed };
+                let status = if is_cut {
+                    OutputStatus::Incomplete
+                } else {
+                    OutputStatus::Completed
+                };
                 self.end_block(text, |id, part| OutputItem::Message {
                     id,
                     status,
@@ -90,7 +100,10 @@ impl ReplyWriter for ResponsesWriter {
                 });
             }
             ReplyEvent::Summary { envelope } => {
-                self.whole_item("cmp_", |id| OutputItem::Compaction { id, encrypted_content: envelope })
+                self.whole_item("cmp_", |id| OutputItem::Compaction {
+                    id,
+                    encrypted_content: envelope,
+                })
             }
             ReplyEvent::Call(call) => self.call(call),
             ReplyEvent::Finished { usage, is_cut } => self.finish(usage, is_cut),
@@ -126,7 +139,14 @@ impl ResponsesWriter {
         let mut outbox = Outbox::new(transport);
         outbox.emit("response.created", None, Payload::Response(&response));
         outbox.emit("response.in_progress", None, Payload::Response(&response));
-        Self { ids, outbox, response, open: None, has_passed_events: false, passed: None }
+        Self {
+            ids,
+            outbox,
+            response,
+            open: None,
+            has_passed_events: false,
+            passed: None,
+        }
     }
 
     pub fn take_stream(&mut self) -> Vec<u8> {
@@ -173,19 +193,33 @@ impl ResponsesWriter {
         if self.response.status == OutputStatus::Failed {
             return None;
         }
-        let passed_id = self.passed.as_ref().and_then(|passed| passed["id"].as_str());
-        Some((passed_id.unwrap_or(&self.response.id).to_owned(), self.response.output.iter().map(raw).collect()))
+        let passed_id = self
+            .passed
+            .as_ref()
+            .and_then(|passed| passed["id"].as_str());
+        Some((
+            passed_id.unwrap_or(&self.response.id).to_owned(),
+            self.response.output.iter().map(raw).collect(),
+        ))
     }
 
     /// A real event, since comments do not reset Codex's idle timer.
     pub fn keep_alive(&mut self) {
         let output = std::mem::take(&mut self.response.output);
-        self.outbox.emit("response.in_progress", None, Payload::Response(&self.response));
+        self.outbox.emit(
+            "response.in_progress",
+            None,
+            Payload::Response(&self.response),
+        );
         self.response.output = output;
     }
 
     fn begin_block(&mut self, block: Block) {
-        let id = self.ids.item(if block == Block::Message { "msg_" } else { "rs_" });
+        let id = self.ids.item(if block == Block::Message {
+            "msg_"
+        } else {
+            "rs_"
+        });
         let item = match block {
             Block::Message => OutputItem::Message {
                 id: id.clone(),
@@ -193,15 +227,24 @@ impl ResponsesWriter {
                 role: "assistant",
                 content: Vec::new(),
             },
-            Block::Reasoning => OutputItem::Reasoning { id: id.clone(), summary: Vec::new(), encrypted_content: None },
+            Block::Reasoning => OutputItem::Reasoning {
+                id: id.clone(),
+                summary: Vec::new(),
+                encrypted_content: None,
+            },
         };
         self.item_added(&id, &item);
         self.open = Some((block, id));
-        self.emit_in_block(|names| names.part_added, Payload::Part(&part_of(block, String::new())));
+        self.emit_in_block(
+            |names| names.part_added,
+            Payload::Part(&part_of(block, String::new())),
+        );
     }
 
     fn end_block(&mut self, text: String, item: impl FnOnce(String, OutputPart) -> OutputItem) {
-        let Some((block, id)) = self.open.clone() else { return };
+        let Some((block, id)) = self.open.clone() else {
+            return;
+        };
         self.emit_in_block(|names| names.text_done, Payload::Text(&text));
         let part = part_of(block, text);
         self.emit_in_block(|names| names.part_done, Payload::Part(&part));
@@ -209,10 +252,20 @@ impl ResponsesWriter {
         self.item_done(&id, item(id.clone(), part));
     }
 
-    fn emit_in_block(&mut self, kind: impl FnOnce(&EventNames) -> &'static str, payload: Payload<'_>) {
-        let Some((block, item_id)) = &self.open else { return };
+    fn emit_in_block(
+        &mut self,
+        kind: impl FnOnce(&EventNames) -> &'static str,
+        payload: Payload<'_>,
+    ) {
+        let Some((block, item_id)) = &self.open else {
+            return;
+        };
         let names = names_of(*block);
-        let place = Place { item_id, output_index: self.response.output.len(), part: Some(names.part_index) };
+        let place = Place {
+            item_id,
+            output_index: self.response.output.len(),
+            part: Some(names.part_index),
+        };
         self.outbox.emit(kind(names), Some(place), payload);
     }
 
@@ -223,7 +276,15 @@ impl ResponsesWriter {
         self.item_done(&id, item);
     }
 
-    fn call(&mut self, ToolCall { id: call_id, tool, kind, input }: ToolCall<'_>) {
+    fn call(
+        &mut self,
+        ToolCall {
+            id: call_id,
+            tool,
+            kind,
+            input,
+        }: ToolCall<'_>,
+    ) {
         let id = self.ids.item("fc_");
         let head = |status| CallHead {
             id: id.clone(),
@@ -237,24 +298,53 @@ impl ResponsesWriter {
             ToolKind::Function => {
                 self.item_added(
                     &id,
-                    &OutputItem::FunctionCall { head: head(OutputStatus::InProgress), arguments: String::new() },
+                    &OutputItem::FunctionCall {
+                        head: head(OutputStatus::InProgress),
+                        arguments: String::new(),
+                    },
                 );
-                self.outbox.emit("response.function_call_arguments.delta", place, Payload::Delta(&input));
-                self.outbox.emit("response.function_call_arguments.done", place, Payload::Arguments(&input));
-                OutputItem::FunctionCall { head: head(OutputStatus::Completed), arguments: input }
+                self.outbox.emit(
+                    "response.function_call_arguments.delta",
+                    place,
+                    Payload::Delta(&input),
+                );
+                self.outbox.emit(
+                    "response.function_call_arguments.done",
+                    place,
+                    Payload::Arguments(&input),
+                );
+                OutputItem::FunctionCall {
+                    head: head(OutputStatus::Completed),
+                    arguments: input,
+                }
             }
             ToolKind::Custom | ToolKind::Patch => {
                 self.item_added(
                     &id,
-                    &OutputItem::CustomToolCall { head: head(OutputStatus::InProgress), input: String::new() },
+                    &OutputItem::CustomToolCall {
+                        head: head(OutputStatus::InProgress),
+                        input: String::new(),
+                    },
                 );
-                self.outbox.emit("response.custom_tool_call_input.delta", place, Payload::Delta(&input));
-                self.outbox.emit("response.custom_tool_call_input.done", place, Payload::Input(&input));
-                OutputItem::CustomToolCall { head: head(OutputStatus::Completed), input }
+                self.outbox.emit(
+                    "response.custom_tool_call_input.delta",
+                    place,
+                    Payload::Delta(&input),
+                );
+                self.outbox.emit(
+                    "response.custom_tool_call_input.done",
+                    place,
+                    Payload::Input(&input),
+                );
+                OutputItem::CustomToolCall {
+                    head: head(OutputStatus::Completed),
+                    input,
+                }
             }
             ToolKind::Search => {
-                let arguments =
-                    RawValue::from_string(input.clone()).or_else(|_| to_raw_value(&input)).unwrap_or_default();
+                let arguments = RawValue::from_string(input.clone())
+                    .or_else(|_| to_raw_value(&input))
+                    .unwrap_or_default();
                 let search = OutputItem::ToolSearchCall {
                     id: id.clone(),
                     status: OutputStatus::Completed,
@@ -272,7 +362,9 @@ impl ResponsesWriter {
     fn finish(&mut self, usage: Option<Usage>, is_cut: bool) {
         self.response.usage = usage.map(UsageShape);
         if is_cut {
-            self.response.incomplete_details = Some(IncompleteDetails { reason: "max_output_tokens" });
+            self.response.incomplete_details = Some(IncompleteDetails {
+                reason: "max_output_tokens",
+            });
             self.conclude(OutputStatus::Incomplete, "response.incomplete");
         } else {
             self.conclude(OutputStatus::Completed, "response.completed");
@@ -290,7 +382,10 @@ impl ResponsesWriter {
         }
         self.outbox.pass_on(&mut event);
         match event["type"].as_str() {
-            Some("response.output_item.done") => self.response.output.push(OutputItem::Passed(event["item"].take())),
+            Some("response.output_item.done") => self
+                .response
+                .output
+                .push(OutputItem::Passed(event["item"].take())),
             Some("response.completed" | "response.incomplete") => {
                 self.response.status = OutputStatus::Completed;
                 self.response.usage = Usage::of_response(&event["response"]).map(UsageShape);
@@ -301,20 +396,33 @@ impl ResponsesWriter {
     }
 
     fn place_of<'i>(&self, item_id: &'i str) -> Place<'i> {
-        Place { item_id, output_index: self.response.output.len(), part: None }
+        Place {
+            item_id,
+            output_index: self.response.output.len(),
+            part: None,
+        }
     }
 
     fn item_added(&mut self, id: &str, item: &OutputItem) {
-        self.outbox.emit("response.output_item.added", Some(self.place_of(id)), Payload::Item(item));
+        self.outbox.emit(
+            "response.output_item.added",
+            Some(self.place_of(id)),
+            Payload::Item(item),
+        );
     }
 
     fn item_done(&mut self, id: &str, item: OutputItem) {
-        self.outbox.emit("response.output_item.done", Some(self.place_of(id)), Payload::Item(&item));
+        self.outbox.emit(
+            "response.output_item.done",
+            Some(self.place_of(id)),
+            Payload::Item(&item),
+        );
         self.response.output.push(item);
     }
 
     fn conclude(&mut self, status: OutputStatus, event: &'static str) {
         self.response.status = status;
-        self.outbox.emit(event, None, Payload::Response(&self.response));
+        self.outbox
+            .emit(event, None, Payload::Response(&self.response));
     }
 }

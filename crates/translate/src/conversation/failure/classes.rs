@@ -8,25 +8,41 @@ use super::Class;
 
 type Patterns = &'static [&'static [&'static str]];
 
-const PASSING_QUOTA: Patterns = &[&["exceeded your current quota", "#token-limit|perminute|per minute"]];
+const PASSING_QUOTA: Patterns = &[&[
+    "exceeded your current quota",
+    "#token-limit|perminute|per minute",
+]];
 const OUT_OF_MONEY: Patterns = &[
     &["insufficient balance|insufficient credit|insufficient_quota|insufficient_balance|余额不足"],
-    &["exceeded_current_quota_error|arrearage|credit balance is too low|usage_limit_reached|[1113]|[1008]"],
+    &[
+        "exceeded_current_quota_error|arrearage|credit balance is too low|usage_limit_reached|[1113]|[1008]",
+    ],
     &["exceeded your current quota", "billing"],
 ];
 /// Waiting does not help with these either.
-const SPENT_ALLOWANCE: Patterns = &[&["perday", "quota"], &["request too large", "tokens per min"]];
+const SPENT_ALLOWANCE: Patterns = &[
+    &["perday", "quota"],
+    &["request too large", "tokens per min"],
+];
 const OVERFLOW: Patterns = &[
     &[
         "context_length_exceeded|contextwindowexceedederror|model_context_window_exceeded|exceed_context_size_error|[1261]",
     ],
     &["exceeds the context window|maximum context length|input tokens exceed the configured limit"],
-    &["prompt is too long|prompt too long|exceed context limit|exceeds the maximum number of tokens allowed"],
+    &[
+        "prompt is too long|prompt too long|exceed context limit|exceeds the maximum number of tokens allowed",
+    ],
     &["exceeded model token limit|prompt exceeds max length|range of input length should be"],
     &["context window exceeds limit|maximum prompt length is|reduce the length of the messages"],
-    &["too large for model with|longer than the model's context length|longer than the maximum model length"],
-    &["exceeds the available context size|greater than the context length|longer than the context length"],
-    &["exceeded max context length|context length exceeded|context size has been exceeded|input is too long"],
+    &[
+        "too large for model with|longer than the model's context length|longer than the maximum model length",
+    ],
+    &[
+        "exceeds the available context size|greater than the context length|longer than the context length",
+    ],
+    &[
+        "exceeded max context length|context length exceeded|context size has been exceeded|input is too long",
+    ],
     &["current length is", "while limit is"],
     &["context length is only|tokens when context the overflows|tokens when the context overflows"],
     &["exceeds the maximum allowed length", "token"],
@@ -35,22 +51,30 @@ const OVERFLOW: Patterns = &[
 /// Not a bare `rate_limit`, which may be part of a tool's name.
 const RATE_LIMIT: Patterns = &[
     &["rate limit|too many requests|too many tokens, please wait|throttled|throttling"],
-    &["[rate_limit|[ratelimit|rate_limit_exceeded|rate_limit_error|ratelimiterror|[resource_exhausted]|[1002]|[1039]"],
+    &[
+        "[rate_limit|[ratelimit|rate_limit_exceeded|rate_limit_error|ratelimiterror|[resource_exhausted]|[1002]|[1039]",
+    ],
 ];
 const OVERLOAD: Patterns = &[&["overloaded|capacity exceeded"]];
-const AUTH: Patterns =
-    &[&["api key not valid|invalid api key|invalid_api_key|incorrect api key|authentication_error|[1004]"]];
+const AUTH: Patterns = &[&[
+    "api key not valid|invalid api key|invalid_api_key|incorrect api key|authentication_error|[1004]",
+]];
 const BAD_REQUEST: Patterns = &[&[
     "invalid_request_error|invalid_prompt|invalid_argument|badrequesterror|invalid_parameter|[2013]|[1210]|[1211]|[1214]",
 ]];
-pub(super) const SAMPLING_FAULT: Patterns =
-    &[&["tool_use_failed|output_parse_failed|failed to call a function|tool call validation failed"]];
+pub(super) const SAMPLING_FAULT: Patterns = &[&[
+    "tool_use_failed|output_parse_failed|failed to call a function|tool call validation failed",
+]];
 
-pub(super) const PASSING: Patterns = &[&["timeout|timed out|unavailable|try again|retry|temporar|overloaded"]];
+pub(super) const PASSING: Patterns =
+    &[&["timeout|timed out|unavailable|try again|retry|temporar|overloaded"]];
 
 pub(super) fn matches(clues: &str, patterns: &[&[&str]]) -> bool {
     let occurs = |term: &str| term.split('|').any(|fragment| clues.contains(fragment));
-    let holds = |term: &&str| term.strip_prefix('!').map_or_else(|| occurs(term), |unwanted| !occurs(unwanted));
+    let holds = |term: &&str| {
+        term.strip_prefix('!')
+            .map_or_else(|| occurs(term), |unwanted| !occurs(unwanted))
+    };
     patterns.iter().any(|terms| terms.iter().all(holds))
 }
 
@@ -65,7 +89,8 @@ pub(super) fn of(status: Option<u16>, clues: &str, has_retry_after: bool) -> Cla
         _ if says(OVERFLOW) => Class::Overflow,
         Some(429) => Class::RateLimit,
         _ if says(RATE_LIMIT) => Class::RateLimit,
-        // A shorter history is the only cure for a body that is too large. Cerebras may say so with a bare 400.
+        // A shorter history is the only cure for a body that is too large. Cerebras may say so with
+        // a bare 400.
         Some(413) => Class::Overflow,
         Some(400) if clues.trim().is_empty() => Class::Overflow,
         Some(401 | 403) => Class::Auth,
@@ -80,18 +105,32 @@ pub(super) fn of(status: Option<u16>, clues: &str, has_retry_after: bool) -> Cla
 
 /// The wait in phrases such as "try again in 1m2.5s" and "retry after 20 seconds".
 pub(super) fn stated_wait(clues: &str) -> Option<Duration> {
-    let (_, mut rest) = ["try again in ", "try again after ", "retry in ", "retry after "]
-        .iter()
-        .find_map(|phrase| clues.split_once(phrase))?;
+    let (_, mut rest) = [
+        "try again in ",
+        "try again after ",
+        "retry in ",
+        "retry after ",
+    ]
+    .iter()
+    .find_map(|phrase| clues.split_once(phrase))?;
     let mut seconds = None;
     loop {
-        let (number, after) =
-            rest.split_at(rest.find(|letter: char| !letter.is_ascii_digit() && letter != '.').unwrap_or(0));
+        let (number, after) = rest.split_at(
+            rest.find(|letter: char| !letter.is_ascii_digit() && letter != '.')
+                .unwrap_or(0),
+        );
         let after = after.trim_start();
-        let units = [("ms", 0.001), ("milli", 0.001), ("s", 1.0), ("m", 60.0), ("h", 3600.0)];
-        let (Ok(number), Some((_, scale))) =
-            (number.parse::<f64>(), units.iter().find(|(unit, _)| after.starts_with(unit)))
-        else {
+        let units = [
+            ("ms", 0.001),
+            ("milli", 0.001),
+            ("s", 1.0),
+            ("m", 60.0),
+            ("h", 3600.0),
+        ];
+        let (Ok(number), Some((_, scale))) = (
+            number.parse::<f64>(),
+            units.iter().find(|(unit, _)| after.starts_with(unit)),
+        ) else {
             return Duration::try_from_secs_f64(seconds?).ok();
         };
         seconds = Some(seconds.unwrap_or(0.0) + number * scale);

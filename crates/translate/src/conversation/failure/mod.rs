@@ -37,7 +37,13 @@ pub struct Failure {
 
 impl Failure {
     pub fn new(class: Class, message: impl Into<String>) -> Self {
-        Self { class, message: message.into(), status: None, retry_after: None, clues: String::new() }
+        Self {
+            class,
+            message: message.into(),
+            status: None,
+            retry_after: None,
+            clues: String::new(),
+        }
     }
 
     pub fn from_response(status: u16, retry_after: Option<Duration>, body: &str) -> Self {
@@ -45,7 +51,10 @@ impl Failure {
     }
 
     pub(crate) fn cut() -> Self {
-        Self::new(Class::Overload, "the provider's stream ended before the reply did")
+        Self::new(
+            Class::Overload,
+            "the provider's stream ended before the reply did",
+        )
     }
 
     pub(crate) fn in_stream(data: &str) -> Self {
@@ -58,11 +67,21 @@ impl Failure {
         let status = status.or(told.status);
         let class = classes::of(status, &clues, retry_after.is_some());
         let message = match status {
-            Some(status) if told.message.is_empty() => format!("the provider answered HTTP {status} with no message"),
-            None if told.message.is_empty() => "the provider reported an error with no message".to_owned(),
+            Some(status) if told.message.is_empty() => {
+                format!("the provider answered HTTP {status} with no message")
+            }
+            None if told.message.is_empty() => {
+                "the provider reported an error with no message".to_owned()
+            }
             _ => told.message,
         };
-        Self { class, message, status, retry_after: retry_after.or_else(|| classes::stated_wait(&clues)), clues }
+        Self {
+            class,
+            message,
+            status,
+            retry_after: retry_after.or_else(|| classes::stated_wait(&clues)),
+            clues,
+        }
     }
 
     /// Whether, for some pattern, the error has one alternative of each of its `a|b` terms.
@@ -70,10 +89,13 @@ impl Failure {
         classes::matches(&self.clues, patterns)
     }
 
-    /// The provider objects to the request itself. A chat template's complaint comes as a 500 from llama.cpp.
+    /// The provider objects to the request itself. A chat template's complaint comes as a 500 from
+    /// llama.cpp.
     pub(crate) fn is_refusal(&self) -> bool {
         self.class == Class::BadRequest
-            || (self.class == Class::Overload && self.status == Some(500) && !self.matches(classes::PASSING))
+            || (self.class == Class::Overload
+                && self.status == Some(500)
+                && !self.matches(classes::PASSING))
     }
 
     /// The provider rejected what the model wrote, so the same request may well succeed.
@@ -84,19 +106,30 @@ impl Failure {
     /// The `response.failed` code and message that make Codex compact, wait, retry or stop.
     pub(crate) fn for_codex(&self) -> (&'static str, String) {
         let message = &self.message;
-        let wait = self.retry_after.or((self.class == Class::RateLimit).then_some(DEFAULT_WAIT));
+        let wait = self
+            .retry_after
+            .or((self.class == Class::RateLimit).then_some(DEFAULT_WAIT));
         match (self.class, wait) {
             (Class::Overflow, _) => ("context_length_exceeded", message.clone()),
             // Codex shows the message verbatim and stops for this code alone.
-            (Class::OutOfMoney | Class::Auth | Class::BadRequest, _) => ("invalid_prompt", message.clone()),
+            (Class::OutOfMoney | Class::Auth | Class::BadRequest, _) => {
+                ("invalid_prompt", message.clone())
+            }
             (_, Some(wait)) if wait > LONGEST_WAIT => (
                 "invalid_prompt",
-                format!("{message} (The provider asks for a wait of {} minutes.)", wait.as_secs().div_ceil(60)),
+                format!(
+                    "{message} (The provider asks for a wait of {} minutes.)",
+                    wait.as_secs().div_ceil(60)
+                ),
             ),
             // Codex takes its delay from the first such phrase, so ours leads.
-            (_, Some(wait)) => {
-                ("rate_limit_exceeded", format!("Please try again in {}s. {message}", wait.as_millis() as f64 / 1000.0))
-            }
+            (_, Some(wait)) => (
+                "rate_limit_exceeded",
+                format!(
+                    "Please try again in {}s. {message}",
+                    wait.as_millis() as f64 / 1000.0
+                ),
+            ),
             (_, None) => ("server_error", message.clone()),
         }
     }

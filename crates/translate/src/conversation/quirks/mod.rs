@@ -31,7 +31,10 @@ impl Quirk {
 
     /// False for cures of one bad history, which say nothing about the model.
     pub fn is_lasting(self) -> bool {
-        !matches!(self, Self::NewestImageOnly | Self::SkipImages | Self::NoSignatures | Self::ThinkingOff)
+        !matches!(
+            self,
+            Self::NewestImageOnly | Self::SkipImages | Self::NoSignatures | Self::ThinkingOff
+        )
     }
 
     pub fn from_name(name: &str) -> Option<Self> {
@@ -61,12 +64,18 @@ impl Quirks {
 
     #[must_use]
     pub fn with(self, quirk: Quirk) -> Self {
-        self.overlaid(Self { on: 1 << quirk as u64, off: 0 })
+        self.overlaid(Self {
+            on: 1 << quirk as u64,
+            off: 0,
+        })
     }
 
     #[must_use]
     pub fn overlaid(self, top: Self) -> Self {
-        Self { on: (self.on | top.on) & !top.off, off: (self.off | top.off) & !top.on }
+        Self {
+            on: (self.on | top.on) & !top.off,
+            off: (self.off | top.off) & !top.on,
+        }
     }
 
     pub fn iter(self) -> impl Iterator<Item = Quirk> {
@@ -91,17 +100,26 @@ impl FromIterator<Quirk> for Quirks {
 /// From a list of names, where `-name` switches one off.
 impl<'de> Deserialize<'de> for Quirks {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Vec::<String>::deserialize(deserializer)?.iter().try_fold(Self::default(), |quirks, entry| {
-            let negated = entry.trim().strip_prefix('-');
-            let Some(quirk) = Quirk::from_name(negated.unwrap_or(entry)) else {
-                let names: Vec<_> = Quirk::all().map(Quirk::name).collect();
-                return Err(D::Error::custom(format!("unknown quirk `{entry}`, expected one of {}", names.join(", "))));
-            };
-            Ok(if negated.is_some() {
-                quirks.overlaid(Self { on: 0, off: 1 << quirk as u64 })
-            } else {
-                quirks.with(quirk)
-            })
-        })
+        Vec::<String>::deserialize(deserializer)?.iter().try_fold(
+            Self::default(),
+            |quirks, entry| {
+                let negated = entry.trim().strip_prefix('-');
+                let Some(quirk) = Quirk::from_name(negated.unwrap_or(entry)) else {
+                    let names: Vec<_> = Quirk::all().map(Quirk::name).collect();
+                    return Err(D::Error::custom(format!(
+                        "unknown quirk `{entry}`, expected one of {}",
+                        names.join(", ")
+                    )));
+                };
+                Ok(if negated.is_some() {
+                    quirks.overlaid(Self {
+                        on: 0,
+                        off: 1 << quirk as u64,
+                    })
+                } else {
+                    quirks.with(quirk)
+                })
+            },
+        )
     }
 }

@@ -1,6 +1,7 @@
 //! Every quirk: its name, its cure, who needs it, and the refusals that reveal it.
 //!
-//! A pattern is a list of terms that must all occur in the error, in lower case; `a|b` is either, `!a|b` neither.
+//! A pattern is a list of terms that must all occur in the error, in lower case; `a|b` is either,
+//! `!a|b` neither.
 //! When several rows match, they are tried in this order, so the gentlest cure comes first.
 
 pub(crate) struct QuirkRow {
@@ -24,7 +25,10 @@ macro_rules! quirks {
     };
 }
 
-const _: () = assert!(ROWS.len() <= u64::BITS as usize, "a set of quirks is one bit each");
+const _: () = assert!(
+    ROWS.len() <= u64::BITS as usize,
+    "a set of quirks is one bit each"
+);
 
 const UNWANTED: &str = "unsupported|not support|n't support|unrecognized|unknown|not permitted|not allowed|extra_forbidden|unexpected|additional propert";
 pub(crate) const EFFORT: &str = "reasoning_effort|reasoning effort|reasoningeffort|reasoning.effort|invalid reasoning value|think value|output_config.effort|effort level";
@@ -34,7 +38,8 @@ const SCHEMA_FORMAT: &str =
 /// Z.ai does not say which parameter it means.
 pub(crate) const VAGUE: &str = "[1210]|invalid api parameter";
 const BAD_IMAGE: &str = "image|图片";
-const OF_ANY_IMAGE: &str = "!gif|svg|webp|heic|tiff|bmp|animated|larger|smaller|size|pixel|format|resolution";
+const OF_ANY_IMAGE: &str =
+    "!gif|svg|webp|heic|tiff|bmp|animated|larger|smaller|size|pixel|format|resolution";
 
 quirks! {
     NoStreamOptions "no_stream_options", "Leaves out `stream_options`", "Azure's older API versions",

@@ -28,7 +28,12 @@ pub(crate) struct Decoder {
 }
 
 impl Decoder {
-    fn start(&mut self, index: Option<i64>, block: &Value, out: &mut dyn FnMut(Piece)) -> Result<(), Failure> {
+    fn start(
+        &mut self,
+        index: Option<i64>,
+        block: &Value,
+        out: &mut dyn FnMut(Piece),
+    ) -> Result<(), Failure> {
         let text = |name| block[name].as_str().unwrap_or_default().to_owned();
         match block["type"].as_str() {
             Some("text") => self.say(text("text"), out),
@@ -38,7 +43,10 @@ impl Decoder {
             }
             Some("tool_use") => {
                 self.calls.open(index, text("id"), text("name"))?;
-                if block["input"].as_object().is_some_and(|input| !input.is_empty()) {
+                if block["input"]
+                    .as_object()
+                    .is_some_and(|input| !input.is_empty())
+                {
                     self.calls.append(index, &block["input"].to_string());
                 }
                 self.layout.push((index, json!("call")));
@@ -60,10 +68,15 @@ impl Decoder {
         let [text, arguments, thinking, signature] =
             std::array::from_fn(|place| Some(self.pieces[place].decode(&fields[place].text()?)));
         text.into_iter().for_each(|text| self.say(text, out));
-        arguments.into_iter().for_each(|piece| self.calls.append(index, &piece));
+        arguments
+            .into_iter()
+            .for_each(|piece| self.calls.append(index, &piece));
         for (member, more) in [("thinking", &thinking), ("signature", &signature)] {
             if let Some(more) = more
-                && let Some((_, block)) = self.layout.iter_mut().rfind(|(at, block)| *at == index && block.is_object())
+                && let Some((_, block)) = self
+                    .layout
+                    .iter_mut()
+                    .rfind(|(at, block)| *at == index && block.is_object())
             {
                 match &mut block[member] {
                     Value::String(text) => text.push_str(more),
@@ -71,17 +84,29 @@ impl Decoder {
                 }
             }
         }
-        thinking.into_iter().for_each(|text| out(Piece::Reasoning(ThoughtOrigin::Display, text)));
+        thinking
+            .into_iter()
+            .for_each(|text| out(Piece::Reasoning(ThoughtOrigin::Display, text)));
     }
 
     /// Counts are totals so far, and `input_tokens` leaves out the cache.
     fn progress(&mut self, usage: &Value, stop_reason: &Value) -> Result<(), Failure> {
-        let names = ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens"];
+        let names = [
+            "input_tokens",
+            "cache_read_input_tokens",
+            "cache_creation_input_tokens",
+            "output_tokens",
+        ];
         for (count, name) in self.counts.iter_mut().zip(names) {
-            *count = usage[name].as_u64().filter(|count| *count > 0).unwrap_or(*count);
+            *count = usage[name]
+                .as_u64()
+                .filter(|count| *count > 0)
+                .unwrap_or(*count);
         }
         self.has_stop_reason |= stop_reason.is_string();
-        stop_reason.as_str().map_or(Ok(()), |reason| self.ending.stop_for(reason))
+        stop_reason
+            .as_str()
+            .map_or(Ok(()), |reason| self.ending.stop_for(reason))
     }
 }
 
@@ -92,13 +117,17 @@ impl Decode for Decoder {
             self.delta(index.parse(), delta, out);
             return Ok(());
         }
-        let Some(event) = parse_event(data)? else { return Ok(()) };
+        let Some(event) = parse_event(data)? else {
+            return Ok(());
+        };
         let index = event["index"].as_i64();
         match event["type"].as_str() {
             Some("message_start") => self.progress(&event["message"]["usage"], &Value::Null)?,
             Some("content_block_start") => self.start(index, &event["content_block"], out)?,
 
-            Some("message_delta") => self.progress(&event["usage"], &event["delta"]["stop_reason"])?,
+            Some("message_delta") => {
+                self.progress(&event["usage"], &event["delta"]["stop_reason"])?
+            }
             Some("message_stop") => self.has_terminator = true,
             Some("message") => {
                 let mut blocks = event["content"].as_array().into_iter().flatten().zip(0..);
@@ -124,7 +153,8 @@ impl Decode for Decoder {
     }
 
     fn finish(&mut self) -> Result<Ending, Failure> {
-        if !self.has_stop_reason && (!self.has_terminator || self.layout.is_empty() || self.calls.has_open_arguments())
+        if !self.has_stop_reason
+            && (!self.has_terminator || self.layout.is_empty() || self.calls.has_open_arguments())
         {
             return Err(Failure::cut());
         }
@@ -132,8 +162,18 @@ impl Decode for Decoder {
         let details: Vec<Box<RawValue>> = self.layout.iter().map(|(_, block)| raw(block)).collect();
         let [fresh, cached, written, output] = self.counts;
         let input = fresh.saturating_add(cached).saturating_add(written);
-        let usage =
-            (input > 0 || output > 0).then_some(Usage { input, cached, cache_written: written, output, reasoning: 0 });
-        Ok(Ending { calls: self.calls.finish(), details, usage, ..std::mem::take(&mut self.ending) })
+        let usage = (input > 0 || output > 0).then_some(Usage {
+            input,
+            cached,
+            cache_written: written,
+            output,
+            reasoning: 0,
+        });
+        Ok(Ending {
+            calls: self.calls.finish(),
+            details,
+            usage,
+            ..std::mem::take(&mut self.ending)
+        })
     }
 }

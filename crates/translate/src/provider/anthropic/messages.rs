@@ -1,4 +1,5 @@
-//! The `messages` of a Messages request. Roles alternate, and a step's results open the next user message.
+//! The `messages` of a Messages request. Roles alternate, and a step's results open the next user
+//! message.
 
 use serde_json::value::RawValue;
 
@@ -26,8 +27,10 @@ impl ContentBlock<'_, '_> {
 
 /// Thinking goes back where it stood among the text and calls.
 fn blocks_of<'c, 'a>(step: &'c Step<'a>) -> Vec<ContentBlock<'c, 'a>> {
-    let (mut texts, mut calls) =
-        (step.texts.iter().map(ContentBlock::Text), step.exchanges.iter().map(ContentBlock::Call));
+    let (mut texts, mut calls) = (
+        step.texts.iter().map(ContentBlock::Text),
+        step.exchanges.iter().map(ContentBlock::Call),
+    );
     let mut blocks = Vec::new();
     for detail in &step.details {
         match detail.get() {
@@ -37,30 +40,57 @@ fn blocks_of<'c, 'a>(step: &'c Step<'a>) -> Vec<ContentBlock<'c, 'a>> {
             _ => blocks.push(ContentBlock::Thinking(detail)),
         }
     }
-    blocks.extend(texts.chain(calls).chain(step.exchanges.iter().map(ContentBlock::Result)));
+    blocks.extend(
+        texts
+            .chain(calls)
+            .chain(step.exchanges.iter().map(ContentBlock::Result)),
+    );
     blocks
 }
 
 pub(super) fn write(writer: &mut Writer, prepared: &Prepared<'_, '_>) {
-    let blocks = prepared.conversation.turns.iter().flat_map(|turn| match turn {
-        Turn::User(parts) => parts.iter().map(ContentBlock::Part).collect(),
-        Turn::Assistant(step) => blocks_of(step),
-    });
+    let blocks = prepared
+        .conversation
+        .turns
+        .iter()
+        .flat_map(|turn| match turn {
+            Turn::User(parts) => parts.iter().map(ContentBlock::Part).collect(),
+            Turn::Assistant(step) => blocks_of(step),
+        });
     let blocks: Vec<_> = blocks.collect();
-    let messages: Vec<_> = blocks.chunk_by(|one, next| one.is_users() == next.is_users()).collect();
+    let messages: Vec<_> = blocks
+        .chunk_by(|one, next| one.is_users() == next.is_users())
+        .collect();
     writer.array(messages.iter().enumerate(), |list, (index, blocks)| {
         // The ends of this request and of the one before it.
-        let is_marked = prepared.target.quirks.marks_cache() && [1, 3].contains(&(messages.len() - index));
+        let is_marked =
+            prepared.target.quirks.marks_cache() && [1, 3].contains(&(messages.len() - index));
         list.object(|message| {
-            message.key("role").value(if blocks[0].is_users() { "user" } else { "assistant" });
-            message.key("content").array(blocks.iter().enumerate(), |list, (place, block)| {
-                write_one(list, block, prepared, is_marked && place + 1 == blocks.len());
+            message.key("role").value(if blocks[0].is_users() {
+                "user"
+            } else {
+                "assistant"
             });
+            message
+                .key("content")
+                .array(blocks.iter().enumerate(), |list, (place, block)| {
+                    write_one(
+                        list,
+                        block,
+                        prepared,
+                        is_marked && place + 1 == blocks.len(),
+                    );
+                });
         });
     });
 }
 
-pub(super) fn write_block(list: &mut Writer, kind: &str, is_marked: bool, members: impl FnOnce(&mut Writer)) {
+pub(super) fn write_block(
+    list: &mut Writer,
+    kind: &str,
+    is_marked: bool,
+    members: impl FnOnce(&mut Writer),
+) {
     list.object(|block| {
         block.key("type").word(kind);
         members(block);
@@ -70,26 +100,43 @@ pub(super) fn write_block(list: &mut Writer, kind: &str, is_marked: bool, member
     });
 }
 
-fn write_one(list: &mut Writer, block: &ContentBlock<'_, '_>, prepared: &Prepared<'_, '_>, is_marked: bool) {
+fn write_one(
+    list: &mut Writer,
+    block: &ContentBlock<'_, '_>,
+    prepared: &Prepared<'_, '_>,
+    is_marked: bool,
+) {
     match block {
         ContentBlock::Thinking(signed) => list.raw(signed.get()),
-        ContentBlock::Text(text) => write_block(list, "text", false, |block| block.key("text").text(text)),
+        ContentBlock::Text(text) => {
+            write_block(list, "text", false, |block| block.key("text").text(text))
+        }
         ContentBlock::Part(part) => write_part(list, part, is_marked),
-        ContentBlock::Call(AnsweredCall { call, .. }) => write_block(list, "tool_use", false, |block| {
-            block.key("id").word(&call.id);
-            block.key("name").word(&prepared.tools.wire_name(&call.tool));
-            block.key("input").raw(&call.arguments.decode());
-        }),
+        ContentBlock::Call(AnsweredCall { call, .. }) => {
+            write_block(list, "tool_use", false, |block| {
+                block.key("id").word(&call.id);
+                block
+                    .key("name")
+                    .word(&prepared.tools.wire_name(&call.tool));
+                block.key("input").raw(&call.arguments.decode());
+            })
+        }
         ContentBlock::Result(exchange) => write_block(list, "tool_result", is_marked, |block| {
             block.key("tool_use_id").word(&exchange.call.id);
-            block.key("content").array(&*exchange.result_parts(), |list, part| write_part(list, part, false));
+            block
+                .key("content")
+                .array(&*exchange.result_parts(), |list, part| {
+                    write_part(list, part, false)
+                });
         }),
     }
 }
 
 fn write_part(list: &mut Writer, part: &Part<'_>, is_marked: bool) {
     match part {
-        Part::Text(text) => write_block(list, "text", is_marked, |block| block.key("text").text(text)),
+        Part::Text(text) => write_block(list, "text", is_marked, |block| {
+            block.key("text").text(text)
+        }),
         Part::Image { url, .. } if url.escaped().len() > LARGEST_IMAGE => {
             write_part(
                 list,
@@ -98,17 +145,19 @@ fn write_part(list: &mut Writer, part: &Part<'_>, is_marked: bool) {
             );
         }
         Part::Image { url, .. } => write_block(list, "image", is_marked, |block| {
-            block.key("source").object(|source| match url.inline_data() {
-                Some((kind, data)) => {
-                    source.key("type").value("base64");
-                    source.key("media_type").text(&kind);
-                    source.key("data").text(&data);
-                }
-                None => {
-                    source.key("type").value("url");
-                    source.key("url").text(url);
-                }
-            });
+            block
+                .key("source")
+                .object(|source| match url.inline_data() {
+                    Some((kind, data)) => {
+                        source.key("type").value("base64");
+                        source.key("media_type").text(&kind);
+                        source.key("data").text(&data);
+                    }
+                    None => {
+                        source.key("type").value("url");
+                        source.key("url").text(url);
+                    }
+                });
         }),
     }
 }

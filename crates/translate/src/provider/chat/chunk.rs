@@ -60,8 +60,19 @@ fn members<'a, const N: usize>(
 
 impl<'a> Chunk<'a> {
     pub fn scan(cursor: &mut Cursor<'a>) -> Option<Self> {
-        let (names, mut choices) =
-            (["usage", "x_groq", "error", "base_resp", "message", "msg", "detail", "code"], None);
+        let (names, mut choices) = (
+            [
+                "usage",
+                "x_groq",
+                "error",
+                "base_resp",
+                "message",
+                "msg",
+                "detail",
+                "code",
+            ],
+            None,
+        );
         let [usage, x_groq, error, base_resp, message, msg, detail, code] =
             members(cursor, names, |cursor, name| match name {
                 "choices" => cursor.nested(&mut choices, Choice::scan_all),
@@ -69,10 +80,20 @@ impl<'a> Chunk<'a> {
             })?;
         let is_success = || matches!(code.0, Some("0" | "200"));
         let has_words = || message.string().or(msg.string()).is_some() || detail.0.is_some();
-        let reports_an_error =
-            [error, x_groq.fields(["error"])[0], base_resp.fields(["status_code"])[0]].into_iter().any(is_set)
-                || (choices.is_none() && has_words() && !is_success());
-        Some(Self { choices, usage, x_groq, reports_an_error })
+        let reports_an_error = [
+            error,
+            x_groq.fields(["error"])[0],
+            base_resp.fields(["status_code"])[0],
+        ]
+        .into_iter()
+        .any(is_set)
+            || (choices.is_none() && has_words() && !is_success());
+        Some(Self {
+            choices,
+            usage,
+            x_groq,
+            reports_an_error,
+        })
     }
 }
 
@@ -91,18 +112,29 @@ impl<'a> Choice<'a> {
     /// A `Vec` would take a block too large for the allocator's cache, for every token.
     fn scan_all(cursor: &mut Cursor<'a>) -> Option<Few<Self>> {
         let mut choices = Few::new();
-        cursor.array(|cursor| Self::scan(cursor).map(|choice| choices.push(choice))).map(|()| choices)
+        cursor
+            .array(|cursor| Self::scan(cursor).map(|choice| choices.push(choice)))
+            .map(|()| choices)
     }
 
     fn scan(cursor: &mut Cursor<'a>) -> Option<Self> {
         let (mut delta, mut message) = (None, None);
-        let [finish_reason, usage, error] =
-            members(cursor, ["finish_reason", "usage", "error"], |cursor, name| match name {
+        let [finish_reason, usage, error] = members(
+            cursor,
+            ["finish_reason", "usage", "error"],
+            |cursor, name| match name {
                 "delta" => cursor.nested(&mut delta, ChoiceContent::scan),
                 "message" => cursor.nested(&mut message, ChoiceContent::scan),
                 _ => cursor.field(),
-            })?;
-        Some(Self { delta, message, finish_reason, usage, error })
+            },
+        )?;
+        Some(Self {
+            delta,
+            message,
+            finish_reason,
+            usage,
+            error,
+        })
     }
 }
 
@@ -118,12 +150,19 @@ impl<'a> ChoiceContent<'a> {
             "extra_content",
         ];
         let (mut tool_calls, mut function_call) = (None, None);
-        let [content, refusal, reasoning_content, reasoning, reasoning_text, reasoning_details, extra_content] =
-            members(cursor, names, |cursor, name| match name {
-                "tool_calls" => cursor.nested(&mut tool_calls, |cursor| cursor.items(Fragment::scan)),
-                "function_call" => cursor.nested(&mut function_call, Fragment::scan_function),
-                _ => cursor.field(),
-            })?;
+        let [
+            content,
+            refusal,
+            reasoning_content,
+            reasoning,
+            reasoning_text,
+            reasoning_details,
+            extra_content,
+        ] = members(cursor, names, |cursor, name| match name {
+            "tool_calls" => cursor.nested(&mut tool_calls, |cursor| cursor.items(Fragment::scan)),
+            "function_call" => cursor.nested(&mut function_call, Fragment::scan_function),
+            _ => cursor.field(),
+        })?;
         Some(Self {
             content,
             refusal,
@@ -138,25 +177,47 @@ impl<'a> ChoiceContent<'a> {
     }
 
     pub fn says_something(&self) -> bool {
-        let texts = [self.content, self.reasoning_content, self.reasoning, self.reasoning_text];
-        texts.iter().any(|field| field.text().is_some_and(|text| !text.escaped().is_empty()))
-            || self.tool_calls.as_ref().is_some_and(|fragments| !fragments.is_empty())
+        let texts = [
+            self.content,
+            self.reasoning_content,
+            self.reasoning,
+            self.reasoning_text,
+        ];
+        texts
+            .iter()
+            .any(|field| field.text().is_some_and(|text| !text.escaped().is_empty()))
+            || self
+                .tool_calls
+                .as_ref()
+                .is_some_and(|fragments| !fragments.is_empty())
     }
 }
 
 impl<'a> Fragment<'a> {
     fn scan(cursor: &mut Cursor<'a>) -> Option<Self> {
         let mut function = None;
-        let [index, id, extra_content] =
-            members(cursor, ["index", "id", "extra_content"], |cursor, name| match name {
+        let [index, id, extra_content] = members(
+            cursor,
+            ["index", "id", "extra_content"],
+            |cursor, name| match name {
                 "function" => cursor.nested(&mut function, Self::scan_function),
                 _ => cursor.field(),
-            })?;
-        Some(Self { index, id, extra_content, ..function.unwrap_or_default() })
+            },
+        )?;
+        Some(Self {
+            index,
+            id,
+            extra_content,
+            ..function.unwrap_or_default()
+        })
     }
 
     fn scan_function(cursor: &mut Cursor<'a>) -> Option<Self> {
         let [name, arguments] = members(cursor, ["name", "arguments"], |cursor, _| cursor.field())?;
-        Some(Self { name, arguments, ..Self::default() })
+        Some(Self {
+            name,
+            arguments,
+            ..Self::default()
+        })
     }
 }

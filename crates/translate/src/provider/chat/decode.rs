@@ -55,7 +55,11 @@ impl Decode for Decoder {
         self.count(chunk.x_groq.fields(["usage"])[0]);
         self.count(chunk.usage);
         // We ask for one choice. Some relays put its text in the first and its calls in a second.
-        chunk.choices.into_iter().flatten().try_for_each(|choice| self.choice(choice, out))
+        chunk
+            .choices
+            .into_iter()
+            .flatten()
+            .try_for_each(|choice| self.choice(choice, out))
     }
 
     fn finish(&mut self) -> Result<Ending, Failure> {
@@ -63,7 +67,11 @@ impl Decode for Decoder {
             return Err(Failure::cut());
         }
         let mut ending = std::mem::take(&mut self.ending);
-        ending.details = self.details.iter().filter_map(|detail| to_raw_value(detail).ok()).collect();
+        ending.details = self
+            .details
+            .iter()
+            .filter_map(|detail| to_raw_value(detail).ok())
+            .collect();
         ending.calls = self.calls.finish();
         // Relays append `[DONE]` to streams that broke.
         let is_vouched_for = self.has_finish_reason && (self.has_terminator || !self.went_on);
@@ -80,7 +88,8 @@ impl Decoder {
             return Err(Failure::in_stream(error));
         }
         self.count(choice.usage);
-        self.has_terminator |= choice.message.is_some() && choice.delta.is_none() && !self.has_content;
+        self.has_terminator |=
+            choice.message.is_some() && choice.delta.is_none() && !self.has_content;
         if let Some(delta) = choice.delta {
             self.went_on |= self.has_finish_reason && delta.says_something();
             self.content(delta, false, out)?;
@@ -89,11 +98,21 @@ impl Decoder {
         match choice.message {
             Some(message) if !self.has_content => self.content(message, true, out)?,
             Some(ChoiceContent { tool_calls, .. }) if !self.has_calls() => {
-                self.content(ChoiceContent { tool_calls, ..ChoiceContent::default() }, true, out)?;
+                self.content(
+                    ChoiceContent {
+                        tool_calls,
+                        ..ChoiceContent::default()
+                    },
+                    true,
+                    out,
+                )?;
             }
             _ => {}
         }
-        choice.finish_reason.string().map_or(Ok(()), |reason| self.finish_reason(&reason))
+        choice
+            .finish_reason
+            .string()
+            .map_or(Ok(()), |reason| self.finish_reason(&reason))
     }
 
     fn count(&mut self, counts: Field<'_>) {
@@ -102,28 +121,48 @@ impl Decoder {
         }
     }
 
-    fn content(&mut self, content: ChoiceContent<'_>, whole: bool, out: &mut dyn FnMut(Piece)) -> Result<(), Failure> {
+    fn content(
+        &mut self,
+        content: ChoiceContent<'_>,
+        whole: bool,
+        out: &mut dyn FnMut(Piece),
+    ) -> Result<(), Failure> {
         let fields = [
             (ThoughtOrigin::ReasoningContent, content.reasoning_content),
             (ThoughtOrigin::Reasoning, content.reasoning),
             (ThoughtOrigin::ReasoningText, content.reasoning_text),
         ];
-        let thought = fields
-            .into_iter()
-            .find_map(|(origin, field)| Some((origin, field.text().filter(|text| !text.escaped().is_empty())?)));
+        let thought = fields.into_iter().find_map(|(origin, field)| {
+            Some((
+                origin,
+                field.text().filter(|text| !text.escaped().is_empty())?,
+            ))
+        });
         if let Some((origin, text)) = &thought {
             self.has_content = true;
             out(Piece::Reasoning(*origin, self.reasoning.decode(text)));
         }
-        for detail in content.reasoning_details.parse::<Vec<Value>>().unwrap_or_default() {
-            if let Some(text) = detail["text"].as_str().or(detail["summary"].as_str()).filter(|_| thought.is_none()) {
+        for detail in content
+            .reasoning_details
+            .parse::<Vec<Value>>()
+            .unwrap_or_default()
+        {
+            if let Some(text) = detail["text"]
+                .as_str()
+                .or(detail["summary"].as_str())
+                .filter(|_| thought.is_none())
+            {
                 out(Piece::Reasoning(ThoughtOrigin::Display, text.to_owned()));
             }
             self.add_detail(detail);
         }
         self.say(content.content, false, out);
         self.say(content.refusal, false, out);
-        if content.extra_content.0.is_some_and(|extra| extra.contains("signature")) {
+        if content
+            .extra_content
+            .0
+            .is_some_and(|extra| extra.contains("signature"))
+        {
             self.ending.signature = content.extra_content.to_raw();
         }
         let fragments = content.tool_calls.filter(|fragments| !fragments.is_empty());
@@ -144,8 +183,9 @@ impl Decoder {
             });
         }
         // Mistral's reasoning models send content as parts.
-        for [text, thought] in
-            field.scan(|cursor| cursor.items(|cursor| cursor.fields(["text", "thinking"]))).unwrap_or_default()
+        for [text, thought] in field
+            .scan(|cursor| cursor.items(|cursor| cursor.fields(["text", "thinking"])))
+            .unwrap_or_default()
         {
             if !thinking {
                 self.say(thought, true, out);
@@ -156,12 +196,19 @@ impl Decoder {
         }
     }
 
-    /// OpenRouter streams one record in pieces, its signature last, and wants the whole record back.
+    /// OpenRouter streams one record in pieces, its signature last, and wants the whole record
+    /// back.
     fn add_detail(&mut self, detail: Value) {
-        let key = if detail["type"] == "reasoning.summary" { "summary" } else { "text" };
+        let key = if detail["type"] == "reasoning.summary" {
+            "summary"
+        } else {
+            "text"
+        };
         let continued = self.details.last_mut().filter(|last| {
             (last["type"] == "reasoning.text" || last["type"] == "reasoning.summary")
-                && ["type", "index"].iter().all(|member| last[member] == detail[member])
+                && ["type", "index"]
+                    .iter()
+                    .all(|member| last[member] == detail[member])
                 && (last["id"] == detail["id"] || detail["id"].is_null())
                 && last["signature"].as_str().is_none_or(str::is_empty)
         });
@@ -170,7 +217,9 @@ impl Decoder {
         };
         for (name, value) in members.iter().filter(|(_, value)| !value.is_null()) {
             match (last.get_mut(name), value) {
-                (Some(Value::String(text)), Value::String(more)) if name == key => text.push_str(more),
+                (Some(Value::String(text)), Value::String(more)) if name == key => {
+                    text.push_str(more)
+                }
                 _ => drop(last.insert(name.clone(), value.clone())),
             }
         }

@@ -1,4 +1,5 @@
-//! A Chat Completions request, built from an allow-list: some providers refuse any field that they do not know.
+//! A Chat Completions request, built from an allow-list: some providers refuse any field that they
+//! do not know.
 
 use super::messages;
 use crate::conversation::{Effort, Format, Quirk, Quirks, Request, ToolChoice, Toolbox};
@@ -6,7 +7,13 @@ use crate::json::Writer;
 use crate::provider::codec::Prepared;
 
 pub(crate) fn encode(prepared: &Prepared<'_, '_>) -> Vec<u8> {
-    let &Prepared { request, conversation, tools, effort, target } = prepared;
+    let &Prepared {
+        request,
+        conversation,
+        tools,
+        effort,
+        target,
+    } = prepared;
     let quirks = target.quirks;
     let mut writer = Writer::for_request(request.size);
     writer.object(|body| {
@@ -26,11 +33,20 @@ pub(crate) fn encode(prepared: &Prepared<'_, '_>) -> Vec<u8> {
             write_format(body.key("response_format"), format);
         }
         if let Some(cap) = prepared.output_cap() {
-            body.key(if quirks.has(Quirk::MaxCompletionTokens) { "max_completion_tokens" } else { "max_tokens" })
-                .value(&cap);
+            body.key(if quirks.has(Quirk::MaxCompletionTokens) {
+                "max_completion_tokens"
+            } else {
+                "max_tokens"
+            })
+            .value(&cap);
         }
-        prepared.sampling(["temperature", "top_p"]).for_each(|(key, value)| body.key(key).value(&value));
-        for (key, quirk) in [("prompt_cache_key", Quirk::CacheKeyField), ("session_id", Quirk::CacheKeySession)] {
+        prepared
+            .sampling(["temperature", "top_p"])
+            .for_each(|(key, value)| body.key(key).value(&value));
+        for (key, quirk) in [
+            ("prompt_cache_key", Quirk::CacheKeyField),
+            ("session_id", Quirk::CacheKeySession),
+        ] {
             if let Some(cache_key) = request.cache_key.as_ref().filter(|_| quirks.has(quirk)) {
                 body.key(key).value(cache_key);
             }
@@ -56,11 +72,14 @@ fn write_tools(body: &mut Writer, request: &Request<'_>, tools: &Toolbox, quirks
         ToolChoice::Auto => {}
         ToolChoice::None => body.key("tool_choice").value("none"),
         ToolChoice::Required => body.key("tool_choice").value("required"),
-        ToolChoice::Named(tool) => {
-            write_function(body.key("tool_choice"), |function| function.key("name").word(&tools.wire_name(tool)))
-        }
+        ToolChoice::Named(tool) => write_function(body.key("tool_choice"), |function| {
+            function.key("name").word(&tools.wire_name(tool))
+        }),
     }
-    if let Some(parallel) = request.parallel_tool_calls.filter(|_| !quirks.has(Quirk::NoParallelFlag)) {
+    if let Some(parallel) = request
+        .parallel_tool_calls
+        .filter(|_| !quirks.has(Quirk::NoParallelFlag))
+    {
         body.key("parallel_tool_calls").value(&parallel);
     }
     if quirks.has(Quirk::ToolStream) {
@@ -81,13 +100,16 @@ fn write_effort(body: &mut Writer, effort: Effort, quirks: Quirks) {
     let kind = |enabled| if on { enabled } else { "disabled" };
     let mut switched = true;
     if uses(Quirk::AdaptiveThinkingSwitch) {
-        body.key("thinking").object(|thinking| thinking.key("type").value(kind("adaptive")));
+        body.key("thinking")
+            .object(|thinking| thinking.key("type").value(kind("adaptive")));
     } else if uses(Quirk::ThinkingSwitch) {
-        body.key("thinking").object(|thinking| thinking.key("type").value(kind("enabled")));
+        body.key("thinking")
+            .object(|thinking| thinking.key("type").value(kind("enabled")));
     } else if uses(Quirk::EnableThinkingSwitch) {
         body.key("enable_thinking").value(&on);
     } else if uses(Quirk::TemplateThinkingSwitch) {
-        body.key("chat_template_kwargs").object(|template| template.key("enable_thinking").value(&on));
+        body.key("chat_template_kwargs")
+            .object(|template| template.key("enable_thinking").value(&on));
     } else {
         switched = false;
     }
@@ -95,18 +117,24 @@ fn write_effort(body: &mut Writer, effort: Effort, quirks: Quirks) {
         return;
     }
     match (quirks.has(Quirk::NestedEffort), on) {
-        (true, true) => body.key("reasoning").object(|reasoning| reasoning.key("effort").value(&effort)),
+        (true, true) => body
+            .key("reasoning")
+            .object(|reasoning| reasoning.key("effort").value(&effort)),
         (true, false) => body.key("reasoning").raw(r#"{"enabled":false}"#),
         (false, _) => body.key("reasoning_effort").value(&effort),
     }
 }
 
 fn write_format(writer: &mut Writer, format: &Format<'_>) {
-    let Some(schema) = format.schema else { return writer.raw(r#"{"type":"json_object"}"#) };
+    let Some(schema) = format.schema else {
+        return writer.raw(r#"{"type":"json_object"}"#);
+    };
     writer.object(|wrapper| {
         wrapper.key("type").value("json_schema");
         wrapper.key("json_schema").object(|members| {
-            members.key("name").value(format.name.as_deref().unwrap_or("output"));
+            members
+                .key("name")
+                .value(format.name.as_deref().unwrap_or("output"));
             members.key("strict").value(&format.strict.unwrap_or(false));
             members.key("schema").raw(schema.get());
         });

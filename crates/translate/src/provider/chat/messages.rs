@@ -14,9 +14,16 @@ enum ChatMessage<'c, 'a> {
     Tool(&'c AnsweredCall<'a>),
 }
 
-pub(super) fn write(writer: &mut Writer, conversation: &Conversation<'_>, tools: &Toolbox, quirks: Quirks) {
+pub(super) fn write(
+    writer: &mut Writer,
+    conversation: &Conversation<'_>,
+    tools: &Toolbox,
+    quirks: Quirks,
+) {
     let mut messages = Vec::new();
-    messages.extend((!conversation.system.is_empty()).then_some(ChatMessage::System(&conversation.system)));
+    messages.extend(
+        (!conversation.system.is_empty()).then_some(ChatMessage::System(&conversation.system)),
+    );
     for turn in &conversation.turns {
         match turn {
             Turn::User(parts) => messages.push(ChatMessage::User(parts)),
@@ -27,8 +34,14 @@ pub(super) fn write(writer: &mut Writer, conversation: &Conversation<'_>, tools:
         }
     }
     // The end of the prompt, of the request before this one, and of this one.
-    let last_reply = messages.iter().rposition(|message| matches!(message, ChatMessage::Assistant(_)));
-    let cache_marks = [0, last_reply.unwrap_or(0).saturating_sub(1), messages.len().saturating_sub(1)];
+    let last_reply = messages
+        .iter()
+        .rposition(|message| matches!(message, ChatMessage::Assistant(_)));
+    let cache_marks = [
+        0,
+        last_reply.unwrap_or(0).saturating_sub(1),
+        messages.len().saturating_sub(1),
+    ];
     writer.array(messages.iter().enumerate(), |list, (index, message)| {
         let marked = quirks.marks_cache() && cache_marks.contains(&index);
         list.object(|members| match message {
@@ -57,7 +70,11 @@ fn write_texts<'t>(writer: &mut Writer, texts: impl Iterator<Item = &'t Text<'t>
     writer.array([texts], |list, texts| write_text_part(list, texts, true));
 }
 
-fn write_text_part<'t>(list: &mut Writer, texts: impl IntoIterator<Item = &'t Text<'t>>, marked: bool) {
+fn write_text_part<'t>(
+    list: &mut Writer,
+    texts: impl IntoIterator<Item = &'t Text<'t>>,
+    marked: bool,
+) {
     list.object(|part| {
         part.key("type").value("text");
         part.key("text").paragraphs(texts);
@@ -91,13 +108,23 @@ fn write_parts(writer: &mut Writer, parts: &[Part<'_>], marked: bool) {
 
 fn write_step(members: &mut Writer, step: &Step<'_>, tools: &Toolbox, quirks: Quirks) {
     members.key("role").raw(r#""assistant""#);
-    let thought = step.thought.as_ref().filter(|_| !quirks.has(Quirk::NoReasoningReplay));
+    let thought = step
+        .thought
+        .as_ref()
+        .filter(|_| !quirks.has(Quirk::NoReasoningReplay));
     let tagged = thought.filter(|thought| thought.origin == ThoughtOrigin::ThinkTags);
-    let tagged = tagged.map(|thought| Text::plain(&format!("<think>\n{}\n</think>", thought.text.trim_matches('\n'))));
+    let tagged = tagged.map(|thought| {
+        Text::plain(&format!(
+            "<think>\n{}\n</think>",
+            thought.text.trim_matches('\n')
+        ))
+    });
     if step.texts.is_empty() && tagged.is_none() && quirks.has(Quirk::NullContent) {
         members.key("content").raw("null");
     } else {
-        members.key("content").paragraphs(tagged.iter().chain(&step.texts));
+        members
+            .key("content")
+            .paragraphs(tagged.iter().chain(&step.texts));
     }
     let field = thought.and_then(|thought| match thought.origin {
         ThoughtOrigin::ReasoningContent => Some("reasoning_content"),
@@ -112,7 +139,9 @@ fn write_step(members: &mut Writer, step: &Step<'_>, tools: &Toolbox, quirks: Qu
         let writer = members.key("reasoning_content");
         match &step.thought {
             Some(thought) => writer.value(&thought.text),
-            None if step.foreign_thought.iter().all(Text::is_blank) => writer.value(Step::LOST_REASONING),
+            None if step.foreign_thought.iter().all(Text::is_blank) => {
+                writer.value(Step::LOST_REASONING)
+            }
             None => writer.paragraphs(&step.foreign_thought),
         }
     }
@@ -123,22 +152,38 @@ fn write_step(members: &mut Writer, step: &Step<'_>, tools: &Toolbox, quirks: Qu
         members.key("extra_content").value(signature);
     }
     if !step.exchanges.is_empty() {
-        members.key("tool_calls").array(step.exchanges.iter().enumerate(), |list, (index, exchange)| {
-            let stand_in = (index == 0 && quirks.has(Quirk::SignatureRequired)).then_some(UNSIGNED);
-            write_call(list, exchange, tools, stand_in);
-        });
+        members.key("tool_calls").array(
+            step.exchanges.iter().enumerate(),
+            |list, (index, exchange)| {
+                let stand_in =
+                    (index == 0 && quirks.has(Quirk::SignatureRequired)).then_some(UNSIGNED);
+                write_call(list, exchange, tools, stand_in);
+            },
+        );
     }
 }
 
-fn write_call(list: &mut Writer, exchange: &AnsweredCall<'_>, tools: &Toolbox, stand_in: Option<&str>) {
+fn write_call(
+    list: &mut Writer,
+    exchange: &AnsweredCall<'_>,
+    tools: &Toolbox,
+    stand_in: Option<&str>,
+) {
     list.object(|call| {
         call.key("id").word(&exchange.call.id);
         call.key("type").raw(r#""function""#);
         call.key("function").object(|function| {
-            function.key("name").word(&tools.wire_name(&exchange.call.tool));
+            function
+                .key("name")
+                .word(&tools.wire_name(&exchange.call.tool));
             function.key("arguments").text(&exchange.call.arguments);
         });
-        if let Some(signature) = exchange.signature.as_ref().map(|raw| raw.get()).or(stand_in) {
+        if let Some(signature) = exchange
+            .signature
+            .as_ref()
+            .map(|raw| raw.get())
+            .or(stand_in)
+        {
             call.key("extra_content").raw(signature);
         }
     });

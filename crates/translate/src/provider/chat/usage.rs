@@ -5,7 +5,12 @@ use serde_json::Value;
 use crate::conversation::Usage;
 
 pub(super) fn read(usage: &Value) -> Option<Usage> {
-    let count = |paths: &[&str]| paths.iter().find_map(|path| usage.pointer(path)?.as_f64()).map(|count| count as u64);
+    let count = |paths: &[&str]| {
+        paths
+            .iter()
+            .find_map(|path| usage.pointer(path)?.as_f64())
+            .map(|count| count as u64)
+    };
     let input = count(&["/prompt_tokens", "/input_tokens"])?;
     let output = count(&["/completion_tokens", "/output_tokens"]).unwrap_or(0);
     let cached = count(&[
@@ -15,13 +20,27 @@ pub(super) fn read(usage: &Value) -> Option<Usage> {
         "/cache_read_input_tokens",
         "/cachedContentTokenCount",
     ]);
-    let reasoning = count(&["/completion_tokens_details/reasoning_tokens", "/reasoning_tokens"]);
+    let reasoning = count(&[
+        "/completion_tokens_details/reasoning_tokens",
+        "/reasoning_tokens",
+    ]);
     // xAI and Gemini count reasoning beside the completion, which shows in the total.
-    let beside = count(&["/total_tokens"]).unwrap_or(0).saturating_sub(input.saturating_add(output));
+    let beside = count(&["/total_tokens"])
+        .unwrap_or(0)
+        .saturating_sub(input.saturating_add(output));
     let output = output.saturating_add(beside);
     let reasoning = reasoning.unwrap_or(beside).min(output);
     let cached = cached.unwrap_or(0).min(input);
-    let written = count(&["/prompt_tokens_details/cache_write_tokens", "/cache_creation_input_tokens"]);
+    let written = count(&[
+        "/prompt_tokens_details/cache_write_tokens",
+        "/cache_creation_input_tokens",
+    ]);
     let cache_written = written.unwrap_or(0).min(input - cached);
-    (input > 0 || output > 0).then_some(Usage { input, cached, cache_written, output, reasoning })
+    (input > 0 || output > 0).then_some(Usage {
+        input,
+        cached,
+        cache_written,
+        output,
+        reasoning,
+    })
 }

@@ -1,4 +1,5 @@
-//! The members of a `generateContent` response that we read, in one pass. One of an odd type counts as missing.
+//! The members of a `generateContent` response that we read, in one pass. One of an odd type counts
+//! as missing.
 
 use crate::conversation::Few;
 use crate::json::{Cursor, Field};
@@ -22,14 +23,29 @@ pub(super) struct Candidate<'a> {
 
 impl<'a> Chunk<'a> {
     pub fn scan(cursor: &mut Cursor<'a>) -> Option<Self> {
-        let names = ["promptTokenCount", "cachedContentTokenCount", "candidatesTokenCount", "thoughtsTokenCount"];
+        let names = [
+            "promptTokenCount",
+            "cachedContentTokenCount",
+            "candidatesTokenCount",
+            "thoughtsTokenCount",
+        ];
         let (mut counts, mut candidates) = (None, None);
-        let [error, feedback] = cursor.fields_with(["error", "promptFeedback"], |cursor, name| match name {
-            "usageMetadata" => cursor.nested_if(b'{', &mut counts, |cursor| cursor.fields(names)),
-            "candidates" => cursor.nested_if(b'[', &mut candidates, |cursor| objects(cursor, Candidate::scan)),
-            _ => cursor.field(),
-        })?;
-        Some(Self { error, feedback, counts, candidate: candidates.into_iter().flatten().next() })
+        let [error, feedback] =
+            cursor.fields_with(["error", "promptFeedback"], |cursor, name| match name {
+                "usageMetadata" => {
+                    cursor.nested_if(b'{', &mut counts, |cursor| cursor.fields(names))
+                }
+                "candidates" => cursor.nested_if(b'[', &mut candidates, |cursor| {
+                    objects(cursor, Candidate::scan)
+                }),
+                _ => cursor.field(),
+            })?;
+        Some(Self {
+            error,
+            feedback,
+            counts,
+            candidate: candidates.into_iter().flatten().next(),
+        })
     }
 }
 
@@ -40,12 +56,16 @@ impl<'a> Candidate<'a> {
             "content" => cursor.nested_if(b'{', &mut parts, Self::scan_content),
             _ => cursor.field(),
         })?;
-        Some(Self { parts: parts.unwrap_or_default(), finish_reason })
+        Some(Self {
+            parts: parts.unwrap_or_default(),
+            finish_reason,
+        })
     }
 
     fn scan_content(cursor: &mut Cursor<'a>) -> Option<Few<Part<'a>>> {
-        let scan_part =
-            |cursor: &mut Cursor<'a>| cursor.fields(["text", "thought", "thoughtSignature", "functionCall"]);
+        let scan_part = |cursor: &mut Cursor<'a>| {
+            cursor.fields(["text", "thought", "thoughtSignature", "functionCall"])
+        };
         let mut parts = None;
         cursor.fields_with([], |cursor, name| match name {
             "parts" => cursor.nested_if(b'[', &mut parts, |cursor| objects(cursor, scan_part)),
@@ -56,7 +76,10 @@ impl<'a> Candidate<'a> {
 }
 
 /// Those entries of a list that are objects.
-fn objects<'a, T>(cursor: &mut Cursor<'a>, read: impl Fn(&mut Cursor<'a>) -> Option<T>) -> Option<Few<T>> {
+fn objects<'a, T>(
+    cursor: &mut Cursor<'a>,
+    read: impl Fn(&mut Cursor<'a>) -> Option<T>,
+) -> Option<Few<T>> {
     let mut objects = Few::new();
     cursor.array(|cursor| match cursor.peek()? {
         b'{' => read(cursor).map(|object| objects.push(object)),

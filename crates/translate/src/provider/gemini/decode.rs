@@ -1,4 +1,5 @@
-//! `generateContent` responses to pieces of a reply. Calls arrive whole, and the finish reason may come later.
+//! `generateContent` responses to pieces of a reply. Calls arrive whole, and the finish reason may
+//! come later.
 
 use super::chunk::{Candidate, Chunk, Part};
 use crate::conversation::delta::{Ending, Piece, WireCall, allow_calls};
@@ -19,47 +20,89 @@ impl Decoder {
         let signature = signature.text().and_then(|_| signature.to_raw());
         if call.0.is_some() {
             let [id, name, arguments] = call.fields(["id", "name", "args"]);
-            let [id, name] = [id, name].map(|member| member.string().unwrap_or_default().into_owned());
-            let compact = arguments.parse::<serde_json::Value>().map(|arguments| arguments.to_string());
+            let [id, name] =
+                [id, name].map(|member| member.string().unwrap_or_default().into_owned());
+            let compact = arguments
+                .parse::<serde_json::Value>()
+                .map(|arguments| arguments.to_string());
             let arguments = compact.unwrap_or_else(|| arguments.0.unwrap_or("{}").to_owned());
-            return self.ending.calls.push(WireCall { id, name, arguments, signature });
+            return self.ending.calls.push(WireCall {
+                id,
+                name,
+                arguments,
+                signature,
+            });
         }
         self.ending.signature = signature.or(self.ending.signature.take());
         let text = self.text.decode(&text.text().unwrap_or_default());
-        out(if thought.0 == Some("true") { Piece::Reasoning(ThoughtOrigin::Display, text) } else { Piece::Text(text) });
+        out(if thought.0 == Some("true") {
+            Piece::Reasoning(ThoughtOrigin::Display, text)
+        } else {
+            Piece::Text(text)
+        });
     }
 
     fn count(&mut self, counts: [Field<'_>; 4]) {
-        let [input, cached, answer, reasoning] = counts.map(|count| count.0.and_then(|n| n.parse().ok()).unwrap_or(0));
+        let [input, cached, answer, reasoning] =
+            counts.map(|count| count.0.and_then(|n| n.parse().ok()).unwrap_or(0));
         if input > 0 {
             let output = u64::saturating_add(answer, reasoning);
-            self.ending.usage = Some(Usage { input, cached, cache_written: 0, output, reasoning });
+            self.ending.usage = Some(Usage {
+                input,
+                cached,
+                cache_written: 0,
+                output,
+                reasoning,
+            });
         }
     }
 }
 
 impl Decode for Decoder {
     fn event(&mut self, data: &str, out: &mut dyn FnMut(Piece)) -> Result<(), Failure> {
-        let Some(Chunk { error, feedback, counts, candidate }) = Cursor::whole(data, Chunk::scan) else {
+        let Some(Chunk {
+            error,
+            feedback,
+            counts,
+            candidate,
+        }) = Cursor::whole(data, Chunk::scan)
+        else {
             // Where `alt=sse` is lost on the way, the chunks come as one array.
             let Some(chunks) = Cursor::whole(data, |cursor| cursor.items(Cursor::value)) else {
                 return parse_event(data).map(drop);
             };
-            return chunks.iter().filter(|chunk| chunk.starts_with('{')).try_for_each(|chunk| self.event(chunk, out));
+            return chunks
+                .iter()
+                .filter(|chunk| chunk.starts_with('{'))
+                .try_for_each(|chunk| self.event(chunk, out));
         };
         if error.0.is_some() {
             return Err(Failure::in_stream(data));
         }
         if let Some(reason) = feedback.fields(["blockReason"])[0].string() {
-            return Err(Failure::new(Class::BadRequest, format!("the provider blocked the request: {reason:.100}")));
+            return Err(Failure::new(
+                Class::BadRequest,
+                format!("the provider blocked the request: {reason:.100}"),
+            ));
         }
         self.count(counts.unwrap_or_default());
-        let Some(Candidate { parts, finish_reason: reason }) = candidate else { return Ok(()) };
+        let Some(Candidate {
+            parts,
+            finish_reason: reason,
+        }) = candidate
+        else {
+            return Ok(());
+        };
         for part in parts {
             self.part(part, out);
             allow_calls(self.ending.calls.len())?;
         }
-        let Some(reason) = reason.string().filter(|reason| !reason.ends_with("UNSPECIFIED")) else { return Ok(()) };
+        let Some(reason) = reason
+            .string()
+            .filter(|reason| !reason.ends_with("UNSPECIFIED"))
+        else {
+            return Ok(());
+        };
         self.has_finish_reason = true;
         self.ending.stop_for(&reason)
     }
@@ -77,6 +120,10 @@ impl Decode for Decoder {
     }
 
     fn finish(&mut self) -> Result<Ending, Failure> {
-        if self.has_finish_reason { Ok(std::mem::take(&mut self.ending)) } else { Err(Failure::cut()) }
+        if self.has_finish_reason {
+            Ok(std::mem::take(&mut self.ending))
+        } else {
+            Err(Failure::cut())
+        }
     }
 }

@@ -1,4 +1,5 @@
-//! A provider's Responses events to pieces of a reply. They may lack indexes, ids, deltas or `done` events.
+//! A provider's Responses events to pieces of a reply. They may lack indexes, ids, deltas or `done`
+//! events.
 
 use serde_json::Value;
 
@@ -34,8 +35,11 @@ pub(super) fn failure_in(event: &Value) -> Option<Failure> {
 }
 
 fn texts(parts: &Value) -> String {
-    let texts =
-        parts.as_array().into_iter().flatten().filter_map(|part| part["text"].as_str().or(part["refusal"].as_str()));
+    let texts = parts
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(|part| part["text"].as_str().or(part["refusal"].as_str()));
     texts.collect::<Vec<_>>().join("\n\n")
 }
 
@@ -48,47 +52,83 @@ impl Decoder {
         });
     }
 
-    fn stream(&mut self, origin: Option<ThoughtOrigin>, delta: Field<'_>, out: &mut dyn FnMut(Piece)) {
+    fn stream(
+        &mut self,
+        origin: Option<ThoughtOrigin>,
+        delta: Field<'_>,
+        out: &mut dyn FnMut(Piece),
+    ) {
         self.streaming[usize::from(origin.is_some())] = true;
         let text = self.pieces.decode(&delta.text().unwrap_or_default());
         self.say(origin, text, out);
     }
 
-    /// `is_new`: the event opens the item, which is then another call even under an id that we know.
+    /// `is_new`: the event opens the item, which is then another call even under an id that we
+    /// know.
     fn call(&mut self, item: &Value, is_new: bool) {
         let text = |name| item[name].as_str().unwrap_or_default().to_owned();
-        let name = item["namespace"].as_str().map_or_else(|| text("name"), |group| format!("{group}.{}", text("name")));
-        let written = item.get("arguments").or(item.get("input")).filter(|written| !written.is_null());
+        let name = item["namespace"]
+            .as_str()
+            .map_or_else(|| text("name"), |group| format!("{group}.{}", text("name")));
+        let written = item
+            .get("arguments")
+            .or(item.get("input"))
+            .filter(|written| !written.is_null());
         let arguments = written
-            .map(|written| written.as_str().map_or_else(|| written.to_string(), str::to_owned))
+            .map(|written| {
+                written
+                    .as_str()
+                    .map_or_else(|| written.to_string(), str::to_owned)
+            })
             .unwrap_or_default();
         let id = text("call_id");
         let is_same = |(item_id, call): &&mut (Value, WireCall)| {
-            if id.is_empty() || call.id.is_empty() { *item_id == item["id"] } else { call.id == id }
+            if id.is_empty() || call.id.is_empty() {
+                *item_id == item["id"]
+            } else {
+                call.id == id
+            }
         };
         match self.calls.iter_mut().rfind(is_same).filter(|_| !is_new) {
             Some((_, call)) if arguments.is_empty() => call.name = name,
             Some((_, call)) => (call.name, call.arguments) = (name, arguments),
-            None => self.calls.push((item["id"].clone(), WireCall { id, name, arguments, signature: None })),
+            None => self.calls.push((
+                item["id"].clone(),
+                WireCall {
+                    id,
+                    name,
+                    arguments,
+                    signature: None,
+                },
+            )),
         }
     }
 
     fn done(&mut self, item: &Value, out: &mut dyn FnMut(Piece)) {
         match item["type"].as_str() {
             // Some servers finish all their items at the very end.
-            Some("message") if !std::mem::take(&mut self.streaming[0]) => self.say(None, texts(&item["content"]), out),
+            Some("message") if !std::mem::take(&mut self.streaming[0]) => {
+                self.say(None, texts(&item["content"]), out)
+            }
             Some("reasoning") => {
                 if !std::mem::take(&mut self.streaming[1]) {
                     let text = Some(texts(&item["content"])).filter(|text| !text.is_empty());
-                    self.say(Some(ThoughtOrigin::Display), text.unwrap_or_else(|| texts(&item["summary"])), out);
+                    self.say(
+                        Some(ThoughtOrigin::Display),
+                        text.unwrap_or_else(|| texts(&item["summary"])),
+                        out,
+                    );
                 }
                 // With nothing but an id, it points at state that was not stored.
-                if item["encrypted_content"].as_str().is_some_and(|sealed| !sealed.is_empty())
+                if item["encrypted_content"]
+                    .as_str()
+                    .is_some_and(|sealed| !sealed.is_empty())
                     || !texts(&item["content"]).is_empty()
                 {
                     let mut kept = item.as_object().cloned().unwrap_or_default();
                     kept.retain(|name, value| !value.is_null() && name != "status");
-                    kept.entry("summary").or_insert_with(|| Value::Array(Vec::new()));
+                    kept.entry("summary")
+                        .or_insert_with(|| Value::Array(Vec::new()));
                     self.ending.details.push(raw(&kept));
                 }
             }
@@ -99,15 +139,21 @@ impl Decoder {
 
     /// Takes from the closing response whatever no event gave.
     fn close(&mut self, response: &Value, out: &mut dyn FnMut(Piece)) -> Result<(), Failure> {
-        let ([had_text, had_reasoning], had_details, had_calls) =
-            (self.has_said, !self.ending.details.is_empty(), !self.calls.is_empty());
+        let ([had_text, had_reasoning], had_details, had_calls) = (
+            self.has_said,
+            !self.ending.details.is_empty(),
+            !self.calls.is_empty(),
+        );
         for item in response["output"].as_array().into_iter().flatten() {
             self.streaming = [had_text, had_reasoning];
             match item["type"].as_str() {
                 Some("reasoning") if had_details => {}
                 Some("function_call" | "custom_tool_call") if !had_calls => self.call(item, true),
                 Some("function_call" | "custom_tool_call")
-                    if self.calls.iter().all(|(_, call)| item["call_id"] != call.id) => {}
+                    if self
+                        .calls
+                        .iter()
+                        .all(|(_, call)| item["call_id"] != call.id) => {}
                 _ => self.done(item, out),
             }
             allow_calls(self.calls.len())?;
@@ -123,7 +169,11 @@ impl Decoder {
 impl Decode for Decoder {
     fn event(&mut self, data: &str, out: &mut dyn FnMut(Piece)) -> Result<(), Failure> {
         let [kind, delta] = Field(Some(data)).fields(["type", "delta"]);
-        let streamed = match kind.string().unwrap_or_default().trim_start_matches("response.") {
+        let streamed = match kind
+            .string()
+            .unwrap_or_default()
+            .trim_start_matches("response.")
+        {
             "output_text.delta" | "refusal.delta" => Some(None),
             "reasoning_text.delta" | "reasoning.delta" => Some(Some(ThoughtOrigin::Reasoning)),
             "reasoning_summary_text.delta" => Some(Some(ThoughtOrigin::Display)),
@@ -133,20 +183,29 @@ impl Decode for Decoder {
             self.stream(origin, delta, out);
             return Ok(());
         }
-        let Some(event) = parse_event(data)? else { return Ok(()) };
+        let Some(event) = parse_event(data)? else {
+            return Ok(());
+        };
         failure_in(&event).map_or(Ok(()), Err)?;
-        let Some(kind) = event["type"].as_str() else { return self.close(&event, out) };
+        let Some(kind) = event["type"].as_str() else {
+            return self.close(&event, out);
+        };
         match kind.trim_start_matches("response.") {
             "reasoning_summary_part.added" if self.streaming[1] => {
                 self.say(Some(ThoughtOrigin::Display), "\n\n".to_owned(), out)
             }
-            "output_item.added" if event["item"]["type"] == "function_call" => self.call(&event["item"], true),
+            "output_item.added" if event["item"]["type"] == "function_call" => {
+                self.call(&event["item"], true)
+            }
             "function_call_arguments.delta" => {
-                let place =
-                    self.calls.iter().rposition(|(id, _)| *id == event["item_id"]).or(self.calls.len().checked_sub(1));
-                place
-                    .into_iter()
-                    .for_each(|place| self.calls[place].1.arguments += event["delta"].as_str().unwrap_or_default());
+                let place = self
+                    .calls
+                    .iter()
+                    .rposition(|(id, _)| *id == event["item_id"])
+                    .or(self.calls.len().checked_sub(1));
+                place.into_iter().for_each(|place| {
+                    self.calls[place].1.arguments += event["delta"].as_str().unwrap_or_default()
+                });
             }
             "output_item.done" => self.done(&event["item"], out),
             "completed" | "incomplete" | "done" => self.close(&event["response"], out)?,
@@ -169,6 +228,13 @@ impl Decode for Decoder {
 
     fn finish(&mut self) -> Result<Ending, Failure> {
         let calls = self.calls.drain(..).map(|(_, call)| call).collect();
-        if self.is_over { Ok(Ending { calls, ..std::mem::take(&mut self.ending) }) } else { Err(Failure::cut()) }
+        if self.is_over {
+            Ok(Ending {
+                calls,
+                ..std::mem::take(&mut self.ending)
+            })
+        } else {
+            Err(Failure::cut())
+        }
     }
 }

@@ -8,7 +8,13 @@ use crate::json::Writer;
 use crate::provider::codec::Prepared;
 
 pub(crate) fn encode(prepared: &Prepared<'_, '_>) -> Vec<u8> {
-    let &Prepared { request, conversation, tools, target, effort } = prepared;
+    let &Prepared {
+        request,
+        conversation,
+        tools,
+        target,
+        effort,
+    } = prepared;
     let has_extras = !prepared.has(Quirk::NoResponsesExtras);
     let mut writer = Writer::for_request(request.size);
     writer.object(|body| {
@@ -66,8 +72,12 @@ fn write_part(list: &mut Writer, part: &Part<'_>) {
         Part::Text(text) => write_item(list, "input_text", |part| part.key("text").text(text)),
         Part::Image { url, detail } => write_item(list, "input_image", |part| {
             part.key("image_url").text(url);
-            part.key("detail")
-                .value(detail.as_deref().filter(|detail| ["low", "high"].contains(detail)).unwrap_or("auto"));
+            part.key("detail").value(
+                detail
+                    .as_deref()
+                    .filter(|detail| ["low", "high"].contains(detail))
+                    .unwrap_or("auto"),
+            );
         }),
     }
 }
@@ -80,7 +90,9 @@ fn write_step(list: &mut Writer, step: &Step<'_>, prepared: &Prepared<'_, '_>) {
             .as_ref()
             .filter(|thought| thought.origin == ThoughtOrigin::Reasoning)
             .map(|thought| &*thought.text);
-        let required = prepared.has(Quirk::ReasoningRequired).then_some(Step::LOST_REASONING);
+        let required = prepared
+            .has(Quirk::ReasoningRequired)
+            .then_some(Step::LOST_REASONING);
         if let Some(text) = own.or(required).filter(|_| step.details.is_empty()) {
             list.value(
                 &json!({ "type": "reasoning", "summary": [], "content": [{ "type": "reasoning_text", "text": text }] }),
@@ -91,7 +103,9 @@ fn write_step(list: &mut Writer, step: &Step<'_>, prepared: &Prepared<'_, '_>) {
         write_item(list, "message", |message| {
             message.key("role").value("assistant");
             message.key("content").array([&step.texts], |list, texts| {
-                write_item(list, "output_text", |part| part.key("text").paragraphs(texts))
+                write_item(list, "output_text", |part| {
+                    part.key("text").paragraphs(texts)
+                })
             });
         });
     }
@@ -105,30 +119,36 @@ fn write_step(list: &mut Writer, step: &Step<'_>, prepared: &Prepared<'_, '_>) {
     for exchange in &step.exchanges {
         write_item(list, "function_call_output", |item| {
             item.key("call_id").word(&exchange.call.id);
-            item.key("output").paragraphs(exchange.result_parts().iter().filter_map(Part::text));
+            item.key("output")
+                .paragraphs(exchange.result_parts().iter().filter_map(Part::text));
         });
     }
 }
 
 fn write_tools(body: &mut Writer, prepared: &Prepared<'_, '_>) {
-    body.key("tools").array(prepared.tools.functions(), |list, tool| {
-        write_item(list, "function", |function| {
-            function.key("name").word(&tool.wire_name);
-            function.key("description").text(&tool.description);
-            function.key("parameters").raw(&tool.parameters);
-            function.key("strict").value(&tool.strict);
+    body.key("tools")
+        .array(prepared.tools.functions(), |list, tool| {
+            write_item(list, "function", |function| {
+                function.key("name").word(&tool.wire_name);
+                function.key("description").text(&tool.description);
+                function.key("parameters").raw(&tool.parameters);
+                function.key("strict").value(&tool.strict);
+            });
         });
-    });
     match &prepared.request.tool_choice {
         _ if prepared.has(Quirk::NoToolChoice) => {}
         ToolChoice::Auto => {}
         ToolChoice::None => body.key("tool_choice").value("none"),
         ToolChoice::Required => body.key("tool_choice").value("required"),
-        ToolChoice::Named(tool) => {
-            body.key("tool_choice").value(&json!({ "type": "function", "name": prepared.tools.wire_name(tool) }))
-        }
+        ToolChoice::Named(tool) => body
+            .key("tool_choice")
+            .value(&json!({ "type": "function", "name": prepared.tools.wire_name(tool) })),
     }
-    if let Some(parallel) = prepared.request.parallel_tool_calls.filter(|_| !prepared.has(Quirk::NoParallelFlag)) {
+    if let Some(parallel) = prepared
+        .request
+        .parallel_tool_calls
+        .filter(|_| !prepared.has(Quirk::NoParallelFlag))
+    {
         body.key("parallel_tool_calls").value(&parallel);
     }
 }

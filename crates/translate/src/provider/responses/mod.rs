@@ -1,4 +1,5 @@
-//! The Responses wire: with every repair for endpoints that know only plain functions, or passed through.
+//! The Responses wire: with every repair for endpoints that know only plain functions, or passed
+//! through.
 
 mod decode;
 mod encode;

@@ -30,20 +30,27 @@ fn as_delta(data: &str) -> Option<Piece> {
             Some(())
         })
     })?;
-    let kind =
-        kind.string().filter(|kind| kind.ends_with(".delta") && kind.bytes().all(|byte| byte.is_ascii_graphic()))?;
-    (!data.contains('\n') && !may_have_surrogates(data))
-        .then(|| Piece::PassedDelta { kind: kind.into_owned(), members: members.finish() })
+    let kind = kind.string().filter(|kind| {
+        kind.ends_with(".delta") && kind.bytes().all(|byte| byte.is_ascii_graphic())
+    })?;
+    (!data.contains('\n') && !may_have_surrogates(data)).then(|| Piece::PassedDelta {
+        kind: kind.into_owned(),
+        members: members.finish(),
+    })
 }
 
 impl Decode for Relay {
     fn event(&mut self, data: &str, out: &mut dyn FnMut(Piece)) -> Result<(), Failure> {
         if let Some(delta) = as_delta(data) {
-            self.opening.drain(..).for_each(|event| out(Piece::Event(event.into())));
+            self.opening
+                .drain(..)
+                .for_each(|event| out(Piece::Event(event.into())));
             out(delta);
             return Ok(());
         }
-        let Some(mut event) = parse_event(data)? else { return Ok(()) };
+        let Some(mut event) = parse_event(data)? else {
+            return Ok(());
+        };
         failure_in(&event).map_or(Ok(()), Err)?;
         if event["type"].is_null() {
             let items = event["output"].as_array().into_iter().flatten().enumerate();
@@ -56,8 +63,12 @@ impl Decode for Relay {
             self.opening.push(event);
             return Ok(());
         }
-        self.is_over = event["type"] == "response.completed" || event["type"] == "response.incomplete";
-        self.opening.drain(..).chain([event]).for_each(|event| out(Piece::Event(event.into())));
+        self.is_over =
+            event["type"] == "response.completed" || event["type"] == "response.incomplete";
+        self.opening
+            .drain(..)
+            .chain([event])
+            .for_each(|event| out(Piece::Event(event.into())));
         Ok(())
     }
 
@@ -74,6 +85,10 @@ impl Decode for Relay {
     }
 
     fn finish(&mut self) -> Result<Ending, Failure> {
-        if self.is_over { Ok(Ending::default()) } else { Err(Failure::cut()) }
+        if self.is_over {
+            Ok(Ending::default())
+        } else {
+            Err(Failure::cut())
+        }
     }
 }

@@ -15,13 +15,20 @@ enum Form {
 }
 
 pub(super) fn rewrite(conversation: &mut Conversation<'_>, tools: &Toolbox, quirks: Quirks) {
-    let form =
-        [(Quirk::NineCharCallIds, Form::Nine), (Quirk::ShortCallIds, Form::Short), (Quirk::KimiCallIds, Form::Kimi)]
-            .into_iter()
-            .find(|(quirk, _)| quirks.has(*quirk))
-            .map_or(Form::Any, |(_, form)| form);
+    let form = [
+        (Quirk::NineCharCallIds, Form::Nine),
+        (Quirk::ShortCallIds, Form::Short),
+        (Quirk::KimiCallIds, Form::Kimi),
+    ]
+    .into_iter()
+    .find(|(quirk, _)| quirks.has(*quirk))
+    .map_or(Form::Any, |(_, form)| form);
     let mut taken = HashSet::with_capacity(conversation.turns.len());
-    for (position, exchange) in conversation.steps_mut().flat_map(|step| &mut step.exchanges).enumerate() {
+    for (position, exchange) in conversation
+        .steps_mut()
+        .flat_map(|step| &mut step.exchanges)
+        .enumerate()
+    {
         let call = &mut exchange.call;
         let mut number = position;
         while !form.fits(&call.id) || !taken.insert(call.id.clone()) {
@@ -44,7 +51,10 @@ impl Form {
             Self::Short => (1..=40).contains(&id.len()) && id.chars().all(is_name_letter),
             Self::Nine => id.len() == 9 && id.bytes().all(|byte| byte.is_ascii_alphanumeric()),
             Self::Kimi => {
-                id.starts_with("functions.") && id.rsplit_once(':').is_some_and(|(_, n)| n.parse::<u64>().is_ok())
+                id.starts_with("functions.")
+                    && id
+                        .rsplit_once(':')
+                        .is_some_and(|(_, n)| n.parse::<u64>().is_ok())
             }
         }
     }

@@ -15,39 +15,61 @@ pub(super) fn move_out_of_results(conversation: &mut Conversation<'_>) {
     for mut turn in std::mem::take(&mut conversation.turns) {
         let mut moved = Vec::new();
         if let Turn::Assistant(step) = &mut turn {
-            let parts = step.exchanges.iter_mut().flat_map(|exchange| &mut exchange.result);
+            let parts = step
+                .exchanges
+                .iter_mut()
+                .flat_map(|exchange| &mut exchange.result);
             for (image, number) in parts.filter(|part| part.is_image()).zip(1..) {
                 let marker = Part::note(&format!("[Image {number} follows these tool results.]"));
-                moved.push(Part::note(&format!("[Image {number} of the tool results above]")));
+                moved.push(Part::note(&format!(
+                    "[Image {number} of the tool results above]"
+                )));
                 moved.push(std::mem::replace(image, marker));
             }
         }
         conversation.turns.push(turn);
-        conversation.turns.extend((!moved.is_empty()).then_some(Turn::User(moved)));
+        conversation
+            .turns
+            .extend((!moved.is_empty()).then_some(Turn::User(moved)));
     }
 }
 
 pub(super) fn withhold(conversation: &mut Conversation<'_>, quirks: Quirks, notices: &mut Notices) {
     let limits = [
         (Quirk::NoImages, "this model takes no images"),
-        (Quirk::SkipImages, "the provider refused an image in this conversation"),
-        (Quirk::NewestImageOnly, "the provider refused the earlier images"),
-        (Quirk::NoImageUrls, "this provider does not fetch images by URL"),
+        (
+            Quirk::SkipImages,
+            "the provider refused an image in this conversation",
+        ),
+        (
+            Quirk::NewestImageOnly,
+            "the provider refused the earlier images",
+        ),
+        (
+            Quirk::NoImageUrls,
+            "this provider does not fetch images by URL",
+        ),
     ];
-    let Some((limit, reason)) = limits.into_iter().find(|(quirk, _)| quirks.has(*quirk)) else { return };
+    let Some((limit, reason)) = limits.into_iter().find(|(quirk, _)| quirks.has(*quirk)) else {
+        return;
+    };
     let mut images: Vec<_> = (conversation.turns.iter_mut())
         .flat_map(|turn| match turn {
             Turn::User(parts) => vec![&mut parts[..]],
-            Turn::Assistant(step) => step.exchanges.iter_mut().map(|exchange| &mut exchange.result[..]).collect(),
+            Turn::Assistant(step) => step
+                .exchanges
+                .iter_mut()
+                .map(|exchange| &mut exchange.result[..])
+                .collect(),
         })
         .flatten()
         .filter(|part| part.is_image())
         .collect();
     match limit {
         Quirk::NewestImageOnly => drop(images.pop()),
-        Quirk::NoImageUrls => {
-            images.retain(|image| matches!(image, Part::Image { url, .. } if !url.escaped().starts_with("data:")))
-        }
+        Quirk::NoImageUrls => images.retain(
+            |image| matches!(image, Part::Image { url, .. } if !url.escaped().starts_with("data:")),
+        ),
         _ => {}
     }
     for image in images {

@@ -1,6 +1,7 @@
 //! Turns any history that a client can hold into one that providers accept.
 //!
-//! Each pass looks only backwards, or at the end, so a longer history extends the shorter one's result.
+//! Each pass looks only backwards, or at the end, so a longer history extends the shorter one's
+//! result.
 
 mod call_ids;
 mod images;
@@ -27,17 +28,25 @@ pub(crate) fn repair<'a>(
     }
     images::withhold(&mut conversation, quirks, notices);
     call_ids::rewrite(&mut conversation, tools, quirks);
-    if let Some(format) = request.format.as_ref().filter(|_| quirks.schema_in_prompt(!tools.is_empty())) {
-        let schema = format.schema.map_or(r#"{"type":"object"}"#, |schema| schema.get());
-        let demand =
-            "Your final answer must be one JSON value, with no other text and no code fence, that fits this schema:";
-        conversation.system.push(Text::plain(&format!("{demand}\n{schema}")));
+    if let Some(format) = request
+        .format
+        .as_ref()
+        .filter(|_| quirks.schema_in_prompt(!tools.is_empty()))
+    {
+        let schema = format
+            .schema
+            .map_or(r#"{"type":"object"}"#, |schema| schema.get());
+        let demand = "Your final answer must be one JSON value, with no other text and no code fence, that fits this schema:";
+        conversation
+            .system
+            .push(Text::plain(&format!("{demand}\n{schema}")));
     }
     order::satisfy_templates(&mut conversation, quirks);
     conversation
 }
 
-/// A compaction request declares no tools. Some providers then refuse calls in the history, and some models leak markup.
+/// A compaction request declares no tools. Some providers then refuse calls in the history, and
+/// some models leak markup.
 fn narrate_calls(conversation: &mut Conversation<'_>, tools: &Toolbox) {
     for turn in std::mem::take(&mut conversation.turns) {
         let Turn::Assistant(mut step) = turn else {
@@ -59,6 +68,8 @@ fn narrate_calls(conversation: &mut Conversation<'_>, tools: &Toolbox) {
             step.signature = None;
         }
         conversation.turns.push(Turn::Assistant(step));
-        conversation.turns.extend((!results.is_empty()).then_some(Turn::User(results)));
+        conversation
+            .turns
+            .extend((!results.is_empty()).then_some(Turn::User(results)));
     }
 }

@@ -10,20 +10,30 @@ pub(super) fn satisfy_templates(conversation: &mut Conversation<'_>, quirks: Qui
     let bridge = alternate || quirks.has(Quirk::AssistantAfterTool);
     let mut turns = Vec::with_capacity(conversation.turns.len() + 2);
     if quirks.has(Quirk::SystemAsUser) && !conversation.system.is_empty() {
-        turns.push(Turn::User(conversation.system.drain(..).map(Part::Text).collect()));
+        turns.push(Turn::User(
+            conversation.system.drain(..).map(Part::Text).collect(),
+        ));
     }
     for turn in conversation.turns.drain(..) {
         match (turns.last_mut(), turn) {
             (None, Turn::Assistant(step)) => turns.extend([carry_on(), Turn::Assistant(step)]),
             (Some(Turn::User(earlier)), Turn::User(parts)) if alternate => earlier.extend(parts),
-            (Some(Turn::Assistant(step)), Turn::User(parts)) if bridge && !step.exchanges.is_empty() => {
-                turns.extend([Turn::Assistant(Step::saying(ACKNOWLEDGE)), Turn::User(parts)]);
+            (Some(Turn::Assistant(step)), Turn::User(parts))
+                if bridge && !step.exchanges.is_empty() =>
+            {
+                turns.extend([
+                    Turn::Assistant(Step::saying(ACKNOWLEDGE)),
+                    Turn::User(parts),
+                ]);
             }
             (_, turn) => turns.push(turn),
         }
     }
     // A history that ends on the model's own text is refused, or taken as the start of the reply.
-    if turns.last().is_none_or(|last| matches!(last, Turn::Assistant(step) if step.exchanges.is_empty())) {
+    if turns
+        .last()
+        .is_none_or(|last| matches!(last, Turn::Assistant(step) if step.exchanges.is_empty()))
+    {
         turns.push(carry_on());
     }
     conversation.turns = turns;

@@ -1,11 +1,14 @@
-//! Groups items into turns: one assistant step per model reply, its results, then whatever sat between.
+//! Groups items into turns: one assistant step per model reply, its results, then whatever sat
+//! between.
 
 use foldhash::{HashMap, HashMapExt};
 use indexmap::IndexMap;
 use serde_json::value::RawValue;
 
 use crate::conversation::envelope::{Envelope, Issuer};
-use crate::conversation::{AnsweredCall, Conversation, Item, Notices, Part, Quirk, Quirks, Request, Role, Step, Turn};
+use crate::conversation::{
+    AnsweredCall, Conversation, Item, Notices, Part, Quirk, Quirks, Request, Role, Step, Turn,
+};
 use crate::json::Text;
 
 pub(super) fn group<'a>(
@@ -16,7 +19,10 @@ pub(super) fn group<'a>(
 ) -> Conversation<'a> {
     let partners = pair(&request.items);
     let mut grouper = Grouper::default();
-    grouper.conversation.system.extend(request.instructions.clone());
+    grouper
+        .conversation
+        .system
+        .extend(request.instructions.clone());
     grouper.conversation.turns.reserve(request.items.len() / 2);
     let mut leading = true;
     for (index, item) in request.items.iter().enumerate() {
@@ -31,12 +37,18 @@ pub(super) fn group<'a>(
             }
             Item::Message(_, parts) => grouper.user(parts.iter().cloned()),
             Item::Reasoning { envelope, readable } => {
-                let envelope = envelope.as_ref().and_then(|sealed| Envelope::open(&sealed.decode()));
+                let envelope = envelope
+                    .as_ref()
+                    .and_then(|sealed| Envelope::open(&sealed.decode()));
                 match envelope.filter(|envelope| issuer.accepts_state_of(&envelope.issuer)) {
                     Some(envelope) => grouper.remember(envelope, quirks),
                     None => {
-                        notices.add("left out reasoning that another provider or model family wrote");
-                        grouper.step().foreign_thought.extend(readable.iter().cloned());
+                        notices
+                            .add("left out reasoning that another provider or model family wrote");
+                        grouper
+                            .step()
+                            .foreign_thought
+                            .extend(readable.iter().cloned());
                     }
                 }
             }
@@ -50,7 +62,11 @@ pub(super) fn group<'a>(
                 }
                 let answered = result.is_some();
                 let result = result.unwrap_or_else(|| [Part::note("aborted")].into());
-                grouper.step().exchanges.push(AnsweredCall { call: call.clone(), signature: None, result });
+                grouper.step().exchanges.push(AnsweredCall {
+                    call: call.clone(),
+                    signature: None,
+                    result,
+                });
                 grouper.expects_results |= answered;
             }
             Item::Output { .. } if partners[index].is_some() => grouper.ended = true,
@@ -65,7 +81,8 @@ pub(super) fn group<'a>(
     grouper.conversation
 }
 
-/// For each call the index of its result, and the reverse. An id may recur, so a result answers the latest batch that used it.
+/// For each call the index of its result, and the reverse. An id may recur, so a result answers the
+/// latest batch that used it.
 fn pair(items: &[Item<'_>]) -> Vec<Option<usize>> {
     /// The calls of one batch that have one id, linked through `next_alike`.
     struct Waiting {
@@ -78,16 +95,27 @@ fn pair(items: &[Item<'_>]) -> Vec<Option<usize>> {
     let mut batch = 0;
     for (index, item) in items.iter().enumerate() {
         match item {
-            Item::Call(call) => match waiting.get_mut(&*call.id).filter(|calls| calls.batch == batch) {
+            Item::Call(call) => match waiting
+                .get_mut(&*call.id)
+                .filter(|calls| calls.batch == batch)
+            {
                 Some(calls) => next_alike[std::mem::replace(&mut calls.last, index)] = Some(index),
-                None => drop(waiting.insert(&call.id, Waiting { batch, first: Some(index), last: index })),
+                None => drop(waiting.insert(
+                    &call.id,
+                    Waiting {
+                        batch,
+                        first: Some(index),
+                        last: index,
+                    },
+                )),
             },
             Item::Output { call_id, .. } => {
                 batch += 1;
                 if let Some(calls) = waiting.get_mut(&**call_id)
                     && let Some(call) = calls.first
                 {
-                    (partners[call], partners[index], calls.first) = (Some(index), Some(call), next_alike[call]);
+                    (partners[call], partners[index], calls.first) =
+                        (Some(index), Some(call), next_alike[call]);
                 }
             }
             Item::Message(Role::User, _) => batch += 1,
@@ -98,7 +126,11 @@ fn pair(items: &[Item<'_>]) -> Vec<Option<usize>> {
 }
 
 fn texts<'a>(parts: &[Part<'a>]) -> impl Iterator<Item = Text<'a>> {
-    parts.iter().filter_map(Part::text).filter(|text| !text.is_blank()).cloned()
+    parts
+        .iter()
+        .filter_map(Part::text)
+        .filter(|text| !text.is_blank())
+        .cloned()
 }
 
 #[derive(Default)]
@@ -122,7 +154,9 @@ impl<'a> Grouper<'a> {
     }
 
     fn user(&mut self, parts: impl Iterator<Item = Part<'a>>) {
-        let parts: Vec<_> = parts.filter(|part| !part.text().is_some_and(Text::is_blank)).collect();
+        let parts: Vec<_> = parts
+            .filter(|part| !part.text().is_some_and(Text::is_blank))
+            .collect();
         if !parts.is_empty() {
             self.held.push(Turn::User(parts));
             self.ended |= !self.expects_results;
@@ -134,7 +168,8 @@ impl<'a> Grouper<'a> {
         let said_nothing = step.texts.is_empty() && step.exchanges.is_empty();
         match (&mut step.thought, envelope.thought) {
             (Some(earlier), Some(later)) if !said_nothing => earlier.text.push_str(&later.text),
-            // Reasoning right after reasoning: the first is from an attempt that was cut and retried.
+            // Reasoning right after reasoning: the first is from an attempt that was cut and
+            // retried.
             (slot, Some(thought)) => *slot = Some(thought),
             (_, None) => {}
         }

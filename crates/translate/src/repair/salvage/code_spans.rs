@@ -29,7 +29,9 @@ impl CodeSpans {
         let mut next = self.clone();
         next.end_run();
         let is_indented = self.at_line_start() && self.indent >= 4;
-        let follows_a_quote = self.previous.is_some_and(|letter| "\"'“‘«".contains(letter));
+        let follows_a_quote = self
+            .previous
+            .is_some_and(|letter| "\"'“‘«".contains(letter));
         next.fence.is_some() || next.inline || self.in_block_quote || is_indented || follows_a_quote
     }
 
@@ -53,7 +55,10 @@ impl CodeSpans {
             _ => self.in_block_quote = letter == '>',
         }
         self.previous = Some(letter);
-        self.last_visible = self.previous.filter(|letter| !letter.is_whitespace()).or(self.last_visible);
+        self.last_visible = self
+            .previous
+            .filter(|letter| !letter.is_whitespace())
+            .or(self.last_visible);
         self.line_has_text = letter != '\n' && (self.line_has_text || !letter.is_whitespace());
         self.inline &= letter != '\n';
     }
@@ -61,9 +66,13 @@ impl CodeSpans {
     fn end_run(&mut self) {
         let Some(run) = self.run.take() else { return };
         match self.fence {
-            Some(fence) if run.mark == fence.mark && run.length >= fence.length => self.fence = None,
+            Some(fence) if run.mark == fence.mark && run.length >= fence.length => {
+                self.fence = None
+            }
             Some(_) => {}
-            None if run.length >= 3 && (run.starts_line || run.mark == '`') => self.fence = Some(run),
+            None if run.length >= 3 && (run.starts_line || run.mark == '`') => {
+                self.fence = Some(run)
+            }
             None => self.inline ^= run.mark == '`',
         }
     }

@@ -1,4 +1,5 @@
-//! The markup in which models write calls: Hermes JSON, Qwen XML, DSML and its kin, GLM pairs, Kimi tokens.
+//! The markup in which models write calls: Hermes JSON, Qwen XML, DSML and its kin, GLM pairs, Kimi
+//! tokens.
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -35,7 +36,8 @@ const BARS: [char; 3] = ['｜', '|', '‖'];
 type Parsed<'t> = Option<(WireCall, &'t str)>;
 
 pub(super) fn names_a_tool(head: &str, tools: &Toolbox) -> bool {
-    head.split(|letter| !is_name_letter(letter)).any(|word| !word.is_empty() && tools.resolve(word).is_some())
+    head.split(|letter| !is_name_letter(letter))
+        .any(|word| !word.is_empty() && tools.resolve(word).is_some())
 }
 
 /// The complete calls to declared tools at the start of `text`, and the length of their markup.
@@ -43,30 +45,43 @@ pub(super) fn parse(text: &str, tools: &Toolbox) -> Option<(Vec<WireCall>, usize
     let (mut calls, mut rest, mut after_calls) = (Vec::new(), text, text);
     loop {
         rest = rest.trim_start();
-        if let Some((name, after)) = tag(rest).filter(|(name, _)| WRAPPERS.contains(&name.trim_start_matches('/'))) {
+        if let Some((name, after)) =
+            tag(rest).filter(|(name, _)| WRAPPERS.contains(&name.trim_start_matches('/')))
+        {
             rest = after;
             if name.starts_with('/') || name.ends_with("end|") {
                 after_calls = rest;
             }
             continue;
         }
-        let parsed = hermes(rest).or_else(|| element(rest)).or_else(|| kimi(rest)).or_else(|| glm(rest));
-        let Some((call, after)) = parsed.filter(|(call, _)| tools.resolve(&call.name).is_some()) else { break };
+        let parsed = hermes(rest)
+            .or_else(|| element(rest))
+            .or_else(|| kimi(rest))
+            .or_else(|| glm(rest));
+        let Some((call, after)) = parsed.filter(|(call, _)| tools.resolve(&call.name).is_some())
+        else {
+            break;
+        };
         calls.push(call);
         (rest, after_calls) = (after, after);
     }
     // JSON with no tag around it and prose after it is an example.
     let is_example = text.starts_with('{') && !rest.is_empty();
-    (!calls.is_empty() && !is_example).then_some((calls, text.len() - after_calls.trim_start().len()))
+    (!calls.is_empty() && !is_example)
+        .then_some((calls, text.len() - after_calls.trim_start().len()))
 }
 
 /// The inside of the tag that `text` starts with, less any DSML prefix, and the text after it.
 fn tag(text: &str) -> Option<(String, &str)> {
     let text = text.strip_prefix('<')?;
     let end = text.bytes().take(512).position(|byte| byte == b'>')?;
-    let (slash, inside) = text[..end].strip_prefix('/').map_or(("", &text[..end]), |inside| ("/", inside));
-    let name =
-        inside.trim_start_matches(BARS).strip_prefix("DSML").map_or(inside, |name| name.trim_start_matches(BARS));
+    let (slash, inside) = text[..end]
+        .strip_prefix('/')
+        .map_or(("", &text[..end]), |inside| ("/", inside));
+    let name = inside
+        .trim_start_matches(BARS)
+        .strip_prefix("DSML")
+        .map_or(inside, |name| name.trim_start_matches(BARS));
     Some((format!("{slash}{}", name.trim()), &text[end + 1..]))
 }
 
@@ -80,8 +95,15 @@ fn named<'t>(tag: &'t str, element: &str) -> Option<&'t str> {
 }
 
 fn call(name: &str, members: &[(String, String)]) -> WireCall {
-    let members: Vec<_> = members.iter().map(|(key, json)| format!("{}:{json}", to_json(key))).collect();
-    WireCall { name: name.to_owned(), arguments: format!("{{{}}}", members.join(",")), ..WireCall::default() }
+    let members: Vec<_> = members
+        .iter()
+        .map(|(key, json)| format!("{}:{json}", to_json(key)))
+        .collect();
+    WireCall {
+        name: name.to_owned(),
+        arguments: format!("{{{}}}", members.join(",")),
+        ..WireCall::default()
+    }
 }
 
 fn hermes(text: &str) -> Parsed<'_> {
@@ -95,11 +117,23 @@ fn hermes(text: &str) -> Parsed<'_> {
     text.strip_prefix('{')?;
     let mut values = serde_json::Deserializer::from_str(text).into_iter::<Written>();
     let Written { name, arguments } = values.next()?.ok()?;
-    let arguments = Text::from_json(arguments.get()).map_or(arguments.get().into(), |text| text.decode()).into_owned();
-    is_object(&arguments).then(|| (WireCall { name, arguments, ..WireCall::default() }, &text[values.byte_offset()..]))
+    let arguments = Text::from_json(arguments.get())
+        .map_or(arguments.get().into(), |text| text.decode())
+        .into_owned();
+    is_object(&arguments).then(|| {
+        (
+            WireCall {
+                name,
+                arguments,
+                ..WireCall::default()
+            },
+            &text[values.byte_offset()..],
+        )
+    })
 }
 
-/// Values are taken as strings unless marked otherwise; the tool's schema gives them their types later.
+/// Values are taken as strings unless marked otherwise; the tool's schema gives them their types
+/// later.
 fn element(text: &str) -> Parsed<'_> {
     let (opening, mut rest) = tag(text)?;
     let name = named(&opening, "function").or_else(|| named(&opening, "invoke"))?;
@@ -110,29 +144,51 @@ fn element(text: &str) -> Parsed<'_> {
             return Some((call(name, &members), after));
         }
         let key = named(&next, "parameter")?;
-        let mut closers = after.match_indices("</").filter_map(|(at, _)| Some((at, tag(&after[at..])?)));
+        let mut closers = after
+            .match_indices("</")
+            .filter_map(|(at, _)| Some((at, tag(&after[at..])?)));
         let (end, (_, after_value)) = closers.find(|(_, (closer, _))| closer == "/parameter")?;
         let mut value = &after[..end];
         // Its own closer may be missing, so that it has swallowed what follows.
-        if ["<parameter", "</function>", "</invoke>"].iter().any(|markup| value.contains(markup)) {
+        if ["<parameter", "</function>", "</invoke>"]
+            .iter()
+            .any(|markup| value.contains(markup))
+        {
             return None;
         }
         if next.starts_with("parameter=") {
             value = value.strip_prefix('\n').unwrap_or(value);
             value = value.strip_suffix('\n').unwrap_or(value);
         }
-        let json = next.contains("string=\"false\"").then(|| serde_json::from_str::<&RawValue>(value).ok()).flatten();
-        members.push((key.to_owned(), json.map_or_else(|| to_json(value), |json| json.get().to_owned())));
+        let json = next
+            .contains("string=\"false\"")
+            .then(|| serde_json::from_str::<&RawValue>(value).ok())
+            .flatten();
+        members.push((
+            key.to_owned(),
+            json.map_or_else(|| to_json(value), |json| json.get().to_owned()),
+        ));
         rest = after_value;
     }
 }
 
 fn kimi(text: &str) -> Parsed<'_> {
-    let (id, rest) = text.strip_prefix("<|tool_call_begin|>")?.split_once("<|tool_call_argument_begin|>")?;
+    let (id, rest) = text
+        .strip_prefix("<|tool_call_begin|>")?
+        .split_once("<|tool_call_argument_begin|>")?;
     let (arguments, rest) = rest.split_once("<|tool_call_end|>")?;
     let id = id.trim().to_owned();
-    is_object(arguments)
-        .then(|| (WireCall { name: id.clone(), id, arguments: arguments.trim().to_owned(), signature: None }, rest))
+    is_object(arguments).then(|| {
+        (
+            WireCall {
+                name: id.clone(),
+                id,
+                arguments: arguments.trim().to_owned(),
+                signature: None,
+            },
+            rest,
+        )
+    })
 }
 
 fn glm(text: &str) -> Parsed<'_> {
@@ -140,9 +196,15 @@ fn glm(text: &str) -> Parsed<'_> {
     let mut members = Vec::new();
     while let Some(pair) = rest.trim_start().strip_prefix("<arg_key>") {
         let (key, after) = pair.split_once("</arg_key>")?;
-        let (value, after) = after.trim_start().strip_prefix("<arg_value>")?.split_once("</arg_value>")?;
+        let (value, after) = after
+            .trim_start()
+            .strip_prefix("<arg_value>")?
+            .split_once("</arg_value>")?;
         members.push((key.trim().to_owned(), to_json(value)));
         rest = after;
     }
-    Some((call(name, &members), rest.trim_start().strip_prefix("</tool_call>")?))
+    Some((
+        call(name, &members),
+        rest.trim_start().strip_prefix("</tool_call>")?,
+    ))
 }

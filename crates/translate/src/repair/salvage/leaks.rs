@@ -1,4 +1,5 @@
-//! Watches streamed text for calls. Text flows on until something opens like a call; that is held to the end.
+//! Watches streamed text for calls. Text flows on until something opens like a call; that is held
+//! to the end.
 
 use super::code_spans::CodeSpans;
 use super::leak_formats::{self, OPENERS};
@@ -45,11 +46,17 @@ impl Leaks {
     }
 
     /// Takes the calls out of what was held, and returns any text that is left.
-    pub fn finish(&mut self, plan: &Plan, calls: &mut Vec<WireCall>, out: &mut Vec<Delta>) -> String {
+    pub fn finish(
+        &mut self,
+        plan: &Plan,
+        calls: &mut Vec<WireCall>,
+        out: &mut Vec<Delta>,
+    ) -> String {
         self.release(plan, true, out);
         while self.holds_a_call && self.failed_parses < MOST_FAILED_PARSES {
             // Markup in the middle of a sentence is a mention.
-            let stands_apart = |(_, length): &(_, usize)| self.spans.at_line_start() || *length == self.held.len();
+            let stands_apart =
+                |(_, length): &(_, usize)| self.spans.at_line_start() || *length == self.held.len();
             let length = match leak_formats::parse(&self.held, &plan.tools).filter(stands_apart) {
                 Some((found, length)) => {
                     calls.extend(found);
@@ -95,23 +102,33 @@ impl Leaks {
                 return;
             }
             self.held.drain(..CLOSER.len());
-            (self.has_reasoning, self.skips_blanks, self.spans) = (true, true, CodeSpans::default());
+            (self.has_reasoning, self.skips_blanks, self.spans) =
+                (true, true, CodeSpans::default());
             push(out, Piece::TextWasReasoning);
         }
     }
 
     fn sight(&mut self, text: &str, plan: &Plan, at_end: bool) -> Sighting {
-        let undecided = if at_end { Sighting::Text } else { Sighting::Undecided };
+        let undecided = if at_end {
+            Sighting::Text
+        } else {
+            Sighting::Undecided
+        };
         // Once the text has an opening tag of its own, a closing one is part of what it says.
         if text.starts_with("<think>") {
             self.has_reasoning = true;
         }
         if !self.has_reasoning {
-            let ends_a_thought = |rest: &str| rest.starts_with('\n') && self.spans.previous != Some(' ');
+            let ends_a_thought =
+                |rest: &str| rest.starts_with('\n') && self.spans.previous != Some(' ');
             match text.strip_prefix(CLOSER) {
-                Some(rest) if self.spans.at_line_start() || ends_a_thought(rest) => return Sighting::ThinkCloser,
+                Some(rest) if self.spans.at_line_start() || ends_a_thought(rest) => {
+                    return Sighting::ThinkCloser;
+                }
                 Some("") => return undecided,
-                None if CLOSER.starts_with(text) || "<think>".starts_with(text) => return undecided,
+                None if CLOSER.starts_with(text) || "<think>".starts_with(text) => {
+                    return undecided;
+                }
                 _ => {}
             }
         }
@@ -120,13 +137,25 @@ impl Leaks {
         }
         let opens = match text.strip_prefix('{').map(str::trim_start) {
             // After a colon, bare JSON is being shown.
-            Some(_) if plan.wants_json || !self.spans.at_line_start() || self.spans.last_visible == Some(':') => None,
+            Some(_)
+                if plan.wants_json
+                    || !self.spans.at_line_start()
+                    || self.spans.last_visible == Some(':') =>
+            {
+                None
+            }
             Some(members) => agreement(members, "\"name\""),
             None => OPENERS.iter().find_map(|opener| agreement(text, opener)),
         };
-        let head = &text[..(0..=HEAD).rev().find(|&end| text.is_char_boundary(end)).unwrap_or(0)];
+        let head = &text[..(0..=HEAD)
+            .rev()
+            .find(|&end| text.is_char_boundary(end))
+            .unwrap_or(0)];
         match opens {
-            Some(true) if leak_formats::names_a_tool(head, &plan.tools) && (at_end || text.len() >= HEAD) => {
+            Some(true)
+                if leak_formats::names_a_tool(head, &plan.tools)
+                    && (at_end || text.len() >= HEAD) =>
+            {
                 Sighting::Call
             }
             Some(_) if text.len() < HEAD => undecided,

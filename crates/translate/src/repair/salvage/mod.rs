@@ -19,7 +19,10 @@ pub(crate) struct Salvage {
 
 impl Salvage {
     pub fn new(plan: &Plan) -> Self {
-        Self { think: Think::new(plan.starts_in_think), leaks: Leaks::default() }
+        Self {
+            think: Think::new(plan.starts_in_think),
+            leaks: Leaks::default(),
+        }
     }
 
     pub fn push(&mut self, piece: Piece, plan: &Plan, out: &mut Vec<Delta>) {
@@ -27,13 +30,17 @@ impl Salvage {
             self.think.reasoning_has_its_own_field();
         }
         match piece {
-            Piece::Text(text) => self.think.push(text, &mut |piece| self.leaks.push(piece, plan, out)),
+            Piece::Text(text) => self
+                .think
+                .push(text, &mut |piece| self.leaks.push(piece, plan, out)),
             other => self.leaks.push(other, plan, out),
         }
     }
 
     pub fn finish(&mut self, plan: &Plan, ending: &mut Ending, out: &mut Vec<Delta>) {
-        let unclosed = self.think.finish(&mut |piece| self.leaks.push(piece, plan, out));
+        let unclosed = self
+            .think
+            .finish(&mut |piece| self.leaks.push(piece, plan, out));
         // A model that ends its turn inside the block has put its answer there.
         if !ending.hit_token_limit && ending.calls.is_empty() {
             self.leaks.push(Piece::Text(unclosed), plan, out);
@@ -45,9 +52,18 @@ impl Salvage {
         let meaning = |call: &WireCall| {
             let (_, function) = plan.tools.resolve(&call.name)?;
             let arguments = repair_arguments(&call.arguments, &function.parameters, true);
-            Some((&function.wire_name, serde_json::from_str::<serde_json::Value>(&arguments).ok()?))
+            Some((
+                &function.wire_name,
+                serde_json::from_str::<serde_json::Value>(&arguments).ok()?,
+            ))
         };
-        leaked.retain(|leak| !ending.calls.iter().filter_map(meaning).any(|parsed| Some(parsed) == meaning(leak)));
+        leaked.retain(|leak| {
+            !ending
+                .calls
+                .iter()
+                .filter_map(meaning)
+                .any(|parsed| Some(parsed) == meaning(leak))
+        });
         ending.calls.splice(..0, leaked);
     }
 }

@@ -34,7 +34,12 @@ pub(super) struct Think {
 
 impl Think {
     pub fn new(starts_inside: bool) -> Self {
-        Self { state: ThinkState::Opening, held: String::new(), thought: String::new(), starts_inside }
+        Self {
+            state: ThinkState::Opening,
+            held: String::new(),
+            thought: String::new(),
+            starts_inside,
+        }
     }
 
     pub fn reasoning_has_its_own_field(&mut self) {
@@ -55,24 +60,37 @@ impl Think {
         let start = self.held.trim_start();
         match self.state {
             ThinkState::Opening => {
-                if let Some((rest, closer)) =
-                    TAGS.iter().find_map(|(opener, closer)| Some((start.strip_prefix(opener)?, *closer)))
+                if let Some((rest, closer)) = TAGS
+                    .iter()
+                    .find_map(|(opener, closer)| Some((start.strip_prefix(opener)?, *closer)))
                 {
                     self.held = rest.to_owned();
-                    Some(ThinkState::Inside { closer, fresh: true })
+                    Some(ThinkState::Inside {
+                        closer,
+                        fresh: true,
+                    })
                 } else if TAGS.iter().any(|(opener, _)| opener.starts_with(start))
                     || (CLOSER.starts_with(start) && start != CLOSER)
                 {
                     None
                 } else if self.starts_inside || start.starts_with(CLOSER) {
-                    Some(ThinkState::Inside { closer: CLOSER, fresh: true })
+                    Some(ThinkState::Inside {
+                        closer: CLOSER,
+                        fresh: true,
+                    })
                 } else {
                     Some(ThinkState::Answer)
                 }
             }
-            ThinkState::Inside { closer, fresh: true } => {
+            ThinkState::Inside {
+                closer,
+                fresh: true,
+            } => {
                 self.held = start.to_owned();
-                (!self.held.is_empty()).then_some(ThinkState::Inside { closer, fresh: false })
+                (!self.held.is_empty()).then_some(ThinkState::Inside {
+                    closer,
+                    fresh: false,
+                })
             }
             ThinkState::Inside { closer, .. } => {
                 let end = self.held.find(closer);
@@ -85,7 +103,10 @@ impl Think {
                 };
                 let safe = end.unwrap_or_else(|| self.held.len() - maybe_closer().unwrap_or(0));
                 self.thought += &self.held[..safe];
-                out(Piece::Reasoning(origin(closer), self.held.drain(..safe).collect()));
+                out(Piece::Reasoning(
+                    origin(closer),
+                    self.held.drain(..safe).collect(),
+                ));
                 end?;
                 self.thought = String::new();
                 self.held.drain(..closer.len());
@@ -115,5 +136,9 @@ impl Think {
 
 /// Templates know `<think>` in a history. The other tags would be plain text to them.
 fn origin(closer: &str) -> ThoughtOrigin {
-    if closer == CLOSER { ThoughtOrigin::ThinkTags } else { ThoughtOrigin::Display }
+    if closer == CLOSER {
+        ThoughtOrigin::ThinkTags
+    } else {
+        ThoughtOrigin::Display
+    }
 }

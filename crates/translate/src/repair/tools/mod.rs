@@ -17,14 +17,22 @@ const MOST_TOOLS: usize = 128;
 
 pub(crate) fn lower(declared: &[Declared<'_>], quirks: Quirks, notices: &mut Notices) -> Toolbox {
     // A tool that is declared again keeps its place and takes the later definition.
-    let mut distinct: IndexMap<_, _, RandomState> =
-        declared.iter().map(|declared| (&declared.tool, declared)).collect();
+    let mut distinct: IndexMap<_, _, RandomState> = declared
+        .iter()
+        .map(|declared| (&declared.tool, declared))
+        .collect();
     if quirks.has(Quirk::AtMost128Tools) && distinct.len() > MOST_TOOLS {
         let mut by_need: Vec<_> = distinct.values().copied().collect();
         by_need.sort_by_key(|declared| (is_mcp(&declared.tool), !declared.found));
-        let spare: Vec<_> = by_need[MOST_TOOLS..].iter().map(|declared| &declared.tool).collect();
+        let spare: Vec<_> = by_need[MOST_TOOLS..]
+            .iter()
+            .map(|declared| &declared.tool)
+            .collect();
         let listed: Vec<_> = spare.iter().map(|tool| flat_name(tool)).collect();
-        notices.add(format!("the provider takes {MOST_TOOLS} tools, so these were left out: {}", listed.join(", ")));
+        notices.add(format!(
+            "the provider takes {MOST_TOOLS} tools, so these were left out: {}",
+            listed.join(", ")
+        ));
         let spare: HashSet<_> = spare.into_iter().collect();
         distinct.retain(|tool, _| !spare.contains(tool));
     }
@@ -34,16 +42,26 @@ pub(crate) fn lower(declared: &[Declared<'_>], quirks: Quirks, notices: &mut Not
         while !taken.insert(wire_name.clone()) {
             wire_name = names::distinguished(&wire_name);
         }
-        (tool.to_static(), function(declared, wire_name, quirks, notices))
+        (
+            tool.to_static(),
+            function(declared, wire_name, quirks, notices),
+        )
     });
     Toolbox(functions.collect())
 }
 
-fn function(declared: &Declared<'_>, wire_name: String, quirks: Quirks, notices: &mut Notices) -> Function {
+fn function(
+    declared: &Declared<'_>,
+    wire_name: String,
+    quirks: Quirks,
+    notices: &mut Notices,
+) -> Function {
     let mut description = declared.description.clone();
     let mut lower = |parameters| {
         schema::lower(parameters, quirks).unwrap_or_else(|| {
-            notices.add(format!("the schema of {wire_name} could not be read, so the tool takes any arguments"));
+            notices.add(format!(
+                "the schema of {wire_name} could not be read, so the tool takes any arguments"
+            ));
             schema::ANY_OBJECT.to_owned()
         })
     };
@@ -51,7 +69,8 @@ fn function(declared: &Declared<'_>, wire_name: String, quirks: Quirks, notices:
     let (kind, parameters) = match &declared.shape {
         Shape::Function { parameters, .. } => (ToolKind::Function, lower(*parameters)),
         Shape::Search { parameters } => (ToolKind::Search, lower(*parameters)),
-        // Codex's own description forbids JSON and leaves the format to a grammar that no chat model sees.
+        // Codex's own description forbids JSON and leaves the format to a grammar that no chat
+        // model sees.
         Shape::Custom { .. } if declared.tool.name == "apply_patch" => {
             description = Text::plain(patch::FORMAT);
             (ToolKind::Patch, lower(freeform))
@@ -66,6 +85,13 @@ fn function(declared: &Declared<'_>, wire_name: String, quirks: Quirks, notices:
             (ToolKind::Custom, lower(freeform))
         }
     };
-    let strict = matches!(declared.shape, Shape::Function { strict: true, .. }) && !quirks.has(Quirk::PlainSchemas);
-    Function { wire_name, kind, description: description.trimmed().well_formed(), parameters, strict }
+    let strict = matches!(declared.shape, Shape::Function { strict: true, .. })
+        && !quirks.has(Quirk::PlainSchemas);
+    Function {
+        wire_name,
+        kind,
+        description: description.trimmed().well_formed(),
+        parameters,
+        strict,
+    }
 }

@@ -12,12 +12,22 @@ pub(super) const ANY_OBJECT: &str = r#"{"type":"object","properties":{}}"#;
 const MOST_INLINED_BYTES: usize = 256 * 1024;
 const DEEPEST: usize = 24;
 const UNIONS: [&str; 3] = ["oneOf", "anyOf", "allOf"];
-const PLAIN_KEYWORDS: [&str; 8] =
-    ["type", "nullable", "required", "description", "properties", "items", "enum", "anyOf"];
+const PLAIN_KEYWORDS: [&str; 8] = [
+    "type",
+    "nullable",
+    "required",
+    "description",
+    "properties",
+    "items",
+    "enum",
+    "anyOf",
+];
 
 /// `None` if the schema is not an object, or is nested too deeply to read.
 pub(super) fn lower(parameters: Field<'_>, quirks: Quirks) -> Option<String> {
-    let Some(parameters) = parameters.0 else { return Some(ANY_OBJECT.to_owned()) };
+    let Some(parameters) = parameters.0 else {
+        return Some(ANY_OBJECT.to_owned());
+    };
     let plain = quirks.has(Quirk::PlainSchemas);
     let flat = plain || quirks.has(Quirk::InlineRefs);
     if !flat && !may_have_surrogates(parameters) && Cursor::whole(parameters, is_fit).is_some() {
@@ -27,7 +37,12 @@ pub(super) fn lower(parameters: Field<'_>, quirks: Quirks) -> Option<String> {
     if flat || root.contains_key("$ref") || UNIONS.iter().any(|union| root.contains_key(*union)) {
         let document = Value::Object(root.clone());
         root.retain(|keyword, _| keyword != "$defs" && keyword != "definitions");
-        Inliner { document: &document, open: vec!["#".to_owned()], budget: MOST_INLINED_BYTES }.inline(&mut root, 0);
+        Inliner {
+            document: &document,
+            open: vec!["#".to_owned()],
+            budget: MOST_INLINED_BYTES,
+        }
+        .inline(&mut root, 0);
         merge_root_unions(&mut root);
     }
     if root.get("type") != Some(&json!("object")) {
@@ -50,7 +65,8 @@ pub(super) fn lower(parameters: Field<'_>, quirks: Quirks) -> Option<String> {
     Some(to_json(&root))
 }
 
-/// `Some` if [`lower`] would change nothing for a provider that takes the whole standard, as is usual.
+/// `Some` if [`lower`] would change nothing for a provider that takes the whole standard, as is
+/// usual.
 fn is_fit(cursor: &mut Cursor<'_>) -> Option<()> {
     let (mut is_object, mut has_properties) = (false, false);
     cursor.object(|cursor, keyword| {
@@ -76,20 +92,25 @@ fn has_nothing_to_remove(cursor: &mut Cursor<'_>, name: &str, depth: usize) -> O
     }
 }
 
-/// The schemas directly inside one. Property names and example values are never mistaken for keywords.
+/// The schemas directly inside one. Property names and example values are never mistaken for
+/// keywords.
 fn children(schema: &mut Schema) -> Vec<&mut Schema> {
     let mut found = Vec::new();
     for (keyword, value) in schema {
         match (keyword.as_str(), value) {
-            ("properties" | "patternProperties" | "$defs" | "definitions", Value::Object(named)) => {
+            (
+                "properties" | "patternProperties" | "$defs" | "definitions",
+                Value::Object(named),
+            ) => {
                 found.extend(named.values_mut().filter_map(Value::as_object_mut));
             }
             ("oneOf" | "anyOf" | "allOf" | "prefixItems" | "items", Value::Array(list)) => {
                 found.extend(list.iter_mut().filter_map(Value::as_object_mut));
             }
-            ("items" | "additionalProperties" | "not" | "if" | "then" | "else" | "contains", Value::Object(one)) => {
-                found.push(one)
-            }
+            (
+                "items" | "additionalProperties" | "not" | "if" | "then" | "else" | "contains",
+                Value::Object(one),
+            ) => found.push(one),
             _ => {}
         }
     }
@@ -98,7 +119,9 @@ fn children(schema: &mut Schema) -> Vec<&mut Schema> {
 
 fn visit(schema: &mut Schema, change: &mut impl FnMut(&mut Schema)) {
     change(schema);
-    children(schema).into_iter().for_each(|child| visit(child, change));
+    children(schema)
+        .into_iter()
+        .for_each(|child| visit(child, change));
 }
 
 struct Inliner<'d> {
@@ -112,7 +135,11 @@ impl Inliner<'_> {
         let outer = self.open.len();
         while let Some(Value::String(reference)) = schema.shift_remove("$ref") {
             let target = (depth < DEEPEST && self.budget > 0 && !self.open.contains(&reference))
-                .then(|| self.document.pointer(reference.strip_prefix('#')?)?.as_object())
+                .then(|| {
+                    self.document
+                        .pointer(reference.strip_prefix('#')?)?
+                        .as_object()
+                })
                 .flatten();
             let Some(target) = target else {
                 schema.entry("type").or_insert(json!("object"));
@@ -122,7 +149,9 @@ impl Inliner<'_> {
             self.open.push(reference);
             adopt(schema, target.clone());
         }
-        children(schema).into_iter().for_each(|child| self.inline(child, depth + 1));
+        children(schema)
+            .into_iter()
+            .for_each(|child| self.inline(child, depth + 1));
         self.open.truncate(outer);
     }
 }
@@ -136,19 +165,40 @@ fn adopt(schema: &mut Schema, other: Schema) {
 
 fn merge_root_unions(root: &mut Schema) {
     for union in UNIONS {
-        let Some(Value::Array(mut branches)) = root.shift_remove(union) else { continue };
-        let mut branches: Vec<_> = branches.iter_mut().filter_map(Value::as_object_mut).collect();
-        branches.iter_mut().for_each(|branch| merge_root_unions(branch));
+        let Some(Value::Array(mut branches)) = root.shift_remove(union) else {
+            continue;
+        };
+        let mut branches: Vec<_> = branches
+            .iter_mut()
+            .filter_map(Value::as_object_mut)
+            .collect();
+        branches
+            .iter_mut()
+            .for_each(|branch| merge_root_unions(branch));
         let mut required = names_required(root);
         for name in branches.iter().flat_map(|branch| names_required(branch)) {
-            let always = union == "allOf" || branches.iter().all(|branch| names_required(branch).contains(&name));
+            let always = union == "allOf"
+                || branches
+                    .iter()
+                    .all(|branch| names_required(branch).contains(&name));
             if always && !required.contains(&name) {
                 required.push(name);
             }
         }
-        let mut properties = root.get("properties").and_then(Value::as_object).cloned().unwrap_or_default();
-        for (name, schema) in branches.iter().filter_map(|branch| branch.get("properties")?.as_object()).flatten() {
-            widen(properties.entry(name).or_insert_with(|| schema.clone()), schema);
+        let mut properties = root
+            .get("properties")
+            .and_then(Value::as_object)
+            .cloned()
+            .unwrap_or_default();
+        for (name, schema) in branches
+            .iter()
+            .filter_map(|branch| branch.get("properties")?.as_object())
+            .flatten()
+        {
+            widen(
+                properties.entry(name).or_insert_with(|| schema.clone()),
+                schema,
+            );
         }
         root.insert("properties".into(), properties.into());
         if !required.is_empty() {
@@ -158,7 +208,11 @@ fn merge_root_unions(root: &mut Schema) {
 }
 
 fn names_required(schema: &Schema) -> Vec<Value> {
-    schema.get("required").and_then(Value::as_array).cloned().unwrap_or_default()
+    schema
+        .get("required")
+        .and_then(Value::as_array)
+        .cloned()
+        .unwrap_or_default()
 }
 
 /// Branches often differ in one tag property, and every value of it must stay possible.
@@ -187,7 +241,10 @@ fn push_type_into_branches(schema: &mut Schema) {
 /// The subset that Gemini's function declarations know.
 fn keep_plain_keywords(schema: &mut Schema) {
     if let Some(Value::Array(parts)) = schema.shift_remove("allOf") {
-        parts.iter().filter_map(Value::as_object).for_each(|part| adopt(schema, part.clone()));
+        parts
+            .iter()
+            .filter_map(Value::as_object)
+            .for_each(|part| adopt(schema, part.clone()));
     }
     if let Some(options) = schema.shift_remove("oneOf") {
         schema.entry("anyOf").or_insert(options);
@@ -201,17 +258,24 @@ fn keep_plain_keywords(schema: &mut Schema) {
         match &kinds[..] {
             [] => None,
             [kind] => schema.insert("type".into(), kind.clone()),
-            _ => schema.insert("anyOf".into(), kinds.iter().map(|kind| json!({ "type": kind })).collect()),
+            _ => schema.insert(
+                "anyOf".into(),
+                kinds.iter().map(|kind| json!({ "type": kind })).collect(),
+            ),
         };
         if !nulls.is_empty() {
             schema.insert("nullable".into(), json!(true));
         }
     }
-    if schema.get("type") == Some(&json!("array")) && !schema.get("items").is_some_and(Value::is_object) {
+    if schema.get("type") == Some(&json!("array"))
+        && !schema.get("items").is_some_and(Value::is_object)
+    {
         schema.insert("items".into(), json!({}));
     }
     schema.retain(|keyword, value| match keyword.as_str() {
-        "enum" => value.as_array().is_some_and(|values| values.iter().all(Value::is_string)),
+        "enum" => value
+            .as_array()
+            .is_some_and(|values| values.iter().all(Value::is_string)),
         keyword => PLAIN_KEYWORDS.contains(&keyword),
     });
 }

@@ -3,7 +3,14 @@
 use crate::conversation::{Few, Notices, Part};
 use crate::json::{Cursor, Field, Text};
 
-const PART_MEMBERS: [&str; 6] = ["type", "text", "refusal", "encrypted_content", "image_url", "detail"];
+const PART_MEMBERS: [&str; 6] = [
+    "type",
+    "text",
+    "refusal",
+    "encrypted_content",
+    "image_url",
+    "detail",
+];
 
 /// A string or a list of parts. Any other JSON is passed on as its text.
 #[derive(Default)]
@@ -19,7 +26,9 @@ impl<'a> RawContent<'a> {
         let is_list = cursor.peek()? == b'[';
         self.list = is_list.then(Few::new);
         self.written = if is_list {
-            Field(Some(cursor.span(|cursor| cursor.array(|cursor| self.scan_part(cursor)))?))
+            Field(Some(cursor.span(|cursor| {
+                cursor.array(|cursor| self.scan_part(cursor))
+            })?))
         } else {
             cursor.field()?
         };
@@ -43,7 +52,11 @@ impl<'a> RawContent<'a> {
         match (self.list.as_deref(), self.written.0) {
             (Some([only]), _) => [part(*only, notices)].into(),
             (Some(list), _) => list.iter().map(|members| part(*members, notices)).collect(),
-            (None, Some(raw)) => [self.written.text().map_or_else(|| Part::note(raw), Part::Text)].into(),
+            (None, Some(raw)) => [self
+                .written
+                .text()
+                .map_or_else(|| Part::note(raw), Part::Text)]
+            .into(),
             (None, None) => Few::new(),
         }
     }
@@ -56,8 +69,14 @@ fn part<'a>(
     if let Some(text) = text.text().or_else(|| refusal.text()) {
         return Part::Text(text);
     }
-    if let Some(url) = image_url.text().or_else(|| image_url.fields(["url"])[0].text()) {
-        return Part::Image { url, detail: detail.string() };
+    if let Some(url) = image_url
+        .text()
+        .or_else(|| image_url.fields(["url"])[0].text())
+    {
+        return Part::Image {
+            url,
+            detail: detail.string(),
+        };
     }
     // A sub-agent's task is plain text here, unless an OpenAI model wrote it.
     if let Some(text) = encrypted_content.text() {
@@ -69,10 +88,15 @@ fn part<'a>(
     }
     let kind = kind.string().unwrap_or_default();
     notices.add(format!("replaced content of type {kind:.40} with a note"));
-    Part::note(&format!("[Content of type {kind:.40} was left out: this model cannot take it.]"))
+    Part::note(&format!(
+        "[Content of type {kind:.40} was left out: this model cannot take it.]"
+    ))
 }
 
 fn is_openai_ciphertext(text: &Text<'_>) -> bool {
     let text = text.escaped();
-    text.starts_with("gAAAAA") && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_=".contains(&byte))
+    text.starts_with("gAAAAA")
+        && text
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"-_=".contains(&byte))
 }

@@ -6,7 +6,9 @@ use super::content::RawContent;
 use super::tools::{TOOL_SEARCH, declare};
 use crate::conversation::envelope::summary_in;
 use crate::conversation::names::flat_name;
-use crate::conversation::{Call, FALLBACK_NOTE, FREEFORM_ARGUMENT, Item, Part, Request, Role, ToolRef};
+use crate::conversation::{
+    Call, FALLBACK_NOTE, FREEFORM_ARGUMENT, Item, Part, Request, Role, ToolRef,
+};
 use crate::json::{Cursor, Field, Text, is_object};
 
 const ASK_FOR_SUMMARY: &str = "Stop work and write a summary of this conversation. It will replace the history, so it must be \
@@ -59,7 +61,10 @@ impl<'a> RawItem<'a> {
 pub(super) fn scan_input<'a>(cursor: &mut Cursor<'a>) -> Option<Request<'a>> {
     let mut request = Request::default();
     if cursor.peek()? == b'"' {
-        request.items.push(Item::Message(Role::User, [Part::Text(cursor.field()?.text()?)].into()));
+        request.items.push(Item::Message(
+            Role::User,
+            [Part::Text(cursor.field()?.text()?)].into(),
+        ));
         return Some(request);
     }
     cursor.array(|cursor| {
@@ -77,8 +82,15 @@ fn read_item<'a>(request: &mut Request<'a>, raw: &RawItem<'a>) -> Option<Item<'a
     let kind = raw.kind.string().unwrap_or(Cow::Borrowed("message"));
     let call_id = raw.call_id.string().unwrap_or_default();
     let call = |name: Option<Cow<'a, str>>, arguments| {
-        let tool = ToolRef { namespace: raw.namespace.string(), name: name.unwrap_or(Cow::Borrowed("unnamed_tool")) };
-        Item::Call(Call { id: call_id.clone(), tool, arguments })
+        let tool = ToolRef {
+            namespace: raw.namespace.string(),
+            name: name.unwrap_or(Cow::Borrowed("unnamed_tool")),
+        };
+        Item::Call(Call {
+            id: call_id.clone(),
+            tool,
+            arguments,
+        })
     };
     Some(match &*kind {
         "message" => {
@@ -88,8 +100,10 @@ fn read_item<'a>(request: &mut Request<'a>, raw: &RawItem<'a>) -> Option<Item<'a
                 _ => Role::User,
             };
             let parts = raw.content.parts(&mut request.notices);
-            let is_our_note =
-                |part: &Part<'_>| part.text().is_some_and(|text| text.escaped().starts_with(FALLBACK_NOTE));
+            let is_our_note = |part: &Part<'_>| {
+                part.text()
+                    .is_some_and(|text| text.escaped().starts_with(FALLBACK_NOTE))
+            };
             if role == Role::Assistant && parts.first().is_some_and(is_our_note) {
                 request.knows_of_fallback = true;
                 return None;
@@ -98,17 +112,27 @@ fn read_item<'a>(request: &mut Request<'a>, raw: &RawItem<'a>) -> Option<Item<'a
             Item::Message(role, parts)
         }
         "agent_message" => Item::Message(Role::User, raw.content.parts(&mut request.notices)),
-        "reasoning" => Item::Reasoning { envelope: raw.encrypted_content.text(), readable: readable(request, raw) },
+        "reasoning" => Item::Reasoning {
+            envelope: raw.encrypted_content.text(),
+            readable: readable(request, raw),
+        },
         "function_call" => call(raw.name.string(), arguments(request, raw.arguments)),
-        "custom_tool_call" => {
-            call(raw.name.string(), wrapped(FREEFORM_ARGUMENT, &raw.input.text().unwrap_or_default()))
-        }
+        "custom_tool_call" => call(
+            raw.name.string(),
+            wrapped(FREEFORM_ARGUMENT, &raw.input.text().unwrap_or_default()),
+        ),
         "tool_search_call" => call(Some(TOOL_SEARCH.into()), arguments(request, raw.arguments)),
         "local_shell_call" => call(Some("local_shell".into()), arguments(request, raw.action)),
         "function_call_output" | "custom_tool_call_output" | "local_shell_call_output" => {
-            Item::Output { call_id, parts: raw.output.parts(&mut request.notices) }
+            Item::Output {
+                call_id,
+                parts: raw.output.parts(&mut request.notices),
+            }
         }
-        "tool_search_output" => Item::Output { call_id, parts: [search_result(request, raw)].into() },
+        "tool_search_output" => Item::Output {
+            call_id,
+            parts: [search_result(request, raw)].into(),
+        },
         "additional_tools" => {
             declare(request, raw.tools, false);
             return None;
@@ -129,7 +153,9 @@ fn read_item<'a>(request: &mut Request<'a>, raw: &RawItem<'a>) -> Option<Item<'a
             return None;
         }
         _ => {
-            request.notices.add(format!("left out a history item of type {kind:.40}"));
+            request
+                .notices
+                .add(format!("left out a history item of type {kind:.40}"));
             return None;
         }
     })
@@ -137,20 +163,32 @@ fn read_item<'a>(request: &mut Request<'a>, raw: &RawItem<'a>) -> Option<Item<'a
 
 fn readable<'a>(request: &mut Request<'a>, raw: &RawItem<'a>) -> Vec<Text<'a>> {
     let mut texts = |content: &RawContent<'a>| -> Vec<_> {
-        content.parts(&mut request.notices).iter().filter_map(Part::text).cloned().collect()
+        content
+            .parts(&mut request.notices)
+            .iter()
+            .filter_map(Part::text)
+            .cloned()
+            .collect()
     };
-    Some(texts(&raw.content)).filter(|content| !content.is_empty()).unwrap_or_else(|| texts(&raw.summary))
+    Some(texts(&raw.content))
+        .filter(|content| !content.is_empty())
+        .unwrap_or_else(|| texts(&raw.summary))
 }
 
-/// Codex keeps broken arguments byte for byte, and providers refuse them for the rest of the thread.
+/// Codex keeps broken arguments byte for byte, and providers refuse them for the rest of the
+/// thread.
 fn arguments<'a>(request: &mut Request<'a>, field: Field<'a>) -> Text<'a> {
-    let text = field.text().unwrap_or_else(|| Text::plain(field.0.unwrap_or_default()));
+    let text = field
+        .text()
+        .unwrap_or_else(|| Text::plain(field.0.unwrap_or_default()));
     if text.is_blank() {
         Text::plain("{}")
     } else if is_object(&text.decode()) {
         text
     } else {
-        request.notices.add("wrapped an earlier call's broken arguments in a JSON object");
+        request
+            .notices
+            .add("wrapped an earlier call's broken arguments in a JSON object");
         wrapped("invalid_arguments", &text)
     }
 }
@@ -159,11 +197,17 @@ fn arguments<'a>(request: &mut Request<'a>, field: Field<'a>) -> Text<'a> {
 fn search_result<'a>(request: &mut Request<'a>, raw: &RawItem<'a>) -> Part<'a> {
     let before = request.tools.len();
     declare(request, raw.tools, true);
-    let names: Vec<_> = request.tools[before..].iter().map(|found| flat_name(&found.tool)).collect();
+    let names: Vec<_> = request.tools[before..]
+        .iter()
+        .map(|found| flat_name(&found.tool))
+        .collect();
     if names.is_empty() {
         Part::note("No tools matched.")
     } else {
-        Part::note(&format!("These tools can now be called: {}", names.join(", ")))
+        Part::note(&format!(
+            "These tools can now be called: {}",
+            names.join(", ")
+        ))
     }
 }
 

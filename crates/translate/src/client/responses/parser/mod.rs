@@ -18,7 +18,9 @@ pub enum RequestError {
     Encoding,
     #[error("the request is not a Responses request: {0}")]
     Shape(String),
-    #[error("`{0}` is not supported: no conversation is stored here, so send the whole history in `input`")]
+    #[error(
+        "`{0}` is not supported: no conversation is stored here, so send the whole history in `input`"
+    )]
     NeedsState(&'static str),
     #[error("`input` is missing")]
     NoInput,
@@ -68,41 +70,71 @@ pub fn parse(bytes: &[u8]) -> Result<Request<'_>, RequestError> {
     let mut input = None;
     let members = Cursor::whole(source, |cursor| {
         cursor.fields_with(MEMBERS, |cursor, name| {
-            if name == "input" { cursor.nested(&mut input, items::scan_input) } else { cursor.field() }
+            if name == "input" {
+                cursor.nested(&mut input, items::scan_input)
+            } else {
+                cursor.field()
+            }
         })
     });
     let members = members.ok_or_else(|| RequestError::Shape(fault_in(source)))?;
     let member = |name| {
         NamedField(
             name,
-            MEMBERS.iter().zip(members).find(|(known, _)| **known == name).map(|(_, field)| field).unwrap_or_default(),
+            MEMBERS
+                .iter()
+                .zip(members)
+                .find(|(known, _)| **known == name)
+                .map(|(_, field)| field)
+                .unwrap_or_default(),
         )
     };
     let stateful = [
-        ("previous_response_id", member("previous_response_id").1.string().is_some()),
+        (
+            "previous_response_id",
+            member("previous_response_id").1.string().is_some(),
+        ),
         ("conversation", member("conversation").1.0.is_some()),
     ];
-    let Request { items, tools: later_tools, notices: later_notices, knows_of_fallback, compacts, needs_state, .. } =
-        input.ok_or(RequestError::NoInput)?;
+    let Request {
+        items,
+        tools: later_tools,
+        notices: later_notices,
+        knows_of_fallback,
+        compacts,
+        needs_state,
+        ..
+    } = input.ok_or(RequestError::NoInput)?;
     let mut notices = Notices::default();
-    let effort = member("reasoning").typed::<Reasoning>()?.and_then(|reasoning| reasoning.effort).and_then(|name| {
-        let effort = Effort::from_name(&name);
-        if effort.is_none() {
-            notices.add(format!("left out the unknown reasoning effort {name:.40}"));
-        }
-        effort
-    });
+    let effort = member("reasoning")
+        .typed::<Reasoning>()?
+        .and_then(|reasoning| reasoning.effort)
+        .and_then(|name| {
+            let effort = Effort::from_name(&name);
+            if effort.is_none() {
+                notices.add(format!("left out the unknown reasoning effort {name:.40}"));
+            }
+            effort
+        });
     let mut request = Request {
-        model: member("model").typed::<String>()?.filter(|model| !model.is_empty()).map(Cow::Owned),
+        model: member("model")
+            .typed::<String>()?
+            .filter(|model| !model.is_empty())
+            .map(Cow::Owned),
         stream: member("stream").typed()?.unwrap_or(false),
         effort,
         cache_key: member("prompt_cache_key").1.string(),
-        needs_state: needs_state.or(stateful.into_iter().find_map(|(member, is_set)| is_set.then_some(member))),
+        needs_state: needs_state.or(stateful
+            .into_iter()
+            .find_map(|(member, is_set)| is_set.then_some(member))),
         knows_of_fallback,
         source,
         compacts,
         size: bytes.len(),
-        instructions: member("instructions").1.text().filter(|text| !text.is_blank()),
+        instructions: member("instructions")
+            .1
+            .text()
+            .filter(|text| !text.is_blank()),
         items,
         tools: Vec::new(),
         tool_choice: tools::choice(member("tool_choice").1),
@@ -111,16 +143,31 @@ pub fn parse(bytes: &[u8]) -> Result<Request<'_>, RequestError> {
             .typed::<TextOptions>()?
             .and_then(|text| text.format)
             .filter(|format| format.kind != "text")
-            .map(|RawFormat { name, strict, schema, .. }| Format { name, strict, schema }),
+            .map(
+                |RawFormat {
+                     name,
+                     strict,
+                     schema,
+                     ..
+                 }| Format {
+                    name,
+                    strict,
+                    schema,
+                },
+            ),
         temperature: member("temperature").typed()?,
         top_p: member("top_p").typed()?,
         max_output_tokens: member("max_output_tokens").typed()?,
         notices,
     };
-    let not_tools = || RequestError::Shape("in `tools`, expected a list of tools, each a JSON object".to_owned());
+    let not_tools = || {
+        RequestError::Shape("in `tools`, expected a list of tools, each a JSON object".to_owned())
+    };
     tools::declare(&mut request, member("tools").1, false).ok_or_else(not_tools)?;
     request.tools.extend(later_tools);
-    later_notices.iter().for_each(|notice| request.notices.add(notice));
+    later_notices
+        .iter()
+        .for_each(|notice| request.notices.add(notice));
     Ok(request)
 }
 
@@ -129,7 +176,9 @@ struct NamedField<'a>(&'static str, Field<'a>);
 impl<'a> NamedField<'a> {
     fn typed<T: Deserialize<'a>>(self) -> Result<Option<T>, RequestError> {
         let Self(name, Field(json)) = self;
-        json.map(serde_json::from_str).transpose().map_err(|error| RequestError::Shape(format!("in `{name}`, {error}")))
+        json.map(serde_json::from_str)
+            .transpose()
+            .map_err(|error| RequestError::Shape(format!("in `{name}`, {error}")))
     }
 }
 
@@ -137,7 +186,9 @@ impl<'a> NamedField<'a> {
 fn fault_in(source: &str) -> String {
     let nesting = Cursor::depth_at_fault(source);
     match serde_json::from_str::<&RawValue>(source) {
-        _ if nesting > DEEPEST => format!("its nesting is over the recursion limit of {DEEPEST} levels"),
+        _ if nesting > DEEPEST => {
+            format!("its nesting is over the recursion limit of {DEEPEST} levels")
+        }
         Err(error) => error.to_string(),
         Ok(value) if !value.get().starts_with('{') => "expected a JSON object".to_owned(),
 

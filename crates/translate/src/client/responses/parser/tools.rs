@@ -20,18 +20,45 @@ struct RawTool<'a> {
 impl<'a> RawTool<'a> {
     fn scan_list(cursor: &mut Cursor<'a>) -> Option<Vec<Self>> {
         cursor.items(|cursor| {
-            let (names, mut tools) = (["type", "name", "description", "parameters", "strict", "format"], None);
-            let [kind, name, description, parameters, strict, format] = cursor.fields_with(names, |cursor, name| {
-                if name == "tools" { cursor.nested(&mut tools, Self::scan_list) } else { cursor.field() }
-            })?;
-            Some(Self { kind, name, description, parameters, strict, format, tools })
+            let (names, mut tools) = (
+                [
+                    "type",
+                    "name",
+                    "description",
+                    "parameters",
+                    "strict",
+                    "format",
+                ],
+                None,
+            );
+            let [kind, name, description, parameters, strict, format] =
+                cursor.fields_with(names, |cursor, name| {
+                    if name == "tools" {
+                        cursor.nested(&mut tools, Self::scan_list)
+                    } else {
+                        cursor.field()
+                    }
+                })?;
+            Some(Self {
+                kind,
+                name,
+                description,
+                parameters,
+                strict,
+                format,
+                tools,
+            })
         })
     }
 }
 
 /// `None` if this is no list of tools.
 pub(super) fn declare<'a>(request: &mut Request<'a>, tools: Field<'a>, found: bool) -> Option<()> {
-    let tools = if tools.0.is_some() { tools.scan(RawTool::scan_list)? } else { Vec::new() };
+    let tools = if tools.0.is_some() {
+        tools.scan(RawTool::scan_list)?
+    } else {
+        Vec::new()
+    };
     for mut raw in tools {
         if raw.kind.string().as_deref() != Some("namespace") {
             declare_one(request, &raw, None, found);
@@ -45,25 +72,54 @@ pub(super) fn declare<'a>(request: &mut Request<'a>, tools: Field<'a>, found: bo
         let about = raw.description.text().filter(|about| !about.is_blank());
         if let (Some(about), Some(member)) = (about, request.tools.get_mut(first)) {
             let group = raw.name.string().unwrap_or_default();
-            member.description.append(&Text::plain(&format!("\n\nAbout the {group} tools: ")));
+            member
+                .description
+                .append(&Text::plain(&format!("\n\nAbout the {group} tools: ")));
             member.description.append(&about);
         }
     }
     Some(())
 }
 
-fn declare_one<'a>(request: &mut Request<'a>, raw: &RawTool<'a>, namespace: Option<Cow<'a, str>>, found: bool) {
+fn declare_one<'a>(
+    request: &mut Request<'a>,
+    raw: &RawTool<'a>,
+    namespace: Option<Cow<'a, str>>,
+    found: bool,
+) {
     let kind = raw.kind.string().unwrap_or_default();
     let parameters = raw.parameters;
     let (name, shape) = match (&*kind, raw.name.string()) {
-        ("function", Some(name)) => (name, Shape::Function { parameters, strict: raw.strict.0 == Some("true") }),
-        ("custom", Some(name)) => (name, Shape::Custom { grammar: raw.format.fields(["definition"])[0].text() }),
+        ("function", Some(name)) => (
+            name,
+            Shape::Function {
+                parameters,
+                strict: raw.strict.0 == Some("true"),
+            },
+        ),
+        ("custom", Some(name)) => (
+            name,
+            Shape::Custom {
+                grammar: raw.format.fields(["definition"])[0].text(),
+            },
+        ),
         (TOOL_SEARCH, _) => (TOOL_SEARCH.into(), Shape::Search { parameters }),
-        ("function" | "custom", None) => return request.notices.add("left out a tool that has no name"),
-        _ => return request.notices.add(format!("left out the {kind:.40} tool, which only OpenAI's servers can run")),
+        ("function" | "custom", None) => {
+            return request.notices.add("left out a tool that has no name");
+        }
+        _ => {
+            return request.notices.add(format!(
+                "left out the {kind:.40} tool, which only OpenAI's servers can run"
+            ));
+        }
     };
     let description = raw.description.text().unwrap_or_default();
-    request.tools.push(Declared { tool: ToolRef { namespace, name }, description, shape, found });
+    request.tools.push(Declared {
+        tool: ToolRef { namespace, name },
+        description,
+        shape,
+        found,
+    });
 }
 
 pub(super) fn choice(field: Field<'_>) -> ToolChoice<'_> {
@@ -72,7 +128,9 @@ pub(super) fn choice(field: Field<'_>) -> ToolChoice<'_> {
         Some("required") => ToolChoice::Required,
         _ => {
             let [namespace, name] = field.fields(["namespace", "name"]).map(Field::string);
-            name.map_or(ToolChoice::Auto, |name| ToolChoice::Named(ToolRef { namespace, name }))
+            name.map_or(ToolChoice::Auto, |name| {
+                ToolChoice::Named(ToolRef { namespace, name })
+            })
         }
     }
 }
