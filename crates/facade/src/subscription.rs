@@ -98,7 +98,7 @@ fn take_note(connection: &Connection, event: &Event) -> bool {
                 .insert(hitl_id.clone(), event.session_id);
         }
         Body::ApprovalResolved { hitl_id, .. } => {
-            drop(connection.following().approvals.remove(hitl_id))
+            connection.following().approvals.remove(hitl_id);
         }
         Body::RolledBack { before_run_id } => {
             let mut following = connection.following();

@@ -74,38 +74,32 @@ impl Wire {
     }
 }
 
-fn anthropic_rule(body: &Value) -> Option<&'static str> {
-    let messages = list(&body["messages"]);
-    let of_kind = |message: &Value, kind: &str| {
-        list(&message["content"])
-            .iter()
-            .filter(|block| block["type"] == kind)
-            .cloned()
-            .collect::<Vec<_>>()
-    };
+fn of_kind(message: &Value, kind: &str) -> Vec<Value> {
+    let blocks = list(&message["content"]).iter();
+    blocks
+        .filter(|block| block["type"] == kind)
+        .cloned()
+        .collect()
+}
+
+fn anthropic_calls_are_answered(messages: &[Value]) -> bool {
     let members = |message: &Value, kind, member: &str| {
         of_kind(message, kind)
             .iter()
             .map(|block| block[member].clone())
             .collect::<Vec<_>>()
     };
-    let blocks = || {
-        messages
-            .iter()
-            .flat_map(|message| list(&message["content"]))
-            .flat_map(|block| list(&block["content"]).iter().chain([block]))
-    };
-    let is_paired = messages.windows(2).all(|pair| {
+    messages.windows(2).all(|pair| {
         let results = members(&pair[1], "tool_result", "tool_use_id");
         members(&pair[0], "tool_use", "id") == results
             && list(&pair[1]["content"])[..results.len()]
                 .iter()
                 .all(|block| block["type"] == "tool_result")
-    });
-    let ids: Vec<_> = blocks()
-        .filter(|block| block["type"] == "tool_use")
-        .map(|block| block["id"].as_str().unwrap())
-        .collect();
+    })
+}
+
+fn anthropic_thinking_rule(body: &Value) -> Option<&'static str> {
+    let messages = list(&body["messages"]);
     let thinks = body["thinking"]["type"] == "enabled" || body["thinking"]["type"] == "adaptive";
     let opening = messages
         .iter()
@@ -117,13 +111,6 @@ fn anthropic_rule(body: &Value) -> Option<&'static str> {
     let budget = body["thinking"]["budget_tokens"].as_u64();
     first_broken([
         (
-            !has_only(
-                body,
-                "model stream max_tokens system messages tools tool_choice thinking output_config temperature top_p",
-            ),
-            "a field is unknown",
-        ),
-        (
             budget.unwrap_or(0) >= body["max_tokens"].as_u64().unwrap_or(0)
                 || budget.is_some_and(|budget| budget < 1024),
             "max_tokens or the budget is wrong",
@@ -131,6 +118,39 @@ fn anthropic_rule(body: &Value) -> Option<&'static str> {
         (
             thinks && !(body["temperature"].is_null() && body["top_p"].is_null()),
             "thinking takes no sampling",
+        ),
+        (
+            thinks
+                && opening.is_some_and(|message| {
+                    !message["content"][0]["type"]
+                        .as_str()
+                        .unwrap()
+                        .ends_with("thinking")
+                }),
+            "the turn must open with thinking",
+        ),
+    ])
+}
+
+fn anthropic_rule(body: &Value) -> Option<&'static str> {
+    let messages = list(&body["messages"]);
+    let blocks = || {
+        messages
+            .iter()
+            .flat_map(|message| list(&message["content"]))
+            .flat_map(|block| list(&block["content"]).iter().chain([block]))
+    };
+    let ids: Vec<_> = blocks()
+        .filter(|block| block["type"] == "tool_use")
+        .map(|block| block["id"].as_str().unwrap())
+        .collect();
+    first_broken([
+        (
+            !has_only(
+                body,
+                "model stream max_tokens system messages tools tool_choice thinking output_config temperature top_p",
+            ),
+            "a field is unknown",
         ),
         (
             messages.len().is_multiple_of(2)
@@ -141,8 +161,7 @@ fn anthropic_rule(body: &Value) -> Option<&'static str> {
             "roles must alternate",
         ),
         (
-            !is_paired,
-            "results must open the message after their calls",
+            !anthropic_calls_are_answered(messages), "results must open the message after their calls",
         ),
         (
             ids.iter().collect::<HashSet<_>>().len() < ids.len()
@@ -173,20 +192,8 @@ fn anthropic_rule(body: &Value) -> Option<&'static str> {
             "a thinking block was changed",
         ),
         (
-            thinks
-                && opening.is_some_and(|message| {
-                    !message["content"][0]["type"]
-                        .as_str()
-                        .unwrap()
-                        .ends_with("thinking")
-                }),
-            "the turn must open with thinking",
-        ),
-        (
             body.to_string().matches("\"cache_control\":").count() > 4,
-            "there are too many cache marks",
-        ),
-    ])
+            "there are too many cache marks"), ]).or_else(|| anthropic_thinking_rule(body))
 }
 
 fn gemini_rule(body: &Value) -> Option<&'static str> {

@@ -87,7 +87,7 @@ fn message_rule(body: &Value) -> Option<&'static str> {
                     .first()
                     .is_some_and(|id| message["tool_call_id"] == *id) =>
             {
-                drop(waiting.remove(0))
+                waiting.remove(0);
             }
             Some("tool") => return Some("a tool message must answer the next call"),
             _ if !waiting.is_empty() => return Some("every call needs its result first"),

@@ -99,33 +99,7 @@ impl Sandbox {
             .get_envs()
             .filter_map(|(name, value)| Some((name, value?)))
             .collect();
-        let readable = self.readable_folders(&secret);
-        let mut mounts: Vec<_> = readable
-            .iter()
-            .map(|path| (path.clone(), "--ro-bind-try"))
-            .collect();
-        for hidden in secret
-            .iter()
-            .chain(&real(others))
-            .filter(|hidden| !hidden.starts_with(workspace))
-        {
-            let showing = readable.iter().filter_map(|folder| {
-                Some(folder.join(hidden.strip_prefix(folder.canonicalize().ok()?).ok()?))
-            });
-            mounts.extend(showing.map(|path| {
-                (
-                    path,
-                    if hidden.is_dir() {
-                        "--tmpfs"
-                    } else {
-                        "--ro-bind"
-                    },
-                )
-            }));
-        }
-        mounts.retain(|(path, _)| !writable.iter().any(|folder| path.starts_with(folder)));
-        mounts.extend(writable.iter().map(|path| (path.clone(), "--bind-try")));
-        mounts.sort_by_key(|(path, _)| path.components().count());
+        let mounts = self.mounts(workspace, &secret, &writable, &real(others));
         let mut command = Command::new(bubblewrap()?);
         command.env_clear().args(ISOLATION.split_whitespace());
         for (path, how) in &mounts {
@@ -159,6 +133,44 @@ impl Sandbox {
             .arg(inner.get_program())
             .args(inner.get_args());
         Ok(command)
+    }
+
+    /// Each path with bubblewrap's flag for it. Outer folders come first, so that inner ones can cover them.
+    fn mounts(
+        &self,
+        workspace: &Path,
+        secret: &[PathBuf],
+        writable: &[PathBuf],
+        others: &[PathBuf],
+    ) -> Vec<(PathBuf, &'static str)> {
+        let readable = self.readable_folders(secret);
+        let mut mounts: Vec<_> = readable
+            .iter()
+            .map(|path| (path.clone(), "--ro-bind-try"))
+            .collect();
+        for hidden in secret
+            .iter()
+            .chain(others)
+            .filter(|hidden| !hidden.starts_with(workspace))
+        {
+            let showing = readable.iter().filter_map(|folder| {
+                Some(folder.join(hidden.strip_prefix(folder.canonicalize().ok()?).ok()?))
+            });
+            mounts.extend(showing.map(|path| {
+                (
+                    path,
+                    if hidden.is_dir() {
+                        "--tmpfs"
+                    } else {
+                        "--ro-bind"
+                    },
+                )
+            }));
+        }
+        mounts.retain(|(path, _)| !writable.iter().any(|folder| path.starts_with(folder)));
+        mounts.extend(writable.iter().map(|path| (path.clone(), "--bind-try")));
+        mounts.sort_by_key(|(path, _)| path.components().count());
+        mounts
     }
 
     /// The system, the host's own PATH and what was asked for, each once. A session's PATH cannot

@@ -20,18 +20,7 @@ pub async fn token(arguments: TokenArguments) -> Result<ExitCode> {
     let store = store::visit(&address).await?;
     match arguments.command {
         TokenCommand::Add { name, scope } => {
-            let name = name.trim().to_lowercase();
-            let is_plain = name
-                .chars()
-                .all(|letter| letter.is_alphanumeric() || "._-@".contains(letter));
-            ensure!(
-                is_plain && (1..=LONGEST_NAME).contains(&name.chars().count()),
-                "a token's name has 1 to {LONGEST_NAME} letters, digits and signs of ._-@"
-            );
-            ensure!(
-                name != OWNER && name != BROWSER,
-                "the name {name} is crossdex's own; choose another"
-            );
+            let name = checked_name(&name)?;
             let token = issue(
                 &store,
                 GrantKind::Named,
@@ -96,4 +85,20 @@ pub async fn token(arguments: TokenArguments) -> Result<ExitCode> {
         }
     }
     .map(|()| ExitCode::SUCCESS)
+}
+
+fn checked_name(name: &str) -> Result<String> {
+    let name = name.trim().to_lowercase();
+    let is_plain = name
+        .chars()
+        .all(|letter| letter.is_alphanumeric() || "._-@".contains(letter));
+    ensure!(
+        is_plain && (1..=LONGEST_NAME).contains(&name.chars().count()),
+        "a token's name has 1 to {LONGEST_NAME} letters, digits and signs of ._-@"
+    );
+    ensure!(
+        name != OWNER && name != BROWSER,
+        "the name {name} is crossdex's own; choose another"
+    );
+    Ok(name)
 }

@@ -1,6 +1,7 @@
 //! The sessions half of `serve`: the host, its routes and the facade, all behind the token.
 
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -16,7 +17,7 @@ use crossdex_server::{Area, Guard, Open};
 use crossdex_session::PREFIXES;
 use crossdex_setup::agents::{self, Surroundings};
 use crossdex_setup::codex::CodexHome;
-use crossdex_setup::codex::environment::of_no_project;
+use crossdex_setup::codex::environment::{Keys, of_no_project};
 use crossdex_setup::config::Config;
 use crossdex_setup::providers::selection;
 use crossdex_setup::variables::variable;
@@ -44,13 +45,8 @@ impl Hosting {
         gateway: Option<&Arc<Gateway>>,
         address: SocketAddr,
     ) -> Result<Option<Self>> {
-        let writable = home::state().and_then(|state| {
-            tempfile::tempfile_in(&state)
-                .with_context(|| format!("cannot write in {}", state.display()))?;
-            Ok(state)
-        });
         let named = store::named(arguments.store.as_deref(), config)?;
-        let state = match writable {
+        let state = match writable_state() {
             Err(error) if gateway.is_some() && named.is_none() => {
                 tracing::warn!(target: "host", "serving no sessions: {error:#}");
                 return Ok(None);
@@ -63,30 +59,7 @@ impl Hosting {
             .canonicalize()
             .ok()
             .filter(|folder| folder.is_dir());
-        let mut keys = selection::keys(
-            &arguments.provider,
-            config,
-            gateway.map(|gateway| &**gateway),
-        );
-        if let StoreAddress::Postgres(url) = &store {
-            keys.values.extend(
-                url.password()
-                    .map(str::to_owned)
-                    .or_else(|| variable("PGPASSWORD"))
-                    .map(Into::into),
-            );
-            keys.of_the_host.push("PGPASSWORD");
-            keys.values.extend(
-                [
-                    arguments.store.clone(),
-                    config.store.clone(),
-                    variable("CROSSDEX_STORE"),
-                ]
-                .into_iter()
-                .flatten()
-                .map(Into::into),
-            );
-        }
+        let keys = secrets(arguments, config, gateway, &store);
         let mut environment = std::env::vars_os().collect();
         if arguments.background {
             environment = of_no_project(&environment);
@@ -109,13 +82,7 @@ impl Hosting {
         };
         let options = Options {
             store: store::open(&store).await?,
-            name: arguments.node.clone().unwrap_or_else(|| {
-                format!(
-                    "{}:{}",
-                    rustix::system::uname().nodename().to_string_lossy(),
-                    address.port()
-                )
-            }),
+            name: arguments.node.clone().unwrap_or_else(|| node_name(address)),
             home: home::id(&state)?,
             most_agents: arguments.max_agents.get().into(),
             workspace: folder
@@ -184,4 +151,54 @@ impl Hosting {
     pub async fn asked_to_stop(&self) {
         self.stop.notified().await;
     }
+}
+
+fn writable_state() -> Result<PathBuf> {
+    let state = home::state()?;
+    tempfile::tempfile_in(&state)
+        .with_context(|| format!("cannot write in {}", state.display()))?;
+    Ok(state)
+}
+
+fn node_name(address: SocketAddr) -> String {
+    let machine = rustix::system::uname();
+    format!(
+        "{}:{}",
+        machine.nodename().to_string_lossy(),
+        address.port()
+    )
+}
+
+/// What no agent may find in its environment: the providers' keys, and the way into the store.
+fn secrets(
+    arguments: &ServeArguments,
+    config: &Config,
+    gateway: Option<&Arc<Gateway>>,
+    store: &StoreAddress,
+) -> Keys {
+    let mut keys = selection::keys(
+        &arguments.provider,
+        config,
+        gateway.map(|gateway| &**gateway),
+    );
+    if let StoreAddress::Postgres(url) = store {
+        keys.values.extend(
+            url.password()
+                .map(str::to_owned)
+                .or_else(|| variable("PGPASSWORD"))
+                .map(Into::into),
+        );
+        keys.of_the_host.push("PGPASSWORD");
+        keys.values.extend(
+            [
+                arguments.store.clone(),
+                config.store.clone(),
+                variable("CROSSDEX_STORE"),
+            ]
+            .into_iter()
+            .flatten()
+            .map(Into::into),
+        );
+    }
+    keys
 }

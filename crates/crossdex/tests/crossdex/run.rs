@@ -263,11 +263,9 @@ fn each_mistake_is_one_line_before_codex_starts() {
     );
     let unlisted = Fake::saying("fine").page("/v1/models", 404, json!({}));
     let busy = TcpListener::bind("127.0.0.1:0").unwrap();
-    let (port, url, down) = (
-        busy.local_addr().unwrap().port().to_string(),
-        fake.url(),
-        format!("http://127.0.0.1:{}/v1", free_port()),
-    );
+    let port = busy.local_addr().unwrap().port().to_string();
+    let url = fake.url();
+    let down = format!("http://127.0.0.1:{}/v1", free_port());
     let cases: [(&[&str], &[&str]); 12] = [
         (
             &["--provider", "deepseek"],
@@ -324,13 +322,8 @@ fn each_mistake_is_one_line_before_codex_starts() {
             parts,
         );
     }
-    let named = Process::run(&mut run_command(
-        &scratch,
-        &unlisted,
-        &codex,
-        &["-m", "any"],
-    ))
-    .succeeded();
+    let mut naming = run_command(&scratch, &unlisted, &codex, &["-m", "any"]);
+    let named = Process::run(&mut naming).succeeded();
     assert_has(
         &named.stderr,
         &[

@@ -191,8 +191,7 @@ async fn until(
     }
 }
 
-/// `maker` only creates the session.
-async fn contract(maker: &dyn Sessions, sessions: &dyn Sessions) {
+async fn make_and_check_refusals(maker: &dyn Sessions, sessions: &dyn Sessions) -> SessionId {
     assert!(sessions.agent(None).await.unwrap().has_model("beta"));
     let named = || NewSession {
         name: Some("work".to_owned()),
@@ -209,6 +208,55 @@ async fn contract(maker: &dyn Sessions, sessions: &dyn Sessions) {
     ));
     assert_eq!(sessions.cancel(id, None).await.unwrap(), Cancelled::NoTurn);
 
+    id
+}
+
+async fn cancel_and_go_back(
+    sessions: &dyn Sessions,
+    id: SessionId,
+    first: &String,
+    live: &mut EventStream,
+    heard: &mut Vec<Event>,
+) {
+    let second = sessions.input(id, saying("ASK second")).await.unwrap();
+    until(live, heard, |body| {
+        matches!(body, Body::ApprovalRequested { .. })
+    })
+    .await;
+    assert_eq!(
+        sessions.cancel(id, None).await.unwrap(),
+        Cancelled::Acked {
+            run_id: second.clone()
+        }
+    );
+    sessions.roll_back(id, second).await.unwrap();
+    let turns = sessions.snapshot(id).await.unwrap().turns;
+    assert_eq!(
+        turns
+            .iter()
+            .map(|turn| (&turn.id, turn.status))
+            .collect::<Vec<_>>(),
+        [(first, TurnStatus::Completed)]
+    );
+}
+
+async fn check_relaying(sessions: &dyn Sessions, id: SessionId) {
+    let relay = |method| {
+        sessions.relay(
+            id,
+            rpc::request("mine", method, &json!({ "threadId": id })).into(),
+        )
+    };
+    assert_has(
+        &relay("thread/read").await.unwrap().unwrap().0,
+        &["\"mine\"", &id.to_string()],
+    );
+    assert_eq!(relay("turn/start").await.unwrap(), None);
+}
+
+/// `maker` only creates the session.
+async fn contract(maker: &dyn Sessions, sessions: &dyn Sessions) {
+    let id = make_and_check_refusals(maker, sessions).await;
     let read = |start, follow| Read {
         start,
         follow,
@@ -246,48 +294,13 @@ async fn contract(maker: &dyn Sessions, sessions: &dyn Sessions) {
     ));
     until(&mut live, &mut heard, Body::ends_run).await;
 
-    let second = sessions.input(id, saying("ASK second")).await.unwrap();
-    until(&mut live, &mut heard, |body| {
-        matches!(body, Body::ApprovalRequested { .. })
-    })
-    .await;
-    assert_eq!(
-        sessions.cancel(id, None).await.unwrap(),
-        Cancelled::Acked {
-            run_id: second.clone()
-        }
-    );
-    sessions.roll_back(id, second).await.unwrap();
-    let turns = sessions.snapshot(id).await.unwrap().turns;
-    assert_eq!(
-        turns
-            .iter()
-            .map(|turn| (&turn.id, turn.status))
-            .collect::<Vec<_>>(),
-        [(&first, TurnStatus::Completed)]
-    );
-
-    let relay = |method| {
-        sessions.relay(
-            id,
-            rpc::request("mine", method, &json!({ "threadId": id })).into(),
-        )
+    cancel_and_go_back(sessions, id, &first, &mut live, &mut heard).await;
+    check_relaying(sessions, id).await;
+    let with_odd_title = Update {
+        title: Some("A \0 \u{1}0 title".to_owned()),
+        archived: None,
     };
-    assert_has(
-        &relay("thread/read").await.unwrap().unwrap().0,
-        &["\"mine\"", &id.to_string()],
-    );
-    assert_eq!(relay("turn/start").await.unwrap(), None);
-    sessions
-        .update(
-            id,
-            Update {
-                title: Some("A \0 \u{1}0 title".to_owned()),
-                archived: None,
-            },
-        )
-        .await
-        .unwrap();
+    sessions.update(id, with_odd_title).await.unwrap();
     sessions.pause(id).await.unwrap();
     assert_eq!(
         sessions.list(Query::default()).await.unwrap().sessions[0].status,

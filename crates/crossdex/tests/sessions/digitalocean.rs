@@ -50,25 +50,68 @@ fn line(number: u32) -> String {
     format!("line {number} of the answer\n\n")
 }
 
+fn emit_an_earlier_run(host: &DigitalOcean) {
+    host.emit(
+        "old",
+        "run.started",
+        json!({ "agent": "an earlier prompt" }),
+        None,
+    );
+    (21..=35).for_each(|number| {
+        host.emit(
+            "old",
+            "run.token_delta",
+            json!({ "text": line(number) }),
+            None,
+        )
+    });
+    host.emit("old", "run.completed", json!({}), None);
+}
+
+fn answer_across_cut_streams(host: &DigitalOcean) {
+    let say = |id: &str, number| {
+        let frame = native(
+            "item/agentMessage/delta",
+            json!({ "itemId": id, "delta": line(number) }),
+        );
+        host.emit(
+            "run-1",
+            "run.token_delta",
+            json!({ "text": line(number) }),
+            frame,
+        );
+    };
+    let message = |method, id: &str, text: String| {
+        let frame = native(
+            method,
+            json!({ "item": { "type": "agentMessage", "id": id, "text": text } }),
+        );
+        host.emit(
+            "run-1",
+            "run.log",
+            json!({ "level": 1, "message": "unhandled" }),
+            frame,
+        );
+    };
+    host.emit("run-1", "run.started", json!({ "agent": "go ahead" }), None);
+    message("item/started", "first", String::new());
+    say("first", 1);
+    host.cut(|| say("first", 2));
+    say("first", 3);
+    host.cut(|| {
+        message("item/completed", "first", (1..=3).map(line).collect());
+        message("item/started", "second", String::new());
+        say("second", 4);
+    });
+    say("second", 5);
+    message("item/completed", "second", (4..=5).map(line).collect());
+}
+
 #[test]
 fn tui_gets_history_frames_and_approvals_once_each() {
     for codex in versions() {
         let (rig, host) = (Rig::new(&codex), DigitalOcean::new("AGENT_KIND_CODEX_CLI"));
-        host.emit(
-            "old",
-            "run.started",
-            json!({ "agent": "an earlier prompt" }),
-            None,
-        );
-        (21..=35).for_each(|number| {
-            host.emit(
-                "old",
-                "run.token_delta",
-                json!({ "text": line(number) }),
-                None,
-            )
-        });
-        host.emit("old", "run.completed", json!({}), None);
+        emit_an_earlier_run(&host);
         let _proxy = start_proxy(&rig, &host);
         let terminal = rig.terminal(&[]);
         [
@@ -89,42 +132,7 @@ fn tui_gets_history_frames_and_approvals_once_each() {
                     .is_none()
         );
 
-        let say = |id: &str, number| {
-            let frame = native(
-                "item/agentMessage/delta",
-                json!({ "itemId": id, "delta": line(number) }),
-            );
-            host.emit(
-                "run-1",
-                "run.token_delta",
-                json!({ "text": line(number) }),
-                frame,
-            );
-        };
-        let message = |method, id: &str, text: String| {
-            let frame = native(
-                method,
-                json!({ "item": { "type": "agentMessage", "id": id, "text": text } }),
-            );
-            host.emit(
-                "run-1",
-                "run.log",
-                json!({ "level": 1, "message": "unhandled" }),
-                frame,
-            );
-        };
-        host.emit("run-1", "run.started", json!({ "agent": "go ahead" }), None);
-        message("item/started", "first", String::new());
-        say("first", 1);
-        host.cut(|| say("first", 2));
-        say("first", 3);
-        host.cut(|| {
-            message("item/completed", "first", (1..=3).map(line).collect());
-            message("item/started", "second", String::new());
-            say("second", 4);
-        });
-        say("second", 5);
-        message("item/completed", "second", (4..=5).map(line).collect());
+        answer_across_cut_streams(&host);
         let mut request = native(
             "item/commandExecution/requestApproval",
             json!({ "itemId": "call", "command": "touch x" }),

@@ -31,12 +31,8 @@ fn archive(entries: &[(&str, &str)]) -> Vec<u8> {
 #[test]
 fn files_and_archives_go_in_and_out_and_commands_run() {
     on_newest(|rig| {
-        let base = format!(
-            "/sessions/{}",
-            created(rig, "env: { MINE: yes }").0["session_id"]
-                .as_str()
-                .unwrap()
-        );
+        let (session, _) = created(rig, "env: { MINE: yes }");
+        let base = format!("/sessions/{}", session["session_id"].as_str().unwrap());
         let upload = |query: &str, headers: &[_], body: &[u8]| {
             rig.api(
                 "POST",

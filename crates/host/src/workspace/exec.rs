@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
+use std::process::{ExitStatus, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use crossdex_session::{Environment, Error, Result, Session, Variables};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
-use tokio::process::Command;
+use tokio::process::{Child, Command};
 
 use crate::sessions::node::Node;
 use crate::workspace::manifest::Repo;
@@ -173,26 +173,9 @@ impl Executor {
                 "the host cannot start another process".to_owned(),
             ));
         };
-        let (mut stdout, mut stderr, pipes) = (
-            Vec::new(),
-            Vec::new(),
-            (child.stdout.take(), child.stderr.take()),
-        );
-        let status = {
-            let reading = futures_util::future::maybe_done(async {
-                tokio::join!(read(pipes.0, &mut stdout), read(pipes.1, &mut stderr))
-            });
-            tokio::pin!(reading);
-            let waiting = async {
-                tokio::select! { status = child.wait() => return status, () = reading.as_mut() => {} }
-                child.wait().await
-            };
-            let status = tokio::time::timeout(Duration::from_secs(seconds), waiting).await;
-            let _ = tokio::time::timeout(LAST_OUTPUT, reading).await;
-            status
-        };
+        let (status, stdout, mut stderr) = wait_for(&mut child, seconds).await;
         let exit_code = match status {
-            Ok(status) => {
+            Some(status) => {
                 warden.dismiss().await;
                 let status = status.map_err(|error| Error::Unavailable(error.to_string()))?;
                 status
@@ -201,7 +184,7 @@ impl Executor {
                         .map(|signal| 128 + signal))
                     .unwrap_or(1)
             }
-            Err(_) => {
+            None => {
                 stderr.extend(format!("\n[stopped after {seconds} s]").bytes());
                 TIMED_OUT
             }
@@ -277,6 +260,32 @@ impl Executor {
             )))
         }
     }
+}
+
+/// Its end, unless the time ran out, and its two outputs.
+async fn wait_for(
+    child: &mut Child,
+    seconds: u64,
+) -> (Option<std::io::Result<ExitStatus>>, Vec<u8>, Vec<u8>) {
+    let (mut stdout, mut stderr, pipes) = (
+        Vec::new(),
+        Vec::new(),
+        (child.stdout.take(), child.stderr.take()),
+    );
+    let status = {
+        let reading = futures_util::future::maybe_done(async {
+            tokio::join!(read(pipes.0, &mut stdout), read(pipes.1, &mut stderr))
+        });
+        tokio::pin!(reading);
+        let waiting = async {
+            tokio::select! { status = child.wait() => return status, () = reading.as_mut() => {} }
+            child.wait().await
+        };
+        let status = tokio::time::timeout(Duration::from_secs(seconds), waiting).await;
+        let _ = tokio::time::timeout(LAST_OUTPUT, reading).await;
+        status
+    };
+    (status.ok(), stdout, stderr)
 }
 
 async fn read(pipe: Option<impl AsyncRead + Unpin>, kept: &mut Vec<u8>) {

@@ -179,22 +179,7 @@ impl Manifest {
                     .map(repo)
                     .collect::<Result<_>>()?
             }
-            "idle_timeout" => {
-                let written = value
-                    .as_str()
-                    .and_then(|text| humantime::parse_duration(text.trim()).ok());
-                match value
-                    .as_u64()
-                    .or(written.map(|duration| duration.as_secs()))
-                {
-                    Some(seconds @ 1..) => self.idle_timeout_seconds = Some(seconds),
-                    _ => {
-                        return invalid(
-                            "`idle_timeout` must be a time of a second or more, such as 10m",
-                        );
-                    }
-                }
-            }
+            "idle_timeout" => self.idle_timeout_seconds = Some(idle_seconds(value)?),
             "permissions" => self.permission = permission(value)?,
             _ if RESTRICTIONS.contains(&key) => return unenforceable(key),
             _ => self
@@ -318,6 +303,19 @@ fn repo(value: &Value) -> Result<Repo> {
         },
         branch,
     })
+}
+
+fn idle_seconds(value: &Value) -> Result<u64> {
+    let written = value
+        .as_str()
+        .and_then(|text| humantime::parse_duration(text.trim()).ok());
+    match value
+        .as_u64()
+        .or(written.map(|duration| duration.as_secs()))
+    {
+        Some(seconds @ 1..) => Ok(seconds),
+        _ => invalid("`idle_timeout` must be a time of a second or more, such as 10m"),
+    }
 }
 
 fn permission(value: &Value) -> Result<Permission> {

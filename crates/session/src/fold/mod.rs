@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Body, Content, Event, Item, Outcome, Pending, Source, Tokens, Tool, ToolStatus, Turn,
+    Approval, Body, Content, Event, Item, Outcome, Pending, Source, Tokens, Tool, ToolStatus, Turn,
     TurnStatus,
 };
 
@@ -109,43 +109,15 @@ impl Fold {
         let mut changes = Vec::new();
         let in_open_run = event.run_id.is_some() && event.run_id.as_deref() == self.run_id();
         match (&event.body, &event.run_id) {
-            (Body::ApprovalRequested { hitl_id, payload }, run_id) => {
-                let pending = Pending {
-                    hitl_id: hitl_id.clone(),
-                    run_id: run_id.clone(),
-                    payload: payload.clone(),
-                    source: event.source.clone(),
-                };
-                if in_open_run {
-                    move_command(
-                        &mut self.items,
-                        &mut self.proposed,
-                        pending.item_id(),
-                        ToolStatus::Waiting,
-                    );
-                }
-                self.approvals.push(pending);
+            (Body::ApprovalRequested { hitl_id, payload }, _) => {
+                self.ask(event, hitl_id, payload, in_open_run)
             }
             (
                 Body::ApprovalResolved {
                     hitl_id, outcome, ..
                 },
                 _,
-            ) => {
-                for pending in self
-                    .approvals
-                    .extract_if(.., |pending| pending.hitl_id == *hitl_id)
-                {
-                    if *outcome == Outcome::Approve {
-                        move_command(
-                            &mut self.proposed,
-                            &mut self.items,
-                            pending.item_id(),
-                            ToolStatus::Running,
-                        );
-                    }
-                }
-            }
+            ) => self.resolve(hitl_id, *outcome),
             (Body::ToolOutlives { tool_call_id }, _) if in_open_run => {
                 for item in self.items.extract_if(.., |open| open.id == *tool_call_id) {
                     changes.push(cut(item.clone()));
@@ -153,27 +125,7 @@ impl Fold {
                 }
             }
             (Body::RunStarted { prompt, input_key }, Some(id)) if !in_open_run => {
-                self.end_run(event, TurnStatus::Interrupted, None, &mut changes);
-                let run = Turn {
-                    id: id.clone(),
-                    position: event.seq,
-                    status: TurnStatus::Running,
-                    error: None,
-                    started_at: event.timestamp,
-                    ended_at: None,
-                    items: Vec::new(),
-                };
-                let content = Content::User {
-                    text: prompt.clone(),
-                    images: Vec::new(),
-                    client_id: input_key.clone(),
-                };
-                self.prompt = (!prompt.is_empty()).then(|| Item {
-                    source: Source::default(),
-                    ..item(event, &format!("{id}-prompt"), content)
-                });
-                changes.push(Change::RunBegan(run.clone()));
-                (self.run, self.run_tokens) = (Some(run), Tokens::default());
+                self.begin_run(event, id, prompt, input_key.as_deref(), &mut changes)
             }
             (
                 Body::RunCompleted {
@@ -200,6 +152,72 @@ impl Fold {
             _ => {}
         }
         changes
+    }
+
+    fn begin_run(
+        &mut self,
+        event: &Event,
+        id: &str,
+        prompt: &str,
+        input_key: Option<&str>,
+        changes: &mut Vec<Change>,
+    ) {
+        self.end_run(event, TurnStatus::Interrupted, None, changes);
+        let run = Turn {
+            id: id.to_owned(),
+            position: event.seq,
+            status: TurnStatus::Running,
+            error: None,
+            started_at: event.timestamp,
+            ended_at: None,
+            items: Vec::new(),
+        };
+        let content = Content::User {
+            text: prompt.to_owned(),
+            images: Vec::new(),
+            client_id: input_key.map(str::to_owned),
+        };
+        self.prompt = (!prompt.is_empty()).then(|| Item {
+            source: Source::default(),
+            ..item(event, &format!("{id}-prompt"), content)
+        });
+        changes.push(Change::RunBegan(run.clone()));
+        (self.run, self.run_tokens) = (Some(run), Tokens::default());
+    }
+
+    /// A command that waits for its approval is not running.
+    fn ask(&mut self, event: &Event, hitl_id: &str, payload: &Approval, in_open_run: bool) {
+        let pending = Pending {
+            hitl_id: hitl_id.to_owned(),
+            run_id: event.run_id.clone(),
+            payload: payload.clone(),
+            source: event.source.clone(),
+        };
+        if in_open_run {
+            move_command(
+                &mut self.items,
+                &mut self.proposed,
+                pending.item_id(),
+                ToolStatus::Waiting,
+            );
+        }
+        self.approvals.push(pending);
+    }
+
+    fn resolve(&mut self, hitl_id: &str, outcome: Outcome) {
+        for pending in self
+            .approvals
+            .extract_if(.., |pending| pending.hitl_id == hitl_id)
+        {
+            if outcome == Outcome::Approve {
+                move_command(
+                    &mut self.proposed,
+                    &mut self.items,
+                    pending.item_id(),
+                    ToolStatus::Running,
+                );
+            }
+        }
     }
 
     /// What the user or the host says.
@@ -264,17 +282,6 @@ impl Fold {
     }
 
     fn apply_to_items(&mut self, event: &Event, changes: &mut Vec<Change>) {
-        let written = |is_reasoning: bool, text: &str| {
-            if is_reasoning {
-                Content::Reasoning {
-                    text: text.to_owned(),
-                }
-            } else {
-                Content::Message {
-                    text: text.to_owned(),
-                }
-            }
-        };
         match &event.body {
             Body::TextStarted {
                 item_id,
@@ -327,20 +334,14 @@ impl Fold {
                 exit_code,
                 summary,
             } => {
-                let streamed = || {
-                    let open = self
-                        .unfinished_items()
-                        .find(|open| open.is(tool_call_id, event.run_id.as_deref()));
-                    open.map(|open| open.content.text().to_owned())
+                let status = match (declined, ok) {
+                    (true, _) => ToolStatus::Declined,
+                    (false, true) => ToolStatus::Completed,
+                    (false, false) => ToolStatus::Failed,
                 };
-                let status = if *declined {
-                    ToolStatus::Declined
-                } else if *ok {
-                    ToolStatus::Completed
-                } else {
-                    ToolStatus::Failed
-                };
-                let output = summary.clone().or_else(streamed).unwrap_or_default();
+                let output = summary
+                    .clone()
+                    .unwrap_or_else(|| self.output_so_far(event, tool_call_id));
                 let tool = Tool {
                     name: name.clone(),
                     input: input.clone(),
@@ -353,6 +354,14 @@ impl Fold {
             }
             _ => {}
         }
+    }
+
+    fn output_so_far(&self, event: &Event, id: &str) -> String {
+        let open = self
+            .unfinished_items()
+            .find(|open| open.is(id, event.run_id.as_deref()));
+        open.map(|open| open.content.text().to_owned())
+            .unwrap_or_default()
     }
 
     fn open(&mut self, item: Item, changes: &mut Vec<Change>) {
@@ -461,6 +470,15 @@ impl Fold {
             ended_at: Some(event.timestamp),
             ..run
         }));
+    }
+}
+
+fn written(is_reasoning: bool, text: &str) -> Content {
+    let text = text.to_owned();
+    if is_reasoning {
+        Content::Reasoning { text }
+    } else {
+        Content::Message { text }
     }
 }
 

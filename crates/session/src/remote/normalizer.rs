@@ -30,6 +30,14 @@ pub(super) struct Normalizer {
 
 pub(super) type Folded = Vec<(Event, Vec<Change>)>;
 
+/// What the event's native frame says of an item, if it has such a frame.
+fn progress_in(source: &Source) -> Option<Body> {
+    match Message::parse(&source.frame.as_ref()?.0) {
+        Ok(Message::Notification { method, params }) => codex::progress(&method, &params),
+        _ => None,
+    }
+}
+
 impl Normalizer {
     pub fn new(session: SessionId) -> Self {
         Self {
@@ -38,25 +46,23 @@ impl Normalizer {
         }
     }
 
-    pub fn take(&mut self, raw: &Value) -> Folded {
-        let mut out = Vec::new();
-        let (kind, data) = (raw["type"].as_str().unwrap_or_default(), &raw["data"]);
+    fn run_of(&self, raw: &Value) -> Option<String> {
         // The parent run stands for the session, and fails when the agent is lost.
-        let mut run = raw["run_id"]
+        let run = raw["run_id"]
             .as_str()
             .filter(|run| !run.is_empty() && run.parse() != Ok(self.session))
             .map(str::to_owned);
-        if kind == "run.failed" {
-            run = run.or_else(|| self.fold.run_id().map(str::to_owned));
+        if raw["type"] == "run.failed" {
+            return run.or_else(|| self.fold.run_id().map(str::to_owned));
         }
+        run
+    }
+
+    pub fn take(&mut self, raw: &Value) -> Folded {
+        let mut out = Vec::new();
+        let (kind, data) = (raw["type"].as_str().unwrap_or_default(), &raw["data"]);
+        let run = self.run_of(raw);
         let source = self.source(raw);
-        let native = source
-            .frame
-            .as_ref()
-            .and_then(|frame| match Message::parse(&frame.0) {
-                Ok(Message::Notification { method, params }) => codex::progress(&method, &params),
-                _ => None,
-            });
         let is_new_run = run
             .as_ref()
             .is_some_and(|run| self.fold.run_id() != Some(run) && !self.ended_runs.contains(run));
@@ -77,7 +83,7 @@ impl Normalizer {
             source.method.as_deref(),
             Some("item/started" | "item/completed")
         );
-        let bodies = match native {
+        let bodies = match progress_in(&source) {
             Some(Body::UserMessage { text, .. })
                 if self.prompt.take_if(|shown| *shown == text).is_some() =>
             {

@@ -59,19 +59,7 @@ pub fn all(config: &Config, surroundings: Surroundings) -> Result<Vec<AgentSpec>
             .map(|(name, agent)| (name.trim().to_lowercase(), agent.clone())),
     );
     if let Some(name) = &default_agent {
-        let name = name.trim().to_lowercase();
-        let aliased = || {
-            agents.get_index_of(
-                presets
-                    .iter()
-                    .find(|(_, preset)| preset.aliases.contains(&name))?
-                    .0,
-            )
-        };
-        let place = agents.get_index_of(&name).or_else(aliased).with_context(|| {
-            let known = agents.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
-            format!("there is no agent `{name}`; add [agents.{name}] to the config file, or use one of {known}")
-        })?;
+        let place = place_of(name, &agents, &presets)?;
         agents.move_index(place, 0);
     }
     let mut secret = private_files;
@@ -128,4 +116,25 @@ pub fn all(config: &Config, surroundings: Surroundings) -> Result<Vec<AgentSpec>
         })
     };
     agents.into_iter().map(spec).collect()
+}
+
+/// By a name or an alias as a user typed it.
+fn place_of(
+    name: &str,
+    agents: &IndexMap<String, AgentConfig>,
+    presets: &IndexMap<String, AgentPreset>,
+) -> Result<usize> {
+    let name = name.trim().to_lowercase();
+    let aliased = || {
+        agents.get_index_of(
+            presets
+                .iter()
+                .find(|(_, preset)| preset.aliases.contains(&name))?
+                .0,
+        )
+    };
+    agents.get_index_of(&name).or_else(aliased).with_context(|| {
+            let known = agents.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
+            format!("there is no agent `{name}`; add [agents.{name}] to the config file, or use one of {known}")
+        })
 }

@@ -32,34 +32,12 @@ pub fn provider(
     );
     let configured = configured.cloned().unwrap_or_default();
     let wire = flags.wire.or(configured.wire);
-    let preset_url = |preset: &Preset| {
-        preset
-            .chat_url
-            .as_ref()
-            .filter(|_| wire == Some(Wire::Chat))
-            .or(preset.base_url.as_ref())?
-            .parse()
-            .ok()
-    };
-    let base_url: BaseUrl = (flags.base_url.clone().or(configured.base_url.clone()))
-        .or_else(|| preset_url(named_preset?))
-        .with_context(|| {
-            let presets = crate::config::nearest(label, crossdex_gateway::presets().keys().map(String::as_str));
-            let slip = presets.first().filter(|preset| (1..3).contains(&strsim::levenshtein(preset, label)));
-            let slip = slip.map(|preset| format!(", unless you meant the preset {preset}")).unwrap_or_default();
-            format!("{label} has no URL; pass --base-url, or set base_url under [providers.{label}]{slip}")
-        })?;
+    let given_url = flags.base_url.clone().or(configured.base_url.clone());
+    let base_url = given_url
+        .or_else(|| preset_url(named_preset?, wire))
+        .with_context(|| no_url(label))?;
     let preset = named_preset.or_else(|| base_url.preset());
-    // Providers with several wires name the others in the path.
-    let in_path = [
-        ("/openai", Wire::Chat),
-        ("/anthropic", Wire::Anthropic),
-        ("/anthropic/v1", Wire::Anthropic),
-    ];
-    let in_path = in_path
-        .into_iter()
-        .find(|(end, _)| base_url.to_string().ends_with(end))
-        .map(|(_, wire)| wire);
+    let wire_in_path = wire_in_path(&base_url);
     let has_command = flags.api_key_env.is_none() && !configured.api_key_command.is_empty();
     let takes_generic_key =
         name.is_none() && wanted == Wanted::ForServe && variable("API_KEY").is_some();
@@ -94,7 +72,7 @@ pub fn provider(
         name,
         base_url,
         wire: wire
-            .or(in_path)
+            .or(wire_in_path)
             .or(preset.map(|preset| preset.wire))
             .unwrap_or_default(),
         key: key.map(SecretString::from),
@@ -116,6 +94,39 @@ pub fn provider(
             Provider::DEFAULT_IDLE_TIMEOUT,
         ),
     })
+}
+
+fn preset_url(preset: &Preset, wire: Option<Wire>) -> Option<BaseUrl> {
+    let for_chat = preset
+        .chat_url
+        .as_ref()
+        .filter(|_| wire == Some(Wire::Chat));
+    for_chat.or(preset.base_url.as_ref())?.parse().ok()
+}
+
+/// Providers with several wires name the others in the path.
+fn wire_in_path(url: &BaseUrl) -> Option<Wire> {
+    let endings = [
+        ("/openai", Wire::Chat),
+        ("/anthropic", Wire::Anthropic),
+        ("/anthropic/v1", Wire::Anthropic),
+    ];
+    let url = url.to_string();
+    endings
+        .into_iter()
+        .find_map(|(ending, wire)| url.ends_with(ending).then_some(wire))
+}
+
+fn no_url(name: &str) -> String {
+    let presets =
+        crate::config::nearest(name, crossdex_gateway::presets().keys().map(String::as_str));
+    let slip = match presets.first() {
+        Some(preset) if (1..3).contains(&strsim::levenshtein(preset, name)) => {
+            format!(", unless you meant the preset {preset}")
+        }
+        _ => String::new(),
+    };
+    format!("{name} has no URL; pass --base-url, or set base_url under [providers.{name}]{slip}")
 }
 
 fn advice_on(unknown: &str, config: &Config) -> String {

@@ -40,35 +40,16 @@ pub fn settings(
         name.as_ref()
             .is_some_and(|name| name.eq_ignore_ascii_case(other))
     };
-    // The file's model is not meant for a provider that a flag put in its place.
-    let model_is_ours = |model: &String| match prefix(model)
-        .filter(|prefix| config.provider(prefix).is_some() || is_ours(prefix))
-    {
-        _ if !flagged => true,
-        Some(owner) => is_ours(owner),
-        None => {
-            config.providers.keys().all(|known| is_ours(known))
-                && (!config.providers.is_empty() || !names_a_preset(model))
-        }
-    };
-    let default_model = flags
-        .model
-        .clone()
-        .or_else(|| config.model.clone().filter(model_is_ours));
-    let is_named = |other: &str| {
-        let fallbacks = config
-            .models
-            .values()
-            .flat_map(|facts| facts.fallback.iter().flatten());
-        fallbacks
-            .chain(config.aliases.values())
-            .filter_map(|model| prefix(model))
-            .any(|owner| owner.eq_ignore_ascii_case(other))
-    };
+    let default_model = flags.model.clone().or_else(|| {
+        config
+            .model
+            .clone()
+            .filter(|model| !flagged || is_meant_for(model, config, is_ours))
+    });
     let others = config
         .providers
         .keys()
-        .filter(|other| !is_ours(other) && (!flagged || is_named(other)));
+        .filter(|other| !is_ours(other) && (!flagged || is_named_in_config(other, config)));
     let (mut providers, mut left_out) = (Vec::new(), IndexMap::new());
     let others = others.map(|other| {
         (
@@ -129,6 +110,27 @@ pub fn settings(
         left_out,
         dump: flags.dump.clone(),
     })
+}
+
+/// The file's model is not meant for a provider that a flag put in its place.
+fn is_meant_for(model: &str, config: &Config, is_ours: impl Fn(&str) -> bool) -> bool {
+    match prefix(model).filter(|prefix| config.provider(prefix).is_some() || is_ours(prefix)) {
+        Some(owner) => is_ours(owner),
+        None if config.providers.is_empty() => !names_a_preset(model),
+        None => config.providers.keys().all(|known| is_ours(known)),
+    }
+}
+
+/// Whether a fallback or an alias leads to this provider.
+fn is_named_in_config(provider: &str, config: &Config) -> bool {
+    let fallbacks = config
+        .models
+        .values()
+        .flat_map(|facts| facts.fallback.iter().flatten());
+    let mut owners = fallbacks
+        .chain(config.aliases.values())
+        .filter_map(|model| prefix(model));
+    owners.any(|owner| owner.eq_ignore_ascii_case(provider))
 }
 
 fn prefix(model: &str) -> Option<&str> {

@@ -69,142 +69,145 @@ fn cures(mut provider: impl FnMut(&str) -> Option<(u16, &'static str)>) -> Optio
     }
 }
 
+/// Something in the request, the refusal of it, and the cure.
+const REFUSALS: &[(&str, &str, Quirk)] = &[
+    (
+        "stream_options",
+        "Unrecognized request argument supplied: stream_options",
+        NoStreamOptions,
+    ),
+    (
+        "parallel_tool_calls",
+        "Unsupported parameter: 'parallel_tool_calls' is not supported with this model.",
+        NoParallelFlag,
+    ),
+    (
+        "tool_choice",
+        "tool_choice 'required' is incompatible with thinking enabled",
+        NoToolChoice,
+    ),
+    (
+        "\"max_tokens",
+        "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead.",
+        MaxCompletionTokens,
+    ),
+    (
+        "temperature",
+        "invalid temperature: only 1 is allowed for this model",
+        NoSampling,
+    ),
+    (
+        "xhigh",
+        "Invalid value for reasoning_effort",
+        EffortLowToHigh,
+    ),
+    (
+        "reasoning_effort",
+        "UnsupportedParamsError: does not support parameters: ['reasoning_effort']",
+        NoEffort,
+    ),
+    (
+        "reasoning_effort",
+        "Function tools with reasoning_effort are not supported; use the value none",
+        NoEffort,
+    ),
+    (
+        "reasoning_effort",
+        r#"{"error":{"code":"1210","message":"Invalid API parameter"}}"#,
+        NoEffort,
+    ),
+    (
+        "reasoning_content",
+        "messages.2.assistant.reasoning_content: property 'reasoning_content' is unsupported",
+        NoReasoningReplay,
+    ),
+    (
+        "reasoning_content",
+        r#"{"detail":[{"type":"extra_forbidden","loc":["body","messages",2,"reasoning_content"],"msg":"no"}]}"#,
+        NoReasoningReplay,
+    ),
+    (
+        "sealed",
+        "Invalid `signature` in `thinking` block",
+        NoSignatures,
+    ),
+    ("\"system\"", "System role not supported", SystemAsUser),
+    (
+        "\"content\":\"\"",
+        "messages: text content blocks must be non-empty",
+        NullContent,
+    ),
+    (
+        "\"a\",\"type\"",
+        "Tool call id was a but must be a-z, A-Z, 0-9, with a length of 9.",
+        NineCharCallIds,
+    ),
+    (
+        "call|",
+        "Invalid 'messages[2].tool_calls[0].id': string too long. Expected maximum length 40",
+        ShortCallIds,
+    ),
+    (
+        "t129",
+        "'tools' : maximum number of items is 128",
+        AtMost128Tools,
+    ),
+    (
+        "$ref",
+        "tools.function.parameters is not a valid moonshot flavored json schema",
+        InlineRefs,
+    ),
+    (
+        "const",
+        "Unknown name \"const\" at 'tools[0].function_declarations[0].parameters': Cannot find field.",
+        PlainSchemas,
+    ),
+    (
+        "response_format",
+        "json mode cannot be combined with tool/function calling",
+        SchemaInPromptWithTools,
+    ),
+    (
+        "response_format",
+        "This response_format type is unavailable now",
+        SchemaInPrompt,
+    ),
+    (
+        "https://example",
+        "image URLs are not currently supported, please use base64",
+        NoImageUrls,
+    ),
+    (
+        "image_url",
+        "messages[2]: unknown variant `image_url`, expected `text`",
+        NoImages,
+    ),
+    (
+        "image_url",
+        "messages.content.type is invalid, allowed values: ['text']",
+        NoImages,
+    ),
+    (
+        "https://example",
+        "Could not process image",
+        NewestImageOnly,
+    ),
+    (
+        "base64",
+        "Animated GIF images are not supported",
+        SkipImages,
+    ),
+    (
+        "base64",
+        "We do not support images larger than 20 MB",
+        SkipImages,
+    ),
+    ("base64", "invalid image input", SkipImages),
+];
+
 #[test]
 fn refusal_of_something_present_reveals_its_cure() {
-    for (refused, words, cure) in [
-        (
-            "stream_options",
-            "Unrecognized request argument supplied: stream_options",
-            NoStreamOptions,
-        ),
-        (
-            "parallel_tool_calls",
-            "Unsupported parameter: 'parallel_tool_calls' is not supported with this model.",
-            NoParallelFlag,
-        ),
-        (
-            "tool_choice",
-            "tool_choice 'required' is incompatible with thinking enabled",
-            NoToolChoice,
-        ),
-        (
-            "\"max_tokens",
-            "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead.",
-            MaxCompletionTokens,
-        ),
-        (
-            "temperature",
-            "invalid temperature: only 1 is allowed for this model",
-            NoSampling,
-        ),
-        (
-            "xhigh",
-            "Invalid value for reasoning_effort",
-            EffortLowToHigh,
-        ),
-        (
-            "reasoning_effort",
-            "UnsupportedParamsError: does not support parameters: ['reasoning_effort']",
-            NoEffort,
-        ),
-        (
-            "reasoning_effort",
-            "Function tools with reasoning_effort are not supported; use the value none",
-            NoEffort,
-        ),
-        (
-            "reasoning_effort",
-            r#"{"error":{"code":"1210","message":"Invalid API parameter"}}"#,
-            NoEffort,
-        ),
-        (
-            "reasoning_content",
-            "messages.2.assistant.reasoning_content: property 'reasoning_content' is unsupported",
-            NoReasoningReplay,
-        ),
-        (
-            "reasoning_content",
-            r#"{"detail":[{"type":"extra_forbidden","loc":["body","messages",2,"reasoning_content"],"msg":"no"}]}"#,
-            NoReasoningReplay,
-        ),
-        (
-            "sealed",
-            "Invalid `signature` in `thinking` block",
-            NoSignatures,
-        ),
-        ("\"system\"", "System role not supported", SystemAsUser),
-        (
-            "\"content\":\"\"",
-            "messages: text content blocks must be non-empty",
-            NullContent,
-        ),
-        (
-            "\"a\",\"type\"",
-            "Tool call id was a but must be a-z, A-Z, 0-9, with a length of 9.",
-            NineCharCallIds,
-        ),
-        (
-            "call|",
-            "Invalid 'messages[2].tool_calls[0].id': string too long. Expected maximum length 40",
-            ShortCallIds,
-        ),
-        (
-            "t129",
-            "'tools' : maximum number of items is 128",
-            AtMost128Tools,
-        ),
-        (
-            "$ref",
-            "tools.function.parameters is not a valid moonshot flavored json schema",
-            InlineRefs,
-        ),
-        (
-            "const",
-            "Unknown name \"const\" at 'tools[0].function_declarations[0].parameters': Cannot find field.",
-            PlainSchemas,
-        ),
-        (
-            "response_format",
-            "json mode cannot be combined with tool/function calling",
-            SchemaInPromptWithTools,
-        ),
-        (
-            "response_format",
-            "This response_format type is unavailable now",
-            SchemaInPrompt,
-        ),
-        (
-            "https://example",
-            "image URLs are not currently supported, please use base64",
-            NoImageUrls,
-        ),
-        (
-            "image_url",
-            "messages[2]: unknown variant `image_url`, expected `text`",
-            NoImages,
-        ),
-        (
-            "image_url",
-            "messages.content.type is invalid, allowed values: ['text']",
-            NoImages,
-        ),
-        (
-            "https://example",
-            "Could not process image",
-            NewestImageOnly,
-        ),
-        (
-            "base64",
-            "Animated GIF images are not supported",
-            SkipImages,
-        ),
-        (
-            "base64",
-            "We do not support images larger than 20 MB",
-            SkipImages,
-        ),
-        ("base64", "invalid image input", SkipImages),
-    ] {
+    for &(refused, words, cure) in REFUSALS {
         assert_eq!(
             cures(|body| body.contains(refused).then_some((400, words))),
             Some(vec![cure]),

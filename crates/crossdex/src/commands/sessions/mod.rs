@@ -10,142 +10,72 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use crossdex_session::{
     Activity, Answer, Body, Cancelled, Event, Fold, Input, Lender, NewSession, Outcome, Query,
-    Read, Session, SessionId, Sessions, Start, Status, Time,
+    Read, Remote, Session, SessionId, Sessions, Start, Status, Time,
 };
 use crossdex_setup::tell;
 use futures_util::TryStreamExt;
 use serde_json::{Value, json};
 
-use crate::cli::{ExportFormat, SessionsArguments, SessionsCommand};
+use crate::cli::{ExportFormat, HostArguments, NewArguments, SessionsArguments, SessionsCommand};
 use crate::client::{connect, lend_variables, lookup};
 use crate::output::{self, print, print_json};
 
 /// One `crossdex sessions` command: its host, and how it prints.
 struct Invocation<'h> {
-    host: &'h dyn Sessions,
+    host: &'h Remote,
+    place: &'h HostArguments,
     as_json: bool,
 }
 
 pub async fn sessions(arguments: SessionsArguments) -> Result<ExitCode> {
+    use SessionsCommand::*;
     let host = connect(&arguments.host).await?;
-    let client = Invocation {
+    let invocation = Invocation {
         host: &host,
+        place: &arguments.host,
         as_json: arguments.json,
     };
-    let id_of = async |name: &str| anyhow::Ok(lookup::find(&host, name).await?.session_id);
-    let driven = async |name: &str| {
-        let id = id_of(name).await?;
-        lend_variables(&host, &arguments.host, id, Lender::Command)
-            .await
-            .map(|()| id)
-    };
-    match arguments.command.unwrap_or(SessionsCommand::List) {
-        SessionsCommand::List => {
-            let all = lookup::all(&host, Query::default()).await?;
-            let none = "There are no sessions yet. `crossdex attach` starts one.";
-            client.report(
-                &json!(all),
-                &if all.is_empty() {
-                    none.to_owned()
-                } else {
-                    show::list(&all)
-                },
-            )
-        }
-        SessionsCommand::New { name, named, new } => {
-            let session = host
-                .create(NewSession {
-                    name: name.or(named),
-                    ..new.spec(&arguments.host)?
-                })
-                .await?;
-            lend_variables(&host, &arguments.host, session.session_id, Lender::Command).await?;
-            session.warnings.iter().for_each(|warning| tell(warning));
-            client.report(
-                &json!(session),
-                &format!("{} {}", session.session_id, session.name),
-            )
-        }
-        SessionsCommand::Show { session } => client.show(id_of(&session).await?).await,
-        SessionsCommand::Send {
+    let find = async |name: &str| lookup::find(&host, name).await;
+    match arguments.command.unwrap_or(List) {
+        List => invocation.list().await,
+        New { name, named, new } => invocation.create(name.or(named), &new).await,
+        Show { session } => invocation.show(find(&session).await?.session_id).await,
+        Send {
             session,
             text,
             wait,
         } => {
-            client
-                .send(driven(&session).await?, text.join(" "), wait)
+            invocation
+                .send(find(&session).await?.session_id, text.join(" "), wait)
                 .await
         }
-        SessionsCommand::Logs { session, follow } => {
-            let read = Read {
-                start: Start::Beginning,
-                follow,
-                with_frames: false,
-                may_join: false,
-            };
-            client
-                .tell(id_of(&session).await?, read, Fold::default(), |_| false)
-                .await?;
-            if follow {
-                bail!("the session is gone")
-            } else {
-                Ok(())
-            }
+        Logs { session, follow } => {
+            invocation
+                .logs(find(&session).await?.session_id, follow)
+                .await
         }
-        SessionsCommand::Approve {
+        Approve {
             session,
             approval,
             reject,
         } => {
-            client
-                .answer(id_of(&session).await?, approval, reject)
+            invocation
+                .answer(find(&session).await?.session_id, approval, reject)
                 .await
         }
-        SessionsCommand::Cancel { session } => {
-            client.cancel(lookup::find(&host, &session).await?).await
+        Cancel { session } => invocation.cancel(find(&session).await?).await,
+        Pause { session } => invocation.pause(find(&session).await?).await,
+        Resume { session } => invocation.resume(find(&session).await?.session_id).await,
+        Export { session, format } => {
+            invocation
+                .export(find(&session).await?.session_id, format)
+                .await
         }
-        SessionsCommand::Pause { session } => {
-            let session = lookup::find(&host, &session).await?;
-            if session.status != Status::Paused {
-                host.pause(session.session_id).await?;
-            }
-            client.report(&json!(host.get(session.session_id).await?), "Paused.")
-        }
-        SessionsCommand::Resume { session } => {
-            let id = driven(&session).await?;
-            host.resume(id).await?;
-            client.report(&json!(host.get(id).await?), "Ready.")
-        }
-        SessionsCommand::Export {
-            session,
-            format: ExportFormat::Markdown,
-        } if !client.as_json => print(&transcript::markdown(
-            &host.snapshot(id_of(&session).await?).await?,
-        )),
-        SessionsCommand::Export { session, .. } => {
-            let read = Read {
-                start: Start::Beginning,
-                follow: false,
-                with_frames: true,
-                may_join: false,
-            };
-            Invocation {
-                as_json: true,
-                ..client
-            }
-            .tell(id_of(&session).await?, read, Fold::default(), |_| false)
-            .await
-            .map(drop)
-        }
-        SessionsCommand::Prune {
+        Prune {
             older_than,
             dry_run,
-        } => client.prune(older_than, dry_run).await,
-        SessionsCommand::Rm { session, force } => {
-            client
-                .remove(lookup::find(&host, &session).await?, force)
-                .await
-        }
+        } => invocation.prune(older_than, dry_run).await,
+        Rm { session, force } => invocation.remove(find(&session).await?, force).await,
     }?;
     Ok(ExitCode::SUCCESS)
 }
@@ -157,6 +87,78 @@ impl Invocation<'_> {
         } else {
             print(words)
         }
+    }
+
+    async fn lend_variables(&self, id: SessionId) -> Result<()> {
+        lend_variables(self.host, self.place, id, Lender::Command).await
+    }
+
+    async fn list(&self) -> Result<()> {
+        let all = lookup::all(self.host, Query::default()).await?;
+        if all.is_empty() {
+            return self.report(
+                &json!(all),
+                "There are no sessions yet. `crossdex attach` starts one.",
+            );
+        }
+        self.report(&json!(all), &show::list(&all))
+    }
+
+    async fn create(&self, name: Option<String>, choices: &NewArguments) -> Result<()> {
+        let spec = NewSession {
+            name,
+            ..choices.spec(self.place)?
+        };
+        let session = self.host.create(spec).await?;
+        self.lend_variables(session.session_id).await?;
+        session.warnings.iter().for_each(|warning| tell(warning));
+        self.report(
+            &json!(session),
+            &format!("{} {}", session.session_id, session.name),
+        )
+    }
+
+    async fn logs(&self, id: SessionId, follow: bool) -> Result<()> {
+        let read = Read {
+            start: Start::Beginning,
+            follow,
+            with_frames: false,
+            may_join: false,
+        };
+        self.tell(id, read, Fold::default(), |_| false).await?;
+        ensure!(!follow, "the session is gone");
+        Ok(())
+    }
+
+    async fn export(&self, id: SessionId, format: ExportFormat) -> Result<()> {
+        if matches!(format, ExportFormat::Markdown) && !self.as_json {
+            return print(&transcript::markdown(&self.host.snapshot(id).await?));
+        }
+        let read = Read {
+            start: Start::Beginning,
+            follow: false,
+            with_frames: true,
+            may_join: false,
+        };
+        let as_json = Self {
+            as_json: true,
+            ..*self
+        };
+        as_json.tell(id, read, Fold::default(), |_| false).await?;
+        Ok(())
+    }
+
+    async fn pause(&self, session: Session) -> Result<()> {
+        if session.status != Status::Paused {
+            self.host.pause(session.session_id).await?;
+        }
+        self.report(&json!(self.host.get(session.session_id).await?), "Paused.")
+    }
+
+    async fn resume(&self, id: SessionId) -> Result<()> {
+        self.lend_variables(id).await?;
+        self.host.resume(id).await?;
+        self.report(&json!(self.host.get(id).await?), "Ready.")
     }
 
     async fn show(&self, id: SessionId) -> Result<()> {
@@ -245,6 +247,7 @@ impl Invocation<'_> {
     }
 
     async fn send(&self, id: SessionId, text: String, wait: bool) -> Result<()> {
+        self.lend_variables(id).await?;
         let text = if text == "-" {
             std::io::read_to_string(std::io::stdin()).context("cannot read stdin")?
         } else {

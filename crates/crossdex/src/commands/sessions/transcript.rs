@@ -63,6 +63,44 @@ impl RunningText {
     }
 
     pub fn tell(&mut self, event: &Event) -> String {
+        self.tell_changes(event);
+        match &event.body {
+            Body::RunStarted { prompt, .. } if !prompt.is_empty() => {
+                self.line(&format!("> {prompt}"));
+                self.prompt = Some(prompt.clone());
+            }
+            Body::TokenDelta { text, .. } | Body::ToolOutput { text, .. } => self.add(text),
+            Body::PlanUpdated { steps, .. } => {
+                steps
+                    .iter()
+                    .for_each(|step| self.line(&format!("[plan, {}] {}", step.status, step.step)));
+            }
+            Body::ApprovalRequested { hitl_id, payload } => {
+                self.line(&format!("[approval {hitl_id}] {}", question(payload)))
+            }
+            Body::ApprovalResolved { outcome, by, .. } => {
+                let word = match outcome {
+                    Outcome::Approve => "approved",
+                    Outcome::Reject => "rejected",
+                    Outcome::Defer => "not answered",
+                };
+                self.line(
+                    &by.as_ref()
+                        .filter(|name| *name != OWNER)
+                        .map_or(format!("[{word}]"), |name| format!("[{word} by {name}]")),
+                )
+            }
+            Body::Log { level, message, .. } if *level >= Level::WARNING => {
+                self.line(&format!("[warning] {message}"))
+            }
+            Body::RolledBack { .. } => self.line("[went back to an earlier message]"),
+            _ => {}
+        }
+        std::mem::take(&mut self.out)
+    }
+
+    /// What the event did to the history.
+    fn tell_changes(&mut self, event: &Event) {
         let streamed: Vec<_> = self
             .fold
             .unfinished_items()
@@ -117,39 +155,6 @@ impl RunningText {
                 Change::RunBegan(_) => {}
             }
         }
-        match &event.body {
-            Body::RunStarted { prompt, .. } if !prompt.is_empty() => {
-                self.line(&format!("> {prompt}"));
-                self.prompt = Some(prompt.clone());
-            }
-            Body::TokenDelta { text, .. } | Body::ToolOutput { text, .. } => self.add(text),
-            Body::PlanUpdated { steps, .. } => {
-                steps
-                    .iter()
-                    .for_each(|step| self.line(&format!("[plan, {}] {}", step.status, step.step)));
-            }
-            Body::ApprovalRequested { hitl_id, payload } => {
-                self.line(&format!("[approval {hitl_id}] {}", question(payload)))
-            }
-            Body::ApprovalResolved { outcome, by, .. } => {
-                let word = match outcome {
-                    Outcome::Approve => "approved",
-                    Outcome::Reject => "rejected",
-                    Outcome::Defer => "not answered",
-                };
-                self.line(
-                    &by.as_ref()
-                        .filter(|name| *name != OWNER)
-                        .map_or(format!("[{word}]"), |name| format!("[{word} by {name}]")),
-                )
-            }
-            Body::Log { level, message, .. } if *level >= Level::WARNING => {
-                self.line(&format!("[warning] {message}"))
-            }
-            Body::RolledBack { .. } => self.line("[went back to an earlier message]"),
-            _ => {}
-        }
-        std::mem::take(&mut self.out)
     }
 
     fn finish(&mut self, item: &Item, was_streamed: bool) {

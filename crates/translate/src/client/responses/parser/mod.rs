@@ -64,9 +64,59 @@ struct RawFormat<'a> {
     schema: Option<&'a RawValue>,
 }
 
+/// The members of a request beside `input`, in the order of [`MEMBERS`].
+struct TopMembers<'a>([Field<'a>; MEMBERS.len()]);
+
+impl<'a> TopMembers<'a> {
+    fn field(&self, name: &str) -> Field<'a> {
+        let place = MEMBERS.iter().position(|known| *known == name);
+        place.map(|place| self.0[place]).unwrap_or_default()
+    }
+
+    fn typed<T: Deserialize<'a>>(&self, name: &str) -> Result<Option<T>, RequestError> {
+        let Some(json) = self.field(name).0 else {
+            return Ok(None);
+        };
+        serde_json::from_str(json)
+            .map(Some)
+            .map_err(|error| RequestError::Shape(format!("in `{name}`, {error}")))
+    }
+
+    fn effort(&self, notices: &mut Notices) -> Result<Option<Effort>, RequestError> {
+        let Some(Reasoning { effort: Some(name) }) = self.typed("reasoning")? else {
+            return Ok(None);
+        };
+        let effort = Effort::from_name(&name);
+        if effort.is_none() {
+            notices.add(format!("left out the unknown reasoning effort {name:.40}"));
+        }
+        Ok(effort)
+    }
+
+    fn format(&self) -> Result<Option<Format<'a>>, RequestError> {
+        match self.typed("text")? {
+            Some(TextOptions { format: Some(raw) }) if raw.kind != "text" => Ok(Some(Format {
+                name: raw.name,
+                strict: raw.strict,
+                schema: raw.schema,
+            })),
+            _ => Ok(None),
+        }
+    }
+
+    /// The one that asks for a stored conversation, if any does.
+    fn needing_state(&self) -> Option<&'static str> {
+        if self.field("previous_response_id").string().is_some() {
+            return Some("previous_response_id");
+        }
+        self.field("conversation").0.map(|_| "conversation")
+    }
+}
+
 pub fn parse(bytes: &[u8]) -> Result<Request<'_>, RequestError> {
     let json = simdutf8::basic::from_utf8(bytes).map_err(|_| RequestError::Encoding)?;
     let source = json.trim_start_matches('\u{feff}');
+    // The history is most of a request, so it is read during this one pass.
     let mut input = None;
     let members = Cursor::whole(source, |cursor| {
         cursor.fields_with(MEMBERS, |cursor, name| {
@@ -77,109 +127,44 @@ pub fn parse(bytes: &[u8]) -> Result<Request<'_>, RequestError> {
             }
         })
     });
-    let members = members.ok_or_else(|| RequestError::Shape(fault_in(source)))?;
-    let member = |name| {
-        NamedField(
-            name,
-            MEMBERS
-                .iter()
-                .zip(members)
-                .find(|(known, _)| **known == name)
-                .map(|(_, field)| field)
-                .unwrap_or_default(),
-        )
-    };
-    let stateful = [
-        (
-            "previous_response_id",
-            member("previous_response_id").1.string().is_some(),
-        ),
-        ("conversation", member("conversation").1.0.is_some()),
-    ];
-    let Request {
-        items,
-        tools: later_tools,
-        notices: later_notices,
-        knows_of_fallback,
-        compacts,
-        needs_state,
-        ..
-    } = input.ok_or(RequestError::NoInput)?;
+    let members = TopMembers(members.ok_or_else(|| RequestError::Shape(fault_in(source)))?);
+    let input = input.ok_or(RequestError::NoInput)?;
+
     let mut notices = Notices::default();
-    let effort = member("reasoning")
-        .typed::<Reasoning>()?
-        .and_then(|reasoning| reasoning.effort)
-        .and_then(|name| {
-            let effort = Effort::from_name(&name);
-            if effort.is_none() {
-                notices.add(format!("left out the unknown reasoning effort {name:.40}"));
-            }
-            effort
-        });
+    let effort = members.effort(&mut notices)?;
+    let model = members.typed::<String>("model")?;
+    let instructions = members.field("instructions").text();
     let mut request = Request {
-        model: member("model")
-            .typed::<String>()?
-            .filter(|model| !model.is_empty())
-            .map(Cow::Owned),
-        stream: member("stream").typed()?.unwrap_or(false),
+        model: model.filter(|model| !model.is_empty()).map(Cow::Owned),
+        stream: members.typed("stream")?.unwrap_or(false),
         effort,
-        cache_key: member("prompt_cache_key").1.string(),
-        needs_state: needs_state.or(stateful
-            .into_iter()
-            .find_map(|(member, is_set)| is_set.then_some(member))),
-        knows_of_fallback,
+        cache_key: members.field("prompt_cache_key").string(),
+        needs_state: input.needs_state.or(members.needing_state()),
+        knows_of_fallback: input.knows_of_fallback,
         source,
-        compacts,
+        compacts: input.compacts,
         size: bytes.len(),
-        instructions: member("instructions")
-            .1
-            .text()
-            .filter(|text| !text.is_blank()),
-        items,
+        instructions: instructions.filter(|text| !text.is_blank()),
+        items: input.items,
         tools: Vec::new(),
-        tool_choice: tools::choice(member("tool_choice").1),
-        parallel_tool_calls: member("parallel_tool_calls").typed()?,
-        format: member("text")
-            .typed::<TextOptions>()?
-            .and_then(|text| text.format)
-            .filter(|format| format.kind != "text")
-            .map(
-                |RawFormat {
-                     name,
-                     strict,
-                     schema,
-                     ..
-                 }| Format {
-                    name,
-                    strict,
-                    schema,
-                },
-            ),
-        temperature: member("temperature").typed()?,
-        top_p: member("top_p").typed()?,
-        max_output_tokens: member("max_output_tokens").typed()?,
+        tool_choice: tools::choice(members.field("tool_choice")),
+        parallel_tool_calls: members.typed("parallel_tool_calls")?,
+        format: members.format()?,
+        temperature: members.typed("temperature")?,
+        top_p: members.typed("top_p")?,
+        max_output_tokens: members.typed("max_output_tokens")?,
         notices,
     };
-    let not_tools = || {
-        RequestError::Shape("in `tools`, expected a list of tools, each a JSON object".to_owned())
-    };
-    tools::declare(&mut request, member("tools").1, false).ok_or_else(not_tools)?;
-    request.tools.extend(later_tools);
-    later_notices
-        .iter()
-        .for_each(|notice| request.notices.add(notice));
-    Ok(request)
-}
-
-struct NamedField<'a>(&'static str, Field<'a>);
-
-impl<'a> NamedField<'a> {
-    fn typed<T: Deserialize<'a>>(self) -> Result<Option<T>, RequestError> {
-        let Self(name, Field(json)) = self;
-        json.map(serde_json::from_str)
-            .transpose()
-            .map_err(|error| RequestError::Shape(format!("in `{name}`, {error}")))
+    if tools::declare(&mut request, members.field("tools"), false).is_none() {
+        let expected = "in `tools`, expected a list of tools, each a JSON object";
+        return Err(RequestError::Shape(expected.to_owned()));
     }
+    // What the history declared comes after `tools`, wherever `input` stood.
+    request.tools.extend(input.tools);
+    for notice in input.notices.iter() {
+        request.notices.add(notice);
+    }
+    Ok(request)
 }
 
 /// Why the scan stopped.
