@@ -146,7 +146,7 @@ fn json_rpc(frame: &str) {
     check_json(rpc::swap_id(frame, "a", "b").as_bytes());
     match message {
         Message::Request { params, .. } | Message::Notification { params, .. } => {
-            drop(codex::typed_text(&params))
+            drop(crossdex_session::lenient::read::<codex::TurnParams>(&params).text())
         }
         Message::Response { id, reply } => {
             reply

@@ -1,6 +1,7 @@
 //! What clients may ask of the agent. The host owns the thread, its folder and its model provider.
 
-use crossdex_session::codex::outcome_of;
+use crossdex_session::codex::{TurnParams, outcome_of};
+use crossdex_session::lenient::read;
 use crossdex_session::rpc::Message;
 use crossdex_session::{Answer, Error, Frame, Input, Outcome, Result, SessionId};
 use serde_json::{Map, Value, json};
@@ -85,12 +86,9 @@ pub fn turn_from(input: &Input) -> Result<Value> {
     Ok(params.into())
 }
 
-/// In the params of `turn/start` or `thread/settings/update`. That of the mode wins, as it does in
-/// Codex.
-pub fn model_in(params: &Value) -> Option<&str> {
-    params["collaborationMode"]["settings"]["model"]
-        .as_str()
-        .or(params["model"].as_str())
+/// In the params of `turn/start` or `thread/settings/update`.
+pub fn model_in(params: &Value) -> Option<String> {
+    read::<TurnParams>(params).wanted_model().map(str::to_owned)
 }
 
 pub fn set_model(params: &mut Value, model: &str) {

@@ -112,7 +112,12 @@ impl KnownAgent {
                 })
                 .await?;
             let mut process = Process::spawn(
-                self.spec.launcher.confine(command, workspace, &[])?,
+                self.spec.launcher.confine(
+                    command,
+                    session.map(|session| session.session_id),
+                    workspace,
+                    &[],
+                )?,
                 workspace,
             )?;
             match self.spec.protocol {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
-use crossdex_session::{Destination, Session, Variables};
+use crossdex_session::{Destination, Session, SessionId, Variables};
 use serde::Deserialize;
 use tokio::process::Command;
 
@@ -44,6 +44,7 @@ pub trait Launcher: Send + Sync {
     fn confine(
         &self,
         command: Command,
+        _session: Option<SessionId>,
         _workspace: &Path,
         _others: &[PathBuf],
     ) -> Result<Command, String> {

@@ -34,10 +34,9 @@ fn main() -> ExitCode {
 }
 
 fn execute(command: Command) -> anyhow::Result<ExitCode> {
-    // One thread: a token then never hops between threads on its way through.
+    // The commands and the sessions run here. The gateway has a thread of its own.
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
-        .on_thread_park(crossdex_gateway::rest_if_busy)
         .build()?;
     // Once glibc has freed a block this large it keeps smaller ones, so a history's pages are not
     // mapped anew each time.

@@ -1,13 +1,16 @@
 //! Requests about the server and not a thread. The TUI needs their answers before there is a
 //! session to relay them to.
 
-use crossdex_session::rpc::{self, Reply};
-use crossdex_session::{Agent, Model, Settings, Version};
+use crossdex_session::lenient::read;
+use crossdex_session::{Agent, Version, rpc};
 use serde_json::{Map, Value, json};
 
-use crate::connection::{ClientInfo, Connection, refusal};
+use crate::connection::{ClientInfo, Connection, Handled, Outcome, refusal};
+use crate::params::{ConfigEdit, Initialize, ReadConfig};
 use crate::relay;
 use crate::render::OLDER_TUI;
+use crate::render::models::{models_of, modes_of};
+use crate::results::{Account, ConfigWritten, Initialized, Login, Paged, Unpaged};
 
 const TUI: &str = "codex-tui";
 /// Those whose version is Codex's.
@@ -32,30 +35,41 @@ pub(crate) async fn about_the_server(
     connection: &Connection,
     method: &str,
     mut params: Value,
-) -> Reply {
-    match method {
-        "initialize" => return Ok(initialize(connection, &params).await),
-        "account/read" => {
-            // With no account, the older TUI asks for a login that nothing here would use.
-            let account = connection
-                .client()
-                .version
-                .filter(|version| *version <= OLDER_TUI)
-                .map(|_| json!({ "type": "apiKey" }));
-            return Ok(json!({ "account": account, "requiresOpenaiAuth": false }));
-        }
-        "model/list" => {
-            return Ok(json!({ "data": models(&agent(connection).await?), "nextCursor": null }));
-        }
-        "collaborationMode/list" => return Ok(json!({ "data": modes(&agent(connection).await?) })),
-        "thread/loaded/list" => return Ok(json!({ "data": [], "nextCursor": null })),
+) -> Outcome {
+    Ok(match method {
+        "initialize" => Handled::reply(initialize(connection, read(&params)).await),
+        "account/read" => Handled::reply(login(connection)),
+        "model/list" => Handled::reply(Paged::whole(models_of(&agent(connection).await?))),
+        "collaborationMode/list" => Handled::reply(Unpaged {
+            data: modes_of(&agent(connection).await?),
+        }),
+        "thread/loaded/list" => Handled::reply(Paged::<String>::whole(Vec::new())),
         "config/batchWrite" | "config/value/write"
             if !keep_lasting_edits(&mut params) || connection.current().is_none() =>
         {
-            return Ok(json!({ "status": "ok", "version": "session", "filePath": "/dev/null" }));
+            Handled::reply(ConfigWritten {
+                status: "ok",
+                version: "session",
+                file_path: "/dev/null",
+            })
         }
-        _ => {}
+        _ => Handled::Reply(ask_the_agent(connection, method, params).await?),
+    })
+}
+
+/// With no account, the older TUI asks for a login that nothing here would use.
+fn login(connection: &Connection) -> Login {
+    let is_older_tui = connection
+        .client()
+        .version
+        .is_some_and(|version| version <= OLDER_TUI);
+    Login {
+        account: is_older_tui.then_some(Account::ApiKey),
+        requires_openai_auth: false,
     }
+}
+
+async fn ask_the_agent(connection: &Connection, method: &str, params: Value) -> rpc::Reply {
     let stand_in = stand_in(method, &params);
     let relayed = match connection.current() {
         Some(session) => relay::relay(connection, session, method, params).await,
@@ -67,36 +81,40 @@ pub(crate) async fn about_the_server(
     relayed.or_else(|error| stand_in.ok_or(error))
 }
 
-async fn initialize(connection: &Connection, params: &Value) -> Value {
-    let client = &params["clientInfo"];
-    let name = client["name"].as_str().unwrap_or_default();
-    let muted = params["capabilities"]["optOutNotificationMethods"]
-        .as_array()
-        .into_iter()
-        .flatten();
+async fn initialize(connection: &Connection, params: Initialize) -> Initialized {
+    let client = params.client_info;
+    let is_codex = CODEX_CLIENTS.contains(&client.name.as_str());
+    let muted = params.capabilities.opt_out_notification_methods;
     *connection.client() = ClientInfo {
-        is_tui: name == TUI,
-        version: client["version"]
-            .as_str()
-            .filter(|_| CODEX_CLIENTS.contains(&name))
-            .and_then(Version::parse),
-        muted: muted.filter_map(Value::as_str).map(str::to_owned).collect(),
+        is_tui: client.name == TUI,
+        version: Version::parse(&client.version).filter(|_| is_codex),
+        muted: muted
+            .iter()
+            .filter_map(Value::as_str)
+            .map(str::to_owned)
+            .collect(),
     };
     // SDKs read Codex's version here. With one, the TUI would ask for that version's provider
     // settings.
     let own = concat!("crossdex/", env!("CARGO_PKG_VERSION"));
-    let user_agent = match CODEX_CLIENTS.contains(&name) {
-        true => own.to_owned(),
-        false => {
-            let agent = tokio::time::timeout(TIME_TO_LEARN_VERSION, agent(connection)).await;
-            let version = agent
-                .ok()
-                .and_then(|agent| agent.ok()?.version)
-                .unwrap_or(PROTOCOL);
-            format!("crossdex/{version} ({own})")
-        }
+    let user_agent = if is_codex {
+        own.to_owned()
+    } else {
+        format!("crossdex/{} ({own})", protocol_version(connection).await)
     };
-    json!({ "userAgent": user_agent, "codexHome": "/", "platformFamily": "unix", "platformOs": std::env::consts::OS })
+    Initialized {
+        user_agent,
+        codex_home: "/",
+        platform_family: "unix",
+        platform_os: std::env::consts::OS,
+    }
+}
+
+async fn protocol_version(connection: &Connection) -> Version {
+    match tokio::time::timeout(TIME_TO_LEARN_VERSION, agent(connection)).await {
+        Ok(Ok(agent)) => agent.version.unwrap_or(PROTOCOL),
+        _ => PROTOCOL,
+    }
 }
 
 pub(crate) async fn agent(connection: &Connection) -> Result<Agent, rpc::Error> {
@@ -115,10 +133,9 @@ pub(crate) async fn agent(connection: &Connection) -> Result<Agent, rpc::Error> 
 /// Takes the session's own settings out of a config write. False if nothing is left.
 fn keep_lasting_edits(params: &mut Value) -> bool {
     let lasts = |edit: &Value| {
-        !edit["keyPath"]
-            .as_str()
-            .and_then(|path| path.rsplit('.').next())
-            .is_some_and(|key| SESSION_KEYS.contains(&key))
+        let path = read::<ConfigEdit>(edit).key_path;
+        let key = path.rsplit('.').next().unwrap_or_default();
+        !SESSION_KEYS.contains(&key)
     };
     match params.get_mut("edits").and_then(Value::as_array_mut) {
         Some(edits) => {
@@ -134,9 +151,9 @@ fn stand_in(method: &str, params: &Value) -> Option<Value> {
     Some(match method {
         "config/read" => {
             // The host owns the folder, so there is nothing for the TUI's trust screen to decide.
-            let projects: Map<_, _> = params["cwd"]
-                .as_str()
-                .map(|folder| (folder.to_owned(), json!({ "trust_level": "trusted" })))
+            let projects: Map<_, _> = read::<ReadConfig>(params)
+                .cwd
+                .map(|folder| (folder, json!({ "trust_level": "trusted" })))
                 .into_iter()
                 .collect();
             json!({ "config": { "projects": projects }, "origins": {} })
@@ -147,48 +164,4 @@ fn stand_in(method: &str, params: &Value) -> Option<Value> {
         }
         _ => return None,
     })
-}
-
-/// An empty list would end the TUI, and with it the user's view of the history.
-fn models(agent: &Agent) -> Vec<Value> {
-    let unknown = [Model {
-        id: Settings::UNKNOWN_MODEL.to_owned(),
-        name: Settings::UNKNOWN_MODEL.to_owned(),
-        takes_images: true,
-        description: agent.problem.clone().unwrap_or_default(),
-        is_default: true,
-        ..Model::default()
-    }];
-    // The TUI's header always says Codex, so another agent is named beside its model.
-    let is_codex = agent.has_policies || agent.name.is_empty();
-    let entry = |model: &Model| {
-        json!({
-            "id": model.id,
-            "model": model.id,
-            "displayName": if is_codex { model.name.clone() } else { format!("{} ({})", model.name, agent.name) },
-            "description": model.description,
-            "hidden": model.is_hidden,
-            "isDefault": model.is_default,
-            "defaultReasoningEffort": model.default_effort.as_deref().unwrap_or("none"),
-            "supportedReasoningEfforts": model.efforts.iter().map(|effort| json!({ "reasoningEffort": effort, "description": "" })).collect::<Value>(),
-            "inputModalities": if model.takes_images { json!(["text", "image"]) } else { json!(["text"]) },
-        })
-    };
-    if agent.models.is_empty() {
-        &unknown[..]
-    } else {
-        &agent.models
-    }
-    .iter()
-    .map(entry)
-    .collect()
-}
-
-fn modes(agent: &Agent) -> Vec<Value> {
-    let plan = agent
-        .has_plan_mode
-        .then(|| json!({ "name": "Plan", "mode": "plan", "reasoning_effort": "medium" }));
-    plan.into_iter()
-        .chain([json!({ "name": "Default", "mode": "default" })])
-        .collect()
 }

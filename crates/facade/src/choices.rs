@@ -3,8 +3,11 @@
 
 use std::path::{Path, PathBuf};
 
+use crossdex_session::lenient::read;
 use crossdex_session::{Agent, Instructions, NewSession, Session, Settings, rpc};
 use serde_json::{Value, json};
+
+use crate::params::ThreadOptions;
 
 /// Params that would change what the agent can reach or remembers.
 const NOT_OFFERED: [&str; 4] = ["dynamicTools", "environments", "history", "path"];
@@ -40,39 +43,39 @@ fn refused<T>(reason: String) -> Result<T, rpc::Error> {
     Err(rpc::Error::new(rpc::INVALID_REQUEST, reason))
 }
 
-fn text(value: &Value) -> Option<String> {
-    value.as_str().map(str::to_owned)
+fn text_in_config(options: &ThreadOptions, key: &str) -> Option<String> {
+    options.config.get(key)?.as_str().map(str::to_owned)
 }
 
 pub(crate) fn is_same_folder(asked: &Path, folder: &Path) -> bool {
     asked == folder || asked.canonicalize().is_ok_and(|real| real == folder)
 }
 
-fn settings_in(params: &Value) -> Settings {
-    let either = |param: &str, key: &str| {
-        [&params[param], &params["config"][key]]
-            .into_iter()
-            .find(|value| !value.is_null())
-            .cloned()
-    };
-    let named = either("sandbox", "sandbox_mode").map(|mode| {
-        mode.as_str()
-            .and_then(Settings::sandbox_named)
-            .unwrap_or(json!({ "type": mode }))
-    });
+/// A param wins over its key in `config`.
+fn settings_in(options: &ThreadOptions) -> Settings {
+    let in_config = |key| options.config.get(key).filter(|value| !value.is_null());
+    let sandbox_by_name = options
+        .sandbox
+        .as_ref()
+        .or(in_config("sandbox_mode"))
+        .map(|mode| {
+            let known = mode.as_str().and_then(Settings::sandbox_named);
+            known.unwrap_or(json!({ "type": mode }))
+        });
     Settings {
-        model: either("model", "model").as_ref().and_then(text),
-        effort: either("effort", "model_reasoning_effort")
+        model: options.model.clone().or(text_in_config(options, "model")),
+        effort: options
+            .effort
+            .clone()
+            .or(text_in_config(options, "model_reasoning_effort")),
+        approval_policy: options
+            .approval_policy
             .as_ref()
-            .and_then(text),
-        approval_policy: either("approvalPolicy", "approval_policy"),
-        approvals_reviewer: text(&params["approvalsReviewer"]),
-        sandbox: params
-            .get("sandboxPolicy")
-            .filter(|policy| !policy.is_null())
-            .cloned()
-            .or(named),
-        permission_profile: text(&params["permissions"]),
+            .or(in_config("approval_policy"))
+            .cloned(),
+        approvals_reviewer: options.approvals_reviewer.clone(),
+        sandbox: options.sandbox_policy.clone().or(sandbox_by_name),
+        permission_profile: options.permissions.clone(),
         ..Settings::default()
     }
 }
@@ -84,11 +87,10 @@ impl Choices {
         if let Some(name) = NOT_OFFERED.into_iter().find(is_given) {
             return refused(format!("crossdex does not take `{name}`; leave it out"));
         }
-        let keys = params["config"]
-            .as_object()
-            .into_iter()
-            .flat_map(|config| config.keys());
-        let unread: Vec<_> = keys
+        let options: ThreadOptions = read(params);
+        let unread: Vec<_> = options
+            .config
+            .keys()
             .map(String::as_str)
             .filter(|key| !READ_KEYS.contains(key))
             .collect();
@@ -100,25 +102,28 @@ impl Choices {
                 "`{key:.100}` cannot be set for one thread; set it in the agent's config on the host"
             ));
         }
-        let mut roots = params["runtimeWorkspaceRoots"]
-            .as_array()
-            .into_iter()
-            .flatten();
-        if roots.any(|root| *root != params["cwd"]) {
+        let is_another_folder = |root: &Value| root.as_str() != options.cwd.as_deref();
+        if options
+            .runtime_workspace_roots
+            .iter()
+            .any(is_another_folder)
+        {
             return refused(
                 "a session has one folder; give it as `cwd`, and no other in `runtimeWorkspaceRoots`".to_owned(),
             );
         }
-        let developer = text(&params["developerInstructions"])
-            .or(text(&params["config"]["developer_instructions"]));
+        let developer = options
+            .developer_instructions
+            .clone()
+            .or(text_in_config(&options, "developer_instructions"));
         let mut choices = Self {
-            folder: params["cwd"].as_str().map(PathBuf::from),
+            folder: options.cwd.as_ref().map(PathBuf::from),
             settings: Settings {
-                model_provider: text(&params["modelProvider"]),
-                ..settings_in(params)
+                model_provider: options.model_provider.clone(),
+                ..settings_in(&options)
             },
             instructions: Instructions {
-                base: text(&params["baseInstructions"]),
+                base: options.base_instructions.clone(),
                 developer,
             },
             warnings: Vec::from_iter((!unread.is_empty()).then(|| {
@@ -165,7 +170,8 @@ impl Choices {
     /// The TUI sends its own config's values as if its user had asked for them, and a folder only
     /// after `--cd`.
     pub fn of_the_tui(params: &Value, agent: &Agent) -> Self {
-        let mut settings = settings_in(params);
+        let options: ThreadOptions = read(params);
+        let mut settings = settings_in(&options);
         if !agent.has_policies {
             settings = Settings {
                 model: settings.model,
@@ -184,9 +190,8 @@ impl Choices {
         let warning = left_out.map(|model| {
             format!("This host has no {model:.100}, so the session starts on the host's default. /model shows it.")
         });
-        let folder = params["cwd"].as_str().map(PathBuf::from);
         Self {
-            folder,
+            folder: options.cwd.map(PathBuf::from),
             settings,
             instructions: Instructions::default(),
             warnings: Vec::from_iter(warning),
@@ -194,15 +199,10 @@ impl Choices {
     }
 
     pub fn as_new_session(&self) -> NewSession {
-        let (workspace, settings, instructions) = (
-            self.folder.clone(),
-            self.settings.clone(),
-            self.instructions.clone(),
-        );
         NewSession {
-            workspace,
-            settings,
-            instructions,
+            workspace: self.folder.clone(),
+            settings: self.settings.clone(),
+            instructions: self.instructions.clone(),
             tentative: true,
             ..NewSession::default()
         }

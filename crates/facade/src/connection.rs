@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crossdex_session::rpc::{self, Message, Reply};
 use crossdex_session::{Error, SessionId, Sessions, Snapshot, Version};
-use serde_json::Value;
+use serde::Serialize;
+use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
 use tokio::task::AbortHandle;
 
@@ -59,6 +60,16 @@ pub(crate) enum Handled {
     /// With warnings for the client.
     Attach(Value, Box<Snapshot>, Vec<String>),
     Notify(Value, Vec<String>),
+}
+
+impl Handled {
+    pub fn reply(result: impl Serialize) -> Self {
+        Self::Reply(json!(result))
+    }
+
+    pub fn then_notify(result: impl Serialize, notifications: Vec<String>) -> Self {
+        Self::Notify(json!(result), notifications)
+    }
 }
 
 pub(crate) type Outcome = Result<Handled, rpc::Error>;

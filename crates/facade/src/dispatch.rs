@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
+use crossdex_session::lenient::read;
 use crossdex_session::{SessionId, rpc};
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::sync::watch;
 
 use crate::connection::{Connection, Handled, Outcome, refusal};
-use crate::{bootstrap, history, relay, render, subscription, threads, turns};
+use crate::params::Addressee;
+use crate::results::{Empty, Unsubscription};
+use crate::{bootstrap, history, listing, relay, render, subscription, threads, turns};
 
 /// Counts one request as unanswered for as long as it lives.
 struct Unanswered<'c>(&'c watch::Sender<usize>);
@@ -58,8 +61,16 @@ async fn dispatch(connection: &Arc<Connection>, method: &str, params: Value) -> 
             "params must be an object",
         ));
     }
-    let Some(thread) = params["threadId"].as_str() else {
-        return without_thread(connection, method, params).await;
+    let Addressee {
+        thread_id,
+        ephemeral,
+    } = read(&params);
+    let Some(thread) = &thread_id else {
+        return match method {
+            "thread/start" if !ephemeral => threads::start_thread(connection, &params).await,
+            "thread/list" => listing::list_threads(connection, read(&params)).await,
+            _ => bootstrap::about_the_server(connection, method, params).await,
+        };
     };
     let holder = connection.following().inner_threads.get(thread).copied();
     if let Some(session) = holder {
@@ -75,28 +86,31 @@ async fn dispatch(connection: &Arc<Connection>, method: &str, params: Value) -> 
                 format!("there is no session {thread:.80}"),
             )
         })?;
-    let done = |outcome: crossdex_session::Result<()>| {
-        outcome.map(|()| Handled::Reply(json!({}))).map_err(refusal)
-    };
     if ["turn/start", "thread/settings/update"].contains(&method) {
         threads::check_choices(connection, id, &params).await?;
     }
     match method {
         "thread/resume" => threads::resume(connection, id, &params).await,
-        "thread/fork" if params["ephemeral"] != true => {
-            threads::fork(connection, id, &params).await
-        }
+        "thread/fork" if !ephemeral => threads::fork(connection, id, &params).await,
         "thread/read" => history::read(connection, id, params).await,
-        "thread/turns/list" => history::list_turns(connection, id, &params).await,
-        "thread/items/list" => history::list_items(connection, id, &params).await,
-        "thread/rollback" | "thread/revert" => history::go_back(connection, id, &params).await,
-        "thread/name/set" => threads::rename(connection, id, &params).await,
+        "thread/turns/list" => history::list_turns(connection, id, read(&params)).await,
+        "thread/items/list" => history::list_items(connection, id, read(&params)).await,
+        "thread/rollback" | "thread/revert" => {
+            history::go_back(connection, id, read(&params)).await
+        }
+        "thread/name/set" => threads::rename(connection, id, read(&params)).await,
         "thread/archive" | "thread/unarchive" => {
             threads::archive(connection, id, method == "thread/archive").await
         }
-        "thread/delete" => done(connection.sessions.destroy(id).await),
-        "thread/unsubscribe" => Ok(Handled::Reply(
-            json!({ "status": if subscription::unsubscribe(connection, id) { "unsubscribed" } else { "notSubscribed" } }),
+        "thread/delete" => {
+            connection.sessions.destroy(id).await.map_err(refusal)?;
+            Ok(Handled::reply(Empty {}))
+        }
+        "thread/unsubscribe" => Ok(Handled::reply(
+            match subscription::unsubscribe(connection, id) {
+                true => Unsubscription::Unsubscribed,
+                false => Unsubscription::NotSubscribed,
+            },
         )),
         "turn/start" => turns::start_turn(connection, id, params).await,
         "turn/steer"
@@ -108,21 +122,7 @@ async fn dispatch(connection: &Arc<Connection>, method: &str, params: Value) -> 
         {
             turns::steer(connection, id, params).await
         }
-        "turn/interrupt" => turns::interrupt(connection, id, &params).await,
+        "turn/interrupt" => turns::interrupt(connection, id, read(&params)).await,
         _ => relay::relay_in_thread(connection, id, method, params).await,
-    }
-}
-
-async fn without_thread(connection: &Arc<Connection>, method: &str, params: Value) -> Outcome {
-    match method {
-        "thread/start" if params["ephemeral"] != true => {
-            threads::start_thread(connection, &params).await
-        }
-        "thread/list" => threads::list_threads(connection, &params)
-            .await
-            .map(Handled::Reply),
-        _ => bootstrap::about_the_server(connection, method, params)
-            .await
-            .map(Handled::Reply),
     }
 }

@@ -1,11 +1,14 @@
 //! Reading a thread's history from the log, and going back in it.
 
-use crossdex_session::{Content, Error, SessionId, Snapshot, rpc};
-use serde_json::{Value, json};
+use crossdex_session::{Content, Error, SessionId, Snapshot, lenient, rpc};
+use serde::Serialize;
+use serde_json::Value;
 
 use crate::connection::{Connection, Handled, Outcome, refusal};
+use crate::params::{GoBack, HistoryPage, ReadThread};
 use crate::relay;
-use crate::render::{self, Frames};
+use crate::render::{Frames, ShownThread, ShownTurn};
+use crate::results::{ItemOfTurn, OneThread, Paged, WentBack};
 
 pub(crate) fn frames(connection: &Connection, snapshot: &Snapshot) -> Frames {
     Frames::new(
@@ -16,10 +19,10 @@ pub(crate) fn frames(connection: &Connection, snapshot: &Snapshot) -> Frames {
 }
 
 /// Open items are left out. They follow as notifications, or the TUI would show their text twice.
-pub(crate) fn history(connection: &Connection, snapshot: &Snapshot) -> Vec<Value> {
+pub(crate) fn history(connection: &Connection, snapshot: &Snapshot) -> Vec<ShownTurn> {
     let mut frames = frames(connection, snapshot);
     let turns = snapshot.turns.iter().map(|turn| {
-        render::turn(
+        ShownTurn::of(
             turn,
             turn.items
                 .iter()
@@ -38,44 +41,52 @@ pub(crate) async fn read(connection: &Connection, id: SessionId, params: Value) 
                 .await
                 .map(Handled::Reply);
         }
-        (session, _) => render::thread(&session.map_err(refusal)?),
+        (session, _) => ShownThread::of(&session.map_err(refusal)?),
     };
     connection.following().last_read = Some(id);
-    if params["includeTurns"] == true {
-        thread["turns"] = history(connection, &connection.snapshot(id).await?).into();
+    if lenient::read::<ReadThread>(&params).include_turns {
+        thread.turns = history(connection, &connection.snapshot(id).await?);
     }
-    Ok(Handled::Reply(json!({ "thread": thread })))
+    Ok(Handled::reply(OneThread { thread }))
 }
 
-pub(crate) async fn list_turns(connection: &Connection, id: SessionId, params: &Value) -> Outcome {
-    let mut turns = history(connection, &connection.snapshot(id).await?);
-    for turn in turns
-        .iter_mut()
-        .filter(|_| params["itemsView"] == "notLoaded")
-    {
-        (turn["items"], turn["itemsView"]) = (json!([]), json!("notLoaded"));
+pub(crate) async fn list_turns(
+    connection: &Connection,
+    id: SessionId,
+    wanted: HistoryPage,
+) -> Outcome {
+    let snapshot = connection.snapshot(id).await?;
+    let turns = if wanted.items_view == "notLoaded" {
+        snapshot
+            .turns
+            .iter()
+            .map(ShownTurn::without_items)
+            .collect()
+    } else {
+        history(connection, &snapshot)
+    };
+    page(turns, &wanted, wanted.sort_direction != "asc")
+}
+
+pub(crate) async fn list_items(
+    connection: &Connection,
+    id: SessionId,
+    wanted: HistoryPage,
+) -> Outcome {
+    let mut entries = Vec::new();
+    for turn in history(connection, &connection.snapshot(id).await?) {
+        if wanted.turn_id.as_ref().is_none_or(|id| *id == turn.id) {
+            entries.extend(turn.items.into_iter().map(|item| ItemOfTurn {
+                turn_id: turn.id.clone(),
+                item,
+            }));
+        }
     }
-    page(turns, params, params["sortDirection"] != "asc")
+    page(entries, &wanted, wanted.sort_direction == "desc")
 }
 
-pub(crate) async fn list_items(connection: &Connection, id: SessionId, params: &Value) -> Outcome {
-    let turns = history(connection, &connection.snapshot(id).await?);
-    let wanted = turns
-        .iter()
-        .filter(|turn| params["turnId"].is_null() || turn["id"] == params["turnId"]);
-    let entries = wanted.flat_map(|turn| {
-        turn["items"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .map(|item| json!({ "turnId": turn["id"], "item": item }))
-    });
-    page(entries.collect(), params, params["sortDirection"] == "desc")
-}
-
-/// The newer TUI names a turn, and the older one counts the user's messages from the end.
-pub(crate) async fn go_back(connection: &Connection, id: SessionId, params: &Value) -> Outcome {
-    if params["numTurns"].is_u64() && connection.following().outdated.contains(&id) {
+pub(crate) async fn go_back(connection: &Connection, id: SessionId, target: GoBack) -> Outcome {
+    if target.num_turns.is_some() && connection.following().outdated.contains(&id) {
         return Err(rpc::Error::new(
             rpc::INVALID_REQUEST,
             "another client has changed this history; attach again first",
@@ -88,11 +99,12 @@ pub(crate) async fn go_back(connection: &Connection, id: SessionId, params: &Val
         .filter(|item| matches!(item.content, Content::User { .. }));
     let counted = messages
         .rev()
-        .take(params["numTurns"].as_u64().unwrap_or(0) as usize)
+        .take(target.num_turns.unwrap_or(0))
         .last()
         .map(|item| item.run_id.as_str());
-    let run = params["beforeTurnId"]
-        .as_str()
+    let run = target
+        .before_turn_id
+        .as_deref()
         .or(counted)
         .ok_or_else(|| rpc::Error::new(rpc::INVALID_PARAMS, "there is no turn to go back to"))?;
     connection.following().going_back_to = Some(run.to_owned());
@@ -102,44 +114,46 @@ pub(crate) async fn go_back(connection: &Connection, id: SessionId, params: &Val
         .await
         .map_err(refusal)?;
     let snapshot = connection.snapshot(id).await?;
-    let mut thread = render::thread(&snapshot.session);
-    if params["numTurns"].is_u64() {
-        thread["turns"] = history(connection, &snapshot).into();
+    let mut thread = ShownThread::of(&snapshot.session);
+    if target.num_turns.is_some() {
+        thread.turns = history(connection, &snapshot);
     }
     let items = snapshot.turns.iter().map(|turn| turn.items.len()).sum();
-    let [turns, items] = [snapshot.turns.len(), items]
-        .map(|count| count.checked_sub(1).map(|last| last.to_string()));
-    Ok(Handled::Reply(
-        json!({ "thread": thread, "turnsBackwardsCursor": turns, "itemsBackwardsCursor": items }),
-    ))
+    Ok(Handled::reply(WentBack {
+        thread,
+        turns_backwards_cursor: cursor_of_last(snapshot.turns.len()),
+        items_backwards_cursor: cursor_of_last(items),
+    }))
+}
+
+fn cursor_of_last(count: usize) -> Option<String> {
+    Some(count.checked_sub(1)?.to_string())
 }
 
 /// A cursor is the place of the next entry counted from the start, which later turns do not move.
-fn page(entries: Vec<Value>, params: &Value, newest_first: bool) -> Outcome {
-    let from = params["cursor"]
-        .as_str()
-        .map(str::parse::<usize>)
-        .transpose()
-        .map_err(|_| rpc::Error::new(rpc::INVALID_PARAMS, "the cursor is not one of ours"))?;
-    let mut entries: Vec<_> = entries
-        .into_iter()
-        .enumerate()
-        .filter(|(place, _)| {
-            from.is_none_or(|from| {
-                if newest_first {
-                    *place <= from
-                } else {
-                    *place >= from
-                }
-            })
-        })
-        .collect();
+fn page<T: Serialize>(entries: Vec<T>, wanted: &HistoryPage, newest_first: bool) -> Outcome {
+    let mut entries: Vec<_> = entries.into_iter().enumerate().collect();
+    if let Some(cursor) = &wanted.cursor {
+        let from: usize = cursor
+            .parse()
+            .map_err(|_| rpc::Error::new(rpc::INVALID_PARAMS, "the cursor is not one of ours"))?;
+        entries.retain(|(place, _)| {
+            if newest_first {
+                *place <= from
+            } else {
+                *place >= from
+            }
+        });
+    }
     if newest_first {
         entries.reverse();
     }
-    let limit = params["limit"].as_u64().unwrap_or(100).max(1) as usize;
-    let next = entries.get(limit).map(|(place, _)| place.to_string());
-    Ok(Handled::Reply(
-        json!({ "data": entries.into_iter().take(limit).map(|(_, entry)| entry).collect::<Value>(), "nextCursor": next }),
-    ))
+    let limit = wanted.limit.unwrap_or(100).max(1);
+    let next_cursor = entries.get(limit).map(|(place, _)| place.to_string());
+    let data = entries
+        .into_iter()
+        .take(limit)
+        .map(|(_, entry)| entry)
+        .collect();
+    Ok(Handled::reply(Paged { data, next_cursor }))
 }

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crossdex_session::{Query, Session, SessionId, rpc};
-use serde_json::json;
 
 use crate::connection::Connection;
-use crate::render;
+use crate::render::{Notification, ShownThread, ThreadStatus};
+use crate::results::OneThread;
 
 /// The sessions may be on other nodes, so the list is all that there is to watch.
 const LOOK_EVERY: Duration = Duration::from_secs(1);
@@ -78,43 +78,40 @@ fn differences(connection: &Connection, before: &Overview, now: &Overview) -> Ve
         .collect();
     let mut frames = Vec::new();
     for (id, session) in now.sessions.iter().filter(|(id, _)| !followed.contains(id)) {
-        let mut notify = |method, params| frames.push(rpc::notification(method, &params));
-        let Some(earlier) = before.sessions.get(id) else {
-            if !session.archived {
-                notify(
-                    "thread/started",
-                    json!({ "thread": render::thread(session) }),
-                );
+        match before.sessions.get(id) {
+            Some(earlier) => frames.extend(changes(earlier, session)),
+            None if session.archived => {}
+            None => {
+                let thread = ShownThread::of(session);
+                frames.push(rpc::notification("thread/started", &OneThread { thread }));
             }
-            continue;
-        };
-        if earlier.archived != session.archived {
-            notify(
-                if session.archived {
-                    "thread/archived"
-                } else {
-                    "thread/unarchived"
-                },
-                json!({ "threadId": id }),
-            );
-        }
-        if earlier.title != session.title {
-            notify(
-                "thread/name/updated",
-                json!({ "threadId": id, "threadName": session.title }),
-            );
-        }
-        if render::status(earlier) != render::status(session) {
-            notify(
-                "thread/status/changed",
-                json!({ "threadId": id, "status": render::status(session) }),
-            );
         }
     }
     let gone = before
         .sessions
         .keys()
         .filter(|id| now.is_whole && !now.sessions.contains_key(id) && !followed.contains(id));
-    frames.extend(gone.map(|id| rpc::notification("thread/deleted", &json!({ "threadId": id }))));
+    frames.extend(gone.map(|id| Notification::Deleted {}.frame(id)));
     frames
+}
+
+fn changes(earlier: &Session, now: &Session) -> impl Iterator<Item = String> {
+    let mut changes = Vec::new();
+    match (earlier.archived, now.archived) {
+        (false, true) => changes.push(Notification::Archived {}),
+        (true, false) => changes.push(Notification::Unarchived {}),
+        _ => {}
+    }
+    if earlier.title != now.title {
+        changes.push(Notification::Renamed {
+            thread_name: now.title.as_deref(),
+        });
+    }
+    let status = ThreadStatus::of(now);
+    if ThreadStatus::of(earlier) != status {
+        changes.push(Notification::StatusChanged { status });
+    }
+    changes
+        .into_iter()
+        .map(|change| change.frame(now.session_id))
 }

@@ -1,10 +1,14 @@
 //! Whatever the facade cannot answer goes to the agent, methods newer than us included.
 
-use crossdex_session::SessionId;
+use crossdex_session::codex::Reference;
+use crossdex_session::lenient::{member, read};
 use crossdex_session::rpc::{self, Message, Reply};
-use serde_json::{Value, json};
+use crossdex_session::{SessionId, lenient_structs};
+use serde_json::Value;
 
 use crate::connection::{Connection, Handled, Outcome, refusal};
+use crate::params::Addressee;
+use crate::results::Empty;
 use crate::turns::{failed_turn, no_turn_to_steer};
 
 /// What a user types in the TUI for these methods.
@@ -19,6 +23,14 @@ const STARTS_A_TURN: [&str; 4] = [
     "review/start",
     "thread/shellCommand",
 ];
+
+lenient_structs! {
+    /// The members of a result that may name a new thread.
+    struct NewThread {
+        thread: Reference,
+        review_thread_id: Option<String>,
+    }
+}
 
 pub(crate) async fn relay(
     connection: &Connection,
@@ -54,15 +66,11 @@ pub(crate) async fn relay(
     };
     let result = reply?;
     // Title and side threads live inside the agent, and never become sessions.
-    if let Some(thread) = result["thread"]["id"]
-        .as_str()
-        .or(result["reviewThreadId"].as_str())
-        .filter(|thread| thread.parse() != Ok(session))
+    let named: NewThread = read(&result);
+    if let Some(thread) = named.thread.id.or(named.review_thread_id)
+        && thread.parse() != Ok(session)
     {
-        connection
-            .following()
-            .inner_threads
-            .insert(thread.to_owned(), session);
+        connection.following().inner_threads.insert(thread, session);
     }
     Ok(result)
 }
@@ -73,13 +81,13 @@ pub(crate) async fn relay_in_thread(
     method: &str,
     params: Value,
 ) -> Outcome {
-    let thread = params["threadId"].as_str().unwrap_or_default().to_owned();
+    let thread = read::<Addressee>(&params).thread_id.unwrap_or_default();
     match relay(connection, session, method, params).await {
         Ok(result) => Ok(Handled::Reply(result)),
         Err(error) if STARTS_A_TURN.contains(&method) => Ok(failed_turn(&thread, &error.message)),
         // An error to these ends the TUI.
         Err(_) if method == "turn/interrupt" || method == "thread/backgroundTerminals/clean" => {
-            Ok(Handled::Reply(json!({})))
+            Ok(Handled::reply(Empty {}))
         }
         // The TUI then sends the message as a new turn. Most other errors would end it.
         Err(error)

@@ -1,16 +1,29 @@
-//! A thread is a session: starting, resuming, forking, naming and listing.
+//! A thread is a session: starting, resuming, forking and naming.
 
-use std::path::Path;
-use std::sync::Arc;
-
-use crossdex_session::rpc::{self, Reply};
-use crossdex_session::{Fork, NewSession, Page, Query, Session, SessionId, Settings, Update};
+use crossdex_session::lenient::read;
+use crossdex_session::{Fork, NewSession, SessionId, Settings, Update, rpc};
+use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::choices::{Choices, is_same_folder};
+use crate::choices::Choices;
 use crate::connection::{Connection, Handled, Outcome, refusal};
-use crate::render::{self, OLDER_TUI};
-use crate::{history, overview, relay};
+use crate::params::{ForkPoint, Rename};
+use crate::render::{self, OpenedThread, ShownThread};
+use crate::results::{Empty, OneThread};
+use crate::{history, relay};
+
+/// The params of `thread/settings/update`.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct SettingsUpdate {
+    thread_id: SessionId,
+    model: Option<String>,
+    effort: Option<String>,
+    approval_policy: Option<Value>,
+    approvals_reviewer: Option<String>,
+    sandbox_policy: Option<Value>,
+    permissions: Option<String>,
+}
 
 pub(crate) async fn start_thread(connection: &Connection, params: &Value) -> Outcome {
     let is_tui = connection.client().is_tui;
@@ -82,16 +95,17 @@ pub(crate) async fn resume(connection: &Connection, id: SessionId, params: &Valu
         return attach(connection, id, Settings::default(), Vec::new()).await;
     };
     if changes != Settings::default() {
-        let update = json!({
-            "threadId": id,
-            "model": changes.model,
-            "effort": changes.effort,
-            "approvalPolicy": changes.approval_policy,
-            "approvalsReviewer": changes.approvals_reviewer,
-            "sandboxPolicy": changes.sandbox,
-            "permissions": changes.permission_profile,
-        });
-        relay::relay(connection, id, "thread/settings/update", update).await?;
+        let wanted = changes.clone();
+        let update = SettingsUpdate {
+            thread_id: id,
+            model: wanted.model,
+            effort: wanted.effort,
+            approval_policy: wanted.approval_policy,
+            approvals_reviewer: wanted.approvals_reviewer,
+            sandbox_policy: wanted.sandbox,
+            permissions: wanted.permission_profile,
+        };
+        relay::relay(connection, id, "thread/settings/update", json!(update)).await?;
     }
     attach(connection, id, changes, choices.warnings).await
 }
@@ -124,8 +138,8 @@ async fn attach(
             session.agent
         ));
     }
-    let mut result = render::opened_thread(&snapshot.session);
-    result["thread"]["turns"] = history::history(connection, &snapshot).into();
+    let turns = history::history(connection, &snapshot);
+    let result = json!(OpenedThread::of(&snapshot.session, turns));
     Ok(Handled::Attach(result, Box::new(snapshot), warnings))
 }
 
@@ -137,8 +151,9 @@ pub(crate) async fn fork(connection: &Connection, id: SessionId, params: &Value)
         .await?
         .map(|(choices, changes)| (changes, choices.warnings))
         .unwrap_or_default();
-    let mut before_run_id = params["beforeTurnId"].as_str().map(str::to_owned);
-    if let Some(last) = params["lastTurnId"].as_str() {
+    let point: ForkPoint = read(params);
+    let mut before_run_id = point.before_turn_id;
+    if let Some(last) = point.last_turn_id {
         let turns = connection.snapshot(id).await?.turns;
         let place = turns
             .iter()
@@ -155,134 +170,41 @@ pub(crate) async fn fork(connection: &Connection, id: SessionId, params: &Value)
         tentative: true,
         ..NewSession::default()
     };
-    attach(
-        connection,
-        connection
-            .sessions
-            .create(spec)
-            .await
-            .map_err(refusal)?
-            .session_id,
-        Settings::default(),
-        warnings,
-    )
-    .await
+    let fork = connection.sessions.create(spec).await.map_err(refusal)?;
+    attach(connection, fork.session_id, Settings::default(), warnings).await
 }
 
-pub(crate) async fn rename(connection: &Connection, id: SessionId, params: &Value) -> Outcome {
-    match connection
-        .sessions
-        .update(
-            id,
-            Update {
-                title: params["name"].as_str().map(str::to_owned),
-                ..Update::default()
-            },
-        )
-        .await
-    {
+pub(crate) async fn rename(connection: &Connection, id: SessionId, params: Rename) -> Outcome {
+    let update = Update {
+        title: params.name,
+        ..Update::default()
+    };
+    match connection.sessions.update(id, update).await {
+        Ok(_) => Ok(Handled::reply(Empty {})),
         // An error here ends the older TUI.
-        Err(error) if connection.current() == Some(id) => Ok(Handled::Notify(
-            json!({}),
-            vec![render::warning(id, &format!("Not renamed: {error}"))],
-        )),
-        outcome => outcome.map(|_| Handled::Reply(json!({}))).map_err(refusal),
+        Err(error) if connection.current() == Some(id) => {
+            let warning = render::warning(id, &format!("Not renamed: {error}"));
+            Ok(Handled::then_notify(Empty {}, vec![warning]))
+        }
+        Err(error) => Err(refusal(error)),
     }
 }
 
 pub(crate) async fn archive(connection: &Connection, id: SessionId, archived: bool) -> Outcome {
+    let update = Update {
+        archived: Some(archived),
+        ..Update::default()
+    };
     let session = connection
         .sessions
-        .update(
-            id,
-            Update {
-                archived: Some(archived),
-                ..Update::default()
-            },
-        )
+        .update(id, update)
         .await
         .map_err(refusal)?;
-    Ok(Handled::Reply(if archived {
-        json!({})
-    } else {
-        json!({ "thread": render::thread(&session) })
-    }))
-}
-
-pub(crate) async fn list_threads(connection: &Arc<Connection>, params: &Value) -> Reply {
-    let has = |filter: &str, value: &Value| {
-        params[filter]
-            .as_array()
-            .filter(|list| !list.is_empty())
-            .map(|list| list.contains(value))
-    };
-    let wants_another_kind = [
-        "sectionId",
-        "parentThreadId",
-        "ancestorThreadId",
-        "attachedToThreadId",
-        "projectId",
-    ]
-    .iter()
-    .any(|filter| params[filter].is_string());
-    if wants_another_kind || has("sourceKinds", &json!(render::SOURCE)) == Some(false) {
-        return Ok(json!({ "data": [], "nextCursor": null }));
+    if archived {
+        return Ok(Handled::reply(Empty {}));
     }
-    let is_tui = connection.client().is_tui;
-    let version = connection.client().version;
-    if is_tui && version > Some(OLDER_TUI) && connection.pin.is_none() {
-        overview::keep_overview_current(connection).await;
-    }
-    // The TUI's folder is on its own machine.
-    let folders = params["cwd"]
-        .as_array()
-        .map_or(std::slice::from_ref(&params["cwd"]), Vec::as_slice);
-    let folders: Vec<_> = folders
-        .iter()
-        .filter_map(Value::as_str)
-        .filter(|_| !is_tui)
-        .map(Path::new)
-        .collect();
-    let query = Query {
-        page_size: params["limit"].as_u64().map(|limit| limit as usize),
-        page_token: params["cursor"].as_str().map(str::to_owned),
-        search: params["searchTerm"].as_str().map(str::to_owned),
-        archived: Some(params["archived"] == true),
-        used: Some(true),
-        ..Query::default()
-    };
-    let page = match &connection.pin {
-        Some(pin) => Page {
-            sessions: vec![
-                connection
-                    .sessions
-                    .get(pin.session)
-                    .await
-                    .map_err(refusal)?,
-            ],
-            ..Page::default()
-        },
-        None => connection.sessions.list(query).await.map_err(refusal)?,
-    };
-    let is_wanted = |session: &&Session| {
-        let id = json!(session.session_id);
-        let is_in_place = folders.is_empty()
-            || folders
-                .iter()
-                .any(|folder| is_same_folder(folder, &session.workspace));
-        is_in_place
-            && has("includedThreadIds", &id) != Some(false)
-            && has("excludedThreadIds", &id) != Some(true)
-    };
-    let threads: Value = page
-        .sessions
-        .iter()
-        .filter(is_wanted)
-        .map(render::thread)
-        .collect();
-    Ok(
-        json!({ "data": threads, "nextCursor": Some(page.next_page_token).filter(|token| !token.is_empty()) }),
-    )
+    let thread = ShownThread::of(&session);
+    Ok(Handled::reply(OneThread { thread }))
 }
 
 fn one_session_only() -> rpc::Error {

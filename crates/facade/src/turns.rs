@@ -1,18 +1,23 @@
 //! Starting and interrupting turns, and refusing in the one way that the TUI survives.
 
-use crossdex_session::{Error, Input, SessionId, Time, Turn, TurnStatus, codex, rpc};
-use serde_json::{Value, json};
+use crossdex_session::codex::TurnParams;
+use crossdex_session::lenient::read;
+use crossdex_session::{Error, Input, SessionId, Time, Turn, TurnStatus, rpc};
+use serde_json::Value;
 
 use crate::connection::{Connection, Handled, Outcome, refusal};
-use crate::render;
+use crate::params::Interrupt;
+use crate::render::{self, Notification, ShownTurn};
+use crate::results::{Empty, Steered, TurnBegun};
 
 /// The client's params travel as the input's frame, so its model, effort, policies and images take
 /// effect.
 pub(crate) async fn start_turn(connection: &Connection, id: SessionId, params: Value) -> Outcome {
     match connection.sessions.input(id, input_from(&params)).await {
-        Ok(run) => Ok(Handled::Reply(
-            json!({ "turn": render::turn(&running(run), Vec::new()) }),
-        )),
+        Ok(run) => Ok(Handled::reply(TurnBegun {
+            turn: ShownTurn::without_items(&running(run)),
+            review_thread_id: None,
+        })),
         Err(error @ Error::NotFound(_)) if connection.current() != Some(id) => Err(refusal(error)),
         Err(error) => Ok(failed_turn(&id.to_string(), &error.to_string())),
     }
@@ -26,33 +31,27 @@ pub(crate) async fn steer(connection: &Connection, id: SessionId, params: Value)
         .input(id, input_from(&params))
         .await
         .map_err(|_| no_turn_to_steer())?;
-    Ok(Handled::Reply(json!({ "turnId": run })))
+    Ok(Handled::reply(Steered { turn_id: run }))
 }
 
 /// Always a success: an error ends the older TUI.
-pub(crate) async fn interrupt(connection: &Connection, id: SessionId, params: &Value) -> Outcome {
-    let trouble = connection
-        .sessions
-        .interrupt(id, params["turnId"].as_str().map(str::to_owned))
-        .await
-        .err();
-    Ok(Handled::Notify(
-        json!({}),
-        trouble
-            .iter()
-            .map(|error| render::warning(id, &format!("Not interrupted: {error}")))
-            .collect(),
-    ))
+pub(crate) async fn interrupt(
+    connection: &Connection,
+    id: SessionId,
+    params: Interrupt,
+) -> Outcome {
+    let warnings = match connection.sessions.interrupt(id, params.turn_id).await {
+        Ok(_) => Vec::new(),
+        Err(error) => vec![render::warning(id, &format!("Not interrupted: {error}"))],
+    };
+    Ok(Handled::then_notify(Empty {}, warnings))
 }
 
 fn input_from(params: &Value) -> Input {
-    let key = params["clientUserMessageId"]
-        .as_str()
-        .filter(|key| !key.is_empty())
-        .map(str::to_owned);
+    let turn: TurnParams = read(params);
     Input {
-        text: codex::typed_text(params),
-        key,
+        text: turn.text(),
+        key: turn.client_user_message_id.filter(|key| !key.is_empty()),
         frame: Some(rpc::notification("turn/start", params).into()),
         by: None,
     }
@@ -85,16 +84,19 @@ pub(crate) fn failed_turn(thread: &str, reason: &str) -> Handled {
         ended_at: Some(Time::now()),
         ..started.clone()
     };
-    let [started, failed] = [started, failed].map(|turn| render::turn(&turn, Vec::new()));
-    let notify = |method, turn: &Value| {
-        rpc::notification(method, &json!({ "threadId": thread, "turn": turn }))
-    };
     let notifications = vec![
-        notify("turn/started", &started),
-        notify("turn/completed", &failed),
+        Notification::TurnStarted {
+            turn: ShownTurn::without_items(&started),
+        }
+        .frame(thread),
+        Notification::TurnCompleted {
+            turn: ShownTurn::without_items(&failed),
+        }
+        .frame(thread),
     ];
-    Handled::Notify(
-        json!({ "turn": started, "reviewThreadId": thread }),
-        notifications,
-    )
+    let result = TurnBegun {
+        turn: ShownTurn::without_items(&started),
+        review_thread_id: Some(thread.to_owned()),
+    };
+    Handled::then_notify(result, notifications)
 }

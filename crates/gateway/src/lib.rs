@@ -9,7 +9,9 @@ mod gateway;
 mod http;
 mod meter;
 mod origin;
+mod pacing;
 mod providers;
+pub mod thread;
 
 pub use catalog::entries::CatalogModel;
 pub use catalog::facts::Facts;
@@ -17,7 +19,7 @@ pub use catalog::models_file::{ModelsFile, ModelsFileError};
 pub use catalog::price::Price;
 pub use crossdex_translate::{Class, Effort, Failure, Quirk, Quirks, Wire};
 pub use exchange::ask;
-pub use exchange::pacing::rest_if_busy;
+
 pub use gateway::Gateway;
 pub use http::errors::error_response;
 pub use http::router;

@@ -10,8 +10,13 @@ use crate::origin::Origin;
 const LONGEST_ERROR: usize = 500;
 const LONGEST_THREAD_ID: usize = 128;
 
-/// Called on the request's own task, so it must not wait.
+/// Keeps the accounts. It is called on the gateway's thread, so it must not wait.
 pub trait Recorder: Send + Sync {
+    /// Whether this caller may have a request answered. After a refusal no provider hears of it.
+    fn admit(&self, _origin: &Origin) -> Result<(), Failure> {
+        Ok(())
+    }
+
     fn begin(&self);
     fn record(&self, record: Record);
 }
@@ -68,6 +73,13 @@ impl Meter {
             recorder,
             began: Instant::now(),
             record,
+        }
+    }
+
+    pub fn check_admitted(&self) -> Result<(), Failure> {
+        match &self.recorder {
+            Some(recorder) => recorder.admit(&self.record.origin),
+            None => Ok(()),
         }
     }
 

@@ -21,6 +21,7 @@ use tokio::sync::{Semaphore, watch};
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
+use crate::lane::Lane;
 use crate::socket::{Socket, Tether};
 
 /// A connection keeps its read buffer for as long as its reply streams.
@@ -83,13 +84,20 @@ impl Connections {
             match listener.accept().await {
                 Ok((stream, _)) => {
                     let socket = Socket::new(stream, seats.clone().try_acquire_owned().ok());
-                    let (tls, draining) = (tls.clone(), self.0.subscribe());
-                    match socket.seat {
-                        Some(_) => drop(tokio::spawn(greet(socket, tls, routes.clone(), draining))),
-                        None => drop(tokio::spawn(timeout(
-                            HANDSHAKE,
-                            greet(socket, tls, turning_away.clone(), draining),
-                        ))),
+                    let has_seat = socket.seat.is_some();
+                    let routes = if has_seat { &routes } else { &turning_away };
+                    let lane = Lane::default();
+                    let connection = greet(
+                        socket,
+                        tls.clone(),
+                        routes.clone(),
+                        lane.clone(),
+                        self.0.subscribe(),
+                    );
+                    if has_seat {
+                        tokio::spawn(lane.drive(Box::pin(connection)));
+                    } else {
+                        tokio::spawn(timeout(HANDSHAKE, connection));
                     }
                 }
                 // Out of descriptors, most likely, which passes as streams end.
@@ -143,18 +151,22 @@ async fn greet(
     socket: Socket,
     tls: Option<TlsAcceptor>,
     routes: Router,
+    lane: Lane,
     draining: watch::Receiver<Stage>,
 ) {
     let tether = socket.tether.clone();
     let Some(tls) = tls else {
-        return serve(socket, tether, routes, draining).await;
+        return serve(socket, tether, routes, lane, draining).await;
     };
     // Boxed, or plain connections would carry the room that TLS needs.
     Box::pin(async {
         let mut stopping = draining.clone();
-        let greeted = tokio::select! { greeted = timeout(HANDSHAKE, tls.accept(socket)) => greeted, Ok(()) = stopping.changed() => return };
+        let greeted = tokio::select! {
+            greeted = timeout(HANDSHAKE, tls.accept(socket)) => greeted,
+            Ok(()) = stopping.changed() => return,
+        };
         if let Ok(Ok(socket)) = greeted {
-            serve(socket, tether, routes, draining).await;
+            serve(socket, tether, routes, lane, draining).await;
         }
     })
     .await;
@@ -164,11 +176,13 @@ async fn serve(
     socket: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     tether: Arc<Tether>,
     routes: Router,
+    lane: Lane,
     mut draining: watch::Receiver<Stage>,
 ) {
     let routes = TowerToHyperService::new(routes);
     let service = service_fn(move |mut request: Request<Incoming>| {
         request.extensions_mut().insert(tether.clone());
+        request.extensions_mut().insert(lane.clone());
         routes.call(request)
     });
     let connection = http1::Builder::new()

@@ -10,7 +10,7 @@ use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::Response;
 use crossdex_session::{Caller, Scope};
-use futures_util::future::OptionFuture;
+
 use url::Url;
 
 use crate::access::Access;
@@ -106,16 +106,13 @@ impl Guard {
 }
 
 async fn with_token(State(guard): State<Guard>, mut request: Request, next: Next) -> Response {
-    let (presented, connection) = (
-        Token::presented_in(request.headers()),
-        request.extensions().get().cloned(),
-    );
-    let identified = OptionFuture::from(
-        presented
-            .as_ref()
-            .map(|token| guard.access.identify(token, connection.as_ref())),
-    );
-    match identified.await.unwrap_or(Ok(None)) {
+    let presented = Token::presented_in(request.headers());
+    let connection = request.extensions().get().cloned();
+    let identified = match &presented {
+        Some(token) => guard.access.identify(token, connection.as_ref()).await,
+        None => Ok(None),
+    };
+    match identified {
         Ok(Some(caller)) => {
             if let Some(objection) = guard.objection(&caller) {
                 return turn_away(&request, StatusCode::FORBIDDEN, "forbidden", objection);
@@ -125,19 +122,7 @@ async fn with_token(State(guard): State<Guard>, mut request: Request, next: Next
         Ok(None)
             if guard.open.admits(request.headers())
                 && !presented.is_some_and(|token| token.is_of_a_store()) => {}
-        Ok(None) => {
-            let message = "send the crossdex token as `Authorization: Bearer TOKEN`";
-            let mut response = turn_away(
-                &request,
-                StatusCode::UNAUTHORIZED,
-                "invalid_api_key",
-                message,
-            );
-            response
-                .headers_mut()
-                .insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
-            return response;
-        }
+        Ok(None) => return unauthorized(&request),
         Err(error) => {
             let message = format!("the token cannot be checked just now: {error}");
             return turn_away(
@@ -149,4 +134,19 @@ async fn with_token(State(guard): State<Guard>, mut request: Request, next: Next
         }
     }
     next.run(request).await
+}
+
+/// The answer to a request that has no valid token.
+pub fn unauthorized(request: &Request) -> Response {
+    let message = "send the crossdex token as `Authorization: Bearer TOKEN`";
+    let mut response = turn_away(
+        request,
+        StatusCode::UNAUTHORIZED,
+        "invalid_api_key",
+        message,
+    );
+    response
+        .headers_mut()
+        .insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+    response
 }

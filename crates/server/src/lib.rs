@@ -5,6 +5,7 @@ pub mod access;
 mod connections;
 mod errors;
 mod guard;
+mod lane;
 pub mod port;
 mod site;
 mod socket;
@@ -13,5 +14,6 @@ pub mod token;
 
 pub use connections::Connections;
 pub use errors::Refusal;
-pub use guard::{Area, Guard, Open, Routes};
+pub use guard::{Area, Guard, Open, Routes, unauthorized};
+pub use lane::on_runtime;
 pub use site::Site;

@@ -12,6 +12,7 @@ use axum::routing::get;
 use axum::{Json, Router};
 use serde_json::json;
 use tokio::net::TcpListener;
+use tokio::runtime::Handle;
 use tokio_rustls::TlsAcceptor;
 
 use crate::connections::Connections;
@@ -29,6 +30,13 @@ pub async fn bind(host: &str, port: u16) -> Result<TcpListener> {
             }
             _ => anyhow!("cannot listen on {host} port {port}: {error}; check --host and --port"),
         })
+}
+
+/// Has another runtime watch the socket and those that it accepts.
+pub fn hand_over(socket: TcpListener, runtime: &Handle) -> std::io::Result<TcpListener> {
+    let socket = socket.into_std()?;
+    let _entered = runtime.enter();
+    TcpListener::from_std(socket)
 }
 
 /// Where this machine finds a listener, which may be bound to every address.

@@ -8,6 +8,7 @@ pub mod cursor;
 mod environment;
 mod event;
 mod fold;
+pub mod lenient;
 mod remote;
 pub mod rpc;
 mod session;

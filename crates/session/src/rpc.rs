@@ -95,15 +95,16 @@ impl Message {
     }
 }
 
-pub fn request(id: impl Serialize, method: &str, params: &Value) -> String {
+pub fn request(id: impl Serialize, method: &str, params: &impl Serialize) -> String {
     let mut frame = json!({ "id": id, "method": method });
+    let params = json!(params);
     if !params.is_null() {
-        frame["params"] = params.clone();
+        frame["params"] = params;
     }
     frame.to_string()
 }
 
-pub fn notification(method: &str, params: &Value) -> String {
+pub fn notification(method: &str, params: &impl Serialize) -> String {
     json!({ "method": method, "params": params }).to_string()
 }
 

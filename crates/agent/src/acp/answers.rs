@@ -1,89 +1,93 @@
 //! Permission requests as approvals, and answers as the options that the agent offered.
 
+use crossdex_session::lenient::read;
 use crossdex_session::rpc::Reply;
 use crossdex_session::{Answer, Approval, ApprovalKind, Error, Outcome, Pending, Result};
-use serde_json::{Value, json};
+use serde_json::Value;
 
+use super::frames::{OptionKind, PermissionOption};
+use super::outgoing::PermissionOutcome;
 use crate::files::disclosure::add_reason;
 use crate::peer::BY_RULE;
 use crate::requests::native_answer;
 
 /// The member of an approval that holds the agent's options.
 const OPTIONS: &str = "options";
+/// The member that says which answers the TUI may offer.
+const DECISIONS: &str = "availableDecisions";
+const LASTING_YES: &str = "acceptForSession";
 
-fn option<'o>(options: &'o Value, kind: &str) -> Option<&'o Value> {
-    options
-        .as_array()?
-        .iter()
-        .find(|option| option["kind"] == kind)
+fn option(options: &Value, kind: OptionKind) -> Option<PermissionOption> {
+    let options: Vec<PermissionOption> = read(options);
+    options.into_iter().find(|option| option.kind == kind)
 }
 
 /// The TUI has its own words for a lasting yes, so the agent's words go into the reason.
 /// For a change of mode a lasting yes means no more questions at all, and is not offered.
 pub(super) fn offer(approval: &mut Approval, options: &Value, changes_mode: bool) {
-    let lasting = option(options, "allow_always").filter(|_| !changes_mode);
-    if let Some(name) = lasting.map(|option| option["name"].as_str().unwrap_or("Always allow")) {
-        add_reason(
-            approval,
-            &format!(
-                "To this agent, \"don't ask again\" means \"{name}\", and it may keep that after the session."
-            ),
+    let lasting = option(options, OptionKind::AllowAlways).filter(|_| !changes_mode);
+    if let Some(lasting) = &lasting {
+        let name = lasting.name.as_deref().unwrap_or("Always allow");
+        let meaning = format!(
+            "To this agent, \"don't ask again\" means \"{name}\", \
+             and it may keep that after the session."
         );
+        add_reason(approval, &meaning);
     }
     if approval.kind == ApprovalKind::CommandExecution {
-        let offered = [
-            ("accept", option(options, "allow_once")),
-            ("acceptForSession", lasting),
-            ("decline", option(options, "reject_once")),
+        let decisions = [
+            option(options, OptionKind::AllowOnce).map(|_| "accept"),
+            lasting.map(|_| LASTING_YES),
+            option(options, OptionKind::RejectOnce).map(|_| "decline"),
+            Some("cancel"),
         ];
-        let decisions = offered
-            .into_iter()
-            .filter(|(_, option)| option.is_some())
-            .map(|(decision, _)| decision);
-        approval.details.insert(
-            "availableDecisions".to_owned(),
-            decisions.chain(["cancel"]).collect(),
-        );
+        let decisions = decisions.into_iter().flatten().collect();
+        approval.details.insert(DECISIONS.to_owned(), decisions);
     }
     approval.details.insert(OPTIONS.to_owned(), options.clone());
-}
-
-pub(super) fn cancelled() -> Value {
-    json!({ "outcome": { "outcome": "cancelled" } })
 }
 
 /// A single yes or no never becomes a lasting one.
 pub(super) fn response_to(pending: &Pending, answer: &Answer) -> Result<Reply> {
     let options = pending.payload.details.get(OPTIONS).unwrap_or(&Value::Null);
-    let native = native_answer(answer)?.unwrap_or_default();
-    let chosen = match (answer.outcome, native["decision"].as_str()) {
-        (Outcome::Approve, decision) => {
-            let on_offer = pending
-                .payload
-                .details
-                .get("availableDecisions")
-                .and_then(Value::as_array);
-            let is_offered =
-                on_offer.is_none_or(|decisions| decisions.contains(&json!("acceptForSession")));
-            let lasting = option(options, "allow_always");
-            let asked_for = lasting.filter(|_| is_offered && decision == Some("acceptForSession"));
-            // A manifest that allows everything has said yes for good already.
-            let by_rule = lasting
-                .filter(|_| answer.reason.as_deref() == Some(BY_RULE) && answer.by.is_none());
-            let missing =
-                || Error::Invalid("the agent offers no way to allow this just once".to_owned());
-            Some(
-                asked_for
-                    .or(option(options, "allow_once"))
-                    .or(by_rule)
-                    .ok_or_else(missing)?,
-            )
+    let native = native_answer(answer)?;
+    let decision = native
+        .as_ref()
+        .and_then(|result| result.get("decision")?.as_str());
+    let chosen = match (answer.outcome, decision) {
+        (Outcome::Approve, _) => {
+            let wants_lasting = decision == Some(LASTING_YES) && offers_lasting_yes(pending);
+            Some(way_to_allow(options, answer, wants_lasting)?)
         }
         (_, Some("cancel")) => None,
-        _ => option(options, "reject_once"),
+        _ => option(options, OptionKind::RejectOnce),
     };
-    Ok(Ok(chosen.map_or_else(
-        cancelled,
-        |option| json!({ "outcome": { "outcome": "selected", "optionId": option["optionId"] } }),
-    )))
+    let outcome = match chosen {
+        Some(PermissionOption { option_id, .. }) => PermissionOutcome::Selected { option_id },
+        None => PermissionOutcome::Cancelled,
+    };
+    Ok(Ok(outcome.result()))
+}
+
+fn offers_lasting_yes(pending: &Pending) -> bool {
+    match pending.payload.details.get(DECISIONS) {
+        Some(Value::Array(decisions)) => decisions.iter().any(|one| one == LASTING_YES),
+        _ => true,
+    }
+}
+
+fn way_to_allow(options: &Value, answer: &Answer, wants_lasting: bool) -> Result<PermissionOption> {
+    // A manifest that allows everything has said yes for good already.
+    let is_by_rule = answer.reason.as_deref() == Some(BY_RULE) && answer.by.is_none();
+    match (
+        option(options, OptionKind::AllowOnce),
+        option(options, OptionKind::AllowAlways),
+    ) {
+        (_, Some(lasting)) if wants_lasting => Ok(lasting),
+        (Some(once), _) => Ok(once),
+        (None, Some(lasting)) if is_by_rule => Ok(lasting),
+        (None, _) => Err(Error::Invalid(
+            "the agent offers no way to allow this just once".to_owned(),
+        )),
+    }
 }

@@ -4,13 +4,16 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use crossdex_session::lenient::read;
 use crossdex_session::rpc::{self, Reply};
 use crossdex_session::{Agent, Error, Permission, Result, Session, Tip};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::choices::{Selectors, WantedSettings};
+use super::frames::{Abilities, Hello, SettingsReport};
 use super::listener::{AcpListener, AcpMemory, Replay};
+use super::outgoing::{Authenticate, OpenSession};
 use super::{Acp, login};
 use crate::adapter::{Running, memory_in};
 use crate::assignment::Assignment;
@@ -38,14 +41,14 @@ fn introduction(takes_questions: bool) -> Value {
 impl Acp {
     pub async fn start(spec: &AgentSpec, assignment: Assignment) -> Result<Arc<Self>> {
         let forks = assignment.forks;
-        let read = |tip: &Tip| {
+        let starting_point = |tip: &Tip| {
             (
                 tip.session.clone(),
                 memory_in::<AcpMemory>(tip),
                 tip.fold.run_id().map(str::to_owned),
             )
         };
-        let (session, memory, awaited_run) = assignment.log.look(read).await?;
+        let (session, memory, awaited_run) = assignment.log.look(starting_point).await?;
         let memory = memory?;
         let agent = Self::spawn(spec, assignment, |files| {
             AcpListener::new(spec.name.clone(), login::advice(spec), memory, files)
@@ -74,19 +77,21 @@ impl Acp {
             .call_briefly("initialize", &introduction(takes_questions))
             .await?
             .map_err(refused)?;
-        if hello["protocolVersion"] != VERSION {
-            let theirs = &hello["protocolVersion"];
+        let hello: Hello = read(&hello);
+        if hello.protocol_version != VERSION {
+            let theirs = &hello.protocol_version;
             return Err(Error::Invalid(format!(
                 "the agent speaks ACP version {theirs}, and crossdex {VERSION}"
             )));
         }
-        let (abilities, sign_in) = (&hello["agentCapabilities"], login::request(spec, &hello));
+        let (abilities, sign_in) = (&hello.agent_capabilities, login::request(spec, &hello));
         let memory = self.state().listener.memory.clone();
         let earlier = memory.session.filter(|_| memory.has_turns);
-        let mut params = json!({ "cwd": session.workspace.to_string_lossy(), "mcpServers": [] });
-        if let Some(meta) = spec.asking_meta.clone().filter(|_| session.must_ask()) {
-            params["_meta"] = meta;
-        }
+        let params = OpenSession {
+            cwd: session.workspace.to_string_lossy().into_owned(),
+            meta: spec.asking_meta.clone().filter(|_| session.must_ask()),
+            ..OpenSession::default()
+        };
         let reopened = match &earlier {
             Some(earlier) => self
                 .reopen(earlier, params.clone(), abilities, forks, sign_in.as_ref())
@@ -110,10 +115,11 @@ impl Acp {
                 .await?
                 .map_err(refused)?,
         };
+        let opened: SettingsReport = read(&opened);
         let wanted = WantedSettings::in_settings(&session.settings);
         {
             let listener = &mut self.state().listener;
-            listener.memory.session = opened["sessionId"].as_str().map(str::to_owned).or(earlier);
+            listener.memory.session = opened.session_id.clone().or(earlier);
             listener.memory.is_lost |= is_lost;
             listener.memory.has_turns &= !is_lost;
             listener.choices = Selectors::new(abilities, &opened);
@@ -124,7 +130,9 @@ impl Acp {
                 .clone()
                 .filter(|model| !listener.choices.has_model(model));
             listener.replay = replay;
-            awaited_run.map(|run| listener.expect(&run));
+            if let Some(run) = awaited_run {
+                listener.expect(&run);
+            }
         }
         if session.settings.model_provider.is_none() {
             self.check_model(&wanted)?;
@@ -136,23 +144,24 @@ impl Acp {
     async fn reopen(
         &self,
         earlier: &str,
-        mut params: Value,
-        abilities: &Value,
+        mut params: OpenSession,
+        abilities: &Abilities,
         forks: bool,
-        sign_in: Option<&Value>,
+        sign_in: Option<&Authenticate>,
     ) -> Result<std::result::Result<Option<Value>, rpc::Error>> {
-        params["sessionId"] = earlier.into();
-        let offers = |ability: &str| abilities["sessionCapabilities"][ability].is_object();
+        params.session_id = Some(earlier.to_owned());
+        let offered = &abilities.session_capabilities;
         let ways = [
-            ("session/fork", forks && offers("fork")),
-            ("session/resume", !forks && offers("resume")),
-            ("session/load", !forks && abilities["loadSession"] == true),
+            ("session/fork", forks && offered.fork.is_some()),
+            ("session/resume", !forks && offered.resume.is_some()),
+            ("session/load", !forks && abilities.load_session),
         ];
         for (method, _) in ways.into_iter().filter(|(_, is_offered)| *is_offered) {
             match self.call_signed_in(method, &params, sign_in).await? {
                 Err(error) if login::is_needed(&error) => return Ok(Err(error)),
                 Err(error) => {
-                    tracing::warn!(target: "host", session = %self.log.id, "{method}: {}", login::explain(&error, ""))
+                    let reason = login::explain(&error, "");
+                    tracing::warn!(target: "host", session = %self.log.id, "{method}: {reason}");
                 }
                 Ok(result) => {
                     while method != "session/resume"
@@ -171,8 +180,8 @@ impl Acp {
     async fn call_signed_in(
         &self,
         method: &str,
-        params: &Value,
-        sign_in: Option<&Value>,
+        params: &OpenSession,
+        sign_in: Option<&Authenticate>,
     ) -> Result<Reply> {
         let reply = self.call_briefly(method, params).await?;
         let Some(sign_in) = sign_in.filter(|_| reply.as_ref().is_err_and(login::is_needed)) else {
@@ -210,14 +219,21 @@ pub(crate) async fn describe(
     let hello = ask(1, "initialize", &introduction(false))
         .await?
         .map_err(refused)?;
-    let place = json!({ "cwd": workspace.to_string_lossy(), "mcpServers": [] });
+    let hello: Hello = read(&hello);
+    let place = json!(OpenSession {
+        cwd: workspace.to_string_lossy().into_owned(),
+        ..OpenSession::default()
+    });
     let mut opened = ask(2, "session/new", &place).await?;
-    if let Some(sign_in) =
-        login::request(spec, &hello).filter(|_| opened.as_ref().is_err_and(login::is_needed))
-        && let Ok(Ok(Ok(_))) =
-            tokio::time::timeout(TIME_TO_SIGN_IN, ask(3, "authenticate", &sign_in)).await
+    if opened.as_ref().is_err_and(login::is_needed)
+        && let Some(sign_in) = login::request(spec, &hello)
     {
-        opened = ask(4, "session/new", &place).await?;
+        let sign_in = json!(sign_in);
+        let signing_in = tokio::time::timeout(TIME_TO_SIGN_IN, ask(3, "authenticate", &sign_in));
+        if let Ok(Ok(Ok(_))) = signing_in.await {
+            opened = ask(4, "session/new", &place).await?;
+        }
     }
-    Ok(Selectors::new(&hello["agentCapabilities"], &opened.map_err(refused)?).offers())
+    let opened = read(&opened.map_err(refused)?);
+    Ok(Selectors::new(&hello.agent_capabilities, &opened).offers())
 }

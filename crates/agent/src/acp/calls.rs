@@ -5,8 +5,9 @@ use std::time::Instant;
 use crossdex_session::{Approval, ApprovalKind, Body, PlanStep, tools};
 use serde_json::{Map, Value, json};
 
-use super::description::{describe, title};
-use super::edits::is_edit;
+use super::description::describe;
+use super::frames::PermissionRequest;
+use super::tool_call::{CallStatus, PlanEntry, ToolCall};
 use super::{answers, output};
 use crate::files::disclosure::{self, Files};
 
@@ -14,7 +15,7 @@ use crate::files::disclosure::{self, Files};
 pub(super) struct OpenCall {
     /// Agents reuse their own ids from turn to turn.
     pub item_id: String,
-    merged: Value,
+    merged: ToolCall,
     announced: Option<(String, Value)>,
     /// As much of its content as has gone out.
     streamed: String,
@@ -29,32 +30,29 @@ pub(super) struct OpenCall {
     pub is_over: bool,
 }
 
-pub(super) fn plan(entries: &Value) -> Option<Body> {
-    let step = |entry: &Value| {
-        let status = match entry["status"].as_str() {
-            Some("in_progress") => "inProgress",
-            Some("completed" | "cancelled") => "completed",
+pub(super) fn plan(entries: Vec<PlanEntry>) -> Body {
+    let step = |entry: PlanEntry| {
+        let status = match entry.status.as_str() {
+            "in_progress" => "inProgress",
+            "completed" | "cancelled" => "completed",
             _ => "pending",
         };
         Some(PlanStep {
-            step: entry["content"]
-                .as_str()
-                .or(entry["description"].as_str())?
-                .to_owned(),
+            step: entry.content.or(entry.description)?,
             status: status.to_owned(),
         })
     };
-    Some(Body::PlanUpdated {
+    Body::PlanUpdated {
         explanation: None,
-        steps: entries.as_array()?.iter().filter_map(step).collect(),
-    })
+        steps: entries.into_iter().filter_map(step).collect(),
+    }
 }
 
 impl OpenCall {
     pub fn new() -> Self {
         Self {
             item_id: uuid::Uuid::new_v4().to_string(),
-            merged: json!({}),
+            merged: ToolCall::default(),
             announced: None,
             streamed: String::new(),
             has_terminal_output: false,
@@ -73,76 +71,58 @@ impl OpenCall {
 
     /// Whether the agent is waiting for it.
     pub fn holds_its_run(&self) -> bool {
-        !self.is_over && !self.is_dormant && !self.runs_on() && !self.is_in_background()
+        !self.is_over && !self.is_dormant && !self.runs_on() && !self.merged.is_in_background()
     }
 
-    fn has_terminal(&self) -> bool {
-        self.merged["_meta"]["terminal_info"].is_object()
-    }
-
-    /// The call is done, but its terminal is not.
-    fn is_in_background(&self) -> bool {
-        self.merged["status"] == "completed"
-            && self.has_terminal()
-            && self.merged["_meta"]["terminal_exit"].is_null()
-    }
-
-    fn merge(&mut self, update: &Value) {
+    fn merge(&mut self, update: ToolCall) {
         self.is_dormant = false;
-        for (name, value) in update
-            .as_object()
-            .into_iter()
-            .flatten()
-            .filter(|(_, value)| !value.is_null())
-        {
-            match (&mut self.merged[name], value) {
-                (Value::Object(known), Value::Object(more)) if name == "_meta" => {
-                    known.extend(more.clone())
-                }
-                (known, _) => *known = value.clone(),
-            }
-        }
+        self.merged.merge(update);
     }
 
-    pub fn update(&mut self, update: &Value, files: &Files) -> Vec<Body> {
+    pub fn update(&mut self, mut update: ToolCall, files: &Files) -> Vec<Body> {
+        let piece = update.take_terminal_output();
+        let has_new_content = update.content.is_some();
         self.merge(update);
-        let status = self.merged["status"].as_str().unwrap_or_default();
-        let (is_done, is_completed) = (
-            matches!(status, "completed" | "failed"),
-            status == "completed",
-        );
-        if let Some(plan) = plan(&self.merged["rawInput"]["todos"])
-            .filter(|_| self.announced.is_none() && status != "failed")
+        let (call, input) = (&self.merged, self.merged.input());
+        let is_completed = call.is_completed();
+        let is_done = is_completed || call.has_failed();
+        if let Some(todos) = input.todos
+            && self.announced.is_none()
+            && !call.has_failed()
         {
             self.is_over = is_done;
-            return is_done.then_some(plan).into_iter().collect();
+            return if is_done {
+                vec![plan(todos)]
+            } else {
+                Vec::new()
+            };
         }
-        let piece = ["terminal_output", "terminal_output_delta"]
-            .iter()
-            .find_map(|name| update["_meta"][name]["data"].as_str());
+
         // Claude Code never says that a command is in progress.
-        let has_begun = status == "in_progress"
-            || piece.is_some()
-            || (self.has_terminal() && self.merged["rawInput"]["command"].is_string());
+        let is_in_a_terminal = call.terminal.opened.is_some()
+            && input.command.is_some_and(|command| command.is_string());
+        let has_begun =
+            call.status == Some(CallStatus::InProgress) || piece.is_some() || is_in_a_terminal;
+        let mut bodies = Vec::new();
         // An edit waits for its approval, whose diff is the whole one.
-        let is_known = is_done || (has_begun && !is_edit(&self.merged));
-        let mut bodies = Vec::from_iter(is_known.then(|| self.announce(files)).flatten());
+        if is_done || (has_begun && !call.is_edit()) {
+            bodies.extend(self.announce(files));
+        }
+
         self.has_terminal_output |= piece.is_some();
-        let mut more = piece.unwrap_or_default().to_owned();
-        if !is_done
-            && !self.has_terminal_output
-            && self.announced.is_some()
-            && update["content"].is_array()
-        {
+        let mut more = piece.unwrap_or_default();
+        if !is_done && !self.has_terminal_output && self.announced.is_some() && has_new_content {
             let shown = output::so_far(&self.merged);
             more = output::continuation(&self.streamed, &shown).to_owned();
             self.streamed = shown;
         }
-        bodies.extend((!more.is_empty()).then(|| Body::ToolOutput {
-            tool_call_id: self.item_id.clone(),
-            text: more,
-        }));
-        if is_done && !self.is_in_background() {
+        if !more.is_empty() {
+            bodies.push(Body::ToolOutput {
+                tool_call_id: self.item_id.clone(),
+                text: more,
+            });
+        }
+        if is_done && !self.merged.is_in_background() {
             bodies.push(self.end(is_completed, files));
         }
         bodies
@@ -151,12 +131,13 @@ impl OpenCall {
     pub fn end(&mut self, is_completed: bool, files: &Files) -> Body {
         self.is_over = true;
         let (exit_code, declined) = (output::exit_code(&self.merged), self.may_run == Some(false));
-        let was_killed = self.merged["_meta"]["terminal_exit"]["signal"].is_string();
+        let was_killed = self.merged.was_killed();
         // A command may be named only after it was announced. A diff stays the one that was
         // approved.
-        let announced = self.announced.clone().filter(|(name, _)| {
-            name != tools::COMMAND || self.merged["rawInput"]["command"].is_null()
-        });
+        let announced = self
+            .announced
+            .clone()
+            .filter(|(name, _)| name != tools::COMMAND || self.merged.input().command.is_none());
         let (name, input) = announced.unwrap_or_else(|| describe(&self.merged, files));
         Body::ToolCompleted {
             tool_call_id: self.item_id.clone(),
@@ -172,9 +153,10 @@ impl OpenCall {
     }
 
     /// The call's own announcement comes first, so that its diff is on screen before the question.
-    pub fn ask(&mut self, request: &Value, hitl_id: String, files: &Files) -> Vec<Body> {
+    pub fn ask(&mut self, request: PermissionRequest, hitl_id: String, files: &Files) -> Vec<Body> {
         let (mut bodies, before) = (Vec::new(), self.merged.clone());
-        self.merge(&request["toolCall"]);
+        let explanation = request.tool_call.text();
+        self.merge(request.tool_call);
         let (name, input) = describe(&self.merged, files);
         // A call may ask twice, and the user must see what it asks this time.
         if self
@@ -204,14 +186,14 @@ impl OpenCall {
             None => self.describe_as_command(
                 &mut payload,
                 (name == tools::COMMAND).then_some(&input),
-                request,
+                &explanation,
                 files,
             ),
         }
         answers::offer(
             &mut payload,
-            &request["options"],
-            self.merged["kind"] == "switch_mode",
+            &request.options,
+            self.merged.is_of_kind("switch_mode"),
         );
         bodies.push(Body::ApprovalRequested { hitl_id, payload });
         bodies
@@ -222,16 +204,16 @@ impl OpenCall {
         &self,
         approval: &mut Approval,
         command: Option<&Value>,
-        request: &Value,
+        explanation: &str,
         files: &Files,
     ) {
-        let (workspace, title) = (files.workspace.to_string_lossy(), title(&self.merged));
-        let (command, folder) = match (command, &self.merged["rawInput"]) {
+        let (workspace, title) = (files.workspace.to_string_lossy(), self.merged.title());
+        let (command, folder) = match (command, &self.merged.raw_input) {
             (Some(input), _) => (
                 input["command"].clone(),
                 input["cwd"].as_str().unwrap_or(&workspace),
             ),
-            (None, raw @ Value::Object(members)) if !members.is_empty() => (
+            (None, Some(raw @ Value::Object(members))) if !members.is_empty() => (
                 json!(tools::command_for(&format!("{title} {raw}"))),
                 &*workspace,
             ),
@@ -245,10 +227,8 @@ impl OpenCall {
         if folder != workspace {
             disclosure::add_reason(approval, &format!("In {folder}."));
         }
-        if let Some(words) =
-            Some(output::text_in(&request["toolCall"])).filter(|words| !words.is_empty())
-        {
-            disclosure::add_reason(approval, &words);
+        if !explanation.is_empty() {
+            disclosure::add_reason(approval, explanation);
         }
     }
 
@@ -262,7 +242,7 @@ impl OpenCall {
             .filter(|_| !self.is_over && self.outlived_run.is_none())?;
         if name == tools::COMMAND
             && self.may_run != Some(false)
-            && (ended_well || self.is_in_background())
+            && (ended_well || self.merged.is_in_background())
         {
             self.outlived_run = Some(run.to_owned());
             return None;
@@ -271,7 +251,7 @@ impl OpenCall {
         // If the agent goes on with it after all, that must be seen.
         if ended_well {
             *self = Self {
-                merged: self.merged.take(),
+                merged: std::mem::take(&mut self.merged),
                 is_dormant: true,
                 ..Self::new()
             };

@@ -1,11 +1,13 @@
 //! An agent's model, effort and mode: as config options, or in the older form that has a method for
 //! each.
 
+use crossdex_session::codex::TurnParams;
 use crossdex_session::{Agent, Model, Settings};
-use serde_json::{Value, json};
+use serde_json::json;
 
-pub(super) const COUNT: usize = 3;
-const CATEGORIES: [&str; COUNT] = ["model", "thought_level", "mode"];
+use super::frames::{Abilities, Alternative, OlderSelector, SettingsReport};
+use super::outgoing::SessionRequest;
+
 const PLAN: &str = "plan";
 /// The mode in which Claude Code, Qwen Code and Gemini CLI ask before they act.
 const ASKING: &str = "default";
@@ -13,6 +15,26 @@ const ASKING: &str = "default";
 const EFFORTS: [&str; 8] = [
     "default", "none", "minimal", "low", "medium", "high", "xhigh", "max",
 ];
+
+#[derive(Clone, Copy)]
+pub(super) enum Category {
+    Model,
+    Effort,
+    Mode,
+}
+
+impl Category {
+    /// In the order in which they are set, as another model may offer other efforts.
+    pub const ALL: [Self; 3] = [Self::Model, Self::Effort, Self::Mode];
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Model => "model",
+            Self::Effort => "thought_level",
+            Self::Mode => "mode",
+        }
+    }
+}
 
 /// One thing that can be chosen: the model, the effort or the mode.
 #[derive(Default)]
@@ -26,7 +48,9 @@ struct Selector {
 /// All that can be chosen in an agent's session, and what is chosen now.
 #[derive(Default)]
 pub(super) struct Selectors {
-    all: [Selector; COUNT],
+    model: Selector,
+    effort: Selector,
+    mode: Selector,
     pub takes_images: bool,
     pub must_ask: bool,
     /// The session's model, if the agent no longer has it.
@@ -40,18 +64,17 @@ pub(super) struct WantedSettings {
     plans: Option<bool>,
 }
 
-fn text(value: &Value) -> Option<String> {
-    value.as_str().map(str::to_owned)
-}
-
 impl WantedSettings {
     /// Those of `turn/start` or `thread/settings/update`.
-    pub fn in_params(params: &Value) -> Self {
-        let mode = &params["collaborationMode"];
+    pub fn in_params(params: &TurnParams) -> Self {
         Self {
-            model: text(&mode["settings"]["model"]).or(text(&params["model"])),
-            effort: text(&mode["settings"]["reasoning_effort"]).or(text(&params["effort"])),
-            plans: mode["mode"].as_str().map(|mode| mode == PLAN),
+            model: params.wanted_model().map(str::to_owned),
+            effort: params.wanted_effort().map(str::to_owned),
+            plans: params
+                .collaboration_mode
+                .mode
+                .as_ref()
+                .map(|mode| mode == PLAN),
         }
     }
 
@@ -65,30 +88,24 @@ impl WantedSettings {
 }
 
 impl Selector {
-    fn new(option: Option<String>, current: &Value, values: &Value, id: &str) -> Self {
-        let entries = values.as_array().into_iter().flatten();
-        let ungrouped = entries.flat_map(|entry| {
-            entry["options"]
-                .as_array()
-                .map_or(std::slice::from_ref(entry), Vec::as_slice)
-        });
-        let value = |entry: &Value| {
-            let (id, description) = (
-                text(&entry[id])?,
-                text(&entry["description"]).unwrap_or_default(),
-            );
-            Some(Model {
-                name: text(&entry["name"]).unwrap_or_else(|| id.clone()),
-                id,
-                description,
-                ..Model::default()
-            })
-        };
+    fn new(option: Option<String>, current: Option<String>, listed: &[Alternative]) -> Self {
+        let mut values = Vec::new();
+        for entry in listed {
+            let group = entry
+                .options
+                .as_deref()
+                .unwrap_or(std::slice::from_ref(entry));
+            values.extend(group.iter().filter_map(as_model));
+        }
         Self {
             option,
-            current: text(current),
-            values: ungrouped.filter_map(value).collect(),
+            current,
+            values,
         }
+    }
+
+    fn older(selector: &OlderSelector) -> Self {
+        Self::new(None, selector.current.clone(), &selector.available)
     }
 
     fn has(&self, id: &str) -> bool {
@@ -96,114 +113,121 @@ impl Selector {
     }
 }
 
+fn as_model(entry: &Alternative) -> Option<Model> {
+    let id = [&entry.value, &entry.model_id, &entry.id]
+        .into_iter()
+        .find_map(Option::clone)?;
+    Some(Model {
+        name: entry.name.clone().unwrap_or_else(|| id.clone()),
+        id,
+        description: entry.description.clone(),
+        ..Model::default()
+    })
+}
+
 impl Selectors {
-    pub fn new(abilities: &Value, opened: &Value) -> Self {
-        let (models, modes) = (&opened["models"], &opened["modes"]);
-        let all = [
-            Selector::new(
-                None,
-                &models["currentModelId"],
-                &models["availableModels"],
-                "modelId",
-            ),
-            Selector::default(),
-            Selector::new(
-                None,
-                &modes["currentModeId"],
-                &modes["availableModes"],
-                "id",
-            ),
-        ];
+    pub fn new(abilities: &Abilities, opened: &SettingsReport) -> Self {
         let mut choices = Self {
-            all,
-            takes_images: abilities["promptCapabilities"]["image"] == true,
+            model: Selector::older(&opened.models),
+            mode: Selector::older(&opened.modes),
+            takes_images: abilities.prompt_capabilities.image,
             ..Self::default()
         };
         choices.update(opened);
         choices
     }
 
-    /// From any result or update that reports them.
-    pub fn update(&mut self, report: &Value) {
-        for (choice, category) in self.all.iter_mut().zip(CATEGORIES) {
-            let Some(options) = report["configOptions"].as_array() else {
-                break;
-            };
-            match options.iter().find(|option| option["category"] == category) {
-                Some(option) => {
-                    *choice = Selector::new(
-                        text(&option["id"]),
-                        &option["currentValue"],
-                        &option["options"],
-                        "value",
-                    )
+    fn of(&mut self, category: Category) -> &mut Selector {
+        match category {
+            Category::Model => &mut self.model,
+            Category::Effort => &mut self.effort,
+            Category::Mode => &mut self.mode,
+        }
+    }
+
+    pub fn update(&mut self, report: &SettingsReport) {
+        if let Some(options) = &report.config_options {
+            for category in Category::ALL {
+                let selector = self.of(category);
+                match options
+                    .iter()
+                    .find(|option| option.category == category.name())
+                {
+                    Some(option) => {
+                        *selector = Selector::new(
+                            option.id.clone(),
+                            option.current_value.clone(),
+                            &option.options,
+                        );
+                    }
+                    None if selector.option.is_some() => *selector = Selector::default(),
+                    None => {}
                 }
-                None if choice.option.is_some() => *choice = Selector::default(),
-                None => {}
             }
         }
-        let [.., mode] = &mut self.all;
-        mode.current = text(&report["currentModeId"]).or(mode.current.take());
+        if report.current_mode_id.is_some() {
+            self.mode.current.clone_from(&report.current_mode_id);
+        }
     }
 
     pub fn has_model(&self, id: &str) -> bool {
         id == Settings::UNKNOWN_MODEL
-            || self.all[0].has(id)
-            || self.all[0].current.as_deref() == Some(id)
+            || self.model.has(id)
+            || self.model.current.as_deref() == Some(id)
     }
 
-    fn change(&self, place: usize, wanted: &WantedSettings) -> Option<String> {
-        let choice = &self.all[place];
-        let is_planning = choice.current.as_deref() == Some(PLAN);
-        let value = match CATEGORIES[place] {
-            "model" => wanted.model.clone()?,
-            "thought_level" => wanted.effort.clone()?,
-            _ if self.must_ask && choice.has(ASKING) && !wanted.plans.unwrap_or(is_planning) => {
-                ASKING.to_owned()
-            }
-            _ if wanted.plans? == is_planning => return None,
-            _ => choice
-                .values
-                .iter()
-                .find(|mode| wanted.plans == Some(mode.id == PLAN))?
-                .id
-                .clone(),
-        };
-        (choice.has(&value) && choice.current.as_ref() != Some(&value)).then_some(value)
-    }
-
-    pub fn request(&self, place: usize, wanted: &WantedSettings) -> Option<(&'static str, Value)> {
-        let value = self.change(place, wanted)?;
-        Some(match (&self.all[place].option, CATEGORIES[place]) {
-            (Some(option), _) => (
-                "session/set_config_option",
-                json!({ "configId": option, "value": value }),
-            ),
-            (None, "model") => ("session/set_model", json!({ "modelId": value })),
-            (None, _) => ("session/set_mode", json!({ "modeId": value })),
-        })
-    }
-
-    pub fn confirm(&mut self, place: usize, wanted: &WantedSettings, result: &Value) {
-        if let Some(value) = self.change(place, wanted) {
-            self.all[place].current = Some(value);
+    fn wanted_mode(&self, plans: Option<bool>) -> Option<String> {
+        let is_planning = self.mode.current.as_deref() == Some(PLAN);
+        let plans = plans.unwrap_or(is_planning);
+        if self.must_ask && self.mode.has(ASKING) && !plans {
+            return Some(ASKING.to_owned());
         }
+        if plans == is_planning {
+            return None;
+        }
+        let mode = self
+            .mode
+            .values
+            .iter()
+            .find(|mode| (mode.id == PLAN) == plans)?;
+        Some(mode.id.clone())
+    }
+
+    /// The value to ask for, if it is on offer and not chosen already.
+    pub fn change(&mut self, category: Category, wanted: &WantedSettings) -> Option<String> {
+        let value = match category {
+            Category::Model => wanted.model.clone()?,
+            Category::Effort => wanted.effort.clone()?,
+            Category::Mode => self.wanted_mode(wanted.plans)?,
+        };
+        let selector = self.of(category);
+        (selector.has(&value) && selector.current.as_ref() != Some(&value)).then_some(value)
+    }
+
+    pub fn request(&mut self, category: Category, value: String) -> SessionRequest {
+        match (self.of(category).option.clone(), category) {
+            (Some(config_id), _) => SessionRequest::SetOption { config_id, value },
+            (None, Category::Model) => SessionRequest::SetModel { model_id: value },
+            (None, _) => SessionRequest::SetMode { mode_id: value },
+        }
+    }
+
+    pub fn confirm(&mut self, category: Category, value: String, result: &SettingsReport) {
+        self.of(category).current = Some(value);
         self.update(result);
     }
 
     fn effort(&self) -> Option<String> {
-        self.all[1]
-            .current
-            .clone()
-            .filter(|effort| EFFORTS.contains(&effort.as_str()))
+        let current = self.effort.current.clone();
+        current.filter(|effort| EFFORTS.contains(&effort.as_str()))
     }
 
     pub fn settings(&self, agent: &str) -> Settings {
         Settings {
-            model: self.missing_model.clone().or(self.all[0].current.clone()),
+            model: self.missing_model.clone().or(self.model.current.clone()),
             model_provider: Some(agent.to_owned()),
             effort: self.effort(),
-            mode: self.all[2].current.clone().filter(|mode| mode == PLAN),
+            mode: self.mode.current.clone().filter(|mode| mode == PLAN),
             approval_policy: Some(json!("on-request")),
             sandbox: Settings::sandbox_named("danger-full-access"),
             ..Settings::default()
@@ -211,7 +235,7 @@ impl Selectors {
     }
 
     pub fn offers(&self) -> Agent {
-        let [models, efforts, modes] = &self.all;
+        let (models, efforts, modes) = (&self.model, &self.effort, &self.mode);
         let efforts: Vec<_> = EFFORTS
             .into_iter()
             .filter(|effort| efforts.has(effort))

@@ -4,56 +4,39 @@ use crossdex_session::tools;
 use serde_json::{Value, json};
 
 use super::edits::changes;
+use super::tool_call::ToolCall;
 use crate::files::disclosure::Files;
 
 /// The tool's name and input.
-pub(super) fn describe(call: &Value, files: &Files) -> (String, Value) {
-    let (changes, raw) = (changes(call, files), &call["rawInput"]);
-    let (name, input) = match call["kind"].as_str() {
-        Some("execute") => {
-            let own = ["workdir", "cwd", "dir_path"]
-                .iter()
-                .find_map(|name| raw[name].as_str())
-                .unwrap_or_default();
-            (
-                tools::COMMAND,
-                json!({ "command": command(call), "cwd": files.workspace.join(own).components().as_path() }),
-            )
-        }
-        _ if !changes.is_empty() => (tools::FILE_CHANGE, json!({ "changes": changes })),
-        Some(kind) if kind != "other" => (
-            name(call).unwrap_or(kind),
-            if raw.is_null() {
-                json!({ "title": title(call) })
-            } else {
-                raw.clone()
-            },
-        ),
-        _ => (
-            name(call).unwrap_or(title(call)),
-            if raw.is_null() {
-                json!({})
-            } else {
-                raw.clone()
-            },
-        ),
+pub(super) fn describe(call: &ToolCall, files: &Files) -> (String, Value) {
+    if call.is_of_kind("execute") {
+        return (tools::COMMAND.to_owned(), command(call, files));
+    }
+    let changes = changes(call, files);
+    if !changes.is_empty() {
+        return (tools::FILE_CHANGE.to_owned(), json!({ "changes": changes }));
+    }
+    let own_name = call.name.as_deref().filter(|name| !name.is_empty());
+    let (usual_name, usual_input) = match call.kind.as_deref() {
+        None | Some("other") => (call.title(), json!({})),
+        Some(kind) => (kind, json!({ "title": call.title() })),
     };
-    (name.to_owned(), input)
+    (
+        own_name.unwrap_or(usual_name).to_owned(),
+        call.raw_input.clone().unwrap_or(usual_input),
+    )
 }
 
-fn name(call: &Value) -> Option<&str> {
-    call["name"].as_str().filter(|name| !name.is_empty())
-}
-
-pub(super) fn title(call: &Value) -> &str {
-    call["title"].as_str().unwrap_or("tool")
-}
-
-fn command(call: &Value) -> String {
-    match &call["rawInput"]["command"] {
-        Value::Array(words) => {
+fn command(call: &ToolCall, files: &Files) -> Value {
+    let input = call.input();
+    let command = match &input.command {
+        Some(Value::Array(words)) => {
             shlex::try_join(words.iter().filter_map(Value::as_str)).unwrap_or_default()
         }
-        script => tools::command_for(script.as_str().unwrap_or(title(call))),
-    }
+        Some(Value::String(script)) => tools::command_for(script),
+        _ => tools::command_for(call.title()),
+    };
+    let folder = input.workdir.or(input.cwd).or(input.dir_path);
+    let folder = files.workspace.join(folder.unwrap_or_default());
+    json!({ "command": command, "cwd": folder.components().as_path() })
 }

@@ -4,6 +4,7 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
+use crossdex_session::lenient::read;
 use crossdex_session::rpc::{self, Message, Reply};
 use crossdex_session::{
     Agent, Answer, ApprovalKind, Body, Draft, Level, Pending, Result, Settings, Source, Tokens,
@@ -14,6 +15,8 @@ use serde_json::{Value, json};
 
 use super::calls::OpenCall;
 use super::choices::Selectors;
+use super::frames::{AgentNotification, AgentRequest, PromptResult, StopReason};
+use super::outgoing::{FormOutcome, InSession, PermissionOutcome, SessionRequest};
 use super::prompt::Prompt;
 use super::run::{self, Run, RunPhase};
 use super::{answers, login, questions};
@@ -72,9 +75,9 @@ pub(crate) struct AcpListener {
 impl Asked {
     pub fn withdrawal(&self) -> String {
         let result = if self.call.is_some() {
-            answers::cancelled()
+            PermissionOutcome::Cancelled.result()
         } else {
-            questions::cancelled()
+            FormOutcome::Cancel.result()
         };
         rpc::response(&self.request, &Ok(result))
     }
@@ -125,30 +128,41 @@ impl AcpListener {
 
     pub(super) fn send_prompt(&mut self, prompt: Prompt, out: &mut Heard) {
         let Some(run) = &mut self.run else { return };
-        (run.phase, run.has_output, run.has_usage, self.replay) =
-            (RunPhase::Prompted, false, false, Replay::Over);
+        run.phase = RunPhase::Prompted;
+        run.has_output = false;
+        run.has_usage = false;
+        self.replay = Replay::Over;
         // Agents reuse their ids from turn to turn.
         self.calls.retain(|_, call| call.runs_on());
         out.drafts.push(Draft::new(Some(&run.id), prompt.message));
-        let params = json!({ "sessionId": self.memory.session, "prompt": prompt.blocks });
+        let request = self.in_session(SessionRequest::Prompt {
+            prompt: prompt.blocks,
+        });
         out.frames
-            .push(rpc::request(PROMPT_ID, "session/prompt", &params));
+            .push(rpc::request(PROMPT_ID, request.method(), &request));
+    }
+
+    pub(super) fn in_session(&self, request: SessionRequest) -> InSession {
+        InSession {
+            session_id: self.memory.session.clone(),
+            request,
+        }
     }
 
     pub(super) fn enqueue(&mut self, prompt: Prompt) -> bool {
         let is_joinable = self.is_joinable();
-        let run = self
-            .run
-            .as_mut()
-            .filter(|run| is_joinable && !run.is_cancelled);
-        run.map(|run| run.queue.push_back(prompt)).is_some()
+        match &mut self.run {
+            Some(run) if is_joinable && !run.is_cancelled => {
+                run.queue.push_back(prompt);
+                true
+            }
+            _ => false,
+        }
     }
 
     pub(super) fn cancellation(&self) -> String {
-        rpc::notification(
-            "session/cancel",
-            &json!({ "sessionId": self.memory.session }),
-        )
+        let request = self.in_session(SessionRequest::Cancel {});
+        rpc::notification(request.method(), &request)
     }
 
     pub(super) fn cancel(&mut self) -> Vec<String> {
@@ -201,9 +215,9 @@ impl AcpListener {
             return;
         };
         let ended_well = !run.is_cancelled
-            && reply
-                .as_ref()
-                .is_ok_and(|result| result["stopReason"] == "end_turn");
+            && reply.as_ref().is_ok_and(|result| {
+                read::<PromptResult>(result).stop_reason == StopReason::EndTurn
+            });
         if ended_well && (has_work || !run.has_output) {
             run.phase = RunPhase::Answered(reply);
         } else {
@@ -220,8 +234,8 @@ impl AcpListener {
             RunPhase::Answered(earlier) => earlier,
             _ => reply,
         };
-        let result = reply.as_ref().unwrap_or(&Value::Null);
-        let is_cancelled = run.is_cancelled || result["stopReason"] == "cancelled";
+        let result: PromptResult = reply.as_ref().map(read).unwrap_or_default();
+        let is_cancelled = run.is_cancelled || result.stop_reason == StopReason::Cancelled;
         let ended_well = reply.is_ok() && !is_cancelled;
         let mut bodies = Vec::from_iter(run.close_text());
         bodies.extend(
@@ -231,15 +245,15 @@ impl AcpListener {
         );
         out.frames
             .extend(self.asked.drain().map(|(_, asked)| asked.withdrawal()));
-        let tokens = match &result["usage"] {
-            Value::Null => Tokens {
+        let tokens = match result.usage {
+            None => Tokens {
                 input_tokens: self.context_used,
                 ..Tokens::default()
             },
-            usage => run::tokens_in(usage),
+            Some(usage) => run::tokens_in(usage),
         };
         bodies.extend(self.usage(tokens).filter(|_| !run.has_usage));
-        bodies.extend(run::cut_short(&result["stopReason"]));
+        bodies.extend(run::cut_short(result.stop_reason));
         let next = run.queue.pop_front().filter(|_| ended_well);
         bodies.extend(match reply {
             _ if next.is_some() => None,
@@ -279,15 +293,17 @@ impl Listener for AcpListener {
     fn hear(&mut self, line: String, message: Option<Message>, out: &mut Heard) {
         let before = out.drafts.len();
         let method = match message {
-            Some(Message::Notification { params, .. }) if self.is_replay(&params["update"]) => {
-                return;
-            }
             Some(Message::Notification { method, params }) => {
-                self.notification(&method, &params, out);
+                match AgentNotification::read(&method, &params) {
+                    AgentNotification::Update(update) if self.is_replay(&update) => return,
+                    AgentNotification::Update(update) => self.update(*update, out),
+                    AgentNotification::CancelRequest(id) => self.withdraw(&id, out),
+                    AgentNotification::Unknown => {}
+                }
                 method
             }
             Some(Message::Request { id, method, params }) => {
-                self.request(id, &method, &params, out);
+                self.request(id, AgentRequest::read(&method, &params), out);
                 method
             }
             Some(Message::Response { id, reply }) if id == PROMPT_ID => {
@@ -370,7 +386,7 @@ impl Listener for AcpListener {
         }
         let ends_the_turn = reply
             .as_ref()
-            .is_ok_and(|result| *result == answers::cancelled());
+            .is_ok_and(|result| *result == PermissionOutcome::Cancelled.result());
         let mut frames = if ends_the_turn {
             self.cancel()
         } else {

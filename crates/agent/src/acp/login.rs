@@ -1,8 +1,9 @@
 //! Agents that want a login: which saved one to use, and what to tell the user when there is none.
 
 use crossdex_session::rpc;
-use serde_json::{Value, json};
 
+use super::frames::{AuthMethod, Hello};
+use super::outgoing::Authenticate;
 use crate::spec::AgentSpec;
 
 const AUTHENTICATION_REQUIRED: i64 = -32000;
@@ -13,38 +14,36 @@ pub(super) fn is_needed(error: &rpc::Error) -> bool {
 
 /// The params of `authenticate`. Among several ways none is guessed at, as each may bill another
 /// account.
-pub(super) fn request(spec: &AgentSpec, hello: &Value) -> Option<Value> {
-    let needs_a_terminal = |way: &&Value| {
-        way["type"] == "terminal"
-            || way["_meta"]["type"] == "terminal"
-            || way["_meta"]["terminal-auth"].is_object()
+pub(super) fn request(spec: &AgentSpec, hello: &Hello) -> Option<Authenticate> {
+    if let Some(method_id) = spec.auth_method.clone() {
+        return Some(Authenticate { method_id });
+    }
+    let mut ways = hello.auth_methods.clone();
+    ways.retain(|way| !way.needs_a_terminal());
+    let way = match &ways[..] {
+        [only] => only,
+        several => several.iter().find(|way| is_saved(way))?,
     };
-    let ways: Vec<_> = hello["authMethods"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter(|way| !needs_a_terminal(way))
-        .collect();
-    let is_saved = |way: &&&Value| {
-        let words = format!("{} {}", way["id"], way["name"]).to_lowercase();
-        ["cached", "saved", "stored", "existing"]
-            .iter()
-            .any(|word| words.contains(word))
-    };
-    let plain = ways
+    Some(Authenticate {
+        method_id: way.id.clone()?,
+    })
+}
+
+fn is_saved(way: &AuthMethod) -> bool {
+    let id = way.id.as_deref().unwrap_or_default();
+    let words = format!("{id} {}", way.name).to_lowercase();
+    ["cached", "saved", "stored", "existing"]
         .iter()
-        .find(is_saved)
-        .or(ways.first().filter(|_| ways.len() == 1));
-    let id = spec
-        .auth_method
-        .as_deref()
-        .or(plain.and_then(|way| way["id"].as_str()))?;
-    Some(json!({ "methodId": id }))
+        .any(|word| words.contains(word))
 }
 
 pub(super) fn advice(spec: &AgentSpec) -> String {
     let cure = spec.login.clone().unwrap_or_else(|| {
-        format!("run it once in a terminal on the host, and sign in; or set `auth_method` under [agents.{}]", spec.name)
+        format!(
+            "run it once in a terminal on the host, and sign in; \
+             or set `auth_method` under [agents.{}]",
+            spec.name
+        )
     });
     format!("{} needs a login: {cure}", spec.name)
 }

@@ -6,25 +6,30 @@ mod calls;
 mod choices;
 mod description;
 mod edits;
+mod frames;
 mod listener;
 mod login;
+mod outgoing;
 mod output;
 mod prompt;
 mod questions;
 mod run;
 #[cfg(test)]
 mod tests;
+mod tool_call;
 mod updates;
 
 use std::time::Duration;
 
 use async_trait::async_trait;
+use crossdex_session::codex::TurnParams;
+use crossdex_session::lenient::read;
 use crossdex_session::rpc::{self, Reply};
 use crossdex_session::{Body, Draft, Error, Result, Tip, Turn};
 use serde_json::{Value, json};
 
 use self::calls::OpenCall;
-use self::choices::WantedSettings;
+use self::choices::{Category, WantedSettings};
 use self::listener::AcpListener;
 use self::prompt::Prompt;
 use crate::adapter::{Adapter, LOST_THREAD, Running};
@@ -44,18 +49,21 @@ pub(crate) type Acp = Peer<AcpListener>;
 impl Acp {
     /// Asks for each setting that differs, and records what the agent then has.
     async fn choose(&self, wanted: &WantedSettings) -> Result<()> {
-        // One at a time, as another model may offer other efforts.
-        for place in 0..choices::COUNT {
-            let Some((method, mut params)) = self.state().listener.choices.request(place, wanted)
-            else {
+        for category in Category::ALL {
+            let Some(value) = self.state().listener.choices.change(category, wanted) else {
                 continue;
             };
-            params["sessionId"] = json!(self.state().listener.memory.session);
-            let result = self.call_briefly(method, &params).await?.map_err(refusal)?;
+            let request = {
+                let listener = &mut self.state().listener;
+                let request = listener.choices.request(category, value.clone());
+                listener.in_session(request)
+            };
+            let reply = self.call_briefly(request.method(), &request).await?;
+            let result = read(&reply.map_err(refusal)?);
             self.state()
                 .listener
                 .choices
-                .confirm(place, wanted, &result);
+                .confirm(category, value, &result);
         }
         let (settings, memory) = self.state().listener.standing();
         let record = |tip: &mut Tip| {
@@ -79,7 +87,7 @@ impl Acp {
         Ok(())
     }
 
-    fn prompt_from(&self, turn: &Value) -> Result<Prompt> {
+    fn prompt_from(&self, turn: &TurnParams) -> Result<Prompt> {
         let (takes_images, store_files) = {
             let listener = &self.state().listener;
             (listener.choices.takes_images, listener.files.store.clone())
@@ -105,6 +113,7 @@ impl Adapter for Acp {
     }
 
     async fn start_run(&self, run: &str, turn: Value) -> Result<()> {
+        let turn = read(&turn);
         let (prompt, wanted) = (self.prompt_from(&turn)?, WantedSettings::in_params(&turn));
         self.check_model(&wanted)?;
         self.choose(&wanted).await?;
@@ -113,14 +122,12 @@ impl Adapter for Acp {
         let (_, memory) = self.state().listener.standing();
         let mut heard = self.state().listener.expect(run);
         self.state().listener.send_prompt(prompt, &mut heard);
-        heard.drafts.extend(was_lost.then(|| {
-            Draft::new(
-                Some(run),
-                Body::Notice {
-                    text: LOST_THREAD.to_owned(),
-                },
-            )
-        }));
+        if was_lost {
+            let text = LOST_THREAD.to_owned();
+            heard
+                .drafts
+                .push(Draft::new(Some(run), Body::Notice { text }));
+        }
         let record = |tip: &mut Tip| {
             tip.set_agent_state(memory);
             heard.drafts.into_iter().for_each(|draft| tip.push(draft));
@@ -133,7 +140,7 @@ impl Adapter for Acp {
     /// The protocol has no steering, so the message waits for the agent's answer and is part of the
     /// same run.
     async fn steer(&self, turn: &Value) -> Result<bool> {
-        let prompt = self.prompt_from(turn)?;
+        let prompt = self.prompt_from(&read(turn))?;
         Ok(self.state().listener.enqueue(prompt))
     }
 
@@ -145,10 +152,8 @@ impl Adapter for Acp {
 
     async fn relay(&self, _: &str, params: Value) -> Result<Reply> {
         let refuse = |reason: String| Ok(Err(rpc::Error::new(rpc::INVALID_REQUEST, reason)));
-        if ["approvalPolicy", "sandboxPolicy", "permissions"]
-            .iter()
-            .any(|policy| !params[policy].is_null())
-        {
+        let params: TurnParams = read(&params);
+        if params.sets_a_policy() {
             return refuse(
                 "this agent has no sandbox, and its own settings say when it asks".to_owned(),
             );

@@ -1,33 +1,25 @@
 //! A call's output and exit code, from wherever its agent puts them.
 
-use serde_json::Value;
+use super::tool_call::ToolCall;
 
 const OVERLAP: usize = 200;
-const EXIT_CODES: [&str; 4] = [
-    "/rawOutput/metadata/exit",
-    "/rawOutput/exit_code",
-    "/rawOutput/exitCode",
-    "/_meta/terminal_exit/exit_code",
-];
 
-pub(super) fn exit_code(call: &Value) -> Option<i64> {
-    EXIT_CODES
-        .iter()
-        .find_map(|place| call.pointer(place)?.as_i64())
-}
-
-pub(super) fn text_in(call: &Value) -> String {
-    let parts = call["content"].as_array().into_iter().flatten();
-    parts
-        .filter_map(|part| part["content"]["text"].as_str())
-        .collect::<Vec<_>>()
-        .join("\n")
+pub(super) fn exit_code(call: &ToolCall) -> Option<i64> {
+    let output = call.output();
+    let of_terminal = call.terminal.exit.as_ref().and_then(|exit| exit.code);
+    let places = [
+        output.metadata.exit,
+        output.exit_code_in_snake_case,
+        output.exit_code,
+        of_terminal,
+    ];
+    places.into_iter().flatten().next()
 }
 
 /// What its content shows. Until a command has printed something, that may be its description.
-pub(super) fn so_far(call: &Value) -> String {
-    let text = text_in(call);
-    if call["rawInput"]["description"] == text {
+pub(super) fn so_far(call: &ToolCall) -> String {
+    let text = call.text();
+    if call.input().description.as_ref() == Some(&text) {
         String::new()
     } else {
         unfenced(&text).to_owned()
@@ -35,22 +27,19 @@ pub(super) fn so_far(call: &Value) -> String {
 }
 
 /// A command's content may be a report for the model, so the plain output comes first.
-pub(super) fn whole(call: &Value) -> String {
-    let raw = &call["rawOutput"];
-    let streams = ["stdout", "stderr"]
-        .map(|stream| raw[stream].as_str().unwrap_or_default())
-        .concat();
-    let plain = raw["output"].as_str().map_or(streams, str::to_owned);
-    let mut places = [
-        so_far(call),
-        plain,
-        raw.as_str().unwrap_or_default().to_owned(),
-    ];
-    if call["kind"] == "execute" && raw["output"] == "" {
+pub(super) fn whole(call: &ToolCall) -> String {
+    let (known, is_command) = (call.output(), call.is_of_kind("execute"));
+    if is_command && known.output.as_deref() == Some("") {
         return String::new();
-    } else if call["kind"] == "execute" {
-        places.swap(0, 1);
     }
+    let plain = known.output.unwrap_or(known.stdout + &known.stderr);
+    let bare = call.raw_output.as_ref().and_then(|raw| raw.as_str());
+    let bare = bare.unwrap_or_default().to_owned();
+    let places = if is_command {
+        [plain, so_far(call), bare]
+    } else {
+        [so_far(call), plain, bare]
+    };
     let output = places
         .into_iter()
         .find(|text| !text.is_empty())

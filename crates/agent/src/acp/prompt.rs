@@ -4,57 +4,47 @@ use std::path::Path;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use crossdex_session::codex::TurnParams;
 use crossdex_session::{Body, Error, Result};
-use serde_json::{Value, json};
 
+use super::outgoing::PromptBlock;
 use crate::files::disk::{StoreFiles, read_up_to};
 
 const LARGEST_IMAGE: u64 = 32 << 20;
 
 pub(super) struct Prompt {
-    pub blocks: Vec<Value>,
+    pub blocks: Vec<PromptBlock>,
     /// What the history shows.
     pub message: Body,
 }
 
 impl Prompt {
-    pub fn from_turn(turn: &Value, takes_images: bool, store: &StoreFiles) -> Result<Self> {
+    pub fn from_turn(turn: &TurnParams, takes_images: bool, store: &StoreFiles) -> Result<Self> {
         let (mut blocks, mut texts, mut images) = (Vec::new(), Vec::new(), Vec::new());
-        for part in turn["input"].as_array().into_iter().flatten() {
-            let member = |name| part[name].as_str().unwrap_or_default();
-            match member("type") {
+        for part in turn.input.iter().cloned() {
+            match part.r#type.as_str() {
                 "text" => {
-                    blocks.push(json!({ "type": "text", "text": member("text") }));
-                    texts.push(member("text"));
+                    let text = part.text.unwrap_or_default();
+                    texts.push(text.clone());
+                    blocks.push(PromptBlock::Text { text });
                 }
                 "image" | "localImage" if !takes_images => {
                     return Err(Error::Invalid("this agent takes no images".to_owned()));
                 }
                 kind @ ("image" | "localImage") => {
-                    let url = if kind == "image" {
-                        member("url").to_owned()
-                    } else {
-                        inlined(member("path").as_ref(), store)?
+                    let url = match kind {
+                        "image" => part.url.unwrap_or_default(),
+                        _ => inlined(part.path.as_ref(), store)?,
                     };
-                    blocks.push(
-                        match url
-                            .strip_prefix("data:")
-                            .and_then(|rest| rest.split_once(";base64,"))
-                        {
-                            Some((kind, data)) => {
-                                json!({ "type": "image", "mimeType": kind, "data": data })
-                            }
-                            None => json!({ "type": "resource_link", "name": "image", "uri": url }),
-                        },
-                    );
+                    blocks.push(image_block(&url));
                     images.push(url);
                 }
                 "skill" | "mention" => {
-                    let uri = url::Url::from_file_path(member("path"))
-                        .map_or(member("path").to_owned(), String::from);
-                    blocks.push(
-                        json!({ "type": "resource_link", "name": member("name"), "uri": uri }),
-                    );
+                    let uri = url::Url::from_file_path(&part.path).map_or(part.path, String::from);
+                    blocks.push(PromptBlock::ResourceLink {
+                        name: part.name,
+                        uri,
+                    });
                 }
                 other => {
                     return Err(Error::Invalid(format!(
@@ -63,19 +53,27 @@ impl Prompt {
                 }
             }
         }
-        let (item_id, client_id) = (
-            uuid::Uuid::new_v4().to_string(),
-            turn["clientUserMessageId"].as_str().map(str::to_owned),
-        );
-        Ok(Self {
-            blocks,
-            message: Body::UserMessage {
-                item_id,
-                text: texts.join("\n"),
-                images,
-                client_id,
-            },
-        })
+        let message = Body::UserMessage {
+            item_id: uuid::Uuid::new_v4().to_string(),
+            text: texts.join("\n"),
+            images,
+            client_id: turn.client_user_message_id.clone(),
+        };
+        Ok(Self { blocks, message })
+    }
+}
+
+fn image_block(url: &str) -> PromptBlock {
+    let inline = url.strip_prefix("data:");
+    match inline.and_then(|rest| rest.split_once(";base64,")) {
+        Some((mime_type, data)) => PromptBlock::Image {
+            mime_type: mime_type.to_owned(),
+            data: data.to_owned(),
+        },
+        None => PromptBlock::ResourceLink {
+            name: "image".to_owned(),
+            uri: url.to_owned(),
+        },
     }
 }
 

@@ -7,7 +7,9 @@ use crossdex_session::rpc::Reply;
 use crossdex_session::{Body, Tokens};
 use serde_json::Value;
 
+use super::frames::{Chunk, StopReason, TokenCounts};
 use super::prompt::Prompt;
+use super::tool_call::ContentBlock;
 
 /// Some agents answer a prompt a moment before they send what they have to say.
 const QUIET_AFTER_ANSWER: Duration = Duration::from_secs(1);
@@ -87,33 +89,27 @@ impl Run {
         })
     }
 
-    pub fn chunk(&mut self, update: &Value, is_reasoning: bool) -> Vec<Body> {
-        let content = &update["content"];
-        let more = content["text"].as_str().map_or_else(
-            || {
-                format!(
-                    "[{}]",
-                    content["uri"]
-                        .as_str()
-                        .or(content["type"].as_str())
-                        .unwrap_or("?")
-                )
-            },
-            str::to_owned,
-        );
-        let is_another = |open: &OpenText| {
-            open.is_reasoning != is_reasoning || open.message_id != update["messageId"]
+    pub fn chunk(&mut self, chunk: Chunk, is_reasoning: bool) -> Vec<Body> {
+        let more = match chunk.content {
+            ContentBlock {
+                text: Some(text), ..
+            } => text,
+            ContentBlock { uri, r#type, .. } => {
+                format!("[{}]", uri.or(r#type).as_deref().unwrap_or("?"))
+            }
         };
-        let closed = self
-            .text
-            .as_ref()
-            .is_some_and(is_another)
-            .then(|| self.close_text())
-            .flatten();
+        let goes_on = |open: &OpenText| {
+            open.is_reasoning == is_reasoning && open.message_id == chunk.message_id
+        };
+        let closed = if self.text.as_ref().is_some_and(goes_on) {
+            None
+        } else {
+            self.close_text()
+        };
         let open = self.text.get_or_insert_with(|| OpenText {
             item_id: uuid::Uuid::new_v4().to_string(),
             is_reasoning,
-            message_id: update["messageId"].clone(),
+            message_id: chunk.message_id,
             text: String::new(),
         });
         open.text += &more;
@@ -128,15 +124,14 @@ impl Run {
 
 /// Agents differ on whether cached and thought tokens are part of input and output, but not on the
 /// total.
-pub(super) fn tokens_in(usage: &Value) -> Tokens {
-    let [input, cached, output, thought, total] = [
-        "inputTokens",
-        "cachedReadTokens",
-        "outputTokens",
-        "thoughtTokens",
-        "totalTokens",
-    ]
-    .map(|count| usage[count].as_u64().unwrap_or(0));
+pub(super) fn tokens_in(usage: TokenCounts) -> Tokens {
+    let TokenCounts {
+        input_tokens: input,
+        cached_read_tokens: cached,
+        output_tokens: output,
+        thought_tokens: thought,
+        total_tokens: total,
+    } = usage;
     let output_tokens = if input.saturating_add(output) >= total {
         output
     } else {
@@ -152,11 +147,11 @@ pub(super) fn tokens_in(usage: &Value) -> Tokens {
 }
 
 /// Why the agent stopped before it was done, if it did.
-pub(super) fn cut_short(stop_reason: &Value) -> Option<Body> {
-    let text = match stop_reason.as_str()? {
-        "max_tokens" => "The model reached its output limit.",
-        "max_turn_requests" => "The agent reached its limit of steps for one turn.",
-        "refusal" => "The model refused to go on.",
+pub(super) fn cut_short(stop_reason: StopReason) -> Option<Body> {
+    let text = match stop_reason {
+        StopReason::MaxTokens => "The model reached its output limit.",
+        StopReason::MaxTurnRequests => "The agent reached its limit of steps for one turn.",
+        StopReason::Refusal => "The model refused to go on.",
         _ => return None,
     };
     Some(Body::Notice {

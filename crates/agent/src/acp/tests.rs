@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crossdex_session::lenient::read;
 use expect_test::{Expect, expect};
 use serde_json::{Value, json};
 
@@ -47,7 +48,7 @@ fn check(bursts: &[Value], expected: Expect) {
     let turn = json!({ "input": [{ "type": "text", "text": "go" }] });
     let mut heard = listener.expect("run");
     listener.send_prompt(
-        Prompt::from_turn(&turn, false, &StoreFiles::default()).unwrap(),
+        Prompt::from_turn(&read(&turn), false, &StoreFiles::default()).unwrap(),
         &mut heard,
     );
     heard.frames.clear();

@@ -6,124 +6,114 @@ use crossdex_session::{Body, Draft, Outcome, rpc};
 use serde_json::Value;
 
 use super::calls::{self, OpenCall};
+use super::frames::{AgentPlan, AgentRequest, Announcement, Chunk, SessionUpdate, SlashCommands};
 use super::listener::{AcpListener, Asked, Replay};
-use super::{answers, questions, run};
+use super::outgoing::{FormOutcome, PermissionOutcome};
+use super::tool_call::ToolCall;
+use super::{questions, run};
 use crate::files::disclosure::Files;
 use crate::peer::{Heard, Listener};
 
 const COMPACTING_COMMANDS: [&str; 2] = ["compact", "compress"];
 const LONGEST_TITLE: usize = 200;
 
-fn tag(update: &Value) -> &str {
-    update["sessionUpdate"].as_str().unwrap_or_default()
-}
-
-fn notice(update: &Value) -> Option<Body> {
-    let text = match (
-        tag(update),
-        update["status"].as_str(),
-        update["description"].as_str(),
-    ) {
-        ("compaction_update", Some("completed"), _) if update["summary"].is_null() => {
-            "The agent has compacted its conversation.".to_owned()
-        }
-        ("compaction_update", Some("failed"), _) => {
-            "The agent could not compact its conversation.".to_owned()
-        }
-        (_, _, Some(description)) => format!("{}: {description}", update["title"].as_str()?),
-        _ => update["title"].as_str()?.to_owned(),
+fn notice(announcement: Announcement) -> Option<Body> {
+    let title = announcement.title?;
+    let text = match announcement.description {
+        Some(description) => format!("{title}: {description}"),
+        None => title,
     };
     Some(Body::Notice { text })
 }
 
+fn compaction_notice(announcement: Announcement) -> Option<Body> {
+    let text = match announcement.status.as_str() {
+        "completed" if announcement.summary.is_none() => {
+            "The agent has compacted its conversation."
+        }
+        "failed" => "The agent could not compact its conversation.",
+        _ => return notice(announcement),
+    };
+    Some(Body::Notice {
+        text: text.to_owned(),
+    })
+}
+
+fn new_title(announcement: Announcement) -> Option<Body> {
+    let title = announcement.title?;
+    let title = Some(title.trim()).filter(|title| !title.is_empty())?;
+    Some(Body::Updated {
+        title: Some(format!("{title:.LONGEST_TITLE$}")),
+        settings: None,
+    })
+}
+
 impl AcpListener {
-    pub(super) fn is_replay(&self, update: &Value) -> bool {
+    pub(super) fn is_replay(&self, update: &SessionUpdate) -> bool {
         let may_be = match self.replay {
             Replay::WhileBooting => true,
             Replay::Until(end) => Instant::now() < end,
             Replay::Over => false,
         };
-        let tag = tag(update);
-        may_be
-            && (tag.ends_with("_chunk")
-                || tag.starts_with("tool_call")
-                || ["plan", "compaction_update"].contains(&tag))
+        may_be && update.is_part_of_history()
     }
 
-    pub(super) fn notification(&mut self, method: &str, params: &Value, out: &mut Heard) {
-        match method {
-            "session/update" => self.update(&params["update"], out),
-            "$/cancel_request" => self.withdraw(&params["requestId"], out),
-            _ => {}
-        }
-    }
-
-    fn update(&mut self, update: &Value, out: &mut Heard) {
-        match tag(update) {
-            "config_option_update" | "current_mode_update"
-                if !matches!(self.replay, Replay::WhileBooting) =>
-            {
-                self.choices.update(update);
+    pub(super) fn update(&mut self, update: SessionUpdate, out: &mut Heard) {
+        match update {
+            SessionUpdate::AgentMessageChunk(chunk) => self.chunk(chunk, false, out),
+            SessionUpdate::AgentThoughtChunk(chunk) => self.chunk(chunk, true, out),
+            SessionUpdate::ToolCall(call) => self.update_call(call, true, out),
+            SessionUpdate::ToolCallUpdate(call) => self.update_call(call, false, out),
+            SessionUpdate::Plan(AgentPlan { entries }) => self.say(entries.map(calls::plan), out),
+            SessionUpdate::Settings(_) if matches!(self.replay, Replay::WhileBooting) => {}
+            SessionUpdate::Settings(report) => {
+                self.choices.update(&report);
+                let settings = Some(self.choices.settings(&self.agent));
                 self.say(
                     [Body::Updated {
                         title: None,
-                        settings: Some(self.choices.settings(&self.agent)),
+                        settings,
                     }],
                     out,
                 );
             }
-            "usage_update" => {
-                (self.context_window, self.context_used) = (
-                    update["size"].as_u64(),
-                    update["used"].as_u64().unwrap_or(0),
-                );
+            SessionUpdate::UsageUpdate(window) => {
+                self.context_window = window.size;
+                self.context_used = window.used;
             }
-            "session_info_update" => {
-                let title = update["title"]
-                    .as_str()
-                    .map(str::trim)
-                    .filter(|title| !title.is_empty());
-                let updated = |title: &str| Body::Updated {
-                    title: Some(format!("{title:.LONGEST_TITLE$}")),
-                    settings: None,
-                };
-                self.say(title.map(updated), out);
-            }
-            "available_commands_update" => {
-                let names = update["availableCommands"].as_array().into_iter().flatten();
-                let compacts = names
-                    .filter_map(|command| command["name"].as_str())
-                    .find(|name| COMPACTING_COMMANDS.contains(name));
-                let prompt = compacts.map(|name| format!("/{name}"));
-                self.has_changed_memory |= prompt != self.memory.compaction_prompt;
-                self.memory.compaction_prompt = prompt;
-            }
-            "notice" | "compaction_update" => self.say(notice(update), out),
-            tag @ ("agent_message_chunk" | "agent_thought_chunk") => {
-                self.chunk(update, tag == "agent_thought_chunk", out)
-            }
-            tag @ ("tool_call" | "tool_call_update") => {
-                let id = update["toolCallId"].as_str().unwrap_or_default();
-                self.with_call(id, tag == "tool_call", out, |call, files| {
-                    call.update(update, files)
-                });
-            }
-            "plan" => self.say(calls::plan(&update["entries"]), out),
-            _ => {}
+            SessionUpdate::SessionInfoUpdate(news) => self.say(new_title(news), out),
+            SessionUpdate::AvailableCommandsUpdate(commands) => self.note_commands(&commands),
+            SessionUpdate::Notice(news) => self.say(notice(news), out),
+            SessionUpdate::CompactionUpdate(news) => self.say(compaction_notice(news), out),
+            SessionUpdate::Echo | SessionUpdate::Unknown => {}
         }
     }
 
+    fn note_commands(&mut self, commands: &SlashCommands) {
+        let mut names = commands.available_commands.iter().map(|one| &*one.name);
+        let compacting = names.find(|name| COMPACTING_COMMANDS.contains(name));
+        let prompt = compacting.map(|name| format!("/{name}"));
+        self.has_changed_memory |= prompt != self.memory.compaction_prompt;
+        self.memory.compaction_prompt = prompt;
+    }
+
     /// Qwen Code reports each step's tokens in a chunk that has no text.
-    fn chunk(&mut self, update: &Value, is_reasoning: bool, out: &mut Heard) {
-        if update["content"]["text"] != "" {
-            let bodies = self.current_run(out).chunk(update, is_reasoning);
+    fn chunk(&mut self, mut chunk: Chunk, is_reasoning: bool, out: &mut Heard) {
+        let counts = chunk.meta.usage.take();
+        if chunk.content.text.as_deref() != Some("") {
+            let bodies = self.current_run(out).chunk(chunk, is_reasoning);
             self.say(bodies, out);
         }
-        let usage = self.usage(run::tokens_in(&update["_meta"]["usage"]));
-        if let Some((run, usage)) = self.run.as_mut().zip(usage) {
+        let usage = counts.and_then(|counts| self.usage(run::tokens_in(counts)));
+        if let (Some(run), Some(usage)) = (&mut self.run, usage) {
             run.has_usage = true;
             self.say([usage], out);
         }
+    }
+
+    fn update_call(&mut self, update: ToolCall, is_new: bool, out: &mut Heard) {
+        let id = update.tool_call_id.clone();
+        self.with_call(&id, is_new, out, |call, files| call.update(update, files));
     }
 
     /// `is_new`: an earlier call of this id has nothing to do with this one.
@@ -159,7 +149,7 @@ impl AcpListener {
                 let begins = known.is_none();
                 let run = self.current_run(out);
                 // Text ends where a call begins.
-                let closed = begins.then(|| run.close_text()).flatten();
+                let closed = if begins { run.close_text() } else { None };
                 let bodies = take(
                     self.calls
                         .entry(id.to_owned())
@@ -171,55 +161,47 @@ impl AcpListener {
         }
     }
 
-    pub(super) fn request(&mut self, id: Value, method: &str, params: &Value, out: &mut Heard) {
+    pub(super) fn request(&mut self, id: Value, request: AgentRequest, out: &mut Heard) {
         let hitl_id = uuid::Uuid::new_v4().to_string();
         let cannot_ask = matches!(self.replay, Replay::WhileBooting)
             || self.run.as_ref().is_some_and(|run| run.is_cancelled);
-        match method {
-            "session/request_permission" if cannot_ask => out
-                .frames
-                .push(rpc::response(&id, &Ok(answers::cancelled()))),
-            "session/request_permission" => {
-                let call = params["toolCall"]["toolCallId"]
-                    .as_str()
-                    .unwrap_or_default();
-                self.asked.insert(
-                    hitl_id.clone(),
-                    Asked {
-                        request: id,
-                        call: Some(call.to_owned()),
-                    },
-                );
-                self.with_call(call, true, out, |call, files| {
-                    call.ask(params, hitl_id, files)
+        match request {
+            AgentRequest::Permission(_) if cannot_ask => {
+                let result = PermissionOutcome::Cancelled.result();
+                out.frames.push(rpc::response(&id, &Ok(result)));
+            }
+            AgentRequest::Permission(request) => {
+                let call = request.tool_call.tool_call_id.clone();
+                let asked = Asked {
+                    request: id,
+                    call: Some(call.clone()),
+                };
+                self.asked.insert(hitl_id.clone(), asked);
+                self.with_call(&call, true, out, |call, files| {
+                    call.ask(*request, hitl_id, files)
                 });
             }
-            "elicitation/create" => match questions::approval_for(params).filter(|_| !cannot_ask) {
-                Some(payload) => {
-                    self.asked.insert(
-                        hitl_id.clone(),
-                        Asked {
-                            request: id,
-                            call: None,
-                        },
-                    );
+            AgentRequest::Form(form) => match questions::approval_for(&form) {
+                Some(payload) if !cannot_ask => {
+                    let asked = Asked {
+                        request: id,
+                        call: None,
+                    };
+                    self.asked.insert(hitl_id.clone(), asked);
                     let closed = self.current_run(out).close_text();
-                    self.say(
-                        closed
-                            .into_iter()
-                            .chain([Body::ApprovalRequested { hitl_id, payload }]),
-                        out,
-                    );
+                    self.say(closed, out);
+                    self.say([Body::ApprovalRequested { hitl_id, payload }], out);
                 }
-                None => out
-                    .frames
-                    .push(rpc::response(&id, &Ok(questions::cancelled()))),
+                _ => {
+                    let result = FormOutcome::Cancel.result();
+                    out.frames.push(rpc::response(&id, &Ok(result)));
+                }
             },
-            _ => out.refuse(&id),
+            AgentRequest::Unknown => out.refuse(&id),
         }
     }
 
-    fn withdraw(&mut self, request: &Value, out: &mut Heard) {
+    pub(super) fn withdraw(&mut self, request: &Value, out: &mut Heard) {
         let Some((hitl_id, asked)) = self
             .asked
             .extract_if(|_, asked| asked.request == *request)

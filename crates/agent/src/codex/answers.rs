@@ -16,7 +16,9 @@ pub(super) fn response_to(pending: &Pending, answer: &Answer) -> Result<Reply> {
     Ok(Ok(match pending.payload.kind {
         ApprovalKind::CommandExecution | ApprovalKind::FileChange => json!({ "decision": word }),
         ApprovalKind::Permissions => {
-            json!({ "permissions": pending.payload.details.get("permissions").filter(|_| approves).unwrap_or(&json!({})) })
+            let asked_for = pending.payload.details.get("permissions");
+            let granted = asked_for.filter(|_| approves).cloned().unwrap_or(json!({}));
+            json!({ "permissions": granted })
         }
         ApprovalKind::McpElicitation => json!({ "action": word, "content": content }),
         ApprovalKind::Question if content.is_some() || !approves => {

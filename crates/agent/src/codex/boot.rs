@@ -2,12 +2,16 @@
 
 use std::sync::Arc;
 
-use crossdex_session::{Agent, Instructions, Model, Result, Session, Settings, Tip, Version, rpc};
+use crossdex_session::codex::{CollaborationMode, ModeSettings};
+use crossdex_session::lenient::read;
+use crossdex_session::{Agent, Instructions, Result, Session, Settings, Tip, rpc};
 use serde_json::{Value, json};
 
 use super::Codex;
-use super::listener::{CodexListener, settings};
+use super::frames::{ReportedSettings, ServerInfo, models};
+use super::listener::CodexListener;
 use super::memory::CodexMemory;
+use super::outgoing::{OpenThread, ThreadRequest, WhichThread};
 use crate::adapter::memory_in;
 use crate::assignment::Assignment;
 use crate::peer::refusal;
@@ -40,7 +44,7 @@ impl Codex {
             .await?
             .map_err(refusal)?;
         self.send(INITIALIZED);
-        let version = version_of(&server);
+        let version = read::<ServerInfo>(&server).version();
         if !session.is_on_own_login() {
             let listing = self
                 .call_briefly("model/list", &json!({ "includeHidden": true }))
@@ -49,37 +53,12 @@ impl Codex {
             self.state().listener.catalog =
                 Some(models(&listing).into_iter().map(|model| model.id).collect());
         }
-        let wanted = session.settings;
-        let mut actual = settings(
-            &self
-                .open_thread(&wanted, &session.instructions, forks)
-                .await?,
-        );
-        // Opening a thread takes only the kind of sandbox, and no effort or mode.
-        let policy = wanted.sandbox.filter(|policy| {
-            policy.as_object().is_some_and(|policy| policy.len() > 1)
-                && Some(policy) != actual.sandbox.as_ref()
-        });
-        let policy = policy.filter(|_| wanted.permission_profile.is_none());
-        let effort = wanted
-            .effort
-            .filter(|effort| Some(effort) != actual.effort.as_ref());
-        if policy.is_some() || effort.is_some() || wanted.mode.is_some() {
-            let of_mode = json!({ "model": actual.model, "reasoning_effort": effort.as_ref().or(actual.effort.as_ref()) });
-            let mode = wanted
-                .mode
-                .as_ref()
-                .map(|mode| json!({ "mode": mode, "settings": of_mode }));
-            let update = json!({ "threadId": self.thread(), "sandboxPolicy": policy, "effort": effort, "collaborationMode": mode });
-            self.call_briefly("thread/settings/update", &update)
-                .await?
-                .map_err(refusal)?;
-            (actual.sandbox, actual.effort, actual.mode) = (
-                policy.or(actual.sandbox),
-                effort.or(actual.effort),
-                wanted.mode,
-            );
-        }
+        let opened = self
+            .open_thread(&session.settings, &session.instructions, forks)
+            .await?;
+        let actual = self
+            .complete_settings(opened.into(), session.settings)
+            .await?;
         let memory = {
             let listener = &mut self.state().listener;
             listener.is_booted = true;
@@ -93,6 +72,41 @@ impl Codex {
         self.log.update(record).await
     }
 
+    /// Opening a thread takes only the kind of sandbox, and no effort or mode.
+    async fn complete_settings(&self, actual: Settings, wanted: Settings) -> Result<Settings> {
+        let has_details = |policy: &Value| policy.as_object().is_some_and(|all| all.len() > 1);
+        let policy = match wanted.permission_profile {
+            None if wanted.sandbox != actual.sandbox => wanted.sandbox.filter(has_details),
+            _ => None,
+        };
+        let effort = wanted
+            .effort
+            .filter(|effort| Some(effort) != actual.effort.as_ref());
+        if policy.is_none() && effort.is_none() && wanted.mode.is_none() {
+            return Ok(actual);
+        }
+        let completed = Settings {
+            sandbox: policy.clone().or(actual.sandbox),
+            effort: effort.clone().or(actual.effort),
+            mode: wanted.mode,
+            ..actual
+        };
+        let mode = CollaborationMode {
+            mode: completed.mode.clone(),
+            settings: ModeSettings {
+                model: completed.model.clone(),
+                reasoning_effort: completed.effort.clone(),
+            },
+        };
+        let update = ThreadRequest::UpdateSettings {
+            sandbox_policy: policy,
+            effort,
+            collaboration_mode: completed.mode.is_some().then_some(mode),
+        };
+        self.ask(update).await?.map_err(refusal)?;
+        Ok(completed)
+    }
+
     /// Codex 0.142 forgets a thread's sandbox and approval policy, so they are given every time. So
     /// is the provider, or the thread would follow a change in Codex's own config.
     async fn open_thread(
@@ -100,33 +114,39 @@ impl Codex {
         wanted: &Settings,
         instructions: &Instructions,
         forks: bool,
-    ) -> Result<Value> {
-        let mut params = json!({
-            "model": wanted.model,
-            "modelProvider": wanted.model_provider,
-            "baseInstructions": instructions.base,
-            "developerInstructions": instructions.developer,
-            "approvalPolicy": wanted.approval_policy,
-            "approvalsReviewer": wanted.approvals_reviewer,
-            "permissions": wanted.permission_profile,
-            "sandbox": wanted.sandbox_mode().filter(|_| wanted.permission_profile.is_none()),
-        });
+    ) -> Result<ReportedSettings> {
+        let params = OpenThread {
+            model: wanted.model.clone(),
+            model_provider: wanted.model_provider.clone(),
+            base_instructions: instructions.base.clone(),
+            developer_instructions: instructions.developer.clone(),
+            approval_policy: wanted.approval_policy.clone(),
+            approvals_reviewer: wanted.approvals_reviewer.clone(),
+            permissions: wanted.permission_profile.clone(),
+            sandbox: wanted
+                .sandbox_mode()
+                .filter(|_| wanted.permission_profile.is_none()),
+            thread: WhichThread::New {
+                thread_source: "user",
+            },
+        };
         let mut memory = self.state().listener.memory.clone();
         let mut opened = None;
         // Codex keeps no thread that has had no turn.
-        if let Some(thread) = memory.thread.as_ref().filter(|_| !memory.turns.is_empty()) {
-            let mut params = params.clone();
-            (params["threadId"], params["excludeTurns"]) = (json!(thread), json!(true));
-            let mut reply = self
-                .call_briefly(
-                    if forks {
-                        "thread/fork"
-                    } else {
-                        "thread/resume"
-                    },
-                    &params,
-                )
-                .await?;
+        if let Some(thread_id) = memory.thread.clone().filter(|_| !memory.turns.is_empty()) {
+            let params = OpenThread {
+                thread: WhichThread::Known {
+                    thread_id,
+                    exclude_turns: true,
+                },
+                ..params.clone()
+            };
+            let method = if forks {
+                "thread/fork"
+            } else {
+                "thread/resume"
+            };
+            let mut reply = self.call_briefly(method, &params).await?;
             // The agent of a node that lost the lease still has the thread open. A copy is out of
             // its reach.
             if reply
@@ -146,7 +166,7 @@ impl Codex {
                 Err(error) => return Err(refusal(error)),
             }
         }
-        params["threadSource"] = json!("user");
+
         let opened = match opened {
             Some(result) => result,
             None => self
@@ -158,13 +178,10 @@ impl Codex {
         if memory.turns.is_empty() {
             *known = memory;
         }
-        known.thread = opened["thread"]["id"].as_str().map(str::to_owned);
+        let opened: ReportedSettings = read(&opened);
+        known.thread.clone_from(&opened.thread.id);
         Ok(opened)
     }
-}
-
-fn version_of(server: &Value) -> Option<Version> {
-    Version::parse(server["userAgent"].as_str()?.split_once('/')?.1)
 }
 
 fn is_lost(error: &rpc::Error) -> bool {
@@ -200,36 +217,9 @@ pub(crate) async fn describe(process: &mut Process) -> std::result::Result<Agent
         .await?;
     let models = models(&listing.map_err(|error| error.message)?);
     Ok(Agent {
-        version: version_of(&server),
+        version: read::<ServerInfo>(&server).version(),
         models,
         has_plan_mode: true,
         ..Agent::default()
     })
-}
-
-fn models(listing: &Value) -> Vec<Model> {
-    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-    let model = |model: &Value| Model {
-        id: text(&model["model"]),
-        name: text(&model["displayName"]),
-        description: text(&model["description"]),
-        efforts: model["supportedReasoningEfforts"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .map(|option| text(&option["reasoningEffort"]))
-            .collect(),
-        default_effort: model["defaultReasoningEffort"].as_str().map(str::to_owned),
-        takes_images: model["inputModalities"]
-            .as_array()
-            .is_none_or(|kinds| kinds.contains(&json!("image"))),
-        is_default: model["isDefault"] == true,
-        is_hidden: model["hidden"] == true,
-    };
-    listing["data"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .map(model)
-        .collect()
 }

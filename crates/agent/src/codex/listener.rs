@@ -2,14 +2,17 @@
 
 use std::collections::{HashMap, HashSet};
 
+use crossdex_session::codex::Subject;
+use crossdex_session::lenient::read;
 use crossdex_session::rpc::{self, Message, Reply};
 use crossdex_session::{
-    Answer, Approval, ApprovalKind, Body, Draft, Level, Outcome, Pending, Result, Settings, Source,
-    Tokens, codex, failure_code,
+    Answer, Approval, ApprovalKind, Body, Draft, Level, Outcome, Pending, Result, Source, Tokens,
+    codex, failure_code,
 };
 use serde_json::{Map, Value, json};
 
 use super::answers;
+use super::frames::{CodexNotification, CodexTurn, TokenUsage};
 use super::memory::CodexMemory;
 use crate::files::disclosure::{self, Files};
 use crate::peer::{Heard, Listener};
@@ -49,15 +52,19 @@ impl Listener for CodexListener {
     const ENDS_ITS_COMMANDS: bool = true;
 
     fn hear(&mut self, line: String, message: Option<Message>, out: &mut Heard) {
-        let (id, method, params) = match message {
+        let (request, method, params) = match message {
             Some(Message::Request { id, method, params }) => (Some(id), method, params),
             Some(Message::Notification { method, params }) => (None, method, params),
             _ => (None, "unreadable".to_owned(), Value::Null),
         };
-        let (thread, turn) = codex::ids(&params);
-        let foreign = thread.filter(|thread| Some(*thread) != self.memory.thread.as_deref());
-        let turn = turn.filter(|_| foreign.is_none());
-        let begins = turn.is_some_and(|turn| self.notice_turn(turn, &method));
+        let (subject, news): (Subject, _) =
+            (read(&params), CodexNotification::read(&method, &params));
+        let own_thread = self.memory.thread.clone();
+        let other_thread = subject
+            .thread()
+            .filter(|id| Some(*id) != own_thread.as_deref());
+        let turn = subject.turn().filter(|_| other_thread.is_none());
+        let begins = turn.is_some_and(|turn| self.notice_turn(turn, &news));
         let run_id = turn
             .and_then(|turn| self.memory.run_of(turn))
             .map(str::to_owned);
@@ -65,38 +72,47 @@ impl Listener for CodexListener {
             prompt: String::new(),
             input_key: None,
         };
-        if begins && method != "turn/started" {
+        if begins && !matches!(news, CodexNotification::TurnStarted) {
             out.drafts
                 .push(Draft::new(run_id.as_deref(), beginning.clone()));
         }
-        let unanswerable = id.clone().filter(|_| NOT_FOR_USERS.contains(&&*method));
-        let body = match (id, foreign) {
-            _ if begins && method == "turn/started" => Some(beginning),
-            (Some(id), _) if unanswerable.is_none() => {
-                Some(self.approval(id, &method, &params, foreign.is_some()))
+
+        let body = match (request, &news, other_thread) {
+            (_, CodexNotification::TurnStarted, _) if begins => Some(beginning),
+            (Some(id), ..) if !NOT_FOR_USERS.contains(&&*method) => {
+                Some(self.approval(id, &method, &params, other_thread.is_some()))
             }
-            _ if method == "serverRequest/resolved" => self.withdrawal(&params["requestId"]),
-            (_, Some(thread)) => Some(self.other_thread(thread, &method, &params)),
-            _ => self.canonical(&method, &params, run_id.as_deref()),
+            (Some(id), ..) => {
+                out.refuse(&id);
+                other_thread.map(|thread| self.other_thread(thread, &method, &news))
+            }
+            (_, CodexNotification::RequestResolved(id), _) => self.withdrawal(id),
+            (_, _, Some(thread)) => Some(self.other_thread(thread, &method, &news)),
+            _ => self
+                .canonical(&news, run_id.as_deref())
+                .or_else(|| run_id.as_ref().and(codex::progress(&method, &params))),
         };
         let mut body =
             body.unwrap_or_else(|| Body::log(Level::DEBUG, format!("unhandled:{method}")));
-        self.follow_patch(&method, &params, &mut body);
-        let turn = turn
-            .filter(|turn| run_id.as_ref().is_some_and(|run| run != turn))
-            .map(str::to_owned);
+        self.follow_patch(
+            subject.thread().unwrap_or_default(),
+            &news,
+            &params,
+            &mut body,
+        );
+
+        let has_another_id = |turn: &&str| run_id.as_ref().is_some_and(|run| run != turn);
         let source = Source {
             method: Some(method),
             frame: Some(line.into()),
-            thread: self.memory.thread.clone(),
-            turn,
+            thread: own_thread,
+            turn: turn.filter(has_another_id).map(str::to_owned),
         };
         out.drafts.push(Draft {
             run_id,
             body,
             source,
         });
-        unanswerable.iter().for_each(|request| out.refuse(request));
     }
 
     fn run(&self) -> Option<&str> {
@@ -134,11 +150,18 @@ impl CodexListener {
     }
 
     /// A patch's item, its approval and its end all say what was found on disk when it began.
-    fn follow_patch(&mut self, method: &str, params: &Value, body: &mut Body) {
-        let key = |item: &Value| (params["threadId"].to_string(), item.to_string());
-        let changes = match (method, &mut *body) {
-            ("item/started", _) if params["item"]["type"] == "fileChange" => {
-                let Some(Body::ToolStarted { mut input, .. }) = codex::progress(method, params)
+    fn follow_patch(
+        &mut self,
+        thread: &str,
+        news: &CodexNotification,
+        params: &Value,
+        body: &mut Body,
+    ) {
+        let key = |item: &str| (thread.to_owned(), item.to_owned());
+        let changes = match (news, &mut *body) {
+            (CodexNotification::ItemStarted(item), _) if item.r#type == "fileChange" => {
+                let Some(Body::ToolStarted { mut input, .. }) =
+                    codex::progress("item/started", params)
                 else {
                     return;
                 };
@@ -146,12 +169,11 @@ impl CodexListener {
                     return;
                 };
                 self.files.reveal_overwrites(changes);
-                self.patches
-                    .insert(key(&params["item"]["id"]), changes.clone());
+                self.patches.insert(key(&item.id), changes.clone());
                 std::mem::take(changes)
             }
-            ("item/completed", _) => {
-                let Some(changes) = self.patches.remove(&key(&params["item"]["id"])) else {
+            (CodexNotification::ItemCompleted(item), _) => {
+                let Some(changes) = self.patches.remove(&key(&item.id)) else {
                     return;
                 };
                 changes
@@ -159,9 +181,10 @@ impl CodexListener {
             (_, Body::ApprovalRequested { payload, .. })
                 if payload.kind == ApprovalKind::FileChange =>
             {
+                let item = payload.details.get("itemId").and_then(Value::as_str);
                 let changes = self
                     .patches
-                    .get(&key(&params["itemId"]))
+                    .get(&key(item.unwrap_or_default()))
                     .map_or(&[][..], Vec::as_slice);
                 // A sub-agent's item is not in the session's history.
                 if payload.details.contains_key("threadId") {
@@ -208,10 +231,14 @@ impl CodexListener {
 
     /// True if this frame begins a run that nobody asked us for: a review, a compaction, a shell
     /// command, a goal.
-    fn notice_turn(&mut self, turn: &str, method: &str) -> bool {
-        if self.memory.run_of(turn).is_some()
-            || !["turn/started", "item/started", "turn/completed"].contains(&method)
-        {
+    fn notice_turn(&mut self, turn: &str, news: &CodexNotification) -> bool {
+        let may_be_first = matches!(
+            news,
+            CodexNotification::TurnStarted
+                | CodexNotification::ItemStarted(_)
+                | CodexNotification::TurnCompleted(_)
+        );
+        if self.memory.run_of(turn).is_some() || !may_be_first {
             return false;
         }
         // A review's `turn/started` comes after its first items, under a second id.
@@ -221,67 +248,41 @@ impl CodexListener {
         begins
     }
 
-    fn canonical(&mut self, method: &str, params: &Value, run: Option<&str>) -> Option<Body> {
-        let text = |pointer| {
-            params
-                .pointer(pointer)
-                .and_then(Value::as_str)
-                .map(str::to_owned)
-        };
-        match method {
-            "thread/settings/updated" if self.is_booted => Some(Body::Updated {
+    /// For a frame about the thread or a turn as a whole.
+    fn canonical(&mut self, news: &CodexNotification, run: Option<&str>) -> Option<Body> {
+        let is_of_active_run = run.is_some() && run == self.active.as_deref();
+        match news {
+            CodexNotification::SettingsUpdated(reported) if self.is_booted => Some(Body::Updated {
                 title: None,
-                settings: Some(settings(&params["threadSettings"])),
+                settings: Some((**reported).clone().into()),
             }),
-            "warning" => Some(Body::log(Level::WARNING, text("/message")?)),
-            "error" if params["willRetry"] == true => {
-                Some(Body::log(Level::WARNING, text("/error/message")?))
+            CodexNotification::Warning(warning) => {
+                Some(Body::log(Level::WARNING, warning.message.clone()?))
             }
-            _ if run.is_none() => None,
-            "thread/tokenUsage/updated" if run == self.active.as_deref() => {
-                self.usage(&params["tokenUsage"])
-            }
-            "turn/completed" if run == self.active.as_deref() => {
+            CodexNotification::TokenUsage(usage) if is_of_active_run => self.usage(usage),
+            CodexNotification::TurnCompleted(turn) if is_of_active_run => {
                 self.active = None;
-                Some(match params["turn"]["status"].as_str() {
-                    Some("failed") => Body::RunFailed {
-                        code: failure_code::MODEL,
-                        message: text("/turn/error/message").unwrap_or_default(),
-                    },
-                    status => Body::run_completed(status == Some("interrupted")),
-                })
+                Some(ending_of(turn))
             }
-            _ => codex::progress(method, params),
+            _ => None,
         }
     }
 
     /// Codex repeats its last figures when nothing was spent.
-    fn usage(&mut self, usage: &Value) -> Option<Body> {
-        if std::mem::replace(&mut self.last_total, usage["total"].clone()) == usage["total"] {
+    fn usage(&mut self, usage: &TokenUsage) -> Option<Body> {
+        if std::mem::replace(&mut self.last_total, usage.total.clone()) == usage.total {
             return None;
         }
-        let [
-            input_tokens,
-            cached_input_tokens,
-            output_tokens,
-            reasoning_tokens,
-        ] = [
-            "inputTokens",
-            "cachedInputTokens",
-            "outputTokens",
-            "reasoningOutputTokens",
-        ]
-        .map(|count| usage["last"][count].as_u64().unwrap_or(0));
         Some(Body::UsageRecorded {
             step_id: uuid::Uuid::new_v4().to_string(),
             model_id: String::new(),
             usage: Tokens {
-                input_tokens,
-                cached_input_tokens,
-                output_tokens,
-                reasoning_tokens,
+                input_tokens: usage.last.input_tokens,
+                cached_input_tokens: usage.last.cached_input_tokens,
+                output_tokens: usage.last.output_tokens,
+                reasoning_tokens: usage.last.reasoning_output_tokens,
             },
-            context_window: usage["modelContextWindow"].as_u64(),
+            context_window: usage.model_context_window,
         })
     }
 
@@ -313,16 +314,17 @@ impl CodexListener {
 
     /// A sub-agent's frame, or that of a side thread, which only the client that opened it should
     /// see.
-    fn other_thread(&mut self, thread: &str, method: &str, params: &Value) -> Body {
-        match method {
-            "thread/started"
-                if params["thread"]["ephemeral"] == true
-                    && params["thread"]["parentThreadId"].is_null() =>
+    fn other_thread(&mut self, thread: &str, method: &str, news: &CodexNotification) -> Body {
+        match news {
+            CodexNotification::ThreadStarted(started)
+                if started.ephemeral && started.parent_thread_id.is_none() =>
             {
                 self.side_threads.insert(thread.to_owned())
             }
-            "turn/started" => self.busy_threads.insert(thread.to_owned()),
-            "turn/completed" | "thread/closed" => self.busy_threads.remove(thread),
+            CodexNotification::TurnStarted => self.busy_threads.insert(thread.to_owned()),
+            CodexNotification::TurnCompleted(_) | CodexNotification::ThreadClosed => {
+                self.busy_threads.remove(thread)
+            }
             _ => false,
         };
         let fields = Map::from_iter([
@@ -340,30 +342,12 @@ impl CodexListener {
     }
 }
 
-/// From the result of opening a thread, or from `thread/settings/updated`, which spell two of them
-/// differently.
-pub(super) fn settings(reported: &Value) -> Settings {
-    let given = |names: &[&str]| {
-        names
-            .iter()
-            .map(|name| &reported[name])
-            .find(|value| !value.is_null())
-            .cloned()
-    };
-    let text = |names| given(names)?.as_str().map(str::to_owned);
-    Settings {
-        model: text(&["model"]),
-        model_provider: text(&["modelProvider"]),
-        effort: text(&["effort", "reasoningEffort"]),
-        approval_policy: given(&["approvalPolicy"]),
-        approvals_reviewer: text(&["approvalsReviewer"]),
-        sandbox: given(&["sandboxPolicy", "sandbox"]),
-        permission_profile: reported["activePermissionProfile"]["id"]
-            .as_str()
-            .map(str::to_owned),
-        mode: reported["collaborationMode"]["mode"]
-            .as_str()
-            .filter(|mode| *mode != "default")
-            .map(str::to_owned),
+fn ending_of(turn: &CodexTurn) -> Body {
+    match turn.status.as_str() {
+        "failed" => Body::RunFailed {
+            code: failure_code::MODEL,
+            message: turn.error.message.clone().unwrap_or_default(),
+        },
+        status => Body::run_completed(status == "interrupted"),
     }
 }

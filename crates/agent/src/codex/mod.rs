@@ -2,17 +2,25 @@
 
 mod answers;
 mod boot;
+mod forgetting;
+mod frames;
 mod listener;
 mod memory;
+mod outgoing;
 #[cfg(test)]
 mod tests;
 
 use async_trait::async_trait;
+use crossdex_session::codex::Subject;
+use crossdex_session::lenient::read;
 use crossdex_session::rpc::{self, Reply};
-use crossdex_session::{Body, Draft, Result, Turn, TurnStatus};
-use serde_json::{Value, json};
+use crossdex_session::{Body, Draft, Result, Turn};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 
+use self::frames::{BackgroundTerminal, ListPage};
 use self::listener::CodexListener;
+use self::outgoing::{InThread, ThreadRequest};
 use crate::adapter::{Adapter, LOST_THREAD};
 use crate::peer::{Listener, Peer, refusal};
 
@@ -21,25 +29,31 @@ pub(crate) use self::boot::describe;
 pub(crate) type Codex = Peer<CodexListener>;
 
 impl Codex {
-    fn thread(&self) -> Value {
-        json!(self.state().listener.memory.thread)
+    fn thread(&self) -> Option<String> {
+        self.state().listener.memory.thread.clone()
     }
 
-    /// The entries of a list about the session's thread.
-    async fn all_pages(&self, method: &str, mut params: Value) -> Result<Vec<Value>> {
-        (params["threadId"], params["limit"]) = (self.thread(), json!(100));
-        let mut entries = Vec::new();
+    /// The outer error is the agent's death, and the inner one its refusal.
+    async fn ask(&self, request: ThreadRequest) -> Result<Reply> {
+        let (method, thread_id) = (request.method(), self.thread());
+        self.call_briefly(method, &InThread { thread_id, request })
+            .await
+    }
+
+    /// The entries of a list about the session's thread. `page_at` asks for the page at a cursor.
+    async fn all_pages<T: DeserializeOwned + Default>(
+        &self,
+        page_at: fn(Option<String>) -> ThreadRequest,
+    ) -> Result<Vec<T>> {
+        let (mut entries, mut cursor) = (Vec::new(), None);
         loop {
-            let mut page = self.call_briefly(method, &params).await?.map_err(refusal)?;
-            entries.append(
-                page.get_mut("data")
-                    .and_then(Value::as_array_mut)
-                    .unwrap_or(&mut Vec::new()),
-            );
-            if !page["nextCursor"].is_string() || page["nextCursor"] == params["cursor"] {
+            let reply = self.ask(page_at(cursor.clone())).await?;
+            let page: ListPage = read(&reply.map_err(refusal)?);
+            entries.extend(page.data.iter().map(read));
+            if page.next_cursor.is_none() || page.next_cursor == cursor {
                 return Ok(entries);
             }
-            params["cursor"] = page["nextCursor"].take();
+            cursor = page.next_cursor;
         }
     }
 }
@@ -66,19 +80,16 @@ impl Adapter for Codex {
                 .await?;
         }
         self.state().listener.expect_run(run);
-        turn["threadId"] = self.thread();
+        turn["threadId"] = self.thread().into();
         let reply = self
             .call_briefly("turn/start", &turn)
             .await
             .and_then(|reply| reply.map_err(refusal));
-        let turn_id = reply
-            .as_ref()
-            .ok()
-            .and_then(|result| result["turn"]["id"].as_str());
+        let started: Subject = reply.as_ref().map(read).unwrap_or_default();
         let (joined_another, memory) = {
             let listener = &mut self.state().listener;
             (
-                listener.settle_run(run, turn_id),
+                listener.settle_run(run, started.turn()),
                 listener.take_changed_memory(),
             )
         };
@@ -96,9 +107,12 @@ impl Adapter for Codex {
     }
 
     async fn steer(&self, turn: &Value) -> Result<bool> {
-        let expected = self.state().listener.active_turns().pop();
-        let params = json!({ "threadId": self.thread(), "expectedTurnId": expected, "input": turn["input"], "clientUserMessageId": turn["clientUserMessageId"] });
-        match self.call_briefly("turn/steer", &params).await? {
+        let request = ThreadRequest::Steer {
+            expected_turn_id: self.state().listener.active_turns().pop(),
+            input: turn["input"].clone(),
+            client_user_message_id: turn["clientUserMessageId"].clone(),
+        };
+        match self.ask(request).await? {
             Err(error) if error.code == rpc::INVALID_PARAMS => Err(refusal(error)),
             reply => Ok(reply.is_ok()),
         }
@@ -107,14 +121,8 @@ impl Adapter for Codex {
     /// A review has two ids, and answers to one of them.
     async fn interrupt(&self) -> bool {
         let turns = self.state().listener.active_turns();
-        for turn in turns.iter().rev() {
-            if let Ok(Ok(_)) = self
-                .call_briefly(
-                    "turn/interrupt",
-                    &json!({ "threadId": self.thread(), "turnId": turn }),
-                )
-                .await
-            {
+        for turn_id in turns.into_iter().rev() {
+            if let Ok(Ok(_)) = self.ask(ThreadRequest::Interrupt { turn_id }).await {
                 return true;
             }
         }
@@ -138,24 +146,20 @@ impl Adapter for Codex {
     }
 
     async fn end_commands(&self, item_ids: &[String]) -> bool {
-        let Ok(terminals) = self
-            .all_pages("thread/backgroundTerminals/list", json!({}))
-            .await
-        else {
+        let Ok(terminals) = self.all_pages(ThreadRequest::page_of_terminals).await else {
             return false;
         };
-        for terminal in terminals
-            .iter()
-            .filter(|terminal| item_ids.iter().any(|id| terminal["itemId"] == *id))
+        for BackgroundTerminal {
+            item_id,
+            process_id,
+        } in terminals
         {
-            let params = json!({ "threadId": self.thread(), "processId": terminal["processId"] });
-            if !matches!(
-                self.call_briefly("thread/backgroundTerminals/terminate", &params)
-                    .await,
-                Ok(Ok(_))
-            ) {
-                return false;
+            if !item_ids.contains(&item_id) {
+                continue;
             }
+            let Ok(Ok(_)) = self.ask(ThreadRequest::EndTerminal { process_id }).await else {
+                return false;
+            };
         }
         true
     }
@@ -164,87 +168,8 @@ impl Adapter for Codex {
         true
     }
 
-    /// It goes by Codex's own list of turns, which may have one that a kill kept us from noting.
     async fn forget_all_after(&self, kept: &[Turn]) -> Result<()> {
-        let mut memory = self.state().listener.memory.clone();
-        // Codex lists nothing for a thread that has had no turn, and refuses to.
-        if memory.turns.is_empty() {
-            return Ok(());
-        }
-        let turns = self
-            .all_pages(
-                "thread/turns/list",
-                json!({ "sortDirection": "asc", "itemsView": "full" }),
-            )
-            .await?;
-        memory.note_ghosts(
-            &turns
-                .iter()
-                .filter_map(|turn| turn["id"].as_str())
-                .collect::<Vec<_>>(),
-        );
-        let run_of = |turn: &Value| memory.run_of(turn["id"].as_str()?);
-        let is_kept =
-            |turn: &Value| run_of(turn).is_some_and(|run| kept.iter().any(|kept| kept.id == run));
-        let after_kept = turns.iter().rposition(is_kept).map_or(0, |last| last + 1);
-        // A turn that we never noted stays if it may be that of a run which stays.
-        let is_noted = |turn: &&Turn| memory.turns.iter().any(|(_, run)| *run == turn.id);
-        let unnoted = kept
-            .iter()
-            .rev()
-            .take_while(|turn| !is_noted(turn) && turn.status != TurnStatus::Running);
-        let prompts: Vec<_> = unnoted
-            .filter_map(|turn| Some(turn.items.first()?.content.text()))
-            .collect();
-        let may_stay = |turn: &&Value| {
-            run_of(turn).is_none()
-                && prompts
-                    .iter()
-                    .any(|prompt| turn["items"][0]["content"][0]["text"] == *prompt)
-        };
-        let forgotten: Vec<_> = turns[after_kept..].iter().skip_while(may_stay).collect();
-        let Some(first) = forgotten.first() else {
-            return Ok(());
-        };
-        let revert = json!({ "threadId": memory.thread, "beforeTurnId": first["id"] });
-        let Err(refused) = self.call_briefly("thread/revert", &revert).await? else {
-            return Ok(());
-        };
-        if !refused.message.contains("unknown variant") && !refused.message.contains("paginated") {
-            return Err(refusal(refused));
-        }
-        // Codex 0.142 has no such method, and counts the user's messages.
-        let remembered = forgotten
-            .iter()
-            .filter(|turn| !memory.ghosts.iter().any(|ghost| turn["id"] == *ghost));
-        let items = remembered.flat_map(|turn| turn["items"].as_array().into_iter().flatten());
-        let messages @ 1.. = items.filter(|item| item["type"] == "userMessage").count() else {
-            return Ok(());
-        };
-        let noted = {
-            let known = &mut self.state().listener.memory;
-            known.ghosts.clone_from(&memory.ghosts);
-            known.rolling_back = forgotten
-                .iter()
-                .filter_map(|turn| Some(turn["id"].as_str()?.to_owned()))
-                .collect();
-            json!(known)
-        };
-        self.log.update(|tip| tip.set_agent_state(noted)).await?;
-        match self
-            .call_briefly(
-                "thread/rollback",
-                &json!({ "threadId": memory.thread, "numTurns": messages }),
-            )
-            .await?
-        {
-            Ok(_) => Ok(()),
-            Err(error) => Err(refusal(if error.message.contains("unknown variant") {
-                refused
-            } else {
-                error
-            })),
-        }
+        forgetting::forget_all_after(self, kept).await
     }
 }
 

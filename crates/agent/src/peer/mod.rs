@@ -12,6 +12,7 @@ use async_trait::async_trait;
 use crossdex_session::rpc::{self, Message, Reply};
 use crossdex_session::{Answer, Draft, Environment, Error, Pending, Result, Variables};
 use rustix::process::{Pid, Signal};
+use serde::Serialize;
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot, watch};
 
@@ -129,7 +130,9 @@ impl<L: Listener> Peer<L> {
             .await
             .map_err(Error::Unavailable)?;
         command.envs(environment.variables());
-        let command = spec.launcher.confine(command, &workspace, &workspaces);
+        let command =
+            spec.launcher
+                .confine(command, Some(session.session_id), &workspace, &workspaces);
         let process = command
             .and_then(|command| Process::spawn(command, &workspace))
             .map_err(Error::Unavailable)?;
@@ -211,7 +214,7 @@ impl<L: Listener> Peer<L> {
     }
 
     /// The outer error is the agent's death, and the inner one its refusal.
-    pub async fn call(&self, method: &str, params: &Value) -> Result<Reply> {
+    pub async fn call(&self, method: &str, params: &impl Serialize) -> Result<Reply> {
         let (sender, reply) = oneshot::channel();
         {
             let mut state = self.state();
@@ -232,7 +235,7 @@ impl<L: Listener> Peer<L> {
             .map_err(|_| Error::Unavailable(self.state().exit.clone().unwrap_or_default()))
     }
 
-    pub async fn call_briefly(&self, method: &str, params: &Value) -> Result<Reply> {
+    pub async fn call_briefly(&self, method: &str, params: &impl Serialize) -> Result<Reply> {
         let late = |_| {
             Error::Unavailable(format!(
                 "the agent did not answer {method} within {} s",

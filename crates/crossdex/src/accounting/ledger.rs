@@ -113,9 +113,11 @@ impl Recorder for Ledger {
             error,
         };
         self.metrics.count(&row);
-        match self.rows.try_send(row) {
-            Ok(()) => self.unwritten.send_modify(|count| *count += 1),
-            Err(_) => _ = self.metrics.dropped_rows.inc(),
+        // Counted first, since the writer is on another thread.
+        self.unwritten.send_modify(|count| *count += 1);
+        if self.rows.try_send(row).is_err() {
+            self.unwritten.send_modify(|count| *count -= 1);
+            self.metrics.dropped_rows.inc();
         }
     }
 }

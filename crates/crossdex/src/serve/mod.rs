@@ -16,11 +16,12 @@ use std::time::Duration;
 
 use anyhow::Result;
 use axum::Router;
-use crossdex_gateway::Gateway;
+use crossdex_gateway::{Gateway, thread};
 use crossdex_host::{Address, Host};
-use crossdex_server::Connections;
+use crossdex_server::{Connections, on_runtime};
 use crossdex_setup::config::Config;
 use crossdex_setup::variables::flag_or_variable;
+use tokio::runtime::Handle;
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::guards::Guards;
@@ -52,8 +53,9 @@ pub async fn serve(mut arguments: ServeArguments) -> Result<ExitCode> {
     let upstream = service.gateway.as_deref().map(reload::upstreams);
     tracing::info!(target: "server", upstream, "listening on {}://{}", ports.site.scheme, ports.address);
     let connections = Connections::default();
+    let local_routes = || service.session_routes(Address::Scheme("http"));
     tokio::select! {
-        () = ports.serve(&connections, routes, || service.session_routes(Address::Scheme("http"))) => {}
+        ended = ports.serve(&connections, routes, local_routes) => ended?,
         () = signals.next() => {}
         () = service.asked_to_stop() => {}
     }
@@ -147,7 +149,9 @@ impl Service {
         };
         let models = models::routes(self.gateway.clone(), guards.models);
         let health = health::routes(self.ledger.clone(), self.host(), guards.metrics);
-        Ok(models.merge(self.session_routes(address)).merge(health))
+        let sessions = self.session_routes(address).merge(health);
+        let on_gateways_thread = on_runtime(thread::runtime()?.clone(), models);
+        Ok(on_gateways_thread.merge(on_runtime(Handle::current(), sessions)))
     }
 
     fn session_routes(&self, address: Address) -> Router {

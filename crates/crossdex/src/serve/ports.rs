@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 
 use anyhow::Result;
 use axum::Router;
+use crossdex_gateway::thread;
 use crossdex_server::{Connections, Site, port, tls};
 use crossdex_setup::presence;
 use tokio::net::TcpListener;
@@ -63,28 +64,35 @@ impl Ports {
         format!("{}/ui", base.trim_end_matches('/'))
     }
 
-    /// Never ends. Dropping it closes the ports, and leaves the open connections.
+    /// Ends only if it cannot begin. Dropping it closes the ports, and leaves the open connections.
     pub async fn serve(
         self,
         connections: &Connections,
         routes: Router,
         local_routes: impl FnOnce() -> Router,
-    ) {
-        let main = port::serve(connections.clone(), self.main, self.tls, routes, self.site);
-        match self.local {
-            Some(local) => {
-                tokio::join!(
-                    main,
-                    port::serve(
-                        connections.clone(),
-                        local,
-                        None,
-                        local_routes(),
-                        Site::LOOPBACK
-                    )
-                );
-            }
-            None => main.await,
+    ) -> Result<()> {
+        // The gateway's thread accepts, so that a new request for a model never waits for the other.
+        let socket = port::hand_over(self.main, thread::runtime()?)?;
+        let main = thread::run(port::serve(
+            connections.clone(),
+            socket,
+            self.tls,
+            routes,
+            self.site,
+        ));
+        let Some(socket) = self.local else {
+            return Ok(main.await?);
+        };
+        let local = port::serve(
+            connections.clone(),
+            socket,
+            None,
+            local_routes(),
+            Site::LOOPBACK,
+        );
+        tokio::select! {
+            ended = main => Ok(ended?),
+            () = local => Ok(()),
         }
     }
 }

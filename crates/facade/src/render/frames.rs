@@ -3,7 +3,7 @@
 use crossdex_session::{Content, Item, Session, SessionId, Source, Tool, Version, tools};
 use serde_json::{Value, json};
 
-use super::items;
+use super::items::{self, RebuiltItem};
 use crate::RawFrames;
 
 /// Codex's enums are closed: one value that a TUI does not know loses it the frame, or the whole
@@ -75,19 +75,13 @@ impl Frames {
             && let Content::Tool(tool) = &item.content
             && let Some(output) = tool.diff()
         {
-            let (name, input) = (
-                tools::COMMAND.to_owned(),
-                json!({ "command": "apply_patch" }),
-            );
-            return items::item(&Item {
-                content: Content::Tool(Tool {
-                    name,
-                    input,
-                    output,
-                    ..tool.clone()
-                }),
-                ..item.clone()
-            });
+            let as_command = Tool {
+                name: tools::COMMAND.to_owned(),
+                input: json!({ "command": "apply_patch" }),
+                output,
+                ..tool.clone()
+            };
+            return json!(RebuiltItem::of(&item.id, Content::Tool(as_command)));
         }
         let mut finished = self.finished_item(item);
         if self.is_older_tui
@@ -108,7 +102,7 @@ impl Frames {
             .and_then(|mut frame| frame.pointer_mut("/params/item").map(Value::take))
             .filter(Value::is_object);
         let Some(mut native) = native else {
-            return items::item(item);
+            return json!(RebuiltItem::of(&item.id, item.content.clone()));
         };
         // Codex sometimes only streams a command's output.
         if let Some(output @ Value::Null) = native

@@ -1,17 +1,20 @@
 //! Tells one client what each event did. Native and rebuilt frames share their item ids, so they
-//! mix freely:
-//! every item is opened once and finished once.
+//! mix freely: every item is opened once and finished once.
 
 use std::collections::HashSet;
 
 use crossdex_session::rpc::{self, Message};
 use crossdex_session::{
-    Body, Change, Content, Event, Fold, Item, Level, Pending, Session, Snapshot, Time, Tokens,
-    ToolStatus, tools,
+    Body, Change, Content, Event, Fold, Item, Level, Pending, Session, SessionId, Snapshot, Time,
+    Tokens, ToolStatus, tools,
 };
+use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Frames, items};
+use super::frames::Frames;
+use super::items::{self, RebuiltItem};
+use super::notification::{Addition, Notification, ShownUsage, warning};
+use super::thread::{ShownTurn, ThreadSettings, ThreadStatus};
 
 /// About the agent's own thread and connection. The facade says these things itself, from the log.
 const NOT_FORWARDED: [&str; 11] = [
@@ -29,6 +32,16 @@ const NOT_FORWARDED: [&str; 11] = [
 ];
 
 const SPELLED_OUT: [&str; 4] = ["command", "cwd", "reason", "message"];
+
+/// The members that every kind of approval has. The others come from the log.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct ApprovalPlace<'a> {
+    thread_id: SessionId,
+    turn_id: Option<&'a str>,
+    item_id: &'a str,
+    started_at_ms: u64,
+}
 
 /// Turns one session's events into frames for one client.
 pub(crate) struct Narrator {
@@ -103,10 +116,9 @@ impl Narrator {
             !matches!(&event.body, Body::Log { fields, .. } if fields.contains_key("thread"));
         let mut frame = self.frames.usable(&event.source, run, can_rebuild);
         if self.fold.activity() != activity {
-            self.notify(
-                "thread/status/changed",
-                json!({ "status": super::status(&self.session) }),
-            );
+            self.notify(Notification::StatusChanged {
+                status: ThreadStatus::of(&self.session),
+            });
         }
         for change in changes {
             self.change(change, event, &mut frame);
@@ -133,10 +145,13 @@ impl Narrator {
                     .for_each(|item| self.delta(item, text));
                 self.fold = fold;
             }
-            (Body::PlanUpdated { explanation, steps }, None) => self.notify(
-                "turn/plan/updated",
-                json!({ "turnId": run, "explanation": explanation, "plan": steps }),
-            ),
+            (Body::PlanUpdated { explanation, steps }, None) => {
+                self.notify(Notification::PlanUpdated {
+                    turn_id: run,
+                    explanation: explanation.as_deref(),
+                    plan: steps,
+                })
+            }
             (Body::Updated { title, settings }, None) => {
                 self.updated(title.as_deref(), settings.is_some())
             }
@@ -155,19 +170,17 @@ impl Narrator {
             }
             (Body::ApprovalResolved { hitl_id, .. }, _) => {
                 let asked = self.asked.extract_if(.., |(id, _)| id == hitl_id);
-                self.out.extend(asked.map(|(id, thread)| {
-                    rpc::notification(
-                        "serverRequest/resolved",
-                        &json!({ "threadId": thread, "requestId": id }),
-                    )
-                }));
+                for (id, thread) in asked {
+                    self.out
+                        .push(Notification::RequestResolved { request_id: &id }.frame(thread));
+                }
             }
             (Body::RolledBack { .. }, _) if !self.frames.is_older_tui => {
-                self.notify("thread/reverted", json!({}))
+                self.notify(Notification::Reverted {})
             }
             (Body::Log { .. }, Some(frame)) => self.forward(frame, !can_rebuild),
             (Body::Log { level, message, .. }, None) if *level >= Level::WARNING => {
-                self.out.push(super::warning(event.session_id, message))
+                self.out.push(warning(event.session_id, message))
             }
             _ => {}
         }
@@ -179,13 +192,15 @@ impl Narrator {
         match change {
             Change::RunBegan(turn) => self.raw_or(
                 frame.take(),
-                "turn/started",
-                json!({ "turn": super::turn(&turn, Vec::new()) }),
+                Notification::TurnStarted {
+                    turn: ShownTurn::without_items(&turn),
+                },
             ),
             Change::RunEnded(turn) => self.raw_or(
                 frame.take_if(|_| event.body.ends_run()),
-                "turn/completed",
-                json!({ "turn": super::turn(&turn, Vec::new()) }),
+                Notification::TurnCompleted {
+                    turn: ShownTurn::without_items(&turn),
+                },
             ),
             Change::ItemOpened(item) => {
                 self.open(&item, frame.take_if(|_| item.source.frame.is_some()))
@@ -204,9 +219,14 @@ impl Narrator {
                 self.announced.remove(&item.id);
                 self.cut.extend(cut.then_some(key));
                 self.raw_or(
-                    frame.take_if(|_| !cut).filter(|_| !items::hides_something(&item)),
-                    "item/completed",
-                    json!({ "turnId": item.run_id, "item": items::item(&item), "completedAtMs": self.now.0 }),
+                    frame
+                        .take_if(|_| !cut)
+                        .filter(|_| !items::hides_something(&item)),
+                    Notification::ItemCompleted {
+                        turn_id: &item.run_id,
+                        item: RebuiltItem::of(&item.id, item.content.clone()),
+                        completed_at_ms: self.now.0,
+                    },
                 );
             }
         }
@@ -216,27 +236,33 @@ impl Narrator {
         if self.announced.insert(item.id.clone()) {
             self.raw_or(
                 frame.filter(|_| !items::hides_something(item)),
-                "item/started",
-                json!({ "turnId": item.run_id, "item": items::opening(item), "startedAtMs": self.now.0 }),
+                Notification::ItemStarted {
+                    turn_id: &item.run_id,
+                    item: RebuiltItem::opening(item),
+                    started_at_ms: self.now.0,
+                },
             );
         }
     }
 
     fn delta(&mut self, item: &Item, text: &str) {
-        let mut params = json!({ "turnId": item.run_id, "itemId": item.id, "delta": text });
-        let method = match &item.content {
+        let addition = Addition {
+            turn_id: &item.run_id,
+            item_id: &item.id,
+            delta: text,
+        };
+        self.notify(match &item.content {
             _ if text.is_empty() => return,
-            Content::Message { .. } => "item/agentMessage/delta",
-            Content::Reasoning { .. } => {
-                params["summaryIndex"] = json!(0);
-                "item/reasoning/summaryTextDelta"
-            }
+            Content::Message { .. } => Notification::MessageDelta(addition),
+            Content::Reasoning { .. } => Notification::ReasoningDelta {
+                addition,
+                summary_index: 0,
+            },
             Content::Tool(tool) if tool.name == tools::COMMAND => {
-                "item/commandExecution/outputDelta"
+                Notification::OutputDelta(addition)
             }
             _ => return,
-        };
-        self.notify(method, params);
+        });
     }
 
     /// A frame that has no canonical meaning, unknown methods included.
@@ -257,96 +283,82 @@ impl Narrator {
     }
 
     fn ask(&mut self, pending: &Pending, frame: Option<String>) {
-        let (method, params) = match (
-            frame.as_deref().map(Message::parse),
-            pending.payload.kind.codex_method(),
-        ) {
-            (
-                Some(Ok(Message::Request {
-                    method, mut params, ..
-                })),
-                _,
-            ) if params.is_object() => {
-                // The log's words for these say all that a yes grants.
-                for (name, words) in pending
-                    .payload
-                    .details
-                    .iter()
-                    .filter(|(name, _)| SPELLED_OUT.contains(&name.as_str()))
-                {
-                    params[name] = words.clone();
-                }
-                (method, params)
-            }
-            (_, Some(method)) => {
-                let mut params = json!({ "threadId": self.session.session_id, "turnId": pending.run_id, "itemId": pending.hitl_id, "startedAtMs": self.now.0 });
-                pending
-                    .payload
-                    .details
-                    .iter()
-                    .for_each(|(name, value)| params[name] = value.clone());
-                (method.to_owned(), params)
-            }
-            (_, None) => {
-                return self.out.push(super::warning(
-                    self.session.session_id,
-                    "The agent asks for something that cannot be shown here; see `crossdex sessions show`.",
-                ));
-            }
+        let session = self.session.session_id;
+        let Some((method, params)) =
+            native_request(pending, frame).or_else(|| self.rebuilt_request(pending))
+        else {
+            let advice = "The agent asks for something that cannot be shown here; see `crossdex sessions show`.";
+            return self.out.push(warning(session, advice));
         };
-        self.asked.push((
-            pending.hitl_id.clone(),
-            params
-                .get("threadId")
-                .cloned()
-                .unwrap_or(json!(self.session.session_id)),
-        ));
+        let thread = params.get("threadId").cloned().unwrap_or(json!(session));
+        self.asked.push((pending.hitl_id.clone(), thread));
         self.out
             .push(rpc::request(&pending.hitl_id, &method, &params));
     }
 
+    fn rebuilt_request(&self, pending: &Pending) -> Option<(String, Value)> {
+        let method = pending.payload.kind.codex_method()?;
+        let mut params = json!(ApprovalPlace {
+            thread_id: self.session.session_id,
+            turn_id: pending.run_id.as_deref(),
+            item_id: &pending.hitl_id,
+            started_at_ms: self.now.0
+        });
+        for (name, value) in &pending.payload.details {
+            params[name] = value.clone();
+        }
+        Some((method.to_owned(), params))
+    }
+
     fn updated(&mut self, title: Option<&str>, has_settings: bool) {
         if title.is_some() {
-            self.notify("thread/name/updated", json!({ "threadName": title }));
+            self.notify(Notification::Renamed { thread_name: title });
         }
         if has_settings {
-            let mut settings = super::settings(&self.session, ["sandboxPolicy", "effort"]);
-            let mode = self.session.settings.mode.as_deref().unwrap_or("default");
-            settings["collaborationMode"] = json!({ "mode": mode, "settings": { "model": settings["model"], "reasoning_effort": settings["effort"] } });
-            self.notify(
-                "thread/settings/updated",
-                json!({ "threadSettings": settings }),
-            );
+            let thread_settings = Box::new(ThreadSettings::of(&self.session));
+            self.notify(Notification::SettingsUpdated { thread_settings });
         }
     }
 
-    fn usage(&mut self, run: &str) {
-        let breakdown = |tokens: Tokens| {
-            json!({
-                "totalTokens": tokens.input_tokens.saturating_add(tokens.output_tokens),
-                "inputTokens": tokens.input_tokens,
-                "cachedInputTokens": tokens.cached_input_tokens,
-                "outputTokens": tokens.output_tokens,
-                "reasoningOutputTokens": tokens.reasoning_tokens,
-            })
-        };
+    fn usage(&mut self, turn_id: &str) {
         let usage = self.session.usage;
-        let usage = json!({ "total": breakdown(usage.total), "last": breakdown(usage.last), "modelContextWindow": usage.context_window });
-        self.notify(
-            "thread/tokenUsage/updated",
-            json!({ "turnId": run, "tokenUsage": usage }),
-        );
+        let token_usage = ShownUsage {
+            total: usage.total.into(),
+            last: usage.last.into(),
+            model_context_window: usage.context_window,
+        };
+        self.notify(Notification::UsageUpdated {
+            turn_id,
+            token_usage,
+        });
     }
 
-    fn raw_or(&mut self, frame: Option<String>, method: &str, params: Value) {
+    fn raw_or(&mut self, frame: Option<String>, rebuilt: Notification<'_>) {
         match frame {
             Some(frame) => self.out.push(frame),
-            None => self.notify(method, params),
+            None => self.notify(rebuilt),
         }
     }
 
-    fn notify(&mut self, method: &str, mut params: Value) {
-        params["threadId"] = json!(self.session.session_id);
-        self.out.push(rpc::notification(method, &params));
+    fn notify(&mut self, notification: Notification<'_>) {
+        self.out.push(notification.frame(self.session.session_id));
     }
+}
+
+/// The agent's own request, with the log's words for it, which say all that a yes grants.
+fn native_request(pending: &Pending, frame: Option<String>) -> Option<(String, Value)> {
+    let Ok(Message::Request {
+        method,
+        params: Value::Object(mut params),
+        ..
+    }) = Message::parse(&frame?)
+    else {
+        return None;
+    };
+    for (name, words) in &pending.payload.details {
+        if SPELLED_OUT.contains(&name.as_str()) {
+            params.insert(name.clone(), words.clone());
+        }
+    }
+    Some((method, params.into()))
 }

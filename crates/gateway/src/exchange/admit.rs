@@ -4,6 +4,7 @@ use bytes::Bytes;
 use crossdex_translate::{Class, Failure, Request, responses};
 use self_cell::self_cell;
 
+use crate::meter::Meter;
 use crate::providers::routing::Routing;
 
 const LONGEST_MODEL_ID: usize = 512;
@@ -17,8 +18,28 @@ self_cell!(
     }
 );
 
+/// A request that may go on, and the model that it asks for.
+pub(super) struct Admitted {
+    pub request: Parsed,
+    pub model: String,
+}
+
+/// The meter knows the caller, and learns here what the request is for.
+pub(super) fn admit(
+    source: Bytes,
+    routing: &Routing,
+    meter: &mut Meter,
+) -> Result<Admitted, Failure> {
+    let request = Parsed::of(source)?;
+    meter.default_thread(request.cache_key().as_deref());
+    let model = request.model(routing)?;
+    meter.record.model.clone_from(&model);
+    meter.check_admitted()?;
+    Ok(Admitted { request, model })
+}
+
 impl Parsed {
-    pub fn of(source: Bytes) -> Result<Self, Failure> {
+    fn of(source: Bytes) -> Result<Self, Failure> {
         Self::try_new(source, |source| responses::parse(source))
             .map_err(|error| invalid(error.to_string()))
     }
@@ -32,7 +53,7 @@ impl Parsed {
     }
 
     /// The one that it names, or else the default.
-    pub fn model(&self, routing: &Routing) -> Result<String, Failure> {
+    fn model(&self, routing: &Routing) -> Result<String, Failure> {
         self.with(|request| {
             match request
                 .model

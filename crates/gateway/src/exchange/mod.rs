@@ -5,7 +5,9 @@ mod admit;
 mod attempt;
 mod deadline;
 mod dump;
-pub mod pacing;
+
+#[cfg(test)]
+mod tests;
 mod upstream;
 
 use std::sync::Arc;
@@ -20,15 +22,15 @@ use futures_util::future::BoxFuture;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use self::admit::{Parsed, invalid};
+use self::admit::{Admitted, admit, invalid};
 use self::attempt::{Attempt, Opened};
 use self::deadline::Deadline;
 use self::dump::Dump;
-use self::pacing::if_ready;
 use self::upstream::Upstream;
 use crate::gateway::Gateway;
 use crate::meter::{Meter, RequestEnd};
 use crate::origin::Origin;
+use crate::pacing::if_ready;
 use crate::providers::routing::{Route, Routing};
 
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
@@ -112,14 +114,10 @@ impl Exchange {
         dump.begin("client_events", b"");
 
         let prepared = async {
-            let request = Parsed::of(source)?;
-            let cache_key = request.cache_key();
-            meter.default_thread(cache_key.as_deref());
-            let model = request.model(&routing)?;
+            let Admitted { request, model } = admit(source, &routing, &mut meter)?;
             let reply = new_reply(&model, transport)?;
-
             routing.settle(&model).await;
-            meter.record.model.clone_from(&model);
+            let cache_key = request.cache_key();
             let route = gateway
                 .threads
                 .route(&routing, &meter.record.origin, cache_key.as_deref(), &model)

@@ -8,7 +8,7 @@ use tokio::time::{Instant, timeout};
 
 use super::deadline::Deadline;
 use super::dump::Dump;
-use super::pacing;
+use crate::pacing;
 use crate::providers::client::Client;
 
 /// How long a finished reply waits for its usage, or for the end of the body that frees the

@@ -10,6 +10,7 @@ use secrecy::ExposeSecret;
 use url::Url;
 
 use crate::providers::provider::{Provider, is_loopback};
+use crate::thread;
 
 const LARGEST_ERROR: usize = 1 << 20;
 
@@ -111,10 +112,11 @@ impl Client {
 
     /// The response if its status is a success, and otherwise what went wrong.
     pub async fn send(&self, request: RequestBuilder) -> Result<Response, Failure> {
-        let response = request
-            .send()
+        // A connection stays on the thread that opened it, and later requests take it from the pool.
+        let sent = thread::run(async { request.send().await })
             .await
-            .map_err(|error| self.unreachable(error))?;
+            .map_err(|error| Failure::new(Class::Overload, error.to_string()))?;
+        let response = sent.map_err(|error| self.unreachable(error))?;
         let status = response.status();
         if status.is_success() {
             return Ok(response);

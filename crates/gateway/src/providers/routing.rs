@@ -20,6 +20,7 @@ use crate::providers::provider::{BaseUrl, Provider, is_loopback};
 pub(crate) const SIDE_MODEL: &str = "codex-auto-review";
 
 /// What the gateway is set up with.
+#[derive(Default)]
 pub struct GatewaySettings {
     /// The first takes the models that no other claims.
     pub providers: Vec<Provider>,

@@ -97,7 +97,12 @@ impl Executor {
         );
         let confine = |command| {
             launcher
-                .confine(command, &session.workspace, &others)
+                .confine(
+                    command,
+                    Some(session.session_id),
+                    &session.workspace,
+                    &others,
+                )
                 .map_err(Error::Unavailable)
         };
         let mut variables = self

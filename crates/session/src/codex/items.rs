@@ -2,18 +2,24 @@
 
 use serde_json::{Value, json};
 
+use super::frames::{CodexChange, CodexItem, text_of};
+use crate::lenient::read;
 use crate::{Body, tools};
 
-pub(super) fn started(item: &Value) -> Option<Body> {
-    let id = item["id"].as_str()?.to_owned();
-    Some(match item["type"].as_str()? {
+/// What every item has, and so is no part of a tool's input.
+const COMMON_MEMBERS: [&str; 5] = ["type", "id", "status", "startedAtMs", "completedAtMs"];
+
+pub(super) fn started(raw: &Value) -> Option<Body> {
+    let item: CodexItem = read(raw);
+    let id = item.id.clone()?;
+    Some(match item.r#type.as_deref()? {
         "userMessage" => return None,
         kind @ ("agentMessage" | "reasoning") => Body::TextStarted {
             item_id: id,
             is_reasoning: kind == "reasoning",
         },
         kind => {
-            let (name, input) = tool(kind, item);
+            let (name, input) = tool(kind, &item, raw);
             Body::ToolStarted {
                 tool_call_id: id,
                 name,
@@ -23,82 +29,74 @@ pub(super) fn started(item: &Value) -> Option<Body> {
     })
 }
 
-pub(super) fn completed(item: &Value) -> Option<Body> {
-    let id = item["id"].as_str()?.to_owned();
-    Some(match item["type"].as_str()? {
+pub(super) fn completed(raw: &Value) -> Option<Body> {
+    let item: CodexItem = read(raw);
+    let id = item.id.clone()?;
+    Some(match item.r#type.as_deref()? {
         "userMessage" => Body::UserMessage {
             item_id: id,
-            text: strings(&item["content"], "/text").join("\n"),
-            images: strings(&item["content"], "/url"),
-            client_id: item["clientId"].as_str().map(str::to_owned),
+            text: text_of(&item.content),
+            images: item
+                .content
+                .into_iter()
+                .filter_map(|part| part.url)
+                .collect(),
+            client_id: item.client_id,
         },
         "agentMessage" => Body::TextCompleted {
             item_id: id,
             is_reasoning: false,
-            text: item["text"].as_str()?.to_owned(),
+            text: item.text?,
         },
         "reasoning" => Body::TextCompleted {
             item_id: id,
             is_reasoning: true,
-            text: strings(&item["summary"], "").join("\n\n"),
+            text: item.summary.join("\n\n"),
         },
         kind => {
-            let (name, input) = tool(kind, item);
-            let said = item["aggregatedOutput"]
-                .as_str()
-                .or(item["error"]["message"].as_str())
-                .map(str::to_owned);
+            let (name, input) = tool(kind, &item, raw);
+            let result = item.result.content.as_deref().map(text_of);
             Body::ToolCompleted {
                 tool_call_id: id,
                 name,
                 input,
-                ok: item["status"] != "failed" && item["status"] != "declined",
-                declined: item["status"] == "declined",
-                duration_ms: item["durationMs"].as_u64().unwrap_or(0),
-                exit_code: item["exitCode"].as_i64(),
-                summary: said.or_else(|| {
-                    item["result"]
-                        .get("content")
-                        .map(|content| strings(content, "/text").join("\n"))
-                }),
+                ok: item.status != "failed" && item.status != "declined",
+                declined: item.status == "declined",
+                duration_ms: item.duration_ms,
+                exit_code: item.exit_code,
+                summary: item.aggregated_output.or(item.error.message).or(result),
             }
         }
     })
 }
 
-pub(super) fn strings(list: &Value, pointer: &str) -> Vec<String> {
-    list.as_array()
-        .into_iter()
-        .flatten()
-        .filter_map(|entry| entry.pointer(pointer)?.as_str())
-        .map(str::to_owned)
-        .collect()
-}
-
 /// Any other kind of item is a tool of that name, with the item's members as its input.
-fn tool(kind: &str, item: &Value) -> (String, Value) {
-    let change = |change: &Value| json!({ "path": change["path"], "kind": change["kind"]["type"], "move_to": change["kind"]["move_path"], "diff": change["diff"] });
-    match kind {
-        "commandExecution" => (
-            tools::COMMAND.to_owned(),
-            json!({ "command": item["command"], "cwd": item["cwd"], "by_user": item["source"] == "userShell" }),
-        ),
-        "fileChange" => (
-            tools::FILE_CHANGE.to_owned(),
-            json!({ "changes": item["changes"].as_array().into_iter().flatten().map(change).collect::<Value>() }),
-        ),
+fn tool(kind: &str, item: &CodexItem, raw: &Value) -> (String, Value) {
+    let (name, input) = match kind {
+        "commandExecution" => {
+            let by_user = item.source == "userShell";
+            (
+                tools::COMMAND,
+                json!({ "command": item.command, "cwd": item.cwd, "by_user": by_user }),
+            )
+        }
+        "fileChange" => {
+            let changes: Value = item.changes.iter().map(change).collect();
+            (tools::FILE_CHANGE, json!({ "changes": changes }))
+        }
         "mcpToolCall" => (
-            tools::MCP.to_owned(),
-            json!({ "server": item["server"], "tool": item["tool"], "arguments": item["arguments"] }),
+            tools::MCP,
+            json!({ "server": item.server, "tool": item.tool, "arguments": item.arguments }),
         ),
         _ => {
-            let mut members = item.as_object().cloned().unwrap_or_default();
-            members.retain(|name, value| {
-                !value.is_null()
-                    && !["type", "id", "status", "startedAtMs", "completedAtMs"]
-                        .contains(&name.as_str())
-            });
-            (kind.to_owned(), members.into())
+            let mut members = raw.as_object().cloned().unwrap_or_default();
+            members.retain(|name, value| !value.is_null() && !COMMON_MEMBERS.contains(&&**name));
+            (kind, members.into())
         }
-    }
+    };
+    (name.to_owned(), input)
+}
+
+fn change(CodexChange { path, kind, diff }: &CodexChange) -> Value {
+    json!({ "path": path, "kind": kind.r#type, "move_to": kind.move_path, "diff": diff })
 }

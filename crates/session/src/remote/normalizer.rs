@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::payloads;
+use crate::lenient::read;
 use crate::rpc::{self, Message};
 use crate::{
     Body, Change, Content, Event, Fold, Frame, Item, Level, SessionId, Source, Time, codex,
@@ -153,7 +154,8 @@ impl Normalizer {
                 ..Source::default()
             };
         };
-        let (thread, turn) = codex::ids(&params);
+        let subject: codex::Subject = read(&params);
+        let (thread, turn) = (subject.thread(), subject.turn());
         let frame = match self.alias(method.as_deref(), &params) {
             Some((native, ours)) => rpc::swap_id(&frame, &native, &ours),
             None => frame,

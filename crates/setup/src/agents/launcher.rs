@@ -10,7 +10,7 @@ use crossdex_agent::sandbox::{self, Sandbox};
 use crossdex_agent::{Aim, Launcher, Protocol, Purpose};
 use crossdex_gateway::{CatalogModel, Gateway};
 use crossdex_server::port;
-use crossdex_session::{Destination, Session};
+use crossdex_session::{Destination, Session, SessionId};
 use indexmap::IndexMap;
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
@@ -142,13 +142,14 @@ impl Launcher for AgentLauncher {
     fn confine(
         &self,
         command: Command,
+        session: Option<SessionId>,
         workspace: &Path,
         others: &[PathBuf],
     ) -> Result<Command, String> {
         if !self.config.sandbox {
             return Ok(command);
         }
-        self.sandbox(workspace)
+        self.sandbox(session, workspace)
             .and_then(|sandbox| sandbox.around(&command, workspace, others))
             .map_err(|error| format!("{error:#}"))
     }
@@ -165,12 +166,17 @@ impl AgentLauncher {
             .get("PATH")
             .map(Into::into)
             .or_else(|| std::env::var_os("PATH"));
-        let path =
-            which::which_in(program, search, std::env::current_dir().unwrap_or_default()).ok().with_context(|| {
-                let install =
-                    self.preset.install.as_ref().map_or("install it".to_owned(), |command| format!("run `{command}`"));
-                format!("{program} is not on the host's PATH; {install}, or set `command` under [agents.{}]", self.name)
-            })?;
+        let here = std::env::current_dir().unwrap_or_default();
+        let Ok(path) = which::which_in(program, search, here) else {
+            let install = match &self.preset.install {
+                Some(command) => format!("run `{command}`"),
+                None => "install it".to_owned(),
+            };
+            bail!(
+                "{program} is not on the host's PATH; {install}, or set `command` under [agents.{}]",
+                self.name
+            );
+        };
         Ok(Program {
             path,
             arguments: arguments.to_vec(),
@@ -195,7 +201,7 @@ impl AgentLauncher {
         Ok(folder)
     }
 
-    fn sandbox(&self, workspace: &Path) -> Result<Sandbox> {
+    fn sandbox(&self, session: Option<SessionId>, workspace: &Path) -> Result<Sandbox> {
         let (own, config) = (self.own_folder(workspace)?, &self.config);
         let listed = |paths: &[String]| {
             paths
@@ -212,12 +218,9 @@ impl AgentLauncher {
                 .iter()
                 .flat_map(|program| sandbox::installation_of(&program.path)),
         );
-        readable.extend(
-            self.machine
-                .private
-                .get()
-                .map(|private| private.folder().to_owned()),
-        );
+        if let Some(private) = self.machine.private.get() {
+            readable.extend(private.files_of(session));
+        }
         writable.push(own.join("codex"));
         Ok(Sandbox {
             home: own.join("home"),
@@ -302,15 +305,21 @@ impl AgentLauncher {
                 .split_once('/')
                 .is_some_and(|(prefix, _)| config.provider(prefix).is_some() || is_on_openai)
         };
+        if has_been_on_gateway(session) {
+            let model = session.settings.model.as_deref().unwrap_or_default();
+            return Err(destination::gone(model, NO_PROVIDER));
+        }
+        if !session.is_on_own_login() && (!config.providers.is_empty() || config.model.is_some()) {
+            return Err(
+                "the host was started before the config file named a provider; \
+                run `crossdex stop`, and try again"
+                    .to_owned(),
+            );
+        }
         match picked.filter(is_of_a_provider) {
-            _ if has_been_on_gateway(session) => {
-                Err(destination::gone(session.settings.model.as_deref().unwrap_or_default(), NO_PROVIDER))
-            }
-            _ if !session.is_on_own_login() && (!config.providers.is_empty() || config.model.is_some()) => {
-                Err("the host was started before the config file named a provider; run `crossdex stop`, and try again"
-                    .to_owned())
-            }
-            Some(model) => Err(format!("this session runs on your own Codex login; start a new one for {model:.100}")),
+            Some(model) => Err(format!(
+                "this session runs on your own Codex login; start a new one for {model:.100}"
+            )),
             None => Ok(()),
         }
     }

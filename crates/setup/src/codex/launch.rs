@@ -9,7 +9,7 @@ use tokio::process::Command;
 use toml::{Table, Value, toml};
 
 use super::environment::{Keys, Variables, reach_loopback_directly};
-use super::private_gateway::SESSION_HEADER;
+
 use super::{CodexHome, PROVIDER, PrivateGateway, Program};
 
 /// Ways into the user's OpenAI account and threads.
@@ -38,9 +38,10 @@ impl Launch<'_> {
         let catalog_file = self
             .private
             .store_catalog(&routing.catalog(&models).to_string())?;
+        let token_file = self.private.store_token(self.session)?;
         let mut command = codex.command();
         command.env_clear().envs(self.environment());
-        for (key, value) in self.overrides(&catalog_file) {
+        for (key, value) in self.overrides(&token_file, &catalog_file) {
             command.arg("-c").arg(format!("{key}={value}"));
         }
         Ok(command)
@@ -48,13 +49,13 @@ impl Launch<'_> {
 
     /// Flags and not a file: they outrank a project's config, and they keep 0.177 from starting a
     /// daemon.
-    fn overrides(&self, catalog_file: &Path) -> Table {
+    fn overrides(&self, token_file: &Path, catalog_file: &Path) -> Table {
         let (model, base_url) = (
             self.model.id.as_str(),
             format!("http://{}/v1", self.private.address),
         );
-        let [token_file, catalog_file] = [&self.private.token_file(), catalog_file]
-            .map(|path| path.to_string_lossy().into_owned());
+        let [token_file, catalog_file] =
+            [token_file, catalog_file].map(|path| path.to_string_lossy().into_owned());
         let mut overrides = toml! {
             model = model
 
@@ -66,12 +67,7 @@ impl Launch<'_> {
             // sends the OpenAI key.
             "model_providers.crossdex" = { name = PROVIDER, base_url = base_url, auth = { command = "cat", args = [token_file] } }
         };
-        if let Some(session) = self.session {
-            overrides.insert(
-                format!("model_providers.{PROVIDER}.http_headers.{SESSION_HEADER}"),
-                session.to_string().into(),
-            );
-        }
+
         let mut switch_off =
             |feature: &str| overrides.insert(format!("features.{feature}"), Value::Boolean(false));
         if self.model.needs_lean_tools() {

@@ -6,6 +6,7 @@ mod home;
 mod launch;
 pub mod notes;
 pub mod options;
+mod passes;
 mod private_gateway;
 mod program;
 mod settings;

@@ -1,4 +1,4 @@
-//! A loopback listener of the gateway for the Codex that we start, with a token that opens nothing
+//! A loopback listener of the gateway for the Codex that we start, with tokens that open nothing
 //! else.
 
 use std::fs::{self, File};
@@ -7,23 +7,27 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
-use axum::extract::Request;
-use axum::middleware::map_request;
-use crossdex_gateway::{Gateway, Origin};
-use crossdex_server::{Area, Connections, Guard, Site, port};
+use axum::extract::{Request, State};
+use axum::middleware::map_request_with_state;
+use axum::response::Response;
+use crossdex_gateway::{Gateway, thread};
+use crossdex_server::token::Token;
+use crossdex_server::{Connections, Site, port, unauthorized};
 use crossdex_session::SessionId;
+use secrecy::ExposeSecret;
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 use tokio::net::TcpListener;
 
-use crate::{home, own_token};
+use super::passes::Passes;
+use crate::home;
 
-pub(super) const SESSION_HEADER: &str = "x-crossdex-session";
 const FOLDER_PREFIX: &str = "run-";
 
 pub struct PrivateGateway {
     pub gateway: Arc<Gateway>,
     pub address: SocketAddr,
+    passes: Passes,
     /// Whatever differs between two processes lives here, and not in the Codex home that they
     /// share.
     folder: TempDir,
@@ -43,14 +47,17 @@ impl PrivateGateway {
         let private = Self {
             gateway,
             address: socket.local_addr()?,
+            passes: Passes::new()?,
             folder,
             _in_use: in_use,
         };
-        let token = own_token::stored_at(&private.token_file())?;
-        let routes =
-            crossdex_gateway::router(private.gateway.clone()).layer(map_request(note_session));
-        let routes = Guard::of(token, Area::Models).around(routes);
-        tokio::spawn(port::serve(
+        private.store_token(None)?;
+        home::create_private_folder(&private.catalogs())?;
+        let routes = crossdex_gateway::router(private.gateway.clone())
+            .route_layer(map_request_with_state(private.passes.clone(), identify));
+        let runtime = thread::runtime()?;
+        let socket = port::hand_over(socket, runtime)?;
+        runtime.spawn(port::serve(
             Connections::default(),
             socket,
             None,
@@ -60,35 +67,45 @@ impl PrivateGateway {
         Ok(private)
     }
 
-    pub fn folder(&self) -> &Path {
-        self.folder.path()
+    /// All that this session's Codex has to read. Other sessions' tokens are not among them.
+    pub fn files_of(&self, session: Option<SessionId>) -> [PathBuf; 2] {
+        [self.token_file(session), self.catalogs()]
     }
 
-    pub fn token_file(&self) -> PathBuf {
-        self.folder.path().join("token")
+    fn catalogs(&self) -> PathBuf {
+        self.folder.path().join("catalogs")
+    }
+
+    fn token_file(&self, session: Option<SessionId>) -> PathBuf {
+        self.folder.path().join(match session {
+            Some(id) => format!("token-{id}"),
+            None => "token".to_owned(),
+        })
+    }
+
+    pub fn store_token(&self, session: Option<SessionId>) -> Result<PathBuf> {
+        let (file, token) = (self.token_file(session), self.passes.token_of(session));
+        home::made_once(&file, || Ok(token.0.expose_secret().to_owned()))?;
+        Ok(file)
     }
 
     /// Named by its content, as sessions on different models may start at the same time.
     pub fn store_catalog(&self, catalog: &str) -> Result<PathBuf> {
         let file = self
-            .folder
-            .path()
-            .join(format!("catalog-{:.16x}.json", Sha256::digest(catalog)));
+            .catalogs()
+            .join(format!("{:.16x}.json", Sha256::digest(catalog)));
         home::write_private(&file, catalog.as_bytes()).map(|()| file)
     }
 }
 
 /// So that the model and the usage go by the session, and not by Codex's own id for its thread.
-async fn note_session(mut request: Request) -> Request {
-    let session = request
-        .headers()
-        .get(SESSION_HEADER)
-        .and_then(|id| SessionId::try_parse_ascii(id.as_bytes()).ok());
-    request.extensions_mut().insert(Origin {
-        session: session.map(|id| id.to_string()),
-        ..Origin::default()
-    });
-    request
+async fn identify(State(passes): State<Passes>, mut request: Request) -> Result<Request, Response> {
+    let presented = Token::presented_in(request.headers());
+    let Some(origin) = presented.and_then(|token| passes.origin_of(&token)) else {
+        return Err(unauthorized(&request));
+    };
+    request.extensions_mut().insert(origin);
+    Ok(request)
 }
 
 /// Those of processes that were killed.

@@ -40,7 +40,9 @@ impl Supervisor {
         if input.frame.is_some() {
             self.log.node.shells.return_to_the_tui(self.log.id);
         }
-        let picked = self.other_model(requests::model_in(&turn)).await?;
+        let picked = self
+            .other_model(requests::model_in(&turn).as_deref())
+            .await?;
         if let Some(model) = self.prepare(&mut seat, picked.as_deref()).await? {
             requests::set_model(&mut turn, &model);
         }
@@ -98,7 +100,10 @@ impl Supervisor {
             let Some((run, agent)) = open.zip(seat.as_ref().filter(|agent| agent.has_run())) else {
                 return Ok(None);
             };
-            if let Some(model) = self.other_model(requests::model_in(turn)).await? {
+            if let Some(model) = self
+                .other_model(requests::model_in(turn).as_deref())
+                .await?
+            {
                 let reason =
                     format!("the run under way is not on {model:.100}; wait for it or cancel it");
                 return Err(Error::Conflict(reason));
@@ -143,7 +148,10 @@ impl Supervisor {
     /// name is the old one.
     pub(super) async fn prepare_settings(&self, seat: &mut Seat, params: &mut Value) -> Result<()> {
         let outright = params["model"].as_str().map(str::to_owned);
-        let Some(picked) = outright.or(self.other_model(requests::model_in(params)).await?) else {
+        let Some(picked) = outright.or(self
+            .other_model(requests::model_in(params).as_deref())
+            .await?)
+        else {
             return Ok(());
         };
         if let Some(model) = self.prepare(seat, Some(&picked)).await? {

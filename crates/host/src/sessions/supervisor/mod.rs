@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crossdex_agent::{Adapter, KnownAgent, Roster, requests};
+use crossdex_session::lenient::read;
 use crossdex_session::rpc::{self, Reply};
 use crossdex_session::{
     Activity, Answer, Body, Error, Outcome, Result, Session, Status, Tip, Unfinished, codex,
@@ -190,7 +191,7 @@ impl Supervisor {
         drop(seat);
         let steers = method == "turn/steer" && is_on_own_thread;
         let added = steers.then(|| Body::InputAdded {
-            text: codex::typed_text(&params),
+            text: read::<codex::TurnParams>(&params).text(),
             input_key: None,
         });
         let reply = agent.relay(&method, params).await?;

@@ -43,7 +43,7 @@ pub(crate) fn note_end() {
 }
 
 /// For the runtime to call when it has nothing to do.
-pub fn rest_if_busy() {
+pub(crate) fn rest_if_busy() {
     take_rest().into_iter().for_each(std::thread::sleep);
 }
 

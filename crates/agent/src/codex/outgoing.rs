@@ -1,0 +1,113 @@
+//! The requests that the adapter itself makes of Codex.
+
+use crossdex_session::codex::CollaborationMode;
+use serde::Serialize;
+use serde_json::Value;
+
+/// The params of the requests that start, resume and fork a thread.
+#[derive(Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct OpenThread {
+    pub model: Option<String>,
+    pub model_provider: Option<String>,
+    pub base_instructions: Option<String>,
+    pub developer_instructions: Option<String>,
+    pub approval_policy: Option<Value>,
+    pub approvals_reviewer: Option<String>,
+    pub permissions: Option<String>,
+    pub sandbox: Option<&'static str>,
+    #[serde(flatten)]
+    pub thread: WhichThread,
+}
+
+#[derive(Clone, Serialize)]
+#[serde(untagged, rename_all_fields = "camelCase")]
+pub(super) enum WhichThread {
+    New {
+        thread_source: &'static str,
+    },
+    Known {
+        thread_id: String,
+        exclude_turns: bool,
+    },
+}
+
+/// The params of a request about the session's thread.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct InThread {
+    pub thread_id: Option<String>,
+    #[serde(flatten)]
+    pub request: ThreadRequest,
+}
+
+#[derive(Serialize)]
+#[serde(untagged, rename_all_fields = "camelCase")]
+pub(super) enum ThreadRequest {
+    UpdateSettings {
+        sandbox_policy: Option<Value>,
+        effort: Option<String>,
+        collaboration_mode: Option<CollaborationMode>,
+    },
+    Steer {
+        expected_turn_id: Option<String>,
+        input: Value,
+        client_user_message_id: Value,
+    },
+    Interrupt {
+        turn_id: String,
+    },
+    ListTurns {
+        sort_direction: &'static str,
+        items_view: &'static str,
+        limit: u32,
+        cursor: Option<String>,
+    },
+    ListTerminals {
+        limit: u32,
+        cursor: Option<String>,
+    },
+    EndTerminal {
+        process_id: Value,
+    },
+    Revert {
+        before_turn_id: Option<String>,
+    },
+    /// Codex 0.142's way to revert.
+    Rollback {
+        num_turns: usize,
+    },
+}
+
+const PAGE_SIZE: u32 = 100;
+
+impl ThreadRequest {
+    pub fn page_of_turns(cursor: Option<String>) -> Self {
+        Self::ListTurns {
+            sort_direction: "asc",
+            items_view: "full",
+            limit: PAGE_SIZE,
+            cursor,
+        }
+    }
+
+    pub fn page_of_terminals(cursor: Option<String>) -> Self {
+        Self::ListTerminals {
+            limit: PAGE_SIZE,
+            cursor,
+        }
+    }
+
+    pub fn method(&self) -> &'static str {
+        match self {
+            Self::UpdateSettings { .. } => "thread/settings/update",
+            Self::Steer { .. } => "turn/steer",
+            Self::Interrupt { .. } => "turn/interrupt",
+            Self::ListTurns { .. } => "thread/turns/list",
+            Self::ListTerminals { .. } => "thread/backgroundTerminals/list",
+            Self::EndTerminal { .. } => "thread/backgroundTerminals/terminate",
+            Self::Revert { .. } => "thread/revert",
+            Self::Rollback { .. } => "thread/rollback",
+        }
+    }
+}

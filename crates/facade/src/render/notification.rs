@@ -1,0 +1,151 @@
+//! The notifications that the facade writes itself.
+
+use crossdex_session::{PlanStep, SessionId, Tokens, rpc};
+use serde::Serialize;
+
+use super::items::RebuiltItem;
+use super::thread::{ShownTurn, ThreadSettings, ThreadStatus};
+
+/// What happened in one thread.
+#[derive(Serialize)]
+#[serde(untagged, rename_all_fields = "camelCase")]
+pub(crate) enum Notification<'a> {
+    Archived {},
+    Unarchived {},
+    Deleted {},
+    Reverted {},
+    Renamed {
+        thread_name: Option<&'a str>,
+    },
+    StatusChanged {
+        status: ThreadStatus,
+    },
+    SettingsUpdated {
+        thread_settings: Box<ThreadSettings>,
+    },
+    UsageUpdated {
+        turn_id: &'a str,
+        token_usage: ShownUsage,
+    },
+    TurnStarted {
+        turn: ShownTurn,
+    },
+    TurnCompleted {
+        turn: ShownTurn,
+    },
+    PlanUpdated {
+        turn_id: Option<&'a str>,
+        explanation: Option<&'a str>,
+        plan: &'a [PlanStep],
+    },
+    ItemStarted {
+        turn_id: &'a str,
+        item: RebuiltItem,
+        started_at_ms: u64,
+    },
+    ItemCompleted {
+        turn_id: &'a str,
+        item: RebuiltItem,
+        completed_at_ms: u64,
+    },
+    MessageDelta(Addition<'a>),
+    OutputDelta(Addition<'a>),
+    ReasoningDelta {
+        #[serde(flatten)]
+        addition: Addition<'a>,
+        summary_index: u64,
+    },
+    RequestResolved {
+        request_id: &'a str,
+    },
+    Warning {
+        message: &'a str,
+    },
+}
+
+/// More of an item's text or output.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Addition<'a> {
+    pub turn_id: &'a str,
+    pub item_id: &'a str,
+    pub delta: &'a str,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct ShownUsage {
+    pub total: ShownTokens,
+    pub last: ShownTokens,
+    pub model_context_window: Option<u64>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct ShownTokens {
+    total_tokens: u64,
+    input_tokens: u64,
+    cached_input_tokens: u64,
+    output_tokens: u64,
+    reasoning_output_tokens: u64,
+}
+
+impl From<Tokens> for ShownTokens {
+    fn from(tokens: Tokens) -> Self {
+        Self {
+            total_tokens: tokens.input_tokens.saturating_add(tokens.output_tokens),
+            input_tokens: tokens.input_tokens,
+            cached_input_tokens: tokens.cached_input_tokens,
+            output_tokens: tokens.output_tokens,
+            reasoning_output_tokens: tokens.reasoning_tokens,
+        }
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Addressed<'a, Id> {
+    #[serde(flatten)]
+    notification: Notification<'a>,
+    thread_id: Id,
+}
+
+impl Notification<'_> {
+    pub fn frame(self, thread_id: impl Serialize) -> String {
+        let method = self.method();
+        rpc::notification(
+            method,
+            &Addressed {
+                notification: self,
+                thread_id,
+            },
+        )
+    }
+
+    fn method(&self) -> &'static str {
+        match self {
+            Self::Archived {} => "thread/archived",
+            Self::Unarchived {} => "thread/unarchived",
+            Self::Deleted {} => "thread/deleted",
+            Self::Reverted {} => "thread/reverted",
+            Self::Renamed { .. } => "thread/name/updated",
+            Self::StatusChanged { .. } => "thread/status/changed",
+            Self::SettingsUpdated { .. } => "thread/settings/updated",
+            Self::UsageUpdated { .. } => "thread/tokenUsage/updated",
+            Self::TurnStarted { .. } => "turn/started",
+            Self::TurnCompleted { .. } => "turn/completed",
+            Self::PlanUpdated { .. } => "turn/plan/updated",
+            Self::ItemStarted { .. } => "item/started",
+            Self::ItemCompleted { .. } => "item/completed",
+            Self::MessageDelta(_) => "item/agentMessage/delta",
+            Self::OutputDelta(_) => "item/commandExecution/outputDelta",
+            Self::ReasoningDelta { .. } => "item/reasoning/summaryTextDelta",
+            Self::RequestResolved { .. } => "serverRequest/resolved",
+            Self::Warning { .. } => "warning",
+        }
+    }
+}
+
+pub(crate) fn warning(session: SessionId, message: &str) -> String {
+    Notification::Warning { message }.frame(session)
+}

@@ -1,0 +1,68 @@
+use std::net::TcpListener;
+use std::sync::{Arc, Mutex};
+
+use crossdex_translate::{Class, Failure, Wire};
+use serde_json::json;
+
+use super::ask;
+use crate::{Facts, Gateway, GatewaySettings, Origin, Provider, Record, Recorder, RequestEnd};
+
+#[derive(Default)]
+struct Refusing(Mutex<Vec<Record>>);
+
+impl Recorder for Refusing {
+    fn admit(&self, origin: &Origin) -> Result<(), Failure> {
+        Err(Failure::new(
+            Class::OutOfMoney,
+            format!("not for {:?}", origin.session),
+        ))
+    }
+
+    fn begin(&self) {}
+
+    fn record(&self, record: Record) {
+        self.0.lock().unwrap().push(record);
+    }
+}
+
+#[tokio::test]
+async fn request_that_is_not_admitted_is_recorded_and_reaches_no_provider() {
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    server.set_nonblocking(true).unwrap();
+    let provider = Provider {
+        name: None,
+        base_url: format!("http://{}/v1", server.local_addr().unwrap())
+            .parse()
+            .unwrap(),
+        wire: Wire::Chat,
+        key: None,
+        key_variable: None,
+        preset: None,
+        facts: Facts::default(),
+        headers: Default::default(),
+        retries: 0,
+        connect_timeout: Provider::DEFAULT_CONNECT_TIMEOUT,
+        idle_timeout: Provider::DEFAULT_IDLE_TIMEOUT,
+    };
+    let gateway = Gateway::new(GatewaySettings {
+        providers: vec![provider],
+        ..Default::default()
+    })
+    .unwrap();
+    let recorder = Arc::new(Refusing::default());
+    gateway.record_with(recorder.clone());
+    let origin = Origin {
+        session: Some("one".to_owned()),
+        ..Origin::default()
+    };
+
+    let refusal = ask(&gateway, origin, &json!({ "model": "m", "input": "hi" }))
+        .await
+        .unwrap_err();
+
+    assert_eq!(refusal.message, r#"not for Some("one")"#);
+    assert!(server.accept().is_err());
+    let records = recorder.0.lock().unwrap();
+    let endings: Vec<_> = records.iter().map(|record| record.ending.clone()).collect();
+    assert_eq!(endings, [RequestEnd::Failed(refusal.message)]);
+}
