@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Mutex, PoisonError};
 
+use crossdex_gateway::thread;
 use crossdex_host::Host;
 use crossdex_session::Activity;
 use crossdex_store::RequestRow;
@@ -13,6 +14,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
+use tokio::runtime::Handle;
 
 pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 /// Clients choose model names. Later ones are counted as `other`.
@@ -132,9 +134,8 @@ impl GatewayMetrics {
 
 pub async fn page(gateway: &GatewayMetrics, host: Option<&Host>) -> String {
     let mut registry = Registry::with_prefix("crossdex");
-    let tasks = tokio::runtime::Handle::current()
-        .metrics()
-        .num_alive_tasks();
+    let on_gateway = thread::runtime().map_or(0, |runtime| runtime.metrics().num_alive_tasks());
+    let tasks = Handle::current().metrics().num_alive_tasks() + on_gateway;
     registry.register(
         "tasks",
         "Tasks in the process",
