@@ -70,7 +70,7 @@ fn request(target: &Target, bytes: &[u8]) {
 fn read(target: &Target, stream: &[u8], piece: usize) -> String {
     let mut reader = Reader::new(translate(&parse(TASK.as_bytes()).unwrap(), target).plan);
     let (mut reply, mut deltas) = (
-        Reply::new("model", [7; 32], 0, Transport::Stream),
+        Reply::new("model", [7; 32], 0, Transport::Stream, Default::default()),
         Vec::new(),
     );
     let outcome = stream

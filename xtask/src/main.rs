@@ -4,6 +4,7 @@ mod bench;
 mod dist;
 mod fuzz;
 mod install;
+mod models;
 mod tiny_model;
 
 use std::collections::BTreeSet;
@@ -44,6 +45,8 @@ enum Task {
         #[arg(value_parser = fuzz::TARGETS)]
         targets: Vec<String>,
     },
+    /// Make the built-in model table anew, from LiteLLM's package
+    Models,
     /// Build the release archive and the npm package in target/dist
     Dist {
         /// Then install in these ways outside the checkout, and run Codex through the result
@@ -62,6 +65,7 @@ fn main() -> Result<()> {
         } => test(codex.as_deref(), long, &arguments),
         Task::Bench { suite, quick } => bench::run(suite, quick),
         Task::Fuzz { seconds, targets } => fuzz::run(seconds, &targets),
+        Task::Models => models::regenerate(),
         Task::Dist { check } => dist::run(&check),
     }
 }

@@ -1,6 +1,6 @@
-//! One record for each request, however it ends.
+//! One record for each request, however it ends, and one more for each earlier try that used tokens.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
 
 use crossdex_translate::{Failure, Usage};
@@ -47,8 +47,26 @@ pub enum RequestEnd {
     Cancelled,
 }
 
+/// What one call to a provider used.
+pub(crate) struct Bill {
+    pub model: String,
+    pub usage: Usage,
+    pub cost: Option<f64>,
+}
+
+/// Each call adds its bill as it is dropped, so that none is lost when the client leaves.
+#[derive(Clone, Default)]
+pub(crate) struct Bills(Arc<Mutex<Vec<Bill>>>);
+
+impl Bills {
+    pub fn all(&self) -> MutexGuard<'_, Vec<Bill>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
 /// Hands its record in when it is dropped.
 pub(crate) struct Meter {
+    pub bills: Bills,
     recorder: Option<Arc<dyn Recorder>>,
     began: Instant,
     pub record: Record,
@@ -70,6 +88,7 @@ impl Meter {
             ending: RequestEnd::Cancelled,
         };
         Self {
+            bills: Bills::default(),
             recorder,
             began: Instant::now(),
             record,
@@ -111,11 +130,32 @@ impl Meter {
 
 impl Drop for Meter {
     fn drop(&mut self) {
-        if let Some(recorder) = &self.recorder {
+        let Some(recorder) = &self.recorder else {
+            return;
+        };
+        let mut bills = std::mem::take(&mut *self.bills.all());
+        let mut record = Record {
+            took: self.elapsed(),
+            ..self.record.clone()
+        };
+        if let Some(last) = bills.pop_if(|last| last.model == record.model) {
+            record.usage = Some(last.usage);
+            record.cost = last.cost;
+        }
+        for Bill { model, usage, cost } in bills {
+            recorder.begin();
+            let ending =
+                RequestEnd::Failed("the model gave no answer, and another try followed".to_owned());
             recorder.record(Record {
-                took: self.elapsed(),
-                ..self.record.clone()
+                model,
+                usage: Some(usage),
+                cost,
+                first_token: None,
+                repairs: Vec::new(),
+                ending,
+                ..record.clone()
             });
         }
+        recorder.record(record);
     }
 }

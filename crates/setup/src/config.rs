@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
 use crossdex_agent::Protocol;
-use crossdex_gateway::{BaseUrl, Effort, Facts, Quirks, Wire};
+use crossdex_gateway::{BaseUrl, Change, Effort, Facts, Quirks, Wire};
 use indexmap::IndexMap;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -48,7 +48,11 @@ pub struct ProviderConfig {
     pub api_key_env: Option<String>,
     /// Prints the key.
     pub api_key_command: Vec<String>,
+    pub api_key_timeout_seconds: Option<NonZeroU32>,
+    pub api_key_refresh_seconds: Option<NonZeroU32>,
+    pub api_key_header: Option<String>,
     pub quirks: Quirks,
+    pub changes: Vec<Change>,
     pub efforts: Option<Vec<Effort>>,
     pub headers: IndexMap<String, String>,
     pub extra_body: serde_json::Map<String, serde_json::Value>,

@@ -18,10 +18,13 @@ pub fn config_file() -> Option<PathBuf> {
 
 /// Made on first use.
 pub fn state() -> Result<PathBuf> {
-    let state = folder(dirs::state_dir().or_else(dirs::data_local_dir))
-        .context("there is no home folder; set CROSSDEX_HOME")?;
+    let state = state_path().context("there is no home folder; set CROSSDEX_HOME")?;
     create_private_folder(&state)?;
     Ok(std::path::absolute(state)?)
+}
+
+pub(crate) fn state_path() -> Option<PathBuf> {
+    folder(dirs::state_dir().or_else(dirs::data_local_dir))
 }
 
 fn folder(platform: Option<PathBuf>) -> Option<PathBuf> {

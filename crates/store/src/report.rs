@@ -28,9 +28,14 @@ pub fn dollars(cost: f64) -> String {
 
 /// An unknown price is never shown as nothing.
 pub fn cost(totals: &Totals) -> String {
+    let about = if totals.estimated > 0 && totals.cost > Some(0.0) {
+        "~"
+    } else {
+        ""
+    };
     match (totals.cost, totals.unpriced) {
-        (cost, 0) => dollars(cost.unwrap_or(0.0)),
-        (Some(cost), _) => format!("{} + unknown", dollars(cost)),
+        (cost, 0) => format!("{about}{}", dollars(cost.unwrap_or(0.0))),
+        (Some(cost), _) => format!("{about}{} + unknown", dollars(cost)),
         (None, _) => "unknown".to_owned(),
     }
 }

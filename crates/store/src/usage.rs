@@ -11,6 +11,8 @@ use crate::sql::{Mode, Row, cells, variant_name};
 
 /// Whatever a provider claims, sums must not overflow.
 const MOST_TOKENS: u64 = 1 << 32;
+/// Among a row's repairs. It is stored, so it must not change.
+const ESTIMATED: &str = "estimated the token counts";
 
 /// One request through the gateway. It holds no conversation text.
 #[derive(Clone, Debug)]
@@ -28,6 +30,16 @@ pub struct RequestRow {
     pub first_token_ms: Option<u64>,
     pub repairs: Vec<String>,
     pub error: Option<String>,
+}
+
+impl RequestRow {
+    pub fn mark_as_estimated(&mut self) {
+        self.repairs.push(ESTIMATED.to_owned());
+    }
+
+    pub fn is_estimated(&self) -> bool {
+        self.repairs.iter().any(|repair| repair == ESTIMATED)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -58,6 +70,8 @@ pub struct Totals {
     pub cost: Option<f64>,
     /// Requests that had output, and whose price or usage is unknown.
     pub unpriced: u64,
+    /// Requests whose token counts are estimates.
+    pub estimated: u64,
 }
 
 impl Totals {
@@ -65,6 +79,7 @@ impl Totals {
         self.requests += more.requests;
         self.failed += more.failed;
         self.unpriced += more.unpriced;
+        self.estimated += more.estimated;
         self.tokens.add(more.tokens);
         self.cost = self
             .cost
@@ -151,7 +166,8 @@ impl UsageRows {
             .join(", ");
         let select = format!(
             "SELECT {columns}, count(*), count(*) FILTER (WHERE outcome = 'failed'), {sums}, sum(cost), \
-            count(*) FILTER (WHERE first_token IS NOT NULL AND cost IS NULL) FROM requests WHERE time >= $1 GROUP BY {columns}"
+            count(*) FILTER (WHERE (first_token IS NOT NULL OR input > 0) AND cost IS NULL), \
+             count(*) FILTER (WHERE repairs LIKE '%\"{ESTIMATED}\"%') FROM requests WHERE time >= $1 GROUP BY {columns}"
         );
         let rows = self
             .0
@@ -195,6 +211,7 @@ fn totals(groupings: &[Grouping], mut row: Row) -> Done<Totals> {
         tokens: tokens(&mut row)?,
         cost: row.maybe_real()?,
         unpriced: row.number()?,
+        estimated: row.number()?,
     })
 }
 

@@ -15,7 +15,8 @@ pub const CLAUDE_PACKAGE: &str = "@agentclientprotocol/claude-agent-acp@0.101.0"
 pub const QWEN_PACKAGE: &str = "@qwen-code/qwen-code@0.24.4";
 /// Those two need it, and Debian's is older.
 pub const NODE_PACKAGE: &str = "node@22.24.0";
-pub const PYTHON_PACKAGES: [&str; 4] = [
+pub const PYTHON_PACKAGES: [&str; 5] = [
+    "openresponses-types==2.4.0",
     "openai==3.76.1",
     "pydo==0.44.0",
     "ruff==0.14.0",

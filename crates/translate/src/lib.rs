@@ -10,22 +10,25 @@
 //! one join them.
 //! Nothing here does I/O, reads a clock or draws random numbers.
 
+mod adapt;
 mod client;
 mod conversation;
 mod json;
-mod learner;
+
 mod provider;
 mod reader;
 mod repair;
 mod reply;
 mod translation;
 
-pub use client::responses::{self, RequestError, Transport};
+pub use adapt::{Cure, Learner, Lesson};
+pub use client::responses::{self, Echo, RequestError, Transport};
 pub use conversation::delta::Delta;
 pub use conversation::{
-    Class, Effort, Failure, Notices, Plan, Quirk, Quirks, Request, Target, Usage, Wire,
+    Change, Class, Effort, Failure, Loss, Notices, Plan, Quirk, Quirks, Request, Target, Usage,
+    Wire,
 };
-pub use learner::Learner;
+
 pub use reader::Reader;
 pub use reply::Reply;
 pub use translation::{Translation, translate};

@@ -2,9 +2,9 @@
 
 use serde_json::value::RawValue;
 
-use crate::client::responses::{ResponsesWriter, Transport};
+use crate::client::responses::{Echo, ResponsesWriter, Transport};
 use crate::conversation::delta::Delta;
-use crate::conversation::{Failure, Notices, Plan, ReplyEvent, ReplyWriter, Usage};
+use crate::conversation::{Failure, Loss, Notices, Plan, ReplyEvent, ReplyWriter};
 use crate::repair::assembler::Assembler;
 
 /// One reply on its way to a client. Once it is over, it takes nothing more.
@@ -15,12 +15,18 @@ pub struct Reply {
 
 impl Reply {
     /// `seed` must be random: every id is drawn from it.
-    pub fn new(model: &str, seed: [u8; 32], created_at: u64, transport: Transport) -> Self {
+    pub fn new(
+        model: &str,
+        seed: [u8; 32],
+        created_at: u64,
+        transport: Transport,
+        echo: Echo,
+    ) -> Self {
         // So that the two do not draw the same numbers.
         let other_seed = seed.map(|byte| !byte);
         Self {
             assembler: Assembler::new(other_seed),
-            writer: ResponsesWriter::new(model, seed, created_at, transport),
+            writer: ResponsesWriter::new(model, seed, created_at, transport, echo),
         }
     }
 
@@ -50,6 +56,15 @@ impl Reply {
         if let Some(note) = note {
             self.assembler.note_fallback(note, plan, &mut self.writer);
         }
+    }
+
+    pub fn note_loss(&mut self, loss: &Loss, plan: &Plan) {
+        self.assembler.note_loss(loss, plan, &mut self.writer);
+    }
+
+    /// In seconds since 1970. To be called before the last deltas are pushed.
+    pub fn set_end_time(&mut self, time: u64) {
+        self.writer.set_end_time(time);
     }
 
     pub fn keep_alive(&mut self) {
@@ -91,10 +106,6 @@ impl Reply {
     /// For a reply that failed though its provider did not.
     pub fn own_failure(&self) -> Option<Failure> {
         self.writer.failure()
-    }
-
-    pub fn usage(&self) -> Option<Usage> {
-        self.writer.usage()
     }
 
     pub fn notices(&self) -> &Notices {

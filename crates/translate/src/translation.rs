@@ -1,7 +1,10 @@
 //! The request pipeline, from a parsed request to a provider's body.
 
 use crate::conversation::envelope::Issuer;
-use crate::conversation::{Effort, Item, Notices, Plan, Quirk, Request, Target, ToolChoice};
+use crate::conversation::{
+    Change, Declared, Effort, Item, Notices, Plan, Quirk, Request, Target, ToolChoice, Toolbox,
+    Wire,
+};
 use crate::json;
 use crate::provider::{self, Prepared};
 use crate::repair::{history, tools};
@@ -9,6 +12,8 @@ use crate::repair::{history, tools};
 /// A request in its provider's terms.
 pub struct Translation {
     pub body: Vec<u8>,
+    /// Beside those that every request to this provider has.
+    pub headers: Vec<(String, String)>,
     pub plan: Plan,
     pub notices: Notices,
 }
@@ -28,12 +33,18 @@ pub fn translate(request: &Request<'_>, target: &Target) -> Translation {
         model: target.model.clone(),
     };
     let passes_through = target.passes_through();
-    let declared = if passes_through || request.compacts {
-        &[]
-    } else {
-        &request.tools[..]
+    let is_allowed = |tool: &&Declared<'_>| {
+        request
+            .allowed_tools
+            .as_ref()
+            .is_none_or(|allowed| allowed.contains(&tool.tool))
     };
-    let tools = tools::lower(declared, target.quirks, &mut notices);
+    let declared = request
+        .tools
+        .iter()
+        .filter(|_| !passes_through && !request.compacts)
+        .filter(is_allowed);
+    let tools = tools::lower(declared, target, &mut notices);
     let effort = request
         .effort
         .and_then(|wanted| nearest_effort(wanted, target, &mut notices));
@@ -44,7 +55,15 @@ pub fn translate(request: &Request<'_>, target: &Target) -> Translation {
             .notices
             .iter()
             .for_each(|notice| notices.add(notice));
-        let conversation = history::repair(request, &issuer, &tools, target.quirks, &mut notices);
+        let conversation = history::repair(request, &issuer, &tools, target, &mut notices);
+        if target.wire == Wire::Anthropic
+            && request
+                .presence_penalty
+                .or(request.frequency_penalty)
+                .is_some()
+        {
+            notices.add("left out the penalties, which this wire does not have");
+        }
         provider::encode(&Prepared {
             request,
             conversation: &conversation,
@@ -53,27 +72,70 @@ pub fn translate(request: &Request<'_>, target: &Target) -> Translation {
             target,
         })
     };
-    let body = json::overlaid(body, &target.extra_body);
+    // The user's own members come last, so that no cure takes one out.
+    let body = json::overlaid(without_refused_fields(body, target), &target.extra_body);
+    Translation {
+        body,
+        headers: headers(request, target),
+        plan: plan(request, target, issuer, tools),
+        notices,
+    }
+}
+
+fn plan(request: &Request<'_>, target: &Target, issuer: Issuer, tools: Toolbox) -> Plan {
     let used_call_ids = request.items.iter().filter_map(|item| match item {
         Item::Call(call) => Some(&*call.id),
         _ => None,
     });
-    let plan = Plan {
+    let passes_through = target.passes_through();
+    Plan {
         issuer,
         may_call: !tools.is_empty() && !matches!(request.tool_choice, ToolChoice::None),
         tools,
+        is_limited_to_tools: request.allowed_tools.is_some(),
+        needs_an_answer: request.needs_an_answer(),
+        estimated_input: request.tokens(),
+        output_cap: target.output_cap(request),
+        is_cap_chosen: request
+            .max_output_tokens
+            .or(target.max_output_tokens)
+            .is_some(),
+        output_limit: target.output_limit,
         used_call_ids: used_call_ids.collect(),
         wants_json: request.format.is_some(),
         compacts: request.compacts && !passes_through,
         passes_through,
         starts_in_think: target.quirks.has(Quirk::StartsInThink),
         context_window: target.context_window,
-    };
-    Translation {
-        body,
-        plan,
-        notices,
     }
+}
+
+fn without_refused_fields(body: Vec<u8>, target: &Target) -> Vec<u8> {
+    target
+        .changes
+        .iter()
+        .fold(body, |body, change| match change {
+            Change::NoField(path) => json::without(body, path),
+            _ => body,
+        })
+}
+
+fn headers(request: &Request<'_>, target: &Target) -> Vec<(String, String)> {
+    let mut headers = Vec::new();
+    for change in &target.changes {
+        if let Change::SessionHeader(name) = change
+            && !headers.iter().any(|(known, _)| known == name)
+        {
+            headers.push((name.clone(), request.conversation_id()));
+        }
+    }
+    if target.wire == Wire::Anthropic && target.quirks.has(Quirk::DropVoidedThinking) {
+        headers.push((
+            "anthropic-beta".to_owned(),
+            provider::BINDING_BETA.to_owned(),
+        ));
+    }
+    headers
 }
 
 fn nearest_effort(wanted: Effort, target: &Target, notices: &mut Notices) -> Option<Effort> {

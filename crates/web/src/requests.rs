@@ -87,7 +87,13 @@ fn row(request: &RequestRow) -> Markup {
             "Cost",
             request
                 .cost
-                .map(dollars)
+                .map(|cost| {
+                    format!(
+                        "{}{}",
+                        if request.is_estimated() { "~" } else { "" },
+                        dollars(cost)
+                    )
+                })
                 .or_else(|| request.first_token_ms.map(|_| "unknown".to_owned())),
         ),
     ];

@@ -93,7 +93,7 @@ impl Recorder for Ledger {
             RequestEnd::Failed(error) => (RequestOutcome::Failed, Some(error)),
             RequestEnd::Cancelled => (RequestOutcome::Cancelled, None),
         };
-        let row = RequestRow {
+        let mut row = RequestRow {
             id: uuid::Uuid::new_v4(),
             time: record.at.into(),
             model: record.model,
@@ -112,6 +112,9 @@ impl Recorder for Ledger {
             repairs: record.repairs,
             error,
         };
+        if usage.is_estimated {
+            row.mark_as_estimated();
+        }
         self.metrics.count(&row);
         // Counted first, since the writer is on another thread.
         self.unwritten.send_modify(|count| *count += 1);

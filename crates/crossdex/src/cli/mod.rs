@@ -65,7 +65,7 @@ pub enum Command {
     Providers(ListArguments),
     /// List the models, and where each fact about them came from
     #[command(after_help = "Example:\n  crossdex models --provider ollama")]
-    Models(ListArguments),
+    Models(ModelsArguments),
     /// Print settings for other programs
     #[command(subcommand, after_help = "Example:\n  crossdex config codex")]
     Config(ConfigCommand),
@@ -111,6 +111,15 @@ pub struct ListArguments {
     /// Print JSON
     #[arg(long)]
     pub json: bool,
+}
+
+#[derive(Args)]
+pub struct ModelsArguments {
+    #[command(flatten)]
+    pub list: ListArguments,
+    /// Fetch the newest windows, efforts and prices from LiteLLM's public list, or read them from SOURCE, a URL or a file
+    #[arg(long, value_name = "SOURCE")]
+    pub update: Option<Option<String>>,
 }
 
 #[derive(Args)]

@@ -5,12 +5,12 @@ use std::process::ExitCode;
 use anyhow::Result;
 use crossdex_gateway::{CatalogModel, Facts, Gateway, presets};
 use crossdex_setup::config::Config;
-use crossdex_setup::providers::{Wanted, preflight, selection};
+use crossdex_setup::providers::{self, Wanted, preflight, selection};
 use crossdex_setup::variables::variable;
 use indexmap::IndexSet;
 use serde_json::{Value, json};
 
-use crate::cli::ListArguments;
+use crate::cli::{ListArguments, ModelsArguments};
 use crate::output::{print, print_json, table};
 
 /// A value with its source.
@@ -70,6 +70,9 @@ pub fn providers(arguments: &ListArguments) -> Result<ExitCode> {
         let key = match variables.iter().find(|name| variable(name).is_some()) {
             _ if !own.api_key_command.is_empty() => fact(&own.api_key_command[0], "command"),
             Some(name) => fact(name, "set"),
+            None if variables.is_empty() => preset
+                .and_then(|preset| preset.key_command.first())
+                .map_or(Value::Null, |program| fact(program, "command")),
             // What is no variable's name may be a key that was put in its place.
             None => variables
                 .first()
@@ -95,7 +98,22 @@ pub fn providers(arguments: &ListArguments) -> Result<ExitCode> {
     )
 }
 
-pub async fn models(arguments: &ListArguments) -> Result<ExitCode> {
+pub async fn models(arguments: &ModelsArguments) -> Result<ExitCode> {
+    let Some(source) = &arguments.update else {
+        return list_models(&arguments.list).await;
+    };
+    let count = providers::table::update(source.as_deref()).await?;
+    if arguments.list.json {
+        print_json(&json!({ "models": count }))?;
+    } else {
+        print(&format!(
+            "Updated the facts of {count} models. A running host takes them at SIGHUP or its next start."
+        ))?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn list_models(arguments: &ListArguments) -> Result<ExitCode> {
     let config = Config::load(arguments.provider.config.as_deref())?;
     let routing = Gateway::new(selection::settings(
         &arguments.provider,

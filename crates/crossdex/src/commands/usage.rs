@@ -73,6 +73,7 @@ fn record(names: &[&str], totals: &Totals) -> Map<String, Value> {
             json!(totals.cost.map(|cost| (cost * 1e9).round() / 1e9)),
         ),
         ("unpriced_requests", json!(totals.unpriced)),
+        ("estimated_requests", json!(totals.estimated)),
     ];
     keys.chain(figures)
         .map(|(name, value)| (name.to_owned(), value))
@@ -127,8 +128,14 @@ fn as_table(names: &[&str], rows: &[Totals]) -> String {
             .collect()
     };
     let headings: Vec<_> = headings.collect();
-    table(
+    let text = table(
         &headings.iter().map(String::as_str).collect::<Vec<_>>(),
         rows.iter().chain([&total]).map(cells),
-    )
+    );
+    match total.estimated {
+        0 => text,
+        count => format!(
+            "{text}\n\nThe tokens of {count} of these requests are estimated, as the provider did not give them."
+        ),
+    }
 }

@@ -1,8 +1,9 @@
-//! What is known about a model. Presets, the provider's listing and the user each supply a layer.
+//! What is known about a model. Presets, the table, the provider's listing and the user each supply a
+//! layer.
 
 use std::num::NonZeroU64;
 
-use crossdex_translate::{Effort, Quirks};
+use crossdex_translate::{Change, Effort, Quirks, Usage, Wire};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -17,14 +18,35 @@ pub struct Facts {
     /// Empty if the model has no effort setting.
     pub efforts: Option<Vec<Effort>>,
     pub max_output_tokens: Option<NonZeroU64>,
+    /// The most that it can write. `max_output_tokens` is a cap that the user wants sent.
+    #[serde(skip)]
+    pub output_limit: Option<NonZeroU64>,
     pub price: Option<Price>,
+    /// Each applies in place of `price` to a prompt of more than so many tokens. They ascend.
+    #[serde(skip)]
+    pub long_prices: Vec<(u64, Price)>,
+    /// For providers that serve each model on one wire only.
+    pub wire: Option<Wire>,
     pub quirks: Quirks,
+    pub changes: Vec<Change>,
     /// Models that take over, in this order.
     pub fallback: Option<Vec<String>>,
     pub extra_body: Map<String, Value>,
 }
 
 impl Facts {
+    /// In US dollars. What the provider billed wins over any price.
+    pub(crate) fn cost_of(&self, usage: Usage) -> Option<f64> {
+        let for_its_length = self
+            .long_prices
+            .iter()
+            .rfind(|(above, _)| usage.input > *above)
+            .map(|(_, price)| *price);
+        usage
+            .billed
+            .or(for_its_length.or(self.price).map(|price| price.of(usage)))
+    }
+
     #[must_use]
     pub(crate) fn overlaid(self, top: &Self) -> Self {
         Self {
@@ -32,6 +54,14 @@ impl Facts {
             images: top.images.or(self.images),
             efforts: top.efforts.clone().or(self.efforts),
             max_output_tokens: top.max_output_tokens.or(self.max_output_tokens),
+            output_limit: top.output_limit.or(self.output_limit),
+            long_prices: if top.price.is_some() {
+                top.long_prices.clone()
+            } else {
+                self.long_prices
+            },
+            wire: top.wire.or(self.wire),
+            changes: [self.changes, top.changes.clone()].concat(),
             price: top.price.or(self.price),
             quirks: self.quirks.overlaid(top.quirks),
             fallback: top.fallback.clone().or(self.fallback),

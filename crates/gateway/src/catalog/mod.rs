@@ -4,3 +4,4 @@ pub mod entries;
 pub mod facts;
 pub mod models_file;
 pub mod price;
+pub mod table;

@@ -30,6 +30,26 @@ impl TryFrom<f64> for Dollars {
 }
 
 impl Price {
+    pub(crate) const FREE: Self = Self {
+        input: Dollars(0.0),
+        output: Dollars(0.0),
+        cached: None,
+        cache_write: None,
+    };
+
+    /// From input, output, cached input and cache writes, with commas between them.
+    pub(crate) fn in_table(cell: &str) -> Option<Self> {
+        let mut amounts = cell
+            .split(',')
+            .map(|amount| Dollars::try_from(amount.parse::<f64>().ok()?).ok());
+        Some(Self {
+            input: amounts.next()??,
+            output: amounts.next()??,
+            cached: amounts.next().flatten(),
+            cache_write: amounts.next().flatten(),
+        })
+    }
+
     /// From a listing's `pricing`. OpenRouter's is per token, and negative if it varies. Others'
     /// are per million.
     pub(crate) fn listed(pricing: &Value) -> Option<Self> {

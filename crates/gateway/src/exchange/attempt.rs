@@ -2,23 +2,24 @@
 
 use std::time::Duration;
 
-use crossdex_translate::{Class, Failure, Learner, Request, RequestError, Translation};
+use crossdex_translate::{Class, Failure, Learner, Loss, Request, RequestError, Translation, Wire};
 use tokio::time::Instant;
 
 use super::admit::{Parsed, invalid};
-use super::dump::Dump;
-use super::upstream::Upstream;
+
+use super::upstream::{Trip, Upstream};
 use crate::providers::provider::Provider;
 use crate::providers::routing::Route;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 /// A longer wait is the client's to decide on.
 const LONGEST_WAIT: Duration = Duration::from_secs(20);
+const MOST_EMPTY_REPLIES: u32 = 3;
 
 /// A request that a provider has not taken yet.
 pub(super) struct Attempt {
     route: Route,
-    cache_key: Option<String>,
+    wire: Wire,
     learner: Learner,
     translation: Translation,
 }
@@ -28,6 +29,7 @@ pub(super) struct Opened {
     pub upstream: Upstream,
     /// What it took to get the request accepted.
     pub repairs: Vec<String>,
+    pub losses: Vec<Loss>,
     /// The model that took over, and what the first one said.
     pub fallback: Option<(Route, Failure)>,
 }
@@ -37,6 +39,7 @@ pub(super) struct Opened {
 struct Repeats {
     retries: u32,
     has_resampled: bool,
+    empty_replies: u32,
 }
 
 impl Attempt {
@@ -48,11 +51,12 @@ impl Attempt {
         {
             return Err(invalid(RequestError::NeedsState(member).to_string()));
         }
-        let learner = Learner::new(target);
+        let wire = target.wire;
+        let learner = request.with(|request| route.backend.learner(target, request));
         let translation = request.with(|request| learner.translate(request));
         Ok(Self {
             route,
-            cache_key: request.cache_key(),
+            wire,
             learner,
             translation,
         })
@@ -63,9 +67,9 @@ impl Attempt {
         self,
         fallbacks: Vec<Route>,
         request: Parsed,
-        dump: Dump,
+        trip: Trip,
     ) -> Result<Opened, Failure> {
-        let first = match self.persist(&request, &dump).await {
+        let first = match self.persist(&request, &trip).await {
             Ok(opened) => return Ok(opened),
             Err(failure) => failure,
         };
@@ -82,7 +86,7 @@ impl Attempt {
             route.backend.listing.settle().await;
             let opening = async {
                 Self::new(route.clone(), &request)?
-                    .persist(&request, &dump)
+                    .persist(&request, &trip)
                     .await
             };
             match opening.await {
@@ -92,6 +96,8 @@ impl Attempt {
                         ..opened
                     });
                 }
+                // No other model may take up what one has stopped.
+                Err(stop) if stop.class == Class::Stopped => return Err(stop),
                 Err(also) => {
                     failure.message += &format!(
                         " (The fallback {} failed too: {:.300})",
@@ -105,61 +111,55 @@ impl Attempt {
 
     /// Tries one model, and after each refusal adapts the request or waits, for as long as that may
     /// help.
-    async fn persist(self, request: &Parsed, dump: &Dump) -> Result<Opened, Failure> {
+    async fn persist(self, request: &Parsed, trip: &Trip) -> Result<Opened, Failure> {
         let Self {
-            route: Route { backend, id: model },
-            cache_key,
+            route,
+            wire,
             mut learner,
             mut translation,
         } = self;
+        let (backend, model) = (&route.backend, &route.id);
+        backend
+            .check_fits(model, || request.with(|request| request.tokens()))
+            .await?;
         let mut repeats = Repeats::default();
         loop {
-            backend.report_once(&model, &translation.notices);
-            let mut repairs: Vec<_> = translation.notices.iter().map(str::to_owned).collect();
-            dump.begin("provider_request", &translation.body);
-            dump.begin("provider_reply", b"");
+            let notices = std::mem::take(&mut translation.notices);
+            trip.dump.begin("provider_request", &translation.body);
+            trip.dump.begin("provider_reply", b"");
             let began = Instant::now();
-            let started = Upstream::start(
-                &backend.client,
-                &model,
-                translation,
-                cache_key.as_deref(),
-                dump.clone(),
-            );
-            let refusal = match started.await {
+            let mut refusal = match Upstream::start(&route, wire, translation, trip).await {
                 Ok(upstream) => {
-                    backend.learn(&model, &learner);
-                    repairs.extend(
-                        learner
-                            .cures()
-                            .iter()
-                            .map(|quirk| format!("learned the quirk {}", quirk.name())),
-                    );
+                    backend.report_once(model, &notices);
+                    let mut repairs: Vec<_> = notices.iter().map(str::to_owned).collect();
+                    for lesson in request.with(|request| learner.lessons(request)) {
+                        repairs.push(format!("learned {}", backend.learn(model, lesson)));
+                    }
                     if repeats.retries > 0 {
                         repairs.push(format!("sent the request {} times", repeats.retries + 1));
                     }
                     return Ok(Opened {
                         upstream,
                         repairs,
+                        losses: notices.losses,
                         fallback: None,
                     });
                 }
                 Err(refusal) => refusal,
             };
-            dump.begin(
+            trip.dump.begin(
                 "failure",
                 format!("{:?} {:?}: {refusal}", refusal.class, refusal.status).as_bytes(),
             );
-
             translation = match request
-                .with(|request| repeats.cure(&mut learner, request, &refusal))
+                .with(|request| repeats.cure(&mut learner, request, &mut refusal))
             {
                 Some(cured) => cured,
                 None => {
                     let Some(wait) =
                         repeats.wait_before_retry(backend.provider(), &refusal, began.elapsed())
                     else {
-                        return Err(refusal);
+                        return Err(request.with(|request| learner.verdict(request, refusal)));
                     };
                     tokio::time::sleep(wait).await;
                     request.with(|request| learner.translate(request))
@@ -177,13 +177,22 @@ impl Repeats {
         &mut self,
         learner: &mut Learner,
         request: &Request<'_>,
-        refusal: &Failure,
+        refusal: &mut Failure,
     ) -> Option<Translation> {
+        if refusal.is_empty_reply() {
+            self.empty_replies += 1;
+            if self.empty_replies < MOST_EMPTY_REPLIES {
+                return Some(learner.translate(request));
+            }
+            refusal.is_final = true;
+            refusal.message += &format!(", {MOST_EMPTY_REPLIES} times in a row");
+            return None;
+        }
         if !refusal.is_sampling_fault() {
             return learner.next_attempt(request, refusal);
         }
         let is_first = !std::mem::replace(&mut self.has_resampled, true);
-        is_first.then(|| learner.translate(request))
+        (is_first && !refusal.is_final).then(|| learner.translate(request))
     }
 
     /// `None` if the fault will not pass by waiting, or not soon enough.
@@ -197,7 +206,8 @@ impl Repeats {
             .retry_after
             .unwrap_or(FIRST_BACKOFF * (1 << self.retries.min(5)));
         let may_pass = matches!(refusal.class, Class::Overload | Class::RateLimit)
-            && !refusal.is_sampling_fault();
+            && !refusal.is_sampling_fault()
+            && !refusal.is_final;
         let has_timed_out = took >= provider.idle_timeout.min(provider.connect_timeout);
         if !may_pass || has_timed_out || self.retries >= provider.retries || wait > LONGEST_WAIT {
             return None;

@@ -4,6 +4,7 @@
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker, ready};
+use std::time::Duration;
 
 use tokio::task::unconstrained;
 use tokio::time::{Instant, Sleep, sleep_until};
@@ -33,6 +34,10 @@ impl Deadline {
         }
     }
 
+    pub fn overdue_by(&self) -> Duration {
+        self.due.elapsed()
+    }
+
     pub async fn passed(&mut self) {
         poll_fn(|context| self.poll(context)).await;
     }
@@ -59,8 +64,6 @@ impl Deadline {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use tokio::time::timeout;
 
     use super::*;

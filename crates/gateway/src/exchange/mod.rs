@@ -2,10 +2,12 @@
 //! Dropping an exchange cancels the provider's request.
 
 mod admit;
+mod asker;
 mod attempt;
 mod deadline;
 mod dump;
 
+mod patience;
 #[cfg(test)]
 mod tests;
 mod upstream;
@@ -13,20 +15,19 @@ mod upstream;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use axum::Extension;
-use axum::http::HeaderMap;
 use bytes::Bytes;
-use crossdex_translate::{Class, Failure, Reply, Transport};
+use crossdex_translate::{Class, Echo, Failure, Loss, Reply, Transport};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use serde_json::Value;
 use tokio::time::Instant;
 
 use self::admit::{Admitted, admit, invalid};
+pub(crate) use self::asker::{Asker, ClientKind};
 use self::attempt::{Attempt, Opened};
 use self::deadline::Deadline;
 use self::dump::Dump;
-use self::upstream::Upstream;
+use self::upstream::{Trip, Upstream};
 use crate::gateway::Gateway;
 use crate::meter::{Meter, RequestEnd};
 use crate::origin::Origin;
@@ -37,46 +38,6 @@ const KEEP_ALIVE: Duration = Duration::from_secs(15);
 
 /// Chunks that arrived together leave in one write, up to this many.
 const MOST_CHUNKS_PER_WRITE: usize = 256;
-
-/// Codex acts rightly only on errors inside a stream, and other clients expect a status.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum ClientKind {
-    Codex,
-    Other,
-    /// A check of one model, for which no other may stand in.
-    Probe,
-}
-
-/// Who asks, and how the reply reaches them.
-#[derive(Clone)]
-pub(crate) struct Asker {
-    pub client_kind: ClientKind,
-    pub origin: Origin,
-    pub transport: Transport,
-}
-
-impl Asker {
-    /// Codex is known by its headers, since under app-server the user agent is that of its client.
-    pub fn of(
-        origin: Option<Extension<Origin>>,
-        headers: &HeaderMap,
-        transport: Transport,
-    ) -> Self {
-        let is_codex = headers
-            .keys()
-            .any(|name| name.as_str().starts_with("x-codex-"));
-        let client_kind = if is_codex {
-            ClientKind::Codex
-        } else {
-            ClientKind::Other
-        };
-        Self {
-            client_kind,
-            origin: Origin::of(origin, headers),
-            transport,
-        }
-    }
-}
 
 /// How far the provider's side of an exchange has come.
 enum Phase {
@@ -91,9 +52,12 @@ pub(crate) struct Exchange {
     dump: Dump,
     /// The user is to be told in a message if a fallback answers.
     notes_fallback: bool,
+    is_read_by_a_person: bool,
+    knows_stop_codes: bool,
     route: Route,
-    meter: Meter,
+    /// Before the meter, so that it is dropped first and its bill is recorded.
     phase: Phase,
+    meter: Meter,
     quiet: Deadline,
     pub is_streamed: bool,
     pub reply: Reply,
@@ -106,6 +70,7 @@ impl Exchange {
             client_kind,
             origin,
             transport,
+            knows_stop_codes,
         } = asker;
         let routing = gateway.routing();
         let mut meter = Meter::start(gateway.recorder(), origin);
@@ -115,7 +80,11 @@ impl Exchange {
 
         let prepared = async {
             let Admitted { request, model } = admit(source, &routing, &mut meter)?;
-            let reply = new_reply(&model, transport)?;
+            let echo = request.with(|request| match client_kind {
+                ClientKind::Other => Echo::full(request),
+                _ => Echo::brief(request),
+            });
+            let reply = new_reply(&model, transport, echo)?;
             routing.settle(&model).await;
             let cache_key = request.cache_key();
             let route = gateway
@@ -143,8 +112,15 @@ impl Exchange {
         } else {
             routing.fallbacks_of(&route)
         };
+        let trip = Trip {
+            routing: routing.clone(),
+            dump: dump.clone(),
+            bills: meter.bills.clone(),
+        };
         Ok(Self {
-            phase: Phase::Opening(attempt.open(fallbacks, request, dump.clone()).boxed()),
+            phase: Phase::Opening(attempt.open(fallbacks, request, trip).boxed()),
+            is_read_by_a_person,
+            knows_stop_codes,
             quiet: Deadline::at(Instant::now() + KEEP_ALIVE),
             failure: None,
             is_streamed,
@@ -159,36 +135,14 @@ impl Exchange {
 
     /// Waits for the provider, or adds a keep-alive if the client has heard nothing for too long.
     pub async fn advance(&mut self) {
-        let fallback = tokio::select! {
+        tokio::select! {
             biased;
-            fallback = self.phase.advance(&mut self.failure, &mut self.meter) => fallback,
-            () = self.quiet.passed() => {
-                self.reply.keep_alive();
-                None
-            }
-        };
+            opened = self.phase.advance(&mut self.failure) => if let Some(opened) = opened { self.begin_reading(*opened) },
+            () = self.quiet.passed() => self.reply.keep_alive(),
+        }
         if let Phase::Reading(upstream) = &mut self.phase {
-            if let Some((route, failure)) = fallback {
-                let (model, reason) = (
-                    self.routing.name_of(&route),
-                    self.routing.redact(&failure.message),
-                );
-                let note = format!(
-                    "{model} answers in place of {}, which said: {reason:.200}",
-                    self.meter.record.model
-                );
-                tracing::warn!(target: "gateway", "{note}");
-                self.reply.answer_as(
-                    &model,
-                    self.notes_fallback.then_some(&note),
-                    upstream.reader.plan(),
-                );
-                let asked_for = std::mem::replace(&mut self.meter.record.model, model);
-                self.meter
-                    .record
-                    .repairs
-                    .push(format!("answered in place of {asked_for}"));
-                self.route = route;
+            if !upstream.is_open() {
+                self.reply.set_end_time(now());
             }
             for delta in upstream.deltas.drain(..) {
                 self.reply.push(delta, upstream.reader.plan());
@@ -197,6 +151,10 @@ impl Exchange {
         }
         if let Some(failure) = &mut self.failure {
             failure.message = self.routing.redact(&failure.message);
+            let passes_through = || self.route.backend.target(&self.route.id).passes_through();
+            failure
+                .stop_code
+                .take_if(|_| !self.knows_stop_codes || !passes_through());
             self.reply.fail(failure);
         }
         if self.reply.is_over() {
@@ -204,6 +162,55 @@ impl Exchange {
             self.record();
             self.log();
         }
+    }
+
+    fn begin_reading(&mut self, opened: Opened) {
+        let Opened {
+            upstream,
+            repairs,
+            losses,
+            fallback,
+        } = opened;
+        self.meter.record.first_token = Some(self.meter.elapsed());
+        self.meter.record.repairs = repairs;
+        if let Some((route, failure)) = fallback {
+            self.fall_back(route, &failure, &upstream);
+        }
+        let thread = self.meter.record.thread.as_deref().unwrap_or_default();
+        let is_news = |loss: &&Loss| {
+            self.is_read_by_a_person
+                && self
+                    .route
+                    .backend
+                    .is_news(format!("{thread} {} {}", self.route.id, loss.words))
+        };
+        for loss in losses.iter().filter(is_news) {
+            self.reply.note_loss(loss, upstream.reader.plan());
+        }
+        self.phase = Phase::Reading(Box::new(upstream));
+    }
+
+    fn fall_back(&mut self, route: Route, failure: &Failure, upstream: &Upstream) {
+        let (model, reason) = (
+            self.routing.name_of(&route),
+            self.routing.redact(&failure.message),
+        );
+        let record = &mut self.meter.record;
+        let note = format!(
+            "{model} answers in place of {}, which said: {reason:.200}",
+            record.model
+        );
+        tracing::warn!(target: "gateway", "{note}");
+        self.reply.answer_as(
+            &model,
+            self.notes_fallback.then_some(&note),
+            upstream.reader.plan(),
+        );
+        let asked_for = std::mem::replace(&mut record.model, model);
+        record
+            .repairs
+            .push(format!("answered in place of {asked_for}"));
+        self.route = route;
     }
 
     /// False once the last events have been taken.
@@ -254,11 +261,6 @@ impl Exchange {
 
     fn record(&mut self) {
         let record = &mut self.meter.record;
-        record.usage = self.reply.usage();
-        let price = self.route.backend.model(&self.route.id).facts.price;
-        record.cost = price
-            .zip(record.usage)
-            .map(|(price, usage)| price.of(usage));
         record
             .repairs
             .extend(self.reply.notices().iter().map(str::to_owned));
@@ -276,7 +278,8 @@ impl Exchange {
         for notice in self.reply.notices().iter() {
             tracing::info!(target: "gateway", "{model}: {notice}");
         }
-        match (&self.failure, self.reply.usage()) {
+        let usage = self.meter.bills.all().last().map(|bill| bill.usage);
+        match (&self.failure, usage) {
             (Some(failure), _) => {
                 tracing::warn!(target: "gateway", model, ms, class = ?failure.class, status = failure.status, "request failed: {failure}");
             }
@@ -291,23 +294,10 @@ impl Exchange {
 }
 
 impl Phase {
-    async fn advance(
-        &mut self,
-        failure: &mut Option<Failure>,
-        meter: &mut Meter,
-    ) -> Option<(Route, Failure)> {
+    async fn advance(&mut self, failure: &mut Option<Failure>) -> Option<Box<Opened>> {
         match self {
             Self::Opening(opening) => match opening.await {
-                Ok(Opened {
-                    upstream,
-                    repairs,
-                    fallback,
-                }) => {
-                    (meter.record.first_token, meter.record.repairs) =
-                        (Some(meter.elapsed()), repairs);
-                    *self = Self::Reading(Box::new(upstream));
-                    return fallback;
-                }
+                Ok(opened) => return Some(Box::new(opened)),
                 Err(refusal) => (*self, *failure) = (Self::Over, Some(refusal)),
             },
             Self::Reading(upstream) => {
@@ -324,20 +314,19 @@ impl Phase {
     }
 }
 
-pub(crate) fn new_reply(model: &str, transport: Transport) -> Result<Reply, Failure> {
+pub(crate) fn new_reply(model: &str, transport: Transport, echo: Echo) -> Result<Reply, Failure> {
     let mut seed = [0; 32];
     getrandom::fill(&mut seed).map_err(|error| {
         Failure::new(Class::Overload, format!("no randomness for ids: {error}"))
     })?;
-    Ok(Reply::new(
-        model,
-        seed,
-        SystemTime::now()
-            .duration_since(UNIX_EPOCH)
-            .unwrap_or_default()
-            .as_secs(),
-        transport,
-    ))
+    Ok(Reply::new(model, seed, now(), transport, echo))
+}
+
+fn now() -> u64 {
+    SystemTime::now()
+        .duration_since(UNIX_EPOCH)
+        .unwrap_or_default()
+        .as_secs()
 }
 
 /// The whole response of the very model that the request names.
@@ -346,6 +335,7 @@ pub async fn ask(gateway: &Gateway, origin: Origin, request: &Value) -> Result<V
         client_kind: ClientKind::Probe,
         origin,
         transport: Transport::Stream,
+        knows_stop_codes: false,
     };
     let mut exchange = Exchange::start(gateway, request.to_string().into(), asker).await?;
     let whole = exchange.whole().await?;

@@ -36,6 +36,7 @@ async fn request_that_is_not_admitted_is_recorded_and_reaches_no_provider() {
             .unwrap(),
         wire: Wire::Chat,
         key: None,
+        key_header: None,
         key_variable: None,
         preset: None,
         facts: Facts::default(),

@@ -1,29 +1,35 @@
-//! Reading a provider's reply.
+//! One call to a provider, and reading its reply.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use crossdex_translate::{Class, Delta, Failure, Reader, Translation};
+use crossdex_translate::{Delta, Failure, Lesson, Reader, Translation, Wire};
 use tokio::time::{Instant, timeout};
 
-use super::deadline::Deadline;
 use super::dump::Dump;
+use super::patience::{LAST_WORDS, Patience};
+use crate::meter::{Bill, Bills};
 use crate::pacing;
-use crate::providers::client::Client;
+use crate::providers::routing::{Route, Routing};
 
-/// How long a finished reply waits for its usage, or for the end of the body that frees the
-/// connection.
-const LAST_WORDS: Duration = Duration::from_secs(5);
+/// What all calls of one exchange share.
+#[derive(Clone)]
+pub(super) struct Trip {
+    pub routing: Arc<Routing>,
+    pub dump: Dump,
+    pub bills: Bills,
+}
 
-/// The open response of a provider.
-pub(crate) struct Upstream {
-    client: Arc<Client>,
+/// The open response of a provider. It is billed when it is dropped.
+pub(super) struct Upstream {
+    route: Route,
+    trip: Trip,
     /// `None` once the reply has ended.
     response: Option<reqwest::Response>,
-    silence: Deadline,
-    dump: Dump,
+    patience: Patience,
     /// When the last chunk came, and whether that was close behind another.
     last_chunk: (Instant, bool),
+    /// An error came in place of a reply.
+    is_refused: bool,
     pub reader: Reader,
     pub deltas: Vec<Delta>,
     /// Reported after the deltas that came before it.
@@ -32,25 +38,30 @@ pub(crate) struct Upstream {
 
 impl Upstream {
     pub async fn start(
-        client: &Arc<Client>,
-        model: &str,
+        route: &Route,
+        wire: Wire,
         translation: Translation,
-        cache_key: Option<&str>,
-        dump: Dump,
+        trip: &Trip,
     ) -> Result<Self, Failure> {
-        let patience = client.provider.idle_timeout;
-        let response = timeout(
-            patience,
-            client.send(client.generate(model, translation.body, cache_key)),
-        )
-        .await
-        .map_err(|_| silent(patience))??;
+        let client = &route.backend.client;
+        let mut request = client.generate(wire, &route.id, translation.body);
+        for (name, value) in translation.headers {
+            request = request.header(name, value);
+        }
+        let mut patience = Patience::new(client.provider.idle_timeout);
+        let response = tokio::select! {
+            biased;
+            response = client.send(wire, request) => response?,
+            failure = patience.ran_out() => return Err(failure),
+        };
+        patience.heard(Instant::now(), Default::default(), true)?;
         let mut upstream = Self {
-            client: client.clone(),
+            route: route.clone(),
+            trip: trip.clone(),
             response: Some(response),
-            silence: Deadline::at(Instant::now() + patience),
-            dump,
+            patience,
             last_chunk: (Instant::now(), false),
+            is_refused: false,
             reader: Reader::new(translation.plan),
             deltas: Vec::new(),
             failure: None,
@@ -59,10 +70,11 @@ impl Upstream {
         while upstream.is_open() && !upstream.reader.has_output() {
             upstream.read().await;
         }
-        match upstream.failure.take_if(|_| upstream.deltas.is_empty()) {
-            Some(failure) => Err(failure),
-            None => Ok(upstream),
-        }
+        let Some(failure) = upstream.failure.take_if(|_| upstream.deltas.is_empty()) else {
+            return Ok(upstream);
+        };
+        upstream.is_refused = upstream.reader.progress() == 0 && !failure.is_empty_reply();
+        Err(failure)
     }
 
     pub fn is_open(&self) -> bool {
@@ -79,18 +91,17 @@ impl Upstream {
         let Some(response) = &mut self.response else {
             return;
         };
-        let patience = self.client.provider.idle_timeout;
         let chunk = tokio::select! {
             biased;
-            chunk = response.chunk() => chunk.map_err(|error| self.client.unreachable(error)),
-            () = self.silence.passed() => Err(silent(patience)),
+            chunk = response.chunk() => chunk.map_err(|error| self.route.backend.client.unreachable(error)),
+            failure = self.patience.ran_out() => Err(failure),
         };
         let outcome = match chunk {
             Ok(Some(bytes)) => self.take_in(&bytes),
             Err(failure) if !self.reader.is_whole() => Err(failure),
             Ok(None) | Err(_) => {
                 self.response = None;
-                self.reader.finish(&mut self.deltas)
+                self.finish()
             }
         };
         if let Err(failure) = outcome {
@@ -99,20 +110,23 @@ impl Upstream {
     }
 
     fn take_in(&mut self, bytes: &[u8]) -> Result<(), Failure> {
-        let provider = &self.client.provider;
+        let provider = self.route.backend.provider();
         tracing::debug!(target: "upstream", chunk = provider.redact(&String::from_utf8_lossy(bytes)), "upstream chunk");
-        self.dump.extend("provider_reply", bytes);
-        let (was_whole, now) = (self.reader.is_whole(), Instant::now());
-        self.last_chunk = (now, now - self.last_chunk.0 < pacing::CLOSE);
+        self.trip.dump.extend("provider_reply", bytes);
+        let (was_whole, progress, now) = (
+            self.reader.is_whole(),
+            self.reader.progress(),
+            Instant::now(),
+        );
+        let gap = now - self.last_chunk.0;
+        self.last_chunk = (now, gap < pacing::CLOSE);
         pacing::note_chunk(now, self.last_chunk.1);
         self.reader.feed(bytes, &mut self.deltas)?;
-        if !was_whole || !self.reader.is_whole() {
-            let patience = if self.reader.is_whole() {
-                LAST_WORDS
-            } else {
-                provider.idle_timeout
-            };
-            self.silence.move_to(now + patience);
+        if !self.reader.is_whole() {
+            self.patience
+                .heard(now, gap, self.reader.progress() != progress)?;
+        } else if !was_whole {
+            self.patience.await_last_words(now);
         }
         let Some(mut response) = self.response.take_if(|_| self.reader.is_done()) else {
             return Ok(());
@@ -121,13 +135,38 @@ impl Upstream {
         tokio::spawn(timeout(LAST_WORDS, async move {
             while let Ok(Some(_)) = response.chunk().await {}
         }));
-        self.reader.finish(&mut self.deltas)
+        self.finish()
+    }
+
+    fn finish(&mut self) -> Result<(), Failure> {
+        self.reader.finish(&mut self.deltas)?;
+        if let Some(cap) = self.reader.better_cap() {
+            self.route.backend.learn(
+                &self.route.id,
+                Lesson {
+                    cure: cap.into(),
+                    only_for: None,
+                    is_guess: false,
+                },
+            );
+        }
+        Ok(())
     }
 }
 
-fn silent(patience: Duration) -> Failure {
-    Failure::new(
-        Class::Overload,
-        format!("the provider sent nothing for {} s", patience.as_secs()),
-    )
+impl Drop for Upstream {
+    fn drop(&mut self) {
+        if self.is_refused && !self.reader.has_reported_usage() {
+            return;
+        }
+        let usage = self.reader.usage();
+        let cost = self
+            .route
+            .backend
+            .model(&self.route.id)
+            .facts
+            .cost_of(usage);
+        let model = self.trip.routing.name_of(&self.route);
+        self.trip.bills.all().push(Bill { model, usage, cost });
+    }
 }

@@ -1,10 +1,10 @@
 //! Errors as HTTP responses.
 
 use axum::Json;
-use axum::http::StatusCode;
 use axum::http::header::RETRY_AFTER;
+use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
-use crossdex_translate::Failure;
+use crossdex_translate::{Class, Failure};
 use serde_json::json;
 
 /// An error in the shape that OpenAI's clients read.
@@ -28,6 +28,11 @@ pub(super) fn failure_response(failure: &Failure) -> Response {
         code,
         &failure.message,
     );
+    if failure.is_final || failure.class == Class::Stopped {
+        response
+            .headers_mut()
+            .insert("x-should-retry", HeaderValue::from_static("false"));
+    }
     if let Some(wait) = failure.retry_after {
         response
             .headers_mut()

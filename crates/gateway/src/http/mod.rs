@@ -1,6 +1,7 @@
 //! The HTTP face of the gateway.
 
 mod body;
+mod compact;
 pub mod errors;
 mod websocket;
 
@@ -9,18 +10,17 @@ use std::sync::Arc;
 
 use axum::body::Body;
 use axum::extract::State;
+use axum::http::HeaderMap;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
-use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
 use crossdex_translate::Transport;
-use futures_util::stream;
-use serde_json::{Value, json};
+use futures_util::{StreamExt, stream};
 
 use self::body::read;
-use self::errors::{error_response, failure_response};
-use crate::exchange::{self, Asker, ClientKind, Exchange};
+use self::errors::failure_response;
+use crate::exchange::{Asker, ClientKind, Exchange};
 use crate::gateway::Gateway;
 use crate::origin::Origin;
 
@@ -28,7 +28,7 @@ use crate::origin::Origin;
 pub fn router(gateway: Arc<Gateway>) -> Router {
     let routes = Router::new()
         .route("/responses", post(responses).get(websocket::upgrade))
-        .route("/responses/compact", post(compact))
+        .route("/responses/compact", post(compact::compact))
         .route("/models", get(models));
     routes.clone().nest("/v1", routes).with_state(gateway)
 }
@@ -39,39 +39,6 @@ async fn models(State(gateway): State<Arc<Gateway>>) -> Response {
     Json(routing.catalog(&routing.models())).into_response()
 }
 
-/// The older form of remote compaction, whose answer is the whole new history.
-async fn compact(
-    State(gateway): State<Arc<Gateway>>,
-    origin: Option<Extension<Origin>>,
-    headers: HeaderMap,
-    body: Body,
-) -> Result<Json<Value>, Response> {
-    let origin = Origin::of(origin, &headers);
-    let mut request: Value =
-        serde_json::from_slice(&read(headers, body).await?).unwrap_or_default();
-    let Some(items) = request.get_mut("input").and_then(Value::as_array_mut) else {
-        return Err(error_response(
-            StatusCode::BAD_REQUEST,
-            "invalid_request",
-            "send a JSON object whose `input` is a list",
-        ));
-    };
-    let mut output: Vec<_> = items
-        .iter()
-        .filter(|item| item["role"] == "user")
-        .cloned()
-        .collect();
-    items.push(json!({ "type": "compaction_trigger" }));
-    let response = exchange::ask(&gateway, origin, &request)
-        .await
-        .map_err(|failure| failure_response(&failure))?;
-    output.extend(response["output"].as_array().cloned().unwrap_or_default());
-    let [id, created_at, usage] = ["id", "created_at", "usage"].map(|member| &response[member]);
-    Ok(Json(
-        json!({ "id": id, "object": "response.compaction", "created_at": created_at, "output": output, "usage": usage }),
-    ))
-}
-
 async fn responses(
     State(gateway): State<Arc<Gateway>>,
     origin: Option<Extension<Origin>>,
@@ -80,6 +47,10 @@ async fn responses(
 ) -> Result<Response, Response> {
     let asker = Asker::of(origin, &headers, Transport::Stream);
     let client_kind = asker.client_kind;
+    // Other clients may read every `data` line as JSON.
+    let done = headers
+        .contains_key("openresponses-version")
+        .then(|| Ok(b"data: [DONE]\n\n".to_vec()));
     let mut exchange = Exchange::start(&gateway, read(headers, body).await?, asker)
         .await
         .map_err(|failure| {
@@ -123,7 +94,7 @@ async fn responses(
             (CACHE_CONTROL, "no-cache"),
         ],
         hints,
-        Body::from_stream(events),
+        Body::from_stream(events.chain(stream::iter(done))),
     )
         .into_response())
 }

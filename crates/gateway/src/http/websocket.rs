@@ -184,7 +184,7 @@ impl SocketClient {
     }
 
     async fn warm_up(&mut self) -> Result<Option<(String, Items)>, Stop> {
-        let mut reply = new_reply("", Transport::WebSocket)?;
+        let mut reply = new_reply("", Transport::WebSocket, Default::default())?;
         reply.complete_empty();
         self.send(reply.take_messages())
             .await

@@ -1,15 +1,18 @@
 //! One provider, what is known of its models, and what its refusals have taught.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use crossdex_translate::{Learner, Notices, Quirk, Target};
+use crossdex_translate::{Class, Cure, Failure, Learner, Lesson, Notices, Quirk, Request, Target};
 use indexmap::{IndexMap, IndexSet};
 
 use crate::catalog::entries::{CAUTIOUS_WINDOW, CatalogModel};
 use crate::catalog::facts::Facts;
 use crate::catalog::models_file::ModelsFile;
+use crate::catalog::price::Price;
+use crate::catalog::table::ModelTable;
 use crate::providers::client::Client;
+use crate::providers::lessons::{Lessons, config_lines};
 use crate::providers::listing::{self, Listed, Listing, ListingError};
 use crate::providers::presets::{self, Server};
 use crate::providers::provider::Provider;
@@ -18,6 +21,7 @@ use crate::providers::provider::Provider;
 const MOST_REMEMBERED: usize = 4096;
 /// Codex's prompt, tools and context take about 4,000 tokens before any work.
 const TIGHT_WINDOW: u64 = 16_000;
+const GUESSED: &str = "inferred";
 
 /// A provider at work: its client, its listing and what has been learned of it.
 pub struct Backend {
@@ -25,7 +29,8 @@ pub struct Backend {
     pub(crate) listing: Arc<Listing>,
     configured: IndexMap<String, Facts>,
     models_file: ModelsFile,
-    learned: Mutex<HashMap<String, Facts>>,
+    table: Arc<ModelTable>,
+    lessons: Lessons,
     said: Mutex<HashSet<String>>,
 }
 
@@ -35,19 +40,17 @@ impl Backend {
         provider: Provider,
         configured: IndexMap<String, Facts>,
         models_file: ModelsFile,
+        table: Arc<ModelTable>,
     ) -> Result<Arc<Self>, reqwest::Error> {
-        let (client, learned, said) = (
-            Arc::new(Client::new(provider)?),
-            Mutex::default(),
-            Mutex::default(),
-        );
+        let client = Arc::new(Client::new(provider)?);
         Ok(Arc::new(Self {
             listing: Listing::new(client.clone()),
             client,
             configured,
             models_file,
-            learned,
-            said,
+            table,
+            lessons: Lessons::default(),
+            said: Mutex::default(),
         }))
     }
 
@@ -65,15 +68,50 @@ impl Backend {
 
     /// Has a local server load the model, if that is the only way to learn its window.
     pub async fn discover_window(&self, id: &str) {
-        let server = self
-            .listing
-            .server(&self.listing.models())
-            .filter(|_| self.model(id).facts.context_window.is_none());
-        if let Some(server) = server
+        let is_known =
+            |(source, facts): &(&str, Facts)| *source != GUESSED && facts.context_window.is_some();
+        if let Some(server) = self.server()
+            && !self.sources(id).iter().any(is_known)
             && server.load(&self.client, id).await
         {
             let _ = self.listing.refresh().await;
         }
+    }
+
+    /// Ollama drops old messages without a word, so a history that cannot fit is refused here.
+    pub(crate) async fn check_fits(
+        &self,
+        id: &str,
+        tokens: impl FnOnce() -> u64,
+    ) -> Result<(), Failure> {
+        let Some(server @ Server::Ollama) = self.server() else {
+            return Ok(());
+        };
+        if self.is_news(format!("asked for the window of {id}")) {
+            self.discover_window(id).await;
+        }
+        let (tokens, window) = (
+            tokens(),
+            self.model(id)
+                .facts
+                .context_window
+                .map_or(u64::MAX, u64::from),
+        );
+        // The estimate may be a fifth too high.
+        if tokens - tokens / 5 <= window {
+            return Ok(());
+        }
+        let advice = server.window_advice().unwrap_or_default();
+        Err(Failure::new(
+            Class::Overflow,
+            format!(
+                "the conversation has about {tokens} tokens, and {id} is loaded with {window}; {advice}"
+            ),
+        ))
+    }
+
+    fn server(&self) -> Option<Server> {
+        self.listing.server(&self.listing.models())
     }
 
     /// Whether the user or the provider vouches for this id.
@@ -146,18 +184,33 @@ impl Backend {
     }
 
     /// What each source says of a model. Later ones win.
-    pub fn sources(&self, id: &str) -> [(&'static str, Facts); 6] {
+    pub fn sources(&self, id: &str) -> [(&'static str, Facts); 8] {
         self.layers(id, listing::find(&self.listing.models(), id))
     }
 
-    fn layers(&self, id: &str, listed: Option<&Listed>) -> [(&'static str, Facts); 6] {
+    fn layers(&self, id: &str, listed: Option<&Listed>) -> [(&'static str, Facts); 8] {
         let provider = self.provider();
         let declared = self
             .configured
             .iter()
             .find(|(key, _)| self.without_provider(key) == Some(id));
-        [
+        let is_local = provider.preset.is_some_and(|preset| preset.is_local)
+            || (self.server().is_some_and(Server::is_local) && !id.ends_with("cloud"));
+        let in_table = match is_local {
+            true => Facts::default(),
+            false => self
+                .table
+                .facts(provider.preset.map(|preset| &*preset.table), id),
+        };
+        let mut layers = [
             ("preset", presets::facts(provider.preset, provider.wire, id)),
+            (
+                GUESSED,
+                listed
+                    .map(|listed| listed.guessed.clone())
+                    .unwrap_or_default(),
+            ),
+            ("table", in_table),
             (
                 "listing",
                 listed
@@ -174,7 +227,17 @@ impl Backend {
                 declared.map(|(_, facts)| facts.clone()).unwrap_or_default(),
             ),
             ("models file", self.models_file.facts(id)),
-        ]
+        ];
+        // Some of a preset's facts go by the wire, which any source may have set.
+        if let Some(wire) = layers.iter().rev().find_map(|(_, facts)| facts.wire)
+            && wire != provider.wire
+        {
+            layers[0].1 = presets::facts(provider.preset, wire, id);
+        }
+        if is_local {
+            layers[0].1.price = Some(Price::FREE);
+        }
+        layers
     }
 
     fn describe(&self, id: &str, listed: Option<&Listed>) -> CatalogModel {
@@ -216,10 +279,7 @@ impl Backend {
     /// One line for the user, if a model's window is unknown or too small to work in.
     pub fn window_warning(&self, model: &CatalogModel) -> Option<String> {
         let id = &model.id;
-        let advice = self
-            .listing
-            .server(&self.listing.models())
-            .and_then(Server::window_advice);
+        let advice = self.server().and_then(Server::window_advice);
         match model.facts.context_window.map(u64::from) {
             None => Some(format!(
                 "the context window of {id} is unknown, so {CAUTIOUS_WINDOW} tokens are assumed; set `context_window` under {} in the config file",
@@ -239,81 +299,66 @@ impl Backend {
         if let Some(warning) = self.window_warning(&model) {
             self.warn_once(warning);
         }
-        let Facts {
-            context_window,
-            images,
-            efforts,
-            max_output_tokens,
-            quirks,
-            extra_body,
-            ..
-        } = model.facts.overlaid(&self.learned(id));
-        let quirks = if images == Some(false) {
-            quirks.with(Quirk::NoImages)
-        } else {
-            quirks
-        };
+        let facts = model.facts;
         Target {
-            wire: provider.wire,
+            wire: facts.wire.unwrap_or(provider.wire),
             host: provider.base_url.host().to_owned(),
             model: model.id,
-            quirks,
-            efforts,
-            context_window: context_window.map(u64::from),
-            max_output_tokens: max_output_tokens.map(u64::from),
-            extra_body,
+            quirks: if facts.images == Some(false) {
+                facts.quirks.with(Quirk::NoImages)
+            } else {
+                facts.quirks
+            },
+            changes: facts.changes,
+            efforts: facts.efforts,
+            context_window: facts.context_window.map(u64::from),
+            max_output_tokens: facts.max_output_tokens.map(u64::from),
+            output_limit: facts.output_limit.map(u64::from),
+            extra_body: facts.extra_body,
         }
     }
 
-    /// What refusals have taught of a model.
-    pub fn learned(&self, id: &str) -> Facts {
-        self.learned
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .get(id)
-            .cloned()
-            .unwrap_or_default()
+    /// One that knows what refusals have taught of this model.
+    pub(crate) fn learner(&self, target: Target, request: &Request<'_>) -> Learner {
+        let lessons = self.lessons.of(&target.model);
+        let mut learner = Learner::new(target);
+        for lesson in &lessons {
+            learner.recall(lesson, request);
+        }
+        learner
     }
 
-    /// Keeps the cures that got a request accepted.
-    pub(crate) fn learn(&self, model: &str, learner: &Learner) {
-        for quirk in learner.cures().iter().filter(|quirk| quirk.is_lasting()) {
-            let lesson = Facts {
-                quirks: [quirk].into_iter().collect(),
-                ..Facts::default()
-            };
-            let name = quirk.name();
-            self.remember(
-                model,
-                &lesson,
-                &format!("needs the quirk {name}"),
-                &format!("quirks = [\"{name}\"]"),
+    pub fn learned(&self, id: &str) -> Vec<Cure> {
+        self.lessons
+            .of(id)
+            .into_iter()
+            .map(|lesson| lesson.cure)
+            .collect()
+    }
+
+    /// Keeps a cure that got a request accepted, and says in a few words what it is.
+    pub(crate) fn learn(&self, model: &str, lesson: Lesson) -> String {
+        let name = match &lesson.cure {
+            Cure::Quirk(quirk) => format!("the quirk {}", quirk.name()),
+            Cure::Change(change) => format!("the change {:.200}", change.to_string()),
+            Cure::Efforts(_) => "a shorter list of efforts".to_owned(),
+            Cure::Translate => "translation".to_owned(),
+        };
+        if lesson.only_for.is_none()
+            && let Some(line) = config_lines([&lesson.cure]).pop()
+        {
+            let (needs, table) = (
+                if lesson.is_guess {
+                    "seems to need"
+                } else {
+                    "needs"
+                },
+                self.provider().config_key(model),
             );
+            self.warn_once(format!("{model} {needs} {name}; to skip the refused request, add {line} under {table} in the config file"));
         }
-        if let Some(ladder) = learner.ladder() {
-            let lesson = Facts {
-                efforts: Some(ladder.to_vec()),
-                ..Facts::default()
-            };
-            self.remember(
-                model,
-                &lesson,
-                "takes only some efforts",
-                &format!("efforts = {}", serde_json::json!(ladder)),
-            );
-        }
-    }
-
-    fn remember(&self, model: &str, lesson: &Facts, finding: &str, config_line: &str) {
-        let mut learned = self.learned.lock().unwrap_or_else(PoisonError::into_inner);
-        if learned.len() < MOST_REMEMBERED {
-            let known = learned.entry(model.to_owned()).or_default();
-            *known = known.clone().overlaid(lesson);
-        }
-        let table = self.provider().config_key(model);
-        self.warn_once(format!(
-            "{model} {finding}; to skip the refused request, add {config_line} under {table} in the config file"
-        ));
+        self.lessons.add(model, lesson);
+        name
     }
 
     /// A history is sent again at every step, and with it the same repairs.
@@ -324,14 +369,19 @@ impl Backend {
     }
 
     fn warn_once(&self, message: String) {
-        let mut said = self.said.lock().unwrap_or_else(PoisonError::into_inner);
-        if said.contains(&message) {
-            return tracing::debug!(target: "gateway", "{message}");
+        if self.is_news(message.clone()) {
+            tracing::warn!(target: "gateway", "{message}");
+        } else {
+            tracing::debug!(target: "gateway", "{message}");
         }
-        tracing::warn!(target: "gateway", "{message}");
+    }
+
+    /// True only the first time.
+    pub(crate) fn is_news(&self, words: String) -> bool {
+        let mut said = self.said.lock().unwrap_or_else(PoisonError::into_inner);
         if said.len() == MOST_REMEMBERED {
             said.clear();
         }
-        said.insert(message);
+        said.insert(words)
     }
 }

@@ -1,15 +1,17 @@
 //! HTTP to one provider.
 
 use std::error::Error;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use crossdex_translate::{Class, Failure, Wire};
-use reqwest::header::{CONTENT_TYPE, HeaderValue, RETRY_AFTER};
+use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
 use reqwest::{RequestBuilder, Response};
 use secrecy::ExposeSecret;
 use url::Url;
 
-use crate::providers::provider::{Provider, is_loopback};
+use crate::providers::base_url::is_loopback;
+use crate::providers::key::{KeyInUse, expiry_of};
+use crate::providers::provider::Provider;
 use crate::thread;
 
 const LARGEST_ERROR: usize = 1 << 20;
@@ -37,81 +39,86 @@ impl Client {
     }
 
     pub fn get(&self, url: Url) -> RequestBuilder {
-        self.authorize(self.http.get(url), None)
-    }
-
-    pub fn get_with_key_in(&self, header: &str, url: Url) -> RequestBuilder {
-        self.authorize(self.http.get(url), Some(header))
+        self.http.get(url)
     }
 
     pub fn post(&self, url: Url, json: Vec<u8>) -> RequestBuilder {
-        self.authorize(self.http.post(url), None)
+        self.http
+            .post(url)
             .header(CONTENT_TYPE, "application/json")
             .body(json)
     }
 
-    fn authorize(&self, mut request: RequestBuilder, header: Option<&str>) -> RequestBuilder {
-        let provider = &self.provider;
-        let of_wire = match provider.wire {
-            Wire::Anthropic => Some("x-api-key"),
-            Wire::Gemini => Some("x-goog-api-key"),
-            Wire::Chat | Wire::Responses => None,
-        };
-        if provider.wire == Wire::Anthropic {
-            request = request.header("anthropic-version", "2023-06-01");
-        }
-        let header = header
-            .or_else(|| provider.preset?.key_header.as_deref())
-            .or(of_wire);
-        let request = match (
-            provider.key.as_ref().map(ExposeSecret::expose_secret),
-            header,
-        ) {
-            (Some(key), Some(header)) => request.header(header, key),
-            (Some(key), None) => request.bearer_auth(key),
-            (None, _) => request,
-        };
-        request.headers(provider.headers.clone())
-    }
-
-    pub fn url(&self, path: &str) -> Url {
-        let base = &self.provider.base_url;
-        match self.provider.wire {
-            Wire::Anthropic => base.versioned("v1", path),
-            Wire::Gemini => base.versioned("v1beta", path),
-            Wire::Chat | Wire::Responses => base.join(path),
-        }
-    }
-
     /// Asks a model for a reply.
-    pub fn generate(&self, model: &str, json: Vec<u8>, cache_key: Option<&str>) -> RequestBuilder {
-        let url = match self.provider.wire {
-            Wire::Chat => self.url("chat/completions"),
-            Wire::Anthropic => self.url("messages"),
-            Wire::Responses => self.url("responses"),
-            Wire::Gemini => {
-                // As one segment, whatever the client put in the model's name.
-                let (mut url, model) = (self.url("models"), model.trim_start_matches("models/"));
-                let _ = url.path_segments_mut().map(|mut path| {
-                    path.push(&format!("{model}:streamGenerateContent"));
-                });
-                url.query_pairs_mut().append_pair("alt", "sse");
-                url
-            }
-        };
-        let request = self.post(url, json);
-        let header = self
-            .provider
-            .preset
-            .and_then(|preset| preset.cache_header.as_deref());
-        match header.zip(cache_key.and_then(|key| HeaderValue::from_str(key).ok())) {
-            Some((header, value)) => request.header(header, value),
-            None => request,
-        }
+    pub fn generate(&self, wire: Wire, model: &str, json: Vec<u8>) -> RequestBuilder {
+        self.post(self.provider.reply_url(wire, model), json)
     }
 
     /// The response if its status is a success, and otherwise what went wrong.
-    pub async fn send(&self, request: RequestBuilder) -> Result<Response, Failure> {
+    pub async fn send(&self, wire: Wire, request: RequestBuilder) -> Result<Response, Failure> {
+        let Some(source) = &self.provider.key else {
+            return self.send_once(self.authorize(wire, request, None)).await;
+        };
+        let (key, again) = (source.fresh().await, request.try_clone());
+        let mut refusal = match self
+            .send_once(self.authorize(wire, request, Some(&key)))
+            .await
+        {
+            Err(refusal) if refusal.class == Class::Auth => refusal,
+            outcome => return outcome,
+        };
+        match (source.renew(&key).await, again) {
+            (Ok(Some(new)), Some(again)) => {
+                return self
+                    .send_once(self.authorize(wire, again, Some(&new)))
+                    .await;
+            }
+            (Err(trouble), _) => {
+                refusal.message += &format!(" (No new key could be had: {trouble}.)")
+            }
+            _ => {}
+        }
+        Err(refusal)
+    }
+
+    fn authorize(
+        &self,
+        wire: Wire,
+        mut request: RequestBuilder,
+        key: Option<&KeyInUse>,
+    ) -> RequestBuilder {
+        if wire == Wire::Anthropic {
+            request = request.header("anthropic-version", "2023-06-01");
+        }
+        if let Some(key) = key.map(|key| key.secret.expose_secret()) {
+            request = match self.key_header(wire, key) {
+                "authorization" => request.bearer_auth(key),
+                header => request.header(header, key),
+            };
+        }
+        request.headers(self.provider.headers.clone())
+    }
+
+    fn key_header(&self, wire: Wire, key: &str) -> &str {
+        if let Some(chosen) = &self.provider.key_header {
+            return chosen.as_str();
+        }
+        match (
+            self.provider
+                .preset
+                .and_then(|preset| preset.key_header.as_deref()),
+            wire,
+        ) {
+            // Azure takes a key in a header of its own, and an Entra token only as a bearer.
+            (Some(_), _) if expiry_of(key).is_some() => "authorization",
+            (Some(header @ "authorization"), _) => header,
+            (_, Wire::Anthropic) => "x-api-key",
+            (_, Wire::Gemini) => "x-goog-api-key",
+            (header, Wire::Chat | Wire::Responses) => header.unwrap_or("authorization"),
+        }
+    }
+
+    async fn send_once(&self, request: RequestBuilder) -> Result<Response, Failure> {
         // A connection stays on the thread that opened it, and later requests take it from the pool.
         let sent = thread::run(async { request.send().await })
             .await
@@ -141,12 +148,25 @@ impl Client {
         let retry_after = seconds("retry-after-ms", 0.001)
             .or_else(|| seconds(RETRY_AFTER.as_str(), 1.0))
             .or_else(until);
+        let should_retry =
+            header("x-should-retry").and_then(|advice| advice.to_lowercase().parse().ok());
         let body = self.read(response, LARGEST_ERROR).await?;
-        Err(Failure::from_response(
+        let mut failure = Failure::from_response(
             status.as_u16(),
             retry_after,
             &self.provider.redact(&String::from_utf8_lossy(&body)),
-        ))
+        );
+        if let Some(should_retry) = should_retry {
+            failure.advise_retry(should_retry);
+        }
+        if let Some(seconds) = failure
+            .resets_at()
+            .filter(|seconds| *seconds < u64::from(u32::MAX))
+        {
+            let time = httpdate::fmt_http_date(UNIX_EPOCH + Duration::from_secs(seconds));
+            failure.message += &format!(" (It resets on {time}.)");
+        }
+        Err(failure)
     }
 
     /// The body, or its start if it is over the limit.

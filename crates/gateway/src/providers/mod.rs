@@ -2,7 +2,11 @@
 //! that.
 
 pub mod backend;
+pub mod base_url;
 pub mod client;
+mod endpoints;
+pub mod key;
+pub mod lessons;
 pub mod listing;
 pub mod presets;
 pub mod provider;

@@ -19,10 +19,17 @@ pub struct Preset {
     pub chat_url: Option<String>,
     pub key_variables: Vec<String>,
     pub key_is_optional: bool,
+    /// Prints the key, if nothing else gives one.
+    pub key_command: Vec<String>,
+    /// Its key is often set for other programs, so that alone does not choose it.
+    pub must_be_named: bool,
+    /// It runs on the user's own machines, at no price and with any window.
+    pub(crate) is_local: bool,
+    /// Its name in the model table, which by default is the preset's.
+    pub(crate) table: String,
+    pub cloud: Option<Cloud>,
     /// In place of `Authorization: Bearer`.
     pub(crate) key_header: Option<String>,
-    /// A header that routes a conversation to its cache.
-    pub(crate) cache_header: Option<String>,
     pub(crate) server: Option<Server>,
     /// The listing does not name what requests must ask for.
     pub(crate) skip_listing: bool,
@@ -41,7 +48,14 @@ struct Data {
 }
 
 static DATA: LazyLock<Data> = LazyLock::new(|| {
-    toml::from_str(include_str!("../../data/presets.toml")).expect("the built-in presets are valid")
+    let mut data: Data = toml::from_str(include_str!("../../data/presets.toml"))
+        .expect("the built-in presets are valid");
+    for (name, preset) in &mut data.providers {
+        if preset.table.is_empty() {
+            preset.table.clone_from(name);
+        }
+    }
+    data
 });
 
 pub fn presets() -> &'static IndexMap<String, Preset> {
@@ -73,4 +87,12 @@ pub(crate) enum Server {
     LiteLlm,
     Xai,
     Gemini,
+}
+
+/// A cloud has a URL for each region, and under it a path for each wire.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Cloud {
+    Bedrock,
+    Vertex,
 }

@@ -13,8 +13,10 @@ use serde_json::Value;
 use crate::catalog::entries::{self, CatalogModel};
 use crate::catalog::facts::Facts;
 use crate::catalog::models_file::ModelsFile;
+use crate::catalog::table::ModelTable;
 use crate::providers::backend::Backend;
-use crate::providers::provider::{BaseUrl, Provider, is_loopback};
+use crate::providers::base_url::{BaseUrl, is_loopback};
+use crate::providers::provider::Provider;
 
 /// Codex asks for this by itself, whatever the provider.
 pub(crate) const SIDE_MODEL: &str = "codex-auto-review";
@@ -33,6 +35,7 @@ pub struct GatewaySettings {
     pub models: IndexMap<String, Facts>,
     pub aliases: IndexMap<String, String>,
     pub models_file: ModelsFile,
+    pub table: Arc<ModelTable>,
     /// Providers of the config file that cannot be used, each with the reason.
     pub left_out: IndexMap<String, String>,
     /// Where to save each exchange.
@@ -114,6 +117,7 @@ impl Routing {
             models,
             aliases,
             models_file,
+            table,
             left_out,
             dump,
         } = settings;
@@ -124,7 +128,7 @@ impl Routing {
             .collect();
         let backend = |(place, provider): (usize, Provider)| {
             let own_models = models_file.of_provider(names.get(place), place == 0, &names);
-            Backend::new(provider, models.clone(), own_models)
+            Backend::new(provider, models.clone(), own_models, table.clone())
         };
         let backends = providers
             .into_iter()
@@ -133,7 +137,7 @@ impl Routing {
             .collect::<Result<_, _>>()?;
         let spares = spares
             .into_iter()
-            .map(|spare| Backend::new(spare, models.clone(), ModelsFile::default()))
+            .map(|spare| Backend::new(spare, models.clone(), ModelsFile::default(), table.clone()))
             .collect::<Result<_, _>>()?;
         Ok(Arc::new(Self {
             backends,

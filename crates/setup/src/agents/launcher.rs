@@ -414,7 +414,7 @@ impl Machine {
                 gateway
                     .routing()
                     .providers()
-                    .filter_map(|provider| provider.key.clone()),
+                    .flat_map(|provider| provider.keys()),
             );
         }
         keys

@@ -1,8 +1,11 @@
 //! From flags, variables and the config file to the providers that the gateway gets.
 
+mod clouds;
 mod flags;
+mod key;
 pub mod preflight;
 mod provider;
 pub mod selection;
+pub mod table;
 
 pub use self::flags::{ProviderArguments, Wanted};

@@ -1,15 +1,16 @@
 //! One provider, from its flags, its table in the config file and its preset.
 
 use std::num::NonZeroU32;
-use std::process::Stdio;
+
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use crossdex_gateway::{BaseUrl, Facts, Preset, Provider, Wire};
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
-use secrecy::SecretString;
 
+use super::clouds;
 use super::flags::{ProviderArguments, Wanted};
+use super::key::KeySource;
 use crate::config::{Config, ProviderConfig};
 use crate::variables::variable;
 
@@ -33,37 +34,30 @@ pub fn provider(
     let configured = configured.cloned().unwrap_or_default();
     let wire = flags.wire.or(configured.wire);
     let given_url = flags.base_url.clone().or(configured.base_url.clone());
-    let base_url = given_url
-        .or_else(|| preset_url(named_preset?, wire))
-        .with_context(|| no_url(label))?;
+    let base_url = match (given_url, named_preset.and_then(|preset| preset.cloud)) {
+        (Some(url), _) => url,
+        (None, Some(cloud)) => clouds::url_of(cloud)?,
+        (None, None) => named_preset
+            .and_then(|preset| preset_url(preset, wire))
+            .with_context(|| no_url(label))?,
+    };
     let preset = named_preset.or_else(|| base_url.preset());
-    let wire_in_path = wire_in_path(&base_url);
-    let has_command = flags.api_key_env.is_none() && !configured.api_key_command.is_empty();
-    let takes_generic_key =
-        name.is_none() && wanted == Wanted::ForServe && variable("API_KEY").is_some();
-    let key_variable = match (
-        flags
-            .api_key_env
-            .as_ref()
-            .or(configured.api_key_env.as_ref()),
+    let wire = wire.or(base_url.wire());
+    let generic = Some("API_KEY").filter(|generic| {
+        name.is_none() && wanted == Wanted::ForServe && variable(generic).is_some()
+    });
+    let key = KeySource::of(
+        flags.api_key_env.as_deref(),
+        generic,
+        &configured,
         preset,
-    ) {
-        _ if has_command => None,
-        (Some(named), _) => Some(named.trim()),
-        _ if takes_generic_key => Some("API_KEY"),
-        (None, Some(preset)) => preset_key_variable(preset, &base_url)?,
-        (None, None) => None,
-    };
-    let key = if has_command {
-        Some(key_from(&configured.api_key_command)?)
-    } else {
-        key_variable.map(key_in).transpose()?
-    };
-    ensure!(
-        key.iter()
-            .all(|key| key.bytes().all(|byte| byte.is_ascii_graphic())),
-        "the provider's key holds a space or a non-ASCII character; copy it again"
-    );
+        &base_url,
+    )?;
+    let key_header = configured.api_key_header.as_ref().map(|name| {
+        HeaderName::try_from(name.trim()).with_context(|| {
+            format!("api_key_header under [providers.{label}] must be the name of a header")
+        })
+    });
     let seconds = |given: Option<NonZeroU32>, default| {
         given.map_or(default, |seconds| Duration::from_secs(seconds.get().into()))
     };
@@ -72,14 +66,16 @@ pub fn provider(
         name,
         base_url,
         wire: wire
-            .or(wire_in_path)
             .or(preset.map(|preset| preset.wire))
             .unwrap_or_default(),
-        key: key.map(SecretString::from),
-        key_variable: key_variable.map(str::to_owned),
+        key_variable: key.variable(),
+        key: key.read()?,
+        key_header: key_header.transpose()?,
         preset,
         facts: Facts {
+            wire,
             quirks: configured.quirks,
+            changes: configured.changes,
             efforts: configured.efforts,
             extra_body: configured.extra_body,
             ..Facts::default()
@@ -102,19 +98,6 @@ fn preset_url(preset: &Preset, wire: Option<Wire>) -> Option<BaseUrl> {
         .as_ref()
         .filter(|_| wire == Some(Wire::Chat));
     for_chat.or(preset.base_url.as_ref())?.parse().ok()
-}
-
-/// Providers with several wires name the others in the path.
-fn wire_in_path(url: &BaseUrl) -> Option<Wire> {
-    let endings = [
-        ("/openai", Wire::Chat),
-        ("/anthropic", Wire::Anthropic),
-        ("/anthropic/v1", Wire::Anthropic),
-    ];
-    let url = url.to_string();
-    endings
-        .into_iter()
-        .find_map(|(ending, wire)| url.ends_with(ending).then_some(wire))
 }
 
 fn no_url(name: &str) -> String {
@@ -159,55 +142,6 @@ fn headers(configured: &ProviderConfig) -> Result<HeaderMap> {
         })
     };
     configured.headers.iter().map(header).collect()
-}
-
-/// Its first line, as password managers print notes below. It may ask on the terminal.
-fn key_from(command: &[String]) -> Result<String> {
-    let program = &command[0];
-    let output = std::process::Command::new(program)
-        .args(&command[1..])
-        .stderr(Stdio::inherit())
-        .output();
-    let output = output.with_context(|| format!("cannot run {program}, the api_key_command"))?;
-    let key = String::from_utf8_lossy(&output.stdout)
-        .trim()
-        .lines()
-        .next()
-        .unwrap_or_default()
-        .trim()
-        .to_owned();
-    ensure!(
-        output.status.success() && !key.is_empty(),
-        "{program}, the api_key_command, gave no key ({})",
-        output.status
-    );
-    Ok(key)
-}
-
-fn key_in(name: &str) -> Result<String> {
-    let is_a_name = name
-        .bytes()
-        .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
-        && (name.len() < 24 || name == name.to_uppercase());
-    variable(name).with_context(|| match is_a_name {
-        true => format!("{name} is not set; export it with the provider's key"),
-        false => "api_key_env and --api-key-env take the name of a variable that holds the key, not the key".to_owned(),
-    })
-}
-
-fn preset_key_variable(preset: &'static Preset, url: &BaseUrl) -> Result<Option<&'static str>> {
-    let key = preset
-        .key_variables
-        .iter()
-        .map(String::as_str)
-        .find(|name| variable(name).is_some());
-    ensure!(
-        key.is_some() || preset.key_is_optional,
-        "{} is not set; export it with your key for {}",
-        preset.key_variables.join(" or "),
-        url.host()
-    );
-    Ok(key)
 }
 
 pub(super) fn preset(name: &str) -> Option<&'static Preset> {

@@ -6,6 +6,7 @@ use indexmap::IndexMap;
 
 use super::flags::{ProviderArguments, Wanted};
 use super::provider::{preset, preset_names, provider};
+use super::table;
 use crate::codex::environment::Keys;
 use crate::config::Config;
 use crate::home;
@@ -107,6 +108,7 @@ pub fn settings(
             .map(|(alias, model)| (trimmed(alias), trimmed(model)))
             .collect(),
         models_file: models_file(flags)?,
+        table: table::load(),
         left_out,
         dump: flags.dump.clone(),
     })
@@ -159,7 +161,9 @@ fn implied_provider(flags: &ProviderArguments, config: &Config, wanted: Wanted) 
     };
     let is_ready = |name: &&str| {
         config.provider(name).is_some()
-            || preset(name).is_some_and(|preset| preset.key_is_optional || has_key(preset))
+            || preset(name).is_some_and(|preset| {
+                !preset.must_be_named && (preset.key_is_optional || has_key(preset))
+            })
     };
     // With one provider a prefix may be part of its own id, as in OpenRouter's `openai/…`.
     let by_model = prefixes().find(|name| {
@@ -174,7 +178,7 @@ fn implied_provider(flags: &ProviderArguments, config: &Config, wanted: Wanted) 
     }
     let keyed = presets()
         .iter()
-        .filter(|(_, preset)| wanted == Wanted::ForRun && has_key(preset))
+        .filter(|(_, preset)| wanted == Wanted::ForRun && !preset.must_be_named && has_key(preset))
         .map(|(name, _)| name.as_str());
     if let Some(first) = config.providers.keys().next() {
         return Ok(first.clone());
@@ -221,7 +225,7 @@ pub fn keys(flags: &ProviderArguments, config: &Config, gateway: Option<&Gateway
         values: routing
             .iter()
             .flat_map(|routing| routing.providers())
-            .filter_map(|provider| provider.key.clone())
+            .flat_map(|provider| provider.keys())
             .collect(),
     }
 }

@@ -7,6 +7,61 @@ use super::envelope::ThoughtOrigin;
 use super::{Class, Failure, Usage};
 
 const MOST_CALLS: usize = 1024;
+const FINISHED: [&str; 17] = [
+    "",
+    "stop",
+    "stopped",
+    "end_turn",
+    "end_of_turn",
+    "end",
+    "stop_sequence",
+    "stop_word",
+    "eos",
+    "eos_token",
+    "complete",
+    "completed",
+    "finished",
+    "done",
+    "normal",
+    "function_call",
+    "tool_call",
+];
+const CUT_SHORT: [&str; 6] = [
+    "length",
+    "max_tokens",
+    "max_output_tokens",
+    "model_length",
+    "token_limit",
+    "continuation",
+];
+const SIGNS_OF_A_SAFETY_STOP: [&str; 15] = [
+    "filter",
+    "sensitive",
+    "refusal",
+    "blocklist",
+    "spii",
+    "language",
+    "safety",
+    "recitation",
+    "prohibited",
+    "policy",
+    "guardrail",
+    "moderation",
+    "armor",
+    "escalation",
+    "pup_",
+];
+const SIGNS_OF_A_FAULT: [&str; 9] = [
+    "error",
+    "abort",
+    "malformed",
+    "timeout",
+    "insufficient_system_resource",
+    "unexpected_tool_call",
+    "too_many_tool_calls",
+    "missing_thought_signature",
+    "schema_enforcement",
+];
 
 /// A piece of a reply, on its way from a [`Reader`](crate::Reader) to a [`Reply`](crate::Reply).
 #[derive(Debug)]
@@ -40,47 +95,30 @@ pub(crate) struct Ending {
     pub hit_token_limit: bool,
     /// The provider says that the model stopped in order to call a tool.
     pub announces_calls: bool,
+    /// Why the reply is no success. It waits for the end, since the usage comes last.
+    pub failure: Option<Failure>,
 }
 
 impl Ending {
     /// Takes in any wire's reason for stopping.
-    pub fn stop_for(&mut self, reason: &str) -> Result<(), Failure> {
-        let reason = reason.to_ascii_lowercase();
+    pub fn stop_for(&mut self, reason: &str) {
+        let reason = reason.trim().to_ascii_lowercase();
         let has = |words: &[&str]| words.iter().any(|word| reason.contains(word));
-        let stopped = |class| {
-            Err(Failure::new(
-                class,
-                format!("the provider stopped the reply: {reason:.100}"),
-            ))
+        let class = match reason.as_str() {
+            finished if FINISHED.contains(&finished) => return,
+            "tool_calls" | "tool_use" => return self.announces_calls = true,
+            cut if CUT_SHORT.contains(&cut) => return self.hit_token_limit = true,
+            "model_context_window_exceeded" => Class::Overflow,
+            _ if has(&SIGNS_OF_A_SAFETY_STOP) => Class::Stopped,
+            "other" | "pause_turn" => Class::Overload,
+            _ if has(&SIGNS_OF_A_FAULT) => Class::Overload,
+            // It may be a safety stop under a new name, so it is not tried again.
+            _ => Class::BadRequest,
         };
-        match reason.as_str() {
-            "tool_calls" | "tool_use" => self.announces_calls = true,
-            "length" | "max_tokens" | "max_output_tokens" | "model_length" => {
-                self.hit_token_limit = true
-            }
-            "model_context_window_exceeded" => return stopped(Class::Overflow),
-            "content_filter" | "sensitive" | "refusal" | "blocklist" | "spii" | "language" => {
-                return stopped(Class::BadRequest);
-            }
-            _ if has(&["safety", "recitation", "prohibited"]) => return stopped(Class::BadRequest),
-            "other"
-            | "unexpected_tool_call"
-            | "too_many_tool_calls"
-            | "missing_thought_signature" => {
-                return stopped(Class::Overload);
-            }
-            _ if has(&[
-                "error",
-                "abort",
-                "malformed",
-                "insufficient_system_resource",
-            ]) =>
-            {
-                return stopped(Class::Overload);
-            }
-            _ => {}
-        }
-        Ok(())
+        self.failure = Some(Failure::new(
+            class,
+            format!("the provider stopped the reply: {reason:.100}"),
+        ));
     }
 }
 
@@ -91,6 +129,12 @@ pub(crate) struct WireCall {
     pub name: String,
     pub arguments: String,
     pub signature: Option<Box<RawValue>>,
+}
+
+impl WireCall {
+    pub fn bytes(&self) -> usize {
+        self.name.len() + self.arguments.len()
+    }
 }
 
 /// Stops a model that has run away.

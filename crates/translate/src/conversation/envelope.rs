@@ -57,6 +57,8 @@ pub(crate) enum ThoughtOrigin {
     Reasoning,
     ReasoningText,
     ThinkTags,
+    /// A `thinking` part of the content, as Mistral sends it.
+    ContentPart,
     /// Shown to the user, with no field to return it in.
     Display,
 }

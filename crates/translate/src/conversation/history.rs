@@ -18,6 +18,10 @@ pub(crate) enum Part<'a> {
         url: Text<'a>,
         detail: Option<Cow<'a, str>>,
     },
+    File {
+        url: Text<'a>,
+        name: Text<'a>,
+    },
 }
 
 impl<'a> Part<'a> {
@@ -28,11 +32,19 @@ impl<'a> Part<'a> {
     pub fn text(&self) -> Option<&Text<'a>> {
         match self {
             Self::Text(text) => Some(text),
-            Self::Image { .. } => None,
+            Self::Image { .. } | Self::File { .. } => None,
         }
     }
 
-    pub fn is_image(&self) -> bool {
+    pub fn url(&self) -> Option<&Text<'a>> {
+        match self {
+            Self::Text(_) => None,
+            Self::Image { url, .. } | Self::File { url, .. } => Some(url),
+        }
+    }
+
+    /// An image or a file.
+    pub fn is_attachment(&self) -> bool {
         self.text().is_none()
     }
 }

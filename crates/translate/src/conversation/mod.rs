@@ -1,6 +1,7 @@
 //! The types that belong to no wire. `client`, `repair` and `provider` meet here, and never use
 //! each other.
 
+mod change;
 pub(crate) mod delta;
 mod effort;
 pub(crate) mod envelope;
@@ -15,20 +16,24 @@ mod reply;
 mod request;
 mod target;
 mod toolbox;
+pub(crate) mod usage;
 mod wire;
 
+pub use self::change::Change;
 pub use self::effort::Effort;
 pub use self::failure::{Class, Failure};
 pub(crate) use self::history::{
     AnsweredCall, Call, Conversation, Few, Item, Part, Role, Step, ToolRef, Turn,
 };
-pub use self::notices::Notices;
+pub use self::notices::{Loss, Notices};
 pub use self::plan::Plan;
 pub use self::quirks::{Quirk, Quirks};
-pub use self::reply::Usage;
 pub(crate) use self::reply::{Block, ReplyEvent, ReplyWriter, ToolCall};
 pub use self::request::Request;
-pub(crate) use self::request::{Declared, FALLBACK_NOTE, Format, Shape, ToolChoice};
+pub(crate) use self::request::{
+    Declared, FALLBACK_NOTE, Format, LOSS_ASIDE, LOSS_NOTE, OWN_NOTES, Shape, ToolChoice,
+};
 pub use self::target::Target;
 pub(crate) use self::toolbox::{FREEFORM_ARGUMENT, Function, ToolKind, Toolbox};
+pub use self::usage::Usage;
 pub use self::wire::Wire;

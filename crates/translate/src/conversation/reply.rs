@@ -2,18 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Failure, ToolKind, ToolRef};
-
-/// `input` is the whole prompt, cached part included, because Codex compacts by it.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Usage {
-    pub input: u64,
-    pub cached: u64,
-    /// The part of the prompt that was written to a cache, where that has a price of its own.
-    pub cache_written: u64,
-    pub output: u64,
-    pub reasoning: u64,
-}
+use super::{Failure, ToolKind, ToolRef, Usage};
 
 /// One stretch of the model's own words. Only one is open at a time.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -75,18 +64,4 @@ pub(crate) struct ToolCall<'a> {
 /// A client wire's side of a reply.
 pub(crate) trait ReplyWriter {
     fn write(&mut self, event: ReplyEvent<'_>);
-}
-
-impl Usage {
-    /// From a Responses document, which both a client and a provider may deal in.
-    pub(crate) fn of_response(response: &Value) -> Option<Self> {
-        let count = |place| response["usage"].pointer(place).and_then(Value::as_u64);
-        Some(Self {
-            input: count("/input_tokens")?,
-            cached: count("/input_tokens_details/cached_tokens").unwrap_or(0),
-            cache_written: 0,
-            output: count("/output_tokens").unwrap_or(0),
-            reasoning: count("/output_tokens_details/reasoning_tokens").unwrap_or(0),
-        })
-    }
 }

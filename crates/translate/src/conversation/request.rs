@@ -4,12 +4,20 @@ use std::borrow::Cow;
 
 use serde_json::value::RawValue;
 
-use super::{Effort, Item, Notices, ToolRef};
+use super::ids::stable_hash;
+use super::usage::tokens_in;
+use super::{Effort, Item, Notices, Part, Role, ToolRef};
 use crate::json::{Field, Text};
 
 /// Starts a message of ours, which no model is shown. It stays in users' histories, so it must not
 /// change.
 pub(crate) const FALLBACK_NOTE: &str = "[crossdex] Fallback: ";
+/// The same for a message about what the model does not get.
+pub(crate) const LOSS_NOTE: &str = "[crossdex] Note: ";
+/// A lesser loss is told as reasoning. The TUI shows that only under a bold heading.
+pub(crate) const LOSS_ASIDE: &str = "**[crossdex] Note**";
+pub(crate) const OWN_NOTES: [&str; 2] = [FALLBACK_NOTE, LOSS_NOTE];
+const TOKENS_PER_ATTACHMENT: u64 = 1000;
 
 /// What a client asks of a model, as any client wire's parser gives it.
 #[derive(Default)]
@@ -31,10 +39,16 @@ pub struct Request<'a> {
     pub(crate) items: Vec<Item<'a>>,
     pub(crate) tools: Vec<Declared<'a>>,
     pub(crate) tool_choice: ToolChoice<'a>,
+    /// No call to another tool may reach the client.
+    pub(crate) allowed_tools: Option<Vec<ToolRef<'a>>>,
     pub(crate) parallel_tool_calls: Option<bool>,
     pub(crate) format: Option<Format<'a>>,
     pub(crate) temperature: Option<f64>,
     pub(crate) top_p: Option<f64>,
+    pub(crate) presence_penalty: Option<f64>,
+    pub(crate) frequency_penalty: Option<f64>,
+    /// The client's own labels, which only come back to it.
+    pub(crate) metadata: Field<'a>,
     pub(crate) max_output_tokens: Option<u64>,
     pub(crate) notices: Notices,
 }
@@ -72,6 +86,68 @@ pub(crate) enum Shape<'a> {
 }
 
 impl Request<'_> {
+    /// An estimate of its size for a model. Images and envelopes are far smaller than their bytes.
+    pub fn tokens(&self) -> u64 {
+        let (mut bytes, mut attachments) = (self.size, 0);
+        for item in &self.items {
+            match item {
+                Item::Message(_, parts) | Item::Output { parts, .. } => {
+                    for url in parts.iter().filter_map(Part::url) {
+                        bytes = bytes.saturating_sub(url.escaped().len());
+                        attachments += 1;
+                    }
+                }
+                Item::Reasoning {
+                    envelope: Some(sealed),
+                    ..
+                } => bytes = bytes.saturating_sub(sealed.escaped().len()),
+                _ => {}
+            }
+        }
+        tokens_in(bytes) + attachments * TOKENS_PER_ATTACHMENT
+    }
+
+    /// The images and files, in their order.
+    pub(crate) fn attachments(&self) -> impl Iterator<Item = &Text<'_>> {
+        let parts = self.items.iter().flat_map(|item| match item {
+            Item::Message(_, parts) | Item::Output { parts, .. } => &parts[..],
+            _ => &[],
+        });
+        parts.filter_map(Part::url)
+    }
+
+    /// The user spoke last. After a tool's result, a model may have nothing to add.
+    pub(crate) fn needs_an_answer(&self) -> bool {
+        let is_spoken = |item: &&Item<'_>| {
+            !matches!(
+                item,
+                Item::Reasoning { .. } | Item::Message(Role::Developer, _)
+            )
+        };
+        !self.compacts
+            && matches!(
+                self.items.iter().rfind(is_spoken),
+                Some(Item::Message(Role::User, _))
+            )
+    }
+
+    /// The same for all requests of one conversation, and fit for a header.
+    pub(crate) fn conversation_id(&self) -> String {
+        let first_words = || {
+            self.items.iter().find_map(|item| match item {
+                Item::Message(Role::User, parts) => parts.iter().find_map(Part::text),
+                _ => None,
+            })
+        };
+        match &self.cache_key {
+            Some(key) if key.len() <= 256 && key.bytes().all(|byte| byte.is_ascii_graphic()) => {
+                key.to_string()
+            }
+            Some(key) => stable_hash(key, 32),
+            None => stable_hash(first_words().map_or("", Text::escaped), 32),
+        }
+    }
+
     /// A person, and no program, reads the reply.
     pub fn wants_prose(&self) -> bool {
         self.format.is_none() && !self.compacts && !self.tools.is_empty()

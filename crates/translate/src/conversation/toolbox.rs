@@ -30,6 +30,8 @@ pub(crate) struct Function {
     /// A JSON Schema whose root is an object.
     pub parameters: String,
     pub strict: bool,
+    /// What the system prompt must say of a tool that is declared in bare form.
+    pub in_prompt: Option<Text<'static>>,
 }
 
 /// The functions of one request, by the tools that they stand for.
@@ -85,8 +87,9 @@ impl Toolbox {
 
     /// The descriptions have been sent by the time a reply is read.
     pub fn forget_descriptions(&mut self) {
-        self.0
-            .values_mut()
-            .for_each(|function| function.description = Text::default());
+        for function in self.0.values_mut() {
+            function.description = Text::default();
+            function.in_prompt = None;
+        }
     }
 }

@@ -4,6 +4,7 @@ mod field;
 mod scan;
 mod strings;
 mod text;
+mod unique;
 mod writer;
 
 use std::borrow::Cow;
@@ -16,6 +17,7 @@ use serde_json::{Map, Value};
 pub(crate) use self::field::Field;
 pub(crate) use self::scan::{Cursor, DEEPEST};
 pub(crate) use self::text::{Pieces, Text, lossy, may_have_surrogates};
+pub(crate) use self::unique::without_repeats;
 pub(crate) use self::writer::Writer;
 
 pub(crate) fn to_json(value: &(impl Serialize + ?Sized)) -> String {
@@ -63,5 +65,24 @@ pub(crate) fn overlaid(object: Vec<u8>, top: &Map<String, Value>) -> Vec<u8> {
     let changed = (!top.is_empty())
         .then(|| merged(std::str::from_utf8(&object).ok()?, top))
         .flatten();
+    changed.map_or(object, |changed| changed.get().into())
+}
+
+/// The object without one member. Dots part the names of a nested one.
+pub(crate) fn without(object: Vec<u8>, path: &str) -> Vec<u8> {
+    fn removed(object: &str, path: &str) -> Option<Box<RawValue>> {
+        let mut members = members(object)?;
+        match path.split_once('.') {
+            Some((outer, inner)) => {
+                let member = members.get_mut(outer)?;
+                *member = Cow::Owned(removed(member.get(), inner)?);
+            }
+            None => drop(members.shift_remove(path)?),
+        }
+        Some(raw(&members))
+    }
+    let changed = std::str::from_utf8(&object)
+        .ok()
+        .and_then(|object| removed(object, path));
     changed.map_or(object, |changed| changed.get().into())
 }

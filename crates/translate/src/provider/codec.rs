@@ -1,7 +1,9 @@
 //! What every provider wire is given to encode, and what its decoder must do.
 
 use crate::conversation::delta::{Ending, Piece};
-use crate::conversation::{Conversation, Effort, Failure, Format, Quirk, Request, Target, Toolbox};
+use crate::conversation::{
+    Conversation, Effort, Failure, Format, Quirk, Request, Target, Toolbox, Usage,
+};
 
 /// A request after its repairs.
 pub(crate) struct Prepared<'p, 'a> {
@@ -20,6 +22,10 @@ pub(crate) trait Decode: Send {
     /// Nothing can still follow.
     fn has_terminator(&self) -> bool;
     fn has_calls(&self) -> bool;
+    /// The size of the output that has not been handed on as text or reasoning, such as calls.
+    fn unsaid_bytes(&self) -> usize;
+    /// What the provider has reported so far.
+    fn usage(&self) -> Option<Usage>;
     fn finish(&mut self) -> Result<Ending, Failure>;
 }
 
@@ -29,19 +35,29 @@ impl Prepared<'_, '_> {
     }
 
     pub fn output_cap(&self) -> Option<u64> {
-        self.request
-            .max_output_tokens
-            .or(self.target.max_output_tokens)
+        self.target.output_cap(self.request)
     }
 
-    /// The temperature and `top_p` that are to be sent, under this wire's names.
-    pub fn sampling(&self, names: [&'static str; 2]) -> impl Iterator<Item = (&'static str, f64)> {
-        let values = names
-            .into_iter()
-            .zip([self.request.temperature, self.request.top_p]);
+    /// The temperature, `top_p` and the two penalties that are to be sent, under as many names as this wire has.
+    pub fn sampling<const N: usize>(
+        &self,
+        names: [&'static str; N],
+    ) -> impl Iterator<Item = (&'static str, f64)> {
+        let request = self.request;
+        let values = names.into_iter().zip([
+            request.temperature,
+            request.top_p,
+            request.presence_penalty,
+            request.frequency_penalty,
+        ]);
         values.filter_map(|(name, value)| {
             Some((name, value.filter(|_| !self.has(Quirk::NoSampling))?))
         })
+    }
+
+    /// Whether to send a field that is optional, and that this quirk asks for.
+    pub fn has_optional(&self, quirk: Quirk) -> bool {
+        self.has(quirk) && !self.has(Quirk::NoOptionalFields)
     }
 
     /// The demand for JSON, unless the prompt states it.

@@ -8,6 +8,7 @@ mod gemini;
 mod responses;
 pub(crate) mod sse;
 
+pub(crate) use self::anthropic::BINDING_BETA;
 pub(crate) use self::codec::{Decode, Prepared};
 pub(crate) use self::responses::pass_on;
 use crate::conversation::{Plan, Wire};
@@ -23,7 +24,7 @@ pub(crate) fn encode(prepared: &Prepared<'_, '_>) -> Vec<u8> {
 
 pub(crate) fn decoder(plan: &Plan) -> Box<dyn Decode> {
     match plan.issuer.wire {
-        _ if plan.passes_through => Box::<responses::Relay>::default(),
+        _ if plan.passes_through => Box::new(responses::Relay::new(plan.needs_an_answer)),
         Wire::Chat => Box::<chat::Decoder>::default(),
         Wire::Anthropic => Box::<anthropic::Decoder>::default(),
         Wire::Gemini => Box::<gemini::Decoder>::default(),

@@ -1,11 +1,11 @@
 //! Decides what a reply consists of. It turns deltas into [`ReplyEvent`]s, and writes no bytes.
 //!
 //! ```text
-//! nothing open ──text──▶ Message ──reasoning──▶ Reasoning ──text──▶ Message … ──end──▶ calls, finished
-//!       └──reasoning──▶ Reasoning
+//! nothing open ──reasoning──▶ Reasoning ──text──▶ Message ──end──▶ late reasoning, calls, finished
 //! ```
 //!
-//! One block is open at a time: Codex prints interleaved items twice.
+//! One block is open at a time: Codex prints interleaved items twice. A reply has one message, since
+//! `codex exec` prints only the last.
 
 use std::collections::HashSet;
 
@@ -17,7 +17,8 @@ use crate::conversation::delta::{Delta, Ending, Piece, WireCall};
 use crate::conversation::envelope::{Envelope, Thought, ThoughtOrigin};
 use crate::conversation::ids::Ids;
 use crate::conversation::{
-    Block, Class, FALLBACK_NOTE, Failure, Notices, Plan, ReplyEvent, ReplyWriter,
+    Block, Class, FALLBACK_NOTE, Failure, LOSS_ASIDE, LOSS_NOTE, Loss, Notices, Plan, ReplyEvent,
+    ReplyWriter,
 };
 use crate::json::is_object;
 
@@ -36,6 +37,8 @@ pub(crate) struct Assembler {
     blanks: String,
     /// Reasoning that was streamed as text before its closing tag showed what it was.
     retracted: Option<String>,
+    /// Reasoning that came after the message had begun.
+    late: Option<Thought>,
     /// The text of a reply to a compaction request.
     summary: String,
     has_message: bool,
@@ -50,6 +53,7 @@ impl Assembler {
             open: None,
             blanks: String::new(),
             retracted: None,
+            late: None,
             summary: String::new(),
             has_message: false,
             notices: Notices::default(),
@@ -71,6 +75,14 @@ impl Assembler {
                 let text = std::mem::take(&mut self.blanks) + &text;
                 self.append(None, &text, plan, out);
             }
+            Piece::Reasoning(origin, text) if is_in_message => {
+                self.late
+                    .get_or_insert(Thought {
+                        origin,
+                        text: String::new(),
+                    })
+                    .text += &text;
+            }
             Piece::Reasoning(origin, text) => self.append(Some(origin), &text, plan, out),
             Piece::TextWasReasoning => {
                 self.retracted = self
@@ -85,6 +97,22 @@ impl Assembler {
     /// A message of our own, since Codex shows only what a message says.
     pub fn note_fallback(&mut self, note: &str, plan: &Plan, out: &mut impl ReplyWriter) {
         self.append(None, &format!("{FALLBACK_NOTE}{note}"), plan, out);
+        self.close(Envelope::new(plan.issuer.clone()), false, plan, out);
+    }
+
+    /// A lesser loss is told as reasoning, so that it is no part of the answer.
+    pub fn note_loss(&mut self, loss: &Loss, plan: &Plan, out: &mut impl ReplyWriter) {
+        let words = format!("{:.1000}.", loss.words);
+        if loss.is_grave {
+            self.append(None, &format!("{LOSS_NOTE}{words}"), plan, out);
+        } else {
+            self.append(
+                Some(ThoughtOrigin::Display),
+                &format!("{LOSS_ASIDE}\n\n{words}"),
+                plan,
+                out,
+            );
+        }
         self.close(Envelope::new(plan.issuer.clone()), false, plan, out);
     }
 
@@ -170,6 +198,9 @@ impl Assembler {
         }
         if let Some(thought) = self.retracted.take() {
             self.append(Some(ThoughtOrigin::ThinkTags), &thought, plan, out);
+        }
+        if let Some(thought) = self.late.take() {
+            self.append(Some(thought.origin), &thought.text, plan, out);
         }
         self.make_ids_unique(&mut calls, plan);
 

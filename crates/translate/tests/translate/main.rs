@@ -71,7 +71,13 @@ fn read_pieces<'p>(
     pieces: impl IntoIterator<Item = &'p [u8]>,
 ) -> Answer {
     let mut reader = Reader::new(translation(request, target).plan);
-    let mut reply = Reply::new("test-model", [7; 32], 0, Transport::Stream);
+    let mut reply = Reply::new(
+        "test-model",
+        [7; 32],
+        0,
+        Transport::Stream,
+        Default::default(),
+    );
     let mut deltas = Vec::new();
     let outcome = pieces
         .into_iter()
@@ -154,7 +160,13 @@ fn read_text(request: &Value, text: &str) -> Answer {
 }
 
 fn told_to_codex(failure: &Failure) -> Answer {
-    let mut reply = Reply::new("test-model", [7; 32], 0, Transport::Stream);
+    let mut reply = Reply::new(
+        "test-model",
+        [7; 32],
+        0,
+        Transport::Stream,
+        Default::default(),
+    );
     reply.fail(failure);
     Answer::parse(&String::from_utf8(reply.take_events()).unwrap())
 }

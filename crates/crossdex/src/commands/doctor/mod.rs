@@ -201,7 +201,11 @@ async fn set_up(
                 "{} at {}, on the {} wire",
                 model.id,
                 route.backend.provider().base_url,
-                route.backend.provider().wire.name()
+                model
+                    .facts
+                    .wire
+                    .unwrap_or(route.backend.provider().wire)
+                    .name()
             )
         },
     )?;
@@ -218,12 +222,7 @@ async fn set_up(
 }
 
 fn config_lines(route: &Route) -> Option<String> {
-    let learned = route.backend.learned(&route.id);
-    let quirks: Vec<_> = learned.quirks.iter().map(|quirk| quirk.name()).collect();
-    let quirks = (!quirks.is_empty()).then(|| format!("\nquirks = {}", serde_json::json!(quirks)));
-    let efforts = learned
-        .efforts
-        .map(|efforts| format!("\nefforts = {}", serde_json::json!(efforts)));
-    let lines: String = quirks.into_iter().chain(efforts).collect();
-    (!lines.is_empty()).then(|| route.backend.provider().config_key(&route.id) + &lines)
+    let lines = crossdex_gateway::config_lines(&route.backend.learned(&route.id));
+    let table = route.backend.provider().config_key(&route.id);
+    (!lines.is_empty()).then(|| format!("{table}\n{}", lines.join("\n")))
 }

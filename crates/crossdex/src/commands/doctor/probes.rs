@@ -1,6 +1,6 @@
 //! Real requests, in the shapes that Codex sends.
 
-use crossdex_gateway::{CatalogModel, Class, Effort, Failure, Gateway, Origin, Quirk, Route};
+use crossdex_gateway::{CatalogModel, Class, Cure, Effort, Failure, Gateway, Origin, Quirk, Route};
 use serde_json::{Value, json};
 
 /// The outcome of one check.
@@ -72,6 +72,7 @@ impl Probes<'_> {
                 Class::RateLimit | Class::Overload => {
                     "try again later, or give the model a `fallback`".to_owned()
                 }
+                Class::Stopped => "the provider's safety rules stopped it".to_owned(),
                 Class::Overflow => "give the model a larger window".to_owned(),
                 Class::BadRequest => {
                     "check the model and --wire; --dump DIR saves the exchange".to_owned()
@@ -179,8 +180,10 @@ impl Probes<'_> {
                     .route
                     .backend
                     .learned(&self.route.id)
-                    .quirks
-                    .has(Quirk::NoImages) =>
+                    .iter()
+                    .any(|cure| {
+                        matches!(cure, Cure::Quirk(Quirk::NoImages | Quirk::SkipImages))
+                    }) =>
                 {
                     Finding::Warning(format!("the provider refuses images; {cure}"))
                 }

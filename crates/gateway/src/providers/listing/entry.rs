@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU64;
 
-use crossdex_translate::{Effort, Quirk};
+use crossdex_translate::{Effort, Quirk, Quirks};
 use serde_json::Value;
 
 use crate::catalog::facts::Facts;
@@ -17,6 +17,8 @@ pub(crate) struct Listed {
     /// It chats and calls tools, as far as the listing tells.
     pub is_usable: bool,
     pub facts: Facts,
+    /// What the listing only suggests. The model table wins over it.
+    pub guessed: Facts,
 }
 
 /// What is loaded comes before what the model was trained for. `meta.n_ctx_train` is left out for
@@ -36,6 +38,14 @@ const WINDOWS: [&str; 13] = [
     "/top_provider/context_length",
     "/limit/context",
 ];
+const OUTPUT_LIMITS: [&str; 6] = [
+    "/max_completion_tokens",
+    "/max_output_tokens",
+    "/top_provider/max_completion_tokens",
+    "/model_info/max_output_tokens",
+    "/outputTokenLimit",
+    "/limit/output",
+];
 const VISION_FLAGS: [&str; 7] = [
     "/capabilities/image_input/supported",
     "/capabilities/vision",
@@ -45,7 +55,13 @@ const VISION_FLAGS: [&str; 7] = [
     "/supports_vision",
     "/model_info/supports_vision",
 ];
-const NOT_FOR_CHAT: [&str; 9] = [
+const NOT_FOR_CHAT: [&str; 15] = [
+    "gpt-image",
+    "chatgpt-image",
+    "sora-",
+    "-audio",
+    "davinci-002",
+    "babbage-002",
     "embed",
     "rerank",
     "whisper",
@@ -111,22 +127,25 @@ pub(super) fn read(entry: &Value) -> Option<Listed> {
         .map(str::to_owned)
         .collect();
     let owner = entry["owned_by"].as_str().unwrap_or_default().to_owned();
+    let (facts, guessed) = facts(entry);
     (!id.is_empty()).then(|| Listed {
         id: id.to_owned(),
         aliases,
         owner,
         is_usable,
-        facts: facts(entry),
+        facts,
+        guessed,
     })
 }
 
-pub(super) fn facts(entry: &Value) -> Facts {
+/// Those that it states, and those that it only suggests.
+pub(super) fn facts(entry: &Value) -> (Facts, Facts) {
     let modalities = [
         &entry["architecture"]["input_modalities"],
         &entry["input_modalities"],
         &entry["modalities"]["input"],
     ];
-    Facts {
+    let stated = Facts {
         context_window: WINDOWS.iter().find_map(|path| count(entry.pointer(path)?)),
         images: (modalities
             .into_iter()
@@ -139,51 +158,88 @@ pub(super) fn facts(entry: &Value) -> Facts {
         .or_else(|| includes(&entry["capabilities"], "vision")),
         efforts: efforts(entry),
         price: Price::listed(&entry["pricing"]),
-        // Only Anthropic's listing, whose wire needs a cap. A default is safe unless the model's is
-        // lower.
-        max_output_tokens: count(&entry["max_tokens"])
-            .filter(|cap| entry["type"] == "model" && cap.get() < 32_000),
-        quirks: (entry["capabilities"]["thinking"]["types"]["adaptive"]["supported"] == true)
-            .then_some(Quirk::AdaptiveThinking)
-            .into_iter()
-            .collect(),
+        output_limit: OUTPUT_LIMITS
+            .iter()
+            .find_map(|path| count(entry.pointer(path)?))
+            .or(count(&entry["max_tokens"]).filter(|_| entry["type"] == "model")),
+        quirks: match entry["capabilities"]["thinking"]["types"]["adaptive"]["supported"].as_bool()
+        {
+            Some(true) => Quirks::default().with(Quirk::AdaptiveThinking),
+            Some(false) => Quirks::default().without(Quirk::AdaptiveThinking),
+            None => Quirks::default(),
+        },
         ..Facts::default()
-    }
+    };
+    (
+        stated,
+        Facts {
+            efforts: likely_efforts(entry),
+            ..Facts::default()
+        },
+    )
 }
 
 fn efforts(entry: &Value) -> Option<Vec<Effort>> {
-    if entry["thinking"] == false || entry["capabilities"]["thinking"]["supported"] == false {
+    let can = &entry["capabilities"];
+    if entry["thinking"] == false
+        || can["thinking"]["supported"] == false
+        || can["reasoning"] == false
+    {
         return Some(Vec::new());
+    }
+    if can["effort"]["supported"] == true {
+        // Anthropic's listing.
+        let takes = |effort: &Effort| match effort {
+            Effort::None => can["thinking"]["types"]["disabled"]["supported"] != false,
+            _ => can["effort"][effort.name()]["supported"] == true,
+        };
+        return Some(Effort::ALL.into_iter().filter(takes).collect());
     }
     let named = ["/reasoning/supported_efforts", "/effort/supported_levels"]
         .iter()
-        .find_map(|path| entry.pointer(path)?.as_array());
-    let flags = [
-        entry["reasoning_effort"].as_bool(),
-        entry["custom_reasoning"].as_bool(),
-    ];
-    let switchable = flags
-        .into_iter()
-        .flatten()
-        .max()
-        .or_else(|| includes(&entry["capabilities"], "thinking"));
-    let mut ladder: Vec<_> = match (
-        named,
-        switchable.or_else(|| includes(&entry["supported_parameters"], "reasoning")),
-    ) {
-        (Some(names), _) => names
+        .find_map(|path| entry.pointer(path));
+    let ladder = match named {
+        Some(Value::Array(names)) => names
             .iter()
             .filter_map(|name| Effort::from_name(name.as_str()?))
             .collect(),
-        (None, reasons) if reasons? => vec![Effort::Low, Effort::Medium, Effort::High],
-        (None, _) => return Some(Vec::new()),
+        // OpenRouter's word for all of them.
+        Some(Value::Null) => Effort::ALL[Effort::Minimal as usize..=Effort::Max as usize].to_vec(),
+        _ => return (reasons(entry) == Some(false)).then(Vec::new),
     };
-    if switchable == Some(true) || entry["reasoning"]["mandatory"] == false {
+    Some(with_none_if_optional(entry, ladder))
+}
+
+/// For a listing that says only that the model reasons.
+fn likely_efforts(entry: &Value) -> Option<Vec<Effort>> {
+    if entry["capabilities"]["reasoning"] == true {
+        // Mistral's listing.
+        return Some(vec![Effort::None, Effort::High]);
+    }
+    reasons(entry)?
+        .then(|| with_none_if_optional(entry, vec![Effort::Low, Effort::Medium, Effort::High]))
+}
+
+fn is_switchable(entry: &Value) -> Option<bool> {
+    let flags = [&entry["reasoning_effort"], &entry["custom_reasoning"]]
+        .into_iter()
+        .filter_map(Value::as_bool);
+    flags
+        .max()
+        .or_else(|| includes(&entry["capabilities"], "thinking"))
+}
+
+fn reasons(entry: &Value) -> Option<bool> {
+    is_switchable(entry).or_else(|| includes(&entry["supported_parameters"], "reasoning"))
+}
+
+fn with_none_if_optional(entry: &Value, mut ladder: Vec<Effort>) -> Vec<Effort> {
+    if is_switchable(entry) == Some(true) || entry["reasoning"]["mandatory"] == false {
         ladder.push(Effort::None);
     }
     ladder.sort();
     ladder.dedup();
-    Some(ladder)
+    ladder
 }
 
 pub(super) fn count(value: &Value) -> Option<NonZeroU64> {

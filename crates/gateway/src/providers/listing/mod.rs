@@ -6,7 +6,7 @@ mod servers;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use crossdex_translate::{Class, Failure};
+use crossdex_translate::{Class, Failure, Wire};
 use reqwest::RequestBuilder;
 use serde_json::Value;
 use tokio::sync::watch;
@@ -139,7 +139,7 @@ impl Listing {
             let body = json(
                 client,
                 client
-                    .get(client.url("models"))
+                    .get(client.provider.url(client.provider.wire, "models"))
                     .query(&Vec::from_iter(next_page.clone())),
             )
             .await?;
@@ -163,7 +163,7 @@ impl Listing {
             }
         }
         if let Some(server) = self.server(&models) {
-            server.add_facts(client, &mut models).await;
+            server.add_facts(client, &mut models, &self.models()).await;
         }
         Ok(models.into())
     }
@@ -205,11 +205,12 @@ impl Listing {
 
     /// An empty request costs nothing, and a real endpoint complains of its content.
     async fn has_endpoint(&self) -> Result<bool, ListingError> {
-        let client = &*self.client;
+        let (client, wire) = (&*self.client, self.client.provider.wire);
         match client
             .send(
+                wire,
                 client
-                    .generate("model", b"{}".to_vec(), None)
+                    .generate(wire, "model", b"{}".to_vec())
                     .timeout(TIMEOUT),
             )
             .await
@@ -238,7 +239,11 @@ impl Listing {
 }
 
 async fn json(client: &Client, request: RequestBuilder) -> Result<Value, Failure> {
-    let response = client.send(request.timeout(TIMEOUT)).await?;
+    json_on(client, client.provider.wire, request).await
+}
+
+async fn json_on(client: &Client, wire: Wire, request: RequestBuilder) -> Result<Value, Failure> {
+    let response = client.send(wire, request.timeout(TIMEOUT)).await?;
     let body = client.read(response, LARGEST_LISTING).await?;
     serde_json::from_slice(&body)
         .map_err(|_| Failure::new(Class::BadRequest, "its answer is not JSON"))

@@ -24,6 +24,10 @@ impl Server {
         })
     }
 
+    pub fn is_local(self) -> bool {
+        matches!(self, Self::LlamaCpp | Self::Ollama | Self::LmStudio)
+    }
+
     /// How to give a model a larger window.
     pub fn window_advice(self) -> Option<&'static str> {
         match self {
@@ -45,12 +49,15 @@ impl Server {
         );
         self == Self::Ollama
             && client
-                .send(request.timeout(Duration::from_secs(120)))
+                .send(
+                    client.provider.wire,
+                    request.timeout(Duration::from_secs(120)),
+                )
                 .await
                 .is_ok()
     }
 
-    pub async fn add_facts(self, client: &Client, models: &mut [Listed]) {
+    pub async fn add_facts(self, client: &Client, models: &mut [Listed], earlier: &[Listed]) {
         let base = &client.provider.base_url;
         match self {
             Self::LlamaCpp => {
@@ -59,7 +66,7 @@ impl Server {
                     entry::count(&properties["default_generation_settings"]["n_ctx"]);
                 let facts = Facts {
                     context_window,
-                    ..entry::facts(&properties)
+                    ..entry::facts(&properties).0
                 };
                 models
                     .iter_mut()
@@ -70,7 +77,12 @@ impl Server {
                 futures_util::stream::iter(shown)
                     .for_each_concurrent(8, |model| self.show(client, model))
                     .await;
+                let has_own: Vec<_> = models
+                    .iter()
+                    .map(|model| model.facts.context_window.is_some())
+                    .collect();
                 merge(models, &get(client, base.sibling("api/ps")).await);
+                infer_windows(models, &has_own, earlier);
             }
             Self::LmStudio => {
                 let mut listing = get(client, base.sibling("api/v1/models")).await;
@@ -95,7 +107,7 @@ impl Server {
                 url.set_query(Some("pageSize=1000"));
                 merge(
                     models,
-                    &super::json(client, client.get_with_key_in("x-goog-api-key", url))
+                    &super::json_on(client, Wire::Gemini, client.get(url))
                         .await
                         .unwrap_or_default(),
                 );
@@ -118,12 +130,16 @@ impl Server {
             .into_iter()
             .flatten()
             .find(|(key, _)| key.ends_with(".context_length"));
-        let trained = trained
-            .and_then(|(_, size)| entry::count(size))
-            .filter(|_| self == Self::OllamaCloud || model.id.ends_with("cloud"));
+        let trained = trained.and_then(|(_, size)| entry::count(size));
+        let (facts, guessed) = entry::facts(&shown);
+        model.guessed = Facts {
+            context_window: trained,
+            ..guessed
+        };
+        let trained = trained.filter(|_| self == Self::OllamaCloud || model.id.ends_with("cloud"));
         model.facts = Facts {
             context_window: configured.or(trained),
-            ..entry::facts(&shown)
+            ..facts
         };
     }
 }
@@ -143,7 +159,25 @@ fn merge(models: &mut [Listed], listing: &Value) {
     {
         if let Some(model) = models.iter_mut().find(|model| model.id == more.id) {
             model.facts = model.facts.clone().overlaid(&more.facts);
+            model.guessed = model.guessed.clone().overlaid(&more.guessed);
             model.aliases.extend(more.aliases);
         }
+    }
+}
+
+/// Ollama tells a window only while the model is loaded. It gives the same one to every model that
+/// sets none, unless that was trained for less.
+fn infer_windows(models: &mut [Listed], has_own: &[bool], earlier: &[Listed]) {
+    for model in models.iter_mut() {
+        let known = entry::find(earlier, &model.id).and_then(|known| known.facts.context_window);
+        model.facts.context_window = model.facts.context_window.or(known);
+    }
+    let by_the_server = models.iter().zip(has_own).filter(|(_, has_own)| !**has_own);
+    let usual = by_the_server
+        .filter_map(|(model, _)| model.facts.context_window)
+        .max();
+    for model in models {
+        let trained = model.guessed.context_window;
+        model.guessed.context_window = usual.map(|usual| trained.unwrap_or(usual).min(usual));
     }
 }

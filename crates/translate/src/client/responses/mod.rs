@@ -1,10 +1,13 @@
 //! The Responses API, as Codex speaks it.
 
+mod echo;
 mod outbox;
 mod parser;
 mod shapes;
 mod writer;
 
+pub use self::echo::Echo;
 pub use self::outbox::Transport;
 pub use self::parser::{RequestError, parse};
+pub(crate) use self::shapes::UsageShape;
 pub(crate) use self::writer::ResponsesWriter;

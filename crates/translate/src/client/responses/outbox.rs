@@ -21,6 +21,8 @@ pub(super) struct Place<'a> {
     pub output_index: usize,
     /// The name of the index of the item's one part.
     pub part: Option<&'static str>,
+    /// An empty list, which strict readers want beside a message's text.
+    pub has_logprobs: bool,
 }
 
 /// The one member that says what an event brings.
@@ -109,11 +111,15 @@ impl Outbox {
             item_id,
             output_index,
             part,
+            has_logprobs,
         }) = place
         {
             self.write([",\"item_id\":\"", item_id, "\""]);
             self.member("output_index", &output_index);
             part.into_iter().for_each(|index| self.member(index, &0));
+            if has_logprobs {
+                self.write([",\"logprobs\":[]"]);
+            }
         }
         match payload {
             Payload::Response(response) => self.member("response", response),

@@ -2,19 +2,19 @@
 
 use serde::{Serialize, Serializer};
 use serde_json::Value;
-use serde_json::value::RawValue;
 
+use super::echo::Echo;
 use crate::conversation::Usage;
 
 #[derive(Clone, Copy)]
-pub(super) struct UsageShape(pub Usage);
+pub(crate) struct UsageShape(pub Usage);
 
 impl Serialize for UsageShape {
     /// Codex fails and retries a reply whose usage lacks any of these.
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serde_json::json!({
             "input_tokens": self.0.input,
-            "input_tokens_details": { "cached_tokens": self.0.cached },
+            "input_tokens_details": { "cached_tokens": self.0.cached, "cache_write_tokens": self.0.cache_written },
             "output_tokens": self.0.output,
             "output_tokens_details": { "reasoning_tokens": self.0.reasoning },
             "total_tokens": self.0.input.saturating_add(self.0.output),
@@ -43,6 +43,9 @@ pub(super) struct Response {
     pub usage: Option<UsageShape>,
     pub error: Option<ErrorDetail>,
     pub incomplete_details: Option<IncompleteDetails>,
+    pub completed_at: Option<u64>,
+    #[serde(flatten)]
+    pub echo: Box<Echo>,
 }
 
 #[derive(Serialize)]
@@ -69,6 +72,7 @@ pub(super) enum OutputItem {
     Reasoning {
         id: String,
         summary: Vec<OutputPart>,
+        #[serde(skip_serializing_if = "Option::is_none")]
         encrypted_content: Option<String>,
     },
     FunctionCall {
@@ -86,7 +90,7 @@ pub(super) enum OutputItem {
         status: OutputStatus,
         call_id: String,
         execution: &'static str,
-        arguments: Box<RawValue>,
+        arguments: Value,
     },
     Compaction {
         id: String,
@@ -110,6 +114,12 @@ pub(super) struct CallHead {
 #[derive(Clone, Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub(super) enum OutputPart {
-    OutputText { text: String, annotations: [(); 0] },
-    SummaryText { text: String },
+    OutputText {
+        text: String,
+        annotations: [(); 0],
+        logprobs: [(); 0],
+    },
+    SummaryText {
+        text: String,
+    },
 }

@@ -1,8 +1,9 @@
 //! Writes a reply's events as Responses items and events.
 
 use serde_json::Value;
-use serde_json::value::{RawValue, to_raw_value};
+use serde_json::value::RawValue;
 
+use super::echo::Echo;
 use super::outbox::{Outbox, Payload, Place, Transport};
 use super::shapes::{
     CallHead, ErrorDetail, IncompleteDetails, OutputItem, OutputPart, OutputStatus, Response,
@@ -22,6 +23,7 @@ pub(crate) struct ResponsesWriter {
     /// The open block, and its item's id.
     open: Option<(Block, String)>,
     has_passed_events: bool,
+    end_time: u64,
     /// The closing response of a provider that is passed through.
     passed: Option<Value>,
 }
@@ -62,6 +64,7 @@ fn part_of(block: Block, text: String) -> OutputPart {
         Block::Message => OutputPart::OutputText {
             text,
             annotations: [],
+            logprobs: [],
         },
         Block::Reasoning => OutputPart::SummaryText { text },
     }
@@ -123,7 +126,13 @@ impl ReplyWriter for ResponsesWriter {
 
 impl ResponsesWriter {
     /// `seed` must be random: the ids of items are drawn from it.
-    pub fn new(model: &str, seed: [u8; 32], created_at: u64, transport: Transport) -> Self {
+    pub fn new(
+        model: &str,
+        seed: [u8; 32],
+        created_at: u64,
+        transport: Transport,
+        echo: Echo,
+    ) -> Self {
         let mut ids = Ids::new(seed);
         let response = Response {
             id: ids.item("resp_"),
@@ -135,6 +144,8 @@ impl ResponsesWriter {
             usage: None,
             error: None,
             incomplete_details: None,
+            completed_at: None,
+            echo: Box::new(echo),
         };
         let mut outbox = Outbox::new(transport);
         outbox.emit("response.created", None, Payload::Response(&response));
@@ -145,6 +156,7 @@ impl ResponsesWriter {
             response,
             open: None,
             has_passed_events: false,
+            end_time: created_at,
             passed: None,
         }
     }
@@ -169,8 +181,8 @@ impl ResponsesWriter {
         self.response.status != OutputStatus::InProgress
     }
 
-    pub fn usage(&self) -> Option<Usage> {
-        self.response.usage.map(|shape| shape.0)
+    pub fn set_end_time(&mut self, time: u64) {
+        self.end_time = time;
     }
 
     pub fn failure(&self) -> Option<Failure> {
@@ -265,6 +277,9 @@ impl ResponsesWriter {
             item_id,
             output_index: self.response.output.len(),
             part: Some(names.part_index),
+            has_logprobs: self.response.echo.is_full
+                && *block == Block::Message
+                && !matches!(payload, Payload::Part(_)),
         };
         self.outbox.emit(kind(names), Some(place), payload);
     }
@@ -342,9 +357,8 @@ impl ResponsesWriter {
                 }
             }
             ToolKind::Search => {
-                let arguments = RawValue::from_string(input.clone())
-                    .or_else(|_| to_raw_value(&input))
-                    .unwrap_or_default();
+                // Parsed, since a line break in the text as it was written would end the event.
+                let arguments = serde_json::from_str(&input).unwrap_or(Value::String(input));
                 let search = OutputItem::ToolSearchCall {
                     id: id.clone(),
                     status: OutputStatus::Completed,
@@ -367,6 +381,7 @@ impl ResponsesWriter {
             });
             self.conclude(OutputStatus::Incomplete, "response.incomplete");
         } else {
+            self.response.completed_at = Some(self.end_time);
             self.conclude(OutputStatus::Completed, "response.completed");
         }
     }
@@ -388,7 +403,7 @@ impl ResponsesWriter {
                 .push(OutputItem::Passed(event["item"].take())),
             Some("response.completed" | "response.incomplete") => {
                 self.response.status = OutputStatus::Completed;
-                self.response.usage = Usage::of_response(&event["response"]).map(UsageShape);
+
                 self.passed = Some(event["response"].take());
             }
             _ => {}
@@ -400,6 +415,7 @@ impl ResponsesWriter {
             item_id,
             output_index: self.response.output.len(),
             part: None,
+            has_logprobs: false,
         }
     }
 

@@ -7,12 +7,48 @@ use serde_json::Value;
 
 const LONGEST_MESSAGE: usize = 2000;
 const DEEPEST: usize = 8;
+/// The members that hold a message, or more members.
+const WRAPPERS: [&str; 17] = [
+    "error",
+    "errors",
+    "message",
+    "msg",
+    "status_msg",
+    "detail",
+    "details",
+    "violations",
+    "fieldViolations",
+    "issues",
+    "source",
+    "innererror",
+    "metadata",
+    "raw",
+    "base_resp",
+    "x_groq",
+    "error_message",
+];
+/// Those that say where in the request the fault is.
+const PLACES: [&str; 11] = [
+    "param",
+    "parameter",
+    "loc",
+    "location",
+    "path",
+    "pointer",
+    "instancePath",
+    "field",
+    "property",
+    "target",
+    "header",
+];
 
 #[derive(Default)]
 pub(super) struct Told {
     pub message: String,
     pub codes: String,
     pub status: Option<u16>,
+    pub places: String,
+    pub resets_at: Option<u64>,
 }
 
 pub(super) fn read(body: &str) -> Told {
@@ -40,40 +76,48 @@ impl Told {
                 .for_each(|entry| self.collect(entry, depth + 1)),
             Value::Object(members) => {
                 if let Some(path) = value["loc"].as_array() {
-                    let path: Vec<_> = path
-                        .iter()
-                        .map(|step| {
-                            step.as_str()
-                                .map_or_else(|| step.to_string(), str::to_owned)
-                        })
-                        .collect();
-                    self.say(&path.join("."));
+                    self.say(&dotted(path));
                 }
                 for (key, member) in members {
-                    match (key.as_str(), member) {
-                        (
-                            "code" | "status" | "status_code",
-                            Value::Number(_) | Value::String(_),
-                        )
-                        | ("type" | "param" | "quotaId" | "reason", Value::String(_)) => {
-                            self.code(member)
-                        }
-                        ("retryDelay", Value::String(delay)) => {
-                            self.codes += &format!(" retry in {delay}")
-                        }
-                        (
-                            "error" | "errors" | "message" | "msg" | "status_msg" | "detail"
-                            | "details" | "violations",
-                            _,
-                        )
-                        | ("metadata" | "raw" | "base_resp" | "x_groq", _) => {
-                            self.collect(member, depth + 1)
-                        }
-                        _ => {}
-                    }
+                    self.member(key, member, depth);
                 }
             }
             _ => {}
+        }
+    }
+
+    fn member(&mut self, key: &str, member: &Value, depth: usize) {
+        match member {
+            Value::String(place)
+                if PLACES.contains(&key) && !place.is_empty() && !is_a_route(place) =>
+            {
+                self.point_at(place)
+            }
+            Value::Array(path) if PLACES.contains(&key) => self.point_at(&dotted(path)),
+            _ => {}
+        }
+        match (key, member) {
+            (
+                "code" | "error_code" | "errorCode" | "status" | "status_code",
+                Value::Number(_) | Value::String(_),
+            )
+            | ("type" | "param" | "quotaId" | "reason", Value::String(_)) => self.code(member),
+            ("retryDelay", Value::String(delay)) => self.codes += &format!(" retry in {delay}"),
+            ("resets_in_seconds", Value::Number(wait)) => {
+                self.codes += &format!(" retry in {wait}s")
+            }
+            ("resets_at", Value::Number(time)) => self.resets_at = time.as_u64(),
+            ("resets_at" | "reset_at", Value::String(time)) => {
+                self.say(&format!("resets at {time}"))
+            }
+            _ if WRAPPERS.contains(&key) => self.collect(member, depth + 1),
+            _ => {}
+        }
+    }
+
+    fn point_at(&mut self, place: &str) {
+        if self.places.len() < LONGEST_MESSAGE {
+            self.places += &format!("{place:.300}; ");
         }
     }
 
@@ -102,4 +146,17 @@ impl Told {
             self.message += text;
         }
     }
+}
+
+fn dotted(path: &[Value]) -> String {
+    let step = |step: &Value| {
+        step.as_str()
+            .map_or_else(|| step.to_string(), str::to_owned)
+    };
+    path.iter().map(step).collect::<Vec<_>>().join(".")
+}
+
+/// Web frameworks put the URL's path in their errors.
+fn is_a_route(place: &str) -> bool {
+    place.contains("/v1") || place.ends_with("/completions")
 }

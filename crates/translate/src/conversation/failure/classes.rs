@@ -8,6 +8,58 @@ use super::Class;
 
 type Patterns = &'static [&'static [&'static str]];
 
+/// Codex 0.177 stops for these, and has its own words for them.
+const STOP_CODES: [&str; 3] = [
+    "cyber_policy",
+    "bio_policy",
+    "misalignment_policy_violation",
+];
+const SAFETY_STOP: Patterns = &[
+    &[
+        "policy_violation|policyviolation|_policy]|content_filter|contentfilter|data_inspection_failed|datainspectionfailed",
+    ],
+    &[
+        "[invalid_prompt]|[data_residency|[1301]|[1026]|[1027]|sensitivecontent|sensitive_content|prohibited_content",
+    ],
+    &[
+        "[safety|safety]|_safety_|[moderation|moderation]|[guardrail|guardrail]",
+        "!safety_identifier|safety_settings",
+    ],
+    &[
+        "content policy|usage polic|content management policy|content filter|content moderation|by moderation|requires moderation",
+    ],
+    &[
+        "safety system|safety check|safety polic|safety filter|safety reasons|safety guidelines|was flagged|been flagged",
+    ],
+    &[
+        "content exists risk|inappropriate content|sensitive content|unsafe content|harmful content|敏感|违规|不安全",
+    ],
+];
+/// Whatever the status.
+const SPENT_CAP: Patterns = &[
+    &[
+        "api usage limits|key limit exceeded|budget limit exceeded|budget has been exceeded|budget_exceeded|[1308]|[1310]",
+    ],
+    &[
+        "spending-limit|spending limit|spend limit|spend_limit|used all available credits|out of credits",
+    ],
+];
+/// Only where the status says "not now", and no wait is stated.
+const SPENT_PLAN: Patterns = &[&[
+    "limit|quota|allowance|budget| cap ",
+    "monthly|weekly|daily|per day|per week|per month|usage limit|hour limit|spend|budget|credits|subscription|your plan",
+    "!per minute|per second|per min|concurren|rpm|tpm",
+]];
+pub(super) const NO_SUCH_MODEL: Patterns = &[
+    &["model_not_found|no such model|unknown model|invalid model|not a valid model|[model]|[1211]"],
+    &[
+        "model",
+        "does not exist|not exist|model not found|decommissioned",
+    ],
+];
+/// A 500 that is about the request, as from a chat template.
+pub(super) const CHOKED_ON_THE_REQUEST: Patterns =
+    &[&["jinja|template|schema|grammar|keyerror|typeerror|valueerror|validation"]];
 const PASSING_QUOTA: Patterns = &[&[
     "exceeded your current quota",
     "#token-limit|perminute|per minute",
@@ -46,6 +98,13 @@ const OVERFLOW: Patterns = &[
     &["current length is", "while limit is"],
     &["context length is only|tokens when context the overflows|tokens when the context overflows"],
     &["exceeds the maximum allowed length", "token"],
+    &[
+        "maximum input length is|input too long|maximum context limit|max_prompt_tokens|max message tokens",
+    ],
+    &[
+        "prompt token count|input token count|total tokens",
+        "exceed",
+    ],
     &["`inputs` tokens + `max_new_tokens` must be|`inputs` must have less than"],
 ];
 /// Not a bare `rate_limit`, which may be part of a tool's name.
@@ -60,7 +119,7 @@ const AUTH: Patterns = &[&[
     "api key not valid|invalid api key|invalid_api_key|incorrect api key|authentication_error|[1004]",
 ]];
 const BAD_REQUEST: Patterns = &[&[
-    "invalid_request_error|invalid_prompt|invalid_argument|badrequesterror|invalid_parameter|[2013]|[1210]|[1211]|[1214]",
+    "invalid_request_error|invalid_argument|badrequesterror|invalid_parameter|[2013]|[1210]|[1211]|[1214]",
 ]];
 pub(super) const SAMPLING_FAULT: Patterns = &[&[
     "tool_use_failed|output_parse_failed|failed to call a function|tool call validation failed",
@@ -81,12 +140,15 @@ pub(super) fn matches(clues: &str, patterns: &[&[&str]]) -> bool {
 pub(super) fn of(status: Option<u16>, clues: &str, has_retry_after: bool) -> Class {
     let says = |patterns| matches(clues, patterns);
     match status {
-        _ if says(SPENT_ALLOWANCE) => Class::OutOfMoney,
+        Some(451) => Class::Stopped,
+        _ if says(SAFETY_STOP) && !says(RATE_LIMIT) => Class::Stopped,
+        _ if says(SPENT_ALLOWANCE) || says(SPENT_CAP) => Class::OutOfMoney,
         _ if says(PASSING_QUOTA) => Class::RateLimit,
         Some(402) if has_retry_after => Class::RateLimit,
         Some(402) => Class::OutOfMoney,
         _ if says(OUT_OF_MONEY) => Class::OutOfMoney,
         _ if says(OVERFLOW) => Class::Overflow,
+        None | Some(403 | 429) if !has_retry_after && says(SPENT_PLAN) => Class::OutOfMoney,
         Some(429) => Class::RateLimit,
         _ if says(RATE_LIMIT) => Class::RateLimit,
         // A shorter history is the only cure for a body that is too large. Cerebras may say so with
@@ -96,7 +158,7 @@ pub(super) fn of(status: Option<u16>, clues: &str, has_retry_after: bool) -> Cla
         Some(401 | 403) => Class::Auth,
         _ if says(AUTH) => Class::Auth,
         _ if says(SAMPLING_FAULT) || says(OVERLOAD) => Class::Overload,
-        Some(408 | 409 | 425 | 498..=500 | 502..) => Class::Overload,
+        Some(408 | 409 | 424 | 425 | 498..=500 | 502..) => Class::Overload,
         Some(_) => Class::BadRequest,
         None if says(BAD_REQUEST) => Class::BadRequest,
         None => Class::Overload,
@@ -136,4 +198,10 @@ pub(super) fn stated_wait(clues: &str) -> Option<Duration> {
         seconds = Some(seconds.unwrap_or(0.0) + number * scale);
         rest = after.trim_start_matches(char::is_alphabetic);
     }
+}
+
+pub(super) fn stop_code(clues: &str) -> Option<&'static str> {
+    STOP_CODES
+        .into_iter()
+        .find(|code| clues.contains(&format!("[{code}]")))
 }

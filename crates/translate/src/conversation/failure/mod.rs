@@ -20,6 +20,8 @@ pub enum Class {
     /// Anything that may pass: an outage, a full queue, a cut stream.
     Overload,
     BadRequest,
+    /// A safety or content stop. It is never retried, reworded or given to another model.
+    Stopped,
 }
 
 /// A provider's refusal or fault, classified.
@@ -31,9 +33,26 @@ pub struct Failure {
     pub message: String,
     pub status: Option<u16>,
     pub retry_after: Option<Duration>,
-    /// The message with its codes, in lower case, for matching.
-    clues: String,
+    /// Sending the same request again is of no use, whatever the class suggests.
+    pub is_final: bool,
+    /// The provider's code for a safety stop, if Codex has its own way to show it.
+    pub stop_code: Option<&'static str>,
+    /// `None` if the finding is ours, and not an error that the provider sent.
+    clues: Option<Box<Clues>>,
 }
+
+/// What a provider's error says beside its message.
+#[derive(Clone, Debug)]
+struct Clues {
+    /// The message with its codes, in lower case, for matching.
+    words: String,
+    /// The members that say where in the request the fault is.
+    places: String,
+    /// In seconds since 1970.
+    resets_at: Option<u64>,
+}
+
+const EMPTY_REPLY: &str = "the model ended its reply with neither text nor a call";
 
 impl Failure {
     pub fn new(class: Class, message: impl Into<String>) -> Self {
@@ -42,7 +61,9 @@ impl Failure {
             message: message.into(),
             status: None,
             retry_after: None,
-            clues: String::new(),
+            is_final: false,
+            stop_code: None,
+            clues: None,
         }
     }
 
@@ -57,15 +78,24 @@ impl Failure {
         )
     }
 
+    pub(crate) fn empty_reply() -> Self {
+        Self::new(Class::Overload, EMPTY_REPLY)
+    }
+
     pub(crate) fn in_stream(data: &str) -> Self {
         Self::classify(None, None, data)
     }
 
     fn classify(status: Option<u16>, retry_after: Option<Duration>, body: &str) -> Self {
         let told = body::read(body);
-        let clues = format!("{} {}", told.message, told.codes).to_lowercase();
+        let words = format!("{} {}", told.message, told.codes).to_lowercase();
         let status = status.or(told.status);
-        let class = classes::of(status, &clues, retry_after.is_some());
+        let retry_after = retry_after.or_else(|| classes::stated_wait(&words));
+        let class = match classes::of(status, &words, retry_after.is_some()) {
+            // An error in a stream that points into the request is a refusal of it.
+            Class::Overload if status.is_none() && !told.places.is_empty() => Class::BadRequest,
+            class => class,
+        };
         let message = match status {
             Some(status) if told.message.is_empty() => {
                 format!("the provider answered HTTP {status} with no message")
@@ -76,31 +106,81 @@ impl Failure {
             _ => told.message,
         };
         Self {
-            class,
-            message,
             status,
-            retry_after: retry_after.or_else(|| classes::stated_wait(&clues)),
-            clues,
+            retry_after,
+            stop_code: classes::stop_code(&words),
+            clues: Some(Box::new(Clues {
+                words,
+                places: told.places,
+                resets_at: told.resets_at,
+            })),
+            ..Self::new(class, message)
         }
+    }
+
+    /// Takes in a provider's `x-should-retry`.
+    pub fn advise_retry(&mut self, should_retry: bool) {
+        self.is_final = !should_retry;
+        if should_retry && self.class == Class::BadRequest {
+            self.class = Class::Overload;
+        }
+    }
+
+    /// Whether the provider sent this error.
+    pub fn is_told(&self) -> bool {
+        self.clues.is_some()
+    }
+
+    /// When a spent allowance comes back, in seconds since 1970.
+    pub fn resets_at(&self) -> Option<u64> {
+        self.clues.as_ref()?.resets_at
+    }
+
+    pub(crate) fn words(&self) -> &str {
+        self.clues.as_ref().map_or("", |clues| &clues.words)
+    }
+
+    pub(crate) fn places(&self) -> &str {
+        self.clues.as_ref().map_or("", |clues| &clues.places)
     }
 
     /// Whether, for some pattern, the error has one alternative of each of its `a|b` terms.
     pub(crate) fn matches(&self, patterns: &[&[&str]]) -> bool {
-        classes::matches(&self.clues, patterns)
+        classes::matches(self.words(), patterns)
     }
 
     /// The provider objects to the request itself. A chat template's complaint comes as a 500 from
     /// llama.cpp.
     pub(crate) fn is_refusal(&self) -> bool {
-        self.class == Class::BadRequest
-            || (self.class == Class::Overload
-                && self.status == Some(500)
-                && !self.matches(classes::PASSING))
+        match self.class {
+            Class::BadRequest => self.is_told(),
+            Class::Overload => self.status == Some(500) && !self.matches(classes::PASSING),
+            _ => self.is_silent(),
+        }
+    }
+
+    /// A bare 400. It counts as an overflow only if no plainer request is taken.
+    pub(crate) fn is_silent(&self) -> bool {
+        self.status == Some(400) && self.is_told() && self.words().trim().is_empty()
+    }
+
+    /// Whether a plainer request could do better, where the refusal gives no clue to its cause.
+    pub(crate) fn invites_guesses(&self) -> bool {
+        match self.status {
+            _ if self.matches(classes::NO_SUCH_MODEL) => false,
+            None | Some(400 | 406 | 412 | 417 | 422) => true,
+            Some(500) => self.matches(classes::CHOKED_ON_THE_REQUEST),
+            Some(_) => false,
+        }
+    }
+
+    pub fn is_empty_reply(&self) -> bool {
+        !self.is_told() && self.message == EMPTY_REPLY
     }
 
     /// The provider rejected what the model wrote, so the same request may well succeed.
     pub fn is_sampling_fault(&self) -> bool {
-        self.matches(classes::SAMPLING_FAULT)
+        self.class != Class::Stopped && self.matches(classes::SAMPLING_FAULT)
     }
 
     /// The `response.failed` code and message that make Codex compact, wait, retry or stop.
@@ -111,17 +191,19 @@ impl Failure {
             .or((self.class == Class::RateLimit).then_some(DEFAULT_WAIT));
         match (self.class, wait) {
             (Class::Overflow, _) => ("context_length_exceeded", message.clone()),
+            (Class::Stopped, _) => (self.stop_code.unwrap_or("invalid_prompt"), message.clone()),
             // Codex shows the message verbatim and stops for this code alone.
-            (Class::OutOfMoney | Class::Auth | Class::BadRequest, _) => {
+            (Class::OutOfMoney, None) | (Class::Auth | Class::BadRequest, _) => {
                 ("invalid_prompt", message.clone())
             }
-            (_, Some(wait)) if wait > LONGEST_WAIT => (
+            (_, Some(wait)) if wait > LONGEST_WAIT || self.class == Class::OutOfMoney => (
                 "invalid_prompt",
                 format!(
                     "{message} (The provider asks for a wait of {} minutes.)",
                     wait.as_secs().div_ceil(60)
                 ),
             ),
+            _ if self.is_final => ("invalid_prompt", message.clone()),
             // Codex takes its delay from the first such phrase, so ours leads.
             (_, Some(wait)) => (
                 "rate_limit_exceeded",
@@ -140,6 +222,8 @@ impl Failure {
             (Class::Overflow, _) => (400, "context_length_exceeded"),
             (Class::RateLimit, _) => (429, "rate_limit_exceeded"),
             (Class::OutOfMoney, _) => (402, "insufficient_quota"),
+            (Class::Stopped, Some(403)) => (403, self.stop_code.unwrap_or("permission_denied")),
+            (Class::Stopped, _) => (400, self.stop_code.unwrap_or("invalid_request")),
             (Class::Auth, Some(403)) => (403, "permission_denied"),
             (Class::Auth, _) => (401, "invalid_api_key"),
             (Class::Overload, Some(503 | 529)) => (503, "server_error"),

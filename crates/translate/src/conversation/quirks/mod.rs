@@ -25,8 +25,9 @@ impl Quirk {
         self.row().evidence
     }
 
+    /// The others come only from a preset or the config file.
     pub fn is_learned_from_refusals(self) -> bool {
-        !self.row().revealed_by.is_empty()
+        (self as u8) < Self::ThinkingSwitch as u8
     }
 
     /// False for cures of one bad history, which say nothing about the model.
@@ -78,6 +79,14 @@ impl Quirks {
         }
     }
 
+    #[must_use]
+    pub fn without(self, quirk: Quirk) -> Self {
+        self.overlaid(Self {
+            on: 0,
+            off: 1 << quirk as u64,
+        })
+    }
+
     pub fn iter(self) -> impl Iterator<Item = Quirk> {
         Quirk::all().filter(move |quirk| self.has(*quirk))
     }
@@ -112,10 +121,7 @@ impl<'de> Deserialize<'de> for Quirks {
                     )));
                 };
                 Ok(if negated.is_some() {
-                    quirks.overlaid(Self {
-                        on: 0,
-                        off: 1 << quirk as u64,
-                    })
+                    quirks.without(quirk)
                 } else {
                     quirks.with(quirk)
                 })

@@ -36,7 +36,7 @@ const CALL_ID: &str = "tool call id|tool_call_id|tool_call id|call_id|].id|tool_
 const SCHEMA_FORMAT: &str =
     "response_format|response format|json_schema|json mode|response mime type|structured output";
 /// Z.ai does not say which parameter it means.
-pub(crate) const VAGUE: &str = "[1210]|invalid api parameter";
+const VAGUE: &str = "[1210]|invalid api parameter";
 const BAD_IMAGE: &str = "image|图片";
 const OF_ANY_IMAGE: &str =
     "!gif|svg|webp|heic|tiff|bmp|animated|larger|smaller|size|pixel|format|resolution";
@@ -64,8 +64,8 @@ quirks! {
     ThinkingOff "thinking_off", "Asks for no thinking, for this request", "Claude, in a turn that another model began",
         [["expected `thinking`|must start with a thinking block"]];
     NoResponsesExtras "no_responses_extras", "Leaves out `include`, `store` and `reasoning.summary`", "xAI and other Responses endpoints",
-        [["include|store|summary|encrypted", UNWANTED], ["reasoning.summary|reasoning summar"]];
-    SmallOutputCap "small_output_cap", "Keeps the required `max_tokens` to 8,192", "Older models on the Anthropic wire",
+        [["include|store|summary|encrypted", UNWANTED], ["reasoning.summary|reasoning summar"], ["encrypted content is not supported"]];
+    SmallOutputCap "small_output_cap", "Keeps the output cap to 8,192", "Older models on the Anthropic wire",
         [["max_tokens", "maximum|range|too large|at most|less than"]];
     NoCacheMarks "no_cache_marks", "Leaves out `cache_control`", "Imitations of the Anthropic wire",
         [["cache_control"]];
@@ -80,6 +80,8 @@ quirks! {
         [["reasoning_content|reasoning_details|reasoning_text|.reasoning|'reasoning'|\"reasoning\"", UNWANTED]];
     SignatureRequired "signature_required", "Marks the first call of a step that has no thought signature", "Gemini 3",
         [["thought_signature|thought signature", "missing"]];
+    DropVoidedThinking "drop_voided_thinking", "Has the provider drop thinking that a changed prompt has voided", "Claude Fable 5.1",
+        [["bound to a different conversation"]];
     NoSignatures "no_signatures", "Leaves out earlier signatures, for this request", "Gemini and Claude behind a router",
         [["signature", "invalid `signature|invalid signature|corrupt|not valid"], ["invalid_encrypted_content|bound to a different conversation|encrypted content"], ["thinking", "cannot be modified"],
          ["extra_content", UNWANTED]];
@@ -97,6 +99,8 @@ quirks! {
         [["length of 9"]];
     ShortCallIds "short_call_ids", "Hashes call ids that are over 40 characters or hold punctuation", "OpenAI, Azure, Claude",
         [[CALL_ID, "too long|length|at most|pattern|characters"]];
+    NoCallIds "no_call_ids", "On the Gemini wire, sends calls without ids", "Gemini before 3",
+        [["\"id\"", "function_call|function_response"]];
     AtMost128Tools "at_most_128_tools", "Declares 128 tools: Codex's own first, then those found by search", "Groq, OpenAI",
         [["tools|functions|maximum number of items", "128"]];
     InlineRefs "inline_refs", "Inlines `$ref` in schemas and moves `type` into `anyOf` branches", "Moonshot",
@@ -122,6 +126,14 @@ quirks! {
     SkipImages "skip_images", "Replaces images with a note, for this request", "One corrupt image",
         [[BAD_IMAGE]];
 
+    NoFiles "no_files", "Replaces files, such as PDFs, with a note", "Most Chat providers",
+        [["`file`|'file'|\"file\"|file_data|input_file|pdf|document", UNWANTED]];
+    NoOptionalFields "no_optional_fields", "Leaves out what changes no answer: cache keys, `strict`, `include`, summaries", "Found by trying", [];
+    NoOutputCap "no_output_cap", "Sends no output cap unless you or the client set one", "Found by trying", [];
+    FilledContent "filled_content", "Puts a few words beside calls that came with no text", "Found by trying", [];
+    OneCallPerStep "one_call_per_step", "Sends each earlier call in a message of its own", "Found by trying", [];
+    BareSchemas "bare_schemas", "Declares only each argument's type, and describes the tools in the prompt", "Found by trying", [];
+    CallsAsText "calls_as_text", "Tells earlier calls and their results as text", "Found by trying", [];
     ThinkingSwitch "thinking_switch", "Turns reasoning on and off with `thinking.type`", "DeepSeek, Kimi, GLM", [];
     AdaptiveThinkingSwitch "adaptive_thinking_switch", "The same, with `adaptive` for on", "MiniMax M3", [];
     EnableThinkingSwitch "enable_thinking_switch", "Turns reasoning on and off with `enable_thinking`", "DashScope", [];
@@ -129,9 +141,10 @@ quirks! {
     NestedEffort "nested_effort", "Sends the effort as `reasoning.effort`", "OpenRouter", [];
     StartsInThink "starts_in_think", "Reads text as reasoning until `</think>`", "Templates that open the tag themselves", [];
     KimiCallIds "kimi_call_ids", "Numbers calls as `functions.NAME:N`", "Kimi K2 away from Moonshot", [];
-    ToolStream "tool_stream", "Asks for calls to be streamed", "GLM", [];
+    ToolStream "tool_stream", "Asks for calls to be streamed", "GLM, Claude", [];
     CacheKeyField "cache_key_field", "Sends Codex's cache key as `prompt_cache_key`", "OpenAI, Kimi Code", [];
     CacheKeySession "cache_key_session", "Sends Codex's cache key as `session_id`", "OpenRouter", [];
     CacheMarks "cache_marks", "Marks the prompt and the last two requests' ends with `cache_control`", "Claude, through OpenRouter too", [];
+    VertexBody "vertex_body", "On the Anthropic wire, names the version in the body and the model only in the URL", "Claude on Vertex", [];
     PassThrough "pass_through", "On the Responses wire, translates nothing", "OpenAI, Azure", [];
 }

@@ -5,12 +5,14 @@ use serde_json::{Value, json};
 
 use crate::conversation::delta::{Ending, Piece};
 use crate::conversation::envelope::ThoughtOrigin;
+use crate::conversation::usage::billed_in;
 use crate::conversation::{Failure, Usage};
 use crate::json::{Field, Pieces, raw};
 use crate::provider::chat::Calls;
 use crate::provider::codec::{Decode, parse_event};
 
 /// Among an envelope's thinking blocks, these stand for the text or the call that came between two.
+/// A number stands for that many bytes of the text, where more text follows.
 pub(super) const TEXT_PLACE: &str = r#""text""#;
 pub(super) const CALL_PLACE: &str = r#""call""#;
 
@@ -19,9 +21,12 @@ pub(crate) struct Decoder {
     calls: Calls,
     /// Thinking blocks and places, each with its index.
     layout: Vec<(Option<i64>, Value)>,
-    counts: [u64; 4],
+    counts: [u64; 5],
+    /// Bytes of text since the last place of text began.
+    text_length: usize,
     /// Of text, arguments, thinking and signatures.
     pieces: [Pieces; 4],
+    billed: Option<f64>,
     ending: Ending,
     has_stop_reason: bool,
     has_terminator: bool,
@@ -58,8 +63,12 @@ impl Decoder {
 
     fn say(&mut self, text: String, out: &mut dyn FnMut(Piece)) {
         if !text.trim().is_empty() && self.layout.last().is_none_or(|(_, last)| last != "text") {
+            if let Some((_, earlier)) = self.layout.iter_mut().rfind(|(_, place)| place == "text") {
+                *earlier = json!(std::mem::take(&mut self.text_length));
+            }
             self.layout.push((None, json!("text")));
         }
+        self.text_length += text.len();
         out(Piece::Text(text));
     }
 
@@ -90,23 +99,35 @@ impl Decoder {
     }
 
     /// Counts are totals so far, and `input_tokens` leaves out the cache.
-    fn progress(&mut self, usage: &Value, stop_reason: &Value) -> Result<(), Failure> {
-        let names = [
-            "input_tokens",
-            "cache_read_input_tokens",
-            "cache_creation_input_tokens",
-            "output_tokens",
+    fn progress(&mut self, usage: &Value, stop: &Value) {
+        let places = [
+            "/input_tokens",
+            "/cache_read_input_tokens",
+            "/cache_creation_input_tokens",
+            "/output_tokens",
+            "/output_tokens_details/thinking_tokens",
         ];
-        for (count, name) in self.counts.iter_mut().zip(names) {
-            *count = usage[name]
-                .as_u64()
+        for (count, place) in self.counts.iter_mut().zip(places) {
+            *count = usage
+                .pointer(place)
+                .and_then(Value::as_u64)
                 .filter(|count| *count > 0)
                 .unwrap_or(*count);
         }
-        self.has_stop_reason |= stop_reason.is_string();
-        stop_reason
-            .as_str()
-            .map_or(Ok(()), |reason| self.ending.stop_for(reason))
+        self.billed = billed_in(usage).or(self.billed);
+        let Some(reason) = stop["stop_reason"].as_str() else {
+            return;
+        };
+        self.has_stop_reason = true;
+        self.ending.stop_for(reason);
+        if let Some(failure) = &mut self.ending.failure {
+            for detail in ["category", "explanation"]
+                .iter()
+                .filter_map(|name| stop["stop_details"][name].as_str())
+            {
+                failure.message += &format!(": {detail:.500}");
+            }
+        }
     }
 }
 
@@ -122,17 +143,15 @@ impl Decode for Decoder {
         };
         let index = event["index"].as_i64();
         match event["type"].as_str() {
-            Some("message_start") => self.progress(&event["message"]["usage"], &Value::Null)?,
+            Some("message_start") => self.progress(&event["message"]["usage"], &Value::Null),
             Some("content_block_start") => self.start(index, &event["content_block"], out)?,
 
-            Some("message_delta") => {
-                self.progress(&event["usage"], &event["delta"]["stop_reason"])?
-            }
+            Some("message_delta") => self.progress(&event["usage"], &event["delta"]),
             Some("message_stop") => self.has_terminator = true,
             Some("message") => {
                 let mut blocks = event["content"].as_array().into_iter().flatten().zip(0..);
                 blocks.try_for_each(|(block, index)| self.start(Some(index), block, out))?;
-                self.progress(&event["usage"], &event["stop_reason"])?;
+                self.progress(&event["usage"], &event);
             }
             Some("error") | None => return Err(Failure::in_stream(data)),
             Some(_) => {}
@@ -152,6 +171,24 @@ impl Decode for Decoder {
         !self.calls.is_empty()
     }
 
+    fn unsaid_bytes(&self) -> usize {
+        self.calls.bytes()
+    }
+
+    fn usage(&self) -> Option<Usage> {
+        let [fresh, cached, cache_written, output, reasoning] = self.counts;
+        let input = fresh.saturating_add(cached).saturating_add(cache_written);
+        (input > 0 || output > 0).then_some(Usage {
+            input,
+            cached,
+            cache_written,
+            output,
+            reasoning,
+            billed: self.billed,
+            is_estimated: false,
+        })
+    }
+
     fn finish(&mut self) -> Result<Ending, Failure> {
         if !self.has_stop_reason
             && (!self.has_terminator || self.layout.is_empty() || self.calls.has_open_arguments())
@@ -160,19 +197,9 @@ impl Decode for Decoder {
         }
         while self.layout.pop_if(|(_, last)| last.is_string()).is_some() {}
         let details: Vec<Box<RawValue>> = self.layout.iter().map(|(_, block)| raw(block)).collect();
-        let [fresh, cached, written, output] = self.counts;
-        let input = fresh.saturating_add(cached).saturating_add(written);
-        let usage = (input > 0 || output > 0).then_some(Usage {
-            input,
-            cached,
-            cache_written: written,
-            output,
-            reasoning: 0,
-        });
         Ok(Ending {
             calls: self.calls.finish(),
             details,
-            usage,
             ..std::mem::take(&mut self.ending)
         })
     }

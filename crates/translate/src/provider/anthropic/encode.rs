@@ -1,22 +1,22 @@
 //! A Messages request.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::messages;
 use crate::conversation::{Effort, Quirk, ToolChoice, Turn};
 use crate::json::Writer;
 use crate::provider::codec::Prepared;
 
-/// The cap is required and covers thinking, so a small one gives empty answers.
-const DEFAULT_CAP: u64 = 32_000;
-const SMALL_CAP: u64 = 8192;
+/// The beta that `block_binding` needs.
+pub(crate) const BINDING_BETA: &str = "thinking-binding-controls-2026-08-01";
+const VERTEX_VERSION: &str = "vertex-2023-10-16";
 const SMALLEST_BUDGET: u64 = 1024;
 
 enum Thinking {
     Unsaid,
     Disabled,
     Budget(u64),
-    Adaptive(Effort),
+    Adaptive,
 }
 
 pub(crate) fn encode(prepared: &Prepared<'_, '_>) -> Vec<u8> {
@@ -27,20 +27,14 @@ pub(crate) fn encode(prepared: &Prepared<'_, '_>) -> Vec<u8> {
         target,
         ..
     } = prepared;
-    let room = target
-        .context_window
-        .map_or(DEFAULT_CAP, |window| DEFAULT_CAP.min(window / 4).max(1));
-    let cap = prepared
-        .output_cap()
-        .unwrap_or(room)
-        .min(if prepared.has(Quirk::SmallOutputCap) {
-            SMALL_CAP
-        } else {
-            u64::MAX
-        });
+    let cap = prepared.output_cap().unwrap_or_default();
     let mut writer = Writer::for_request(request.size);
     writer.object(|body| {
-        body.key("model").value(&target.model);
+        if prepared.has(Quirk::VertexBody) {
+            body.key("anthropic_version").value(VERTEX_VERSION);
+        } else {
+            body.key("model").value(&target.model);
+        }
         body.key("stream").value(&true);
         body.key("max_tokens").value(&cap);
         if !conversation.system.is_empty() {
@@ -56,18 +50,7 @@ pub(crate) fn encode(prepared: &Prepared<'_, '_>) -> Vec<u8> {
             write_tools(body, prepared);
         }
         let thinking = thinking(prepared, cap);
-        match thinking {
-            Thinking::Unsaid => {}
-            Thinking::Disabled => body.key("thinking").value(&json!({ "type": "disabled" })),
-            Thinking::Budget(budget) => body
-                .key("thinking")
-                .value(&json!({ "type": "enabled", "budget_tokens": budget })),
-            Thinking::Adaptive(effort) => {
-                body.key("thinking").value(&json!({ "type": "adaptive" }));
-                body.key("output_config")
-                    .value(&json!({ "effort": effort.max(Effort::Low) }));
-            }
-        }
+        write_thinking(body, &thinking, prepared);
         if matches!(thinking, Thinking::Unsaid | Thinking::Disabled) {
             prepared
                 .sampling(["temperature", "top_p"])
@@ -77,36 +60,67 @@ pub(crate) fn encode(prepared: &Prepared<'_, '_>) -> Vec<u8> {
     writer.finish()
 }
 
+fn is_adaptive(prepared: &Prepared<'_, '_>) -> bool {
+    prepared.has(Quirk::AdaptiveThinking) && !prepared.has(Quirk::BudgetThinking)
+}
+
 fn thinking(prepared: &Prepared<'_, '_>, cap: u64) -> Thinking {
     let forces_a_call = matches!(
         prepared.request.tool_choice,
         ToolChoice::Required | ToolChoice::Named(_)
     );
-    let may_think = !prepared.has(Quirk::ThinkingOff)
-        && !forces_a_call
-        && !continues_an_unsigned_turn(&prepared.conversation.turns);
-    match prepared
+    let effort = prepared
         .effort
-        .filter(|_| !prepared.has(Quirk::NoThinkingSwitch) && !prepared.has(Quirk::NoEffort))
-    {
+        .filter(|_| !prepared.has(Quirk::NoThinkingSwitch) && !prepared.has(Quirk::NoEffort));
+    match effort {
         Some(Effort::None) => Thinking::Disabled,
-        Some(effort)
-            if may_think
-                && prepared.has(Quirk::AdaptiveThinking)
-                && !prepared.has(Quirk::BudgetThinking) =>
-        {
-            Thinking::Adaptive(effort)
+        _ if prepared.has(Quirk::ThinkingOff) || forces_a_call => Thinking::Unsaid,
+        // It skips thinking on easy steps, so a loop that opens with none is valid.
+        Some(_) if is_adaptive(prepared) => Thinking::Adaptive,
+        None if is_adaptive(prepared) && prepared.has(Quirk::DropVoidedThinking) => {
+            Thinking::Adaptive
         }
-        Some(effort) if may_think && cap >= 2 * SMALLEST_BUDGET => Thinking::Budget(
-            effort
-                .budget()
-                .min((cap - cap / 4).min(cap - SMALLEST_BUDGET)),
-        ),
+        Some(effort)
+            if cap >= 2 * SMALLEST_BUDGET
+                && !continues_an_unsigned_turn(&prepared.conversation.turns) =>
+        {
+            Thinking::Budget(
+                effort
+                    .budget()
+                    .min((cap - cap / 4).min(cap - SMALLEST_BUDGET)),
+            )
+        }
         _ => Thinking::Unsaid,
     }
 }
 
-/// With thinking on, a tool loop must open with a signed block, which another model's cannot have.
+fn write_thinking(body: &mut Writer, thinking: &Thinking, prepared: &Prepared<'_, '_>) {
+    let mut members = match thinking {
+        Thinking::Unsaid => Value::Null,
+        Thinking::Disabled => return body.key("thinking").value(&json!({ "type": "disabled" })),
+        Thinking::Budget(budget) => json!({ "type": "enabled", "budget_tokens": budget }),
+        Thinking::Adaptive if prepared.has(Quirk::NoOptionalFields) => {
+            json!({ "type": "adaptive" })
+        }
+        // Newer models show nothing of their thinking unless asked.
+        Thinking::Adaptive => json!({ "type": "adaptive", "display": "summarized" }),
+    };
+    if members.is_object() {
+        if prepared.has(Quirk::DropVoidedThinking) {
+            members["block_binding"] = json!({ "prefix_mismatch_behavior": "drop_block" });
+        }
+        body.key("thinking").value(&members);
+    }
+    if let Some(effort) = prepared.effort.filter(|effort| *effort != Effort::None)
+        && is_adaptive(prepared)
+        && !prepared.has(Quirk::NoEffort)
+    {
+        body.key("output_config")
+            .value(&json!({ "effort": effort.max(Effort::Low) }));
+    }
+}
+
+/// With a thinking budget, a tool loop must open with a signed block, which another model's cannot have.
 fn continues_an_unsigned_turn(turns: &[Turn<'_>]) -> bool {
     let steps = turns.iter().rev().filter_map(|turn| {
         if let Turn::Assistant(step) = turn {
@@ -128,6 +142,10 @@ fn write_tools(body: &mut Writer, prepared: &Prepared<'_, '_>) {
                 members.key("name").word(&tool.wire_name);
                 members.key("description").text(&tool.description);
                 members.key("input_schema").raw(&tool.parameters);
+                // Or a large patch comes after minutes of silence.
+                if prepared.has_optional(Quirk::ToolStream) {
+                    members.key("eager_input_streaming").value(&true);
+                }
             });
         });
     let one_at_a_time =

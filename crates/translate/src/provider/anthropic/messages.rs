@@ -1,10 +1,12 @@
 //! The `messages` of a Messages request. Roles alternate, and a step's results open the next user
 //! message.
 
+use std::collections::VecDeque;
+
 use serde_json::value::RawValue;
 
 use super::decode::{CALL_PLACE, TEXT_PLACE};
-use crate::conversation::{AnsweredCall, Part, Step, Turn};
+use crate::conversation::{AnsweredCall, Part, Quirk, Step, Turn};
 use crate::json::{Text, Writer};
 use crate::provider::codec::Prepared;
 
@@ -15,7 +17,7 @@ enum ContentBlock<'c, 'a> {
     Part(&'c Part<'a>),
     Result(&'c AnsweredCall<'a>),
     Thinking(&'c RawValue),
-    Text(&'c Text<'a>),
+    Text(Text<'c>),
     Call(&'c AnsweredCall<'a>),
 }
 
@@ -26,26 +28,39 @@ impl ContentBlock<'_, '_> {
 }
 
 /// Thinking goes back where it stood among the text and calls.
-fn blocks_of<'c, 'a>(step: &'c Step<'a>) -> Vec<ContentBlock<'c, 'a>> {
-    let (mut texts, mut calls) = (
-        step.texts.iter().map(ContentBlock::Text),
-        step.exchanges.iter().map(ContentBlock::Call),
-    );
+fn blocks_of<'c, 'a>(step: &'c Step<'a>, replays_thinking: bool) -> Vec<ContentBlock<'c, 'a>> {
+    let mut texts: VecDeque<Text<'c>> = step.texts.iter().cloned().collect();
+    let mut calls = step.exchanges.iter().map(ContentBlock::Call);
     let mut blocks = Vec::new();
-    for detail in &step.details {
-        match detail.get() {
-            TEXT_PLACE => blocks.extend(texts.next()),
+    for detail in step.details.iter().filter(|_| replays_thinking) {
+        match (detail.get(), detail.get().parse()) {
+            (TEXT_PLACE, _) => blocks.extend(texts.pop_front().map(ContentBlock::Text)),
+            (_, Ok(length)) => {
+                blocks.extend(take_start(&mut texts, length).map(ContentBlock::Text))
+            }
             // Text after a call would part it from its result.
-            CALL_PLACE => blocks.extend(texts.by_ref().chain(calls.next())),
+            (CALL_PLACE, _) => {
+                blocks.extend(texts.drain(..).map(ContentBlock::Text).chain(calls.next()))
+            }
             _ => blocks.push(ContentBlock::Thinking(detail)),
         }
     }
-    blocks.extend(
-        texts
-            .chain(calls)
-            .chain(step.exchanges.iter().map(ContentBlock::Result)),
-    );
+    blocks.extend(texts.into_iter().map(ContentBlock::Text).chain(calls));
+    blocks.extend(step.exchanges.iter().map(ContentBlock::Result));
     blocks
+}
+
+/// The client got as one message what the model wrote as several blocks.
+fn take_start<'c>(texts: &mut VecDeque<Text<'c>>, length: usize) -> Option<Text<'c>> {
+    let whole = texts.pop_front()?;
+    let decoded = whole.decode();
+    match decoded.split_at_checked(length) {
+        Some((start, rest)) if !start.trim().is_empty() && !rest.trim().is_empty() => {
+            texts.push_front(Text::plain(rest));
+            Some(Text::plain(start))
+        }
+        _ => Some(whole),
+    }
 }
 
 pub(super) fn write(writer: &mut Writer, prepared: &Prepared<'_, '_>) {
@@ -55,7 +70,7 @@ pub(super) fn write(writer: &mut Writer, prepared: &Prepared<'_, '_>) {
         .iter()
         .flat_map(|turn| match turn {
             Turn::User(parts) => parts.iter().map(ContentBlock::Part).collect(),
-            Turn::Assistant(step) => blocks_of(step),
+            Turn::Assistant(step) => blocks_of(step, !prepared.has(Quirk::NoReasoningReplay)),
         });
     let blocks: Vec<_> = blocks.collect();
     let messages: Vec<_> = blocks
@@ -144,20 +159,29 @@ fn write_part(list: &mut Writer, part: &Part<'_>, is_marked: bool) {
                 is_marked,
             );
         }
-        Part::Image { url, .. } => write_block(list, "image", is_marked, |block| {
-            block
-                .key("source")
-                .object(|source| match url.inline_data() {
-                    Some((kind, data)) => {
-                        source.key("type").value("base64");
-                        source.key("media_type").text(&kind);
-                        source.key("data").text(&data);
-                    }
-                    None => {
-                        source.key("type").value("url");
-                        source.key("url").text(url);
-                    }
-                });
-        }),
+        Part::Image { url, .. } | Part::File { url, .. } => write_block(
+            list,
+            if matches!(part, Part::File { .. }) {
+                "document"
+            } else {
+                "image"
+            },
+            is_marked,
+            |block| {
+                block
+                    .key("source")
+                    .object(|source| match url.inline_data() {
+                        Some((kind, data)) => {
+                            source.key("type").value("base64");
+                            source.key("media_type").text(&kind);
+                            source.key("data").text(&data);
+                        }
+                        None => {
+                            source.key("type").value("url");
+                            source.key("url").text(url);
+                        }
+                    });
+            },
+        ),
     }
 }

@@ -5,4 +5,4 @@ mod encode;
 mod messages;
 
 pub(crate) use self::decode::Decoder;
-pub(crate) use self::encode::encode;
+pub(crate) use self::encode::{BINDING_BETA, encode};

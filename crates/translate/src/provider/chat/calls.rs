@@ -28,6 +28,10 @@ impl Calls {
         self.0.is_empty()
     }
 
+    pub fn bytes(&self) -> usize {
+        self.0.iter().map(|partial| partial.call.bytes()).sum()
+    }
+
     pub fn open(&mut self, index: Option<i64>, id: String, name: String) -> Result<(), Failure> {
         allow_calls(self.0.len() + 1)?;
         self.0.push(Partial {

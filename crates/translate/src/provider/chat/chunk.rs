@@ -28,6 +28,8 @@ pub(super) struct ChoiceContent<'a> {
     pub reasoning: Field<'a>,
     pub reasoning_text: Field<'a>,
     pub reasoning_details: Field<'a>,
+    /// Claude's signed thinking, as LiteLLM carries it.
+    pub thinking_blocks: Field<'a>,
     pub extra_content: Field<'a>,
     pub tool_calls: Option<Vec<Fragment<'a>>>,
     /// What came before `tool_calls`.
@@ -147,6 +149,7 @@ impl<'a> ChoiceContent<'a> {
             "reasoning",
             "reasoning_text",
             "reasoning_details",
+            "thinking_blocks",
             "extra_content",
         ];
         let (mut tool_calls, mut function_call) = (None, None);
@@ -157,6 +160,7 @@ impl<'a> ChoiceContent<'a> {
             reasoning,
             reasoning_text,
             reasoning_details,
+            thinking_blocks,
             extra_content,
         ] = members(cursor, names, |cursor, name| match name {
             "tool_calls" => cursor.nested(&mut tool_calls, |cursor| cursor.items(Fragment::scan)),
@@ -170,6 +174,7 @@ impl<'a> ChoiceContent<'a> {
             reasoning,
             reasoning_text,
             reasoning_details,
+            thinking_blocks,
             extra_content,
             tool_calls,
             function_call,

@@ -6,9 +6,9 @@ use serde_json::value::to_raw_value;
 use super::calls::Calls;
 use super::chunk::{Choice, ChoiceContent, Chunk, is_set};
 use super::usage;
-use crate::conversation::Failure;
 use crate::conversation::delta::{Ending, Piece};
 use crate::conversation::envelope::ThoughtOrigin;
+use crate::conversation::{Failure, Usage};
 use crate::json::{Cursor, Field, Pieces, is_object};
 use crate::provider::codec::Decode;
 
@@ -18,6 +18,7 @@ pub(crate) struct Decoder {
     reasoning: Pieces,
     calls: Calls,
     details: Vec<Value>,
+    thinking_blocks: Vec<Value>,
     ending: Ending,
     has_content: bool,
     has_finish_reason: bool,
@@ -39,6 +40,14 @@ impl Decode for Decoder {
         !self.calls.is_empty()
     }
 
+    fn unsaid_bytes(&self) -> usize {
+        self.calls.bytes()
+    }
+
+    fn usage(&self) -> Option<Usage> {
+        self.ending.usage
+    }
+
     fn event(&mut self, data: &str, out: &mut dyn FnMut(Piece)) -> Result<(), Failure> {
         let Some(chunk) = Cursor::whole(data, Chunk::scan) else {
             match data.trim() {
@@ -49,11 +58,11 @@ impl Decode for Decoder {
             }
             return Ok(());
         };
+        self.count(chunk.x_groq.fields(["usage"])[0]);
+        self.count(chunk.usage);
         if chunk.reports_an_error {
             return Err(Failure::in_stream(data));
         }
-        self.count(chunk.x_groq.fields(["usage"])[0]);
-        self.count(chunk.usage);
         // We ask for one choice. Some relays put its text in the first and its calls in a second.
         chunk
             .choices
@@ -67,9 +76,18 @@ impl Decode for Decoder {
             return Err(Failure::cut());
         }
         let mut ending = std::mem::take(&mut self.ending);
+        self.ending.usage = ending.usage;
+        if ending.failure.is_some() {
+            return Ok(ending);
+        }
         ending.details = self
             .details
             .iter()
+            .chain(
+                self.thinking_blocks
+                    .iter()
+                    .filter(|block| !is_unsigned(block)),
+            )
             .filter_map(|detail| to_raw_value(detail).ok())
             .collect();
         ending.calls = self.calls.finish();
@@ -109,10 +127,15 @@ impl Decoder {
             }
             _ => {}
         }
-        choice
+        if let Some(reason) = choice
             .finish_reason
             .string()
-            .map_or(Ok(()), |reason| self.finish_reason(&reason))
+            .filter(|reason| !reason.eq_ignore_ascii_case("null"))
+        {
+            self.ending.stop_for(&reason);
+            self.has_finish_reason = true;
+        }
+        Ok(())
     }
 
     fn count(&mut self, counts: Field<'_>) {
@@ -156,6 +179,13 @@ impl Decoder {
             }
             self.add_detail(detail);
         }
+        for block in content
+            .thinking_blocks
+            .parse::<Vec<Value>>()
+            .unwrap_or_default()
+        {
+            self.add_thinking_block(block);
+        }
         self.say(content.content, false, out);
         self.say(content.refusal, false, out);
         if content
@@ -177,7 +207,7 @@ impl Decoder {
         if let Some(text) = field.text() {
             self.has_content |= !text.escaped().is_empty();
             return out(if thinking {
-                Piece::Reasoning(ThoughtOrigin::Display, self.reasoning.decode(&text))
+                Piece::Reasoning(ThoughtOrigin::ContentPart, self.reasoning.decode(&text))
             } else {
                 Piece::Text(self.text.decode(&text))
             });
@@ -225,12 +255,29 @@ impl Decoder {
         }
     }
 
-    fn finish_reason(&mut self, reason: &str) -> Result<(), Failure> {
-        if reason.eq_ignore_ascii_case("null") {
-            return Ok(());
+    /// A block comes in pieces, its signature last. The last piece may repeat all the text.
+    fn add_thinking_block(&mut self, piece: Value) {
+        let open = self
+            .thinking_blocks
+            .last_mut()
+            .filter(|last| is_unsigned(last) && piece["type"] == "thinking");
+        let Some(block) = open else {
+            return self
+                .thinking_blocks
+                .extend(piece.is_object().then_some(piece));
+        };
+        let is_repeated = !is_unsigned(&piece) && piece["thinking"] == block["thinking"];
+        if let (Value::String(text), Some(more), false) = (
+            &mut block["thinking"],
+            piece["thinking"].as_str(),
+            is_repeated,
+        ) {
+            text.push_str(more);
         }
-        self.ending.stop_for(reason)?;
-        self.has_finish_reason = true;
-        Ok(())
+        block["signature"] = piece["signature"].clone();
     }
+}
+
+fn is_unsigned(block: &Value) -> bool {
+    block["type"] != "redacted_thinking" && block["signature"].as_str().is_none_or(str::is_empty)
 }

@@ -26,7 +26,7 @@ pub(crate) fn encode(prepared: &Prepared<'_, '_>) -> Vec<u8> {
         if !tools.is_empty() {
             write_tools(body, request, tools, quirks);
         }
-        if let Some(effort) = effort {
+        if let Some(effort) = effort.filter(|_| !quirks.has(Quirk::ThinkingOff)) {
             write_effort(body, effort, quirks);
         }
         if let Some(format) = prepared.format() {
@@ -41,13 +41,22 @@ pub(crate) fn encode(prepared: &Prepared<'_, '_>) -> Vec<u8> {
             .value(&cap);
         }
         prepared
-            .sampling(["temperature", "top_p"])
+            .sampling([
+                "temperature",
+                "top_p",
+                "presence_penalty",
+                "frequency_penalty",
+            ])
             .for_each(|(key, value)| body.key(key).value(&value));
         for (key, quirk) in [
             ("prompt_cache_key", Quirk::CacheKeyField),
             ("session_id", Quirk::CacheKeySession),
         ] {
-            if let Some(cache_key) = request.cache_key.as_ref().filter(|_| quirks.has(quirk)) {
+            if let Some(cache_key) = request
+                .cache_key
+                .as_ref()
+                .filter(|_| prepared.has_optional(quirk))
+            {
                 body.key(key).value(cache_key);
             }
         }
@@ -82,7 +91,7 @@ fn write_tools(body: &mut Writer, request: &Request<'_>, tools: &Toolbox, quirks
     {
         body.key("parallel_tool_calls").value(&parallel);
     }
-    if quirks.has(Quirk::ToolStream) {
+    if quirks.has(Quirk::ToolStream) && !quirks.has(Quirk::NoOptionalFields) {
         body.key("tool_stream").value(&true);
     }
 }

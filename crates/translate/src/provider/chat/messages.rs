@@ -1,8 +1,11 @@
 //! The `messages` of a Chat Completions request.
 
-use crate::conversation::envelope::ThoughtOrigin;
+use serde_json::json;
+use serde_json::value::RawValue;
+
+use crate::conversation::envelope::{Thought, ThoughtOrigin};
 use crate::conversation::{AnsweredCall, Conversation, Part, Quirk, Quirks, Step, Toolbox, Turn};
-use crate::json::{Text, Writer};
+use crate::json::{Field, Text, Writer};
 
 /// Gemini's documented stand-in for a call that it did not make.
 const UNSIGNED: &str = r#"{"google":{"thought_signature":"skip_thought_signature_validator"}}"#;
@@ -51,13 +54,18 @@ pub(super) fn write(
             }
             ChatMessage::User(parts) => {
                 members.key("role").raw(r#""user""#);
-                write_parts(members.key("content"), parts, marked);
+                write_parts(members.key("content"), parts, marked, quirks);
             }
             ChatMessage::Assistant(step) => write_step(members, step, tools, quirks),
             ChatMessage::Tool(exchange) => {
                 members.key("role").raw(r#""tool""#);
                 members.key("tool_call_id").word(&exchange.call.id);
-                write_parts(members.key("content"), &exchange.result_parts(), marked);
+                write_parts(
+                    members.key("content"),
+                    &exchange.result_parts(),
+                    marked,
+                    quirks,
+                );
             }
         });
     });
@@ -70,9 +78,9 @@ fn write_texts<'t>(writer: &mut Writer, texts: impl Iterator<Item = &'t Text<'t>
     writer.array([texts], |list, texts| write_text_part(list, texts, true));
 }
 
-fn write_text_part<'t>(
+fn write_text_part<'t, 'a: 't>(
     list: &mut Writer,
-    texts: impl IntoIterator<Item = &'t Text<'t>>,
+    texts: impl IntoIterator<Item = &'t Text<'a>>,
     marked: bool,
 ) {
     list.object(|part| {
@@ -85,18 +93,28 @@ fn write_text_part<'t>(
 }
 
 /// A plain string wherever possible: it is the one form that every template renders.
-fn write_parts(writer: &mut Writer, parts: &[Part<'_>], marked: bool) {
-    if !parts.iter().any(Part::is_image) {
+fn write_parts(writer: &mut Writer, parts: &[Part<'_>], marked: bool, quirks: Quirks) {
+    if !parts.iter().any(Part::is_attachment) {
         return write_texts(writer, parts.iter().filter_map(Part::text), marked);
     }
-    let last_text = parts.iter().rposition(|part| !part.is_image());
+    let last_text = parts.iter().rposition(|part| !part.is_attachment());
     writer.array(parts.iter().enumerate(), |list, (index, part)| match part {
         Part::Text(text) => write_text_part(list, [text], marked && last_text == Some(index)),
+        Part::File { url, name } => list.object(|part| {
+            part.key("type").value("file");
+            part.key("file").object(|file| {
+                file.key("filename").text(name);
+                file.key("file_data").text(url);
+            });
+        }),
         Part::Image { url, detail } => list.object(|part| {
             part.key("type").value("image_url");
             part.key("image_url").object(|image| {
                 image.key("url").text(url);
-                match detail.as_deref() {
+                match detail
+                    .as_deref()
+                    .filter(|_| !quirks.has(Quirk::NoOptionalFields))
+                {
                     Some("low") => image.key("detail").value("low"),
                     Some("high" | "original") => image.key("detail").value("high"),
                     _ => {}
@@ -112,25 +130,12 @@ fn write_step(members: &mut Writer, step: &Step<'_>, tools: &Toolbox, quirks: Qu
         .thought
         .as_ref()
         .filter(|_| !quirks.has(Quirk::NoReasoningReplay));
-    let tagged = thought.filter(|thought| thought.origin == ThoughtOrigin::ThinkTags);
-    let tagged = tagged.map(|thought| {
-        Text::plain(&format!(
-            "<think>\n{}\n</think>",
-            thought.text.trim_matches('\n')
-        ))
-    });
-    if step.texts.is_empty() && tagged.is_none() && quirks.has(Quirk::NullContent) {
-        members.key("content").raw("null");
-    } else {
-        members
-            .key("content")
-            .paragraphs(tagged.iter().chain(&step.texts));
-    }
+    write_content(members.key("content"), step, thought, quirks);
     let field = thought.and_then(|thought| match thought.origin {
         ThoughtOrigin::ReasoningContent => Some("reasoning_content"),
         ThoughtOrigin::Reasoning => Some("reasoning"),
         ThoughtOrigin::ReasoningText => Some("reasoning_text"),
-        ThoughtOrigin::ThinkTags | ThoughtOrigin::Display => None,
+        ThoughtOrigin::ThinkTags | ThoughtOrigin::ContentPart | ThoughtOrigin::Display => None,
     });
     if let Some((field, thought)) = field.zip(thought) {
         members.key(field).value(&thought.text);
@@ -146,7 +151,19 @@ fn write_step(members: &mut Writer, step: &Step<'_>, tools: &Toolbox, quirks: Qu
         }
     }
     if !step.details.is_empty() && !quirks.has(Quirk::NoReasoningReplay) {
-        members.key("reasoning_details").value(&step.details);
+        let is_claudes = |detail: &&RawValue| {
+            Field(Some(detail.get())).fields(["type"])[0]
+                .string()
+                .is_some_and(|kind| kind.ends_with("thinking"))
+        };
+        let (blocks, details): (Vec<_>, Vec<_>) =
+            step.details.iter().map(Box::as_ref).partition(is_claudes);
+        if !details.is_empty() {
+            members.key("reasoning_details").value(&details);
+        }
+        if !blocks.is_empty() {
+            members.key("thinking_blocks").value(&blocks);
+        }
     }
     if let Some(signature) = &step.signature {
         members.key("extra_content").value(signature);
@@ -160,6 +177,28 @@ fn write_step(members: &mut Writer, step: &Step<'_>, tools: &Toolbox, quirks: Qu
                 write_call(list, exchange, tools, stand_in);
             },
         );
+    }
+}
+
+fn write_content(writer: &mut Writer, step: &Step<'_>, thought: Option<&Thought>, quirks: Quirks) {
+    match thought.map(|thought| (thought.origin, &thought.text)) {
+        Some((ThoughtOrigin::ThinkTags, text)) => {
+            let tagged = Text::plain(&format!("<think>\n{}\n</think>", text.trim_matches('\n')));
+            writer.paragraphs([&tagged].into_iter().chain(&step.texts));
+        }
+        Some((ThoughtOrigin::ContentPart, text)) => writer.array([text], |list, text| {
+            list.value(
+                &json!({ "type": "thinking", "thinking": [{ "type": "text", "text": text }] }),
+            );
+            if !step.texts.is_empty() {
+                write_text_part(list, &step.texts, false);
+            }
+        }),
+        _ if step.texts.is_empty() && quirks.has(Quirk::FilledContent) => {
+            writer.value("I will use a tool.")
+        }
+        _ if step.texts.is_empty() && quirks.has(Quirk::NullContent) => writer.raw("null"),
+        _ => writer.paragraphs(&step.texts),
     }
 }
 

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use crate::conversation::Usage;
+use crate::conversation::usage::billed_in;
 
 pub(super) fn read(usage: &Value) -> Option<Usage> {
     let count = |paths: &[&str]| {
@@ -11,7 +12,7 @@ pub(super) fn read(usage: &Value) -> Option<Usage> {
             .find_map(|path| usage.pointer(path)?.as_f64())
             .map(|count| count as u64)
     };
-    let input = count(&["/prompt_tokens", "/input_tokens"])?;
+    let input = count(&["/prompt_tokens", "/input_tokens"]).unwrap_or(0);
     let output = count(&["/completion_tokens", "/output_tokens"]).unwrap_or(0);
     let cached = count(&[
         "/prompt_tokens_details/cached_tokens",
@@ -26,6 +27,7 @@ pub(super) fn read(usage: &Value) -> Option<Usage> {
     ]);
     // xAI and Gemini count reasoning beside the completion, which shows in the total.
     let beside = count(&["/total_tokens"])
+        .filter(|_| input > 0)
         .unwrap_or(0)
         .saturating_sub(input.saturating_add(output));
     let output = output.saturating_add(beside);
@@ -36,11 +38,14 @@ pub(super) fn read(usage: &Value) -> Option<Usage> {
         "/cache_creation_input_tokens",
     ]);
     let cache_written = written.unwrap_or(0).min(input - cached);
-    (input > 0 || output > 0).then_some(Usage {
+    let billed = billed_in(usage);
+    (input > 0 || output > 0 || billed.is_some()).then_some(Usage {
         input,
         cached,
         cache_written,
         output,
         reasoning,
+        billed,
+        is_estimated: false,
     })
 }

@@ -50,9 +50,9 @@ impl Decoder {
             self.ending.usage = Some(Usage {
                 input,
                 cached,
-                cache_written: 0,
                 output,
                 reasoning,
+                ..Usage::default()
             });
         }
     }
@@ -76,16 +76,17 @@ impl Decode for Decoder {
                 .filter(|chunk| chunk.starts_with('{'))
                 .try_for_each(|chunk| self.event(chunk, out));
         };
+        self.count(counts.unwrap_or_default());
         if error.0.is_some() {
             return Err(Failure::in_stream(data));
         }
         if let Some(reason) = feedback.fields(["blockReason"])[0].string() {
             return Err(Failure::new(
-                Class::BadRequest,
+                Class::Stopped,
                 format!("the provider blocked the request: {reason:.100}"),
             ));
         }
-        self.count(counts.unwrap_or_default());
+
         let Some(Candidate {
             parts,
             finish_reason: reason,
@@ -104,7 +105,8 @@ impl Decode for Decoder {
             return Ok(());
         };
         self.has_finish_reason = true;
-        self.ending.stop_for(&reason)
+        self.ending.stop_for(&reason);
+        Ok(())
     }
 
     fn is_whole(&self) -> bool {
@@ -119,9 +121,19 @@ impl Decode for Decoder {
         !self.ending.calls.is_empty()
     }
 
+    fn unsaid_bytes(&self) -> usize {
+        self.ending.calls.iter().map(WireCall::bytes).sum()
+    }
+
+    fn usage(&self) -> Option<Usage> {
+        self.ending.usage
+    }
+
     fn finish(&mut self) -> Result<Ending, Failure> {
         if self.has_finish_reason {
-            Ok(std::mem::take(&mut self.ending))
+            let ending = std::mem::take(&mut self.ending);
+            self.ending.usage = ending.usage;
+            Ok(ending)
         } else {
             Err(Failure::cut())
         }

@@ -56,7 +56,7 @@ fn write_content<T>(
 fn write_part(list: &mut Writer, part: &Part<'_>) {
     list.object(|members| match part {
         Part::Text(text) => members.key("text").text(text),
-        Part::Image { url, .. } => match url.inline_data() {
+        Part::Image { url, .. } | Part::File { url, .. } => match url.inline_data() {
             Some((kind, data)) => members.key("inlineData").object(|inline| {
                 inline.key("mimeType").text(&kind);
                 inline.key("data").text(&data);
@@ -71,7 +71,9 @@ fn write_part(list: &mut Writer, part: &Part<'_>) {
 /// All calls go in one turn, and all their responses in the next.
 fn write_step(list: &mut Writer, step: &Step<'_>, prepared: &Prepared<'_, '_>) {
     let identify = |members: &mut Writer, exchange: &AnsweredCall<'_>| {
-        members.key("id").word(&exchange.call.id);
+        if !prepared.has(Quirk::NoCallIds) {
+            members.key("id").word(&exchange.call.id);
+        }
         members
             .key("name")
             .word(&prepared.tools.wire_name(&exchange.call.tool));
@@ -163,7 +165,7 @@ fn write_config(config: &mut Writer, prepared: &Prepared<'_, '_>) {
         .into_iter()
         .for_each(|cap| config.key("maxOutputTokens").value(&cap));
     prepared
-        .sampling(["temperature", "topP"])
+        .sampling(["temperature", "topP", "presencePenalty", "frequencyPenalty"])
         .for_each(|(key, value)| config.key(key).value(&value));
     if let Some(format) = prepared.format() {
         config.key("responseMimeType").value("application/json");

@@ -17,6 +17,7 @@ pub(crate) struct Decoder {
     /// Whether the open item, and any item, has had deltas: of text, then of reasoning.
     streaming: [bool; 2],
     has_said: [bool; 2],
+    usage: Option<Usage>,
     is_over: bool,
     pieces: Pieces,
 }
@@ -34,7 +35,7 @@ pub(super) fn failure_in(event: &Value) -> Option<Failure> {
     }
 }
 
-fn texts(parts: &Value) -> String {
+pub(super) fn texts(parts: &Value) -> String {
     let texts = parts
         .as_array()
         .into_iter()
@@ -158,11 +159,17 @@ impl Decoder {
             }
             allow_calls(self.calls.len())?;
         }
-        (self.is_over, self.ending.usage) = (true, Usage::of_response(response));
+        self.is_over = true;
         let reason = response["incomplete_details"]["reason"]
             .as_str()
             .or((response["status"] == "incomplete").then_some("length"));
-        reason.map_or(Ok(()), |reason| self.ending.stop_for(reason))
+        let status = response["status"]
+            .as_str()
+            .filter(|status| !["in_progress", "incomplete"].contains(status));
+        if let Some(reason) = reason.or(status) {
+            self.ending.stop_for(reason);
+        }
+        Ok(())
     }
 }
 
@@ -186,6 +193,7 @@ impl Decode for Decoder {
         let Some(event) = parse_event(data)? else {
             return Ok(());
         };
+        self.usage = Usage::of_response(event.get("response").unwrap_or(&event)).or(self.usage);
         failure_in(&event).map_or(Ok(()), Err)?;
         let Some(kind) = event["type"].as_str() else {
             return self.close(&event, out);
@@ -224,6 +232,14 @@ impl Decode for Decoder {
 
     fn has_calls(&self) -> bool {
         !self.calls.is_empty()
+    }
+
+    fn unsaid_bytes(&self) -> usize {
+        self.calls.iter().map(|(_, call)| call.bytes()).sum()
+    }
+
+    fn usage(&self) -> Option<Usage> {
+        self.usage
     }
 
     fn finish(&mut self) -> Result<Ending, Failure> {

@@ -1,9 +1,9 @@
 //! A Responses request of the plainest kind: messages, function calls and text results.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::conversation::envelope::ThoughtOrigin;
-use crate::conversation::{Effort, Part, Quirk, Step, ToolChoice, Turn};
+use crate::conversation::{Effort, Format, Part, Quirk, Step, ToolChoice, Turn};
 use crate::json::Writer;
 use crate::provider::codec::Prepared;
 
@@ -15,25 +15,29 @@ pub(crate) fn encode(prepared: &Prepared<'_, '_>) -> Vec<u8> {
         target,
         effort,
     } = prepared;
-    let has_extras = !prepared.has(Quirk::NoResponsesExtras);
+    let has_extras =
+        !prepared.has(Quirk::NoResponsesExtras) && !prepared.has(Quirk::NoOptionalFields);
     let mut writer = Writer::for_request(request.size);
     writer.object(|body| {
         body.key("model").value(&target.model);
         body.key("stream").value(&true);
-        if has_extras {
+        if !prepared.has(Quirk::NoResponsesExtras) {
             body.key("store").value(&false);
+        }
+        if has_extras {
             body.key("include").value(&["reasoning.encrypted_content"]);
         }
         if !conversation.system.is_empty() {
             body.key("instructions").paragraphs(&conversation.system);
         }
-        body.key("input").array(&conversation.turns, |list, turn| match turn {
-            Turn::User(parts) => write_item(list, "message", |message| {
-                message.key("role").value("user");
-                message.key("content").array(parts, write_part);
-            }),
-            Turn::Assistant(step) => write_step(list, step, prepared),
-        });
+        body.key("input")
+            .array(&conversation.turns, |list, turn| match turn {
+                Turn::User(parts) => write_item(list, "message", |message| {
+                    message.key("role").value("user");
+                    message.key("content").array(parts, write_part);
+                }),
+                Turn::Assistant(step) => write_step(list, step, prepared),
+            });
         if !tools.is_empty() {
             write_tools(body, prepared);
         }
@@ -46,18 +50,42 @@ pub(crate) fn encode(prepared: &Prepared<'_, '_>) -> Vec<u8> {
             });
         }
         if let Some(format) = prepared.format() {
-            let (name, strict) = (format.name.as_deref().unwrap_or("output"), format.strict.unwrap_or(false));
-            let of_schema = |schema| json!({ "type": "json_schema", "name": name, "strict": strict, "schema": schema });
             body.key("text")
-                .value(&json!({ "format": format.schema.map_or(json!({ "type": "json_object" }), of_schema) }));
+                .object(|text| text.key("format").value(&format_of(format)));
         }
-        prepared.output_cap().into_iter().for_each(|cap| body.key("max_output_tokens").value(&cap));
-        prepared.sampling(["temperature", "top_p"]).for_each(|(key, value)| body.key(key).value(&value));
-        if let Some(cache_key) = request.cache_key.as_ref().filter(|_| prepared.has(Quirk::CacheKeyField)) {
+        if let Some(cap) = prepared.output_cap() {
+            body.key("max_output_tokens").value(&cap);
+        }
+        for (key, value) in prepared.sampling([
+            "temperature",
+            "top_p",
+            "presence_penalty",
+            "frequency_penalty",
+        ]) {
+            body.key(key).value(&value);
+        }
+        if let Some(cache_key) = request
+            .cache_key
+            .as_ref()
+            .filter(|_| prepared.has_optional(Quirk::CacheKeyField))
+        {
             body.key("prompt_cache_key").value(cache_key);
         }
     });
     writer.finish()
+}
+
+fn format_of(format: &Format<'_>) -> Value {
+    let (name, strict) = (
+        format.name.as_deref().unwrap_or("output"),
+        format.strict.unwrap_or(false),
+    );
+    match format.schema {
+        Some(schema) => {
+            json!({ "type": "json_schema", "name": name, "strict": strict, "schema": schema })
+        }
+        None => json!({ "type": "json_object" }),
+    }
 }
 
 fn write_item(list: &mut Writer, kind: &str, members: impl FnOnce(&mut Writer)) {
@@ -70,6 +98,15 @@ fn write_item(list: &mut Writer, kind: &str, members: impl FnOnce(&mut Writer)) 
 fn write_part(list: &mut Writer, part: &Part<'_>) {
     match part {
         Part::Text(text) => write_item(list, "input_text", |part| part.key("text").text(text)),
+        Part::File { url, name } => {
+            write_item(list, "input_file", |part| match url.inline_data() {
+                Some(_) => {
+                    part.key("filename").text(name);
+                    part.key("file_data").text(url);
+                }
+                None => part.key("file_url").text(url),
+            })
+        }
         Part::Image { url, detail } => write_item(list, "input_image", |part| {
             part.key("image_url").text(url);
             part.key("detail").value(
@@ -132,7 +169,9 @@ fn write_tools(body: &mut Writer, prepared: &Prepared<'_, '_>) {
                 function.key("name").word(&tool.wire_name);
                 function.key("description").text(&tool.description);
                 function.key("parameters").raw(&tool.parameters);
-                function.key("strict").value(&tool.strict);
+                if !prepared.has(Quirk::NoOptionalFields) {
+                    function.key("strict").value(&tool.strict);
+                }
             });
         });
     match &prepared.request.tool_choice {

@@ -1,14 +1,31 @@
 //! For OpenAI's own endpoints, which take all that Codex sends except what other models left in the
 //! history.
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::conversation::envelope::{Envelope, summary_in};
 use crate::conversation::ids::stable_hash;
-use crate::conversation::{Effort, FALLBACK_NOTE, Notices, Quirk, Request, Target};
-use crate::json::{Cursor, Field, Writer};
+use crate::conversation::{Effort, LOSS_ASIDE, Notices, OWN_NOTES, Quirk, Request, Target};
+use crate::json::{Cursor, Field, Writer, without_repeats};
 
 const LONGEST_CALL_ID: usize = 64;
+
+/// These change no answer.
+const OPTIONAL: [&str; 7] = [
+    "include",
+    "prompt_cache_key",
+    "prompt_cache_retention",
+    "client_metadata",
+    "stream_options",
+    "user",
+    "safety_identifier",
+];
+const SAMPLING: [&str; 4] = [
+    "temperature",
+    "top_p",
+    "presence_penalty",
+    "frequency_penalty",
+];
 
 pub(crate) fn pass_on(
     request: &Request<'_>,
@@ -16,42 +33,86 @@ pub(crate) fn pass_on(
     target: &Target,
     notices: &mut Notices,
 ) -> Vec<u8> {
-    let takes_effort =
-        !target.quirks.has(Quirk::NoEffort) && !target.efforts.as_ref().is_some_and(Vec::is_empty);
-    let mut writer = Writer::for_request(request.size);
-    writer.object(|body| {
-        body.key("model").value(&target.model);
-        body.key("stream").value(&true);
-        // The request has been read once, so this cannot fail.
-        Cursor::whole(request.source, |cursor| {
-            cursor.object(|cursor, name| {
-                if name == "input" && cursor.peek()? == b'[' {
+    let passing = Passing {
+        request,
+        effort,
+        target,
+    };
+    // The request has been read once, so only a repeated name can stop this.
+    passing
+        .write(request.source, notices)
+        .or_else(|| passing.write(&without_repeats(request.source), notices))
+        .unwrap_or_default()
+}
+
+struct Passing<'p, 'a> {
+    request: &'p Request<'a>,
+    effort: Option<Effort>,
+    target: &'p Target,
+}
+
+impl Passing<'_, '_> {
+    fn write(&self, source: &str, notices: &mut Notices) -> Option<Vec<u8>> {
+        let (mut writer, mut outcome) = (Writer::for_request(self.request.size), None);
+        writer.object(|body| {
+            body.key("model").value(&self.target.model);
+            body.key("stream").value(&true);
+            outcome = Cursor::whole(source, |cursor| {
+                cursor.unique_object_with(|cursor, name| {
+                    if name != "input" || cursor.peek()? != b'[' {
+                        return cursor
+                            .unique_value()
+                            .map(|value| self.write_member(body, name, value));
+                    }
                     let items = cursor.items(PassedItem::scan)?;
                     let mut is_foreign = false;
                     body.key("input").array(items, |list, item| {
-                        item.write(list, &mut is_foreign, target, notices)
+                        item.write(list, &mut is_foreign, self.target, notices)
                     });
-                    return Some(());
-                }
-                let value = cursor.value()?;
-                match name {
-                    "model" | "stream" => {}
-                    "reasoning" if !takes_effort => {}
-                    "reasoning" if effort != request.effort => {
-                        let mut reasoning = Field(Some(value))
-                            .parse()
-                            .filter(Value::is_object)
-                            .unwrap_or_default();
-                        reasoning["effort"] = json!(effort);
-                        body.key("reasoning").value(&reasoning);
-                    }
-                    _ => body.name(name).raw(value),
-                }
-                Some(())
-            })
+                    Some(())
+                })
+            });
+            if let Some(cap) = self.target.output_cap(self.request) {
+                body.key("max_output_tokens").value(&cap);
+            }
         });
-    });
-    writer.finish()
+        outcome.map(|()| writer.finish())
+    }
+
+    fn write_member(&self, body: &mut Writer, name: &str, value: &str) {
+        let has = |quirk| self.target.quirks.has(quirk);
+        let is_left_out = match name {
+            "model" | "stream" | "max_output_tokens" => true,
+            "reasoning" => return self.write_reasoning(body, value),
+            "include" if has(Quirk::NoResponsesExtras) => true,
+            "parallel_tool_calls" => has(Quirk::NoParallelFlag),
+            "tool_choice" => has(Quirk::NoToolChoice) && self.request.allowed_tools.is_none(),
+            _ => {
+                (has(Quirk::NoSampling) && SAMPLING.contains(&name))
+                    || (has(Quirk::NoOptionalFields) && OPTIONAL.contains(&name))
+            }
+        };
+        if !is_left_out {
+            body.name(name).raw(value);
+        }
+    }
+
+    fn write_reasoning(&self, body: &mut Writer, written: &str) {
+        let quirks = self.target.quirks;
+        if quirks.has(Quirk::NoEffort) || self.target.efforts.as_ref().is_some_and(Vec::is_empty) {
+            return;
+        }
+        let Some(mut reasoning) = Field(Some(written)).parse::<Map<String, Value>>() else {
+            return body.key("reasoning").raw(written);
+        };
+        if self.effort != self.request.effort {
+            reasoning.insert("effort".to_owned(), json!(self.effort));
+        }
+        if quirks.has(Quirk::NoResponsesExtras) || quirks.has(Quirk::NoOptionalFields) {
+            reasoning.shift_remove("summary");
+        }
+        body.key("reasoning").value(&reasoning);
+    }
 }
 
 struct PassedItem<'a> {
@@ -61,18 +122,22 @@ struct PassedItem<'a> {
 
 impl<'a> PassedItem<'a> {
     fn scan(cursor: &mut Cursor<'a>) -> Option<Self> {
-        let (names, mut members) = (
-            [
-                "type",
-                "encrypted_content",
-                "id",
-                "role",
-                "call_id",
-                "content",
-            ],
-            Default::default(),
-        );
-        let written = cursor.span(|cursor| cursor.fields(names).map(|found| members = found))?;
+        let names = [
+            "type",
+            "encrypted_content",
+            "id",
+            "role",
+            "call_id",
+            "content",
+        ];
+        let mut members = [Field::default(); 6];
+        let written = cursor.span(|cursor| {
+            cursor.unique_object(|name, value| {
+                if let Some(place) = names.iter().position(|wanted| *wanted == name) {
+                    members[place] = Field((value != "null").then_some(value));
+                }
+            })
+        })?;
         Some(Self { written, members })
     }
 
@@ -90,6 +155,9 @@ impl<'a> PassedItem<'a> {
         let kind = kind.unwrap_or_default();
         if kind == "reasoning" {
             let has_state = sealed.map_or(id.is_some(), |sealed| Envelope::open(&sealed).is_none());
+            if !has_state && self.written.contains(LOSS_ASIDE) {
+                return;
+            }
             *is_foreign = !has_state || target.quirks.has(Quirk::NoSignatures);
             if *is_foreign {
                 return notices
@@ -99,8 +167,9 @@ impl<'a> PassedItem<'a> {
             return list.value(&json!({ "role": "user", "content": summary }));
         }
         let is_note = |content: &str| {
-            content
-                .match_indices(FALLBACK_NOTE)
+            OWN_NOTES
+                .iter()
+                .flat_map(|start| content.match_indices(start))
                 .any(|(at, _)| content[..at].ends_with('"'))
         };
         if role.is_some_and(|role| role == "assistant") && content.0.is_some_and(is_note) {

@@ -8,7 +8,7 @@ pub(super) fn move_out_of_results(conversation: &mut Conversation<'_>) {
         .steps_mut()
         .flat_map(|step| &step.exchanges)
         .flat_map(|exchange| &exchange.result)
-        .any(Part::is_image)
+        .any(Part::is_attachment)
     {
         return;
     }
@@ -19,7 +19,7 @@ pub(super) fn move_out_of_results(conversation: &mut Conversation<'_>) {
                 .exchanges
                 .iter_mut()
                 .flat_map(|exchange| &mut exchange.result);
-            for (image, number) in parts.filter(|part| part.is_image()).zip(1..) {
+            for (image, number) in parts.filter(|part| part.is_attachment()).zip(1..) {
                 let marker = Part::note(&format!("[Image {number} follows these tool results.]"));
                 moved.push(Part::note(&format!(
                     "[Image {number} of the tool results above]"
@@ -34,7 +34,30 @@ pub(super) fn move_out_of_results(conversation: &mut Conversation<'_>) {
     }
 }
 
+fn parts_of<'c, 'a>(
+    conversation: &'c mut Conversation<'a>,
+) -> impl Iterator<Item = &'c mut Part<'a>> {
+    let lists = conversation.turns.iter_mut().flat_map(|turn| match turn {
+        Turn::User(parts) => vec![&mut parts[..]],
+        Turn::Assistant(step) => step
+            .exchanges
+            .iter_mut()
+            .map(|exchange| &mut exchange.result[..])
+            .collect(),
+    });
+    lists.flatten()
+}
+
 pub(super) fn withhold(conversation: &mut Conversation<'_>, quirks: Quirks, notices: &mut Notices) {
+    if quirks.has(Quirk::NoFiles) {
+        for file in parts_of(conversation).filter(|part| matches!(part, Part::File { .. })) {
+            notices.lose(
+                "replaced a file with a note: the provider refuses it",
+                false,
+            );
+            *file = Part::note("[A file was left out: the provider refuses it.]");
+        }
+    }
     let limits = [
         (Quirk::NoImages, "this model takes no images"),
         (
@@ -53,17 +76,8 @@ pub(super) fn withhold(conversation: &mut Conversation<'_>, quirks: Quirks, noti
     let Some((limit, reason)) = limits.into_iter().find(|(quirk, _)| quirks.has(*quirk)) else {
         return;
     };
-    let mut images: Vec<_> = (conversation.turns.iter_mut())
-        .flat_map(|turn| match turn {
-            Turn::User(parts) => vec![&mut parts[..]],
-            Turn::Assistant(step) => step
-                .exchanges
-                .iter_mut()
-                .map(|exchange| &mut exchange.result[..])
-                .collect(),
-        })
-        .flatten()
-        .filter(|part| part.is_image())
+    let mut images: Vec<_> = parts_of(conversation)
+        .filter(|part| matches!(part, Part::Image { .. }))
         .collect();
     match limit {
         Quirk::NewestImageOnly => drop(images.pop()),
@@ -73,7 +87,7 @@ pub(super) fn withhold(conversation: &mut Conversation<'_>, quirks: Quirks, noti
         _ => {}
     }
     for image in images {
-        notices.add(format!("replaced an image with a note: {reason}"));
+        notices.lose(format!("replaced an image with a note: {reason}"), false);
         *image = Part::note(&format!("[An image was left out: {reason}.]"));
     }
 }

@@ -26,11 +26,11 @@ pub(super) fn group<'a>(
     grouper.conversation.turns.reserve(request.items.len() / 2);
     let mut leading = true;
     for (index, item) in request.items.iter().enumerate() {
-        leading &= matches!(item, Item::Message(Role::Developer, parts) if !parts.iter().any(Part::is_image));
+        leading &= matches!(item, Item::Message(Role::Developer, parts) if !parts.iter().any(Part::is_attachment));
         match item {
             Item::Message(_, parts) if leading => grouper.conversation.system.extend(texts(parts)),
             Item::Message(Role::Assistant, parts) => {
-                if parts.iter().any(Part::is_image) {
+                if parts.iter().any(Part::is_attachment) {
                     notices.add("left out an image in an assistant message");
                 }
                 grouper.step().texts.extend(texts(parts));

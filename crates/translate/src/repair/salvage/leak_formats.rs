@@ -1,5 +1,5 @@
-//! The markup in which models write calls: Hermes JSON, Qwen XML, DSML and its kin, GLM pairs, Kimi
-//! tokens.
+//! The markup in which models write calls: Hermes JSON, Qwen XML, DSML and its kin, GLM pairs, Kimi's
+//! and Gemma's tokens.
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -9,7 +9,9 @@ use crate::conversation::delta::WireCall;
 use crate::conversation::names::is_name_letter;
 use crate::json::{Text, is_object, to_json};
 
-pub(super) const OPENERS: [&str; 12] = [
+pub(super) const OPENERS: [&str; 14] = [
+    "<|tool_call>",
+    "<start_function_call>",
     "<tool_call>",
     "<function=",
     "<function_calls>",
@@ -57,6 +59,7 @@ pub(super) fn parse(text: &str, tools: &Toolbox) -> Option<(Vec<WireCall>, usize
         let parsed = hermes(rest)
             .or_else(|| element(rest))
             .or_else(|| kimi(rest))
+            .or_else(|| gemma(rest))
             .or_else(|| glm(rest));
         let Some((call, after)) = parsed.filter(|(call, _)| tools.resolve(&call.name).is_some())
         else {
@@ -207,4 +210,46 @@ fn glm(text: &str) -> Parsed<'_> {
         call(name, &members),
         rest.trim_start().strip_prefix("</tool_call>")?,
     ))
+}
+
+/// `call:NAME{key:value}`, where keys are bare and a token of its own stands for the quote.
+fn gemma(text: &str) -> Parsed<'_> {
+    let dialects = [
+        ("<|tool_call>", "<|\"|>", "<tool_call|>"),
+        ("<start_function_call>", "<escape>", "<end_function_call>"),
+    ];
+    let (opener, quote, closer) = dialects
+        .into_iter()
+        .find(|(opener, ..)| text.starts_with(opener))?;
+    let named = text[opener.len()..].trim_start().strip_prefix("call:")?;
+    let (name, mut rest) = named.split_at(named.find('{')?);
+    let mut arguments = String::new();
+    while !rest.starts_with(closer) {
+        if let Some(quoted) = rest.strip_prefix(quote) {
+            let (string, after) = quoted.split_once(quote)?;
+            arguments += &to_json(string);
+            rest = after;
+            continue;
+        }
+        let word_length =
+            rest.find(|letter: char| !is_name_letter(letter) && !letter.is_alphanumeric())?;
+        let (piece, after) = rest.split_at(if word_length > 0 {
+            word_length
+        } else {
+            rest.chars().next()?.len_utf8()
+        });
+        let is_key = word_length > 0 && after.trim_start().starts_with(':');
+        arguments += &if is_key {
+            to_json(piece)
+        } else {
+            piece.to_owned()
+        };
+        rest = after;
+    }
+    let call = WireCall {
+        name: name.trim().to_owned(),
+        arguments,
+        ..WireCall::default()
+    };
+    is_object(&call.arguments).then_some((call, &rest[closer.len()..]))
 }

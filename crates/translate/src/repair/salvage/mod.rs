@@ -1,10 +1,12 @@
 //! Recovers what a server's own parser missed: reasoning in think tags, and calls written as text.
 
 mod code_spans;
+mod last_thought;
 mod leak_formats;
 mod leaks;
 mod think;
 
+use self::last_thought::LastThought;
 use self::leaks::Leaks;
 use self::think::Think;
 use crate::conversation::Plan;
@@ -15,6 +17,7 @@ use crate::repair::tools::arguments::repair as repair_arguments;
 pub(crate) struct Salvage {
     think: Think,
     leaks: Leaks,
+    last_thought: LastThought,
 }
 
 impl Salvage {
@@ -22,18 +25,34 @@ impl Salvage {
         Self {
             think: Think::new(plan.starts_in_think),
             leaks: Leaks::default(),
+            last_thought: LastThought::default(),
         }
     }
 
     pub fn push(&mut self, piece: Piece, plan: &Plan, out: &mut Vec<Delta>) {
-        if matches!(&piece, Piece::Reasoning(_, text) if !text.is_empty()) {
+        if let Piece::Reasoning(_, text) = &piece
+            && !text.is_empty()
+        {
             self.think.reasoning_has_its_own_field();
+            self.last_thought.push(text);
         }
         match piece {
-            Piece::Text(text) => self
-                .think
-                .push(text, &mut |piece| self.leaks.push(piece, plan, out)),
+            Piece::Text(text) => self.think.push(text, &mut |piece| {
+                if let Piece::Reasoning(_, thought) = &piece {
+                    self.last_thought.push(thought);
+                }
+                self.leaks.push(piece, plan, out);
+            }),
             other => self.leaks.push(other, plan, out),
+        }
+    }
+
+    /// For a reply that has nothing but reasoning.
+    pub fn calls_in_reasoning(&self, plan: &Plan) -> Vec<WireCall> {
+        if plan.may_call {
+            self.last_thought.calls(&plan.tools)
+        } else {
+            Vec::new()
         }
     }
 

@@ -4,8 +4,9 @@ use crate::conversation::delta::Piece;
 use crate::conversation::envelope::ThoughtOrigin;
 
 pub(super) const CLOSER: &str = "</think>";
-const TAGS: [(&str, &str); 5] = [
+const TAGS: [(&str, &str); 6] = [
     ("<think>", CLOSER),
+    ("<|channel>thought", "<channel|>"),
     ("<thinking>", "</thinking>"),
     ("<thought>", "</thought>"),
     ("[THINK]", "[/THINK]"),

@@ -1,79 +1,129 @@
 //! Lowers every kind of tool to a plain function.
 
 pub(super) mod arguments;
+mod plain;
 mod schema;
 
 use foldhash::fast::RandomState;
 use foldhash::{HashSet, HashSetExt};
 use indexmap::IndexMap;
 
+use self::schema::Form;
 use super::patch;
 use crate::conversation::names::{self, flat_name, is_mcp};
-use crate::conversation::{Declared, Function, Notices, Quirk, Quirks, Shape, ToolKind, Toolbox};
+use crate::conversation::{
+    Change, Declared, Function, Notices, Quirk, Shape, Target, ToolKind, Toolbox,
+};
 use crate::json::{Field, Text};
 
 const FREEFORM_SCHEMA: &str = r#"{"type":"object","properties":{"input":{"type":"string","description":"The whole text for this tool."}},"required":["input"],"additionalProperties":false}"#;
-const MOST_TOOLS: usize = 128;
+const DESCRIBED_IN_PROMPT: &str = "The instructions describe this tool and its arguments.";
 
-pub(crate) fn lower(declared: &[Declared<'_>], quirks: Quirks, notices: &mut Notices) -> Toolbox {
+pub(crate) fn lower<'d, 'a: 'd>(
+    declared: impl Iterator<Item = &'d Declared<'a>>,
+    target: &Target,
+    notices: &mut Notices,
+) -> Toolbox {
     // A tool that is declared again keeps its place and takes the later definition.
-    let mut distinct: IndexMap<_, _, RandomState> = declared
-        .iter()
+    let distinct: IndexMap<_, _, RandomState> = declared
         .map(|declared| (&declared.tool, declared))
         .collect();
-    if quirks.has(Quirk::AtMost128Tools) && distinct.len() > MOST_TOOLS {
-        let mut by_need: Vec<_> = distinct.values().copied().collect();
-        by_need.sort_by_key(|declared| (is_mcp(&declared.tool), !declared.found));
-        let spare: Vec<_> = by_need[MOST_TOOLS..]
-            .iter()
-            .map(|declared| &declared.tool)
-            .collect();
-        let listed: Vec<_> = spare.iter().map(|tool| flat_name(tool)).collect();
-        notices.add(format!(
-            "the provider takes {MOST_TOOLS} tools, so these were left out: {}",
-            listed.join(", ")
-        ));
-        let spare: HashSet<_> = spare.into_iter().collect();
-        distinct.retain(|tool, _| !spare.contains(tool));
-    }
     let mut taken = HashSet::with_capacity(distinct.len());
-    let functions = distinct.into_iter().map(|(tool, declared)| {
-        let mut wire_name = flat_name(tool);
+    let named = distinct.into_values().map(|declared| {
+        let mut wire_name = flat_name(&declared.tool);
         while !taken.insert(wire_name.clone()) {
             wire_name = names::distinguished(&wire_name);
         }
+        (wire_name, declared)
+    });
+    let mut named: Vec<_> = named.collect();
+    leave_out_refused(&mut named, target, notices);
+    let functions = named.into_iter().map(|(wire_name, declared)| {
         (
-            tool.to_static(),
-            function(declared, wire_name, quirks, notices),
+            declared.tool.to_static(),
+            function(declared, wire_name, target, notices),
         )
     });
     Toolbox(functions.collect())
 }
 
+fn leave_out_refused(
+    named: &mut Vec<(String, &Declared<'_>)>,
+    target: &Target,
+    notices: &mut Notices,
+) {
+    let mut most = if target.quirks.has(Quirk::AtMost128Tools) {
+        128
+    } else {
+        usize::MAX
+    };
+    for change in &target.changes {
+        match change {
+            Change::MostTools(limit) => most = most.min(*limit as usize),
+            Change::NoTool(name) => {
+                let refused = named.iter().position(|(own, _)| own == name);
+                if let Some(place) = refused {
+                    named.remove(place);
+                    notices.lose(
+                        format!("the provider refuses the tool {name}, so it was left out"),
+                        true,
+                    );
+                }
+            }
+            _ => {}
+        }
+    }
+    if named.len() <= most {
+        return;
+    }
+    let mut by_need = named.clone();
+    by_need.sort_by_key(|(_, declared)| (is_mcp(&declared.tool), !declared.found));
+    let spare: Vec<_> = by_need[most..]
+        .iter()
+        .map(|(name, _)| name.as_str())
+        .collect();
+    notices.lose(
+        format!(
+            "the provider takes {most} tools, so these were left out: {}",
+            spare.join(", ")
+        ),
+        true,
+    );
+    let spare: HashSet<_> = spare.into_iter().collect();
+    named.retain(|(name, _)| !spare.contains(name.as_str()));
+}
+
+fn form_of(wire_name: &str, target: &Target) -> Form {
+    let is_bare = |change: &Change| matches!(change, Change::BareTool(name) if name == wire_name);
+    let is_plain = |change: &Change| matches!(change, Change::PlainTool(name) if name == wire_name);
+    if target.quirks.has(Quirk::BareSchemas) || target.changes.iter().any(is_bare) {
+        Form::Bare
+    } else if target.quirks.has(Quirk::PlainSchemas) || target.changes.iter().any(is_plain) {
+        Form::Plain
+    } else if target.quirks.has(Quirk::InlineRefs) {
+        Form::Inlined
+    } else {
+        Form::Whole
+    }
+}
+
 fn function(
     declared: &Declared<'_>,
     wire_name: String,
-    quirks: Quirks,
+    target: &Target,
     notices: &mut Notices,
 ) -> Function {
+    let form = form_of(&wire_name, target);
     let mut description = declared.description.clone();
-    let mut lower = |parameters| {
-        schema::lower(parameters, quirks).unwrap_or_else(|| {
-            notices.add(format!(
-                "the schema of {wire_name} could not be read, so the tool takes any arguments"
-            ));
-            schema::ANY_OBJECT.to_owned()
-        })
-    };
     let freeform = Field(Some(FREEFORM_SCHEMA));
-    let (kind, parameters) = match &declared.shape {
-        Shape::Function { parameters, .. } => (ToolKind::Function, lower(*parameters)),
-        Shape::Search { parameters } => (ToolKind::Search, lower(*parameters)),
+    let (kind, written) = match &declared.shape {
+        Shape::Function { parameters, .. } => (ToolKind::Function, *parameters),
+        Shape::Search { parameters } => (ToolKind::Search, *parameters),
         // Codex's own description forbids JSON and leaves the format to a grammar that no chat
         // model sees.
         Shape::Custom { .. } if declared.tool.name == "apply_patch" => {
             description = Text::plain(patch::FORMAT);
-            (ToolKind::Patch, lower(freeform))
+            (ToolKind::Patch, freeform)
         }
         Shape::Custom { grammar } => {
             let note = "\n\nWhatever is said above about raw text applies to the value of the `input` argument.";
@@ -82,16 +132,33 @@ fn function(
                 description.append(&Text::plain(" That value must match this grammar:\n"));
                 description.append(grammar);
             }
-            (ToolKind::Custom, lower(freeform))
+            (ToolKind::Custom, freeform)
         }
     };
+    let parameters = schema::lower(written, form, &target.changes).unwrap_or_else(|| {
+        notices.add(format!(
+            "the schema of {wire_name} could not be read, so the tool takes any arguments"
+        ));
+        schema::ANY_OBJECT.to_owned()
+    });
     let strict = matches!(declared.shape, Shape::Function { strict: true, .. })
-        && !quirks.has(Quirk::PlainSchemas);
+        && form < Form::Plain
+        && !target.quirks.has(Quirk::NoOptionalFields);
+    let (mut description, mut in_prompt) = (description.trimmed().well_formed(), None);
+    if form == Form::Bare {
+        let whole = schema::lower(written, Form::Whole, &[]).unwrap_or_default();
+        let about = std::mem::replace(&mut description, Text::plain(DESCRIBED_IN_PROMPT));
+        in_prompt = Some(Text::plain(&format!(
+            "The tool {wire_name}: {}\nIts arguments must fit this schema: {whole}",
+            about.decode()
+        )));
+    }
     Function {
         wire_name,
         kind,
-        description: description.trimmed().well_formed(),
+        description,
         parameters,
         strict,
+        in_prompt,
     }
 }

@@ -1,36 +1,41 @@
 //! Reshapes a tool's JSON Schema for providers that take only part of the standard.
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use crate::conversation::{Quirk, Quirks};
+use super::plain::{self, Schema, adopt};
+use crate::conversation::Change;
 use crate::json::{Cursor, Field, may_have_surrogates, to_json};
-
-type Schema = Map<String, Value>;
 
 pub(super) const ANY_OBJECT: &str = r#"{"type":"object","properties":{}}"#;
 /// Inlining can grow a schema exponentially. Past these bounds a reference becomes an open object.
 const MOST_INLINED_BYTES: usize = 256 * 1024;
 const DEEPEST: usize = 24;
 const UNIONS: [&str; 3] = ["oneOf", "anyOf", "allOf"];
-const PLAIN_KEYWORDS: [&str; 8] = [
-    "type",
-    "nullable",
-    "required",
-    "description",
-    "properties",
-    "items",
-    "enum",
-    "anyOf",
-];
+/// How much of a schema a provider takes, from all to the least.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(super) enum Form {
+    Whole,
+    Inlined,
+    Plain,
+    Bare,
+}
 
 /// `None` if the schema is not an object, or is nested too deeply to read.
-pub(super) fn lower(parameters: Field<'_>, quirks: Quirks) -> Option<String> {
+pub(super) fn lower(parameters: Field<'_>, form: Form, changes: &[Change]) -> Option<String> {
     let Some(parameters) = parameters.0 else {
         return Some(ANY_OBJECT.to_owned());
     };
-    let plain = quirks.has(Quirk::PlainSchemas);
-    let flat = plain || quirks.has(Quirk::InlineRefs);
-    if !flat && !may_have_surrogates(parameters) && Cursor::whole(parameters, is_fit).is_some() {
+    let flat = form >= Form::Inlined;
+    let refused = changes.iter().filter_map(|change| match change {
+        Change::NoKeyword(keyword) if parameters.contains(keyword) => Some(keyword),
+        _ => None,
+    });
+    let refused: Vec<_> = refused.collect();
+    if !flat
+        && refused.is_empty()
+        && !may_have_surrogates(parameters)
+        && Cursor::whole(parameters, is_fit).is_some()
+    {
         return Some(parameters.to_owned());
     }
     let mut root: Schema = serde_json::from_str(parameters).ok()?;
@@ -55,13 +60,19 @@ pub(super) fn lower(parameters: Field<'_>, quirks: Quirks) -> Option<String> {
         // Codex's own keyword, meant for OpenAI.
         schema.shift_remove("encrypted");
         schema.retain(|keyword, value| !(keyword == "required" && value.is_null()));
-        if plain {
-            keep_plain_keywords(schema);
+        if form >= Form::Plain {
+            plain::keep_plain_keywords(schema);
         }
+        plain::move_to_description(schema, |keyword, _| {
+            refused.iter().any(|refused| *refused == keyword)
+        });
         if flat {
             push_type_into_branches(schema);
         }
     });
+    if form == Form::Bare {
+        root = plain::bare(&root);
+    }
     Some(to_json(&root))
 }
 
@@ -156,13 +167,6 @@ impl Inliner<'_> {
     }
 }
 
-/// Takes the keywords that `schema` does not have yet.
-fn adopt(schema: &mut Schema, other: Schema) {
-    for (keyword, value) in other {
-        schema.entry(keyword).or_insert(value);
-    }
-}
-
 fn merge_root_unions(root: &mut Schema) {
     for union in UNIONS {
         let Some(Value::Array(mut branches)) = root.shift_remove(union) else {
@@ -236,46 +240,4 @@ fn push_type_into_branches(schema: &mut Schema) {
             branch.entry("type").or_insert_with(|| kind.clone());
         }
     }
-}
-
-/// The subset that Gemini's function declarations know.
-fn keep_plain_keywords(schema: &mut Schema) {
-    if let Some(Value::Array(parts)) = schema.shift_remove("allOf") {
-        parts
-            .iter()
-            .filter_map(Value::as_object)
-            .for_each(|part| adopt(schema, part.clone()));
-    }
-    if let Some(options) = schema.shift_remove("oneOf") {
-        schema.entry("anyOf").or_insert(options);
-    }
-    if let Some(constant) = schema.shift_remove("const") {
-        schema.insert("enum".into(), json!([constant]));
-    }
-    if let Some(Value::Array(kinds)) = schema.get("type").cloned() {
-        let (nulls, kinds): (Vec<_>, Vec<_>) = kinds.into_iter().partition(|kind| kind == "null");
-        schema.shift_remove("type");
-        match &kinds[..] {
-            [] => None,
-            [kind] => schema.insert("type".into(), kind.clone()),
-            _ => schema.insert(
-                "anyOf".into(),
-                kinds.iter().map(|kind| json!({ "type": kind })).collect(),
-            ),
-        };
-        if !nulls.is_empty() {
-            schema.insert("nullable".into(), json!(true));
-        }
-    }
-    if schema.get("type") == Some(&json!("array"))
-        && !schema.get("items").is_some_and(Value::is_object)
-    {
-        schema.insert("items".into(), json!({}));
-    }
-    schema.retain(|keyword, value| match keyword.as_str() {
-        "enum" => value
-            .as_array()
-            .is_some_and(|values| values.iter().all(Value::is_string)),
-        keyword => PLAIN_KEYWORDS.contains(&keyword),
-    });
 }

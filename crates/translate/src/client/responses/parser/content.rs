@@ -1,15 +1,21 @@
 //! The content of messages and tool results.
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+
 use crate::conversation::{Few, Notices, Part};
 use crate::json::{Cursor, Field, Text};
 
-const PART_MEMBERS: [&str; 6] = [
+const PART_MEMBERS: [&str; 9] = [
     "type",
     "text",
     "refusal",
     "encrypted_content",
     "image_url",
     "detail",
+    "file_data",
+    "file_url",
+    "filename",
 ];
 
 /// A string or a list of parts. Any other JSON is passed on as its text.
@@ -17,7 +23,7 @@ const PART_MEMBERS: [&str; 6] = [
 pub(super) struct RawContent<'a> {
     written: Field<'a>,
     /// Picked up on the way, so that a screenshot is scanned once.
-    list: Option<Few<[Field<'a>; 6]>>,
+    list: Option<Few<[Field<'a>; 9]>>,
 }
 
 impl<'a> RawContent<'a> {
@@ -63,7 +69,17 @@ impl<'a> RawContent<'a> {
 }
 
 fn part<'a>(
-    [kind, text, refusal, encrypted_content, image_url, detail]: [Field<'a>; 6],
+    [
+        kind,
+        text,
+        refusal,
+        encrypted_content,
+        image_url,
+        detail,
+        file_data,
+        file_url,
+        filename,
+    ]: [Field<'a>; 9],
     notices: &mut Notices,
 ) -> Part<'a> {
     if let Some(text) = text.text().or_else(|| refusal.text()) {
@@ -77,6 +93,9 @@ fn part<'a>(
             url,
             detail: detail.string(),
         };
+    }
+    if let Some(content) = file_data.text().or_else(|| file_url.text()) {
+        return file(content, filename.text().unwrap_or(Text::plain("file")));
     }
     // A sub-agent's task is plain text here, unless an OpenAI model wrote it.
     if let Some(text) = encrypted_content.text() {
@@ -99,4 +118,26 @@ fn is_openai_ciphertext(text: &Text<'_>) -> bool {
         && text
             .bytes()
             .all(|byte| byte.is_ascii_alphanumeric() || b"-_=".contains(&byte))
+}
+
+/// Any model can read a text file. Other kinds go to the provider as they are.
+fn file<'a>(content: Text<'a>, name: Text<'a>) -> Part<'a> {
+    let written = content.decode();
+    if written.starts_with("http://") || written.starts_with("https://") {
+        return Part::File { url: content, name };
+    }
+    let (kind, data) = written
+        .split_once(";base64,")
+        .unwrap_or(("data:application/pdf", &written));
+    let text = STANDARD
+        .decode(data)
+        .ok()
+        .and_then(|bytes| String::from_utf8(bytes).ok());
+    match text.filter(|text| !text.starts_with("%PDF")) {
+        Some(text) => Part::note(&format!("[The file {}]\n{text}", name.decode())),
+        None => Part::File {
+            url: Text::plain(&format!("{kind};base64,{data}")),
+            name,
+        },
+    }
 }

@@ -7,7 +7,8 @@ use super::tools::{TOOL_SEARCH, declare};
 use crate::conversation::envelope::summary_in;
 use crate::conversation::names::flat_name;
 use crate::conversation::{
-    Call, FALLBACK_NOTE, FREEFORM_ARGUMENT, Item, Part, Request, Role, ToolRef,
+    Call, FALLBACK_NOTE, FREEFORM_ARGUMENT, Item, LOSS_ASIDE, OWN_NOTES, Part, Request, Role,
+    ToolRef,
 };
 use crate::json::{Cursor, Field, Text, is_object};
 
@@ -93,29 +94,21 @@ fn read_item<'a>(request: &mut Request<'a>, raw: &RawItem<'a>) -> Option<Item<'a
         })
     };
     Some(match &*kind {
-        "message" => {
-            let role = match raw.role.string().as_deref() {
-                Some("system" | "developer") => Role::Developer,
-                Some("assistant") => Role::Assistant,
-                _ => Role::User,
-            };
-            let parts = raw.content.parts(&mut request.notices);
-            let is_our_note = |part: &Part<'_>| {
-                part.text()
-                    .is_some_and(|text| text.escaped().starts_with(FALLBACK_NOTE))
-            };
-            if role == Role::Assistant && parts.first().is_some_and(is_our_note) {
-                request.knows_of_fallback = true;
+        "message" => return message(request, raw),
+        "agent_message" => Item::Message(Role::User, raw.content.parts(&mut request.notices)),
+        "reasoning" => {
+            let readable = readable(request, raw);
+            if readable
+                .first()
+                .is_some_and(|text| text.escaped().starts_with(LOSS_ASIDE))
+            {
                 return None;
             }
-            request.knows_of_fallback &= role != Role::User;
-            Item::Message(role, parts)
+            Item::Reasoning {
+                envelope: raw.encrypted_content.text(),
+                readable,
+            }
         }
-        "agent_message" => Item::Message(Role::User, raw.content.parts(&mut request.notices)),
-        "reasoning" => Item::Reasoning {
-            envelope: raw.encrypted_content.text(),
-            readable: readable(request, raw),
-        },
         "function_call" => call(raw.name.string(), arguments(request, raw.arguments)),
         "custom_tool_call" => call(
             raw.name.string(),
@@ -138,10 +131,7 @@ fn read_item<'a>(request: &mut Request<'a>, raw: &RawItem<'a>) -> Option<Item<'a
             return None;
         }
         "compaction" | "context_compaction" | "compaction_summary" => {
-            let summary = raw.encrypted_content.string().and_then(|sealed| summary_in(&sealed)).unwrap_or_else(|| {
-                request.notices.add("replaced another provider's compaction summary with a note");
-                "[Earlier turns were summarised by another provider, and the summary cannot be read here.]".to_owned()
-            });
+            let summary = summary(request, raw);
             Item::Message(Role::User, [Part::note(&summary)].into())
         }
         "compaction_trigger" => {
@@ -159,6 +149,41 @@ fn read_item<'a>(request: &mut Request<'a>, raw: &RawItem<'a>) -> Option<Item<'a
             return None;
         }
     })
+}
+
+fn message<'a>(request: &mut Request<'a>, raw: &RawItem<'a>) -> Option<Item<'a>> {
+    let role = match raw.role.string().as_deref() {
+        Some("system" | "developer") => Role::Developer,
+        Some("assistant") => Role::Assistant,
+        _ => Role::User,
+    };
+    let parts = raw.content.parts(&mut request.notices);
+    if role == Role::Assistant
+        && let Some(Part::Text(text)) = parts.first()
+        && let Some(start) = OWN_NOTES
+            .into_iter()
+            .find(|start| text.escaped().starts_with(start))
+    {
+        request.knows_of_fallback |= start == FALLBACK_NOTE;
+        return None;
+    }
+    request.knows_of_fallback &= role != Role::User;
+    Some(Item::Message(role, parts))
+}
+
+fn summary(request: &mut Request<'_>, raw: &RawItem<'_>) -> String {
+    if let Some(summary) = raw
+        .encrypted_content
+        .string()
+        .and_then(|sealed| summary_in(&sealed))
+    {
+        return summary;
+    }
+    request
+        .notices
+        .add("replaced another provider's compaction summary with a note");
+    "[Earlier turns were summarised by another provider, and the summary cannot be read here.]"
+        .to_owned()
 }
 
 fn readable<'a>(request: &mut Request<'a>, raw: &RawItem<'a>) -> Vec<Text<'a>> {

@@ -26,7 +26,10 @@ pub enum RequestError {
     NoInput,
 }
 
-const MEMBERS: [&str; 14] = [
+const MEMBERS: [&str; 17] = [
+    "presence_penalty",
+    "frequency_penalty",
+    "metadata",
     "model",
     "instructions",
     "tools",
@@ -80,6 +83,11 @@ impl<'a> TopMembers<'a> {
         serde_json::from_str(json)
             .map(Some)
             .map_err(|error| RequestError::Shape(format!("in `{name}`, {error}")))
+    }
+
+    /// Zero is none.
+    fn penalty(&self, name: &str) -> Option<f64> {
+        self.field(name).parse().filter(|penalty| *penalty != 0.0)
     }
 
     fn effort(&self, notices: &mut Notices) -> Result<Option<Effort>, RequestError> {
@@ -148,6 +156,10 @@ pub fn parse(bytes: &[u8]) -> Result<Request<'_>, RequestError> {
         items: input.items,
         tools: Vec::new(),
         tool_choice: tools::choice(members.field("tool_choice")),
+        allowed_tools: tools::allowed(members.field("tool_choice")),
+        presence_penalty: members.penalty("presence_penalty"),
+        frequency_penalty: members.penalty("frequency_penalty"),
+        metadata: members.field("metadata"),
         parallel_tool_calls: members.typed("parallel_tool_calls")?,
         format: members.format()?,
         temperature: members.typed("temperature")?,

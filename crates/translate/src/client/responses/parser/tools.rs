@@ -123,7 +123,11 @@ fn declare_one<'a>(
 }
 
 pub(super) fn choice(field: Field<'_>) -> ToolChoice<'_> {
-    match field.string().as_deref() {
+    match field
+        .string()
+        .or(field.fields(["mode"])[0].string())
+        .as_deref()
+    {
         Some("none") => ToolChoice::None,
         Some("required") => ToolChoice::Required,
         _ => {
@@ -133,4 +137,23 @@ pub(super) fn choice(field: Field<'_>) -> ToolChoice<'_> {
             })
         }
     }
+}
+
+/// The list in a choice of the type `allowed_tools`.
+pub(super) fn allowed(choice: Field<'_>) -> Option<Vec<ToolRef<'_>>> {
+    let [kind, tools] = choice.fields(["type", "tools"]);
+    kind.string().filter(|kind| kind == "allowed_tools")?;
+    let listed = tools
+        .scan(|cursor| cursor.items(Cursor::field))
+        .unwrap_or_default();
+    let named = listed.into_iter().filter_map(|tool| {
+        let [kind, namespace, name] = tool
+            .fields(["type", "namespace", "name"])
+            .map(Field::string);
+        Some(ToolRef {
+            namespace,
+            name: name.or(kind)?,
+        })
+    });
+    Some(named.collect())
 }

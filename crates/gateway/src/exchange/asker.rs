@@ -1,0 +1,57 @@
+//! The client of one exchange.
+
+use axum::Extension;
+use axum::http::HeaderMap;
+use axum::http::header::USER_AGENT;
+use crossdex_translate::Transport;
+
+use crate::origin::Origin;
+
+/// Codex acts rightly only on errors inside a stream, and other clients expect a status.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum ClientKind {
+    Codex,
+    Other,
+    /// A check of one model, for which no other may stand in.
+    Probe,
+}
+
+/// Who asks, and how the reply reaches them.
+#[derive(Clone)]
+pub(crate) struct Asker {
+    pub client_kind: ClientKind,
+    pub origin: Origin,
+    pub transport: Transport,
+    /// An older Codex would take a safety stop's own code for a fault, and ask again.
+    pub knows_stop_codes: bool,
+}
+
+impl Asker {
+    /// Codex is known by its headers, since under app-server the user agent is that of its client.
+    pub fn of(
+        origin: Option<Extension<Origin>>,
+        headers: &HeaderMap,
+        transport: Transport,
+    ) -> Self {
+        let is_codex = headers
+            .keys()
+            .any(|name| name.as_str().starts_with("x-codex-"));
+        let client_kind = if is_codex {
+            ClientKind::Codex
+        } else {
+            ClientKind::Other
+        };
+        Self {
+            client_kind,
+            origin: Origin::of(origin, headers),
+            transport,
+            knows_stop_codes: !is_codex || is_before_177(headers) != Some(true),
+        }
+    }
+}
+
+/// Codex's version follows the name of whichever client it works for.
+fn is_before_177(headers: &HeaderMap) -> Option<bool> {
+    let (_, version) = headers.get(USER_AGENT)?.to_str().ok()?.split_once("/0.")?;
+    Some(version.split('.').next()?.parse::<u32>().ok()? < 177)
+}
