@@ -54,6 +54,7 @@ struct State {
     received: Vec<Received>,
     broken_rules: Vec<&'static str>,
     takes_anything: bool,
+    token: Option<String>,
 }
 
 pub struct Fake {
@@ -71,6 +72,7 @@ impl Fake {
             received: Vec::new(),
             broken_rules: Vec::new(),
             takes_anything: false,
+            token: None,
         }));
         let fake = Self {
             port: listener.local_addr().unwrap().port(),
@@ -117,6 +119,11 @@ impl Fake {
 
     pub fn url(&self) -> String {
         format!("http://127.0.0.1:{}/v1", self.port)
+    }
+
+    /// From now on it refuses every request whose `Authorization` holds another token.
+    pub fn demand_token(&self, token: &str) {
+        self.state.lock().unwrap().token = Some(format!("Bearer {token}"));
     }
 
     pub fn received(&self) -> Vec<Received> {
@@ -214,6 +221,10 @@ pub(crate) fn read(socket: &TcpStream) -> io::Result<Received> {
 
 fn answer(received: Received, state: &mut State) -> Reply {
     state.received.push(received.clone());
+    let given = received.headers.get("authorization");
+    if state.token.is_some() && given != state.token.as_ref() {
+        return Reply::refusal(401, &format!("{given:?} has expired"));
+    }
     // As a proxy, it is sent whole URLs.
     let target = received.line.split(' ').nth(1).unwrap_or_default();
     let path = target
@@ -241,7 +252,7 @@ fn answer(received: Received, state: &mut State) -> Reply {
         },
         _ if path.starts_with("/v1beta/models/") => (state.script)(&received.body),
         _ if Wire::of_path(path).is_none() => Reply::refusal(404, "not found"),
-        _ if wire.is_none() || (wire != Some(Wire::Gemini) && received.body["model"].is_null()) => {
+        _ if wire.is_none() || path.contains("/models/") != received.body["model"].is_null() => {
             Reply::refusal(400, "a model is required")
         }
         (_, Some(rule)) => {

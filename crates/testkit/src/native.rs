@@ -44,13 +44,19 @@ impl Wire {
         format!("{self:?}").to_lowercase()
     }
 
+    /// The clouds put their own steps before these.
     pub fn of_path(path: &str) -> Option<Self> {
+        let path = path
+            .trim_start_matches("/anthropic")
+            .trim_start_matches("/openai");
+        let is_of_a_model =
+            |verb| path.starts_with("/v1/") && path.contains("/models/") && path.ends_with(verb);
         match path {
             "/v1/chat/completions" => Some(Self::Chat),
             "/v1/messages" => Some(Self::Anthropic),
             "/v1/responses" => Some(Self::Responses),
-            _ => (path.starts_with("/v1/models/") && path.ends_with(":streamGenerateContent"))
-                .then_some(Self::Gemini),
+            _ if is_of_a_model(":streamRawPredict") => Some(Self::Anthropic),
+            _ => is_of_a_model(":streamGenerateContent").then_some(Self::Gemini),
         }
     }
 
@@ -120,7 +126,7 @@ fn anthropic_thinking_rule(body: &Value) -> Option<&'static str> {
             "thinking takes no sampling",
         ),
         (
-            thinks
+            budget.is_some()
                 && opening.is_some_and(|message| {
                     !message["content"][0]["type"]
                         .as_str()
@@ -148,7 +154,7 @@ fn anthropic_rule(body: &Value) -> Option<&'static str> {
         (
             !has_only(
                 body,
-                "model stream max_tokens system messages tools tool_choice thinking output_config temperature top_p",
+                "model anthropic_version stream max_tokens system messages tools tool_choice thinking output_config temperature top_p",
             ),
             "a field is unknown",
         ),

@@ -96,7 +96,10 @@ fn message_rule(body: &Value) -> Option<&'static str> {
             Some("system" | "user") => {}
             Some("assistant") => {
                 waiting = call_ids(message);
-                if message["content"].is_array() || (is_blank && waiting.is_empty()) {
+                // Mistral takes back the parts that it sent.
+                let has_odd_parts =
+                    message["content"].is_array() && message["content"][0]["type"] != "thinking";
+                if has_odd_parts || (is_blank && waiting.is_empty()) {
                     return Some("an assistant message needs a string or calls");
                 }
                 if !waiting.iter().all(|id| !id.is_empty() && seen.insert(*id)) {

@@ -128,7 +128,7 @@ fn presets_fill_the_gaps_of_a_listing_or_stand_in_for_it() {
     let fake = listing(
         json!([{ "id": "deepseek-flash", "context_window": 5000 }, { "id": "deepseek-v4-pro" }]),
     );
-    let pro = json!(["deepseek-v4-pro", 1_000_000, true, "none low high max"]);
+    let pro = json!(["deepseek-v4-pro", 1_000_000, false, "none low high max"]);
     assert_eq!(
         summary(&fake, &["--provider", "deepseek"]),
         json!([pro, ["deepseek-flash", 5000, true, "none low high max"]])

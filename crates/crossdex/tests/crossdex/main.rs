@@ -1,13 +1,17 @@
 //! The binary as users run it. Only the model is scripted.
 #![allow(clippy::unwrap_used, reason = "a panic here is a failed test")]
 
+mod adapting;
 mod catalog;
+mod clouds;
 mod codex_launch;
 mod codex_work;
 mod doctor;
 mod limits;
 mod llama;
 mod load;
+mod model_table;
+mod open_responses;
 mod providers;
 mod routing;
 mod run;

@@ -197,7 +197,7 @@ fn config_mistake_names_its_line_but_never_a_key() {
 fn manual_lists_every_preset_and_quirk() {
     let manual = std::fs::read_to_string(concat!(
         env!("CARGO_MANIFEST_DIR"),
-        "/../../docs/providers.md"
+        "/../../docs/reference/providers.md"
     ))
     .unwrap();
     let presets = presets().iter().map(|(name, preset)| {
@@ -212,7 +212,9 @@ fn manual_lists_every_preset_and_quirk() {
             .iter()
             .map(|variable| format!("`{variable}`"))
             .collect();
-        let keys = if keys.is_empty() {
+        let keys = if let Some(program) = preset.key_command.first() {
+            format!("none: it asks `{program}`")
+        } else if keys.is_empty() {
             "none".to_owned()
         } else {
             keys.join(" or ")
@@ -240,7 +242,7 @@ fn manual_lists_every_preset_and_quirk() {
     let tables = [presets.collect::<String>(), quirks.collect()];
     assert!(
         tables.iter().all(|table| manual.contains(table)),
-        "docs/providers.md must hold these rows:\n{}",
+        "docs/reference/providers.md must hold these rows:\n{}",
         tables.join("\n")
     );
 }

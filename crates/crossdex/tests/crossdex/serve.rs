@@ -259,18 +259,27 @@ fn quirk_is_learned_per_model_and_its_config_line_works() {
 
 #[test]
 fn failed_cure_and_corrupt_image_teach_nothing() {
-    let refusals = ["stream_options", "stream_options", "Invalid image data"]
-        .map(|words| Reply::refusal(400, words));
-    let mut refusals = refusals.into_iter();
-    let (scratch, fake) = (
-        Scratch::default(),
-        Fake::new(move |_| refusals.next().unwrap_or_else(|| Reply::text("fine"))),
-    );
+    let script = |body: &Value| match body.to_string() {
+        text if text.contains("hopeless") => Reply::refusal(400, "stream_options"),
+        text if text.contains("base64,corrupt") => Reply::refusal(400, "Invalid image data"),
+        _ => Reply::text("fine"),
+    };
+    let (scratch, fake) = (Scratch::default(), Fake::new(script));
     let server = Server::start(&mut serve_command(&scratch, &fake));
-    let picture = request([message("user", json!([image()]))]);
+    let showing = |image| request([message("user", json!([image]))]);
+    let corrupt = with(
+        image(),
+        json!({ "image_url": "data:image/png;base64,corrupt" }),
+    );
+    let requests = [
+        showing(image()),
+        request([user("hopeless")]),
+        showing(corrupt),
+        showing(image()),
+    ];
     assert_eq!(
-        [(); 3].map(|()| server.ask(&picture).outcome().to_owned()),
-        ["invalid_prompt", "completed", "completed"]
+        requests.map(|request| server.ask(&request).outcome().to_owned()),
+        ["completed", "invalid_prompt", "completed", "completed"]
     );
     assert_eq!(fake.requests().last(), fake.requests().first());
 }

@@ -1,5 +1,6 @@
 //! Usage rows, prices, and the commands and figures made of them.
 
+use crossdex_testkit::chat::{self, DONE, chunk, event, finish};
 use crossdex_testkit::native::{Says, Wire};
 use crossdex_testkit::programs::codexes;
 use crossdex_testkit::responses::{request, user, with};
@@ -60,13 +61,13 @@ fn each_request_leaves_one_row_at_its_price_and_none_of_its_text() {
     server.process.signal(15);
     server.process.finish().succeeded();
     let expected = [
-        "model,requests,failed,input_tokens,cached_tokens,output_tokens,reasoning_tokens,cost_usd,unpriced_requests",
-        "\"'=SUM(1,\"\"2\"\")\",1,0,100,60,20,0,,1",
-        "broken,1,1,0,0,0,0,,0",
-        "own,1,0,100,60,20,0,0.00017,0",
-        "per-million,1,0,100,60,20,0,0.0004,0",
-        "per-token,2,0,200,120,40,0,0.000704,0",
-        "varies,1,0,100,60,20,0,,1",
+        "model,requests,failed,input_tokens,cached_tokens,output_tokens,reasoning_tokens,cost_usd,unpriced_requests,estimated_requests",
+        "\"'=SUM(1,\"\"2\"\")\",1,0,100,60,20,0,,1,0",
+        "broken,1,1,0,0,0,0,,0,0",
+        "own,1,0,100,60,20,0,0.00017,0,0",
+        "per-million,1,0,100,60,20,0,0.0004,0,0",
+        "per-token,2,0,200,120,40,0,0.000704,0,0",
+        "varies,1,0,100,60,20,0,,1,0",
     ];
     assert_eq!(
         usage(&scratch, &["--by", "Model", "--csv"])
@@ -112,4 +113,60 @@ fn run_is_counted_beside_a_host() {
         );
         assert_eq!(rows[0]["thread"].as_str().unwrap().len(), 36);
     }
+}
+
+#[test]
+fn failed_and_cancelled_replies_are_counted_and_estimates_are_marked() {
+    let mut open_streams = Vec::new();
+    let script = move |body: &Value| match body["model"].as_str().unwrap() {
+        "filtered" => {
+            Reply::Stream(chunk("So") + &finish("content_filter") + &chat::usage(100_000) + DONE)
+        }
+        "billed" => {
+            let counts =
+                json!({ "usage": { "prompt_tokens": 5, "completion_tokens": 5, "cost": 0.25 } });
+            Reply::Stream(chunk("So") + &finish("stop") + &event(&counts) + DONE)
+        }
+        "left" => {
+            let (parts, live) = std::sync::mpsc::channel();
+            parts.send(chunk("Eight by")).unwrap();
+            open_streams.push(parts);
+            Reply::Live(live)
+        }
+        _ => Reply::Stream(chunk("Eight by") + &finish("stop") + DONE),
+    };
+    let (scratch, fake) = (Scratch::default(), Fake::new(script));
+    let server = Server::start(serve_command(&scratch, &fake).args(["--provider", "vllm"]));
+    let asking = |model| with(request([user("task")]), json!({ "model": model }));
+    for model in ["filtered", "billed", "uncounted"] {
+        server.ask(&asking(model));
+    }
+    server
+        .post(&[], &asking("left"))
+        .lines()
+        .find(|line| line.contains("Eight"));
+    let all_rows = || {
+        let rows: Vec<Value> =
+            serde_json::from_str(&usage(&scratch, &["--json", "--by", "model"])).unwrap();
+        (rows.len() == 4).then_some(rows)
+    };
+    let rows = crossdex_testkit::eventually(all_rows, String::new);
+    let figures = rows.iter().map(|row| {
+        json!([
+            row["model"],
+            row["output_tokens"],
+            row["cost_usd"],
+            row["estimated_requests"]
+        ])
+    });
+    assert_eq!(
+        Value::from_iter(figures),
+        json!([
+            ["billed", 5, 0.25, 0],
+            ["filtered", 20, 0.0, 0],
+            ["left", 2, 0.0, 1],
+            ["uncounted", 2, 0.0, 1]
+        ])
+    );
+    assert_eq!(rows[1]["input_tokens"], 100_000);
 }

@@ -249,7 +249,7 @@ impl Learner {
         let mut prints = self.refused.clone();
         prints.push(self.print_with(request, &[]));
         let mut guesses = Vec::<(u64, plainer::Guess)>::new();
-        for guess in plainer::guesses(request) {
+        for guess in plainer::guesses(request, self.target.wire) {
             let print = self.print_with(request, &guess.cures);
             match guesses.iter_mut().find(|(other, _)| *other == print) {
                 Some((_, same)) => same.worth = same.worth.max(guess.worth),

@@ -5,6 +5,7 @@
 
 use super::cure::Cure;
 use crate::conversation::Quirk::{self, *};
+use crate::conversation::Wire;
 use crate::conversation::names::is_mcp;
 use crate::conversation::{Change, Request};
 
@@ -28,7 +29,7 @@ const SETTINGS: &[Quirk] = &[
     NoOutputCap,
     NoCacheMarks,
 ];
-const AS_TEXT: &[Quirk] = &[CallsAsText, BareSchemas, NoResponsesExtras, SmallOutputCap];
+const AS_TEXT: &[Quirk] = &[CallsAsText, BareSchemas, NoResponsesExtras];
 const ATTACHMENTS: &[Quirk] = &[NoFiles, SkipImages];
 
 pub(super) struct Guess {
@@ -38,12 +39,13 @@ pub(super) struct Guess {
 }
 
 /// In the order in which they are to be tried.
-pub(super) fn guesses(request: &Request<'_>) -> Vec<Guess> {
-    let alone: [(&[Quirk], u8); 9] = [
+pub(super) fn guesses(request: &Request<'_>, wire: Wire) -> Vec<Guess> {
+    let alone: [(&[Quirk], u8); 10] = [
         (FIELDS, 8),
         (SCHEMAS, 8),
         (&[AtMost128Tools], 7),
         (&[MaxCompletionTokens], 1),
+        (&[SmallOutputCap], 3),
         (&[EffortLowToHigh], 2),
         (REASONING, 4),
         (SHAPES, 3),
@@ -55,6 +57,10 @@ pub(super) fn guesses(request: &Request<'_>) -> Vec<Guess> {
         worth,
     }));
 
+    guesses.push(Guess {
+        cures: vec![least_cap(wire)],
+        worth: 3,
+    });
     let own_tools = request
         .tools
         .iter()
@@ -65,8 +71,9 @@ pub(super) fn guesses(request: &Request<'_>) -> Vec<Guess> {
         (cures_of(&[FIELDS, SCHEMAS, SHAPES].concat()), 4),
         (
             cures_of(&[REASONING, SETTINGS, &[AtMost128Tools]].concat()),
-            9,
+            2,
         ),
+        (vec![least_cap(wire)], 9),
         (cures_of(AS_TEXT), 10),
         (cures_of(ATTACHMENTS), 11),
         (vec![Change::MostTools(own_tools.max(1) as u64).into()], 12),
@@ -84,4 +91,15 @@ pub(super) fn guesses(request: &Request<'_>) -> Vec<Guess> {
 
 fn cures_of(quirks: &[Quirk]) -> Vec<Cure> {
     quirks.iter().copied().map(Cure::Quirk).collect()
+}
+
+/// Also for a cap that the client chose. Where the wire demands one, it is what any model takes.
+pub(super) fn least_cap(wire: Wire) -> Cure {
+    let field = match wire {
+        Wire::Anthropic => return Change::MostOutput(4096).into(),
+        Wire::Chat => "max_tokens",
+        Wire::Gemini => "generationConfig.maxOutputTokens",
+        Wire::Responses => "max_output_tokens",
+    };
+    Change::NoField(field.to_owned()).into()
 }

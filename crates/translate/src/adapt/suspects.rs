@@ -1,5 +1,6 @@
 //! The cures for whatever a refusal points at: a header, a tool, a message or a field.
 
+use super::plainer::least_cap;
 use serde_json::Value;
 
 use super::cure::Cure;
@@ -169,7 +170,8 @@ impl Case<'_> {
     fn for_the_cap(&self) -> Vec<Cure> {
         match self.cap() {
             Some(cap) if self.is_about_the_cap(cap) => {
-                cures_of(&[MaxCompletionTokens, SmallOutputCap, NoOutputCap]).collect()
+                let gentler = cures_of(&[MaxCompletionTokens, SmallOutputCap, NoOutputCap]);
+                gentler.chain([least_cap(self.target.wire)]).collect()
             }
             _ => Vec::new(),
         }

@@ -5,6 +5,8 @@
 mod calls;
 mod errors;
 mod history;
+mod honesty;
+mod invented;
 mod leaks;
 mod parameters;
 mod patches;

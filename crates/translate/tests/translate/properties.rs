@@ -114,7 +114,8 @@ proptest! {
     ], "")) {
         let (whole, by_letter) = (read(&stream([&*text])), read(&stream(text.chars().map(String::from))));
         prop_assert_eq!(whole.response(), by_letter.response());
-        prop_assert_eq!(whole.outcome(), "completed");
+        let says_nothing = whole.text().trim().is_empty() && whole.calls().is_empty();
+        prop_assert_eq!(whole.outcome(), if says_nothing { "server_error" } else { "completed" });
     }
 
     #[test]

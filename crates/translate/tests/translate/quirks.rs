@@ -3,6 +3,7 @@ use crossdex_testkit::responses::*;
 use crossdex_testkit::{Value, broken_rule, json};
 use crossdex_translate::Quirk::{self, *};
 use crossdex_translate::responses::parse;
+use crossdex_translate::{Cure, Lesson};
 use crossdex_translate::{Failure, Learner};
 
 use crate::{read, target};
@@ -280,7 +281,7 @@ fn several_cures_add_up() {
 #[test]
 fn hopeless_or_unrelated_refusal_ends_quickly() {
     for (status, words, most) in [
-        (400, "stream_options", 2),
+        (400, "stream_options", 10),
         (400, "no such model", 1),
         (500, "The image service timed out", 1),
         (429, "too many image tokens", 1),
@@ -346,6 +347,13 @@ fn refusal_that_lists_efforts_gives_the_ladder() {
             serde_json::from_slice::<Value>(&body).unwrap()["reasoning_effort"],
             sent
         );
-        assert!(learner.ladder().is_some() && learner.cures().iter().next().is_none());
+        let lessons = learner.lessons(&parse(bytes.as_bytes()).unwrap());
+        assert!(matches!(
+            &lessons[..],
+            [Lesson {
+                cure: Cure::Efforts(_),
+                ..
+            }]
+        ));
     }
 }

@@ -73,7 +73,7 @@ fn reasoning_between_texts_returns_whole() {
     ]);
     assert_eq!(
         (&message["reasoning"], &message["content"]),
-        (&json!("ab"), &json!("x\n\ny"))
+        (&json!("ab"), &json!("xy"))
     );
 }
 
@@ -265,17 +265,5 @@ fn only_a_leading_think_block_is_reasoning() {
     assert_eq!(
         (answer.thought(), answer.deltas("output_text")),
         ("plan".into(), "ok".into())
-    );
-}
-
-#[test]
-fn thinking_parts_are_shown_but_not_replayed() {
-    let deltas = [
-        json!({ "content": [{ "type": "thinking", "thinking": [{ "type": "text", "text": "plan" }] }, { "type": "text", "text": "ok" }] }),
-    ];
-    assert_eq!(read(&stream(deltas.clone())).thought(), "plan");
-    assert_eq!(
-        replayed(deltas),
-        json!({ "role": "assistant", "content": "ok" })
     );
 }

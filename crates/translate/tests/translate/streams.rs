@@ -124,7 +124,7 @@ fn usage_is_found_wherever_it_is() {
         ),
     ] {
         let expected = json!({
-            "input_tokens": 100, "input_tokens_details": { "cached_tokens": cached }, "total_tokens": 100 + output,
+            "input_tokens": 100, "input_tokens_details": { "cached_tokens": cached, "cache_write_tokens": 0 }, "total_tokens": 100 + output,
             "output_tokens": output, "output_tokens_details": { "reasoning_tokens": reasoning },
         });
         assert_eq!(

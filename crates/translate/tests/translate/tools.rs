@@ -195,7 +195,8 @@ fn keywords_are_removed_but_properties_of_the_same_name_stay() {
         lowered([], schema.clone())["properties"]["encrypted"],
         json!({ "type": ["string", "null"] })
     );
-    let plain = json!({ "encrypted": { "type": "string", "nullable": true }, "const": { "enum": ["k"] }, "list": { "type": "array", "items": {} } });
+    let plain = json!({ "encrypted": { "type": "string", "nullable": true }, "const": { "enum": ["k"], "type": "string" },
+        "list": { "type": "array", "description": "(prefixItems: [{}])", "items": { "type": "string" } } });
     assert_eq!(
         lowered([Quirk::PlainSchemas], schema),
         json!({ "type": "object", "properties": plain })

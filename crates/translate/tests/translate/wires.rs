@@ -281,7 +281,7 @@ fn refusals_on_the_other_wires_are_cured() {
         ),
         (
             Wire::Anthropic,
-            "max_tokens: 32000 > 8192, which is the maximum allowed",
+            "max_tokens is too large",
             Quirk::SmallOutputCap,
         ),
         (
@@ -380,7 +380,7 @@ fn a_gemini_member_of_an_odd_type_does_not_void_its_neighbours() {
         assert_eq!(
             ["input_tokens", "output_tokens"]
                 .map(|count| answer.response()["usage"][count].clone()),
-            [9, 0]
+            [9, 1]
         );
     }
 }
@@ -450,7 +450,7 @@ fn openai_is_passed_everything_but_what_others_wrote() {
         json!({ "type": "response.output_item.added", "sequence_number": 1, "item": search }),
         json!({ "type": "response.invented.delta", "sequence_number": 2, "item_id": "ws_1", "delta": "é\n", "a \"name\"": [null] }),
         json!({ "type": "response.output_item.done", "sequence_number": 3, "item": search }),
-        json!({ "type": "response.completed", "sequence_number": 4, "response": { "id": "theirs", "service_tier": "flex" } }),
+        json!({ "type": "response.completed", "sequence_number": 4, "response": { "id": "theirs", "service_tier": "flex", "usage": { "input_tokens": 9, "output_tokens": 9 } } }),
     ];
     assert_eq!(
         read_from(&target, &task(), &events(theirs.clone())).events,
