@@ -174,7 +174,7 @@ impl Reader {
     }
 
     fn take_note_of(&mut self, out: &[Delta]) {
-        self.has_output |= !out.is_empty();
+        self.has_output = self.has_output || !out.iter().all(Delta::is_blank);
         for Delta(piece) in out {
             match piece {
                 Piece::Text(text) if !self.has_text => self.has_text = !text.trim().is_empty(),

@@ -115,6 +115,9 @@ fn without_refused_fields(body: Vec<u8>, target: &Target) -> Vec<u8> {
         .changes
         .iter()
         .fold(body, |body, change| match change {
+            Change::NoField(path) if path == "stream" => {
+                json::without(json::without(body, path), "stream_options")
+            }
             Change::NoField(path) => json::without(body, path),
             _ => body,
         })

@@ -92,7 +92,7 @@ fn tool_that_is_refused_in_any_form_is_left_out_and_the_user_hears_once() {
 
 #[test]
 fn empty_reply_is_asked_for_three_times_and_then_is_final() {
-    let (scratch, fake) = (Scratch::default(), Fake::saying(""));
+    let (scratch, fake) = (Scratch::default(), Fake::saying(" \n"));
     let answer = Server::start(&mut serve_command(&scratch, &fake)).ask(&task());
     assert_eq!(
         (answer.outcome(), fake.requests().len()),
@@ -216,4 +216,32 @@ fn keep_alives_alone_do_not_hold_a_request() {
         &serve_configured(&scratch).ask(&default_task()).text(),
         &["nothing but keep-alives", "carried on"],
     );
+}
+
+#[test]
+fn refusal_is_cured_however_it_is_wrapped() {
+    let words = "Unknown parameter: stream_options";
+    let wrappings: [fn(&str) -> Reply; 5] = [
+        |words| Reply::Stream(event(&json!({ "error": { "message": words } }))),
+        |words| Reply::refusal(502, &format!("upstream error: 400 {words}")),
+        |words| Reply::refusal(403, words),
+        |_| {
+            Reply::refusal(
+                404,
+                "No endpoints found that can handle the requested parameters.",
+            )
+        },
+        |_| Reply::refusal(400, "Tools are not supported in streaming mode"),
+    ];
+    for wrap in wrappings {
+        let fake = Fake::new(move |body| {
+            if body["stream_options"].is_null() {
+                Reply::text("fine")
+            } else {
+                wrap(words)
+            }
+        });
+        let answer = Server::start(&mut serve_command(&Scratch::default(), &fake)).ask(&task());
+        assert_eq!((&*answer.text(), fake.requests().len()), ("fine", 2));
+    }
 }

@@ -1,5 +1,6 @@
 //! Routes, settings and logs of `crossdex serve`.
 
+use crossdex_testkit::responses::user;
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 

@@ -151,20 +151,20 @@ impl Attempt {
                 "failure",
                 format!("{:?} {:?}: {refusal}", refusal.class, refusal.status).as_bytes(),
             );
-            translation = match request
-                .with(|request| repeats.cure(&mut learner, request, &mut refusal))
-            {
-                Some(cured) => cured,
-                None => {
-                    let Some(wait) =
-                        repeats.wait_before_retry(backend.provider(), &refusal, began.elapsed())
-                    else {
-                        return Err(request.with(|request| learner.verdict(request, refusal)));
-                    };
-                    tokio::time::sleep(wait).await;
-                    request.with(|request| learner.translate(request))
-                }
-            };
+            translation =
+                match request.with(|request| repeats.cure(&mut learner, request, &mut refusal)) {
+                    Some(cured) => cured,
+                    None => {
+                        let Some(wait) = repeats
+                            .wait_before_retry(backend.provider(), &refusal, began.elapsed())
+                            .filter(|_| !learner.is_overflow())
+                        else {
+                            return Err(request.with(|request| learner.verdict(request, refusal)));
+                        };
+                        tokio::time::sleep(wait).await;
+                        request.with(|request| learner.translate(request))
+                    }
+                };
             let refusal = backend.provider().redact(&refusal.message);
             tracing::info!(target: "upstream", model, refusal, "sending a refused request again");
         }

@@ -70,7 +70,10 @@ impl Upstream {
         while upstream.is_open() && !upstream.reader.has_output() {
             upstream.read().await;
         }
-        let Some(failure) = upstream.failure.take_if(|_| upstream.deltas.is_empty()) else {
+        let Some(failure) = upstream
+            .failure
+            .take_if(|_| upstream.deltas.iter().all(Delta::is_blank))
+        else {
             return Ok(upstream);
         };
         upstream.is_refused = upstream.reader.progress() == 0 && !failure.is_empty_reply();

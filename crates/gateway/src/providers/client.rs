@@ -150,12 +150,16 @@ impl Client {
             .or_else(until);
         let should_retry =
             header("x-should-retry").and_then(|advice| advice.to_lowercase().parse().ok());
+        let reset = header("anthropic-ratelimit-unified-reset").and_then(|time| time.parse().ok());
         let body = self.read(response, LARGEST_ERROR).await?;
         let mut failure = Failure::from_response(
             status.as_u16(),
             retry_after,
             &self.provider.redact(&String::from_utf8_lossy(&body)),
         );
+        if let Some(time) = reset {
+            failure.advise_reset(time);
+        }
         if let Some(should_retry) = should_retry {
             failure.advise_retry(should_retry);
         }

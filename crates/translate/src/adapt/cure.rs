@@ -117,6 +117,9 @@ impl Cure {
                 "the choice of tool"
             }
             Self::Quirk(NoReasoningReplay) => "the model's earlier reasoning",
+            Self::Quirk(CallsAsText) => {
+                "earlier tool calls in their own form, which are told as text"
+            }
             Self::Quirk(NoCacheMarks) => "the marks for its prompt cache",
             Self::Quirk(NoResponsesExtras) => {
                 "reasoning summaries, and perhaps the wish not to be stored"

@@ -123,6 +123,11 @@ impl Learner {
         (self.on_trial > 0).then(|| self.translate(request))
     }
 
+    /// The last refusal showed by its numbers that the request is too long.
+    pub fn is_overflow(&self) -> bool {
+        self.is_overflow
+    }
+
     /// What to tell the client once no attempt is left.
     pub fn verdict(&self, request: &Request<'_>, last: Failure) -> Failure {
         if !last.is_refusal() {
@@ -322,7 +327,10 @@ fn suggestions(refusal: &Failure, request: &Request<'_>, case: &Case<'_>) -> Vec
 /// Two numbers: one near the request's size in tokens or in bytes, and a lower one, its limit.
 fn states_an_overflow(case: &Case<'_>, request: &Request<'_>, bytes: usize) -> bool {
     let reading = case.reading;
-    if reading.index_in("tools").is_some() || reading.names("description") {
+    if reading.index_in("tools").is_some()
+        || reading.names("description")
+        || case.names_an_optional_field()
+    {
         return false;
     }
     let (tokens, bytes) = (request.tokens(), bytes as u64);

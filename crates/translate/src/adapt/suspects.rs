@@ -18,6 +18,9 @@ const CAPS: [&str; 4] = [
 /// A smaller number is more likely a status than a limit on tokens.
 pub(super) const SMALLEST_LIMIT: u64 = 1000;
 
+/// For a provider that wants some cap.
+const DEMANDED_CAP: u64 = 16_384;
+
 /// The names in our requests, each with its cures, the gentlest first.
 const NAMES: &[(&str, &[Quirk])] = &[
     ("stream_options include_usage", &[NoStreamOptions]),
@@ -122,6 +125,9 @@ impl Case<'_> {
                 .map(|tool| self.for_tool(tool))
                 .unwrap_or_default(),
         );
+        if self.reading.words.iter().any(|word| word.is("streaming")) {
+            cures.push(Change::NoField("stream".to_owned()).into());
+        }
         if self.reading.names("tool_calls") {
             cures.extend(cures_of(&[OneCallPerStep, CallsAsText]));
         }
@@ -155,6 +161,10 @@ impl Case<'_> {
         cures
     }
 
+    pub fn names_an_optional_field(&self) -> bool {
+        !self.named_fields(self.body, "").is_empty()
+    }
+
     pub fn cap(&self) -> Option<u64> {
         CAPS.iter().find_map(|name| {
             self.body[name]
@@ -172,6 +182,9 @@ impl Case<'_> {
             Some(cap) if self.is_about_the_cap(cap) => {
                 let gentler = cures_of(&[MaxCompletionTokens, SmallOutputCap, NoOutputCap]);
                 gentler.chain([least_cap(self.target.wire)]).collect()
+            }
+            None if CAPS.iter().any(|name| self.reading.names(name)) => {
+                vec![Change::OutputCap(DEMANDED_CAP).into()]
             }
             _ => Vec::new(),
         }

@@ -34,7 +34,9 @@ const CUT_SHORT: [&str; 6] = [
     "token_limit",
     "continuation",
 ];
-const SIGNS_OF_A_SAFETY_STOP: [&str; 15] = [
+const SIGNS_OF_A_SAFETY_STOP: [&str; 17] = [
+    "toxic",
+    "block",
     "filter",
     "sensitive",
     "refusal",
@@ -66,6 +68,13 @@ const SIGNS_OF_A_FAULT: [&str; 9] = [
 /// A piece of a reply, on its way from a [`Reader`](crate::Reader) to a [`Reply`](crate::Reply).
 #[derive(Debug)]
 pub struct Delta(pub(crate) Piece);
+
+impl Delta {
+    /// Blanks are no answer yet, so a reply that has only those can still be asked for again.
+    pub fn is_blank(&self) -> bool {
+        matches!(&self.0, Piece::Text(text) if text.trim().is_empty())
+    }
+}
 
 /// What a decoder or the salvage found next in a reply.
 #[derive(Debug)]
@@ -120,6 +129,15 @@ impl Ending {
             format!("the provider stopped the reply: {reason:.100}"),
         ));
     }
+}
+
+/// Whether a reason for stopping is plainly that of a safety stop or a fault.
+pub(crate) fn is_alarming(reason: &str) -> bool {
+    let reason = reason.to_ascii_lowercase();
+    SIGNS_OF_A_SAFETY_STOP
+        .iter()
+        .chain(&SIGNS_OF_A_FAULT)
+        .any(|sign| reason.contains(sign))
 }
 
 /// A call as the model wrote it.

@@ -141,6 +141,74 @@ fn spent_caps_and_safety_stops_are_told_from_passing_faults() {
         (400, "cyber_policy", "No", Class::Stopped),
         (500, "misalignment_policy_violation", "No", Class::Stopped),
         (403, "data_residency_mismatch", "No", Class::Stopped),
+        (
+            403,
+            "",
+            "Sorry, your account balance is insufficient",
+            Class::OutOfMoney,
+        ),
+        (401, "", "该令牌额度已用尽", Class::OutOfMoney),
+        (
+            429,
+            "",
+            "Too many tokens per day, please wait",
+            Class::OutOfMoney,
+        ),
+        (
+            429,
+            "",
+            "Rate limit exceeded for your plan. Add credits to raise it.",
+            Class::RateLimit,
+        ),
+        (
+            424,
+            "",
+            "Prompt blocked due to security configurations",
+            Class::Stopped,
+        ),
+        (
+            400,
+            "",
+            "Ihre Anfrage verstößt gegen unsere Inhaltsrichtlinien.",
+            Class::Stopped,
+        ),
+        (
+            400,
+            "",
+            "Image rejected: NSFW content detected",
+            Class::Stopped,
+        ),
+        (
+            503,
+            "",
+            "The content moderation service is temporarily unavailable",
+            Class::Overload,
+        ),
+        (
+            400,
+            "",
+            "Upstream service temporarily unavailable",
+            Class::Overload,
+        ),
+        (
+            400,
+            "",
+            "Invalid schema for function 'mcp__content_filter'",
+            Class::BadRequest,
+        ),
+        (
+            400,
+            "",
+            "Extra inputs, 'input': {'content': 'rate limit exceeded'}",
+            Class::BadRequest,
+        ),
+        (
+            400,
+            "",
+            "API key expired. Please renew the API key.",
+            Class::Auth,
+        ),
+        (400, "", "输入内容过长，请缩短后重试", Class::Overflow),
         (424, "", "The model failed", Class::Overload),
         (400, "", "input too long: 9", Class::Overflow),
     ] {
@@ -292,4 +360,28 @@ fn gemini_gets_no_schema_that_it_refuses_and_what_was_cut_is_said_in_words() {
     );
     assert_eq!(schema["list"]["items"], json!({ "type": "string" }));
     assert!(schema["word"]["properties"].is_null() && schema["word"]["required"].is_null());
+}
+
+#[test]
+fn bad_ending_under_a_good_name_is_no_success() {
+    let routed = event(
+        &json!({ "choices": [{ "delta": {}, "finish_reason": "stop", "native_finish_reason": "PROHIBITED_CONTENT" }] }),
+    );
+    assert_eq!(
+        read(&(chunk("Half") + &routed + DONE)).outcome(),
+        "invalid_prompt"
+    );
+    let openai = Target {
+        wire: Wire::Responses,
+        ..target([Quirk::PassThrough])
+    };
+    for (status, kind) in [
+        ("incomplete", "response.incomplete"),
+        ("cancelled", "response.failed"),
+    ] {
+        let last =
+            event(&json!({ "type": "response.completed", "response": { "status": status } }));
+        let answer = crate::read_pieces(&openai, &task(), [last.as_bytes()]);
+        assert_eq!(answer.events.last().unwrap()["type"], kind);
+    }
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 const LONGEST_MESSAGE: usize = 2000;
 const DEEPEST: usize = 8;
 /// The members that hold a message, or more members.
-const WRAPPERS: [&str; 17] = [
+const WRAPPERS: [&str; 19] = [
     "error",
     "errors",
     "message",
@@ -26,6 +26,8 @@ const WRAPPERS: [&str; 17] = [
     "base_resp",
     "x_groq",
     "error_message",
+    "error_msg",
+    "headers",
 ];
 /// Those that say where in the request the fault is.
 const PLACES: [&str; 11] = [
@@ -107,6 +109,9 @@ impl Told {
                 self.codes += &format!(" retry in {wait}s")
             }
             ("resets_at", Value::Number(time)) => self.resets_at = time.as_u64(),
+            ("X-RateLimit-Reset", Value::String(millis)) => {
+                self.resets_at = millis.parse().ok().map(|millis: u64| millis / 1000)
+            }
             ("resets_at" | "reset_at", Value::String(time)) => {
                 self.say(&format!("resets at {time}"))
             }

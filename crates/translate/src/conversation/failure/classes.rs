@@ -34,6 +34,19 @@ const SAFETY_STOP: Patterns = &[
     &[
         "content exists risk|inappropriate content|sensitive content|unsafe content|harmful content|敏感|违规|不安全",
     ],
+    &[
+        "censor|nsfw|toxic|guardrail|high risk|content_blocked|content is unsafe|_sensitive|jailbreak|prompt injection",
+    ],
+    &[
+        "blocked",
+        "prompt|content|safety|security",
+        "!spend|billing|region|country",
+    ],
+    &[
+        "richtlinie|politique|política|politica|политик|ポリシー|정책",
+        "inhalt|nutzung|conten|conteúdo|utilisation|uso|конте|コンテンツ|利用|콘텐츠",
+    ],
+    &["法律法规|内容审核|安全策略|安全审核|不当内容"],
 ];
 /// Whatever the status.
 const SPENT_CAP: Patterns = &[
@@ -45,18 +58,29 @@ const SPENT_CAP: Patterns = &[
     ],
 ];
 /// Only where the status says "not now", and no wait is stated.
-const SPENT_PLAN: Patterns = &[&[
-    "limit|quota|allowance|budget| cap ",
-    "monthly|weekly|daily|per day|per week|per month|usage limit|hour limit|spend|budget|credits|subscription|your plan",
-    "!per minute|per second|per min|concurren|rpm|tpm",
-]];
+const SPENT_PLAN: Patterns = &[
+    &[
+        "limit|quota|allowance|allocation|budget|too many| cap |上限|限额",
+        "monthly|weekly|daily|per day|per week|per month|usage limit|hour limit|每日|每周|每月",
+        SHORT_OF_TIME,
+    ],
+    &[
+        "limit|quota|allowance|budget| cap ",
+        "spend|budget|credits|subscription|your plan",
+        "!rate limit|too many requests",
+        SHORT_OF_TIME,
+    ],
+];
+const SHORT_OF_TIME: &str = "!per minute|per second|per min|/min|concurren|rpm|tpm";
 pub(super) const NO_SUCH_MODEL: Patterns = &[
-    &["model_not_found|no such model|unknown model|invalid model|not a valid model|[model]|[1211]"],
+    &["model_not_found|no such model|unknown model|not a valid model|[model]|[1211]"],
+    &["invalid model", "!model param"],
     &[
         "model",
         "does not exist|not exist|model not found|decommissioned",
     ],
 ];
+
 /// A 500 that is about the request, as from a chat template.
 pub(super) const CHOKED_ON_THE_REQUEST: Patterns =
     &[&["jinja|template|schema|grammar|keyerror|typeerror|valueerror|validation"]];
@@ -70,6 +94,11 @@ const OUT_OF_MONEY: Patterns = &[
         "exceeded_current_quota_error|arrearage|credit balance is too low|usage_limit_reached|[1113]|[1008]",
     ],
     &["exceeded your current quota", "billing"],
+    &[
+        "balance|funds|credit|free tier|payment|billing|budget|spend alert|额度|余额|saldo|guthaben|solde",
+        "insuf|not enough|not_enough|overdue|exhausted|depleted|no payment|hard limit|over budget|threshold|不足|用尽|unzureichend",
+        "!thinking|budget_tokens|balancer|rate limit",
+    ],
 ];
 /// Waiting does not help with these either.
 const SPENT_ALLOWANCE: Patterns = &[
@@ -77,6 +106,11 @@ const SPENT_ALLOWANCE: Patterns = &[
     &["request too large", "tokens per min"],
 ];
 const OVERFLOW: Patterns = &[
+    &[
+        "input is|conversation is|context is|prompt is|输入|上下文",
+        "too large|too long|过长|超长",
+        "!image|string|schema|图",
+    ],
     &[
         "context_length_exceeded|contextwindowexceedederror|model_context_window_exceeded|exceed_context_size_error|[1261]",
     ],
@@ -114,9 +148,10 @@ const RATE_LIMIT: Patterns = &[
         "[rate_limit|[ratelimit|rate_limit_exceeded|rate_limit_error|ratelimiterror|[resource_exhausted]|[1002]|[1039]",
     ],
 ];
-const OVERLOAD: Patterns = &[&["overloaded|capacity exceeded"]];
+const OVERLOAD: Patterns =
+    &[&["overloaded|capacity exceeded|temporarily unavailable|service unavailable|timed out"]];
 const AUTH: Patterns = &[&[
-    "api key not valid|invalid api key|invalid_api_key|incorrect api key|authentication_error|[1004]",
+    "api key not valid|invalid api key|invalid_api_key|incorrect api key|authentication_error|[1004]|key expired|key has expired|token expired|token has expired",
 ]];
 const BAD_REQUEST: Patterns = &[&[
     "invalid_request_error|invalid_argument|badrequesterror|invalid_parameter|[2013]|[1210]|[1211]|[1214]",
@@ -141,7 +176,9 @@ pub(super) fn of(status: Option<u16>, clues: &str, has_retry_after: bool) -> Cla
     let says = |patterns| matches(clues, patterns);
     match status {
         Some(451) => Class::Stopped,
-        _ if says(SAFETY_STOP) && !says(RATE_LIMIT) => Class::Stopped,
+        _ if status != Some(401) && says(SAFETY_STOP) && !says(RATE_LIMIT) && !says(OVERLOAD) => {
+            Class::Stopped
+        }
         _ if says(SPENT_ALLOWANCE) || says(SPENT_CAP) => Class::OutOfMoney,
         _ if says(PASSING_QUOTA) => Class::RateLimit,
         Some(402) if has_retry_after => Class::RateLimit,
@@ -188,6 +225,7 @@ pub(super) fn stated_wait(clues: &str) -> Option<Duration> {
             ("s", 1.0),
             ("m", 60.0),
             ("h", 3600.0),
+            ("d", 86_400.0),
         ];
         let (Ok(number), Some((_, scale))) = (
             number.parse::<f64>(),
@@ -204,4 +242,15 @@ pub(super) fn stop_code(clues: &str) -> Option<&'static str> {
     STOP_CODES
         .into_iter()
         .find(|code| clues.contains(&format!("[{code}]")))
+}
+
+/// The message without what it quotes of our request, where a tool or its output may say anything.
+pub(super) fn own_words(message: &str) -> String {
+    let quotes = ["'input':", "\"input\":", "input_value="];
+    let end = quotes.iter().filter_map(|quote| message.find(quote)).min();
+    let words = message[..end.unwrap_or(message.len())].split(' ');
+    words
+        .filter(|word| !word.contains("mcp_"))
+        .collect::<Vec<_>>()
+        .join(" ")
 }

@@ -89,9 +89,11 @@ impl Failure {
     fn classify(status: Option<u16>, retry_after: Option<Duration>, body: &str) -> Self {
         let told = body::read(body);
         let words = format!("{} {}", told.message, told.codes).to_lowercase();
+        let own_words =
+            format!("{} {}", classes::own_words(&told.message), told.codes).to_lowercase();
         let status = status.or(told.status);
         let retry_after = retry_after.or_else(|| classes::stated_wait(&words));
-        let class = match classes::of(status, &words, retry_after.is_some()) {
+        let class = match classes::of(status, &own_words, retry_after.is_some()) {
             // An error in a stream that points into the request is a refusal of it.
             Class::Overload if status.is_none() && !told.places.is_empty() => Class::BadRequest,
             class => class,
@@ -136,6 +138,13 @@ impl Failure {
         self.clues.as_ref()?.resets_at
     }
 
+    /// From a header, which counts only if the body has no such time.
+    pub fn advise_reset(&mut self, time: u64) {
+        if let Some(clues) = &mut self.clues {
+            clues.resets_at.get_or_insert(time);
+        }
+    }
+
     pub(crate) fn words(&self) -> &str {
         self.clues.as_ref().map_or("", |clues| &clues.words)
     }
@@ -154,7 +163,13 @@ impl Failure {
     pub(crate) fn is_refusal(&self) -> bool {
         match self.class {
             Class::BadRequest => self.is_told(),
-            Class::Overload => self.status == Some(500) && !self.matches(classes::PASSING),
+            // Relays wrap a refusal in a 502, or put it in the stream with no status.
+            Class::Overload => {
+                self.is_told()
+                    && matches!(self.status, None | Some(500 | 502))
+                    && !self.matches(classes::PASSING)
+            }
+            Class::Auth => self.status == Some(403) && self.matches(&[&["parameter"]]),
             _ => self.is_silent(),
         }
     }
@@ -168,7 +183,9 @@ impl Failure {
     pub(crate) fn invites_guesses(&self) -> bool {
         match self.status {
             _ if self.matches(classes::NO_SUCH_MODEL) => false,
-            None | Some(400 | 406 | 412 | 417 | 422) => true,
+            None => self.class == Class::BadRequest,
+            Some(400 | 406 | 412 | 417 | 422) => true,
+            Some(404) => self.matches(&[&["parameter"]]),
             Some(500) => self.matches(classes::CHOKED_ON_THE_REQUEST),
             Some(_) => false,
         }

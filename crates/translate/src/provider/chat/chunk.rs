@@ -16,6 +16,8 @@ pub(super) struct Choice<'a> {
     pub delta: Option<ChoiceContent<'a>>,
     pub message: Option<ChoiceContent<'a>>,
     pub finish_reason: Field<'a>,
+    /// What a router's own provider gave as the reason.
+    pub native_reason: Field<'a>,
     pub usage: Field<'a>,
     pub error: Field<'a>,
 }
@@ -72,16 +74,31 @@ impl<'a> Chunk<'a> {
                 "msg",
                 "detail",
                 "code",
+                "error_msg",
             ],
             None,
         );
-        let [usage, x_groq, error, base_resp, message, msg, detail, code] =
-            members(cursor, names, |cursor, name| match name {
-                "choices" => cursor.nested(&mut choices, Choice::scan_all),
-                _ => cursor.field(),
-            })?;
+        let [
+            usage,
+            x_groq,
+            error,
+            base_resp,
+            message,
+            msg,
+            detail,
+            code,
+            error_msg,
+        ] = members(cursor, names, |cursor, name| match name {
+            "choices" => cursor.nested(&mut choices, Choice::scan_all),
+            _ => cursor.field(),
+        })?;
         let is_success = || matches!(code.0, Some("0" | "200"));
-        let has_words = || message.string().or(msg.string()).is_some() || detail.0.is_some();
+        let has_words = || {
+            [message, msg, error_msg]
+                .iter()
+                .any(|words| words.string().is_some())
+                || detail.0.is_some()
+        };
         let reports_an_error = [
             error,
             x_groq.fields(["error"])[0],
@@ -121,9 +138,9 @@ impl<'a> Choice<'a> {
 
     fn scan(cursor: &mut Cursor<'a>) -> Option<Self> {
         let (mut delta, mut message) = (None, None);
-        let [finish_reason, usage, error] = members(
+        let [finish_reason, native_reason, usage, error] = members(
             cursor,
-            ["finish_reason", "usage", "error"],
+            ["finish_reason", "native_finish_reason", "usage", "error"],
             |cursor, name| match name {
                 "delta" => cursor.nested(&mut delta, ChoiceContent::scan),
                 "message" => cursor.nested(&mut message, ChoiceContent::scan),
@@ -134,6 +151,7 @@ impl<'a> Choice<'a> {
             delta,
             message,
             finish_reason,
+            native_reason,
             usage,
             error,
         })

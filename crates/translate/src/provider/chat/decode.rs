@@ -1,5 +1,6 @@
 //! Chat Completions chunks, or one whole completion, to pieces of a reply.
 
+use crate::conversation::delta::is_alarming;
 use serde_json::Value;
 use serde_json::value::to_raw_value;
 
@@ -132,7 +133,11 @@ impl Decoder {
             .string()
             .filter(|reason| !reason.eq_ignore_ascii_case("null"))
         {
-            self.ending.stop_for(&reason);
+            let native = choice
+                .native_reason
+                .string()
+                .filter(|native| is_alarming(native));
+            self.ending.stop_for(&native.unwrap_or(reason));
             self.has_finish_reason = true;
         }
         Ok(())

@@ -9,11 +9,15 @@ pub(super) fn read(usage: &Value) -> Option<Usage> {
     let count = |paths: &[&str]| {
         paths
             .iter()
-            .find_map(|path| usage.pointer(path)?.as_f64())
+            .find_map(|path| number_in(usage.pointer(path)?))
             .map(|count| count as u64)
     };
-    let input = count(&["/prompt_tokens", "/input_tokens"]).unwrap_or(0);
+
     let output = count(&["/completion_tokens", "/output_tokens"]).unwrap_or(0);
+    let rest_of_the_total = || Some(count(&["/total_tokens"])?.saturating_sub(output));
+    let input = count(&["/prompt_tokens", "/input_tokens"])
+        .or_else(rest_of_the_total)
+        .unwrap_or(0);
     let cached = count(&[
         "/prompt_tokens_details/cached_tokens",
         "/prompt_cache_hit_tokens",
@@ -48,4 +52,8 @@ pub(super) fn read(usage: &Value) -> Option<Usage> {
         billed,
         is_estimated: false,
     })
+}
+
+fn number_in(count: &Value) -> Option<f64> {
+    count.as_f64().or_else(|| count.as_str()?.parse().ok())
 }

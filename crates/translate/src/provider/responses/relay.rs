@@ -118,6 +118,15 @@ impl Decode for Relay {
             ));
             event = json!({ "type": "response.completed", "response": event });
         }
+        // Some servers end every reply with the same event, and say only in it how the reply went.
+        match event["response"]["status"]
+            .as_str()
+            .filter(|_| event["type"] == "response.completed")
+        {
+            Some("incomplete") => event["type"] = json!("response.incomplete"),
+            Some("cancelled") => return Err(Failure::cut()),
+            _ => {}
+        }
         if event["type"] == "response.created" || event["type"] == "response.in_progress" {
             self.opening.push(event);
             return Ok(());
