@@ -178,6 +178,11 @@ fn each_cloud_gets_its_own_route_and_token() {
             route.ends_with("RawPredict")
         );
     }
+}
+
+#[test]
+fn cloud_has_no_default_region() {
+    let scratch = Scratch::default();
     let mut no_region = crossdex(&scratch, &["serve", "--provider", "bedrock"]);
     assert_has(
         &refusal(no_region.env("AWS_BEARER_TOKEN_BEDROCK", KEY)),

@@ -107,111 +107,114 @@ fn claudes_stop_keeps_its_explanation_and_delivers_no_call() {
     }
 }
 
+/// A status, a code, the words, and what they call for.
+const REFUSALS: &[(u16, &str, &str, Class)] = &[
+    (
+        400,
+        "",
+        "You have reached your specified API usage limits.",
+        Class::OutOfMoney,
+    ),
+    (403, "", "Key limit exceeded", Class::OutOfMoney),
+    (
+        403,
+        "personal-team-blocked:spending-limit",
+        "No",
+        Class::OutOfMoney,
+    ),
+    (429, "enforced_spend_limit_reached", "No", Class::OutOfMoney),
+    (
+        429,
+        "",
+        "Your team has used all available credits",
+        Class::OutOfMoney,
+    ),
+    (429, "1308", "已达到 5 小时的使用上限", Class::OutOfMoney),
+    (
+        429,
+        "",
+        "Your plan's weekly allowance is used up",
+        Class::OutOfMoney,
+    ),
+    (429, "", "Limit of 60 requests per minute", Class::RateLimit),
+    (400, "cyber_policy", "No", Class::Stopped),
+    (500, "misalignment_policy_violation", "No", Class::Stopped),
+    (403, "data_residency_mismatch", "No", Class::Stopped),
+    (
+        403,
+        "",
+        "Sorry, your account balance is insufficient",
+        Class::OutOfMoney,
+    ),
+    (401, "", "该令牌额度已用尽", Class::OutOfMoney),
+    (
+        429,
+        "",
+        "Too many tokens per day, please wait",
+        Class::OutOfMoney,
+    ),
+    (
+        429,
+        "",
+        "Rate limit exceeded for your plan. Add credits to raise it.",
+        Class::RateLimit,
+    ),
+    (
+        424,
+        "",
+        "Prompt blocked due to security configurations",
+        Class::Stopped,
+    ),
+    (
+        400,
+        "",
+        "Ihre Anfrage verstößt gegen unsere Inhaltsrichtlinien.",
+        Class::Stopped,
+    ),
+    (
+        400,
+        "",
+        "Image rejected: NSFW content detected",
+        Class::Stopped,
+    ),
+    (
+        503,
+        "",
+        "The content moderation service is temporarily unavailable",
+        Class::Overload,
+    ),
+    (
+        400,
+        "",
+        "Upstream service temporarily unavailable",
+        Class::Overload,
+    ),
+    (
+        400,
+        "",
+        "Invalid schema for function 'mcp__content_filter'",
+        Class::BadRequest,
+    ),
+    (
+        400,
+        "",
+        "Extra inputs, 'input': {'content': 'rate limit exceeded'}",
+        Class::BadRequest,
+    ),
+    (
+        400,
+        "",
+        "API key expired. Please renew the API key.",
+        Class::Auth,
+    ),
+    (400, "", "输入内容过长，请缩短后重试", Class::Overflow),
+    (424, "", "The model failed", Class::Overload),
+    (400, "", "input too long: 9", Class::Overflow),
+];
+
 #[test]
 fn spent_caps_and_safety_stops_are_told_from_passing_faults() {
-    for (status, code, message, class) in [
-        (
-            400,
-            "",
-            "You have reached your specified API usage limits.",
-            Class::OutOfMoney,
-        ),
-        (403, "", "Key limit exceeded", Class::OutOfMoney),
-        (
-            403,
-            "personal-team-blocked:spending-limit",
-            "No",
-            Class::OutOfMoney,
-        ),
-        (429, "enforced_spend_limit_reached", "No", Class::OutOfMoney),
-        (
-            429,
-            "",
-            "Your team has used all available credits",
-            Class::OutOfMoney,
-        ),
-        (429, "1308", "已达到 5 小时的使用上限", Class::OutOfMoney),
-        (
-            429,
-            "",
-            "Your plan's weekly allowance is used up",
-            Class::OutOfMoney,
-        ),
-        (429, "", "Limit of 60 requests per minute", Class::RateLimit),
-        (400, "cyber_policy", "No", Class::Stopped),
-        (500, "misalignment_policy_violation", "No", Class::Stopped),
-        (403, "data_residency_mismatch", "No", Class::Stopped),
-        (
-            403,
-            "",
-            "Sorry, your account balance is insufficient",
-            Class::OutOfMoney,
-        ),
-        (401, "", "该令牌额度已用尽", Class::OutOfMoney),
-        (
-            429,
-            "",
-            "Too many tokens per day, please wait",
-            Class::OutOfMoney,
-        ),
-        (
-            429,
-            "",
-            "Rate limit exceeded for your plan. Add credits to raise it.",
-            Class::RateLimit,
-        ),
-        (
-            424,
-            "",
-            "Prompt blocked due to security configurations",
-            Class::Stopped,
-        ),
-        (
-            400,
-            "",
-            "Ihre Anfrage verstößt gegen unsere Inhaltsrichtlinien.",
-            Class::Stopped,
-        ),
-        (
-            400,
-            "",
-            "Image rejected: NSFW content detected",
-            Class::Stopped,
-        ),
-        (
-            503,
-            "",
-            "The content moderation service is temporarily unavailable",
-            Class::Overload,
-        ),
-        (
-            400,
-            "",
-            "Upstream service temporarily unavailable",
-            Class::Overload,
-        ),
-        (
-            400,
-            "",
-            "Invalid schema for function 'mcp__content_filter'",
-            Class::BadRequest,
-        ),
-        (
-            400,
-            "",
-            "Extra inputs, 'input': {'content': 'rate limit exceeded'}",
-            Class::BadRequest,
-        ),
-        (
-            400,
-            "",
-            "API key expired. Please renew the API key.",
-            Class::Auth,
-        ),
-        (400, "", "输入内容过长，请缩短后重试", Class::Overflow),
-        (424, "", "The model failed", Class::Overload),
-        (400, "", "input too long: 9", Class::Overflow),
-    ] {
+    for &(status, code, message, class) in REFUSALS {
         let body = json!({ "error": { "code": code, "message": message } });
         assert_eq!(
             Failure::from_response(status, None, &body.to_string()).class,
