@@ -41,7 +41,8 @@ impl Roster {
         by_name.or_else(by_alias).ok_or_else(|| {
             let names: Vec<_> = self.iter().map(|known| known.spec.name.as_str()).collect();
             Error::Invalid(format!(
-                "there is no such agent; this host has {}",
+                "there is no such agent{}; this host has {}",
+                crossdex_session::did_you_mean(name.unwrap_or_default(), names.iter().copied()),
                 names.join(", ")
             ))
         })
@@ -135,7 +136,7 @@ impl KnownAgent {
         Agent {
             name: self.spec.name.clone(),
             has_policies: self.spec.protocol == Protocol::Codex,
-            takes_any_model: self.spec.takes_any_model
+            takes_any_model: self.spec.launcher.takes_any_model()
                 || session.is_some_and(Session::is_on_own_login),
             ..agent
         }

@@ -34,6 +34,11 @@ pub trait Launcher: Send + Sync {
     /// Takes the host's secrets and the providers' keys out of variables that a client has lent.
     fn withhold_keys(&self, _variables: &mut Variables) {}
 
+    /// Whether a model that is not listed may work too.
+    fn takes_any_model(&self) -> bool {
+        false
+    }
+
     fn has_sandbox(&self) -> bool {
         false
     }
@@ -84,8 +89,7 @@ pub struct AgentSpec {
     pub aliases: Vec<String>,
     pub protocol: Protocol,
     pub launcher: Box<dyn Launcher>,
-    /// Whether a model that is not listed may work too.
-    pub takes_any_model: bool,
+
     /// What to do when the agent wants a login.
     pub login: Option<String>,
     /// Which of an ACP agent's ways to sign in to use.

@@ -1,6 +1,7 @@
 //! The `crossdex` command.
 
 mod accounting;
+mod asking;
 mod cli;
 mod client;
 mod commands;
@@ -49,7 +50,7 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
             Command::Proxy(arguments) => proxy::proxy(arguments).await,
             Command::Sessions(arguments) => sessions::sessions(arguments).await,
             Command::Doctor(arguments) => doctor::doctor(arguments).await,
-            Command::Providers(arguments) => inventory::providers(&arguments),
+            Command::Providers(arguments) => commands::providers::providers(arguments).await,
             Command::Models(arguments) => inventory::models(&arguments).await,
             Command::Config(ConfigCommand::Codex(arguments)) => config::profile(&arguments).await,
             Command::Status { json } => status::status(json).await,
@@ -66,7 +67,9 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
                     .write_all(&script)
                     .map(|()| ExitCode::SUCCESS)?)
             }
-            Command::Stop => stop::stop().await,
+            Command::Stop { force } => stop::stop(force).await,
+            Command::Restart { force } => stop::restart(force).await,
+            Command::Reload => commands::reload::reload().await,
         }
     });
     // A name lookup that hangs must not hold up the exit.

@@ -1,5 +1,8 @@
 //! The gateway's settings, which can be replaced while requests are under way.
 
+use crate::origin::Origin;
+use crate::providers::routing::Route;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
 use crate::meter::Recorder;
@@ -11,6 +14,8 @@ pub struct Gateway {
     routing: RwLock<Arc<Routing>>,
     recorder: OnceLock<Arc<dyn Recorder>>,
     pub(crate) threads: Threads,
+    /// The config file no longer names any provider.
+    is_closed: AtomicBool,
 }
 
 impl Gateway {
@@ -19,6 +24,7 @@ impl Gateway {
             routing: RwLock::new(Routing::new(settings)?),
             recorder: OnceLock::new(),
             threads: Threads::default(),
+            is_closed: AtomicBool::new(false),
         }))
     }
 
@@ -44,7 +50,17 @@ impl Gateway {
             }
         }
         *self.routing.write().unwrap_or_else(PoisonError::into_inner) = Routing::new(settings)?;
+        self.is_closed.store(false, Ordering::Relaxed);
         Ok(())
+    }
+
+    /// It refuses every request until the next reload.
+    pub fn close(&self) {
+        self.is_closed.store(true, Ordering::Relaxed);
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.is_closed.load(Ordering::Relaxed)
     }
 
     pub fn routing(&self) -> Arc<Routing> {
@@ -52,6 +68,21 @@ impl Gateway {
             .read()
             .unwrap_or_else(PoisonError::into_inner)
             .clone()
+    }
+
+    /// Where a client's request for the model `name` goes, or why it goes nowhere.
+    pub(crate) async fn route(
+        &self,
+        routing: &Routing,
+        origin: &Origin,
+        cache_key: Option<&str>,
+        name: &str,
+    ) -> Result<Route, String> {
+        if self.is_closed() {
+            return Err("the config file no longer names a provider".to_owned());
+        }
+        routing.settle(name).await;
+        self.threads.route(routing, origin, cache_key, name)
     }
 
     /// From now on `name` means this model in that session's requests. They reach no provider that

@@ -3,6 +3,7 @@
 //! `http` takes it in and starts an `exchange`, which asks `providers` where it goes and hands
 //! `meter` its record.
 
+mod assist;
 mod catalog;
 mod exchange;
 mod gateway;
@@ -20,6 +21,8 @@ pub use catalog::price::Price;
 pub use crossdex_translate::{Change, Class, Cure, Effort, Failure, Quirk, Quirks, Wire};
 pub use exchange::ask;
 
+pub use assist::search::{SearchEngine, SearchService, SearchSettings};
+pub use assist::vision::VisionSettings;
 pub use catalog::table::{self, ModelTable};
 pub use gateway::Gateway;
 pub use http::errors::error_response;
@@ -32,6 +35,7 @@ pub use providers::key::{Key, KeyCommand};
 pub use providers::lessons::config_lines;
 pub use providers::listing::ListingError;
 pub use providers::presets::{Cloud, Preset, presets};
+pub use providers::provider::Lister;
 pub use providers::provider::Provider;
 pub use providers::routing::{GatewaySettings, Pin, Route, Routing};
 pub use providers::threads::ThreadNotes;

@@ -157,8 +157,11 @@ impl Host {
         self.courier.check_ready()
     }
 
-    /// After a change of the providers.
+    /// After a change of the providers. An agent on the gateway is started anew before its next run.
     pub async fn forget_models(&self) {
+        for supervisor in self.supervisors.all() {
+            supervisor.has_old_config.store(true, Ordering::Relaxed);
+        }
         for known in self
             .agents
             .iter()
@@ -234,7 +237,7 @@ impl Sessions for Host {
             if session.is_codex() {
                 let known = self.agents.find(Some(&session.agent))?;
                 // It began before the host had providers, and has other models than a new session.
-                if session.is_on_own_login() && !known.spec.takes_any_model {
+                if session.is_on_own_login() && !known.spec.launcher.takes_any_model() {
                     return Ok(known.ask(&session.workspace, Some(&session)).await);
                 }
                 return Ok(known.describe(self.default_workspace()).await);

@@ -331,8 +331,12 @@ impl Lifecycle {
                         .map(|model| model.id.as_str())
                         .collect();
                     return invalid(format!(
-                        "{} has no model {model:.100}; it has {}",
+                        "{} has no model {model:.100}{}; it has {}",
                         session.agent,
+                        crossdex_session::did_you_mean(
+                            model,
+                            described.models.iter().map(|model| model.id.as_str())
+                        ),
                         some.join(", ")
                     ));
                 }

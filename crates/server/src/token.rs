@@ -9,6 +9,8 @@ use secrecy::{ExposeSecret, SecretString};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
+/// For a client whose `Authorization` holds its ChatGPT login.
+pub const OWN_HEADER: &str = "x-crossdex-token";
 const STORED_PREFIX: &str = "cdx_";
 
 /// A bearer token. It is never printed by accident.
@@ -40,6 +42,9 @@ impl Token {
     }
 
     pub fn presented_in(headers: &HeaderMap) -> Option<Self> {
+        if let Some(token) = headers.get(OWN_HEADER) {
+            return token.to_str().ok().map(Self::new);
+        }
         let (scheme, token) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
         scheme
             .eq_ignore_ascii_case("bearer")

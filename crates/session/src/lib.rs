@@ -9,11 +9,13 @@ mod environment;
 mod event;
 mod fold;
 pub mod lenient;
+mod near;
 mod remote;
 pub mod rpc;
 mod session;
 mod sessions;
 mod settings;
+mod setup;
 mod tip;
 mod transcript;
 mod variables;
@@ -27,6 +29,7 @@ pub use event::{
     Approval, ApprovalKind, Body, Event, Level, Outcome, PlanStep, Source, Tokens, failure_code,
 };
 pub use fold::{Activity, Change, Fold};
+pub use near::did_you_mean;
 pub use remote::Remote;
 pub use session::{
     Destination, Instructions, Permission, RunningCommand, Session, State, Status, Unfinished,
@@ -37,6 +40,7 @@ pub use sessions::{
     Sessions, Snapshot, Start, Update,
 };
 pub use settings::Settings;
+pub use setup::{HostSetup, ProviderState, Reload};
 pub use tip::{Batch, Draft, Tip};
 pub use transcript::{
     Content, Item, Pending, Tool, ToolStatus, Turn, TurnStatus, change_verb, diff_lines, diff_of,

@@ -1,5 +1,8 @@
 //! The config file.
 
+use crate::variables::variable;
+use crossdex_gateway::SearchService;
+use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::num::NonZeroU32;
 use std::path::Path;
@@ -23,6 +26,23 @@ pub struct Config {
     pub models: IndexMap<String, Facts>,
     pub aliases: IndexMap<String, String>,
     pub agents: IndexMap<String, AgentConfig>,
+    pub vision_model: Option<String>,
+    pub search: Option<SearchConfig>,
+    /// Key variables that a command has given a running host.
+    #[serde(skip)]
+    pub lent: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SearchConfig {
+    pub service: Option<SearchService>,
+    pub base_url: Option<BaseUrl>,
+    pub api_key_env: Option<String>,
+    /// In place of a service.
+    pub model: Option<String>,
+    pub max_per_turn: Option<NonZeroU32>,
+    pub price: Option<f64>,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -51,6 +71,7 @@ pub struct ProviderConfig {
     pub api_key_timeout_seconds: Option<NonZeroU32>,
     pub api_key_refresh_seconds: Option<NonZeroU32>,
     pub api_key_header: Option<String>,
+    pub fallback: Option<Vec<String>>,
     pub quirks: Quirks,
     pub changes: Vec<Change>,
     pub efforts: Option<Vec<Effort>>,
@@ -73,6 +94,24 @@ impl Config {
                 .flatten()
                 .unwrap_or_default()),
         }
+    }
+
+    pub fn key_in(&self, name: &str) -> Option<String> {
+        self.lent.get(name).cloned().or_else(|| variable(name))
+    }
+
+    /// The models that it names for a purpose of their own.
+    pub fn named_models(&self) -> impl Iterator<Item = &String> {
+        let of_models = self.models.values().map(|facts| &facts.fallback);
+        let fallbacks = of_models
+            .chain(self.providers.values().map(|provider| &provider.fallback))
+            .flatten()
+            .flatten();
+        let searcher = self.search.iter().flat_map(|search| &search.model);
+        fallbacks
+            .chain(self.aliases.values())
+            .chain(&self.vision_model)
+            .chain(searcher)
     }
 
     pub fn provider(&self, name: &str) -> Option<&ProviderConfig> {
@@ -127,7 +166,9 @@ fn explained(message: &str) -> String {
             .split([',', ' ', '`'])
             .filter(|word| !["", "one", "of", "or"].contains(word));
         let written = problem.split('`').nth(1)?;
-        if ["model", "store", "webhook"].contains(&written) && problem.starts_with("field") {
+        if ["model", "store", "webhook", "vision_model"].contains(&written)
+            && problem.starts_with("field")
+        {
             return Some(format!(
                 "unknown {problem} in this table; move it above the first table."
             ));

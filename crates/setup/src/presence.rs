@@ -26,10 +26,51 @@ pub struct Note {
     /// Without its password.
     #[serde(default)]
     pub store: Option<String>,
+    /// When its program file was written, in seconds since 1970.
+    #[serde(default)]
+    built: u64,
+    #[serde(default)]
+    is_in_background: Option<bool>,
+}
+
+fn own_build() -> u64 {
+    let written = std::env::current_exe().and_then(|program| program.metadata()?.modified());
+    written
+        .ok()
+        .and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok())
+        .unwrap_or_default()
+        .as_secs()
+}
+
+impl Note {
+    /// Than this command.
+    pub fn is_older(&self) -> bool {
+        let numbers = |version: &str| {
+            version
+                .split('.')
+                .map(|number| number.parse().unwrap_or(0))
+                .collect::<Vec<u64>>()
+        };
+        (numbers(&self.version), self.built) < (numbers(env!("CARGO_PKG_VERSION")), own_build())
+    }
+
+    /// Started by a command, and not typed. A note of 0.1.0 does not say.
+    pub fn is_in_background(&self) -> bool {
+        let by_its_arguments = || {
+            fs::read_to_string(format!("/proc/{}/cmdline", self.pid))
+                .is_ok_and(|line| line.contains("\0--background"))
+        };
+        self.is_in_background.unwrap_or_else(by_its_arguments)
+    }
 }
 
 /// Does nothing if another host of this user, with a store of its own, was there first.
-pub fn announce(state: &Path, address: SocketAddr, store: &StoreAddress) -> Result<()> {
+pub fn announce(
+    state: &Path,
+    address: SocketAddr,
+    store: &StoreAddress,
+    is_in_background: bool,
+) -> Result<()> {
     let (_turn, mut lock) = take_turn(state)?;
     if lock.try_lock().is_err() {
         return Ok(());
@@ -41,6 +82,8 @@ pub fn announce(state: &Path, address: SocketAddr, store: &StoreAddress) -> Resu
         pid,
         version,
         store: Some(store.without_password()),
+        built: own_build(),
+        is_in_background: Some(is_in_background),
     })?;
     home::write_private(&state.join(NOTE), &note)?;
     // A second copy, for when the first is cleaned away.

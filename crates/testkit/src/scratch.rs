@@ -86,6 +86,7 @@ impl Scratch {
             ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"]
                 .map(|name| (name, format!("http://127.0.0.1:{}", self.outside.port))),
         );
+        command.env("CROSSDEX_LOCAL_SERVERS", "none");
         command.env("LANG", "C.UTF-8").env("TERM", "xterm-256color");
         command
     }

@@ -29,6 +29,7 @@ pub use conversation::{
     Wire,
 };
 
+pub use conversation::{Help, SearchOutcome, UnseenImage};
 pub use reader::Reader;
 pub use reply::Reply;
 pub use translation::{Translation, translate};

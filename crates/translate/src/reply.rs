@@ -1,5 +1,6 @@
 //! The second half of the reply pipeline: the assembler, joined to the writer of the client's wire.
 
+use crate::conversation::SearchOutcome;
 use serde_json::value::RawValue;
 
 use crate::client::responses::{Echo, ResponsesWriter, Transport};
@@ -47,6 +48,7 @@ impl Reply {
         self.writer.write(ReplyEvent::Finished {
             usage: None,
             is_cut: false,
+            goes_on: false,
         });
     }
 
@@ -56,6 +58,23 @@ impl Reply {
         if let Some(note) = note {
             self.assembler.note_fallback(note, plan, &mut self.writer);
         }
+    }
+
+    /// The reply waits for this web search, until [`Self::end_search`].
+    pub fn next_query(&self) -> Option<&str> {
+        self.assembler.held.as_ref()?.next_query()
+    }
+
+    /// Shows the search to the user. One that is not run is never shown.
+    pub fn begin_search(&mut self) {
+        self.writer.write(ReplyEvent::SearchBegan);
+    }
+
+    pub fn end_search(&mut self, outcome: SearchOutcome, plan: &Plan) {
+        if let Some(held) = &mut self.assembler.held {
+            held.answer(outcome, plan, &mut self.writer);
+        }
+        self.assembler.release(plan, &mut self.writer);
     }
 
     pub fn note_loss(&mut self, loss: &Loss, plan: &Plan) {

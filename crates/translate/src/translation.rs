@@ -1,5 +1,6 @@
 //! The request pipeline, from a parsed request to a provider's body.
 
+use crate::conversation::UnseenImage;
 use crate::conversation::envelope::Issuer;
 use crate::conversation::{
     Change, Declared, Effort, Item, Notices, Plan, Quirk, Request, Target, ToolChoice, Toolbox,
@@ -16,6 +17,8 @@ pub struct Translation {
     pub headers: Vec<(String, String)>,
     pub plan: Plan,
     pub notices: Notices,
+    /// The body has a note in place of each. With their descriptions it would have those.
+    pub unseen: Vec<UnseenImage>,
 }
 
 /// The same request and target always give the same bytes.
@@ -33,18 +36,12 @@ pub fn translate(request: &Request<'_>, target: &Target) -> Translation {
         model: target.model.clone(),
     };
     let passes_through = target.passes_through();
-    let is_allowed = |tool: &&Declared<'_>| {
-        request
-            .allowed_tools
-            .as_ref()
-            .is_none_or(|allowed| allowed.contains(&tool.tool))
-    };
-    let declared = request
-        .tools
-        .iter()
-        .filter(|_| !passes_through && !request.compacts)
-        .filter(is_allowed);
-    let tools = tools::lower(declared, target, &mut notices);
+    let tools = tools::lower(
+        tools::offered(request, target).into_iter(),
+        target,
+        &mut notices,
+    );
+    let mut unseen = Vec::new();
     let effort = request
         .effort
         .and_then(|wanted| nearest_effort(wanted, target, &mut notices));
@@ -55,7 +52,11 @@ pub fn translate(request: &Request<'_>, target: &Target) -> Translation {
             .notices
             .iter()
             .for_each(|notice| notices.add(notice));
-        let conversation = history::repair(request, &issuer, &tools, target, &mut notices);
+        let mut conversation = history::repair(request, &issuer, &tools, target, &mut notices);
+        unseen = std::mem::take(&mut conversation.unseen);
+        if request.search_domains.is_some() && !target.help.searches {
+            notices.add("left out the web search, which needs [search] in the config file");
+        }
         if target.wire == Wire::Anthropic
             && request
                 .presence_penalty
@@ -78,6 +79,7 @@ pub fn translate(request: &Request<'_>, target: &Target) -> Translation {
         body,
         headers: headers(request, target),
         plan: plan(request, target, issuer, tools),
+        unseen,
         notices,
     }
 }
@@ -85,6 +87,7 @@ pub fn translate(request: &Request<'_>, target: &Target) -> Translation {
 fn plan(request: &Request<'_>, target: &Target, issuer: Issuer, tools: Toolbox) -> Plan {
     let used_call_ids = request.items.iter().filter_map(|item| match item {
         Item::Call(call) => Some(&*call.id),
+        Item::Search(search) => Some(&*search.call_id),
         _ => None,
     });
     let passes_through = target.passes_through();

@@ -3,6 +3,7 @@
 mod sessions;
 mod store;
 
+use crossdex_gateway::Wire;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -60,9 +61,9 @@ pub enum Command {
     /// Check the set-up, then try a model with real requests
     #[command(after_help = "Example:\n  crossdex doctor deepseek/deepseek-v4-pro")]
     Doctor(DoctorArguments),
-    /// List the presets and your own providers
-    #[command(after_help = "Example:\n  crossdex providers")]
-    Providers(ListArguments),
+    /// List, add and remove providers
+    #[command(after_help = "Examples:\n  crossdex providers\n  crossdex providers add deepseek")]
+    Providers(ProvidersArguments),
     /// List the models, and where each fact about them came from
     #[command(after_help = "Example:\n  crossdex models --provider ollama")]
     Models(ModelsArguments),
@@ -101,7 +102,64 @@ pub enum Command {
     },
     /// Stop your host, and keep its sessions
     #[command(after_help = "Example:\n  crossdex stop")]
-    Stop,
+    Stop {
+        /// Do not ask, even if a turn is under way
+        #[arg(long, short)]
+        force: bool,
+    },
+    /// Replace your background host with a new one, and keep its sessions
+    #[command(after_help = "Example:\n  crossdex restart")]
+    Restart {
+        /// Do not ask, even if a turn is under way
+        #[arg(long, short)]
+        force: bool,
+    },
+    /// Have your host read the config file again, and give it the keys that this shell has
+    #[command(after_help = "Example:\n  crossdex reload")]
+    Reload,
+}
+
+#[derive(Args)]
+pub struct ProvidersArguments {
+    #[command(flatten)]
+    pub list: ListArguments,
+    #[command(subcommand)]
+    pub command: Option<ProvidersCommand>,
+}
+
+#[derive(Subcommand)]
+pub enum ProvidersCommand {
+    /// Try a provider, and add it to the config file. Its key is asked for, or read from stdin
+    #[command(
+        after_help = "Examples:\n  crossdex providers add deepseek\n  crossdex providers add lab --base-url http://gpu-box:8000/v1"
+    )]
+    Add {
+        /// A preset, or a name of your own
+        name: String,
+        /// The provider's URL [default: the preset's]
+        #[arg(long, value_name = "URL")]
+        base_url: Option<String>,
+        /// The protocol that the provider speaks [default: the preset's, or chat]
+        #[arg(long, value_name = "chat|anthropic|gemini|responses")]
+        wire: Option<Wire>,
+        /// Take the key from this variable each time, and store none
+        #[arg(long, value_name = "NAME")]
+        api_key_env: Option<String>,
+        /// The config file to change
+        #[arg(long, value_name = "FILE")]
+        config: Option<PathBuf>,
+    },
+    /// Take a provider out of the config file, and delete its stored key
+    #[command(
+        visible_alias = "rm",
+        after_help = "Example:\n  crossdex providers remove deepseek"
+    )]
+    Remove {
+        name: String,
+        /// The config file to change
+        #[arg(long, value_name = "FILE")]
+        config: Option<PathBuf>,
+    },
 }
 
 #[derive(Args)]

@@ -70,7 +70,9 @@ pub async fn find(sessions: &dyn Sessions, wanted: &str) -> Result<Session> {
             }
         }
     }
+    let near =
+        crossdex_session::did_you_mean(&wanted, all.iter().map(|session| session.name.as_str()));
     bail!(
-        "there is no session `{wanted}`; `crossdex sessions list` shows them, and `crossdex sessions new` makes one"
+        "there is no session `{wanted}`{near}; `crossdex sessions list` shows them, and `crossdex sessions new` makes one"
     )
 }

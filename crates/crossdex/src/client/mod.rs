@@ -4,6 +4,7 @@ pub mod facade;
 pub mod local;
 pub mod lookup;
 pub mod patience;
+pub mod setup;
 
 use std::time::Duration;
 
@@ -24,7 +25,13 @@ const TIME_TO_ANSWER: Duration = Duration::from_secs(30);
 pub async fn connect(arguments: &HostArguments) -> Result<Remote> {
     match arguments.url() {
         Some(url) => remote(url.clone(), token_for(url, arguments)?).await,
-        None => remote(local::find_or_start().await?.url, own_token::get()?).await,
+        None => {
+            let note = local::find_or_start().await?;
+            let host = remote(note.url.clone(), own_token::get()?).await?;
+            // A token that may only watch is refused, and the command itself may still work.
+            let _ = setup::bring_up_to_date(&host, &note).await;
+            Ok(host)
+        }
     }
 }
 

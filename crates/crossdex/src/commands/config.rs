@@ -52,7 +52,7 @@ pub async fn profile(arguments: &ProfileArguments) -> Result<ExitCode> {
                 .into_owned(),
         ),
     };
-    let profile = toml! {
+    let mut profile = toml! {
         model = model
         model_provider = PROVIDER
         web_search = "disabled"
@@ -61,6 +61,9 @@ pub async fn profile(arguments: &ProfileArguments) -> Result<ExitCode> {
         base_url = base_url
         auth = { command = command, args = [source] }
     };
+    if config.search.is_some() {
+        profile.remove("web_search");
+    }
     let text = format!("{HEADER}\n{profile}");
     if !arguments.write {
         return print(text.trim_end()).map(|()| ExitCode::SUCCESS);

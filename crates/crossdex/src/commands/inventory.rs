@@ -1,5 +1,8 @@
 //! `crossdex providers` and `crossdex models`: what is available, and where each fact came from.
 
+use super::first_run;
+use crossdex_setup::codex::login;
+use crossdex_setup::providers::{ProviderArguments, discovery, stored_keys};
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -69,6 +72,15 @@ pub fn providers(arguments: &ListArguments) -> Result<ExitCode> {
             .unwrap_or_default();
         let key = match variables.iter().find(|name| variable(name).is_some()) {
             _ if !own.api_key_command.is_empty() => fact(&own.api_key_command[0], "command"),
+            _ if stored_keys::has(name).unwrap_or(false) => fact("keys.json", "stored"),
+            _ if preset.is_some_and(|preset| preset.is_plan) && variables.is_empty() => fact(
+                "Codex login",
+                if login::is_signed_in() {
+                    "set"
+                } else {
+                    "not set"
+                },
+            ),
             Some(name) => fact(name, "set"),
             None if variables.is_empty() => preset
                 .and_then(|preset| preset.key_command.first())
@@ -106,21 +118,52 @@ pub async fn models(arguments: &ModelsArguments) -> Result<ExitCode> {
     if arguments.list.json {
         print_json(&json!({ "models": count }))?;
     } else {
-        print(&format!(
-            "Updated the facts of {count} models. A running host takes them at SIGHUP or its next start."
-        ))?;
+        print(&format!("Updated the facts of {count} models."))?;
     }
     Ok(ExitCode::SUCCESS)
 }
 
 async fn list_models(arguments: &ListArguments) -> Result<ExitCode> {
-    let config = Config::load(arguments.provider.config.as_deref())?;
-    let routing = Gateway::new(selection::settings(
-        &arguments.provider,
-        &config,
-        Wanted::ForRun,
-    )?)?
-    .routing();
+    let flags = &arguments.provider;
+    let mut config = Config::load(flags.config.as_deref())?;
+    first_run::for_listing(flags, &mut config).await?;
+    let mut rows = rows_of(flags, &config).await?;
+    let is_by_its_key = config.providers.is_empty() && !selection::is_wanted(flags, &config);
+    if is_by_its_key {
+        rows.extend(of_the_other_providers(flags).await);
+    }
+    show(
+        rows,
+        &[
+            "model", "window", "images", "efforts", "alias_of", "fallback",
+        ],
+        arguments.json,
+    )
+}
+
+/// `run` starts on the one provider whose key is set, and takes the models of the others by these names.
+async fn of_the_other_providers(flags: &ProviderArguments) -> Vec<Value> {
+    let mut rows = Vec::new();
+    for found in discovery::on_this_machine()
+        .await
+        .into_iter()
+        .filter(|found| !found.is_by_a_key)
+    {
+        let (name, mut config) = (found.name.clone(), Config::default());
+        discovery::adopt(vec![found], &mut config);
+        for mut row in rows_of(flags, &config).await.unwrap_or_default() {
+            row["model"] = json!(format!(
+                "{name}/{}",
+                row["model"].as_str().unwrap_or_default()
+            ));
+            rows.push(row);
+        }
+    }
+    rows
+}
+
+async fn rows_of(flags: &ProviderArguments, config: &Config) -> Result<Vec<Value>> {
+    let routing = Gateway::new(selection::settings(flags, config, Wanted::ForRun)?)?.routing();
     preflight::check_providers(&routing).await?;
     let row = |model: &CatalogModel| {
         let route = routing.route(&model.id);
@@ -140,17 +183,10 @@ async fn list_models(arguments: &ListArguments) -> Result<ExitCode> {
             "fallback": model.facts.fallback,
         })
     };
-    let rows = routing
+    Ok(routing
         .models()
         .iter()
         .filter(|model| model.is_offered)
         .map(row)
-        .collect();
-    show(
-        rows,
-        &[
-            "model", "window", "images", "efforts", "alias_of", "fallback",
-        ],
-        arguments.json,
-    )
+        .collect())
 }

@@ -3,8 +3,11 @@
 pub mod attach;
 pub mod config;
 pub mod doctor;
+mod first_run;
 pub mod inventory;
+pub mod providers;
 pub mod proxy;
+pub mod reload;
 pub mod run;
 pub mod sessions;
 pub mod status;

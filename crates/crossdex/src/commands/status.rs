@@ -1,5 +1,10 @@
 //! `crossdex status`.
 
+use crate::client::setup::missing_keys;
+use crate::output::print_json;
+use crossdex_session::HostSetup;
+use crossdex_setup::one_line;
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -17,11 +22,14 @@ const NOT_RUNNING: u8 = 3;
 
 pub async fn status(as_json: bool) -> Result<ExitCode> {
     let Some(note) = find(&home::state()?).await? else {
-        let words = "No host is running. `crossdex attach` starts one.";
+        let config = home::config_file();
         print(&if as_json {
-            json!({ "running": false }).to_string()
+            json!({ "running": false, "config": config }).to_string()
         } else {
-            words.to_owned()
+            format!(
+                "No host is running. `crossdex attach` starts one.\n{}",
+                config_line(config.as_deref())
+            )
         })?;
         return Ok(NOT_RUNNING.into());
     };
@@ -39,6 +47,7 @@ pub async fn status(as_json: bool) -> Result<ExitCode> {
             .filter(|session| session.activity == activity)
             .count()
     });
+    let (setup, is_older) = (host.setup().await?, note.is_older());
     let (
         Note {
             url, pid, version, ..
@@ -46,20 +55,79 @@ pub async fn status(as_json: bool) -> Result<ExitCode> {
         count,
     ) = (note, sessions.len());
     let url = url.origin().ascii_serialization();
-    print(&if as_json {
+    if as_json {
         let sessions =
             json!({ "total": count, "running": working, "waiting_for_approval": waiting });
-        json!({ "running": true, "url": url, "pid": pid, "version": version, "sessions": sessions, "page": link })
-            .to_string()
-    } else {
-        format!(
-            "crossdex {version} is running at {url} (process {pid}).\n\
-             Sessions: {count}, of which {working} working and {waiting} waiting for an approval.{}",
-            link.map(|link| format!(
-                "\nThis link signs one browser in, within 10 minutes:\n  {link}"
-            ))
-            .unwrap_or_default()
-        )
-    })?;
-    Ok(ExitCode::SUCCESS)
+        let setup = setup.unwrap_or_default();
+        print_json(&json!({
+            "running": true, "url": url, "pid": pid, "version": version, "sessions": sessions, "page": link,
+            "config": setup.config, "config_error": setup.error, "providers": setup.providers, "is_older": is_older,
+        }))?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let mut lines = vec![format!(
+        "crossdex {version} is running at {url} (process {pid})."
+    )];
+    lines.extend(
+        is_older
+            .then(|| "It is older than this command. `crossdex restart` replaces it.".to_owned()),
+    );
+    lines.extend(setup.iter().flat_map(describe));
+    lines.push(format!(
+        "Sessions: {count}, of which {working} working and {waiting} waiting for an approval."
+    ));
+    lines.extend(
+        link.map(|link| format!("This link signs one browser in, within 10 minutes:\n  {link}")),
+    );
+    print(&lines.join("\n")).map(|()| ExitCode::SUCCESS)
+}
+
+fn config_line(file: Option<&Path>) -> String {
+    let file = file.unwrap_or(Path::new("none"));
+    format!(
+        "Config: {}{}",
+        file.display(),
+        if file.exists() {
+            ""
+        } else {
+            " (not written yet)"
+        }
+    )
+}
+
+pub(super) fn describe(setup: &HostSetup) -> Vec<String> {
+    let mut lines = vec![config_line(setup.config.as_deref())];
+    lines.extend(
+        setup
+            .error
+            .iter()
+            .map(|error| format!("The host keeps an older config: {error}")),
+    );
+    if !setup.needs_restart.is_empty() {
+        lines.push(format!(
+            "The change to {} needs `crossdex restart`.",
+            setup.needs_restart.join(" and ")
+        ));
+    }
+    lines.push(
+        if setup.providers.is_empty() {
+            "Providers: none, so Codex runs on its own login."
+        } else {
+            "Providers:"
+        }
+        .to_owned(),
+    );
+    for provider in &setup.providers {
+        let facts: Vec<_> = [&provider.name, &provider.url, &provider.problem]
+            .into_iter()
+            .flatten()
+            .map(|fact| one_line(fact))
+            .collect();
+        lines.push(format!("  {}", facts.join("  ")));
+    }
+    let missing = missing_keys(setup).keys.into_keys();
+    lines.extend(missing.map(|name| {
+        format!("This shell has {name}, and the host does not. `crossdex reload` hands it over.")
+    }));
+    lines
 }

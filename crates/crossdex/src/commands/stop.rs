@@ -1,5 +1,9 @@
-//! `crossdex stop`.
+//! `crossdex stop` and `crossdex restart`.
 
+use crate::asking;
+use crate::client::local::find_or_start;
+use anyhow::ensure;
+use crossdex_setup::config::Config;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -14,16 +18,40 @@ use crate::client::patience::saying_if_slow;
 use crate::client::{lookup, remote};
 use crate::output::print;
 
-pub async fn stop() -> Result<ExitCode> {
-    let state = home::state()?;
-    let Some(note) = find(&state).await? else {
+pub async fn stop(force: bool) -> Result<ExitCode> {
+    let Some(note) = find(&home::state()?).await? else {
         return print("No host is running.").map(|()| ExitCode::SUCCESS);
     };
-    let working = match ask_to_stop(&note).await {
+    end(&note, force).await?;
+    print("The host has stopped. Its sessions are kept.").map(|()| ExitCode::SUCCESS)
+}
+
+pub async fn restart(force: bool) -> Result<ExitCode> {
+    // A host that could not start again must not be stopped.
+    Config::load(None)?;
+    if let Some(note) = find(&home::state()?).await? {
+        ensure!(
+            note.is_in_background(),
+            "process {} is a `crossdex serve` with flags of its own; restart it where it was started",
+            note.pid
+        );
+        end(&note, force).await?;
+    }
+    let note = find_or_start().await?;
+    print(&format!(
+        "A new host is running (process {}). The sessions are kept.",
+        note.pid
+    ))
+    .map(|()| ExitCode::SUCCESS)
+}
+
+async fn end(note: &Note, force: bool) -> Result<()> {
+    let state = home::state()?;
+    match ask_to_stop(note, force).await {
         Err(error) if error.to_string().contains("at its limit of") => {
             let pid = Pid::from_raw(note.pid.cast_signed())
                 .context("the host's note names no process")?;
-            kill_process(pid, Signal::TERM).map(|()| Vec::new())?
+            kill_process(pid, Signal::TERM)?
         }
         outcome => outcome.with_context(|| format!("process {} was not stopped", note.pid))?,
     };
@@ -33,26 +61,28 @@ pub async fn stop() -> Result<ExitCode> {
         }
         anyhow::Ok(())
     };
-    saying_if_slow("the host to finish its work", gone).await?;
-    if !working.is_empty() {
-        tell(&format!(
-            "these were working, and were interrupted unless they finished in time: {}",
-            working.join(", ")
-        ));
-    }
-    print("The host has stopped. Its sessions are kept.").map(|()| ExitCode::SUCCESS)
+    saying_if_slow("the host to finish its work", gone).await
 }
 
-/// Returns the names of the sessions that were working.
-async fn ask_to_stop(note: &Note) -> Result<Vec<String>> {
+async fn ask_to_stop(note: &Note, force: bool) -> Result<()> {
     let host = remote(note.url.clone(), own_token::get()?).await?;
     // A store that is away must not keep the host from stopping.
     let listed =
         tokio::time::timeout(Duration::from_secs(2), lookup::all(&host, Query::default())).await;
-    host.stop_host().await?;
     let sessions = listed.into_iter().flatten().flatten();
-    Ok(sessions
+    let working: Vec<_> = sessions
         .filter(|session| session.activity != Activity::Idle)
         .map(|session| session.name)
-        .collect())
+        .collect();
+    if !working.is_empty() {
+        tell(&format!(
+            "these are working, and will be interrupted unless they finish in time: {}",
+            working.join(", ")
+        ));
+        ensure!(
+            force || !asking::has_terminal() || asking::yes_or_no("Go on?")?,
+            "you chose to leave it"
+        );
+    }
+    Ok(host.stop_host().await?)
 }

@@ -1,5 +1,8 @@
 //! The sessions half of `serve`: the host, its routes and the facade, all behind the token.
 
+use super::reload::{self, Reloader};
+use axum::middleware::map_request_with_state;
+use crossdex_setup::providers::GatewaySlot;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -42,12 +45,12 @@ impl Hosting {
     pub async fn open(
         arguments: &ServeArguments,
         config: &Config,
-        gateway: Option<&Arc<Gateway>>,
+        gateway: &Arc<GatewaySlot>,
         address: SocketAddr,
     ) -> Result<Option<Self>> {
         let named = store::named(arguments.store.as_deref(), config)?;
         let state = match writable_state() {
-            Err(error) if gateway.is_some() && named.is_none() => {
+            Err(error) if gateway.get().is_some() && named.is_none() => {
                 tracing::warn!(target: "host", "serving no sessions: {error:#}");
                 return Ok(None);
             }
@@ -59,7 +62,7 @@ impl Hosting {
             .canonicalize()
             .ok()
             .filter(|folder| folder.is_dir());
-        let keys = secrets(arguments, config, gateway, &store);
+        let keys = secrets(arguments, config, gateway.get(), &store);
         let mut environment = std::env::vars_os().collect();
         if arguments.background {
             environment = of_no_project(&environment);
@@ -67,7 +70,7 @@ impl Hosting {
         keys.withhold(&mut environment, &[]);
         let surroundings = Surroundings {
             default_agent: arguments.agent.clone(),
-            gateway: gateway.cloned(),
+            gateway: gateway.clone(),
             keys,
             state: state.clone(),
             store: store.clone(),
@@ -98,7 +101,7 @@ impl Hosting {
             .await
             .with_context(|| format!("cannot use {store}"))?;
         CodexHome::move_sessions_out(&state)?;
-        presence::announce(&state, address, &store)?;
+        presence::announce(&state, address, &store, arguments.background)?;
         Ok(Some(Self {
             facade: Facade {
                 sessions: host.clone(),
@@ -112,7 +115,7 @@ impl Hosting {
     }
 
     /// `page` is where users find the web page.
-    pub fn routes(&self, address: Address, page: &str) -> Router {
+    pub fn routes(&self, address: Address, page: &str, reloader: &Arc<Reloader>) -> Router {
         let stop = self.stop.clone();
         let stop = post(async move || {
             stop.notify_one();
@@ -133,6 +136,11 @@ impl Hosting {
         let driving = api
             .driving
             .merge(page.driving)
+            .merge(reload::routes(reloader.clone()))
+            .route_layer(map_request_with_state(
+                reloader.clone(),
+                reload::before_request,
+            ))
             .route(&format!("{}/host/stop", PREFIXES[0]), stop);
         let guard = |area| Guard {
             access: self.access.clone(),

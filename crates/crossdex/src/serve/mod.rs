@@ -9,6 +9,9 @@ mod reload;
 mod stopping;
 mod webhook;
 
+use self::reload::{Reloader, Watched};
+use axum::middleware::map_request_with_state;
+use crossdex_setup::providers::GatewaySlot;
 use std::io::IsTerminal;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -16,7 +19,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use axum::Router;
-use crossdex_gateway::{Gateway, thread};
+use crossdex_gateway::thread;
 use crossdex_host::{Address, Host};
 use crossdex_server::{Connections, on_runtime};
 use crossdex_setup::config::Config;
@@ -35,7 +38,8 @@ use crate::logging::{self, LogFormat};
 /// What one `serve` offers. Either half may be missing: the gateway with no provider, the sessions
 /// on a read-only machine.
 struct Service {
-    gateway: Option<Arc<Gateway>>,
+    gateway: Arc<GatewaySlot>,
+    reloader: Arc<Reloader>,
     hosting: Option<Hosting>,
     ledger: Arc<Ledger>,
     page_url: String,
@@ -43,14 +47,19 @@ struct Service {
 
 pub async fn serve(mut arguments: ServeArguments) -> Result<ExitCode> {
     prepare_process(&mut arguments)?;
+    let files = Watched::of(&arguments.provider);
     let config = Config::load(arguments.provider.config.as_deref())?;
-    let gateway = models::open(&arguments.provider, &config)?;
+    let gateway = Arc::<GatewaySlot>::default();
+    reload::load(&gateway, &arguments.provider, &config)?;
     let mut signals = Signals::catch()?;
     let ports = Ports::bind(&arguments).await?;
-    let service = Service::open(&arguments, &config, gateway, &ports).await?;
+    let service = Service::open(&arguments, &config, gateway, files, &ports).await?;
     let routes = service.routes(&arguments, &ports)?;
 
-    let upstream = service.gateway.as_deref().map(reload::upstreams);
+    let upstream = service
+        .gateway
+        .get()
+        .map(|gateway| reload::upstreams(gateway));
     tracing::info!(target: "server", upstream, "listening on {}://{}", ports.site.scheme, ports.address);
     let connections = Connections::default();
     let local_routes = || service.session_routes(Address::Scheme("http"));
@@ -99,11 +108,11 @@ impl Service {
     async fn open(
         arguments: &ServeArguments,
         config: &Config,
-        gateway: Option<Arc<Gateway>>,
+        gateway: Arc<GatewaySlot>,
+        files: Watched,
         ports: &Ports,
     ) -> Result<Self> {
-        let hosting =
-            Hosting::open(arguments, config, gateway.as_ref(), ports.local_address()?).await?;
+        let hosting = Hosting::open(arguments, config, &gateway, ports.local_address()?).await?;
         let host = hosting.as_ref().map(|hosting| hosting.host.clone());
 
         let store = host.as_ref().map(|host| host.store().clone());
@@ -111,9 +120,7 @@ impl Service {
         ledger
             .host
             .get_or_init(|| host.as_ref().map(Arc::downgrade).unwrap_or_default());
-        if let Some(gateway) = &gateway {
-            gateway.record_with(ledger.clone());
-        }
+        gateway.record_with(ledger.clone());
 
         let page_url = ports.page_url();
         let webhook = flag_or_variable(arguments.webhook.clone(), "CROSSDEX_WEBHOOK")?
@@ -122,14 +129,11 @@ impl Service {
             webhook::start(url, page_url.clone(), host.alerts())?;
         }
         let hangups = signal(SignalKind::hangup())?;
-        tokio::spawn(reload::on_each(
-            hangups,
-            gateway.clone(),
-            host,
-            arguments.provider.clone(),
-        ));
+        let reloader = Reloader::new(gateway.clone(), host, arguments.provider.clone(), files);
+        tokio::spawn(reloader.clone().watch(hangups));
         Ok(Self {
             gateway,
+            reloader,
             hosting,
             ledger,
             page_url,
@@ -147,7 +151,9 @@ impl Service {
             Some(url) => Address::Public(url.to_string()),
             None => Address::Scheme(ports.site.scheme),
         };
-        let models = models::routes(self.gateway.clone(), guards.models);
+        let models = models::routes(self.gateway.clone(), guards.models).route_layer(
+            map_request_with_state(self.reloader.clone(), reload::before_request),
+        );
         let health = health::routes(self.ledger.clone(), self.host(), guards.metrics);
         let sessions = self.session_routes(address).merge(health);
         let on_gateways_thread = on_runtime(thread::runtime()?.clone(), models);
@@ -156,7 +162,7 @@ impl Service {
 
     fn session_routes(&self, address: Address) -> Router {
         match &self.hosting {
-            Some(hosting) => hosting.routes(address, &self.page_url),
+            Some(hosting) => hosting.routes(address, &self.page_url, &self.reloader),
             None => Router::new(),
         }
     }

@@ -2,34 +2,35 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
 use axum::Router;
-use axum::extract::Request;
+use axum::extract::{Request, State};
 use axum::http::StatusCode;
-use axum::middleware::map_request;
-use axum::routing::any;
-use crossdex_gateway::{Gateway, Origin, error_response};
+use axum::middleware::{map_request, map_request_with_state};
+use axum::response::Response;
+use crossdex_gateway::{Origin, error_response};
 use crossdex_server::Guard;
 use crossdex_session::Caller;
-use crossdex_setup::config::Config;
-use crossdex_setup::providers::{ProviderArguments, Wanted, selection};
+use crossdex_setup::providers::GatewaySlot;
 
-/// `None` if nothing names a provider.
-pub fn open(flags: &ProviderArguments, config: &Config) -> Result<Option<Arc<Gateway>>> {
-    if !selection::is_wanted(flags, config) {
-        return Ok(None);
+const NO_PROVIDER: &str = "no provider is chosen; run `crossdex providers add NAME`, or start crossdex serve with --base-url URL or --provider NAME";
+
+pub fn routes(slot: Arc<GatewaySlot>, guard: Guard) -> Router {
+    if slot.get().is_none() {
+        tracing::warn!(target: "server", "{NO_PROVIDER}. Sessions run on your own Codex login");
     }
-    let settings = selection::settings(flags, config, Wanted::ForServe)?;
-    Ok(Some(Gateway::new(settings)?))
+    let guarded = guard.around(crossdex_gateway::router().route_layer(map_request(note_caller)));
+    guarded.route_layer(map_request_with_state(slot, find_gateway))
 }
 
-pub fn routes(gateway: Option<Arc<Gateway>>, guard: Guard) -> Router {
-    match gateway {
-        Some(gateway) => {
-            guard.around(crossdex_gateway::router(gateway).route_layer(map_request(note_caller)))
-        }
-        None => refusing_routes(),
-    }
+async fn find_gateway(
+    State(slot): State<Arc<GatewaySlot>>,
+    mut request: Request,
+) -> Result<Request, Response> {
+    let gateway = slot.get().ok_or_else(|| {
+        error_response(StatusCode::SERVICE_UNAVAILABLE, "no_provider", NO_PROVIDER)
+    })?;
+    request.extensions_mut().insert(gateway.clone());
+    Ok(request)
 }
 
 /// So that usage is recorded under the token's name.
@@ -42,16 +43,4 @@ async fn note_caller(mut request: Request) -> Request {
         request.extensions_mut().insert(origin);
     }
     request
-}
-
-fn refusing_routes() -> Router {
-    let message =
-        "no provider is chosen; start crossdex serve with --base-url URL or --provider NAME";
-    tracing::warn!(target: "server", "{message}. Sessions run on your own Codex login");
-    let refuse =
-        any(async move || error_response(StatusCode::SERVICE_UNAVAILABLE, "no_provider", message));
-    let routes = Router::new()
-        .route("/responses", refuse.clone())
-        .route("/models", refuse);
-    routes.clone().nest("/v1", routes)
 }

@@ -65,7 +65,7 @@ async fn local_host(rig: &Rig, store: &str, home: &str) -> Arc<Host> {
             aliases,
             protocol: Protocol::Codex,
             launcher,
-            takes_any_model: false,
+
             login: None,
             auth_method: None,
             asking_meta: None,

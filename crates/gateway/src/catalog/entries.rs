@@ -8,7 +8,7 @@ use crate::catalog::facts::Facts;
 use crate::catalog::models_file::ModelsFile;
 
 /// A catalog entry replaces Codex's own system prompt.
-const PROMPT: &str = include_str!("../../data/prompt.md");
+pub(crate) const PROMPT: &str = include_str!("../../data/prompt.md");
 /// Small enough for nearly any model that can run Codex at all.
 pub(crate) const CAUTIOUS_WINDOW: u64 = 32_768;
 /// Below this, the definitions of optional tools take too much of the window.
@@ -32,7 +32,33 @@ impl CatalogModel {
         self.window() < LEAN_BELOW
     }
 
-    fn entry(&self, priority: usize) -> Value {
+    /// Under our name for it. The models that it names are renamed in the same way.
+    fn openais_entry(&self, mut entry: Value, priority: usize, all: &[Self]) -> Value {
+        let prefix = self
+            .id
+            .rsplit_once('/')
+            .map(|(provider, _)| format!("{provider}/"))
+            .unwrap_or_default();
+        let renamed = |slug: &str| {
+            Some(format!("{prefix}{slug}")).filter(|name| all.iter().any(|model| model.id == *name))
+        };
+        let reviewer = entry["auto_review_model_override"]
+            .as_str()
+            .unwrap_or("codex-auto-review");
+        entry["auto_review_model_override"] = json!(renamed(reviewer));
+        match entry["upgrade"]["model"].as_str().and_then(renamed) {
+            Some(successor) => entry["upgrade"]["model"] = json!(successor),
+            None => entry["upgrade"] = Value::Null,
+        }
+        entry["slug"] = json!(self.id);
+        entry["priority"] = json!(priority);
+        entry["visibility"] = json!(if self.is_offered { "list" } else { "hide" });
+        entry["context_window"] = json!(self.window());
+        entry
+    }
+
+    /// Codex sends no image to a model that is said to take none, so none could be described.
+    fn entry(&self, priority: usize, has_vision_model: bool) -> Value {
         let efforts = self.facts.efforts.as_deref().unwrap_or_default();
         let levels: Vec<_> = efforts
             .iter()
@@ -61,7 +87,7 @@ impl CatalogModel {
             "shell_type": "shell_command",
             "apply_patch_tool_type": "freeform",
             "experimental_supported_tools": [],
-            "input_modalities": if self.facts.images == Some(false) { json!(["text"]) } else { json!(["text", "image"]) },
+            "input_modalities": if self.facts.images == Some(false) && !has_vision_model { json!(["text"]) } else { json!(["text", "image"]) },
             "context_window": window,
             "truncation_policy": { "mode": "tokens", "limit": (window / 8).clamp(256, 10_000) },
         });
@@ -77,10 +103,14 @@ impl CatalogModel {
 pub(crate) fn body(
     models: &[CatalogModel],
     file: &ModelsFile,
+    has_vision_model: bool,
     owner: impl Fn(&CatalogModel) -> String,
 ) -> Value {
     let entries = models.iter().enumerate().map(|(priority, model)| {
-        let mut entry = model.entry(priority);
+        let mut entry = match &model.facts.codex_entry {
+            Some(own) => model.openais_entry(Value::clone(own), priority, models),
+            None => model.entry(priority, has_vision_model),
+        };
         if let Some(overrides) = file
             .0
             .get(&model.id)

@@ -2,6 +2,7 @@
 //! layer.
 
 use std::num::NonZeroU64;
+use std::sync::Arc;
 
 use crossdex_translate::{Change, Effort, Quirks, Usage, Wire};
 use serde::Deserialize;
@@ -32,6 +33,9 @@ pub struct Facts {
     /// Models that take over, in this order.
     pub fallback: Option<Vec<String>>,
     pub extra_body: Map<String, Value>,
+    /// OpenAI's own entry, for a model of the ChatGPT plan.
+    #[serde(skip)]
+    pub codex_entry: Option<Arc<Value>>,
 }
 
 impl Facts {
@@ -61,6 +65,7 @@ impl Facts {
                 self.long_prices
             },
             wire: top.wire.or(self.wire),
+            codex_entry: top.codex_entry.clone().or(self.codex_entry),
             changes: [self.changes, top.changes.clone()].concat(),
             price: top.price.or(self.price),
             quirks: self.quirks.overlaid(top.quirks),

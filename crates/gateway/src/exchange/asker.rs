@@ -1,9 +1,12 @@
 //! The client of one exchange.
 
+use crate::providers::login::Login;
+use crate::providers::routing::Route;
 use axum::Extension;
 use axum::http::HeaderMap;
 use axum::http::header::USER_AGENT;
 use crossdex_translate::Transport;
+use std::sync::{Arc, Mutex};
 
 use crate::origin::Origin;
 
@@ -24,6 +27,16 @@ pub(crate) struct Asker {
     pub transport: Transport,
     /// An older Codex would take a safety stop's own code for a fault, and ask again.
     pub knows_stop_codes: bool,
+    pub login: Option<Arc<Login>>,
+    /// Set if the gateway itself asks, in order to answer another request.
+    pub errand: Option<ErrandRoute>,
+}
+
+#[derive(Clone)]
+pub(crate) struct ErrandRoute {
+    pub route: Route,
+    /// If the model is to search, this gets its provider's stream, in which the sources are.
+    pub stream: Option<Arc<Mutex<Vec<u8>>>>,
 }
 
 impl Asker {
@@ -46,6 +59,19 @@ impl Asker {
             origin: Origin::of(origin, headers),
             transport,
             knows_stop_codes: !is_codex || is_before_177(headers) != Some(true),
+            login: Login::in_headers(headers),
+            errand: None,
+        }
+    }
+
+    pub fn probe(origin: Origin) -> Self {
+        Self {
+            client_kind: ClientKind::Probe,
+            origin,
+            transport: Transport::Stream,
+            knows_stop_codes: false,
+            login: None,
+            errand: None,
         }
     }
 }

@@ -1,5 +1,9 @@
 //! Getting a request answered: cures for refusals, retries for passing faults, then the fallbacks.
 
+use super::trip::Trip;
+use crate::providers::spent::reset_of;
+use crossdex_translate::UnseenImage;
+use std::sync::Arc;
 use std::time::Duration;
 
 use crossdex_translate::{Class, Failure, Learner, Loss, Request, RequestError, Translation, Wire};
@@ -7,7 +11,7 @@ use tokio::time::Instant;
 
 use super::admit::{Parsed, invalid};
 
-use super::upstream::{Trip, Upstream};
+use super::upstream::Upstream;
 use crate::providers::provider::Provider;
 use crate::providers::routing::Route;
 
@@ -43,8 +47,8 @@ struct Repeats {
 }
 
 impl Attempt {
-    pub fn new(route: Route, request: &Parsed) -> Result<Self, Failure> {
-        let target = route.backend.target(&route.id);
+    pub fn new(route: Route, request: &Parsed, trip: &Trip) -> Result<Self, Failure> {
+        let target = trip.target(&route);
         if let Some(member) = request
             .with(|request| request.needs_state)
             .filter(|_| !target.passes_through())
@@ -67,11 +71,23 @@ impl Attempt {
         self,
         fallbacks: Vec<Route>,
         request: Parsed,
-        trip: Trip,
+        trip: Arc<Trip>,
     ) -> Result<Opened, Failure> {
-        let first = match self.persist(&request, &trip).await {
-            Ok(opened) => return Ok(opened),
-            Err(failure) => failure,
+        let Route { backend, id } = self.route.clone();
+        let known = backend
+            .spent
+            .refusal(trip.account(), &id)
+            .filter(|_| !fallbacks.is_empty());
+        let first = match known {
+            Some(refusal) => refusal,
+            None => match self.persist(&request, &trip).await {
+                Ok(opened) => return Ok(opened),
+                Err(failure) => {
+                    let failure = with_reset_time(failure);
+                    backend.spent.note(trip.account(), &id, &failure);
+                    failure
+                }
+            },
         };
         if !matches!(
             first.class,
@@ -85,7 +101,7 @@ impl Attempt {
         for route in fallbacks {
             route.backend.listing.settle().await;
             let opening = async {
-                Self::new(route.clone(), &request)?
+                Self::new(route.clone(), &request, &trip)?
                     .persist(&request, &trip)
                     .await
             };
@@ -111,7 +127,7 @@ impl Attempt {
 
     /// Tries one model, and after each refusal adapts the request or waits, for as long as that may
     /// help.
-    async fn persist(self, request: &Parsed, trip: &Trip) -> Result<Opened, Failure> {
+    async fn persist(self, request: &Parsed, trip: &Arc<Trip>) -> Result<Opened, Failure> {
         let Self {
             route,
             wire,
@@ -123,7 +139,12 @@ impl Attempt {
             .check_fits(model, || request.with(|request| request.tokens()))
             .await?;
         let mut repeats = Repeats::default();
+        let mut undescribed = Vec::new();
         loop {
+            if !translation.unseen.is_empty() && undescribed.is_empty() {
+                undescribed = describe(translation.unseen, &mut learner, trip).await;
+                translation = request.with(|request| learner.translate(request));
+            }
             let notices = std::mem::take(&mut translation.notices);
             trip.dump.begin("provider_request", &translation.body);
             trip.dump.begin("provider_reply", b"");
@@ -141,7 +162,7 @@ impl Attempt {
                     return Ok(Opened {
                         upstream,
                         repairs,
-                        losses: notices.losses,
+                        losses: [notices.losses, undescribed].concat(),
                         fallback: None,
                     });
                 }
@@ -165,7 +186,7 @@ impl Attempt {
                         request.with(|request| learner.translate(request))
                     }
                 };
-            let refusal = backend.provider().redact(&refusal.message);
+            let refusal = trip.redact(&refusal.message);
             tracing::info!(target: "upstream", model, refusal, "sending a refused request again");
         }
     }
@@ -215,4 +236,39 @@ impl Repeats {
         self.retries += 1;
         Some(wait)
     }
+}
+
+/// Gives the learner words for each image. Returns why some got none.
+async fn describe(images: Vec<UnseenImage>, learner: &mut Learner, trip: &Trip) -> Vec<Loss> {
+    let mut losses = Vec::new();
+    let Some(describer) = &trip.routing.vision else {
+        return losses;
+    };
+    for UnseenImage { key, url } in images {
+        match describer.describe(url, trip).await {
+            Ok(words) => learner.describe_image(key, words),
+            Err(words) => losses.push(Loss {
+                words,
+                is_grave: false,
+            }),
+        }
+    }
+    losses
+}
+
+fn with_reset_time(mut failure: Failure) -> Failure {
+    if let Some(wait) = failure
+        .retry_after
+        .filter(|_| failure.class == Class::OutOfMoney)
+    {
+        failure.advise_reset(super::now().saturating_add(wait.as_secs()));
+    }
+    if let Some(reset) = reset_of(&failure) {
+        failure.message = format!(
+            "{:.1000} (It resets on {}.)",
+            failure.message,
+            httpdate::fmt_http_date(reset)
+        );
+    }
+    failure
 }

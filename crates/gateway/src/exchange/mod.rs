@@ -7,11 +7,19 @@ mod attempt;
 mod deadline;
 mod dump;
 
+mod errand;
 mod patience;
+mod searching;
 #[cfg(test)]
 mod tests;
+mod trip;
 mod upstream;
 
+use self::searching::Searches;
+use self::trip::Trip;
+use crate::providers::login::Heard;
+use crate::providers::spent::reset_of;
+use axum::http::StatusCode;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -27,7 +35,8 @@ pub(crate) use self::asker::{Asker, ClientKind};
 use self::attempt::{Attempt, Opened};
 use self::deadline::Deadline;
 use self::dump::Dump;
-use self::upstream::{Trip, Upstream};
+pub use self::errand::ask;
+use self::upstream::Upstream;
 use crate::gateway::Gateway;
 use crate::meter::{Meter, RequestEnd};
 use crate::origin::Origin;
@@ -48,12 +57,12 @@ enum Phase {
 
 /// One request and its reply. Nothing happens unless its client asks for the next events.
 pub(crate) struct Exchange {
-    routing: Arc<Routing>,
-    dump: Dump,
+    trip: Arc<Trip>,
+    searches: Searches,
     /// The user is to be told in a message if a fallback answers.
     notes_fallback: bool,
     is_read_by_a_person: bool,
-    knows_stop_codes: bool,
+
     route: Route,
     /// Before the meter, so that it is dropped first and its bill is recorded.
     phase: Phase,
@@ -65,96 +74,142 @@ pub(crate) struct Exchange {
 }
 
 impl Exchange {
-    pub async fn start(gateway: &Gateway, source: Bytes, asker: Asker) -> Result<Self, Failure> {
-        let Asker {
-            client_kind,
-            origin,
-            transport,
-            knows_stop_codes,
-        } = asker;
-        let routing = gateway.routing();
-        let mut meter = Meter::start(gateway.recorder(), origin);
+    pub async fn start(
+        gateway: &Arc<Gateway>,
+        source: Bytes,
+        asker: Asker,
+    ) -> Result<Self, Failure> {
+        let (routing, client_kind) = (gateway.routing(), asker.client_kind);
+        let mut meter = Meter::start(gateway.recorder(), asker.origin.clone());
         let dump = Dump::new(&routing);
         dump.begin("client_request", &source);
         dump.begin("client_events", b"");
-
         let prepared = async {
             let Admitted { request, model } = admit(source, &routing, &mut meter)?;
             let echo = request.with(|request| match client_kind {
                 ClientKind::Other => Echo::full(request),
                 _ => Echo::brief(request),
             });
-            let reply = new_reply(&model, transport, echo)?;
-            routing.settle(&model).await;
-            let cache_key = request.cache_key();
-            let route = gateway
-                .threads
-                .route(&routing, &meter.record.origin, cache_key.as_deref(), &model)
-                .map_err(invalid)?;
+            let reply = new_reply(&model, asker.transport, echo)?;
+            let route = match &asker.errand {
+                Some(errand) => errand.route.clone(),
+                None => gateway
+                    .route(
+                        &routing,
+                        &asker.origin,
+                        request.cache_key().as_deref(),
+                        &model,
+                    )
+                    .await
+                    .map_err(invalid)?,
+            };
             meter.record.model = routing.name_of(&route);
+            let (thread, bills) = (meter.record.thread.clone(), meter.bills.clone());
+            let trip = Arc::new(Trip {
+                gateway: gateway.clone(),
+                routing,
+                asker,
+                thread,
+                dump,
+                bills,
+            });
             Ok((
-                Attempt::new(route.clone(), &request)?,
+                Attempt::new(route.clone(), &request, &trip)?,
                 request,
                 reply,
                 route,
+                trip,
             ))
         };
-        let (attempt, request, reply, route) =
+        let (attempt, request, reply, route, trip) =
             prepared.await.inspect_err(|failure| meter.fail(failure))?;
-
         let is_streamed = request.with(|request| request.stream);
         let is_read_by_a_person =
             client_kind == ClientKind::Codex && request.with(|request| request.wants_prose());
         let notes_fallback =
             is_read_by_a_person && !request.with(|request| request.knows_of_fallback);
-        let fallbacks = if client_kind == ClientKind::Probe {
-            Vec::new()
-        } else {
-            routing.fallbacks_of(&route)
-        };
-        let trip = Trip {
-            routing: routing.clone(),
-            dump: dump.clone(),
-            bills: meter.bills.clone(),
+        let fallbacks = match client_kind {
+            ClientKind::Probe => Vec::new(),
+            _ => trip.routing.fallbacks_of(&route),
         };
         Ok(Self {
-            phase: Phase::Opening(attempt.open(fallbacks, request, trip).boxed()),
+            searches: request.with(Searches::of),
+            phase: Phase::Opening(attempt.open(fallbacks, request, trip.clone()).boxed()),
             is_read_by_a_person,
-            knows_stop_codes,
             quiet: Deadline::at(Instant::now() + KEEP_ALIVE),
             failure: None,
             is_streamed,
             notes_fallback,
             reply,
-            routing,
-            dump,
+            trip,
             route,
             meter,
         })
     }
 
+    /// If the request is for the ChatGPT plan, waits for the start of its answer.
+    pub async fn plans_answer(&mut self) -> Option<Heard> {
+        let login = self
+            .trip
+            .asker
+            .login
+            .clone()
+            .filter(|_| self.route.backend.provider().is_plan())?;
+        let (model, has_fallback) = (
+            self.route.id.clone(),
+            !self.trip.routing.fallbacks_of(&self.route).is_empty(),
+        );
+        while matches!(self.phase, Phase::Opening(_)) {
+            self.advance().await;
+            self.quiet.move_to(Instant::now() + KEEP_ALIVE);
+        }
+        let mut heard = login.take_heard(&model)?;
+        // After a 401 Codex renews its login, and it has its own words for a spent plan.
+        let is_for_codex = self.failure.as_ref().is_some_and(|failure| {
+            heard.status == StatusCode::UNAUTHORIZED
+                || (failure.class == Class::OutOfMoney && !has_fallback)
+        });
+        if !is_for_codex {
+            heard.status = StatusCode::OK;
+        }
+        Some(heard)
+    }
+
     /// Waits for the provider, or adds a keep-alive if the client has heard nothing for too long.
     pub async fn advance(&mut self) {
-        tokio::select! {
-            biased;
-            opened = self.phase.advance(&mut self.failure) => if let Some(opened) = opened { self.begin_reading(*opened) },
-            () = self.quiet.passed() => self.reply.keep_alive(),
+        let mut found = None;
+        match &mut self.searches.under_way {
+            Some(search) => tokio::select! {
+                biased;
+                outcome = search => (found, self.searches.under_way) = (Some(outcome), None),
+                () = self.quiet.passed() => self.reply.keep_alive(),
+            },
+            None => tokio::select! {
+                biased;
+                opened = self.phase.advance(&mut self.failure) => if let Some(opened) = opened { self.begin_reading(*opened) },
+                () = self.quiet.passed() => self.reply.keep_alive(),
+            },
         }
         if let Phase::Reading(upstream) = &mut self.phase {
+            let plan = upstream.reader.plan();
             if !upstream.is_open() {
                 self.reply.set_end_time(now());
             }
             for delta in upstream.deltas.drain(..) {
-                self.reply.push(delta, upstream.reader.plan());
+                self.reply.push(delta, plan);
             }
+            if let Some(outcome) = found {
+                self.reply.end_search(outcome, plan);
+            }
+            self.searches.go_on(&mut self.reply, plan, &self.trip);
             self.failure = upstream.failure.take();
         }
         if let Some(failure) = &mut self.failure {
-            failure.message = self.routing.redact(&failure.message);
+            failure.message = self.trip.redact(&failure.message);
             let passes_through = || self.route.backend.target(&self.route.id).passes_through();
             failure
                 .stop_code
-                .take_if(|_| !self.knows_stop_codes || !passes_through());
+                .take_if(|_| !self.trip.asker.knows_stop_codes || !passes_through());
             self.reply.fail(failure);
         }
         if self.reply.is_over() {
@@ -192,14 +247,21 @@ impl Exchange {
 
     fn fall_back(&mut self, route: Route, failure: &Failure, upstream: &Upstream) {
         let (model, reason) = (
-            self.routing.name_of(&route),
-            self.routing.redact(&failure.message),
+            self.trip.routing.name_of(&route),
+            self.trip.redact(&failure.message),
         );
         let record = &mut self.meter.record;
-        let note = format!(
-            "{model} answers in place of {}, which said: {reason:.200}",
-            record.model
-        );
+        let note = match reset_of(failure) {
+            Some(reset) => format!(
+                "{model} answers in place of {}, whose limit is reached until {}",
+                record.model,
+                httpdate::fmt_http_date(reset)
+            ),
+            None => format!(
+                "{model} answers in place of {}, which said: {reason:.200}",
+                record.model
+            ),
+        };
         tracing::warn!(target: "gateway", "{note}");
         self.reply.answer_as(
             &model,
@@ -231,7 +293,7 @@ impl Exchange {
             return None;
         }
         let events = self.reply.take_events();
-        self.dump.extend("client_events", &events);
+        self.trip.dump.extend("client_events", &events);
         Some(events)
     }
 
@@ -245,7 +307,7 @@ impl Exchange {
             .iter()
             .flat_map(|message| [b"data: ", &message[..], b"\n\n"])
         {
-            self.dump.extend("client_events", part);
+            self.trip.dump.extend("client_events", part);
         }
         Some(messages)
     }
@@ -327,17 +389,4 @@ fn now() -> u64 {
         .duration_since(UNIX_EPOCH)
         .unwrap_or_default()
         .as_secs()
-}
-
-/// The whole response of the very model that the request names.
-pub async fn ask(gateway: &Gateway, origin: Origin, request: &Value) -> Result<Value, Failure> {
-    let asker = Asker {
-        client_kind: ClientKind::Probe,
-        origin,
-        transport: Transport::Stream,
-        knows_stop_codes: false,
-    };
-    let mut exchange = Exchange::start(gateway, request.to_string().into(), asker).await?;
-    let whole = exchange.whole().await?;
-    Ok(serde_json::from_str(&whole).unwrap_or_default())
 }

@@ -39,6 +39,7 @@ async fn request_that_is_not_admitted_is_recorded_and_reaches_no_provider() {
         key_header: None,
         key_variable: None,
         preset: None,
+        lister: None,
         facts: Facts::default(),
         headers: Default::default(),
         retries: 0,

@@ -1,5 +1,6 @@
 //! One call to a provider, and reading its reply.
 
+use super::trip::Trip;
 use std::sync::Arc;
 
 use crossdex_translate::{Delta, Failure, Lesson, Reader, Translation, Wire};
@@ -11,18 +12,10 @@ use crate::meter::{Bill, Bills};
 use crate::pacing;
 use crate::providers::routing::{Route, Routing};
 
-/// What all calls of one exchange share.
-#[derive(Clone)]
-pub(super) struct Trip {
-    pub routing: Arc<Routing>,
-    pub dump: Dump,
-    pub bills: Bills,
-}
-
 /// The open response of a provider. It is billed when it is dropped.
 pub(super) struct Upstream {
     route: Route,
-    trip: Trip,
+    trip: Arc<Trip>,
     /// `None` once the reply has ended.
     response: Option<reqwest::Response>,
     patience: Patience,
@@ -41,17 +34,27 @@ impl Upstream {
         route: &Route,
         wire: Wire,
         translation: Translation,
-        trip: &Trip,
+        trip: &Arc<Trip>,
     ) -> Result<Self, Failure> {
         let client = &route.backend.client;
         let mut request = client.generate(wire, &route.id, translation.body);
         for (name, value) in translation.headers {
             request = request.header(name, value);
         }
+        let sending = async {
+            match client.provider.is_plan() {
+                true => {
+                    client
+                        .send_to_plan(request, trip.asker.login.as_deref())
+                        .await
+                }
+                false => client.send(wire, request).await,
+            }
+        };
         let mut patience = Patience::new(client.provider.idle_timeout);
         let response = tokio::select! {
             biased;
-            response = client.send(wire, request) => response?,
+            response = sending => response?,
             failure = patience.ran_out() => return Err(failure),
         };
         patience.heard(Instant::now(), Default::default(), true)?;
@@ -115,7 +118,7 @@ impl Upstream {
     fn take_in(&mut self, bytes: &[u8]) -> Result<(), Failure> {
         let provider = self.route.backend.provider();
         tracing::debug!(target: "upstream", chunk = provider.redact(&String::from_utf8_lossy(bytes)), "upstream chunk");
-        self.trip.dump.extend("provider_reply", bytes);
+        self.trip.hear(bytes);
         let (was_whole, progress, now) = (
             self.reader.is_whole(),
             self.reader.progress(),

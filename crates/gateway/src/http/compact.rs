@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use axum::body::Body;
-use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::Response;
 use axum::{Extension, Json};
@@ -16,7 +15,7 @@ use crate::gateway::Gateway;
 use crate::origin::Origin;
 
 pub(super) async fn compact(
-    State(gateway): State<Arc<Gateway>>,
+    Extension(gateway): Extension<Arc<Gateway>>,
     origin: Option<Extension<Origin>>,
     headers: HeaderMap,
     body: Body,

@@ -3,13 +3,14 @@
 mod body;
 mod compact;
 pub mod errors;
+mod plan;
 mod websocket;
 
+use crate::providers::login::Login;
 use std::convert::Infallible;
 use std::sync::Arc;
 
 use axum::body::Body;
-use axum::extract::State;
 use axum::http::HeaderMap;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
@@ -25,22 +26,30 @@ use crate::gateway::Gateway;
 use crate::origin::Origin;
 
 /// `/responses` and `/models`, also under `/v1`. Who may call them is the caller's to check.
-pub fn router(gateway: Arc<Gateway>) -> Router {
+/// Each request must have its `Arc<Gateway>` as an extension.
+pub fn router() -> Router {
     let routes = Router::new()
         .route("/responses", post(responses).get(websocket::upgrade))
         .route("/responses/compact", post(compact::compact))
-        .route("/models", get(models));
-    routes.clone().nest("/v1", routes).with_state(gateway)
+        .route("/models", get(models))
+        .route("/alpha/search", post(plan::relay))
+        .route("/images/generations", post(plan::relay))
+        .route("/images/edits", post(plan::relay));
+    routes.clone().nest("/v1", routes)
 }
 
-async fn models(State(gateway): State<Arc<Gateway>>) -> Response {
+async fn models(Extension(gateway): Extension<Arc<Gateway>>, headers: HeaderMap) -> Response {
     let routing = gateway.routing();
     routing.freshen().await;
-    Json(routing.catalog(&routing.models())).into_response()
+    let mut models = routing.models();
+    if Login::in_headers(&headers).is_none() {
+        models.retain(|model| model.facts.codex_entry.is_none());
+    }
+    Json(routing.catalog(&models)).into_response()
 }
 
 async fn responses(
-    State(gateway): State<Arc<Gateway>>,
+    Extension(gateway): Extension<Arc<Gateway>>,
     origin: Option<Extension<Origin>>,
     headers: HeaderMap,
     body: Body,
@@ -64,6 +73,10 @@ async fn responses(
             .map_err(|failure| failure_response(&failure))?;
         return Ok(([(CONTENT_TYPE, "application/json")], whole).into_response());
     }
+    let meters = match exchange.plans_answer().await {
+        Some(heard) if !heard.status.is_success() => return Err(plan::as_heard(heard)),
+        heard => heard.map(|heard| heard.headers),
+    };
     // Codex acts rightly only on errors inside a stream. Other clients expect a status, so theirs
     // waits for the provider.
     if client_kind != ClientKind::Codex {
@@ -94,6 +107,7 @@ async fn responses(
             (CACHE_CONTROL, "no-cache"),
         ],
         hints,
+        meters,
         Body::from_stream(events.chain(stream::iter(done))),
     )
         .into_response())

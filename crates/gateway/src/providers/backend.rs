@@ -1,5 +1,6 @@
 //! One provider, what is known of its models, and what its refusals have taught.
 
+use super::spent::Spent;
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -31,6 +32,7 @@ pub struct Backend {
     models_file: ModelsFile,
     table: Arc<ModelTable>,
     lessons: Lessons,
+    pub(crate) spent: Spent,
     said: Mutex<HashSet<String>>,
 }
 
@@ -50,6 +52,7 @@ impl Backend {
             models_file,
             table,
             lessons: Lessons::default(),
+            spent: Spent::default(),
             said: Mutex::default(),
         }))
     }
@@ -61,6 +64,7 @@ impl Backend {
     /// Fetches the provider's listing now, and finds out what is wrong if that fails.
     pub async fn discover(&self) -> Result<(), ListingError> {
         match self.listing.refresh().await {
+            outcome if self.provider().is_plan() => outcome.map_err(ListingError::NoCatalog),
             Ok(()) => self.listing.check_bare_host().await,
             Err(failure) => Err(self.listing.diagnose(failure).await),
         }
@@ -137,6 +141,11 @@ impl Backend {
         }
     }
 
+    /// What it said when it was last asked for its models, if it refused the key.
+    pub fn key_refusal(&self) -> Option<String> {
+        self.listing.key_refusal()
+    }
+
     /// Whether it has listed any model.
     pub fn has_listing(&self) -> bool {
         !self.listing.models().is_empty()
@@ -196,7 +205,8 @@ impl Backend {
             .find(|(key, _)| self.without_provider(key) == Some(id));
         let is_local = provider.preset.is_some_and(|preset| preset.is_local)
             || (self.server().is_some_and(Server::is_local) && !id.ends_with("cloud"));
-        let in_table = match is_local {
+        let is_free = is_local || provider.is_plan();
+        let in_table = match is_free {
             true => Facts::default(),
             false => self
                 .table
@@ -234,7 +244,7 @@ impl Backend {
         {
             layers[0].1 = presets::facts(provider.preset, wire, id);
         }
-        if is_local {
+        if is_free {
             layers[0].1.price = Some(Price::FREE);
         }
         layers
@@ -315,6 +325,7 @@ impl Backend {
             max_output_tokens: facts.max_output_tokens.map(u64::from),
             output_limit: facts.output_limit.map(u64::from),
             extra_body: facts.extra_body,
+            help: Default::default(),
         }
     }
 

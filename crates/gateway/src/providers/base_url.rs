@@ -40,18 +40,21 @@ impl BaseUrl {
     /// The hosted provider that this URL belongs to. A local port says nothing about what listens
     /// on it.
     pub fn preset(&self) -> Option<&'static Preset> {
-        let of_origin = presets().values().filter_map(|preset| {
-            let url = Url::parse(preset.base_url.as_ref()?)
-                .ok()
-                .filter(|url| self.is_tls() && url.origin() == self.url.origin())?;
-            Some((
-                preset,
-                self.url
-                    .path()
-                    .starts_with(url.path().trim_end_matches("v1"))
-                    .then_some(url.path().len()),
-            ))
-        });
+        let of_origin = presets()
+            .values()
+            .filter(|preset| !preset.is_plan)
+            .filter_map(|preset| {
+                let url = Url::parse(preset.base_url.as_ref()?)
+                    .ok()
+                    .filter(|url| self.is_tls() && url.origin() == self.url.origin())?;
+                Some((
+                    preset,
+                    self.url
+                        .path()
+                        .starts_with(url.path().trim_end_matches("v1"))
+                        .then_some(url.path().len()),
+                ))
+            });
         // Two services may share a host.
         of_origin
             .max_by_key(|(_, shared_path)| *shared_path)
@@ -81,6 +84,10 @@ impl BaseUrl {
 
     pub(crate) fn path(&self) -> &str {
         self.url.path()
+    }
+
+    pub(crate) fn whole(&self) -> Url {
+        self.url.clone()
     }
 
     pub(crate) fn join(&self, path: &str) -> Url {

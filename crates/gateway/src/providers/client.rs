@@ -1,7 +1,8 @@
 //! HTTP to one provider.
 
+use super::login::Login;
 use std::error::Error;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime};
 
 use crossdex_translate::{Class, Failure, Wire};
 use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
@@ -57,11 +58,13 @@ impl Client {
     /// The response if its status is a success, and otherwise what went wrong.
     pub async fn send(&self, wire: Wire, request: RequestBuilder) -> Result<Response, Failure> {
         let Some(source) = &self.provider.key else {
-            return self.send_once(self.authorize(wire, request, None)).await;
+            return self
+                .send_once(self.authorize(wire, request, None), None)
+                .await;
         };
         let (key, again) = (source.fresh().await, request.try_clone());
         let mut refusal = match self
-            .send_once(self.authorize(wire, request, Some(&key)))
+            .send_once(self.authorize(wire, request, Some(&key)), None)
             .await
         {
             Err(refusal) if refusal.class == Class::Auth => refusal,
@@ -70,7 +73,7 @@ impl Client {
         match (source.renew(&key).await, again) {
             (Ok(Some(new)), Some(again)) => {
                 return self
-                    .send_once(self.authorize(wire, again, Some(&new)))
+                    .send_once(self.authorize(wire, again, Some(&new)), None)
                     .await;
             }
             (Err(trouble), _) => {
@@ -118,13 +121,39 @@ impl Client {
         }
     }
 
-    async fn send_once(&self, request: RequestBuilder) -> Result<Response, Failure> {
+    /// The only way in which a login leaves the gateway.
+    pub async fn send_to_plan(
+        &self,
+        request: RequestBuilder,
+        login: Option<&Login>,
+    ) -> Result<Response, Failure> {
+        let Some(login) = login.filter(|_| self.provider.is_plan()) else {
+            let words = "the ChatGPT plan answers only a Codex that is signed in to it, under `crossdex run` or in a session";
+            return Err(Failure::new(Class::Auth, words));
+        };
+        self.send_once(
+            request
+                .headers(self.provider.headers.clone())
+                .headers(login.headers()),
+            Some(login),
+        )
+        .await
+    }
+
+    async fn send_once(
+        &self,
+        request: RequestBuilder,
+        login: Option<&Login>,
+    ) -> Result<Response, Failure> {
         // A connection stays on the thread that opened it, and later requests take it from the pool.
         let sent = thread::run(async { request.send().await })
             .await
             .map_err(|error| Failure::new(Class::Overload, error.to_string()))?;
         let response = sent.map_err(|error| self.unreachable(error))?;
         let status = response.status();
+        if let Some(login) = login {
+            login.hear(status, response.headers());
+        }
         if status.is_success() {
             return Ok(response);
         }
@@ -152,23 +181,20 @@ impl Client {
             header("x-should-retry").and_then(|advice| advice.to_lowercase().parse().ok());
         let reset = header("anthropic-ratelimit-unified-reset").and_then(|time| time.parse().ok());
         let body = self.read(response, LARGEST_ERROR).await?;
-        let mut failure = Failure::from_response(
-            status.as_u16(),
-            retry_after,
-            &self.provider.redact(&String::from_utf8_lossy(&body)),
-        );
+        let mut body = self.provider.redact(&String::from_utf8_lossy(&body));
+        if let Some(login) = login {
+            body = login.redact(&body);
+            login
+                .heard()
+                .iter_mut()
+                .for_each(|heard| heard.body.clone_from(&body));
+        }
+        let mut failure = Failure::from_response(status.as_u16(), retry_after, &body);
         if let Some(time) = reset {
             failure.advise_reset(time);
         }
         if let Some(should_retry) = should_retry {
             failure.advise_retry(should_retry);
-        }
-        if let Some(seconds) = failure
-            .resets_at()
-            .filter(|seconds| *seconds < u64::from(u32::MAX))
-        {
-            let time = httpdate::fmt_http_date(UNIX_EPOCH + Duration::from_secs(seconds));
-            failure.message += &format!(" (It resets on {time}.)");
         }
         Err(failure)
     }

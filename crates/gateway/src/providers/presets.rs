@@ -24,7 +24,9 @@ pub struct Preset {
     /// Its key is often set for other programs, so that alone does not choose it.
     pub must_be_named: bool,
     /// It runs on the user's own machines, at no price and with any window.
-    pub(crate) is_local: bool,
+    pub is_local: bool,
+    /// The user's ChatGPT plan, which Codex signs in to.
+    pub is_plan: bool,
     /// Its name in the model table, which by default is the preset's.
     pub(crate) table: String,
     pub cloud: Option<Cloud>,

@@ -13,6 +13,9 @@ use crate::providers::base_url::BaseUrl;
 use crate::providers::key::Key;
 use crate::providers::presets::Preset;
 
+/// Makes the command with which Codex prints its own catalog.
+pub type Lister = Box<dyn Fn() -> tokio::process::Command + Send + Sync>;
+
 /// A provider as the user has set it up.
 pub struct Provider {
     /// As in `[providers.NAME]`. A bare URL has none.
@@ -26,6 +29,8 @@ pub struct Provider {
     /// Where the key came from, to tell the user what to correct.
     pub key_variable: Option<String>,
     pub preset: Option<&'static Preset>,
+    /// Only the ChatGPT plan has one, since only Codex has its login.
+    pub lister: Option<Lister>,
     /// For all its models.
     pub facts: Facts,
     pub headers: HeaderMap,
@@ -40,6 +45,29 @@ impl Provider {
     pub const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(600);
     pub const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
     pub const DEFAULT_RETRIES: u32 = 2;
+
+    /// One with no key, and the usual settings.
+    pub fn at(base_url: BaseUrl) -> Self {
+        Self {
+            name: None,
+            base_url,
+            wire: Wire::default(),
+            key: None,
+            key_header: None,
+            key_variable: None,
+            preset: None,
+            lister: None,
+            facts: Facts::default(),
+            headers: HeaderMap::new(),
+            retries: Self::DEFAULT_RETRIES,
+            connect_timeout: Self::DEFAULT_CONNECT_TIMEOUT,
+            idle_timeout: Self::DEFAULT_IDLE_TIMEOUT,
+        }
+    }
+
+    pub fn is_plan(&self) -> bool {
+        self.preset.is_some_and(|preset| preset.is_plan)
+    }
 
     /// The key of a model's table in the config file.
     pub fn config_key(&self, model: &str) -> String {

@@ -1,6 +1,9 @@
 //! Which provider a model's name means. With several, a model is `provider/model`; with one, its
 //! bare id.
 
+use crate::assist::search::{SearchSettings, Searcher};
+use crate::assist::vision::{Describer, VisionSettings};
+use secrecy::SecretString;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -38,6 +41,8 @@ pub struct GatewaySettings {
     pub table: Arc<ModelTable>,
     /// Providers of the config file that cannot be used, each with the reason.
     pub left_out: IndexMap<String, String>,
+    pub search: Option<SearchSettings>,
+    pub vision: Option<VisionSettings>,
     /// Where to save each exchange.
     pub dump: Option<PathBuf>,
 }
@@ -51,7 +56,9 @@ pub struct Routing {
     aliases: IndexMap<String, String>,
     models_file: ModelsFile,
     /// Providers that cannot be used, each with the reason.
-    pub(crate) left_out: IndexMap<String, String>,
+    pub left_out: IndexMap<String, String>,
+    pub(crate) search: Option<Arc<Searcher>>,
+    pub(crate) vision: Option<Describer>,
     pub(crate) dump: Option<PathBuf>,
 }
 
@@ -119,6 +126,8 @@ impl Routing {
             models_file,
             table,
             left_out,
+            search,
+            vision,
             dump,
         } = settings;
         let names: Vec<_> = providers
@@ -146,6 +155,8 @@ impl Routing {
             aliases,
             models_file,
             left_out,
+            search: search.map(Searcher::new).transpose()?.map(Arc::new),
+            vision: vision.map(Describer::new),
             dump,
         }))
     }
@@ -319,6 +330,48 @@ impl Routing {
             .iter()
             .filter(|name| !is_left_out(name))
             .map(|name| self.configured(name))
+            // A list for a whole provider may name one of its own models.
+            .filter(|other| other.pin() != route.pin())
+            .collect()
+    }
+
+    /// The model that the config file names for searching or seeing. No other provider stands in for a missing one.
+    pub async fn helper(&self, name: &str) -> Result<Route, String> {
+        self.settle(name).await;
+        let route = self.configured(name);
+        route.backend.listing.settle().await;
+        let meant = self.aliases.get(name).map_or(name, String::as_str);
+        let provider = meant
+            .split_once('/')
+            .map(|(provider, _)| provider.to_lowercase());
+        if route.backend.without_provider(meant).is_some() || route.backend.knows_model(&route.id) {
+            return Ok(route);
+        }
+        Err(
+            match provider.and_then(|provider| self.left_out.get(&provider)) {
+                Some(reason) => format!("{name} cannot be used: {reason}"),
+                None => format!("no provider in the config file has {name}"),
+            },
+        )
+    }
+
+    pub fn has_plan(&self) -> bool {
+        self.providers().any(Provider::is_plan)
+    }
+
+    pub fn has_search(&self) -> bool {
+        self.search.is_some()
+    }
+
+    /// Every key in use, the search service's too.
+    pub fn keys(&self) -> Vec<SecretString> {
+        let of_search = self
+            .search
+            .iter()
+            .filter_map(|searcher| searcher.provider());
+        self.providers()
+            .chain(of_search)
+            .flat_map(Provider::keys)
             .collect()
     }
 
@@ -409,7 +462,7 @@ impl Routing {
                 .clone()
                 .unwrap_or_else(|| provider.base_url.host().to_owned())
         };
-        entries::body(models, &self.models_file, owner)
+        entries::body(models, &self.models_file, self.vision.is_some(), owner)
     }
 
     pub fn providers(&self) -> impl Iterator<Item = &Provider> {

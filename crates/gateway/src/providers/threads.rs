@@ -58,6 +58,7 @@ impl Threads {
         cache_key: Option<&str>,
         name: &str,
     ) -> Result<Route, String> {
+        self.check_plan_is_meant(routing, origin, name)?;
         let is_side_request = name == SIDE_MODEL || origin.lineage.is_review;
         match &origin.session {
             Some(session) => self.in_session(routing, session, name, is_side_request),
@@ -79,6 +80,36 @@ impl Threads {
                 Ok(route)
             }
         }
+    }
+
+    /// Codex asks for some of OpenAI's models by itself, under their bare names, whatever its thread is on.
+    fn check_plan_is_meant(
+        &self,
+        routing: &Routing,
+        origin: &Origin,
+        name: &str,
+    ) -> Result<(), String> {
+        if origin.session.is_some()
+            || !routing.has_plan()
+            || routing.is_alias(name)
+            || name == SIDE_MODEL
+        {
+            return Ok(());
+        }
+        let route = routing.route(name);
+        // Such a request stays on the provider of its parent.
+        let follows_a_thread = self.parents_pin(origin).is_some();
+        if !route.backend.provider().is_plan()
+            || routing.name_of(&route) == name
+            || follows_a_thread
+            || route.id != name
+        {
+            return Ok(());
+        }
+        Err(format!(
+            "`{name:.100}` was sent to no provider; a model of the ChatGPT plan is named {:.120}",
+            routing.name_of(&route)
+        ))
     }
 
     fn parents_pin(&self, origin: &Origin) -> Option<Pin> {

@@ -12,6 +12,14 @@ paths:
       responses: &object
         "200": { description: Done, content: { application/json: { schema: { type: object } } } }
         default: &error { $ref: "#/components/responses/Error" }
+  /host/config:
+    get:
+      summary: The config file's path, the providers in use, and why any change was not taken
+      responses: *object
+  /host/reload:
+    post:
+      summary: Reads the config file and the keys again. `keys` gives key variables, by name, in place of the host's own
+      responses: *object
   /host/links:
     post:
       summary: A link that signs one browser in to the web page. Only for the host's own token

@@ -6,6 +6,7 @@ mod http;
 mod normalizer;
 mod payloads;
 
+use crate::{HostSetup, Reload};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -86,6 +87,30 @@ impl Remote {
                 "/url",
             )
             .await
+    }
+
+    /// `None` from a host that is too old to tell.
+    pub async fn setup(&self) -> Result<Option<HostSetup>> {
+        match self
+            .http
+            .fetch(
+                self.http.request(Method::GET, &["host", "config"]),
+                Repeat::Freely,
+                "",
+            )
+            .await
+        {
+            Err(Error::NotFound(_)) => Ok(None),
+            setup => setup.map(Some),
+        }
+    }
+
+    pub async fn reload(&self, reload: &Reload) -> Result<HostSetup> {
+        let request = self
+            .http
+            .request(Method::POST, &["host", "reload"])
+            .json(reload);
+        self.http.fetch(request, Repeat::Freely, "").await
     }
 
     /// Asks a crossdex host to shut down.

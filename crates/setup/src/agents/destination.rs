@@ -7,8 +7,7 @@ use crossdex_gateway::{Gateway, Pin, Route, Routing};
 use crossdex_session::{Destination, Session, Variables};
 use sha2::{Digest, Sha256};
 
-const STALE_HOST: &str =
-    "If you have changed the config or a key since the host started, run `crossdex stop`";
+const STALE_HOST: &str = "`crossdex status` shows the providers that the host has";
 
 /// The name by which the session's agent calls its model, and the route that it stands for.
 pub async fn route_of(routing: &Routing, session: &Session) -> Result<(String, Route), String> {
@@ -95,15 +94,21 @@ pub async fn on_gateway(
             .await
             .map_err(|reason: String| match (picked, &session.settings.model) {
                 (Some(name), _) => {
-                    let some: Vec<_> = routing
+                    let all: Vec<_> = routing
                         .models()
                         .into_iter()
                         .filter(|model| model.is_offered)
-                        .take(8)
                         .map(|model| model.id)
                         .collect();
+                    let near = crossdex_session::did_you_mean(
+                        name,
+                        all.iter()
+                            .map(String::as_str)
+                            .filter(|other| *other != name),
+                    );
+                    let some = &all[..all.len().min(8)];
                     format!(
-                        "{} has no model {name:.100}: {reason}. It has {}. {STALE_HOST}",
+                        "{} has no model {name:.100}{near}: {reason}. It has {}. {STALE_HOST}",
                         session.agent,
                         some.join(", ")
                     )

@@ -1,5 +1,7 @@
 //! The command that starts an agent, and the environment that it gets.
 
+use crate::codex::login;
+use crate::providers::GatewaySlot;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -32,7 +34,7 @@ pub struct Machine {
     /// What a sandbox must not show.
     pub secret: Vec<PathBuf>,
     pub keys: Keys,
-    pub gateway: Option<Arc<Gateway>>,
+    pub gateway: Arc<GatewaySlot>,
     pub private: OnceCell<PrivateGateway>,
     /// If it is not the usual one.
     pub config_file: Option<PathBuf>,
@@ -91,7 +93,7 @@ impl Launcher for AgentLauncher {
         picked: Option<&str>,
     ) -> Result<Option<Aim>, String> {
         if self.protocol == Protocol::Codex {
-            match &self.machine.gateway {
+            match self.machine.gateway.get() {
                 Some(gateway) if !session.is_on_own_login() => {
                     return destination::on_gateway(gateway, session, picked)
                         .await
@@ -133,6 +135,10 @@ impl Launcher for AgentLauncher {
 
     fn withhold_keys(&self, variables: &mut Variables) {
         self.machine.keys().withhold(variables, &[]);
+    }
+
+    fn takes_any_model(&self) -> bool {
+        self.protocol == Protocol::Codex && self.machine.gateway.get().is_none()
     }
 
     fn has_sandbox(&self) -> bool {
@@ -230,6 +236,16 @@ impl AgentLauncher {
         })
     }
 
+    /// Codex must be able to write it too, or it could not renew it.
+    fn shows_the_login(&self) -> bool {
+        let mut writable = self
+            .config
+            .sandbox_write
+            .iter()
+            .filter_map(|path| home::full_path(path).ok());
+        login::file().is_ok_and(|login| writable.any(|path| login.starts_with(path)))
+    }
+
     fn own_keys(&self) -> impl Iterator<Item = &str> {
         self.preset
             .env_vars
@@ -311,8 +327,7 @@ impl AgentLauncher {
         }
         if !session.is_on_own_login() && (!config.providers.is_empty() || config.model.is_some()) {
             return Err(
-                "the host was started before the config file named a provider; \
-                run `crossdex stop`, and try again"
+                "the host has not taken the providers of the config file; `crossdex reload` says why"
                     .to_owned(),
             );
         }
@@ -328,7 +343,7 @@ impl AgentLauncher {
         let mut program = self.program()?;
         // Our settings must come before it.
         program.arguments.retain(|argument| argument != APP_SERVER);
-        let mut command = match (&self.machine.gateway, purpose.session) {
+        let mut command = match (self.machine.gateway.get(), purpose.session) {
             (None, Some(session)) if has_been_on_gateway(session) => {
                 bail!(destination::gone(
                     session.settings.model.as_deref().unwrap_or_default(),
@@ -369,6 +384,7 @@ impl AgentLauncher {
             keys: &machine.keys(),
             environment: self.environment(purpose),
             is_strict: false,
+            may_sign_in: !self.config.sandbox || self.shows_the_login(),
             session: purpose.session.map(|session| session.session_id),
         };
         launch.command(codex)
@@ -409,13 +425,8 @@ impl Machine {
     /// A reload may have brought other keys.
     fn keys(&self) -> Keys {
         let mut keys = self.keys.clone();
-        if let Some(gateway) = &self.gateway {
-            keys.values.extend(
-                gateway
-                    .routing()
-                    .providers()
-                    .flat_map(|provider| provider.keys()),
-            );
+        if let Some(gateway) = self.gateway.get() {
+            keys.values.extend(gateway.routing().keys());
         }
         keys
     }

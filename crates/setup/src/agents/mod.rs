@@ -3,12 +3,12 @@
 mod destination;
 mod launcher;
 
+use crate::providers::GatewaySlot;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use crossdex_agent::{AgentSpec, Protocol, sandbox};
-use crossdex_gateway::Gateway;
 use crossdex_store::StoreAddress;
 use indexmap::IndexMap;
 use tokio::sync::OnceCell;
@@ -24,7 +24,7 @@ const CODEX: &str = "codex";
 pub struct Surroundings {
     /// The name of the default agent, if it is not Codex.
     pub default_agent: Option<String>,
-    pub gateway: Option<Arc<Gateway>>,
+    pub gateway: Arc<GatewaySlot>,
     pub keys: Keys,
     pub state: PathBuf,
     pub store: StoreAddress,
@@ -71,7 +71,7 @@ pub fn all(config: &Config, surroundings: Surroundings) -> Result<Vec<AgentSpec>
             ["", "-wal", "-shm"].map(|ending| PathBuf::from(format!("{}{ending}", file.display()))),
         );
     }
-    let has_gateway = gateway.is_some();
+
     let machine = Arc::new(Machine {
         state,
         secret,
@@ -102,7 +102,7 @@ pub fn all(config: &Config, surroundings: Surroundings) -> Result<Vec<AgentSpec>
             name: name.clone(),
             aliases: preset.aliases.clone(),
             protocol,
-            takes_any_model: protocol == Protocol::Codex && !has_gateway,
+
             login: preset.login.clone(),
             auth_method: config.auth_method.clone(),
             asking_meta: preset.asking_meta.clone(),

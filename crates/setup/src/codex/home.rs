@@ -33,6 +33,8 @@ const COPIED_RULES: &str = "user-";
 pub struct CodexHome {
     pub path: PathBuf,
     user: PathBuf,
+    /// The home of `run`, if this one only links to its files.
+    shared: Option<PathBuf>,
     pub settings: Table,
 }
 
@@ -57,7 +59,11 @@ impl CodexHome {
                 .collect(),
         )?;
         link_skills(&shared.path, &path)?;
-        Ok(Self { path, ..shared })
+        Ok(Self {
+            path,
+            shared: Some(shared.path.clone()),
+            ..shared
+        })
     }
 
     /// An earlier release kept the sessions' threads among those of `run`. No host of that release
@@ -79,6 +85,7 @@ impl CodexHome {
         Ok(Self {
             path,
             user: Self::users()?,
+            shared: None,
             settings: Table::new(),
         })
     }
@@ -102,6 +109,7 @@ impl CodexHome {
         let path = state.join(name);
         let mut home = Self {
             user: Self::users()?,
+            shared: None,
             path,
             settings: Table::new(),
         };
@@ -127,6 +135,22 @@ impl CodexHome {
             })?;
         }
         Ok(home)
+    }
+
+    /// This home and those that it links to, the user's own first.
+    pub(super) fn chain(&self) -> Vec<&Path> {
+        [&self.user]
+            .into_iter()
+            .chain(&self.shared)
+            .chain([&self.path])
+            .map(PathBuf::as_path)
+            .collect()
+    }
+
+    /// The model that plain Codex starts on.
+    pub fn users_model(&self) -> Option<String> {
+        let own: Table = read_toml(&self.user.join("config.toml")).ok()??;
+        Some(own.get("model")?.as_str()?.to_owned())
     }
 
     /// The last choice in Codex's `/model`.

@@ -1,5 +1,8 @@
 //! The command line and environment that put Codex on our gateway and keep keys away from it.
 
+use super::login;
+use crossdex_server::token::OWN_HEADER;
+use secrecy::ExposeSecret;
 use std::path::Path;
 
 use anyhow::Result;
@@ -15,6 +18,8 @@ use super::{CodexHome, PROVIDER, PrivateGateway, Program};
 /// Ways into the user's OpenAI account and threads.
 const WITHHELD: [&str; 3] = ["CODEX_API_KEY", "CODEX_ACCESS_TOKEN", "CODEX_SQLITE_HOME"];
 
+const TOKEN_VARIABLE: &str = "CROSSDEX_GATEWAY_TOKEN";
+
 /// One start of Codex on the gateway.
 pub struct Launch<'a> {
     pub home: &'a CodexHome,
@@ -26,6 +31,8 @@ pub struct Launch<'a> {
     /// Codex is to refuse settings that it does not know.
     pub is_strict: bool,
     pub session: Option<SessionId>,
+    /// False in a sandbox that does not show the user's login.
+    pub may_sign_in: bool,
 }
 
 impl Launch<'_> {
@@ -38,10 +45,19 @@ impl Launch<'_> {
         let catalog_file = self
             .private
             .store_catalog(&routing.catalog(&models).to_string())?;
-        let token_file = self.private.store_token(self.session)?;
         let mut command = codex.command();
         command.env_clear().envs(self.environment());
-        for (key, value) in self.overrides(&token_file, &catalog_file) {
+        let mut overrides = self.overrides(&catalog_file);
+        let signs_in = routing.has_plan() && self.may_sign_in;
+        overrides.extend(if signs_in {
+            self.with_login(&mut command)?
+        } else {
+            self.without_login()?
+        });
+        if !signs_in && !routing.has_search() {
+            overrides.insert("web_search".to_owned(), "disabled".into());
+        }
+        for (key, value) in overrides {
             command.arg("-c").arg(format!("{key}={value}"));
         }
         Ok(command)
@@ -49,25 +65,16 @@ impl Launch<'_> {
 
     /// Flags and not a file: they outrank a project's config, and they keep 0.177 from starting a
     /// daemon.
-    fn overrides(&self, token_file: &Path, catalog_file: &Path) -> Table {
-        let (model, base_url) = (
+    fn overrides(&self, catalog_file: &Path) -> Table {
+        let (model, catalog_file) = (
             self.model.id.as_str(),
-            format!("http://{}/v1", self.private.address),
+            catalog_file.to_string_lossy().into_owned(),
         );
-        let [token_file, catalog_file] =
-            [token_file, catalog_file].map(|path| path.to_string_lossy().into_owned());
         let mut overrides = toml! {
             model = model
-
             model_provider = PROVIDER
             model_catalog_json = catalog_file
-            // Only OpenAI's servers can run it.
-            web_search = "disabled"
-            // A command, since the model's shell can read the environment, and with no auth 0.142
-            // sends the OpenAI key.
-            "model_providers.crossdex" = { name = PROVIDER, base_url = base_url, auth = { command = "cat", args = [token_file] } }
         };
-
         let mut switch_off =
             |feature: &str| overrides.insert(format!("features.{feature}"), Value::Boolean(false));
         if self.model.needs_lean_tools() {
@@ -80,6 +87,65 @@ impl Launch<'_> {
             switch_off("daemon_auto_start");
         }
         overrides
+    }
+
+    fn base_url(&self) -> String {
+        format!("http://{}/v1", self.private.address)
+    }
+
+    fn without_login(&self) -> Result<Table> {
+        let (base_url, token_file) = (
+            self.base_url(),
+            self.private
+                .store_token(self.session)?
+                .to_string_lossy()
+                .into_owned(),
+        );
+        let mut overrides = toml! {
+            // A command, since the model's shell can read the environment, and with no auth 0.142
+            // sends the OpenAI key.
+            "model_providers.crossdex" = { name = PROVIDER, base_url = base_url, auth = { command = "cat", args = [token_file] } }
+        };
+        // Another config may have put the login in this home.
+        if self.home.path.join(login::FILE).is_symlink() {
+            overrides.insert("cli_auth_credentials_store".to_owned(), "ephemeral".into());
+        }
+        Ok(overrides)
+    }
+
+    /// Codex sends its login with each request, and then takes our token only from a variable.
+    fn with_login(&self, command: &mut Command) -> Result<Table> {
+        for pair in self.home.chain().windows(2) {
+            login::link(pair[0], pair[1])?;
+        }
+        self.private.store_token(self.session)?;
+        command.env(
+            TOKEN_VARIABLE,
+            self.private.token_of(self.session).0.expose_secret(),
+        );
+        let base_url = self.base_url();
+        let mut provider = toml! {
+            name = PROVIDER
+            base_url = base_url
+            requires_openai_auth = true
+        };
+        provider.insert(
+            "env_http_headers".to_owned(),
+            Table::from_iter([(OWN_HEADER.to_owned(), TOKEN_VARIABLE.into())]).into(),
+        );
+        // 0.142 does not know this key.
+        if !self.is_strict {
+            provider.insert("supports_standalone_web_search".to_owned(), true.into());
+        }
+        Ok(Table::from_iter([
+            ("model_providers.crossdex".to_owned(), provider.into()),
+            (
+                format!("shell_environment_policy.set.{TOKEN_VARIABLE}"),
+                "".into(),
+            ),
+            // At the plan's limit it would block the screen, even for a thread on another model.
+            ("notice.hide_rate_limit_model_nudge".to_owned(), true.into()),
+        ]))
     }
 
     fn environment(&self) -> Variables {

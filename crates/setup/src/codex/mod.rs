@@ -4,6 +4,7 @@ pub mod environment;
 pub mod foreground;
 mod home;
 mod launch;
+pub mod login;
 pub mod notes;
 pub mod options;
 mod passes;

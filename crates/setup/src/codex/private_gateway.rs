@@ -1,6 +1,7 @@
 //! A loopback listener of the gateway for the Codex that we start, with tokens that open nothing
 //! else.
 
+use axum::Extension;
 use std::fs::{self, File};
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -53,7 +54,8 @@ impl PrivateGateway {
         };
         private.store_token(None)?;
         home::create_private_folder(&private.catalogs())?;
-        let routes = crossdex_gateway::router(private.gateway.clone())
+        let routes = crossdex_gateway::router()
+            .route_layer(Extension(private.gateway.clone()))
             .route_layer(map_request_with_state(private.passes.clone(), identify));
         let runtime = thread::runtime()?;
         let socket = port::hand_over(socket, runtime)?;
@@ -81,6 +83,10 @@ impl PrivateGateway {
             Some(id) => format!("token-{id}"),
             None => "token".to_owned(),
         })
+    }
+
+    pub(super) fn token_of(&self, session: Option<SessionId>) -> Token {
+        self.passes.token_of(session)
     }
 
     pub fn store_token(&self, session: Option<SessionId>) -> Result<PathBuf> {

@@ -1,5 +1,6 @@
 //! Where a provider's key comes from.
 
+use crate::config::Config;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
@@ -8,7 +9,6 @@ use crossdex_gateway::{BaseUrl, Key, KeyCommand, Preset};
 
 use crate::config::ProviderConfig;
 use crate::messages::tell;
-use crate::variables::variable;
 
 const DEFAULT_TIMEOUT_SECONDS: u32 = 30;
 /// The tokens that the clouds' own commands print last an hour.
@@ -18,17 +18,19 @@ const WAIT_IN_SILENCE: Duration = Duration::from_secs(3);
 pub(super) enum KeySource<'c> {
     None,
     Variable(&'c str),
+    Stored(String),
     Command(KeyCommand),
 }
 
 impl<'c> KeySource<'c> {
     /// `named`: the variable in a flag. `generic`: one to use where nothing else names any.
     pub fn of(
-        named: Option<&'c str>,
-        generic: Option<&'c str>,
+        [named, generic]: [Option<&'c str>; 2],
+        stored: Option<String>,
         configured: &'c ProviderConfig,
         preset: Option<&'static Preset>,
         url: &BaseUrl,
+        config: &Config,
     ) -> Result<Self> {
         let command = |words: &[String], lasts| {
             Self::Command(KeyCommand {
@@ -48,6 +50,9 @@ impl<'c> KeySource<'c> {
         if named.is_none() && !configured.api_key_command.is_empty() {
             return Ok(command(&configured.api_key_command, None));
         }
+        if let Some(key) = stored.filter(|_| named.is_none()) {
+            return Ok(Self::Stored(key));
+        }
         Ok(
             match (
                 named.or(configured.api_key_env.as_deref()).or(generic),
@@ -58,7 +63,7 @@ impl<'c> KeySource<'c> {
                     command(&preset.key_command, Some(CLOUD_TOKEN_LASTS))
                 }
                 (None, Some(preset)) => {
-                    preset_key_variable(preset, url)?.map_or(Self::None, Self::Variable)
+                    preset_key_variable(preset, url, config)?.map_or(Self::None, Self::Variable)
                 }
                 (None, None) => Self::None,
             },
@@ -72,10 +77,11 @@ impl<'c> KeySource<'c> {
         }
     }
 
-    pub fn read(self) -> Result<Option<Arc<Key>>> {
+    pub fn read(self, config: &Config) -> Result<Option<Arc<Key>>> {
         let key = match self {
             Self::None => return Ok(None),
-            Self::Variable(name) => Key::fixed(key_in(name)?),
+            Self::Variable(name) => Key::fixed(key_in(name, config)?),
+            Self::Stored(key) => Key::fixed(key),
             Self::Command(command) => run_aloud(command),
         };
         key.map(Some).map_err(|trouble| anyhow!(trouble))
@@ -93,26 +99,30 @@ fn run_aloud(command: KeyCommand) -> Result<Arc<Key>, String> {
     Key::from_command(command)
 }
 
-fn key_in(name: &str) -> Result<String> {
+pub(super) fn key_in(name: &str, config: &Config) -> Result<String> {
     let is_a_name = name
         .bytes()
         .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
         && (name.len() < 24 || name == name.to_uppercase());
-    variable(name).with_context(|| match is_a_name {
+    config.key_in(name).with_context(|| match is_a_name {
         true => format!("{name} is not set; export it with the provider's key"),
         false => "api_key_env and --api-key-env take the name of a variable that holds the key, not the key".to_owned(),
     })
 }
 
-fn preset_key_variable(preset: &'static Preset, url: &BaseUrl) -> Result<Option<&'static str>> {
+fn preset_key_variable(
+    preset: &'static Preset,
+    url: &BaseUrl,
+    config: &Config,
+) -> Result<Option<&'static str>> {
     let key = preset
         .key_variables
         .iter()
         .map(String::as_str)
-        .find(|name| variable(name).is_some());
+        .find(|name| config.key_in(name).is_some());
     ensure!(
         key.is_some() || preset.key_is_optional,
-        "{} is not set; export it with your key for {}",
+        "{} is not set; export it with your key for {}, or store the key with `crossdex providers add`",
         preset.key_variables.join(" or "),
         url.host()
     );

@@ -9,3 +9,9 @@ pub mod selection;
 pub mod table;
 
 pub use self::flags::{ProviderArguments, Wanted};
+mod assist;
+pub mod discovery;
+pub mod editing;
+mod slot;
+pub mod stored_keys;
+pub use self::slot::GatewaySlot;

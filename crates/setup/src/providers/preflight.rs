@@ -39,6 +39,10 @@ pub async fn check_providers(routing: &Routing) -> Result<()> {
 }
 
 pub async fn check_provider(backend: &Backend) -> Result<()> {
+    explain(backend, backend.discover().await)
+}
+
+pub(super) fn explain(backend: &Backend, listing: Result<(), ListingError>) -> Result<()> {
     let provider = backend.provider();
     let (api, endpoint) = match provider.wire {
         Wire::Chat => ("Chat Completions", "chat/completions"),
@@ -47,8 +51,9 @@ pub async fn check_provider(backend: &Backend) -> Result<()> {
         Wire::Responses => ("Responses", "responses"),
     };
     let url = &provider.base_url;
-    match backend.discover().await {
+    match listing {
         Ok(()) => Ok(()),
+        Err(error @ ListingError::NoCatalog(_)) => Err(error.into()),
         Err(ListingError::Unreachable(failure)) if is_loopback(url.host()) => {
             bail!("{failure}; start the server, or correct --base-url")
         }
@@ -63,7 +68,10 @@ pub async fn check_provider(backend: &Backend) -> Result<()> {
         Err(ListingError::KeyRefused(failure)) => {
             bail!(
                 "{url} refused the key ({failure}); correct {}",
-                provider.key_variable.as_deref().unwrap_or("it")
+                provider
+                    .key_variable
+                    .as_deref()
+                    .unwrap_or("it, or store another with `crossdex providers add`")
             )
         }
         Err(ListingError::WrongPath {
@@ -134,8 +142,15 @@ pub async fn choose_model(
         );
         others.truncate(5);
         bail!(
-            "{} has no model `{id}`; pass --model with one that is listed ({}), or declare it as {} in the config file",
+            "{} has no model `{id}`{}; pass --model with one that is listed ({}), or declare it as {} in the config file",
             backend.provider().base_url,
+            crossdex_session::did_you_mean(
+                &name,
+                offered
+                    .iter()
+                    .map(String::as_str)
+                    .filter(|other| *other != own_name)
+            ),
             others.join(", "),
             backend.provider().config_key(id)
         );

@@ -1,5 +1,7 @@
 //! One provider, from its flags, its table in the config file and its preset.
 
+use super::stored_keys;
+use crate::codex::login;
 use std::num::NonZeroU32;
 
 use std::time::Duration;
@@ -20,7 +22,35 @@ pub fn provider(
     config: &Config,
     wanted: Wanted,
 ) -> Result<Provider> {
-    let named_preset = name.as_deref().and_then(preset);
+    with_key(name, flags, config, wanted, None)
+}
+
+/// A table named `chatgpt` with a key or a wire is a provider of the user's own.
+pub(super) fn preset_of(
+    name: &str,
+    flags: &ProviderArguments,
+    config: &Config,
+) -> Option<&'static Preset> {
+    let is_their_own = |own: &ProviderConfig| {
+        own.wire.is_some() || own.api_key_env.is_some() || !own.api_key_command.is_empty()
+    };
+    let has_its_own = flags.wire.is_some()
+        || flags.api_key_env.is_some()
+        || config.provider(name).is_some_and(is_their_own);
+    preset(name).filter(|preset| !preset.is_plan || !has_its_own)
+}
+
+/// `typed` is a key that is not stored yet.
+pub(super) fn with_key(
+    name: Option<String>,
+    flags: &ProviderArguments,
+    config: &Config,
+    wanted: Wanted,
+    typed: Option<String>,
+) -> Result<Provider> {
+    let named_preset = name
+        .as_deref()
+        .and_then(|name| preset_of(name, flags, config));
     let configured = name.as_deref().and_then(|name| config.provider(name));
     let label = name.as_deref().unwrap_or_default();
     ensure!(
@@ -33,26 +63,28 @@ pub fn provider(
     );
     let configured = configured.cloned().unwrap_or_default();
     let wire = flags.wire.or(configured.wire);
-    let given_url = flags.base_url.clone().or(configured.base_url.clone());
-    let base_url = match (given_url, named_preset.and_then(|preset| preset.cloud)) {
-        (Some(url), _) => url,
-        (None, Some(cloud)) => clouds::url_of(cloud)?,
-        (None, None) => named_preset
-            .and_then(|preset| preset_url(preset, wire))
-            .with_context(|| no_url(label))?,
-    };
+    let base_url = url_of(label, flags, &configured, named_preset)?;
     let preset = named_preset.or_else(|| base_url.preset());
     let wire = wire.or(base_url.wire());
     let generic = Some("API_KEY").filter(|generic| {
         name.is_none() && wanted == Wanted::ForServe && variable(generic).is_some()
     });
+    let stored = match typed {
+        None if name.is_some() => stored_keys::find(label, &base_url)?,
+        typed => typed,
+    };
     let key = KeySource::of(
-        flags.api_key_env.as_deref(),
-        generic,
+        [flags.api_key_env.as_deref(), generic],
+        stored,
         &configured,
         preset,
         &base_url,
+        config,
     )?;
+    let is_plan = preset.is_some_and(|preset| preset.is_plan);
+    let lister = is_plan
+        .then(|| login::lister(&base_url, config, wanted == Wanted::ForServe))
+        .transpose()?;
     let key_header = configured.api_key_header.as_ref().map(|name| {
         HeaderName::try_from(name.trim()).with_context(|| {
             format!("api_key_header under [providers.{label}] must be the name of a header")
@@ -69,11 +101,13 @@ pub fn provider(
             .or(preset.map(|preset| preset.wire))
             .unwrap_or_default(),
         key_variable: key.variable(),
-        key: key.read()?,
+        key: key.read(config)?,
+        lister,
         key_header: key_header.transpose()?,
         preset,
         facts: Facts {
             wire,
+            fallback: configured.fallback,
             quirks: configured.quirks,
             changes: configured.changes,
             efforts: configured.efforts,
@@ -90,6 +124,24 @@ pub fn provider(
             Provider::DEFAULT_IDLE_TIMEOUT,
         ),
     })
+}
+
+pub(super) fn url_of(
+    name: &str,
+    flags: &ProviderArguments,
+    configured: &ProviderConfig,
+    preset: Option<&Preset>,
+) -> Result<BaseUrl> {
+    match (
+        flags.base_url.clone().or(configured.base_url.clone()),
+        preset.and_then(|preset| preset.cloud),
+    ) {
+        (Some(url), _) => Ok(url),
+        (None, Some(cloud)) => clouds::url_of(cloud),
+        (None, None) => preset
+            .and_then(|preset| preset_url(preset, flags.wire.or(configured.wire)))
+            .with_context(|| no_url(name)),
+    }
 }
 
 fn preset_url(preset: &Preset, wire: Option<Wire>) -> Option<BaseUrl> {

@@ -1,5 +1,7 @@
 //! Settles which provider, key and model are meant. Flags beat variables, which beat the file.
 
+use super::assist;
+use crate::codex::login;
 use anyhow::{Context, Result, bail, ensure};
 use crossdex_gateway::{Gateway, GatewaySettings, ModelsFile, Preset, presets};
 use indexmap::IndexMap;
@@ -22,6 +24,57 @@ pub fn is_wanted(flags: &ProviderArguments, config: &Config) -> bool {
         || config.model.is_some()
         || flags.models.is_some()
         || flags.api_key_env.is_some()
+}
+
+/// Whether `run` has to look for a provider, since no flag, config or single key names one.
+pub fn is_open(flags: &ProviderArguments, config: &Config) -> bool {
+    flags.provider.is_none()
+        && flags.base_url.is_none()
+        && implied_provider(flags, config, Wanted::ForRun).is_err()
+}
+
+/// Those in which the keys of the chosen providers and of the search may be.
+pub fn key_variables(flags: &ProviderArguments, config: &Config) -> Vec<String> {
+    let mut variables = Vec::from_iter(
+        flags
+            .api_key_env
+            .as_deref()
+            .into_iter()
+            .chain(assist::search_key_variable(config)),
+    );
+    let implied = config
+        .model
+        .as_deref()
+        .and_then(prefix)
+        .filter(|_| config.providers.is_empty());
+    for name in config
+        .providers
+        .keys()
+        .chain(&flags.provider)
+        .map(String::as_str)
+        .chain(implied)
+    {
+        match config
+            .provider(name)
+            .and_then(|own| own.api_key_env.as_deref())
+        {
+            Some(own) => variables.push(own),
+            None => variables.extend(
+                preset(name)
+                    .iter()
+                    .flat_map(|preset| &preset.key_variables)
+                    .map(String::as_str),
+            ),
+        }
+    }
+    // What is no variable's name may be a key that was put in its place.
+    let is_a_name = |name: &&str| name.len() < 24 || **name == name.to_uppercase();
+    variables
+        .into_iter()
+        .map(str::trim)
+        .filter(is_a_name)
+        .map(str::to_owned)
+        .collect()
 }
 
 /// A flag chooses one provider. Without one, all those in the config file are offered.
@@ -109,6 +162,8 @@ pub fn settings(
             .collect(),
         models_file: models_file(flags)?,
         table: table::load(),
+        search: assist::search(config)?,
+        vision: assist::vision(config)?,
         left_out,
         dump: flags.dump.clone(),
     })
@@ -123,15 +178,9 @@ fn is_meant_for(model: &str, config: &Config, is_ours: impl Fn(&str) -> bool) ->
     }
 }
 
-/// Whether a fallback or an alias leads to this provider.
+/// Whether a fallback, an alias, the search or the vision model leads to this provider.
 fn is_named_in_config(provider: &str, config: &Config) -> bool {
-    let fallbacks = config
-        .models
-        .values()
-        .flat_map(|facts| facts.fallback.iter().flatten());
-    let mut owners = fallbacks
-        .chain(config.aliases.values())
-        .filter_map(|model| prefix(model));
+    let mut owners = config.named_models().filter_map(|model| prefix(model));
     owners.any(|owner| owner.eq_ignore_ascii_case(provider))
 }
 
@@ -162,7 +211,8 @@ fn implied_provider(flags: &ProviderArguments, config: &Config, wanted: Wanted) 
     let is_ready = |name: &&str| {
         config.provider(name).is_some()
             || preset(name).is_some_and(|preset| {
-                !preset.must_be_named && (preset.key_is_optional || has_key(preset))
+                (!preset.must_be_named && (preset.key_is_optional || has_key(preset)))
+                    || (preset.is_plan && login::is_signed_in())
             })
     };
     // With one provider a prefix may be part of its own id, as in OpenRouter's `openai/…`.
@@ -222,10 +272,6 @@ pub fn keys(flags: &ProviderArguments, config: &Config, gateway: Option<&Gateway
     Keys {
         of_the_host: Vec::new(),
         variables: variables.map(|name| name.trim().to_owned()).collect(),
-        values: routing
-            .iter()
-            .flat_map(|routing| routing.providers())
-            .flat_map(|provider| provider.keys())
-            .collect(),
+        values: routing.iter().flat_map(|routing| routing.keys()).collect(),
     }
 }

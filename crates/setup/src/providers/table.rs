@@ -13,9 +13,12 @@ use crate::home;
 const FILE: &str = "models.tsv";
 const LARGEST_SOURCE: usize = 64 << 20;
 
+pub fn file() -> Option<std::path::PathBuf> {
+    Some(home::state_path()?.join(FILE))
+}
+
 pub(super) fn load() -> Arc<ModelTable> {
-    let updated =
-        home::state_path().and_then(|state| std::fs::read_to_string(state.join(FILE)).ok());
+    let updated = file().and_then(|file| std::fs::read_to_string(file).ok());
     Arc::new(updated.map(ModelTable::with_update).unwrap_or_default())
 }
 

@@ -1,6 +1,7 @@
 //! Tries cures on one request until the provider takes it.
 
 use std::hash::BuildHasher;
+use std::sync::Arc;
 
 use foldhash::quality::FixedState;
 use serde_json::Value;
@@ -63,6 +64,14 @@ impl Learner {
         if lesson.fits(request) {
             self.known.push(lesson.cure.clone());
         }
+    }
+
+    pub fn describe_image(&mut self, key: u64, words: Arc<str>) {
+        self.target
+            .help
+            .descriptions
+            .get_or_insert_default()
+            .insert(key, words);
     }
 
     pub fn translate(&self, request: &Request<'_>) -> Translation {

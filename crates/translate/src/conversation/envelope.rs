@@ -17,6 +17,9 @@ const VERSION_1: &str = "crossdex1.";
 /// stored format.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Envelope {
+    /// It comes first, so that such an envelope is known by its start.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub search: Option<Search>,
     pub issuer: Issuer,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub thought: Option<Thought>,
@@ -32,6 +35,27 @@ pub(crate) struct Envelope {
     /// Of a compacted history. Any model can read it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub summary: Option<String>,
+}
+
+/// A web search that the gateway ran. Codex keeps no results, and any model can read these.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Search {
+    pub call_id: String,
+    pub query: String,
+    pub result: String,
+    /// The reply had no later call, so what follows is the next reply.
+    pub ends_step: bool,
+}
+
+impl Search {
+    /// `None` for any other envelope, without opening it.
+    pub fn sealed_in(sealed: &str) -> Option<Self> {
+        // `{"search"` in base64.
+        sealed
+            .strip_prefix(VERSION_1)?
+            .strip_prefix("eyJzZWFyY2gi")?;
+        Envelope::open(sealed)?.search
+    }
 }
 
 /// Who wrote an envelope's contents, and may be sent them again.
@@ -66,6 +90,7 @@ pub(crate) enum ThoughtOrigin {
 impl Envelope {
     pub fn new(issuer: Issuer) -> Self {
         Self {
+            search: None,
             issuer,
             thought: None,
             details: Vec::new(),

@@ -1,5 +1,7 @@
 //! The wire-neutral form of a request's history.
 
+use super::UnseenImage;
+use super::envelope::Search;
 use std::borrow::Cow;
 
 use serde_json::value::RawValue;
@@ -65,6 +67,8 @@ pub(crate) enum Item<'a> {
         readable: Vec<Text<'a>>,
     },
     Call(Call<'a>),
+    /// One that the gateway ran: a call with its result.
+    Search(Box<Search>),
     Output {
         call_id: Cow<'a, str>,
         parts: Few<Part<'a>>,
@@ -100,6 +104,7 @@ impl ToolRef<'_> {
 pub(crate) struct Conversation<'a> {
     pub system: Vec<Text<'a>>,
     pub turns: Vec<Turn<'a>>,
+    pub unseen: Vec<UnseenImage>,
 }
 
 #[derive(Debug)]

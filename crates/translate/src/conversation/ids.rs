@@ -8,6 +8,13 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use foldhash::quality::FixedState;
 use sha2::{Digest, Sha256};
 
+const OWN_MARK: &str = "c0de55dc";
+
+/// OpenAI's ids have the same shape as ours, and it refuses one that it did not make.
+pub(crate) fn is_own_item(id: &str) -> bool {
+    id.ends_with(OWN_MARK)
+}
+
 /// Draws ids from a seed, so that a reply is the same each time in a test.
 pub(crate) struct Ids {
     seed: [u8; 32],
@@ -19,13 +26,13 @@ impl Ids {
         Self { seed, drawn: 0 }
     }
 
-    /// The prefix and 50 hex digits.
+    /// The prefix and 50 hex digits, of which the last [mark it as ours](is_own_item).
     pub fn item(&mut self, prefix: &str) -> String {
         let mut id = prefix.to_owned();
-        for byte in &self.draw()[..25] {
+        for byte in &self.draw()[..21] {
             let _ = write!(id, "{byte:02x}");
         }
-        id
+        id + OWN_MARK
     }
 
     /// `call_` and 24 URL-safe characters.

@@ -6,6 +6,7 @@ pub(crate) mod delta;
 mod effort;
 pub(crate) mod envelope;
 mod failure;
+mod help;
 mod history;
 pub(crate) mod ids;
 pub(crate) mod names;
@@ -22,6 +23,8 @@ mod wire;
 pub use self::change::Change;
 pub use self::effort::Effort;
 pub use self::failure::{Class, Failure};
+pub(crate) use self::help::WEB_SEARCH;
+pub use self::help::{Help, SearchOutcome, UnseenImage};
 pub(crate) use self::history::{
     AnsweredCall, Call, Conversation, Few, Item, Part, Role, Step, ToolRef, Turn,
 };
@@ -32,6 +35,7 @@ pub(crate) use self::reply::{Block, ReplyEvent, ReplyWriter, ToolCall};
 pub use self::request::Request;
 pub(crate) use self::request::{
     Declared, FALLBACK_NOTE, Format, LOSS_ASIDE, LOSS_NOTE, OWN_NOTES, Shape, ToolChoice,
+    ToolSource,
 };
 pub use self::target::Target;
 pub(crate) use self::toolbox::{FREEFORM_ARGUMENT, Function, ToolKind, Toolbox};

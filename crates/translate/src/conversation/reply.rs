@@ -31,14 +31,20 @@ pub(crate) enum ReplyEvent<'a> {
         envelope: String,
     },
     Call(ToolCall<'a>),
+    SearchBegan,
+    SearchEnded {
+        query: &'a str,
+        has_failed: bool,
+    },
     /// The answer to a request for compaction, in an envelope.
     Summary {
         envelope: String,
     },
-    /// `is_cut`: the output limit ended it.
+    /// `is_cut`: the output limit ended it. `goes_on`: the model has yet to read a search's results.
     Finished {
         usage: Option<Usage>,
         is_cut: bool,
+        goes_on: bool,
     },
     /// The open block is left unfinished, so that it stays out of the client's history.
     Failed(&'a Failure),

@@ -38,6 +38,10 @@ pub struct Request<'a> {
     pub(crate) instructions: Option<Text<'a>>,
     pub(crate) items: Vec<Item<'a>>,
     pub(crate) tools: Vec<Declared<'a>>,
+    /// If the client offers the web search, the sites that it is limited to.
+    pub search_domains: Option<Vec<String>>,
+    /// It has a list of tools, so those that its history declares were for an earlier model.
+    pub(crate) has_tool_list: bool,
     pub(crate) tool_choice: ToolChoice<'a>,
     /// No call to another tool may reach the client.
     pub(crate) allowed_tools: Option<Vec<ToolRef<'a>>>,
@@ -74,8 +78,16 @@ pub(crate) struct Declared<'a> {
     pub tool: ToolRef<'a>,
     pub description: Text<'a>,
     pub shape: Shape<'a>,
+    pub source: ToolSource,
+}
+
+/// Where in the request a tool is declared.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum ToolSource {
+    List,
+    History,
     /// The model asked for it through `tool_search`.
-    pub found: bool,
+    Found,
 }
 
 /// The kind of input that a tool takes.
@@ -83,6 +95,7 @@ pub(crate) enum Shape<'a> {
     Function { parameters: Field<'a>, strict: bool },
     Custom { grammar: Option<Text<'a>> },
     Search { parameters: Field<'a> },
+    WebSearch,
 }
 
 impl Request<'_> {
@@ -101,6 +114,8 @@ impl Request<'_> {
                     envelope: Some(sealed),
                     ..
                 } => bytes = bytes.saturating_sub(sealed.escaped().len()),
+                // Base64 is a third longer than its text.
+                Item::Search(search) => bytes = bytes.saturating_sub(search.result.len() / 3),
                 _ => {}
             }
         }
@@ -127,8 +142,20 @@ impl Request<'_> {
         !self.compacts
             && matches!(
                 self.items.iter().rfind(is_spoken),
-                Some(Item::Message(Role::User, _))
+                Some(Item::Message(Role::User, _) | Item::Search(_))
             )
+    }
+
+    /// Since the user last spoke.
+    pub fn searches_in_turn(&self) -> usize {
+        let of_this_turn = self
+            .items
+            .iter()
+            .rev()
+            .take_while(|item| !matches!(item, Item::Message(Role::User, _)));
+        of_this_turn
+            .filter(|item| matches!(item, Item::Search(_)))
+            .count()
     }
 
     /// The same for all requests of one conversation, and fit for a header.

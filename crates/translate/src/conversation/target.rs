@@ -1,5 +1,6 @@
 //! The model that a request is for.
 
+use super::Help;
 use serde_json::{Map, Value};
 
 use super::{Change, Effort, Quirk, Quirks, Request, Wire};
@@ -25,6 +26,7 @@ pub struct Target {
     pub output_limit: Option<u64>,
     /// Laid over the body.
     pub extra_body: Map<String, Value>,
+    pub help: Help,
 }
 
 impl Target {

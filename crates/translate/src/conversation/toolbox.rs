@@ -20,6 +20,8 @@ pub(crate) enum ToolKind {
     Custom,
     Patch,
     Search,
+    /// The gateway runs it, and the client never gets the call.
+    WebSearch,
 }
 
 /// A tool as the model is told of it.

@@ -1,17 +1,17 @@
 //! Decides what a reply consists of. It turns deltas into [`ReplyEvent`]s, and writes no bytes.
 //!
 //! ```text
-//! nothing open ──reasoning──▶ Reasoning ──text──▶ Message ──end──▶ late reasoning, calls, finished
+//! nothing open ──reasoning──▶ Reasoning ──text──▶ Message ──end──▶ late reasoning, searches, calls, finished
 //! ```
 //!
 //! One block is open at a time: Codex prints interleaved items twice. A reply has one message, since
 //! `codex exec` prints only the last.
 
+use super::searches::HeldEnding;
 use std::collections::HashSet;
 
 use serde::de::IgnoredAny;
 
-use super::calls;
 use super::fence::unfenced;
 use crate::conversation::delta::{Delta, Ending, Piece, WireCall};
 use crate::conversation::envelope::{Envelope, Thought, ThoughtOrigin};
@@ -42,6 +42,8 @@ pub(crate) struct Assembler {
     /// The text of a reply to a compaction request.
     summary: String,
     has_message: bool,
+    /// The end of a reply, while the gateway runs its web searches.
+    pub held: Option<HeldEnding>,
     pub notices: Notices,
 }
 
@@ -56,6 +58,7 @@ impl Assembler {
             late: None,
             summary: String::new(),
             has_message: false,
+            held: None,
             notices: Notices::default(),
         }
     }
@@ -225,18 +228,19 @@ impl Assembler {
                 envelope: unused.seal(),
             });
         }
-        for call in &calls {
-            out.write(ReplyEvent::Call(calls::raise(
-                call,
-                &plan.tools,
-                &mut self.notices,
-            )));
-        }
         if !self.has_message && calls.is_empty() {
             self.notices
                 .add("the model ended its reply with neither text nor a call");
         }
-        out.write(ReplyEvent::Finished { usage, is_cut });
+        self.held = Some(HeldEnding::new(calls, usage, is_cut, plan));
+        self.release(plan, out);
+    }
+
+    /// Ends the reply, unless a search is still to be run.
+    pub fn release(&mut self, plan: &Plan, out: &mut impl ReplyWriter) {
+        if let Some(held) = self.held.take_if(|held| held.next_query().is_none()) {
+            held.finish(plan, &mut self.notices, out);
+        }
     }
 
     fn drop_cut_calls(&mut self, calls: &mut Vec<WireCall>) {
@@ -283,6 +287,7 @@ impl Assembler {
                 out.write(ReplyEvent::Finished {
                     usage: ending.usage,
                     is_cut: false,
+                    goes_on: false,
                 });
             }
             Piece::Reasoning(..) | Piece::Event(_) | Piece::PassedDelta { .. } => {}

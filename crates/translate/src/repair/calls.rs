@@ -29,7 +29,7 @@ pub(super) fn raise<'a>(
         ));
     }
     let input = match kind {
-        ToolKind::Function | ToolKind::Search => arguments.into_owned(),
+        ToolKind::Function | ToolKind::Search | ToolKind::WebSearch => arguments.into_owned(),
         ToolKind::Custom => freeform_input(&arguments),
         ToolKind::Patch => patch_input(&arguments, notices),
     };

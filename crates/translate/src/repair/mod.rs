@@ -7,4 +7,5 @@ mod fence;
 pub(crate) mod history;
 mod patch;
 pub(crate) mod salvage;
+mod searches;
 pub(crate) mod tools;

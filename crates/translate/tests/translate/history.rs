@@ -266,8 +266,8 @@ fn whatever_is_left_out_is_reported() {
         json!([{ "type": "input_audio", "input_audio": {} }]),
     );
     let request = with(
-        request([audio, json!({ "type": "web_search_call", "name": 7 })]),
-        json!({ "tools": [{ "type": "web_search" }] }),
+        request([audio, json!({ "type": "file_search_call", "name": 7 })]),
+        json!({ "tools": [{ "type": "file_search" }] }),
     );
     assert_eq!(
         translation(&request, &target([]))
@@ -275,9 +275,9 @@ fn whatever_is_left_out_is_reported() {
             .iter()
             .collect::<Vec<_>>(),
         [
-            "left out the web_search tool, which only OpenAI's servers can run",
+            "left out the file_search tool, which only OpenAI's servers can run",
             "replaced content of type input_audio with a note",
-            "left out a history item of type web_search_call",
+            "left out a history item of type file_search_call",
         ]
     );
 }

@@ -2,6 +2,8 @@
 
 mod tui_arguments;
 
+use super::first_run;
+use crossdex_session::Destination;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -29,7 +31,13 @@ pub async fn attach(arguments: AttachArguments) -> Result<ExitCode> {
     let host = connect(&arguments.host).await?;
     let session = match arguments.session.is_some() || arguments.last {
         true => existing_session(&host, &arguments).await?,
-        false => new_session(&host, &arguments).await?,
+        false => match new_session(&host, &arguments).await {
+            Err(error) if error.is::<NotSignedIn>() && arguments.host.url().is_none() => {
+                first_run::for_sessions().await?;
+                new_session(&connect(&arguments.host).await?, &arguments).await?
+            }
+            session => session?,
+        },
     };
     if arguments.host.url().is_none() {
         tokio::spawn(lend_after_restarts(host.clone(), session.session_id));
@@ -130,6 +138,7 @@ async fn new_session(host: &Remote, arguments: &AttachArguments) -> Result<Sessi
     let started = async {
         lend_variables(host, &arguments.host, session.session_id, Lender::Tui).await?;
         host.resume(session.session_id).await?;
+        check_key(host, session.session_id).await?;
         check_login(host, session.session_id).await
     };
     if let Err(error) = started.await {
@@ -137,6 +146,35 @@ async fn new_session(host: &Remote, arguments: &AttachArguments) -> Result<Sessi
         return Err(error);
     }
     Ok(session)
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "no provider is chosen, and Codex is not signed in; on the host, run `crossdex providers add NAME` or `codex login`"
+)]
+struct NotSignedIn;
+
+async fn check_key(host: &Remote, id: SessionId) -> Result<()> {
+    let Some(Destination::Gateway { url, .. }) = host.get(id).await?.destination else {
+        return Ok(());
+    };
+    let providers = host
+        .setup()
+        .await
+        .ok()
+        .flatten()
+        .unwrap_or_default()
+        .providers;
+    match providers
+        .into_iter()
+        .find(|provider| provider.url.as_ref() == Some(&url))
+        .and_then(|provider| provider.problem)
+    {
+        Some(problem) => bail!(
+            "{url} cannot answer, since {problem}; store another with `crossdex providers add`, or export it and run `crossdex reload`"
+        ),
+        None => Ok(()),
+    }
 }
 
 async fn check_login(host: &Remote, id: SessionId) -> Result<()> {
@@ -163,9 +201,7 @@ async fn check_login(host: &Remote, id: SessionId) -> Result<()> {
         && account["account"].is_null()
         && ask("config/read").await["config"]["openai_base_url"].is_null()
     {
-        bail!(
-            "no provider is chosen, and Codex is not signed in; name a provider in the config file and run `crossdex stop`, or run `codex login`"
-        );
+        bail!(NotSignedIn);
     }
     Ok(())
 }

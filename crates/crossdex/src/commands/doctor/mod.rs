@@ -137,15 +137,10 @@ fn loose_ends(config: &Config, routing: &Routing) -> impl Iterator<Item = String
         })
     };
     let left_out = config.providers.keys().filter(move |name| !is_used(name));
-    let fallbacks = config
-        .models
-        .values()
-        .flat_map(|facts| facts.fallback.iter().flatten());
     let dangling = config
         .models
         .keys()
-        .chain(fallbacks)
-        .chain(config.aliases.values())
+        .chain(config.named_models())
         .filter(|name| routing.is_dangling(name));
     left_out
         .map(|name| format!("the provider {name} is left out"))
@@ -156,10 +151,12 @@ async fn set_up(
     flags: &ProviderArguments,
     report: &mut Report,
 ) -> Option<(Arc<Gateway>, CatalogModel, Route)> {
-    let config = report.require("config", Config::load(flags.config.as_deref()), |_| {
+    let mut config = report.require("config", Config::load(flags.config.as_deref()), |_| {
         "read".to_owned()
     })?;
-    let gateway = selection::settings(flags, &config, Wanted::ForRun)
+    let gateway = super::first_run::for_listing(flags, &mut config)
+        .await
+        .and_then(|()| selection::settings(flags, &config, Wanted::ForRun))
         .and_then(|settings| Ok(Gateway::new(settings)?));
     let gateway = report.require("key", gateway, |gateway| {
         let routing = gateway.routing();
@@ -168,7 +165,7 @@ async fn set_up(
             provider
                 .key_variable
                 .as_deref()
-                .unwrap_or("api_key_command")
+                .unwrap_or("its command or the stored keys")
         });
         source.map_or("none is sent".to_owned(), |source| format!("from {source}"))
     })?;

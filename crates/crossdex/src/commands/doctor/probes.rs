@@ -2,6 +2,7 @@
 
 use crossdex_gateway::{CatalogModel, Class, Cure, Effort, Failure, Gateway, Origin, Quirk, Route};
 use serde_json::{Value, json};
+use std::sync::Arc;
 
 /// The outcome of one check.
 pub(super) enum Finding {
@@ -21,7 +22,7 @@ const OTHER_MODEL: &str =
     "Codex needs that, so choose another model, or turn on the server's tool-call parser";
 
 pub(super) struct Probes<'p> {
-    pub gateway: &'p Gateway,
+    pub gateway: &'p Arc<Gateway>,
     pub model: &'p CatalogModel,
     pub route: &'p Route,
 }
@@ -46,6 +47,12 @@ fn text(response: &Value) -> String {
 
 impl Probes<'_> {
     pub async fn run(&self, findings: &mut Vec<(&'static str, Finding)>) {
+        if self.route.backend.provider().is_plan() {
+            return findings.push((
+                "tool loop",
+                Finding::Skipped("only Codex itself can use its login".to_owned()),
+            ));
+        }
         let looped = self.tool_loop().await;
         let is_answering = looped.is_ok();
         findings.push(("tool loop", self.finding(looped)));

@@ -2,6 +2,8 @@
 
 mod arguments;
 
+use super::first_run;
+use crossdex_gateway::{CatalogModel, Routing};
 use std::process::ExitCode;
 use std::time::SystemTime;
 
@@ -23,19 +25,8 @@ pub async fn run(arguments: RunArguments) -> Result<ExitCode> {
     let mut flags = arguments.provider;
     let codex_arguments = CodexArguments::parse(arguments.codex)?;
     flags.model = codex_arguments.model.clone().or(flags.model);
-    let config = Config::load(flags.config.as_deref())?;
-    let gateway = Gateway::new(selection::settings(&flags, &config, Wanted::ForRun)?)?;
-    let socket = port::bind("127.0.0.1", arguments.port.unwrap_or(0)).await?;
+    let mut config = Config::load(flags.config.as_deref())?;
     let state = home::state()?;
-    // Codex owns the screen.
-    logging::start(
-        arguments.log_level,
-        LogFormat::Json,
-        logging::open_file(&state.join("run.log"))?,
-    );
-    let routing = gateway.routing();
-    preflight::check_providers(&routing).await?;
-
     if presence::running(&state)?.is_none() {
         CodexHome::move_sessions_out(&state)?;
     }
@@ -44,15 +35,31 @@ pub async fn run(arguments: RunArguments) -> Result<ExitCode> {
         .resumed
         .as_ref()
         .and_then(|thread| threads::last_model(&codex_home.path, thread));
-    let mut resumed = resumed.filter(|_| flags.model.is_none());
+    let wish = flags
+        .model
+        .clone()
+        .or(resumed.clone())
+        .or(config.model.clone())
+        .or(codex_home.picked_model());
+    first_run::for_run(&flags, &mut config, wish.as_deref()).await?;
+    let gateway = Gateway::new(selection::settings(&flags, &config, Wanted::ForRun)?)?;
+    let socket = port::bind("127.0.0.1", arguments.port.unwrap_or(0)).await?;
+    // Codex owns the screen.
+    logging::start(
+        arguments.log_level,
+        LogFormat::Json,
+        logging::open_file(&state.join("run.log"))?,
+    );
+    let routing = gateway.routing();
+    preflight::check_providers(&routing).await?;
     let names_a_provider = flags.provider.is_some() || flags.base_url.is_some();
-    if names_a_provider {
-        // The user has named where the thread is to go.
-        resumed.take_if(|model| !routing.knows_model(model));
-    } else if let Some(model) = &resumed {
-        preflight::check_thread_can_go_on(&routing, model).await?;
-    }
-    let model = preflight::choose_model(&routing, resumed, codex_home.picked_model()).await?;
+    let model = starting_model(
+        &routing,
+        &codex_home,
+        resumed.filter(|_| flags.model.is_none()),
+        names_a_provider,
+    )
+    .await?;
     preflight::window_warning(&routing, &model)
         .iter()
         .for_each(|warning| tell(warning));
@@ -82,6 +89,7 @@ pub async fn run(arguments: RunArguments) -> Result<ExitCode> {
         environment: std::env::vars_os().collect(),
         is_strict,
         session: None,
+        may_sign_in: true,
     }
     .command(&codex)?;
     command
@@ -102,6 +110,32 @@ pub async fn run(arguments: RunArguments) -> Result<ExitCode> {
     }
     ledger.flush().await;
     outcome
+}
+
+async fn starting_model(
+    routing: &Routing,
+    home: &CodexHome,
+    mut resumed: Option<String>,
+    names_a_provider: bool,
+) -> Result<CatalogModel> {
+    if names_a_provider {
+        // The user has named where the thread is to go.
+        resumed.take_if(|model| !routing.knows_model(model));
+    } else if let Some(model) = &resumed {
+        preflight::check_thread_can_go_on(routing, model).await?;
+    }
+    let of_plain_codex = home
+        .users_model()
+        .filter(|_| routing.backends[0].provider().is_plan());
+    let picked = home
+        .picked_model()
+        .filter(|model| routing.knows_model(model));
+    preflight::choose_model(
+        routing,
+        resumed,
+        picked.or(of_plain_codex.map(|model| format!("chatgpt/{model}"))),
+    )
+    .await
 }
 
 fn provider_flags(flags: &ProviderArguments) -> String {

@@ -3,7 +3,7 @@
 mod show;
 mod transcript;
 
-use std::io::IsTerminal;
+use crate::asking;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -192,23 +192,12 @@ impl Invocation<'_> {
     /// A script is never asked.
     async fn remove(&self, session: Session, force: bool) -> Result<()> {
         let is_working = session.activity != Activity::Idle || !session.running_commands.is_empty();
-        if is_working
-            && !force
-            && !self.as_json
-            && std::io::stdin().is_terminal()
-            && std::io::stderr().is_terminal()
-        {
-            tell(&format!(
-                "{} is working. Delete it and its history? [y/N]",
-                session.name
-            ));
-            let answer = std::io::stdin()
-                .lines()
-                .next()
-                .transpose()?
-                .unwrap_or_default();
+        if is_working && !force && !self.as_json && asking::has_terminal() {
             ensure!(
-                ["y", "yes"].contains(&answer.trim().to_lowercase().as_str()),
+                asking::yes_or_no(&format!(
+                    "{} is working. Delete it and its history?",
+                    session.name
+                ))?,
                 "nothing was deleted"
             );
         }

@@ -1,6 +1,7 @@
 //! Asks a provider which models it has, and remembers the answer for a while.
 
 mod entry;
+mod plan;
 mod servers;
 
 use std::sync::{Arc, Mutex, PoisonError};
@@ -32,6 +33,8 @@ pub enum ListingError {
     WrongPath { found_under_v1: bool },
     #[error("the provider does not list its models: {0}")]
     NoListing(Failure),
+    #[error("Codex did not list the models of the ChatGPT plan: {0}")]
+    NoCatalog(Failure),
 }
 
 #[derive(Clone, Default)]
@@ -41,6 +44,8 @@ struct Fetched {
     has_settled: bool,
     /// Why the last attempt did not reach the provider.
     outage: Option<String>,
+    /// What it said, if it refused the key.
+    key_refusal: Option<String>,
 }
 
 /// A provider's list of models, fetched again when it is old.
@@ -66,6 +71,10 @@ impl Listing {
 
     pub fn outage(&self) -> Option<String> {
         self.snapshot.borrow().outage.clone()
+    }
+
+    pub fn key_refusal(&self) -> Option<String> {
+        self.snapshot.borrow().key_refusal.clone()
     }
 
     /// For a request: only the very first listing is worth a short wait.
@@ -121,12 +130,20 @@ impl Listing {
             is_refreshing: false,
             has_settled: true,
             outage,
+            key_refusal: fetched
+                .as_ref()
+                .err()
+                .filter(|failure| failure.status == Some(401))
+                .map(|failure| failure.message.clone()),
         });
         fetched.map(drop)
     }
 
     async fn fetch(&self) -> Result<Arc<[Listed]>, Failure> {
         let client = &*self.client;
+        if let Some(lister) = &client.provider.lister {
+            return plan::list(lister).await;
+        }
         if client
             .provider
             .preset

@@ -2,6 +2,7 @@
 //! one.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use crossdex_agent::requests;
 use crossdex_session::{Activity, Body, Draft, Error, Input, Result, Settings, Tip, failure_code};
@@ -197,7 +198,8 @@ impl Supervisor {
             )));
         }
         let lacks_the_model = own.is_some_and(|model| !agent.has_model(&model));
-        if is_idle && !has_commands && (has_other_variables || lacks_the_model) {
+        let is_outdated = model.is_some() && self.has_old_config.load(Ordering::Relaxed);
+        if is_idle && !has_commands && (has_other_variables || lacks_the_model || is_outdated) {
             stop(seat).await;
         }
         Ok(model)

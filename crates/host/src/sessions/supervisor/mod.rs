@@ -5,6 +5,7 @@ mod history;
 mod input;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use crossdex_agent::{Adapter, KnownAgent, Roster, requests};
@@ -29,6 +30,8 @@ pub(crate) struct Supervisor {
     agents: Roster,
     idle_timeout: Duration,
     pub last_sender: watch::Sender<Option<String>>,
+    /// The providers have changed since the agent started.
+    pub has_old_config: AtomicBool,
     seat: Arc<Mutex<Option<Arc<dyn Adapter>>>>,
 }
 
@@ -39,6 +42,7 @@ impl Supervisor {
             agents,
             idle_timeout,
             last_sender: watch::Sender::default(),
+            has_old_config: AtomicBool::new(false),
             seat: Arc::default(),
         })
     }
@@ -103,6 +107,7 @@ impl Supervisor {
         if session.node != node {
             self.log.update(|tip| tip.session.node = node).await?;
         }
+        self.has_old_config.store(false, Ordering::Relaxed);
         let forks = self.has_its_parents_thread(&session).await?;
         let agent = known.start(self.log.assignment(forks).await?).await?;
         let idle_timeout = session

@@ -44,6 +44,9 @@ pub(super) struct Response {
     pub error: Option<ErrorDetail>,
     pub incomplete_details: Option<IncompleteDetails>,
     pub completed_at: Option<u64>,
+    /// False has Codex ask again at once, in the same turn.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub end_turn: Option<bool>,
     #[serde(flatten)]
     pub echo: Box<Echo>,
 }
@@ -91,6 +94,12 @@ pub(super) enum OutputItem {
         call_id: String,
         execution: &'static str,
         arguments: Value,
+    },
+    WebSearchCall {
+        id: String,
+        status: OutputStatus,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        action: Option<Value>,
     },
     Compaction {
         id: String,

@@ -22,6 +22,8 @@ pub(crate) struct ResponsesWriter {
     response: Response,
     /// The open block, and its item's id.
     open: Option<(Block, String)>,
+    /// The id of the search that is under way.
+    open_search: Option<String>,
     has_passed_events: bool,
     end_time: u64,
     /// The closing response of a provider that is passed through.
@@ -109,7 +111,16 @@ impl ReplyWriter for ResponsesWriter {
                 })
             }
             ReplyEvent::Call(call) => self.call(call),
-            ReplyEvent::Finished { usage, is_cut } => self.finish(usage, is_cut),
+            ReplyEvent::SearchBegan => self.begin_search(),
+            ReplyEvent::SearchEnded { query, has_failed } => self.end_search(query, has_failed),
+            ReplyEvent::Finished {
+                usage,
+                is_cut,
+                goes_on,
+            } => {
+                self.response.end_turn = goes_on.then_some(false);
+                self.finish(usage, is_cut);
+            }
             ReplyEvent::Failed(failure) => {
                 let (code, message) = failure.for_codex();
                 self.response.error = Some(ErrorDetail { code, message });
@@ -145,6 +156,7 @@ impl ResponsesWriter {
             error: None,
             incomplete_details: None,
             completed_at: None,
+            end_turn: None,
             echo: Box::new(echo),
         };
         let mut outbox = Outbox::new(transport);
@@ -155,6 +167,7 @@ impl ResponsesWriter {
             outbox,
             response,
             open: None,
+            open_search: None,
             has_passed_events: false,
             end_time: created_at,
             passed: None,
@@ -310,7 +323,7 @@ impl ResponsesWriter {
         };
         let place = Some(self.place_of(&id));
         let item = match kind {
-            ToolKind::Function => {
+            ToolKind::Function | ToolKind::WebSearch => {
                 self.item_added(
                     &id,
                     &OutputItem::FunctionCall {
@@ -371,6 +384,39 @@ impl ResponsesWriter {
             }
         };
         self.item_done(&id, item);
+    }
+
+    fn begin_search(&mut self) {
+        let id = self.ids.item("ws_");
+        self.item_added(
+            &id,
+            &OutputItem::WebSearchCall {
+                id: id.clone(),
+                status: OutputStatus::InProgress,
+                action: None,
+            },
+        );
+        self.open_search = Some(id);
+    }
+
+    fn end_search(&mut self, query: &str, has_failed: bool) {
+        let Some(id) = self.open_search.take() else {
+            return;
+        };
+        // Codex shows a failed search like any other.
+        let (status, shown) = match has_failed {
+            true => (OutputStatus::Failed, format!("{query} (the search failed)")),
+            false => (OutputStatus::Completed, query.to_owned()),
+        };
+        let action = Some(serde_json::json!({ "type": "search", "query": shown }));
+        self.item_done(
+            &id,
+            OutputItem::WebSearchCall {
+                id: id.clone(),
+                status,
+                action,
+            },
+        );
     }
 
     fn finish(&mut self, usage: Option<Usage>, is_cut: bool) {

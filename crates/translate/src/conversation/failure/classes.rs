@@ -91,7 +91,7 @@ const PASSING_QUOTA: Patterns = &[&[
 const OUT_OF_MONEY: Patterns = &[
     &["insufficient balance|insufficient credit|insufficient_quota|insufficient_balance|余额不足"],
     &[
-        "exceeded_current_quota_error|arrearage|credit balance is too low|usage_limit_reached|[1113]|[1008]",
+        "exceeded_current_quota_error|arrearage|credit balance is too low|usage_limit_reached|usage_not_included|[1113]|[1008]",
     ],
     &["exceeded your current quota", "billing"],
     &[

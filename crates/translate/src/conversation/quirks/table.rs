@@ -83,7 +83,7 @@ quirks! {
     DropVoidedThinking "drop_voided_thinking", "Has the provider drop thinking that a changed prompt has voided", "Claude Fable 5.1",
         [["bound to a different conversation"]];
     NoSignatures "no_signatures", "Leaves out earlier signatures, for this request", "Gemini and Claude behind a router",
-        [["signature", "invalid `signature|invalid signature|corrupt|not valid"], ["invalid_encrypted_content|bound to a different conversation|encrypted content"], ["thinking", "cannot be modified"],
+        [["signature", "invalid `signature|invalid signature|corrupt|not valid"], ["invalid_encrypted_content|bound to a different conversation|encrypted content"], ["item with id", "not found"], ["thinking", "cannot be modified"],
          ["extra_content", UNWANTED]];
 
     AssistantAfterTool "assistant_after_tool", "Puts a short assistant message between a tool result and user text", "Mistral",

@@ -1,6 +1,8 @@
 //! For OpenAI's own endpoints, which take all that Codex sends except what other models left in the
 //! history.
 
+use crate::conversation::envelope::Search;
+use crate::conversation::ids::is_own_item;
 use serde_json::{Map, Value, json};
 
 use crate::conversation::envelope::{Envelope, summary_in};
@@ -153,6 +155,16 @@ impl<'a> PassedItem<'a> {
         let [words @ .., content] = self.members;
         let [kind, sealed, id, role, call_id] = words.map(Field::string);
         let kind = kind.unwrap_or_default();
+        if let Some(search) = sealed.as_deref().and_then(Search::sealed_in) {
+            let told = format!(
+                "[You searched the web for: {}]\n{}",
+                search.query, search.result
+            );
+            return list.value(&json!({ "type": "message", "role": "user", "content": [{ "type": "input_text", "text": told }] }));
+        }
+        if kind == "web_search_call" && id.as_deref().is_some_and(is_own_item) {
+            return;
+        }
         if kind == "reasoning" {
             let has_state = sealed.map_or(id.is_some(), |sealed| Envelope::open(&sealed).is_none());
             if !has_state && self.written.contains(LOSS_ASIDE) {
@@ -176,7 +188,9 @@ impl<'a> PassedItem<'a> {
             return;
         }
         let loses_id = id.is_some_and(|id| {
-            (*is_foreign && kind != "item_reference")
+            is_own_item(&id)
+                || ((*is_foreign || target.quirks.has(Quirk::NoSignatures))
+                    && kind != "item_reference")
                 || (kind != "function_call" && id.starts_with("fc_"))
         });
         let long_call_id = call_id.filter(|id| id.len() > LONGEST_CALL_ID);

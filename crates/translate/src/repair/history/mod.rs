@@ -22,13 +22,16 @@ pub(crate) fn repair<'a>(
 ) -> Conversation<'a> {
     let quirks = target.quirks;
     let mut conversation = steps::group(request, issuer, quirks, notices);
+    if let Some(prompt) = target.help.own_prompt {
+        replace_gpts_prompt(&mut conversation, prompt);
+    }
     if tools.is_empty() {
         retelling::narrate_calls(&mut conversation, tools);
     }
     if !issuer.wire.takes_images_in_results() {
         images::move_out_of_results(&mut conversation);
     }
-    images::withhold(&mut conversation, quirks, notices);
+    images::withhold(&mut conversation, target, notices);
     call_ids::rewrite(&mut conversation, tools, quirks);
     retelling::tell_refused_calls(&mut conversation, tools, target);
     if quirks.has(Quirk::OneCallPerStep) {
@@ -54,4 +57,16 @@ pub(crate) fn repair<'a>(
     }
     order::satisfy_templates(&mut conversation, quirks);
     conversation
+}
+
+/// A thread keeps the prompt of the model that began it, and GPT's is about tools that others lack.
+fn replace_gpts_prompt(conversation: &mut Conversation<'_>, own: &str) {
+    let is_gpts = |text: &Text<'_>| {
+        let first_sentence = text.escaped().split(". ").next().unwrap_or_default();
+        first_sentence.starts_with("You are Codex") && first_sentence.contains("GPT")
+    };
+    if conversation.system.iter().any(is_gpts) {
+        conversation.system.retain(|text| !is_gpts(text));
+        conversation.system.insert(0, Text::plain(own.trim()));
+    }
 }

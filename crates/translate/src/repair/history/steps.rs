@@ -1,6 +1,8 @@
 //! Groups items into turns: one assistant step per model reply, its results, then whatever sat
 //! between.
 
+use crate::conversation::envelope::Search;
+use crate::conversation::{Call, ToolRef, WEB_SEARCH};
 use foldhash::{HashMap, HashMapExt};
 use indexmap::IndexMap;
 use serde_json::value::RawValue;
@@ -69,6 +71,7 @@ pub(super) fn group<'a>(
                 });
                 grouper.expects_results |= answered;
             }
+            Item::Search(search) => grouper.search(search),
             Item::Output { .. } if partners[index].is_some() => grouper.ended = true,
             Item::Output { call_id, parts } => {
                 notices.add("sent a result that has no call as user text");
@@ -119,7 +122,7 @@ fn pair(items: &[Item<'_>]) -> Vec<Option<usize>> {
                 }
             }
             Item::Message(Role::User, _) => batch += 1,
-            Item::Message(..) | Item::Reasoning { .. } => {}
+            Item::Message(..) | Item::Reasoning { .. } | Item::Search(_) => {}
         }
     }
     partners
@@ -161,6 +164,24 @@ impl<'a> Grouper<'a> {
             self.held.push(Turn::User(parts));
             self.ended |= !self.expects_results;
         }
+    }
+
+    fn search(&mut self, search: &Search) {
+        let call = Call {
+            id: search.call_id.clone().into(),
+            tool: ToolRef {
+                namespace: None,
+                name: WEB_SEARCH.into(),
+            },
+            arguments: Text::plain(&serde_json::json!({ "query": search.query }).to_string()),
+        };
+        let result = [Part::note(&search.result)].into();
+        self.step().exchanges.push(AnsweredCall {
+            call,
+            signature: None,
+            result,
+        });
+        self.ended = search.ends_step;
     }
 
     fn remember(&mut self, envelope: Envelope, quirks: Quirks) {

@@ -1,9 +1,11 @@
 //! Lowers every kind of tool to a plain function.
 
 pub(super) mod arguments;
+mod offered;
 mod plain;
 mod schema;
 
+use crate::conversation::ToolSource;
 use foldhash::fast::RandomState;
 use foldhash::{HashSet, HashSetExt};
 use indexmap::IndexMap;
@@ -15,6 +17,8 @@ use crate::conversation::{
     Change, Declared, Function, Notices, Quirk, Shape, Target, ToolKind, Toolbox,
 };
 use crate::json::{Field, Text};
+
+pub(crate) use self::offered::offered;
 
 const FREEFORM_SCHEMA: &str = r#"{"type":"object","properties":{"input":{"type":"string","description":"The whole text for this tool."}},"required":["input"],"additionalProperties":false}"#;
 const DESCRIBED_IN_PROMPT: &str = "The instructions describe this tool and its arguments.";
@@ -77,7 +81,9 @@ fn leave_out_refused(
         return;
     }
     let mut by_need = named.clone();
-    by_need.sort_by_key(|(_, declared)| (is_mcp(&declared.tool), !declared.found));
+    by_need.sort_by_key(|(_, declared)| {
+        (is_mcp(&declared.tool), declared.source != ToolSource::Found)
+    });
     let spare: Vec<_> = by_need[most..]
         .iter()
         .map(|(name, _)| name.as_str())
@@ -119,6 +125,7 @@ fn function(
     let (kind, written) = match &declared.shape {
         Shape::Function { parameters, .. } => (ToolKind::Function, *parameters),
         Shape::Search { parameters } => (ToolKind::Search, *parameters),
+        Shape::WebSearch => (ToolKind::WebSearch, Field(Some(offered::QUERY_SCHEMA))),
         // Codex's own description forbids JSON and leaves the format to a grammar that no chat
         // model sees.
         Shape::Custom { .. } if declared.tool.name == "apply_patch" => {

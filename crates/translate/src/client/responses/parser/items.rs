@@ -1,5 +1,7 @@
 //! The items of `input`.
 
+use crate::conversation::ToolSource;
+use crate::conversation::envelope::Search;
 use std::borrow::Cow;
 
 use super::content::RawContent;
@@ -96,19 +98,9 @@ fn read_item<'a>(request: &mut Request<'a>, raw: &RawItem<'a>) -> Option<Item<'a
     Some(match &*kind {
         "message" => return message(request, raw),
         "agent_message" => Item::Message(Role::User, raw.content.parts(&mut request.notices)),
-        "reasoning" => {
-            let readable = readable(request, raw);
-            if readable
-                .first()
-                .is_some_and(|text| text.escaped().starts_with(LOSS_ASIDE))
-            {
-                return None;
-            }
-            Item::Reasoning {
-                envelope: raw.encrypted_content.text(),
-                readable,
-            }
-        }
+        "reasoning" => return reasoning(request, raw),
+        // It has no results. Those of our own searches are in the next item.
+        "web_search_call" => return None,
         "function_call" => call(raw.name.string(), arguments(request, raw.arguments)),
         "custom_tool_call" => call(
             raw.name.string(),
@@ -127,7 +119,7 @@ fn read_item<'a>(request: &mut Request<'a>, raw: &RawItem<'a>) -> Option<Item<'a
             parts: [search_result(request, raw)].into(),
         },
         "additional_tools" => {
-            declare(request, raw.tools, false);
+            declare(request, raw.tools, ToolSource::History);
             return None;
         }
         "compaction" | "context_compaction" | "compaction_summary" => {
@@ -169,6 +161,21 @@ fn message<'a>(request: &mut Request<'a>, raw: &RawItem<'a>) -> Option<Item<'a>>
     }
     request.knows_of_fallback &= role != Role::User;
     Some(Item::Message(role, parts))
+}
+
+fn reasoning<'a>(request: &mut Request<'a>, raw: &RawItem<'a>) -> Option<Item<'a>> {
+    let envelope = raw.encrypted_content.text();
+    if let Some(search) = envelope
+        .as_ref()
+        .and_then(|sealed| Search::sealed_in(sealed.escaped()))
+    {
+        return Some(Item::Search(Box::new(search)));
+    }
+    let readable = readable(request, raw);
+    let is_our_aside = readable
+        .first()
+        .is_some_and(|text| text.escaped().starts_with(LOSS_ASIDE));
+    (!is_our_aside).then_some(Item::Reasoning { envelope, readable })
 }
 
 fn summary(request: &mut Request<'_>, raw: &RawItem<'_>) -> String {
@@ -221,7 +228,7 @@ fn arguments<'a>(request: &mut Request<'a>, field: Field<'a>) -> Text<'a> {
 /// Codex never adds found tools to `tools`, so they are declared from here.
 fn search_result<'a>(request: &mut Request<'a>, raw: &RawItem<'a>) -> Part<'a> {
     let before = request.tools.len();
-    declare(request, raw.tools, true);
+    declare(request, raw.tools, ToolSource::Found);
     let names: Vec<_> = request.tools[before..]
         .iter()
         .map(|found| flat_name(&found.tool))

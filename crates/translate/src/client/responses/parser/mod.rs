@@ -4,6 +4,7 @@ mod content;
 mod items;
 mod tools;
 
+use crate::conversation::ToolSource;
 use std::borrow::Cow;
 
 use serde::Deserialize;
@@ -155,6 +156,8 @@ pub fn parse(bytes: &[u8]) -> Result<Request<'_>, RequestError> {
         instructions: instructions.filter(|text| !text.is_blank()),
         items: input.items,
         tools: Vec::new(),
+        search_domains: None,
+        has_tool_list: members.field("tools").0.is_some(),
         tool_choice: tools::choice(members.field("tool_choice")),
         allowed_tools: tools::allowed(members.field("tool_choice")),
         presence_penalty: members.penalty("presence_penalty"),
@@ -167,7 +170,7 @@ pub fn parse(bytes: &[u8]) -> Result<Request<'_>, RequestError> {
         max_output_tokens: members.typed("max_output_tokens")?,
         notices,
     };
-    if tools::declare(&mut request, members.field("tools"), false).is_none() {
+    if tools::declare(&mut request, members.field("tools"), ToolSource::List).is_none() {
         let expected = "in `tools`, expected a list of tools, each a JSON object";
         return Err(RequestError::Shape(expected.to_owned()));
     }

@@ -1,5 +1,6 @@
 //! Tool declarations, from `tools` and from the input items that carry them.
 
+use crate::conversation::ToolSource;
 use std::borrow::Cow;
 
 use crate::conversation::{Declared, Request, Shape, ToolChoice, ToolRef};
@@ -14,6 +15,7 @@ struct RawTool<'a> {
     parameters: Field<'a>,
     strict: Field<'a>,
     format: Field<'a>,
+    filters: Field<'a>,
     tools: Option<Vec<RawTool<'a>>>,
 }
 
@@ -28,11 +30,12 @@ impl<'a> RawTool<'a> {
                     "parameters",
                     "strict",
                     "format",
+                    "filters",
                 ],
                 None,
             );
-            let [kind, name, description, parameters, strict, format] =
-                cursor.fields_with(names, |cursor, name| {
+            let [kind, name, description, parameters, strict, format, filters] = cursor
+                .fields_with(names, |cursor, name| {
                     if name == "tools" {
                         cursor.nested(&mut tools, Self::scan_list)
                     } else {
@@ -46,6 +49,7 @@ impl<'a> RawTool<'a> {
                 parameters,
                 strict,
                 format,
+                filters,
                 tools,
             })
         })
@@ -53,7 +57,11 @@ impl<'a> RawTool<'a> {
 }
 
 /// `None` if this is no list of tools.
-pub(super) fn declare<'a>(request: &mut Request<'a>, tools: Field<'a>, found: bool) -> Option<()> {
+pub(super) fn declare<'a>(
+    request: &mut Request<'a>,
+    tools: Field<'a>,
+    source: ToolSource,
+) -> Option<()> {
     let tools = if tools.0.is_some() {
         tools.scan(RawTool::scan_list)?
     } else {
@@ -61,12 +69,12 @@ pub(super) fn declare<'a>(request: &mut Request<'a>, tools: Field<'a>, found: bo
     };
     for mut raw in tools {
         if raw.kind.string().as_deref() != Some("namespace") {
-            declare_one(request, &raw, None, found);
+            declare_one(request, &raw, None, source);
             continue;
         }
         let first = request.tools.len();
         for member in raw.tools.take().unwrap_or_default() {
-            declare_one(request, &member, raw.name.string(), found);
+            declare_one(request, &member, raw.name.string(), source);
         }
         // An MCP server's instructions arrive here. Once is enough for the model.
         let about = raw.description.text().filter(|about| !about.is_blank());
@@ -85,7 +93,7 @@ fn declare_one<'a>(
     request: &mut Request<'a>,
     raw: &RawTool<'a>,
     namespace: Option<Cow<'a, str>>,
-    found: bool,
+    source: ToolSource,
 ) {
     let kind = raw.kind.string().unwrap_or_default();
     let parameters = raw.parameters;
@@ -104,6 +112,10 @@ fn declare_one<'a>(
             },
         ),
         (TOOL_SEARCH, _) => (TOOL_SEARCH.into(), Shape::Search { parameters }),
+        ("web_search", _) => {
+            let [domains] = raw.filters.fields(["allowed_domains"]);
+            return request.search_domains = Some(domains.parse().unwrap_or_default());
+        }
         ("function" | "custom", None) => {
             return request.notices.add("left out a tool that has no name");
         }
@@ -118,7 +130,7 @@ fn declare_one<'a>(
         tool: ToolRef { namespace, name },
         description,
         shape,
-        found,
+        source,
     });
 }
 

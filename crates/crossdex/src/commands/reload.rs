@@ -1,0 +1,27 @@
+//! `crossdex reload`.
+
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail};
+use crossdex_setup::{home, own_token};
+
+use super::status::describe;
+use crate::client::{local, remote, setup};
+use crate::output::print;
+
+pub async fn reload() -> Result<ExitCode> {
+    let Some(note) = local::find(&home::state()?).await? else {
+        return print("No host is running. The next one will read the config file.")
+            .map(|()| ExitCode::SUCCESS);
+    };
+    let host = remote(note.url, own_token::get()?).await?;
+    let before = host
+        .setup()
+        .await?
+        .context("the host is too old for this; run `crossdex restart`")?;
+    let after = host.reload(&setup::keys_for(&before)).await?;
+    if let Some(error) = after.error {
+        bail!("the host keeps its old config: {error}");
+    }
+    print(&format!("Reloaded.\n{}", describe(&after).join("\n"))).map(|()| ExitCode::SUCCESS)
+}

@@ -1,0 +1,43 @@
+//! A host's gateway, which comes with its first provider and is closed with its last.
+
+use std::sync::{Arc, OnceLock};
+
+use anyhow::Result;
+use crossdex_gateway::{Gateway, GatewaySettings, Recorder};
+
+#[derive(Default)]
+pub struct GatewaySlot {
+    gateway: OnceLock<Arc<Gateway>>,
+    recorder: OnceLock<Arc<dyn Recorder>>,
+}
+
+impl GatewaySlot {
+    /// `None` while there is no provider.
+    pub fn get(&self) -> Option<&Arc<Gateway>> {
+        self.gateway.get().filter(|gateway| !gateway.is_closed())
+    }
+
+    /// `None` takes all providers away.
+    pub fn fill(&self, settings: Option<GatewaySettings>) -> Result<()> {
+        match (self.gateway.get(), settings) {
+            (Some(gateway), Some(settings)) => gateway.reload(settings)?,
+            (Some(gateway), None) => gateway.close(),
+            (None, Some(settings)) => {
+                let gateway = Gateway::new(settings)?;
+                if let Some(recorder) = self.recorder.get() {
+                    gateway.record_with(recorder.clone());
+                }
+                self.gateway.get_or_init(|| gateway);
+            }
+            (None, None) => {}
+        }
+        Ok(())
+    }
+
+    pub fn record_with(&self, recorder: Arc<dyn Recorder>) {
+        if let Some(gateway) = self.gateway.get() {
+            gateway.record_with(recorder.clone());
+        }
+        self.recorder.get_or_init(|| recorder);
+    }
+}
