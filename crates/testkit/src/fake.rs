@@ -48,12 +48,17 @@ impl Reply {
 
 type Script = Box<dyn FnMut(&Value) -> Reply + Send>;
 
+/// Finds the first rule that a request breaks.
+pub type Rules = fn(Wire, &Received) -> Option<&'static str>;
+
 struct State {
     script: Script,
     pages: HashMap<String, (u16, Value)>,
     received: Vec<Received>,
     broken_rules: Vec<&'static str>,
-    takes_anything: bool,
+    rules: Rules,
+    /// Sent with every stream.
+    headers: String,
     token: Option<String>,
 }
 
@@ -71,7 +76,8 @@ impl Fake {
             pages: HashMap::new(),
             received: Vec::new(),
             broken_rules: Vec::new(),
-            takes_anything: false,
+            rules: |wire, received| wire.broken_rule(&received.body),
+            headers: String::new(),
             token: None,
         }));
         let fake = Self {
@@ -113,7 +119,19 @@ impl Fake {
     /// As OpenAI's own Responses endpoint does.
     #[must_use]
     pub fn taking_anything(self) -> Self {
-        self.state.lock().unwrap().takes_anything = true;
+        self.with_rules(|_, _| None)
+    }
+
+    /// In place of the wire's usual ones.
+    #[must_use]
+    pub fn with_rules(self, rules: Rules) -> Self {
+        self.state.lock().unwrap().rules = rules;
+        self
+    }
+
+    #[must_use]
+    pub fn with_header(self, name: &str, value: &str) -> Self {
+        self.state.lock().unwrap().headers += &format!("{name}: {value}\r\n");
         self
     }
 
@@ -179,7 +197,8 @@ fn serve(mut socket: &TcpStream, state: &Mutex<State>) -> io::Result<()> {
             );
         }
     };
-    socket.write_all(b"HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n")?;
+    let headers = state.lock().unwrap().headers.clone();
+    socket.write_all(format!("HTTP/1.1 200 OK\r\n{headers}connection: close\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n").as_bytes())?;
     for part in parts {
         socket.write_all(format!("{:x}\r\n{part}\r\n", part.len()).as_bytes())?;
     }
@@ -238,9 +257,7 @@ fn answer(received: Received, state: &mut State) -> Reply {
             .as_object()
             .is_some_and(|body| !body.is_empty())
     });
-    let broken_rule = wire
-        .filter(|_| !state.takes_anything)
-        .and_then(|wire| wire.broken_rule(&received.body));
+    let broken_rule = wire.and_then(|wire| (state.rules)(wire, &received));
     match (
         state.pages.get(target).or(state.pages.get(path)),
         broken_rule,

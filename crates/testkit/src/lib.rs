@@ -10,6 +10,7 @@ mod fake;
 pub mod http;
 mod link;
 pub mod native;
+pub mod plan;
 mod port;
 mod postgres;
 mod process;

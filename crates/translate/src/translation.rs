@@ -3,8 +3,7 @@
 use crate::conversation::UnseenImage;
 use crate::conversation::envelope::Issuer;
 use crate::conversation::{
-    Change, Declared, Effort, Item, Notices, Plan, Quirk, Request, Target, ToolChoice, Toolbox,
-    Wire,
+    Change, Effort, Item, Notices, Plan, Quirk, Request, Target, ToolChoice, Toolbox, Wire,
 };
 use crate::json;
 use crate::provider::{self, Prepared};

@@ -67,9 +67,11 @@ fn codex_gets_an_answer_from_llama_server_with_the_window_that_it_runs_with() {
     else {
         return;
     };
+    // With no config, so that the server has to be found.
     let run = |arguments: &[&str]| {
         Process::run(
-            crossdex(&scratch, &["run", "--base-url", &url, "--"])
+            crossdex(&scratch, &["run", "--"])
+                .env("CROSSDEX_LOCAL_SERVERS", format!("llamacpp={url}"))
                 .args(arguments)
                 .env("CROSSDEX_CODEX", &codex),
         )

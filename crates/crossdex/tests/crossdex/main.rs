@@ -2,16 +2,19 @@
 #![allow(clippy::unwrap_used, reason = "a panic here is a failed test")]
 
 mod adapting;
+mod assist;
 mod catalog;
 mod clouds;
 mod codex_launch;
 mod codex_work;
 mod doctor;
+mod first_run;
 mod limits;
 mod llama;
 mod load;
 mod model_table;
 mod open_responses;
+mod plan;
 mod providers;
 mod routing;
 mod run;
@@ -81,6 +84,33 @@ fn exec_command(scratch: &Scratch, fake: &Fake, codex: &Path, arguments: &[&str]
         .args(["-c", "sandbox_workspace_write.exclude_slash_tmp=true"])
         .args(arguments);
     command
+}
+
+/// `run` on the providers of the config file.
+fn configured(scratch: &Scratch, codex: &Path, arguments: &[&str]) -> Command {
+    let mut command = crossdex(scratch, &["run", "--"]);
+    command.args(arguments).env("CROSSDEX_CODEX", codex);
+    command
+}
+
+const EXEC: [&str; 6] = [
+    "exec",
+    "--skip-git-repo-check",
+    "-s",
+    "workspace-write",
+    "-c",
+    "sandbox_workspace_write.exclude_slash_tmp=true",
+];
+
+/// So that the TUI does not ask.
+fn trust_project(scratch: &Scratch) {
+    scratch.write(
+        "home/.codex/config.toml",
+        format!(
+            "[projects.{:?}]\ntrust_level = 'trusted'\n",
+            scratch.path("project")
+        ),
+    );
 }
 
 fn task() -> Value {

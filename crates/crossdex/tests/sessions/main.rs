@@ -23,6 +23,7 @@ mod page;
 mod proxy;
 mod random_use;
 mod releases;
+mod reloading;
 mod rig;
 mod sandbox;
 mod sdk;

@@ -27,7 +27,6 @@ use bytes::Bytes;
 use crossdex_translate::{Class, Echo, Failure, Loss, Reply, Transport};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use serde_json::Value;
 use tokio::time::Instant;
 
 use self::admit::{Admitted, admit, invalid};
@@ -39,9 +38,8 @@ pub use self::errand::ask;
 use self::upstream::Upstream;
 use crate::gateway::Gateway;
 use crate::meter::{Meter, RequestEnd};
-use crate::origin::Origin;
 use crate::pacing::if_ready;
-use crate::providers::routing::{Route, Routing};
+use crate::providers::routing::Route;
 
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 

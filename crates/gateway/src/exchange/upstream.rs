@@ -6,11 +6,10 @@ use std::sync::Arc;
 use crossdex_translate::{Delta, Failure, Lesson, Reader, Translation, Wire};
 use tokio::time::{Instant, timeout};
 
-use super::dump::Dump;
 use super::patience::{LAST_WORDS, Patience};
-use crate::meter::{Bill, Bills};
+use crate::meter::Bill;
 use crate::pacing;
-use crate::providers::routing::{Route, Routing};
+use crate::providers::routing::Route;
 
 /// The open response of a provider. It is billed when it is dropped.
 pub(super) struct Upstream {

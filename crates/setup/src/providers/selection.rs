@@ -1,15 +1,15 @@
 //! Settles which provider, key and model are meant. Flags beat variables, which beat the file.
 
-use super::assist;
-use crate::codex::login;
 use anyhow::{Context, Result, bail, ensure};
 use crossdex_gateway::{Gateway, GatewaySettings, ModelsFile, Preset, presets};
 use indexmap::IndexMap;
 
+use super::assist;
 use super::flags::{ProviderArguments, Wanted};
 use super::provider::{preset, preset_names, provider};
 use super::table;
 use crate::codex::environment::Keys;
+use crate::codex::login;
 use crate::config::Config;
 use crate::home;
 use crate::messages::tell;
@@ -128,18 +128,7 @@ pub fn settings(
             Err(error) => drop(left_out.insert(name.to_lowercase(), format!("{error:#}"))),
         }
     }
-    let reasons: Vec<_> = left_out
-        .iter()
-        .map(|(name, reason)| format!("{name}: {reason}"))
-        .collect();
-    ensure!(
-        !providers.is_empty(),
-        "no provider can be used; {}",
-        reasons.join("; ")
-    );
-    reasons
-        .iter()
-        .for_each(|reason| tell(&format!("leaving out {reason}")));
+    report_left_out(&left_out, !providers.is_empty())?;
     flags
         .dump
         .as_deref()
@@ -167,6 +156,22 @@ pub fn settings(
         left_out,
         dump: flags.dump.clone(),
     })
+}
+
+fn report_left_out(left_out: &IndexMap<String, String>, is_any_left: bool) -> Result<()> {
+    let reasons: Vec<_> = left_out
+        .iter()
+        .map(|(name, reason)| format!("{name}: {reason}"))
+        .collect();
+    ensure!(
+        is_any_left,
+        "no provider can be used; {}",
+        reasons.join("; ")
+    );
+    for reason in reasons {
+        tell(&format!("leaving out {reason}"));
+    }
+    Ok(())
 }
 
 /// The file's model is not meant for a provider that a flag put in its place.

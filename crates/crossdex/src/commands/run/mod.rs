@@ -2,13 +2,12 @@
 
 mod arguments;
 
-use super::first_run;
-use crossdex_gateway::{CatalogModel, Routing};
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use anyhow::Result;
-use crossdex_gateway::Gateway;
+use crossdex_gateway::{CatalogModel, Gateway, Routing};
 use crossdex_server::port;
 use crossdex_setup::codex::notes::ThreadFiles;
 use crossdex_setup::codex::{CodexHome, Launch, PrivateGateway, Program, foreground, threads};
@@ -17,6 +16,7 @@ use crossdex_setup::providers::{ProviderArguments, Wanted, preflight, selection}
 use crossdex_setup::{home, presence, store, tell};
 
 use self::arguments::CodexArguments;
+use super::first_run;
 use crate::accounting::ledger::Ledger;
 use crate::cli::RunArguments;
 use crate::logging::{self, LogFormat};
@@ -71,13 +71,7 @@ pub async fn run(arguments: RunArguments) -> Result<ExitCode> {
     let codex = Program::codex()?;
 
     let keys = selection::keys(&flags, &config, Some(&gateway));
-    let address = store::in_use(None, &config)?;
-    let ledger = Ledger::start(async move {
-        store::visit(&address)
-            .await
-            .inspect_err(|error| tracing::warn!(target: "usage", "keeping no usage: {error:#}"))
-            .ok()
-    });
+    let ledger = start_ledger(&config)?;
     gateway.record_with(ledger.clone());
     let private = PrivateGateway::start(gateway, socket, &state)?;
     let is_strict = codex_arguments.has("--strict-config");
@@ -102,14 +96,28 @@ pub async fn run(arguments: RunArguments) -> Result<ExitCode> {
         .args(codex_arguments.rest);
     let began = SystemTime::now();
     let outcome = foreground::run(command).await;
-    if let Some(thread) = threads::written_since(&codex_home.path, began) {
-        tell(&format!(
-            "plain `codex resume` does not have this thread; use `crossdex run{} -- resume {thread}`",
-            provider_flags(&flags)
-        ));
-    }
+    say_how_to_resume(&codex_home, began, &flags);
     ledger.flush().await;
     outcome
+}
+
+fn start_ledger(config: &Config) -> Result<Arc<Ledger>> {
+    let address = store::in_use(None, config)?;
+    Ok(Ledger::start(async move {
+        store::visit(&address)
+            .await
+            .inspect_err(|error| tracing::warn!(target: "usage", "keeping no usage: {error:#}"))
+            .ok()
+    }))
+}
+
+fn say_how_to_resume(home: &CodexHome, began: SystemTime, flags: &ProviderArguments) {
+    if let Some(thread) = threads::written_since(&home.path, began) {
+        tell(&format!(
+            "plain `codex resume` does not have this thread; use `crossdex run{} -- resume {thread}`",
+            provider_flags(flags)
+        ));
+    }
 }
 
 async fn starting_model(

@@ -1,0 +1,307 @@
+//! The ChatGPT plan beside another provider, with real Codex and a fake of OpenAI's backend.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use crossdex_testkit::chat::{calling, messages, stream, text_of, tool_names};
+use crossdex_testkit::plan::{Plan, SEALED, now};
+use crossdex_testkit::programs::codexes;
+use crossdex_testkit::{
+    Fake, Finished, Process, Reply, Scratch, Terminal, Value, assert_has, eventually, json,
+};
+
+use crate::{EXEC, Server, configured, crossdex, refusal, task, trust_project};
+
+struct User {
+    scratch: Scratch,
+    codex: PathBuf,
+    plan: Plan,
+    lab: Fake,
+}
+
+/// After `TOUCH` it runs a command and makes a patch.
+fn lab_reply(body: &Value) -> Reply {
+    let all = messages(body);
+    let typed = all
+        .iter()
+        .rposition(|message| message["role"] == "user")
+        .unwrap();
+    let results = all[typed..]
+        .iter()
+        .filter(|message| message["role"] == "tool")
+        .count();
+    let patch = json!({ "input": "*** Begin Patch\n*** Add File: patched\n+line\n*** End Patch" });
+    Reply::Stream(match (text_of(&all[typed]).ends_with("TOUCH"), results) {
+        (true, 0) => calling("exec_command", r#"{"cmd":"touch by-lab"}"#),
+        (true, 1) => calling("apply_patch", &patch.to_string()),
+        _ => stream([json!({ "reasoning_content": "hm" }), json!("lab answers")]),
+    })
+}
+
+fn users(under_plan: &'static str) -> impl Iterator<Item = User> {
+    codexes().into_iter().map(move |(version, codex)| {
+        println!("Codex {version}");
+        let (scratch, lab) = (Scratch::default(), Fake::new(lab_reply));
+        trust_project(&scratch);
+        let plan = Plan::new(&scratch, &codex);
+        let config = format!(
+            "{}{under_plan}\n[providers.lab]\nbase_url = '{}'\n",
+            plan.table(),
+            lab.url()
+        );
+        scratch.write("home/crossdex/config.toml", config);
+        User {
+            scratch,
+            codex,
+            plan,
+            lab,
+        }
+    })
+}
+
+impl User {
+    fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = configured(&self.scratch, &self.codex, arguments);
+        self.plan.serve(&mut command);
+        command
+    }
+
+    fn exec(&self, arguments: &[&str]) -> Finished {
+        Process::run(self.command(&EXEC).args(arguments))
+    }
+
+    #[track_caller]
+    fn answer(&self, arguments: &[&str]) -> String {
+        self.exec(arguments).succeeded().stdout.trim().to_owned()
+    }
+
+    fn gpt(&self) -> String {
+        format!("chatgpt/{}", self.plan.model)
+    }
+
+    fn check_that_the_login_stayed_with_codex(&self) {
+        let elsewhere = format!(
+            "{:?}{:?}",
+            self.lab.received(),
+            self.scratch.outside.received()
+        );
+        for secret in ["firstsignature", "secondsignature", "acct-1", SEALED] {
+            assert!(!elsewhere.contains(secret), "{secret}");
+        }
+        for (file, bytes) in self
+            .scratch
+            .files("home/crossdex")
+            .into_iter()
+            .chain(self.scratch.files("project"))
+        {
+            let text = String::from_utf8_lossy(&bytes);
+            assert!(
+                !text.contains("firstsignature") && !text.contains("secondsignature"),
+                "{}",
+                file.display()
+            );
+        }
+    }
+}
+
+#[test]
+fn thread_crosses_both_ways_with_tools_and_after_a_compaction() {
+    for user in users("") {
+        let gpt = user.gpt();
+        assert_eq!(user.answer(&["TOUCH"]), "plan: TOUCH");
+        let first = &user.plan.backend.requests()[0];
+        assert_eq!(first["model"], *user.plan.model);
+        assert_has(&first.to_string(), &["You are Codex"]);
+        let environment = user.scratch.read("project/by-plan");
+        assert!(
+            environment
+                .lines()
+                .all(|line| !line.starts_with("CROSSDEX_GATEWAY_TOKEN=") || line.ends_with('=')),
+            "{environment}"
+        );
+
+        let resume = |model: &str, more: &[&str], text: &str| {
+            user.answer(&[more, &["resume", "--last", "-m", model, text]].concat())
+        };
+        let calls_of_plan = user.plan.backend.requests().len();
+        assert_eq!(resume("lab/test-model", &[], "TOUCH"), "lab answers");
+        assert_eq!(user.scratch.read("project/patched"), "line\n");
+        assert_eq!(user.plan.backend.requests().len(), calls_of_plan);
+        assert_has(&user.lab.requests()[0].to_string(), &["plan: TOUCH"]);
+        assert_eq!(resume(&gpt, &[], "back"), "plan: back");
+        assert_has(
+            &user.plan.backend.requests().pop().unwrap().to_string(),
+            &["lab answers", SEALED],
+        );
+
+        let compacting = ["-c", "model_auto_compact_token_limit=110"];
+        assert_eq!(resume(&gpt, &compacting, "short"), "plan: short");
+        assert_eq!(resume("lab/test-model", &[], "over"), "lab answers");
+        assert!(
+            !user
+                .lab
+                .requests()
+                .pop()
+                .unwrap()
+                .to_string()
+                .contains("by-lab"),
+            "it was not compacted"
+        );
+        assert_eq!(
+            resume("lab/test-model", &compacting, "shorter"),
+            "lab answers"
+        );
+        assert_eq!(resume(&gpt, &[], "again"), "plan: again");
+        user.check_that_the_login_stayed_with_codex();
+    }
+}
+
+#[test]
+fn codex_renews_its_one_login_and_another_providers_refusal_renews_nothing() {
+    for user in users("") {
+        let renewals = || {
+            user.plan
+                .accounts
+                .received()
+                .iter()
+                .filter(|request| request.line == "POST /token")
+                .count()
+        };
+        user.answer(&["hi"]);
+        user.plan.backend.demand_token(&user.plan.renewed_token);
+        assert_eq!(user.answer(&["hi"]), "plan: hi");
+        assert_has(&user.scratch.read("home/.codex/auth.json"), &["rt-2"]);
+        assert_eq!(renewals(), 1);
+
+        user.lab.demand_token("another");
+        assert_eq!(user.exec(&["-m", "lab/test-model", "hi"]).code, Some(1));
+        assert_eq!(renewals(), 1);
+        user.check_that_the_login_stayed_with_codex();
+    }
+}
+
+#[test]
+fn spent_plan_without_a_fallback_ends_the_turn_in_codexs_words() {
+    for user in users("") {
+        user.plan.spend_until(now() + 7200);
+        let finished = user.exec(&["hi"]);
+        assert_eq!(finished.code, Some(1));
+        assert_has(&finished.stderr, &["usage limit"]);
+        assert_eq!(
+            (
+                user.lab.requests().len(),
+                user.plan.backend.requests().len()
+            ),
+            (0, 1)
+        );
+    }
+}
+
+const FALLBACK: &str = "fallback = ['lab/test-model']";
+
+#[test]
+fn spent_plan_hands_the_turn_to_the_fallback_with_its_tools_and_one_line() {
+    for user in users(FALLBACK) {
+        user.answer(&["first"]);
+        user.plan.spend_until(4_102_444_800);
+        let finished = user.exec(&["resume", "--last", "TOUCH"]).succeeded();
+        assert_eq!(finished.stdout, "lab answers\n");
+        assert_eq!(
+            finished
+                .stderr
+                .matches("whose limit is reached until Fri, 01 Jan 2100")
+                .count(),
+            1,
+            "{}",
+            finished.stderr
+        );
+        assert!(
+            user.scratch.path("project/by-lab").exists()
+                && user.scratch.path("project/patched").exists()
+        );
+        assert_eq!(user.plan.backend.requests().len(), 2);
+        let request = user.lab.requests().pop().unwrap();
+        assert!(
+            !tool_names(&request).contains(&"exec")
+                && !request.to_string().contains("You are Codex")
+        );
+
+        user.answer(&[
+            "-c",
+            "model_auto_compact_token_limit=110",
+            "resume",
+            "--last",
+            "short",
+        ]);
+        user.plan.spend_until(0);
+        assert_eq!(user.answer(&["resume", "--last", "back"]), "plan: back");
+        user.check_that_the_login_stayed_with_codex();
+    }
+}
+
+#[test]
+fn tui_lists_both_shows_the_meters_and_returns_to_the_plan_at_the_reset() {
+    for user in users(FALLBACK) {
+        let terminal = Terminal::spawn(&user.command(&["--no-alt-screen"]));
+        terminal.see(&format!("· {}", user.scratch.path("project").display()));
+        terminal.submit("first words");
+        terminal.see("plan: first");
+        terminal.submit("/status");
+        terminal.see("58% left");
+
+        let reset = now() + 8;
+        user.plan.spend_until(reset);
+        terminal.submit("second words");
+        terminal.see("lab answers");
+        terminal.see("whose limit is reached until");
+        eventually(|| (now() > reset).then_some(()), String::new);
+        terminal.submit("third words");
+        terminal.see("plan: third");
+        terminal.submit("/model");
+        terminal.see("lab/test-model");
+        user.plan.backend.requests();
+    }
+}
+
+#[test]
+fn tui_on_another_model_sends_the_plan_nothing_of_its_thread() {
+    for user in users("") {
+        let terminal = Terminal::spawn(&user.command(&["--no-alt-screen", "-m", "lab/test-model"]));
+        terminal.see(&format!("· {}", user.scratch.path("project").display()));
+        terminal.submit("private words");
+        terminal.see("lab answers");
+        terminal.submit("/review this");
+        terminal.see("review finished");
+        assert_eq!(user.plan.backend.requests().len(), 0);
+        assert!(
+            tool_names(&user.lab.requests()[0])
+                .iter()
+                .all(|name| !name.contains("image_gen"))
+        );
+    }
+}
+
+#[test]
+fn client_without_a_login_of_its_own_does_not_get_the_plan() {
+    let Some(user) = users("").next() else { return };
+    let mut serve = crossdex(&user.scratch, &["serve", "--port", "0"]);
+    let server = Server::start(
+        user.plan
+            .serve(&mut serve)
+            .env("CROSSDEX_CODEX", &user.codex),
+    );
+    assert!(!server.get("/v1/models", &[]).text().contains("chatgpt/"));
+    let mut request = task();
+    request["model"] = json!(user.gpt());
+    assert_has(&server.post(&[], &request).text(), &["login"]);
+    assert_eq!(user.plan.backend.requests().len(), 0);
+
+    std::fs::remove_file(user.scratch.path("home/.codex/auth.json")).unwrap();
+    assert_has(
+        &refusal(&mut crossdex(
+            &user.scratch,
+            &["run", "--provider", "chatgpt"],
+        )),
+        &["codex login", "keyring"],
+    );
+}
