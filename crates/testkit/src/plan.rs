@@ -77,7 +77,12 @@ impl Plan {
         backend.demand_token(&token);
 
         let account = json!({ "id": ACCOUNT, "workspace_backend_origin": "https://127.0.0.1:9", "account_routing_override": "NO_CONSTRAINT" });
+        let window = json!({ "used_percent": 42, "limit_window_seconds": 18_000, "reset_after_seconds": 3600, "reset_at": now() + 3600 });
+        let allowance =
+            json!({ "allowed": true, "limit_reached": false, "primary_window": window });
+        let usage = json!({ "plan_type": "plus", "rate_limit": allowance });
         let accounts = Fake::saying("")
+            .page("/backend-api/wham/usage", 200, usage)
             .page(
                 "/backend-api/wham/accounts/check",
                 200,

@@ -1,5 +1,7 @@
 //! The command line.
 
+#[cfg(test)]
+mod manual;
 mod sessions;
 mod store;
 

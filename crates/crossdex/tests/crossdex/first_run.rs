@@ -66,7 +66,7 @@ fn one_server_is_used_and_of_several_the_user_chooses() {
 #[test]
 fn with_nothing_a_script_is_told_what_to_type_and_a_person_is_asked() {
     let (scratch, fake) = (Scratch::default(), server("small"));
-    for command in ["run", "attach", "models"] {
+    for command in ["run", "models"] {
         assert_has(
             &refusal(&mut finding(&scratch, &[command], &[])),
             &["crossdex providers add NAME", "codex login"],
@@ -122,7 +122,7 @@ fn added_provider_is_tried_and_removing_it_leaves_the_file_as_it_was() {
 
     assert_has(
         &refusal(&mut crossdex(&scratch, &["providers", "remove", "lap"])),
-        &["did you mean `lab`"],
+        &["did you mean lab?"],
     );
     Process::run(&mut crossdex(&scratch, &["providers", "remove", "LAB"])).succeeded();
     assert_eq!(scratch.read(CONFIG), before);
@@ -140,7 +140,7 @@ fn slips_get_the_near_name_or_the_missing_part() {
             "qwen3-coder",
         ),
         (&["run", "--base-url", &bare], "/v1"),
-        (&["run", "exec", "hello"], "-- exec"),
+        (&["run", "exec", "hello"], "goes after `--`"),
     ];
     for (arguments, hint) in slips {
         assert_has(

@@ -248,6 +248,7 @@ fn tui_lists_both_shows_the_meters_and_returns_to_the_plan_at_the_reset() {
         terminal.see("plan: first");
         terminal.submit("/status");
         terminal.see("58% left");
+        terminal.press_until("\x1b", || terminal.count("esc close") == 0);
 
         let reset = now() + 8;
         user.plan.spend_until(reset);
@@ -293,7 +294,7 @@ fn client_without_a_login_of_its_own_does_not_get_the_plan() {
     assert!(!server.get("/v1/models", &[]).text().contains("chatgpt/"));
     let mut request = task();
     request["model"] = json!(user.gpt());
-    assert_has(&server.post(&[], &request).text(), &["login"]);
+    assert_has(&server.post(&[], &request).text(), &["signed in"]);
     assert_eq!(user.plan.backend.requests().len(), 0);
 
     std::fs::remove_file(user.scratch.path("home/.codex/auth.json")).unwrap();

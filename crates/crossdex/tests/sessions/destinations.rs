@@ -78,10 +78,7 @@ fn first_provider_takes_nothing_from_a_session_on_codexs_own_login() {
         rig.start_on(&[]).session("work");
         rig.turn("work", "apple");
         rig.configure(&[("added", &added)]);
-        assert_has(
-            &rig.refused(&["new", "probe", "-m", "added/alpha"]),
-            &["crossdex stop"],
-        );
+        rig.sessions(&["new", "probe", "-m", "added/alpha"]);
         rig.end_host(15);
         assert!(
             !rig.start_on(&[("added", &added)])

@@ -74,6 +74,7 @@ fn session_runs_on_the_plan_shows_its_meters_and_falls_back() {
         terminal.see("plan: TOUCH");
         terminal.submit("/status");
         terminal.see("58% left");
+        terminal.press_until("\x1b", || terminal.count("esc close") == 0);
 
         plan.spend_until(now() + 3600);
         assert_has(
@@ -82,7 +83,8 @@ fn session_runs_on_the_plan_shows_its_meters_and_falls_back() {
         );
         assert_eq!(rig.scratch.read("project/made.txt"), "patched line\n");
         terminal.submit("/model");
-        terminal.see("lab/alpha");
+        terminal.see("Select Model");
+        terminal.press_until("\x1b[A", || terminal.count("lab/") > 0);
         plan.backend.requests();
         let stored = rig
             .scratch
@@ -91,5 +93,15 @@ fn session_runs_on_the_plan_shows_its_meters_and_falls_back() {
             .flatten()
             .collect::<Vec<_>>();
         assert!(!String::from_utf8_lossy(&stored).contains(&plan.token));
+    }
+}
+
+#[test]
+fn attach_with_no_provider_and_no_login_opens_no_tui() {
+    for codex in versions() {
+        let rig = Rig::new(&codex);
+        let _stop = Stop(&rig);
+        let said = Process::run(&mut rig.crossdex(&["attach"])).stderr;
+        assert_has(&said, &["crossdex providers add NAME", "codex login"]);
     }
 }
