@@ -41,8 +41,14 @@ pub trait Adapter: Running {
     fn abandon_run(&self) {}
     /// Whether it knew of this model when it started.
     fn has_model(&self, model: &str) -> bool;
-    /// `turn` is the params of `turn/start`.
-    async fn start_run(&self, run: &str, turn: Value) -> Result<()>;
+    /// Whether it has had no turn of this session.
+    fn is_blank(&self) -> bool;
+    /// `turn` is the params of `turn/start`. The agent reads `briefing` first, and the history does not show it.
+    async fn start_run(&self, run: &str, turn: Value, briefing: Option<String>) -> Result<()>;
+    /// The turns of a thread that has just been imported, each as its events.
+    async fn recall(&self) -> Result<Vec<Vec<Draft>>> {
+        Err(Error::Invalid("only Codex can import a thread".to_owned()))
+    }
     /// False if the agent has no turn that takes input just now.
     async fn steer(&self, turn: &Value) -> Result<bool>;
     /// False if the agent has no turn to interrupt just now.

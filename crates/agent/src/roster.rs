@@ -113,12 +113,9 @@ impl KnownAgent {
                 })
                 .await?;
             let mut process = Process::spawn(
-                self.spec.launcher.confine(
-                    command,
-                    session.map(|session| session.session_id),
-                    workspace,
-                    &[],
-                )?,
+                self.spec
+                    .launcher
+                    .confine(command, session, workspace, &[])?,
                 workspace,
             )?;
             match self.spec.protocol {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
-use crossdex_session::{Destination, Session, SessionId, Variables};
+use crossdex_session::{Destination, Session, ThreadFile, Variables};
 use serde::Deserialize;
 use tokio::process::Command;
 
@@ -39,6 +39,11 @@ pub trait Launcher: Send + Sync {
         false
     }
 
+    /// Puts the files of an imported thread where the agent will find them.
+    fn keep_thread(&self, _files: &[ThreadFile], _session: &Session) -> Result<(), String> {
+        Err("only Codex can import a thread".to_owned())
+    }
+
     fn has_sandbox(&self) -> bool {
         false
     }
@@ -49,7 +54,7 @@ pub trait Launcher: Send + Sync {
     fn confine(
         &self,
         command: Command,
-        _session: Option<SessionId>,
+        _session: Option<&Session>,
         _workspace: &Path,
         _others: &[PathBuf],
     ) -> Result<Command, String> {
@@ -72,6 +77,10 @@ pub struct Aim {
     /// What the agent must call the model, if the launcher decides that.
     pub model: Option<String>,
     pub destination: Destination,
+    /// Whether the gateway can count what it costs.
+    pub has_price: bool,
+    /// In tokens.
+    pub window: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]

@@ -63,3 +63,12 @@ pub fn choice(question: &str, choices: &[(&str, &str)]) -> Result<usize> {
         }
     }
 }
+
+/// A lone dash stands for all of stdin.
+pub fn unless_piped(text: String) -> Result<String> {
+    if text == "-" {
+        std::io::read_to_string(stdin()).context("cannot read stdin")
+    } else {
+        Ok(text)
+    }
+}

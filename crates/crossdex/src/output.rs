@@ -1,16 +1,21 @@
 //! What the commands print.
 
+use std::io::IsTerminal;
 use std::io::Write;
 
 use anyhow::Result;
 use crossdex_setup::one_line;
 
 /// Text from models and commands must not drive the terminal.
-pub fn write(text: &str) -> Result<()> {
-    let plain = text.replace("\r\n", "\n").replace(
+fn printable(text: &str) -> String {
+    text.replace("\r\n", "\n").replace(
         |letter: char| letter.is_control() && !"\n\t".contains(letter),
         "\u{fffd}",
-    );
+    )
+}
+
+pub fn write(text: &str) -> Result<()> {
+    let plain = printable(text);
     let mut out = std::io::stdout().lock();
     Ok(out.write_all(plain.as_bytes()).and_then(|()| out.flush())?)
 }
@@ -51,4 +56,18 @@ pub fn table(headings: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Stri
         cells.join("  ").trim_end().to_owned()
     };
     rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+/// Progress goes to stderr, and nothing depends on its being read.
+pub fn progress(text: &str) {
+    let _ = writeln!(std::io::stderr(), "{}", printable(text.trim_end()));
+}
+
+/// Exact for a program, which may apply it as a patch.
+pub fn write_exactly(text: &str) -> Result<()> {
+    if std::io::stdout().is_terminal() {
+        write(&crossdex_session::visible::in_file(text))
+    } else {
+        Ok(std::io::stdout().write_all(text.as_bytes())?)
+    }
 }

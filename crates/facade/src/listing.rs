@@ -74,7 +74,7 @@ fn query_for(filter: &ThreadFilter) -> Query {
     Query {
         page_size: filter.limit,
         page_token: filter.cursor.clone(),
-        search: filter.search_term.clone(),
+        words: filter.search_term.clone(),
         archived: Some(filter.archived),
         used: Some(true),
         ..Query::default()

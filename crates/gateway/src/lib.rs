@@ -17,7 +17,7 @@ pub mod thread;
 pub use catalog::entries::CatalogModel;
 pub use catalog::facts::Facts;
 pub use catalog::models_file::{ModelsFile, ModelsFileError};
-pub use catalog::price::Price;
+pub use catalog::price::{Price, Pricing};
 pub use crossdex_translate::{Change, Class, Cure, Effort, Failure, Quirk, Quirks, Wire};
 pub use exchange::ask;
 
@@ -27,7 +27,7 @@ pub use catalog::table::{self, ModelTable};
 pub use gateway::Gateway;
 pub use http::errors::error_response;
 pub use http::router;
-pub use meter::{Record, Recorder, RequestEnd};
+pub use meter::{IntendedCall, Record, Recorder, RequestEnd};
 pub use origin::Origin;
 pub use providers::backend::Backend;
 pub use providers::base_url::{BaseUrl, is_loopback};

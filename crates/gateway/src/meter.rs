@@ -4,21 +4,31 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
 
 use crossdex_translate::{Failure, Usage};
+use futures_util::future::BoxFuture;
 
+use crate::catalog::price::Pricing;
 use crate::origin::Origin;
 
 const LONGEST_ERROR: usize = 500;
 const LONGEST_THREAD_ID: usize = 128;
 
-/// Keeps the accounts. It is called on the gateway's thread, so it must not wait.
+/// Keeps the accounts. It is called on the gateway's thread, so it must not block.
 pub trait Recorder: Send + Sync {
-    /// Whether this caller may have a request answered. After a refusal no provider hears of it.
-    fn admit(&self, _origin: &Origin) -> Result<(), Failure> {
-        Ok(())
-    }
-
+    /// Whether this call may be made. After a refusal no provider hears of it.
+    fn admit(self: Arc<Self>, call: IntendedCall) -> BoxFuture<'static, Result<(), Failure>>;
     fn begin(&self);
     fn record(&self, record: Record);
+}
+
+/// A call to a provider that is about to be made.
+#[derive(Clone)]
+pub struct IntendedCall {
+    pub origin: Origin,
+    pub thread: Option<String>,
+    pub model: String,
+    pub pricing: Pricing,
+    /// How often the history ends in one call with one result.
+    pub repeats: usize,
 }
 
 /// Holds no conversation text.
@@ -95,11 +105,25 @@ impl Meter {
         }
     }
 
-    pub fn check_admitted(&self) -> Result<(), Failure> {
-        match &self.recorder {
-            Some(recorder) => recorder.admit(&self.record.origin),
-            None => Ok(()),
-        }
+    pub async fn check_admitted(&self, pricing: Pricing) -> Result<(), Failure> {
+        let Some(recorder) = self.recorder.clone() else {
+            return Ok(());
+        };
+        let Record {
+            origin,
+            thread,
+            model,
+            ..
+        } = self.record.clone();
+        recorder
+            .admit(IntendedCall {
+                origin,
+                thread,
+                model,
+                pricing,
+                repeats: 0,
+            })
+            .await
     }
 
     pub fn elapsed(&self) -> Duration {

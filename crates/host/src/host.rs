@@ -13,6 +13,7 @@ use crossdex_session::{
     Agent, Answer, Cancelled, Error, EventStream, Frame, Input, NewSession, Page, Query, Read,
     Result, Session, SessionId, Sessions, Snapshot, Update, Variables,
 };
+use crossdex_session::{Check, Diff, HostLimits, Import, LimitReached, Merge, Merged, Time};
 use crossdex_store::{Member, OpenError, Store};
 use futures_util::FutureExt;
 use futures_util::future::join_all;
@@ -23,9 +24,9 @@ use crate::cluster::command::SessionCommand;
 use crate::cluster::housekeeping::Housekeeper;
 use crate::cluster::routing::Courier;
 use crate::cluster::seal::Opener;
-use crate::lifecycle::Lifecycle;
+use crate::lifecycle::{Lifecycle, TrustCheck};
 use crate::sessions::node::{Alert, Figures, Node};
-use crate::sessions::supervisor::Supervisor;
+use crate::sessions::supervisor::{Standing, Supervisor};
 use crate::sessions::supervisors::Supervisors;
 use crate::sessions::{feed, names};
 use crate::workspace::exec::Executor;
@@ -55,6 +56,8 @@ pub struct Options {
     pub environment: Variables,
     /// Whether a local command may lend a session its own variables, in place of those.
     pub borrows_variables: bool,
+    pub limits: HostLimits,
+    pub is_trusted: TrustCheck,
 }
 
 /// The front of this crate. Each of its parts owns its state, and it only passes requests on to
@@ -81,8 +84,13 @@ impl Host {
         };
         options.store.leases.join(member.clone()).await?;
 
-        let managed = Managed::new(options.managed_workspaces, options.store.clone());
+        let managed = Managed::new(
+            options.managed_workspaces,
+            options.store.clone(),
+            options.environment.clone(),
+        );
         let node = Node::new(options.store, member, options.most_agents);
+        node.limits.send_replace(options.limits);
         let agents = Roster::new(options.agents);
         let supervisors = Supervisors::new(node.clone(), agents.clone(), options.idle_timeout);
         let executor = Arc::new(Executor {
@@ -97,6 +105,8 @@ impl Host {
             executor: executor.clone(),
             managed,
             workspace: options.workspace,
+            is_trusted: options.is_trusted,
+            merging: Default::default(),
         });
         let courier = Courier::new(lifecycle.clone(), opener);
         let host = Arc::new(Self {
@@ -216,6 +226,62 @@ impl Host {
         &self.lifecycle.workspace
     }
 
+    pub fn set_limits(&self, limits: HostLimits) {
+        self.node.limits.send_replace(limits);
+    }
+
+    /// Of a session whose agent is running here. `repeats` is how often the agent's own history ends in
+    /// one call with one result.
+    pub async fn standing(&self, id: SessionId, repeats: usize) -> Result<Standing> {
+        match self.supervisors.of(id) {
+            Some(supervisor) => supervisor.standing(repeats).await,
+            None => Ok(Standing {
+                own_limits: self.node.store.logs.load(id).await?.session.limits,
+                run_began: None,
+                reached: None,
+            }),
+        }
+    }
+
+    pub async fn end_run_at_limit(
+        &self,
+        id: SessionId,
+        run_began: Time,
+        limit: LimitReached,
+    ) -> Result<()> {
+        let Some(supervisor) = self.supervisors.of(id) else {
+            return Ok(());
+        };
+        supervisor.note_limit(run_began, limit).await.map(drop)
+    }
+
+    /// Adds what no record holds.
+    async fn for_readers(&self, mut sessions: Vec<Session>) -> Result<Vec<Session>> {
+        let limits = *self.node.limits.borrow();
+        for session in &mut sessions {
+            session.limits_in_force = Some(limits.in_force(session.limits));
+        }
+        self.node.store.usage.with_costs(sessions).await
+    }
+
+    async fn for_a_reader(&self, session: Session) -> Result<Session> {
+        Ok(self
+            .for_readers(vec![session])
+            .await?
+            .pop()
+            .unwrap_or_default())
+    }
+
+    async fn bare_snapshot(&self, id: SessionId) -> Result<Snapshot> {
+        if let Some(supervisor) = self.supervisors.of(id)
+            && let Some(snapshot) = supervisor.log.snapshot().await?
+        {
+            return Ok(snapshot);
+        }
+        let (stored, turns) = self.node.store.logs.history(id).await?;
+        Ok(self.node.store.logs.tip(stored).await?.snapshot(turns))
+    }
+
     /// The name of the token that last sent input to an agent that is running here.
     pub fn last_sender(&self, id: SessionId) -> Option<String> {
         self.supervisors.of(id)?.last_sender.borrow().clone()
@@ -260,7 +326,7 @@ impl Sessions for Host {
         let (lifecycle, courier) = (self.lifecycle.clone(), self.courier.clone());
         // Apart from the request, so that a client that leaves cannot stop it halfway.
         let created = tokio::spawn(async move {
-            let id = match spec.fork.as_ref().map(|fork| fork.session_id) {
+            let made = match spec.fork.as_ref().map(|fork| fork.session_id) {
                 Some(_) if spec.like.is_some() => {
                     return Err(Error::Invalid("give `fork` or `like`, not both".to_owned()));
                 }
@@ -271,7 +337,7 @@ impl Sessions for Host {
                 }
                 None => lifecycle.create(&spec).await?,
             };
-            lifecycle.newly_made(id).await
+            lifecycle.newly_made(made).await
         });
         created
             .await
@@ -279,11 +345,16 @@ impl Sessions for Host {
     }
 
     async fn list(&self, query: Query) -> Result<Page> {
-        self.node.store.logs.list(query).await
+        let page = self.node.store.logs.list(query).await?;
+        Ok(Page {
+            sessions: self.for_readers(page.sessions).await?,
+            ..page
+        })
     }
 
     async fn get(&self, id: SessionId) -> Result<Session> {
-        Ok(self.node.store.logs.load(id).await?.session)
+        self.for_a_reader(self.node.store.logs.load(id).await?.session)
+            .await
     }
 
     async fn update(&self, id: SessionId, update: Update) -> Result<Session> {
@@ -294,23 +365,36 @@ impl Sessions for Host {
                 .is_some_and(|title| !(1..=LONGEST_TITLE).contains(&title.chars().count()))
         {
             return Err(Error::Invalid(format!(
-                "give `archived`, or a `title` of 1 to {LONGEST_TITLE} characters"
+                "give `archived`, `limits`, or a `title` of 1 to {LONGEST_TITLE} characters"
             )));
         }
         let name = match title.clone().filter(|title| names::check(title).is_ok()) {
             Some(name) if !self.node.store.logs.has_name(name.clone()).await? => Some(name),
             _ => None,
         };
-        self.courier
-            .deliver(
-                id,
-                SessionCommand::Update {
-                    title,
-                    name,
-                    archived: update.archived,
-                },
-            )
-            .await
+        let name = match title.as_ref().filter(|_| update.renames) {
+            // The store refuses one that is taken.
+            Some(title) => names::check(title).map(|()| Some(title.clone()))?,
+            None => name,
+        };
+        if !update.limits.is_empty() {
+            self.courier
+                .deliver::<()>(id, SessionCommand::Limit(update.limits))
+                .await?;
+        }
+        if title.is_some() || update.archived.is_some() {
+            self.courier
+                .deliver::<Session>(
+                    id,
+                    SessionCommand::Update {
+                        title,
+                        name,
+                        archived: update.archived,
+                    },
+                )
+                .await?;
+        }
+        self.get(id).await
     }
 
     async fn pause(&self, id: SessionId) -> Result<()> {
@@ -326,13 +410,41 @@ impl Sessions for Host {
     }
 
     async fn snapshot(&self, id: SessionId) -> Result<Snapshot> {
-        if let Some(supervisor) = self.supervisors.of(id)
-            && let Some(snapshot) = supervisor.log.snapshot().await?
-        {
-            return Ok(snapshot);
-        }
-        let (stored, turns) = self.node.store.logs.history(id).await?;
-        Ok(self.node.store.logs.tip(stored).await?.snapshot(turns))
+        let snapshot = self.bare_snapshot(id).await?;
+        Ok(Snapshot {
+            session: self.for_a_reader(snapshot.session).await?,
+            ..snapshot
+        })
+    }
+
+    async fn discard(&self, id: SessionId) -> Result<()> {
+        self.courier.deliver(id, SessionCommand::Discard).await
+    }
+
+    async fn import(&self, import: Import) -> Result<Session> {
+        self.check_ready()?;
+        let lifecycle = self.lifecycle.clone();
+        let imported =
+            tokio::spawn(
+                async move { lifecycle.newly_made(lifecycle.import(import).await?).await },
+            );
+        imported
+            .await
+            .map_err(|error| Error::Unavailable(error.to_string()))?
+    }
+
+    async fn diff(&self, id: SessionId) -> Result<Diff> {
+        self.courier.deliver(id, SessionCommand::Diff).await
+    }
+
+    async fn merge(&self, id: SessionId, merge: Merge) -> Result<Merged> {
+        self.courier.deliver(id, SessionCommand::Merge(merge)).await
+    }
+
+    async fn check(&self, id: SessionId, command: String) -> Result<Check> {
+        self.courier
+            .deliver(id, SessionCommand::Check(command))
+            .await
     }
 
     async fn events(&self, id: SessionId, read: Read) -> Result<EventStream> {

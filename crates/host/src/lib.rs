@@ -13,3 +13,4 @@ mod workspace;
 pub use api::{Address, routes};
 pub use host::{Host, Options};
 pub use sessions::node::{Alert, AlertKind, Figures};
+pub use sessions::supervisor::Standing;

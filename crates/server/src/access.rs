@@ -32,6 +32,7 @@ pub struct Access {
 /// A token that is in the store, and the connections that have used it.
 struct Known {
     caller: Caller,
+    daily_cost: Option<f64>,
     connections: Vec<Weak<Tether>>,
 }
 
@@ -91,6 +92,24 @@ impl Access {
         }))
     }
 
+    /// The limit of the token with this name, if it has one.
+    pub async fn daily_cost_of(&self, name: &str) -> Result<Option<f64>, Error> {
+        let Some(store) = self.store.as_ref().filter(|_| name != OWNER) else {
+            return Ok(None);
+        };
+        let look_up = || {
+            self.known()
+                .values()
+                .find(|known| known.caller.name == name)
+                .map(|known| known.daily_cost)
+        };
+        // It may have been presented only to another node.
+        if look_up().is_none() {
+            self.refresh(store).await?;
+        }
+        Ok(look_up().flatten())
+    }
+
     /// Callers that come together share one reading.
     async fn refresh(&self, store: &Store) -> Result<(), Error> {
         let asked = Instant::now();
@@ -108,6 +127,7 @@ impl Access {
             {
                 let kept = revoked.remove(&grant.hash).unwrap_or(Known {
                     caller: grant.caller,
+                    daily_cost: grant.daily_cost,
                     connections: Vec::new(),
                 });
                 known.insert(grant.hash, kept);
@@ -132,6 +152,7 @@ pub async fn issue(
     kind: GrantKind,
     caller: Caller,
     lasts: Option<Duration>,
+    daily_cost: Option<f64>,
 ) -> anyhow::Result<Token> {
     let (token, created) = (Token::for_a_store()?, Time::now());
     let expires = lasts.map(|lasts| Time(created.0 + lasts.as_millis() as u64));
@@ -143,6 +164,7 @@ pub async fn issue(
             caller,
             created,
             expires,
+            daily_cost,
         })
         .await?;
     Ok(token)

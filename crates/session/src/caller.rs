@@ -9,6 +9,7 @@ use crate::{
     Agent, Answer, Cancelled, Error, EventStream, Frame, Input, NewSession, Page, Query, Read,
     Result, Session, SessionId, Sessions, Snapshot, Update,
 };
+use crate::{Check, Diff, Import, Merge, Merged};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -95,6 +96,27 @@ impl Sessions for View {
 
     async fn destroy(&self, id: SessionId) -> Result<()> {
         self.writable()?.destroy(id).await
+    }
+
+    async fn discard(&self, id: SessionId) -> Result<()> {
+        self.writable()?.discard(id).await
+    }
+
+    async fn import(&self, import: Import) -> Result<Session> {
+        self.writable()?.import(import).await
+    }
+
+    /// A watcher is given no file.
+    async fn diff(&self, id: SessionId) -> Result<Diff> {
+        self.writable()?.diff(id).await
+    }
+
+    async fn merge(&self, id: SessionId, merge: Merge) -> Result<Merged> {
+        self.writable()?.merge(id, merge).await
+    }
+
+    async fn check(&self, id: SessionId, command: String) -> Result<Check> {
+        self.writable()?.check(id, command).await
     }
 
     async fn snapshot(&self, id: SessionId) -> Result<Snapshot> {

@@ -210,6 +210,7 @@ impl Body {
 pub mod failure_code {
     pub const MODEL: u8 = 1;
     pub const AGENT_LOST: u8 = 4;
+    pub const LIMIT: u8 = 6;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

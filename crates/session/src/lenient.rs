@@ -39,7 +39,7 @@ macro_rules! lenient_structs {
 
         // It never fails, so one stray entry does not cost a list its others.
         impl<'v> serde::Deserialize<'v> for $name {
-            fn deserialize<D: serde::Deserializer<'v>>(value: D) -> Result<Self, D::Error> {
+            fn deserialize<D: serde::Deserializer<'v>>(value: D) -> std::result::Result<Self, D::Error> {
                 Ok(Self::deserialize(value).unwrap_or_default())
             }
         }

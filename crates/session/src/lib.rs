@@ -9,6 +9,7 @@ mod environment;
 mod event;
 mod fold;
 pub mod lenient;
+mod limits;
 mod near;
 mod remote;
 pub mod rpc;
@@ -21,6 +22,7 @@ mod transcript;
 mod variables;
 pub mod visible;
 mod wire;
+mod work;
 
 pub use agent::{Agent, Model, Version};
 pub use caller::{Caller, Scope};
@@ -28,16 +30,17 @@ pub use environment::Environment;
 pub use event::{
     Approval, ApprovalKind, Body, Event, Level, Outcome, PlanStep, Source, Tokens, failure_code,
 };
-pub use fold::{Activity, Change, Fold};
+pub use fold::{Activity, Change, Fold, RunCounts};
+pub use limits::{HostLimits, Limit, LimitKind, LimitReached, Limits};
 pub use near::did_you_mean;
 pub use remote::Remote;
 pub use session::{
     Destination, Instructions, Permission, RunningCommand, Session, State, Status, Unfinished,
-    Usage,
+    Usage, dollars,
 };
 pub use sessions::{
-    Answer, Cancelled, Error, EventStream, Fork, Input, NewSession, Page, Query, Read, Result,
-    Sessions, Snapshot, Start, Update,
+    Answer, Cancelled, Error, EventStream, Fork, Import, Input, NewSession, Page, Query, Read,
+    Result, Sessions, Snapshot, Start, ThreadFile, Update,
 };
 pub use settings::Settings;
 pub use setup::{HostSetup, ProviderState, Reload};
@@ -48,3 +51,4 @@ pub use transcript::{
 };
 pub use variables::{Lender, Loan, Variables};
 pub use wire::{Frame, PREFIXES, SessionId, Time};
+pub use work::{Check, Diff, FileDiff, Merge, Merged, NewWorktree, Worktree};

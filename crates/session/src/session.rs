@@ -9,6 +9,7 @@ use crate::{
     Activity, Body, Content, Event, Fold, Item, SessionId, Settings, Time, Tokens, Turn,
     TurnStatus, Version,
 };
+use crate::{Check, LimitKind, LimitReached, Limits, Worktree};
 
 const LONGEST_PREVIEW: usize = 200;
 /// The record is written at every commit, so it keeps only the start of these. The history has them
@@ -53,7 +54,7 @@ pub struct Session {
     /// The host's own applies if there is none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub idle_timeout_seconds: Option<u64>,
-    /// From a manifest.
+    /// From a manifest, or from `task --approve`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub permission: Option<Permission>,
     /// Where its conversation goes. Only its user changes that.
@@ -70,6 +71,40 @@ pub struct Session {
     /// Why the session can only be read and deleted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub damage: Option<String>,
+    /// Its own, in place of the host's.
+    #[serde(skip_serializing_if = "Limits::is_empty")]
+    pub limits: Limits,
+    /// The one that ended its last turn.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub limit_reached: Option<LimitReached>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub worktree: Option<Worktree>,
+    /// The HEAD of its checkout when it was made.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub start_commit: Option<String>,
+    /// An agent without a sandbox may change files in the workspace unasked.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub may_edit: bool,
+    /// Of the work as its last turn left it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub check: Option<Check>,
+    /// The same in all sessions that were given one job.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub race_id: Option<uuid::Uuid>,
+    /// The events up to this one happened with another agent. This one is only told of them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inherited_until: Option<u64>,
+    /// This and the next three are worked out for each reader, and never stored.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost_usd: Option<f64>,
+    /// Requests that `cost_usd` leaves out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unpriced_requests: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub limits_in_force: Option<Limits>,
+    /// In the results of a search.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub matching_line: Option<String>,
     /// Only in the reply that makes the session.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
@@ -94,6 +129,17 @@ pub enum Destination {
         /// A hash of the variables that choose the agent's server.
         server: String,
     },
+}
+
+impl Destination {
+    /// Until a model is chosen.
+    pub fn some_gateway() -> Self {
+        Self::Gateway {
+            provider: None,
+            url: String::new(),
+            model: String::new(),
+        }
+    }
 }
 
 /// A client's own, in place of the agent's system prompt and beside it.
@@ -179,6 +225,7 @@ pub enum State {
     Damaged,
     NeedsApproval,
     Working,
+    AtLimit(LimitKind),
     Failed,
     Interrupted,
     Paused,
@@ -191,6 +238,7 @@ impl State {
             Self::Damaged => "damaged",
             Self::NeedsApproval => "needs approval",
             Self::Working => "working",
+            Self::AtLimit(kind) => kind.words(),
             Self::Failed => "failed",
             Self::Interrupted => "interrupted",
             Self::Paused => "paused",
@@ -229,6 +277,10 @@ impl Session {
         }
     }
 
+    pub fn is_on_gateway(&self) -> bool {
+        matches!(self.destination, Some(Destination::Gateway { .. }))
+    }
+
     /// Its agent is to ask before it acts, if it can be told to.
     pub fn must_ask(&self) -> bool {
         matches!(self.permission, Some(Permission::Ask | Permission::Deny))
@@ -241,6 +293,7 @@ impl Session {
         match &event.body {
             Body::RunStarted { prompt, .. } => {
                 (self.tentative, self.last_run_at) = (false, Some(event.timestamp));
+                (self.limit_reached, self.check) = (None, None);
                 self.note_last_turn(fold.run.as_ref());
                 if self.preview.is_empty() {
                     self.preview = prompt.chars().take(LONGEST_PREVIEW).collect();
@@ -259,7 +312,10 @@ impl Session {
                 self.last_turn_status = Some(TurnStatus::Failed);
                 self.last_turn_error = Some(format!("{message:.LONGEST_ERROR$}"));
             }
-            Body::RolledBack { .. } => self.note_last_turn(None),
+            Body::RolledBack { .. } => {
+                self.limit_reached = None;
+                self.note_last_turn(None);
+            }
             Body::ToolOutlives { .. } | Body::ToolCompleted { .. } => {
                 self.running_commands = fold
                     .running_on
@@ -302,14 +358,41 @@ impl Session {
             _ if self.damage.is_some() => State::Damaged,
             (Activity::WaitingForApproval, _) => State::NeedsApproval,
             (Activity::Running, _) => State::Working,
-            (Activity::Idle, Some(TurnStatus::Failed)) => State::Failed,
+            (Activity::Idle, Some(TurnStatus::Failed)) => self
+                .limit_reached
+                .as_ref()
+                .map_or(State::Failed, |limit| State::AtLimit(limit.kind)),
             (Activity::Idle, Some(TurnStatus::Interrupted)) => State::Interrupted,
             (Activity::Idle, _) if self.status == Status::Paused => State::Paused,
             (Activity::Idle, _) => State::Idle,
         }
     }
 
+    /// The folder that its user knows the work by.
+    pub fn project(&self) -> &std::path::Path {
+        self.worktree
+            .as_ref()
+            .map_or(&self.workspace, |worktree| &worktree.repository)
+    }
+
+    /// An unknown cost is never shown as nothing.
+    pub fn cost_in_words(&self) -> String {
+        match (self.cost_usd, self.unpriced_requests) {
+            (Some(cost), Some(1..)) => format!("{} + unknown", dollars(cost)),
+            (Some(cost), _) => dollars(cost),
+            (None, _) => "unknown".to_owned(),
+        }
+    }
+
     pub fn recency(&self) -> Time {
         self.last_run_at.unwrap_or_default().max(self.created_at)
+    }
+}
+
+pub fn dollars(cost: f64) -> String {
+    if cost == 0.0 || cost >= 1.0 {
+        format!("${cost:.2}")
+    } else {
+        format!("${cost:.4}")
     }
 }

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{Agent, Event, Fold, Frame, Instructions, Outcome, Session, SessionId, Settings, Turn};
+use crate::{Check, Diff, Limits, Merge, Merged, NewWorktree, Permission};
 
 #[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
 pub enum Error {
@@ -44,7 +45,15 @@ pub trait Sessions: Send + Sync {
     async fn pause(&self, id: SessionId) -> Result<()>;
     /// Starts the agent if it is not running.
     async fn resume(&self, id: SessionId) -> Result<()>;
+    /// Refuses if its worktree has work that is not merged.
     async fn destroy(&self, id: SessionId) -> Result<()>;
+    /// Deletes it together with any such work.
+    async fn discard(&self, id: SessionId) -> Result<()>;
+    async fn import(&self, import: Import) -> Result<Session>;
+    async fn diff(&self, id: SessionId) -> Result<Diff>;
+    async fn merge(&self, id: SessionId, merge: Merge) -> Result<Merged>;
+    /// Runs a shell command in the workspace, under the session's sandbox.
+    async fn check(&self, id: SessionId, command: String) -> Result<Check>;
     async fn snapshot(&self, id: SessionId) -> Result<Snapshot>;
     async fn events(&self, id: SessionId, read: Read) -> Result<EventStream>;
     /// Starts a run, or joins the one under way, and returns its id.
@@ -76,6 +85,37 @@ pub struct NewSession {
     pub fork: Option<Fork>,
     /// Takes from this session whatever is not given here, and none of its history.
     pub like: Option<SessionId>,
+    /// `settings.model` is a model of the gateway, and none of the agent's own.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub on_gateway: bool,
+    #[serde(skip_serializing_if = "Limits::is_empty")]
+    pub limits: Limits,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub worktree: Option<NewWorktree>,
+    /// It may write its workspace unasked, unless `settings` name a sandbox.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub may_edit: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub permission: Option<Permission>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub race_id: Option<uuid::Uuid>,
+}
+
+/// A thread of Codex's that is to become a session.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Import {
+    #[serde(default)]
+    pub session: NewSession,
+    pub thread_id: uuid::Uuid,
+    /// Its own, and those of the threads that it was forked from.
+    pub files: Vec<ThreadFile>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ThreadFile {
+    pub name: String,
+    pub text: String,
 }
 
 /// The session to copy, and the first of its runs to leave out.
@@ -95,6 +135,9 @@ pub struct Query {
     pub name: Option<String>,
     /// Part of the name, title or preview.
     pub search: Option<String>,
+    /// All of these begin words of one message, or of the name and title. The newest sessions come first.
+    pub words: Option<String>,
+    pub race_id: Option<uuid::Uuid>,
     pub parent_session_id: Option<SessionId>,
     pub archived: Option<bool>,
     /// Only sessions that have had a run.
@@ -114,6 +157,12 @@ pub struct Page {
 pub struct Update {
     pub title: Option<String>,
     pub archived: Option<bool>,
+    /// Those that are set replace the session's.
+    #[serde(skip_serializing_if = "Limits::is_empty")]
+    pub limits: Limits,
+    /// Refuse a title that cannot be the session's name too.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub renames: bool,
 }
 
 /// A session at one point of its log.

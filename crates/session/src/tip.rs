@@ -149,6 +149,22 @@ impl Tip {
             }
             _ => {}
         }
+        // However the agent reports the end of such a run, it ended at the limit.
+        if let Some(limit) = self
+            .session
+            .limit_reached
+            .as_ref()
+            .filter(|_| draft.body.ends_run())
+        {
+            let message = limit.message.clone();
+            draft = Draft::new(
+                draft.run_id.as_deref(),
+                Body::RunFailed {
+                    code: crate::failure_code::LIMIT,
+                    message,
+                },
+            );
+        }
         if draft.body.ends_run() {
             self.withdraw_approvals(|run| run == draft.run_id.as_deref());
             let commands = self
@@ -163,6 +179,10 @@ impl Tip {
                 ));
             }
         }
+        self.append(draft);
+    }
+
+    fn append(&mut self, draft: Draft) {
         self.head += 1;
         // Event ids must rise even if the clock does not.
         let (session_id, timestamp) = (

@@ -2,6 +2,7 @@
 
 use crate::variables::variable;
 use crossdex_gateway::SearchService;
+use crossdex_session::{HostLimits, Limit, Limits};
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::num::NonZeroU32;
@@ -28,9 +29,47 @@ pub struct Config {
     pub agents: IndexMap<String, AgentConfig>,
     pub vision_model: Option<String>,
     pub search: Option<SearchConfig>,
+    pub limits: LimitsConfig,
     /// Key variables that a command has given a running host.
     #[serde(skip)]
     pub lent: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct LimitsConfig {
+    session_cost: Option<Limit>,
+    daily_cost: Option<Limit>,
+    #[serde(deserialize_with = "time_limit")]
+    turn_time: Option<Limit>,
+    turn_steps: Option<Limit>,
+    repeats: Option<Limit>,
+}
+
+fn time_limit<'de, D: serde::Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<Limit>, D::Error> {
+    let written = toml::Value::deserialize(deserializer)?;
+    Limit::parse_time(written.as_str().unwrap_or_default())
+        .map(Some)
+        .map_err(serde::de::Error::custom)
+}
+
+impl LimitsConfig {
+    pub fn checked(&self) -> Result<HostLimits> {
+        let of_sessions = Limits {
+            session_cost: self.session_cost,
+            turn_cost: None,
+            turn_seconds: self.turn_time,
+            turn_steps: self.turn_steps,
+            repeats: self.repeats,
+        };
+        of_sessions.check().context("[limits]")?;
+        Ok(HostLimits {
+            of_sessions,
+            daily_cost: self.daily_cost.and_then(Limit::amount),
+        })
+    }
 }
 
 #[derive(Clone, Default, Deserialize)]

@@ -12,8 +12,9 @@ use crate::sql::{Cell, Mode, Sql, cells};
 
 const PAGE_BYTES: usize = 4 << 20;
 
-/// Each with its key's columns and its other ones. Leases and mail belong to running hosts.
-const TABLES: [(&str, &str, &str); 7] = [
+/// Each with its key's columns and its other ones. Leases and mail belong to running hosts,
+/// and the search index is made again.
+const TABLES: [(&str, &str, &str); 9] = [
     (
         "sessions",
         "number",
@@ -28,6 +29,8 @@ const TABLES: [(&str, &str, &str); 7] = [
     ("items", "session, position", "record"),
     ("inputs", "session, key", "run"),
     ("tokens", "hash", "kind, name, scope, created, expires"),
+    ("token_limits", "hash", "daily_cost"),
+    ("threads", "id", "name, folder"),
     (
         "requests",
         "id",

@@ -32,7 +32,7 @@ pub use self::sql::Signal;
 use self::sql::{Mode, Row, cells};
 use self::sqlite::Sqlite;
 pub use self::tokens::{Grant, GrantKind, Grants};
-pub use self::usage::{Grouping, RequestOutcome, RequestRow, Totals, UsageRows};
+pub use self::usage::{Grouping, RequestOutcome, RequestRow, Spender, Totals, UsageRows};
 
 /// One database, and a part for each thing that is kept in it.
 pub struct Store {

@@ -1,6 +1,7 @@
 //! Periods, sums and costs, as both the command line and the page show them.
 
 use crossdex_session::Time;
+pub use crossdex_session::dollars;
 
 use crate::usage::Totals;
 
@@ -16,14 +17,6 @@ pub fn sum<'t>(rows: impl IntoIterator<Item = &'t Totals>) -> Totals {
         sum.add(row);
         sum
     })
-}
-
-pub fn dollars(cost: f64) -> String {
-    if cost == 0.0 || cost >= 1.0 {
-        format!("${cost:.2}")
-    } else {
-        format!("${cost:.4}")
-    }
 }
 
 /// An unknown price is never shown as nothing.

@@ -17,6 +17,8 @@ pub struct Grant {
     pub caller: Caller,
     pub created: Time,
     pub expires: Option<Time>,
+    /// In US dollars.
+    pub daily_cost: Option<f64>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -40,20 +42,24 @@ impl Grants {
             caller,
             created,
             expires,
+            daily_cost,
         }: Grant,
     ) -> Result<()> {
         let values = cells![
-            hash,
+            hash.as_str(),
             variant_name(kind),
             caller.name.as_str(),
             variant_name(caller.scope),
             created,
             expires
         ];
-        let added = self.0.run(Mode::Write, |sql| async move {
+        let added = self.0.run(Mode::Write, move |sql| async move {
             sql.execute("DELETE FROM tokens WHERE expires < $1", cells![Time::now()])
                 .await?;
             sql.execute("INSERT INTO tokens VALUES ($1, $2, $3, $4, $5, $6)", values)
+                .await?;
+            let limit = daily_cost.map(|cost| Ok(cells![hash, cost]));
+            sql.execute_each("INSERT INTO token_limits VALUES ($1, $2)", limit)
                 .await
         });
         added.await.map_err(|fault| match fault {
@@ -67,7 +73,8 @@ impl Grants {
 
     /// Those that have not expired, oldest first.
     pub async fn grants(&self) -> Result<Vec<Grant>> {
-        let select = "SELECT hash, kind, name, scope, created, expires FROM tokens WHERE coalesce(expires, $1) >= $1 ORDER BY created";
+        let select = "SELECT hash, kind, name, scope, created, expires, daily_cost FROM tokens LEFT JOIN token_limits USING (hash) \
+            WHERE coalesce(expires, $1) >= $1 ORDER BY created";
         let grants = self
             .0
             .rows(Mode::Read, select, cells![Time::now()], |row| {
@@ -116,5 +123,6 @@ fn grant(row: &mut Row) -> Done<Grant> {
         },
         created: Time(row.number()?),
         expires: row.maybe_number()?.map(Time),
+        daily_cost: row.maybe_real()?,
     })
 }

@@ -1,7 +1,9 @@
 //! One row for each gateway request, and their sums. Days are in UTC.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
+use crossdex_session::Session;
 use crossdex_session::{Result, Time, Tokens};
 use serde::{Deserialize, Serialize};
 
@@ -13,6 +15,16 @@ use crate::sql::{Mode, Row, cells, variant_name};
 const MOST_TOKENS: u64 = 1 << 32;
 /// Among a row's repairs. It is stored, so it must not change.
 const ESTIMATED: &str = "estimated the token counts";
+
+const UNPRICED: &str = "(first_token IS NOT NULL OR input > 0) AND cost IS NULL";
+
+/// Whose requests are summed.
+#[derive(Clone)]
+pub enum Spender {
+    Everyone,
+    Thread(String),
+    Token(String),
+}
 
 /// One request through the gateway. It holds no conversation text.
 #[derive(Clone, Debug)]
@@ -56,6 +68,7 @@ pub enum Grouping {
     Model,
     Thread,
     Token,
+    Folder,
 }
 
 /// The sums of one group of requests.
@@ -139,6 +152,64 @@ impl UsageRows {
             .await
     }
 
+    /// For a thread that is no session.
+    pub async fn note_folder(&self, thread: String, folder: String) -> Result<()> {
+        let insert = "INSERT INTO threads VALUES ($1, NULL, $2) ON CONFLICT DO NOTHING";
+        self.0
+            .write(move |sql| async move { sql.execute(insert, cells![thread, folder]).await })
+            .await
+    }
+
+    /// Of the threads that are sessions or once were, by their ids.
+    pub async fn names(&self) -> Result<HashMap<String, String>> {
+        let select = "SELECT id, name FROM threads WHERE name IS NOT NULL";
+        let names = self
+            .0
+            .rows(Mode::Read, select, cells![], |row| {
+                Ok((row.text()?, row.text()?))
+            })
+            .await?;
+        Ok(names.into_iter().collect())
+    }
+
+    /// In US dollars.
+    pub async fn spent(&self, spender: Spender, since: Time) -> Result<f64> {
+        let (select, values) = match spender {
+            Spender::Everyone => (
+                "SELECT sum(cost) FROM requests WHERE time >= $1",
+                cells![since],
+            ),
+            Spender::Thread(id) => (
+                "SELECT sum(cost) FROM requests WHERE time >= $1 AND thread = $2",
+                cells![since, id],
+            ),
+            Spender::Token(name) => (
+                "SELECT sum(cost) FROM requests WHERE time >= $1 AND token = $2",
+                cells![since, name],
+            ),
+        };
+        let mut sums = self
+            .0
+            .rows(Mode::Read, select, values, Row::maybe_real)
+            .await?;
+        Ok(sums.pop().flatten().unwrap_or(0.0))
+    }
+
+    /// Fills in what each has cost. That stays unknown for an agent on its own login.
+    pub async fn with_costs(&self, mut sessions: Vec<Session>) -> Result<Vec<Session>> {
+        self.0.read(move |sql| async move {
+let select = format!("SELECT sum(cost), count(*) FILTER (WHERE {UNPRICED}) FROM requests WHERE thread = $1");
+for session in sessions.iter_mut().filter(|session| !session.is_on_own_login()) {
+if let Some(mut row) = sql.row(&select, cells![session.session_id]).await? {
+let (cost, unpriced) = (row.maybe_real()?, row.number()?);
+session.cost_usd = cost.map(|cost| (cost * 1e9).round() / 1e9).or((unpriced == 0).then_some(0.0));
+session.unpriced_requests = Some(unpriced);
+}
+}
+Ok(sessions)
+}).await
+    }
+
     /// The newest first.
     pub async fn requests(&self, limit: u64) -> Result<Vec<RequestRow>> {
         let select = "SELECT * FROM requests ORDER BY time DESC LIMIT $1";
@@ -159,6 +230,7 @@ impl UsageRows {
             Grouping::Model => "model",
             Grouping::Thread => "thread",
             Grouping::Token => "token",
+            Grouping::Folder => "folder",
         });
         let columns = columns.collect::<Vec<_>>().join(", ");
         let sums = ["input", "cached", "output", "reasoning"]
@@ -166,8 +238,9 @@ impl UsageRows {
             .join(", ");
         let select = format!(
             "SELECT {columns}, count(*), count(*) FILTER (WHERE outcome = 'failed'), {sums}, sum(cost), \
-            count(*) FILTER (WHERE (first_token IS NOT NULL OR input > 0) AND cost IS NULL), \
-             count(*) FILTER (WHERE repairs LIKE '%\"{ESTIMATED}\"%') FROM requests WHERE time >= $1 GROUP BY {columns}"
+            count(*) FILTER (WHERE {UNPRICED}), \
+             count(*) FILTER (WHERE repairs LIKE '%\"{ESTIMATED}\"%') \
+             FROM requests LEFT JOIN threads ON threads.id = thread WHERE time >= $1 GROUP BY {columns}"
         );
         let rows = self
             .0

@@ -22,7 +22,7 @@ async fn grant(host: &ShownHost, kind: GrantKind, lasts: Duration) -> Result<Tok
         name: BROWSER.to_owned(),
         scope: Scope::Full,
     };
-    issue(&host.store, kind, caller, Some(lasts))
+    issue(&host.store, kind, caller, Some(lasts), None)
         .await
         .map_err(|error| Error::Unavailable(error.to_string()))
 }

@@ -112,9 +112,17 @@ impl Adapter for Acp {
         self.state().listener.choices.has_model(model)
     }
 
-    async fn start_run(&self, run: &str, turn: Value) -> Result<()> {
+    fn is_blank(&self) -> bool {
+        !self.state().listener.memory.has_turns
+    }
+
+    async fn start_run(&self, run: &str, turn: Value, briefing: Option<String>) -> Result<()> {
         let turn = read(&turn);
-        let (prompt, wanted) = (self.prompt_from(&turn)?, WantedSettings::in_params(&turn));
+        let (mut prompt, wanted) = (self.prompt_from(&turn)?, WantedSettings::in_params(&turn));
+        prompt.blocks.splice(
+            ..0,
+            briefing.map(|text| outgoing::PromptBlock::Text { text }),
+        );
         self.check_model(&wanted)?;
         self.choose(&wanted).await?;
         let was_lost = std::mem::take(&mut self.state().listener.memory.is_lost);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crossdex_session::codex::{CollaborationMode, ModeSettings};
 use crossdex_session::lenient::read;
-use crossdex_session::{Agent, Instructions, Result, Session, Settings, Tip, rpc};
+use crossdex_session::{Agent, Result, Session, Settings, Tip, rpc};
 use serde_json::{Value, json};
 
 use super::Codex;
@@ -53,9 +53,7 @@ impl Codex {
             self.state().listener.catalog =
                 Some(models(&listing).into_iter().map(|model| model.id).collect());
         }
-        let opened = self
-            .open_thread(&session.settings, &session.instructions, forks)
-            .await?;
+        let opened = self.open_thread(&session, forks).await?;
         let actual = self
             .complete_settings(opened.into(), session.settings)
             .await?;
@@ -109,12 +107,8 @@ impl Codex {
 
     /// Codex 0.142 forgets a thread's sandbox and approval policy, so they are given every time. So
     /// is the provider, or the thread would follow a change in Codex's own config.
-    async fn open_thread(
-        &self,
-        wanted: &Settings,
-        instructions: &Instructions,
-        forks: bool,
-    ) -> Result<ReportedSettings> {
+    async fn open_thread(&self, session: &Session, forks: bool) -> Result<ReportedSettings> {
+        let (wanted, instructions) = (&session.settings, &session.instructions);
         let params = OpenThread {
             model: wanted.model.clone(),
             model_provider: wanted.model_provider.clone(),
@@ -138,6 +132,7 @@ impl Codex {
                 thread: WhichThread::Known {
                     thread_id,
                     exclude_turns: true,
+                    cwd: forks.then(|| session.workspace.to_string_lossy().into_owned()),
                 },
                 ..params.clone()
             };

@@ -4,6 +4,7 @@ mod answers;
 mod boot;
 mod forgetting;
 mod frames;
+mod imported;
 mod listener;
 mod memory;
 mod outgoing;
@@ -25,6 +26,7 @@ use crate::adapter::{Adapter, LOST_THREAD};
 use crate::peer::{Listener, Peer, refusal};
 
 pub(crate) use self::boot::describe;
+pub use self::imported::state_for_import;
 
 pub(crate) type Codex = Peer<CodexListener>;
 
@@ -68,7 +70,20 @@ impl Adapter for Codex {
             .is_none_or(|catalog| catalog.contains(model))
     }
 
-    async fn start_run(&self, run: &str, mut turn: Value) -> Result<()> {
+    fn is_blank(&self) -> bool {
+        self.state().listener.memory.turns.is_empty()
+    }
+
+    async fn recall(&self) -> Result<Vec<Vec<Draft>>> {
+        imported::recall(self).await
+    }
+
+    async fn start_run(&self, run: &str, mut turn: Value, briefing: Option<String>) -> Result<()> {
+        if let Some(text) = briefing {
+            self.ask(ThreadRequest::telling(&text))
+                .await?
+                .map_err(refusal)?;
+        }
         if std::mem::take(&mut self.state().listener.memory.is_lost) {
             self.log
                 .append(

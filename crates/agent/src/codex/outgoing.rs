@@ -29,6 +29,9 @@ pub(super) enum WhichThread {
     Known {
         thread_id: String,
         exclude_turns: bool,
+        /// A fork would otherwise work in the folder of its source.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        cwd: Option<String>,
     },
 }
 
@@ -57,6 +60,9 @@ pub(super) enum ThreadRequest {
     Interrupt {
         turn_id: String,
     },
+    Inject {
+        items: [Value; 1],
+    },
     ListTurns {
         sort_direction: &'static str,
         items_view: &'static str,
@@ -82,6 +88,14 @@ pub(super) enum ThreadRequest {
 const PAGE_SIZE: u32 = 100;
 
 impl ThreadRequest {
+    /// The model gets it as a user's message, and no client sees it.
+    pub fn telling(text: &str) -> Self {
+        let content = serde_json::json!([{ "type": "input_text", "text": text }]);
+        Self::Inject {
+            items: [serde_json::json!({ "type": "message", "role": "user", "content": content })],
+        }
+    }
+
     pub fn page_of_turns(cursor: Option<String>) -> Self {
         Self::ListTurns {
             sort_direction: "asc",
@@ -103,6 +117,7 @@ impl ThreadRequest {
             Self::UpdateSettings { .. } => "thread/settings/update",
             Self::Steer { .. } => "turn/steer",
             Self::Interrupt { .. } => "turn/interrupt",
+            Self::Inject { .. } => "thread/inject_items",
             Self::ListTurns { .. } => "thread/turns/list",
             Self::ListTerminals { .. } => "thread/backgroundTerminals/list",
             Self::EndTerminal { .. } => "thread/backgroundTerminals/terminate",

@@ -1,6 +1,7 @@
 //! An agent's process as a JSON-RPC peer whose every word goes into a session's log.
 
 mod pump;
+mod rules;
 #[cfg(test)]
 pub(crate) mod testing;
 
@@ -130,9 +131,9 @@ impl<L: Listener> Peer<L> {
             .await
             .map_err(Error::Unavailable)?;
         command.envs(environment.variables());
-        let command =
-            spec.launcher
-                .confine(command, Some(session.session_id), &workspace, &workspaces);
+        let command = spec
+            .launcher
+            .confine(command, Some(&session), &workspace, &workspaces);
         let process = command
             .and_then(|command| Process::spawn(command, &workspace))
             .map_err(Error::Unavailable)?;

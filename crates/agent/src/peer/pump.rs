@@ -4,13 +4,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crossdex_session::rpc::{Message, Reply};
-use crossdex_session::{
-    Answer, ApprovalKind, Body, Draft, Error, Outcome, Permission, Tip, failure_code,
-};
+use crossdex_session::{Body, Draft, Error, Tip, failure_code};
 use serde_json::Value;
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::{BY_RULE, Heard, Listener, Peer};
+use super::rules::answer_by_rule;
+use super::{Heard, Listener, Peer};
 use crate::adapter::Running;
 use crate::process::Process;
 
@@ -138,31 +137,4 @@ impl<L: Listener> Peer<L> {
             }
         }
     }
-}
-
-/// Resolves the approvals that the session's manifest has decided beforehand.
-fn answer_by_rule<L: Listener>(tip: &mut Tip) -> Vec<(String, Reply, bool)> {
-    let outcome = match tip.session.permission {
-        Some(Permission::Allow) => Outcome::Approve,
-        Some(Permission::Deny) => Outcome::Reject,
-        Some(Permission::Ask) | None => return Vec::new(),
-    };
-    let answer = Answer {
-        reason: Some(BY_RULE.to_owned()),
-        ..outcome.into()
-    };
-    let mut replies = Vec::new();
-    for pending in tip
-        .fold
-        .approvals
-        .clone()
-        .into_iter()
-        .filter(|pending| pending.payload.kind != ApprovalKind::Question)
-    {
-        if let Ok(reply) = L::response_to(&pending, &answer) {
-            tip.resolve(&pending, &answer);
-            replies.push((pending.hitl_id, reply, outcome == Outcome::Approve));
-        }
-    }
-    replies
 }

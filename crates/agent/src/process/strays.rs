@@ -8,7 +8,8 @@ use std::time::Duration;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::process::Command;
 
-const VARIABLE: &str = "CROSSDEX_AGENT_MARK";
+/// Every process of an agent has it.
+pub const VARIABLE: &str = "CROSSDEX_AGENT_MARK";
 /// Each round bares the children of those that it ends.
 const MOST_ROUNDS: usize = 20;
 const TIME_TO_DIE: Duration = Duration::from_millis(20);

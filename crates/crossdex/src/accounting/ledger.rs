@@ -1,16 +1,23 @@
-//! Writes the gateway's records to the store, in groups and off the requests' tasks.
+//! Admits the gateway's calls, and writes its records to the store in groups, off the requests' tasks.
 
+use std::collections::HashSet;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
-use crossdex_gateway::{Record, Recorder, RequestEnd};
+use crossdex_gateway::{Failure, IntendedCall, Origin, Record, Recorder, RequestEnd};
 use crossdex_host::Host;
-use crossdex_session::Tokens;
+use crossdex_server::access::Access;
+use crossdex_session::{Error, HostLimits, LimitReached, SessionId, Tokens};
 use crossdex_store::{RequestOutcome, RequestRow, Store};
-use tokio::sync::{mpsc, watch};
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, Shared};
+use tokio::runtime::Handle;
+use tokio::sync::{Notify, mpsc, watch};
 use tokio::time::{sleep, timeout};
 
-use crate::accounting::metrics::GatewayMetrics;
+use super::admission::{Allowance, Ceiling, in_doubt, refusal};
+use super::metrics::GatewayMetrics;
 
 /// While the store is away. Later rows are dropped, and counted.
 const MOST_WAITING: usize = 20_000;
@@ -23,45 +30,180 @@ pub struct Ledger {
     pub metrics: GatewayMetrics,
     /// It knows who last spoke in each session.
     pub host: OnceLock<Weak<Host>>,
+    /// It knows the tokens' limits.
+    pub access: OnceLock<Arc<Access>>,
+    /// Where the threads of `run` work.
+    pub folder: OnceLock<String>,
+    pub limits: watch::Sender<HostLimits>,
+    store: Shared<BoxFuture<'static, Option<Arc<Store>>>>,
+    /// The store and the sessions are used there, and not on the gateway's thread.
+    runtime: Handle,
     rows: mpsc::Sender<RequestRow>,
-    unwritten: watch::Sender<usize>,
+    queued: AtomicU64,
+    written: watch::Sender<u64>,
+    /// Ends the writer's wait for more rows.
+    hurry: Notify,
+    /// Other processes may be adding up the same sums.
+    has_met_a_ceiling: AtomicBool,
 }
 
 impl Ledger {
-    /// With no store, only the metrics are kept. It is not asked for until there is a row.
-    pub fn start(store: impl Future<Output = Option<Arc<Store>>> + Send + 'static) -> Arc<Self> {
-        let ((rows, mut waiting), unwritten) = (mpsc::channel(MOST_WAITING), watch::Sender::new(0));
+    /// With no store, only the metrics are kept. It is not asked for until it is needed.
+    pub fn start(
+        store: impl Future<Output = Option<Arc<Store>>> + Send + 'static,
+        limits: HostLimits,
+    ) -> Arc<Self> {
+        let (rows, waiting) = mpsc::channel(MOST_WAITING);
+        let (metrics, host, access, folder, queued, written, hurry, has_met_a_ceiling) =
+            Default::default();
+        let (limits, store, runtime) = (
+            watch::Sender::new(limits),
+            store.boxed().shared(),
+            Handle::current(),
+        );
         let ledger = Arc::new(Self {
-            metrics: GatewayMetrics::default(),
-            host: OnceLock::new(),
+            metrics,
+            host,
+            access,
+            folder,
+            limits,
+            store,
+            runtime,
             rows,
-            unwritten: unwritten.clone(),
+            queued,
+            written,
+            hurry,
+            has_met_a_ceiling,
         });
-        tokio::spawn(async move {
-            let (store, mut group) = (futures_util::FutureExt::shared(store), Vec::new());
-            while waiting.recv_many(&mut group, LARGEST_GROUP).await > 0 {
-                if let Some(store) = store.clone().await {
-                    write(&store, &group).await;
-                }
-                unwritten.send_modify(|count| *count -= group.len());
-                if std::mem::take(&mut group).len() < LARGEST_GROUP {
-                    sleep(GATHER_FOR).await;
-                }
-            }
-        });
+        tokio::spawn(ledger.clone().keep_writing(waiting));
         ledger
     }
 
-    pub async fn flush(&self) {
-        if timeout(
-            TIME_TO_FLUSH,
-            self.unwritten.subscribe().wait_for(|count| *count == 0),
-        )
-        .await
-        .is_err()
-        {
-            tracing::warn!(target: "usage", "the usage of {} requests was not written", *self.unwritten.borrow());
+    async fn keep_writing(self: Arc<Self>, mut waiting: mpsc::Receiver<RequestRow>) {
+        let (mut group, mut noted) = (Vec::new(), HashSet::new());
+        while waiting.recv_many(&mut group, LARGEST_GROUP).await > 0 {
+            if let Some(store) = self.store.clone().await {
+                write(&store, &group).await;
+                let threads = group
+                    .iter()
+                    .filter_map(|row| row.thread.clone().zip(self.folder.get()));
+                for (thread, folder) in threads.filter(|(thread, _)| noted.insert(thread.clone())) {
+                    let _ = store.usage.note_folder(thread, folder.clone()).await;
+                }
+            }
+            self.written
+                .send_modify(|count| *count += group.len() as u64);
+            if std::mem::take(&mut group).len() < LARGEST_GROUP {
+                let _ = timeout(GATHER_FOR, self.hurry.notified()).await;
+            }
         }
+    }
+
+    /// False if some of the rows so far are still unwritten after a while.
+    async fn catch_up(&self) -> bool {
+        let (queued, mut written) = (
+            self.queued.load(Ordering::Relaxed),
+            self.written.subscribe(),
+        );
+        self.hurry.notify_one();
+        timeout(TIME_TO_FLUSH, written.wait_for(|count| *count >= queued))
+            .await
+            .is_ok()
+    }
+
+    pub async fn flush(&self) {
+        if !self.catch_up().await {
+            let unwritten = self
+                .queued
+                .load(Ordering::Relaxed)
+                .saturating_sub(*self.written.borrow());
+            tracing::warn!(target: "usage", "the usage of {unwritten} requests was not written");
+        }
+    }
+
+    fn session_of(&self, origin: &Origin) -> Option<(Arc<Host>, SessionId)> {
+        self.host
+            .get()?
+            .upgrade()
+            .zip(origin.session.as_ref()?.parse().ok())
+    }
+
+    /// A session's requests count for whoever last spoke in it.
+    fn token_of(&self, origin: &Origin) -> Option<String> {
+        origin.token.clone().or_else(|| {
+            self.session_of(origin)
+                .and_then(|(host, id)| host.last_sender(id))
+        })
+    }
+
+    async fn token_limit(&self, origin: &Origin) -> Result<Option<(String, f64)>, Error> {
+        let Some((name, access)) = self.token_of(origin).zip(self.access.get()) else {
+            return Ok(None);
+        };
+        Ok(access.daily_cost_of(&name).await?.map(|most| (name, most)))
+    }
+
+    async fn judge(
+        self: Arc<Self>,
+        call: IntendedCall,
+        token: Option<(String, f64)>,
+    ) -> Result<(), Failure> {
+        let session = self.session_of(&call.origin);
+        let standing = match &session {
+            Some((host, id)) => Some(host.standing(*id, call.repeats).await.map_err(in_doubt)?),
+            None => None,
+        };
+        let allowance = Allowance {
+            host: *self.limits.borrow(),
+            session: standing,
+            token,
+        };
+        allowance.check_price(&call)?;
+        let reached = match allowance
+            .session
+            .as_ref()
+            .and_then(|standing| standing.reached.clone())
+        {
+            None => self
+                .first_reached(allowance.ceilings(&call))
+                .await
+                .map_err(in_doubt)?
+                .map(|ceiling| allowance.reached(ceiling)),
+            reached => reached,
+        };
+        let Some(limit) = reached else { return Ok(()) };
+        let LimitReached { message, .. } = limit.clone();
+        if let Some(((host, id), began)) =
+            session.zip(allowance.session.and_then(|standing| standing.run_began))
+        {
+            let _ = host.end_run_at_limit(id, began, limit).await;
+        }
+        Err(refusal(message))
+    }
+
+    async fn first_reached(&self, ceilings: Vec<Ceiling>) -> Result<Option<Ceiling>, Error> {
+        if ceilings.is_empty() {
+            return Ok(None);
+        }
+        self.has_met_a_ceiling.store(true, Ordering::Relaxed);
+        let away = || Error::Unavailable("usage cannot be written to the store".to_owned());
+        let store = self.store.clone().await.ok_or_else(away)?;
+        if !self.catch_up().await {
+            return Err(away());
+        }
+        for ceiling in ceilings {
+            // Sums of fractions are not exact.
+            if store
+                .usage
+                .spent(ceiling.spender.clone(), ceiling.since)
+                .await?
+                + 1e-9
+                >= ceiling.most
+            {
+                return Ok(Some(ceiling));
+            }
+        }
+        Ok(None)
     }
 }
 
@@ -76,18 +218,28 @@ async fn write(store: &Store, rows: &[RequestRow]) {
 }
 
 impl Recorder for Ledger {
+    fn admit(self: Arc<Self>, call: IntendedCall) -> BoxFuture<'static, Result<(), Failure>> {
+        Box::pin(async move {
+            let token = self.token_limit(&call.origin).await.map_err(in_doubt)?;
+            if call.origin.session.is_none()
+                && token.is_none()
+                && !self.limits.borrow().need_prices(Default::default())
+            {
+                return Ok(());
+            }
+            let judging = self.runtime.spawn(self.clone().judge(call, token));
+            judging
+                .await
+                .map_err(|error| in_doubt(Error::Unavailable(error.to_string())))?
+        })
+    }
+
     fn begin(&self) {
         self.metrics.begin();
     }
 
     fn record(&self, record: Record) {
         let (usage, origin) = (record.usage.unwrap_or_default(), record.origin);
-        let last_sender = || {
-            self.host
-                .get()?
-                .upgrade()?
-                .last_sender(origin.session.as_ref()?.parse().ok()?)
-        };
         let (outcome, error) = match record.ending {
             RequestEnd::Answered => (RequestOutcome::Answered, None),
             RequestEnd::Failed(error) => (RequestOutcome::Failed, Some(error)),
@@ -97,7 +249,7 @@ impl Recorder for Ledger {
             id: uuid::Uuid::new_v4(),
             time: record.at.into(),
             model: record.model,
-            token: origin.token.clone().or_else(last_sender),
+            token: self.token_of(&origin),
             thread: record.thread,
             outcome,
             tokens: Tokens {
@@ -116,11 +268,12 @@ impl Recorder for Ledger {
             row.mark_as_estimated();
         }
         self.metrics.count(&row);
-        // Counted first, since the writer is on another thread.
-        self.unwritten.send_modify(|count| *count += 1);
-        if self.rows.try_send(row).is_err() {
-            self.unwritten.send_modify(|count| *count -= 1);
-            self.metrics.dropped_rows.inc();
+        match self.rows.try_send(row) {
+            Ok(()) => self.queued.fetch_add(1, Ordering::Relaxed),
+            Err(_) => self.metrics.dropped_rows.inc(),
+        };
+        if origin.session.is_some() || self.has_met_a_ceiling.load(Ordering::Relaxed) {
+            self.hurry.notify_one();
         }
     }
 }

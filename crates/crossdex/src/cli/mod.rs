@@ -50,6 +50,13 @@ pub enum Command {
         after_help = "Examples:\n  crossdex attach\n  crossdex attach refactor\n  crossdex attach --last"
     )]
     Attach(AttachArguments),
+    /// Have an agent do one job, and print its answer. With several --on, race them
+    #[command(
+        after_help = "Examples:\n  crossdex task --worktree --check \"cargo test\" \"Fix the flaky test\"\n  \
+        crossdex task --on codex:lab/a --on claude:lab/b --check \"cargo test\" \"Fix the flaky test\"\n\n\
+        The exit code is 0 when done, 1 when failed, 4 when an approval waits, 5 at a limit, and 124 at --timeout."
+    )]
+    Task(Box<TaskArguments>),
     /// Serve one session of a remote host to a plain `codex --remote`
     #[command(
         after_help = "Example:\n  DIGITALOCEAN_ACCESS_TOKEN=… crossdex proxy --session refactor --replay"
@@ -72,7 +79,7 @@ pub enum Command {
     /// Print settings for other programs
     #[command(subcommand, after_help = "Example:\n  crossdex config codex")]
     Config(ConfigCommand),
-    /// Print tokens and cost by day, model, thread or access token
+    /// Print tokens and cost by day, model, thread, folder or access token
     #[command(
         after_help = "Examples:\n  crossdex usage --by model --days 7\n  crossdex usage --by day,model --csv"
     )]

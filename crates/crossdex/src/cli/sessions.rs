@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand, ValueEnum};
+use crossdex_session::{Limit, Limits};
 use url::Url;
 
 #[derive(Args)]
@@ -48,6 +49,17 @@ pub struct ProxyArguments {
 
 #[derive(Args, Default, PartialEq)]
 pub struct NewArguments {
+    /// An agent, as --agent, or an agent on a model of the gateway. `task` takes several, and races them
+    #[arg(long, value_name = "AGENT[:MODEL]", value_parser = Entrant::parse, conflicts_with = "agent")]
+    pub on: Vec<Entrant>,
+    /// Give it a git worktree and branch of its own
+    #[arg(long)]
+    pub worktree: bool,
+    /// Start that worktree from this branch, tag or commit [default: HEAD]
+    #[arg(long, value_name = "REF")]
+    pub base: Option<String>,
+    #[command(flatten)]
+    pub limits: LimitArguments,
     /// The agent of a new session [default: the host's]
     #[arg(long, value_name = "NAME")]
     pub agent: Option<String>,
@@ -63,6 +75,99 @@ pub struct NewArguments {
     /// When it asks first [default: as in your Codex settings]
     #[arg(long, short, value_name = "POLICY", ignore_case = true, value_parser = ["untrusted", "on-request", "never"])]
     pub ask_for_approval: Option<String>,
+}
+
+/// What `--on` names.
+#[derive(Clone, PartialEq)]
+pub struct Entrant {
+    pub agent: String,
+    pub model: Option<String>,
+}
+
+impl Entrant {
+    pub fn parse(text: &str) -> Result<Self, &'static str> {
+        let mut parts = text.splitn(2, ':').map(|part| part.trim().to_owned());
+        let (agent, model) = (parts.next().unwrap_or_default(), parts.next());
+        if agent.is_empty() || agent.contains('/') || model.as_deref() == Some("") {
+            return Err(
+                "give an agent, as in `claude`, or an agent and a model, as in `codex:deepseek/deepseek-v4-pro`",
+            );
+        }
+        Ok(Self { agent, model })
+    }
+}
+
+#[derive(Args, Default, PartialEq)]
+pub struct LimitArguments {
+    /// The most that the session may cost, or `none` [default: as under [limits]]
+    #[arg(long, value_name = "USD", value_parser = Limit::parse_dollars)]
+    max_cost: Option<Limit>,
+    /// The longest that one turn may work, as in 30m, or `none`
+    #[arg(long, value_name = "TIME", value_parser = Limit::parse_time)]
+    max_time: Option<Limit>,
+    /// The most tool calls in one turn, or `none`
+    #[arg(long, value_name = "N", value_parser = Limit::parse_count)]
+    max_steps: Option<Limit>,
+    /// How often one call may fail in one way, in a row, or `none` [default: 10]
+    #[arg(long, value_name = "N", value_parser = Limit::parse_count)]
+    max_repeats: Option<Limit>,
+}
+
+impl LimitArguments {
+    pub fn limits(&self) -> Limits {
+        Limits {
+            session_cost: self.max_cost,
+            turn_cost: None,
+            turn_seconds: self.max_time,
+            turn_steps: self.max_steps,
+            repeats: self.max_repeats,
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct TaskArguments {
+    /// What to do, or - to read it from stdin
+    #[arg(required = true)]
+    pub prompt: Vec<String>,
+    #[command(flatten)]
+    pub host: HostArguments,
+    #[command(flatten)]
+    pub new: NewArguments,
+    /// The session's name [default: made up]
+    #[arg(long)]
+    pub name: Option<String>,
+    /// A shell command that then runs in the workspace, under the session's sandbox, and decides the exit code
+    #[arg(long, value_name = "CMD")]
+    pub check: Option<String>,
+    /// What becomes of the agent's requests for approval
+    #[arg(long, value_enum, ignore_case = true, default_value_t)]
+    pub approve: Approving,
+    /// Print the session's name and return at once
+    #[arg(long, conflicts_with_all = ["check", "timeout"])]
+    pub detach: bool,
+    /// Stop waiting after this long. The session goes on
+    #[arg(long, value_name = "TIME", value_parser = timeout)]
+    pub timeout: Option<std::time::Duration>,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub enum Approving {
+    #[default]
+    Ask,
+    All,
+    None,
+}
+
+/// A bare number is seconds, as for `timeout`.
+fn timeout(text: &str) -> Result<std::time::Duration, humantime::DurationError> {
+    text.trim()
+        .parse()
+        .map(std::time::Duration::from_secs)
+        .or_else(|_| humantime::parse_duration(text.trim()))
 }
 
 #[derive(Args)]
@@ -97,7 +202,7 @@ pub struct SessionsArguments {
 
 #[derive(Subcommand)]
 pub enum SessionsCommand {
-    /// List the sessions, the most recent first
+    /// List the sessions: those that wait or work first, then the most recent
     #[command(alias = "ls", after_help = "Example:\n  crossdex sessions list --json")]
     List,
     /// Make a session
@@ -163,7 +268,7 @@ pub enum SessionsCommand {
     #[command(after_help = "Example:\n  crossdex sessions rm refactor")]
     Rm {
         session: String,
-        /// Do not ask, even if it is working
+        /// Do not ask, and delete work that is not merged too
         #[arg(long, short)]
         force: bool,
     },
@@ -176,6 +281,85 @@ pub enum SessionsCommand {
         /// Only list them
         #[arg(long)]
         dry_run: bool,
+        /// Delete work that is not merged too
+        #[arg(long, short)]
+        force: bool,
+    },
+    /// Show all that a session has changed: committed, uncommitted and new files
+    #[command(after_help = "Example:\n  crossdex sessions diff refactor --stat")]
+    Diff {
+        session: String,
+        /// Only list the files
+        #[arg(long)]
+        stat: bool,
+    },
+    /// Commit a session's worktree, and merge it into the branch that it came from
+    #[command(after_help = "Example:\n  crossdex sessions merge refactor")]
+    Merge {
+        session: String,
+        /// Another branch to merge into
+        #[arg(long, value_name = "BRANCH")]
+        into: Option<String>,
+        /// The commit's message [default: the session's title or first prompt]
+        #[arg(long, short)]
+        message: Option<String>,
+        /// On a conflict, have the agent resolve it in its worktree
+        #[arg(long)]
+        resolve: bool,
+    },
+    /// Wait until these sessions' turns have ended
+    #[command(
+        after_help = "Example:\n  crossdex sessions wait docs tests --timeout 1h\n\n\
+            The exit code is 0 when done, 1 when failed, 4 when an approval waits, 5 at a limit, and 124 at --timeout."
+    )]
+    Wait {
+        #[arg(required = true)]
+        sessions: Vec<String>,
+        #[arg(long, value_name = "TIME", value_parser = timeout)]
+        timeout: Option<std::time::Duration>,
+    },
+    /// Find sessions by what was said in them
+    #[command(after_help = "Example:\n  crossdex sessions search login timeout")]
+    Search {
+        #[arg(required = true)]
+        words: Vec<String>,
+        /// The most sessions to list
+        #[arg(long, value_name = "N", default_value_t = 50, value_parser = clap::value_parser!(u8).range(1..=200))]
+        limit: u8,
+    },
+    /// Give a session another name
+    #[command(after_help = "Example:\n  crossdex sessions rename session-1a2b refactor")]
+    Rename { session: String, name: String },
+    /// Show or change a session's limits
+    #[command(after_help = "Example:\n  crossdex sessions limit refactor --max-cost 10")]
+    Limit {
+        session: String,
+        #[command(flatten)]
+        limits: LimitArguments,
+    },
+    /// Make a session of a thread of `run` or of plain Codex, which stays as it is
+    #[command(after_help = "Example:\n  crossdex sessions import --last --name refactor")]
+    Import {
+        /// The thread's id or name
+        #[arg(required_unless_present = "last")]
+        thread: Option<String>,
+        /// The last thread of this folder
+        #[arg(long, conflicts_with = "thread")]
+        last: bool,
+        /// The session's name [default: made up]
+        #[arg(long)]
+        name: Option<String>,
+        #[command(flatten)]
+        new: NewArguments,
+    },
+    /// Copy a session, or with --on hand its conversation to another agent
+    #[command(after_help = "Example:\n  crossdex sessions fork refactor second-try --on claude")]
+    Fork {
+        session: String,
+        /// The copy's name [default: made up]
+        name: Option<String>,
+        #[command(flatten)]
+        new: NewArguments,
     },
 }
 

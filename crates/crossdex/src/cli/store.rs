@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{Args, Subcommand, ValueEnum, value_parser};
-use crossdex_session::Scope;
+use crossdex_session::{Limit, Scope};
 use crossdex_setup::config::Config;
 use crossdex_setup::store;
 use crossdex_store::StoreAddress;
@@ -51,6 +51,7 @@ pub enum By {
     #[value(alias = "session")]
     Thread,
     Token,
+    Folder,
 }
 
 #[derive(Args)]
@@ -74,6 +75,9 @@ pub enum TokenCommand {
         /// running commands
         #[arg(long, value_name = "gateway|watch|full", value_parser = scope)]
         scope: Scope,
+        /// The most that it may spend in a day, by UTC
+        #[arg(long, value_name = "USD", value_parser = Limit::parse_dollars)]
+        daily_cost: Option<Limit>,
     },
     /// List the tokens, and the browsers that are signed in
     #[command(alias = "ls", after_help = "Example:\n  crossdex token list")]

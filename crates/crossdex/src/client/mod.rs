@@ -8,14 +8,17 @@ pub mod setup;
 
 use std::time::Duration;
 
+use anyhow::ensure;
 use anyhow::{Context, Result};
 use crossdex_gateway::is_loopback;
 use crossdex_server::token::Token;
+use crossdex_session::NewWorktree;
 use crossdex_session::{Lender, Loan, NewSession, Remote, SessionId, Settings};
 use crossdex_setup::{home, own_token, presence};
 use url::Url;
 
 use self::patience::saying_if_slow;
+use crate::cli::Entrant;
 use crate::cli::{HostArguments, NewArguments};
 
 pub const DIGITALOCEAN_TOKEN: &str = "DIGITALOCEAN_ACCESS_TOKEN";
@@ -103,8 +106,21 @@ pub async fn lend_variables(
 }
 
 impl NewArguments {
-    /// The current folder means something only to a host on this machine.
     pub fn spec(&self, host: &HostArguments) -> Result<NewSession> {
+        ensure!(
+            self.on.len() < 2,
+            "a session has one agent; `crossdex task` races several"
+        );
+        self.spec_on(self.on.first(), host)
+    }
+
+    /// The current folder means something only to a host on this machine.
+    pub fn spec_on(&self, on: Option<&Entrant>, host: &HostArguments) -> Result<NewSession> {
+        let of_gateway = on.and_then(|on| on.model.clone());
+        ensure!(
+            of_gateway.is_none() || self.model.is_none(),
+            "give the model in --on or in --model, not both"
+        );
         let workspace = match &self.workspace {
             folder if host.url().is_some() => folder.clone(),
             folder => Some(std::path::absolute(
@@ -112,7 +128,7 @@ impl NewArguments {
             )?),
         };
         let settings = Settings {
-            model: self.model.clone(),
+            model: of_gateway.clone().or(self.model.clone()),
             sandbox: self
                 .sandbox
                 .as_deref()
@@ -124,9 +140,14 @@ impl NewArguments {
             ..Settings::default()
         };
         Ok(NewSession {
-            agent: self.agent.clone(),
+            agent: on.map(|on| on.agent.clone()).or(self.agent.clone()),
+            on_gateway: of_gateway.is_some(),
             workspace,
             settings,
+            limits: self.limits.limits(),
+            worktree: (self.worktree || self.base.is_some()).then(|| NewWorktree {
+                base: self.base.clone(),
+            }),
             ..NewSession::default()
         })
     }

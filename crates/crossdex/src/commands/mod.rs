@@ -13,5 +13,6 @@ pub mod sessions;
 pub mod status;
 pub mod stop;
 pub mod store;
+pub mod task;
 pub mod token;
 pub mod usage;

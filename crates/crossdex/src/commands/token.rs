@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use crossdex_server::access::{BROWSER, OWNER, REFRESH, issue};
-use crossdex_session::Caller;
+use crossdex_session::{Caller, Limit};
 use crossdex_setup::{store, tell};
 use crossdex_store::{Grant, GrantKind};
 use secrecy::ExposeSecret;
@@ -19,17 +19,14 @@ pub async fn token(arguments: TokenArguments) -> Result<ExitCode> {
     let address = arguments.store.address()?;
     let store = store::visit(&address).await?;
     match arguments.command {
-        TokenCommand::Add { name, scope } => {
+        TokenCommand::Add { name, scope, daily_cost } => {
             let name = checked_name(&name)?;
             let token = issue(
                 &store,
                 GrantKind::Named,
                 Caller {
                     name: name.clone(),
-                    scope,
-                },
-                None,
-            )
+                    scope }, None, daily_cost.and_then(Limit::amount))
             .await?;
             tell(&format!(
                 "added {name} to {address}; this is the only time that its token is shown"
@@ -50,21 +47,18 @@ pub async fn token(arguments: TokenArguments) -> Result<ExitCode> {
                 .filter(|grant| grant.kind != GrantKind::Link);
             let rows: Vec<_> = grants
                 .map(
-                    |Grant {
-                         caller, created, ..
-                     }| json!({ "name": caller.name, "scope": caller.scope, "created": created }),
+                    |Grant { caller, created, daily_cost, .. }| json!({ "name": caller.name, "scope": caller.scope, "created": created, "daily_cost": daily_cost }),
                 )
                 .collect();
             let cells = |row: &serde_json::Value| {
-                ["name", "scope", "created"]
-                    .map(|member| row[member].as_str().unwrap_or_default().to_owned())
-                    .into()
+                let texts = ["name", "scope", "created"].map(|member| row[member].as_str().unwrap_or_default().to_owned());
+texts.into_iter().chain([row["daily_cost"].as_f64().map(|most| format!("${most} a day")).unwrap_or_default()]).collect()
             };
             match &rows[..] {
                 _ if arguments.json => print_json(&rows),
                 [] => print("There are no named tokens. `crossdex token add` makes one."),
                 _ => print(&table(
-                    &["NAME", "SCOPE", "CREATED"],
+                    &["NAME", "SCOPE", "CREATED", "LIMIT"],
                     rows.iter().map(cells),
                 )),
             }

@@ -13,25 +13,39 @@ use serde_json::{Map, Value, json};
 use crate::cli::{By, UsageArguments};
 use crate::output::{self, print, print_json, table};
 
+const SESSION_NAME: &str = "name";
+
 pub async fn usage(arguments: UsageArguments) -> Result<ExitCode> {
     let address = arguments.store.address()?;
     if arguments.store.store.is_some() {
         store::check_exists(&address)?;
     }
-    let (names, groupings): (Vec<_>, Vec<_>) = IndexSet::<_>::from_iter(arguments.by)
+    let (mut names, groupings): (Vec<_>, Vec<_>) = IndexSet::<_>::from_iter(arguments.by)
         .iter()
         .map(|by| match by {
             By::Day => ("day", Grouping::Day),
             By::Model => ("model", Grouping::Model),
             By::Thread => ("thread", Grouping::Thread),
             By::Token => ("token", Grouping::Token),
+            By::Folder => ("folder", Grouping::Folder),
         })
         .unzip();
-    let rows = store::visit(&address)
-        .await?
+    let store = store::visit(&address).await?;
+    let mut rows = store
         .usage
         .totals(&groupings, arguments.days.map_or(Time(0), since))
         .await?;
+    let thread = groupings
+        .iter()
+        .position(|grouping| *grouping == Grouping::Thread);
+    if let Some(place) = thread {
+        let sessions = store.usage.names().await?;
+        for row in &mut rows {
+            row.keys
+                .push(sessions.get(&row.keys[place]).cloned().unwrap_or_default());
+        }
+        names.push(SESSION_NAME);
+    }
     match &rows[..] {
         _ if arguments.json => print_json(
             &rows
@@ -75,7 +89,11 @@ fn record(names: &[&str], totals: &Totals) -> Map<String, Value> {
         ("unpriced_requests", json!(totals.unpriced)),
         ("estimated_requests", json!(totals.estimated)),
     ];
-    keys.chain(figures)
+    // It comes last, so that the other columns of a CSV keep their places.
+    let (session_name, keys): (Vec<_>, Vec<_>) = keys.partition(|(name, _)| *name == SESSION_NAME);
+    keys.into_iter()
+        .chain(figures)
+        .chain(session_name)
         .map(|(name, value)| (name.to_owned(), value))
         .collect()
 }

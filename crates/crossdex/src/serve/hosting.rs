@@ -83,6 +83,7 @@ impl Hosting {
                 .collect(),
             is_in_background: arguments.background,
         };
+        let trust_state = state.clone();
         let options = Options {
             store: store::open(&store).await?,
             name: arguments.node.clone().unwrap_or_else(|| node_name(address)),
@@ -95,6 +96,8 @@ impl Hosting {
             environment,
             borrows_variables: arguments.background,
             idle_timeout: arguments.idle_timeout,
+            limits: config.limits.checked()?,
+            is_trusted: Box::new(move |folder| CodexHome::is_trusted(&trust_state, folder)),
         };
         let raw_frames = raw_frames()?;
         let host = Host::open(options)

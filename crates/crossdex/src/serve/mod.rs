@@ -116,7 +116,10 @@ impl Service {
         let host = hosting.as_ref().map(|hosting| hosting.host.clone());
 
         let store = host.as_ref().map(|host| host.store().clone());
-        let ledger = Ledger::start(std::future::ready(store));
+        let ledger = Ledger::start(std::future::ready(store), config.limits.checked()?);
+        if let Some(hosting) = &hosting {
+            ledger.access.get_or_init(|| hosting.access.clone());
+        }
         ledger
             .host
             .get_or_init(|| host.as_ref().map(Arc::downgrade).unwrap_or_default());
@@ -129,7 +132,13 @@ impl Service {
             webhook::start(url, page_url.clone(), host.alerts())?;
         }
         let hangups = signal(SignalKind::hangup())?;
-        let reloader = Reloader::new(gateway.clone(), host, arguments.provider.clone(), files);
+        let reloader = Reloader::new(
+            gateway.clone(),
+            host,
+            ledger.clone(),
+            arguments.provider.clone(),
+            files,
+        );
         tokio::spawn(reloader.clone().watch(hangups));
         Ok(Self {
             gateway,

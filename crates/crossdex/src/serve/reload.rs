@@ -25,6 +25,8 @@ use crossdex_setup::providers::{
 use tokio::signal::unix::Signal;
 use tokio::time::{sleep, timeout};
 
+use crate::accounting::ledger::Ledger;
+
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 /// An editor may empty a file before it writes it.
 const SETTLES_IN: Duration = Duration::from_millis(50);
@@ -38,6 +40,7 @@ type Stamp = Vec<Option<[i64; 4]>>;
 pub struct Reloader {
     slot: Arc<GatewaySlot>,
     host: Option<Arc<Host>>,
+    ledger: Arc<Ledger>,
     flags: ProviderArguments,
     files: Watched,
     at_start: toml::Table,
@@ -139,6 +142,7 @@ impl Reloader {
     pub fn new(
         slot: Arc<GatewaySlot>,
         host: Option<Arc<Host>>,
+        ledger: Arc<Ledger>,
         flags: ProviderArguments,
         files: Watched,
     ) -> Arc<Self> {
@@ -149,6 +153,7 @@ impl Reloader {
         Arc::new(Self {
             slot,
             host,
+            ledger,
             flags,
             at_start: files.settings(),
             files,
@@ -192,7 +197,15 @@ impl Reloader {
         }
         let reloader = self.clone();
         let loading = tokio::task::spawn_blocking(move || {
-            load(&reloader.slot, &reloader.flags, &reloader.config()?)
+            let config = reloader.config()?;
+            let limits = config.limits.checked()?;
+            load(&reloader.slot, &reloader.flags, &config)?;
+            reloader.ledger.limits.send_replace(limits);
+            reloader
+                .host
+                .iter()
+                .for_each(|host| host.set_limits(limits));
+            anyhow::Ok(())
         });
         let error = loading
             .await

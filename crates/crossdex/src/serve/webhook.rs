@@ -44,15 +44,25 @@ pub fn start(url: Url, page: String, mut alerts: Receiver<Alert>) -> Result<()> 
 }
 
 fn body(Alert { kind, session }: &Alert, page: &str) -> Value {
-    let news = match kind {
-        AlertKind::NeedsApproval => "needs an approval",
-        AlertKind::Completed => "has finished",
-        AlertKind::Failed => "has failed",
-        AlertKind::Interrupted => "was interrupted",
+    let limit = session
+        .limit_reached
+        .as_ref()
+        .filter(|_| *kind == AlertKind::Failed)
+        .map(|limit| limit.kind);
+    let news = match (kind, limit) {
+        (_, Some(limit)) => &format!("has stopped at the {}", limit.words()),
+        (AlertKind::NeedsApproval, _) => "needs an approval",
+        (AlertKind::Completed, _) => "has finished",
+        (AlertKind::Failed, _) => "has failed",
+        (AlertKind::Interrupted, _) => "was interrupted",
     };
     let (id, text) = (session.session_id, format!("{} {news}", session.name));
     // Slack shows `text`, and Discord `content`.
-    json!({ "event": kind, "session_id": id, "name": session.name, "url": format!("{page}#/sessions/{id}"), "text": text, "content": text })
+    let mut body = json!({ "event": kind, "session_id": id, "name": session.name, "url": format!("{page}#/sessions/{id}"), "text": text, "content": text });
+    if let Some(limit) = limit {
+        body["limit"] = json!(limit);
+    }
+    body
 }
 
 async fn deliver(client: &reqwest::Client, url: &Url, body: &Value) {

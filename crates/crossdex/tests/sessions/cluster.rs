@@ -412,3 +412,25 @@ fn turn_on_a_draining_node_can_be_cancelled_through_another() {
             .contains("cutting")
     );
 }
+
+#[test]
+fn limits_and_worktrees_work_from_a_node_that_lacks_the_session() {
+    let Some(mut cluster) = Cluster::start(["crossdex", "b", "c"]) else {
+        return;
+    };
+    let rig = cluster.on(0);
+    rig.price("");
+    rig.commit();
+    rig.sessions(&["new", "work", "--worktree", "--max-cost", "2"]);
+    let rig = cluster.on(1);
+    rig.turn("work", "RUN echo x > made");
+    rig.sessions(&["send", "work", "hello"]);
+    rig.wait_for("work", "last_turn_status", "failed");
+    assert_eq!(rig.json(&["show", "work"])["cost_usd"], 2.0);
+    rig.sessions(&["limit", "work", "--max-cost", "3"]);
+    rig.turn("work", "hello");
+    assert!(rig.sessions(&["diff", "work"]).contains("+x"));
+    rig.sessions(&["merge", "work"]);
+    rig.sessions(&["rm", "work"]);
+    assert_eq!(rig.scratch.read("project/made"), "x\n");
+}

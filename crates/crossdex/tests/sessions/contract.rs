@@ -55,6 +55,8 @@ async fn local_host(rig: &Rig, store: &str, home: &str) -> Arc<Host> {
     let (name, aliases, launcher) = ("codex".to_owned(), Vec::new(), Box::new(OnGateway(command)));
     let options = Options {
         borrows_variables: false,
+        limits: Default::default(),
+        is_trusted: Box::new(|_| false),
         store: Store::open(&store.parse().unwrap()).await.unwrap(),
         name: home.to_owned(),
         home: home.to_owned(),
@@ -298,7 +300,7 @@ async fn contract(maker: &dyn Sessions, sessions: &dyn Sessions) {
     check_relaying(sessions, id).await;
     let with_odd_title = Update {
         title: Some("A \0 \u{1}0 title".to_owned()),
-        archived: None,
+        ..Update::default()
     };
     sessions.update(id, with_odd_title).await.unwrap();
     sessions.pause(id).await.unwrap();

@@ -248,7 +248,9 @@ fn reply(body: &Value, begun: &Sender<SlowAnswer>) -> Reply {
             dialect.call("request_user_input", json!({ "questions": [question] }))
         }
         ("RUN", 0) => dialect.shell(&typed[typed.len() - 1][4..]),
-        ("CALL", 0) => {
+        ("LOOP", 0..14) => dialect.shell(&typed[typed.len() - 1][5..]),
+("BOGUS", 0..14) => dialect.call("exec_command", json!({ "cmd": "true", "sandbox_permissions": "no such thing" })),
+("CALL", 0) => {
             let (name, arguments) = typed[typed.len() - 1][5..].split_once(' ').unwrap();
             dialect.call(name, serde_json::from_str(arguments).unwrap())
         }

@@ -5,6 +5,7 @@ use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use crossdex_testkit::Finished;
 use crossdex_testkit::programs::codexes;
 use crossdex_testkit::{
     Link, Process, RpcClient, Scratch, Terminal, Value, eventually, free_port, http, json,
@@ -147,6 +148,54 @@ impl Rig {
             "home/crossdex/config.toml",
             providers.iter().map(table).collect::<String>(),
         );
+    }
+
+    /// Each reply of `alpha` then costs a dollar, and `beta` has no price.
+    pub fn price(&self, more_config: &str) {
+        let config = "[models.alpha]\nprice = { input = 10000, output = 0 }\n";
+        self.scratch.write(
+            "home/crossdex/config.toml",
+            format!("{config}{more_config}"),
+        );
+    }
+
+    /// In the project.
+    #[track_caller]
+    pub fn git(&self, arguments: &[&str]) -> String {
+        let mut git = self.scratch.command("git");
+        git.args([
+            "-c",
+            "user.name=User",
+            "-c",
+            "user.email=user@example.com",
+            "-c",
+            "protocol.file.allow=always",
+        ])
+        .args(arguments);
+        Process::run(&mut git).succeeded().stdout.trim().to_owned()
+    }
+
+    /// Commits all that the project holds, and makes it a repository first if need be.
+    pub fn commit(&self) {
+        self.git(&["init", "--quiet", "--initial-branch=main"]);
+        self.git(&["add", "--all"]);
+        self.git(&[
+            "commit",
+            "--quiet",
+            "--allow-empty",
+            "--message=Work by hand",
+        ]);
+    }
+
+    pub fn task(&self, arguments: &[&str]) -> Finished {
+        Process::run(self.crossdex(&["task"]).args(arguments))
+    }
+
+    pub fn workspace_of(&self, session: &str) -> PathBuf {
+        self.json(&["show", session])["workspace"]
+            .as_str()
+            .unwrap()
+            .into()
     }
 
     /// The one line with which `crossdex sessions` refuses.

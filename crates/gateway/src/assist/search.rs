@@ -11,6 +11,7 @@ use url::Url;
 pub use super::services::SearchService;
 use super::services::{Hit, LONGEST_EXCERPT, MOST_RESULTS};
 use super::{Errand, Principal};
+use crate::catalog::price::Pricing;
 use crate::meter::RequestEnd;
 use crate::providers::client::Client;
 use crate::providers::provider::Provider;
@@ -131,7 +132,15 @@ impl Searcher {
     ) -> Result<String, Failure> {
         let mut meter = principal.meter();
         meter.record.model = format!("search/{}", service.name());
-        let outcome = match meter.check_admitted() {
+        let price = self
+            .price
+            .or((service == SearchService::Searxng).then_some(0.0));
+        let pricing = match price {
+            None => Pricing::Unknown,
+            Some(0.0) => Pricing::Free,
+            Some(_) => Pricing::Known,
+        };
+        let outcome = match meter.check_admitted(pricing).await {
             Ok(()) => asking.await,
             Err(refusal) => Err(refusal),
         };
@@ -139,9 +148,7 @@ impl Searcher {
             Ok(_) => {
                 meter.record.ending = RequestEnd::Answered;
                 meter.record.usage = Some(Usage::default());
-                meter.record.cost = self
-                    .price
-                    .or((service == SearchService::Searxng).then_some(0.0));
+                meter.record.cost = price;
             }
             Err(failure) => meter.fail(failure),
         }

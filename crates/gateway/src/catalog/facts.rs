@@ -9,6 +9,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use crate::catalog::price::Price;
+use crate::catalog::price::Pricing;
 
 /// What one source says of a model. `None` means that it does not say.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -39,6 +40,14 @@ pub struct Facts {
 }
 
 impl Facts {
+    pub fn pricing(&self) -> Pricing {
+        match self.price {
+            None => Pricing::Unknown,
+            Some(Price::FREE) => Pricing::Free,
+            Some(_) => Pricing::Known,
+        }
+    }
+
     /// In US dollars. What the provider billed wins over any price.
     pub(crate) fn cost_of(&self, usage: Usage) -> Option<f64> {
         let for_its_length = self

@@ -29,6 +29,14 @@ impl TryFrom<f64> for Dollars {
     }
 }
 
+/// What is known beforehand of a call's cost.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Pricing {
+    Free,
+    Known,
+    Unknown,
+}
+
 impl Price {
     pub(crate) const FREE: Self = Self {
         input: Dollars(0.0),

@@ -34,7 +34,7 @@ pub(super) fn admit(
     meter.default_thread(request.cache_key().as_deref());
     let model = request.model(routing)?;
     meter.record.model.clone_from(&model);
-    meter.check_admitted()?;
+
     Ok(Admitted { request, model })
 }
 

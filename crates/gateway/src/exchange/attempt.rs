@@ -74,6 +74,8 @@ impl Attempt {
         trip: Arc<Trip>,
     ) -> Result<Opened, Failure> {
         let Route { backend, id } = self.route.clone();
+        trip.check_admitted(&self.route, request.with(|request| request.repeats()))
+            .await?;
         let known = backend
             .spent
             .refusal(trip.account(), &id)
@@ -101,6 +103,7 @@ impl Attempt {
         for route in fallbacks {
             route.backend.listing.settle().await;
             let opening = async {
+                trip.check_admitted(&route, 0).await?;
                 Self::new(route.clone(), &request, &trip)?
                     .persist(&request, &trip)
                     .await

@@ -79,6 +79,7 @@ impl Exchange {
     ) -> Result<Self, Failure> {
         let (routing, client_kind) = (gateway.routing(), asker.client_kind);
         let mut meter = Meter::start(gateway.recorder(), asker.origin.clone());
+        meter.default_thread(gateway.threads.root_of(&asker.origin).as_deref());
         let dump = Dump::new(&routing);
         dump.begin("client_request", &source);
         dump.begin("client_events", b"");

@@ -2,20 +2,23 @@ use std::net::TcpListener;
 use std::sync::{Arc, Mutex};
 
 use crossdex_translate::{Class, Failure, Wire};
+use futures_util::future::BoxFuture;
 use serde_json::json;
 
 use super::ask;
+use crate::IntendedCall;
 use crate::{Facts, Gateway, GatewaySettings, Origin, Provider, Record, Recorder, RequestEnd};
 
 #[derive(Default)]
 struct Refusing(Mutex<Vec<Record>>);
 
 impl Recorder for Refusing {
-    fn admit(&self, origin: &Origin) -> Result<(), Failure> {
-        Err(Failure::new(
+    fn admit(self: Arc<Self>, call: IntendedCall) -> BoxFuture<'static, Result<(), Failure>> {
+        let message = format!("not for {:?}", call.origin.session);
+        Box::pin(std::future::ready(Err(Failure::new(
             Class::OutOfMoney,
-            format!("not for {:?}", origin.session),
-        ))
+            message,
+        ))))
     }
 
     fn begin(&self) {}

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, PoisonError};
 
+use crossdex_translate::Failure;
 use crossdex_translate::{Help, Quirk, Target, Wire};
 use serde_json::json;
 
@@ -10,6 +11,7 @@ use super::dump::Dump;
 use crate::catalog::entries::PROMPT;
 use crate::gateway::Gateway;
 use crate::meter::Bills;
+use crate::meter::IntendedCall;
 use crate::providers::routing::{Route, Routing};
 
 pub(super) struct Trip {
@@ -56,6 +58,21 @@ impl Trip {
             target.extra_body.entry(member).or_insert(value);
         }
         target
+    }
+
+    /// Asks the accounts before each model is tried.
+    pub async fn check_admitted(&self, route: &Route, repeats: usize) -> Result<(), Failure> {
+        let Some(recorder) = self.gateway.recorder() else {
+            return Ok(());
+        };
+        let call = IntendedCall {
+            origin: self.asker.origin.clone(),
+            thread: self.thread.clone(),
+            model: self.routing.name_of(route),
+            pricing: route.pricing(),
+            repeats,
+        };
+        recorder.admit(call).await
     }
 
     /// Takes note of a piece of the provider's reply.

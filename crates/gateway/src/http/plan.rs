@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 
 use super::body::{LARGEST_BODY, read};
 use super::errors::failure_response;
+use crate::catalog::price::Pricing;
 use crate::gateway::Gateway;
 use crate::meter::{Meter, RequestEnd};
 use crate::origin::Origin;
@@ -59,7 +60,7 @@ pub(super) async fn relay(
     meter.default_thread(turn["thread_id"].as_str());
     meter.record.model = format!("chatgpt/{path}");
     let answer = async {
-        meter.check_admitted()?;
+        meter.check_admitted(Pricing::Free).await?;
         let route = gateway
             .route(&gateway.routing(), &origin, None, &name)
             .await

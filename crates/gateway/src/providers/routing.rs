@@ -3,6 +3,7 @@
 
 use crate::assist::search::{SearchSettings, Searcher};
 use crate::assist::vision::{Describer, VisionSettings};
+use crate::catalog::price::Pricing;
 use secrecy::SecretString;
 use std::fmt;
 use std::path::PathBuf;
@@ -94,6 +95,15 @@ impl Route {
             provider: provider.name.clone(),
             url: provider.base_url.to_string(),
             model: self.id.clone(),
+        }
+    }
+
+    /// A plan is paid for already.
+    pub fn pricing(&self) -> Pricing {
+        if self.backend.provider().is_plan() {
+            Pricing::Free
+        } else {
+            self.backend.model(&self.id).facts.pricing()
         }
     }
 

@@ -29,6 +29,8 @@ pub(crate) struct Threads {
     pub notes: OnceLock<Box<dyn ThreadNotes>>,
     /// The model that each thread of an outside client last asked for. The least recent first.
     seen: Mutex<IndexMap<ThreadKey, Pin>>,
+    /// For each sub-agent, the thread that its line began with. The oldest first.
+    roots: Mutex<IndexMap<ThreadKey, String>>,
     /// For each hosted session, the models that its user chose, under the names that its agent
     /// uses. The latest last.
     chosen: Mutex<IndexMap<String, IndexMap<String, Pin>>>,
@@ -48,6 +50,24 @@ impl Threads {
             chosen.shift_remove_index(0);
         }
         chosen.insert(session, names);
+    }
+
+    /// The thread that a sub-agent's cost counts for.
+    pub fn root_of(&self, origin: &Origin) -> Option<String> {
+        let parent = key(origin, origin.lineage.parent.as_ref()?);
+        let mut roots = locked(&self.roots);
+        let root = roots.get(&parent).cloned().unwrap_or(parent.1);
+        if roots.len() == MOST_THREADS {
+            roots.drain(..MOST_THREADS / 10);
+        }
+        roots.extend(
+            origin
+                .lineage
+                .thread
+                .iter()
+                .map(|thread| (key(origin, thread), root.clone())),
+        );
+        Some(root)
     }
 
     /// Where a request for the model `name` goes, or why it goes nowhere.

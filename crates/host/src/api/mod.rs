@@ -73,6 +73,10 @@ fn driving() -> Router<ApiState> {
             "/sessions/{id}",
             patch(sessions::update).delete(sessions::destroy),
         )
+        .route("/sessions/import", post(sessions::import))
+        .route("/sessions/{id}/diff", get(sessions::diff))
+        .route("/sessions/{id}/merge", post(sessions::merge))
+        .route("/sessions/{id}/check", post(sessions::check))
         .route("/sessions/{id}/input", post(sessions::input))
         .route("/sessions/{id}/cancel", post(sessions::cancel))
         .route("/sessions/{id}/request", post(sessions::relay))

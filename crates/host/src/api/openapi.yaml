@@ -38,6 +38,8 @@ paths:
         - { name: status, in: query, schema: *text }
         - { name: name, in: query, schema: *text, description: "Exact, in any letter case" }
         - { name: search, in: query, schema: *text, description: "Part of the name, title or first prompt" }
+        - { name: words, in: query, schema: *text, description: "Starts of words that one message has. The newest sessions come first, each with a matching_line" }
+        - { name: race_id, in: query, schema: *text }
         - { name: parent_session_id, in: query, schema: *text }
       responses:
         "200":
@@ -63,19 +65,40 @@ paths:
                 settings: { type: object, properties: { model: *text, effort: *text, approval_policy: {}, sandbox: { type: object } } }
                 instructions: { type: object, properties: { base: *text, developer: *text } }
                 like: { type: string, description: The session to take the rest from }
-                fork: { type: object, required: [session_id], properties: { session_id: *text, before_run_id: *text } }
+                on_gateway: { type: boolean, description: "settings.model is a model of the gateway, and none of the agent's own" }
+                limits: &limits { $ref: "#/components/schemas/Limits" }
+                worktree: { type: object, properties: { base: *text }, description: Give it a git worktree and branch of its own }
+                may_edit: { type: boolean, description: It may write its workspace unasked }
+                permission: { enum: [allow, ask, deny], description: The answer to its approvals }
+                race_id: { type: string, format: uuid, description: The same for sessions that share one job }
+                fork: { description: "With another `agent`, this hands the conversation over", type: object, required: [session_id], properties: { session_id: *text, before_run_id: *text } }
       responses: &wrapped
         "200": { description: The session, content: { application/json: { schema: { type: object, properties: { session: *session } } } } }
         default: *error
+  /sessions/import:
+    post:
+      summary: Make a session of a Codex thread, from its file and those that it was forked from
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [thread_id, files]
+              properties:
+                thread_id: { type: string, format: uuid }
+                files: { type: array, items: { type: object, required: [name, text], properties: { name: *text, text: *text } } }
+                session: { type: object, description: As for making a session }
+      responses: *wrapped
   /sessions/{id}:
     parameters: &ofSession [&id { $ref: "#/components/parameters/Session" }]
     get: { summary: Show a session, responses: *wrapped }
     patch:
-      summary: Retitle or archive it
-      requestBody: { content: { application/json: { schema: { type: object, properties: { title: *text, archived: &flag { type: boolean } } } } } }
+      summary: Retitle, archive or limit it. With `renames`, a title that cannot be its name is refused
+      requestBody: { content: { application/json: { schema: { type: object, properties: { title: *text, archived: &flag { type: boolean }, renames: *flag, limits: *limits } } } } }
       responses: *wrapped
     delete:
-      summary: Delete it, and its workspace if the host made that
+      summary: Delete it, and its workspace if the host made that. Unmerged work in a worktree gets a 409
+      parameters: [{ name: force, in: query, schema: *flag, description: Delete unmerged work too }]
       responses: &done { "204": { description: Done }, default: *error }
   /sessions/{id}/events: &events
     parameters: *ofSession
@@ -96,6 +119,21 @@ paths:
   /sessions/{id}/snapshot:
     parameters: *ofSession
     get: { summary: "Its turns, what is open, and the cursor after them", responses: *object }
+  /sessions/{id}/diff:
+    parameters: *ofSession
+    get: { summary: "Its `files`, each with path, added, removed and patch; `warnings`; and a `tree` that stands for them", responses: *object }
+  /sessions/{id}/merge:
+    parameters: *ofSession
+    post:
+      summary: Commit its worktree and merge it. The outcome is merged, nothing_to_merge or resolving; a conflict gets a 409
+      requestBody: { content: { application/json: { schema: { type: object, properties: { into: *text, message: *text, resolve: *flag, tree: *text } } } } }
+      responses: *object
+  /sessions/{id}/check:
+    parameters: *ofSession
+    post:
+      summary: Run a shell command under its sandbox, keep the exit_code in its record, and get the output
+      requestBody: { content: { application/json: { schema: { type: object, required: [command], properties: { command: *text } } } } }
+      responses: *object
   /sessions/{id}/input:
     parameters: *ofSession
     post:
@@ -238,8 +276,23 @@ components:
         last_turn_error: { type: [string, "null"] }
         running_commands: { type: array, items: { type: object, properties: { item_id: *text, run_id: *text, command: *text } } }
         destination: { type: object, description: Where its conversation goes }
+        cost_usd: { type: number, description: Absent if it is unknown }
+        unpriced_requests: { type: integer }
+        limits: *limits
+        limits_in_force: *limits
+        limit_reached:
+          type: object
+          properties: { kind: { enum: [session_cost, turn_cost, daily_cost, token_daily_cost, turn_time, turn_steps, repeats] }, message: *text }
+        worktree: { type: object, properties: { repository: *text, root: *text, branch: *text, base: *text, target: { type: [string, "null"] } } }
+        check: { type: object, properties: { command: *text, exit_code: { type: integer } } }
+        race_id: *text
+        matching_line: *text
         damage: { type: string, description: Why it can only be read and deleted }
         warnings: { type: array, items: *text, description: Only in the reply that makes it }
+    Limits:
+      type: object
+      description: Each is a number or "none". Costs are in US dollars
+      properties: { session_cost: &limit { type: [number, string, "null"] }, turn_cost: *limit, turn_seconds: *limit, turn_steps: *limit, repeats: *limit }
     Manifest:
       type: object
       properties:
@@ -251,6 +304,7 @@ components:
         secrets: { type: [object, array] }
         repos: { type: array, items: { type: [string, object], properties: { url: *text, ref: *text } } }
         idle_timeout: *text
+        budget: { type: object, properties: { maxCostUSD: { type: number }, maxSteps: { type: integer }, maxWallClockSeconds: { type: number } } }
         permissions: { type: object, properties: { default: { enum: [allow, ask, deny] } } }
     Event:
       type: object

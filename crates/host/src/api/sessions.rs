@@ -9,6 +9,7 @@ use crossdex_session::{
     Agent, Caller, Cancelled, Error, Frame, Input, Page, Session, SessionId, Sessions, Snapshot,
     Status,
 };
+use crossdex_session::{Check, Diff, Merged};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -118,8 +119,22 @@ pub(super) async fn update(
     ))
 }
 
-pub(super) async fn destroy(State(host): Hosted, Path(id): Path<String>) -> Reply<StatusCode> {
-    host.destroy(session_id(&id)?).await?;
+pub(super) async fn destroy(
+    State(host): Hosted,
+    Path(id): Path<String>,
+    uri: Uri,
+) -> Reply<StatusCode> {
+    #[derive(Deserialize)]
+    struct Deletion {
+        #[serde(default)]
+        force: bool,
+    }
+    let id = session_id(&id)?;
+    if query::<Deletion>(&uri)?.force {
+        host.discard(id).await?
+    } else {
+        host.destroy(id).await?
+    }
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -245,4 +260,35 @@ pub(super) async fn roll_back(
     host.roll_back(session_id(&id)?, parse::<RollBack>(body)?.before_run_id)
         .await?;
     Ok(StatusCode::NO_CONTENT)
+}
+
+pub(super) async fn import(State(host): Hosted, body: Body) -> Reply<Json<Value>> {
+    Ok(wrapped(&host.import(parse(body)?).await?))
+}
+
+pub(super) async fn diff(State(host): Hosted, Path(id): Path<String>) -> Reply<Json<Diff>> {
+    Ok(Json(host.diff(session_id(&id)?).await?))
+}
+
+pub(super) async fn merge(
+    State(host): Hosted,
+    Path(id): Path<String>,
+    body: Body,
+) -> Reply<Json<Merged>> {
+    Ok(Json(host.merge(session_id(&id)?, parse(body)?).await?))
+}
+
+pub(super) async fn check(
+    State(host): Hosted,
+    Path(id): Path<String>,
+    body: Body,
+) -> Reply<Json<Check>> {
+    #[derive(Deserialize)]
+    struct Asked {
+        command: String,
+    }
+    Ok(Json(
+        host.check(session_id(&id)?, parse::<Asked>(body)?.command)
+            .await?,
+    ))
 }

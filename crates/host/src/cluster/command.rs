@@ -1,6 +1,6 @@
 //! Everything that changes a session, as a value that can travel to the node that holds its lease.
 
-use crossdex_session::{Answer, Input, NewSession};
+use crossdex_session::{Answer, Input, Limits, Merge, NewSession};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -12,9 +12,14 @@ pub(crate) enum SessionCommand {
         name: Option<String>,
         archived: Option<bool>,
     },
+    Limit(Limits),
     Pause,
     Start,
     Destroy,
+    Discard,
+    Diff,
+    Merge(Merge),
+    Check(String),
     /// Carried out by the parent, which then takes no input meanwhile.
     Fork(Box<NewSession>),
     Input {
@@ -43,6 +48,7 @@ impl SessionCommand {
         !matches!(
             self,
             Self::Update { .. }
+                | Self::Limit(_)
                 | Self::Pause
                 | Self::Cancel(_)
                 | Self::Interrupt(_)
@@ -52,7 +58,14 @@ impl SessionCommand {
 
     /// It does no harm to carry it out twice.
     pub fn may_repeat(&self) -> bool {
-        !matches!(self, Self::Fork(_) | Self::Relay { .. })
+        !matches!(
+            self,
+            Self::Fork(_) | Self::Relay { .. } | Self::Merge(_) | Self::Check(_)
+        )
+    }
+
+    pub fn deletes(&self) -> bool {
+        matches!(self, Self::Destroy | Self::Discard)
     }
 
     pub fn may_hold_a_secret(&self) -> bool {

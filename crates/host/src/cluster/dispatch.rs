@@ -40,6 +40,11 @@ pub(super) async fn carry_out(
         SessionCommand::Pause => json!(supervisor.pause().await?),
         SessionCommand::Start => json!(supervisor.start().await?),
         SessionCommand::Destroy => json!(lifecycle.destroy(supervisor).await?),
+        SessionCommand::Discard => json!(lifecycle.discard(supervisor).await?),
+        SessionCommand::Limit(limits) => json!(supervisor.set_limits(limits).await?),
+        SessionCommand::Diff => json!(lifecycle.diff(supervisor.session().await?).await?),
+        SessionCommand::Merge(merge) => json!(lifecycle.merge(supervisor, merge).await?),
+        SessionCommand::Check(command) => json!(lifecycle.check(supervisor, command).await?),
         SessionCommand::Fork(spec) => json!(lifecycle.fork(&supervisor, *spec).await?),
         SessionCommand::Input { input, key, by } => {
             json!(supervisor.input(Input { key, by, ..input }).await?)

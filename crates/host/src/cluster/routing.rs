@@ -38,7 +38,7 @@ enum Handling {
 /// A session that is damaged, or a fork that has no thread of its own yet, can only be deleted.
 fn check_usable(Stored { session, .. }: &Stored, command: &SessionCommand) -> Result<()> {
     match (&session.damage, &session.unfinished) {
-        _ if matches!(command, SessionCommand::Destroy) => Ok(()),
+        _ if command.deletes() => Ok(()),
         (Some(damage), _) => Err(Error::Conflict(damage.clone())),
         (_, Some(Unfinished::Fork)) => Err(Error::Conflict(
             "this fork is not finished; fork its parent again".to_owned(),
@@ -195,7 +195,7 @@ impl Courier {
             }
         }
         // A session whose node is gone for good can still be deleted.
-        if matches!(command, SessionCommand::Destroy) {
+        if command.deletes() {
             self.try_here(stored, command, false).await
         } else {
             Err(needs)

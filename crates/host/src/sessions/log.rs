@@ -183,6 +183,10 @@ impl Log {
         Ok((stored.head == tip.head).then(|| tip.snapshot(turns)))
     }
 
+    pub fn commits(&self) -> watch::Receiver<()> {
+        self.commits.subscribe()
+    }
+
     pub async fn wait_until_idle(&self) {
         let mut commits = self.commits.subscribe();
         while self

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use crossdex_agent::disk::StoreFiles;
 use crossdex_session::{Batch, Body, Error, Fold, Result, Session};
+use crossdex_session::{HostLimits, Unfinished};
 use crossdex_store::{Member, Store};
 use serde::Serialize;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, broadcast, watch};
@@ -21,6 +22,7 @@ pub(crate) struct Node {
     pub feeds: Feeds,
     pub shells: Shells,
     pub store_files: StoreFiles,
+    pub limits: watch::Sender<HostLimits>,
     /// True while the leases cannot be renewed.
     pub is_cut_off: watch::Sender<bool>,
     alerts: broadcast::Sender<Alert>,
@@ -66,6 +68,7 @@ impl Node {
         let (feeds, shells, is_cut_off, events, runs) = Default::default();
         let store_files = StoreFiles::beside(store.file());
         Arc::new(Self {
+            limits: watch::Sender::default(),
             store,
             member,
             feeds,
@@ -98,11 +101,33 @@ impl Node {
         })
     }
 
+    /// If another session is at work in the same checkout, and both can write there.
+    pub async fn busy_checkout_warning(&self, session: &Session) -> Result<Option<String>> {
+        let can_write = |session: &Session| session.settings.sandbox_mode() != Some("read-only");
+        if session.start_commit.is_none() || !can_write(session) {
+            return Ok(None);
+        }
+        let overlaps = |other: &Session| {
+            other.workspace.starts_with(&session.workspace)
+                || session.workspace.starts_with(&other.workspace)
+        };
+        let (_, open) = self.store.logs.census().await?;
+        let other = open.iter().find(|other| {
+            other.session_id != session.session_id
+                && other.start_commit.is_some()
+                && can_write(other)
+                && overlaps(other)
+        });
+        Ok(other.map(|other| format!("The session {} is working in this checkout too, and each may overwrite the other's files. --worktree gives a session a checkout of its own.", other.name)))
+    }
+
     /// For a batch that has been committed. `fold` has taken it in.
     pub fn publish(&self, batch: Arc<Batch>, fold: &Fold) {
         self.events
             .fetch_add(batch.events.len() as u64, Ordering::Relaxed);
-        for (event, _) in &batch.events {
+        // A session that is being made only repeats what happened elsewhere.
+        let is_news = batch.session.unfinished != Some(Unfinished::Fork);
+        for (event, _) in batch.events.iter().filter(|_| is_news) {
             let kind = match &event.body {
                 Body::RunCompleted {
                     interrupted: false, ..

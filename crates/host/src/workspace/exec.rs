@@ -19,7 +19,7 @@ use crate::workspace::manifest::Repo;
 
 const LONGEST_OUTPUT: u64 = 8 << 20;
 const DEFAULT_SECONDS: u64 = 60;
-const MOST_SECONDS: u64 = 3600;
+pub(crate) const MOST_SECONDS: u64 = 3600;
 /// As `timeout` has it.
 const TIMED_OUT: i32 = 124;
 /// A process that the command left running may hold its pipes.
@@ -37,11 +37,22 @@ pub(crate) struct Exec {
     pub env: Option<HashMap<String, Option<String>>>,
 }
 
+impl Exec {
+    /// With the longest time allowed.
+    pub fn of_shell(script: &str) -> Self {
+        Self {
+            argv: ["/bin/sh", "-c", script].map(str::to_owned).into(),
+            timeout_seconds: Some(MOST_SECONDS),
+            ..Self::default()
+        }
+    }
+}
+
 #[derive(Serialize)]
 pub(crate) struct Executed {
-    exit_code: i32,
-    stdout: String,
-    stderr: String,
+    pub exit_code: i32,
+    pub stdout: String,
+    pub stderr: String,
 }
 
 /// Ends a command and its children unless it is dismissed first. It is a process of its own that
@@ -97,12 +108,7 @@ impl Executor {
         );
         let confine = |command| {
             launcher
-                .confine(
-                    command,
-                    Some(session.session_id),
-                    &session.workspace,
-                    &others,
-                )
+                .confine(command, Some(session), &session.workspace, &others)
                 .map_err(Error::Unavailable)
         };
         let mut variables = self
@@ -113,14 +119,12 @@ impl Executor {
             .unwrap_or(&self.environment)
             .clone();
         launcher.withhold_keys(&mut variables);
-        Self::run(
-            exec,
-            folder,
-            &variables,
-            &self.node.store.logs.environment(session.session_id).await?,
-            confine,
-        )
-        .await
+        let environment = match self.node.store.logs.environment(session.session_id).await {
+            // A set-up command runs before its session is stored.
+            Err(Error::NotFound(_)) => Environment::default(),
+            stored => stored?,
+        };
+        Self::run(exec, folder, &variables, &environment, confine).await
     }
 
     async fn run(

@@ -11,7 +11,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crossdex_session::{Error, Result, SessionId};
+use crossdex_session::{Variables, Worktree};
 use crossdex_store::Store;
+
+use super::worktree;
 
 const MARKER: &str = "unsettled";
 
@@ -19,6 +22,8 @@ const MARKER: &str = "unsettled";
 pub(crate) struct Managed {
     folder: PathBuf,
     store: Arc<Store>,
+    /// For git.
+    environment: Variables,
 }
 
 /// A workspace whose fate is open. Its marker is locked for as long as this lives.
@@ -32,8 +37,12 @@ fn unavailable(error: io::Error) -> Error {
 }
 
 impl Managed {
-    pub fn new(folder: PathBuf, store: Arc<Store>) -> Self {
-        Self { folder, store }
+    pub fn new(folder: PathBuf, store: Arc<Store>, environment: Variables) -> Self {
+        Self {
+            folder,
+            store,
+            environment,
+        }
     }
 
     pub fn state_folder(&self) -> &Path {
@@ -60,13 +69,21 @@ impl Managed {
 
     /// For a workspace that may be about to lose its last session. `None` if the host did not make
     /// it.
-    pub fn unsettle(&self, workspace: &Path) -> Result<Option<Unsettled>> {
-        match (workspace.canonicalize(), self.folder.canonicalize()) {
-            (Ok(workspace), Ok(ours)) if workspace.parent() == Some(&ours) => {
-                self.mark(workspace).map(Some).map_err(unavailable)
-            }
-            _ => Ok(None),
-        }
+    pub fn unsettle(&self, folder: &Path) -> Result<Option<Unsettled>> {
+        self.workspace_around(folder)
+            .map(|workspace| self.mark(workspace))
+            .transpose()
+            .map_err(unavailable)
+    }
+
+    pub fn worktree_around(&self, folder: &Path) -> Option<Worktree> {
+        worktree::noted_in(&self.workspace_around(folder)?)
+    }
+
+    fn workspace_around(&self, folder: &Path) -> Option<PathBuf> {
+        let ours = self.folder.canonicalize().ok()?;
+        let workspace = ours.join(folder.strip_prefix(&ours).ok()?.iter().next()?);
+        (workspace.is_dir() || worktree::noted_in(&workspace).is_some()).then_some(workspace)
     }
 
     fn mark(&self, workspace: PathBuf) -> io::Result<Unsettled> {
@@ -96,6 +113,9 @@ impl Managed {
                 }
                 _ => {}
             }
+            let (environment, workspace) = (self.environment.clone(), workspace.clone());
+            let _ = tokio::task::spawn_blocking(move || worktree::forget(&environment, &workspace))
+                .await;
         }
         let _ = fs::remove_file(workspace.with_extension(MARKER));
         Ok(())

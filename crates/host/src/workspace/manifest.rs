@@ -3,12 +3,13 @@
 
 use std::collections::BTreeMap;
 
+use crossdex_session::Limits;
 use crossdex_session::{Environment, Error, Permission, Result};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 pub(crate) const LARGEST: usize = 1 << 20;
-const RESTRICTIONS: [&str; 4] = ["egress", "budget", "max_lifetime", "policy_profile"];
+const RESTRICTIONS: [&str; 3] = ["egress", "max_lifetime", "policy_profile"];
 const WITHOUT_EFFECT: [&str; 15] = [
     "image",
     "entrypoint",
@@ -36,6 +37,7 @@ pub(crate) struct Manifest {
     pub repos: Vec<Repo>,
     pub idle_timeout_seconds: Option<u64>,
     pub permission: Permission,
+    pub limits: Limits,
     pub warnings: Vec<String>,
 }
 
@@ -110,6 +112,7 @@ impl Manifest {
             repos,
             idle_timeout_seconds: None,
             permission: Permission::Ask,
+            limits: Limits::default(),
             warnings,
         };
         for (key, value) in flattened(members)? {
@@ -129,6 +132,7 @@ impl Manifest {
             "repos",
             "idle_timeout",
             "permissions",
+            "budget",
         ];
         match key {
             _ if !is_known
@@ -181,6 +185,7 @@ impl Manifest {
             }
             "idle_timeout" => self.idle_timeout_seconds = Some(idle_seconds(value)?),
             "permissions" => self.permission = permission(value)?,
+            "budget" => self.limits = budget(value)?,
             _ if RESTRICTIONS.contains(&key) => return unenforceable(key),
             _ => self
                 .warnings
@@ -216,8 +221,11 @@ fn flattened(members: Map<String, Value>) -> Result<Vec<(String, Value)>> {
         return invalid(format!("the manifest has the unknown key `{key:.60}`"));
     }
     let all = Value::Object(members);
-    let nested = section(&all["spec"]["runtime"]).chain(section(&all["spec"]["sandbox"]));
-    let spec = section(&all["spec"]).filter(|(key, _)| key != "runtime" && key != "sandbox");
+    let nested = section(&all["spec"]["runtime"])
+        .chain(section(&all["spec"]["sandbox"]))
+        .chain(section(&all["spec"]["defaults"]));
+    let spec = section(&all["spec"])
+        .filter(|(key, _)| !["runtime", "sandbox", "defaults"].contains(&key.as_str()));
     let renamed = |key: String| match key.as_str() {
         "adapter" => "harness".to_owned(),
         "idleTimeoutSeconds" => "idle_timeout".to_owned(),
@@ -303,6 +311,37 @@ fn repo(value: &Value) -> Result<Repo> {
         },
         branch,
     })
+}
+
+/// Each is a ceiling for one run.
+fn budget(value: &Value) -> Result<Limits> {
+    let Some(members) = value.as_object() else {
+        return invalid("`budget` must be a mapping, such as `maxSteps: 100`");
+    };
+    let mut limits = Limits::default();
+    for (key, value) in members.iter().filter(|(_, value)| !is_empty(value)) {
+        let limit = match key.trim().to_lowercase().replace('_', "").as_str() {
+            "maxcostusd" => &mut limits.turn_cost,
+            "maxsteps" => &mut limits.turn_steps,
+            "maxwallclockseconds" => &mut limits.turn_seconds,
+            // The turn fails, and the session waits for its user.
+            "onbreach"
+                if ["pause", "humanInput", "fail"]
+                    .iter()
+                    .any(|known| value == known) =>
+            {
+                continue;
+            }
+            _ => return unenforceable(&format!("budget.{key}")),
+        };
+        *limit = Some(
+            value
+                .clone()
+                .try_into()
+                .or_else(|reason| invalid(format!("budget.{key}: {reason}")))?,
+        );
+    }
+    Ok(limits)
 }
 
 fn idle_seconds(value: &Value) -> Result<u64> {

@@ -1,8 +1,14 @@
 //! Folds events into turns. It keeps only what is open, and reports each change for others to store
 //! or show.
 
+mod counts;
+
 use serde::{Deserialize, Serialize};
 
+use std::time::Duration;
+
+pub use self::counts::RunCounts;
+use crate::Time;
 use crate::{
     Approval, Body, Content, Event, Item, Outcome, Pending, Source, Tokens, Tool, ToolStatus, Turn,
     TurnStatus,
@@ -20,6 +26,8 @@ pub struct Fold {
     /// Without its items.
     pub run: Option<Turn>,
     pub run_tokens: Tokens,
+    #[serde(default)]
+    pub counts: RunCounts,
     pub items: Vec<Item>,
     /// Commands that have not begun, as they wait for an approval or were refused one.
     #[serde(default)]
@@ -72,6 +80,16 @@ impl Fold {
             (Some(_), true) => Activity::Running,
             (None, true) => Activity::Idle,
         }
+    }
+
+    /// How long the run under way has lasted, less its waits for the user.
+    pub fn time_worked(&self) -> Duration {
+        let now = Time::now();
+        let lasted = self
+            .run
+            .as_ref()
+            .map_or(0, |run| now.0.saturating_sub(run.started_at.0));
+        Duration::from_millis(lasted.saturating_sub(self.counts.waited_ms(now)))
     }
 
     pub fn run_id(&self) -> Option<&str> {
@@ -139,7 +157,11 @@ impl Fold {
             (Body::RunFailed { message, .. }, _) if in_open_run => {
                 self.end_run(event, TurnStatus::Failed, Some(message), &mut changes)
             }
-            (Body::UsageRecorded { usage, .. }, _) if in_open_run => self.run_tokens.add(*usage),
+            (Body::UsageRecorded { usage, .. }, _) if in_open_run => {
+                self.run_tokens.add(*usage);
+                self.counts.note_reply();
+            }
+            (Body::PlanUpdated { .. }, _) => self.counts.replies_without_a_call = 0,
             (Body::ToolOutput { .. } | Body::ToolCompleted { .. }, Some(_)) => {
                 self.apply_to_items(event, &mut changes)
             }
@@ -151,6 +173,8 @@ impl Fold {
             _ if in_open_run => self.apply_to_items(event, &mut changes),
             _ => {}
         }
+        self.counts
+            .note_waiting(!self.approvals.is_empty(), event.timestamp);
         changes
     }
 
@@ -182,6 +206,7 @@ impl Fold {
             ..item(event, &format!("{id}-prompt"), content)
         });
         changes.push(Change::RunBegan(run.clone()));
+        self.counts = RunCounts::default();
         (self.run, self.run_tokens) = (Some(run), Tokens::default());
     }
 
@@ -408,6 +433,9 @@ impl Fold {
             .extract_if(.., |(id, _)| is_late && *id == item.id)
             .next()
             .map(|(_, position)| position);
+        if let (Content::Tool(tool), false) = (&item.content, is_late) {
+            self.counts.note_call(tool);
+        }
         item.position = opened.or(outlived).unwrap_or(item.position);
         changes.push(Change::ItemFinished { item, cut: false });
     }

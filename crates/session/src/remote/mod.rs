@@ -6,6 +6,7 @@ mod http;
 mod normalizer;
 mod payloads;
 
+use crate::{Check, Diff, Import, Merge, Merged};
 use crate::{HostSetup, Reload};
 use std::time::Duration;
 
@@ -132,6 +133,15 @@ impl Remote {
         self.post(id, &["variables"], loan, Repeat::Freely).await
     }
 
+    /// For what only a crossdex host can do.
+    fn own_kind(&self, deed: &str) -> Result<()> {
+        if self.foreign.is_some() {
+            lacks(deed)
+        } else {
+            Ok(())
+        }
+    }
+
     async fn post_cancel(
         &self,
         id: SessionId,
@@ -195,6 +205,14 @@ impl Sessions for Remote {
     }
 
     async fn create(&self, spec: NewSession) -> Result<Session> {
+        if !spec.limits.is_empty()
+            || spec.worktree.is_some()
+            || spec.on_gateway
+            || spec.may_edit
+            || spec.permission.is_some()
+        {
+            self.own_kind("run a task, keep a limit or make a worktree")?;
+        }
         let request = self.http.request(Method::POST, &["sessions"]);
         let request = match self.foreign {
             Some(_) => request
@@ -210,6 +228,7 @@ impl Sessions for Remote {
 
     async fn list(&self, mut query: Query) -> Result<Page> {
         if self.foreign.is_some() {
+            query.search = query.words.take().or(query.search);
             if query.archived.take() == Some(true) {
                 return Ok(Page::default());
             }
@@ -245,7 +264,7 @@ impl Sessions for Remote {
 
     async fn update(&self, id: SessionId, update: Update) -> Result<Session> {
         if self.foreign.is_some() {
-            return lacks("rename or archive a session");
+            return lacks("rename, archive or limit a session");
         }
         self.http
             .fetch(
@@ -275,6 +294,55 @@ impl Sessions for Remote {
             .send(self.http.on_session(Method::DELETE, id, &[]), Repeat::Never)
             .await
             .map(drop)
+    }
+
+    async fn discard(&self, id: SessionId) -> Result<()> {
+        if self.foreign.is_some() {
+            return self.destroy(id).await;
+        }
+        let request = self
+            .http
+            .on_session(Method::DELETE, id, &[])
+            .query(&[("force", true)]);
+        self.http.send(request, Repeat::Never).await.map(drop)
+    }
+
+    async fn import(&self, import: Import) -> Result<Session> {
+        self.own_kind("import a thread")?;
+        let request = self
+            .http
+            .request(Method::POST, &["sessions", "import"])
+            .json(&import);
+        self.http.fetch(request, Repeat::Never, "/session").await
+    }
+
+    async fn diff(&self, id: SessionId) -> Result<Diff> {
+        self.own_kind("show a diff")?;
+        self.http
+            .fetch(
+                self.http.on_session(Method::GET, id, &["diff"]),
+                Repeat::Freely,
+                "",
+            )
+            .await
+    }
+
+    async fn merge(&self, id: SessionId, merge: Merge) -> Result<Merged> {
+        self.own_kind("merge")?;
+        let request = self
+            .http
+            .on_session(Method::POST, id, &["merge"])
+            .json(&merge);
+        self.http.fetch(request, Repeat::Never, "").await
+    }
+
+    async fn check(&self, id: SessionId, command: String) -> Result<Check> {
+        self.own_kind("run a check")?;
+        let request = self
+            .http
+            .on_session(Method::POST, id, &["check"])
+            .json(&json!({ "command": command }));
+        self.http.fetch(request, Repeat::Never, "").await
     }
 
     async fn snapshot(&self, id: SessionId) -> Result<Snapshot> {

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use crossdex_agent::Aim;
-use crossdex_gateway::{Gateway, Pin, Route, Routing};
+use crossdex_gateway::{Gateway, Pin, Pricing, Route, Routing};
 use crossdex_session::{Destination, Session, Variables};
 use sha2::{Digest, Sha256};
 
@@ -87,9 +87,9 @@ pub async fn on_gateway(
             .backend
             .check_serves(&route.id)
             .await
-            .map(|()| (name, route.pin()))
+            .map(|()| (name, route))
     };
-    let (name, pin) =
+    let (name, route) =
         found
             .await
             .map_err(|reason: String| match (picked, &session.settings.model) {
@@ -116,6 +116,7 @@ pub async fn on_gateway(
                 (None, Some(name)) => gone(name, &reason),
                 (None, None) => reason,
             })?;
+    let pin = route.pin();
     gateway.choose_for_session(session.session_id.to_string(), name.clone(), pin.clone());
     let Pin {
         provider,
@@ -129,6 +130,13 @@ pub async fn on_gateway(
             url,
             model,
         },
+        has_price: route.pricing() != Pricing::Unknown,
+        window: route
+            .backend
+            .model(&route.id)
+            .facts
+            .context_window
+            .map(|window| window.get()),
     })
 }
 
@@ -179,5 +187,7 @@ pub fn on_own_login(
     Ok(Aim {
         model: None,
         destination: Destination::OwnLogin { homes, server },
+        has_price: false,
+        window: None,
     })
 }

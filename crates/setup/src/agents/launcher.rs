@@ -1,18 +1,20 @@
 //! The command that starts an agent, and the environment that it gets.
 
+use crate::codex::importing;
 use crate::codex::login;
 use crate::providers::GatewaySlot;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use anyhow::ensure;
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 use crossdex_agent::sandbox::{self, Sandbox};
 use crossdex_agent::{Aim, Launcher, Protocol, Purpose};
 use crossdex_gateway::{CatalogModel, Gateway};
 use crossdex_server::port;
-use crossdex_session::{Destination, Session, SessionId};
+use crossdex_session::{Destination, Session, ThreadFile};
 use indexmap::IndexMap;
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
@@ -141,6 +143,30 @@ impl Launcher for AgentLauncher {
         self.protocol == Protocol::Codex && self.machine.gateway.get().is_none()
     }
 
+    fn keep_thread(&self, files: &[ThreadFile], session: &Session) -> Result<(), String> {
+        let keep = || {
+            // Such an agent can write its home, so we write nothing there.
+            ensure!(
+                self.protocol == Protocol::Codex && !self.config.sandbox,
+                "only a Codex outside our sandbox can import a thread; import it, then use `crossdex sessions fork --on {}`",
+                self.name
+            );
+            let home = match self
+                .machine
+                .gateway
+                .get()
+                .filter(|_| !session.is_on_own_login())
+            {
+                Some(_) => CodexHome::for_sessions(&self.machine.state)?.path,
+                None => CodexHome::users()?,
+            };
+            files
+                .iter()
+                .try_for_each(|file| importing::keep(&home, file))
+        };
+        keep().map_err(|error| format!("{error:#}"))
+    }
+
     fn has_sandbox(&self) -> bool {
         self.config.sandbox
     }
@@ -148,7 +174,7 @@ impl Launcher for AgentLauncher {
     fn confine(
         &self,
         command: Command,
-        session: Option<SessionId>,
+        session: Option<&Session>,
         workspace: &Path,
         others: &[PathBuf],
     ) -> Result<Command, String> {
@@ -207,7 +233,7 @@ impl AgentLauncher {
         Ok(folder)
     }
 
-    fn sandbox(&self, session: Option<SessionId>, workspace: &Path) -> Result<Sandbox> {
+    fn sandbox(&self, session: Option<&Session>, workspace: &Path) -> Result<Sandbox> {
         let (own, config) = (self.own_folder(workspace)?, &self.config);
         let listed = |paths: &[String]| {
             paths
@@ -225,7 +251,10 @@ impl AgentLauncher {
                 .flat_map(|program| sandbox::installation_of(&program.path)),
         );
         if let Some(private) = self.machine.private.get() {
-            readable.extend(private.files_of(session));
+            readable.extend(private.files_of(session.map(|session| session.session_id)));
+        }
+        if let Some(worktree) = session.and_then(|session| session.worktree.as_ref()) {
+            readable.extend([worktree.root.clone(), worktree.common_dir.clone()]);
         }
         writable.push(own.join("codex"));
         Ok(Sandbox {

@@ -13,6 +13,8 @@ use crossdex_store::StoreAddress;
 use indexmap::IndexMap;
 use tokio::sync::OnceCell;
 
+pub use crossdex_agent::MARK_VARIABLE;
+
 use self::launcher::{AgentLauncher, AgentPreset, Machine};
 use crate::codex::environment::Keys;
 use crate::config::{AgentConfig, Config};

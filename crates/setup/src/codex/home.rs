@@ -95,6 +95,29 @@ impl CodexHome {
         Self::prepare(state, "codex-tui")
     }
 
+    /// Whether the user has told Codex, plain or under `run`, to trust this folder.
+    pub fn is_trusted(state: &Path, folder: &Path) -> bool {
+        let level_in = |home: PathBuf| {
+            let settings: Table = read_toml(&home.join("config.toml")).ok()??;
+            let is_meant = |path: &str| {
+                Path::new(path)
+                    .canonicalize()
+                    .is_ok_and(|path| path == folder)
+            };
+            let (_, project) = settings
+                .get("projects")?
+                .as_table()?
+                .iter()
+                .find(|(path, _)| is_meant(path))?;
+            Some(project.get("trust_level")?.as_str()? == "trusted")
+        };
+        Self::users()
+            .into_iter()
+            .chain([state.join(OF_RUNS)])
+            .find_map(level_in)
+            == Some(true)
+    }
+
     /// The one that plain Codex uses.
     pub fn users() -> Result<PathBuf> {
         let user = variable("CODEX_HOME")

@@ -3,6 +3,7 @@
 pub mod environment;
 pub mod foreground;
 mod home;
+pub mod importing;
 mod launch;
 pub mod login;
 pub mod notes;

@@ -33,16 +33,20 @@ fn files_in(folder: &Path) -> Vec<PathBuf> {
         .collect()
 }
 
+pub(super) fn all_files(codex_home: &Path) -> Vec<PathBuf> {
+    ["sessions", "archived_sessions"]
+        .iter()
+        .flat_map(|folder| files_in(&codex_home.join(folder)))
+        .collect()
+}
+
 /// Each file is renamed, so a move that is cut short goes on at the next try.
 pub(super) fn move_hosted(from: &Path, to: &Path) -> Result<()> {
     if to.join(MOVED).exists() {
         return Ok(());
     }
     create_private_folder(to)?;
-    for file in ["sessions", "archived_sessions"]
-        .iter()
-        .flat_map(|folder| files_in(&from.join(folder)))
-    {
+    for file in all_files(from) {
         if header(&file)["originator"] == "crossdex" {
             let target = to.join(file.strip_prefix(from)?);
             target.parent().map(create_private_folder).transpose()?;
@@ -61,7 +65,7 @@ pub(super) fn move_hosted(from: &Path, to: &Path) -> Result<()> {
     Ok(fs::write(to.join(MOVED), "")?)
 }
 
-fn header(file: &Path) -> Value {
+pub(super) fn header(file: &Path) -> Value {
     records(file, "session_meta")
         .next()
         .map(|mut record| record["payload"].take())
@@ -95,8 +99,11 @@ pub fn last_model(codex_home: &Path, thread: &Thread) -> Option<String> {
     last_turn["payload"]["model"].as_str().map(str::to_owned)
 }
 
-fn file_of(codex_home: &Path, thread: &Thread) -> Option<PathBuf> {
-    let mut files = files_in(&codex_home.join("sessions"));
+pub(super) fn file_of(codex_home: &Path, thread: &Thread) -> Option<PathBuf> {
+    let mut files = match thread {
+        Thread::Named(_) => all_files(codex_home),
+        Thread::Latest { .. } => files_in(&codex_home.join("sessions")),
+    };
     files.sort_by_cached_key(|file| {
         std::cmp::Reverse(file.metadata().and_then(|file| file.modified()).ok())
     });

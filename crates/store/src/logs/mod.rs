@@ -3,6 +3,8 @@
 mod read;
 mod records;
 pub(crate) mod rows;
+mod search;
+mod terms;
 mod tip;
 mod write;
 

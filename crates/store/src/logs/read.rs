@@ -104,12 +104,13 @@ impl Logs {
             .await
     }
 
+    /// Or in a folder below it.
     pub async fn has_session_in(&self, folder: String) -> Result<bool> {
         Ok(self
             .0
             .count(
                 Mode::Read,
-                "SELECT id FROM sessions WHERE workspace = $1 LIMIT 1",
+                "SELECT id FROM sessions WHERE substr(workspace || '/', 1, length($1) + 1) = $1 || '/' LIMIT 1",
                 cells![folder],
             )
             .await?
@@ -152,25 +153,26 @@ impl Logs {
             .await
     }
 
-    pub async fn list(&self, query: Query) -> Result<Page> {
-        let mut after: (u64, u64) = match query
-            .page_token
-            .as_deref()
-            .filter(|token| !token.is_empty())
-        {
-            Some(token) => (token
-                .split_once('.')
-                .and_then(|(recency, number)| recency.parse().ok().zip(number.parse().ok())))
-            .ok_or_else(|| {
-                Error::Invalid("page_token is not one that this host gave out".to_owned())
-            })?,
-            None => (u64::MAX, 0),
-        };
+    pub async fn list(&self, mut query: Query) -> Result<Page> {
         let size = query
             .page_size
             .filter(|size| *size > 0)
             .unwrap_or(DEFAULT_PAGE)
             .min(LARGEST_PAGE);
+        if let Some(words) = query.words.take().filter(|words| !words.trim().is_empty()) {
+            return self.search(&words, query, size).await;
+        }
+        let mut after: (u64, u64) = match query
+            .page_token
+            .as_deref()
+            .filter(|token| !token.is_empty())
+        {
+            Some(token) => token
+                .split_once('.')
+                .and_then(|(recency, number)| recency.parse().ok().zip(number.parse().ok()))
+                .ok_or_else(strange_token)?,
+            None => (u64::MAX, 0),
+        };
         self.0
             .read(move |sql| async move {
                 let select = format!(
@@ -267,7 +269,7 @@ async fn stored(sql: &Sql, id: SessionId) -> Done<Stored> {
 }
 
 /// For a record that does not say: one from an earlier release, or one that has just gone back.
-async fn fill_in_last_turn(sql: &Sql, session: &mut Session) -> Done<()> {
+pub(super) async fn fill_in_last_turn(sql: &Sql, session: &mut Session) -> Done<()> {
     if session.last_run_at.is_none() || session.last_turn_status.is_some() {
         return Ok(());
     }
@@ -279,7 +281,7 @@ async fn fill_in_last_turn(sql: &Sql, session: &mut Session) -> Done<()> {
     Ok(())
 }
 
-fn matches(session: &Session, query: &Query) -> bool {
+pub(super) fn matches(session: &Session, query: &Query) -> bool {
     let given = |filter: &Option<String>| {
         filter
             .as_deref()
@@ -304,9 +306,16 @@ fn matches(session: &Session, query: &Query) -> bool {
             .parent_session_id
             .is_none_or(|parent| session.parent_session_id == Some(parent))
         && query
+            .race_id
+            .is_none_or(|race| session.race_id == Some(race))
+        && query
             .archived
             .is_none_or(|archived| session.archived == archived)
         && query
             .used
             .is_none_or(|used| session.last_run_at.is_some() == used)
+}
+
+pub(super) fn strange_token() -> Error {
+    Error::Invalid("page_token is not one that this host gave out".to_owned())
 }

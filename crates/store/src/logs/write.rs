@@ -11,7 +11,7 @@ use crossdex_session::{
 };
 use serde_json::{Value, to_string};
 
-use super::Logs;
+use super::{Logs, search};
 use crate::fault::{Done, Fault};
 use crate::leases::Lease;
 use crate::logs::rows::number_of;
@@ -20,7 +20,8 @@ use crate::sql::{Cell, Mode, Signal, Sql, cells};
 const ASK_AGAIN_AFTER: Duration = Duration::from_millis(250);
 
 impl Logs {
-    /// With a parent, the new session starts as a copy of its log.
+    /// With a parent, the new session starts as a copy of its log, unless it has yet to
+    /// inherit that: its `inherited_until` is then zero.
     pub async fn create(
         &self,
         session: Session,
@@ -28,14 +29,22 @@ impl Logs {
         home: String,
     ) -> Result<()> {
         let name = session.name.clone();
+        let copies_log = session.inherited_until != Some(0);
         let created = self.0.run(Mode::Write, move |sql| async move {
             let insert = "INSERT INTO sessions (id, name, recency, tentative, workspace, home, record, environment, agent_state, head) \
                 VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 'null', 0)";
             let (id, name, workspace) = (session.session_id, session.name.to_lowercase(), session.workspace.to_string_lossy());
             let (record, environment) = (to_string(&session)?, to_string(&environment)?);
             sql.execute(insert, cells![id, name, session.recency(), standing(&session), &*workspace, home, record, environment]).await?;
-            let Some(parent) = session.parent_session_id else { return Ok(()) };
-            let numbers = cells![number_of(&sql, id).await?, number_of(&sql, parent).await?];
+            let folder = session.project().to_string_lossy();
+            let note = "INSERT INTO threads VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
+            sql.execute(note, cells![id, session.name.as_str(), &*folder]).await?;
+            let number = number_of(&sql, id).await?;
+            let Some(parent) = session.parent_session_id.filter(|_| copies_log) else {
+                sql.execute("UPDATE sessions SET has_words = 1 WHERE number = $1", cells![number]).await?;
+                return search::add_title(&sql, number, &session).await;
+            };
+            let numbers = cells![number, number_of(&sql, parent).await?];
             for copy in [
                 // Holds the parent still.
                 "UPDATE sessions SET head = head WHERE number IN ($1, $2)",
@@ -77,7 +86,9 @@ impl Logs {
         self.0
             .write(move |sql| async move {
                 sql.signal(Signal::Log { session: id, by: node.clone() }).await?;
-                let delete = "DELETE FROM sessions WHERE id = $1 AND holder = $2 AND fence = $3 RETURNING id";
+                let unused = "DELETE FROM threads WHERE id = $1 AND NOT EXISTS (SELECT 1 FROM requests WHERE thread = $1)";
+sql.execute(unused, cells![id]).await?;
+let delete = "DELETE FROM sessions WHERE id = $1 AND holder = $2 AND fence = $3 RETURNING id";
                 Ok(sql.row(delete, cells![id, node, fence]).await?.is_some())
             })
             .await
@@ -155,7 +166,7 @@ async fn apply(sql: &Sql, batch: &Batch, Lease { node, fence }: &Lease) -> Done<
     )
     .await?;
     for (event, changes) in &batch.events {
-        index(sql, number, event).await?;
+        index(sql, number, session, event).await?;
         for change in changes {
             add_change(sql, number, change).await?;
         }
@@ -195,7 +206,7 @@ fn event_row(
     ])
 }
 
-async fn index(sql: &Sql, number: u64, event: &Event) -> Done<()> {
+async fn index(sql: &Sql, number: u64, session: &Session, event: &Event) -> Done<()> {
     match &event.body {
         Body::RunStarted {
             input_key: Some(key),
@@ -216,7 +227,16 @@ async fn index(sql: &Sql, number: u64, event: &Event) -> Done<()> {
             )
             .await?;
         }
+        Body::Updated { title: Some(_), .. } => {
+            sql.execute(
+                "UPDATE threads SET name = $2 WHERE id = $1",
+                cells![session.session_id, session.name.as_str()],
+            )
+            .await?;
+            search::add_title(sql, number, session).await?;
+        }
         Body::RolledBack { before_run_id } => {
+            search::forget_from(sql, number, before_run_id).await?;
             for table in ["items", "turns"] {
                 let delete = format!(
                     "DELETE FROM {table} WHERE session = $1 AND position >= (SELECT position FROM turns WHERE session = $1 AND id = $2)"
@@ -247,6 +267,7 @@ async fn add_change(sql: &Sql, number: u64, change: &Change) -> Done<()> {
             Ok(())
         }
         Change::ItemFinished { item, .. } => {
+            search::add_item(sql, number, item).await?;
             let upsert = "INSERT INTO items VALUES ($1, $2, $3) ON CONFLICT (session, position) DO UPDATE SET record = excluded.record";
             sql.execute(upsert, cells![number, item.position, to_string(item)?])
                 .await

@@ -146,6 +146,30 @@ impl Request<'_> {
             )
     }
 
+    /// How many of the last steps made one and the same call, and got the same result.
+    pub fn repeats(&self) -> usize {
+        let of_this_turn = || {
+            self.items
+                .iter()
+                .rev()
+                .take_while(|item| !matches!(item, Item::Message(Role::User, _)))
+        };
+        let calls = of_this_turn().filter_map(|item| match item {
+            Item::Call(call) => Some((&call.tool, call.arguments.escaped())),
+            _ => None,
+        });
+        let results = of_this_turn().filter_map(|item| match item {
+            Item::Output { parts, .. } => {
+                Some(parts.first().and_then(Part::text).map(Text::escaped))
+            }
+            _ => None,
+        });
+        let mut steps = calls.zip(results);
+        steps
+            .next()
+            .map_or(0, |last| 1 + steps.take_while(|step| *step == last).count())
+    }
+
     /// Since the user last spoke.
     pub fn searches_in_turn(&self) -> usize {
         let of_this_turn = self

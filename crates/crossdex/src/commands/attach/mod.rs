@@ -99,12 +99,14 @@ pub async fn attach(arguments: AttachArguments) -> Result<ExitCode> {
 
 async fn existing_session(host: &Remote, arguments: &AttachArguments) -> Result<Session> {
     ensure!(
-        arguments.new.agent.is_none() && arguments.new.workspace.is_none(),
+        arguments.new.agent.is_none()
+            && arguments.new.on.is_empty()
+            && arguments.new.workspace.is_none(),
         "a session keeps its agent and its folder; to make a new one, use `crossdex attach --name NAME`"
     );
     ensure!(
         arguments.new == NewArguments::default(),
-        "attaching changes no setting of a session; use /model or /permissions once you are in it"
+        "attaching changes no setting of a session; use /model or /permissions once you are in it, or `crossdex sessions limit`"
     );
     let session = match &arguments.session {
         Some(name) => lookup::find(host, name).await?,
@@ -134,6 +136,7 @@ async fn new_session(host: &Remote, arguments: &AttachArguments) -> Result<Sessi
             ..arguments.new.spec(&arguments.host)?
         })
         .await?;
+    session.warnings.iter().for_each(|warning| tell(warning));
     // What keeps the agent from working is easier to read here than in the TUI.
     let started = async {
         lend_variables(host, &arguments.host, session.session_id, Lender::Tui).await?;
@@ -142,7 +145,7 @@ async fn new_session(host: &Remote, arguments: &AttachArguments) -> Result<Sessi
         check_login(host, session.session_id).await
     };
     if let Err(error) = started.await {
-        host.destroy(session.session_id).await?;
+        host.discard(session.session_id).await?;
         return Err(error);
     }
     Ok(session)

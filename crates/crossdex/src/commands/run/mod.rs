@@ -103,12 +103,16 @@ pub async fn run(arguments: RunArguments) -> Result<ExitCode> {
 
 fn start_ledger(config: &Config) -> Result<Arc<Ledger>> {
     let address = store::in_use(None, config)?;
-    Ok(Ledger::start(async move {
+    let store = async move {
         store::visit(&address)
             .await
             .inspect_err(|error| tracing::warn!(target: "usage", "keeping no usage: {error:#}"))
             .ok()
-    }))
+    };
+    let ledger = Ledger::start(store, config.limits.checked()?);
+    let folder = std::env::current_dir()?;
+    ledger.folder.get_or_init(|| folder.display().to_string());
+    Ok(ledger)
 }
 
 fn say_how_to_resume(home: &CodexHome, began: SystemTime, flags: &ProviderArguments) {

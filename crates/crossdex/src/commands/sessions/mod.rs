@@ -1,7 +1,10 @@
 //! `crossdex sessions`.
 
-mod show;
+pub(super) mod following;
+mod moving;
+pub(super) mod show;
 mod transcript;
+mod work;
 
 use crate::asking;
 use std::process::ExitCode;
@@ -12,6 +15,8 @@ use crossdex_session::{
     Activity, Answer, Body, Cancelled, Event, Fold, Input, Lender, NewSession, Outcome, Query,
     Read, Remote, Session, SessionId, Sessions, Start, Status, Time,
 };
+use crossdex_session::{Error, Limits, Update};
+use crossdex_setup::agents::MARK_VARIABLE;
 use crossdex_setup::tell;
 use futures_util::TryStreamExt;
 use serde_json::{Value, json};
@@ -28,15 +33,23 @@ struct Invocation<'h> {
 }
 
 pub async fn sessions(arguments: SessionsArguments) -> Result<ExitCode> {
-    use SessionsCommand::*;
     let host = connect(&arguments.host).await?;
     let invocation = Invocation {
         host: &host,
         place: &arguments.host,
         as_json: arguments.json,
     };
-    let find = async |name: &str| lookup::find(&host, name).await;
-    match arguments.command.unwrap_or(List) {
+    carry_out(
+        arguments.command.unwrap_or(SessionsCommand::List),
+        &invocation,
+    )
+    .await
+}
+
+async fn carry_out(command: SessionsCommand, invocation: &Invocation<'_>) -> Result<ExitCode> {
+    use SessionsCommand::*;
+    let find = async |name: &str| lookup::find(invocation.host, name).await;
+    match command {
         List => invocation.list().await,
         New { name, named, new } => invocation.create(name.or(named), &new).await,
         Show { session } => invocation.show(find(&session).await?.session_id).await,
@@ -74,7 +87,39 @@ pub async fn sessions(arguments: SessionsArguments) -> Result<ExitCode> {
         Prune {
             older_than,
             dry_run,
-        } => invocation.prune(older_than, dry_run).await,
+            force,
+        } => invocation.prune(older_than, dry_run, force).await,
+        Diff { session, stat } => invocation.diff(find(&session).await?, stat).await,
+        Merge {
+            session,
+            into,
+            message,
+            resolve,
+        } => {
+            invocation
+                .merge(
+                    find(&session).await?,
+                    crossdex_session::Merge {
+                        into,
+                        message,
+                        resolve,
+                        tree: None,
+                    },
+                )
+                .await
+        }
+        Wait { sessions, timeout } => return invocation.wait(&sessions, timeout).await,
+        Search { words, limit } => invocation.search(words.join(" "), limit).await,
+        Rename { session, name } => invocation.rename(find(&session).await?, name).await,
+        Limit { session, limits } => {
+            invocation
+                .limit(find(&session).await?, limits.limits())
+                .await
+        }
+        Import {
+            thread, name, new, ..
+        } => invocation.import(thread, name, &new).await,
+        Fork { session, name, new } => invocation.fork(find(&session).await?, name, &new).await,
         Rm { session, force } => invocation.remove(find(&session).await?, force).await,
     }?;
     Ok(ExitCode::SUCCESS)
@@ -109,7 +154,85 @@ impl Invocation<'_> {
             name,
             ..choices.spec(self.place)?
         };
-        let session = self.host.create(spec).await?;
+        self.announce(self.host.create(spec).await?).await
+    }
+
+    async fn search(&self, words: String, most: u8) -> Result<()> {
+        ensure!(
+            words.contains(char::is_alphanumeric),
+            "give a word to search for"
+        );
+        let page = self
+            .host
+            .list(Query {
+                words: Some(words),
+                page_size: Some(most.into()),
+                ..Query::default()
+            })
+            .await?;
+        ensure!(
+            page.sessions
+                .iter()
+                .all(|session| session.matching_line.is_some()),
+            "that host cannot search its sessions"
+        );
+        if !page.next_page_token.is_empty() {
+            tell(&format!(
+                "these are the newest {most}; add a word, or raise --limit"
+            ));
+        }
+        self.report(&json!(page.sessions), &show::matches(&page.sessions))
+    }
+
+    async fn rename(&self, session: Session, name: String) -> Result<()> {
+        let renamed = self
+            .host
+            .update(
+                session.session_id,
+                Update {
+                    title: Some(name),
+                    renames: true,
+                    ..Update::default()
+                },
+            )
+            .await?;
+        self.report(
+            &json!(renamed),
+            &format!("{} is now {}.", session.name, renamed.name),
+        )
+    }
+
+    async fn limit(&self, mut session: Session, limits: Limits) -> Result<()> {
+        if !limits.is_empty() {
+            ensure!(
+                std::env::var_os(MARK_VARIABLE).is_none(),
+                "an agent may not change a limit; its user can, in their own terminal"
+            );
+            session = self
+                .host
+                .update(
+                    session.session_id,
+                    Update {
+                        limits,
+                        ..Update::default()
+                    },
+                )
+                .await?;
+        }
+        let in_force = session
+            .limits_in_force
+            .context("that host keeps no limits")?;
+        self.report(
+            &json!(session),
+            &format!(
+                "Limits: {in_force}.\nCost so far: {}.",
+                session.cost_in_words()
+            ),
+        )
+    }
+
+    /// For a session that has just been made.
+    async fn announce(&self, session: Session) -> Result<()> {
         self.lend_variables(session.session_id).await?;
         session.warnings.iter().for_each(|warning| tell(warning));
         self.report(
@@ -201,11 +324,19 @@ impl Invocation<'_> {
                 "nothing was deleted"
             );
         }
-        self.host.destroy(session.session_id).await?;
+        self.delete(&session, force).await?;
         self.report(
             &json!({ "removed": session.session_id }),
             &format!("Removed {}.", session.name),
         )
+    }
+
+    async fn delete(&self, session: &Session, force: bool) -> Result<(), Error> {
+        if force {
+            self.host.discard(session.session_id).await
+        } else {
+            self.host.destroy(session.session_id).await
+        }
     }
 
     /// Prints events up to the last one, and returns that.
@@ -237,13 +368,8 @@ impl Invocation<'_> {
 
     async fn send(&self, id: SessionId, text: String, wait: bool) -> Result<()> {
         self.lend_variables(id).await?;
-        let text = if text == "-" {
-            std::io::read_to_string(std::io::stdin()).context("cannot read stdin")?
-        } else {
-            text
-        };
         let input = Input {
-            text,
+            text: asking::unless_piped(text)?,
             ..Input::default()
         };
         if !wait {
@@ -274,7 +400,7 @@ impl Invocation<'_> {
         }
     }
 
-    async fn prune(&self, older_than: Duration, dry_run: bool) -> Result<()> {
+    async fn prune(&self, older_than: Duration, dry_run: bool, force: bool) -> Result<()> {
         let before = Time(
             Time::now()
                 .0
@@ -296,9 +422,16 @@ impl Invocation<'_> {
             if !is_old(&self.host.get(session.session_id).await?) {
                 continue;
             }
-            if !dry_run {
-                self.host.destroy(session.session_id).await?;
+            let deleted = match dry_run {
+                true if force => Ok(()),
+                true => self.check_has_no_diff(&session).await,
+                false => self.delete(&session, force).await,
+            };
+            if let (Err(Error::Conflict(reason)), Some(_)) = (&deleted, &session.worktree) {
+                tell(&format!("kept: {reason}"));
+                continue;
             }
+            deleted?;
             removed.push(session);
         }
         let (ids, names): (Vec<_>, String) = removed

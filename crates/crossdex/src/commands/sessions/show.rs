@@ -1,6 +1,8 @@
 //! Sessions as text for a terminal.
 
+use crossdex_session::{Activity, Item, Pending};
 use crossdex_session::{Approval, ApprovalKind, Session, Snapshot, Time, diff_of, visible};
+use crossdex_session::{Check, Worktree};
 use crossdex_setup::one_line;
 
 use crate::output::table;
@@ -46,14 +48,50 @@ pub fn list(sessions: &[Session]) -> String {
             session.agent.clone(),
             state(session),
             age(session.recency()),
-            session.workspace.display().to_string(),
+            session.cost_in_words(),
+            folder(session),
             format!("{topic:.50}"),
         ]
     };
+    let mut sessions: Vec<_> = sessions.iter().collect();
+    sessions.sort_by_key(|session| {
+        (
+            session.activity != Activity::WaitingForApproval,
+            session.activity != Activity::Running,
+        )
+    });
     table(
-        &["ID", "NAME", "AGENT", "STATE", "ACTIVE", "FOLDER", "TOPIC"],
-        sessions.iter().map(row),
+        &[
+            "ID", "NAME", "AGENT", "STATE", "ACTIVE", "COST", "FOLDER", "TOPIC",
+        ],
+        sessions.into_iter().map(row),
     )
+}
+
+fn folder(session: &Session) -> String {
+    let branch = session
+        .worktree
+        .as_ref()
+        .map(|worktree| format!(" ({})", worktree.branch));
+    format!(
+        "{}{}",
+        session.project().display(),
+        branch.unwrap_or_default()
+    )
+}
+
+pub fn matches(sessions: &[Session]) -> String {
+    if sessions.is_empty() {
+        return "No session has those words.".to_owned();
+    }
+    let row = |session: &Session| {
+        vec![
+            session.name.clone(),
+            age(session.recency()),
+            session.matching_line.clone().unwrap_or_default(),
+        ]
+    };
+    table(&["NAME", "ACTIVE", "LINE"], sessions.iter().map(row))
 }
 
 pub fn details(snapshot: &Snapshot) -> String {
@@ -97,23 +135,61 @@ pub fn details(snapshot: &Snapshot) -> String {
         .map(|running| ("Running", Some(command(&running.command))));
     let facts = facts
         .into_iter()
+        .chain(work(session))
         .chain(running)
         .filter_map(|(label, fact)| Some(format!("{label:8} {}", one_line(&fact?))));
-    let approvals = open.approvals.iter().map(|pending| {
-        let diff = pending.changes(&open.items).map(|changes| diff_of(changes));
-        format!(
-            "\nApproval {}: {}\n{}",
-            pending.hitl_id,
-            question(&pending.payload),
-            diff.unwrap_or_default()
-        )
-    });
+    let approvals = open
+        .approvals
+        .iter()
+        .map(|pending| format!("\n{}", approval(pending, &open.items)));
     facts
         .chain(approvals)
         .collect::<Vec<_>>()
         .join("\n")
         .trim_end()
         .to_owned()
+}
+
+fn work(session: &Session) -> [(&'static str, Option<String>); 5] {
+    let branch = |worktree: &Worktree| {
+        format!(
+            "{}, from {}",
+            worktree.branch,
+            worktree.target.as_ref().unwrap_or(&worktree.base)
+        )
+    };
+    let verdict = |check: &Check| {
+        format!(
+            "{}: {}",
+            if check.has_passed() {
+                "passed"
+            } else {
+                "failed"
+            },
+            check.command
+        )
+    };
+    [
+        ("Cost", Some(session.cost_in_words())),
+        (
+            "Limits",
+            session.limits_in_force.map(|limits| limits.to_string()),
+        ),
+        ("Branch", session.worktree.as_ref().map(branch)),
+        ("Check", session.check.as_ref().map(verdict)),
+        ("Race", session.race_id.map(|race| race.to_string())),
+    ]
+}
+
+/// With all that it would grant.
+pub fn approval(pending: &Pending, open: &[Item]) -> String {
+    let diff = pending.changes(open).map(|changes| diff_of(changes));
+    format!(
+        "Approval {}: {}\n{}",
+        pending.hitl_id,
+        question(&pending.payload),
+        diff.unwrap_or_default()
+    )
 }
 
 pub fn question(approval: &Approval) -> String {

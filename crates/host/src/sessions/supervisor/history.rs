@@ -19,12 +19,12 @@ impl Supervisor {
 
     /// A fork that an earlier release left unfinished has no mark, but is known by its thread.
     pub(super) async fn has_its_parents_thread(&self, session: &Session) -> Result<bool> {
-        let Some(parent) = session.parent_session_id else {
-            return Ok(false);
-        };
         if session.unfinished == Some(Unfinished::Fork) {
             return Ok(true);
         }
+        let Some(parent) = session.parent_session_id else {
+            return Ok(false);
+        };
         let parents = match self.log.node.store.logs.load(parent).await {
             Err(Error::NotFound(_)) => return Ok(false),
             stored => stored?.agent_state,
@@ -109,8 +109,15 @@ impl Supervisor {
         seat: &mut Seat,
         run: &str,
     ) -> Result<(Arc<dyn Adapter>, Vec<Turn>)> {
-        let (_, mut turns) = self.log.node.store.logs.history(self.log.id).await?;
+        let (stored, mut turns) = self.log.node.store.logs.history(self.log.id).await?;
         let place = turns.iter().position(|turn| turn.id == run);
+        if place.is_some_and(|place| Some(turns[place].position) <= stored.session.inherited_until)
+        {
+            return Err(Error::Invalid(
+                "that message went to an earlier agent; fork that agent's session from it"
+                    .to_owned(),
+            ));
+        }
         turns.truncate(
             place
                 .ok_or_else(|| Error::NotFound(format!("there is no run {run} in the history")))?,

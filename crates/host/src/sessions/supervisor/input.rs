@@ -4,11 +4,11 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use crossdex_agent::requests;
+use crossdex_agent::{Aim, requests};
 use crossdex_session::{Activity, Body, Draft, Error, Input, Result, Settings, Tip, failure_code};
 use serde_json::Value;
 
-use super::{RETRY_AFTER, Seat, Supervisor, stop};
+use super::{RETRY_AFTER, Seat, Supervisor, check_cost_can_be_kept, stop};
 use crate::sessions::shells;
 
 /// Just after a run starts and just before it ends, the agent knows no active turn.
@@ -48,6 +48,11 @@ impl Supervisor {
             requests::set_model(&mut turn, &model);
         }
         let run = uuid::Uuid::new_v4().to_string();
+        let warning = self
+            .log
+            .node
+            .busy_checkout_warning(&self.session().await?)
+            .await?;
         let mut drafts = seat
             .as_ref()
             .map(|agent| agent.expect_run(&run))
@@ -59,6 +64,7 @@ impl Supervisor {
                 input_key: input.key,
             },
         ));
+        drafts.extend(warning.map(|text| Draft::new(Some(&run), Body::Notice { text })));
         let logged = self
             .log
             .update(|tip| drafts.into_iter().for_each(|draft| tip.push(draft)))
@@ -69,7 +75,11 @@ impl Supervisor {
     }
 
     async fn hand_over(self: Arc<Self>, mut seat: Seat, run: String, turn: Value) {
-        let outcome = async { self.agent(&mut seat).await?.start_run(&run, turn).await };
+        let outcome = async {
+            let agent = self.agent(&mut seat).await?;
+            let briefing = self.briefing_for(&*agent, &run).await?;
+            agent.start_run(&run, turn, briefing).await
+        };
         let failure = match outcome.await {
             Ok(()) => return,
             Err(Error::Conflict(_)) => Body::run_completed(true),
@@ -169,7 +179,7 @@ impl Supervisor {
         seat: &mut Seat,
         picked: Option<&str>,
     ) -> Result<Option<String>> {
-        let model = self.aim(picked).await?;
+        let model = self.aim(picked).await?.and_then(|aim| aim.model);
         let Some(agent) = seat.as_ref().filter(|agent| agent.is_alive()) else {
             return Ok(model);
         };
@@ -206,7 +216,7 @@ impl Supervisor {
     }
 
     /// Settles where the conversation goes, and records that.
-    pub(super) async fn aim(&self, picked: Option<&str>) -> Result<Option<String>> {
+    pub(super) async fn aim(&self, picked: Option<&str>) -> Result<Option<Aim>> {
         let (session, lent) = (self.session().await?, self.log.node.shells.of(self.log.id));
         let aimed = self
             .known(&session)?
@@ -217,10 +227,11 @@ impl Supervisor {
         let Some(aim) = aimed.map_err(Error::Unavailable)? else {
             return Ok(None);
         };
+        check_cost_can_be_kept(&self.log.node.limits.borrow(), &session, &aim)?;
         let renames = aim.model.is_some() && aim.model != session.settings.model;
         if renames || session.destination.as_ref() != Some(&aim.destination) {
             let record = |tip: &mut Tip| {
-                tip.session.destination = Some(aim.destination);
+                tip.session.destination = Some(aim.destination.clone());
                 let settings = tip.session.settings.clone();
                 tip.change_settings(Settings {
                     model: aim.model.clone().or(settings.model),
@@ -229,6 +240,6 @@ impl Supervisor {
             };
             self.log.update(record).await?;
         }
-        Ok(aim.model)
+        Ok(Some(aim))
     }
 }

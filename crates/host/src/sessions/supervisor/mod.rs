@@ -1,8 +1,11 @@
 //! One session's single writer. It owns the agent, which starts on demand and stops when idle.
 
+mod briefing;
 mod cancel;
 mod history;
+mod inheriting;
 mod input;
+mod limits;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -17,6 +20,8 @@ use crossdex_session::{
 use serde_json::Value;
 use tokio::sync::{Mutex, OwnedMutexGuard, watch};
 
+pub use self::limits::Standing;
+pub(crate) use self::limits::check_cost_can_be_kept;
 use crate::sessions::log::Log;
 
 /// Holding this lock is the right to start, stop or instruct the agent.
@@ -32,6 +37,8 @@ pub(crate) struct Supervisor {
     pub last_sender: watch::Sender<Option<String>>,
     /// The providers have changed since the agent started.
     pub has_old_config: AtomicBool,
+    /// Read-locked while the agent runs a check, which is no run.
+    pub checks: tokio::sync::RwLock<()>,
     seat: Arc<Mutex<Option<Arc<dyn Adapter>>>>,
 }
 
@@ -43,6 +50,7 @@ impl Supervisor {
             idle_timeout,
             last_sender: watch::Sender::default(),
             has_old_config: AtomicBool::new(false),
+            checks: Default::default(),
             seat: Arc::default(),
         })
     }
@@ -63,7 +71,7 @@ impl Supervisor {
         }
     }
 
-    async fn session(&self) -> Result<Session> {
+    pub async fn session(&self) -> Result<Session> {
         self.log.look(|tip| tip.session.clone()).await
     }
 
@@ -114,6 +122,7 @@ impl Supervisor {
             .idle_timeout_seconds
             .map_or(self.idle_timeout, Duration::from_secs);
         tokio::spawn(self.clone().stop_when_idle(agent.clone(), idle_timeout));
+        tokio::spawn(self.clone().keep_limits(agent.clone()));
         **seat = Some(agent.clone());
         if session.unfinished == Some(Unfinished::Forgetting) {
             self.finish_forgetting(&*agent).await?;
@@ -127,6 +136,7 @@ impl Supervisor {
                 () = agent.ended() => return,
                 () = tokio::time::sleep(idle_timeout.saturating_sub(agent.idle_for()).max(RETRY_AFTER)) => {}
             }
+            drop(self.checks.write().await);
             let mut seat = self.seat().await;
             let is_idle = self
                 .log

@@ -1,16 +1,21 @@
-//! Making and deleting sessions. One is made fresh, like another, as a fork, or from a manifest in
-//! a workspace of the host's own.
+//! Making and deleting sessions. One is made fresh, like another, from a manifest in a workspace of
+//! the host's own, or out of an earlier conversation.
+
+mod choices;
+mod moving;
+mod work;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crossdex_agent::{KnownAgent, Protocol, Roster};
 use crossdex_session::{
-    Destination, Environment, Error, NewSession, Permission, Result, Session, SessionId, Settings,
-    Status, Time, Unfinished,
+    Environment, Error, NewSession, Permission, Result, Session, SessionId, Settings, Status, Time,
 };
 use crossdex_store::Stored;
+use serde::{Deserialize, Serialize};
 
+use self::choices::policies_for;
 use crate::sessions::names;
 use crate::sessions::node::Node;
 use crate::sessions::supervisor::Supervisor;
@@ -21,8 +26,6 @@ use crate::workspace::manifest::Manifest;
 
 const UNUSED_SESSIONS_LAST_MS: u64 = 7 * 24 * 3600 * 1000;
 const TIME_TO_CLAIM_MS: u64 = 60_000;
-/// They are part of the session's record.
-const LONGEST_INSTRUCTIONS: usize = 256 << 10;
 
 fn invalid<T>(message: impl Into<String>) -> Result<T> {
     Err(Error::Invalid(message.into()))
@@ -37,11 +40,40 @@ pub(crate) struct Lifecycle {
     pub managed: Managed,
     /// For sessions that name no folder.
     pub workspace: PathBuf,
+    pub is_trusted: TrustCheck,
+    /// Each merge must start from where the last one left its branch.
+    pub merging: tokio::sync::Mutex<()>,
+}
+
+/// Whether the user trusts a folder's own set-up command.
+pub type TrustCheck = Box<dyn Fn(&Path) -> bool + Send + Sync>;
+
+/// A session that has just been made. A node of an earlier release gives and takes only the id.
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+pub(crate) enum Made {
+    Quietly(SessionId),
+    WithWarnings(SessionId, Vec<String>),
+}
+
+impl Made {
+    fn new(id: SessionId, warnings: Vec<String>) -> Self {
+        if warnings.is_empty() {
+            Self::Quietly(id)
+        } else {
+            Self::WithWarnings(id, warnings)
+        }
+    }
+
+    fn id(&self) -> SessionId {
+        let (Self::Quietly(id) | Self::WithWarnings(id, _)) = self;
+        *id
+    }
 }
 
 impl Lifecycle {
     /// Any but a fork, which its parent's node must make.
-    pub async fn create(&self, spec: &NewSession) -> Result<SessionId> {
+    pub async fn create(&self, spec: &NewSession) -> Result<Made> {
         if let Some(other) = spec.like {
             return self.create_like(other, spec).await;
         }
@@ -55,7 +87,18 @@ impl Lifecycle {
         .await
     }
 
+    /// Unless that would lose work.
     pub async fn destroy(&self, supervisor: Arc<Supervisor>) -> Result<()> {
+        let session = self.node.store.logs.load(supervisor.log.id).await?.session;
+        if self.check_merged(&session).await? && session.damage.is_none() {
+            // The agent may have written meanwhile.
+            supervisor.stop().await?;
+            self.check_merged(&session).await?;
+        }
+        self.discard(supervisor).await
+    }
+
+    pub async fn discard(&self, supervisor: Arc<Supervisor>) -> Result<()> {
         let id = supervisor.log.id;
         let unsettled = self
             .managed
@@ -94,8 +137,13 @@ impl Lifecycle {
     }
 
     /// The record of a session that was just made, with any warning for its maker.
-    pub async fn newly_made(&self, id: SessionId) -> Result<Session> {
-        let mut session = self.node.store.logs.load(id).await?.session;
+    pub async fn newly_made(&self, made: Made) -> Result<Session> {
+        let mut session = self.node.store.logs.load(made.id()).await?.session;
+        if let Made::WithWarnings(_, warnings) = made {
+            session.warnings = warnings;
+        }
+        let busy = self.node.busy_checkout_warning(&session).await?;
+        session.warnings.extend(busy);
         if let Ok(known) = self.agents.find(Some(&session.agent)) {
             session
                 .warnings
@@ -104,7 +152,7 @@ impl Lifecycle {
         Ok(session)
     }
 
-    async fn create_like(&self, other: SessionId, spec: &NewSession) -> Result<SessionId> {
+    async fn create_like(&self, other: SessionId, spec: &NewSession) -> Result<Made> {
         let Stored {
             session: other,
             home,
@@ -124,8 +172,12 @@ impl Lifecycle {
             node: other.node,
             idle_timeout_seconds: other.idle_timeout_seconds,
             permission: other.permission,
+            limits: other.limits,
             ..of_agent(known)
         };
+        session.worktree = other
+            .worktree
+            .filter(|worktree| session.workspace.starts_with(&worktree.root));
         // One agent's settings mean nothing to another, and an ACP session's sandbox must never
         // reach Codex.
         if session.agent == other.agent {
@@ -139,7 +191,7 @@ impl Lifecycle {
         }
         let mut session = self.with_choices(session, spec).await?;
         session.settings.model_provider = None;
-        let id = self
+        let made = self
             .add(
                 session,
                 spec,
@@ -147,69 +199,8 @@ impl Lifecycle {
                 home,
             )
             .await?;
-        self.node.shells.pass_on(other.session_id, id);
-        Ok(id)
-    }
-
-    /// The copy is marked as unfinished until it has a thread of its own. If it never gets one, it
-    /// is deleted.
-    pub(crate) async fn fork(&self, parent: &Supervisor, spec: NewSession) -> Result<SessionId> {
-        let parent_id = parent.log.id;
-        let _still = parent.hold_still().await;
-        let Stored { session, home, .. } = self.node.store.logs.load(parent_id).await?;
-        if spec.agent.is_some()
-            && self.agents.find(spec.agent.as_deref())?.spec.name != session.agent
-        {
-            return invalid(format!(
-                "a fork keeps its parent's agent, which is {}",
-                session.agent
-            ));
-        }
-        if spec
-            .workspace
-            .as_deref()
-            .map(folder)
-            .transpose()?
-            .is_some_and(|asked| asked != session.workspace)
-        {
-            return invalid(format!(
-                "a fork keeps its parent's folder, which is {}",
-                session.workspace.display()
-            ));
-        }
-        if !spec.instructions.is_empty() && spec.instructions != session.instructions {
-            return invalid("a fork keeps its parent's instructions");
-        }
-        let unfinished = Some(Unfinished::Fork);
-        let copy = Session {
-            session_id: SessionId::new_v4(),
-            parent_session_id: Some(parent_id),
-            unfinished,
-            ..session
-        };
-        let copy = self.with_choices(copy, &spec).await?;
-        let id = self
-            .add(
-                copy,
-                &spec,
-                self.node.store.logs.environment(parent_id).await?,
-                home,
-            )
-            .await?;
-        self.node.shells.pass_on(parent_id, id);
-        let child = self
-            .supervisors
-            .hold(id)
-            .await?
-            .ok_or_else(|| Error::Conflict("the fork was taken over; try again".to_owned()))?;
-        let finished = child
-            .finish_fork(parent_id, spec.fork.and_then(|fork| fork.before_run_id))
-            .await;
-        if finished.is_err() {
-            let _ = child.destroy().await;
-            self.node.shells.forget(id);
-        }
-        finished.map(|()| id)
+        self.node.shells.pass_on(other.session_id, made.id());
+        Ok(made)
     }
 
     pub(crate) async fn create_from(&self, mut manifest: Manifest) -> Result<Session> {
@@ -231,6 +222,7 @@ impl Lifecycle {
             name: manifest.name,
             agent: manifest.agent,
             workspace: Some(unsettled.workspace.clone()),
+            limits: manifest.limits,
             settings: Settings {
                 model: manifest.model,
                 ..policies
@@ -283,79 +275,14 @@ impl Lifecycle {
         })
     }
 
-    /// Gives the session the settings and instructions that were asked for, or refuses them.
-    async fn with_choices(&self, mut session: Session, spec: &NewSession) -> Result<Session> {
-        let asked = spec.settings.clone().beyond(&session.settings);
-        check_choices(&session, &asked, spec)?;
-        self.choose_model(&mut session, asked.model.as_deref())
-            .await?;
-        session.settings = session.settings.overlaid(Settings {
-            model: None,
-            model_provider: None,
-            ..asked
-        });
-        if !spec.instructions.is_empty() {
-            session.instructions = spec.instructions.clone();
-        }
-        Ok(session)
-    }
-
-    async fn choose_model(&self, session: &mut Session, picked: Option<&str>) -> Result<()> {
-        let known = self.agents.find(Some(&session.agent))?;
-        let aimed = if session.is_codex() {
-            known.spec.launcher.aim(session, None, picked).await
-        } else {
-            Ok(None)
-        };
-        match (aimed, picked) {
-            (Err(reason), Some(_)) => return invalid(reason),
-            (Ok(Some(aim)), _) => {
-                session.settings.model = aim
-                    .model
-                    .or(picked.map(str::to_owned))
-                    .or(session.settings.model.take());
-                // Whose login it is depends on the variables that the session is yet to be lent.
-                if matches!(aim.destination, Destination::Gateway { .. })
-                    || (session.is_on_own_login() && session.destination.is_none())
-                {
-                    session.destination = Some(aim.destination);
-                }
-            }
-            (Ok(None), Some(model)) => {
-                let described = known.describe(&self.workspace).await;
-                if described.problem.is_none() && !described.has_model(model) {
-                    let some: Vec<_> = described
-                        .models
-                        .iter()
-                        .take(8)
-                        .map(|model| model.id.as_str())
-                        .collect();
-                    return invalid(format!(
-                        "{} has no model {model:.100}{}; it has {}",
-                        session.agent,
-                        crossdex_session::did_you_mean(
-                            model,
-                            described.models.iter().map(|model| model.id.as_str())
-                        ),
-                        some.join(", ")
-                    ));
-                }
-                session.settings.model = Some(model.to_owned());
-            }
-            // Its first input will say what is wrong.
-            (Err(_) | Ok(None), None) => {}
-        }
-        Ok(())
-    }
-
+    /// Stores the session, in a worktree of its own if it is to have one. Any warnings in `session` go to its maker.
     async fn add(
         &self,
-        template: Session,
+        mut session: Session,
         spec: &NewSession,
         environment: Environment,
         home: String,
-    ) -> Result<SessionId> {
-        let (id, now) = (template.session_id, Time::now());
+    ) -> Result<Made> {
         let title = spec
             .name
             .as_deref()
@@ -363,14 +290,64 @@ impl Lifecycle {
             .filter(|name| !name.is_empty())
             .map(str::to_owned);
         title.as_deref().map(names::check).transpose()?;
+        if spec.worktree.is_none() && (spec.fork.is_none() || session.worktree.is_none()) {
+            if session.start_commit.is_none() {
+                session.start_commit = self.head_of(&session.workspace).await;
+            }
+            let is_tentative = spec.tentative && session.last_run_at.is_none();
+            return self
+                .store(
+                    Session {
+                        title,
+                        tentative: is_tentative,
+                        ..session
+                    },
+                    environment,
+                    home,
+                )
+                .await;
+        }
+        if let Some(name) = &title
+            && self.node.store.logs.has_name(name.clone()).await?
+        {
+            return Err(Error::Conflict(format!(
+                "there is a session named {name} already"
+            )));
+        }
+        let unsettled = self.managed.make()?;
+        let added = async {
+            let session = self
+                .in_a_worktree(
+                    Session {
+                        title,
+                        tentative: false,
+                        ..session
+                    },
+                    spec,
+                    &unsettled.workspace,
+                )
+                .await?;
+            self.store(session, environment, home).await
+        };
+        let added = added.await;
+        self.managed.settle(unsettled).await.and(added)
+    }
+
+    async fn store(
+        &self,
+        mut template: Session,
+        environment: Environment,
+        home: String,
+    ) -> Result<Made> {
+        let (id, now, title) = (template.session_id, Time::now(), template.title.clone());
+        let warnings = std::mem::take(&mut template.warnings);
         let mut session = Session {
-            title: title.clone(),
             created_at: now,
             last_event_at: now.max(template.last_event_at),
             status: Status::Ready,
             pause_reason: None,
             archived: false,
-            tentative: spec.tentative && template.last_run_at.is_none(),
+
             ..template
         };
         let mut created = Ok(());
@@ -386,7 +363,7 @@ impl Lifecycle {
                 break;
             }
         }
-        created.map(|()| id)
+        created.map(|()| Made::new(id, warnings))
     }
 }
 
@@ -412,62 +389,4 @@ fn folder(given: &Path) -> Result<PathBuf> {
             given.display()
         )),
     }
-}
-
-/// For Codex. Under a read-only sandbox, whatever changes anything needs an approval.
-fn policies_for(permission: Permission) -> Settings {
-    let sandbox = if permission == Permission::Allow {
-        "workspace-write"
-    } else {
-        "read-only"
-    };
-    Settings {
-        sandbox: Settings::sandbox_named(sandbox),
-        approval_policy: Some("on-request".into()),
-        approvals_reviewer: Some("user".to_owned()),
-        ..Settings::default()
-    }
-}
-
-fn check_choices(session: &Session, asked: &Settings, spec: &NewSession) -> Result<()> {
-    let agent = &session.agent;
-    if !session.is_codex() && asked.has_policies() {
-        return invalid(format!(
-            "{agent} takes no sandbox or approval policy; its own settings say when it asks"
-        ));
-    }
-    if !session.is_codex() && !spec.instructions.is_empty() {
-        return invalid(format!(
-            "{agent} takes no instructions from a client; put them in the first message"
-        ));
-    }
-    if asked
-        .sandbox
-        .as_ref()
-        .is_some_and(|policy| asked.sandbox_mode().is_none() && policy["type"] != "externalSandbox")
-    {
-        return invalid(
-            r#"a sandbox is {"type": KIND}, with a kind of readOnly, workspaceWrite or dangerFullAccess"#,
-        );
-    }
-    if asked
-        .model_provider
-        .as_ref()
-        .is_some_and(|provider| provider != Settings::GATEWAY && provider != agent)
-    {
-        return invalid(
-            "the host chooses the provider by the model; give the model as provider/model",
-        );
-    }
-    if [&spec.instructions.base, &spec.instructions.developer]
-        .into_iter()
-        .flatten()
-        .any(|text| text.len() > LONGEST_INSTRUCTIONS)
-    {
-        return invalid(format!(
-            "instructions may be at most {} KiB long",
-            LONGEST_INSTRUCTIONS >> 10
-        ));
-    }
-    Ok(())
 }

@@ -1,0 +1,330 @@
+//! Waiting for a session's turn to end, and asking its approvals on the terminal meanwhile.
+
+use std::cell::OnceCell;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use crossdex_session::{
+    Activity, ApprovalKind, Change, Content, Error, EventStream, Fold, Item, Outcome, Pending,
+    Read, Remote, Session, SessionId, Sessions, Start, State, change_verb,
+};
+use futures_util::TryStreamExt;
+use serde::Serialize;
+use tokio::sync::{Mutex, mpsc};
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::show;
+use crate::asking;
+use crate::cli::HostArguments;
+use crate::output::progress;
+
+const LOOK_EVERY: Duration = Duration::from_millis(500);
+
+/// How a wait ended.
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    Done,
+    Failed,
+    Interrupted,
+    NeedsApproval,
+    Limit,
+    Timeout,
+    /// Nobody waited.
+    Running,
+}
+
+impl Ending {
+    pub fn exit_code(self) -> u8 {
+        match self {
+            Self::Done | Self::Running => 0,
+            Self::Failed | Self::Interrupted => 1,
+            Self::NeedsApproval => 4,
+            Self::Limit => 5,
+            Self::Timeout => 124,
+        }
+    }
+
+    fn of(session: &Session) -> Self {
+        match session.state() {
+            State::AtLimit(_) => Self::Limit,
+            State::Failed | State::Damaged => Self::Failed,
+            State::Interrupted => Self::Interrupted,
+            State::NeedsApproval | State::Working => Self::Running,
+            State::Idle | State::Paused => Self::Done,
+        }
+    }
+}
+
+/// Whoever waits. All followers of one command share it.
+pub struct Audience {
+    /// What a command needs in order to reach the same host.
+    pub place: String,
+    deadline: Option<Instant>,
+    /// The lines typed on the terminal. Whoever holds them may ask a question.
+    typed: OnceCell<Mutex<mpsc::UnboundedReceiver<String>>>,
+}
+
+impl Audience {
+    pub fn new(host: &HostArguments, timeout: Option<Duration>) -> Self {
+        Self {
+            place: host
+                .url()
+                .map(|url| format!(" --url {url}"))
+                .unwrap_or_default(),
+            deadline: timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
+            typed: OnceCell::new(),
+        }
+    }
+
+    pub async fn out_of_time(&self) {
+        match self.deadline {
+            Some(deadline) => sleep_until(deadline).await,
+            None => std::future::pending().await,
+        }
+    }
+
+    pub fn explain(&self, ending: Ending, session: &Session) -> String {
+        let (name, place) = (&session.name, &self.place);
+        let error = session
+            .last_turn_error
+            .as_ref()
+            .or(session.damage.as_ref())
+            .map_or("", String::as_str);
+        match ending {
+            Ending::Done => "done".to_owned(),
+            Ending::Failed => format!("failed: {error}"),
+            Ending::Interrupted => "interrupted".to_owned(),
+            Ending::Limit => error.to_owned(),
+            Ending::NeedsApproval => format!(
+                "an approval waits; see `crossdex sessions show {name}{place}`, then `crossdex sessions approve {name}{place}`"
+            ),
+            Ending::Timeout | Ending::Running => format!(
+                "it goes on; `crossdex attach {name}{place}` opens it, and `crossdex sessions cancel {name}{place}` stops it"
+            ),
+        }
+    }
+
+    /// `None` once the terminal has no more to say.
+    async fn ask(&self, question: &str) -> Option<bool> {
+        let mut typed = self.typed.get_or_init(listen).lock().await;
+        // What was typed before the question is no answer to it.
+        while typed.try_recv().is_ok() {}
+        progress(&format!("{question}\nAllow it? [y/N]"));
+        let answer = typed.recv().await?;
+        Some(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
+    }
+}
+
+/// On a thread of its own, since a question may be answered elsewhere and then needs no line.
+fn listen() -> Mutex<mpsc::UnboundedReceiver<String>> {
+    let _ = rustix::termios::tcflush(std::io::stdin(), rustix::termios::QueueSelector::IFlush);
+    let (lines, typed) = mpsc::unbounded_channel();
+    std::thread::spawn(move || {
+        std::io::stdin()
+            .lines()
+            .map_while(Result::ok)
+            .try_for_each(|line| lines.send(line))
+    });
+    Mutex::new(typed)
+}
+
+/// Reads one session's events from the moment that it starts.
+pub struct Follower<'f> {
+    host: &'f Remote,
+    audience: &'f Audience,
+    session: Session,
+    open: Fold,
+    events: EventStream,
+    /// Put before each line of progress. With none, there is no progress.
+    pub label: Option<String>,
+    /// The agent's last message.
+    pub answer: Option<String>,
+    /// Not shown yet, since it may be the answer.
+    is_answer_held: bool,
+}
+
+impl<'f> Follower<'f> {
+    pub async fn start(host: &'f Remote, id: SessionId, audience: &'f Audience) -> Result<Self> {
+        let snapshot = host.snapshot(id).await?;
+        let read = Read {
+            start: Start::After(snapshot.cursor),
+            follow: true,
+            with_frames: false,
+            may_join: true,
+        };
+        let events = host.events(id, read).await?;
+        Ok(Self {
+            host,
+            audience,
+            session: snapshot.session,
+            open: snapshot.open,
+            events,
+            label: None,
+            answer: None,
+            is_answer_held: false,
+        })
+    }
+
+    /// Waits for this run, or else for whatever is under way.
+    pub async fn finish(&mut self, run: Option<&str>) -> Result<Ending> {
+        let audience = self.audience;
+        let mut has_begun = run.is_none();
+        loop {
+            if has_begun && self.open.activity() == Activity::Idle {
+                // Another run may have begun since.
+                match Ending::of(&self.host.get(self.session.session_id).await?) {
+                    Ending::Running => {}
+                    ending => return Ok(ending),
+                }
+            }
+            let batch = tokio::select! {
+                batch = self.next_events() => batch?,
+                () = audience.out_of_time() => return Ok(Ending::Timeout),
+            };
+            let Some(batch) = batch else {
+                return Ok(Ending::NeedsApproval);
+            };
+            for event in batch {
+                has_begun |= event.run_id.as_deref() == run;
+                for change in self.open.apply(&event) {
+                    self.show(change);
+                }
+            }
+        }
+    }
+
+    /// `None` if an approval waits and nobody can be asked.
+    async fn next_events(&mut self) -> Result<Option<Vec<crossdex_session::Event>>> {
+        if let Some(pending) = self.open.approvals.first().cloned()
+            && !settle(
+                self.host,
+                self.audience,
+                &self.session,
+                &pending,
+                &self.open.items,
+            )
+            .await?
+        {
+            return Ok(None);
+        }
+        self.events
+            .try_next()
+            .await?
+            .context("the session is gone")
+            .map(Some)
+    }
+
+    fn show(&mut self, change: Change) {
+        let line = match change {
+            Change::ItemFinished {
+                item:
+                    Item {
+                        content: Content::Message { text },
+                        ..
+                    },
+                ..
+            } if !text.trim().is_empty() => {
+                self.show_held_message();
+                (self.answer, self.is_answer_held) = (Some(text), true);
+                return;
+            }
+            Change::ItemFinished {
+                item:
+                    Item {
+                        content: Content::Notice { text },
+                        ..
+                    },
+                ..
+            } => text,
+            Change::ItemOpened(Item {
+                content: Content::Tool(tool),
+                ..
+            }) => match (tool.changes(), tool.input["command"].as_str()) {
+                (Some(changes), _) => {
+                    let files = changes.iter().map(|change| {
+                        format!(
+                            "{} {}",
+                            change_verb(change),
+                            change["path"].as_str().unwrap_or_default()
+                        )
+                    });
+                    files.collect::<Vec<_>>().join(", ")
+                }
+                (None, Some(command)) => format!("$ {}", show::command(command)),
+                (None, None) => tool.name,
+            },
+            _ => return,
+        };
+        self.show_held_message();
+        self.print(&line);
+    }
+
+    fn show_held_message(&mut self) {
+        if let (true, Some(message)) = (std::mem::take(&mut self.is_answer_held), &self.answer) {
+            self.print(message);
+        }
+    }
+
+    fn print(&self, text: &str) {
+        if let Some(label) = &self.label {
+            progress(&format!("{label}{:.300}", crossdex_setup::one_line(text)));
+        }
+    }
+}
+
+/// Returns once the approval is answered, here or elsewhere. False if nobody can be asked.
+async fn settle(
+    host: &Remote,
+    audience: &Audience,
+    session: &Session,
+    pending: &Pending,
+    open: &[Item],
+) -> Result<bool> {
+    let is_waiting = async || {
+        anyhow::Ok(
+            host.snapshot(session.session_id)
+                .await?
+                .open
+                .approvals
+                .iter()
+                .any(|other| other.hitl_id == pending.hitl_id),
+        )
+    };
+    if !is_waiting().await? {
+        return Ok(true);
+    }
+    let question = format!(
+        "{}: {}",
+        session.name,
+        show::approval(pending, open).trim_end()
+    );
+    if !asking::has_terminal() || pending.payload.kind == ApprovalKind::Question {
+        progress(&question);
+        return Ok(false);
+    }
+    let answered_elsewhere = async {
+        while is_waiting().await.unwrap_or(true) {
+            sleep(LOOK_EVERY).await;
+        }
+    };
+    let approves = tokio::select! {
+        approves = audience.ask(&question) => approves,
+        () = answered_elsewhere => return Ok(true),
+    };
+    let Some(approves) = approves else {
+        return Ok(false);
+    };
+    let outcome = if approves {
+        Outcome::Approve
+    } else {
+        Outcome::Reject
+    };
+    match host
+        .answer(session.session_id, pending.hitl_id.clone(), outcome.into())
+        .await
+    {
+        Ok(()) | Err(Error::NotFound(_)) => Ok(true),
+        Err(error) => Err(error.into()),
+    }
+}

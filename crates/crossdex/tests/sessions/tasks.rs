@@ -1,0 +1,110 @@
+//! `crossdex task` and `sessions wait`.
+
+use crossdex_testkit::{Process, Terminal, Value, assert_has, json};
+
+use crate::acp_agents::opencode;
+use crate::rig::{on_each_version, on_newest, versions};
+
+#[test]
+fn answer_is_alone_on_stdout_and_the_check_decides_under_the_sandbox() {
+    on_each_version(|rig| {
+        rig.scratch.write("home/.codex/config.toml", "sandbox_mode = 'read-only'\nsandbox_workspace_write = { exclude_slash_tmp = true, exclude_tmpdir_env_var = true }");
+        rig.commit();
+        rig.scratch.write("project/mine.txt", "not the agent's");
+        let done = rig
+            .task(&["--check", "test -f made.txt && touch checked", "WORK"])
+            .succeeded();
+        assert_eq!(done.stdout, "work is done\n");
+        assert_has(&done.stderr, &["echo ran-", "made.txt", "the check passed"]);
+
+        let failed = rig.task(&[
+            "--json",
+            "--check",
+            "echo trying; touch ../home/escaped",
+            "RUN echo a > a",
+        ]);
+        let report = &serde_json::from_str::<Value>(&failed.stdout).unwrap()[0];
+        assert_eq!(failed.code, Some(1));
+        assert_eq!(
+            json!([
+                report["status"],
+                report["check_passed"],
+                report["files_changed"],
+                report["model"]
+            ]),
+            json!(["done", false, 1, "alpha"])
+        );
+        assert!(!rig.scratch.path("home/escaped").exists());
+        assert_eq!(rig.task(&["FAIL"]).code, Some(1));
+    });
+}
+
+#[test]
+fn approval_is_asked_on_a_terminal_and_ends_a_script_with_4() {
+    on_newest(|rig| {
+        assert_eq!(rig.task(&["--name", "asks", "ASK"]).code, Some(4));
+        rig.task(&["--approve", "none", "ASK"]).succeeded();
+        assert!(!rig.scratch.path("project/allowed").exists());
+        assert_eq!(
+            rig.task(&["--detach", "--name", "slow", "SLOW"])
+                .succeeded()
+                .stdout,
+            "slow\n"
+        );
+        let wait = |arguments: &[&str]| {
+            Process::run(rig.crossdex(&["sessions", "wait"]).args(arguments)).code
+        };
+        assert_eq!(
+            (wait(&["asks"]), wait(&["slow", "asks", "--timeout", "1"])),
+            (Some(4), Some(124))
+        );
+        rig.model.slow_answer().end();
+
+        let mut terminal = Terminal::spawn(&rig.crossdex(&["sessions", "wait", "asks", "slow"]));
+        terminal.see("touch allowed");
+        terminal.see("Allow it?");
+        terminal.press("y\r");
+        assert_eq!(terminal.exit_code(), 0);
+        assert!(rig.scratch.path("project/allowed").exists());
+
+        let left = Process::spawn(&mut rig.crossdex(&["task", "--name", "left", "SLOW"]));
+        let _answer = rig.model.slow_answer();
+        left.signal(2);
+        let left = left.finish();
+        assert_eq!(left.code, Some(130));
+        assert_has(
+            &left.stderr,
+            &["crossdex attach left", "crossdex sessions cancel left"],
+        );
+        assert_has(
+            rig.sessions(&["list"]).lines().nth(1).unwrap(),
+            &["left", "working"],
+        );
+    });
+}
+
+#[test]
+fn another_agent_edits_its_workspace_unasked_and_nothing_else() {
+    let Some(rig) = versions().first().and_then(opencode) else {
+        return;
+    };
+    rig.commit();
+    let done = rig
+        .task(&[
+            "--on",
+            "opencode",
+            "--worktree",
+            "--name",
+            "job",
+            "--check",
+            "grep patched made.txt",
+            "PATCH",
+        ])
+        .succeeded();
+    assert_eq!(done.stdout, "work is done\n");
+    rig.sessions(&["merge", "job"]);
+    assert_has(&rig.scratch.read("project/made.txt"), &["patched"]);
+    for prompt in ["OUTSIDE", "ASK"] {
+        assert_eq!(rig.task(&["--on", "opencode", prompt]).code, Some(4));
+    }
+}

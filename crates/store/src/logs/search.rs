@@ -1,0 +1,198 @@
+//! Finding sessions by what was said in them, on each database's own full-text index.
+
+use std::collections::BTreeSet;
+
+use crossdex_session::{Content, Error, Item, Page, Query, Result, Session};
+
+use super::read::{fill_in_last_turn, matches};
+use super::records::{self, SESSION_COLUMNS};
+use super::{Logs, terms};
+use crate::fault::Done;
+use crate::sql::{Mode, Row, Sql, cells};
+
+const MOST_TERMS: usize = 100;
+/// No item is here, so the name and title are.
+const OF_THE_TITLE: u64 = 0;
+
+fn id_of(session: u64, position: u64) -> u64 {
+    session << 32 | position
+}
+
+fn said_in(item: &Item) -> Option<&str> {
+    matches!(item.content, Content::User { .. } | Content::Message { .. })
+        .then(|| item.content.text())
+}
+
+fn heading(session: &Session) -> String {
+    format!(
+        "{}\n{}",
+        session.title.as_deref().unwrap_or_default(),
+        session.name
+    )
+}
+
+async fn put(sql: &Sql, session: u64, position: u64, text: &str) -> Done<()> {
+    let (id, terms) = (
+        id_of(session, position),
+        Vec::from_iter(terms::of(text)).join(" "),
+    );
+    sql.execute("DELETE FROM words WHERE id = $1", cells![id])
+        .await?;
+    sql.execute(
+        "INSERT INTO words VALUES ($1, $2, $3)",
+        cells![id, session, terms],
+    )
+    .await
+}
+
+pub(super) async fn add_item(sql: &Sql, session: u64, item: &Item) -> Done<()> {
+    match said_in(item) {
+        Some(text) => put(sql, session, item.position, text).await,
+        None => Ok(()),
+    }
+}
+
+pub(super) async fn add_title(sql: &Sql, number: u64, session: &Session) -> Done<()> {
+    put(sql, number, OF_THE_TITLE, &heading(session)).await
+}
+
+/// Before the turns themselves are deleted.
+pub(super) async fn forget_from(sql: &Sql, session: u64, run: &str) -> Done<()> {
+    let delete = "DELETE FROM words WHERE session = $1 AND id >= $3 + (SELECT position FROM turns WHERE session = $1 AND id = $2)";
+    sql.execute(delete, cells![session, run, id_of(session, 0)])
+        .await
+}
+
+impl Logs {
+    pub(super) async fn search(&self, words: &str, query: Query, size: usize) -> Result<Page> {
+        let wanted = terms::of(words);
+        if wanted.len() > MOST_TERMS {
+            return Err(Error::Invalid(format!(
+                "search for at most {MOST_TERMS} words"
+            )));
+        }
+        if wanted.is_empty() {
+            return Ok(Page::default());
+        }
+        let before = match query
+            .page_token
+            .as_deref()
+            .filter(|token| !token.is_empty())
+        {
+            Some(token) => token.parse().map_err(|_| super::read::strange_token())?,
+            None => u64::MAX,
+        };
+        self.catch_up().await?;
+        self.0
+            .read(move |sql| async move { page_of_hits(&sql, &wanted, &query, before, size).await })
+            .await
+    }
+
+    /// Indexes forks, and sessions of an earlier release or another store. Each has a transaction of its own.
+    async fn catch_up(&self) -> Result<()> {
+        let select = "SELECT number FROM sessions WHERE has_words = 0";
+        for number in self
+            .0
+            .rows(Mode::Read, select, cells![], Row::number)
+            .await?
+        {
+            self.0
+                .write(move |sql| async move { add_session(&sql, number).await })
+                .await?;
+        }
+        Ok(())
+    }
+}
+
+async fn add_session(sql: &Sql, number: u64) -> Done<()> {
+    let claim = format!(
+        "UPDATE sessions SET has_words = 1 WHERE number = $1 AND has_words = 0 RETURNING {SESSION_COLUMNS}"
+    );
+    let Some(mut row) = sql.row(&claim, cells![number]).await? else {
+        return Ok(());
+    };
+    add_title(sql, number, &records::session(&mut row)?).await?;
+    let select = "SELECT position, record FROM items WHERE session = $1 AND position > $2 ORDER BY position LIMIT 100";
+    let mut after = 0;
+    loop {
+        let rows = sql.rows(select, cells![number, after]).await?;
+        if rows.is_empty() {
+            return Ok(());
+        }
+        for mut row in rows {
+            let item = records::item(&mut row, &[])?;
+            add_item(sql, number, &item).await?;
+            after = item.position;
+        }
+    }
+}
+
+/// The ids of the messages before this one that have all the terms, the last first.
+async fn hits(sql: &Sql, wanted: &BTreeSet<String>, before: u64) -> Done<Vec<Row>> {
+    // A term holds only letters, digits and marks.
+    let each = |form: fn(&String) -> String| wanted.iter().map(form).collect::<Vec<_>>();
+    let (select, expression) = if sql.0.is_postgres() {
+        let select = "SELECT id FROM words WHERE array_to_tsvector(string_to_array(terms, ' ')) @@ CAST(CAST($1 AS TEXT) AS tsquery) \
+            AND id < $2 ORDER BY id DESC LIMIT 500";
+        (select, each(|term| format!("'{term}':*")).join(" & "))
+    } else {
+        let select = "SELECT rowid FROM word_index WHERE word_index MATCH $1 AND rowid < $2 ORDER BY rowid DESC LIMIT 500";
+        (select, each(|term| format!("\"{term}\"*")).join(" "))
+    };
+    sql.rows(select, cells![expression, before]).await
+}
+
+async fn page_of_hits(
+    sql: &Sql,
+    wanted: &BTreeSet<String>,
+    query: &Query,
+    mut before: u64,
+    size: usize,
+) -> Done<Page> {
+    // A plan that is made once for all words would suit only the rare or only the common ones.
+    sql.on_postgres("SET LOCAL plan_cache_mode = force_custom_plan")
+        .await?;
+    let mut page = Page::default();
+    loop {
+        let rows = hits(sql, wanted, before).await?;
+        if rows.is_empty() {
+            return Ok(page);
+        }
+        for mut row in rows {
+            let id = row.number()?;
+            if id >= before {
+                continue;
+            }
+            if page.sessions.len() == size {
+                page.next_page_token = before.to_string();
+                return Ok(page);
+            }
+            let (number, position) = (id >> 32, id & u64::from(u32::MAX));
+            before = id_of(number, 0);
+            let found = found_in(sql, number, position, wanted).await?;
+            page.sessions
+                .extend(found.filter(|session| matches(session, query)));
+        }
+    }
+}
+
+async fn found_in(
+    sql: &Sql,
+    number: u64,
+    position: u64,
+    wanted: &BTreeSet<String>,
+) -> Done<Option<Session>> {
+    let select = format!(
+        "SELECT {SESSION_COLUMNS}, (SELECT record FROM items WHERE session = $1 AND position = $2) FROM sessions WHERE number = $1"
+    );
+    let Some(mut row) = sql.row(&select, cells![number, position]).await? else {
+        return Ok(None);
+    };
+    let mut session = records::session(&mut row)?;
+    let text = row
+        .record::<Item>()
+        .map_or_else(|_| heading(&session), |item| item.content.text().to_owned());
+    session.matching_line = Some(terms::matching_line(&text, wanted));
+    fill_in_last_turn(sql, &mut session).await?;
+    Ok(Some(session))
+}
