@@ -37,6 +37,9 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     );
     match TARGET.as_str() {
         "request" => request(&target, bytes),
+        "client" => [Wire::Anthropic, Wire::Chat, Wire::Gemini]
+            .into_iter()
+            .for_each(|wire| on_another_wire(wire, &target, bytes)),
         "stream" => drop(read(&target, bytes, usize::from(choice) + 1)),
         "patch" => {
             let function =
@@ -64,6 +67,34 @@ fn request(target: &Target, bytes: &[u8]) {
         check_json(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes));
         check_json(&translate(&request, target).body);
     }
+}
+
+/// The same bytes serve as the provider's reply.
+fn on_another_wire(wire: Wire, target: &Target, bytes: &[u8]) {
+    let Ok(mut request) = crossdex_translate::parse(wire, bytes) else {
+        return;
+    };
+    request.stream = true;
+    let translation = translate(&request, target);
+    check_json(&translation.body);
+    let (mut reader, mut reply, mut deltas) = (
+        Reader::new(translation.plan),
+        Reply::answering(&request, "model", [7; 32], 0),
+        Vec::new(),
+    );
+    let outcome = reader
+        .feed(bytes, &mut deltas)
+        .and_then(|()| reader.finish(&mut deltas));
+    deltas
+        .into_iter()
+        .for_each(|delta| reply.push(delta, reader.plan()));
+    outcome.unwrap_or_else(|failure| reply.fail(&failure));
+    let events = String::from_utf8(reply.take_events()).unwrap();
+    let data = events
+        .lines()
+        .filter_map(|line| line.strip_prefix("data: "));
+    data.filter(|data| *data != "[DONE]")
+        .for_each(|data| check_json(data.as_bytes()));
 }
 
 /// The whole response.

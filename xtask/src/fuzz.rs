@@ -13,7 +13,9 @@ use serde_json::json;
 
 use crate::{cargo, host_triple};
 
-pub const TARGETS: [&str; 6] = ["request", "stream", "patch", "leak", "envelope", "rpc"];
+pub const TARGETS: [&str; 7] = [
+    "request", "client", "stream", "patch", "leak", "envelope", "rpc",
+];
 const COVERAGE: &str = "-Cpasses=sancov-module -Cllvm-args=-sanitizer-coverage-level=3 \
     -Cllvm-args=-sanitizer-coverage-inline-8bit-counters -Cllvm-args=-sanitizer-coverage-pc-table \
     -Cllvm-args=-sanitizer-coverage-trace-compares";

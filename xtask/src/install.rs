@@ -20,6 +20,7 @@ pub fn all(codex_versions: &str) -> Result<()> {
             programs::NODE_PACKAGE,
             programs::CLAUDE_PACKAGE,
             programs::QWEN_PACKAGE,
+            programs::CODEX_ACP_PACKAGE,
         ]
         .into_iter()
         .try_for_each(npm_install)?;

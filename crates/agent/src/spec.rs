@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
+use crossdex_session::Model;
 use crossdex_session::{Destination, Session, ThreadFile, Variables};
 use serde::Deserialize;
 use tokio::process::Command;
@@ -24,6 +25,11 @@ pub trait Launcher: Send + Sync {
         _picked: Option<&str>,
     ) -> Result<Option<Aim>, String> {
         Ok(None)
+    }
+
+    /// Those that an agent other than Codex can be put on.
+    async fn gateway_models(&self) -> Vec<Model> {
+        Vec::new()
     }
 
     /// Why the agent cannot be started at all, if that is known beforehand.

@@ -48,6 +48,7 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
             Command::Serve(arguments) => serve::serve(*arguments).await,
             Command::Attach(arguments) => attach::attach(arguments).await,
             Command::Proxy(arguments) => proxy::proxy(arguments).await,
+            Command::AppServer(arguments) => commands::app_server::app_server(arguments).await,
             Command::Task(arguments) => commands::task::task(*arguments).await,
             Command::Sessions(arguments) => sessions::sessions(arguments).await,
             Command::Doctor(arguments) => doctor::doctor(arguments).await,

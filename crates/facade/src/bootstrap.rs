@@ -159,7 +159,17 @@ fn stand_in(method: &str, params: &Value) -> Option<Value> {
             json!({ "config": { "projects": projects }, "origins": {} })
         }
         "configRequirements/read" => json!({ "requirements": null }),
-        "mcpServerStatus/list" | "hooks/list" | "skills/list" | "modelProvider/list" => {
+        "permissionProfile/list" => {
+            let profiles = [":read-only", ":workspace", ":danger-full-access"]
+                .map(|id| json!({ "id": id, "description": null, "allowed": true }));
+            json!({ "data": profiles, "nextCursor": null })
+        }
+        "experimentalFeature/list"
+        | "app/list"
+        | "mcpServerStatus/list"
+        | "hooks/list"
+        | "skills/list"
+        | "modelProvider/list" => {
             json!({ "data": [] })
         }
         _ => return None,

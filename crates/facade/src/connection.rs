@@ -44,6 +44,8 @@ pub(crate) struct Following {
     /// Sub-agents' threads and this client's side threads, with the session whose agent has them.
     pub inner_threads: HashMap<String, SessionId>,
     pub approvals: HashMap<String, SessionId>,
+    /// Sessions that end with the connection.
+    pub ephemeral: Vec<SessionId>,
     /// A TUI reads the thread that it will resume before it asks for the models.
     pub last_read: Option<SessionId>,
     /// The older TUI leaves a thread before it asks for a new one.
@@ -113,14 +115,20 @@ impl Connection {
         self.send(rpc::response(id, reply)).await;
     }
 
-    /// The sessions do not notice.
-    pub fn close(&self) {
-        let mut following = self.following();
-        following
-            .subscriptions
-            .drain(..)
-            .for_each(|(_, reader)| reader.abort());
-        following.overview.iter().for_each(AbortHandle::abort);
+    /// The sessions do not notice, unless they are ephemeral.
+    pub async fn close(&self) {
+        let ephemeral = {
+            let mut following = self.following();
+            following
+                .subscriptions
+                .drain(..)
+                .for_each(|(_, reader)| reader.abort());
+            following.overview.iter().for_each(AbortHandle::abort);
+            std::mem::take(&mut following.ephemeral)
+        };
+        for id in ephemeral {
+            let _ = self.sessions.destroy(id).await;
+        }
     }
 
     pub fn current(&self) -> Option<SessionId> {

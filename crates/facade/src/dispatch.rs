@@ -67,7 +67,10 @@ async fn dispatch(connection: &Arc<Connection>, method: &str, params: Value) -> 
     } = read(&params);
     let Some(thread) = &thread_id else {
         return match method {
-            "thread/start" if !ephemeral => threads::start_thread(connection, &params).await,
+            // The TUI's are for titles and asides, and live inside the session's agent.
+            "thread/start" if !ephemeral || !connection.client().is_tui => {
+                threads::start_thread(connection, &params, ephemeral).await
+            }
             "thread/list" => listing::list_threads(connection, read(&params)).await,
             _ => bootstrap::about_the_server(connection, method, params).await,
         };

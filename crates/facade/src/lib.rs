@@ -30,6 +30,7 @@ use axum::{Extension, Router};
 use crossdex_session::{Caller, Sessions};
 
 pub use crate::one_session::OneSession;
+pub use crate::socket::serve_frames;
 
 const LARGEST_FRAME: usize = 64 << 20;
 

@@ -1,5 +1,6 @@
 //! One client's WebSocket. Each request runs as a task of its own, so a slow one holds up no other.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::ws::{CloseFrame, Message as Frame, WebSocket, close_code};
@@ -17,6 +18,8 @@ use crate::{Facade, LARGEST_FRAME, approvals, dispatch};
 const WAITING_FRAMES: usize = 256;
 const MOST_OPEN_REQUESTS: usize = 256;
 
+const LAST_REPLIES: Duration = Duration::from_secs(10);
+
 pub(crate) async fn serve(socket: WebSocket, facade: Facade) {
     let (mut sink, mut frames) = socket.split();
     let (out, to_send) = mpsc::channel(WAITING_FRAMES);
@@ -24,7 +27,6 @@ pub(crate) async fn serve(socket: WebSocket, facade: Facade) {
     let mut tasks = JoinSet::new();
     let reading = async {
         while let Some(frame) = frames.next().await {
-            while tasks.try_join_next().is_some() {}
             let message = match frame? {
                 Frame::Text(text) => Message::parse(&text),
                 Frame::Binary(_) => {
@@ -32,30 +34,7 @@ pub(crate) async fn serve(socket: WebSocket, facade: Facade) {
                 }
                 Frame::Ping(_) | Frame::Pong(_) | Frame::Close(_) => continue,
             };
-            match message {
-                Ok(Message::Request { id, .. }) if tasks.len() >= MOST_OPEN_REQUESTS => {
-                    connection
-                        .reply(
-                            &id,
-                            &Err(rpc::Error::new(
-                                rpc::INTERNAL_ERROR,
-                                "too many requests are open",
-                            )),
-                        )
-                        .await;
-                }
-                Ok(Message::Request { id, method, params }) => {
-                    drop(tasks.spawn(dispatch::handle(connection.clone(), id, method, params)))
-                }
-                // Apart from the connection: an answer counts even if its client leaves at once.
-                Ok(Message::Response { id, reply }) => drop(tokio::spawn(approvals::answer(
-                    connection.clone(),
-                    id,
-                    reply,
-                ))),
-                Ok(Message::Notification { .. }) => {}
-                Err(error) => connection.reply(&Value::Null, &Err(error)).await,
-            }
+            take(&connection, &mut tasks, message).await;
         }
         Ok::<_, axum::Error>(())
     };
@@ -63,7 +42,7 @@ pub(crate) async fn serve(socket: WebSocket, facade: Facade) {
         outcome = reading => outcome.err(),
         _ = write(&mut sink, to_send) => None,
     };
-    connection.close();
+    connection.close().await;
     if let Some(error) = broken {
         let (code, reason) = match error.to_string() {
             cause if cause.contains("too long") => (
@@ -80,6 +59,56 @@ pub(crate) async fn serve(socket: WebSocket, facade: Facade) {
             }))),
         )
         .await;
+    }
+}
+
+/// For a client on another transport. It ends when `incoming` does.
+pub async fn serve_frames(
+    facade: Facade,
+    mut incoming: mpsc::Receiver<String>,
+    out: mpsc::Sender<String>,
+) {
+    let (connection, mut tasks) = (Connection::new(facade, out), JoinSet::new());
+    while let Some(frame) = incoming.recv().await {
+        take(&connection, &mut tasks, Message::parse(&frame)).await;
+    }
+    // A script may close its end once it has written its requests.
+    let _ = tokio::time::timeout(LAST_REPLIES, async {
+        while tasks.join_next().await.is_some() {}
+    })
+    .await;
+    connection.close().await;
+}
+
+async fn take(
+    connection: &Arc<Connection>,
+    tasks: &mut JoinSet<()>,
+    message: Result<Message, rpc::Error>,
+) {
+    while tasks.try_join_next().is_some() {}
+    match message {
+        Ok(Message::Request { id, .. }) if tasks.len() >= MOST_OPEN_REQUESTS => {
+            connection
+                .reply(
+                    &id,
+                    &Err(rpc::Error::new(
+                        rpc::INTERNAL_ERROR,
+                        "too many requests are open",
+                    )),
+                )
+                .await;
+        }
+        Ok(Message::Request { id, method, params }) => {
+            drop(tasks.spawn(dispatch::handle(connection.clone(), id, method, params)))
+        }
+        // Apart from the connection: an answer counts even if its client leaves at once.
+        Ok(Message::Response { id, reply }) => drop(tokio::spawn(approvals::answer(
+            connection.clone(),
+            id,
+            reply,
+        ))),
+        Ok(Message::Notification { .. }) => {}
+        Err(error) => connection.reply(&Value::Null, &Err(error)).await,
     }
 }
 

@@ -25,10 +25,15 @@ struct SettingsUpdate {
     permissions: Option<String>,
 }
 
-pub(crate) async fn start_thread(connection: &Connection, params: &Value) -> Outcome {
+pub(crate) async fn start_thread(
+    connection: &Connection,
+    params: &Value,
+    ephemeral: bool,
+) -> Outcome {
     let is_tui = connection.client().is_tui;
     let last_attached = connection.following().last_attached;
     let (spec, warnings) = match (&connection.pin, last_attached) {
+        (Some(_), _) if ephemeral => return Err(one_session_only()),
         (Some(_), Some(_)) if connection.current().is_some() => return Err(one_session_only()),
         (Some(pin), _) => {
             pin.start_afresh();
@@ -54,7 +59,15 @@ pub(crate) async fn start_thread(connection: &Connection, params: &Value) -> Out
             (choices.as_new_session(), choices.warnings)
         }
     };
-    let session = connection.sessions.create(spec).await.map_err(refusal)?;
+    let session = connection
+        .sessions
+        .create(NewSession { ephemeral, ..spec })
+        .await
+        .map_err(refusal)?;
+    connection
+        .following()
+        .ephemeral
+        .extend(ephemeral.then_some(session.session_id));
     attach(
         connection,
         session.session_id,

@@ -9,6 +9,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use crossdex_agent::requests::{self, Relayable};
 use crossdex_agent::{AgentSpec, Protocol, Roster, described_in};
+use crossdex_session::Model;
 use crossdex_session::{
     Agent, Answer, Cancelled, Error, EventStream, Frame, Input, NewSession, Page, Query, Read,
     Result, Session, SessionId, Sessions, Snapshot, Update, Variables,
@@ -311,9 +312,27 @@ impl Sessions for Host {
             if session.settings.model_provider.is_none() {
                 self.resume(id).await?;
             }
-            Result::Ok(
-                described_in(&self.node.store.logs.load(id).await?.agent_state).unwrap_or_default(),
-            )
+            let mut agent =
+                described_in(&self.node.store.logs.load(id).await?.agent_state).unwrap_or_default();
+            if session.is_on_gateway() {
+                let own = agent.models.first().cloned().unwrap_or_default();
+                let listed = self
+                    .agents
+                    .find(Some(&session.agent))?
+                    .spec
+                    .launcher
+                    .gateway_models()
+                    .await;
+                let with_efforts = |Model { id, name, .. }| Model {
+                    is_default: Some(&id) == session.settings.model.as_ref(),
+                    id,
+                    name,
+                    description: String::new(),
+                    ..own.clone()
+                };
+                agent.models = listed.into_iter().map(with_efforts).collect();
+            }
+            Result::Ok(agent)
         };
         // The history stays readable without the agent.
         Ok(described().await.unwrap_or_else(|error| Agent {

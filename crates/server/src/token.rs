@@ -42,7 +42,15 @@ impl Token {
     }
 
     pub fn presented_in(headers: &HeaderMap) -> Option<Self> {
-        if let Some(token) = headers.get(OWN_HEADER) {
+        // Anthropic's and Google's clients have headers of their own.
+        let others = ["x-api-key", "x-goog-api-key"]
+            .into_iter()
+            .filter(|_| !headers.contains_key(AUTHORIZATION));
+        if let Some(token) = [OWN_HEADER]
+            .into_iter()
+            .chain(others)
+            .find_map(|name| headers.get(name))
+        {
             return token.to_str().ok().map(Self::new);
         }
         let (scheme, token) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;

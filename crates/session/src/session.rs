@@ -51,6 +51,9 @@ pub struct Session {
     pub archived: bool,
     /// Opened by a TUI that may never use it, and so not listed before its first run.
     pub tentative: bool,
+    /// It stays tentative, and its client deletes it as it leaves.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub ephemeral: bool,
     /// The host's own applies if there is none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub idle_timeout_seconds: Option<u64>,
@@ -292,7 +295,7 @@ impl Session {
         self.activity = fold.activity();
         match &event.body {
             Body::RunStarted { prompt, .. } => {
-                (self.tentative, self.last_run_at) = (false, Some(event.timestamp));
+                (self.tentative, self.last_run_at) = (self.ephemeral, Some(event.timestamp));
                 (self.limit_reached, self.check) = (None, None);
                 self.note_last_turn(fold.run.as_ref());
                 if self.preview.is_empty() {

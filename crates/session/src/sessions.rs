@@ -82,6 +82,8 @@ pub struct NewSession {
     #[serde(skip_serializing_if = "Instructions::is_empty")]
     pub instructions: Instructions,
     pub tentative: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub ephemeral: bool,
     pub fork: Option<Fork>,
     /// Takes from this session whatever is not given here, and none of its history.
     pub like: Option<SessionId>,

@@ -154,7 +154,7 @@ fn anthropic_rule(body: &Value) -> Option<&'static str> {
         (
             !has_only(
                 body,
-                "model anthropic_version stream max_tokens system messages tools tool_choice thinking output_config temperature top_p",
+                "model anthropic_version stream max_tokens system messages tools tool_choice thinking output_config temperature top_p stop_sequences metadata",
             ),
             "a field is unknown",
         ),

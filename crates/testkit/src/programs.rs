@@ -13,9 +13,13 @@ pub const OPENCODE_PACKAGE: &str = "opencode-ai@1.19.5";
 pub const GEMINI_PACKAGE: &str = "@google/gemini-cli@0.72.0";
 pub const CLAUDE_PACKAGE: &str = "@agentclientprotocol/claude-agent-acp@0.101.0";
 pub const QWEN_PACKAGE: &str = "@qwen-code/qwen-code@0.24.4";
+pub const CODEX_ACP_PACKAGE: &str = "@agentclientprotocol/codex-acp@2.13.0";
 /// Those two need it, and Debian's is older.
 pub const NODE_PACKAGE: &str = "node@22.24.0";
-pub const PYTHON_PACKAGES: [&str; 5] = [
+pub const PYTHON_PACKAGES: [&str; 8] = [
+    "anthropic==2.25.0",
+    "google-genai==3.12.0",
+    "openai-codex==0.173.0",
     "openresponses-types==2.4.0",
     "openai==3.76.1",
     "pydo==0.44.0",
@@ -62,6 +66,10 @@ pub fn mcp_server() -> Option<PathBuf> {
 }
 
 /// The native program, which is there whether or not npm ran the package's install script.
+pub fn codex_acp() -> Option<PathBuf> {
+    npm_command(CODEX_ACP_PACKAGE, "codex-acp")
+}
+
 pub fn opencode() -> Option<PathBuf> {
     let packages = std::fs::read_dir(npm_prefix(OPENCODE_PACKAGE).join("node_modules"))
         .into_iter()
@@ -85,6 +93,21 @@ pub fn claude() -> Option<[PathBuf; 2]> {
         npm_command(NODE_PACKAGE, "node")?,
         npm_command(CLAUDE_PACKAGE, "claude-agent-acp")?,
     ])
+}
+
+/// Claude Code itself, which comes with its ACP adapter.
+pub fn claude_code() -> Option<PathBuf> {
+    let packages = std::fs::read_dir(npm_prefix(CLAUDE_PACKAGE).join("node_modules/@anthropic-ai"))
+        .into_iter()
+        .flatten()
+        .flatten();
+    let programs = packages.map(|package| package.path().join("claude"));
+    required(
+        "Claude Code",
+        programs
+            .filter(|program| program.is_file())
+            .min_by_key(|program| program.as_os_str().len()),
+    )
 }
 
 pub fn qwen() -> Option<[PathBuf; 2]> {

@@ -22,7 +22,8 @@ mod reply;
 mod translation;
 
 pub use adapt::{Cure, Learner, Lesson};
-pub use client::responses::{self, Echo, RequestError, Transport};
+pub use client::responses::{self, Echo, Transport};
+pub use client::{RequestError, error_body, error_for, parse};
 pub use conversation::delta::Delta;
 pub use conversation::{
     Change, Class, Effort, Failure, Loss, Notices, Plan, Quirk, Quirks, Request, Target, Usage,

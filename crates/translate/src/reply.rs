@@ -1,5 +1,7 @@
 //! The second half of the reply pipeline: the assembler, joined to the writer of the client's wire.
 
+use crate::client::AnswerWriter;
+use crate::conversation::Request;
 use crate::conversation::SearchOutcome;
 use serde_json::value::RawValue;
 
@@ -11,11 +13,32 @@ use crate::repair::assembler::Assembler;
 /// One reply on its way to a client. Once it is over, it takes nothing more.
 pub struct Reply {
     assembler: Assembler,
-    writer: ResponsesWriter,
+    writer: ClientWriter,
+}
+
+enum ClientWriter {
+    Responses(Box<ResponsesWriter>),
+    Other(Box<AnswerWriter>),
+}
+
+/// Calls what both writers have.
+macro_rules! either {
+    ($writer:expr, $name:ident => $call:expr) => {
+        match $writer {
+            ClientWriter::Responses($name) => $call,
+            ClientWriter::Other($name) => $call,
+        }
+    };
+}
+
+impl ReplyWriter for ClientWriter {
+    fn write(&mut self, event: ReplyEvent<'_>) {
+        either!(self, writer => writer.write(event))
+    }
 }
 
 impl Reply {
-    /// `seed` must be random: every id is drawn from it.
+    /// On the Responses wire. `seed` must be random: every id is drawn from it.
     pub fn new(
         model: &str,
         seed: [u8; 32],
@@ -23,11 +46,29 @@ impl Reply {
         transport: Transport,
         echo: Echo,
     ) -> Self {
+        Self::with(
+            seed,
+            ClientWriter::Responses(Box::new(ResponsesWriter::new(
+                model, seed, created_at, transport, echo,
+            ))),
+        )
+    }
+
+    /// For a request on any other wire.
+    pub fn answering(request: &Request<'_>, model: &str, seed: [u8; 32], created_at: u64) -> Self {
+        Self::with(
+            seed,
+            ClientWriter::Other(Box::new(AnswerWriter::new(
+                request, model, seed, created_at,
+            ))),
+        )
+    }
+
+    fn with(seed: [u8; 32], writer: ClientWriter) -> Self {
         // So that the two do not draw the same numbers.
-        let other_seed = seed.map(|byte| !byte);
         Self {
-            assembler: Assembler::new(other_seed),
-            writer: ResponsesWriter::new(model, seed, created_at, transport, echo),
+            assembler: Assembler::new(seed.map(|byte| !byte)),
+            writer,
         }
     }
 
@@ -54,7 +95,7 @@ impl Reply {
 
     /// Another model answers in place of the one that was asked for. The note tells the user so.
     pub fn answer_as(&mut self, model: &str, note: Option<&str>, plan: &Plan) {
-        self.writer.set_model(model);
+        either!(&mut self.writer, writer => writer.set_model(model));
         if let Some(note) = note {
             self.assembler.note_fallback(note, plan, &mut self.writer);
         }
@@ -83,48 +124,56 @@ impl Reply {
 
     /// In seconds since 1970. To be called before the last deltas are pushed.
     pub fn set_end_time(&mut self, time: u64) {
-        self.writer.set_end_time(time);
+        if let ClientWriter::Responses(writer) = &mut self.writer {
+            writer.set_end_time(time);
+        }
     }
 
     pub fn keep_alive(&mut self) {
-        self.writer.keep_alive();
+        either!(&mut self.writer, writer => writer.keep_alive());
     }
 
     pub fn has_events(&self) -> bool {
-        self.writer.has_events()
+        either!(&self.writer, writer => writer.has_events())
     }
 
     /// For [`Transport::Stream`]: the events written since the last call.
     pub fn take_events(&mut self) -> Vec<u8> {
-        self.writer.take_stream()
+        either!(&mut self.writer, writer => writer.take_stream())
     }
 
     /// The same for [`Transport::WebSocket`].
     pub fn take_messages(&mut self) -> Vec<Vec<u8>> {
-        self.writer.take_messages()
+        match &mut self.writer {
+            ClientWriter::Responses(writer) => writer.take_messages(),
+            ClientWriter::Other(_) => Vec::new(),
+        }
     }
 
     /// The response as one JSON document.
     pub fn whole(&self) -> String {
-        self.writer.document()
+        either!(&self.writer, writer => writer.document())
     }
 
     /// The id by which a client goes on from this reply, and its items. `None` if it failed.
     pub fn continuation(&self) -> Option<(String, Vec<Box<RawValue>>)> {
-        self.writer.continuation()
+        match &self.writer {
+            ClientWriter::Responses(writer) => writer.continuation(),
+            ClientWriter::Other(_) => None,
+        }
     }
 
     pub fn has_output(&self) -> bool {
-        self.writer.has_output()
+        either!(&self.writer, writer => writer.has_output())
     }
 
     pub fn is_over(&self) -> bool {
-        self.writer.is_over()
+        either!(&self.writer, writer => writer.is_over())
     }
 
     /// For a reply that failed though its provider did not.
     pub fn own_failure(&self) -> Option<Failure> {
-        self.writer.failure()
+        either!(&self.writer, writer => writer.failure())
     }
 
     pub fn notices(&self) -> &Notices {

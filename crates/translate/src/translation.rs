@@ -22,9 +22,13 @@ pub struct Translation {
 
 /// The same request and target always give the same bytes.
 pub fn translate(request: &Request<'_>, target: &Target) -> Translation {
+    let mut quirks = target.wire.quirks().overlaid(target.quirks);
+    if request.wire != Wire::Responses {
+        quirks = quirks.without(Quirk::PassThrough);
+    }
     let (target, mut notices) = (
         &Target {
-            quirks: target.wire.quirks().overlaid(target.quirks),
+            quirks,
             ..target.clone()
         },
         Notices::default(),
@@ -95,7 +99,8 @@ fn plan(request: &Request<'_>, target: &Target, issuer: Issuer, tools: Toolbox) 
         may_call: !tools.is_empty() && !matches!(request.tool_choice, ToolChoice::None),
         tools,
         is_limited_to_tools: request.allowed_tools.is_some(),
-        needs_an_answer: request.needs_an_answer(),
+        // A stop sequence may be the first thing that the model writes.
+        needs_an_answer: request.needs_an_answer() && request.stop_sequences.is_empty(),
         estimated_input: request.tokens(),
         output_cap: target.output_cap(request),
         is_cap_chosen: request
@@ -105,6 +110,7 @@ fn plan(request: &Request<'_>, target: &Target, issuer: Issuer, tools: Toolbox) 
         output_limit: target.output_limit,
         used_call_ids: used_call_ids.collect(),
         wants_json: request.format.is_some(),
+        stop_sequences: request.stop_sequences.clone(),
         compacts: request.compacts && !passes_through,
         passes_through,
         starts_in_think: target.quirks.has(Quirk::StartsInThink),
@@ -134,11 +140,17 @@ fn headers(request: &Request<'_>, target: &Target) -> Vec<(String, String)> {
             headers.push((name.clone(), request.conversation_id()));
         }
     }
-    if target.wire == Wire::Anthropic && target.quirks.has(Quirk::DropVoidedThinking) {
-        headers.push((
-            "anthropic-beta".to_owned(),
-            provider::BINDING_BETA.to_owned(),
-        ));
+    let own = target
+        .quirks
+        .has(Quirk::DropVoidedThinking)
+        .then_some(provider::BINDING_BETA);
+    let clients = request
+        .betas
+        .as_deref()
+        .filter(|_| !target.quirks.has(Quirk::NoOptionalFields));
+    let betas: Vec<_> = own.into_iter().chain(clients).collect();
+    if target.wire == Wire::Anthropic && !betas.is_empty() {
+        headers.push(("anthropic-beta".to_owned(), betas.join(",")));
     }
     headers
 }

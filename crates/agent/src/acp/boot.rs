@@ -10,7 +10,7 @@ use crossdex_session::{Agent, Error, Permission, Result, Session, Tip};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::choices::{Selectors, WantedSettings};
+use super::choices::{OnGateway, Selectors, WantedSettings};
 use super::frames::{Abilities, Hello, SettingsReport};
 use super::listener::{AcpListener, AcpMemory, Replay};
 use super::outgoing::{Authenticate, OpenSession};
@@ -124,6 +124,14 @@ impl Acp {
             listener.memory.has_turns &= !is_lost;
             listener.choices = Selectors::new(abilities, &opened);
             listener.choices.must_ask = session.must_ask();
+            listener.choices.gateway = wanted
+                .model
+                .clone()
+                .filter(|_| session.is_on_gateway())
+                .map(|model| OnGateway {
+                    started_on: model.clone(),
+                    model,
+                });
             // It starts all the same, so that its user can choose another.
             listener.choices.missing_model = wanted
                 .model

@@ -55,6 +55,14 @@ pub(super) struct Selectors {
     pub must_ask: bool,
     /// The session's model, if the agent no longer has it.
     pub missing_model: Option<String>,
+    pub gateway: Option<OnGateway>,
+}
+
+/// The gateway chooses the model, so the agent's own choice means nothing.
+pub(super) struct OnGateway {
+    /// The agent was told this one's window.
+    pub started_on: String,
+    pub model: String,
 }
 
 /// What a turn or a session asks for. What is `None` stays as it is.
@@ -171,6 +179,9 @@ impl Selectors {
     }
 
     pub fn has_model(&self, id: &str) -> bool {
+        if let Some(gateway) = &self.gateway {
+            return gateway.started_on == id;
+        }
         id == Settings::UNKNOWN_MODEL
             || self.model.has(id)
             || self.model.current.as_deref() == Some(id)
@@ -179,7 +190,9 @@ impl Selectors {
     fn wanted_mode(&self, plans: Option<bool>) -> Option<String> {
         let is_planning = self.mode.current.as_deref() == Some(PLAN);
         let plans = plans.unwrap_or(is_planning);
-        if self.must_ask && self.mode.has(ASKING) && !plans {
+        // In that mode a model judges each command, in words that only the maker's own model knows.
+        let has_a_judge = self.gateway.is_some() && self.mode.current.as_deref() == Some("auto");
+        if (self.must_ask || has_a_judge) && self.mode.has(ASKING) && !plans {
             return Some(ASKING.to_owned());
         }
         if plans == is_planning {
@@ -196,7 +209,7 @@ impl Selectors {
     /// The value to ask for, if it is on offer and not chosen already.
     pub fn change(&mut self, category: Category, wanted: &WantedSettings) -> Option<String> {
         let value = match category {
-            Category::Model => wanted.model.clone()?,
+            Category::Model => wanted.model.clone().filter(|_| self.gateway.is_none())?,
             Category::Effort => wanted.effort.clone()?,
             Category::Mode => self.wanted_mode(wanted.plans)?,
         };
@@ -224,7 +237,12 @@ impl Selectors {
 
     pub fn settings(&self, agent: &str) -> Settings {
         Settings {
-            model: self.missing_model.clone().or(self.model.current.clone()),
+            model: self
+                .gateway
+                .as_ref()
+                .map(|gateway| gateway.model.clone())
+                .or(self.missing_model.clone())
+                .or(self.model.current.clone()),
             model_provider: Some(agent.to_owned()),
             effort: self.effort(),
             mode: self.mode.current.clone().filter(|mode| mode == PLAN),

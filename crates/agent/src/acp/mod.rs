@@ -78,7 +78,9 @@ impl Acp {
         let Some(model) = wanted.model.as_ref().or(choices.missing_model.as_ref()) else {
             return Ok(());
         };
-        if !choices.has_model(model) {
+        if let Some(gateway) = &mut choices.gateway {
+            gateway.model.clone_from(model);
+        } else if !choices.has_model(model) {
             return Err(Error::Invalid(format!(
                 "this agent has no model {model:.100}, so nothing was sent; choose one in /model"
             )));

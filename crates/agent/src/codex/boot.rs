@@ -125,6 +125,12 @@ impl Codex {
             },
         };
         let mut memory = self.state().listener.memory.clone();
+        for source in &memory.unopened_sources {
+            let glance = json!({ "threadId": source, "ephemeral": true, "excludeTurns": true, "modelProvider": wanted.model_provider });
+            self.call_briefly("thread/fork", &glance)
+                .await?
+                .map_err(refusal)?;
+        }
         let mut opened = None;
         // Codex keeps no thread that has had no turn.
         if let Some(thread_id) = memory.thread.clone().filter(|_| !memory.turns.is_empty()) {

@@ -18,12 +18,13 @@ lenient_structs! {
 }
 
 /// The notes with which a session forks this thread when its agent first starts.
-pub fn state_for_import(thread: &str) -> Value {
+pub fn state_for_import(thread: &str, sources: Vec<String>) -> Value {
     // A thread with no turn is not opened, and its real ones are not known yet.
     let turns = vec![(thread.to_owned(), thread.to_owned())];
     json!(CodexMemory {
         thread: Some(thread.to_owned()),
         turns,
+        unopened_sources: sources,
         ..CodexMemory::default()
     })
 }
@@ -43,6 +44,7 @@ pub(super) async fn recall(codex: &Codex) -> Result<Vec<Vec<Draft>>> {
     }
     let memory = {
         let memory = &mut codex.state().listener.memory;
+        memory.unopened_sources.clear();
         memory.turns = turns
             .iter()
             .map(|turn| (turn.id.clone(), turn.id.clone()))

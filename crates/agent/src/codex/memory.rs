@@ -16,6 +16,10 @@ pub(super) struct CodexMemory {
     pub ghosts: Vec<String>,
     /// The turns that it was last asked to forget by a count. It may not have done so yet.
     pub rolling_back: Vec<String>,
+    /// The threads that an imported one was forked from, the oldest first. Codex lists a thread's turns
+    /// only once it has opened that thread.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unopened_sources: Vec<String>,
 }
 
 impl CodexMemory {

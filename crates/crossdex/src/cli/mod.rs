@@ -57,6 +57,9 @@ pub enum Command {
         The exit code is 0 when done, 1 when failed, 4 when an approval waits, 5 at a limit, and 124 at --timeout."
     )]
     Task(Box<TaskArguments>),
+    /// Speak Codex's app-server protocol on stdio, for SDKs and editors
+    #[command(after_help = "Example:\n  CODEX_PATH=$(command -v crossdex) codex-acp")]
+    AppServer(AppServerArguments),
     /// Serve one session of a remote host to a plain `codex --remote`
     #[command(
         after_help = "Example:\n  DIGITALOCEAN_ACCESS_TOKEN=… crossdex proxy --session refactor --replay"
@@ -221,13 +224,16 @@ pub struct ProfileArguments {
 pub struct RunArguments {
     #[command(flatten)]
     pub provider: ProviderArguments,
+    /// Start another agent's own interface, as in claude:deepseek/deepseek-v4-pro [default: codex]
+    #[arg(long, value_name = "AGENT[:MODEL]", value_parser = Entrant::parse)]
+    pub on: Option<Entrant>,
     /// The private gateway's port [default: a free one]
     #[arg(long)]
     pub port: Option<u16>,
     /// debug, info, warn, error or off, for run.log in the state folder [default: info]
     #[arg(long, value_name = "LEVEL")]
     pub log_level: Option<LogLevel>,
-    /// Passed to Codex
+    /// Passed to Codex, or to the agent of --on
     #[arg(last = true, value_name = "CODEX ARGS")]
     pub codex: Vec<OsString>,
 }
@@ -287,9 +293,25 @@ pub struct ServeArguments {
     pub background: bool,
 }
 
+/// Codex's clients may put its options before `app-server`.
+fn arguments() -> Vec<OsString> {
+    let mut arguments: Vec<_> = std::env::args_os().collect();
+    let starts_with_an_option = arguments
+        .get(1)
+        .is_some_and(|first| first.as_encoded_bytes().starts_with(b"-"));
+    if let Some(place) = arguments
+        .iter()
+        .position(|argument| argument == "app-server")
+        .filter(|_| starts_with_an_option)
+    {
+        arguments[1..=place].rotate_right(1);
+    }
+    arguments
+}
+
 /// Exits if the command line is wrong.
 pub fn parse() -> Cli {
-    Cli::try_parse().unwrap_or_else(|mut error| {
+    Cli::try_parse_from(arguments()).unwrap_or_else(|mut error| {
         if error.kind() == ErrorKind::UnknownArgument
             && std::env::args_os()
                 .nth(1)

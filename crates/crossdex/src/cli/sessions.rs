@@ -27,6 +27,28 @@ impl HostArguments {
 }
 
 #[derive(Args)]
+pub struct AppServerArguments {
+    #[command(flatten)]
+    pub host: HostArguments,
+    /// A setting of Codex's for each new thread, such as model=lab/qwen3-coder
+    #[arg(long, short, value_name = "KEY=VALUE")]
+    pub config: Vec<String>,
+    /// For a WebSocket, use `crossdex serve`
+    #[arg(long = "listen", value_name = "URL", value_parser = ["stdio://"])]
+    pub _listen: Option<String>,
+    #[arg(long, hide = true)]
+    pub enable: Vec<String>,
+    #[arg(long, hide = true)]
+    pub disable: Vec<String>,
+    #[arg(long = "stdio", hide = true)]
+    pub _stdio: bool,
+    #[arg(long = "analytics-default-enabled", hide = true)]
+    pub _analytics: bool,
+    #[arg(long = "session-source", hide = true)]
+    pub _source: Option<String>,
+}
+
+#[derive(Args)]
 pub struct ProxyArguments {
     #[command(flatten)]
     pub host: HostArguments,

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use axum::Router;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
-use axum::middleware::{map_request, map_request_with_state};
+use axum::middleware::{from_fn, map_request, map_request_with_state};
 use axum::response::Response;
-use crossdex_gateway::{Origin, error_response};
+use crossdex_gateway::{Origin, error_response, in_clients_shape};
 use crossdex_server::Guard;
 use crossdex_session::Caller;
 use crossdex_setup::providers::GatewaySlot;
@@ -19,7 +19,9 @@ pub fn routes(slot: Arc<GatewaySlot>, guard: Guard) -> Router {
         tracing::warn!(target: "server", "{NO_PROVIDER}. Sessions run on your own Codex login");
     }
     let guarded = guard.around(crossdex_gateway::router().route_layer(map_request(note_caller)));
-    guarded.route_layer(map_request_with_state(slot, find_gateway))
+    guarded
+        .route_layer(map_request_with_state(slot, find_gateway))
+        .route_layer(from_fn(in_clients_shape))
 }
 
 async fn find_gateway(

@@ -18,6 +18,7 @@ mod plan;
 mod providers;
 mod routing;
 mod run;
+mod sdks;
 mod serve;
 mod streaming;
 mod trust;

@@ -41,7 +41,7 @@ impl ShownThread {
             project_id: (),
             name: session.title.clone(),
             preview: session.preview.clone(),
-            ephemeral: false,
+            ephemeral: session.ephemeral,
             model_provider: provider(&session.settings),
             created_at: session.created_at.seconds(),
             updated_at: session.recency().seconds(),

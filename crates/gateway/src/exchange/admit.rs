@@ -1,9 +1,10 @@
 //! The first step of an exchange: reading the request, once, and refusing what cannot be served.
 
 use bytes::Bytes;
-use crossdex_translate::{Class, Failure, Request, responses};
+use crossdex_translate::{Class, Failure, Request, RequestError, parse};
 use self_cell::self_cell;
 
+use super::asker::Form;
 use crate::meter::Meter;
 use crate::providers::routing::Routing;
 
@@ -27,10 +28,11 @@ pub(super) struct Admitted {
 /// The meter knows the caller, and learns here what the request is for.
 pub(super) fn admit(
     source: Bytes,
+    form: &Form,
     routing: &Routing,
     meter: &mut Meter,
 ) -> Result<Admitted, Failure> {
-    let request = Parsed::of(source)?;
+    let request = Parsed::of(source, form)?;
     meter.default_thread(request.cache_key().as_deref());
     let model = request.model(routing)?;
     meter.record.model.clone_from(&model);
@@ -39,9 +41,19 @@ pub(super) fn admit(
 }
 
 impl Parsed {
-    fn of(source: Bytes) -> Result<Self, Failure> {
-        Self::try_new(source, |source| responses::parse(source))
-            .map_err(|error| invalid(error.to_string()))
+    fn of(source: Bytes, form: &Form) -> Result<Self, Failure> {
+        let parsed = Self::try_new(source, |source| {
+            let mut request = parse(form.wire, source)?;
+            if let Some((model, streams)) = form.in_url.clone() {
+                (request.model, request.stream) = (Some(model.into()), streams);
+            }
+            request.cache_key = request
+                .cache_key
+                .or(form.conversation.clone().map(Into::into));
+            request.betas.clone_from(&form.betas);
+            Ok::<_, RequestError>(request)
+        });
+        parsed.map_err(|error| invalid(error.to_string()))
     }
 
     pub fn with<T>(&self, read: impl FnOnce(&Request<'_>) -> T) -> T {

@@ -5,7 +5,7 @@ use crate::providers::routing::Route;
 use axum::Extension;
 use axum::http::HeaderMap;
 use axum::http::header::USER_AGENT;
-use crossdex_translate::Transport;
+use crossdex_translate::{Transport, Wire};
 use std::sync::{Arc, Mutex};
 
 use crate::origin::Origin;
@@ -19,10 +19,33 @@ pub(crate) enum ClientKind {
     Probe,
 }
 
+/// What the route and the headers say of a request.
+#[derive(Clone)]
+pub(crate) struct Form {
+    pub wire: Wire,
+    /// Gemini's model, and whether to stream.
+    pub in_url: Option<(String, bool)>,
+    pub betas: Option<String>,
+    /// The client's id for its conversation.
+    pub conversation: Option<String>,
+}
+
+impl Form {
+    pub fn of(wire: Wire) -> Self {
+        Self {
+            wire,
+            in_url: None,
+            betas: None,
+            conversation: None,
+        }
+    }
+}
+
 /// Who asks, and how the reply reaches them.
 #[derive(Clone)]
 pub(crate) struct Asker {
     pub client_kind: ClientKind,
+    pub form: Form,
     pub origin: Origin,
     pub transport: Transport,
     /// An older Codex would take a safety stop's own code for a fault, and ask again.
@@ -56,6 +79,7 @@ impl Asker {
         };
         Self {
             client_kind,
+            form: Form::of(Wire::Responses),
             origin: Origin::of(origin, headers),
             transport,
             knows_stop_codes: !is_codex || is_before_177(headers) != Some(true),
@@ -64,9 +88,32 @@ impl Asker {
         }
     }
 
+    /// A client of another wire is not Codex, so it cannot use the ChatGPT plan.
+    pub fn on_another_wire(
+        origin: Option<Extension<Origin>>,
+        headers: &HeaderMap,
+        wire: Wire,
+        in_url: Option<(String, bool)>,
+    ) -> Self {
+        let header = |name| Some(headers.get(name)?.to_str().ok()?.to_owned());
+        let betas = header("anthropic-beta").filter(|_| wire == Wire::Anthropic);
+        let conversation = header("x-claude-code-session-id").or_else(|| header("x-session-id"));
+        Self {
+            client_kind: ClientKind::Other,
+            form: Form {
+                wire,
+                in_url,
+                betas,
+                conversation,
+            },
+            ..Self::probe(Origin::of(origin, headers))
+        }
+    }
+
     pub fn probe(origin: Origin) -> Self {
         Self {
             client_kind: ClientKind::Probe,
+            form: Form::of(Wire::Responses),
             origin,
             transport: Transport::Stream,
             knows_stop_codes: false,

@@ -51,7 +51,7 @@ impl Attempt {
         let target = trip.target(&route);
         if let Some(member) = request
             .with(|request| request.needs_state)
-            .filter(|_| !target.passes_through())
+            .filter(|_| !target.passes_through() || trip.asker.form.wire != Wire::Responses)
         {
             return Err(invalid(RequestError::NeedsState(member).to_string()));
         }

@@ -20,6 +20,7 @@ use self::trip::Trip;
 use crate::providers::login::Heard;
 use crate::providers::spent::reset_of;
 use axum::http::StatusCode;
+use crossdex_translate::{Request, Wire};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -84,12 +85,8 @@ impl Exchange {
         dump.begin("client_request", &source);
         dump.begin("client_events", b"");
         let prepared = async {
-            let Admitted { request, model } = admit(source, &routing, &mut meter)?;
-            let echo = request.with(|request| match client_kind {
-                ClientKind::Other => Echo::full(request),
-                _ => Echo::brief(request),
-            });
-            let reply = new_reply(&model, asker.transport, echo)?;
+            let Admitted { request, model } = admit(source, &asker.form, &routing, &mut meter)?;
+            let reply = request.with(|request| reply_to(request, &model, &asker))?;
             let route = match &asker.errand {
                 Some(errand) => errand.route.clone(),
                 None => gateway
@@ -375,12 +372,26 @@ impl Phase {
     }
 }
 
+fn reply_to(request: &Request<'_>, model: &str, asker: &Asker) -> Result<Reply, Failure> {
+    match (request.wire, asker.client_kind) {
+        (Wire::Responses, ClientKind::Other) => {
+            new_reply(model, asker.transport, Echo::full(request))
+        }
+        (Wire::Responses, _) => new_reply(model, asker.transport, Echo::brief(request)),
+        _ => Ok(Reply::answering(request, model, seed()?, now())),
+    }
+}
+
 pub(crate) fn new_reply(model: &str, transport: Transport, echo: Echo) -> Result<Reply, Failure> {
+    Ok(Reply::new(model, seed()?, now(), transport, echo))
+}
+
+fn seed() -> Result<[u8; 32], Failure> {
     let mut seed = [0; 32];
     getrandom::fill(&mut seed).map_err(|error| {
         Failure::new(Class::Overload, format!("no randomness for ids: {error}"))
     })?;
-    Ok(Reply::new(model, seed, now(), transport, echo))
+    Ok(seed)
 }
 
 fn now() -> u64 {

@@ -3,6 +3,7 @@
 mod body;
 mod compact;
 pub mod errors;
+mod other_wires;
 mod plan;
 mod websocket;
 
@@ -20,22 +21,26 @@ use crossdex_translate::Transport;
 use futures_util::{StreamExt, stream};
 
 use self::body::read;
-use self::errors::failure_response;
+use self::errors::failure_on;
 use crate::exchange::{Asker, ClientKind, Exchange};
 use crate::gateway::Gateway;
 use crate::origin::Origin;
 
-/// `/responses` and `/models`, also under `/v1`. Who may call them is the caller's to check.
+/// The routes of all client wires, also under `/v1`. Who may call them is the caller's to check.
 /// Each request must have its `Arc<Gateway>` as an extension.
 pub fn router() -> Router {
     let routes = Router::new()
         .route("/responses", post(responses).get(websocket::upgrade))
         .route("/responses/compact", post(compact::compact))
+        .merge(other_wires::routes())
         .route("/models", get(models))
         .route("/alpha/search", post(plan::relay))
         .route("/images/generations", post(plan::relay))
         .route("/images/edits", post(plan::relay));
-    routes.clone().nest("/v1", routes)
+    routes
+        .clone()
+        .nest("/v1", routes)
+        .route("/v1beta/models/{*action}", post(other_wires::gemini))
 }
 
 async fn models(Extension(gateway): Extension<Arc<Gateway>>, headers: HeaderMap) -> Response {
@@ -54,13 +59,28 @@ async fn responses(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response, Response> {
-    let asker = Asker::of(origin, &headers, Transport::Stream);
-    let client_kind = asker.client_kind;
+    answer(
+        &gateway,
+        Asker::of(origin, &headers, Transport::Stream),
+        headers,
+        body,
+    )
+    .await
+}
+
+async fn answer(
+    gateway: &Arc<Gateway>,
+    asker: Asker,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Response, Response> {
+    let (client_kind, wire) = (asker.client_kind, asker.form.wire);
+    let failure_response = |failure: &_| failure_on(wire, failure);
     // Other clients may read every `data` line as JSON.
     let done = headers
         .contains_key("openresponses-version")
         .then(|| Ok(b"data: [DONE]\n\n".to_vec()));
-    let mut exchange = Exchange::start(&gateway, read(headers, body).await?, asker)
+    let mut exchange = Exchange::start(gateway, read(headers, body).await?, asker)
         .await
         .map_err(|failure| {
             tracing::warn!(target: "gateway", "refused a request: {failure}");

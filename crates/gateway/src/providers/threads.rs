@@ -11,6 +11,9 @@ use crate::providers::routing::{Pin, Route, Routing, SIDE_MODEL};
 const MOST_THREADS: usize = 10_000;
 const LONGEST_ID: usize = 128;
 
+/// A session that has chosen a model under this name gets that one, whatever it asks for.
+pub const ANY_NAME: &str = "*";
+
 /// A thread's id means something only among those of one token.
 type ThreadKey = (Option<String>, String);
 
@@ -182,7 +185,7 @@ impl Threads {
             .get(session)
             .cloned()
             .unwrap_or_default();
-        if let Some(pin) = names.get(name) {
+        if let Some(pin) = names.get(ANY_NAME).or(names.get(name)) {
             return routing.pinned(pin);
         }
         if routing.is_alias(name) && !names.is_empty() {

@@ -19,6 +19,7 @@ impl Lifecycle {
         session.limits = session.limits.overlaid(spec.limits);
         session.permission = spec.permission.or(session.permission);
         session.race_id = spec.race_id;
+        session.ephemeral = spec.ephemeral;
         session.may_edit |= spec.may_edit && !session.is_codex();
         if spec.may_edit && session.is_codex() {
             session.settings = session.settings.overlaid(Settings {
@@ -28,7 +29,14 @@ impl Lifecycle {
         }
         let asked = spec.settings.clone().beyond(&session.settings);
         check_choices(&session, &asked, spec)?;
-        let picked = asked.model.as_deref();
+        let picked = if spec.on_gateway {
+            spec.settings.model.as_deref()
+        } else {
+            asked.model.as_deref()
+        };
+        if spec.on_gateway && picked.is_none() {
+            return invalid("`on_gateway` needs a model in `settings`");
+        }
         if spec.on_gateway && !session.is_codex() && !session.is_on_gateway() {
             session.destination = Some(Destination::some_gateway());
         }

@@ -163,6 +163,12 @@ impl Lifecycle {
                 "the host has no model for this thread just now; name one with --model",
             );
         }
+        let thread = thread_id.to_string();
+        let ids = files
+            .iter()
+            .rev()
+            .filter_map(|file| Some(header_of(file)?["id"].as_str()?.to_owned()));
+        let sources = ids.filter(|id| *id != thread).collect();
         let for_launcher = session.clone();
         let kept = tokio::task::spawn_blocking(move || {
             known.spec.launcher.keep_thread(&files, &for_launcher)
@@ -179,7 +185,7 @@ impl Lifecycle {
             )
             .await?;
         let child = self.hold(&made).await?;
-        let finished = child.finish_import(&thread_id.to_string()).await;
+        let finished = child.finish_import(&thread, sources).await;
         self.keep_if(finished, child).await.map(|()| made)
     }
 
@@ -235,14 +241,16 @@ fn can_copy_its_memory(known: &KnownAgent, parent: &Session, spec: &NewSession) 
 
 /// An older Codex would silently lose part of a newer one's thread.
 fn check_versions(files: &[ThreadFile], ours: Option<Version>) -> Result<()> {
-    let version_of = |file: &ThreadFile| {
-        let header: serde_json::Value = serde_json::from_str(file.text.lines().next()?).ok()?;
-        Version::parse(header["payload"]["cli_version"].as_str()?)
-    };
+    let version_of = |file| Version::parse(header_of(file)?["cli_version"].as_str()?);
     match files.iter().filter_map(version_of).max().zip(ours) {
         Some((theirs, ours)) if theirs.0[..2] > ours.0[..2] => invalid(format!(
             "the thread is from Codex {theirs}, and the host has {ours}; upgrade that first"
         )),
         _ => Ok(()),
     }
+}
+
+fn header_of(file: &ThreadFile) -> Option<serde_json::Value> {
+    let mut first: serde_json::Value = serde_json::from_str(file.text.lines().next()?).ok()?;
+    first.get_mut("payload").map(serde_json::Value::take)
 }

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use crossdex_agent::Aim;
-use crossdex_gateway::{Gateway, Pin, Pricing, Route, Routing};
+use crossdex_gateway::{ANY_NAME, Gateway, Pin, Pricing, Route, Routing};
 use crossdex_session::{Destination, Session, Variables};
 use sha2::{Digest, Sha256};
 
@@ -83,6 +83,9 @@ pub async fn on_gateway(
                 .map(|route| (routing.model(name).id, route))?,
             None => route_of(&routing, session).await?,
         };
+        if !session.is_codex() {
+            check_is_not_the_plan(&route)?;
+        }
         route
             .backend
             .check_serves(&route.id)
@@ -117,7 +120,13 @@ pub async fn on_gateway(
                 (None, None) => reason,
             })?;
     let pin = route.pin();
-    gateway.choose_for_session(session.session_id.to_string(), name.clone(), pin.clone());
+    // Other agents ask for their makers' models by themselves, for titles and the like.
+    let asked_as = if session.is_codex() { &name } else { ANY_NAME };
+    gateway.choose_for_session(
+        session.session_id.to_string(),
+        asked_as.to_owned(),
+        pin.clone(),
+    );
     let Pin {
         provider,
         url,
@@ -138,6 +147,14 @@ pub async fn on_gateway(
             .context_window
             .map(|window| window.get()),
     })
+}
+
+pub fn check_is_not_the_plan(route: &Route) -> Result<(), String> {
+    if route.backend.provider().is_plan() {
+        Err("the ChatGPT plan is for Codex alone".to_owned())
+    } else {
+        Ok(())
+    }
 }
 
 pub fn gone(model: &str, reason: &str) -> String {

@@ -14,6 +14,7 @@ use crossdex_agent::sandbox::{self, Sandbox};
 use crossdex_agent::{Aim, Launcher, Protocol, Purpose};
 use crossdex_gateway::{CatalogModel, Gateway};
 use crossdex_server::port;
+use crossdex_session::Model;
 use crossdex_session::{Destination, Session, ThreadFile};
 use indexmap::IndexMap;
 use serde::Deserialize;
@@ -21,7 +22,7 @@ use sha2::{Digest, Sha256};
 use tokio::process::Command;
 use tokio::sync::OnceCell;
 
-use super::destination;
+use super::{Recipe, destination};
 use crate::codex::environment::{Keys, Variables, of_no_project};
 use crate::codex::{CodexHome, Launch, PrivateGateway, Program};
 use crate::config::{AgentConfig, Config};
@@ -60,6 +61,28 @@ pub struct AgentPreset {
     /// These make it ask before it acts.
     asking_env: IndexMap<String, String>,
     pub asking_meta: Option<serde_json::Value>,
+    pub gateway: Recipe,
+}
+
+impl AgentPreset {
+    /// With the agent's own variables added, and no key or server of any provider's.
+    pub fn without_a_login(
+        &self,
+        mut environment: Variables,
+        config: &AgentConfig,
+        keys: &Keys,
+    ) -> Variables {
+        environment.extend(
+            config
+                .env
+                .iter()
+                .map(|(name, value)| (name.into(), value.into())),
+        );
+        keys.withhold(&mut environment, &[]);
+        let own = [&self.env_vars, &self.provider_vars, &config.env_vars];
+        environment.retain(|name, _| !own.into_iter().flatten().any(|own| name == own.as_str()));
+        environment
+    }
 }
 
 /// One agent as this machine starts it.
@@ -74,18 +97,38 @@ pub struct AgentLauncher {
 #[async_trait]
 impl Launcher for AgentLauncher {
     async fn command(&self, purpose: Purpose<'_>) -> Result<Command, String> {
-        let command = match self.protocol {
-            Protocol::Codex => self.codex(purpose).await,
-            Protocol::Acp => self
+        let on_gateway = purpose
+            .session
+            .filter(|session| !session.is_codex() && session.is_on_gateway());
+        let command = match (self.protocol, on_gateway) {
+            (Protocol::Codex, _) => self.codex(purpose).await,
+            (Protocol::Acp, Some(session)) => self.on_gateway(session, purpose).await,
+            (Protocol::Acp, None) => self
                 .program()
                 .map(|program| self.on_its_own_login(&program, purpose)),
         };
         let mut command = command.map_err(|error| format!("{error:#}"))?;
         let must_ask = purpose.session.is_some_and(Session::must_ask);
-        command
-            .envs(self.preset.asking_env.iter().filter(|_| must_ask))
-            .envs(&self.config.env);
+        command.envs(self.preset.asking_env.iter().filter(|_| must_ask));
+        command.envs(self.config.env.iter().filter(|_| on_gateway.is_none()));
         Ok(command)
+    }
+
+    async fn gateway_models(&self) -> Vec<Model> {
+        let Some(routing) = self.machine.gateway.get().map(|gateway| gateway.routing()) else {
+            return Vec::new();
+        };
+        routing.freshen().await;
+        let usable = routing.models().into_iter().filter(|model| {
+            model.is_offered && !routing.route(&model.id).backend.provider().is_plan()
+        });
+        usable
+            .map(|model| Model {
+                name: model.id.clone(),
+                id: model.id,
+                ..Model::default()
+            })
+            .collect()
     }
 
     async fn aim(
@@ -94,6 +137,16 @@ impl Launcher for AgentLauncher {
         lent: Option<&Variables>,
         picked: Option<&str>,
     ) -> Result<Option<Aim>, String> {
+        if self.protocol == Protocol::Acp && session.is_on_gateway() {
+            return destination::on_gateway(
+                self.gateway_for_others()
+                    .map_err(|error| error.to_string())?,
+                session,
+                picked,
+            )
+            .await
+            .map(Some);
+        }
         if self.protocol == Protocol::Codex {
             match self.machine.gateway.get() {
                 Some(gateway) if !session.is_on_own_login() => {
@@ -368,6 +421,41 @@ impl AgentLauncher {
         }
     }
 
+    fn gateway_for_others(&self) -> Result<&Arc<Gateway>> {
+        let name = &self.name;
+        ensure!(
+            !self.config.gateway.is_empty(),
+            "nothing says how to put {name} on the gateway; write that under [agents.{name}.gateway] in the config file"
+        );
+        self.machine
+            .gateway
+            .get()
+            .with_context(|| format!("{NO_PROVIDER}; add one with `crossdex providers add NAME`"))
+    }
+
+    async fn on_gateway(&self, session: &Session, purpose: Purpose<'_>) -> Result<Command> {
+        let (gateway, mut command) = (self.gateway_for_others()?, self.program()?.command());
+        let mut environment = self.preset.without_a_login(
+            self.environment(purpose),
+            &self.config,
+            &self.machine.keys(),
+        );
+        let (private, model) = (
+            self.machine.private_gateway(gateway).await?,
+            model_to_start_on(gateway, Some(session)).await?,
+        );
+        command
+            .args(self.config.gateway.apply(
+                private,
+                session.session_id,
+                &model,
+                &mut environment,
+            )?)
+            .env_clear()
+            .envs(environment);
+        Ok(command)
+    }
+
     async fn codex(&self, purpose: Purpose<'_>) -> Result<Command> {
         let mut program = self.program()?;
         // Our settings must come before it.
@@ -399,17 +487,10 @@ impl AgentLauncher {
             true => CodexHome::for_sandbox(&self.own_folder(purpose.workspace)?),
             false => CodexHome::for_sessions(&machine.state),
         }?;
-        let start = async || {
-            PrivateGateway::start(
-                gateway.clone(),
-                port::bind("127.0.0.1", 0).await?,
-                &machine.state,
-            )
-        };
         let launch = Launch {
             home: &home,
             model: &model_to_start_on(gateway, purpose.session).await?,
-            private: machine.private.get_or_try_init(start).await?,
+            private: machine.private_gateway(gateway).await?,
             keys: &machine.keys(),
             environment: self.environment(purpose),
             is_strict: false,
@@ -451,6 +532,17 @@ async fn model_to_start_on(gateway: &Gateway, session: Option<&Session>) -> Resu
 }
 
 impl Machine {
+    async fn private_gateway(&self, gateway: &Arc<Gateway>) -> Result<&PrivateGateway> {
+        let start = async || {
+            PrivateGateway::start(
+                gateway.clone(),
+                port::bind("127.0.0.1", 0).await?,
+                &self.state,
+            )
+        };
+        self.private.get_or_try_init(start).await
+    }
+
     /// A reload may have brought other keys.
     fn keys(&self) -> Keys {
         let mut keys = self.keys.clone();

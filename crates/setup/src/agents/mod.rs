@@ -2,17 +2,23 @@
 
 mod destination;
 mod launcher;
+mod recipe;
 
+use crate::codex::PrivateGateway;
 use crate::providers::GatewaySlot;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use crossdex_agent::{AgentSpec, Protocol, sandbox};
+use crossdex_gateway::{ANY_NAME, CatalogModel};
+use crossdex_session::SessionId;
 use crossdex_store::StoreAddress;
 use indexmap::IndexMap;
+use tokio::process::Command;
 use tokio::sync::OnceCell;
 
+pub use self::recipe::Recipe;
 pub use crossdex_agent::MARK_VARIABLE;
 
 use self::launcher::{AgentLauncher, AgentPreset, Machine};
@@ -49,17 +55,8 @@ pub fn all(config: &Config, surroundings: Surroundings) -> Result<Vec<AgentSpec>
         private_files,
         is_in_background,
     } = surroundings;
-    let presets: IndexMap<String, AgentPreset> = toml::from_str(include_str!("../../agents.toml"))?;
-    let mut agents: IndexMap<_, _> = presets
-        .keys()
-        .map(|name| (name.clone(), AgentConfig::default()))
-        .collect();
-    agents.extend(
-        config
-            .agents
-            .iter()
-            .map(|(name, agent)| (name.trim().to_lowercase(), agent.clone())),
-    );
+    let presets = presets()?;
+    let mut agents = configured(config, &presets);
     if let Some(name) = &default_agent {
         let place = place_of(name, &agents, &presets)?;
         agents.move_index(place, 0);
@@ -118,6 +115,101 @@ pub fn all(config: &Config, surroundings: Surroundings) -> Result<Vec<AgentSpec>
         })
     };
     agents.into_iter().map(spec).collect()
+}
+
+fn presets() -> Result<IndexMap<String, AgentPreset>> {
+    Ok(toml::from_str(include_str!("../../agents.toml"))?)
+}
+
+fn configured(
+    config: &Config,
+    presets: &IndexMap<String, AgentPreset>,
+) -> IndexMap<String, AgentConfig> {
+    let mut agents: IndexMap<_, _> = presets
+        .keys()
+        .map(|name| (name.clone(), AgentConfig::default()))
+        .collect();
+    agents.extend(
+        config
+            .agents
+            .iter()
+            .map(|(name, agent)| (name.trim().to_lowercase(), agent.clone())),
+    );
+    for (name, preset) in presets {
+        agents[name].gateway = preset.gateway.clone().overlaid(&agents[name].gateway);
+    }
+    agents
+}
+
+/// An agent's own interface, for `crossdex run`.
+pub struct Interface {
+    program: PathBuf,
+    config: AgentConfig,
+    preset: AgentPreset,
+}
+
+impl Interface {
+    /// `None` for Codex.
+    pub fn named(name: &str, config: &Config) -> Result<Option<Self>> {
+        let presets = presets()?;
+        let agents = configured(config, &presets);
+        let Some((name, config)) = agents
+            .get_index(place_of(name, &agents, &presets)?)
+            .filter(|(name, _)| *name != CODEX)
+        else {
+            return Ok(None);
+        };
+        let advice = format!("set `interface` under [agents.{name}.gateway] in the config file");
+        let program = config
+            .gateway
+            .interface
+            .first()
+            .filter(|_| !config.gateway.is_empty())
+            .with_context(|| {
+                format!(
+                    "{name} has no interface that can be put on the gateway; {advice}, and `env`"
+                )
+            })?;
+        let program = which::which(program)
+            .ok()
+            .with_context(|| format!("{program} is not on PATH; install it, or {advice}"))?;
+        Ok(Some(Self {
+            program,
+            config: config.clone(),
+            preset: presets.get(name).cloned().unwrap_or_default(),
+        }))
+    }
+
+    /// All that it asks for is answered by this model.
+    pub fn command(
+        &self,
+        private: &PrivateGateway,
+        model: &CatalogModel,
+        keys: &Keys,
+    ) -> Result<Command> {
+        let (run, route) = (
+            SessionId::new_v4(),
+            private.gateway.routing().route(&model.id),
+        );
+        destination::check_is_not_the_plan(&route).map_err(anyhow::Error::msg)?;
+        private
+            .gateway
+            .choose_for_session(run.to_string(), ANY_NAME.to_owned(), route.pin());
+        let mut environment =
+            self.preset
+                .without_a_login(std::env::vars_os().collect(), &self.config, keys);
+        let arguments = self
+            .config
+            .gateway
+            .apply(private, run, model, &mut environment)?;
+        let mut command = Command::new(&self.program);
+        command
+            .args(&self.config.gateway.interface[1..])
+            .args(arguments)
+            .env_clear()
+            .envs(environment);
+        Ok(command)
+    }
 }
 
 /// By a name or an alias as a user typed it.

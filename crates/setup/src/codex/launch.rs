@@ -44,7 +44,7 @@ impl Launch<'_> {
         models.insert(0, self.model.clone());
         let catalog_file = self
             .private
-            .store_catalog(&routing.catalog(&models).to_string())?;
+            .store_json(&routing.catalog(&models).to_string())?;
         let mut command = codex.command();
         command.env_clear().envs(self.environment());
         let mut overrides = self.overrides(&catalog_file);

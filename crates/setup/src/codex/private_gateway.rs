@@ -9,9 +9,9 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use axum::extract::{Request, State};
-use axum::middleware::map_request_with_state;
+use axum::middleware::{from_fn, map_request_with_state};
 use axum::response::Response;
-use crossdex_gateway::{Gateway, thread};
+use crossdex_gateway::{Gateway, in_clients_shape, thread};
 use crossdex_server::token::Token;
 use crossdex_server::{Connections, Site, port, unauthorized};
 use crossdex_session::SessionId;
@@ -56,7 +56,8 @@ impl PrivateGateway {
         home::create_private_folder(&private.catalogs())?;
         let routes = crossdex_gateway::router()
             .route_layer(Extension(private.gateway.clone()))
-            .route_layer(map_request_with_state(private.passes.clone(), identify));
+            .route_layer(map_request_with_state(private.passes.clone(), identify))
+            .route_layer(from_fn(in_clients_shape));
         let runtime = thread::runtime()?;
         let socket = port::hand_over(socket, runtime)?;
         runtime.spawn(port::serve(
@@ -85,7 +86,7 @@ impl PrivateGateway {
         })
     }
 
-    pub(super) fn token_of(&self, session: Option<SessionId>) -> Token {
+    pub(crate) fn token_of(&self, session: Option<SessionId>) -> Token {
         self.passes.token_of(session)
     }
 
@@ -95,12 +96,13 @@ impl PrivateGateway {
         Ok(file)
     }
 
-    /// Named by its content, as sessions on different models may start at the same time.
-    pub fn store_catalog(&self, catalog: &str) -> Result<PathBuf> {
+    /// For a catalog or an agent's settings. It is named by its content, as sessions on different models
+    /// may start at the same time.
+    pub fn store_json(&self, json: &str) -> Result<PathBuf> {
         let file = self
             .catalogs()
-            .join(format!("{:.16x}.json", Sha256::digest(catalog)));
-        home::write_private(&file, catalog.as_bytes()).map(|()| file)
+            .join(format!("{:.16x}.json", Sha256::digest(json)));
+        home::write_private(&file, json.as_bytes()).map(|()| file)
     }
 }
 

@@ -81,7 +81,9 @@ impl Cure {
                 format!("{:?}", std::mem::discriminant(&request.tool_choice))
             }
             Self::Quirk(SmallOutputCap) => format!("{:?}", request.max_output_tokens),
-            Self::Quirk(SchemaInPrompt) => request.format.as_ref()?.schema?.get().to_owned(),
+            Self::Quirk(SchemaInPrompt) => {
+                request.format.as_ref()?.schema.as_ref()?.get().to_owned()
+            }
             Self::Quirk(NewestImageOnly | SkipImages) => {
                 let sizes: Vec<_> = request
                     .attachments()

@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 use super::envelope::ThoughtOrigin;
 use super::{Class, Failure, Usage};
 
-const MOST_CALLS: usize = 1024;
+pub(crate) const MOST_CALLS: usize = 1024;
 const FINISHED: [&str; 17] = [
     "",
     "stop",
@@ -102,6 +102,8 @@ pub(crate) struct Ending {
     pub signature: Option<Box<RawValue>>,
     pub usage: Option<Usage>,
     pub hit_token_limit: bool,
+    /// The client's sequence at which the provider stopped, if it says so.
+    pub stop_sequence: Option<String>,
     /// The provider says that the model stopped in order to call a tool.
     pub announces_calls: bool,
     /// Why the reply is no success. It waits for the end, since the usage comes last.

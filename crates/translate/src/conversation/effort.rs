@@ -45,6 +45,14 @@ impl Effort {
         [0, 1024, 4096, 8192, 16_384, 24_576, 24_576, 24_576][self as usize]
     }
 
+    /// The least that allows this many tokens.
+    pub(crate) fn of_budget(tokens: u64) -> Self {
+        Self::ALL
+            .into_iter()
+            .find(|effort| effort.budget() >= tokens)
+            .unwrap_or(Self::XHigh)
+    }
+
     /// The nearest rung, the higher on a tie. A wish to reason never lands on `none` if there is a
     /// choice.
     pub fn clamp_to(self, ladder: &[Self]) -> Option<Self> {

@@ -9,6 +9,7 @@ mod failure;
 mod help;
 mod history;
 pub(crate) mod ids;
+mod kept;
 pub(crate) mod names;
 mod notices;
 mod plan;
@@ -28,6 +29,7 @@ pub use self::help::{Help, SearchOutcome, UnseenImage};
 pub(crate) use self::history::{
     AnsweredCall, Call, Conversation, Few, Item, Part, Role, Step, ToolRef, Turn,
 };
+pub(crate) use self::kept::{Holder, Kept, Others, Passed};
 pub use self::notices::{Loss, Notices};
 pub use self::plan::Plan;
 pub use self::quirks::{Quirk, Quirks};

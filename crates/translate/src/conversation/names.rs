@@ -50,7 +50,7 @@ pub(crate) fn distinguished(taken: &str) -> String {
     )
 }
 
-fn joined(tool: &ToolRef<'_>) -> String {
+pub(crate) fn joined(tool: &ToolRef<'_>) -> String {
     match tool.namespace.as_deref() {
         None | Some("functions") => tool.name.to_string(),
         Some(namespace) => format!("{}__{}", namespace.trim_end_matches('_'), tool.name),

@@ -20,6 +20,7 @@ pub struct Plan {
     pub(crate) output_limit: Option<u64>,
     pub(crate) used_call_ids: UsedIds,
     pub(crate) wants_json: bool,
+    pub(crate) stop_sequences: Vec<String>,
     /// The reply is a summary, to be sealed in a compaction item.
     pub(crate) compacts: bool,
     pub(crate) passes_through: bool,

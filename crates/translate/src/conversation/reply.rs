@@ -32,6 +32,8 @@ pub(crate) enum ReplyEvent<'a> {
     },
     Call(ToolCall<'a>),
     SearchBegan,
+    /// The text ended at this one of the client's stop sequences.
+    StoppedAt(String),
     SearchEnded {
         query: &'a str,
         has_failed: bool,

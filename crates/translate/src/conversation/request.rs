@@ -7,6 +7,7 @@ use serde_json::value::RawValue;
 use super::ids::stable_hash;
 use super::usage::tokens_in;
 use super::{Effort, Item, Notices, Part, Role, ToolRef};
+use super::{Kept, Wire};
 use crate::json::{Field, Text};
 
 /// Starts a message of ours, which no model is shown. It stays in users' histories, so it must not
@@ -22,6 +23,10 @@ const TOKENS_PER_ATTACHMENT: u64 = 1000;
 /// What a client asks of a model, as any client wire's parser gives it.
 #[derive(Default)]
 pub struct Request<'a> {
+    /// The one that the client speaks.
+    pub wire: Wire,
+    /// Its `anthropic-beta` header.
+    pub betas: Option<String>,
     pub model: Option<Cow<'a, str>>,
     pub stream: bool,
     pub effort: Option<Effort>,
@@ -54,6 +59,12 @@ pub struct Request<'a> {
     /// The client's own labels, which only come back to it.
     pub(crate) metadata: Field<'a>,
     pub(crate) max_output_tokens: Option<u64>,
+    pub(crate) stop_sequences: Vec<String>,
+    /// The client has not asked for reasoning, and may take its first block for the answer.
+    pub(crate) hides_reasoning: bool,
+    /// A Chat stream is to end with the usage.
+    pub(crate) wants_usage: bool,
+    pub(crate) kept: Kept<'a>,
     pub(crate) notices: Notices,
 }
 
@@ -70,7 +81,7 @@ pub(crate) enum ToolChoice<'a> {
 pub(crate) struct Format<'a> {
     pub name: Option<String>,
     pub strict: Option<bool>,
-    pub schema: Option<&'a RawValue>,
+    pub schema: Option<Cow<'a, RawValue>>,
 }
 
 /// A tool as the client declared it.
@@ -92,9 +103,20 @@ pub(crate) enum ToolSource {
 
 /// The kind of input that a tool takes.
 pub(crate) enum Shape<'a> {
-    Function { parameters: Field<'a>, strict: bool },
-    Custom { grammar: Option<Text<'a>> },
-    Search { parameters: Field<'a> },
+    Function {
+        parameters: Field<'a>,
+        strict: bool,
+    },
+    /// A function whose schema had to be rewritten as JSON Schema.
+    Rewritten {
+        parameters: String,
+    },
+    Custom {
+        grammar: Option<Text<'a>>,
+    },
+    Search {
+        parameters: Field<'a>,
+    },
     WebSearch,
 }
 

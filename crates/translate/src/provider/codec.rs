@@ -4,6 +4,8 @@ use crate::conversation::delta::{Ending, Piece};
 use crate::conversation::{
     Conversation, Effort, Failure, Format, Quirk, Request, Target, Toolbox, Usage,
 };
+use crate::conversation::{Declared, Holder, Passed};
+use crate::json::Writer;
 
 /// A request after its repairs.
 pub(crate) struct Prepared<'p, 'a> {
@@ -58,6 +60,40 @@ impl Prepared<'_, '_> {
     /// Whether to send a field that is optional, and that this quirk asks for.
     pub fn has_optional(&self, quirk: Quirk) -> bool {
         self.has(quirk) && !self.has(Quirk::NoOptionalFields)
+    }
+
+    pub fn passed(&self) -> Passed<'_> {
+        let takes_them =
+            self.request.wire == self.target.wire && !self.has(Quirk::NoOptionalFields);
+        Passed {
+            kept: takes_them.then_some(&self.request.kept),
+            takes_cache_marks: !self.has(Quirk::NoCacheMarks),
+        }
+    }
+
+    /// The members that the client's tool of this name on the wire came with.
+    pub fn write_kept_of_tool(&self, object: &mut Writer, holder: Holder, wire_name: &str) {
+        let passed = self.passed();
+        let is_meant = |declared: &&Declared<'_>| {
+            passed.has(holder, &declared.tool.name)
+                && self.tools.wire_name(&declared.tool) == wire_name
+        };
+        if let Some(declared) = passed
+            .kept
+            .and_then(|_| self.request.tools.iter().find(is_meant))
+        {
+            passed.write(object, holder, &declared.tool.name);
+        }
+    }
+
+    /// The first `most`. The assembler watches for all of them, so a provider may go without.
+    pub fn write_stop_sequences(&self, object: &mut Writer, key: &'static str, most: usize) {
+        let sequences = &self.request.stop_sequences;
+        if !sequences.is_empty() && !self.has(Quirk::NoOptionalFields) {
+            object
+                .key(key)
+                .value(&sequences[..sequences.len().min(most)]);
+        }
     }
 
     /// The demand for JSON, unless the prompt states it.

@@ -8,6 +8,7 @@
 //! `codex exec` prints only the last.
 
 use super::searches::HeldEnding;
+use super::stops::Stops;
 use std::collections::HashSet;
 
 use serde::de::IgnoredAny;
@@ -42,6 +43,7 @@ pub(crate) struct Assembler {
     /// The text of a reply to a compaction request.
     summary: String,
     has_message: bool,
+    stops: Stops,
     /// The end of a reply, while the gateway runs its web searches.
     pub held: Option<HeldEnding>,
     pub notices: Notices,
@@ -58,12 +60,39 @@ impl Assembler {
             late: None,
             summary: String::new(),
             has_message: false,
+            stops: Stops::default(),
             held: None,
             notices: Notices::default(),
         }
     }
 
     pub fn push(&mut self, Delta(piece): Delta, plan: &Plan, out: &mut impl ReplyWriter) {
+        match piece {
+            piece if plan.stop_sequences.is_empty() => self.take(piece, plan, out),
+            Piece::Text(text) => {
+                let passed = self.stops.pass(&text, &plan.stop_sequences);
+                self.take(Piece::Text(passed), plan, out);
+            }
+            Piece::End(mut ending) => {
+                let held = self.stops.release();
+                self.take(Piece::Text(held), plan, out);
+                if self.stops.met.is_some() {
+                    (ending.calls, ending.hit_token_limit) = (Vec::new(), false);
+                }
+                if let Some(sequence) = self.stops.met.take().or(ending.stop_sequence.take()) {
+                    out.write(ReplyEvent::StoppedAt(sequence));
+                }
+                self.take(Piece::End(ending), plan, out);
+            }
+            Piece::TextWasReasoning => {
+                self.stops = Stops::default();
+                self.take(piece, plan, out);
+            }
+            piece => self.take(piece, plan, out),
+        }
+    }
+
+    fn take(&mut self, piece: Piece, plan: &Plan, out: &mut impl ReplyWriter) {
         let is_in_message = self.open.as_ref().is_some_and(|open| open.origin.is_none());
         match piece {
             Piece::Event(event) => out.write(ReplyEvent::Passed(event)),
@@ -72,6 +101,7 @@ impl Assembler {
                 members: &members,
             }),
             piece if plan.compacts => self.summarise(piece, plan, out),
+            Piece::Text(text) if text.is_empty() => {}
             Piece::Text(text) if !is_in_message && text.trim().is_empty() => self.blanks += &text,
             Piece::Text(text) if self.blanks.is_empty() => self.append(None, &text, plan, out),
             Piece::Text(text) => {

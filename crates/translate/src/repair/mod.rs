@@ -8,4 +8,5 @@ pub(crate) mod history;
 mod patch;
 pub(crate) mod salvage;
 mod searches;
+mod stops;
 pub(crate) mod tools;

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a panic here is a failed test")]
 
 mod calls;
+mod clients;
 mod errors;
 mod history;
 mod honesty;

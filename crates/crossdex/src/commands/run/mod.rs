@@ -7,25 +7,45 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use anyhow::Result;
+use anyhow::ensure;
 use crossdex_gateway::{CatalogModel, Gateway, Routing};
 use crossdex_server::port;
+use crossdex_setup::agents::Interface;
 use crossdex_setup::codex::notes::ThreadFiles;
 use crossdex_setup::codex::{CodexHome, Launch, PrivateGateway, Program, foreground, threads};
 use crossdex_setup::config::Config;
 use crossdex_setup::providers::{ProviderArguments, Wanted, preflight, selection};
 use crossdex_setup::{home, presence, store, tell};
+use tokio::net::TcpListener;
 
 use self::arguments::CodexArguments;
 use super::first_run;
 use crate::accounting::ledger::Ledger;
 use crate::cli::RunArguments;
+use crate::logging::LogLevel;
 use crate::logging::{self, LogFormat};
 
-pub async fn run(arguments: RunArguments) -> Result<ExitCode> {
+pub async fn run(mut arguments: RunArguments) -> Result<ExitCode> {
+    let config = Config::load(arguments.provider.config.as_deref())?;
+    let Some(on) = arguments.on.take() else {
+        return run_codex(arguments, config).await;
+    };
+    let model = &mut arguments.provider.model;
+    ensure!(
+        on.model.is_none() || model.is_none(),
+        "give the model in --on or in --model, not both"
+    );
+    *model = on.model.or(model.take());
+    match Interface::named(&on.agent, &config)? {
+        Some(interface) => run_another(&interface, arguments, config).await,
+        None => run_codex(arguments, config).await,
+    }
+}
+
+async fn run_codex(arguments: RunArguments, mut config: Config) -> Result<ExitCode> {
     let mut flags = arguments.provider;
     let codex_arguments = CodexArguments::parse(arguments.codex)?;
     flags.model = codex_arguments.model.clone().or(flags.model);
-    let mut config = Config::load(flags.config.as_deref())?;
     let state = home::state()?;
     if presence::running(&state)?.is_none() {
         CodexHome::move_sessions_out(&state)?;
@@ -41,17 +61,15 @@ pub async fn run(arguments: RunArguments) -> Result<ExitCode> {
         .or(resumed.clone())
         .or(config.model.clone())
         .or(codex_home.picked_model());
-    first_run::for_run(&flags, &mut config, wish.as_deref()).await?;
-    let gateway = Gateway::new(selection::settings(&flags, &config, Wanted::ForRun)?)?;
-    let socket = port::bind("127.0.0.1", arguments.port.unwrap_or(0)).await?;
-    // Codex owns the screen.
-    logging::start(
+    let (gateway, socket) = open_gateway(
+        &flags,
+        &mut config,
+        wish.as_deref(),
+        arguments.port,
         arguments.log_level,
-        LogFormat::Json,
-        logging::open_file(&state.join("run.log"))?,
-    );
+    )
+    .await?;
     let routing = gateway.routing();
-    preflight::check_providers(&routing).await?;
     let names_a_provider = flags.provider.is_some() || flags.base_url.is_some();
     let model = starting_model(
         &routing,
@@ -99,6 +117,56 @@ pub async fn run(arguments: RunArguments) -> Result<ExitCode> {
     say_how_to_resume(&codex_home, began, &flags);
     ledger.flush().await;
     outcome
+}
+
+async fn run_another(
+    interface: &Interface,
+    arguments: RunArguments,
+    mut config: Config,
+) -> Result<ExitCode> {
+    let flags = &arguments.provider;
+    let wish = flags.model.clone().or(config.model.clone());
+    let (gateway, socket) = open_gateway(
+        flags,
+        &mut config,
+        wish.as_deref(),
+        arguments.port,
+        arguments.log_level,
+    )
+    .await?;
+    let model = preflight::choose_model(&gateway.routing(), None, None).await?;
+    let (keys, ledger) = (
+        selection::keys(flags, &config, Some(&gateway)),
+        start_ledger(&config)?,
+    );
+    gateway.record_with(ledger.clone());
+    let private = PrivateGateway::start(gateway, socket, &home::state()?)?;
+    let mut command = interface.command(&private, &model, &keys)?;
+    command.args(arguments.codex);
+    let outcome = foreground::run(command).await;
+    ledger.flush().await;
+    outcome
+}
+
+/// `wish` is the model that the user would like to start on.
+async fn open_gateway(
+    flags: &ProviderArguments,
+    config: &mut Config,
+    wish: Option<&str>,
+    port: Option<u16>,
+    log_level: Option<LogLevel>,
+) -> Result<(Arc<Gateway>, TcpListener)> {
+    first_run::for_run(flags, config, wish).await?;
+    let gateway = Gateway::new(selection::settings(flags, config, Wanted::ForRun)?)?;
+    let socket = port::bind("127.0.0.1", port.unwrap_or(0)).await?;
+    // The agent owns the screen.
+    logging::start(
+        log_level,
+        LogFormat::Json,
+        logging::open_file(&home::state()?.join("run.log"))?,
+    );
+    preflight::check_providers(&gateway.routing()).await?;
+    Ok((gateway, socket))
 }
 
 fn start_ledger(config: &Config) -> Result<Arc<Ledger>> {

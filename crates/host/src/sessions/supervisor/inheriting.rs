@@ -29,11 +29,11 @@ impl Supervisor {
     }
 
     /// The thread's files are in the agent's home already.
-    pub async fn finish_import(self: &Arc<Self>, thread: &str) -> Result<()> {
+    pub async fn finish_import(self: &Arc<Self>, thread: &str, sources: Vec<String>) -> Result<()> {
         let mut seat = self.seat().await;
         let wanted = self.session().await?.settings.model_provider;
         self.log
-            .update(|tip| tip.set_agent_state(state_for_import(thread)))
+            .update(|tip| tip.set_agent_state(state_for_import(thread, sources)))
             .await?;
         let turns = self.agent(&mut seat).await?.recall().await?;
         if wanted.is_some() && self.session().await?.settings.model_provider != wanted {

@@ -8,6 +8,6 @@ mod writer;
 
 pub use self::echo::Echo;
 pub use self::outbox::Transport;
-pub use self::parser::{RequestError, parse};
+pub use self::parser::parse;
 pub(crate) use self::shapes::UsageShape;
 pub(crate) use self::writer::ResponsesWriter;

@@ -112,6 +112,8 @@ impl ReplyWriter for ResponsesWriter {
             }
             ReplyEvent::Call(call) => self.call(call),
             ReplyEvent::SearchBegan => self.begin_search(),
+            // This wire has no stop sequences.
+            ReplyEvent::StoppedAt(_) => {}
             ReplyEvent::SearchEnded { query, has_failed } => self.end_search(query, has_failed),
             ReplyEvent::Finished {
                 usage,

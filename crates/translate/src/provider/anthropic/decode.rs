@@ -120,6 +120,7 @@ impl Decoder {
         };
         self.has_stop_reason = true;
         self.ending.stop_for(reason);
+        self.ending.stop_sequence = stop["stop_sequence"].as_str().map(str::to_owned);
         if let Some(failure) = &mut self.ending.failure {
             for detail in ["category", "explanation"]
                 .iter()

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::messages;
+use crate::conversation::Holder;
 use crate::conversation::{Effort, Quirk, ToolChoice, Turn};
 use crate::json::Writer;
 use crate::provider::codec::Prepared;
@@ -38,17 +39,14 @@ pub(crate) fn encode(prepared: &Prepared<'_, '_>) -> Vec<u8> {
         body.key("stream").value(&true);
         body.key("max_tokens").value(&cap);
         if !conversation.system.is_empty() {
-            body.key("system")
-                .array([&conversation.system], |list, texts| {
-                    messages::write_block(list, "text", target.quirks.marks_cache(), |block| {
-                        block.key("text").paragraphs(texts)
-                    });
-                });
+            messages::write_system(body.key("system"), prepared);
         }
         messages::write(body.key("messages"), prepared);
         if !tools.is_empty() {
             write_tools(body, prepared);
         }
+        prepared.write_stop_sequences(body, "stop_sequences", usize::MAX);
+        prepared.passed().write(body, Holder::Body, "");
         let thinking = thinking(prepared, cap);
         write_thinking(body, &thinking, prepared);
         if matches!(thinking, Thinking::Unsaid | Thinking::Disabled) {
@@ -142,6 +140,7 @@ fn write_tools(body: &mut Writer, prepared: &Prepared<'_, '_>) {
                 members.key("name").word(&tool.wire_name);
                 members.key("description").text(&tool.description);
                 members.key("input_schema").raw(&tool.parameters);
+                prepared.write_kept_of_tool(members, Holder::Tool, &tool.wire_name);
                 // Or a large patch comes after minutes of silence.
                 if prepared.has_optional(Quirk::ToolStream) {
                     members.key("eager_input_streaming").value(&true);

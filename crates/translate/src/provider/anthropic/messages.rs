@@ -7,6 +7,7 @@ use serde_json::value::RawValue;
 
 use super::decode::{CALL_PLACE, TEXT_PLACE};
 use crate::conversation::{AnsweredCall, Part, Quirk, Step, Turn};
+use crate::conversation::{Holder, Passed};
 use crate::json::{Text, Writer};
 use crate::provider::codec::Prepared;
 
@@ -78,8 +79,16 @@ pub(super) fn write(writer: &mut Writer, prepared: &Prepared<'_, '_>) {
         .collect();
     writer.array(messages.iter().enumerate(), |list, (index, blocks)| {
         // The ends of this request and of the one before it.
-        let is_marked =
-            prepared.target.quirks.marks_cache() && [1, 3].contains(&(messages.len() - index));
+        let is_marked = match prepared
+            .passed()
+            .kept
+            .filter(|_| prepared.passed().has_cache_marks())
+        {
+            Some(kept) => kept.has_lost_a_mark && index + 1 == messages.len(),
+            None => {
+                prepared.target.quirks.marks_cache() && [1, 3].contains(&(messages.len() - index))
+            }
+        };
         list.object(|message| {
             message.key("role").value(if blocks[0].is_users() {
                 "user"
@@ -100,12 +109,34 @@ pub(super) fn write(writer: &mut Writer, prepared: &Prepared<'_, '_>) {
     });
 }
 
-pub(super) fn write_block(
-    list: &mut Writer,
-    kind: &str,
-    is_marked: bool,
-    members: impl FnOnce(&mut Writer),
-) {
+pub(super) fn write_system(writer: &mut Writer, prepared: &Prepared<'_, '_>) {
+    let (texts, passed) = (&prepared.conversation.system, prepared.passed());
+    if passed.has_cache_marks() {
+        return writer.array(texts, |list, text| write_text(list, text, false, passed));
+    }
+    writer.array([texts], |list, texts| {
+        write_block(
+            list,
+            "text",
+            prepared.target.quirks.marks_cache(),
+            |block| block.key("text").paragraphs(texts),
+        )
+    });
+}
+
+fn write_text(list: &mut Writer, text: &Text<'_>, is_marked: bool, passed: Passed<'_>) {
+    write_block(
+        list,
+        "text",
+        is_marked && !passed.is_marked(Holder::Part, text.escaped()),
+        |block| {
+            block.key("text").text(text);
+            passed.write(block, Holder::Part, text.escaped());
+        },
+    );
+}
+
+fn write_block(list: &mut Writer, kind: &str, is_marked: bool, members: impl FnOnce(&mut Writer)) {
     list.object(|block| {
         block.key("type").word(kind);
         members(block);
@@ -121,12 +152,11 @@ fn write_one(
     prepared: &Prepared<'_, '_>,
     is_marked: bool,
 ) {
+    let passed = prepared.passed();
     match block {
         ContentBlock::Thinking(signed) => list.raw(signed.get()),
-        ContentBlock::Text(text) => {
-            write_block(list, "text", false, |block| block.key("text").text(text))
-        }
-        ContentBlock::Part(part) => write_part(list, part, is_marked),
+        ContentBlock::Text(text) => write_text(list, text, false, passed),
+        ContentBlock::Part(part) => write_part(list, part, is_marked, passed),
         ContentBlock::Call(AnsweredCall { call, .. }) => {
             write_block(list, "tool_use", false, |block| {
                 block.key("id").word(&call.id);
@@ -134,29 +164,35 @@ fn write_one(
                     .key("name")
                     .word(&prepared.tools.wire_name(&call.tool));
                 block.key("input").raw(&call.arguments.decode());
+                passed.write(block, Holder::Call, &call.tool.name);
             })
         }
-        ContentBlock::Result(exchange) => write_block(list, "tool_result", is_marked, |block| {
-            block.key("tool_use_id").word(&exchange.call.id);
-            block
-                .key("content")
-                .array(&*exchange.result_parts(), |list, part| {
-                    write_part(list, part, false)
-                });
-        }),
+        ContentBlock::Result(exchange) => write_block(
+            list,
+            "tool_result",
+            is_marked && !passed.is_marked(Holder::Result, &exchange.call.tool.name),
+            |block| {
+                block.key("tool_use_id").word(&exchange.call.id);
+                block
+                    .key("content")
+                    .array(&*exchange.result_parts(), |list, part| {
+                        write_part(list, part, false, passed)
+                    });
+                passed.write(block, Holder::Result, &exchange.call.tool.name);
+            },
+        ),
     }
 }
 
-fn write_part(list: &mut Writer, part: &Part<'_>, is_marked: bool) {
+fn write_part(list: &mut Writer, part: &Part<'_>, is_marked: bool, passed: Passed<'_>) {
     match part {
-        Part::Text(text) => write_block(list, "text", is_marked, |block| {
-            block.key("text").text(text)
-        }),
+        Part::Text(text) => write_text(list, text, is_marked, passed),
         Part::Image { url, .. } if url.escaped().len() > LARGEST_IMAGE => {
             write_part(
                 list,
                 &Part::note("[An image was left out: it is over the provider's limit of 5 MiB.]"),
                 is_marked,
+                passed,
             );
         }
         Part::Image { url, .. } | Part::File { url, .. } => write_block(

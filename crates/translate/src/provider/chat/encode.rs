@@ -2,7 +2,7 @@
 //! do not know.
 
 use super::messages;
-use crate::conversation::{Effort, Format, Quirk, Quirks, Request, ToolChoice, Toolbox};
+use crate::conversation::{Effort, Format, Holder, Quirk, Quirks, ToolChoice};
 use crate::json::Writer;
 use crate::provider::codec::Prepared;
 
@@ -22,9 +22,9 @@ pub(crate) fn encode(prepared: &Prepared<'_, '_>) -> Vec<u8> {
         if !quirks.has(Quirk::NoStreamOptions) {
             body.key("stream_options").raw(r#"{"include_usage":true}"#);
         }
-        messages::write(body.key("messages"), conversation, tools, quirks);
+        messages::write(body.key("messages"), conversation, prepared);
         if !tools.is_empty() {
-            write_tools(body, request, tools, quirks);
+            write_tools(body, prepared);
         }
         if let Some(effort) = effort.filter(|_| !quirks.has(Quirk::ThinkingOff)) {
             write_effort(body, effort, quirks);
@@ -48,6 +48,8 @@ pub(crate) fn encode(prepared: &Prepared<'_, '_>) -> Vec<u8> {
                 "frequency_penalty",
             ])
             .for_each(|(key, value)| body.key(key).value(&value));
+        prepared.write_stop_sequences(body, "stop", 4);
+        prepared.passed().write(body, Holder::Body, "");
         for (key, quirk) in [
             ("prompt_cache_key", Quirk::CacheKeyField),
             ("session_id", Quirk::CacheKeySession),
@@ -64,15 +66,21 @@ pub(crate) fn encode(prepared: &Prepared<'_, '_>) -> Vec<u8> {
     writer.finish()
 }
 
-fn write_tools(body: &mut Writer, request: &Request<'_>, tools: &Toolbox, quirks: Quirks) {
+fn write_tools(body: &mut Writer, prepared: &Prepared<'_, '_>) {
+    let (request, tools, quirks) = (prepared.request, prepared.tools, prepared.target.quirks);
     body.key("tools").array(tools.functions(), |list, tool| {
-        write_function(list, |function| {
-            function.key("name").word(&tool.wire_name);
-            function.key("description").text(&tool.description);
-            function.key("parameters").raw(&tool.parameters);
-            if tool.strict {
-                function.key("strict").value(&true);
-            }
+        list.object(|wrapper| {
+            wrapper.key("type").raw(r#""function""#);
+            wrapper.key("function").object(|function| {
+                function.key("name").word(&tool.wire_name);
+                function.key("description").text(&tool.description);
+                function.key("parameters").raw(&tool.parameters);
+                if tool.strict {
+                    function.key("strict").value(&true);
+                }
+                prepared.write_kept_of_tool(function, Holder::Function, &tool.wire_name);
+            });
+            prepared.write_kept_of_tool(wrapper, Holder::Tool, &tool.wire_name);
         });
     });
     match &request.tool_choice {
@@ -135,7 +143,7 @@ fn write_effort(body: &mut Writer, effort: Effort, quirks: Quirks) {
 }
 
 fn write_format(writer: &mut Writer, format: &Format<'_>) {
-    let Some(schema) = format.schema else {
+    let Some(schema) = &format.schema else {
         return writer.raw(r#"{"type":"json_object"}"#);
     };
     writer.object(|wrapper| {

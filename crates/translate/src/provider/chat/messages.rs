@@ -4,8 +4,9 @@ use serde_json::json;
 use serde_json::value::RawValue;
 
 use crate::conversation::envelope::{Thought, ThoughtOrigin};
-use crate::conversation::{AnsweredCall, Conversation, Part, Quirk, Quirks, Step, Toolbox, Turn};
+use crate::conversation::{AnsweredCall, Conversation, Holder, Part, Passed, Quirk, Step, Turn};
 use crate::json::{Field, Text, Writer};
+use crate::provider::codec::Prepared;
 
 /// Gemini's documented stand-in for a call that it did not make.
 const UNSIGNED: &str = r#"{"google":{"thought_signature":"skip_thought_signature_validator"}}"#;
@@ -20,9 +21,9 @@ enum ChatMessage<'c, 'a> {
 pub(super) fn write(
     writer: &mut Writer,
     conversation: &Conversation<'_>,
-    tools: &Toolbox,
-    quirks: Quirks,
+    prepared: &Prepared<'_, '_>,
 ) {
+    let (quirks, passed) = (prepared.target.quirks, prepared.passed());
     let mut messages = Vec::new();
     messages.extend(
         (!conversation.system.is_empty()).then_some(ChatMessage::System(&conversation.system)),
@@ -46,91 +47,125 @@ pub(super) fn write(
         messages.len().saturating_sub(1),
     ];
     writer.array(messages.iter().enumerate(), |list, (index, message)| {
-        let marked = quirks.marks_cache() && cache_marks.contains(&index);
+        let marked =
+            quirks.marks_cache() && !passed.has_cache_marks() && cache_marks.contains(&index);
         list.object(|members| match message {
             ChatMessage::System(texts) => {
                 members.key("role").raw(r#""system""#);
-                write_texts(members.key("content"), texts.iter(), marked);
+                write_texts(members, texts.iter(), marked, passed);
             }
             ChatMessage::User(parts) => {
                 members.key("role").raw(r#""user""#);
-                write_parts(members.key("content"), parts, marked, quirks);
+                write_parts(members, parts, marked, prepared);
             }
-            ChatMessage::Assistant(step) => write_step(members, step, tools, quirks),
+            ChatMessage::Assistant(step) => write_step(members, step, prepared),
             ChatMessage::Tool(exchange) => {
                 members.key("role").raw(r#""tool""#);
                 members.key("tool_call_id").word(&exchange.call.id);
-                write_parts(
-                    members.key("content"),
-                    &exchange.result_parts(),
-                    marked,
-                    quirks,
-                );
+                write_parts(members, &exchange.result_parts(), marked, prepared);
             }
         });
     });
 }
 
-fn write_texts<'t>(writer: &mut Writer, texts: impl Iterator<Item = &'t Text<'t>>, marked: bool) {
-    if !marked {
-        return writer.paragraphs(texts);
+/// Writes `content`, and whatever else the client's message had.
+fn write_texts<'t>(
+    message: &mut Writer,
+    texts: impl Iterator<Item = &'t Text<'t>> + Clone,
+    marked: bool,
+    passed: Passed<'_>,
+) {
+    let content = message.key("content");
+    if marked {
+        content.array([texts.clone()], |list, texts| {
+            write_text_part(list, texts, |part| mark(part, true))
+        });
+    } else if texts
+        .clone()
+        .any(|text| passed.has(Holder::Part, text.escaped()))
+    {
+        content.array(texts.clone(), |list, text| {
+            write_text_part(list, [text], |part| {
+                passed.write(part, Holder::Part, text.escaped())
+            })
+        });
+    } else {
+        content.paragraphs(texts.clone());
     }
-    writer.array([texts], |list, texts| write_text_part(list, texts, true));
+    texts
+        .take(1)
+        .for_each(|first| passed.write(message, Holder::Message, first.escaped()));
 }
 
 fn write_text_part<'t, 'a: 't>(
     list: &mut Writer,
     texts: impl IntoIterator<Item = &'t Text<'a>>,
-    marked: bool,
+    more: impl FnOnce(&mut Writer),
 ) {
     list.object(|part| {
         part.key("type").value("text");
         part.key("text").paragraphs(texts);
-        if marked {
-            part.key("cache_control").raw(r#"{"type":"ephemeral"}"#);
-        }
+        more(part);
     });
+}
+
+fn mark(part: &mut Writer, marked: bool) {
+    if marked {
+        part.key("cache_control").raw(r#"{"type":"ephemeral"}"#);
+    }
 }
 
 /// A plain string wherever possible: it is the one form that every template renders.
-fn write_parts(writer: &mut Writer, parts: &[Part<'_>], marked: bool, quirks: Quirks) {
+fn write_parts(
+    message: &mut Writer,
+    parts: &[Part<'_>],
+    marked: bool,
+    prepared: &Prepared<'_, '_>,
+) {
+    let (quirks, passed) = (prepared.target.quirks, prepared.passed());
     if !parts.iter().any(Part::is_attachment) {
-        return write_texts(writer, parts.iter().filter_map(Part::text), marked);
+        return write_texts(message, parts.iter().filter_map(Part::text), marked, passed);
     }
     let last_text = parts.iter().rposition(|part| !part.is_attachment());
-    writer.array(parts.iter().enumerate(), |list, (index, part)| match part {
-        Part::Text(text) => write_text_part(list, [text], marked && last_text == Some(index)),
-        Part::File { url, name } => list.object(|part| {
-            part.key("type").value("file");
-            part.key("file").object(|file| {
-                file.key("filename").text(name);
-                file.key("file_data").text(url);
-            });
-        }),
-        Part::Image { url, detail } => list.object(|part| {
-            part.key("type").value("image_url");
-            part.key("image_url").object(|image| {
-                image.key("url").text(url);
-                match detail
-                    .as_deref()
-                    .filter(|_| !quirks.has(Quirk::NoOptionalFields))
-                {
-                    Some("low") => image.key("detail").value("low"),
-                    Some("high" | "original") => image.key("detail").value("high"),
-                    _ => {}
-                }
-            });
-        }),
-    });
+    message
+        .key("content")
+        .array(parts.iter().enumerate(), |list, (index, part)| match part {
+            Part::Text(text) => write_text_part(list, [text], |part| {
+                mark(part, marked && last_text == Some(index));
+                passed.write(part, Holder::Part, text.escaped());
+            }),
+            Part::File { url, name } => list.object(|part| {
+                part.key("type").value("file");
+                part.key("file").object(|file| {
+                    file.key("filename").text(name);
+                    file.key("file_data").text(url);
+                });
+            }),
+            Part::Image { url, detail } => list.object(|part| {
+                part.key("type").value("image_url");
+                part.key("image_url").object(|image| {
+                    image.key("url").text(url);
+                    match detail
+                        .as_deref()
+                        .filter(|_| !quirks.has(Quirk::NoOptionalFields))
+                    {
+                        Some("low") => image.key("detail").value("low"),
+                        Some("high" | "original") => image.key("detail").value("high"),
+                        _ => {}
+                    }
+                });
+            }),
+        });
 }
 
-fn write_step(members: &mut Writer, step: &Step<'_>, tools: &Toolbox, quirks: Quirks) {
+fn write_step(members: &mut Writer, step: &Step<'_>, prepared: &Prepared<'_, '_>) {
+    let quirks = prepared.target.quirks;
     members.key("role").raw(r#""assistant""#);
     let thought = step
         .thought
         .as_ref()
         .filter(|_| !quirks.has(Quirk::NoReasoningReplay));
-    write_content(members.key("content"), step, thought, quirks);
+    write_content(members, step, thought, prepared);
     let field = thought.and_then(|thought| match thought.origin {
         ThoughtOrigin::ReasoningContent => Some("reasoning_content"),
         ThoughtOrigin::Reasoning => Some("reasoning"),
@@ -174,13 +209,28 @@ fn write_step(members: &mut Writer, step: &Step<'_>, tools: &Toolbox, quirks: Qu
             |list, (index, exchange)| {
                 let stand_in =
                     (index == 0 && quirks.has(Quirk::SignatureRequired)).then_some(UNSIGNED);
-                write_call(list, exchange, tools, stand_in);
+                write_call(list, exchange, prepared, stand_in);
             },
         );
     }
 }
 
-fn write_content(writer: &mut Writer, step: &Step<'_>, thought: Option<&Thought>, quirks: Quirks) {
+fn write_content(
+    message: &mut Writer,
+    step: &Step<'_>,
+    thought: Option<&Thought>,
+    prepared: &Prepared<'_, '_>,
+) {
+    let is_in_content = thought.is_some_and(|thought| {
+        matches!(
+            thought.origin,
+            ThoughtOrigin::ThinkTags | ThoughtOrigin::ContentPart
+        )
+    });
+    if !is_in_content && !step.texts.is_empty() {
+        return write_texts(message, step.texts.iter(), false, prepared.passed());
+    }
+    let (writer, quirks) = (message.key("content"), prepared.target.quirks);
     match thought.map(|thought| (thought.origin, &thought.text)) {
         Some((ThoughtOrigin::ThinkTags, text)) => {
             let tagged = Text::plain(&format!("<think>\n{}\n</think>", text.trim_matches('\n')));
@@ -191,21 +241,19 @@ fn write_content(writer: &mut Writer, step: &Step<'_>, thought: Option<&Thought>
                 &json!({ "type": "thinking", "thinking": [{ "type": "text", "text": text }] }),
             );
             if !step.texts.is_empty() {
-                write_text_part(list, &step.texts, false);
+                write_text_part(list, &step.texts, |_| {});
             }
         }),
-        _ if step.texts.is_empty() && quirks.has(Quirk::FilledContent) => {
-            writer.value("I will use a tool.")
-        }
-        _ if step.texts.is_empty() && quirks.has(Quirk::NullContent) => writer.raw("null"),
-        _ => writer.paragraphs(&step.texts),
+        _ if quirks.has(Quirk::FilledContent) => writer.value("I will use a tool."),
+        _ if quirks.has(Quirk::NullContent) => writer.raw("null"),
+        _ => writer.value(""),
     }
 }
 
 fn write_call(
     list: &mut Writer,
     exchange: &AnsweredCall<'_>,
-    tools: &Toolbox,
+    prepared: &Prepared<'_, '_>,
     stand_in: Option<&str>,
 ) {
     list.object(|call| {
@@ -214,9 +262,12 @@ fn write_call(
         call.key("function").object(|function| {
             function
                 .key("name")
-                .word(&tools.wire_name(&exchange.call.tool));
+                .word(&prepared.tools.wire_name(&exchange.call.tool));
             function.key("arguments").text(&exchange.call.arguments);
         });
+        prepared
+            .passed()
+            .write(call, Holder::Call, &exchange.call.tool.name);
         if let Some(signature) = exchange
             .signature
             .as_ref()

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use crate::conversation::Holder;
 use crate::conversation::{AnsweredCall, Effort, Part, Quirk, Step, ToolChoice, Turn};
 use crate::json::{Field, Writer};
 use crate::provider::codec::Prepared;
@@ -29,7 +30,9 @@ pub(crate) fn encode(prepared: &Prepared<'_, '_>) -> Vec<u8> {
         }
         body.key("contents")
             .array(&conversation.turns, |list, turn| match turn {
-                Turn::User(parts) => write_content(list, "user", parts, write_part),
+                Turn::User(parts) => write_content(list, "user", parts, |list, part| {
+                    write_part(list, part, prepared)
+                }),
                 Turn::Assistant(step) => write_step(list, step, prepared),
             });
         if !tools.is_empty() {
@@ -37,6 +40,7 @@ pub(crate) fn encode(prepared: &Prepared<'_, '_>) -> Vec<u8> {
         }
         body.key("generationConfig")
             .object(|config| write_config(config, prepared));
+        prepared.passed().write(body, Holder::Body, "");
     });
     writer.finish()
 }
@@ -53,9 +57,14 @@ fn write_content<T>(
     });
 }
 
-fn write_part(list: &mut Writer, part: &Part<'_>) {
+fn write_part(list: &mut Writer, part: &Part<'_>, prepared: &Prepared<'_, '_>) {
     list.object(|members| match part {
-        Part::Text(text) => members.key("text").text(text),
+        Part::Text(text) => {
+            members.key("text").text(text);
+            prepared
+                .passed()
+                .write(members, Holder::Part, text.escaped());
+        }
         Part::Image { url, .. } | Part::File { url, .. } => match url.inline_data() {
             Some((kind, data)) => members.key("inlineData").object(|inline| {
                 inline.key("mimeType").text(&kind);
@@ -99,6 +108,9 @@ fn write_step(list: &mut Writer, step: &Step<'_>, prepared: &Prepared<'_, '_>) {
                     identify(call, exchange);
                     call.key("args").raw(&exchange.call.arguments.decode());
                 });
+                prepared
+                    .passed()
+                    .write(part, Holder::Call, &exchange.call.tool.name);
                 let signature = exchange
                     .signature
                     .as_ref()
@@ -135,6 +147,7 @@ fn write_tools(body: &mut Writer, prepared: &Prepared<'_, '_>) {
                     list.object(|function| {
                         function.key("name").word(&tool.wire_name);
                         function.key("description").text(&tool.description);
+                        prepared.write_kept_of_tool(function, Holder::Function, &tool.wire_name);
                         // An object with no properties is refused.
                         if Field(Some(&tool.parameters)).fields(["properties"])[0]
                             .0
@@ -167,11 +180,13 @@ fn write_config(config: &mut Writer, prepared: &Prepared<'_, '_>) {
     prepared
         .sampling(["temperature", "topP", "presencePenalty", "frequencyPenalty"])
         .for_each(|(key, value)| config.key(key).value(&value));
+    prepared.write_stop_sequences(config, "stopSequences", 5);
+    prepared.passed().write(config, Holder::Config, "");
     if let Some(format) = prepared.format() {
         config.key("responseMimeType").value("application/json");
         format
             .schema
-            .into_iter()
+            .iter()
             .for_each(|schema| config.key("responseJsonSchema").raw(schema.get()));
     }
     if let Some(effort) = prepared

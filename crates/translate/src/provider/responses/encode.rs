@@ -80,7 +80,7 @@ fn format_of(format: &Format<'_>) -> Value {
         format.name.as_deref().unwrap_or("output"),
         format.strict.unwrap_or(false),
     );
-    match format.schema {
+    match &format.schema {
         Some(schema) => {
             json!({ "type": "json_schema", "name": name, "strict": strict, "schema": schema })
         }

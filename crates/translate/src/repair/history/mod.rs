@@ -49,6 +49,7 @@ pub(crate) fn repair<'a>(
     {
         let schema = format
             .schema
+            .as_ref()
             .map_or(r#"{"type":"object"}"#, |schema| schema.get());
         let demand = "Your final answer must be one JSON value, with no other text and no code fence, that fits this schema:";
         conversation

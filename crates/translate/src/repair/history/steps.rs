@@ -1,7 +1,9 @@
 //! Groups items into turns: one assistant step per model reply, its results, then whatever sat
 //! between.
 
+use crate::conversation::Wire;
 use crate::conversation::envelope::Search;
+use crate::conversation::envelope::{Thought, ThoughtOrigin};
 use crate::conversation::{Call, ToolRef, WEB_SEARCH};
 use foldhash::{HashMap, HashMapExt};
 use indexmap::IndexMap;
@@ -20,7 +22,10 @@ pub(super) fn group<'a>(
     notices: &mut Notices,
 ) -> Conversation<'a> {
     let partners = pair(&request.items);
-    let mut grouper = Grouper::default();
+    let mut grouper = Grouper {
+        client_renames_calls: request.wire == Wire::Gemini,
+        ..Grouper::default()
+    };
     grouper
         .conversation
         .system
@@ -38,6 +43,17 @@ pub(super) fn group<'a>(
                 grouper.step().texts.extend(texts(parts));
             }
             Item::Message(_, parts) => grouper.user(parts.iter().cloned()),
+            // Most Chat clients return only the text, in the field that they got it in.
+            Item::Reasoning {
+                envelope: None,
+                readable,
+            } if request.wire == Wire::Chat && issuer.wire == Wire::Chat => {
+                let text = readable.iter().map(Text::decode).collect();
+                grouper.step().thought = Some(Thought {
+                    origin: ThoughtOrigin::ReasoningContent,
+                    text,
+                });
+            }
             Item::Reasoning { envelope, readable } => {
                 let envelope = envelope
                     .as_ref()
@@ -144,6 +160,7 @@ struct Grouper<'a> {
     /// User turns that must wait until the open step is answered.
     held: Vec<Turn<'a>>,
     expects_results: bool,
+    client_renames_calls: bool,
     /// The next assistant item belongs to a new reply.
     ended: bool,
 }
@@ -205,6 +222,17 @@ impl<'a> Grouper<'a> {
         let mut step = std::mem::take(&mut self.open);
         for exchange in &mut step.exchanges {
             exchange.signature = self.call_signatures.swap_remove(&*exchange.call.id);
+        }
+        if let Some(first) = step
+            .exchanges
+            .first_mut()
+            .filter(|first| self.client_renames_calls && first.signature.is_none())
+        {
+            first.signature = self
+                .call_signatures
+                .drain(..)
+                .next()
+                .map(|(_, signature)| signature);
         }
         // An interrupt can leave a reply with neither text nor calls, which providers refuse.
         if !step.texts.is_empty() || !step.exchanges.is_empty() {

@@ -124,6 +124,7 @@ fn function(
     let freeform = Field(Some(FREEFORM_SCHEMA));
     let (kind, written) = match &declared.shape {
         Shape::Function { parameters, .. } => (ToolKind::Function, *parameters),
+        Shape::Rewritten { parameters } => (ToolKind::Function, Field(Some(parameters))),
         Shape::Search { parameters } => (ToolKind::Search, *parameters),
         Shape::WebSearch => (ToolKind::WebSearch, Field(Some(offered::QUERY_SCHEMA))),
         // Codex's own description forbids JSON and leaves the format to a grammar that no chat

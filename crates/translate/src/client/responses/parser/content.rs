@@ -1,8 +1,6 @@
 //! The content of messages and tool results.
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-
+use crate::client::parsing::{file, note_in_place_of};
 use crate::conversation::{Few, Notices, Part};
 use crate::json::{Cursor, Field, Text};
 
@@ -105,11 +103,7 @@ fn part<'a>(
         notices.add("replaced a message that only OpenAI can decrypt with a note");
         return Part::note("[This message is encrypted for another provider and cannot be read.]");
     }
-    let kind = kind.string().unwrap_or_default();
-    notices.add(format!("replaced content of type {kind:.40} with a note"));
-    Part::note(&format!(
-        "[Content of type {kind:.40} was left out: this model cannot take it.]"
-    ))
+    note_in_place_of(&kind.string().unwrap_or_default(), notices)
 }
 
 fn is_openai_ciphertext(text: &Text<'_>) -> bool {
@@ -118,26 +112,4 @@ fn is_openai_ciphertext(text: &Text<'_>) -> bool {
         && text
             .bytes()
             .all(|byte| byte.is_ascii_alphanumeric() || b"-_=".contains(&byte))
-}
-
-/// Any model can read a text file. Other kinds go to the provider as they are.
-fn file<'a>(content: Text<'a>, name: Text<'a>) -> Part<'a> {
-    let written = content.decode();
-    if written.starts_with("http://") || written.starts_with("https://") {
-        return Part::File { url: content, name };
-    }
-    let (kind, data) = written
-        .split_once(";base64,")
-        .unwrap_or(("data:application/pdf", &written));
-    let text = STANDARD
-        .decode(data)
-        .ok()
-        .and_then(|bytes| String::from_utf8(bytes).ok());
-    match text.filter(|text| !text.starts_with("%PDF")) {
-        Some(text) => Part::note(&format!("[The file {}]\n{text}", name.decode())),
-        None => Part::File {
-            url: Text::plain(&format!("{kind};base64,{data}")),
-            name,
-        },
-    }
 }

@@ -1,5 +1,6 @@
 //! The items of `input`.
 
+use crate::client::parsing::{arguments, wrapped};
 use crate::conversation::ToolSource;
 use crate::conversation::envelope::Search;
 use std::borrow::Cow;
@@ -12,7 +13,7 @@ use crate::conversation::{
     Call, FALLBACK_NOTE, FREEFORM_ARGUMENT, Item, LOSS_ASIDE, OWN_NOTES, Part, Request, Role,
     ToolRef,
 };
-use crate::json::{Cursor, Field, Text, is_object};
+use crate::json::{Cursor, Field, Text};
 
 const ASK_FOR_SUMMARY: &str = "Stop work and write a summary of this conversation. It will replace the history, so it must be \
     enough to carry on from: what the user wants and has ruled out, what was done and found, the files and commands that \
@@ -207,24 +208,6 @@ fn readable<'a>(request: &mut Request<'a>, raw: &RawItem<'a>) -> Vec<Text<'a>> {
         .unwrap_or_else(|| texts(&raw.summary))
 }
 
-/// Codex keeps broken arguments byte for byte, and providers refuse them for the rest of the
-/// thread.
-fn arguments<'a>(request: &mut Request<'a>, field: Field<'a>) -> Text<'a> {
-    let text = field
-        .text()
-        .unwrap_or_else(|| Text::plain(field.0.unwrap_or_default()));
-    if text.is_blank() {
-        Text::plain("{}")
-    } else if is_object(&text.decode()) {
-        text
-    } else {
-        request
-            .notices
-            .add("wrapped an earlier call's broken arguments in a JSON object");
-        wrapped("invalid_arguments", &text)
-    }
-}
-
 /// Codex never adds found tools to `tools`, so they are declared from here.
 fn search_result<'a>(request: &mut Request<'a>, raw: &RawItem<'a>) -> Part<'a> {
     let before = request.tools.len();
@@ -241,8 +224,4 @@ fn search_result<'a>(request: &mut Request<'a>, raw: &RawItem<'a>) -> Part<'a> {
             names.join(", ")
         ))
     }
-}
-
-fn wrapped(key: &str, text: &Text<'_>) -> Text<'static> {
-    Text::plain(&format!("{{\"{key}\":\"{}\"}}", text.escaped()))
 }

@@ -4,28 +4,16 @@ mod content;
 mod items;
 mod tools;
 
+use crate::client::parsing::{RequestError, fault_in, source_of};
 use crate::conversation::ToolSource;
+use crate::conversation::Wire;
 use std::borrow::Cow;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::conversation::{Effort, Format, Notices, Request};
-use crate::json::{Cursor, DEEPEST, Field};
-
-#[derive(Debug, thiserror::Error)]
-pub enum RequestError {
-    #[error("the request is not UTF-8")]
-    Encoding,
-    #[error("the request is not a Responses request: {0}")]
-    Shape(String),
-    #[error(
-        "`{0}` is not supported: no conversation is stored here, so send the whole history in `input`"
-    )]
-    NeedsState(&'static str),
-    #[error("`input` is missing")]
-    NoInput,
-}
+use crate::json::{Cursor, Field};
 
 const MEMBERS: [&str; 17] = [
     "presence_penalty",
@@ -107,7 +95,7 @@ impl<'a> TopMembers<'a> {
             Some(TextOptions { format: Some(raw) }) if raw.kind != "text" => Ok(Some(Format {
                 name: raw.name,
                 strict: raw.strict,
-                schema: raw.schema,
+                schema: raw.schema.map(Cow::Borrowed),
             })),
             _ => Ok(None),
         }
@@ -123,8 +111,7 @@ impl<'a> TopMembers<'a> {
 }
 
 pub fn parse(bytes: &[u8]) -> Result<Request<'_>, RequestError> {
-    let json = simdutf8::basic::from_utf8(bytes).map_err(|_| RequestError::Encoding)?;
-    let source = json.trim_start_matches('\u{feff}');
+    let source = source_of(bytes)?;
     // The history is most of a request, so it is read during this one pass.
     let mut input = None;
     let members = Cursor::whole(source, |cursor| {
@@ -136,8 +123,13 @@ pub fn parse(bytes: &[u8]) -> Result<Request<'_>, RequestError> {
             }
         })
     });
-    let members = TopMembers(members.ok_or_else(|| RequestError::Shape(fault_in(source)))?);
-    let input = input.ok_or(RequestError::NoInput)?;
+    let members = TopMembers(members.ok_or_else(|| {
+        fault_in(
+            source,
+            "`input` as a string or a list of items, each a JSON object",
+        )
+    })?);
+    let input = input.ok_or(RequestError::Missing("input"))?;
 
     let mut notices = Notices::default();
     let effort = members.effort(&mut notices)?;
@@ -155,8 +147,7 @@ pub fn parse(bytes: &[u8]) -> Result<Request<'_>, RequestError> {
         size: bytes.len(),
         instructions: instructions.filter(|text| !text.is_blank()),
         items: input.items,
-        tools: Vec::new(),
-        search_domains: None,
+
         has_tool_list: members.field("tools").0.is_some(),
         tool_choice: tools::choice(members.field("tool_choice")),
         allowed_tools: tools::allowed(members.field("tool_choice")),
@@ -169,6 +160,8 @@ pub fn parse(bytes: &[u8]) -> Result<Request<'_>, RequestError> {
         top_p: members.typed("top_p")?,
         max_output_tokens: members.typed("max_output_tokens")?,
         notices,
+        wire: Wire::Responses,
+        ..Request::default()
     };
     if tools::declare(&mut request, members.field("tools"), ToolSource::List).is_none() {
         let expected = "in `tools`, expected a list of tools, each a JSON object";
@@ -180,18 +173,4 @@ pub fn parse(bytes: &[u8]) -> Result<Request<'_>, RequestError> {
         request.notices.add(notice);
     }
     Ok(request)
-}
-
-/// Why the scan stopped.
-fn fault_in(source: &str) -> String {
-    let nesting = Cursor::depth_at_fault(source);
-    match serde_json::from_str::<&RawValue>(source) {
-        _ if nesting > DEEPEST => {
-            format!("its nesting is over the recursion limit of {DEEPEST} levels")
-        }
-        Err(error) => error.to_string(),
-        Ok(value) if !value.get().starts_with('{') => "expected a JSON object".to_owned(),
-
-        Ok(_) => "expected `input` as a string or a list of items, each a JSON object".to_owned(),
-    }
 }

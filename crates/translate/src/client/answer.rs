@@ -1,0 +1,291 @@
+//! A reply for the wires whose answer is one message. Each says how a step of it is streamed, and
+//! how the whole looks.
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::{chat, gemini, messages};
+use crate::conversation::ids::Ids;
+use crate::conversation::{Block, Failure, ReplyEvent, ReplyWriter, Request, Usage, Wire};
+
+pub(super) enum AnswerPart {
+    Text(String),
+    Thought {
+        text: String,
+        envelope: String,
+    },
+    /// An envelope with no reasoning to show.
+    State(String),
+    Call {
+        id: String,
+        name: String,
+        arguments: String,
+    },
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum StopReason {
+    Done,
+    Calls,
+    Cut,
+}
+
+/// The reply so far.
+#[derive(Default)]
+pub(super) struct Answer {
+    pub id: String,
+    pub model: String,
+    pub created_at: u64,
+    pub parts: Vec<AnswerPart>,
+    pub usage: Usage,
+    pub stop_sequence: Option<String>,
+    pub wants_usage: bool,
+    is_cut: bool,
+}
+
+/// What has just happened to the answer.
+#[derive(Clone, Copy)]
+pub(super) enum Progress<'p> {
+    Opened,
+    Began(Block),
+    Text(Block, &'p str),
+    /// It is the last of the answer's parts by now. Text and thoughts have been streamed.
+    Added(&'p AnswerPart),
+    Finished,
+    Failed(&'p Failure),
+    KeepAlive,
+}
+
+impl Answer {
+    pub fn stop_reason(&self) -> StopReason {
+        match self.count_calls() {
+            1.. => StopReason::Calls,
+            _ if self.is_cut => StopReason::Cut,
+            _ => StopReason::Done,
+        }
+    }
+
+    pub fn count_calls(&self) -> usize {
+        self.parts
+            .iter()
+            .filter(|part| matches!(part, AnswerPart::Call { .. }))
+            .count()
+    }
+
+    pub fn envelopes(&self) -> impl Iterator<Item = &str> {
+        self.parts.iter().filter_map(|part| match part {
+            AnswerPart::Thought { envelope, .. } | AnswerPart::State(envelope) => {
+                Some(envelope.as_str())
+            }
+            _ => None,
+        })
+    }
+}
+
+/// For wires that have a call's arguments as an object.
+pub(super) fn as_object(arguments: &str) -> Value {
+    serde_json::from_str(arguments)
+        .ok()
+        .filter(Value::is_object)
+        .unwrap_or_else(|| json!({ "invalid_arguments": arguments }))
+}
+
+/// Server-sent events.
+#[derive(Default)]
+pub(super) struct EventStream(Vec<u8>);
+
+impl EventStream {
+    /// By hand, since each token is an event.
+    pub fn around(&mut self, start: &str, value: &(impl Serialize + ?Sized), end: &str) {
+        self.raw(start);
+        // Writing to memory cannot fail.
+        let _ = serde_json::to_writer(&mut self.0, value);
+        self.raw(end);
+    }
+
+    pub fn data(&mut self, value: &Value) {
+        self.around("data: ", value, "\n\n");
+    }
+
+    pub fn raw(&mut self, text: &str) {
+        self.0.extend_from_slice(text.as_bytes());
+    }
+}
+
+pub(crate) struct AnswerWriter {
+    wire: Wire,
+    answer: Answer,
+    /// `None` if the client wants one document.
+    stream: Option<EventStream>,
+    is_opened: bool,
+    open_block: Option<Block>,
+    hides_reasoning: bool,
+    /// Those of hidden reasoning. They are needed only with calls.
+    held_envelopes: Vec<String>,
+    /// JSON may have a fence around it, which is known only at its end.
+    holds_text: bool,
+    is_over: bool,
+    failure: Option<Failure>,
+}
+
+impl AnswerWriter {
+    pub fn new(request: &Request<'_>, model: &str, seed: [u8; 32], created_at: u64) -> Self {
+        let id = Ids::new(seed).item(if request.wire == Wire::Chat {
+            "chatcmpl-"
+        } else {
+            "msg_"
+        });
+        Self {
+            wire: request.wire,
+            answer: Answer {
+                id,
+                model: model.to_owned(),
+                created_at,
+                wants_usage: request.wants_usage,
+                ..Answer::default()
+            },
+            stream: request.stream.then(EventStream::default),
+            is_opened: false,
+            open_block: None,
+            hides_reasoning: request.hides_reasoning,
+            held_envelopes: Vec::new(),
+            holds_text: request.format.is_some(),
+            is_over: false,
+            failure: None,
+        }
+    }
+
+    pub fn set_model(&mut self, model: &str) {
+        model.clone_into(&mut self.answer.model);
+    }
+
+    pub fn keep_alive(&mut self) {
+        self.tell(Some(Progress::KeepAlive));
+    }
+
+    pub fn has_events(&self) -> bool {
+        self.stream
+            .as_ref()
+            .is_some_and(|stream| !stream.0.is_empty())
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.is_over
+    }
+
+    pub fn failure(&self) -> Option<Failure> {
+        self.failure.clone()
+    }
+
+    pub fn has_output(&self) -> bool {
+        self.open_block.is_some() || !self.answer.parts.is_empty()
+    }
+
+    pub fn take_stream(&mut self) -> Vec<u8> {
+        self.stream
+            .as_mut()
+            .map(|stream| std::mem::take(&mut stream.0))
+            .unwrap_or_default()
+    }
+
+    pub fn document(&self) -> String {
+        match self.wire {
+            Wire::Anthropic => messages::document(&self.answer),
+            Wire::Gemini => gemini::document(&self.answer),
+            Wire::Chat | Wire::Responses => chat::document(&self.answer),
+        }
+        .to_string()
+    }
+
+    /// `None` stands for the part that was added last.
+    fn tell(&mut self, progress: Option<Progress<'_>>) {
+        let Some(stream) = &mut self.stream else {
+            return;
+        };
+        let write = match self.wire {
+            Wire::Anthropic => messages::stream,
+            Wire::Gemini => gemini::stream,
+            Wire::Chat | Wire::Responses => chat::stream,
+        };
+        // Not before now, since a fallback may have changed the model.
+        if !std::mem::replace(&mut self.is_opened, true) {
+            write(Progress::Opened, &self.answer, stream);
+        }
+        if let Some(progress) = progress.or(self.answer.parts.last().map(Progress::Added)) {
+            write(progress, &self.answer, stream);
+        }
+    }
+
+    fn add(&mut self, part: AnswerPart) {
+        self.open_block = None;
+        self.answer.parts.push(part);
+        self.tell(None);
+    }
+
+    fn is_held(&self, block: Block) -> bool {
+        if block == Block::Message {
+            self.holds_text
+        } else {
+            self.hides_reasoning
+        }
+    }
+}
+
+impl ReplyWriter for AnswerWriter {
+    fn write(&mut self, event: ReplyEvent<'_>) {
+        match event {
+            ReplyEvent::Began(block) if self.is_held(block) => {}
+            ReplyEvent::Began(block) => {
+                self.open_block = Some(block);
+                self.tell(Some(Progress::Began(block)));
+            }
+            ReplyEvent::Text(text) => self
+                .open_block
+                .into_iter()
+                .for_each(|block| self.tell(Some(Progress::Text(block, text)))),
+            ReplyEvent::MessageEnded { text, .. } => {
+                if self.holds_text {
+                    self.tell(Some(Progress::Began(Block::Message)));
+                    self.tell(Some(Progress::Text(Block::Message, &text)));
+                }
+                self.add(AnswerPart::Text(text));
+            }
+            ReplyEvent::ReasoningEnded { envelope, .. } | ReplyEvent::State { envelope }
+                if self.hides_reasoning =>
+            {
+                self.held_envelopes.push(envelope)
+            }
+            ReplyEvent::ReasoningEnded { text, envelope } => {
+                self.add(AnswerPart::Thought { text, envelope })
+            }
+            ReplyEvent::State { envelope } => self.add(AnswerPart::State(envelope)),
+            ReplyEvent::Call(call) => {
+                for envelope in std::mem::take(&mut self.held_envelopes) {
+                    self.add(AnswerPart::State(envelope));
+                }
+                let name = crate::conversation::names::joined(&call.tool);
+                self.add(AnswerPart::Call {
+                    id: call.id.to_owned(),
+                    name,
+                    arguments: call.input,
+                });
+            }
+            ReplyEvent::StoppedAt(sequence) => self.answer.stop_sequence = Some(sequence),
+            ReplyEvent::Finished { usage, is_cut, .. } => {
+                (self.answer.usage, self.answer.is_cut, self.is_over) =
+                    (usage.unwrap_or_default(), is_cut, true);
+                self.tell(Some(Progress::Finished));
+            }
+            ReplyEvent::Failed(failure) => {
+                (self.failure, self.is_over) = (Some(failure.clone()), true);
+                self.tell(Some(Progress::Failed(failure)));
+            }
+            // Only a Responses request leads to these.
+            ReplyEvent::SearchBegan
+            | ReplyEvent::SearchEnded { .. }
+            | ReplyEvent::Summary { .. }
+            | ReplyEvent::Passed(_)
+            | ReplyEvent::PassedDelta { .. } => {}
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! Gemini's own form of a schema, as JSON Schema.
+
+use serde_json::{Map, Value, json};
+
+use super::parser::camel_case;
+use crate::json::Field;
+
+pub(super) fn rewritten(written: Field<'_>) -> Option<Value> {
+    written.parse().map(rewrite)
+}
+
+fn rewrite(schema: Value) -> Value {
+    let members = match schema {
+        Value::Object(members) => members,
+        Value::Array(schemas) => return schemas.into_iter().map(rewrite).collect(),
+        other => return other,
+    };
+    let mut rewritten = Map::new();
+    for (name, value) in members {
+        let name = camel_case(&name).into_owned();
+        let value = match (name.as_str(), value) {
+            ("propertyOrdering", _) => continue,
+            ("type", Value::String(kind)) => kind.to_lowercase().into(),
+            ("properties" | "$defs" | "definitions", Value::Object(each)) => each
+                .into_iter()
+                .map(|(name, schema)| (name, rewrite(schema)))
+                .collect(),
+            (
+                "items" | "prefixItems" | "anyOf" | "oneOf" | "allOf" | "additionalProperties",
+                inner,
+            ) => rewrite(inner),
+            // Its 64-bit numbers are strings.
+            (bound, Value::String(count))
+                if bound.starts_with("min") || bound.starts_with("max") =>
+            {
+                count.parse::<u64>().map_or(json!(count), Value::from)
+            }
+            (_, value) => value,
+        };
+        rewritten.insert(name, value);
+    }
+    if rewritten.shift_remove("nullable") == Some(true.into())
+        && let Some(kind) = rewritten.get_mut("type").filter(|kind| kind.is_string())
+    {
+        *kind = json!([kind, "null"]);
+    }
+    rewritten.into()
+}

@@ -1,0 +1,24 @@
+//! Envelopes as a `thoughtSignature`, which the SDKs take for bytes and may write in either base64 alphabet.
+
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
+
+pub(super) fn of<'e>(envelopes: impl Iterator<Item = &'e str>) -> Option<String> {
+    let joined = Vec::from_iter(envelopes).join(" ");
+    (!joined.is_empty()).then(|| STANDARD.encode(joined))
+}
+
+pub(super) fn envelopes_in(signature: &str) -> Vec<String> {
+    let bytes = STANDARD_NO_PAD
+        .decode(in_standard_alphabet(signature.trim_end_matches('=')))
+        .unwrap_or_default();
+    String::from_utf8(bytes)
+        .unwrap_or_default()
+        .split_whitespace()
+        .map(str::to_owned)
+        .collect()
+}
+
+pub(super) fn in_standard_alphabet(base64: &str) -> String {
+    base64.replace('-', "+").replace('_', "/")
+}
