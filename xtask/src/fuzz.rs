@@ -106,7 +106,12 @@ fn seeds(target: &str) -> Vec<String> {
             request([user("a"), call("b"), call("c"), result("b"), output("c", json!([image()])), assistant("d")])
                 .to_string(),
         ],
-        "stream" => vec![wire.stream(&says)],
+        "client" => vec![
+r#"{"system":"a","stop_sequences":["b"],"messages":[{"role":"assistant","content":[{"type":"tool_use","id":"c","name":"d","input":{}}]},{"role":"user","content":[{"type":"tool_result","tool_use_id":"c","content":"e","cache_control":{}}]}]}"#.to_owned(),
+r#"{"messages":[{"role":"assistant","tool_calls":[{"id":"c","function":{"name":"d","arguments":"{}"}}]},{"role":"tool","content":[{"text":"e"}]}],"choices":[{"message":{"content":"f"},"finish_reason":"stop"}]}"#.to_owned(),
+r#"{"contents":[{"role":"model","parts":[{"functionCall":{"name":"d"}}]},{"parts":[{"functionResponse":{"name":"d","response":{}}}]}],"tools":[{"functionDeclarations":[{"name":"d","parameters":{"type":"OBJECT"}}]}]}"#.to_owned(),
+],
+"stream" => vec![wire.stream(&says)],
         "patch" => vec![patch.to_owned(), "diff --git a/a b/a\n--- a/a\n+++ b/a\n@@ -1 +1 @@\n-c\n+d\n".to_owned()],
         "leak" => vec![
             r#"<think>a</think><tool_call>{"name":"exec_command","arguments":{"cmd":"ls"}}</tool_call>"#.to_owned(),

@@ -110,6 +110,7 @@ fn plan(request: &Request<'_>, target: &Target, issuer: Issuer, tools: Toolbox) 
         output_limit: target.output_limit,
         used_call_ids: used_call_ids.collect(),
         wants_json: request.format.is_some(),
+        signs_early: request.wire == Wire::Anthropic,
         stop_sequences: request.stop_sequences.clone(),
         compacts: request.compacts && !passes_through,
         passes_through,

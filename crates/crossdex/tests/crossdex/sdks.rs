@@ -16,7 +16,10 @@ fn each_sdk_runs_a_tool_loop_with_reasoning_and_an_image() {
         let script = move |body: &Value| {
             let says = match body.to_string() {
                 body if body.contains("OVERFLOW") => {
-                    return Reply::refusal(400, "This model's maximum context length is 100 tokens");
+                    return Reply::refusal(
+                        400,
+                        "This model's maximum context length is 100 tokens",
+                    );
                 }
                 body if body.contains("it is blue") => Says {
                     text: "The sky is blue. END more".to_owned(),

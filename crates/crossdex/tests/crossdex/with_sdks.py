@@ -82,7 +82,7 @@ def error_of(loop, key, question):
     try:
         loop(key, True, question)
     except (anthropic.APIStatusError, openai.APIStatusError, genai.errors.APIError) as error:
-        return str(error)
+        return str(getattr(error, "body", error))
     return "no error"
 
 

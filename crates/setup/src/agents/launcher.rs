@@ -29,6 +29,7 @@ use crate::config::{AgentConfig, Config};
 use crate::home;
 
 const APP_SERVER: &str = "app-server";
+const ON_GATEWAY: &str = "on-gateway";
 const NO_PROVIDER: &str = "the host has no provider";
 
 /// What all agents of a host share.
@@ -309,7 +310,7 @@ impl AgentLauncher {
         if let Some(worktree) = session.and_then(|session| session.worktree.as_ref()) {
             readable.extend([worktree.root.clone(), worktree.common_dir.clone()]);
         }
-        writable.push(own.join("codex"));
+        writable.extend([own.join("codex"), own.join(ON_GATEWAY)]);
         Ok(Sandbox {
             home: own.join("home"),
             writable,
@@ -444,11 +445,16 @@ impl AgentLauncher {
             self.machine.private_gateway(gateway).await?,
             model_to_start_on(gateway, Some(session)).await?,
         );
+        let home = match self.config.sandbox {
+            true => self.own_folder(purpose.workspace)?.join(ON_GATEWAY),
+            false => super::home_on_gateway(&self.machine.state, &self.name),
+        };
         command
             .args(self.config.gateway.apply(
                 private,
                 session.session_id,
                 &model,
+                &home,
                 &mut environment,
             )?)
             .env_clear()

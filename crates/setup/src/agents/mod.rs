@@ -6,6 +6,7 @@ mod recipe;
 
 use crate::codex::PrivateGateway;
 use crate::providers::GatewaySlot;
+use std::path::Path;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -141,8 +142,13 @@ fn configured(
     agents
 }
 
+fn home_on_gateway(state: &Path, agent: &str) -> PathBuf {
+    state.join("agents").join(agent.replace(['/', '.'], "_"))
+}
+
 /// An agent's own interface, for `crossdex run`.
 pub struct Interface {
+    home: PathBuf,
     program: PathBuf,
     config: AgentConfig,
     preset: AgentPreset,
@@ -174,6 +180,7 @@ impl Interface {
             .ok()
             .with_context(|| format!("{program} is not on PATH; install it, or {advice}"))?;
         Ok(Some(Self {
+            home: home_on_gateway(&home::state()?, name),
             program,
             config: config.clone(),
             preset: presets.get(name).cloned().unwrap_or_default(),
@@ -198,10 +205,10 @@ impl Interface {
         let mut environment =
             self.preset
                 .without_a_login(std::env::vars_os().collect(), &self.config, keys);
-        let arguments = self
-            .config
-            .gateway
-            .apply(private, run, model, &mut environment)?;
+        let arguments =
+            self.config
+                .gateway
+                .apply(private, run, model, &self.home, &mut environment)?;
         let mut command = Command::new(&self.program);
         command
             .args(&self.config.gateway.interface[1..])

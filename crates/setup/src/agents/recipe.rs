@@ -1,6 +1,7 @@
 //! How an agent other than Codex is pointed at the gateway. It is data: `[agents.NAME.gateway]`.
 
 use std::ffi::OsString;
+use std::path::Path;
 
 use anyhow::{Result, ensure};
 use crossdex_gateway::CatalogModel;
@@ -12,6 +13,7 @@ use serde_json::{Value, json};
 
 use crate::codex::PrivateGateway;
 use crate::codex::environment::reach_loopback_directly;
+use crate::home::create_private_folder;
 
 const TOKEN: &str = "{token}";
 /// For a model of which these are not known.
@@ -29,6 +31,8 @@ pub struct Recipe {
     args: Vec<String>,
     /// JSON for `{settings}` and `{settings_file}`.
     settings: Option<Value>,
+    /// By their paths in `{home}`. They are written once, as they stand.
+    home_files: IndexMap<String, Value>,
     /// The command of its own interface, for `crossdex run`.
     pub interface: Vec<String>,
 }
@@ -42,6 +46,7 @@ impl Recipe {
     #[must_use]
     pub fn overlaid(mut self, top: &Self) -> Self {
         self.env.extend(top.env.clone());
+        self.home_files.extend(top.home_files.clone());
         self.unset.extend(top.unset.clone());
         for (own, given) in [
             (&mut self.args, &top.args),
@@ -57,12 +62,30 @@ impl Recipe {
         }
     }
 
+    /// From then on the agent can write it, so we write nothing more there.
+    fn make_home(&self, home: &Path) -> Result<()> {
+        let (Some(parent), false) = (home.parent(), home.exists()) else {
+            return Ok(());
+        };
+        create_private_folder(parent)?;
+        let staged = tempfile::tempdir_in(parent)?;
+        for (path, content) in &self.home_files {
+            let file = staged.path().join(path);
+            file.parent().map(create_private_folder).transpose()?;
+            std::fs::write(file, content.to_string())?;
+        }
+        // Another start may have been quicker.
+        let _ = std::fs::rename(&staged, home);
+        Ok(())
+    }
+
     /// Changes the agent's variables, and returns the arguments to add.
     pub fn apply(
         &self,
         private: &PrivateGateway,
         session: SessionId,
         model: &CatalogModel,
+        home: &Path,
         environment: &mut Variables,
     ) -> Result<Vec<String>> {
         let is_exposed = self.args.iter().any(|argument| argument.contains(TOKEN))
@@ -71,6 +94,7 @@ impl Recipe {
             !is_exposed,
             "{TOKEN} may stand only in `env`, since others can read a command line or a file"
         );
+        self.make_home(home)?;
         let window = model
             .facts
             .context_window
@@ -81,6 +105,7 @@ impl Recipe {
             .map(|most| most.get());
         let mut values = vec![
             ("{url}", json!(format!("http://{}", private.address))),
+            ("{home}", json!(home)),
             ("{window}", json!(window)),
             (
                 "{output}",

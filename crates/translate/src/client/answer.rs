@@ -120,7 +120,7 @@ pub(crate) struct AnswerWriter {
     is_opened: bool,
     open_block: Option<Block>,
     hides_reasoning: bool,
-    /// Those of hidden reasoning. They are needed only with calls.
+    /// Those that are sent only if a call follows, since only then does a provider need them.
     held_envelopes: Vec<String>,
     /// JSON may have a fence around it, which is known only at its end.
     holds_text: bool,
@@ -253,6 +253,10 @@ impl ReplyWriter for AnswerWriter {
             ReplyEvent::ReasoningEnded { envelope, .. } | ReplyEvent::State { envelope }
                 if self.hides_reasoning =>
             {
+                self.held_envelopes.push(envelope)
+            }
+            // Claude Code takes the last block for the answer.
+            ReplyEvent::State { envelope } if self.wire == Wire::Anthropic => {
                 self.held_envelopes.push(envelope)
             }
             ReplyEvent::ReasoningEnded { text, envelope } => {

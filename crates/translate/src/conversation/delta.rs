@@ -83,6 +83,8 @@ pub(crate) enum Piece {
     Reasoning(ThoughtOrigin, String),
     /// The text so far was reasoning: its opening tag was part of the prompt.
     TextWasReasoning,
+    /// The signed records of the reasoning so far, ahead of the reply's end.
+    Signed(Vec<Box<RawValue>>),
     /// A Responses event that is to reach the client as it is.
     Event(Box<Value>),
     /// The same for a delta: its type, and its members without their braces and its sequence

@@ -20,6 +20,8 @@ pub struct Plan {
     pub(crate) output_limit: Option<u64>,
     pub(crate) used_call_ids: UsedIds,
     pub(crate) wants_json: bool,
+    /// The client's wire has no good place for a signature after the text.
+    pub(crate) signs_early: bool,
     pub(crate) stop_sequences: Vec<String>,
     /// The reply is a summary, to be sealed in a compaction item.
     pub(crate) compacts: bool,

@@ -26,7 +26,7 @@ pub(crate) fn decoder(plan: &Plan) -> Box<dyn Decode> {
     match plan.issuer.wire {
         _ if plan.passes_through => Box::new(responses::Relay::new(plan.needs_an_answer)),
         Wire::Chat => Box::<chat::Decoder>::default(),
-        Wire::Anthropic => Box::<anthropic::Decoder>::default(),
+        Wire::Anthropic => Box::new(anthropic::Decoder::new(plan.signs_early)),
         Wire::Gemini => Box::<gemini::Decoder>::default(),
         Wire::Responses => Box::<responses::Decoder>::default(),
     }

@@ -12,6 +12,7 @@ use super::stops::Stops;
 use std::collections::HashSet;
 
 use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
 
 use super::fence::unfenced;
 use crate::conversation::delta::{Delta, Ending, Piece, WireCall};
@@ -44,6 +45,8 @@ pub(crate) struct Assembler {
     summary: String,
     has_message: bool,
     stops: Stops,
+    /// For the envelope of the reasoning that is open.
+    signed: Vec<Box<RawValue>>,
     /// The end of a reply, while the gateway runs its web searches.
     pub held: Option<HeldEnding>,
     pub notices: Notices,
@@ -60,6 +63,7 @@ impl Assembler {
             late: None,
             summary: String::new(),
             has_message: false,
+            signed: Vec::new(),
             stops: Stops::default(),
             held: None,
             notices: Notices::default(),
@@ -117,6 +121,7 @@ impl Assembler {
                     .text += &text;
             }
             Piece::Reasoning(origin, text) => self.append(Some(origin), &text, plan, out),
+            Piece::Signed(details) => self.signed.extend(details),
             Piece::TextWasReasoning => {
                 self.retracted = self
                     .open
@@ -162,7 +167,20 @@ impl Assembler {
             .as_ref()
             .is_some_and(|open| open.origin.is_none() != origin.is_none());
         if is_of_the_other_kind {
-            self.close(Envelope::new(plan.issuer.clone()), false, plan, out);
+            let details = if origin.is_none() {
+                std::mem::take(&mut self.signed)
+            } else {
+                Vec::new()
+            };
+            self.close(
+                Envelope {
+                    details,
+                    ..Envelope::new(plan.issuer.clone())
+                },
+                false,
+                plan,
+                out,
+            );
         }
         let open = self.open.get_or_insert_with(|| {
             out.write(ReplyEvent::Began(if origin.is_none() {
@@ -237,6 +255,7 @@ impl Assembler {
         }
         self.make_ids_unique(&mut calls, plan);
 
+        let details = [std::mem::take(&mut self.signed), details].concat();
         let mut envelope = Envelope {
             details,
             signature,
@@ -320,7 +339,10 @@ impl Assembler {
                     goes_on: false,
                 });
             }
-            Piece::Reasoning(..) | Piece::Event(_) | Piece::PassedDelta { .. } => {}
+            Piece::Reasoning(..)
+            | Piece::Signed(_)
+            | Piece::Event(_)
+            | Piece::PassedDelta { .. } => {}
         }
     }
 }

@@ -234,9 +234,11 @@ fn scan_part<'a>(cursor: &mut Cursor<'a>) -> Option<RawPart<'a>> {
             "text" => part.text = cursor.field()?,
             "thought" => part.is_thought = cursor.value()? == "true",
             "thoughtSignature" | "thought_signature" => part.signature = cursor.field()?,
-            "functionCall" | "function_call" => drop(cursor.nested(&mut part.call, |cursor| {
-                cursor.fields(["id", "name", "args"])
-            })?),
+            "functionCall" | "function_call" => {
+                cursor.nested(&mut part.call, |cursor| {
+                    cursor.fields(["id", "name", "args"])
+                })?;
+            }
             "functionResponse" | "function_response" => {
                 cursor.nested(&mut part.response, scan_response)?;
             }

@@ -30,9 +30,17 @@ pub(crate) struct Decoder {
     ending: Ending,
     has_stop_reason: bool,
     has_terminator: bool,
+    signs_early: bool,
 }
 
 impl Decoder {
+    pub fn new(signs_early: bool) -> Self {
+        Self {
+            signs_early,
+            ..Self::default()
+        }
+    }
+
     fn start(
         &mut self,
         index: Option<i64>,
@@ -62,6 +70,18 @@ impl Decoder {
     }
 
     fn say(&mut self, text: String, out: &mut dyn FnMut(Piece)) {
+        if self.signs_early
+            && !text.trim().is_empty()
+            && !self.layout.is_empty()
+            && self.layout.iter().all(|(_, block)| block.is_object())
+        {
+            out(Piece::Signed(
+                self.layout
+                    .drain(..)
+                    .map(|(_, block)| raw(&block))
+                    .collect(),
+            ));
+        }
         if !text.trim().is_empty() && self.layout.last().is_none_or(|(_, last)| last != "text") {
             if let Some((_, earlier)) = self.layout.iter_mut().rfind(|(_, place)| place == "text") {
                 *earlier = json!(std::mem::take(&mut self.text_length));
