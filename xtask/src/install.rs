@@ -21,12 +21,18 @@ pub fn all(codex_versions: &str) -> Result<()> {
             programs::CLAUDE_PACKAGE,
             programs::QWEN_PACKAGE,
             programs::CODEX_ACP_PACKAGE,
+            programs::AXE_PACKAGE,
         ]
         .into_iter()
         .try_for_each(npm_install)?;
     }
     if let Err(error) = install_python_packages() {
         eprintln!("the Python SDKs could not be set up: {error:#}");
+    }
+    if programs::find_geckodriver().is_none()
+        && let Err(error) = conda_install("geckodriver", "geckodriver")
+    {
+        eprintln!("geckodriver could not be set up: {error:#}");
     }
     // Without these one test is skipped, which it reports itself.
     if let Err(error) = install_llama_server() {
@@ -89,26 +95,29 @@ fn install_python_packages() -> Result<()> {
     Ok(std::fs::write(environment.join("installed"), wanted)?)
 }
 
+fn conda_install(environment: &str, package: &str) -> Result<()> {
+    let installer = ["micromamba", "mamba", "conda"]
+        .into_iter()
+        .find(|installer| which::which(installer).is_ok());
+    let mut create =
+        Command::new(installer.context("put it on PATH, or micromamba to install it with")?);
+    create.args([
+        "create",
+        "--yes",
+        "--quiet",
+        "--override-channels",
+        "--channel",
+        "conda-forge",
+        "--prefix",
+    ]);
+    run(create
+        .arg(programs::folder().join(environment))
+        .arg(package))
+}
+
 fn install_llama_server() -> Result<()> {
     if programs::find_llama_server().is_none() {
-        let installer = ["micromamba", "mamba", "conda"]
-            .into_iter()
-            .find(|installer| which::which(installer).is_ok());
-        let mut create = Command::new(
-            installer.context("put llama-server on PATH, or micromamba to install it with")?,
-        );
-        create.args([
-            "create",
-            "--yes",
-            "--quiet",
-            "--override-channels",
-            "--channel",
-            "conda-forge",
-            "--prefix",
-        ]);
-        run(create
-            .arg(programs::folder().join(programs::LLAMA_ENVIRONMENT))
-            .arg("llama.cpp=*=cpu*"))?;
+        conda_install(programs::LLAMA_ENVIRONMENT, "llama.cpp=*=cpu*")?;
     }
     tiny_model::make(&programs::folder().join(programs::TINY_MODEL))
 }

@@ -22,6 +22,8 @@ pub trait Running: Send + Sync {
     /// cannot be done here.
     async fn end_processes(&self, age: Duration) -> bool;
     fn idle_for(&self) -> Duration;
+    /// Until this returns, the other methods may block the thread.
+    async fn caught_up(&self);
     async fn ended(&self);
     /// What is still open is closed as interrupted.
     async fn stop(&self);

@@ -4,6 +4,7 @@ use crossdex_session::codex::{TurnParams, outcome_of};
 use crossdex_session::lenient::read;
 use crossdex_session::rpc::Message;
 use crossdex_session::{Answer, Error, Frame, Input, Outcome, Result, SessionId};
+use crossdex_session::{ApprovalKind, Pending};
 use serde_json::{Map, Value, json};
 
 /// Codex's own limit.
@@ -73,13 +74,32 @@ pub fn turn_from(input: &Input) -> Result<Value> {
         .and_then(Value::as_array)
         .is_none_or(Vec::is_empty)
     {
-        if input.text.trim().is_empty() {
+        let text =
+            (!input.text.trim().is_empty()).then(|| json!({ "type": "text", "text": input.text }));
+        let parts: Vec<_> = text
+            .into_iter()
+            .chain(
+                input
+                    .images
+                    .iter()
+                    .map(|url| json!({ "type": "image", "url": url })),
+            )
+            .collect();
+        if parts.is_empty() {
             return Err(invalid("the input is blank"));
         }
-        params.insert(
-            "input".into(),
-            json!([{ "type": "text", "text": input.text }]),
-        );
+        params.insert("input".into(), parts.into());
+    } else if !input.images.is_empty() {
+        return Err(invalid(
+            "give `images` or the input of `source_raw`, not both",
+        ));
+    }
+    if !input
+        .images
+        .iter()
+        .all(|url| url.starts_with("data:image/"))
+    {
+        return Err(invalid("an image is a data URL"));
     }
     params.retain(|name, _| !OWNED_PARAMS.contains(&name.as_str()));
     params.insert("clientUserMessageId".into(), json!(input.key));
@@ -143,4 +163,57 @@ pub(crate) fn native_answer(answer: &Answer) -> Result<Option<Value>> {
             "source_raw must be a response that plainly says the same as `outcome`".to_owned(),
         )),
     }
+}
+
+/// What the history keeps of a question. What the user typed may be secret, and is left out.
+pub fn answer_in_words(pending: &Pending, answer: &Answer) -> Option<String> {
+    let details = &pending.payload.details;
+    let is_answered = answer.outcome == Outcome::Approve;
+    if pending.payload.kind == ApprovalKind::McpElicitation
+        && details.get("requestedSchema")?["properties"]
+            .as_object()
+            .is_some_and(|fields| !fields.is_empty())
+    {
+        return Some(format!(
+            "{} The form was {}.",
+            details.get("message")?.as_str()?,
+            if is_answered { "filled in" } else { "declined" }
+        ));
+    }
+    let native = native_answer(answer).ok()?;
+    let given = native
+        .as_ref()
+        .map(|result| &result["answers"])
+        .or(answer.content.as_ref())
+        .unwrap_or(&Value::Null);
+    let line = |asked: &Value| {
+        let answers = given[asked["id"].as_str()?]["answers"]
+            .as_array()
+            .cloned()
+            .unwrap_or_default();
+        let labels = asked["options"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(|option| &option["label"]);
+        let chosen: Vec<_> = labels
+            .filter(|label| answers.contains(label))
+            .filter_map(Value::as_str)
+            .collect();
+        let outcome = match &chosen[..] {
+            _ if !is_answered || answers.is_empty() => "Not answered.".to_owned(),
+            [] => "Answered in the user's own words.".to_owned(),
+            chosen => format!("Answered: {}", chosen.join(", ")),
+        };
+        Some(format!("{} {outcome}", asked["question"].as_str()?))
+    };
+    Some(
+        details
+            .get("questions")?
+            .as_array()?
+            .iter()
+            .filter_map(line)
+            .collect::<Vec<_>>()
+            .join("\n"),
+    )
 }

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use crossdex_session::Excerpt;
 use crossdex_session::rpc::{self, Message, Reply};
 use crossdex_session::{Error, SessionId, Sessions, Snapshot, Version};
 use serde::Serialize;
@@ -101,7 +102,14 @@ impl Connection {
 
     pub async fn send(&self, frame: String) {
         if !self.is_muted(&frame) {
-            let _ = self.out.send(frame).await;
+            // A large frame waits for an emptier queue, which bounds that in bytes.
+            let room = self
+                .out
+                .reserve_many((frame.len() >> 10).clamp(1, self.out.max_capacity()))
+                .await;
+            if let Some(place) = room.ok().and_then(|mut room| room.next()) {
+                place.send(frame);
+            }
         }
     }
 
@@ -136,7 +144,18 @@ impl Connection {
     }
 
     pub async fn snapshot(&self, id: SessionId) -> Result<Snapshot, rpc::Error> {
-        let mut snapshot = self.sessions.snapshot(id).await.map_err(refusal)?;
+        self.excerpt(id, Excerpt::default()).await
+    }
+
+    /// It may have more than was asked for.
+    pub async fn excerpt(&self, id: SessionId, wanted: Excerpt) -> Result<Snapshot, rpc::Error> {
+        // A proxy must see all earlier turns in order to hide them.
+        let wanted = if self.pin.is_some() {
+            Excerpt::default()
+        } else {
+            wanted
+        };
+        let mut snapshot = self.sessions.excerpt(id, wanted).await.map_err(refusal)?;
         self.pin
             .iter()
             .for_each(|pin| pin.hide_earlier_turns(&mut snapshot));

@@ -1,6 +1,7 @@
 //! Reading a thread's history from the log, and going back in it.
 
 use crossdex_session::{Content, Error, SessionId, Snapshot, lenient, rpc};
+use crossdex_session::{Excerpt, Item, cursor};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -55,17 +56,37 @@ pub(crate) async fn list_turns(
     id: SessionId,
     wanted: HistoryPage,
 ) -> Outcome {
-    let snapshot = connection.snapshot(id).await?;
-    let turns = if wanted.items_view == "notLoaded" {
+    let (pager, has_items) = (
+        Pager::of(&wanted, wanted.sort_direction != "asc")?,
+        wanted.items_view != "notLoaded",
+    );
+    let snapshot = connection
+        .excerpt(
+            id,
+            Excerpt {
+                turns: Some(pager.enough()),
+                items: (!has_items).then_some(0),
+                ..pager.bounds()
+            },
+        )
+        .await?;
+    let shown = if has_items {
+        history(connection, &snapshot)
+    } else {
         snapshot
             .turns
             .iter()
             .map(ShownTurn::without_items)
             .collect()
-    } else {
-        history(connection, &snapshot)
     };
-    page(turns, &wanted, wanted.sort_direction != "asc")
+    pager.page(
+        snapshot
+            .turns
+            .iter()
+            .map(|turn| turn.position)
+            .zip(shown)
+            .collect(),
+    )
 }
 
 pub(crate) async fn list_items(
@@ -73,16 +94,38 @@ pub(crate) async fn list_items(
     id: SessionId,
     wanted: HistoryPage,
 ) -> Outcome {
-    let mut entries = Vec::new();
-    for turn in history(connection, &connection.snapshot(id).await?) {
-        if wanted.turn_id.as_ref().is_none_or(|id| *id == turn.id) {
-            entries.extend(turn.items.into_iter().map(|item| ItemOfTurn {
-                turn_id: turn.id.clone(),
-                item,
-            }));
-        }
-    }
-    page(entries, &wanted, wanted.sort_direction == "desc")
+    let (pager, run_id) = (
+        Pager::of(&wanted, wanted.sort_direction == "desc")?,
+        wanted
+            .turn_id
+            .as_ref()
+            .map(|id| id.as_str().unwrap_or_default().to_owned()),
+    );
+    let snapshot = connection
+        .excerpt(
+            id,
+            Excerpt {
+                items: Some(pager.enough()),
+                run_id: run_id.clone(),
+                ..pager.bounds()
+            },
+        )
+        .await?;
+    let mut frames = frames(connection, &snapshot);
+    let turns = snapshot
+        .turns
+        .iter()
+        .filter(|turn| run_id.as_ref().is_none_or(|id| *id == turn.id));
+    let entry = |item: &Item| {
+        (
+            item.position,
+            ItemOfTurn {
+                turn_id: item.run_id.clone(),
+                item: frames.in_history(item),
+            },
+        )
+    };
+    pager.page(turns.flat_map(|turn| &turn.items).map(entry).collect())
 }
 
 pub(crate) async fn go_back(connection: &Connection, id: SessionId, target: GoBack) -> Outcome {
@@ -118,42 +161,82 @@ pub(crate) async fn go_back(connection: &Connection, id: SessionId, target: GoBa
     if target.num_turns.is_some() {
         thread.turns = history(connection, &snapshot);
     }
-    let items = snapshot.turns.iter().map(|turn| turn.items.len()).sum();
+    let has_items = snapshot.turns.iter().any(|turn| !turn.items.is_empty());
     Ok(Handled::reply(WentBack {
         thread,
-        turns_backwards_cursor: cursor_of_last(snapshot.turns.len()),
-        items_backwards_cursor: cursor_of_last(items),
+        turns_backwards_cursor: cursor_at_the_end(&snapshot).filter(|_| !snapshot.turns.is_empty()),
+        items_backwards_cursor: cursor_at_the_end(&snapshot).filter(|_| has_items),
     }))
 }
 
-fn cursor_of_last(count: usize) -> Option<String> {
-    Some(count.checked_sub(1)?.to_string())
+/// Nothing that happens after the snapshot is before it.
+pub(crate) fn cursor_at_the_end(snapshot: &Snapshot) -> Option<String> {
+    let seq = cursor::seq_of(snapshot.session.session_id, &snapshot.cursor);
+    Some(seq.unwrap_or(u32::MAX.into()).to_string())
 }
 
-/// A cursor is the place of the next entry counted from the start, which later turns do not move.
-fn page<T: Serialize>(entries: Vec<T>, wanted: &HistoryPage, newest_first: bool) -> Outcome {
-    let mut entries: Vec<_> = entries.into_iter().enumerate().collect();
-    if let Some(cursor) = &wanted.cursor {
-        let from: usize = cursor
-            .parse()
+/// One page of a history. A cursor is the position of the next entry, which later turns do not move.
+struct Pager {
+    next: Option<u64>,
+    limit: usize,
+    newest_first: bool,
+}
+
+impl Pager {
+    fn of(wanted: &HistoryPage, newest_first: bool) -> Result<Self, rpc::Error> {
+        let next = wanted
+            .cursor
+            .as_deref()
+            .map(str::parse)
+            .transpose()
             .map_err(|_| rpc::Error::new(rpc::INVALID_PARAMS, "the cursor is not one of ours"))?;
-        entries.retain(|(place, _)| {
-            if newest_first {
-                *place <= from
-            } else {
-                *place >= from
-            }
+        Ok(Self {
+            next,
+            limit: wanted.limit.unwrap_or(100).max(1),
+            newest_first,
+        })
+    }
+
+    /// One more shows whether there is another page.
+    fn enough(&self) -> u64 {
+        (self.limit as u64).saturating_add(1)
+    }
+
+    fn bounds(&self) -> Excerpt {
+        match self.newest_first {
+            true => Excerpt {
+                before: self.next.map(|next| next.saturating_add(1)),
+                ..Excerpt::default()
+            },
+            false => Excerpt {
+                from: Some(self.next.unwrap_or(0)),
+                ..Excerpt::default()
+            },
+        }
+    }
+
+    fn page<T: Serialize>(&self, mut entries: Vec<(u64, T)>) -> Outcome {
+        entries.sort_by_key(|(position, _)| *position);
+        if self.newest_first {
+            entries.reverse();
+        }
+        entries.retain(|(position, _)| {
+            self.next.is_none_or(|next| {
+                if self.newest_first {
+                    *position <= next
+                } else {
+                    *position >= next
+                }
+            })
         });
+        let next_cursor = entries
+            .get(self.limit)
+            .map(|(position, _)| position.to_string());
+        let data = entries
+            .into_iter()
+            .take(self.limit)
+            .map(|(_, entry)| entry)
+            .collect();
+        Ok(Handled::reply(Paged { data, next_cursor }))
     }
-    if newest_first {
-        entries.reverse();
-    }
-    let limit = wanted.limit.unwrap_or(100).max(1);
-    let next_cursor = entries.get(limit).map(|(place, _)| place.to_string());
-    let data = entries
-        .into_iter()
-        .take(limit)
-        .map(|(_, entry)| entry)
-        .collect();
-    Ok(Handled::reply(Paged { data, next_cursor }))
 }

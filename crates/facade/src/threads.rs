@@ -1,5 +1,6 @@
 //! A thread is a session: starting, resuming, forking and naming.
 
+use crossdex_session::Excerpt;
 use crossdex_session::lenient::read;
 use crossdex_session::{Fork, NewSession, SessionId, Settings, Update, rpc};
 use serde::Serialize;
@@ -8,9 +9,12 @@ use serde_json::{Value, json};
 use crate::choices::Choices;
 use crate::connection::{Connection, Handled, Outcome, refusal};
 use crate::params::{ForkPoint, Rename};
-use crate::render::{self, OpenedThread, ShownThread};
+use crate::render::{self, OLDER_TUI, OpenedThread, ShownThread};
 use crate::results::{Empty, OneThread};
 use crate::{history, relay};
+
+/// A client that can read a history in pages does so past this.
+const MOST_TURNS_AT_ONCE: u64 = 50;
 
 /// The params of `thread/settings/update`.
 #[derive(Serialize)]
@@ -73,6 +77,7 @@ pub(crate) async fn start_thread(
         session.session_id,
         Settings::default(),
         [warnings, session.warnings].concat(),
+        false,
     )
     .await
 }
@@ -104,8 +109,14 @@ pub(crate) async fn check_choices(
 
 /// The TUI's params are its own config's, so its attaching changes nothing.
 pub(crate) async fn resume(connection: &Connection, id: SessionId, params: &Value) -> Outcome {
+    let can_page = params["excludeTurns"] == true
+        && connection.pin.is_none()
+        && connection
+            .client()
+            .version
+            .is_none_or(|version| version > OLDER_TUI);
     let Some((choices, changes)) = choices_for(connection, id, params).await? else {
-        return attach(connection, id, Settings::default(), Vec::new()).await;
+        return attach(connection, id, Settings::default(), Vec::new(), can_page).await;
     };
     if changes != Settings::default() {
         let wanted = changes.clone();
@@ -120,7 +131,7 @@ pub(crate) async fn resume(connection: &Connection, id: SessionId, params: &Valu
         };
         relay::relay(connection, id, "thread/settings/update", json!(update)).await?;
     }
-    attach(connection, id, changes, choices.warnings).await
+    attach(connection, id, changes, choices.warnings, can_page).await
 }
 
 /// The agent has taken `changes`, though the log may not have them yet.
@@ -129,6 +140,7 @@ async fn attach(
     id: SessionId,
     changes: Settings,
     mut warnings: Vec<String>,
+    can_page: bool,
 ) -> Outcome {
     // Only the agent knows its defaults. If it cannot start, the first turn says why.
     if connection
@@ -142,7 +154,16 @@ async fn attach(
     {
         let _ = connection.sessions.resume(id).await;
     }
-    let mut snapshot = connection.snapshot(id).await?;
+    let long = match can_page {
+        true => Some(connection.excerpt(id, Excerpt::tip()).await?)
+            .filter(|tip| tip.turn_count > MOST_TURNS_AT_ONCE),
+        false => None,
+    };
+    let is_paged = long.is_some();
+    let mut snapshot = match long {
+        Some(tip) => tip,
+        None => connection.snapshot(id).await?,
+    };
     let session = &mut snapshot.session;
     session.settings = std::mem::take(&mut session.settings).overlaid(changes);
     if connection.client().is_tui && !session.is_codex() {
@@ -151,8 +172,10 @@ async fn attach(
             session.agent
         ));
     }
-    let turns = history::history(connection, &snapshot);
-    let result = json!(OpenedThread::of(&snapshot.session, turns));
+    let result = json!(match is_paged {
+        true => OpenedThread::in_pages(&snapshot.session, history::cursor_at_the_end(&snapshot)),
+        false => OpenedThread::of(&snapshot.session, history::history(connection, &snapshot)),
+    });
     Ok(Handled::Attach(result, Box::new(snapshot), warnings))
 }
 
@@ -184,7 +207,14 @@ pub(crate) async fn fork(connection: &Connection, id: SessionId, params: &Value)
         ..NewSession::default()
     };
     let fork = connection.sessions.create(spec).await.map_err(refusal)?;
-    attach(connection, fork.session_id, Settings::default(), warnings).await
+    attach(
+        connection,
+        fork.session_id,
+        Settings::default(),
+        warnings,
+        false,
+    )
+    .await
 }
 
 pub(crate) async fn rename(connection: &Connection, id: SessionId, params: Rename) -> Outcome {

@@ -50,6 +50,7 @@ pub(crate) async fn interrupt(
 fn input_from(params: &Value) -> Input {
     let turn: TurnParams = read(params);
     Input {
+        images: Vec::new(),
         text: turn.text(),
         key: turn.client_user_message_id.filter(|key| !key.is_empty()),
         frame: Some(rpc::notification("turn/start", params).into()),

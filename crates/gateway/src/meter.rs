@@ -29,6 +29,8 @@ pub struct IntendedCall {
     pub pricing: Pricing,
     /// How often the history ends in one call with one result.
     pub repeats: usize,
+    /// Why the last patch did not apply, with its place in the history. Codex tells only the model.
+    pub failed_patch: Option<(usize, String)>,
 }
 
 /// Holds no conversation text.
@@ -47,6 +49,8 @@ pub struct Record {
     pub cost: Option<f64>,
     pub repairs: Vec<String>,
     pub ending: RequestEnd,
+    /// That of the provider's refusal.
+    pub status: Option<u16>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -96,6 +100,7 @@ impl Meter {
             cost: None,
             repairs: Vec::new(),
             ending: RequestEnd::Cancelled,
+            status: None,
         };
         Self {
             bills: Bills::default(),
@@ -122,6 +127,7 @@ impl Meter {
                 model,
                 pricing,
                 repeats: 0,
+                failed_patch: None,
             })
             .await
     }
@@ -147,6 +153,7 @@ impl Meter {
             .filter_map(|quote| failure.message.find(quote))
             .min()
             .unwrap_or(failure.message.len());
+        self.record.status = failure.status;
         self.record.ending =
             RequestEnd::Failed(format!("{:.LONGEST_ERROR$}", &failure.message[..end]));
     }
@@ -177,6 +184,7 @@ impl Drop for Meter {
                 first_token: None,
                 repairs: Vec::new(),
                 ending,
+                status: Some(200),
                 ..record.clone()
             });
         }

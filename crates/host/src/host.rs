@@ -3,17 +3,21 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::Weak;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use crossdex_agent::requests::{self, Relayable};
 use crossdex_agent::{AgentSpec, Protocol, Roster, described_in};
+use crossdex_session::Excerpt;
 use crossdex_session::Model;
+use crossdex_session::names;
 use crossdex_session::{
     Agent, Answer, Cancelled, Error, EventStream, Frame, Input, NewSession, Page, Query, Read,
     Result, Session, SessionId, Sessions, Snapshot, Update, Variables,
 };
+use crossdex_session::{Body, Level};
 use crossdex_session::{Check, Diff, HostLimits, Import, LimitReached, Merge, Merged, Time};
 use crossdex_store::{Member, OpenError, Store};
 use futures_util::FutureExt;
@@ -26,15 +30,16 @@ use crate::cluster::housekeeping::Housekeeper;
 use crate::cluster::routing::Courier;
 use crate::cluster::seal::Opener;
 use crate::lifecycle::{Lifecycle, TrustCheck};
+use crate::sessions::feed;
 use crate::sessions::node::{Alert, Figures, Node};
 use crate::sessions::supervisor::{Standing, Supervisor};
 use crate::sessions::supervisors::Supervisors;
-use crate::sessions::{feed, names};
 use crate::workspace::exec::Executor;
 use crate::workspace::managed::Managed;
 
 /// For each step of stopping, in case the database is away.
 const TIME_TO_STOP: Duration = Duration::from_secs(8);
+const KEEP_UP_EVERY: Duration = Duration::from_secs(3);
 const LONGEST_TITLE: usize = 200;
 const LONGEST_KEY: usize = 256;
 
@@ -108,6 +113,7 @@ impl Host {
             workspace: options.workspace,
             is_trusted: options.is_trusted,
             merging: Default::default(),
+            making: Default::default(),
         });
         let courier = Courier::new(lifecycle.clone(), opener);
         let host = Arc::new(Self {
@@ -123,6 +129,12 @@ impl Host {
         host.start_housekeeping();
         host.lifecycle.delete_abandoned().await?;
         host.supervisors.close_orphans().await?;
+        tokio::spawn(
+            host.courier
+                .stopped
+                .clone()
+                .run_until_cancelled_owned(keep_up(Arc::downgrade(host.store()))),
+        );
         tokio::spawn(host.clone().finish_starting());
         Ok(host)
     }
@@ -256,6 +268,76 @@ impl Host {
         supervisor.note_limit(run_began, limit).await.map(drop)
     }
 
+    /// The agent will try again, or end its turn.
+    pub async fn note_failed_request(&self, id: SessionId, cause: String) {
+        if let Some(supervisor) = self.supervisors.of(id) {
+            supervisor
+                .note_in_run(Body::retrying(Level::DEBUG, cause))
+                .await;
+        }
+    }
+
+    /// `place` is the same in each try of one request.
+    pub async fn note_failed_patch(&self, id: SessionId, place: usize, complaint: &str) {
+        let is_new = |supervisor: &Arc<Supervisor>| {
+            supervisor.last_failed_patch.swap(place, Ordering::Relaxed) != place
+        };
+        if let Some(supervisor) = self.supervisors.of(id).filter(is_new) {
+            let cause = complaint
+                .split_once(": ")
+                .map_or(complaint, |(_, cause)| cause);
+            supervisor
+                .note_in_run(Body::Notice {
+                    text: format!("A patch did not apply: {cause}"),
+                })
+                .await;
+        }
+    }
+
+    /// Those that any agent can be put on.
+    pub async fn gateway_models(&self) -> Vec<Model> {
+        match self
+            .agents
+            .iter()
+            .find(|known| known.spec.protocol == Protocol::Acp)
+        {
+            Some(known) => known.spec.launcher.gateway_models().await,
+            None => Vec::new(),
+        }
+    }
+
+    async fn make(&self, spec: NewSession) -> Result<Session> {
+        let (lifecycle, courier) = (self.lifecycle.clone(), self.courier.clone());
+        // Apart from the request, so that a client that leaves cannot stop it halfway.
+        let created = tokio::spawn(async move {
+            let _first = match spec.session_id {
+                Some(_) => Some(lifecycle.making.lock().await),
+                None => None,
+            };
+            if let Some(id) = spec.session_id {
+                match lifecycle.node.store.logs.load(id).await {
+                    Err(Error::NotFound(_)) => {}
+                    earlier => return Ok(earlier?.session),
+                }
+            }
+            let made = match spec.fork.as_ref().map(|fork| fork.session_id) {
+                Some(_) if spec.like.is_some() => {
+                    return Err(Error::Invalid("give `fork` or `like`, not both".to_owned()));
+                }
+                Some(parent) => {
+                    courier
+                        .deliver(parent, SessionCommand::Fork(Box::new(spec)))
+                        .await?
+                }
+                None => lifecycle.create(&spec).await?,
+            };
+            lifecycle.newly_made(made).await
+        });
+        created
+            .await
+            .map_err(|error| Error::Unavailable(error.to_string()))?
+    }
+
     /// Adds what no record holds.
     async fn for_readers(&self, mut sessions: Vec<Session>) -> Result<Vec<Session>> {
         let limits = *self.node.limits.borrow();
@@ -273,19 +355,38 @@ impl Host {
             .unwrap_or_default())
     }
 
-    async fn bare_snapshot(&self, id: SessionId) -> Result<Snapshot> {
+    async fn bare_excerpt(&self, id: SessionId, wanted: Excerpt) -> Result<Snapshot> {
         if let Some(supervisor) = self.supervisors.of(id)
-            && let Some(snapshot) = supervisor.log.snapshot().await?
+            && let Some(snapshot) = supervisor.log.excerpt(wanted.clone()).await?
         {
             return Ok(snapshot);
         }
-        let (stored, turns) = self.node.store.logs.history(id).await?;
-        Ok(self.node.store.logs.tip(stored).await?.snapshot(turns))
+        let history = self.node.store.logs.excerpt(id, wanted).await?;
+        Ok(self
+            .node
+            .store
+            .logs
+            .tip(history.stored)
+            .await?
+            .snapshot(history.turns, history.turn_count))
     }
 
     /// The name of the token that last sent input to an agent that is running here.
     pub fn last_sender(&self, id: SessionId) -> Option<String> {
         self.supervisors.of(id)?.last_sender.borrow().clone()
+    }
+}
+
+async fn keep_up(store: Weak<Store>) {
+    let mut has_warned = false;
+    loop {
+        tokio::time::sleep(KEEP_UP_EVERY).await;
+        let Some(store) = store.upgrade() else { return };
+        let error = store.keep_up().await.err();
+        if let Some(error) = error.as_ref().filter(|_| !has_warned) {
+            tracing::warn!(target: "host", "cannot tidy the store just now: {error}");
+        }
+        has_warned = error.is_some();
     }
 }
 
@@ -342,25 +443,7 @@ impl Sessions for Host {
     }
 
     async fn create(&self, spec: NewSession) -> Result<Session> {
-        let (lifecycle, courier) = (self.lifecycle.clone(), self.courier.clone());
-        // Apart from the request, so that a client that leaves cannot stop it halfway.
-        let created = tokio::spawn(async move {
-            let made = match spec.fork.as_ref().map(|fork| fork.session_id) {
-                Some(_) if spec.like.is_some() => {
-                    return Err(Error::Invalid("give `fork` or `like`, not both".to_owned()));
-                }
-                Some(parent) => {
-                    courier
-                        .deliver(parent, SessionCommand::Fork(Box::new(spec)))
-                        .await?
-                }
-                None => lifecycle.create(&spec).await?,
-            };
-            lifecycle.newly_made(made).await
-        });
-        created
-            .await
-            .map_err(|error| Error::Unavailable(error.to_string()))?
+        self.make(spec).await
     }
 
     async fn list(&self, query: Query) -> Result<Page> {
@@ -428,8 +511,8 @@ impl Sessions for Host {
         self.courier.deliver(id, SessionCommand::Destroy).await
     }
 
-    async fn snapshot(&self, id: SessionId) -> Result<Snapshot> {
-        let snapshot = self.bare_snapshot(id).await?;
+    async fn excerpt(&self, id: SessionId, wanted: Excerpt) -> Result<Snapshot> {
+        let snapshot = self.bare_excerpt(id, wanted).await?;
         Ok(Snapshot {
             session: self.for_a_reader(snapshot.session).await?,
             ..snapshot

@@ -16,4 +16,4 @@ pub use connections::Connections;
 pub use errors::Refusal;
 pub use guard::{Area, Guard, Open, Routes, unauthorized};
 pub use lane::on_runtime;
-pub use site::Site;
+pub use site::{Site, is_loopback};

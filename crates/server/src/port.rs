@@ -58,7 +58,7 @@ pub async fn serve(
     site: Site,
 ) {
     let not_found = async |request: Request| {
-        let message = "there is no such route; the gateway's are POST /responses and GET /models";
+        let message = "there is no such route; the gateway's are GET /models, and POST /responses, /chat/completions, /messages and /models/MODEL:generateContent";
         turn_away(&request, StatusCode::NOT_FOUND, "not_found", message)
     };
     let routes = routes

@@ -81,7 +81,7 @@ pub(crate) async fn same_site(
 }
 
 /// Whether a client that names this host can only be on this machine.
-pub(crate) fn is_loopback(host: &str) -> bool {
+pub fn is_loopback(host: &str) -> bool {
     match Host::parse(host) {
         Ok(Host::Domain(name)) => {
             name.trim_end_matches('.').rsplit('.').next() == Some("localhost")

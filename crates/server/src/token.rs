@@ -3,6 +3,7 @@
 use anyhow::{Result, anyhow};
 use axum::http::HeaderMap;
 use axum::http::header::AUTHORIZATION;
+use axum::http::header::SEC_WEBSOCKET_PROTOCOL;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use secrecy::{ExposeSecret, SecretString};
@@ -42,6 +43,17 @@ impl Token {
     }
 
     pub fn presented_in(headers: &HeaderMap) -> Option<Self> {
+        // A browser can set no other header on a WebSocket. The token is in base64, after our name.
+        let protocols = headers
+            .get(SEC_WEBSOCKET_PROTOCOL)
+            .and_then(|protocols| protocols.to_str().ok());
+        if let Some(encoded) = protocols.and_then(|protocols| protocols.strip_prefix("crossdex,")) {
+            return Some(Self::new(
+                String::from_utf8(URL_SAFE_NO_PAD.decode(encoded.trim()).ok()?)
+                    .ok()?
+                    .as_str(),
+            ));
+        }
         // Anthropic's and Google's clients have headers of their own.
         let others = ["x-api-key", "x-goog-api-key"]
             .into_iter()

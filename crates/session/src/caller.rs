@@ -5,6 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
+use crate::Excerpt;
 use crate::{
     Agent, Answer, Cancelled, Error, EventStream, Frame, Input, NewSession, Page, Query, Read,
     Result, Session, SessionId, Sessions, Snapshot, Update,
@@ -119,8 +120,8 @@ impl Sessions for View {
         self.writable()?.check(id, command).await
     }
 
-    async fn snapshot(&self, id: SessionId) -> Result<Snapshot> {
-        self.sessions.snapshot(id).await
+    async fn excerpt(&self, id: SessionId, wanted: Excerpt) -> Result<Snapshot> {
+        self.sessions.excerpt(id, wanted).await
     }
 
     async fn events(&self, id: SessionId, read: Read) -> Result<EventStream> {

@@ -9,6 +9,9 @@ use serde_json::{Map, Value};
 
 use crate::{Frame, SessionId, Settings, Time, rpc};
 
+/// Among the fields of a log event.
+pub(crate) const RETRYING: &str = "retrying";
+
 /// One entry of a session's log.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Event {
@@ -190,6 +193,15 @@ impl Body {
             level,
             message: message.into(),
             fields: Map::new(),
+        }
+    }
+
+    /// A request to the model has failed, and the run goes on.
+    pub fn retrying(level: Level, message: String) -> Self {
+        Self::Log {
+            level,
+            message,
+            fields: Map::from_iter([(RETRYING.to_owned(), true.into())]),
         }
     }
 

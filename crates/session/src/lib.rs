@@ -10,6 +10,7 @@ mod event;
 mod fold;
 pub mod lenient;
 mod limits;
+pub mod names;
 mod near;
 mod remote;
 pub mod rpc;
@@ -39,8 +40,8 @@ pub use session::{
     Usage, dollars,
 };
 pub use sessions::{
-    Answer, Cancelled, Error, EventStream, Fork, Import, Input, NewSession, Page, Query, Read,
-    Result, Sessions, Snapshot, Start, ThreadFile, Update,
+    Answer, Cancelled, Error, EventStream, Excerpt, Fork, Import, Input, NewSession, Page, Query,
+    Read, Result, Sessions, Snapshot, Start, ThreadFile, Update,
 };
 pub use settings::Settings;
 pub use setup::{HostSetup, ProviderState, Reload};

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::event::RETRYING;
 use crate::{
     Activity, Body, Content, Event, Fold, Item, SessionId, Settings, Time, Tokens, Turn,
     TurnStatus, Version,
@@ -67,6 +68,9 @@ pub struct Session {
     pub instructions: Instructions,
     pub last_turn_status: Option<TurnStatus>,
     pub last_turn_error: Option<String>,
+    /// Why the run under way gets no answer from its model just now.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retrying: Option<String>,
     /// Commands that go on after their turn.
     pub running_commands: Vec<RunningCommand>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -293,6 +297,15 @@ impl Session {
     pub fn apply(&mut self, event: &Event, fold: &Fold) {
         self.last_event_at = event.timestamp;
         self.activity = fold.activity();
+        match &event.body {
+            Body::Log {
+                message, fields, ..
+            } if fields.contains_key(RETRYING) && fold.run.is_some() => {
+                self.retrying = Some(format!("{message:.LONGEST_COMMAND$}"))
+            }
+            Body::Log { .. } | Body::InputAdded { .. } | Body::Updated { .. } => {}
+            _ => self.retrying = None,
+        }
         match &event.body {
             Body::RunStarted { prompt, .. } => {
                 (self.tentative, self.last_run_at) = (self.ephemeral, Some(event.timestamp));

@@ -54,7 +54,12 @@ pub trait Sessions: Send + Sync {
     async fn merge(&self, id: SessionId, merge: Merge) -> Result<Merged>;
     /// Runs a shell command in the workspace, under the session's sandbox.
     async fn check(&self, id: SessionId, command: String) -> Result<Check>;
-    async fn snapshot(&self, id: SessionId) -> Result<Snapshot>;
+    /// A host of another kind or release may give more than was asked for.
+    async fn excerpt(&self, id: SessionId, wanted: Excerpt) -> Result<Snapshot>;
+    /// With the whole history.
+    async fn snapshot(&self, id: SessionId) -> Result<Snapshot> {
+        self.excerpt(id, Excerpt::default()).await
+    }
     async fn events(&self, id: SessionId, read: Read) -> Result<EventStream>;
     /// Starts a run, or joins the one under way, and returns its id.
     async fn input(&self, id: SessionId, input: Input) -> Result<String>;
@@ -74,6 +79,9 @@ pub trait Sessions: Send + Sync {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct NewSession {
+    /// If there is a session with this id already, that one is given back and none is made.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session_id: Option<SessionId>,
     pub name: Option<String>,
     pub agent: Option<String>,
     /// A folder on the host.
@@ -135,6 +143,7 @@ pub struct Query {
     pub status: Option<String>,
     /// Exact, in any letter case.
     pub name: Option<String>,
+    pub id_start: Option<String>,
     /// Part of the name, title or preview.
     pub search: Option<String>,
     /// All of these begin words of one message, or of the name and title. The newest sessions come first.
@@ -167,12 +176,37 @@ pub struct Update {
     pub renames: bool,
 }
 
+/// A part of a history: the last so many turns or items, or with `from` the first. The bounds are positions.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Excerpt {
+    pub turns: Option<u64>,
+    pub items: Option<u64>,
+    pub from: Option<u64>,
+    pub before: Option<u64>,
+    pub run_id: Option<String>,
+}
+
+impl Excerpt {
+    /// For what is open: the last turn, without its items.
+    pub fn tip() -> Self {
+        Self {
+            turns: Some(1),
+            items: Some(0),
+            ..Self::default()
+        }
+    }
+}
+
 /// A session at one point of its log.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Snapshot {
     pub session: Session,
     /// With their finished items.
     pub turns: Vec<Turn>,
+    /// Of the whole history. It is zero from a host that does not say.
+    #[serde(default)]
+    pub turn_count: u64,
     pub open: Fold,
     /// Where to read on from.
     pub cursor: String,
@@ -202,6 +236,9 @@ pub enum Start {
 #[serde(default)]
 pub struct Input {
     pub text: String,
+    /// As data URLs.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<String>,
     /// A template for the turn, in the agent's protocol.
     #[serde(rename = "source_raw", skip_serializing_if = "Option::is_none")]
     pub frame: Option<Frame>,

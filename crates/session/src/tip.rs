@@ -91,7 +91,7 @@ impl Tip {
             || matches!(self.session.unfinished, Some(Unfinished::GoingBack(_)))
     }
 
-    pub fn snapshot(&self, turns: Vec<Turn>) -> Snapshot {
+    pub fn snapshot(&self, turns: Vec<Turn>, turn_count: u64) -> Snapshot {
         let cursor = cursor::event_id(
             self.session.session_id,
             self.session.last_event_at,
@@ -100,6 +100,7 @@ impl Tip {
         Snapshot {
             session: self.session.clone(),
             turns,
+            turn_count,
             open: self.fold.clone(),
             cursor,
         }

@@ -59,6 +59,9 @@ pub struct Merge {
     pub message: Option<String>,
     /// On a conflict, put it into the worktree and ask the agent to resolve it.
     pub resolve: bool,
+    /// Accept the side that git picked in a conflict that has no markers.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub as_it_is: bool,
     /// The `tree` of the diff that was reviewed. The merge is refused if the files have changed since.
     pub tree: Option<String>,
 }

@@ -14,17 +14,18 @@ const PAGE_BYTES: usize = 4 << 20;
 
 /// Each with its key's columns and its other ones. Leases and mail belong to running hosts,
 /// and the search index is made again.
-const TABLES: [(&str, &str, &str); 9] = [
+const TABLES: [(&str, &str, &str); 11] = [
     (
         "sessions",
         "number",
-        "id, name, recency, tentative, workspace, home, record, agent_state, environment, head, open_from",
+        "id, name, recency, tentative, workspace, home, record, agent_state, environment, head, open_from, packed",
     ),
     (
         "events",
         "session, seq",
         "time, run, body, method, frame, native_thread, native_turn",
     ),
+    ("packs", "session, last_seq", "data"),
     ("turns", "session, id", "position, record"),
     ("items", "session, position", "record"),
     ("inputs", "session, key", "run"),
@@ -32,9 +33,14 @@ const TABLES: [(&str, &str, &str); 9] = [
     ("token_limits", "hash", "daily_cost"),
     ("threads", "id", "name, folder"),
     (
+        "request_sums",
+        "time, model, thread, token",
+        "requests, failed, input, cached, output, reasoning, cost, unpriced, estimated",
+    ),
+    (
         "requests",
         "id",
-        "time, model, thread, token, outcome, input, cached, output, reasoning, cost, took, first_token, repairs, error",
+        "time, model, thread, token, outcome, input, cached, output, reasoning, cost, took, first_token, repairs, error, status",
     ),
 ];
 

@@ -14,6 +14,7 @@ pub mod report;
 mod sql;
 mod sqlite;
 mod tokens;
+mod upkeep;
 mod usage;
 
 use std::sync::Arc;
@@ -24,7 +25,7 @@ pub use self::address::StoreAddress;
 use self::database::Database;
 pub use self::fault::OpenError;
 pub use self::leases::{LEASE, Lease, Leases, Member};
-pub use self::logs::{Logs, Stored};
+pub use self::logs::{History, Logs, Stored};
 pub use self::mail::{Delivery, Mail};
 use self::postgres::Postgres;
 pub use self::postgres::PostgresUrl;

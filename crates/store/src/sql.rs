@@ -17,6 +17,17 @@ pub(super) enum Cell {
     Integer(i64),
     Real(f64),
     Text(String),
+    Bytes(Vec<u8>),
+}
+
+impl Cell {
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Text(text) => text.len(),
+            Self::Bytes(bytes) => bytes.len(),
+            _ => 0,
+        }
+    }
 }
 
 macro_rules! cells {
@@ -40,6 +51,7 @@ cell_from! {
     Time: time => time.0.into(),
     f64: number => Cell::Real(number),
     String: text => Cell::Text(text),
+    Vec<u8>: bytes => Cell::Bytes(bytes),
     &str: text => Cell::Text(text.to_owned()),
     SessionId: id => Cell::Text(id.to_string()),
 }
@@ -90,6 +102,13 @@ impl Row {
         self.maybe_number()?.ok_or_else(|| wrong_column("a count"))
     }
 
+    pub fn bytes(&mut self) -> Done<Vec<u8>> {
+        match self.0.next() {
+            Some(Cell::Bytes(bytes)) => Ok(bytes),
+            _ => Err(wrong_column("bytes")),
+        }
+    }
+
     pub fn id(&mut self) -> Done<uuid::Uuid> {
         self.text()?.parse().map_err(|_| wrong_column("an id"))
     }
@@ -120,16 +139,7 @@ pub(super) struct Collector {
 impl Collector {
     /// False once it is full.
     pub fn add(&mut self, cells: Vec<Cell>) -> bool {
-        let size = cells
-            .iter()
-            .map(|cell| {
-                if let Cell::Text(text) = cell {
-                    text.len()
-                } else {
-                    0
-                }
-            })
-            .sum();
+        let size = cells.iter().map(Cell::size).sum();
         self.budget = self.budget.saturating_sub(size);
         self.rows.push(Row(cells.into_iter()));
         self.budget > 0

@@ -9,14 +9,23 @@ use serde::{Deserialize, Serialize};
 
 use crate::database::Database;
 use crate::fault::Done;
-use crate::sql::{Mode, Row, cells, variant_name};
+use crate::sql::{Mode, Row, Sql, cells, variant_name};
 
 /// Whatever a provider claims, sums must not overflow.
 const MOST_TOKENS: u64 = 1 << 32;
-/// Among a row's repairs. It is stored, so it must not change.
+/// Among a row's repairs. It is stored, and the view `recent_usage` looks for it.
 const ESTIMATED: &str = "estimated the token counts";
 
-const UNPRICED: &str = "(first_token IS NOT NULL OR input > 0) AND cost IS NULL";
+/// Then a request is only part of its day's sums.
+const KEPT_DAYS: u32 = 30;
+const COUNTS: [&str; 6] = [
+    "requests",
+    "failed",
+    "input",
+    "cached",
+    "output",
+    "reasoning",
+];
 
 /// Whose requests are summed.
 #[derive(Clone)]
@@ -42,6 +51,8 @@ pub struct RequestRow {
     pub first_token_ms: Option<u64>,
     pub repairs: Vec<String>,
     pub error: Option<String>,
+    /// The provider's HTTP status, if it answered at all.
+    pub status: Option<u16>,
 }
 
 impl RequestRow {
@@ -138,18 +149,40 @@ impl UsageRows {
                     request.took_ms,
                     request.first_token_ms,
                     repairs,
-                    request.error
+                    request.error,
+                    request.status.map(u64::from)
                 ],
             ]
             .concat()
         };
         let rows: Vec<_> = requests.iter().cloned().map(row).collect();
-        let insert = "INSERT INTO requests VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15) ON CONFLICT DO NOTHING";
+        let insert = "INSERT INTO requests VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16) ON CONFLICT DO NOTHING";
         self.0
             .write(
                 move |sql| async move { sql.execute_each(insert, rows.into_iter().map(Ok)).await },
             )
             .await
+    }
+
+    /// Turns old rows into sums, a thousand at a time. False if there were none.
+    pub async fn roll_up(&self) -> Result<bool> {
+        let (before, mut has_rolled) = (crate::report::since(KEPT_DAYS + 1), false);
+        while self
+            .0
+            .count(
+                Mode::Read,
+                "SELECT id FROM requests WHERE time < $1 LIMIT 1",
+                cells![before],
+            )
+            .await?
+            > 0
+        {
+            self.0
+                .write(move |sql| async move { roll_up_some(&sql, before).await })
+                .await?;
+            has_rolled = true;
+        }
+        Ok(has_rolled)
     }
 
     /// For a thread that is no session.
@@ -176,15 +209,15 @@ impl UsageRows {
     pub async fn spent(&self, spender: Spender, since: Time) -> Result<f64> {
         let (select, values) = match spender {
             Spender::Everyone => (
-                "SELECT sum(cost) FROM requests WHERE time >= $1",
+                "SELECT sum(cost) FROM all_usage WHERE time >= $1",
                 cells![since],
             ),
             Spender::Thread(id) => (
-                "SELECT sum(cost) FROM requests WHERE time >= $1 AND thread = $2",
+                "SELECT sum(cost) FROM all_usage WHERE time >= $1 AND thread = $2",
                 cells![since, id],
             ),
             Spender::Token(name) => (
-                "SELECT sum(cost) FROM requests WHERE time >= $1 AND token = $2",
+                "SELECT sum(cost) FROM all_usage WHERE time >= $1 AND token = $2",
                 cells![since, name],
             ),
         };
@@ -198,26 +231,35 @@ impl UsageRows {
     /// Fills in what each has cost. That stays unknown for an agent on its own login.
     pub async fn with_costs(&self, mut sessions: Vec<Session>) -> Result<Vec<Session>> {
         self.0.read(move |sql| async move {
-let select = format!("SELECT sum(cost), count(*) FILTER (WHERE {UNPRICED}) FROM requests WHERE thread = $1");
+let select = "SELECT sum(cost), CAST(coalesce(sum(unpriced), 0) AS BIGINT) FROM all_usage WHERE thread = $1";
+let counted = "SELECT CAST(sum(input) AS BIGINT), CAST(sum(cached) AS BIGINT), CAST(sum(output) AS BIGINT), CAST(sum(reasoning) AS BIGINT) \
+                    FROM all_usage WHERE thread = $1 GROUP BY thread";
 for session in sessions.iter_mut().filter(|session| !session.is_on_own_login()) {
-if let Some(mut row) = sql.row(&select, cells![session.session_id]).await? {
+if let Some(mut row) = sql.row(select, cells![session.session_id]).await? {
 let (cost, unpriced) = (row.maybe_real()?, row.number()?);
 session.cost_usd = cost.map(|cost| (cost * 1e9).round() / 1e9).or((unpriced == 0).then_some(0.0));
 session.unpriced_requests = Some(unpriced);
 }
+// Such an agent reports only some of its requests.
+if !session.is_codex() && let Some(mut row) = sql.row(counted, cells![session.session_id]).await? { session.usage.total = tokens(&mut row)?; }
 }
 Ok(sessions)
 }).await
     }
 
     /// The newest first.
-    pub async fn requests(&self, limit: u64) -> Result<Vec<RequestRow>> {
-        let select = "SELECT * FROM requests ORDER BY time DESC LIMIT $1";
+    pub async fn requests(
+        &self,
+        skipped: u64,
+        limit: u64,
+        only_failures: bool,
+    ) -> Result<Vec<RequestRow>> {
+        let select =
+            "SELECT * FROM requests WHERE outcome LIKE $3 ORDER BY time DESC LIMIT $1 OFFSET $2";
+        let values = cells![limit, skipped, if only_failures { "failed" } else { "%" }];
         let requests = self
             .0
-            .rows(Mode::Read, select, cells![limit], |row| {
-                Ok(request(row).ok())
-            })
+            .rows(Mode::Read, select, values, |row| Ok(request(row).ok()))
             .await?;
         // A damaged row must not hide the others.
         Ok(requests.into_iter().flatten().collect())
@@ -228,19 +270,14 @@ Ok(sessions)
         let columns = groupings.iter().map(|grouping| match grouping {
             Grouping::Day => "time / 86400000 * 86400000",
             Grouping::Model => "model",
-            Grouping::Thread => "thread",
-            Grouping::Token => "token",
+            Grouping::Thread => "coalesce(thread, '')",
+            Grouping::Token => "coalesce(token, '')",
             Grouping::Folder => "folder",
         });
         let columns = columns.collect::<Vec<_>>().join(", ");
-        let sums = ["input", "cached", "output", "reasoning"]
-            .map(|count| format!("CAST(sum({count}) AS BIGINT)"))
-            .join(", ");
         let select = format!(
-            "SELECT {columns}, count(*), count(*) FILTER (WHERE outcome = 'failed'), {sums}, sum(cost), \
-            count(*) FILTER (WHERE {UNPRICED}), \
-             count(*) FILTER (WHERE repairs LIKE '%\"{ESTIMATED}\"%') \
-             FROM requests LEFT JOIN threads ON threads.id = thread WHERE time >= $1 GROUP BY {columns}"
+            "SELECT {columns}, {} FROM all_usage LEFT JOIN threads ON threads.id = thread WHERE time >= $1 GROUP BY {columns}",
+            sums()
         );
         let rows = self
             .0
@@ -253,6 +290,41 @@ Ok(sessions)
         totals.sort_by(|one, other| one.keys.cmp(&other.keys));
         Ok(totals)
     }
+}
+
+/// In the order of `request_sums`.
+fn sums() -> String {
+    let sum = |count| format!("CAST(sum({count}) AS BIGINT)");
+    format!(
+        "{}, sum(cost), {}, {}",
+        COUNTS.map(sum).join(", "),
+        sum("unpriced"),
+        sum("estimated")
+    )
+}
+
+async fn roll_up_some(sql: &Sql, before: Time) -> Done<()> {
+    // Two nodes must not count the same rows, and a late row must not slip between the two steps.
+    sql.on_postgres("LOCK TABLE requests IN SHARE ROW EXCLUSIVE MODE")
+        .await?;
+    let oldest = "id IN (SELECT id FROM requests WHERE time < $1 ORDER BY time, id LIMIT 1000)";
+    let keys = "time / 86400000 * 86400000, model, coalesce(thread, ''), coalesce(token, '')";
+    let added = COUNTS
+        .iter()
+        .chain(&["unpriced", "estimated"])
+        .map(|count| format!("{count} = request_sums.{count} + excluded.{count}"));
+    let add = format!(
+        "INSERT INTO request_sums SELECT {keys}, {} FROM recent_usage WHERE {oldest} GROUP BY {keys} ON CONFLICT (time, model, thread, token) \
+         DO UPDATE SET {}, cost = coalesce(request_sums.cost + excluded.cost, request_sums.cost, excluded.cost)",
+        sums(),
+        Vec::from_iter(added).join(", ")
+    );
+    sql.execute(&add, cells![before]).await?;
+    sql.execute(
+        &format!("DELETE FROM requests WHERE {oldest}"),
+        cells![before],
+    )
+    .await
 }
 
 fn request(row: &mut Row) -> Done<RequestRow> {
@@ -269,6 +341,9 @@ fn request(row: &mut Row) -> Done<RequestRow> {
         first_token_ms: row.maybe_number()?,
         repairs: row.record()?,
         error: row.maybe_text()?,
+        status: row
+            .maybe_number()?
+            .and_then(|status| status.try_into().ok()),
     })
 }
 

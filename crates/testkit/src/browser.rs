@@ -1,4 +1,4 @@
-//! Chromium, through its WebDriver.
+//! Chromium or Firefox, through its WebDriver.
 
 use std::path::Path;
 
@@ -19,6 +19,7 @@ pub struct Browser {
 impl Browser {
     pub const ENTER: &str = "\u{e007}";
     pub const TAB: &str = "\u{e004}";
+    pub const PAGE_DOWN: &str = "\u{e00f}";
 
     /// All that is not on loopback goes to the scratch's stand-in for the internet.
     pub fn new(scratch: &Scratch) -> Option<Self> {
@@ -38,14 +39,40 @@ impl Browser {
                 .then(|| "--no-sandbox".to_owned()),
         );
         let options = json!({ "goog:chromeOptions": { "binary": chromium, "args": arguments }, "goog:loggingPrefs": { "browser": "ALL" } });
+        let browser = Self::start(driver, port, options);
+        browser.resize(1280, 800);
+        Some(browser)
+    }
+
+    /// It has none of Chromium's own tools: no resizing, screenshots or complaints.
+    pub fn firefox(scratch: &Scratch) -> Option<Self> {
+        let ((firefox, driver), [port, marionette, socket]) =
+            (programs::firefox()?, [(); 3].map(|()| free_port()));
+        let ports = [
+            format!("--port={port}"),
+            format!("--marionette-port={marionette}"),
+            format!("--websocket-port={socket}"),
+        ];
+        let driver = Process::spawn(scratch.command(driver).args(ports));
+        driver.line_with("Listening on");
+        let outside = format!("127.0.0.1:{}", scratch.outside.port);
+        let proxy = json!({ "proxyType": "manual", "httpProxy": outside, "sslProxy": outside });
+        Some(Self::start(
+            driver,
+            port,
+            json!({ "moz:firefoxOptions": { "binary": firefox, "args": ["-headless"] }, "proxy": proxy }),
+        ))
+    }
+
+    fn start(driver: Process, port: u16, mut options: Value) -> Self {
+        options["acceptInsecureCerts"] = true.into();
         let mut browser = Self {
             session: format!("http://127.0.0.1:{port}/session"),
             _driver: driver,
         };
         let made = browser.call("", json!({ "capabilities": { "alwaysMatch": options } }));
         browser.session += &format!("/{}", made["sessionId"].as_str().unwrap());
-        browser.resize(1280, 800);
-        Some(browser)
+        browser
     }
 
     fn try_call(&self, path: &str, body: Value) -> Result<Value, Value> {
@@ -75,6 +102,59 @@ impl Browser {
 
     pub fn open(&self, url: &str) {
         self.call("/url", json!({ "url": url }));
+    }
+
+    /// To another view of the page that is open.
+    pub fn go(&self, view: &str) {
+        self.evaluate(&format!("location.hash = {}", json!(view)));
+    }
+
+    pub fn reload(&self) {
+        self.call("/refresh", json!({}));
+    }
+
+    /// Each in a window of its own, so that all stay in sight.
+    pub fn open_another(&self, url: &str) {
+        let handle = self.call("/window/new", json!({ "type": "window" }))["handle"].take();
+        self.call("/window", json!({ "handle": handle }));
+        self.open(url);
+    }
+
+    #[track_caller]
+    pub fn wait_until(&self, condition: &str) {
+        eventually(
+            || (self.evaluate(&format!("Boolean({condition})")) == true).then_some(()),
+            || format!("{condition} is false in:\n{}", self.text()),
+        );
+    }
+
+    /// Fails on what axe-core finds serious, and on a page that is wider than its window.
+    #[track_caller]
+    pub fn check_usable(&self) {
+        assert_eq!(self.evaluate("[document.documentElement, document.querySelector('main')].some((all) => all.scrollWidth > all.clientWidth)"), false);
+        let Some(axe) = programs::axe() else { return };
+        let run = "return axe.run().then(({ violations }) => violations.filter(({ impact }) => ['serious', 'critical'].includes(impact)) \
+            .map(({ id, nodes }) => `${id}: ${nodes[0].html} ${nodes[0].failureSummary}`))";
+        let script = format!("{};\n{run}", std::fs::read_to_string(axe).unwrap());
+        assert_eq!(
+            self.call("/execute/sync", json!({ "script": script, "args": [] })),
+            json!([])
+        );
+    }
+
+    /// Whatever is at that point of the window.
+    pub fn tap(&self, point: &Value) {
+        let actions = json!([{ "type": "pointerMove", "x": point[0], "y": point[1] }, { "type": "pointerDown", "button": 0 }, { "type": "pointerUp", "button": 0 }]);
+        self.call(
+            "/actions",
+            json!({ "actions": [{ "type": "pointer", "id": "mouse", "actions": actions }] }),
+        );
+    }
+
+    #[track_caller]
+    pub fn retype(&self, selector: &str, keys: &str) {
+        self.act(selector, "clear", &json!({}));
+        self.type_in(selector, keys);
     }
 
     pub fn evaluate(&self, expression: &str) -> Value {

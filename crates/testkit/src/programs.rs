@@ -28,6 +28,7 @@ pub const PYTHON_PACKAGES: [&str; 8] = [
 ];
 pub const PYTHON_ENVIRONMENT: &str = "python";
 pub const TINY_MODEL: &str = "smollm2-135m.gguf";
+pub const AXE_PACKAGE: &str = "axe-core@4.14.1";
 pub const LLAMA_ENVIRONMENT: &str = "llama.cpp";
 
 pub fn folder() -> PathBuf {
@@ -135,6 +136,34 @@ pub fn find_llama_server() -> Option<PathBuf> {
         .ok()
 }
 
+pub fn find_geckodriver() -> Option<PathBuf> {
+    which::which("geckodriver")
+        .or_else(|_| which::which(folder().join("geckodriver/bin/geckodriver")))
+        .ok()
+}
+
+/// The browser and its driver.
+pub fn firefox() -> Option<(PathBuf, PathBuf)> {
+    required(
+        "firefox",
+        which::which("firefox-esr")
+            .or_else(|_| which::which("firefox"))
+            .ok(),
+    )
+    .zip(required("geckodriver", find_geckodriver()))
+}
+
+/// The script that checks a page's accessibility.
+pub fn axe() -> Option<PathBuf> {
+    required(
+        AXE_PACKAGE,
+        npm_prefix(AXE_PACKAGE)
+            .join("node_modules/axe-core/axe.min.js")
+            .canonicalize()
+            .ok(),
+    )
+}
+
 /// The server and a model for it.
 pub fn llama_server() -> Option<(PathBuf, PathBuf)> {
     required("llama-server", find_llama_server()).zip(required(
@@ -154,7 +183,13 @@ pub fn system(name: &str) -> Option<PathBuf> {
         .map(|version| version.path().join("bin").join(name))
         .filter(|path| path.exists())
         .max();
-    required(name, which::which(name).ok().or(beside_postgres))
+    required(
+        name,
+        which::which(name)
+            .or_else(|_| which::which(Path::new("/usr/sbin").join(name)))
+            .ok()
+            .or(beside_postgres),
+    )
 }
 
 fn npm_command(package: &str, command: &str) -> Option<PathBuf> {

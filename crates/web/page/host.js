@@ -1,10 +1,11 @@
-// Talking to the host, and telling the user when that fails.
+// Talking to the host.
 
 const KEY = "crossdex-key";
-export const SESSIONS = "v2/harness-runtime/sessions";
 export const UNREACHABLE = "The host cannot be reached.";
+/** The host says something every two seconds. */
+const LONGEST_SILENCE = 15_000;
 
-/** An answer that was not a success. */
+/** A failure that has words for the user. */
 export class Refusal extends Error {
   /** @param {number} status @param {string} message */
   constructor(status, message) {
@@ -13,53 +14,9 @@ export class Refusal extends Error {
   }
 }
 
-export const key = {
-  get: () => localStorage.getItem(KEY),
-  /** @param {string} value */
-  set: (value) => localStorage.setItem(KEY, value),
-  forget: () => localStorage.removeItem(KEY),
-};
-
-/**
- * A request with a body is a POST.
- * @param {string} path
- * @param {{body?: object, signal?: AbortSignal, token?: string, once?: string}} [options]
- * `once` is a key with which a repeated request does nothing.
- * @returns {Promise<Response>}
- */
-export async function ask(path, { body, signal, token, once } = {}) {
-  const headers = new Headers({ authorization: `Bearer ${token ?? key.get()}`, "content-type": "application/json" });
-  if (once) headers.set("idempotency-key", once);
-  const response = await fetch(path, { method: body ? "POST" : "GET", headers, signal, body: JSON.stringify(body) });
-  if (response.ok) return response;
-  if (response.status === 401 && token === undefined) {
-    key.forget();
-    dispatchEvent(new Event("signed-out"));
-  }
-  const said = await response.json().catch(() => null);
-  throw new Refusal(response.status, said?.error?.message ?? `The host answered ${response.status}.`);
-}
-
-/** @returns {string} */
-export function randomKey() {
-  return crypto.getRandomValues(new Uint32Array(4)).join("-");
-}
-
-/**
- * @template {HTMLElement} Kind
- * @param {string} id
- * @param {new () => Kind} kind
- * @returns {Kind}
- */
-export function part(id, kind) {
-  const found = document.getElementById(id);
-  if (!(found instanceof kind)) throw new Error(`the page has no ${id}`);
-  return found;
-}
-
-/** @param {string} id @param {string} text Empty to hide it. */
-export function announce(id, text) {
-  Object.assign(part(id, HTMLElement), { textContent: text, hidden: !text });
+/** @param {unknown} error @returns {error is Refusal} Whether nothing was done, and asking again is of no use. */
+export function isFinal(error) {
+  return error instanceof Refusal && error.status < 500;
 }
 
 /** @param {unknown} error @returns {string} */
@@ -67,64 +24,83 @@ export function explain(error) {
   return error instanceof Refusal ? error.message : UNREACHABLE;
 }
 
+export const key = {
+  get: () => localStorage.getItem(KEY),
+  /** @param {string} value */
+  set: (value) => localStorage.setItem(KEY, value),
+  forget: () => localStorage.removeItem(KEY),
+  /** @param {StorageEvent} event */
+  isChangedBy: (event) => event.key === KEY,
+};
+
 /**
- * Does what the user asked for, once at a time, and shows why if it fails.
- * @param {HTMLElement} control @param {() => Promise<unknown>} work
+ * A request with a body is a POST.
+ * @param {string} path
+ * @param {{body?: object, signal?: AbortSignal, token?: string}} [options]
+ * @returns {Promise<Response>}
  */
-export async function attempt(control, work) {
-  if (control.ariaBusy === "true") return;
-  control.ariaBusy = "true";
-  announce("trouble", "");
-  await work().catch((error) => announce("trouble", explain(error)));
-  control.ariaBusy = null;
+export async function ask(path, { body, signal, token } = {}) {
+  const own = key.get();
+  const headers = { authorization: `Bearer ${token ?? own}`, "content-type": "application/json" };
+  const response = await fetch(path, { method: body ? "POST" : "GET", headers, signal, body: JSON.stringify(body) });
+  if (response.ok) return response;
+  if (response.status === 401 && token === undefined && own === key.get()) dispatchEvent(new Event("key-refused"));
+  const said = await response.json().catch(() => null);
+  throw new Refusal(response.status, said?.error?.message ?? `The host answered ${response.status}.`);
 }
 
-/** @param {HTMLFormElement} form @param {(fields: FormData, event: SubmitEvent) => Promise<unknown>} work */
-export function onSubmit(form, work) {
-  form.addEventListener("submit", (event) => {
-    event.preventDefault();
-    void attempt(form, () => work(new FormData(form), event));
+/**
+ * Passes on each update until the stream ends, falls silent or is left.
+ * @param {string} path @param {AbortSignal} leaving @param {(update: string) => void} hear
+ */
+export async function follow(path, leaving, hear) {
+  const silent = new AbortController();
+  const signal = AbortSignal.any([leaving, silent.signal]);
+  let timer = setTimeout(() => silent.abort(), LONGEST_SILENCE * 4);
+  /** @param {string} update */
+  const heard = (update) => {
+    clearTimeout(timer);
+    timer = setTimeout(() => silent.abort(), LONGEST_SILENCE);
+    if (!signal.aborted) hear(update);
+  };
+  // A socket that does not open gives no reason, and a proxy may not pass it on. A plain request does both.
+  if (!(await followSocket(path, signal, heard))) await followLines(path, signal, heard);
+}
+
+/** @param {string} path @param {AbortSignal} signal @param {(update: string) => void} hear @returns {Promise<boolean>} Whether it opened. */
+function followSocket(path, signal, hear) {
+  const token = btoa(key.get() ?? "").replaceAll("+", "-").replaceAll("/", "_").replaceAll("=", "");
+  const socket = new WebSocket(new URL(path, location.href).href.replace("http", "ws"), ["crossdex", token]);
+  socket.addEventListener("message", ({ data }) => hear(data));
+  return new Promise((resolve) => {
+    socket.addEventListener("close", () => resolve(socket.protocol !== ""));
+    signal.addEventListener("abort", () => {
+      socket.close();
+      resolve(true);
+    });
   });
 }
 
-/** @type {WeakMap<Element, string>} */
-const shown = new WeakMap();
-
-/**
- * Puts the host's HTML in place, and keeps the focus and what the user has folded or unfolded.
- * @param {Element} place @param {string} html
- * @returns {boolean} Whether anything changed.
- */
-export function fill(place, html) {
-  if (shown.get(place) === html) return false;
-  shown.set(place, html);
-  const controls = () => [...place.querySelectorAll("a, button, summary, pre")];
-  const focused = document.activeElement;
-  const focusedAt = controls().findIndex((control) => control === focused);
-  const chosen = [...place.querySelectorAll("details")].map((fold) => ("chosen" in fold.dataset ? fold.open : null));
-  place.innerHTML = html;
-  place.querySelectorAll("details").forEach((fold, index) => {
-    const isOpen = chosen[index];
-    if (typeof isOpen === "boolean") Object.assign(fold, { open: isOpen }).dataset.chosen = "";
-  });
-  // Never onto a button: it could approve something that the user has not seen.
-  const next = focusedAt < 0 ? null : document.getElementById(focused?.id ?? "") ?? controls()[focusedAt];
-  if (next instanceof HTMLElement && !(next instanceof HTMLButtonElement)) next.focus({ preventScroll: true });
-  return true;
+/** @param {string} path @param {AbortSignal} signal @param {(update: string) => void} hear */
+async function followLines(path, signal, hear) {
+  const reader = (await ask(path, { signal })).body?.pipeThrough(new TextDecoderStream()).getReader();
+  for (let rest = ""; reader; ) {
+    const { value } = await reader.read();
+    if (value === undefined) return;
+    const lines = (rest + value).split("\n");
+    rest = lines.pop() ?? "";
+    lines.forEach(hear);
+  }
 }
 
 /**
- * Runs `work` again and again until `signal` ends it.
- * @param {AbortSignal} signal @param {number} milliseconds @param {() => Promise<unknown>} work
+ * Runs `work` again and again, until it returns false or `signal` ends it.
+ * @param {AbortSignal} signal @param {number} milliseconds @param {() => Promise<boolean | void>} work
  */
 export async function repeat(signal, milliseconds, work) {
   while (!signal.aborted) {
-    try {
-      await work();
-      announce("offline", "");
-    } catch (error) {
-      if (!signal.aborted) announce("offline", `Reconnecting. ${explain(error)}`);
-    }
+    // The list of sessions tells the user when the host is away.
+    if ((await work().catch(() => true)) === false) return;
     await new Promise((resolve) => setTimeout(resolve, milliseconds));
   }
 }

@@ -1,16 +1,23 @@
-// Signing in, the list of sessions, and which view the address stands for.
+// Signing in and out, and which view the address stands for.
 
-import { Refusal, SESSIONS, announce, ask, explain, fill, key, onSubmit, part, repeat } from "./host.js";
+import { announce, fill, part } from "./dom.js";
+import { attempt, handleForms, restoreDrafts } from "./forms.js";
+import { Refusal, ask, explain, isFinal, key, repeat } from "./host.js";
+import { clearList, showList } from "./list.js";
 import { showSession } from "./session.js";
 
+/** The view that was asked for while signed out. A link may open in another tab. */
+const WANTED = "crossdex-wanted";
 const main = part("main", HTMLElement);
-const search = part("search", HTMLInputElement);
 let leaving = new AbortController();
 
 /** @param {string} name @param {string} [template] */
 function enter(name, template) {
+  // Its own links only change what it shows, and must keep the focus.
+  if (name === "requests" && document.body.dataset.view === name) return;
   document.body.dataset.view = name;
   main.replaceChildren(...(template ? [part(template, HTMLTemplateElement).content.cloneNode(true)] : []));
+  main.focus();
   part("to-requests", HTMLElement).ariaCurrent = name === "requests" ? "page" : null;
   part("to-sessions", HTMLElement).ariaCurrent = name === "requests" ? null : "page";
 }
@@ -19,93 +26,113 @@ async function route() {
   leaving.abort();
   leaving = new AbortController();
   const { signal } = leaving;
-  announce("trouble", "");
-  announce("offline", "");
+  for (const id of ["trouble", "offline", "notes"]) announce(id, "");
   const code = location.hash.match(/^#code=([\w-]+)/)?.[1];
   if (code) await redeem(code);
   if (signal.aborted) return;
   if (!key.get()) return showSignIn();
-  ask("ui/caller").then(async (caller) => (document.body.dataset.scope = (await caller.json()).scope), () => {});
-  void repeat(signal, 1500, () => listSessions(signal));
-  const [, view, rest = ""] = location.hash.match(/^#\/(\w+)[/?]?([\w=-]*)$/) ?? [];
-  if (view === "sessions" && rest) {
+  void repeat(signal, 1500, () => showList(signal));
+  const path = location.hash.slice("#/".length);
+  const session = path.match(/^sessions\/([\w-]+)$/)?.[1];
+  if (session) {
     enter("session", "session-view");
-    showSession(rest, signal);
-    if (!matchMedia("(pointer: coarse)").matches) part("text", HTMLElement).focus();
-  } else if (view === "requests") {
-    enter("requests");
-    const page = main.appendChild(document.createElement("div"));
-    void repeat(signal, 3000, async () => fill(page, await (await ask(`ui/requests?${rest}`, { signal })).text()));
-  } else if (view === "new") {
-    enter("new");
-    await showNew(signal).catch((error) => signal.aborted || announce("trouble", explain(error)));
+    showSession(session, signal);
+  } else if (/^(new|requests(\?[\w=&]*)?|races\/[\w-]+|sessions\/[\w-]+\/(review|manage))$/.test(path)) {
+    enter(path.replace(/\W.*/, ""));
+    load(main, `ui/${path}`, signal);
   } else {
     enter("home", "home-view");
   }
 }
 
+/**
+ * Asks until the view arrives, and again and again if it has `data-live`. Each `data-load` in it is loaded likewise.
+ * @param {HTMLElement} place @param {string} path @param {AbortSignal} signal
+ */
+function load(place, path, signal) {
+  /** @type {WeakMap<Element, string>} */
+  const loading = new WeakMap();
+  void repeat(signal, 2500, async () => {
+    try {
+      const html = await (await ask(path, { signal })).text();
+      if ((place.dataset.load ?? path) !== path) return false;
+      fill(place, html);
+    } catch (error) {
+      if (!signal.aborted && (isFinal(error) || !place.hasChildNodes())) {
+        place.replaceChildren(Object.assign(document.createElement("p"), { className: "empty", textContent: explain(error) }));
+      }
+      return !isFinal(error);
+    }
+    for (const inner of place.querySelectorAll("div")) {
+      const innerPath = inner.dataset.load;
+      if (!innerPath || loading.get(inner) === innerPath) continue;
+      loading.set(inner, innerPath);
+      load(inner, innerPath, signal);
+    }
+    if (place.querySelector("[data-live]")) return true;
+    restoreDrafts(place);
+    place.querySelector("textarea")?.focus();
+    return false;
+  });
+}
+
 /** @param {string} code */
 async function redeem(code) {
-  history.replaceState(null, "", "#/");
+  history.replaceState(null, "", localStorage.getItem(WANTED) ?? "#/");
+  const earlier = key.get();
   try {
-    const earlier = key.get();
     key.set((await (await ask("ui/sign-in", { body: {}, token: code })).json()).key);
-    if (earlier) await ask("ui/sign-out", { body: {}, token: earlier });
+    localStorage.removeItem(WANTED);
+    if (earlier) await ask("ui/sign-out", { body: {}, token: earlier }).catch(() => {});
   } catch (error) {
+    if (earlier && (await ask("ui/caller", { token: earlier }).then(() => false, isFinal))) key.forget();
     if (!key.get()) announce("trouble", explain(error));
   }
 }
 
 function showSignIn() {
   enter("sign-in", "sign-in-view");
-  fill(part("sessions", HTMLElement), "");
-  onSubmit(part("sign-in", HTMLFormElement), async (fields) => {
-    const token = String(fields.get("token")).trim();
+  clearList();
+  if (/^#\/\w/.test(location.hash)) localStorage.setItem(WANTED, location.hash);
+  const form = part("sign-in", HTMLFormElement);
+  form.addEventListener("submit", () => attempt(form, async () => {
+    const token = String(new FormData(form).get("token")).trim();
     const code = token.match(/#code=[\w-]+$/)?.[0];
     if (code) return void (location.hash = code);
     const invalid = new Refusal(401, "That token is not valid.");
     if (!/^[ -~]+$/.test(token)) throw invalid;
     await ask("ui/caller", { token }).catch((error) => Promise.reject(error.status === 401 ? invalid : error));
     key.set(token);
+    localStorage.removeItem(WANTED);
     await route();
-  });
+  }));
 }
 
-/** @param {AbortSignal} signal */
-async function listSessions(signal) {
-  const [list, wanted] = [part("sessions", HTMLElement), search.value];
-  const html = await (await ask(`ui/sessions?search=${encodeURIComponent(wanted)}`, { signal })).text();
-  if (wanted !== search.value) return;
-  fill(list, html);
-  list.querySelectorAll("a").forEach((link) => (link.ariaCurrent = link.hash === location.hash ? "page" : null));
-  const waiting = list.querySelectorAll(".waiting").length;
-  announce("waiting", waiting ? String(waiting) : "");
-  document.title = waiting ? `(${waiting}) crossdex` : "crossdex";
-}
-
-/** @param {AbortSignal} signal */
-async function showNew(signal) {
-  main.innerHTML = await (await ask("ui/new", { signal })).text();
-  main.querySelector("textarea")?.focus();
-  onSubmit(part("start", HTMLFormElement), async (fields) => {
-    const names = ["text", "workspace", "agent", "model", "name", "sandbox"];
-    const [text, workspace, agent, model, name, type] = names.map((field) => String(fields.get(field)).trim() || null);
-    const settings = { model, sandbox: type && { type } };
-    const made = await ask(SESSIONS, { body: { workspace, agent, name, settings } });
-    const id = (await made.json()).session.session_id;
-    // If it cannot be sent, it waits in the session's own box.
-    sessionStorage.setItem(id, text ?? "");
-    addEventListener("hashchange", () => part("composer", HTMLFormElement).requestSubmit(), { once: true });
-    location.hash = `#/sessions/${id}`;
-  });
-}
-
-search.addEventListener("input", () => void listSessions(leaving.signal).catch(() => {}));
-part("sign-out", HTMLElement).addEventListener("click", async () => {
-  await ask("ui/sign-out", { body: {} }).catch(() => {});
+/** @param {string} warning */
+async function forgetKey(warning) {
   key.forget();
   await route();
+  announce("trouble", warning);
+}
+
+handleForms(async ({ go, notes }) => {
+  if (go) history.pushState(null, "", go);
+  if (go !== null) await route();
+  announce("notes", notes.join("\n"));
+});
+part("filter", HTMLElement).addEventListener("input", () => showList(leaving.signal));
+part("sign-out", HTMLElement).addEventListener("click", async () => {
+  const told = ask("ui/sign-out", { body: {}, token: key.get() ?? "", signal: AbortSignal.timeout(5000) });
+  sessionStorage.clear();
+  history.replaceState(null, "", "#/");
+  await forgetKey("");
+  await told.catch(() => announce("trouble", "The host could not be told, so the key that this browser had still works. Run `crossdex token revoke browser` to end it."));
+});
+addEventListener("key-refused", () => forgetKey("This browser's key has expired or was revoked. Sign in again."));
+addEventListener("storage", (event) => {
+  if (!key.isChangedBy(event)) return;
+  if (!key.get()) sessionStorage.clear();
+  void route();
 });
 addEventListener("hashchange", route);
-addEventListener("signed-out", route);
 await route();

@@ -1,177 +1,184 @@
 // One session: its live transcript, its approvals and the box to type in.
 
-import { Refusal, SESSIONS, UNREACHABLE, announce, ask, attempt, fill, onSubmit, part, randomKey, repeat } from "./host.js";
+import { announce, fill, part } from "./dom.js";
+import { noteChange, restoreDrafts } from "./forms.js";
+import { follow, isFinal, repeat } from "./host.js";
 
 /**
+ * Each item or part comes with its place, how much of its HTML stays, and what follows that.
  * @typedef {object} Update
- * @property {number | null} earlier If set, the update is the whole transcript but for that many items.
- * @property {[number, string][]} items Each with its place.
- * @property {string} heading
- * @property {string} waiting
- * @property {[string, string][]} approvals Each with its id.
+ * @property {number | null} from If set, the update is the whole transcript from that position on.
+ * @property {[number, number, string][]} items
+ * @property {[string, number, string][]} parts
  * @property {boolean} isBusy
- * @property {boolean} hasCommands Some run on after their turn.
+ * @property {boolean} canInterrupt
  */
 
-/** The host says something every ten seconds. */
-const LONGEST_SILENCE = 25_000;
 const NEAR_THE_END = 80;
+/** A second tap that was meant for one approval must not land on the next. */
+const TIME_TO_NOTICE = 1000;
 
 /** @param {string} id @param {AbortSignal} leaving */
 export function showSession(id, leaving) {
-  const path = `${SESSIONS}/${id}`;
-  let isWhole = false;
-  let link = new AbortController();
+  const path = `ui/sessions/${id}`;
+  const transcript = new Transcript();
+  let [wanted, link] = [new URLSearchParams(), new AbortController()];
   part("earlier", HTMLElement).addEventListener("click", () => {
-    isWhole = true;
-    part("scroller", HTMLElement).focus();
+    wanted.set("earlier", "true");
+    transcript.scroller.focus();
     link.abort();
   });
-  const apply = transcript(path);
-  const gone = new AbortController();
-  void repeat(AbortSignal.any([leaving, gone.signal]), 300, async () => {
+  void repeat(leaving, 300, async () => {
     link = new AbortController();
     try {
-      await follow(`ui/sessions/${id}?whole=${isWhole}`, link, leaving, apply);
+      await follow(`${path}?${wanted}`, AbortSignal.any([leaving, link.signal]), (text) => {
+        /** @type {Update} */
+        const update = JSON.parse(text);
+        if (update.from !== null) wanted = new URLSearchParams({ from: String(update.from) });
+        transcript.apply(update);
+      });
     } catch (error) {
-      if (error instanceof Refusal && [400, 404].includes(error.status)) {
-        gone.abort();
-        announce("trouble", "There is no such session.");
-      } else if (!link.signal.aborted) throw error;
+      if (leaving.aborted || !isFinal(error)) throw error;
+      fill(part("main", HTMLElement), '<p class="empty">There is no such session. It may have been deleted.</p>');
+      return false;
     }
   });
-  compose(id, path);
+  part("stop", HTMLElement).dataset.post = `${path}/interrupt`;
+  part("composer", HTMLElement).dataset.post = `${path}/send`;
+  compose(transcript);
 }
 
-/** @param {string} path @param {AbortController} link @param {AbortSignal} leaving @param {(update: Update) => void} apply */
-async function follow(path, link, leaving, apply) {
-  const response = await ask(path, { signal: AbortSignal.any([link.signal, leaving]) });
-  const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
-  announce("offline", "");
-  for (let rest = ""; reader; ) {
-    const silence = setTimeout(() => link.abort(), LONGEST_SILENCE);
-    const { value } = await reader.read().finally(() => clearTimeout(silence));
-    if (value === undefined || leaving.aborted) return;
-    const lines = (rest + value).split("\n");
-    rest = lines.pop() ?? "";
-    for (const line of lines.filter(Boolean)) apply(JSON.parse(line));
-  }
-}
-
-/** @param {string} path @returns {(update: Update) => void} */
-function transcript(path) {
-  const [scroller, items, approvals] = [part("scroller", HTMLElement), part("items", HTMLElement), part("approvals", HTMLElement)];
+class Transcript {
+  scroller = part("scroller", HTMLElement);
+  items = part("items", HTMLElement);
+  approvals = part("approvals", HTMLElement);
   /** @type {Map<number, HTMLElement>} */
-  const places = new Map();
-  items.addEventListener("click", ({ target }) => {
-    const fold = target instanceof Element ? target.closest("summary")?.parentElement : null;
-    if (fold) fold.dataset.chosen = "";
-  });
-  return (update) => {
-    const isAtEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < NEAR_THE_END;
+  places = new Map();
+  /** @type {WeakMap<Element, string>} */
+  html = new WeakMap();
+  noticing = 0;
+
+  constructor() {
+    this.scroller.addEventListener("scroll", () => this.offerJump());
+    // An image has no height until it has loaded.
+    this.scroller.addEventListener("load", () => part("jump", HTMLElement).hidden && this.jump(), { capture: true });
+    part("jump", HTMLElement).addEventListener("click", () => this.jump());
+    this.approvals.addEventListener("posted", () => this.scroller.focus());
+  }
+
+  /** @returns {boolean} */
+  isAtEnd() {
+    return this.scroller.scrollHeight - this.scroller.scrollTop - this.scroller.clientHeight < NEAR_THE_END;
+  }
+
+  jump() {
+    this.scroller.scrollTop = this.scroller.scrollHeight;
+  }
+
+  offerJump() {
+    part("jump", HTMLElement).hidden = this.isAtEnd();
+  }
+
+  /** @param {Update} update */
+  apply(update) {
+    const { items, scroller } = this;
+    const selection = getSelection();
+    const follows = this.isAtEnd() && !(selection?.type === "Range" && items.contains(selection.anchorNode));
     const [first, firstTop] = [items.firstElementChild, items.firstElementChild?.getBoundingClientRect().top ?? 0];
-    if (update.earlier !== null) {
-      // The link is back.
-      if (part("trouble", HTMLElement).textContent === UNREACHABLE) announce("trouble", "");
+    const waited = this.waiting();
+    if (update.from !== null) {
       const kept = new Set(update.items.map(([place]) => place));
-      for (const [place, item] of places) if (!kept.has(place) && places.delete(place)) item.remove();
-      announce("earlier", update.earlier ? `Show ${update.earlier} earlier items` : "");
+      for (const [place, item] of this.places) if (!kept.has(place) && this.places.delete(place)) item.remove();
+      part("earlier", HTMLElement).hidden = update.from === 0;
     }
-    for (const [place, html] of update.items) {
-      const item = places.get(place) ?? insert(items, place);
-      places.set(place, item);
-      fill(item, html);
-    }
-    fill(part("heading", HTMLElement), update.heading);
-    fill(part("steering", HTMLElement), update.waiting);
-    const isNewlyAsked = showApprovals(approvals, path, update.approvals);
-    part("interrupt", HTMLElement).hidden = !update.isBusy && !update.hasCommands;
-    part("send", HTMLElement).textContent = update.isBusy ? "Steer" : "Send";
-    if (first?.isConnected && first !== items.firstElementChild) {
-      scroller.scrollTop += first.getBoundingClientRect().top - firstTop;
-    } else if (isAtEnd) {
-      scroller.scrollTop = scroller.scrollHeight;
-    }
-    if (isNewlyAsked) items.querySelector(".proposed")?.scrollIntoView({ block: "start" });
-  };
-}
+    for (const [place, kept, rest] of update.items) this.splice(this.places.get(place) ?? this.insert(place), kept, rest);
+    for (const [id, kept, rest] of update.parts) this.splice(part(id, HTMLElement), kept, rest);
+    part("interrupt", HTMLElement).hidden = !update.canInterrupt;
+    announce("send", update.isBusy ? "Steer" : "Send");
 
-/** @param {HTMLElement} items @param {number} place @returns {HTMLElement} */
-function insert(items, place) {
-  const item = document.createElement("div");
-  item.dataset.place = String(place);
-  let before = items.lastElementChild;
-  while (before && Number(before.getAttribute("data-place")) > place) before = before.previousElementSibling;
-  items.insertBefore(item, before ? before.nextSibling : items.firstChild);
-  return item;
-}
-
-/**
- * One that is there already is left alone, with what the user has typed in it.
- * @param {HTMLElement} place @param {string} path @param {[string, string][]} approvals
- * @returns {boolean} Whether any is new.
- */
-function showApprovals(place, path, approvals) {
-  const missing = new Map(approvals);
-  for (const form of place.querySelectorAll("form")) if (!missing.delete(form.dataset.approval ?? "")) form.remove();
-  for (const html of missing.values()) {
-    place.insertAdjacentHTML("beforeend", html);
-    if (place.lastElementChild instanceof HTMLFormElement) offer(place.lastElementChild, path);
+    if (first?.isConnected && first !== items.firstElementChild) scroller.scrollTop += first.getBoundingClientRect().top - firstTop;
+    else if (follows && update.items.length + update.parts.length > 0) this.jump();
+    if (this.waiting() !== waited) this.showApprovals();
+    this.offerJump();
   }
-  return missing.size > 0;
-}
 
-/** @param {HTMLFormElement} form @param {string} path */
-function offer(form, path) {
-  // A question takes one answer: a choice, or the user's own.
-  for (const question of form.querySelectorAll("fieldset")) {
-    const inputs = [...question.querySelectorAll("input")];
-    const own = inputs[inputs.length - 1];
-    own.required = true;
-    question.addEventListener("input", ({ target }) => {
-      own.required = target === own;
-      if (own.required) inputs.forEach((input) => (input.checked = false));
-      else own.value = "";
-    });
+  /** @returns {string} */
+  waiting() {
+    return [...this.approvals.children].map(({ id }) => id).join();
   }
-  onSubmit(form, async (fields, { submitter }) => {
-    const answers = [...new Set(fields.keys())].map((name) => [
-      name.slice("answer:".length),
-      { answers: fields.getAll(name).filter(Boolean) },
-    ]);
-    const outcome = `HITL_OUTCOME_${submitter?.getAttribute("value")}`;
-    const body = { outcome, content: Object.fromEntries(answers) };
-    await ask(`${path}/hitl/${encodeURIComponent(form.dataset.approval ?? "")}`, { body });
-    part("scroller", HTMLElement).focus();
-  });
+
+  showApprovals() {
+    const { classList } = this.approvals;
+    classList.add("fresh");
+    clearTimeout(this.noticing);
+    this.noticing = setTimeout(() => classList.remove("fresh"), TIME_TO_NOTICE);
+    if (this.waiting()) this.items.querySelector(".proposed")?.scrollIntoView({ block: "start" });
+    else this.jump();
+  }
+
+  /** @param {Element} place @param {number} kept @param {string} rest */
+  splice(place, kept, rest) {
+    const old = this.html.get(place) ?? "";
+    const html = old.slice(0, kept) + rest;
+    this.html.set(place, html);
+    if (html !== old) fill(place, html);
+  }
+
+  /** @param {number} place @returns {HTMLElement} */
+  insert(place) {
+    const item = document.createElement("div");
+    item.dataset.place = String(place);
+    let before = this.items.lastElementChild;
+    while (before && Number(before.getAttribute("data-place")) > place) before = before.previousElementSibling;
+    this.items.insertBefore(item, before ? before.nextSibling : this.items.firstChild);
+    this.places.set(place, item);
+    return item;
+  }
 }
 
-/** @param {string} id @param {string} path */
-function compose(id, path) {
-  const [form, text] = [part("composer", HTMLFormElement), part("text", HTMLTextAreaElement)];
-  const [interrupt, scroller] = [part("interrupt", HTMLElement), part("scroller", HTMLElement)];
-  // The same until the text changes, so that a message whose answer was lost is not sent twice.
-  let once = randomKey();
-  const changed = () => {
-    once = randomKey();
-    sessionStorage.setItem(id, text.value);
+/** @param {Transcript} transcript */
+function compose(transcript) {
+  const [form, text, images] = [part("composer", HTMLFormElement), part("text", HTMLTextAreaElement), part("images", HTMLInputElement)];
+  const isPhone = matchMedia("(pointer: coarse)").matches;
+  const showDraft = () => {
+    const names = [...(images.files ?? [])].map(({ name }) => name);
+    announce("attached", names.length ? `Remove ${names.join(", ")}` : "");
     text.rows = Math.min(8, text.value.split("\n").length);
   };
-  text.value = sessionStorage.getItem(id) ?? "";
-  changed();
-  text.addEventListener("input", changed);
+  /** @param {File[]} files */
+  const attach = (files) => {
+    const all = new DataTransfer();
+    files.forEach((file) => all.items.add(file));
+    images.files = all.files;
+    noteChange(form);
+    showDraft();
+  };
+  restoreDrafts(part("main", HTMLElement));
+  showDraft();
+  form.addEventListener("input", showDraft);
+  part("attach", HTMLElement).addEventListener("click", () => images.click());
+  part("attached", HTMLElement).addEventListener("click", () => attach([]));
+  text.addEventListener("paste", ({ clipboardData }) => {
+    if (clipboardData?.files.length) attach([...(images.files ?? []), ...clipboardData.files]);
+  });
   text.addEventListener("keydown", (event) => {
     // A phone's keyboard has no Shift to make a new line with.
-    if (event.key !== "Enter" || event.shiftKey || event.isComposing || matchMedia("(pointer: coarse)").matches) return;
+    if (event.key !== "Enter" || event.shiftKey || event.isComposing || isPhone) return;
     event.preventDefault();
     form.requestSubmit();
   });
-  onSubmit(form, async () => {
-    const sent = text.value;
-    await ask(`${path}/input`, { body: { text: sent }, once });
-    text.value = text.value.startsWith(sent) ? text.value.slice(sent.length) : text.value;
-    changed();
-    scroller.scrollTop = scroller.scrollHeight;
+  form.addEventListener("posted", (event) => {
+    const sent = event instanceof CustomEvent ? String(event.detail.get("text")) : "";
+    // The user may have typed on meanwhile.
+    if (text.value.startsWith(sent)) text.value = text.value.slice(sent.length);
+    attach([]);
+    transcript.jump();
   });
-  interrupt.addEventListener("click", () => void attempt(interrupt, () => ask(`${path}/cancel`, { body: {} })));
+  // The box is not there until the host has said that this token may write.
+  const focus = new ResizeObserver(() => {
+    if (!text.offsetHeight) return;
+    if (!isPhone && document.activeElement?.id === "main") text.focus();
+    focus.disconnect();
+  });
+  focus.observe(text);
 }

@@ -2,14 +2,23 @@
 
 use std::path::Path;
 
-use crossdex_session::{ApprovalKind, Item, Pending, diff_of};
+use axum::Json;
+use crossdex_session::{
+    Answer, ApprovalKind, Error, Excerpt, Item, Outcome, Pending, Result, Session, SessionId,
+    diff_of,
+};
 use maud::{Markup, html};
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 
+use crate::form::{Form, Posted, stay};
+use crate::heading::route;
 use crate::items::{change_heading, script};
+use crate::mcp_form;
+use crate::state::{Asker, Hosted, invalid};
 
 /// `open` are the items under way, among which a patch's diff is.
-pub(crate) fn approval(pending: &Pending, open: &[Item], workspace: &Path) -> Markup {
+pub(crate) fn approval(pending: &Pending, open: &[Item], session: &Session) -> Markup {
+    let workspace = &*session.workspace;
     let (details, kind) = (
         Value::from(pending.payload.details.clone()),
         pending.payload.kind,
@@ -23,15 +32,16 @@ pub(crate) fn approval(pending: &Pending, open: &[Item], workspace: &Path) -> Ma
         ApprovalKind::Question => "The agent has a question",
         ApprovalKind::McpElicitation | ApprovalKind::Other => "The agent asks",
     };
-    let needs_a_form = details["requestedSchema"]["required"]
-        .as_array()
-        .is_some_and(|fields| !fields.is_empty());
     html! {
-        form.approval data-approval=(pending.hitl_id) aria-label=(title) {
+        form.approval id={ "approval-" (pending.hitl_id) } data-post={ (route(session, "approvals/")) (pending.hitl_id) } aria-label=(title) {
             h2 { (title) }
             @for words in [text("reason"), text("message")].into_iter().flatten() { p { (words) } }
             @match (kind, text("command"), patch) {
                 (ApprovalKind::Question, ..) => @for asked in details["questions"].as_array().into_iter().flatten() { (question(asked)) },
+                (ApprovalKind::McpElicitation, ..) if mcp_form::has_fields(&details["requestedSchema"]) => {
+                    @if let Some(server) = text("serverName") { p { "From the MCP server " code { (server) } } }
+                    (mcp_form::fields(&details["requestedSchema"]))
+                },
                 (_, Some(command), None) => {
                     pre tabindex="0" { code.command { (script(command)) } }
                     @if let Some(folder) = text("cwd").filter(|folder| Path::new(folder) != workspace) { p { "In " code { (folder) } } }
@@ -46,12 +56,12 @@ pub(crate) fn approval(pending: &Pending, open: &[Item], workspace: &Path) -> Ma
                 _ => pre tabindex="0" { (format!("{:#}", details.get("permissions").unwrap_or(&details))) },
             }
             div.actions.writes {
-                @if kind == ApprovalKind::Other || needs_a_form {
+                @if kind == ApprovalKind::Other  {
                     p { "To say yes, answer in the TUI." }
                 } @else {
-                    button.primary value="APPROVE" { @if kind == ApprovalKind::Question { "Answer" } @else { "Approve" } }
+                    button.primary name="outcome" value="APPROVE" { @if kind == ApprovalKind::Question { "Answer" } @else { "Approve" } }
                 }
-                button value="REJECT" formnovalidate { "Decline" }
+                button name="outcome" value="REJECT" formnovalidate { "Decline" }
             }
         }
     }
@@ -62,7 +72,7 @@ fn question(asked: &Value) -> Markup {
     // Prefixed, so that a model's name for a field cannot shadow a property of the form.
     let name = format!("answer:{id}");
     html! {
-        fieldset {
+        fieldset data-one-answer {
             legend { (words) }
             @for option in asked["options"].as_array().into_iter().flatten() {
                 @let [label, description] = ["label", "description"].map(|member| option[member].as_str().unwrap_or_default());
@@ -70,5 +80,66 @@ fn question(asked: &Value) -> Markup {
             }
             input.writes type=(if asked["isSecret"] == true { "password" } else { "text" }) name=(name) aria-label="Your own answer" placeholder="Your own answer" autocomplete="off";
         }
+    }
+}
+
+pub(crate) async fn answer(
+    host: Hosted,
+    caller: Asker,
+    axum::extract::Path((id, approval)): axum::extract::Path<(SessionId, String)>,
+    Json(form): Json<Form>,
+) -> Posted {
+    let sessions = caller.0.view_of(host.sessions.clone());
+    let too_late = || {
+        Error::NotFound(
+            "That is no longer waiting. It was answered elsewhere, or its turn has ended."
+                .to_owned(),
+        )
+    };
+    let waiting = sessions.excerpt(id, Excerpt::tip()).await?.open.approvals;
+    let pending = waiting
+        .iter()
+        .find(|pending| pending.hitl_id == approval)
+        .ok_or_else(too_late)?;
+    let answer = match form.get("outcome") {
+        Some("APPROVE") => Answer {
+            content: content(pending, &form)?,
+            ..Outcome::Approve.into()
+        },
+        Some("REJECT") => Outcome::Reject.into(),
+        _ => return Err(invalid("Choose Approve or Decline.").into()),
+    };
+    match sessions.answer(id, approval, answer).await {
+        Err(Error::NotFound(_)) => Err(too_late().into()),
+        answered => {
+            answered?;
+            stay()
+        }
+    }
+}
+
+/// What a yes needs beside it.
+fn content(pending: &Pending, form: &Form) -> Result<Option<Value>> {
+    let details = Value::from(pending.payload.details.clone());
+    match pending.payload.kind {
+        ApprovalKind::McpElicitation => {
+            mcp_form::filled(&details["requestedSchema"], form).map(Some)
+        }
+        ApprovalKind::Question => {
+            let mut answers = Map::new();
+            for id in details["questions"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .filter_map(|asked| asked["id"].as_str())
+            {
+                let given = form
+                    .get(&format!("answer:{id}"))
+                    .ok_or_else(|| invalid("Answer each question, or decline."))?;
+                answers.insert(id.to_owned(), json!({ "answers": [given] }));
+            }
+            Ok(Some(answers.into()))
+        }
+        _ => Ok(None),
     }
 }

@@ -3,20 +3,21 @@
 use crossdex_session::Time;
 use crossdex_store::Totals;
 use crossdex_store::report::{self, DAY_MS};
-use indexmap::IndexMap;
+use indexmap::IndexSet;
 use maud::{Markup, html};
 
 use crate::format::{cache_hits, short};
 
-/// As many as the style sheet has. The last stands for all other models if there are more.
-const COLOURS: usize = 6;
-const LEFT: f64 = 46.0;
-const WIDTH: f64 = 308.0;
+/// As many as the style sheet has. More models than that share them.
+const COLOURS: usize = 12;
+const RIGHT: f64 = 354.0;
 const TOP: f64 = 10.0;
 const HEIGHT: f64 = 130.0;
+const WIDTH_OF_A_DIGIT: f64 = 7.5;
 
 struct Series {
     model: String,
+    class: String,
     by_day: Vec<Totals>,
 }
 
@@ -32,12 +33,33 @@ fn tokens(totals: &Totals) -> f64 {
     totals.tokens.input_tokens as f64 + totals.tokens.output_tokens as f64
 }
 
-/// `totals` are by day, then model.
-pub(crate) fn charts(totals: &[Totals], days: u32) -> Markup {
+/// `by_day` are by day and model, and of the same days in every period, so that a model keeps its colour.
+pub(crate) fn charts(by_day: &[Totals], by_model: &[Totals], days: u32) -> Markup {
     let days: Vec<_> = (0..days.into())
         .map(|day: u64| Time(report::since(days).0 + day * DAY_MS).day())
         .collect();
-    let series = series(totals, &days);
+    let drawn: IndexSet<&str> = by_day.iter().map(|row| row.keys[1].as_str()).collect();
+    let series: Vec<_> = by_model
+        .iter()
+        .map(|sums| {
+            let model = sums.keys[0].clone();
+            let on = |day: &String| {
+                report::sum(
+                    by_day
+                        .iter()
+                        .filter(|row| row.keys[0] == *day && row.keys[1] == model),
+                )
+            };
+            let class = drawn
+                .get_index_of(&*model)
+                .map_or(String::new(), |place| format!("series-{}", place % COLOURS));
+            Series {
+                by_day: days.iter().map(on).collect(),
+                class,
+                model,
+            }
+        })
+        .collect();
     let money = |cost: f64| format!("${}", (cost * 1e6).round() / 1e6);
     let charts = [
         Chart {
@@ -62,42 +84,11 @@ pub(crate) fn charts(totals: &[Totals], days: u32) -> Markup {
     html! {
         div.charts { @for chart in charts { (chart.draw(&series, &days)) } }
         ul.legend {
-            @for (colour, series) in series.iter().enumerate() {
-                li class=(format!("series-{colour}")) { (series.model) " " small { (report::cost(&report::sum(&series.by_day))) } }
+            @for (series, sums) in series.iter().zip(by_model) {
+                li class=(series.class) { (series.model) " " small { (report::cost(sums)) } }
             }
         }
     }
-}
-
-fn series(totals: &[Totals], days: &[String]) -> Vec<Series> {
-    let mut models: IndexMap<&str, Vec<Totals>> = IndexMap::new();
-    for row in totals.iter().filter(|row| tokens(row) > 0.0) {
-        if let Some(day) = days.iter().position(|day| *day == row.keys[0]) {
-            models
-                .entry(&row.keys[1])
-                .or_insert_with(|| vec![Totals::default(); days.len()])[day]
-                .add(row);
-        }
-    }
-    models.sort_by_cached_key(|_, by_day| std::cmp::Reverse(tokens(&report::sum(by_day)) as u64));
-    let mut series: Vec<_> = models
-        .into_iter()
-        .map(|(model, by_day)| Series {
-            model: model.to_owned(),
-            by_day,
-        })
-        .collect();
-    if series.len() > COLOURS {
-        let rest = series.split_off(COLOURS - 1);
-        let by_day = (0..days.len())
-            .map(|day| report::sum(rest.iter().map(|series| &series.by_day[day])))
-            .collect();
-        series.push(Series {
-            model: format!("{} other models", rest.len()),
-            by_day,
-        });
-    }
-    series
 }
 
 /// The next round number whose half is round too.
@@ -126,33 +117,36 @@ impl Chart {
                 .map(|day| below(series.len(), day))
                 .fold(0.0, f64::max)
         };
-        let (top, step) = (
-            if most > 0.0 { ceiling(most) } else { 1.0 },
-            WIDTH / days.len() as f64,
-        );
+        let top = if most > 0.0 { ceiling(most) } else { 1.0 };
+        let longest_label = (self.label)(top).len().max((self.label)(top / 2.0).len());
+        let left = 8.0 + WIDTH_OF_A_DIGIT * longest_label as f64;
+        let step = (RIGHT - left) / days.len() as f64;
         let (x, y) = (
-            |day: usize| LEFT + step * (day as f64 + 0.5),
+            |day: usize| left + step * (day as f64 + 0.5),
             |value: f64| TOP + HEIGHT * (1.0 - value / top),
         );
         let at = |number: f64| format!("{number:.1}");
         html! {
             figure {
-                figcaption { (self.title) " " small { "by day, UTC" } }
+                figcaption { (self.title) " " small { "on the last " (days.len()) " days, UTC" } }
                 svg viewBox="0 0 360 164" role="img" aria-label=(format!("{} by day and model", self.title)) {
                     @for level in [0.0, top / 2.0, top] {
-                        line x1=(LEFT) x2=(LEFT + WIDTH) y1=(at(y(level))) y2=(at(y(level))) {}
-                        @if most > 0.0 { text x=(LEFT - 6.0) y=(at(y(level) + 4.0)) text-anchor="end" { ((self.label)(level)) } }
+                        line x1=(left) x2=(RIGHT) y1=(at(y(level))) y2=(at(y(level))) {}
+                        @if most > 0.0 { text x=(left - 6.0) y=(at(y(level) + 4.0)) text-anchor="end" { ((self.label)(level)) } }
                     }
-                    @if most == 0.0 { text x=(LEFT + WIDTH / 2.0) y=(TOP + HEIGHT / 3.0) text-anchor="middle" { "Nothing known for these days" } }
+                    @if most == 0.0 { text x=((left + RIGHT) / 2.0) y=(TOP + HEIGHT / 3.0) text-anchor="middle" { "Nothing known for these days" } }
                     @for (day, anchor) in [(0, "start"), (days.len() / 2, "middle"), (days.len() - 1, "end")] {
-                        @let edge = match anchor { "start" => LEFT, "end" => LEFT + WIDTH, _ => x(day) };
+                        @let edge = match anchor { "start" => left, "end" => RIGHT, _ => x(day) };
                         text x=(at(edge)) y="158" text-anchor=(anchor) { (days[day].get(5..).unwrap_or_default()) }
                     }
                     @for (colour, one) in series.iter().enumerate() {
                         @let points: Vec<_> = (0..days.len()).filter_map(|day| Some((day, value(one, day)?))).collect();
-                        g class=(format!("series-{colour}")) {
+                        g class=(one.class) {
                             @if self.is_rate {
-                                polyline points=(points.iter().map(|(day, rate)| format!("{:.1},{:.1} ", x(*day), y(*rate))).collect::<String>()) {}
+                                // A day with no requests breaks the line.
+                                @for run in points.chunk_by(|(day, _), (next, _)| day + 1 == *next) {
+                                    polyline points=(run.iter().map(|(day, rate)| format!("{:.1},{:.1} ", x(*day), y(*rate))).collect::<String>()) {}
+                                }
                             }
                             @for (day, amount) in points {
                                 @let title = html! { title { (one.model) ", " (days[day]) ": " ((self.label)(amount)) } };

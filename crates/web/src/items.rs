@@ -15,25 +15,54 @@ use crate::markdown::markdown;
 const LONGEST_OUTPUT: usize = 16 << 10;
 const LINES_SHOWN_UNASKED: usize = 12;
 
-pub(crate) fn item(item: &Item, workspace: &Path) -> Markup {
+/// The kinds that can hold no script.
+const PICTURES: [&str; 4] = ["png", "jpeg", "gif", "webp"];
+
+/// How much of an item is written.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Length {
+    /// All so far, and in such a way that more text changes only the end of the HTML.
+    Growing,
+    Whole,
+    Shortened,
+}
+
+pub(crate) fn item(item: &Item, workspace: &Path, length: Length) -> Markup {
     html! {
         @match &item.content {
-            Content::User { text, images, .. } => (said_by_user(text, images.len())),
-            Content::Message { text } => div.message.prose { (markdown(text)) },
+            Content::User { text, images, .. } => (said_by_user(text, images)),
+            Content::Message { text } => {
+                div.message.prose { (markdown(text)) }
+                @if length != Length::Growing { details.source { summary { "Source" } pre tabindex="0" { (text) } } }
+            },
             Content::Reasoning { text } => @if !text.trim().is_empty() {
                 details.reasoning { summary { "Reasoning" } div.prose { (markdown(text)) } }
             },
             Content::Notice { text } => p.notice { (text) },
-            Content::Tool(tool) => @match tool.input["changes"].as_array().filter(|_| tool.name == tools::FILE_CHANGE) {
+            Content::Tool(tool) => @match tool.changes() {
                 Some(changes) => @for change in changes { (file_change(change, tool, workspace)) },
-                None => (call(tool)),
+                None => (call(tool, length)),
             },
         }
     }
 }
 
-pub(crate) fn said_by_user(text: &str, images: usize) -> Markup {
-    html! { div.user { (text) @for _ in 0..images { " " span.badge { "image" } } } }
+/// Any other address could make the page load something.
+pub(crate) fn is_picture(url: &str) -> bool {
+    PICTURES
+        .iter()
+        .any(|kind| url.starts_with(&format!("data:image/{kind};base64,")))
+}
+
+pub(crate) fn said_by_user(text: &str, images: &[String]) -> Markup {
+    html! {
+        div.user {
+            (text)
+            @for url in images {
+                @if is_picture(url) { img src=(url) alt="An attached image"; } @else { " " span.badge { "image" } }
+            }
+        }
+    }
 }
 
 pub(crate) fn ending(turn: &Turn) -> Markup {
@@ -68,7 +97,7 @@ pub(crate) fn script(command: &str) -> String {
     }
 }
 
-fn call(tool: &Tool) -> Markup {
+fn call(tool: &Tool, length: Length) -> Markup {
     let command = tool.input["command"]
         .as_str()
         .filter(|_| tool.name == tools::COMMAND)
@@ -77,7 +106,12 @@ fn call(tool: &Tool) -> Markup {
         .as_str()
         .zip(tool.input["tool"].as_str())
         .map(|(server, name)| format!("{server}.{name}"));
-    let output = anstream::adapter::strip_str(&shortened(&tool.output)).to_string();
+    let output = if length == Length::Shortened {
+        &shortened(&tool.output)
+    } else {
+        &tool.output
+    };
+    let output = anstream::adapter::strip_str(output).to_string();
     let is_open =
         tool.status != ToolStatus::Completed || output.lines().count() <= LINES_SHOWN_UNASKED;
     html! {
@@ -115,11 +149,11 @@ pub(crate) fn change_heading(change: &Value, workspace: &Path) -> Markup {
         change["path"].as_str().unwrap_or_default(),
         diff_lines(change),
     );
-    let count = |sign| lines.iter().filter(|line| line.starts_with(sign)).count();
+    let count = |sign| lines.iter().filter(|line| line.starts_with(sign)).count() as u64;
     html! {
         @if let verb @ ("delete" | "overwrite") = change_verb(change) { span.state.bad { (verb) } " " }
         code { (relative(path, workspace)) @if let Some(to) = change["move_to"].as_str() { " → " (relative(to, workspace)) } }
-        " " span.counts { ins { "+" (count('+')) } " " del { "−" (count('-')) } }
+        " " (counts(count('+'), count('-')))
     }
 }
 
@@ -131,18 +165,28 @@ fn file_change(change: &Value, tool: &Tool, workspace: &Path) -> Markup {
                 (change_heading(change, workspace))
                 @if tool.status == ToolStatus::Running { span.state { "proposed" } } @else { (status(tool)) }
             }
-            pre.diff tabindex="0" {
-                @for line in diff_lines(change) {
-                    @match line.chars().next() {
-                        Some('+') => ins { (line) },
-                        Some('-') => del { (line) },
-                        Some('@') => span.hunk { (line) },
-                        _ => span { (line) },
-                    }
+            (diff(diff_lines(change)))
+        }
+    }
+}
+
+pub(crate) fn diff(lines: impl IntoIterator<Item = String>) -> Markup {
+    html! {
+        pre.diff tabindex="0" {
+            @for line in lines {
+                @match line.chars().next() {
+                    Some('+') => ins { (line) },
+                    Some('-') => del { (line) },
+                    Some('@') => span.hunk { (line) },
+                    _ => span { (line) },
                 }
             }
         }
     }
+}
+
+pub(crate) fn counts(added: u64, removed: u64) -> Markup {
+    html! { span.counts { ins { "+" (added) } " " del { "−" (removed) } } }
 }
 
 fn relative(path: &str, workspace: &Path) -> String {

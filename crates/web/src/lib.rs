@@ -6,19 +6,28 @@
 
 mod approvals;
 mod charts;
+mod form;
 mod format;
+mod heading;
 mod items;
+mod list;
 mod live;
+mod manage;
 mod markdown;
+mod mcp_form;
+mod pickers;
+mod race;
 mod requests;
-mod sessions;
+mod review;
+mod send;
 mod sign_in;
+mod start;
 mod state;
 
 use std::sync::Arc;
 
 use axum::Router;
-use axum::extract::Request;
+use axum::extract::{DefaultBodyLimit, Request};
 use axum::http::header::{
     ACCEPT, CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY,
     X_CONTENT_TYPE_OPTIONS,
@@ -31,9 +40,10 @@ use crossdex_session::PREFIXES;
 
 pub use self::state::ShownHost;
 
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
-const FILES: [(&str, &str, &str); 6] = [
+const SCRIPT: &str = "text/javascript; charset=utf-8";
+const FILES: [(&str, &str, &str); 9] = [
     (
         "/ui",
         "text/html; charset=utf-8",
@@ -49,22 +59,15 @@ const FILES: [(&str, &str, &str); 6] = [
         "image/svg+xml",
         include_str!("../page/icon.svg"),
     ),
-    (
-        "/ui/main.js",
-        "text/javascript; charset=utf-8",
-        include_str!("../page/main.js"),
-    ),
-    (
-        "/ui/host.js",
-        "text/javascript; charset=utf-8",
-        include_str!("../page/host.js"),
-    ),
-    (
-        "/ui/session.js",
-        "text/javascript; charset=utf-8",
-        include_str!("../page/session.js"),
-    ),
+    ("/ui/dom.js", SCRIPT, include_str!("../page/dom.js")),
+    ("/ui/forms.js", SCRIPT, include_str!("../page/forms.js")),
+    ("/ui/host.js", SCRIPT, include_str!("../page/host.js")),
+    ("/ui/list.js", SCRIPT, include_str!("../page/list.js")),
+    ("/ui/main.js", SCRIPT, include_str!("../page/main.js")),
+    ("/ui/session.js", SCRIPT, include_str!("../page/session.js")),
 ];
+/// Room for a message's images, in base64.
+const LARGEST_FORM: usize = 32 << 20;
 
 /// `address` is where users find the page.
 pub fn routes(host: ShownHost, address: String) -> Routes {
@@ -82,11 +85,33 @@ pub fn routes(host: ShownHost, address: String) -> Routes {
     let driving = PREFIXES.iter().fold(Router::new(), |routes, prefix| {
         routes.route(&format!("{prefix}/host/links"), link.clone())
     });
+    let driving = driving
+        .route("/ui/start", post(start::start))
+        .route("/ui/sessions/{id}/send", post(send::send))
+        .route("/ui/sessions/{id}/interrupt", post(send::interrupt))
+        .route(
+            "/ui/sessions/{id}/approvals/{approval}",
+            post(approvals::answer),
+        )
+        .route("/ui/sessions/{id}/controls", get(manage::controls))
+        .route("/ui/sessions/{id}/rename", post(manage::rename))
+        .route("/ui/sessions/{id}/model", post(manage::change_model))
+        .route("/ui/sessions/{id}/limits", post(manage::limit))
+        .route("/ui/sessions/{id}/fork", post(manage::fork))
+        .route("/ui/sessions/{id}/archive", post(manage::archive))
+        .route("/ui/sessions/{id}/delete", post(manage::delete))
+        .route("/ui/sessions/{id}/diff", get(review::diff))
+        .route("/ui/sessions/{id}/merge", post(review::merge))
+        .route("/ui/races/{id}/check", post(race::check))
+        .layer(DefaultBodyLimit::max(LARGEST_FORM));
     let watching = Router::new()
         .route("/ui/caller", get(sign_in::caller))
-        .route("/ui/new", get(sessions::form))
-        .route("/ui/sessions", get(sessions::list))
+        .route("/ui/new", get(start::page))
+        .route("/ui/sessions", get(list::list))
         .route("/ui/sessions/{id}", get(live::follow))
+        .route("/ui/sessions/{id}/manage", get(manage::page))
+        .route("/ui/sessions/{id}/review", get(review::page))
+        .route("/ui/races/{id}", get(race::page))
         .route("/ui/requests", get(requests::page));
     let [watching, driving, open] = [watching, driving, open]
         .map(|routes| routes.layer(map_response(protect)).with_state(host.clone()));

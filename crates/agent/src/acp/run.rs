@@ -19,6 +19,9 @@ const QUIET_AFTER_TEXT: Duration = Duration::from_secs(2);
 const QUIET_AFTER_CALL: Duration = Duration::from_secs(8);
 const QUIET_AFTER_CANCEL: Duration = Duration::from_millis(300);
 
+/// A longer text goes on in a new item, so that no commit or frame grows without bound.
+const LONGEST_TEXT: usize = 1 << 20;
+
 /// How far a run has come, which decides what ends it.
 pub(super) enum RunPhase {
     /// It is in the log, and its prompt has not gone out yet.
@@ -99,7 +102,9 @@ impl Run {
             }
         };
         let goes_on = |open: &OpenText| {
-            open.is_reasoning == is_reasoning && open.message_id == chunk.message_id
+            open.is_reasoning == is_reasoning
+                && open.message_id == chunk.message_id
+                && open.text.len() < LONGEST_TEXT
         };
         let closed = if self.text.as_ref().is_some_and(goes_on) {
             None

@@ -17,6 +17,7 @@ pub(super) enum CodexNotification {
     TokenUsage(TokenUsage),
     /// A warning, or an error after which Codex tries again.
     Warning(Complaint),
+    Retrying(Complaint),
     /// Codex no longer wants an answer to the request of this id.
     RequestResolved(Value),
     Other,
@@ -130,7 +131,7 @@ impl CodexNotification {
             "item/completed" => Self::ItemCompleted(params().item),
             "thread/tokenUsage/updated" => Self::TokenUsage(params().token_usage),
             "warning" => Self::Warning(read(raw)),
-            "error" if params().will_retry => Self::Warning(params().error),
+            "error" if params().will_retry => Self::Retrying(params().error),
             "serverRequest/resolved" => Self::RequestResolved(params().request_id),
             _ => Self::Other,
         }

@@ -256,6 +256,17 @@ impl CodexListener {
                 title: None,
                 settings: Some((**reported).clone().into()),
             }),
+            CodexNotification::Retrying(error) => {
+                let cause = error
+                    .additional_details
+                    .as_ref()
+                    .map(|cause| format!(" ({cause})"))
+                    .unwrap_or_default();
+                Some(Body::retrying(
+                    Level::WARNING,
+                    error.message.clone()? + &cause,
+                ))
+            }
             CodexNotification::Warning(warning) => {
                 Some(Body::log(Level::WARNING, warning.message.clone()?))
             }

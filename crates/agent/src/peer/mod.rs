@@ -6,6 +6,7 @@ mod rules;
 pub(crate) mod testing;
 
 use std::collections::HashMap;
+use std::sync::OnceLock;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -86,6 +87,10 @@ pub(crate) struct Peer<L> {
     /// What to add if it dies as it starts.
     advice: Option<String>,
     state: Mutex<PeerState<L>>,
+    /// Held while another thread has `state` for long.
+    hearing: tokio::sync::Mutex<()>,
+    /// How the process ended.
+    exit: OnceLock<String>,
     /// Set once the process is gone and all that it said is in the log.
     has_ended: watch::Sender<bool>,
 }
@@ -98,8 +103,6 @@ pub(crate) struct PeerState<L> {
     last_active: Instant,
     booted: Instant,
     is_stopping: bool,
-    /// How the process ended.
-    exit: Option<String>,
 }
 
 impl<L: Listener> Peer<L> {
@@ -152,7 +155,6 @@ impl<L: Listener> Peer<L> {
             last_active: now,
             booted: now,
             is_stopping: false,
-            exit: None,
         };
         let advice = format!(
             "If it lacks a file that is outside its sandbox, add that folder to `sandbox_read` under [agents.{}].",
@@ -168,6 +170,8 @@ impl<L: Listener> Peer<L> {
             group: process.group,
             advice: is_confined.then_some(advice),
             state: Mutex::new(state),
+            hearing: Default::default(),
+            exit: OnceLock::new(),
             has_ended: watch::Sender::new(false),
         });
         tokio::spawn(peer.clone().follow_lease(process.signals.clone()));
@@ -224,7 +228,7 @@ impl<L: Listener> Peer<L> {
             state.waiting.retain(|_, caller| !caller.is_closed());
             state.next_id += 1;
             let id = state.next_id;
-            if state.exit.is_none() {
+            if self.is_alive() {
                 state.waiting.insert(id, sender);
             } else {
                 drop(sender);
@@ -233,7 +237,7 @@ impl<L: Listener> Peer<L> {
         }
         reply
             .await
-            .map_err(|_| Error::Unavailable(self.state().exit.clone().unwrap_or_default()))
+            .map_err(|_| Error::Unavailable(self.exit.get().cloned().unwrap_or_default()))
     }
 
     pub async fn call_briefly(&self, method: &str, params: &impl Serialize) -> Result<Reply> {
@@ -252,12 +256,11 @@ impl<L: Listener> Peer<L> {
 #[async_trait]
 impl<L: Listener> Running for Peer<L> {
     fn is_alive(&self) -> bool {
-        self.state().exit.is_none()
+        self.exit.get().is_none()
     }
 
     fn has_run(&self) -> bool {
-        let state = self.state();
-        state.exit.is_none() && state.listener.is_joinable()
+        self.is_alive() && self.state().listener.is_joinable()
     }
 
     fn lent_variables(&self) -> Option<&Variables> {
@@ -282,12 +285,19 @@ impl<L: Listener> Running for Peer<L> {
 
     /// A request that it never answers does not keep it from being idle.
     fn idle_for(&self) -> Duration {
+        if self.hearing.try_lock().is_err() {
+            return Duration::ZERO;
+        }
         let state = self.state();
         if state.listener.is_busy() {
             Duration::ZERO
         } else {
             state.last_active.elapsed()
         }
+    }
+
+    async fn caught_up(&self) {
+        drop(self.hearing.lock().await);
     }
 
     async fn ended(&self) {

@@ -11,9 +11,10 @@ use tokio::sync::OwnedSemaphorePermit;
 use super::rules::answer_by_rule;
 use super::{Heard, Listener, Peer};
 use crate::adapter::Running;
-use crate::process::Process;
+use crate::process::{Line, Process};
 
 const LARGEST_GROUP: usize = 512;
+const LARGE_FRAME: usize = 64 << 10;
 const LISTEN_FOR_QUIET: Duration = Duration::from_millis(100);
 const STORE_RETRY: Duration = Duration::from_millis(500);
 
@@ -21,7 +22,9 @@ impl<L: Listener> Peer<L> {
     pub(super) async fn pump(self: Arc<Self>, mut process: Process, room: OwnedSemaphorePermit) {
         let mut lines = Vec::new();
         while self.next_lines(&mut process, &mut lines).await {
-            let (Heard { drafts, frames }, replies, memory) = self.hear(lines.drain(..));
+            let (Heard { drafts, frames }, replies, memory) = self
+                .hear_anywhere(lines.drain(..).map(|line| line.text).collect())
+                .await;
             if !drafts.is_empty() {
                 let record = |tip: &mut Tip| {
                     drafts.iter().for_each(|draft| tip.push(draft.clone()));
@@ -48,8 +51,8 @@ impl<L: Listener> Peer<L> {
             .without_secrets(process.exit.await.unwrap_or_default());
         drop(room);
         let (run, was_stopped) = {
-            let mut state = self.state();
-            state.exit = Some(exit.clone());
+            let state = self.state();
+            self.exit.get_or_init(|| exit.clone());
             (state.listener.run().map(str::to_owned), state.is_stopping)
         };
         if !was_stopped {
@@ -75,13 +78,30 @@ impl<L: Listener> Peer<L> {
     }
 
     /// False at the end of its output. No lines means that it has been quiet.
-    async fn next_lines(&self, process: &mut Process, lines: &mut Vec<String>) -> bool {
+    async fn next_lines(&self, process: &mut Process, lines: &mut Vec<Line>) -> bool {
         let reading = process.lines.recv_many(lines, LARGEST_GROUP);
         if self.state().listener.awaits_quiet() {
             tokio::time::timeout(LISTEN_FOR_QUIET, reading).await != Ok(0)
         } else {
             reading.await > 0
         }
+    }
+
+    /// A large frame may hold files to compare, which must not hold up other sessions.
+    async fn hear_anywhere(
+        self: &Arc<Self>,
+        lines: Vec<String>,
+    ) -> (Heard, Vec<(u64, Reply)>, Option<Value>) {
+        if lines
+            .iter()
+            .all(|line| line.len() < LARGE_FRAME && !line.contains("\"diff\""))
+        {
+            return self.hear(lines.into_iter());
+        }
+        let (_hearing, peer) = (self.hearing.lock().await, self.clone());
+        tokio::task::spawn_blocking(move || peer.hear(lines.into_iter()))
+            .await
+            .unwrap_or_default()
     }
 
     fn hear(

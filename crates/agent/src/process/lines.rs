@@ -2,6 +2,7 @@
 //! flood is left to gather.
 
 use std::io;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crossdex_session::rpc::Message;
@@ -9,6 +10,7 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 use tokio::net::unix::pipe::Receiver;
 use tokio::process::ChildStdout;
 use tokio::sync::mpsc;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 const LONGEST_LINE: u64 = 128 << 20;
 const MOST_FALSE_STARTS: usize = 4;
@@ -18,8 +20,18 @@ const FLOOD: u64 = 32;
 const CLOSE_BEHIND: Duration = Duration::from_millis(1);
 const GATHER_FOR: Duration = Duration::from_millis(8);
 
+/// Past this the agent is held back. A longer line waits alone.
+const WAITING_BYTES: usize = 1 << 20;
+
+/// A line that has been read and not yet dealt with.
+pub(crate) struct Line {
+    pub text: String,
+    _room: OwnedSemaphorePermit,
+}
+
 /// Until the output ends, or nobody takes the lines.
-pub(crate) async fn forward(stdout: ChildStdout, lines: mpsc::Sender<String>) -> io::Result<()> {
+pub(crate) async fn forward(stdout: ChildStdout, lines: mpsc::Sender<Line>) -> io::Result<()> {
+    let room = Arc::new(Semaphore::new(WAITING_BYTES));
     let watch =
         |pipe| Receiver::from_owned_fd(pipe).map(|pipe| BufReader::with_capacity(PIPE_SIZE, pipe));
     let (mut pipe, mut streak) = (watch(stdout.into_owned_fd()?)?, 0);
@@ -36,7 +48,18 @@ pub(crate) async fn forward(stdout: ChildStdout, lines: mpsc::Sender<String>) ->
         while !pipe.buffer().is_empty()
             && let Some(line) = next_line(&mut pipe).await?
         {
-            let Ok(()) = lines.send(without_noise(line)).await else {
+            let _room = room
+                .clone()
+                .acquire_many_owned(line.len().min(WAITING_BYTES) as u32)
+                .await
+                .map_err(io::Error::other)?;
+            let Ok(()) = lines
+                .send(Line {
+                    text: without_noise(line),
+                    _room,
+                })
+                .await
+            else {
                 return Ok(());
             };
         }
@@ -102,7 +125,9 @@ mod tests {
         let (sender, mut receiver) = mpsc::channel(16);
         tokio::spawn(forward(child.stdout.take().expect("it is piped"), sender));
         futures_util::StreamExt::collect(futures_util::stream::poll_fn(|task| {
-            receiver.poll_recv(task)
+            receiver
+                .poll_recv(task)
+                .map(|line| line.map(|line| line.text))
         }))
         .await
     }

@@ -20,6 +20,7 @@ use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
+pub(crate) use self::lines::Line;
 use self::lines::next_line;
 use self::strays::Mark;
 
@@ -35,7 +36,7 @@ pub(crate) type Input = mpsc::UnboundedSender<Option<String>>;
 /// A child that speaks in lines, as channels.
 pub(crate) struct Process {
     pub input: Input,
-    pub lines: mpsc::Receiver<String>,
+    pub lines: mpsc::Receiver<Line>,
     /// For its whole process group.
     pub signals: mpsc::UnboundedSender<Signal>,
     /// How it ended, with the end of its stderr.
@@ -130,7 +131,7 @@ impl Process {
     pub async fn ask(&mut self, request: String) -> Result<Reply, String> {
         let _ = self.input.send(Some(request));
         while let Some(line) = self.lines.recv().await {
-            if let Ok(Message::Response { reply, .. }) = Message::parse(&line) {
+            if let Ok(Message::Response { reply, .. }) = Message::parse(&line.text) {
                 return Ok(reply);
             }
         }

@@ -149,6 +149,11 @@ impl Ledger {
         token: Option<(String, f64)>,
     ) -> Result<(), Failure> {
         let session = self.session_of(&call.origin);
+        if let Some(((host, id), (place, complaint))) =
+            session.as_ref().zip(call.failed_patch.clone())
+        {
+            host.note_failed_patch(*id, place, &complaint).await;
+        }
         let standing = match &session {
             Some((host, id)) => Some(host.standing(*id, call.repeats).await.map_err(in_doubt)?),
             None => None,
@@ -245,7 +250,13 @@ impl Recorder for Ledger {
             RequestEnd::Failed(error) => (RequestOutcome::Failed, Some(error)),
             RequestEnd::Cancelled => (RequestOutcome::Cancelled, None),
         };
+        let has_answered = outcome == RequestOutcome::Answered || record.first_token.is_some();
+        if let Some(((host, id), cause)) = self.session_of(&origin).zip(error.clone()) {
+            self.runtime
+                .spawn(async move { host.note_failed_request(id, cause).await });
+        }
         let mut row = RequestRow {
+            status: record.status.or(has_answered.then_some(200)),
             id: uuid::Uuid::new_v4(),
             time: record.at.into(),
             model: record.model,

@@ -129,6 +129,11 @@ impl GatewayMetrics {
             "Rows lost while the store was away",
             self.dropped_rows.clone(),
         );
+        registry.register(
+            "dropped_log_lines",
+            "Lines lost while nobody read the log",
+            crate::logging::DROPPED_LINES.clone(),
+        );
     }
 }
 

@@ -58,7 +58,9 @@ pub enum Command {
     )]
     Task(Box<TaskArguments>),
     /// Speak Codex's app-server protocol on stdio, for SDKs and editors
-    #[command(after_help = "Example:\n  CODEX_PATH=$(command -v crossdex) codex-acp")]
+    #[command(
+        after_help = "Examples:\n  crossdex app-server\n  CODEX_PATH=$(command -v crossdex) codex-acp"
+    )]
     AppServer(AppServerArguments),
     /// Serve one session of a remote host to a plain `codex --remote`
     #[command(

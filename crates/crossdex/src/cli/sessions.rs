@@ -328,6 +328,9 @@ pub enum SessionsCommand {
         /// On a conflict, have the agent resolve it in its worktree
         #[arg(long)]
         resolve: bool,
+        /// Accept the side that git picked in a conflict over a binary or deleted file
+        #[arg(long)]
+        as_it_is: bool,
     },
     /// Wait until these sessions' turns have ended
     #[command(

@@ -1,5 +1,6 @@
 //! Finding the session that a user means.
 
+use anyhow::Context;
 use anyhow::{Result, bail, ensure};
 use crossdex_session::{Query, Session, Sessions};
 
@@ -36,7 +37,43 @@ pub async fn find(sessions: &dyn Sessions, wanted: &str) -> Result<Session> {
     {
         return Ok(session.clone());
     }
+    if wanted.len() >= SHORTEST_ID
+        && wanted
+            .chars()
+            .all(|letter| letter.is_ascii_hexdigit() || letter == '-')
+    {
+        // These two have indexes. A title that is spelled so is among the sessions that have the word.
+        let mut likely = all(
+            sessions,
+            Query {
+                id_start: Some(wanted.clone()),
+                ..Query::default()
+            },
+        )
+        .await?;
+        likely.extend(
+            all(
+                sessions,
+                Query {
+                    words: Some(wanted.clone()),
+                    ..Query::default()
+                },
+            )
+            .await?,
+        );
+        likely.sort_by_key(|session| session.session_id);
+        likely.dedup_by_key(|session| session.session_id);
+        if let Some(session) = among(&likely, &wanted)? {
+            return Ok(session);
+        }
+    }
     let all = all(sessions, Query::default()).await?;
+    let near =
+        || crossdex_session::did_you_mean(&wanted, all.iter().map(|session| session.name.as_str()));
+    among(&all, &wanted)?.with_context(|| format!("there is no session `{wanted}`{}; `crossdex sessions list` shows them, and `crossdex sessions new` makes one", near()))
+}
+
+fn among(all: &[Session], wanted: &str) -> Result<Option<Session>> {
     let ways: [&dyn Fn(&Session) -> bool; 2] = [
         &|session| {
             session
@@ -45,7 +82,7 @@ pub async fn find(sessions: &dyn Sessions, wanted: &str) -> Result<Session> {
                 .is_some_and(|title| title.to_lowercase() == wanted)
         },
         &|session| {
-            wanted.len() >= SHORTEST_ID && session.session_id.to_string().starts_with(&wanted)
+            wanted.len() >= SHORTEST_ID && session.session_id.to_string().starts_with(wanted)
         },
     ];
     for fits in ways {
@@ -55,7 +92,7 @@ pub async fn find(sessions: &dyn Sessions, wanted: &str) -> Result<Session> {
             .collect::<Vec<_>>()[..]
         {
             [] => {}
-            [session] => return Ok(session.clone()),
+            [session] => return Ok(Some(session.clone())),
             ref several => {
                 let names: Vec<_> = several
                     .iter()
@@ -70,9 +107,5 @@ pub async fn find(sessions: &dyn Sessions, wanted: &str) -> Result<Session> {
             }
         }
     }
-    let near =
-        crossdex_session::did_you_mean(&wanted, all.iter().map(|session| session.name.as_str()));
-    bail!(
-        "there is no session `{wanted}`{near}; `crossdex sessions list` shows them, and `crossdex sessions new` makes one"
-    )
+    Ok(None)
 }

@@ -78,11 +78,16 @@ pub async fn add(
         key.is_some() || need != KeyNeed::Required,
         "{name} needs a key; type it when asked, or pipe it to this command"
     );
+    let deed = if addition.replaces() {
+        format!("Replaced {name} in")
+    } else {
+        format!("Added {name} to")
+    };
     let models = addition.try_and_save(key).await?;
     let listed = match &models[..] {
         [] => "It lists no models, so name one with --model.".to_owned(),
         [only] => format!("Its model is {only}."),
         [first, ..] => format!("It has {} models, such as {first}.", models.len()),
     };
-    Ok(format!("Added {name} to {}. {listed}", file.display()))
+    Ok(format!("{deed} {}. {listed}", file.display()))
 }

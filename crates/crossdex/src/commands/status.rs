@@ -4,6 +4,8 @@ use crate::client::setup::missing_keys;
 use crate::output::print_json;
 use crossdex_session::HostSetup;
 use crossdex_setup::one_line;
+use qrcode::render::unicode::Dense1x2;
+use qrcode::{EcLevel, QrCode};
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -76,10 +78,28 @@ pub async fn status(as_json: bool) -> Result<ExitCode> {
     lines.push(format!(
         "Sessions: {count}, of which {working} working and {waiting} waiting for an approval."
     ));
-    lines.extend(
-        link.map(|link| format!("This link signs one browser in, within 10 minutes:\n  {link}")),
-    );
+    if let Some(link) = link {
+        lines.push(format!(
+            "This link signs one browser in, within 10 minutes:\n  {link}"
+        ));
+        lines.extend(qr_code(&link));
+    }
     print(&lines.join("\n")).map(|()| ExitCode::SUCCESS)
+}
+
+/// For a phone, if one could reach the address. It is drawn for a dark terminal, and phones read it either way.
+fn qr_code(link: &str) -> Option<String> {
+    url::Url::parse(link)
+        .ok()?
+        .host_str()
+        .filter(|host| !crossdex_server::is_loopback(host))?;
+    let code = QrCode::with_error_correction_level(link, EcLevel::L).ok()?;
+    Some(
+        code.render()
+            .dark_color(Dense1x2::Light)
+            .light_color(Dense1x2::Dark)
+            .build(),
+    )
 }
 
 fn config_line(file: Option<&Path>) -> String {

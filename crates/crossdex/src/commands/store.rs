@@ -16,6 +16,7 @@ pub async fn copy(from: &str, to: &str) -> Result<ExitCode> {
     let counts = open(&from).await?.copy_to(open(&to).await?).await?;
     let counts: Vec<_> = counts
         .iter()
+        .filter(|(_, rows)| *rows > 0)
         .map(|(table, rows)| format!("{rows} {table}"))
         .collect();
     print(&format!(

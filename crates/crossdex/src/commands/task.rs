@@ -199,7 +199,11 @@ impl Job<'_> {
             check_passed,
             error,
         ) = Default::default();
-        let (agent, model) = (spec.agent.clone(), spec.settings.model.clone());
+        let (agent, model, asked_name) = (
+            spec.agent.clone(),
+            spec.settings.model.clone(),
+            spec.name.clone(),
+        );
         let mut report = Report {
             session_id,
             name,
@@ -219,7 +223,7 @@ impl Job<'_> {
             let who = report
                 .name
                 .as_ref()
-                .or(report.agent.as_ref())
+                .or(asked_name.as_ref())
                 .filter(|_| self.is_race);
             tell(&format!(
                 "{}{error:#}",
@@ -240,9 +244,13 @@ impl Job<'_> {
                 String::new()
             },
         );
+        // The turn says that one itself.
+        let is_new =
+            |warning: &&String| self.arguments.detach || !warning.contains("in this checkout too");
         session
             .warnings
             .iter()
+            .filter(is_new)
             .for_each(|warning| tell(&format!("{label}{warning}")));
         report.describe(session.clone());
         self.made.borrow_mut().push(session.clone());
@@ -280,7 +288,13 @@ impl Job<'_> {
                 () = self.audience.out_of_time() => report.status = Ending::Timeout,
             }
         }
-        let session = self.host.get(id).await?;
+        let session = self.host.get(id).await.or_else(|error| {
+            if report.status == Ending::Interrupted {
+                Ok(session)
+            } else {
+                Err(error)
+            }
+        })?;
         self.say(report.status, &session);
         if session.worktree.is_some() && !self.is_race && report.files_changed > Some(0) {
             tell(&format!(

@@ -122,18 +122,27 @@ fn as_table(names: &[&str], rows: &[Totals]) -> String {
             .collect(),
         ..sum(rows)
     };
-    let headings = names
+    // A session's name comes last, so that the other columns keep their places.
+    let (keys, last) = names.split_at(
+        names
+            .iter()
+            .position(|name| *name == SESSION_NAME)
+            .unwrap_or(names.len()),
+    );
+    let headings = keys
         .iter()
         .chain(&["requests", "failed", "input", "cached", "output", "cost"])
+        .chain(last)
         .map(|name| name.to_uppercase());
     let cells = |row: &Totals| {
-        let keys = row.keys.iter().map(|key| {
+        let or_none = |key: &String| {
             if key.is_empty() {
                 "(none)".to_owned()
             } else {
                 key.clone()
             }
-        });
+        };
+        let (keys, last) = row.keys.split_at(keys.len());
         let counts = [
             row.requests,
             row.failed,
@@ -141,8 +150,11 @@ fn as_table(names: &[&str], rows: &[Totals]) -> String {
             row.tokens.cached_input_tokens,
             row.tokens.output_tokens,
         ];
-        keys.chain(counts.map(|count| count.to_string()))
+        keys.iter()
+            .map(or_none)
+            .chain(counts.map(|count| count.to_string()))
             .chain([cost(row)])
+            .chain(last.iter().cloned())
             .collect()
     };
     let headings: Vec<_> = headings.collect();

@@ -125,7 +125,12 @@ impl Hosting {
             StatusCode::ACCEPTED
         });
         let api = crossdex_host::routes(self.host.clone(), address);
+        let host = self.host.clone();
         let shown = ShownHost {
+            gateway_models: Box::new(move || {
+                let host = host.clone();
+                Box::pin(async move { host.gateway_models().await })
+            }),
             sessions: self.host.clone(),
             store: self.host.store().clone(),
             agents: self.host.agent_names().map(str::to_owned).collect(),

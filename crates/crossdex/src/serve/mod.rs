@@ -87,7 +87,7 @@ fn prepare_process(arguments: &mut ServeArguments) -> Result<()> {
     } else {
         LogFormat::Json
     };
-    logging::start(arguments.log_level, format, std::io::stdout);
+    logging::start(arguments.log_level, format, std::io::stdout());
     Ok(())
 }
 

@@ -6,7 +6,7 @@ use crate::acp_agents::with_agent;
 use crate::manifests::created;
 use crate::rig::{Rig, versions};
 
-fn scripted() -> Option<Rig> {
+pub fn scripted() -> Option<Rig> {
     let command = json!([
         programs::python()?,
         concat!(

@@ -259,9 +259,9 @@ fn like_and_fork_honour_or_refuse_an_agent_and_settings() {
             made(json!({ "like": id, "agent": "gemini" })).json()["session"]["agent"],
             "gemini"
         );
-        assert_has(
-            &made(json!({ "fork": fork, "agent": "gemini" })).text(),
-            &["keeps its parent's agent"],
+        assert_eq!(
+            made(json!({ "fork": fork, "agent": "gemini" })).json()["session"]["agent"],
+            "gemini"
         );
         assert_has(
             &made(json!({ "like": id, "settings": { "model": "absent" } })).text(),

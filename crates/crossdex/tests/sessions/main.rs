@@ -17,6 +17,7 @@ mod digitalocean;
 mod durability;
 mod facade;
 mod faults;
+mod growth;
 mod kills;
 mod limits;
 mod manifests;

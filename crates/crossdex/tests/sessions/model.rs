@@ -256,7 +256,8 @@ fn reply(body: &Value, begun: &Sender<SlowAnswer>) -> Reply {
         }
         ("SAY", _) => say(&typed[typed.len() - 1][4..]),
         ("FAIL", _) => Reply::refusal(401, "the model says no"),
-        ("ESCAPE", _) => say("red \u{1b}[31m text"),
+        ("BUSY", _) => Reply::refusal(429, "come back later"),
+("ESCAPE", _) => say("red \u{1b}[31m text"),
         (_, 1..) => Reply::Stream(
             dialect.thought("**Checking**\n\nall went well") + &dialect.text("work is done") + &dialect.ending(),
         ),

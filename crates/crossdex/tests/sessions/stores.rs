@@ -42,7 +42,7 @@ fn copy_there_and_back_keeps_everything() {
             rig.end_host(15);
             assert_has(
                 &rig.run(&["store", "copy", from, to]),
-                &["verified: 1 sessions", "1 tokens, 3 requests"],
+                &["verified: 1 sessions", "1 tokens", "3 requests"],
             );
             assert_has(
                 &refusal(&mut rig.crossdex(&["store", "copy", from, to])),

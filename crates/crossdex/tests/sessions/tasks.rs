@@ -108,3 +108,18 @@ fn another_agent_edits_its_workspace_unasked_and_nothing_else() {
         assert_eq!(rig.task(&["--on", "opencode", prompt]).code, Some(4));
     }
 }
+
+#[test]
+fn task_ends_and_says_so_when_its_host_is_killed() {
+    on_newest(|rig| {
+        let task = Process::spawn(&mut rig.crossdex(&["task", "--name", "work", "SLOW job"]));
+        let _answer = rig.model.slow_answer();
+        rig.end_host(9);
+        let ended = task.finish();
+        assert_eq!(ended.code, Some(1));
+        assert_has(
+            &ended.stderr,
+            &["the host has stopped", "sessions send work"],
+        );
+    });
+}

@@ -356,3 +356,40 @@ fn worktree_works_in_our_sandbox_and_its_fork_is_told_the_conversation() {
     rig.sessions(&["merge", "copy"]);
     assert_eq!(rig.scratch.read("project/log"), "Work by hand\n");
 }
+
+#[test]
+fn conflict_with_no_markers_is_not_taken_for_resolved() {
+    on_newest(|rig| {
+        rig.scratch.write("project/.gitignore", "build\n");
+        let write = |text: &str| {
+            ["bin", "gone"].into_iter().for_each(|name| {
+                rig.scratch
+                    .write(&format!("project/{name}"), format!("\0{text}"))
+            });
+            rig.commit();
+        };
+        write("old");
+        job(
+            rig,
+            "work",
+            r"printf '\0agent' > bin; rm gone; mkdir build; touch build/report",
+        );
+        write("user");
+        assert_has(
+            &rig.json(&["diff", "work"])["warnings"].to_string(),
+            &["git ignores these", "build/"],
+        );
+        rig.sessions(&["merge", "work", "--resolve"]);
+        rig.sessions(&["wait", "work"]);
+        assert_has(
+            &rig.refused(&["merge", "work"]),
+            &["bin, gone had a conflict"],
+        );
+        fs::write(rig.workspace_of("work").join("bin"), "\0both").unwrap();
+        assert_has(&rig.refused(&["merge", "work"]), &[": gone had a conflict"]);
+        rig.sessions(&["merge", "work", "--as-it-is"]);
+        assert_eq!(rig.scratch.read("project/bin"), "\0both");
+        fs::rename(rig.scratch.path("project/.git"), rig.scratch.path("moved")).unwrap();
+        assert_has(&rig.refused(&["merge", "work"]), &["no longer at"]);
+    });
+}

@@ -61,6 +61,7 @@ fn check(before: &[Event], after: &[Event], expected: Expect) {
     let (mut narrator, mut told) = Narrator::new(
         frames,
         Snapshot {
+            turn_count: 0,
             session,
             turns: Vec::new(),
             open,

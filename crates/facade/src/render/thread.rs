@@ -27,6 +27,8 @@ pub(crate) struct ShownThread {
     cli_version: String,
     source: &'static str,
     thread_source: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    history_mode: Option<&'static str>,
     pub turns: Vec<ShownTurn>,
 }
 
@@ -42,6 +44,7 @@ impl ShownThread {
             name: session.title.clone(),
             preview: session.preview.clone(),
             ephemeral: session.ephemeral,
+            history_mode: None,
             model_provider: provider(&session.settings),
             created_at: session.created_at.seconds(),
             updated_at: session.recency().seconds(),
@@ -94,15 +97,35 @@ pub(crate) struct OpenedThread {
     reasoning_effort: Option<String>,
     runtime_workspace_roots: [String; 1],
     thread: ShownThread,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    turns_backwards_cursor: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    items_backwards_cursor: Option<String>,
 }
 
 impl OpenedThread {
+    /// With no turns. The client reads them backwards from this cursor.
+    pub fn in_pages(session: &Session, cursor: Option<String>) -> Self {
+        let thread = ShownThread {
+            history_mode: Some("paginated"),
+            ..ShownThread::of(session)
+        };
+        Self {
+            thread,
+            turns_backwards_cursor: cursor.clone(),
+            items_backwards_cursor: cursor,
+            ..Self::of(session, Vec::new())
+        }
+    }
+
     pub fn of(session: &Session, turns: Vec<ShownTurn>) -> Self {
         Self {
             shared: SharedSettings::of(session),
             sandbox: sandbox(&session.settings),
             reasoning_effort: session.settings.effort.clone(),
             runtime_workspace_roots: [folder(session)],
+            turns_backwards_cursor: None,
+            items_backwards_cursor: None,
             thread: ShownThread {
                 turns,
                 ..ShownThread::of(session)

@@ -74,8 +74,11 @@ impl Attempt {
         trip: Arc<Trip>,
     ) -> Result<Opened, Failure> {
         let Route { backend, id } = self.route.clone();
-        trip.check_admitted(&self.route, request.with(|request| request.repeats()))
-            .await?;
+        trip.check_admitted(
+            &self.route,
+            request.with(|request| (request.repeats(), request.failed_patch())),
+        )
+        .await?;
         let known = backend
             .spent
             .refusal(trip.account(), &id)
@@ -103,7 +106,7 @@ impl Attempt {
         for route in fallbacks {
             route.backend.listing.settle().await;
             let opening = async {
-                trip.check_admitted(&route, 0).await?;
+                trip.check_admitted(&route, (0, None)).await?;
                 Self::new(route.clone(), &request, &trip)?
                     .persist(&request, &trip)
                     .await

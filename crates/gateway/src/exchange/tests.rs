@@ -14,7 +14,7 @@ struct Refusing(Mutex<Vec<Record>>);
 
 impl Recorder for Refusing {
     fn admit(self: Arc<Self>, call: IntendedCall) -> BoxFuture<'static, Result<(), Failure>> {
-        let message = format!("not for {:?}", call.origin.session);
+        let message = format!("not for {:?}", call.origin.token);
         Box::pin(std::future::ready(Err(Failure::new(
             Class::OutOfMoney,
             message,
@@ -57,7 +57,7 @@ async fn request_that_is_not_admitted_is_recorded_and_reaches_no_provider() {
     let recorder = Arc::new(Refusing::default());
     gateway.record_with(recorder.clone());
     let origin = Origin {
-        session: Some("one".to_owned()),
+        token: Some("one".to_owned()),
         ..Origin::default()
     };
 

@@ -61,7 +61,11 @@ impl Trip {
     }
 
     /// Asks the accounts before each model is tried.
-    pub async fn check_admitted(&self, route: &Route, repeats: usize) -> Result<(), Failure> {
+    pub async fn check_admitted(
+        &self,
+        route: &Route,
+        (repeats, failed_patch): (usize, Option<(usize, String)>),
+    ) -> Result<(), Failure> {
         let Some(recorder) = self.gateway.recorder() else {
             return Ok(());
         };
@@ -71,6 +75,7 @@ impl Trip {
             model: self.routing.name_of(route),
             pricing: route.pricing(),
             repeats,
+            failed_patch,
         };
         recorder.admit(call).await
     }

@@ -39,6 +39,7 @@ paths:
         - { name: name, in: query, schema: *text, description: "Exact, in any letter case" }
         - { name: search, in: query, schema: *text, description: "Part of the name, title or first prompt" }
         - { name: words, in: query, schema: *text, description: "Starts of words that one message has. The newest sessions come first, each with a matching_line" }
+        - { name: id_start, in: query, schema: *text }
         - { name: race_id, in: query, schema: *text }
         - { name: parent_session_id, in: query, schema: *text }
       responses:
@@ -70,6 +71,7 @@ paths:
                 worktree: { type: object, properties: { base: *text }, description: Give it a git worktree and branch of its own }
                 may_edit: { type: boolean, description: It may write its workspace unasked }
                 permission: { enum: [allow, ask, deny], description: The answer to its approvals }
+                session_id: { type: string, format: uuid, description: "If there is a session with this id already, that one is given back and none is made" }
                 race_id: { type: string, format: uuid, description: The same for sessions that share one job }
                 fork: { description: "With another `agent`, this hands the conversation over", type: object, required: [session_id], properties: { session_id: *text, before_run_id: *text } }
       responses: &wrapped
@@ -118,7 +120,15 @@ paths:
   /sessions/{id}/stream: *events
   /sessions/{id}/snapshot:
     parameters: *ofSession
-    get: { summary: "Its turns, what is open, and the cursor after them", responses: *object }
+    get:
+      summary: Its turns, their `turn_count`, what is open, and the cursor after them
+      parameters:
+        - { name: turns, in: query, schema: &count { type: integer }, description: Only the last so many }
+        - { name: items, in: query, schema: *count, description: Only the last so many }
+        - { name: before, in: query, schema: *count, description: Only what is before this `position` }
+        - { name: from, in: query, schema: *count, description: "Only from this `position` on, and then the first turns or items" }
+        - { name: run_id, in: query, schema: *text, description: Only this turn }
+      responses: *object
   /sessions/{id}/diff:
     parameters: *ofSession
     get: { summary: "Its `files`, each with path, added, removed and patch; `warnings`; and a `tree` that stands for them", responses: *object }
@@ -126,7 +136,7 @@ paths:
     parameters: *ofSession
     post:
       summary: Commit its worktree and merge it. The outcome is merged, nothing_to_merge or resolving; a conflict gets a 409
-      requestBody: { content: { application/json: { schema: { type: object, properties: { into: *text, message: *text, resolve: *flag, tree: *text } } } } }
+      requestBody: { content: { application/json: { schema: { type: object, properties: { into: *text, message: *text, resolve: *flag, as_it_is: *flag, tree: *text } } } } }
       responses: *object
   /sessions/{id}/check:
     parameters: *ofSession
@@ -139,7 +149,7 @@ paths:
     post:
       summary: Start a run or join the open one, and get its run_id
       parameters: [{ name: Idempotency-Key, in: header, schema: { type: string, maxLength: 256 } }]
-      requestBody: { content: { application/json: { schema: { type: object, properties: { text: *text, source_raw: &frame { type: string, contentEncoding: base64 } } } } } }
+      requestBody: { content: { application/json: { schema: { type: object, properties: { text: *text, images: { type: array, items: *text, description: Data URLs }, source_raw: &frame { type: string, contentEncoding: base64 } } } } } }
       responses: *object
   /sessions/{id}/cancel:
     parameters: *ofSession
@@ -286,6 +296,7 @@ components:
         worktree: { type: object, properties: { repository: *text, root: *text, branch: *text, base: *text, target: { type: [string, "null"] } } }
         check: { type: object, properties: { command: *text, exit_code: { type: integer } } }
         race_id: *text
+        retrying: { type: string, description: Why the turn gets no answer from its model just now }
         matching_line: *text
         damage: { type: string, description: Why it can only be read and deleted }
         warnings: { type: array, items: *text, description: Only in the reply that makes it }

@@ -3,13 +3,13 @@
 use axum::extract::{Path, State};
 use axum::http::header::CONTENT_TYPE;
 use axum::http::{HeaderMap, StatusCode, Uri};
+use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use crossdex_server::Refusal;
 use crossdex_session::{
-    Agent, Caller, Cancelled, Error, Frame, Input, Page, Session, SessionId, Sessions, Snapshot,
-    Status,
+    Agent, Caller, Cancelled, Error, Frame, Input, Page, Session, SessionId, Sessions, Status,
 };
-use crossdex_session::{Check, Diff, Merged};
+use crossdex_session::{Check, Merged};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -138,8 +138,22 @@ pub(super) async fn destroy(
     Ok(StatusCode::NO_CONTENT)
 }
 
-pub(super) async fn snapshot(State(host): Hosted, Path(id): Path<String>) -> Reply<Json<Snapshot>> {
-    Ok(Json(host.snapshot(session_id(&id)?).await?))
+pub(super) async fn snapshot(
+    State(host): Hosted,
+    Path(id): Path<String>,
+    uri: Uri,
+) -> Reply<Response> {
+    let snapshot = host.excerpt(session_id(&id)?, query(&uri)?).await?;
+    written_aside(snapshot).await
+}
+
+/// For a reply that may be large.
+async fn written_aside(value: impl serde::Serialize + Send + 'static) -> Reply<Response> {
+    Ok(
+        tokio::task::spawn_blocking(move || Json(value).into_response())
+            .await
+            .map_err(std::io::Error::other)?,
+    )
 }
 
 pub(super) async fn input(
@@ -266,8 +280,8 @@ pub(super) async fn import(State(host): Hosted, body: Body) -> Reply<Json<Value>
     Ok(wrapped(&host.import(parse(body)?).await?))
 }
 
-pub(super) async fn diff(State(host): Hosted, Path(id): Path<String>) -> Reply<Json<Diff>> {
-    Ok(Json(host.diff(session_id(&id)?).await?))
+pub(super) async fn diff(State(host): Hosted, Path(id): Path<String>) -> Reply<Response> {
+    written_aside(host.diff(session_id(&id)?).await?).await
 }
 
 pub(super) async fn merge(

@@ -16,6 +16,7 @@ impl Lifecycle {
         spec: &NewSession,
     ) -> Result<Session> {
         spec.limits.check()?;
+        session.session_id = spec.session_id.unwrap_or(session.session_id);
         session.limits = session.limits.overlaid(spec.limits);
         session.permission = spec.permission.or(session.permission);
         session.race_id = spec.race_id;

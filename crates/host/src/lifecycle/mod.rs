@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crossdex_agent::{KnownAgent, Protocol, Roster};
+use crossdex_session::names;
 use crossdex_session::{
     Environment, Error, NewSession, Permission, Result, Session, SessionId, Settings, Status, Time,
 };
@@ -16,7 +17,7 @@ use crossdex_store::Stored;
 use serde::{Deserialize, Serialize};
 
 use self::choices::policies_for;
-use crate::sessions::names;
+
 use crate::sessions::node::Node;
 use crate::sessions::supervisor::Supervisor;
 use crate::sessions::supervisors::Supervisors;
@@ -43,6 +44,8 @@ pub(crate) struct Lifecycle {
     pub is_trusted: TrustCheck,
     /// Each merge must start from where the last one left its branch.
     pub merging: tokio::sync::Mutex<()>,
+    /// A request that is repeated must find the session that the first one is making.
+    pub making: tokio::sync::Mutex<()>,
 }
 
 /// Whether the user trusts a folder's own set-up command.
@@ -106,7 +109,7 @@ impl Lifecycle {
         supervisor.destroy().await?;
         self.node.shells.forget(id);
         // So that no earlier copy of its rows is left in the write-ahead log.
-        let _ = self.node.store.settle().await;
+        let _ = self.node.store.give_space_back().await;
         if let Some(unsettled) = unsettled {
             self.managed.settle(unsettled).await?;
         }
@@ -148,6 +151,9 @@ impl Lifecycle {
             session
                 .warnings
                 .extend(known.spec.launcher.check_installed().err());
+            if session.may_edit && !known.spec.launcher.has_sandbox() {
+                session.warnings.push(format!("{0} has no sandbox here, so only its own settings keep it in its folder; `sandbox` under [agents.{0}] gives it one", session.agent));
+            }
         }
         Ok(session)
     }

@@ -48,6 +48,7 @@ impl Lifecycle {
         };
         let template = Session {
             parent_session_id: Some(parent_id),
+            limit_reached: None,
             unfinished: Some(Unfinished::Fork),
             ..template
         };
@@ -142,8 +143,8 @@ impl Lifecycle {
             files,
         }: Import,
     ) -> Result<Made> {
-        if spec.fork.is_some() || spec.like.is_some() {
-            return invalid("an import takes no `fork` or `like`");
+        if spec.fork.is_some() || spec.like.is_some() || spec.session_id.is_some() {
+            return invalid("an import takes no `fork`, `like` or `session_id`");
         }
         let spec = NewSession {
             agent: spec.agent.or(Some("codex".to_owned())),

@@ -3,13 +3,14 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use crossdex_session::names;
 use crossdex_session::{
     Activity, Check, Diff, Error, Input, Merge, Merged, NewSession, Result, Session, Tip,
 };
 use serde_json::json;
 
 use super::{Lifecycle, invalid};
-use crate::sessions::names;
+
 use crate::sessions::supervisor::Supervisor;
 use crate::workspace::changes;
 use crate::workspace::exec::{Exec, MOST_SECONDS};
@@ -126,7 +127,9 @@ impl Lifecycle {
         blocking(move || match &session.worktree {
             Some(worktree) => {
                 let git = worktree::open(&environment, worktree)?;
-                changes::diff(&git, Some(&changes::starting_point(&git, worktree)?), &worktree.copied)
+                let mut diff = changes::diff(&git, Some(&changes::starting_point(&git, worktree)?), &worktree.copied)?;
+diff.warnings.extend(changes::ignored_warning(&git, &worktree.copied)?);
+Ok(diff)
             }
             None => {
                 let git = worktree::checkout_of(&environment, &session.workspace)?;
@@ -184,7 +187,7 @@ impl Lifecycle {
         if let Merged::Resolving { into, files } = &merged {
             let text = format!(
                 "The branch {into} has been merged into your work, with conflicts in: {}. Edit those files so that both sides' \
-                 intent is kept and no conflict marker is left. Do not commit.",
+                 intent is kept and no conflict marker is left. A binary or deleted file has no marker: put its right version in place. Do not commit.",
                 files.join(", ")
             );
             supervisor

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use crossdex_agent::{Assignment, Journal, Reading, Reins, SessionLog, Writing};
+use crossdex_session::Excerpt;
 use crossdex_session::{Activity, Body, Draft, Error, Result, SessionId, Snapshot, Tip};
 use crossdex_store::Lease;
 use tokio::sync::{Mutex, Notify, OnceCell, watch};
@@ -174,13 +175,24 @@ impl Log {
     }
 
     /// Without folding the open run again. `None` unless this is the log's writer.
-    pub async fn snapshot(&self) -> Result<Option<Snapshot>> {
+    pub async fn excerpt(&self, wanted: Excerpt) -> Result<Option<Snapshot>> {
+        // The writer must not wait for a long read.
+        let read = async || self.node.store.logs.excerpt(self.id, wanted.clone()).await;
+        let early = if wanted == Excerpt::default() {
+            Some(read().await?)
+        } else {
+            None
+        };
         let slot = self.tip.lock().await;
         let Some(tip) = slot.as_ref().filter(|_| self.lease().is_ok()) else {
             return Ok(None);
         };
-        let (stored, turns) = self.node.store.logs.history(self.id).await?;
-        Ok((stored.head == tip.head).then(|| tip.snapshot(turns)))
+        let history = match early.filter(|early| early.stored.head == tip.head) {
+            Some(history) => history,
+            None => read().await?,
+        };
+        Ok((history.stored.head == tip.head)
+            .then(|| tip.snapshot(history.turns, history.turn_count)))
     }
 
     pub fn commits(&self) -> watch::Receiver<()> {

@@ -3,7 +3,6 @@
 
 pub mod feed;
 pub mod log;
-pub mod names;
 pub mod node;
 pub mod shells;
 pub mod supervisor;

@@ -225,6 +225,25 @@ pub(crate) fn diff(git: &Git, start: Option<&str>, left_out: &[String]) -> Resul
     })
 }
 
+pub(crate) fn ignored_warning(git: &Git, copied: &[String]) -> Result<Option<String>> {
+    let mut ignored = git.list(&[
+        "ls-files",
+        "-z",
+        "--others",
+        "--ignored",
+        "--exclude-standard",
+        "--directory",
+        "--no-empty-directory",
+    ])?;
+    ignored.retain(|path| !copied.contains(path));
+    Ok((!ignored.is_empty()).then(|| {
+        format!(
+            "git ignores these, so they are not merged and are deleted with the session: {:.500}",
+            ignored.join(", ")
+        )
+    }))
+}
+
 fn by_file(text: &str) -> Vec<String> {
     let mut patches: Vec<String> = Vec::new();
     for line in text.split_inclusive('\n') {

@@ -129,12 +129,35 @@ impl Merger {
         };
         let search = ["grep", "-z", "-l", "-I", "-E", "^(<{7}|>{7}) ", &files.tree];
         let marked = entries(&git.attempt(&search, b"")?.stdout);
-        let mut unresolved = combine(git, &head, &other)?.conflicts;
-        unresolved.retain(|file| marked.contains(&format!("{}:{file}", files.tree)));
+        let combination = combine(git, &other, &head)?;
+        let (unresolved, unmarked): (Vec<_>, Vec<_>) = combination
+            .conflicts
+            .into_iter()
+            .partition(|file| marked.contains(&format!("{}:{file}", files.tree)));
+        // Git marks no conflict in a binary file, or in one that a side has deleted. It just picks a side.
+        let edited = git.list(&[
+            "diff-tree",
+            "-r",
+            "-z",
+            "--no-renames",
+            "--name-only",
+            &combination.tree,
+            &files.tree,
+        ])?;
+        let untouched: Vec<_> = unmarked
+            .into_iter()
+            .filter(|file| !edited.contains(file))
+            .collect();
         if !unresolved.is_empty() {
             return refused(&format!(
                 "conflict markers are still in {}. Ask the agent to resolve them",
                 named(&unresolved)
+            ));
+        }
+        if !untouched.is_empty() && !self.asked.as_it_is {
+            return refused(&format!(
+                "{} had a conflict that no marker can show, and is as git left it, with one side's change lost. Change it in the worktree, or merge with --as-it-is",
+                named(&untouched)
             ));
         }
         commit(

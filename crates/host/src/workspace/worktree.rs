@@ -53,6 +53,13 @@ pub(crate) struct MadeWorktree {
 }
 
 pub(crate) fn open(environment: &Variables, worktree: &Worktree) -> Result<Git> {
+    if !worktree.common_dir.is_dir() {
+        return Err(Error::Conflict(format!(
+            "its repository is no longer at {}; move that back. Its files are in {}",
+            worktree.repository.display(),
+            worktree.root.display()
+        )));
+    }
     Git::at(environment, &worktree.root, Some(&worktree.git_dir))
 }
 

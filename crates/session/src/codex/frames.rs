@@ -82,8 +82,8 @@ lenient_structs! {
     }
 
     /// An error or a warning.
-    pub struct Complaint {
-        message: Option<String>,
+    pub struct Complaint { message: Option<String>,
+        additional_details: Option<String>,
     }
 
     /// More of an item's text or output.

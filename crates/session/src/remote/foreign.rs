@@ -139,6 +139,7 @@ impl Foreign {
         );
         self.notes().places.insert(session.session_id, place);
         Ok(Snapshot {
+            turn_count: 0,
             session,
             turns,
             open,

@@ -6,6 +6,7 @@ mod http;
 mod normalizer;
 mod payloads;
 
+use crate::Excerpt;
 use crate::{Check, Diff, Import, Merge, Merged};
 use crate::{HostSetup, Reload};
 use std::time::Duration;
@@ -345,13 +346,15 @@ impl Sessions for Remote {
         self.http.fetch(request, Repeat::Never, "").await
     }
 
-    async fn snapshot(&self, id: SessionId) -> Result<Snapshot> {
+    async fn excerpt(&self, id: SessionId, wanted: Excerpt) -> Result<Snapshot> {
         match &self.foreign {
             Some(foreign) => foreign.snapshot(&self.http, self.get(id).await?).await,
             None => {
                 self.http
                     .fetch(
-                        self.http.on_session(Method::GET, id, &["snapshot"]),
+                        self.http
+                            .on_session(Method::GET, id, &["snapshot"])
+                            .query(&wanted),
                         Repeat::Freely,
                         "",
                     )

@@ -33,6 +33,11 @@ pub enum KeyNeed {
 }
 
 impl<'a> Addition<'a> {
+    /// Whether the config has a provider of this name already.
+    pub fn replaces(&self) -> bool {
+        self.config.providers.contains_key(&self.name)
+    }
+
     pub fn new(
         name: &str,
         typed_url: Option<&'a str>,

@@ -1,9 +1,12 @@
 //! Sessions and their logs.
 
+mod excerpts;
+mod packs;
 mod read;
 mod records;
 pub(crate) mod rows;
 mod search;
+mod slices;
 mod terms;
 mod tip;
 mod write;
@@ -13,6 +16,7 @@ use std::sync::Arc;
 use crossdex_session::Session;
 use serde_json::Value;
 
+pub use self::excerpts::History;
 use crate::database::Database;
 
 /// Each session's record, its events, and the turns and items that are folded from them.

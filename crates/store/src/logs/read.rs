@@ -1,64 +1,26 @@
 //! Reading sessions, events and folded turns.
 
-use std::collections::HashMap;
 use std::path::PathBuf;
 
 use crossdex_session::{
-    Activity, Environment, Error, Event, Item, Page, Query, Result, Session, SessionId, Turn,
-    Unfinished,
+    Activity, Environment, Error, Event, Item, Page, Query, Result, Session, SessionId, Unfinished,
 };
 
 use super::records::{self, SESSION_COLUMNS};
-use super::{Logs, Stored};
+use super::{Logs, Stored, packs};
 use crate::fault::{Done, Fault};
 use crate::logs::rows::{missing, number_of};
-use crate::sql::{Mode, Row, Sql, cells};
+use crate::sql::{Cell, Mode, Row, Sql, cells};
 
 const DEFAULT_PAGE: usize = 50;
 const LARGEST_PAGE: usize = 200;
 /// A reader that is far behind takes the log in pieces of about this size.
 const BATCH_BYTES: usize = 1 << 20;
-const BATCH_EVENTS: u64 = 1024;
 
 impl Logs {
     pub async fn load(&self, id: SessionId) -> Result<Stored> {
         self.0
             .read(move |sql| async move { stored(&sql, id).await })
-            .await
-    }
-
-    /// The row and the turns as they were at one moment.
-    pub async fn history(&self, id: SessionId) -> Result<(Stored, Vec<Turn>)> {
-        self.0
-            .read(move |sql| async move {
-                let number = number_of(&sql, id).await?;
-                let select =
-                    "SELECT id, position, record FROM turns WHERE session = $1 ORDER BY position";
-                let mut turns: Vec<Turn> = sql
-                    .rows(select, cells![number])
-                    .await?
-                    .iter_mut()
-                    .map(records::turn)
-                    .collect::<Done<_>>()?;
-                let places: HashMap<String, usize> = turns
-                    .iter()
-                    .enumerate()
-                    .map(|(place, turn)| (turn.id.clone(), place))
-                    .collect();
-                for mut row in sql
-                    .rows(
-                        "SELECT position, record FROM items WHERE session = $1 ORDER BY position",
-                        cells![number],
-                    )
-                    .await?
-                {
-                    let item = records::item(&mut row, &turns)?;
-                    if let Some(&place) = places.get(&item.run_id) {
-                        turns[place].items.push(item);
-                    }
-                }
-                Ok((stored(&sql, id).await?, turns))
-            })
             .await
     }
 
@@ -175,15 +137,15 @@ impl Logs {
         };
         self.0
             .read(move |sql| async move {
-                let select = format!(
-                    "SELECT recency, number, {SESSION_COLUMNS} FROM sessions WHERE (recency, number) < ($1, $2) \
-                ORDER BY recency DESC, number DESC LIMIT 256"
-                );
-                let (mut page, mut token) = (Page::default(), String::new());
-                while let Some(rows) =
-                    Some(sql.rows(&select, cells![after.0, after.1]).await?).filter(|rows| !rows.is_empty())
-                {
-                    for mut row in rows {
+                let (narrowing, values) = narrowing(&query, sql.0.is_postgres());
+let select = format!(
+"SELECT recency, number, {SESSION_COLUMNS} FROM sessions WHERE (recency, number) < ($1, $2) AND tentative = 0 {narrowing} \
+                     ORDER BY recency DESC, number DESC LIMIT 256");
+let (mut page, mut token) = (Page::default(), String::new());
+loop {
+let rows = sql.rows(&select, [cells![after.0, after.1], values.clone()].concat()).await?;
+if rows.is_empty() { return Ok(page); }
+for mut row in rows {
                         after = (row.number()?, row.number()?);
                         let mut session = records::session(&mut row)?;
                         if !matches(&session, &query) {
@@ -194,40 +156,38 @@ impl Logs {
                         }
                         token = format!("{}.{}", after.0, after.1);
                         fill_in_last_turn(&sql, &mut session).await?;
-                        page.sessions.push(session);
-                    }
-                }
-                Ok(page)
+                        page.sessions.push(session); } }
             })
             .await
     }
 
     /// The next events after `seq`; none at the end of the log.
     pub async fn events_after(&self, id: SessionId, seq: u64) -> Result<Vec<Event>> {
-        self.events(id, [seq + 1, seq + 1 + BATCH_EVENTS], BATCH_BYTES)
+        self.0
+            .read(move |sql| async move {
+                let rows = packs::rows_from(
+                    &sql,
+                    number_of(&sql, id).await?,
+                    [seq + 1, u64::MAX],
+                    BATCH_BYTES,
+                )
+                .await?;
+                rows.into_iter()
+                    .map(|row| records::event(id, row))
+                    .collect()
+            })
             .await
     }
 
     /// Up to `limit` events just before `seq`, oldest first.
     pub async fn events_before(&self, id: SessionId, seq: u64, limit: u64) -> Result<Vec<Event>> {
-        self.events(id, [seq.saturating_sub(limit), seq], usize::MAX)
-            .await
-    }
-
-    async fn events(
-        &self,
-        id: SessionId,
-        [start, end]: [u64; 2],
-        budget: usize,
-    ) -> Result<Vec<Event>> {
-        self.0
-            .read(move |sql| async move {
-                let select = "SELECT seq, time, run, body, method, frame, native_thread, native_turn FROM events \
-                WHERE session = $1 AND seq >= $2 AND seq < $3 ORDER BY seq";
-                let rows = sql.rows_within(budget, select, cells![number_of(&sql, id).await?, start, end]).await?;
-                rows.into_iter().map(|row| records::event(id, row)).collect()
-            })
-            .await
+        let (mut events, mut after) = (Vec::new(), seq.saturating_sub(limit).saturating_sub(1));
+        while after + 1 < seq {
+            let more = self.events_after(id, after).await?;
+            after = more.last().map_or(seq, |last| last.seq);
+            events.extend(more.into_iter().filter(|event| event.seq < seq));
+        }
+        Ok(events)
     }
 
     pub async fn run_of_input(&self, id: SessionId, key: String) -> Result<Option<String>> {
@@ -241,7 +201,7 @@ impl Logs {
     }
 }
 
-async fn stored(sql: &Sql, id: SessionId) -> Done<Stored> {
+pub(super) async fn stored(sql: &Sql, id: SessionId) -> Done<Stored> {
     let select = format!(
         "SELECT {SESSION_COLUMNS}, agent_state, head, open_from, home, holder FROM sessions WHERE id = $1"
     );
@@ -279,6 +239,28 @@ pub(super) async fn fill_in_last_turn(sql: &Sql, session: &mut Session) -> Done<
         session.note_last_turn(Some(&records::turn(&mut row)?));
     }
     Ok(())
+}
+
+/// The part of a query that an index can answer, with its values.
+fn narrowing(query: &Query, is_postgres: bool) -> (&'static str, Vec<Cell>) {
+    let given = |text: &Option<String>| {
+        text.as_ref()
+            .map(|text| text.trim().to_lowercase())
+            .filter(|text| !text.is_empty())
+    };
+    match (given(&query.name), given(&query.id_start)) {
+        (Some(name), _) => ("AND name = $3", cells![name]),
+        (_, Some(start)) if is_postgres => (
+            r#"AND id COLLATE "C" >= $3 AND id COLLATE "C" < $3 || '~'"#,
+            cells![start],
+        ),
+        // The list would otherwise be walked in its order.
+        (_, Some(start)) => (
+            "AND number IN (SELECT number FROM sessions WHERE id >= $3 AND id < $3 || '~')",
+            cells![start],
+        ),
+        (None, None) => ("", Vec::new()),
+    }
 }
 
 pub(super) fn matches(session: &Session, query: &Query) -> bool {

@@ -88,43 +88,54 @@ impl Logs {
             .await
     }
 
-    /// Indexes forks, and sessions of an earlier release or another store. Each has a transaction of its own.
+    /// Indexes forks, and sessions of an earlier release or another store.
     async fn catch_up(&self) -> Result<()> {
-        let select = "SELECT number FROM sessions WHERE has_words = 0";
+        let select = "SELECT number FROM sessions WHERE has_words = 0 AND tentative = 0";
         for number in self
             .0
             .rows(Mode::Read, select, cells![], Row::number)
             .await?
         {
-            self.0
-                .write(move |sql| async move { add_session(&sql, number).await })
-                .await?;
+            let mut after = Some(OF_THE_TITLE);
+            while let Some(position) = after {
+                after = self
+                    .0
+                    .write(move |sql| async move { add_slice(&sql, number, position).await })
+                    .await?;
+            }
         }
         Ok(())
     }
 }
 
-async fn add_session(sql: &Sql, number: u64) -> Done<()> {
-    let claim = format!(
-        "UPDATE sessions SET has_words = 1 WHERE number = $1 AND has_words = 0 RETURNING {SESSION_COLUMNS}"
+/// Returns where to go on. It does no harm to index an item twice.
+async fn add_slice(sql: &Sql, number: u64, after: u64) -> Done<Option<u64>> {
+    // Holds the session still, so that it cannot go back meanwhile.
+    let hold = format!(
+        "UPDATE sessions SET has_words = 0 WHERE number = $1 AND has_words = 0 RETURNING {SESSION_COLUMNS}"
     );
-    let Some(mut row) = sql.row(&claim, cells![number]).await? else {
-        return Ok(());
+    let Some(mut session) = sql.row(&hold, cells![number]).await? else {
+        return Ok(None);
     };
-    add_title(sql, number, &records::session(&mut row)?).await?;
-    let select = "SELECT position, record FROM items WHERE session = $1 AND position > $2 ORDER BY position LIMIT 100";
-    let mut after = 0;
-    loop {
-        let rows = sql.rows(select, cells![number, after]).await?;
-        if rows.is_empty() {
-            return Ok(());
-        }
-        for mut row in rows {
-            let item = records::item(&mut row, &[])?;
-            add_item(sql, number, &item).await?;
-            after = item.position;
-        }
+    let select = "SELECT position, record FROM items WHERE session = $1 AND position > $2 ORDER BY position LIMIT 50";
+    let mut last = None;
+    for mut row in sql
+        .rows_within(1 << 20, select, cells![number, after])
+        .await?
+    {
+        let item = records::item(&mut row, &[])?;
+        add_item(sql, number, &item).await?;
+        last = Some(item.position);
     }
+    if last.is_none() {
+        add_title(sql, number, &records::session(&mut session)?).await?;
+        sql.execute(
+            "UPDATE sessions SET has_words = 1 WHERE number = $1",
+            cells![number],
+        )
+        .await?;
+    }
+    Ok(last)
 }
 
 /// The ids of the messages before this one that have all the terms, the last first.
@@ -183,7 +194,7 @@ async fn found_in(
     wanted: &BTreeSet<String>,
 ) -> Done<Option<Session>> {
     let select = format!(
-        "SELECT {SESSION_COLUMNS}, (SELECT record FROM items WHERE session = $1 AND position = $2) FROM sessions WHERE number = $1"
+        "SELECT {SESSION_COLUMNS}, (SELECT record FROM items WHERE session = $1 AND position = $2) FROM sessions WHERE number = $1 AND tentative = 0"
     );
     let Some(mut row) = sql.row(&select, cells![number, position]).await? else {
         return Ok(None);

@@ -14,12 +14,18 @@ const LEAD: usize = 40;
 
 /// Without letter case or accents. A script that has no spaces gives each pair of neighbours.
 pub(super) fn of(text: &str) -> BTreeSet<String> {
-    let letters: Vec<char> = text
-        .nfkd()
-        .filter(|letter| !('\u{300}'..='\u{36f}').contains(letter))
-        .flat_map(char::to_uppercase)
-        .flat_map(char::to_lowercase)
-        .collect();
+    let letters: Vec<char> = if text.is_ascii() {
+        text.bytes()
+            .map(|byte| byte.to_ascii_lowercase().into())
+            .collect()
+    } else {
+        let bare = text
+            .nfkd()
+            .filter(|letter| !('\u{300}'..='\u{36f}').contains(letter));
+        bare.flat_map(char::to_uppercase)
+            .flat_map(char::to_lowercase)
+            .collect()
+    };
     let (mut terms, mut bytes) = (BTreeSet::new(), 0);
     let mut add = |letters: &[char]| {
         let term: String = letters.iter().take(LONGEST_TERM).collect();

@@ -11,6 +11,7 @@ use crossdex_session::{
 };
 use serde_json::{Value, to_string};
 
+use super::slices::DELETED;
 use super::{Logs, search};
 use crate::fault::{Done, Fault};
 use crate::leases::Lease;
@@ -29,7 +30,12 @@ impl Logs {
         home: String,
     ) -> Result<()> {
         let name = session.name.clone();
-        let copies_log = session.inherited_until != Some(0);
+        let (id, original) = (
+            session.session_id,
+            session
+                .parent_session_id
+                .filter(|_| session.inherited_until != Some(0)),
+        );
         let created = self.0.run(Mode::Write, move |sql| async move {
             let insert = "INSERT INTO sessions (id, name, recency, tentative, workspace, home, record, environment, agent_state, head) \
                 VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 'null', 0)";
@@ -39,25 +45,22 @@ impl Logs {
             let folder = session.project().to_string_lossy();
             let note = "INSERT INTO threads VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
             sql.execute(note, cells![id, session.name.as_str(), &*folder]).await?;
+            if original.is_some() { return Ok(()); }
             let number = number_of(&sql, id).await?;
-            let Some(parent) = session.parent_session_id.filter(|_| copies_log) else {
-                sql.execute("UPDATE sessions SET has_words = 1 WHERE number = $1", cells![number]).await?;
-                return search::add_title(&sql, number, &session).await;
-            };
-            let numbers = cells![number, number_of(&sql, parent).await?];
-            for copy in [
-                // Holds the parent still.
-                "UPDATE sessions SET head = head WHERE number IN ($1, $2)",
-                "UPDATE sessions SET (agent_state, head, open_from) = (SELECT agent_state, head, open_from FROM sessions WHERE number = $2) WHERE number = $1",
-                "INSERT INTO events SELECT $1, seq, time, run, body, method, frame, native_thread, native_turn FROM events WHERE session = $2",
-                "INSERT INTO turns SELECT $1, id, position, record FROM turns WHERE session = $2",
-                "INSERT INTO items SELECT $1, position, record FROM items WHERE session = $2",
-            ] {
-                sql.execute(copy, numbers.clone()).await?;
-            }
-            Ok(())
+            sql.execute("UPDATE sessions SET has_words = 1 WHERE number = $1", cells![number]).await?;
+            search::add_title(&sql, number, &session).await
         });
-        created.await.map_err(|fault| name_taken(fault, &name))
+        created.await.map_err(|fault| name_taken(fault, &name))?;
+        let Some(parent) = original else {
+            return Ok(());
+        };
+        let copied = self.copy_log(parent, id).await;
+        if copied.is_err() {
+            self.0
+                .write(move |sql| async move { hide(&sql, "id = $1", cells![id]).await })
+                .await?;
+        }
+        copied
     }
 
     /// False if the lease is lost. An error means that nothing was written: a commit whose fate is
@@ -81,17 +84,27 @@ impl Logs {
         }
     }
 
-    /// False if the lease is lost.
+    /// False if the lease is lost. The session is gone at once, and its rows then follow.
     pub async fn delete(&self, id: SessionId, Lease { node, fence }: Lease) -> Result<bool> {
-        self.0
+        let hidden = self
+            .0
             .write(move |sql| async move {
-                sql.signal(Signal::Log { session: id, by: node.clone() }).await?;
-                let unused = "DELETE FROM threads WHERE id = $1 AND NOT EXISTS (SELECT 1 FROM requests WHERE thread = $1)";
-sql.execute(unused, cells![id]).await?;
-let delete = "DELETE FROM sessions WHERE id = $1 AND holder = $2 AND fence = $3 RETURNING id";
-                Ok(sql.row(delete, cells![id, node, fence]).await?.is_some())
+                sql.signal(Signal::Log {
+                    session: id,
+                    by: node.clone(),
+                })
+                .await?;
+                hide(
+                    &sql,
+                    "id = $1 AND holder = $2 AND fence = $3",
+                    cells![id, node, fence],
+                )
+                .await
             })
-            .await
+            .await?;
+        // The store's upkeep tries again.
+        let _ = self.erase_deleted().await;
+        Ok(!hidden.is_empty())
     }
 
     /// Deletes the sessions that nobody holds and nobody will use, and gives their workspaces:
@@ -102,17 +115,30 @@ let delete = "DELETE FROM sessions WHERE id = $1 AND holder = $2 AND fence = $3 
         unused_since: Time,
         forked_before: Time,
     ) -> Result<Vec<PathBuf>> {
-        let delete = "DELETE FROM sessions WHERE holder IS NULL \
-            AND ((tentative = 1 AND recency < $1) OR (tentative = 2 AND recency < $2)) RETURNING workspace";
+        let abandoned = "holder IS NULL AND tentative > 0 AND ((tentative = 1 AND recency < $1) OR (tentative = 2 AND recency < $2))";
         self.0
-            .rows(
-                Mode::Write,
-                delete,
-                cells![unused_since, forked_before],
-                |row| Ok(row.text()?.into()),
-            )
+            .write(move |sql| async move {
+                hide(&sql, abandoned, cells![unused_since, forked_before]).await
+            })
             .await
     }
+}
+
+/// Frees the ids, names and workspaces of these sessions, and wipes their records. Returns the workspaces.
+async fn hide(sql: &Sql, condition: &str, values: Vec<Cell>) -> Done<Vec<PathBuf>> {
+    let lock = format!(
+        "UPDATE sessions SET tentative = {DELETED} WHERE {condition} RETURNING number, id, workspace"
+    );
+    let wipe = "UPDATE sessions SET id = ' ' || number, name = ' ' || number, workspace = '', record = '', environment = '', \
+        agent_state = '', holder = NULL, open_from = NULL WHERE number = $1";
+    let unused = "DELETE FROM threads WHERE id = $1 AND NOT EXISTS (SELECT 1 FROM all_usage WHERE thread = $1)";
+    let mut workspaces = Vec::new();
+    for mut row in sql.rows(&lock, values).await? {
+        sql.execute(wipe, cells![row.number()?]).await?;
+        sql.execute(unused, cells![row.text()?]).await?;
+        workspaces.push(row.text()?.into());
+    }
+    Ok(workspaces)
 }
 
 /// For the column `tentative`.

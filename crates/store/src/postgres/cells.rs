@@ -14,6 +14,7 @@ impl ToSql for Cell {
             Self::Null => Ok(IsNull::Yes),
             Self::Integer(number) => number.to_sql_checked(kind, out),
             Self::Real(number) => number.to_sql_checked(kind, out),
+            Self::Bytes(bytes) => bytes.to_sql_checked(kind, out),
             Self::Text(text) if text.contains('\0') || text.contains('\x01') => text
                 .replace('\x01', "\x011")
                 .replace('\0', "\x010")
@@ -34,6 +35,7 @@ impl FromSql<'_> for Cell {
         Ok(match *kind {
             Type::INT8 => Self::Integer(i64::from_sql(kind, bytes)?),
             Type::FLOAT8 => Self::Real(f64::from_sql(kind, bytes)?),
+            Type::BYTEA => Self::Bytes(bytes.to_vec()),
             _ => Self::Text(match String::from_sql(kind, bytes)? {
                 text if text.contains('\x01') => {
                     text.replace("\x010", "\0").replace("\x011", "\x01")
@@ -48,6 +50,6 @@ impl FromSql<'_> for Cell {
     }
 
     fn accepts(kind: &Type) -> bool {
-        matches!(*kind, Type::INT8 | Type::FLOAT8 | Type::TEXT)
+        matches!(*kind, Type::INT8 | Type::FLOAT8 | Type::TEXT | Type::BYTEA)
     }
 }

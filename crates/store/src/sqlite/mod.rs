@@ -1,11 +1,13 @@
-//! SQLite. One connection writes and one reads, each off the async threads.
+//! SQLite. One connection writes and a few read, each off the async threads.
 
 mod schema;
+mod space;
 
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use crossdex_session::Error;
@@ -20,7 +22,7 @@ pub(super) struct Sqlite {
     pub path: PathBuf,
     inode: u64,
     writer: Arc<tokio::sync::Mutex<SqliteConnection>>,
-    reader: Arc<tokio::sync::Mutex<SqliteConnection>>,
+    readers: [Arc<tokio::sync::Mutex<SqliteConnection>>; 3],
     _lock: Option<File>,
 }
 
@@ -30,7 +32,13 @@ pub(super) struct SqliteConnection(Arc<Mutex<Connection>>);
 impl Sqlite {
     pub fn open(path: &Path, is_host: bool) -> Result<Self, OpenError> {
         let (lock, writer) = schema::open(path, is_host)?;
-        let [writer, reader] = [writer, Connection::open(path)?].map(|connection| {
+        let [writer, readers @ ..] = [
+            writer,
+            Connection::open(path)?,
+            Connection::open(path)?,
+            Connection::open(path)?,
+        ]
+        .map(|connection| {
             connection.set_prepared_statement_cache_capacity(64);
             Arc::new(SqliteConnection(Arc::new(connection.into())).into())
         });
@@ -39,7 +47,7 @@ impl Sqlite {
             inode: path.metadata()?.ino(),
             path,
             writer,
-            reader,
+            readers,
             _lock: lock,
         })
     }
@@ -62,32 +70,47 @@ impl Sqlite {
     /// never finish.
     pub async fn write_snapshot(&self, file: &Path) -> Done<()> {
         let file = file.to_string_lossy().into_owned();
-        outside_a_transaction(&self.reader, move |connection| {
+        outside_a_transaction(&self.readers[0], move |connection| {
             connection.execute("VACUUM INTO ?1", [file]).map(drop)
         })
         .await
     }
 
+    async fn free_reader(&self) -> tokio::sync::OwnedMutexGuard<SqliteConnection> {
+        let [first, second, third] = self.readers.clone().map(|reader| reader.lock_owned());
+        tokio::select! { biased; reader = first => reader, reader = second => reader, reader = third => reader }
+    }
+
+    /// Empties the write-ahead log. With another process in the middle of a read it does what it can.
     pub async fn checkpoint(&self) -> Done<()> {
+        // The writer must not be held while our own readers finish.
+        let mut paused = Vec::new();
+        for reader in &self.readers {
+            paused.push(reader.lock().await);
+        }
         outside_a_transaction(&self.writer, |connection| {
-            connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")
+            connection.busy_timeout(Duration::from_millis(50))?;
+            let outcome = connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
+            connection.busy_timeout(Duration::from_secs(5)).and(outcome)
         })
         .await
+    }
+
+    /// Gives some free pages back to the disk. False if there were too few.
+    pub async fn shrink(&self) -> Done<bool> {
+        outside_a_transaction(&self.writer, |connection| space::shrink(connection, false)).await
     }
 
     pub async fn run<T: Send + 'static>(&self, mode: Mode, work: Work<T>) -> Done<T> {
         if mode != Mode::Read {
             self.check_in_place()?;
         }
-        let (connection, begin) = if mode == Mode::Read {
-            (&self.reader, "BEGIN")
+        let (lent, begin) = if mode == Mode::Read {
+            (self.free_reader().await, "BEGIN")
         } else {
-            (&self.writer, "BEGIN IMMEDIATE")
+            (self.writer.clone().lock_owned().await, "BEGIN IMMEDIATE")
         };
-        let (lent, runtime) = (
-            connection.clone().lock_owned().await,
-            tokio::runtime::Handle::current(),
-        );
+        let runtime = tokio::runtime::Handle::current();
         let task = tokio::task::spawn_blocking(move || {
             let step = |statement| {
                 lent.connection()
@@ -106,10 +129,10 @@ impl Sqlite {
     }
 }
 
-async fn outside_a_transaction(
+async fn outside_a_transaction<T: Send + 'static>(
     connection: &Arc<tokio::sync::Mutex<SqliteConnection>>,
-    work: impl FnOnce(&Connection) -> rusqlite::Result<()> + Send + 'static,
-) -> Done<()> {
+    work: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
+) -> Done<T> {
     let lent = connection.clone().lock_owned().await;
     let task = tokio::task::spawn_blocking(move || work(&lent.connection()));
     Ok(task
@@ -163,9 +186,8 @@ fn cell(value: ValueRef<'_>) -> Cell {
         ValueRef::Null => Cell::Null,
         ValueRef::Integer(number) => Cell::Integer(number),
         ValueRef::Real(number) => Cell::Real(number),
-        ValueRef::Text(text) | ValueRef::Blob(text) => {
-            Cell::Text(String::from_utf8_lossy(text).into_owned())
-        }
+        ValueRef::Blob(bytes) => Cell::Bytes(bytes.to_vec()),
+        ValueRef::Text(text) => Cell::Text(String::from_utf8_lossy(text).into_owned()),
     }
 }
 
@@ -176,6 +198,7 @@ impl ToSql for Cell {
             Self::Integer(number) => ValueRef::Integer(*number),
             Self::Real(number) => ValueRef::Real(*number),
             Self::Text(text) => ValueRef::Text(text.as_bytes()),
+            Self::Bytes(bytes) => ValueRef::Blob(bytes),
         }))
     }
 }

@@ -30,19 +30,28 @@ pub(super) fn open(path: &Path, is_host: bool) -> Result<(Option<File>, Connecti
         version => version?,
     };
     let mut connection = Connection::open(path)?;
+    if version == 0 {
+        connection.execute_batch("PRAGMA auto_vacuum = INCREMENTAL")?;
+    }
     // A commit survives the death of the host. A power cut may take the last ones, but never
     // damages the file.
     connection.execute_batch(
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA checkpoint_fullfsync = ON",
     )?;
     // A deleted session's secrets must not stay behind in free pages.
-    connection.execute_batch("PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON")?;
+    connection.execute_batch(
+        "PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON; PRAGMA journal_size_limit = 8388608",
+    )?;
     for (migration, reached) in MIGRATIONS.iter().zip(1..).skip(version) {
         let transaction = connection.transaction()?;
         transaction.execute_batch(migration)?;
         transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
         transaction.pragma_update(None, "user_version", reached)?;
         transaction.commit()?;
+    }
+    if is_host {
+        // A disk that is too full for this must not keep the host from starting.
+        let _ = super::space::shrink(&connection, true);
     }
     Ok((lock, connection))
 }

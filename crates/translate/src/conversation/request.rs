@@ -192,6 +192,26 @@ impl Request<'_> {
             .map_or(0, |last| 1 + steps.take_while(|step| *step == last).count())
     }
 
+    /// Codex's complaint about a patch among the last calls, and its place among the items.
+    pub fn failed_patch(&self) -> Option<(usize, String)> {
+        let mut results =
+            self.items
+                .iter()
+                .enumerate()
+                .rev()
+                .map_while(|(place, item)| match item {
+                    Item::Output { parts, .. } => Some((place, parts.first().and_then(Part::text))),
+                    _ => None,
+                });
+        results.find_map(|(place, text)| {
+            let text = text.filter(|text| {
+                text.escaped()
+                    .starts_with("apply_patch verification failed")
+            })?;
+            Some((place, text.decode().chars().take(1000).collect()))
+        })
+    }
+
     /// Since the user last spoke.
     pub fn searches_in_turn(&self) -> usize {
         let of_this_turn = self

@@ -136,7 +136,7 @@ async fn new_session(host: &Remote, arguments: &AttachArguments) -> Result<Sessi
             ..arguments.new.spec(&arguments.host)?
         })
         .await?;
-    session.warnings.iter().for_each(|warning| tell(warning));
+
     // What keeps the agent from working is easier to read here than in the TUI.
     let started = async {
         lend_variables(host, &arguments.host, session.session_id, Lender::Tui).await?;
@@ -148,6 +148,7 @@ async fn new_session(host: &Remote, arguments: &AttachArguments) -> Result<Sessi
         host.discard(session.session_id).await?;
         return Err(error);
     }
+    session.warnings.iter().for_each(|warning| tell(warning));
     Ok(session)
 }
 

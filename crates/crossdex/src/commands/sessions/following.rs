@@ -4,13 +4,16 @@ use std::cell::OnceCell;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use crossdex_session::Excerpt;
 use crossdex_session::{
     Activity, ApprovalKind, Change, Content, Error, EventStream, Fold, Item, Outcome, Pending,
     Read, Remote, Session, SessionId, Sessions, Start, State, change_verb,
 };
+use crossdex_setup::tell;
 use futures_util::TryStreamExt;
 use serde::Serialize;
 use tokio::sync::{Mutex, mpsc};
+use tokio::time::timeout;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::show;
@@ -19,6 +22,8 @@ use crate::cli::HostArguments;
 use crate::output::progress;
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
+
+const LOOK_FOR_THE_HOST: Duration = Duration::from_secs(3);
 
 /// How a wait ended.
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -146,7 +151,7 @@ pub struct Follower<'f> {
 
 impl<'f> Follower<'f> {
     pub async fn start(host: &'f Remote, id: SessionId, audience: &'f Audience) -> Result<Self> {
-        let snapshot = host.snapshot(id).await?;
+        let snapshot = host.excerpt(id, Excerpt::tip()).await?;
         let read = Read {
             start: Start::After(snapshot.cursor),
             follow: true,
@@ -173,7 +178,14 @@ impl<'f> Follower<'f> {
         loop {
             if has_begun && self.open.activity() == Activity::Idle {
                 // Another run may have begun since.
-                match Ending::of(&self.host.get(self.session.session_id).await?) {
+                let stored = match self.host.get(self.session.session_id).await {
+                    // It was stopped, and this was its last word.
+                    Err(Error::Unavailable(_)) if self.session.activity == Activity::Idle => {
+                        self.session.clone()
+                    }
+                    stored => stored?,
+                };
+                match Ending::of(&stored) {
                     Ending::Running => {}
                     ending => return Ok(ending),
                 }
@@ -190,6 +202,7 @@ impl<'f> Follower<'f> {
                 for change in self.open.apply(&event) {
                     self.show(change);
                 }
+                self.session.apply(&event, &self.open);
             }
         }
     }
@@ -208,11 +221,30 @@ impl<'f> Follower<'f> {
         {
             return Ok(None);
         }
-        self.events
-            .try_next()
-            .await?
-            .context("the session is gone")
-            .map(Some)
+        let mut has_said = false;
+        loop {
+            if let Ok(batch) = timeout(LOOK_FOR_THE_HOST, self.events.try_next()).await {
+                return batch?.context("the session is gone").map(Some);
+            }
+            match self.host.get(self.session.session_id).await {
+                // Nothing starts the local one again.
+                Err(Error::Unavailable(_)) if self.audience.place.is_empty() && has_said => {
+                    return Err(self.host_has_stopped());
+                }
+                Err(Error::Unavailable(error)) if !std::mem::replace(&mut has_said, true) => {
+                    tell(&format!("waiting for the host: {error}"))
+                }
+                Ok(_) => has_said = false,
+                Err(_) => {}
+            }
+        }
+    }
+
+    fn host_has_stopped(&self) -> anyhow::Error {
+        anyhow::anyhow!(
+            "the host has stopped, which interrupts the turn; `crossdex sessions send {} \"go on\"` goes on",
+            self.session.name
+        )
     }
 
     fn show(&mut self, change: Change) {
@@ -283,7 +315,7 @@ async fn settle(
 ) -> Result<bool> {
     let is_waiting = async || {
         anyhow::Ok(
-            host.snapshot(session.session_id)
+            host.excerpt(session.session_id, Excerpt::tip())
                 .await?
                 .open
                 .approvals

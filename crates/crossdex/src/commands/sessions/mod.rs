@@ -11,6 +11,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use crossdex_session::Excerpt;
 use crossdex_session::{
     Activity, Answer, Body, Cancelled, Event, Fold, Input, Lender, NewSession, Outcome, Query,
     Read, Remote, Session, SessionId, Sessions, Start, Status, Time,
@@ -95,6 +96,7 @@ async fn carry_out(command: SessionsCommand, invocation: &Invocation<'_>) -> Res
             into,
             message,
             resolve,
+            as_it_is,
         } => {
             invocation
                 .merge(
@@ -103,6 +105,7 @@ async fn carry_out(command: SessionsCommand, invocation: &Invocation<'_>) -> Res
                         into,
                         message,
                         resolve,
+                        as_it_is,
                         tree: None,
                     },
                 )
@@ -285,7 +288,7 @@ impl Invocation<'_> {
     }
 
     async fn show(&self, id: SessionId) -> Result<()> {
-        let snapshot = self.host.snapshot(id).await?;
+        let snapshot = self.host.excerpt(id, Excerpt::tip()).await?;
         let mut record = json!(snapshot.session);
         let approvals = snapshot.open.approvals.iter();
         record["approvals"] = approvals
@@ -379,7 +382,7 @@ impl Invocation<'_> {
                 "Sent. `crossdex sessions logs --follow` shows what happens.",
             );
         }
-        let before = self.host.snapshot(id).await?;
+        let before = self.host.excerpt(id, Excerpt::tip()).await?;
         let run = self.host.input(id, input).await?;
         let read = Read {
             start: Start::After(before.cursor),
@@ -446,7 +449,7 @@ impl Invocation<'_> {
     }
 
     async fn answer(&self, id: SessionId, wanted: Option<String>, rejects: bool) -> Result<()> {
-        let mut waiting = self.host.snapshot(id).await?.open.approvals;
+        let mut waiting = self.host.excerpt(id, Excerpt::tip()).await?.open.approvals;
         waiting.retain(|pending| {
             wanted
                 .as_ref()

@@ -118,7 +118,10 @@ pub fn details(snapshot: &Snapshot) -> String {
         ),
         ("Folder", Some(session.workspace.display().to_string())),
         ("Created", Some(session.created_at.to_string())),
-        ("Turns", Some(turns.len().to_string())),
+        (
+            "Turns",
+            Some(snapshot.turn_count.max(turns.len() as u64).to_string()),
+        ),
         (
             "Tokens",
             Some(format!(

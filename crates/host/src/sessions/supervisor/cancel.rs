@@ -68,6 +68,7 @@ impl Supervisor {
                 .await?
             {
                 if let Some(agent) = agent.as_ref().filter(|_| !has_heard) {
+                    agent.caught_up().await;
                     has_heard = agent.interrupt().await;
                 }
                 sleep(LOOK_AGAIN_AFTER).await;

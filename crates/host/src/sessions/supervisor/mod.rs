@@ -8,10 +8,12 @@ mod input;
 mod limits;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use crossdex_agent::{Adapter, KnownAgent, Roster, requests};
+use crossdex_session::Draft;
 use crossdex_session::lenient::read;
 use crossdex_session::rpc::{self, Reply};
 use crossdex_session::{
@@ -37,6 +39,8 @@ pub(crate) struct Supervisor {
     pub last_sender: watch::Sender<Option<String>>,
     /// The providers have changed since the agent started.
     pub has_old_config: AtomicBool,
+    /// Its place in the agent's own history.
+    pub last_failed_patch: AtomicUsize,
     /// Read-locked while the agent runs a check, which is no run.
     pub checks: tokio::sync::RwLock<()>,
     seat: Arc<Mutex<Option<Arc<dyn Adapter>>>>,
@@ -50,13 +54,18 @@ impl Supervisor {
             idle_timeout,
             last_sender: watch::Sender::default(),
             has_old_config: AtomicBool::new(false),
+            last_failed_patch: AtomicUsize::new(0),
             checks: Default::default(),
             seat: Arc::default(),
         })
     }
 
     async fn seat(&self) -> Seat {
-        self.seat.clone().lock_owned().await
+        let seat = self.seat.clone().lock_owned().await;
+        if let Some(agent) = &*seat {
+            agent.caught_up().await;
+        }
+        seat
     }
 
     /// For those who would stop the agent anyway, and need not wait for one that is slow to start.
@@ -159,12 +168,22 @@ impl Supervisor {
         }
     }
 
+    /// Does nothing between runs. What is only for the user's eyes must not fail a request.
+    pub async fn note_in_run(&self, body: Body) {
+        let note = |tip: &mut Tip| {
+            if let Some(run) = tip.fold.run_id() {
+                tip.push(Draft::new(Some(run), body));
+            }
+        };
+        let _ = self.log.update(note).await;
+    }
+
     pub async fn answer(self: Arc<Self>, hitl_id: String, answer: Answer) -> Result<()> {
         let agent = self.seat().await.clone();
         let gone = || {
-            Error::NotFound(format!(
-                "no approval {hitl_id} is waiting; it may have been answered already"
-            ))
+            Error::NotFound(
+                "no approval with that id is waiting; it may have been answered already".to_owned(),
+            )
         };
         let resolve = |tip: &mut Tip| {
             let pending = tip
@@ -176,6 +195,9 @@ impl Supervisor {
             let (pending, agent) = pending.zip(agent.as_ref()).ok_or_else(gone)?;
             let response = agent.response_to(&pending, &answer)?;
             tip.resolve(&pending, &answer);
+            if let Some(text) = requests::answer_in_words(&pending, &answer) {
+                tip.push(Draft::new(pending.run_id.as_deref(), Body::Notice { text }));
+            }
             Ok((agent, response))
         };
         let (agent, response) = self.log.write(resolve).await?;

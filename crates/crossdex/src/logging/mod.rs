@@ -1,5 +1,7 @@
 //! Logs: JSON lines, or readable text on a terminal.
 
+mod outlet;
+
 use std::fmt::{self, Debug};
 use std::fs::File;
 use std::os::unix::fs::OpenOptionsExt;
@@ -15,10 +17,12 @@ use tracing::level_filters::LevelFilter;
 use tracing::{Event, Metadata, Subscriber};
 use tracing_subscriber::filter::filter_fn;
 use tracing_subscriber::fmt::format::Writer;
-use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields, MakeWriter};
+use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::registry::LookupSpan;
 use tracing_subscriber::util::SubscriberInitExt;
+
+pub use self::outlet::{DROPPED_LINES, flush};
 
 const LARGEST_FILE: u64 = 10 << 20;
 
@@ -47,13 +51,14 @@ pub enum LogFormat {
 pub fn start(
     level: Option<LogLevel>,
     format: LogFormat,
-    writer: impl for<'w> MakeWriter<'w> + Send + Sync + 'static,
+    target: impl std::io::Write + Send + 'static,
 ) {
+    outlet::open(target);
     let level = level.map_or(LevelFilter::INFO, |level| level.0);
     let lines = tracing_subscriber::fmt::layer()
         .log_internal_errors(false)
         .event_format(format)
-        .with_writer(writer);
+        .with_writer(|| outlet::Outlet);
     // Libraries' own logs stay off: they can hold headers, and so keys.
     let is_wanted = move |source: &Metadata| {
         *source.level() <= level

@@ -1,8 +1,8 @@
 //! Sessions' names.
 
-use crossdex_session::{Error, Result, SessionId};
+use crate::{Error, Result, SessionId};
 
-pub(crate) fn check(name: &str) -> Result<()> {
+pub fn check(name: &str) -> Result<()> {
     let is_plain = |letter: char| letter.is_ascii_alphanumeric();
     let is_valid = name.len() <= 64
         && name.starts_with(is_plain)
@@ -20,6 +20,6 @@ pub(crate) fn check(name: &str) -> Result<()> {
 }
 
 /// The short one, and one for when that is taken.
-pub(crate) fn made_up(id: SessionId) -> [String; 2] {
+pub fn made_up(id: SessionId) -> [String; 2] {
     [4, 12].map(|digits| format!("session-{:.digits$}", id.simple().to_string()))
 }

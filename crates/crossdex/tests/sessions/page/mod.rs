@@ -1,5 +1,12 @@
 //! The web page in a real browser.
 
+mod approving;
+mod jobs;
+mod mishaps;
+mod reach;
+mod reading;
+mod requests;
+
 use crossdex_testkit::{Browser, Link, Value, assert_has, eventually, json};
 
 use crate::rig::{Rig, footer, on_newest};
@@ -24,6 +31,31 @@ fn signed_in(rig: &Rig, through: &Link) -> Option<Browser> {
     ));
     browser.see("Sign out");
     Some(browser)
+}
+
+/// Runs a scenario on the newest Codex, in Chromium, signed in through `rig.link`.
+fn in_a_browser(scenario: impl FnOnce(&mut Rig, &Browser)) {
+    on_newest(|rig| {
+        if let Some(browser) = signed_in(rig, &rig.link) {
+            scenario(rig, &browser);
+            assert_eq!(browser.complaints(), [""; 0]);
+        }
+    });
+}
+
+/// Makes a session, and shows it.
+fn opened(rig: &Rig, browser: &Browser, name: &str) -> String {
+    let id = rig.session(name);
+    browser.go(&format!("#/sessions/{id}"));
+    browser.wait_until(&format!(
+        "document.querySelector('h1')?.textContent == '{name}'"
+    ));
+    id
+}
+
+fn send(browser: &Browser, text: &str) {
+    browser.type_in("#text", text);
+    browser.click("#send");
 }
 
 #[test]
@@ -144,7 +176,7 @@ fn phone_starts_steers_and_interrupts_and_misses_nothing_over_a_drop() {
         rig.sessions(&["send", "work", "ASK first"]);
         browser.see("Run this command?");
         let is_on_decline = || browser.evaluate("document.activeElement.value") == "REJECT";
-        assert!((0..40).any(|_| is_on_decline() || {
+        assert!((0..60).any(|_| is_on_decline() || {
             browser.press(Browser::TAB);
             false
         }));
@@ -238,5 +270,6 @@ fn question_keeps_what_was_typed_and_takes_one_answer() {
             &rig.model.last_request().to_string(),
             &[r#"{\"colour\":{\"answers\":[\"Green\"]}}"#],
         );
+        browser.see("Which colour? Answered in the user's own words.");
     });
 }

@@ -1,0 +1,154 @@
+//! Approvals, forms, and being told of them.
+
+use crossdex_testkit::{assert_has, json, programs};
+
+use super::{in_a_browser, opened, send};
+use crate::rig::Rig;
+
+const MIDDLE_OF_APPROVE: &str = "((box) => [box.x + box.width / 2, box.y + box.height / 2].map(Math.round))(document.querySelector('[value=APPROVE]').getBoundingClientRect())";
+
+fn asking(command: &str) -> String {
+    format!(
+        "CALL exec_command {}",
+        json!({ "cmd": command, "sandbox_permissions": "require_escalated", "justification": "May I?" })
+    )
+}
+
+fn is_waiting(rig: &Rig) -> bool {
+    rig.json(&["show", "work"])["activity"] == "waiting_for_approval"
+}
+
+#[test]
+fn second_tap_does_not_approve_what_took_the_first_ones_place() {
+    in_a_browser(|rig, browser| {
+        opened(rig, browser, "work");
+        send(browser, &asking("touch first"));
+        browser.wait_until("document.querySelector('#approvals:not(.fresh) form')");
+        let point = browser.evaluate(MIDDLE_OF_APPROVE);
+        // The page's clock stands still, so that the machine's speed does not count.
+        browser.evaluate("window.setTimeout = ((real) => (work, wait) => real(work, wait == 1000 ? 1e6 : wait))(setTimeout)");
+        browser.tap(&point);
+        rig.wait_for("work", "activity", "idle");
+        rig.sessions(&["send", "work", &asking("touch second")]);
+        browser.wait_until("document.querySelector('#approvals').innerText.includes('second')");
+        assert_eq!(browser.evaluate(MIDDLE_OF_APPROVE), point);
+        browser.tap(&point);
+        assert_eq!(
+            browser.evaluate("document.querySelector('.approval').ariaBusy"),
+            json!(null)
+        );
+        assert!(is_waiting(rig) && rig.scratch.path("project/first").exists());
+
+        let path = browser.evaluate("document.querySelector('.approval').dataset.post");
+        rig.sessions(&["approve", "work"]);
+        let late = json!({ "key": "0".repeat(32), "fields": [["outcome", "APPROVE"]] }).to_string();
+        let reply = rig.api_as(
+            crate::rig::TOKEN,
+            "POST",
+            &format!("/{}", path.as_str().unwrap()),
+            &[("content-type", "application/json")],
+            late,
+        );
+        assert_has(&reply.text(), &["answered elsewhere"]);
+    });
+}
+
+#[test]
+fn seventh_window_can_still_approve_and_all_are_told() {
+    in_a_browser(|rig, browser| {
+        let id = opened(rig, browser, "work");
+        let address = browser.evaluate("location.href");
+        for _ in 0..6 {
+            browser.open_another(address.as_str().unwrap());
+            browser.see("Conversation");
+        }
+        rig.turn("work", "SAY a rare pomelo");
+        browser.go("#/");
+        browser.type_in("#search", "POMELO");
+        browser.wait_until("document.querySelector('.preview')?.textContent.includes('pomelo')");
+        browser.type_in("#search", " nowhere");
+        browser.see("No session matches");
+        browser.evaluate("window.Notification = class extends EventTarget { static permission = 'granted'; constructor(text) { super(); window.told = text } }, 0");
+        rig.sessions(&["send", "work", "ASK first"]);
+        browser
+            .wait_until("document.title == '(1) crossdex' && window.told == 'work needs approval'");
+        browser.go(&format!("#/sessions/{id}"));
+        browser.click("button[value=APPROVE]");
+        browser.see("work is done");
+    });
+}
+
+#[test]
+fn phone_shows_what_a_patch_loses_and_keeps_the_buttons_in_sight() {
+    in_a_browser(|rig, browser| {
+        browser.resize(390, 700);
+        rig.scratch.write("project/gone", "one\ntwo\n");
+        rig.scratch.write("project/kept", "precious\n");
+        let id = rig.json(&["new", "work", "-s", "read-only"])["session_id"].take();
+        browser.go(&format!("#/sessions/{}", id.as_str().unwrap()));
+        let patching = |changes: &str| {
+            format!(
+                "CALL apply_patch {}",
+                json!({ "input": format!("*** Begin Patch\n{changes}*** End Patch") })
+            )
+        };
+        rig.turn("work", &patching("*** Update File: absent\n@@\n-a\n+b\n"));
+        browser.see("A patch did not apply: Failed to read");
+        rig.sessions(&[
+            "send",
+            "work",
+            &patching(&format!(
+                "*** Delete File: gone\n*** Add File: kept\n{}",
+                "+new\n".repeat(200)
+            )),
+        ]);
+        [
+            "gone: 2 lines are lost",
+            "kept: 1 line is lost",
+            "-precious",
+            "Jump to the end",
+        ]
+        .into_iter()
+        .for_each(|text| browser.see(text));
+        browser.click("button[value=APPROVE]");
+        browser.see("work is done");
+        browser
+            .wait_until("scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 80");
+
+        rig.wait_for("work", "activity", "idle");
+        rig.sessions(&["send", "work", &asking(&"echo a line\n".repeat(40))]);
+        browser.see("Run this command?");
+        for (width, height) in [(390, 700), (844, 330)] {
+            browser.resize(width, height);
+            browser.wait_until(&format!("document.elementFromPoint(...{MIDDLE_OF_APPROVE})?.value == 'APPROVE' && text.getBoundingClientRect().bottom <= innerHeight"));
+        }
+    });
+}
+
+#[test]
+fn mcp_form_is_filled_in_with_the_right_types() {
+    let Some(server) = programs::mcp_server() else {
+        return;
+    };
+    in_a_browser(|rig, browser| {
+        let config = rig.scratch.read("home/.codex/config.toml");
+        rig.scratch.write("home/.codex/config.toml", format!("{config}[mcp_servers.all]\ncommand = {server:?}\nrequired = true\ndefault_tools_approval_mode = 'approve'\n"));
+        opened(rig, browser, "work");
+        send(browser, "CALL mcp__all__startElicitation {}");
+        browser.type_in("[name='field:color']", "teal");
+        browser.retype("[name='field:number']", "7");
+        browser.click("[name='field:pets'] [value=cats]");
+        browser.check_usable();
+        browser.click("button[value=APPROVE]");
+        ["The form was filled in", "work is done"]
+            .into_iter()
+            .for_each(|text| browser.see(text));
+        assert_has(
+            &rig.model
+                .last_request()
+                .to_string()
+                .replace(['\\', ' '], ""),
+            &["teal", "\"number\":7", "cats"],
+        );
+    });
+}

@@ -1,0 +1,114 @@
+//! Lost links, lost replies, failed turns, and keys that stop working.
+
+use crossdex_testkit::{Browser, json};
+
+use super::{in_a_browser, link, opened, send};
+
+const LOSE_THE_NEXT_REPLY: &str = "window.fetch = ((real) => async (path, options) => { const reply = await real(path, options); \
+    if (options.method == 'POST') { window.fetch = real; throw new TypeError() } return reply })(fetch), 0";
+
+#[test]
+fn draft_is_kept_and_what_is_tried_again_happens_once() {
+    in_a_browser(|rig, browser| {
+        browser.see("No sessions yet");
+        rig.link.set_down(true);
+        browser.click("a[href='#/new']");
+        browser.see("Reconnecting");
+        rig.link.set_down(false);
+        browser.type_in("[name=text]", "  ");
+        browser.click("#start .primary");
+        browser.see("Say what it should do");
+        browser.type_in("[name=text]", "apple");
+        browser.go("#/");
+        browser.see("Choose a session");
+        browser.evaluate("history.back()");
+        browser.wait_until("document.querySelector('[name=text]')?.value == '  apple'");
+        browser.evaluate(LOSE_THE_NEXT_REPLY);
+        browser.click("#start .primary");
+        browser.see("cannot be reached");
+        browser.reload();
+        browser.click("#start .primary");
+        browser.see("remembers apple.");
+        let sessions = rig.json(&["list"]);
+        assert_eq!(sessions.as_array().unwrap().len(), 1);
+
+        let name = sessions[0]["name"].as_str().unwrap();
+        rig.wait_for(name, "activity", "idle");
+        browser.evaluate(LOSE_THE_NEXT_REPLY);
+        send(browser, "banana");
+        ["cannot be reached", "remembers apple+banana."]
+            .into_iter()
+            .for_each(|text| browser.see(text));
+        browser.reload();
+        browser.click("#send");
+        browser.wait_until("text.value == ''");
+        assert!(
+            rig.turn(name, "cherry")
+                .contains("remembers apple+banana+cherry.")
+        );
+    });
+}
+
+#[test]
+fn failure_and_retries_show() {
+    in_a_browser(|rig, browser| {
+        opened(rig, browser, "work");
+        send(browser, "FAIL now");
+        browser.wait_until("document.querySelector('a.session .state').textContent == 'failed'");
+        send(browser, "BUSY now");
+        browser.wait_until("document.querySelector('a.session .state').textContent == 'retrying' && /Retrying.*come back later/.test(steering.innerText)");
+        browser.click("#interrupt");
+        browser.wait_until("document.querySelector('a.session .state').textContent == 'interrupted' && !steering.innerText");
+    });
+}
+
+#[test]
+fn signing_in_and_out_says_what_happened() {
+    in_a_browser(|rig, browser| {
+        let fresh_link = || {
+            link(rig).replacen(
+                &format!(":{}/", rig.port),
+                &format!(":{}/", rig.link.port),
+                1,
+            )
+        };
+        let id = opened(rig, browser, "work");
+        rig.sessions(&["send", "work", "ASK first"]);
+        browser.type_in("#text", "private draft");
+        browser.wait_until("document.title == '(1) crossdex'");
+        rig.link.set_down(true);
+        browser.click("#sign-out");
+        browser.see("still works");
+        assert_eq!(
+            browser.evaluate("[document.title, sessionStorage.length, localStorage.length]"),
+            json!(["crossdex", 0, 0])
+        );
+        browser.check_usable();
+        rig.link.set_down(false);
+
+        browser.go(&format!("#/sessions/{id}"));
+        browser.wait_until("localStorage.length");
+        let used = fresh_link();
+        browser.open_another(&used);
+        browser.see("Run this command?");
+        browser.open("about:blank");
+        rig.run(&["token", "revoke", "browser"]);
+        browser.open(&used);
+        browser.see("This link was used");
+
+        browser.type_in(
+            "[name=token]",
+            &format!(
+                "{}{}",
+                rig.run(&["token", "add", "wall", "--scope", "watch"]),
+                Browser::ENTER
+            ),
+        );
+        browser.see("read-only");
+        browser.go("#/new");
+        browser.see("cannot start a session");
+        browser.go(&format!("#/sessions/{id}"));
+        browser.see("Run this command?");
+        assert_eq!(browser.evaluate("[...document.querySelectorAll('main button, main textarea')].filter((one) => one.checkVisibility()).length"), 0);
+    });
+}

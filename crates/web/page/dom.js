@@ -1,0 +1,81 @@
+// Changing the page without disturbing its reader.
+
+/**
+ * @template {HTMLElement} Kind
+ * @param {string} id
+ * @param {new () => Kind} kind
+ * @returns {Kind}
+ */
+export function part(id, kind) {
+  const found = document.getElementById(id);
+  if (!(found instanceof kind)) throw new Error(`the page has no ${id}`);
+  return found;
+}
+
+/** @param {string} id @param {string} text Empty to hide it. */
+export function announce(id, text) {
+  const place = part(id, HTMLElement);
+  if (place.textContent !== text) place.textContent = text;
+  place.hidden = !text;
+}
+
+/** The folds that the user has used, and that only the user opens or closes from then on. @type {WeakSet<Element>} */
+const used = new WeakSet();
+for (const kind of ["pointerdown", "click", "keydown", "wheel"]) {
+  addEventListener(kind, ({ target }) => {
+    const fold = target instanceof Element && target.closest("details");
+    if (fold) used.add(fold);
+  }, { passive: true });
+}
+
+/**
+ * Makes `place` hold the host's HTML. The nodes that it has are kept, and with them the focus,
+ * the selection, what was scrolled to and what was typed.
+ * @param {Element} place @param {string} html
+ */
+export function fill(place, html) {
+  const parsed = document.createElement("template");
+  parsed.innerHTML = html;
+  matchChildren(place, parsed.content);
+}
+
+/** @param {Node} node @returns {string} Nodes with the same name can become each other. */
+function nameOf(node) {
+  return node instanceof Element ? `${node.nodeName}#${node.id}` : node.nodeName;
+}
+
+/** @param {Node} parent @param {Node} model */
+function matchChildren(parent, model) {
+  const wanted = [...model.childNodes];
+  const names = new Set(wanted.map(nameOf));
+  for (const node of [...parent.childNodes]) if (!names.has(nameOf(node))) node.remove();
+  let next = parent.firstChild;
+  for (const node of wanted) {
+    let old = next;
+    // One with an id may have moved.
+    while (node instanceof Element && node.id && old && nameOf(old) !== nameOf(node)) old = old.nextSibling;
+    if (!old || nameOf(old) !== nameOf(node)) {
+      parent.insertBefore(node, next);
+      continue;
+    }
+    if (old === next) next = old.nextSibling;
+    else parent.insertBefore(old, next);
+    if (!old.isEqualNode(node)) match(old, node);
+  }
+  while (next?.nextSibling) next.nextSibling.remove();
+  next?.remove();
+}
+
+/** @param {Node} old @param {Node} model */
+function match(old, model) {
+  if (old instanceof Text && model instanceof Text) {
+    if (model.data.startsWith(old.data)) old.appendData(model.data.slice(old.length));
+    else old.data = model.data;
+  } else if (old instanceof Element && model instanceof Element) {
+    if (used.has(old)) model.toggleAttribute("open", old.hasAttribute("open"));
+    for (const { name } of [...old.attributes]) if (!model.hasAttribute(name) && name !== "aria-busy") old.removeAttribute(name);
+    for (const { name, value } of model.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+    // Its content has a route of its own.
+    if (!model.hasAttribute("data-load")) matchChildren(old, model);
+  }
+}

@@ -1,0 +1,99 @@
+// Every form of the host's: it is posted to its `data-post`, and with `data-draft` what is typed outlasts the view.
+
+import { announce } from "./dom.js";
+import { Refusal, ask, explain, isFinal } from "./host.js";
+
+/**
+ * @typedef {object} Draft
+ * @property {string} key The same until the form changes, so that a post whose answer was lost does not happen twice.
+ * @property {[string, string][]} fields
+ */
+
+/** @typedef {{go: string | null, notes: string[]}} Next The view to show, and what to say there. */
+
+const MOST_MEGABYTES = 20;
+
+/** @param {HTMLFormElement} form @returns {Draft | null} */
+function draftOf(form) {
+  return JSON.parse(sessionStorage.getItem(form.dataset.post ?? "") ?? "null");
+}
+
+/** @param {HTMLFormElement} form @returns {Draft} */
+export function noteChange(form) {
+  const digits = [...crypto.getRandomValues(new Uint8Array(16))].map((byte) => byte.toString(16).padStart(2, "0"));
+  /** @type {Draft} */
+  const draft = { key: digits.join(""), fields: [] };
+  if ("draft" in form.dataset) new FormData(form).forEach((value, name) => typeof value === "string" && draft.fields.push([name, value]));
+  sessionStorage.setItem(form.dataset.post ?? "", JSON.stringify(draft));
+  return draft;
+}
+
+/** @param {Element} place */
+export function restoreDrafts(place) {
+  for (const form of place.querySelectorAll("form")) {
+    for (const [name, value] of draftOf(form)?.fields ?? []) {
+      const field = form.elements.namedItem(name);
+      if (!(field instanceof HTMLElement && "value" in field)) continue;
+      if (field instanceof HTMLInputElement && field.type === "checkbox") field.checked = true;
+      else field.value = value;
+      if (value) field.closest("details")?.setAttribute("open", "");
+    }
+  }
+}
+
+/**
+ * Does what the user asked for, once at a time, and shows why if it fails.
+ * @param {HTMLElement} control @param {() => Promise<unknown>} work
+ */
+export async function attempt(control, work) {
+  if (control.ariaBusy === "true") return;
+  control.ariaBusy = "true";
+  announce("trouble", "");
+  announce("notes", "");
+  await work().catch((error) => announce("trouble", explain(error)));
+  control.ariaBusy = null;
+}
+
+/** @param {FormData} data @returns {Promise<[string, string][]>} With each file as a data URL. */
+async function fieldsOf(data) {
+  const size = [...data.values()].reduce((sum, value) => sum + (value instanceof File ? value.size : 0), 0);
+  if (size > MOST_MEGABYTES << 20) throw new Refusal(413, `Images may be at most ${MOST_MEGABYTES} MB together.`);
+  /** @param {File} file @returns {Promise<string>} */
+  const read = (file) => new Promise((resolve, reject) => {
+    const reader = Object.assign(new FileReader(), { onload: () => resolve(String(reader.result)), onerror: reject });
+    reader.readAsDataURL(file);
+  });
+  const given = [...data].filter(([, value]) => typeof value === "string" || value.name);
+  return Promise.all(given.map(async ([name, value]) => [name, typeof value === "string" ? value : await read(value)]));
+}
+
+/** @param {(next: Next) => Promise<void>} goOn */
+export function handleForms(goOn) {
+  addEventListener("input", ({ target }) => {
+    if (!(target instanceof Element)) return;
+    for (const other of target.closest("[data-one-answer]")?.querySelectorAll("input") ?? []) {
+      if (other !== target) Object.assign(other, other.type === "radio" ? { checked: false } : { value: "" });
+    }
+    const form = target.closest("form");
+    if (form?.dataset.post) noteChange(form);
+  });
+  addEventListener("submit", (event) => {
+    event.preventDefault();
+    const form = event.target;
+    if (!(form instanceof HTMLFormElement && form.dataset.post)) return;
+    const [path, data] = [form.dataset.post, new FormData(form, event.submitter)];
+    void attempt(form, async () => {
+      const body = { key: (draftOf(form) ?? noteChange(form)).key, fields: await fieldsOf(data) };
+      const response = await ask(path, { body }).catch((error) => {
+        if (isFinal(error)) noteChange(form);
+        throw error;
+      });
+      /** @type {Next} */
+      const next = await response.json();
+      sessionStorage.removeItem(path);
+      form.dispatchEvent(new CustomEvent("posted", { bubbles: true, detail: data }));
+      // The user may have gone elsewhere meanwhile.
+      await goOn(form.isConnected ? next : { go: null, notes: next.notes });
+    });
+  });
+}

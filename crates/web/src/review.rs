@@ -1,0 +1,111 @@
+//! A session's whole diff, with Merge and Discard.
+
+use axum::Json;
+use axum::extract::Path;
+use crossdex_session::{Activity, Diff, FileDiff, Merge, Merged, Session, SessionId, visible};
+use maud::{Markup, html};
+
+use crate::form::{Form, Posted, done, go};
+use crate::heading::{Tab, address, heading, route};
+use crate::state::{Hosted, Reply, off_thread};
+use crate::{items, manage};
+
+/// A longer file starts folded.
+const LINES_SHOWN_UNASKED: u64 = 500;
+
+pub(crate) async fn page(host: Hosted, Path(id): Path<SessionId>) -> Reply<String> {
+    let session = host.sessions.get(id).await?;
+    Ok(html! { div #heading data-live { (heading(&session, Tab::Changes)) } div.sheet.wide { (place_for_diff(&session)) } }.0)
+}
+
+/// It is loaded again only when a turn begins or ends, so that what is merged is what was read.
+pub(crate) fn place_for_diff(session: &Session) -> Markup {
+    html! { div.review data-load={ (route(session, "diff")) "?at=" (session.recency().0) } {} }
+}
+
+pub(crate) async fn diff(host: Hosted, Path(id): Path<SessionId>) -> Reply<String> {
+    let (session, diff) = (host.sessions.get(id).await?, host.sessions.diff(id).await?);
+    Ok(off_thread(move || whole_diff(&session, &diff).0).await?)
+}
+
+fn whole_diff(session: &Session, diff: &Diff) -> Markup {
+    let (files, is_idle) = (&diff.files, session.activity == Activity::Idle);
+    let sum = |count: fn(&FileDiff) -> u64| files.iter().map(count).sum();
+    html! {
+        @if !is_idle { p.notice { "It is still at work, so this may change." } }
+        @for warning in &diff.warnings { p.notice { "Note: " (warning) "." } }
+        p {
+            @match files.len() { 0 => "No file has changed.", 1 => "1 file ", count => { (count) " files " } }
+            @if !files.is_empty() { (items::counts(sum(|file| file.added), sum(|file| file.removed))) }
+        }
+        @for one in files { (file(one)) }
+        @if let Some(worktree) = session.worktree.as_ref().filter(|_| is_idle) {
+            @if !files.is_empty() {
+                form.panel.merge data-post=(route(session, "merge")) {
+                    input type="hidden" name="tree" value=(diff.tree);
+                    @if worktree.target.is_none() { label { "Into the branch" input name="into" required autocapitalize="off"; } }
+                    label.choice { input type="checkbox" name="resolve"; "On a conflict, ask the agent to resolve it" }
+                    label.choice.quiet { input type="checkbox" name="as-it-is"; "Take a binary or deleted file that conflicted as it is" }
+                    div.actions { button.primary { "Merge" @if let Some(branch) = &worktree.target { " into " (branch) } } }
+                }
+            }
+            (manage::deletion(session, Some(&diff.tree)))
+        }
+    }
+}
+
+fn file(file: &FileDiff) -> Markup {
+    // Git's other lines before the first hunk say what the summary cannot: new, deleted, binary, a mode.
+    let is_noise = |line: &&str| {
+        ["diff --git ", "index ", "--- ", "+++ "]
+            .iter()
+            .any(|start| line.starts_with(start))
+    };
+    let (head, hunks) = file.patch.split_at(
+        file.patch
+            .find("\n@@")
+            .map_or(file.patch.len(), |at| at + 1),
+    );
+    let lines = head
+        .lines()
+        .filter(|line| !is_noise(line))
+        .chain(hunks.lines());
+    html! {
+        details.card open[file.added + file.removed <= LINES_SHOWN_UNASKED] {
+            summary { code { (visible::all(&file.path)) } (items::counts(file.added, file.removed)) }
+            @if file.patch.is_empty() { p.empty { "The diff is too long to show." } } @else { (items::diff(lines.map(|line| visible::in_file(line).to_string()))) }
+        }
+    }
+}
+
+pub(crate) async fn merge(
+    host: Hosted,
+    Path(id): Path<SessionId>,
+    Json(form): Json<Form>,
+) -> Posted {
+    let [into, tree] = ["into", "tree"].map(|name| form.get(name).map(str::to_owned));
+    match host
+        .sessions
+        .merge(
+            id,
+            Merge {
+                into,
+                tree,
+                resolve: form.has("resolve"),
+                as_it_is: form.has("as-it-is"),
+                message: None,
+            },
+        )
+        .await?
+    {
+        Merged::Merged { into, commit } => done(format!("Merged into {into}, as {commit:.12}.")),
+        Merged::NothingToMerge { into } => done(format!("{into} has all of it already.")),
+        Merged::Resolving { files, .. } => go(
+            address(id),
+            vec![format!(
+                "Nothing is merged yet. The agent is resolving {}.",
+                files.join(", ")
+            )],
+        ),
+    }
+}
