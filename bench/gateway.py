@@ -1,25 +1,26 @@
-"""Measures crossdex on each wire beside codex-relay and nginx, in one run, on loopback. Needs Linux.
+"""Measures crossdex on each wire beside its peers and nginx, in one run, on loopback. Needs Linux.
 
 docs/performance.md explains the columns. A run in which a gateway loses a token fails.
 """
 
 import argparse
 import asyncio
-import multiprocessing
 import shlex
-import socket
 import statistics
 import time
 from collections.abc import Callable
+from contextlib import AsyncExitStack
 
+import clients
 import wires
-from load import Request, call, codex_request
+from load import Request, call, codex_request, delays
 from subject import NGINX, Subject, started
 
 Row = dict[str, float]
 STREAMS = 200
+SMALL = codex_request(2000, 1)
 OTHER_WIRES = ["anthropic", "gemini", "responses", "pass-through"]
-TIMES_NGINX = {"long_cpu_ms": 3, "paced_cpu_us": 1.5, "held_mb": 1, "idle_mb": 1.5, "start_ms": 5}
+TIMES_NGINX = {"long_cpu_ms": 2, "paced_cpu_us": 1.3, "held_mb": 1, "idle_mb": 1.5, "start_ms": 5}
 
 
 async def in_turn(port: int, request: Request, count: int) -> list[float]:
@@ -46,7 +47,7 @@ async def cpu_per_request(subject: Subject, request: Request, count: int, second
 
 async def measure(command: str, upstream: int, rounds: int) -> Row:
     long = codex_request(1_000_000, 20)
-    async with started(command, upstream) as subject:
+    async with started(command, upstream, SMALL) as subject:
         row = {"start_ms": subject.start_ms, "idle_mb": subject.resident_mb()}
         row["long_cpu_ms"] = await cpu_per_request(subject, long, rounds, seconds=rounds / 10) * 1e3
         direct = statistics.median(await in_turn(upstream, long, rounds))
@@ -63,6 +64,45 @@ async def measure(command: str, upstream: int, rounds: int) -> Row:
         return row | {"held_mb": opened[-1]}
 
 
+async def token_delay(port: int, streams: int) -> Row:
+    async def staggered(n: int) -> list[float]:
+        await asyncio.sleep(n * 0.0052)
+        return await delays(port, Request(request.body.replace(b":40:", b":40:STAMP", 1), request.tokens))
+
+    request = codex_request(2000, 100, 40)
+    every = [delay for stream in await asyncio.gather(*map(staggered, range(streams))) for delay in stream]
+    return {
+        f"median of {streams}": statistics.median(every),
+        f"p99 of {streams}": statistics.quantiles(every, n=100)[98],
+    }
+
+
+async def token_delays(command: str, upstream: int) -> Row:
+    async with started(command, upstream, SMALL) as subject:
+        return await token_delay(subject.port, 10) | await token_delay(subject.port, STREAMS)
+
+
+async def client_wires(serve: str, router: str | None, upstream: int, rounds: int) -> dict[str, Row]:
+    """On a Chat provider. The wires take turns, so that all meet the machine in the same state."""
+    long, burst = codex_request(1_000_000, 20), codex_request(2000, 2000)
+    async with AsyncExitStack() as stack:
+        ours = await stack.enter_async_context(started(serve, upstream, SMALL))
+        cases = {"responses": (ours, long, burst)}
+        cases |= {wire: (ours, clients.on_wire(wire, long), clients.on_wire(wire, burst)) for wire in clients.WIRES}
+        if router:
+            small = clients.on_wire("messages", SMALL)
+            peer = await stack.enter_async_context(started(shlex.quote(router) + " start", upstream, small))
+            cases["claude-code-router"] = (peer, *cases["messages"][1:])
+        rows: dict[str, list[Row]] = {name: [] for name in cases}
+        for _ in range(rounds // 4):
+            for name, (subject, long, burst) in cases.items():
+                long_ms = await cpu_per_request(subject, long, 20 if subject is ours else 2) * 1e3
+                rows[name].append(
+                    {"long_cpu_ms": long_ms, "burst_cpu_us": await cpu_per_request(subject, burst, 4) * 500}
+                )
+        return {name: median_row(passed) for name, passed in rows.items()}
+
+
 async def growth(command: str, upstream: int, rounds: int) -> Row:
     """How many times the CPU a request of ten times the size takes."""
     shapes: dict[str, Callable[[int], Request]] = {
@@ -71,7 +111,7 @@ async def growth(command: str, upstream: int, rounds: int) -> Row:
         "tools": lambda times: codex_request(2000, 20, tools=100 * times),
     }
     row = {}
-    async with started(command, upstream) as subject:
+    async with started(command, upstream, SMALL) as subject:
         for name, shape in shapes.items():
             small, large = [await cpu_per_request(subject, shape(times), rounds // 2) for times in (1, 10)]
             row[f"ten times the {name}"] = large / small
@@ -82,12 +122,16 @@ def verdict(name: str, ratio: float, most: float) -> None:
     print(f"{name:46}{ratio:7.2f}x  at most {most:<5} {'met' if ratio <= most else 'MISSED'}")
 
 
+def table(title: str, rows: dict[str, Row]) -> None:
+    print(f"\n{title:20}" + "".join(f"{column:>14}" for column in next(iter(rows.values()))))
+    for name, row in rows.items():
+        print(f"{name:20}" + "".join(f"{value:14.2f}" for value in row.values()))
+    print()
+
+
 def report(rows: dict[str, Row], growths: dict[str, Row]) -> None:
     ours = rows["chat"]
-    print(" " * 14 + "".join(f"{column:>14}" for column in ours))
-    for name, row in rows.items():
-        print(f"{name:14}" + "".join(f"{value:14.2f}" for value in row.values()))
-    print()
+    table("provider's wire", rows)
     for column, most in TIMES_NGINX.items():
         verdict(f"{column} to nginx", ours[column] / rows["nginx"][column], most)
     for column in ("long_ttft_ms", "burst_cpu_us") if "codex-relay" in rows else ():
@@ -108,18 +152,19 @@ async def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("crossdex", help="a release build")
     parser.add_argument("--codex-relay", metavar="PROGRAM")
+    parser.add_argument("--claude-code-router", metavar="PROGRAM")
     parser.add_argument("--quick", action="store_true", help="one short pass, in place of the median of three")
     arguments = parser.parse_args()
     serve = shlex.quote(arguments.crossdex) + " serve --port {port} --base-url {upstream}"
-    choices = {wire: f"--wire {wire}" for wire in OTHER_WIRES} | {"pass-through": "--provider openai --api-key-env API_KEY"}
+    choices = {wire: f"--wire {wire}" for wire in OTHER_WIRES} | {
+        "pass-through": "--provider openai --api-key-env API_KEY"
+    }
     ours = {"chat": serve} | {wire: f"{serve}/native {choice}" for wire, choice in choices.items()}
     commands = {"chat": serve, "nginx": NGINX} | ours
     if arguments.codex_relay:
         relay = shlex.quote(arguments.codex_relay)
         commands["codex-relay"] = relay + " --bind 127.0.0.1 --port {port} --upstream {upstream}"
-    listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
-    multiprocessing.get_context("spawn").Process(target=wires.serve, args=(listener,), daemon=True).start()
-    upstream, (passes, rounds) = listener.getsockname()[1], (1, 20) if arguments.quick else (3, 50)
+    upstream, (passes, rounds) = wires.start(), (1, 20) if arguments.quick else (3, 50)
     rows: dict[str, list[Row]] = {name: [] for name in commands}
     growths: dict[str, list[Row]] = {name: [] for name in ours}
     for _ in range(passes):
@@ -128,7 +173,23 @@ async def main() -> None:
             rows[name].append(await measure(commands[name], upstream, rounds))
         for name, command in ours.items():
             growths[name].append(await growth(command, upstream, rounds))
-    report(*({name: median_row(passed) for name, passed in table.items()} for table in (rows, growths)))
+    report(*({name: median_row(passed) for name, passed in kept.items()} for kept in (rows, growths)))
+    paced = zip(rows["chat"], rows["nginx"], strict=True)
+    verdict(
+        "paced_cpu_us to nginx, in the worst turn", max(a["paced_cpu_us"] / b["paced_cpu_us"] for a, b in paced), 1.3
+    )
+    by_client = await client_wires(serve, arguments.claude_code_router, upstream, rounds)
+    table("client's wire", by_client)
+    for wire in clients.WIRES:
+        verdict(
+            f"long_cpu_ms of {wire} to responses",
+            by_client[wire]["long_cpu_ms"] / by_client["responses"]["long_cpu_ms"],
+            1.25,
+        )
+    delayed = {}
+    for name in [name for name in ("chat", "nginx", "codex-relay") if name in commands]:
+        delayed[name] = median_row([await token_delays(commands[name], upstream) for _ in range(passes)])
+    table("a token's delay, ms", delayed)
 
 
 if __name__ == "__main__":

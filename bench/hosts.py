@@ -14,23 +14,40 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from load import KEY as TOKEN
 from wires import PLAN, Json, chunked, event, read_body, read_head
 
-TOKEN = "bench"
 STAMP = re.compile(rb'"(?:delta|text)":"t(\d+) "')
+PATCHES = re.compile(rb"PATCHES:(\d+)")
+
+
+def patch(name: str) -> Json:
+    """A call that adds a file of 4 KB."""
+    lines = "".join(f"+line {n} of {name}, a source file with words in\n" for n in range(90))
+    script = f"apply_patch <<'END'\n*** Begin Patch\n*** Add File: {name}.txt\n{lines}*** End Patch\nEND"
+    return {"type": "function_call", "call_id": name, "name": "exec_command", "arguments": json.dumps({"cmd": script})}
 
 
 async def model(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-    """Answers PLAN:deltas:milliseconds between them:. Paced deltas say when they were sent, in microseconds."""
+    """Answers PLAN:deltas:milliseconds between them:. Paced deltas say when they were sent, in microseconds.
+
+    With PATCHES:count it first makes that many patches.
+    """
     with contextlib.suppress(asyncio.IncompleteReadError, ConnectionError), contextlib.closing(writer):
         _, headers = await read_head(reader)
-        plans = PLAN.findall(b"".join([part async for part in read_body(reader, headers)]))
+        request = b"".join([part async for part in read_body(reader, headers)])
+        plans = PLAN.findall(request)
         if not plans:
             writer.write(b"HTTP/1.1 404 Not Found\r\ncontent-length: 0\r\n\r\n")
             return
-        count, gap = map(int, plans[-1])
+        count, gap = map(int, plans[-1][:2])
         item: Json = {"type": "message", "id": f"msg_{time.monotonic_ns()}", "role": "assistant", "content": []}
         writer.write(b"HTTP/1.1 200 OK\r\nconnection: close\r\ntransfer-encoding: chunked\r\n\r\n")
+        done = request.count(b'"function_call_output"')
+        if (patches := PATCHES.search(request)) and done < int(patches[1]):
+            writer.write(event({"type": "response.output_item.done", "item": patch(f"{patches[1].decode()}-{done}")}))
+            writer.write(event({"type": "response.completed", "response": {"id": "resp_1"}}) + chunked(b""))
+            return
         writer.write(event({"type": "response.output_item.added", "item": item}))
         # The text is as long however many deltas make it.
         word = "word " * max(1, 10_000 // count) if count > 1 else "word "
@@ -67,17 +84,28 @@ class Server:
             total += int(Path(f"/proc/{pid}/status").read_text().split("RssAnon:")[1].split()[0])
         return total / 1e3
 
+    def peak_mb(self) -> float:
+        return int(Path(f"/proc/{self.process.pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1e3
+
     async def api(self, method: str, path: str, body: Json | None = None) -> Any:
+        return json.loads(await self.fetch(method, f"/v2/agents{path}", body) or b"null")
+
+    async def fetch(self, method: str, path: str, body: Json | None = None, first_line: bool = False) -> bytes:
         reader, writer = await asyncio.open_connection("127.0.0.1", self.port, limit=1 << 24)
         data = json.dumps(body).encode() if body is not None else b""
-        writer.write(f"{method} /v2/agents{path} HTTP/1.1\r\nauthorization: Bearer {TOKEN}\r\n".encode())
+        writer.write(f"{method} {path} HTTP/1.1\r\nauthorization: Bearer {TOKEN}\r\n".encode())
         writer.write(b"content-length: %d\r\n\r\n%s" % (len(data), data))
         status, headers = await read_head(reader)
-        reply = b"".join([part async for part in read_body(reader, headers)])
+        parts = []
+        async for part in read_body(reader, headers):
+            parts.append(part)
+            if first_line and part.endswith(b"\n"):
+                break
+        reply = b"".join(parts)
         writer.close()
         if " 20" not in status:
             raise RuntimeError(f"{path}: {reply!r}")
-        return json.loads(reply or b"null")
+        return reply
 
 
 @dataclass
@@ -118,8 +146,8 @@ class Machine:
         folder.mkdir(parents=True, exist_ok=True)
         return str(folder / f"{name}.db")
 
-    def host(self, store: str) -> contextlib.AbstractAsyncContextManager[Server]:
-        return self.running(lambda port: [self.crossdex, "serve", "--port", str(port), "--store", store])
+    def host(self, store: str, *flags: str) -> contextlib.AbstractAsyncContextManager[Server]:
+        return self.running(lambda port: [self.crossdex, "serve", "--port", str(port), "--store", store, *flags])
 
     def stock(self) -> contextlib.AbstractAsyncContextManager[Server]:
         return self.running(lambda port: [self.codex, "app-server", "--listen", f"ws://127.0.0.1:{port}"])
@@ -139,14 +167,14 @@ class Client:
         self.reader, self.writer, self.calls, self.pending = reader, writer, 0, bytearray()
 
     @classmethod
-    async def connect(cls, server: Server) -> "Client":
+    async def connect(cls, server: Server, version: str = "1") -> "Client":
         client = cls(*await asyncio.open_connection("127.0.0.1", server.port, limit=1 << 20))
         client.writer.write(
             f"GET / HTTP/1.1\r\nhost: 127.0.0.1\r\nauthorization: Bearer {TOKEN}\r\nconnection: upgrade\r\n"
             f"upgrade: websocket\r\nsec-websocket-version: 13\r\nsec-websocket-key: {'A' * 22}==\r\n\r\n".encode()
         )
         await read_head(client.reader)
-        await client.call("initialize", {"clientInfo": {"name": "bench", "version": "1"}})
+        await client.call("initialize", {"clientInfo": {"name": "bench", "version": version}})
         return client
 
     def send(self, method: str, params: Json) -> None:

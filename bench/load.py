@@ -11,6 +11,9 @@ from dataclasses import dataclass
 from wires import Json, read_body, read_head
 
 TOKEN = re.compile(rb'"(?:delta|content)": ?"((?:tok\d )+)"')
+TEXT_TOKEN = re.compile(rb'"text": ?"((?:tok\d )+)"')
+STAMP = re.compile(rb"t(\d{6,}) ")
+KEY = "bench"
 WORDS = ["fn", "let", "self", "match", "{", "}", '"name"', "\n   ", "\n", "=>", "Result<()>", "config.toml", "naïve"]
 WORDS += ["\t", "path\\to"]
 
@@ -19,6 +22,18 @@ WORDS += ["\t", "path\\to"]
 class Request:
     body: bytes
     tokens: int
+    path: str = "/v1/responses"
+
+    def count_in(self, reply: bytes) -> int:
+        pattern = TOKEN if self.path.endswith(("/responses", "/completions")) else TEXT_TOKEN
+        return sum(len(run) // 5 for run in pattern.findall(reply))
+
+    def as_sent(self, port: int) -> bytes:
+        return (
+            b"POST %s HTTP/1.1\r\nhost: 127.0.0.1:%d\r\nauthorization: Bearer %s\r\n"
+            b"accept: text/event-stream\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n%s"
+            % (self.path.encode(), port, KEY.encode(), len(self.body), self.body)
+        )
 
 
 def codex_request(size: int, tokens: int, gap_ms: int = 0, *, step: int = 4500, tools: int = 12) -> Request:
@@ -56,11 +71,7 @@ async def call(port: int, request: Request, on_first: Callable[[], None] = lambd
     reader, writer = await asyncio.open_connection("127.0.0.1", port, limit=1 << 22)
     try:
         began, first, parts = time.perf_counter(), 0.0, []
-        writer.write(
-            b"POST /v1/responses HTTP/1.1\r\nhost: 127.0.0.1:%d\r\nauthorization: Bearer sk-client\r\n"
-            b"accept: text/event-stream\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n%s"
-            % (port, len(request.body), request.body)
-        )
+        writer.write(request.as_sent(port))
         status, headers = await read_head(reader)
         async for part in read_body(reader, headers):
             parts.append(part)
@@ -68,9 +79,21 @@ async def call(port: int, request: Request, on_first: Callable[[], None] = lambd
                 first = time.perf_counter() - began
                 on_first()
         reply = b"".join(parts)
-        got = sum(len(run) // 5 for run in TOKEN.findall(reply))
+        got = request.count_in(reply)
         if got != request.tokens:
             raise RuntimeError(f"{status}: {got} of {request.tokens} tokens: {reply[:200]!r}")
         return first
     finally:
         writer.close()
+
+
+async def delays(port: int, request: Request) -> list[float]:
+    """In milliseconds, from the provider to here, of the tokens of a plan with STAMP."""
+    reader, writer = await asyncio.open_connection("127.0.0.1", port, limit=1 << 22)
+    writer.write(request.as_sent(port))
+    arrivals: dict[bytes, float] = {}
+    async for part in read_body(reader, (await read_head(reader))[1]):
+        for stamp in STAMP.findall(part):
+            arrivals.setdefault(stamp, time.monotonic_ns() / 1000)
+    writer.close()
+    return [(arrived - int(stamp)) / 1000 for stamp, arrived in arrivals.items()]

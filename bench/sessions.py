@@ -2,7 +2,6 @@
 
 import argparse
 import asyncio
-import sqlite3
 import statistics
 import tempfile
 import time
@@ -54,24 +53,6 @@ async def attach(server: Server, turns: int, deltas: int) -> float:
     return statistics.median(waits)
 
 
-async def stored_bytes(place: Machine, deltas: int, turns: int) -> float:
-    store = place.file_store(f"size-{deltas}")
-
-    def size() -> int:
-        with closing(sqlite3.connect(store)) as database:
-            return int(
-                database.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size").fetchone()[0]
-            )
-
-    async with place.host(store) as server:
-        client = await Client.connect(server)
-        thread = await client.start()
-        before = size()
-        for _ in range(turns):
-            await client.turn(thread, deltas)
-        return (size() - before) / turns
-
-
 async def paused_mb(place: Machine) -> float:
     async with place.host(place.file_store("paused")) as server:
         before = server.resident_mb()
@@ -111,8 +92,6 @@ async def main() -> None:
                 print(f"attach: 10 turns {short * 1e3:.1f} ms, 100 turns {long * 1e3:.1f} ms")
                 verdict("attach with ten times the history", long / short, 12)
             print(f"1,000 paused sessions add {await paused_mb(place):.1f} MB (at most 10)")
-            for deltas, turns in ((1, 50), (DELTAS, 2)):
-                print(f"stored for a turn of {deltas} deltas: {await stored_bytes(place, deltas, turns):.0f} bytes")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """A gateway under measurement. CPU and memory are summed over its process group."""
 
 import asyncio
+import json
 import os
 import shlex
 import signal
@@ -13,7 +14,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from load import call, codex_request
+from load import Request, call
 
 NGINX = "nginx -c {home}/nginx.conf"
 NGINX_CONF = """daemon off; worker_processes 1; pid {home}/pid; error_log {home}/log;
@@ -54,16 +55,27 @@ class Subject:
         return self.cpu_seconds() - before
 
 
+def write_router_config(home: Path, port: int, upstream: int) -> None:
+    """For claude-code-router, which takes no flags."""
+    url = f"http://127.0.0.1:{upstream}/v1/chat/completions"
+    provider = {"name": "lab", "api_base_url": url, "api_key": "sk-test", "models": ["test-model"]}
+    config = {"PORT": port, "LOG": False, "Providers": [provider], "Router": {"default": "lab,test-model"}}
+    (home / ".claude-code-router").mkdir()
+    (home / ".claude-code-router/config.json").write_text(json.dumps(config))
+
+
 @asynccontextmanager
-async def started(command: str, upstream: int) -> AsyncIterator[Subject]:
+async def started(command: str, upstream: int, small: Request) -> AsyncIterator[Subject]:
+    """It has started once it answers `small`."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     with tempfile.TemporaryDirectory() as home:
         os.chmod(home, 0o755)
         Path(home, "nginx.conf").write_text(NGINX_CONF.format(home=home, port=port, upstream=upstream))
+        write_router_config(Path(home), port, upstream)
         words = shlex.split(command.format(home=home, port=port, upstream=f"http://127.0.0.1:{upstream}/v1"))
         environment = {"PATH": os.environ["PATH"] + ":/usr/sbin", "HOME": home, "API_KEY": "sk-test"}
-        small, quiet, began = codex_request(2000, 1), subprocess.DEVNULL, time.perf_counter()
+        quiet, began = subprocess.DEVNULL, time.perf_counter()
         process = await asyncio.create_subprocess_exec(
             *words, env=environment, stdout=quiet, stderr=quiet, start_new_session=True
         )

@@ -2,12 +2,17 @@
 
 import asyncio
 import json
+import multiprocessing
 import re
 import socket
-from collections.abc import AsyncIterator
+import time
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
+from functools import cached_property
 
-PLAN = re.compile(rb"PLAN:(\d+):(\d+):")
+# With STAMP each token says when it was sent, in microseconds. With BULK each has 100 KB.
+PLAN = re.compile(rb"PLAN:(\d+):(\d+):(STAMP|BULK)?")
+BULK = "word " * 20_000
 WORDS = [f"tok{n} " for n in range(10)]
 Json = dict[str, object]
 
@@ -15,8 +20,12 @@ Json = dict[str, object]
 @dataclass
 class Stream:
     first: bytes
-    tokens: list[bytes]
+    token: Callable[[str], bytes]
     last: bytes
+
+    @cached_property
+    def tokens(self) -> list[bytes]:
+        return [self.token(word) for word in WORDS]
 
 
 def chunked(data: bytes) -> bytes:
@@ -35,17 +44,18 @@ def chat() -> Stream:
         return event({**head, "model": "test-model", "system_fingerprint": "fp_0a1b2c3d", "choices": [choice], **more})
 
     last = chunk({}, "stop", usage={"prompt_tokens": 9, "completion_tokens": 9, "total_tokens": 18})
-    tokens = [chunk({"content": word}) for word in WORDS]
-    return Stream(chunk({"role": "assistant", "content": ""}), tokens, last + chunked(b"data: [DONE]\n\n"))
+    first = chunk({"role": "assistant", "content": ""})
+    return Stream(first, lambda word: chunk({"content": word}), last + chunked(b"data: [DONE]\n\n"))
 
 
 def anthropic() -> Stream:
+    def token(word: str) -> bytes:
+        return event({"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": word}})
+
     first = event({"type": "message_start", "message": {"usage": {"input_tokens": 9}}})
     first += event({"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}})
-    deltas = [{"type": "text_delta", "text": word} for word in WORDS]
-    tokens = [event({"type": "content_block_delta", "index": 0, "delta": delta}) for delta in deltas]
     last = event({"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": {"output_tokens": 9}})
-    return Stream(first, tokens, last + event({"type": "message_stop"}))
+    return Stream(first, token, last + event({"type": "message_stop"}))
 
 
 def gemini() -> Stream:
@@ -54,14 +64,17 @@ def gemini() -> Stream:
         usage = {"promptTokenCount": 9, "candidatesTokenCount": 9, "totalTokenCount": 18}
         return event({"candidates": [candidate], "usageMetadata": usage, "modelVersion": "test-model"})
 
-    return Stream(b"", [chunk(word) for word in WORDS], chunk("", finishReason="STOP"))
+    return Stream(b"", chunk, chunk("", finishReason="STOP"))
 
 
 def responses() -> Stream:
     place = {"sequence_number": 1, "item_id": "msg_8f2c1d0e9b7a8f2c1d0e9b7a", "output_index": 0, "content_index": 0}
-    tokens = [event({"type": "response.output_text.delta", **place, "delta": word}) for word in WORDS]
+
+    def token(word: str) -> bytes:
+        return event({"type": "response.output_text.delta", **place, "delta": word})
+
     last = event({"type": "response.completed", "response": {"usage": {"input_tokens": 9, "output_tokens": 9}}})
-    return Stream(event({"type": "response.created", "response": {"id": "resp_1"}}), tokens, last)
+    return Stream(event({"type": "response.created", "response": {"id": "resp_1"}}), token, last)
 
 
 # Any other path gets Chat, which is what nginx relays.
@@ -97,11 +110,21 @@ async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> 
             head = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
             writer.write(head + stream.first)
             for n in range(int(plan[1])):
-                writer.write(stream.tokens[n % 10])
+                if plan[3]:
+                    writer.write(stream.token(BULK if plan[3] == b"BULK" else f"t{time.monotonic_ns() // 1000} "))
+                else:
+                    writer.write(stream.tokens[n % 10])
                 await (asyncio.sleep(int(plan[2]) / 1000) if int(plan[2]) else writer.drain())
             writer.write(stream.last + chunked(b""))
     except (asyncio.IncompleteReadError, ConnectionError):
         writer.close()
+
+
+def start() -> int:
+    """In a process of its own. Returns its port."""
+    listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
+    multiprocessing.get_context("spawn").Process(target=serve, args=(listener,), daemon=True).start()
+    return int(listener.getsockname()[1])
 
 
 def serve(listener: socket.socket) -> None:

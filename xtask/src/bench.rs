@@ -9,6 +9,8 @@ use crossdex_testkit::programs;
 use crate::{install, release_build};
 
 const CODEX_RELAY: &str = "codex-relay==0.5.8";
+/// Later versions need a newer Node than Debian has.
+const ROUTER: &str = "@musistudio/claude-code-router@2.0.0";
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Suite {
@@ -17,6 +19,8 @@ pub enum Suite {
     Sessions,
     /// Needs PostgreSQL
     Cluster,
+/// Needs PostgreSQL
+Mixed,
 }
 
 pub fn run(suite: Suite, is_quick: bool) -> Result<()> {
@@ -30,8 +34,8 @@ pub fn run(suite: Suite, is_quick: bool) -> Result<()> {
                 "--quiet",
                 CODEX_RELAY,
             ]))?;
-            python
-                .arg("bench/gateway.py")
+            install::npm_install(ROUTER)?;
+python.arg("bench/gateway.py").arg("--claude-code-router").arg(programs::npm_prefix(ROUTER).join("node_modules/.bin/ccr"))
                 .arg(crossdex)
                 .arg("--codex-relay")
                 .arg(relay.join("bin/codex-relay"))
@@ -39,7 +43,8 @@ pub fn run(suite: Suite, is_quick: bool) -> Result<()> {
         Suite::Sessions => python
             .arg("bench/sessions.py")
             .args([crossdex, install::newest_codex()?]),
-        Suite::Cluster => python
+        Suite::Mixed => python.arg("bench/mixed.py").args([crossdex, install::newest_codex()?]),
+Suite::Cluster => python
             .arg("bench/cluster.py")
             .args([crossdex, install::newest_codex()?]),
     };

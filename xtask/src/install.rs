@@ -49,7 +49,7 @@ fn is_installed(program: &str) -> bool {
         .is_ok()
 }
 
-fn npm_install(package: &str) -> Result<()> {
+pub fn npm_install(package: &str) -> Result<()> {
     let prefix = programs::npm_prefix(package);
     // A tag such as `latest` moves.
     let is_pinned = package

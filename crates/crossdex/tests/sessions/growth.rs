@@ -2,7 +2,7 @@
 
 use std::process::Stdio;
 
-use crossdex_testkit::{Postgres, Value, assert_has, eventually, http, json};
+use crossdex_testkit::{Postgres, Value, assert_has, eventually, json};
 
 use crate::rig::{Rig, footer, on_newest, versions};
 
@@ -98,7 +98,7 @@ fn old_requests_become_sums_with_the_same_totals() {
     on_both_stores(|rig, ask| {
         rig.end_host(15);
         let rows = "WITH RECURSIVE numbers (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM numbers WHERE n < 2499) \
-            INSERT INTO requests SELECT 'row' || n, CAST(n AS BIGINT) * 100000, 'model' || n % 2, nullif('thread' || n % 3, 'thread0'), NULL, \
+            INSERT INTO requests SELECT 'row' || n, CAST(n AS BIGINT) * 100000, 'model' || (n % 2), nullif('thread' || (n % 3), 'thread0'), NULL, \
             CASE WHEN n % 7 = 0 THEN 'failed' ELSE 'answered' END, n, 1, 2, 3, nullif(n % 5, 0) * 0.25, 9, 4, '[]', NULL, 200 FROM numbers RETURNING took";
         ask(rows);
         let totals = |rig: &Rig| rig.run(&["usage", "--by", "day,model,thread,token", "--json"]);
@@ -190,7 +190,6 @@ fn host_serves_on_and_counts_the_lines_when_nobody_reads_its_log() {
     };
     let mut host = rig.serve_command().stdout(Stdio::piped()).spawn().unwrap();
     let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-        let url = format!("http://127.0.0.1:{}", rig.port);
         eventually(
             || std::net::TcpStream::connect(("127.0.0.1", rig.port)).ok(),
             || "the host did not start".to_owned(),
@@ -199,11 +198,7 @@ fn host_serves_on_and_counts_the_lines_when_nobody_reads_its_log() {
         let body = json!({ "model": "x".repeat(250), "input": "FAIL now" }).to_string();
         let has_dropped = || {
             (0..200).for_each(|_| {
-                _ = http::send(
-                    &format!("{url}/v1/responses"),
-                    &[("content-type", "application/json")],
-                    Some(&body),
-                )
+                _ = rig.api_as(crate::rig::TOKEN, "POST", "/v1/responses", &[], &body)
                 .text()
             });
             !rig.api_as(crate::rig::TOKEN, "GET", "/metrics", &[], "")

@@ -364,7 +364,7 @@ fn conflict_with_no_markers_is_not_taken_for_resolved() {
         let write = |text: &str| {
             ["bin", "gone"].into_iter().for_each(|name| {
                 rig.scratch
-                    .write(&format!("project/{name}"), format!("\0{text}"))
+                    .write(&format!("project/{name}"), format!("\0{text}"));
             });
             rig.commit();
         };
