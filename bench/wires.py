@@ -114,7 +114,9 @@ async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> 
                     writer.write(stream.token(BULK if plan[3] == b"BULK" else f"t{time.monotonic_ns() // 1000} "))
                 else:
                     writer.write(stream.tokens[n % 10])
-                await (asyncio.sleep(int(plan[2]) / 1000) if int(plan[2]) else writer.drain())
+                await writer.drain()
+                if int(plan[2]):
+                    await asyncio.sleep(int(plan[2]) / 1000)
             writer.write(stream.last + chunked(b""))
     except (asyncio.IncompleteReadError, ConnectionError):
         writer.close()

@@ -19,8 +19,8 @@ pub enum Suite {
     Sessions,
     /// Needs PostgreSQL
     Cluster,
-/// Needs PostgreSQL
-Mixed,
+    /// Needs PostgreSQL
+    Mixed,
 }
 
 pub fn run(suite: Suite, is_quick: bool) -> Result<()> {
@@ -35,7 +35,10 @@ pub fn run(suite: Suite, is_quick: bool) -> Result<()> {
                 CODEX_RELAY,
             ]))?;
             install::npm_install(ROUTER)?;
-python.arg("bench/gateway.py").arg("--claude-code-router").arg(programs::npm_prefix(ROUTER).join("node_modules/.bin/ccr"))
+            python
+                .arg("bench/gateway.py")
+                .arg("--claude-code-router")
+                .arg(programs::npm_prefix(ROUTER).join("node_modules/.bin/ccr"))
                 .arg(crossdex)
                 .arg("--codex-relay")
                 .arg(relay.join("bin/codex-relay"))
@@ -43,8 +46,10 @@ python.arg("bench/gateway.py").arg("--claude-code-router").arg(programs::npm_pre
         Suite::Sessions => python
             .arg("bench/sessions.py")
             .args([crossdex, install::newest_codex()?]),
-        Suite::Mixed => python.arg("bench/mixed.py").args([crossdex, install::newest_codex()?]),
-Suite::Cluster => python
+        Suite::Mixed => python
+            .arg("bench/mixed.py")
+            .args([crossdex, install::newest_codex()?]),
+        Suite::Cluster => python
             .arg("bench/cluster.py")
             .args([crossdex, install::newest_codex()?]),
     };

@@ -20,9 +20,6 @@ use crate::commands::{
     attach, config, doctor, inventory, proxy, run, sessions, status, stop, store, token, usage,
 };
 
-/// For work on other threads, which may be the last to hold the store open.
-const TIME_TO_CLOSE: std::time::Duration = std::time::Duration::from_millis(250);
-
 fn main() -> ExitCode {
     execute(cli::parse().command).unwrap_or_else(|error| {
         // As when the output goes to `head`.
@@ -78,7 +75,7 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
         }
     });
     // A name lookup that hangs must not hold up the exit.
-    runtime.shutdown_timeout(TIME_TO_CLOSE);
+    runtime.shutdown_background();
     logging::flush();
     outcome
 }

@@ -53,6 +53,16 @@ impl Database {
         Ok(self.run(Mode::Write, work).await?)
     }
 
+    pub async fn write_bulk<T: Send + 'static, F>(
+        &self,
+        work: impl FnOnce(Sql) -> F + Send + 'static,
+    ) -> Result<T>
+    where
+        F: Future<Output = Done<T>> + Send + 'static,
+    {
+        Ok(self.run(Mode::Bulk, work).await?)
+    }
+
     /// A transaction of one statement, with each of its rows read by `read`.
     pub async fn rows<T>(
         &self,

@@ -152,6 +152,8 @@ pub(super) enum Mode {
     /// From one snapshot.
     Read,
     Write,
+    /// A write of megabytes, whose way to the disk other writers need not wait for.
+    Bulk,
     /// Each statement commits by itself, on a connection that no long work can take, so no lock
     /// outlasts it.
     Prompt,

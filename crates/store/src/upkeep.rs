@@ -18,6 +18,13 @@ impl Store {
         }
     }
 
+    /// Leaves a SQLite store as one file, though tasks that hold it may outlast the process. Nothing works after it.
+    pub async fn close(&self) {
+        if let Database::Sqlite(sqlite) = &*self.database {
+            sqlite.close().await;
+        }
+    }
+
     /// PostgreSQL's own vacuum does that there.
     pub async fn give_space_back(&self) -> Result<()> {
         if let Database::Sqlite(sqlite) = &*self.database {

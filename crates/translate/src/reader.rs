@@ -7,6 +7,7 @@ use crate::provider::sse::{Framer, SseEvent};
 use crate::provider::{self, Decode};
 use crate::repair::salvage::Salvage;
 use serde_json::json;
+use std::sync::Arc;
 
 /// Far above any model's output limit, even at one token an event.
 const LARGEST_REPLY: usize = 256 << 20;
@@ -16,7 +17,7 @@ const RAISED_CAPS: [u64; 3] = [16_384, 32_768, 65_536];
 /// Reads one provider reply. Feed it until it [is done](Self::is_done) or the bytes end, then
 /// [finish](Self::finish).
 pub struct Reader {
-    plan: Plan,
+    plan: Arc<Plan>,
     framer: Framer,
     decoder: Box<dyn Decode>,
     salvage: Salvage,
@@ -35,7 +36,7 @@ impl Reader {
         let salvage = Salvage::new(&plan);
         let decoder = provider::decoder(&plan);
         Self {
-            plan,
+            plan: Arc::new(plan),
             framer: Framer::default(),
             decoder,
             salvage,
@@ -48,7 +49,7 @@ impl Reader {
         }
     }
 
-    pub fn plan(&self) -> &Plan {
+    pub fn plan(&self) -> &Arc<Plan> {
         &self.plan
     }
 

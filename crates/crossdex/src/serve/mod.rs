@@ -72,6 +72,9 @@ pub async fn serve(mut arguments: ServeArguments) -> Result<ExitCode> {
     let grace = Duration::from_millis(arguments.graceful_shutdown_timeout);
     stopping::wind_down(&connections, service.host().as_deref(), signals, grace).await;
     service.ledger.flush().await;
+    if let Some(host) = service.host() {
+        host.store().close().await;
+    }
     Ok(ExitCode::SUCCESS)
 }
 

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::net::TcpStream;
 
-use crossdex_testkit::responses::{message, request};
+use crossdex_testkit::responses::{message, request, user};
 use crossdex_testkit::{Answer, Fake, Scratch, eventually, http, json};
 
 use crate::{Server, assert_has, serve_command, task};
@@ -93,4 +93,12 @@ fn connection_past_the_limit_is_told_so() {
         || (server.get("/models", &[]).status() == 200).then_some(()),
         String::new,
     );
+}
+
+#[test]
+fn reply_of_megabytes_ends_whole() {
+    let text = &*"many words ".repeat(120_000).leak();
+    let (scratch, fake) = (Scratch::default(), Fake::saying(text));
+    let server = Server::start(&mut serve_command(&scratch, &fake));
+    assert!(server.ask(&request(vec![user("go")])).text() == text);
 }

@@ -198,8 +198,9 @@ fn host_serves_on_and_counts_the_lines_when_nobody_reads_its_log() {
         let body = json!({ "model": "x".repeat(250), "input": "FAIL now" }).to_string();
         let has_dropped = || {
             (0..200).for_each(|_| {
-                _ = rig.api_as(crate::rig::TOKEN, "POST", "/v1/responses", &[], &body)
-                .text()
+                _ = rig
+                    .api_as(crate::rig::TOKEN, "POST", "/v1/responses", &[], &body)
+                    .text()
             });
             !rig.api_as(crate::rig::TOKEN, "GET", "/metrics", &[], "")
                 .text()

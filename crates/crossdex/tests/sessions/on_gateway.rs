@@ -223,7 +223,12 @@ fn tui_lists_the_gateways_models_for_another_agent_and_switches() {
                 .as_str()
                 .unwrap(),
         );
-        terminal.see("agent is opencode");
+        // The older TUI has no name for a model in its footer.
+        terminal.see(if model == "beta" {
+            "(opencode)"
+        } else {
+            "agent is opencode"
+        });
         terminal.submit("/model");
         terminal.see("2. beta");
         terminal.press_until(key, || terminal.count("Model changed") > 0);

@@ -23,6 +23,7 @@ use axum::http::StatusCode;
 use crossdex_translate::{Request, Wire};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use tokio::task::JoinHandle;
 
 use bytes::Bytes;
 use crossdex_translate::{Class, Echo, Failure, Loss, Reply, Transport};
@@ -47,6 +48,9 @@ const KEEP_ALIVE: Duration = Duration::from_secs(15);
 /// Chunks that arrived together leave in one write, up to this many.
 const MOST_CHUNKS_PER_WRITE: usize = 256;
 
+/// Its last events repeat all of its text several times.
+const LONG_REPLY: usize = 1 << 20;
+
 /// How far the provider's side of an exchange has come.
 enum Phase {
     Opening(BoxFuture<'static, Result<Opened, Failure>>),
@@ -69,6 +73,8 @@ pub(crate) struct Exchange {
     quiet: Deadline,
     pub is_streamed: bool,
     pub reply: Reply,
+    /// A long reply is ended on another thread. `reply` is a blank meanwhile.
+    ending: Option<JoinHandle<Reply>>,
     pub failure: Option<Failure>,
 }
 
@@ -137,6 +143,7 @@ impl Exchange {
             is_streamed,
             notes_fallback,
             reply,
+            ending: None,
             trip,
             route,
             meter,
@@ -175,6 +182,7 @@ impl Exchange {
     pub async fn advance(&mut self) {
         let mut found = None;
         match &mut self.searches.under_way {
+            _ if self.ending.is_some() => {}
             Some(search) => tokio::select! {
                 biased;
                 outcome = search => (found, self.searches.under_way) = (Some(outcome), None),
@@ -186,6 +194,7 @@ impl Exchange {
                 () = self.quiet.passed() => self.reply.keep_alive(),
             },
         }
+        self.end_a_long_reply().await;
         if let Phase::Reading(upstream) = &mut self.phase {
             let plan = upstream.reader.plan();
             if !upstream.is_open() {
@@ -212,6 +221,39 @@ impl Exchange {
             self.phase = Phase::Over;
             self.record();
             self.log();
+        }
+    }
+
+    /// Nothing is lost if the future is dropped.
+    async fn end_a_long_reply(&mut self) {
+        if let Phase::Reading(upstream) = &mut self.phase
+            && !upstream.is_open()
+            && upstream.reader.progress() > LONG_REPLY
+            && !upstream.deltas.is_empty()
+        {
+            let mut blank = Reply::new("", [0; 32], 0, Transport::Stream, Echo::default());
+            blank.take_events();
+            let mut reply = std::mem::replace(&mut self.reply, blank);
+            let (deltas, plan) = (
+                std::mem::take(&mut upstream.deltas),
+                upstream.reader.plan().clone(),
+            );
+            self.ending = Some(tokio::task::spawn_blocking(move || {
+                reply.set_end_time(now());
+                deltas
+                    .into_iter()
+                    .for_each(|delta| reply.push(delta, &plan));
+                reply
+            }));
+        }
+        if let Some(ending) = &mut self.ending {
+            match ending.await {
+                Ok(reply) => self.reply = reply,
+                Err(error) => self
+                    .reply
+                    .fail(&Failure::new(Class::Overload, error.to_string())),
+            }
+            self.ending = None;
         }
     }
 

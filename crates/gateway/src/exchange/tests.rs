@@ -66,7 +66,12 @@ async fn request_that_is_not_admitted_is_recorded_and_reaches_no_provider() {
         .unwrap_err();
 
     assert_eq!(refusal.message, r#"not for Some("one")"#);
-    assert!(server.accept().is_err());
+    // Only the list of models was asked for.
+    while let Ok((mut connection, _)) = server.accept() {
+        let mut method = [0; 3];
+        std::io::Read::read_exact(&mut connection, &mut method).unwrap();
+        assert_eq!(&method, b"GET");
+    }
     let records = recorder.0.lock().unwrap();
     let endings: Vec<_> = records.iter().map(|record| record.ending.clone()).collect();
     assert_eq!(endings, [RequestEnd::Failed(refusal.message)]);

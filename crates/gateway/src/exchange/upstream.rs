@@ -2,6 +2,7 @@
 
 use super::trip::Trip;
 use std::sync::Arc;
+use std::time::Duration;
 
 use crossdex_translate::{Delta, Failure, Lesson, Reader, Translation, Wire};
 use tokio::time::{Instant, timeout};
@@ -10,6 +11,8 @@ use super::patience::{LAST_WORDS, Patience};
 use crate::meter::Bill;
 use crate::pacing;
 use crate::providers::routing::Route;
+
+const LARGE_CHUNK: usize = 64 << 10;
 
 /// The open response of a provider. It is billed when it is dropped.
 pub(super) struct Upstream {
@@ -20,6 +23,8 @@ pub(super) struct Upstream {
     patience: Patience,
     /// When the last chunk came, and whether that was close behind another.
     last_chunk: (Instant, bool),
+    /// The last chunk took so long that other streams must have a turn.
+    must_give_way: bool,
     /// An error came in place of a reply.
     is_refused: bool,
     pub reader: Reader,
@@ -63,6 +68,7 @@ impl Upstream {
             response: Some(response),
             patience,
             last_chunk: (Instant::now(), false),
+            must_give_way: false,
             is_refused: false,
             reader: Reader::new(translation.plan),
             deltas: Vec::new(),
@@ -88,7 +94,7 @@ impl Upstream {
 
     /// More is likely to have arrived already.
     pub fn is_bursting(&self) -> bool {
-        self.is_open() && self.last_chunk.1
+        self.is_open() && self.last_chunk.1 && !self.must_give_way
     }
 
     /// Reads one chunk into `deltas` or `failure`. Nothing is lost if the future is dropped.
@@ -96,6 +102,11 @@ impl Upstream {
         let Some(response) = &mut self.response else {
             return;
         };
+        if self.must_give_way {
+            // A mere yield would not do: hyper polls again at once.
+            tokio::time::sleep(Duration::from_millis(1)).await;
+            self.must_give_way = false;
+        }
         let chunk = tokio::select! {
             biased;
             chunk = response.chunk() => chunk.map_err(|error| self.route.backend.client.unreachable(error)),
@@ -118,6 +129,7 @@ impl Upstream {
         let provider = self.route.backend.provider();
         tracing::debug!(target: "upstream", chunk = provider.redact(&String::from_utf8_lossy(bytes)), "upstream chunk");
         self.trip.hear(bytes);
+        self.must_give_way = bytes.len() >= LARGE_CHUNK;
         let (was_whole, progress, now) = (
             self.reader.is_whole(),
             self.reader.progress(),

@@ -1,5 +1,6 @@
 //! Sessions and their logs.
 
+mod batches;
 mod excerpts;
 mod packs;
 mod read;

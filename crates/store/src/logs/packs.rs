@@ -170,7 +170,7 @@ impl Logs {
         let Some((last, data)) = pack_of(rows).await? else {
             return Ok(None);
         };
-        self.0.write(move |sql| async move {
+        self.0.write_bulk(move |sql| async move {
             let claim = "UPDATE sessions SET packed = $3 WHERE number = $1 AND packed = $2 AND tentative < 2 RETURNING number";
             if sql.row(claim, cells![session, packed, last]).await?.is_none() {
                 return Ok(None);

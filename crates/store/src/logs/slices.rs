@@ -114,7 +114,7 @@ impl Logs {
                 break;
             };
             self.0
-                .write(move |sql| async move {
+                .write_bulk(move |sql| async move {
                     sql.execute(
                         "INSERT INTO packs VALUES ($1, $2, $3)",
                         cells![to, last, data],
@@ -134,7 +134,7 @@ impl Logs {
         }
         let finish = "UPDATE sessions SET head = $2, packed = $2, agent_state = $3, open_from = $4 WHERE number = $1";
         self.0
-            .write(move |sql| async move {
+            .write_bulk(move |sql| async move {
                 sql.execute(finish, cells![to, head, agent_state, open_from])
                     .await
             })
@@ -190,7 +190,7 @@ impl Logs {
             let (statement, mut values) = (statement.clone(), cells![session, start, last]);
             values.extend(other.map(Into::into));
             self.0
-                .write(move |sql| async move { sql.execute(&statement, values).await })
+                .write_bulk(move |sql| async move { sql.execute(&statement, values).await })
                 .await?;
             start = last + 1;
         }

@@ -11,6 +11,8 @@ use crossdex_session::{
 };
 use serde_json::{Value, to_string};
 
+use super::batches::{BatchRows, is_large};
+use super::packs::off_thread;
 use super::slices::DELETED;
 use super::{Logs, search};
 use crate::fault::{Done, Fault};
@@ -69,13 +71,27 @@ impl Logs {
         let mut is_in_doubt = false;
         loop {
             let (sent, lease) = (batch.clone(), lease.clone());
-            match self
-                .0
-                .run(Mode::Write, move |sql| async move {
-                    apply(&sql, &sent, &lease).await
-                })
+            // Other sessions need not wait while megabytes are written out as JSON.
+            let (mode, ready) = match is_large(batch) {
+                true => {
+                    let batch = batch.clone();
+                    (
+                        Mode::Bulk,
+                        Some(off_thread(move || BatchRows::of(&batch)).await?),
+                    )
+                }
+                false => (Mode::Write, None),
+            };
+            let write = move |sql| async move {
+                apply(
+                    &sql,
+                    &sent,
+                    ready.unwrap_or_else(|| BatchRows::of(&sent))?,
+                    &lease,
+                )
                 .await
-            {
+            };
+            match self.0.run(mode, write).await {
                 Err(Fault::InDoubt(_)) => is_in_doubt = true,
                 Err(Fault::Refused(Error::Unavailable(_))) if is_in_doubt => {}
                 outcome => return outcome.map_err(|fault| name_taken(fault, &batch.session.name)),
@@ -156,7 +172,12 @@ fn name_taken(fault: Fault, name: &str) -> Error {
     }
 }
 
-async fn apply(sql: &Sql, batch: &Batch, Lease { node, fence }: &Lease) -> Done<bool> {
+async fn apply(
+    sql: &Sql,
+    batch: &Batch,
+    rows: BatchRows,
+    Lease { node, fence }: &Lease,
+) -> Done<bool> {
     let session = &batch.session;
     let lease = cells![session.session_id, node.as_str(), *fence];
     let update = "UPDATE sessions SET name = $4, recency = $5, tentative = $6, record = $7, head = $8, open_from = $9, \
@@ -185,7 +206,11 @@ async fn apply(sql: &Sql, batch: &Batch, Lease { node, fence }: &Lease) -> Done<
         };
     };
     let number = updated.number()?;
-    let rows = (0..batch.events.len()).map(|place| event_row(number, &batch.events[place].0));
+    let mut items = rows.items.into_iter();
+    let rows = rows.events.into_iter().map(move |mut row| {
+        row.insert(0, number.into());
+        Ok(row)
+    });
     sql.execute_each(
         "INSERT INTO events VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)",
         rows,
@@ -194,7 +219,7 @@ async fn apply(sql: &Sql, batch: &Batch, Lease { node, fence }: &Lease) -> Done<
     for (event, changes) in &batch.events {
         index(sql, number, session, event).await?;
         for change in changes {
-            add_change(sql, number, change).await?;
+            add_change(sql, number, change, items.next().flatten()).await?;
         }
     }
     sql.signal(Signal::Log {
@@ -203,33 +228,6 @@ async fn apply(sql: &Sql, batch: &Batch, Lease { node, fence }: &Lease) -> Done<
     })
     .await
     .map(|()| true)
-}
-
-fn event_row(
-    number: u64,
-    Event {
-        seq,
-        timestamp,
-        run_id,
-        body,
-        source,
-        ..
-    }: &Event,
-) -> Done<Vec<Cell>> {
-    let frame = source.frame.as_ref().map(|frame| &*frame.0);
-    let [run, method, thread, turn] =
-        [run_id, &source.method, &source.thread, &source.turn].map(Option::as_deref);
-    Ok(cells![
-        number,
-        *seq,
-        *timestamp,
-        run,
-        to_string(body)?,
-        method,
-        frame,
-        thread,
-        turn
-    ])
 }
 
 async fn index(sql: &Sql, number: u64, session: &Session, event: &Event) -> Done<()> {
@@ -276,7 +274,7 @@ async fn index(sql: &Sql, number: u64, session: &Session, event: &Event) -> Done
     Ok(())
 }
 
-async fn add_change(sql: &Sql, number: u64, change: &Change) -> Done<()> {
+async fn add_change(sql: &Sql, number: u64, change: &Change, record: Option<String>) -> Done<()> {
     match change {
         Change::RunBegan(turn) | Change::RunEnded(turn) => {
             let upsert = "INSERT INTO turns VALUES ($1, $2, $3, $4) \
@@ -295,7 +293,7 @@ async fn add_change(sql: &Sql, number: u64, change: &Change) -> Done<()> {
         Change::ItemFinished { item, .. } => {
             search::add_item(sql, number, item).await?;
             let upsert = "INSERT INTO items VALUES ($1, $2, $3) ON CONFLICT (session, position) DO UPDATE SET record = excluded.record";
-            sql.execute(upsert, cells![number, item.position, to_string(item)?])
+            sql.execute(upsert, cells![number, item.position, record])
                 .await
         }
         Change::ItemOpened(_) => Ok(()),

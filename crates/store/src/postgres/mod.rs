@@ -113,7 +113,7 @@ impl Postgres {
                     .batch_execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
                     .await?
             }
-            Mode::Write => {
+            Mode::Write | Mode::Bulk => {
                 client
                     .batch_execute("BEGIN ISOLATION LEVEL READ COMMITTED")
                     .await?

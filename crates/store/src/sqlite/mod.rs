@@ -17,12 +17,17 @@ use rusqlite::{Connection, ErrorCode, ToSql, ffi, params_from_iter};
 use crate::fault::{Done, Fault, OpenError};
 use crate::sql::{Cell, Collector, LentConnection, Mode, Sql, ValueRows, Work};
 
+/// SQLite's own default.
+const PAGES_TO_CHECKPOINT: u32 = 1000;
+
 pub(super) struct Sqlite {
     /// With no link in it.
     pub path: PathBuf,
     inode: u64,
     writer: Arc<tokio::sync::Mutex<SqliteConnection>>,
     readers: [Arc<tokio::sync::Mutex<SqliteConnection>>; 3],
+    /// Copies a bulk write from the write-ahead log, which the writer would otherwise do itself.
+    copier: Arc<tokio::sync::Mutex<SqliteConnection>>,
     _lock: Option<File>,
 }
 
@@ -32,8 +37,9 @@ pub(super) struct SqliteConnection(Arc<Mutex<Connection>>);
 impl Sqlite {
     pub fn open(path: &Path, is_host: bool) -> Result<Self, OpenError> {
         let (lock, writer) = schema::open(path, is_host)?;
-        let [writer, readers @ ..] = [
+        let [writer, copier, readers @ ..] = [
             writer,
+            Connection::open(path)?,
             Connection::open(path)?,
             Connection::open(path)?,
             Connection::open(path)?,
@@ -47,6 +53,7 @@ impl Sqlite {
             inode: path.metadata()?.ino(),
             path,
             writer,
+            copier,
             readers,
             _lock: lock,
         })
@@ -76,6 +83,18 @@ impl Sqlite {
         .await
     }
 
+    pub async fn close(&self) {
+        for connection in [&self.copier]
+            .into_iter()
+            .chain(&self.readers)
+            .chain([&self.writer])
+        {
+            if let Ok(empty) = Connection::open_in_memory() {
+                *connection.lock().await.connection() = empty;
+            }
+        }
+    }
+
     async fn free_reader(&self) -> tokio::sync::OwnedMutexGuard<SqliteConnection> {
         let [first, second, third] = self.readers.clone().map(|reader| reader.lock_owned());
         tokio::select! { biased; reader = first => reader, reader = second => reader, reader = third => reader }
@@ -84,6 +103,10 @@ impl Sqlite {
     /// Empties the write-ahead log. With another process in the middle of a read it does what it can.
     pub async fn checkpoint(&self) -> Done<()> {
         // The writer must not be held while our own readers finish.
+        let copy =
+            |connection: &Connection| connection.execute_batch("PRAGMA wal_checkpoint(PASSIVE)");
+        outside_a_transaction(&self.copier, copy).await?;
+        let _copier = self.copier.lock().await;
         let mut paused = Vec::new();
         for reader in &self.readers {
             paused.push(reader.lock().await);
@@ -105,6 +128,11 @@ impl Sqlite {
         if mode != Mode::Read {
             self.check_in_place()?;
         }
+        let copier = if mode == Mode::Bulk {
+            Some(self.copier.clone().lock_owned().await)
+        } else {
+            None
+        };
         let (lent, begin) = if mode == Mode::Read {
             (self.free_reader().await, "BEGIN")
         } else {
@@ -112,17 +140,21 @@ impl Sqlite {
         };
         let runtime = tokio::runtime::Handle::current();
         let task = tokio::task::spawn_blocking(move || {
-            let step = |statement| {
-                lent.connection()
-                    .prepare_cached(statement)?
-                    .execute([])
-                    .map(drop)
+            let Some(copier) = copier else {
+                return lent.transact(begin, work, &runtime);
             };
-            step(begin)?;
-            let outcome = runtime.block_on(work(Sql(Arc::new(lent.clone()))));
+            lent.connection()
+                .pragma_update(None, "wal_autocheckpoint", 0)?;
+            let outcome = lent.transact(begin, work, &runtime);
+            let _ =
+                lent.connection()
+                    .pragma_update(None, "wal_autocheckpoint", PAGES_TO_CHECKPOINT);
+            drop(lent);
+            // The commit stands, whatever becomes of this.
+            let _ = copier
+                .connection()
+                .execute_batch("PRAGMA checkpoint_fullfsync = ON; PRAGMA wal_checkpoint(PASSIVE)");
             outcome
-                .and_then(|value| Ok(step("COMMIT").map(|()| value)?))
-                .inspect_err(|_| drop(step("ROLLBACK")))
         });
         task.await
             .map_err(|error| Error::Unavailable(error.to_string()))?
@@ -141,6 +173,20 @@ async fn outside_a_transaction<T: Send + 'static>(
 }
 
 impl SqliteConnection {
+    fn transact<T>(&self, begin: &str, work: Work<T>, runtime: &tokio::runtime::Handle) -> Done<T> {
+        let step = |statement| {
+            self.connection()
+                .prepare_cached(statement)?
+                .execute([])
+                .map(drop)
+        };
+        step(begin)?;
+        let outcome = runtime.block_on(work(Sql(Arc::new(self.clone()))));
+        outcome
+            .and_then(|value| Ok(step("COMMIT").map(|()| value)?))
+            .inspect_err(|_| drop(step("ROLLBACK")))
+    }
+
     fn connection(&self) -> MutexGuard<'_, Connection> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -3,12 +3,45 @@
 use crossdex_testkit::{Browser, Value, json};
 
 use super::{in_a_browser, opened};
+use crate::rig::Rig;
 
 const DAY_MS: u64 = 86_400_000;
 
 fn cells(browser: &Browser, table: &str) -> Vec<Vec<String>> {
     let rows = browser.evaluate(&format!("[...document.querySelectorAll('{table} tbody tr')].map((row) => [...row.cells].map((cell) => cell.textContent))"));
     serde_json::from_value(rows).unwrap()
+}
+
+fn add_requests(rig: &Rig) {
+    let store = rusqlite::Connection::open(rig.scratch.path("home/crossdex/sessions.db")).unwrap();
+    let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() as u64;
+    let add = |model: &str, days_ago: u64, outcome: &str, tokens: u64, cost: f64| {
+        let insert = "INSERT INTO requests VALUES ('00000000' || lower(hex(randomblob(12))), ?, ?, NULL, NULL, ?, ?, 0, 0, 0, ?, 9, NULL, '[]', NULL, NULL)";
+        store
+            .execute(
+                insert,
+                (
+                    now - 60_000 - days_ago * DAY_MS,
+                    model,
+                    outcome,
+                    tokens,
+                    cost,
+                ),
+            )
+            .unwrap();
+    };
+    (0..60).for_each(|number| {
+        add(
+            &format!("cheap-{}", number % 6),
+            number % 4 / 2 * 3,
+            "answered",
+            9000,
+            0.000_01,
+        )
+    });
+    add("dearest", 0, "answered", 1, 0.000_7);
+    add("cut", 0, "cancelled", 0, 0.000_2);
+    add("ancient", 20, "answered", 900_000, 5.0);
 }
 
 #[test]
@@ -18,37 +51,7 @@ fn tables_equal_usage_and_every_model_is_named() {
         rig.turn("work", "apple");
         rig.sessions(&["send", "work", "FAIL now"]);
         browser.see("The turn failed");
-        let store =
-            rusqlite::Connection::open(rig.scratch.path("home/crossdex/sessions.db")).unwrap();
-        let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() as u64;
-        let add = |model: &str, days_ago: u64, outcome: &str, tokens: u64, cost: f64| {
-            let insert = "INSERT INTO requests VALUES ('00000000' || lower(hex(randomblob(12))), ?, ?, NULL, NULL, ?, ?, 0, 0, 0, ?, 9, NULL, '[]', NULL, NULL)";
-            store
-                .execute(
-                    insert,
-                    (
-                        now - 60_000 - days_ago * DAY_MS,
-                        model,
-                        outcome,
-                        tokens,
-                        cost,
-                    ),
-                )
-                .unwrap();
-        };
-        (0..60).for_each(|number| {
-            add(
-                &format!("cheap-{}", number % 6),
-                number % 4 / 2 * 3,
-                "answered",
-                9000,
-                0.000_01,
-            )
-        });
-        add("dearest", 0, "answered", 1, 0.000_7);
-        add("cut", 0, "cancelled", 0, 0.000_2);
-        add("ancient", 20, "answered", 900_000, 5.0);
-
+        add_requests(rig);
         browser.click("#to-requests");
         ["dearest $0.0007", "cut $0.0002"]
             .into_iter()

@@ -5,6 +5,8 @@
 mod litellm;
 
 use std::cmp::Ordering;
+use std::collections::HashMap;
+use std::sync::{Mutex, PoisonError};
 
 use crossdex_translate::{Effort, Quirk, Quirks};
 
@@ -13,6 +15,7 @@ use crate::catalog::facts::Facts;
 use crate::catalog::price::Price;
 
 const BUILT_IN: &str = include_str!("../../../data/models.tsv");
+const MOST_REMEMBERED: usize = 256;
 /// A reseller that the table lacks is taken to serve a model as its maker does.
 const MAKERS: [&str; 10] = [
     "anthropic",
@@ -31,6 +34,8 @@ const MAKERS: [&str; 10] = [
 #[derive(Default)]
 pub struct ModelTable {
     updated: String,
+    /// By provider and id. Each request asks several times, and a model that is not there takes dozens of searches.
+    found: Mutex<HashMap<(Option<String>, String), Facts>>,
 }
 
 impl ModelTable {
@@ -42,14 +47,30 @@ impl ModelTable {
             [Some((format, day)), Some((own_format, own_day))]
                 if format == own_format && day >= own_day =>
             {
-                Self { updated }
+                Self {
+                    updated,
+                    ..Self::default()
+                }
             }
             _ => Self::default(),
         }
     }
 
-    /// A model that the provider's own rows lack gets the facts of its nearest kin, but not the price.
     pub(crate) fn facts(&self, provider: Option<&str>, id: &str) -> Facts {
+        let mut found = self.found.lock().unwrap_or_else(PoisonError::into_inner);
+        if found.len() >= MOST_REMEMBERED {
+            found.clear();
+        }
+        // No listed id is longer, and a client may name any.
+        let key = (provider.map(str::to_owned), format!("{id:.300}"));
+        found
+            .entry(key)
+            .or_insert_with(|| self.look_up(provider, id))
+            .clone()
+    }
+
+    /// A model that the provider's own rows lack gets the facts of its nearest kin, but not the price.
+    fn look_up(&self, provider: Option<&str>, id: &str) -> Facts {
         let id = id.to_lowercase();
         let own = |id: &str| self.row(provider?, id);
         if let Some(facts) = own(&id).or_else(|| own(without_date(&id)?)) {

@@ -182,7 +182,7 @@ fn scan_message<'a>(cursor: &mut Cursor<'a>, request: &mut Request<'a>) -> Optio
             .text()
             .or(refusal.text())
             .map(Part::Text)
-            .or(content.0.map(Part::note))
+            .or_else(|| content.0.map(Part::note))
     };
     let parts: Few<_> = parts.map_or_else(|| whole().into_iter().collect(), Few::from_vec);
     request.kept.keep(

@@ -1,17 +1,20 @@
 //! The settings that a response repeats from its request, as the Open Responses spec demands.
 
 use serde::Serialize;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::conversation::{Effort, Request, Shape, ToolChoice, ToolRef};
+use crate::json::raw;
 
 #[derive(Serialize)]
 pub struct Echo {
     /// The client is not Codex, and may read all that the spec has.
     #[serde(skip)]
     pub(super) is_full: bool,
-    instructions: Option<String>,
-    tools: Vec<Value>,
+    /// These two are long, and several events repeat them.
+    instructions: Option<Box<RawValue>>,
+    tools: Box<RawValue>,
     tool_choice: Value,
     parallel_tool_calls: bool,
     text: Value,
@@ -48,7 +51,7 @@ impl Echo {
         Self {
             is_full: false,
             instructions: None,
-            tools: Vec::new(),
+            tools: raw(&[(); 0]),
             tool_choice: tool_choice(request),
             parallel_tool_calls: request.parallel_tool_calls.unwrap_or(true),
             text: json!({ "format": format(request) }),
@@ -88,11 +91,10 @@ impl Echo {
             });
         Self {
             is_full: true,
-            instructions: request
-                .instructions
-                .as_ref()
-                .map(|text| text.decode().into_owned()),
-            tools: functions.collect(),
+            instructions: request.instructions.as_ref().and_then(|text| {
+                RawValue::from_string(format!("\"{}\"", text.well_formed().escaped())).ok()
+            }),
+            tools: raw(&Vec::from_iter(functions)),
             ..Self::brief(request)
         }
     }
