@@ -11,7 +11,7 @@ use clap::ValueEnum;
 use crossdex_testkit::{Fake, Process, Scratch};
 use serde_json::json;
 
-use crate::{cargo, host_triple, install, release_build};
+use crate::{cargo, host_triple, install};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -23,11 +23,11 @@ pub enum Way {
     Git,
 }
 
-pub fn run(checks: &[Way]) -> Result<()> {
-    let (binary, dist) = (release_build()?, std::path::absolute("target/dist")?);
+pub fn run(binary: &Path, checks: &[Way]) -> Result<()> {
+    let dist = std::path::absolute("target/dist")?;
     let name = format!("crossdex-{VERSION}-{}", host_triple()?);
     let _ = fs::remove_dir_all(&dist);
-    stage(&binary, &dist.join(&name))?;
+    stage(binary, &dist.join(&name))?;
     let [archive, package] =
         ["tar.gz", "npm.tgz"].map(|ending| dist.join(format!("{name}.{ending}")));
     crate::run(

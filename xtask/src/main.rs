@@ -52,6 +52,9 @@ enum Task {
         /// Then install in these ways outside the checkout, and run Codex through the result
         #[arg(long, value_delimiter = ',')]
         check: Vec<dist::Way>,
+        /// Pack the debug build, to check the packaging without waiting for a release build
+        #[arg(long)]
+        debug: bool,
     },
 }
 
@@ -66,7 +69,14 @@ fn main() -> Result<()> {
         Task::Bench { suite, quick } => bench::run(suite, quick),
         Task::Fuzz { seconds, targets } => fuzz::run(seconds, &targets),
         Task::Models => models::regenerate(),
-        Task::Dist { check } => dist::run(&check),
+        Task::Dist { check, debug } => dist::run(
+            &if debug {
+                debug_build()
+            } else {
+                release_build()
+            }?,
+            &check,
+        ),
     }
 }
 
@@ -111,6 +121,18 @@ fn cargo(arguments: &[&str]) -> Command {
         }
     }
     cargo
+}
+
+fn debug_build() -> Result<std::path::PathBuf> {
+    run(&mut cargo(&[
+        "build",
+        "--workspace",
+        "--locked",
+        "--all-targets",
+        "--target-dir",
+        "target",
+    ]))?;
+    Ok(std::path::absolute("target/debug/crossdex")?)
 }
 
 fn release_build() -> Result<std::path::PathBuf> {

@@ -90,10 +90,11 @@ export function handleForms(goOn) {
       });
       /** @type {Next} */
       const next = await response.json();
-      sessionStorage.removeItem(path);
-      form.dispatchEvent(new CustomEvent("posted", { bubbles: true, detail: data }));
-      // The user may have gone elsewhere meanwhile.
-      await goOn(form.isConnected ? next : { go: null, notes: next.notes });
+      // Meanwhile the user may have typed on, gone elsewhere, or come back to a new copy of the form.
+      if (draftOf(form)?.key === body.key) sessionStorage.removeItem(path);
+      const shown = [...document.forms].find(({ dataset }) => dataset.post === path);
+      shown?.dispatchEvent(new CustomEvent("posted", { bubbles: true, detail: data }));
+      await goOn(shown ? next : { go: null, notes: next.notes });
     });
   });
 }

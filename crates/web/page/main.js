@@ -50,13 +50,11 @@ async function route() {
  * @param {HTMLElement} place @param {string} path @param {AbortSignal} signal
  */
 function load(place, path, signal) {
-  /** @type {WeakMap<Element, string>} */
-  const loading = new WeakMap();
+  /** @type {WeakSet<Element>} */
+  const loading = new WeakSet();
   void repeat(signal, 2500, async () => {
     try {
-      const html = await (await ask(path, { signal })).text();
-      if ((place.dataset.load ?? path) !== path) return false;
-      fill(place, html);
+      fill(place, await (await ask(path, { signal })).text());
     } catch (error) {
       if (!signal.aborted && (isFinal(error) || !place.hasChildNodes())) {
         place.replaceChildren(Object.assign(document.createElement("p"), { className: "empty", textContent: explain(error) }));
@@ -65,8 +63,8 @@ function load(place, path, signal) {
     }
     for (const inner of place.querySelectorAll("div")) {
       const innerPath = inner.dataset.load;
-      if (!innerPath || loading.get(inner) === innerPath) continue;
-      loading.set(inner, innerPath);
+      if (!innerPath || loading.has(inner)) continue;
+      loading.add(inner);
       load(inner, innerPath, signal);
     }
     if (place.querySelector("[data-live]")) return true;
@@ -120,6 +118,7 @@ handleForms(async ({ go, notes }) => {
   if (go !== null) await route();
   announce("notes", notes.join("\n"));
 });
+addEventListener("click", ({ target }) => target instanceof Element && target.closest("[data-again]") && route());
 part("filter", HTMLElement).addEventListener("input", () => showList(leaving.signal));
 part("sign-out", HTMLElement).addEventListener("click", async () => {
   const told = ask("ui/sign-out", { body: {}, token: key.get() ?? "", signal: AbortSignal.timeout(5000) });

@@ -2,7 +2,7 @@
 
 import { announce, fill, part } from "./dom.js";
 import { noteChange, restoreDrafts } from "./forms.js";
-import { follow, isFinal, repeat } from "./host.js";
+import { UNREACHABLE, follow, isFinal, repeat } from "./host.js";
 
 /**
  * Each item or part comes with its place, how much of its HTML stays, and what follows that.
@@ -109,6 +109,8 @@ class Transcript {
 
   showApprovals() {
     const { classList } = this.approvals;
+    // The answer did arrive, and trying again would approve something else.
+    if (part("trouble", HTMLElement).textContent === UNREACHABLE) announce("trouble", "");
     classList.add("fresh");
     clearTimeout(this.noticing);
     this.noticing = setTimeout(() => classList.remove("fresh"), TIME_TO_NOTICE);
@@ -140,8 +142,10 @@ class Transcript {
 function compose(transcript) {
   const [form, text, images] = [part("composer", HTMLFormElement), part("text", HTMLTextAreaElement), part("images", HTMLInputElement)];
   const isPhone = matchMedia("(pointer: coarse)").matches;
+  /** @type {File[]} */
+  let attached = [];
   const showDraft = () => {
-    const names = [...(images.files ?? [])].map(({ name }) => name);
+    const names = attached.map(({ name }) => name);
     announce("attached", names.length ? `Remove ${names.join(", ")}` : "");
     text.rows = Math.min(8, text.value.split("\n").length);
   };
@@ -149,17 +153,19 @@ function compose(transcript) {
   const attach = (files) => {
     const all = new DataTransfer();
     files.forEach((file) => all.items.add(file));
-    images.files = all.files;
+    [attached, images.files] = [files, all.files];
     noteChange(form);
     showDraft();
   };
   restoreDrafts(part("main", HTMLElement));
   showDraft();
   form.addEventListener("input", showDraft);
+  images.addEventListener("change", () => attach([...attached, ...(images.files ?? [])]));
+  images.addEventListener("cancel", () => attach(attached));
   part("attach", HTMLElement).addEventListener("click", () => images.click());
   part("attached", HTMLElement).addEventListener("click", () => attach([]));
   text.addEventListener("paste", ({ clipboardData }) => {
-    if (clipboardData?.files.length) attach([...(images.files ?? []), ...clipboardData.files]);
+    if (clipboardData?.files.length) attach([...attached, ...clipboardData.files]);
   });
   text.addEventListener("keydown", (event) => {
     // A phone's keyboard has no Shift to make a new line with.
@@ -168,10 +174,11 @@ function compose(transcript) {
     form.requestSubmit();
   });
   form.addEventListener("posted", (event) => {
-    const sent = event instanceof CustomEvent ? String(event.detail.get("text")) : "";
+    if (!(event instanceof CustomEvent)) return;
+    const [sent, sentImages] = [String(event.detail.get("text")), event.detail.getAll("image")];
     // The user may have typed on meanwhile.
     if (text.value.startsWith(sent)) text.value = text.value.slice(sent.length);
-    attach([]);
+    attach(attached.filter((file) => !sentImages.includes(file)));
     transcript.jump();
   });
   // The box is not there until the host has said that this token may write.

@@ -2,7 +2,7 @@
 
 use axum::Json;
 use axum::extract::Path;
-use crossdex_session::{Activity, Excerpt, Query, Result, Scope, Session, Time, Turn};
+use crossdex_session::{Excerpt, Query, Result, Scope, Session, Time, Turn};
 use futures_util::future::join_all;
 use maud::{Markup, html};
 use uuid::Uuid;
@@ -12,6 +12,8 @@ use crate::format::duration;
 use crate::heading::{address, state, title};
 use crate::review::place_for_diff;
 use crate::state::{Asker, Hosted, Reply, ShownHost, invalid};
+
+const LINES_OF_A_FAILED_CHECK: usize = 20;
 
 async fn entrants(host: &ShownHost, race: Uuid) -> Result<Vec<Session>> {
     let mut sessions = host
@@ -92,7 +94,7 @@ fn card(session: &Session, turns: &[Turn], scope: Scope) -> Markup {
                 div { dt { "Time" } dd { (duration(took)) } }
             }
             @if let Some(error) = &session.last_turn_error { p.notice.bad { (error) } }
-            @if scope == Scope::Full && session.activity == Activity::Idle { (place_for_diff(session)) }
+            @if scope == Scope::Full && turns.iter().any(|turn| turn.ended_at.is_some()) { (place_for_diff(session)) }
         }
     }
 }
@@ -113,12 +115,15 @@ pub(crate) async fn check(host: Hosted, Path(race): Path<Uuid>, Json(form): Json
         .zip(checks)
         .filter_map(|(session, check)| match check {
             Ok(check) if check.has_passed() => None,
-            Ok(check) => Some(format!(
-                "{} failed the check. {:.300}",
-                session.name,
-                check.output.trim().lines().last().unwrap_or_default()
-            )),
-            Err(error) => Some(format!("{} was not checked: {error}", session.name)),
+            Ok(check) => {
+                let lines: Vec<_> = check.output.trim().lines().collect();
+                Some(format!(
+                    "{} failed the check.\n{:.2000}",
+                    title(session),
+                    lines[lines.len().saturating_sub(LINES_OF_A_FAILED_CHECK)..].join("\n")
+                ))
+            }
+            Err(error) => Some(format!("{} was not checked: {error}", title(session))),
         });
     go("", notes.collect())
 }

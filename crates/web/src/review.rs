@@ -18,9 +18,9 @@ pub(crate) async fn page(host: Hosted, Path(id): Path<SessionId>) -> Reply<Strin
     Ok(html! { div #heading data-live { (heading(&session, Tab::Changes)) } div.sheet.wide { (place_for_diff(&session)) } }.0)
 }
 
-/// It is loaded again only when a turn begins or ends, so that what is merged is what was read.
+/// It is loaded again only when the user asks, so that what is merged is what was read.
 pub(crate) fn place_for_diff(session: &Session) -> Markup {
-    html! { div.review data-load={ (route(session, "diff")) "?at=" (session.recency().0) } {} }
+    html! { div.review data-load=(route(session, "diff")) {} }
 }
 
 pub(crate) async fn diff(host: Hosted, Path(id): Path<SessionId>) -> Reply<String> {
@@ -34,10 +34,10 @@ fn whole_diff(session: &Session, diff: &Diff) -> Markup {
     html! {
         @if !is_idle { p.notice { "It is still at work, so this may change." } }
         @for warning in &diff.warnings { p.notice { "Note: " (warning) "." } }
-        p {
+        div.line { span {
             @match files.len() { 0 => "No file has changed.", 1 => "1 file ", count => { (count) " files " } }
             @if !files.is_empty() { (items::counts(sum(|file| file.added), sum(|file| file.removed))) }
-        }
+        } button.plain data-again { "Load it again" } }
         @for one in files { (file(one)) }
         @if let Some(worktree) = session.worktree.as_ref().filter(|_| is_idle) {
             @if !files.is_empty() {
@@ -69,11 +69,19 @@ fn file(file: &FileDiff) -> Markup {
     let lines = head
         .lines()
         .filter(|line| !is_noise(line))
-        .chain(hunks.lines());
+        .chain(hunks.split_terminator('\n'));
+    // A change of line endings would otherwise look like none.
+    let has_both_endings = hunks
+        .split_terminator('\n')
+        .any(|line| !line.starts_with(['@', '\\']) && !line.ends_with('\r'));
+    let shown = |line: &str| match line.strip_suffix('\r') {
+        Some(line) if has_both_endings => format!("{}␍", visible::in_file(line)),
+        bare => visible::in_file(bare.unwrap_or(line)).to_string(),
+    };
     html! {
         details.card open[file.added + file.removed <= LINES_SHOWN_UNASKED] {
             summary { code { (visible::all(&file.path)) } (items::counts(file.added, file.removed)) }
-            @if file.patch.is_empty() { p.empty { "The diff is too long to show." } } @else { (items::diff(lines.map(|line| visible::in_file(line).to_string()))) }
+            @if file.patch.is_empty() { p.empty { "The diff is too long to show." } } @else { (items::diff(lines.map(shown))) }
         }
     }
 }

@@ -117,7 +117,11 @@ async fn turns_of(sql: &Sql, session: u64, wanted: &Excerpt) -> Done<Vec<Turn>> 
     let mut turns = None;
     if let Some(most) = wanted.turns {
         let chosen = turns.insert(stretch.turns(sql, most, from_the_end).await?);
-        stretch = stretch.covering(sql, chosen).await?;
+        let covered = stretch.covering(sql, chosen).await?;
+        stretch = Stretch {
+            end: covered.end.min(stretch.end),
+            ..covered
+        };
     }
     let rows = stretch
         .rows(sql, "position, record FROM items", most_items, from_the_end)

@@ -111,7 +111,7 @@ impl Logs {
                 })
                 .await?;
             let Some((last, data)) = packs::pack_of(rows).await? else {
-                break;
+                return Err(super::rows::missing(parent));
             };
             self.0
                 .write_bulk(move |sql| async move {

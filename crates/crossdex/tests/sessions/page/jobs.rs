@@ -109,10 +109,11 @@ fn race_is_compared_and_only_what_was_read_is_merged_or_discarded() {
         .for_each(|text| browser.see(text));
         browser.check_usable();
 
-        std::fs::write(rig.workspace_of("job-2").join("unread"), "x").unwrap();
+        rig.turn("job-2", "RUN touch unread");
+        browser.wait_until("!document.querySelector('section:last-child dd.good')");
         browser.click("section:last-child .merge .primary");
         browser.see("have changed since that diff");
-        browser.reload();
+        browser.click("[data-again]");
         browser.see("unread");
         browser.click("section:last-child .merge .primary");
         browser.see("Merged into main");

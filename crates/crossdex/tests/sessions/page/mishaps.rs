@@ -112,3 +112,25 @@ fn signing_in_and_out_says_what_happened() {
         assert_eq!(browser.evaluate("[...document.querySelectorAll('main button, main textarea')].filter((one) => one.checkVisibility()).length"), 0);
     });
 }
+
+#[test]
+fn reply_that_comes_after_leaving_and_returning_clears_only_what_was_sent() {
+    in_a_browser(|rig, browser| {
+        let id = opened(rig, browser, "work");
+        browser.evaluate("window.fetch = ((real) => async (path, options) => { const reply = await real(path, options); \
+            if (options.method == 'POST') await new Promise((go) => window.release = go); return reply })(fetch), 0");
+        let leave_and_return = || {
+            browser.go("#/");
+            browser.see("Choose a session");
+            browser.go(&format!("#/sessions/{id}"));
+            browser.see("remembers apple.");
+        };
+        send(browser, "apple");
+        leave_and_return();
+        browser.type_in("#text", "banana");
+        browser.evaluate("release()");
+        browser.wait_until("text.value == 'banana'");
+        leave_and_return();
+        browser.wait_until("text.value == 'banana'");
+    });
+}

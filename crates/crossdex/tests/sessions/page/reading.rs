@@ -72,6 +72,9 @@ fn image_is_attached_and_shown() {
         );
         browser.type_in("#images", file.to_str().unwrap());
         browser.see("Remove dot.png");
+        browser.click("#attached");
+        browser.type_in("#images", file.to_str().unwrap());
+        browser.see("Remove dot.png");
         send(browser, "look");
         browser.wait_until(
             "document.querySelector('.user img')?.naturalWidth == 1 && attached.hidden",
