@@ -5,7 +5,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::conversation::{Effort, Request, Shape, ToolChoice, ToolRef};
-use crate::json::raw;
+use crate::json::{Writer, may_have_surrogates, raw};
 
 #[derive(Serialize)]
 pub struct Echo {
@@ -80,21 +80,42 @@ impl Echo {
             .tools
             .iter()
             .filter_map(|declared| match declared.shape {
-                Shape::Function { parameters, strict } => Some(json!({
-                    "type": "function",
-                    "name": declared.tool.name,
-                    "description": declared.description.decode(),
-                    "parameters": parameters.parse().filter(Value::is_object),
-                    "strict": strict,
-                })),
+                Shape::Function { parameters, strict } => Some((
+                    declared,
+                    parameters
+                        .0
+                        .filter(|json| json.starts_with('{'))
+                        .unwrap_or("null"),
+                    strict,
+                )),
                 _ => None,
             });
+        let mut tools = Writer::with_capacity(request.tools.len() << 10);
+        tools.array(functions, |tools, (declared, parameters, strict)| {
+            tools.object(|tool| {
+                tool.key("type").word("function");
+                tool.key("name").word(&declared.tool.name);
+                tool.key("description")
+                    .text(&declared.description.well_formed());
+                // A line break would end the event.
+                if parameters.contains(['\n', '\r']) || may_have_surrogates(parameters) {
+                    tool.key("parameters")
+                        .value(&serde_json::from_str::<Value>(parameters).ok());
+                } else {
+                    tool.key("parameters").raw(parameters);
+                }
+                tool.key("strict").value(&strict);
+            })
+        });
+        let tools = String::from_utf8(tools.finish())
+            .ok()
+            .and_then(|tools| RawValue::from_string(tools).ok());
         Self {
             is_full: true,
             instructions: request.instructions.as_ref().and_then(|text| {
                 RawValue::from_string(format!("\"{}\"", text.well_formed().escaped())).ok()
             }),
-            tools: raw(&Vec::from_iter(functions)),
+            tools: tools.unwrap_or_else(|| raw(&[(); 0])),
             ..Self::brief(request)
         }
     }
