@@ -10,6 +10,7 @@ import statistics
 import time
 from collections.abc import Callable
 from contextlib import AsyncExitStack
+from dataclasses import replace
 
 import clients
 import wires
@@ -18,6 +19,7 @@ from subject import NGINX, Subject, started
 
 Row = dict[str, float]
 STREAMS = 200
+FROM_CODEX = "chat, from Codex"
 SMALL = codex_request(2000, 1)
 OTHER_WIRES = ["anthropic", "gemini", "responses", "pass-through"]
 TIMES_NGINX = {"long_cpu_ms": 2, "paced_cpu_us": 1.3, "held_mb": 1, "idle_mb": 1.5, "start_ms": 5}
@@ -45,22 +47,25 @@ async def cpu_per_request(subject: Subject, request: Request, count: int, second
     return statistics.mean(batches) / count
 
 
-async def measure(command: str, upstream: int, rounds: int) -> Row:
-    long = codex_request(1_000_000, 20)
+async def measure(command: str, upstream: int, rounds: int, is_from_codex: bool) -> Row:
+    def request(size: int, tokens: int, gap_ms: int = 0) -> Request:
+        return replace(codex_request(size, tokens, gap_ms), is_from_codex=is_from_codex)
+
+    long = request(1_000_000, 20)
     async with started(command, upstream, SMALL) as subject:
         row = {"start_ms": subject.start_ms, "idle_mb": subject.resident_mb()}
         row["long_cpu_ms"] = await cpu_per_request(subject, long, rounds, seconds=rounds / 10) * 1e3
         direct = statistics.median(await in_turn(upstream, long, rounds))
         row["long_ttft_ms"] = (statistics.median(await in_turn(subject.port, long, rounds)) - direct) * 1e3
-        row["burst_cpu_us"] = await cpu_per_request(subject, codex_request(2000, 2000), rounds // 5) / 2000 * 1e6
-        paced = await subject.cpu_of(together(subject.port, codex_request(2000, 100, 40)))
+        row["burst_cpu_us"] = await cpu_per_request(subject, request(2000, 2000), rounds // 5) / 2000 * 1e6
+        paced = await subject.cpu_of(together(subject.port, request(2000, 100, 40)))
         row["paced_cpu_us"] = paced / (STREAMS * 100) * 1e6
         opened: list[float] = []
 
         def on_first() -> None:
             opened.append(subject.resident_mb() if len(opened) == STREAMS - 1 else 0)
 
-        await together(subject.port, codex_request(250_000, 3, 4000), on_first)
+        await together(subject.port, request(250_000, 3, 4000), on_first)
         return row | {"held_mb": opened[-1]}
 
 
@@ -134,6 +139,7 @@ def report(rows: dict[str, Row], growths: dict[str, Row]) -> None:
     table("provider's wire", rows)
     for column, most in TIMES_NGINX.items():
         verdict(f"{column} to nginx", ours[column] / rows["nginx"][column], most)
+        verdict(f"{column} from Codex to nginx", rows[FROM_CODEX][column] / rows["nginx"][column], most)
     for column in ("long_ttft_ms", "burst_cpu_us") if "codex-relay" in rows else ():
         verdict(f"{column} to codex-relay", ours[column] / rows["codex-relay"][column], 0.25)
     for wire in OTHER_WIRES:
@@ -160,7 +166,7 @@ async def main() -> None:
         "pass-through": "--provider openai --api-key-env API_KEY"
     }
     ours = {"chat": serve} | {wire: f"{serve}/native {choice}" for wire, choice in choices.items()}
-    commands = {"chat": serve, "nginx": NGINX} | ours
+    commands = {"chat": serve, FROM_CODEX: serve, "nginx": NGINX} | ours
     if arguments.codex_relay:
         relay = shlex.quote(arguments.codex_relay)
         commands["codex-relay"] = relay + " --bind 127.0.0.1 --port {port} --upstream {upstream}"
@@ -169,8 +175,8 @@ async def main() -> None:
     growths: dict[str, list[Row]] = {name: [] for name in ours}
     for _ in range(passes):
         # The pair that most targets compare takes turns, so that both meet the machine in the same state.
-        for name in ["chat", "nginx", *commands]:
-            rows[name].append(await measure(commands[name], upstream, rounds))
+        for name in ["chat", FROM_CODEX, "nginx", *commands]:
+            rows[name].append(await measure(commands[name], upstream, rounds, name == FROM_CODEX))
         for name, command in ours.items():
             growths[name].append(await growth(command, upstream, rounds))
     report(*({name: median_row(passed) for name, passed in kept.items()} for kept in (rows, growths)))

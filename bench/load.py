@@ -23,16 +23,19 @@ class Request:
     body: bytes
     tokens: int
     path: str = "/v1/responses"
+    # Any other client is sent its prompt and tools back, as the Responses API has it.
+    is_from_codex: bool = False
 
     def count_in(self, reply: bytes) -> int:
         pattern = TOKEN if self.path.endswith(("/responses", "/completions")) else TEXT_TOKEN
         return sum(len(run) // 5 for run in pattern.findall(reply))
 
     def as_sent(self, port: int) -> bytes:
+        mark = b"x-codex-window-id: bench\r\n" if self.is_from_codex else b""
         return (
-            b"POST %s HTTP/1.1\r\nhost: 127.0.0.1:%d\r\nauthorization: Bearer %s\r\n"
+            b"POST %s HTTP/1.1\r\nhost: 127.0.0.1:%d\r\nauthorization: Bearer %s\r\n%s"
             b"accept: text/event-stream\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n%s"
-            % (self.path.encode(), port, KEY.encode(), len(self.body), self.body)
+            % (self.path.encode(), port, KEY.encode(), mark, len(self.body), self.body)
         )
 
 

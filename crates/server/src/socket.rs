@@ -1,5 +1,6 @@
 //! An accepted connection, which ends when its client stops reading or loses the right to be there.
 
+use std::io::IoSlice;
 use std::io::{self, ErrorKind};
 use std::pin::Pin;
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Sleep, sleep};
 
 const LONGEST_STALL: Duration = Duration::from_secs(120);
+const SMALL_WRITE: usize = 512;
 
 /// Ends a connection from outside, even after it has become a WebSocket. Each request has it as an
 /// extension.
@@ -70,16 +72,14 @@ impl AsyncRead for Socket {
     }
 }
 
-impl AsyncWrite for Socket {
-    /// Not vectored, so hyper joins a token and its framing. That copy costs less than `writev`
-    /// does.
-    fn poll_write(
-        mut self: Pin<&mut Self>,
+impl Socket {
+    fn write(
+        &mut self,
         context: &mut Context<'_>,
-        bytes: &[u8],
+        write: impl FnOnce(Pin<&mut TcpStream>, &mut Context<'_>) -> Poll<io::Result<usize>>,
     ) -> Poll<io::Result<usize>> {
         self.tether.check()?;
-        let written = Pin::new(&mut self.stream).poll_write(context, bytes);
+        let written = write(Pin::new(&mut self.stream), context);
         if written.is_ready() {
             self.stall = None;
             return written;
@@ -91,6 +91,40 @@ impl AsyncWrite for Socket {
             .as_mut()
             .poll(context)
             .map(|()| Err(ErrorKind::TimedOut.into()))
+    }
+}
+
+impl AsyncWrite for Socket {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        self.write(context, |stream, context| stream.poll_write(context, bytes))
+    }
+
+    /// Otherwise hyper copies all into one buffer, which then stays as large for as long as the reply streams.
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        pieces: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        if pieces.iter().map(|piece| piece.len()).sum::<usize>() > SMALL_WRITE {
+            return self.write(context, |stream, context| {
+                stream.poll_write_vectored(context, pieces)
+            });
+        }
+        // Joining a token and its framing costs less than `writev` does.
+        let (mut joined, mut length) = ([0; SMALL_WRITE], 0);
+        for piece in pieces {
+            joined[length..][..piece.len()].copy_from_slice(piece);
+            length += piece.len();
+        }
+        self.poll_write(context, &joined[..length])
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {

@@ -137,9 +137,9 @@ impl Logs {
         };
         self.0
             .read(move |sql| async move {
-                let (narrowing, values) = narrowing(&query, sql.0.is_postgres());
+                let (narrowed, values) = narrowing(&query, sql.0.is_postgres());
 let select = format!(
-"SELECT recency, number, {SESSION_COLUMNS} FROM sessions WHERE (recency, number) < ($1, $2) AND tentative = 0 {narrowing} \
+"{narrowed} SELECT recency, number, {SESSION_COLUMNS} FROM listed WHERE (recency, number) < ($1, $2) AND tentative = 0 \
                      ORDER BY recency DESC, number DESC LIMIT 256");
 let (mut page, mut token) = (Page::default(), String::new());
 loop {
@@ -241,26 +241,33 @@ pub(super) async fn fill_in_last_turn(sql: &Sql, session: &mut Session) -> Done<
     Ok(())
 }
 
-/// The part of a query that an index can answer, with its values.
-fn narrowing(query: &Query, is_postgres: bool) -> (&'static str, Vec<Cell>) {
+/// Names `listed` the sessions that an index finds for a query, or else all. With the values for that.
+fn narrowing(query: &Query, is_postgres: bool) -> (String, Vec<Cell>) {
     let given = |text: &Option<String>| {
         text.as_ref()
             .map(|text| text.trim().to_lowercase())
             .filter(|text| !text.is_empty())
     };
-    match (given(&query.name), given(&query.id_start)) {
-        (Some(name), _) => ("AND name = $3", cells![name]),
-        (_, Some(start)) if is_postgres => (
-            r#"AND id COLLATE "C" >= $3 AND id COLLATE "C" < $3 || '~'"#,
-            cells![start],
-        ),
-        // The list would otherwise be walked in its order.
-        (_, Some(start)) => (
-            "AND number IN (SELECT number FROM sessions WHERE id >= $3 AND id < $3 || '~')",
-            cells![start],
-        ),
-        (None, None) => ("", Vec::new()),
-    }
+    let id = if is_postgres {
+        r#"id COLLATE "C""#
+    } else {
+        "id"
+    };
+    let (condition, value) = match (given(&query.name), given(&query.id_start)) {
+        (Some(name), _) => ("name = $3".to_owned(), name),
+        (_, Some(start)) => (format!("{id} >= $3 AND {id} < $3 || '~'"), start),
+        (None, None) => {
+            return (
+                "WITH listed AS (SELECT * FROM sessions)".to_owned(),
+                Vec::new(),
+            );
+        }
+    };
+    // The list would otherwise be walked in its order.
+    (
+        format!("WITH listed AS MATERIALIZED (SELECT * FROM sessions WHERE {condition})"),
+        cells![value],
+    )
 }
 
 pub(super) fn matches(session: &Session, query: &Query) -> bool {

@@ -142,15 +142,29 @@ async fn add_slice(sql: &Sql, number: u64, after: u64) -> Done<Option<u64>> {
 async fn hits(sql: &Sql, wanted: &BTreeSet<String>, before: u64) -> Done<Vec<Row>> {
     // A term holds only letters, digits and marks.
     let each = |form: fn(&String) -> String| wanted.iter().map(form).collect::<Vec<_>>();
-    let (select, expression) = if sql.0.is_postgres() {
-        let select = "SELECT id FROM words WHERE array_to_tsvector(string_to_array(terms, ' ')) @@ CAST(CAST($1 AS TEXT) AS tsquery) \
-            AND id < $2 ORDER BY id DESC LIMIT 500";
-        (select, each(|term| format!("'{term}':*")).join(" & "))
-    } else {
+    if !sql.0.is_postgres() {
         let select = "SELECT rowid FROM word_index WHERE word_index MATCH $1 AND rowid < $2 ORDER BY rowid DESC LIMIT 500";
-        (select, each(|term| format!("\"{term}\"*")).join(" "))
-    };
-    sql.rows(select, cells![expression, before]).await
+        return sql
+            .rows(
+                select,
+                cells![each(|term| format!("\"{term}\"*")).join(" "), before],
+            )
+            .await;
+    }
+    // The planner cannot tell how common a word is. A rare one is found by the index, and a common one by walking back.
+    let matching = "SELECT id FROM words WHERE array_to_tsvector(string_to_array(terms, ' ')) @@ CAST(CAST($1 AS TEXT) AS tsquery)";
+    let values = cells![each(|term| format!("'{term}':*")).join(" & "), before];
+    let by_index =
+        format!("SELECT id FROM ({matching} AND id + 0 < $2 LIMIT 500) AS few ORDER BY id DESC");
+    let few = sql.rows(&by_index, values.clone()).await?;
+    if few.len() < 500 {
+        return Ok(few);
+    }
+    sql.rows(
+        &format!("{matching} AND id < $2 ORDER BY id DESC LIMIT 500"),
+        values,
+    )
+    .await
 }
 
 async fn page_of_hits(

@@ -31,7 +31,9 @@ const PATIENCE: Duration = Duration::from_secs(10);
 const RECONNECT_AFTER: Duration = Duration::from_millis(250);
 /// The timeout is under a lease, so that the locks of a frozen node are gone before another takes
 /// over.
-const SET_UP: &str = "SET search_path = crossdex; SET idle_in_transaction_session_timeout = '4s'; SET client_min_messages = error";
+/// A plan that was made while a table was small would go on reading all of it.
+const SET_UP: &str = "SET search_path = crossdex; SET idle_in_transaction_session_timeout = '4s'; SET client_min_messages = error; \
+    SET enable_seqscan = off; SET jit = off";
 
 pub(super) struct Postgres {
     settings: ConnectionSettings,

@@ -214,9 +214,10 @@ struct RawPart<'a> {
     signature: Field<'a>,
     /// The id, the name and the arguments.
     call: Option<[Field<'a>; 3]>,
-    response: Option<RawResponse<'a>>,
+    /// This and the next are boxed, as each turn has a list of parts.
+    response: Option<Box<RawResponse<'a>>>,
     /// The type in both spellings, the data, and the address in both spellings.
-    media: Option<[Field<'a>; 5]>,
+    media: Option<Box<[Field<'a>; 5]>>,
     others: Others<'a>,
 }
 
@@ -240,11 +241,15 @@ fn scan_part<'a>(cursor: &mut Cursor<'a>) -> Option<RawPart<'a>> {
                 })?;
             }
             "functionResponse" | "function_response" => {
-                cursor.nested(&mut part.response, scan_response)?;
+                cursor.nested(&mut part.response, |cursor| {
+                    scan_response(cursor).map(Box::new)
+                })?;
             }
             "inlineData" | "inline_data" | "fileData" | "file_data" => {
                 cursor.nested(&mut part.media, |cursor| {
-                    cursor.fields(["mimeType", "mime_type", "data", "fileUri", "file_uri"])
+                    cursor
+                        .fields(["mimeType", "mime_type", "data", "fileUri", "file_uri"])
+                        .map(Box::new)
                 })?;
             }
             _ => part
@@ -313,7 +318,7 @@ impl<'a> History<'a> {
             }
             match (raw.call, raw.response.take()) {
                 (Some(call), _) => self.add_call(call, raw.others),
-                (_, Some(response)) => self.add_result(response),
+                (_, Some(response)) => self.add_result(*response),
                 _ if raw.is_thought => {}
                 _ => parts.extend(self.part(raw)),
             }
@@ -388,7 +393,8 @@ impl<'a> History<'a> {
                 .keep(Holder::Part, Some(text.escaped()), raw.others);
             return Some(Part::Text(text));
         }
-        let Some([kind, snake_kind, data, address, snake_address]) = raw.media else {
+        let Some([kind, snake_kind, data, address, snake_address]) = raw.media.as_deref().copied()
+        else {
             return raw
                 .others
                 .first()
