@@ -143,6 +143,20 @@ async fn hits(sql: &Sql, wanted: &BTreeSet<String>, before: u64) -> Done<Vec<Row
     // A term holds only letters, digits and marks.
     let each = |form: fn(&String) -> String| wanted.iter().map(form).collect::<Vec<_>>();
     if !sql.0.is_postgres() {
+        // The index reads all rows that have a word before it gives one. A common word is in the newest messages.
+        let has_each: String = (2..wanted.len() + 2)
+            .map(|place| format!(" AND instr(terms, ${place})"))
+            .collect();
+        let newest = format!(
+            "SELECT id FROM (SELECT id, ' ' || terms AS terms FROM words WHERE id < $1 ORDER BY id DESC LIMIT 100) WHERE true{has_each} ORDER BY id DESC"
+        );
+        let starts = each(|term| format!(" {term}")).into_iter().map(Into::into);
+        let rows = sql
+            .rows(&newest, cells![before].into_iter().chain(starts).collect())
+            .await?;
+        if !rows.is_empty() {
+            return Ok(rows);
+        }
         let select = "SELECT rowid FROM word_index WHERE word_index MATCH $1 AND rowid < $2 ORDER BY rowid DESC LIMIT 500";
         return sql
             .rows(
