@@ -175,7 +175,7 @@ pub(crate) fn cursor_at_the_end(snapshot: &Snapshot) -> Option<String> {
     Some(seq.unwrap_or(u32::MAX.into()).to_string())
 }
 
-/// One page of a history. A cursor is the position of the next entry, which later turns do not move.
+/// One page of a history. A cursor is the position to read on from, which later turns do not move.
 struct Pager {
     next: Option<u64>,
     limit: usize,
@@ -229,9 +229,13 @@ impl Pager {
                 }
             })
         });
-        let next_cursor = entries
-            .get(self.limit)
-            .map(|(position, _)| position.to_string());
+        let next_cursor = match entries.get(self.limit - 1..) {
+            // Not the next turn's own position: its items come after that, and would be cut off.
+            Some([(last, _), _, ..]) if self.newest_first => Some(last.saturating_sub(1)),
+            Some([_, (next, _), ..]) => Some(*next),
+            _ => None,
+        };
+        let next_cursor = next_cursor.map(|position| position.to_string());
         let data = entries
             .into_iter()
             .take(self.limit)
