@@ -14,9 +14,39 @@ pub struct RunCounts {
     /// Replies since the last call that the agent showed. Codex does not show one that it rejects.
     pub replies_without_a_call: u32,
     pub same_failures: u32,
-    last_failure: Option<u64>,
+    last_failed: Option<Failure>,
     waited_ms: u64,
     waits_since: Option<Time>,
+}
+
+/// A failed call, as hashes.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+struct Failure {
+    call: u64,
+    output: Option<u64>,
+}
+
+impl Failure {
+    fn of(tool: &Tool) -> Option<Self> {
+        // The model's own caption of a command changes nothing.
+        let input = tool.input.get("command").unwrap_or(&tool.input);
+        matches!(tool.status, ToolStatus::Failed | ToolStatus::Declined).then(|| Self {
+            call: hash((&tool.name, input.to_string(), tool.exit_code)),
+            output: (!tool.output.is_empty()).then(|| hash(&tool.output)),
+        })
+    }
+
+    /// No output is like any: on a busy machine, Codex 0.142 often reports none for a quick command.
+    fn is_like(self, other: Self) -> bool {
+        let outputs = self.output.zip(other.output);
+        self.call == other.call && outputs.is_none_or(|(one, other)| one == other)
+    }
+}
+
+fn hash(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
 }
 
 impl RunCounts {
@@ -31,19 +61,16 @@ impl RunCounts {
     }
 
     pub(super) fn note_call(&mut self, tool: &Tool) {
-        let failure = matches!(tool.status, ToolStatus::Failed | ToolStatus::Declined).then(|| {
-            let mut hasher = DefaultHasher::new();
-            // The model's own caption of a command changes nothing.
-            let call = tool.input.get("command").unwrap_or(&tool.input).to_string();
-            (&tool.name, call, &tool.output, tool.exit_code).hash(&mut hasher);
-            hasher.finish()
-        });
-        self.same_failures = match failure {
-            None => 0,
-            Some(_) if failure == self.last_failure => self.same_failures + 1,
-            Some(_) => 1,
+        let mut failure = Failure::of(tool);
+        self.same_failures = match (&mut failure, self.last_failed) {
+            (None, _) => 0,
+            (Some(failure), Some(last)) if failure.is_like(last) => {
+                failure.output = failure.output.or(last.output);
+                self.same_failures + 1
+            }
+            (Some(_), _) => 1,
         };
-        self.last_failure = failure;
+        self.last_failed = failure;
         self.calls += 1;
         self.replies_without_a_call = 0;
     }
@@ -59,5 +86,27 @@ impl RunCounts {
             + self
                 .waits_since
                 .map_or(0, |since| now.0.saturating_sub(since.0))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn failure_whose_output_was_not_reported_counts_as_a_repeat() {
+        let mut counts = RunCounts::default();
+        let after = ["", "no", "", "no", "", "other", "no"].map(|output| {
+            counts.note_call(&Tool {
+                status: ToolStatus::Failed,
+                output: output.to_owned(),
+                name: "shell".to_owned(),
+                input: serde_json::json!({ "command": "make" }),
+                exit_code: Some(2),
+                duration_ms: None,
+            });
+            counts.same_failures
+        });
+        assert_eq!(after, [1, 2, 3, 4, 5, 1, 1]);
     }
 }
