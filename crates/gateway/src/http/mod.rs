@@ -3,6 +3,7 @@
 mod body;
 mod compact;
 pub mod errors;
+mod events;
 mod other_wires;
 mod plan;
 mod websocket;
@@ -17,6 +18,7 @@ use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
+use bytes::Bytes;
 use crossdex_translate::Transport;
 use futures_util::{StreamExt, stream};
 
@@ -79,7 +81,7 @@ async fn answer(
     // Other clients may read every `data` line as JSON.
     let done = headers
         .contains_key("openresponses-version")
-        .then(|| Ok(b"data: [DONE]\n\n".to_vec()));
+        .then(|| Bytes::from_static(b"data: [DONE]\n\n"));
     let mut exchange = Exchange::start(gateway, read(headers, body).await?, asker)
         .await
         .map_err(|failure| {
@@ -109,12 +111,7 @@ async fn answer(
             return Err(failure_response(failure));
         }
     }
-    let events = stream::unfold(Box::new(exchange), |mut exchange| async {
-        exchange
-            .next_events()
-            .await
-            .map(|events| (Ok::<_, Infallible>(events), exchange))
-    });
+    let events = events::of(exchange).chain(stream::iter(done));
     // Without the first, Codex counts reasoning envelopes on top of the reported usage. The second
     // is for nginx.
     let hints = [
@@ -128,7 +125,7 @@ async fn answer(
         ],
         hints,
         meters,
-        Body::from_stream(events.chain(stream::iter(done))),
+        Body::from_stream(events.map(Ok::<_, Infallible>)),
     )
         .into_response())
 }
