@@ -134,10 +134,11 @@ async def stalls(place: Machine, provider: int) -> None:
         await others.during(
             "exporting 1,000 turns", lambda: server.fetch("GET", f"/v2/agents/sessions/{long}/snapshot")
         )
-        images = ["data:image/png;base64," + base64.b64encode(os.urandom(3_750_000)).decode()] * 10
-        await others.during("50 MB of images", lambda: turn(server, pictured, "say 1", images=images))
         await others.during("a reply of 30 MB", lambda: drain(server.port, planned("300:0:BULK")))
         await others.during("a reply of 250 MB", lambda: drain(server.port, planned("2500:0:BULK")))
+        images = ["data:image/png;base64," + base64.b64encode(os.urandom(3_750_000)).decode()] * 10
+        await others.during("50 MB of images", lambda: turn(server, pictured, "say 1", images=images))
+        await others.during("packing them", lambda: asyncio.sleep(TIME_TO_PACK))
 
 
 async def history(place: Machine) -> None:
