@@ -14,11 +14,11 @@ const PAGE_BYTES: usize = 4 << 20;
 
 /// Each with its key's columns and its other ones. Leases and mail belong to running hosts,
 /// and the search index is made again.
-const TABLES: [(&str, &str, &str); 11] = [
+const TABLES: [(&str, &str, &str); 12] = [
     (
         "sessions",
         "number",
-        "id, name, recency, tentative, workspace, home, record, agent_state, environment, head, open_from, packed",
+        "id, name, recency, tentative, workspace, home, record, agent_state, environment, head, open_from, packed, last_piece",
     ),
     (
         "events",
@@ -26,6 +26,7 @@ const TABLES: [(&str, &str, &str); 11] = [
         "time, run, body, method, frame, native_thread, native_turn",
     ),
     ("packs", "session, last_seq", "data"),
+    ("pieces", "session, id", "data"),
     ("turns", "session, id", "position, record"),
     ("items", "session, position", "record"),
     ("inputs", "session, key", "run"),

@@ -94,6 +94,53 @@ fn packed_turns_replay_exactly_from_any_cursor_through_a_kill_and_a_fork() {
 }
 
 #[test]
+fn images_of_megabytes_are_kept_in_pieces_and_read_back_whole() {
+    on_both_stores(|rig, ask| {
+        let has = |rig: &Rig, id: &str, image: &str| {
+            let snapshot = rig.api("GET", &format!("/sessions/{id}/snapshot"), &[], "");
+            [snapshot.lines().collect(), json!(rig.log(id)).to_string()]
+                .map(|kept: String| kept.contains(image))
+        };
+        let id = rig.session("work");
+        let first = rig.send_large_image(&id, 1);
+        assert_ne!(ask("SELECT count(*) FROM pieces"), "0");
+        assert_eq!(
+            ask("SELECT count(*) FROM items WHERE octet_length(record) > 100000"),
+            "0"
+        );
+        eventually(
+            || (ask("SELECT count(*) FROM events") == "0").then_some(()),
+            || "the events were not packed".to_owned(),
+        );
+        rig.end_host(9);
+        // What a kill in the middle of the next image would have left.
+        ask(
+            "INSERT INTO pieces SELECT session, id + (SELECT max(id) FROM pieces), data FROM pieces WHERE id < 3 RETURNING id",
+        );
+        rig.start();
+        let fork = rig.json(&["fork", "work", "copy"])["session_id"].take();
+        let fork = fork.as_str().unwrap();
+        let (second, third) = (rig.send_large_image(&id, 2), rig.send_large_image(fork, 3));
+        let images = [&first, &second, &third];
+        assert_eq!(
+            images.map(|image| has(rig, &id, image)),
+            [[true; 2], [true; 2], [false; 2]]
+        );
+        rig.sessions(&["rm", "work"]);
+        assert_eq!(
+            images.map(|image| has(rig, fork, image)),
+            [[true; 2], [false; 2], [true; 2]]
+        );
+
+        ask("DELETE FROM pieces WHERE id % 2 = 0 RETURNING id");
+        assert_has(&rig.sessions(&["export", "copy"]), &["is damaged"]);
+        assert_has(&json!(rig.log(fork)).to_string(), &["is damaged"]);
+        rig.sessions(&["rm", "copy"]);
+        assert_eq!(ask("SELECT count(*) FROM pieces"), "0");
+    });
+}
+
+#[test]
 fn old_requests_become_sums_with_the_same_totals() {
     on_both_stores(|rig, ask| {
         rig.end_host(15);

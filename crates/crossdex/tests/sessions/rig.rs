@@ -283,6 +283,18 @@ impl Rig {
         self.sessions(&["send", session, "--wait", text])
     }
 
+    /// Runs a turn with an image of 3 MB, and gives its URL. Each seed makes another.
+    pub fn send_large_image(&self, id: &str, seed: u32) -> String {
+        let data: String = (0..375_000)
+            .map(|place| format!("{seed}{place:07}"))
+            .collect();
+        let image = format!("data:image/png;base64,{data}");
+        let input = json!({"text": "SAY seen.", "images": [image]});
+        assert!(self.post(&format!("/sessions/{id}/input"), &input).status() < 300);
+        self.wait_for(id, "activity", "idle");
+        image
+    }
+
     #[track_caller]
     pub fn wait_for(&self, session: &str, member: &str, value: &str) {
         let shown = || self.json(&["show", session]);

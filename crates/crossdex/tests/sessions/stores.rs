@@ -15,9 +15,10 @@ fn copy_there_and_back_keeps_everything() {
             rig.run(&["token", "add", "ci", "--scope", "watch"]),
         );
         rig.turn("work", "WORK please");
+        rig.send_large_image(&id, 1);
         rig.sessions(&["pause", "work"]);
         eventually(
-            || rig.run(&["usage", "--csv"]).contains(",3,0,").then_some(()),
+            || rig.run(&["usage", "--csv"]).contains(",4,0,").then_some(()),
             || rig.run(&["usage"]),
         );
         let state = |rig: &Rig| {
@@ -42,7 +43,7 @@ fn copy_there_and_back_keeps_everything() {
             rig.end_host(15);
             assert_has(
                 &rig.run(&["store", "copy", from, to]),
-                &["verified: 1 sessions", "1 tokens", "3 requests"],
+                &["verified: 1 sessions", "1 tokens", "4 requests"],
             );
             assert_has(
                 &refusal(&mut rig.crossdex(&["store", "copy", from, to])),
@@ -60,7 +61,7 @@ fn copy_there_and_back_keeps_everything() {
             assert_eq!(state(rig), before);
             rig.sessions(&["rm", &rig.session("another")]);
         }
-        assert_has(&rig.turn("work", "cherry"), &["remembers WORK+cherry."]);
+        assert_has(&rig.turn("work", "cherry"), &["remembers WORK+SAY+cherry."]);
     });
 }
 

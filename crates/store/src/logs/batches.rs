@@ -8,11 +8,14 @@ use crate::sql::{Cell, cells};
 
 const LARGE: usize = 256 << 10;
 
+#[derive(Clone)]
 pub(super) struct BatchRows {
     /// Without the session's number.
     pub events: Vec<Vec<Cell>>,
     /// For each change in turn, the record of the item that it finishes.
     pub items: Vec<Option<String>>,
+    /// How many were written ahead.
+    pub pieces: u64,
 }
 
 impl BatchRows {
@@ -50,7 +53,29 @@ impl BatchRows {
                 });
             }
         }
-        Ok(Self { events, items })
+        Ok(Self {
+            events,
+            items,
+            pieces: 0,
+        })
+    }
+
+    pub fn json_texts(&mut self) -> Vec<&mut String> {
+        let mut texts: Vec<_> = self.items.iter_mut().flatten().collect();
+        for cell in self.events.iter_mut().flat_map(|row| json_of_event(row)) {
+            if let Cell::Text(text) = cell {
+                texts.push(text);
+            }
+        }
+        texts
+    }
+}
+
+/// The body and the frame in an event's row.
+pub(super) fn json_of_event(row: &mut [Cell]) -> Vec<&mut Cell> {
+    match row {
+        [_seq, _time, _run, body, _method, frame, ..] => vec![body, frame],
+        _ => Vec::new(),
     }
 }
 

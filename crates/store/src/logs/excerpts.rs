@@ -6,7 +6,7 @@ use crossdex_session::{Excerpt, Item, Result, SessionId, Turn};
 
 use super::read::stored;
 use super::rows::number_of;
-use super::{Logs, Stored, records};
+use super::{Logs, Stored, pieces, records};
 use crate::fault::Done;
 use crate::sql::{Row, Sql, cells};
 
@@ -152,6 +152,7 @@ async fn turns_of(sql: &Sql, session: u64, wanted: &Excerpt) -> Done<Vec<Turn>> 
         .map(|(place, turn)| (turn.id.clone(), place))
         .collect();
     for mut row in rows {
+        pieces::restore_item(sql, session, &mut row).await?;
         let item: Item = records::item(&mut row, &turns)?;
         if let Some(&place) = places.get(&item.run_id) {
             turns[place].items.push(item);

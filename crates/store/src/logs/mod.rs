@@ -3,6 +3,7 @@
 mod batches;
 mod excerpts;
 mod packs;
+mod pieces;
 mod read;
 mod records;
 pub(crate) mod rows;

@@ -7,7 +7,7 @@ use crossdex_session::{
 };
 
 use super::records::{self, SESSION_COLUMNS};
-use super::{Logs, Stored, packs};
+use super::{Logs, Stored, packs, pieces};
 use crate::fault::{Done, Fault};
 use crate::logs::rows::{missing, number_of};
 use crate::sql::{Cell, Mode, Row, Sql, cells};
@@ -26,15 +26,17 @@ impl Logs {
 
     /// The finished item at this place in the history, if it can be read.
     pub async fn item_at(&self, id: SessionId, position: u64) -> Result<Option<Item>> {
-        let select = "SELECT items.record FROM items JOIN sessions ON number = session WHERE id = $1 AND position = $2";
-        Ok(self
-            .0
-            .rows(Mode::Read, select, cells![id, position], |row| {
+        let select = "SELECT number, items.record FROM items JOIN sessions ON number = session WHERE id = $1 AND position = $2";
+        self.0
+            .read(move |sql| async move {
+                let Some(mut row) = sql.row(select, cells![id, position]).await? else {
+                    return Ok(None);
+                };
+                let session = row.number()?;
+                pieces::restore_item(&sql, session, &mut row).await?;
                 Ok(row.record().ok())
             })
-            .await?
-            .pop()
-            .flatten())
+            .await
     }
 
     pub async fn environment(&self, id: SessionId) -> Result<Environment> {
@@ -165,16 +167,18 @@ for mut row in rows {
     pub async fn events_after(&self, id: SessionId, seq: u64) -> Result<Vec<Event>> {
         self.0
             .read(move |sql| async move {
-                let rows = packs::rows_from(
-                    &sql,
-                    number_of(&sql, id).await?,
-                    [seq + 1, u64::MAX],
-                    BATCH_BYTES,
-                )
-                .await?;
-                rows.into_iter()
-                    .map(|row| records::event(id, row))
-                    .collect()
+                let session = number_of(&sql, id).await?;
+                let rows =
+                    packs::rows_from(&sql, session, [seq + 1, u64::MAX], BATCH_BYTES).await?;
+                let (mut events, mut restored) = (Vec::new(), 0);
+                for mut row in rows {
+                    restored += pieces::restore_event(&sql, session, &mut row).await?;
+                    events.push(records::event(id, row)?);
+                    if restored > BATCH_BYTES {
+                        break;
+                    }
+                }
+                Ok(events)
             })
             .await
     }

@@ -74,27 +74,10 @@ pub(super) fn item(row: &mut Row, turns: &[Turn]) -> Done<Item> {
 pub(super) fn event(session_id: SessionId, mut row: Row) -> Done<Event> {
     let (seq, timestamp, run_id) = (row.number()?, Time(row.number()?), row.maybe_text()?);
     let event_id = cursor::event_id(session_id, timestamp, seq);
-    let Ok(body) = row.record() else {
-        let body = Body::log(
-            Level::WARNING,
-            format!("Event {seq} of this session is damaged, and is left out."),
-        );
-        return Ok(Event {
-            event_id,
-            session_id,
-            run_id,
-            seq,
-            timestamp,
-            body,
-            source: Source::default(),
-        });
-    };
-    let source = Source {
-        method: row.maybe_text()?,
-        frame: row.maybe_text()?.map(Frame::from),
-        thread: row.maybe_text()?,
-        turn: row.maybe_text()?,
-    };
+    let (body, source) = body_and_source(&mut row).unwrap_or_else(|_| {
+        let warning = format!("Event {seq} of this session is damaged, and is left out.");
+        (Body::log(Level::WARNING, warning), Source::default())
+    });
     Ok(Event {
         event_id,
         session_id,
@@ -104,4 +87,15 @@ pub(super) fn event(session_id: SessionId, mut row: Row) -> Done<Event> {
         body,
         source,
     })
+}
+
+fn body_and_source(row: &mut Row) -> Done<(Body, Source)> {
+    let body = row.record()?;
+    let source = Source {
+        method: row.maybe_text()?,
+        frame: row.maybe_text()?.map(Frame::from),
+        thread: row.maybe_text()?,
+        turn: row.maybe_text()?,
+    };
+    Ok((body, source))
 }

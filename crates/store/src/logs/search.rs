@@ -6,7 +6,8 @@ use crossdex_session::{Content, Error, Item, Page, Query, Result, Session};
 
 use super::read::{fill_in_last_turn, matches};
 use super::records::{self, SESSION_COLUMNS};
-use super::{Logs, terms};
+use super::slices::SLICE_BYTES;
+use super::{Logs, pieces, terms};
 use crate::fault::Done;
 use crate::sql::{Mode, Row, Sql, cells};
 
@@ -118,14 +119,18 @@ async fn add_slice(sql: &Sql, number: u64, after: u64) -> Done<Option<u64>> {
         return Ok(None);
     };
     let select = "SELECT position, record FROM items WHERE session = $1 AND position > $2 ORDER BY position LIMIT 50";
-    let mut last = None;
+    let (mut last, mut restored) = (None, 0);
     for mut row in sql
-        .rows_within(1 << 20, select, cells![number, after])
+        .rows_within(SLICE_BYTES, select, cells![number, after])
         .await?
     {
+        restored += pieces::restore_item(sql, number, &mut row).await?;
         let item = records::item(&mut row, &[])?;
         add_item(sql, number, &item).await?;
         last = Some(item.position);
+        if restored > SLICE_BYTES {
+            break;
+        }
     }
     if last.is_none() {
         add_title(sql, number, &records::session(&mut session)?).await?;
@@ -228,6 +233,7 @@ async fn found_in(
         return Ok(None);
     };
     let mut session = records::session(&mut row)?;
+    pieces::restore_item(sql, number, &mut row).await?;
     let text = row
         .record::<Item>()
         .map_or_else(|_| heading(&session), |item| item.content.text().to_owned());

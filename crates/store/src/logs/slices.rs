@@ -8,7 +8,7 @@ use super::rows::number_of;
 use crate::fault::Done;
 use crate::sql::{Mode, Row, Sql, cells};
 
-const SLICE_BYTES: usize = 1 << 20;
+pub(super) const SLICE_BYTES: usize = 1 << 20;
 /// In the column `tentative`: nothing finds the session any more, and its rows are yet to go.
 pub(super) const DELETED: u64 = 3;
 
@@ -31,6 +31,12 @@ pub(super) const EVENTS: Table = Table {
 const PACKS: Table = Table {
     name: "packs",
     key: "last_seq",
+    bytes: "octet_length(data)",
+    most_rows: 1000,
+};
+const PIECES: Table = Table {
+    name: "pieces",
+    key: "id",
     bytes: "octet_length(data)",
     most_rows: 1000,
 };
@@ -132,9 +138,16 @@ impl Logs {
             self.in_slices(table, from, head + 1, copy, Some(to))
                 .await?;
         }
-        let finish = "UPDATE sessions SET head = $2, packed = $2, agent_state = $3, open_from = $4 WHERE number = $1";
+        // Last, since an item that was just copied may have finished after `head`.
+        let copy = "INSERT INTO pieces SELECT $4, id, data FROM pieces WHERE session = $1 AND id BETWEEN $2 AND $3";
+        self.in_slices(PIECES, from, u64::MAX, copy.to_owned(), Some(to))
+            .await?;
+        let finish = "UPDATE sessions SET head = $2, packed = $2, agent_state = $3, open_from = $4, \
+            last_piece = (SELECT coalesce(max(id), 0) FROM pieces WHERE session = $1) WHERE number = $1";
         self.0
             .write_bulk(move |sql| async move {
+                // A parent that was deleted meanwhile may have been copied only in part.
+                number_of(&sql, parent).await?;
                 sql.execute(finish, cells![to, head, agent_state, open_from])
                     .await
             })
@@ -149,7 +162,7 @@ impl Logs {
             .rows(Mode::Read, select, cells![DELETED], Row::number)
             .await?;
         for &session in &deleted {
-            for table in [EVENTS, PACKS, ITEMS, WORDS, TURNS] {
+            for table in [EVENTS, PACKS, PIECES, ITEMS, WORDS, TURNS] {
                 let delete = format!(
                     "DELETE FROM {} WHERE session = $1 AND {} BETWEEN $2 AND $3",
                     table.name, table.key

@@ -68,25 +68,24 @@ impl Logs {
     /// False if the lease is lost. An error means that nothing was written: a commit whose fate is
     /// unknown is sent again until the database tells.
     pub async fn commit(&self, batch: &Arc<Batch>, lease: &Lease) -> Result<bool> {
+        let (mut mode, mut ready) = (Mode::Write, None);
+        if is_large(batch) {
+            // Other sessions need not wait while megabytes are written out as JSON.
+            let large = batch.clone();
+            let mut rows = off_thread(move || BatchRows::of(&large)).await??;
+            if !self.write_ahead(&mut rows, batch, lease).await? {
+                return Ok(false);
+            }
+            (mode, ready) = (Mode::Bulk, Some(rows));
+        }
         let mut is_in_doubt = false;
         loop {
-            let (sent, lease) = (batch.clone(), lease.clone());
-            // Other sessions need not wait while megabytes are written out as JSON.
-            let (mode, ready) = match is_large(batch) {
-                true => {
-                    let batch = batch.clone();
-                    (
-                        Mode::Bulk,
-                        Some(off_thread(move || BatchRows::of(&batch)).await?),
-                    )
-                }
-                false => (Mode::Write, None),
-            };
+            let (sent, ready, lease) = (batch.clone(), ready.clone(), lease.clone());
             let write = move |sql| async move {
                 apply(
                     &sql,
                     &sent,
-                    ready.unwrap_or_else(|| BatchRows::of(&sent))?,
+                    ready.map_or_else(|| BatchRows::of(&sent), Ok)?,
                     &lease,
                 )
                 .await
@@ -181,7 +180,8 @@ async fn apply(
     let session = &batch.session;
     let lease = cells![session.session_id, node.as_str(), *fence];
     let update = "UPDATE sessions SET name = $4, recency = $5, tentative = $6, record = $7, head = $8, open_from = $9, \
-        agent_state = coalesce($10, agent_state) WHERE id = $1 AND holder = $2 AND fence = $3 AND head = $11 RETURNING number";
+        agent_state = coalesce($10, agent_state), last_piece = last_piece + $12 \
+        WHERE id = $1 AND holder = $2 AND fence = $3 AND head = $11 RETURNING number";
     let values = cells![
         session.name.to_lowercase(),
         session.recency(),
@@ -191,6 +191,7 @@ async fn apply(
         batch.open_from,
         batch.agent_state.as_ref().map(Value::to_string),
         batch.head - batch.events.len() as u64,
+        rows.pieces,
     ];
     let Some(mut updated) = sql.row(update, [lease.clone(), values].concat()).await? else {
         // An earlier try may have gone through.

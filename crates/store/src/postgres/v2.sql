@@ -39,6 +39,15 @@ CREATE INDEX unlisted_sessions ON sessions (tentative) WHERE tentative > 0;
 CREATE INDEX turns_by_position ON turns (session, position);
 CREATE INDEX sessions_by_id_start ON sessions (id COLLATE "C");
 
+-- The texts that are too long for a row of `events` or `items`, compressed.
+CREATE TABLE pieces (
+    session BIGINT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    id BIGINT NOT NULL,
+    data BYTEA NOT NULL,
+    PRIMARY KEY (session, id)
+);
+ALTER TABLE sessions ADD COLUMN last_piece BIGINT NOT NULL DEFAULT 0;
+
 -- Old rows of `requests`, summed by day. An empty thread or token stands for none.
 CREATE TABLE request_sums (
     time BIGINT NOT NULL,

@@ -45,6 +45,15 @@ CREATE INDEX sessions_to_pack ON sessions (number) WHERE packed < head;
 CREATE INDEX unlisted_sessions ON sessions (tentative) WHERE tentative > 0;
 CREATE INDEX turns_by_position ON turns (session, position);
 
+-- The texts that are too long for a row of `events` or `items`, compressed.
+CREATE TABLE pieces (
+    session INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    id INTEGER NOT NULL,
+    data BLOB NOT NULL,
+    PRIMARY KEY (session, id)
+) STRICT;
+ALTER TABLE sessions ADD COLUMN last_piece INTEGER NOT NULL DEFAULT 0;
+
 -- Old rows of `requests`, summed by day. An empty thread or token stands for none.
 CREATE TABLE request_sums (
     time INTEGER NOT NULL,
