@@ -1,7 +1,6 @@
 //! What clients may ask of the agent. The host owns the thread, its folder and its model provider.
 
 use crossdex_session::codex::{TurnParams, outcome_of};
-use crossdex_session::lenient::read;
 use crossdex_session::rpc::Message;
 use crossdex_session::{Answer, Error, Frame, Input, Outcome, Result, SessionId};
 use crossdex_session::{ApprovalKind, Pending};
@@ -108,7 +107,9 @@ pub fn turn_from(input: &Input) -> Result<Value> {
 
 /// In the params of `turn/start` or `thread/settings/update`.
 pub fn model_in(params: &Value) -> Option<String> {
-    read::<TurnParams>(params).wanted_model().map(str::to_owned)
+    TurnParams::settings_in(params)
+        .wanted_model()
+        .map(str::to_owned)
 }
 
 pub fn set_model(params: &mut Value, model: &str) {

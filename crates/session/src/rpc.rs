@@ -96,12 +96,15 @@ impl Message {
 }
 
 pub fn request(id: impl Serialize, method: &str, params: &impl Serialize) -> String {
-    let mut frame = json!({ "id": id, "method": method });
-    let params = json!(params);
-    if !params.is_null() {
-        frame["params"] = params;
+    // Written as text, since params may hold megabytes that a `Value` would copy.
+    let mut frame = format!(r#"{{"id":{},"method":{}"#, json!(id), json!(method));
+    // No method takes a string, so the peer refuses a request whose params cannot be written.
+    let params =
+        serde_json::to_string(params).unwrap_or_else(|error| json!(error.to_string()).to_string());
+    if params != "null" {
+        frame.extend([r#","params":"#, &params]);
     }
-    frame.to_string()
+    frame + "}"
 }
 
 pub fn notification(method: &str, params: &impl Serialize) -> String {

@@ -89,12 +89,17 @@ impl Acp {
         Ok(())
     }
 
-    fn prompt_from(&self, turn: &TurnParams) -> Result<Prompt> {
+    /// Off the sessions' thread, since it may read and copy megabytes of images.
+    async fn prompt_from(&self, turn: Value) -> Result<Prompt> {
         let (takes_images, store_files) = {
             let listener = &self.state().listener;
             (listener.choices.takes_images, listener.files.store.clone())
         };
-        Prompt::from_turn(turn, takes_images, &store_files)
+        tokio::task::spawn_blocking(move || {
+            Prompt::from_turn(&read(&turn), takes_images, &store_files)
+        })
+        .await
+        .map_err(|error| Error::Unavailable(error.to_string()))?
     }
 }
 
@@ -119,12 +124,13 @@ impl Adapter for Acp {
     }
 
     async fn start_run(&self, run: &str, turn: Value, briefing: Option<String>) -> Result<()> {
-        let turn = read(&turn);
-        let (mut prompt, wanted) = (self.prompt_from(&turn)?, WantedSettings::in_params(&turn));
-        prompt.blocks.splice(
-            ..0,
-            briefing.map(|text| outgoing::PromptBlock::Text { text }),
-        );
+        let wanted = WantedSettings::in_params(&TurnParams::settings_in(&turn));
+        let mut prompt = self.prompt_from(turn).await?;
+        if let Some(text) = briefing {
+            prompt
+                .blocks
+                .insert(0, outgoing::PromptBlock::Text { text }.written()?);
+        }
         self.check_model(&wanted)?;
         self.choose(&wanted).await?;
         let was_lost = std::mem::take(&mut self.state().listener.memory.is_lost);
@@ -150,7 +156,7 @@ impl Adapter for Acp {
     /// The protocol has no steering, so the message waits for the agent's answer and is part of the
     /// same run.
     async fn steer(&self, turn: &Value) -> Result<bool> {
-        let prompt = self.prompt_from(&read(turn))?;
+        let prompt = self.prompt_from(turn.clone()).await?;
         Ok(self.state().listener.enqueue(prompt))
     }
 

@@ -1,6 +1,8 @@
 //! What we send to an ACP agent.
 
+use crossdex_session::{Error, Result};
 use serde::Serialize;
+use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value};
 
 /// The params of the requests that start, load, resume and fork a session.
@@ -34,7 +36,7 @@ pub(super) struct InSession {
 #[derive(Serialize)]
 #[serde(untagged, rename_all_fields = "camelCase")]
 pub(super) enum SessionRequest {
-    Prompt { prompt: Vec<PromptBlock> },
+    Prompt { prompt: Vec<Box<RawValue>> },
     Cancel {},
     SetOption { config_id: String, value: String },
     SetModel { model_id: String },
@@ -63,6 +65,12 @@ pub(super) enum PromptBlock {
     Text { text: String },
     Image { mime_type: String, data: String },
     ResourceLink { name: String, uri: String },
+}
+
+impl PromptBlock {
+    pub fn written(&self) -> Result<Box<RawValue>> {
+        to_raw_value(self).map_err(|error| Error::Invalid(error.to_string()))
+    }
 }
 
 /// The answer to a request for permission.

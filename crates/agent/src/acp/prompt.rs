@@ -6,6 +6,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use crossdex_session::codex::TurnParams;
 use crossdex_session::{Body, Error, Result};
+use serde_json::value::RawValue;
 
 use super::outgoing::PromptBlock;
 use crate::files::disk::{StoreFiles, read_up_to};
@@ -13,7 +14,8 @@ use crate::files::disk::{StoreFiles, read_up_to};
 const LARGEST_IMAGE: u64 = 32 << 20;
 
 pub(super) struct Prompt {
-    pub blocks: Vec<PromptBlock>,
+    /// Each a [`PromptBlock`], already written out.
+    pub blocks: Vec<Box<RawValue>>,
     /// What the history shows.
     pub message: Body,
 }
@@ -59,6 +61,10 @@ impl Prompt {
             images,
             client_id: turn.client_user_message_id.clone(),
         };
+        let blocks = blocks
+            .iter()
+            .map(PromptBlock::written)
+            .collect::<Result<_>>()?;
         Ok(Self { blocks, message })
     }
 }

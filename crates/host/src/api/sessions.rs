@@ -167,9 +167,16 @@ pub(super) async fn input(
         .get("idempotency-key")
         .map(|key| String::from_utf8_lossy(key.as_bytes()).into_owned())
         .filter(|key| !key.is_empty());
-    Ok(Json(
-        json!({ "run_id": caller.view_of(host).input(session_id(&id)?, Input { key, ..parse(body)? }).await? }),
-    ))
+    let id = session_id(&id)?;
+    // It may bring megabytes of images.
+    let input = tokio::task::spawn_blocking(move || parse(body))
+        .await
+        .map_err(std::io::Error::other)??;
+    let run = caller
+        .view_of(host)
+        .input(id, Input { key, ..input })
+        .await?;
+    Ok(Json(json!({ "run_id": run })))
 }
 
 pub(super) async fn cancel(

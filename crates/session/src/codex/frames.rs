@@ -158,6 +158,17 @@ impl Subject {
 }
 
 impl TurnParams {
+    /// Without the input, which may have megabytes of images.
+    pub fn settings_in(params: &Value) -> Self {
+        let mut settings = Value::Null;
+        for (name, value) in params.as_object().into_iter().flatten() {
+            if name != "input" {
+                settings[name] = value.clone();
+            }
+        }
+        read(&settings)
+    }
+
     /// That of the mode wins, as it does in Codex.
     pub fn wanted_model(&self) -> Option<&str> {
         let of_mode = self.collaboration_mode.settings.model.as_deref();
