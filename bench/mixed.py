@@ -138,6 +138,8 @@ async def stalls(place: Machine, provider: int) -> None:
         await others.during("a reply of 250 MB", lambda: drain(server.port, planned("2500:0:BULK")))
         images = ["data:image/png;base64," + base64.b64encode(os.urandom(3_750_000)).decode()] * 10
         await others.during("50 MB of images", lambda: turn(server, pictured, "say 1", images=images))
+        codex = await new(server, agent="codex")
+        await others.during("the same to Codex", lambda: turn(server, codex, "PLAN:1:0:", images=images))
         await others.during("packing them", lambda: asyncio.sleep(TIME_TO_PACK))
 
 

@@ -97,14 +97,16 @@ impl Message {
 
 pub fn request(id: impl Serialize, method: &str, params: &impl Serialize) -> String {
     // Written as text, since params may hold megabytes that a `Value` would copy.
-    let mut frame = format!(r#"{{"id":{},"method":{}"#, json!(id), json!(method));
-    // No method takes a string, so the peer refuses a request whose params cannot be written.
-    let params =
-        serde_json::to_string(params).unwrap_or_else(|error| json!(error.to_string()).to_string());
-    if params != "null" {
-        frame.extend([r#","params":"#, &params]);
+    let head = format!(r#"{{"id":{},"method":{}"#, json!(id), json!(method));
+    let mut frame = format!(r#"{head},"params":"#).into_bytes();
+    let start = frame.len();
+    // A frame that is cut short is no JSON, so no peer acts on it.
+    let _ = serde_json::to_writer(&mut frame, params);
+    if &frame[start..] == b"null" {
+        return head + "}";
     }
-    frame + "}"
+    frame.push(b'}');
+    String::from_utf8(frame).unwrap_or_default()
 }
 
 pub fn notification(method: &str, params: &impl Serialize) -> String {
@@ -139,7 +141,18 @@ pub fn swap_id(frame: &str, from: &str, to: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::swap_id;
+    use super::{Message, request, swap_id};
+
+    #[test]
+    fn request_leaves_out_null_params_and_is_no_frame_if_they_cannot_be_written() {
+        assert_eq!(request(1, "a\"", &()), r#"{"id":1,"method":"a\""}"#);
+        assert_eq!(
+            request("x", "b", &["\n"]),
+            r#"{"id":"x","method":"b","params":["\n"]}"#
+        );
+        let keyed_by_pairs = std::collections::BTreeMap::from([((1, 2), 3)]);
+        assert!(Message::parse(&request(1, "c", &keyed_by_pairs)).is_err());
+    }
 
     #[test]
     fn only_whole_strings_and_keys_are_swapped() {

@@ -107,7 +107,7 @@ impl Acp {
 impl Adapter for Acp {
     fn expect_run(&self, run: &str) -> Vec<Draft> {
         let heard = self.state().listener.expect(run);
-        heard.frames.iter().for_each(|frame| self.send(frame));
+        heard.frames.into_iter().for_each(|frame| self.send(frame));
         heard.drafts
     }
 
@@ -149,7 +149,7 @@ impl Adapter for Acp {
             heard.drafts.into_iter().for_each(|draft| tip.push(draft));
         };
         self.log.update(record).await?;
-        heard.frames.iter().for_each(|frame| self.send(frame));
+        heard.frames.into_iter().for_each(|frame| self.send(frame));
         Ok(())
     }
 
@@ -162,8 +162,9 @@ impl Adapter for Acp {
 
     async fn interrupt(&self) -> bool {
         let frames = self.state().listener.cancel();
-        frames.iter().for_each(|frame| self.send(frame));
-        !frames.is_empty()
+        let has_run = !frames.is_empty();
+        frames.into_iter().for_each(|frame| self.send(frame));
+        has_run
     }
 
     async fn relay(&self, _: &str, params: Value) -> Result<Reply> {
@@ -202,7 +203,7 @@ impl Adapter for Acp {
             )
         };
         let Some(oldest) = oldest else { return true };
-        self.send(&cancellation);
+        self.send(cancellation);
         tokio::time::sleep(TIME_TO_REACT).await;
         if !self.end_processes(oldest.elapsed() + TIME_TO_REACT).await {
             return false;

@@ -43,7 +43,7 @@ impl Codex {
             .call_briefly("initialize", &introduction())
             .await?
             .map_err(refusal)?;
-        self.send(INITIALIZED);
+        self.send(INITIALIZED.to_owned());
         let version = read::<ServerInfo>(&server).version();
         if !session.is_on_own_login() {
             let listing = self

@@ -15,7 +15,7 @@ use async_trait::async_trait;
 use crossdex_session::codex::Subject;
 use crossdex_session::lenient::read;
 use crossdex_session::rpc::{self, Reply};
-use crossdex_session::{Body, Draft, Result, Turn};
+use crossdex_session::{Body, Draft, Error, Result, Turn};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -94,8 +94,13 @@ impl Adapter for Codex {
                 )
                 .await?;
         }
-        self.state().listener.expect_run(run);
         turn["threadId"] = self.thread().into();
+        // Off the sessions' thread, since it may hold megabytes of images.
+        let turn = tokio::task::spawn_blocking(move || serde_json::value::to_raw_value(&turn))
+            .await
+            .map_err(|error| Error::Unavailable(error.to_string()))?
+            .map_err(|error| Error::Invalid(error.to_string()))?;
+        self.state().listener.expect_run(run);
         let reply = self
             .call_briefly("turn/start", &turn)
             .await

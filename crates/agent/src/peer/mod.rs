@@ -214,8 +214,12 @@ impl<L: Listener> Peer<L> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn send(&self, frame: &str) {
-        let _ = self.input.send(Some(frame.replacen('{', L::OPENING, 1)));
+    pub fn send(&self, mut frame: String) {
+        // In place, since a frame may hold megabytes of images.
+        if frame.starts_with('{') {
+            frame.replace_range(..1, L::OPENING);
+        }
+        let _ = self.input.send(Some(frame));
     }
 
     /// The outer error is the agent's death, and the inner one its refusal.
@@ -233,7 +237,7 @@ impl<L: Listener> Peer<L> {
             } else {
                 drop(sender);
             }
-            self.send(&rpc::request(id, method, params));
+            self.send(rpc::request(id, method, params));
         }
         reply
             .await
@@ -316,7 +320,7 @@ impl<L: Listener> Running for Peer<L> {
 
     fn respond(&self, hitl_id: &str, reply: Reply, approves: bool) {
         let frames = self.state().listener.respond(hitl_id, reply, approves);
-        frames.iter().for_each(|frame| self.send(frame));
+        frames.into_iter().for_each(|frame| self.send(frame));
     }
 }
 

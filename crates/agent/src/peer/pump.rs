@@ -37,7 +37,7 @@ impl<L: Listener> Peer<L> {
                     self.respond(&hitl_id, reply, approves);
                 }
             }
-            frames.iter().for_each(|frame| self.send(frame));
+            frames.into_iter().for_each(|frame| self.send(frame));
             // After the frames that came before them, so that a caller finds those in the log.
             for (id, reply) in replies {
                 self.state()
