@@ -3,9 +3,9 @@
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use super::usage::Tally;
 use crate::conversation::delta::{Ending, Piece};
 use crate::conversation::envelope::ThoughtOrigin;
-use crate::conversation::usage::billed_in;
 use crate::conversation::{Failure, Usage};
 use crate::json::{Field, Pieces, raw};
 use crate::provider::chat::Calls;
@@ -21,12 +21,11 @@ pub(crate) struct Decoder {
     calls: Calls,
     /// Thinking blocks and places, each with its index.
     layout: Vec<(Option<i64>, Value)>,
-    counts: [u64; 5],
+    tally: Tally,
     /// Bytes of text since the last place of text began.
     text_length: usize,
     /// Of text, arguments, thinking and signatures.
     pieces: [Pieces; 4],
-    billed: Option<f64>,
     ending: Ending,
     has_stop_reason: bool,
     has_terminator: bool,
@@ -118,23 +117,8 @@ impl Decoder {
             .for_each(|text| out(Piece::Reasoning(ThoughtOrigin::Display, text)));
     }
 
-    /// Counts are totals so far, and `input_tokens` leaves out the cache.
     fn progress(&mut self, usage: &Value, stop: &Value) {
-        let places = [
-            "/input_tokens",
-            "/cache_read_input_tokens",
-            "/cache_creation_input_tokens",
-            "/output_tokens",
-            "/output_tokens_details/thinking_tokens",
-        ];
-        for (count, place) in self.counts.iter_mut().zip(places) {
-            *count = usage
-                .pointer(place)
-                .and_then(Value::as_u64)
-                .filter(|count| *count > 0)
-                .unwrap_or(*count);
-        }
-        self.billed = billed_in(usage).or(self.billed);
+        self.tally.count(usage);
         let Some(reason) = stop["stop_reason"].as_str() else {
             return;
         };
@@ -197,17 +181,7 @@ impl Decode for Decoder {
     }
 
     fn usage(&self) -> Option<Usage> {
-        let [fresh, cached, cache_written, output, reasoning] = self.counts;
-        let input = fresh.saturating_add(cached).saturating_add(cache_written);
-        (input > 0 || output > 0).then_some(Usage {
-            input,
-            cached,
-            cache_written,
-            output,
-            reasoning,
-            billed: self.billed,
-            is_estimated: false,
-        })
+        self.tally.usage()
     }
 
     fn finish(&mut self) -> Result<Ending, Failure> {

@@ -3,6 +3,7 @@
 mod decode;
 mod encode;
 mod messages;
+mod usage;
 
 pub(crate) use self::decode::Decoder;
 pub(crate) use self::encode::{BINDING_BETA, encode};

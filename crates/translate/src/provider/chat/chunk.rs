@@ -8,6 +8,7 @@ use crate::json::{Cursor, Field};
 pub(super) struct Chunk<'a> {
     pub choices: Option<Few<Choice<'a>>>,
     pub usage: Field<'a>,
+    pub service_tier: Field<'a>,
     pub x_groq: Field<'a>,
     pub reports_an_error: bool,
 }
@@ -67,6 +68,7 @@ impl<'a> Chunk<'a> {
         let (names, mut choices) = (
             [
                 "usage",
+                "service_tier",
                 "x_groq",
                 "error",
                 "base_resp",
@@ -80,6 +82,7 @@ impl<'a> Chunk<'a> {
         );
         let [
             usage,
+            service_tier,
             x_groq,
             error,
             base_resp,
@@ -110,6 +113,7 @@ impl<'a> Chunk<'a> {
         Some(Self {
             choices,
             usage,
+            service_tier,
             x_groq,
             reports_an_error,
         })

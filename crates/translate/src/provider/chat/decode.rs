@@ -6,7 +6,7 @@ use serde_json::value::to_raw_value;
 
 use super::calls::Calls;
 use super::chunk::{Choice, ChoiceContent, Chunk, is_set};
-use super::usage;
+use super::usage::Tally;
 use crate::conversation::delta::{Ending, Piece};
 use crate::conversation::envelope::ThoughtOrigin;
 use crate::conversation::{Failure, Usage};
@@ -21,6 +21,7 @@ pub(crate) struct Decoder {
     details: Vec<Value>,
     thinking_blocks: Vec<Value>,
     ending: Ending,
+    tally: Tally,
     has_content: bool,
     has_finish_reason: bool,
     /// More came after a finish reason, so this provider's do not show the end.
@@ -46,7 +47,7 @@ impl Decode for Decoder {
     }
 
     fn usage(&self) -> Option<Usage> {
-        self.ending.usage
+        self.tally.usage(self.has_finish_reason)
     }
 
     fn event(&mut self, data: &str, out: &mut dyn FnMut(Piece)) -> Result<(), Failure> {
@@ -59,8 +60,9 @@ impl Decode for Decoder {
             }
             return Ok(());
         };
-        self.count(chunk.x_groq.fields(["usage"])[0]);
-        self.count(chunk.usage);
+        self.tally.chunk(chunk.service_tier);
+        self.tally.count(chunk.x_groq.fields(["usage"])[0]);
+        self.tally.count(chunk.usage);
         if chunk.reports_an_error {
             return Err(Failure::in_stream(data));
         }
@@ -77,7 +79,6 @@ impl Decode for Decoder {
             return Err(Failure::cut());
         }
         let mut ending = std::mem::take(&mut self.ending);
-        self.ending.usage = ending.usage;
         if ending.failure.is_some() {
             return Ok(ending);
         }
@@ -106,11 +107,14 @@ impl Decoder {
         if let Some(error) = choice.error.0.filter(|_| is_set(choice.error)) {
             return Err(Failure::in_stream(error));
         }
-        self.count(choice.usage);
+        self.tally.count(choice.usage);
         self.has_terminator |=
             choice.message.is_some() && choice.delta.is_none() && !self.has_content;
         if let Some(delta) = choice.delta {
             self.went_on |= self.has_finish_reason && delta.says_something();
+            if self.tally.is_up_to_date() && delta.says_something() {
+                self.tally.note_output();
+            }
             self.content(delta, false, out)?;
         }
         // Some servers repeat the whole message in their last chunk, and only there give its calls.
@@ -141,12 +145,6 @@ impl Decoder {
             self.has_finish_reason = true;
         }
         Ok(())
-    }
-
-    fn count(&mut self, counts: Field<'_>) {
-        if let Some(counts) = counts.parse().filter(Value::is_object) {
-            self.ending.usage = usage::read(&counts).or(self.ending.usage);
-        }
     }
 
     fn content(

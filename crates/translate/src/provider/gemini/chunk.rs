@@ -1,6 +1,7 @@
 //! The members of a `generateContent` response that we read, in one pass. One of an odd type counts
 //! as missing.
 
+use super::usage::{COUNTS, Counts};
 use crate::conversation::Few;
 use crate::json::{Cursor, Field};
 
@@ -10,8 +11,7 @@ pub(super) type Part<'a> = [Field<'a>; 4];
 pub(super) struct Chunk<'a> {
     pub error: Field<'a>,
     pub feedback: Field<'a>,
-    /// Tokens of the prompt, from the cache, of the answer and of thoughts.
-    pub counts: Option<[Field<'a>; 4]>,
+    pub counts: Option<Counts<'a>>,
     /// We ask for one.
     pub candidate: Option<Candidate<'a>>,
 }
@@ -19,21 +19,16 @@ pub(super) struct Chunk<'a> {
 pub(super) struct Candidate<'a> {
     pub parts: Few<Part<'a>>,
     pub finish_reason: Field<'a>,
+    pub grounding: Field<'a>,
 }
 
 impl<'a> Chunk<'a> {
     pub fn scan(cursor: &mut Cursor<'a>) -> Option<Self> {
-        let names = [
-            "promptTokenCount",
-            "cachedContentTokenCount",
-            "candidatesTokenCount",
-            "thoughtsTokenCount",
-        ];
         let (mut counts, mut candidates) = (None, None);
         let [error, feedback] =
             cursor.fields_with(["error", "promptFeedback"], |cursor, name| match name {
                 "usageMetadata" => {
-                    cursor.nested_if(b'{', &mut counts, |cursor| cursor.fields(names))
+                    cursor.nested_if(b'{', &mut counts, |cursor| cursor.fields(COUNTS))
                 }
                 "candidates" => cursor.nested_if(b'[', &mut candidates, |cursor| {
                     objects(cursor, Candidate::scan)
@@ -52,13 +47,15 @@ impl<'a> Chunk<'a> {
 impl<'a> Candidate<'a> {
     fn scan(cursor: &mut Cursor<'a>) -> Option<Self> {
         let mut parts = None;
-        let [finish_reason] = cursor.fields_with(["finishReason"], |cursor, name| match name {
+        let names = ["finishReason", "groundingMetadata"];
+        let [finish_reason, grounding] = cursor.fields_with(names, |cursor, name| match name {
             "content" => cursor.nested_if(b'{', &mut parts, Self::scan_content),
             _ => cursor.field(),
         })?;
         Some(Self {
             parts: parts.unwrap_or_default(),
             finish_reason,
+            grounding,
         })
     }
 

@@ -2,15 +2,17 @@
 //! come later.
 
 use super::chunk::{Candidate, Chunk, Part};
+use super::usage::Tally;
 use crate::conversation::delta::{Ending, Piece, WireCall, allow_calls};
 use crate::conversation::envelope::ThoughtOrigin;
 use crate::conversation::{Class, Failure, Usage};
-use crate::json::{Cursor, Field, Pieces};
+use crate::json::{Cursor, Pieces};
 use crate::provider::codec::{Decode, parse_event};
 
 #[derive(Default)]
 pub(crate) struct Decoder {
     ending: Ending,
+    tally: Tally,
     has_finish_reason: bool,
     text: Pieces,
 }
@@ -41,21 +43,6 @@ impl Decoder {
             Piece::Text(text)
         });
     }
-
-    fn count(&mut self, counts: [Field<'_>; 4]) {
-        let [input, cached, answer, reasoning] =
-            counts.map(|count| count.0.and_then(|n| n.parse().ok()).unwrap_or(0));
-        if input > 0 {
-            let output = u64::saturating_add(answer, reasoning);
-            self.ending.usage = Some(Usage {
-                input,
-                cached,
-                output,
-                reasoning,
-                ..Usage::default()
-            });
-        }
-    }
 }
 
 impl Decode for Decoder {
@@ -76,7 +63,7 @@ impl Decode for Decoder {
                 .filter(|chunk| chunk.starts_with('{'))
                 .try_for_each(|chunk| self.event(chunk, out));
         };
-        self.count(counts.unwrap_or_default());
+        self.tally.count(counts.unwrap_or_default());
         if error.0.is_some() {
             return Err(Failure::in_stream(data));
         }
@@ -90,10 +77,12 @@ impl Decode for Decoder {
         let Some(Candidate {
             parts,
             finish_reason: reason,
+            grounding,
         }) = candidate
         else {
             return Ok(());
         };
+        self.tally.ground(grounding);
         for part in parts {
             self.part(part, out);
             allow_calls(self.ending.calls.len())?;
@@ -126,14 +115,12 @@ impl Decode for Decoder {
     }
 
     fn usage(&self) -> Option<Usage> {
-        self.ending.usage
+        self.tally.usage()
     }
 
     fn finish(&mut self) -> Result<Ending, Failure> {
         if self.has_finish_reason {
-            let ending = std::mem::take(&mut self.ending);
-            self.ending.usage = ending.usage;
-            Ok(ending)
+            Ok(std::mem::take(&mut self.ending))
         } else {
             Err(Failure::cut())
         }

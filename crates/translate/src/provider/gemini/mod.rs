@@ -3,6 +3,7 @@
 mod chunk;
 mod decode;
 mod encode;
+mod usage;
 
 pub(crate) use self::decode::Decoder;
 pub(crate) use self::encode::encode;

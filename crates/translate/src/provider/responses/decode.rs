@@ -3,6 +3,7 @@
 
 use serde_json::Value;
 
+use super::usage::Tally;
 use crate::conversation::delta::{Ending, Piece, WireCall, allow_calls};
 use crate::conversation::envelope::ThoughtOrigin;
 use crate::conversation::{Failure, Usage};
@@ -17,7 +18,7 @@ pub(crate) struct Decoder {
     /// Whether the open item, and any item, has had deltas: of text, then of reasoning.
     streaming: [bool; 2],
     has_said: [bool; 2],
-    usage: Option<Usage>,
+    tally: Tally,
     is_over: bool,
     pieces: Pieces,
 }
@@ -193,7 +194,7 @@ impl Decode for Decoder {
         let Some(event) = parse_event(data)? else {
             return Ok(());
         };
-        self.usage = Usage::of_response(event.get("response").unwrap_or(&event)).or(self.usage);
+        self.tally.event(&event);
         failure_in(&event).map_or(Ok(()), Err)?;
         let Some(kind) = event["type"].as_str() else {
             return self.close(&event, out);
@@ -239,7 +240,7 @@ impl Decode for Decoder {
     }
 
     fn usage(&self) -> Option<Usage> {
-        self.usage
+        self.tally.usage()
     }
 
     fn finish(&mut self) -> Result<Ending, Failure> {

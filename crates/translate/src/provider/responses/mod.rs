@@ -5,6 +5,7 @@ mod decode;
 mod encode;
 mod pass_through;
 mod relay;
+mod usage;
 
 pub(crate) use self::decode::Decoder;
 pub(crate) use self::encode::encode;
