@@ -4,6 +4,7 @@ use super::trip::Trip;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use crossdex_translate::{Delta, Failure, Lesson, Reader, Translation, Wire};
 use tokio::time::{Instant, timeout};
 
@@ -41,7 +42,8 @@ impl Upstream {
         trip: &Arc<Trip>,
     ) -> Result<Self, Failure> {
         let client = &route.backend.client;
-        let mut request = client.generate(wire, &route.id, translation.body);
+        let sent = Bytes::from(translation.body);
+        let mut request = client.generate(wire, &route.id, sent.clone());
         for (name, value) in translation.headers {
             request = request.header(name, value);
         }
@@ -58,7 +60,7 @@ impl Upstream {
         let mut patience = Patience::new(client.provider.idle_timeout);
         let response = tokio::select! {
             biased;
-            response = sending => response?,
+            response = sending => response.map_err(|failure| failure.in_answer_to(&route.id, &sent))?,
             failure = patience.ran_out() => return Err(failure),
         };
         patience.heard(Instant::now(), Default::default(), true)?;
@@ -85,7 +87,7 @@ impl Upstream {
             return Ok(upstream);
         };
         upstream.is_refused = upstream.reader.progress() == 0 && !failure.is_empty_reply();
-        Err(failure)
+        Err(failure.in_answer_to(&route.id, &sent))
     }
 
     pub fn is_open(&self) -> bool {
@@ -121,7 +123,8 @@ impl Upstream {
             }
         };
         if let Err(failure) = outcome {
-            (self.response, self.failure) = (None, Some(failure));
+            self.response = None;
+            self.failure = Some(failure.in_answer_to(&self.route.id, b""));
         }
     }
 

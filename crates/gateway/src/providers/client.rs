@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use crossdex_translate::{Class, Failure, Wire};
 use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
-use reqwest::{RequestBuilder, Response};
+use reqwest::{Body, RequestBuilder, Response};
 use secrecy::ExposeSecret;
 use url::Url;
 
@@ -51,8 +51,11 @@ impl Client {
     }
 
     /// Asks a model for a reply.
-    pub fn generate(&self, wire: Wire, model: &str, json: Vec<u8>) -> RequestBuilder {
-        self.post(self.provider.reply_url(wire, model), json)
+    pub fn generate(&self, wire: Wire, model: &str, json: impl Into<Body>) -> RequestBuilder {
+        self.http
+            .post(self.provider.reply_url(wire, model))
+            .header(CONTENT_TYPE, "application/json")
+            .body(json)
     }
 
     /// The response if its status is a success, and otherwise what went wrong.

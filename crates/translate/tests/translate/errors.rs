@@ -2,9 +2,11 @@ use std::time::Duration;
 
 use crossdex_testkit::json;
 use crossdex_translate::Class::*;
-use crossdex_translate::Failure;
+use crossdex_translate::responses::parse;
+use crossdex_translate::{Class, Failure, Learner, Target, Wire};
+use serde_json::Value;
 
-use crate::told_to_codex;
+use crate::{read_from, target, task, told_to_codex};
 
 fn failure(status: u16, message: &str, code: &str) -> Failure {
     Failure::from_response(
@@ -177,4 +179,312 @@ fn codex_gets_the_code_that_makes_it_do_the_right_thing() {
         let answer = told_to_codex(&failure);
         assert_eq!((answer.outcome(), answer.error_message()), (code, message));
     }
+}
+
+/// Each of these decides a class when a provider says it for itself.
+const TELLING_WORDS: [&str; 22] = [
+    "uncensored",
+    "nsfw",
+    "toxic",
+    "guardrail",
+    "safety",
+    "moderation",
+    "content_filter",
+    "jailbreak",
+    "quota",
+    "billing",
+    "insufficient_quota",
+    "budget",
+    "daily",
+    "timeout",
+    "rate_limit",
+    "rate_limit_exceeded",
+    "throttled",
+    "overloaded",
+    "template",
+    "context_length_exceeded",
+    "invalid_api_key",
+    "tool_use_failed",
+];
+
+/// The class, and how many requests a refusal costs when nothing cures it.
+fn outcome(status: u16, body: &Value, model: &str, sent: &Value) -> (Class, usize) {
+    let refusal = Failure::from_response(status, None, &body.to_string())
+        .in_answer_to(model, sent.to_string().as_bytes());
+    let asked = json!({
+        "model": model,
+        "input": "Hello",
+        "reasoning": { "effort": "high" },
+        "tools": [{ "type": "function", "name": "look", "parameters": { "type": "object" } }],
+    })
+    .to_string();
+    let request = parse(asked.as_bytes()).unwrap();
+    let mut learner = Learner::new(target([]));
+    let more = std::iter::from_fn(|| learner.next_attempt(&request, &refusal));
+    (refusal.class, 1 + more.count())
+}
+
+#[test]
+fn no_name_decides_a_class() {
+    let of_models = [
+        (404, "The model `NAME` does not exist."),
+        (500, "The runner of NAME has crashed."),
+        (500, "NAME failed to load: memory exhausted"),
+        (403, "Your team is blocked from model NAME"),
+        (429, "Too many requests for NAME"),
+        (400, "\"NAME\" does not support audio"),
+    ];
+    let of_tools = [
+        (
+            400,
+            "Invalid schema for function 'NAME': depth limit exceeded",
+        ),
+        (400, "Tool NAME was blocked: its name is taken"),
+        (422, "Duplicate function name: NAME"),
+        (500, "No parser for tool NAME"),
+    ];
+    let forms: [fn(&str) -> String; 4] = [
+        |word| word.to_owned(),
+        |word| format!("lab/qwen3-{word}:8b"),
+        |word| format!("get_{word}"),
+        |word| format!("my-{word}"),
+    ];
+    for (is_a_model, wordings) in [(true, &of_models[..]), (false, &of_tools[..])] {
+        for (status, wording) in wordings {
+            let class_with = |name: &str| {
+                let (model, tool) = if is_a_model {
+                    (name, "look")
+                } else {
+                    ("m", name)
+                };
+                let body = json!({ "error": { "message": wording.replace("NAME", name) } });
+                let sent = json!({ "model": model, "tools": [{ "function": { "name": tool } }] });
+                outcome(*status, &body, model, &sent).0
+            };
+            for word in TELLING_WORDS {
+                for form in forms {
+                    let name = form(word);
+                    assert_eq!(class_with(&name), class_with("plain"), "{wording}: {name}");
+                }
+            }
+        }
+    }
+    let advice = "Specified model not found: x. Did you mean: venice-uncensored, safety-check-2?";
+    assert_eq!(failure(400, advice, "").class, BadRequest);
+}
+
+#[test]
+fn no_echo_decides_a_class() {
+    let texts = [
+        "Why was my prompt blocked by the content policy?",
+        "Rate limit exceeded, the log says",
+        "prompt is too long: 9000 tokens > 8192",
+        "Insufficient balance on the test account",
+        "the service is temporarily unavailable",
+    ];
+    for text in texts {
+        let sent = json!({ "messages": [{ "role": "user", "content": text }] });
+        for body in [
+            json!({ "error": { "message": format!("Cannot parse: {text}") } }),
+            json!({ "error": { "message": format!("Invalid message: '{text}'") } }),
+            json!({ "error": { "message": format!("Bad value \"{:.30}...\"", text) } }),
+            json!({ "error": { "message": "Not valid", "got": text } }),
+            json!({ "error": { "message": "Not valid", "data": { "request": sent } } }),
+            json!({ "errors": [{ "msg": "Not valid", "path": "messages", "value": text }] }),
+            json!({ "seen": [{ "role": "user", "text": text }] }),
+        ] {
+            assert_eq!(outcome(400, &body, "m", &sent).0, BadRequest, "{body}");
+        }
+    }
+}
+
+#[test]
+fn a_conversation_about_an_error_does_not_hide_it() {
+    for (status, words, class) in [
+        (400, "Your input exceeds the context window", Overflow),
+        (400, "Blocked by our content policy", Stopped),
+        (429, "You have reached your weekly limit", OutOfMoney),
+    ] {
+        let sent = json!({
+            "messages": [{ "role": "user", "content": words }, { "role": "user", "content": "context window" }],
+            "tools": [{ "name": "limit", "input_schema": { "properties": { "content": {}, "input": {} } } }],
+        });
+        let body = json!({ "error": { "message": words } });
+        assert_eq!(outcome(status, &body, "m", &sent).0, class, "{words}");
+    }
+}
+
+#[test]
+fn an_error_is_found_in_any_wrapper() {
+    let wrappers: [fn(Value) -> Value; 7] = [
+        |inner| json!({ "value": inner }),
+        |inner| json!({ "error": { "message": "Relay fault", "cause": inner } }),
+        |inner| json!({ "error": { "message": "Relay fault", "data": { "body": inner.to_string() } } }),
+        |inner| json!({ "ok": false, "result": [{ "upstreamReply": inner }] }),
+        |inner| json!({ "message": format!("Upstream gave 400 - {inner}") }),
+        |inner| json!({ "detail": format!("Error code: 400 - {}", inner.to_string().replace('"', "'")) }),
+        |inner| json!([inner]),
+    ];
+    for (error, class) in [
+        (json!({ "message": "prompt is too long" }), Overflow),
+        (
+            json!({ "message": "No", "code": "context_length_exceeded" }),
+            Overflow,
+        ),
+        (
+            json!({ "message": "No", "code": "content_filter" }),
+            Stopped,
+        ),
+        (
+            json!({ "message": "No", "type": "insufficient_quota" }),
+            OutOfMoney,
+        ),
+        (json!({ "message": "Rate limit reached" }), RateLimit),
+    ] {
+        for (place, outer) in wrappers.iter().enumerate() {
+            for inner in &wrappers[..if place < 4 { 7 } else { 1 }] {
+                let body = outer(inner(json!({ "error": error }))).to_string();
+                assert_eq!(
+                    Failure::from_response(400, None, &body).class,
+                    class,
+                    "{body}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn overflow_is_known_by_its_shape() {
+    for (words, code) in [
+        (
+            "The total length of all messages is too long.",
+            "too_many_prompt_tokens",
+        ),
+        ("No", "ContextSizeOverflow"),
+        (
+            "Got 140,210 prompt tokens; this deployment serves 131,072.",
+            "",
+        ),
+        ("Conversation of 70k tokens does not fit", ""),
+        ("sequence has 9001 tokens, allowed: 8192", ""),
+        (
+            "input (7000 tokens) plus max_tokens (4000) is above 8192",
+            "",
+        ),
+        ("Die Eingabe hat 40.112 Token; erlaubt sind 32.768", ""),
+        ("输入40112tokens超过上限32768", ""),
+        ("This request goes beyond the model's context window", ""),
+    ] {
+        assert_eq!(failure(400, words, code).class, Overflow, "{words}");
+    }
+    for (status, words, class) in [
+        (
+            400,
+            "max_tokens: 100000 > 64000, the most output tokens in a request",
+            BadRequest,
+        ),
+        (
+            400,
+            "max_tokens of 40000 is larger than the context of 32768 tokens",
+            BadRequest,
+        ),
+        (
+            400,
+            "Cached input is too small: 1200 tokens, and the minimum is 4096",
+            BadRequest,
+        ),
+        (
+            400,
+            "The input image takes 9000 tokens, over the 4096 allowed",
+            BadRequest,
+        ),
+        (
+            400,
+            "Invalid 'input[3].id': 2000 characters, over the 1024 allowed",
+            BadRequest,
+        ),
+        (429, "Input tokens: 45000 used of 40000", RateLimit),
+        (
+            400,
+            "Limit of 40000 input tokens per minute, 45000 asked: rate limit",
+            RateLimit,
+        ),
+        (
+            500,
+            "context deadline exceeded after 30000 ms, request 12345",
+            Overload,
+        ),
+    ] {
+        assert_eq!(failure(status, words, "").class, class, "{words}");
+    }
+}
+
+#[test]
+fn a_refusal_of_the_model_invites_no_guesses() {
+    let model = "vendor.large-v2:0";
+    let requests = |words: &str| {
+        let body = json!({ "message": words.replace("NAME", model) });
+        outcome(400, &body, model, &json!({ "model": model })).1
+    };
+    for words in [
+        "The 'NAME' model is not supported when using Codex with a ChatGPT account.",
+        "Invocation of model ID NAME with on-demand throughput isn’t supported. Retry your request with the ID or ARN of an inference profile that contains this model.",
+        "The provided model identifier is invalid.",
+        "NAME ist in Ihrer Region nicht freigeschaltet",
+    ] {
+        assert_eq!(requests(words), 1, "{words}");
+    }
+    for words in [
+        "Something is wrong",
+        "NAME cannot take one of these parameters",
+    ] {
+        assert!(requests(words) > 1, "{words}");
+    }
+}
+
+#[test]
+fn a_web_page_is_a_wrong_address_unless_it_tells_of_an_outage() {
+    let page = |status, title| {
+        let page =
+            format!("<!DOCTYPE html><html><head><TITLE lang=en>{title}</TITLE></head></html>");
+        Failure::from_response(status, None, &page)
+    };
+    let wrong = page(404, "Model Market");
+    assert_eq!(wrong.class, BadRequest);
+    assert!(wrong.message.contains("(Model Market)") && wrong.message.contains("base URL"));
+    let outage = page(502, "Bad Gateway");
+    assert_eq!((outage.class, &*outage.message), (Overload, "Bad Gateway"));
+}
+
+#[test]
+fn codex_hears_that_a_model_is_full() {
+    let full = failure(503, "Busy", "server_is_overloaded");
+    assert_eq!(told_to_codex(&full).outcome(), "server_is_overloaded");
+}
+
+#[test]
+fn the_providers_param_is_kept() {
+    let body = json!({ "error": { "message": "No", "param": "reasoning.effort" } });
+    let refusal = Failure::from_response(400, None, &body.to_string());
+    assert_eq!(refusal.param.as_deref(), Some("reasoning.effort"));
+    assert_eq!(failure(400, "No", "").param, None);
+}
+
+#[test]
+fn an_error_beside_a_failed_response_is_read() {
+    let failed = json!({
+        "type": "response.failed",
+        "response": { "status": "failed", "error": null },
+        "error": { "code": "context_length_exceeded", "message": "Too much" },
+    });
+    let target = Target {
+        wire: Wire::Responses,
+        ..target([])
+    };
+    let answer = read_from(&target, &task(), &format!("data: {failed}\n\n"));
+    assert_eq!(
+        (answer.outcome(), answer.error_message()),
+        ("context_length_exceeded", "Too much")
+    );
 }

@@ -242,7 +242,7 @@ fn errors_inside_a_200_are_classified() {
         ("No route to the model".into(), "server_error", "No route"),
         (
             "<html><title>Sign in</title></html>".into(),
-            "server_error",
+            "invalid_prompt",
             "Sign in",
         ),
     ] {

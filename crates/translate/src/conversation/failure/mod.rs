@@ -2,8 +2,17 @@
 
 mod body;
 mod classes;
+mod echo;
+mod evidence;
+mod signs;
+mod wait;
 
 use std::time::Duration;
+
+use body::Told;
+use classes::Case;
+use echo::Echoes;
+use evidence::Evidence;
 
 /// Codex's own backoff gives up within seven seconds, which outlasts no rate limit.
 const DEFAULT_WAIT: Duration = Duration::from_secs(10);
@@ -37,22 +46,33 @@ pub struct Failure {
     pub is_final: bool,
     /// The provider's code for a safety stop, if Codex has its own way to show it.
     pub stop_code: Option<&'static str>,
-    /// `None` if the finding is ours, and not an error that the provider sent.
-    clues: Option<Box<Clues>>,
+    /// The member of the request that is at fault.
+    pub param: Option<String>,
+    finder: Finder,
+}
+
+/// Who found the fault.
+#[derive(Clone, Debug)]
+enum Finder {
+    Gateway,
+    /// The gateway did, in a reply with neither text nor a call.
+    EmptyReply,
+    Provider(Box<Clues>),
 }
 
 /// What a provider's error says beside its message.
 #[derive(Clone, Debug)]
 struct Clues {
-    /// The message with its codes, in lower case, for matching.
+    told: Told,
+    evidence: Evidence,
+    /// The message with its codes in square brackets, in lower case, for matching.
     words: String,
-    /// The members that say where in the request the fault is.
-    places: String,
-    /// In seconds since 1970.
-    resets_at: Option<u64>,
+    /// The provider's `x-should-retry` says to.
+    advises_retry: bool,
 }
 
-const EMPTY_REPLY: &str = "the model ended its reply with neither text nor a call";
+/// OpenAI's code for a model that is full. Codex then advises another model.
+const MODEL_IS_FULL: &str = "server_is_overloaded";
 
 impl Failure {
     pub fn new(class: Class, message: impl Into<String>) -> Self {
@@ -63,7 +83,8 @@ impl Failure {
             retry_after: None,
             is_final: false,
             stop_code: None,
-            clues: None,
+            param: None,
+            finder: Finder::Gateway,
         }
     }
 
@@ -79,7 +100,11 @@ impl Failure {
     }
 
     pub(crate) fn empty_reply() -> Self {
-        Self::new(Class::Overload, EMPTY_REPLY)
+        let message = "the model ended its reply with neither text nor a call";
+        Self {
+            finder: Finder::EmptyReply,
+            ..Self::new(Class::Overload, message)
+        }
     }
 
     pub(crate) fn in_stream(data: &str) -> Self {
@@ -88,74 +113,151 @@ impl Failure {
 
     fn classify(status: Option<u16>, retry_after: Option<Duration>, body: &str) -> Self {
         let told = body::read(body);
-        let words = format!("{} {}", told.message, told.codes).to_lowercase();
-        let own_words =
-            format!("{} {}", classes::own_words(&told.message), told.codes).to_lowercase();
         let status = status.or(told.status);
-        let retry_after = retry_after.or_else(|| classes::stated_wait(&words));
-        let class = match classes::of(status, &own_words, retry_after.is_some()) {
-            // An error in a stream that points into the request is a refusal of it.
-            Class::Overload if status.is_none() && !told.places.is_empty() => Class::BadRequest,
+        let mut message = told.message();
+        let evidence = Evidence::of(&told, &Echoes::default());
+        if told.is_a_page && is_the_wrong_address(status, &evidence) {
+            let message = format!(
+                "the provider answered with a web page ({message:.100}) in place of its API. Check its base URL: most end in /v1"
+            );
+            return Self {
+                status,
+                ..Self::new(Class::BadRequest, message)
+            };
+        }
+        let mut words = message.clone();
+        for code in told.codes.iter().chain(&told.param) {
+            words += &format!(" [{code}]");
+        }
+        if let Some(wait) = &told.wait {
+            words += &format!(" retry in {wait}");
+        }
+        let words = words.to_lowercase();
+        if message.is_empty() {
+            message = match status {
+                Some(status) => format!("the provider answered HTTP {status} with no message"),
+                None => "the provider reported an error with no message".to_owned(),
+            };
+        }
+        let mut failure = Self {
+            status,
+            retry_after: retry_after.or_else(|| wait::stated_wait(&words)),
+            stop_code: classes::stop_code(&told),
+            param: told.param.clone(),
+            finder: Finder::Provider(Box::new(Clues {
+                told,
+                evidence,
+                words,
+                advises_retry: false,
+            })),
+            ..Self::new(Class::Overload, message)
+        };
+        failure.settle_class();
+        failure
+    }
+
+    /// Classifies a provider's error anew, now that it is known which of its words are the request's.
+    /// `request` is the JSON that was sent, or empty if that is gone.
+    pub fn in_answer_to(mut self, model: &str, request: &[u8]) -> Self {
+        let Finder::Provider(clues) = &mut self.finder else {
+            return self;
+        };
+        let echoes = Echoes::find(&clues.told.message(), model, request);
+        clues.evidence = Evidence::of(&clues.told, &echoes);
+        for remark in &clues.told.remarks {
+            if remark.is_aside && echoes.is_text(&remark.text) {
+                self.message = self.message.replace(&format!(": {}", remark.text), "");
+            }
+        }
+        self.settle_class();
+        self
+    }
+
+    fn settle_class(&mut self) {
+        let Some(clues) = self.clues() else {
+            return;
+        };
+        let case = Case {
+            status: self.status,
+            has_retry_after: self.retry_after.is_some(),
+            told: &clues.told,
+            evidence: &clues.evidence,
+        };
+        self.class = match case.class() {
+            Class::BadRequest if clues.advises_retry => Class::Overload,
             class => class,
         };
-        let message = match status {
-            Some(status) if told.message.is_empty() => {
-                format!("the provider answered HTTP {status} with no message")
-            }
-            None if told.message.is_empty() => {
-                "the provider reported an error with no message".to_owned()
-            }
-            _ => told.message,
-        };
-        Self {
-            status,
-            retry_after,
-            stop_code: classes::stop_code(&words),
-            clues: Some(Box::new(Clues {
-                words,
-                places: told.places,
-                resets_at: told.resets_at,
-            })),
-            ..Self::new(class, message)
+    }
+
+    fn clues(&self) -> Option<&Clues> {
+        match &self.finder {
+            Finder::Provider(clues) => Some(clues),
+            Finder::Gateway | Finder::EmptyReply => None,
         }
     }
 
     /// Takes in a provider's `x-should-retry`.
     pub fn advise_retry(&mut self, should_retry: bool) {
         self.is_final = !should_retry;
-        if should_retry && self.class == Class::BadRequest {
-            self.class = Class::Overload;
+        if let Finder::Provider(clues) = &mut self.finder {
+            clues.advises_retry = should_retry;
         }
+        self.settle_class();
     }
 
     /// Whether the provider sent this error.
     pub fn is_told(&self) -> bool {
-        self.clues.is_some()
+        self.clues().is_some()
     }
 
     /// When a spent allowance comes back, in seconds since 1970.
     pub fn resets_at(&self) -> Option<u64> {
-        self.clues.as_ref()?.resets_at
+        self.clues()?.told.resets_at
     }
 
     /// From a header, which counts only if the body has no such time.
     pub fn advise_reset(&mut self, time: u64) {
-        if let Some(clues) = &mut self.clues {
-            clues.resets_at.get_or_insert(time);
+        if let Finder::Provider(clues) = &mut self.finder {
+            clues.told.resets_at.get_or_insert(time);
         }
     }
 
     pub(crate) fn words(&self) -> &str {
-        self.clues.as_ref().map_or("", |clues| &clues.words)
+        self.clues().map_or("", |clues| &clues.words)
     }
 
     pub(crate) fn places(&self) -> &str {
-        self.clues.as_ref().map_or("", |clues| &clues.places)
+        self.clues().map_or("", |clues| &clues.told.places)
     }
 
-    /// Whether, for some pattern, the error has one alternative of each of its `a|b` terms.
+    /// Whether, for some pattern, the error has one alternative of each of its `a|b` terms. Names
+    /// count here, so this may choose a cure and never a class.
     pub(crate) fn matches(&self, patterns: &[&[&str]]) -> bool {
-        classes::matches(self.words(), patterns)
+        evidence::holds(patterns, |fragment| self.words().contains(fragment))
+    }
+
+    fn shows(&self, sign: &signs::Sign) -> bool {
+        self.clues()
+            .is_some_and(|clues| sign.is_in(&clues.evidence))
+    }
+
+    /// The refusal names the model, and points at nothing else.
+    fn is_about_the_model(&self) -> bool {
+        let Some(Clues { told, evidence, .. }) = self.clues() else {
+            return false;
+        };
+        let names_only_the_model = evidence.quotes_the_model
+            && told.places.is_empty()
+            && !evidence.names_something
+            && !evidence.says(signs::OF_THE_REQUEST);
+        names_only_the_model
+            || told.param.as_deref() == Some("model")
+            || self.shows(&signs::NO_SUCH_MODEL)
+    }
+
+    fn has_code(&self, code: &str) -> bool {
+        self.clues()
+            .is_some_and(|clues| clues.told.codes.iter().any(|given| given == code))
     }
 
     /// The provider objects to the request itself. A chat template's complaint comes as a 500 from
@@ -167,9 +269,9 @@ impl Failure {
             Class::Overload => {
                 self.is_told()
                     && matches!(self.status, None | Some(500 | 502))
-                    && !self.matches(classes::PASSING)
+                    && !self.shows(&signs::PASSING)
             }
-            Class::Auth => self.status == Some(403) && self.matches(&[&["parameter"]]),
+            Class::Auth => self.status == Some(403) && self.shows(&signs::PARAMETER),
             _ => self.is_silent(),
         }
     }
@@ -182,22 +284,22 @@ impl Failure {
     /// Whether a plainer request could do better, where the refusal gives no clue to its cause.
     pub(crate) fn invites_guesses(&self) -> bool {
         match self.status {
-            _ if self.matches(classes::NO_SUCH_MODEL) => false,
+            _ if self.is_about_the_model() => false,
             None => self.class == Class::BadRequest,
             Some(400 | 406 | 412 | 417 | 422) => true,
-            Some(404) => self.matches(&[&["parameter"]]),
-            Some(500) => self.matches(classes::CHOKED_ON_THE_REQUEST),
+            Some(404) => self.shows(&signs::PARAMETER),
+            Some(500) => self.shows(&signs::CHOKED_ON_THE_REQUEST),
             Some(_) => false,
         }
     }
 
     pub fn is_empty_reply(&self) -> bool {
-        !self.is_told() && self.message == EMPTY_REPLY
+        matches!(self.finder, Finder::EmptyReply)
     }
 
     /// The provider rejected what the model wrote, so the same request may well succeed.
     pub fn is_sampling_fault(&self) -> bool {
-        self.class != Class::Stopped && self.matches(classes::SAMPLING_FAULT)
+        self.class != Class::Stopped && self.shows(&signs::SAMPLING_FAULT)
     }
 
     /// The `response.failed` code and message that make Codex compact, wait, retry or stop.
@@ -229,6 +331,9 @@ impl Failure {
                     wait.as_millis() as f64 / 1000.0
                 ),
             ),
+            (Class::Overload, None) if self.has_code(MODEL_IS_FULL) => {
+                (MODEL_IS_FULL, message.clone())
+            }
             (_, None) => ("server_error", message.clone()),
         }
     }
@@ -249,4 +354,11 @@ impl Failure {
             (Class::BadRequest, _) => (400, "invalid_request"),
         }
     }
+}
+
+/// Whether a web page came because the API is elsewhere. A proxy's page in an outage is not that.
+fn is_the_wrong_address(status: Option<u16>, page: &Evidence) -> bool {
+    matches!(status, None | Some(404 | 405))
+        && !signs::PASSING.is_in(page)
+        && !page.says(signs::OUTAGE_PAGE)
 }

@@ -29,7 +29,9 @@ pub(super) fn failure_in(event: &Value) -> Option<Failure> {
     match event["type"].as_str() {
         Some("error") => Some(Failure::in_stream(&event.to_string())),
         kind if kind == Some("response.failed") || response["status"] == "failed" => {
-            Some(Failure::in_stream(&response["error"].to_string()))
+            // Some relays put the error beside the response.
+            let errors = serde_json::json!([response["error"], event["error"]]);
+            Some(Failure::in_stream(&errors.to_string()))
         }
         None if !event["output"].is_array() => Some(Failure::in_stream(&event.to_string())),
         _ => None,
