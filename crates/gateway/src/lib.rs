@@ -4,6 +4,7 @@
 //! `meter` its record.
 
 mod assist;
+mod billing;
 mod catalog;
 mod exchange;
 mod gateway;

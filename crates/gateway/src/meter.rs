@@ -1,5 +1,6 @@
 //! One record for each request, however it ends, and one more for each earlier try that used tokens.
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
 
@@ -17,6 +18,8 @@ pub trait Recorder: Send + Sync {
     /// Whether this call may be made. After a refusal no provider hears of it.
     fn admit(self: Arc<Self>, call: IntendedCall) -> BoxFuture<'static, Result<(), Failure>>;
     fn begin(&self);
+    /// What a request has used so far. Its record, which has the same serial number, replaces this.
+    fn note_under_way(&self, record: Record);
     fn record(&self, record: Record);
 }
 
@@ -27,6 +30,8 @@ pub struct IntendedCall {
     pub thread: Option<String>,
     pub model: String,
     pub pricing: Pricing,
+    /// The service tier that makes its price unknown, if one does.
+    pub unrated_tier: Option<String>,
     /// How often the history ends in one call with one result.
     pub repeats: usize,
     /// Why the last patch did not apply, with its place in the history. Codex tells only the model.
@@ -36,6 +41,8 @@ pub struct IntendedCall {
 /// Holds no conversation text.
 #[derive(Clone, Debug)]
 pub struct Record {
+    /// No other request in this process has it.
+    pub serial: u64,
     pub at: SystemTime,
     pub origin: Origin,
     /// The session, or else the client's own thread.
@@ -59,6 +66,7 @@ pub enum RequestEnd {
     Failed(String),
     /// The client left first.
     Cancelled,
+    UnderWay,
 }
 
 /// What one call to a provider used.
@@ -69,13 +77,45 @@ pub(crate) struct Bill {
 }
 
 /// Each call adds its bill as it is dropped, so that none is lost when the client leaves.
-#[derive(Clone, Default)]
-pub(crate) struct Bills(Arc<Mutex<Vec<Bill>>>);
+#[derive(Clone)]
+pub(crate) struct Bills {
+    /// These two are those of the request's record.
+    serial: u64,
+    at: SystemTime,
+    all: Arc<Mutex<Vec<Bill>>>,
+}
 
 impl Bills {
     pub fn all(&self) -> MutexGuard<'_, Vec<Bill>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.all.lock().unwrap_or_else(PoisonError::into_inner)
     }
+
+    /// The record of a request whose latest call has used this much so far. Earlier tries count in its cost.
+    pub fn under_way(&self, open: Bill, origin: Origin, thread: Option<String>) -> Record {
+        let earlier: f64 = self.all().iter().filter_map(|bill| bill.cost).sum();
+        Record {
+            serial: self.serial,
+            at: self.at,
+            origin,
+            thread,
+            model: open.model,
+            took: self.at.elapsed().unwrap_or_default(),
+            first_token: None,
+            usage: Some(Usage {
+                is_estimated: true,
+                ..open.usage
+            }),
+            cost: open.cost.map(|cost| cost + earlier),
+            repairs: Vec::new(),
+            ending: RequestEnd::UnderWay,
+            status: None,
+        }
+    }
+}
+
+fn next_serial() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    NEXT.fetch_add(1, Ordering::Relaxed)
 }
 
 /// Hands its record in when it is dropped.
@@ -90,6 +130,7 @@ impl Meter {
     pub fn start(recorder: Option<Arc<dyn Recorder>>, origin: Origin) -> Self {
         recorder.iter().for_each(|recorder| recorder.begin());
         let record = Record {
+            serial: next_serial(),
             at: SystemTime::now(),
             thread: origin.session.clone(),
             origin,
@@ -103,7 +144,11 @@ impl Meter {
             status: None,
         };
         Self {
-            bills: Bills::default(),
+            bills: Bills {
+                serial: record.serial,
+                at: record.at,
+                all: Arc::default(),
+            },
             recorder,
             began: Instant::now(),
             record,
@@ -126,6 +171,7 @@ impl Meter {
                 thread,
                 model,
                 pricing,
+                unrated_tier: None,
                 repeats: 0,
                 failed_patch: None,
             })
@@ -178,6 +224,7 @@ impl Drop for Meter {
             let ending =
                 RequestEnd::Failed("the model gave no answer, and another try followed".to_owned());
             recorder.record(Record {
+                serial: next_serial(),
                 model,
                 usage: Some(usage),
                 cost,

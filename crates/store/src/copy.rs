@@ -13,7 +13,7 @@ use crate::sql::{Cell, Mode, Sql, cells};
 const PAGE_BYTES: usize = 4 << 20;
 
 /// Each with its key's columns and its other ones. Leases and mail belong to running hosts,
-/// and the search index is made again.
+/// and the search index and `spending` are made again.
 const TABLES: [(&str, &str, &str); 12] = [
     (
         "sessions",
@@ -95,6 +95,9 @@ async fn copy(from: &Sql, to: &Sql) -> Done<Vec<(&'static str, u64)>> {
         sql.on_postgres("SET LOCAL idle_in_transaction_session_timeout = 0")
             .await?;
     }
+    // Each change of one sum within a transaction is slower there than the last.
+    to.on_postgres("ALTER TABLE requests DISABLE TRIGGER requests_added")
+        .await?;
     let mut counts = Vec::new();
     for table @ (name, ..) in TABLES {
         if to
@@ -116,6 +119,14 @@ async fn copy(from: &Sql, to: &Sql) -> Done<Vec<(&'static str, u64)>> {
         }
         counts.push((name, sent.rows));
     }
+    to.on_postgres("ALTER TABLE requests ENABLE TRIGGER requests_added")
+        .await?;
+    to.execute("DELETE FROM spending", cells![]).await?;
+    to.execute(
+        "INSERT INTO spending SELECT * FROM spending_in_requests",
+        cells![],
+    )
+    .await?;
     to.on_postgres(
         "SELECT setval(pg_get_serial_sequence('sessions', 'number'), max(number)) FROM sessions",
     )

@@ -30,9 +30,10 @@ const COUNTS: [&str; 6] = [
 /// Whose requests are summed.
 #[derive(Clone)]
 pub enum Spender {
-    Everyone,
+    EveryoneToday,
+    TokenToday(String),
     Thread(String),
-    Token(String),
+    Turn { thread: String, began: Time },
 }
 
 /// One request through the gateway. It holds no conversation text.
@@ -71,6 +72,8 @@ pub enum RequestOutcome {
     Answered,
     Failed,
     Cancelled,
+    /// It is under way, or its process was killed. A later row with its id takes its place.
+    Unfinished,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -156,7 +159,10 @@ impl UsageRows {
             .concat()
         };
         let rows: Vec<_> = requests.iter().cloned().map(row).collect();
-        let insert = "INSERT INTO requests VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16) ON CONFLICT DO NOTHING";
+        let insert = "INSERT INTO requests VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16) \
+            ON CONFLICT (id) DO UPDATE SET model = $3, thread = $4, token = $5, outcome = $6, input = $7, cached = $8, output = $9, \
+            reasoning = $10, cost = $11, took = $12, first_token = $13, repairs = $14, error = $15, status = $16 \
+            WHERE requests.outcome = 'unfinished'";
         self.0
             .write(
                 move |sql| async move { sql.execute_each(insert, rows.into_iter().map(Ok)).await },
@@ -205,20 +211,22 @@ impl UsageRows {
         Ok(names.into_iter().collect())
     }
 
-    /// In US dollars.
-    pub async fn spent(&self, spender: Spender, since: Time) -> Result<f64> {
+    /// In US dollars. It reads sums by the day, so its work does not grow with the requests.
+    pub async fn spent(&self, spender: Spender) -> Result<f64> {
+        let today = crate::report::since(1);
+        let of_today = "SELECT sum(cost) FROM spending WHERE kind = $1 AND name = $2 AND day >= $3";
         let (select, values) = match spender {
-            Spender::Everyone => (
-                "SELECT sum(cost) FROM all_usage WHERE time >= $1",
-                cells![since],
-            ),
+            Spender::EveryoneToday => (of_today, cells!["everyone", "", today]),
+            Spender::TokenToday(name) => (of_today, cells!["token", name, today]),
             Spender::Thread(id) => (
-                "SELECT sum(cost) FROM all_usage WHERE time >= $1 AND thread = $2",
-                cells![since, id],
+                "SELECT sum(cost) FROM (SELECT cost FROM spending WHERE kind = 'thread' AND name = $1 \
+                 UNION ALL SELECT cost FROM request_sums WHERE thread = $1) AS sums",
+                cells![id],
             ),
-            Spender::Token(name) => (
-                "SELECT sum(cost) FROM all_usage WHERE time >= $1 AND token = $2",
-                cells![since, name],
+            // A turn begins within a day, so its own requests are read.
+            Spender::Turn { thread, began } => (
+                "SELECT sum(cost) FROM all_usage WHERE thread = $1 AND time >= $2",
+                cells![thread, began],
             ),
         };
         let mut sums = self
@@ -322,6 +330,11 @@ async fn roll_up_some(sql: &Sql, before: Time) -> Done<()> {
     sql.execute(&add, cells![before]).await?;
     sql.execute(
         &format!("DELETE FROM requests WHERE {oldest}"),
+        cells![before],
+    )
+    .await?;
+    sql.execute(
+        "DELETE FROM spending WHERE day < $1 AND day + 86400000 <= coalesce((SELECT min(time) FROM requests), $1)",
         cells![before],
     )
     .await

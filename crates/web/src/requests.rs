@@ -210,6 +210,7 @@ fn row(request: &RequestRow, names: &Names) -> Markup {
                     (request.model)
                     @if let Some(token) = request.token.as_ref().filter(|name| *name != OWNER) { " " span.badge { (token) } }
                     @if request.outcome == RequestOutcome::Cancelled { " " span.state { "cancelled" } }
+                    @if request.outcome == RequestOutcome::Unfinished { " " span.state { "unfinished" } }
                 }
                 td data-label="Session" { (session(request.thread.as_deref().unwrap_or_default(), names)) }
                 td data-label="When" { (ago(request.time)) }

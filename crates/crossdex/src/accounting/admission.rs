@@ -3,14 +3,12 @@
 
 use crossdex_gateway::{Class, Failure, IntendedCall, Pricing};
 use crossdex_host::Standing;
-use crossdex_session::{Error, HostLimits, Limit, LimitKind, LimitReached, Limits, Time};
+use crossdex_session::{Error, HostLimits, Limit, LimitKind, LimitReached, Limits};
 use crossdex_store::Spender;
-use crossdex_store::report::since;
 
 /// One sum that must stay under a limit.
 pub(super) struct Ceiling {
     pub spender: Spender,
-    pub since: Time,
     pub most: f64,
     pub kind: LimitKind,
 }
@@ -42,45 +40,58 @@ impl Allowance {
         } else {
             format!("models.\"{}\"", call.model)
         };
-        let advice = format!("give it a `price` under [{table}] in the config file");
+        let (subject, wanted) = match &call.unrated_tier {
+            Some(tier) => (
+                format!("{} on the tier `{tier}`", call.model),
+                format!("a `price` with `tiers = {{ {tier} = FACTOR }}`"),
+            ),
+            None => (call.model.clone(), "a `price`".to_owned()),
+        };
         Err(refusal(format!(
-            "{} has no known price, so a cost limit cannot be kept and nothing was sent; {advice}",
-            call.model
+            "{subject} has no known price, so a cost limit cannot be kept and nothing was sent; \
+             give it {wanted} under [{table}] in the config file"
         )))
     }
 
     /// None for a call that costs nothing.
     pub fn ceilings(&self, call: &IntendedCall) -> Vec<Ceiling> {
-        let (limits, today) = (self.host.in_force(self.own_limits()), since(1));
-        let of_thread = |kind, limit: Option<Limit>, since| {
+        if call.pricing == Pricing::Free {
+            return Vec::new();
+        }
+        let limits = self.host.in_force(self.own_limits());
+        let ceiling = |kind, spender: Option<Spender>, most: Option<f64>| {
             Some(Ceiling {
-                spender: Spender::Thread(call.thread.clone()?),
-                since,
-                most: limit?.amount()?,
+                spender: spender?,
+                most: most?,
                 kind,
             })
         };
         let run_began = self.session.as_ref().and_then(|session| session.run_began);
+        let turn = call.thread.clone().zip(run_began);
+        let (token, tokens_limit) = self.token.clone().unzip();
         let all = [
-            of_thread(LimitKind::SessionCost, limits.session_cost, Time(0)),
-            run_began.and_then(|began| of_thread(LimitKind::TurnCost, limits.turn_cost, began)),
-            self.host.daily_cost.map(|most| Ceiling {
-                spender: Spender::Everyone,
-                since: today,
-                most,
-                kind: LimitKind::DailyCost,
-            }),
-            self.token.clone().map(|(name, most)| Ceiling {
-                spender: Spender::Token(name),
-                since: today,
-                most,
-                kind: LimitKind::TokenDailyCost,
-            }),
+            ceiling(
+                LimitKind::SessionCost,
+                call.thread.clone().map(Spender::Thread),
+                limits.session_cost.and_then(Limit::amount),
+            ),
+            ceiling(
+                LimitKind::TurnCost,
+                turn.map(|(thread, began)| Spender::Turn { thread, began }),
+                limits.turn_cost.and_then(Limit::amount),
+            ),
+            ceiling(
+                LimitKind::DailyCost,
+                Some(Spender::EveryoneToday),
+                self.host.daily_cost,
+            ),
+            ceiling(
+                LimitKind::TokenDailyCost,
+                token.map(Spender::TokenToday),
+                tokens_limit,
+            ),
         ];
-        all.into_iter()
-            .flatten()
-            .filter(|_| call.pricing != Pricing::Free)
-            .collect()
+        all.into_iter().flatten().collect()
     }
 
     pub fn reached(&self, Ceiling { kind, most, .. }: Ceiling) -> LimitReached {

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 use std::time::Duration;
 
 use crossdex_gateway::{Failure, IntendedCall, Origin, Record, Recorder, RequestEnd};
@@ -15,9 +15,11 @@ use futures_util::future::{BoxFuture, Shared};
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, mpsc, watch};
 use tokio::time::{sleep, timeout};
+use uuid::Uuid;
 
 use super::admission::{Allowance, Ceiling, in_doubt, refusal};
 use super::metrics::GatewayMetrics;
+use super::under_way::UnderWay;
 
 /// While the store is away. Later rows are dropped, and counted.
 const MOST_WAITING: usize = 20_000;
@@ -45,6 +47,9 @@ pub struct Ledger {
     hurry: Notify,
     /// Other processes may be adding up the same sums.
     has_met_a_ceiling: AtomicBool,
+    under_way: Mutex<UnderWay>,
+    /// Tells that a request is under way where none was.
+    has_begun: Notify,
 }
 
 impl Ledger {
@@ -74,9 +79,76 @@ impl Ledger {
             written,
             hurry,
             has_met_a_ceiling,
+            under_way: Mutex::default(),
+            has_begun: Notify::new(),
         });
+        tokio::spawn(ledger.clone().keep_writing_early_rows());
         tokio::spawn(ledger.clone().keep_writing(waiting));
         ledger
+    }
+
+    fn under_way(&self) -> MutexGuard<'_, UnderWay> {
+        self.under_way
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn keep_writing_early_rows(self: Arc<Self>) {
+        loop {
+            if self.under_way().is_empty() {
+                self.has_begun.notified().await;
+            }
+            sleep(GATHER_FOR).await;
+            // Half of the queue is kept for requests that have ended.
+            let room = self.rows.capacity().saturating_sub(MOST_WAITING / 2);
+            let due = self.under_way().take_due(room);
+            for (id, record) in due {
+                self.queue(self.row_of(id, record));
+                self.hurry.notify_one();
+            }
+        }
+    }
+
+    fn queue(&self, row: RequestRow) {
+        match self.rows.try_send(row) {
+            Ok(()) => self.queued.fetch_add(1, Ordering::Relaxed),
+            Err(_) => self.metrics.dropped_rows.inc(),
+        };
+    }
+
+    fn row_of(&self, id: Uuid, record: Record) -> RequestRow {
+        let usage = record.usage.unwrap_or_default();
+        let (outcome, error) = match record.ending {
+            RequestEnd::Answered => (RequestOutcome::Answered, None),
+            RequestEnd::Failed(error) => (RequestOutcome::Failed, Some(error)),
+            RequestEnd::Cancelled => (RequestOutcome::Cancelled, None),
+            RequestEnd::UnderWay => (RequestOutcome::Unfinished, None),
+        };
+        let has_answered = outcome == RequestOutcome::Answered || record.first_token.is_some();
+        let mut row = RequestRow {
+            status: record.status.or(has_answered.then_some(200)),
+            id,
+            time: record.at.into(),
+            model: record.model,
+            token: self.token_of(&record.origin),
+            thread: record.thread,
+            outcome,
+            tokens: Tokens {
+                input_tokens: usage.input,
+                cached_input_tokens: usage.cached,
+                output_tokens: usage.output,
+                reasoning_tokens: usage.reasoning,
+            },
+            cost: record.cost,
+            took_ms: record.took.as_millis() as u64,
+            first_token_ms: record.first_token.map(|wait| wait.as_millis() as u64),
+            repairs: record.repairs,
+            error,
+        };
+        if usage.is_estimated {
+            row.mark_as_estimated();
+        }
+        row
     }
 
     async fn keep_writing(self: Arc<Self>, mut waiting: mpsc::Receiver<RequestRow>) {
@@ -198,13 +270,7 @@ impl Ledger {
         }
         for ceiling in ceilings {
             // Sums of fractions are not exact.
-            if store
-                .usage
-                .spent(ceiling.spender.clone(), ceiling.since)
-                .await?
-                + 1e-9
-                >= ceiling.most
-            {
+            if store.usage.spent(ceiling.spender.clone()).await? + 1e-9 >= ceiling.most {
                 return Ok(Some(ceiling));
             }
         }
@@ -243,47 +309,28 @@ impl Recorder for Ledger {
         self.metrics.begin();
     }
 
+    fn note_under_way(&self, record: Record) {
+        let mut under_way = self.under_way();
+        if under_way.is_empty() {
+            self.has_begun.notify_one();
+        }
+        under_way.note(record);
+    }
+
     fn record(&self, record: Record) {
-        let (usage, origin) = (record.usage.unwrap_or_default(), record.origin);
-        let (outcome, error) = match record.ending {
-            RequestEnd::Answered => (RequestOutcome::Answered, None),
-            RequestEnd::Failed(error) => (RequestOutcome::Failed, Some(error)),
-            RequestEnd::Cancelled => (RequestOutcome::Cancelled, None),
-        };
-        let has_answered = outcome == RequestOutcome::Answered || record.first_token.is_some();
-        if let Some(((host, id), cause)) = self.session_of(&origin).zip(error.clone()) {
+        if let RequestEnd::Failed(cause) = &record.ending
+            && let Some((host, id)) = self.session_of(&record.origin)
+        {
+            let cause = cause.clone();
             self.runtime
                 .spawn(async move { host.note_failed_request(id, cause).await });
         }
-        let mut row = RequestRow {
-            status: record.status.or(has_answered.then_some(200)),
-            id: uuid::Uuid::new_v4(),
-            time: record.at.into(),
-            model: record.model,
-            token: self.token_of(&origin),
-            thread: record.thread,
-            outcome,
-            tokens: Tokens {
-                input_tokens: usage.input,
-                cached_input_tokens: usage.cached,
-                output_tokens: usage.output,
-                reasoning_tokens: usage.reasoning,
-            },
-            cost: record.cost,
-            took_ms: record.took.as_millis() as u64,
-            first_token_ms: record.first_token.map(|wait| wait.as_millis() as u64),
-            repairs: record.repairs,
-            error,
-        };
-        if usage.is_estimated {
-            row.mark_as_estimated();
-        }
+        let is_in_session = record.origin.session.is_some();
+        let id = self.under_way().end(record.serial);
+        let row = self.row_of(id, record);
         self.metrics.count(&row);
-        match self.rows.try_send(row) {
-            Ok(()) => self.queued.fetch_add(1, Ordering::Relaxed),
-            Err(_) => self.metrics.dropped_rows.inc(),
-        };
-        if origin.session.is_some() || self.has_met_a_ceiling.load(Ordering::Relaxed) {
+        self.queue(row);
+        if is_in_session || self.has_met_a_ceiling.load(Ordering::Relaxed) {
             self.hurry.notify_one();
         }
     }

@@ -3,3 +3,4 @@
 mod admission;
 pub mod ledger;
 pub mod metrics;
+mod under_way;

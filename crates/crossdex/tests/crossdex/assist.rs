@@ -146,10 +146,14 @@ fn failed_search_is_told_to_the_model_and_without_the_table_there_is_no_search()
 
 /// What the model is told after one search through `serve`.
 fn told_after_a_search(search: &str) -> String {
-    let (scratch, model) = (Scratch::default(), curious());
-    configure(&scratch, &model, search);
+    told_in(&Scratch::default(), search)
+}
+
+fn told_in(scratch: &Scratch, search: &str) -> String {
+    let model = curious();
+    configure(scratch, &model, search);
     let keys = ["BRAVE_API_KEY", "TAVILY_API_KEY", "EXA_API_KEY"].map(|name| (name, "search-key"));
-    let server = Server::start(crossdex(&scratch, &["serve", "--port", "0"]).envs(keys));
+    let server = Server::start(crossdex(scratch, &["serve", "--port", "0"]).envs(keys));
     let ask = |input: Vec<Value>| {
         let mut request = request(input);
         request["model"] = json!("lab/test-model");
@@ -158,6 +162,8 @@ fn told_after_a_search(search: &str) -> String {
     };
     let searched = ask(vec![user("search 1")]);
     ask([vec![user("search 1")], searched].concat());
+    server.process.signal(15);
+    server.process.finish();
     last_result(&model)
 }
 
@@ -260,4 +266,79 @@ fn image_is_described_once_for_a_model_that_cannot_see() {
             asked.to_string().contains("base64,") && !asked.to_string().contains("what is this?")
         );
     }
+}
+
+#[test]
+fn report_with_no_source_is_a_failed_search() {
+    let finder = Fake::saying("From memory: they hold hands.");
+    let tables = format!(
+        "[providers.finder]\nbase_url = '{}'\n[search]\nmodel = 'finder/test-model'",
+        finder.url()
+    );
+    let told = told_after_a_search(&tables);
+    assert!(
+        told.contains("The search failed") && !told.contains("hands"),
+        "{told}"
+    );
+}
+
+#[test]
+fn searxngs_answers_and_troubles_reach_the_model() {
+    let told = |status, answer| {
+        let service = Fake::saying("").page("/search", status, answer);
+        told_after_a_search(&search_table("searxng", &service))
+    };
+    let infobox = json!({ "infobox": "Otter", "id": PAGE, "content": "A mustelid." });
+    let direct = json!({ "results": [], "answers": ["Thirteen species."], "infoboxes": [infobox] });
+    assert_has(
+        &told(200, direct),
+        &["Thirteen species.", "A mustelid.", PAGE],
+    );
+    let empty = told(
+        200,
+        json!({ "results": [], "unresponsive_engines": [["slow", "timeout"]] }),
+    );
+    assert!(
+        empty.contains("Nothing was found") && empty.contains("slow") && !empty.contains("failed"),
+        "{empty}"
+    );
+    assert_has(&told(429, json!("Too Many Requests")), &["limiter"]);
+}
+
+#[test]
+fn busy_service_is_asked_again() {
+    let brave = Fake::saying("").page("/res/v1/web/search", 429, json!({}));
+    assert_has(
+        &told_after_a_search(&search_table("brave", &brave)),
+        &["The search failed"],
+    );
+    assert_eq!(brave.received().len(), 3);
+}
+
+#[test]
+fn search_costs_what_its_service_states_or_is_unknown() {
+    let counted = |name, limits: &str, answer| {
+        let (scratch, service) = (
+            Scratch::default(),
+            Fake::saying("").page("/search", 200, answer),
+        );
+        told_in(&scratch, &(search_table(name, &service) + limits));
+        let report = Process::run(&mut crossdex(
+            &scratch,
+            &["usage", "--json", "--by", "model"],
+        ));
+        let rows: Vec<Value> = serde_json::from_str(&report.stdout).unwrap();
+        let row = rows
+            .iter()
+            .find(|row| row["model"] == format!("search/{name}"))
+            .unwrap();
+        json!([row["cost_usd"], row["unpriced_requests"]])
+    };
+    let limits = "[limits]\ndaily_cost = 9\n[models.test-model]\nprice = { input = 1, output = 1 }";
+    let charged = json!({ "results": [], "costDollars": { "total": 0.007 } });
+    assert_eq!(counted("exa", limits, charged), json!([0.007, 0]));
+    assert_eq!(
+        counted("tavily", "", json!({ "results": [] })),
+        json!([null, 1])
+    );
 }

@@ -210,3 +210,74 @@ fn pasted_endpoint_names_its_wire() {
         );
     }
 }
+
+/// What a cloud is sent when it is asked for this model, whatever it answers.
+fn first_request(
+    scratch: &Scratch,
+    provider: &str,
+    base: &str,
+    model: &str,
+) -> crossdex_testkit::Received {
+    let fake = any_wire();
+    for tool in ["az", "gcloud"] {
+        scratch.script(tool, &format!("echo {KEY}"));
+    }
+    let url = format!("http://127.0.0.1:{}{base}", fake.port);
+    let mut serve = crossdex(
+        scratch,
+        &[
+            "serve",
+            "--port",
+            "0",
+            "--provider",
+            provider,
+            "--base-url",
+            &url,
+        ],
+    );
+    let path = format!(
+        "{}:{}",
+        scratch.path("bin").display(),
+        std::env::var("PATH").unwrap()
+    );
+    serve
+        .env("PATH", path)
+        .env("AWS_BEARER_TOKEN_BEDROCK", KEY)
+        .env("AZURE_API_KEY", KEY);
+    Server::start(&mut serve)
+        .post(&[], &with(task(), json!({ "model": model })))
+        .text();
+    fake.received()
+        .into_iter()
+        .find(|sent| sent.line.starts_with("POST"))
+        .unwrap()
+}
+
+#[test]
+fn other_makers_on_a_cloud_get_their_own_routes() {
+    let scratch = Scratch::default();
+    let claude = first_request(&scratch, "azure", "/openai/v1", "claude-sonnet-5");
+    assert_eq!(
+        (&*claude.line, &*claude.headers["x-api-key"]),
+        ("POST /anthropic/v1/messages", KEY)
+    );
+    let profile = "arn:aws:bedrock:us-east-1:1:application-inference-profile/abc";
+    assert_eq!(
+        first_request(&scratch, "bedrock", "", profile).line,
+        "POST /anthropic/v1/messages"
+    );
+
+    let login = r#"{ "type": "authorized_user", "quota_project_id": "payer" }"#;
+    scratch.write(
+        "home/.config/gcloud/application_default_credentials.json",
+        login,
+    );
+    let project = "/v1/projects/p/locations/europe-west4";
+    let mistral = first_request(&scratch, "vertex", project, "mistralai/codestral-2@001");
+    assert_eq!(
+        mistral.line,
+        format!("POST {project}/publishers/mistralai/models/codestral-2@001:streamRawPredict")
+    );
+    assert_eq!(mistral.body["model"], "codestral-2");
+    assert_eq!(mistral.headers["x-goog-user-project"], "payer");
+}

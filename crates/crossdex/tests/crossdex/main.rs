@@ -7,6 +7,7 @@ mod catalog;
 mod clouds;
 mod codex_launch;
 mod codex_work;
+mod cost;
 mod doctor;
 mod first_run;
 mod limits;

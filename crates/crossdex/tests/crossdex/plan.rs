@@ -306,3 +306,132 @@ fn client_without_a_login_of_its_own_does_not_get_the_plan() {
         &["codex login", "keyring"],
     );
 }
+
+/// Puts TLS before a fake. Gives its https origin, and the certificate to trust.
+#[allow(deprecated, reason = "ring is the one crypto library that we build")]
+fn behind_tls(fake: &Fake) -> (String, String) {
+    use tokio_rustls::rustls::{ServerConfig, crypto, pki_types::PrivateKeyDer};
+
+    let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    let key = PrivateKeyDer::try_from(made.signing_key.serialize_der()).unwrap();
+    let config = ServerConfig::builder_with_provider(crypto::ring::default_provider().into())
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_no_client_auth()
+        .with_single_cert(vec![made.cert.der().clone()], key)
+        .unwrap();
+    let acceptor = tokio_rustls::TlsAcceptor::from(std::sync::Arc::new(config));
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    listener.set_nonblocking(true).unwrap();
+    let (origin, port) = (
+        format!("https://{}", listener.local_addr().unwrap()),
+        fake.port,
+    );
+    let serving = async move {
+        let listener = tokio::net::TcpListener::from_std(listener).unwrap();
+        while let Ok((socket, _)) = listener.accept().await {
+            let accepting = acceptor.accept(socket);
+            tokio::spawn(async move {
+                let mut inner = tokio::net::TcpStream::connect(("127.0.0.1", port)).await?;
+                tokio::io::copy_bidirectional(&mut accepting.await?, &mut inner).await
+            });
+        }
+    };
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_io()
+        .build()
+        .unwrap();
+    std::thread::spawn(move || runtime.block_on(serving));
+    (origin, made.cert.pem())
+}
+
+#[test]
+fn workspace_gets_its_conversations_at_its_own_origin_or_not_at_all() {
+    for mut user in users("") {
+        let (origin, certificate) = behind_tls(&user.plan.backend);
+        let account = json!({ "id": "acct-1", "workspace_backend_origin": origin, "account_routing_override": "us" });
+        let check = "/backend-api/wham/accounts/check";
+        user.plan.accounts = user
+            .plan
+            .accounts
+            .page(check, 200, json!({ "accounts": [account] }));
+        let refused = user.exec(&["hi"]);
+        assert_eq!(
+            (refused.code, user.plan.backend.requests().len()),
+            (Some(1), 0)
+        );
+        assert_has(&refused.stderr, &["region `us`"]);
+
+        // As at OpenAI, one origin now has both the accounts and the usual backend.
+        let table = format!(
+            "[providers.chatgpt]\nbase_url = '{}'",
+            user.plan.accounts.url()
+        );
+        user.scratch.write("home/crossdex/config.toml", table);
+        let trusted = user.scratch.write("ca.pem", certificate);
+        let answer = Process::run(user.command(&EXEC).arg("hi").env("SSL_CERT_FILE", trusted));
+        assert_eq!(answer.succeeded().stdout.trim(), "plan: hi");
+        let sent = user.plan.backend.received().pop().unwrap();
+        assert_eq!(sent.headers["x-openai-account-routing-override"], "us");
+        assert_eq!(user.plan.accounts.requests().len(), 0);
+
+        user.plan.accounts = user
+            .plan
+            .accounts
+            .page(check, 200, json!({ "accounts": [] }));
+        assert_eq!(user.exec(&["hi"]).code, Some(1));
+        assert_eq!(
+            (
+                user.plan.accounts.requests().len(),
+                user.plan.backend.requests().len()
+            ),
+            (0, 1)
+        );
+    }
+}
+
+#[test]
+fn notes_and_history_are_relayed_only_for_a_thread_on_the_plan() {
+    let Some(mut user) = users("").next() else {
+        return;
+    };
+    let routes = [
+        "/v1/alpha/notes/v2/read_file",
+        "/v1/alpha/history/v2/list_items",
+    ];
+    for route in routes {
+        user.plan.backend = user
+            .plan
+            .backend
+            .page(route, 200, json!({ "text": "noted" }));
+    }
+    let mut serve = crossdex(&user.scratch, &["serve", "--port", "0"]);
+    let server = Server::start(
+        user.plan
+            .serve(&mut serve)
+            .env("CROSSDEX_CODEX", &user.codex),
+    );
+    let bearer = format!("Bearer {}", user.plan.token);
+    let login = [
+        ("authorization", &*bearer),
+        ("chatgpt-account-id", "acct-1"),
+    ];
+    for (model, is_relayed) in [(user.gpt(), true), ("lab/test-model".to_owned(), false)] {
+        let mut request = task();
+        request["model"] = json!(model);
+        request["prompt_cache_key"] = json!(model);
+        assert_has(
+            &server.post(&login, &request).text(),
+            &["response.completed"],
+        );
+        let call = json!({ "context": { "session_id": model } }).to_string();
+        for route in routes {
+            let answer = crossdex_testkit::http::send(
+                &format!("{}{route}", server.url),
+                &login,
+                Some(&call),
+            );
+            assert_eq!(answer.text().contains("noted"), is_relayed, "{model}");
+        }
+    }
+}

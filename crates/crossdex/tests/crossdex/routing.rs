@@ -342,3 +342,44 @@ fn side_request_goes_to_its_own_threads_provider_or_nowhere() {
         &["from one"],
     );
 }
+
+#[test]
+fn mistyped_fallback_stops_the_start_and_the_reload() {
+    let (scratch, first) = (Scratch::default(), Fake::saying("first"));
+    let config = |fallback: &str| {
+        let url = first.url();
+        format!(
+            "aliases.spare = 'lab2/m'\nproviders.first.base_url = '{url}'\nproviders.lab = {{ base_url = '{url}', fallback = ['{fallback}'] }}"
+        )
+    };
+    for wrong in ["lab2/m", "spare", "deepseek/deepseek-v4-pro"] {
+        scratch.write("home/crossdex/config.toml", config(wrong));
+        let said = crate::refusal(&mut crossdex(&scratch, &["serve", "--port", "0"]));
+        assert_has(&said, &["names no provider"]);
+    }
+    let server = serve(&scratch, config(" First/test-model"));
+    scratch.write("home/crossdex/config.toml", config("lab2/m"));
+    server.process.signal(1);
+    assert_has(
+        &server.process.line_with("keeping the old config"),
+        &["lab2/m"],
+    );
+}
+
+#[test]
+fn name_in_the_config_that_no_provider_has_does_not_go_to_the_first() {
+    let scratch = Scratch::default();
+    let first = Fake::saying("first").listing(json!([{ "id": "org/big" }]));
+    let lab = Fake::new(|_| Reply::refusal(503, "down"));
+    let config = format!(
+        "model = 'lab2/m'\naliases = {{ bare = 'qwen', long = 'lab2/qwen' }}\nproviders.first.base_url = '{}'\n\
+         providers.lab = {{ base_url = '{}', retries = 0, fallback = ['qwen', 'bare'] }}",
+        first.url(),
+        lab.url()
+    );
+    let server = serve(&scratch, config);
+    for model in ["lab/test-model", "bare", "long", "lab2/m"] {
+        assert_ne!(server.post(&[], &for_model(model)).status(), 200, "{model}");
+    }
+    assert_eq!((first.requests().len(), lab.requests().len()), (0, 1));
+}

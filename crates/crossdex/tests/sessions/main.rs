@@ -33,6 +33,7 @@ mod rig;
 mod sandbox;
 mod sdk;
 mod shown;
+mod spending;
 mod stores;
 mod tasks;
 mod threads;

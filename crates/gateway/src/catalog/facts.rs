@@ -4,7 +4,7 @@
 use std::num::NonZeroU64;
 use std::sync::Arc;
 
-use crossdex_translate::{Change, Effort, Quirks, Usage, Wire};
+use crossdex_translate::{Change, Effort, Quirks, Wire};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -24,9 +24,6 @@ pub struct Facts {
     #[serde(skip)]
     pub output_limit: Option<NonZeroU64>,
     pub price: Option<Price>,
-    /// Each applies in place of `price` to a prompt of more than so many tokens. They ascend.
-    #[serde(skip)]
-    pub long_prices: Vec<(u64, Price)>,
     /// For providers that serve each model on one wire only.
     pub wire: Option<Wire>,
     pub quirks: Quirks,
@@ -41,23 +38,11 @@ pub struct Facts {
 
 impl Facts {
     pub fn pricing(&self) -> Pricing {
-        match self.price {
+        match &self.price {
             None => Pricing::Unknown,
-            Some(Price::FREE) => Pricing::Free,
+            Some(price) if price.is_free() => Pricing::Free,
             Some(_) => Pricing::Known,
         }
-    }
-
-    /// In US dollars. What the provider billed wins over any price.
-    pub(crate) fn cost_of(&self, usage: Usage) -> Option<f64> {
-        let for_its_length = self
-            .long_prices
-            .iter()
-            .rfind(|(above, _)| usage.input > *above)
-            .map(|(_, price)| *price);
-        usage
-            .billed
-            .or(for_its_length.or(self.price).map(|price| price.of(usage)))
     }
 
     #[must_use]
@@ -68,15 +53,10 @@ impl Facts {
             efforts: top.efforts.clone().or(self.efforts),
             max_output_tokens: top.max_output_tokens.or(self.max_output_tokens),
             output_limit: top.output_limit.or(self.output_limit),
-            long_prices: if top.price.is_some() {
-                top.long_prices.clone()
-            } else {
-                self.long_prices
-            },
             wire: top.wire.or(self.wire),
             codex_entry: top.codex_entry.clone().or(self.codex_entry),
             changes: [self.changes, top.changes.clone()].concat(),
-            price: top.price.or(self.price),
+            price: top.price.clone().or(self.price),
             quirks: self.quirks.overlaid(top.quirks),
             fallback: top.fallback.clone().or(self.fallback),
             extra_body: self

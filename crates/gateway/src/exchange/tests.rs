@@ -1,13 +1,13 @@
 use std::net::TcpListener;
 use std::sync::{Arc, Mutex};
 
-use crossdex_translate::{Class, Failure, Wire};
+use crossdex_translate::{Class, Failure};
 use futures_util::future::BoxFuture;
 use serde_json::json;
 
 use super::ask;
 use crate::IntendedCall;
-use crate::{Facts, Gateway, GatewaySettings, Origin, Provider, Record, Recorder, RequestEnd};
+use crate::{Gateway, GatewaySettings, Origin, Provider, Record, Recorder, RequestEnd};
 
 #[derive(Default)]
 struct Refusing(Mutex<Vec<Record>>);
@@ -23,6 +23,8 @@ impl Recorder for Refusing {
 
     fn begin(&self) {}
 
+    fn note_under_way(&self, _: Record) {}
+
     fn record(&self, record: Record) {
         self.0.lock().unwrap().push(record);
     }
@@ -32,22 +34,10 @@ impl Recorder for Refusing {
 async fn request_that_is_not_admitted_is_recorded_and_reaches_no_provider() {
     let server = TcpListener::bind("127.0.0.1:0").unwrap();
     server.set_nonblocking(true).unwrap();
+    let url = format!("http://{}/v1", server.local_addr().unwrap());
     let provider = Provider {
-        name: None,
-        base_url: format!("http://{}/v1", server.local_addr().unwrap())
-            .parse()
-            .unwrap(),
-        wire: Wire::Chat,
-        key: None,
-        key_header: None,
-        key_variable: None,
-        preset: None,
-        lister: None,
-        facts: Facts::default(),
-        headers: Default::default(),
         retries: 0,
-        connect_timeout: Provider::DEFAULT_CONNECT_TIMEOUT,
-        idle_timeout: Provider::DEFAULT_IDLE_TIMEOUT,
+        ..Provider::at(url.parse().unwrap())
     };
     let gateway = Gateway::new(GatewaySettings {
         providers: vec![provider],

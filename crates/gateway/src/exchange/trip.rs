@@ -8,10 +8,11 @@ use serde_json::json;
 
 use super::asker::{Asker, ClientKind};
 use super::dump::Dump;
+use crate::billing::Tab;
 use crate::catalog::entries::PROMPT;
+use crate::catalog::price::Pricing;
 use crate::gateway::Gateway;
-use crate::meter::Bills;
-use crate::meter::IntendedCall;
+use crate::meter::{Bill, Bills, IntendedCall};
 use crate::providers::routing::{Route, Routing};
 
 pub(super) struct Trip {
@@ -74,10 +75,48 @@ impl Trip {
             thread: self.thread.clone(),
             model: self.routing.name_of(route),
             pricing: route.pricing(),
+            unrated_tier: None,
             repeats,
             failed_patch,
         };
         recorder.admit(call).await
+    }
+
+    /// Opens the account of one call. A tier with no rate is an unknown price, which a cost limit refuses.
+    pub async fn open_tab(&self, route: &Route, wire: Wire, body: &[u8]) -> Result<Tab, Failure> {
+        let tab = Tab::open(
+            route,
+            self.routing.name_of(route),
+            self.thread.clone(),
+            wire,
+            body,
+        );
+        if let Some(tier) = tab.unrated_tier(&self.routing.precedents)
+            && let Some(recorder) = self.gateway.recorder()
+        {
+            let call = IntendedCall {
+                origin: self.asker.origin.clone(),
+                thread: self.thread.clone(),
+                model: tab.model.clone(),
+                pricing: Pricing::Unknown,
+                unrated_tier: Some(tier),
+                repeats: 0,
+                failed_patch: None,
+            };
+            recorder.admit(call).await?;
+        }
+        Ok(tab)
+    }
+
+    /// Hands in what the open call has used so far, in case the process dies before it ends.
+    pub fn note_under_way(&self, bill: Bill) {
+        if let Some(recorder) = self.gateway.recorder() {
+            recorder.note_under_way(self.bills.under_way(
+                bill,
+                self.asker.origin.clone(),
+                self.thread.clone(),
+            ));
+        }
     }
 
     /// Takes note of a piece of the provider's reply.

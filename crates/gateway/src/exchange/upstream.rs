@@ -9,17 +9,19 @@ use crossdex_translate::{Delta, Failure, Lesson, Reader, Translation, Wire};
 use tokio::time::{Instant, timeout};
 
 use super::patience::{LAST_WORDS, Patience};
+use crate::billing::Tab;
 use crate::meter::Bill;
 use crate::pacing;
 use crate::providers::routing::Route;
 
 const LARGE_CHUNK: usize = 64 << 10;
 
-/// The open response of a provider. It is billed when it is dropped.
+/// One call to a provider, from the moment that it is sent. It is billed when it is dropped.
 pub(super) struct Upstream {
     route: Route,
     trip: Arc<Trip>,
-    /// `None` once the reply has ended.
+    tab: Tab,
+    /// `None` before the reply has begun, and once it has ended.
     response: Option<reqwest::Response>,
     patience: Patience,
     /// When the last chunk came, and whether that was close behind another.
@@ -42,7 +44,8 @@ impl Upstream {
         trip: &Arc<Trip>,
     ) -> Result<Self, Failure> {
         let client = &route.backend.client;
-        let sent = Bytes::from(translation.body);
+        let sent = Bytes::from(client.provider.body_for(wire, &route.id, translation.body));
+        let tab = trip.open_tab(route, wire, &sent).await?;
         let mut request = client.generate(wire, &route.id, sent.clone());
         for (name, value) in translation.headers {
             request = request.header(name, value);
@@ -57,18 +60,12 @@ impl Upstream {
                 false => client.send(wire, request).await,
             }
         };
-        let mut patience = Patience::new(client.provider.idle_timeout);
-        let response = tokio::select! {
-            biased;
-            response = sending => response.map_err(|failure| failure.in_answer_to(&route.id, &sent))?,
-            failure = patience.ran_out() => return Err(failure),
-        };
-        patience.heard(Instant::now(), Default::default(), true)?;
         let mut upstream = Self {
             route: route.clone(),
             trip: trip.clone(),
-            response: Some(response),
-            patience,
+            tab,
+            response: None,
+            patience: Patience::new(client.provider.idle_timeout),
             last_chunk: (Instant::now(), false),
             must_give_way: false,
             is_refused: false,
@@ -76,6 +73,18 @@ impl Upstream {
             deltas: Vec::new(),
             failure: None,
         };
+        trip.note_under_way(upstream.bill_so_far());
+        let response = tokio::select! {
+            biased;
+            response = sending => response.map_err(|failure| failure.in_answer_to(&route.id, &sent)),
+            failure = upstream.patience.ran_out() => Err(failure),
+        };
+        upstream.is_refused = response.is_err();
+        upstream.response = Some(response?);
+        upstream.last_chunk.0 = Instant::now();
+        upstream
+            .patience
+            .heard(Instant::now(), Default::default(), true)?;
         // A refusal can come inside a 200.
         while upstream.is_open() && !upstream.reader.has_output() {
             upstream.read().await;
@@ -142,6 +151,9 @@ impl Upstream {
         self.last_chunk = (now, gap < pacing::CLOSE);
         pacing::note_chunk(now, self.last_chunk.1);
         self.reader.feed(bytes, &mut self.deltas)?;
+        if self.tab.is_due(now.into_std()) {
+            self.trip.note_under_way(self.bill_so_far());
+        }
         if !self.reader.is_whole() {
             self.patience
                 .heard(now, gap, self.reader.progress() != progress)?;
@@ -156,6 +168,15 @@ impl Upstream {
             while let Ok(Some(_)) = response.chunk().await {}
         }));
         self.finish()
+    }
+
+    fn bill_so_far(&self) -> Bill {
+        let has_counts = self.reader.has_reported_usage();
+        self.tab.bill_so_far(
+            self.reader.usage(),
+            has_counts,
+            &self.trip.routing.precedents,
+        )
     }
 
     fn finish(&mut self) -> Result<(), Failure> {
@@ -179,14 +200,12 @@ impl Drop for Upstream {
         if self.is_refused && !self.reader.has_reported_usage() {
             return;
         }
-        let usage = self.reader.usage();
-        let cost = self
-            .route
-            .backend
-            .model(&self.route.id)
-            .facts
-            .cost_of(usage);
-        let model = self.trip.routing.name_of(&self.route);
-        self.trip.bills.all().push(Bill { model, usage, cost });
+        let bill = if self.reader.is_whole() || self.reader.is_done() || self.is_refused {
+            self.tab
+                .last_bill(self.reader.usage(), &self.trip.routing.precedents)
+        } else {
+            self.bill_so_far()
+        };
+        self.trip.bills.all().push(bill);
     }
 }

@@ -37,6 +37,8 @@ pub fn router() -> Router {
         .merge(other_wires::routes())
         .route("/models", get(models))
         .route("/alpha/search", post(plan::relay))
+        .route("/alpha/notes/v2/{operation}", post(plan::relay))
+        .route("/alpha/history/v2/{operation}", post(plan::relay))
         .route("/images/generations", post(plan::relay))
         .route("/images/edits", post(plan::relay));
     routes

@@ -1,4 +1,4 @@
-//! The web search and the image tool of a GPT model. Codex runs both by asking OpenAI.
+//! The web search, images, notes and history of a GPT model. Codex runs these tools by asking OpenAI.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,6 +18,7 @@ use crate::gateway::Gateway;
 use crate::meter::{Meter, RequestEnd};
 use crate::origin::Origin;
 use crate::providers::login::{Heard, Login};
+use crate::providers::routing::SIDE_MODEL;
 
 const TIMEOUT: Duration = Duration::from_secs(600);
 
@@ -52,17 +53,25 @@ pub(super) async fn relay(
     let name = turn["model"]
         .as_str()
         .or(request["model"].as_str())
-        .unwrap_or_default()
+        // Calls for notes and history name no model, and go by their thread.
+        .unwrap_or(SIDE_MODEL)
         .to_owned();
+    let thread = request["context"]["session_id"].as_str().map(str::to_owned);
     let path = uri.path().trim_start_matches('/');
 
     let mut meter = Meter::start(gateway.recorder(), origin.clone());
-    meter.default_thread(turn["thread_id"].as_str());
-    meter.record.model = format!("chatgpt/{path}");
+    meter.default_thread(turn["thread_id"].as_str().or(thread.as_deref()));
+    meter.record.model = format!("chatgpt/{path:.100}");
     let answer = async {
+        if !path
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"/_".contains(&byte))
+        {
+            return Err(Failure::new(Class::BadRequest, "there is no such route"));
+        }
         meter.check_admitted(Pricing::Free).await?;
         let route = gateway
-            .route(&gateway.routing(), &origin, None, &name)
+            .route(&gateway.routing(), &origin, thread.as_deref(), &name)
             .await
             .ok();
         let route = route

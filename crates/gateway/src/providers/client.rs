@@ -1,6 +1,7 @@
 //! HTTP to one provider.
 
 use super::login::Login;
+use super::workspace::Workspaces;
 use std::error::Error;
 use std::time::{Duration, SystemTime};
 
@@ -21,6 +22,8 @@ const LARGEST_ERROR: usize = 1 << 20;
 pub(crate) struct Client {
     http: reqwest::Client,
     pub provider: Provider,
+    /// Only the ChatGPT plan has any.
+    workspaces: Workspaces,
 }
 
 impl Client {
@@ -36,6 +39,7 @@ impl Client {
         Ok(Self {
             http: if local { builder.no_proxy() } else { builder }.build()?,
             provider,
+            workspaces: Workspaces::default(),
         })
     }
 
@@ -48,6 +52,11 @@ impl Client {
             .post(url)
             .header(CONTENT_TYPE, "application/json")
             .body(json)
+    }
+
+    /// Takes over a request that another client has made.
+    pub(super) fn adopt(&self, request: reqwest::Request) -> RequestBuilder {
+        RequestBuilder::from_parts(self.http.clone(), request)
     }
 
     /// Asks a model for a reply.
@@ -124,7 +133,7 @@ impl Client {
         }
     }
 
-    /// The only way in which a login leaves the gateway.
+    /// The only way in which a login leaves the gateway. The request goes where the login's workspace says.
     pub async fn send_to_plan(
         &self,
         request: RequestBuilder,
@@ -134,16 +143,16 @@ impl Client {
             let words = "the ChatGPT plan answers only a Codex that is signed in to it, under `crossdex run` or in a session";
             return Err(Failure::new(Class::Auth, words));
         };
-        self.send_once(
-            request
-                .headers(self.provider.headers.clone())
-                .headers(login.headers()),
-            Some(login),
-        )
-        .await
+        let workspace = Box::pin(self.workspaces.of(&self.provider, login)).await?;
+        let request = request
+            .headers(self.provider.headers.clone())
+            .headers(login.headers());
+        let request = request.build().map_err(|error| self.unreachable(error))?;
+        let (client, request) = workspace.direct(self, request);
+        client.send_once(request, Some(login)).await
     }
 
-    async fn send_once(
+    pub(super) async fn send_once(
         &self,
         request: RequestBuilder,
         login: Option<&Login>,

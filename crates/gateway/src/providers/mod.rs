@@ -14,3 +14,4 @@ pub mod provider;
 pub mod routing;
 pub mod spent;
 pub mod threads;
+mod workspace;

@@ -36,7 +36,7 @@ pub struct Preset {
     /// The listing does not name what requests must ask for.
     pub(crate) skip_listing: bool,
     /// Offered if the provider lists nothing. The first that exists is the default.
-    pub(crate) known_models: Vec<String>,
+    pub known_models: Vec<String>,
     /// By a part of the model id; `*` is every model. Later entries win.
     models: IndexMap<String, Facts>,
 }

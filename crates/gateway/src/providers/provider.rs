@@ -31,6 +31,8 @@ pub struct Provider {
     pub preset: Option<&'static Preset>,
     /// Only the ChatGPT plan has one, since only Codex has its login.
     pub lister: Option<Lister>,
+    /// Where the ChatGPT plan says which backend a workspace uses.
+    pub accounts_url: Option<BaseUrl>,
     /// For all its models.
     pub facts: Facts,
     pub headers: HeaderMap,
@@ -57,6 +59,7 @@ impl Provider {
             key_variable: None,
             preset: None,
             lister: None,
+            accounts_url: None,
             facts: Facts::default(),
             headers: HeaderMap::new(),
             retries: Self::DEFAULT_RETRIES,

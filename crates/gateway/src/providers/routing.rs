@@ -3,6 +3,7 @@
 
 use crate::assist::search::{SearchSettings, Searcher};
 use crate::assist::vision::{Describer, VisionSettings};
+use crate::billing::precedents::Precedents;
 use crate::catalog::price::Pricing;
 use secrecy::SecretString;
 use std::fmt;
@@ -61,6 +62,7 @@ pub struct Routing {
     pub(crate) search: Option<Arc<Searcher>>,
     pub(crate) vision: Option<Describer>,
     pub(crate) dump: Option<PathBuf>,
+    pub(crate) precedents: Precedents,
 }
 
 /// A provider, and its own id for a model.
@@ -168,6 +170,7 @@ impl Routing {
             search: search.map(Searcher::new).transpose()?.map(Arc::new),
             vision: vision.map(Describer::new),
             dump,
+            precedents: Precedents::default(),
         }))
     }
 
@@ -203,6 +206,50 @@ impl Routing {
         Self::with_prefix(self.spares.iter(), name).unwrap_or_else(|| self.direct(name))
     }
 
+    /// For a name in the config file. It must leave no doubt about the provider, so the first one
+    /// does not get what nobody claims. `beside` is the provider of the model that it stands in for.
+    fn meant(&self, name: &str, beside: Option<&Arc<Backend>>) -> Result<Route, String> {
+        let name = self.aliases.get(name).map_or(name, String::as_str).trim();
+        if let Some(route) = Self::with_prefix(self.spares.iter().chain(&self.backends), name) {
+            return Ok(route);
+        }
+        let on = |backend: &Arc<Backend>| Route {
+            backend: backend.clone(),
+            id: name.to_owned(),
+        };
+        let prefix = name.split_once('/').map(|(prefix, _)| prefix.trim());
+        if let Some(prefix) = prefix
+            && let Some(reason) = self.left_out.get(&prefix.to_lowercase())
+        {
+            return Err(format!("the provider {prefix} cannot be used: {reason}"));
+        }
+        if let Some(own) = beside.filter(|own| own.knows_model(name)) {
+            return Ok(on(own));
+        }
+        let listers: Vec<_> = self
+            .backends
+            .iter()
+            .filter(|backend| backend.knows_model(name))
+            .collect();
+        // The conversation is there already, and without a listing any id may be right.
+        if let Some(own) = beside
+            && listers.is_empty()
+            && !own.has_listing()
+        {
+            return Ok(on(own));
+        }
+        match (&listers[..], &self.backends[..]) {
+            ([only], _) => Ok(on(only)),
+            ([], [only]) if self.left_out.is_empty() => Ok(on(only)),
+            ([], _) => Err(format!(
+                "no provider in the config file has `{name:.100}`; name it as provider/model"
+            )),
+            _ => Err(format!(
+                "several providers have `{name:.100}`; name it as provider/model"
+            )),
+        }
+    }
+
     pub fn route(&self, name: &str) -> Route {
         if self.is_alias(name) {
             self.configured(name)
@@ -218,14 +265,15 @@ impl Routing {
     /// Refuses a name that is meant for a provider which is not here. The first provider would
     /// otherwise get it.
     pub fn checked_route(&self, name: &str) -> Result<Route, String> {
-        let (route, meant) = (
-            self.route(name),
-            self.aliases.get(name).map_or(name, String::as_str),
-        );
-        let Some((prefix, _)) = meant.split_once('/') else {
+        let is_the_default = self.default_model.as_deref() == Some(name);
+        let route = self.route(name);
+        if self.is_alias(name) {
+            return self.meant(name, None);
+        }
+        let Some((prefix, _)) = name.split_once('/') else {
             return Ok(route);
         };
-        if route.backend.without_provider(meant).is_some() || route.backend.knows_model(meant) {
+        if route.backend.without_provider(name).is_some() || route.backend.knows_model(name) {
             return Ok(route);
         }
         if let Some(reason) = self.left_out.get(&prefix.to_lowercase()) {
@@ -233,9 +281,9 @@ impl Routing {
         }
         let listed = route.backend.listing.models();
         let has_such_ids = listed.is_empty() || listed.iter().any(|model| model.id.contains('/'));
-        if self.backends.len() > 1 && !has_such_ids {
+        if self.backends.len() > 1 && (is_the_default || !has_such_ids) {
             return Err(format!(
-                "there is no provider {prefix:.100}, and no other lists `{meant:.100}`"
+                "there is no provider {prefix:.100}, and no other lists `{name:.100}`"
             ));
         }
         Ok(route)
@@ -314,7 +362,8 @@ impl Routing {
 
     /// Gives the providers that `name` may mean a moment to list their models.
     pub(crate) async fn settle(&self, name: &str) {
-        match Self::with_prefix(self.backends.iter(), name) {
+        let name = self.aliases.get(name).map_or(name, String::as_str);
+        match Self::with_prefix(self.backends.iter().chain(&self.spares), name) {
             Some(route) => route.backend.listing.settle().await,
             None => {
                 drop(join_all(self.backends.iter().map(|backend| backend.listing.settle())).await)
@@ -322,7 +371,7 @@ impl Routing {
         }
     }
 
-    /// A fallback on a provider that is left out is passed over.
+    /// A fallback that leads to no provider for certain is passed over.
     pub(crate) fn fallbacks_of(&self, route: &Route) -> Vec<Route> {
         let names = route
             .backend
@@ -330,16 +379,18 @@ impl Routing {
             .facts
             .fallback
             .unwrap_or_default();
-        let is_left_out = |name: &str| {
-            let meant = self.aliases.get(name).map_or(name, String::as_str);
-            meant.split_once('/').is_some_and(|(prefix, _)| {
-                self.left_out.contains_key(&prefix.trim().to_lowercase())
-            })
+        let usable = |name: &String| {
+            let meant = self.meant(name, Some(&route.backend));
+            if let Err(reason) = &meant
+                && route.backend.is_news(reason.clone())
+            {
+                tracing::warn!(target: "gateway", "passing over the fallback {name}: {reason}");
+            }
+            meant.ok()
         };
         names
             .iter()
-            .filter(|name| !is_left_out(name))
-            .map(|name| self.configured(name))
+            .filter_map(usable)
             // A list for a whole provider may name one of its own models.
             .filter(|other| other.pin() != route.pin())
             .collect()
@@ -348,21 +399,13 @@ impl Routing {
     /// The model that the config file names for searching or seeing. No other provider stands in for a missing one.
     pub async fn helper(&self, name: &str) -> Result<Route, String> {
         self.settle(name).await;
-        let route = self.configured(name);
+        let route = self.meant(name, None)?;
         route.backend.listing.settle().await;
         let meant = self.aliases.get(name).map_or(name, String::as_str);
-        let provider = meant
-            .split_once('/')
-            .map(|(provider, _)| provider.to_lowercase());
         if route.backend.without_provider(meant).is_some() || route.backend.knows_model(&route.id) {
             return Ok(route);
         }
-        Err(
-            match provider.and_then(|provider| self.left_out.get(&provider)) {
-                Some(reason) => format!("{name} cannot be used: {reason}"),
-                None => format!("no provider in the config file has {name}"),
-            },
-        )
+        Err(format!("no provider in the config file has {name}"))
     }
 
     pub fn has_plan(&self) -> bool {

@@ -5,7 +5,7 @@
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use crossdex_gateway::{BaseUrl, Lister};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -15,10 +15,11 @@ use super::environment::{Variables, reach_loopback_directly};
 use super::home::CodexHome;
 use super::program::Program;
 use super::settings::PROVIDER;
-use crate::config::Config;
+use crate::config::{Config, read_toml};
 use crate::home;
 
 pub(super) const FILE: &str = "auth.json";
+const ACCOUNTS_URL: &str = "https://chatgpt.com/backend-api";
 
 /// All that we read of the file.
 #[derive(Deserialize)]
@@ -41,6 +42,20 @@ pub fn is_signed_in() -> bool {
                 .auth_mode
                 .is_none_or(|mode| !mode.eq_ignore_ascii_case("apikey"))
     })
+}
+
+/// Where the user's Codex asks about its account.
+pub(crate) fn accounts_url() -> Result<BaseUrl> {
+    #[derive(Deserialize)]
+    struct Settings {
+        chatgpt_base_url: Option<String>,
+    }
+    let file = CodexHome::users()?.join("config.toml");
+    let own = read_toml::<Settings>(&file)?.and_then(|settings| settings.chatgpt_base_url);
+    own.as_deref()
+        .unwrap_or(ACCOUNTS_URL)
+        .parse()
+        .map_err(|trouble| anyhow!("chatgpt_base_url in {}: {trouble}", file.display()))
 }
 
 /// Gives the Codex home `to` the login of the home `from`.

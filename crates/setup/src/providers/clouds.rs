@@ -1,7 +1,11 @@
-//! A cloud's URL, from the variables that its own tools read.
+//! A cloud's URL and project, from the variables and files that its own tools read.
+
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use crossdex_gateway::{BaseUrl, Cloud};
+use reqwest::header::HeaderValue;
+use serde::Deserialize;
 
 use crate::variables::variable;
 
@@ -25,6 +29,34 @@ pub(super) fn url_of(cloud: Cloud) -> Result<BaseUrl> {
         }
     };
     url.parse().map_err(|trouble| anyhow!("{url}: {trouble}"))
+}
+
+/// All that we read of Google's default credentials.
+#[derive(Deserialize)]
+struct GoogleLogin {
+    quota_project_id: String,
+}
+
+/// The project whose quota Google's default credentials use, if they name one.
+pub(super) fn quota_project() -> Option<HeaderValue> {
+    let in_login = || {
+        let file = variable("GOOGLE_APPLICATION_CREDENTIALS")
+            .map(PathBuf::from)
+            .or_else(|| {
+                let usual = || Some(std::env::home_dir()?.join(".config/gcloud"));
+                let folder = variable("CLOUDSDK_CONFIG")
+                    .map(PathBuf::from)
+                    .or_else(usual)?;
+                Some(folder.join("application_default_credentials.json"))
+            })?;
+        let text = std::fs::read_to_string(file).ok()?;
+        let login: GoogleLogin = serde_json::from_str(text.trim_start_matches('\u{feff}')).ok()?;
+        Some(login.quota_project_id)
+    };
+    let project = variable("GOOGLE_CLOUD_QUOTA_PROJECT").or_else(in_login)?;
+    HeaderValue::try_from(project.trim())
+        .ok()
+        .filter(|project| !project.is_empty())
 }
 
 /// There is no default, since the region decides where the conversation goes.

@@ -70,6 +70,10 @@ impl<'c> KeySource<'c> {
         )
     }
 
+    pub fn is_printed_by(&self, words: &[String]) -> bool {
+        matches!(self, Self::Command(command) if command.words == words)
+    }
+
     pub fn variable(&self) -> Option<String> {
         match self {
             Self::Variable(name) => Some((*name).to_owned()),

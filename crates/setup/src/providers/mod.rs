@@ -1,6 +1,7 @@
 //! From flags, variables and the config file to the providers that the gateway gets.
 
 mod clouds;
+pub mod fallbacks;
 mod flags;
 mod key;
 pub mod preflight;

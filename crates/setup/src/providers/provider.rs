@@ -7,7 +7,7 @@ use std::num::NonZeroU32;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use crossdex_gateway::{BaseUrl, Facts, Preset, Provider, Wire};
+use crossdex_gateway::{BaseUrl, Cloud, Facts, Preset, Provider, Wire};
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 
 use super::clouds;
@@ -93,8 +93,15 @@ pub(super) fn with_key(
     let seconds = |given: Option<NonZeroU32>, default| {
         given.map_or(default, |seconds| Duration::from_secs(seconds.get().into()))
     };
+    let mut headers = headers(&configured).with_context(|| format!("[providers.{label}]"))?;
+    if preset.is_some_and(|preset| {
+        preset.cloud == Some(Cloud::Vertex) && key.is_printed_by(&preset.key_command)
+    }) && let Some(project) = clouds::quota_project()
+    {
+        headers.entry("x-goog-user-project").or_insert(project);
+    }
     Ok(Provider {
-        headers: headers(&configured).with_context(|| format!("[providers.{label}]"))?,
+        headers,
         name,
         base_url,
         wire: wire
@@ -103,6 +110,7 @@ pub(super) fn with_key(
         key_variable: key.variable(),
         key: key.read(config)?,
         lister,
+        accounts_url: is_plan.then(login::accounts_url).transpose()?,
         key_header: key_header.transpose()?,
         preset,
         facts: Facts {

@@ -5,6 +5,7 @@ use crossdex_gateway::{Gateway, GatewaySettings, ModelsFile, Preset, presets};
 use indexmap::IndexMap;
 
 use super::assist;
+use super::fallbacks;
 use super::flags::{ProviderArguments, Wanted};
 use super::provider::{preset, preset_names, provider};
 use super::table;
@@ -79,6 +80,17 @@ pub fn key_variables(flags: &ProviderArguments, config: &Config) -> Vec<String> 
 
 /// A flag chooses one provider. Without one, all those in the config file are offered.
 pub fn settings(
+    flags: &ProviderArguments,
+    config: &Config,
+    wanted: Wanted,
+) -> Result<GatewaySettings> {
+    let settings = unchecked_settings(flags, config, wanted)?;
+    fallbacks::check(&settings, config)?;
+    Ok(settings)
+}
+
+/// For `doctor`, which goes on after a wrong fallback to find what else is wrong.
+pub fn unchecked_settings(
     flags: &ProviderArguments,
     config: &Config,
     wanted: Wanted,

@@ -24,7 +24,11 @@ use crate::sql::{Cell, Collector, LentConnection, Mode, Signal, Sql, ValueRows, 
 pub use self::url::PostgresUrl;
 
 /// Released ones never change.
-const MIGRATIONS: [&str; 2] = [include_str!("v1.sql"), include_str!("v2.sql")];
+const MIGRATIONS: [&str; 3] = [
+    include_str!("v1.sql"),
+    include_str!("v2.sql"),
+    include_str!("v3.sql"),
+];
 const CONNECTIONS: usize = 8;
 const PROMPT_CONNECTIONS: usize = 3;
 const PATIENCE: Duration = Duration::from_secs(10);

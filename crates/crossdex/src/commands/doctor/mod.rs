@@ -11,7 +11,7 @@ use anyhow::Result;
 use crossdex_gateway::{CatalogModel, Gateway, Route, Routing};
 use crossdex_setup::codex::{Program, TESTED_VERSIONS};
 use crossdex_setup::config::Config;
-use crossdex_setup::providers::{ProviderArguments, Wanted, preflight, selection};
+use crossdex_setup::providers::{ProviderArguments, Wanted, fallbacks, preflight, selection};
 
 use self::probes::{Finding, Probes};
 use crate::cli::DoctorArguments;
@@ -156,8 +156,15 @@ async fn set_up(
     })?;
     let gateway = super::first_run::for_listing(flags, &mut config)
         .await
-        .and_then(|()| selection::settings(flags, &config, Wanted::ForRun))
-        .and_then(|settings| Ok(Gateway::new(settings)?));
+        .and_then(|()| selection::unchecked_settings(flags, &config, Wanted::ForRun))
+        .and_then(|settings| {
+            if let Err(error) = fallbacks::check(&settings, &config) {
+                report
+                    .0
+                    .push(("config", Finding::Failure(error.to_string())));
+            }
+            Ok(Gateway::new(settings)?)
+        });
     let gateway = report.require("key", gateway, |gateway| {
         let routing = gateway.routing();
         let provider = routing.backends[0].provider();

@@ -1,6 +1,6 @@
 //! Makes a table from LiteLLM's list of models and prices.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Map, Value};
 
@@ -9,11 +9,11 @@ pub const SOURCE_URL: &str =
 
 const HEAD: &str = "\
 # Generated from LiteLLM's model_prices_and_context_window.json: Copyright (c) 2023 Berri AI, MIT licence.
-# provider/model, window, output limit, images, efforts, thinking, wire, US dollars for a million tokens.
+# provider/model, window, output limit, images, efforts, thinking, wire, prices in US dollars.
 ";
 
 /// LiteLLM's names for the providers that have a preset. Where two are ours, the first wins.
-const PROVIDERS: [(&str, &str); 22] = [
+const PROVIDERS: [(&str, &str); 23] = [
     ("anthropic", "anthropic"),
     ("openai", "openai"),
     ("gemini", "gemini"),
@@ -34,20 +34,36 @@ const PROVIDERS: [(&str, &str); 22] = [
     ("bedrock_mantle", "bedrock"),
     ("vertex_ai-language-models", "vertex"),
     ("vertex_ai-anthropic_models", "vertex"),
+    ("vertex_ai-mistral_models", "vertex"),
     ("vertex_ai", "vertex"),
     ("opencode_go", "opencode-go"),
 ];
-const COSTS: [&str; 4] = [
-    "input_cost_per_token",
-    "output_cost_per_token",
-    "cache_read_input_token_cost",
-    "cache_creation_input_token_cost",
+/// In the order of a table's rates.
+const COSTS: [&[&str]; 6] = [
+    &["input_cost_per_token"],
+    &["output_cost_per_token"],
+    &["cache_read_input_token_cost"],
+    &["cache_creation_input_token_cost"],
+    &[
+        "cache_creation_input_token_cost_above_1hr",
+        "cache_creation_input_token_cost_above_12hr",
+    ],
+    &["output_cost_per_reasoning_token"],
 ];
+/// Endings of LiteLLM's rates that belong to other endpoints, and are no service tier.
+const NO_TIERS: [&str; 3] = ["batches", "cache_hit", "decisions"];
+const LEVELS: [&str; 7] = ["none", "minimal", "low", "medium", "high", "xhigh", "max"];
+/// The order in which LiteLLM means Bedrock's ceiling on effort: `xhigh` came after `max`.
+const BEDROCK_LEVELS: [&str; 5] = ["low", "medium", "high", "max", "xhigh"];
+
+/// The efforts that some provider's entry gives a model, by the model's own name.
+type KnownEfforts<'m> = BTreeSet<(&'m str, &'static str)>;
 
 /// `day` is today, as in 2026-12-31.
 pub fn convert(json: &str, day: &str) -> Result<String, String> {
     let models: Map<String, Value> = serde_json::from_str(json.trim_start_matches('\u{feff}'))
         .map_err(|error| format!("it is not a JSON object: {error}"))?;
+    let known = known_efforts(&models);
     let mut rows = BTreeMap::new();
     for (theirs, ours) in PROVIDERS {
         let of_provider = models
@@ -63,7 +79,7 @@ pub fn convert(json: &str, day: &str) -> Result<String, String> {
             let is_regional = ["azure", "bedrock"].contains(&ours) && id.contains('/');
             if !is_regional && id.bytes().all(|byte| byte.is_ascii_graphic()) {
                 rows.entry(format!("{ours}/{id}"))
-                    .or_insert_with(|| cells(ours, &id, model).join("\t"));
+                    .or_insert_with(|| cells(ours, &id, model, &known).join("\t"));
             }
         }
     }
@@ -72,12 +88,42 @@ pub fn convert(json: &str, day: &str) -> Result<String, String> {
     }
     let lines = rows.iter().map(|(key, cells)| format!("{key}\t{cells}\n"));
     Ok(format!(
-        "# Model table, format 1, of {day}\n{HEAD}{}",
+        "# Model table, format 2, of {day}\n{HEAD}{}",
         lines.collect::<String>()
     ))
 }
 
-fn cells(provider: &str, id: &str, model: &Value) -> [String; 7] {
+fn flag(model: &Value, level: &str) -> Option<bool> {
+    model[format!("supports_{level}_reasoning_effort")].as_bool()
+}
+
+/// Without a provider's folder, and without the region and maker that Bedrock puts first.
+fn own_name(id: &str) -> &str {
+    let name = id.rsplit('/').next().unwrap_or(id);
+    let makers = ["openai.", "anthropic."];
+    makers
+        .iter()
+        .find_map(|maker| name.split_once(maker))
+        .map_or(name, |(_, name)| name)
+}
+
+fn known_efforts(models: &Map<String, Value>) -> KnownEfforts<'_> {
+    let is_ours = |model: &Value| {
+        PROVIDERS
+            .iter()
+            .any(|(theirs, _)| model["litellm_provider"] == *theirs)
+    };
+    let mut known = KnownEfforts::new();
+    for (name, model) in models.iter().filter(|(_, model)| is_ours(model)) {
+        let levels = LEVELS
+            .into_iter()
+            .filter(|level| flag(model, level) == Some(true));
+        known.extend(levels.map(|level| (own_name(name), level)));
+    }
+    known
+}
+
+fn cells(provider: &str, id: &str, model: &Value, known: &KnownEfforts<'_>) -> [String; 7] {
     let count = |name: &str| {
         model[name]
             .as_u64()
@@ -108,22 +154,20 @@ fn cells(provider: &str, id: &str, model: &Value) -> [String; 7] {
             .as_bool()
             .map(|sees| sees.to_string())
             .unwrap_or_default(),
-        efforts(
-            model,
-            is_claude,
-            provider == "openai"
-                || id.starts_with("gpt-4")
-                || id.starts_with("gpt-5")
-                || id.starts_with("gpt-6"),
-        ),
+        efforts(provider, id, model, known),
         thinking.to_owned(),
         wire.to_owned(),
-        prices(model),
+        prices(provider, id, model),
     ]
 }
 
-/// Empty if the source does not say. For Claude and GPT it is complete, and a missing flag means no.
-fn efforts(model: &Value, is_claude: bool, is_gpt: bool) -> String {
+/// Empty if the source does not say. A flag that this entry lacks is taken from another provider's.
+fn efforts(provider: &str, id: &str, model: &Value, known: &KnownEfforts<'_>) -> String {
+    let is_claude = id.contains("claude");
+    let is_gpt = provider == "openai"
+        || ["gpt-4", "gpt-5", "gpt-6"]
+            .iter()
+            .any(|family| id.starts_with(family));
     if let Some(levels) = model["reasoning_effort_levels"].as_array() {
         let names = levels
             .iter()
@@ -131,7 +175,8 @@ fn efforts(model: &Value, is_claude: bool, is_gpt: bool) -> String {
             .filter(|name| name.bytes().all(|byte| byte.is_ascii_lowercase()));
         return names.collect::<Vec<_>>().join(",");
     }
-    let flag = |level: &str| model[format!("supports_{level}_reasoning_effort")].as_bool();
+    let flag =
+        |level| flag(model, level).or(known.contains(&(own_name(id), level)).then_some(true));
     if model["supports_reasoning"] != true {
         return if is_claude || is_gpt { "no" } else { "" }.to_owned();
     }
@@ -144,54 +189,96 @@ fn efforts(model: &Value, is_claude: bool, is_gpt: bool) -> String {
         return String::new();
     }
     let is_usual = |level| match level {
-        "none" => is_claude && model["thinking_always_on"] != true,
+        // These two think within a budget, which may be nothing.
+        "none" => (is_claude || id.contains("gemini-2.5")) && model["thinking_always_on"] != true,
         _ => ["low", "medium", "high"].contains(&level),
     };
-    let levels = ["none", "minimal", "low", "medium", "high", "xhigh", "max"].into_iter();
-    levels
+    let rank = |level: &str| BEDROCK_LEVELS.iter().position(|other| *other == level);
+    let ceiling = model["bedrock_output_config_effort_ceiling"]
+        .as_str()
+        .and_then(rank);
+    LEVELS
+        .into_iter()
         .filter(|level| flag(level).unwrap_or(is_usual(level)))
+        .filter(|level| ceiling.is_none() || rank(level) <= ceiling)
         .collect::<Vec<_>>()
         .join(",")
 }
 
-/// The usual price, then `;TOKENS:PRICE` for each that applies to a longer prompt.
-fn prices(model: &Value) -> String {
-    let mut tiers = BTreeMap::new();
-    tiers.extend(price(model, "").map(|price| (0, price)));
-    for tier in model["tiered_pricing"].as_array().into_iter().flatten() {
-        tiers.extend(
-            tier["range"][0]
-                .as_f64()
-                .map(|above| above as u64)
-                .zip(price(tier, "")),
-        );
+/// As `Price::in_table` reads them.
+fn prices(provider: &str, id: &str, model: &Value) -> String {
+    let mut bands = BTreeMap::new();
+    for band in model["tiered_pricing"].as_array().into_iter().flatten() {
+        if let Some((above, rates)) = band["range"][0].as_f64().zip(rates(band, "")) {
+            bands.insert(("", above as u64), rates);
+        }
     }
     let names = model.as_object().into_iter().flat_map(Map::keys);
-    let thresholds = names.filter_map(|name| {
-        name.strip_prefix("input_cost_per_token_above_")?
-            .strip_suffix("k_tokens")?
-            .parse::<u32>()
-            .ok()
-    });
-    for thousands in thresholds {
-        tiers.extend(
-            price(model, &format!("_above_{thousands}k_tokens"))
-                .map(|price| (u64::from(thousands) * 1000, price)),
-        );
+    for ending in names.filter_map(|name| name.strip_prefix("input_cost_per_token")) {
+        if let Some((band, rates)) = band_of(ending).zip(rates(model, ending)) {
+            bands.entry(band).or_insert(rates);
+        }
     }
-    let Some(usual) = tiers.remove(&0) else {
+    let Some(usual) = bands.remove(&("", 0)) else {
         return String::new();
     };
-    tiers.iter().fold(usual, |all, (above, price)| {
-        format!("{all};{above}:{price}")
-    })
+    let mut parts = vec![usual];
+    parts.extend(
+        bands
+            .iter()
+            .map(|((tier, above), rates)| format!("{tier}>{above}:{rates}")),
+    );
+    let factors = &model["provider_specific_entry"];
+    parts.extend(
+        factors["fast"]
+            .as_f64()
+            .map(|factor| format!("fast*{factor}")),
+    );
+    let regional = [
+        &factors["us"],
+        &model["regional_endpoint_uplift_multiplier"],
+        &model["regional_processing_uplift_multiplier_us"],
+    ];
+    parts.extend(
+        regional
+            .into_iter()
+            .find_map(Value::as_f64)
+            .map(|factor| format!("regional={factor}")),
+    );
+    let search = if provider == "openai" && id.contains("-search-") {
+        "search_always"
+    } else if id.contains("gemini") && model["web_search_billing_unit"] != "per_query" {
+        "search_once"
+    } else {
+        "search"
+    };
+    let fee = model["search_context_cost_per_query"]["search_context_size_medium"].as_f64();
+    parts.extend(fee.map(|fee| format!("{search}={fee}")));
+    parts.join(";")
 }
 
-fn price(costs: &Value, suffix: &str) -> Option<String> {
-    let per_million =
-        |name| Some((costs[format!("{name}{suffix}")].as_f64()? * 1e12).round() / 1e6);
-    let amounts = COSTS.map(per_million);
-    amounts[0].and(amounts[1])?;
+/// The tier and the length of prompt in a rate's ending, such as `_above_272k_tokens_flex`.
+fn band_of(ending: &str) -> Option<(&str, u64)> {
+    let (thousands, tier) = match ending.strip_prefix("_above_") {
+        Some(rest) => rest.split_once("k_tokens")?,
+        None => ("0", ending),
+    };
+    let tier = tier.trim_start_matches('_');
+    let is_tier = !NO_TIERS.contains(&tier) && tier.bytes().all(|byte| byte.is_ascii_lowercase());
+    is_tier.then_some((tier, u64::from(thousands.parse::<u32>().ok()?) * 1000))
+}
+
+fn rates(costs: &Value, ending: &str) -> Option<String> {
+    let per_million = |names: &[&str]| {
+        let cost = names
+            .iter()
+            .find_map(|name| costs[format!("{name}{ending}")].as_f64())?;
+        Some((cost * 1e12).round() / 1e6)
+    };
+    let mut amounts = COSTS.map(per_million);
+    let [input, output, .., reasoning] = &mut amounts;
+    input.and(*output)?;
+    reasoning.take_if(|rate| *rate == 0.0 || Some(*rate) == *output);
     let cells = amounts.map(|amount| amount.map(|amount| amount.to_string()).unwrap_or_default());
     Some(cells.join(",").trim_end_matches(',').to_owned())
 }

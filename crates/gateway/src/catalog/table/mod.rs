@@ -91,7 +91,6 @@ impl ModelTable {
         });
         Facts {
             price: None,
-            long_prices: Vec::new(),
             wire: None,
             ..found.unwrap_or_default()
         }
@@ -134,11 +133,6 @@ fn read(cells: &str) -> Option<Facts> {
         Vec::from_iter(cells.trim_end_matches('\r').split('\t'))
             .try_into()
             .ok()?;
-    let mut prices = prices.split(';');
-    let long_price = |cell: &str| {
-        let (above, price) = cell.split_once(':')?;
-        Some((above.parse().ok()?, Price::in_table(price)?))
-    };
     Some(Facts {
         context_window: window.parse().ok(),
         output_limit: output.parse().ok(),
@@ -152,8 +146,7 @@ fn read(cells: &str) -> Option<Facts> {
             _ => Quirks::default(),
         },
         wire: wire.parse().ok(),
-        price: prices.next().and_then(Price::in_table),
-        long_prices: prices.filter_map(long_price).collect(),
+        price: Price::in_table(prices),
         ..Facts::default()
     })
 }
@@ -181,7 +174,8 @@ mod tests {
         for line in BUILT_IN.lines().filter(|line| !line.starts_with('#')) {
             let (key, cells) = line.split_once('\t').unwrap();
             assert_eq!(search(BUILT_IN, key), Some(cells));
-            assert!(read(cells).is_some(), "{line}");
+            let facts = read(cells).unwrap();
+            assert_eq!(facts.price.is_none(), cells.ends_with('\t'), "{line}");
         }
     }
 
@@ -189,10 +183,15 @@ mod tests {
     fn price_goes_by_the_prompts_length_and_only_with_the_very_model() {
         let table = table("9999-01-01");
         let cost = |provider, id, input| {
-            table.facts(provider, id).cost_of(Usage {
+            let usage = Usage {
                 input,
                 ..Usage::default()
-            })
+            };
+            let charge = table
+                .facts(provider, id)
+                .price?
+                .charge(&usage, &Default::default());
+            charge.map(|charge| charge.dollars)
         };
         assert_eq!(cost(Some("zai"), "made-up-7", 100_000), Some(0.1));
         assert_eq!(
@@ -206,6 +205,25 @@ mod tests {
                 Some(vec![Effort::Low, Effort::Max])
             );
         }
+    }
+
+    #[test]
+    fn missing_effort_flag_is_filled_from_the_same_model_elsewhere() {
+        let table = ModelTable::default();
+        let has = |provider, id, effort| {
+            table
+                .facts(Some(provider), id)
+                .efforts
+                .unwrap()
+                .contains(&effort)
+        };
+        assert!(
+            has("openai", "gpt-5.6-luna", Effort::Max) && has("azure", "gpt-5.6-sol", Effort::Max)
+        );
+        assert!(has("gemini", "gemini-2.5-flash", Effort::None));
+        assert!(
+            !has("gemini", "gemini-2.5-pro", Effort::None) && !has("openai", "gpt-5", Effort::Max)
+        );
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! Reading a request's body, within limits.
 
-use std::io::Read;
+mod unpacking;
+
 use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
@@ -10,16 +11,11 @@ use axum::response::Response;
 use bytes::Bytes;
 use futures_util::StreamExt;
 
+use self::unpacking::{Compression, Trouble};
 use super::errors::error_response;
 
 pub(crate) const LARGEST_BODY: usize = 256 << 20;
 const LONGEST_SILENCE: Duration = Duration::from_secs(120);
-
-#[derive(Clone, Copy)]
-enum Compression {
-    Gzip,
-    Zstd,
-}
 
 pub(crate) async fn read(headers: HeaderMap, body: Body) -> Result<Bytes, Response> {
     let encoding = headers
@@ -41,31 +37,20 @@ pub(crate) async fn read(headers: HeaderMap, body: Body) -> Result<Bytes, Respon
         }
     };
     let packed = collect(body).await?;
-    match tokio::task::spawn_blocking(move || compression.unpack(&packed))
+    compression
+        .unpack(packed)
         .await
-        .unwrap_or_else(|error| Err(error.into()))
-    {
-        Ok(bytes) if bytes.len() > LARGEST_BODY => Err(too_large()),
-        Ok(bytes) => Ok(bytes.into()),
-        Err(error) => Err(invalid(&format!(
-            "the request cannot be decompressed: {error}"
-        ))),
-    }
-}
-
-impl Compression {
-    /// Stops one byte past the limit.
-    fn unpack(self, packed: &[u8]) -> std::io::Result<Vec<u8>> {
-        let reader: Box<dyn Read> = match self {
-            Self::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(packed)),
-            Self::Zstd => Box::new(zstd::Decoder::with_buffer(packed)?),
-        };
-        let mut bytes = Vec::new();
-        reader
-            .take(LARGEST_BODY as u64 + 1)
-            .read_to_end(&mut bytes)
-            .map(|_| bytes)
-    }
+        .map_err(|trouble| match trouble {
+            Trouble::TooLarge => too_large(),
+            Trouble::NoRoom => error_response(
+                StatusCode::SERVICE_UNAVAILABLE,
+                "server_error",
+                "too many large compressed requests are under way; try again in a moment",
+            ),
+            Trouble::Broken(error) => {
+                invalid(&format!("the request cannot be decompressed: {error}"))
+            }
+        })
 }
 
 /// Into one buffer of the announced size: collecting the frames first would hold the request twice.

@@ -1,0 +1,71 @@
+//! Service tiers, as requests and replies name them.
+
+use crossdex_translate::Wire;
+use memchr::memmem;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::catalog::price::Service;
+
+/// The providers' words for the tier that has the usual price.
+const STANDARD: [&str; 7] = [
+    "auto",
+    "default",
+    "standard",
+    "standard_only",
+    "on_demand",
+    "unspecified",
+    "traffic_type_unspecified",
+];
+
+/// The members of a request that change its rates.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Asked {
+    #[serde(alias = "serviceTier")]
+    service_tier: Value,
+    speed: Value,
+    inference_geo: Value,
+}
+
+/// A tier's name in a price. That of the standard tier is empty.
+pub(super) fn named(wire: Wire, word: &str) -> String {
+    let word = format!("{:.32}", word.trim()).to_lowercase();
+    match word
+        .trim_start_matches("on_demand_")
+        .trim_start_matches("service_tier_")
+    {
+        name if STANDARD.contains(&name) => String::new(),
+        // OpenAI has two words for one tier. Anthropic's fast mode is a thing of its own.
+        "fast" if wire != Wire::Anthropic => "priority".to_owned(),
+        name => name.to_owned(),
+    }
+}
+
+/// What a request's body asks for. Most name no tier, and are only searched and not parsed.
+pub(super) fn asked_in(wire: Wire, body: &[u8]) -> Service {
+    let signs: &[&str] = match wire {
+        Wire::Chat | Wire::Responses => &["\"service_tier\""],
+        Wire::Anthropic => &["\"speed\"", "\"inference_geo\""],
+        Wire::Gemini => &["\"serviceTier\"", "\"service_tier\""],
+    };
+    if signs
+        .iter()
+        .all(|sign| memmem::find(body, sign.as_bytes()).is_none())
+    {
+        return Service::default();
+    }
+    let asked: Asked = serde_json::from_slice(body).unwrap_or_default();
+    let tier = if wire == Wire::Anthropic {
+        asked.speed
+    } else {
+        asked.service_tier
+    };
+    Service {
+        tier: named(wire, tier.as_str().unwrap_or_default()),
+        is_regional: asked
+            .inference_geo
+            .as_str()
+            .is_some_and(|place| place != "global"),
+    }
+}
