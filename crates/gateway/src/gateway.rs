@@ -8,11 +8,13 @@ use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 use crate::meter::Recorder;
 use crate::providers::routing::{GatewaySettings, Pin, Routing};
 use crate::providers::threads::{ThreadNotes, Threads};
+use crate::witness::Witness;
 
 /// What all requests share.
 pub struct Gateway {
     routing: RwLock<Arc<Routing>>,
     recorder: OnceLock<Arc<dyn Recorder>>,
+    witness: OnceLock<Arc<dyn Witness>>,
     pub(crate) threads: Threads,
     /// The config file no longer names any provider.
     is_closed: AtomicBool,
@@ -23,6 +25,7 @@ impl Gateway {
         Ok(Arc::new(Self {
             routing: RwLock::new(Routing::new(settings)?),
             recorder: OnceLock::new(),
+            witness: OnceLock::new(),
             threads: Threads::default(),
             is_closed: AtomicBool::new(false),
         }))
@@ -99,6 +102,16 @@ impl Gateway {
     /// Only the first call counts.
     pub fn record_with(&self, recorder: Arc<dyn Recorder>) {
         self.recorder.get_or_init(|| recorder);
+    }
+
+    /// Only the first call counts.
+    pub fn tell_losses_to(&self, witness: Arc<dyn Witness>) {
+        self.witness.get_or_init(|| witness);
+    }
+
+    pub(crate) fn witness_of(&self, origin: &Origin) -> Option<&dyn Witness> {
+        let witness = self.witness.get()?;
+        witness.watches(origin).then_some(&**witness)
     }
 
     pub(crate) fn recorder(&self) -> Option<Arc<dyn Recorder>> {

@@ -14,6 +14,7 @@ mod origin;
 mod pacing;
 mod providers;
 pub mod thread;
+mod witness;
 
 pub use catalog::entries::CatalogModel;
 pub use catalog::facts::Facts;
@@ -40,3 +41,4 @@ pub use providers::provider::Lister;
 pub use providers::provider::Provider;
 pub use providers::routing::{GatewaySettings, Pin, Route, Routing};
 pub use providers::threads::{ANY_NAME, ThreadNotes};
+pub use witness::Witness;

@@ -277,6 +277,13 @@ impl Host {
         }
     }
 
+    /// Adds a notice for the session's user to the run that is under way.
+    pub async fn note(&self, id: SessionId, text: String) {
+        if let Some(supervisor) = self.supervisors.of(id) {
+            supervisor.note_in_run(Body::Notice { text }).await;
+        }
+    }
+
     /// `place` is the same in each try of one request.
     pub async fn note_failed_patch(&self, id: SessionId, place: usize, complaint: &str) {
         let is_new = |supervisor: &Arc<Supervisor>| {

@@ -1,36 +1,40 @@
 //! Between the wire that a client speaks and the wire that a provider speaks.
 //!
 //! ```text
-//! request:  client parser → Request → repair → provider encoder          (parse, translate)
-//! reply:    provider decoder → salvage → Deltas                          (Reader)
-//!           Deltas → assembler → ReplyEvents → client writer             (Reply)
+//! request:  client parser → Request ┬→ carry ────────────────────┬→ fates    (parse, translate)
+//!                                   └→ repair → provider encoder ┘
+//! reply:    provider decoder → salvage → demands ┬→ relay ───────┬→ client writer
+//!                                       (Reader) └→ assembler ───┘  (Reply)
 //! ```
 //!
-//! `client`, `repair` and `provider` use `conversation` and never each other. The files beside this
-//! one join them.
+//! The upper way is for a provider of the client's own wire. `client`, `repair` and `provider` use
+//! `conversation` and never each other. The modules beside them join them.
 //! Nothing here does I/O, reads a clock or draws random numbers.
 
 mod adapt;
+mod carry;
 mod client;
 mod conversation;
+mod demands;
+mod fates;
 mod json;
-
 mod provider;
 mod reader;
+mod rebuilding;
+mod relay;
 mod repair;
 mod reply;
+mod schema_check;
 mod translation;
 
-pub use adapt::{Cure, Learner, Lesson};
+pub use adapt::{Cure, Learner, Lesson, Scope};
 pub use client::responses::{self, Echo, Transport};
 pub use client::{RequestError, error_body, error_for, parse};
 pub use conversation::delta::Delta;
 pub use conversation::{
-    Change, Class, Effort, Failure, Loss, Notices, Plan, Quirk, Quirks, Request, Target, Usage,
-    Wire,
+    Change, Class, Client, Effort, Failure, Help, Loss, LossKind, Notices, Plan, Quirk, Quirks,
+    Request, SearchOutcome, Section, Target, UnseenImage, Usage, Wire,
 };
-
-pub use conversation::{Help, SearchOutcome, UnseenImage};
 pub use reader::Reader;
 pub use reply::Reply;
 pub use translation::{Translation, translate};

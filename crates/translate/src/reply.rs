@@ -1,19 +1,24 @@
 //! The second half of the reply pipeline: the assembler, joined to the writer of the client's wire.
 
-use crate::client::AnswerWriter;
-use crate::conversation::Request;
-use crate::conversation::SearchOutcome;
 use serde_json::value::RawValue;
 
+use crate::client::AnswerWriter;
 use crate::client::responses::{Echo, ResponsesWriter, Transport};
-use crate::conversation::delta::Delta;
-use crate::conversation::{Failure, Loss, Notices, Plan, ReplyEvent, ReplyWriter};
+use crate::conversation::delta::{Delta, Piece};
+use crate::conversation::{
+    Client, Failure, Finish, Loss, Notices, Plan, ReplyEvent, ReplyWriter, Request, SearchOutcome,
+    Wire,
+};
+use crate::json::{Field, Splices, to_json};
 use crate::repair::assembler::Assembler;
 
 /// One reply on its way to a client. Once it is over, it takes nothing more.
 pub struct Reply {
     assembler: Assembler,
     writer: ClientWriter,
+    /// The client's name for the model that answers.
+    model: String,
+    is_fallback: bool,
 }
 
 enum ClientWriter {
@@ -47,6 +52,7 @@ impl Reply {
         echo: Echo,
     ) -> Self {
         Self::with(
+            model,
             seed,
             ClientWriter::Responses(Box::new(ResponsesWriter::new(
                 model, seed, created_at, transport, echo,
@@ -57,6 +63,7 @@ impl Reply {
     /// For a request on any other wire.
     pub fn answering(request: &Request<'_>, model: &str, seed: [u8; 32], created_at: u64) -> Self {
         Self::with(
+            model,
             seed,
             ClientWriter::Other(Box::new(AnswerWriter::new(
                 request, model, seed, created_at,
@@ -64,18 +71,57 @@ impl Reply {
         )
     }
 
-    fn with(seed: [u8; 32], writer: ClientWriter) -> Self {
+    fn with(model: &str, seed: [u8; 32], writer: ClientWriter) -> Self {
         // So that the two do not draw the same numbers.
         Self {
             assembler: Assembler::new(seed.map(|byte| !byte)),
             writer,
+            model: model.to_owned(),
+            is_fallback: false,
         }
     }
 
-    pub fn push(&mut self, delta: Delta, plan: &Plan) {
-        if !self.is_over() {
-            self.assembler.push(delta, plan, &mut self.writer);
+    pub fn push(&mut self, mut delta: Delta, plan: &Plan) {
+        if self.is_over() {
+            return;
         }
+        if let Piece::Passed(json) | Piece::PassedAll(Some(json)) = &mut delta.0
+            && (self.is_fallback || self.model != plan.issuer.model)
+            && plan.client != Client::Codex
+            && let Some(renamed) = self.with_our_models_name(json, plan)
+        {
+            *json = renamed;
+        }
+        self.assembler.push(delta, plan, &mut self.writer);
+    }
+
+    /// A carried event with the client's name for the model. A provider's more exact name stays,
+    /// unless the client is to see that a fallback answers.
+    fn with_our_models_name(&self, json: &str, plan: &Plan) -> Option<String> {
+        let whole = Field(Some(json));
+        let [kind, message, response] = whole.fields(["type", "message", "response"]);
+        let (holder, member) = match plan.clients_wire {
+            Wire::Chat => (whole, "model"),
+            Wire::Gemini => (whole, "modelVersion"),
+            Wire::Anthropic if kind.0 == Some(r#""message""#) => (whole, "model"),
+            Wire::Anthropic => (message, "model"),
+            Wire::Responses => (response, "model"),
+        };
+        let [stated] = holder.fields([member]);
+        let mut splices = Splices::new(json);
+        let name = to_json(&self.model);
+        match stated.0 {
+            Some(value) if self.is_fallback || stated.string()? == plan.issuer.model => {
+                splices.replace(value, name)
+            }
+            Some(_) => {}
+            None => splices.add_member(
+                holder.0.filter(|object| object.contains(':'))?,
+                member,
+                &name,
+            ),
+        }
+        splices.finish()
     }
 
     pub fn fail(&mut self, failure: &Failure) {
@@ -88,13 +134,15 @@ impl Reply {
     pub fn complete_empty(&mut self) {
         self.writer.write(ReplyEvent::Finished {
             usage: None,
-            is_cut: false,
+            finish: Finish::Done,
             goes_on: false,
         });
     }
 
     /// Another model answers in place of the one that was asked for. The note tells the user so.
     pub fn answer_as(&mut self, model: &str, note: Option<&str>, plan: &Plan) {
+        model.clone_into(&mut self.model);
+        self.is_fallback = true;
         either!(&mut self.writer, writer => writer.set_model(model));
         if let Some(note) = note {
             self.assembler.note_fallback(note, plan, &mut self.writer);
@@ -135,6 +183,11 @@ impl Reply {
 
     pub fn has_events(&self) -> bool {
         either!(&self.writer, writer => writer.has_events())
+    }
+
+    /// The next events must not reach the client in one read with those before.
+    pub fn stands_apart(&self) -> bool {
+        matches!(&self.writer, ClientWriter::Other(writer) if writer.stands_apart())
     }
 
     /// For [`Transport::Stream`]: the events written since the last call.

@@ -1,16 +1,18 @@
 //! The request pipeline, from a parsed request to a provider's body.
 
-use crate::conversation::UnseenImage;
-use crate::conversation::envelope::Issuer;
+use crate::conversation::names::joined;
 use crate::conversation::{
-    Change, Effort, Item, Notices, Plan, Quirk, Request, Target, ToolChoice, Toolbox, Wire,
+    Calls, Carriage, Change, Failure, Item, Member, Notices, Plan, Quirk, Request, Target,
+    ToolChoice, ToolRef, Toolbox, UnseenImage, Wire,
 };
-use crate::json;
-use crate::provider::{self, Prepared};
-use crate::repair::{history, tools};
+use crate::provider::anthropic::BINDING_BETA;
+use crate::{carry, fates, rebuilding};
+
+const BETA_HEADER: &str = "anthropic-beta";
 
 /// A request in its provider's terms.
 pub struct Translation {
+    /// Empty if there is a refusal.
     pub body: Vec<u8>,
     /// Beside those that every request to this provider has.
     pub headers: Vec<(String, String)>,
@@ -18,89 +20,75 @@ pub struct Translation {
     pub notices: Notices,
     /// The body has a note in place of each. With their descriptions it would have those.
     pub unseen: Vec<UnseenImage>,
+    /// Names a demand that this provider cannot meet. Nothing may then be sent.
+    pub refusal: Option<Failure>,
 }
 
 /// The same request and target always give the same bytes.
 pub fn translate(request: &Request<'_>, target: &Target) -> Translation {
-    let mut quirks = target.wire.quirks().overlaid(target.quirks);
-    if request.wire != Wire::Responses {
-        quirks = quirks.without(Quirk::PassThrough);
-    }
-    let (target, mut notices) = (
-        &Target {
-            quirks,
-            ..target.clone()
-        },
-        Notices::default(),
-    );
-    let issuer = Issuer {
-        wire: target.wire,
-        host: target.host.clone(),
-        model: target.model.clone(),
+    let target = &Target {
+        quirks: target.wire.quirks().overlaid(target.quirks),
+        ..target.clone()
     };
-    let passes_through = target.passes_through();
-    let tools = tools::lower(
-        tools::offered(request, target).into_iter(),
-        target,
-        &mut notices,
-    );
-    let mut unseen = Vec::new();
-    let effort = request
-        .effort
-        .and_then(|wanted| nearest_effort(wanted, target, &mut notices));
-    let body = if passes_through {
-        provider::pass_on(request, effort, target, &mut notices)
+    let carried = if target.carries(request) {
+        carry::request(request, target)
     } else {
-        request
-            .notices
-            .iter()
-            .for_each(|notice| notices.add(notice));
-        let mut conversation = history::repair(request, &issuer, &tools, target, &mut notices);
-        unseen = std::mem::take(&mut conversation.unseen);
-        if request.search_domains.is_some() && !target.help.searches {
-            notices.add("left out the web search, which needs [search] in the config file");
-        }
-        if target.wire == Wire::Anthropic
-            && request
-                .presence_penalty
-                .or(request.frequency_penalty)
-                .is_some()
-        {
-            notices.add("left out the penalties, which this wire does not have");
-        }
-        provider::encode(&Prepared {
-            request,
-            conversation: &conversation,
-            tools: &tools,
-            effort,
-            target,
-        })
+        None
     };
-    // The user's own members come last, so that no cure takes one out.
-    let body = json::overlaid(without_refused_fields(body, target), &target.extra_body);
+    let is_carried = carried.is_some();
+    let outgoing = carried.unwrap_or_else(|| rebuilding::whole(request, target));
+    let mut notices = outgoing.notices;
+    let headers = headers(request, target, &mut notices);
+    let refusal = fates::settle(request, target, &mut notices);
     Translation {
-        body,
-        headers: headers(request, target),
-        plan: plan(request, target, issuer, tools),
-        unseen,
+        body: if refusal.is_none() {
+            outgoing.body
+        } else {
+            Vec::new()
+        },
+        headers,
+        plan: plan(request, target, outgoing.tools, is_carried),
         notices,
+        unseen: outgoing.unseen,
+        refusal,
     }
 }
 
-fn plan(request: &Request<'_>, target: &Target, issuer: Issuer, tools: Toolbox) -> Plan {
+fn plan(request: &Request<'_>, target: &Target, tools: Toolbox, is_carried: bool) -> Plan {
     let used_call_ids = request.items.iter().filter_map(|item| match item {
-        Item::Call(call) => Some(&*call.id),
+        Item::Call { id, .. } => Some(&**id),
         Item::Search(search) => Some(&*search.call_id),
         _ => None,
     });
-    let passes_through = target.passes_through();
+    let is_plain = !is_carried || has_one_plain_reply(request);
+    let calls = match request.tool_choice {
+        _ if request.compacts => Calls::Optional,
+        ToolChoice::Auto => Calls::Optional,
+        ToolChoice::None => Calls::Forbidden,
+        ToolChoice::Required | ToolChoice::Named(_) => Calls::Required,
+    };
+    // A reply that goes on from a prefill, or ends at a stop sequence, is only a piece of the answer.
+    let is_whole =
+        request.stop_sequences.is_empty() && !(is_carried && request.ends_on_the_model());
+    let json_demand = match request.format {
+        Some(_) if is_whole && !request.compacts && has_one_choice(request) => {
+            let mut paths = Member::Format.paths(request.wire).iter();
+            paths.find(|path| request.body.has(path)).copied()
+        }
+        _ => None,
+    };
     Plan {
-        issuer,
-        may_call: !tools.is_empty() && !matches!(request.tool_choice, ToolChoice::None),
+        client: request.client,
+        clients_wire: request.wire,
+        issuer: target.issuer(),
+        may_call: !tools.is_empty() && calls != Calls::Forbidden,
+        calls,
+        allowed_tools: allowed_tools(request, &tools, is_carried),
         tools,
-        is_limited_to_tools: request.allowed_tools.is_some(),
-        // A stop sequence may be the first thing that the model writes.
-        needs_an_answer: request.needs_an_answer() && request.stop_sequences.is_empty(),
+        needs_an_answer: request.needs_an_answer()
+            && request.stop_sequences.is_empty()
+            && request.max_output_tokens != Some(0)
+            && request.body.get("background") != Some("true"),
         estimated_input: request.tokens(),
         output_cap: target.output_cap(request),
         is_cap_chosen: request
@@ -110,60 +98,86 @@ fn plan(request: &Request<'_>, target: &Target, issuer: Issuer, tools: Toolbox) 
         output_limit: target.output_limit,
         used_call_ids: used_call_ids.collect(),
         wants_json: request.format.is_some(),
-        signs_early: request.wire == Wire::Anthropic,
-        stop_sequences: request.stop_sequences.clone(),
-        compacts: request.compacts && !passes_through,
-        passes_through,
+        json_demand,
+        unenforced_schema: match &request.format {
+            Some(format) if target.has_schema_in_prompt(request) => format
+                .schema
+                .as_ref()
+                .map(|schema| schema.clone().into_owned()),
+            _ => None,
+        },
+        signs_early: request.wire == Wire::Anthropic && !is_carried,
+        stop_sequences: if is_plain && !request.body.has("include_stop_str_in_output") {
+            request.stop_sequences.clone()
+        } else {
+            Vec::new()
+        },
+        compacts: request.compacts && !is_carried,
+        carriage: is_carried.then_some(Carriage {
+            streams: request.stream,
+            wants_usage: request.wants_usage,
+            is_mended: is_plain && matches!(request.wire, Wire::Chat | Wire::Anthropic),
+        }),
         starts_in_think: target.quirks.has(Quirk::StartsInThink),
         context_window: target.context_window,
     }
 }
 
-fn without_refused_fields(body: Vec<u8>, target: &Target) -> Vec<u8> {
-    target
-        .changes
+fn has_one_choice(request: &Request<'_>) -> bool {
+    let counts = ["n", "generationConfig.candidateCount"];
+    counts
         .iter()
-        .fold(body, |body, change| match change {
-            Change::NoField(path) if path == "stream" => {
-                json::without(json::without(body, path), "stream_options")
-            }
-            Change::NoField(path) => json::without(body, path),
-            _ => body,
-        })
+        .all(|path| matches!(request.unread.get(path), None | Some("0" | "1")))
 }
 
-fn headers(request: &Request<'_>, target: &Target) -> Vec<(String, String)> {
+/// The reply will be one message, whose calls are all to the client's functions.
+fn has_one_plain_reply(request: &Request<'_>) -> bool {
+    has_one_choice(request)
+        && request.hosted_tools.is_empty()
+        && !request.body.has("functions")
+        && !request.body.has("mcp_servers")
+}
+
+fn allowed_tools(request: &Request<'_>, tools: &Toolbox, is_carried: bool) -> Option<Vec<String>> {
+    let allowed = match &request.tool_choice {
+        ToolChoice::Named(tool) => std::slice::from_ref(tool),
+        _ => request.allowed_tools.as_deref()?,
+    };
+    let names = |tool: &ToolRef<'_>| match &tool.namespace {
+        _ if !is_carried => vec![tools.wire_name(tool).into_owned()],
+        Some(group) => vec![format!("{group}.{}", tool.name), joined(tool)],
+        None => vec![tool.name.to_string()],
+    };
+    Some(allowed.iter().flat_map(names).collect())
+}
+
+fn headers(request: &Request<'_>, target: &Target, notices: &mut Notices) -> Vec<(String, String)> {
     let mut headers = Vec::new();
     for change in &target.changes {
         if let Change::SessionHeader(name) = change
             && !headers.iter().any(|(known, _)| known == name)
         {
-            headers.push((name.clone(), request.conversation_id()));
+            headers.push((name.clone(), request.conversation_id().to_owned()));
         }
     }
-    let own = target
-        .quirks
-        .has(Quirk::DropVoidedThinking)
-        .then_some(provider::BINDING_BETA);
-    let clients = request
-        .betas
-        .as_deref()
-        .filter(|_| !target.quirks.has(Quirk::NoOptionalFields));
-    let betas: Vec<_> = own.into_iter().chain(clients).collect();
-    if target.wire == Wire::Anthropic && !betas.is_empty() {
-        headers.push(("anthropic-beta".to_owned(), betas.join(",")));
+    let is_refused = |flag: &str| {
+        let names_it =
+            |change: &Change| matches!(change, Change::NoBeta(name) if name == flag || name == "*");
+        target.wire != Wire::Anthropic || target.changes.iter().any(names_it)
+    };
+    let mut flags = Vec::new();
+    if target.wire == Wire::Anthropic && target.quirks.has(Quirk::DropVoidedThinking) {
+        flags.push(BINDING_BETA);
+    }
+    for flag in request.beta_flags() {
+        if is_refused(flag) {
+            notices.declare(BETA_HEADER);
+        } else if !flags.contains(&flag) {
+            flags.push(flag);
+        }
+    }
+    if !flags.is_empty() {
+        headers.push((BETA_HEADER.to_owned(), flags.join(",")));
     }
     headers
-}
-
-fn nearest_effort(wanted: Effort, target: &Target, notices: &mut Notices) -> Option<Effort> {
-    let sent = wanted.clamp_to(target.ladder());
-    match sent {
-        None => notices.add("the model has no reasoning effort setting, so none was sent"),
-        Some(sent) if sent != wanted => {
-            notices.add(format!("sent effort {} for {}", sent.name(), wanted.name()))
-        }
-        Some(_) => {}
-    }
-    sent
 }

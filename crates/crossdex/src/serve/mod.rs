@@ -3,6 +3,7 @@
 mod guards;
 mod health;
 mod hosting;
+mod losses;
 mod models;
 mod ports;
 mod reload;
@@ -127,6 +128,9 @@ impl Service {
             .host
             .get_or_init(|| host.as_ref().map(Arc::downgrade).unwrap_or_default());
         gateway.record_with(ledger.clone());
+        if let Some(host) = &host {
+            gateway.tell_losses_to(Arc::new(losses::SessionLogs::of(host)));
+        }
 
         let page_url = ports.page_url();
         let webhook = flag_or_variable(arguments.webhook.clone(), "CROSSDEX_WEBHOOK")?

@@ -25,7 +25,8 @@ for client in [{}, {"x-codex-window-id": "a"}]:
     for more in [
         {},
         {"model": "cut", "temperature": 0.2, "metadata": {"a": "b"}, "reasoning": {"effort": "max"}},
-        {"model": "broken", "tool_choice": {"type": "function", "name": "look"}},
+        {"model": "broken"},
+        {"tool_choice": {"type": "function", "name": "look"}},
         {"tool_choice": {"type": "allowed_tools", "mode": "required", "tools": [{"type": "function", "name": "look"}]}},
         {"text": {"format": {"type": "json_schema", "name": "x", "schema": {"type": "object"}}}},
     ]:

@@ -1,7 +1,7 @@
 //! The first step of an exchange: reading the request, once, and refusing what cannot be served.
 
 use bytes::Bytes;
-use crossdex_translate::{Class, Failure, Request, RequestError, parse};
+use crossdex_translate::{Class, Client, Failure, Request, RequestError, parse};
 use self_cell::self_cell;
 
 use super::asker::Form;
@@ -29,11 +29,24 @@ pub(super) struct Admitted {
 pub(super) fn admit(
     source: Bytes,
     form: &Form,
+    client: Client,
     routing: &Routing,
     meter: &mut Meter,
 ) -> Result<Admitted, Failure> {
-    let request = Parsed::of(source, form)?;
+    let request = Parsed::of(source, form, client)?;
     meter.default_thread(request.cache_key().as_deref());
+    if meter.record.thread.is_none() {
+        // Two users may well open with the same words.
+        let owner = meter
+            .record
+            .origin
+            .token
+            .iter()
+            .map(|token| format!("{token:.64}/"));
+        let thread = owner.collect::<String>()
+            + &request.with(|request| request.conversation_id().to_owned());
+        meter.default_thread(Some(&thread));
+    }
     let model = request.model(routing)?;
     meter.record.model.clone_from(&model);
 
@@ -41,7 +54,7 @@ pub(super) fn admit(
 }
 
 impl Parsed {
-    fn of(source: Bytes, form: &Form) -> Result<Self, Failure> {
+    fn of(source: Bytes, form: &Form, client: Client) -> Result<Self, Failure> {
         let parsed = Self::try_new(source, |source| {
             let mut request = parse(form.wire, source)?;
             if let Some((model, streams)) = form.in_url.clone() {
@@ -50,6 +63,7 @@ impl Parsed {
             request.cache_key = request
                 .cache_key
                 .or(form.conversation.clone().map(Into::into));
+            request.client = client;
             request.betas.clone_from(&form.betas);
             Ok::<_, RequestError>(request)
         });

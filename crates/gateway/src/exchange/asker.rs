@@ -5,9 +5,10 @@ use crate::providers::routing::Route;
 use axum::Extension;
 use axum::http::HeaderMap;
 use axum::http::header::USER_AGENT;
-use crossdex_translate::{Transport, Wire};
+use crossdex_translate::{Client, Transport, Wire};
 use std::sync::{Arc, Mutex};
 
+use crate::gateway::Gateway;
 use crate::origin::Origin;
 
 /// Codex acts rightly only on errors inside a stream, and other clients expect a status.
@@ -107,6 +108,17 @@ impl Asker {
                 conversation,
             },
             ..Self::probe(Origin::of(origin, headers))
+        }
+    }
+
+    /// What may become of a demand of its that cannot be met.
+    pub fn client(&self, gateway: &Gateway) -> Client {
+        match self.client_kind {
+            _ if self.errand.is_some() => Client::Program,
+            // A probe asks as Codex would.
+            ClientKind::Codex | ClientKind::Probe => Client::Codex,
+            ClientKind::Other if gateway.witness_of(&self.origin).is_some() => Client::Agent,
+            ClientKind::Other => Client::Program,
         }
     }
 

@@ -6,11 +6,11 @@ use crossdex_translate::UnseenImage;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crossdex_translate::{Class, Failure, Learner, Loss, Request, RequestError, Translation, Wire};
+use crossdex_translate::{Class, Failure, Learner, Loss, LossKind, Request, Translation, Wire};
 use tokio::time::Instant;
 
-use super::admit::{Parsed, invalid};
-
+use super::admit::Parsed;
+use super::changes::Changes;
 use super::upstream::Upstream;
 use crate::providers::provider::Provider;
 use crate::providers::routing::Route;
@@ -26,6 +26,7 @@ pub(super) struct Attempt {
     wire: Wire,
     learner: Learner,
     translation: Translation,
+    changes: Changes,
 }
 
 /// A provider has begun to answer.
@@ -47,22 +48,31 @@ struct Repeats {
 }
 
 impl Attempt {
-    pub fn new(route: Route, request: &Parsed, trip: &Trip) -> Result<Self, Failure> {
+    /// Refuses a request that has a demand which this model cannot meet.
+    pub fn new(
+        route: Route,
+        request: &Parsed,
+        trip: &Trip,
+        changes: Changes,
+    ) -> Result<Self, Failure> {
         let target = trip.target(&route);
-        if let Some(member) = request
-            .with(|request| request.needs_state)
-            .filter(|_| !target.passes_through() || trip.asker.form.wire != Wire::Responses)
-        {
-            return Err(invalid(RequestError::NeedsState(member).to_string()));
-        }
         let wire = target.wire;
         let learner = request.with(|request| route.backend.learner(target, request));
-        let translation = request.with(|request| learner.translate(request));
+        let mut translation = request.with(|request| learner.translate(request));
+        // An image may yet be described.
+        if let Some(refusal) = translation
+            .refusal
+            .take_if(|_| translation.unseen.is_empty())
+        {
+            return Err(refusal);
+        }
+        changes.set(&translation.notices);
         Ok(Self {
             route,
             wire,
             learner,
             translation,
+            changes,
         })
     }
 
@@ -74,6 +84,7 @@ impl Attempt {
         trip: Arc<Trip>,
     ) -> Result<Opened, Failure> {
         let Route { backend, id } = self.route.clone();
+        let changes = self.changes.clone();
         trip.check_admitted(
             &self.route,
             request.with(|request| (request.repeats(), request.failed_patch())),
@@ -107,7 +118,7 @@ impl Attempt {
             route.backend.listing.settle().await;
             let opening = async {
                 trip.check_admitted(&route, (0, None)).await?;
-                Self::new(route.clone(), &request, &trip)?
+                Self::new(route.clone(), &request, &trip, changes.clone())?
                     .persist(&request, &trip)
                     .await
             };
@@ -139,6 +150,7 @@ impl Attempt {
             wire,
             mut learner,
             mut translation,
+            changes,
         } = self;
         let (backend, model) = (&route.backend, &route.id);
         backend
@@ -151,7 +163,11 @@ impl Attempt {
                 undescribed = describe(translation.unseen, &mut learner, trip).await;
                 translation = request.with(|request| learner.translate(request));
             }
+            if let Some(refusal) = translation.refusal {
+                return Err(refusal);
+            }
             let notices = std::mem::take(&mut translation.notices);
+            changes.set(&notices);
             trip.dump.begin("provider_request", &translation.body);
             trip.dump.begin("provider_reply", b"");
             let began = Instant::now();
@@ -159,6 +175,7 @@ impl Attempt {
                 Ok(upstream) => {
                     backend.report_once(model, &notices);
                     let mut repairs: Vec<_> = notices.iter().map(str::to_owned).collect();
+                    repairs.extend(changes.list().map(|list| format!("changed: {list}")));
                     for lesson in request.with(|request| learner.lessons(request)) {
                         repairs.push(format!("learned {}", backend.learn(model, lesson)));
                     }
@@ -255,7 +272,7 @@ async fn describe(images: Vec<UnseenImage>, learner: &mut Learner, trip: &Trip) 
             Ok(words) => learner.describe_image(key, words),
             Err(words) => losses.push(Loss {
                 words,
-                is_grave: false,
+                kind: LossKind::Lesser,
             }),
         }
     }

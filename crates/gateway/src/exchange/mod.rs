@@ -4,12 +4,14 @@
 mod admit;
 mod asker;
 mod attempt;
+mod changes;
 mod deadline;
 mod dump;
 
 mod errand;
 mod patience;
 mod searching;
+mod telling;
 #[cfg(test)]
 mod tests;
 mod trip;
@@ -26,7 +28,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use tokio::task::JoinHandle;
 
 use bytes::Bytes;
-use crossdex_translate::{Class, Echo, Failure, Loss, Reply, Transport};
+use crossdex_translate::{Class, Echo, Failure, Reply, Transport};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::time::Instant;
@@ -34,9 +36,11 @@ use tokio::time::Instant;
 use self::admit::{Admitted, admit, invalid};
 pub(crate) use self::asker::{Asker, ClientKind};
 use self::attempt::{Attempt, Opened};
+use self::changes::Changes;
 use self::deadline::Deadline;
 use self::dump::Dump;
 pub use self::errand::ask;
+use self::telling::Telling;
 use self::upstream::Upstream;
 use crate::gateway::Gateway;
 use crate::meter::{Meter, RequestEnd};
@@ -44,6 +48,8 @@ use crate::pacing::if_ready;
 use crate::providers::routing::Route;
 
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
+/// Time for a client to read what has been sent, before a write that it must get by itself.
+const GAP: Duration = Duration::from_millis(200);
 
 /// Chunks that arrived together leave in one write, up to this many.
 const MOST_CHUNKS_PER_WRITE: usize = 256;
@@ -64,8 +70,8 @@ pub(crate) struct Exchange {
     searches: Searches,
     /// The user is to be told in a message if a fallback answers.
     notes_fallback: bool,
-    is_read_by_a_person: bool,
-
+    telling: Telling,
+    changes: Changes,
     route: Route,
     /// Before the meter, so that it is dropped first and its bill is recorded.
     phase: Phase,
@@ -76,6 +82,9 @@ pub(crate) struct Exchange {
     /// A long reply is ended on another thread. `reply` is a blank meanwhile.
     ending: Option<JoinHandle<Reply>>,
     pub failure: Option<Failure>,
+    /// Why the reply is no whole answer, if its finish reason says that and no error does.
+    stop: Option<Failure>,
+    is_cut: bool,
 }
 
 impl Exchange {
@@ -90,8 +99,11 @@ impl Exchange {
         let dump = Dump::new(&routing);
         dump.begin("client_request", &source);
         dump.begin("client_events", b"");
+        let changes = Changes::default();
         let prepared = async {
-            let Admitted { request, model } = admit(source, &asker.form, &routing, &mut meter)?;
+            let client = asker.client(gateway);
+            let Admitted { request, model } =
+                admit(source, &asker.form, client, &routing, &mut meter)?;
             let reply = request.with(|request| reply_to(request, &model, &asker))?;
             let route = match &asker.errand {
                 Some(errand) => errand.route.clone(),
@@ -116,7 +128,7 @@ impl Exchange {
                 bills,
             });
             Ok((
-                Attempt::new(route.clone(), &request, &trip)?,
+                Attempt::new(route.clone(), &request, &trip, changes.clone())?,
                 request,
                 reply,
                 route,
@@ -126,10 +138,9 @@ impl Exchange {
         let (attempt, request, reply, route, trip) =
             prepared.await.inspect_err(|failure| meter.fail(failure))?;
         let is_streamed = request.with(|request| request.stream);
-        let is_read_by_a_person =
-            client_kind == ClientKind::Codex && request.with(|request| request.wants_prose());
+        let telling = request.with(|request| Telling::of(request, client_kind));
         let notes_fallback =
-            is_read_by_a_person && !request.with(|request| request.knows_of_fallback);
+            telling.is_in_the_transcript() && !request.with(|request| request.knows_of_fallback);
         let fallbacks = match client_kind {
             ClientKind::Probe => Vec::new(),
             _ => trip.routing.fallbacks_of(&route),
@@ -137,9 +148,12 @@ impl Exchange {
         Ok(Self {
             searches: request.with(Searches::of),
             phase: Phase::Opening(attempt.open(fallbacks, request, trip.clone()).boxed()),
-            is_read_by_a_person,
+            telling,
+            changes,
             quiet: Deadline::at(Instant::now() + KEEP_ALIVE),
             failure: None,
+            stop: None,
+            is_cut: false,
             is_streamed,
             notes_fallback,
             reply,
@@ -148,6 +162,20 @@ impl Exchange {
             route,
             meter,
         })
+    }
+
+    /// The members that the provider does not get as they were, as far as is known by now.
+    pub fn changed_members(&self) -> Option<String> {
+        self.changes.list()
+    }
+
+    /// Waits for the first of the answer or for its failure, but no longer than a client may go
+    /// without hearing anything.
+    pub async fn begin_answer(&mut self) {
+        while !self.reply.has_output() && !self.reply.is_over() && self.quiet.overdue_by().is_zero()
+        {
+            self.advance().await;
+        }
     }
 
     /// If the request is for the ChatGPT plan, waits for the start of its answer.
@@ -208,6 +236,8 @@ impl Exchange {
             }
             self.searches.go_on(&mut self.reply, plan, &self.trip);
             self.failure = upstream.failure.take();
+            self.stop = upstream.reader.stop().cloned();
+            self.is_cut = upstream.reader.is_cut();
         }
         if let Some(failure) = &mut self.failure {
             failure.message = self.trip.redact(&failure.message);
@@ -269,17 +299,9 @@ impl Exchange {
         if let Some((route, failure)) = fallback {
             self.fall_back(route, &failure, &upstream);
         }
-        let thread = self.meter.record.thread.as_deref().unwrap_or_default();
-        let is_news = |loss: &&Loss| {
-            self.is_read_by_a_person
-                && self
-                    .route
-                    .backend
-                    .is_news(format!("{thread} {} {}", self.route.id, loss.words))
-        };
-        for loss in losses.iter().filter(is_news) {
-            self.reply.note_loss(loss, upstream.reader.plan());
-        }
+        let plan = upstream.reader.plan();
+        self.telling
+            .tell(losses, &self.route, &self.trip, &mut self.reply, plan);
         self.phase = Phase::Reading(Box::new(upstream));
     }
 
@@ -330,6 +352,9 @@ impl Exchange {
         if !self.wait_for_events().await {
             return None;
         }
+        if self.reply.stands_apart() {
+            tokio::time::sleep(GAP).await;
+        }
         let events = self.reply.take_events();
         self.trip.dump.extend("client_events", &events);
         Some(events)
@@ -364,9 +389,21 @@ impl Exchange {
         record
             .repairs
             .extend(self.reply.notices().iter().map(str::to_owned));
-        match self.failure.clone().or_else(|| self.reply.own_failure()) {
-            Some(failure) => self.meter.fail(&failure),
+        let failure = self.failure.clone().or_else(|| self.reply.own_failure());
+        match failure.as_ref().or(self.stop.as_ref()) {
+            Some(failure) => self.meter.fail(failure),
             None => record.ending = RequestEnd::Answered,
+        }
+        let origin = &self.trip.asker.origin;
+        if let Some(witness) = self.trip.gateway.witness_of(origin)
+            && self.telling.is_a_step
+        {
+            let stop = self
+                .stop
+                .as_ref()
+                .map(|stop| self.trip.redact(&stop.message));
+            let cut = self.is_cut.then_some("it was cut at the output limit");
+            witness.note_step(origin, stop.as_deref().or(cut));
         }
     }
 

@@ -182,14 +182,8 @@ impl Upstream {
     fn finish(&mut self) -> Result<(), Failure> {
         self.reader.finish(&mut self.deltas)?;
         if let Some(cap) = self.reader.better_cap() {
-            self.route.backend.learn(
-                &self.route.id,
-                Lesson {
-                    cure: cap.into(),
-                    only_for: None,
-                    is_guess: false,
-                },
-            );
+            let lesson = Lesson::of_a_reply(cap.into());
+            self.route.backend.learn(&self.route.id, lesson);
         }
         Ok(())
     }

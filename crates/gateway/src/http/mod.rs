@@ -95,7 +95,8 @@ async fn answer(
             .whole()
             .await
             .map_err(|failure| failure_response(&failure))?;
-        return Ok(([(CONTENT_TYPE, "application/json")], whole).into_response());
+        let kind = [(CONTENT_TYPE, "application/json")];
+        return Ok((kind, changed_members(&exchange), whole).into_response());
     }
     let meters = match exchange.plans_answer().await {
         Some(heard) if !heard.status.is_success() => return Err(plan::as_heard(heard)),
@@ -104,7 +105,7 @@ async fn answer(
     // Codex acts rightly only on errors inside a stream. Other clients expect a status, so theirs
     // waits for the provider.
     if client_kind != ClientKind::Codex {
-        exchange.advance().await;
+        exchange.begin_answer().await;
         if let Some(failure) = exchange
             .failure
             .as_ref()
@@ -113,6 +114,7 @@ async fn answer(
             return Err(failure_response(failure));
         }
     }
+    let changed = changed_members(&exchange);
     let events = events::of(exchange).chain(stream::iter(done));
     // Without the first, Codex counts reasoning envelopes on top of the reported usage. The second
     // is for nginx.
@@ -127,7 +129,13 @@ async fn answer(
         ],
         hints,
         meters,
+        changed,
         Body::from_stream(events.map(Ok::<_, Infallible>)),
     )
         .into_response())
+}
+
+/// The header that declares what the provider does not get as the client wrote it.
+fn changed_members(exchange: &Exchange) -> Option<[(&'static str, String); 1]> {
+    Some([("x-crossdex-changed", exchange.changed_members()?)])
 }

@@ -23,6 +23,7 @@ const MOST_REMEMBERED: usize = 4096;
 /// Codex's prompt, tools and context take about 4,000 tokens before any work.
 const TIGHT_WINDOW: u64 = 16_000;
 const GUESSED: &str = "inferred";
+const TABLE: &str = "table";
 
 /// A provider at work: its client, its listing and what has been learned of it.
 pub struct Backend {
@@ -220,7 +221,7 @@ impl Backend {
                     .map(|listed| listed.guessed.clone())
                     .unwrap_or_default(),
             ),
-            ("table", in_table),
+            (TABLE, in_table),
             (
                 "listing",
                 listed
@@ -310,7 +311,17 @@ impl Backend {
             self.warn_once(warning);
         }
         let facts = model.facts;
+        let layers = self.sources(id);
+        // The last layer that says something is the one that counts.
+        let is_in_doubt = |says: fn(&Facts) -> bool| {
+            let source = layers.iter().rfind(|(_, facts)| says(facts));
+            source.is_some_and(|(source, _)| [GUESSED, TABLE].contains(source))
+        };
         Target {
+            are_efforts_in_doubt: is_in_doubt(|facts| facts.efforts.is_some()),
+            are_images_in_doubt: is_in_doubt(|facts| facts.images.is_some())
+                && !facts.quirks.has(Quirk::NoImages),
+            rebuilt: Vec::new(),
             wire: facts.wire.unwrap_or(provider.wire),
             host: provider.base_url.host().to_owned(),
             model: model.id,
@@ -353,9 +364,10 @@ impl Backend {
             Cure::Quirk(quirk) => format!("the quirk {}", quirk.name()),
             Cure::Change(change) => format!("the change {:.200}", change.to_string()),
             Cure::Efforts(_) => "a shorter list of efforts".to_owned(),
+            Cure::Rebuild(section) => format!("to write {} anew", section.name()),
             Cure::Translate => "translation".to_owned(),
         };
-        if lesson.only_for.is_none()
+        if lesson.is_worth_keeping()
             && let Some(line) = config_lines([&lesson.cure]).pop()
         {
             let (needs, table) = (

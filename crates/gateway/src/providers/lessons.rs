@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 /// Clients choose model names and values, so what is kept needs bounds.
 const MOST_MODELS: usize = 4096;
-const MOST_FOR_A_MODEL: usize = 256;
+const MOST_FOR_A_MODEL: usize = 1024;
 const GUESS_LASTS: Duration = Duration::from_secs(3600);
 
 type ByModel = HashMap<String, Vec<(Lesson, Instant)>>;
@@ -41,10 +41,8 @@ impl Lessons {
         let lessons = by_model.entry(model.to_owned()).or_default();
         lessons.retain(|(known, _)| *known != lesson);
         if lessons.len() == MOST_FOR_A_MODEL {
-            let of_one_value = lessons
-                .iter()
-                .position(|(known, _)| known.only_for.is_some());
-            lessons.remove(of_one_value.unwrap_or(0));
+            let of_one_thread = lessons.iter().position(|(known, _)| !known.is_general());
+            lessons.remove(of_one_thread.unwrap_or(0));
         }
         lessons.push((lesson, Instant::now()));
     }
@@ -57,6 +55,7 @@ pub fn config_lines<'c>(cures: impl IntoIterator<Item = &'c Cure>) -> Vec<String
         match cure {
             Cure::Quirk(quirk) => quirks.push(quirk.name().to_owned()),
             Cure::Translate => quirks.push(format!("-{}", Quirk::PassThrough.name())),
+            Cure::Rebuild(_) => {}
             Cure::Change(change) => changes.push(change.to_string()),
             Cure::Efforts(ladder) => {
                 efforts = ladder
@@ -91,9 +90,8 @@ mod tests {
     async fn only_what_was_found_by_trying_expires() {
         let lessons = Lessons::default();
         let [told, guessed] = [false, true].map(|is_guess| Lesson {
-            cure: Quirk::PlainSchemas.into(),
-            only_for: None,
             is_guess,
+            ..Lesson::of_a_reply(Quirk::PlainSchemas.into())
         });
         lessons.add("m", told.clone());
         lessons.add("m", guessed.clone());

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use crossdex_translate::Wire;
+use crossdex_translate::{Quirks, Wire};
 use indexmap::IndexMap;
 use serde::Deserialize;
 
@@ -17,6 +17,8 @@ pub struct Preset {
     pub wire: Wire,
     /// For `--wire chat`, if that is not the wire above.
     pub chat_url: Option<String>,
+    /// What all its models need on the Chat wire only.
+    chat_quirks: Quirks,
     pub key_variables: Vec<String>,
     pub key_is_optional: bool,
     /// Prints the key, if nothing else gives one.
@@ -72,9 +74,13 @@ pub(crate) fn facts(preset: Option<&Preset>, wire: Wire, model: &str) -> Facts {
         .chain(DATA.wires.get(wire.name()))
         .chain(preset)
         .flat_map(|preset| &preset.models);
+    let mut of_the_wire = Facts::default();
+    if let (Some(preset), Wire::Chat) = (preset, wire) {
+        of_the_wire.quirks = preset.chat_quirks;
+    }
     rules
         .filter(|(part, _)| *part == "*" || model.contains(*part))
-        .fold(Facts::default(), |facts, (_, rule)| facts.overlaid(rule))
+        .fold(of_the_wire, |facts, (_, rule)| facts.overlaid(rule))
 }
 
 /// A kind of server that tells more of its models than the usual listing does.

@@ -3,12 +3,13 @@
 use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
-use crossdex_gateway::{Gateway, GatewaySettings, Recorder};
+use crossdex_gateway::{Gateway, GatewaySettings, Recorder, Witness};
 
 #[derive(Default)]
 pub struct GatewaySlot {
     gateway: OnceLock<Arc<Gateway>>,
     recorder: OnceLock<Arc<dyn Recorder>>,
+    witness: OnceLock<Arc<dyn Witness>>,
 }
 
 impl GatewaySlot {
@@ -27,11 +28,21 @@ impl GatewaySlot {
                 if let Some(recorder) = self.recorder.get() {
                     gateway.record_with(recorder.clone());
                 }
+                if let Some(witness) = self.witness.get() {
+                    gateway.tell_losses_to(witness.clone());
+                }
                 self.gateway.get_or_init(|| gateway);
             }
             (None, None) => {}
         }
         Ok(())
+    }
+
+    pub fn tell_losses_to(&self, witness: Arc<dyn Witness>) {
+        if let Some(gateway) = self.gateway.get() {
+            gateway.tell_losses_to(witness.clone());
+        }
+        self.witness.get_or_init(|| witness);
     }
 
     pub fn record_with(&self, recorder: Arc<dyn Recorder>) {

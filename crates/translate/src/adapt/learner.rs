@@ -6,12 +6,15 @@ use std::sync::Arc;
 use foldhash::quality::FixedState;
 use serde_json::Value;
 
-use super::cure::{Cure, Lesson};
+use super::cure::{Cure, Effect};
+use super::lesson::{Evidence, Lesson};
 use super::plainer;
 use super::reading::Reading;
 use super::suspects::{Case, SMALLEST_LIMIT};
 use crate::conversation::quirks::table::EFFORT;
-use crate::conversation::{Change, Class, Effort, Failure, Quirk, Quirks, Request, Target};
+use crate::conversation::{
+    Change, Class, Effort, Failure, Loss, LossKind, Quirk, Quirks, Request, Section, Target,
+};
 use crate::translation::{Translation, translate};
 
 const MOST_REQUESTS: usize = 10;
@@ -25,11 +28,15 @@ const OF_ANY_VALUE: &[&[&str]] = &[&[
     "!value|variant|level|disabled",
 ]];
 
+const OF_TOO_MANY: &[&[&str]] = &[&["too many|at most|up to|maximum of|only one"]];
+
 /// The cures that have been tried on one request, and those that it still needs.
 pub struct Learner {
     target: Target,
     /// What earlier requests have taught.
     known: Vec<Cure>,
+    /// What other threads have needed. It is tried first if this request is refused with no clue.
+    leads: Vec<Cure>,
     /// What this one has needed so far. The last `on_trial` of them have not helped yet.
     found: Vec<Finding>,
     on_trial: usize,
@@ -43,8 +50,15 @@ pub struct Learner {
 #[derive(Clone)]
 struct Finding {
     cure: Cure,
-    is_guess: bool,
-    is_for_any_value: bool,
+    evidence: Evidence,
+}
+
+/// What came of looking for a cure among those that a refusal suggests.
+enum Search {
+    Found(Vec<Cure>),
+    /// Only one would do that gives up a demand, which this client cannot go without.
+    Barred,
+    Nothing,
 }
 
 impl Learner {
@@ -52,6 +66,7 @@ impl Learner {
         Self {
             target,
             known: Vec::new(),
+            leads: Vec::new(),
             found: Vec::new(),
             on_trial: 0,
             refused: Vec::new(),
@@ -63,6 +78,8 @@ impl Learner {
     pub fn recall(&mut self, lesson: &Lesson, request: &Request<'_>) {
         if lesson.fits(request) {
             self.known.push(lesson.cure.clone());
+        } else if lesson.cure.may_be_general() && !self.leads.contains(&lesson.cure) {
+            self.leads.push(lesson.cure.clone());
         }
     }
 
@@ -75,9 +92,12 @@ impl Learner {
     }
 
     pub fn translate(&self, request: &Request<'_>) -> Translation {
-        let mut translation = translate(request, &self.cured_target(request, &[]));
-        for loss in self.all_cures().filter_map(|cure| cure.loss_in(request)) {
-            translation.notices.lose(loss, false);
+        let mut translation = translate(request, &self.cured_target(&[]));
+        for loss in self
+            .all_cures()
+            .filter_map(|cure| aside_about(cure, request))
+        {
+            translation.notices.lose(loss);
         }
         translation
     }
@@ -93,7 +113,7 @@ impl Learner {
         if !refusal.is_refusal() && !may_be_the_cap {
             return None;
         }
-        let target = self.cured_target(request, &[]);
+        let target = self.cured_target(&[]);
         let refused = translate(request, &target);
         self.refused.push(fingerprint(&refused));
         let body: Value = serde_json::from_slice(&refused.body).unwrap_or_default();
@@ -102,6 +122,7 @@ impl Learner {
             reading: &reading,
             body: &body,
             target: &target,
+            request,
         };
         if self.refused.len() >= MOST_REQUESTS {
             return None;
@@ -117,17 +138,24 @@ impl Learner {
 
         let left = MOST_REQUESTS - self.refused.len();
         let may_guess = refusal.invites_guesses();
-        if let Some(cures) = self.first_new(request, suggestions(refusal, request, &case)) {
-            let is_for_any_value =
-                refusal.matches(OF_ANY_VALUE) && request.effort != Some(Effort::None);
-            self.try_out(cures, false, is_for_any_value);
-            if left > KEPT_FOR_GUESSES || !may_guess {
-                return Some(self.translate(request));
+        match self.first_new(request, suggestions(refusal, request, &case)) {
+            Search::Found(cures) => {
+                for cure in cures {
+                    let evidence = evidence_for(&cure, refusal);
+                    self.try_out(cure, evidence);
+                }
+                if left > KEPT_FOR_GUESSES || !may_guess {
+                    return Some(self.translate(request));
+                }
             }
+            Search::Barred => return None,
+            Search::Nothing if case.names_a_strict_member() => return None,
+            Search::Nothing => {}
         }
         if may_guess && let Some(cures) = self.next_guess(request, left) {
-            let cures = self.those_that_matter(request, cures);
-            self.try_out(cures, true, false);
+            for cure in self.those_that_matter(request, cures) {
+                self.try_out(cure, Evidence::Guess);
+            }
         }
         (self.on_trial > 0).then(|| self.translate(request))
     }
@@ -168,14 +196,8 @@ impl Learner {
 
     /// What the latest attempt needed. It is proven once the provider has taken that.
     pub fn lessons(&self, request: &Request<'_>) -> Vec<Lesson> {
-        let lesson = |finding: &Finding| {
-            let is_general = finding.is_for_any_value && finding.cure.is_about_the_model();
-            Lesson {
-                cure: finding.cure.clone(),
-                only_for: finding.cure.value_in(request).filter(|_| !is_general),
-                is_guess: finding.is_guess,
-            }
-        };
+        let lesson =
+            |finding: &Finding| Lesson::new(finding.cure.clone(), finding.evidence, request);
         self.found.iter().map(lesson).collect()
     }
 
@@ -199,13 +221,9 @@ impl Learner {
         self.on_trial = 0;
     }
 
-    fn try_out(&mut self, cures: Vec<Cure>, is_guess: bool, is_for_any_value: bool) {
-        self.on_trial += cures.len();
-        self.found.extend(cures.into_iter().map(|cure| Finding {
-            cure,
-            is_guess,
-            is_for_any_value,
-        }));
+    fn try_out(&mut self, cure: Cure, evidence: Evidence) {
+        self.on_trial += 1;
+        self.found.push(Finding { cure, evidence });
     }
 
     /// A cap that nobody asked for can itself be what passes the window, or an allowance per minute.
@@ -213,7 +231,7 @@ impl Learner {
         &mut self,
         request: &Request<'_>,
         refusal: &Failure,
-        case: &Case<'_>,
+        case: &Case<'_, '_>,
     ) -> Option<Translation> {
         let cap = case.cap().filter(|_| {
             request
@@ -224,13 +242,13 @@ impl Learner {
         if !case.reading.numbers.contains(&cap) && !refusal.matches(&[&["tokens per min"]]) {
             return None;
         }
-        let cures = self.first_new(
-            request,
-            vec![
-                Quirk::NoOutputCap.into(),
-                Change::MostOutput(cap / 4 + 1).into(),
-            ],
-        )?;
+        let smaller = vec![
+            Quirk::NoOutputCap.into(),
+            Change::MostOutput(cap / 4 + 1).into(),
+        ];
+        let Search::Found(cures) = self.first_new(request, smaller) else {
+            return None;
+        };
         self.on_trial = 0;
         // Not a lesson: a shorter history has room for the cap again.
         self.known.extend(cures);
@@ -238,33 +256,52 @@ impl Learner {
     }
 
     /// The first of the cures that makes a request which has not been refused yet.
-    fn first_new(&self, request: &Request<'_>, cures: Vec<Cure>) -> Option<Vec<Cure>> {
+    fn first_new(&self, request: &Request<'_>, cures: Vec<Cure>) -> Search {
         let as_it_is = self.print_with(request, &[]);
-        let is_new = |print| print != as_it_is && !self.refused.contains(&print);
-        if let Some(cure) = cures
-            .iter()
-            .find(|cure| is_new(self.print_with(request, std::slice::from_ref(cure))))
-        {
-            return Some(vec![cure.clone()]);
+        let is_new = |print: Option<u64>| {
+            print != as_it_is && print.is_some_and(|print| !self.refused.contains(&print))
+        };
+        let mut is_barred = false;
+        for cure in &cures {
+            let print = self.print_with(request, std::slice::from_ref(cure));
+            if is_new(print) {
+                return Search::Found(vec![cure.clone()]);
+            }
+            is_barred |= print.is_none();
         }
-        // Most cures act only on a request that is translated.
-        let translated = self.print_with(request, &[Cure::Translate]);
-        let pairs = cures
-            .into_iter()
-            .filter(|_| translated != as_it_is)
-            .map(|cure| vec![Cure::Translate, cure]);
-        pairs.into_iter().find(|pair| {
-            let print = self.print_with(request, pair);
-            print != translated && is_new(print)
-        })
+        if is_barred {
+            return Search::Barred;
+        }
+        // Some cures act only on what an encoder writes.
+        for rebuild in [Cure::Rebuild(Section::Thinking), Cure::Translate] {
+            let rebuilt = self.print_with(request, std::slice::from_ref(&rebuild));
+            for cure in cures.iter().filter(|_| rebuilt != as_it_is) {
+                let pair = vec![rebuild.clone(), cure.clone()];
+                let print = self.print_with(request, &pair);
+                if print != rebuilt && is_new(print) {
+                    return Search::Found(pair);
+                }
+            }
+        }
+        Search::Nothing
     }
 
     fn next_guess(&self, request: &Request<'_>, left: usize) -> Option<Vec<Cure>> {
         let mut prints = self.refused.clone();
-        prints.push(self.print_with(request, &[]));
+        prints.extend(self.print_with(request, &[]));
         let mut guesses = Vec::<(u64, plainer::Guess)>::new();
-        for guess in plainer::guesses(request, self.target.wire) {
-            let print = self.print_with(request, &guess.cures);
+        let mut leads = self.leads.clone();
+        leads.retain(|cure| !matches!(cure.effect_on(request), Effect::TouchesDemand(_)));
+        for mut guess in plainer::guesses(request, &self.target, &leads) {
+            let print = self.print_with(request, &guess.cures).or_else(|| {
+                let is_allowed = |cure: &Cure| {
+                    self.print_with(request, std::slice::from_ref(cure))
+                        .is_some()
+                };
+                guess.cures.retain(is_allowed);
+                self.print_with(request, &guess.cures)
+            });
+            let Some(print) = print else { continue };
             match guesses.iter_mut().find(|(other, _)| *other == print) {
                 Some((_, same)) => same.worth = same.worth.max(guess.worth),
                 None if prints.contains(&print) => {}
@@ -292,8 +329,17 @@ impl Learner {
         cures
     }
 
-    fn print_with(&self, request: &Request<'_>, more: &[Cure]) -> u64 {
-        fingerprint(&translate(request, &self.cured_target(request, more)))
+    /// A hash of the request with these cures too. `None` if it could not be sent.
+    fn print_with(&self, request: &Request<'_>, more: &[Cure]) -> Option<u64> {
+        let translation = translate(request, &self.cured_target(more));
+        let may_be_described = !translation.unseen.is_empty();
+        match translation.refusal {
+            None => Some(fingerprint(&translation)),
+            Some(_) if may_be_described => {
+                Some(FixedState::default().hash_one(format!("{more:?}")))
+            }
+            Some(_) => None,
+        }
     }
 
     fn all_cures(&self) -> impl Iterator<Item = &Cure> {
@@ -302,16 +348,42 @@ impl Learner {
             .chain(self.found.iter().map(|finding| &finding.cure))
     }
 
-    fn cured_target(&self, request: &Request<'_>, more: &[Cure]) -> Target {
+    fn cured_target(&self, more: &[Cure]) -> Target {
         let mut target = self.target.clone();
         for cure in self.all_cures().chain(more) {
-            // Only the provider has the rest of such a conversation.
-            if *cure != Cure::Translate || request.needs_state.is_none() {
-                cure.apply(&mut target);
-            }
+            cure.apply(&mut target);
         }
         target
     }
+}
+
+fn evidence_for(cure: &Cure, refusal: &Failure) -> Evidence {
+    match cure {
+        _ if refusal.matches(OF_ANY_VALUE) => Evidence::OfAnyValue,
+        Cure::Quirk(quirk) if refusal.matches(quirk.row().revealed_by) => Evidence::KnownWords,
+        _ => Evidence::Pointer,
+    }
+}
+
+/// What a person would want to know of a cure that gives up no demand.
+fn aside_about(cure: &Cure, request: &Request<'_>) -> Option<Loss> {
+    let lost = match cure {
+        _ if cure.effect_on(request) == Effect::Nothing => return None,
+        Cure::Quirk(Quirk::NoEffort) => "the reasoning effort",
+        Cure::Quirk(Quirk::NoSampling) => "the temperature and top_p",
+        Cure::Quirk(Quirk::NoReasoningReplay) => "the model's earlier reasoning",
+        Cure::Quirk(Quirk::CallsAsText) => {
+            "earlier tool calls in their own form, which are told as text"
+        }
+        Cure::Quirk(Quirk::NoResponsesExtras) => "reasoning summaries",
+        Cure::Change(Change::NoField(path)) => &format!("`{path:.100}`"),
+        Cure::Translate => "its own hosted tools and earlier reasoning",
+        _ => return None,
+    };
+    Some(Loss {
+        words: format!("the provider took the request only without {lost}"),
+        kind: LossKind::Lesser,
+    })
 }
 
 fn fingerprint(translation: &Translation) -> u64 {
@@ -319,22 +391,32 @@ fn fingerprint(translation: &Translation) -> u64 {
 }
 
 /// What the refusal states, then the rows of the table that know it, then what it points at.
-fn suggestions(refusal: &Failure, request: &Request<'_>, case: &Case<'_>) -> Vec<Cure> {
+fn suggestions(refusal: &Failure, request: &Request<'_>, case: &Case<'_, '_>) -> Vec<Cure> {
     let mut cures = case.stated_limits();
     if refusal.matches(&[&[EFFORT]]) {
         cures.extend(listed_efforts(&refusal.message, request, case.target).map(Cure::Efforts));
     }
-    cures.extend(
-        Quirk::all()
-            .filter(|quirk| refusal.matches(quirk.row().revealed_by))
-            .map(Cure::Quirk),
-    );
+    if refusal.matches(&[&[EFFORT], &["thinking|reasoning|budget"]]) {
+        cures.extend(plainer::efforts_of_the_table(case.target));
+        // A provider that does not know the member has no thinking to turn off.
+        if request.effort == Some(Effort::None) && refusal.matches(OF_ANY_VALUE) {
+            cures.push(Cure::Efforts(Vec::new()));
+        }
+    }
+    cures.extend(case.most_likely());
+    for quirk in Quirk::all().filter(|quirk| refusal.matches(quirk.row().revealed_by)) {
+        if quirk == Quirk::NewestImageOnly && !refusal.matches(OF_TOO_MANY) {
+            cures.extend(case.attachments());
+        }
+        cures.push(quirk.into());
+    }
     cures.extend(case.suspects());
+    cures.extend(case.sections());
     cures
 }
 
 /// Two numbers: one near the request's size in tokens or in bytes, and a lower one, its limit.
-fn states_an_overflow(case: &Case<'_>, request: &Request<'_>, bytes: usize) -> bool {
+fn states_an_overflow(case: &Case<'_, '_>, request: &Request<'_>, bytes: usize) -> bool {
     let reading = case.reading;
     if reading.index_in("tools").is_some()
         || reading.names("description")
@@ -363,7 +445,7 @@ fn states_an_overflow(case: &Case<'_>, request: &Request<'_>, bytes: usize) -> b
 
 /// The efforts that a message names, other than the one that it refuses.
 fn listed_efforts(message: &str, request: &Request<'_>, target: &Target) -> Option<Vec<Effort>> {
-    let refused = request.effort?.clamp_to(target.ladder());
+    let refused = target.effort_for(request.effort?);
     let words: Vec<_> = message
         .split(|letter: char| !letter.is_alphabetic())
         .filter_map(Effort::from_name)

@@ -5,10 +5,11 @@
 
 use super::cure::Cure;
 use crate::conversation::Quirk::{self, *};
-use crate::conversation::Wire;
 use crate::conversation::names::is_mcp;
-use crate::conversation::{Change, Request};
+use crate::conversation::{Change, Request, Section, Target};
 
+/// What any model takes. A cap is only ever lowered, and never left out.
+pub(super) const LEAST_CAP: Change = Change::MostOutput(4096);
 const FIELDS: &[Quirk] = &[NoOptionalFields, NoStreamOptions, NoParallelFlag];
 const SCHEMAS: &[Quirk] = &[PlainSchemas];
 const SHAPES: &[Quirk] = &[
@@ -38,8 +39,8 @@ pub(super) struct Guess {
     pub worth: u8,
 }
 
-/// In the order in which they are to be tried.
-pub(super) fn guesses(request: &Request<'_>, wire: Wire) -> Vec<Guess> {
+/// In the order in which they are to be tried. `leads` are what other threads have needed.
+pub(super) fn guesses(request: &Request<'_>, target: &Target, leads: &[Cure]) -> Vec<Guess> {
     let alone: [(&[Quirk], u8); 10] = [
         (FIELDS, 8),
         (SCHEMAS, 8),
@@ -52,28 +53,36 @@ pub(super) fn guesses(request: &Request<'_>, wire: Wire) -> Vec<Guess> {
         (SETTINGS, 5),
         (ATTACHMENTS, 6),
     ];
-    let mut guesses = Vec::from(alone.map(|(quirks, worth)| Guess {
-        cures: cures_of(quirks),
-        worth,
-    }));
+    let no_betas = Cure::Change(Change::NoBeta("*".to_owned()));
+    let first = [
+        (leads.to_vec(), 9),
+        (Vec::from_iter(efforts_of_the_table(target)), 8),
+        (vec![no_betas.clone()], 8),
+        (vec![Cure::Rebuild(Section::History)], 8),
+        (vec![Cure::Rebuild(Section::Thinking)], 5),
+    ];
+    let alone = alone.map(|(quirks, worth)| (cures_of(quirks), worth));
+    let singles = first
+        .into_iter()
+        .chain(alone)
+        .chain([(vec![LEAST_CAP.into()], 3)]);
+    let mut guesses: Vec<_> = singles
+        .map(|(cures, worth)| Guess { cures, worth })
+        .collect();
 
-    guesses.push(Guess {
-        cures: vec![least_cap(wire)],
-        worth: 3,
-    });
     let own_tools = request
         .tools
         .iter()
         .filter(|declared| !is_mcp(&declared.tool))
         .count();
     let layers = [
-        (vec![Cure::Translate], 5),
+        (vec![Cure::Translate, no_betas], 5),
         (cures_of(&[FIELDS, SCHEMAS, SHAPES].concat()), 4),
         (
             cures_of(&[REASONING, SETTINGS, &[AtMost128Tools]].concat()),
             2,
         ),
-        (vec![least_cap(wire)], 9),
+        (vec![LEAST_CAP.into()], 9),
         (cures_of(AS_TEXT), 10),
         (cures_of(ATTACHMENTS), 11),
         (vec![Change::MostTools(own_tools.max(1) as u64).into()], 12),
@@ -93,13 +102,10 @@ fn cures_of(quirks: &[Quirk]) -> Vec<Cure> {
     quirks.iter().copied().map(Cure::Quirk).collect()
 }
 
-/// Also for a cap that the client chose. Where the wire demands one, it is what any model takes.
-pub(super) fn least_cap(wire: Wire) -> Cure {
-    let field = match wire {
-        Wire::Anthropic => return Change::MostOutput(4096).into(),
-        Wire::Chat => "max_tokens",
-        Wire::Gemini => "generationConfig.maxOutputTokens",
-        Wire::Responses => "max_output_tokens",
-    };
-    Change::NoField(field.to_owned()).into()
+/// Our table's efforts for the model, which count only once the provider has refused another.
+pub(super) fn efforts_of_the_table(target: &Target) -> Option<Cure> {
+    if !target.are_efforts_in_doubt {
+        return None;
+    }
+    target.efforts.clone().map(Cure::Efforts)
 }

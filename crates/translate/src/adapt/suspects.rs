@@ -1,12 +1,13 @@
 //! The cures for whatever a refusal points at: a header, a tool, a message or a field.
 
-use super::plainer::least_cap;
 use serde_json::Value;
 
 use super::cure::Cure;
+use super::plainer::LEAST_CAP;
 use super::reading::Reading;
 use crate::conversation::Quirk::{self, *};
-use crate::conversation::{Change, Target};
+use crate::conversation::{Change, Member, Request, Section, Target};
+use crate::fates::is_a_hint;
 
 const HISTORIES: [&str; 3] = ["messages", "contents", "input"];
 const CAPS: [&str; 4] = [
@@ -77,19 +78,18 @@ const NAMES: &[(&str, &[Quirk])] = &[
     ("oneOf allOf anyOf const", &[PlainSchemas, BareSchemas]),
 ];
 
-/// Without these a request would ask for something else, so none is simply left out.
-const ESSENTIAL: &str = "model messages contents input system systemInstruction instructions tools tool_choice toolConfig \
-    previous_response_id conversation prompt response_format text text.format generationConfig anthropic_version \
-    generationConfig.responseMimeType generationConfig.responseJsonSchema max_tool_calls";
+/// Of one refusal's attachments, so many are tried one by one.
+const MOST_SUSPECT_FILES: usize = 4;
 /// These give a schema its shape, so they cannot go alone.
 const STRUCTURAL: &str =
     "type properties items required description anyOf oneOf allOf const $ref $defs definitions";
 
 /// A refusal, beside the body that it refuses.
-pub(super) struct Case<'c> {
+pub(super) struct Case<'c, 'a> {
     pub reading: &'c Reading<'c>,
     pub body: &'c Value,
     pub target: &'c Target,
+    pub request: &'c Request<'a>,
 }
 
 fn is_among(list: &str, name: &str) -> bool {
@@ -100,7 +100,63 @@ fn cures_of(quirks: &[Quirk]) -> impl Iterator<Item = Cure> {
     quirks.iter().copied().map(Cure::Quirk)
 }
 
-impl Case<'_> {
+impl Case<'_, '_> {
+    /// The cures of exactly one flag or file that the refusal points at. They come before any that is wider.
+    pub fn most_likely(&self) -> Vec<Cure> {
+        let is_named = |flag: &&str| self.reading.words.iter().any(|word| word.text == *flag);
+        let mut cures = Vec::new();
+        for flag in self.request.beta_flags().filter(is_named) {
+            cures.push(Change::NoBeta(flag.to_owned()).into());
+        }
+        if self
+            .reading
+            .words
+            .iter()
+            .any(|word| word.is("anthropic-beta") || word.is("beta"))
+        {
+            cures.push(Change::NoBeta("*".to_owned()).into());
+        }
+        cures
+    }
+
+    /// One cure for each attachment of the message that is pointed at, or else of the request. The newest is first.
+    pub fn attachments(&self) -> Vec<Cure> {
+        let message = self.message_pointed_at().map(Value::to_string);
+        let mut suspects: Vec<_> = self.request.attachments().collect();
+        if let Some(message) = message {
+            // Its end has the least in common with other files.
+            suspects.retain(|attachment| {
+                let content = attachment.content();
+                let end = content.get(content.len().saturating_sub(64)..);
+                message.contains(end.unwrap_or(content))
+            });
+        }
+        let newest = suspects.into_iter().rev().take(MOST_SUSPECT_FILES);
+        newest
+            .map(|one| Change::NoAttachment(one.key()).into())
+            .collect()
+    }
+
+    /// The refusal is of a member that no cure takes out, so that trying others is of no use.
+    pub fn names_a_strict_member(&self) -> bool {
+        let wire = self.target.wire;
+        let content = [Member::Instructions, Member::History, Member::Tools];
+        let is_content = |name: &str| {
+            content
+                .iter()
+                .any(|member| member.paths(wire).contains(&name))
+        };
+        let mut names = self
+            .body
+            .as_object()
+            .into_iter()
+            .flat_map(|body| body.keys());
+        names.any(|name| {
+            let is_a_holder = ["model", "generationConfig"].contains(&name.as_str());
+            self.reading.names(name) && !is_a_holder && !is_content(name) && !is_a_hint(wire, name)
+        })
+    }
+
     /// The most specific first. Many will change nothing in this request.
     pub fn suspects(&self) -> Vec<Cure> {
         let mut cures = Vec::from_iter(self.missing_header());
@@ -112,6 +168,9 @@ impl Case<'_> {
         }
         for (names, quirks) in NAMES {
             if names.split(' ').any(|name| self.reading.names(name)) {
+                if quirks.contains(&NoFiles) {
+                    cures.extend(self.attachments());
+                }
                 cures.extend(cures_of(quirks));
             }
         }
@@ -130,6 +189,29 @@ impl Case<'_> {
         }
         if self.reading.names("tool_calls") {
             cures.extend(cures_of(&[OneCallPerStep, CallsAsText]));
+        }
+        cures
+    }
+
+    /// The sections of a carried request that the refusal points into.
+    pub fn sections(&self) -> Vec<Cure> {
+        let wire = self.target.wire;
+        let is_named = |member: Member| {
+            let mut names = member
+                .paths(wire)
+                .iter()
+                .filter_map(|path| path.rsplit('.').next());
+            names.any(|name| name != "type" && self.reading.names(name))
+        };
+        let mut cures = Vec::new();
+        if is_named(Member::History) || is_named(Member::Instructions) {
+            cures.push(Cure::Rebuild(Section::History));
+        }
+        if is_named(Member::Tools) {
+            cures.extend([Cure::Rebuild(Section::Tools), Cure::Translate]);
+        }
+        if is_named(Member::Thinking) {
+            cures.push(Cure::Rebuild(Section::Thinking));
         }
         cures
     }
@@ -181,7 +263,7 @@ impl Case<'_> {
         match self.cap() {
             Some(cap) if self.is_about_the_cap(cap) => {
                 let gentler = cures_of(&[MaxCompletionTokens, SmallOutputCap, NoOutputCap]);
-                gentler.chain([least_cap(self.target.wire)]).collect()
+                gentler.chain([LEAST_CAP.into()]).collect()
             }
             None if CAPS.iter().any(|name| self.reading.names(name)) => {
                 vec![Change::OutputCap(DEMANDED_CAP).into()]
@@ -296,12 +378,13 @@ impl Case<'_> {
                 .iter()
                 .any(|member| written.contains(&format!("\"{member}\":")))
         };
+        let mut cures = self.attachments();
         let mut quirks = Vec::new();
         if names("id") {
             quirks.extend([NoCallIds, ShortCallIds, NineCharCallIds]);
         }
         if has(&["image_url", "source", "inlineData", "fileData", "file_data"]) {
-            quirks.extend([NoFiles, NewestImageOnly, SkipImages]);
+            quirks.extend([NewestImageOnly, SkipImages, NoFiles]);
         }
         if message["content"] == "" && names("content") {
             quirks.extend([NullContent, FilledContent]);
@@ -321,7 +404,7 @@ impl Case<'_> {
             Some("user") => quirks.push(AlternateRoles),
             _ => {}
         }
-        let mut cures: Vec<_> = cures_of(&quirks).collect();
+        cures.extend(cures_of(&quirks));
         if let Some(call) = call_in(message, 0) {
             let is_the_first = !self
                 .target
@@ -345,10 +428,14 @@ impl Case<'_> {
             }
             let cure = match path.as_str() {
                 _ if !is_named || CAPS.contains(&name.as_str()) => continue,
-                "text.format" => SchemaInPrompt.into(),
+                "text.format" | "output_config.format" | "output_format" => SchemaInPrompt.into(),
+                // We cut the reply at them in any case.
+                "stop" | "stop_sequences" | "generationConfig.stopSequences" => {
+                    Change::NoField(path).into()
+                }
                 "thinking" => NoThinkingSwitch.into(),
                 "reasoning" | "reasoning.effort" | "reasoning_effort" => NoEffort.into(),
-                _ if is_among(ESSENTIAL, &path) || name == "type" => continue,
+                _ if !is_a_hint(self.target.wire, &path) || name == "type" => continue,
                 _ => Change::NoField(path).into(),
             };
             cures.push(cure);

@@ -6,10 +6,13 @@ use serde_json::{Value, json};
 
 use super::{chat, gemini, messages};
 use crate::conversation::ids::Ids;
-use crate::conversation::{Block, Failure, ReplyEvent, ReplyWriter, Request, Usage, Wire};
+use crate::conversation::{Block, Failure, Finish, ReplyEvent, ReplyWriter, Request, Usage, Wire};
+use crate::json::{Field, Text};
 
 pub(super) enum AnswerPart {
     Text(String),
+    /// Only on the Chat wire. The others have it as text.
+    Refusal(String),
     Thought {
         text: String,
         envelope: String,
@@ -23,13 +26,6 @@ pub(super) enum AnswerPart {
     },
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum StopReason {
-    Done,
-    Calls,
-    Cut,
-}
-
 /// The reply so far.
 #[derive(Default)]
 pub(super) struct Answer {
@@ -40,7 +36,7 @@ pub(super) struct Answer {
     pub usage: Usage,
     pub stop_sequence: Option<String>,
     pub wants_usage: bool,
-    is_cut: bool,
+    pub finish: Finish,
 }
 
 /// What has just happened to the answer.
@@ -57,14 +53,6 @@ pub(super) enum Progress<'p> {
 }
 
 impl Answer {
-    pub fn stop_reason(&self) -> StopReason {
-        match self.count_calls() {
-            1.. => StopReason::Calls,
-            _ if self.is_cut => StopReason::Cut,
-            _ => StopReason::Done,
-        }
-    }
-
     pub fn count_calls(&self) -> usize {
         self.parts
             .iter()
@@ -124,6 +112,12 @@ pub(crate) struct AnswerWriter {
     held_envelopes: Vec<String>,
     /// JSON may have a fence around it, which is known only at its end.
     holds_text: bool,
+    is_refusal: bool,
+    /// The document of a reply that is carried.
+    passed: Option<String>,
+    has_passed_events: bool,
+    /// An error that must go out in a write of its own.
+    last_write: Vec<u8>,
     is_over: bool,
     failure: Option<Failure>,
 }
@@ -142,6 +136,11 @@ impl AnswerWriter {
                 model: model.to_owned(),
                 created_at,
                 wants_usage: request.wants_usage,
+                // Some clients read the input's size only at the start of a reply.
+                usage: Usage {
+                    input: request.tokens(),
+                    ..Usage::default()
+                },
                 ..Answer::default()
             },
             stream: request.stream.then(EventStream::default),
@@ -150,6 +149,10 @@ impl AnswerWriter {
             hides_reasoning: request.hides_reasoning,
             held_envelopes: Vec::new(),
             holds_text: request.format.is_some(),
+            is_refusal: false,
+            passed: None,
+            has_passed_events: false,
+            last_write: Vec::new(),
             is_over: false,
             failure: None,
         }
@@ -164,9 +167,17 @@ impl AnswerWriter {
     }
 
     pub fn has_events(&self) -> bool {
-        self.stream
-            .as_ref()
-            .is_some_and(|stream| !stream.0.is_empty())
+        let has_more = |stream: &EventStream| !stream.0.is_empty();
+        self.stream.as_ref().is_some_and(has_more) || !self.last_write.is_empty()
+    }
+
+    /// The next events must not arrive together with those before.
+    pub fn stands_apart(&self) -> bool {
+        !self.last_write.is_empty()
+            && self
+                .stream
+                .as_ref()
+                .is_some_and(|stream| stream.0.is_empty())
     }
 
     pub fn is_over(&self) -> bool {
@@ -178,17 +189,20 @@ impl AnswerWriter {
     }
 
     pub fn has_output(&self) -> bool {
-        self.open_block.is_some() || !self.answer.parts.is_empty()
+        self.open_block.is_some() || !self.answer.parts.is_empty() || self.has_passed_events
     }
 
     pub fn take_stream(&mut self) -> Vec<u8> {
-        self.stream
-            .as_mut()
-            .map(|stream| std::mem::take(&mut stream.0))
-            .unwrap_or_default()
+        match &mut self.stream {
+            Some(stream) if !stream.0.is_empty() => std::mem::take(&mut stream.0),
+            _ => std::mem::take(&mut self.last_write),
+        }
     }
 
     pub fn document(&self) -> String {
+        if let Some(passed) = &self.passed {
+            return passed.clone();
+        }
         match self.wire {
             Wire::Anthropic => messages::document(&self.answer),
             Wire::Gemini => gemini::document(&self.answer),
@@ -207,8 +221,9 @@ impl AnswerWriter {
             Wire::Gemini => gemini::stream,
             Wire::Chat | Wire::Responses => chat::stream,
         };
-        // Not before now, since a fallback may have changed the model.
-        if !std::mem::replace(&mut self.is_opened, true) {
+        // Not before the first output: a fallback may change the model, or open the reply itself.
+        let is_output = !matches!(progress, Some(Progress::KeepAlive | Progress::Failed(_)));
+        if is_output && !std::mem::replace(&mut self.is_opened, true) {
             write(Progress::Opened, &self.answer, stream);
         }
         if let Some(progress) = progress.or(self.answer.parts.last().map(Progress::Added)) {
@@ -223,10 +238,40 @@ impl AnswerWriter {
     }
 
     fn is_held(&self, block: Block) -> bool {
-        if block == Block::Message {
-            self.holds_text
+        match block {
+            Block::Message => self.holds_text,
+            Block::Reasoning => self.hides_reasoning,
+            Block::Refusal => false,
+        }
+    }
+
+    fn pass_on(&mut self, event: &str) {
+        self.has_passed_events = true;
+        let Some(stream) = &mut self.stream else {
+            return;
+        };
+        if self.wire == Wire::Anthropic {
+            let [kind] = Field(Some(event)).fields(["type"]);
+            stream.raw("event: ");
+            stream.raw(kind.text().as_ref().map_or("", Text::escaped));
+            stream.raw("\n");
+        }
+        stream.raw("data: ");
+        // In JSON a line break is only ever a blank.
+        for line in event.split(['\n', '\r']) {
+            stream.raw(line);
+        }
+        stream.raw("\n\n");
+    }
+
+    fn fail(&mut self, failure: &Failure) {
+        self.failure = Some(failure.clone());
+        self.is_over = true;
+        // Google's JavaScript SDK sees an error only if it is bare JSON, and all that one read gives.
+        if self.wire == Wire::Gemini && self.stream.is_some() {
+            self.last_write = format!("{}\n", gemini::error_for(failure).1).into_bytes();
         } else {
-            self.hides_reasoning
+            self.tell(Some(Progress::Failed(failure)));
         }
     }
 }
@@ -234,15 +279,22 @@ impl AnswerWriter {
 impl ReplyWriter for AnswerWriter {
     fn write(&mut self, event: ReplyEvent<'_>) {
         match event {
+            ReplyEvent::Began(Block::Refusal) if self.wire != Wire::Chat => {
+                self.write(ReplyEvent::Began(Block::Message))
+            }
             ReplyEvent::Began(block) if self.is_held(block) => {}
             ReplyEvent::Began(block) => {
                 self.open_block = Some(block);
+                self.is_refusal = block == Block::Refusal;
                 self.tell(Some(Progress::Began(block)));
             }
             ReplyEvent::Text(text) => self
                 .open_block
                 .into_iter()
                 .for_each(|block| self.tell(Some(Progress::Text(block, text)))),
+            ReplyEvent::MessageEnded { text, .. } if self.is_refusal => {
+                self.add(AnswerPart::Refusal(text))
+            }
             ReplyEvent::MessageEnded { text, .. } => {
                 if self.holds_text {
                     self.tell(Some(Progress::Began(Block::Message)));
@@ -275,21 +327,27 @@ impl ReplyWriter for AnswerWriter {
                 });
             }
             ReplyEvent::StoppedAt(sequence) => self.answer.stop_sequence = Some(sequence),
-            ReplyEvent::Finished { usage, is_cut, .. } => {
-                (self.answer.usage, self.answer.is_cut, self.is_over) =
-                    (usage.unwrap_or_default(), is_cut, true);
+            ReplyEvent::Finished { usage, finish, .. } => {
+                self.answer.usage = usage.unwrap_or_default();
+                self.answer.finish = finish;
+                self.is_over = true;
                 self.tell(Some(Progress::Finished));
             }
-            ReplyEvent::Failed(failure) => {
-                (self.failure, self.is_over) = (Some(failure.clone()), true);
-                self.tell(Some(Progress::Failed(failure)));
+            ReplyEvent::Failed(failure) => self.fail(failure),
+            ReplyEvent::Passed(event) => self.pass_on(event),
+            ReplyEvent::PassedAll(document) => {
+                self.passed = document;
+                self.is_over = true;
+                if let Some(stream) = &mut self.stream
+                    && self.wire == Wire::Chat
+                {
+                    stream.raw(chat::DONE);
+                }
             }
             // Only a Responses request leads to these.
             ReplyEvent::SearchBegan
             | ReplyEvent::SearchEnded { .. }
-            | ReplyEvent::Summary { .. }
-            | ReplyEvent::Passed(_)
-            | ReplyEvent::PassedDelta { .. } => {}
+            | ReplyEvent::Summary { .. } => {}
         }
     }
 }

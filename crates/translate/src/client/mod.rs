@@ -1,9 +1,9 @@
 //! One folder for each wire that clients speak. A wire only parses and writes: the repairs are shared.
 
 mod answer;
-mod chat;
-mod gemini;
-mod messages;
+pub(crate) mod chat;
+pub(crate) mod gemini;
+pub(crate) mod messages;
 mod parsing;
 pub mod responses;
 
@@ -16,7 +16,7 @@ use crate::conversation::{Failure, Request, Wire};
 /// Gemini's model, and whether it streams, are in the URL, and are the caller's to fill in.
 pub fn parse(wire: Wire, bytes: &[u8]) -> Result<Request<'_>, RequestError> {
     match wire {
-        Wire::Responses => responses::parse(bytes),
+        Wire::Responses => responses::parse_any(bytes),
         Wire::Anthropic => messages::parse(bytes),
         Wire::Chat => chat::parse(bytes),
         Wire::Gemini => gemini::parse(bytes),

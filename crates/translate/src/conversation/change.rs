@@ -24,6 +24,25 @@ pub enum Change {
     SessionHeader(String),
     /// The step that made the call with this id.
     StepAsText(String),
+    /// A flag of the header `anthropic-beta`, or `*` for all.
+    NoBeta(String),
+    /// The image or file with this key.
+    NoAttachment(u64),
+}
+
+impl Change {
+    /// Whether it gives a history or its tools another shape.
+    pub(crate) fn reshapes(&self) -> bool {
+        matches!(
+            self,
+            Self::NoKeyword(_)
+                | Self::PlainTool(_)
+                | Self::BareTool(_)
+                | Self::NoTool(_)
+                | Self::MostTools(_)
+                | Self::StepAsText(_)
+        )
+    }
 }
 
 impl TryFrom<String> for Change {
@@ -48,11 +67,12 @@ impl TryFrom<String> for Change {
             "output_cap" => number.map(Self::OutputCap),
             "session_header" if is_a_header => Some(Self::SessionHeader(name)),
             "step_as_text" => Some(Self::StepAsText(name)),
+            "no_beta" => Some(Self::NoBeta(name)),
             _ => None,
         };
         change.ok_or_else(|| {
             format!(
-                "`{text}` is no change; write no_field, no_keyword, plain_tool, bare_tool, no_tool or session_header \
+                "`{text}` is no change; write no_field, no_keyword, plain_tool, bare_tool, no_tool, no_beta or session_header \
                  with =NAME, or most_tools, most_output or output_cap with =NUMBER"
             )
         })
@@ -72,6 +92,8 @@ impl fmt::Display for Change {
             Self::OutputCap(cap) => write!(out, "output_cap={cap}"),
             Self::SessionHeader(name) => write!(out, "session_header={name}"),
             Self::StepAsText(call) => write!(out, "step_as_text={call}"),
+            Self::NoBeta(flag) => write!(out, "no_beta={flag}"),
+            Self::NoAttachment(key) => write!(out, "no_attachment={key:x}"),
         }
     }
 }

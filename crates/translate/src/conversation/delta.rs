@@ -1,10 +1,9 @@
 //! The wire-neutral form of a reply.
 
-use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::envelope::ThoughtOrigin;
-use super::{Class, Failure, Usage};
+use super::{Class, Failure, Finish, Usage};
 
 pub(crate) const MOST_CALLS: usize = 1024;
 const FINISHED: [&str; 17] = [
@@ -53,8 +52,9 @@ const SIGNS_OF_A_SAFETY_STOP: [&str; 17] = [
     "escalation",
     "pup_",
 ];
-const SIGNS_OF_A_FAULT: [&str; 9] = [
+const SIGNS_OF_A_FAULT: [&str; 10] = [
     "error",
+    "cancel",
     "abort",
     "malformed",
     "timeout",
@@ -72,7 +72,11 @@ pub struct Delta(pub(crate) Piece);
 impl Delta {
     /// Blanks are no answer yet, so a reply that has only those can still be asked for again.
     pub fn is_blank(&self) -> bool {
-        matches!(&self.0, Piece::Text(text) if text.trim().is_empty())
+        match &self.0 {
+            Piece::Text(text) => text.trim().is_empty(),
+            Piece::NextItem | Piece::Other(Output::Unknown) => true,
+            _ => false,
+        }
     }
 }
 
@@ -85,15 +89,26 @@ pub(crate) enum Piece {
     TextWasReasoning,
     /// The signed records of the reasoning so far, ahead of the reply's end.
     Signed(Vec<Box<RawValue>>),
-    /// A Responses event that is to reach the client as it is.
-    Event(Box<Value>),
-    /// The same for a delta: its type, and its members without their braces and its sequence
-    /// number.
-    PassedDelta {
-        kind: String,
-        members: Vec<u8>,
-    },
+    /// The text that follows is the model's refusal to answer.
+    Declines,
+    /// Another item of the reply begins, so text that follows is no part of the text before.
+    NextItem,
+    /// Output that only the provider's wire has a form for.
+    Other(Output),
+    /// The JSON of an event that is to reach the client as it is.
+    Passed(String),
+    /// The end of such a reply, with all of it as one document if the client does not stream.
+    PassedAll(Option<String>),
     End(Box<Ending>),
+}
+
+/// A kind of output that is neither text, reasoning nor a call to a function.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Output {
+    /// An image or a sound.
+    Media,
+    /// The use of a tool that is no function, or anything that we do not know.
+    Unknown,
 }
 
 /// Calls wait for the end of the reply: Codex runs a tool the moment it sees it.
@@ -108,15 +123,30 @@ pub(crate) struct Ending {
     pub stop_sequence: Option<String>,
     /// The provider says that the model stopped in order to call a tool.
     pub announces_calls: bool,
+    /// The provider waits to be asked again, as it does between a hosted tool's steps.
+    pub is_paused: bool,
     /// Why the reply is no success. It waits for the end, since the usage comes last.
     pub failure: Option<Failure>,
 }
 
 impl Ending {
+    /// For an ending whose failure, if it has one, the client's wire has a finish reason for.
+    pub fn finish(&self) -> Finish {
+        match &self.failure {
+            Some(failure) if failure.class == Class::Stopped => {
+                Finish::Stopped(failure.message.clone())
+            }
+            Some(failure) if failure.class == Class::Overflow => Finish::WindowFull,
+            _ if self.hit_token_limit => Finish::Cut,
+            _ => Finish::Done,
+        }
+    }
+
     /// Takes in any wire's reason for stopping.
     pub fn stop_for(&mut self, reason: &str) {
         let reason = reason.trim().to_ascii_lowercase();
         let has = |words: &[&str]| words.iter().any(|word| reason.contains(word));
+        self.is_paused = reason == "pause_turn";
         let class = match reason.as_str() {
             finished if FINISHED.contains(&finished) => return,
             "tool_calls" | "tool_use" => return self.announces_calls = true,
@@ -135,17 +165,18 @@ impl Ending {
     }
 }
 
-/// Whether a reason for stopping is plainly that of a safety stop or a fault.
+/// Whether a reason for stopping is plainly that of a cut, a safety stop or a fault.
 pub(crate) fn is_alarming(reason: &str) -> bool {
     let reason = reason.to_ascii_lowercase();
-    SIGNS_OF_A_SAFETY_STOP
-        .iter()
-        .chain(&SIGNS_OF_A_FAULT)
-        .any(|sign| reason.contains(sign))
+    CUT_SHORT.contains(&reason.as_str())
+        || SIGNS_OF_A_SAFETY_STOP
+            .iter()
+            .chain(&SIGNS_OF_A_FAULT)
+            .any(|sign| reason.contains(sign))
 }
 
 /// A call as the model wrote it.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct WireCall {
     pub id: String,
     pub name: String,

@@ -110,6 +110,11 @@ impl Envelope {
         sealed
     }
 
+    /// Whether the text is one of ours, without opening it.
+    pub fn is_sealed(text: &str) -> bool {
+        text.starts_with(VERSION_1)
+    }
+
     /// `None` for anything that we did not write.
     pub fn open(sealed: &str) -> Option<Self> {
         serde_json::from_slice(

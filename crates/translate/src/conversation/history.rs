@@ -1,29 +1,22 @@
 //! The wire-neutral form of a request's history.
 
-use super::UnseenImage;
-use super::envelope::Search;
 use std::borrow::Cow;
 
 use serde_json::value::RawValue;
 use smallvec::SmallVec;
 
-use super::envelope::Thought;
-use crate::json::Text;
+use super::envelope::{Search, Thought};
+use super::{Attachment, UnseenImage};
+use crate::json::{Field, Text};
 
 /// A list that nearly always has one entry, and then needs no allocation.
 pub(crate) type Few<T> = SmallVec<[T; 1]>;
 
+/// One piece of a message or of a tool's result.
 #[derive(Clone, Debug)]
 pub(crate) enum Part<'a> {
     Text(Text<'a>),
-    Image {
-        url: Text<'a>,
-        detail: Option<Cow<'a, str>>,
-    },
-    File {
-        url: Text<'a>,
-        name: Text<'a>,
-    },
+    Attachment(Box<Attachment<'a>>),
 }
 
 impl<'a> Part<'a> {
@@ -34,18 +27,17 @@ impl<'a> Part<'a> {
     pub fn text(&self) -> Option<&Text<'a>> {
         match self {
             Self::Text(text) => Some(text),
-            Self::Image { .. } | Self::File { .. } => None,
+            Self::Attachment(_) => None,
         }
     }
 
-    pub fn url(&self) -> Option<&Text<'a>> {
+    pub fn attachment(&self) -> Option<&Attachment<'a>> {
         match self {
             Self::Text(_) => None,
-            Self::Image { url, .. } | Self::File { url, .. } => Some(url),
+            Self::Attachment(attachment) => Some(attachment),
         }
     }
 
-    /// An image or a file.
     pub fn is_attachment(&self) -> bool {
         self.text().is_none()
     }
@@ -65,16 +57,38 @@ pub(crate) enum Item<'a> {
     Reasoning {
         envelope: Option<Text<'a>>,
         readable: Vec<Text<'a>>,
+        /// A provider's own record of it, in the form of the client's wire.
+        record: Field<'a>,
     },
-    Call(Call<'a>),
+    Call {
+        id: Cow<'a, str>,
+        tool: ToolRef<'a>,
+        input: Input<'a>,
+    },
     /// One that the gateway ran: a call with its result.
     Search(Box<Search>),
     Output {
         call_id: Cow<'a, str>,
         parts: Few<Part<'a>>,
+        is_error: bool,
+    },
+    /// What a tool that only the client's wire has once did, as the client wrote it.
+    Foreign {
+        kind: Cow<'a, str>,
+        written: &'a str,
     },
 }
 
+/// What an earlier call was given, as the client wrote it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Input<'a> {
+    /// An object, or a string that should hold one.
+    Arguments(Field<'a>),
+    /// The text for a custom tool.
+    Freeform(Field<'a>),
+}
+
+/// An earlier call, in the form that every wire takes.
 #[derive(Clone, Debug)]
 pub(crate) struct Call<'a> {
     pub id: Cow<'a, str>,
@@ -147,6 +161,7 @@ pub(crate) struct AnsweredCall<'a> {
     pub call: Call<'a>,
     pub signature: Option<Box<RawValue>>,
     pub result: Few<Part<'a>>,
+    pub is_error: bool,
 }
 
 impl<'a> AnsweredCall<'a> {

@@ -8,6 +8,8 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use foldhash::quality::FixedState;
 use sha2::{Digest, Sha256};
 
+/// OpenAI refuses a longer one on the Responses wire.
+pub(crate) const LONGEST_CALL_ID: usize = 64;
 const OWN_MARK: &str = "c0de55dc";
 
 /// OpenAI's ids have the same shape as ours, and it refuses one that it did not make.

@@ -1,16 +1,21 @@
 //! What a request leaves behind for its reply.
 
-use super::Toolbox;
+use serde_json::value::RawValue;
+
 use super::envelope::Issuer;
 use super::ids::UsedIds;
+use super::{Client, Toolbox, Wire};
 
 /// The little that reading a reply needs from its request, so that the request can be freed.
 pub struct Plan {
+    pub(crate) client: Client,
+    pub(crate) clients_wire: Wire,
     pub(crate) issuer: Issuer,
     pub(crate) tools: Toolbox,
     pub(crate) may_call: bool,
-    /// A call to a tool that is not in `tools` fails the reply.
-    pub(crate) is_limited_to_tools: bool,
+    pub(crate) calls: Calls,
+    /// If the client limits the choice, the only tools that may be called, by the model's names for them.
+    pub(crate) allowed_tools: Option<Vec<String>>,
     /// A reply with no text and no call is a failure.
     pub(crate) needs_an_answer: bool,
     pub(crate) estimated_input: u64,
@@ -20,12 +25,44 @@ pub struct Plan {
     pub(crate) output_limit: Option<u64>,
     pub(crate) used_call_ids: UsedIds,
     pub(crate) wants_json: bool,
+    /// An answer that is not JSON fails the reply. This is the member that demands it.
+    pub(crate) json_demand: Option<&'static str>,
+    /// The output schema, if the provider was only told of it in the prompt.
+    pub(crate) unenforced_schema: Option<Box<RawValue>>,
     /// The client's wire has no good place for a signature after the text.
     pub(crate) signs_early: bool,
     pub(crate) stop_sequences: Vec<String>,
     /// The reply is a summary, to be sealed in a compaction item.
     pub(crate) compacts: bool,
-    pub(crate) passes_through: bool,
+    /// `None` if the reply is translated.
+    pub(crate) carriage: Option<Carriage>,
     pub(crate) starts_in_think: bool,
     pub(crate) context_window: Option<u64>,
+}
+
+impl Plan {
+    /// Whether reasoning that the model wrote as text is taken out of that. Of the replies that are
+    /// carried, only Chat's can take that without new blocks.
+    pub(crate) fn splits_reasoning(&self) -> bool {
+        self.carriage.is_none() || self.clients_wire == Wire::Chat
+    }
+}
+
+/// What the client demands of the reply's calls.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Calls {
+    Optional,
+    Forbidden,
+    Required,
+}
+
+/// How a provider's own events are carried to a client of the same wire.
+#[derive(Clone, Copy)]
+pub(crate) struct Carriage {
+    /// The client wants events, and not one document.
+    pub streams: bool,
+    /// A Chat stream is to end with the usage.
+    pub wants_usage: bool,
+    /// The reply is one message with calls to functions, so a model's slips in it can be mended.
+    pub is_mended: bool,
 }

@@ -1,7 +1,5 @@
 //! A reply in no wire's terms, as the assembler tells it to a client wire's writer.
 
-use serde_json::Value;
-
 use super::{Failure, ToolKind, ToolRef, Usage};
 
 /// One stretch of the model's own words. Only one is open at a time.
@@ -9,6 +7,21 @@ use super::{Failure, ToolKind, ToolRef, Usage};
 pub(crate) enum Block {
     Message,
     Reasoning,
+    /// A message in which the model declines, where the provider marks it so.
+    Refusal,
+}
+
+/// How a reply that is no failure ended.
+#[derive(Clone, Debug, Default)]
+pub(crate) enum Finish {
+    #[default]
+    Done,
+    /// At the output limit.
+    Cut,
+    /// At the end of the context window.
+    WindowFull,
+    /// By the provider's safety rules, in these words.
+    Stopped(String),
 }
 
 /// A reply is any number of blocks, then its calls, then `Finished`. `Failed` may come at any
@@ -42,22 +55,18 @@ pub(crate) enum ReplyEvent<'a> {
     Summary {
         envelope: String,
     },
-    /// `is_cut`: the output limit ended it. `goes_on`: the model has yet to read a search's results.
+    /// `goes_on`: the model has yet to read a search's results.
     Finished {
         usage: Option<Usage>,
-        is_cut: bool,
+        finish: Finish,
         goes_on: bool,
     },
     /// The open block is left unfinished, so that it stays out of the client's history.
     Failed(&'a Failure),
-    /// An event of a provider that speaks the client's own wire.
-    Passed(Box<Value>),
-    /// The same for a delta: its type, and its members without their braces and its sequence
-    /// number.
-    PassedDelta {
-        kind: &'a str,
-        members: &'a [u8],
-    },
+    /// The JSON of an event of a provider that speaks the client's own wire.
+    Passed(&'a str),
+    /// The last of such a reply. A client that does not stream gets all of it here, as one document.
+    PassedAll(Option<String>),
 }
 
 /// A whole call, raised back to the kind of tool that the client declared.

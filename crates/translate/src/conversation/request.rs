@@ -1,14 +1,14 @@
 //! A request in no wire's terms. It borrows its text from the client's bytes.
 
 use std::borrow::Cow;
+use std::sync::OnceLock;
 
 use serde_json::value::RawValue;
 
 use super::ids::stable_hash;
 use super::usage::tokens_in;
-use super::{Effort, Item, Notices, Part, Role, ToolRef};
-use super::{Kept, Wire};
-use crate::json::{Field, Text};
+use super::{Attachment, Effort, Item, Notices, Part, Role, ToolRef, Unread, Wire};
+use crate::json::{Field, Object, Text};
 
 /// Starts a message of ours, which no model is shown. It stays in users' histories, so it must not
 /// change.
@@ -17,32 +17,57 @@ pub(crate) const FALLBACK_NOTE: &str = "[crossdex] Fallback: ";
 pub(crate) const LOSS_NOTE: &str = "[crossdex] Note: ";
 /// A lesser loss is told as reasoning. The TUI shows that only under a bold heading.
 pub(crate) const LOSS_ASIDE: &str = "**[crossdex] Note**";
-pub(crate) const OWN_NOTES: [&str; 2] = [FALLBACK_NOTE, LOSS_NOTE];
-const TOKENS_PER_ATTACHMENT: u64 = 1000;
+
+/// Whether an assistant's message with this text is one of ours.
+pub(crate) fn is_own_note(text: &str) -> bool {
+    text.starts_with(FALLBACK_NOTE) || text.starts_with(LOSS_NOTE)
+}
+
+/// Who sends a request. It decides what becomes of a demand that a provider cannot meet.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Hash)]
+pub enum Client {
+    /// Nobody could be told of a loss, so the request is refused.
+    #[default]
+    Program,
+    /// An agent whose user is told of a loss, in a session's log or after `run`.
+    Agent,
+    /// The same, and it has tools and items of its own. Its user is told in the transcript.
+    Codex,
+}
 
 /// What a client asks of a model, as any client wire's parser gives it.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Request<'a> {
     /// The one that the client speaks.
     pub wire: Wire,
+    pub client: Client,
     /// Its `anthropic-beta` header.
     pub betas: Option<String>,
     pub model: Option<Cow<'a, str>>,
     pub stream: bool,
     pub effort: Option<Effort>,
+    /// The tokens that the model may think for, if the client gave a number. `effort` is then the nearest level.
+    pub(crate) thinking_budget: Option<u64>,
+    /// The member that the effort or the budget was read from.
+    pub(crate) thinking_member: &'static str,
     pub cache_key: Option<Cow<'a, str>>,
-    /// The member that asks for state which only a provider that is passed the request could have.
-    pub needs_state: Option<&'static str>,
     /// This turn's history has the note of a fallback already.
     pub knows_of_fallback: bool,
-    /// As the client wrote it, for a provider that is passed the request.
-    pub(crate) source: &'a str,
+    /// All of it as the client wrote it, for a provider of the same wire.
+    pub(crate) body: Object<'a>,
+    /// The members that the rest of this struct does not hold.
+    pub(crate) unread: Unread<'a>,
     /// It asks for a summary that will stand for the history.
     pub(crate) compacts: bool,
     pub(crate) size: usize,
     pub(crate) instructions: Option<Text<'a>>,
     pub(crate) items: Vec<Item<'a>>,
     pub(crate) tools: Vec<Declared<'a>>,
+    pub(crate) hosted_tools: Vec<Hosted<'a>>,
+    /// It has tools or items that few providers but OpenAI know, as Codex's requests do.
+    pub(crate) is_in_codexs_terms: bool,
+    /// Its `input` has an item that we or another provider may have written.
+    pub(crate) has_strange_items: bool,
     /// If the client offers the web search, the sites that it is limited to.
     pub search_domains: Option<Vec<String>>,
     /// It has a list of tools, so those that its history declares were for an earlier model.
@@ -64,11 +89,11 @@ pub struct Request<'a> {
     pub(crate) hides_reasoning: bool,
     /// A Chat stream is to end with the usage.
     pub(crate) wants_usage: bool,
-    pub(crate) kept: Kept<'a>,
     pub(crate) notices: Notices,
+    pub(crate) conversation_id: OnceLock<String>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) enum ToolChoice<'a> {
     #[default]
     Auto,
@@ -78,18 +103,36 @@ pub(crate) enum ToolChoice<'a> {
 }
 
 /// A demand for JSON; for any object if there is no schema.
+#[derive(Clone)]
 pub(crate) struct Format<'a> {
     pub name: Option<String>,
+    pub description: Option<Text<'a>>,
     pub strict: Option<bool>,
     pub schema: Option<Cow<'a, RawValue>>,
 }
 
 /// A tool as the client declared it.
+#[derive(Clone)]
 pub(crate) struct Declared<'a> {
     pub tool: ToolRef<'a>,
     pub description: Text<'a>,
     pub shape: Shape<'a>,
     pub source: ToolSource,
+}
+
+impl Declared<'_> {
+    /// Its calls must fit its schema.
+    pub fn is_strict(&self) -> bool {
+        matches!(self.shape, Shape::Function { strict: true, .. })
+    }
+}
+
+/// A tool that is no plain function: the provider runs it, or only the provider knows its schema.
+#[derive(Clone)]
+pub(crate) struct Hosted<'a> {
+    pub kind: String,
+    /// One entry of the wire's list of tools.
+    pub written: Cow<'a, str>,
 }
 
 /// Where in the request a tool is declared.
@@ -102,14 +145,15 @@ pub(crate) enum ToolSource {
 }
 
 /// The kind of input that a tool takes.
+#[derive(Clone)]
 pub(crate) enum Shape<'a> {
     Function {
         parameters: Field<'a>,
         strict: bool,
     },
-    /// A function whose schema had to be rewritten as JSON Schema.
-    Rewritten {
-        parameters: String,
+    /// A function whose schema is in Gemini's own form, and not JSON Schema.
+    InGeminisTerms {
+        parameters: Field<'a>,
     },
     Custom {
         grammar: Option<Text<'a>>,
@@ -120,16 +164,17 @@ pub(crate) enum Shape<'a> {
     WebSearch,
 }
 
-impl Request<'_> {
+impl<'a> Request<'a> {
     /// An estimate of its size for a model. Images and envelopes are far smaller than their bytes.
     pub fn tokens(&self) -> u64 {
-        let (mut bytes, mut attachments) = (self.size, 0);
+        let mut bytes = self.size;
+        let mut of_attachments = 0;
         for item in &self.items {
             match item {
                 Item::Message(_, parts) | Item::Output { parts, .. } => {
-                    for url in parts.iter().filter_map(Part::url) {
-                        bytes = bytes.saturating_sub(url.escaped().len());
-                        attachments += 1;
+                    for attachment in parts.iter().filter_map(Part::attachment) {
+                        bytes = bytes.saturating_sub(attachment.written.len());
+                        of_attachments += attachment.tokens();
                     }
                 }
                 Item::Reasoning {
@@ -141,31 +186,45 @@ impl Request<'_> {
                 _ => {}
             }
         }
-        tokens_in(bytes) + attachments * TOKENS_PER_ATTACHMENT
+        tokens_in(bytes) + of_attachments
+    }
+
+    /// Those of its `anthropic-beta` header.
+    pub(crate) fn beta_flags(&self) -> impl Iterator<Item = &str> {
+        let flags = self.betas.iter().flat_map(|header| header.split(','));
+        flags.map(str::trim).filter(|flag| !flag.is_empty())
     }
 
     /// The images and files, in their order.
-    pub(crate) fn attachments(&self) -> impl Iterator<Item = &Text<'_>> {
+    pub(crate) fn attachments(&self) -> impl Iterator<Item = &Attachment<'a>> {
         let parts = self.items.iter().flat_map(|item| match item {
             Item::Message(_, parts) | Item::Output { parts, .. } => &parts[..],
             _ => &[],
         });
-        parts.filter_map(Part::url)
+        parts.filter_map(Part::attachment)
     }
 
-    /// The user spoke last. After a tool's result, a model may have nothing to add.
-    pub(crate) fn needs_an_answer(&self) -> bool {
-        let is_spoken = |item: &&Item<'_>| {
+    fn last_spoken(&self) -> Option<&Item<'a>> {
+        self.items.iter().rfind(|item| {
             !matches!(
                 item,
                 Item::Reasoning { .. } | Item::Message(Role::Developer, _)
             )
-        };
+        })
+    }
+
+    /// The user spoke last. After a tool's result, a model may have nothing to add.
+    pub(crate) fn needs_an_answer(&self) -> bool {
         !self.compacts
             && matches!(
-                self.items.iter().rfind(is_spoken),
+                self.last_spoken(),
                 Some(Item::Message(Role::User, _) | Item::Search(_))
             )
+    }
+
+    /// The history ends on the model's own text, which some providers take for the start of the reply.
+    pub(crate) fn ends_on_the_model(&self) -> bool {
+        matches!(self.items.last(), Some(Item::Message(Role::Assistant, _)))
     }
 
     /// How many of the last steps made one and the same call, and got the same result.
@@ -177,7 +236,7 @@ impl Request<'_> {
                 .take_while(|item| !matches!(item, Item::Message(Role::User, _)))
         };
         let calls = of_this_turn().filter_map(|item| match item {
-            Item::Call(call) => Some((&call.tool, call.arguments.escaped())),
+            Item::Call { tool, input, .. } => Some((tool, input)),
             _ => None,
         });
         let results = of_this_turn().filter_map(|item| match item {
@@ -224,21 +283,44 @@ impl Request<'_> {
             .count()
     }
 
-    /// The same for all requests of one conversation, and fit for a header.
-    pub(crate) fn conversation_id(&self) -> String {
-        let first_words = || {
-            self.items.iter().find_map(|item| match item {
-                Item::Message(Role::User, parts) => parts.iter().find_map(Part::text),
-                _ => None,
-            })
-        };
-        match &self.cache_key {
+    /// The same for all requests of one conversation, and fit for a header. With no cache key, a
+    /// conversation is known by what its user said before the model's first reply.
+    pub fn conversation_id(&self) -> &str {
+        self.conversation_id.get_or_init(|| match &self.cache_key {
             Some(key) if key.len() <= 256 && key.bytes().all(|byte| byte.is_ascii_graphic()) => {
                 key.to_string()
             }
             Some(key) => stable_hash(key, 32),
-            None => stable_hash(first_words().map_or("", Text::escaped), 32),
+            None => stable_hash(&self.opening(), 32),
+        })
+    }
+
+    /// The length and both ends of each part of the user's first messages.
+    fn opening(&self) -> String {
+        let messages = self.items.iter().map_while(|item| match item {
+            Item::Message(Role::Developer, _) => Some(&[][..]),
+            Item::Message(Role::User, parts) => Some(&parts[..]),
+            _ => None,
+        });
+        let mut opening = String::new();
+        for part in messages.flatten().take(64) {
+            let text = match part {
+                Part::Text(text) => text.escaped(),
+                Part::Attachment(attachment) => attachment.content(),
+            };
+            opening += &format!("{} {text:.2000} ", text.len());
+            opening.extend(text.chars().rev().take(500));
         }
+        opening
+    }
+
+    pub fn attachment_count(&self) -> usize {
+        self.attachments().count()
+    }
+
+    /// The reply must be one summary, and nothing else.
+    pub fn is_compaction(&self) -> bool {
+        self.compacts
     }
 
     /// A person, and no program, reads the reply.

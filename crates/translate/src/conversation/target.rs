@@ -1,9 +1,10 @@
 //! The model that a request is for.
 
-use super::Help;
 use serde_json::{Map, Value};
 
-use super::{Change, Effort, Quirk, Quirks, Request, Wire};
+use super::envelope::Issuer;
+use super::{Change, Client, Effort, Help, Quirk, Quirks, Request, Wire};
+use crate::json::{Object, to_json};
 
 /// Anthropic's wire needs a cap. It covers thinking, so a small one gives empty answers.
 const REQUIRED_CAP: u64 = 32_000;
@@ -19,6 +20,10 @@ pub struct Target {
     pub changes: Vec<Change>,
     /// `None` if unknown; empty if the model has no such setting.
     pub efforts: Option<Vec<Effort>>,
+    /// `efforts` come from our table, so the provider may take more.
+    pub are_efforts_in_doubt: bool,
+    /// Only our table says that the model takes no images.
+    pub are_images_in_doubt: bool,
     pub context_window: Option<u64>,
     /// The user's cap.
     pub max_output_tokens: Option<u64>,
@@ -27,12 +32,107 @@ pub struct Target {
     /// Laid over the body.
     pub extra_body: Map<String, Value>,
     pub help: Help,
+    /// The sections that the provider has refused as the client wrote them.
+    pub rebuilt: Vec<Section>,
+}
+
+/// A part of a request that can be written anew while the rest stays as the client wrote it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Section {
+    /// The instructions and the messages.
+    History,
+    Tools,
+    Thinking,
+}
+
+impl Section {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::History => "the history",
+            Self::Tools => "the tools",
+            Self::Thinking => "the thinking setting",
+        }
+    }
 }
 
 impl Target {
-    /// The provider understands all that Codex sends, and its events go to the client as they are.
+    /// The provider understands all that Codex sends.
     pub fn passes_through(&self) -> bool {
         self.wire == Wire::Responses && self.quirks.has(Quirk::PassThrough)
+    }
+
+    /// The provider can read whatever the client writes, also where the request is written anew.
+    pub(crate) fn speaks_as(&self, request: &Request<'_>) -> bool {
+        self.wire == request.wire && request.client != Client::Codex
+    }
+
+    /// The provider is sent the client's own bytes, and the client the provider's.
+    pub(crate) fn carries(&self, request: &Request<'_>) -> bool {
+        let is_codexs = request.client == Client::Codex || request.is_in_codexs_terms;
+        self.wire == request.wire
+            && !self.quirks.forbids(Quirk::PassThrough)
+            && (self.passes_through() || !is_codexs)
+    }
+
+    pub(crate) fn issuer(&self) -> Issuer {
+        Issuer {
+            wire: self.wire,
+            host: self.host.clone(),
+            model: self.model.clone(),
+        }
+    }
+
+    /// The paths of the members that this provider must not get.
+    pub(crate) fn left_out(&self) -> impl Iterator<Item = &str> {
+        self.changes.iter().filter_map(|change| match change {
+            Change::NoField(path) => Some(path.as_str()),
+            _ => None,
+        })
+    }
+
+    /// Takes those out of a body. The user's own members come last, so that no cure takes one out.
+    pub(crate) fn edit(&self, body: &mut Object<'_>) {
+        for path in self.left_out() {
+            body.remove(path);
+            if path == "stream" {
+                body.remove("stream_options");
+            }
+        }
+        if !self.extra_body.is_empty() {
+            body.overlay(&Object::of(&to_json(&self.extra_body)).unwrap_or_default());
+        }
+    }
+
+    /// A quirk stands in for the model's own list of efforts.
+    pub(crate) fn has_a_narrowed_ladder(&self) -> bool {
+        self.quirks.has(Quirk::EffortHighOnly) || self.quirks.has(Quirk::EffortLowToHigh)
+    }
+
+    pub(crate) fn is_claude(&self) -> bool {
+        self.model.to_ascii_lowercase().contains("claude")
+    }
+
+    /// The demand for JSON goes into the prompt, in place of the wire's own member.
+    pub(crate) fn has_schema_in_prompt(&self, request: &Request<'_>) -> bool {
+        let Some(format) = &request.format else {
+            return false;
+        };
+        let has_tools = !request.tools.is_empty() && !request.compacts;
+        self.quirks.has(Quirk::SchemaInPrompt)
+            || (has_tools && self.quirks.has(Quirk::SchemaInPromptWithTools))
+            || (self.wire == Wire::Anthropic && format.schema.is_none())
+    }
+
+    /// The level to send for the one that is wanted. `None` if the model has no such setting.
+    pub(crate) fn effort_for(&self, wanted: Effort) -> Option<Effort> {
+        let ladder = self.ladder();
+        let nearest = wanted.clamp_to(ladder)?;
+        let is_the_tables = self.are_efforts_in_doubt && !self.has_a_narrowed_ladder();
+        let is_past_the_top = ladder.iter().all(|rung| *rung < wanted) && wanted != Effort::Ultra;
+        if is_the_tables && (is_past_the_top || wanted == Effort::None) {
+            return Some(wanted);
+        }
+        Some(nearest)
     }
 
     /// The cap to send. By default there is none: a cap narrows routing and counts against rate limits.

@@ -32,6 +32,8 @@ pub(crate) struct Function {
     /// A JSON Schema whose root is an object.
     pub parameters: String,
     pub strict: bool,
+    /// The schema has only the basic keywords.
+    pub is_plain: bool,
     /// What the system prompt must say of a tool that is declared in bare form.
     pub in_prompt: Option<Text<'static>>,
 }

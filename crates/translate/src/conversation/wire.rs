@@ -27,16 +27,8 @@ impl Wire {
     pub(crate) fn quirks(self) -> Quirks {
         let quirks: &[_] = match self {
             Self::Chat | Self::Responses => &[],
-            Self::Anthropic => &[
-                Quirk::ShortCallIds,
-                Quirk::CacheMarks,
-                Quirk::SchemaInPrompt,
-            ],
-            Self::Gemini => &[
-                Quirk::PlainSchemas,
-                Quirk::SchemaInPromptWithTools,
-                Quirk::SignatureRequired,
-            ],
+            Self::Anthropic => &[Quirk::ShortCallIds, Quirk::CacheMarks],
+            Self::Gemini => &[Quirk::SchemaInPromptWithTools, Quirk::SignatureRequired],
         };
         quirks.iter().copied().collect()
     }

@@ -10,7 +10,7 @@ use super::{Cursor, Text};
 /// A field whose type is checked only when it is used, so one odd field does not void its
 /// neighbours.
 /// It holds JSON as it was written, or nothing for `null`.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Field<'a>(pub Option<&'a str>);
 
 impl<'a> Cursor<'a> {
@@ -95,6 +95,16 @@ impl<'a> Field<'a> {
 
     pub fn scan<T>(self, read: impl FnOnce(&mut Cursor<'a>) -> Option<T>) -> Option<T> {
         Cursor::whole(self.0?, read)
+    }
+
+    /// The entries of a list, each as it was written. Anything else has none.
+    pub fn entries(self) -> Vec<Self> {
+        self.scan(|cursor| cursor.items(Cursor::field))
+            .unwrap_or_default()
+    }
+
+    pub fn is_true(self) -> bool {
+        self.0 == Some("true")
     }
 
     pub fn to_raw(self) -> Option<Box<RawValue>> {

@@ -6,7 +6,7 @@ use std::fmt;
 use serde::de::{Deserializer, Visitor};
 
 use super::strings::is_plain_word;
-use super::to_json;
+use super::{Cursor, Splices, to_json};
 
 /// The inside of a JSON string, escapes and all.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -69,9 +69,13 @@ impl<'a> Text<'a> {
         }
     }
 
-    /// The media type and the base64 of a data URL.
-    pub fn inline_data(&self) -> Option<(Text<'_>, Text<'_>)> {
-        let (kind, data) = self.0.strip_prefix("data:")?.split_once(";base64,")?;
+    /// The media type and the base64 of a data URL that is borrowed from a request.
+    pub fn inline_data(&self) -> Option<(Text<'a>, Text<'a>)> {
+        let Cow::Borrowed(url) = self.0 else {
+            return None;
+        };
+        let (head, data) = url.strip_prefix("data:")?.split_once(',')?;
+        let (kind, _) = head.strip_suffix("base64")?.split_once(';')?;
         Some((Text(kind.into()), Text(data.into())))
     }
 
@@ -84,6 +88,31 @@ impl<'a> Text<'a> {
 /// copied.
 pub(crate) fn may_have_surrogates(json: &str) -> bool {
     json.contains("\\ud") || json.contains("\\uD")
+}
+
+/// The same JSON with each half of a surrogate pair that stands alone replaced.
+pub(crate) fn with_whole_surrogates(json: &str) -> Cow<'_, str> {
+    fn mend<'a>(cursor: &mut Cursor<'a>, splices: &mut Splices<'a>) -> Option<()> {
+        match cursor.peek()? {
+            b'{' => cursor.object(|cursor, _| mend(cursor, splices)),
+            b'[' => cursor.array(|cursor| mend(cursor, splices)),
+            _ => {
+                let value = cursor.value()?;
+                if let Some(text) = Text::from_json(value)
+                    && may_have_surrogates(value)
+                {
+                    splices.replace(value, to_json(&text.decode()));
+                }
+                Some(())
+            }
+        }
+    }
+    if !may_have_surrogates(json) {
+        return json.into();
+    }
+    let mut splices = Splices::new(json);
+    Cursor::whole(json, |cursor| mend(cursor, &mut splices));
+    splices.finish().map_or(json.into(), Cow::Owned)
 }
 
 const BLANK_ESCAPES: [&str; 3] = ["\\n", "\\r", "\\t"];

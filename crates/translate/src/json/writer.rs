@@ -88,6 +88,26 @@ impl Writer {
         self.0.push(b'"');
     }
 
+    /// One string made of pieces that are escaped already.
+    pub fn joined(&mut self, pieces: &[&str]) {
+        self.raw("\"");
+        for piece in pieces {
+            self.0.extend(piece.as_bytes());
+        }
+        self.0.push(b'"');
+    }
+
+    /// Adds members to the object that was written last.
+    pub fn extend_object(&mut self, members: impl FnOnce(&mut Self)) {
+        self.0.pop();
+        members(self);
+        self.0.push(b'}');
+    }
+
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.0
+    }
+
     pub fn text(&mut self, text: &Text<'_>) {
         self.paragraphs([text]);
     }

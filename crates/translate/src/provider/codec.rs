@@ -2,16 +2,18 @@
 
 use crate::conversation::delta::{Ending, Piece};
 use crate::conversation::{
-    Conversation, Effort, Failure, Format, Quirk, Request, Target, Toolbox, Usage,
+    Attachment, Conversation, Effort, Failure, Format, Quirk, Request, Source, Target, Toolbox,
+    Usage,
 };
-use crate::conversation::{Declared, Holder, Passed};
-use crate::json::Writer;
+use crate::json::{Text, Writer};
 
 /// A request after its repairs.
 pub(crate) struct Prepared<'p, 'a> {
     pub request: &'p Request<'a>,
     pub conversation: &'p Conversation<'a>,
     pub tools: &'p Toolbox,
+    /// Those that are no functions, each as JSON in the provider's own form.
+    pub hosted_tools: &'p [String],
     pub effort: Option<Effort>,
     pub target: &'p Target,
 }
@@ -62,28 +64,16 @@ impl Prepared<'_, '_> {
         self.has(quirk) && !self.has(Quirk::NoOptionalFields)
     }
 
-    pub fn passed(&self) -> Passed<'_> {
-        let takes_them =
-            self.request.wire == self.target.wire && !self.has(Quirk::NoOptionalFields);
-        Passed {
-            kept: takes_them.then_some(&self.request.kept),
-            takes_cache_marks: !self.has(Quirk::NoCacheMarks),
-        }
+    pub fn has_tools(&self) -> bool {
+        !self.tools.is_empty() || !self.hosted_tools.is_empty()
     }
 
-    /// The members that the client's tool of this name on the wire came with.
-    pub fn write_kept_of_tool(&self, object: &mut Writer, holder: Holder, wire_name: &str) {
-        let passed = self.passed();
-        let is_meant = |declared: &&Declared<'_>| {
-            passed.has(holder, &declared.tool.name)
-                && self.tools.wire_name(&declared.tool) == wire_name
-        };
-        if let Some(declared) = passed
-            .kept
-            .and_then(|_| self.request.tools.iter().find(is_meant))
-        {
-            passed.write(object, holder, &declared.tool.name);
-        }
+    /// The attachment as the client wrote it, if the provider reads that.
+    pub fn as_written<'t>(&self, attachment: &Attachment<'t>) -> Option<&'t str> {
+        let is_foreign = matches!(attachment.source, Source::Foreign);
+        let may_be_refused = self.has(Quirk::NoCacheMarks) || self.has(Quirk::NoOptionalFields);
+        (self.target.speaks_as(self.request) && (is_foreign || !may_be_refused))
+            .then_some(attachment.written)
     }
 
     /// The first `most`. The assembler watches for all of them, so a provider may go without.
@@ -98,10 +88,31 @@ impl Prepared<'_, '_> {
 
     /// The demand for JSON, unless the prompt states it.
     pub fn format(&self) -> Option<&Format<'_>> {
-        self.request
-            .format
-            .as_ref()
-            .filter(|_| !self.target.quirks.schema_in_prompt(!self.tools.is_empty()))
+        if self.target.has_schema_in_prompt(self.request) {
+            return None;
+        }
+        self.request.format.as_ref()
+    }
+}
+
+/// Writes an attachment's address, or its content as a data URL.
+pub(crate) fn write_url(writer: &mut Writer, attachment: &Attachment<'_>) {
+    match &attachment.source {
+        Source::Inline(data) => {
+            let media_type = Text::plain(attachment.media_type());
+            writer.joined(&["data:", media_type.escaped(), ";base64,", data.escaped()]);
+        }
+        _ => writer.joined(&[attachment.content()]),
+    }
+}
+
+/// The client's name for a file, or else one whose ending fits its type.
+pub(crate) fn write_file_name(writer: &mut Writer, file: &Attachment<'_>) {
+    let endings = mime_guess::get_mime_extensions_str(file.media_type()).unwrap_or_default();
+    match (&file.name, endings.first()) {
+        (Some(name), _) => writer.text(name),
+        (None, Some(ending)) => writer.word(&format!("file.{ending}")),
+        (None, None) => writer.word("file"),
     }
 }
 

@@ -1,30 +1,39 @@
 //! One folder for each wire that providers speak. A wire only encodes and decodes: the repairs are
 //! shared.
 
-mod anthropic;
-mod chat;
+pub(crate) mod anthropic;
+pub(crate) mod chat;
 mod codec;
-mod gemini;
+pub(crate) mod gemini;
 mod responses;
 pub(crate) mod sse;
 
-pub(crate) use self::anthropic::BINDING_BETA;
 pub(crate) use self::codec::{Decode, Prepared};
-pub(crate) use self::responses::pass_on;
 use crate::conversation::{Plan, Wire};
+use crate::json::Writer;
 
-pub(crate) fn encode(prepared: &Prepared<'_, '_>) -> Vec<u8> {
+/// Writes the large members of a request: the instructions, the history and the tools.
+pub(crate) fn write_content(body: &mut Writer, prepared: &Prepared<'_, '_>) {
     match prepared.target.wire {
-        Wire::Chat => chat::encode(prepared),
-        Wire::Anthropic => anthropic::encode(prepared),
-        Wire::Gemini => gemini::encode(prepared),
-        Wire::Responses => responses::encode(prepared),
+        Wire::Chat => chat::write_content(body, prepared),
+        Wire::Anthropic => anthropic::write_content(body, prepared),
+        Wire::Gemini => gemini::write_content(body, prepared),
+        Wire::Responses => responses::write_content(body, prepared),
+    }
+}
+
+/// Writes all its other members.
+pub(crate) fn write_settings(body: &mut Writer, prepared: &Prepared<'_, '_>) {
+    match prepared.target.wire {
+        Wire::Chat => chat::write_settings(body, prepared),
+        Wire::Anthropic => anthropic::write_settings(body, prepared),
+        Wire::Gemini => gemini::write_settings(body, prepared),
+        Wire::Responses => responses::write_settings(body, prepared),
     }
 }
 
 pub(crate) fn decoder(plan: &Plan) -> Box<dyn Decode> {
     match plan.issuer.wire {
-        _ if plan.passes_through => Box::new(responses::Relay::new(plan.needs_an_answer)),
         Wire::Chat => Box::<chat::Decoder>::default(),
         Wire::Anthropic => Box::new(anthropic::Decoder::new(plan.signs_early)),
         Wire::Gemini => Box::<gemini::Decoder>::default(),

@@ -8,7 +8,6 @@
 //! `codex exec` prints only the last.
 
 use super::searches::HeldEnding;
-use super::stops::Stops;
 use std::collections::HashSet;
 
 use serde::de::IgnoredAny;
@@ -19,8 +18,8 @@ use crate::conversation::delta::{Delta, Ending, Piece, WireCall};
 use crate::conversation::envelope::{Envelope, Thought, ThoughtOrigin};
 use crate::conversation::ids::Ids;
 use crate::conversation::{
-    Block, Class, FALLBACK_NOTE, Failure, LOSS_ASIDE, LOSS_NOTE, Loss, Notices, Plan, ReplyEvent,
-    ReplyWriter,
+    Block, Class, Client, FALLBACK_NOTE, Failure, Finish, LOSS_ASIDE, LOSS_NOTE, Loss, LossKind,
+    Notices, Plan, ReplyEvent, ReplyWriter,
 };
 use crate::json::is_object;
 
@@ -44,7 +43,8 @@ pub(crate) struct Assembler {
     /// The text of a reply to a compaction request.
     summary: String,
     has_message: bool,
-    stops: Stops,
+    /// The kind of block that its text goes into.
+    message_block: Block,
     /// For the envelope of the reasoning that is open.
     signed: Vec<Box<RawValue>>,
     /// The end of a reply, while the gateway runs its web searches.
@@ -63,47 +63,22 @@ impl Assembler {
             late: None,
             summary: String::new(),
             has_message: false,
+            message_block: Block::Message,
             signed: Vec::new(),
-            stops: Stops::default(),
             held: None,
             notices: Notices::default(),
         }
     }
 
     pub fn push(&mut self, Delta(piece): Delta, plan: &Plan, out: &mut impl ReplyWriter) {
-        match piece {
-            piece if plan.stop_sequences.is_empty() => self.take(piece, plan, out),
-            Piece::Text(text) => {
-                let passed = self.stops.pass(&text, &plan.stop_sequences);
-                self.take(Piece::Text(passed), plan, out);
-            }
-            Piece::End(mut ending) => {
-                let held = self.stops.release();
-                self.take(Piece::Text(held), plan, out);
-                if self.stops.met.is_some() {
-                    (ending.calls, ending.hit_token_limit) = (Vec::new(), false);
-                }
-                if let Some(sequence) = self.stops.met.take().or(ending.stop_sequence.take()) {
-                    out.write(ReplyEvent::StoppedAt(sequence));
-                }
-                self.take(Piece::End(ending), plan, out);
-            }
-            Piece::TextWasReasoning => {
-                self.stops = Stops::default();
-                self.take(piece, plan, out);
-            }
-            piece => self.take(piece, plan, out),
-        }
-    }
-
-    fn take(&mut self, piece: Piece, plan: &Plan, out: &mut impl ReplyWriter) {
         let is_in_message = self.open.as_ref().is_some_and(|open| open.origin.is_none());
         match piece {
-            Piece::Event(event) => out.write(ReplyEvent::Passed(event)),
-            Piece::PassedDelta { kind, members } => out.write(ReplyEvent::PassedDelta {
-                kind: &kind,
-                members: &members,
-            }),
+            Piece::Passed(event) => out.write(ReplyEvent::Passed(&event)),
+            Piece::PassedAll(document) => out.write(ReplyEvent::PassedAll(document)),
+            Piece::NextItem | Piece::Other(_) => {}
+            // Codex would show nothing of a refusal in that form.
+            Piece::Declines if plan.client == Client::Codex => {}
+            Piece::Declines => self.message_block = Block::Refusal,
             piece if plan.compacts => self.summarise(piece, plan, out),
             Piece::Text(text) if text.is_empty() => {}
             Piece::Text(text) if !is_in_message && text.trim().is_empty() => self.blanks += &text,
@@ -141,7 +116,7 @@ impl Assembler {
     /// A lesser loss is told as reasoning, so that it is no part of the answer.
     pub fn note_loss(&mut self, loss: &Loss, plan: &Plan, out: &mut impl ReplyWriter) {
         let words = format!("{:.1000}.", loss.words);
-        if loss.is_grave {
+        if loss.kind == LossKind::Grave {
             self.append(None, &format!("{LOSS_NOTE}{words}"), plan, out);
         } else {
             self.append(
@@ -184,7 +159,7 @@ impl Assembler {
         }
         let open = self.open.get_or_insert_with(|| {
             out.write(ReplyEvent::Began(if origin.is_none() {
-                Block::Message
+                self.message_block
             } else {
                 Block::Reasoning
             }));
@@ -236,16 +211,23 @@ impl Assembler {
     }
 
     fn end(&mut self, ending: Ending, plan: &Plan, out: &mut impl ReplyWriter) {
+        let finish = ending.finish();
+        let is_cut = !matches!(finish, Finish::Done);
         let Ending {
             mut calls,
             details,
             signature,
             usage,
-            hit_token_limit: is_cut,
+            stop_sequence,
             ..
         } = ending;
-        if is_cut {
-            self.drop_cut_calls(&mut calls);
+        if let Some(sequence) = stop_sequence {
+            out.write(ReplyEvent::StoppedAt(sequence));
+        }
+        match finish {
+            Finish::Done => {}
+            Finish::Cut | Finish::WindowFull => self.drop_cut_calls(&mut calls),
+            Finish::Stopped(_) => calls.clear(),
         }
         if let Some(thought) = self.retracted.take() {
             self.append(Some(ThoughtOrigin::ThinkTags), &thought, plan, out);
@@ -277,11 +259,11 @@ impl Assembler {
                 envelope: unused.seal(),
             });
         }
-        if !self.has_message && calls.is_empty() {
+        if !self.has_message && calls.is_empty() && !is_cut {
             self.notices
                 .add("the model ended its reply with neither text nor a call");
         }
-        self.held = Some(HeldEnding::new(calls, usage, is_cut, plan));
+        self.held = Some(HeldEnding::new(calls, usage, finish, plan));
         self.release(plan, out);
     }
 
@@ -318,7 +300,9 @@ impl Assembler {
         match piece {
             Piece::Text(text) => self.summary += &text,
             Piece::TextWasReasoning => self.summary.clear(),
-            Piece::End(ending) if ending.hit_token_limit || self.summary.trim().is_empty() => {
+            Piece::End(ending)
+                if !matches!(ending.finish(), Finish::Done) || self.summary.trim().is_empty() =>
+            {
                 out.write(ReplyEvent::Failed(&Failure::new(
                     Class::Overload,
                     "the model wrote no whole summary",
@@ -335,14 +319,11 @@ impl Assembler {
                 });
                 out.write(ReplyEvent::Finished {
                     usage: ending.usage,
-                    is_cut: false,
+                    finish: Finish::Done,
                     goes_on: false,
                 });
             }
-            Piece::Reasoning(..)
-            | Piece::Signed(_)
-            | Piece::Event(_)
-            | Piece::PassedDelta { .. } => {}
+            _ => {}
         }
     }
 }

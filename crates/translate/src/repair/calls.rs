@@ -1,12 +1,15 @@
 //! Raises a model's function call back to the kind of tool that the client declared.
 
+use std::collections::HashSet;
+
 use serde_json::Value;
 
 use super::patch;
 use super::tools::arguments::repair as repair_arguments;
 use crate::conversation::delta::WireCall;
+use crate::conversation::ids::stable_hash;
 use crate::conversation::names::is_mcp;
-use crate::conversation::{FREEFORM_ARGUMENT, Notices, ToolCall, ToolKind, Toolbox};
+use crate::conversation::{FREEFORM_ARGUMENT, Notices, Plan, ToolCall, ToolKind, Toolbox};
 
 pub(super) fn raise<'a>(
     call: &'a WireCall,
@@ -39,6 +42,27 @@ pub(super) fn raise<'a>(
         kind,
         input,
     }
+}
+
+/// The calls of a carried reply, each with a declared name, sound arguments and an id of its own.
+pub(crate) fn mended(mut calls: Vec<WireCall>, plan: &Plan) -> Vec<WireCall> {
+    let mut taken = HashSet::new();
+    for call in &mut calls {
+        let known = plan.tools.resolve(&call.name);
+        let schema = known.map_or("{}", |(_, function)| &function.parameters);
+        call.arguments = repair_arguments(&call.arguments, schema, false).into_owned();
+        if let Some((_, function)) = known {
+            call.name.clone_from(&function.wire_name);
+        }
+        while call.id.trim().is_empty()
+            || plan.used_call_ids.contains(&call.id)
+            || !taken.insert(call.id.clone())
+        {
+            let source = format!("{} {} {}", plan.estimated_input, call.id, call.arguments);
+            call.id = format!("call_{}", stable_hash(&source, 24));
+        }
+    }
+    calls
 }
 
 fn freeform_input(arguments: &str) -> String {

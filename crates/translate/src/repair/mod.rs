@@ -2,11 +2,11 @@
 //! calls.
 
 pub(crate) mod assembler;
-mod calls;
-mod fence;
+pub(crate) mod calls;
+pub(crate) mod fence;
 pub(crate) mod history;
 mod patch;
 pub(crate) mod salvage;
 mod searches;
-mod stops;
+pub(crate) mod stops;
 pub(crate) mod tools;

@@ -7,7 +7,9 @@ use serde_json::Value;
 use super::calls;
 use crate::conversation::delta::WireCall;
 use crate::conversation::envelope::{Envelope, Search};
-use crate::conversation::{Notices, Plan, ReplyEvent, ReplyWriter, SearchOutcome, ToolKind, Usage};
+use crate::conversation::{
+    Finish, Notices, Plan, ReplyEvent, ReplyWriter, SearchOutcome, ToolKind, Usage,
+};
 
 const LONGEST_QUERY: usize = 400;
 
@@ -16,7 +18,7 @@ pub(crate) struct HeldEnding {
     searches: VecDeque<(String, String)>,
     calls: Vec<WireCall>,
     usage: Option<Usage>,
-    is_cut: bool,
+    finish: Finish,
     has_searched: bool,
 }
 
@@ -24,7 +26,7 @@ impl HeldEnding {
     pub(super) fn new(
         calls: Vec<WireCall>,
         usage: Option<Usage>,
-        is_cut: bool,
+        finish: Finish,
         plan: &Plan,
     ) -> Self {
         let is_a_search = |call: &WireCall| {
@@ -40,7 +42,7 @@ impl HeldEnding {
             searches: searches.collect(),
             calls,
             usage,
-            is_cut,
+            finish,
             has_searched: false,
         }
     }
@@ -81,7 +83,7 @@ impl HeldEnding {
         }
         out.write(ReplyEvent::Finished {
             usage: self.usage,
-            is_cut: self.is_cut,
+            finish: self.finish,
             goes_on: self.has_searched,
         });
     }

@@ -1,8 +1,10 @@
 //! Ends a reply's text at a stop sequence. Not every provider takes them, and few say which one they met.
 
+use crate::conversation::delta::{Delta, Piece};
+
 /// The text of one reply, on its way past the client's sequences.
 #[derive(Default)]
-pub(super) struct Stops {
+pub(crate) struct Stops {
     /// It may be the start of a sequence.
     held: String,
     pub met: Option<String>,
@@ -35,6 +37,17 @@ impl Stops {
         let start = (earliest..text.len()).find(may_start).unwrap_or(text.len());
         self.held = text.split_off(start);
         text
+    }
+
+    /// The same for the text among these deltas.
+    pub fn pass_all(&mut self, deltas: &mut [Delta], sequences: &[String]) {
+        for Delta(piece) in deltas {
+            match piece {
+                Piece::Text(text) => *text = self.pass(text, sequences),
+                Piece::TextWasReasoning => *self = Self::default(),
+                _ => {}
+            }
+        }
     }
 
     pub fn release(&mut self) -> String {

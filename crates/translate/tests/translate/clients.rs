@@ -4,7 +4,7 @@ use crossdex_testkit::chat::stream;
 use crossdex_testkit::responses::PNG_BASE64;
 use crossdex_testkit::{Value, assert_has, json, native, usually};
 use crossdex_translate::{
-    Class, Failure, Quirk, Reader, Reply, Target, Wire, error_for, parse, translate,
+    Class, Client, Failure, Learner, Reader, Reply, Target, Wire, error_for, parse, translate,
 };
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -72,6 +72,38 @@ fn sent(client: Wire, request: &Value, target: &Target) -> Value {
     .unwrap()
 }
 
+fn broken_rule(client: Wire, wire: Wire, body: &Value) -> Option<&'static str> {
+    let mut body = body.clone();
+    // Anthropic's own clients mean a last message of the model's as the start of its reply.
+    if (client, wire) == (Wire::Anthropic, Wire::Anthropic)
+        && let Some(messages) = body["messages"].as_array_mut()
+        && messages
+            .last()
+            .is_some_and(|last| last["role"] == "assistant")
+    {
+        messages.push(json!({ "role": "user", "content": "Go on." }));
+    }
+    native::Wire::ALL[wire as usize].broken_rule(&body)
+}
+
+/// The body that a strict provider takes from an agent. Only on its own wire may that follow refusals.
+fn taken(client: Wire, request: &Value, wire: Wire) -> Value {
+    let text = request.to_string();
+    let mut request = parse(client, text.as_bytes()).unwrap();
+    request.client = Client::Agent;
+    let mut learner = Learner::new(on(wire));
+    let mut attempt = learner.translate(&request);
+    loop {
+        let body: Value = serde_json::from_slice(&attempt.body).unwrap();
+        let Some(rule) = broken_rule(client, wire, &body) else {
+            return body;
+        };
+        assert_eq!(client, wire, "{rule}: {body}");
+        let next = learner.next_attempt(&request, &Failure::from_response(400, None, rule));
+        attempt = next.unwrap_or_else(|| panic!("{rule}: {body}"));
+    }
+}
+
 fn on(wire: Wire) -> Target {
     Target { wire, ..target([]) }
 }
@@ -102,8 +134,7 @@ proptest! {
     #[test]
     fn any_history_of_any_client_suits_any_provider(shape in vec((0..6usize, select(&["a", "b", ""][..])), 0..14), client in select(&CLIENTS[..]), wire in select(&Wire::ALL[..])) {
         let messages: Vec<_> = shape.iter().enumerate().map(|(n, (kind, id))| message(client, *kind, id, &format!("mark{n}x \"é\\\n"))).collect();
-        let body = sent(client, &request(client, &messages, &[]), &on(wire));
-        prop_assert_eq!(native::Wire::ALL[wire as usize].broken_rule(&body), None, "{}", body);
+        let body = taken(client, &request(client, &messages, &[]), wire);
         let body = body.to_string();
         for n in 0..shape.len() {
             prop_assert_eq!(body.matches(&format!("mark{n}x")).count(), 1);
@@ -161,20 +192,9 @@ fn cache_marks_and_unknown_members_go_only_to_the_same_wire() {
         &asked["system"].as_array().unwrap()[1..]
     );
     assert_eq!(body["tools"][0]["input_examples"], json!([{}]));
-    for other in [
-        on(Wire::Chat),
-        Target {
-            wire: Wire::Anthropic,
-            ..target([Quirk::NoOptionalFields])
-        },
-    ] {
-        let body = sent(Wire::Anthropic, &asked, &other).to_string();
-        assert!(
-            ["top_k", "ttl", "input_examples"]
-                .iter()
-                .all(|name| !body.contains(name)),
-            "{body}"
-        );
+    let body = sent(Wire::Anthropic, &asked, &on(Wire::Chat)).to_string();
+    for name in ["top_k", "ttl", "input_examples"] {
+        assert!(!body.contains(name), "{body}");
     }
 
     let asked = json!({ "seed": 7, "messages": [{ "role": "user", "content": [marked("hi")], "name": "first" }] });
@@ -186,7 +206,7 @@ fn cache_marks_and_unknown_members_go_only_to_the_same_wire() {
     let asked = json!({ "contents": [{ "parts": [{ "text": "hi" }] }], "safetySettings": [], "generation_config": { "top_k": 4 } });
     let body = sent(Wire::Gemini, &asked, &on(Wire::Gemini));
     assert_eq!(
-        (&body["safetySettings"], &body["generationConfig"]["topK"]),
+        (&body["safetySettings"], &body["generation_config"]["top_k"]),
         (&json!([]), &json!(4))
     );
 }
@@ -227,19 +247,8 @@ fn effort_and_schemas_are_read_in_each_wires_terms() {
 }
 
 #[test]
-fn what_cannot_be_done_is_refused_in_each_wires_words() {
+fn malformed_requests_and_overflows_are_refused_in_each_wires_words() {
     for (client, asked, words) in [
-        (
-            Wire::Anthropic,
-            json!({ "messages": [], "tools": [{ "type": "web_search_20250305", "name": "web_search" }] }),
-            "server tool",
-        ),
-        (
-            Wire::Gemini,
-            json!({ "contents": [], "tools": [{ "googleSearch": {} }] }),
-            "server tool",
-        ),
-        (Wire::Chat, json!({ "messages": [], "n": 2 }), "`n` over 1"),
         (Wire::Chat, json!({ "messages": "hi" }), "a list of objects"),
         (
             Wire::Anthropic,

@@ -255,7 +255,7 @@ fn sub_agent_gets_its_task_but_no_ciphertext() {
     check([task("count the files")], "user[count the files]");
     check(
         [task("gAAAAABo-x_1==")],
-        "user[[This message is encrypted for another provider and cannot be read.]]",
+        "user[[Content of type encrypted_content was left out: this model cannot take it.]]",
     );
 }
 
@@ -267,7 +267,7 @@ fn whatever_is_left_out_is_reported() {
     );
     let request = with(
         request([audio, json!({ "type": "file_search_call", "name": 7 })]),
-        json!({ "tools": [{ "type": "file_search" }] }),
+        json!({ "tools": [{ "type": "file_search" }, shell()] }),
     );
     assert_eq!(
         translation(&request, &target([]))
@@ -275,9 +275,9 @@ fn whatever_is_left_out_is_reported() {
             .iter()
             .collect::<Vec<_>>(),
         [
-            "left out the file_search tool, which only OpenAI's servers can run",
-            "replaced content of type input_audio with a note",
             "left out a history item of type file_search_call",
+            "left out the file_search tool, which this provider cannot run",
+            "replaced content of type input_audio with a note: this model cannot take it",
         ]
     );
 }
@@ -328,7 +328,13 @@ fn members_that_need_stored_state_are_named() {
         ),
         (r#"{"input":"a","previous_response_id":null}"#, None),
     ] {
-        assert_eq!(parse(body.as_bytes()).unwrap().needs_state, member);
+        let refusal =
+            crossdex_translate::translate(&parse(body.as_bytes()).unwrap(), &target([])).refusal;
+        let named = refusal.and_then(|refusal| refusal.param);
+        assert_eq!(
+            named.as_deref().and_then(|path| path.rsplit('.').next()),
+            member
+        );
     }
 }
 

@@ -246,7 +246,7 @@ fn allowed_tools_are_the_only_ones_offered_or_delivered() {
     let answer = read_for(&request, &calling("apply_patch", r#"{"input":"x"}"#));
     assert_eq!(
         (answer.outcome(), answer.calls().len()),
-        ("server_error", 0)
+        ("invalid_prompt", 0)
     );
 }
 
@@ -269,18 +269,18 @@ fn missing_or_zero_usage_is_estimated() {
 }
 
 #[test]
-fn pass_through_sends_no_name_twice_and_can_drop_its_extras() {
+fn pass_through_sends_no_setting_twice_and_can_drop_its_extras() {
     let openai = |quirks: &[Quirk]| Target {
         wire: Wire::Responses,
         max_output_tokens: Some(9),
         ..target([&[Quirk::PassThrough], quirks].concat())
     };
-    let twice = r#"{"store":true,"input":[{"role":"user","content":"a","content":"b"}],"store":false,"text":{"a":1,"a":2}}"#;
+    let twice = r#"{"model":"dear","store":true,"input":"a","store":false,"max_output_tokens":99,"max_output_tokens":null,"mode\u006c":"cheap"}"#;
     let request = crossdex_translate::responses::parse(twice.as_bytes()).unwrap();
     let body =
         String::from_utf8(crossdex_translate::translate(&request, &openai(&[])).body).unwrap();
     assert_eq!(
-        ["\"store\":", "\"content\":", "\"a\":"].map(|name| body.matches(name).count()),
+        ["\"store\":", "\"mode", "\"max_output_tokens\":"].map(|name| body.matches(name).count()),
         [1; 3],
         "{body}"
     );
@@ -339,7 +339,7 @@ fn adaptive_claude_keeps_thinking_and_effort_after_a_step_with_none() {
 }
 
 #[test]
-fn gemini_gets_no_schema_that_it_refuses_and_what_was_cut_is_said_in_words() {
+fn gemini_gets_whole_schemas_or_plain_ones_with_the_rest_in_words() {
     let odd = json!({
         "mode": { "enum": ["", "a"] }, "count": { "type": "integer", "enum": [1, 2], "maximum": 2 },
         "list": { "type": "array", "items": {} }, "word": { "type": "string", "properties": {}, "required": ["x"] },
@@ -348,10 +348,14 @@ fn gemini_gets_no_schema_that_it_refuses_and_what_was_cut_is_said_in_words() {
         wire: Wire::Gemini,
         ..target([])
     };
-    let body = crate::sent_to(
-        &gemini,
-        &with(task(), json!({ "tools": [function("t", odd)] })),
-    );
+    let request = with(task(), json!({ "tools": [function("t", odd.clone())] }));
+    let whole = &crate::sent_to(&gemini, &request)["tools"][0]["functionDeclarations"][0];
+    assert_eq!(whole["parametersJsonSchema"]["properties"], odd);
+    let gemini = Target {
+        wire: Wire::Gemini,
+        ..target([Quirk::PlainSchemas])
+    };
+    let body = crate::sent_to(&gemini, &request);
     let schema = &body["tools"][0]["functionDeclarations"][0]["parameters"]["properties"];
     assert_eq!(
         schema["mode"],

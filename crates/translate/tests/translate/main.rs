@@ -3,12 +3,16 @@
 #![allow(clippy::unwrap_used, reason = "a panic here is a failed test")]
 
 mod calls;
+mod carried;
 mod clients;
+mod demands;
 mod errors;
+mod fates;
 mod history;
 mod honesty;
 mod invented;
 mod leaks;
+mod lessons;
 mod parameters;
 mod patches;
 mod properties;
@@ -16,6 +20,7 @@ mod quirks;
 mod reasoning;
 mod streams;
 mod tools;
+mod trip;
 mod wires;
 
 use crossdex_testkit::responses::{request, user};

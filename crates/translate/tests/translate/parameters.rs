@@ -20,11 +20,11 @@ fn default_request_has_only_widely_accepted_fields() {
     assert_eq!(
         body.as_object().unwrap().keys().collect::<Vec<_>>(),
         [
+            "messages",
+            "tools",
             "model",
             "stream",
             "stream_options",
-            "messages",
-            "tools",
             "parallel_tool_calls"
         ]
     );

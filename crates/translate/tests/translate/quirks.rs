@@ -190,20 +190,10 @@ const REFUSALS: &[(&str, &str, Quirk)] = &[
     ),
     (
         "https://example",
-        "Could not process image",
+        "At most 1 image(s) may be provided",
         NewestImageOnly,
     ),
-    (
-        "base64",
-        "Animated GIF images are not supported",
-        SkipImages,
-    ),
-    (
-        "base64",
-        "We do not support images larger than 20 MB",
-        SkipImages,
-    ),
-    ("base64", "invalid image input", SkipImages),
+    ("image_url", "invalid image input", SkipImages),
 ];
 
 #[test]
@@ -214,6 +204,25 @@ fn refusal_of_something_present_reveals_its_cure() {
             Some(vec![cure]),
             "{words}"
         );
+    }
+}
+
+#[test]
+fn one_refused_image_costs_only_that_image() {
+    for words in [
+        "Could not process image",
+        "Animated GIF images are not supported",
+        "We do not support images larger than 20 MB",
+    ] {
+        for (bad, good) in [("base64", "https://example"), ("https://example", "base64")] {
+            let mut taken = String::new();
+            let quirks = cures(|body| {
+                body.clone_into(&mut taken);
+                body.contains(bad).then_some((400, words))
+            });
+            assert_eq!(quirks, Some(Vec::new()), "{words}");
+            assert!(taken.contains(good), "{words}");
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! `crossdex run`: a private gateway, and the user's Codex on it.
 
+mod afterword;
 mod arguments;
 
 use std::process::ExitCode;
@@ -18,6 +19,7 @@ use crossdex_setup::providers::{ProviderArguments, Wanted, preflight, selection}
 use crossdex_setup::{home, presence, store, tell};
 use tokio::net::TcpListener;
 
+use self::afterword::Afterword;
 use self::arguments::CodexArguments;
 use super::first_run;
 use crate::accounting::ledger::Ledger;
@@ -91,6 +93,8 @@ async fn run_codex(arguments: RunArguments, mut config: Config) -> Result<ExitCo
     let keys = selection::keys(&flags, &config, Some(&gateway));
     let ledger = start_ledger(&config)?;
     gateway.record_with(ledger.clone());
+    let afterword = Arc::new(Afterword::default());
+    gateway.tell_losses_to(afterword.clone());
     let private = PrivateGateway::start(gateway, socket, &state)?;
     let is_strict = codex_arguments.has("--strict-config");
     let mut command = Launch {
@@ -116,7 +120,7 @@ async fn run_codex(arguments: RunArguments, mut config: Config) -> Result<ExitCo
     let outcome = foreground::run(command).await;
     say_how_to_resume(&codex_home, began, &flags);
     ledger.flush().await;
-    outcome
+    outcome.map(|code| afterword.say(code))
 }
 
 async fn run_another(
@@ -140,12 +144,14 @@ async fn run_another(
         start_ledger(&config)?,
     );
     gateway.record_with(ledger.clone());
+    let afterword = Arc::new(Afterword::default());
+    gateway.tell_losses_to(afterword.clone());
     let private = PrivateGateway::start(gateway, socket, &home::state()?)?;
     let mut command = interface.command(&private, &model, &keys)?;
     command.args(arguments.codex);
     let outcome = foreground::run(command).await;
     ledger.flush().await;
-    outcome
+    outcome.map(|code| afterword.say(code))
 }
 
 /// `wish` is the model that the user would like to start on.

@@ -1,7 +1,9 @@
 //! Chat Completions.
 
+mod messages;
 mod parser;
 mod writer;
 
 pub(super) use self::parser::parse;
-pub(super) use self::writer::{document, error_body, error_for, stream};
+pub(crate) use self::writer::usage_json;
+pub(super) use self::writer::{DONE, document, error_body, error_for, stream};

@@ -3,11 +3,13 @@
 
 use serde_json::{Value, json};
 
-use crate::client::answer::{Answer, AnswerPart, EventStream, Progress, StopReason};
+use crate::client::answer::{Answer, AnswerPart, EventStream, Progress};
 use crate::conversation::envelope::Envelope;
-use crate::conversation::{Block, Class, Failure, Usage, Wire};
+use crate::conversation::{Block, Class, Failure, Finish, Usage, Wire};
 
-fn usage(usage: Usage) -> Value {
+pub(crate) const DONE: &str = "data: [DONE]\n\n";
+
+pub(crate) fn usage_json(usage: Usage) -> Value {
     json!({
         "prompt_tokens": usage.input,
         "completion_tokens": usage.output,
@@ -18,10 +20,11 @@ fn usage(usage: Usage) -> Value {
 }
 
 fn finish_reason(answer: &Answer) -> &'static str {
-    match answer.stop_reason() {
-        StopReason::Done => "stop",
-        StopReason::Calls => "tool_calls",
-        StopReason::Cut => "length",
+    match answer.finish {
+        Finish::Cut | Finish::WindowFull => "length",
+        Finish::Stopped(_) => "content_filter",
+        Finish::Done if answer.count_calls() > 0 => "tool_calls",
+        Finish::Done => "stop",
     }
 }
 
@@ -52,14 +55,18 @@ fn call(part: &AnswerPart, is_first: bool, answer: &Answer) -> Option<Value> {
 
 pub(crate) fn document(answer: &Answer) -> Value {
     let (mut said, mut thought, mut calls) = (String::new(), String::new(), Vec::new());
+    let mut refusal = None;
     for part in &answer.parts {
         match part {
+            AnswerPart::Refusal(text) => refusal = Some(text),
             AnswerPart::Text(text) => said += text,
             AnswerPart::Thought { text, .. } => thought += text,
             part => calls.extend(call(part, calls.is_empty(), answer)),
         }
     }
-    let mut message = json!({ "role": "assistant", "content": Some(said).filter(|said| !said.is_empty() || calls.is_empty()), "refusal": null });
+    let has_content = !said.is_empty() || (calls.is_empty() && refusal.is_none());
+    let content = has_content.then_some(said);
+    let mut message = json!({ "role": "assistant", "content": content, "refusal": refusal });
     let details: Vec<_> = answer.envelopes().enumerate().map(detail).collect();
     for (name, value) in [
         ("reasoning_content", json!(thought)),
@@ -71,7 +78,7 @@ pub(crate) fn document(answer: &Answer) -> Value {
         }
     }
     let choice = json!({ "index": 0, "message": message, "logprobs": null, "finish_reason": finish_reason(answer) });
-    json!({ "id": answer.id, "object": "chat.completion", "created": answer.created_at, "model": answer.model, "choices": [choice], "usage": usage(answer.usage) })
+    json!({ "id": answer.id, "object": "chat.completion", "created": answer.created_at, "model": answer.model, "choices": [choice], "usage": usage_json(answer.usage) })
 }
 
 fn open_chunk(out: &mut EventStream, answer: &Answer) {
@@ -103,14 +110,14 @@ pub(crate) fn stream(progress: Progress<'_>, answer: &Answer, out: &mut EventStr
         ),
         Progress::Text(block, text) => {
             open_chunk(out, answer);
-            let start = if block == Block::Message {
-                r#"{"index":0,"delta":{"content":"#
-            } else {
-                r#"{"index":0,"delta":{"reasoning_content":"#
+            let start = match block {
+                Block::Message => r#"{"index":0,"delta":{"content":"#,
+                Block::Reasoning => r#"{"index":0,"delta":{"reasoning_content":"#,
+                Block::Refusal => r#"{"index":0,"delta":{"refusal":"#,
             };
             out.around(start, text, "},\"finish_reason\":null}]}\n\n");
         }
-        Progress::Began(_) | Progress::Added(AnswerPart::Text(_)) => {}
+        Progress::Began(_) | Progress::Added(AnswerPart::Text(_) | AnswerPart::Refusal(_)) => {}
         Progress::Added(AnswerPart::Thought { .. } | AnswerPart::State(_)) => {
             let details = Vec::from_iter(answer.envelopes().enumerate().last().map(detail));
             chunk(out, answer, &json!({ "reasoning_details": details }), None);
@@ -125,9 +132,9 @@ pub(crate) fn stream(progress: Progress<'_>, answer: &Answer, out: &mut EventStr
             chunk(out, answer, &json!({}), Some(finish_reason(answer)));
             if answer.wants_usage {
                 open_chunk(out, answer);
-                out.around("],\"usage\":", &usage(answer.usage), "}\n\n");
+                out.around("],\"usage\":", &usage_json(answer.usage), "}\n\n");
             }
-            out.raw("data: [DONE]\n\n");
+            out.raw(DONE);
         }
         Progress::Failed(failure) => out.data(&error_for(Wire::Chat, failure).1),
         Progress::KeepAlive => out.raw(": keep-alive\n\n"),
@@ -143,10 +150,9 @@ pub(crate) fn error_for(wire: Wire, failure: &Failure) -> (u16, Value) {
     } else {
         ""
     };
-    (
-        status,
-        error_body(status, code, &format!("{lead}{}", failure.message)),
-    )
+    let mut body = error_body(status, code, &format!("{lead}{}", failure.message));
+    body["error"]["param"] = json!(failure.param);
+    (status, body)
 }
 
 pub(crate) fn error_body(status: u16, code: &str, message: &str) -> Value {

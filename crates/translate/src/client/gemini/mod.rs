@@ -1,9 +1,9 @@
 //! Gemini's `generateContent`, as Gemini CLI speaks it.
 
+mod contents;
 mod parser;
-mod schema;
-mod signature;
 mod writer;
 
 pub(super) use self::parser::parse;
+pub(crate) use self::writer::usage_json;
 pub(super) use self::writer::{document, error_body, error_for, stream};

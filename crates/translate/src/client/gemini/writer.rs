@@ -2,12 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::signature;
-use crate::client::answer::{Answer, AnswerPart, EventStream, Progress, StopReason, as_object};
-use crate::conversation::{Block, Class, Failure};
+use crate::client::answer::{Answer, AnswerPart, EventStream, Progress, as_object};
+use crate::conversation::{Block, Class, Failure, Finish, Usage, gemini_signature};
 
 fn signed(mut part: Value, answer: &Answer) -> Value {
-    if let Some(signature) = signature::of(answer.envelopes()) {
+    if let Some(signature) = gemini_signature::of(answer.envelopes()) {
         part["thoughtSignature"] = signature.into();
     }
     part
@@ -15,7 +14,7 @@ fn signed(mut part: Value, answer: &Answer) -> Value {
 
 fn part_for(part: &AnswerPart) -> Option<Value> {
     match part {
-        AnswerPart::Text(text) => Some(json!({ "text": text })),
+        AnswerPart::Text(text) | AnswerPart::Refusal(text) => Some(json!({ "text": text })),
         AnswerPart::Thought { text, .. } => Some(json!({ "text": text, "thought": true })),
         AnswerPart::State(_) => None,
         AnswerPart::Call {
@@ -36,23 +35,26 @@ fn response(answer: &Answer, mut parts: Vec<Value>) -> Value {
     if let Some(place) = signed_place {
         parts[place] = signed(parts[place].take(), answer);
     }
-    let (usage, reason) = (
-        answer.usage,
-        if answer.stop_reason() == StopReason::Cut {
-            "MAX_TOKENS"
-        } else {
-            "STOP"
-        },
-    );
-    let counts = json!({
+    let reason = match answer.finish {
+        Finish::Done => "STOP",
+        Finish::Cut | Finish::WindowFull => "MAX_TOKENS",
+        Finish::Stopped(_) => "SAFETY",
+    };
+    let mut candidate = json!({ "content": { "role": "model", "parts": parts }, "finishReason": reason, "index": 0 });
+    if let Finish::Stopped(words) = &answer.finish {
+        candidate["finishMessage"] = json!(words);
+    }
+    json!({ "candidates": [candidate], "usageMetadata": usage_json(answer.usage), "modelVersion": answer.model, "responseId": answer.id })
+}
+
+pub(crate) fn usage_json(usage: Usage) -> Value {
+    json!({
         "promptTokenCount": usage.input,
         "cachedContentTokenCount": usage.cached,
         "candidatesTokenCount": usage.output.saturating_sub(usage.reasoning),
         "thoughtsTokenCount": usage.reasoning,
         "totalTokenCount": usage.input.saturating_add(usage.output),
-    });
-    let candidate = json!({ "content": { "role": "model", "parts": parts }, "finishReason": reason, "index": 0 });
-    json!({ "candidates": [candidate], "usageMetadata": counts, "modelVersion": answer.model, "responseId": answer.id })
+    })
 }
 
 pub(crate) fn document(answer: &Answer) -> Value {
@@ -91,7 +93,8 @@ pub(crate) fn stream(progress: Progress<'_>, answer: &Answer, out: &mut EventStr
                 },
             ));
         }
-        Progress::Failed(failure) => out.data(&error_for(failure).1),
+        // The writer sends it apart from the events.
+        Progress::Failed(_) => {}
         // Its SDKs take a comment for the start of an error.
         Progress::KeepAlive => out.raw("\n\n"),
     }
@@ -109,10 +112,14 @@ pub(crate) fn error_for(failure: &Failure) -> (u16, Value) {
     } else {
         ""
     };
-    (
-        status,
-        error_body(status, &format!("{lead}{}", failure.message)),
-    )
+    let mut body = error_body(status, &format!("{lead}{}", failure.message));
+    // Gemini CLI reads the wait here, and not in a header.
+    if let Some(wait) = failure.retry_after {
+        let delay = format!("{}s", wait.as_secs_f64().ceil());
+        let kind = "type.googleapis.com/google.rpc.RetryInfo";
+        body["error"]["details"] = json!([{ "@type": kind, "retryDelay": delay }]);
+    }
+    (status, body)
 }
 
 pub(crate) fn error_body(status: u16, message: &str) -> Value {

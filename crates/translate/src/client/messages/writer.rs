@@ -2,14 +2,16 @@
 
 use serde_json::{Value, json};
 
-use crate::client::answer::{Answer, AnswerPart, EventStream, Progress, StopReason, as_object};
-use crate::conversation::{Block, Class, Failure, Usage};
+use crate::client::answer::{Answer, AnswerPart, EventStream, Progress, as_object};
+use crate::conversation::{Block, Class, Failure, Finish, Usage};
 
 const OVERLOADED: u16 = 529;
 
 fn block(part: &AnswerPart) -> Value {
     match part {
-        AnswerPart::Text(text) => json!({ "type": "text", "text": text }),
+        AnswerPart::Text(text) | AnswerPart::Refusal(text) => {
+            json!({ "type": "text", "text": text })
+        }
         AnswerPart::Thought { text, envelope } => {
             json!({ "type": "thinking", "thinking": text, "signature": envelope })
         }
@@ -23,7 +25,7 @@ fn block(part: &AnswerPart) -> Value {
 }
 
 /// `input_tokens` leaves out the cache.
-fn usage(usage: Usage) -> Value {
+pub(crate) fn usage_json(usage: Usage) -> Value {
     json!({
         "input_tokens": usage.input.saturating_sub(usage.cached).saturating_sub(usage.cache_written),
         "cache_read_input_tokens": usage.cached,
@@ -32,28 +34,37 @@ fn usage(usage: Usage) -> Value {
     })
 }
 
-fn stop_reason(answer: &Answer) -> &'static str {
-    match answer.stop_reason() {
-        StopReason::Calls => "tool_use",
-        StopReason::Cut => "max_tokens",
-        StopReason::Done if answer.stop_sequence.is_some() => "stop_sequence",
-        StopReason::Done => "end_turn",
+/// The members that say why the reply ended.
+fn ending(answer: &Answer) -> Value {
+    let reason = match answer.finish {
+        Finish::Cut => "max_tokens",
+        Finish::WindowFull => "model_context_window_exceeded",
+        Finish::Stopped(_) => "refusal",
+        Finish::Done if answer.count_calls() > 0 => "tool_use",
+        Finish::Done if answer.stop_sequence.is_some() => "stop_sequence",
+        Finish::Done => "end_turn",
+    };
+    let mut ending = json!({ "stop_reason": reason, "stop_sequence": answer.stop_sequence });
+    if let Finish::Stopped(words) = &answer.finish {
+        ending["stop_details"] =
+            json!({ "type": "refusal", "category": null, "explanation": words });
     }
+    ending
 }
 
-fn message(answer: &Answer, content: Vec<Value>, stop_reason: Option<&str>) -> Value {
+fn message(answer: &Answer, content: Vec<Value>) -> Value {
     json!({
         "id": answer.id, "type": "message", "role": "assistant", "model": answer.model, "content": content,
-        "stop_reason": stop_reason, "stop_sequence": answer.stop_sequence, "usage": usage(answer.usage),
+        "stop_reason": null, "stop_sequence": null, "usage": usage_json(answer.usage),
     })
 }
 
 pub(crate) fn document(answer: &Answer) -> Value {
-    message(
-        answer,
-        answer.parts.iter().map(block).collect(),
-        Some(stop_reason(answer)),
-    )
+    let mut message = message(answer, answer.parts.iter().map(block).collect());
+    if let (Value::Object(members), Value::Object(ending)) = (&mut message, ending(answer)) {
+        members.extend(ending);
+    }
+    message
 }
 
 fn emit(out: &mut EventStream, event: &Value) {
@@ -85,24 +96,28 @@ pub(crate) fn stream(progress: Progress<'_>, answer: &Answer, out: &mut EventStr
     match progress {
         Progress::Opened => emit(
             out,
-            &json!({ "type": "message_start", "message": message(answer, Vec::new(), None) }),
+            &json!({ "type": "message_start", "message": message(answer, Vec::new()) }),
         ),
-        Progress::Began(Block::Message) => start(out, next, &json!({ "type": "text", "text": "" })),
+        Progress::Began(Block::Message | Block::Refusal) => {
+            start(out, next, &json!({ "type": "text", "text": "" }))
+        }
         Progress::Began(Block::Reasoning) => start(
             out,
             next,
             &json!({ "type": "thinking", "thinking": "", "signature": "" }),
         ),
-        Progress::Text(Block::Message, text) => delta(out, next, r#""text_delta","text":"#, text),
+        Progress::Text(Block::Message | Block::Refusal, text) => {
+            delta(out, next, r#""text_delta","text":"#, text)
+        }
         Progress::Text(Block::Reasoning, text) => {
             delta(out, next, r#""thinking_delta","thinking":"#, text)
         }
         Progress::Added(part) => end_block(out, next - 1, part),
         Progress::Finished => {
-            let ending = json!({ "stop_reason": stop_reason(answer), "stop_sequence": answer.stop_sequence });
+            let ending = ending(answer);
             emit(
                 out,
-                &json!({ "type": "message_delta", "delta": ending, "usage": usage(answer.usage) }),
+                &json!({ "type": "message_delta", "delta": ending, "usage": usage_json(answer.usage) }),
             );
             emit(out, &json!({ "type": "message_stop" }));
         }
@@ -113,7 +128,7 @@ pub(crate) fn stream(progress: Progress<'_>, answer: &Answer, out: &mut EventStr
 
 fn end_block(out: &mut EventStream, index: usize, part: &AnswerPart) {
     match part {
-        AnswerPart::Text(_) => {}
+        AnswerPart::Text(_) | AnswerPart::Refusal(_) => {}
         AnswerPart::Thought { envelope, .. } => {
             delta(out, index, r#""signature_delta","signature":"#, envelope)
         }

@@ -3,7 +3,9 @@
 use serde::Serialize;
 use serde_json::Value;
 
+use super::gaps::Gaps;
 use super::shapes::{OutputItem, OutputPart, Response};
+use crate::json::{Field, Splices, may_have_surrogates};
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Transport {
@@ -32,6 +34,7 @@ pub(super) enum Payload<'a> {
     Part(&'a OutputPart),
     Delta(&'a str),
     Text(&'a str),
+    Refusal(&'a str),
     Arguments(&'a str),
     Input(&'a str),
 }
@@ -90,14 +93,29 @@ impl Outbox {
         self.end();
     }
 
-    pub fn pass_delta(&mut self, kind: &str, members: &[u8]) {
-        self.bytes.reserve(members.len() + 128);
+    /// A delta is most events, so it is copied and not built. False for any other event, and for one
+    /// that has `gaps` to fill.
+    pub fn pass_delta(&mut self, event: &str, gaps: Option<&Gaps>) -> bool {
+        let [kind, number, index] =
+            Field(Some(event)).fields(["type", "sequence_number", "output_index"]);
+        let kind = kind.0.unwrap_or_default().trim_matches('"');
+        let is_complete = gaps.is_none_or(|gaps| index.0.is_some() && gaps.is_ready_for(kind));
+        let is_copied = kind.ends_with(".delta") && is_complete;
+        if !is_copied || event.contains(['\n', '\r']) || may_have_surrogates(event) {
+            return false;
+        }
+        let own_number = self.sequence_number.to_string();
+        let mut splices = Splices::new(event);
+        match number.0 {
+            Some(number) if number == own_number => {}
+            Some(number) => splices.replace(number, own_number),
+            None => splices.add_member(event, "sequence_number", &own_number),
+        }
+        self.bytes.reserve(event.len() + 128);
         self.begin(kind);
-        self.write(["{"]);
-        self.bytes.extend_from_slice(members);
-        self.member("sequence_number", &{ self.sequence_number });
-        self.write(["}"]);
+        self.write([splices.finish().as_deref().unwrap_or(event)]);
         self.end();
+        true
     }
 
     /// By hand up to the payload, since each token is an event. Kinds and item ids are ours, and
@@ -127,6 +145,7 @@ impl Outbox {
             Payload::Part(part) => self.member("part", part),
             Payload::Delta(delta) => self.member("delta", delta),
             Payload::Text(text) => self.member("text", text),
+            Payload::Refusal(text) => self.member("refusal", text),
             Payload::Arguments(arguments) => self.member("arguments", arguments),
             Payload::Input(input) => self.member("input", input),
         }

@@ -105,7 +105,7 @@ pub(super) enum OutputItem {
         id: String,
         encrypted_content: String,
     },
-    /// As a provider that is passed through made it.
+    /// As a provider of this wire made it.
     #[serde(untagged)]
     Passed(Value),
 }
@@ -130,5 +130,8 @@ pub(super) enum OutputPart {
     },
     SummaryText {
         text: String,
+    },
+    Refusal {
+        refusal: String,
     },
 }

@@ -4,6 +4,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::echo::Echo;
+use super::gaps::Gaps;
 use super::outbox::{Outbox, Payload, Place, Transport};
 use super::shapes::{
     CallHead, ErrorDetail, IncompleteDetails, OutputItem, OutputPart, OutputStatus, Response,
@@ -11,9 +12,9 @@ use super::shapes::{
 };
 use crate::conversation::ids::Ids;
 use crate::conversation::{
-    Block, Class, Failure, ReplyEvent, ReplyWriter, ToolCall, ToolKind, Usage,
+    Block, Class, Failure, Finish, ReplyEvent, ReplyWriter, ToolCall, ToolKind, Usage,
 };
-use crate::json::{raw, to_json};
+use crate::json::{raw, to_json, with_whole_surrogates};
 
 /// Builds one response, and tells each step of that as an event.
 pub(crate) struct ResponsesWriter {
@@ -26,8 +27,10 @@ pub(crate) struct ResponsesWriter {
     open_search: Option<String>,
     has_passed_events: bool,
     end_time: u64,
-    /// The closing response of a provider that is passed through.
+    /// The closing response of a provider of this wire.
     passed: Option<Value>,
+    /// `None` for Codex, which needs no indexes.
+    gaps: Option<Gaps>,
 }
 
 /// What Responses calls the events of one kind of block.
@@ -46,6 +49,11 @@ const OF_A_MESSAGE: EventNames = EventNames {
     part_done: "response.content_part.done",
     part_index: "content_index",
 };
+const OF_A_REFUSAL: EventNames = EventNames {
+    delta: "response.refusal.delta",
+    text_done: "response.refusal.done",
+    ..OF_A_MESSAGE
+};
 const OF_REASONING: EventNames = EventNames {
     part_added: "response.reasoning_summary_part.added",
     delta: "response.reasoning_summary_text.delta",
@@ -58,6 +66,7 @@ fn names_of(block: Block) -> &'static EventNames {
     match block {
         Block::Message => &OF_A_MESSAGE,
         Block::Reasoning => &OF_REASONING,
+        Block::Refusal => &OF_A_REFUSAL,
     }
 }
 
@@ -69,6 +78,7 @@ fn part_of(block: Block, text: String) -> OutputPart {
             logprobs: [],
         },
         Block::Reasoning => OutputPart::SummaryText { text },
+        Block::Refusal => OutputPart::Refusal { refusal: text },
     }
 }
 
@@ -117,22 +127,26 @@ impl ReplyWriter for ResponsesWriter {
             ReplyEvent::SearchEnded { query, has_failed } => self.end_search(query, has_failed),
             ReplyEvent::Finished {
                 usage,
-                is_cut,
+                finish,
                 goes_on,
             } => {
                 self.response.end_turn = goes_on.then_some(false);
-                self.finish(usage, is_cut);
+                self.finish(usage, &finish);
             }
             ReplyEvent::Failed(failure) => {
                 let (code, message) = failure.for_codex();
                 self.response.error = Some(ErrorDetail { code, message });
                 self.conclude(OutputStatus::Failed, "response.failed");
             }
-            ReplyEvent::Passed(event) => self.pass_on(*event),
-            ReplyEvent::PassedDelta { kind, members } => {
-                self.has_passed_events = true;
-                self.outbox.pass_delta(kind, members);
+            ReplyEvent::Passed(event) if self.outbox.pass_delta(event, self.gaps.as_ref()) => {
+                self.has_passed_events = true
             }
+            ReplyEvent::Passed(event) => {
+                if let Ok(event) = serde_json::from_str(&with_whole_surrogates(event)) {
+                    self.pass_on(event);
+                }
+            }
+            ReplyEvent::PassedAll(_) => self.response.status = OutputStatus::Completed,
         }
     }
 }
@@ -147,6 +161,7 @@ impl ResponsesWriter {
         echo: Echo,
     ) -> Self {
         let mut ids = Ids::new(seed);
+        let gaps = echo.is_full.then(Gaps::default);
         let response = Response {
             id: ids.item("resp_"),
             object: "response",
@@ -173,6 +188,7 @@ impl ResponsesWriter {
             has_passed_events: false,
             end_time: created_at,
             passed: None,
+            gaps,
         }
     }
 
@@ -210,10 +226,14 @@ impl ResponsesWriter {
     }
 
     pub fn document(&self) -> String {
-        match &self.passed {
-            Some(passed) => to_json(passed),
-            None => to_json(&self.response),
+        let Some(mut passed) = self.passed.clone().filter(Value::is_object) else {
+            return to_json(&self.response);
+        };
+        // The ChatGPT plan does not repeat the items in its closing event.
+        if passed["output"][0].is_null() {
+            passed["output"] = serde_json::json!(self.response.output);
         }
+        to_json(&passed)
     }
 
     pub fn continuation(&self) -> Option<(String, Vec<Box<RawValue>>)> {
@@ -242,13 +262,13 @@ impl ResponsesWriter {
     }
 
     fn begin_block(&mut self, block: Block) {
-        let id = self.ids.item(if block == Block::Message {
-            "msg_"
-        } else {
+        let id = self.ids.item(if block == Block::Reasoning {
             "rs_"
+        } else {
+            "msg_"
         });
         let item = match block {
-            Block::Message => OutputItem::Message {
+            Block::Message | Block::Refusal => OutputItem::Message {
                 id: id.clone(),
                 status: OutputStatus::InProgress,
                 role: "assistant",
@@ -272,7 +292,11 @@ impl ResponsesWriter {
         let Some((block, id)) = self.open.clone() else {
             return;
         };
-        self.emit_in_block(|names| names.text_done, Payload::Text(&text));
+        let whole = match block {
+            Block::Refusal => Payload::Refusal(&text),
+            _ => Payload::Text(&text),
+        };
+        self.emit_in_block(|names| names.text_done, whole);
         let part = part_of(block, text);
         self.emit_in_block(|names| names.part_done, Payload::Part(&part));
         self.open = None;
@@ -421,17 +445,18 @@ impl ResponsesWriter {
         );
     }
 
-    fn finish(&mut self, usage: Option<Usage>, is_cut: bool) {
+    fn finish(&mut self, usage: Option<Usage>, finish: &Finish) {
         self.response.usage = usage.map(UsageShape);
-        if is_cut {
-            self.response.incomplete_details = Some(IncompleteDetails {
-                reason: "max_output_tokens",
-            });
-            self.conclude(OutputStatus::Incomplete, "response.incomplete");
-        } else {
-            self.response.completed_at = Some(self.end_time);
-            self.conclude(OutputStatus::Completed, "response.completed");
-        }
+        let reason = match finish {
+            Finish::Cut | Finish::WindowFull => "max_output_tokens",
+            Finish::Stopped(_) => "content_filter",
+            Finish::Done => {
+                self.response.completed_at = Some(self.end_time);
+                return self.conclude(OutputStatus::Completed, "response.completed");
+            }
+        };
+        self.response.incomplete_details = Some(IncompleteDetails { reason });
+        self.conclude(OutputStatus::Incomplete, "response.incomplete");
     }
 
     /// The provider's own opening replaces ours, unless the client has had ours already.
@@ -443,6 +468,10 @@ impl ResponsesWriter {
                 return;
             }
         }
+        let missing = self.gaps.as_mut().map(|gaps| gaps.close(&mut event));
+        for mut opening in missing.unwrap_or_default() {
+            self.outbox.pass_on(&mut opening);
+        }
         self.outbox.pass_on(&mut event);
         match event["type"].as_str() {
             Some("response.output_item.done") => self
@@ -450,9 +479,7 @@ impl ResponsesWriter {
                 .output
                 .push(OutputItem::Passed(event["item"].take())),
             Some("response.completed" | "response.incomplete") => {
-                self.response.status = OutputStatus::Completed;
-
-                self.passed = Some(event["response"].take());
+                self.passed = Some(event["response"].take())
             }
             _ => {}
         }

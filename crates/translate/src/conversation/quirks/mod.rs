@@ -94,10 +94,6 @@ impl Quirks {
     pub(crate) fn marks_cache(self) -> bool {
         self.has(Quirk::CacheMarks) && !self.has(Quirk::NoCacheMarks)
     }
-
-    pub(crate) fn schema_in_prompt(self, has_tools: bool) -> bool {
-        self.has(Quirk::SchemaInPrompt) || (has_tools && self.has(Quirk::SchemaInPromptWithTools))
-    }
 }
 
 impl FromIterator<Quirk> for Quirks {

@@ -33,20 +33,22 @@ const _: () = assert!(
 const UNWANTED: &str = "unsupported|not support|n't support|unrecognized|unknown|not permitted|not allowed|extra_forbidden|unexpected|additional propert";
 pub(crate) const EFFORT: &str = "reasoning_effort|reasoning effort|reasoningeffort|reasoning.effort|invalid reasoning value|think value|output_config.effort|effort level";
 const CALL_ID: &str = "tool call id|tool_call_id|tool_call id|call_id|].id|tool_use.id|tool_use_id";
-const SCHEMA_FORMAT: &str =
-    "response_format|response format|json_schema|json mode|response mime type|structured output";
+const SCHEMA_FORMAT: &str = "response_format|response format|json_schema|json mode|response mime type|structured output|output_config.format|output_format";
 /// Z.ai does not say which parameter it means.
 const VAGUE: &str = "[1210]|invalid api parameter";
 const BAD_IMAGE: &str = "image|图片";
 const OF_ANY_IMAGE: &str =
     "!gif|svg|webp|heic|tiff|bmp|animated|larger|smaller|size|pixel|format|resolution";
 
+const OF_ANY_FILE: &str =
+    "!password|encrypted|corrupt|pages|larger|size|mime|media_type|format|version";
+
 quirks! {
     NoStreamOptions "no_stream_options", "Leaves out `stream_options`", "Azure's older API versions",
         [["stream_options|include_usage"]];
     NoParallelFlag "no_parallel_flag", "Leaves out `parallel_tool_calls`", "Azure, OpenAI's o3-mini, LiteLLM",
         [["parallel_tool_calls|parallel tool call"], [VAGUE]];
-    NoToolChoice "no_tool_choice", "Leaves out `tool_choice`", "DeepSeek and Kimi while thinking",
+    NoToolChoice "no_tool_choice", "Leaves out `tool_choice`, and holds the reply to it", "DeepSeek and Kimi while thinking",
         [["tool_choice"]];
     MaxCompletionTokens "max_completion_tokens", "Sends an output cap as `max_completion_tokens`", "OpenAI's reasoning models",
         [["max_tokens", "max_completion_tokens|unsupported|not supported"]];
@@ -60,11 +62,11 @@ quirks! {
     AdaptiveThinking "adaptive_thinking", "Asks for adaptive thinking and an effort, not a budget", "Claude from 4.6 on",
         [["thinking.type.enabled|budget_tokens", "adaptive"]];
     BudgetThinking "budget_thinking", "Asks for a thinking budget, not an effort or level", "Claude to 4.5, Gemini 2.5",
-        [["adaptive|output_config|thinking level|thinking_level|thinkinglevel"]];
+        [["adaptive|output_config|thinking level|thinking_level|thinkinglevel", "!output_config.format"]];
     ThinkingOff "thinking_off", "Asks for no thinking, for this request", "Claude, in a turn that another model began",
         [["expected `thinking`|must start with a thinking block"]];
-    NoResponsesExtras "no_responses_extras", "Leaves out `include`, `store` and `reasoning.summary`", "xAI and other Responses endpoints",
-        [["include|store|summary|encrypted", UNWANTED], ["reasoning.summary|reasoning summar"], ["encrypted content is not supported"]];
+    NoResponsesExtras "no_responses_extras", "Asks for no encrypted reasoning and no `reasoning.summary`", "xAI and other Responses endpoints",
+        [["include|summary|encrypted", UNWANTED], ["reasoning.summary|reasoning summar"], ["encrypted content is not supported"]];
     SmallOutputCap "small_output_cap", "Keeps the output cap to 8,192", "Older models on the Anthropic wire",
         [["max_tokens", "maximum|range|too large|at most|less than"]];
     NoCacheMarks "no_cache_marks", "Leaves out `cache_control`", "Imitations of the Anthropic wire",
@@ -110,7 +112,7 @@ quirks! {
          ["moonshot flavored json schema"], ["json schema conversion failed"]];
     SchemaInPromptWithTools "schema_in_prompt_with_tools", "States an output schema in the prompt when tools are offered too", "Groq, Gemini; local servers, whose grammar would rule out calls",
         [[SCHEMA_FORMAT, "tool|function"]];
-    SchemaInPrompt "schema_in_prompt", "States an output schema in the prompt, not in `response_format`", "DeepSeek, Z.ai",
+    SchemaInPrompt "schema_in_prompt", "States an output schema in the prompt, and holds the reply to it", "DeepSeek, Z.ai",
         [[SCHEMA_FORMAT], [VAGUE]];
 
     NoImageUrls "no_image_urls", "Replaces images given by web address with a note", "Ollama",
@@ -127,8 +129,8 @@ quirks! {
         [[BAD_IMAGE]];
 
     NoFiles "no_files", "Replaces files, such as PDFs, with a note", "Most Chat providers",
-        [["`file`|'file'|\"file\"|file_data|input_file|pdf|document", UNWANTED]];
-    NoOptionalFields "no_optional_fields", "Leaves out what changes no answer: cache keys, `strict`, `include`, summaries", "Found by trying", [];
+        [["`file`|'file'|\"file\"|file_data|input_file|pdf|document", UNWANTED, OF_ANY_FILE]];
+    NoOptionalFields "no_optional_fields", "Leaves out all hints: cache keys, summaries, members that we do not know. For an agent also `strict`", "Found by trying", [];
     NoOutputCap "no_output_cap", "Sends no output cap unless you or the client set one", "Found by trying", [];
     FilledContent "filled_content", "Puts a few words beside calls that came with no text", "Found by trying", [];
     OneCallPerStep "one_call_per_step", "Sends each earlier call in a message of its own", "Found by trying", [];
@@ -146,5 +148,5 @@ quirks! {
     CacheKeySession "cache_key_session", "Sends Codex's cache key as `session_id`", "OpenRouter", [];
     CacheMarks "cache_marks", "Marks the prompt and the last two requests' ends with `cache_control`", "Claude, through OpenRouter too", [];
     VertexBody "vertex_body", "On the Anthropic wire, names the version in the body and the model only in the URL", "Claude on Vertex", [];
-    PassThrough "pass_through", "On the Responses wire, translates nothing", "OpenAI, Azure", [];
+    PassThrough "pass_through", "On the Responses wire, carries Codex's own tools and items too. Switched off, any request is translated", "OpenAI, Azure", [];
 }

@@ -4,7 +4,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::usage::Tally;
-use crate::conversation::delta::{Ending, Piece};
+use crate::conversation::delta::{Ending, Output, Piece};
 use crate::conversation::envelope::ThoughtOrigin;
 use crate::conversation::{Failure, Usage};
 use crate::json::{Field, Pieces, raw};
@@ -63,7 +63,7 @@ impl Decoder {
                 }
                 self.layout.push((index, json!("call")));
             }
-            _ => {}
+            _ => out(Piece::Other(Output::Unknown)),
         }
         Ok(())
     }

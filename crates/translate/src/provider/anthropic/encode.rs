@@ -3,14 +3,15 @@
 use serde_json::{Value, json};
 
 use super::messages;
-use crate::conversation::Holder;
 use crate::conversation::{Effort, Quirk, ToolChoice, Turn};
 use crate::json::Writer;
 use crate::provider::codec::Prepared;
 
 /// The beta that `block_binding` needs.
 pub(crate) const BINDING_BETA: &str = "thinking-binding-controls-2026-08-01";
-const VERTEX_VERSION: &str = "vertex-2023-10-16";
+pub(crate) const VERTEX_VERSION: &str = "vertex-2023-10-16";
+/// For `thinking.block_binding`.
+pub(crate) const DROP_VOIDED: &str = r#"{"prefix_mismatch_behavior":"drop_block"}"#;
 const SMALLEST_BUDGET: u64 = 1024;
 
 enum Thinking {
@@ -20,42 +21,37 @@ enum Thinking {
     Adaptive,
 }
 
-pub(crate) fn encode(prepared: &Prepared<'_, '_>) -> Vec<u8> {
-    let &Prepared {
-        request,
-        conversation,
-        tools,
-        target,
-        ..
-    } = prepared;
+pub(crate) fn write_content(body: &mut Writer, prepared: &Prepared<'_, '_>) {
+    if !prepared.conversation.system.is_empty() {
+        messages::write_system(body.key("system"), prepared);
+    }
+    messages::write(body.key("messages"), prepared);
+    if prepared.has_tools() {
+        write_tools(body, prepared);
+    }
+}
+
+pub(crate) fn write_settings(body: &mut Writer, prepared: &Prepared<'_, '_>) {
     let cap = prepared.output_cap().unwrap_or_default();
-    let mut writer = Writer::for_request(request.size);
-    writer.object(|body| {
-        if prepared.has(Quirk::VertexBody) {
-            body.key("anthropic_version").value(VERTEX_VERSION);
-        } else {
-            body.key("model").value(&target.model);
+    if prepared.has(Quirk::VertexBody) {
+        body.key("anthropic_version").value(VERTEX_VERSION);
+    } else {
+        body.key("model").value(&prepared.target.model);
+    }
+    body.key("stream").value(&true);
+    body.key("max_tokens").value(&cap);
+    if prepared.has_tools() {
+        write_choice(body, prepared);
+    }
+    prepared.write_stop_sequences(body, "stop_sequences", usize::MAX);
+    let thinking = thinking(prepared, cap);
+    write_thinking(body, &thinking, prepared);
+    write_output_config(body, prepared);
+    if matches!(thinking, Thinking::Unsaid | Thinking::Disabled) {
+        for (key, value) in prepared.sampling(["temperature", "top_p"]) {
+            body.key(key).value(&value);
         }
-        body.key("stream").value(&true);
-        body.key("max_tokens").value(&cap);
-        if !conversation.system.is_empty() {
-            messages::write_system(body.key("system"), prepared);
-        }
-        messages::write(body.key("messages"), prepared);
-        if !tools.is_empty() {
-            write_tools(body, prepared);
-        }
-        prepared.write_stop_sequences(body, "stop_sequences", usize::MAX);
-        prepared.passed().write(body, Holder::Body, "");
-        let thinking = thinking(prepared, cap);
-        write_thinking(body, &thinking, prepared);
-        if matches!(thinking, Thinking::Unsaid | Thinking::Disabled) {
-            prepared
-                .sampling(["temperature", "top_p"])
-                .for_each(|(key, value)| body.key(key).value(&value));
-        }
-    });
-    writer.finish()
+    }
 }
 
 fn is_adaptive(prepared: &Prepared<'_, '_>) -> bool {
@@ -78,16 +74,15 @@ fn thinking(prepared: &Prepared<'_, '_>, cap: u64) -> Thinking {
         None if is_adaptive(prepared) && prepared.has(Quirk::DropVoidedThinking) => {
             Thinking::Adaptive
         }
-        Some(effort)
-            if cap >= 2 * SMALLEST_BUDGET
-                && !continues_an_unsigned_turn(&prepared.conversation.turns) =>
-        {
-            Thinking::Budget(
-                effort
-                    .budget()
-                    .min((cap - cap / 4).min(cap - SMALLEST_BUDGET)),
-            )
-        }
+        _ if continues_an_unsigned_turn(&prepared.conversation.turns) => Thinking::Unsaid,
+        Some(effort) => match prepared.request.thinking_budget {
+            Some(budget) if (SMALLEST_BUDGET..cap).contains(&budget) => Thinking::Budget(budget),
+            _ if cap < 2 * SMALLEST_BUDGET => Thinking::Unsaid,
+            _ => {
+                let room = (cap - cap / 4).min(cap - SMALLEST_BUDGET);
+                Thinking::Budget(effort.budget().min(room))
+            }
+        },
         _ => Thinking::Unsaid,
     }
 }
@@ -105,17 +100,32 @@ fn write_thinking(body: &mut Writer, thinking: &Thinking, prepared: &Prepared<'_
     };
     if members.is_object() {
         if prepared.has(Quirk::DropVoidedThinking) {
-            members["block_binding"] = json!({ "prefix_mismatch_behavior": "drop_block" });
+            members["block_binding"] = serde_json::from_str(DROP_VOIDED).unwrap_or_default();
         }
         body.key("thinking").value(&members);
     }
-    if let Some(effort) = prepared.effort.filter(|effort| *effort != Effort::None)
-        && is_adaptive(prepared)
-        && !prepared.has(Quirk::NoEffort)
-    {
-        body.key("output_config")
-            .value(&json!({ "effort": effort.max(Effort::Low) }));
+}
+
+fn write_output_config(body: &mut Writer, prepared: &Prepared<'_, '_>) {
+    let takes_an_effort = is_adaptive(prepared) && !prepared.has(Quirk::NoEffort);
+    let effort = prepared
+        .effort
+        .filter(|effort| takes_an_effort && *effort != Effort::None);
+    let schema = prepared.format().and_then(|format| format.schema.as_ref());
+    if effort.is_none() && schema.is_none() {
+        return;
     }
+    body.key("output_config").object(|config| {
+        if let Some(effort) = effort {
+            config.key("effort").value(&effort.max(Effort::Low));
+        }
+        if let Some(schema) = schema {
+            config.key("format").object(|format| {
+                format.key("type").word("json_schema");
+                format.key("schema").raw(schema.get());
+            });
+        }
+    });
 }
 
 /// With a thinking budget, a tool loop must open with a signed block, which another model's cannot have.
@@ -134,19 +144,28 @@ fn continues_an_unsigned_turn(turns: &[Turn<'_>]) -> bool {
 }
 
 fn write_tools(body: &mut Writer, prepared: &Prepared<'_, '_>) {
-    body.key("tools")
-        .array(prepared.tools.functions(), |list, tool| {
+    body.key("tools").array([prepared], |list, prepared| {
+        for tool in prepared.tools.functions() {
             list.object(|members| {
                 members.key("name").word(&tool.wire_name);
                 members.key("description").text(&tool.description);
                 members.key("input_schema").raw(&tool.parameters);
-                prepared.write_kept_of_tool(members, Holder::Tool, &tool.wire_name);
+                if tool.strict {
+                    members.key("strict").value(&true);
+                }
                 // Or a large patch comes after minutes of silence.
                 if prepared.has_optional(Quirk::ToolStream) {
                     members.key("eager_input_streaming").value(&true);
                 }
             });
-        });
+        }
+        for tool in prepared.hosted_tools {
+            list.raw(tool);
+        }
+    });
+}
+
+fn write_choice(body: &mut Writer, prepared: &Prepared<'_, '_>) {
     let one_at_a_time =
         prepared.request.parallel_tool_calls == Some(false) && !prepared.has(Quirk::NoParallelFlag);
     let mut choice = match &prepared.request.tool_choice {

@@ -6,13 +6,9 @@ use std::collections::VecDeque;
 use serde_json::value::RawValue;
 
 use super::decode::{CALL_PLACE, TEXT_PLACE};
-use crate::conversation::{AnsweredCall, Part, Quirk, Step, Turn};
-use crate::conversation::{Holder, Passed};
+use crate::conversation::{AnsweredCall, Part, Quirk, Source, Step, Turn};
 use crate::json::{Text, Writer};
 use crate::provider::codec::Prepared;
-
-/// Of base64.
-const LARGEST_IMAGE: usize = 5 << 20;
 
 enum ContentBlock<'c, 'a> {
     Part(&'c Part<'a>),
@@ -79,16 +75,8 @@ pub(super) fn write(writer: &mut Writer, prepared: &Prepared<'_, '_>) {
         .collect();
     writer.array(messages.iter().enumerate(), |list, (index, blocks)| {
         // The ends of this request and of the one before it.
-        let is_marked = match prepared
-            .passed()
-            .kept
-            .filter(|_| prepared.passed().has_cache_marks())
-        {
-            Some(kept) => kept.has_lost_a_mark && index + 1 == messages.len(),
-            None => {
-                prepared.target.quirks.marks_cache() && [1, 3].contains(&(messages.len() - index))
-            }
-        };
+        let is_marked =
+            prepared.target.quirks.marks_cache() && [1, 3].contains(&(messages.len() - index));
         list.object(|message| {
             message.key("role").value(if blocks[0].is_users() {
                 "user"
@@ -110,10 +98,7 @@ pub(super) fn write(writer: &mut Writer, prepared: &Prepared<'_, '_>) {
 }
 
 pub(super) fn write_system(writer: &mut Writer, prepared: &Prepared<'_, '_>) {
-    let (texts, passed) = (&prepared.conversation.system, prepared.passed());
-    if passed.has_cache_marks() {
-        return writer.array(texts, |list, text| write_text(list, text, false, passed));
-    }
+    let texts = &prepared.conversation.system;
     writer.array([texts], |list, texts| {
         write_block(
             list,
@@ -124,16 +109,10 @@ pub(super) fn write_system(writer: &mut Writer, prepared: &Prepared<'_, '_>) {
     });
 }
 
-fn write_text(list: &mut Writer, text: &Text<'_>, is_marked: bool, passed: Passed<'_>) {
-    write_block(
-        list,
-        "text",
-        is_marked && !passed.is_marked(Holder::Part, text.escaped()),
-        |block| {
-            block.key("text").text(text);
-            passed.write(block, Holder::Part, text.escaped());
-        },
-    );
+fn write_text(list: &mut Writer, text: &Text<'_>, is_marked: bool) {
+    write_block(list, "text", is_marked, |block| {
+        block.key("text").text(text)
+    });
 }
 
 fn write_block(list: &mut Writer, kind: &str, is_marked: bool, members: impl FnOnce(&mut Writer)) {
@@ -152,11 +131,10 @@ fn write_one(
     prepared: &Prepared<'_, '_>,
     is_marked: bool,
 ) {
-    let passed = prepared.passed();
     match block {
         ContentBlock::Thinking(signed) => list.raw(signed.get()),
-        ContentBlock::Text(text) => write_text(list, text, false, passed),
-        ContentBlock::Part(part) => write_part(list, part, is_marked, passed),
+        ContentBlock::Text(text) => write_text(list, text, false),
+        ContentBlock::Part(part) => write_part(list, part, is_marked),
         ContentBlock::Call(AnsweredCall { call, .. }) => {
             write_block(list, "tool_use", false, |block| {
                 block.key("id").word(&call.id);
@@ -164,60 +142,49 @@ fn write_one(
                     .key("name")
                     .word(&prepared.tools.wire_name(&call.tool));
                 block.key("input").raw(&call.arguments.decode());
-                passed.write(block, Holder::Call, &call.tool.name);
             })
         }
-        ContentBlock::Result(exchange) => write_block(
-            list,
-            "tool_result",
-            is_marked && !passed.is_marked(Holder::Result, &exchange.call.tool.name),
-            |block| {
-                block.key("tool_use_id").word(&exchange.call.id);
-                block
-                    .key("content")
-                    .array(&*exchange.result_parts(), |list, part| {
-                        write_part(list, part, false, passed)
-                    });
-                passed.write(block, Holder::Result, &exchange.call.tool.name);
-            },
-        ),
+        ContentBlock::Result(exchange) => write_block(list, "tool_result", is_marked, |block| {
+            block.key("tool_use_id").word(&exchange.call.id);
+            block
+                .key("content")
+                .array(&*exchange.result_parts(), |list, part| {
+                    write_part(list, part, false)
+                });
+            if exchange.is_error {
+                block.key("is_error").value(&true);
+            }
+        }),
     }
 }
 
-fn write_part(list: &mut Writer, part: &Part<'_>, is_marked: bool, passed: Passed<'_>) {
-    match part {
-        Part::Text(text) => write_text(list, text, is_marked, passed),
-        Part::Image { url, .. } if url.escaped().len() > LARGEST_IMAGE => {
-            write_part(
-                list,
-                &Part::note("[An image was left out: it is over the provider's limit of 5 MiB.]"),
-                is_marked,
-                passed,
-            );
-        }
-        Part::Image { url, .. } | Part::File { url, .. } => write_block(
-            list,
-            if matches!(part, Part::File { .. }) {
-                "document"
-            } else {
-                "image"
-            },
-            is_marked,
-            |block| {
-                block
-                    .key("source")
-                    .object(|source| match url.inline_data() {
-                        Some((kind, data)) => {
-                            source.key("type").value("base64");
-                            source.key("media_type").text(&kind);
-                            source.key("data").text(&data);
-                        }
-                        None => {
-                            source.key("type").value("url");
-                            source.key("url").text(url);
-                        }
-                    });
-            },
-        ),
+fn write_part(list: &mut Writer, part: &Part<'_>, is_marked: bool) {
+    let attachment = match part {
+        Part::Text(text) => return write_text(list, text, is_marked),
+        Part::Attachment(attachment) => attachment,
+    };
+    // Any other is written anew, since a mark of the client's would be one too many beside ours.
+    if matches!(attachment.source, Source::Foreign) {
+        return list.raw(attachment.written);
     }
+    let kind = if attachment.is_image {
+        "image"
+    } else {
+        "document"
+    };
+    write_block(list, kind, is_marked, |block| {
+        block.key("source").object(|source| {
+            if let Source::Inline(data) = &attachment.source {
+                source.key("type").value("base64");
+                source.key("media_type").word(attachment.media_type());
+                source.key("data").text(data);
+            } else {
+                source.key("type").value("url");
+                source.key("url").joined(&[attachment.content()]);
+            }
+        });
+        if let Some(name) = &attachment.name {
+            block.key("title").text(name);
+        }
+    });
 }

@@ -34,6 +34,9 @@ pub(super) struct ChoiceContent<'a> {
     /// Claude's signed thinking, as LiteLLM carries it.
     pub thinking_blocks: Field<'a>,
     pub extra_content: Field<'a>,
+    pub audio: Field<'a>,
+    /// As OpenRouter returns them.
+    pub images: Field<'a>,
     pub tool_calls: Option<Vec<Fragment<'a>>>,
     /// What came before `tool_calls`.
     pub function_call: Option<Fragment<'a>>,
@@ -173,6 +176,8 @@ impl<'a> ChoiceContent<'a> {
             "reasoning_details",
             "thinking_blocks",
             "extra_content",
+            "audio",
+            "images",
         ];
         let (mut tool_calls, mut function_call) = (None, None);
         let [
@@ -184,6 +189,8 @@ impl<'a> ChoiceContent<'a> {
             reasoning_details,
             thinking_blocks,
             extra_content,
+            audio,
+            images,
         ] = members(cursor, names, |cursor, name| match name {
             "tool_calls" => cursor.nested(&mut tool_calls, |cursor| cursor.items(Fragment::scan)),
             "function_call" => cursor.nested(&mut function_call, Fragment::scan_function),
@@ -198,6 +205,8 @@ impl<'a> ChoiceContent<'a> {
             reasoning_details,
             thinking_blocks,
             extra_content,
+            audio,
+            images,
             tool_calls,
             function_call,
         })

@@ -7,7 +7,7 @@ use serde_json::value::to_raw_value;
 use super::calls::Calls;
 use super::chunk::{Choice, ChoiceContent, Chunk, is_set};
 use super::usage::Tally;
-use crate::conversation::delta::{Ending, Piece};
+use crate::conversation::delta::{Ending, Output, Piece};
 use crate::conversation::envelope::ThoughtOrigin;
 use crate::conversation::{Failure, Usage};
 use crate::json::{Cursor, Field, Pieces, is_object};
@@ -190,7 +190,16 @@ impl Decoder {
             self.add_thinking_block(block);
         }
         self.say(content.content, false, out);
+        if content.refusal.string().is_some() {
+            out(Piece::Declines);
+        }
         self.say(content.refusal, false, out);
+        if content.audio.fields(["data"])[0].string().is_some()
+            || !content.images.entries().is_empty()
+        {
+            self.has_content = true;
+            out(Piece::Other(Output::Media));
+        }
         if content
             .extra_content
             .0

@@ -2,87 +2,84 @@
 //! do not know.
 
 use super::messages;
-use crate::conversation::{Effort, Format, Holder, Quirk, Quirks, ToolChoice};
+use crate::conversation::{Effort, Format, Quirk, ToolChoice};
 use crate::json::Writer;
 use crate::provider::codec::Prepared;
 
-pub(crate) fn encode(prepared: &Prepared<'_, '_>) -> Vec<u8> {
-    let &Prepared {
-        request,
-        conversation,
-        tools,
-        effort,
-        target,
-    } = prepared;
-    let quirks = target.quirks;
-    let mut writer = Writer::for_request(request.size);
-    writer.object(|body| {
-        body.key("model").value(&target.model);
-        body.key("stream").value(&true);
-        if !quirks.has(Quirk::NoStreamOptions) {
-            body.key("stream_options").raw(r#"{"include_usage":true}"#);
+pub(crate) fn write_content(body: &mut Writer, prepared: &Prepared<'_, '_>) {
+    messages::write(body.key("messages"), prepared);
+    if prepared.has_tools() {
+        write_tools(body, prepared);
+    }
+}
+
+pub(crate) fn write_settings(body: &mut Writer, prepared: &Prepared<'_, '_>) {
+    body.key("model").value(&prepared.target.model);
+    body.key("stream").value(&true);
+    if !prepared.has(Quirk::NoStreamOptions) {
+        body.key("stream_options").raw(r#"{"include_usage":true}"#);
+    }
+    if prepared.has_tools() {
+        write_choice(body, prepared);
+    }
+    if let Some(effort) = prepared.effort
+        && !prepared.has(Quirk::ThinkingOff)
+    {
+        write_effort(body, effort, prepared);
+    }
+    if let Some(format) = prepared.format() {
+        write_format(body.key("response_format"), format);
+    }
+    if let Some(cap) = prepared.output_cap() {
+        body.key(if prepared.has(Quirk::MaxCompletionTokens) {
+            "max_completion_tokens"
+        } else {
+            "max_tokens"
+        })
+        .value(&cap);
+    }
+    for (key, value) in prepared.sampling([
+        "temperature",
+        "top_p",
+        "presence_penalty",
+        "frequency_penalty",
+    ]) {
+        body.key(key).value(&value);
+    }
+    prepared.write_stop_sequences(body, "stop", 4);
+    for (key, quirk) in [
+        ("prompt_cache_key", Quirk::CacheKeyField),
+        ("session_id", Quirk::CacheKeySession),
+    ] {
+        if let Some(cache_key) = &prepared.request.cache_key
+            && prepared.has_optional(quirk)
+        {
+            body.key(key).value(cache_key);
         }
-        messages::write(body.key("messages"), conversation, prepared);
-        if !tools.is_empty() {
-            write_tools(body, prepared);
-        }
-        if let Some(effort) = effort.filter(|_| !quirks.has(Quirk::ThinkingOff)) {
-            write_effort(body, effort, quirks);
-        }
-        if let Some(format) = prepared.format() {
-            write_format(body.key("response_format"), format);
-        }
-        if let Some(cap) = prepared.output_cap() {
-            body.key(if quirks.has(Quirk::MaxCompletionTokens) {
-                "max_completion_tokens"
-            } else {
-                "max_tokens"
-            })
-            .value(&cap);
-        }
-        prepared
-            .sampling([
-                "temperature",
-                "top_p",
-                "presence_penalty",
-                "frequency_penalty",
-            ])
-            .for_each(|(key, value)| body.key(key).value(&value));
-        prepared.write_stop_sequences(body, "stop", 4);
-        prepared.passed().write(body, Holder::Body, "");
-        for (key, quirk) in [
-            ("prompt_cache_key", Quirk::CacheKeyField),
-            ("session_id", Quirk::CacheKeySession),
-        ] {
-            if let Some(cache_key) = request
-                .cache_key
-                .as_ref()
-                .filter(|_| prepared.has_optional(quirk))
-            {
-                body.key(key).value(cache_key);
-            }
-        }
-    });
-    writer.finish()
+    }
 }
 
 fn write_tools(body: &mut Writer, prepared: &Prepared<'_, '_>) {
-    let (request, tools, quirks) = (prepared.request, prepared.tools, prepared.target.quirks);
-    body.key("tools").array(tools.functions(), |list, tool| {
-        list.object(|wrapper| {
-            wrapper.key("type").raw(r#""function""#);
-            wrapper.key("function").object(|function| {
+    body.key("tools").array([prepared], |list, prepared| {
+        for tool in prepared.tools.functions() {
+            write_function(list, |function| {
                 function.key("name").word(&tool.wire_name);
                 function.key("description").text(&tool.description);
                 function.key("parameters").raw(&tool.parameters);
                 if tool.strict {
                     function.key("strict").value(&true);
                 }
-                prepared.write_kept_of_tool(function, Holder::Function, &tool.wire_name);
             });
-            prepared.write_kept_of_tool(wrapper, Holder::Tool, &tool.wire_name);
-        });
+        }
+        for tool in prepared.hosted_tools {
+            list.raw(tool);
+        }
     });
+}
+
+fn write_choice(body: &mut Writer, prepared: &Prepared<'_, '_>) {
+    let &Prepared { request, tools, .. } = prepared;
+    let quirks = prepared.target.quirks;
     match &request.tool_choice {
         _ if quirks.has(Quirk::NoToolChoice) => {}
         // The default everywhere, and refused by some thinking models when it is spelled out.
@@ -111,7 +108,8 @@ fn write_function(writer: &mut Writer, members: impl FnOnce(&mut Writer)) {
     });
 }
 
-fn write_effort(body: &mut Writer, effort: Effort, quirks: Quirks) {
+fn write_effort(body: &mut Writer, effort: Effort, prepared: &Prepared<'_, '_>) {
+    let quirks = prepared.target.quirks;
     let on = effort != Effort::None;
     let uses = |switch| quirks.has(switch) && !quirks.has(Quirk::NoThinkingSwitch);
     let kind = |enabled| if on { enabled } else { "disabled" };
@@ -134,9 +132,13 @@ fn write_effort(body: &mut Writer, effort: Effort, quirks: Quirks) {
         return;
     }
     match (quirks.has(Quirk::NestedEffort), on) {
-        (true, true) => body
-            .key("reasoning")
-            .object(|reasoning| reasoning.key("effort").value(&effort)),
+        (true, true) => {
+            body.key("reasoning")
+                .object(|reasoning| match prepared.request.thinking_budget {
+                    Some(budget) => reasoning.key("max_tokens").value(&budget),
+                    None => reasoning.key("effort").value(&effort),
+                })
+        }
         (true, false) => body.key("reasoning").raw(r#"{"enabled":false}"#),
         (false, _) => body.key("reasoning_effort").value(&effort),
     }
@@ -152,6 +154,9 @@ fn write_format(writer: &mut Writer, format: &Format<'_>) {
             members
                 .key("name")
                 .value(format.name.as_deref().unwrap_or("output"));
+            if let Some(description) = &format.description {
+                members.key("description").text(description);
+            }
             members.key("strict").value(&format.strict.unwrap_or(false));
             members.key("schema").raw(schema.get());
         });

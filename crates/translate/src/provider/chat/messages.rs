@@ -4,12 +4,13 @@ use serde_json::json;
 use serde_json::value::RawValue;
 
 use crate::conversation::envelope::{Thought, ThoughtOrigin};
-use crate::conversation::{AnsweredCall, Conversation, Holder, Part, Passed, Quirk, Step, Turn};
+use crate::conversation::{AnsweredCall, Attachment, Part, Quirk, Source, Step, Turn};
 use crate::json::{Field, Text, Writer};
-use crate::provider::codec::Prepared;
+use crate::provider::codec::{Prepared, write_file_name, write_url};
 
 /// Gemini's documented stand-in for a call that it did not make.
-const UNSIGNED: &str = r#"{"google":{"thought_signature":"skip_thought_signature_validator"}}"#;
+pub(crate) const UNSIGNED: &str =
+    r#"{"google":{"thought_signature":"skip_thought_signature_validator"}}"#;
 
 enum ChatMessage<'c, 'a> {
     System(&'c [Text<'a>]),
@@ -18,12 +19,8 @@ enum ChatMessage<'c, 'a> {
     Tool(&'c AnsweredCall<'a>),
 }
 
-pub(super) fn write(
-    writer: &mut Writer,
-    conversation: &Conversation<'_>,
-    prepared: &Prepared<'_, '_>,
-) {
-    let (quirks, passed) = (prepared.target.quirks, prepared.passed());
+pub(super) fn write(writer: &mut Writer, prepared: &Prepared<'_, '_>) {
+    let conversation = prepared.conversation;
     let mut messages = Vec::new();
     messages.extend(
         (!conversation.system.is_empty()).then_some(ChatMessage::System(&conversation.system)),
@@ -47,12 +44,11 @@ pub(super) fn write(
         messages.len().saturating_sub(1),
     ];
     writer.array(messages.iter().enumerate(), |list, (index, message)| {
-        let marked =
-            quirks.marks_cache() && !passed.has_cache_marks() && cache_marks.contains(&index);
+        let marked = prepared.target.quirks.marks_cache() && cache_marks.contains(&index);
         list.object(|members| match message {
             ChatMessage::System(texts) => {
                 members.key("role").raw(r#""system""#);
-                write_texts(members, texts.iter(), marked, passed);
+                write_texts(members, texts.iter(), marked);
             }
             ChatMessage::User(parts) => {
                 members.key("role").raw(r#""user""#);
@@ -68,33 +64,15 @@ pub(super) fn write(
     });
 }
 
-/// Writes `content`, and whatever else the client's message had.
-fn write_texts<'t>(
-    message: &mut Writer,
-    texts: impl Iterator<Item = &'t Text<'t>> + Clone,
-    marked: bool,
-    passed: Passed<'_>,
-) {
+fn write_texts<'t>(message: &mut Writer, texts: impl Iterator<Item = &'t Text<'t>>, marked: bool) {
     let content = message.key("content");
     if marked {
-        content.array([texts.clone()], |list, texts| {
+        content.array([texts], |list, texts| {
             write_text_part(list, texts, |part| mark(part, true))
         });
-    } else if texts
-        .clone()
-        .any(|text| passed.has(Holder::Part, text.escaped()))
-    {
-        content.array(texts.clone(), |list, text| {
-            write_text_part(list, [text], |part| {
-                passed.write(part, Holder::Part, text.escaped())
-            })
-        });
     } else {
-        content.paragraphs(texts.clone());
+        content.paragraphs(texts);
     }
-    texts
-        .take(1)
-        .for_each(|first| passed.write(message, Holder::Message, first.escaped()));
 }
 
 fn write_text_part<'t, 'a: 't>(
@@ -122,40 +100,57 @@ fn write_parts(
     marked: bool,
     prepared: &Prepared<'_, '_>,
 ) {
-    let (quirks, passed) = (prepared.target.quirks, prepared.passed());
     if !parts.iter().any(Part::is_attachment) {
-        return write_texts(message, parts.iter().filter_map(Part::text), marked, passed);
+        return write_texts(message, parts.iter().filter_map(Part::text), marked);
     }
     let last_text = parts.iter().rposition(|part| !part.is_attachment());
     message
         .key("content")
         .array(parts.iter().enumerate(), |list, (index, part)| match part {
             Part::Text(text) => write_text_part(list, [text], |part| {
-                mark(part, marked && last_text == Some(index));
-                passed.write(part, Holder::Part, text.escaped());
+                mark(part, marked && last_text == Some(index))
             }),
-            Part::File { url, name } => list.object(|part| {
-                part.key("type").value("file");
-                part.key("file").object(|file| {
-                    file.key("filename").text(name);
-                    file.key("file_data").text(url);
-                });
-            }),
-            Part::Image { url, detail } => list.object(|part| {
-                part.key("type").value("image_url");
-                part.key("image_url").object(|image| {
-                    image.key("url").text(url);
-                    match detail
-                        .as_deref()
-                        .filter(|_| !quirks.has(Quirk::NoOptionalFields))
-                    {
-                        Some("low") => image.key("detail").value("low"),
-                        Some("high" | "original") => image.key("detail").value("high"),
-                        _ => {}
-                    }
-                });
-            }),
+            Part::Attachment(attachment) => write_attachment(list, attachment, prepared),
         });
+}
+
+fn write_attachment(list: &mut Writer, attachment: &Attachment<'_>, prepared: &Prepared<'_, '_>) {
+    if let Some(written) = prepared.as_written(attachment) {
+        return list.raw(written);
+    }
+    let (family, subtype) = attachment.media_type().split_once('/').unwrap_or_default();
+    let kind = match (family, &attachment.source) {
+        _ if attachment.is_image => "image_url",
+        ("audio", Source::Inline(_)) => "input_audio",
+        ("audio", _) => "audio_url",
+        ("video", _) => "video_url",
+        _ => "file",
+    };
+    list.object(|part| {
+        part.key("type").word(kind);
+        part.key(kind).object(|held| match kind {
+            "input_audio" => {
+                held.key("data").joined(&[attachment.content()]);
+                held.key("format").word(match subtype {
+                    "mpeg" => "mp3",
+                    other => other.trim_start_matches("x-"),
+                });
+            }
+            "file" => {
+                write_file_name(held.key("filename"), attachment);
+                write_url(held.key("file_data"), attachment);
+            }
+            _ => {
+                write_url(held.key("url"), attachment);
+                match attachment.detail.as_deref() {
+                    _ if prepared.has(Quirk::NoOptionalFields) => {}
+                    Some("low") => held.key("detail").value("low"),
+                    Some("high" | "original") => held.key("detail").value("high"),
+                    _ => {}
+                }
+            }
+        });
+    });
 }
 
 fn write_step(members: &mut Writer, step: &Step<'_>, prepared: &Prepared<'_, '_>) {
@@ -228,7 +223,7 @@ fn write_content(
         )
     });
     if !is_in_content && !step.texts.is_empty() {
-        return write_texts(message, step.texts.iter(), false, prepared.passed());
+        return write_texts(message, step.texts.iter(), false);
     }
     let (writer, quirks) = (message.key("content"), prepared.target.quirks);
     match thought.map(|thought| (thought.origin, &thought.text)) {
@@ -265,9 +260,6 @@ fn write_call(
                 .word(&prepared.tools.wire_name(&exchange.call.tool));
             function.key("arguments").text(&exchange.call.arguments);
         });
-        prepared
-            .passed()
-            .write(call, Holder::Call, &exchange.call.tool.name);
         if let Some(signature) = exchange
             .signature
             .as_ref()

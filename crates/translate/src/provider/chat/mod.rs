@@ -9,4 +9,5 @@ mod usage;
 
 pub(crate) use self::calls::Calls;
 pub(crate) use self::decode::Decoder;
-pub(crate) use self::encode::encode;
+pub(crate) use self::encode::{write_content, write_settings};
+pub(crate) use self::messages::UNSIGNED;

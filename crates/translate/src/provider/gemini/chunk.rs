@@ -5,8 +5,17 @@ use super::usage::{COUNTS, Counts};
 use crate::conversation::Few;
 use crate::json::{Cursor, Field};
 
-/// `text`, `thought`, `thoughtSignature` and `functionCall`.
-pub(super) type Part<'a> = [Field<'a>; 4];
+const PART_MEMBERS: [&str; 8] = [
+    "text",
+    "thought",
+    "thoughtSignature",
+    "functionCall",
+    "inlineData",
+    "fileData",
+    "executableCode",
+    "toolCall",
+];
+pub(super) type Part<'a> = [Field<'a>; PART_MEMBERS.len()];
 
 pub(super) struct Chunk<'a> {
     pub error: Field<'a>,
@@ -60,9 +69,7 @@ impl<'a> Candidate<'a> {
     }
 
     fn scan_content(cursor: &mut Cursor<'a>) -> Option<Few<Part<'a>>> {
-        let scan_part = |cursor: &mut Cursor<'a>| {
-            cursor.fields(["text", "thought", "thoughtSignature", "functionCall"])
-        };
+        let scan_part = |cursor: &mut Cursor<'a>| cursor.fields(PART_MEMBERS);
         let mut parts = None;
         cursor.fields_with([], |cursor, name| match name {
             "parts" => cursor.nested_if(b'[', &mut parts, |cursor| objects(cursor, scan_part)),

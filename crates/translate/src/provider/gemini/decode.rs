@@ -3,7 +3,7 @@
 
 use super::chunk::{Candidate, Chunk, Part};
 use super::usage::Tally;
-use crate::conversation::delta::{Ending, Piece, WireCall, allow_calls};
+use crate::conversation::delta::{Ending, Output, Piece, WireCall, allow_calls};
 use crate::conversation::envelope::ThoughtOrigin;
 use crate::conversation::{Class, Failure, Usage};
 use crate::json::{Cursor, Pieces};
@@ -18,7 +18,13 @@ pub(crate) struct Decoder {
 }
 
 impl Decoder {
-    fn part(&mut self, [text, thought, signature, call]: Part<'_>, out: &mut dyn FnMut(Piece)) {
+    fn part(&mut self, part: Part<'_>, out: &mut dyn FnMut(Piece)) {
+        let [text, thought, signature, call, inline, file, code, hosted] = part;
+        if inline.0.or(file.0).is_some() {
+            out(Piece::Other(Output::Media));
+        } else if code.0.or(hosted.0).is_some() {
+            out(Piece::Other(Output::Unknown));
+        }
         let signature = signature.text().and_then(|_| signature.to_raw());
         if call.0.is_some() {
             let [id, name, arguments] = call.fields(["id", "name", "args"]);
@@ -68,10 +74,9 @@ impl Decode for Decoder {
             return Err(Failure::in_stream(data));
         }
         if let Some(reason) = feedback.fields(["blockReason"])[0].string() {
-            return Err(Failure::new(
-                Class::Stopped,
-                format!("the provider blocked the request: {reason:.100}"),
-            ));
+            let words = format!("the provider blocked the request: {reason:.100}");
+            self.ending.failure = Some(Failure::new(Class::Stopped, words));
+            self.has_finish_reason = true;
         }
 
         let Some(Candidate {

@@ -2,50 +2,47 @@
 
 use serde_json::json;
 
-use crate::conversation::Holder;
-use crate::conversation::{AnsweredCall, Effort, Part, Quirk, Step, ToolChoice, Turn};
+use crate::conversation::{
+    AnsweredCall, Effort, Function, Part, Quirk, Source, Step, ToolChoice, Turn,
+};
 use crate::json::{Field, Writer};
 use crate::provider::codec::Prepared;
 
 /// The documented stand-in for a call that Gemini did not make.
-const UNSIGNED: &str = r#""skip_thought_signature_validator""#;
+pub(crate) const UNSIGNED: &str = r#""skip_thought_signature_validator""#;
 
-pub(crate) fn encode(prepared: &Prepared<'_, '_>) -> Vec<u8> {
-    let &Prepared {
-        request,
-        conversation,
-        tools,
-        ..
-    } = prepared;
-    let mut writer = Writer::for_request(request.size);
-    writer.object(|body| {
-        if !conversation.system.is_empty() {
-            body.key("systemInstruction").object(|system| {
-                system
-                    .key("parts")
-                    .array([&conversation.system], |list, texts| {
-                        list.object(|part| part.key("text").paragraphs(texts))
-                    });
-            });
-        }
-        body.key("contents")
-            .array(&conversation.turns, |list, turn| match turn {
-                Turn::User(parts) => write_content(list, "user", parts, |list, part| {
-                    write_part(list, part, prepared)
-                }),
-                Turn::Assistant(step) => write_step(list, step, prepared),
-            });
-        if !tools.is_empty() {
-            write_tools(body, prepared);
-        }
-        body.key("generationConfig")
-            .object(|config| write_config(config, prepared));
-        prepared.passed().write(body, Holder::Body, "");
-    });
-    writer.finish()
+pub(crate) fn write_content(body: &mut Writer, prepared: &Prepared<'_, '_>) {
+    let conversation = prepared.conversation;
+    if !conversation.system.is_empty() {
+        body.key("systemInstruction").object(|system| {
+            system
+                .key("parts")
+                .array([&conversation.system], |list, texts| {
+                    list.object(|part| part.key("text").paragraphs(texts))
+                });
+        });
+    }
+    body.key("contents")
+        .array(&conversation.turns, |list, turn| match turn {
+            Turn::User(parts) => write_turn(list, "user", parts, |list, part| {
+                write_part(list, part, prepared)
+            }),
+            Turn::Assistant(step) => write_step(list, step, prepared),
+        });
+    if prepared.has_tools() {
+        write_tools(body, prepared);
+    }
 }
 
-fn write_content<T>(
+pub(crate) fn write_settings(body: &mut Writer, prepared: &Prepared<'_, '_>) {
+    if !prepared.tools.is_empty() {
+        write_choice(body, prepared);
+    }
+    body.key("generationConfig")
+        .object(|config| write_config(config, prepared));
+}
+
+fn write_turn<T>(
     list: &mut Writer,
     role: &str,
     parts: impl IntoIterator<Item = T>,
@@ -58,22 +55,22 @@ fn write_content<T>(
 }
 
 fn write_part(list: &mut Writer, part: &Part<'_>, prepared: &Prepared<'_, '_>) {
-    list.object(|members| match part {
-        Part::Text(text) => {
-            members.key("text").text(text);
-            prepared
-                .passed()
-                .write(members, Holder::Part, text.escaped());
-        }
-        Part::Image { url, .. } | Part::File { url, .. } => match url.inline_data() {
-            Some((kind, data)) => members.key("inlineData").object(|inline| {
-                inline.key("mimeType").text(&kind);
-                inline.key("data").text(&data);
-            }),
-            None => members
-                .key("fileData")
-                .object(|file| file.key("fileUri").text(url)),
-        },
+    let attachment = match part {
+        Part::Text(text) => return list.object(|members| members.key("text").text(text)),
+        Part::Attachment(attachment) => attachment,
+    };
+    if let Some(written) = prepared.as_written(attachment) {
+        return list.raw(written);
+    }
+    let (holder, content) = match attachment.source {
+        Source::Inline(_) => ("inlineData", "data"),
+        _ => ("fileData", "fileUri"),
+    };
+    list.object(|members| {
+        members.key(holder).object(|media| {
+            media.key("mimeType").word(attachment.media_type());
+            media.key(content).joined(&[attachment.content()]);
+        })
     });
 }
 
@@ -88,7 +85,7 @@ fn write_step(list: &mut Writer, step: &Step<'_>, prepared: &Prepared<'_, '_>) {
             .word(&prepared.tools.wire_name(&exchange.call.tool));
     };
     let of_message = step.signature.as_ref().map(|signature| signature.get());
-    write_content(list, "model", [step], |list, step| {
+    write_turn(list, "model", [step], |list, step| {
         if !step.texts.is_empty() {
             list.object(|part| {
                 part.key("text").paragraphs(&step.texts);
@@ -108,9 +105,6 @@ fn write_step(list: &mut Writer, step: &Step<'_>, prepared: &Prepared<'_, '_>) {
                     identify(call, exchange);
                     call.key("args").raw(&exchange.call.arguments.decode());
                 });
-                prepared
-                    .passed()
-                    .write(part, Holder::Call, &exchange.call.tool.name);
                 let signature = exchange
                     .signature
                     .as_ref()
@@ -123,7 +117,7 @@ fn write_step(list: &mut Writer, step: &Step<'_>, prepared: &Prepared<'_, '_>) {
         }
     });
     if !step.exchanges.is_empty() {
-        write_content(list, "user", &step.exchanges, |list, exchange| {
+        write_turn(list, "user", &step.exchanges, |list, exchange| {
             list.object(|part| {
                 part.key("functionResponse").object(|response| {
                     identify(response, exchange);
@@ -140,27 +134,40 @@ fn write_step(list: &mut Writer, step: &Step<'_>, prepared: &Prepared<'_, '_>) {
 
 fn write_tools(body: &mut Writer, prepared: &Prepared<'_, '_>) {
     body.key("tools").array([prepared.tools], |list, tools| {
-        list.object(|group| {
-            group
-                .key("functionDeclarations")
-                .array(tools.functions(), |list, tool| {
-                    list.object(|function| {
-                        function.key("name").word(&tool.wire_name);
-                        function.key("description").text(&tool.description);
-                        prepared.write_kept_of_tool(function, Holder::Function, &tool.wire_name);
-                        // An object with no properties is refused.
-                        if Field(Some(&tool.parameters)).fields(["properties"])[0]
-                            .0
-                            .is_some_and(|all| all != "{}")
-                        {
-                            function.key("parameters").raw(&tool.parameters);
-                        }
-                    });
-                });
-        });
+        if !tools.is_empty() {
+            list.object(|group| {
+                group
+                    .key("functionDeclarations")
+                    .array(tools.functions(), write_function);
+            });
+        }
+        for tool in prepared.hosted_tools {
+            list.raw(tool);
+        }
     });
+}
+
+fn write_function(list: &mut Writer, tool: &Function) {
+    list.object(|function| {
+        function.key("name").word(&tool.wire_name);
+        function.key("description").text(&tool.description);
+        if !tool.is_plain {
+            return function.key("parametersJsonSchema").raw(&tool.parameters);
+        }
+        // Here an object with no properties is refused.
+        let [properties] = Field(Some(&tool.parameters)).fields(["properties"]);
+        if properties.0.is_some_and(|all| all != "{}") {
+            function.key("parameters").raw(&tool.parameters);
+        }
+    });
+}
+
+fn write_choice(body: &mut Writer, prepared: &Prepared<'_, '_>) {
     let calling = match &prepared.request.tool_choice {
         _ if prepared.has(Quirk::NoToolChoice) => return,
+        ToolChoice::Auto if prepared.tools.functions().any(|tool| tool.strict) => {
+            json!({ "mode": "VALIDATED" })
+        }
         ToolChoice::Auto => return,
         ToolChoice::None => json!({ "mode": "NONE" }),
         ToolChoice::Required => json!({ "mode": "ANY" }),
@@ -181,7 +188,6 @@ fn write_config(config: &mut Writer, prepared: &Prepared<'_, '_>) {
         .sampling(["temperature", "topP", "presencePenalty", "frequencyPenalty"])
         .for_each(|(key, value)| config.key(key).value(&value));
     prepared.write_stop_sequences(config, "stopSequences", 5);
-    prepared.passed().write(config, Holder::Config, "");
     if let Some(format) = prepared.format() {
         config.key("responseMimeType").value("application/json");
         format
@@ -193,10 +199,13 @@ fn write_config(config: &mut Writer, prepared: &Prepared<'_, '_>) {
         .effort
         .filter(|_| !prepared.has(Quirk::NoEffort) && !prepared.has(Quirk::NoThinkingSwitch))
     {
-        config.key("thinkingConfig").value(&if prepared.has(Quirk::BudgetThinking) {
-            json!({ "includeThoughts": effort != Effort::None, "thinkingBudget": effort.budget() })
-        } else {
-            json!({ "includeThoughts": true, "thinkingLevel": effort.clamp(Effort::Minimal, Effort::High) })
-        });
+        // No level turns thinking off.
+        let wants_a_budget = effort == Effort::None || prepared.has(Quirk::BudgetThinking);
+        let by_effort = wants_a_budget.then(|| effort.budget());
+        let thinking = match prepared.request.thinking_budget.or(by_effort) {
+            Some(budget) => json!({ "includeThoughts": budget > 0, "thinkingBudget": budget }),
+            None => json!({ "includeThoughts": true, "thinkingLevel": effort.min(Effort::High) }),
+        };
+        config.key("thinkingConfig").value(&thinking);
     }
 }

@@ -6,4 +6,4 @@ mod encode;
 mod usage;
 
 pub(crate) use self::decode::Decoder;
-pub(crate) use self::encode::encode;
+pub(crate) use self::encode::{UNSIGNED, write_content, write_settings};

@@ -4,7 +4,7 @@
 use serde_json::Value;
 
 use super::usage::Tally;
-use crate::conversation::delta::{Ending, Piece, WireCall, allow_calls};
+use crate::conversation::delta::{Ending, Output, Piece, WireCall, allow_calls};
 use crate::conversation::envelope::ThoughtOrigin;
 use crate::conversation::{Failure, Usage};
 use crate::json::{Field, Pieces, raw};
@@ -20,11 +20,13 @@ pub(crate) struct Decoder {
     has_said: [bool; 2],
     tally: Tally,
     is_over: bool,
+    /// Of deltas that show only that the model is at work.
+    unkept_bytes: usize,
     pieces: Pieces,
 }
 
 /// What an event says went wrong, if it does.
-pub(super) fn failure_in(event: &Value) -> Option<Failure> {
+fn failure_in(event: &Value) -> Option<Failure> {
     let response = event.get("response").unwrap_or(event);
     match event["type"].as_str() {
         Some("error") => Some(Failure::in_stream(&event.to_string())),
@@ -38,7 +40,7 @@ pub(super) fn failure_in(event: &Value) -> Option<Failure> {
     }
 }
 
-pub(super) fn texts(parts: &Value) -> String {
+fn texts(parts: &Value) -> String {
     let texts = parts
         .as_array()
         .into_iter()
@@ -111,7 +113,11 @@ impl Decoder {
     fn done(&mut self, item: &Value, out: &mut dyn FnMut(Piece)) {
         match item["type"].as_str() {
             // Some servers finish all their items at the very end.
-            Some("message") if !std::mem::take(&mut self.streaming[0]) => {
+            Some("message") if std::mem::take(&mut self.streaming[0]) => {}
+            Some("message") => {
+                if item["content"][0]["type"] == "refusal" {
+                    out(Piece::Declines);
+                }
                 self.say(None, texts(&item["content"]), out)
             }
             Some("reasoning") => {
@@ -137,7 +143,8 @@ impl Decoder {
                 }
             }
             Some("function_call" | "custom_tool_call") => self.call(item, false),
-            _ => {}
+            Some("image_generation_call") => out(Piece::Other(Output::Media)),
+            _ => out(Piece::Other(Output::Unknown)),
         }
     }
 
@@ -184,7 +191,16 @@ impl Decode for Decoder {
             .unwrap_or_default()
             .trim_start_matches("response.")
         {
-            "output_text.delta" | "refusal.delta" => Some(None),
+            "output_text.delta" => Some(None),
+            "refusal.delta" => {
+                out(Piece::Declines);
+                Some(None)
+            }
+            // The whole input comes with the item's end.
+            "custom_tool_call_input.delta" => {
+                self.unkept_bytes += delta.0.unwrap_or_default().len();
+                return Ok(());
+            }
             "reasoning_text.delta" | "reasoning.delta" => Some(Some(ThoughtOrigin::Reasoning)),
             "reasoning_summary_text.delta" => Some(Some(ThoughtOrigin::Display)),
             _ => None,
@@ -205,8 +221,13 @@ impl Decode for Decoder {
             "reasoning_summary_part.added" if self.streaming[1] => {
                 self.say(Some(ThoughtOrigin::Display), "\n\n".to_owned(), out)
             }
-            "output_item.added" if event["item"]["type"] == "function_call" => {
-                self.call(&event["item"], true)
+            "output_item.added" => {
+                out(Piece::NextItem);
+                match event["item"]["type"].as_str() {
+                    Some("function_call" | "custom_tool_call") => self.call(&event["item"], true),
+                    Some("message" | "reasoning") => {}
+                    _ => out(Piece::Other(Output::Unknown)),
+                }
             }
             "function_call_arguments.delta" => {
                 let place = self
@@ -238,7 +259,8 @@ impl Decode for Decoder {
     }
 
     fn unsaid_bytes(&self) -> usize {
-        self.calls.iter().map(|(_, call)| call.bytes()).sum()
+        let kept: usize = self.calls.iter().map(|(_, call)| call.bytes()).sum();
+        kept.max(self.unkept_bytes)
     }
 
     fn usage(&self) -> Option<Usage> {

@@ -1,91 +1,96 @@
 //! A Responses request of the plainest kind: messages, function calls and text results.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::conversation::envelope::ThoughtOrigin;
-use crate::conversation::{Effort, Format, Part, Quirk, Step, ToolChoice, Turn};
+use crate::conversation::{Effort, Format, Part, Quirk, Source, Step, ToolChoice, Turn};
 use crate::json::Writer;
-use crate::provider::codec::Prepared;
+use crate::provider::codec::{Prepared, write_file_name, write_url};
 
-pub(crate) fn encode(prepared: &Prepared<'_, '_>) -> Vec<u8> {
-    let &Prepared {
-        request,
-        conversation,
-        tools,
-        target,
-        effort,
-    } = prepared;
-    let has_extras =
-        !prepared.has(Quirk::NoResponsesExtras) && !prepared.has(Quirk::NoOptionalFields);
-    let mut writer = Writer::for_request(request.size);
-    writer.object(|body| {
-        body.key("model").value(&target.model);
-        body.key("stream").value(&true);
-        if !prepared.has(Quirk::NoResponsesExtras) {
-            body.key("store").value(&false);
-        }
-        if has_extras {
-            body.key("include").value(&["reasoning.encrypted_content"]);
-        }
-        if !conversation.system.is_empty() {
-            body.key("instructions").paragraphs(&conversation.system);
-        }
-        body.key("input")
-            .array(&conversation.turns, |list, turn| match turn {
-                Turn::User(parts) => write_item(list, "message", |message| {
-                    message.key("role").value("user");
-                    message.key("content").array(parts, write_part);
-                }),
-                Turn::Assistant(step) => write_step(list, step, prepared),
-            });
-        if !tools.is_empty() {
-            write_tools(body, prepared);
-        }
-        if let Some(effort) = effort.filter(|_| !prepared.has(Quirk::NoEffort)) {
-            body.key("reasoning").object(|reasoning| {
-                reasoning.key("effort").value(&effort);
-                if has_extras && effort != Effort::None {
-                    reasoning.key("summary").value("auto");
-                }
-            });
-        }
-        if let Some(format) = prepared.format() {
-            body.key("text")
-                .object(|text| text.key("format").value(&format_of(format)));
-        }
-        if let Some(cap) = prepared.output_cap() {
-            body.key("max_output_tokens").value(&cap);
-        }
-        for (key, value) in prepared.sampling([
-            "temperature",
-            "top_p",
-            "presence_penalty",
-            "frequency_penalty",
-        ]) {
-            body.key(key).value(&value);
-        }
-        if let Some(cache_key) = request
-            .cache_key
-            .as_ref()
-            .filter(|_| prepared.has_optional(Quirk::CacheKeyField))
-        {
-            body.key("prompt_cache_key").value(cache_key);
-        }
-    });
-    writer.finish()
+/// OpenAI refuses a cap that is above zero and under this.
+const LEAST_CAP: u64 = 16;
+
+pub(crate) fn write_content(body: &mut Writer, prepared: &Prepared<'_, '_>) {
+    let conversation = prepared.conversation;
+    if !conversation.system.is_empty() {
+        body.key("instructions").paragraphs(&conversation.system);
+    }
+    body.key("input")
+        .array(&conversation.turns, |list, turn| match turn {
+            Turn::User(parts) => write_item(list, "message", |message| {
+                message.key("role").value("user");
+                message
+                    .key("content")
+                    .array(parts, |list, part| write_part(list, part, prepared));
+            }),
+            Turn::Assistant(step) => write_step(list, step, prepared),
+        });
+    if prepared.has_tools() {
+        write_tools(body, prepared);
+    }
 }
 
-fn format_of(format: &Format<'_>) -> Value {
-    let (name, strict) = (
-        format.name.as_deref().unwrap_or("output"),
-        format.strict.unwrap_or(false),
-    );
-    match &format.schema {
-        Some(schema) => {
-            json!({ "type": "json_schema", "name": name, "strict": strict, "schema": schema })
-        }
-        None => json!({ "type": "json_object" }),
+pub(crate) fn write_settings(body: &mut Writer, prepared: &Prepared<'_, '_>) {
+    let has_extras =
+        !prepared.has(Quirk::NoResponsesExtras) && !prepared.has(Quirk::NoOptionalFields);
+    body.key("model").value(&prepared.target.model);
+    body.key("stream").value(&true);
+    // This wire stores by default, and the others do not.
+    body.key("store").value(&false);
+    if has_extras {
+        body.key("include").value(&["reasoning.encrypted_content"]);
     }
+    if prepared.has_tools() {
+        write_choice(body, prepared);
+    }
+    if let Some(effort) = prepared.effort
+        && !prepared.has(Quirk::NoEffort)
+    {
+        body.key("reasoning").object(|reasoning| {
+            reasoning.key("effort").value(&effort);
+            if has_extras && effort != Effort::None {
+                reasoning.key("summary").value("auto");
+            }
+        });
+    }
+    if let Some(format) = prepared.format() {
+        body.key("text")
+            .object(|text| write_format(text.key("format"), format));
+    }
+    match prepared.output_cap() {
+        None => {}
+        Some(1..LEAST_CAP) => body.key("max_output_tokens").value(&LEAST_CAP),
+        Some(cap) => body.key("max_output_tokens").value(&cap),
+    }
+    for (key, value) in prepared.sampling([
+        "temperature",
+        "top_p",
+        "presence_penalty",
+        "frequency_penalty",
+    ]) {
+        body.key(key).value(&value);
+    }
+    if let Some(cache_key) = &prepared.request.cache_key
+        && prepared.has_optional(Quirk::CacheKeyField)
+    {
+        body.key("prompt_cache_key").value(cache_key);
+    }
+}
+
+fn write_format(writer: &mut Writer, format: &Format<'_>) {
+    let Some(schema) = &format.schema else {
+        return writer.raw(r#"{"type":"json_object"}"#);
+    };
+    write_item(writer, "json_schema", |members| {
+        members
+            .key("name")
+            .value(format.name.as_deref().unwrap_or("output"));
+        if let Some(description) = &format.description {
+            members.key("description").text(description);
+        }
+        members.key("strict").value(&format.strict.unwrap_or(false));
+        members.key("schema").raw(schema.get());
+    });
 }
 
 fn write_item(list: &mut Writer, kind: &str, members: impl FnOnce(&mut Writer)) {
@@ -95,28 +100,34 @@ fn write_item(list: &mut Writer, kind: &str, members: impl FnOnce(&mut Writer)) 
     });
 }
 
-fn write_part(list: &mut Writer, part: &Part<'_>) {
-    match part {
-        Part::Text(text) => write_item(list, "input_text", |part| part.key("text").text(text)),
-        Part::File { url, name } => {
-            write_item(list, "input_file", |part| match url.inline_data() {
-                Some(_) => {
-                    part.key("filename").text(name);
-                    part.key("file_data").text(url);
-                }
-                None => part.key("file_url").text(url),
-            })
+fn write_part(list: &mut Writer, part: &Part<'_>, prepared: &Prepared<'_, '_>) {
+    let attachment = match part {
+        Part::Text(text) => {
+            return write_item(list, "input_text", |part| part.key("text").text(text));
         }
-        Part::Image { url, detail } => write_item(list, "input_image", |part| {
-            part.key("image_url").text(url);
-            part.key("detail").value(
-                detail
-                    .as_deref()
-                    .filter(|detail| ["low", "high"].contains(detail))
-                    .unwrap_or("auto"),
-            );
-        }),
+        Part::Attachment(attachment) => attachment,
+    };
+    if let Some(written) = prepared.as_written(attachment) {
+        return list.raw(written);
     }
+    if attachment.is_image {
+        return write_item(list, "input_image", |part| {
+            write_url(part.key("image_url"), attachment);
+            part.key("detail")
+                .value(match attachment.detail.as_deref() {
+                    Some(detail @ ("low" | "high")) => detail,
+                    _ => "auto",
+                });
+        });
+    }
+    write_item(list, "input_file", |part| {
+        if matches!(attachment.source, Source::Inline(_)) {
+            write_file_name(part.key("filename"), attachment);
+            write_url(part.key("file_data"), attachment);
+        } else {
+            write_url(part.key("file_url"), attachment);
+        }
+    });
 }
 
 fn write_step(list: &mut Writer, step: &Step<'_>, prepared: &Prepared<'_, '_>) {
@@ -139,11 +150,8 @@ fn write_step(list: &mut Writer, step: &Step<'_>, prepared: &Prepared<'_, '_>) {
     if !step.texts.is_empty() {
         write_item(list, "message", |message| {
             message.key("role").value("assistant");
-            message.key("content").array([&step.texts], |list, texts| {
-                write_item(list, "output_text", |part| {
-                    part.key("text").paragraphs(texts)
-                })
-            });
+            // A list of `output_text` would need the id and the status of a whole item.
+            message.key("content").paragraphs(&step.texts);
         });
     }
     for call in step.exchanges.iter().map(|exchange| &exchange.call) {
@@ -163,8 +171,8 @@ fn write_step(list: &mut Writer, step: &Step<'_>, prepared: &Prepared<'_, '_>) {
 }
 
 fn write_tools(body: &mut Writer, prepared: &Prepared<'_, '_>) {
-    body.key("tools")
-        .array(prepared.tools.functions(), |list, tool| {
+    body.key("tools").array([prepared], |list, prepared| {
+        for tool in prepared.tools.functions() {
             write_item(list, "function", |function| {
                 function.key("name").word(&tool.wire_name);
                 function.key("description").text(&tool.description);
@@ -173,7 +181,14 @@ fn write_tools(body: &mut Writer, prepared: &Prepared<'_, '_>) {
                     function.key("strict").value(&tool.strict);
                 }
             });
-        });
+        }
+        for tool in prepared.hosted_tools {
+            list.raw(tool);
+        }
+    });
+}
+
+fn write_choice(body: &mut Writer, prepared: &Prepared<'_, '_>) {
     match &prepared.request.tool_choice {
         _ if prepared.has(Quirk::NoToolChoice) => {}
         ToolChoice::Auto => {}

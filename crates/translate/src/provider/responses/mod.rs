@@ -1,13 +1,8 @@
-//! The Responses wire: with every repair for endpoints that know only plain functions, or passed
-//! through.
+//! The Responses wire, in the plain form that endpoints other than OpenAI's know too.
 
 mod decode;
 mod encode;
-mod pass_through;
-mod relay;
 mod usage;
 
 pub(crate) use self::decode::Decoder;
-pub(crate) use self::encode::encode;
-pub(crate) use self::pass_through::pass_on;
-pub(crate) use self::relay::Relay;
+pub(crate) use self::encode::{write_content, write_settings};

@@ -6,8 +6,9 @@ use crate::conversation::ids::stable_hash;
 use crate::conversation::names::is_name_letter;
 use crate::conversation::{Conversation, Quirk, Quirks, Toolbox};
 
-#[derive(Clone, Copy)]
-enum Form {
+/// What a provider wants of a call's id.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Form {
     Any,
     Short,
     Nine,
@@ -15,14 +16,7 @@ enum Form {
 }
 
 pub(super) fn rewrite(conversation: &mut Conversation<'_>, tools: &Toolbox, quirks: Quirks) {
-    let form = [
-        (Quirk::NineCharCallIds, Form::Nine),
-        (Quirk::ShortCallIds, Form::Short),
-        (Quirk::KimiCallIds, Form::Kimi),
-    ]
-    .into_iter()
-    .find(|(quirk, _)| quirks.has(*quirk))
-    .map_or(Form::Any, |(_, form)| form);
+    let form = Form::of(quirks);
     let mut taken = HashSet::with_capacity(conversation.turns.len());
     for (position, exchange) in conversation
         .steps_mut()
@@ -32,11 +26,9 @@ pub(super) fn rewrite(conversation: &mut Conversation<'_>, tools: &Toolbox, quir
         let call = &mut exchange.call;
         let mut number = position;
         while !form.fits(&call.id) || !taken.insert(call.id.clone()) {
-            let source = format!("{number}:{}", call.id);
             call.id = match form {
-                Form::Any | Form::Short => format!("call_{}", stable_hash(&source, 24)),
-                Form::Nine => stable_hash(&source, 9),
                 Form::Kimi => format!("functions.{}:{number}", tools.wire_name(&call.tool)),
+                _ => form.hash_of(&format!("{number}:{}", call.id)),
             }
             .into();
             number += 1;
@@ -45,7 +37,26 @@ pub(super) fn rewrite(conversation: &mut Conversation<'_>, tools: &Toolbox, quir
 }
 
 impl Form {
-    fn fits(self, id: &str) -> bool {
+    pub fn of(quirks: Quirks) -> Self {
+        [
+            (Quirk::NineCharCallIds, Self::Nine),
+            (Quirk::ShortCallIds, Self::Short),
+            (Quirk::KimiCallIds, Self::Kimi),
+        ]
+        .into_iter()
+        .find(|(quirk, _)| quirks.has(*quirk))
+        .map_or(Self::Any, |(_, form)| form)
+    }
+
+    /// An id that depends on `source` alone.
+    pub fn hash_of(self, source: &str) -> String {
+        match self {
+            Self::Nine => stable_hash(source, 9),
+            _ => format!("call_{}", stable_hash(source, 24)),
+        }
+    }
+
+    pub fn fits(self, id: &str) -> bool {
         match self {
             Self::Any => !id.is_empty(),
             Self::Short => (1..=40).contains(&id.len()) && id.chars().all(is_name_letter),

@@ -3,14 +3,17 @@
 //! Each pass looks only backwards, or at the end, so a longer history extends the shorter one's
 //! result.
 
+mod arguments;
+mod attachments;
 mod call_ids;
-mod images;
 mod order;
 mod retelling;
 mod steps;
 
+pub(crate) use self::attachments::Withholder;
+pub(crate) use self::call_ids::Form as CallIdForm;
 use crate::conversation::envelope::Issuer;
-use crate::conversation::{Conversation, Notices, Quirk, Request, Target, Toolbox};
+use crate::conversation::{Conversation, Notices, Quirk, Request, Target, Toolbox, Wire};
 use crate::json::Text;
 
 pub(crate) fn repair<'a>(
@@ -21,17 +24,18 @@ pub(crate) fn repair<'a>(
     notices: &mut Notices,
 ) -> Conversation<'a> {
     let quirks = target.quirks;
-    let mut conversation = steps::group(request, issuer, quirks, notices);
+    let mut conversation = steps::group(request, issuer, target, notices);
+    attachments::read_text_files(&mut conversation, request.wire);
     if let Some(prompt) = target.help.own_prompt {
         replace_gpts_prompt(&mut conversation, prompt);
     }
-    if tools.is_empty() {
+    if tools.is_empty() && (request.hosted_tools.is_empty() || !target.speaks_as(request)) {
         retelling::narrate_calls(&mut conversation, tools);
     }
     if !issuer.wire.takes_images_in_results() {
-        images::move_out_of_results(&mut conversation);
+        attachments::move_out_of_results(&mut conversation);
     }
-    images::withhold(&mut conversation, target, notices);
+    attachments::withhold(&mut conversation, request, target, notices);
     call_ids::rewrite(&mut conversation, tools, quirks);
     retelling::tell_refused_calls(&mut conversation, tools, target);
     if quirks.has(Quirk::OneCallPerStep) {
@@ -42,10 +46,10 @@ pub(crate) fn repair<'a>(
             .functions()
             .filter_map(|function| function.in_prompt.clone()),
     );
-    if let Some(format) = request
-        .format
-        .as_ref()
-        .filter(|_| quirks.schema_in_prompt(!tools.is_empty()))
+    // Servers that imitate Anthropic's wire may pass over a schema without a word.
+    let may_be_ignored = target.wire == Wire::Anthropic && !target.is_claude();
+    if let Some(format) = &request.format
+        && (may_be_ignored || target.has_schema_in_prompt(request))
     {
         let schema = format
             .schema
@@ -57,6 +61,7 @@ pub(crate) fn repair<'a>(
             .push(Text::plain(&format!("{demand}\n{schema}")));
     }
     order::satisfy_templates(&mut conversation, quirks);
+    order::end_on_the_user(&mut conversation, request, target, notices);
     conversation
 }
 

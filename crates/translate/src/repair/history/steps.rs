@@ -1,24 +1,27 @@
 //! Groups items into turns: one assistant step per model reply, its results, then whatever sat
 //! between.
 
-use crate::conversation::Wire;
-use crate::conversation::envelope::Search;
-use crate::conversation::envelope::{Thought, ThoughtOrigin};
-use crate::conversation::{Call, ToolRef, WEB_SEARCH};
 use foldhash::{HashMap, HashMapExt};
 use indexmap::IndexMap;
 use serde_json::value::RawValue;
 
-use crate::conversation::envelope::{Envelope, Issuer};
+use super::arguments;
+use crate::conversation::envelope::{Envelope, Issuer, Search, Thought, ThoughtOrigin};
 use crate::conversation::{
-    AnsweredCall, Conversation, Item, Notices, Part, Quirk, Quirks, Request, Role, Step, Turn,
+    AnsweredCall, Call, Client, Conversation, Item, Member, Notices, Part, Quirk, Quirks, Request,
+    Role, Step, Target, ToolRef, Turn, WEB_SEARCH, Wire,
 };
-use crate::json::Text;
+use crate::json::{Field, Text};
+
+/// Stands before the result of a call that failed, on wires that have no mark for that.
+const FAILED: &str = "[The tool reported an error.]";
+/// A longer record of a hosted tool's work is mostly data that no model can read.
+const LONGEST_FOREIGN_ITEM: usize = 32 << 10;
 
 pub(super) fn group<'a>(
     request: &Request<'a>,
     issuer: &Issuer,
-    quirks: Quirks,
+    target: &Target,
     notices: &mut Notices,
 ) -> Conversation<'a> {
     let partners = pair(&request.items);
@@ -37,67 +40,107 @@ pub(super) fn group<'a>(
         match item {
             Item::Message(_, parts) if leading => grouper.conversation.system.extend(texts(parts)),
             Item::Message(Role::Assistant, parts) => {
-                if parts.iter().any(Part::is_attachment) {
-                    notices.add("left out an image in an assistant message");
-                }
                 grouper.step().texts.extend(texts(parts));
+                // No wire but Gemini's takes these from the model.
+                let shown = parts.iter().filter(|part| part.is_attachment()).cloned();
+                if parts.iter().any(Part::is_attachment) {
+                    let heading = Part::note("[Your last reply came with this.]");
+                    grouper.hold(std::iter::once(heading).chain(shown).collect());
+                }
             }
             Item::Message(_, parts) => grouper.user(parts.iter().cloned()),
-            // Most Chat clients return only the text, in the field that they got it in.
             Item::Reasoning {
-                envelope: None,
+                envelope,
                 readable,
-            } if request.wire == Wire::Chat && issuer.wire == Wire::Chat => {
-                let text = readable.iter().map(Text::decode).collect();
-                grouper.step().thought = Some(Thought {
-                    origin: ThoughtOrigin::ReasoningContent,
-                    text,
-                });
-            }
-            Item::Reasoning { envelope, readable } => {
-                let envelope = envelope
-                    .as_ref()
-                    .and_then(|sealed| Envelope::open(&sealed.decode()));
-                match envelope.filter(|envelope| issuer.accepts_state_of(&envelope.issuer)) {
-                    Some(envelope) => grouper.remember(envelope, quirks),
-                    None => {
+                record,
+            } => {
+                let sealed = envelope.as_ref().map(Text::decode).unwrap_or_default();
+                match Envelope::open(&sealed) {
+                    Some(envelope) if issuer.accepts_state_of(&envelope.issuer) => {
+                        grouper.remember(envelope, target.quirks)
+                    }
+                    None if target.speaks_as(request) => grouper.keep(readable, *record, target),
+                    _ => {
                         notices
                             .add("left out reasoning that another provider or model family wrote");
-                        grouper
-                            .step()
-                            .foreign_thought
-                            .extend(readable.iter().cloned());
+                        let step = grouper.step();
+                        step.foreign_thought.extend(readable.iter().cloned());
                     }
                 }
             }
-            Item::Call(call) => {
-                let result = match partners[index].map(|at| &request.items[at]) {
-                    Some(Item::Output { parts, .. }) => Some(parts.clone()),
-                    _ => None,
+            Item::Call { id, tool, input } => {
+                let call = Call {
+                    id: id.clone(),
+                    tool: tool.clone(),
+                    arguments: arguments::of(*input, notices),
                 };
-                if result.is_none() {
+                let output = partners[index].map(|at| &request.items[at]);
+                if output.is_none() {
                     notices.add("gave a call that has no result an \"aborted\" one");
                 }
-                let answered = result.is_some();
-                let result = result.unwrap_or_else(|| [Part::note("aborted")].into());
-                grouper.step().exchanges.push(AnsweredCall {
-                    call: call.clone(),
-                    signature: None,
-                    result,
-                });
-                grouper.expects_results |= answered;
+                grouper
+                    .step()
+                    .exchanges
+                    .push(answered(call, output, target));
+                grouper.expects_results |= output.is_some();
             }
             Item::Search(search) => grouper.search(search),
             Item::Output { .. } if partners[index].is_some() => grouper.ended = true,
-            Item::Output { call_id, parts } => {
+            Item::Output { call_id, parts, .. } => {
                 notices.add("sent a result that has no call as user text");
                 let heading = Part::note(&format!("[Output of the earlier tool call {call_id}]"));
                 grouper.user(std::iter::once(heading).chain(parts.iter().cloned()));
+            }
+            Item::Foreign { kind, written } => {
+                grouper.user(retold(kind, written, request, notices).into_iter())
             }
         }
     }
     grouper.close();
     grouper.conversation
+}
+
+fn answered<'a>(call: Call<'a>, output: Option<&Item<'a>>, target: &Target) -> AnsweredCall<'a> {
+    let (mut result, is_error) = match output {
+        Some(Item::Output {
+            parts, is_error, ..
+        }) => (parts.clone(), *is_error),
+        _ => ([Part::note("aborted")].into(), false),
+    };
+    if is_error && target.wire != Wire::Anthropic {
+        result.insert(0, Part::note(FAILED));
+    }
+    AnsweredCall {
+        call,
+        signature: None,
+        result,
+        is_error,
+    }
+}
+
+/// A hosted tool's work as text, where a model can read it. Codex's such items hold no results.
+fn retold(
+    kind: &str,
+    written: &str,
+    request: &Request<'_>,
+    notices: &mut Notices,
+) -> Option<Part<'static>> {
+    let holder = match request.wire {
+        Wire::Responses => Member::History,
+        _ => Member::Parts,
+    };
+    notices.declare(&format!("{}.{kind}", holder.path(request.wire)));
+    let is_readable = written.len() <= LONGEST_FOREIGN_ITEM && !written.contains("\"encrypted_");
+    if is_readable && request.client != Client::Codex {
+        return Some(Part::note(&format!(
+            "[A record of a tool that was used earlier]\n{written}"
+        )));
+    }
+    // The results of our own searches are in the next item.
+    if kind != "web_search_call" {
+        notices.add(format!("left out a history item of type {kind:.40}"));
+    }
+    None
 }
 
 /// For each call the index of its result, and the reverse. An id may recur, so a result answers the
@@ -114,13 +157,13 @@ fn pair(items: &[Item<'_>]) -> Vec<Option<usize>> {
     let mut batch = 0;
     for (index, item) in items.iter().enumerate() {
         match item {
-            Item::Call(call) => match waiting
-                .get_mut(&*call.id)
+            Item::Call { id, .. } => match waiting
+                .get_mut(&**id)
                 .filter(|calls| calls.batch == batch)
             {
                 Some(calls) => next_alike[std::mem::replace(&mut calls.last, index)] = Some(index),
                 None => drop(waiting.insert(
-                    &call.id,
+                    id,
                     Waiting {
                         batch,
                         first: Some(index),
@@ -138,7 +181,8 @@ fn pair(items: &[Item<'_>]) -> Vec<Option<usize>> {
                 }
             }
             Item::Message(Role::User, _) => batch += 1,
-            Item::Message(..) | Item::Reasoning { .. } | Item::Search(_) => {}
+            Item::Message(..) | Item::Reasoning { .. } | Item::Search(_) | Item::Foreign { .. } => {
+            }
         }
     }
     partners
@@ -178,8 +222,30 @@ impl<'a> Grouper<'a> {
             .filter(|part| !part.text().is_some_and(Text::is_blank))
             .collect();
         if !parts.is_empty() {
-            self.held.push(Turn::User(parts));
+            self.hold(parts);
             self.ended |= !self.expects_results;
+        }
+    }
+
+    /// Adds a user's turn that follows the open step.
+    fn hold(&mut self, parts: Vec<Part<'a>>) {
+        self.held.push(Turn::User(parts));
+    }
+
+    /// Takes in reasoning that a provider of this very wire wrote.
+    fn keep(&mut self, readable: &[Text<'a>], record: Field<'a>, target: &Target) {
+        let step = self.step();
+        // Most Chat clients return only the text, in the field that they got it in.
+        if target.wire == Wire::Chat && !readable.is_empty() {
+            step.thought = Some(Thought {
+                origin: ThoughtOrigin::ReasoningContent,
+                text: readable.iter().map(Text::decode).collect(),
+            });
+        }
+        match record.to_raw() {
+            _ if target.quirks.has(Quirk::NoSignatures) => {}
+            Some(signature) if target.wire == Wire::Gemini => step.signature = Some(signature),
+            record => step.details.extend(record),
         }
     }
 
@@ -197,6 +263,7 @@ impl<'a> Grouper<'a> {
             call,
             signature: None,
             result,
+            is_error: false,
         });
         self.ended = search.ends_step;
     }

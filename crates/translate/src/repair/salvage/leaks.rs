@@ -30,6 +30,13 @@ enum Sighting {
 }
 
 impl Leaks {
+    pub fn new(plan: &Plan) -> Self {
+        Self {
+            has_reasoning: !plan.splits_reasoning(),
+            ..Self::default()
+        }
+    }
+
     pub fn push(&mut self, piece: Piece, plan: &Plan, out: &mut Vec<Delta>) {
         let Piece::Text(text) = piece else {
             self.has_reasoning = true;

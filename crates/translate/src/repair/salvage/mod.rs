@@ -23,8 +23,8 @@ pub(crate) struct Salvage {
 impl Salvage {
     pub fn new(plan: &Plan) -> Self {
         Self {
-            think: Think::new(plan.starts_in_think),
-            leaks: Leaks::default(),
+            think: Think::new(plan),
+            leaks: Leaks::new(plan),
             last_thought: LastThought::default(),
         }
     }

@@ -1,5 +1,6 @@
 //! Splits a leading `<think>` block from the answer, across chunk edges.
 
+use crate::conversation::Plan;
 use crate::conversation::delta::Piece;
 use crate::conversation::envelope::ThoughtOrigin;
 
@@ -12,6 +13,23 @@ const TAGS: [(&str, &str); 6] = [
     ("[THINK]", "[/THINK]"),
     ("◁think▷", "◁/think▷"),
 ];
+
+/// Bedrock puts this around the reasoning of gpt-oss. Other models write it only when asked to.
+const OF_GPT_OSS: (&str, &str) = ("<reasoning>", "</reasoning>");
+
+/// The tags that hold this model's reasoning when they open its text.
+fn tags_of(plan: &Plan) -> Vec<(&'static str, &'static str)> {
+    let model = plan.issuer.model.to_ascii_lowercase();
+    let mut tags = TAGS.to_vec();
+    if model.contains("gpt-oss") {
+        tags.push(OF_GPT_OSS);
+    }
+    // Claude's reasoning has blocks of its own, so a tag in its text is a part of the answer.
+    if model.contains("claude") {
+        tags.clear();
+    }
+    tags
+}
 
 enum ThinkState {
     /// Only blanks or the start of a tag so far.
@@ -31,15 +49,21 @@ pub(super) struct Think {
     /// The block's text, for as long as it is open.
     thought: String,
     starts_inside: bool,
+    tags: Vec<(&'static str, &'static str)>,
 }
 
 impl Think {
-    pub fn new(starts_inside: bool) -> Self {
+    pub fn new(plan: &Plan) -> Self {
         Self {
-            state: ThinkState::Opening,
+            state: if plan.splits_reasoning() {
+                ThinkState::Opening
+            } else {
+                ThinkState::Answer
+            },
+            tags: tags_of(plan),
             held: String::new(),
             thought: String::new(),
-            starts_inside,
+            starts_inside: plan.starts_in_think,
         }
     }
 
@@ -61,7 +85,8 @@ impl Think {
         let start = self.held.trim_start();
         match self.state {
             ThinkState::Opening => {
-                if let Some((rest, closer)) = TAGS
+                if let Some((rest, closer)) = self
+                    .tags
                     .iter()
                     .find_map(|(opener, closer)| Some((start.strip_prefix(opener)?, *closer)))
                 {
@@ -70,7 +95,10 @@ impl Think {
                         closer,
                         fresh: true,
                     })
-                } else if TAGS.iter().any(|(opener, _)| opener.starts_with(start))
+                } else if self
+                    .tags
+                    .iter()
+                    .any(|(opener, _)| opener.starts_with(start))
                     || (CLOSER.starts_with(start) && start != CLOSER)
                 {
                     None

@@ -5,7 +5,6 @@ mod offered;
 mod plain;
 mod schema;
 
-use crate::conversation::ToolSource;
 use foldhash::fast::RandomState;
 use foldhash::{HashSet, HashSetExt};
 use indexmap::IndexMap;
@@ -14,22 +13,19 @@ use self::schema::Form;
 use super::patch;
 use crate::conversation::names::{self, flat_name, is_mcp};
 use crate::conversation::{
-    Change, Declared, Function, Notices, Quirk, Shape, Target, ToolKind, Toolbox,
+    Change, Declared, Function, Loss, LossKind, Member, Notices, Quirk, Request, Shape, Target,
+    ToolKind, ToolSource, Toolbox, Wire, gemini_schema,
 };
 use crate::json::{Field, Text};
-
-pub(crate) use self::offered::offered;
 
 const FREEFORM_SCHEMA: &str = r#"{"type":"object","properties":{"input":{"type":"string","description":"The whole text for this tool."}},"required":["input"],"additionalProperties":false}"#;
 const DESCRIBED_IN_PROMPT: &str = "The instructions describe this tool and its arguments.";
 
-pub(crate) fn lower<'d, 'a: 'd>(
-    declared: impl Iterator<Item = &'d Declared<'a>>,
-    target: &Target,
-    notices: &mut Notices,
-) -> Toolbox {
+pub(crate) fn lower(request: &Request<'_>, target: &Target, notices: &mut Notices) -> Toolbox {
+    let wire = request.wire;
     // A tool that is declared again keeps its place and takes the later definition.
-    let distinct: IndexMap<_, _, RandomState> = declared
+    let distinct: IndexMap<_, _, RandomState> = offered::offered(request, target)
+        .into_iter()
         .map(|declared| (&declared.tool, declared))
         .collect();
     let mut taken = HashSet::with_capacity(distinct.len());
@@ -45,8 +41,29 @@ pub(crate) fn lower<'d, 'a: 'd>(
     let functions = named.into_iter().map(|(wire_name, declared)| {
         (
             declared.tool.to_static(),
-            function(declared, wire_name, target, notices),
+            function(declared, wire_name, wire, target, notices),
         )
+    });
+    Toolbox(functions.collect())
+}
+
+/// The client's functions under their own names, for reading a reply that is carried.
+pub(crate) fn as_declared(request: &Request<'_>) -> Toolbox {
+    let functions = request.tools.iter().map(|declared| {
+        let parameters = match declared.shape {
+            Shape::Function { parameters, .. } => parameters.0,
+            _ => None,
+        };
+        let function = Function {
+            wire_name: declared.tool.name.to_string(),
+            kind: ToolKind::Function,
+            description: Text::default(),
+            parameters: parameters.unwrap_or(schema::ANY_OBJECT).to_owned(),
+            strict: false,
+            is_plain: false,
+            in_prompt: None,
+        };
+        (declared.tool.to_static(), function)
     });
     Toolbox(functions.collect())
 }
@@ -68,9 +85,10 @@ fn leave_out_refused(
                 let refused = named.iter().position(|(own, _)| own == name);
                 if let Some(place) = refused {
                     named.remove(place);
-                    notices.lose(
+                    notices.give_up(
+                        "tools",
+                        &format!("the provider refuses the tool {name}"),
                         format!("the provider refuses the tool {name}, so it was left out"),
-                        true,
                     );
                 }
             }
@@ -88,13 +106,9 @@ fn leave_out_refused(
         .iter()
         .map(|(name, _)| name.as_str())
         .collect();
-    notices.lose(
-        format!(
-            "the provider takes {most} tools, so these were left out: {}",
-            spare.join(", ")
-        ),
-        true,
-    );
+    let reason = format!("the provider takes {most} tools");
+    let words = format!("{reason}, so these were left out: {}", spare.join(", "));
+    notices.give_up("tools", &reason, words);
     let spare: HashSet<_> = spare.into_iter().collect();
     named.retain(|(name, _)| !spare.contains(name.as_str()));
 }
@@ -116,15 +130,20 @@ fn form_of(wire_name: &str, target: &Target) -> Form {
 fn function(
     declared: &Declared<'_>,
     wire_name: String,
+    wire: Wire,
     target: &Target,
     notices: &mut Notices,
 ) -> Function {
     let form = form_of(&wire_name, target);
     let mut description = declared.description.clone();
     let freeform = Field(Some(FREEFORM_SCHEMA));
+    let rewritten;
     let (kind, written) = match &declared.shape {
         Shape::Function { parameters, .. } => (ToolKind::Function, *parameters),
-        Shape::Rewritten { parameters } => (ToolKind::Function, Field(Some(parameters))),
+        Shape::InGeminisTerms { parameters } => {
+            rewritten = gemini_schema::rewritten(*parameters).map(|schema| schema.to_string());
+            (ToolKind::Function, Field(rewritten.as_deref()))
+        }
         Shape::Search { parameters } => (ToolKind::Search, *parameters),
         Shape::WebSearch => (ToolKind::WebSearch, Field(Some(offered::QUERY_SCHEMA))),
         // Codex's own description forbids JSON and leaves the format to a grammar that no chat
@@ -149,9 +168,19 @@ fn function(
         ));
         schema::ANY_OBJECT.to_owned()
     });
-    let strict = matches!(declared.shape, Shape::Function { strict: true, .. })
-        && form < Form::Plain
-        && !target.quirks.has(Quirk::NoOptionalFields);
+    if kind == ToolKind::Function && written.0.is_some_and(|written| written != parameters) {
+        notices.declare(Member::ToolSchema.path(wire));
+    }
+    let wants_strict = declared.is_strict();
+    let strict = wants_strict && form < Form::Plain && !target.quirks.has(Quirk::NoOptionalFields);
+    if wants_strict && !strict {
+        let reason = "the provider does not hold calls to a tool's schema";
+        let loss = Loss {
+            words: reason.to_owned(),
+            kind: LossKind::Lesser,
+        };
+        notices.note_unmet(Member::ToolStrict.path(wire), reason, Some(loss));
+    }
     let (mut description, mut in_prompt) = (description.trimmed().well_formed(), None);
     if form == Form::Bare {
         let whole = schema::lower(written, Form::Whole, &[]).unwrap_or_default();
@@ -167,6 +196,7 @@ fn function(
         description,
         parameters,
         strict,
+        is_plain: form >= Form::Plain,
         in_prompt,
     }
 }

@@ -57,8 +57,8 @@ fn stand_in(name: &'static str, about: &str, shape: Shape<'static>) -> Declared<
     }
 }
 
-pub(crate) fn offered<'r>(request: &'r Request<'_>, target: &Target) -> Vec<&'r Declared<'r>> {
-    if target.passes_through() || request.compacts {
+pub(super) fn offered<'r>(request: &'r Request<'_>, target: &Target) -> Vec<&'r Declared<'r>> {
+    if request.compacts {
         return Vec::new();
     }
     let mut tools: Vec<&Declared<'r>> = request.tools.iter().collect();

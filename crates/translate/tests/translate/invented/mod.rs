@@ -1,5 +1,6 @@
 //! Providers that nobody has seen: each has random hidden rules, and its own way to word a refusal.
 
+mod bystander;
 mod rules;
 
 use crossdex_testkit::native::{self, Says};
@@ -13,6 +14,12 @@ use self::rules::{Breach, Rule, first_breach};
 use crate::{read_pieces, target};
 
 const STEPS: usize = 5;
+const CAPS: [&str; 4] = [
+    "max_tokens",
+    "max_completion_tokens",
+    "max_output_tokens",
+    "maxOutputTokens",
+];
 
 #[derive(Clone, Copy, Debug)]
 enum Style {
@@ -79,6 +86,9 @@ struct Provider {
     rules: Vec<Rule>,
     style: Style,
     lessons: Vec<Lesson>,
+    /// The second client's requests that the provider takes as they are.
+    bystanders_served: usize,
+    rng: Rng,
     /// For each step.
     requests: Vec<usize>,
 }
@@ -103,6 +113,8 @@ impl Provider {
             rules,
             style: rng.choice(styles).unwrap(),
             lessons: Vec::new(),
+            bystanders_served: 0,
+            rng,
             requests: Vec::new(),
         }
     }
@@ -137,12 +149,72 @@ impl Provider {
                 numbers: None,
             });
             let Some(breach) = of_the_wire.or_else(|| first_breach(&self.rules, &body)) else {
+                let has_a_cap = CAPS.iter().any(|cap| body.to_string().contains(cap));
+                assert!(has_a_cap, "the user's cap is lost on {self:?}");
+                assert!(
+                    self.wire != Wire::Responses || body["store"] == false,
+                    "{self:?}"
+                );
                 self.lessons.extend(learner.lessons(&request));
                 return Some(body.to_string());
             };
             attempt = learner.next_attempt(&request, &self.style.refusal(breach))?;
             *self.requests.last_mut()? += 1;
         }
+    }
+
+    /// It refuses a member that is never left out, so no thread can run on it.
+    fn is_hopeless(&self) -> bool {
+        let is_strict = |name: &str| name == "store" || CAPS[2..].contains(&name);
+        self.rules
+            .iter()
+            .any(|rule| matches!(rule, Rule::NoField(name) if is_strict(name)))
+    }
+
+    /// A request that the provider would have taken before it refused anything still has all that it had.
+    fn serves_a_bystander(&mut self) {
+        let (wire, request) = bystander::request(&mut self.rng);
+        let bytes = request.to_string();
+        let request = crossdex_translate::parse(wire, bytes.as_bytes()).unwrap();
+        let sent_after = |lessons: &[Lesson]| {
+            let mut learner = Learner::new(Target {
+                wire: self.wire,
+                ..target([])
+            });
+            for lesson in lessons {
+                learner.recall(lesson, &request);
+            }
+            let translation = learner.translate(&request);
+            assert!(
+                translation.refusal.is_none(),
+                "{bytes} is refused on {self:?}"
+            );
+            serde_json::from_slice::<Value>(&translation.body).unwrap()
+        };
+        let (before, after) = (sent_after(&[]), sent_after(&self.lessons));
+        if first_breach(&self.rules, &before).is_some() {
+            return;
+        }
+        assert!(
+            first_breach(&self.rules, &after).is_none(),
+            "{after} on {self:?}"
+        );
+        for mark in bystander::MARKS {
+            let has_it = |body: &Value| body.to_string().contains(mark);
+            assert_eq!(
+                has_it(&after),
+                has_it(&before),
+                "{mark} in {after} on {self:?}"
+            );
+        }
+        // A keyword that has moved into a description is no longer a member.
+        let has_a_pattern = |body: &Value| body.to_string().contains(r#""pattern":"#);
+        assert_eq!(
+            has_a_pattern(&after),
+            has_a_pattern(&before),
+            "{after} on {self:?}"
+        );
+        self.bystanders_served += 1;
     }
 
     /// Whether the thread reaches its end.
@@ -164,6 +236,7 @@ impl Provider {
             let Some(taken) = self.ask(&request) else {
                 return false;
             };
+            self.serves_a_bystander();
             for word in 0..words {
                 assert!(
                     taken.contains(&format!("word{word}.")),
@@ -234,9 +307,16 @@ fn tools() -> Value {
 fn thread_finishes_on_nearly_every_invented_provider() {
     let count = usually(100, 1000);
     let (mut requests, mut failed) = (Vec::new(), 0);
+    let mut hopeless = 0;
+    let mut bystanders = 0;
     for seed in 0..count {
         let mut provider = Provider::invent(seed);
-        if provider.finishes_a_thread() {
+        let has_finished = provider.finishes_a_thread();
+        bystanders += provider.bystanders_served;
+        if provider.is_hopeless() {
+            assert!(!has_finished, "{provider:?}");
+            hopeless += 1;
+        } else if has_finished {
             requests.append(&mut provider.requests);
         } else {
             failed += 1;
@@ -249,10 +329,12 @@ fn thread_finishes_on_nearly_every_invented_provider() {
     let refused = requests.iter().sum::<usize>() - requests.len();
     let went_once = requests.iter().filter(|sent| **sent == 1).count();
     println!(
-        "{} of {count} finished, with {:.1} refused requests for a thread of {STEPS} steps; {went_once} of {} steps went once",
-        count - failed,
+        "{} of {count} finished, with {:.1} refused requests for a thread of {STEPS} steps; {went_once} of {} steps went once; \
+         {hopeless} refuse a cap or `store`; {bystanders} requests of a second client were unharmed",
+        count - failed - hopeless,
         (refused * STEPS) as f64 / requests.len() as f64,
         requests.len()
     );
     assert!(failed * 100 <= count && requests.iter().all(|sent| *sent <= 10));
+    assert!(bystanders as u64 > count);
 }

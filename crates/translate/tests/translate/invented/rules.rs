@@ -69,7 +69,7 @@ impl Node<'_> {
     }
 
     fn is_in_a_schema(&self) -> bool {
-        self.is_under(&["parameters", "input_schema"])
+        self.is_under(&["parameters", "parametersJsonSchema", "input_schema"])
     }
 
     fn is_a_call(&self) -> bool {

@@ -1,10 +1,10 @@
 //! The content of messages and tool results.
 
-use crate::client::parsing::{file, note_in_place_of};
-use crate::conversation::{Few, Notices, Part};
+use crate::client::parsing::{audio, file, foreign, image};
+use crate::conversation::{Few, Part, Request};
 use crate::json::{Cursor, Field, Text};
 
-const PART_MEMBERS: [&str; 9] = [
+const PART_MEMBERS: [&str; 10] = [
     "type",
     "text",
     "refusal",
@@ -14,61 +14,48 @@ const PART_MEMBERS: [&str; 9] = [
     "file_data",
     "file_url",
     "filename",
+    "input_audio",
 ];
 
-/// A string or a list of parts. Any other JSON is passed on as its text.
-#[derive(Default)]
-pub(super) struct RawContent<'a> {
-    written: Field<'a>,
-    /// Picked up on the way, so that a screenshot is scanned once.
-    list: Option<Few<[Field<'a>; 9]>>,
+/// A string or a list of parts, whose path is `holder`. Any other JSON is passed on as its text.
+#[inline]
+pub(super) fn scan<'a>(
+    cursor: &mut Cursor<'a>,
+    request: &mut Request<'a>,
+    holder: &str,
+) -> Option<Few<Part<'a>>> {
+    let mut parts = Few::new();
+    if cursor.peek()? != b'[' {
+        let content = cursor.field()?;
+        let text = content.text().map(Part::Text);
+        parts.extend(text.or_else(|| content.0.map(Part::note)));
+        return Some(parts);
+    }
+    let mut has_only_parts = true;
+    let written = cursor.span(|cursor| {
+        cursor.array(|cursor| {
+            if cursor.peek()? != b'{' {
+                has_only_parts = false;
+                return cursor.value().map(drop);
+            }
+            let (members, written) =
+                cursor.with_span(|cursor| cursor.flat_in_history(request, holder, PART_MEMBERS))?;
+            let [kind, text, ..] = members;
+            has_only_parts &= kind.0.or(text.0).is_some();
+            parts.push(part(members, written, request));
+            Some(())
+        })
+    })?;
+    Some(if has_only_parts {
+        parts
+    } else {
+        [Part::note(written)].into()
+    })
 }
 
-impl<'a> RawContent<'a> {
-    #[inline]
-    pub fn scan(&mut self, cursor: &mut Cursor<'a>) -> Option<()> {
-        let is_list = cursor.peek()? == b'[';
-        self.list = is_list.then(Few::new);
-        self.written = if is_list {
-            Field(Some(cursor.span(|cursor| {
-                cursor.array(|cursor| self.scan_part(cursor))
-            })?))
-        } else {
-            cursor.field()?
-        };
-        Some(())
-    }
-
-    fn scan_part(&mut self, cursor: &mut Cursor<'a>) -> Option<()> {
-        let members = if cursor.peek()? == b'{' {
-            cursor.fields(PART_MEMBERS)?
-        } else {
-            cursor.value().map(|_| Default::default())?
-        };
-        match (&mut self.list, members) {
-            (Some(list), [kind, text, ..]) if kind.0.or(text.0).is_some() => list.push(members),
-            _ => self.list = None,
-        }
-        Some(())
-    }
-
-    pub fn parts(&self, notices: &mut Notices) -> Few<Part<'a>> {
-        match (self.list.as_deref(), self.written.0) {
-            (Some([only]), _) => [part(*only, notices)].into(),
-            (Some(list), _) => list.iter().map(|members| part(*members, notices)).collect(),
-            (None, Some(raw)) => [self
-                .written
-                .text()
-                .map_or_else(|| Part::note(raw), Part::Text)]
-            .into(),
-            (None, None) => Few::new(),
-        }
-    }
-}
-
-fn part<'a>(
-    [
-        kind,
+fn part<'a>(members: [Field<'a>; 10], written: &'a str, request: &mut Request<'a>) -> Part<'a> {
+    let [
+        _,
         text,
         refusal,
         encrypted_content,
@@ -77,9 +64,8 @@ fn part<'a>(
         file_data,
         file_url,
         filename,
-    ]: [Field<'a>; 9],
-    notices: &mut Notices,
-) -> Part<'a> {
+        input_audio,
+    ] = members;
     if let Some(text) = text.text().or_else(|| refusal.text()) {
         return Part::Text(text);
     }
@@ -87,23 +73,23 @@ fn part<'a>(
         .text()
         .or_else(|| image_url.fields(["url"])[0].text())
     {
-        return Part::Image {
-            url,
-            detail: detail.string(),
-        };
+        return image(url, detail, written);
     }
     if let Some(content) = file_data.text().or_else(|| file_url.text()) {
-        return file(content, filename.text().unwrap_or(Text::plain("file")));
+        if detail.0.is_some() {
+            request.notices.declare("input.content.detail");
+        }
+        return file(content, filename, written);
+    }
+    let [sound, format] = input_audio.fields(["data", "format"]);
+    if let Some(sound) = sound.text() {
+        return audio(sound, format, written);
     }
     // A sub-agent's task is plain text here, unless an OpenAI model wrote it.
-    if let Some(text) = encrypted_content.text() {
-        if !is_openai_ciphertext(&text) {
-            return Part::Text(text);
-        }
-        notices.add("replaced a message that only OpenAI can decrypt with a note");
-        return Part::note("[This message is encrypted for another provider and cannot be read.]");
+    match encrypted_content.text() {
+        Some(text) if !is_openai_ciphertext(&text) => Part::Text(text),
+        _ => foreign(written),
     }
-    note_in_place_of(&kind.string().unwrap_or_default(), notices)
 }
 
 fn is_openai_ciphertext(text: &Text<'_>) -> bool {

@@ -1,171 +1,110 @@
 //! Tool declarations, from `tools` and from the input items that carry them.
 
-use crate::conversation::ToolSource;
 use std::borrow::Cow;
 
-use crate::conversation::{Declared, Request, Shape, ToolChoice, ToolRef};
-use crate::json::{Cursor, Field, Text};
+use crate::client::parsing::{Settings, host};
+use crate::conversation::{Declared, Request, Shape, ToolChoice, ToolRef, ToolSource, WEB_SEARCH};
+use crate::json::{Field, Text};
 
 pub(crate) const TOOL_SEARCH: &str = "tool_search";
 
-struct RawTool<'a> {
-    kind: Field<'a>,
-    name: Field<'a>,
-    description: Field<'a>,
-    parameters: Field<'a>,
-    strict: Field<'a>,
-    format: Field<'a>,
-    filters: Field<'a>,
-    tools: Option<Vec<RawTool<'a>>>,
-}
-
-impl<'a> RawTool<'a> {
-    fn scan_list(cursor: &mut Cursor<'a>) -> Option<Vec<Self>> {
-        cursor.items(|cursor| {
-            let (names, mut tools) = (
-                [
-                    "type",
-                    "name",
-                    "description",
-                    "parameters",
-                    "strict",
-                    "format",
-                    "filters",
-                ],
-                None,
-            );
-            let [kind, name, description, parameters, strict, format, filters] = cursor
-                .fields_with(names, |cursor, name| {
-                    if name == "tools" {
-                        cursor.nested(&mut tools, Self::scan_list)
-                    } else {
-                        cursor.field()
-                    }
-                })?;
-            Some(Self {
-                kind,
-                name,
-                description,
-                parameters,
-                strict,
-                format,
-                filters,
-                tools,
-            })
-        })
-    }
-}
-
-/// `None` if this is no list of tools.
-pub(super) fn declare<'a>(
-    request: &mut Request<'a>,
-    tools: Field<'a>,
-    source: ToolSource,
-) -> Option<()> {
-    let tools = if tools.0.is_some() {
-        tools.scan(RawTool::scan_list)?
-    } else {
-        Vec::new()
-    };
-    for mut raw in tools {
-        if raw.kind.string().as_deref() != Some("namespace") {
-            declare_one(request, &raw, None, source);
+pub(super) fn declare<'a>(request: &mut Request<'a>, tools: Vec<Settings<'a>>, source: ToolSource) {
+    for mut tool in tools {
+        if tool.peek("type").string().as_deref() != Some("namespace") {
+            declare_one(request, tool, None, source);
             continue;
         }
+        request.is_in_codexs_terms = true;
+        tool.take("type");
+        let group = tool.take("name").string();
         let first = request.tools.len();
-        for member in raw.tools.take().unwrap_or_default() {
-            declare_one(request, &member, raw.name.string(), source);
+        for member in tool.tools("tools").unwrap_or_default() {
+            declare_one(request, member, group.clone(), source);
         }
         // An MCP server's instructions arrive here. Once is enough for the model.
-        let about = raw.description.text().filter(|about| !about.is_blank());
-        if let (Some(about), Some(member)) = (about, request.tools.get_mut(first)) {
-            let group = raw.name.string().unwrap_or_default();
+        if let Some(about) = tool.take("description").text()
+            && !about.is_blank()
+            && let Some(member) = request.tools.get_mut(first)
+        {
+            let group = group.unwrap_or_default();
             member
                 .description
                 .append(&Text::plain(&format!("\n\nAbout the {group} tools: ")));
             member.description.append(&about);
         }
+        tool.leave(request);
     }
-    Some(())
 }
 
 fn declare_one<'a>(
     request: &mut Request<'a>,
-    raw: &RawTool<'a>,
+    mut tool: Settings<'a>,
     namespace: Option<Cow<'a, str>>,
     source: ToolSource,
 ) {
-    let kind = raw.kind.string().unwrap_or_default();
-    let parameters = raw.parameters;
-    let (name, shape) = match (&*kind, raw.name.string()) {
-        ("function", Some(name)) => (
-            name,
-            Shape::Function {
-                parameters,
-                strict: raw.strict.0 == Some("true"),
-            },
-        ),
-        ("custom", Some(name)) => (
-            name,
-            Shape::Custom {
-                grammar: raw.format.fields(["definition"])[0].text(),
-            },
-        ),
-        (TOOL_SEARCH, _) => (TOOL_SEARCH.into(), Shape::Search { parameters }),
-        ("web_search", _) => {
-            let [domains] = raw.filters.fields(["allowed_domains"]);
-            return request.search_domains = Some(domains.parse().unwrap_or_default());
+    let kind = tool.take("type").string().unwrap_or_default();
+    let parameters = tool.take("parameters");
+    let is_run_by_the_server = tool.take("execution").0 == Some(r#""server""#);
+    let (name, shape) = match (&*kind, tool.take("name").string()) {
+        ("function", Some(name)) => {
+            let strict = tool.take("strict").is_true();
+            (name, Shape::Function { parameters, strict })
         }
-        ("function" | "custom", None) => {
-            return request.notices.add("left out a tool that has no name");
+        ("custom", Some(name)) => {
+            let grammar = tool.take("format").fields(["definition"])[0].text();
+            (name, Shape::Custom { grammar })
+        }
+        (TOOL_SEARCH, _) if !is_run_by_the_server => {
+            (TOOL_SEARCH.into(), Shape::Search { parameters })
         }
         _ => {
-            return request.notices.add(format!(
-                "left out the {kind:.40} tool, which only OpenAI's servers can run"
-            ));
+            if kind == WEB_SEARCH {
+                let [domains] = tool.take("filters").fields(["allowed_domains"]);
+                request.search_domains = Some(domains.parse().unwrap_or_default());
+            }
+            return host(request, &kind, tool.written);
         }
     };
-    let description = raw.description.text().unwrap_or_default();
+    request.is_in_codexs_terms |= kind != "function";
     request.tools.push(Declared {
         tool: ToolRef { namespace, name },
-        description,
+        description: tool.take("description").text().unwrap_or_default(),
         shape,
         source,
     });
+    tool.leave(request);
 }
 
-pub(super) fn choice(field: Field<'_>) -> ToolChoice<'_> {
-    match field
-        .string()
-        .or(field.fields(["mode"])[0].string())
-        .as_deref()
-    {
-        Some("none") => ToolChoice::None,
-        Some("required") => ToolChoice::Required,
-        _ => {
-            let [namespace, name] = field.fields(["namespace", "name"]).map(Field::string);
-            name.map_or(ToolChoice::Auto, |name| {
-                ToolChoice::Named(ToolRef { namespace, name })
-            })
+pub(super) fn read_choice<'a>(settings: &mut Settings<'a>, request: &mut Request<'a>) {
+    let by_word = |word: Field<'_>| match &*word.string()? {
+        "auto" => Some(ToolChoice::Auto),
+        "none" => Some(ToolChoice::None),
+        "required" => Some(ToolChoice::Required),
+        _ => None,
+    };
+    let choice = settings.take_if("tool_choice", |choice| {
+        let [kind, mode, tools] = choice.fields(["type", "mode", "tools"]);
+        match kind.string().as_deref() {
+            None => by_word(choice),
+            Some("allowed_tools") => {
+                let allowed = tools.entries().into_iter().filter_map(tool_in);
+                request.allowed_tools = Some(allowed.collect());
+                Some(by_word(mode).unwrap_or_default())
+            }
+            Some("function" | "custom") => tool_in(choice).map(ToolChoice::Named),
+            Some(_) => None,
         }
-    }
+    });
+    request.tool_choice = choice.unwrap_or_default();
 }
 
-/// The list in a choice of the type `allowed_tools`.
-pub(super) fn allowed(choice: Field<'_>) -> Option<Vec<ToolRef<'_>>> {
-    let [kind, tools] = choice.fields(["type", "tools"]);
-    kind.string().filter(|kind| kind == "allowed_tools")?;
-    let listed = tools
-        .scan(|cursor| cursor.items(Cursor::field))
-        .unwrap_or_default();
-    let named = listed.into_iter().filter_map(|tool| {
-        let [kind, namespace, name] = tool
-            .fields(["type", "namespace", "name"])
-            .map(Field::string);
-        Some(ToolRef {
-            namespace,
-            name: name.or(kind)?,
-        })
-    });
-    Some(named.collect())
+/// A tool with no name goes by its type.
+fn tool_in(choice: Field<'_>) -> Option<ToolRef<'_>> {
+    let [kind, namespace, name] = choice
+        .fields(["type", "namespace", "name"])
+        .map(Field::string);
+    Some(ToolRef {
+        namespace,
+        name: name.or(kind)?,
+    })
 }

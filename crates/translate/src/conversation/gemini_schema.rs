@@ -2,10 +2,9 @@
 
 use serde_json::{Map, Value, json};
 
-use super::parser::camel_case;
-use crate::json::Field;
+use crate::json::{Field, camel_case};
 
-pub(super) fn rewritten(written: Field<'_>) -> Option<Value> {
+pub(crate) fn rewritten(written: Field<'_>) -> Option<Value> {
     written.parse().map(rewrite)
 }
 

@@ -3,12 +3,21 @@
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
 
-pub(super) fn of<'e>(envelopes: impl Iterator<Item = &'e str>) -> Option<String> {
+pub(crate) fn of<'e>(envelopes: impl Iterator<Item = &'e str>) -> Option<String> {
     let joined = Vec::from_iter(envelopes).join(" ");
     (!joined.is_empty()).then(|| STANDARD.encode(joined))
 }
 
-pub(super) fn envelopes_in(signature: &str) -> Vec<String> {
+pub(crate) fn is_ours(signature: &str) -> bool {
+    // `crossdex1` in base64.
+    signature.starts_with("Y3Jvc3NkZXgx")
+}
+
+/// There are none in a signature that a provider made.
+pub(crate) fn envelopes_in(signature: &str) -> Vec<String> {
+    if !is_ours(signature) {
+        return Vec::new();
+    }
     let bytes = STANDARD_NO_PAD
         .decode(in_standard_alphabet(signature.trim_end_matches('=')))
         .unwrap_or_default();
@@ -19,6 +28,6 @@ pub(super) fn envelopes_in(signature: &str) -> Vec<String> {
         .collect()
 }
 
-pub(super) fn in_standard_alphabet(base64: &str) -> String {
+pub(crate) fn in_standard_alphabet(base64: &str) -> String {
     base64.replace('-', "+").replace('_', "/")
 }
