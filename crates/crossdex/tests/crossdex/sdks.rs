@@ -78,3 +78,24 @@ fn each_sdk_runs_a_tool_loop_with_reasoning_and_an_image() {
         );
     }
 }
+
+/// The types are read from the installed SDKs, so a member that they gain is tried with no change here.
+#[test]
+fn each_member_of_the_sdks_types_arrives_or_is_refused_by_name_or_declared() {
+    let Some(python) = python() else { return };
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/crossdex/members/run.py");
+    let (seed, mixed_requests, depth) = ("1", "60", "top");
+    let scratch = Scratch::default();
+    let output = scratch
+        .command(&python)
+        .args(["-B", script, env!("CARGO_BIN_EXE_crossdex")])
+        .args([seed, mixed_requests, depth])
+        .output()
+        .unwrap();
+    let said = [output.stdout, output.stderr].concat();
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&said)
+    );
+}

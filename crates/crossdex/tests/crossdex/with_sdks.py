@@ -1,4 +1,4 @@
-"""A tool loop through the gateway with each maker's own SDK, whole and streamed, and then two errors."""
+"""A tool loop through the gateway with each maker's own SDK, whole and streamed, two errors, and the list of models."""
 
 import base64
 import sys
@@ -95,3 +95,14 @@ for loop, unknown_key, too_long in [
         assert loop("the-token", streams, "What colour?") == "The sky is blue."
     assert unknown_key in error_of(loop, "wrong", "hello")
     assert too_long in error_of(loop, "the-token", "OVERFLOW")
+
+for models in [
+    anthropic.Anthropic(base_url=URL, api_key="the-token").models,
+    openai.OpenAI(base_url=f"{URL}/v1", api_key="the-token").models,
+]:
+    assert [model.id for model in models.list()] == [models.retrieve("test-model").id] == ["test-model"]
+    assert "lists the model" in error_of(lambda *_, models=models: models.retrieve("other"), "", "")
+assert anthropic.Anthropic(base_url=URL, api_key="the-token").models.retrieve("test-model").display_name
+assert openai.OpenAI(base_url=f"{URL}/v1", api_key="the-token").responses.input_tokens.count(input="Hello").input_tokens
+google = genai.Client(api_key="the-token", http_options={"base_url": URL})
+assert [model.name for model in google.models.list()] == [google.models.get(model="test-model").name] == ["models/test-model"]

@@ -6,7 +6,7 @@ use axum::body::to_bytes;
 use axum::extract::Request;
 use axum::http::header::CONTENT_LENGTH;
 use axum::http::header::RETRY_AFTER;
-use axum::http::{HeaderValue, StatusCode};
+use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use crossdex_translate::{Class, Failure};
@@ -26,13 +26,31 @@ pub fn error_response(status: StatusCode, code: &str, message: &str) -> Response
 #[derive(Clone)]
 struct Shaped;
 
+/// The wire whose form a route answers in. The routes of models are shared, so there the headers decide.
+pub(super) fn wire_of(path: &str, headers: &HeaderMap) -> Wire {
+    let Some((before, after)) = path.split_once("/models") else {
+        return if path.contains("/messages") {
+            Wire::Anthropic
+        } else {
+            Wire::Responses
+        };
+    };
+    let has_a_method = after.ends_with("Content") || after.ends_with(":countTokens");
+    if before.ends_with("/v1beta") || has_a_method || headers.contains_key("x-goog-api-key") {
+        Wire::Gemini
+    } else if headers.contains_key("anthropic-version") {
+        Wire::Anthropic
+    } else {
+        Wire::Responses
+    }
+}
+
 /// Rewrites OpenAI's shape, in which guards and limits refuse, on the routes of wires that have their own.
 pub async fn in_clients_shape(request: Request, next: Next) -> Response {
-    let wire = match request.uri().path() {
-        path if path.contains("/messages") => Wire::Anthropic,
-        path if path.contains("/models/") => Wire::Gemini,
-        _ => return next.run(request).await,
-    };
+    let wire = wire_of(request.uri().path(), request.headers());
+    if wire == Wire::Responses {
+        return next.run(request).await;
+    }
     let response = next.run(request).await;
     if response.status().is_success() || response.extensions().get::<Shaped>().is_some() {
         return response;

@@ -4,11 +4,11 @@ mod body;
 mod compact;
 pub mod errors;
 mod events;
+mod models;
 mod other_wires;
 mod plan;
 mod websocket;
 
-use crate::providers::login::Login;
 use std::convert::Infallible;
 use std::sync::Arc;
 
@@ -17,7 +17,7 @@ use axum::http::HeaderMap;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
-use axum::{Extension, Json, Router};
+use axum::{Extension, Router};
 use bytes::Bytes;
 use crossdex_translate::Transport;
 use futures_util::{StreamExt, stream};
@@ -35,7 +35,7 @@ pub fn router() -> Router {
         .route("/responses", post(responses).get(websocket::upgrade))
         .route("/responses/compact", post(compact::compact))
         .merge(other_wires::routes())
-        .route("/models", get(models))
+        .route("/models", get(models::list))
         .route("/alpha/search", post(plan::relay))
         .route("/alpha/notes/v2/{operation}", post(plan::relay))
         .route("/alpha/history/v2/{operation}", post(plan::relay))
@@ -44,17 +44,11 @@ pub fn router() -> Router {
     routes
         .clone()
         .nest("/v1", routes)
-        .route("/v1beta/models/{*action}", post(other_wires::gemini))
-}
-
-async fn models(Extension(gateway): Extension<Arc<Gateway>>, headers: HeaderMap) -> Response {
-    let routing = gateway.routing();
-    routing.freshen().await;
-    let mut models = routing.models();
-    if Login::in_headers(&headers).is_none() {
-        models.retain(|model| model.facts.codex_entry.is_none());
-    }
-    Json(routing.catalog(&models)).into_response()
+        .route("/v1beta/models", get(models::list))
+        .route(
+            "/v1beta/models/{*action}",
+            post(other_wires::gemini).get(models::one),
+        )
 }
 
 async fn responses(

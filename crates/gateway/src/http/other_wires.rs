@@ -1,4 +1,4 @@
-//! The routes of Messages, Chat Completions and Gemini.
+//! The routes of Messages, Chat Completions and Gemini, and those that count tokens.
 
 use std::sync::Arc;
 
@@ -11,9 +11,9 @@ use axum::{Extension, Json, Router};
 use crossdex_translate::{Wire, parse};
 use serde_json::json;
 
-use super::answer;
 use super::body::read;
 use super::errors::error_response;
+use super::{answer, models};
 use crate::exchange::Asker;
 use crate::gateway::Gateway;
 use crate::origin::Origin;
@@ -35,23 +35,18 @@ pub(super) fn routes() -> Router {
             },
         )
     };
-    let counting = post(async |headers: HeaderMap, body: Body| {
-        count(Wire::Anthropic, "input_tokens", headers, body).await
-    });
+    let counting =
+        |wire| post(async move |headers: HeaderMap, body: Body| count(wire, headers, body).await);
     Router::new()
         .route("/chat/completions", on(Wire::Chat))
         .route("/messages", on(Wire::Anthropic))
-        .route("/messages/count_tokens", counting)
-        .route("/models/{*action}", post(gemini))
+        .route("/messages/count_tokens", counting(Wire::Anthropic))
+        .route("/responses/input_tokens", counting(Wire::Responses))
+        .route("/models/{*action}", post(gemini).get(models::one))
 }
 
 /// An estimate, for which no provider is asked.
-async fn count(
-    wire: Wire,
-    member: &str,
-    headers: HeaderMap,
-    body: Body,
-) -> Result<Response, Response> {
+async fn count(wire: Wire, headers: HeaderMap, body: Body) -> Result<Response, Response> {
     let bytes = read(headers, body).await?;
     let request = parse(wire, &bytes).map_err(|error| {
         error_response(
@@ -60,7 +55,15 @@ async fn count(
             &error.to_string(),
         )
     })?;
-    Ok(Json(json!({ member: request.tokens() })).into_response())
+    let tokens = request.tokens();
+    let count = match wire {
+        Wire::Gemini => json!({ "totalTokens": tokens }),
+        Wire::Anthropic => json!({ "input_tokens": tokens }),
+        Wire::Chat | Wire::Responses => {
+            json!({ "object": "response.input_tokens", "input_tokens": tokens })
+        }
+    };
+    Ok(Json(count).into_response())
 }
 
 pub(super) async fn gemini(
@@ -75,7 +78,7 @@ pub(super) async fn gemini(
     let (model, method) = action.rsplit_once(':').unwrap_or_default();
     let wants_events = query.is_some_and(|query| query.split('&').any(|pair| pair == "alt=sse"));
     let streams = match method {
-        "countTokens" => return count(Wire::Gemini, "totalTokens", headers, body).await,
+        "countTokens" => return count(Wire::Gemini, headers, body).await,
         "generateContent" => false,
         "streamGenerateContent" => wants_events,
         _ => {
