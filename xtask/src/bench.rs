@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::ValueEnum;
 use crossdex_testkit::programs;
 
-use crate::{install, release_build};
+use crate::{debug_build, install, release_build};
 
 const CODEX_RELAY: &str = "codex-relay==0.5.8";
 /// Later versions need a newer Node than Debian has.
@@ -21,10 +21,17 @@ pub enum Suite {
     Cluster,
     /// Needs PostgreSQL
     Mixed,
+    /// Small jobs on a real local model. Needs CMake and a C++ compiler
+    Models,
 }
 
-pub fn run(suite: Suite, is_quick: bool) -> Result<()> {
-    let (crossdex, mut python) = (release_build()?, Command::new("python3"));
+pub fn run(suite: Suite, is_quick: bool, arguments: &[String]) -> Result<()> {
+    let crossdex = match suite {
+        // The model takes nearly all of the time.
+        Suite::Models => debug_build()?,
+        _ => release_build()?,
+    };
+    let mut python = Command::new("python3");
     match suite {
         Suite::Gateway => {
             let relay = programs::folder().join("codex-relay");
@@ -49,9 +56,14 @@ pub fn run(suite: Suite, is_quick: bool) -> Result<()> {
         Suite::Mixed => python
             .arg("bench/mixed.py")
             .args([crossdex, install::newest_codex()?]),
+        Suite::Models => python.arg("bench/models/compare.py").args([
+            crossdex,
+            install::newest_codex()?,
+            programs::folder().join("models"),
+        ]),
         Suite::Cluster => python
             .arg("bench/cluster.py")
             .args([crossdex, install::newest_codex()?]),
     };
-    crate::run(python.args(is_quick.then_some("--quick")))
+    crate::run(python.args(is_quick.then_some("--quick")).args(arguments))
 }

@@ -29,12 +29,15 @@ enum Task {
         #[arg(last = true)]
         arguments: Vec<String>,
     },
-    /// Measure a release build beside the programs that it is compared with
+    /// Measure crossdex beside the programs that it is compared with
     Bench {
         suite: bench::Suite,
         /// One short pass
         #[arg(long)]
         quick: bool,
+        /// Passed to the suite's script in bench/
+        #[arg(last = true)]
+        arguments: Vec<String>,
     },
     /// Fuzz the parsers
     Fuzz {
@@ -66,7 +69,11 @@ fn main() -> Result<()> {
             long,
             arguments,
         } => test(codex.as_deref(), long, &arguments),
-        Task::Bench { suite, quick } => bench::run(suite, quick),
+        Task::Bench {
+            suite,
+            quick,
+            arguments,
+        } => bench::run(suite, quick, &arguments),
         Task::Fuzz { seconds, targets } => fuzz::run(seconds, &targets),
         Task::Models => models::regenerate(),
         Task::Dist { check, debug } => dist::run(

@@ -20,7 +20,7 @@ pub use catalog::entries::CatalogModel;
 pub use catalog::facts::Facts;
 pub use catalog::models_file::{ModelsFile, ModelsFileError};
 pub use catalog::price::{Price, Pricing};
-pub use crossdex_translate::{Change, Class, Cure, Effort, Failure, Quirk, Quirks, Wire};
+pub use crossdex_translate::{Change, Class, Cure, Effort, Failure, Quirk, Quirks, Toolset, Wire};
 pub use exchange::ask;
 
 pub use assist::search::{SearchEngine, SearchService, SearchSettings};

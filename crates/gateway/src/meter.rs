@@ -18,6 +18,8 @@ pub trait Recorder: Send + Sync {
     /// Whether this call may be made. After a refusal no provider hears of it.
     fn admit(self: Arc<Self>, call: IntendedCall) -> BoxFuture<'static, Result<(), Failure>>;
     fn begin(&self);
+    /// A request that had begun needed no model, and gets no record.
+    fn discard(&self);
     /// What a request has used so far. Its record, which has the same serial number, replaces this.
     fn note_under_way(&self, record: Record);
     fn record(&self, record: Record);
@@ -176,6 +178,13 @@ impl Meter {
                 failed_patch: None,
             })
             .await
+    }
+
+    /// For a request that needs no model.
+    pub fn discard(&mut self) {
+        if let Some(recorder) = self.recorder.take() {
+            recorder.discard();
+        }
     }
 
     pub fn elapsed(&self) -> Duration {

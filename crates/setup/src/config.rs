@@ -118,6 +118,7 @@ pub struct ProviderConfig {
     pub headers: IndexMap<String, String>,
     pub extra_body: serde_json::Map<String, serde_json::Value>,
     pub retries: Option<u32>,
+    pub max_concurrent: Option<NonZeroU32>,
     pub connect_timeout_seconds: Option<NonZeroU32>,
     pub idle_timeout_seconds: Option<NonZeroU32>,
 }

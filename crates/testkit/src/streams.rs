@@ -54,21 +54,21 @@ fn anthropic(says: &Says) -> Vec<Value> {
     let thinking = (
         json!({ "type": "thinking", "thinking": "" }),
         vec![
-            json!({ "thinking": thought }),
-            json!({ "signature": signature }),
+            json!({ "type": "thinking_delta", "thinking": thought }),
+            json!({ "type": "signature_delta", "signature": signature }),
         ],
     );
     let blocks = (!thought.is_empty()).then_some(thinking).into_iter();
     let blocks = blocks.chain((!text.is_empty()).then(|| {
         (
             json!({ "type": "text", "text": "" }),
-            vec![json!({ "text": text })],
+            vec![json!({ "type": "text_delta", "text": text })],
         )
     }));
     let calls = calls.map(|(id, name, arguments)| {
         (
             json!({ "type": "tool_use", "id": id, "name": name, "input": {} }),
-            vec![json!({ "partial_json": arguments.to_string() })],
+            vec![json!({ "type": "input_json_delta", "partial_json": arguments.to_string() })],
         )
     });
     let counts = json!({ "input_tokens": 10, "cache_read_input_tokens": 60, "cache_creation_input_tokens": 30, "output_tokens": 1 });

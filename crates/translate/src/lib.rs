@@ -25,6 +25,8 @@ mod relay;
 mod repair;
 mod reply;
 mod schema_check;
+pub mod template;
+mod toolset;
 mod translation;
 
 pub use adapt::{Cure, Learner, Lesson, Scope};
@@ -33,7 +35,7 @@ pub use client::{RequestError, error_body, error_for, parse};
 pub use conversation::delta::Delta;
 pub use conversation::{
     Change, Class, Client, Effort, Failure, Help, Loss, LossKind, Notices, Plan, Quirk, Quirks,
-    Request, SearchOutcome, Section, Target, UnseenImage, Usage, Wire,
+    Request, SearchOutcome, Section, Target, Toolset, Trimming, UnseenImage, Usage, Wire,
 };
 pub use reader::Reader;
 pub use reply::Reply;

@@ -10,6 +10,7 @@ use crate::provider::{self, Decode};
 use crate::relay::{Closing, Relay};
 use crate::repair::salvage::Salvage;
 use crate::repair::stops::Stops;
+use crate::toolset::ActionReader;
 
 /// Far above any model's output limit, even at one token an event.
 const LARGEST_REPLY: usize = 256 << 20;
@@ -23,6 +24,7 @@ pub struct Reader {
     bytes_read: usize,
     events: EventReader,
     hit_token_limit: bool,
+    has_calls: bool,
     final_usage: Option<Usage>,
     stop: Option<Failure>,
 }
@@ -33,6 +35,8 @@ struct EventReader {
     decoder: Box<dyn Decode>,
     /// `None` for a carried reply that is not mended.
     salvage: Option<Salvage>,
+    /// `None` for a model that uses the client's own tools.
+    actions: Option<ActionReader>,
     stops: Stops,
     outlet: Outlet,
     said: Said,
@@ -60,6 +64,7 @@ impl Reader {
         let events = EventReader {
             decoder: provider::decoder(&plan),
             salvage: is_mended.then(|| Salvage::new(&plan)),
+            actions: ActionReader::of(&plan),
             outlet: match plan.carriage {
                 Some(carriage) => Outlet::Events(Relay::new(&plan, carriage)),
                 None => Outlet::Meaning(Vec::new()),
@@ -77,6 +82,7 @@ impl Reader {
             bytes_read: 0,
             events,
             hit_token_limit: false,
+            has_calls: false,
             final_usage: None,
             stop: None,
         }
@@ -133,6 +139,11 @@ impl Reader {
         self.hit_token_limit
     }
 
+    /// The reply ended in a call, so the client will ask again.
+    pub fn has_calls(&self) -> bool {
+        self.has_calls
+    }
+
     /// A higher cap for the next request, if this reply ended at one that nobody chose.
     pub fn better_cap(&self) -> Option<Change> {
         let plan = self.plan();
@@ -166,6 +177,7 @@ impl Reader {
         self.final_usage = Some(usage);
         let ending = self.events.end(usage)?;
         self.hit_token_limit = ending.hit_token_limit;
+        self.has_calls = !ending.calls.is_empty();
         self.stop.clone_from(&ending.failure);
         self.events.deliver(ending, usage, out);
         Ok(())
@@ -213,11 +225,18 @@ impl EventReader {
                 (_, piece) => push(&mut self.deltas, piece),
             }
         });
+        if let Some(actions) = &mut self.actions {
+            actions.pass(&mut self.deltas, plan);
+        }
         self.said.take_note_of(&self.deltas, plan);
         if !plan.stop_sequences.is_empty() {
             self.stops.pass_all(&mut self.deltas, &plan.stop_sequences);
         }
-        let is_in_doubt = self.said.is_in_doubt(plan);
+        let may_be_trimmed = plan
+            .trimming
+            .as_ref()
+            .is_some_and(|trimming| trimming.holds_back);
+        let is_in_doubt = may_be_trimmed || self.said.is_in_doubt(plan);
         let has_output = self.has_output();
         match &mut self.outlet {
             Outlet::Meaning(waiting) => {
@@ -254,14 +273,9 @@ impl EventReader {
         let mut ending = self.decoder.finish()?;
         let is_the_providers_own = self.settle_failure(&mut ending)?;
         ending.usage = Some(usage);
+        self.check_not_trimmed()?;
+        self.gather_the_rest(&mut ending)?;
         let plan = &*self.plan;
-        if let Some(salvage) = &mut self.salvage {
-            salvage.finish(plan, &mut ending, &mut self.deltas);
-            self.said.take_note_of(&self.deltas, plan);
-            if !self.said.has_text && ending.calls.is_empty() && !ending.hit_token_limit {
-                ending.calls = salvage.calls_in_reasoning(plan);
-            }
-        }
         if !plan.stop_sequences.is_empty() {
             self.stops.pass_all(&mut self.deltas, &plan.stop_sequences);
             push(&mut self.deltas, Piece::Text(self.stops.release()));
@@ -281,6 +295,9 @@ impl EventReader {
             ending.failure = Some(Failure::new(Class::Stopped, "the model declined to answer"));
         }
         allow_calls(ending.calls.len())?;
+        if plan.takes_one_call {
+            ending.calls.truncate(1);
+        }
         self.said
             .check_nothing_forbidden(&ending, has_calls, plan)?;
         match ending.finish() {
@@ -289,6 +306,38 @@ impl EventReader {
             _ => {}
         }
         Ok(ending)
+    }
+
+    /// Takes in the text and the calls that were held back until the end.
+    fn gather_the_rest(&mut self, ending: &mut Ending) -> Result<(), Failure> {
+        let plan = &*self.plan;
+        let Some(salvage) = &mut self.salvage else {
+            return Ok(());
+        };
+        salvage.finish(plan, ending, &mut self.deltas);
+        if let Some(actions) = &mut self.actions {
+            actions.pass(&mut self.deltas, plan);
+        }
+        self.said.take_note_of(&self.deltas, plan);
+        if !self.said.has_text && ending.calls.is_empty() && !ending.hit_token_limit {
+            ending.calls = salvage.calls_in_reasoning(plan);
+        }
+        if let Some(actions) = &mut self.actions {
+            let mut answer = Vec::new();
+            actions.end(ending, plan, &mut answer)?;
+            self.said.take_note_of(&answer, plan);
+            self.deltas.extend(answer);
+        }
+        Ok(())
+    }
+
+    fn check_not_trimmed(&self) -> Result<(), Failure> {
+        match (&self.plan.trimming, self.decoder.usage()) {
+            (Some(trimming), Some(usage)) if usage.input >= trimming.window => {
+                Err(trimming.failure.clone())
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Fails the reply for its finish reason, unless the client's wire has one that says the same.

@@ -1,12 +1,14 @@
 //! The request pipeline, from a parsed request to a provider's body.
 
+use crate::client::responses;
 use crate::conversation::names::joined;
 use crate::conversation::{
-    Calls, Carriage, Change, Failure, Item, Member, Notices, Plan, Quirk, Request, Target,
-    ToolChoice, ToolRef, Toolbox, UnseenImage, Wire,
+    Calls, Carriage, Change, Client, Failure, Item, Member, Notices, Plan, Quirk, Request, Target,
+    ToolChoice, ToolRef, Toolbox, Toolset, UnseenImage, Wire,
 };
 use crate::provider::anthropic::BINDING_BETA;
-use crate::{carry, fates, rebuilding};
+use crate::repair::tools;
+use crate::{carry, fates, rebuilding, toolset};
 
 const BETA_HEADER: &str = "anthropic-beta";
 
@@ -26,10 +28,54 @@ pub struct Translation {
 
 /// The same request and target always give the same bytes.
 pub fn translate(request: &Request<'_>, target: &Target) -> Translation {
+    let mut usual = target.wire.quirks();
+    // Only older models need it, and a client of their own wire knows which it asks.
+    if target.speaks_as(request) {
+        usual = usual.without(Quirk::SchemaInPromptWithTools);
+    }
     let target = &Target {
-        quirks: target.wire.quirks().overlaid(target.quirks),
+        quirks: usual.overlaid(target.quirks),
         ..target.clone()
     };
+    under_a_toolset(request, target).unwrap_or_else(|| as_asked(request, target))
+}
+
+/// The provider gets the recast request, and the reply is held to Codex's own.
+fn under_a_toolset(request: &Request<'_>, target: &Target) -> Option<Translation> {
+    if target.toolset == Toolset::Native || request.client != Client::Codex {
+        return None;
+    }
+    // Codex's tools must be known by their own names, whatever the model is able to take.
+    let plain = Target {
+        help: target.help.clone(),
+        ..Target::default()
+    };
+    let codexs_tools = tools::lower(request, &plain, &mut Notices::default());
+    let recast = toolset::recast(request, &codexs_tools, target)?;
+    let target = &Target {
+        quirks: target.quirks.without(Quirk::PassThrough),
+        ..target.clone()
+    };
+    let mut recast_request = responses::parse(&recast.body).ok()?;
+    recast_request.cache_key = Some(request.conversation_id().into());
+    let mut translation = as_asked(&recast_request, target);
+    let models = translation.plan;
+    let tools = toolset::joined(models.tools, codexs_tools);
+    translation.plan = Plan {
+        may_call: models.may_call,
+        calls: models.calls,
+        needs_an_answer: models.needs_an_answer,
+        estimated_input: models.estimated_input,
+        output_cap: models.output_cap,
+        is_cap_chosen: models.is_cap_chosen,
+        toolset: recast.toolset,
+        next_call: recast.next_call,
+        ..plan(request, target, tools, false)
+    };
+    Some(translation)
+}
+
+fn as_asked(request: &Request<'_>, target: &Target) -> Translation {
     let carried = if target.carries(request) {
         carry::request(request, target)
     } else {
@@ -83,6 +129,9 @@ fn plan(request: &Request<'_>, target: &Target, tools: Toolbox, is_carried: bool
         issuer: target.issuer(),
         may_call: !tools.is_empty() && calls != Calls::Forbidden,
         calls,
+        takes_one_call: request.parallel_tool_calls == Some(false)
+            && request.client != Client::Codex
+            && !is_carried,
         allowed_tools: allowed_tools(request, &tools, is_carried),
         tools,
         needs_an_answer: request.needs_an_answer()
@@ -120,6 +169,9 @@ fn plan(request: &Request<'_>, target: &Target, tools: Toolbox, is_carried: bool
         }),
         starts_in_think: target.quirks.has(Quirk::StartsInThink),
         context_window: target.context_window,
+        toolset: Toolset::Native,
+        next_call: None,
+        trimming: None,
     }
 }
 

@@ -309,6 +309,10 @@ impl Recorder for Ledger {
         self.metrics.begin();
     }
 
+    fn discard(&self) {
+        self.metrics.discard();
+    }
+
     fn note_under_way(&self, record: Record) {
         let mut under_way = self.under_way();
         if under_way.is_empty() {

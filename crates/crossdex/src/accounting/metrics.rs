@@ -56,6 +56,11 @@ impl GatewayMetrics {
         self.open.inc();
     }
 
+    /// A request that had begun is not to be counted.
+    pub fn discard(&self) {
+        self.open.dec();
+    }
+
     pub fn count(&self, row: &RequestRow) {
         self.open.dec();
         let mut models = self.models.lock().unwrap_or_else(PoisonError::into_inner);

@@ -5,13 +5,13 @@ mod manual;
 mod sessions;
 mod store;
 
-use crossdex_gateway::Wire;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Args, Parser, Subcommand};
+use crossdex_gateway::{Toolset, Wire};
 use crossdex_setup::providers::ProviderArguments;
 use url::Url;
 
@@ -199,6 +199,9 @@ pub struct DoctorArguments {
     /// The model to try [default: the one that run would start on]
     #[arg(id = "tried", value_name = "MODEL")]
     pub model: Option<String>,
+    /// Give the model a few small jobs under each toolset, and say which does best
+    #[arg(long)]
+    pub jobs: bool,
     #[command(flatten)]
     pub provider: ProviderArguments,
 }
@@ -229,6 +232,9 @@ pub struct RunArguments {
     /// Start another agent's own interface, as in claude:deepseek/deepseek-v4-pro [default: codex]
     #[arg(long, value_name = "AGENT[:MODEL]", value_parser = Entrant::parse)]
     pub on: Option<Entrant>,
+    /// What Codex's model gets to work with [default: chosen for each model]
+    #[arg(long, value_name = "native|lean|constrained", conflicts_with = "on")]
+    pub toolset: Option<Toolset>,
     /// The private gateway's port [default: a free one]
     #[arg(long)]
     pub port: Option<u16>,

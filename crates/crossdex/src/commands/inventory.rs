@@ -135,7 +135,7 @@ async fn list_models(arguments: &ListArguments) -> Result<ExitCode> {
     show(
         rows,
         &[
-            "model", "window", "images", "efforts", "alias_of", "fallback",
+            "model", "window", "images", "efforts", "toolset", "alias_of", "fallback",
         ],
         arguments.json,
     )
@@ -165,6 +165,12 @@ async fn of_the_other_providers(flags: &ProviderArguments) -> Vec<Value> {
 async fn rows_of(flags: &ProviderArguments, config: &Config) -> Result<Vec<Value>> {
     let routing = Gateway::new(selection::settings(flags, config, Wanted::ForRun)?)?.routing();
     preflight::check_providers(&routing).await?;
+    for model in routing.models() {
+        let route = routing.route(&model.id);
+        if route.backend.is_quick_to_examine() {
+            route.backend.examine_template(&route.id).await;
+        }
+    }
     let row = |model: &CatalogModel| {
         let route = routing.route(&model.id);
         let sources = route.backend.sources(&route.id);
@@ -179,6 +185,7 @@ async fn rows_of(flags: &ProviderArguments, config: &Config) -> Result<Vec<Value
             "window": fact(model.window(), source(|facts| facts.context_window.is_some())),
             "images": fact(model.facts.images.unwrap_or(true), source(|facts| facts.images.is_some())),
             "efforts": fact(&model.facts.efforts, source(|facts| facts.efforts.is_some())),
+            "toolset": fact(model.facts.toolset.unwrap_or_default(), source(|facts| facts.toolset.is_some())),
             "alias_of": Some(routing.name_of(&route)).filter(|name| *name != model.id),
             "fallback": model.facts.fallback,
         })

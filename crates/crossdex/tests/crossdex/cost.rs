@@ -334,3 +334,22 @@ fn reply_under_way_counts_once_and_outlasts_a_kill() {
     assert_has(&server.post(&[], &asking("test-model")).text(), &["$1.5"]);
     assert_eq!(fake.requests().len(), 2);
 }
+
+#[test]
+fn session_cost_holds_for_a_client_that_names_no_thread() {
+    let (scratch, fake) = (Scratch::default(), replying(chat("default", json!({}))));
+    let settings = "[models.own]\nprice = { input = 6, output = 0 }\n[limits]\nsession_cost = 0.5";
+    let server = serve(&scratch, "lab", &fake, settings);
+    let status = |texts: &[&str]| {
+        let roles = ["user", "assistant"].into_iter().cycle();
+        let messages = roles.zip(texts);
+        let messages = messages.map(|(role, text)| json!({ "role": role, "content": text }));
+        let body = json!({ "model": "own", "input": Vec::from_iter(messages) });
+        server.post(&[], &body).status()
+    };
+    assert_eq!(status(&["hello"]), 200);
+    let is_counted = || Some(()).filter(|()| usage(&scratch)["cost_usd"] == 0.6);
+    eventually(is_counted, String::new);
+    assert_eq!(status(&["hello", "fine", "go on"]), 402);
+    assert_eq!(status(&["another matter"]), 200);
+}

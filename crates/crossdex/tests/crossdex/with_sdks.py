@@ -27,7 +27,7 @@ def with_anthropic(key, streams, question):
 
     first = ask()
     call = first.content[-1]
-    assert (first.stop_reason, call.input, first.content[0].thinking) == ("tool_use", {"at": "sky"}, "I should look.")
+    assert (first.stop_reason, call.input, first.content[0].thinking) == ("tool_use", {"at": "sky"}, "I should look."), first
     assert first.usage.output_tokens > 0 and messages.count_tokens(**common).input_tokens > 1000
     history.append({"role": "assistant", "content": first.content})
     history.append({"role": "user", "content": [{"type": "tool_result", "tool_use_id": call.id, "content": "it is blue"}]})

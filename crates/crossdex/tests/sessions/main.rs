@@ -39,6 +39,7 @@ mod tasks;
 mod threads;
 mod tokens;
 mod tui;
+mod unfinished;
 mod watchers;
 mod workspace;
 mod worktrees;

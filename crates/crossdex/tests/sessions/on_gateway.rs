@@ -72,18 +72,22 @@ fn worker(wire: Wire, project: String) -> Fake {
         };
         Reply::Stream(wire.stream(&says))
     };
-    Fake::new(script).listing(json!(
-        ["alpha", "beta"].map(|id| json!({ "id": id, "context_length": 150_000 }))
-    ))
+    Fake::new(script)
 }
 
-/// The user's own settings for each agent name another server.
 fn with_all_agents(wire: Wire) -> Option<(Rig, Fake)> {
+    with_all_agents_on(wire, |project| worker(wire, project))
+}
+
+/// The user's own settings for each agent name another server. `model` is given the project's folder.
+pub fn with_all_agents_on(wire: Wire, model: impl FnOnce(String) -> Fake) -> Option<(Rig, Fake)> {
     let (mut rig, elsewhere) = (
         Rig::new(versions().first()?),
         Fake::saying("elsewhere").taking_anything(),
     );
-    rig.model.fake = worker(wire, rig.scratch.path("project").display().to_string());
+    let models = ["alpha", "beta"].map(|id| json!({ "id": id, "context_length": 150_000 }));
+    let project = rig.scratch.path("project").display().to_string();
+    rig.model.fake = model(project).listing(json!(models));
     let ([node, claude], [_, qwen], opencode, gemini) = (
         programs::claude()?,
         programs::qwen()?,

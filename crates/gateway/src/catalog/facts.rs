@@ -4,7 +4,7 @@
 use std::num::NonZeroU64;
 use std::sync::Arc;
 
-use crossdex_translate::{Change, Effort, Quirks, Wire};
+use crossdex_translate::{Change, Effort, Quirks, Toolset, Wire};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -26,6 +26,7 @@ pub struct Facts {
     pub price: Option<Price>,
     /// For providers that serve each model on one wire only.
     pub wire: Option<Wire>,
+    pub toolset: Option<Toolset>,
     pub quirks: Quirks,
     pub changes: Vec<Change>,
     /// Models that take over, in this order.
@@ -54,6 +55,7 @@ impl Facts {
             max_output_tokens: top.max_output_tokens.or(self.max_output_tokens),
             output_limit: top.output_limit.or(self.output_limit),
             wire: top.wire.or(self.wire),
+            toolset: top.toolset.or(self.toolset),
             codex_entry: top.codex_entry.clone().or(self.codex_entry),
             changes: [self.changes, top.changes.clone()].concat(),
             price: top.price.clone().or(self.price),

@@ -6,12 +6,15 @@ use crossdex_translate::UnseenImage;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crossdex_translate::{Class, Failure, Learner, Loss, LossKind, Request, Translation, Wire};
+use crossdex_translate::{
+    Class, Failure, Learner, Loss, LossKind, Plan, Request, Translation, Wire,
+};
 use tokio::time::Instant;
 
 use super::admit::Parsed;
 use super::changes::Changes;
 use super::upstream::Upstream;
+use crate::providers::listing::says_loading;
 use crate::providers::provider::Provider;
 use crate::providers::routing::Route;
 
@@ -74,6 +77,11 @@ impl Attempt {
             translation,
             changes,
         })
+    }
+
+    /// What its reply will be read by.
+    pub fn plan(&self) -> &Plan {
+        &self.translation.plan
     }
 
     /// Sends until some model starts to answer. The request is kept only that long.
@@ -142,9 +150,26 @@ impl Attempt {
         Err(failure)
     }
 
-    /// Tries one model, and after each refusal adapts the request or waits, for as long as that may
-    /// help.
-    async fn persist(self, request: &Parsed, trip: &Arc<Trip>) -> Result<Opened, Failure> {
+    /// Tries one model. A local server is first waited for, and asked what its model can do.
+    async fn persist(mut self, request: &Parsed, trip: &Arc<Trip>) -> Result<Opened, Failure> {
+        let (route, changes) = (self.route.clone(), self.changes.clone());
+        let anew = || Self::new(route.clone(), request, trip, changes.clone());
+        if route.backend.prepare(&route.id).await? {
+            self = anew()?;
+        }
+        match self.send_until_taken(request, trip).await {
+            // It was started again, perhaps with another model.
+            Err(failure) if says_loading(&failure) => {
+                route.backend.wait_out_loading().await?;
+                route.backend.prepare(&route.id).await?;
+                anew()?.send_until_taken(request, trip).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// After each refusal it adapts the request or waits, for as long as that may help.
+    async fn send_until_taken(self, request: &Parsed, trip: &Arc<Trip>) -> Result<Opened, Failure> {
         let Self {
             route,
             wire,
@@ -153,9 +178,7 @@ impl Attempt {
             changes,
         } = self;
         let (backend, model) = (&route.backend, &route.id);
-        backend
-            .check_fits(model, || request.with(|request| request.tokens()))
-            .await?;
+        let is_aside = request.with(|request| request.asks_for_a_title());
         let mut repeats = Repeats::default();
         let mut undescribed = Vec::new();
         loop {
@@ -170,8 +193,10 @@ impl Attempt {
             changes.set(&notices);
             trip.dump.begin("provider_request", &translation.body);
             trip.dump.begin("provider_reply", b"");
+            let place = backend.take_place(model, is_aside).await;
+            backend.check_fits(model, wire, &mut translation).await?;
             let began = Instant::now();
-            let mut refusal = match Upstream::start(&route, wire, translation, trip).await {
+            let mut refusal = match Upstream::start(&route, wire, translation, place, trip).await {
                 Ok(upstream) => {
                     backend.report_once(model, &notices);
                     let mut repairs: Vec<_> = notices.iter().map(str::to_owned).collect();

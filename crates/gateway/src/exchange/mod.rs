@@ -135,7 +135,7 @@ impl Exchange {
                 trip,
             ))
         };
-        let (attempt, request, reply, route, trip) =
+        let (attempt, request, mut reply, route, trip) =
             prepared.await.inspect_err(|failure| meter.fail(failure))?;
         let is_streamed = request.with(|request| request.stream);
         let telling = request.with(|request| Telling::of(request, client_kind));
@@ -145,9 +145,18 @@ impl Exchange {
             ClientKind::Probe => Vec::new(),
             _ => trip.routing.fallbacks_of(&route),
         };
+        let searches = request.with(Searches::of);
+        let phase = match attempt.plan().ready_reply() {
+            Some(ready) => {
+                reply.push(ready, attempt.plan());
+                meter.discard();
+                Phase::Over
+            }
+            None => Phase::Opening(attempt.open(fallbacks, request, trip.clone()).boxed()),
+        };
         Ok(Self {
-            searches: request.with(Searches::of),
-            phase: Phase::Opening(attempt.open(fallbacks, request, trip.clone()).boxed()),
+            searches,
+            phase,
             telling,
             changes,
             quiet: Deadline::at(Instant::now() + KEEP_ALIVE),

@@ -21,6 +21,8 @@ impl Recorder for Refusing {
         ))))
     }
 
+    fn discard(&self) {}
+
     fn begin(&self) {}
 
     fn note_under_way(&self, _: Record) {}

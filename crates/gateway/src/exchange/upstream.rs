@@ -12,6 +12,7 @@ use super::patience::{LAST_WORDS, Patience};
 use crate::billing::Tab;
 use crate::meter::Bill;
 use crate::pacing;
+use crate::providers::local::Place;
 use crate::providers::routing::Route;
 
 const LARGE_CHUNK: usize = 64 << 10;
@@ -21,6 +22,8 @@ pub(super) struct Upstream {
     route: Route,
     trip: Arc<Trip>,
     tab: Tab,
+    /// Held until the reply has ended, if the provider takes only so many requests at once.
+    place: Option<Place>,
     /// `None` before the reply has begun, and once it has ended.
     response: Option<reqwest::Response>,
     patience: Patience,
@@ -41,6 +44,7 @@ impl Upstream {
         route: &Route,
         wire: Wire,
         translation: Translation,
+        place: Option<Place>,
         trip: &Arc<Trip>,
     ) -> Result<Self, Failure> {
         let client = &route.backend.client;
@@ -64,6 +68,7 @@ impl Upstream {
             route: route.clone(),
             trip: trip.clone(),
             tab,
+            place,
             response: None,
             patience: Patience::new(client.provider.idle_timeout),
             last_chunk: (Instant::now(), false),
@@ -133,6 +138,7 @@ impl Upstream {
         };
         if let Err(failure) = outcome {
             self.response = None;
+            self.place = None;
             self.failure = Some(failure.in_answer_to(&self.route.id, b""));
         }
     }
@@ -181,6 +187,11 @@ impl Upstream {
 
     fn finish(&mut self) -> Result<(), Failure> {
         self.reader.finish(&mut self.deltas)?;
+        if let Some(place) = self.place.take()
+            && !self.reader.has_calls()
+        {
+            place.end_turn();
+        }
         if let Some(cap) = self.reader.better_cap() {
             let lesson = Lesson::of_a_reply(cap.into());
             self.route.backend.learn(&self.route.id, lesson);

@@ -4,10 +4,10 @@ use super::spent::Spent;
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use crossdex_translate::{Class, Cure, Failure, Learner, Lesson, Notices, Quirk, Request, Target};
+use crossdex_translate::{Cure, Learner, Lesson, Notices, Quirk, Request, Target};
 use indexmap::{IndexMap, IndexSet};
 
-use crate::catalog::entries::{CAUTIOUS_WINDOW, CatalogModel};
+use crate::catalog::entries::{CAUTIOUS_WINDOW, CatalogModel, PROMPT};
 use crate::catalog::facts::Facts;
 use crate::catalog::models_file::ModelsFile;
 use crate::catalog::price::Price;
@@ -15,6 +15,7 @@ use crate::catalog::table::ModelTable;
 use crate::providers::client::Client;
 use crate::providers::lessons::{Lessons, config_lines};
 use crate::providers::listing::{self, Listed, Listing, ListingError};
+use crate::providers::local::Local;
 use crate::providers::presets::{self, Server};
 use crate::providers::provider::Provider;
 
@@ -34,6 +35,7 @@ pub struct Backend {
     table: Arc<ModelTable>,
     lessons: Lessons,
     pub(crate) spent: Spent,
+    pub(super) local: Local,
     said: Mutex<HashSet<String>>,
 }
 
@@ -54,6 +56,7 @@ impl Backend {
             table,
             lessons: Lessons::default(),
             spent: Spent::default(),
+            local: Local::default(),
             said: Mutex::default(),
         }))
     }
@@ -83,39 +86,7 @@ impl Backend {
         }
     }
 
-    /// Ollama drops old messages without a word, so a history that cannot fit is refused here.
-    pub(crate) async fn check_fits(
-        &self,
-        id: &str,
-        tokens: impl FnOnce() -> u64,
-    ) -> Result<(), Failure> {
-        let Some(server @ Server::Ollama) = self.server() else {
-            return Ok(());
-        };
-        if self.is_news(format!("asked for the window of {id}")) {
-            self.discover_window(id).await;
-        }
-        let (tokens, window) = (
-            tokens(),
-            self.model(id)
-                .facts
-                .context_window
-                .map_or(u64::MAX, u64::from),
-        );
-        // The estimate may be a fifth too high.
-        if tokens - tokens / 5 <= window {
-            return Ok(());
-        }
-        let advice = server.window_advice().unwrap_or_default();
-        Err(Failure::new(
-            Class::Overflow,
-            format!(
-                "the conversation has about {tokens} tokens, and {id} is loaded with {window}; {advice}"
-            ),
-        ))
-    }
-
-    fn server(&self) -> Option<Server> {
+    pub(super) fn server(&self) -> Option<Server> {
         self.listing.server(&self.listing.models())
     }
 
@@ -190,22 +161,21 @@ impl Backend {
     }
 
     pub fn model(&self, id: &str) -> CatalogModel {
-        self.describe(id, listing::find(&self.listing.models(), id))
+        self.describe(id, self.listed(&self.listing.models(), id))
     }
 
     /// What each source says of a model. Later ones win.
-    pub fn sources(&self, id: &str) -> [(&'static str, Facts); 8] {
-        self.layers(id, listing::find(&self.listing.models(), id))
+    pub fn sources(&self, id: &str) -> [(&'static str, Facts); 9] {
+        self.layers(id, self.listed(&self.listing.models(), id))
     }
 
-    fn layers(&self, id: &str, listed: Option<&Listed>) -> [(&'static str, Facts); 8] {
+    fn layers(&self, id: &str, listed: Option<&Listed>) -> [(&'static str, Facts); 9] {
         let provider = self.provider();
         let declared = self
             .configured
             .iter()
             .find(|(key, _)| self.without_provider(key) == Some(id));
-        let is_local = provider.preset.is_some_and(|preset| preset.is_local)
-            || (self.server().is_some_and(Server::is_local) && !id.ends_with("cloud"));
+        let is_local = self.is_local(id);
         let is_free = is_local || provider.is_plan();
         let in_table = match is_free {
             true => Facts::default(),
@@ -226,6 +196,13 @@ impl Backend {
                 "listing",
                 listed
                     .map(|listed| listed.facts.clone())
+                    .unwrap_or_default(),
+            ),
+            (
+                "server",
+                listed
+                    .filter(|_| is_local)
+                    .map(|listed| self.local.facts(listed))
                     .unwrap_or_default(),
             ),
             ("config", provider.facts.clone()),
@@ -252,10 +229,7 @@ impl Backend {
     }
 
     fn describe(&self, id: &str, listed: Option<&Listed>) -> CatalogModel {
-        let facts = self
-            .layers(id, listed)
-            .iter()
-            .fold(Facts::default(), |facts, (_, layer)| facts.overlaid(layer));
+        let facts = merged(&self.layers(id, listed));
         // A models file is the user's own pick of the provider's models.
         let is_offered = self.is_chosen(id)
             || (self.models_file.0.is_empty() && listed.is_none_or(|listed| listed.is_usable));
@@ -306,12 +280,16 @@ impl Backend {
 
     pub(crate) fn target(&self, id: &str) -> Target {
         let provider = self.provider();
-        let model = self.model(id);
+        let layers = self.sources(id);
+        let model = CatalogModel {
+            id: id.to_owned(),
+            facts: merged(&layers),
+            is_offered: true,
+        };
         if let Some(warning) = self.window_warning(&model) {
             self.warn_once(warning);
         }
         let facts = model.facts;
-        let layers = self.sources(id);
         // The last layer that says something is the one that counts.
         let is_in_doubt = |says: fn(&Facts) -> bool| {
             let source = layers.iter().rfind(|(_, facts)| says(facts));
@@ -322,6 +300,8 @@ impl Backend {
             are_images_in_doubt: is_in_doubt(|facts| facts.images.is_some())
                 && !facts.quirks.has(Quirk::NoImages),
             rebuilt: Vec::new(),
+            toolset: facts.toolset.unwrap_or_default(),
+            stock_prompt: PROMPT,
             wire: facts.wire.unwrap_or(provider.wire),
             host: provider.base_url.host().to_owned(),
             model: model.id,
@@ -407,4 +387,10 @@ impl Backend {
         }
         said.insert(words)
     }
+}
+
+fn merged(layers: &[(&str, Facts)]) -> Facts {
+    layers
+        .iter()
+        .fold(Facts::default(), |facts, (_, layer)| facts.overlaid(layer))
 }

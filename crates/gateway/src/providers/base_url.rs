@@ -86,6 +86,17 @@ impl BaseUrl {
         self.url.path()
     }
 
+    /// With its credentials, query and endpoint, so that it parses to the same URL.
+    pub fn in_full(&self) -> String {
+        let endpoint = ENDPOINTS
+            .iter()
+            .find(|(_, wire)| Some(*wire) == self.endpoint);
+        match endpoint {
+            Some((path, _)) => self.join(path.trim_start_matches('/')).into(),
+            None => self.url.to_string(),
+        }
+    }
+
     pub(crate) fn whole(&self) -> Url {
         self.url.clone()
     }

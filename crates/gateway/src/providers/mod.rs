@@ -1,6 +1,7 @@
 //! The providers, and which of them a request goes to. `threads` is the only place that decides
 //! that.
 
+mod abilities;
 pub mod backend;
 pub mod base_url;
 pub mod client;
@@ -8,6 +9,7 @@ mod endpoints;
 pub mod key;
 pub mod lessons;
 pub mod listing;
+pub(crate) mod local;
 pub mod login;
 pub mod presets;
 pub mod provider;

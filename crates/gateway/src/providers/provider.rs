@@ -1,7 +1,7 @@
 //! Where requests go, and with which key.
 
+use std::num::NonZeroU32;
 use std::sync::Arc;
-
 use std::time::Duration;
 
 use crossdex_translate::Wire;
@@ -38,6 +38,8 @@ pub struct Provider {
     pub headers: HeaderMap,
     /// How often a passing fault is tried again.
     pub retries: u32,
+    /// Further requests wait their turn. With none, a llama-server gets as many as it has slots.
+    pub max_concurrent: Option<NonZeroU32>,
     pub connect_timeout: Duration,
     /// How long the provider may send nothing. Our keep-alives switch off Codex's own timer.
     pub idle_timeout: Duration,
@@ -63,6 +65,7 @@ impl Provider {
             facts: Facts::default(),
             headers: HeaderMap::new(),
             retries: Self::DEFAULT_RETRIES,
+            max_concurrent: None,
             connect_timeout: Self::DEFAULT_CONNECT_TIMEOUT,
             idle_timeout: Self::DEFAULT_IDLE_TIMEOUT,
         }

@@ -1,6 +1,6 @@
 //! The checks before Codex starts. Each failure is one line with its cause and its cure.
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use crossdex_gateway::{Backend, CatalogModel, ListingError, Routing, Wire, is_loopback};
 use futures_util::future::join_all;
 
@@ -39,7 +39,17 @@ pub async fn check_providers(routing: &Routing) -> Result<()> {
 }
 
 pub async fn check_provider(backend: &Backend) -> Result<()> {
-    explain(backend, backend.discover().await)
+    let mut listing = backend.discover().await;
+    if backend.is_loading() {
+        let url = &backend.provider().base_url;
+        tell(&format!("{url} is still loading its model; waiting for it"));
+        ensure!(
+            backend.wait_until_loaded().await,
+            "{url} did not finish loading its model; see the server's own log"
+        );
+        listing = backend.discover().await;
+    }
+    explain(backend, listing)
 }
 
 pub(super) fn explain(backend: &Backend, listing: Result<(), ListingError>) -> Result<()> {
@@ -156,6 +166,7 @@ pub async fn choose_model(
         );
     }
     backend.discover_window(id).await;
+    backend.examine_template(id).await;
     Ok(routing.model(&name))
 }
 

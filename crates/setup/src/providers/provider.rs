@@ -123,6 +123,7 @@ pub(super) fn with_key(
             ..Facts::default()
         },
         retries: configured.retries.unwrap_or(Provider::DEFAULT_RETRIES),
+        max_concurrent: configured.max_concurrent,
         connect_timeout: seconds(
             configured.connect_timeout_seconds,
             Provider::DEFAULT_CONNECT_TIMEOUT,

@@ -340,6 +340,7 @@ pub(super) fn declare<'a>(request: &mut Request<'a>, mut tool: Settings<'a>, sha
 
 pub(super) fn host<'a>(request: &mut Request<'a>, kind: &str, written: impl Into<Cow<'a, str>>) {
     request.hosted_tools.push(Hosted {
+        holder: "tools",
         kind: format!("{kind:.60}"),
         written: written.into(),
     });

@@ -24,6 +24,8 @@ pub(crate) struct Attachment<'a> {
     pub detail: Option<Cow<'a, str>>,
     /// The whole part, as the client wrote it.
     pub written: &'a str,
+    /// The path of the list that it stands in, if that is not the usual one of its wire.
+    pub holder: Option<&'static str>,
 }
 
 /// Where an attachment's content is.
@@ -45,6 +47,7 @@ impl<'a> Attachment<'a> {
             name: None,
             detail: None,
             written,
+            holder: None,
         }
     }
 
@@ -128,6 +131,10 @@ impl<'a> Attachment<'a> {
                 by_its_member.map_or("part", |(name, _)| name)
             }
         };
-        format!("{}.{kind:.60}", Member::Parts.path(wire))
+        format!("{}.{kind:.60}", self.holder(wire))
+    }
+
+    pub fn holder(&self, wire: Wire) -> &'static str {
+        self.holder.unwrap_or(Member::Parts.path(wire))
     }
 }

@@ -18,7 +18,6 @@ fn rewrite(schema: Value) -> Value {
     for (name, value) in members {
         let name = camel_case(&name).into_owned();
         let value = match (name.as_str(), value) {
-            ("propertyOrdering", _) => continue,
             ("type", Value::String(kind)) => kind.to_lowercase().into(),
             ("properties" | "$defs" | "definitions", Value::Object(each)) => each
                 .into_iter()
@@ -37,6 +36,20 @@ fn rewrite(schema: Value) -> Value {
             (_, value) => value,
         };
         rewritten.insert(name, value);
+    }
+    if let Some(Value::Array(order)) = rewritten.shift_remove("propertyOrdering")
+        && let Some(Value::Object(properties)) = rewritten.get_mut("properties")
+    {
+        let mut named = Map::new();
+        for name in order.iter().filter_map(Value::as_str) {
+            named.extend(
+                properties
+                    .get(name)
+                    .map(|schema| (name.to_owned(), schema.clone())),
+            );
+        }
+        named.append(properties);
+        *properties = named;
     }
     if rewritten.shift_remove("nullable") == Some(true.into())
         && let Some(kind) = rewritten.get_mut("type").filter(|kind| kind.is_string())

@@ -38,6 +38,14 @@ impl<'a> Part<'a> {
         }
     }
 
+    /// Notes the path of the list that the part stands in, unless an inner list has been noted.
+    pub fn held_by(mut self, holder: &'static str) -> Self {
+        if let Self::Attachment(attachment) = &mut self {
+            attachment.holder.get_or_insert(holder);
+        }
+        self
+    }
+
     pub fn is_attachment(&self) -> bool {
         self.text().is_none()
     }

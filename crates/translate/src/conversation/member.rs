@@ -42,7 +42,7 @@ impl Member {
             Self::ToolSchema => [
                 &["tools.function.parameters"],
                 &["tools.input_schema"],
-                &["tools.functionDeclarations"],
+                &["tools.functionDeclarations.parameters"],
                 &["tools.parameters"],
             ],
             Self::ToolStrict => [

@@ -21,6 +21,7 @@ mod reply;
 mod request;
 mod target;
 mod toolbox;
+mod toolset;
 mod unread;
 pub(crate) mod usage;
 mod wire;
@@ -36,8 +37,8 @@ pub(crate) use self::history::{
 };
 pub(crate) use self::member::Member;
 pub use self::notices::{Loss, LossKind, Notices};
-pub use self::plan::Plan;
 pub(crate) use self::plan::{Calls, Carriage};
+pub use self::plan::{Plan, Trimming};
 pub use self::quirks::{Quirk, Quirks};
 pub(crate) use self::reply::{Block, Finish, ReplyEvent, ReplyWriter, ToolCall};
 pub use self::request::{Client, Request};
@@ -48,6 +49,7 @@ pub(crate) use self::request::{
 pub use self::target::Section;
 pub use self::target::Target;
 pub(crate) use self::toolbox::{FREEFORM_ARGUMENT, Function, ToolKind, Toolbox};
+pub use self::toolset::Toolset;
 pub(crate) use self::unread::{Place, Unread};
 pub use self::usage::Usage;
 pub use self::wire::Wire;

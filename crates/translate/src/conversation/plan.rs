@@ -2,9 +2,10 @@
 
 use serde_json::value::RawValue;
 
+use super::delta::{Delta, Ending, Piece, WireCall};
 use super::envelope::Issuer;
 use super::ids::UsedIds;
-use super::{Client, Toolbox, Wire};
+use super::{Client, Failure, Toolbox, Toolset, Wire};
 
 /// The little that reading a reply needs from its request, so that the request can be freed.
 pub struct Plan {
@@ -14,11 +15,13 @@ pub struct Plan {
     pub(crate) tools: Toolbox,
     pub(crate) may_call: bool,
     pub(crate) calls: Calls,
+    /// The client forbade parallel calls. Those after the first are left for the model to make again.
+    pub(crate) takes_one_call: bool,
     /// If the client limits the choice, the only tools that may be called, by the model's names for them.
     pub(crate) allowed_tools: Option<Vec<String>>,
     /// A reply with no text and no call is a failure.
     pub(crate) needs_an_answer: bool,
-    pub(crate) estimated_input: u64,
+    pub estimated_input: u64,
     /// The one that was sent, and whether the client or the user set it.
     pub(crate) output_cap: Option<u64>,
     pub(crate) is_cap_chosen: bool,
@@ -38,9 +41,32 @@ pub struct Plan {
     pub(crate) carriage: Option<Carriage>,
     pub(crate) starts_in_think: bool,
     pub(crate) context_window: Option<u64>,
+    /// The one that the reply is written in.
+    pub(crate) toolset: Toolset,
+    /// The next call of an action that is under way.
+    pub(crate) next_call: Option<WireCall>,
+    pub trimming: Option<Trimming>,
+}
+
+/// A server that cuts a prompt to its window, and answers as if nothing had happened.
+pub struct Trimming {
+    /// A reply that counts this many input tokens was to a prompt that was cut.
+    pub window: u64,
+    /// The prompt may be too long, so the client sees nothing until the count has come.
+    pub holds_back: bool,
+    pub failure: Failure,
 }
 
 impl Plan {
+    /// The whole reply, if no model need be asked: an action is under way, and this is its next call.
+    pub fn ready_reply(&self) -> Option<Delta> {
+        let ending = Ending {
+            calls: vec![self.next_call.clone()?],
+            ..Ending::default()
+        };
+        Some(Delta(Piece::End(Box::new(ending))))
+    }
+
     /// Whether reasoning that the model wrote as text is taken out of that. Of the replies that are
     /// carried, only Chat's can take that without new blocks.
     pub(crate) fn splits_reasoning(&self) -> bool {

@@ -130,6 +130,8 @@ impl Declared<'_> {
 /// A tool that is no plain function: the provider runs it, or only the provider knows its schema.
 #[derive(Clone)]
 pub(crate) struct Hosted<'a> {
+    /// The path of the list that it stands in.
+    pub holder: &'static str,
     pub kind: String,
     /// One entry of the wire's list of tools.
     pub written: Cow<'a, str>,
@@ -321,6 +323,30 @@ impl<'a> Request<'a> {
     /// The reply must be one summary, and nothing else.
     pub fn is_compaction(&self) -> bool {
         self.compacts
+    }
+
+    /// An agent's request for a thread's title, which nothing waits for.
+    pub fn asks_for_a_title(&self) -> bool {
+        let says = |text: &str, words| text.get(..300).unwrap_or(text).contains(words);
+        match self.client {
+            Client::Program => false,
+            Client::Codex => self
+                .body
+                .get("client_metadata")
+                .is_some_and(|json| json.contains("thread_title")),
+            Client::Agent => {
+                let schema = self
+                    .format
+                    .as_ref()
+                    .and_then(|format| format.schema.as_ref());
+                self.tools.is_empty()
+                    && (schema.is_some_and(|schema| says(schema.get(), "\"title\":{"))
+                        || self
+                            .instructions
+                            .as_ref()
+                            .is_some_and(|text| says(text.escaped(), "title")))
+            }
+        }
     }
 
     /// A person, and no program, reads the reply.

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::envelope::Issuer;
-use super::{Change, Client, Effort, Help, Quirk, Quirks, Request, Wire};
+use super::{Change, Client, Effort, Help, Quirk, Quirks, Request, Toolset, Wire};
 use crate::json::{Object, to_json};
 
 /// Anthropic's wire needs a cap. It covers thinking, so a small one gives empty answers.
@@ -34,6 +34,9 @@ pub struct Target {
     pub help: Help,
     /// The sections that the provider has refused as the client wrote them.
     pub rebuilt: Vec<Section>,
+    pub toolset: Toolset,
+    /// The prompt that our catalog gives Codex, which a toolset replaces.
+    pub stock_prompt: &'static str,
 }
 
 /// A part of a request that can be written anew while the rest stays as the client wrote it.

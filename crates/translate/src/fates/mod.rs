@@ -163,7 +163,7 @@ pub(crate) fn hosted_tools(
             tools.push(tool.written.to_string());
             continue;
         }
-        let path = format!("tools.{}", tool.kind);
+        let path = format!("{}.{}", tool.holder, tool.kind);
         let reason = "it is a server tool, or another kind that only a provider of the client's own API knows";
         if request.client == Client::Codex && tool.kind == WEB_SEARCH {
             if !target.help.searches {

@@ -356,7 +356,9 @@ fn chat_client_gets_a_chunk_of_usage_only_if_it_asked() {
             true,
             &sse(&[said.clone(), usage.clone()]),
         );
-        assert_eq!(got.events().contains(&usage), is_wanted);
+        let is_the_usage =
+            |event: &Value| event["choices"] == json!([]) && event["usage"] == usage["usage"];
+        assert_eq!(got.events().iter().any(is_the_usage), is_wanted);
     }
 }
 

@@ -297,3 +297,14 @@ fn image_that_nobody_asked_for_is_not_dropped_in_silence() {
     .unwrap();
     assert!(failure.is_final && failure.message.contains("image"));
 }
+
+#[test]
+fn a_client_that_forbade_parallel_calls_gets_one_from_a_wire_that_cannot_be_told_so() {
+    let mut request = asking(Wire::Chat, json!({ "parallel_tool_calls": false }));
+    request["tools"] = tools(Wire::Chat);
+    let name = request["tools"][0]["function"]["name"].as_str().unwrap();
+    let both = reply(Wire::Gemini, "", &[name, name]);
+    let got = trip(Wire::Chat, &request, &on(Wire::Gemini), false, &both);
+    let calls = got.document["choices"][0]["message"]["tool_calls"].clone();
+    assert_eq!(calls.as_array().unwrap().len(), 1);
+}

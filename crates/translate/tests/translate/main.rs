@@ -20,6 +20,7 @@ mod quirks;
 mod reasoning;
 mod streams;
 mod tools;
+mod toolsets;
 mod trip;
 mod wires;
 

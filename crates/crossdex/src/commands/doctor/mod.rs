@@ -1,6 +1,7 @@
 //! `crossdex doctor`: checks the set-up, then tries a model. Each finding that is not good comes
 //! with its cure.
 
+mod jobs;
 mod probes;
 
 use std::process::ExitCode;
@@ -45,15 +46,17 @@ pub async fn doctor(arguments: DoctorArguments) -> Result<ExitCode> {
     let mut report = Report::default();
     report.0.push(("codex", codex_version().await));
     let mut lessons = None;
-    if let Some((gateway, model, route)) = set_up(&flags, &mut report).await {
-        Probes {
-            gateway: &gateway,
-            model: &model,
-            route: &route,
-        }
-        .run(&mut report.0)
-        .await;
-        lessons = config_lines(&route);
+    let ready = set_up(&flags, &mut report).await;
+    if let Some((gateway, model, route)) = &ready
+        && !arguments.jobs
+    {
+        let probes = Probes {
+            gateway,
+            model,
+            route,
+        };
+        probes.run(&mut report.0).await;
+        lessons = config_lines(route);
     }
     let rows = report.0.iter().map(|(check, finding)| {
         let (result, words) = match finding {
@@ -76,11 +79,11 @@ pub async fn doctor(arguments: DoctorArguments) -> Result<ExitCode> {
         .0
         .iter()
         .any(|(_, finding)| matches!(finding, Finding::Failure(_)));
-    Ok(if has_failed {
-        ExitCode::FAILURE
-    } else {
-        ExitCode::SUCCESS
-    })
+    match ready {
+        _ if has_failed => Ok(ExitCode::FAILURE),
+        Some((_, model, route)) if arguments.jobs => jobs::run(&flags, &model, &route).await,
+        _ => Ok(ExitCode::SUCCESS),
+    }
 }
 
 async fn codex_version() -> Finding {
@@ -221,6 +224,10 @@ async fn set_up(
             Finding::Warning,
         ),
     ));
+    let toolset = model.facts.toolset.unwrap_or_default().name();
+    report
+        .0
+        .push(("toolset", Finding::Good(toolset.to_owned())));
     let route = routing.route(&model.id);
     Some((gateway, model, route))
 }

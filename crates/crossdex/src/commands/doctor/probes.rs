@@ -1,6 +1,8 @@
 //! Real requests, in the shapes that Codex sends.
 
-use crossdex_gateway::{CatalogModel, Class, Cure, Effort, Failure, Gateway, Origin, Quirk, Route};
+use crossdex_gateway::{
+    CatalogModel, Class, Cure, Effort, Failure, Gateway, Origin, Quirk, Route, Toolset,
+};
 use serde_json::{Value, json};
 use std::sync::Arc;
 
@@ -18,8 +20,7 @@ const RED_SQUARE: &str = "data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAEAAAABA
 const CONTENT: &str = "The word is marmalade.";
 /// Past the shortest prefix that any provider caches.
 const CACHED_TOKENS: u64 = 5000;
-const OTHER_MODEL: &str =
-    "Codex needs that, so choose another model, or turn on the server's tool-call parser";
+const OTHER_MODEL: &str = "Codex needs that, so turn on the server's tool-call parser, or try other toolsets with `crossdex doctor --jobs`";
 
 pub(super) struct Probes<'p> {
     pub gateway: &'p Arc<Gateway>,
@@ -53,12 +54,20 @@ impl Probes<'_> {
                 Finding::Skipped("only Codex itself can use its login".to_owned()),
             ));
         }
-        let looped = self.tool_loop().await;
+        let is_native = self.model.facts.toolset.unwrap_or_default() == Toolset::Native;
+        let looped = if is_native {
+            self.tool_loop().await
+        } else {
+            self.first_action().await
+        };
         let is_answering = looped.is_ok();
         findings.push(("tool loop", self.finding(looped)));
         for check in ["patch", "image", "cache"] {
             let probed = match check {
                 _ if !is_answering => Ok(Finding::Skipped("the model does not answer".to_owned())),
+                "patch" if !is_native => Ok(Finding::Skipped(
+                    "crossdex writes the patches under this toolset".to_owned(),
+                )),
                 "patch" => self.patch().await,
                 "image" => self.image().await,
                 _ => self.cache().await,
@@ -131,6 +140,27 @@ impl Probes<'_> {
                 )),
             },
         )
+    }
+
+    /// Under a toolset, only Codex can run the loop.
+    async fn first_action(&self) -> Probed {
+        let tools = json!([{ "type": "function", "name": "exec_command", "parameters": { "type": "object" } }]);
+        let response = self
+            .ask(&[user("Which word is in the file note.txt?")], tools)
+            .await?;
+        let has_acted = items(&response)
+            .iter()
+            .any(|item| item["type"] == "function_call");
+        Ok(if has_acted {
+            Finding::Good(
+                "it chose an action; `crossdex doctor --jobs` tries whole jobs".to_owned(),
+            )
+        } else {
+            Finding::Failure(
+                "the model chose no action; `crossdex doctor --jobs` tries the other toolsets"
+                    .to_owned(),
+            )
+        })
     }
 
     async fn patch(&self) -> Probed {

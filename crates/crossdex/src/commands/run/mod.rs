@@ -9,7 +9,7 @@ use std::time::SystemTime;
 
 use anyhow::Result;
 use anyhow::ensure;
-use crossdex_gateway::{CatalogModel, Gateway, Routing};
+use crossdex_gateway::{CatalogModel, Gateway, Routing, Toolset};
 use crossdex_server::port;
 use crossdex_setup::agents::Interface;
 use crossdex_setup::codex::notes::ThreadFiles;
@@ -67,6 +67,7 @@ async fn run_codex(arguments: RunArguments, mut config: Config) -> Result<ExitCo
         &flags,
         &mut config,
         wish.as_deref(),
+        arguments.toolset,
         arguments.port,
         arguments.log_level,
     )
@@ -134,6 +135,7 @@ async fn run_another(
         flags,
         &mut config,
         wish.as_deref(),
+        arguments.toolset,
         arguments.port,
         arguments.log_level,
     )
@@ -159,11 +161,20 @@ async fn open_gateway(
     flags: &ProviderArguments,
     config: &mut Config,
     wish: Option<&str>,
+    toolset: Option<Toolset>,
     port: Option<u16>,
     log_level: Option<LogLevel>,
 ) -> Result<(Arc<Gateway>, TcpListener)> {
     first_run::for_run(flags, config, wish).await?;
-    let gateway = Gateway::new(selection::settings(flags, config, Wanted::ForRun)?)?;
+    let mut settings = selection::settings(flags, config, Wanted::ForRun)?;
+    let of_providers = settings
+        .providers
+        .iter_mut()
+        .map(|provider| &mut provider.facts);
+    for facts in of_providers.chain(settings.models.values_mut()) {
+        facts.toolset = toolset.or(facts.toolset);
+    }
+    let gateway = Gateway::new(settings)?;
     let socket = port::bind("127.0.0.1", port.unwrap_or(0)).await?;
     // The agent owns the screen.
     logging::start(

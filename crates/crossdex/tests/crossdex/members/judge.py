@@ -11,18 +11,19 @@ from shapes import fault_in
 # Members that only hold a conversation together.
 FRAMING = {"type", "role", "index", "id", "call_id", "tool_call_id", "tool_use_id", "status"}
 EARLIER_REASONING = ("thinking", "redacted_thinking", "reasoning")
-# What may not merely be declared. A kind of part, item or tool ends in its type.
+# What may not merely be declared. A kind of part, item or tool ends in its type. A ban on parallel calls
+# is not here, since the gateway holds the reply to it.
 DEMANDS = {
     "chat": r"""tools\.(function|custom)(\.(name|parameters))? | functions(\.(name|parameters))? | web_search_options
-        | tool_choice | function_call | parallel_tool_calls | response_format(\.json_schema\.schema)?
+        | tool_choice | function_call | response_format(\.json_schema\.schema)?
         | max_tokens | max_completion_tokens | store | moderation | modalities | audio | n | logprobs
         | messages\.content(\.(text|image_url|input_audio|file))? | messages\.tool_calls""",
-    "responses": r"""tools\.<.*> | tools\.(name|parameters) | tool_choice | parallel_tool_calls | text\.format(\.schema)?
+    "responses": r"""tools\.<.*> | tools\.(name|parameters) | tool_choice | text\.format(\.schema)?
         | max_output_tokens | max_tool_calls | store | storage_routing | moderation | background
         | previous_response_id | conversation | prompt | instructions
         | input\.<(message|function_call|function_call_output|item_reference)>
         | input\.(content|output)\.<(input_.*|output_text)>""",
-    "anthropic": r"""tools\.<.*> | tools\.(name|input_schema) | mcp_servers | tool_choice(\.disable_parallel_tool_use)?
+    "anthropic": r"""tools\.<.*> | tools\.(name|input_schema) | mcp_servers | tool_choice
         | output_config\.format | max_tokens | inference_geo | container | system
         | messages\.content(\.content)?\.<(text|image|document|search_result|tool_use|tool_result|container_upload)>""",
     "gemini": r"""tools\.\w+ | tools\.functionDeclarations\.(name|parameters|parametersJsonSchema)
@@ -31,6 +32,12 @@ DEMANDS = {
         | generationConfig\.(candidateCount|routingConfig|responseLogprobs)
         | (contents|systemInstruction)\.parts\.(text|inlineData|fileData|functionCall|functionResponse)""",
 }
+# Their effect is on the reply, or is what a provider does anyway.
+UNSEEN_BY_THE_PROVIDER = r"""generationConfig\.thinkingConfig\.includeThoughts
+    | (response_format\.json_schema|text\.format)\.strict | .*\.mimeType | systemInstruction\.parts\.thought"""
+IDLE_IF_EMPTY = {"storage_routing", "container", "modelArmorConfig", "routingConfig"}
+CODEXS_TOOLS = {"custom", "namespace", "tool_search"}
+CODEXS_ITEMS = {"additional_tools", "agent_message", "compaction_trigger"}
 # Values that say what the API does when the member is left out. So does `false`, unless it is here.
 DEFAULTS = {
     "n": [1],
@@ -46,6 +53,8 @@ DEFAULTS = {
     "truncation": ["disabled"],
     "caller": [{"type": "direct"}],
     "allowed_callers": [["direct"]],
+    "execution": ["client"],
+    "parameters": [{"type": "OBJECT"}],
 }
 
 
@@ -80,9 +89,11 @@ class Exchange:
 
     @property
     def is_carried_as_it_came(self):
-        kinds = {tool.get("type") for tool in self.body.get("tools", [])}
-        has_codexs_tools = self.client.name == "responses" and kinds & {"custom", "namespace", "tool_search"}
-        return self.client.name == self.provider.name and not has_codexs_tools
+        items = [item for item in self.body.get("input", []) if isinstance(item, dict)]
+        tools = [tool for holder in [self.body, *items] for tool in holder.get("tools", []) if isinstance(tool, dict)]
+        is_codexs = {tool.get("type") for tool in tools if tool.get("execution") != "server"} & CODEXS_TOOLS
+        is_codexs |= {item.get("type") for item in items} & CODEXS_ITEMS
+        return self.client.name == self.provider.name and not (self.client.name == "responses" and is_codexs)
 
 
 def nodes(value, key="", path="", names=frozenset(), is_reasoning=False):
@@ -116,6 +127,10 @@ def asks_for_nothing(key, value):
         return True
     if isinstance(value, list):
         return all(asks_for_nothing(key, entry) for entry in value)
+    if [value] in DEFAULTS.get(key, []) or (value == {} and key in IDLE_IF_EMPTY):
+        return True
+    if key == "safetySettings":
+        return value.get("threshold") in ("OFF", "BLOCK_NONE")
     if value is False:
         return key != "parallel_tool_calls"
     return isinstance(value, str) and bool(re.fullmatch(r"(?i)auto|default|.*unspecified", value))
@@ -165,7 +180,8 @@ def of_the_reply(exchange):
     for part, shape in parts:
         if part.get("type") != "ping" and (fault := fault_in(part, shape, takes_more=True)):
             yield f"the reply does not fit the SDK: {part.get('type', '')} {fault}"
-    if WORD not in exchange.text:
+    is_sealed = "compaction_trigger" in json.dumps(exchange.body)
+    if WORD not in exchange.text and not is_sealed:
         yield "the model's answer is not in the reply"
     if exchange.is_carried_as_it_came and not all(news in exchange.text for news in NEWS.values()):
         yield "the reply lost a member that is new"
@@ -188,10 +204,12 @@ def of_the_same_wire(exchange):
 
 def of_the_members(exchange, values):
     sent = json.dumps(exchange.sent[0])
-    if fault := fault_in(exchange.sent[0], exchange.provider.request, takes_more=False):
+    # Which tiers there are is for the provider to say.
+    written = {key: value for key, value in exchange.sent[0].items() if key != "service_tier"}
+    if fault := fault_in(written, exchange.provider.request, takes_more=False):
         yield f"the provider's request does not fit the SDK: {fault}"
     for node in nodes(exchange.body):
-        if is_exempt(node):
+        if is_exempt(node) or node.path.endswith(".propertyOrdering"):
             continue
         if named := node.names & set(exchange.declared):
             if is_a_demand(exchange, node):
@@ -248,6 +266,9 @@ def needs_a_control(exchange, node, values):
     is_named = any(name == node.path or name.startswith(f"{node.path}.") for name in exchange.declared)
     is_named |= bool(node.names & set(exchange.declared))
     is_plain = is_exempt(node) or asks_for_nothing(node.key, node.value)
+    is_plain |= bool(re.fullmatch(UNSEEN_BY_THE_PROVIDER, node.path, re.VERBOSE))
+    # `of_the_meaning` judges this one.
+    is_plain |= node.path == "tool_choice" and "allowed_tools" in str(node.value)
     return not (is_marked or is_empty or is_the_same or is_named or is_plain)
 
 

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use crate::catalog::facts::Facts;
 use crate::catalog::price::Price;
+use crate::providers::abilities::Abilities;
 
 /// One model of a provider's listing.
 #[derive(Clone, Debug)]
@@ -19,6 +20,7 @@ pub(crate) struct Listed {
     pub facts: Facts,
     /// What the listing only suggests. The model table wins over it.
     pub guessed: Facts,
+    pub abilities: Abilities,
 }
 
 /// What is loaded comes before what the model was trained for. `meta.n_ctx_train` is left out for
@@ -135,6 +137,10 @@ pub(super) fn read(entry: &Value) -> Option<Listed> {
         is_usable,
         facts,
         guessed,
+        abilities: Abilities {
+            parameters: entry["meta"]["n_params"].as_u64(),
+            ..Abilities::default()
+        },
     })
 }
 

@@ -46,6 +46,8 @@ struct Fetched {
     outage: Option<String>,
     /// What it said, if it refused the key.
     key_refusal: Option<String>,
+    /// It said that its model is not in memory yet.
+    is_loading: bool,
 }
 
 /// A provider's list of models, fetched again when it is old.
@@ -75,6 +77,10 @@ impl Listing {
 
     pub fn key_refusal(&self) -> Option<String> {
         self.snapshot.borrow().key_refusal.clone()
+    }
+
+    pub fn is_loading(&self) -> bool {
+        self.snapshot.borrow().is_loading
     }
 
     /// For a request: only the very first listing is worth a short wait.
@@ -130,6 +136,7 @@ impl Listing {
             is_refreshing: false,
             has_settled: true,
             outage,
+            is_loading: fetched.as_ref().is_err_and(says_loading),
             key_refusal: fetched
                 .as_ref()
                 .err()
@@ -253,6 +260,11 @@ impl Listing {
             .is_ok(),
         }
     }
+}
+
+/// llama-server answers every request so until its model is in memory.
+pub(crate) fn says_loading(failure: &Failure) -> bool {
+    failure.status == Some(503) && failure.message.to_lowercase().contains("loading model")
 }
 
 async fn json(client: &Client, request: RequestBuilder) -> Result<Value, Failure> {

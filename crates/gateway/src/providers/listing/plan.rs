@@ -56,6 +56,7 @@ fn read(entry: &Value) -> Option<Listed> {
         ..Facts::default()
     };
     Some(Listed {
+        abilities: Default::default(),
         id: entry["slug"].as_str()?.to_owned(),
         aliases: Vec::new(),
         owner: String::new(),

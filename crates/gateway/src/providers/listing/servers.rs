@@ -1,5 +1,6 @@
 //! Servers that keep the facts about their models outside `/models`.
 
+use std::num::NonZeroU64;
 use std::time::Duration;
 
 use crossdex_translate::Wire;
@@ -9,10 +10,12 @@ use url::Url;
 
 use super::entry::{self, Listed};
 use crate::catalog::facts::Facts;
+use crate::providers::abilities::Abilities;
 use crate::providers::client::Client;
 use crate::providers::presets::Server;
 
 const MOST_MODELS_SHOWN: usize = 200;
+const FIRST_OLLAMA_TO_RENDER: [u32; 2] = [0, 12];
 
 impl Server {
     pub fn recognise(models: &[Listed]) -> Option<Self> {
@@ -57,6 +60,16 @@ impl Server {
                 .is_ok()
     }
 
+    /// The window that Ollama has the model loaded with just now.
+    pub async fn loaded_window(self, client: &Client, model: &str) -> Option<NonZeroU64> {
+        let running = get(client, client.provider.base_url.sibling("api/ps")).await;
+        let loaded: Vec<_> = entry::entries(&running)?
+            .iter()
+            .filter_map(entry::read)
+            .collect();
+        entry::find(&loaded, model)?.facts.context_window
+    }
+
     pub async fn add_facts(self, client: &Client, models: &mut [Listed], earlier: &[Listed]) {
         let base = &client.provider.base_url;
         match self {
@@ -68,14 +81,16 @@ impl Server {
                     context_window,
                     ..entry::facts(&properties).0
                 };
-                models
-                    .iter_mut()
-                    .for_each(|model| model.facts = model.facts.clone().overlaid(&facts));
+                for model in models {
+                    model.facts = model.facts.clone().overlaid(&facts);
+                    model.abilities = model.abilities.clone().with_properties(&properties);
+                }
             }
             Self::Ollama | Self::OllamaCloud => {
+                let can_render = self == Self::Ollama && can_render(client).await;
                 let shown = models.iter_mut().take(MOST_MODELS_SHOWN);
                 futures_util::stream::iter(shown)
-                    .for_each_concurrent(8, |model| self.show(client, model))
+                    .for_each_concurrent(8, |model| self.show(client, model, can_render))
                     .await;
                 let has_own: Vec<_> = models
                     .iter()
@@ -115,12 +130,13 @@ impl Server {
         }
     }
 
-    async fn show(self, client: &Client, model: &mut Listed) {
+    async fn show(self, client: &Client, model: &mut Listed, can_render: bool) {
         let request = client.post(
             client.provider.base_url.sibling("api/show"),
             json!({ "model": model.id }).to_string().into(),
         );
         let shown = super::json(client, request).await.unwrap_or_default();
+        model.abilities = Abilities::shown(&shown, can_render);
         let parameters = shown["parameters"].as_str().unwrap_or_default();
         let configured = parameters
             .lines()
@@ -142,6 +158,14 @@ impl Server {
             ..facts
         };
     }
+}
+
+/// Whether this Ollama renders a prompt on request. An older one would run the model on it.
+async fn can_render(client: &Client) -> bool {
+    let answer = get(client, client.provider.base_url.sibling("api/version")).await;
+    let numbers = answer["version"].as_str().unwrap_or_default().split('.');
+    let version: Vec<u32> = numbers.map_while(|number| number.parse().ok()).collect();
+    version[..] >= FIRST_OLLAMA_TO_RENDER[..]
 }
 
 /// These endpoints only add to a listing, so their absence is no error.

@@ -11,6 +11,8 @@ use crate::conversation::{
 use crate::json::{Cursor, Field, Text, camel_case};
 
 const IN_CONTENTS: &str = "contents.parts";
+const IN_RESPONSES: &str = "contents.parts.functionResponse.parts";
+const IN_SYSTEM: &str = "systemInstruction.parts";
 /// The parts that tell of a hosted tool's work.
 const OF_HOSTED_TOOLS: [&str; 4] = [
     "executableCode",
@@ -165,7 +167,7 @@ fn scan_response<'a>(
         ["id", "name", "response", "parts"],
         |cursor, request, name| match name {
             "parts" => cursor.nested(&mut attached, |cursor| {
-                scan_parts(cursor, request, "contents.parts.functionResponse.parts")
+                scan_parts(cursor, request, IN_RESPONSES)
             }),
             "response" if cursor.peek()? == b'{' => {
                 let written = cursor.span(|cursor| {
@@ -190,7 +192,8 @@ fn scan_response<'a>(
         attached
             .into_iter()
             .flatten()
-            .filter_map(RawPart::into_part),
+            .filter_map(RawPart::into_part)
+            .map(|part| part.held_by(IN_RESPONSES)),
     );
     Some(RawResponse { id, name, parts })
 }
@@ -233,8 +236,22 @@ impl<'a> Contents<'a> {
             return Some([Part::Text(cursor.field()?.text()?)].into());
         }
         let holder = "systemInstruction";
-        let (_, parts) = scan_turn(cursor, request, holder, "systemInstruction.parts")?;
-        Some(parts.into_iter().filter_map(RawPart::into_part).collect())
+        let (_, parts) = scan_turn(cursor, request, holder, IN_SYSTEM)?;
+        // An instruction is nobody's thought, however it is marked.
+        let as_part = |part| {
+            RawPart {
+                is_thought: false,
+                ..part
+            }
+            .into_part()
+        };
+        Some(
+            parts
+                .into_iter()
+                .filter_map(as_part)
+                .map(|part| part.held_by(IN_SYSTEM))
+                .collect(),
+        )
     }
 
     pub fn scan(&mut self, cursor: &mut Cursor<'a>, request: &mut Request<'a>) -> Option<()> {

@@ -102,7 +102,7 @@ fn scan_parts<'a>(
     scan_blocks(cursor, request, holder, &mut |block, request| {
         add_parts(block, request, &mut parts)
     })?;
-    Some(parts)
+    Some(parts.into_iter().map(|part| part.held_by(holder)).collect())
 }
 
 pub(super) fn scan_system<'a>(

@@ -141,12 +141,11 @@ fn format(request: &Request<'_>) -> Value {
     match &request.format {
         None => json!({ "type": "text" }),
         Some(format) if format.schema.is_none() => json!({ "type": "json_object" }),
-        // The spec allows only null for the schema here.
         Some(format) => json!({
             "type": "json_schema",
             "name": format.name.as_deref().unwrap_or("output"),
             "description": null,
-            "schema": null,
+            "schema": format.schema.as_ref().and_then(|schema| serde_json::from_str::<Value>(schema.get()).ok()),
             "strict": format.strict.unwrap_or(false),
         }),
     }

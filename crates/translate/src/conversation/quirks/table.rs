@@ -98,7 +98,7 @@ quirks! {
         [["content|text", "must be non-empty|must not be empty|cannot be empty|is blank|is empty|at least 1 character"]];
 
     NineCharCallIds "nine_char_call_ids", "Hashes call ids to nine letters and digits", "Mistral",
-        [["length of 9"]];
+        [["length of 9|length 9"]];
     ShortCallIds "short_call_ids", "Hashes call ids that are over 40 characters or hold punctuation", "OpenAI, Azure, Claude",
         [[CALL_ID, "too long|length|at most|pattern|characters"]];
     NoCallIds "no_call_ids", "On the Gemini wire, sends calls without ids", "Gemini before 3",
@@ -133,7 +133,8 @@ quirks! {
     NoOptionalFields "no_optional_fields", "Leaves out all hints: cache keys, summaries, members that we do not know. For an agent also `strict`", "Found by trying", [];
     NoOutputCap "no_output_cap", "Sends no output cap unless you or the client set one", "Found by trying", [];
     FilledContent "filled_content", "Puts a few words beside calls that came with no text", "Found by trying", [];
-    OneCallPerStep "one_call_per_step", "Sends each earlier call in a message of its own", "Found by trying", [];
+    OneCallPerStep "one_call_per_step", "Sends each earlier call in a message of its own", "Llama 3 and gpt-oss templates",
+        [["single tool-call|single tool call|one tool call"]];
     BareSchemas "bare_schemas", "Declares only each argument's type, and describes the tools in the prompt", "Found by trying", [];
     CallsAsText "calls_as_text", "Tells earlier calls and their results as text", "Found by trying", [];
     ThinkingSwitch "thinking_switch", "Turns reasoning on and off with `thinking.type`", "DeepSeek, Kimi, GLM", [];

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::conversation::envelope::ThoughtOrigin;
-use crate::conversation::{Effort, Format, Part, Quirk, Source, Step, ToolChoice, Turn};
+use crate::conversation::{Effort, Format, Part, Quirk, Source, Step, ToolChoice, Turn, Wire};
 use crate::json::Writer;
 use crate::provider::codec::{Prepared, write_file_name, write_url};
 
@@ -62,12 +62,16 @@ pub(crate) fn write_settings(body: &mut Writer, prepared: &Prepared<'_, '_>) {
         Some(1..LEAST_CAP) => body.key("max_output_tokens").value(&LEAST_CAP),
         Some(cap) => body.key("max_output_tokens").value(&cap),
     }
-    for (key, value) in prepared.sampling([
+    // OpenAI has no penalties on this wire. A client of the wire may know a server that has.
+    let has_penalties = prepared.request.wire == Wire::Responses;
+    let names = [
         "temperature",
         "top_p",
         "presence_penalty",
         "frequency_penalty",
-    ]) {
+    ];
+    let sampling = prepared.sampling(names);
+    for (key, value) in sampling.filter(|(key, _)| has_penalties || !key.ends_with("penalty")) {
         body.key(key).value(&value);
     }
     if let Some(cache_key) = &prepared.request.cache_key

@@ -263,25 +263,23 @@ fn declare_lost_labels(
     target: &Target,
     notices: &mut Notices,
 ) {
+    let holder = attachment.holder(wire);
     let [detail_path, name_path] = match wire {
-        Wire::Chat => [
-            "messages.content.image_url.detail",
-            "messages.content.file.filename",
-        ],
-        _ => ["input.content.detail", "input.content.filename"],
+        Wire::Chat => ["image_url.detail", "file.filename"],
+        _ => ["detail", "filename"],
     };
     let has_details = matches!(target.wire, Wire::Chat | Wire::Responses)
         && !target.quirks.has(Quirk::NoOptionalFields);
     if let Some(detail) = attachment.detail.as_deref()
         && !(has_details && ["low", "high"].contains(&detail))
     {
-        notices.declare(detail_path);
+        notices.declare(&format!("{holder}.{detail_path}"));
     }
     let has_names = match (target.wire, &attachment.source) {
         (Wire::Gemini, _) | (Wire::Responses, Source::Address(_)) => false,
         _ => !is_played(attachment),
     };
     if attachment.name.is_some() && !has_names {
-        notices.declare(name_path);
+        notices.declare(&format!("{holder}.{name_path}"));
     }
 }

@@ -1,9 +1,11 @@
 //! Lowers every kind of tool to a plain function.
 
-pub(super) mod arguments;
+pub(crate) mod arguments;
 mod offered;
 mod plain;
 mod schema;
+
+use serde_json::{Map, Value, json};
 
 use foldhash::fast::RandomState;
 use foldhash::{HashSet, HashSetExt};
@@ -127,6 +129,17 @@ fn form_of(wire_name: &str, target: &Target) -> Form {
     }
 }
 
+/// Whether a tool's schema was only completed with what is understood anyway.
+fn means_the_same(written: &str, sent: &str) -> bool {
+    let completed = |json: &str| {
+        let mut schema: Map<String, Value> = serde_json::from_str(json).ok()?;
+        schema.entry("type").or_insert(json!("object"));
+        schema.entry("properties").or_insert(json!({}));
+        Some(schema)
+    };
+    written == sent || completed(written) == completed(sent)
+}
+
 fn function(
     declared: &Declared<'_>,
     wire_name: String,
@@ -168,8 +181,17 @@ fn function(
         ));
         schema::ANY_OBJECT.to_owned()
     });
-    if kind == ToolKind::Function && written.0.is_some_and(|written| written != parameters) {
-        notices.declare(Member::ToolSchema.path(wire));
+    if kind == ToolKind::Function
+        && written
+            .0
+            .is_some_and(|written| !means_the_same(written, &parameters))
+    {
+        notices.declare(match (wire, &declared.shape) {
+            (Wire::Gemini, Shape::Function { .. }) => {
+                "tools.functionDeclarations.parametersJsonSchema"
+            }
+            _ => Member::ToolSchema.path(wire),
+        });
     }
     let wants_strict = declared.is_strict();
     let strict = wants_strict && form < Form::Plain && !target.quirks.has(Quirk::NoOptionalFields);

@@ -22,7 +22,7 @@ const PART_MEMBERS: [&str; 10] = [
 pub(super) fn scan<'a>(
     cursor: &mut Cursor<'a>,
     request: &mut Request<'a>,
-    holder: &str,
+    holder: &'static str,
 ) -> Option<Few<Part<'a>>> {
     let mut parts = Few::new();
     if cursor.peek()? != b'[' {
@@ -42,7 +42,7 @@ pub(super) fn scan<'a>(
                 cursor.with_span(|cursor| cursor.flat_in_history(request, holder, PART_MEMBERS))?;
             let [kind, text, ..] = members;
             has_only_parts &= kind.0.or(text.0).is_some();
-            parts.push(part(members, written, request));
+            parts.push(part(members, written, holder, request).held_by(holder));
             Some(())
         })
     })?;
@@ -53,7 +53,12 @@ pub(super) fn scan<'a>(
     })
 }
 
-fn part<'a>(members: [Field<'a>; 10], written: &'a str, request: &mut Request<'a>) -> Part<'a> {
+fn part<'a>(
+    members: [Field<'a>; 10],
+    written: &'a str,
+    holder: &str,
+    request: &mut Request<'a>,
+) -> Part<'a> {
     let [
         _,
         text,
@@ -77,7 +82,7 @@ fn part<'a>(members: [Field<'a>; 10], written: &'a str, request: &mut Request<'a
     }
     if let Some(content) = file_data.text().or_else(|| file_url.text()) {
         if detail.0.is_some() {
-            request.notices.declare("input.content.detail");
+            request.notices.declare(&format!("{holder}.detail"));
         }
         return file(content, filename, written);
     }

@@ -2,8 +2,10 @@
 
 use std::borrow::Cow;
 
-use crate::client::parsing::{Settings, host};
-use crate::conversation::{Declared, Request, Shape, ToolChoice, ToolRef, ToolSource, WEB_SEARCH};
+use crate::client::parsing::Settings;
+use crate::conversation::{
+    Declared, Hosted, Request, Shape, ToolChoice, ToolRef, ToolSource, WEB_SEARCH,
+};
 use crate::json::{Field, Text};
 
 pub(crate) const TOOL_SEARCH: &str = "tool_search";
@@ -42,6 +44,12 @@ fn declare_one<'a>(
     namespace: Option<Cow<'a, str>>,
     source: ToolSource,
 ) {
+    let holder = match (source, &namespace) {
+        (ToolSource::List, None) => "tools",
+        (ToolSource::List, Some(_)) => "tools.tools",
+        (_, None) => "input.tools",
+        (_, Some(_)) => "input.tools.tools",
+    };
     let kind = tool.take("type").string().unwrap_or_default();
     let parameters = tool.take("parameters");
     let is_run_by_the_server = tool.take("execution").0 == Some(r#""server""#);
@@ -52,6 +60,10 @@ fn declare_one<'a>(
         }
         ("custom", Some(name)) => {
             let grammar = tool.take("format").fields(["definition"])[0].text();
+            // Where the tool is translated, the model is only told of its grammar.
+            if grammar.is_some() {
+                request.notices.declare(&format!("{holder}.format"));
+            }
             (name, Shape::Custom { grammar })
         }
         (TOOL_SEARCH, _) if !is_run_by_the_server => {
@@ -62,7 +74,11 @@ fn declare_one<'a>(
                 let [domains] = tool.take("filters").fields(["allowed_domains"]);
                 request.search_domains = Some(domains.parse().unwrap_or_default());
             }
-            return host(request, &kind, tool.written);
+            return request.hosted_tools.push(Hosted {
+                holder,
+                kind: format!("{kind:.60}"),
+                written: tool.written.into(),
+            });
         }
     };
     request.is_in_codexs_terms |= kind != "function";

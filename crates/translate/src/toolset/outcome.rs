@@ -1,0 +1,71 @@
+//! What comes of an action.
+
+use super::codex::{Output, Pending};
+
+/// An action is either over, or waits for Codex to run a call.
+pub(super) type Progress = Result<Outcome, Pending>;
+
+#[derive(Clone, Debug)]
+pub(super) struct Outcome {
+    /// For the model.
+    pub words: String,
+    pub effect: Effect,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Effect {
+    None,
+    /// A file has more lines than were shown.
+    ShowedAPart,
+    Changed,
+    /// A file was changed, and no longer parses.
+    Broke,
+    /// A command of the model's succeeded, and may have changed anything.
+    Ran,
+    /// It failed as commands do when the sandbox stops them.
+    Blocked,
+    /// Codex or the user would not have it.
+    Declined,
+}
+
+impl Outcome {
+    pub fn saying(words: impl Into<String>) -> Self {
+        Self::with(Effect::None, words)
+    }
+
+    pub fn with(effect: Effect, words: impl Into<String>) -> Self {
+        Self {
+            words: words.into(),
+            effect,
+        }
+    }
+
+    pub fn declined(output: &Output) -> Self {
+        Self::with(
+            Effect::Declined,
+            format!("That was not done: {}", shortened(&output.text)),
+        )
+    }
+
+    /// The same, after the reason why a file was left as it is.
+    pub fn turned_back(self, reason: &str) -> Self {
+        Self::with(
+            self.effect,
+            format!("Nothing was changed: {reason}\n{}", self.words),
+        )
+    }
+}
+
+/// The start and the end of a long text. A slow model takes minutes over what a command can print.
+pub(super) fn shortened(text: &str) -> String {
+    const START: usize = 1500;
+    const END: usize = 3500;
+    let text = text.trim_end();
+    if text.len() <= START + END {
+        return text.to_owned();
+    }
+    let boundary = |from: usize| (from..).find(|at| text.is_char_boundary(*at));
+    let start = &text[..boundary(START).unwrap_or_default()];
+    let end = &text[boundary(text.len() - END).unwrap_or_default()..];
+    format!("{start}\n(The middle is left out.)\n{end}")
+}
