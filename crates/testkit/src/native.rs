@@ -60,17 +60,16 @@ impl Wire {
         }
     }
 
-    /// Only this wire's provider takes it back, and only beside that very thought.
+    /// Only this wire's provider takes it back, and only beside that very thought. It is sound base64.
     pub fn signature(self, thought: &str) -> String {
-        format!("{}-signs-{}+/=", self.name(), thought.len())
+        format!("{:A>9}Signs{:06}+/8=", self.name(), thought.len())
     }
 
     pub fn broken_rule(self, body: &Value) -> Option<&'static str> {
         let others = Self::ALL.into_iter().filter(|other| *other != self);
-        let has_foreign = others.into_iter().any(|other| {
-            body.to_string()
-                .contains(&format!("{}-signs-", other.name()))
-        });
+        let has_foreign = others
+            .into_iter()
+            .any(|other| body.to_string().contains(&format!("{}Signs", other.name())));
         first_broken([(has_foreign, "a signature is another provider's")]).or_else(|| match self {
             Self::Chat => crate::broken_rule(body),
             Self::Anthropic => anthropic_rule(body),

@@ -70,6 +70,7 @@ fn under_a_toolset(request: &Request<'_>, target: &Target) -> Option<Translation
         is_cap_chosen: models.is_cap_chosen,
         toolset: recast.toolset,
         next_call: recast.next_call,
+        caveat: recast.caveat,
         ..plan(request, target, tools, false)
     };
     Some(translation)
@@ -171,6 +172,7 @@ fn plan(request: &Request<'_>, target: &Target, tools: Toolbox, is_carried: bool
         context_window: target.context_window,
         toolset: Toolset::Native,
         next_call: None,
+        caveat: None,
         trimming: None,
     }
 }

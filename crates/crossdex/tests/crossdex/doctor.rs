@@ -54,7 +54,7 @@ fn capable_model_passes_and_its_quirks_are_given_as_config() {
         ),
     };
     let finished = doctor(&Fake::new(model)).succeeded();
-    assert_eq!(results(&finished), [&["warning"][..], &["ok"; 9]].concat());
+    assert_eq!(results(&finished), [&["warning"][..], &["ok"; 10]].concat());
     assert_has(
         &finished.stdout,
         &[
@@ -78,7 +78,7 @@ fn failures_come_with_a_cure_and_fail_the_command() {
         (weak.code, &results(&weak)[5..]),
         (
             Some(1),
-            &["warning", "FAILED", "FAILED", "warning", "warning"][..]
+            &["warning", "ok", "FAILED", "skipped", "warning", "warning"][..]
         )
     );
     assert_has(
@@ -87,7 +87,7 @@ fn failures_come_with_a_cure_and_fail_the_command() {
     );
     let broke = doctor(&Fake::new(|_| Reply::refusal(402, "Insufficient Balance")));
     assert_eq!(
-        (broke.code, &results(&broke)[6..]),
+        (broke.code, &results(&broke)[7..]),
         (Some(1), &["FAILED", "skipped", "skipped", "skipped"][..])
     );
     assert_has(&broke.stdout, &["Insufficient Balance; top up"]);

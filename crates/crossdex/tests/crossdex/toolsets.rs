@@ -152,7 +152,7 @@ fn an_edit_that_could_lose_work_is_turned_back_with_the_file_and_changes_nothing
         );
         let told = outcomes(&fake);
         assert_has(&told[0], &["Nothing was changed", "precious"]);
-        assert_has(&told[1], &["more than once", "aaa"]);
+        assert_has(&told[1], &["more than once"]);
         assert_has(&told[2], &["not in the file"]);
         assert_has(&told[5], &["Nothing was changed", "first\nsecond"]);
         assert_has(&told[7], &["line 200;", "from_line 201"]);
@@ -162,6 +162,90 @@ fn an_edit_that_could_lose_work_is_turned_back_with_the_file_and_changes_nothing
         assert_eq!(read(&scratch, "stale.txt"), "first\nsecond\nthird\n");
         assert!(read(&scratch, "long.txt") == long.replace("line 4500;", "half"));
     }
+}
+
+#[test]
+fn an_edit_that_breaks_a_file_is_taken_back_and_the_answer_says_what_is_not_done() {
+    let Some((_, codex)) = codexes().into_iter().next() else {
+        return;
+    };
+    let scratch = Scratch::default();
+    use_toolset(&scratch, "constrained");
+    let sound =
+        "\"\"\"About.\n\nMore.\"\"\"\ndef one():\n    return 0\n\n\ndef two():\n    return 0\n";
+    scratch.write("project/sums.py", sound);
+    scratch.write("project/broken.py", "a = (\nb = (\n");
+    scratch.write(
+        "project/test_sums.py",
+        "import sums\nassert sums.two() == 2\n",
+    );
+    let (fake, events) = work(
+        &scratch,
+        &codex,
+        vec![
+            json!({ "action": "change" }),
+            json!({ "action": "append", "path": "sums.py", "text": "def three()\n    pass" }),
+            json!({ "action": "replace", "path": "sums.py", "old": "def one():", "new": "def one(" }),
+            json!({ "action": "replace", "path": "sums.py", "old": "return 0", "new": "return 2" }),
+            json!({ "action": "write", "path": "sums.py", "text": "def three():\n    pass" }),
+        ],
+    );
+    let told = outcomes(&fake);
+    assert_has(&told[1], &["Nothing was changed", "expected ':'"]);
+    assert_has(&told[2], &["Nothing was changed", "SyntaxError"]);
+    assert_has(&told[3], &[r#""new":"def two():\n    return 2""#]);
+    assert_has(&told[4], &["would erase"]);
+    assert_eq!(read(&scratch, "sums.py"), sound);
+    assert_has(&events, &["no edit was made"]);
+
+    let (fake, events) = work(
+        &scratch,
+        &codex,
+        vec![
+            json!({ "action": "debug", "command": "touch made" }),
+            json!({ "action": "replace", "path": "broken.py", "old": "a = (", "new": "a = 1" }),
+            json!({ "action": "append", "path": "sums.py", "text": "import os" }),
+        ],
+    );
+    let told = outcomes(&fake);
+    assert_has(
+        &told[0],
+        &[
+            "test_sums.py:\nimport sums",
+            "sums.py:\n\"\"\"About",
+            "AssertionError",
+        ],
+    );
+    assert_has(&told[2], &["Changed sums.py.", "AssertionError"]);
+    assert!(!scratch.path("project/made").exists());
+    assert_eq!(read(&scratch, "broken.py"), "a = 1\nb = (\n");
+    assert_eq!(
+        read(&scratch, "sums.py"),
+        sound.replace("def one", "import os\n\ndef one")
+    );
+    assert_has(&events, &["fails after it too"]);
+}
+
+#[test]
+fn files_that_the_user_names_are_shown_at_once_in_a_large_project() {
+    let Some((_, codex)) = codexes().into_iter().next() else {
+        return;
+    };
+    let scratch = Scratch::default();
+    use_toolset(&scratch, "constrained");
+    for number in 0..50 {
+        scratch.write(
+            &format!("project/part{number}/mod.rs"),
+            format!("// part {number}."),
+        );
+    }
+    scratch.write("project/deep/er/.settings", "depth = 2");
+    let fake = acting(vec![json!({ "action": "explore" })]);
+    let prompt = "See .settings, mod.rs and `part7/mod.rs`.";
+    Process::run(&mut exec_command(&scratch, &fake, &codex, &[prompt])).succeeded();
+    let told = outcomes(&fake).remove(0);
+    assert_has(&told, &["deep/er/.settings:\ndepth = 2", "// part 7."]);
+    assert_eq!(told.matches("// part").count(), 1);
 }
 
 #[test]
@@ -230,10 +314,10 @@ fn the_sandbox_holds_and_a_thread_goes_on_under_another_toolset() {
     assert_has(&native.to_string(), &["Add File: kept.txt"]);
     let lean = resume(
         "lean",
-        vec![json!({ "action": "write", "path": "kept.txt", "text": "new" })],
+        vec![json!({ "action": "write", "path": "kept.txt", "text": "kept\nnew" })],
     );
     assert_has(&lean.to_string(), &["Created kept.txt.", "echo mine"]);
-    assert_eq!(read(&scratch, "kept.txt"), "new\n");
+    assert_eq!(read(&scratch, "kept.txt"), "kept\nnew\n");
 }
 
 #[test]

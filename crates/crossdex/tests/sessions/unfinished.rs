@@ -37,7 +37,10 @@ fn a_reply_that_is_stopped_or_cut_fails_the_run() {
             let (finished, steps) = run(&rig, agent);
             let said = finished.stdout + &finished.stderr;
             assert_eq!(finished.code, Some(1), "{agent} {reason}: {said}");
-            assert!((1..=most_steps).contains(&steps), "{agent} {reason}: {steps}");
+            assert!(
+                (1..=most_steps).contains(&steps),
+                "{agent} {reason}: {steps}"
+            );
         }
     }
 }

@@ -51,6 +51,8 @@ pub(crate) struct Asker {
     pub transport: Transport,
     /// An older Codex would take a safety stop's own code for a fault, and ask again.
     pub knows_stop_codes: bool,
+    /// It names a version of that spec, which differs a little from OpenAI's API.
+    pub is_of_open_responses: bool,
     pub login: Option<Arc<Login>>,
     /// Set if the gateway itself asks, in order to answer another request.
     pub errand: Option<ErrandRoute>,
@@ -84,6 +86,7 @@ impl Asker {
             origin: Origin::of(origin, headers),
             transport,
             knows_stop_codes: !is_codex || is_before_177(headers) != Some(true),
+            is_of_open_responses: headers.contains_key("openresponses-version"),
             login: Login::in_headers(headers),
             errand: None,
         }
@@ -129,6 +132,7 @@ impl Asker {
             origin,
             transport: Transport::Stream,
             knows_stop_codes: false,
+            is_of_open_responses: false,
             login: None,
             errand: None,
         }

@@ -461,13 +461,15 @@ impl Phase {
 }
 
 fn reply_to(request: &Request<'_>, model: &str, asker: &Asker) -> Result<Reply, Failure> {
-    match (request.wire, asker.client_kind) {
-        (Wire::Responses, ClientKind::Other) => {
-            new_reply(model, asker.transport, Echo::full(request))
-        }
-        (Wire::Responses, _) => new_reply(model, asker.transport, Echo::brief(request)),
-        _ => Ok(Reply::answering(request, model, seed()?, now())),
+    let mut echo = match (request.wire, asker.client_kind) {
+        (Wire::Responses, ClientKind::Other) => Echo::full(request),
+        (Wire::Responses, _) => Echo::brief(request),
+        _ => return Ok(Reply::answering(request, model, seed()?, now())),
+    };
+    if asker.is_of_open_responses {
+        echo.hide_schema();
     }
+    new_reply(model, asker.transport, echo)
 }
 
 pub(crate) fn new_reply(model: &str, transport: Transport, echo: Echo) -> Result<Reply, Failure> {

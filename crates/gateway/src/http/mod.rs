@@ -75,8 +75,8 @@ async fn answer(
     let (client_kind, wire) = (asker.client_kind, asker.form.wire);
     let failure_response = |failure: &_| failure_on(wire, failure);
     // Other clients may read every `data` line as JSON.
-    let done = headers
-        .contains_key("openresponses-version")
+    let done = asker
+        .is_of_open_responses
         .then(|| Bytes::from_static(b"data: [DONE]\n\n"));
     let mut exchange = Exchange::start(gateway, read(headers, body).await?, asker)
         .await

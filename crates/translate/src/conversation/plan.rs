@@ -45,6 +45,8 @@ pub struct Plan {
     pub(crate) toolset: Toolset,
     /// The next call of an action that is under way.
     pub(crate) next_call: Option<WireCall>,
+    /// What is known to be wrong with the turn's work. An answer ends with it.
+    pub(crate) caveat: Option<&'static str>,
     pub trimming: Option<Trimming>,
 }
 

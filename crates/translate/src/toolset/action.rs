@@ -16,6 +16,14 @@ pub(super) enum Action {
     /// Opens a turn that changes no file. Like `Change`, it lists the files.
     Explore,
     Change,
+    /// Opens a turn that is about what a command prints.
+    Execute {
+        command: String,
+    },
+    /// Opens a turn that is to make a failing command pass.
+    Debug {
+        command: String,
+    },
     Read {
         path: String,
         #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -76,16 +84,37 @@ const fn kind(name: &'static str, arguments: &'static [&'static str], about: &'s
     }
 }
 
-pub(super) const OPENINGS: [Kind; 2] = [
-    kind(
-        "change",
-        &[],
-        "if the user wants anything fixed, added, written, renamed or deleted, or a failing test made to pass.",
-    ),
+/// The actions that a constrained turn starts with, and when each is right.
+pub(super) const OPENINGS: [Kind; 6] = [
     kind(
         "explore",
         &[],
-        "if the user wants no change, and asks about this project, its files or its code, or wants something run.",
+        "if the user asks about this project, its files or its code.",
+    ),
+    kind(
+        "execute",
+        &["command"],
+        "if the user gives a command to run, or asks what it prints.",
+    ),
+    kind(
+        "test",
+        &[],
+        "if the user asks you to run the tests, or whether they pass.",
+    ),
+    kind(
+        "debug",
+        &["command"],
+        "if the user says that a command or the tests fail, and wants that fixed.",
+    ),
+    kind(
+        "rename",
+        &["old", "new"],
+        "if the user asks to rename a function, class, variable or file.",
+    ),
+    kind(
+        "change",
+        &[],
+        "if the user wants anything else fixed, added, set, written, created or deleted.",
     ),
 ];
 
@@ -95,7 +124,7 @@ pub(super) const WORK: [Kind; 8] = [
     kind(
         "replace",
         &["path", "old", "new"],
-        "corrects a piece of a file. Copy old exactly.",
+        "corrects lines of a file. Copy old exactly.",
     ),
     kind(
         "append",
@@ -106,10 +135,14 @@ pub(super) const WORK: [Kind; 8] = [
     kind(
         "rename",
         &["old", "new"],
-        "changes an identifier in all files.",
+        "changes a name in all files, or moves a file.",
     ),
     kind("test", &[], "runs the project's tests."),
-    kind("run", &["command"], "runs a shell command."),
+    kind(
+        "run",
+        &["command"],
+        "runs a shell command, such as rm or git.",
+    ),
 ];
 
 /// The optional arguments that are on offer. A small model would fill in any that it sees.
@@ -187,6 +220,18 @@ impl Action {
             Self::Run { command, .. } if command.trim().is_empty() => Some("command is empty"),
             _ => None,
         }
+    }
+
+    pub fn is_for_a_change(&self) -> bool {
+        !matches!(
+            self,
+            Self::Explore
+                | Self::Execute { .. }
+                | Self::Read { .. }
+                | Self::Search { .. }
+                | Self::Test
+                | Self::Run { .. }
+        )
     }
 
     /// Its name and its arguments.

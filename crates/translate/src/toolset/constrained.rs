@@ -3,55 +3,23 @@
 use serde_json::{Map, Value, json};
 
 use super::action::{ANSWER, Action, CHAT, Kind, OPENINGS, Options, WORK};
+use super::matching;
 use super::outcome::Effect;
-use super::thread::{Turn, message};
+use super::turn::Turn;
 use crate::conversation::Function;
 
 const INTRODUCTION: &str = "You are a coding agent in the user's project folder. Each reply of yours is one action, as JSON. You then get its result.";
-const RULES: &str = "Never guess what a file holds. Read a file before you change it. If the user says that something fails, run it to see the error. \
+const RULES: &str = "Never guess what a file holds. Read a file before you change it. \
     Where instructions name exec_command or apply_patch, use these actions.";
-/// The model is shown these as earlier turns. They are of languages and names that few jobs share, so that it copies only their form.
-const EXAMPLES: [(&str, &str); 9] = [
-    (
-        "Which timeout does the mailer use?",
-        r#"{"action":"explore"}"#,
-    ),
-    (
-        "Files:\ngeo.rb\nmail.js",
-        r#"{"action":"search","text":"timeout"}"#,
-    ),
-    (
-        "mail.js\n3:const timeout = 45;",
-        r#"{"thought":"Line 3 sets timeout to 45.","action":"answer","text":"45, set in mail.js."}"#,
-    ),
-    (
-        "Thanks! What is a mutex?",
-        r#"{"action":"chat","text":"A lock that one thread holds at a time."}"#,
-    ),
-    (
-        "area is wrong, and we need a function half(x).",
-        r#"{"action":"change"}"#,
-    ),
-    (
-        "Files:\ngeo.rb\nmail.js",
-        r#"{"action":"read","path":"geo.rb"}"#,
-    ),
-    (
-        "geo.rb:\ndef area(w, h)\n    abs(w + h)\nend",
-        r#"{"thought":"area must multiply w and h, but it has w + h. So + must become *.","action":"replace","path":"geo.rb","old":"abs(w + h)","new":"abs(w * h)"}"#,
-    ),
-    (
-        "Changed geo.rb.",
-        r#"{"thought":"half does not exist yet, so I must append it.","action":"append","path":"geo.rb","text":"def half(x)\n    x / 2.0\nend\n"}"#,
-    ),
-    (
-        "Changed geo.rb.",
-        r#"{"thought":"All is done.","action":"answer","text":"I fixed area and added half."}"#,
-    ),
-];
-const END_OF_EXAMPLES: &str = "(Those were examples. The real project begins here.)";
-/// A model that was asked for a change, and has made none, may give up after this many steps.
+/// A model that was asked for a change, and has not made it work, may give up after this many steps.
 const STEPS_BEFORE_GIVING_UP: usize = 5;
+/// What a model chooses from if its first opening did not fit.
+const SECOND_OPENINGS: [&str; 2] = ["explore", "change"];
+/// What a model may do while it has not said that the user wants a change.
+const FOR_A_QUESTION: [&str; 4] = ["read", "search", "test", "run"];
+/// In bytes, and in lines. Together they keep the schema under 60 KB.
+const LONGEST_LISTED_FILES: usize = 1500;
+const LONGEST_PIECE: usize = 8;
 const MOST_STEPS: usize = 40;
 const LONGEST_THOUGHT: usize = 200;
 const LONGEST_DESCRIPTION: usize = 400;
@@ -87,12 +55,29 @@ pub(super) fn prompt(others: &[&Function]) -> String {
     )
 }
 
-pub(super) fn examples() -> Vec<Value> {
-    EXAMPLES
-        .iter()
-        .flat_map(|(heard, reply)| [message("user", heard), message("assistant", reply)])
-        .chain([message("user", END_OF_EXAMPLES)])
-        .collect()
+/// No edit is offered before the model has said that a change is wanted. Offered `rename` at any
+/// step, a small model uses it for every edit.
+fn kinds_in(turn: &Turn) -> impl Iterator<Item = &'static Kind> {
+    let is_a_question = !turn.is_for_a_change();
+    let renames = matches!(turn.steps.first(), Some((Some(Action::Rename { .. }), _)));
+    let work = WORK.iter().filter(move |kind| match kind.name {
+        name if is_a_question => FOR_A_QUESTION.contains(&name),
+        name => name != "rename" || renames,
+    });
+    let openings = OPENINGS.iter();
+    work.chain(openings.filter(move |kind| is_a_question && kind.name == "change"))
+}
+
+/// A small model cannot copy text exactly, or choose a piece that is in its file only once. So where
+/// the files are short, the schema lists their pieces.
+fn pieces_in(turn: &Turn) -> Option<Vec<(&str, Vec<String>)>> {
+    let bytes: usize = turn.files.iter().map(|(_, text)| text.len()).sum();
+    if turn.has(Effect::ShowedAPart) || bytes > LONGEST_LISTED_FILES {
+        return None;
+    }
+    let files = turn.files.iter();
+    let files = files.map(|(path, text)| (&**path, matching::pieces(text, LONGEST_PIECE)));
+    Some(files.filter(|(_, pieces)| !pieces.is_empty()).collect())
 }
 
 /// What the next reply may be.
@@ -103,6 +88,8 @@ pub(super) struct Choice<'c> {
     answer: Option<&'static str>,
     has_thought: bool,
     options: Options,
+    /// The path of each file that `replace` may change, and all that its `old` may be. `None` leaves both open.
+    pieces: Option<Vec<(&'c str, Vec<String>)>>,
 }
 
 impl<'c> Choice<'c> {
@@ -113,12 +100,13 @@ impl<'c> Choice<'c> {
             answer: Some(ANSWER),
             has_thought: false,
             options: Options::default(),
+            pieces: None,
         }
     }
 
     /// The model first says what kind of request it has. Having said that it needs the project, it
     /// cannot answer without looking, or claim a change that it has not tried to make.
-    pub fn next_in(turn: &Turn, others: &'c [&'c Function], may_ask: bool) -> Self {
+    pub fn next_in(turn: &'c Turn, others: &'c [&'c Function], may_ask: bool) -> Self {
         let steps = &turn.steps[..];
         let Some((last, last_effect)) = steps.last() else {
             return Self {
@@ -128,42 +116,57 @@ impl<'c> Choice<'c> {
                 ..Self::answer_only()
             };
         };
-        let has = |effect| steps.iter().any(|(_, other)| *other == effect);
         if turn.is_looping() || steps.len() >= MOST_STEPS {
             return Self::answer_only();
         }
-        let is_change_owed = steps[0].0 == Some(Action::Change)
-            && ![Effect::Changed, Effect::Ran, Effect::Declined]
-                .into_iter()
-                .any(has);
-        let has_only_opened = matches!(last, Some(Action::Explore | Action::Change));
-        let must_go_on = has_only_opened
-            || (steps.len() < STEPS_BEFORE_GIVING_UP
-                && (is_change_owed || *last_effect == Effect::Broke));
-        let repeated = match last {
-            Some(action) if turn.repeats() > 1 => action.parts().0,
-            _ => String::new(),
-        };
+        if steps.len() == 1 && *last_effect == Effect::TurnedBack {
+            let plain = OPENINGS
+                .iter()
+                .filter(|kind| SECOND_OPENINGS.contains(&kind.name));
+            return Self {
+                kinds: plain.collect(),
+                answer: None,
+                ..Self::answer_only()
+            };
+        }
+        let has_only_listed = *last_effect == Effect::Listed;
+        let may_give_up = steps.len() >= STEPS_BEFORE_GIVING_UP || turn.has(Effect::Declined);
+        let must_go_on = has_only_listed || (turn.caveat().is_some() && !may_give_up);
+        // A small model would only send it again.
+        let is_stuck = turn.repeats() > 1
+            || (*last_effect == Effect::TurnedBack
+                && matches!(last, Some(Action::Write { .. } | Action::Rename { .. })));
+        let barred = last.as_ref().filter(|_| is_stuck).map(Action::parts);
+        let is_barred = |kind: &Kind| barred.as_ref().is_some_and(|(name, _)| name == kind.name);
         Self {
-            kinds: WORK.iter().filter(|kind| kind.name != repeated).collect(),
+            kinds: kinds_in(turn).filter(|kind| !is_barred(kind)).collect(),
             others,
-            answer: (!must_go_on || *last_effect == Effect::Declined).then_some(ANSWER),
-            has_thought: !has_only_opened,
+            answer: (!must_go_on).then_some(ANSWER),
+            has_thought: !has_only_listed,
             options: Options {
-                from_line: has(Effect::ShowedAPart),
+                from_line: turn.has(Effect::ShowedAPart),
                 outside_sandbox: may_ask && *last_effect == Effect::Blocked,
             },
+            pieces: pieces_in(turn),
         }
     }
 
     /// `answer` is the schema of the final answer, if the client has one.
     pub fn schema(&self, answer: Option<Value>) -> Value {
         let mut root = Map::new();
-        let mut branches: Vec<_> = self
-            .kinds
-            .iter()
-            .map(|kind| self.branch(kind.name, kind.properties(self.options), kind.arguments))
-            .collect();
+        let mut branches = Vec::new();
+        for kind in &self.kinds {
+            let mut properties = kind.properties(self.options);
+            let Some(files) = self.pieces.as_ref().filter(|_| kind.name == "replace") else {
+                branches.push(self.branch(kind.name, properties, kind.arguments));
+                continue;
+            };
+            for (path, pieces) in files {
+                properties["path"] = json!({ "const": path });
+                properties["old"] = json!({ "enum": pieces });
+                branches.push(self.branch(kind.name, properties.clone(), kind.arguments));
+            }
+        }
         for tool in self.others {
             // A reference would be looked up in our schema, and not in the tool's.
             let arguments = match serde_json::from_str(&tool.parameters) {

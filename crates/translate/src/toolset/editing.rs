@@ -1,31 +1,63 @@
 //! The actions that change files. Each looks at the file as it is now, and then has Codex apply a patch.
 
-use super::codex::{Codex, Output, Pending, Status, quoted, quoted_path};
-use super::looking::{self, RIPGREP, Seen, numbered, tidy};
-use super::matching::{self, places};
-use super::outcome::{Effect, Outcome, Progress};
+use std::collections::HashSet;
 
-/// To write less than half as many lines over a file of this many is most often a slip.
-const LINES_WORTH_A_QUESTION: usize = 6;
+use serde_json::json;
+
+use super::codex::{Codex, Output, Pending, Status, quoted, quoted_path};
+use super::looking::{self, RIPGREP, Seen, numbered};
+use super::matching::{self, Edit};
+use super::outcome::{Effect, Outcome, Progress};
+use super::python;
+
+const MOST_WAYS_SHOWN: usize = 4;
 
 fn signed(sign: char, text: &str) -> String {
     text.lines().map(|line| format!("{sign}{line}\n")).collect()
 }
 
-fn hunk(old: &str, new: &str) -> String {
+fn whole_lines(text: &str) -> String {
+    text.lines().flat_map(|line| [line, "\n"]).collect()
+}
+
+pub(super) fn hunk(old: &str, new: &str) -> String {
     format!("@@\n{}{}", signed('-', old), signed('+', new))
 }
 
-fn update(path: &str, hunks: &str) -> String {
+pub(super) fn update(path: &str, hunks: &str) -> String {
     format!("*** Update File: {path}\n{hunks}")
 }
 
-fn changed(output: &Output, paths: &str) -> Outcome {
+pub(super) fn changed(output: &Output, paths: &str) -> Outcome {
     if output.is_success() {
         Outcome::with(Effect::Changed, format!("Changed {paths}."))
     } else {
         Outcome::declined(output)
     }
+}
+
+/// Puts new lines in the place of old ones, or with no old ones at the end.
+pub(super) fn apply(codex: &mut Codex<'_>, seen: &mut Seen, path: &str, edit: Edit) -> Progress {
+    let edit = Edit {
+        old: whole_lines(&edit.old),
+        new: whole_lines(&edit.new),
+    };
+    let output = codex.patch(&update(path, &hunk(&edit.old, &edit.new)))?;
+    if let Some(known) = seen.text_of(path)
+        && output.is_success()
+    {
+        let known = whole_lines(known);
+        let text = match edit.old.as_str() {
+            "" => known + &edit.new,
+            old => known.replacen(old, &edit.new, 1),
+        };
+        seen.note(path, &text);
+    }
+    let can_be_undone = !edit.new.trim().is_empty();
+    Ok(Outcome {
+        edit: Some((path.to_owned(), can_be_undone.then_some(edit))),
+        ..changed(&output, path)
+    })
 }
 
 /// Each run of neighbouring lines that ripgrep printed.
@@ -52,6 +84,12 @@ pub(super) fn replace(
     new: &str,
 ) -> Progress {
     let old = old.replace("\r\n", "\n");
+    // Two lines are not joined for want of a line break.
+    let new = &if old.ends_with('\n') {
+        whole_lines(new)
+    } else {
+        new.to_owned()
+    };
     let lines: Vec<_> = old.split('\n').collect();
     let longest = (0..lines.len()).max_by_key(|place| lines[*place].trim().len());
     let longest = longest.unwrap_or_default();
@@ -65,23 +103,36 @@ pub(super) fn replace(
     let reason = match (found.status, &edits[..]) {
         (Status::NotRun, _) => return Ok(Outcome::declined(&found)),
         (Status::Exited(0), [edit]) if edit.old != edit.new && !found.is_cut() => {
-            let output = codex.patch(&update(path, &hunk(&edit.old, &edit.new)))?;
-            if let Some(known) = seen.text_of(path)
-                && output.is_success()
-            {
-                let text = format!("{}\n", known.trim_end()).replacen(&edit.old, &edit.new, 1);
-                seen.note(path, &text);
-            }
-            return Ok(changed(&output, path));
+            return apply(codex, seen, path, edit.clone());
         }
-        _ if old == new => "old and new are the same.",
-        (_, [_, _, ..]) => "old is in the file more than once. Give more of the lines around it.",
+        _ if old == *new => "old and new are the same.",
+        (_, [_, _, ..]) => return in_several_places(codex, seen, path, &old, new),
         _ if found.is_cut() => {
             "old is too long or too common. Give a few lines that occur only once."
         }
         _ => "old is not in the file. Copy it exactly.",
     };
     Ok(looking::read(codex, seen, path, None)?.turned_back(reason))
+}
+
+/// Where it can, this words the replacement anew for each place, and the model need only choose.
+fn in_several_places(
+    codex: &mut Codex<'_>,
+    seen: &mut Seen,
+    path: &str,
+    old: &str,
+    new: &str,
+) -> Progress {
+    let mut file = looking::read(codex, seen, path, None)?;
+    let text = seen.text_of(path).filter(|_| file.effect == Effect::None);
+    let ways = matching::unambiguous(text.unwrap_or_default(), old, new, MOST_WAYS_SHOWN);
+    if !ways.is_empty() {
+        file.words = "Use replace again, with the one of these that you mean:".to_owned();
+        for way in ways {
+            file.words += &format!("\n{}", json!({ "old": way.old, "new": way.new }));
+        }
+    }
+    Ok(file.turned_back("old is in the file more than once. Give more of the lines around it."))
 }
 
 /// A file as it is just before it is written.
@@ -102,7 +153,7 @@ fn fetch(codex: &mut Codex<'_>, path: &str) -> Result<Present, Pending> {
     })
 }
 
-fn is_missing(codex: &mut Codex<'_>, path: &str) -> Result<bool, Pending> {
+pub(super) fn is_missing(codex: &mut Codex<'_>, path: &str) -> Result<bool, Pending> {
     let listed = codex.look(&format!("ls -d {}", quoted_path(path)))?;
     Ok(matches!(listed.status, Status::Exited(1 | 2)))
 }
@@ -113,7 +164,10 @@ fn create(codex: &mut Codex<'_>, seen: &mut Seen, path: &str, text: &str) -> Pro
         return Ok(Outcome::declined(&output));
     }
     seen.note(path, text);
-    Ok(Outcome::with(Effect::Changed, format!("Created {path}.")))
+    Ok(Outcome {
+        edit: Some((path.to_owned(), None)),
+        ..Outcome::with(Effect::Changed, format!("Created {path}."))
+    })
 }
 
 pub(super) fn write(codex: &mut Codex<'_>, seen: &mut Seen, path: &str, text: &str) -> Progress {
@@ -134,19 +188,22 @@ pub(super) fn write(codex: &mut Codex<'_>, seen: &mut Seen, path: &str, text: &s
     if old.lines().eq(text.lines()) {
         return Ok(Outcome::saying(format!("{path} holds that text already.")));
     }
-    let (had, has) = (old.lines().count(), text.lines().count());
+    let kept: HashSet<_> = text.lines().map(str::trim).collect();
+    let lines = old.lines().map(str::trim).filter(|line| !line.is_empty());
+    let had = lines.clone().count();
+    let lost = lines.filter(|line| !kept.contains(line)).count();
     let is_insisted_on = seen.doubted.take().is_some_and(|doubted| doubted == path);
-    if had >= LINES_WORTH_A_QUESTION && has < had / 2 && !is_insisted_on {
+    // A small model that writes over most of a file nearly always meant to add to it.
+    if lost * 2 > had && !is_insisted_on {
         seen.doubted = Some(path.to_owned());
-        let reason = format!("that would leave {has} of the file's {had} lines.");
-        let advice = "Use replace or append. If the rest must go, write it again.";
+        let reason = format!("that would erase {lost} of the file's {had} lines.");
+        let advice =
+            "To add text, use append. If those lines must go, use replace or write it again.";
         return Ok(Outcome::saying(advice).turned_back(&reason));
     }
-    let output = codex.patch(&update(path, &hunk(&old, text)))?;
-    if output.is_success() {
-        seen.note(path, text);
-    }
-    Ok(changed(&output, path))
+    seen.note(path, &old);
+    let new = text.to_owned();
+    apply(codex, seen, path, Edit { old, new })
 }
 
 pub(super) fn append(codex: &mut Codex<'_>, seen: &mut Seen, path: &str, text: &str) -> Progress {
@@ -156,6 +213,14 @@ pub(super) fn append(codex: &mut Codex<'_>, seen: &mut Seen, path: &str, text: &
         Present::TooLong => None,
         Present::Text(old) => Some(old),
     };
+    let known = old.as_deref().unwrap_or_default();
+    if seen.appended.as_deref() == Some(text) && known.contains(text.trim()) {
+        return Ok(Outcome::saying("").turned_back("you have added that text already."));
+    }
+    seen.appended = Some(text.to_owned());
+    if let Some(edit) = python::as_an_import(path, known, text) {
+        return apply(codex, seen, path, edit);
+    }
     // An indented block, such as a function, is set apart from what is there.
     let is_a_block = text
         .lines()
@@ -167,101 +232,10 @@ pub(super) fn append(codex: &mut Codex<'_>, seen: &mut Seen, path: &str, text: &
     } else {
         ""
     };
-    let text = as_a_method(path, old.as_deref().unwrap_or_default(), text);
-    let added = format!("{gap}{text}");
-    let output = codex.patch(&update(path, &hunk("", &added)))?;
-    if let Some(old) = old
-        && output.is_success()
-        && seen.knows(&old)
-    {
-        let old = old.strip_suffix('\n').unwrap_or(&old);
-        seen.note(path, &format!("{old}\n{added}"));
-    }
-    Ok(changed(&output, path))
-}
-
-/// A Python method that was written without its indentation gets that of the class which ends the file.
-fn as_a_method(path: &str, old: &str, text: &str) -> String {
-    let is_method = |line: &str| line.starts_with("def ") && line.contains("(self");
-    let at_the_margin = |line: &&str| line.starts_with(char::is_alphabetic);
-    let in_last_block = old.lines().rev().take_while(|line| !at_the_margin(line));
-    let mut methods = in_last_block.filter(|line| is_method(line.trim_start()));
-    match methods.next() {
-        Some(method) if path.ends_with(".py") && is_method(text.trim_start_matches('\n')) => {
-            let margin = matching::margin(method);
-            let indented = |line: &str| match line {
-                "" => "\n".to_owned(),
-                line => format!("{margin}{line}\n"),
-            };
-            text.lines().map(indented).collect()
-        }
-        _ => text.to_owned(),
-    }
-}
-
-/// The line with each `old` that is a whole word changed.
-fn renamed(line: &str, old: &str, new: &str) -> String {
-    let is_of_a_word = |letter: char| letter.is_alphanumeric() || letter == '_';
-    let mut text = String::new();
-    let mut copied = 0;
-    for at in places(line, old) {
-        let end = at + old.len();
-        if at >= copied
-            && !line[..at].ends_with(is_of_a_word)
-            && !line[end..].starts_with(is_of_a_word)
-        {
-            text.extend([&line[copied..at], new]);
-            copied = end;
-        }
-    }
-    text + &line[copied..]
-}
-
-/// Changes a word in all files by one patch, or moves the file of that name.
-pub(super) fn rename(codex: &mut Codex<'_>, old: &str, new: &str) -> Progress {
-    if old.contains(['.', '/']) && !is_missing(codex, old)? {
-        return move_file(codex, old, new);
-    }
-    let found = codex.look(&format!(
-        "{RIPGREP} --encoding none --heading -n -w -F -e {} .",
-        quoted(old)
-    ))?;
-    let refusal = |reason| Ok(Outcome::saying(format!("Nothing was changed: {reason}")));
-    match found.status {
-        Status::Exited(0) if found.is_cut() => {
-            return refusal("that name is in too many places. Run sed on its files.");
-        }
-        Status::Exited(0) => {}
-        Status::Exited(1) => return refusal("no file holds that name."),
-        _ => return Ok(Outcome::declined(&found)),
-    }
-    let mut operations = String::new();
-    let mut paths = Vec::new();
-    for file in found.text.split("\n\n") {
-        let (path, lines) = file.split_once('\n').unwrap_or_default();
-        let hunks: String = lines
-            .lines()
-            .filter_map(|line| numbered(line, ':'))
-            .map(|line| hunk(line, &renamed(line, old, new)))
-            .collect();
-        operations += &update(tidy(path), &hunks);
-        paths.push(tidy(path));
-    }
-    Ok(changed(&codex.patch(&operations)?, &paths.join(", ")))
-}
-
-fn move_file(codex: &mut Codex<'_>, old: &str, new: &str) -> Progress {
-    if !is_missing(codex, new)? {
-        return Ok(Outcome::saying(format!(
-            "Nothing was changed: {new} exists already."
-        )));
-    }
-    let output = codex.look(&format!("mv {} {}", quoted_path(old), quoted_path(new)))?;
-    if !output.is_success() {
-        return Ok(Outcome::declined(&output));
-    }
-    Ok(Outcome::with(
-        Effect::Changed,
-        format!("Moved {old} to {new}. No text in any file was changed."),
-    ))
+    let text = python::as_a_method(path, known, text);
+    let edit = Edit {
+        old: String::new(),
+        new: format!("{gap}{text}"),
+    };
+    apply(codex, seen, path, edit)
 }

@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use indexmap::IndexSet;
+
 use super::codex::{Codex, Status, quoted, quoted_path};
 use super::outcome::{Effect, Outcome, Progress, shortened};
 
@@ -12,20 +14,47 @@ const MOST_FOUND_LINES: usize = 60;
 /// Codex brings ripgrep with it.
 pub(super) const RIPGREP: &str = "rg --no-config --sort path";
 
+pub(super) const LIST_OPTIONS: &str = "--files --hidden -g '!.git'";
+/// The heading of a list that is whole.
+pub(super) const ALL_FILES: &str = "Files:\n";
+
 /// What the model has been shown in this thread.
 #[derive(Default)]
 pub(super) struct Seen {
+    /// What the user last typed.
+    pub request: String,
+    /// The command that this turn is to mend.
+    pub failing: Option<String>,
     /// The whole text of each file, with the model's own changes.
     pub files: HashMap<String, String>,
+    /// Those of them that were shown or written in this turn.
+    pub in_view: IndexSet<String>,
+    /// The text that was last appended in this turn.
+    pub appended: Option<String>,
     /// A write that was turned back for its size, which the model may insist on.
     pub doubted: Option<String>,
-    /// An edit that was made, and whose file is still to be parsed.
+    /// An edit that was made, and that is still to be checked.
     pub unchecked: Option<Outcome>,
 }
 
 impl Seen {
+    /// Only the files' texts are kept.
+    pub fn start_turn(&mut self, request: &str) {
+        *self = Self {
+            request: request.to_owned(),
+            files: std::mem::take(&mut self.files),
+            ..Self::default()
+        };
+    }
+
     pub fn note(&mut self, path: &str, text: &str) {
         self.files.insert(tidy(path).to_owned(), text.to_owned());
+        self.in_view.insert(tidy(path).to_owned());
+    }
+
+    pub fn files_in_view(&self) -> Vec<(String, String)> {
+        let with_text = |path: &String| Some((path.clone(), self.files.get(path)?.clone()));
+        self.in_view.iter().filter_map(with_text).collect()
     }
 
     pub fn text_of(&self, path: &str) -> Option<&str> {
@@ -45,22 +74,17 @@ pub(super) fn tidy(path: &str) -> &str {
 
 /// All files of a small project, and the top folder of a large one.
 pub(super) fn list_project(codex: &mut Codex<'_>) -> Progress {
-    let command = format!("{RIPGREP} --files | head -n {}", MOST_FILES + 1);
+    let command = format!("{RIPGREP} {LIST_OPTIONS} | head -n {}", MOST_FILES + 1);
     let files = codex.look(&command)?;
     if files.status == Status::NotRun {
         return Ok(Outcome::declined(&files));
     }
-    match files.text.lines().count() {
-        0 => Ok(Outcome::saying("The project has no files yet.")),
-        1..=MOST_FILES => Ok(Outcome::saying(format!(
-            "Files:\n{}",
-            files.text.trim_end()
-        ))),
-        _ => {
-            let top = codex.look("ls -p")?;
-            Ok(Outcome::saying(format!("Files:\n{}", names(&top.text))))
-        }
-    }
+    let words = match files.text.lines().count() {
+        0 => return Ok(Outcome::saying("The project has no files yet.")),
+        1..=MOST_FILES => format!("{ALL_FILES}{}", files.text.trim_end()),
+        _ => format!("The top folder:\n{}", names(&codex.look("ls -p")?.text)),
+    };
+    Ok(Outcome::with(Effect::Listed, words))
 }
 
 fn names(listing: &str) -> String {

@@ -1,6 +1,7 @@
 //! Finds the piece of a file that a replacement is for.
 
 /// Whole lines of a file, and what is to stand in their place.
+#[derive(Clone, Debug)]
 pub(super) struct Edit {
     pub old: String,
     pub new: String,
@@ -45,6 +46,55 @@ pub(super) fn edits(excerpts: &[String], old: &str, new: &str) -> Vec<Edit> {
         }
     }
     loose
+}
+
+/// For each place of `old`, the same edit with as many lines before it as set it apart.
+/// There are none if there are more places than `most`.
+pub(super) fn unambiguous(text: &str, old: &str, new: &str, most: usize) -> Vec<Edit> {
+    if places(text, old).nth(most).is_some() {
+        return Vec::new();
+    }
+    let edit_at = |at: usize| {
+        let after = text[at + old.len()..].lines().next().unwrap_or_default();
+        let line_starts = text[..at].rmatch_indices('\n').map(|(end, _)| end + 1);
+        line_starts.chain([0]).take(most).find_map(|start| {
+            let before = text[start..at].trim_start();
+            let old = [before, old, after].concat();
+            let new = [before, new, after].concat();
+            let is_alone = places(text, &old).nth(1).is_none();
+            is_alone.then_some(Edit { old, new })
+        })
+    };
+    let edits: Option<_> = places(text, old).map(edit_at).collect();
+    edits.unwrap_or_default()
+}
+
+/// Each run of up to `most_lines` whole lines whose first is in the text only once.
+/// It ends in a line break, since a small model drops the last sign before a closing quote.
+pub(super) fn pieces(text: &str, most_lines: usize) -> Vec<String> {
+    let lines: Vec<_> = text.trim_start_matches('\u{feff}').lines().collect();
+    let mut pieces = Vec::new();
+    for (start, line) in lines.iter().enumerate() {
+        if line.trim().is_empty() {
+            continue;
+        }
+        let is_repeated = lines
+            .iter()
+            .filter(|other| other.trim() == line.trim())
+            .count()
+            > 1;
+        if is_repeated && start > 0 {
+            continue;
+        }
+        for end in start..lines.len().min(start + most_lines) {
+            let piece = lines[start..=end].join("\n");
+            let piece = piece.trim_start();
+            if !lines[end].trim().is_empty() && places(text, piece).nth(1).is_none() {
+                pieces.push(format!("{piece}\n"));
+            }
+        }
+    }
+    pieces
 }
 
 pub(super) fn margin(line: &str) -> &str {

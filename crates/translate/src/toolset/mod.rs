@@ -9,23 +9,30 @@
 //! Codex does all the reading, patching and running, so its sandbox, approvals and diffs work as ever.
 
 mod action;
+mod checking;
 mod codex;
 mod constrained;
 mod context;
 mod editing;
+mod examples;
 mod lean;
 mod looking;
 mod matching;
+mod opening;
 mod outcome;
+mod python;
+mod renaming;
 mod reply;
 mod running;
 mod thread;
+mod turn;
 mod work;
 
 use serde_json::{Value, json};
 
 use self::codex::{COMMAND_TOOL, PATCH_TOOL};
 use self::constrained::Choice;
+use self::outcome::Effect;
 pub(crate) use self::reply::ActionReader;
 use self::thread::{Retold, Teller};
 use crate::conversation::delta::WireCall;
@@ -33,8 +40,10 @@ use crate::conversation::{Effort, Quirk, Request, Target, ToolKind, Toolbox, Too
 
 /// A reply that is held to a schema can run on inside a string until the window is full.
 const CONSTRAINED_CAP: u64 = 4096;
-/// Edits must copy text exactly. At zero, a model that repeats itself would never stop.
+/// Edits must copy text exactly.
 const CONSTRAINED_TEMPERATURE: f64 = 0.1;
+/// After an edit that failed, a cold model would only write it again.
+const TEMPERATURE_OF_A_SECOND_TRY: f64 = 0.8;
 
 /// A request of Codex's in the terms of a toolset.
 pub(crate) struct Recast {
@@ -44,6 +53,8 @@ pub(crate) struct Recast {
     pub toolset: Toolset,
     /// The next call of an action that is under way.
     pub next_call: Option<WireCall>,
+    /// Words that an answer must end with.
+    pub caveat: Option<&'static str>,
 }
 
 /// `tools` are all that the model would be offered with no toolset. `None` if Codex has tools, and
@@ -97,6 +108,7 @@ pub(crate) fn recast(request: &Request<'_>, tools: &Toolbox, target: &Target) ->
     Some(Recast {
         body: body.to_string().into_bytes(),
         toolset,
+        caveat: retold.turn.caveat().filter(|_| can_act),
         next_call: next_call.map(|call| WireCall {
             id: call.id,
             name: call.tool.to_owned(),
@@ -151,14 +163,17 @@ fn constrain(body: &mut Value, retold: &mut Retold, tools: &Toolbox, can_act: bo
     });
     body["tools"] = json!([]);
     if body["temperature"].is_null() {
-        body["temperature"] = json!(CONSTRAINED_TEMPERATURE);
+        body["temperature"] = json!(match retold.turn.steps.last() {
+            Some((_, Effect::TurnedBack | Effect::StillFails)) => TEMPERATURE_OF_A_SECOND_TRY,
+            _ => CONSTRAINED_TEMPERATURE,
+        });
     }
     let instructions = retold
         .items
         .iter()
         .take_while(|item| item["role"] == "developer");
     let start = instructions.count();
-    retold.items.splice(start..start, constrained::examples());
+    retold.items.splice(start..start, examples::examples());
 }
 
 /// The tools that a reply may call: the model's, and Codex's that do its actions.

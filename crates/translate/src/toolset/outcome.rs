@@ -1,6 +1,7 @@
 //! What comes of an action.
 
 use super::codex::{Output, Pending};
+use super::matching::Edit;
 
 /// An action is either over, or waits for Codex to run a call.
 pub(super) type Progress = Result<Outcome, Pending>;
@@ -10,22 +11,38 @@ pub(super) struct Outcome {
     /// For the model.
     pub words: String,
     pub effect: Effect,
+    /// The one file that was written, with the edit if that can be undone.
+    pub edit: Option<(String, Option<Edit>)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Effect {
     None,
+    /// Only the names of files were shown.
+    Listed,
     /// A file has more lines than were shown.
     ShowedAPart,
     Changed,
     /// A file was changed, and no longer parses.
     Broke,
+    /// A file was changed, and the command that is being debugged still fails.
+    StillFails,
+    /// An edit was not made, and the model was told why.
+    TurnedBack,
+    /// A command ended with an error.
+    Failed,
     /// A command of the model's succeeded, and may have changed anything.
     Ran,
     /// It failed as commands do when the sandbox stops them.
     Blocked,
     /// Codex or the user would not have it.
     Declined,
+}
+
+impl Effect {
+    pub fn is_a_change(self) -> bool {
+        matches!(self, Self::Changed | Self::Broke | Self::StillFails)
+    }
 }
 
 impl Outcome {
@@ -37,6 +54,7 @@ impl Outcome {
         Self {
             words: words.into(),
             effect,
+            edit: None,
         }
     }
 
@@ -49,10 +67,12 @@ impl Outcome {
 
     /// The same, after the reason why a file was left as it is.
     pub fn turned_back(self, reason: &str) -> Self {
-        Self::with(
-            self.effect,
-            format!("Nothing was changed: {reason}\n{}", self.words),
-        )
+        let effect = match self.effect {
+            Effect::Declined | Effect::ShowedAPart => self.effect,
+            _ => Effect::TurnedBack,
+        };
+        let words = format!("Nothing was changed: {reason}\n{}", self.words);
+        Self::with(effect, words.trim_end())
     }
 }
 

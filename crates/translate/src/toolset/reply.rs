@@ -130,6 +130,12 @@ impl ActionReader {
         }
         let thought = thought.as_ref().and_then(Value::as_str);
         lower(&mut ending.calls, thought, plan);
+        if let Some(caveat) = plan.caveat
+            && ending.calls.is_empty()
+            && !plan.wants_json
+        {
+            push(out, Piece::Text(caveat.to_owned()));
+        }
         Ok(())
     }
 }

@@ -45,7 +45,7 @@ pub(super) fn run(codex: &mut Codex<'_>, command: &str, reason: Option<&str>) ->
             if is_blocked {
                 Effect::Blocked
             } else {
-                Effect::None
+                Effect::Failed
             },
             format!("The command failed with code {code}:\n{text}"),
         ),
@@ -59,7 +59,12 @@ pub(super) fn test(codex: &mut Codex<'_>) -> Progress {
             "No test was run: it is not clear how. Use run, with the right command.\n{files}"
         )));
     };
-    let mut outcome = run(codex, &command, None)?;
+    shown(codex, &command)
+}
+
+/// Runs a check that the model did not just write, so the command is shown with its output.
+pub(super) fn shown(codex: &mut Codex<'_>, command: &str) -> Progress {
+    let mut outcome = run(codex, command, None)?;
     outcome.words = format!("$ {command:.200}\n{}", outcome.words);
     if outcome.effect == Effect::Ran {
         outcome.effect = Effect::None;
@@ -67,7 +72,7 @@ pub(super) fn test(codex: &mut Codex<'_>) -> Progress {
     Ok(outcome)
 }
 
-fn test_command(codex: &mut Codex<'_>) -> Result<Option<String>, Pending> {
+pub(super) fn test_command(codex: &mut Codex<'_>) -> Result<Option<String>, Pending> {
     let top = codex.look("ls")?.text;
     let has = |file: &str| top.lines().any(|name| name == file);
     if has("Makefile")

@@ -9,43 +9,16 @@ use super::action::{ANSWER, Action, CHAT, Kind, MARK, Written};
 use super::codex::{COMMAND_TOOL, Codex, Pending, derived_id};
 use super::looking::Seen;
 use super::outcome::{Effect, Outcome};
+use super::turn::{Turn, without_caveat};
 use super::{context, work};
 use crate::conversation::names::flat_name;
 use crate::conversation::{ToolRef, Toolset, is_own_note};
 
 /// A longer request is not repeated after each result.
 const LONGEST_REMINDER: usize = 300;
-const MOST_REPEATS: usize = 3;
 const UNFINISHED: &str = "That was interrupted before it ended.";
 const HOW_TO_ASK: &str =
     "If the sandbox stopped it, run it again with your question to the user in outside_sandbox.";
-
-/// What the model has done since the user last spoke.
-#[derive(Default)]
-pub(super) struct Turn {
-    pub request: String,
-    /// With `None` for a call to any other tool.
-    pub steps: Vec<(Option<Action>, Effect)>,
-}
-
-impl Turn {
-    /// How often the last action has been done since a file last changed.
-    pub fn repeats(&self) -> usize {
-        let Some((last @ Some(_), _)) = self.steps.last() else {
-            return 0;
-        };
-        let steps = self.steps.iter().rev();
-        steps
-            .take_while(|(_, effect)| *effect != Effect::Changed)
-            .filter(|(action, _)| action == last)
-            .count()
-    }
-
-    /// The model goes round in a circle, and must now answer.
-    pub fn is_looping(&self) -> bool {
-        self.repeats() >= MOST_REPEATS
-    }
-}
 
 /// A thread as the model is to see it.
 pub(super) struct Retold {
@@ -143,6 +116,7 @@ impl Teller<'_> {
         while let Some(item) = items.next() {
             telling.take(item, items.peek().is_some_and(is_call));
         }
+        telling.retold.turn.files = telling.seen.files_in_view();
         telling.retold
     }
 }
@@ -184,10 +158,8 @@ impl Telling<'_> {
                 return false;
             };
             if is_the_users && context::is_typed(&text) {
-                self.retold.turn = Turn {
-                    request: text.clone(),
-                    steps: Vec::new(),
-                };
+                self.retold.turn = Turn::default();
+                self.seen.start_turn(&text);
             }
             part["text"] = json!(text);
             true
@@ -202,7 +174,10 @@ impl Telling<'_> {
         self.retold.items.push(item);
     }
 
-    fn answer(&mut self, item: Value, is_before_a_call: bool) {
+    fn answer(&mut self, mut item: Value, is_before_a_call: bool) {
+        if let Some(Value::String(text)) = item.pointer_mut("/content/0/text") {
+            text.truncate(without_caveat(text).len());
+        }
         let text = text_of(&item["content"]);
         if is_own_note(&text) {
             return;
@@ -250,8 +225,8 @@ impl Telling<'_> {
 
     fn step(&mut self, id: &str, written: Written, outcome: Outcome) {
         let mut words = outcome.words;
-        let is_opening = matches!(written.action, Action::Explore | Action::Change);
-        if is_opening && words == std::mem::replace(&mut self.listing, words.clone()) {
+        let is_a_list = outcome.effect == Effect::Listed;
+        if is_a_list && words == std::mem::replace(&mut self.listing, words.clone()) {
             words = "The files are the same as before.".to_owned();
         }
         if outcome.effect == Effect::Blocked && self.retold.may_ask {
@@ -259,9 +234,8 @@ impl Telling<'_> {
         }
         if self.is_constrained() {
             // After a file or a command's output, a small model has forgotten the question.
-            let request = &self.retold.turn.request;
-            let is_long = !is_opening && outcome.effect != Effect::Changed;
-            if is_long && (1..=LONGEST_REMINDER).contains(&request.len()) {
+            let request = &self.seen.request;
+            if !is_a_list && (1..=LONGEST_REMINDER).contains(&request.len()) {
                 words = format!("{words}\n\nThe request was: {request}");
             }
             self.say("assistant", &json!(written).to_string());
@@ -271,6 +245,9 @@ impl Telling<'_> {
                 Action::Explore | Action::Change => {
                     let arguments = Map::from_iter([("path".to_owned(), json!("."))]);
                     ("read".to_owned(), arguments)
+                }
+                Action::Execute { .. } | Action::Debug { .. } => {
+                    ("run".to_owned(), written.action.parts().1)
                 }
                 action => action.parts(),
             };

@@ -66,6 +66,8 @@ fn an_answer_is_streamed_as_plain_text_wherever_its_json_is_cut() {
         "\"text\":\"",
         "}",
         "\u{1}",
+        "</think>\n",
+        "<tool_call>",
     ];
     for round in 0..200 {
         let mut text = || -> String { (0..8).map(|_| random.choice(pieces).unwrap()).collect() };
@@ -106,15 +108,21 @@ fn half_an_action_is_never_run_or_shown() {
 
 #[test]
 fn a_model_may_chat_at_once_but_having_opened_a_change_it_must_try_and_may_not_loop() {
+    let openings = [
+        "explore", "execute", "test", "debug", "rename", "change", "chat",
+    ];
     let mut history = vec![user("Fix it.")];
     let has = |history: &[Value], name: &str| choices(history).iter().any(|choice| choice == name);
-    assert_eq!(choices(&history), ["change", "explore", "chat"]);
+    assert_eq!(choices(&history), openings);
     let read = json!({ "action": "read", "path": "a" });
     let mut asking = history.clone();
     act(&mut asking, &json!({ "action": "explore" }), 0, "a\n");
     assert!(!has(&asking, "answer"));
     act(&mut asking, &read, 0, "text\n");
-    assert!(has(&asking, "answer"));
+    assert_eq!(
+        choices(&asking),
+        ["read", "search", "test", "run", "change", "answer"]
+    );
 
     act(&mut history, &json!({ "action": "change" }), 0, "a\n");
     act(&mut history, &read, 0, "text\n");
@@ -124,7 +132,56 @@ fn a_model_may_chat_at_once_but_having_opened_a_change_it_must_try_and_may_not_l
     act(&mut history, &read, 0, "text\n");
     assert_eq!(choices(&history), ["answer"]);
     history.push(user("Thanks."));
-    assert_eq!(choices(&history), ["change", "explore", "chat"]);
+    assert_eq!(choices(&history), openings);
+}
+
+#[test]
+fn a_command_that_the_user_did_not_give_is_not_run_as_an_opening() {
+    let mut history = vec![user("Write a script a.sh.")];
+    act(
+        &mut history,
+        &json!({ "action": "execute", "command": "sh a.sh" }),
+        0,
+        "b\n",
+    );
+    assert!(
+        !history[1]["arguments"]
+            .as_str()
+            .unwrap()
+            .contains(r#""cmd":"sh"#)
+    );
+    assert_eq!(choices(&history), ["explore", "change"]);
+}
+
+#[test]
+fn a_short_file_can_be_replaced_only_by_pieces_that_are_in_it_once() {
+    let old_of = |text: &str| {
+        let mut history = vec![user("Fix it.")];
+        act(&mut history, &json!({ "action": "change" }), 0, "a\n");
+        assert!(!choices(&history).contains(&"replace".to_owned()));
+        act(
+            &mut history,
+            &json!({ "action": "read", "path": "a" }),
+            0,
+            text,
+        );
+        let mut all = branches(&request(history)).into_iter();
+        all.find_map(|branch| branch.pointer("/properties/old").cloned())
+            .unwrap()
+    };
+    let pieces = [
+        "f:\n",
+        "f:\n  x\n",
+        "f:\n  x\n\ng:\n",
+        "f:\n  x\n\ng:\n  x\n",
+        "g:\n",
+        "g:\n  x\n",
+    ];
+    assert_eq!(old_of("f:\n  x\n\ng:\n  x\n"), json!({ "enum": pieces }));
+    assert_eq!(
+        old_of(&"a long line\n".repeat(150)),
+        json!({ "type": "string" })
+    );
 }
 
 #[test]

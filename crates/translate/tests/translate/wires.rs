@@ -140,7 +140,7 @@ fn history_moves_between_any_two_wires_in_a_tool_loop() {
                     .chain(odd),
             ),
         );
-        let has_signature = body.to_string().contains("-signs-");
+        let has_signature = body.to_string().contains("Signs0");
         assert_eq!(
             has_signature,
             from == to && to != Wire::Chat,

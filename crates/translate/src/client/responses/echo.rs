@@ -74,6 +74,13 @@ impl Echo {
         }
     }
 
+    /// The spec wants null in place of an output schema, where OpenAI's types want the schema.
+    pub fn hide_schema(&mut self) {
+        if let Some(schema) = self.text.pointer_mut("/format/schema") {
+            *schema = Value::Null;
+        }
+    }
+
     /// The spec knows only function tools.
     pub fn full(request: &Request<'_>) -> Self {
         let functions = request

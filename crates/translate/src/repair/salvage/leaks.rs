@@ -4,8 +4,8 @@
 use super::code_spans::CodeSpans;
 use super::leak_formats::{self, OPENERS};
 use super::think::CLOSER;
-use crate::conversation::Plan;
 use crate::conversation::delta::{Delta, Piece, WireCall, push};
+use crate::conversation::{Plan, Toolset};
 
 /// Every format names its tool this early, so markup that does not is let go.
 const HEAD: usize = 256;
@@ -16,10 +16,22 @@ const MOST_FAILED_PARSES: usize = 16;
 pub(super) struct Leaks {
     held: String,
     holds_a_call: bool,
+    subject: Subject,
     spans: CodeSpans,
     has_reasoning: bool,
     skips_blanks: bool,
     failed_parses: usize,
+}
+
+/// What the reply's text is.
+#[derive(Default, PartialEq)]
+enum Subject {
+    #[default]
+    Prose,
+    /// An action was asked for, and nothing has come yet.
+    Awaited,
+    /// JSON whose strings may hold any markup, such as a file's text.
+    Action,
 }
 
 enum Sighting {
@@ -33,6 +45,10 @@ impl Leaks {
     pub fn new(plan: &Plan) -> Self {
         Self {
             has_reasoning: !plan.splits_reasoning(),
+            subject: match plan.toolset {
+                Toolset::Constrained => Subject::Awaited,
+                Toolset::Lean | Toolset::Native => Subject::Prose,
+            },
             ..Self::default()
         }
     }
@@ -42,6 +58,16 @@ impl Leaks {
             self.has_reasoning = true;
             return push(out, piece);
         };
+        if self.subject == Subject::Awaited {
+            self.subject = match text.trim_start().chars().next() {
+                Some('{') => Subject::Action,
+                Some(_) => Subject::Prose,
+                None => Subject::Awaited,
+            };
+        }
+        if self.subject == Subject::Action {
+            return push(out, Piece::Text(text));
+        }
         if self.held.is_empty() {
             self.held = text;
         } else {

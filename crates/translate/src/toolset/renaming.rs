@@ -1,0 +1,81 @@
+//! The action that gives a word, or a file, another name.
+
+use super::codex::{Codex, Status, quoted, quoted_path};
+use super::editing::{changed, hunk, is_missing, update};
+use super::looking::{RIPGREP, numbered, tidy};
+use super::matching::places;
+use super::outcome::{Effect, Outcome, Progress};
+
+fn refusal(reason: &str) -> Progress {
+    Ok(Outcome::saying("").turned_back(reason))
+}
+
+/// The line with each `old` that is a whole word changed.
+fn renamed(line: &str, old: &str, new: &str) -> String {
+    let is_of_a_word = |letter: char| letter.is_alphanumeric() || letter == '_';
+    let mut text = String::new();
+    let mut copied = 0;
+    for at in places(line, old) {
+        let end = at + old.len();
+        if at >= copied
+            && !line[..at].ends_with(is_of_a_word)
+            && !line[end..].starts_with(is_of_a_word)
+        {
+            text.extend([&line[copied..at], new]);
+            copied = end;
+        }
+    }
+    text + &line[copied..]
+}
+
+/// Changes a word in all files by one patch, or moves the file of that name.
+pub(super) fn rename(codex: &mut Codex<'_>, old: &str, new: &str) -> Progress {
+    if old.contains(['.', '/']) && !is_missing(codex, old)? {
+        return move_file(codex, old, new);
+    }
+    let found = codex.look(&format!(
+        "{RIPGREP} --encoding none --heading -n -w -F -e {} .",
+        quoted(old)
+    ))?;
+    let is_a_name = |word: &str| !word.starts_with(char::is_numeric) && !word.contains(' ');
+    match found.status {
+        _ if !is_a_name(old) || !is_a_name(new) || old == new => {
+            return refusal(
+                "rename is for two different names. To change a value, read the file and use replace.",
+            );
+        }
+        Status::Exited(0) if found.is_cut() => {
+            return refusal("that name is in too many places. Run sed on its files.");
+        }
+        Status::Exited(0) => {}
+        Status::Exited(1) => return refusal("no file holds that name."),
+        _ => return Ok(Outcome::declined(&found)),
+    }
+    let mut operations = String::new();
+    let mut paths = Vec::new();
+    for file in found.text.split("\n\n") {
+        let (path, lines) = file.split_once('\n').unwrap_or_default();
+        let hunks: String = lines
+            .lines()
+            .filter_map(|line| numbered(line, ':'))
+            .map(|line| hunk(line, &renamed(line, old, new)))
+            .collect();
+        operations += &update(tidy(path), &hunks);
+        paths.push(tidy(path));
+    }
+    Ok(changed(&codex.patch(&operations)?, &paths.join(", ")))
+}
+
+fn move_file(codex: &mut Codex<'_>, old: &str, new: &str) -> Progress {
+    if !is_missing(codex, new)? {
+        return refusal(&format!("{new} exists already."));
+    }
+    let output = codex.look(&format!("mv {} {}", quoted_path(old), quoted_path(new)))?;
+    if !output.is_success() {
+        return Ok(Outcome::declined(&output));
+    }
+    Ok(Outcome::with(
+        Effect::Changed,
+        format!("Moved {old} to {new}. No text in any file was changed."),
+    ))
+}

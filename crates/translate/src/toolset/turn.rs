@@ -1,0 +1,64 @@
+//! What the model has done since the user last spoke, and what follows from that.
+
+use super::action::Action;
+use super::outcome::Effect;
+
+const MOST_REPEATS: usize = 3;
+const NOTHING_CHANGED: &str = "\n\n(crossdex: no edit was made in this turn.)";
+const STILL_FAILS: &str = "\n\n(crossdex: what failed before the change fails after it too.)";
+const BROKEN: &str = "\n\n(crossdex: the last file that was changed has a syntax error.)";
+
+#[derive(Default)]
+pub(super) struct Turn {
+    /// With `None` for a call to any other tool.
+    pub steps: Vec<(Option<Action>, Effect)>,
+    /// The path and the text of each file that it has been shown whole.
+    pub files: Vec<(String, String)>,
+}
+
+impl Turn {
+    pub fn has(&self, effect: Effect) -> bool {
+        self.steps.iter().any(|(_, other)| *other == effect)
+    }
+
+    /// How often the last action has been done since a file last changed.
+    pub fn repeats(&self) -> usize {
+        let Some((last @ Some(_), _)) = self.steps.last() else {
+            return 0;
+        };
+        let steps = self.steps.iter().rev();
+        steps
+            .take_while(|(_, effect)| !effect.is_a_change())
+            .filter(|(action, _)| action == last)
+            .count()
+    }
+
+    /// The model goes round in a circle, and must now answer.
+    pub fn is_looping(&self) -> bool {
+        self.repeats() >= MOST_REPEATS
+    }
+
+    /// The model has said or shown that the user wants a change.
+    pub fn is_for_a_change(&self) -> bool {
+        let mut actions = self.steps.iter().filter_map(|(action, _)| action.as_ref());
+        actions.any(Action::is_for_a_change)
+    }
+
+    /// What is known to be wrong with the work so far. An answer ends with it, whatever the model claims.
+    pub fn caveat(&self) -> Option<&'static str> {
+        let mut effects = self.steps.iter().rev().map(|(_, effect)| *effect);
+        match effects.find(|effect| effect.is_a_change() || *effect == Effect::Ran) {
+            Some(Effect::Broke) => Some(BROKEN),
+            Some(Effect::StillFails) => Some(STILL_FAILS),
+            None if self.is_for_a_change() => Some(NOTHING_CHANGED),
+            _ => None,
+        }
+    }
+}
+
+/// An answer as the model wrote it.
+pub(super) fn without_caveat(answer: &str) -> &str {
+    let mut bare = [NOTHING_CHANGED, STILL_FAILS, BROKEN].into_iter();
+    bare.find_map(|caveat| answer.strip_suffix(caveat))
+        .unwrap_or(answer)
+}
