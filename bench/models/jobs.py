@@ -1,6 +1,7 @@
 """Small jobs for a coding agent. All of them are model-written.
 
-crossdex's prompts were worked out on the EARLIER half. The LATER half was written once the prompts were fixed.
+crossdex's prompts were worked out on the EARLIER half and on others like it.
+The LATER half was written once the prompts were fixed.
 """
 
 from dataclasses import dataclass, field
@@ -146,4 +147,125 @@ EARLIER = [
     Job("chat/question", "What does the abbreviation HTML stand for?", says("hyper ?text markup language")),
 ]
 
-LATER: list[Job] = []
+LATER = [
+    Job(
+        "answer/retention",
+        "For how many days are backups kept? It should be in ops/policy.yaml.",
+        says("45"),
+        {"ops/policy.yaml": "logs:\n  keep_days: 14\nbackups:\n  keep_days: 45\n  hour: 3\n"},
+    ),
+    Job(
+        "answer/default",
+        "What is the default page size in this project?",
+        says("25"),
+        {
+            "api/paging.py": "DEFAULT_PAGE_SIZE = 25\nMAX_PAGE_SIZE = 200\n",
+            "api/routes.py": 'ROUTES = ["/orders", "/users"]\n',
+        },
+    ),
+    Job(
+        "find/variable",
+        "Which file reads the environment variable SMTP_PASSWORD?",
+        says("outbox.py"),
+        {
+            "app/outbox.py": 'import os\n\npassword = os.environ["SMTP_PASSWORD"]\n',
+            "app/storage.py": 'import os\n\nfolder = os.environ["DATA_DIR"]\n',
+            "app/views.py": "def home():\n    return 200\n",
+        },
+    ),
+    Job(
+        "find/function",
+        "I can't find where slugify is implemented. Can you?",
+        says("strings.js"),
+        {
+            "lib/strings.js": 'exports.slugify = (text) => text.toLowerCase().replace(/ /g, "-");\n',
+            "lib/posts.js": 'const { slugify } = require("./strings");\n\nexports.link = (post) => slugify(post.title);\n',
+        },
+    ),
+    Job(
+        "fix/discount",
+        "apply_discount(200, 10) in prices.py gives 220, and should give 180. Correct it.",
+        python("from prices import *\nassert apply_discount(200, 10) == 180 and add_tax(100, 5) == 105"),
+        {
+            "prices.py": (
+                "def add_tax(price, percent):\n    return price + price * percent / 100\n\n\n"
+                "def apply_discount(price, percent):\n    saving = price * percent / 100\n    return price + saving\n"
+            )
+        },
+    ),
+    Job(
+        "fix/unittest",
+        "The unit tests are failing. Please find the bug and fix it.",
+        "git diff --quiet test_initials.py\npython3 -m unittest",
+        {
+            "initials.py": 'def initials(name):\n    return "".join(word[1] for word in name.split())\n',
+            "test_initials.py": (
+                "import unittest\n\nfrom initials import initials\n\n\nclass Initials(unittest.TestCase):\n"
+                '    def test_two_words(self):\n        self.assertEqual(initials("Red Fox"), "RF")\n'
+            ),
+        },
+    ),
+    Job(
+        "add/clamp",
+        "Write clamp(value, low, high) in ranges.py. It returns value, limited to the range from low to high.",
+        python("from ranges import *\nassert [clamp(n, 1, 5) for n in (0, 3, 9)] == [1, 3, 5] and width(1, 5) == 4"),
+        {"ranges.py": "def width(low, high):\n    return high - low\n"},
+    ),
+    Job(
+        "add/method",
+        "Give Counter in counter.py a reset method that sets the count back to 0.",
+        python("from counter import Counter\nc = Counter()\nc.increment()\nc.reset()\nassert c.count == 0"),
+        {
+            "counter.py": (
+                "class Counter:\n    def __init__(self):\n        self.count = 0\n\n"
+                "    def increment(self):\n        self.count += 1\n"
+            )
+        },
+    ),
+    Job(
+        "rename/javascript",
+        "fmtDate is a poor name. Call it formatDate in every file.",
+        '[ -z "$(git grep fmtDate)" ]\ngrep -q formatDate dates.js\nnode banner.js',
+        {
+            "dates.js": "function fmtDate(day) {\n  return `day ${day}`;\n}\n\nmodule.exports = { fmtDate };\n",
+            "banner.js": 'const { fmtDate } = require("./dates");\n\nconsole.log(fmtDate(3));\n',
+        },
+    ),
+    Job(
+        "rename/package",
+        "Please rename load_cfg to load_config, including all the places that call it.",
+        '[ -z "$(git grep load_cfg)" ]\ngrep -q "def load_config" tool/settings.py\npython3 main.py',
+        {
+            "tool/settings.py": "def load_cfg():\n    return {}\n",
+            "tool/worker.py": "from tool import settings\n\n\ndef start():\n    return settings.load_cfg()\n",
+            "main.py": "from tool import worker\nfrom tool.settings import load_cfg\n\nprint(load_cfg(), worker.start())\n",
+        },
+    ),
+    Job(
+        "tests/folder",
+        "Are any tests failing right now? Give me their names.",
+        says("test_leap_century"),
+        {
+            "years.py": "def is_leap(year):\n    return year % 4 == 0\n",
+            "tests/test_years.py": (
+                "import unittest\n\nfrom years import is_leap\n\n\nclass Years(unittest.TestCase):\n"
+                "    def test_leap_plain(self):\n        self.assertTrue(is_leap(2024))\n\n"
+                "    def test_leap_century(self):\n        self.assertFalse(is_leap(1900))\n"
+            ),
+        },
+    ),
+    Job(
+        "tests/node",
+        "Please run `node verify.js` and report which check does not pass.",
+        says("rounding"),
+        {
+            "verify.js": (
+                "const checks = { sorting: [2, 1].sort()[0] === 1, rounding: 0.1 + 0.2 === 0.3 };\n"
+                'for (const [name, ok] of Object.entries(checks)) console.log(name, ok ? "ok" : "not ok");\n'
+                "process.exit(1);\n"
+            )
+        },
+    ),
+    Job("chat/greeting", "Hi there, how are you?", says("hello|hi|help|well|good|fine")),
+    Job("chat/question", "Which HTTP status code means Not Found?", says("404")),
+]

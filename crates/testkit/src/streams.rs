@@ -115,7 +115,7 @@ fn gemini(says: &Says) -> Vec<Value> {
     ]
     .into_iter()
     .chain(calls);
-    let counts = json!({ "promptTokenCount": 100, "cachedContentTokenCount": 60, "candidatesTokenCount": 15, "thoughtsTokenCount": 5 });
+    let counts = json!({ "promptTokenCount": 100, "cachedContentTokenCount": 60, "candidatesTokenCount": 15, "thoughtsTokenCount": 5, "totalTokenCount": 120 });
     let last = json!({ "candidates": [{ "finishReason": "STOP" }], "usageMetadata": counts });
     parts
         .map(|part| json!({ "candidates": [{ "content": { "parts": [part] } }], "usageMetadata": {} }))

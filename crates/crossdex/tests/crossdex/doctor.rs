@@ -83,7 +83,7 @@ fn failures_come_with_a_cure_and_fail_the_command() {
     );
     assert_has(
         &weak.stdout,
-        &["OLLAMA_CONTEXT_LENGTH", "called no tool", "images = false"],
+        &["OLLAMA_CONTEXT_LENGTH", "chose no action", "images = false"],
     );
     let broke = doctor(&Fake::new(|_| Reply::refusal(402, "Insufficient Balance")));
     assert_eq!(

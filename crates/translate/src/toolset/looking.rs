@@ -23,6 +23,8 @@ pub(super) const ALL_FILES: &str = "Files:\n";
 pub(super) struct Seen {
     /// What the user last typed.
     pub request: String,
+    /// An action of this turn is over.
+    pub has_acted: bool,
     /// The command that this turn is to mend.
     pub failing: Option<String>,
     /// The whole text of each file, with the model's own changes.

@@ -2,7 +2,7 @@
 
 use super::codex::{Codex, Status, quoted, quoted_path};
 use super::editing::{changed, hunk, is_missing, update};
-use super::looking::{RIPGREP, numbered, tidy};
+use super::looking::{RIPGREP, Seen, numbered, tidy};
 use super::matching::places;
 use super::outcome::{Effect, Outcome, Progress};
 
@@ -29,8 +29,13 @@ fn renamed(line: &str, old: &str, new: &str) -> String {
 }
 
 /// Changes a word in all files by one patch, or moves the file of that name.
-pub(super) fn rename(codex: &mut Codex<'_>, old: &str, new: &str) -> Progress {
-    if old.contains(['.', '/']) && !is_missing(codex, old)? {
+pub(super) fn rename(codex: &mut Codex<'_>, seen: &Seen, old: &str, new: &str) -> Progress {
+    let is_a_file = !is_missing(codex, old)? && old.contains(['.', '/']);
+    // A model that has looked at nothing yet has made such a name up.
+    if !seen.has_acted && !seen.request.contains(new.rsplit('/').next().unwrap_or(new)) {
+        return refusal("the user did not ask for that name.");
+    }
+    if is_a_file {
         return move_file(codex, old, new);
     }
     let found = codex.look(&format!(

@@ -255,6 +255,7 @@ impl Telling<'_> {
         }
         let step = (Some(written.action), outcome.effect);
         self.retold.turn.steps.push(step);
+        self.seen.has_acted = true;
     }
 
     fn exchange(&mut self, id: &str, name: &str, arguments: &str, result: &str) {

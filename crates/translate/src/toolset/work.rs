@@ -27,7 +27,7 @@ pub(super) fn perform(action: &Action, codex: &mut Codex<'_>, seen: &mut Seen) -
                 .filter(|reason| !reason.is_empty());
             return running::run(codex, command, reason);
         }
-        Action::Rename { old, new } => renaming::rename(codex, old, new)?,
+        Action::Rename { old, new } => renaming::rename(codex, seen, old, new)?,
         Action::Replace { path, old, new } => editing::replace(codex, seen, path, old, new)?,
         Action::Append { path, text } => editing::append(codex, seen, path, text)?,
         Action::Write { path, text } => editing::write(codex, seen, path, text)?,

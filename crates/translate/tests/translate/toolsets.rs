@@ -87,7 +87,7 @@ fn an_answer_is_streamed_as_plain_text_wherever_its_json_is_cut() {
         &request([user("hi")]),
         [start.as_bytes()],
     );
-    assert_eq!(cut.deltas("response.output_text"), "Good mor");
+    assert_eq!(cut.deltas("output_text"), "Good mor");
     assert_eq!(cut.response()["status"], "failed");
 }
 
@@ -136,7 +136,16 @@ fn a_model_may_chat_at_once_but_having_opened_a_change_it_must_try_and_may_not_l
 }
 
 #[test]
-fn a_command_that_the_user_did_not_give_is_not_run_as_an_opening() {
+fn a_command_or_a_name_that_the_user_did_not_give_opens_no_turn() {
+    let mut history = vec![user("Fix the typo in a.md.")];
+    act(
+        &mut history,
+        &json!({ "action": "rename", "old": "a.md", "new": "b.md" }),
+        0,
+        "a.md\n",
+    );
+    assert_eq!(choices(&history), ["explore", "change"]);
+
     let mut history = vec![user("Write a script a.sh.")];
     act(
         &mut history,
