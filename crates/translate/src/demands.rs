@@ -15,6 +15,7 @@ pub(crate) struct Said {
     pub has_text: bool,
     /// Output that is neither text, reasoning nor a call to a function.
     pub has_other: bool,
+    pub has_other_call: bool,
     has_media: bool,
     pub declines: bool,
     /// The last message, if JSON is demanded.
@@ -42,7 +43,9 @@ impl Said {
                 }
                 Piece::Declines => self.declines = true,
                 // A translated reply is one message, and has no form for other output.
-                Piece::NextItem | Piece::Other(Output::Unknown) if !is_carried => continue,
+                Piece::NextItem | Piece::Other(Output::Unknown | Output::Call) if !is_carried => {
+                    continue;
+                }
                 Piece::NextItem => {
                     self.has_output = true;
                     self.is_answer_over = true;
@@ -50,6 +53,7 @@ impl Said {
                 Piece::Other(output) => {
                     self.has_output = true;
                     self.has_other = true;
+                    self.has_other_call |= *output == Output::Call;
                     self.has_media |= *output == Output::Media;
                     self.is_answer_over = true;
                 }
@@ -64,7 +68,16 @@ impl Said {
         let looks_like_json = || self.answer.trim_start().starts_with(['{', '[']);
         self.has_text
             && !self.declines
-            && (plan.calls == Calls::Required || (plan.json_demand.is_some() && !looks_like_json()))
+            && (self.lacks_a_forced_call(plan)
+                || (plan.json_demand.is_some() && !looks_like_json()))
+    }
+
+    /// Unless it calls a function. Other output counts where a tool that is no function would do.
+    fn lacks_a_forced_call(&self, plan: &Plan) -> bool {
+        let is_a_function = |name: &String| plan.tools.resolve(name).is_some();
+        let allowed = plan.allowed_tools.as_ref();
+        let needs_a_function = allowed.is_some_and(|names| names.iter().all(is_a_function));
+        plan.calls == Calls::Required && (needs_a_function || !self.has_other)
     }
 
     /// The answer and the JSON in it, if that has a fence around it.
@@ -86,7 +99,9 @@ impl Said {
             let words = "the model answered with an image or a sound, and only a client of its own API can be given that";
             return Err(broken(None, words));
         }
-        if plan.calls == Calls::Forbidden && (has_calls || !ending.calls.is_empty()) {
+        if plan.calls == Calls::Forbidden
+            && (has_calls || self.has_other_call || !ending.calls.is_empty())
+        {
             return Err(broken(
                 Some(choice),
                 "the model made a tool call, though none was allowed",
@@ -112,7 +127,7 @@ impl Said {
         if !ending.calls.is_empty() || self.declines {
             return Ok(());
         }
-        if plan.calls == Calls::Required && !self.has_other {
+        if self.lacks_a_forced_call(plan) {
             let choice = Member::ToolChoice.path(plan.clients_wire);
             return Err(broken(
                 Some(choice),
@@ -127,9 +142,7 @@ impl Said {
             return Ok(());
         };
         let json = unfenced(&self.answer);
-        if !is_json(json) {
-            return Err(broken(Some(member), "the model's answer is not JSON"));
-        }
+        check_json(json, member)?;
         let read = |json: &str| serde_json::from_str::<Value>(json).ok();
         if let Some(schema) = plan
             .unenforced_schema
@@ -143,6 +156,14 @@ impl Said {
         }
         Ok(())
     }
+}
+
+/// `member` is the one that demands it.
+pub(crate) fn check_json(answer: &str, member: &str) -> Result<(), Failure> {
+    if is_json(answer) {
+        return Ok(());
+    }
+    Err(broken(Some(member), "the model's answer is not JSON"))
 }
 
 fn is_json(text: &str) -> bool {

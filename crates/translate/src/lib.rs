@@ -13,6 +13,7 @@
 
 mod adapt;
 mod carry;
+mod choices;
 mod client;
 mod conversation;
 mod demands;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::choices::Choices;
 use crate::conversation::delta::{Delta, Ending, Piece, allow_calls, push};
 use crate::conversation::{Calls, Change, Class, Client, Failure, Finish, Plan, Usage, Wire};
 use crate::demands::Said;
@@ -40,6 +41,11 @@ struct EventReader {
     stops: Stops,
     outlet: Outlet,
     said: Said,
+    /// `None` for a reply of one choice.
+    choices: Option<Choices>,
+    /// What the first event says, if that is an error in a wrapper that no decoder knows.
+    first_words: Option<Failure>,
+    has_events: bool,
     /// Of text and reasoning.
     bytes_said: usize,
     /// Of events that hold other output, such as a hosted tool's.
@@ -69,6 +75,9 @@ impl Reader {
                 Some(carriage) => Outlet::Events(Relay::new(&plan, carriage)),
                 None => Outlet::Meaning(Vec::new()),
             },
+            choices: (plan.choices > 1).then(Choices::default),
+            first_words: None,
+            has_events: false,
             plan: Arc::new(plan),
             stops: Stops::default(),
             said: Said::default(),
@@ -99,7 +108,7 @@ impl Reader {
 
     /// The reply is whole, though its usage may still follow.
     pub fn is_whole(&self) -> bool {
-        self.events.decoder.is_whole()
+        self.events.is_whole()
     }
 
     pub fn is_done(&self) -> bool {
@@ -189,12 +198,22 @@ impl EventReader {
         self.said.has_output || self.decoder.has_calls()
     }
 
+    fn is_whole(&self) -> bool {
+        match &self.choices {
+            Some(choices) => choices.have_ended(&self.plan),
+            None => self.decoder.is_whole(),
+        }
+    }
+
     fn take(&mut self, event: SseEvent<'_>, out: &mut Vec<Delta>) -> Result<(), Failure> {
         if self.decoder.has_terminator() {
             return Ok(());
         }
         if event.is_error {
             return Err(Failure::in_stream(event.data));
+        }
+        if !std::mem::replace(&mut self.has_events, true) {
+            self.first_words = Failure::wrapped_in(event.data);
         }
         if let Outlet::Events(relay) = &mut self.outlet
             && let Some(events) = relay.unfold(event.data)
@@ -209,6 +228,9 @@ impl EventReader {
         let is_carried = plan.carriage.is_some();
         let progress = self.bytes_said + self.decoder.unsaid_bytes();
         self.heard.clear();
+        if let Some(choices) = &mut self.choices {
+            choices.take_note_of(data, plan);
+        }
         let outcome = self.decoder.event(data, &mut |piece| {
             if let Piece::Text(text) | Piece::Reasoning(_, text) = &piece {
                 self.bytes_said += text.len();
@@ -237,7 +259,7 @@ impl EventReader {
             .as_ref()
             .is_some_and(|trimming| trimming.holds_back);
         let is_in_doubt = may_be_trimmed || self.said.is_in_doubt(plan);
-        let has_output = self.has_output();
+        let (has_output, is_whole) = (self.has_output(), self.is_whole());
         match &mut self.outlet {
             Outlet::Meaning(waiting) => {
                 let waits = is_in_doubt || !waiting.is_empty();
@@ -255,8 +277,10 @@ impl EventReader {
                 let has_rules = plan.calls == Calls::Forbidden || plan.allowed_tools.is_some();
                 let holds_calls = has_rules || self.salvage.is_some();
                 if is_in_doubt
-                    || self.decoder.is_whole()
-                    || (holds_calls && self.decoder.has_calls())
+                    || is_whole
+                    || (holds_calls
+                        && (self.decoder.has_calls()
+                            || self.said.has_other_call && plan.calls == Calls::Forbidden))
                 {
                     relay.hold_the_rest();
                 }
@@ -270,7 +294,12 @@ impl EventReader {
     /// The ending, once it is known to be no false success.
     fn end(&mut self, usage: Usage) -> Result<Ending, Failure> {
         let has_calls = self.decoder.has_calls();
-        let mut ending = self.decoder.finish()?;
+        let first_words = self.first_words.take().filter(|_| !self.has_output());
+        let ended = self.decoder.finish();
+        let mut ending = ended.map_err(|cut| first_words.unwrap_or(cut))?;
+        if let Some(choices) = &self.choices {
+            choices.check(&self.plan)?;
+        }
         let is_the_providers_own = self.settle_failure(&mut ending)?;
         ending.usage = Some(usage);
         self.check_not_trimmed()?;

@@ -90,12 +90,12 @@ pub(crate) fn whole(request: &Request<'_>, target: &Target) -> Outgoing {
         let content = lossy(content.as_bytes());
         let mut body = Object::of(&content).unwrap_or_default();
         body.overlay(&settings);
-        target.edit(&mut body);
+        target.edit(request, &mut body);
         fates::check_settings(request, target, &body, &mut notices);
         body.to_bytes()
     } else {
         // The long members are then not read again.
-        target.edit(&mut settings);
+        target.edit(request, &mut settings);
         fates::check_settings(request, target, &settings, &mut notices);
         content.extend_object(|body| settings.write_members(body));
         content.finish()

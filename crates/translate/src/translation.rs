@@ -1,5 +1,7 @@
 //! The request pipeline, from a parsed request to a provider's body.
 
+use serde_json::value::RawValue;
+
 use crate::client::responses;
 use crate::conversation::names::joined;
 use crate::conversation::{
@@ -110,20 +112,14 @@ fn plan(request: &Request<'_>, target: &Target, tools: Toolbox, is_carried: bool
     let is_plain = !is_carried || has_one_plain_reply(request);
     let calls = match request.tool_choice {
         _ if request.compacts => Calls::Optional,
+        // The choice of a tool that is no function.
+        ToolChoice::Auto if is_carried && request.forces_a_hosted_tool() => Calls::Required,
         ToolChoice::Auto => Calls::Optional,
         ToolChoice::None => Calls::Forbidden,
         ToolChoice::Required | ToolChoice::Named(_) => Calls::Required,
     };
-    // A reply that goes on from a prefill, or ends at a stop sequence, is only a piece of the answer.
-    let is_whole =
-        request.stop_sequences.is_empty() && !(is_carried && request.ends_on_the_model());
-    let json_demand = match request.format {
-        Some(_) if is_whole && !request.compacts && has_one_choice(request) => {
-            let mut paths = Member::Format.paths(request.wire).iter();
-            paths.find(|path| request.body.has(path)).copied()
-        }
-        _ => None,
-    };
+    let json_demand = json_demand(request, is_carried);
+    let choices = choice_count(request);
     Plan {
         client: request.client,
         clients_wire: request.wire,
@@ -148,14 +144,10 @@ fn plan(request: &Request<'_>, target: &Target, tools: Toolbox, is_carried: bool
         output_limit: target.output_limit,
         used_call_ids: used_call_ids.collect(),
         wants_json: request.format.is_some(),
-        json_demand,
-        unenforced_schema: match &request.format {
-            Some(format) if target.has_schema_in_prompt(request) => format
-                .schema
-                .as_ref()
-                .map(|schema| schema.clone().into_owned()),
-            _ => None,
-        },
+        json_demand: json_demand.filter(|_| choices == 1),
+        json_demand_of_each: json_demand.filter(|_| choices > 1),
+        choices,
+        unenforced_schema: unenforced_schema(request, target),
         signs_early: request.wire == Wire::Anthropic && !is_carried,
         stop_sequences: if is_plain && !request.body.has("include_stop_str_in_output") {
             request.stop_sequences.clone()
@@ -177,16 +169,36 @@ fn plan(request: &Request<'_>, target: &Target, tools: Toolbox, is_carried: bool
     }
 }
 
-fn has_one_choice(request: &Request<'_>) -> bool {
-    let counts = ["n", "generationConfig.candidateCount"];
-    counts
-        .iter()
-        .all(|path| matches!(request.unread.get(path), None | Some("0" | "1")))
+/// The member that demands JSON, if the reply can be held to that.
+fn json_demand(request: &Request<'_>, is_carried: bool) -> Option<&'static str> {
+    // A reply that goes on from a prefill, or ends at a stop sequence, is only a piece of the answer.
+    let is_whole =
+        request.stop_sequences.is_empty() && !(is_carried && request.ends_on_the_model());
+    if request.format.is_none() || !is_whole || request.compacts {
+        return None;
+    }
+    let mut paths = Member::Format.paths(request.wire).iter();
+    paths.find(|path| request.body.has(path)).copied()
+}
+
+/// The schema, if the provider may not hold the reply to it as the client's own API would.
+fn unenforced_schema(request: &Request<'_>, target: &Target) -> Option<Box<RawValue>> {
+    let schema = request.format.as_ref()?.schema.as_ref()?;
+    let always_enforces = |wire| matches!(wire, Wire::Anthropic | Wire::Gemini);
+    let is_in_doubt = target.has_schema_in_prompt(request)
+        || (always_enforces(request.wire) && !always_enforces(target.wire));
+    is_in_doubt.then(|| schema.clone().into_owned())
+}
+
+fn choice_count(request: &Request<'_>) -> u64 {
+    let paths = ["n", "generationConfig.candidateCount"].into_iter();
+    let counts = paths.filter_map(|path| request.unread.get(path)?.parse().ok());
+    counts.fold(1, u64::max)
 }
 
 /// The reply will be one message, whose calls are all to the client's functions.
 fn has_one_plain_reply(request: &Request<'_>) -> bool {
-    has_one_choice(request)
+    choice_count(request) == 1
         && request.hosted_tools.is_empty()
         && !request.body.has("functions")
         && !request.body.has("mcp_servers")

@@ -12,7 +12,8 @@ use crate::catalog::price::{Charge, Price, Service};
 use crate::meter::Bill;
 use crate::providers::routing::Route;
 
-/// How often a long reply's bill so far is handed in.
+/// How soon a reply's bill so far is handed in, and how often once it has lasted.
+const FIRST_NOTED_AFTER: Duration = Duration::from_millis(500);
 const NOTED_EVERY: Duration = Duration::from_secs(2);
 
 /// The account of one call, from the moment that it is sent.
@@ -25,6 +26,8 @@ pub(crate) struct Tab {
     price: Option<Price>,
     /// What the request asked for. A reply's own word wins over it.
     asked: Service,
+    /// The request leaves the tier to the provider, which may choose the account's own.
+    leaves_the_tier_open: bool,
     began: Instant,
     noted: Instant,
 }
@@ -39,9 +42,9 @@ impl Tab {
         body: &[u8],
     ) -> Self {
         let price = route.backend.model(&route.id).facts.price;
-        let mut asked = match &price {
+        let (mut asked, leaves_the_tier_open) = match &price {
             Some(price) if !price.is_free() => tier::asked_in(wire, body),
-            _ => Service::default(),
+            _ => (Service::default(), true),
         };
         asked.is_regional |= route.backend.provider().is_regional();
         let now = Instant::now();
@@ -52,6 +55,7 @@ impl Tab {
             wire,
             price,
             asked,
+            leaves_the_tier_open,
             began: now,
             noted: now,
         }
@@ -60,7 +64,7 @@ impl Tab {
     /// The tier that this call is to be on, if the model's price has no rate for it.
     pub fn unrated_tier(&self, precedents: &Precedents) -> Option<String> {
         let price = self.price.as_ref()?;
-        if self.asked.tier.is_empty() {
+        if self.leaves_the_tier_open {
             return precedents.unrated_tier(&self.model);
         }
         (!price.has_tier(&self.asked.tier)).then(|| self.asked.tier.clone())
@@ -68,7 +72,8 @@ impl Tab {
 
     /// True now and then, when the bill so far is to be handed in again.
     pub fn is_due(&mut self, now: Instant) -> bool {
-        let is_due = now.saturating_duration_since(self.noted) >= NOTED_EVERY;
+        let pause = (self.noted - self.began).clamp(FIRST_NOTED_AFTER, NOTED_EVERY);
+        let is_due = now.saturating_duration_since(self.noted) >= pause;
         if is_due {
             self.noted = now;
         }
@@ -127,7 +132,7 @@ impl Tab {
         };
         // A tier that nobody asked for is the account's own, so the next reply will be on it too.
         if self.price.is_some()
-            && self.asked.tier.is_empty()
+            && self.leaves_the_tier_open
             && !usage.terms.tier.as_str().is_empty()
         {
             precedents

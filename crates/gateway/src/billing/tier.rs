@@ -42,30 +42,36 @@ pub(super) fn named(wire: Wire, word: &str) -> String {
     }
 }
 
-/// What a request's body asks for. Most name no tier, and are only searched and not parsed.
-pub(super) fn asked_in(wire: Wire, body: &[u8]) -> Service {
+/// What a request's body asks for, and whether it leaves the tier open. Most name no tier, and are only searched and not parsed.
+pub(super) fn asked_in(wire: Wire, body: &[u8]) -> (Service, bool) {
     let signs: &[&str] = match wire {
         Wire::Chat | Wire::Responses => &["\"service_tier\""],
-        Wire::Anthropic => &["\"speed\"", "\"inference_geo\""],
+        Wire::Anthropic => &["\"speed\"", "\"standard_only\"", "\"inference_geo\""],
         Wire::Gemini => &["\"serviceTier\"", "\"service_tier\""],
     };
     if signs
         .iter()
         .all(|sign| memmem::find(body, sign.as_bytes()).is_none())
     {
-        return Service::default();
+        return (Service::default(), true);
     }
     let asked: Asked = serde_json::from_slice(body).unwrap_or_default();
+    let is_named = asked
+        .service_tier
+        .as_str()
+        .is_some_and(|word| word != "auto");
     let tier = if wire == Wire::Anthropic {
         asked.speed
     } else {
         asked.service_tier
     };
-    Service {
+    let service = Service {
         tier: named(wire, tier.as_str().unwrap_or_default()),
         is_regional: asked
             .inference_geo
             .as_str()
             .is_some_and(|place| place != "global"),
-    }
+    };
+    let is_open = service.tier.is_empty() && !is_named;
+    (service, is_open)
 }

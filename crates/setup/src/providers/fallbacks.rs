@@ -4,6 +4,7 @@ use anyhow::{Result, bail};
 use crossdex_gateway::GatewaySettings;
 
 use crate::config::{Config, nearest};
+use crate::tell;
 
 /// A mistake here would otherwise show only in an outage. A provider that lacks its key still counts.
 pub fn check(settings: &GatewaySettings, config: &Config) -> Result<()> {
@@ -25,10 +26,14 @@ pub fn check(settings: &GatewaySettings, config: &Config) -> Result<()> {
         }
         _ => false,
     };
+    warn_of_stray_tables(config, &known);
     let of_models = config.models.values().map(|facts| &facts.fallback);
     let of_providers = config.providers.values().map(|provider| &provider.fallback);
     for name in of_models.chain(of_providers).flatten().flatten() {
         let meant = settings.aliases.get(name.trim()).unwrap_or(name).trim();
+        if meant.is_empty() || meant.ends_with('/') {
+            bail!("the fallback `{meant}` names no model; write it as `PROVIDER/MODEL`");
+        }
         let Some((prefix, _)) = meant.split_once('/') else {
             continue;
         };
@@ -47,4 +52,22 @@ pub fn check(settings: &GatewaySettings, config: &Config) -> Result<()> {
         );
     }
     Ok(())
+}
+
+/// A model's own id may begin with its maker, so a table under a name that is nearly a provider's is no error.
+fn warn_of_stray_tables(config: &Config, known: &[String]) {
+    for key in config.models.keys() {
+        let Some((prefix, model)) = key.trim().split_once('/') else {
+            continue;
+        };
+        let prefix = prefix.to_lowercase();
+        let is_near = |name: &&String| strsim::osa_distance(name, &prefix) <= 1 + name.len() / 8;
+        if let Some(meant) = known.iter().find(is_near)
+            && !known.contains(&prefix)
+        {
+            tell(&format!(
+                "[models.\"{key}\"] names no provider, so it may have no effect; did you mean `{meant}/{model}`?"
+            ));
+        }
+    }
 }

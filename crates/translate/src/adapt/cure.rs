@@ -112,6 +112,15 @@ impl Cure {
         self.is_about_the_model() && !is_narrow && !is_wide
     }
 
+    pub(super) fn is_about_sampling(&self) -> bool {
+        match self {
+            Self::Change(Change::NoField(path)) => of_path(path)
+                .iter()
+                .any(|member| Member::SAMPLING.contains(member)),
+            other => *other == Self::Quirk(Quirk::NoSampling),
+        }
+    }
+
     /// It changes only the form of the tools' schemas or of call ids, or the order of turns.
     pub(super) fn keeps_every_word(&self) -> bool {
         use Quirk::*;

@@ -8,7 +8,7 @@ use std::hash::BuildHasher;
 use foldhash::quality::FixedState;
 
 use super::cure::{Cure, Effect};
-use crate::conversation::{Client, Request};
+use crate::conversation::{Client, Effort, Request};
 
 /// A cure that got a request accepted.
 #[derive(Clone, Debug, PartialEq)]
@@ -28,6 +28,8 @@ pub enum Scope {
     Unaffected,
     /// Those too that it only reshapes, or takes a hint from.
     AllButDemands,
+    /// The same at one effort. Some models take sampling only while they do not reason.
+    AtEffort(Option<Effort>),
     /// Those of one conversation that have the same values. Both are hashes.
     Thread { conversation: u64, values: u64 },
 }
@@ -83,6 +85,9 @@ impl Lesson {
         let scope = match (effect, evidence) {
             _ if evidence == Evidence::Guess || !cure.may_be_general() => thread_of(request, &cure),
             (Effect::Nothing, _) => Scope::Unaffected,
+            (Effect::ChangesHint(_), Evidence::OfAnyValue) if cure.is_about_sampling() => {
+                Scope::AtEffort(request.effort)
+            }
             (Effect::Reshapes, Evidence::KnownWords)
             | (Effect::Reshapes | Effect::ChangesHint(_), Evidence::OfAnyValue) => {
                 Scope::AllButDemands
@@ -116,6 +121,7 @@ impl Lesson {
         match self.scope {
             Scope::Unaffected => effect() == Effect::Nothing,
             Scope::AllButDemands => !matches!(effect(), Effect::TouchesDemand(_)),
+            Scope::AtEffort(effort) => effort == request.effort,
             Scope::Thread { conversation, .. } => {
                 conversation == conversation_of(request, &self.cure)
                     && self.scope == thread_of(request, &self.cure)

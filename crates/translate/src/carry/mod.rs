@@ -81,7 +81,7 @@ pub(crate) fn request(request: &Request<'_>, target: &Target) -> Option<Outgoing
     if !sections.contains(&Section::History) {
         unseen = history::edit(&mut body, request, target, &mut notices);
     }
-    target.edit(&mut body);
+    target.edit(request, &mut body);
 
     if sections.contains(&Section::Thinking) {
         fates::check_thinking(request, target, &body, &mut notices);

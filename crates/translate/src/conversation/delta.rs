@@ -107,8 +107,19 @@ pub(crate) enum Piece {
 pub(crate) enum Output {
     /// An image or a sound.
     Media,
-    /// The use of a tool that is no function, or anything that we do not know.
+    /// The use of a tool that is no function.
+    Call,
     Unknown,
+}
+
+impl Output {
+    /// For an item or a block of this type.
+    pub fn of_kind(kind: Option<&str>) -> Self {
+        match kind {
+            Some(kind) if kind.ends_with("_call") || kind.ends_with("_tool_use") => Self::Call,
+            _ => Self::Unknown,
+        }
+    }
 }
 
 /// Calls wait for the end of the reply: Codex runs a tool the moment it sees it.

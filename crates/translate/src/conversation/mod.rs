@@ -19,6 +19,7 @@ mod plan;
 pub(crate) mod quirks;
 mod reply;
 mod request;
+pub(crate) mod strictness;
 mod target;
 mod toolbox;
 mod toolset;

@@ -47,6 +47,10 @@ pub struct Plan {
     pub(crate) next_call: Option<WireCall>,
     /// What is known to be wrong with the turn's work. An answer ends with it.
     pub(crate) caveat: Option<&'static str>,
+    /// How many choices the client asked for.
+    pub(crate) choices: u64,
+    /// With several choices, this stands in the place of `json_demand`.
+    pub(crate) json_demand_of_each: Option<&'static str>,
     pub trimming: Option<Trimming>,
 }
 

@@ -111,6 +111,18 @@ pub(crate) struct Format<'a> {
     pub schema: Option<Cow<'a, RawValue>>,
 }
 
+impl Format<'_> {
+    /// What a provider on one of OpenAI's wires is told. The other two wires always enforce a schema.
+    pub fn is_strict(&self, clients_wire: Wire) -> bool {
+        match (clients_wire, &self.schema) {
+            (Wire::Anthropic | Wire::Gemini, Some(schema)) => {
+                super::strictness::can_be_strict(schema.get())
+            }
+            _ => self.strict.unwrap_or(false),
+        }
+    }
+}
+
 /// A tool as the client declared it.
 #[derive(Clone)]
 pub(crate) struct Declared<'a> {
@@ -222,6 +234,35 @@ impl<'a> Request<'a> {
                 self.last_spoken(),
                 Some(Item::Message(Role::User, _) | Item::Search(_))
             )
+    }
+
+    pub(crate) fn forces_a_hosted_tool(&self) -> bool {
+        let kind = self.body.get("tool_choice.type").unwrap_or_default();
+        let is_chosen = |tool: &Hosted<'_>| tool.kind == kind.trim_matches('"');
+        self.wire == Wire::Responses && self.hosted_tools.iter().any(is_chosen)
+    }
+
+    /// A call is forced, and the request has no tool that could be called.
+    pub(crate) fn forces_a_missing_tool(&self) -> bool {
+        let elsewhere = [
+            "functions",
+            "mcp_servers",
+            "prompt",
+            "previous_response_id",
+            "conversation",
+            "cachedContent",
+        ];
+        if !self.hosted_tools.is_empty() || elsewhere.iter().any(|path| self.body.has(path)) {
+            return false;
+        }
+        match &self.tool_choice {
+            ToolChoice::Required => self.tools.is_empty(),
+            ToolChoice::Named(named) => !self
+                .tools
+                .iter()
+                .any(|one| named.name.ends_with(&*one.tool.name)),
+            ToolChoice::Auto | ToolChoice::None => false,
+        }
     }
 
     /// The history ends on the model's own text, which some providers take for the start of the reply.

@@ -94,15 +94,31 @@ impl Target {
     }
 
     /// Takes those out of a body. The user's own members come last, so that no cure takes one out.
-    pub(crate) fn edit(&self, body: &mut Object<'_>) {
+    pub(crate) fn edit(&self, request: &Request<'_>, body: &mut Object<'_>) {
         for path in self.left_out() {
             body.remove(path);
             if path == "stream" {
                 body.remove("stream_options");
             }
         }
-        if !self.extra_body.is_empty() {
-            body.overlay(&Object::of(&to_json(&self.extra_body)).unwrap_or_default());
+        if self.extra_body.is_empty() {
+            return;
+        }
+        // They may lower a cap or forbid storage, and not the reverse.
+        let caps = super::Member::Cap.paths(self.wire);
+        let cap_at = |body: &Object<'_>, path: &str| body.get(path)?.parse::<u64>().ok();
+        let cap = caps.iter().filter_map(|path| cap_at(body, path)).min();
+        let is_unstored = request.body.get("store") == Some("false");
+        body.overlay(&Object::of(&to_json(&self.extra_body)).unwrap_or_default());
+        for path in caps {
+            if let Some(cap) = cap.filter(|_| request.max_output_tokens.is_some())
+                && cap_at(body, path) > Some(cap)
+            {
+                body.set(path, &cap.to_string());
+            }
+        }
+        if is_unstored && request.client != Client::Codex && body.has("store") {
+            body.set("store", "false");
         }
     }
 

@@ -212,6 +212,12 @@ pub(crate) fn settle(
     target: &Target,
     notices: &mut Notices,
 ) -> Option<Failure> {
+    // A provider of the client's own wire says so itself, for as long as it is told of the choice.
+    let is_told = target.carries(request) && !target.quirks.has(Quirk::NoToolChoice);
+    if !is_told && request.client == Client::Program && request.forces_a_missing_tool() {
+        let reason = "it forces a call to a tool that the request does not have";
+        notices.refuse(Member::ToolChoice.path(request.wire), reason);
+    }
     for unmet in std::mem::take(&mut notices.unmet) {
         match unmet.loss {
             Some(loss) if request.client != Client::Program => notices.lose(loss),

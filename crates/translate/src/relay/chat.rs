@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::merge::{append, entries, entry_for, fill, member, members, take, update};
+use super::merge::{
+    append, entries, entry_for, fill, grow, member, members, sort_by_index, take, update,
+};
 use super::{Closing, Events, parsed};
 use crate::client::chat::usage_json;
 use crate::conversation::Finish;
@@ -76,7 +78,7 @@ fn fold(document: &mut Value, mut chunk: Value) {
         if piece["logprobs"].is_object() {
             append(member(choice, "logprobs"), take(&mut piece, "logprobs"));
         }
-        update(choice, piece);
+        grow(choice, piece, true);
     }
 }
 
@@ -84,6 +86,7 @@ fn complete(document: &mut Value) {
     *member(document, "object") = json!("chat.completion");
     // It only hides the length of a chunk.
     take(document, "obfuscation");
+    sort_by_index(document, "choices");
     for (place, choice) in choices(document).enumerate() {
         members(choice).entry("index").or_insert(place.into());
         let message = members(member(choice, "message"));

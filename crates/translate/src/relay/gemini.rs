@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::merge::{entries, entry_for, member, members, take, update};
+use super::merge::{entries, entry_for, grow, member, members, sort_by_index, take, update};
 use super::{Closing, Events};
 use crate::client::gemini::usage_json;
 
@@ -11,7 +11,7 @@ pub(super) const EVENTS: Events = Events {
     unfold: |document| document.as_array().cloned(),
     framed: |_, _| None,
     fold,
-    complete: |_| {},
+    complete: |document| sort_by_index(document, "candidates"),
     texts,
     close,
 };
@@ -30,6 +30,11 @@ fn fold(document: &mut Value, mut chunk: Value) {
                 .flat_map(|mut parts| std::mem::take(entries(&mut parts)))
             {
                 add_part(entries(member(content, "parts")), part);
+            }
+        }
+        for (name, repeats) in [("logprobsResult", false), ("citationMetadata", true)] {
+            if let more @ Value::Object(_) = take(&mut piece, name) {
+                grow(member(candidate, name), more, repeats);
             }
         }
         update(candidate, piece);

@@ -88,6 +88,29 @@ pub(super) fn update(earlier: &mut Value, mut later: Value) {
     }
 }
 
+/// As `update`, but lists grow. With `repeats`, an entry that is there already is not added again.
+pub(super) fn grow(earlier: &mut Value, mut later: Value, repeats: bool) {
+    for (name, value) in std::mem::take(members(&mut later)) {
+        match (member(earlier, &name), value) {
+            (Value::Array(list), Value::Array(mut more)) => {
+                more.retain(|entry| !repeats || entry.is_number() || !list.contains(entry));
+                list.append(&mut more);
+            }
+            (known, value) if known.is_null() || !(value.is_null() || value == "") => {
+                *known = value
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Choices are read by their place, and may have begun in any order.
+pub(super) fn sort_by_index(document: &mut Value, name: &str) {
+    if let Some(Value::Array(list)) = document.get_mut(name) {
+        list.sort_by_key(|entry| entry["index"].as_u64().unwrap_or(0));
+    }
+}
+
 /// Adds a piece to the value so far: strings and lists grow, and entries with an `index` join theirs.
 pub(super) fn append(whole: &mut Value, mut piece: Value) {
     for (name, more) in std::mem::take(members(&mut piece)) {

@@ -21,15 +21,15 @@ impl Turn {
         self.steps.iter().any(|(_, other)| *other == effect)
     }
 
-    /// How often the last action has been done since a file last changed.
+    /// How often the last action has been done. All but edits are worth doing again after a change.
     pub fn repeats(&self) -> usize {
-        let Some((last @ Some(_), _)) = self.steps.last() else {
+        let Some((last @ Some(action), _)) = self.steps.last() else {
             return 0;
         };
         let steps = self.steps.iter().rev();
         steps
-            .take_while(|(_, effect)| !effect.is_a_change())
-            .filter(|(action, _)| action == last)
+            .take_while(|(_, effect)| action.is_for_a_change() || !effect.is_a_change())
+            .filter(|(other, _)| other == last)
             .count()
     }
 

@@ -2,10 +2,10 @@
 
 use crossdex_testkit::native::{self, Says};
 use crossdex_testkit::{Value, assert_has, json};
-use crossdex_translate::{Quirk, Target, Wire};
+use crossdex_translate::{Class, Client, Quirk, Target, Wire};
 
 use crate::target;
-use crate::trip::{Got, asking, on, sse, tools, trip};
+use crate::trip::{Got, asking, body_of, on, sse, tools, translated, trip};
 
 fn reply(wire: Wire, text: &str, calls: &[&str]) -> String {
     native::Wire::ALL[wire as usize].stream(&Says {
@@ -307,4 +307,144 @@ fn a_client_that_forbade_parallel_calls_gets_one_from_a_wire_that_cannot_be_told
     let got = trip(Wire::Chat, &request, &on(Wire::Gemini), false, &both);
     let calls = got.document["choices"][0]["message"]["tool_calls"].clone();
     assert_eq!(calls.as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn a_schema_that_the_clients_own_api_enforces_is_strict_or_checked() {
+    let open = json!({ "type": "object", "properties": { "legs": { "type": "integer" } }, "required": ["legs"] });
+    let mut closed = open.clone();
+    closed["additionalProperties"] = json!(false);
+    for client in [Wire::Anthropic, Wire::Gemini] {
+        for provider in [Wire::Chat, Wire::Responses] {
+            for (schema, is_strict) in [(&open, false), (&closed, true)] {
+                let request = asking(client, wanting(schema.clone())(client));
+                let sent = body_of(&translated(
+                    Client::Program,
+                    client,
+                    &request,
+                    &on(provider),
+                ));
+                assert_has(&sent.to_string(), &[&format!(r#""strict":{is_strict}"#)]);
+                let wrong = reply(provider, r#"{"wings":2}"#, &[]);
+                assert!(
+                    trip(client, &request, &on(provider), false, &wrong)
+                        .failure
+                        .is_some()
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn built_in_tools_are_held_to_the_choice() {
+    let item = json!({ "type": "shell_call", "call_id": "c", "action": { "commands": ["stray"] } });
+    let shell = sse(&[
+        json!({ "type": "response.output_item.done", "item": item }),
+        json!({ "type": "response.completed", "response": { "status": "completed", "output": [item] } }),
+    ]);
+    let words = reply(Wire::Responses, "Words.", &[]);
+    for (choice, from_provider, is_met) in [
+        (json!("none"), &shell, false),
+        (json!("required"), &shell, true),
+        (json!({ "type": "function", "name": "look" }), &shell, false),
+        (json!({ "type": "shell" }), &shell, true),
+        (json!({ "type": "shell" }), &words, false),
+    ] {
+        let tools = json!([{ "type": "shell" }, tools(Wire::Responses)[0]]);
+        let request = asking(
+            Wire::Responses,
+            json!({ "tools": tools, "tool_choice": choice }),
+        );
+        let got = trip(
+            Wire::Responses,
+            &request,
+            &on(Wire::Responses),
+            true,
+            from_provider,
+        );
+        assert_eq!(got.failure.is_none(), is_met, "{choice}: {:?}", got.failure);
+        assert!(choice != "none" || !got.text().contains("stray"));
+    }
+}
+
+#[test]
+fn a_forced_call_to_no_tool_is_refused_before_it_is_paid_for() {
+    for (mode, declared) in [("required", json!([])), ("fly", tools(Wire::Chat))] {
+        let mut request = asking(Wire::Chat, choosing(mode)(Wire::Chat));
+        request["tools"] = declared;
+        let refusal = translated(Client::Program, Wire::Chat, &request, &on(Wire::Gemini)).refusal;
+        assert_eq!(refusal.unwrap().param.as_deref(), Some("tool_choice"));
+    }
+}
+
+#[test]
+fn each_of_several_choices_is_whole_in_its_place_and_held_to_the_request() {
+    let request = asking(
+        Wire::Chat,
+        json!({ "n": 2, "response_format": { "type": "json_object" } }),
+    );
+    let piece = |index: u8, text: &str, reason: Option<&str>| {
+        let choice = json!({ "index": index, "delta": { "content": text }, "token_ids": [7], "finish_reason": reason });
+        json!({ "choices": [choice] })
+    };
+    let ending_in = |last: &[Value]| {
+        let events = [&[piece(1, "[1", None), piece(0, "{}", Some("stop"))], last].concat();
+        trip(Wire::Chat, &request, &on(Wire::Chat), false, &sse(&events))
+    };
+    let choices = ending_in(&[piece(1, "]", Some("stop"))]).document["choices"].take();
+    assert_eq!(choices[0]["message"]["content"], "{}");
+    assert_eq!(choices[1]["message"]["content"], "[1]");
+    assert_eq!(choices[1]["token_ids"], json!([7, 7]));
+    assert!(ending_in(&[]).failure.is_some());
+    assert!(
+        ending_in(&[piece(1, "oops", Some("stop"))])
+            .failure
+            .is_some()
+    );
+}
+
+#[test]
+fn an_error_under_status_200_is_found_in_any_wrapper() {
+    let error = json!({ "message": "Insufficient credits" });
+    for body in [
+        json!({ "data": { "error": error } }),
+        json!({ "success": false, "errors": [error] }),
+    ] {
+        for wire in Wire::ALL {
+            let got = trip(
+                Wire::Chat,
+                &asking(Wire::Chat, json!({})),
+                &on(wire),
+                false,
+                &body.to_string(),
+            );
+            assert_eq!(
+                got.failure.unwrap().class,
+                Class::OutOfMoney,
+                "{wire:?} {body}"
+            );
+        }
+    }
+}
+
+#[test]
+fn extra_members_may_lower_a_cap_and_forbid_storage_but_not_the_reverse() {
+    let sent = |asked: Value, extra: Value| {
+        let provider = Target {
+            extra_body: extra.as_object().unwrap().clone(),
+            ..on(Wire::Chat)
+        };
+        let body = body_of(&translated(
+            Client::Program,
+            Wire::Chat,
+            &asking(Wire::Chat, asked),
+            &provider,
+        ));
+        json!({ "max_tokens": body["max_tokens"], "store": body["store"] })
+    };
+    let careful = json!({ "max_tokens": 10, "store": false });
+    let lavish = json!({ "max_tokens": 9000, "store": true });
+    assert_eq!(sent(careful.clone(), lavish.clone()), careful);
+    assert_eq!(sent(lavish, careful.clone()), careful);
 }

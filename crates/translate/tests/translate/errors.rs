@@ -373,6 +373,9 @@ fn overflow_is_known_by_its_shape() {
             "",
         ),
         ("Die Eingabe hat 40.112 Token; erlaubt sind 32.768", ""),
+        ("prompt length 9000 > max_seq_len 8192", ""),
+        ("Input length (9000) exceeds model limit (8192)", ""),
+        ("输入长度 140000 超过上限 131072", ""),
         ("输入40112tokens超过上限32768", ""),
         ("This request goes beyond the model's context window", ""),
     ] {

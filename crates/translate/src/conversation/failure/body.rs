@@ -104,6 +104,16 @@ pub(super) fn read(body: &str) -> Told {
     told
 }
 
+pub(super) fn holds_an_error(body: &str) -> bool {
+    fn is_in(value: &Value) -> bool {
+        let is_filled = |error: &Value| error.to_string().len() > "false".len();
+        let mut members = value.as_object().into_iter().flatten();
+        members
+            .any(|(name, member)| name.starts_with("error") && is_filled(member) || is_in(member))
+    }
+    serde_json::from_str(body).is_ok_and(|body| is_in(&body))
+}
+
 impl Told {
     pub fn message(&self) -> String {
         if self.remarks.is_empty() {

@@ -20,6 +20,7 @@ const INPUT: &str =
     "prompt|input|messages|conversation|history|eingabe|entrée|entrada|ввод|输入|入力|입력";
 const WINDOW: &str =
     "context|kontext|contesto|контекст|コンテキスト|上下文|window|sequence|request";
+const LENGTHS: &str = "input length|prompt length|sequence length|输入长度";
 const TOO_MUCH: &str = "exceed|too long|too large|too big|too many|longer than|larger than|more than|not fit|n't fit|overflow|over the|beyond|at most";
 /// Other things than a conversation that are counted in tokens.
 const OTHER_COUNTS: Patterns = &[
@@ -124,6 +125,7 @@ impl Case<'_> {
             || self.told.places.contains("max")
             || evidence.says(&[&["output|completion|max tokens|budget|ausgabe|输出"]]);
         let is_of_the_input = evidence.says(&[&[TOKENS, INPUT]])
+            || (evidence.large_numbers() > 1 && evidence.says(&[&[LENGTHS]]))
             || (!is_of_the_output && evidence.says(&[&[TOKENS, WINDOW]]));
         let is_compared = match evidence.large_numbers() {
             0 => evidence.says(&[&[

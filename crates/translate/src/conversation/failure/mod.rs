@@ -14,6 +14,8 @@ use classes::Case;
 use echo::Echoes;
 use evidence::Evidence;
 
+const LONGEST_WRAPPER: usize = 16 << 10;
+
 /// Codex's own backoff gives up within seven seconds, which outlasts no rate limit.
 const DEFAULT_WAIT: Duration = Duration::from_secs(10);
 /// Past this, the user is better served by the message than by a silent wait.
@@ -109,6 +111,12 @@ impl Failure {
 
     pub(crate) fn in_stream(data: &str) -> Self {
         Self::classify(None, None, data)
+    }
+
+    /// The error in a document that came with status 200, however deep it is.
+    pub(crate) fn wrapped_in(data: &str) -> Option<Self> {
+        let may_hold_one = data.len() < LONGEST_WRAPPER && data.contains("\"error");
+        (may_hold_one && body::holds_an_error(data)).then(|| Self::in_stream(data))
     }
 
     fn classify(status: Option<u16>, retry_after: Option<Duration>, body: &str) -> Self {

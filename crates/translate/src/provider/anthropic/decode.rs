@@ -63,7 +63,7 @@ impl Decoder {
                 }
                 self.layout.push((index, json!("call")));
             }
-            _ => out(Piece::Other(Output::Unknown)),
+            _ => out(Piece::Other(Output::of_kind(block["type"].as_str()))),
         }
         Ok(())
     }

@@ -22,7 +22,8 @@ pub(super) struct Tally {
     /// In the order of `PLACES`.
     counts: [u64; PLACES.len()],
     billed: Option<f64>,
-    is_fast: bool,
+    /// The speed and the service tier. Both at once have a rate of their own.
+    tiers: [Label; 2],
     terms: Terms,
 }
 
@@ -35,15 +36,14 @@ impl Tally {
             }
         }
         self.billed = billed_in(usage).or(self.billed);
-        if let Some(speed) = usage["speed"].as_str() {
-            self.is_fast = speed != "standard";
-            self.terms.tier = Label::new(speed);
+        for (label, name) in self.tiers.iter_mut().zip(["speed", "service_tier"]) {
+            *label = usage[name].as_str().map_or(*label, Label::new);
         }
-        if let Some(tier) = usage["service_tier"].as_str()
-            && !self.is_fast
-        {
-            self.terms.tier = Label::new(tier);
-        }
+        self.terms.tier = match self.tiers.each_ref().map(Label::as_str) {
+            [speed, ""] => Label::new(speed),
+            ["" | "standard", tier] | [tier, "standard"] => Label::new(tier),
+            [speed, tier] => Label::new(&format!("{speed}+{tier}")),
+        };
         if let Some(place) = usage["inference_geo"].as_str() {
             self.terms.is_regional = !["", "global", "not_available"].contains(&place);
         }

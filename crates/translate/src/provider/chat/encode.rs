@@ -2,7 +2,7 @@
 //! do not know.
 
 use super::messages;
-use crate::conversation::{Effort, Format, Quirk, ToolChoice};
+use crate::conversation::{Effort, Format, Quirk, ToolChoice, Wire};
 use crate::json::Writer;
 use crate::provider::codec::Prepared;
 
@@ -28,7 +28,7 @@ pub(crate) fn write_settings(body: &mut Writer, prepared: &Prepared<'_, '_>) {
         write_effort(body, effort, prepared);
     }
     if let Some(format) = prepared.format() {
-        write_format(body.key("response_format"), format);
+        write_format(body.key("response_format"), format, prepared.request.wire);
     }
     if let Some(cap) = prepared.output_cap() {
         body.key(if prepared.has(Quirk::MaxCompletionTokens) {
@@ -144,7 +144,7 @@ fn write_effort(body: &mut Writer, effort: Effort, prepared: &Prepared<'_, '_>) 
     }
 }
 
-fn write_format(writer: &mut Writer, format: &Format<'_>) {
+fn write_format(writer: &mut Writer, format: &Format<'_>, clients_wire: Wire) {
     let Some(schema) = &format.schema else {
         return writer.raw(r#"{"type":"json_object"}"#);
     };
@@ -157,7 +157,7 @@ fn write_format(writer: &mut Writer, format: &Format<'_>) {
             if let Some(description) = &format.description {
                 members.key("description").text(description);
             }
-            members.key("strict").value(&format.strict.unwrap_or(false));
+            members.key("strict").value(&format.is_strict(clients_wire));
             members.key("schema").raw(schema.get());
         });
     });

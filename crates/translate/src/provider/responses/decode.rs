@@ -144,7 +144,7 @@ impl Decoder {
             }
             Some("function_call" | "custom_tool_call") => self.call(item, false),
             Some("image_generation_call") => out(Piece::Other(Output::Media)),
-            _ => out(Piece::Other(Output::Unknown)),
+            kind => out(Piece::Other(Output::of_kind(kind))),
         }
     }
 
@@ -226,7 +226,7 @@ impl Decode for Decoder {
                 match event["item"]["type"].as_str() {
                     Some("function_call" | "custom_tool_call") => self.call(&event["item"], true),
                     Some("message" | "reasoning") => {}
-                    _ => out(Piece::Other(Output::Unknown)),
+                    kind => out(Piece::Other(Output::of_kind(kind))),
                 }
             }
             "function_call_arguments.delta" => {

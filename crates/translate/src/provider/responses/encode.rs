@@ -55,7 +55,7 @@ pub(crate) fn write_settings(body: &mut Writer, prepared: &Prepared<'_, '_>) {
     }
     if let Some(format) = prepared.format() {
         body.key("text")
-            .object(|text| write_format(text.key("format"), format));
+            .object(|text| write_format(text.key("format"), format, prepared.request.wire));
     }
     match prepared.output_cap() {
         None => {}
@@ -81,7 +81,7 @@ pub(crate) fn write_settings(body: &mut Writer, prepared: &Prepared<'_, '_>) {
     }
 }
 
-fn write_format(writer: &mut Writer, format: &Format<'_>) {
+fn write_format(writer: &mut Writer, format: &Format<'_>, clients_wire: Wire) {
     let Some(schema) = &format.schema else {
         return writer.raw(r#"{"type":"json_object"}"#);
     };
@@ -92,7 +92,7 @@ fn write_format(writer: &mut Writer, format: &Format<'_>) {
         if let Some(description) = &format.description {
             members.key("description").text(description);
         }
-        members.key("strict").value(&format.strict.unwrap_or(false));
+        members.key("strict").value(&format.is_strict(clients_wire));
         members.key("schema").raw(schema.get());
     });
 }
