@@ -74,10 +74,7 @@ impl Said {
 
     /// Unless it calls a function. Other output counts where a tool that is no function would do.
     fn lacks_a_forced_call(&self, plan: &Plan) -> bool {
-        let is_a_function = |name: &String| plan.tools.resolve(name).is_some();
-        let allowed = plan.allowed_tools.as_ref();
-        let needs_a_function = allowed.is_some_and(|names| names.iter().all(is_a_function));
-        plan.calls == Calls::Required && (needs_a_function || !self.has_other)
+        plan.calls == Calls::Required && (plan.needs_a_function || !self.has_other)
     }
 
     /// The answer and the JSON in it, if that has a fence around it.

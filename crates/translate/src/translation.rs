@@ -147,6 +147,7 @@ fn plan(request: &Request<'_>, target: &Target, tools: Toolbox, is_carried: bool
         json_demand: json_demand.filter(|_| choices == 1),
         json_demand_of_each: json_demand.filter(|_| choices > 1),
         choices,
+        needs_a_function: matches!(&request.tool_choice, ToolChoice::Named(tool) if request.tools.iter().any(|one| one.tool == *tool)),
         unenforced_schema: unenforced_schema(request, target),
         signs_early: request.wire == Wire::Anthropic && !is_carried,
         stop_sequences: if is_plain && !request.body.has("include_stop_str_in_output") {

@@ -18,6 +18,7 @@ fn rewrite(schema: Value) -> Value {
     for (name, value) in members {
         let name = camel_case(&name).into_owned();
         let value = match (name.as_str(), value) {
+            ("type", Value::String(kind)) if kind == "TYPE_UNSPECIFIED" => continue,
             ("type", Value::String(kind)) => kind.to_lowercase().into(),
             ("properties" | "$defs" | "definitions", Value::Object(each)) => each
                 .into_iter()

@@ -47,6 +47,8 @@ pub struct Plan {
     pub(crate) next_call: Option<WireCall>,
     /// What is known to be wrong with the turn's work. An answer ends with it.
     pub(crate) caveat: Option<&'static str>,
+    /// The call that is forced is to one of the client's functions.
+    pub(crate) needs_a_function: bool,
     /// How many choices the client asked for.
     pub(crate) choices: u64,
     /// With several choices, this stands in the place of `json_demand`.

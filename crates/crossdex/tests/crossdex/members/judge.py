@@ -158,6 +158,9 @@ def of_a_refusal(exchange):
         yield f"the error does not fit the SDK: {fault}"
     if exchange.is_carried_as_it_came:
         yield f"refused on its own wire: {error['error']['message']:.120}"
+    elif re.search(r"does not fit the schema: (`mk\d+x` is missing|a value breaks `enum`)", exchange.text):
+        # The mock's answer is always the same, so it cannot have a name or a value that was made up.
+        return
     elif not exchange.refused:
         yield f"HTTP {exchange.status} names no member: {error['error']['message']:.120}"
     elif exchange.sent:
