@@ -73,10 +73,9 @@ class Bench:
             "model.model_kwargs.api_key=none",
             f"agent.step_limit={1 if job is WARM_UP else MINI_STEPS}",
         ]
-        return [
-            *[self.parts.script("mini"), "--model", "openai/local", "--agent-class", "default", "--task", job.prompt],
-            *["--output", self.place / "steps.json", *(f"--config={setting}" for setting in settings)],
-        ]
+        options = ["--model", "openai/local", "--agent-class", "default", "--task", job.prompt]
+        configs = [f"--config={setting}" for setting in settings]
+        return [self.parts.script("mini"), *options, "--output", self.place / "steps.json", *configs]
 
     def answer(self, agent: str) -> str:
         """mini-SWE-agent has no last message, so all that its model wrote and its commands printed counts as one."""

@@ -100,21 +100,25 @@ fn usage_of(name: &str, stream: String) -> Value {
     usage(&scratch)
 }
 
+fn check_prices(cases: impl IntoIterator<Item = (&'static str, String, f64)>) {
+    for (number, (model, stream, dollars)) in cases.into_iter().enumerate() {
+        let usage = usage_of(model, stream);
+        assert!(
+            (usage["cost_usd"].as_f64().unwrap() - dollars).abs() < 1e-6,
+            "case {number}: {usage}"
+        );
+        assert_eq!(usage["estimated_requests"], 0, "case {number}");
+    }
+}
+
 #[test]
-fn all_that_a_reply_states_is_priced() {
+fn all_that_openais_reply_states_is_priced() {
     let on_tier = |tier: &str| openai(&[], json!({ "service_tier": tier }));
     let search = |action: &str| json!({ "type": "web_search_call", "id": "s", "status": "completed", "action": { "type": action } });
     let searches = [search("search"), search("open_page"), search("search")];
     let for_12_hours = json!({ "cache_write_tokens": 100_000, "cache_write_tokens_details": { "ttl_12h_tokens": 100_000 } });
-    let step = |kind: &str, model: Value| json!({ "type": kind, "model": model, "input_tokens": 100_000, "output_tokens": 10_000 });
-    let after =
-        |first: Value| claude(json!({ "iterations": [first, step("message", Value::Null)] }));
-    let (astra, opus, pro) = (
-        "openai/gpt-6-astra",
-        "anthropic/claude-opus-5-5",
-        "gemini/gemini-3.1-pro-preview",
-    );
-    let cases = [
+    let astra = "openai/gpt-6-astra";
+    check_prices([
         (astra, on_tier("default"), 1.5),
         (astra, on_tier("ultrafast"), 9.0),
         (astra, on_tier("flex"), 0.75),
@@ -147,6 +151,16 @@ fn all_that_a_reply_states_is_priced() {
             ),
             1.55,
         ),
+    ]);
+}
+
+#[test]
+fn all_that_the_other_makers_replies_state_is_priced() {
+    let step = |kind: &str, model: Value| json!({ "type": kind, "model": model, "input_tokens": 100_000, "output_tokens": 10_000 });
+    let after =
+        |first: Value| claude(json!({ "iterations": [first, step("message", Value::Null)] }));
+    let (opus, pro) = ("anthropic/claude-opus-5-5", "gemini/gemini-3.1-pro-preview");
+    check_prices([
         (opus, claude(json!({ "speed": "fast" })), 1.2),
         (
             opus,
@@ -198,15 +212,7 @@ fn all_that_a_reply_states_is_priced() {
             ),
             0.0772,
         ),
-    ];
-    for (number, (model, stream, dollars)) in cases.into_iter().enumerate() {
-        let usage = usage_of(model, stream);
-        assert!(
-            (usage["cost_usd"].as_f64().unwrap() - dollars).abs() < 1e-6,
-            "case {number}: {usage}"
-        );
-        assert_eq!(usage["estimated_requests"], 0, "case {number}");
-    }
+    ]);
 }
 
 #[test]

@@ -53,6 +53,8 @@ fn each_sdk_runs_a_tool_loop_with_reasoning_and_an_image() {
             .iter()
             .map(Value::to_string)
             .filter(|body| body.contains("it is blue"))
+            // Google's SDK writes the other base64 alphabet, which is carried to Gemini as it is.
+            .map(|body| body.replace('-', "+").replace('_', "/"))
             .collect();
         assert_eq!(second_steps.len(), 6);
         let returned = if wire == Wire::Chat {

@@ -40,6 +40,10 @@ pub(super) fn preset_of(
     preset(name).filter(|preset| !preset.is_plan || !has_its_own)
 }
 
+fn seconds(given: Option<NonZeroU32>, default: Duration) -> Duration {
+    given.map_or(default, |seconds| Duration::from_secs(seconds.get().into()))
+}
+
 /// `typed` is a key that is not stored yet.
 pub(super) fn with_key(
     name: Option<String>,
@@ -90,23 +94,18 @@ pub(super) fn with_key(
             format!("api_key_header under [providers.{label}] must be the name of a header")
         })
     });
-    let seconds = |given: Option<NonZeroU32>, default| {
-        given.map_or(default, |seconds| Duration::from_secs(seconds.get().into()))
-    };
     let mut headers = headers(&configured).with_context(|| format!("[providers.{label}]"))?;
-    if preset.is_some_and(|preset| {
-        preset.cloud == Some(Cloud::Vertex) && key.is_printed_by(&preset.key_command)
-    }) && let Some(project) = clouds::quota_project()
-    {
+    let vertex = preset.filter(|preset| preset.cloud == Some(Cloud::Vertex));
+    let uses_gcloud = vertex.is_some_and(|preset| key.is_printed_by(&preset.key_command));
+    if uses_gcloud && let Some(project) = clouds::quota_project() {
         headers.entry("x-goog-user-project").or_insert(project);
     }
+    let presets_wire = preset.map(|preset| preset.wire);
     Ok(Provider {
         headers,
         name,
         base_url,
-        wire: wire
-            .or(preset.map(|preset| preset.wire))
-            .unwrap_or_default(),
+        wire: wire.or(presets_wire).unwrap_or_default(),
         key_variable: key.variable(),
         key: key.read(config)?,
         lister,

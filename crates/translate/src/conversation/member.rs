@@ -25,11 +25,49 @@ pub(crate) enum Member {
     Thinking,
 }
 
+/// On Chat, Messages, Gemini and Responses.
+type Paths = [&'static [&'static str]; 4];
+
+const TEMPERATURE: Paths = [
+    &["temperature"],
+    &["temperature"],
+    &["generationConfig.temperature"],
+    &["temperature"],
+];
+const TOP_P: Paths = [
+    &["top_p"],
+    &["top_p"],
+    &["generationConfig.topP"],
+    &["top_p"],
+];
+const PRESENCE_PENALTY: Paths = [
+    &["presence_penalty"],
+    &[],
+    &["generationConfig.presencePenalty"],
+    &["presence_penalty"],
+];
+const FREQUENCY_PENALTY: Paths = [
+    &["frequency_penalty"],
+    &[],
+    &["generationConfig.frequencyPenalty"],
+    &["frequency_penalty"],
+];
+/// Each server has its own.
+const THINKING_ON_CHAT: &[&str] = &[
+    "reasoning_effort",
+    "reasoning.effort",
+    "reasoning.enabled",
+    "reasoning.max_tokens",
+    "thinking.type",
+    "enable_thinking",
+    "chat_template_kwargs.enable_thinking",
+];
+
 impl Member {
     /// Every path that it may have on this wire, the usual one first. Dots part the names, and
     /// lists are passed over.
     pub fn paths(self, wire: Wire) -> &'static [&'static str] {
-        let [chat, anthropic, gemini, responses]: [&[&str]; 4] = match self {
+        let [chat, anthropic, gemini, responses]: Paths = match self {
             Self::Instructions => [&[], &["system"], &["systemInstruction"], &["instructions"]],
             Self::History => [&["messages"], &["messages"], &["contents"], &["input"]],
             Self::Parts => [
@@ -85,30 +123,10 @@ impl Member {
                 &["generationConfig.stopSequences"],
                 &[],
             ],
-            Self::Temperature => [
-                &["temperature"],
-                &["temperature"],
-                &["generationConfig.temperature"],
-                &["temperature"],
-            ],
-            Self::TopP => [
-                &["top_p"],
-                &["top_p"],
-                &["generationConfig.topP"],
-                &["top_p"],
-            ],
-            Self::PresencePenalty => [
-                &["presence_penalty"],
-                &[],
-                &["generationConfig.presencePenalty"],
-                &["presence_penalty"],
-            ],
-            Self::FrequencyPenalty => [
-                &["frequency_penalty"],
-                &[],
-                &["generationConfig.frequencyPenalty"],
-                &["frequency_penalty"],
-            ],
+            Self::Temperature => TEMPERATURE,
+            Self::TopP => TOP_P,
+            Self::PresencePenalty => PRESENCE_PENALTY,
+            Self::FrequencyPenalty => FREQUENCY_PENALTY,
             Self::CacheKey => [
                 &["prompt_cache_key", "session_id"],
                 &[],
@@ -116,15 +134,7 @@ impl Member {
                 &["prompt_cache_key"],
             ],
             Self::Thinking => [
-                &[
-                    "reasoning_effort",
-                    "reasoning.effort",
-                    "reasoning.enabled",
-                    "reasoning.max_tokens",
-                    "thinking.type",
-                    "enable_thinking",
-                    "chat_template_kwargs.enable_thinking",
-                ],
+                THINKING_ON_CHAT,
                 &["thinking", "output_config.effort"],
                 &["generationConfig.thinkingConfig"],
                 &["reasoning.effort"],

@@ -13,7 +13,7 @@ pub(super) const EVENTS: Events = Events {
     fold,
     complete: |document| sort_by_index(document, "candidates"),
     texts,
-    close,
+    close: |events, _, closing| close(events, closing),
 };
 
 fn fold(document: &mut Value, mut chunk: Value) {
@@ -70,7 +70,7 @@ fn texts(chunk: &mut Value) -> Vec<&mut Value> {
     spoken.filter_map(|part| part.get_mut("text")).collect()
 }
 
-fn close(chunks: &mut Vec<Value>, _first: &Value, closing: &Closing) {
+fn close(chunks: &mut [Value], closing: &Closing) {
     if let Some(usage) = closing.estimate
         && let Some(last) = chunks.last_mut()
     {

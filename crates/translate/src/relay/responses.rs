@@ -12,7 +12,7 @@ pub(super) const EVENTS: Events = Events {
     fold: |_, _| {},
     complete: |_| {},
     texts,
-    close,
+    close: |events, _, closing| close(events, closing),
 };
 
 fn unfold(document: &Value) -> Option<Vec<Value>> {
@@ -79,7 +79,7 @@ fn texts(event: &mut Value) -> Vec<&mut Value> {
     Vec::from_iter(event.get_mut("delta"))
 }
 
-fn close(events: &mut Vec<Value>, _first: &Value, closing: &Closing) {
+fn close(events: &mut [Value], closing: &Closing) {
     let Some(last) = events.last_mut() else {
         return;
     };

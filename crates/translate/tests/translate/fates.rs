@@ -21,12 +21,36 @@ fn beside_functions(wire: Wire, tool: Value) -> Value {
     json!({ "tools": all })
 }
 
+/// Only an agent may go without a demand, and only without some.
+fn check_refused(cases: impl IntoIterator<Item = (Wire, Wire, Value, &'static str, bool)>) {
+    for (client, provider, members, path, may_be_given_up) in cases {
+        let request = asking(client, members);
+        let refused = translated(Client::Program, client, &request, &on(provider));
+        let refusal = refused
+            .refusal
+            .unwrap_or_else(|| panic!("{path} is not refused"));
+        assert_has(&refusal.message, &[&format!("`{path}` is not supported")]);
+        assert!(refused.body.is_empty());
+
+        let of_agent = translated(Client::Agent, client, &request, &on(provider));
+        assert_eq!(of_agent.refusal.is_none(), may_be_given_up, "{path}");
+        assert_eq!(
+            of_agent.notices.losses.len(),
+            usize::from(may_be_given_up),
+            "{path}"
+        );
+        assert!(
+            translated(Client::Program, client, &request, &on(client))
+                .refusal
+                .is_none()
+        );
+    }
+}
+
 #[test]
-fn demand_is_refused_by_name_and_only_an_agent_may_go_without() {
+fn demands_in_settings_are_refused_by_name() {
     let (never, told) = (false, true);
-    let film = json!({ "fileData": { "mimeType": "video/mp4", "fileUri": "https://a.test/a" } });
-    let prefill = json!({ "messages": [{ "role": "user", "content": "hi" }, { "role": "assistant", "content": "{" }] });
-    for (client, provider, members, path, may_be_given_up) in [
+    check_refused([
         (Chat, Gemini, json!({ "n": 2 }), "n", never),
         (
             Chat,
@@ -78,6 +102,15 @@ fn demand_is_refused_by_name_and_only_an_agent_may_go_without() {
             "inference_geo",
             never,
         ),
+    ]);
+}
+
+#[test]
+fn demands_for_state_tools_and_media_are_refused_by_name() {
+    let (never, told) = (false, true);
+    let film = json!({ "fileData": { "mimeType": "video/mp4", "fileUri": "https://a.test/a" } });
+    let prefill = json!({ "messages": [{ "role": "user", "content": "hi" }, { "role": "assistant", "content": "{" }] });
+    check_refused([
         (
             Anthropic,
             Chat,
@@ -145,28 +178,7 @@ fn demand_is_refused_by_name_and_only_an_agent_may_go_without() {
             "include",
             told,
         ),
-    ] {
-        let request = asking(client, members);
-        let refused = translated(Client::Program, client, &request, &on(provider));
-        let refusal = refused
-            .refusal
-            .unwrap_or_else(|| panic!("{path} is not refused"));
-        assert_has(&refusal.message, &[&format!("`{path}` is not supported")]);
-        assert!(refused.body.is_empty());
-
-        let of_agent = translated(Client::Agent, client, &request, &on(provider));
-        assert_eq!(of_agent.refusal.is_none(), may_be_given_up, "{path}");
-        assert_eq!(
-            of_agent.notices.losses.len(),
-            usize::from(may_be_given_up),
-            "{path}"
-        );
-        assert!(
-            translated(Client::Program, client, &request, &on(client))
-                .refusal
-                .is_none()
-        );
-    }
+    ]);
 }
 
 #[test]
@@ -230,20 +242,28 @@ fn hint_that_is_left_out_is_declared() {
     }
 }
 
+/// With nothing declared.
+fn check_arrives(cases: impl IntoIterator<Item = (Wire, Wire, Value, &'static str, Value)>) {
+    for (client, provider, members, pointer, value) in cases {
+        let translation = translated(
+            Client::Program,
+            client,
+            &asking(client, members),
+            &on(provider),
+        );
+        let body = body_of(&translation);
+        assert_eq!(body.pointer(pointer), Some(&value), "{body}");
+        assert_eq!(Vec::from_iter(translation.notices.changed()), [""; 0]);
+    }
+}
+
 #[test]
-fn members_reach_another_wire_in_its_own_form() {
+fn members_of_chat_reach_another_wire_in_its_own_form() {
     let schema =
         json!({ "type": "object", "properties": { "a": { "type": "integer", "minimum": 1 } } });
-    let found = json!({ "type": "search_result", "source": "https://a.test", "title": "Shop", "content": [{ "type": "text", "text": "Open" }] });
-    let sound = json!({ "inlineData": { "mimeType": "audio/mpeg", "data": "AAAA" } });
-    let failed = json!({ "tools": tools(Anthropic), "messages": [
-        { "role": "user", "content": "hi" },
-        { "role": "assistant", "content": [{ "type": "tool_use", "id": "a", "name": "look", "input": {} }] },
-        { "role": "user", "content": [{ "type": "tool_result", "tool_use_id": "a", "content": "no", "is_error": true }] },
-    ] });
     let place =
         json!({ "user_location": { "type": "approximate", "approximate": { "city": "Oslo" } } });
-    for (client, provider, members, pointer, value) in [
+    check_arrives([
         (
             Chat,
             Anthropic,
@@ -310,6 +330,19 @@ fn members_reach_another_wire_in_its_own_form() {
             "/contents/0/parts/0/fileData/mimeType",
             json!("image/webp"),
         ),
+    ]);
+}
+
+#[test]
+fn members_of_the_other_wires_reach_another_in_its_own_form() {
+    let found = json!({ "type": "search_result", "source": "https://a.test", "title": "Shop", "content": [{ "type": "text", "text": "Open" }] });
+    let sound = json!({ "inlineData": { "mimeType": "audio/mpeg", "data": "AAAA" } });
+    let failed = json!({ "tools": tools(Anthropic), "messages": [
+        { "role": "user", "content": "hi" },
+        { "role": "assistant", "content": [{ "type": "tool_use", "id": "a", "name": "look", "input": {} }] },
+        { "role": "user", "content": [{ "type": "tool_result", "tool_use_id": "a", "content": "no", "is_error": true }] },
+    ] });
+    check_arrives([
         (
             Anthropic,
             Gemini,
@@ -352,17 +385,7 @@ fn members_reach_another_wire_in_its_own_form() {
             "/messages/0/content",
             json!("Rules"),
         ),
-    ] {
-        let translation = translated(
-            Client::Program,
-            client,
-            &asking(client, members),
-            &on(provider),
-        );
-        let body = body_of(&translation);
-        assert_eq!(body.pointer(pointer), Some(&value), "{body}");
-        assert_eq!(Vec::from_iter(translation.notices.changed()), [""; 0]);
-    }
+    ]);
 }
 
 #[test]
