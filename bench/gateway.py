@@ -108,6 +108,25 @@ async def client_wires(serve: str, router: str | None, upstream: int, rounds: in
         return {name: median_row(passed) for name, passed in rows.items()}
 
 
+async def own_wires(serve: str, upstream: int, rounds: int) -> dict[str, Row]:
+    """A long request to a provider of its own wire. The wires and nginx take turns."""
+    long = codex_request(1_000_000, 20)
+    cases = {
+        "chat": (serve, clients.on_wire("chat", long)),
+        "messages": (f"{serve}/native --wire anthropic", clients.on_wire("messages", long)),
+        "gemini": (f"{serve}/native --wire gemini", clients.on_wire("gemini", long)),
+        "responses": (f"{serve}/native --wire responses", long),
+        "nginx": (NGINX, long),
+    }
+    async with AsyncExitStack() as stack:
+        subjects = [await stack.enter_async_context(started(command, upstream, SMALL)) for command, _ in cases.values()]
+        rows: dict[str, list[Row]] = {name: [] for name in cases}
+        for _ in range(rounds // 4):
+            for subject, (name, (_, request)) in zip(subjects, cases.items(), strict=True):
+                rows[name].append({"long_cpu_ms": await cpu_per_request(subject, request, 50) * 1e3})
+        return {name: median_row(passed) for name, passed in rows.items()}
+
+
 async def growth(command: str, upstream: int, rounds: int) -> Row:
     """How many times the CPU a request of ten times the size takes."""
     shapes: dict[str, Callable[[int], Request]] = {
@@ -192,6 +211,11 @@ async def main() -> None:
             by_client[wire]["long_cpu_ms"] / by_client["responses"]["long_cpu_ms"],
             1.25,
         )
+    carried = await own_wires(serve, upstream, rounds)
+    table("on its own wire", carried)
+    floor = carried.pop("nginx")["long_cpu_ms"]
+    for wire, row in carried.items():
+        verdict(f"long_cpu_ms of {wire} on its own wire to nginx", row["long_cpu_ms"] / floor, 1.75)
     delayed = {}
     for name in [name for name in ("chat", "nginx", "codex-relay") if name in commands]:
         delayed[name] = median_row([await token_delays(commands[name], upstream) for _ in range(passes)])

@@ -199,6 +199,9 @@ fn explained(message: &str) -> String {
     {
         return format!("found a string, expected {expected}");
     }
+    if let Some((found, _)) = message.split_once(", expected a nonzero u") {
+        return format!("{found}, expected a whole number of 1 or more");
+    }
     let suggestion = || {
         let (problem, valid) = message
             .strip_prefix("unknown ")?
@@ -212,6 +215,11 @@ fn explained(message: &str) -> String {
         {
             return Some(format!(
                 "unknown {problem} in this table; move it above the first table."
+            ));
+        }
+        if ["toolset", "context_window", "price"].contains(&written) {
+            return Some(format!(
+                "unknown {problem} in this table; move it under [models.\"PROVIDER/MODEL\"]."
             ));
         }
         Some(format!(

@@ -116,9 +116,10 @@ fn gemini(says: &Says) -> Vec<Value> {
     .into_iter()
     .chain(calls);
     let counts = json!({ "promptTokenCount": 100, "cachedContentTokenCount": 60, "candidatesTokenCount": 15, "thoughtsTokenCount": 5, "totalTokenCount": 120 });
-    let last = json!({ "candidates": [{ "finishReason": "STOP" }], "usageMetadata": counts });
+    let blank = json!({ "role": "model", "parts": [{ "text": "" }] });
+    let last = json!({ "candidates": [{ "content": blank, "finishReason": "STOP" }], "usageMetadata": counts });
     parts
-        .map(|part| json!({ "candidates": [{ "content": { "parts": [part] } }], "usageMetadata": {} }))
+        .map(|part| json!({ "candidates": [{ "content": { "role": "model", "parts": [part] } }], "usageMetadata": {} }))
         .chain([last])
         .collect()
 }

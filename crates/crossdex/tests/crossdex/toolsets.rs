@@ -148,6 +148,8 @@ fn an_edit_that_could_lose_work_is_turned_back_with_the_file_and_changes_nothing
                 json!({ "action": "read", "path": "long.txt" }),
                 json!({ "action": "write", "path": "long.txt", "text": "gone" }),
                 json!({ "action": "replace", "path": "long.txt", "old": "line 4500;", "new": "half" }),
+                json!({ "action": "append", "path": "none/../unread.txt", "text": "gone" }),
+                json!({ "action": "write", "path": "unread.txt/", "text": "gone" }),
             ],
         );
         let told = outcomes(&fake);
@@ -188,6 +190,7 @@ fn an_edit_that_breaks_a_file_is_taken_back_and_the_answer_says_what_is_not_done
             json!({ "action": "replace", "path": "sums.py", "old": "def one():", "new": "def one(" }),
             json!({ "action": "replace", "path": "sums.py", "old": "return 0", "new": "return 2" }),
             json!({ "action": "write", "path": "sums.py", "text": "def three():\n    pass" }),
+            json!({ "action": "append", "path": "sums.py", "text": "def two():" }),
         ],
     );
     let told = outcomes(&fake);

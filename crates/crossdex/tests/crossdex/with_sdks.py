@@ -70,8 +70,8 @@ def with_google(key, streams, question):
     def ask(parts):
         responses = list(chat.send_message_stream(parts)) if streams else [chat.send_message(parts)]
         assert responses[-1].usage_metadata.total_token_count > 0
-        contents = [response.candidates[0].content for response in responses]
-        return [part for content in contents if content for part in content.parts]
+        parts = [part for response in responses for part in response.candidates[0].content.parts]
+        return [part for part in parts if part.text != ""]
 
     first = ask([question, types.Part.from_bytes(data=base64.b64decode(PNG), mime_type="image/png")])
     assert first[0].thought and first[-1].function_call.args == {"at": "sky"}

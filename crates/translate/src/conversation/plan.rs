@@ -46,7 +46,7 @@ pub struct Plan {
     /// The next call of an action that is under way.
     pub(crate) next_call: Option<WireCall>,
     /// What is known to be wrong with the turn's work. An answer ends with it.
-    pub(crate) caveat: Option<&'static str>,
+    pub(crate) caveat: Option<String>,
     /// The call that is forced is to one of the client's functions.
     pub(crate) needs_a_function: bool,
     /// How many choices the client asked for.

@@ -176,6 +176,16 @@ impl Kind {
     }
 }
 
+/// The shell and Codex's patches would take such a path for two different files.
+fn is_roundabout(path: &str) -> bool {
+    let steps = path.split('/');
+    let mut later = steps.skip_while(|step| [".", ".."].contains(step));
+    path.starts_with("~/")
+        || path.ends_with('/')
+        || path.ends_with("/.")
+        || later.any(|step| step == "..")
+}
+
 impl Action {
     /// The error is for the model.
     pub fn of(name: &str, arguments: &str) -> Result<Self, String> {
@@ -204,9 +214,9 @@ impl Action {
                 Some("path must be the name of a file")
             }
             Self::Replace { path, .. } | Self::Append { path, .. } | Self::Write { path, .. }
-                if is_no_name(path) =>
+                if is_no_name(path) || is_roundabout(path) =>
             {
-                Some("path must be the name of a file")
+                Some("path must be the name of a file, by the shortest way and with no ~")
             }
             Self::Replace { old, .. } if old.trim().is_empty() => {
                 Some("old must be text from the file. To add text, use append")

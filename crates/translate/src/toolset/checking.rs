@@ -12,12 +12,18 @@ const PARSERS: [(&str, &str, &str); 4] = [
         "python3 -I -c 'import ast, sys; sys.tracebacklimit = 0; ast.parse(open(sys.argv[1], \"rb\").read())'",
         "Error: ",
     ),
-    (".json", "python3 -I -m json.tool >/dev/null", "(char "),
-    (".sh", "bash -n", "unexpected"),
+    (
+        ".json",
+        "python3 -I -c 'import json, sys; sys.tracebacklimit = 0; json.load(open(sys.argv[1], \"rb\"))'",
+        "(char ",
+    ),
+    (".sh", "bash -O extglob -n", "unexpected"),
     (".js", "node --check", "SyntaxError: "),
 ];
-/// Node says these of sound files that are meant for a bundler.
-const FALSE_ALARMS: [&str; 3] = ["token '<'", "token 'export'", "outside a module"];
+/// JSON files that may hold comments have one of these in their path.
+const WITH_COMMENTS: [&str; 5] = ["tsconfig", "jsconfig", ".vscode", "devcontainer", "rc.json"];
+/// Node says most of these of sound files that are meant for a bundler.
+const FALSE_ALARMS: [&str; 4] = ["[Errno ", "token '<'", "token 'export'", "outside a module"];
 
 pub(super) fn checked(codex: &mut Codex<'_>, seen: &mut Seen, outcome: Outcome) -> Progress {
     if outcome.effect != Effect::Changed {
@@ -71,6 +77,9 @@ fn syntax_error(codex: &mut Codex<'_>, path: &str) -> Result<Option<String>, Pen
     else {
         return Ok(None);
     };
+    if path.ends_with(".json") && WITH_COMMENTS.iter().any(|name| path.contains(name)) {
+        return Ok(None);
+    }
     let output = codex.look(&format!("{parser} {}", quoted_path(path)))?;
     let is_broken = matches!(output.status, Status::Exited(1 | 2))
         && output.text.contains(complaint)

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::codex::{Codex, Output, Pending, Status, quoted, quoted_path};
 use super::looking::{self, RIPGREP, Seen, numbered};
-use super::matching::{self, Edit};
+use super::matching::{self, BOM, Edit};
 use super::outcome::{Effect, Outcome, Progress};
 use super::python;
 
@@ -43,21 +43,27 @@ pub(super) fn apply(codex: &mut Codex<'_>, seen: &mut Seen, path: &str, edit: Ed
         new: whole_lines(&edit.new),
     };
     let output = codex.patch(&update(path, &hunk(&edit.old, &edit.new)))?;
-    if let Some(known) = seen.text_of(path)
+    let whole = seen.text_of(path).map(|known| of_the_whole(known, &edit));
+    if let Some(whole) = &whole
         && output.is_success()
     {
-        let known = whole_lines(known);
-        let text = match edit.old.as_str() {
-            "" => known + &edit.new,
-            old => known.replacen(old, &edit.new, 1),
-        };
-        seen.note(path, &text);
+        seen.note(path, &whole.new);
     }
-    let can_be_undone = !edit.new.trim().is_empty();
+    let undoable = Some(whole.unwrap_or(edit)).filter(|edit| !edit.new.trim().is_empty());
     Ok(Outcome {
-        edit: Some((path.to_owned(), can_be_undone.then_some(edit))),
+        edit: Some((path.to_owned(), undoable)),
         ..changed(&output, path)
     })
+}
+
+/// The same edit, from the whole text before it to the whole text after it.
+fn of_the_whole(text: &str, edit: &Edit) -> Edit {
+    let old = whole_lines(text);
+    let new = match edit.old.as_str() {
+        "" => old.clone() + &whole_lines(&edit.new),
+        lines => old.replacen(lines, &edit.new, 1),
+    };
+    Edit { old, new }
 }
 
 /// Each run of neighbouring lines that ripgrep printed.
@@ -185,6 +191,8 @@ pub(super) fn write(codex: &mut Codex<'_>, seen: &mut Seen, path: &str, text: &s
         let reason = "the file exists, and you had not read it. To keep what it holds, use replace or append.";
         return Ok(Outcome::saying(looking::file(path, &old)).turned_back(reason));
     }
+    let mark = if old.starts_with(BOM) { BOM } else { "" };
+    let text = &format!("{mark}{}", text.trim_start_matches(BOM));
     if old.lines().eq(text.lines()) {
         return Ok(Outcome::saying(format!("{path} holds that text already.")));
     }
@@ -237,5 +245,10 @@ pub(super) fn append(codex: &mut Codex<'_>, seen: &mut Seen, path: &str, text: &
         old: String::new(),
         new: format!("{gap}{text}"),
     };
-    apply(codex, seen, path, edit)
+    let whole = old.as_deref().map(|old| of_the_whole(old, &edit));
+    let mut outcome = apply(codex, seen, path, edit)?;
+    if whole.is_some() {
+        outcome.edit = Some((path.to_owned(), whole));
+    }
+    Ok(outcome)
 }

@@ -1,5 +1,7 @@
 //! Finds the piece of a file that a replacement is for.
 
+pub(super) const BOM: &str = "\u{feff}";
+
 /// Whole lines of a file, and what is to stand in their place.
 #[derive(Clone, Debug)]
 pub(super) struct Edit {
@@ -72,7 +74,7 @@ pub(super) fn unambiguous(text: &str, old: &str, new: &str, most: usize) -> Vec<
 /// Each run of up to `most_lines` whole lines whose first is in the text only once.
 /// It ends in a line break, since a small model drops the last sign before a closing quote.
 pub(super) fn pieces(text: &str, most_lines: usize) -> Vec<String> {
-    let lines: Vec<_> = text.trim_start_matches('\u{feff}').lines().collect();
+    let lines: Vec<_> = text.trim_start_matches(BOM).lines().collect();
     let mut pieces = Vec::new();
     for (start, line) in lines.iter().enumerate() {
         if line.trim().is_empty() {

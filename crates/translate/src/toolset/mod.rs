@@ -45,6 +45,8 @@ const CONSTRAINED_TEMPERATURE: f64 = 0.1;
 /// After an edit that failed, a cold model would only write it again.
 const TEMPERATURE_OF_A_SECOND_TRY: f64 = 0.8;
 
+const LONGEST_ACTION_TOLD: usize = 1000;
+
 /// A request of Codex's in the terms of a toolset.
 pub(crate) struct Recast {
     /// A Responses request.
@@ -54,7 +56,7 @@ pub(crate) struct Recast {
     /// The next call of an action that is under way.
     pub next_call: Option<WireCall>,
     /// Words that an answer must end with.
-    pub caveat: Option<&'static str>,
+    pub caveat: Option<String>,
 }
 
 /// `tools` are all that the model would be offered with no toolset. `None` if Codex has tools, and
@@ -108,7 +110,7 @@ pub(crate) fn recast(request: &Request<'_>, tools: &Toolbox, target: &Target) ->
     Some(Recast {
         body: body.to_string().into_bytes(),
         toolset,
-        caveat: retold.turn.caveat().filter(|_| can_act),
+        caveat: caveat(&retold, can_act),
         next_call: next_call.map(|call| WireCall {
             id: call.id,
             name: call.tool.to_owned(),
@@ -116,6 +118,17 @@ pub(crate) fn recast(request: &Request<'_>, tools: &Toolbox, target: &Target) ->
             signature: None,
         }),
     })
+}
+
+/// Codex may ask for a summary between two calls of one action, and then forgets the action.
+fn caveat(retold: &Retold, can_act: bool) -> Option<String> {
+    if can_act {
+        return retold.turn.caveat().map(str::to_owned);
+    }
+    let action = retold.unfinished.as_ref()?;
+    Some(format!(
+        "\n\nThis last action was NOT done, and is still to do: {action:.LONGEST_ACTION_TOLD$}"
+    ))
 }
 
 fn make_lean(body: &mut Value, retold: &Retold, can_act: bool) {

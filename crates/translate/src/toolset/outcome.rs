@@ -59,10 +59,12 @@ impl Outcome {
     }
 
     pub fn declined(output: &Output) -> Self {
-        Self::with(
-            Effect::Declined,
-            format!("That was not done: {}", shortened(&output.text)),
-        )
+        let words = if output.text.ends_with("aborted by user") {
+            "The user interrupted that. It may have run in part.".to_owned()
+        } else {
+            format!("That was not done: {}", shortened(&output.text))
+        };
+        Self::with(Effect::Declined, words)
     }
 
     /// The same, after the reason why a file was left as it is.

@@ -11,8 +11,12 @@ fn refusal(reason: &str) -> Progress {
 }
 
 /// The line with each `old` that is a whole word changed.
-fn renamed(line: &str, old: &str, new: &str) -> String {
-    let is_of_a_word = |letter: char| letter.is_alphanumeric() || letter == '_';
+fn renamed(path: &str, line: &str, old: &str, new: &str) -> String {
+    let is_javascript = ["js", "jsx", ".ts", ".tsx"]
+        .iter()
+        .any(|ending| path.ends_with(ending));
+    let signs = if is_javascript { "_$" } else { "_" };
+    let is_of_a_word = |letter: char| letter.is_alphanumeric() || signs.contains(letter);
     let mut text = String::new();
     let mut copied = 0;
     for at in places(line, old) {
@@ -29,14 +33,19 @@ fn renamed(line: &str, old: &str, new: &str) -> String {
 }
 
 /// Changes a word in all files by one patch, or moves the file of that name.
-pub(super) fn rename(codex: &mut Codex<'_>, seen: &Seen, old: &str, new: &str) -> Progress {
-    let is_a_file = !is_missing(codex, old)? && old.contains(['.', '/']);
+pub(super) fn rename(codex: &mut Codex<'_>, seen: &mut Seen, old: &str, new: &str) -> Progress {
+    let exists = !is_missing(codex, old)?;
     // A model that has looked at nothing yet has made such a name up.
     if !seen.has_acted && !seen.request.contains(new.rsplit('/').next().unwrap_or(new)) {
         return refusal("the user did not ask for that name.");
     }
-    if is_a_file {
+    if exists && old.contains(['.', '/']) {
         return move_file(codex, old, new);
+    }
+    if exists && seen.doubted.replace(old.to_owned()).as_deref() != Some(old) {
+        return refusal(&format!(
+            "{old} is also a file or folder. To move it, rename ./{old}. To change the word in all files, rename it again."
+        ));
     }
     let found = codex.look(&format!(
         "{RIPGREP} --encoding none --heading -n -w -F -e {} .",
@@ -63,7 +72,7 @@ pub(super) fn rename(codex: &mut Codex<'_>, seen: &Seen, old: &str, new: &str) -
         let hunks: String = lines
             .lines()
             .filter_map(|line| numbered(line, ':'))
-            .map(|line| hunk(line, &renamed(line, old, new)))
+            .map(|line| hunk(line, &renamed(path, line, old, new)))
             .collect();
         operations += &update(tidy(path), &hunks);
         paths.push(tidy(path));
@@ -75,7 +84,11 @@ fn move_file(codex: &mut Codex<'_>, old: &str, new: &str) -> Progress {
     if !is_missing(codex, new)? {
         return refusal(&format!("{new} exists already."));
     }
-    let output = codex.look(&format!("mv {} {}", quoted_path(old), quoted_path(new)))?;
+    let mut command = format!("mv {} {}", quoted_path(old), quoted_path(new));
+    if let Some((folder, _)) = tidy(new).rsplit_once('/') {
+        command = format!("mkdir -p {}/ && {command}", quoted_path(folder));
+    }
+    let output = codex.look(&command)?;
     if !output.is_success() {
         return Ok(Outcome::declined(&output));
     }

@@ -130,7 +130,7 @@ impl ActionReader {
         }
         let thought = thought.as_ref().and_then(Value::as_str);
         lower(&mut ending.calls, thought, plan);
-        if let Some(caveat) = plan.caveat
+        if let Some(caveat) = &plan.caveat
             && ending.calls.is_empty()
             && !plan.wants_json
         {

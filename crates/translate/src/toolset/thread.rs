@@ -26,6 +26,8 @@ pub(super) struct Retold {
     pub turn: Turn,
     /// The last action is not over, and this is its next call.
     pub pending: Option<Pending>,
+    /// The last action as the model wrote it, if it is not over and no answer has followed.
+    pub unfinished: Option<String>,
     pub may_ask: bool,
 }
 
@@ -106,6 +108,7 @@ impl Teller<'_> {
                 items: Vec::new(),
                 turn: Turn::default(),
                 pending: None,
+                unfinished: None,
                 may_ask: false,
             },
             seen: Seen::default(),
@@ -183,6 +186,7 @@ impl Telling<'_> {
             return;
         }
         self.retold.pending = None;
+        self.retold.unfinished = None;
         if self.is_constrained() && !is_before_a_call {
             let has_worked = !self.retold.turn.steps.is_empty();
             let name = if has_worked { ANSWER } else { CHAT };
@@ -225,6 +229,7 @@ impl Telling<'_> {
 
     fn step(&mut self, id: &str, written: Written, outcome: Outcome) {
         let mut words = outcome.words;
+        self.retold.unfinished = (words == UNFINISHED).then(|| json!(written.action).to_string());
         let is_a_list = outcome.effect == Effect::Listed;
         if is_a_list && words == std::mem::replace(&mut self.listing, words.clone()) {
             words = "The files are the same as before.".to_owned();

@@ -219,6 +219,17 @@ fn an_edit_goes_on_with_no_model_unless_the_user_has_spoken_since() {
 }
 
 #[test]
+fn a_summary_that_cuts_an_edit_off_says_so() {
+    let mut history = vec![user("Fix it.")];
+    let edit = json!({ "action": "replace", "path": "a", "old": "1", "new": "2" });
+    act(&mut history, &edit, 0, "7:x = 1\n");
+    history.push(user("Summarise."));
+    let asked = with(request(history), json!({ "tools": [] }));
+    let summary = reply(&asked, r#"{"action":"answer","text":"All is done."}"#).text();
+    assert_has(&summary, &["NOT done", &edit.to_string()]);
+}
+
+#[test]
 fn the_users_instructions_and_tools_stay_and_no_folder_is_named() {
     let in_folder = |folder: &str| {
         let input = [
