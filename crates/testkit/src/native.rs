@@ -201,8 +201,18 @@ fn anthropic_rule(body: &Value) -> Option<&'static str> {
             "there are too many cache marks"), ]).or_else(|| anthropic_thinking_rule(body))
 }
 
+/// Google's SDK sends a streamed reply back as one turn for each chunk, and Gemini takes them as one.
+fn gemini_turns(body: &Value) -> Vec<Value> {
+    let turns = list(&body["contents"]).chunk_by(|a, b| a["role"] == "model" && b["role"] == "model");
+    let joined = |run: &[Value]| {
+        let parts: Vec<_> = run.iter().flat_map(|turn| list(&turn["parts"])).collect();
+        json!({ "role": run[0]["role"], "parts": parts })
+    };
+    turns.map(joined).collect()
+}
+
 fn gemini_rule(body: &Value) -> Option<&'static str> {
-    let contents = list(&body["contents"]);
+    let contents = &gemini_turns(body)[..];
     let named = |content: &Value, kind: &str| {
         list(&content["parts"])
             .iter()
