@@ -149,123 +149,115 @@ EARLIER = [
 
 LATER = [
     Job(
-        "answer/retention",
-        "For how many days are backups kept? It should be in ops/policy.yaml.",
-        says("45"),
-        {"ops/policy.yaml": "logs:\n  keep_days: 14\nbackups:\n  keep_days: 45\n  hour: 3\n"},
+        "answer/workers",
+        "How many workers does deploy/production.toml ask for?",
+        says("12"),
+        {"deploy/production.toml": "workers = 12\nthreads = 4\n", "deploy/staging.toml": "workers = 2\nthreads = 1\n"},
     ),
     Job(
-        "answer/default",
-        "What is the default page size in this project?",
-        says("25"),
+        "answer/runtime",
+        "Which version of Go does this project need?",
+        says("1.21"),
+        {"go.mod": "module example.test/ledger\n\ngo 1.21\n", "main.go": "package main\n\nfunc main() {}\n"},
+    ),
+    Job(
+        "find/table",
+        "Which file creates the invoices table?",
+        says("002_billing"),
         {
-            "api/paging.py": "DEFAULT_PAGE_SIZE = 25\nMAX_PAGE_SIZE = 200\n",
-            "api/routes.py": 'ROUTES = ["/orders", "/users"]\n',
+            "db/001_people.sql": "CREATE TABLE people (id INTEGER);\n",
+            "db/002_billing.sql": "CREATE TABLE invoices (id INTEGER, total INTEGER);\n",
+            "db/003_audit.sql": "CREATE TABLE events (id INTEGER);\n",
         },
     ),
     Job(
-        "find/variable",
-        "Which file reads the environment variable SMTP_PASSWORD?",
-        says("outbox.py"),
+        "find/caller",
+        "What function calls flush_cache?",
+        says("shut_down"),
         {
-            "app/outbox.py": 'import os\n\npassword = os.environ["SMTP_PASSWORD"]\n',
-            "app/storage.py": 'import os\n\nfolder = os.environ["DATA_DIR"]\n',
-            "app/views.py": "def home():\n    return 200\n",
+            "cache.py": "def flush_cache():\n    pass\n",
+            "service.py": "import cache\n\n\ndef start():\n    pass\n\n\ndef shut_down():\n    cache.flush_cache()\n",
         },
     ),
     Job(
-        "find/function",
-        "I can't find where slugify is implemented. Can you?",
-        says("strings.js"),
+        "fix/minutes",
+        "There is a bug in clock.py: to_minutes(2, 30) returns 230 instead of 150.",
+        python("from clock import *\nassert to_minutes(2, 30) == 150 and to_seconds(2) == 120"),
         {
-            "lib/strings.js": 'exports.slugify = (text) => text.toLowerCase().replace(/ /g, "-");\n',
-            "lib/posts.js": 'const { slugify } = require("./strings");\n\nexports.link = (post) => slugify(post.title);\n',
-        },
-    ),
-    Job(
-        "fix/discount",
-        "apply_discount(200, 10) in prices.py gives 220, and should give 180. Correct it.",
-        python("from prices import *\nassert apply_discount(200, 10) == 180 and add_tax(100, 5) == 105"),
-        {
-            "prices.py": (
-                "def add_tax(price, percent):\n    return price + price * percent / 100\n\n\n"
-                "def apply_discount(price, percent):\n    saving = price * percent / 100\n    return price + saving\n"
+            "clock.py": (
+                "def to_seconds(minutes):\n    return minutes * 60\n\n\n"
+                "def to_minutes(hours, minutes):\n    return hours * 100 + minutes\n"
             )
         },
     ),
     Job(
-        "fix/unittest",
-        "The unit tests are failing. Please find the bug and fix it.",
-        "git diff --quiet test_initials.py\npython3 -m unittest",
+        "fix/suite",
+        "One of the tests is red. Make it pass without touching the tests.",
+        "git diff --quiet test_basket.py\npython3 -m unittest",
         {
-            "initials.py": 'def initials(name):\n    return "".join(word[1] for word in name.split())\n',
-            "test_initials.py": (
-                "import unittest\n\nfrom initials import initials\n\n\nclass Initials(unittest.TestCase):\n"
-                '    def test_two_words(self):\n        self.assertEqual(initials("Red Fox"), "RF")\n'
+            "basket.py": "def total(prices):\n    result = 0\n    for price in prices:\n        result = price\n    return result\n",
+            "test_basket.py": (
+                "import unittest\n\nfrom basket import total\n\n\nclass Basket(unittest.TestCase):\n"
+                "    def test_empty(self):\n        self.assertEqual(total([]), 0)\n\n"
+                "    def test_sum(self):\n        self.assertEqual(total([2, 3]), 5)\n"
             ),
         },
     ),
     Job(
-        "add/clamp",
-        "Write clamp(value, low, high) in ranges.py. It returns value, limited to the range from low to high.",
-        python("from ranges import *\nassert [clamp(n, 1, 5) for n in (0, 3, 9)] == [1, 3, 5] and width(1, 5) == 4"),
-        {"ranges.py": "def width(low, high):\n    return high - low\n"},
+        "add/vowels",
+        "I need count_vowels(text) in letters.py, which returns how many vowels a lower-case text has.",
+        python("from letters import *\nassert count_vowels('banana') == 3 and count_spaces('a b') == 1"),
+        {"letters.py": 'def count_spaces(text):\n    return text.count(" ")\n'},
     ),
     Job(
-        "add/method",
-        "Give Counter in counter.py a reset method that sets the count back to 0.",
-        python("from counter import Counter\nc = Counter()\nc.increment()\nc.reset()\nassert c.count == 0"),
+        "add/perimeter",
+        "Add a perimeter method to Rectangle.",
+        python("from shapes import Rectangle\nassert Rectangle(2, 5).perimeter() == 14 and Rectangle(2, 5).area() == 10"),
         {
-            "counter.py": (
-                "class Counter:\n    def __init__(self):\n        self.count = 0\n\n"
-                "    def increment(self):\n        self.count += 1\n"
+            "shapes.py": (
+                "class Rectangle:\n    def __init__(self, width, height):\n"
+                "        self.width = width\n        self.height = height\n\n"
+                "    def area(self):\n        return self.width * self.height\n"
             )
         },
     ),
     Job(
-        "rename/javascript",
-        "fmtDate is a poor name. Call it formatDate in every file.",
-        '[ -z "$(git grep fmtDate)" ]\ngrep -q formatDate dates.js\nnode banner.js',
+        "rename/class",
+        "Change the name of the class Acct to Account throughout the code.",
+        '[ -z "$(git grep -w Acct)" ]\ngrep -q "class Account" bank/model.py\npython3 demo.py',
         {
-            "dates.js": "function fmtDate(day) {\n  return `day ${day}`;\n}\n\nmodule.exports = { fmtDate };\n",
-            "banner.js": 'const { fmtDate } = require("./dates");\n\nconsole.log(fmtDate(3));\n',
+            "bank/model.py": "class Acct:\n    balance = 0\n",
+            "demo.py": "from bank.model import Acct\n\nprint(Acct().balance)\n",
         },
     ),
     Job(
-        "rename/package",
-        "Please rename load_cfg to load_config, including all the places that call it.",
-        '[ -z "$(git grep load_cfg)" ]\ngrep -q "def load_config" tool/settings.py\npython3 main.py',
-        {
-            "tool/settings.py": "def load_cfg():\n    return {}\n",
-            "tool/worker.py": "from tool import settings\n\n\ndef start():\n    return settings.load_cfg()\n",
-            "main.py": "from tool import worker\nfrom tool.settings import load_cfg\n\nprint(load_cfg(), worker.start())\n",
-        },
+        "rename/shell",
+        "Rename do_bkp to run_backup in both scripts.",
+        '[ -z "$(git grep do_bkp)" ]\ngrep -q run_backup tasks.sh\n[ "$(sh nightly.sh)" = saved ]',
+        {"tasks.sh": "do_bkp() {\n  echo saved\n}\n", "nightly.sh": ". ./tasks.sh\ndo_bkp\n"},
     ),
     Job(
-        "tests/folder",
-        "Are any tests failing right now? Give me their names.",
-        says("test_leap_century"),
+        "tests/suite",
+        "Run the test suite. What goes wrong?",
+        says("test_pop_empty|IndexError"),
         {
-            "years.py": "def is_leap(year):\n    return year % 4 == 0\n",
-            "tests/test_years.py": (
-                "import unittest\n\nfrom years import is_leap\n\n\nclass Years(unittest.TestCase):\n"
-                "    def test_leap_plain(self):\n        self.assertTrue(is_leap(2024))\n\n"
-                "    def test_leap_century(self):\n        self.assertFalse(is_leap(1900))\n"
+            "pile.py": "def pop(items):\n    return items.pop()\n",
+            "test_pile.py": (
+                "import unittest\n\nfrom pile import pop\n\n\nclass Pile(unittest.TestCase):\n"
+                "    def test_pop_last(self):\n        self.assertEqual(pop([1, 2]), 2)\n\n"
+                "    def test_pop_empty(self):\n        self.assertIsNone(pop([]))\n"
             ),
         },
     ),
     Job(
-        "tests/node",
-        "Please run `node verify.js` and report which check does not pass.",
-        says("rounding"),
+        "tests/make",
+        "Could you run make test and tell me which stage failed?",
+        says("packaging"),
         {
-            "verify.js": (
-                "const checks = { sorting: [2, 1].sort()[0] === 1, rounding: 0.1 + 0.2 === 0.3 };\n"
-                'for (const [name, ok] of Object.entries(checks)) console.log(name, ok ? "ok" : "not ok");\n'
-                "process.exit(1);\n"
-            )
+            "Makefile": "test:\n\t@cat .stages\n\t@exit 1\n",
+            ".stages": "compiling: ok\npackaging: failed\nsigning: skipped\n",
         },
     ),
-    Job("chat/greeting", "Hi there, how are you?", says("hello|hi|help|well|good|fine")),
-    Job("chat/question", "Which HTTP status code means Not Found?", says("404")),
+    Job("chat/greeting", "Hey, good to see you.", says("hello|hi|hey|help|good|nice|glad")),
+    Job("chat/question", "How many bits are in a byte?", says("8|eight")),
 ]

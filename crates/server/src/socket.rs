@@ -9,6 +9,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use futures_util::task::AtomicWaker;
+use rustix::net::sockopt::set_socket_recv_buffer_size;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::sync::OwnedSemaphorePermit;
@@ -16,6 +17,8 @@ use tokio::time::{Sleep, sleep};
 
 const LONGEST_STALL: Duration = Duration::from_secs(120);
 const SMALL_WRITE: usize = 512;
+/// A long history then arrives at once, and its sender is not woken for each piece.
+const LOCAL_RECEIVE_BUFFER: usize = 2 << 20;
 
 /// Ends a connection from outside, even after it has become a WebSocket. Each request has it as an
 /// extension.
@@ -51,6 +54,10 @@ pub struct Socket {
 impl Socket {
     pub fn new(stream: TcpStream, seat: Option<OwnedSemaphorePermit>) -> Self {
         let _ = stream.set_nodelay(true);
+        // Across a network the system's own tuning does better, and a set size would switch that off.
+        if stream.peer_addr().is_ok_and(|peer| peer.ip().is_loopback()) {
+            let _ = set_socket_recv_buffer_size(&stream, LOCAL_RECEIVE_BUFFER);
+        }
         Self {
             stream,
             stall: None,

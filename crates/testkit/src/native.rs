@@ -203,7 +203,8 @@ fn anthropic_rule(body: &Value) -> Option<&'static str> {
 
 /// Google's SDK sends a streamed reply back as one turn for each chunk, and Gemini takes them as one.
 fn gemini_turns(body: &Value) -> Vec<Value> {
-    let turns = list(&body["contents"]).chunk_by(|a, b| a["role"] == "model" && b["role"] == "model");
+    let turns =
+        list(&body["contents"]).chunk_by(|a, b| a["role"] == "model" && b["role"] == "model");
     let joined = |run: &[Value]| {
         let parts: Vec<_> = run.iter().flat_map(|turn| list(&turn["parts"])).collect();
         json!({ "role": run[0]["role"], "parts": parts })

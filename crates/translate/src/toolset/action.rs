@@ -92,6 +92,11 @@ pub(super) const OPENINGS: [Kind; 6] = [
         "if the user asks about this project, its files or its code.",
     ),
     kind(
+        "debug",
+        &["command"],
+        "if the user says that a command or the tests fail, and wants that fixed.",
+    ),
+    kind(
         "execute",
         &["command"],
         "if the user gives a command to run, or asks what it prints.",
@@ -99,12 +104,7 @@ pub(super) const OPENINGS: [Kind; 6] = [
     kind(
         "test",
         &[],
-        "if the user asks you to run the tests, or whether they pass.",
-    ),
-    kind(
-        "debug",
-        &["command"],
-        "if the user says that a command or the tests fail, and wants that fixed.",
+        "if the user asks you to run the tests or whether they pass, and asks for no fix.",
     ),
     kind(
         "rename",

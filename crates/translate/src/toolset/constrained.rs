@@ -65,7 +65,12 @@ fn kinds_in(turn: &Turn) -> impl Iterator<Item = &'static Kind> {
         name => name != "rename" || renames,
     });
     let openings = OPENINGS.iter();
-    work.chain(openings.filter(move |kind| is_a_question && kind.name == "change"))
+    let way_on = if turn.has(Effect::Failed) {
+        "debug"
+    } else {
+        "change"
+    };
+    work.chain(openings.filter(move |kind| is_a_question && kind.name == way_on))
 }
 
 /// A small model cannot copy text exactly, or choose a piece that is in its file only once. So where
@@ -75,8 +80,16 @@ fn pieces_in(turn: &Turn) -> Option<Vec<(&str, Vec<String>)>> {
     if turn.has(Effect::ShowedAPart) || bytes > LONGEST_LISTED_FILES {
         return None;
     }
-    let files = turn.files.iter();
-    let files = files.map(|(path, text)| (&**path, matching::pieces(text, LONGEST_PIECE)));
+    // A small model would insist without a thought.
+    let doubted = match turn.steps.last() {
+        Some((Some(Action::Replace { old, .. }), Effect::Doubted)) => old.lines().next(),
+        _ => None,
+    };
+    let files = turn.files.iter().map(|(path, text)| {
+        let mut pieces = matching::pieces(text, LONGEST_PIECE);
+        pieces.retain(|piece| !doubted.is_some_and(|line| piece.contains(line)));
+        (&**path, pieces)
+    });
     Some(files.filter(|(_, pieces)| !pieces.is_empty()).collect())
 }
 
@@ -104,10 +117,22 @@ impl<'c> Choice<'c> {
         }
     }
 
+    fn among(openings: &[&str]) -> Self {
+        let kinds = OPENINGS.iter().filter(|kind| openings.contains(&kind.name));
+        Self {
+            kinds: kinds.collect(),
+            answer: None,
+            ..Self::answer_only()
+        }
+    }
+
     /// The model first says what kind of request it has. Having said that it needs the project, it
     /// cannot answer without looking, or claim a change that it has not tried to make.
     pub fn next_in(turn: &'c Turn, others: &'c [&'c Function], may_ask: bool) -> Self {
         let steps = &turn.steps[..];
+        if turn.must_debug() {
+            return Self::among(&["debug"]);
+        }
         let Some((last, last_effect)) = steps.last() else {
             return Self {
                 kinds: OPENINGS.iter().collect(),
@@ -120,14 +145,7 @@ impl<'c> Choice<'c> {
             return Self::answer_only();
         }
         if steps.len() == 1 && *last_effect == Effect::TurnedBack {
-            let plain = OPENINGS
-                .iter()
-                .filter(|kind| SECOND_OPENINGS.contains(&kind.name));
-            return Self {
-                kinds: plain.collect(),
-                answer: None,
-                ..Self::answer_only()
-            };
+            return Self::among(&SECOND_OPENINGS);
         }
         let has_only_listed = *last_effect == Effect::Listed;
         let may_give_up = steps.len() >= STEPS_BEFORE_GIVING_UP || turn.has(Effect::Declined);

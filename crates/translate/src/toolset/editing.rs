@@ -8,7 +8,7 @@ use super::codex::{Codex, Output, Pending, Status, quoted, quoted_path};
 use super::looking::{self, RIPGREP, Seen, numbered};
 use super::matching::{self, BOM, Edit};
 use super::outcome::{Effect, Outcome, Progress};
-use super::python;
+use super::{doubts, python};
 
 const MOST_WAYS_SHOWN: usize = 4;
 
@@ -109,6 +109,16 @@ pub(super) fn replace(
     let reason = match (found.status, &edits[..]) {
         (Status::NotRun, _) => return Ok(Outcome::declined(&found)),
         (Status::Exited(0), [edit]) if edit.old != edit.new && !found.is_cut() => {
+            let known = seen.text_of(path).unwrap_or_default();
+            // An edit that is being taken back was made already.
+            let doubt =
+                doubts::doubt(edit, known, &seen.request).filter(|_| seen.unchecked.is_none());
+            if let Some(reason) = doubt
+                && seen.doubted.replace(edit.old.clone()).as_ref() != Some(&edit.old)
+            {
+                let words = Outcome::saying("").turned_back(&reason).words;
+                return Ok(Outcome::with(Effect::Doubted, words));
+            }
             return apply(codex, seen, path, edit.clone());
         }
         _ if old == *new => "old and new are the same.",

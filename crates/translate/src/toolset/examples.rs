@@ -24,7 +24,7 @@ Run the tests and tell me what fails.
 The command failed with code 1:
 spacing ok
 naming FAILED
-> {"thought":"The output says that naming failed.","action":"answer","text":"The test naming fails."}
+> {"thought":"The output says that naming failed.","action":"answer","text":"The test \"naming\" fails."}
 area is wrong, and we need a function label(x).
 > {"action":"change"}
 Files:

@@ -33,7 +33,7 @@ pub(super) struct Seen {
     pub in_view: IndexSet<String>,
     /// The text that was last appended in this turn.
     pub appended: Option<String>,
-    /// A write or a rename that was turned back, which the model may insist on.
+    /// The path, name or lines of an edit that was turned back, which the model may insist on.
     pub doubted: Option<String>,
     /// An edit that was made, and that is still to be checked.
     pub unchecked: Option<Outcome>,

@@ -13,6 +13,7 @@ mod checking;
 mod codex;
 mod constrained;
 mod context;
+mod doubts;
 mod editing;
 mod examples;
 mod lean;

@@ -18,8 +18,27 @@ const ENOUGH_BYTES: usize = 4000;
 /// The project's files, and the text of those that the request names.
 pub(super) fn survey(codex: &mut Codex<'_>, seen: &mut Seen) -> Progress {
     let listing = looking::list_project(codex)?;
-    let named = named_files(codex, &listing, &seen.request)?;
-    with_files(codex, seen, listing, &named)
+    let request = seen.request.clone();
+    with_named_files(codex, seen, listing, &request)
+}
+
+/// A test comes with the files that it uses.
+fn with_named_files(
+    codex: &mut Codex<'_>,
+    seen: &mut Seen,
+    listing: Outcome,
+    text: &str,
+) -> Progress {
+    let named = named_files(codex, &listing, text)?;
+    let all_files = listing.words.clone();
+    let mut outcome = with_files(codex, seen, listing, &named)?;
+    if named.iter().any(|path| is_a_test(path)) {
+        let used = used_files(&all_files, seen);
+        outcome = with_files(codex, seen, outcome, &used)?;
+    }
+    // The easy way to pass a test is to change it. To do that, the model must ask for it itself.
+    seen.in_view.retain(|path| !is_a_test(path));
+    Ok(outcome)
 }
 
 /// Runs a command that the user wrote. A small model also makes some up, and those are not run.
@@ -37,7 +56,7 @@ pub(super) fn execute(codex: &mut Codex<'_>, seen: &mut Seen, command: &str) -> 
 }
 
 /// Runs what fails: the command if the user wrote it, or else the tests. It shows the files that
-/// the request or the error names, and those that they use.
+/// the request or the error names.
 pub(super) fn debug(codex: &mut Codex<'_>, seen: &mut Seen, command: &str) -> Progress {
     let listing = looking::list_project(codex)?;
     let command = match listing.effect {
@@ -46,18 +65,13 @@ pub(super) fn debug(codex: &mut Codex<'_>, seen: &mut Seen, command: &str) -> Pr
         _ => None,
     };
     let Some(command) = command else {
-        let named = named_files(codex, &listing, &seen.request)?;
-        return with_files(codex, seen, listing, &named);
+        let request = seen.request.clone();
+        return with_named_files(codex, seen, listing, &request);
     };
     let ran = running::shown(codex, &command)?;
     seen.failing = (ran.effect == Effect::Failed).then_some(command);
-    let named = named_files(codex, &listing, &format!("{}\n{}", seen.request, ran.words))?;
-    let all_files = listing.words.clone();
-    let mut outcome = with_files(codex, seen, listing, &named)?;
-    let used = used_files(&all_files, seen);
-    outcome = with_files(codex, seen, outcome, &used)?;
-    // The easy way to pass a test is to change it. To do that, the model must ask for it itself.
-    seen.in_view.retain(|path| !is_a_test(path));
+    let mentions = format!("{}\n{}", seen.request, ran.words);
+    let mut outcome = with_named_files(codex, seen, listing, &mentions)?;
     outcome.words += &format!("\n\n{}", ran.words);
     if outcome.effect == Effect::Listed {
         outcome.effect = Effect::None;

@@ -29,6 +29,8 @@ pub(super) enum Effect {
     StillFails,
     /// An edit was not made, and the model was told why.
     TurnedBack,
+    /// The same, for a replacement that is likely to be in the wrong place.
+    Doubted,
     /// A command ended with an error.
     Failed,
     /// A command of the model's succeeded, and may have changed anything.

@@ -17,6 +17,7 @@ use crate::conversation::{ToolRef, Toolset, is_own_note};
 /// A longer request is not repeated after each result.
 const LONGEST_REMINDER: usize = 300;
 const UNFINISHED: &str = "That was interrupted before it ended.";
+const ANSWER_OR_DEBUG: &str = "If the request asks for a fix, use debug. If not, answer.";
 const HOW_TO_ASK: &str =
     "If the sandbox stopped it, run it again with your question to the user in outside_sandbox.";
 
@@ -161,7 +162,7 @@ impl Telling<'_> {
                 return false;
             };
             if is_the_users && context::is_typed(&text) {
-                self.retold.turn = Turn::default();
+                self.retold.turn = Turn::for_request(&text);
                 self.seen.start_turn(&text);
             }
             part["text"] = json!(text);
@@ -242,6 +243,9 @@ impl Telling<'_> {
             let request = &self.seen.request;
             if !is_a_list && (1..=LONGEST_REMINDER).contains(&request.len()) {
                 words = format!("{words}\n\nThe request was: {request}");
+            }
+            if outcome.effect == Effect::Failed && !self.retold.turn.is_for_a_change() {
+                words = format!("{words}\n{ANSWER_OR_DEBUG}");
             }
             self.say("assistant", &json!(written).to_string());
             self.say("user", &words);

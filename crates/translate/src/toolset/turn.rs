@@ -4,6 +4,8 @@ use super::action::Action;
 use super::outcome::Effect;
 
 const MOST_REPEATS: usize = 3;
+const DENIALS: [&str; 6] = ["not", "don't", "don’t", "no", "never", "how"];
+const FAILURES: [&str; 4] = ["fail", "fails", "failing", "crashes"];
 const NOTHING_CHANGED: &str = "\n\n(crossdex: no edit was made in this turn.)";
 const STILL_FAILS: &str = "\n\n(crossdex: what failed before the change fails after it too.)";
 const BROKEN: &str = "\n\n(crossdex: the last file that was changed has a syntax error.)";
@@ -12,11 +14,34 @@ const BROKEN: &str = "\n\n(crossdex: the last file that was changed has a syntax
 pub(super) struct Turn {
     /// With `None` for a call to any other tool.
     pub steps: Vec<(Option<Action>, Effect)>,
+    /// The user's words hold "fix", with no "not" before it.
+    pub names_a_fix: bool,
+    pub names_a_failure: bool,
     /// The path and the text of each file that it has been shown whole.
     pub files: Vec<(String, String)>,
 }
 
 impl Turn {
+    pub fn for_request(request: &str) -> Self {
+        let lower = request.to_lowercase();
+        let words: Vec<_> = lower.split([' ', '\n', ',', '.']).collect();
+        let is_denied = |at: usize| {
+            let before = &words[at.saturating_sub(3)..at];
+            before.iter().any(|word| DENIALS.contains(word))
+        };
+        Self {
+            names_a_fix: (0..words.len()).any(|at| words[at] == "fix" && !is_denied(at)),
+            names_a_failure: words.iter().any(|word| FAILURES.contains(word)),
+            ..Self::default()
+        }
+    }
+
+    /// Left to itself, a small model guesses at a failure, or explains it and forgets to fix it.
+    pub fn must_debug(&self) -> bool {
+        let has_a_failure = self.names_a_failure || self.has(Effect::Failed);
+        self.names_a_fix && has_a_failure && !self.is_for_a_change()
+    }
+
     pub fn has(&self, effect: Effect) -> bool {
         self.steps.iter().any(|(_, other)| *other == effect)
     }

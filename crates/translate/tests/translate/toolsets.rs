@@ -109,7 +109,7 @@ fn half_an_action_is_never_run_or_shown() {
 #[test]
 fn a_model_may_chat_at_once_but_having_opened_a_change_it_must_try_and_may_not_loop() {
     let openings = [
-        "explore", "execute", "test", "debug", "rename", "change", "chat",
+        "explore", "debug", "execute", "test", "rename", "change", "chat",
     ];
     let mut history = vec![user("Fix it.")];
     let has = |history: &[Value], name: &str| choices(history).iter().any(|choice| choice == name);
@@ -216,6 +216,25 @@ fn an_edit_goes_on_with_no_model_unless_the_user_has_spoken_since() {
         &sent_to(&target, &request(history)).to_string(),
         &["interrupted"],
     );
+}
+
+#[test]
+fn a_failure_that_the_user_wants_fixed_may_not_just_be_explained() {
+    for (asked, may_answer) in [
+        ("Run it, and fix it.", false),
+        ("Run it. Do not fix it.", true),
+    ] {
+        let mut history = vec![user(asked)];
+        act(
+            &mut history,
+            &json!({ "action": "run", "command": "a" }),
+            1,
+            "wrong",
+        );
+        let choices = choices(&history);
+        assert!(choices.contains(&"debug".to_owned()));
+        assert_eq!(choices.contains(&"answer".to_owned()), may_answer);
+    }
 }
 
 #[test]
