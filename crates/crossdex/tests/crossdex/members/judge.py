@@ -152,14 +152,20 @@ def faults(exchange, values):
         yield from of_the_meaning(exchange)
 
 
+def rules_out_the_answer(body):
+    """The mock always answers with the same object, which a schema that was made up may not allow."""
+    schema = body.get("generationConfig", {}).get("responseSchema", {})
+    is_of_an_object = schema.get("type", "OBJECT") in ("OBJECT", "TYPE_UNSPECIFIED")
+    return not is_of_an_object or "enum" in schema or "required" in schema
+
+
 def of_a_refusal(exchange):
     error = json.loads(exchange.text)
     if fault := fault_in(error, exchange.client.error, takes_more=True):
         yield f"the error does not fit the SDK: {fault}"
     if exchange.is_carried_as_it_came:
         yield f"refused on its own wire: {error['error']['message']:.120}"
-    elif re.search(r"does not fit the schema: (`mk\d+x` is missing|a value breaks `enum`)", exchange.text):
-        # The mock's answer is always the same, so it cannot have a name or a value that was made up.
+    elif "does not fit the schema" in exchange.text and rules_out_the_answer(exchange.body):
         return
     elif not exchange.refused:
         yield f"HTTP {exchange.status} names no member: {error['error']['message']:.120}"
