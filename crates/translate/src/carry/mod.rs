@@ -12,7 +12,8 @@ mod settings;
 
 use crate::conversation::envelope::Envelope;
 use crate::conversation::{
-    Change, Client, Item, Member, Notices, Quirk, Quirks, Request, Section, Target, Toolbox, Wire,
+    Change, Client, Item, Member, Notices, Quirk, Quirks, Request, Role, Section, Target, Toolbox,
+    Wire,
 };
 use crate::fates;
 use crate::json::{Object, lossy};
@@ -140,6 +141,9 @@ impl<'r, 'a> Rebuilding<'r, 'a> {
         if has_unfit_history(request, target) {
             sections.push(Section::History);
         }
+        if is_for_an_imitation(request, target) && tools::has_an_unfit_schema(request) {
+            sections.push(Section::Tools);
+        }
         for member in request.unread.iter() {
             if target.quirks.has(Quirk::NoCacheMarks) && member.path.ends_with(".cache_control") {
                 sections.extend(member.place.section());
@@ -193,6 +197,16 @@ fn is_same_json(one: Option<&str>, other: Option<&str>) -> bool {
     one == other || value(one).is_some_and(|one| Some(one) == value(other))
 }
 
+/// An agent writes for its maker's servers, and here it is pointed at another that has the same wire.
+fn is_for_an_imitation(request: &Request<'_>, target: &Target) -> bool {
+    let is_imitated = match request.wire {
+        Wire::Chat => true,
+        Wire::Anthropic => !target.is_claude(),
+        Wire::Gemini | Wire::Responses => false,
+    };
+    request.client == Client::Agent && is_imitated
+}
+
 fn has_unfit_history(request: &Request<'_>, target: &Target) -> bool {
     let issuer = target.issuer();
     let id_form = CallIdForm::of(target.quirks);
@@ -214,5 +228,10 @@ fn has_unfit_history(request: &Request<'_>, target: &Target) -> bool {
             .unread
             .iter()
             .any(|member| member.path.ends_with("cache_control"));
-    lacks_cache_marks || request.items.iter().any(is_unfit)
+    // Claude Code writes system messages among the others, which only Claude takes.
+    let is_of_the_system = |item: &Item<'_>| matches!(item, Item::Message(Role::Developer, _));
+    let has_a_late_system_message = request.wire == Wire::Anthropic
+        && is_for_an_imitation(request, target)
+        && request.items.iter().skip(1).any(is_of_the_system);
+    lacks_cache_marks || has_a_late_system_message || request.items.iter().any(is_unfit)
 }

@@ -18,7 +18,7 @@ use crate::conversation::{
     Change, Declared, Function, Loss, LossKind, Member, Notices, Quirk, Request, Shape, Target,
     ToolKind, ToolSource, Toolbox, Wire, gemini_schema,
 };
-use crate::json::{Field, Text};
+use crate::json::{Cursor, Field, Text};
 
 const FREEFORM_SCHEMA: &str = r#"{"type":"object","properties":{"input":{"type":"string","description":"The whole text for this tool."}},"required":["input"],"additionalProperties":false}"#;
 const DESCRIBED_IN_PROMPT: &str = "The instructions describe this tool and its arguments.";
@@ -47,6 +47,17 @@ pub(crate) fn lower(request: &Request<'_>, target: &Target, notices: &mut Notice
         )
     });
     Toolbox(functions.collect())
+}
+
+/// Whether a function has a schema that many providers refuse, such as none at all.
+pub(crate) fn has_an_unfit_schema(request: &Request<'_>) -> bool {
+    request.tools.iter().any(|declared| match declared.shape {
+        Shape::Function { parameters, .. } => parameters
+            .0
+            .and_then(|json| Cursor::whole(json, schema::is_fit))
+            .is_none(),
+        _ => false,
+    })
 }
 
 /// The client's functions under their own names, for reading a reply that is carried.

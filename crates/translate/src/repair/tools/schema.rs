@@ -78,7 +78,7 @@ pub(super) fn lower(parameters: Field<'_>, form: Form, changes: &[Change]) -> Op
 
 /// `Some` if [`lower`] would change nothing for a provider that takes the whole standard, as is
 /// usual.
-fn is_fit(cursor: &mut Cursor<'_>) -> Option<()> {
+pub(super) fn is_fit(cursor: &mut Cursor<'_>) -> Option<()> {
     let (mut is_object, mut has_properties) = (false, false);
     cursor.object(|cursor, keyword| {
         match keyword {
