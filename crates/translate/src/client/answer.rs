@@ -246,7 +246,9 @@ impl AnswerWriter {
     }
 
     fn pass_on(&mut self, event: &str) {
-        self.has_passed_events = true;
+        let is_first = !std::mem::replace(&mut self.has_passed_events, true);
+        let named = is_first.then(|| self.with_its_names(event)).flatten();
+        let event = named.as_deref().unwrap_or(event);
         let Some(stream) = &mut self.stream else {
             return;
         };
@@ -262,6 +264,26 @@ impl AnswerWriter {
             stream.raw(line);
         }
         stream.raw("\n\n");
+    }
+
+    /// Claude Code joins replies that have one id, and drops the thinking of one that names no model.
+    fn with_its_names(&self, event: &str) -> Option<String> {
+        if self.wire != Wire::Anthropic {
+            return None;
+        }
+        let mut event: Value = serde_json::from_str(event).ok()?;
+        let message = event.get_mut("message")?.as_object_mut()?;
+        let has_no_id = message.get("id").is_none_or(|id| id == "msg_0");
+        if !has_no_id && message.contains_key("model") {
+            return None;
+        }
+        if has_no_id {
+            message.insert("id".to_owned(), self.answer.id.clone().into());
+        }
+        message
+            .entry("model")
+            .or_insert(self.answer.model.clone().into());
+        Some(event.to_string())
     }
 
     fn fail(&mut self, failure: &Failure) {
