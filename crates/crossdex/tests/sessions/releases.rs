@@ -28,7 +28,9 @@ fn start(rig: &mut Rig, postgres: Option<&Postgres>) {
     let store = postgres.map(|postgres| format!("store = '{}'", postgres.url()));
     rig.scratch
         .write("home/crossdex/config.toml", store.unwrap_or_default());
-    rig.start_with(rig.serve_command().args(["--node", "first"]));
+    // A session keeps its provider, which must not be known only by a port that changes.
+    let names = ["--node", "first", "--provider", "lab"];
+    rig.start_with(rig.serve_command().args(names));
 }
 
 fn all_that_is_stored(rig: &Rig) -> Value {
