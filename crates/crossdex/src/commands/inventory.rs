@@ -16,6 +16,9 @@ use serde_json::{Value, json};
 use crate::cli::{ListArguments, ModelsArguments};
 use crate::output::{print, print_json, table};
 
+/// In the place of a source, for what Ollama tells only of a loaded model.
+const NOT_LOADED: &str = "not loaded";
+
 /// A value with its source.
 fn fact(value: impl serde::Serialize, source: &str) -> Value {
     json!({ "value": value, "source": source })
@@ -180,12 +183,26 @@ async fn rows_of(flags: &ProviderArguments, config: &Config) -> Result<Vec<Value
                 .rfind(|(_, facts)| knows(facts))
                 .map_or("default", |(source, _)| source)
         };
+        let mut window = fact(
+            model.window(),
+            source(|facts| facts.context_window.is_some()),
+        );
+        let mut toolset = fact(
+            model.facts.toolset.unwrap_or_default(),
+            source(|facts| facts.toolset.is_some()),
+        );
+        if model.facts.context_window.is_none() && route.backend.must_load_to_tell(&route.id) {
+            window = fact(Value::Null, NOT_LOADED);
+            if model.facts.toolset.is_none() {
+                toolset = fact(Value::Null, NOT_LOADED);
+            }
+        }
         json!({
             "model": model.id,
-            "window": fact(model.window(), source(|facts| facts.context_window.is_some())),
+            "window": window,
             "images": fact(model.facts.images.unwrap_or(true), source(|facts| facts.images.is_some())),
             "efforts": fact(&model.facts.efforts, source(|facts| facts.efforts.is_some())),
-            "toolset": fact(model.facts.toolset.unwrap_or_default(), source(|facts| facts.toolset.is_some())),
+            "toolset": toolset,
             "alias_of": Some(routing.name_of(&route)).filter(|name| *name != model.id),
             "fallback": model.facts.fallback,
         })

@@ -194,8 +194,8 @@ fn an_edit_that_breaks_a_file_is_taken_back_and_the_answer_says_what_is_not_done
         ],
     );
     let told = outcomes(&fake);
-    assert_has(&told[1], &["Nothing was changed", "expected ':'"]);
-    assert_has(&told[2], &["Nothing was changed", "SyntaxError"]);
+    assert_has(&told[1], &["taken back", "expected ':'"]);
+    assert_has(&told[2], &["taken back", "SyntaxError"]);
     assert_has(&told[3], &[r#""new":"def two():\n    return 2""#]);
     assert_has(&told[4], &["would erase"]);
     assert_eq!(read(&scratch, "sums.py"), sound);

@@ -25,6 +25,7 @@ const MOST_REMEMBERED: usize = 4096;
 const TIGHT_WINDOW: u64 = 16_000;
 const GUESSED: &str = "inferred";
 const TABLE: &str = "table";
+const LATEST: &str = ":latest";
 
 /// A provider at work: its client, its listing and what has been learned of it.
 pub struct Backend {
@@ -74,12 +75,17 @@ impl Backend {
         }
     }
 
-    /// Has a local server load the model, if that is the only way to learn its window.
-    pub async fn discover_window(&self, id: &str) {
+    /// Whether the model's window stays unknown, or a guess, until Ollama has loaded it.
+    pub fn must_load_to_tell(&self, id: &str) -> bool {
         let is_known =
             |(source, facts): &(&str, Facts)| *source != GUESSED && facts.context_window.is_some();
+        self.server() == Some(Server::Ollama) && !self.sources(id).iter().any(is_known)
+    }
+
+    /// Has a local server load the model, if that is the only way to learn its window.
+    pub async fn discover_window(&self, id: &str) {
         if let Some(server) = self.server()
-            && !self.sources(id).iter().any(is_known)
+            && self.must_load_to_tell(id)
             && server.load(&self.client, id).await
         {
             let _ = self.listing.refresh().await;
@@ -171,10 +177,19 @@ impl Backend {
 
     fn layers(&self, id: &str, listed: Option<&Listed>) -> [(&'static str, Facts); 9] {
         let provider = self.provider();
-        let declared = self
-            .configured
-            .iter()
-            .find(|(key, _)| self.without_provider(key) == Some(id));
+        // To Ollama, `name` and `name:latest` are one model.
+        let twin = match id.strip_suffix(LATEST) {
+            Some(bare) => Some(bare),
+            None => listed
+                .map(|listed| &*listed.id)
+                .filter(|full| full.strip_suffix(LATEST) == Some(id)),
+        };
+        let names = || std::iter::once(id).chain(twin);
+        let by_id = names().find_map(|name| self.configured.get(name));
+        let declared = names().find_map(|name| {
+            let mut entries = self.configured.iter();
+            entries.find(|(key, _)| self.without_provider(key) == Some(name))
+        });
         let is_local = self.is_local(id);
         let is_free = is_local || provider.is_plan();
         let in_table = match is_free {
@@ -206,10 +221,7 @@ impl Backend {
                     .unwrap_or_default(),
             ),
             ("config", provider.facts.clone()),
-            (
-                "config",
-                self.configured.get(id).cloned().unwrap_or_default(),
-            ),
+            ("config", by_id.cloned().unwrap_or_default()),
             (
                 "config",
                 declared.map(|(_, facts)| facts.clone()).unwrap_or_default(),

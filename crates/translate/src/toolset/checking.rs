@@ -40,6 +40,7 @@ pub(super) fn checked(codex: &mut Codex<'_>, seen: &mut Seen, outcome: Outcome) 
         if ran.effect == Effect::Failed {
             outcome.effect = Effect::StillFails;
         }
+        seen.error = ran.words;
     }
     seen.unchecked = None;
     Ok(outcome)
@@ -58,8 +59,10 @@ fn parsed(codex: &mut Codex<'_>, seen: &mut Seen, outcome: Outcome) -> Progress 
     {
         seen.unchecked = None;
         if syntax_error(codex, path)?.is_none() {
-            let reason = "that would put a syntax error in the file. Try another way.";
-            return Ok(Outcome::saying(error).turned_back(reason));
+            let words = format!(
+                "That edit was taken back: it put a syntax error in the file. Try another way.\n{error}"
+            );
+            return Ok(Outcome::with(Effect::TurnedBack, words));
         }
         let mut again = editing::apply(codex, seen, path, edit.clone())?;
         again.words += &format!(" It did not parse before, and does not now:\n{error}");

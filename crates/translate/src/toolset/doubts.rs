@@ -1,13 +1,8 @@
 //! Replacements that are most often a small model's slip. Each is turned back once, and made if the model insists.
 
-use super::matching::Edit;
+use super::matching::{Edit, words};
 
 const FUNCTION_WORDS: [&str; 4] = ["def", "function", "fn", "func"];
-
-fn words(text: &str) -> impl Iterator<Item = &str> {
-    let words = text.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
-    words.filter(|word| !word.is_empty())
-}
 
 /// The names of the functions that the text defines, in order.
 fn functions(text: &str) -> impl Iterator<Item = &str> {
@@ -19,8 +14,9 @@ fn functions(text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-/// `file` is empty if its text is not known.
-pub(super) fn doubt(edit: &Edit, file: &str, request: &str) -> Option<String> {
+/// Why the edit looks like a slip, if it does. `file` is empty if its text is not known, and `error`
+/// unless a failing command is being mended.
+pub(super) fn doubt(edit: &Edit, file: &str, request: &str, error: &str) -> Option<String> {
     let is_named = |name: &&str| words(request).any(|word| word == *name);
     let is_kept = |name: &&str| functions(&edit.new).any(|kept| kept == *name);
     if let Some(lost) = functions(&edit.old).find(|name| !is_named(name) && !is_kept(name)) {
@@ -30,11 +26,14 @@ pub(super) fn doubt(edit: &Edit, file: &str, request: &str) -> Option<String> {
     }
     let around = functions(&file[..file.find(&edit.old)?]).last();
     let edited = functions(&edit.old).next().or(around)?;
-    let meant = functions(file).find(is_named)?;
-    let is_elsewhere = !is_named(&edited) && !functions(&edit.old).any(|name| is_named(&name));
-    is_elsewhere.then(|| {
-        format!("those lines are in {edited}, and the user asked about {meant}. Change the lines of {meant}.")
-    })
+    let is_suspect = |name: &&str| is_named(name) || words(error).any(|word| word == *name);
+    let meant = functions(file).find(is_suspect)?;
+    if is_suspect(&edited) || functions(&edit.old).any(|name| is_suspect(&name)) {
+        return None;
+    }
+    Some(format!(
+        "those lines are in {edited}, and the trouble is with {meant}. Change the lines of {meant}."
+    ))
 }
 
 #[cfg(test)]
@@ -57,10 +56,16 @@ mod tests {
                 new: new.to_owned(),
             };
             assert_eq!(
-                doubt(&edit, file, request).is_some(),
+                doubt(&edit, file, request, "").is_some(),
                 is_doubted,
                 "{old} {request}"
             );
         }
+        let edit = Edit {
+            old: "    n + 1\n".to_owned(),
+            new: "    n - 1\n".to_owned(),
+        };
+        assert!(doubt(&edit, file, "fix it", "assert down(2) == 1").is_some());
+        assert!(doubt(&edit, file, "fix it", "assert up(2) == 3").is_none());
     }
 }

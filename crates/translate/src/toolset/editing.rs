@@ -5,35 +5,16 @@ use std::collections::HashSet;
 use serde_json::json;
 
 use super::codex::{Codex, Output, Pending, Status, quoted, quoted_path};
-use super::looking::{self, RIPGREP, Seen, numbered};
+use super::looking::{self, RIPGREP, Seen, is_missing, numbered};
 use super::matching::{self, BOM, Edit};
 use super::outcome::{Effect, Outcome, Progress};
-use super::{doubts, python};
+use super::patching::{changed, hunk, signed, update};
+use super::{doubts, python, renaming};
 
 const MOST_WAYS_SHOWN: usize = 4;
 
-fn signed(sign: char, text: &str) -> String {
-    text.lines().map(|line| format!("{sign}{line}\n")).collect()
-}
-
 fn whole_lines(text: &str) -> String {
     text.lines().flat_map(|line| [line, "\n"]).collect()
-}
-
-pub(super) fn hunk(old: &str, new: &str) -> String {
-    format!("@@\n{}{}", signed('-', old), signed('+', new))
-}
-
-pub(super) fn update(path: &str, hunks: &str) -> String {
-    format!("*** Update File: {path}\n{hunks}")
-}
-
-pub(super) fn changed(output: &Output, paths: &str) -> Outcome {
-    if output.is_success() {
-        Outcome::with(Effect::Changed, format!("Changed {paths}."))
-    } else {
-        Outcome::declined(output)
-    }
 }
 
 /// Puts new lines in the place of old ones, or with no old ones at the end.
@@ -109,17 +90,7 @@ pub(super) fn replace(
     let reason = match (found.status, &edits[..]) {
         (Status::NotRun, _) => return Ok(Outcome::declined(&found)),
         (Status::Exited(0), [edit]) if edit.old != edit.new && !found.is_cut() => {
-            let known = seen.text_of(path).unwrap_or_default();
-            // An edit that is being taken back was made already.
-            let doubt =
-                doubts::doubt(edit, known, &seen.request).filter(|_| seen.unchecked.is_none());
-            if let Some(reason) = doubt
-                && seen.doubted.replace(edit.old.clone()).as_ref() != Some(&edit.old)
-            {
-                let words = Outcome::saying("").turned_back(&reason).words;
-                return Ok(Outcome::with(Effect::Doubted, words));
-            }
-            return apply(codex, seen, path, edit.clone());
+            return replace_lines(codex, seen, path, edit.clone());
         }
         _ if old == *new => "old and new are the same.",
         (_, [_, _, ..]) => return in_several_places(codex, seen, path, &old, new),
@@ -129,6 +100,26 @@ pub(super) fn replace(
         _ => "old is not in the file. Copy it exactly.",
     };
     Ok(looking::read(codex, seen, path, None)?.turned_back(reason))
+}
+
+/// Makes the one edit that a replacement can mean, unless it looks like a slip.
+fn replace_lines(codex: &mut Codex<'_>, seen: &mut Seen, path: &str, edit: Edit) -> Progress {
+    let is_taking_back = seen.unchecked.is_some();
+    if is_taking_back {
+        return apply(codex, seen, path, edit);
+    }
+    // A small model changes a name where it is defined, and forgets where it is used.
+    if let Some((old, new)) = renaming::of_a_definition(&edit, &seen.request) {
+        return renaming::rename(codex, seen, old, new);
+    }
+    let known = seen.text_of(path).unwrap_or_default();
+    if let Some(reason) = doubts::doubt(&edit, known, &seen.request, &seen.error)
+        && seen.doubted.replace(edit.old.clone()).as_ref() != Some(&edit.old)
+    {
+        let words = Outcome::saying("").turned_back(&reason).words;
+        return Ok(Outcome::with(Effect::Doubted, words));
+    }
+    apply(codex, seen, path, edit)
 }
 
 /// Where it can, this words the replacement anew for each place, and the model need only choose.
@@ -167,11 +158,6 @@ fn fetch(codex: &mut Codex<'_>, path: &str) -> Result<Present, Pending> {
         Status::Exited(_) if is_missing(codex, path)? => Present::Missing,
         _ => Present::Unreadable(output),
     })
-}
-
-pub(super) fn is_missing(codex: &mut Codex<'_>, path: &str) -> Result<bool, Pending> {
-    let listed = codex.look(&format!("ls -d {}", quoted_path(path)))?;
-    Ok(matches!(listed.status, Status::Exited(1 | 2)))
 }
 
 fn create(codex: &mut Codex<'_>, seen: &mut Seen, path: &str, text: &str) -> Progress {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use indexmap::IndexSet;
 
-use super::codex::{Codex, Status, quoted, quoted_path};
+use super::codex::{Codex, Pending, Status, quoted, quoted_path};
 use super::outcome::{Effect, Outcome, Progress, shortened};
 
 const MOST_FILES: usize = 40;
@@ -27,6 +27,8 @@ pub(super) struct Seen {
     pub has_acted: bool,
     /// The command that this turn is to mend.
     pub failing: Option<String>,
+    /// What that command printed when it last ran.
+    pub error: String,
     /// The whole text of each file, with the model's own changes.
     pub files: HashMap<String, String>,
     /// Those of them that were shown or written in this turn.
@@ -87,6 +89,11 @@ pub(super) fn list_project(codex: &mut Codex<'_>) -> Progress {
         _ => format!("The top folder:\n{}", names(&codex.look("ls -p")?.text)),
     };
     Ok(Outcome::with(Effect::Listed, words))
+}
+
+pub(super) fn is_missing(codex: &mut Codex<'_>, path: &str) -> Result<bool, Pending> {
+    let listed = codex.look(&format!("ls -d {}", quoted_path(path)))?;
+    Ok(matches!(listed.status, Status::Exited(1 | 2)))
 }
 
 fn names(listing: &str) -> String {
@@ -182,8 +189,7 @@ pub(super) fn search(codex: &mut Codex<'_>, text: &str) -> Progress {
     };
     let mut output = codex.look(&command(&[text]))?;
     let mut preface = "";
-    let words: Vec<_> = text
-        .split(|letter: char| !letter.is_alphanumeric() && letter != '_')
+    let words: Vec<_> = super::matching::words(text)
         .filter(|word| word.len() > 3)
         .take(8)
         .collect();

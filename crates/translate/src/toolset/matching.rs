@@ -9,6 +9,12 @@ pub(super) struct Edit {
     pub new: String,
 }
 
+/// The runs of letters, digits and underscores in a text.
+pub(super) fn words(text: &str) -> impl Iterator<Item = &str> {
+    let words = text.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
+    words.filter(|word| !word.is_empty())
+}
+
 /// Where `old` starts in the text. Matches may overlap.
 pub(super) fn places<'t>(text: &'t str, old: &'t str) -> impl Iterator<Item = usize> + 't {
     let next = move |from: usize| Some(from + text.get(from..)?.find(old)?);

@@ -21,6 +21,7 @@ mod looking;
 mod matching;
 mod opening;
 mod outcome;
+mod patching;
 mod python;
 mod renaming;
 mod reply;

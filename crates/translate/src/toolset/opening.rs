@@ -8,7 +8,7 @@ use indexmap::IndexSet;
 use super::codex::{Codex, Pending, quoted};
 use super::looking::{self, RIPGREP, Seen};
 use super::outcome::{Effect, Outcome, Progress};
-use super::running;
+use super::{matching, running};
 
 const MOST_NAMES: usize = 12;
 const MOST_FILES_SHOWN: usize = 3;
@@ -70,6 +70,7 @@ pub(super) fn debug(codex: &mut Codex<'_>, seen: &mut Seen, command: &str) -> Pr
     };
     let ran = running::shown(codex, &command)?;
     seen.failing = (ran.effect == Effect::Failed).then_some(command);
+    seen.error.clone_from(&ran.words);
     let mentions = format!("{}\n{}", seen.request, ran.words);
     let mut outcome = with_named_files(codex, seen, listing, &mentions)?;
     outcome.words += &format!("\n\n{}", ran.words);
@@ -87,10 +88,9 @@ fn is_a_test(path: &str) -> bool {
 /// The listed files whose names, less their endings, are words in the files that were shown.
 fn used_files(listing: &str, seen: &Seen) -> Vec<String> {
     let shown = seen.files_in_view();
-    let is_a_gap = |letter: char| !letter.is_alphanumeric() && letter != '_';
     let words: HashSet<_> = shown
         .iter()
-        .flat_map(|(_, text)| text.split(is_a_gap))
+        .flat_map(|(_, text)| matching::words(text))
         .collect();
     let is_used = |file: &&str| {
         let stem = Path::new(file).file_stem().and_then(|stem| stem.to_str());

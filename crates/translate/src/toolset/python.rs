@@ -37,8 +37,7 @@ fn is_an_import(line: &str) -> bool {
 }
 
 fn words(text: &str) -> impl Iterator<Item = &str> {
-    let words = text.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
-    words.filter(|word| !["", "import", "from", "as"].contains(word))
+    super::matching::words(text).filter(|word| !["import", "from", "as"].contains(word))
 }
 
 /// Imports go before the first definition, or the first statement that uses them.

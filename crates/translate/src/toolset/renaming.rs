@@ -1,10 +1,12 @@
 //! The action that gives a word, or a file, another name.
 
 use super::codex::{Codex, Status, quoted, quoted_path};
-use super::editing::{changed, hunk, is_missing, update};
-use super::looking::{RIPGREP, Seen, numbered, tidy};
-use super::matching::places;
+use super::looking::{RIPGREP, Seen, is_missing, numbered, tidy};
+use super::matching::{Edit, places, words};
 use super::outcome::{Effect, Outcome, Progress};
+use super::patching::{changed, hunk, update};
+
+const DEFINING_WORDS: [&str; 7] = ["def", "class", "function", "fn", "func", "const", "struct"];
 
 fn refusal(reason: &str) -> Progress {
     Ok(Outcome::saying("").turned_back(reason))
@@ -30,6 +32,27 @@ fn renamed(path: &str, line: &str, old: &str, new: &str) -> String {
         }
     }
     text + &line[copied..]
+}
+
+/// The old name and the new, if all that the edit does is give something that is defined at the top of
+/// a file another name, and the user typed both.
+pub(super) fn of_a_definition<'e>(edit: &'e Edit, request: &str) -> Option<(&'e str, &'e str)> {
+    let (old, new) = words(&edit.old)
+        .zip(words(&edit.new))
+        .find(|(old, new)| old != new)?;
+    let is_typed = |name: &str| words(request).any(|word| word == name);
+    let defines = |line: &str| {
+        let rest = line.strip_prefix(old).unwrap_or_default().trim_start();
+        let before = words(line).take_while(|word| *word != old).last();
+        let has_keyword = before.is_some_and(|word| DEFINING_WORDS.contains(&word));
+        let holds_it = words(line).any(|word| word == old);
+        !line.starts_with(char::is_whitespace) && holds_it && (has_keyword || rest.starts_with('='))
+    };
+    let is_a_rename = is_typed(old)
+        && is_typed(new)
+        && edit.old.lines().any(defines)
+        && renamed("", &edit.old, old, new) == renamed("", &edit.new, old, new);
+    is_a_rename.then_some((old, new))
 }
 
 /// Changes a word in all files by one patch, or moves the file of that name.
@@ -96,4 +119,28 @@ fn move_file(codex: &mut Codex<'_>, old: &str, new: &str) -> Progress {
         Effect::Changed,
         format!("Moved {old} to {new}. No text in any file was changed."),
     ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Edit, of_a_definition};
+
+    #[test]
+    fn only_a_new_name_for_a_definition_is_a_rename() {
+        for (old, new, is_a_rename) in [
+            ("top = 1\n", "peak = 1\n", true),
+            ("def top(n):\n", "def peak(n):\n", true),
+            ("top = 1\n", "peak = 2\n", false),
+            ("top = 1\n", "summit = 1\n", false),
+            ("    top = 1\n", "    peak = 1\n", false),
+            ("best = top(3)\n", "best = peak(3)\n", false),
+        ] {
+            let edit = Edit {
+                old: old.to_owned(),
+                new: new.to_owned(),
+            };
+            let found = of_a_definition(&edit, "top should be peak");
+            assert_eq!(found, is_a_rename.then_some(("top", "peak")), "{new}");
+        }
+    }
 }

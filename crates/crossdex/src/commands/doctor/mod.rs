@@ -4,6 +4,7 @@
 mod jobs;
 mod probes;
 
+use std::collections::HashSet;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
@@ -184,14 +185,12 @@ async fn set_up(
         "listing",
         preflight::check_providers(&routing).await,
         |()| {
-            format!(
-                "{} models are offered",
-                routing
-                    .models()
-                    .iter()
-                    .filter(|model| model.is_offered)
-                    .count()
-            )
+            let models = routing.models();
+            let offered = models.iter().filter(|model| model.is_offered);
+            let names: HashSet<_> = offered
+                .map(|model| model.id.trim_end_matches(":latest"))
+                .collect();
+            format!("{} models are offered", names.len())
         },
     )?;
     if flags.provider.is_none() && flags.base_url.is_none() {
