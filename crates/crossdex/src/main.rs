@@ -39,9 +39,6 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?;
-    // Once glibc has freed a block this large it keeps smaller ones, so a history's pages are not
-    // mapped anew each time.
-    drop(std::hint::black_box(Vec::<u8>::with_capacity(20 << 20)));
     let outcome = runtime.block_on(async {
         match command {
             Command::Run(arguments) => run::run(arguments).await,

@@ -11,7 +11,6 @@ mod gateway;
 mod http;
 mod meter;
 mod origin;
-mod pacing;
 mod providers;
 pub mod thread;
 mod witness;

@@ -3,35 +3,39 @@
 use std::io;
 use std::sync::LazyLock;
 
-use tokio::runtime::{Builder, Handle};
+use tokio::runtime::{Builder, Handle, Runtime, RuntimeFlavor};
 use tokio_util::task::AbortOnDropHandle;
-
-use crate::pacing::rest_if_busy;
 
 /// As much as a main thread has, since schemas are walked by recursion.
 const STACK: usize = 8 << 20;
 
-static RUNTIME: LazyLock<io::Result<Handle>> = LazyLock::new(start);
+/// It has one worker. With two, they wake each other for each piece of a body, and a long request costs
+/// a third more CPU.
+static RUNTIME: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
+    Builder::new_multi_thread()
+        .worker_threads(1)
+        .thread_name("gateway")
+        .thread_stack_size(STACK)
+        .enable_all()
+        .build()
+});
 
-/// The thread starts at the first call, and ends with the process.
+/// The gateway's runtime. It starts at the first call, and ends with the process.
 pub fn runtime() -> io::Result<&'static Handle> {
-    RUNTIME
-        .as_ref()
-        .map_err(|error| io::Error::other(format!("cannot start the gateway's thread: {error}")))
+    match &*RUNTIME {
+        Ok(runtime) => Ok(runtime.handle()),
+        Err(error) => Err(io::Error::other(format!(
+            "cannot start the gateway's thread: {error}"
+        ))),
+    }
 }
 
-/// Only one thread: a token then never hops between threads on its way through.
-fn start() -> io::Result<Handle> {
-    let runtime = Builder::new_current_thread()
-        .enable_all()
-        .on_thread_park(rest_if_busy)
-        .build()?;
-    let handle = runtime.handle().clone();
-    std::thread::Builder::new()
-        .name("gateway".to_owned())
-        .stack_size(STACK)
-        .spawn(move || runtime.block_on(std::future::pending::<()>()))?;
-    Ok(handle)
+/// Does long work, while another thread takes over the gateway's other streams.
+pub(crate) fn aside(work: impl FnOnce()) {
+    match Handle::current().runtime_flavor() {
+        RuntimeFlavor::MultiThread => tokio::task::block_in_place(work),
+        _ => work(),
+    }
 }
 
 /// Runs the work on the gateway's thread. Dropping the future stops it.

@@ -38,6 +38,7 @@ pub use conversation::{
     Change, Class, Client, Effort, Failure, Help, Loss, LossKind, Notices, Plan, Quirk, Quirks,
     Request, SearchOutcome, Section, Target, Toolset, Trimming, UnseenImage, Usage, Wire,
 };
+pub use json::Body;
 pub use reader::Reader;
 pub use reply::Reply;
 pub use translation::{Translation, translate};

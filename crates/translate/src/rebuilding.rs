@@ -2,13 +2,13 @@
 
 use crate::conversation::{Member, Notices, Place, Request, Target, Toolbox, UnseenImage};
 use crate::fates;
-use crate::json::{Object, Writer, lossy};
+use crate::json::{Body, Object, Writer, lossy};
 use crate::provider::{self, Prepared};
 use crate::repair::{history, tools};
 
 /// What a provider is sent, however it was made.
 pub(crate) struct Outgoing {
-    pub body: Vec<u8>,
+    pub body: Body,
     pub tools: Toolbox,
     pub notices: Notices,
     pub unseen: Vec<UnseenImage>,
@@ -101,7 +101,7 @@ pub(crate) fn whole(request: &Request<'_>, target: &Target) -> Outgoing {
         content.finish()
     };
     Outgoing {
-        body,
+        body: body.into(),
         tools: rebuilt.tools,
         notices,
         unseen: rebuilt.unseen,

@@ -68,7 +68,11 @@ fn samples(model: &str, quirks: Quirks) -> Vec<Vec<u8>> {
     let sample = |input: &[Value]| {
         let body = json!({ "instructions": "xq_instructions", "input": input, "tools": tools })
             .to_string();
-        Some(translate(&parse(body.as_bytes()).ok()?, &target).body)
+        Some(
+            translate(&parse(body.as_bytes()).ok()?, &target)
+                .body
+                .to_vec(),
+        )
     };
     [&thread[..2], &thread[..6], &thread[..]]
         .into_iter()

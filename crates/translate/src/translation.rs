@@ -8,6 +8,7 @@ use crate::conversation::{
     Calls, Carriage, Change, Client, Failure, Item, Member, Notices, Plan, Quirk, Request, Target,
     ToolChoice, ToolRef, Toolbox, Toolset, UnseenImage, Wire,
 };
+use crate::json::Body;
 use crate::provider::anthropic::BINDING_BETA;
 use crate::repair::tools;
 use crate::{carry, fates, rebuilding, toolset};
@@ -17,7 +18,7 @@ const BETA_HEADER: &str = "anthropic-beta";
 /// A request in its provider's terms.
 pub struct Translation {
     /// Empty if there is a refusal.
-    pub body: Vec<u8>,
+    pub body: Body,
     /// Beside those that every request to this provider has.
     pub headers: Vec<(String, String)>,
     pub plan: Plan,
@@ -93,7 +94,7 @@ fn as_asked(request: &Request<'_>, target: &Target) -> Translation {
         body: if refusal.is_none() {
             outgoing.body
         } else {
-            Vec::new()
+            Body::default()
         },
         headers,
         plan: plan(request, target, outgoing.tools, is_carried),

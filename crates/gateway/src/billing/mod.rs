@@ -5,7 +5,7 @@ mod tier;
 
 use std::time::{Duration, Instant};
 
-use crossdex_translate::{Usage, Wire};
+use crossdex_translate::{Body, Usage, Wire};
 
 use self::precedents::Precedents;
 use crate::catalog::price::{Charge, Price, Service};
@@ -39,7 +39,7 @@ impl Tab {
         model: String,
         thread: Option<String>,
         wire: Wire,
-        body: &[u8],
+        body: &Body,
     ) -> Self {
         let price = route.backend.model(&route.id).facts.price;
         let (mut asked, leaves_the_tier_open) = match &price {

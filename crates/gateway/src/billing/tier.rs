@@ -1,6 +1,6 @@
 //! Service tiers, as requests and replies name them.
 
-use crossdex_translate::Wire;
+use crossdex_translate::{Body, Wire};
 use memchr::memmem;
 use serde::Deserialize;
 use serde_json::Value;
@@ -43,16 +43,17 @@ pub(super) fn named(wire: Wire, word: &str) -> String {
 }
 
 /// What a request's body asks for, and whether it leaves the tier open. Most name no tier, and are only searched and not parsed.
-pub(super) fn asked_in(wire: Wire, body: &[u8]) -> (Service, bool) {
+pub(super) fn asked_in(wire: Wire, body: &Body) -> (Service, bool) {
     let signs: &[&str] = match wire {
         Wire::Chat | Wire::Responses => &["\"service_tier\""],
         Wire::Anthropic => &["\"speed\"", "\"standard_only\"", "\"inference_geo\""],
         Wire::Gemini => &["\"serviceTier\"", "\"service_tier\""],
     };
-    if signs
-        .iter()
-        .all(|sign| memmem::find(body, sign.as_bytes()).is_none())
-    {
+    let has = |sign: &&str| {
+        let mut pieces = body.pieces().iter();
+        pieces.any(|piece| memmem::find(piece, sign.as_bytes()).is_some())
+    };
+    if !signs.iter().any(has) {
         return (Service::default(), true);
     }
     let asked: Asked = serde_json::from_slice(body).unwrap_or_default();

@@ -58,8 +58,10 @@ impl Parsed {
         let parsed = Self::try_new(source, |source| {
             let mut request = parse(form.wire, source)?;
             if let Some((model, streams)) = form.in_url.clone() {
-                (request.model, request.stream) = (Some(model.into()), streams);
+                request.model = Some(model.into());
+                request.stream = streams;
             }
+            request.source = source.clone();
             request.cache_key = request
                 .cache_key
                 .or(form.conversation.clone().map(Into::into));

@@ -191,7 +191,10 @@ impl Attempt {
             }
             let notices = std::mem::take(&mut translation.notices);
             changes.set(&notices);
-            trip.dump.begin("provider_request", &translation.body);
+            trip.dump.begin("provider_request", b"");
+            for piece in translation.body.pieces() {
+                trip.dump.extend("provider_request", piece);
+            }
             trip.dump.begin("provider_reply", b"");
             let place = backend.take_place(model, is_aside).await;
             backend.check_fits(model, wire, &mut translation).await?;

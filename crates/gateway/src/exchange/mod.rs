@@ -4,6 +4,7 @@
 mod admit;
 mod asker;
 mod attempt;
+mod burst;
 mod changes;
 mod deadline;
 mod dump;
@@ -25,7 +26,6 @@ use axum::http::StatusCode;
 use crossdex_translate::{Request, Wire};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
-use tokio::task::JoinHandle;
 
 use bytes::Bytes;
 use crossdex_translate::{Class, Echo, Failure, Reply, Transport};
@@ -44,15 +44,11 @@ use self::telling::Telling;
 use self::upstream::Upstream;
 use crate::gateway::Gateway;
 use crate::meter::{Meter, RequestEnd};
-use crate::pacing::if_ready;
 use crate::providers::routing::Route;
 
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 /// Time for a client to read what has been sent, before a write that it must get by itself.
 const GAP: Duration = Duration::from_millis(200);
-
-/// Chunks that arrived together leave in one write, up to this many.
-const MOST_CHUNKS_PER_WRITE: usize = 256;
 
 /// Its last events repeat all of its text several times.
 const LONG_REPLY: usize = 1 << 20;
@@ -79,8 +75,6 @@ pub(crate) struct Exchange {
     quiet: Deadline,
     pub is_streamed: bool,
     pub reply: Reply,
-    /// A long reply is ended on another thread. `reply` is a blank meanwhile.
-    ending: Option<JoinHandle<Reply>>,
     pub failure: Option<Failure>,
     /// Why the reply is no whole answer, if its finish reason says that and no error does.
     stop: Option<Failure>,
@@ -166,7 +160,6 @@ impl Exchange {
             is_streamed,
             notes_fallback,
             reply,
-            ending: None,
             trip,
             route,
             meter,
@@ -219,7 +212,6 @@ impl Exchange {
     pub async fn advance(&mut self) {
         let mut found = None;
         match &mut self.searches.under_way {
-            _ if self.ending.is_some() => {}
             Some(search) => tokio::select! {
                 biased;
                 outcome = search => (found, self.searches.under_way) = (Some(outcome), None),
@@ -231,14 +223,21 @@ impl Exchange {
                 () = self.quiet.passed() => self.reply.keep_alive(),
             },
         }
-        self.end_a_long_reply().await;
         if let Phase::Reading(upstream) = &mut self.phase {
             let plan = upstream.reader.plan();
             if !upstream.is_open() {
                 self.reply.set_end_time(now());
             }
-            for delta in upstream.deltas.drain(..) {
-                self.reply.push(delta, plan);
+            let is_long_work = !upstream.is_open() && upstream.reader.progress() > LONG_REPLY;
+            let mut write = || {
+                for delta in upstream.deltas.drain(..) {
+                    self.reply.push(delta, plan);
+                }
+            };
+            if is_long_work {
+                crate::thread::aside(write);
+            } else {
+                write();
             }
             if let Some(outcome) = found {
                 self.reply.end_search(outcome, plan);
@@ -260,39 +259,6 @@ impl Exchange {
             self.phase = Phase::Over;
             self.record();
             self.log();
-        }
-    }
-
-    /// Nothing is lost if the future is dropped.
-    async fn end_a_long_reply(&mut self) {
-        if let Phase::Reading(upstream) = &mut self.phase
-            && !upstream.is_open()
-            && upstream.reader.progress() > LONG_REPLY
-            && !upstream.deltas.is_empty()
-        {
-            let mut blank = Reply::new("", [0; 32], 0, Transport::Stream, Echo::default());
-            blank.take_events();
-            let mut reply = std::mem::replace(&mut self.reply, blank);
-            let (deltas, plan) = (
-                std::mem::take(&mut upstream.deltas),
-                upstream.reader.plan().clone(),
-            );
-            self.ending = Some(tokio::task::spawn_blocking(move || {
-                reply.set_end_time(now());
-                deltas
-                    .into_iter()
-                    .for_each(|delta| reply.push(delta, &plan));
-                reply
-            }));
-        }
-        if let Some(ending) = &mut self.ending {
-            match ending.await {
-                Ok(reply) => self.reply = reply,
-                Err(error) => self
-                    .reply
-                    .fail(&Failure::new(Class::Overload, error.to_string())),
-            }
-            self.ending = None;
         }
     }
 
@@ -446,14 +412,7 @@ impl Phase {
                 Ok(opened) => return Some(Box::new(opened)),
                 Err(refusal) => (*self, *failure) = (Self::Over, Some(refusal)),
             },
-            Self::Reading(upstream) => {
-                upstream.read().await;
-                for _ in 0..MOST_CHUNKS_PER_WRITE {
-                    if !upstream.is_bursting() || if_ready(upstream.read()).await.is_none() {
-                        break;
-                    }
-                }
-            }
+            Self::Reading(upstream) => burst::read(upstream).await,
             Self::Over => {}
         }
         None

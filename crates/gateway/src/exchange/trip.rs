@@ -3,7 +3,7 @@
 use std::sync::{Arc, PoisonError};
 
 use crossdex_translate::Failure;
-use crossdex_translate::{Help, Quirk, Target, Wire};
+use crossdex_translate::{Body, Help, Quirk, Target, Wire};
 use serde_json::json;
 
 use super::asker::{Asker, ClientKind};
@@ -83,7 +83,7 @@ impl Trip {
     }
 
     /// Opens the account of one call. A tier with no rate is an unknown price, which a cost limit refuses.
-    pub async fn open_tab(&self, route: &Route, wire: Wire, body: &[u8]) -> Result<Tab, Failure> {
+    pub async fn open_tab(&self, route: &Route, wire: Wire, body: &Body) -> Result<Tab, Failure> {
         let tab = Tab::open(
             route,
             self.routing.name_of(route),

@@ -4,17 +4,17 @@ use super::trip::Trip;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use crossdex_translate::{Delta, Failure, Lesson, Reader, Translation, Wire};
 use tokio::time::{Instant, timeout};
 
 use super::patience::{LAST_WORDS, Patience};
 use crate::billing::Tab;
 use crate::meter::Bill;
-use crate::pacing;
 use crate::providers::local::Place;
 use crate::providers::routing::Route;
 
+/// Small chunks that are closer together than this are a burst.
+const CLOSE: Duration = Duration::from_micros(500);
 const LARGE_CHUNK: usize = 64 << 10;
 
 /// One call to a provider, from the moment that it is sent. It is billed when it is dropped.
@@ -27,10 +27,8 @@ pub(super) struct Upstream {
     /// `None` before the reply has begun, and once it has ended.
     response: Option<reqwest::Response>,
     patience: Patience,
-    /// When the last chunk came, and whether that was close behind another.
-    last_chunk: (Instant, bool),
-    /// The last chunk took so long that other streams must have a turn.
-    must_give_way: bool,
+    last_chunk: Instant,
+    is_in_a_burst: bool,
     /// An error came in place of a reply.
     is_refused: bool,
     pub reader: Reader,
@@ -48,21 +46,21 @@ impl Upstream {
         trip: &Arc<Trip>,
     ) -> Result<Self, Failure> {
         let client = &route.backend.client;
-        let sent = Bytes::from(client.provider.body_for(wire, &route.id, translation.body));
+        let sent = client.provider.body_for(wire, &route.id, translation.body);
         let tab = trip.open_tab(route, wire, &sent).await?;
-        let mut request = client.generate(wire, &route.id, sent.clone());
-        for (name, value) in translation.headers {
-            request = request.header(name, value);
-        }
+        let request = || {
+            let bare = client.generate(wire, &route.id, &sent);
+            let headers = translation.headers.iter();
+            headers.fold(bare, |request, (name, value)| request.header(name, value))
+        };
         let sending = async {
-            match client.provider.is_plan() {
-                true => {
-                    client
-                        .send_to_plan(request, trip.asker.login.as_deref())
-                        .await
-                }
-                false => client.send(wire, request).await,
+            if client.provider.is_plan() {
+                let login = trip.asker.login.as_deref();
+                return client.send_to_plan(request(), login).await;
             }
+            client
+                .send_with_spare(wire, request(), || Some(request()))
+                .await
         };
         let mut upstream = Self {
             route: route.clone(),
@@ -71,8 +69,8 @@ impl Upstream {
             place,
             response: None,
             patience: Patience::new(client.provider.idle_timeout),
-            last_chunk: (Instant::now(), false),
-            must_give_way: false,
+            last_chunk: Instant::now(),
+            is_in_a_burst: false,
             is_refused: false,
             reader: Reader::new(translation.plan),
             deltas: Vec::new(),
@@ -86,7 +84,7 @@ impl Upstream {
         };
         upstream.is_refused = response.is_err();
         upstream.response = Some(response?);
-        upstream.last_chunk.0 = Instant::now();
+        upstream.last_chunk = Instant::now();
         upstream
             .patience
             .heard(Instant::now(), Default::default(), true)?;
@@ -110,7 +108,7 @@ impl Upstream {
 
     /// More is likely to have arrived already.
     pub fn is_bursting(&self) -> bool {
-        self.is_open() && self.last_chunk.1 && !self.must_give_way
+        self.is_open() && self.is_in_a_burst
     }
 
     /// Reads one chunk into `deltas` or `failure`. Nothing is lost if the future is dropped.
@@ -118,11 +116,6 @@ impl Upstream {
         let Some(response) = &mut self.response else {
             return;
         };
-        if self.must_give_way {
-            // A mere yield would not do: hyper polls again at once.
-            tokio::time::sleep(Duration::from_millis(1)).await;
-            self.must_give_way = false;
-        }
         let chunk = tokio::select! {
             biased;
             chunk = response.chunk() => chunk.map_err(|error| self.route.backend.client.unreachable(error)),
@@ -147,15 +140,11 @@ impl Upstream {
         let provider = self.route.backend.provider();
         tracing::debug!(target: "upstream", chunk = provider.redact(&String::from_utf8_lossy(bytes)), "upstream chunk");
         self.trip.hear(bytes);
-        self.must_give_way = bytes.len() >= LARGE_CHUNK;
-        let (was_whole, progress, now) = (
-            self.reader.is_whole(),
-            self.reader.progress(),
-            Instant::now(),
-        );
-        let gap = now - self.last_chunk.0;
-        self.last_chunk = (now, gap < pacing::CLOSE);
-        pacing::note_chunk(now, self.last_chunk.1);
+        let was_whole = self.reader.is_whole();
+        let progress = self.reader.progress();
+        let now = Instant::now();
+        let gap = now - std::mem::replace(&mut self.last_chunk, now);
+        self.is_in_a_burst = gap < CLOSE && bytes.len() < LARGE_CHUNK;
         self.reader.feed(bytes, &mut self.deltas)?;
         if self.tab.is_due(now.into_std()) {
             self.trip.note_under_way(self.bill_so_far());
@@ -169,7 +158,6 @@ impl Upstream {
         let Some(mut response) = self.response.take_if(|_| self.reader.is_done()) else {
             return Ok(());
         };
-        pacing::note_end();
         tokio::spawn(timeout(LAST_WORDS, async move {
             while let Ok(Some(_)) = response.chunk().await {}
         }));

@@ -2,12 +2,14 @@
 
 use super::login::Login;
 use super::workspace::Workspaces;
+use std::convert::Infallible;
 use std::error::Error;
 use std::time::{Duration, SystemTime};
 
-use crossdex_translate::{Class, Failure, Wire};
-use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
-use reqwest::{Body, RequestBuilder, Response};
+use crossdex_translate::{Body, Class, Failure, Wire};
+use futures_util::stream;
+use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER};
+use reqwest::{RequestBuilder, Response};
 use secrecy::ExposeSecret;
 use url::Url;
 
@@ -60,21 +62,34 @@ impl Client {
     }
 
     /// Asks a model for a reply.
-    pub fn generate(&self, wire: Wire, model: &str, json: impl Into<Body>) -> RequestBuilder {
+    pub fn generate(&self, wire: Wire, model: &str, json: &Body) -> RequestBuilder {
+        let pieces = json.pieces().to_vec().into_iter().map(Ok::<_, Infallible>);
         self.http
             .post(self.provider.reply_url(wire, model))
             .header(CONTENT_TYPE, "application/json")
-            .body(json)
+            .header(CONTENT_LENGTH, json.size())
+            .body(reqwest::Body::wrap_stream(stream::iter(pieces)))
     }
 
-    /// The response if its status is a success, and otherwise what went wrong.
+    /// Sends a request. Gives the response if its status is a success, and otherwise what went wrong.
     pub async fn send(&self, wire: Wire, request: RequestBuilder) -> Result<Response, Failure> {
+        let again = request.try_clone();
+        self.send_with_spare(wire, request, || again).await
+    }
+
+    /// The same for a request that cannot be cloned. `again` makes it anew if the key had to be renewed.
+    pub async fn send_with_spare(
+        &self,
+        wire: Wire,
+        request: RequestBuilder,
+        again: impl FnOnce() -> Option<RequestBuilder>,
+    ) -> Result<Response, Failure> {
         let Some(source) = &self.provider.key else {
             return self
                 .send_once(self.authorize(wire, request, None), None)
                 .await;
         };
-        let (key, again) = (source.fresh().await, request.try_clone());
+        let key = source.fresh().await;
         let mut refusal = match self
             .send_once(self.authorize(wire, request, Some(&key)), None)
             .await
@@ -82,7 +97,7 @@ impl Client {
             Err(refusal) if refusal.class == Class::Auth => refusal,
             outcome => return outcome,
         };
-        match (source.renew(&key).await, again) {
+        match (source.renew(&key).await, again()) {
             (Ok(Some(new)), Some(again)) => {
                 return self
                     .send_once(self.authorize(wire, again, Some(&new)), None)

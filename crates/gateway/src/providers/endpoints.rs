@@ -1,6 +1,6 @@
 //! The URLs of one provider.
 
-use crossdex_translate::Wire;
+use crossdex_translate::{Body, Wire};
 use serde_json::Value;
 use url::Url;
 
@@ -84,7 +84,7 @@ impl Provider {
     }
 
     /// The body as it is sent. Mistral on Vertex wants its model named there without publisher and version.
-    pub(crate) fn body_for(&self, wire: Wire, model: &str, body: Vec<u8>) -> Vec<u8> {
+    pub(crate) fn body_for(&self, wire: Wire, model: &str, body: Body) -> Body {
         if !self.is_mistral_on_vertex(wire, model) {
             return body;
         }
@@ -92,7 +92,7 @@ impl Provider {
         match serde_json::from_slice(&body) {
             Ok(Value::Object(mut members)) if name != Some(model) => {
                 members.insert("model".to_owned(), name.into());
-                Value::Object(members).to_string().into_bytes()
+                Value::Object(members).to_string().into_bytes().into()
             }
             _ => body,
         }

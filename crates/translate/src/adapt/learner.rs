@@ -387,7 +387,7 @@ fn aside_about(cure: &Cure, request: &Request<'_>) -> Option<Loss> {
 }
 
 fn fingerprint(translation: &Translation) -> u64 {
-    FixedState::default().hash_one((&translation.body, &translation.headers))
+    FixedState::default().hash_one((&*translation.body, &translation.headers))
 }
 
 /// What the refusal states, then the rows of the table that know it, then what it points at.

@@ -89,7 +89,7 @@ pub(crate) fn request(request: &Request<'_>, target: &Target) -> Option<Outgoing
     }
     fates::declare_differences(request, &body, &mut notices);
     Some(Outgoing {
-        body: body.to_bytes(),
+        body: body.to_body(&request.source),
         tools: match request.wire {
             Wire::Chat | Wire::Anthropic => tools::as_declared(request),
             Wire::Gemini | Wire::Responses => Toolbox(Default::default()),

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use super::ids::stable_hash;
 use super::usage::tokens_in;
 use super::{Attachment, Effort, Item, Notices, Part, Role, ToolRef, Unread, Wire};
-use crate::json::{Field, Object, Text};
+use crate::json::{Field, Object, Text, Writer};
 
 /// Starts a message of ours, which no model is shown. It stays in users' histories, so it must not
 /// change.
@@ -53,6 +53,8 @@ pub struct Request<'a> {
     pub cache_key: Option<Cow<'a, str>>,
     /// This turn's history has the note of a fallback already.
     pub knows_of_fallback: bool,
+    /// The buffer that it was parsed from, if the provider's body may share that.
+    pub source: bytes::Bytes,
     /// All of it as the client wrote it, for a provider of the same wire.
     pub(crate) body: Object<'a>,
     /// The members that the rest of this struct does not hold.
@@ -112,6 +114,18 @@ pub(crate) struct Format<'a> {
 }
 
 impl Format<'_> {
+    /// Writes the members that OpenAI's two wires have for a schema.
+    pub fn write_named(&self, members: &mut Writer, schema: &str, clients_wire: Wire) {
+        members
+            .key("name")
+            .value(self.name.as_deref().unwrap_or("output"));
+        if let Some(description) = &self.description {
+            members.key("description").text(description);
+        }
+        members.key("strict").value(&self.is_strict(clients_wire));
+        members.key("schema").raw(schema);
+    }
+
     /// What a provider on one of OpenAI's wires is told. The other two wires always enforce a schema.
     pub fn is_strict(&self, clients_wire: Wire) -> bool {
         match (clients_wire, &self.schema) {

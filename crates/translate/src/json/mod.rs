@@ -1,5 +1,6 @@
 //! JSON that is checked and copied without being rebuilt.
 
+mod body;
 mod field;
 mod object;
 mod scan;
@@ -11,6 +12,7 @@ mod writer;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
+pub use self::body::Body;
 pub(crate) use self::field::Field;
 pub(crate) use self::object::{Object, camel_case};
 pub(crate) use self::scan::{Cursor, DEEPEST};

@@ -2,10 +2,14 @@
 
 use std::borrow::Cow;
 
+use bytes::Bytes;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
-use super::{Cursor, Field, Writer, lossy};
+use super::{Body, Cursor, Field, Writer, lossy, to_json};
+
+/// A shorter member is cheaper to copy than to send apart.
+const LONG_MEMBER: usize = 8 << 10;
 
 /// The members of an object, each as its JSON. Of a repeated name the last counts, as it does for
 /// our parsers.
@@ -136,6 +140,24 @@ impl<'a> Object<'a> {
         writer.object(|object| self.write_members(object));
         writer.finish()
     }
+
+    /// The same bytes, with no copy of the long members that lie in `source`.
+    pub fn to_body(&self, source: &Bytes) -> Body {
+        let mut body = Body::default();
+        let mut written = String::from("{");
+        for (place, (name, json)) in self.members().enumerate() {
+            let comma = if place == 0 { "" } else { "," };
+            written.extend([comma, &to_json(name), ":"]);
+            if json.len() >= LONG_MEMBER && source.as_ptr_range().contains(&json.as_ptr()) {
+                body.push(std::mem::take(&mut written));
+                body.push(source.slice_ref(json.as_bytes()));
+            } else {
+                written += json;
+            }
+        }
+        body.push(written + "}");
+        body
+    }
 }
 
 fn snake_case(name: &str) -> Cow<'_, str> {
@@ -150,4 +172,22 @@ pub(crate) fn camel_case(name: &str) -> Cow<'_, str> {
         return name.into();
     }
     heck::ToLowerCamelCase::to_lower_camel_case(name).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Bytes, LONG_MEMBER, Object};
+
+    #[test]
+    fn a_body_in_pieces_has_the_same_bytes_and_shares_the_long_members() {
+        let long = "x".repeat(LONG_MEMBER);
+        let source = Bytes::from(format!(r#"{{"a":"{long}", "b\"":1, "c":["{long}"]}}"#));
+        let mut object = Object::of(std::str::from_utf8(&source).unwrap()).unwrap();
+        object.set("d", &format!("\"{long}\""));
+        let body = object.to_body(&source);
+        assert_eq!(*body, object.to_bytes());
+        assert_eq!(body.size(), body.len());
+        let is_shared = |piece: &&Bytes| source.as_ptr_range().contains(&piece.as_ptr());
+        assert_eq!(body.pieces().iter().filter(is_shared).count(), 2);
+    }
 }

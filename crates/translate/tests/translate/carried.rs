@@ -56,7 +56,7 @@ fn request_arrives_byte_for_byte_but_for_the_model_and_the_stream() {
             _ => r#","model":"test-model","stream":true"#,
         };
         assert_eq!(translation.notices.changed().count(), 0);
-        let sent = String::from_utf8(translation.body).unwrap();
+        let sent = String::from_utf8(translation.body.to_vec()).unwrap();
         assert_eq!(
             sent,
             format!("{}{added}}}", text.strip_suffix('}').unwrap())

@@ -277,8 +277,12 @@ fn pass_through_sends_no_setting_twice_and_can_drop_its_extras() {
     };
     let twice = r#"{"model":"dear","store":true,"input":"a","store":false,"max_output_tokens":99,"max_output_tokens":null,"mode\u006c":"cheap"}"#;
     let request = crossdex_translate::responses::parse(twice.as_bytes()).unwrap();
-    let body =
-        String::from_utf8(crossdex_translate::translate(&request, &openai(&[])).body).unwrap();
+    let body = String::from_utf8(
+        crossdex_translate::translate(&request, &openai(&[]))
+            .body
+            .to_vec(),
+    )
+    .unwrap();
     assert_eq!(
         ["\"store\":", "\"mode", "\"max_output_tokens\":"].map(|name| body.matches(name).count()),
         [1; 3],

@@ -234,7 +234,7 @@ impl Listing {
             .send(
                 wire,
                 client
-                    .generate(wire, "model", b"{}".to_vec())
+                    .generate(wire, "model", &b"{}".to_vec().into())
                     .timeout(TIMEOUT),
             )
             .await

@@ -60,7 +60,7 @@ impl Backend {
             ),
         );
         // No token is shorter than a byte.
-        let mut may_be_cut = translation.body.len() as u64 + TEMPLATES_TOKENS > window;
+        let mut may_be_cut = translation.body.size() as u64 + TEMPLATES_TOKENS > window;
         if may_be_cut {
             // The estimate may be a fifth too high.
             let tokens = translation.plan.estimated_input;

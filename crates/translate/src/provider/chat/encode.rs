@@ -150,15 +150,8 @@ fn write_format(writer: &mut Writer, format: &Format<'_>, clients_wire: Wire) {
     };
     writer.object(|wrapper| {
         wrapper.key("type").value("json_schema");
-        wrapper.key("json_schema").object(|members| {
-            members
-                .key("name")
-                .value(format.name.as_deref().unwrap_or("output"));
-            if let Some(description) = &format.description {
-                members.key("description").text(description);
-            }
-            members.key("strict").value(&format.is_strict(clients_wire));
-            members.key("schema").raw(schema.get());
-        });
+        wrapper
+            .key("json_schema")
+            .object(|members| format.write_named(members, schema.get(), clients_wire));
     });
 }

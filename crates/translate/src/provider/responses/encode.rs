@@ -86,14 +86,7 @@ fn write_format(writer: &mut Writer, format: &Format<'_>, clients_wire: Wire) {
         return writer.raw(r#"{"type":"json_object"}"#);
     };
     write_item(writer, "json_schema", |members| {
-        members
-            .key("name")
-            .value(format.name.as_deref().unwrap_or("output"));
-        if let Some(description) = &format.description {
-            members.key("description").text(description);
-        }
-        members.key("strict").value(&format.is_strict(clients_wire));
-        members.key("schema").raw(schema.get());
+        format.write_named(members, schema.get(), clients_wire)
     });
 }
 
