@@ -359,3 +359,23 @@ fn session_cost_holds_for_a_client_that_names_no_thread() {
     assert_eq!(status(&["hello", "fine", "go on"]), 402);
     assert_eq!(status(&["another matter"]), 200);
 }
+
+#[test]
+fn fast_mode_on_a_tier_with_no_rate_is_unknown_and_the_standard_tier_stays_open() {
+    let opus = "anthropic/claude-opus-5-5";
+    let on_priority = json!({ "speed": "fast", "service_tier": "priority" });
+    assert_eq!(usage_of(opus, claude(on_priority.clone()))["unpriced_requests"], 1);
+
+    let scratch = Scratch::default();
+    let fake = replying(claude(on_priority));
+    let server = serve(&scratch, "anthropic", &fake, "[limits]\ndaily_cost = 100");
+    let ask = |members| {
+        let hello = json!({ "model": opus, "max_tokens": 9, "stream": true, "messages": [{ "role": "user", "content": "hello" }] });
+        let url = format!("{}/v1/messages", server.url);
+        crossdex_testkit::http::send(&url, &[], Some(&merged(hello, members).to_string())).text()
+    };
+    assert_has(&ask(json!({})), &["fine"]);
+    eventually(|| Some(usage(&scratch)).filter(|usage| usage["unpriced_requests"] == 1), String::new);
+    assert_has(&ask(json!({})), &["nothing was sent"]);
+    assert_has(&ask(json!({ "service_tier": "standard_only" })), &["fine"]);
+}

@@ -357,6 +357,13 @@ fn mistyped_fallback_stops_the_start_and_the_reload() {
         let said = crate::refusal(&mut crossdex(&scratch, &["serve", "--port", "0"]));
         assert_has(&said, &["names no provider"]);
     }
+    scratch.write("home/crossdex/config.toml", config("first/"));
+    let said = crate::refusal(&mut crossdex(&scratch, &["serve", "--port", "0"]));
+    assert_has(&said, &["names no model"]);
+    scratch.write("home/crossdex/config.toml", config("first/m") + "\nmodels.'frist/m'.images = false");
+    let listed = Process::run(&mut crossdex(&scratch, &["models"])).succeeded();
+    assert_has(&listed.stderr, &["did you mean `first/m`"]);
+
     let server = serve(&scratch, config(" First/test-model"));
     scratch.write("home/crossdex/config.toml", config("lab2/m"));
     server.process.signal(1);
