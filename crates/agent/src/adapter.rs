@@ -5,10 +5,18 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use crossdex_session::rpc::Reply;
-use crossdex_session::{Answer, Draft, Error, Pending, Result, Tip, Turn, Variables};
+use crossdex_session::{
+    Answer, Draft, Error, Pending, Result, SessionRecord, Tip, Turn, Variables,
+};
 use serde_json::Value;
 
 pub(crate) const LOST_THREAD: &str = "The agent has lost its own record of this conversation and starts without its memory. The history here is kept.";
+
+/// How a command ended that an agent ran for the host.
+pub struct Ran {
+    pub exit_code: i64,
+    pub output: String,
+}
 
 /// What a running agent does alike in every protocol.
 #[async_trait]
@@ -56,6 +64,17 @@ pub trait Adapter: Running {
     /// False if the agent has no turn to interrupt just now.
     async fn interrupt(&self) -> bool;
     async fn relay(&self, method: &str, params: Value) -> Result<Reply>;
+    /// Runs a command under the session's sandbox policy. Only an agent that has policies can.
+    async fn run_command(
+        &self,
+        _command: Vec<String>,
+        _session: &SessionRecord,
+        _longest: Duration,
+    ) -> Result<Ran> {
+        Err(Error::Invalid(
+            "this agent has no sandbox to run a command in".to_owned(),
+        ))
+    }
     /// Asks it to end the commands of these items. True if they are then known to be over.
     async fn end_commands(&self, item_ids: &[String]) -> bool;
     fn can_forget(&self) -> bool;

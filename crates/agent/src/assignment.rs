@@ -25,12 +25,12 @@ pub struct Assignment {
     pub store_files: StoreFiles,
     /// Its place among the agents that may run at once. It is given back when the process ends.
     pub room: OwnedSemaphorePermit,
-    pub reins: Reins,
+    pub controls: Controls,
 }
 
 /// How the host holds an agent back or ends it, whatever it is doing.
 #[derive(Clone)]
-pub struct Reins {
+pub struct Controls {
     /// While this is true the agent stands still, as another node may soon take the session.
     pub is_cut_off: watch::Receiver<bool>,
     /// Another node may have the session, so the agent is killed.

@@ -14,11 +14,11 @@ mod roster;
 mod spec;
 
 pub use acp::{RELAYED as RELAYED_TO_ACP, compaction_prompt, described_in};
-pub use adapter::{Adapter, Running};
-pub use assignment::{Assignment, Journal, Reading, Reins, SessionLog, Writing};
+pub use adapter::{Adapter, Ran, Running};
+pub use assignment::{Assignment, Controls, Journal, Reading, SessionLog, Writing};
 pub use codex::state_for_import;
 pub use files::disk;
 pub use process::sandbox;
 pub use process::strays::VARIABLE as MARK_VARIABLE;
 pub use roster::{KnownAgent, Roster};
-pub use spec::{AgentSpec, Aim, Launcher, Protocol, Purpose};
+pub use spec::{AgentSpec, Launcher, ModelChoice, ModelWish, Protocol, Purpose, abilities_of};

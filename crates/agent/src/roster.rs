@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crossdex_session::{Agent, Error, Session};
+use crossdex_session::{Abilities, Agent, AgentTraits, Error, SessionRecord};
 use tokio::sync::Mutex;
 
 use crate::adapter::Adapter;
@@ -63,6 +63,20 @@ impl KnownAgent {
         })
     }
 
+    /// What its adapter can do.
+    pub fn abilities(&self) -> Abilities {
+        self.spec.protocol.abilities()
+    }
+
+    /// What the rule for a session's access must know of it.
+    pub fn traits(&self) -> AgentTraits<'_> {
+        AgentTraits {
+            name: &self.spec.name,
+            has_policies: self.abilities().has_policies,
+            is_confined: self.spec.launcher.has_sandbox(),
+        }
+    }
+
     /// Starts the agent for a session, and puts it back on that session's conversation.
     pub async fn start(
         &self,
@@ -101,7 +115,7 @@ impl KnownAgent {
     }
 
     /// Only the agent knows its models, so it is started for a moment to ask.
-    pub async fn ask(&self, workspace: &Path, session: Option<&Session>) -> Agent {
+    pub async fn ask(&self, workspace: &Path, session: Option<&SessionRecord>) -> Agent {
         let asked = async {
             let command = self
                 .spec
@@ -132,9 +146,9 @@ impl KnownAgent {
         });
         Agent {
             name: self.spec.name.clone(),
-            has_policies: self.spec.protocol == Protocol::Codex,
+            has_policies: self.abilities().has_policies,
             takes_any_model: self.spec.launcher.takes_any_model()
-                || session.is_some_and(Session::is_on_own_login),
+                || session.is_some_and(SessionRecord::is_on_own_login),
             ..agent
         }
     }

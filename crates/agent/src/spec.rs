@@ -3,8 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
-use crossdex_session::Model;
-use crossdex_session::{Destination, Session, ThreadFile, Variables};
+use crossdex_session::{Abilities, Destination, Model, SessionRecord, ThreadFile, Variables};
 use serde::Deserialize;
 use tokio::process::Command;
 
@@ -15,71 +14,64 @@ pub trait Launcher: Send + Sync {
     /// A command that speaks the agent's protocol on stdio, or the reason why there is none.
     async fn command(&self, purpose: Purpose<'_>) -> Result<Command, String>;
 
-    /// Where the session's conversation goes, or why it can go nowhere just now. `picked` is a
-    /// model that its user has just chosen. Without one the answer is where it went before. `None`
-    /// if the launcher has no say in it.
-    async fn aim(
+    /// Settles where the session's conversation goes, or says why it can go nowhere just now.
+    async fn choose_model(
         &self,
-        _session: &Session,
-        _lent: Option<&Variables>,
-        _picked: Option<&str>,
-    ) -> Result<Option<Aim>, String> {
-        Ok(None)
-    }
+        session: &SessionRecord,
+        wish: ModelWish<'_>,
+    ) -> Result<ModelChoice, String>;
 
-    /// Those that an agent other than Codex can be put on.
-    async fn gateway_models(&self) -> Vec<Model> {
-        Vec::new()
-    }
+    /// Lists the models of the gateway that any agent can be put on.
+    async fn gateway_models(&self) -> Vec<Model>;
 
-    /// Why the agent cannot be started at all, if that is known beforehand.
-    fn check_installed(&self) -> Result<(), String> {
-        Ok(())
-    }
+    /// Says why the agent cannot be started at all, if that is known beforehand.
+    fn check_installed(&self) -> Result<(), String>;
 
     /// Takes the host's secrets and the providers' keys out of variables that a client has lent.
-    fn withhold_keys(&self, _variables: &mut Variables) {}
+    fn withhold_keys(&self, variables: &mut Variables);
 
     /// Whether a model that is not listed may work too.
-    fn takes_any_model(&self) -> bool {
-        false
-    }
+    fn takes_any_model(&self) -> bool;
 
     /// Puts the files of an imported thread where the agent will find them.
-    fn keep_thread(&self, _files: &[ThreadFile], _session: &Session) -> Result<(), String> {
-        Err("only Codex can import a thread".to_owned())
-    }
+    fn keep_thread(&self, files: &[ThreadFile], session: &SessionRecord) -> Result<(), String>;
 
-    fn has_sandbox(&self) -> bool {
-        false
-    }
+    /// Whether crossdex runs the agent in a sandbox.
+    fn has_sandbox(&self) -> bool;
 
-    /// Puts the agent's command, or one that is run in its session, in the agent's sandbox if it
-    /// has one.
+    /// Puts the agent's command, or one that is run in its session, in that sandbox if there is one.
     /// `others` are the workspaces of all sessions. The command must have all its variables set.
     fn confine(
         &self,
         command: Command,
-        _session: Option<&Session>,
-        _workspace: &Path,
-        _others: &[PathBuf],
-    ) -> Result<Command, String> {
-        Ok(command)
-    }
+        session: Option<&SessionRecord>,
+        workspace: &Path,
+        others: &[PathBuf],
+    ) -> Result<Command, String>;
+}
+
+/// What a session's user has just asked for. By default the conversation goes where it went before.
+#[derive(Clone, Copy, Default)]
+pub struct ModelWish<'a> {
+    pub model: Option<&'a str>,
+    /// The model is the gateway's, even for an agent that has models of its own.
+    pub is_of_the_gateway: bool,
+    /// The variables of the local command that last drove the session.
+    pub lent: Option<&'a Variables>,
 }
 
 /// What an agent is being started for.
 #[derive(Clone, Copy)]
 pub struct Purpose<'a> {
     /// `None` if the agent is only asked what a new session could have.
-    pub session: Option<&'a Session>,
+    pub session: Option<&'a SessionRecord>,
     pub workspace: &'a Path,
     /// The variables of the local command that last drove the session.
     pub lent: Option<&'a Variables>,
 }
 
 /// Where a session's next run goes.
-pub struct Aim {
+pub struct ModelChoice {
     /// What the agent must call the model, if the launcher decides that.
     pub model: Option<String>,
     pub destination: Destination,
@@ -89,6 +81,7 @@ pub struct Aim {
     pub window: Option<u64>,
 }
 
+/// The protocol that an agent speaks. Each has an adapter.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Protocol {
@@ -96,6 +89,52 @@ pub enum Protocol {
     Codex,
     #[serde(alias = "Acp", alias = "ACP")]
     Acp,
+}
+
+impl Protocol {
+    /// Its name in a session's `agent_kind`. No client takes the frames of a custom kind for its own.
+    pub fn kind(self) -> &'static str {
+        match self {
+            Self::Codex => "AGENT_KIND_CODEX_CLI",
+            Self::Acp => "AGENT_KIND_CUSTOM",
+        }
+    }
+
+    /// The one that this session's agent spoke when the session was made.
+    fn of(session: &SessionRecord) -> Self {
+        if session.agent_kind == Self::Codex.kind() {
+            Self::Codex
+        } else {
+            Self::Acp
+        }
+    }
+
+    /// What its adapter can do.
+    pub fn abilities(self) -> Abilities {
+        match self {
+            Self::Codex => Abilities {
+                has_policies: true,
+                takes_instructions: true,
+                speaks_to_the_tui: true,
+                has_own_models: false,
+                can_change_folder: true,
+                counts_all_tokens: true,
+            },
+            Self::Acp => Abilities {
+                has_policies: false,
+                takes_instructions: false,
+                speaks_to_the_tui: false,
+                has_own_models: true,
+                can_change_folder: false,
+                counts_all_tokens: false,
+            },
+        }
+    }
+}
+
+/// What the adapter of this session's agent can do.
+pub fn abilities_of(session: &SessionRecord) -> Abilities {
+    Protocol::of(session).abilities()
 }
 
 /// One agent that a host offers.

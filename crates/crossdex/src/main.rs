@@ -1,6 +1,5 @@
 //! The `crossdex` command.
 
-mod accounting;
 mod asking;
 mod cli;
 mod client;

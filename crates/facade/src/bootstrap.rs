@@ -8,9 +8,8 @@ use serde_json::{Map, Value, json};
 use crate::connection::{ClientInfo, Connection, Handled, Outcome, refusal};
 use crate::params::{ConfigEdit, Initialize, ReadConfig};
 use crate::relay;
-use crate::render::OLDER_TUI;
 use crate::render::models::{models_of, modes_of};
-use crate::results::{Account, ConfigWritten, Initialized, Login, Paged, Unpaged};
+use crate::results::{ConfigWritten, Initialized, Login, Paged, Unpaged};
 
 const TUI: &str = "codex-tui";
 /// Those whose version is Codex's.
@@ -37,8 +36,8 @@ pub(crate) async fn about_the_server(
     mut params: Value,
 ) -> Outcome {
     Ok(match method {
-        "initialize" => Handled::reply(initialize(connection, read(&params)).await),
-        "account/read" => Handled::reply(login(connection)),
+        "initialize" => Handled::reply(initialize(connection, read(&params)).await?),
+        "account/read" => Handled::reply(Login::default()),
         "model/list" => Handled::reply(Paged::whole(models_of(&agent(connection).await?))),
         "collaborationMode/list" => Handled::reply(Unpaged {
             data: modes_of(&agent(connection).await?),
@@ -57,18 +56,6 @@ pub(crate) async fn about_the_server(
     })
 }
 
-/// With no account, the older TUI asks for a login that nothing here would use.
-fn login(connection: &Connection) -> Login {
-    let is_older_tui = connection
-        .client()
-        .version
-        .is_some_and(|version| version <= OLDER_TUI);
-    Login {
-        account: is_older_tui.then_some(Account::ApiKey),
-        requires_openai_auth: false,
-    }
-}
-
 async fn ask_the_agent(connection: &Connection, method: &str, params: Value) -> rpc::Reply {
     let stand_in = stand_in(method, &params);
     let relayed = match connection.current() {
@@ -81,13 +68,24 @@ async fn ask_the_agent(connection: &Connection, method: &str, params: Value) -> 
     relayed.or_else(|error| stand_in.ok_or(error))
 }
 
-async fn initialize(connection: &Connection, params: Initialize) -> Initialized {
+async fn initialize(
+    connection: &Connection,
+    params: Initialize,
+) -> Result<Initialized, rpc::Error> {
     let client = params.client_info;
     let is_codex = CODEX_CLIENTS.contains(&client.name.as_str());
+    let version = if is_codex {
+        Version::parse(&client.version)
+    } else {
+        None
+    };
+    if let Some(Err(reason)) = version.map(Version::check_is_supported) {
+        return Err(rpc::Error::new(rpc::INVALID_REQUEST, reason));
+    }
     let muted = params.capabilities.opt_out_notification_methods;
     *connection.client() = ClientInfo {
         is_tui: client.name == TUI,
-        version: Version::parse(&client.version).filter(|_| is_codex),
+        version,
         muted: muted
             .iter()
             .filter_map(Value::as_str)
@@ -102,12 +100,12 @@ async fn initialize(connection: &Connection, params: Initialize) -> Initialized 
     } else {
         format!("crossdex/{} ({own})", protocol_version(connection).await)
     };
-    Initialized {
+    Ok(Initialized {
         user_agent,
         codex_home: "/",
         platform_family: "unix",
         platform_os: std::env::consts::OS,
-    }
+    })
 }
 
 async fn protocol_version(connection: &Connection) -> Version {

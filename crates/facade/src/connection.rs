@@ -49,12 +49,8 @@ pub(crate) struct Following {
     pub ephemeral: Vec<SessionId>,
     /// A TUI reads the thread that it will resume before it asks for the models.
     pub last_read: Option<SessionId>,
-    /// The older TUI leaves a thread before it asks for a new one.
+    /// A new thread is made like this one, which the TUI may have left by then.
     pub last_attached: Option<SessionId>,
-    /// The run that this client is going back to, and the sessions in which another client has gone
-    /// back.
-    pub going_back_to: Option<String>,
-    pub outdated: HashSet<SessionId>,
 }
 
 /// A result, and what must follow it.

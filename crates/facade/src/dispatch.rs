@@ -98,9 +98,7 @@ async fn dispatch(connection: &Arc<Connection>, method: &str, params: Value) -> 
         "thread/read" => history::read(connection, id, params).await,
         "thread/turns/list" => history::list_turns(connection, id, read(&params)).await,
         "thread/items/list" => history::list_items(connection, id, read(&params)).await,
-        "thread/rollback" | "thread/revert" => {
-            history::go_back(connection, id, read(&params)).await
-        }
+        "thread/revert" => history::go_back(connection, id, read(&params)).await,
         "thread/name/set" => threads::rename(connection, id, read(&params)).await,
         "thread/archive" | "thread/unarchive" => {
             threads::archive(connection, id, method == "thread/archive").await
@@ -121,7 +119,7 @@ async fn dispatch(connection: &Arc<Connection>, method: &str, params: Value) -> 
                 .sessions
                 .get(id)
                 .await
-                .is_ok_and(|session| !session.is_codex()) =>
+                .is_ok_and(|session| !session.abilities.speaks_to_the_tui) =>
         {
             turns::steer(connection, id, params).await
         }

@@ -1,6 +1,6 @@
 //! Reading a thread's history from the log, and going back in it.
 
-use crossdex_session::{Content, Error, SessionId, Snapshot, lenient, rpc};
+use crossdex_session::{Error, SessionId, Snapshot, lenient, rpc};
 use crossdex_session::{Excerpt, Item, cursor};
 use serde::Serialize;
 use serde_json::Value;
@@ -129,38 +129,17 @@ pub(crate) async fn list_items(
 }
 
 pub(crate) async fn go_back(connection: &Connection, id: SessionId, target: GoBack) -> Outcome {
-    if target.num_turns.is_some() && connection.following().outdated.contains(&id) {
-        return Err(rpc::Error::new(
-            rpc::INVALID_REQUEST,
-            "another client has changed this history; attach again first",
-        ));
-    }
-    let turns = connection.snapshot(id).await?.turns;
-    let messages = turns
-        .iter()
-        .flat_map(|turn| &turn.items)
-        .filter(|item| matches!(item.content, Content::User { .. }));
-    let counted = messages
-        .rev()
-        .take(target.num_turns.unwrap_or(0))
-        .last()
-        .map(|item| item.run_id.as_str());
     let run = target
         .before_turn_id
         .as_deref()
-        .or(counted)
         .ok_or_else(|| rpc::Error::new(rpc::INVALID_PARAMS, "there is no turn to go back to"))?;
-    connection.following().going_back_to = Some(run.to_owned());
     connection
         .sessions
         .roll_back(id, run.to_owned())
         .await
         .map_err(refusal)?;
     let snapshot = connection.snapshot(id).await?;
-    let mut thread = ShownThread::of(&snapshot.session);
-    if target.num_turns.is_some() {
-        thread.turns = history(connection, &snapshot);
-    }
+    let thread = ShownThread::of(&snapshot.session);
     let has_items = snapshot.turns.iter().any(|turn| !turn.items.is_empty());
     Ok(Handled::reply(WentBack {
         thread,

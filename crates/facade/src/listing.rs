@@ -10,7 +10,7 @@ use crate::choices::is_same_folder;
 use crate::connection::{Connection, Handled, Outcome, refusal};
 use crate::overview;
 use crate::params::ThreadFilter;
-use crate::render::{OLDER_TUI, SOURCE, ShownThread};
+use crate::render::{SOURCE, ShownThread};
 use crate::results::Paged;
 
 pub(crate) async fn list_threads(
@@ -21,8 +21,7 @@ pub(crate) async fn list_threads(
         return Ok(Handled::reply(Paged::<ShownThread>::whole(Vec::new())));
     }
     let is_tui = connection.client().is_tui;
-    let version = connection.client().version;
-    if is_tui && version > Some(OLDER_TUI) && connection.pin.is_none() {
+    if is_tui && connection.pin.is_none() {
         overview::keep_overview_current(connection).await;
     }
     if is_tui {

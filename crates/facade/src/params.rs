@@ -89,10 +89,9 @@ lenient_structs! {
         turn_id: Option<Value>,
     }
 
-    /// The newer TUI names a turn, and the older one counts the user's messages from the end.
+    /// The first turn to forget.
     pub(crate) struct GoBack {
         before_turn_id: Option<String>,
-        num_turns: Option<usize>,
     }
 
     pub(crate) struct ReadConfig {

@@ -48,7 +48,9 @@ pub(crate) async fn relay(
             .sessions
             .get(session)
             .await
-            .map_or("this session's agent".to_owned(), |session| session.agent);
+            .map_or("this session's agent".to_owned(), |session| {
+                session.record.agent
+            });
         let wanted = COMMANDS
             .iter()
             .find(|(known, _)| *known == method)

@@ -39,17 +39,12 @@ pub(crate) struct Initialized {
     pub platform_os: &'static str,
 }
 
-#[derive(Serialize)]
+/// No account, and no need of one.
+#[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Login {
-    pub account: Option<Account>,
+    pub account: (),
     pub requires_openai_auth: bool,
-}
-
-#[derive(Serialize)]
-#[serde(tag = "type", rename_all = "camelCase")]
-pub(crate) enum Account {
-    ApiKey,
 }
 
 #[derive(Serialize)]

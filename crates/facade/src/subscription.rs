@@ -31,7 +31,6 @@ pub(crate) fn subscribe(connection: &Arc<Connection>, snapshot: Snapshot) {
     let mut following = connection.following();
     following.subscriptions.push((id, reader.abort_handle()));
     following.last_attached = Some(id);
-    following.outdated.remove(&id);
 }
 
 pub(crate) fn unsubscribe(connection: &Connection, id: SessionId) -> bool {
@@ -50,7 +49,7 @@ async fn follow(connection: &Connection, snapshot: Snapshot) -> Result<()> {
         start: Start::After(snapshot.cursor.clone()),
         follow: true,
         may_join: true,
-        with_frames: snapshot.session.is_codex(),
+        with_frames: snapshot.session.abilities.speaks_to_the_tui,
     };
     connection.following().approvals.extend(
         snapshot
@@ -99,16 +98,6 @@ fn take_note(connection: &Connection, event: &Event) -> bool {
         }
         Body::ApprovalResolved { hitl_id, .. } => {
             connection.following().approvals.remove(hitl_id);
-        }
-        Body::RolledBack { before_run_id } => {
-            let mut following = connection.following();
-            if following
-                .going_back_to
-                .take_if(|own| own == before_run_id)
-                .is_none()
-            {
-                following.outdated.insert(event.session_id);
-            }
         }
         Body::Log { fields, .. } => match fields.get("thread").and_then(|thread| thread.as_str()) {
             Some(thread) if fields.get("is_side").is_some_and(|is_side| is_side == true) => {

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::choices::Choices;
 use crate::connection::{Connection, Handled, Outcome, refusal};
 use crate::params::{ForkPoint, Rename};
-use crate::render::{self, OLDER_TUI, OpenedThread, ShownThread};
+use crate::render::{self, OpenedThread, ShownThread};
 use crate::results::{Empty, OneThread};
 use crate::{history, relay};
 
@@ -93,7 +93,7 @@ async fn choices_for(
         return Ok(None);
     }
     let session = connection.sessions.get(id).await.map_err(refusal)?;
-    let choices = Choices::of_a_client(params, session.is_codex())?;
+    let choices = Choices::of_a_client(params, session.abilities.has_policies)?;
     let changes = choices.changes_to(&session)?;
     Ok(Some((choices, changes)))
 }
@@ -109,12 +109,7 @@ pub(crate) async fn check_choices(
 
 /// The TUI's params are its own config's, so its attaching changes nothing.
 pub(crate) async fn resume(connection: &Connection, id: SessionId, params: &Value) -> Outcome {
-    let can_page = params["excludeTurns"] == true
-        && connection.pin.is_none()
-        && connection
-            .client()
-            .version
-            .is_none_or(|version| version > OLDER_TUI);
+    let can_page = params["excludeTurns"] == true && connection.pin.is_none();
     let Some((choices, changes)) = choices_for(connection, id, params).await? else {
         return attach(connection, id, Settings::default(), Vec::new(), can_page).await;
     };
@@ -143,14 +138,12 @@ async fn attach(
     can_page: bool,
 ) -> Outcome {
     // Only the agent knows its defaults. If it cannot start, the first turn says why.
-    if connection
+    if !connection
         .sessions
         .get(id)
         .await
         .map_err(refusal)?
-        .settings
-        .model_provider
-        .is_none()
+        .has_started
     {
         let _ = connection.sessions.resume(id).await;
     }
@@ -166,7 +159,7 @@ async fn attach(
     };
     let session = &mut snapshot.session;
     session.settings = std::mem::take(&mut session.settings).overlaid(changes);
-    if connection.client().is_tui && !session.is_codex() {
+    if connection.client().is_tui && !session.abilities.speaks_to_the_tui {
         warnings.push(format!(
             "This session's agent is {}. Codex's sandbox does not apply to it.",
             session.agent
@@ -224,7 +217,7 @@ pub(crate) async fn rename(connection: &Connection, id: SessionId, params: Renam
     };
     match connection.sessions.update(id, update).await {
         Ok(_) => Ok(Handled::reply(Empty {})),
-        // An error here ends the older TUI.
+        // The thread on the screen says it.
         Err(error) if connection.current() == Some(id) => {
             let warning = render::warning(id, &format!("Not renamed: {error}"));
             Ok(Handled::then_notify(Empty {}, vec![warning]))

@@ -34,7 +34,7 @@ pub(crate) async fn steer(connection: &Connection, id: SessionId, params: Value)
     Ok(Handled::reply(Steered { turn_id: run }))
 }
 
-/// Always a success: an error ends the older TUI.
+/// Interrupts a turn. Its reply is always a success, and a failure comes as a warning.
 pub(crate) async fn interrupt(
     connection: &Connection,
     id: SessionId,
@@ -55,6 +55,7 @@ fn input_from(params: &Value) -> Input {
         key: turn.client_user_message_id.filter(|key| !key.is_empty()),
         frame: Some(rpc::notification("turn/start", params).into()),
         by: None,
+        check: None,
     }
 }
 

@@ -1,38 +1,31 @@
-//! [`Sessions`] on a store. Reads go to the store from any node, and changes to the holder of the
-//! session's lease.
+//! [`Sessions`] on a store. Reads go to the store from any node, and commands to the holder of the session's lease.
 
-use std::path::PathBuf;
-use std::sync::Arc;
-use std::sync::Weak;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use crossdex_agent::requests::{self, Relayable};
-use crossdex_agent::{AgentSpec, Protocol, Roster, described_in};
-use crossdex_session::Excerpt;
-use crossdex_session::Model;
-use crossdex_session::names;
+use crossdex_agent::{AgentSpec, Roster, described_in};
 use crossdex_session::{
-    Agent, Answer, Cancelled, Error, EventStream, Frame, Input, NewSession, Page, Query, Read,
-    Result, Session, SessionId, Sessions, Snapshot, Update, Variables,
+    Agent, Body, Command, Entrant, Error, EventStream, Excerpt, Import, Level, Model, NewJob,
+    NewSession, Page, Query, Read, Reply, Result, Session, SessionId, Sessions, Snapshot,
+    Variables,
 };
-use crossdex_session::{Body, Level};
-use crossdex_session::{Check, Diff, HostLimits, Import, LimitReached, Merge, Merged, Time};
 use crossdex_store::{Member, OpenError, Store};
 use futures_util::FutureExt;
 use futures_util::future::join_all;
 use tokio::sync::broadcast;
 use tokio::time::timeout;
 
-use crate::cluster::command::SessionCommand;
 use crate::cluster::housekeeping::Housekeeper;
-use crate::cluster::routing::Courier;
-use crate::cluster::seal::Opener;
+use crate::cluster::routing::CommandRouter;
+use crate::cluster::seal::NodeKey;
+use crate::jobs;
 use crate::lifecycle::{Lifecycle, TrustCheck};
 use crate::sessions::feed;
-use crate::sessions::node::{Alert, Figures, Node};
-use crate::sessions::supervisor::{Standing, Supervisor};
+use crate::sessions::node::{Alert, Figures, Node, SharedLimits, detached};
+use crate::sessions::supervisor::Supervisor;
 use crate::sessions::supervisors::Supervisors;
 use crate::workspace::exec::Executor;
 use crate::workspace::managed::Managed;
@@ -40,8 +33,6 @@ use crate::workspace::managed::Managed;
 /// For each step of stopping, in case the database is away.
 const TIME_TO_STOP: Duration = Duration::from_secs(8);
 const KEEP_UP_EVERY: Duration = Duration::from_secs(3);
-const LONGEST_TITLE: usize = 200;
-const LONGEST_KEY: usize = 256;
 
 /// All that a host is opened with.
 pub struct Options {
@@ -62,29 +53,39 @@ pub struct Options {
     pub environment: Variables,
     /// Whether a local command may lend a session its own variables, in place of those.
     pub borrows_variables: bool,
-    pub limits: HostLimits,
+    pub limits: SharedLimits,
     pub is_trusted: TrustCheck,
 }
 
-/// The front of this crate. Each of its parts owns its state, and it only passes requests on to
-/// them.
+/// Something that the gateway has seen of a run, and that the session's user should know.
+pub enum RunNote {
+    /// A request to the model failed, for this cause. The agent will try again, or end its turn.
+    FailedRequest(String),
+    /// A request was changed, as these words say.
+    ChangedRequest(String),
+    /// A patch did not apply. `place` is the same in each try of one request.
+    FailedPatch { place: usize, complaint: String },
+}
+
+/// The front of this crate. Each of its parts owns its state, and a clone shares them.
+#[derive(Clone)]
 pub struct Host {
     pub(crate) node: Arc<Node>,
     pub(crate) lifecycle: Arc<Lifecycle>,
-    pub(crate) courier: Arc<Courier>,
+    pub(crate) router: Arc<CommandRouter>,
     pub(crate) executor: Arc<Executor>,
+    pub(crate) supervisors: Arc<Supervisors>,
     pub(crate) borrows_variables: bool,
     agents: Roster,
-    supervisors: Arc<Supervisors>,
 }
 
 impl Host {
-    /// Runs and approvals that a dead host left open are closed as interrupted.
+    /// Opens a host on its store. Runs and approvals that a dead host left open are closed as interrupted.
     pub async fn open(options: Options) -> std::result::Result<Arc<Self>, OpenError> {
         options.store.check_holds_any_text().await?;
-        let opener = Opener::new();
+        let key = NodeKey::new();
         let member = Member {
-            id: opener.node_id(),
+            id: key.node_id(),
             name: options.name,
             home: options.home,
         };
@@ -95,8 +96,7 @@ impl Host {
             options.store.clone(),
             options.environment.clone(),
         );
-        let node = Node::new(options.store, member, options.most_agents);
-        node.limits.send_replace(options.limits);
+        let node = Node::new(options.store, member, options.most_agents, options.limits);
         let agents = Roster::new(options.agents);
         let supervisors = Supervisors::new(node.clone(), agents.clone(), options.idle_timeout);
         let executor = Arc::new(Executor {
@@ -115,11 +115,10 @@ impl Host {
             merging: Default::default(),
             making: Default::default(),
         });
-        let courier = Courier::new(lifecycle.clone(), opener);
         let host = Arc::new(Self {
+            router: CommandRouter::new(lifecycle.clone(), key),
             node,
             lifecycle,
-            courier,
             executor,
             borrows_variables: options.borrows_variables,
             agents,
@@ -129,14 +128,13 @@ impl Host {
         host.start_housekeeping();
         host.lifecycle.delete_abandoned().await?;
         host.supervisors.close_orphans().await?;
-        tokio::spawn(
-            host.courier
-                .stopped
-                .clone()
-                .run_until_cancelled_owned(keep_up(Arc::downgrade(host.store()))),
-        );
+        host.run_until_stopped(keep_up(Arc::downgrade(host.store())));
         tokio::spawn(host.clone().finish_starting());
         Ok(host)
+    }
+
+    fn run_until_stopped(&self, work: impl Future<Output = ()> + Send + 'static) {
+        tokio::spawn(self.router.stopped.clone().run_until_cancelled_owned(work));
     }
 
     /// Only a store that other nodes share needs it.
@@ -148,39 +146,31 @@ impl Host {
             node: self.node.clone(),
             supervisors: self.supervisors.clone(),
             lifecycle: self.lifecycle.clone(),
-            courier: self.courier.clone(),
+            router: self.router.clone(),
         };
-        tokio::spawn(
-            self.courier
-                .stopped
-                .clone()
-                .run_until_cancelled_owned(housekeeper.keep_house(signals)),
-        );
+        self.run_until_stopped(housekeeper.keep_house(signals));
     }
 
-    /// What the first request need not wait for.
+    /// Does what the first request need not wait for.
     async fn finish_starting(self: Arc<Self>) {
         let managed = &self.lifecycle.managed;
         for unsettled in managed.abandoned() {
             let _ = managed.settle(unsettled).await;
         }
-        // An ACP agent takes seconds to say what it offers, and the TUI does not wait.
-        if let Some(known) = self
-            .agents
-            .iter()
-            .next()
-            .filter(|known| known.spec.protocol == Protocol::Acp)
+        // Such an agent takes seconds to list its models, and the TUI does not wait.
+        if let Some(known) = self.agents.iter().next()
+            && known.abilities().has_own_models
         {
             known.describe(self.default_workspace()).await;
         }
     }
 
-    /// Why the host takes no work just now, if it does not.
+    /// Says why the host takes no work just now, if it does not.
     pub fn check_ready(&self) -> Result<()> {
-        self.courier.check_ready()
+        self.router.check_ready()
     }
 
-    /// After a change of the providers. An agent on the gateway is started anew before its next run.
+    /// Takes note that the providers have changed. An agent on the gateway is started anew before its next run.
     pub async fn forget_models(&self) {
         for supervisor in self.supervisors.all() {
             supervisor.has_old_config.store(true, Ordering::Relaxed);
@@ -188,26 +178,26 @@ impl Host {
         for known in self
             .agents
             .iter()
-            .filter(|known| known.spec.protocol == Protocol::Codex)
+            .filter(|known| !known.abilities().has_own_models)
         {
             known.forget_description().await;
         }
     }
 
-    /// Refuses new work and gives running turns until `deadline`. Each lease is released as its
-    /// agent stops.
+    /// Refuses new work and gives running turns until `deadline`. Each lease is released as its agent stops.
     pub async fn shut_down(&self, deadline: impl Future<Output = ()>) {
-        self.courier.is_stopping.store(true, Ordering::Relaxed);
+        self.router.is_stopping.store(true, Ordering::Relaxed);
         let deadline = deadline.shared();
         let drain = async |supervisor: Arc<Supervisor>| {
-            tokio::select! { () = supervisor.log.wait_until_idle() => {}, () = deadline.clone() => {} }
-            timeout(TIME_TO_STOP, async {
-                supervisor.stop().await.and(supervisor.log.release().await)
-            })
-            .await
+            tokio::select! {
+                () = supervisor.log.wait_until_idle() => {}
+                () = deadline.clone() => {}
+            }
+            let stop = async { supervisor.stop().await.and(supervisor.log.release().await) };
+            timeout(TIME_TO_STOP, stop).await
         };
         join_all(self.supervisors.all().into_iter().map(drain)).await;
-        self.courier.stopped.cancel();
+        self.router.stopped.cancel();
         let _ = timeout(
             TIME_TO_STOP,
             self.node.store.leases.leave(&self.node.member.id),
@@ -216,150 +206,119 @@ impl Host {
         self.node.feeds.close();
     }
 
+    /// The store that it is on.
     pub fn store(&self) -> &Arc<Store> {
         &self.node.store
     }
 
+    /// What this node has done since it started.
     pub fn figures(&self) -> Figures {
         self.node.figures()
     }
 
-    /// Of the sessions that this node writes, so each comes from one node alone. The first caller
-    /// gets those since the start.
+    /// The alerts of the sessions that this node writes. The first caller gets those since the start.
     pub fn alerts(&self) -> broadcast::Receiver<Alert> {
         self.node.alerts()
     }
 
-    /// The default one first.
+    /// The names of its agents, the default one first.
     pub fn agent_names(&self) -> impl Iterator<Item = &str> {
         self.agents.iter().map(|known| known.spec.name.as_str())
     }
 
-    pub fn default_workspace(&self) -> &std::path::Path {
+    /// The folder of a session that names none.
+    pub fn default_workspace(&self) -> &Path {
         &self.lifecycle.workspace
     }
 
-    pub fn set_limits(&self, limits: HostLimits) {
-        self.node.limits.send_replace(limits);
-    }
-
-    /// Of a session whose agent is running here. `repeats` is how often the agent's own history ends in
-    /// one call with one result.
-    pub async fn standing(&self, id: SessionId, repeats: usize) -> Result<Standing> {
-        match self.supervisors.of(id) {
-            Some(supervisor) => supervisor.standing(repeats).await,
-            None => Ok(Standing {
-                own_limits: self.node.store.logs.load(id).await?.session.limits,
-                run_began: None,
-                reached: None,
-            }),
-        }
-    }
-
-    pub async fn end_run_at_limit(
-        &self,
-        id: SessionId,
-        run_began: Time,
-        limit: LimitReached,
-    ) -> Result<()> {
+    /// Adds a note to the session's run, if that is under way on this node.
+    pub async fn note(&self, id: SessionId, note: RunNote) {
         let Some(supervisor) = self.supervisors.of(id) else {
-            return Ok(());
+            return;
         };
-        supervisor.note_limit(run_began, limit).await.map(drop)
-    }
-
-    /// The agent will try again, or end its turn.
-    pub async fn note_failed_request(&self, id: SessionId, cause: String) {
-        if let Some(supervisor) = self.supervisors.of(id) {
-            supervisor
-                .note_in_run(Body::retrying(Level::DEBUG, cause))
-                .await;
-        }
-    }
-
-    /// Adds a notice for the session's user to the run that is under way.
-    pub async fn note(&self, id: SessionId, text: String) {
-        if let Some(supervisor) = self.supervisors.of(id) {
-            supervisor.note_in_run(Body::Notice { text }).await;
-        }
-    }
-
-    /// `place` is the same in each try of one request.
-    pub async fn note_failed_patch(&self, id: SessionId, place: usize, complaint: &str) {
-        let is_new = |supervisor: &Arc<Supervisor>| {
-            supervisor.last_failed_patch.swap(place, Ordering::Relaxed) != place
-        };
-        if let Some(supervisor) = self.supervisors.of(id).filter(is_new) {
-            let cause = complaint
-                .split_once(": ")
-                .map_or(complaint, |(_, cause)| cause);
-            supervisor
-                .note_in_run(Body::Notice {
+        let body = match note {
+            RunNote::FailedRequest(cause) => Body::retrying(Level::DEBUG, cause),
+            RunNote::ChangedRequest(words) => Body::Notice {
+                text: format!("crossdex changed a request to the model: {words}."),
+            },
+            RunNote::FailedPatch { place, complaint } => {
+                if supervisor.last_failed_patch.swap(place, Ordering::Relaxed) == place {
+                    return;
+                }
+                let cause = complaint
+                    .split_once(": ")
+                    .map_or(&*complaint, |(_, cause)| cause);
+                Body::Notice {
                     text: format!("A patch did not apply: {cause}"),
-                })
-                .await;
-        }
+                }
+            }
+        };
+        supervisor.note_in_run(body).await;
     }
 
-    /// Those that any agent can be put on.
+    /// The name of the token that last sent input to an agent that is running here.
+    pub fn last_sender(&self, id: SessionId) -> Option<String> {
+        self.supervisors.of(id)?.last_sender.borrow().clone()
+    }
+
+    /// The models of the gateway that any agent can be put on.
     pub async fn gateway_models(&self) -> Vec<Model> {
-        match self
-            .agents
-            .iter()
-            .find(|known| known.spec.protocol == Protocol::Acp)
-        {
+        match self.agents.iter().next() {
             Some(known) => known.spec.launcher.gateway_models().await,
             None => Vec::new(),
         }
     }
 
-    async fn make(&self, spec: NewSession) -> Result<Session> {
-        let (lifecycle, courier) = (self.lifecycle.clone(), self.courier.clone());
-        // Apart from the request, so that a client that leaves cannot stop it halfway.
-        let created = tokio::spawn(async move {
-            let _first = match spec.session_id {
-                Some(_) => Some(lifecycle.making.lock().await),
-                None => None,
-            };
-            if let Some(id) = spec.session_id {
-                match lifecycle.node.store.logs.load(id).await {
-                    Err(Error::NotFound(_)) => {}
-                    earlier => return Ok(earlier?.session),
-                }
+    async fn describe_agent_of(&self, session: &Session) -> Result<Agent> {
+        if !session.abilities.has_own_models {
+            let known = self.agents.find(Some(&session.agent))?;
+            // It began before the host had providers, and has other models than a new session.
+            if session.is_on_own_login() && !known.spec.launcher.takes_any_model() {
+                return Ok(known.ask(&session.workspace, Some(session)).await);
             }
-            let made = match spec.fork.as_ref().map(|fork| fork.session_id) {
-                Some(_) if spec.like.is_some() => {
-                    return Err(Error::Invalid("give `fork` or `like`, not both".to_owned()));
-                }
-                Some(parent) => {
-                    courier
-                        .deliver(parent, SessionCommand::Fork(Box::new(spec)))
-                        .await?
-                }
-                None => lifecycle.create(&spec).await?,
-            };
-            lifecycle.newly_made(made).await
-        });
-        created
-            .await
-            .map_err(|error| Error::Unavailable(error.to_string()))?
-    }
-
-    /// Adds what no record holds.
-    async fn for_readers(&self, mut sessions: Vec<Session>) -> Result<Vec<Session>> {
-        let limits = *self.node.limits.borrow();
-        for session in &mut sessions {
-            session.limits_in_force = Some(limits.in_force(session.limits));
+            return Ok(known.describe(self.default_workspace()).await);
         }
-        self.node.store.usage.with_costs(sessions).await
+        if !session.has_started {
+            self.resume(session.session_id).await?;
+        }
+        let stored = self.node.store.logs.load(session.session_id).await?;
+        let mut agent = described_in(&stored.agent_state).unwrap_or_default();
+        if session.is_on_gateway() {
+            let own = agent.models.first().cloned().unwrap_or_default();
+            let with_its_efforts = |Model { id, name, .. }| Model {
+                is_default: Some(&id) == session.settings.model.as_ref(),
+                id,
+                name,
+                description: String::new(),
+                ..own.clone()
+            };
+            agent.models = self
+                .gateway_models()
+                .await
+                .into_iter()
+                .map(with_its_efforts)
+                .collect();
+        }
+        Ok(agent)
     }
 
-    async fn for_a_reader(&self, session: Session) -> Result<Session> {
-        Ok(self
-            .for_readers(vec![session])
-            .await?
-            .pop()
-            .unwrap_or_default())
+    async fn make(self, spec: NewSession) -> Result<Session> {
+        let mut _first = None;
+        if let Some(id) = spec.session_id {
+            _first = Some(self.lifecycle.making.lock(id).await);
+            match self.get(id).await {
+                Err(Error::NotFound(_)) => {}
+                earlier => return earlier,
+            }
+        }
+        let Some(fork) = &spec.fork else {
+            return self.lifecycle.create(&spec).await;
+        };
+        let reply = self
+            .router
+            .deliver(fork.session_id, Command::Fork(Box::new(spec)))
+            .await?;
+        Ok(*Box::<Session>::try_from(reply)?)
     }
 
     async fn bare_excerpt(&self, id: SessionId, wanted: Excerpt) -> Result<Snapshot> {
@@ -368,19 +327,12 @@ impl Host {
         {
             return Ok(snapshot);
         }
-        let history = self.node.store.logs.excerpt(id, wanted).await?;
-        Ok(self
-            .node
-            .store
-            .logs
+        let logs = &self.node.store.logs;
+        let history = logs.excerpt(id, wanted).await?;
+        Ok(logs
             .tip(history.stored)
             .await?
             .snapshot(history.turns, history.turn_count))
-    }
-
-    /// The name of the token that last sent input to an agent that is running here.
-    pub fn last_sender(&self, id: SessionId) -> Option<String> {
-        self.supervisors.of(id)?.last_sender.borrow().clone()
     }
 }
 
@@ -389,11 +341,13 @@ async fn keep_up(store: Weak<Store>) {
     loop {
         tokio::time::sleep(KEEP_UP_EVERY).await;
         let Some(store) = store.upgrade() else { return };
-        let error = store.keep_up().await.err();
-        if let Some(error) = error.as_ref().filter(|_| !has_warned) {
+        let outcome = store.keep_up().await;
+        if let Err(error) = &outcome
+            && !has_warned
+        {
             tracing::warn!(target: "host", "cannot tidy the store just now: {error}");
         }
-        has_warned = error.is_some();
+        has_warned = outcome.is_err();
     }
 }
 
@@ -407,233 +361,68 @@ impl Sessions for Host {
                 .describe(self.default_workspace())
                 .await);
         };
-        let session = self.get(id).await?;
-        let described = async || {
-            if session.is_codex() {
-                let known = self.agents.find(Some(&session.agent))?;
-                // It began before the host had providers, and has other models than a new session.
-                if session.is_on_own_login() && !known.spec.launcher.takes_any_model() {
-                    return Ok(known.ask(&session.workspace, Some(&session)).await);
-                }
-                return Ok(known.describe(self.default_workspace()).await);
-            }
-            if session.settings.model_provider.is_none() {
-                self.resume(id).await?;
-            }
-            let mut agent =
-                described_in(&self.node.store.logs.load(id).await?.agent_state).unwrap_or_default();
-            if session.is_on_gateway() {
-                let own = agent.models.first().cloned().unwrap_or_default();
-                let listed = self
-                    .agents
-                    .find(Some(&session.agent))?
-                    .spec
-                    .launcher
-                    .gateway_models()
-                    .await;
-                let with_efforts = |Model { id, name, .. }| Model {
-                    is_default: Some(&id) == session.settings.model.as_ref(),
-                    id,
-                    name,
-                    description: String::new(),
-                    ..own.clone()
-                };
-                agent.models = listed.into_iter().map(with_efforts).collect();
-            }
-            Result::Ok(agent)
-        };
+        let described = self.describe_agent_of(&self.get(id).await?).await;
         // The history stays readable without the agent.
-        Ok(described().await.unwrap_or_else(|error| Agent {
+        Ok(described.unwrap_or_else(|error| Agent {
             problem: Some(error.to_string()),
             ..Agent::default()
         }))
     }
 
-    async fn create(&self, spec: NewSession) -> Result<Session> {
-        self.make(spec).await
-    }
-
     async fn list(&self, query: Query) -> Result<Page> {
-        let page = self.node.store.logs.list(query).await?;
-        Ok(Page {
-            sessions: self.for_readers(page.sessions).await?,
-            ..page
-        })
+        let mut page = self.node.store.logs.list(query).await?;
+        page.sessions = self.node.views(page.sessions).await?;
+        Ok(page)
     }
 
     async fn get(&self, id: SessionId) -> Result<Session> {
-        self.for_a_reader(self.node.store.logs.load(id).await?.session)
+        self.node
+            .view(self.node.store.logs.load(id).await?.session)
             .await
     }
 
-    async fn update(&self, id: SessionId, update: Update) -> Result<Session> {
-        let title = update.title.as_deref().map(|title| title.trim().to_owned());
-        if update == Update::default()
-            || title
-                .as_ref()
-                .is_some_and(|title| !(1..=LONGEST_TITLE).contains(&title.chars().count()))
-        {
-            return Err(Error::Invalid(format!(
-                "give `archived`, `limits`, or a `title` of 1 to {LONGEST_TITLE} characters"
-            )));
-        }
-        let name = match title.clone().filter(|title| names::check(title).is_ok()) {
-            Some(name) if !self.node.store.logs.has_name(name.clone()).await? => Some(name),
-            _ => None,
-        };
-        let name = match title.as_ref().filter(|_| update.renames) {
-            // The store refuses one that is taken.
-            Some(title) => names::check(title).map(|()| Some(title.clone()))?,
-            None => name,
-        };
-        if !update.limits.is_empty() {
-            self.courier
-                .deliver::<()>(id, SessionCommand::Limit(update.limits))
-                .await?;
-        }
-        if title.is_some() || update.archived.is_some() {
-            self.courier
-                .deliver::<Session>(
-                    id,
-                    SessionCommand::Update {
-                        title,
-                        name,
-                        archived: update.archived,
-                    },
-                )
-                .await?;
-        }
-        self.get(id).await
-    }
-
-    async fn pause(&self, id: SessionId) -> Result<()> {
-        self.courier.deliver(id, SessionCommand::Pause).await
-    }
-
-    async fn resume(&self, id: SessionId) -> Result<()> {
-        self.courier.deliver(id, SessionCommand::Start).await
-    }
-
-    async fn destroy(&self, id: SessionId) -> Result<()> {
-        self.courier.deliver(id, SessionCommand::Destroy).await
-    }
-
     async fn excerpt(&self, id: SessionId, wanted: Excerpt) -> Result<Snapshot> {
-        let snapshot = self.bare_excerpt(id, wanted).await?;
-        Ok(Snapshot {
-            session: self.for_a_reader(snapshot.session).await?,
-            ..snapshot
-        })
+        let mut snapshot = self.bare_excerpt(id, wanted).await?;
+        snapshot.session = self.node.view(snapshot.session.record).await?;
+        Ok(snapshot)
     }
 
-    async fn discard(&self, id: SessionId) -> Result<()> {
-        self.courier.deliver(id, SessionCommand::Discard).await
+    async fn events(&self, id: SessionId, read: Read) -> Result<EventStream> {
+        let batches = self.node.feeds.read(&self.node.store, id, &read).await?;
+        Ok(feed::events(batches, read))
+    }
+
+    async fn create(&self, spec: NewSession) -> Result<Session> {
+        detached(self.clone().make(spec)).await
     }
 
     async fn import(&self, import: Import) -> Result<Session> {
         self.check_ready()?;
         let lifecycle = self.lifecycle.clone();
-        let imported =
-            tokio::spawn(
-                async move { lifecycle.newly_made(lifecycle.import(import).await?).await },
-            );
-        imported
-            .await
-            .map_err(|error| Error::Unavailable(error.to_string()))?
+        detached(async move { lifecycle.import(import).await }).await
     }
 
-    async fn diff(&self, id: SessionId) -> Result<Diff> {
-        self.courier.deliver(id, SessionCommand::Diff).await
-    }
-
-    async fn merge(&self, id: SessionId, merge: Merge) -> Result<Merged> {
-        self.courier.deliver(id, SessionCommand::Merge(merge)).await
-    }
-
-    async fn check(&self, id: SessionId, command: String) -> Result<Check> {
-        self.courier
-            .deliver(id, SessionCommand::Check(command))
-            .await
-    }
-
-    async fn events(&self, id: SessionId, read: Read) -> Result<EventStream> {
-        Ok(feed::events(
-            self.node.feeds.read(&self.node.store, id, &read).await?,
-            read,
-        ))
-    }
-
-    async fn input(&self, id: SessionId, input: Input) -> Result<String> {
-        if input
-            .key
-            .as_ref()
-            .is_some_and(|key| key.len() > LONGEST_KEY)
-        {
-            return Err(Error::Invalid(format!(
-                "the input's key is over {LONGEST_KEY} bytes long"
-            )));
+    async fn start_job(&self, job: NewJob) -> Result<Vec<Entrant>> {
+        if job.variables.is_some() {
+            self.check_borrows_variables()?;
         }
-        self.courier
-            .deliver(
-                id,
-                SessionCommand::Input {
-                    key: input.key.clone(),
-                    by: input.by.clone(),
-                    input,
-                },
-            )
-            .await
+        let host = self.clone();
+        detached(async move { jobs::start(&host, &host.node, job).await }).await
     }
 
-    async fn cancel(&self, id: SessionId, run: Option<String>) -> Result<Cancelled> {
-        self.courier.deliver(id, SessionCommand::Cancel(run)).await
+    async fn command(&self, id: SessionId, command: Command) -> Result<Reply> {
+        self.router.deliver(id, command).await
     }
+}
 
-    async fn interrupt(&self, id: SessionId, run: Option<String>) -> Result<Cancelled> {
-        self.courier
-            .deliver(id, SessionCommand::Interrupt(run))
-            .await
-    }
-
-    async fn roll_back(&self, id: SessionId, before_run: String) -> Result<()> {
-        self.courier
-            .deliver(id, SessionCommand::RollBack(before_run))
-            .await
-    }
-
-    async fn answer(&self, id: SessionId, approval: String, answer: Answer) -> Result<()> {
-        self.courier
-            .deliver(
-                id,
-                SessionCommand::Answer {
-                    approval,
-                    by: answer.by.clone(),
-                    answer,
-                },
-            )
-            .await
-    }
-
-    async fn relay(&self, id: SessionId, request: Frame) -> Result<Option<Frame>> {
-        let Some(Relayable {
-            id: request_id,
-            method,
-            params,
-        }) = requests::relayable(&request, id)?
-        else {
-            return Ok(None);
-        };
-        let reply: Option<String> = self
-            .courier
-            .deliver(
-                id,
-                SessionCommand::Relay {
-                    id: request_id,
-                    method,
-                    params,
-                },
-            )
-            .await?;
-        Ok(reply.map(Frame::from))
+impl Host {
+    /// Refuses unless this host takes variables from its clients.
+    pub(crate) fn check_borrows_variables(&self) -> Result<()> {
+        if self.borrows_variables {
+            return Ok(());
+        }
+        Err(Error::Conflict(
+            "only the background host takes variables from its clients".to_owned(),
+        ))
     }
 }

@@ -1,16 +1,18 @@
 //! Hosted sessions, and the REST routes for them.
 //!
-//! Each module uses only those after it: `api`, `host`, `cluster`, `lifecycle`, `workspace`,
-//! `sessions`.
+//! Each module uses only those after it: `api`, `spending`, `host`, `jobs`, `cluster`, `commands`, `lifecycle`,
+//! `workspace`, `sessions`.
 
 mod api;
 mod cluster;
+mod commands;
 mod host;
+mod jobs;
 mod lifecycle;
 mod sessions;
+pub mod spending;
 mod workspace;
 
 pub use api::{Address, routes};
-pub use host::{Host, Options};
-pub use sessions::node::{Alert, AlertKind, Figures};
-pub use sessions::supervisor::Standing;
+pub use host::{Host, Options, RunNote};
+pub use sessions::node::{Alert, AlertKind, Figures, RunTotals, SharedLimits};

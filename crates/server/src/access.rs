@@ -20,7 +20,7 @@ pub const REFRESH: Duration = Duration::from_millis(500);
 const TIME_TO_LOOK: Duration = Duration::from_secs(3);
 
 /// Tells whose a token is, and cuts the connections of one that is revoked.
-pub struct Access {
+pub struct Keyring {
     owner: Token,
     store: Option<Arc<Store>>,
     /// By hash. These go on working while the store is away.
@@ -36,7 +36,7 @@ struct Known {
     connections: Vec<Weak<Tether>>,
 }
 
-impl Access {
+impl Keyring {
     pub fn new(owner: Token, store: Option<Arc<Store>>) -> Arc<Self> {
         let access = Arc::new(Self {
             owner,

@@ -13,7 +13,7 @@ use crossdex_session::{Caller, Scope};
 
 use url::Url;
 
-use crate::access::Access;
+use crate::access::Keyring;
 use crate::errors::turn_away;
 use crate::site::is_loopback;
 use crate::token::Token;
@@ -75,7 +75,7 @@ impl Open {
 /// Checks the token of each request to one area.
 #[derive(Clone)]
 pub struct Guard {
-    pub access: Arc<Access>,
+    pub access: Arc<Keyring>,
     pub area: Area,
     pub open: Open,
 }
@@ -84,7 +84,7 @@ impl Guard {
     /// For a listener that has one token.
     pub fn of(token: Token, area: Area) -> Self {
         Self {
-            access: Access::new(token, None),
+            access: Keyring::new(token, None),
             area,
             open: Open::ToNone,
         }

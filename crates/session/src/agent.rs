@@ -7,6 +7,20 @@ use serde::{Deserialize, Serialize};
 pub struct Version(pub [u32; 3]);
 
 impl Version {
+    /// The oldest Codex that crossdex works with.
+    pub const OLDEST: Self = Self([0, 177, 0]);
+
+    /// Refuses a Codex that is too old, and says how to upgrade it.
+    pub fn check_is_supported(self) -> Result<(), String> {
+        if self >= Self::OLDEST {
+            return Ok(());
+        }
+        Err(format!(
+            "Codex {self} is too old, since crossdex needs {} or later; upgrade it with `npm install -g @openai/codex@latest`",
+            Self::OLDEST
+        ))
+    }
+
     /// From the start of text such as `0.177.3-alpha (Linux)`.
     pub fn parse(text: &str) -> Option<Self> {
         let mut numbers = text
@@ -23,7 +37,25 @@ impl std::fmt::Display for Version {
     }
 }
 
-/// Enough to boot a TUI before there is a session.
+/// What an agent's adapter can do. All code outside the adapters goes by this, and not by which agent it is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Abilities {
+    /// It takes Codex's sandbox and approval policies, and can run a command under them.
+    pub has_policies: bool,
+    /// It takes a client's instructions, in place of its system prompt or beside it.
+    pub takes_instructions: bool,
+    /// It speaks the TUI's protocol: its frames can be shown as they are, and it answers the TUI's requests.
+    pub speaks_to_the_tui: bool,
+    /// It has models of its own, which it lists for each session. It is on the gateway only if asked.
+    pub has_own_models: bool,
+    /// It can copy its memory of a conversation into another folder.
+    pub can_change_folder: bool,
+    /// It reports the tokens of every request that it makes.
+    pub counts_all_tokens: bool,
+}
+
+/// What an agent offers: enough to boot a TUI before there is a session.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Agent {

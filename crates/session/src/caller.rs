@@ -5,13 +5,12 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use crate::Excerpt;
 use crate::{
-    Agent, Answer, Cancelled, Error, EventStream, Frame, Input, NewSession, Page, Query, Read,
-    Result, Session, SessionId, Sessions, Snapshot, Update,
+    Agent, Command, Entrant, Error, EventStream, Excerpt, Import, NewJob, NewSession, Page, Query,
+    Read, Reply, Result, Session, SessionId, Sessions, Snapshot,
 };
-use crate::{Check, Diff, Import, Merge, Merged};
 
+/// What a token opens.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Scope {
@@ -32,47 +31,45 @@ pub struct Caller {
 impl Caller {
     pub const ONLY_WATCHES: &str = "this token may only watch";
 
-    /// Input and answers bear the caller's name, and a watcher changes nothing.
+    /// The sessions as this caller may use them. Input and answers bear its name, and a watcher changes nothing.
     pub fn view_of(self, sessions: Arc<dyn Sessions>) -> Arc<dyn Sessions> {
-        Arc::new(View {
+        Arc::new(CallersSessions {
             caller: self,
             sessions,
         })
     }
 }
 
-struct View {
+struct CallersSessions {
     caller: Caller,
     sessions: Arc<dyn Sessions>,
 }
 
-impl View {
+impl CallersSessions {
     fn writable(&self) -> Result<&dyn Sessions> {
-        let refusal = || Error::Unauthorized(Caller::ONLY_WATCHES.to_owned());
-        (self.caller.scope == Scope::Full)
-            .then_some(&*self.sessions)
-            .ok_or_else(refusal)
+        if self.caller.scope != Scope::Full {
+            return Err(Error::Unauthorized(Caller::ONLY_WATCHES.to_owned()));
+        }
+        Ok(&*self.sessions)
     }
 }
 
 #[async_trait]
-impl Sessions for View {
+impl Sessions for CallersSessions {
     async fn agent(&self, of: Option<SessionId>) -> Result<Agent> {
-        // An ACP agent is started in order to describe it.
-        if let Some(id) = of.filter(|_| self.writable().is_err()) {
+        // Such an agent is started in order to describe it, which a watcher may not cause.
+        if let Some(id) = of
+            && self.writable().is_err()
+        {
             let session = self.get(id).await?;
-            if !session.is_codex() && session.settings.model_provider.is_none() {
+            if session.abilities.has_own_models && !session.has_started {
                 return Ok(Agent {
-                    name: session.agent,
+                    name: session.record.agent,
                     ..Agent::default()
                 });
             }
         }
         self.sessions.agent(of).await
-    }
-
-    async fn create(&self, spec: NewSession) -> Result<Session> {
-        self.writable()?.create(spec).await
     }
 
     async fn list(&self, query: Query) -> Result<Page> {
@@ -83,43 +80,6 @@ impl Sessions for View {
         self.sessions.get(id).await
     }
 
-    async fn update(&self, id: SessionId, update: Update) -> Result<Session> {
-        self.writable()?.update(id, update).await
-    }
-
-    async fn pause(&self, id: SessionId) -> Result<()> {
-        self.writable()?.pause(id).await
-    }
-
-    async fn resume(&self, id: SessionId) -> Result<()> {
-        self.writable()?.resume(id).await
-    }
-
-    async fn destroy(&self, id: SessionId) -> Result<()> {
-        self.writable()?.destroy(id).await
-    }
-
-    async fn discard(&self, id: SessionId) -> Result<()> {
-        self.writable()?.discard(id).await
-    }
-
-    async fn import(&self, import: Import) -> Result<Session> {
-        self.writable()?.import(import).await
-    }
-
-    /// A watcher is given no file.
-    async fn diff(&self, id: SessionId) -> Result<Diff> {
-        self.writable()?.diff(id).await
-    }
-
-    async fn merge(&self, id: SessionId, merge: Merge) -> Result<Merged> {
-        self.writable()?.merge(id, merge).await
-    }
-
-    async fn check(&self, id: SessionId, command: String) -> Result<Check> {
-        self.writable()?.check(id, command).await
-    }
-
     async fn excerpt(&self, id: SessionId, wanted: Excerpt) -> Result<Snapshot> {
         self.sessions.excerpt(id, wanted).await
     }
@@ -128,44 +88,26 @@ impl Sessions for View {
         self.sessions.events(id, read).await
     }
 
-    async fn input(&self, id: SessionId, input: Input) -> Result<String> {
-        self.writable()?
-            .input(
-                id,
-                Input {
-                    by: Some(self.caller.name.clone()),
-                    ..input
-                },
-            )
-            .await
+    async fn create(&self, spec: NewSession) -> Result<Session> {
+        self.writable()?.create(spec).await
     }
 
-    async fn cancel(&self, id: SessionId, run: Option<String>) -> Result<Cancelled> {
-        self.writable()?.cancel(id, run).await
+    async fn import(&self, import: Import) -> Result<Session> {
+        self.writable()?.import(import).await
     }
 
-    async fn interrupt(&self, id: SessionId, run: Option<String>) -> Result<Cancelled> {
-        self.writable()?.interrupt(id, run).await
+    async fn start_job(&self, mut job: NewJob) -> Result<Vec<Entrant>> {
+        job.by = Some(self.caller.name.clone());
+        self.writable()?.start_job(job).await
     }
 
-    async fn roll_back(&self, id: SessionId, before_run: String) -> Result<()> {
-        self.writable()?.roll_back(id, before_run).await
-    }
-
-    async fn answer(&self, id: SessionId, approval: String, answer: Answer) -> Result<()> {
-        self.writable()?
-            .answer(
-                id,
-                approval,
-                Answer {
-                    by: Some(self.caller.name.clone()),
-                    ..answer
-                },
-            )
-            .await
-    }
-
-    async fn relay(&self, id: SessionId, request: Frame) -> Result<Option<Frame>> {
-        self.writable()?.relay(id, request).await
+    /// A watcher may send none, not even for a diff: it is given no file.
+    async fn command(&self, id: SessionId, mut command: Command) -> Result<Reply> {
+        match &mut command {
+            Command::Input(input) => input.by = Some(self.caller.name.clone()),
+            Command::Answer { answer, .. } => answer.by = Some(self.caller.name.clone()),
+            _ => {}
+        }
+        self.writable()?.command(id, command).await
     }
 }

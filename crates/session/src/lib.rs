@@ -1,55 +1,63 @@
-//! The vocabulary of sessions. A session is a Codex thread, a run is a turn, and the log of events
-//! is the truth.
-
+mod access;
 mod agent;
 mod caller;
 pub mod codex;
+mod command;
 pub mod cursor;
 mod environment;
+mod error;
 mod event;
 mod fold;
+mod job;
 pub mod lenient;
 mod limits;
 pub mod names;
 mod near;
-mod remote;
+mod origin;
+mod record;
+mod requests;
 pub mod rpc;
-mod session;
 mod sessions;
 mod settings;
 mod setup;
 mod tip;
 mod transcript;
 mod variables;
+mod view;
 pub mod visible;
 mod wire;
 mod work;
 
-pub use agent::{Agent, Model, Version};
+pub use access::{Access, AgentTraits, Basis, Granted, Permission};
+pub use agent::{Abilities, Agent, Model, Version};
 pub use caller::{Caller, Scope};
+pub use command::{Command, Reply};
 pub use environment::Environment;
+pub use error::{Error, Result};
 pub use event::{
     Approval, ApprovalKind, Body, Event, Level, Outcome, PlanStep, Source, Tokens, failure_code,
 };
 pub use fold::{Activity, Change, Fold, RunCounts};
+pub use job::{Entrant, NewJob};
 pub use limits::{HostLimits, Limit, LimitKind, LimitReached, Limits};
 pub use near::did_you_mean;
-pub use remote::Remote;
-pub use session::{
-    Destination, Instructions, Permission, RunningCommand, Session, State, Status, Unfinished,
-    Usage, dollars,
+pub use origin::Origin;
+pub use record::{
+    Destination, Instructions, RunningCommand, SessionRecord, State, Status, Unfinished, Usage,
 };
-pub use sessions::{
-    Answer, Cancelled, Error, EventStream, Excerpt, Fork, Import, Input, NewSession, Page, Query,
-    Read, Result, Sessions, Snapshot, Start, ThreadFile, Update,
+pub use requests::{
+    Answer, Cancelled, Excerpt, Fork, Import, Input, NewSession, Page, Query, Read, Snapshot,
+    Start, ThreadFile, Update,
 };
-pub use settings::Settings;
+pub use sessions::{EventStream, Sessions};
+pub use settings::{Policies, Settings};
 pub use setup::{HostSetup, ProviderState, Reload};
 pub use tip::{Batch, Draft, Tip};
 pub use transcript::{
     Content, Item, Pending, Tool, ToolStatus, Turn, TurnStatus, change_verb, diff_lines, diff_of,
     tools,
 };
-pub use variables::{Lender, Loan, Variables};
+pub use variables::{Lender, ShellVariables, Variables};
+pub use view::{Session, dollars};
 pub use wire::{Frame, PREFIXES, SessionId, Time};
-pub use work::{Check, Diff, FileDiff, Merge, Merged, NewWorktree, Worktree};
+pub use work::{Check, Diff, DueCheck, FileDiff, Merge, Merged, NewWorktree, Worktree};

@@ -131,18 +131,23 @@ impl Limits {
     }
 
     /// The limit that the turn under way has reached, if any. Cost is the gateway's to judge.
-    pub fn reached_by(&self, counts: &RunCounts, worked: Duration) -> Option<LimitReached> {
+    pub fn reached_by(
+        &self,
+        counts: &RunCounts,
+        worked: Duration,
+        session: &str,
+    ) -> Option<LimitReached> {
         let reached = |limit: Option<Limit>, used: f64| {
             limit?.amount().filter(|most| *most > 0.0 && used >= *most)
         };
         if let Some(most) = reached(self.repeats, counts.same_failures.into()) {
-            return Some(LimitReached::new(LimitKind::Repeats, most));
+            return Some(LimitReached::new(LimitKind::Repeats, most, session));
         }
         if let Some(most) = reached(self.turn_steps, counts.steps().into()) {
-            return Some(LimitReached::new(LimitKind::TurnSteps, most));
+            return Some(LimitReached::new(LimitKind::TurnSteps, most, session));
         }
         reached(self.turn_seconds, worked.as_secs_f64())
-            .map(|most| LimitReached::new(LimitKind::TurnTime, most))
+            .map(|most| LimitReached::new(LimitKind::TurnTime, most, session))
     }
 }
 
@@ -191,9 +196,10 @@ pub struct LimitReached {
 }
 
 impl LimitReached {
-    pub fn new(kind: LimitKind, most: f64) -> Self {
+    /// Words the limit for the user of the session with this name.
+    pub fn new(kind: LimitKind, most: f64, session: &str) -> Self {
         let raise = |flag| {
-            format!("Raise it with `crossdex sessions limit NAME {flag}`, then send a message")
+            format!("Raise it with `crossdex sessions limit {session} {flag}`, then send a message")
         };
         let message = match kind {
             LimitKind::SessionCost => format!(
@@ -237,6 +243,57 @@ impl LimitKind {
             Self::TurnTime => "time limit",
             Self::TurnSteps => "step limit",
             Self::Repeats => "repeat limit",
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn limits(json: &str) -> Limits {
+        serde_json::from_str(json).unwrap()
+    }
+
+    #[test]
+    fn a_sessions_own_limit_replaces_the_hosts_and_none_lifts_it() {
+        let host = HostLimits {
+            of_sessions: limits(r#"{ "session_cost": 5, "turn_steps": 9 }"#),
+            daily_cost: Some(20.0),
+        };
+        let exempt = limits(r#"{ "session_cost": "none", "turn_seconds": 90 }"#);
+        assert_eq!(
+            host.in_force(exempt).to_string(),
+            "1m 30s a turn, 9 steps a turn, 10 like failures in a row"
+        );
+        assert!(host.need_prices(Limits::default()));
+        assert!(!host.need_prices(exempt));
+        assert!(!HostLimits::default().need_prices(Limits::default()));
+    }
+
+    #[test]
+    fn a_turn_ends_at_its_time_and_is_told_how_to_go_on() {
+        let limits = limits(r#"{ "turn_seconds": 60, "repeats": 0 }"#);
+        let after = |seconds| {
+            limits.reached_by(
+                &RunCounts::default(),
+                Duration::from_secs(seconds),
+                "NAME-1",
+            )
+        };
+        assert_eq!(after(59), None);
+        let reached = after(60).unwrap();
+        assert_eq!(reached.kind, LimitKind::TurnTime);
+        assert!(reached.message.contains("sessions limit NAME-1 --max-time"));
+    }
+
+    #[test]
+    fn amounts_are_read_as_people_type_them() {
+        assert_eq!(Limit::parse_dollars(" $2.50 "), Ok(Limit(2.5)));
+        assert_eq!(Limit::parse_time("2H"), Ok(Limit(7200.0)));
+        assert_eq!(Limit::parse_count("None"), Ok(Limit::NONE));
+        for wrong in ["-1", "NaN", "inf", "", "2,50"] {
+            assert!(Limit::parse_dollars(wrong).is_err(), "{wrong}");
         }
     }
 }

@@ -1,299 +1,126 @@
-//! What can be done with sessions, wherever they live. The request types are the host API's bodies
-//! too.
-
-use std::path::PathBuf;
+//! What can be done with sessions, wherever they live.
 
 use async_trait::async_trait;
 use futures_util::stream::BoxStream;
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
-use crate::{Agent, Event, Fold, Frame, Instructions, Outcome, Session, SessionId, Settings, Turn};
-use crate::{Check, Diff, Limits, Merge, Merged, NewWorktree, Permission};
-
-#[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
-pub enum Error {
-    #[error("{0}")]
-    Invalid(String),
-    #[error("{0}")]
-    Unauthorized(String),
-    #[error("{0}")]
-    NotFound(String),
-    #[error("{0}")]
-    Conflict(String),
-    /// It may work later: the disk is full, the agent did not start, the host is away.
-    #[error("{0}")]
-    Unavailable(String),
-}
-
-pub type Result<T> = std::result::Result<T, Error>;
+use crate::{
+    Agent, Answer, Cancelled, Check, Command, Diff, Entrant, Event, Excerpt, Frame, Import, Input,
+    Merge, Merged, NewJob, NewSession, Page, Query, Read, Reply, Result, Session, SessionId,
+    Snapshot, Update,
+};
 
 /// Events in the order of the log, as many at a time as are ready.
 pub type EventStream = BoxStream<'static, Result<Vec<Event>>>;
 
 /// A host's sessions. The facade, the page and the commands know a host only by this.
+///
+/// A host implements the methods down to `command`. The rest are short ways to send a [`Command`].
 #[async_trait]
 pub trait Sessions: Send + Sync {
-    /// The agent of this session, or else the one that a new session would get.
+    /// Describes the agent of this session, or else the one that a new session would get.
     async fn agent(&self, of: Option<SessionId>) -> Result<Agent>;
-    async fn create(&self, spec: NewSession) -> Result<Session>;
-    /// The most recent first.
+    /// Lists sessions, the most recent first.
     async fn list(&self, query: Query) -> Result<Page>;
+    /// Reads one session, without its history.
     async fn get(&self, id: SessionId) -> Result<Session>;
-    async fn update(&self, id: SessionId, update: Update) -> Result<Session>;
-    /// Stops the agent. Input starts it again.
-    async fn pause(&self, id: SessionId) -> Result<()>;
-    /// Starts the agent if it is not running.
-    async fn resume(&self, id: SessionId) -> Result<()>;
-    /// Refuses if its worktree has work that is not merged.
-    async fn destroy(&self, id: SessionId) -> Result<()>;
-    /// Deletes it together with any such work.
-    async fn discard(&self, id: SessionId) -> Result<()>;
-    async fn import(&self, import: Import) -> Result<Session>;
-    async fn diff(&self, id: SessionId) -> Result<Diff>;
-    async fn merge(&self, id: SessionId, merge: Merge) -> Result<Merged>;
-    /// Runs a shell command in the workspace, under the session's sandbox.
-    async fn check(&self, id: SessionId, command: String) -> Result<Check>;
-    /// A host of another kind or release may give more than was asked for.
+    /// Reads a part of a history. A host of another kind may give more than was asked for.
     async fn excerpt(&self, id: SessionId, wanted: Excerpt) -> Result<Snapshot>;
-    /// With the whole history.
+    /// Reads a session's log.
+    async fn events(&self, id: SessionId, read: Read) -> Result<EventStream>;
+    /// Makes a session.
+    async fn create(&self, spec: NewSession) -> Result<Session>;
+    /// Makes a session of a thread that began elsewhere.
+    async fn import(&self, import: Import) -> Result<Session>;
+    /// Makes a job's sessions and gives each the prompt. The entrants come back in their order.
+    async fn start_job(&self, job: NewJob) -> Result<Vec<Entrant>>;
+    /// Carries out a command on one session.
+    async fn command(&self, id: SessionId, command: Command) -> Result<Reply>;
+
+    /// Reads the whole history.
     async fn snapshot(&self, id: SessionId) -> Result<Snapshot> {
         self.excerpt(id, Excerpt::default()).await
     }
-    async fn events(&self, id: SessionId, read: Read) -> Result<EventStream>;
-    /// Starts a run, or joins the one under way, and returns its id.
-    async fn input(&self, id: SessionId, input: Input) -> Result<String>;
-    /// Interrupts the run under way, if it is the one named, and ends the commands that it started.
-    /// With no run under way, it ends those that run on from earlier ones.
-    async fn cancel(&self, id: SessionId, run: Option<String>) -> Result<Cancelled>;
-    /// Interrupts the run and leaves its commands, as the TUI does. That has /stop for them.
-    async fn interrupt(&self, id: SessionId, run: Option<String>) -> Result<Cancelled>;
-    /// Forgets this run and all later ones.
-    async fn roll_back(&self, id: SessionId, before_run: String) -> Result<()>;
-    /// The first answer wins.
-    async fn answer(&self, id: SessionId, approval: String, answer: Answer) -> Result<()>;
-    /// Passes a native request to the agent. `None` if the host keeps that method to itself.
-    async fn relay(&self, id: SessionId, request: Frame) -> Result<Option<Frame>>;
-}
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct NewSession {
-    /// If there is a session with this id already, that one is given back and none is made.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub session_id: Option<SessionId>,
-    pub name: Option<String>,
-    pub agent: Option<String>,
-    /// A folder on the host.
-    pub workspace: Option<PathBuf>,
-    pub settings: Settings,
-    #[serde(skip_serializing_if = "Instructions::is_empty")]
-    pub instructions: Instructions,
-    pub tentative: bool,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub ephemeral: bool,
-    pub fork: Option<Fork>,
-    /// Takes from this session whatever is not given here, and none of its history.
-    pub like: Option<SessionId>,
-    /// `settings.model` is a model of the gateway, and none of the agent's own.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub on_gateway: bool,
-    #[serde(skip_serializing_if = "Limits::is_empty")]
-    pub limits: Limits,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub worktree: Option<NewWorktree>,
-    /// It may write its workspace unasked, unless `settings` name a sandbox.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub may_edit: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub permission: Option<Permission>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub race_id: Option<uuid::Uuid>,
-}
-
-/// A thread of Codex's that is to become a session.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Import {
-    #[serde(default)]
-    pub session: NewSession,
-    pub thread_id: uuid::Uuid,
-    /// Its own, and those of the threads that it was forked from.
-    pub files: Vec<ThreadFile>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct ThreadFile {
-    pub name: String,
-    pub text: String,
-}
-
-/// The session to copy, and the first of its runs to leave out.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Fork {
-    pub session_id: SessionId,
-    pub before_run_id: Option<String>,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Query {
-    pub page_size: Option<usize>,
-    pub page_token: Option<String>,
-    pub status: Option<String>,
-    /// Exact, in any letter case.
-    pub name: Option<String>,
-    pub id_start: Option<String>,
-    /// Part of the name, title or preview.
-    pub search: Option<String>,
-    /// All of these begin words of one message, or of the name and title. The newest sessions come first.
-    pub words: Option<String>,
-    pub race_id: Option<uuid::Uuid>,
-    pub parent_session_id: Option<SessionId>,
-    pub archived: Option<bool>,
-    /// Only sessions that have had a run.
-    pub used: Option<bool>,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Page {
-    pub sessions: Vec<Session>,
-    /// Empty on the last page.
-    pub next_page_token: String,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Update {
-    pub title: Option<String>,
-    pub archived: Option<bool>,
-    /// Those that are set replace the session's.
-    #[serde(skip_serializing_if = "Limits::is_empty")]
-    pub limits: Limits,
-    /// Refuse a title that cannot be the session's name too.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub renames: bool,
-}
-
-/// A part of a history: the last so many turns or items, or with `from` the first. The bounds are positions.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Excerpt {
-    pub turns: Option<u64>,
-    pub items: Option<u64>,
-    pub from: Option<u64>,
-    pub before: Option<u64>,
-    pub run_id: Option<String>,
-}
-
-impl Excerpt {
-    /// For what is open: the last turn, without its items.
-    pub fn tip() -> Self {
-        Self {
-            turns: Some(1),
-            items: Some(0),
-            ..Self::default()
-        }
+    /// Sends [`Command::Update`].
+    async fn update(&self, id: SessionId, update: Update) -> Result<Session> {
+        let reply = self.command(id, Command::Update(update)).await?;
+        Ok(*Box::<Session>::try_from(reply)?)
     }
-}
 
-/// A session at one point of its log.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Snapshot {
-    pub session: Session,
-    /// With their finished items.
-    pub turns: Vec<Turn>,
-    /// Of the whole history. It is zero from a host that does not say.
-    #[serde(default)]
-    pub turn_count: u64,
-    pub open: Fold,
-    /// Where to read on from.
-    pub cursor: String,
-}
-
-/// How to read a log.
-#[derive(Clone, Debug)]
-pub struct Read {
-    pub start: Start,
-    /// Wait for new events at the end of the log.
-    pub follow: bool,
-    pub with_frames: bool,
-    /// Where many follow one session, a run of deltas may come as one, without a frame.
-    pub may_join: bool,
-}
-
-#[derive(Clone, Debug)]
-pub enum Start {
-    Beginning,
-    After(String),
-    /// The run under way, or else the end of the log.
-    OpenRun,
-}
-
-/// A user's message.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Input {
-    pub text: String,
-    /// As data URLs.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub images: Vec<String>,
-    /// A template for the turn, in the agent's protocol.
-    #[serde(rename = "source_raw", skip_serializing_if = "Option::is_none")]
-    pub frame: Option<Frame>,
-    /// Input with a key that was seen before starts nothing.
-    #[serde(skip)]
-    pub key: Option<String>,
-    /// The name of the sender's token.
-    #[serde(skip)]
-    pub by: Option<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "outcome", rename_all = "snake_case")]
-pub enum Cancelled {
-    Acked { run_id: String },
-    NoTurn,
-}
-
-/// A user's answer to an approval.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Answer {
-    #[serde(with = "OutcomeName")]
-    pub outcome: Outcome,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub reason: Option<String>,
-    /// The native response, which must say the same as `outcome`.
-    #[serde(rename = "source_raw", skip_serializing_if = "Option::is_none")]
-    pub frame: Option<Frame>,
-    /// Answers to a form. They may be secret, and are never stored.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub content: Option<Value>,
-    /// The name of the sender's token.
-    #[serde(skip)]
-    pub by: Option<String>,
-}
-
-impl From<Outcome> for Answer {
-    fn from(outcome: Outcome) -> Self {
-        Self {
-            outcome,
-            reason: None,
-            frame: None,
-            content: None,
-            by: None,
-        }
+    /// Sends [`Command::Pause`].
+    async fn pause(&self, id: SessionId) -> Result<()> {
+        self.command(id, Command::Pause).await?.try_into()
     }
-}
 
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "Outcome")]
-enum OutcomeName {
-    #[serde(rename = "HITL_OUTCOME_APPROVE")]
-    Approve,
-    #[serde(rename = "HITL_OUTCOME_REJECT")]
-    Reject,
-    #[serde(rename = "HITL_OUTCOME_DEFER")]
-    Defer,
+    /// Sends [`Command::Start`].
+    async fn resume(&self, id: SessionId) -> Result<()> {
+        self.command(id, Command::Start).await?.try_into()
+    }
+
+    /// Sends [`Command::Delete`].
+    async fn destroy(&self, id: SessionId) -> Result<()> {
+        self.command(id, Command::Delete { force: false })
+            .await?
+            .try_into()
+    }
+
+    /// Sends [`Command::Delete`] with `force`.
+    async fn discard(&self, id: SessionId) -> Result<()> {
+        self.command(id, Command::Delete { force: true })
+            .await?
+            .try_into()
+    }
+
+    /// Sends [`Command::Input`], and gives the run's id.
+    async fn input(&self, id: SessionId, input: Input) -> Result<String> {
+        self.command(id, Command::Input(input)).await?.try_into()
+    }
+
+    /// Sends [`Command::Cancel`].
+    async fn cancel(&self, id: SessionId, run: Option<String>) -> Result<Cancelled> {
+        self.command(id, Command::Cancel { run }).await?.try_into()
+    }
+
+    /// Sends [`Command::Interrupt`].
+    async fn interrupt(&self, id: SessionId, run: Option<String>) -> Result<Cancelled> {
+        self.command(id, Command::Interrupt { run })
+            .await?
+            .try_into()
+    }
+
+    /// Sends [`Command::RollBack`].
+    async fn roll_back(&self, id: SessionId, before_run: String) -> Result<()> {
+        self.command(id, Command::RollBack { before_run })
+            .await?
+            .try_into()
+    }
+
+    /// Sends [`Command::Answer`].
+    async fn answer(&self, id: SessionId, approval: String, answer: Answer) -> Result<()> {
+        self.command(id, Command::Answer { approval, answer })
+            .await?
+            .try_into()
+    }
+
+    /// Sends [`Command::Relay`].
+    async fn relay(&self, id: SessionId, request: Frame) -> Result<Option<Frame>> {
+        self.command(id, Command::Relay(request)).await?.try_into()
+    }
+
+    /// Sends [`Command::Diff`].
+    async fn diff(&self, id: SessionId) -> Result<Diff> {
+        self.command(id, Command::Diff).await?.try_into()
+    }
+
+    /// Sends [`Command::Merge`].
+    async fn merge(&self, id: SessionId, merge: Merge) -> Result<Merged> {
+        self.command(id, Command::Merge(merge)).await?.try_into()
+    }
+
+    /// Sends [`Command::Check`].
+    async fn check(&self, id: SessionId, command: String) -> Result<Check> {
+        self.command(id, Command::Check { command })
+            .await?
+            .try_into()
+    }
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// Policies are in Codex's terms. What is unset is left to the agent.
+/// A session's model and policies. Policies are in Codex's terms. What is unset is left to the agent.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Settings {
@@ -16,6 +16,47 @@ pub struct Settings {
     pub permission_profile: Option<String>,
     /// `plan`, if not the default.
     pub mode: Option<String>,
+}
+
+/// The settings that say what an agent may do, in Codex's terms.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Policies {
+    pub approval_policy: Option<Value>,
+    pub approvals_reviewer: Option<String>,
+    pub sandbox: Option<Value>,
+    pub permission_profile: Option<String>,
+}
+
+impl Policies {
+    /// Only a sandbox, by a name such as `read-only`.
+    pub fn of_sandbox(mode: &str) -> Self {
+        Self {
+            sandbox: Settings::sandbox_named(mode),
+            ..Self::default()
+        }
+    }
+
+    /// The sandbox's name, if it is one that has a name.
+    pub fn sandbox_mode(&self) -> Option<&'static str> {
+        Settings::mode_of(self.sandbox.as_ref()?)
+    }
+
+    /// Takes over those that `asked` sets.
+    pub fn add(&mut self, asked: Self) {
+        *self = self.as_settings().overlaid(asked.as_settings()).policies();
+    }
+
+    /// Only those that `current` does not have already.
+    #[must_use]
+    pub fn beyond(&self, current: &Self) -> Self {
+        self.as_settings().beyond(&current.as_settings()).policies()
+    }
+
+    fn as_settings(&self) -> Settings {
+        let mut settings = Settings::default();
+        settings.set_policies(self.clone());
+        settings
+    }
 }
 
 impl Settings {
@@ -69,12 +110,27 @@ impl Settings {
         }
     }
 
-    /// Whether any of those is set that only Codex takes.
+    /// Those of them that say what the agent may do.
+    pub fn policies(&self) -> Policies {
+        Policies {
+            approval_policy: self.approval_policy.clone(),
+            approvals_reviewer: self.approvals_reviewer.clone(),
+            sandbox: self.sandbox.clone(),
+            permission_profile: self.permission_profile.clone(),
+        }
+    }
+
+    /// Replaces all of its policies.
+    pub fn set_policies(&mut self, policies: Policies) {
+        self.approval_policy = policies.approval_policy;
+        self.approvals_reviewer = policies.approvals_reviewer;
+        self.sandbox = policies.sandbox;
+        self.permission_profile = policies.permission_profile;
+    }
+
+    /// Whether any policy is set.
     pub fn has_policies(&self) -> bool {
-        self.sandbox.is_some()
-            || self.permission_profile.is_some()
-            || self.approval_policy.is_some()
-            || self.approvals_reviewer.is_some()
+        self.policies() != Policies::default()
     }
 
     /// The policy for a mode such as `read-only`.
@@ -85,8 +141,12 @@ impl Settings {
             .map(|(_, kind)| serde_json::json!({ "type": kind }))
     }
 
+    /// The sandbox's name, if it is one that has a name.
     pub fn sandbox_mode(&self) -> Option<&'static str> {
-        let policy = self.sandbox.as_ref()?;
+        Self::mode_of(self.sandbox.as_ref()?)
+    }
+
+    fn mode_of(policy: &Value) -> Option<&'static str> {
         Self::SANDBOXES
             .iter()
             .find(|(_, kind)| policy["type"] == *kind)

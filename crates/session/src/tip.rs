@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::{
-    Activity, Answer, Approval, Body, Change, Event, Fold, Item, Outcome, Pending, Session,
+    Activity, Answer, Approval, Body, Change, Event, Fold, Item, Outcome, Pending, SessionRecord,
     Settings, Snapshot, Source, Time, Tool, Turn, Unfinished, cursor, visible,
 };
 
@@ -27,7 +27,7 @@ impl Draft {
 
 /// All that one commit changes in a session.
 pub struct Batch {
-    pub session: Session,
+    pub session: SessionRecord,
     /// `None` if the adapter's notes have not changed.
     pub agent_state: Option<Value>,
     /// The number of the last event.
@@ -39,7 +39,7 @@ pub struct Batch {
 
 /// The log's end, and what is about to be added to it.
 pub struct Tip {
-    pub session: Session,
+    pub session: SessionRecord,
     pub fold: Fold,
     agent_state: Value,
     agent_state_changed: bool,
@@ -51,7 +51,7 @@ pub struct Tip {
 impl Tip {
     /// `fold` has taken in the events from `open_from` to `head`.
     pub fn new(
-        session: Session,
+        session: SessionRecord,
         fold: Fold,
         agent_state: Value,
         head: u64,
@@ -88,6 +88,7 @@ impl Tip {
     pub fn has_loose_ends(&self) -> bool {
         self.fold.activity() != Activity::Idle
             || !self.session.running_commands.is_empty()
+            || self.session.awaited_check().is_some()
             || matches!(self.session.unfinished, Some(Unfinished::GoingBack(_)))
     }
 
@@ -98,7 +99,7 @@ impl Tip {
             self.head,
         );
         Snapshot {
-            session: self.session.clone(),
+            session: self.session.clone().into(),
             turns,
             turn_count,
             open: self.fold.clone(),

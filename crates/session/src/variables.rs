@@ -17,9 +17,9 @@ pub enum Lender {
     Tui,
 }
 
-/// The body of the request that lends them.
-#[derive(Serialize, Deserialize)]
-pub struct Loan {
+/// A shell's variables, as a local command lends them to a session.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct ShellVariables {
     #[serde(with = "as_pairs")]
     pub variables: Variables,
     #[serde(default)]

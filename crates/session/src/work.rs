@@ -88,9 +88,19 @@ pub enum Merged {
 pub struct Check {
     pub command: String,
     pub exit_code: i64,
-    /// Only in the reply to the check itself.
+    /// The record keeps only its last lines.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub output: String,
+}
+
+/// A check that follows a turn, while it has no verdict.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DueCheck {
+    /// This command waits for the turn, or is running.
+    Awaited(String),
+    /// It will give none, for this reason.
+    NotRun(String),
 }
 
 impl Check {

@@ -97,7 +97,7 @@ pub struct AgentConfig {
     pub sandbox: bool,
     pub sandbox_read: Vec<String>,
     pub sandbox_write: Vec<String>,
-    pub gateway: crate::agents::Recipe,
+    pub gateway: crate::recipe::Recipe,
 }
 
 #[derive(Clone, Default, Deserialize)]

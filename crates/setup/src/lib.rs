@@ -1,7 +1,5 @@
-//! This machine's side of things: the config file, folders and keys, and the homes, variables and
-//! command lines that put an agent on the gateway.
+//! This machine's configuration: the config file, folders and keys, and Codex's own homes and files.
 
-pub mod agents;
 pub mod codex;
 pub mod config;
 pub mod home;
@@ -9,6 +7,7 @@ mod messages;
 pub mod own_token;
 pub mod presence;
 pub mod providers;
+pub mod recipe;
 pub mod store;
 pub mod variables;
 

@@ -29,8 +29,9 @@ pub struct Note {
     /// When its program file was written, in seconds since 1970.
     #[serde(default)]
     built: u64,
+    /// A command started it, and nobody typed `serve`.
     #[serde(default)]
-    is_in_background: Option<bool>,
+    pub is_in_background: bool,
 }
 
 fn own_build() -> u64 {
@@ -43,7 +44,7 @@ fn own_build() -> u64 {
 }
 
 impl Note {
-    /// Than this command.
+    /// Whether the host is an older build than this command.
     pub fn is_older(&self) -> bool {
         let numbers = |version: &str| {
             version
@@ -52,15 +53,6 @@ impl Note {
                 .collect::<Vec<u64>>()
         };
         (numbers(&self.version), self.built) < (numbers(env!("CARGO_PKG_VERSION")), own_build())
-    }
-
-    /// Started by a command, and not typed. A note of 0.1.0 does not say.
-    pub fn is_in_background(&self) -> bool {
-        let by_its_arguments = || {
-            fs::read_to_string(format!("/proc/{}/cmdline", self.pid))
-                .is_ok_and(|line| line.contains("\0--background"))
-        };
-        self.is_in_background.unwrap_or_else(by_its_arguments)
     }
 }
 
@@ -83,7 +75,7 @@ pub fn announce(
         version,
         store: Some(store.without_password()),
         built: own_build(),
-        is_in_background: Some(is_in_background),
+        is_in_background,
     })?;
     home::write_private(&state.join(NOTE), &note)?;
     // A second copy, for when the first is cleaned away.

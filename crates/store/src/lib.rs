@@ -67,8 +67,10 @@ impl Store {
             StoreAddress::Postgres(url) => Database::Postgres(Box::new(Postgres::open(url).await?)),
         };
         let database = Arc::new(database);
+        let logs = Logs(database.clone());
+        logs.upgrade_old_records().await?;
         Ok(Arc::new(Self {
-            logs: Logs(database.clone()),
+            logs,
             leases: Leases(database.clone()),
             mail: Mail(database.clone()),
             grants: Grants(database.clone()),

@@ -236,23 +236,18 @@ impl UsageRows {
         Ok(sums.pop().flatten().unwrap_or(0.0))
     }
 
-    /// Fills in what each has cost. That stays unknown for an agent on its own login.
+    /// Fills in what each session has cost. That stays unknown for an agent on its own login.
     pub async fn with_costs(&self, mut sessions: Vec<Session>) -> Result<Vec<Session>> {
-        self.0.read(move |sql| async move {
-let select = "SELECT sum(cost), CAST(coalesce(sum(unpriced), 0) AS BIGINT) FROM all_usage WHERE thread = $1";
-let counted = "SELECT CAST(sum(input) AS BIGINT), CAST(sum(cached) AS BIGINT), CAST(sum(output) AS BIGINT), CAST(sum(reasoning) AS BIGINT) \
-                    FROM all_usage WHERE thread = $1 GROUP BY thread";
-for session in sessions.iter_mut().filter(|session| !session.is_on_own_login()) {
-if let Some(mut row) = sql.row(select, cells![session.session_id]).await? {
-let (cost, unpriced) = (row.maybe_real()?, row.number()?);
-session.cost_usd = cost.map(|cost| (cost * 1e9).round() / 1e9).or((unpriced == 0).then_some(0.0));
-session.unpriced_requests = Some(unpriced);
-}
-// Such an agent reports only some of its requests.
-if !session.is_codex() && let Some(mut row) = sql.row(counted, cells![session.session_id]).await? { session.usage.total = tokens(&mut row)?; }
-}
-Ok(sessions)
-}).await
+        let fill_in = move |sql: Sql| async move {
+            for session in sessions
+                .iter_mut()
+                .filter(|session| !session.is_on_own_login())
+            {
+                add_cost(&sql, session).await?;
+            }
+            Ok(sessions)
+        };
+        self.0.read(fill_in).await
     }
 
     /// The newest first.
@@ -374,6 +369,24 @@ fn totals(groupings: &[Grouping], mut row: Row) -> Done<Totals> {
         unpriced: row.number()?,
         estimated: row.number()?,
     })
+}
+
+async fn add_cost(sql: &Sql, session: &mut Session) -> Done<()> {
+    let select = "SELECT sum(cost), CAST(coalesce(sum(unpriced), 0) AS BIGINT) FROM all_usage WHERE thread = $1";
+    if let Some(mut row) = sql.row(select, cells![session.session_id]).await? {
+        let cost = row.maybe_real()?.map(|cost| (cost * 1e9).round() / 1e9);
+        let unpriced = row.number()?;
+        session.cost_usd = cost.or((unpriced == 0).then_some(0.0));
+        session.unpriced_requests = Some(unpriced);
+    }
+    let counted = "SELECT CAST(sum(input) AS BIGINT), CAST(sum(cached) AS BIGINT), CAST(sum(output) AS BIGINT), \
+        CAST(sum(reasoning) AS BIGINT) FROM all_usage WHERE thread = $1 GROUP BY thread";
+    if !session.abilities.counts_all_tokens
+        && let Some(mut row) = sql.row(counted, cells![session.session_id]).await?
+    {
+        session.usage.total = tokens(&mut row)?;
+    }
+    Ok(())
 }
 
 fn tokens(row: &mut Row) -> Done<Tokens> {

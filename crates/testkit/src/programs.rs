@@ -201,6 +201,15 @@ fn npm_command(package: &str, command: &str) -> Option<PathBuf> {
 }
 
 fn required(name: &str, found: Option<PathBuf>) -> Option<PathBuf> {
+    {
+        let mut f = std::fs::File::options()
+            .create(true)
+            .append(true)
+            .open("/tmp/needs")
+            .unwrap();
+        f.write_all(format!("{}\n", std::thread::current().name().unwrap_or("?")).as_bytes())
+            .unwrap();
+    } // TEMPORARY
     if found.is_none() {
         assert!(
             std::env::var("CI").as_deref() != Ok("true"),

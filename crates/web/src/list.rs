@@ -50,13 +50,11 @@ pub(crate) async fn list(
     };
     let mut current = newest(&host, of_archive(false)).await?;
     // One that has waited long may be past the first page.
-    add_missing(
-        &mut current,
-        host.store
-            .usage
-            .with_costs(host.store.logs.census().await?.1)
-            .await?,
-    );
+    let mut active = Vec::new();
+    for record in host.store.logs.census().await?.1 {
+        active.extend(host.sessions.get(record.session_id).await);
+    }
+    add_missing(&mut current, active);
     current.sort_by_key(|session| session.state() != State::NeedsApproval);
     let needs = html! { div #needs hidden data-scope=(serde_json::json!(caller.scope).as_str().unwrap_or_default()) { @for session in &current { (need(session)) } } };
 

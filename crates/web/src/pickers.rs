@@ -88,16 +88,21 @@ pub(crate) fn entrant(form: &Form, number: u8) -> Result<NewSession> {
     Ok(spec)
 }
 
+/// Typed words are a name if they can be one, and else a title.
+pub(crate) fn name_or_title(words: Option<&str>) -> (Option<String>, Option<String>) {
+    match words.map(str::to_owned) {
+        Some(words) if names::check(&words).is_ok() => (Some(words), None),
+        title => (None, title),
+    }
+}
+
 /// Makes the session, with `words` as its name if they can be one, and else as its title.
 pub(crate) async fn create(
     host: &ShownHost,
     spec: NewSession,
     words: Option<&str>,
 ) -> Result<Session> {
-    let (name, title) = match words.map(str::to_owned) {
-        Some(words) if names::check(&words).is_ok() => (Some(words), None),
-        title => (None, title),
-    };
+    let (name, title) = name_or_title(words);
     let session = host.sessions.create(NewSession { name, ..spec }).await?;
     if title.is_some() {
         host.sessions

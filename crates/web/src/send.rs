@@ -40,7 +40,9 @@ pub(crate) async fn send(
             }
             "rename" => return done(set_name(&*sessions, id, rest).await?),
             "model" => return done(set_model(&*sessions, id, rest).await?),
-            word if OF_THE_HOST.contains(&word) || sessions.get(id).await?.is_codex() => {
+            word if OF_THE_HOST.contains(&word)
+                || sessions.get(id).await?.abilities.speaks_to_the_tui =>
+            {
                 return Err(invalid(format!("The page has no /{word:.40}; see Manage. To send it as a message, begin with a space.")).into());
             }
             _ => {}

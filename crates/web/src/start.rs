@@ -3,15 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use axum::Json;
-use crossdex_session::{Input, NewSession, NewWorktree, Query, Result, Scope, Session, Settings};
-use futures_util::future::join_all;
+use crossdex_session::{Entrant, NewJob, NewSession, NewWorktree, Query, Result, Scope, Settings};
 use indexmap::IndexSet;
 use maud::html;
 
 use crate::form::{Form, Posted, go};
 use crate::heading::address;
 use crate::pickers::{self, Offer};
-use crate::state::{Asker, Hosted, Reply, ShownHost, invalid};
+use crate::state::{Asker, Hosted, Reply, invalid};
 
 const MOST_ENTRANTS: u8 = 4;
 
@@ -33,7 +32,7 @@ pub(crate) async fn page(host: Hosted, caller: Asker) -> Reply<String> {
     let folders: IndexSet<&Path> = recent
         .sessions
         .iter()
-        .map(Session::project)
+        .map(|session| session.project())
         .chain([&*host.default_workspace])
         .collect();
     let page = html! {
@@ -85,96 +84,64 @@ fn specs(form: &Form) -> Result<Vec<NewSession>> {
             (None, Some(model)) => return Err(invalid(format!("Choose an agent for {model}."))),
             (Some(_), _) => {}
         }
-        (spec.workspace, spec.limits) = (
-            form.get("workspace").map(folder).transpose()?,
-            pickers::limits(form)?,
-        );
+        spec.workspace = form.get("workspace").map(folder).transpose()?;
+        spec.limits = pickers::limits(form)?;
+        spec.worktree = form.has("worktree").then(NewWorktree::default);
         spec.may_edit = form.get("access") == Some("edit");
         if form.get("access") == Some("read") {
             spec.settings.sandbox = Settings::sandbox_named("read-only");
         }
         specs.push(spec);
     }
-    let race_id = (specs.len() > 1).then(|| form.id(0));
-    let worktree = (race_id.is_some() || form.has("worktree")).then(NewWorktree::default);
-    Ok(specs
-        .into_iter()
-        .map(|spec| NewSession {
-            race_id,
-            worktree: worktree.clone(),
-            ..spec
-        })
-        .collect())
+    Ok(specs)
 }
 
 pub(crate) async fn start(host: Hosted, caller: Asker, Json(form): Json<Form>) -> Posted {
-    let text = form
+    let prompt = form
         .get("text")
-        .ok_or_else(|| invalid("Say what it should do."))?
-        .to_owned();
-    let input = Input {
-        text,
-        key: Some(form.key.to_string()),
-        by: Some(caller.0.name),
-        ..Input::default()
+        .ok_or_else(|| invalid("Say what it should do."))?;
+    let entrants = specs(&form)?;
+    if entrants.is_empty() {
+        return Err(invalid("Choose an agent.").into());
+    }
+    let (name, title) = pickers::name_or_title(form.get("name"));
+    let job = NewJob {
+        prompt: prompt.to_owned(),
+        entrants,
+        name,
+        title,
+        id: Some(form.id(0)),
+        ..NewJob::default()
     };
-    let specs = specs(&form)?;
-    // Apart from the request, so that a phone that loses its link leaves nothing half made.
-    let starting = tokio::spawn(async move {
-        let ids: Vec<_> = specs.iter().filter_map(|spec| spec.session_id).collect();
-        let started = start_all(&host, specs, form.get("name"), input).await;
-        for id in ids.into_iter().filter(|_| started.is_err()) {
-            if host
-                .sessions
-                .get(id)
-                .await
-                .is_ok_and(|session| session.last_run_at.is_none())
-            {
-                let _ = host.sessions.discard(id).await;
+    let entrants = caller
+        .0
+        .view_of(host.sessions.clone())
+        .start_job(job)
+        .await?;
+    let is_a_race = entrants.len() > 1;
+    let mut view = None;
+    let mut notes = IndexSet::new();
+    for entrant in entrants {
+        match entrant {
+            Entrant::Started { session, .. } => {
+                view.get_or_insert_with(|| match session.race_id {
+                    Some(race) => format!("#/races/{race}"),
+                    None => address(session.session_id),
+                });
+                notes.extend(session.warnings);
             }
-        }
-        started
-    });
-    let (view, notes) = starting.await.map_err(std::io::Error::other)??;
-    go(view, notes)
-}
-
-/// The view to show, and any warnings. In a race, one that cannot take the job does not stop the others.
-async fn start_all(
-    host: &ShownHost,
-    specs: Vec<NewSession>,
-    name: Option<&str>,
-    input: Input,
-) -> Result<(String, Vec<String>)> {
-    let (mut sessions, mut notes) = (Vec::new(), IndexSet::new());
-    for (spec, number) in specs.into_iter().zip(1..) {
-        let name = match (spec.race_id, name) {
-            (Some(race), None) => Some(format!("race-{:.4}-{number}", race.to_string())),
-            (Some(_), Some(name)) => Some(format!("{name}-{number}")),
-            (None, name) => name.map(str::to_owned),
-        };
-        sessions.push(pickers::create(host, spec, name.as_deref()).await?);
-    }
-    let sent = join_all(
-        sessions
-            .iter()
-            .map(|session| host.sessions.input(session.session_id, input.clone())),
-    )
-    .await;
-    for (session, outcome) in sessions.iter().zip(&sent) {
-        notes.extend(session.warnings.clone());
-        match outcome {
-            Err(error) if sent.iter().all(Result::is_err) => return Err(error.clone()),
-            Err(error) => drop(notes.insert(format!("{} did not start: {error}", session.name))),
-            Ok(_) => {}
+            Entrant::Refused {
+                name: Some(name),
+                error,
+            } if is_a_race => {
+                notes.insert(format!("{name} did not start: {error}"));
+            }
+            Entrant::Refused { error, .. } => return Err(invalid(error).into()),
         }
     }
-    let first = sessions
-        .first()
-        .ok_or_else(|| invalid("Choose an agent."))?;
-    let view = first.race_id.map_or_else(
-        || address(first.session_id),
-        |race| format!("#/races/{race}"),
-    );
-    Ok((view, notes.into_iter().collect()))
+    let notes = Vec::from_iter(notes);
+    match view {
+        Some(view) => go(view, notes),
+        None => Err(invalid(notes.join("\n")).into()),
+    }
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use crossdex_session::lenient::read;
 use crossdex_session::rpc::{self, Reply};
-use crossdex_session::{Agent, Error, Permission, Result, Session, Tip};
+use crossdex_session::{Agent, Error, Permission, Result, SessionRecord, Tip};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -63,7 +63,7 @@ impl Acp {
     async fn boot(
         &self,
         spec: &AgentSpec,
-        session: &Session,
+        session: &SessionRecord,
         forks: bool,
         awaited_run: Option<String>,
     ) -> Result<()> {
@@ -84,7 +84,8 @@ impl Acp {
                 "the agent speaks ACP version {theirs}, and crossdex {VERSION}"
             )));
         }
-        let (abilities, sign_in) = (&hello.agent_capabilities, login::request(spec, &hello));
+        let abilities = &hello.agent_capabilities;
+        let sign_in = login::request(spec, &hello, &self.set_variables);
         let memory = self.state().listener.memory.clone();
         let earlier = memory.session.filter(|_| memory.has_turns);
         let params = OpenSession {
@@ -142,7 +143,7 @@ impl Acp {
                 listener.expect(&run);
             }
         }
-        if session.settings.model_provider.is_none() {
+        if !session.has_started {
             self.check_model(&wanted)?;
         }
         self.choose(&wanted).await
@@ -218,6 +219,7 @@ pub(crate) async fn describe(
     spec: &AgentSpec,
     workspace: &Path,
 ) -> std::result::Result<Agent, String> {
+    let set_variables = process.set_variables.clone();
     let mut ask = async |id, method, params: &Value| {
         process
             .ask(rpc::request(id, method, params).replacen('{', AcpListener::OPENING, 1))
@@ -234,7 +236,7 @@ pub(crate) async fn describe(
     });
     let mut opened = ask(2, "session/new", &place).await?;
     if opened.as_ref().is_err_and(login::is_needed)
-        && let Some(sign_in) = login::request(spec, &hello)
+        && let Some(sign_in) = login::request(spec, &hello, &set_variables)
     {
         let sign_in = json!(sign_in);
         let signing_in = tokio::time::timeout(TIME_TO_SIGN_IN, ask(3, "authenticate", &sign_in));

@@ -173,6 +173,14 @@ lenient_structs! {
         r#type: String,
         #[serde(rename = "_meta")]
         meta: AuthMeta,
+        /// For the type `env_var`.
+        vars: Vec<AuthVariable>,
+        var_name: Option<String>,
+    }
+
+    pub(super) struct AuthVariable {
+        name: String,
+        optional: bool,
     }
 
     pub(super) struct AuthMeta {
@@ -255,6 +263,15 @@ impl SessionUpdate {
 }
 
 impl AuthMethod {
+    /// The variables that must be set for it. There are none unless it signs in by variables.
+    pub fn needed_variables(&self) -> Vec<&str> {
+        let needed = self.vars.iter().filter(|variable| !variable.optional);
+        needed
+            .map(|variable| &*variable.name)
+            .chain(self.var_name.as_deref())
+            .collect()
+    }
+
     pub fn needs_a_terminal(&self) -> bool {
         self.r#type == "terminal"
             || self.meta.r#type == "terminal"

@@ -1,5 +1,7 @@
 //! Agents that want a login: which saved one to use, and what to tell the user when there is none.
 
+use std::collections::HashSet;
+
 use crossdex_session::rpc;
 
 use super::frames::{AuthMethod, Hello};
@@ -14,19 +16,38 @@ pub(super) fn is_needed(error: &rpc::Error) -> bool {
 
 /// The params of `authenticate`. Among several ways none is guessed at, as each may bill another
 /// account.
-pub(super) fn request(spec: &AgentSpec, hello: &Hello) -> Option<Authenticate> {
-    if let Some(method_id) = spec.auth_method.clone() {
-        return Some(Authenticate { method_id });
-    }
-    let mut ways = hello.auth_methods.clone();
-    ways.retain(|way| !way.needs_a_terminal());
-    let way = match &ways[..] {
-        [only] => only,
-        several => several.iter().find(|way| is_saved(way))?,
+pub(super) fn request(
+    spec: &AgentSpec,
+    hello: &Hello,
+    set: &HashSet<String>,
+) -> Option<Authenticate> {
+    let method_id = spec
+        .auth_method
+        .clone()
+        .or_else(|| chosen(&hello.auth_methods, set)?.id.clone())?;
+    Some(Authenticate { method_id })
+}
+
+/// `set` are the names of the variables that the agent has.
+fn chosen<'w>(offered: &'w [AuthMethod], set: &HashSet<String>) -> Option<&'w AuthMethod> {
+    let is_possible = |way: &&AuthMethod| {
+        !way.needs_a_terminal()
+            && way
+                .needed_variables()
+                .iter()
+                .all(|name| set.contains(*name))
     };
-    Some(Authenticate {
-        method_id: way.id.clone()?,
-    })
+    let possible: Vec<_> = offered.iter().filter(is_possible).collect();
+    let by_variables: Vec<_> = possible
+        .iter()
+        .filter(|way| !way.needed_variables().is_empty())
+        .collect();
+    match (&by_variables[..], &possible[..]) {
+        ([only], _) => Some(**only),
+        // One that is left because the others lack their variables may well open a browser.
+        (_, [only]) if offered.iter().all(|way| way.needed_variables().is_empty()) => Some(*only),
+        _ => possible.into_iter().find(|way| is_saved(way)),
+    }
 }
 
 fn is_saved(way: &AuthMethod) -> bool {
@@ -61,5 +82,35 @@ pub(super) fn explain(error: &rpc::Error, advice: &str) -> String {
         format!("{advice} ({words:.500})")
     } else {
         format!("{words:.2000}")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crossdex_session::lenient::read;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_way_whose_variables_are_set_is_taken_and_none_is_guessed() {
+        let hello: Hello = read(&json!({ "authMethods": [
+            { "id": "browser", "name": "Sign in" },
+            { "id": "key", "type": "env_var", "vars": [{ "name": "A_KEY" }, { "name": "A_URL", "optional": true }] },
+            { "id": "cloud", "type": "env_var", "varName": "B_KEY" },
+        ] }));
+        for (set, expected) in [
+            ("A_KEY", Some("key")),
+            ("B_KEY", Some("cloud")),
+            ("A_URL", None),
+            ("A_KEY B_KEY", None),
+        ] {
+            let set = set.split(' ').map(str::to_owned).collect();
+            assert_eq!(
+                chosen(&hello.auth_methods, &set).and_then(|way| way.id.as_deref()),
+                expected,
+                "{set:?}"
+            );
+        }
     }
 }

@@ -83,7 +83,7 @@ fn image_block(url: &str) -> PromptBlock {
     }
 }
 
-/// The older TUI sends a path, which means something if it runs on this machine.
+/// Reads an image into a data URL. An SDK may send only a path, which means something if it runs on this machine.
 fn inlined(path: &Path, store: &StoreFiles) -> Result<String> {
     let unreadable = |cause| {
         Error::Invalid(format!(

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crossdex_session::codex::{CollaborationMode, ModeSettings};
 use crossdex_session::lenient::read;
-use crossdex_session::{Agent, Result, Session, Settings, Tip, rpc};
+use crossdex_session::{Agent, Error, Result, SessionRecord, Settings, Tip, Version, rpc};
 use serde_json::{Value, json};
 
 use super::Codex;
@@ -24,6 +24,13 @@ fn introduction() -> Value {
     json!({ "clientInfo": { "name": "crossdex", "version": env!("CARGO_PKG_VERSION") }, "capabilities": { "experimentalApi": true } })
 }
 
+/// The version in the reply to `initialize`, unless that is too old.
+fn supported_version(server: &Value) -> std::result::Result<Option<Version>, String> {
+    let version = read::<ServerInfo>(server).version();
+    version.map(Version::check_is_supported).transpose()?;
+    Ok(version)
+}
+
 impl Codex {
     pub async fn start(spec: &AgentSpec, assignment: Assignment) -> Result<Arc<Self>> {
         let forks = assignment.forks;
@@ -38,13 +45,13 @@ impl Codex {
         Ok(agent)
     }
 
-    async fn boot(&self, session: Session, forks: bool) -> Result<()> {
+    async fn boot(&self, session: SessionRecord, forks: bool) -> Result<()> {
         let server = self
             .call_briefly("initialize", &introduction())
             .await?
             .map_err(refusal)?;
         self.send(INITIALIZED.to_owned());
-        let version = read::<ServerInfo>(&server).version();
+        let version = supported_version(&server).map_err(Error::Invalid)?;
         if !session.is_on_own_login() {
             let listing = self
                 .call_briefly("model/list", &json!({ "includeHidden": true }))
@@ -105,9 +112,9 @@ impl Codex {
         Ok(completed)
     }
 
-    /// Codex 0.142 forgets a thread's sandbox and approval policy, so they are given every time. So
-    /// is the provider, or the thread would follow a change in Codex's own config.
-    async fn open_thread(&self, session: &Session, forks: bool) -> Result<ReportedSettings> {
+    /// Starts, resumes or forks the thread. The session's settings are given every time, or the thread
+    /// would follow a change in Codex's own config.
+    async fn open_thread(&self, session: &SessionRecord, forks: bool) -> Result<ReportedSettings> {
         let (wanted, instructions) = (&session.settings, &session.instructions);
         let params = OpenThread {
             model: wanted.model.clone(),
@@ -208,6 +215,7 @@ pub(crate) async fn describe(process: &mut Process) -> std::result::Result<Agent
         .ask(rpc::request(1, "initialize", &introduction()))
         .await?
         .map_err(|error| error.message)?;
+    supported_version(&server)?;
     let _ = process.input.send(Some(INITIALIZED.to_owned()));
     let listing = process
         .ask(rpc::request(

@@ -93,6 +93,13 @@ lenient_structs! {
         next_cursor: Option<String>,
     }
 
+    /// The result of `command/exec`.
+    pub(super) struct CommandEnd {
+        exit_code: Option<i64>,
+        stdout: String,
+        stderr: String,
+    }
+
     pub(super) struct BackgroundTerminal {
         item_id: String,
         process_id: Value,
@@ -142,11 +149,6 @@ impl CodexTurn {
     /// The first words of the message that began it.
     pub fn prompt(&self) -> Option<&str> {
         self.items.first()?.content.first()?.text.as_deref()
-    }
-
-    pub fn count_user_messages(&self) -> usize {
-        let is_of_the_user = |item: &&CodexItem| item.r#type.as_deref() == Some("userMessage");
-        self.items.iter().filter(is_of_the_user).count()
     }
 }
 

@@ -11,18 +11,20 @@ mod outgoing;
 #[cfg(test)]
 mod tests;
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 use crossdex_session::codex::Subject;
 use crossdex_session::lenient::read;
 use crossdex_session::rpc::{self, Reply};
-use crossdex_session::{Body, Draft, Error, Result, Turn};
+use crossdex_session::{Body, Draft, Error, Result, SessionRecord, Turn};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use self::frames::{BackgroundTerminal, ListPage};
+use self::frames::{BackgroundTerminal, CommandEnd, ListPage};
 use self::listener::CodexListener;
-use self::outgoing::{InThread, ThreadRequest};
-use crate::adapter::{Adapter, LOST_THREAD};
+use self::outgoing::{InThread, RunCommand, ThreadRequest};
+use crate::adapter::{Adapter, LOST_THREAD, Ran};
 use crate::peer::{Listener, Peer, refusal};
 
 pub(crate) use self::boot::describe;
@@ -163,6 +165,34 @@ impl Adapter for Codex {
                 });
                 error
             }))
+    }
+
+    async fn run_command(
+        &self,
+        command: Vec<String>,
+        session: &SessionRecord,
+        longest: Duration,
+    ) -> Result<Ran> {
+        let request = RunCommand {
+            command,
+            cwd: &session.workspace,
+            sandbox_policy: &session.settings.sandbox,
+            timeout_ms: longest.as_millis(),
+        };
+        Ok(match self.call("command/exec", &request).await? {
+            Ok(result) => {
+                let ended: CommandEnd = read(&result);
+                Ran {
+                    exit_code: ended.exit_code.unwrap_or(1),
+                    output: ended.stdout + &ended.stderr,
+                }
+            }
+            // It may have been the sandbox that stopped the command.
+            Err(error) => Ran {
+                exit_code: 1,
+                output: error.message,
+            },
+        })
     }
 
     async fn end_commands(&self, item_ids: &[String]) -> bool {

@@ -35,6 +35,16 @@ pub(super) enum WhichThread {
     },
 }
 
+/// The params of `command/exec`.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct RunCommand<'a> {
+    pub command: Vec<String>,
+    pub cwd: &'a std::path::Path,
+    pub sandbox_policy: &'a Option<Value>,
+    pub timeout_ms: u128,
+}
+
 /// The params of a request about the session's thread.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -79,10 +89,6 @@ pub(super) enum ThreadRequest {
     Revert {
         before_turn_id: Option<String>,
     },
-    /// Codex 0.142's way to revert.
-    Rollback {
-        num_turns: usize,
-    },
 }
 
 const PAGE_SIZE: u32 = 100;
@@ -122,7 +128,6 @@ impl ThreadRequest {
             Self::ListTerminals { .. } => "thread/backgroundTerminals/list",
             Self::EndTerminal { .. } => "thread/backgroundTerminals/terminate",
             Self::Revert { .. } => "thread/revert",
-            Self::Rollback { .. } => "thread/rollback",
         }
     }
 }

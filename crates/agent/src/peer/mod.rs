@@ -19,7 +19,7 @@ use serde_json::Value;
 use tokio::sync::{mpsc, oneshot, watch};
 
 use crate::adapter::Running;
-use crate::assignment::{Assignment, Journal, Reins};
+use crate::assignment::{Assignment, Controls, Journal};
 use crate::files::disclosure::Files;
 use crate::process::strays::{Mark, Recent};
 use crate::process::{Input, Process};
@@ -78,11 +78,13 @@ impl Heard {
 /// A running agent. `L` is its protocol's reading of what it says.
 pub(crate) struct Peer<L> {
     pub log: Journal,
-    reins: Reins,
+    controls: Controls,
     input: Input,
     environment: Environment,
     lent: Option<Arc<Variables>>,
     mark: Mark,
+    /// The names of the variables that its process has a value for.
+    pub set_variables: std::collections::HashSet<String>,
     group: Option<Pid>,
     /// What to add if it dies as it starts.
     advice: Option<String>,
@@ -118,7 +120,7 @@ impl<L: Listener> Peer<L> {
             workspaces,
             store_files,
             room,
-            reins,
+            controls,
             ..
         } = assignment;
         let session = log.look(|tip| tip.session.clone()).await?;
@@ -162,11 +164,12 @@ impl<L: Listener> Peer<L> {
         );
         let peer = Arc::new(Self {
             log,
-            reins,
+            controls,
             input: process.input.clone(),
             environment,
             lent,
             mark: process.mark.clone(),
+            set_variables: process.set_variables.clone(),
             group: process.group,
             advice: is_confined.then_some(advice),
             state: Mutex::new(state),
@@ -181,13 +184,13 @@ impl<L: Listener> Peer<L> {
 
     /// Holds the agent still while its lease is in doubt, and ends it once that is lost.
     async fn follow_lease(self: Arc<Self>, signals: mpsc::UnboundedSender<Signal>) {
-        let mut is_cut_off = self.reins.is_cut_off.clone();
+        let mut is_cut_off = self.controls.is_cut_off.clone();
         is_cut_off.mark_changed();
         loop {
             let signal = tokio::select! {
                 biased;
                 () = signals.closed() => return,
-                () = self.reins.lease_lost.cancelled() => return signals.send(Signal::KILL).unwrap_or_default(),
+                () = self.controls.lease_lost.cancelled() => return signals.send(Signal::KILL).unwrap_or_default(),
                 _ = is_cut_off.changed() => if *is_cut_off.borrow() { Signal::STOP } else { Signal::CONT },
             };
             let _ = signals.send(signal);
@@ -201,7 +204,7 @@ impl<L: Listener> Peer<L> {
                 Some(advice) => Error::Unavailable(format!("{error}\n{advice}")),
                 None => Error::Unavailable(error.to_string()),
             }),
-            () = self.reins.start_called_off.notified() => Err(Error::Conflict("the agent was stopped as it started".to_owned())),
+            () = self.controls.start_called_off.notified() => Err(Error::CalledOff),
         };
         self.state().booted = Instant::now();
         if outcome.is_err() {

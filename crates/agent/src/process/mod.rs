@@ -7,6 +7,7 @@ mod lines;
 pub mod sandbox;
 pub(crate) mod strays;
 
+use std::collections::HashSet;
 use std::collections::VecDeque;
 use std::path::Path;
 use std::process::Stdio;
@@ -42,6 +43,8 @@ pub(crate) struct Process {
     /// How it ended, with the end of its stderr.
     pub exit: JoinHandle<String>,
     pub mark: Mark,
+    /// The names of the variables that it was given a value for.
+    pub set_variables: HashSet<String>,
     pub group: Option<Pid>,
 }
 
@@ -60,6 +63,13 @@ impl Process {
             .stderr(Stdio::piped())
             .process_group(0);
         let mark = Mark::put_on(&mut command);
+        let given = command
+            .as_std()
+            .get_envs()
+            .filter(|(_, value)| value.is_some_and(|value| !value.is_empty()));
+        let set_variables = given
+            .map(|(name, _)| name.to_string_lossy().into_owned())
+            .collect();
         let mut child = command.spawn().map_err(|error| {
             format!(
                 "cannot start {}: {error}",
@@ -123,6 +133,7 @@ impl Process {
             signals,
             exit,
             mark,
+            set_variables,
             group,
         })
     }

@@ -166,7 +166,7 @@ pub struct TaskArguments {
     #[arg(long, value_enum, ignore_case = true, default_value_t)]
     pub approve: Approving,
     /// Print the session's name and return at once
-    #[arg(long, conflicts_with_all = ["check", "timeout"])]
+    #[arg(long, conflicts_with = "timeout")]
     pub detach: bool,
     /// Stop waiting after this long. The session goes on
     #[arg(long, value_name = "TIME", value_parser = timeout)]

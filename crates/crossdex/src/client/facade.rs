@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::client::AnyHost;
 use anyhow::Result;
 use crossdex_facade::{Facade, OneSession, RawFrames};
 use crossdex_server::token::Token;
 use crossdex_server::{Area, Connections, Guard, Site, port};
-use crossdex_session::Remote;
 use crossdex_setup::variables::flag_or_variable;
 
 /// How long a TUI's request waits for a broken link. Streams wait for ever.
@@ -15,7 +15,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Serves until the process ends, and returns the address for `codex --remote`.
 pub async fn serve_facade(
-    host: Remote,
+    host: AnyHost,
     pin: Option<OneSession>,
     port: u16,
     token: Option<Token>,

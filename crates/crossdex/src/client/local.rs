@@ -12,12 +12,11 @@ use tokio::io::AsyncReadExt;
 use tokio::process::Command;
 
 use super::patience::saying_if_slow;
-use crate::logging;
 
 const STARTING: &str = "the host to start; an api_key_command may be slow, or be waiting for you";
 pub const POLL: Duration = Duration::from_millis(20);
 /// One command at a time may start a host. The turn lasts as long as the file is open.
-async fn turn_to_start(state: &Path) -> Result<File> {
+pub async fn turn_to_start(state: &Path) -> Result<File> {
     let lock = home::open_lock(&state.join("start.lock"))?;
     while matches!(lock.try_lock(), Err(TryLockError::WouldBlock)) {
         tokio::time::sleep(POLL).await;
@@ -50,7 +49,7 @@ async fn start_unless_running() -> Result<Note> {
         )
         .envs(std::env::var_os(home::VARIABLE).map(|_| (home::VARIABLE, &state)))
         .stdin(Stdio::null())
-        .stdout(logging::open_file(&state.join("host.log"))?)
+        .stdout(Stdio::null())
         .stderr(Stdio::piped())
         .spawn()?;
     while host.try_wait()?.is_none() {

@@ -1,6 +1,7 @@
 //! Reaching a host through its API, for the commands that use one.
 
 pub mod facade;
+mod host;
 pub mod local;
 pub mod lookup;
 pub mod patience;
@@ -8,15 +9,16 @@ pub mod setup;
 
 use std::time::Duration;
 
-use anyhow::ensure;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use crossdex_gateway::is_loopback;
+use crossdex_remote::{Link, Remote};
 use crossdex_server::token::Token;
 use crossdex_session::NewWorktree;
-use crossdex_session::{Lender, Loan, NewSession, Remote, SessionId, Settings};
+use crossdex_session::{Lender, NewSession, SessionId, Settings, ShellVariables, Version};
 use crossdex_setup::{home, own_token, presence};
 use url::Url;
 
+pub use self::host::AnyHost;
 use self::patience::saying_if_slow;
 use crate::cli::Entrant;
 use crate::cli::{HostArguments, NewArguments};
@@ -25,17 +27,40 @@ pub const DIGITALOCEAN_TOKEN: &str = "DIGITALOCEAN_ACCESS_TOKEN";
 const TIME_TO_ANSWER: Duration = Duration::from_secs(30);
 
 /// The host at `--url`, or else this user's own, which is started if need be.
-pub async fn connect(arguments: &HostArguments) -> Result<Remote> {
-    match arguments.url() {
-        Some(url) => remote(url.clone(), token_for(url, arguments)?).await,
-        None => {
-            let note = local::find_or_start().await?;
-            let host = remote(note.url.clone(), own_token::get()?).await?;
-            // A token that may only watch is refused, and the command itself may still work.
-            let _ = setup::bring_up_to_date(&host, &note).await;
-            Ok(host)
-        }
+pub async fn connect(arguments: &HostArguments) -> Result<AnyHost> {
+    let Some(url) = arguments.url() else {
+        let note = local::find_or_start().await?;
+        let host = own_host(note.url.clone()).await?;
+        check_release(&host, "`crossdex restart` replaces it")?;
+        // A token that may only watch is refused, and the command itself may still work.
+        let _ = setup::bring_up_to_date(&host, &note).await;
+        return Ok(AnyHost::Crossdex(host));
+    };
+    let host = reach(url.clone(), token_for(url, arguments)?).await?;
+    if let Some(host) = host.crossdex() {
+        check_release(host, "use one release on both machines")?;
     }
+    Ok(host)
+}
+
+/// This user's own host, of whatever release.
+pub async fn own_host(url: Url) -> Result<Remote> {
+    let host = reach(url.clone(), own_token::get()?).await?;
+    host.crossdex()
+        .cloned()
+        .with_context(|| format!("what answers at {url} is no crossdex"))
+}
+
+/// Refuses a host whose sessions and events this release might misread.
+fn check_release(host: &Remote, advice: &str) -> Result<()> {
+    let own = env!("CARGO_PKG_VERSION");
+    let release = |text| Version::parse(text).map(|Version([major, minor, _])| [major, minor]);
+    let theirs = &host.about.version;
+    ensure!(
+        release(theirs) == release(own),
+        "the host runs crossdex {theirs:.20}, and this is {own}; {advice}"
+    );
+    Ok(())
 }
 
 /// Neither kind of token goes to a host that it is not meant for.
@@ -68,7 +93,7 @@ fn token_for(url: &Url, arguments: &HostArguments) -> Result<Token> {
     }
 }
 
-pub async fn remote(url: Url, token: Token) -> Result<Remote> {
+async fn reach(url: Url, token: Token) -> Result<AnyHost> {
     let mut http = reqwest::Client::builder()
         .connect_timeout(Duration::from_secs(10))
         .redirect(reqwest::redirect::Policy::none())
@@ -77,30 +102,38 @@ pub async fn remote(url: Url, token: Token) -> Result<Remote> {
         http = http.no_proxy();
     }
     let place = url.origin().ascii_serialization();
-    let connecting =
-        tokio::time::timeout(TIME_TO_ANSWER, Remote::connect(http.build()?, url, token.0));
+    let link = Link {
+        client: http.build()?,
+        url,
+        token: token.0,
+        patience: Duration::ZERO,
+    };
+    let connecting = tokio::time::timeout(TIME_TO_ANSWER, AnyHost::connect(link));
     let answer = saying_if_slow(&format!("the host at {place} to answer"), connecting).await;
     Ok(answer.ok().with_context(|| {
         format!("the host at {place} does not answer; if it was suspended, resume it with `fg` or `kill -CONT`")
     })??)
 }
 
-/// Gives the session's commands this shell's variables. They never go to a host at `--url`.
+/// This shell's variables, for a session's commands. They never go to a host at `--url`.
+pub fn shell_variables(arguments: &HostArguments, lender: Lender) -> Option<ShellVariables> {
+    arguments.url().is_none().then(|| ShellVariables {
+        variables: std::env::vars_os().collect(),
+        lender,
+    })
+}
+
+/// Gives the session's commands this shell's variables, if the host is to have them.
 pub async fn lend_variables(
-    host: &Remote,
+    host: &AnyHost,
     arguments: &HostArguments,
     id: SessionId,
     lender: Lender,
 ) -> Result<()> {
-    if arguments.url().is_none() {
-        host.lend_variables(
-            id,
-            Loan {
-                variables: std::env::vars_os().collect(),
-                lender,
-            },
-        )
-        .await?;
+    if let Some(host) = host.crossdex()
+        && let Some(variables) = shell_variables(arguments, lender)
+    {
+        host.lend_variables(id, variables).await?;
     }
     Ok(())
 }

@@ -1,7 +1,8 @@
 //! Keeping this user's host in step with the shell that a command runs in.
 
 use anyhow::Result;
-use crossdex_session::{HostSetup, Reload, Remote};
+use crossdex_remote::Remote;
+use crossdex_session::{HostSetup, Reload};
 use crossdex_setup::presence::Note;
 use crossdex_setup::tell;
 use crossdex_setup::variables::variable;
@@ -26,11 +27,9 @@ pub fn missing_keys(setup: &HostSetup) -> Reload {
 
 /// A background host gets the keys that it would have if this command had started it. It keeps those that it has.
 pub async fn bring_up_to_date(host: &Remote, note: &Note) -> Result<()> {
-    let Some(mut setup) = host.setup().await? else {
-        return Ok(());
-    };
+    let mut setup = host.setup().await?;
     let missing = missing_keys(&setup);
-    if !missing.keys.is_empty() && note.is_in_background() {
+    if !missing.keys.is_empty() && note.is_in_background {
         setup = host.reload(&missing).await?;
     }
     if let Some(error) = setup.error {

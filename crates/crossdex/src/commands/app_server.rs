@@ -1,14 +1,14 @@
 //! `crossdex app-server`: Codex's app-server protocol on stdio, for SDKs and editors.
 
-use std::collections::HashSet;
 use std::io::{BufRead, Read, Write};
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::client::AnyHost;
 use anyhow::{Context, Result, bail};
 use crossdex_facade::{Facade, serve_frames};
-use crossdex_session::{Lender, Remote, SessionId};
+use crossdex_session::Lender;
 use serde_json::{Map, Value};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
@@ -18,17 +18,17 @@ use crate::client::facade::raw_frames;
 use crate::client::{connect, lend_variables};
 
 const LONGEST_LINE: u64 = 64 << 20;
+/// The requests that have a thread run commands.
+const GIVES_WORK: [&str; 3] = ["turn/start", "review/start", "thread/shellCommand"];
 const WAITING_FRAMES: usize = 256;
 /// How long a request waits for a host that restarts.
 const PATIENCE: Duration = Duration::from_secs(60);
 
 /// What Codex would take from the process that its client started.
 struct Surroundings<'s> {
-    host: Remote,
+    host: AnyHost,
     place: &'s HostArguments,
     config: Map<String, Value>,
-    /// The sessions that have this process's variables.
-    lent_to: HashSet<SessionId>,
 }
 
 pub async fn app_server(arguments: AppServerArguments) -> Result<ExitCode> {
@@ -49,11 +49,10 @@ pub async fn app_server(arguments: AppServerArguments) -> Result<ExitCode> {
             .is_some_and(|frame| writeln!(std::io::stdout(), "{frame}").is_ok())
         {}
     });
-    let mut surroundings = Surroundings {
+    let surroundings = Surroundings {
         host,
         place: &arguments.host,
         config,
-        lent_to: HashSet::new(),
     };
     let (mut lines, mut terminations) = (lines_of_stdin(), signal(SignalKind::terminate())?);
     let reading = async move {
@@ -118,13 +117,16 @@ fn config_of(arguments: &AppServerArguments) -> Result<Map<String, Value>> {
 
 impl Surroundings<'_> {
     /// A new thread gets the folder and the settings, and a thread that is given work gets the variables.
-    async fn complete(&mut self, line: String) -> Result<String> {
+    async fn complete(&self, line: String) -> Result<String> {
         let mut frame: Value = serde_json::from_str(&line).unwrap_or_default();
         let thread = frame["params"]["threadId"]
             .as_str()
             .and_then(|id| id.parse().ok());
-        if let Some(id) =
-            thread.filter(|id| frame["method"] == "turn/start" && self.lent_to.insert(*id))
+        // Each time, since a host that has restarted has forgotten them.
+        if let Some(id) = thread
+            && frame["method"]
+                .as_str()
+                .is_some_and(|method| GIVES_WORK.contains(&method))
         {
             // It may be a thread inside a session, and the request itself will say what is wrong.
             let _ = lend_variables(&self.host, self.place, id, Lender::Tui).await;

@@ -2,11 +2,11 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail};
-use crossdex_setup::{home, own_token};
+use anyhow::{Result, bail};
+use crossdex_setup::home;
 
 use super::status::describe;
-use crate::client::{local, remote, setup};
+use crate::client::{local, own_host, setup};
 use crate::output::print;
 
 pub async fn reload() -> Result<ExitCode> {
@@ -14,11 +14,8 @@ pub async fn reload() -> Result<ExitCode> {
         return print("No host is running. The next one will read the config file.")
             .map(|()| ExitCode::SUCCESS);
     };
-    let host = remote(note.url, own_token::get()?).await?;
-    let before = host
-        .setup()
-        .await?
-        .context("the host is too old for this; run `crossdex restart`")?;
+    let host = own_host(note.url).await?;
+    let before = host.setup().await?;
     let after = host.reload(&setup::keys_for(&before)).await?;
     if let Some(error) = after.error {
         bail!("the host keeps its old config: {error}");

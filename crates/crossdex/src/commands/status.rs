@@ -12,11 +12,11 @@ use std::process::ExitCode;
 use anyhow::Result;
 use crossdex_session::{Activity, Query};
 use crossdex_setup::presence::Note;
-use crossdex_setup::{home, own_token, tell};
+use crossdex_setup::{home, tell};
 use serde_json::json;
 
 use crate::client::local::find;
-use crate::client::{lookup, remote};
+use crate::client::{lookup, own_host};
 use crate::output::print;
 
 /// As `systemctl status` has it.
@@ -35,7 +35,7 @@ pub async fn status(as_json: bool) -> Result<ExitCode> {
         })?;
         return Ok(NOT_RUNNING.into());
     };
-    let host = remote(note.url.clone(), own_token::get()?).await?;
+    let host = own_host(note.url.clone()).await?;
     let sessions = lookup::all(&host, Query::default()).await?;
     // A full disk must not hide the rest.
     let link = host
@@ -60,7 +60,6 @@ pub async fn status(as_json: bool) -> Result<ExitCode> {
     if as_json {
         let sessions =
             json!({ "total": count, "running": working, "waiting_for_approval": waiting });
-        let setup = setup.unwrap_or_default();
         print_json(&json!({
             "running": true, "url": url, "pid": pid, "version": version, "sessions": sessions, "page": link,
             "config": setup.config, "config_error": setup.error, "providers": setup.providers, "is_older": is_older,
@@ -74,7 +73,7 @@ pub async fn status(as_json: bool) -> Result<ExitCode> {
         is_older
             .then(|| "It is older than this command. `crossdex restart` replaces it.".to_owned()),
     );
-    lines.extend(setup.iter().flat_map(describe));
+    lines.extend(describe(&setup));
     lines.push(format!(
         "Sessions: {count}, of which {working} working and {waiting} waiting for an approval."
     ));

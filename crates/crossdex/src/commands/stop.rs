@@ -8,14 +8,14 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use crossdex_session::{Activity, Query};
+use crossdex_session::{Activity, Error, Query};
 use crossdex_setup::presence::{self, Note};
-use crossdex_setup::{home, own_token, tell};
+use crossdex_setup::{home, tell};
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::client::local::{POLL, find};
 use crate::client::patience::saying_if_slow;
-use crate::client::{lookup, remote};
+use crate::client::{lookup, own_host};
 use crate::output::print;
 
 pub async fn stop(force: bool) -> Result<ExitCode> {
@@ -31,7 +31,7 @@ pub async fn restart(force: bool) -> Result<ExitCode> {
     Config::load(None)?;
     if let Some(note) = find(&home::state()?).await? {
         ensure!(
-            note.is_in_background(),
+            note.is_in_background,
             "process {} is a `crossdex serve` with flags of its own; restart it where it was started",
             note.pid
         );
@@ -48,7 +48,8 @@ pub async fn restart(force: bool) -> Result<ExitCode> {
 async fn end(note: &Note, force: bool) -> Result<()> {
     let state = home::state()?;
     match ask_to_stop(note, force).await {
-        Err(error) if error.to_string().contains("at its limit of") => {
+        // It may have no room for one more connection.
+        Err(error) if matches!(error.downcast_ref(), Some(Error::Unavailable(_))) => {
             let pid = Pid::from_raw(note.pid.cast_signed())
                 .context("the host's note names no process")?;
             kill_process(pid, Signal::TERM)?
@@ -65,14 +66,14 @@ async fn end(note: &Note, force: bool) -> Result<()> {
 }
 
 async fn ask_to_stop(note: &Note, force: bool) -> Result<()> {
-    let host = remote(note.url.clone(), own_token::get()?).await?;
+    let host = own_host(note.url.clone()).await?;
     // A store that is away must not keep the host from stopping.
     let listed =
         tokio::time::timeout(Duration::from_secs(2), lookup::all(&host, Query::default())).await;
     let sessions = listed.into_iter().flatten().flatten();
     let working: Vec<_> = sessions
         .filter(|session| session.activity != Activity::Idle)
-        .map(|session| session.name)
+        .map(|session| session.record.name)
         .collect();
     if !working.is_empty() {
         tell(&format!(

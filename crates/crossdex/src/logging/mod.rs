@@ -1,15 +1,15 @@
 //! Logs: JSON lines, or readable text on a terminal.
 
+mod file;
 mod outlet;
 
+use self::file::LogFile;
+
 use std::fmt::{self, Debug};
-use std::fs::File;
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::SystemTime;
 
-use anyhow::Context;
 use crossdex_setup::one_line;
 use serde_json::{Map, Value, json};
 use tracing::field::{Field, Visit};
@@ -22,7 +22,7 @@ use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::registry::LookupSpan;
 use tracing_subscriber::util::SubscriberInitExt;
 
-pub use self::outlet::{DROPPED_LINES, flush};
+pub use self::outlet::flush;
 
 const LARGEST_FILE: u64 = 10 << 20;
 
@@ -72,17 +72,9 @@ pub fn start(
         .init();
 }
 
-/// A file that has grown large is first moved aside.
-pub fn open_file(path: &Path) -> anyhow::Result<File> {
-    if path.metadata().is_ok_and(|log| log.len() > LARGEST_FILE) {
-        let _ = std::fs::rename(path, path.with_extension("log.1"));
-    }
-    File::options()
-        .create(true)
-        .append(true)
-        .mode(0o600)
-        .open(path)
-        .with_context(|| format!("cannot open {}", path.display()))
+/// Opens a log in the state folder.
+pub fn open_file(path: PathBuf) -> anyhow::Result<LogFile> {
+    LogFile::open(path, LARGEST_FILE)
 }
 
 impl<S, N> FormatEvent<S, N> for LogFormat

@@ -1,17 +1,16 @@
 //! Writes the log on a thread of its own. If nobody reads it, lines are dropped and counted.
 
 use std::io::Write;
-use std::sync::{Condvar, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use prometheus_client::metrics::counter::Counter;
+use crossdex_bridge::usage::metrics::DROPPED_LOG_LINES;
 
 const WAITING_BYTES: usize = 1 << 20;
 /// Waking the thread costs more than a line does.
 const GATHER_FOR: Duration = Duration::from_millis(10);
 const TIME_TO_FLUSH: Duration = Duration::from_secs(1);
 
-pub static DROPPED_LINES: LazyLock<Counter> = LazyLock::new(Counter::default);
 static QUEUE: Mutex<Queue> = Mutex::new(Queue {
     bytes: Vec::new(),
     is_writing: false,
@@ -34,7 +33,7 @@ impl Write for Outlet {
     fn write(&mut self, line: &[u8]) -> std::io::Result<usize> {
         let mut queue = queue();
         if queue.bytes.len() >= WAITING_BYTES {
-            DROPPED_LINES.inc();
+            DROPPED_LOG_LINES.inc();
         } else {
             queue.bytes.extend_from_slice(line);
             if !std::mem::replace(&mut queue.is_writing, true) {
@@ -62,7 +61,7 @@ pub(super) fn open(mut target: impl Write + Send + 'static) {
                     .unwrap_or_else(PoisonError::into_inner);
                 std::mem::take(&mut queue.bytes)
             };
-            let dropped = DROPPED_LINES.get() - reported;
+            let dropped = DROPPED_LOG_LINES.get() - reported;
             if dropped > 0 {
                 reported += dropped;
                 tracing::warn!(target: "server", "{dropped} lines of this log were dropped, as nobody read it");

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use crossdex_server::access::Access;
+use crossdex_server::access::Keyring;
 use crossdex_server::token::Token;
 use crossdex_server::{Area, Guard, Open, Site};
 use crossdex_setup::own_token;
@@ -18,7 +18,7 @@ pub struct Guards {
 impl Guards {
     /// `of_the_sessions` is `None` if there are no sessions, and so no store of tokens.
     pub fn new(
-        of_the_sessions: Option<Arc<Access>>,
+        of_the_sessions: Option<Arc<Keyring>>,
         arguments: &ServeArguments,
         site: &Site,
     ) -> Result<Self> {
@@ -42,10 +42,10 @@ impl Guards {
         let access = match of_the_sessions {
             Some(access) => access,
             None if is_token_chosen || needs_the_stored_token => {
-                Access::new(own_token::get()?, None)
+                Keyring::new(own_token::get()?, None)
             }
             // Nobody needs it, and there may be nowhere to keep one.
-            None => Access::new(Token::random()?, None),
+            None => Keyring::new(Token::random()?, None),
         };
         Ok(Self {
             models: Guard {

@@ -10,8 +10,8 @@ use crossdex_host::Host;
 use crossdex_server::Guard;
 use serde_json::json;
 
-use crate::accounting::ledger::Ledger;
-use crate::accounting::metrics;
+use crossdex_bridge::usage::Ledger;
+use crossdex_bridge::usage::metrics;
 
 pub fn routes(ledger: Arc<Ledger>, host: Option<Arc<Host>>, guard: Guard) -> Router {
     let checked = host.clone();

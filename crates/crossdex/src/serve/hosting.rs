@@ -12,13 +12,13 @@ use axum::Router;
 use axum::http::StatusCode;
 use axum::middleware::from_fn;
 use axum::routing::post;
+use crossdex_bridge::agents::{self, Surroundings};
 use crossdex_facade::Facade;
 use crossdex_gateway::Gateway;
-use crossdex_host::{Address, Host, Options};
-use crossdex_server::access::Access;
+use crossdex_host::{Address, Host, Options, SharedLimits};
+use crossdex_server::access::Keyring;
 use crossdex_server::{Area, Guard, Open};
 use crossdex_session::PREFIXES;
-use crossdex_setup::agents::{self, Surroundings};
 use crossdex_setup::codex::CodexHome;
 use crossdex_setup::codex::environment::{Keys, of_no_project};
 use crossdex_setup::config::Config;
@@ -36,7 +36,7 @@ use crate::client::facade::raw_frames;
 pub struct Hosting {
     pub host: Arc<Host>,
     facade: Facade,
-    pub access: Arc<Access>,
+    pub access: Arc<Keyring>,
     stop: Arc<Notify>,
 }
 
@@ -46,6 +46,7 @@ impl Hosting {
         arguments: &ServeArguments,
         config: &Config,
         gateway: &Arc<GatewaySlot>,
+        limits: SharedLimits,
         address: SocketAddr,
     ) -> Result<Option<Self>> {
         let named = store::named(arguments.store.as_deref(), config)?;
@@ -96,7 +97,7 @@ impl Hosting {
             environment,
             borrows_variables: arguments.background,
             idle_timeout: arguments.idle_timeout,
-            limits: config.limits.checked()?,
+            limits,
             is_trusted: Box::new(move |folder| CodexHome::is_trusted(&trust_state, folder)),
         };
         let raw_frames = raw_frames()?;
@@ -111,7 +112,7 @@ impl Hosting {
                 raw_frames,
                 pin: None,
             },
-            access: Access::new(own_token::get()?, Some(host.store().clone())),
+            access: Keyring::new(own_token::get()?, Some(host.store().clone())),
             host,
             stop: Arc::default(),
         }))

@@ -3,7 +3,6 @@
 mod guards;
 mod health;
 mod hosting;
-mod losses;
 mod models;
 mod ports;
 mod reload;
@@ -21,9 +20,10 @@ use std::time::Duration;
 use anyhow::Result;
 use axum::Router;
 use crossdex_gateway::thread;
-use crossdex_host::{Address, Host};
+use crossdex_host::{Address, Host, SharedLimits};
 use crossdex_server::{Connections, on_runtime};
 use crossdex_setup::config::Config;
+use crossdex_setup::home;
 use crossdex_setup::variables::flag_or_variable;
 use tokio::runtime::Handle;
 use tokio::signal::unix::{SignalKind, signal};
@@ -32,9 +32,11 @@ use self::guards::Guards;
 use self::hosting::Hosting;
 use self::ports::Ports;
 use self::stopping::Signals;
-use crate::accounting::ledger::Ledger;
 use crate::cli::ServeArguments;
+use crate::client::local::turn_to_start;
 use crate::logging::{self, LogFormat};
+use crossdex_bridge::SessionLogs;
+use crossdex_bridge::usage::{Ledger, Spenders};
 
 /// What one `serve` offers. Either half may be missing: the gateway with no provider, the sessions
 /// on a read-only machine.
@@ -53,8 +55,14 @@ pub async fn serve(mut arguments: ServeArguments) -> Result<ExitCode> {
     let gateway = Arc::<GatewaySlot>::default();
     reload::load(&gateway, &arguments.provider, &config)?;
     let mut signals = Signals::catch()?;
+    // A command that sees the open port must not start a second host. It waits for this turn instead.
+    let turn = match home::state() {
+        Ok(state) if !arguments.background => turn_to_start(&state).await.ok(),
+        _ => None,
+    };
     let ports = Ports::bind(&arguments).await?;
     let service = Service::open(&arguments, &config, gateway, files, &ports).await?;
+    drop(turn);
     let routes = service.routes(&arguments, &ports)?;
 
     let upstream = service
@@ -83,9 +91,11 @@ fn prepare_process(arguments: &mut ServeArguments) -> Result<()> {
     if arguments.background {
         // Apart from the terminal, so that closing it sends no signal here.
         rustix::process::setsid()?;
-    } else {
-        read_generic_variables(arguments)?;
+        let file = logging::open_file(home::state()?.join("host.log"))?;
+        logging::start(arguments.log_level, LogFormat::Json, file);
+        return Ok(());
     }
+    read_generic_variables(arguments)?;
     let format = if std::io::stdout().is_terminal() {
         LogFormat::Text
     } else {
@@ -116,20 +126,29 @@ impl Service {
         files: Watched,
         ports: &Ports,
     ) -> Result<Self> {
-        let hosting = Hosting::open(arguments, config, &gateway, ports.local_address()?).await?;
+        let limits = SharedLimits::new(config.limits.checked()?);
+        let hosting = Hosting::open(
+            arguments,
+            config,
+            &gateway,
+            limits.clone(),
+            ports.local_address()?,
+        )
+        .await?;
         let host = hosting.as_ref().map(|hosting| hosting.host.clone());
 
         let store = host.as_ref().map(|host| host.store().clone());
-        let ledger = Ledger::start(std::future::ready(store), config.limits.checked()?);
-        if let Some(hosting) = &hosting {
-            ledger.access.get_or_init(|| hosting.access.clone());
-        }
-        ledger
-            .host
-            .get_or_init(|| host.as_ref().map(Arc::downgrade).unwrap_or_default());
+        let spenders = match &hosting {
+            Some(hosting) => Spenders::OfAHost {
+                host: hosting.host.clone(),
+                keyring: hosting.access.clone(),
+            },
+            None => Spenders::Unnamed,
+        };
+        let ledger = Ledger::start(std::future::ready(store), limits.clone(), spenders);
         gateway.record_with(ledger.clone());
         if let Some(host) = &host {
-            gateway.tell_losses_to(Arc::new(losses::SessionLogs::of(host)));
+            gateway.tell_losses_to(Arc::new(SessionLogs::of(host.clone())));
         }
 
         let page_url = ports.page_url();
@@ -142,7 +161,7 @@ impl Service {
         let reloader = Reloader::new(
             gateway.clone(),
             host,
-            ledger.clone(),
+            limits,
             arguments.provider.clone(),
             files,
         );

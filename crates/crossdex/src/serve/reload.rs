@@ -25,7 +25,7 @@ use crossdex_setup::providers::{
 use tokio::signal::unix::Signal;
 use tokio::time::{sleep, timeout};
 
-use crate::accounting::ledger::Ledger;
+use crossdex_host::SharedLimits;
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 /// An editor may empty a file before it writes it.
@@ -40,7 +40,7 @@ type Stamp = Vec<Option<[i64; 4]>>;
 pub struct Reloader {
     slot: Arc<GatewaySlot>,
     host: Option<Arc<Host>>,
-    ledger: Arc<Ledger>,
+    limits: SharedLimits,
     flags: ProviderArguments,
     files: Watched,
     at_start: toml::Table,
@@ -142,7 +142,7 @@ impl Reloader {
     pub fn new(
         slot: Arc<GatewaySlot>,
         host: Option<Arc<Host>>,
-        ledger: Arc<Ledger>,
+        limits: SharedLimits,
         flags: ProviderArguments,
         files: Watched,
     ) -> Arc<Self> {
@@ -153,7 +153,7 @@ impl Reloader {
         Arc::new(Self {
             slot,
             host,
-            ledger,
+            limits,
             flags,
             at_start: files.settings(),
             files,
@@ -200,11 +200,7 @@ impl Reloader {
             let config = reloader.config()?;
             let limits = config.limits.checked()?;
             load(&reloader.slot, &reloader.flags, &config)?;
-            reloader.ledger.limits.send_replace(limits);
-            reloader
-                .host
-                .iter()
-                .for_each(|host| host.set_limits(limits));
+            reloader.limits.set(limits);
             anyhow::Ok(())
         });
         let error = loading

@@ -29,7 +29,7 @@ fn users_settings_carry_over_but_not_their_model_or_login_and_their_home_is_unto
             "---\nname: my-skill\ndescription: Mine.\n---\nDo it.",
         );
         let before = scratch.files("home/.codex");
-        // With `-c` after `exec`, which on 0.142 discards every `-c` before it.
+        // With `-c` after `exec`, where users often put it.
         let finished = Process::run(&mut exec_command(
             &scratch,
             &fake,
@@ -210,4 +210,13 @@ fn plain_codex_takes_the_catalog_from_serve() {
             &["You are a coding agent working", "*** Begin Patch"],
         );
     }
+}
+
+#[test]
+fn old_codex_is_refused_with_the_way_to_upgrade() {
+    let (scratch, fake) = (Scratch::default(), Fake::saying("fine"));
+    let old = scratch.script("codex", "echo codex-cli 0.142.5");
+    let ran = Process::run(&mut crate::run_command(&scratch, &fake, &old, &[]));
+    assert_eq!(ran.code, Some(1));
+    assert_has(&ran.stderr, &["0.142.5 is too old", "npm install -g"]);
 }

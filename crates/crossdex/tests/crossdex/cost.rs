@@ -364,7 +364,10 @@ fn session_cost_holds_for_a_client_that_names_no_thread() {
 fn fast_mode_on_a_tier_with_no_rate_is_unknown_and_the_standard_tier_stays_open() {
     let opus = "anthropic/claude-opus-5-5";
     let on_priority = json!({ "speed": "fast", "service_tier": "priority" });
-    assert_eq!(usage_of(opus, claude(on_priority.clone()))["unpriced_requests"], 1);
+    assert_eq!(
+        usage_of(opus, claude(on_priority.clone()))["unpriced_requests"],
+        1
+    );
 
     let scratch = Scratch::default();
     let fake = replying(claude(on_priority));
@@ -375,7 +378,10 @@ fn fast_mode_on_a_tier_with_no_rate_is_unknown_and_the_standard_tier_stays_open(
         crossdex_testkit::http::send(&url, &[], Some(&merged(hello, members).to_string())).text()
     };
     assert_has(&ask(json!({})), &["fine"]);
-    eventually(|| Some(usage(&scratch)).filter(|usage| usage["unpriced_requests"] == 1), String::new);
+    eventually(
+        || Some(usage(&scratch)).filter(|usage| usage["unpriced_requests"] == 1),
+        String::new,
+    );
     assert_has(&ask(json!({})), &["nothing was sent"]);
     assert_has(&ask(json!({ "service_tier": "standard_only" })), &["fine"]);
 }

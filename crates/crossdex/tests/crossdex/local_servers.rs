@@ -233,11 +233,17 @@ fn a_one_slot_server_gets_one_request_at_a_time_and_a_title_only_after_the_turn(
 fn a_model_that_ollama_has_not_loaded_shows_no_made_up_facts_and_takes_its_bare_names_config() {
     let listing = json!([{ "id": "one:latest", "owned_by": "library" }, { "id": "two:latest", "owned_by": "library" }]);
     let shown = json!({ "capabilities": ["tools"] });
-    let fake = Fake::saying("fine").listing(listing).page("/api/show", 200, shown);
+    let fake = Fake::saying("fine")
+        .listing(listing)
+        .page("/api/show", 200, shown);
     let scratch = Scratch::default();
     scratch.write("home/crossdex/config.toml", "models.two.toolset = 'lean'");
     let mut models = crossdex(&scratch, &["models", "--json", "--base-url", &fake.url()]);
-    let models: Value = Process::run(&mut models).succeeded().stdout.parse().unwrap();
+    let models: Value = Process::run(&mut models)
+        .succeeded()
+        .stdout
+        .parse()
+        .unwrap();
     let unknown = json!({ "value": null, "source": "not loaded" });
     assert_eq!([&models[0]["window"], &models[0]["toolset"]], [&unknown; 2]);
     assert_eq!(models[1]["toolset"]["value"], "lean");

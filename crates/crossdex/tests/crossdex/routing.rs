@@ -360,7 +360,10 @@ fn mistyped_fallback_stops_the_start_and_the_reload() {
     scratch.write("home/crossdex/config.toml", config("first/"));
     let said = crate::refusal(&mut crossdex(&scratch, &["serve", "--port", "0"]));
     assert_has(&said, &["names no model"]);
-    scratch.write("home/crossdex/config.toml", config("first/m") + "\nmodels.'frist/m'.images = false");
+    scratch.write(
+        "home/crossdex/config.toml",
+        config("first/m") + "\nmodels.'frist/m'.images = false",
+    );
     let listed = Process::run(&mut crossdex(&scratch, &["models"])).succeeded();
     assert_has(&listed.stderr, &["did you mean `first/m`"]);
 

@@ -220,49 +220,47 @@ fn websocket_state_belongs_to_its_connection() {
 
 #[test]
 fn codex_compacts_remotely() {
-    for (version, codex) in codexes() {
-        let older_form = (version == "0.142.5").then_some("features.remote_compaction_v2=false");
-        for setting in ["model_verbosity=\"low\""].into_iter().chain(older_form) {
-            let reply = |body: &Value| {
-                let text = if body["tools"].is_null() {
-                    "the gist"
-                } else {
-                    "an answer"
-                };
-                Reply::Stream(Wire::Gemini.stream(&Says {
-                    thought: "",
-                    text: text.to_owned(),
-                    calls: Vec::new(),
-                }))
+    for (_, codex) in codexes() {
+        let setting = "model_verbosity=\"low\"";
+        let reply = |body: &Value| {
+            let text = if body["tools"].is_null() {
+                "the gist"
+            } else {
+                "an answer"
             };
-            let (scratch, fake) = (
-                Scratch::default(),
-                Fake::new(reply).listing(json!([{ "id": "m" }])),
-            );
-            let server = Server::start(serve_command(&scratch, &fake).args(["--wire", "gemini"]));
-            let run = |more: &[&str]| {
-                plain_codex(
-                    &scratch,
-                    &codex,
-                    "name = 'Azure'",
-                    &server.url,
-                    &[&["-c", setting], more].concat(),
-                )
-            };
-            run(&["first"]);
-            run(&[
-                "-c",
-                "model_auto_compact_token_limit=50",
-                "resume",
-                "--last",
-                "second",
-            ]);
-            let last = fake.requests().pop().unwrap().to_string();
-            assert!(
-                last.contains("summary of the conversation so far]\\nthe gist")
-                    && !last.contains("an answer\""),
-                "{setting}: {last}"
-            );
-        }
+            Reply::Stream(Wire::Gemini.stream(&Says {
+                thought: "",
+                text: text.to_owned(),
+                calls: Vec::new(),
+            }))
+        };
+        let (scratch, fake) = (
+            Scratch::default(),
+            Fake::new(reply).listing(json!([{ "id": "m" }])),
+        );
+        let server = Server::start(serve_command(&scratch, &fake).args(["--wire", "gemini"]));
+        let run = |more: &[&str]| {
+            plain_codex(
+                &scratch,
+                &codex,
+                "name = 'Azure'",
+                &server.url,
+                &[&["-c", setting], more].concat(),
+            )
+        };
+        run(&["first"]);
+        run(&[
+            "-c",
+            "model_auto_compact_token_limit=50",
+            "resume",
+            "--last",
+            "second",
+        ]);
+        let last = fake.requests().pop().unwrap().to_string();
+        assert!(
+            last.contains("summary of the conversation so far]\\nthe gist")
+                && !last.contains("an answer\""),
+            "{setting}: {last}"
+        );
     }
 }

@@ -1,6 +1,9 @@
 //! `crossdex app-server` under clients that were written for Codex's own.
 
-use crossdex_testkit::{Process, assert_has, programs};
+use std::io::{BufRead, BufReader, Write};
+use std::process::Stdio;
+
+use crossdex_testkit::{Process, Value, assert_has, json, programs};
 
 use crate::rig::{Rig, Stop, TOKEN, versions};
 
@@ -56,4 +59,53 @@ fn codex_acp_runs_a_turn_that_edits() {
     };
     assert_has(&said, &["work is done", "end_turn"]);
     assert_eq!(rig.scratch.read("project/made.txt"), "patched line\n");
+}
+
+#[test]
+fn thread_keeps_its_clients_variables_when_the_host_restarts() {
+    let Some(rig) = versions().first().map(Rig::new) else {
+        return;
+    };
+    let _stop = Stop(&rig);
+    rig.configure(&[("lab", &rig.model)]);
+    let mut command = rig.crossdex(&["app-server"]);
+    command
+        .env("OF_THE_CLIENT", "lent")
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped());
+    let mut server = command.spawn().unwrap();
+    let mut input = server.stdin.take().unwrap();
+    let mut frames = BufReader::new(server.stdout.take().unwrap()).lines();
+    let mut ask = |method: &str, params: Value, awaited: &str| -> Value {
+        writeln!(
+            input,
+            "{}",
+            json!({ "id": method, "method": method, "params": params })
+        )
+        .unwrap();
+        frames
+            .find_map(|line| line.ok().filter(|line| line.contains(awaited)))
+            .unwrap()
+            .parse()
+            .unwrap()
+    };
+    ask(
+        "initialize",
+        json!({ "clientInfo": { "name": "test", "version": "1" } }),
+        "userAgent",
+    );
+    let thread =
+        ask("thread/start", json!({}), r#""id":"thread/start""#)["result"]["thread"]["id"].take();
+    let turn = json!({ "threadId": thread, "input": [{ "type": "text", "text": "ENV" }] });
+    for _ in 0..2 {
+        ask("turn/start", turn.clone(), "turn/completed");
+        assert_has(
+            &rig.scratch.read("project/environment"),
+            &["OF_THE_CLIENT=lent"],
+        );
+        rig.scratch.write("project/environment", "");
+        rig.run(&["restart"]);
+    }
+    drop(input);
+    server.wait().unwrap();
 }

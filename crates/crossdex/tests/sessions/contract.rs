@@ -1,13 +1,15 @@
 //! What every implementation of `Sessions` must do: the host itself, and the HTTP client in front
 //! of one.
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use axum::http::Request;
-use crossdex_agent::{AgentSpec, Launcher, Protocol, Purpose};
+use crossdex_agent::{AgentSpec, Launcher, ModelChoice, ModelWish, Protocol, Purpose};
 use crossdex_host::{Address, Host, Options, routes};
+use crossdex_remote::{Link, Remote};
 use crossdex_session::*;
 use crossdex_store::Store;
 use crossdex_testkit::{Postgres, assert_has, json};
@@ -30,6 +32,55 @@ impl Launcher for OnGateway {
                 .get_envs()
                 .filter_map(|(name, value)| Some((name, value?))),
         );
+        Ok(command)
+    }
+
+    async fn choose_model(
+        &self,
+        _: &SessionRecord,
+        _: ModelWish<'_>,
+    ) -> std::result::Result<ModelChoice, String> {
+        let destination = Destination::OwnLogin {
+            homes: Default::default(),
+            server: None,
+        };
+        Ok(ModelChoice {
+            model: None,
+            destination,
+            has_price: false,
+            window: None,
+        })
+    }
+
+    async fn gateway_models(&self) -> Vec<Model> {
+        Vec::new()
+    }
+
+    fn check_installed(&self) -> std::result::Result<(), String> {
+        Ok(())
+    }
+
+    fn withhold_keys(&self, _: &mut Variables) {}
+
+    fn takes_any_model(&self) -> bool {
+        false
+    }
+
+    fn keep_thread(&self, _: &[ThreadFile], _: &SessionRecord) -> std::result::Result<(), String> {
+        Err("it imports nothing".to_owned())
+    }
+
+    fn has_sandbox(&self) -> bool {
+        false
+    }
+
+    fn confine(
+        &self,
+        command: Command,
+        _: Option<&SessionRecord>,
+        _: &Path,
+        _: &[PathBuf],
+    ) -> std::result::Result<Command, String> {
         Ok(command)
     }
 }
@@ -158,9 +209,17 @@ fn http_client_keeps_the_contract() {
             format!("http://127.0.0.1:{}", rig.port),
         );
         run(async {
-            let remote = Remote::connect(client, url.parse().unwrap(), TOKEN.into())
-                .await
-                .unwrap();
+            let link = |token: &str| Link {
+                client: client.clone(),
+                url: url.parse().unwrap(),
+                token: token.into(),
+                patience: Duration::ZERO,
+            };
+            assert!(matches!(
+                Remote::connect(link("wrong")).await,
+                Err(Error::Unauthorized(_))
+            ));
+            let remote = Remote::connect(link(TOKEN)).await.unwrap().unwrap();
             contract(&remote, &remote).await
         });
     });

@@ -267,3 +267,22 @@ fn cancel_stops_an_agent_that_hangs_and_keeps_the_message_that_it_never_got() {
         assert_has(&rig.turn("work", "cherry"), &["cherry."]);
     });
 }
+
+#[test]
+fn start_that_fails_on_a_damaged_environment_is_a_failure_with_its_reason() {
+    on_newest(|rig| {
+        rig.session("work");
+        rig.end_host(15);
+        let database =
+            rusqlite::Connection::open(rig.scratch.path("home/crossdex/sessions.db")).unwrap();
+        database
+            .execute("UPDATE sessions SET environment = '{'", [])
+            .unwrap();
+        rig.start().sessions(&["send", "work", "apple"]);
+        rig.wait_for("work", "last_turn_status", "failed");
+        assert_has(
+            &rig.sessions(&["show", "work"]),
+            &["environment cannot be read"],
+        );
+    });
+}

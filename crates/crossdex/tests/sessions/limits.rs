@@ -157,7 +157,6 @@ fn keeps_time_steps_and_repeats(rig: &Rig, agent: &str) {
     let task = |name, more: &[&str]| {
         rig.task(&[&["--on", agent, "--approve", "all", "--name", name], more].concat())
     };
-    // In one write: Codex 0.142 may drop the first of several.
     stopped_at(
         rig,
         &task("stuck", &["LOOP echo x >> tries; echo no; false"]),

@@ -34,6 +34,7 @@ mod sandbox;
 mod sdk;
 mod shown;
 mod spending;
+mod stored_jobs;
 mod stores;
 mod tasks;
 mod threads;

@@ -74,9 +74,8 @@ fn manifest_takes_effect_in_a_workspace_of_the_hosts() {
 #[test]
 fn deny_refuses_every_change() {
     on_newest(|rig| {
-        let old_form = "apiVersion: agents.digitalocean.com/v1alpha1\nkind: Agent\nmetadata: { name: work }\n\
-            spec: { runtime: { adapter: codex }, permissions: { default: deny } }";
-        let (_, workspace) = created(rig, old_form);
+        let manifest = "metadata: { name: work }\nharness: codex\npermissions: { default: deny }";
+        let (_, workspace) = created(rig, manifest);
         ["ASK first", "PATCH it", "ENV please"]
             .iter()
             .for_each(|text| drop(rig.turn("work", text)));

@@ -32,21 +32,17 @@ fn thread_of_run_becomes_a_session_and_stays_as_it_was() {
         );
         run(&["WORK first"]);
         run(&["resume", "--last", "apple"]);
-        if rig.agent.version.starts_with("0.177") {
-            let thread = rig
-                .scratch
-                .files("home/crossdex/thread-providers")
-                .into_keys()
-                .next()
-                .unwrap();
-            run(&[
-                "fork",
-                thread.file_name().unwrap().to_str().unwrap(),
-                "banana",
-            ]);
-        } else {
-            run(&["resume", "--last", "banana"]);
-        }
+        let thread = rig
+            .scratch
+            .files("home/crossdex/thread-providers")
+            .into_keys()
+            .next()
+            .unwrap();
+        run(&[
+            "fork",
+            thread.file_name().unwrap().to_str().unwrap(),
+            "banana",
+        ]);
         let original = rig.scratch.files("home/crossdex/codex/sessions");
         let id = rig.json(&["import", "--last", "--name", "moved"])["session_id"].clone();
         rig.attach(id.as_str().unwrap())

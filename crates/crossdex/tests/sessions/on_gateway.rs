@@ -227,7 +227,6 @@ fn tui_lists_the_gateways_models_for_another_agent_and_switches() {
                 .as_str()
                 .unwrap(),
         );
-        // The older TUI has no name for a model in its footer.
         terminal.see(if model == "beta" {
             "(opencode)"
         } else {

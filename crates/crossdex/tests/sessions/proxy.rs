@@ -129,7 +129,7 @@ fn proxy_needs_the_token_and_reaches_one_session() {
 }
 
 #[test]
-fn attach_with_a_url_carries_the_older_tui_through_a_restart() {
+fn attach_with_a_url_carries_the_tui_through_a_restart() {
     on_each_version(|rig| {
         let url = format!("http://127.0.0.1:{}", rig.port);
         let terminal =

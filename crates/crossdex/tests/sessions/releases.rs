@@ -8,7 +8,7 @@ use crossdex_testkit::{Postgres, Value, assert_has, eventually, json};
 
 use crate::rig::{Codex, Rig, versions};
 
-const RELEASE_VARIABLE: &str = "CROSSDEX_TEST_RELEASE";
+pub const RELEASE_VARIABLE: &str = "CROSSDEX_TEST_RELEASE";
 const STATE: &str = "home/crossdex";
 const NAMES: [&str; 2] = ["work", "copy"];
 
@@ -24,7 +24,7 @@ fn stores() -> Vec<(&'static str, Codex)> {
         .collect()
 }
 
-fn start(rig: &mut Rig, postgres: Option<&Postgres>) {
+pub fn start(rig: &mut Rig, postgres: Option<&Postgres>) {
     let store = postgres.map(|postgres| format!("store = '{}'", postgres.url()));
     rig.scratch
         .write("home/crossdex/config.toml", store.unwrap_or_default());
@@ -51,7 +51,7 @@ fn all_that_is_stored(rig: &Rig) -> Value {
 
 /// A later build may add members, and nothing else.
 #[track_caller]
-fn assert_keeps(now: &Value, then: &Value, place: &str) {
+pub fn assert_keeps(now: &Value, then: &Value, place: &str) {
     match (now, then) {
         (Value::Object(_), Value::Object(members)) => members
             .iter()

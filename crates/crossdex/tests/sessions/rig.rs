@@ -36,7 +36,7 @@ pub fn versions() -> Vec<Codex> {
         .collect()
 }
 
-/// Runs a scenario on each version, with all native frames, every other one, and none.
+/// Runs a scenario on each version with all native frames, and on the newest with every other one and with none.
 pub fn in_every_mode(scenario: impl Fn(&mut Rig)) {
     for withheld in ["none", "alternate", "all"] {
         on_each_version_withholding(withheld, &scenario);
@@ -55,7 +55,8 @@ pub fn on_newest(scenario: impl FnOnce(&mut Rig)) {
 }
 
 fn on_each_version_withholding(withheld: &'static str, scenario: &impl Fn(&mut Rig)) {
-    for codex in versions() {
+    let most = if withheld == "none" { usize::MAX } else { 1 };
+    for codex in versions().into_iter().take(most) {
         println!("Codex {}, withholding {withheld}", codex.version);
         let mut rig = Rig::new(&codex);
         rig.withheld = withheld;

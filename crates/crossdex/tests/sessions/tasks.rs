@@ -1,9 +1,9 @@
 //! `crossdex task` and `sessions wait`.
 
-use crossdex_testkit::{Process, Terminal, Value, assert_has, json};
+use crossdex_testkit::{Process, Terminal, Value, assert_has, eventually, json, refusal};
 
 use crate::acp_agents::opencode;
-use crate::rig::{on_each_version, on_newest, versions};
+use crate::rig::{Rig, on_each_version, on_newest, versions};
 
 #[test]
 fn answer_is_alone_on_stdout_and_the_check_decides_under_the_sandbox() {
@@ -121,5 +121,52 @@ fn task_ends_and_says_so_when_its_host_is_killed() {
             &ended.stderr,
             &["the host has stopped", "sessions send work"],
         );
+    });
+}
+
+#[test]
+fn host_runs_the_check_of_a_job_that_nobody_waits_for_and_a_kill_does_not_pass_it() {
+    on_newest(|rig| {
+        let wait = |rig: &Rig, name| Process::run(&mut rig.crossdex(&["sessions", "wait", name]));
+        for (name, check, code) in [
+            ("good", "test -f made.txt", 0),
+            ("bad", "echo wrong; exit 3", 1),
+        ] {
+            rig.task(&["--detach", "--name", name, "--check", check, "WORK"])
+                .succeeded();
+            assert_eq!(wait(rig, name).code, Some(code));
+        }
+        let check = rig.json(&["show", "bad"])["check"].take();
+        assert_eq!(
+            json!([check["exit_code"], check["output"]]),
+            json!([3, "wrong"])
+        );
+
+        rig.task(&[
+            "--detach",
+            "--name",
+            "cut",
+            "--check",
+            "touch began; sleep 600",
+            "apple",
+        ])
+        .succeeded();
+        eventually(
+            || rig.scratch.path("project/began").exists().then_some(()),
+            String::new,
+        );
+        rig.end_host(9);
+        let cut = wait(rig.start(), "cut");
+        assert_eq!(cut.code, Some(1));
+        assert_has(&cut.stdout, &["the check did not run"]);
+    });
+}
+
+#[test]
+fn wrong_token_is_named_as_the_cause() {
+    on_newest(|rig| {
+        let url = format!("http://127.0.0.1:{}", rig.port);
+        let mut task = rig.crossdex(&["task", "--url", &url, "apple"]);
+        assert_has(&refusal(task.env("CROSSDEX_TOKEN", "wrong")), &["token"]);
     });
 }

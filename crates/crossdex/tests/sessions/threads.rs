@@ -88,8 +88,12 @@ fn going_back_makes_the_agent_and_the_history_forget() {
         converse(rig, &terminal, "apple one", "remembers apple.");
         converse(rig, &terminal, "banana two", "remembers apple+banana.");
         for key in ["\x1b", "\x1b", "\r"] {
-            std::thread::sleep(Duration::from_millis(700));
+            let before = terminal.screen();
             terminal.press(key);
+            eventually(
+                || (terminal.screen() != before).then_some(()),
+                || terminal.screen(),
+            );
         }
         eventually(
             || (!rig.sessions(&["export", "work"]).contains("banana")).then_some(()),

@@ -1,6 +1,6 @@
 //! Decides, for one client, whether a native frame can be used.
 
-use crossdex_session::{Content, Item, Session, SessionId, Source, Tool, Version, tools};
+use crossdex_session::{Item, Session, SessionId, Source, Version};
 use serde_json::{Value, json};
 
 use super::items::{self, RebuiltItem};
@@ -15,14 +15,10 @@ const HOLD_ENUMS: [&str; 4] = [
     "thread/settings/updated",
 ];
 
-pub(crate) const OLDER_TUI: Version = Version([0, 142, u32::MAX]);
-
 /// Chooses between a native frame and a rebuilt one.
 pub(crate) struct Frames {
     session: SessionId,
     policy: RawFrames,
-    /// Codex 0.142 or before.
-    pub is_older_tui: bool,
     agent_is_newer: bool,
     withholds_next: bool,
 }
@@ -32,8 +28,7 @@ impl Frames {
         let agent_is_newer = client_version
             .zip(session.agent_version)
             .is_some_and(|(client, agent)| agent > client);
-        let is_older_tui = client_version.is_some_and(|version| version <= OLDER_TUI);
-        let policy = if session.is_codex() {
+        let policy = if session.abilities.speaks_to_the_tui {
             policy
         } else {
             RawFrames::None
@@ -41,7 +36,6 @@ impl Frames {
         Self {
             session: session.session_id,
             policy,
-            is_older_tui,
             agent_is_newer,
             withholds_next: false,
         }
@@ -69,31 +63,8 @@ impl Frames {
             .filter(|_| !is_withheld && !is_risky)
     }
 
-    /// The older TUI's history leaves out file changes, and commands that ran in a terminal.
+    /// A finished item as a history shows it.
     pub fn in_history(&mut self, item: &Item) -> Value {
-        if self.is_older_tui
-            && let Content::Tool(tool) = &item.content
-            && let Some(output) = tool.diff()
-        {
-            let as_command = Tool {
-                name: tools::COMMAND.to_owned(),
-                input: json!({ "command": "apply_patch" }),
-                output,
-                ..tool.clone()
-            };
-            return json!(RebuiltItem::of(&item.id, Content::Tool(as_command)));
-        }
-        let mut finished = self.finished_item(item);
-        if self.is_older_tui
-            && finished["type"] == "commandExecution"
-            && finished["source"] != "userShell"
-        {
-            finished["source"] = "agent".into();
-        }
-        finished
-    }
-
-    fn finished_item(&mut self, item: &Item) -> Value {
         let frame = self
             .usable(&item.source, Some(&item.run_id), true)
             .filter(|_| !items::hides_something(item))

@@ -9,7 +9,7 @@ mod notification;
 mod tests;
 mod thread;
 
-pub(crate) use self::frames::{Frames, OLDER_TUI};
+pub(crate) use self::frames::Frames;
 pub(crate) use self::narrator::Narrator;
 pub(crate) use self::notification::{Notification, warning};
 pub(crate) use self::thread::{OpenedThread, SOURCE, ShownThread, ShownTurn, ThreadStatus};

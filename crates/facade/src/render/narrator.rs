@@ -175,9 +175,7 @@ impl Narrator {
                         .push(Notification::RequestResolved { request_id: &id }.frame(thread));
                 }
             }
-            (Body::RolledBack { .. }, _) if !self.frames.is_older_tui => {
-                self.notify(Notification::Reverted {})
-            }
+            (Body::RolledBack { .. }, _) => self.notify(Notification::Reverted {}),
             (Body::Log { .. }, Some(frame)) => self.forward(frame, !can_rebuild),
             (Body::Log { level, message, .. }, None) if *level >= Level::WARNING => {
                 self.out.push(warning(event.session_id, message))

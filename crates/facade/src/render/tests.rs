@@ -48,10 +48,8 @@ fn summary(frame: &str) -> String {
 
 /// The client attaches after the events `before`.
 fn check(before: &[Event], after: &[Event], expected: Expect) {
-    let mut session = Session {
-        agent_kind: Session::CODEX_KIND.to_owned(),
-        ..Session::default()
-    };
+    let mut session = Session::default();
+    session.abilities.speaks_to_the_tui = true;
     let mut open = Fold::default();
     for event in before {
         open.apply(event);

@@ -39,7 +39,7 @@ impl ShownThread {
         Self {
             id: session.session_id,
             session_id: session.session_id,
-            forked_from_id: session.parent_session_id,
+            forked_from_id: session.origin.parent(),
             project_id: (),
             name: session.title.clone(),
             preview: session.preview.clone(),

@@ -80,7 +80,6 @@ impl CatalogModel {
             "base_instructions": PROMPT,
             "supported_reasoning_levels": levels,
             "default_reasoning_level": Effort::Medium.clamp_to(efforts),
-            // Without it, 0.142 sends no effort either.
             "supports_reasoning_summaries": true,
             "support_verbosity": false,
             "supports_parallel_tool_calls": true,

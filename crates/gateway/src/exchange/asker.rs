@@ -4,7 +4,6 @@ use crate::providers::login::Login;
 use crate::providers::routing::Route;
 use axum::Extension;
 use axum::http::HeaderMap;
-use axum::http::header::USER_AGENT;
 use crossdex_translate::{Client, Transport, Wire};
 use std::sync::{Arc, Mutex};
 
@@ -49,8 +48,6 @@ pub(crate) struct Asker {
     pub form: Form,
     pub origin: Origin,
     pub transport: Transport,
-    /// An older Codex would take a safety stop's own code for a fault, and ask again.
-    pub knows_stop_codes: bool,
     /// It names a version of that spec, which differs a little from OpenAI's API.
     pub is_of_open_responses: bool,
     pub login: Option<Arc<Login>>,
@@ -85,7 +82,6 @@ impl Asker {
             form: Form::of(Wire::Responses),
             origin: Origin::of(origin, headers),
             transport,
-            knows_stop_codes: !is_codex || is_before_177(headers) != Some(true),
             is_of_open_responses: headers.contains_key("openresponses-version"),
             login: Login::in_headers(headers),
             errand: None,
@@ -131,16 +127,9 @@ impl Asker {
             form: Form::of(Wire::Responses),
             origin,
             transport: Transport::Stream,
-            knows_stop_codes: false,
             is_of_open_responses: false,
             login: None,
             errand: None,
         }
     }
-}
-
-/// Codex's version follows the name of whichever client it works for.
-fn is_before_177(headers: &HeaderMap) -> Option<bool> {
-    let (_, version) = headers.get(USER_AGENT)?.to_str().ok()?.split_once("/0.")?;
-    Some(version.split('.').next()?.parse::<u32>().ok()? < 177)
 }

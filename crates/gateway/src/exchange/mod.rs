@@ -250,9 +250,7 @@ impl Exchange {
         if let Some(failure) = &mut self.failure {
             failure.message = self.trip.redact(&failure.message);
             let passes_through = || self.route.backend.target(&self.route.id).passes_through();
-            failure
-                .stop_code
-                .take_if(|_| !self.trip.asker.knows_stop_codes || !passes_through());
+            failure.stop_code.take_if(|_| !passes_through());
             self.reply.fail(failure);
         }
         if self.reply.is_over() {

@@ -1,4 +1,4 @@
-//! The older form of remote compaction, whose answer is the whole new history.
+//! The route behind `responses.compact` in OpenAI's SDKs. Its answer is the whole new history.
 
 use std::sync::Arc;
 

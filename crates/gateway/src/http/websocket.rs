@@ -144,7 +144,7 @@ impl SocketClient {
         let mut items = match self.last.take_if(|(id, _)| previous == *id) {
             Some((_, items)) => items,
             None if previous.is_null() => Vec::new(),
-            // It then sends everything again. The error would end the turn of Codex 0.142.
+            // It then sends everything again.
             None if self.asker.client_kind == ClientKind::Codex => return Err(Stop::Close),
             None => {
                 return Err(Stop::Refuse(

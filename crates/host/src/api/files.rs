@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio_util::io::ReaderStream;
 
-use super::requests::{Body, Hosted, Reply, parse, query, session_id};
+use super::requests::{Body, Hosted, Outcome, parse, query, session_id};
 use crate::host::Host;
 use crate::workspace::exec::{Exec, Executed};
 use crate::workspace::files::{LARGEST_TRANSFER, Workspace, digest, too_large};
@@ -47,9 +47,9 @@ pub(super) async fn in_workspace<T: Send + 'static>(
     host: &Host,
     id: SessionId,
     work: impl FnOnce(&Workspace) -> io::Result<T> + Send + 'static,
-) -> Reply<T> {
+) -> Outcome<T> {
     let stored = host.store().logs.load(id).await?;
-    host.courier.check_home(&stored)?;
+    host.router.check_home(&stored)?;
     let (root, store) = (stored.session.workspace, host.node.store_files.clone());
     Ok(
         tokio::task::spawn_blocking(move || work(&Workspace::open(&root, store)?))
@@ -70,7 +70,7 @@ pub(super) async fn put(
     place: FileTarget,
     mut file: File,
     expected: Vec<String>,
-) -> Reply<(u64, String)> {
+) -> Outcome<(u64, String)> {
     in_workspace(host, id, move |workspace| {
         let (size, sha256) = digest(&mut file)?;
         if expected
@@ -89,7 +89,7 @@ pub(super) async fn put(
     .await
 }
 
-pub(super) async fn copy(host: &Host, id: SessionId, place: FileTarget) -> Reply<Copy> {
+pub(super) async fn copy(host: &Host, id: SessionId, place: FileTarget) -> Outcome<Copy> {
     let mut file = scratch_file(host)?;
     in_workspace(host, id, move |workspace| {
         let left_out = workspace.get(&place.path, place.is_archive, &mut file)?;
@@ -111,13 +111,13 @@ pub(super) async fn exec(
     State(host): Hosted,
     Path(id): Path<String>,
     body: Body,
-) -> Reply<Json<Executed>> {
+) -> Outcome<Json<Executed>> {
     let (id, exec): (_, Exec) = (session_id(&id)?, parse(body)?);
     let workdir = exec.workdir.clone().unwrap_or_default();
     let folder = in_workspace(&host, id, move |workspace| workspace.resolve(&workdir)).await?;
     Ok(Json(
         host.executor
-            .exec(exec, &host.get(id).await?, &folder)
+            .exec(exec, &host.get(id).await?.record, &folder)
             .await?,
     ))
 }
@@ -128,7 +128,7 @@ pub(super) async fn upload(
     uri: Uri,
     headers: HeaderMap,
     body: Stream,
-) -> Reply<Json<Value>> {
+) -> Outcome<Json<Value>> {
     let (id, place): (_, FileTarget) = (session_id(&id)?, query(&uri)?);
     let announced = headers
         .get(CONTENT_LENGTH)
@@ -168,7 +168,7 @@ pub(super) async fn download(
     State(host): Hosted,
     Path(id): Path<String>,
     uri: Uri,
-) -> Reply<Response> {
+) -> Outcome<Response> {
     let place: FileTarget = query(&uri)?;
     let Copy {
         file,

@@ -1,5 +1,6 @@
 //! The host's REST routes, in the shapes of DigitalOcean's session API, with additions of our own.
 
+mod commands;
 mod files;
 mod requests;
 mod sessions;
@@ -11,7 +12,7 @@ use std::time::Duration;
 
 use axum::extract::DefaultBodyLimit;
 use axum::middleware::from_fn;
-use axum::routing::{any, get, patch, post, put};
+use axum::routing::{any, get, post, put};
 use axum::{Json, Router};
 use crossdex_server::Routes;
 use crossdex_session::PREFIXES;
@@ -25,6 +26,7 @@ use crate::host::Host;
 
 const LONGEST_SILENCE: Duration = Duration::from_secs(120);
 
+/// The API's routes, apart by what a token must be allowed.
 pub fn routes(host: Arc<Host>, address: Address) -> Routes {
     let description = async || {
         Json(serde_saphyr::from_str::<Value>(include_str!("openapi.yaml")).unwrap_or_default())
@@ -67,24 +69,11 @@ fn watching() -> Router<ApiState> {
 }
 
 fn driving() -> Router<ApiState> {
-    Router::new()
+    commands::routes()
         .route("/sessions", post(sessions::create))
-        .route(
-            "/sessions/{id}",
-            patch(sessions::update).delete(sessions::destroy),
-        )
         .route("/sessions/import", post(sessions::import))
-        .route("/sessions/{id}/diff", get(sessions::diff))
-        .route("/sessions/{id}/merge", post(sessions::merge))
-        .route("/sessions/{id}/check", post(sessions::check))
-        .route("/sessions/{id}/input", post(sessions::input))
-        .route("/sessions/{id}/cancel", post(sessions::cancel))
-        .route("/sessions/{id}/request", post(sessions::relay))
-        .route("/sessions/{id}/hitl/{approval}", post(sessions::answer))
-        .route("/sessions/{id}/pause", post(sessions::pause))
+        .route("/jobs", post(sessions::start_job))
         .route("/sessions/{id}/resume", post(sessions::resume))
-        .route("/sessions/{id}/start", post(sessions::start))
-        .route("/sessions/{id}/roll-back", post(sessions::roll_back))
         .route("/sessions/{id}/variables", post(sessions::lend_variables))
         .route("/sessions/{id}/sandbox/exec", post(files::exec))
         .route(

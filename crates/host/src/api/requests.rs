@@ -18,14 +18,14 @@ use crate::host::Host;
 /// Room for a frame of the largest size, in base64.
 pub(super) const LARGEST_BODY: usize = 96 << 20;
 
-pub(super) type Reply<T> = Result<T, Refusal>;
+pub(super) type Outcome<T> = Result<T, Refusal>;
 pub(super) type Body = Result<Bytes, BytesRejection>;
 pub(super) type Hosted = State<Arc<Host>>;
 
 pub(super) async fn refuse_what_is_announced_too_large(
     request: Request,
     next: Next,
-) -> Reply<Response> {
+) -> Outcome<Response> {
     let announced = request
         .headers()
         .get(CONTENT_LENGTH)
@@ -44,7 +44,7 @@ pub(super) fn not_offered(what: &str) -> Refusal {
     )
 }
 
-pub(super) fn session_id(text: &str) -> Reply<SessionId> {
+pub(super) fn session_id(text: &str) -> Outcome<SessionId> {
     Ok(text.parse().map_err(|_| {
         Error::NotFound(format!(
             "there is no session {text:.80}; the path takes an id, not a name"
@@ -52,8 +52,17 @@ pub(super) fn session_id(text: &str) -> Reply<SessionId> {
     })?)
 }
 
-/// No body is an empty object.
-pub(super) fn parse<T: DeserializeOwned>(body: Body) -> Reply<T> {
+/// Does work that may take long on another thread than the sessions'.
+pub(super) async fn aside<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Outcome<T> {
+    Ok(tokio::task::spawn_blocking(work)
+        .await
+        .map_err(std::io::Error::other)?)
+}
+
+/// Reads a JSON body. No body is an empty object.
+pub(super) fn parse<T: DeserializeOwned>(body: Body) -> Outcome<T> {
     let bytes = body.map_err(unreadable_body)?;
     let json = if bytes.trim_ascii().is_empty() {
         b"{}"
@@ -67,7 +76,7 @@ pub(super) fn parse<T: DeserializeOwned>(body: Body) -> Reply<T> {
     })?)
 }
 
-pub(super) fn query<T: DeserializeOwned>(uri: &Uri) -> Reply<T> {
+pub(super) fn query<T: DeserializeOwned>(uri: &Uri) -> Outcome<T> {
     Ok(axum::extract::Query::try_from_uri(uri)
         .map_err(|error| Error::Invalid(error.body_text()))?
         .0)

@@ -13,7 +13,7 @@ use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::requests::{Hosted, Reply, query, session_id};
+use super::requests::{Hosted, Outcome, query, session_id};
 use crate::sessions::feed::Entry;
 
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
@@ -36,7 +36,7 @@ pub(super) async fn events(
     Path(id): Path<String>,
     headers: HeaderMap,
     uri: Uri,
-) -> Reply<Response> {
+) -> Outcome<Response> {
     let (id, options): (_, StreamQuery) = (session_id(&id)?, query(&uri)?);
     let opening = stream::iter([Ok::<_, Error>(state(id, "catching_up"))]);
     if let Some(before) = &options.before {

@@ -20,7 +20,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::files::{self, FileTarget, OCTETS};
-use super::requests::{Body, Reply, parse, session_id};
+use super::requests::{Body, Outcome, parse, session_id};
 use crate::host::Host;
 use crate::workspace::files::{LARGEST_TRANSFER, too_large};
 
@@ -114,8 +114,8 @@ impl Transfers {
     fn with<T>(
         &self,
         (session, id): &(String, String),
-        work: impl FnOnce(&mut Transfer) -> Reply<T>,
-    ) -> Reply<T> {
+        work: impl FnOnce(&mut Transfer) -> Outcome<T>,
+    ) -> Outcome<T> {
         let session = session_id(session)?;
         work(
             self.all()
@@ -130,7 +130,7 @@ impl Transfers {
         ticket: &str,
         direction: Direction,
         work: impl FnOnce(&mut Transfer, Arc<File>) -> T,
-    ) -> Reply<T> {
+    ) -> Outcome<T> {
         let mut all = self.all();
         let transfer = all
             .values_mut()
@@ -142,7 +142,7 @@ impl Transfers {
     }
 
     /// The oldest download gives way, as clients do not say when they have fetched one.
-    fn add(self: &Arc<Self>, id: &str, transfer: Transfer) -> Reply<()> {
+    fn add(self: &Arc<Self>, id: &str, transfer: Transfer) -> Outcome<()> {
         let mut all = self.all();
         if all
             .values()
@@ -207,7 +207,7 @@ impl Transfer {
     }
 
     /// The size, if the parts make one whole file.
-    fn assembled(&self) -> Reply<u64> {
+    fn assembled(&self) -> Outcome<u64> {
         let (count, size) = (self.part_sizes.len() as u64, self.part_sizes.values().sum());
         let is_whole = self
             .part_sizes
@@ -227,7 +227,7 @@ pub(super) async fn create(
     State(api): State<ApiState>,
     Path(session): Path<String>,
     body: Body,
-) -> Reply<Json<Value>> {
+) -> Outcome<Json<Value>> {
     let (
         session,
         NewTransfer {
@@ -302,7 +302,7 @@ pub(super) async fn show(
     State(api): State<ApiState>,
     Path(path): OfTransfer,
     headers: HeaderMap,
-) -> Reply<Json<Value>> {
+) -> Outcome<Json<Value>> {
     api.transfers.with(&path, |transfer| {
         let mut report = transfer.report(&path.1);
         if transfer.direction == Direction::Download {
@@ -317,7 +317,7 @@ pub(super) async fn part_urls(
     Path(path): OfTransfer,
     headers: HeaderMap,
     body: Body,
-) -> Reply<Json<Value>> {
+) -> Outcome<Json<Value>> {
     #[derive(Deserialize)]
     struct Parts {
         part_numbers: Vec<u64>,
@@ -336,7 +336,7 @@ pub(super) async fn part_urls(
     Ok(Json(json!({ "part_urls": urls })))
 }
 
-fn offset_of(part: u64) -> Reply<u64> {
+fn offset_of(part: u64) -> Outcome<u64> {
     let offset = part
         .checked_sub(1)
         .ok_or_else(|| Error::Invalid("parts are numbered from 1".to_owned()))?;
@@ -350,7 +350,7 @@ pub(super) async fn put_part(
     State(api): State<ApiState>,
     Path((ticket, part)): Path<(String, u64)>,
     body: Stream,
-) -> Reply<StatusCode> {
+) -> Outcome<StatusCode> {
     let (offset, file) = (
         offset_of(part)?,
         api.transfers
@@ -381,7 +381,7 @@ pub(super) async fn commit(
     State(api): State<ApiState>,
     Path(path): OfTransfer,
     body: Body,
-) -> Reply<Json<Value>> {
+) -> Outcome<Json<Value>> {
     let given = parse::<Value>(body)?["sha256"].as_str().map(str::to_owned);
     let ready = api.transfers.with(&path, |transfer| {
         match (transfer.status, transfer.file.as_ref()) {
@@ -425,7 +425,7 @@ pub(super) async fn commit(
 pub(super) async fn cancel(
     State(api): State<ApiState>,
     Path(path): OfTransfer,
-) -> Reply<Json<Value>> {
+) -> Outcome<Json<Value>> {
     api.transfers.with(&path, |transfer| {
         transfer.file = None;
         let aborted = transfer.status == "pending";
@@ -441,7 +441,7 @@ pub(super) async fn cancel(
 pub(super) async fn fetch(
     State(api): State<ApiState>,
     Path(ticket): Path<String>,
-) -> Reply<Response> {
+) -> Outcome<Response> {
     let (file, size) =
         api.transfers
             .by_ticket(&ticket, Direction::Download, |transfer, file| {

@@ -9,7 +9,7 @@ use crossdex_store::{LEASE, Signal};
 use tokio::sync::{Notify, mpsc};
 use tokio::time::{sleep, timeout};
 
-use super::routing::Courier;
+use super::routing::CommandRouter;
 use crate::lifecycle::Lifecycle;
 use crate::sessions::node::Node;
 use crate::sessions::supervisors::Supervisors;
@@ -25,7 +25,7 @@ pub(crate) struct Housekeeper {
     pub node: Arc<Node>,
     pub supervisors: Arc<Supervisors>,
     pub lifecycle: Arc<Lifecycle>,
-    pub courier: Arc<Courier>,
+    pub router: Arc<CommandRouter>,
 }
 
 impl Housekeeper {
@@ -39,7 +39,7 @@ impl Housekeeper {
                         self.node.feeds.nudge(session)
                     }
                     Signal::Mail { node } if node == self.node.member.id => mail.notify_one(),
-                    Signal::Reply => self.courier.replies.send_replace(()),
+                    Signal::Reply => self.router.replies.send_replace(()),
                     Signal::Log { .. } | Signal::Mail { .. } => {}
                 }
             }
@@ -59,7 +59,7 @@ impl Housekeeper {
                 };
                 round += 1;
                 for (letter, text) in letters {
-                    tokio::spawn(self.courier.clone().answer_mail(letter, text));
+                    tokio::spawn(self.router.clone().answer_mail(letter, text));
                 }
             }
         };
@@ -117,10 +117,9 @@ impl Housekeeper {
             return Ok(());
         }
         tracing::warn!(target: "host", "this node was away for longer than its leases, so its agents are ended");
-        self.supervisors
-            .all()
-            .iter()
-            .for_each(|supervisor| supervisor.log.lost.cancel());
+        for supervisor in self.supervisors.all() {
+            supervisor.log.lost.cancel();
+        }
         self.node.store.leases.join(self.node.member.clone()).await
     }
 

@@ -6,9 +6,9 @@ use crypto_box::aead::OsRng;
 use crypto_box::{PublicKey, SecretKey};
 
 /// A node's key. It is new at each start, and never leaves its memory.
-pub(crate) struct Opener(SecretKey);
+pub(crate) struct NodeKey(SecretKey);
 
-impl Opener {
+impl NodeKey {
     pub fn new() -> Self {
         Self(SecretKey::generate(&mut OsRng))
     }
@@ -23,7 +23,7 @@ impl Opener {
     }
 }
 
-/// `None` for a node of an earlier release, whose id is no key.
+/// Seals a letter for the node with this id. `None` if the id is no key.
 pub(crate) fn seal(node_id: &str, letter: &str) -> Option<String> {
     let key = PublicKey::from_slice(&URL_SAFE_NO_PAD.decode(node_id).ok()?).ok()?;
     Some(URL_SAFE_NO_PAD.encode(key.seal(&mut OsRng, letter.as_bytes()).ok()?))

@@ -1,24 +1,21 @@
-//! A session's work on its files, from a fresh worktree to the check and the merge.
+//! A session's work on its files, from a fresh worktree to the merge.
 
 use std::path::Path;
 use std::sync::Arc;
 
-use crossdex_session::names;
 use crossdex_session::{
-    Activity, Check, Diff, Error, Input, Merge, Merged, NewSession, Result, Session, Tip,
+    Activity, Diff, Error, Input, Merge, Merged, NewSession, Result, SessionRecord, Tip, Variables,
+    names,
 };
-use serde_json::json;
 
-use super::{Lifecycle, invalid};
-
+use super::{Lifecycle, NewRecord, invalid};
 use crate::sessions::supervisor::Supervisor;
 use crate::workspace::changes;
-use crate::workspace::exec::{Exec, MOST_SECONDS};
+use crate::workspace::exec::Exec;
 use crate::workspace::git::{Git, blocking};
 use crate::workspace::merge::{Merger, has_unmerged_work};
 use crate::workspace::worktree::{self, PROJECT_FILE, WorktreeOrder};
 
-const LONGEST_CHECK: usize = 4096;
 const LONGEST_SUBJECT: usize = 72;
 
 impl Lifecycle {
@@ -36,13 +33,14 @@ impl Lifecycle {
             .ok()?
     }
 
-    /// `managed` is an empty workspace of the host's.
-    pub(super) async fn in_a_worktree(
+    /// Moves a new session into a worktree in `managed`, which is an empty workspace of the host's.
+    pub(super) async fn give_a_worktree(
         &self,
-        mut session: Session,
+        new: &mut NewRecord,
         spec: &NewSession,
         managed: &Path,
-    ) -> Result<Session> {
+    ) -> Result<()> {
+        let session = &mut new.session;
         let [short, long] = names::made_up(session.session_id);
         let order = WorktreeOrder {
             environment: self.executor.environment.clone(),
@@ -58,12 +56,12 @@ impl Lifecycle {
         };
         let managed = managed.to_owned();
         let made = blocking(move || order.make(&managed)).await?;
-        session.warnings.extend(made.warnings);
+        new.warnings.extend(made.warnings);
         session.start_commit = Some(made.worktree.base.clone());
         session.worktree = Some(made.worktree.clone());
         session.workspace.clone_from(&made.worktree.root);
         if let Some(command) = made.setup {
-            self.set_up(&mut session, &command).await?;
+            new.warnings.extend(self.set_up(session, &command).await?);
         }
         if let Some(tree) = made.changes {
             let environment = self.executor.environment.clone();
@@ -72,26 +70,24 @@ impl Lifecycle {
             })
             .await?;
         }
-        Ok(Session {
-            workspace: made.workspace,
-            ..session
-        })
+        session.workspace = made.workspace;
+        Ok(())
     }
 
-    async fn set_up(&self, session: &mut Session, command: &str) -> Result<()> {
+    /// Runs the project's `setup`, or gives a warning that says why not.
+    async fn set_up(&self, session: &SessionRecord, command: &str) -> Result<Option<String>> {
         if !(self.is_trusted)(session.project()) {
             let project = session.project().display();
-            session.warnings.push(format!(
+            return Ok(Some(format!(
                 "`setup` in {PROJECT_FILE} was not run, since you have not told Codex to trust {project}; `crossdex run` there asks"
-            ));
-            return Ok(());
+            )));
         }
         let ran = self
             .executor
             .exec(Exec::of_shell(command), session, &session.workspace)
             .await?;
         if ran.exit_code == 0 {
-            return Ok(());
+            return Ok(None);
         }
         let output = ran.stdout + &ran.stderr;
         let last_words = output.trim().lines().last().unwrap_or_default();
@@ -102,7 +98,7 @@ impl Lifecycle {
     }
 
     /// Refuses if deleting the session would lose work. False if it has no worktree.
-    pub(super) async fn check_merged(&self, session: &Session) -> Result<bool> {
+    pub(super) async fn check_merged(&self, session: &SessionRecord) -> Result<bool> {
         // A damaged record no longer says.
         let Some(worktree) = session
             .worktree
@@ -122,25 +118,13 @@ impl Lifecycle {
         )))
     }
 
-    pub(crate) async fn diff(&self, session: Session) -> Result<Diff> {
+    /// Shows what the session has changed since it began.
+    pub(crate) async fn diff(&self, session: SessionRecord) -> Result<Diff> {
         let environment = self.executor.environment.clone();
-        blocking(move || match &session.worktree {
-            Some(worktree) => {
-                let git = worktree::open(&environment, worktree)?;
-                let mut diff = changes::diff(&git, Some(&changes::starting_point(&git, worktree)?), &worktree.copied)?;
-diff.warnings.extend(changes::ignored_warning(&git, &worktree.copied)?);
-Ok(diff)
-            }
-            None => {
-                let git = worktree::checkout_of(&environment, &session.workspace)?;
-                let start = session.start_commit.map_or_else(|| git.commit_of("HEAD"), |commit| Ok(Some(commit)))?;
-                let mut diff = changes::diff(&git, start.as_deref(), &[])?;
-                diff.warnings.push("this session has no worktree, so the diff has everyone's changes in its checkout".to_owned());
-                Ok(diff)
-            }
-        }).await
+        blocking(move || changes_of(&session, &environment)).await
     }
 
+    /// Merges the session's worktree, and has its agent resolve a conflict if that was asked for.
     pub(crate) async fn merge(&self, supervisor: Arc<Supervisor>, asked: Merge) -> Result<Merged> {
         let still = supervisor.hold_still().await;
         let session = idle(&supervisor, "merging").await?;
@@ -174,15 +158,12 @@ Ok(diff)
         let (Merged::Merged { into, .. }
         | Merged::NothingToMerge { into }
         | Merged::Resolving { into, .. }) = &merged;
-        supervisor
-            .log
-            .update(|tip| {
-                tip.session
-                    .worktree
-                    .iter_mut()
-                    .for_each(|worktree| worktree.target = Some(into.clone()))
-            })
-            .await?;
+        let note_target = |tip: &mut Tip| {
+            if let Some(worktree) = &mut tip.session.worktree {
+                worktree.target = Some(into.clone());
+            }
+        };
+        supervisor.log.update(note_target).await?;
         drop(still);
         if let Merged::Resolving { into, files } = &merged {
             let text = format!(
@@ -199,47 +180,31 @@ Ok(diff)
         }
         Ok(merged)
     }
-
-    pub(crate) async fn check(
-        &self,
-        supervisor: Arc<Supervisor>,
-        command: String,
-    ) -> Result<Check> {
-        if command.trim().is_empty() || command.len() > LONGEST_CHECK {
-            return invalid(format!(
-                "a check is a shell command of 1 to {LONGEST_CHECK} bytes"
-            ));
-        }
-        let _checking = supervisor.checks.read().await;
-        let (session, exec) = (
-            idle(&supervisor, "checking").await?,
-            Exec::of_shell(&command),
-        );
-        let (exit_code, output) = if session.is_codex() {
-            run_by_codex(&supervisor, exec).await?
-        } else {
-            let ran = self
-                .executor
-                .exec(exec, &session, &session.workspace)
-                .await?;
-            (ran.exit_code.into(), ran.stdout + &ran.stderr)
-        };
-        let check = Check {
-            command,
-            exit_code,
-            output: String::new(),
-        };
-        let record = |tip: &mut Tip| {
-            if tip.session.last_run_at == session.last_run_at {
-                tip.session.check = Some(check.clone());
-            }
-        };
-        supervisor.log.update(record).await?;
-        Ok(Check { output, ..check })
-    }
 }
 
-async fn idle(supervisor: &Supervisor, deed: &str) -> Result<Session> {
+fn changes_of(session: &SessionRecord, environment: &Variables) -> Result<Diff> {
+    if let Some(worktree) = &session.worktree {
+        let git = worktree::open(environment, worktree)?;
+        let start = changes::starting_point(&git, worktree)?;
+        let mut diff = changes::diff(&git, Some(&start), &worktree.copied)?;
+        diff.warnings
+            .extend(changes::ignored_warning(&git, &worktree.copied)?);
+        return Ok(diff);
+    }
+    let git = worktree::checkout_of(environment, &session.workspace)?;
+    let start = match &session.start_commit {
+        Some(commit) => Some(commit.clone()),
+        None => git.commit_of("HEAD")?,
+    };
+    let mut diff = changes::diff(&git, start.as_deref(), &[])?;
+    let warning =
+        "this session has no worktree, so the diff has everyone's changes in its checkout";
+    diff.warnings.push(warning.to_owned());
+    Ok(diff)
+}
+
+/// The session's record, or a refusal of the deed if it is working.
+pub(super) async fn idle(supervisor: &Supervisor, deed: &str) -> Result<SessionRecord> {
     let session = supervisor.session().await?;
     if session.activity != Activity::Idle {
         return Err(Error::Conflict(format!(
@@ -248,26 +213,4 @@ async fn idle(supervisor: &Supervisor, deed: &str) -> Result<Session> {
         )));
     }
     Ok(session)
-}
-
-/// Only Codex can put a command in Codex's sandbox.
-async fn run_by_codex(supervisor: &Arc<Supervisor>, exec: Exec) -> Result<(i64, String)> {
-    // It says what the sandbox is as it starts.
-    supervisor.clone().start().await?;
-    let session = supervisor.session().await?;
-    let params = json!({ "command": exec.argv, "cwd": session.workspace, "sandboxPolicy": session.settings.sandbox, "timeoutMs": MOST_SECONDS * 1000 });
-    let reply = supervisor
-        .clone()
-        .relay("command/exec".to_owned(), params)
-        .await?;
-    Ok(match reply {
-        Ok(ran) => (
-            ran["exitCode"].as_i64().unwrap_or(1),
-            ["stdout", "stderr"]
-                .map(|stream| ran[stream].as_str().unwrap_or_default())
-                .concat(),
-        ),
-        // It may have been the sandbox that stopped the command.
-        Err(error) => (1, error.message),
-    })
 }

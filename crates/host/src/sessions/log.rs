@@ -4,9 +4,11 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use crossdex_agent::{Assignment, Journal, Reading, Reins, SessionLog, Writing};
+use crossdex_agent::{Assignment, Controls, Journal, Reading, SessionLog, Writing};
 use crossdex_session::Excerpt;
-use crossdex_session::{Activity, Body, Draft, Error, Result, SessionId, Snapshot, Tip};
+use crossdex_session::{
+    Activity, Body, Draft, Error, Result, SessionId, Snapshot, Tip, Unfinished,
+};
 use crossdex_store::Lease;
 use tokio::sync::{Mutex, Notify, OnceCell, watch};
 use tokio_util::sync::CancellationToken;
@@ -27,53 +29,74 @@ pub(crate) struct Log {
     pub start_called_off: Arc<Notify>,
 }
 
+/// Why a lease was not taken.
+enum ClaimError {
+    HeldElsewhere,
+    Store(Error),
+}
+
 impl Log {
     pub fn new(id: SessionId, node: Arc<Node>) -> Arc<Self> {
-        let (lease, lost, tip, commits, start_called_off) = Default::default();
         Arc::new(Self {
             id,
             node,
-            lease,
-            lost,
-            tip,
-            commits,
-            start_called_off,
+            lease: OnceCell::new(),
+            lost: CancellationToken::new(),
+            tip: Mutex::default(),
+            commits: watch::Sender::default(),
+            start_called_off: Arc::default(),
         })
     }
 
-    /// False if the session is another node's, or gone. What an earlier holder left open is closed
-    /// as interrupted.
+    /// Takes the lease. False if the session is another node's, or gone.
     pub async fn claim(&self) -> Result<bool> {
-        let claim = async || {
-            let lease = self
-                .node
-                .store
-                .leases
-                .claim(self.id, &self.node.member.id)
-                .await
-                .map_err(Some)?
-                .ok_or(None)?;
-            // A damaged record is left as it is, for its user to mend or delete.
-            if self
-                .look(|tip| tip.has_loose_ends() && tip.session.damage.is_none())
-                .await
-                .map_err(Some)?
-            {
-                let interrupt = |tip: &mut Tip| {
-                    tip.interrupt_all();
-                    Ok(())
-                };
-                self.write_under(lease.clone(), interrupt)
-                    .await
-                    .map_err(Some)?;
-            }
-            Ok::<_, Option<Error>>(lease)
-        };
-        self.lease
-            .get_or_try_init(claim)
+        match self.lease.get_or_try_init(|| self.take_lease()).await {
+            Ok(_) => Ok(true),
+            Err(ClaimError::HeldElsewhere) => Ok(false),
+            Err(ClaimError::Store(error)) => Err(error),
+        }
+    }
+
+    async fn take_lease(&self) -> std::result::Result<Lease, ClaimError> {
+        let claimed = self
+            .node
+            .store
+            .leases
+            .claim(self.id, &self.node.member.id)
+            .await;
+        let lease = claimed
+            .map_err(ClaimError::Store)?
+            .ok_or(ClaimError::HeldElsewhere)?;
+        self.close_loose_ends(&lease)
             .await
-            .map(|_| true)
-            .or_else(|fault| fault.map_or(Ok(false), Err))
+            .map_err(ClaimError::Store)?;
+        Ok(lease)
+    }
+
+    /// What an earlier holder left open is closed as interrupted. A damaged record is left as it is, for its user to mend or delete.
+    async fn close_loose_ends(&self, lease: &Lease) -> Result<()> {
+        if !self
+            .look(|tip| tip.has_loose_ends() && tip.session.damage.is_none())
+            .await?
+        {
+            return Ok(());
+        }
+        let mut kept = None;
+        if let Some(Unfinished::GoingBack(run)) =
+            self.look(|tip| tip.session.unfinished.clone()).await?
+        {
+            let (_, turns) = self.node.store.logs.history(self.id).await?;
+            kept = turns.into_iter().take_while(|turn| turn.id != run).last();
+        }
+        let interrupt = |tip: &mut Tip| {
+            tip.interrupt_all();
+            tip.session.give_up_check("the host stopped");
+            if let Some(last) = &kept {
+                tip.session.note_last_turn(Some(last));
+            }
+            Ok(())
+        };
+        self.write_under(lease.clone(), interrupt).await
     }
 
     pub async fn release(&self) -> Result<()> {
@@ -81,11 +104,10 @@ impl Log {
     }
 
     fn lease(&self) -> Result<Lease> {
-        self.lease
-            .get()
-            .filter(|_| !self.lost.is_cancelled())
-            .cloned()
-            .ok_or_else(taken_over)
+        match self.lease.get() {
+            Some(lease) if !self.lost.is_cancelled() => Ok(lease.clone()),
+            _ => Err(taken_over()),
+        }
     }
 
     fn unless_lost(&self, was_held: bool) -> Result<()> {
@@ -166,7 +188,7 @@ impl Log {
             room: node.room_for_agent()?,
             workspaces: node.store.logs.workspaces().await?,
             store_files: node.store_files.clone(),
-            reins: Reins {
+            controls: Controls {
                 is_cut_off: node.is_cut_off.subscribe(),
                 lease_lost: self.lost.clone(),
                 start_called_off: self.start_called_off.clone(),
@@ -184,9 +206,12 @@ impl Log {
             None
         };
         let slot = self.tip.lock().await;
-        let Some(tip) = slot.as_ref().filter(|_| self.lease().is_ok()) else {
+        let Some(tip) = slot.as_ref() else {
             return Ok(None);
         };
+        if self.lease().is_err() {
+            return Ok(None);
+        }
         let history = match early.filter(|early| early.stored.head == tip.head) {
             Some(history) => history,
             None => read().await?,
@@ -199,13 +224,20 @@ impl Log {
         self.commits.subscribe()
     }
 
+    /// Waits until the agent is at work on nothing, and no check is due. One that waits for an approval is not at work.
     pub async fn wait_until_idle(&self) {
+        let is_idle = |tip: &Tip| match tip.fold.activity() {
+            Activity::Running => false,
+            Activity::WaitingForApproval => true,
+            Activity::Idle => tip.session.awaited_check().is_none(),
+        };
+        self.wait_until(is_idle).await;
+    }
+
+    /// Waits until the condition holds, or the log cannot be read.
+    pub async fn wait_until(&self, holds: impl Fn(&Tip) -> bool) {
         let mut commits = self.commits.subscribe();
-        while self
-            .look(|tip| tip.fold.activity() == Activity::Running)
-            .await
-            .unwrap_or(false)
-        {
+        while !self.look(&holds).await.unwrap_or(true) {
             drop(commits.changed().await);
         }
     }

@@ -1,11 +1,13 @@
 //! What all the sessions of one host share.
 
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use crossdex_agent::abilities_of;
 use crossdex_agent::disk::StoreFiles;
-use crossdex_session::{Batch, Body, Error, Fold, Result, Session};
-use crossdex_session::{HostLimits, Unfinished};
+use crossdex_session::{
+    Batch, Body, Error, Fold, HostLimits, Result, Session, SessionRecord, Unfinished,
+};
 use crossdex_store::{Member, Store};
 use serde::Serialize;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, broadcast, watch};
@@ -22,7 +24,7 @@ pub(crate) struct Node {
     pub feeds: Feeds,
     pub shells: Shells,
     pub store_files: StoreFiles,
-    pub limits: watch::Sender<HostLimits>,
+    pub limits: SharedLimits,
     /// True while the leases cannot be renewed.
     pub is_cut_off: watch::Sender<bool>,
     alerts: broadcast::Sender<Alert>,
@@ -30,16 +32,47 @@ pub(crate) struct Node {
     most_agents: usize,
     agents: Arc<Semaphore>,
     events: AtomicU64,
-    runs: [AtomicU64; 3],
+    runs: Mutex<RunTotals>,
+}
+
+/// The limits of the config file. A process has one copy, which all clones share.
+#[derive(Clone, Default)]
+pub struct SharedLimits(watch::Sender<HostLimits>);
+
+impl SharedLimits {
+    /// Starts with these limits.
+    pub fn new(limits: HostLimits) -> Self {
+        Self(watch::Sender::new(limits))
+    }
+
+    /// Those that hold now.
+    pub fn get(&self) -> HostLimits {
+        *self.0.borrow()
+    }
+
+    /// Replaces them, for runs under way too.
+    pub fn set(&self, limits: HostLimits) {
+        self.0.send_replace(limits);
+    }
+}
+
+/// Runs the work in a task of its own, so that a client that leaves cannot stop it halfway.
+pub(crate) async fn detached<T: Send + 'static>(
+    work: impl Future<Output = Result<T>> + Send + 'static,
+) -> Result<T> {
+    tokio::spawn(work)
+        .await
+        .map_err(|error| Error::Unavailable(error.to_string()))?
 }
 
 /// Something that a person who is away would want to know.
 #[derive(Clone)]
 pub struct Alert {
     pub kind: AlertKind,
-    pub session: Arc<Session>,
+    pub session: Arc<SessionRecord>,
 }
 
+/// What an alert is about.
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum AlertKind {
@@ -49,39 +82,73 @@ pub enum AlertKind {
     NeedsApproval,
 }
 
-/// Of this node alone, since it started.
+/// What one node has done since it started.
 pub struct Figures {
     pub agents: usize,
     pub followers: usize,
     pub events: u64,
-    /// Completed, failed and interrupted.
-    pub runs: [u64; 3],
+    pub runs: RunTotals,
+}
+
+/// How many runs have ended in each way.
+#[derive(Clone, Copy, Default)]
+pub struct RunTotals {
+    pub completed: u64,
+    pub failed: u64,
+    pub interrupted: u64,
 }
 
 impl Node {
-    pub fn new(store: Arc<Store>, member: Member, most_agents: usize) -> Arc<Self> {
-        let (alerts, agents) = (
-            broadcast::Sender::new(WAITING_ALERTS),
-            Arc::new(Semaphore::new(most_agents)),
-        );
-        let since_start = Mutex::new(Some(alerts.subscribe()));
-        let (feeds, shells, is_cut_off, events, runs) = Default::default();
-        let store_files = StoreFiles::beside(store.file());
+    pub fn new(
+        store: Arc<Store>,
+        member: Member,
+        most_agents: usize,
+        limits: SharedLimits,
+    ) -> Arc<Self> {
+        let alerts = broadcast::Sender::new(WAITING_ALERTS);
         Arc::new(Self {
-            limits: watch::Sender::default(),
+            store_files: StoreFiles::beside(store.file()),
             store,
             member,
-            feeds,
-            shells,
-            store_files,
-            is_cut_off,
+            limits,
+            feeds: Feeds::default(),
+            shells: Shells::default(),
+            is_cut_off: watch::Sender::default(),
+            since_start: Mutex::new(Some(alerts.subscribe())),
             alerts,
-            since_start,
             most_agents,
-            agents,
-            events,
-            runs,
+            agents: Arc::new(Semaphore::new(most_agents)),
+            events: AtomicU64::default(),
+            runs: Mutex::default(),
         })
+    }
+
+    /// Its name, if other nodes may share the store.
+    pub fn shared_name(&self) -> Option<String> {
+        self.store.is_shared().then(|| self.member.name.clone())
+    }
+
+    /// Adds to each session what no record holds.
+    pub async fn views(&self, mut sessions: Vec<Session>) -> Result<Vec<Session>> {
+        let limits = self.limits.get();
+        for session in &mut sessions {
+            session.abilities = abilities_of(session);
+            session.limits_in_force = Some(limits.in_force(session.limits));
+        }
+        self.store.usage.with_costs(sessions).await
+    }
+
+    /// A record as clients are shown it.
+    pub async fn view(&self, record: SessionRecord) -> Result<Session> {
+        Ok(self
+            .views(vec![record.into()])
+            .await?
+            .pop()
+            .unwrap_or_default())
+    }
+
+    fn runs(&self) -> MutexGuard<'_, RunTotals> {
+        self.runs.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn alerts(&self) -> broadcast::Receiver<Alert> {
@@ -101,13 +168,14 @@ impl Node {
         })
     }
 
-    /// If another session is at work in the same checkout, and both can write there.
-    pub async fn busy_checkout_warning(&self, session: &Session) -> Result<Option<String>> {
-        let can_write = |session: &Session| session.settings.sandbox_mode() != Some("read-only");
+    /// A warning, if another session is at work in the same checkout, and both can write there.
+    pub async fn busy_checkout_warning(&self, session: &SessionRecord) -> Result<Option<String>> {
+        let can_write =
+            |session: &SessionRecord| session.settings.sandbox_mode() != Some("read-only");
         if session.start_commit.is_none() || !can_write(session) {
             return Ok(None);
         }
-        let overlaps = |other: &Session| {
+        let overlaps = |other: &SessionRecord| {
             other.workspace.starts_with(&session.workspace)
                 || session.workspace.starts_with(&other.workspace)
         };
@@ -121,13 +189,14 @@ impl Node {
         Ok(other.map(|other| format!("The session {} is working in this checkout too, and each may overwrite the other's files. --worktree gives a session a checkout of its own.", other.name)))
     }
 
-    /// For a batch that has been committed. `fold` has taken it in.
+    /// Hands a committed batch to its readers, and raises its alerts. `fold` has taken it in.
     pub fn publish(&self, batch: Arc<Batch>, fold: &Fold) {
         self.events
             .fetch_add(batch.events.len() as u64, Ordering::Relaxed);
         // A session that is being made only repeats what happened elsewhere.
-        let is_news = batch.session.unfinished != Some(Unfinished::Fork);
-        for (event, _) in batch.events.iter().filter(|_| is_news) {
+        let is_news = batch.session.unfinished != Some(Unfinished::Making);
+        let news = if is_news { &batch.events[..] } else { &[] };
+        for (event, _) in news {
             let kind = match &event.body {
                 Body::RunCompleted {
                     interrupted: false, ..
@@ -144,9 +213,12 @@ impl Node {
                 }
                 _ => continue,
             };
-            self.runs
-                .get(kind as usize)
-                .map(|count| count.fetch_add(1, Ordering::Relaxed));
+            match kind {
+                AlertKind::Completed => self.runs().completed += 1,
+                AlertKind::Failed => self.runs().failed += 1,
+                AlertKind::Interrupted => self.runs().interrupted += 1,
+                AlertKind::NeedsApproval => {}
+            }
             let _ = self.alerts.send(Alert {
                 kind,
                 session: Arc::new(batch.session.clone()),
@@ -166,10 +238,7 @@ impl Node {
             agents: self.most_agents - self.agents.available_permits(),
             followers: self.feeds.followers(),
             events: self.events.load(Ordering::Relaxed),
-            runs: self
-                .runs
-                .each_ref()
-                .map(|count| count.load(Ordering::Relaxed)),
+            runs: *self.runs(),
         }
     }
 }

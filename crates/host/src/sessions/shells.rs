@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use crossdex_session::{Lender, Loan, SessionId, Variables};
+use crossdex_session::{Lender, SessionId, ShellVariables, Variables};
 
 /// Starts of the names that tell one terminal or prompt from the next. A change in these is not
 /// worth a restart.
@@ -53,7 +53,7 @@ impl Shells {
         self.lent().get(&id)?.current.clone()
     }
 
-    pub fn lend(&self, id: SessionId, loan: Loan) {
+    pub fn lend(&self, id: SessionId, loan: ShellVariables) {
         let (mut all, variables) = (self.lent(), Arc::new(loan.variables));
         let lent = all.entry(id).or_default();
         match loan.lender {

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use crossdex_agent::Roster;
 use crossdex_session::rpc::{self, Reply};
-use crossdex_session::{Environment, Error, Result, Session, Variables};
+use crossdex_session::{Environment, Error, Result, SessionRecord, Variables};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
@@ -99,7 +99,7 @@ impl Executor {
     pub(crate) async fn exec(
         &self,
         exec: Exec,
-        session: &Session,
+        session: &SessionRecord,
         folder: &Path,
     ) -> Result<Executed> {
         let (launcher, others) = (
@@ -208,7 +208,7 @@ impl Executor {
     }
 
     /// Codex's `command/exec`, for agents that have none.
-    pub(crate) async fn exec_for_tui(&self, session: &Session, params: Value) -> Reply {
+    pub(crate) async fn exec_for_tui(&self, session: &SessionRecord, params: Value) -> Reply {
         let executed = async {
             let mut exec =
                 Exec::deserialize(&params).map_err(|error| Error::Invalid(error.to_string()))?;

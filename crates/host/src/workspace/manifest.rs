@@ -73,47 +73,17 @@ impl Manifest {
         }
     }
 
-    /// The JSON form that came before manifests.
-    pub fn from_legacy(body: &Value) -> Result<Self> {
-        let harness = match body["agent_kind"]
-            .as_str()
-            .unwrap_or_default()
-            .trim_start_matches("AGENT_KIND_")
-        {
-            "CODEX_CLI" => "codex".to_owned(),
-            kind => kind.replace('_', "-"),
-        };
-        let repos: Vec<_> = body
-            .get("repo_hint")
-            .filter(|hint| !is_empty(hint))
-            .into_iter()
-            .collect();
-        let members = [
-            ("name", &body["name"]),
-            ("harness", &json!(harness)),
-            ("repos", &json!(repos)),
-            ("idle_timeout", &body["idle_timeout_seconds"]),
-        ];
-        Self::new(
-            members
-                .into_iter()
-                .map(|(key, value)| (key.to_owned(), value.clone()))
-                .collect(),
-        )
-    }
-
     fn new(members: Map<String, Value>) -> Result<Self> {
-        let (environment, repos, warnings) = Default::default();
         let mut manifest = Self {
             name: None,
             agent: None,
             model: None,
-            environment,
-            repos,
+            environment: Environment::default(),
+            repos: Vec::new(),
             idle_timeout_seconds: None,
             permission: Permission::Ask,
             limits: Limits::default(),
-            warnings,
+            warnings: Vec::new(),
         };
         for (key, value) in flattened(members)? {
             manifest.take(&key.trim().to_lowercase(), &value)?;
@@ -201,41 +171,19 @@ fn unenforceable<T>(key: &str) -> Result<T> {
     ))
 }
 
-/// The deprecated form has `metadata` and `spec`, with keys in camel case.
-fn flattened(members: Map<String, Value>) -> Result<Vec<(String, Value)>> {
-    let section = |value: &Value| value.as_object().cloned().unwrap_or_default().into_iter();
-    if !members.contains_key("apiVersion") {
-        // doctl adds `metadata.name` to the flat form too, for its --name, which wins.
-        let (metadata, flat): (Vec<_>, Vec<_>) = members
-            .into_iter()
-            .partition(|(key, value)| key == "metadata" && value.is_object());
-        return Ok(flat
-            .into_iter()
-            .chain(metadata.iter().flat_map(|(_, value)| section(value)))
-            .collect());
+/// The manifest's members, with those of `metadata` last. doctl puts its --name there, which wins.
+fn flattened(mut members: Map<String, Value>) -> Result<Vec<(String, Value)>> {
+    if members.contains_key("apiVersion") {
+        return invalid(
+            "a manifest has no `apiVersion` or `spec`; write its keys at the top, as in `harness: codex`",
+        );
     }
-    if let Some(key) = members
-        .keys()
-        .find(|key| !["apiVersion", "kind", "metadata", "spec"].contains(&key.as_str()))
-    {
-        return invalid(format!("the manifest has the unknown key `{key:.60}`"));
-    }
-    let all = Value::Object(members);
-    let nested = section(&all["spec"]["runtime"])
-        .chain(section(&all["spec"]["sandbox"]))
-        .chain(section(&all["spec"]["defaults"]));
-    let spec = section(&all["spec"])
-        .filter(|(key, _)| !["runtime", "sandbox", "defaults"].contains(&key.as_str()));
-    let renamed = |key: String| match key.as_str() {
-        "adapter" => "harness".to_owned(),
-        "idleTimeoutSeconds" => "idle_timeout".to_owned(),
-        _ => heck::ToSnakeCase::to_snake_case(&*key),
+    let metadata = match members.shift_remove("metadata") {
+        None => Map::new(),
+        Some(Value::Object(metadata)) => metadata,
+        Some(_) => return invalid("`metadata` is a mapping, such as `name: work`"),
     };
-    Ok(section(&all["metadata"])
-        .chain(nested)
-        .chain(spec)
-        .map(|(key, value)| (renamed(key), value))
-        .collect())
+    Ok(members.into_iter().chain(metadata).collect())
 }
 
 fn word(key: &str, value: &Value) -> Result<String> {
@@ -373,5 +321,40 @@ fn permission(value: &Value) -> Result<Permission> {
     {
         Some((key, _)) => unenforceable(&format!("permissions.{key}")),
         None => Ok(default),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_manifest_as_people_save_it_reads_like_a_clean_one() {
+        let text = "\u{feff}Harness: Codex-CLI\r\nname: first\r\nmetadata: { name: second }\r\npermissions: { default: deny }\r\n";
+        let manifest = Manifest::from_yaml(text.as_bytes()).unwrap();
+        assert_eq!(manifest.agent.as_deref(), Some("codex"));
+        assert_eq!(manifest.name.as_deref(), Some("second"));
+        assert_eq!(manifest.permission, Permission::Deny);
+        assert_eq!(
+            Manifest::from_yaml(b"harness: codex").unwrap().permission,
+            Permission::Ask
+        );
+    }
+
+    #[test]
+    fn what_cannot_be_kept_is_refused_by_name() {
+        for (text, named) in [
+            ("harnes: codex", "`harnes`"),
+            ("harness: codex\nagent: opencode", "different agents"),
+            ("apiVersion: v1\nspec: {}", "`apiVersion`"),
+            ("- codex", "mapping"),
+            ("harness: [", "line 1"),
+        ] {
+            let refusal = Manifest::from_yaml(text.as_bytes())
+                .err()
+                .unwrap()
+                .to_string();
+            assert!(refusal.contains(named), "{text}: {refusal}");
+        }
     }
 }

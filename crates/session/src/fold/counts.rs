@@ -20,7 +20,7 @@ pub struct RunCounts {
 }
 
 /// A failed call, as hashes.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 struct Failure {
     call: u64,
     output: Option<u64>,
@@ -34,12 +34,6 @@ impl Failure {
             call: hash((&tool.name, input.to_string(), tool.exit_code)),
             output: (!tool.output.is_empty()).then(|| hash(&tool.output)),
         })
-    }
-
-    /// No output is like any: on a busy machine, Codex 0.142 often reports none for a quick command.
-    fn is_like(self, other: Self) -> bool {
-        let outputs = self.output.zip(other.output);
-        self.call == other.call && outputs.is_none_or(|(one, other)| one == other)
     }
 }
 
@@ -61,13 +55,10 @@ impl RunCounts {
     }
 
     pub(super) fn note_call(&mut self, tool: &Tool) {
-        let mut failure = Failure::of(tool);
-        self.same_failures = match (&mut failure, self.last_failed) {
+        let failure = Failure::of(tool);
+        self.same_failures = match (failure, self.last_failed) {
             (None, _) => 0,
-            (Some(failure), Some(last)) if failure.is_like(last) => {
-                failure.output = failure.output.or(last.output);
-                self.same_failures + 1
-            }
+            (Some(failure), Some(last)) if failure == last => self.same_failures + 1,
             (Some(_), _) => 1,
         };
         self.last_failed = failure;
@@ -94,9 +85,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn failure_whose_output_was_not_reported_counts_as_a_repeat() {
+    fn only_the_same_failure_in_a_row_is_a_repeat() {
         let mut counts = RunCounts::default();
-        let after = ["", "no", "", "no", "", "other", "no"].map(|output| {
+        let after = ["no", "no", "", "", "", "other", "no"].map(|output| {
             counts.note_call(&Tool {
                 status: ToolStatus::Failed,
                 output: output.to_owned(),
@@ -107,6 +98,6 @@ mod tests {
             });
             counts.same_failures
         });
-        assert_eq!(after, [1, 2, 3, 4, 5, 1, 1]);
+        assert_eq!(after, [1, 2, 1, 2, 3, 1, 1]);
     }
 }

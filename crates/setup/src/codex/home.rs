@@ -66,8 +66,7 @@ impl CodexHome {
         })
     }
 
-    /// An earlier release kept the sessions' threads among those of `run`. No host of that release
-    /// may be running.
+    /// Moves the sessions' threads out from among those of `run`, where store 1 had them. It happens once.
     pub fn move_sessions_out(state: &Path) -> Result<()> {
         let _turn = take_turn(state, OF_SESSIONS)?;
         let (from, to) = (state.join(OF_RUNS), state.join(OF_SESSIONS));
@@ -161,7 +160,7 @@ impl CodexHome {
     }
 
     /// This home and those that it links to, the user's own first.
-    pub(super) fn chain(&self) -> Vec<&Path> {
+    pub fn chain(&self) -> Vec<&Path> {
         [&self.user]
             .into_iter()
             .chain(&self.shared)

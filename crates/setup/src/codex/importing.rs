@@ -106,7 +106,7 @@ fn with_ancestors(home: &Path, file: PathBuf) -> Result<Vec<ThreadFile>> {
 }
 
 /// A copy from an earlier import may only grow, since sessions point into it.
-pub(crate) fn keep(home: &Path, ThreadFile { name, text }: &ThreadFile) -> Result<()> {
+pub fn keep(home: &Path, ThreadFile { name, text }: &ThreadFile) -> Result<()> {
     let is_plain = name
         .chars()
         .all(|letter| letter.is_ascii_alphanumeric() || "-_.".contains(letter));

@@ -18,7 +18,7 @@ use super::settings::PROVIDER;
 use crate::config::{Config, read_toml};
 use crate::home;
 
-pub(super) const FILE: &str = "auth.json";
+pub const FILE: &str = "auth.json";
 const ACCOUNTS_URL: &str = "https://chatgpt.com/backend-api";
 
 /// All that we read of the file.
@@ -59,7 +59,7 @@ pub(crate) fn accounts_url() -> Result<BaseUrl> {
 }
 
 /// Gives the Codex home `to` the login of the home `from`.
-pub(super) fn link(from: &Path, to: &Path) -> Result<()> {
+pub fn link(from: &Path, to: &Path) -> Result<()> {
     let (source, link) = (from.join(FILE), to.join(FILE));
     if link
         .canonicalize()

@@ -1,8 +1,10 @@
 //! Which Codex to start.
 
 use std::path::PathBuf;
+use std::process::Stdio;
 
 use anyhow::{Context, Result};
+use crossdex_session::Version;
 use tokio::process::Command;
 
 use crate::messages::tell;
@@ -51,6 +53,24 @@ impl Program {
         })
     }
 
+    /// Refuses a Codex that says that it is too old.
+    pub async fn check_version(&self) -> Result<()> {
+        let said = self
+            .command()
+            .arg("--version")
+            .stdin(Stdio::null())
+            .output()
+            .await;
+        let said = said.with_context(|| format!("cannot start {}", self.path.display()))?;
+        let version = String::from_utf8_lossy(&said.stdout)
+            .split_whitespace()
+            .find_map(Version::parse);
+        version
+            .map_or(Ok(()), Version::check_is_supported)
+            .map_err(anyhow::Error::msg)
+    }
+
+    /// A command that starts it.
     pub fn command(&self) -> Command {
         let mut command = Command::new(&self.path);
         command.args(&self.arguments);

@@ -1,5 +1,6 @@
 //! The files in which Codex keeps its threads.
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
@@ -7,6 +8,7 @@ use std::time::SystemTime;
 
 use anyhow::Result;
 use serde_json::Value;
+use uuid::Uuid;
 use walkdir::WalkDir;
 
 use crate::home::create_private_folder;
@@ -112,14 +114,12 @@ pub(super) fn file_of(codex_home: &Path, thread: &Thread) -> Option<PathBuf> {
             let named = records(&codex_home.join("session_index.jsonl"), "thread_name")
                 .filter(|entry| entry["thread_name"] == **name)
                 .last();
-            let id = named
-                .as_ref()
-                .and_then(|entry| entry["id"].as_str())
-                .unwrap_or(name);
-            files.iter().find(|file| {
-                file.file_name()
-                    .is_some_and(|file| file.to_string_lossy().contains(id))
-            })
+            let id = named.as_ref().and_then(|entry| entry["id"].as_str());
+            let id = id.unwrap_or(name).trim().parse::<Uuid>().ok()?.to_string();
+            let has_the_id = |name: &OsStr| name.to_string_lossy().contains(&id);
+            files
+                .iter()
+                .find(|file| file.file_name().is_some_and(has_the_id))
         }
         Thread::Latest {
             within,
@@ -149,4 +149,29 @@ fn records(file: &Path, word: &'static str) -> impl Iterator<Item = Value> + use
     lines
         .filter(move |line| line.contains(word))
         .filter_map(|line| serde_json::from_str(&line).ok())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_thread_is_found_by_its_whole_id_or_its_name_and_by_no_part_of_a_file_name() {
+        let id = "01a2ce14-e58c-77d2-99c8-092531edbb18";
+        let home = tempfile::tempdir().unwrap();
+        let file = home
+            .path()
+            .join(format!("sessions/rollout-2026-12-30T10-00-00-{id}.jsonl"));
+        create_private_folder(&home.path().join("sessions")).unwrap();
+        fs::write(&file, "").unwrap();
+        let index = format!(r#"{{"id":"{id}","thread_name":"parser"}}"#);
+        fs::write(home.path().join("session_index.jsonl"), index).unwrap();
+        let find = |name: &str| file_of(home.path(), &Thread::Named(name.to_owned()));
+        for name in [id, &id.to_uppercase(), "parser"] {
+            assert_eq!(find(name).as_ref(), Some(&file), "{name}");
+        }
+        for name in ["db", "12", "rollout", "2026", "01a2ce14"] {
+            assert_eq!(find(name), None, "{name}");
+        }
+    }
 }

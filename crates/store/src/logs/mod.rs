@@ -6,16 +6,18 @@ mod packs;
 mod pieces;
 mod read;
 mod records;
+mod row_state;
 pub(crate) mod rows;
 mod search;
 mod slices;
 mod terms;
 mod tip;
+mod upgrade;
 mod write;
 
 use std::sync::Arc;
 
-use crossdex_session::Session;
+use crossdex_session::SessionRecord;
 use serde_json::Value;
 
 pub use self::excerpts::History;
@@ -27,7 +29,7 @@ pub struct Logs(pub(crate) Arc<Database>);
 /// A session's row.
 #[derive(Clone)]
 pub struct Stored {
-    pub session: Session,
+    pub session: SessionRecord,
     /// The adapter's own notes.
     pub agent_state: Value,
     pub head: u64,

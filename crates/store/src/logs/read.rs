@@ -3,10 +3,12 @@
 use std::path::PathBuf;
 
 use crossdex_session::{
-    Activity, Environment, Error, Event, Item, Page, Query, Result, Session, SessionId, Unfinished,
+    Activity, Environment, Error, Event, Item, Page, Query, Result, SessionId, SessionRecord,
+    Unfinished,
 };
 
 use super::records::{self, SESSION_COLUMNS};
+use super::row_state::RowState::Listed;
 use super::{Logs, Stored, packs, pieces};
 use crate::fault::{Done, Fault};
 use crate::logs::rows::{missing, number_of};
@@ -94,7 +96,7 @@ impl Logs {
     }
 
     /// How many sessions there are, and those of them that have a run or an approval open.
-    pub async fn census(&self) -> Result<(u64, Vec<Session>)> {
+    pub async fn census(&self) -> Result<(u64, Vec<SessionRecord>)> {
         self.0
             .read(|sql| async move {
                 let count = sql
@@ -126,7 +128,7 @@ impl Logs {
         if let Some(words) = query.words.take().filter(|words| !words.trim().is_empty()) {
             return self.search(&words, query, size).await;
         }
-        let mut after: (u64, u64) = match query
+        let after: (u64, u64) = match query
             .page_token
             .as_deref()
             .filter(|token| !token.is_empty())
@@ -138,28 +140,7 @@ impl Logs {
             None => (u64::MAX, 0),
         };
         self.0
-            .read(move |sql| async move {
-                let (narrowed, values) = narrowing(&query, sql.0.is_postgres());
-let select = format!(
-"{narrowed} SELECT recency, number, {SESSION_COLUMNS} FROM listed WHERE (recency, number) < ($1, $2) AND tentative = 0 \
-                     ORDER BY recency DESC, number DESC LIMIT 256");
-let (mut page, mut token) = (Page::default(), String::new());
-loop {
-let rows = sql.rows(&select, [cells![after.0, after.1], values.clone()].concat()).await?;
-if rows.is_empty() { return Ok(page); }
-for mut row in rows {
-                        after = (row.number()?, row.number()?);
-                        let mut session = records::session(&mut row)?;
-                        if !matches(&session, &query) {
-                            continue;
-                        }
-                        if page.sessions.len() == size {
-                            return Ok(Page { next_page_token: token, ..page });
-                        }
-                        token = format!("{}.{}", after.0, after.1);
-                        fill_in_last_turn(&sql, &mut session).await?;
-                        page.sessions.push(session); } }
-            })
+            .read(move |sql| async move { page_after(&sql, &query, size, after).await })
             .await
     }
 
@@ -205,6 +186,38 @@ for mut row in rows {
     }
 }
 
+/// The next `size` sessions that match. `after` is the recency and the number of the last one that was given out.
+async fn page_after(sql: &Sql, query: &Query, size: usize, mut after: (u64, u64)) -> Done<Page> {
+    let (narrowed, values) = narrowing(query, sql.0.is_postgres());
+    let select = format!(
+        "{narrowed} SELECT recency, number, {SESSION_COLUMNS} FROM listed \
+        WHERE (recency, number) < ($1, $2) AND tentative = {Listed} ORDER BY recency DESC, number DESC LIMIT 256"
+    );
+    let mut page = Page::default();
+    let mut token = String::new();
+    loop {
+        let rows = sql
+            .rows(&select, [cells![after.0, after.1], values.clone()].concat())
+            .await?;
+        if rows.is_empty() {
+            return Ok(page);
+        }
+        for mut row in rows {
+            after = (row.number()?, row.number()?);
+            let session = records::session(&mut row)?;
+            if !matches(&session, query) {
+                continue;
+            }
+            if page.sessions.len() == size {
+                page.next_page_token = token;
+                return Ok(page);
+            }
+            token = format!("{}.{}", after.0, after.1);
+            page.sessions.push(session.into());
+        }
+    }
+}
+
 pub(super) async fn stored(sql: &Sql, id: SessionId) -> Done<Stored> {
     let select = format!(
         "SELECT {SESSION_COLUMNS}, agent_state, head, open_from, home, holder FROM sessions WHERE id = $1"
@@ -221,7 +234,6 @@ pub(super) async fn stored(sql: &Sql, id: SessionId) -> Done<Stored> {
         ));
         serde_json::Value::Null
     });
-    fill_in_last_turn(sql, &mut session).await?;
     Ok(Stored {
         session,
         agent_state,
@@ -230,19 +242,6 @@ pub(super) async fn stored(sql: &Sql, id: SessionId) -> Done<Stored> {
         home: row.text()?,
         holder: row.maybe_text()?,
     })
-}
-
-/// For a record that does not say: one from an earlier release, or one that has just gone back.
-pub(super) async fn fill_in_last_turn(sql: &Sql, session: &mut Session) -> Done<()> {
-    if session.last_run_at.is_none() || session.last_turn_status.is_some() {
-        return Ok(());
-    }
-    let select = "SELECT turns.id, position, turns.record FROM turns JOIN sessions ON number = session \
-        WHERE sessions.id = $1 ORDER BY position DESC LIMIT 1";
-    if let Some(mut row) = sql.row(select, cells![session.session_id]).await? {
-        session.note_last_turn(Some(&records::turn(&mut row)?));
-    }
-    Ok(())
 }
 
 /// Names `listed` the sessions that an index finds for a query, or else all. With the values for that.
@@ -274,7 +273,7 @@ fn narrowing(query: &Query, is_postgres: bool) -> (String, Vec<Cell>) {
     )
 }
 
-pub(super) fn matches(session: &Session, query: &Query) -> bool {
+pub(super) fn matches(session: &SessionRecord, query: &Query) -> bool {
     let given = |filter: &Option<String>| {
         filter
             .as_deref()
@@ -286,7 +285,7 @@ pub(super) fn matches(session: &Session, query: &Query) -> bool {
         .chain(&session.title);
     let status = serde_json::json!(session.status);
     !session.tentative
-        && session.unfinished != Some(Unfinished::Fork)
+        && session.unfinished != Some(Unfinished::Making)
         && given(&query.name).is_none_or(|name| session.name.eq_ignore_ascii_case(&name))
         && given(&query.search).is_none_or(|part| {
             texts
@@ -297,7 +296,7 @@ pub(super) fn matches(session: &Session, query: &Query) -> bool {
             .is_none_or(|wanted| wanted == "session_status_all" || status == wanted.to_uppercase())
         && query
             .parent_session_id
-            .is_none_or(|parent| session.parent_session_id == Some(parent))
+            .is_none_or(|parent| session.origin.parent() == Some(parent))
         && query
             .race_id
             .is_none_or(|race| session.race_id == Some(race))

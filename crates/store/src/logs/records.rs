@@ -1,32 +1,34 @@
 //! From rows to values. A damaged record becomes a stand-in that says so, and harms nothing else.
 
 use crossdex_session::{
-    Body, Content, Event, Frame, Item, Level, Session, SessionId, Source, Time, Turn, TurnStatus,
-    cursor,
+    Body, Content, Event, Frame, Item, Level, SessionId, SessionRecord, Source, Time, Turn,
+    TurnStatus, cursor,
 };
 
 use crate::fault::Done;
 use crate::sql::Row;
 
+/// What DigitalOcean's API calls an agent of no kind that it knows.
+const UNKNOWN_KIND: &str = "AGENT_KIND_CUSTOM";
 /// What [`session`] reads.
 pub(super) const SESSION_COLUMNS: &str = "id, name, recency, workspace, record";
 
-pub(super) fn session(row: &mut Row) -> Done<Session> {
+pub(super) fn session(row: &mut Row) -> Done<SessionRecord> {
     let (id, name, recency, workspace) =
         (row.text()?, row.text()?, Time(row.number()?), row.text()?);
     let session_id = id.parse().unwrap_or_default();
-    Ok(match row.record::<Session>() {
+    Ok(match row.record::<SessionRecord>() {
         Ok(session) if session.session_id == session_id => session,
-        _ => Session {
+        _ => SessionRecord {
             damage: Some(damage(&name, "record")),
             session_id,
             name,
             agent: "unknown".to_owned(),
-            agent_kind: Session::CUSTOM_KIND.to_owned(),
+            agent_kind: UNKNOWN_KIND.to_owned(),
             workspace: workspace.into(),
             created_at: recency,
             last_event_at: recency,
-            ..Session::default()
+            ..SessionRecord::default()
         },
     })
 }

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use crossdex_session::{Content, Error, Item, Page, Query, Result, Session};
+use crossdex_session::{Content, Error, Item, Page, Query, Result, Session, SessionRecord};
 
-use super::read::{fill_in_last_turn, matches};
+use super::read::matches;
 use super::records::{self, SESSION_COLUMNS};
+use super::row_state::RowState::Listed;
 use super::slices::SLICE_BYTES;
 use super::{Logs, pieces, terms};
 use crate::fault::Done;
@@ -24,7 +25,7 @@ fn said_in(item: &Item) -> Option<&str> {
         .then(|| item.content.text())
 }
 
-fn heading(session: &Session) -> String {
+fn heading(session: &SessionRecord) -> String {
     format!(
         "{}\n{}",
         session.title.as_deref().unwrap_or_default(),
@@ -53,7 +54,7 @@ pub(super) async fn add_item(sql: &Sql, session: u64, item: &Item) -> Done<()> {
     }
 }
 
-pub(super) async fn add_title(sql: &Sql, number: u64, session: &Session) -> Done<()> {
+pub(super) async fn add_title(sql: &Sql, number: u64, session: &SessionRecord) -> Done<()> {
     put(sql, number, OF_THE_TITLE, &heading(session)).await
 }
 
@@ -89,7 +90,7 @@ impl Logs {
             .await
     }
 
-    /// Indexes forks, and sessions of an earlier release or another store.
+    /// Indexes the sessions that have no words yet, such as forks and those copied from another store.
     async fn catch_up(&self) -> Result<()> {
         let select = "SELECT number FROM sessions WHERE has_words = 0 AND tentative = 0";
         for number in self
@@ -227,17 +228,16 @@ async fn found_in(
     wanted: &BTreeSet<String>,
 ) -> Done<Option<Session>> {
     let select = format!(
-        "SELECT {SESSION_COLUMNS}, (SELECT record FROM items WHERE session = $1 AND position = $2) FROM sessions WHERE number = $1 AND tentative = 0"
+        "SELECT {SESSION_COLUMNS}, (SELECT record FROM items WHERE session = $1 AND position = $2) FROM sessions WHERE number = $1 AND tentative = {Listed}"
     );
     let Some(mut row) = sql.row(&select, cells![number, position]).await? else {
         return Ok(None);
     };
-    let mut session = records::session(&mut row)?;
+    let mut session = Session::from(records::session(&mut row)?);
     pieces::restore_item(sql, number, &mut row).await?;
     let text = row
         .record::<Item>()
         .map_or_else(|_| heading(&session), |item| item.content.text().to_owned());
     session.matching_line = Some(terms::matching_line(&text, wanted));
-    fill_in_last_turn(sql, &mut session).await?;
     Ok(Some(session))
 }

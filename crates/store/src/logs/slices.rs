@@ -4,13 +4,12 @@ use crossdex_session::{Result, SessionId};
 
 use super::Logs;
 use super::packs::{self, PACK_BYTES, PACK_EVENTS};
+use super::row_state::RowState;
 use super::rows::number_of;
 use crate::fault::Done;
 use crate::sql::{Mode, Row, Sql, cells};
 
 pub(super) const SLICE_BYTES: usize = 1 << 20;
-/// In the column `tentative`: nothing finds the session any more, and its rows are yet to go.
-pub(super) const DELETED: u64 = 3;
 
 /// A table with many rows for each session.
 #[derive(Clone, Copy)]
@@ -159,7 +158,12 @@ impl Logs {
         let select = "SELECT number FROM sessions WHERE tentative > 0 AND tentative = $1";
         let deleted = self
             .0
-            .rows(Mode::Read, select, cells![DELETED], Row::number)
+            .rows(
+                Mode::Read,
+                select,
+                cells![RowState::Deleted as u64],
+                Row::number,
+            )
             .await?;
         for &session in &deleted {
             for table in [EVENTS, PACKS, PIECES, ITEMS, WORDS, TURNS] {

@@ -6,14 +6,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crossdex_session::{
-    Batch, Body, Change, Content, Environment, Error, Event, Result, Session, SessionId, Time,
-    Unfinished,
+    Batch, Body, Change, Content, Environment, Error, Event, Origin, Result, SessionId,
+    SessionRecord, Time,
 };
 use serde_json::{Value, to_string};
 
 use super::batches::{BatchRows, is_large};
 use super::packs::off_thread;
-use super::slices::DELETED;
+use super::row_state::RowState::{self, BeingMade, Deleted, Listed, Unused};
 use super::{Logs, search};
 use crate::fault::{Done, Fault};
 use crate::leases::Lease;
@@ -23,34 +23,21 @@ use crate::sql::{Cell, Mode, Signal, Sql, cells};
 const ASK_AGAIN_AFTER: Duration = Duration::from_millis(250);
 
 impl Logs {
-    /// With a parent, the new session starts as a copy of its log, unless it has yet to
-    /// inherit that: its `inherited_until` is then zero.
+    /// Adds a session. A fork starts with a copy of its parent's log.
     pub async fn create(
         &self,
-        session: Session,
+        session: SessionRecord,
         environment: Environment,
         home: String,
     ) -> Result<()> {
         let name = session.name.clone();
-        let (id, original) = (
-            session.session_id,
-            session
-                .parent_session_id
-                .filter(|_| session.inherited_until != Some(0)),
-        );
+        let id = session.session_id;
+        let original = match session.origin {
+            Origin::Fork(parent) => Some(parent),
+            _ => None,
+        };
         let created = self.0.run(Mode::Write, move |sql| async move {
-            let insert = "INSERT INTO sessions (id, name, recency, tentative, workspace, home, record, environment, agent_state, head) \
-                VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 'null', 0)";
-            let (id, name, workspace) = (session.session_id, session.name.to_lowercase(), session.workspace.to_string_lossy());
-            let (record, environment) = (to_string(&session)?, to_string(&environment)?);
-            sql.execute(insert, cells![id, name, session.recency(), standing(&session), &*workspace, home, record, environment]).await?;
-            let folder = session.project().to_string_lossy();
-            let note = "INSERT INTO threads VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
-            sql.execute(note, cells![id, session.name.as_str(), &*folder]).await?;
-            if original.is_some() { return Ok(()); }
-            let number = number_of(&sql, id).await?;
-            sql.execute("UPDATE sessions SET has_words = 1 WHERE number = $1", cells![number]).await?;
-            search::add_title(&sql, number, &session).await
+            insert(&sql, &session, &environment, home).await
         });
         created.await.map_err(|fault| name_taken(fault, &name))?;
         let Some(parent) = original else {
@@ -130,19 +117,59 @@ impl Logs {
         unused_since: Time,
         forked_before: Time,
     ) -> Result<Vec<PathBuf>> {
-        let abandoned = "holder IS NULL AND tentative > 0 AND ((tentative = 1 AND recency < $1) OR (tentative = 2 AND recency < $2))";
+        let abandoned = format!(
+            "holder IS NULL AND tentative > {Listed} \
+            AND ((tentative = {Unused} AND recency < $1) OR (tentative = {BeingMade} AND recency < $2))"
+        );
         self.0
             .write(move |sql| async move {
-                hide(&sql, abandoned, cells![unused_since, forked_before]).await
+                hide(&sql, &abandoned, cells![unused_since, forked_before]).await
             })
             .await
     }
 }
 
+async fn insert(
+    sql: &Sql,
+    session: &SessionRecord,
+    environment: &Environment,
+    home: String,
+) -> Done<()> {
+    let insert = "INSERT INTO sessions (id, name, recency, tentative, workspace, home, record, environment, agent_state, head) \
+        VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 'null', 0)";
+    let id = session.session_id;
+    let values = cells![
+        id,
+        session.name.to_lowercase(),
+        session.recency(),
+        RowState::of(session) as u64,
+        &*session.workspace.to_string_lossy(),
+        home,
+        to_string(session)?,
+        to_string(environment)?,
+    ];
+    sql.execute(insert, values).await?;
+    let folder = session.project().to_string_lossy();
+    let note = "INSERT INTO threads VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
+    sql.execute(note, cells![id, session.name.as_str(), &*folder])
+        .await?;
+    // A fork is indexed later, with all that it has copied.
+    if matches!(session.origin, Origin::Fork(_)) {
+        return Ok(());
+    }
+    let number = number_of(sql, id).await?;
+    sql.execute(
+        "UPDATE sessions SET has_words = 1 WHERE number = $1",
+        cells![number],
+    )
+    .await?;
+    search::add_title(sql, number, session).await
+}
+
 /// Frees the ids, names and workspaces of these sessions, and wipes their records. Returns the workspaces.
 async fn hide(sql: &Sql, condition: &str, values: Vec<Cell>) -> Done<Vec<PathBuf>> {
     let lock = format!(
-        "UPDATE sessions SET tentative = {DELETED} WHERE {condition} RETURNING number, id, workspace"
+        "UPDATE sessions SET tentative = {Deleted} WHERE {condition} RETURNING number, id, workspace"
     );
     let wipe = "UPDATE sessions SET id = ' ' || number, name = ' ' || number, workspace = '', record = '', environment = '', \
         agent_state = '', holder = NULL, open_from = NULL WHERE number = $1";
@@ -154,14 +181,6 @@ async fn hide(sql: &Sql, condition: &str, values: Vec<Cell>) -> Done<Vec<PathBuf
         workspaces.push(row.text()?.into());
     }
     Ok(workspaces)
-}
-
-/// For the column `tentative`.
-fn standing(session: &Session) -> u64 {
-    match session.unfinished {
-        Some(Unfinished::Fork) => 2,
-        _ => session.tentative.into(),
-    }
 }
 
 fn name_taken(fault: Fault, name: &str) -> Error {
@@ -185,7 +204,7 @@ async fn apply(
     let values = cells![
         session.name.to_lowercase(),
         session.recency(),
-        standing(session),
+        RowState::of(session) as u64,
         to_string(session)?,
         batch.head,
         batch.open_from,
@@ -231,7 +250,7 @@ async fn apply(
     .map(|()| true)
 }
 
-async fn index(sql: &Sql, number: u64, session: &Session, event: &Event) -> Done<()> {
+async fn index(sql: &Sql, number: u64, session: &SessionRecord, event: &Event) -> Done<()> {
     match &event.body {
         Body::RunStarted {
             input_key: Some(key),

@@ -24,10 +24,11 @@ use crate::sql::{Cell, Collector, LentConnection, Mode, Signal, Sql, ValueRows, 
 pub use self::url::PostgresUrl;
 
 /// Released ones never change.
-const MIGRATIONS: [&str; 3] = [
+const MIGRATIONS: [&str; 4] = [
     include_str!("v1.sql"),
     include_str!("v2.sql"),
     include_str!("v3.sql"),
+    include_str!("v4.sql"),
 ];
 const CONNECTIONS: usize = 8;
 const PROMPT_CONNECTIONS: usize = 3;

@@ -39,6 +39,17 @@ const SERVER_VARIABLES: [(&str, &str); 4] = [
 /// The driver does not know these, or not all of their values.
 const TLS_OPTIONS: [&str; 4] = ["sslmode", "sslrootcert", "sslcert", "sslkey"];
 
+/// These change nothing that crossdex sends or gets.
+const WITHOUT_EFFECT: [&str; 7] = [
+    "client_encoding",
+    "fallback_application_name",
+    "sslsni",
+    "sslcompression",
+    "gsslib",
+    "gssdelegation",
+    "krbsrvname",
+];
+
 type Options = BTreeMap<String, String>;
 
 #[derive(Clone)]
@@ -69,12 +80,12 @@ impl ConnectionSettings {
     pub fn from_url(url: &PostgresUrl) -> Result<Self, String> {
         let options = with_variables(url);
         let quoted = |value: &str| value.replace('\\', r"\\").replace('\'', r"\'");
-        let for_driver = options
-            .iter()
-            .filter(|(name, _)| !TLS_OPTIONS.contains(&name.as_str()));
-        let written: String = for_driver
-            .map(|(name, value)| format!("{name}='{}' ", quoted(value)))
-            .collect();
+        let mut written = String::new();
+        for (name, value) in &options {
+            if let Some((name, value)) = for_the_driver(name, value)? {
+                written += &format!("{name}='{}' ", quoted(value));
+            }
+        }
         let mut config: Config = written
             .parse()
             .map_err(|error| format!("the URL is wrong: {}", cause(&error)))?;
@@ -119,6 +130,30 @@ impl ConnectionSettings {
         }
         cause.to_owned()
     }
+}
+
+/// One of libpq's options as the driver spells it. `None` if it asks for nothing that the driver does not do anyway.
+fn for_the_driver<'o>(name: &'o str, value: &'o str) -> Result<Option<(&'o str, &'o str)>, String> {
+    Ok(match (name, value) {
+        _ if TLS_OPTIONS.contains(&name) || WITHOUT_EFFECT.contains(&name) => None,
+        ("keepalives_count", _) => Some(("keepalives_retries", value)),
+        ("target_session_attrs", "primary") => Some((name, "read-write")),
+        ("target_session_attrs", "standby") => Some((name, "read-only")),
+        ("target_session_attrs", "prefer-standby") => Some((name, "any")),
+        ("gssencmode", "disable" | "prefer")
+        | ("ssl_min_protocol_version", "" | "TLSv1" | "TLSv1.1" | "TLSv1.2")
+        | ("ssl_max_protocol_version", "" | "TLSv1.3")
+        | ("sslcertmode", "allow") => None,
+        (
+            "gssencmode" | "ssl_min_protocol_version" | "ssl_max_protocol_version" | "sslcertmode",
+            _,
+        ) => {
+            return Err(format!(
+                "crossdex cannot keep to {name}={value:.20}; take that out of the URL"
+            ));
+        }
+        _ => Some((name, value)),
+    })
 }
 
 fn with_variables(url: &PostgresUrl) -> Options {
@@ -221,4 +256,31 @@ pub(super) fn cause(error: &(dyn std::error::Error + 'static)) -> String {
     cause
         .downcast_ref::<tokio_postgres::error::DbError>()
         .map_or_else(|| cause.to_string(), |error| error.message().to_owned())
+}
+
+#[cfg(test)]
+mod option_tests {
+    use super::*;
+
+    #[test]
+    fn libpqs_options_are_taken_unless_they_demand_what_cannot_be_kept() {
+        for (option, is_taken) in [
+            ("gssencmode=disable", true),
+            ("client_encoding=LATIN1", true),
+            ("target_session_attrs=primary", true),
+            ("keepalives_count=3", true),
+            ("ssl_min_protocol_version=TLSv1.2", true),
+            ("gssencmode=require", false),
+            ("sslcrl=list.pem", false),
+        ] {
+            let url = format!("postgres://ann@127.0.0.1/db?{option}")
+                .parse()
+                .unwrap();
+            assert_eq!(
+                ConnectionSettings::from_url(&url).is_ok(),
+                is_taken,
+                "{option}"
+            );
+        }
+    }
 }

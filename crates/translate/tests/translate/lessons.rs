@@ -228,8 +228,21 @@ fn guess_stays_in_its_thread_and_is_the_first_guess_in_the_next() {
 #[test]
 fn sampling_that_is_refused_at_one_effort_is_still_sent_at_another() {
     let mut provider = Provider::new(Chat, &[("0.25", "Unsupported parameter: 'temperature'")]);
-    let at = |effort, temperature| json!({ "reasoning_effort": effort, "temperature": temperature });
-    assert_eq!(provider.ask(Client::Program, "a", Chat, at("high", 0.25)).tries, 2);
-    assert_eq!(provider.ask(Client::Program, "b", Chat, at("high", 0.25)).tries, 1);
-    provider.ask(Client::Program, "c", Chat, at("none", 0.75)).assert_went_once_with("0.75");
+    let at =
+        |effort, temperature| json!({ "reasoning_effort": effort, "temperature": temperature });
+    assert_eq!(
+        provider
+            .ask(Client::Program, "a", Chat, at("high", 0.25))
+            .tries,
+        2
+    );
+    assert_eq!(
+        provider
+            .ask(Client::Program, "b", Chat, at("high", 0.25))
+            .tries,
+        1
+    );
+    provider
+        .ask(Client::Program, "c", Chat, at("none", 0.75))
+        .assert_went_once_with("0.75");
 }

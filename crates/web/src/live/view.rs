@@ -89,7 +89,7 @@ impl LiveView {
         (session.cost_usd, session.unpriced_requests) = (stored.cost_usd, stored.unpriced_requests);
         session.archived = stored.archived;
         session.usage = stored.usage;
-        session.limit_reached = stored.limit_reached;
+        session.limit_reached = stored.record.limit_reached;
     }
 
     pub fn update(&mut self, events: &[Event]) -> String {

@@ -3,6 +3,8 @@
 mod tui_arguments;
 
 use super::first_run;
+use crate::client::AnyHost;
+use crossdex_remote::Remote;
 use crossdex_session::Destination;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -10,9 +12,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use crossdex_server::token::Token;
 use crossdex_session::rpc::{self, Message};
-use crossdex_session::{Lender, Loan, NewSession, Query, Remote, Session, SessionId, Sessions};
+use crossdex_session::{Lender, NewSession, Query, Session, SessionId, Sessions, ShellVariables};
 use crossdex_setup::codex::environment::{Variables, reach_loopback_directly};
-use crossdex_setup::codex::{CodexHome, PROVIDER, Program, foreground};
+use crossdex_setup::codex::{CodexHome, Program, foreground};
 use crossdex_setup::variables::variable;
 use crossdex_setup::{home, own_token, presence, tell};
 use secrecy::ExposeSecret;
@@ -27,6 +29,7 @@ const LEND_AGAIN_EVERY: Duration = Duration::from_secs(1);
 pub async fn attach(arguments: AttachArguments) -> Result<ExitCode> {
     tui_arguments::check(&arguments.codex)?;
     let codex = Program::codex()?;
+    codex.check_version().await?;
     let tui_home = CodexHome::for_tui(&home::state()?)?;
     let host = connect(&arguments.host).await?;
     let session = match arguments.session.is_some() || arguments.last {
@@ -39,7 +42,9 @@ pub async fn attach(arguments: AttachArguments) -> Result<ExitCode> {
             session => session?,
         },
     };
-    if arguments.host.url().is_none() {
+    if arguments.host.url().is_none()
+        && let Some(host) = host.crossdex()
+    {
         tokio::spawn(lend_after_restarts(host.clone(), session.session_id));
     }
 
@@ -54,8 +59,8 @@ pub async fn attach(arguments: AttachArguments) -> Result<ExitCode> {
             )
         }
         None => (
-            format!("ws://{}", host.url().authority()),
-            host.token().clone(),
+            format!("ws://{}", host.link().url.authority()),
+            host.link().token.clone(),
         ),
     };
     let mut environment: Variables = std::env::vars_os().collect();
@@ -65,13 +70,7 @@ pub async fn attach(arguments: AttachArguments) -> Result<ExitCode> {
         .envs(environment)
         .env("CODEX_HOME", &tui_home.path)
         .env(own_token::VARIABLE, token.expose_secret());
-    // With any other provider, 0.142 asks for a login that it will never use.
-    command.args([
-        "resume",
-        "-c",
-        &format!("model_provider={PROVIDER}"),
-        &session.session_id.to_string(),
-    ]);
+    command.args(["resume", &session.session_id.to_string()]);
     command
         .args([
             "--remote",
@@ -97,7 +96,7 @@ pub async fn attach(arguments: AttachArguments) -> Result<ExitCode> {
     Ok(exit)
 }
 
-async fn existing_session(host: &Remote, arguments: &AttachArguments) -> Result<Session> {
+async fn existing_session(host: &AnyHost, arguments: &AttachArguments) -> Result<Session> {
     ensure!(
         arguments.new.agent.is_none()
             && arguments.new.on.is_empty()
@@ -127,7 +126,7 @@ async fn existing_session(host: &Remote, arguments: &AttachArguments) -> Result<
     Ok(session)
 }
 
-async fn new_session(host: &Remote, arguments: &AttachArguments) -> Result<Session> {
+async fn new_session(host: &AnyHost, arguments: &AttachArguments) -> Result<Session> {
     let (name, tentative) = (arguments.name.clone(), arguments.name.is_none());
     let session = host
         .create(NewSession {
@@ -158,17 +157,14 @@ async fn new_session(host: &Remote, arguments: &AttachArguments) -> Result<Sessi
 )]
 struct NotSignedIn;
 
-async fn check_key(host: &Remote, id: SessionId) -> Result<()> {
-    let Some(Destination::Gateway { url, .. }) = host.get(id).await?.destination else {
+async fn check_key(host: &AnyHost, id: SessionId) -> Result<()> {
+    let Some(Destination::Gateway { url, .. }) = host.get(id).await?.record.destination else {
         return Ok(());
     };
-    let providers = host
-        .setup()
-        .await
-        .ok()
-        .flatten()
-        .unwrap_or_default()
-        .providers;
+    let Some(host) = host.crossdex() else {
+        return Ok(());
+    };
+    let providers = host.setup().await.unwrap_or_default().providers;
     match providers
         .into_iter()
         .find(|provider| provider.url.as_ref() == Some(&url))
@@ -181,7 +177,7 @@ async fn check_key(host: &Remote, id: SessionId) -> Result<()> {
     }
 }
 
-async fn check_login(host: &Remote, id: SessionId) -> Result<()> {
+async fn check_login(host: &AnyHost, id: SessionId) -> Result<()> {
     let ask = async |method| {
         let reply = host
             .relay(id, rpc::request(1, method, &json!({})).into())
@@ -213,7 +209,7 @@ async fn check_login(host: &Remote, id: SessionId) -> Result<()> {
 /// A host keeps the variables in memory only, and the TUI finds its way back to a new one by
 /// itself.
 async fn lend_after_restarts(host: Remote, id: SessionId) {
-    let loan = || Loan {
+    let loan = || ShellVariables {
         variables: std::env::vars_os().collect(),
         lender: Lender::Tui,
     };

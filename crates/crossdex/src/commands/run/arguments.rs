@@ -9,8 +9,7 @@ use crossdex_setup::codex::threads::Thread;
 
 #[derive(Default)]
 pub struct CodexArguments {
-    /// The values of `-c`, taken out: on 0.142 one after a subcommand discards all that came before
-    /// it.
+    /// The values of `-c`, wherever they stood. They are checked, and go right after ours.
     pub overrides: Vec<String>,
     pub rest: Vec<OsString>,
     pub model: Option<String>,

@@ -9,11 +9,13 @@ use std::time::SystemTime;
 
 use anyhow::Result;
 use anyhow::ensure;
+use crossdex_bridge::agents::Interface;
+use crossdex_bridge::{Launch, PrivateGateway};
 use crossdex_gateway::{CatalogModel, Gateway, Routing, Toolset};
+use crossdex_host::SharedLimits;
 use crossdex_server::port;
-use crossdex_setup::agents::Interface;
 use crossdex_setup::codex::notes::ThreadFiles;
-use crossdex_setup::codex::{CodexHome, Launch, PrivateGateway, Program, foreground, threads};
+use crossdex_setup::codex::{CodexHome, Program, foreground, threads};
 use crossdex_setup::config::Config;
 use crossdex_setup::providers::{ProviderArguments, Wanted, preflight, selection};
 use crossdex_setup::{home, presence, store, tell};
@@ -22,10 +24,10 @@ use tokio::net::TcpListener;
 use self::afterword::Afterword;
 use self::arguments::CodexArguments;
 use super::first_run;
-use crate::accounting::ledger::Ledger;
 use crate::cli::RunArguments;
 use crate::logging::LogLevel;
 use crate::logging::{self, LogFormat};
+use crossdex_bridge::usage::{Ledger, Spenders};
 
 pub async fn run(mut arguments: RunArguments) -> Result<ExitCode> {
     let config = Config::load(arguments.provider.config.as_deref())?;
@@ -90,6 +92,7 @@ async fn run_codex(arguments: RunArguments, mut config: Config) -> Result<ExitCo
         (!is_chosen).then(|| model.id.clone()),
     )?));
     let codex = Program::codex()?;
+    codex.check_version().await?;
 
     let keys = selection::keys(&flags, &config, Some(&gateway));
     let ledger = start_ledger(&config)?;
@@ -97,14 +100,12 @@ async fn run_codex(arguments: RunArguments, mut config: Config) -> Result<ExitCo
     let afterword = Arc::new(Afterword::default());
     gateway.tell_losses_to(afterword.clone());
     let private = PrivateGateway::start(gateway, socket, &state)?;
-    let is_strict = codex_arguments.has("--strict-config");
     let mut command = Launch {
         home: &codex_home,
         model: &model,
         private: &private,
         keys: &keys,
         environment: std::env::vars_os().collect(),
-        is_strict,
         session: None,
         may_sign_in: true,
     }
@@ -180,7 +181,7 @@ async fn open_gateway(
     logging::start(
         log_level,
         LogFormat::Json,
-        logging::open_file(&home::state()?.join("run.log"))?,
+        logging::open_file(home::state()?.join("run.log"))?,
     );
     preflight::check_providers(&gateway.routing()).await?;
     Ok((gateway, socket))
@@ -194,10 +195,9 @@ fn start_ledger(config: &Config) -> Result<Arc<Ledger>> {
             .inspect_err(|error| tracing::warn!(target: "usage", "keeping no usage: {error:#}"))
             .ok()
     };
-    let ledger = Ledger::start(store, config.limits.checked()?);
-    let folder = std::env::current_dir()?;
-    ledger.folder.get_or_init(|| folder.display().to_string());
-    Ok(ledger)
+    let limits = SharedLimits::new(config.limits.checked()?);
+    let folder = std::env::current_dir()?.display().to_string();
+    Ok(Ledger::start(store, limits, Spenders::OfARun { folder }))
 }
 
 fn say_how_to_resume(home: &CodexHome, began: SystemTime, flags: &ProviderArguments) {

@@ -3,11 +3,12 @@
 use std::cell::OnceCell;
 use std::time::Duration;
 
+use crate::client::AnyHost;
 use anyhow::{Context, Result};
 use crossdex_session::Excerpt;
 use crossdex_session::{
-    Activity, ApprovalKind, Change, Content, Error, EventStream, Fold, Item, Outcome, Pending,
-    Read, Remote, Session, SessionId, Sessions, Start, State, change_verb,
+    Activity, ApprovalKind, Change, Content, DueCheck, Error, EventStream, Fold, Item, Outcome,
+    Pending, Read, Session, SessionId, Sessions, Start, State, change_verb,
 };
 use crossdex_setup::tell;
 use futures_util::TryStreamExt;
@@ -23,13 +24,15 @@ use crate::output::progress;
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 
+const LOOK_FOR_THE_CHECK: Duration = Duration::from_millis(100);
 const LOOK_FOR_THE_HOST: Duration = Duration::from_secs(3);
 
 /// How a wait ended.
-#[derive(Clone, Copy, PartialEq, Serialize)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Ending {
     Done,
+    #[default]
     Failed,
     Interrupted,
     NeedsApproval,
@@ -40,6 +43,20 @@ pub enum Ending {
 }
 
 impl Ending {
+    /// The word for it in a table.
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Done => "done",
+            Self::Failed => "failed",
+            Self::Interrupted => "interrupted",
+            Self::NeedsApproval => "needs approval",
+            Self::Limit => "limit",
+            Self::Timeout => "timeout",
+            Self::Running => "running",
+        }
+    }
+
+    /// The exit code of a command that waited.
     pub fn exit_code(self) -> u8 {
         match self {
             Self::Done | Self::Running => 0,
@@ -58,6 +75,17 @@ impl Ending {
             State::NeedsApproval | State::Working => Self::Running,
             State::Idle | State::Paused => Self::Done,
         }
+    }
+}
+
+/// What is wrong with the check of the session's last turn, if anything is.
+pub fn check_trouble(session: &Session) -> Option<String> {
+    match (&session.due_check, &session.check) {
+        (Some(DueCheck::NotRun(reason)), _) => Some(format!("the check did not run: {reason}")),
+        (_, Some(check)) if !check.has_passed() => {
+            Some(format!("the check failed with code {}", check.exit_code))
+        }
+        _ => None,
     }
 }
 
@@ -98,7 +126,10 @@ impl Audience {
             .map_or("", String::as_str);
         match ending {
             Ending::Done => "done".to_owned(),
-            Ending::Failed => format!("failed: {error}"),
+            Ending::Failed => match check_trouble(session) {
+                Some(trouble) if error.is_empty() => trouble,
+                _ => format!("failed: {error}"),
+            },
             Ending::Interrupted => "interrupted".to_owned(),
             Ending::Limit => error.to_owned(),
             Ending::NeedsApproval => format!(
@@ -136,7 +167,7 @@ fn listen() -> Mutex<mpsc::UnboundedReceiver<String>> {
 
 /// Reads one session's events from the moment that it starts.
 pub struct Follower<'f> {
-    host: &'f Remote,
+    host: &'f AnyHost,
     audience: &'f Audience,
     session: Session,
     open: Fold,
@@ -145,25 +176,55 @@ pub struct Follower<'f> {
     pub label: Option<String>,
     /// The agent's last message.
     pub answer: Option<String>,
+    /// How long the last run that it saw end had taken.
+    pub seconds_worked: f64,
     /// Not shown yet, since it may be the answer.
     is_answer_held: bool,
 }
 
 impl<'f> Follower<'f> {
-    pub async fn start(host: &'f Remote, id: SessionId, audience: &'f Audience) -> Result<Self> {
+    /// Follows from now on.
+    pub async fn start(host: &'f AnyHost, id: SessionId, audience: &'f Audience) -> Result<Self> {
         let snapshot = host.excerpt(id, Excerpt::tip()).await?;
+        let mut follower = Self::reading(
+            host,
+            snapshot.session,
+            Start::After(snapshot.cursor),
+            audience,
+        )
+        .await?;
+        follower.open = snapshot.open;
+        Ok(follower)
+    }
+
+    /// Follows a session that has just been made, from its first event.
+    pub async fn from_the_beginning(
+        host: &'f AnyHost,
+        session: Session,
+        audience: &'f Audience,
+    ) -> Result<Self> {
+        Self::reading(host, session, Start::Beginning, audience).await
+    }
+
+    async fn reading(
+        host: &'f AnyHost,
+        session: Session,
+        start: Start,
+        audience: &'f Audience,
+    ) -> Result<Self> {
         let read = Read {
-            start: Start::After(snapshot.cursor),
+            start,
             follow: true,
             with_frames: false,
             may_join: true,
         };
-        let events = host.events(id, read).await?;
+        let events = host.events(session.session_id, read).await?;
         Ok(Self {
             host,
             audience,
-            session: snapshot.session,
-            open: snapshot.open,
+            session,
+            open: Fold::default(),
+            seconds_worked: 0.0,
             events,
             label: None,
             answer: None,
@@ -200,11 +261,45 @@ impl<'f> Follower<'f> {
             for event in batch {
                 has_begun |= event.run_id.as_deref() == run;
                 for change in self.open.apply(&event) {
+                    if let Change::RunEnded(turn) = &change {
+                        self.seconds_worked =
+                            event.timestamp.0.saturating_sub(turn.started_at.0) as f64 / 1000.0;
+                    }
                     self.show(change);
                 }
                 self.session.apply(&event, &self.open);
             }
         }
+    }
+
+    /// Waits until no check is due, and gives the session then. `None` if the time ran out.
+    pub async fn once_checked(&self) -> Result<Option<Session>> {
+        loop {
+            let session = self.host.get(self.session.session_id).await?;
+            if session.awaited_check().is_none() {
+                return Ok(Some(session));
+            }
+            tokio::select! {
+                () = sleep(LOOK_FOR_THE_CHECK) => {}
+                () = self.audience.out_of_time() => return Ok(None),
+            }
+        }
+    }
+
+    /// Waits for whatever is under way, and then for its check. A failed check is a failure.
+    pub async fn finish_with_check(&mut self) -> Result<Ending> {
+        let ending = self.finish(None).await?;
+        if ending != Ending::Done {
+            return Ok(ending);
+        }
+        let Some(session) = self.once_checked().await? else {
+            return Ok(Ending::Timeout);
+        };
+        Ok(if check_trouble(&session).is_some() {
+            Ending::Failed
+        } else {
+            Ending::Done
+        })
     }
 
     /// `None` if an approval waits and nobody can be asked.
@@ -307,7 +402,7 @@ impl<'f> Follower<'f> {
 
 /// Returns once the approval is answered, here or elsewhere. False if nobody can be asked.
 async fn settle(
-    host: &Remote,
+    host: &AnyHost,
     audience: &Audience,
     session: &Session,
     pending: &Pending,

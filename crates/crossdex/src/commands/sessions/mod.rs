@@ -10,14 +10,15 @@ use crate::asking;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use crate::client::AnyHost;
 use anyhow::{Context, Result, bail, ensure};
+use crossdex_bridge::agents::MARK_VARIABLE;
 use crossdex_session::Excerpt;
 use crossdex_session::{
     Activity, Answer, Body, Cancelled, Event, Fold, Input, Lender, NewSession, Outcome, Query,
-    Read, Remote, Session, SessionId, Sessions, Start, Status, Time,
+    Read, Session, SessionId, Sessions, Start, Status, Time,
 };
 use crossdex_session::{Error, Limits, Update};
-use crossdex_setup::agents::MARK_VARIABLE;
 use crossdex_setup::tell;
 use futures_util::TryStreamExt;
 use serde_json::{Value, json};
@@ -28,7 +29,7 @@ use crate::output::{self, print, print_json};
 
 /// One `crossdex sessions` command: its host, and how it prints.
 struct Invocation<'h> {
-    host: &'h Remote,
+    host: &'h AnyHost,
     place: &'h HostArguments,
     as_json: bool,
 }
@@ -299,7 +300,12 @@ impl Invocation<'_> {
 
     async fn cancel(&self, before: Session) -> Result<()> {
         let outcome = self.host.cancel(before.session_id, None).await?;
-        let left = self.host.get(before.session_id).await?.running_commands;
+        let left = self
+            .host
+            .get(before.session_id)
+            .await?
+            .record
+            .running_commands;
         let mut words = match outcome {
             Cancelled::NoTurn if before.running_commands.len() > left.len() => {
                 "No turn is running. The commands that ran on are ended."

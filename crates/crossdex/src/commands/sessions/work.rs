@@ -97,7 +97,7 @@ impl Invocation<'_> {
         let wait_for = async |session: &Session| {
             Follower::start(self.host, session.session_id, &audience)
                 .await?
-                .finish(None)
+                .finish_with_check()
                 .await
         };
         let endings = join_all(sessions.iter().map(wait_for))

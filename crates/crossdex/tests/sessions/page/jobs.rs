@@ -74,14 +74,9 @@ fn race_is_compared_and_only_what_was_read_is_merged_or_discarded() {
         browser.type_in("[name=time]", "soon");
         browser.click("#race summary");
         browser.type_in("[name=agent2]", "codex");
-        browser.type_in("[name=own2]", "betta");
         browser.click("#start .primary");
         browser.see("give a time with its unit");
         browser.retype("[name=time]", "30m");
-        browser.click("#start .primary");
-        browser.see("betta");
-        assert_eq!(rig.json(&["list"]), json!([]));
-        browser.retype("[name=own2]", "");
         browser.click("[name=model2] [value='gateway:beta']");
         browser.click("#start .primary");
         ["+crossdex-job-1", "+crossdex-job-2"]
@@ -188,4 +183,21 @@ fn conversation_is_handed_to_another_agent() {
         &rig.model.last_request().to_string(),
         &["a secret word", "\"bash\""],
     );
+}
+
+#[test]
+fn entrant_that_cannot_be_made_does_not_stop_the_race() {
+    in_a_browser(|rig, browser| {
+        rig.commit();
+        browser.click("a[href='#/new']");
+        browser.type_in("[name=text]", "apple");
+        browser.type_in("[name=name]", "job");
+        browser.click("#race summary");
+        browser.type_in("[name=agent2]", "codex");
+        browser.type_in("[name=own2]", "betta");
+        browser.click("#start .primary");
+        browser.see("job-2 did not start");
+        rig.wait_for("job-1", "last_turn_status", "completed");
+        assert_eq!(rig.json(&["list"]).as_array().unwrap().len(), 1);
+    });
 }

@@ -34,16 +34,16 @@ impl Supervisor {
         };
         self.interrupt_run(&run.id).await?;
         // Held, so that nothing of a later run is ended too.
-        let seat = self.seat().await;
+        let held = self.lock().await;
         let is_last = self.log.look(|tip| tip.fold.run.is_none()).await?;
-        if let Some(agent) = seat.as_ref().filter(|agent| agent.is_alive() && is_last) {
+        if let Some(agent) = held.as_ref().filter(|agent| agent.is_alive() && is_last) {
             agent
                 .end_processes(Duration::from_millis(
                     Time::now().0.saturating_sub(run.started_at.0),
                 ))
                 .await;
         }
-        drop(seat);
+        drop(held);
         self.end_commands(Some(&run.id))
             .await
             .map(|()| Cancelled::Acked { run_id: run.id })
@@ -56,7 +56,7 @@ impl Supervisor {
 
     async fn interrupt_run(&self, run_id: &str) -> Result<()> {
         let agent = self
-            .seat_at_once()
+            .lock_at_once()
             .await
             .clone()
             .filter(|agent| agent.is_alive());
@@ -67,7 +67,9 @@ impl Supervisor {
                 .look(|tip| tip.fold.run_id() == Some(run_id))
                 .await?
             {
-                if let Some(agent) = agent.as_ref().filter(|_| !has_heard) {
+                if let Some(agent) = &agent
+                    && !has_heard
+                {
                     agent.caught_up().await;
                     has_heard = agent.interrupt().await;
                 }
@@ -99,7 +101,7 @@ impl Supervisor {
             if item_ids.is_empty() {
                 return Ok(());
             }
-            let Some(agent) = self.seat().await.clone().filter(|agent| agent.is_alive()) else {
+            let Some(agent) = self.lock().await.clone().filter(|agent| agent.is_alive()) else {
                 return Ok(());
             };
             match timeout(TIME_TO_CANCEL, agent.end_commands(&item_ids)).await {

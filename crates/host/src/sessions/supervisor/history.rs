@@ -4,9 +4,9 @@
 use std::sync::Arc;
 
 use crossdex_agent::Adapter;
-use crossdex_session::{Body, Error, Result, Session, SessionId, Tip, Turn, Unfinished};
+use crossdex_session::{Body, Error, Result, SessionId, Tip, Turn, Unfinished};
 
-use super::{Seat, Supervisor};
+use super::{AgentLock, Supervisor};
 
 const NOT_FORGOTTEN: &str =
     "The history went back, but the agent may still remember the later messages";
@@ -14,37 +14,16 @@ const NOT_FORGOTTEN: &str =
 impl Supervisor {
     /// The session takes no input for as long as the result lives.
     pub async fn hold_still(&self) -> impl Send + use<> {
-        self.seat().await
+        self.lock().await
     }
 
-    /// A fork that an earlier release left unfinished has no mark, but is known by its thread.
-    pub(super) async fn has_its_parents_thread(&self, session: &Session) -> Result<bool> {
-        if session.unfinished == Some(Unfinished::Fork) {
-            return Ok(true);
-        }
-        let Some(parent) = session.parent_session_id else {
-            return Ok(false);
-        };
-        let parents = match self.log.node.store.logs.load(parent).await {
-            Err(Error::NotFound(_)) => return Ok(false),
-            stored => stored?.agent_state,
-        };
-        let member = if session.is_codex() {
-            "thread"
-        } else {
-            "session"
-        };
-        self.log
-            .look(|tip| parents[member].is_string() && parents[member] == tip.agent_state()[member])
-            .await
-    }
-
+    /// Has the agent copy its memory of the parent, up to this run if one is named.
     pub async fn finish_fork(
         self: &Arc<Self>,
         parent: SessionId,
         before_run: Option<String>,
     ) -> Result<()> {
-        let mut seat = self.seat().await;
+        let mut held = self.lock().await;
         self.log
             .append(
                 None,
@@ -53,10 +32,10 @@ impl Supervisor {
                 },
             )
             .await?;
-        self.agent(&mut seat).await?;
+        self.agent(&mut held).await?;
         let mut kept = None;
         if let Some(run) = &before_run {
-            let (agent, turns) = self.before(&mut seat, run).await?;
+            let (agent, turns) = self.before(&mut held, run).await?;
             agent.forget_all_after(&turns).await?;
             kept = Some(turns);
         }
@@ -70,13 +49,13 @@ impl Supervisor {
     }
 
     pub async fn roll_back(self: Arc<Self>, before_run: String) -> Result<()> {
-        let mut seat = self.seat().await;
+        let mut held = self.lock().await;
         if self.log.look(|tip| tip.fold.run.is_some()).await? {
             return Err(Error::Conflict(
                 "a run is under way; cancel it before going back".to_owned(),
             ));
         }
-        let (agent, kept) = self.before(&mut seat, &before_run).await?;
+        let (agent, kept) = self.before(&mut held, &before_run).await?;
         let intent = Some(Unfinished::GoingBack(before_run.clone()));
         self.log
             .update(|tip| tip.session.unfinished = intent)
@@ -92,7 +71,7 @@ impl Supervisor {
             }
             // It died or hangs, and may have done it. Its next start makes sure.
             Err(_) => {
-                super::stop(&mut seat).await;
+                super::stop(&mut held).await;
                 Some(Unfinished::Forgetting)
             }
         };
@@ -106,7 +85,7 @@ impl Supervisor {
     /// An agent that can go back, and the turns before this run.
     async fn before(
         self: &Arc<Self>,
-        seat: &mut Seat,
+        held: &mut AgentLock,
         run: &str,
     ) -> Result<(Arc<dyn Adapter>, Vec<Turn>)> {
         let (stored, mut turns) = self.log.node.store.logs.history(self.log.id).await?;
@@ -122,7 +101,7 @@ impl Supervisor {
             place
                 .ok_or_else(|| Error::NotFound(format!("there is no run {run} in the history")))?,
         );
-        let agent = self.agent(seat).await?;
+        let agent = self.agent(held).await?;
         if !agent.can_forget() {
             return Err(Error::Invalid(
                 "this agent cannot go back to an earlier message".to_owned(),

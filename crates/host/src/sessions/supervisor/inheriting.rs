@@ -14,7 +14,7 @@ use super::{Supervisor, briefing};
 impl Supervisor {
     /// Its agent is told of them with its first message.
     pub async fn inherit(&self, parent: SessionId, turns: Vec<Turn>) -> Result<()> {
-        let _seat = self.seat().await;
+        let _held = self.lock().await;
         self.replay(turns.into_iter().map(events_of)).await?;
         let finish = |tip: &mut Tip| {
             tip.push(Draft::new(
@@ -30,12 +30,12 @@ impl Supervisor {
 
     /// The thread's files are in the agent's home already.
     pub async fn finish_import(self: &Arc<Self>, thread: &str, sources: Vec<String>) -> Result<()> {
-        let mut seat = self.seat().await;
+        let mut held = self.lock().await;
         let wanted = self.session().await?.settings.model_provider;
         self.log
             .update(|tip| tip.set_agent_state(state_for_import(thread, sources)))
             .await?;
-        let turns = self.agent(&mut seat).await?.recall().await?;
+        let turns = self.agent(&mut held).await?.recall().await?;
         if wanted.is_some() && self.session().await?.settings.model_provider != wanted {
             return Err(Error::Invalid(
                 "Codex keeps that thread on its old provider".to_owned(),
@@ -66,10 +66,7 @@ impl Supervisor {
         }
         let (_, mut turns) = self.log.node.store.logs.history(self.log.id).await?;
         turns.retain(|turn| turn.id != run);
-        Ok(briefing::of(
-            &turns,
-            self.aim(None).await?.and_then(|aim| aim.window),
-        ))
+        Ok(briefing::of(&turns, self.choose_model(None).await?.window))
     }
 }
 

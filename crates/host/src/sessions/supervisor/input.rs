@@ -4,21 +4,34 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use crossdex_agent::{Aim, requests};
-use crossdex_session::{Activity, Body, Draft, Error, Input, Result, Settings, Tip, failure_code};
+use crossdex_agent::{ModelChoice, ModelWish, requests};
+use crossdex_session::{
+    Activity, Body, Draft, DueCheck, Error, Input, Result, SessionRecord, Settings, Tip,
+    failure_code,
+};
 use serde_json::Value;
 
-use super::{RETRY_AFTER, Seat, Supervisor, check_cost_can_be_kept, stop};
+use super::{AgentLock, RETRY_AFTER, Supervisor, check_cost_can_be_kept, stop};
 use crate::sessions::shells;
 
 /// Just after a run starts and just before it ends, the agent knows no active turn.
 const RETRIES: usize = 30;
+const LONGEST_KEY: usize = 256;
 
 impl Supervisor {
-    /// The run is in the log before the agent hears of it, so an agent that cannot start fails a
+    /// Starts a run or joins the open one, and gives its id. The run is in the log before the agent hears of it, so an agent that cannot start fails a
     /// run that users can see.
     pub async fn input(self: Arc<Self>, input: Input) -> Result<String> {
-        let mut seat = self.seat().await;
+        if input
+            .key
+            .as_ref()
+            .is_some_and(|key| key.len() > LONGEST_KEY)
+        {
+            return Err(Error::Invalid(format!(
+                "the input's key is over {LONGEST_KEY} bytes long"
+            )));
+        }
+        let mut held = self.lock().await;
         if let Some(key) = input.key.clone()
             && let Some(run) = self
                 .log
@@ -31,11 +44,11 @@ impl Supervisor {
             return Ok(run);
         }
         let mut turn = requests::turn_from(&input)?;
-        if !seat.as_ref().is_some_and(|agent| agent.is_alive()) {
+        if !held.as_ref().is_some_and(|agent| agent.is_alive()) {
             drop(self.log.node.room_for_agent()?);
         }
         self.last_sender.send_replace(input.by.clone());
-        if let Some(run) = self.join_open_run(&seat, &input, &turn).await? {
+        if let Some(run) = self.join_open_run(&held, &input, &turn).await? {
             return Ok(run);
         }
         if input.frame.is_some() {
@@ -44,7 +57,7 @@ impl Supervisor {
         let picked = self
             .other_model(requests::model_in(&turn).as_deref())
             .await?;
-        if let Some(model) = self.prepare(&mut seat, picked.as_deref()).await? {
+        if let Some(model) = self.prepare(&mut held, picked.as_deref()).await? {
             requests::set_model(&mut turn, &model);
         }
         let run = uuid::Uuid::new_v4().to_string();
@@ -53,7 +66,7 @@ impl Supervisor {
             .node
             .busy_checkout_warning(&self.session().await?)
             .await?;
-        let mut drafts = seat
+        let mut drafts = held
             .as_ref()
             .map(|agent| agent.expect_run(&run))
             .unwrap_or_default();
@@ -65,30 +78,35 @@ impl Supervisor {
             },
         ));
         drafts.extend(warning.map(|text| Draft::new(Some(&run), Body::Notice { text })));
-        let logged = self
-            .log
-            .update(|tip| drafts.into_iter().for_each(|draft| tip.push(draft)))
-            .await;
-        logged.inspect_err(|_| seat.iter().for_each(|agent| agent.abandon_run()))?;
-        tokio::spawn(self.hand_over(seat, run.clone(), turn));
+        let begin = |tip: &mut Tip| {
+            for draft in drafts {
+                tip.push(draft);
+            }
+            tip.session.due_check = input.check.map(DueCheck::Awaited);
+        };
+        self.log
+            .update(begin)
+            .await
+            .inspect_err(|_| abandon_run(&held))?;
+        tokio::spawn(self.hand_over(held, run.clone(), turn));
         Ok(run)
     }
 
-    async fn hand_over(self: Arc<Self>, mut seat: Seat, run: String, turn: Value) {
+    async fn hand_over(self: Arc<Self>, mut held: AgentLock, run: String, turn: Value) {
         let outcome = async {
-            let agent = self.agent(&mut seat).await?;
+            let agent = self.agent(&mut held).await?;
             let briefing = self.briefing_for(&*agent, &run).await?;
             agent.start_run(&run, turn, briefing).await
         };
         let failure = match outcome.await {
             Ok(()) => return,
-            Err(Error::Conflict(_)) => Body::run_completed(true),
+            Err(Error::CalledOff) => Body::run_completed(true),
             Err(error) => Body::RunFailed {
                 code: failure_code::AGENT_LOST,
                 message: error.to_string(),
             },
         };
-        seat.iter().for_each(|agent| agent.abandon_run());
+        abandon_run(&held);
         while matches!(
             self.log.append(Some(&run), failure.clone()).await,
             Err(Error::Unavailable(_))
@@ -99,7 +117,7 @@ impl Supervisor {
 
     async fn join_open_run(
         &self,
-        seat: &Seat,
+        held: &AgentLock,
         input: &Input,
         turn: &Value,
     ) -> Result<Option<String>> {
@@ -108,7 +126,7 @@ impl Supervisor {
                 .log
                 .look(|tip| tip.fold.run_id().map(str::to_owned))
                 .await?;
-            let Some((run, agent)) = open.zip(seat.as_ref().filter(|agent| agent.has_run())) else {
+            let Some((run, agent)) = open.zip(held.as_ref().filter(|agent| agent.has_run())) else {
                 return Ok(None);
             };
             if let Some(model) = self
@@ -135,7 +153,15 @@ impl Supervisor {
                     text: input.text.clone(),
                     input_key: input.key.clone(),
                 };
-                return self.log.append(Some(&run), added).await.map(|()| Some(run));
+                let join = |tip: &mut Tip| {
+                    tip.push(Draft::new(Some(&run), added));
+                    tip.session.due_check = input
+                        .check
+                        .clone()
+                        .map(DueCheck::Awaited)
+                        .or(tip.session.due_check.take());
+                };
+                return self.log.update(join).await.map(|()| Some(run));
             }
             tokio::time::sleep(RETRY_AFTER).await;
         }
@@ -157,7 +183,11 @@ impl Supervisor {
 
     /// Before settings go to the agent. A model that is named outright is a choice, even if the
     /// name is the old one.
-    pub(super) async fn prepare_settings(&self, seat: &mut Seat, params: &mut Value) -> Result<()> {
+    pub(super) async fn prepare_settings(
+        &self,
+        held: &mut AgentLock,
+        params: &mut Value,
+    ) -> Result<()> {
         let outright = params["model"].as_str().map(str::to_owned);
         let Some(picked) = outright.or(self
             .other_model(requests::model_in(params).as_deref())
@@ -165,7 +195,7 @@ impl Supervisor {
         else {
             return Ok(());
         };
-        if let Some(model) = self.prepare(seat, Some(&picked)).await? {
+        if let Some(model) = self.prepare(held, Some(&picked)).await? {
             requests::set_model(params, &model);
         }
         Ok(())
@@ -176,23 +206,16 @@ impl Supervisor {
     /// launcher decides that.
     pub(super) async fn prepare(
         &self,
-        seat: &mut Seat,
+        held: &mut AgentLock,
         picked: Option<&str>,
     ) -> Result<Option<String>> {
-        let model = self.aim(picked).await?.and_then(|aim| aim.model);
-        let Some(agent) = seat.as_ref().filter(|agent| agent.is_alive()) else {
+        let model = self.choose_model(picked).await?.model;
+        let Some(agent) = held.as_ref().filter(|agent| agent.is_alive()) else {
             return Ok(model);
         };
-        let (is_idle, has_commands, own) = self
-            .log
-            .look(|tip| {
-                (
-                    tip.fold.activity() == Activity::Idle,
-                    !tip.fold.running_on.is_empty(),
-                    tip.session.settings.model.clone(),
-                )
-            })
-            .await?;
+        let session = self.session().await?;
+        let is_idle = session.activity == Activity::Idle;
+        let has_commands = self.log.look(|tip| !tip.fold.running_on.is_empty()).await?;
         let lent = self.log.node.shells.of(self.log.id);
         let differences = shells::differences(agent.lent_variables(), lent.as_deref());
         let has_other_variables = !differences.is_empty();
@@ -203,43 +226,61 @@ impl Supervisor {
                 .go_back_to(self.log.id, agent.lent_variables());
             return Err(Error::Conflict(format!(
                 "this shell's variables differ from the agent's ({:.200}), and starting it again would end commands that \
- still run; use the same shell, or end them with `crossdex sessions cancel`",
+                 still run; use the same shell, or end them with `crossdex sessions cancel`",
                 Vec::from_iter(differences).join(", ")
             )));
         }
-        let lacks_the_model = own.is_some_and(|model| !agent.has_model(&model));
+        let lacks_the_model = session
+            .settings
+            .model
+            .is_some_and(|model| !agent.has_model(&model));
         let is_outdated = model.is_some() && self.has_old_config.load(Ordering::Relaxed);
         if is_idle && !has_commands && (has_other_variables || lacks_the_model || is_outdated) {
-            stop(seat).await;
+            stop(held).await;
         }
         Ok(model)
     }
 
     /// Settles where the conversation goes, and records that.
-    pub(super) async fn aim(&self, picked: Option<&str>) -> Result<Option<Aim>> {
-        let (session, lent) = (self.session().await?, self.log.node.shells.of(self.log.id));
-        let aimed = self
-            .known(&session)?
-            .spec
-            .launcher
-            .aim(&session, lent.as_deref(), picked)
-            .await;
-        let Some(aim) = aimed.map_err(Error::Unavailable)? else {
-            return Ok(None);
-        };
-        check_cost_can_be_kept(&self.log.node.limits.borrow(), &session, &aim)?;
-        let renames = aim.model.is_some() && aim.model != session.settings.model;
-        if renames || session.destination.as_ref() != Some(&aim.destination) {
+    pub(super) async fn choose_model(&self, picked: Option<&str>) -> Result<ModelChoice> {
+        let session = self.session().await?;
+        let choice = self.ask_launcher(&session, picked).await?;
+        check_cost_can_be_kept(&self.log.node.limits.get(), &session, &choice)?;
+        let renames = choice.model.is_some() && choice.model != session.settings.model;
+        if renames || session.destination.as_ref() != Some(&choice.destination) {
             let record = |tip: &mut Tip| {
-                tip.session.destination = Some(aim.destination.clone());
-                let settings = tip.session.settings.clone();
-                tip.change_settings(Settings {
-                    model: aim.model.clone().or(settings.model),
-                    ..settings
-                });
+                tip.session.destination = Some(choice.destination.clone());
+                let mut settings = tip.session.settings.clone();
+                settings.model = choice.model.clone().or(settings.model);
+                tip.change_settings(settings);
             };
             self.log.update(record).await?;
         }
-        Ok(Some(aim))
+        Ok(choice)
+    }
+
+    /// Asks where the conversation would go.
+    pub(super) async fn ask_launcher(
+        &self,
+        session: &SessionRecord,
+        picked: Option<&str>,
+    ) -> Result<ModelChoice> {
+        let lent = self.log.node.shells.of(self.log.id);
+        let wish = ModelWish {
+            model: picked,
+            is_of_the_gateway: false,
+            lent: lent.as_deref(),
+        };
+        let launcher = &self.known(session)?.spec.launcher;
+        launcher
+            .choose_model(session, wish)
+            .await
+            .map_err(Error::Unavailable)
+    }
+}
+
+fn abandon_run(held: &AgentLock) {
+    if let Some(agent) = &**held {
+        agent.abandon_run();
     }
 }

@@ -1,34 +1,38 @@
-//! Ending a run at one of its limits. Cost is judged by the gateway, which asks here first.
+//! Ending a run at one of its limits. Cost is judged in `spending`, before each call to a provider.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use crossdex_agent::{Adapter, Aim};
+use crossdex_agent::{Adapter, ModelChoice};
 use crossdex_session::{
-    Destination, Error, HostLimits, LimitReached, Limits, Result, Session, Time, Tip,
+    Destination, Error, HostLimits, LimitReached, Limits, Result, SessionRecord, Time, Tip,
 };
 
 use super::Supervisor;
 
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 
-/// What the gateway must know of a session before it calls a provider for it.
-pub struct Standing {
-    pub own_limits: Limits,
-    pub run_began: Option<Time>,
+/// A session's limits, and how its run stands to them.
+pub(crate) struct RunLimits {
+    /// The session's name.
+    pub session: String,
+    pub own: Limits,
+    /// `None` between runs.
+    pub began: Option<Time>,
     /// The run under way may make no more requests.
     pub reached: Option<LimitReached>,
 }
 
+/// Refuses a model whose cost cannot be counted, if the session has a limit that needs that.
 pub(crate) fn check_cost_can_be_kept(
     host: &HostLimits,
-    session: &Session,
-    aim: &Aim,
+    session: &SessionRecord,
+    choice: &ModelChoice,
 ) -> Result<()> {
-    if aim.has_price || !host.need_prices(session.limits) {
+    if choice.has_price || !host.need_prices(session.limits) {
         return Ok(());
     }
-    let reason = match &aim.destination {
+    let reason = match &choice.destination {
         Destination::OwnLogin { .. } => format!(
             "{0} is on its own login, whose cost crossdex cannot see; put it on a model of the gateway with --on {0}:MODEL",
             session.agent
@@ -52,87 +56,61 @@ impl Supervisor {
             .replies_without_a_call
             .min(repeats.try_into().unwrap_or(u32::MAX));
         counts.same_failures = counts.same_failures.max(unshown);
-        let limits = self.log.node.limits.borrow().in_force(tip.session.limits);
+        let limits = self.log.node.limits.get().in_force(tip.session.limits);
         tip.session
             .limit_reached
             .clone()
-            .or_else(|| limits.reached_by(&counts, tip.fold.time_worked()))
+            .or_else(|| limits.reached_by(&counts, tip.fold.time_worked(), &tip.session.name))
     }
 
-    /// They hold at once, for a run under way too.
+    /// Sets limits. They hold at once, for a run under way too.
     pub async fn set_limits(&self, asked: Limits) -> Result<()> {
         asked.check()?;
         let mut session = self.session().await?;
         session.limits = session.limits.overlaid(asked);
-        let lent = self.log.node.shells.of(self.log.id);
-        if let Ok(Some(aim)) = self
-            .known(&session)?
-            .spec
-            .launcher
-            .aim(&session, lent.as_deref(), None)
-            .await
-        {
-            check_cost_can_be_kept(&self.log.node.limits.borrow(), &session, &aim)?;
+        if let Ok(choice) = self.ask_launcher(&session, None).await {
+            check_cost_can_be_kept(&self.log.node.limits.get(), &session, &choice)?;
         }
         self.log
             .update(|tip| tip.session.limits = tip.session.limits.overlaid(asked))
             .await
     }
 
-    pub async fn standing(&self, repeats: usize) -> Result<Standing> {
-        let standing = |tip: &Tip| Standing {
-            own_limits: tip.session.limits,
-            run_began: tip.fold.run.as_ref().map(|run| run.started_at),
+    /// Reads the limits, and sees whether the run has reached one.
+    pub async fn run_limits(&self, repeats: usize) -> Result<RunLimits> {
+        let read = |tip: &Tip| RunLimits {
+            session: tip.session.name.clone(),
+            own: tip.session.limits,
+            began: tip.fold.run.as_ref().map(|run| run.started_at),
             reached: self.limit_reached(tip, repeats),
         };
-        self.log.look(standing).await
+        self.log.look(read).await
     }
 
-    /// The run that began then ends at this limit, if it is still under way. Returns its id.
-    pub async fn note_limit(
-        &self,
-        run_began: Time,
-        mut limit: LimitReached,
-    ) -> Result<Option<String>> {
-        self.log
-            .write(|tip| {
-                let Some(run) = tip
-                    .fold
-                    .run
-                    .as_ref()
-                    .filter(|run| run.started_at == run_began)
-                else {
-                    return Ok(None);
-                };
-                if tip.session.limit_reached.is_none() {
-                    limit.message = limit.message.replace("NAME", &tip.session.name);
-                    tip.session.limit_reached = Some(limit);
-                }
+    /// Notes that the run which began then ends at this limit, and gives its id. `None` if it is over.
+    pub async fn note_limit(&self, run_began: Time, limit: LimitReached) -> Result<Option<String>> {
+        let note = |tip: &mut Tip| match &tip.fold.run {
+            Some(run) if run.started_at == run_began => {
+                tip.session.limit_reached.get_or_insert(limit);
                 Ok(Some(run.id.clone()))
-            })
-            .await
+            }
+            _ => Ok(None),
+        };
+        self.log.write(note).await
     }
 
-    /// For as long as this agent lives.
+    /// Cancels each run that reaches a limit, for as long as this agent lives.
     pub(super) async fn keep_limits(self: Arc<Self>, agent: Arc<dyn Adapter>) {
         let mut commits = self.log.commits();
         loop {
-            let standing = self.standing(0).await;
-            let is_idle = matches!(
-                standing,
-                Ok(Standing {
-                    run_began: None,
-                    ..
-                })
-            );
-            if let Ok(Standing {
-                run_began: Some(began),
-                reached: Some(limit),
-                ..
-            }) = standing
-                && let Ok(Some(run)) = self.note_limit(began, limit).await
+            let run = self.run_limits(0).await;
+            let is_idle = run.as_ref().is_ok_and(|run| run.began.is_none());
+            if let Ok(run) = run
+                && let Some(began) = run.began
+                && let Some(limit) = run.reached
+                && let Ok(Some(id)) = self.note_limit(began, limit).await
             {
-                let _ = self.clone().cancel(Some(run)).await;
+                let _ = self.clone().cancel(Some(id)).await;
             }
             tokio::select! {
                 () = agent.ended() => return,

@@ -12,22 +12,21 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use crossdex_agent::{Adapter, KnownAgent, Roster, requests};
+use crossdex_agent::{Adapter, KnownAgent, Ran, Roster, requests};
 use crossdex_session::Draft;
 use crossdex_session::lenient::read;
 use crossdex_session::rpc::{self, Reply};
 use crossdex_session::{
-    Activity, Answer, Body, Error, Outcome, Result, Session, Status, Tip, Unfinished, codex,
+    Activity, Answer, Body, Error, Outcome, Result, SessionRecord, Status, Tip, Unfinished, codex,
 };
 use serde_json::Value;
 use tokio::sync::{Mutex, OwnedMutexGuard, watch};
 
-pub use self::limits::Standing;
-pub(crate) use self::limits::check_cost_can_be_kept;
+pub(crate) use self::limits::{RunLimits, check_cost_can_be_kept};
 use crate::sessions::log::Log;
 
 /// Holding this lock is the right to start, stop or instruct the agent.
-type Seat = OwnedMutexGuard<Option<Arc<dyn Adapter>>>;
+type AgentLock = OwnedMutexGuard<Option<Arc<dyn Adapter>>>;
 
 const RETRY_AFTER: Duration = Duration::from_millis(100);
 
@@ -43,7 +42,9 @@ pub(crate) struct Supervisor {
     pub last_failed_patch: AtomicUsize,
     /// Read-locked while the agent runs a check, which is no run.
     pub checks: tokio::sync::RwLock<()>,
-    seat: Arc<Mutex<Option<Arc<dyn Adapter>>>>,
+    /// Held by the task that waits to run the check that is due.
+    pub due_check: Mutex<()>,
+    agent: Arc<Mutex<Option<Arc<dyn Adapter>>>>,
 }
 
 impl Supervisor {
@@ -56,35 +57,36 @@ impl Supervisor {
             has_old_config: AtomicBool::new(false),
             last_failed_patch: AtomicUsize::new(0),
             checks: Default::default(),
-            seat: Arc::default(),
+            due_check: Mutex::default(),
+            agent: Arc::default(),
         })
     }
 
-    async fn seat(&self) -> Seat {
-        let seat = self.seat.clone().lock_owned().await;
-        if let Some(agent) = &*seat {
+    async fn lock(&self) -> AgentLock {
+        let held = self.agent.clone().lock_owned().await;
+        if let Some(agent) = &*held {
             agent.caught_up().await;
         }
-        seat
+        held
     }
 
-    /// For those who would stop the agent anyway, and need not wait for one that is slow to start.
-    async fn seat_at_once(&self) -> Seat {
-        let seat = self.seat();
-        tokio::pin!(seat);
+    /// Takes the lock in order to stop the agent. One that is slow to start is not waited for.
+    async fn lock_at_once(&self) -> AgentLock {
+        let held = self.lock();
+        tokio::pin!(held);
         loop {
             tokio::select! {
-                seat = &mut seat => return seat,
+                held = &mut held => return held,
                 () = tokio::time::sleep(RETRY_AFTER) => self.log.start_called_off.notify_waiters(),
             }
         }
     }
 
-    pub async fn session(&self) -> Result<Session> {
+    pub async fn session(&self) -> Result<SessionRecord> {
         self.log.look(|tip| tip.session.clone()).await
     }
 
-    fn known(&self, session: &Session) -> Result<&KnownAgent> {
+    fn known(&self, session: &SessionRecord) -> Result<&KnownAgent> {
         let known = self
             .agents
             .iter()
@@ -98,41 +100,42 @@ impl Supervisor {
     }
 
     /// Starts the agent if it is not running.
-    async fn agent(self: &Arc<Self>, seat: &mut Seat) -> Result<Arc<dyn Adapter>> {
-        if let Some(agent) = seat.clone().filter(|agent| agent.is_alive()) {
+    async fn agent(self: &Arc<Self>, held: &mut AgentLock) -> Result<Arc<dyn Adapter>> {
+        if let Some(agent) = held.clone().filter(|agent| agent.is_alive()) {
             return Ok(agent);
         }
-        stop(seat).await;
+        stop(held).await;
         let session = self.session().await?;
         let known = self.known(&session)?;
         // A session whose model is gone must still start, so that its user can choose another.
-        if let Err(error) = self.aim(None).await
+        if let Err(error) = self.choose_model(None).await
             && session.destination.is_none()
-            && session.settings.model_provider.is_none()
+            && !session.has_started
         {
             return Err(error);
         }
         if session.status == Status::Paused {
             self.log.append(None, Body::Resumed {}).await?;
         }
-        let node = self
-            .log
-            .node
-            .store
-            .is_shared()
-            .then(|| self.log.node.member.name.clone());
+        let node = self.log.node.shared_name();
         if session.node != node {
             self.log.update(|tip| tip.session.node = node).await?;
         }
         self.has_old_config.store(false, Ordering::Relaxed);
-        let forks = self.has_its_parents_thread(&session).await?;
+        let forks = matches!(
+            session.unfinished,
+            Some(Unfinished::Making | Unfinished::SharesThread)
+        );
         let agent = known.start(self.log.assignment(forks).await?).await?;
         let idle_timeout = session
             .idle_timeout_seconds
             .map_or(self.idle_timeout, Duration::from_secs);
         tokio::spawn(self.clone().stop_when_idle(agent.clone(), idle_timeout));
         tokio::spawn(self.clone().keep_limits(agent.clone()));
-        **seat = Some(agent.clone());
+        **held = Some(agent.clone());
+        if !session.has_started || session.unfinished == Some(Unfinished::SharesThread) {
+            self.log.update(note_start).await?;
+        }
         if session.unfinished == Some(Unfinished::Forgetting) {
             self.finish_forgetting(&*agent).await?;
         }
@@ -146,14 +149,14 @@ impl Supervisor {
                 () = tokio::time::sleep(idle_timeout.saturating_sub(agent.idle_for()).max(RETRY_AFTER)) => {}
             }
             drop(self.checks.write().await);
-            let mut seat = self.seat().await;
+            let mut held = self.lock().await;
             let is_idle = self
                 .log
                 .look(|tip| tip.fold.activity() == Activity::Idle)
                 .await
                 .unwrap_or(false);
             if agent.is_alive() && is_idle && agent.idle_for() >= idle_timeout {
-                stop(&mut seat).await;
+                stop(&mut held).await;
                 return drop(
                     self.log
                         .append(
@@ -179,7 +182,7 @@ impl Supervisor {
     }
 
     pub async fn answer(self: Arc<Self>, hitl_id: String, answer: Answer) -> Result<()> {
-        let agent = self.seat().await.clone();
+        let agent = self.lock().await.clone();
         let gone = || {
             Error::NotFound(
                 "no approval with that id is waiting; it may have been answered already".to_owned(),
@@ -206,15 +209,15 @@ impl Supervisor {
     }
 
     pub async fn relay(self: Arc<Self>, method: String, mut params: Value) -> Result<Reply> {
-        let mut seat = self.seat().await;
+        let mut held = self.lock().await;
         let is_on_own_thread = params["threadId"] == self.log.id.to_string();
         let prepared = match method.as_str() {
             "thread/settings/update" if is_on_own_thread => {
-                self.prepare_settings(&mut seat, &mut params).await
+                self.prepare_settings(&mut held, &mut params).await
             }
             method if is_on_own_thread && requests::STARTS_A_RUN.contains(&method) => {
                 self.log.node.shells.return_to_the_tui(self.log.id);
-                self.prepare(&mut seat, None).await.map(drop)
+                self.prepare(&mut held, None).await.map(drop)
             }
             _ => Ok(()),
         };
@@ -224,8 +227,8 @@ impl Supervisor {
                 error.to_string(),
             )));
         }
-        let agent = self.agent(&mut seat).await?;
-        drop(seat);
+        let agent = self.agent(&mut held).await?;
+        drop(held);
         let steers = method == "turn/steer" && is_on_own_thread;
         let added = steers.then(|| Body::InputAdded {
             text: read::<codex::TurnParams>(&params).text(),
@@ -238,12 +241,29 @@ impl Supervisor {
         Ok(reply)
     }
 
+    /// Has the agent run a command under the session's sandbox policy.
+    pub async fn run_in_its_sandbox(
+        self: &Arc<Self>,
+        command: Vec<String>,
+        seconds: u64,
+    ) -> Result<Ran> {
+        // It says what the sandbox is as it starts.
+        let agent = self.agent(&mut self.lock().await).await?;
+        agent
+            .run_command(
+                command,
+                &self.session().await?,
+                Duration::from_secs(seconds),
+            )
+            .await
+    }
+
     pub async fn start(self: Arc<Self>) -> Result<()> {
-        self.agent(&mut self.seat().await).await.map(drop)
+        self.agent(&mut self.lock().await).await.map(drop)
     }
 
     pub async fn pause(self: Arc<Self>) -> Result<()> {
-        let mut seat = self.seat_at_once().await;
+        let mut held = self.lock_at_once().await;
         if self
             .log
             .look(|tip| tip.session.status == Status::Paused)
@@ -251,7 +271,7 @@ impl Supervisor {
         {
             return Err(Error::Conflict("the session is paused already".to_owned()));
         }
-        stop(&mut seat).await;
+        stop(&mut held).await;
         self.log
             .append(
                 None,
@@ -263,20 +283,27 @@ impl Supervisor {
     }
 
     pub async fn stop(&self) -> Result<()> {
-        let mut seat = self.seat_at_once().await;
-        stop(&mut seat).await;
+        let mut held = self.lock_at_once().await;
+        stop(&mut held).await;
         self.log.update(Tip::interrupt_all).await
     }
 
     pub async fn destroy(self: Arc<Self>) -> Result<()> {
-        let mut seat = self.seat_at_once().await;
-        stop(&mut seat).await;
+        let mut held = self.lock_at_once().await;
+        stop(&mut held).await;
         self.log.delete().await
     }
 }
 
-async fn stop(seat: &mut Seat) {
-    if let Some(agent) = seat.take() {
+fn note_start(tip: &mut Tip) {
+    tip.session.has_started = true;
+    tip.session
+        .unfinished
+        .take_if(|step| *step == Unfinished::SharesThread);
+}
+
+async fn stop(held: &mut AgentLock) {
+    if let Some(agent) = held.take() {
         agent.stop().await;
     }
 }

@@ -1,0 +1,260 @@
+//! Making a session that has no history: fresh, like another, or from a manifest.
+
+use std::path::{Path, PathBuf};
+
+use crossdex_agent::{KnownAgent, abilities_of};
+use crossdex_session::{
+    AgentTraits, Basis, Environment, Error, NewSession, Origin, Result, Session, SessionId,
+    SessionRecord, Settings, Status, Time, names,
+};
+
+use super::{Lifecycle, NewRecord, invalid};
+use crate::workspace::manifest::Manifest;
+
+/// What is stored beside a session's record.
+pub(super) struct Belongings {
+    pub environment: Environment,
+    /// The state folder in which its agent keeps its own files.
+    pub home: String,
+}
+
+impl Lifecycle {
+    /// Makes any session but a fork, which its parent's node must make.
+    pub async fn create(&self, spec: &NewSession) -> Result<Session> {
+        if let Some(other) = spec.like {
+            return self.create_like(other, spec).await;
+        }
+        let new = self
+            .with_choices(self.blank(spec)?, Basis::Nothing, spec)
+            .await?;
+        let session = self.add(new, spec, self.on_this_node()).await?;
+        self.for_its_maker(session).await
+    }
+
+    async fn create_like(&self, other_id: SessionId, spec: &NewSession) -> Result<Session> {
+        let logs = &self.node.store.logs;
+        let stored = logs.load(other_id).await?;
+        let other = stored.session;
+        if let Some(damage) = other.damage {
+            return Err(Error::Conflict(damage));
+        }
+        let known = self
+            .agents
+            .find(Some(spec.agent.as_ref().unwrap_or(&other.agent)))?;
+        let mut session = SessionRecord {
+            origin: Origin::Like,
+            workspace: match &spec.workspace {
+                Some(asked) => folder(asked)?,
+                None => other.workspace.clone(),
+            },
+            node: other.node.clone(),
+            idle_timeout_seconds: other.idle_timeout_seconds,
+            limits: other.limits,
+            ..of_agent(known)
+        };
+        session.worktree = other
+            .worktree
+            .clone()
+            .filter(|worktree| session.workspace.starts_with(&worktree.root));
+        // One agent's settings mean nothing to another.
+        if session.agent == other.agent {
+            session.settings.model.clone_from(&other.settings.model);
+            session.settings.effort.clone_from(&other.settings.effort);
+            session.destination.clone_from(&other.destination);
+            session.instructions.clone_from(&other.instructions);
+        }
+        let basis = Basis::Like(self.traits_of(&other), other.access());
+        let new = self.with_choices(session, basis, spec).await?;
+        let belongings = Belongings {
+            environment: logs.environment(other_id).await?,
+            home: stored.home,
+        };
+        let made = self.add(new, spec, belongings).await?;
+        self.node.shells.pass_on(other_id, made.session.session_id);
+        self.for_its_maker(made).await
+    }
+
+    /// Makes a session in a workspace of the host's own.
+    pub async fn create_from(&self, manifest: Manifest) -> Result<Session> {
+        self.agents.find(manifest.agent.as_deref())?;
+        manifest.name.as_deref().map(names::check).transpose()?;
+        let unsettled = self.managed.make()?;
+        let made = self.fill_from(manifest, &unsettled.workspace).await;
+        self.managed.settle(unsettled).await?;
+        self.for_its_maker(made?).await
+    }
+
+    async fn fill_from(&self, manifest: Manifest, workspace: &Path) -> Result<NewRecord> {
+        let spec = NewSession {
+            name: manifest.name,
+            agent: manifest.agent,
+            workspace: Some(workspace.to_owned()),
+            limits: manifest.limits,
+            settings: Settings {
+                model: manifest.model,
+                ..Settings::default()
+            },
+            ..NewSession::default()
+        };
+        let mut session = self.blank(&spec)?;
+        session.idle_timeout_seconds = manifest.idle_timeout_seconds;
+        let mut new = self
+            .with_choices(session, Basis::Manifest(manifest.permission), &spec)
+            .await?;
+        new.warnings.splice(..0, manifest.warnings);
+        for repo in &manifest.repos {
+            self.executor
+                .clone_repo(&new.session.workspace, repo, &manifest.environment)
+                .await?;
+        }
+        let belongings = Belongings {
+            environment: manifest.environment,
+            ..self.on_this_node()
+        };
+        self.add(new, &spec, belongings).await
+    }
+
+    /// The belongings of a session that takes nothing from another.
+    pub(super) fn on_this_node(&self) -> Belongings {
+        Belongings {
+            environment: Environment::default(),
+            home: self.node.member.home.clone(),
+        }
+    }
+
+    /// What the rule for access must know of an earlier session's agent, which the host may no longer have.
+    pub(super) fn traits_of<'s>(&self, session: &'s SessionRecord) -> AgentTraits<'s> {
+        let known = self.agents.find(Some(&session.agent));
+        AgentTraits {
+            name: &session.agent,
+            has_policies: abilities_of(session).has_policies,
+            is_confined: known.is_ok_and(|known| known.spec.launcher.has_sandbox()),
+        }
+    }
+
+    /// A record with only the agent and the folder that were asked for.
+    pub(super) fn blank(&self, spec: &NewSession) -> Result<SessionRecord> {
+        let mut session = of_agent(self.agents.find(spec.agent.as_deref())?);
+        session.workspace = folder(spec.workspace.as_ref().unwrap_or(&self.workspace))?;
+        session.node = self.node.shared_name();
+        Ok(session)
+    }
+
+    /// A session that has just been made, with all that its maker should know.
+    pub(super) async fn for_its_maker(&self, made: NewRecord) -> Result<Session> {
+        let record = self
+            .node
+            .store
+            .logs
+            .load(made.session.session_id)
+            .await?
+            .session;
+        let mut warnings = made.warnings;
+        warnings.extend(self.node.busy_checkout_warning(&record).await?);
+        if let Ok(known) = self.agents.find(Some(&record.agent)) {
+            warnings.extend(known.spec.launcher.check_installed().err());
+            if record.may_edit && !known.spec.launcher.has_sandbox() {
+                warnings.push(format!(
+                    "{0} has no sandbox here, so only its own settings keep it in its folder; \
+                     `sandbox` under [agents.{0}] gives it one",
+                    record.agent
+                ));
+            }
+        }
+        let mut session = self.node.view(record).await?;
+        session.warnings = warnings;
+        Ok(session)
+    }
+
+    /// Stores the session, in a worktree of its own if it is to have one.
+    pub(super) async fn add(
+        &self,
+        mut made: NewRecord,
+        spec: &NewSession,
+        belongings: Belongings,
+    ) -> Result<NewRecord> {
+        let session = &mut made.session;
+        let name = spec
+            .name
+            .as_deref()
+            .map(str::trim)
+            .filter(|name| !name.is_empty());
+        name.map(names::check).transpose()?;
+        session.title = name.map(str::to_owned);
+        let needs_a_worktree =
+            spec.worktree.is_some() || (spec.fork.is_some() && session.worktree.is_some());
+        session.tentative = spec.tentative && session.last_run_at.is_none() && !needs_a_worktree;
+        if !needs_a_worktree {
+            if session.start_commit.is_none() {
+                session.start_commit = self.head_of(&session.workspace).await;
+            }
+            return self.store(session, &belongings).await.map(|()| made);
+        }
+        if let Some(name) = name
+            && self.node.store.logs.has_name(name.to_owned()).await?
+        {
+            return Err(Error::Conflict(format!(
+                "there is a session named {name} already"
+            )));
+        }
+        let unsettled = self.managed.make()?;
+        let mut added = self
+            .give_a_worktree(&mut made, spec, &unsettled.workspace)
+            .await;
+        if added.is_ok() {
+            added = self.store(&mut made.session, &belongings).await;
+        }
+        self.managed.settle(unsettled).await?;
+        added.map(|()| made)
+    }
+
+    /// Its title is its name. Without one it gets the first made-up name that is free.
+    async fn store(&self, session: &mut SessionRecord, belongings: &Belongings) -> Result<()> {
+        session.created_at = Time::now();
+        session.last_event_at = session.last_event_at.max(session.created_at);
+        session.status = Status::Ready;
+        session.pause_reason = None;
+        session.archived = false;
+        let names = match &session.title {
+            Some(title) => vec![title.clone()],
+            None => names::made_up(session.session_id).to_vec(),
+        };
+        let logs = &self.node.store.logs;
+        let mut created = Ok(());
+        for name in names {
+            session.name = name;
+            created = logs
+                .create(
+                    session.clone(),
+                    belongings.environment.clone(),
+                    belongings.home.clone(),
+                )
+                .await;
+            if !matches!(created, Err(Error::Conflict(_))) {
+                break;
+            }
+        }
+        created
+    }
+}
+
+/// A record with a new id, for this agent.
+pub(super) fn of_agent(known: &KnownAgent) -> SessionRecord {
+    SessionRecord {
+        session_id: SessionId::new_v4(),
+        agent: known.spec.name.clone(),
+        agent_kind: known.spec.protocol.kind().to_owned(),
+        ..SessionRecord::default()
+    }
+}
+
+/// The real path of a folder that a client has named.
+pub(super) fn folder(given: &Path) -> Result<PathBuf> {
+    match given.canonicalize() {
+        Ok(folder) if given.is_absolute() && folder.is_dir() => Ok(folder),
+        _ => invalid(format!(
+            "{} is not the full path of a folder on the host",
+            given.display()
+        )),
+    }
+}

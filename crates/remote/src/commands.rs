@@ -1,0 +1,119 @@
+//! Each command as a request to the host's API, and its answer as a reply.
+
+use crossdex_session::{
+    Cancelled, Check, Command, Diff, Frame, Merged, NewSession, Reply, Result, Session, SessionId,
+};
+use reqwest::{Method, RequestBuilder};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::link::Repeat::{Freely, Never};
+use crate::link::{Link, Repeat};
+
+#[derive(Serialize)]
+struct Cancel {
+    run_id: Option<String>,
+    keep_commands: bool,
+}
+
+#[derive(Serialize)]
+struct RollBack {
+    before_run_id: String,
+}
+
+#[derive(Serialize)]
+struct Relay {
+    source_raw: Frame,
+}
+
+#[derive(Serialize)]
+struct RunCheck {
+    command: String,
+}
+
+pub(crate) async fn send(link: &Link, id: SessionId, command: Command) -> Result<Reply> {
+    let get = |route| link.on_session(Method::GET, id, &[route]);
+    let post = |route| link.on_session(Method::POST, id, &[route]);
+    match command {
+        Command::Update(update) => {
+            let request = link.on_session(Method::PATCH, id, &[]).json(&update);
+            reply::<Box<Session>>(link, request, Freely, "/session").await
+        }
+        Command::Pause => done(link, post("pause"), Never).await,
+        Command::Start => done(link, post("start"), Freely).await,
+        Command::Delete { force } => {
+            let request = link
+                .on_session(Method::DELETE, id, &[])
+                .query(&[("force", force)]);
+            done(link, request, Never).await
+        }
+        Command::Fork(spec) => Ok(Box::new(create(link, &spec).await?).into()),
+        Command::Input(mut input) => {
+            let key = input
+                .key
+                .take()
+                .unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
+            let request = post("input").json(&input).header("idempotency-key", key);
+            reply::<String>(link, request, Freely, "/run_id").await
+        }
+        Command::Cancel { run } => cancel(link, post("cancel"), run, false).await,
+        Command::Interrupt { run } => cancel(link, post("cancel"), run, true).await,
+        Command::RollBack { before_run } => {
+            let body = RollBack {
+                before_run_id: before_run,
+            };
+            done(link, post("roll-back").json(&body), Never).await
+        }
+        Command::Answer { approval, answer } => {
+            let request = link.on_session(Method::POST, id, &["hitl", &approval]);
+            done(link, request.json(&answer), Freely).await
+        }
+        Command::Relay(source_raw) => {
+            let request = post("request").json(&Relay { source_raw });
+            reply::<Option<Frame>>(link, request, Never, "/source_raw").await
+        }
+        Command::Diff => reply::<Diff>(link, get("diff"), Freely, "").await,
+        Command::Merge(merge) => reply::<Merged>(link, post("merge").json(&merge), Never, "").await,
+        Command::Check { command } => {
+            reply::<Check>(link, post("check").json(&RunCheck { command }), Never, "").await
+        }
+    }
+}
+
+pub(crate) async fn create(link: &Link, spec: &NewSession) -> Result<Session> {
+    let request = link.request(Method::POST, &["sessions"]).json(spec);
+    link.fetch(request, Never, "/session").await
+}
+
+/// A second copy that names no run could hit the next one.
+async fn cancel(
+    link: &Link,
+    request: RequestBuilder,
+    run: Option<String>,
+    keep_commands: bool,
+) -> Result<Reply> {
+    let run_id = run.filter(|run| !run.is_empty());
+    let repeat = if run_id.is_some() { Freely } else { Never };
+    let body = Cancel {
+        run_id,
+        keep_commands,
+    };
+    reply::<Cancelled>(link, request.json(&body), repeat, "").await
+}
+
+async fn done(link: &Link, request: RequestBuilder, repeat: Repeat) -> Result<Reply> {
+    link.send(request, repeat).await?;
+    Ok(Reply::Done(()))
+}
+
+/// `pointer` is where the reply stands in the answer's JSON.
+async fn reply<T: DeserializeOwned + Into<Reply>>(
+    link: &Link,
+    request: RequestBuilder,
+    repeat: Repeat,
+    pointer: &str,
+) -> Result<Reply> {
+    link.fetch::<T>(request, repeat, pointer)
+        .await
+        .map(Into::into)
+}
