@@ -7,46 +7,42 @@ use crossdex_testkit::programs;
 
 use crate::{run, tiny_model};
 
-pub fn all(codex_versions: &str) -> Result<()> {
-    std::fs::create_dir_all(programs::folder())?;
-    if is_installed("npm") {
-        codex_versions
-            .split_whitespace()
-            .try_for_each(|version| npm_install(&programs::codex_package(version)))?;
-        [
-            programs::MCP_SERVER_PACKAGE,
-            programs::OPENCODE_PACKAGE,
-            programs::GEMINI_PACKAGE,
-            programs::NODE_PACKAGE,
-            programs::CLAUDE_PACKAGE,
-            programs::QWEN_PACKAGE,
-            programs::CODEX_ACP_PACKAGE,
-            programs::AXE_PACKAGE,
-        ]
-        .into_iter()
-        .try_for_each(npm_install)?;
+/// Installs all that the tests need. What cannot be installed is named by the tests that lack it.
+pub fn all(codex_versions: &str) {
+    let codexes: Vec<_> = codex_versions
+        .split_whitespace()
+        .map(programs::codex_package)
+        .collect();
+    let others = [
+        programs::MCP_SERVER_PACKAGE,
+        programs::OPENCODE_PACKAGE,
+        programs::GEMINI_PACKAGE,
+        programs::NODE_PACKAGE,
+        programs::CLAUDE_PACKAGE,
+        programs::QWEN_PACKAGE,
+        programs::CODEX_ACP_PACKAGE,
+        programs::AXE_PACKAGE,
+        programs::PYTHON_ENVIRONMENT,
+        programs::GECKODRIVER,
+        programs::LLAMA_ENVIRONMENT,
+    ];
+    for name in codexes.iter().map(String::as_str).chain(others) {
+        if let Err(error) = one(name) {
+            eprintln!("{name} could not be set up: {error:#}");
+        }
     }
-    if let Err(error) = install_python_packages() {
-        eprintln!("the Python SDKs could not be set up: {error:#}");
-    }
-    if programs::find_geckodriver().is_none()
-        && let Err(error) = conda_install("geckodriver", "geckodriver")
-    {
-        eprintln!("geckodriver could not be set up: {error:#}");
-    }
-    // Without these one test is skipped, which it reports itself.
-    if let Err(error) = install_llama_server() {
-        eprintln!("llama-server or its model could not be set up: {error:#}");
-    }
-    Ok(())
 }
 
-fn is_installed(program: &str) -> bool {
-    which::which(program)
-        .inspect_err(|_| {
-            eprintln!("{program} is missing, so the tests that depend on it cannot be set up")
-        })
-        .is_ok()
+/// Installs an npm package or one of the tests' environments, unless it is there.
+pub fn one(name: &str) -> Result<()> {
+    std::fs::create_dir_all(programs::folder())?;
+    match name {
+        programs::PYTHON_ENVIRONMENT => install_python_packages(),
+        programs::GECKODRIVER if programs::find_geckodriver().is_some() => Ok(()),
+        programs::GECKODRIVER => conda_install(name, name),
+        programs::LLAMA_ENVIRONMENT => install_llama_server(),
+        package => npm_install(package),
+    }
 }
 
 pub fn npm_install(package: &str) -> Result<()> {

@@ -29,6 +29,9 @@ enum Task {
         #[arg(last = true)]
         arguments: Vec<String>,
     },
+    /// Install one program for a test that needs it
+    #[command(hide = true)]
+    Install { name: String },
     /// Measure crossdex beside the programs that it is compared with
     Bench {
         suite: bench::Suite,
@@ -69,6 +72,7 @@ fn main() -> Result<()> {
             long,
             arguments,
         } => test(codex.as_deref(), long, &arguments),
+        Task::Install { name } => install::one(&name),
         Task::Bench {
             suite,
             quick,
@@ -89,14 +93,29 @@ fn main() -> Result<()> {
 
 fn test(codex: Option<&str>, is_long: bool, arguments: &[String]) -> Result<()> {
     let versions = codex.unwrap_or(programs::TESTED_CODEX_VERSIONS);
-    install::all(versions)?;
+    std::fs::create_dir_all(programs::folder())?;
+    // `cargo test` builds this program anew, and the tests must still find it.
+    let installer = programs::folder().join("installer");
+    let _ = std::fs::remove_file(&installer);
+    std::fs::copy(std::env::current_exe()?, &installer)?;
+    // With a filter, each test installs what it needs.
+    if arguments.is_empty() {
+        install::all(versions);
+    }
     let skipped_list = programs::folder().join("skipped.txt");
     std::fs::write(&skipped_list, "")?;
 
     let mut test = cargo(&["test", "--workspace", "--locked"]);
+    let separator = (!arguments.iter().any(|argument| argument == "--")).then_some("--");
     test.args(arguments)
+        .args(separator)
+        .arg("--include-ignored")
+        .env(programs::INSTALLER_VARIABLE, installer)
         .env(programs::CODEX_VERSIONS_VARIABLE, versions)
         .env(programs::SKIPPED_VARIABLE, &skipped_list);
+    if std::env::var_os("CROSSDEX_TEST_RELEASE").is_none() {
+        test.args(["--skip", "write_fixtures"]);
+    }
     if is_long {
         test.env(LONG_VARIABLE, "1");
     }

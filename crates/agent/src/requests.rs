@@ -141,7 +141,7 @@ pub fn relayable(frame: &Frame, session: SessionId) -> Result<Option<Relayable>>
     }
     let sets_up_a_thread = opens_a_thread
         || ["thread/resume", "thread/settings/update", "turn/start"].contains(&&*method);
-    if let Some(params) = params.as_object_mut().filter(|_| sets_up_a_thread) {
+    if sets_up_a_thread && let Some(params) = params.as_object_mut() {
         params.retain(|name, _| !OWNED_PARAMS.contains(&name.as_str()));
         if let Some(config) = params.get_mut("config").and_then(Value::as_object_mut) {
             config.retain(|key, value| {

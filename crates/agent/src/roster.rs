@@ -101,7 +101,8 @@ impl KnownAgent {
         };
         if asked.elapsed() > DESCRIPTION_LASTS {
             *asked = Instant::now();
-            let (known, workspace) = (self.clone(), workspace.to_owned());
+            let known = self.clone();
+            let workspace = workspace.to_owned();
             tokio::spawn(async move {
                 let agent = known.ask(&workspace, None).await;
                 *known.description.lock().await = Some((Instant::now(), agent));

@@ -65,10 +65,8 @@ impl Launch<'_> {
     /// Flags and not a file: they outrank a project's config, and they keep Codex from starting a
     /// daemon.
     fn overrides(&self, catalog_file: &Path) -> Table {
-        let (model, catalog_file) = (
-            self.model.id.as_str(),
-            catalog_file.to_string_lossy().into_owned(),
-        );
+        let model = self.model.id.as_str();
+        let catalog_file = catalog_file.to_string_lossy().into_owned();
         let mut overrides = toml! {
             model = model
             model_provider = PROVIDER
@@ -90,13 +88,12 @@ impl Launch<'_> {
     }
 
     fn without_login(&self) -> Result<Table> {
-        let (base_url, token_file) = (
-            self.base_url(),
-            self.private
-                .store_token(self.session)?
-                .to_string_lossy()
-                .into_owned(),
-        );
+        let base_url = self.base_url();
+        let token_file = self
+            .private
+            .store_token(self.session)?
+            .to_string_lossy()
+            .into_owned();
         let mut overrides = toml! {
             // A command, since the model's shell can read the environment.
             "model_providers.crossdex" = { name = PROVIDER, base_url = base_url, auth = { command = "cat", args = [token_file] } }

@@ -47,7 +47,8 @@ mod tests {
     #[test]
     fn token_stands_for_its_own_session_on_its_own_gateway() {
         let passes = Passes::new().unwrap();
-        let (own, other) = (SessionId::new_v4(), SessionId::new_v4());
+        let own = SessionId::new_v4();
+        let other = SessionId::new_v4();
         let session_of = |token: &Token| passes.origin_of(token).map(|origin| origin.session);
         let token = passes.token_of(Some(own));
         assert_eq!(session_of(&token), Some(Some(own.to_string())));

@@ -91,7 +91,8 @@ impl PrivateGateway {
     }
 
     pub fn store_token(&self, session: Option<SessionId>) -> Result<PathBuf> {
-        let (file, token) = (self.token_file(session), self.passes.token_of(session));
+        let file = self.token_file(session);
+        let token = self.passes.token_of(session);
         home::made_once(&file, || Ok(token.0.expose_secret().to_owned()))?;
         Ok(file)
     }

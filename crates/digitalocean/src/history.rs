@@ -66,7 +66,9 @@ impl Memory {
 
     pub async fn snapshot(&self, link: &Link, mut session: Session) -> Result<Snapshot> {
         let (folded, place) = self.history(link, session.session_id).await?;
-        let (mut turns, mut items, status) = (Vec::<Turn>::new(), BTreeMap::new(), session.status);
+        let mut turns = Vec::<Turn>::new();
+        let mut items = BTreeMap::new();
+        let status = session.status;
         for (event, changes) in folded {
             session.apply(&event, &place.normalizer.fold);
             for change in changes {
@@ -88,10 +90,8 @@ impl Memory {
             }
         }
         session.status = status;
-        let (open, cursor) = (
-            place.normalizer.fold.clone(),
-            place.cursor.clone().unwrap_or_default(),
-        );
+        let open = place.normalizer.fold.clone();
+        let cursor = place.cursor.clone().unwrap_or_default();
         self.notes().places.insert(session.session_id, place);
         Ok(Snapshot {
             turn_count: turns.len() as u64,

@@ -61,7 +61,8 @@ impl Normalizer {
 
     pub fn take(&mut self, raw: &Value) -> Folded {
         let mut out = Vec::new();
-        let (kind, data) = (raw["type"].as_str().unwrap_or_default(), &raw["data"]);
+        let kind = raw["type"].as_str().unwrap_or_default();
+        let data = &raw["data"];
         let run = self.run_of(raw);
         let source = self.source(raw);
         let is_new_run = run
@@ -155,7 +156,8 @@ impl Normalizer {
             };
         };
         let subject: codex::Subject = read(&params);
-        let (thread, turn) = (subject.thread(), subject.turn());
+        let thread = subject.thread();
+        let turn = subject.turn();
         let frame = match self.alias(method.as_deref(), &params) {
             Some((native, ours)) => rpc::swap_id(&frame, &native, &ours),
             None => frame,
@@ -270,8 +272,9 @@ impl Normalizer {
         out: &mut Folded,
     ) {
         self.seq += 1;
-        self.ended_runs
-            .extend(run_id.clone().filter(|_| body.ends_run()));
+        if body.ends_run() {
+            self.ended_runs.extend(run_id.clone());
+        }
         let event = Event {
             event_id: raw["event_id"].as_str().unwrap_or_default().to_owned(),
             session_id: self.session,

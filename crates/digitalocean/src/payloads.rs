@@ -8,7 +8,8 @@ use crossdex_session::{
 };
 
 pub(crate) fn body(raw: &Value, fold: &Fold) -> Body {
-    let (kind, data) = (raw["type"].as_str().unwrap_or_default(), &raw["data"]);
+    let kind = raw["type"].as_str().unwrap_or_default();
+    let data = &raw["data"];
     let text = |name| data[name].as_str().unwrap_or_default().to_owned();
     let count = |name| data[name].as_u64().unwrap_or(0);
     let hitl_id = || {

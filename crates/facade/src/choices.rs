@@ -220,7 +220,8 @@ impl Choices {
                 session.workspace.display()
             ));
         }
-        let (asked, own) = (&self.instructions, &session.instructions);
+        let asked = &self.instructions;
+        let own = &session.instructions;
         if [(&asked.base, &own.base), (&asked.developer, &own.developer)]
             .iter()
             .any(|(asked, own)| asked.is_some() && asked != own)

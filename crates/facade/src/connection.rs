@@ -123,10 +123,9 @@ impl Connection {
     pub async fn close(&self) {
         let ephemeral = {
             let mut following = self.following();
-            following
-                .subscriptions
-                .drain(..)
-                .for_each(|(_, reader)| reader.abort());
+            for (_, reader) in following.subscriptions.drain(..) {
+                reader.abort();
+            }
             following.overview.iter().for_each(AbortHandle::abort);
             std::mem::take(&mut following.ephemeral)
         };
@@ -152,9 +151,9 @@ impl Connection {
             wanted
         };
         let mut snapshot = self.sessions.excerpt(id, wanted).await.map_err(refusal)?;
-        self.pin
-            .iter()
-            .for_each(|pin| pin.hide_earlier_turns(&mut snapshot));
+        if let Some(pin) = &self.pin {
+            pin.hide_earlier_turns(&mut snapshot);
+        }
         Ok(snapshot)
     }
 }

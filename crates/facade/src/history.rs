@@ -56,10 +56,8 @@ pub(crate) async fn list_turns(
     id: SessionId,
     wanted: HistoryPage,
 ) -> Outcome {
-    let (pager, has_items) = (
-        Pager::of(&wanted, wanted.sort_direction != "asc")?,
-        wanted.items_view != "notLoaded",
-    );
+    let pager = Pager::of(&wanted, wanted.sort_direction != "asc")?;
+    let has_items = wanted.items_view != "notLoaded";
     let snapshot = connection
         .excerpt(
             id,
@@ -94,13 +92,11 @@ pub(crate) async fn list_items(
     id: SessionId,
     wanted: HistoryPage,
 ) -> Outcome {
-    let (pager, run_id) = (
-        Pager::of(&wanted, wanted.sort_direction == "desc")?,
-        wanted
-            .turn_id
-            .as_ref()
-            .map(|id| id.as_str().unwrap_or_default().to_owned()),
-    );
+    let pager = Pager::of(&wanted, wanted.sort_direction == "desc")?;
+    let run_id = wanted
+        .turn_id
+        .as_ref()
+        .map(|id| id.as_str().unwrap_or_default().to_owned());
     let snapshot = connection
         .excerpt(
             id,
@@ -143,8 +139,16 @@ pub(crate) async fn go_back(connection: &Connection, id: SessionId, target: GoBa
     let has_items = snapshot.turns.iter().any(|turn| !turn.items.is_empty());
     Ok(Handled::reply(WentBack {
         thread,
-        turns_backwards_cursor: cursor_at_the_end(&snapshot).filter(|_| !snapshot.turns.is_empty()),
-        items_backwards_cursor: cursor_at_the_end(&snapshot).filter(|_| has_items),
+        turns_backwards_cursor: if !snapshot.turns.is_empty() {
+            cursor_at_the_end(&snapshot)
+        } else {
+            None
+        },
+        items_backwards_cursor: if has_items {
+            cursor_at_the_end(&snapshot)
+        } else {
+            None
+        },
     }))
 }
 

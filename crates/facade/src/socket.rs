@@ -68,7 +68,8 @@ pub async fn serve_frames(
     mut incoming: mpsc::Receiver<String>,
     out: mpsc::Sender<String>,
 ) {
-    let (connection, mut tasks) = (Connection::new(facade, out), JoinSet::new());
+    let connection = Connection::new(facade, out);
+    let mut tasks = JoinSet::new();
     while let Some(frame) = incoming.recv().await {
         take(&connection, &mut tasks, Message::parse(&frame)).await;
     }

@@ -106,7 +106,8 @@ impl RemoteFeed {
                             ));
                         }
                         Some("rolled_back") => {
-                            (self.cursor, *messages) = (None, stream::empty().boxed())
+                            self.cursor = None;
+                            *messages = stream::empty().boxed();
                         }
                         _ if event["data"]["truncated"] == true => return Ok(Some(event)),
                         _ => {}
@@ -152,7 +153,8 @@ fn messages(response: Response) -> Messages {
 /// Reads up to about `most` of the newest events, oldest first, from a host that replays only a window at
 /// a time.
 pub async fn history(link: &Link, session: SessionId, most: usize) -> Result<(Vec<Value>, Seen)> {
-    let (mut all, mut seen) = (Vec::<Value>::new(), Seen::default());
+    let mut all = Vec::<Value>::new();
+    let mut seen = Seen::default();
     while all.len() < most {
         let mut request = link
             .on_session(Method::GET, session, &["events"])

@@ -40,10 +40,11 @@ impl Link {
             .iter()
             .any(|prefix| url.path().trim_end_matches('/').ends_with(prefix));
         if let Ok(mut segments) = url.path_segments_mut() {
-            segments
-                .pop_if_empty()
-                .extend(PREFIXES[0].split('/').skip(1).filter(|_| !has_prefix))
-                .extend(path);
+            segments.pop_if_empty();
+            if !has_prefix {
+                segments.extend(PREFIXES[0].split('/').skip(1));
+            }
+            segments.extend(path);
         }
         self.client
             .request(method, url)

@@ -118,7 +118,8 @@ impl Keyring {
             if refreshed.is_some_and(|began| began > asked) {
                 return Ok(());
             }
-            let (began, grants) = (Instant::now(), store.grants.grants().await?);
+            let began = Instant::now();
+            let grants = store.grants.grants().await?;
             let mut known = self.known();
             let mut revoked = std::mem::take(&mut *known);
             for grant in grants
@@ -132,11 +133,13 @@ impl Keyring {
                 });
                 known.insert(grant.hash, kept);
             }
-            revoked
+            for tether in revoked
                 .values()
                 .flat_map(|known| &known.connections)
                 .filter_map(Weak::upgrade)
-                .for_each(|tether| tether.cut());
+            {
+                tether.cut();
+            }
             *refreshed = Some(began);
             Ok(())
         };
@@ -154,7 +157,8 @@ pub async fn issue(
     lasts: Option<Duration>,
     daily_cost: Option<f64>,
 ) -> anyhow::Result<Token> {
-    let (token, created) = (Token::for_a_store()?, Time::now());
+    let token = Token::for_a_store()?;
+    let created = Time::now();
     let expires = lasts.map(|lasts| Time(created.0 + lasts.as_millis() as u64));
     store
         .grants

@@ -88,7 +88,8 @@ mod tests {
 
     #[test]
     fn connection_follows_its_routes_and_a_stuck_thread_holds_up_only_its_own() {
-        let (fast, slow) = (start("fast"), start("slow"));
+        let fast = start("fast");
+        let slow = start("slow");
         let name = get(async || format!("{}\n", std::thread::current().name().unwrap()));
         let routes = on_runtime(fast.clone(), Router::new().route("/fast", name.clone()))
             .merge(on_runtime(slow.clone(), Router::new().route("/slow", name)));

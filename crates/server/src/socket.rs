@@ -126,7 +126,8 @@ impl AsyncWrite for Socket {
             });
         }
         // Joining a token and its framing costs less than `writev` does.
-        let (mut joined, mut length) = ([0; SMALL_WRITE], 0);
+        let mut joined = [0; SMALL_WRITE];
+        let mut length = 0;
         for piece in pieces {
             joined[length..][..piece.len()].copy_from_slice(piece);
             length += piece.len();

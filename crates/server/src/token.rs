@@ -55,9 +55,12 @@ impl Token {
             ));
         }
         // Anthropic's and Google's clients have headers of their own.
-        let others = ["x-api-key", "x-goog-api-key"]
-            .into_iter()
-            .filter(|_| !headers.contains_key(AUTHORIZATION));
+        let others: &[&str] = if headers.contains_key(AUTHORIZATION) {
+            &[]
+        } else {
+            &["x-api-key", "x-goog-api-key"]
+        };
+        let others = others.iter().copied();
         if let Some(token) = [OWN_HEADER]
             .into_iter()
             .chain(others)

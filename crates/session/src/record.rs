@@ -340,10 +340,12 @@ impl SessionRecord {
                 ..
             } => {
                 self.usage.total.add(*usage);
-                (self.usage.last, self.usage.context_window) = (*usage, *context_window);
+                self.usage.last = *usage;
+                self.usage.context_window = *context_window;
             }
             Body::Paused { reason } => {
-                (self.status, self.pause_reason) = (Status::Paused, Some(reason.clone()))
+                self.status = Status::Paused;
+                self.pause_reason = Some(reason.clone());
             }
             Body::Resumed {} => (self.status, self.pause_reason) = (Status::Ready, None),
             Body::Updated { title, settings } => {

@@ -124,7 +124,8 @@ pub fn response(id: &Value, reply: &Reply) -> String {
 /// Replaces every JSON string or key that is exactly `from`. The rest of the frame stays byte for
 /// byte.
 pub fn swap_id(frame: &str, from: &str, to: &str) -> String {
-    let (mut swapped, mut copied) = (String::with_capacity(frame.len()), 0);
+    let mut swapped = String::with_capacity(frame.len());
+    let mut copied = 0;
     let quoted = ["\"", from, "\""].concat();
     // A quote after a backslash is inside a text, and opens no string.
     for start in memchr::memmem::find_iter(frame.as_bytes(), &quoted)

@@ -112,7 +112,8 @@ impl Tip {
     }
 
     pub fn set_agent_state(&mut self, state: Value) {
-        (self.agent_state, self.agent_state_changed) = (state, true);
+        self.agent_state = state;
+        self.agent_state_changed = true;
     }
 
     pub fn push(&mut self, mut draft: Draft) {
@@ -133,10 +134,8 @@ impl Tip {
                 total_tokens_out,
                 ..
             } => {
-                (*total_tokens_in, *total_tokens_out) = (
-                    self.fold.run_tokens.input_tokens,
-                    self.fold.run_tokens.output_tokens,
-                );
+                *total_tokens_in = self.fold.run_tokens.input_tokens;
+                *total_tokens_out = self.fold.run_tokens.output_tokens;
             }
             Body::UsageRecorded { model_id, .. } => {
                 *model_id = self.session.settings.model.clone().unwrap_or_default()
@@ -152,11 +151,8 @@ impl Tip {
             _ => {}
         }
         // However the agent reports the end of such a run, it ended at the limit.
-        if let Some(limit) = self
-            .session
-            .limit_reached
-            .as_ref()
-            .filter(|_| draft.body.ends_run())
+        if draft.body.ends_run()
+            && let Some(limit) = self.session.limit_reached.as_ref()
         {
             let message = limit.message.clone();
             draft = Draft::new(
@@ -187,10 +183,8 @@ impl Tip {
     fn append(&mut self, draft: Draft) {
         self.head += 1;
         // Event ids must rise even if the clock does not.
-        let (session_id, timestamp) = (
-            self.session.session_id,
-            Time::now().max(self.session.last_event_at),
-        );
+        let session_id = self.session.session_id;
+        let timestamp = Time::now().max(self.session.last_event_at);
         let Draft {
             run_id,
             body,
@@ -209,23 +203,21 @@ impl Tip {
         self.session.apply(&event, &self.fold);
         // A clock that was once ahead must not keep the session recent for ever.
         self.session.last_run_at = self.session.last_run_at.map(|last| last.min(Time::now()));
-        self.open_from = self
-            .open_from
-            .or(Some(self.head))
-            .filter(|_| self.fold.activity() != Activity::Idle);
+        self.open_from = match self.fold.activity() {
+            Activity::Idle => None,
+            _ => self.open_from.or(Some(self.head)),
+        };
         self.added.push((event, changes));
     }
 
     pub fn resolve(&mut self, pending: &Pending, answer: &Answer) {
-        let (
-            hitl_id,
-            Answer {
-                outcome,
-                reason,
-                by,
-                ..
-            },
-        ) = (pending.hitl_id.clone(), answer.clone());
+        let hitl_id = pending.hitl_id.clone();
+        let Answer {
+            outcome,
+            reason,
+            by,
+            ..
+        } = answer.clone();
         self.push(Draft::new(
             pending.run_id.as_deref(),
             Body::ApprovalResolved {
@@ -283,8 +275,9 @@ impl Tip {
     /// For commands that are known to be over, and whose end the agent will never report.
     pub fn close_commands(&mut self, is_over: impl Fn(&Item) -> bool) {
         let ending = |(item, tool): (&Item, &Tool)| {
-            let (tool_call_id, name, input) =
-                (item.id.clone(), tool.name.clone(), tool.input.clone());
+            let tool_call_id = item.id.clone();
+            let name = tool.name.clone();
+            let input = tool.input.clone();
             let body = Body::ToolCompleted {
                 tool_call_id,
                 name,
@@ -303,7 +296,9 @@ impl Tip {
             .filter(|(item, _)| is_over(item))
             .map(ending)
             .collect();
-        endings.into_iter().for_each(|draft| self.push(draft));
+        for draft in endings {
+            self.push(draft);
+        }
         self.session.running_commands.retain(|command| {
             self.fold
                 .running_on

@@ -123,9 +123,10 @@ impl Tool {
 
     /// Those of a file change.
     pub fn changes(&self) -> Option<&Vec<Value>> {
-        self.input["changes"]
-            .as_array()
-            .filter(|_| self.name == tools::FILE_CHANGE)
+        if self.name != tools::FILE_CHANGE {
+            return None;
+        }
+        self.input["changes"].as_array()
     }
 
     /// A file change as text.

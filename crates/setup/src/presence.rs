@@ -68,7 +68,8 @@ pub fn announce(
         return Ok(());
     }
     let url = format!("http://{}", port::reachable(address)).parse()?;
-    let (pid, version) = (std::process::id(), env!("CARGO_PKG_VERSION").to_owned());
+    let pid = std::process::id();
+    let version = env!("CARGO_PKG_VERSION").to_owned();
     let note = serde_json::to_vec(&Note {
         url,
         pid,

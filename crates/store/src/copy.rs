@@ -145,12 +145,14 @@ async fn walk(
             .collect::<Vec<_>>()
             .join(", ")
     };
-    let (key_length, columns) = (key.split(',').count(), format!("{key}, {rest}"));
+    let key_length = key.split(',').count();
+    let columns = format!("{key}, {rest}");
     let insert = format!(
         "INSERT INTO {name} ({columns}) VALUES ({})",
         places(columns.split(',').count())
     );
-    let (mut checksum, mut last) = (Checksum::default(), Vec::new());
+    let mut checksum = Checksum::default();
+    let mut last = Vec::new();
     loop {
         let after = if last.is_empty() {
             String::new()

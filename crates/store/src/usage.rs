@@ -172,7 +172,8 @@ impl UsageRows {
 
     /// Turns old rows into sums, a thousand at a time. False if there were none.
     pub async fn roll_up(&self) -> Result<bool> {
-        let (before, mut has_rolled) = (crate::report::since(KEPT_DAYS + 1), false);
+        let before = crate::report::since(KEPT_DAYS + 1);
+        let mut has_rolled = false;
         while self
             .0
             .count(

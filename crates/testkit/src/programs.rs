@@ -2,12 +2,16 @@
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::{Mutex, PoisonError};
 
 pub const TESTED_CODEX_VERSIONS: &str = include_str!("../../setup/codex-versions.txt");
 /// Names the versions to test in place of those.
 pub const CODEX_VERSIONS_VARIABLE: &str = "CROSSDEX_TEST_CODEX";
 /// Names a file to which each skipped test adds a line.
 pub const SKIPPED_VARIABLE: &str = "CROSSDEX_TEST_SKIPPED";
+/// Names the program that installs one of the others.
+pub const INSTALLER_VARIABLE: &str = "CROSSDEX_TEST_INSTALLER";
 pub const MCP_SERVER_PACKAGE: &str = "@modelcontextprotocol/server-everything@2025.9.25";
 pub const OPENCODE_PACKAGE: &str = "opencode-ai@1.19.5";
 pub const GEMINI_PACKAGE: &str = "@google/gemini-cli@0.72.0";
@@ -29,6 +33,7 @@ pub const PYTHON_PACKAGES: [&str; 8] = [
 pub const PYTHON_ENVIRONMENT: &str = "python";
 pub const TINY_MODEL: &str = "smollm2-135m.gguf";
 pub const AXE_PACKAGE: &str = "axe-core@4.14.1";
+pub const GECKODRIVER: &str = "geckodriver";
 pub const LLAMA_ENVIRONMENT: &str = "llama.cpp";
 
 pub fn folder() -> PathBuf {
@@ -72,6 +77,7 @@ pub fn codex_acp() -> Option<PathBuf> {
 }
 
 pub fn opencode() -> Option<PathBuf> {
+    install(OPENCODE_PACKAGE);
     let packages = std::fs::read_dir(npm_prefix(OPENCODE_PACKAGE).join("node_modules"))
         .into_iter()
         .flatten()
@@ -98,6 +104,7 @@ pub fn claude() -> Option<[PathBuf; 2]> {
 
 /// Claude Code itself, which comes with its ACP adapter.
 pub fn claude_code() -> Option<PathBuf> {
+    install(CLAUDE_PACKAGE);
     let packages = std::fs::read_dir(npm_prefix(CLAUDE_PACKAGE).join("node_modules/@anthropic-ai"))
         .into_iter()
         .flatten()
@@ -120,6 +127,7 @@ pub fn qwen() -> Option<[PathBuf; 2]> {
 
 /// With the SDKs that the tests drive.
 pub fn python() -> Option<PathBuf> {
+    install(PYTHON_ENVIRONMENT);
     let environment = folder().join(PYTHON_ENVIRONMENT);
     required(
         "python3 with its venv module",
@@ -144,6 +152,7 @@ pub fn find_geckodriver() -> Option<PathBuf> {
 
 /// The browser and its driver.
 pub fn firefox() -> Option<(PathBuf, PathBuf)> {
+    install(GECKODRIVER);
     required(
         "firefox",
         which::which("firefox-esr")
@@ -155,6 +164,7 @@ pub fn firefox() -> Option<(PathBuf, PathBuf)> {
 
 /// The script that checks a page's accessibility.
 pub fn axe() -> Option<PathBuf> {
+    install(AXE_PACKAGE);
     required(
         AXE_PACKAGE,
         npm_prefix(AXE_PACKAGE)
@@ -166,6 +176,7 @@ pub fn axe() -> Option<PathBuf> {
 
 /// The server and a model for it.
 pub fn llama_server() -> Option<(PathBuf, PathBuf)> {
+    install(LLAMA_ENVIRONMENT);
     required("llama-server", find_llama_server()).zip(required(
         TINY_MODEL,
         folder().join(TINY_MODEL).canonicalize().ok(),
@@ -192,7 +203,23 @@ pub fn system(name: &str) -> Option<PathBuf> {
     )
 }
 
+/// Has xtask install an npm package or one of our environments, once for each suite. A failure shows as a missing program.
+fn install(name: &str) {
+    static TRIED: Mutex<Vec<String>> = Mutex::new(Vec::new());
+    let mut tried = TRIED.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(installer) = std::env::var_os(INSTALLER_VARIABLE)
+        && !tried.iter().any(|earlier| earlier == name)
+    {
+        tried.push(name.to_owned());
+        Command::new(installer)
+            .args(["install", name])
+            .status()
+            .unwrap();
+    }
+}
+
 fn npm_command(package: &str, command: &str) -> Option<PathBuf> {
+    install(package);
     required("node", which::which("node").ok())?;
     required(
         package,
@@ -200,36 +227,24 @@ fn npm_command(package: &str, command: &str) -> Option<PathBuf> {
     )
 }
 
+/// Fails the test if the program is missing. Only `cargo xtask test` outside CI may skip it, and lists it at the end.
 fn required(name: &str, found: Option<PathBuf>) -> Option<PathBuf> {
-    {
-        let mut f = std::fs::File::options()
-            .create(true)
-            .append(true)
-            .open("/tmp/needs")
-            .unwrap();
-        f.write_all(format!("{}\n", std::thread::current().name().unwrap_or("?")).as_bytes())
-            .unwrap();
-    } // TEMPORARY
-    if found.is_none() {
-        assert!(
-            std::env::var("CI").as_deref() != Ok("true"),
-            "{name} is missing; see docs/contributing.md"
-        );
-        // Past the test harness, which hides what passing tests print.
-        let _ = writeln!(
-            std::io::stderr(),
-            "SKIPPED: {name} is missing; see docs/contributing.md"
-        );
-        if let Some(list) = std::env::var_os(SKIPPED_VARIABLE) {
-            let test = std::thread::current().name().unwrap_or("a test").to_owned();
-            let mut list = std::fs::File::options()
-                .create(true)
-                .append(true)
-                .open(list)
-                .unwrap();
-            list.write_all(format!("{test}: {name} is missing\n").as_bytes())
-                .unwrap();
-        }
+    if found.is_some() {
+        return found;
     }
-    found
+    let is_in_ci = std::env::var("CI").as_deref() == Ok("true");
+    let (Some(list), false) = (std::env::var_os(SKIPPED_VARIABLE), is_in_ci) else {
+        panic!(
+            "{name} is missing; run this test with `cargo xtask test`, and see docs/contributing.md"
+        );
+    };
+    let test = std::thread::current().name().unwrap_or("a test").to_owned();
+    let mut list = std::fs::File::options()
+        .create(true)
+        .append(true)
+        .open(list)
+        .unwrap();
+    list.write_all(format!("{test}: {name} is missing\n").as_bytes())
+        .unwrap();
+    None
 }

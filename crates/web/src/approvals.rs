@@ -19,10 +19,8 @@ use crate::state::{Asker, Hosted, invalid};
 /// `open` are the items under way, among which a patch's diff is.
 pub(crate) fn approval(pending: &Pending, open: &[Item], session: &Session) -> Markup {
     let workspace = &*session.workspace;
-    let (details, kind) = (
-        Value::from(pending.payload.details.clone()),
-        pending.payload.kind,
-    );
+    let details = Value::from(pending.payload.details.clone());
+    let kind = pending.payload.kind;
     let text = |name| details[name].as_str().filter(|text| !text.is_empty());
     let patch = pending.changes(open);
     let title = match kind {

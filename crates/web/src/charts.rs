@@ -121,10 +121,8 @@ impl Chart {
         let longest_label = (self.label)(top).len().max((self.label)(top / 2.0).len());
         let left = 8.0 + WIDTH_OF_A_DIGIT * longest_label as f64;
         let step = (RIGHT - left) / days.len() as f64;
-        let (x, y) = (
-            |day: usize| left + step * (day as f64 + 0.5),
-            |value: f64| TOP + HEIGHT * (1.0 - value / top),
-        );
+        let x = |day: usize| left + step * (day as f64 + 0.5);
+        let y = |value: f64| TOP + HEIGHT * (1.0 - value / top);
         let at = |number: f64| format!("{number:.1}");
         html! {
             figure {

@@ -145,10 +145,8 @@ fn status(tool: &Tool) -> Markup {
 }
 
 pub(crate) fn change_heading(change: &Value, workspace: &Path) -> Markup {
-    let (path, lines) = (
-        change["path"].as_str().unwrap_or_default(),
-        diff_lines(change),
-    );
+    let path = change["path"].as_str().unwrap_or_default();
+    let lines = diff_lines(change);
     let count = |sign| lines.iter().filter(|line| line.starts_with(sign)).count() as u64;
     html! {
         @if let verb @ ("delete" | "overwrite") = change_verb(change) { span.state.bad { (verb) } " " }
@@ -209,10 +207,8 @@ fn shortened(text: &str) -> String {
     };
     match text.len().checked_sub(2 * LONGEST_OUTPUT) {
         Some(left_out @ 1..) => {
-            let (start, end) = (
-                &text[..boundary(LONGEST_OUTPUT)],
-                &text[boundary(text.len() - LONGEST_OUTPUT)..],
-            );
+            let start = &text[..boundary(LONGEST_OUTPUT)];
+            let end = &text[boundary(text.len() - LONGEST_OUTPUT)..];
             format!("{start}\n[{left_out} bytes are left out here]\n{end}")
         }
         _ => text.to_owned(),

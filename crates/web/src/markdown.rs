@@ -8,11 +8,9 @@ use url::Url;
 pub(crate) fn markdown(text: &str) -> Markup {
     let options =
         Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
-    let (mut parsed, mut events, mut link_ends) = (
-        Parser::new_ext(text, options).into_offset_iter(),
-        Vec::new(),
-        Vec::new(),
-    );
+    let mut parsed = Parser::new_ext(text, options).into_offset_iter();
+    let mut events = Vec::new();
+    let mut link_ends = Vec::new();
     let code = || Event::Start(Tag::CodeBlock(CodeBlockKind::Indented));
     while let Some((event, place)) = parsed.next() {
         let source = &text[place];

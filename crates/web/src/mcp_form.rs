@@ -82,7 +82,8 @@ impl Field<'_> {
     }
 
     fn control(&self) -> Markup {
-        let (choices, default) = (self.choices(), &self.schema["default"]);
+        let choices = self.choices();
+        let default = &self.schema["default"];
         let bound = |member| self.schema.get(member).map(as_text);
         let kind = match (self.kind(), self.schema["format"].as_str()) {
             ("number" | "integer", _) => "number",

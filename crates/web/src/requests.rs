@@ -83,7 +83,8 @@ pub(crate) async fn page(host: Hosted, Query(shown): Query<Shown>) -> Reply<Stri
             report::since(MOST_DAYS_DRAWN),
         )
         .await?;
-    let (sum, names) = (report::sum(&by_model), usage.names().await?);
+    let sum = report::sum(&by_model);
+    let names = usage.names().await?;
     let requests = usage
         .requests(u64::from(shown.page) * LISTED, LISTED + 1, shown.failures)
         .await?;

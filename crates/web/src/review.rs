@@ -24,12 +24,14 @@ pub(crate) fn place_for_diff(session: &Session) -> Markup {
 }
 
 pub(crate) async fn diff(host: Hosted, Path(id): Path<SessionId>) -> Reply<String> {
-    let (session, diff) = (host.sessions.get(id).await?, host.sessions.diff(id).await?);
+    let session = host.sessions.get(id).await?;
+    let diff = host.sessions.diff(id).await?;
     Ok(off_thread(move || whole_diff(&session, &diff).0).await?)
 }
 
 fn whole_diff(session: &Session, diff: &Diff) -> Markup {
-    let (files, is_idle) = (&diff.files, session.activity == Activity::Idle);
+    let files = &diff.files;
+    let is_idle = session.activity == Activity::Idle;
     let sum = |count: fn(&FileDiff) -> u64| files.iter().map(count).sum();
     html! {
         @if !is_idle { p.notice { "It is still at work, so this may change." } }
@@ -39,7 +41,7 @@ fn whole_diff(session: &Session, diff: &Diff) -> Markup {
             @if !files.is_empty() { (items::counts(sum(|file| file.added), sum(|file| file.removed))) }
         } button.plain data-again { "Load it again" } }
         @for one in files { (file(one)) }
-        @if let Some(worktree) = session.worktree.as_ref().filter(|_| is_idle) {
+        @if let (true, Some(worktree)) = (is_idle, &session.worktree) {
             @if !files.is_empty() {
                 form.panel.merge data-post=(route(session, "merge")) {
                     input type="hidden" name="tree" value=(diff.tree);

@@ -29,10 +29,8 @@ pub(crate) async fn send(
     Path(id): Path<SessionId>,
     Json(form): Json<Form>,
 ) -> Posted {
-    let (sessions, text) = (
-        caller.0.view_of(host.sessions.clone()),
-        form.all("text").concat(),
-    );
+    let sessions = caller.0.view_of(host.sessions.clone());
+    let text = form.all("text").concat();
     if let Some((word, rest)) = command_in(&text) {
         match word.as_str() {
             "rename" | "model" if rest.is_empty() => {

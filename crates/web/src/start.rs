@@ -20,15 +20,14 @@ pub(crate) async fn page(host: Hosted, caller: Asker) -> Reply<String> {
             html! { p.empty { "This token is read-only, so it cannot start a session." } }.0,
         );
     }
-    let (offer, recent) = (
-        Offer::of(&host).await?,
-        host.sessions
-            .list(Query {
-                page_size: Some(100),
-                ..Query::default()
-            })
-            .await?,
-    );
+    let offer = Offer::of(&host).await?;
+    let recent = host
+        .sessions
+        .list(Query {
+            page_size: Some(100),
+            ..Query::default()
+        })
+        .await?;
     let folders: IndexSet<&Path> = recent
         .sessions
         .iter()

@@ -25,7 +25,11 @@ fn option(options: &Value, kind: OptionKind) -> Option<PermissionOption> {
 /// The TUI has its own words for a lasting yes, so the agent's words go into the reason.
 /// For a change of mode a lasting yes means no more questions at all, and is not offered.
 pub(super) fn offer(approval: &mut Approval, options: &Value, changes_mode: bool) {
-    let lasting = option(options, OptionKind::AllowAlways).filter(|_| !changes_mode);
+    let lasting = if !changes_mode {
+        option(options, OptionKind::AllowAlways)
+    } else {
+        None
+    };
     if let Some(lasting) = &lasting {
         let name = lasting.name.as_deref().unwrap_or("Always allow");
         let meaning = format!(

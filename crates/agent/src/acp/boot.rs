@@ -87,10 +87,18 @@ impl Acp {
         let abilities = &hello.agent_capabilities;
         let sign_in = login::request(spec, &hello, &self.set_variables);
         let memory = self.state().listener.memory.clone();
-        let earlier = memory.session.filter(|_| memory.has_turns);
+        let earlier = if memory.has_turns {
+            memory.session
+        } else {
+            None
+        };
         let params = OpenSession {
             cwd: session.workspace.to_string_lossy().into_owned(),
-            meta: spec.asking_meta.clone().filter(|_| session.must_ask()),
+            meta: if session.must_ask() {
+                spec.asking_meta.clone()
+            } else {
+                None
+            },
             ..OpenSession::default()
         };
         let reopened = match &earlier {
@@ -193,7 +201,11 @@ impl Acp {
         sign_in: Option<&Authenticate>,
     ) -> Result<Reply> {
         let reply = self.call_briefly(method, params).await?;
-        let Some(sign_in) = sign_in.filter(|_| reply.as_ref().is_err_and(login::is_needed)) else {
+        let Some(sign_in) = (if reply.as_ref().is_err_and(login::is_needed) {
+            sign_in
+        } else {
+            None
+        }) else {
             return Ok(reply);
         };
         match tokio::time::timeout(TIME_TO_SIGN_IN, self.call("authenticate", sign_in)).await {

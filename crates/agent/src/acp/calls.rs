@@ -83,7 +83,8 @@ impl OpenCall {
         let piece = update.take_terminal_output();
         let has_new_content = update.content.is_some();
         self.merge(update);
-        let (call, input) = (&self.merged, self.merged.input());
+        let call = &self.merged;
+        let input = self.merged.input();
         let is_completed = call.is_completed();
         let is_done = is_completed || call.has_failed();
         if let Some(todos) = input.todos
@@ -130,7 +131,8 @@ impl OpenCall {
 
     pub fn end(&mut self, is_completed: bool, files: &Files) -> Body {
         self.is_over = true;
-        let (exit_code, declined) = (output::exit_code(&self.merged), self.may_run == Some(false));
+        let exit_code = output::exit_code(&self.merged);
+        let declined = self.may_run == Some(false);
         let was_killed = self.merged.was_killed();
         // A command may be named only after it was announced. A diff stays the one that was
         // approved.
@@ -154,7 +156,8 @@ impl OpenCall {
 
     /// The call's own announcement comes first, so that its diff is on screen before the question.
     pub fn ask(&mut self, request: PermissionRequest, hitl_id: String, files: &Files) -> Vec<Body> {
-        let (mut bodies, before) = (Vec::new(), self.merged.clone());
+        let mut bodies = Vec::new();
+        let before = self.merged.clone();
         let explanation = request.tool_call.text();
         self.merge(request.tool_call);
         let (name, input) = describe(&self.merged, files);
@@ -207,7 +210,8 @@ impl OpenCall {
         explanation: &str,
         files: &Files,
     ) {
-        let (workspace, title) = (files.workspace.to_string_lossy(), self.merged.title());
+        let workspace = files.workspace.to_string_lossy();
+        let title = self.merged.title();
         let (command, folder) = match (command, &self.merged.raw_input) {
             (Some(input), _) => (
                 input["command"].clone(),
@@ -236,10 +240,10 @@ impl OpenCall {
     /// to have failed.
     pub fn outlast(&mut self, run: &str, ended_well: bool, files: &Files) -> Option<Body> {
         self.is_dormant = true;
-        let (name, _) = self
-            .announced
-            .as_ref()
-            .filter(|_| !self.is_over && self.outlived_run.is_none())?;
+        if self.is_over || self.outlived_run.is_some() {
+            return None;
+        }
+        let (name, _) = self.announced.as_ref()?;
         if name == tools::COMMAND
             && self.may_run != Some(false)
             && (ended_well || self.merged.is_in_background())

@@ -209,7 +209,8 @@ impl Selectors {
     /// The value to ask for, if it is on offer and not chosen already.
     pub fn change(&mut self, category: Category, wanted: &WantedSettings) -> Option<String> {
         let value = match category {
-            Category::Model => wanted.model.clone().filter(|_| self.gateway.is_none())?,
+            Category::Model if self.gateway.is_some() => return None,
+            Category::Model => wanted.model.clone()?,
             Category::Effort => wanted.effort.clone()?,
             Category::Mode => self.wanted_mode(wanted.plans)?,
         };
@@ -253,7 +254,9 @@ impl Selectors {
     }
 
     pub fn offers(&self) -> Agent {
-        let (models, efforts, modes) = (&self.model, &self.effort, &self.mode);
+        let models = &self.model;
+        let efforts = &self.effort;
+        let modes = &self.mode;
         let efforts: Vec<_> = EFFORTS
             .into_iter()
             .filter(|effort| efforts.has(effort))

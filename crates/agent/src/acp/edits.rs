@@ -67,7 +67,8 @@ fn diff_in_place(
     let Found::Text(now) = files.at(path) else {
         return None;
     };
-    let (is_made, input) = (call.is_completed(), call.input());
+    let is_made = call.is_completed();
+    let input = call.input();
     let is_everywhere = !is_made && (input.replace_all || input.replace_all_in_snake_case);
     let (from, to) = if is_made { (new, old) } else { (old, new) };
     let found = now.matches(from).count();

@@ -252,7 +252,10 @@ impl AcpListener {
             },
             Some(usage) => run::tokens_in(usage),
         };
-        bodies.extend(self.usage(tokens).filter(|_| !run.has_usage));
+        let usage = self.usage(tokens);
+        if !run.has_usage {
+            bodies.extend(usage);
+        }
         bodies.extend(run::cut_short(result.stop_reason));
         let next = run.queue.pop_front().filter(|_| ended_well);
         bodies.extend(match reply {
@@ -275,7 +278,8 @@ impl AcpListener {
     }
 
     pub(super) fn usage(&self, usage: Tokens) -> Option<Body> {
-        let (step_id, context_window) = (uuid::Uuid::new_v4().to_string(), self.context_window);
+        let step_id = uuid::Uuid::new_v4().to_string();
+        let context_window = self.context_window;
         let recorded = Body::UsageRecorded {
             step_id,
             model_id: String::new(),

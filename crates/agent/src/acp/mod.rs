@@ -107,7 +107,9 @@ impl Acp {
 impl Adapter for Acp {
     fn expect_run(&self, run: &str) -> Vec<Draft> {
         let heard = self.state().listener.expect(run);
-        heard.frames.into_iter().for_each(|frame| self.send(frame));
+        for frame in heard.frames {
+            self.send(frame);
+        }
         heard.drafts
     }
 
@@ -146,10 +148,14 @@ impl Adapter for Acp {
         }
         let record = |tip: &mut Tip| {
             tip.set_agent_state(memory);
-            heard.drafts.into_iter().for_each(|draft| tip.push(draft));
+            for draft in heard.drafts {
+                tip.push(draft);
+            }
         };
         self.log.update(record).await?;
-        heard.frames.into_iter().for_each(|frame| self.send(frame));
+        for frame in heard.frames {
+            self.send(frame);
+        }
         Ok(())
     }
 
@@ -163,7 +169,9 @@ impl Adapter for Acp {
     async fn interrupt(&self) -> bool {
         let frames = self.state().listener.cancel();
         let has_run = !frames.is_empty();
-        frames.into_iter().for_each(|frame| self.send(frame));
+        for frame in frames {
+            self.send(frame);
+        }
         has_run
     }
 

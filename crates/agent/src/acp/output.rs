@@ -28,7 +28,8 @@ pub(super) fn so_far(call: &ToolCall) -> String {
 
 /// A command's content may be a report for the model, so the plain output comes first.
 pub(super) fn whole(call: &ToolCall) -> String {
-    let (known, is_command) = (call.output(), call.is_of_kind("execute"));
+    let known = call.output();
+    let is_command = call.is_of_kind("execute");
     if is_command && known.output.as_deref() == Some("") {
         return String::new();
     }
@@ -56,10 +57,10 @@ fn unfenced(text: &str) -> &str {
     let inside = || {
         let (opening, rest) = text.split_once('\n')?;
         let fence = &opening[..opening.len() - opening.trim_start_matches('`').len()];
-        let inside = rest
-            .trim_end()
-            .strip_suffix(fence)
-            .filter(|_| fence.len() >= 3)?;
+        if fence.len() < 3 {
+            return None;
+        }
+        let inside = rest.trim_end().strip_suffix(fence)?;
         (!inside.contains(fence)).then(|| inside.strip_suffix('\n').unwrap_or(inside))
     };
     inside().unwrap_or(text)

@@ -22,7 +22,9 @@ pub(super) struct Prompt {
 
 impl Prompt {
     pub fn from_turn(turn: &TurnParams, takes_images: bool, store: &StoreFiles) -> Result<Self> {
-        let (mut blocks, mut texts, mut images) = (Vec::new(), Vec::new(), Vec::new());
+        let mut blocks = Vec::new();
+        let mut texts = Vec::new();
+        let mut images = Vec::new();
         for part in turn.input.iter().cloned() {
             match part.r#type.as_str() {
                 "text" => {

@@ -81,7 +81,8 @@ impl FormField {
 
 /// `entry` is a bare value, or a schema with a `const`.
 fn option_for(entry: &Value) -> Option<FormOption> {
-    let (about, value): (FormField, _) = (read(entry), entry.get("const").unwrap_or(entry));
+    let about: FormField = read(entry);
+    let value = entry.get("const").unwrap_or(entry);
     Some(FormOption {
         label: about.title.or(value.as_str().map(str::to_owned))?,
         description: about.description.unwrap_or_default(),
@@ -158,7 +159,8 @@ fn fill(
     text: &str,
 ) -> Result<(), Error> {
     let field: FormField = read(&fields[name]);
-    let (choices, kind) = (field.choices(), field.r#type.as_deref());
+    let choices = field.choices();
+    let kind = field.r#type.as_deref();
     let own_words = format!("{name}{OWN_WORDS}");
     let typed = text.strip_prefix(TYPED).unwrap_or(text);
     let unfit = || Error::Invalid(format!("`{typed:.100}` is no answer to {name:.100}"));

@@ -12,12 +12,19 @@ pub(super) fn response_to(pending: &Pending, answer: &Answer) -> Result<Reply> {
         return Ok(Ok(result));
     }
     let word = if approves { "accept" } else { "decline" };
-    let content = answer.content.clone().filter(|_| approves);
+    let content = if approves {
+        answer.content.clone()
+    } else {
+        None
+    };
     Ok(Ok(match pending.payload.kind {
         ApprovalKind::CommandExecution | ApprovalKind::FileChange => json!({ "decision": word }),
         ApprovalKind::Permissions => {
             let asked_for = pending.payload.details.get("permissions");
-            let granted = asked_for.filter(|_| approves).cloned().unwrap_or(json!({}));
+            let granted = match asked_for {
+                Some(asked) if approves => asked.clone(),
+                _ => json!({}),
+            };
             json!({ "permissions": granted })
         }
         ApprovalKind::McpElicitation => json!({ "action": word, "content": content }),

@@ -115,7 +115,8 @@ impl Codex {
     /// Starts, resumes or forks the thread. The session's settings are given every time, or the thread
     /// would follow a change in Codex's own config.
     async fn open_thread(&self, session: &SessionRecord, forks: bool) -> Result<ReportedSettings> {
-        let (wanted, instructions) = (&session.settings, &session.instructions);
+        let wanted = &session.settings;
+        let instructions = &session.instructions;
         let params = OpenThread {
             model: wanted.model.clone(),
             model_provider: wanted.model_provider.clone(),
@@ -124,9 +125,10 @@ impl Codex {
             approval_policy: wanted.approval_policy.clone(),
             approvals_reviewer: wanted.approvals_reviewer.clone(),
             permissions: wanted.permission_profile.clone(),
-            sandbox: wanted
-                .sandbox_mode()
-                .filter(|_| wanted.permission_profile.is_none()),
+            sandbox: match wanted.permission_profile {
+                Some(_) => None,
+                None => wanted.sandbox_mode(),
+            },
             thread: WhichThread::New {
                 thread_source: "user",
             },
@@ -140,7 +142,9 @@ impl Codex {
         }
         let mut opened = None;
         // Codex keeps no thread that has had no turn.
-        if let Some(thread_id) = memory.thread.clone().filter(|_| !memory.turns.is_empty()) {
+        if !memory.turns.is_empty()
+            && let Some(thread_id) = memory.thread.clone()
+        {
             let params = OpenThread {
                 thread: WhichThread::Known {
                     thread_id,

@@ -60,7 +60,9 @@ fn events_of(turn: PastTurn) -> Vec<Draft> {
     for item in &turn.items {
         let is_a_message = read::<codex::CodexItem>(item).r#type.as_deref() == Some("userMessage");
         let params = json!({ "item": item });
-        bodies.extend(codex::progress("item/started", &params).filter(|_| !is_a_message));
+        if !is_a_message {
+            bodies.extend(codex::progress("item/started", &params));
+        }
         bodies.extend(codex::progress("item/completed", &params));
     }
     let prompt = bodies.iter().find_map(|body| match body {

@@ -57,13 +57,17 @@ impl Listener for CodexListener {
             Some(Message::Notification { method, params }) => (None, method, params),
             _ => (None, "unreadable".to_owned(), Value::Null),
         };
-        let (subject, news): (Subject, _) =
-            (read(&params), CodexNotification::read(&method, &params));
+        let subject: Subject = read(&params);
+        let news = CodexNotification::read(&method, &params);
         let own_thread = self.memory.thread.clone();
         let other_thread = subject
             .thread()
             .filter(|id| Some(*id) != own_thread.as_deref());
-        let turn = subject.turn().filter(|_| other_thread.is_none());
+        let turn = if other_thread.is_none() {
+            subject.turn()
+        } else {
+            None
+        };
         let begins = turn.is_some_and(|turn| self.notice_turn(turn, &news));
         let run_id = turn
             .and_then(|turn| self.memory.run_of(turn))
@@ -226,7 +230,8 @@ impl CodexListener {
 
     fn bind(&mut self, turn: &str, run: String) {
         self.memory.turns.push((turn.to_owned(), run.clone()));
-        (self.active, self.memory_changed) = (Some(run), true);
+        self.active = Some(run);
+        self.memory_changed = true;
     }
 
     /// True if this frame begins a run that nobody asked us for: a review, a compaction, a shell

@@ -39,7 +39,8 @@ impl Codex {
 
     /// The outer error is the agent's death, and the inner one its refusal.
     async fn ask(&self, request: ThreadRequest) -> Result<Reply> {
-        let (method, thread_id) = (request.method(), self.thread());
+        let method = request.method();
+        let thread_id = self.thread();
         self.call_briefly(method, &InThread { thread_id, request })
             .await
     }
@@ -49,7 +50,8 @@ impl Codex {
         &self,
         page_at: fn(Option<String>) -> ThreadRequest,
     ) -> Result<Vec<T>> {
-        let (mut entries, mut cursor) = (Vec::new(), None);
+        let mut entries = Vec::new();
+        let mut cursor = None;
         loop {
             let reply = self.ask(page_at(cursor.clone())).await?;
             let page: ListPage = read(&reply.map_err(refusal)?);
@@ -116,9 +118,9 @@ impl Adapter for Codex {
             )
         };
         let settled = self.log.update(|tip| {
-            memory
-                .into_iter()
-                .for_each(|memory| tip.set_agent_state(memory));
+            if let Some(memory) = memory {
+                tip.set_agent_state(memory);
+            }
             if joined_another {
                 tip.push(Draft::new(Some(run), Body::run_completed(false)));
             }

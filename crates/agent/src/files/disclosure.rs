@@ -90,8 +90,9 @@ impl Files {
                     // An agent that needs no approval may have written it already.
                     Found::Text(old) if old.is_empty() || old == written => {}
                     Found::Text(old) => {
-                        (change["diff"], change["kind"], change["overwrites"]) =
-                            (diff(&old, written).into(), "update".into(), true.into())
+                        change["diff"] = diff(&old, written).into();
+                        change["kind"] = "update".into();
+                        change["overwrites"] = true.into();
                     }
                     Found::Unshown => change["overwrites"] = true.into(),
                 }
@@ -114,11 +115,9 @@ pub(crate) fn diff(old: &str, new: &str) -> String {
 pub(crate) fn describe_changes(approval: &mut Approval, changes: &[Value]) {
     let mut summary = Vec::new();
     for change in changes {
-        let (path, verb, lines) = (
-            change["path"].as_str().unwrap_or_default(),
-            change_verb(change),
-            diff_lines(change),
-        );
+        let path = change["path"].as_str().unwrap_or_default();
+        let verb = change_verb(change);
+        let lines = diff_lines(change);
         let [added, lost] =
             ['+', '-'].map(|sign| lines.iter().filter(|line| line.starts_with(sign)).count());
         let target = change["move_to"]

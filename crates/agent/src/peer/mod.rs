@@ -149,7 +149,8 @@ impl<L: Listener> Peer<L> {
             is_confined,
             environment: environment.clone(),
         });
-        let (waiting, now) = (HashMap::new(), Instant::now());
+        let waiting = HashMap::new();
+        let now = Instant::now();
         let state = PeerState {
             listener,
             next_id: 0,
@@ -200,9 +201,9 @@ impl<L: Listener> Peer<L> {
     /// Stops the agent unless `steps` succeed. A conflict means that somebody called the start off.
     pub async fn boot_with(&self, steps: impl Future<Output = Result<()>>) -> Result<()> {
         let outcome = tokio::select! {
-            outcome = steps => outcome.map_err(|error| match self.advice.as_ref().filter(|_| !self.is_alive()) {
-                Some(advice) => Error::Unavailable(format!("{error}\n{advice}")),
-                None => Error::Unavailable(error.to_string()),
+            outcome = steps => outcome.map_err(|error| match &self.advice {
+                Some(advice) if !self.is_alive() => Error::Unavailable(format!("{error}\n{advice}")),
+                _ => Error::Unavailable(error.to_string()),
             }),
             () = self.controls.start_called_off.notified() => Err(Error::CalledOff),
         };
@@ -323,7 +324,9 @@ impl<L: Listener> Running for Peer<L> {
 
     fn respond(&self, hitl_id: &str, reply: Reply, approves: bool) {
         let frames = self.state().listener.respond(hitl_id, reply, approves);
-        frames.into_iter().for_each(|frame| self.send(frame));
+        for frame in frames {
+            self.send(frame);
+        }
     }
 }
 

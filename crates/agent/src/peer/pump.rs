@@ -27,17 +27,21 @@ impl<L: Listener> Peer<L> {
                 .await;
             if !drafts.is_empty() {
                 let record = |tip: &mut Tip| {
-                    drafts.iter().for_each(|draft| tip.push(draft.clone()));
-                    memory
-                        .iter()
-                        .for_each(|memory| tip.set_agent_state(memory.clone()));
+                    for draft in &drafts {
+                        tip.push(draft.clone());
+                    }
+                    if let Some(memory) = &memory {
+                        tip.set_agent_state(memory.clone());
+                    }
                     answer_by_rule::<L>(tip)
                 };
                 for (hitl_id, reply, approves) in self.persist(record).await.unwrap_or_default() {
                     self.respond(&hitl_id, reply, approves);
                 }
             }
-            frames.into_iter().for_each(|frame| self.send(frame));
+            for frame in frames {
+                self.send(frame);
+            }
             // After the frames that came before them, so that a caller finds those in the log.
             for (id, reply) in replies {
                 self.state()
@@ -69,8 +73,9 @@ impl<L: Listener> Peer<L> {
         self.persist(|tip| {
             tip.withdraw_approvals(|_| true);
             tip.close_commands(|_| true);
-            run.iter()
-                .for_each(|run| tip.push(Draft::new(Some(run), ending.clone())));
+            if let Some(run) = &run {
+                tip.push(Draft::new(Some(run), ending.clone()));
+            }
         })
         .await;
         self.state().waiting.clear();
@@ -98,7 +103,8 @@ impl<L: Listener> Peer<L> {
         {
             return self.hear(lines.into_iter());
         }
-        let (_hearing, peer) = (self.hearing.lock().await, self.clone());
+        let _hearing = self.hearing.lock().await;
+        let peer = self.clone();
         tokio::task::spawn_blocking(move || peer.hear(lines.into_iter()))
             .await
             .unwrap_or_default()
@@ -108,7 +114,9 @@ impl<L: Listener> Peer<L> {
         &self,
         lines: impl ExactSizeIterator<Item = String>,
     ) -> (Heard, Vec<(u64, Reply)>, Option<Value>) {
-        let (mut heard, mut replies, mut state) = (Heard::default(), Vec::new(), self.state());
+        let mut heard = Heard::default();
+        let mut replies = Vec::new();
+        let mut state = self.state();
         if lines.len() == 0 {
             let quiet = state.last_active.elapsed();
             state.listener.hear_quiet(quiet, &mut heard);

@@ -34,7 +34,8 @@ pub(crate) async fn forward(stdout: ChildStdout, lines: mpsc::Sender<Line>) -> i
     let room = Arc::new(Semaphore::new(WAITING_BYTES));
     let watch =
         |pipe| Receiver::from_owned_fd(pipe).map(|pipe| BufReader::with_capacity(PIPE_SIZE, pipe));
-    let (mut pipe, mut streak) = (watch(stdout.into_owned_fd()?)?, 0);
+    let mut pipe = watch(stdout.into_owned_fd()?)?;
+    let mut streak = 0;
     loop {
         let asked = Instant::now();
         let arrived @ 1.. = pipe.fill_buf().await?.len() else {

@@ -151,7 +151,8 @@ impl Process {
 }
 
 async fn last_lines(stderr: impl AsyncRead + Unpin) -> String {
-    let (mut stderr, mut last) = (BufReader::new(stderr), VecDeque::new());
+    let mut stderr = BufReader::new(stderr);
+    let mut last = VecDeque::new();
     while let Ok(Some(line)) = next_line(&mut stderr).await {
         last.push_back(
             anstream::adapter::strip_str(&line)

@@ -77,14 +77,12 @@ impl Sandbox {
             "the session's folder {} is gone, or is now a link",
             workspace.display()
         );
-        let (secret, writable) = (
-            real(&self.secret),
-            [
-                vec![workspace.to_owned(), self.home.clone()],
-                self.writable.clone(),
-            ]
-            .concat(),
-        );
+        let secret = real(&self.secret);
+        let writable = [
+            vec![workspace.to_owned(), self.home.clone()],
+            self.writable.clone(),
+        ]
+        .concat();
         for folder in real(&writable) {
             // It could be moved out from under its cover.
             let holds_secret = secret.iter().any(|secret| secret.starts_with(&folder));

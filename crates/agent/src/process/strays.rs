@@ -62,7 +62,11 @@ impl Mark {
         };
         let since = uptime - recent.age.as_secs_f64() - 1.0 / TICKS_A_SECOND;
         self.end(|process, bearers| {
-            let parent = read_process(process.parent).filter(|_| bearers.contains(&process.parent));
+            let parent = if bearers.contains(&process.parent) {
+                read_process(process.parent)
+            } else {
+                None
+            };
             // A group goes as a whole, so it must not be that of something older.
             let leader = read_process(process.group.as_raw_nonzero().get());
             let is_new = process.started >= since

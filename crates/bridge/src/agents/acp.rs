@@ -70,10 +70,8 @@ async fn on_the_gateway(
         &agent.config,
         &agent.machine.keys(),
     );
-    let (private, model) = (
-        agent.machine.private_gateway(gateway).await?,
-        model_to_start_on(gateway, Some(session)).await?,
-    );
+    let private = agent.machine.private_gateway(gateway).await?;
+    let model = model_to_start_on(gateway, Some(session)).await?;
     let home = match agent.config.sandbox {
         true => agent.own_folder(purpose.workspace)?.join(ON_GATEWAY),
         false => home_on_gateway(&agent.machine.state, &agent.name),

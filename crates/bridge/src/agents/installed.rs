@@ -153,17 +153,16 @@ impl InstalledAgent {
     }
 
     pub fn sandbox(&self, session: Option<&SessionRecord>, workspace: &Path) -> Result<Sandbox> {
-        let (own, config) = (self.own_folder(workspace)?, &self.config);
+        let own = self.own_folder(workspace)?;
+        let config = &self.config;
         let listed = |paths: &[String]| {
             paths
                 .iter()
                 .map(|path| home::full_path(path))
                 .collect::<Result<Vec<_>>>()
         };
-        let (mut readable, mut writable) = (
-            listed(&config.sandbox_read)?,
-            listed(&config.sandbox_write)?,
-        );
+        let mut readable = listed(&config.sandbox_read)?;
+        let mut writable = listed(&config.sandbox_write)?;
         readable.extend(
             self.program()
                 .iter()

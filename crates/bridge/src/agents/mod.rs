@@ -198,10 +198,8 @@ impl Interface {
         model: &CatalogModel,
         keys: &Keys,
     ) -> Result<Command> {
-        let (run, route) = (
-            SessionId::new_v4(),
-            private.gateway.routing().route(&model.id),
-        );
+        let run = SessionId::new_v4();
+        let route = private.gateway.routing().route(&model.id);
         destination::check_is_not_the_plan(&route).map_err(anyhow::Error::msg)?;
         private
             .gateway

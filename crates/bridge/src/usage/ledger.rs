@@ -159,7 +159,8 @@ impl Ledger {
     }
 
     async fn keep_writing(self: Arc<Self>, mut waiting: mpsc::Receiver<RequestRow>) {
-        let (mut group, mut noted) = (Vec::new(), HashSet::new());
+        let mut group = Vec::new();
+        let mut noted = HashSet::new();
         while waiting.recv_many(&mut group, LARGEST_GROUP).await > 0 {
             if let Some(store) = self.store.clone().await {
                 write(&store, &group).await;
@@ -180,10 +181,8 @@ impl Ledger {
 
     /// False if some of the rows so far are still unwritten after a while.
     async fn catch_up(&self) -> bool {
-        let (queued, mut written) = (
-            self.queued.load(Ordering::Relaxed),
-            self.written.subscribe(),
-        );
+        let queued = self.queued.load(Ordering::Relaxed);
+        let mut written = self.written.subscribe();
         self.hurry.notify_one();
         timeout(TIME_TO_FLUSH, written.wait_for(|count| *count >= queued))
             .await

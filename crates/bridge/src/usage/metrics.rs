@@ -38,18 +38,17 @@ pub struct GatewayMetrics {
 
 impl Default for GatewayMetrics {
     fn default() -> Self {
-        let (dropped_rows, open, requests, tokens, cost, models) = Default::default();
         let seconds: fn() -> Histogram = || Histogram::new(exponential_buckets(0.125, 2.0, 13));
         let [first_token, duration] = [seconds; 2].map(Family::new_with_constructor);
         Self {
-            dropped_rows,
-            open,
-            requests,
-            tokens,
-            cost,
+            dropped_rows: Default::default(),
+            open: Default::default(),
+            requests: Default::default(),
+            tokens: Default::default(),
+            cost: Default::default(),
             first_token,
             duration,
-            models,
+            models: Default::default(),
         }
     }
 }
@@ -95,11 +94,11 @@ impl GatewayMetrics {
         }
         row.cost
             .map(|cost| self.cost.get_or_create(&model).inc_by(cost));
-        row.first_token_ms.into_iter().for_each(|ms| {
+        if let Some(ms) = row.first_token_ms {
             self.first_token
                 .get_or_create(&model)
                 .observe(ms as f64 / 1e3)
-        });
+        }
         self.duration
             .get_or_create(&model)
             .observe(row.took_ms as f64 / 1e3);
@@ -165,7 +164,8 @@ pub async fn page(gateway: &GatewayMetrics, host: Option<&Host>) -> String {
 }
 
 async fn register_host(host: &Host, registry: &mut Registry) {
-    let (figures, is_ready) = (host.figures(), host.check_ready().is_ok());
+    let figures = host.figures();
+    let is_ready = host.check_ready().is_ok();
     registry.register(
         "ready",
         "1 if the host takes work",
@@ -201,7 +201,8 @@ async fn register_host(host: &Host, registry: &mut Registry) {
             .iter()
             .filter(|session| session.activity == Activity::WaitingForApproval)
             .count() as i64;
-        let (sessions, open) = (Family::<_, Gauge>::default(), open.len() as i64);
+        let sessions = Family::<_, Gauge>::default();
+        let open = open.len() as i64;
         for (state, count) in [
             ("idle", total as i64 - open),
             ("running", open - waiting),

@@ -307,10 +307,10 @@ fn arguments() -> Vec<OsString> {
     let starts_with_an_option = arguments
         .get(1)
         .is_some_and(|first| first.as_encoded_bytes().starts_with(b"-"));
-    if let Some(place) = arguments
-        .iter()
-        .position(|argument| argument == "app-server")
-        .filter(|_| starts_with_an_option)
+    if starts_with_an_option
+        && let Some(place) = arguments
+            .iter()
+            .position(|argument| argument == "app-server")
     {
         arguments[1..=place].rotate_right(1);
     }

@@ -109,7 +109,8 @@ pub struct Entrant {
 impl Entrant {
     pub fn parse(text: &str) -> Result<Self, &'static str> {
         let mut parts = text.splitn(2, ':').map(|part| part.trim().to_owned());
-        let (agent, model) = (parts.next().unwrap_or_default(), parts.next());
+        let agent = parts.next().unwrap_or_default();
+        let model = parts.next();
         if agent.is_empty() || agent.contains('/') || model.as_deref() == Some("") {
             return Err(
                 "give an agent, as in `claude`, or an agent and a model, as in `codex:deepseek/deepseek-v4-pro`",

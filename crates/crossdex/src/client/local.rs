@@ -59,9 +59,9 @@ async fn start_unless_running() -> Result<Note> {
             if let Some(stderr) = &mut host.stderr {
                 let _ = tokio::time::timeout(POLL, stderr.read_to_end(&mut said)).await;
             }
-            String::from_utf8_lossy(&said)
-                .lines()
-                .for_each(|line| tell(line.trim_start_matches("crossdex: ")));
+            for line in String::from_utf8_lossy(&said).lines() {
+                tell(line.trim_start_matches("crossdex: "));
+            }
             tell("started a host in the background; `crossdex stop` ends it");
             return Ok(note);
         }

@@ -65,10 +65,8 @@ fn check_release(host: &Remote, advice: &str) -> Result<()> {
 
 /// Neither kind of token goes to a host that it is not meant for.
 fn token_for(url: &Url, arguments: &HostArguments) -> Result<Token> {
-    let (host, digitalocean) = (
-        url.host_str().unwrap_or_default(),
-        own_token::in_variable(DIGITALOCEAN_TOKEN),
-    );
+    let host = url.host_str().unwrap_or_default();
+    let digitalocean = own_token::in_variable(DIGITALOCEAN_TOKEN);
     if let Some(token) = &arguments.access_token {
         return Ok(Token::new(token));
     }
@@ -83,9 +81,10 @@ fn token_for(url: &Url, arguments: &HostArguments) -> Result<Token> {
         None if is_loopback(host) => {
             let is_own =
                 presence::running(&home::state()?)?.is_some_and(|own| own.url.port() == url.port());
-            digitalocean
-                .filter(|_| !is_own)
-                .map_or_else(own_token::get, Ok)
+            match digitalocean {
+                Some(token) if !is_own => Ok(token),
+                _ => own_token::get(),
+            }
         }
         token => {
             token.with_context(|| format!("set {} to the token of that host", own_token::VARIABLE))

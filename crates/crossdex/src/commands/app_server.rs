@@ -39,10 +39,8 @@ pub async fn app_server(arguments: AppServerArguments) -> Result<ExitCode> {
         raw_frames: raw_frames()?,
         pin: None,
     };
-    let ((requests, incoming), (out, mut outgoing)) = (
-        mpsc::channel(WAITING_FRAMES),
-        mpsc::channel::<String>(WAITING_FRAMES),
-    );
+    let (requests, incoming) = mpsc::channel(WAITING_FRAMES);
+    let (out, mut outgoing) = mpsc::channel::<String>(WAITING_FRAMES);
     let writing = tokio::task::spawn_blocking(move || {
         while outgoing
             .blocking_recv()
@@ -54,7 +52,8 @@ pub async fn app_server(arguments: AppServerArguments) -> Result<ExitCode> {
         place: &arguments.host,
         config,
     };
-    let (mut lines, mut terminations) = (lines_of_stdin(), signal(SignalKind::terminate())?);
+    let mut lines = lines_of_stdin();
+    let mut terminations = signal(SignalKind::terminate())?;
     let reading = async move {
         // Clients end their server with a signal, and its ephemeral threads must go all the same.
         while let Some(line) =

@@ -16,10 +16,8 @@ use crate::output::print;
 const HEADER: &str = "# Written by `crossdex config codex`, which replaces it. Use it with `codex --profile crossdex`.";
 
 pub async fn profile(arguments: &ProfileArguments) -> Result<ExitCode> {
-    let (flags, config) = (
-        &arguments.provider,
-        Config::load(arguments.provider.config.as_deref())?,
-    );
+    let flags = &arguments.provider;
+    let config = Config::load(arguments.provider.config.as_deref())?;
     let model = match flags.model.clone().or(config
         .model
         .clone()

@@ -52,10 +52,8 @@ pub async fn for_listing(flags: &ProviderArguments, config: &mut Config) -> Resu
 
 /// A session outlasts this shell, so its provider goes into the config file.
 pub async fn for_sessions() -> Result<()> {
-    let (found, flags) = (
-        discovery::on_this_machine().await,
-        ProviderArguments::default(),
-    );
+    let found = discovery::on_this_machine().await;
+    let flags = ProviderArguments::default();
     if found.is_empty() {
         return add_one(&flags, "attach").await;
     }

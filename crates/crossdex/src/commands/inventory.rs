@@ -64,10 +64,8 @@ pub fn providers(arguments: &ListArguments) -> Result<ExitCode> {
         .map(|name| name.to_lowercase())
         .collect();
     let row = |name: &String| {
-        let (own, preset) = (
-            config.provider(name).cloned().unwrap_or_default(),
-            presets().get(name),
-        );
+        let own = config.provider(name).cloned().unwrap_or_default();
+        let preset = presets().get(name);
         let variables = own
             .api_key_env
             .map(|name| vec![name])
@@ -94,10 +92,8 @@ pub fn providers(arguments: &ListArguments) -> Result<ExitCode> {
                 .filter(|name| **name == name.to_uppercase())
                 .map_or(Value::Null, |name| fact(name, "not set")),
         };
-        let (url, wire) = (
-            own.base_url.map(|url| fact(url.to_string(), "config")),
-            own.wire.map(|wire| fact(wire, "config")),
-        );
+        let url = own.base_url.map(|url| fact(url.to_string(), "config"));
+        let wire = own.wire.map(|wire| fact(wire, "config"));
         json!({
             "name": name,
             "wire": wire.or(preset.map(|preset| fact(preset.wire, "preset"))).unwrap_or(fact("chat", "default")),
@@ -152,7 +148,8 @@ async fn of_the_other_providers(flags: &ProviderArguments) -> Vec<Value> {
         .into_iter()
         .filter(|found| !found.is_by_a_key)
     {
-        let (name, mut config) = (found.name.clone(), Config::default());
+        let name = found.name.clone();
+        let mut config = Config::default();
         discovery::adopt(vec![found], &mut config);
         for mut row in rows_of(flags, &config).await.unwrap_or_default() {
             row["model"] = json!(format!(

@@ -60,7 +60,8 @@ pub async fn add(
         .or_else(home::config_file)
         .unwrap_or_default();
     let addition = Addition::new(name, url, flags)?;
-    let (need, host) = (addition.key_need()?, addition.url.host());
+    let need = addition.key_need()?;
+    let host = addition.url.host();
     let key = match need {
         KeyNeed::None => String::new(),
         KeyNeed::Optional if !may_ask => String::new(),

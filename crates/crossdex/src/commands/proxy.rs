@@ -15,10 +15,8 @@ use crate::output::print;
 
 const DIGITALOCEAN: &str = "https://api.digitalocean.com";
 pub async fn proxy(mut arguments: ProxyArguments) -> Result<ExitCode> {
-    let (mut interrupt, mut terminate) = (
-        signal(SignalKind::interrupt())?,
-        signal(SignalKind::terminate())?,
-    );
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
     if arguments.host.url().is_none()
         && (arguments.host.access_token.is_some() || variable(DIGITALOCEAN_TOKEN).is_some())
     {

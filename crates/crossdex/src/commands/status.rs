@@ -49,13 +49,12 @@ pub async fn status(as_json: bool) -> Result<ExitCode> {
             .filter(|session| session.activity == activity)
             .count()
     });
-    let (setup, is_older) = (host.setup().await?, note.is_older());
-    let (
-        Note {
-            url, pid, version, ..
-        },
-        count,
-    ) = (note, sessions.len());
+    let setup = host.setup().await?;
+    let is_older = note.is_older();
+    let Note {
+        url, pid, version, ..
+    } = note;
+    let count = sessions.len();
     let url = url.origin().ascii_serialization();
     if as_json {
         let sessions =

@@ -10,7 +10,8 @@ use crate::cli::StoreArguments;
 use crate::output::print;
 
 pub async fn copy(from: &str, to: &str) -> Result<ExitCode> {
-    let (from, to) = (parse(from)?, parse(to)?);
+    let from = parse(from)?;
+    let to = parse(to)?;
     ensure!(from != to, "the two stores are the same");
     check_exists(&from)?;
     let counts = open(&from).await?.copy_to(open(&to).await?).await?;

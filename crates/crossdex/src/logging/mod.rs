@@ -89,19 +89,17 @@ where
         event: &Event<'_>,
     ) -> fmt::Result {
         let timestamp = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
-        let (level, name) = (
-            event.metadata().level().as_str().to_lowercase(),
-            event.metadata().target(),
-        );
+        let level = event.metadata().level().as_str().to_lowercase();
+        let name = event.metadata().target();
         let mut fields = Fields::default();
         event.record(&mut fields);
         let Fields { message, others } = fields;
         match self {
             Self::Json => {
                 let mut line = json!({ "timestamp": timestamp, "level": level, "name": name, "message": message });
-                others
-                    .into_iter()
-                    .for_each(|(key, value)| line[key] = value);
+                for (key, value) in others {
+                    line[key] = value;
+                }
                 writeln!(writer, "{line}")
             }
             Self::Text => {

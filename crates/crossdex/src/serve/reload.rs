@@ -218,7 +218,8 @@ impl Reloader {
             tracing::info!(target: "server", upstream, "reloaded the config");
         }
         let mut last = self.last();
-        (last.stamp, last.error) = (stamp, error);
+        last.stamp = stamp;
+        last.error = error;
     }
 
     fn config(&self) -> Result<Config> {
@@ -229,7 +230,8 @@ impl Reloader {
     }
 
     fn setup(&self) -> HostSetup {
-        let (config, now) = (self.config().unwrap_or_default(), self.files.settings());
+        let config = self.config().unwrap_or_default();
+        let now = self.files.settings();
         let error = self.last().error.clone();
         let has_changed =
             |setting: &&str| error.is_none() && now.get(*setting) != self.at_start.get(*setting);

@@ -56,7 +56,8 @@ fn body(Alert { kind, session }: &Alert, page: &str) -> Value {
         (AlertKind::Failed, _) => "has failed",
         (AlertKind::Interrupted, _) => "was interrupted",
     };
-    let (id, text) = (session.session_id, format!("{} {news}", session.name));
+    let id = session.session_id;
+    let text = format!("{} {news}", session.name);
     // Slack shows `text`, and Discord `content`.
     let mut body = json!({ "event": kind, "session_id": id, "name": session.name, "url": format!("{page}#/sessions/{id}"), "text": text, "content": text });
     if let Some(limit) = limit {

@@ -121,6 +121,7 @@ fn cap_that_nobody_set_is_raised_for_the_next_request() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn safety_stop_ends_codexs_turn_after_one_request() {
     for (version, codex) in codexes() {
         for quirks in ["[]", "['pass_through']"] {

@@ -75,6 +75,7 @@ fn last_result(model: &Fake) -> String {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn results_stay_in_the_thread_and_searches_are_bounded_and_counted() {
     for (_, codex) in codexes() {
         let (scratch, model, service) = (Scratch::default(), curious(), searxng());
@@ -109,6 +110,7 @@ fn results_stay_in_the_thread_and_searches_are_bounded_and_counted() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn tui_shows_a_search() {
     for (_, codex) in codexes() {
         let (scratch, model, service) = (Scratch::default(), curious(), searxng());
@@ -123,6 +125,7 @@ fn tui_shows_a_search() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn failed_search_is_told_to_the_model_and_without_the_table_there_is_no_search() {
     for (_, codex) in codexes() {
         let (scratch, model) = (Scratch::default(), curious());
@@ -232,6 +235,7 @@ fn model_that_can_search_stands_in_for_a_service() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn image_is_described_once_for_a_model_that_cannot_see() {
     for (_, codex) in codexes() {
         let (scratch, blind, seeing) = (

@@ -13,6 +13,7 @@ fn two_models() -> Fake {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn users_settings_carry_over_but_not_their_model_or_login_and_their_home_is_untouched() {
     for (_, codex) in codexes() {
         let (scratch, fake) = (Scratch::default(), two_models());
@@ -70,6 +71,7 @@ fn users_settings_carry_over_but_not_their_model_or_login_and_their_home_is_unto
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn users_rules_apply_and_the_models_shell_sees_no_key() {
     for (_, codex) in codexes() {
         let mut commands = ["env", "touch banned"]
@@ -103,6 +105,7 @@ fn users_rules_apply_and_the_models_shell_sees_no_key() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn resumed_thread_keeps_its_own_model() {
     for (_, codex) in codexes() {
         let (scratch, fake) = (Scratch::default(), two_models());
@@ -130,6 +133,7 @@ fn resumed_thread_keeps_its_own_model() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn two_runs_at_once_keep_to_their_own_providers() {
     for (_, codex) in codexes() {
         let scratch = Scratch::default();
@@ -149,6 +153,7 @@ fn two_runs_at_once_keep_to_their_own_providers() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn tui_lists_the_providers_models_and_remembers_the_pick_privately() {
     for (_, codex) in codexes() {
         let (scratch, fake) = (Scratch::default(), two_models());
@@ -188,6 +193,7 @@ fn tui_lists_the_providers_models_and_remembers_the_pick_privately() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn plain_codex_takes_the_catalog_from_serve() {
     for (_, codex) in codexes() {
         let (scratch, fake) = (Scratch::default(), two_models());

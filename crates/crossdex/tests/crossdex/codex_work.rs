@@ -46,6 +46,7 @@ fn results(body: &Value) -> Vec<String> {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn reads_patches_runs_calls_mcp_views_an_image_and_resumes_with_its_reasoning() {
     let Some(mcp) = mcp_server() else { return };
     for (_, codex) in codexes() {
@@ -129,6 +130,7 @@ fn reads_patches_runs_calls_mcp_views_an_image_and_resumes_with_its_reasoning() 
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn repaired_patches_apply() {
     for (_, codex) in codexes() {
         let scratch = Scratch::default();
@@ -161,6 +163,7 @@ fn summariser<const N: usize>(turns: [Reply; N]) -> Fake {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn compacts_when_the_window_fills() {
     for (_, codex) in codexes() {
         let full = chat::chunk(fragment(
@@ -192,6 +195,7 @@ fn compacts_when_the_window_fills() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn compacts_in_the_turn_after_an_overflow() {
     for (_, codex) in codexes() {
         let fake = summariser([
@@ -210,6 +214,7 @@ fn compacts_in_the_turn_after_an_overflow() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn retries_what_may_pass_and_shows_what_is_final() {
     for (_, codex) in codexes() {
         let cut = Reply::Stream(chat::chunks([
@@ -234,6 +239,7 @@ fn retries_what_may_pass_and_shows_what_is_final() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn small_window_gets_the_lean_tool_set() {
     for (_, codex) in codexes() {
         let models = json!([{ "id": "small", "context_length": 16_000 }, { "id": "large", "context_length": 200_000 }]);

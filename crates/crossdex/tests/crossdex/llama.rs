@@ -38,6 +38,7 @@ fn start_llama(scratch: &Scratch) -> Option<(Process, String)> {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn openais_sdk_gets_whole_and_streamed_replies_on_each_wire_that_llama_server_has() {
     let scratch = Scratch::default();
     let (Some(python), Some((_llama, url))) = (python(), start_llama(&scratch)) else {
@@ -60,6 +61,7 @@ fn openais_sdk_gets_whole_and_streamed_replies_on_each_wire_that_llama_server_ha
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn codex_gets_an_answer_from_llama_server_with_the_window_that_it_runs_with() {
     let scratch = Scratch::default();
     let (Some((_llama, url)), Some((_, codex))) =

@@ -11,6 +11,7 @@ mod cost;
 mod declaring;
 mod doctor;
 mod first_run;
+mod imports;
 mod limits;
 mod llama;
 mod load;

@@ -8,6 +8,7 @@ use crossdex_testkit::{Fake, Process, Reply, Scratch, Value, json};
 use crate::{Server, serve_command};
 
 #[test]
+#[ignore = "needs real programs"]
 fn every_event_that_the_spec_knows_is_valid() {
     let Some(python) = python() else { return };
     let script = |body: &Value| match body["model"].as_str() {

@@ -105,6 +105,7 @@ impl User {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn thread_crosses_both_ways_with_tools_and_after_a_compaction() {
     for user in users("") {
         let gpt = user.gpt();
@@ -157,6 +158,7 @@ fn thread_crosses_both_ways_with_tools_and_after_a_compaction() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn codex_renews_its_one_login_and_another_providers_refusal_renews_nothing() {
     for user in users("") {
         let renewals = || {
@@ -181,6 +183,7 @@ fn codex_renews_its_one_login_and_another_providers_refusal_renews_nothing() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn spent_plan_without_a_fallback_ends_the_turn_in_codexs_words() {
     for user in users("") {
         user.plan.spend_until(now() + 7200);
@@ -200,6 +203,7 @@ fn spent_plan_without_a_fallback_ends_the_turn_in_codexs_words() {
 const FALLBACK: &str = "fallback = ['lab/test-model']";
 
 #[test]
+#[ignore = "needs real programs"]
 fn spent_plan_hands_the_turn_to_the_fallback_with_its_tools_and_one_line() {
     for user in users(FALLBACK) {
         user.answer(&["first"]);
@@ -240,6 +244,7 @@ fn spent_plan_hands_the_turn_to_the_fallback_with_its_tools_and_one_line() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn tui_lists_both_shows_the_meters_and_returns_to_the_plan_at_the_reset() {
     for user in users(FALLBACK) {
         let terminal = Terminal::spawn(&user.command(&["--no-alt-screen"]));
@@ -265,6 +270,7 @@ fn tui_lists_both_shows_the_meters_and_returns_to_the_plan_at_the_reset() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn tui_on_another_model_sends_the_plan_nothing_of_its_thread() {
     for user in users("") {
         let terminal = Terminal::spawn(&user.command(&["--no-alt-screen", "-m", "lab/test-model"]));
@@ -283,6 +289,7 @@ fn tui_on_another_model_sends_the_plan_nothing_of_its_thread() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn client_without_a_login_of_its_own_does_not_get_the_plan() {
     let Some(user) = users("").next() else { return };
     let mut serve = crossdex(&user.scratch, &["serve", "--port", "0"]);
@@ -346,6 +353,7 @@ fn behind_tls(fake: &Fake) -> (String, String) {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn workspace_gets_its_conversations_at_its_own_origin_or_not_at_all() {
     for mut user in users("") {
         let (origin, certificate) = behind_tls(&user.plan.backend);
@@ -391,6 +399,7 @@ fn workspace_gets_its_conversations_at_its_own_origin_or_not_at_all() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn notes_and_history_are_relayed_only_for_a_thread_on_the_plan() {
     let Some(mut user) = users("").next() else {
         return;

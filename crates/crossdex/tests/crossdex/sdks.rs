@@ -10,6 +10,7 @@ use crate::{Server, crossdex, serve_command};
 const THOUGHT: &str = "I should look.";
 
 #[test]
+#[ignore = "needs real programs"]
 fn each_sdk_runs_a_tool_loop_with_reasoning_and_an_image() {
     let Some(python) = python() else { return };
     for wire in Wire::ALL {
@@ -83,6 +84,7 @@ fn each_sdk_runs_a_tool_loop_with_reasoning_and_an_image() {
 
 /// The types are read from the installed SDKs, so a member that they gain is tried with no change here.
 #[test]
+#[ignore = "needs real programs"]
 fn each_member_of_the_sdks_types_arrives_or_is_refused_by_name_or_declared() {
     let Some(python) = python() else { return };
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/crossdex/members/run.py");

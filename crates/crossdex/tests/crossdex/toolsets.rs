@@ -53,6 +53,7 @@ fn work(scratch: &Scratch, codex: &Path, actions: Vec<Value>) -> (Fake, String) 
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn each_action_is_done_by_codex_and_told_back_as_the_model_wrote_it() {
     for ((_, codex), toolset) in codexes().into_iter().zip(["constrained", "lean"]) {
         let scratch = Scratch::default();
@@ -125,6 +126,7 @@ fn each_action_is_done_by_codex_and_told_back_as_the_model_wrote_it() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn an_edit_that_could_lose_work_is_turned_back_with_the_file_and_changes_nothing() {
     for ((_, codex), toolset) in codexes().into_iter().zip(["lean", "constrained"]) {
         let scratch = Scratch::default();
@@ -167,6 +169,7 @@ fn an_edit_that_could_lose_work_is_turned_back_with_the_file_and_changes_nothing
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn an_edit_that_breaks_a_file_is_taken_back_and_the_answer_says_what_is_not_done() {
     let Some((_, codex)) = codexes().into_iter().next() else {
         return;
@@ -230,6 +233,7 @@ fn an_edit_that_breaks_a_file_is_taken_back_and_the_answer_says_what_is_not_done
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn files_that_the_user_names_are_shown_at_once_in_a_large_project() {
     let Some((_, codex)) = codexes().into_iter().next() else {
         return;
@@ -252,6 +256,7 @@ fn files_that_the_user_names_are_shown_at_once_in_a_large_project() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn a_models_text_stays_text_and_files_keep_their_bom_and_line_ends() {
     let Some((_, codex)) = codexes().into_iter().next() else {
         return;
@@ -284,6 +289,7 @@ fn a_models_text_stays_text_and_files_keep_their_bom_and_line_ends() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn the_sandbox_holds_and_a_thread_goes_on_under_another_toolset() {
     let Some((_, codex)) = codexes().into_iter().next() else {
         return;
@@ -324,6 +330,7 @@ fn the_sandbox_holds_and_a_thread_goes_on_under_another_toolset() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn the_tui_shows_an_edit_as_a_diff_and_asks_before_a_command_leaves_the_sandbox() {
     let Some((_, codex)) = codexes().into_iter().next() else {
         return;
@@ -347,6 +354,7 @@ fn the_tui_shows_an_edit_as_a_diff_and_asks_before_a_command_leaves_the_sandbox(
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn doctor_tries_jobs_under_each_toolset_and_names_the_best() {
     let Some((_, codex)) = codexes().into_iter().next() else {
         return;

@@ -96,6 +96,7 @@ fn each_request_leaves_one_row_at_its_price_and_none_of_its_text() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn run_is_counted_beside_a_host() {
     for (_, codex) in codexes().iter().take(1) {
         let (scratch, fake) = (Scratch::default(), Fake::saying("fine"));

@@ -112,6 +112,7 @@ fn work(codex: &Path, from: Wire, to: Wire) {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn codex_works_on_each_wire_and_across_every_switch() {
     for (_, codex) in codexes() {
         Wire::ALL
@@ -143,6 +144,7 @@ fn plain_codex(
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn codex_runs_a_tool_loop_over_the_websocket() {
     for (_, codex) in codexes() {
         let scratch = project();
@@ -219,6 +221,7 @@ fn websocket_state_belongs_to_its_connection() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn codex_compacts_remotely() {
     for (_, codex) in codexes() {
         let setting = "model_verbosity=\"low\"";

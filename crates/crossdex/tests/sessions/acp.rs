@@ -71,6 +71,7 @@ fn works_in_the_tui(rig: &mut Rig, agent: &str) {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn opencode_works_in_the_tui() {
     for mut rig in versions().iter().filter_map(opencode) {
         works_in_the_tui(&mut rig, "opencode");
@@ -79,6 +80,7 @@ fn opencode_works_in_the_tui() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn gemini_works_in_the_tui() {
     for mut rig in versions().iter().filter_map(gemini) {
         works_in_the_tui(&mut rig, "gemini");
@@ -86,6 +88,7 @@ fn gemini_works_in_the_tui() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn tui_switches_the_agents_models_shows_its_diff_and_types_mid_turn() {
     for rig in versions().iter().filter_map(opencode) {
         Process::run(rig.scratch.command("git").args(["init", "--quiet"])).succeeded();
@@ -113,6 +116,7 @@ fn tui_switches_the_agents_models_shows_its_diff_and_types_mid_turn() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn plans_usage_images_always_allow_and_forks_reach_the_agent() {
     let Some(rig) = versions().first().and_then(opencode) else {
         return;
@@ -180,6 +184,7 @@ fn plans_usage_images_always_allow_and_forks_reach_the_agent() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn missing_program_or_login_is_named_with_its_cure() {
     on_newest(|rig| {
         let missing = refusal(&mut rig.crossdex(&["attach", "--agent", "claude-code"]));
@@ -205,6 +210,7 @@ fn missing_program_or_login_is_named_with_its_cure() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn second_question_of_a_call_shows_its_own_diff() {
     let Some(rig) = versions().first().and_then(opencode) else {
         return;
@@ -224,6 +230,7 @@ fn second_question_of_a_call_shows_its_own_diff() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn agent_that_never_starts_can_be_cancelled_and_removed() {
     on_newest(|rig| {
         rig.end_host(15);

@@ -42,6 +42,7 @@ fn wait_for_log(rig: &Rig, words: &str) -> String {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn deny_and_ask_hold() {
     for (agent, rig) in both() {
         let (_, folder) = created(
@@ -98,6 +99,7 @@ fn deny_and_ask_hold() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn what_claude_does_between_turns_is_logged_and_asked() {
     let Some(rig) = versions().first().and_then(claude) else {
         return;
@@ -141,6 +143,7 @@ fn what_claude_does_between_turns_is_logged_and_asked() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn claudes_question_is_asked_and_cancel_ends_its_commands() {
     let Some(rig) = versions().first().and_then(claude) else {
         return;

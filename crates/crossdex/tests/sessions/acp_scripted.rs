@@ -29,6 +29,7 @@ fn asking(call: &Value, kinds: &[&str]) -> Value {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn late_words_plain_output_and_a_title_are_all_shown() {
     let Some(rig) = scripted() else { return };
     assert_has(
@@ -65,6 +66,7 @@ fn late_words_plain_output_and_a_title_are_all_shown() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn approvals_are_withdrawn_show_a_deletion_and_never_grant_more_than_they_say() {
     let Some(rig) = scripted() else { return };
     let deleting =
@@ -136,6 +138,7 @@ fn approvals_are_withdrawn_show_a_deletion_and_never_grant_more_than_they_say() 
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn model_that_the_agent_no_longer_has_is_not_replaced() {
     let Some(mut rig) = scripted() else { return };
     let script = json!(["answered", "end"]).to_string();

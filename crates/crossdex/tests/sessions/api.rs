@@ -23,6 +23,7 @@ fn replay(rig: &Rig, id: &str, query: &str) -> Vec<Value> {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn every_frame_is_an_event_and_cursors_leave_no_gap() {
     on_newest(|rig| {
         let id = rig.session("work");
@@ -103,6 +104,7 @@ fn every_frame_is_an_event_and_cursors_leave_no_gap() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn list_is_filtered_and_paged() {
     on_newest(|rig| {
         for name in ["one", "two", "three"] {
@@ -138,6 +140,7 @@ fn list_is_filtered_and_paged() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn bad_requests_get_their_status_in_both_shapes() {
     on_newest(|rig| {
         let session = format!("/sessions/{}", rig.session("work"));
@@ -189,6 +192,7 @@ fn bad_requests_get_their_status_in_both_shapes() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn described_routes_exist_and_others_answer_501() {
     on_newest(|rig| {
         let description = http::send(

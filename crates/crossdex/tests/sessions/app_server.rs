@@ -25,6 +25,7 @@ fn run_client(rig: &Rig, script: &str, arguments: &[&std::path::Path]) -> Option
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn python_sdk_starts_the_host_and_gets_durable_and_ephemeral_threads() {
     for rig in versions().iter().map(Rig::new) {
         let _stop = Stop(&rig);
@@ -49,6 +50,7 @@ fn python_sdk_starts_the_host_and_gets_durable_and_ephemeral_threads() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn codex_acp_runs_a_turn_that_edits() {
     let Some((rig, adapter)) = versions().first().map(Rig::new).zip(programs::codex_acp()) else {
         return;

@@ -6,6 +6,7 @@ use crate::facade::saying;
 use crate::rig::{TOKEN, on_each_version, on_newest};
 
 #[test]
+#[ignore = "needs real programs"]
 fn each_thread_of_a_client_gets_what_it_asked_for() {
     on_each_version(|rig| {
         let mut client = rig.client_named("codex_python_sdk", "0.173.0");
@@ -70,6 +71,7 @@ fn each_thread_of_a_client_gets_what_it_asked_for() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn what_cannot_be_honoured_is_refused() {
     on_newest(|rig| {
         let (id, mut client) = (rig.session("work"), rig.client());
@@ -142,6 +144,7 @@ fn what_cannot_be_honoured_is_refused() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn sdk_learns_codexs_version_and_is_spared_what_it_opts_out_of() {
     on_newest(|rig| {
         let (id, mut client) = (

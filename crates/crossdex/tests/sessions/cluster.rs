@@ -120,6 +120,7 @@ fn lines(count: u32) -> String {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn tui_on_one_node_drives_an_agent_on_another() {
     let Some(mut cluster) = Cluster::start(["a", "b", "c"]) else {
         return;
@@ -173,6 +174,7 @@ fn tui_on_one_node_drives_an_agent_on_another() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn input_waits_for_the_takeover_of_a_killed_nodes_session() {
     let Some(mut cluster) = Cluster::sharing_a_home() else {
         return;
@@ -198,6 +200,7 @@ fn input_waits_for_the_takeover_of_a_killed_nodes_session() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn frozen_node_writes_nothing_once_it_wakes() {
     let Some(mut cluster) = Cluster::sharing_a_home() else {
         return;
@@ -230,6 +233,7 @@ fn frozen_node_writes_nothing_once_it_wakes() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn node_that_is_cut_off_holds_its_agent_still_and_ends_it_when_it_is_back() {
     let Some(mut cluster) = Cluster::sharing_a_home() else {
         return;
@@ -248,6 +252,7 @@ fn node_that_is_cut_off_holds_its_agent_still_and_ends_it_when_it_is_back() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn database_that_is_away_for_longer_than_a_lease_loses_and_doubles_nothing() {
     let Some(mut cluster) = Cluster::sharing_a_home() else {
         return;
@@ -309,6 +314,7 @@ fn database_that_is_away_for_longer_than_a_lease_loses_and_doubles_nothing() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn commit_whose_answer_is_lost_is_not_doubled() {
     let Some(mut cluster) = Cluster::sharing_a_home() else {
         return;
@@ -327,6 +333,7 @@ fn commit_whose_answer_is_lost_is_not_doubled() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn sigterm_finishes_the_turn_and_hands_the_session_over() {
     let Some(mut cluster) = Cluster::sharing_a_home() else {
         return;
@@ -355,6 +362,7 @@ fn sigterm_finishes_the_turn_and_hands_the_session_over() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn forwarded_input_runs_once_though_the_answer_to_its_posting_is_lost() {
     let Some(mut cluster) = Cluster::sharing_a_home() else {
         return;
@@ -393,6 +401,7 @@ fn forwarded_input_runs_once_though_the_answer_to_its_posting_is_lost() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn turn_on_a_draining_node_can_be_cancelled_through_another() {
     let Some(mut cluster) = Cluster::sharing_a_home() else {
         return;
@@ -414,6 +423,7 @@ fn turn_on_a_draining_node_can_be_cancelled_through_another() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn limits_and_worktrees_work_from_a_node_that_lacks_the_session() {
     let Some(mut cluster) = Cluster::start(["crossdex", "b", "c"]) else {
         return;

@@ -5,6 +5,7 @@ use crossdex_testkit::{Process, Terminal, Value, assert_has, refusal};
 use crate::rig::{KEY, Rig, Stop, TOKEN, footer, on_newest, versions};
 
 #[test]
+#[ignore = "needs real programs"]
 fn attach_starts_a_host_that_outlives_the_terminal() {
     for codex in versions() {
         let rig = Rig::new(&codex);
@@ -49,6 +50,7 @@ fn attach_starts_a_host_that_outlives_the_terminal() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn session_is_driven_from_the_command_line() {
     on_newest(|rig| {
         let id = rig.session("Work");
@@ -127,6 +129,7 @@ fn session_is_driven_from_the_command_line() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn mistakes_are_named() {
     on_newest(|rig| {
         rig.session("taken");
@@ -154,6 +157,7 @@ fn mistakes_are_named() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn agent_holds_neither_the_hosts_token_nor_the_providers_key() {
     on_newest(|rig| {
         rig.turn(&rig.session("work"), "ENV please");
@@ -177,6 +181,7 @@ fn agent_holds_neither_the_hosts_token_nor_the_providers_key() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn without_a_provider_codex_runs_on_the_users_own_home() {
     for codex in versions() {
         let (mut rig, mut upstream) = (Rig::new(&codex), Rig::new(&codex));

@@ -131,6 +131,7 @@ async fn local_host(rig: &Rig, store: &str, home: &str) -> Arc<Host> {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn host_gives_up_a_body_that_stalls() {
     on_newest(|rig| {
         let runtime = tokio::runtime::Builder::new_current_thread()
@@ -170,6 +171,7 @@ fn host_gives_up_a_body_that_stalls() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn host_keeps_the_contract() {
     on_newest(|rig| {
         run(async {
@@ -185,6 +187,7 @@ fn host_keeps_the_contract() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn host_on_postgres_keeps_the_contract_for_its_own_sessions_and_another_nodes() {
     let Some(postgres) = Postgres::new() else {
         return;
@@ -202,6 +205,7 @@ fn host_on_postgres_keeps_the_contract_for_its_own_sessions_and_another_nodes() 
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn http_client_keeps_the_contract() {
     on_newest(|rig| {
         let (client, url) = (

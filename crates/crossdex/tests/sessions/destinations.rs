@@ -8,6 +8,7 @@ use crate::model::Model;
 use crate::rig::{Rig, Stop, on_newest, versions};
 
 #[test]
+#[ignore = "needs real programs"]
 fn session_whose_model_is_gone_refuses_input_until_it_is_back() {
     for mut rig in versions().iter().map(Rig::new) {
         let (local, hosted) = (Model::new(), Model::new());
@@ -67,6 +68,7 @@ fn session_whose_model_is_gone_refuses_input_until_it_is_back() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn first_provider_takes_nothing_from_a_session_on_codexs_own_login() {
     for mut rig in versions().iter().map(Rig::new) {
         let (own, added) = (crate::model::on_responses_wire(), Model::new());
@@ -94,6 +96,7 @@ fn first_provider_takes_nothing_from_a_session_on_codexs_own_login() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn run_does_not_take_up_a_sessions_thread_nor_move_its_own() {
     for mut rig in versions().iter().map(Rig::new) {
         let other = Model::new();
@@ -135,6 +138,7 @@ fn run_does_not_take_up_a_sessions_thread_nor_move_its_own() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn words_after_attach_never_become_a_prompt_by_accident() {
     on_newest(|rig| {
         assert_has(
@@ -170,6 +174,7 @@ fn words_after_attach_never_become_a_prompt_by_accident() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn background_host_gives_each_session_its_own_projects_variables() {
     let Some(rig) = versions().first().map(Rig::new) else {
         return;
@@ -249,6 +254,7 @@ fn background_host_gives_each_session_its_own_projects_variables() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn like_and_fork_honour_or_refuse_an_agent_and_settings() {
     on_newest(|rig| {
         let id = rig.session("work");
@@ -279,6 +285,7 @@ fn like_and_fork_honour_or_refuse_an_agent_and_settings() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn another_shell_neither_hides_an_agents_memory_nor_lends_it_a_server() {
     let Some(mut rig) = versions().first().and_then(claude) else {
         return;

@@ -108,6 +108,7 @@ fn answer_across_cut_streams(host: &DigitalOcean) {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn tui_gets_history_frames_and_approvals_once_each() {
     for codex in versions() {
         let (rig, host) = (Rig::new(&codex), DigitalOcean::new("AGENT_KIND_CODEX_CLI"));
@@ -182,6 +183,7 @@ fn tui_gets_history_frames_and_approvals_once_each() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn other_agents_get_no_frames_and_no_input_is_sent_twice() {
     let Some(codex) = versions().pop() else {
         return;

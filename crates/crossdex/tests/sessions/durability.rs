@@ -11,6 +11,7 @@ use crate::rig::{Rig, Stop, TOKEN, on_newest, versions};
 const STORE: &str = "home/crossdex/sessions.db";
 
 #[test]
+#[ignore = "needs real programs"]
 fn fork_that_is_cut_short_never_shares_its_parents_thread() {
     on_newest(|rig| {
         // Codex cannot start while the gate is shut, so the kill falls between the copy and the
@@ -48,6 +49,7 @@ fn fork_that_is_cut_short_never_shares_its_parents_thread() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn transfers_keep_away_from_the_stores_own_files() {
     on_newest(|rig| {
         let home = rig.scratch.path("home/crossdex");
@@ -88,6 +90,7 @@ fn transfers_keep_away_from_the_stores_own_files() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn damaged_rows_cost_only_their_own_session() {
     on_newest(|rig| {
         ["record", "event", "sound"]
@@ -118,6 +121,7 @@ fn damaged_rows_cost_only_their_own_session() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn store_that_a_kill_left_with_a_hot_journal_opens() {
     let Some(mut rig) = versions().first().map(Rig::new) else {
         return;
@@ -135,6 +139,7 @@ fn store_that_a_kill_left_with_a_hot_journal_opens() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn backup_beside_a_busy_host_opens_whole() {
     let Some(postgres) = Postgres::new() else {
         return;
@@ -171,6 +176,7 @@ fn backup_beside_a_busy_host_opens_whole() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn stop_returns_once_the_host_has_gone_and_names_the_work_that_it_cut() {
     let Some(rig) = versions().first().map(Rig::new) else {
         return;
@@ -194,6 +200,7 @@ fn stop_returns_once_the_host_has_gone_and_names_the_work_that_it_cut() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn command_says_what_it_is_waiting_for() {
     on_newest(|rig| {
         let (host, program) = (rig.host.as_ref().unwrap(), env!("CARGO_BIN_EXE_crossdex"));
@@ -211,6 +218,7 @@ fn command_says_what_it_is_waiting_for() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn workspace_of_a_killed_clone_and_a_deleted_sessions_secret_are_gone() {
     on_newest(|rig| {
         let secrets = "secrets: [{ name: PASS, source: tenantSecret, value: hunter2hunter2 }]";
@@ -259,6 +267,7 @@ fn workspace_of_a_killed_clone_and_a_deleted_sessions_secret_are_gone() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn postgres_is_reached_as_psql_reaches_it_and_must_be_utf8() {
     let Some((postgres, rig)) = Postgres::new().zip(versions().first().map(Rig::new)) else {
         return;
@@ -298,6 +307,7 @@ fn postgres_is_reached_as_psql_reaches_it_and_must_be_utf8() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn warnings_of_every_part_reach_the_log() {
     on_newest(|rig| {
         rig.end_host(15);

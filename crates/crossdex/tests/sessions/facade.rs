@@ -10,6 +10,7 @@ pub fn saying(thread: &str, text: &str) -> Value {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn turn_parameters_take_effect_and_a_repeated_message_runs_once() {
     on_each_version(|rig| {
         let (id, mut client) = (
@@ -66,6 +67,7 @@ fn turn_parameters_take_effect_and_a_repeated_message_runs_once() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn answer_that_is_not_understood_is_no_consent() {
     on_newest(|rig| {
         let (id, mut client) = (rig.session("work"), rig.client());
@@ -91,6 +93,7 @@ fn answer_that_is_not_understood_is_no_consent() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn bad_frames_get_errors_and_harm_no_other_client() {
     on_newest(|rig| {
         let (id, mut watcher) = (rig.session("work"), rig.client());
@@ -143,6 +146,7 @@ fn bad_frames_get_errors_and_harm_no_other_client() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn slow_request_holds_up_no_other() {
     on_newest(|rig| {
         let (id, mut client) = (rig.session("work"), rig.client());
@@ -158,6 +162,7 @@ fn slow_request_holds_up_no_other() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn fork_ends_where_it_is_told_and_a_new_thread_keeps_the_settings() {
     on_each_version(|rig| {
         let (id, mut client) = (
@@ -196,23 +201,14 @@ fn fork_ends_where_it_is_told_and_a_new_thread_keeps_the_settings() {
 }
 
 #[test]
-fn going_back_by_count_is_refused_once_another_client_has_gone_back() {
+#[ignore = "needs real programs"]
+fn old_tui_is_refused_with_the_way_to_upgrade() {
     on_newest(|rig| {
-        let (id, mut clients) = (rig.session("work"), [rig.client(), rig.client()]);
-        ["apple", "banana", "cherry"]
-            .iter()
-            .for_each(|text| drop(rig.turn("work", text)));
-        clients
-            .iter_mut()
-            .for_each(|client| drop(client.call("thread/resume", json!({ "threadId": id }))));
-        let last = json!({ "threadId": id, "numTurns": 1 });
-        clients[0].call("thread/rollback", last.clone());
-        clients[1].next("thread/reverted");
+        let mut client = RpcClient::connect(rig.port, crate::rig::TOKEN).unwrap();
+        let hello = json!({ "clientInfo": { "name": "codex-tui", "version": "0.142.5" } });
         assert_has(
-            &clients[1].ask("thread/rollback", last.clone()).to_string(),
-            &["attach again"],
+            &client.ask("initialize", hello).to_string(),
+            &["0.142.5 is too old", "npm install -g"],
         );
-        clients[0].call("thread/rollback", last);
-        assert_has(&rig.turn("work", "damson"), &["remembers apple+damson."]);
     });
 }

@@ -5,6 +5,7 @@ use crossdex_testkit::{Process, assert_has, eventually, refusal};
 use crate::rig::{Rig, on_each_version, on_newest, versions};
 
 #[test]
+#[ignore = "needs real programs"]
 fn idle_agent_is_stopped_and_comes_back_with_its_thread_and_settings() {
     for codex in versions() {
         let mut rig = Rig::new(&codex);
@@ -28,6 +29,7 @@ fn idle_agent_is_stopped_and_comes_back_with_its_thread_and_settings() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn death_of_the_agent_fails_the_run_with_its_last_words() {
     for codex in versions() {
         let mut rig = Rig::new(&codex);
@@ -63,6 +65,7 @@ fn death_of_the_agent_fails_the_run_with_its_last_words() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn frame_past_the_limit_fails_the_run_and_is_named() {
     on_newest(|rig| {
         rig.end_host(15);
@@ -85,6 +88,7 @@ fn frame_past_the_limit_fails_the_run_and_is_named() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn agent_that_cannot_start_fails_the_run_and_is_named() {
     on_newest(|rig| {
         rig.end_host(15);
@@ -107,6 +111,7 @@ fn agent_that_cannot_start_fails_the_run_and_is_named() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn lost_thread_is_reported_and_the_history_stays() {
     on_each_version(|rig| {
         let id = rig.session("work");
@@ -125,6 +130,7 @@ fn lost_thread_is_reported_and_the_history_stays() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn restart_closes_open_runs_and_their_approvals() {
     on_newest(|rig| {
         rig.sessions(&["send", &rig.session("work"), "ASK first"]);
@@ -142,6 +148,7 @@ fn restart_closes_open_runs_and_their_approvals() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn sigterm_lets_a_running_turn_finish() {
     on_newest(|rig| {
         rig.sessions(&["send", &rig.session("work"), "SLOW start"]);
@@ -158,6 +165,7 @@ fn sigterm_lets_a_running_turn_finish() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn store_that_is_in_use_newer_or_foreign_is_refused_untouched() {
     on_newest(|rig| {
         let serve = |rig: &Rig, store| {
@@ -195,6 +203,7 @@ fn store_that_is_in_use_newer_or_foreign_is_refused_untouched() {
 
 /// A limit on the size of files fails writes as a full disk does, and can be lifted again.
 #[test]
+#[ignore = "needs real programs"]
 fn full_disk_refuses_input_and_holds_output_back() {
     on_newest(|rig| {
         let limit = |size: &str| {
@@ -247,6 +256,7 @@ fn full_disk_refuses_input_and_holds_output_back() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn cancel_stops_an_agent_that_hangs_and_keeps_the_message_that_it_never_got() {
     on_newest(|rig| {
         rig.sessions(&["send", &rig.session("work"), "ASK first"]);

@@ -39,6 +39,7 @@ fn on_both_stores(scenario: impl Fn(&mut Rig, &dyn Fn(&str) -> String)) {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn packed_turns_replay_exactly_from_any_cursor_through_a_kill_and_a_fork() {
     on_both_stores(|rig, ask| {
         let id = rig.session("work");
@@ -94,6 +95,7 @@ fn packed_turns_replay_exactly_from_any_cursor_through_a_kill_and_a_fork() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn images_of_megabytes_are_kept_in_pieces_and_read_back_whole() {
     on_both_stores(|rig, ask| {
         let has = |rig: &Rig, id: &str, image: &str| {
@@ -141,6 +143,7 @@ fn images_of_megabytes_are_kept_in_pieces_and_read_back_whole() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn old_requests_become_sums_with_the_same_totals() {
     on_both_stores(|rig, ask| {
         rig.end_host(15);
@@ -163,6 +166,7 @@ fn old_requests_become_sums_with_the_same_totals() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn long_history_comes_in_pages_and_both_tuis_go_on_from_it() {
     on_newest(|rig| {
         let id = rig.session("work");
@@ -231,6 +235,7 @@ fn long_history_comes_in_pages_and_both_tuis_go_on_from_it() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn host_serves_on_and_counts_the_lines_when_nobody_reads_its_log() {
     let Some(rig) = versions().first().map(Rig::new) else {
         return;

@@ -26,6 +26,7 @@ fn kill_agent(rig: &Rig) {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn every_event_that_a_client_got_is_in_the_log_once_and_in_order() {
     on_newest(|rig| {
         let (id, mut random) = (rig.session("work"), fastrand::Rng::with_seed(1));
@@ -131,11 +132,13 @@ fn ends_its_commands(rig: &mut Rig, options: &[&str]) {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn a_command_ends_with_codex_or_its_host_and_a_daemon_stays() {
     on_each_version(|rig| ends_its_commands(rig, &["--sandbox", "danger-full-access"]));
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn a_command_ends_with_opencode_or_its_host_and_a_daemon_stays() {
     versions()
         .first()
@@ -145,6 +148,7 @@ fn a_command_ends_with_opencode_or_its_host_and_a_daemon_stays() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn a_command_ends_with_gemini_or_its_host_and_a_daemon_stays() {
     versions()
         .first()

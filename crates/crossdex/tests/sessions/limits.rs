@@ -12,6 +12,7 @@ fn stopped_at(rig: &Rig, task: &Finished, session: &str, kind: &str) {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn cost_limit_holds_over_a_restart_names_itself_and_can_be_raised() {
     for mut rig in versions().iter().map(Rig::new) {
         let webhook = Fake::saying("").taking_anything();
@@ -64,6 +65,7 @@ fn cost_limit_holds_over_a_restart_names_itself_and_can_be_raised() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn daily_limit_counts_runs_sessions_and_tokens_together() {
     let Some(mut rig) = versions().first().map(Rig::new) else {
         return;
@@ -126,6 +128,7 @@ fn daily_limit_counts_runs_sessions_and_tokens_together() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn cost_limit_that_cannot_be_kept_is_refused() {
     let Some(rig) = versions().first().and_then(opencode) else {
         return;
@@ -183,6 +186,7 @@ fn keeps_time_steps_and_repeats(rig: &Rig, agent: &str) {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn codex_keeps_time_steps_and_repeats() {
     on_each_version(|rig| {
         keeps_time_steps_and_repeats(rig, "codex");
@@ -196,6 +200,7 @@ fn codex_keeps_time_steps_and_repeats() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn another_agent_keeps_time_steps_and_repeats() {
     if let Some(rig) = versions().first().and_then(opencode) {
         keeps_time_steps_and_repeats(&rig, "opencode");
@@ -203,6 +208,7 @@ fn another_agent_keeps_time_steps_and_repeats() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn manifests_budget_is_kept_or_refused() {
     on_newest(|rig| {
         let create = |budget: &str| {

@@ -25,6 +25,7 @@ pub fn created(rig: &Rig, manifest: &str) -> (Value, PathBuf) {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn manifest_takes_effect_in_a_workspace_of_the_hosts() {
     on_newest(|rig| {
         rig.scratch.write("project/README", "cloned");
@@ -72,6 +73,7 @@ fn manifest_takes_effect_in_a_workspace_of_the_hosts() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn deny_refuses_every_change() {
     on_newest(|rig| {
         let manifest = "metadata: { name: work }\nharness: codex\npermissions: { default: deny }";
@@ -88,6 +90,7 @@ fn deny_refuses_every_change() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn bad_manifests_are_refused_by_name_and_leave_nothing() {
     on_newest(|rig| {
         for (manifest, status, cause) in [

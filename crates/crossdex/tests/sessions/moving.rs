@@ -7,6 +7,7 @@ use crate::model::on_responses_wire;
 use crate::rig::{Rig, on_each_version, versions};
 
 #[test]
+#[ignore = "needs real programs"]
 fn thread_of_run_becomes_a_session_and_stays_as_it_was() {
     on_each_version(|rig| {
         let url = rig.model.fake.url();
@@ -63,6 +64,7 @@ fn thread_of_run_becomes_a_session_and_stays_as_it_was() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn thread_of_plain_codex_moves_only_to_a_model_that_is_named() {
     on_each_version(|rig| {
         let own = on_responses_wire();
@@ -98,6 +100,7 @@ fn thread_of_plain_codex_moves_only_to_a_model_that_is_named() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn conversation_goes_to_another_agent_and_back() {
     for mut rig in versions().iter().filter_map(opencode) {
         rig.session("first");
@@ -208,6 +211,7 @@ fn finds_what_was_said(rig: &Rig) {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn search_finds_the_same_in_both_databases() {
     let Some(codex) = versions().into_iter().next() else {
         return;

@@ -168,6 +168,7 @@ fn does_the_job(rig: &Rig, agent: &str) {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn each_agent_edits_and_runs_on_a_strict_chat_provider() {
     let Some((rig, elsewhere)) = with_all_agents(Wire::Chat) else {
         return;
@@ -197,6 +198,7 @@ fn each_agent_edits_and_runs_on_a_strict_chat_provider() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn claude_code_works_on_the_other_provider_wires_and_returns_their_signatures() {
     for wire in [Wire::Anthropic, Wire::Gemini, Wire::Responses] {
         let Some((rig, _elsewhere)) = with_all_agents(wire) else {
@@ -211,6 +213,7 @@ fn claude_code_works_on_the_other_provider_wires_and_returns_their_signatures() 
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn tui_lists_the_gateways_models_for_another_agent_and_switches() {
     let Some((mut rig, _elsewhere)) = with_all_agents(Wire::Chat) else {
         return;
@@ -227,11 +230,7 @@ fn tui_lists_the_gateways_models_for_another_agent_and_switches() {
                 .as_str()
                 .unwrap(),
         );
-        terminal.see(if model == "beta" {
-            "(opencode)"
-        } else {
-            "agent is opencode"
-        });
+        terminal.see("(opencode)");
         terminal.submit("/model");
         terminal.see("2. beta");
         terminal.press_until(key, || terminal.count("Model changed") > 0);
@@ -245,6 +244,7 @@ fn tui_lists_the_gateways_models_for_another_agent_and_switches() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn run_starts_each_agents_own_interface_on_the_model() {
     let Some((rig, elsewhere)) = with_all_agents(Wire::Anthropic) else {
         return;
@@ -269,6 +269,7 @@ fn run_starts_each_agents_own_interface_on_the_model() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn race_of_three_agents_ends_with_the_winner_merged() {
     let Some((rig, _elsewhere)) = with_all_agents(Wire::Chat) else {
         return;

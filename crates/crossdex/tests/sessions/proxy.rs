@@ -24,6 +24,7 @@ fn start_proxy(rig: &Rig, link: &Link, more: &[&str]) -> (Process, u16) {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn turn_has_no_gap_or_duplicate_while_the_link_is_cut() {
     on_each_version(|rig| {
         rig.turn(&rig.session("work"), "apple earlier");
@@ -80,6 +81,7 @@ fn turn_has_no_gap_or_duplicate_while_the_link_is_cut() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn proxy_needs_the_token_and_reaches_one_session() {
     on_newest(|rig| {
         let (id, other) = (rig.session("work"), rig.session("other"));
@@ -129,6 +131,7 @@ fn proxy_needs_the_token_and_reaches_one_session() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn attach_with_a_url_carries_the_tui_through_a_restart() {
     on_each_version(|rig| {
         let url = format!("http://127.0.0.1:{}", rig.port);

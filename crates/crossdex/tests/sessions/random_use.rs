@@ -379,6 +379,7 @@ impl World {
 
 /// The long run has 2,000 steps in all.
 #[test]
+#[ignore = "needs real programs"]
 fn each_model_is_sent_its_sessions_history_and_nothing_else() {
     let first_seed = std::env::var(SEED_VARIABLE).map_or(1, |seed| seed.parse().unwrap());
     let codexes = versions();

@@ -65,6 +65,7 @@ pub fn assert_keeps(now: &Value, then: &Value, place: &str) {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn stores_and_threads_of_each_release_open_whole() {
     let releases = fs::read_dir(fixtures())
         .unwrap()

@@ -9,6 +9,7 @@ use crate::model::Model;
 use crate::rig::{KEY, Rig, Stop, versions};
 
 #[test]
+#[ignore = "needs real programs"]
 fn background_host_takes_a_new_provider_and_its_key_without_ending_a_turn() {
     for codex in versions() {
         let (rig, other) = (Rig::new(&codex), Model::new());
@@ -56,6 +57,7 @@ fn background_host_takes_a_new_provider_and_its_key_without_ending_a_turn() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn session_runs_on_the_plan_shows_its_meters_and_falls_back() {
     for codex in versions() {
         let mut rig = Rig::new(&codex);
@@ -97,6 +99,7 @@ fn session_runs_on_the_plan_shows_its_meters_and_falls_back() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn attach_with_no_provider_and_no_login_opens_no_tui() {
     for codex in versions() {
         let rig = Rig::new(&codex);

@@ -52,6 +52,7 @@ fn boxed(rig: &mut Rig) {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn agent_and_exec_see_only_their_own() {
     for codex in programs::system("bwrap")
         .map(|_| versions())
@@ -98,6 +99,7 @@ fn agent_and_exec_see_only_their_own() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn host_refuses_to_start_without_bubblewrap() {
     let Some(rig) = versions().first().map(Rig::new) else {
         return;

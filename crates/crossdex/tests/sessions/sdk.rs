@@ -31,6 +31,7 @@ fn write_certificates(rig: &Rig) {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn sdk_and_tui_work_over_tls() {
     let (Some(codex), Some(python)) = (versions().into_iter().next(), programs::python()) else {
         return;

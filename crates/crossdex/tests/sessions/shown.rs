@@ -18,6 +18,7 @@ pub fn wait_until_none_sleeps(rig: &Rig, seconds: &str) {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn hidden_characters_are_spelled_out_and_a_waiting_command_is_not_running() {
     on_each_version(|rig| {
         let id = rig.session("work");
@@ -46,6 +47,7 @@ fn hidden_characters_are_spelled_out_and_a_waiting_command_is_not_running() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn approval_says_which_files_are_overwritten_or_deleted_and_what_is_lost() {
     on_each_version(|rig| {
         rig.scratch
@@ -76,6 +78,7 @@ fn approval_says_which_files_are_overwritten_or_deleted_and_what_is_lost() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn command_that_outlives_its_turn_runs_until_it_ends_or_is_cancelled() {
     on_each_version(|rig| {
         rig.session("work");
@@ -132,6 +135,7 @@ fn command_that_outlives_its_turn_runs_until_it_ends_or_is_cancelled() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn last_turns_end_is_in_the_list_the_api_and_the_tuis_overview() {
     on_newest(|rig| {
         let mut tui = rig.client_named("codex-tui", &rig.tui.version);

@@ -74,6 +74,7 @@ fn move_sessions(rig: &Rig, from: &str, to: &str) {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn a_stored_job_is_shown_as_it_was_and_merges() {
     let Some(codex) = versions().into_iter().next() else {
         return;

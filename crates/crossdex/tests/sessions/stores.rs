@@ -5,6 +5,7 @@ use crossdex_testkit::{Postgres, assert_has, eventually, refusal};
 use crate::rig::{Rig, on_newest, versions};
 
 #[test]
+#[ignore = "needs real programs"]
 fn copy_there_and_back_keeps_everything() {
     let Some(postgres) = Postgres::new() else {
         return;
@@ -66,6 +67,7 @@ fn copy_there_and_back_keeps_everything() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn tls_is_verified_and_a_newer_schema_is_refused() {
     let Some((postgres, rig)) = Postgres::new().zip(versions().first().map(Rig::new)) else {
         return;

@@ -6,6 +6,7 @@ use crate::acp_agents::opencode;
 use crate::rig::{Rig, on_each_version, on_newest, versions};
 
 #[test]
+#[ignore = "needs real programs"]
 fn answer_is_alone_on_stdout_and_the_check_decides_under_the_sandbox() {
     on_each_version(|rig| {
         rig.scratch.write("home/.codex/config.toml", "sandbox_mode = 'read-only'\nsandbox_workspace_write = { exclude_slash_tmp = true, exclude_tmpdir_env_var = true }");
@@ -40,6 +41,7 @@ fn answer_is_alone_on_stdout_and_the_check_decides_under_the_sandbox() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn approval_is_asked_on_a_terminal_and_ends_a_script_with_4() {
     on_newest(|rig| {
         assert_eq!(rig.task(&["--name", "asks", "ASK"]).code, Some(4));
@@ -84,6 +86,7 @@ fn approval_is_asked_on_a_terminal_and_ends_a_script_with_4() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn another_agent_edits_its_workspace_unasked_and_nothing_else() {
     let Some(rig) = versions().first().and_then(opencode) else {
         return;
@@ -110,6 +113,7 @@ fn another_agent_edits_its_workspace_unasked_and_nothing_else() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn task_ends_and_says_so_when_its_host_is_killed() {
     on_newest(|rig| {
         let task = Process::spawn(&mut rig.crossdex(&["task", "--name", "work", "SLOW job"]));

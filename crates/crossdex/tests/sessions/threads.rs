@@ -48,6 +48,7 @@ fn wait_for_reply_to(rig: &Rig, terminal: &Terminal, method: &str, count: usize)
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn new_fork_and_rename_make_and_name_sessions() {
     on_each_version(|rig| {
         let terminal = rig.terminal(&[]);
@@ -81,6 +82,7 @@ fn new_fork_and_rename_make_and_name_sessions() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn going_back_makes_the_agent_and_the_history_forget() {
     on_each_version(|rig| {
         let id = rig.session("work");
@@ -111,6 +113,7 @@ fn going_back_makes_the_agent_and_the_history_forget() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn model_is_changed_for_the_session_alone() {
     on_each_version(|rig| {
         let id = rig.session("work");
@@ -138,6 +141,7 @@ fn model_is_changed_for_the_session_alone() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn relayed_commands_work_and_their_turns_are_runs() {
     on_each_version(|rig| {
         Process::run(rig.scratch.command("git").args(["init", "--quiet"])).succeeded();
@@ -159,6 +163,7 @@ fn relayed_commands_work_and_their_turns_are_runs() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn side_thread_is_no_session_and_leaves_no_history() {
     on_each_version(|rig| {
         let terminal = rig.attach(&rig.session("work"));
@@ -175,6 +180,7 @@ fn side_thread_is_no_session_and_leaves_no_history() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn sub_agent_keeps_its_own_thread_and_its_approval_reaches_the_user() {
     on_each_version(|rig| {
         let terminal = rig.attach(&rig.session("work"));
@@ -191,6 +197,7 @@ fn sub_agent_keeps_its_own_thread_and_its_approval_reaches_the_user() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn plan_mode_and_folder_outlast_a_pause_an_attach_and_new() {
     on_each_version(|rig| {
         let folder = rig

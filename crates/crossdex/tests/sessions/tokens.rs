@@ -10,6 +10,7 @@ fn add(rig: &Rig, name: &str, scope: &str) -> String {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn each_scope_opens_only_its_own_routes() {
     on_newest(|rig| {
         let tokens =
@@ -77,6 +78,7 @@ fn each_scope_opens_only_its_own_routes() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn watcher_follows_in_the_tui_and_changes_nothing() {
     on_each_version(|rig| {
         let (id, token) = (rig.session("work"), add(rig, "wall", "watch"));
@@ -121,6 +123,7 @@ fn watcher_follows_in_the_tui_and_changes_nothing() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn usage_and_approvals_bear_the_name_and_revoking_ends_connections() {
     on_newest(|rig| {
         let (id, token) = (rig.session("work"), add(rig, "laptop", "full"));

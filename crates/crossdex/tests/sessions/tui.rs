@@ -8,6 +8,7 @@ pub const APPROVAL: &str = "Yes, proceed";
 pub const CTRL_C: &str = "\x03";
 
 #[test]
+#[ignore = "needs real programs"]
 fn turn_with_a_command_and_a_patch_is_there_on_the_next_attach() {
     in_every_mode(|rig| {
         let id = rig.session("work");
@@ -39,6 +40,7 @@ fn turn_with_a_command_and_a_patch_is_there_on_the_next_attach() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn approval_outlives_its_client_and_is_answered_from_another() {
     in_every_mode(|rig| {
         let id = rig.session("work");
@@ -58,6 +60,7 @@ fn approval_outlives_its_client_and_is_answered_from_another() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn turn_is_steered_and_interrupted() {
     in_every_mode(|rig| {
         let terminal = rig.attach(&rig.session("work"));
@@ -97,6 +100,7 @@ fn turn_is_steered_and_interrupted() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn attaching_mid_answer_shows_all_of_it_once() {
     in_every_mode(|rig| {
         let id = rig.session("work");
@@ -130,6 +134,7 @@ fn attaching_mid_answer_shows_all_of_it_once() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn killed_host_loses_nothing_that_was_on_screen() {
     in_every_mode(|rig| {
         let id = rig.session("work");
@@ -156,6 +161,7 @@ fn killed_host_loses_nothing_that_was_on_screen() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn newer_tui_reconnects_by_itself_after_a_restart() {
     on_newest(|rig| {
         let terminal = rig.attach(&rig.session("work"));
@@ -171,6 +177,7 @@ fn newer_tui_reconnects_by_itself_after_a_restart() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn any_tui_works_with_any_agent() {
     let all = versions();
     for (agent, tui) in all

@@ -26,6 +26,7 @@ fn run(rig: &Rig, agent: &str) -> (Finished, usize) {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn a_reply_that_is_stopped_or_cut_fails_the_run() {
     // Straight at a provider, Claude Code asks once more after a stop, and goes on thrice after a cut.
     for (reason, claudes_steps) in [("content_filter", 2), ("length", 4)] {
@@ -46,6 +47,7 @@ fn a_reply_that_is_stopped_or_cut_fails_the_run() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn gemini_cli_hears_of_an_error_inside_a_stream() {
     let error = json!({ "error": { "code": 402, "message": "Insufficient Balance" } });
     let stream = chunk("Half an ans") + &event(&error);
@@ -59,6 +61,7 @@ fn gemini_cli_hears_of_an_error_inside_a_stream() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn a_tool_that_an_agent_goes_without_is_told_after_run_and_in_the_log() {
     let Some((rig, _elsewhere)) = rig_with(|body| {
         let names = tool_names(body);

@@ -5,6 +5,7 @@ use crossdex_testkit::{Fake, assert_has, eventually, http, json, refusal};
 use crate::rig::{Rig, TOKEN, on_newest, versions};
 
 #[test]
+#[ignore = "needs real programs"]
 fn each_of_a_crowd_gets_the_whole_text_once() {
     on_newest(|rig| {
         let id = rig.session("work");
@@ -41,6 +42,7 @@ fn each_of_a_crowd_gets_the_whole_text_once() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn agent_past_the_limit_is_refused_until_there_is_room() {
     let Some(mut rig) = versions().first().map(Rig::new) else {
         return;
@@ -57,6 +59,7 @@ fn agent_past_the_limit_is_refused_until_there_is_room() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn webhook_and_metrics_tell_of_approvals_and_endings() {
     let Some(mut rig) = versions().first().map(Rig::new) else {
         return;
@@ -107,6 +110,7 @@ fn webhook_and_metrics_tell_of_approvals_and_endings() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn prune_removes_only_old_sessions_that_are_idle() {
     on_newest(|rig| {
         let idle = rig.session("idle");
@@ -134,6 +138,7 @@ fn prune_removes_only_old_sessions_that_are_idle() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn readers_that_come_at_once_all_reach_the_end_of_the_log() {
     on_newest(|rig| {
         let id = rig.session("work");

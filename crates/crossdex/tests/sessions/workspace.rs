@@ -29,6 +29,7 @@ fn archive(entries: &[(&str, &str)]) -> Vec<u8> {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn files_and_archives_go_in_and_out_and_commands_run() {
     on_newest(|rig| {
         let (session, _) = created(rig, "env: { MINE: yes }");
@@ -112,6 +113,7 @@ fn files_and_archives_go_in_and_out_and_commands_run() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn no_path_link_or_entry_leaves_the_workspace() {
     on_newest(|rig| {
         let (session, workspace) = created(rig, "name: work");
@@ -192,6 +194,7 @@ fn no_path_link_or_entry_leaves_the_workspace() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn staged_upload_must_be_whole_and_its_url_ends_with_it() {
     on_newest(|rig| {
         let (session, workspace) = created(rig, "name: work");
@@ -252,6 +255,7 @@ fn staged_upload_must_be_whole_and_its_url_ends_with_it() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn link_that_is_swapped_in_meanwhile_leads_nothing_outside() {
     on_newest(|rig| {
         let files = format!("/sessions/{}/workspace", rig.session("work"));

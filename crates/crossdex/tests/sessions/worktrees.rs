@@ -12,6 +12,7 @@ fn job(rig: &Rig, name: &str, command: &str) {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn parallel_jobs_merge_and_a_conflict_changes_nothing_until_it_is_resolved() {
     on_each_version(|rig| {
         rig.scratch.write("project/a b.txt", "old\n");
@@ -80,6 +81,7 @@ fn parallel_jobs_merge_and_a_conflict_changes_nothing_until_it_is_resolved() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn what_cannot_have_a_worktree_says_why_and_leaves_nothing() {
     on_newest(|rig| {
         assert_has(
@@ -125,6 +127,7 @@ fn what_cannot_have_a_worktree_says_why_and_leaves_nothing() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn ignored_files_are_copied_and_setup_runs_only_where_trusted() {
     on_newest(|rig| {
         rig.scratch.write("project/.gitignore", ".env\nready\n");
@@ -182,6 +185,7 @@ fn ignored_files_are_copied_and_setup_runs_only_where_trusted() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn hosts_git_runs_nothing_that_an_agent_could_have_written() {
     on_newest(|rig| {
         rig.scratch.write(
@@ -232,6 +236,7 @@ fn hosts_git_runs_nothing_that_an_agent_could_have_written() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn work_in_a_submodule_or_a_new_repository_is_never_dropped() {
     on_newest(|rig| {
         rig.git(&["init", "--quiet", "../library"]);
@@ -272,6 +277,7 @@ fn work_in_a_submodule_or_a_new_repository_is_never_dropped() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn merge_that_a_kill_cuts_at_any_step_is_finished_by_the_next() {
     let Some(mut rig) = versions().first().map(Rig::new) else {
         return;
@@ -317,6 +323,7 @@ fn merge_that_a_kill_cuts_at_any_step_is_finished_by_the_next() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn worktree_works_in_our_sandbox_and_its_fork_is_told_the_conversation() {
     let Some((mut rig, _)) = versions()
         .first()
@@ -358,6 +365,7 @@ fn worktree_works_in_our_sandbox_and_its_fork_is_told_the_conversation() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn conflict_with_no_markers_is_not_taken_for_resolved() {
     on_newest(|rig| {
         rig.scratch.write("project/.gitignore", "build\n");

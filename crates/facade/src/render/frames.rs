@@ -58,9 +58,10 @@ impl Frames {
                 .method
                 .as_deref()
                 .is_some_and(|method| HOLD_ENUMS.contains(&method));
-        source
-            .frame_with_ids(self.session, run)
-            .filter(|_| !is_withheld && !is_risky)
+        if is_withheld || is_risky {
+            return None;
+        }
+        source.frame_with_ids(self.session, run)
     }
 
     /// A finished item as a history shows it.
@@ -76,9 +77,8 @@ impl Frames {
             return json!(RebuiltItem::of(&item.id, item.content.clone()));
         };
         // Codex sometimes only streams a command's output.
-        if let Some(output @ Value::Null) = native
-            .get_mut("aggregatedOutput")
-            .filter(|_| !item.content.text().is_empty())
+        if !item.content.text().is_empty()
+            && let Some(output @ Value::Null) = native.get_mut("aggregatedOutput")
         {
             *output = item.content.text().into();
         }

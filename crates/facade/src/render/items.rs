@@ -244,7 +244,8 @@ fn kind_of_call(call: Tool) -> ItemKind {
         },
         tools::MCP => any_call(call, input.server, input.tool, input.arguments),
         _ => {
-            let (name, arguments) = (call.name.clone(), call.input.clone());
+            let name = call.name.clone();
+            let arguments = call.input.clone();
             any_call(call, "agent".to_owned(), name, arguments)
         }
     }

@@ -66,16 +66,15 @@ impl Narrator {
             turns,
             ..
         } = snapshot;
-        let (announced, cut, asked, out) = Default::default();
         let mut narrator = Self {
             frames,
             session,
             fold: open.clone(),
-            announced,
-            cut,
-            asked,
+            announced: Default::default(),
+            cut: Default::default(),
+            asked: Default::default(),
             now: Time::now(),
-            out,
+            out: Default::default(),
         };
         // A resumed thread has no member for its mode, and the TUI's next turn would reset it.
         narrator.updated(None, narrator.session.settings.mode.is_some());
@@ -96,9 +95,8 @@ impl Narrator {
                 .usable(&pending.source, pending.run_id.as_deref(), true);
             narrator.ask(pending, frame);
         }
-        if let Some(turn) = turns
-            .last()
-            .filter(|_| narrator.session.usage.total != Tokens::default())
+        if narrator.session.usage.total != Tokens::default()
+            && let Some(turn) = turns.last()
         {
             narrator.usage(&turn.id);
         }
@@ -140,9 +138,9 @@ impl Narrator {
                 None,
             ) => {
                 let fold = std::mem::take(&mut self.fold);
-                fold.unfinished_items()
-                    .filter(|item| item.id == *item_id)
-                    .for_each(|item| self.delta(item, text));
+                for item in fold.unfinished_items().filter(|item| item.id == *item_id) {
+                    self.delta(item, text);
+                }
                 self.fold = fold;
             }
             (Body::PlanUpdated { explanation, steps }, None) => {
@@ -233,7 +231,11 @@ impl Narrator {
     fn open(&mut self, item: &Item, frame: Option<String>) {
         if self.announced.insert(item.id.clone()) {
             self.raw_or(
-                frame.filter(|_| !items::hides_something(item)),
+                if items::hides_something(item) {
+                    None
+                } else {
+                    frame
+                },
                 Notification::ItemStarted {
                     turn_id: &item.run_id,
                     item: RebuiltItem::opening(item),

@@ -50,7 +50,8 @@ pub(super) async fn in_workspace<T: Send + 'static>(
 ) -> Outcome<T> {
     let stored = host.store().logs.load(id).await?;
     host.router.check_home(&stored)?;
-    let (root, store) = (stored.session.workspace, host.node.store_files.clone());
+    let root = stored.session.workspace;
+    let store = host.node.store_files.clone();
     Ok(
         tokio::task::spawn_blocking(move || work(&Workspace::open(&root, store)?))
             .await
@@ -112,7 +113,8 @@ pub(super) async fn exec(
     Path(id): Path<String>,
     body: Body,
 ) -> Outcome<Json<Executed>> {
-    let (id, exec): (_, Exec) = (session_id(&id)?, parse(body)?);
+    let id = session_id(&id)?;
+    let exec: Exec = parse(body)?;
     let workdir = exec.workdir.clone().unwrap_or_default();
     let folder = in_workspace(&host, id, move |workspace| workspace.resolve(&workdir)).await?;
     Ok(Json(
@@ -129,18 +131,17 @@ pub(super) async fn upload(
     headers: HeaderMap,
     body: Stream,
 ) -> Outcome<Json<Value>> {
-    let (id, place): (_, FileTarget) = (session_id(&id)?, query(&uri)?);
+    let id = session_id(&id)?;
+    let place: FileTarget = query(&uri)?;
     let announced = headers
         .get(CONTENT_LENGTH)
         .and_then(|length| length.to_str().ok()?.parse().ok());
     if announced > Some(LARGEST_TRANSFER) {
         return Err(too_large().into());
     }
-    let (mut file, mut size, mut chunks) = (
-        tokio::fs::File::from_std(scratch_file(&host)?),
-        0,
-        body.into_data_stream(),
-    );
+    let mut file = tokio::fs::File::from_std(scratch_file(&host)?);
+    let mut size = 0;
+    let mut chunks = body.into_data_stream();
     while let Some(chunk) = chunks.next().await {
         let chunk = chunk.map_err(|_| Error::Invalid("the upload was cut short".to_owned()))?;
         size += chunk.len() as u64;

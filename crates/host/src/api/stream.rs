@@ -37,7 +37,8 @@ pub(super) async fn events(
     headers: HeaderMap,
     uri: Uri,
 ) -> Outcome<Response> {
-    let (id, options): (_, StreamQuery) = (session_id(&id)?, query(&uri)?);
+    let id = session_id(&id)?;
+    let options: StreamQuery = query(&uri)?;
     let opening = stream::iter([Ok::<_, Error>(state(id, "catching_up"))]);
     if let Some(before) = &options.before {
         if !options.replay_only {

@@ -16,8 +16,7 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use crossdex_session::{Error, PREFIXES, SessionId, Time};
 use futures_util::{StreamExt, stream};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
 
 use super::files::{self, FileTarget, OCTETS};
 use super::requests::{Body, Outcome, parse, session_id};
@@ -30,11 +29,79 @@ const LIFETIME: Duration = Duration::from_secs(3600);
 /// Each holds a file open until it ends.
 const MOST_OPEN: usize = 64;
 
-#[derive(Clone, Copy, PartialEq, Deserialize, serde::Serialize)]
+#[derive(Clone, Copy, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
 enum Direction {
     Upload,
     Download,
+}
+
+/// How far a transfer has come.
+#[derive(Clone, PartialEq, Serialize)]
+#[serde(tag = "status", rename_all = "snake_case")]
+enum Status {
+    Pending,
+    InProgress,
+    Completed {
+        size_bytes: u64,
+        bytes_written: u64,
+        sha256: String,
+    },
+    Failed {
+        error_message: String,
+    },
+}
+
+impl Status {
+    fn completed(size: u64, sha256: String) -> Self {
+        Self::Completed {
+            size_bytes: size,
+            bytes_written: size,
+            sha256,
+        }
+    }
+}
+
+/// What a client is told of a transfer.
+#[derive(Serialize)]
+pub(super) struct Report {
+    transfer_id: String,
+    direction: Direction,
+    #[serde(flatten)]
+    status: Status,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    left_out: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    download_url: Option<String>,
+}
+
+/// The answer to a new transfer.
+#[derive(Serialize)]
+pub(super) struct Begun {
+    #[serde(flatten)]
+    report: Report,
+    upload_id: String,
+    part_size: u64,
+    expires_at: Time,
+}
+
+/// The answer to a cancel.
+#[derive(Serialize)]
+pub(super) struct Cancelled {
+    #[serde(flatten)]
+    report: Report,
+    aborted: bool,
+}
+
+#[derive(Serialize)]
+pub(super) struct PartUrls {
+    part_urls: Vec<PartUrl>,
+}
+
+#[derive(Serialize)]
+struct PartUrl {
+    part_number: u64,
+    upload_url: String,
 }
 
 #[derive(Deserialize)]
@@ -61,8 +128,7 @@ struct Transfer {
     part_sizes: BTreeMap<u64, u64>,
     size: Option<u64>,
     sha256: Option<String>,
-    status: &'static str,
-    error: Option<String>,
+    status: Status,
     left_out: Vec<String>,
 }
 
@@ -164,7 +230,8 @@ impl Transfers {
                 .file = None;
         }
         all.insert(id.to_owned(), transfer);
-        let (transfers, id) = (self.clone(), id.to_owned());
+        let transfers = self.clone();
+        let id = id.to_owned();
         tokio::spawn(async move {
             tokio::time::sleep(LIFETIME).await;
             transfers.all().remove(&id);
@@ -187,28 +254,20 @@ impl Transfer {
         )
     }
 
-    fn report(&self, id: &str) -> Value {
-        let mut report =
-            json!({ "transfer_id": id, "direction": self.direction, "status": self.status });
-        if self.status == "completed" {
-            (
-                report["size_bytes"],
-                report["bytes_written"],
-                report["sha256"],
-            ) = (json!(self.size), json!(self.size), json!(self.sha256));
+    fn report(&self, id: &str) -> Report {
+        Report {
+            transfer_id: id.to_owned(),
+            direction: self.direction,
+            status: self.status.clone(),
+            left_out: self.left_out.clone(),
+            download_url: None,
         }
-        self.error
-            .iter()
-            .for_each(|error| report["error_message"] = json!(error));
-        if !self.left_out.is_empty() {
-            report["left_out"] = json!(self.left_out);
-        }
-        report
     }
 
     /// The size, if the parts make one whole file.
     fn assembled(&self) -> Outcome<u64> {
-        let (count, size) = (self.part_sizes.len() as u64, self.part_sizes.values().sum());
+        let count = self.part_sizes.len() as u64;
+        let size = self.part_sizes.values().sum();
         let is_whole = self
             .part_sizes
             .iter()
@@ -227,18 +286,16 @@ pub(super) async fn create(
     State(api): State<ApiState>,
     Path(session): Path<String>,
     body: Body,
-) -> Outcome<Json<Value>> {
-    let (
-        session,
-        NewTransfer {
-            direction,
-            path,
-            is_archive,
-            as_archive,
-            size_bytes,
-            sha256,
-        },
-    ) = (session_id(&session)?, parse(body)?);
+) -> Outcome<Json<Begun>> {
+    let session = session_id(&session)?;
+    let NewTransfer {
+        direction,
+        path,
+        is_archive,
+        as_archive,
+        size_bytes,
+        sha256,
+    } = parse(body)?;
     let place = FileTarget {
         path: path.clone(),
         is_archive: is_archive || as_archive,
@@ -254,7 +311,7 @@ pub(super) async fn create(
                 files::scratch_file(&api.host)?,
                 size_bytes,
                 sha256,
-                "pending",
+                Status::Pending,
                 Vec::new(),
             )
         }
@@ -263,14 +320,16 @@ pub(super) async fn create(
             (
                 copy.file,
                 Some(copy.size),
-                Some(copy.sha256),
-                "completed",
+                None,
+                Status::completed(copy.size, copy.sha256),
                 copy.left_out,
             )
         }
     };
     let [id, ticket] = [(); 2].map(|()| uuid::Uuid::new_v4().to_string());
-    let (began, file, part_sizes) = (SystemTime::now(), Some(Arc::new(file)), BTreeMap::new());
+    let began = SystemTime::now();
+    let file = Some(Arc::new(file));
+    let part_sizes = BTreeMap::new();
     let transfer = Transfer {
         session,
         ticket,
@@ -282,31 +341,26 @@ pub(super) async fn create(
         size,
         sha256,
         status,
-        error: None,
         left_out,
     };
-    let mut report = transfer.report(&id);
-    (
-        report["upload_id"],
-        report["part_size"],
-        report["expires_at"],
-    ) = (
-        json!(id),
-        json!(PART_SIZE),
-        json!(Time::from(began + LIFETIME)),
-    );
-    api.transfers.add(&id, transfer).map(|()| Json(report))
+    let begun = Begun {
+        report: transfer.report(&id),
+        upload_id: id.clone(),
+        part_size: PART_SIZE,
+        expires_at: Time::from(began + LIFETIME),
+    };
+    api.transfers.add(&id, transfer).map(|()| Json(begun))
 }
 
 pub(super) async fn show(
     State(api): State<ApiState>,
     Path(path): OfTransfer,
     headers: HeaderMap,
-) -> Outcome<Json<Value>> {
+) -> Outcome<Json<Report>> {
     api.transfers.with(&path, |transfer| {
         let mut report = transfer.report(&path.1);
         if transfer.direction == Direction::Download {
-            report["download_url"] = json!(transfer.url(&api, &headers));
+            report.download_url = Some(transfer.url(&api, &headers));
         }
         Ok(Json(report))
     })
@@ -317,7 +371,7 @@ pub(super) async fn part_urls(
     Path(path): OfTransfer,
     headers: HeaderMap,
     body: Body,
-) -> Outcome<Json<Value>> {
+) -> Outcome<Json<PartUrls>> {
     #[derive(Deserialize)]
     struct Parts {
         part_numbers: Vec<u64>,
@@ -329,11 +383,13 @@ pub(super) async fn part_urls(
     let url = api
         .transfers
         .with(&path, |transfer| Ok(transfer.url(&api, &headers)))?;
-    let urls: Value = parts
-        .iter()
-        .map(|part| json!({ "part_number": part, "upload_url": format!("{url}/{part}") }))
-        .collect();
-    Ok(Json(json!({ "part_urls": urls })))
+    let part_url = |part_number| PartUrl {
+        part_number,
+        upload_url: format!("{url}/{part_number}"),
+    };
+    Ok(Json(PartUrls {
+        part_urls: parts.into_iter().map(part_url).collect(),
+    }))
 }
 
 fn offset_of(part: u64) -> Outcome<u64> {
@@ -351,11 +407,10 @@ pub(super) async fn put_part(
     Path((ticket, part)): Path<(String, u64)>,
     body: Stream,
 ) -> Outcome<StatusCode> {
-    let (offset, file) = (
-        offset_of(part)?,
-        api.transfers
-            .by_ticket(&ticket, Direction::Upload, |_, file| file)?,
-    );
+    let offset = offset_of(part)?;
+    let file = api
+        .transfers
+        .by_ticket(&ticket, Direction::Upload, |_, file| file)?;
     let room = PART_SIZE.min(LARGEST_TRANSFER - offset);
     let oversized = |_| {
         io::Error::new(
@@ -381,11 +436,15 @@ pub(super) async fn commit(
     State(api): State<ApiState>,
     Path(path): OfTransfer,
     body: Body,
-) -> Outcome<Json<Value>> {
-    let given = parse::<Value>(body)?["sha256"].as_str().map(str::to_owned);
+) -> Outcome<Json<Report>> {
+    #[derive(Deserialize)]
+    struct Commit {
+        sha256: Option<String>,
+    }
+    let given = parse::<Commit>(body)?.sha256;
     let ready = api.transfers.with(&path, |transfer| {
-        match (transfer.status, transfer.file.as_ref()) {
-            ("pending", Some(file)) => {
+        match (&transfer.status, transfer.file.as_ref()) {
+            (Status::Pending, Some(file)) => {
                 file.set_len(transfer.assembled()?)?;
                 let expected = transfer.sha256.iter().chain(&given).cloned().collect();
                 let ready = (
@@ -394,7 +453,8 @@ pub(super) async fn commit(
                     file.try_clone()?,
                     expected,
                 );
-                (transfer.status, transfer.file) = ("in_progress", None);
+                transfer.status = Status::InProgress;
+                transfer.file = None;
                 Ok(Some(ready))
             }
             _ => Ok(None),
@@ -409,11 +469,12 @@ pub(super) async fn commit(
     api.transfers.with(&path, |transfer| {
         match outcome {
             Some(Ok((size, sha256))) => {
-                (transfer.status, transfer.size, transfer.sha256) =
-                    ("completed", Some(size), Some(sha256))
+                transfer.status = Status::completed(size, sha256);
             }
             Some(Err(refusal)) => {
-                (transfer.status, transfer.error) = ("failed", Some(refusal.1.clone()));
+                transfer.status = Status::Failed {
+                    error_message: refusal.1.clone(),
+                };
                 return Err(refusal);
             }
             None => {}
@@ -425,16 +486,19 @@ pub(super) async fn commit(
 pub(super) async fn cancel(
     State(api): State<ApiState>,
     Path(path): OfTransfer,
-) -> Outcome<Json<Value>> {
+) -> Outcome<Json<Cancelled>> {
     api.transfers.with(&path, |transfer| {
         transfer.file = None;
-        let aborted = transfer.status == "pending";
+        let aborted = transfer.status == Status::Pending;
         if aborted {
-            (transfer.status, transfer.error) = ("failed", Some("cancelled".to_owned()));
+            transfer.status = Status::Failed {
+                error_message: "cancelled".to_owned(),
+            };
         }
-        Ok(Json(
-            json!({ "transfer_id": path.1, "aborted": aborted, "status": transfer.status }),
-        ))
+        Ok(Json(Cancelled {
+            report: transfer.report(&path.1),
+            aborted,
+        }))
     })
 }
 
@@ -449,7 +513,8 @@ pub(super) async fn fetch(
             })?;
     // By position, since two fetches may share the file.
     let chunks = stream::iter((0..size).step_by(READ_SIZE as usize)).then(move |offset| {
-        let (file, mut chunk) = (file.clone(), vec![0; READ_SIZE.min(size - offset) as usize]);
+        let file = file.clone();
+        let mut chunk = vec![0; READ_SIZE.min(size - offset) as usize];
         async move {
             tokio::task::spawn_blocking(move || {
                 file.read_exact_at(&mut chunk, offset).map(|()| chunk)

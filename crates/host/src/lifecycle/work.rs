@@ -27,7 +27,8 @@ impl Lifecycle {
         {
             return None;
         }
-        let (environment, folder) = (self.executor.environment.clone(), folder.to_owned());
+        let environment = self.executor.environment.clone();
+        let folder = folder.to_owned();
         blocking(move || Git::at(&environment, &folder, None)?.commit_of("HEAD"))
             .await
             .ok()?
@@ -107,7 +108,8 @@ impl Lifecycle {
         else {
             return Ok(false);
         };
-        let (environment, name) = (self.executor.environment.clone(), &session.name);
+        let environment = self.executor.environment.clone();
+        let name = &session.name;
         let doubt = match blocking(move || has_unmerged_work(&environment, &worktree)).await {
             Ok(false) => return Ok(true),
             Ok(true) => "has work that is not merged".to_owned(),

@@ -71,10 +71,9 @@ impl Feeds {
     }
 
     fn change_all(&self, change: impl Fn(&mut Tail)) {
-        self.map()
-            .values()
-            .filter_map(Weak::upgrade)
-            .for_each(|feed| feed.tail.send_modify(&change));
+        for feed in self.map().values().filter_map(Weak::upgrade) {
+            feed.tail.send_modify(&change);
+        }
     }
 
     pub fn publish(&self, id: SessionId, events: impl Iterator<Item = Event>) {
@@ -145,7 +144,8 @@ impl Tail {
             if event.seq > self.head + 1 {
                 self.nudges += 1;
             } else if event.seq > self.head {
-                (self.head, self.bytes) = (event.seq, self.bytes + weight(&event));
+                self.head = event.seq;
+                self.bytes = self.bytes + weight(&event);
                 self.entries.push_back(Entry::new(event));
             }
         }
@@ -205,11 +205,13 @@ impl Feed {
             let tail = self.tail.borrow();
             (tail.head, tail.checked)
         };
-        let (before, _turn) = (progress(), self.filling.lock().await);
+        let before = progress();
+        let _turn = self.filling.lock().await;
         if progress() != before {
             return Ok(());
         }
-        let (head, nudges) = (before.0, self.tail.borrow().nudges);
+        let head = before.0;
+        let nudges = self.tail.borrow().nudges;
         let events = self.store.logs.events_after(self.id, head).await?;
         self.tail.send_modify(|tail| {
             if events.is_empty() {

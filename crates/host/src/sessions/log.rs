@@ -257,7 +257,8 @@ impl SessionLog for Log {
 impl Drop for Log {
     fn drop(&mut self) {
         if let (Ok(lease), Ok(runtime)) = (self.lease(), tokio::runtime::Handle::try_current()) {
-            let (id, store) = (self.id, self.node.store.clone());
+            let id = self.id;
+            let store = self.node.store.clone();
 
             runtime.spawn(async move {
                 while store.leases.release(id, lease.clone()).await.is_err() && store.is_shared() {

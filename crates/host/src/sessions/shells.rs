@@ -54,7 +54,8 @@ impl Shells {
     }
 
     pub fn lend(&self, id: SessionId, loan: ShellVariables) {
-        let (mut all, variables) = (self.lent(), Arc::new(loan.variables));
+        let mut all = self.lent();
+        let variables = Arc::new(loan.variables);
         let lent = all.entry(id).or_default();
         match loan.lender {
             Lender::Command => lent.current = Some(variables),

@@ -22,10 +22,8 @@ pub(crate) struct Files {
 
 /// A git whose new objects vanish with the folder, for work that only looks.
 pub(crate) fn leaving_no_trace(git: &Git) -> Result<(Git, TempDir)> {
-    let (objects, scratch) = (
-        git.path(&["--git-path", "objects"])?,
-        TempDir::new().map_err(unavailable)?,
-    );
+    let objects = git.path(&["--git-path", "objects"])?;
+    let scratch = TempDir::new().map_err(unavailable)?;
     fs::create_dir(scratch.path().join("info")).map_err(unavailable)?;
     fs::write(
         scratch.path().join("info/alternates"),
@@ -42,10 +40,8 @@ impl Files {
     /// `git` is at the top of the checkout. Files in `left_out` count only if they are tracked.
     pub fn of(git: &Git, left_out: &[String]) -> Result<Self> {
         let scratch = TempDir::new().map_err(unavailable)?;
-        let (index, copy) = (
-            git.path(&["--git-path", "index"])?,
-            scratch.path().join("index"),
-        );
+        let index = git.path(&["--git-path", "index"])?;
+        let copy = scratch.path().join("index");
         if let Ok(written) = index.metadata().and_then(|index| index.modified()) {
             // Git compares a file by its content if it is as new as the index.
             fs::copy(&index, &copy)
@@ -210,7 +206,8 @@ pub(crate) fn diff(git: &Git, start: Option<&str>, left_out: &[String]) -> Resul
                 .and_then(|count| count.parse().ok())
                 .unwrap_or(0)
         };
-        let (added, removed) = (count(), count());
+        let added = count();
+        let removed = count();
         FileDiff {
             added,
             removed,

@@ -102,10 +102,8 @@ impl Executor {
         session: &SessionRecord,
         folder: &Path,
     ) -> Result<Executed> {
-        let (launcher, others) = (
-            &self.agents.find(Some(&session.agent))?.spec.launcher,
-            self.node.store.logs.workspaces().await?,
-        );
+        let launcher = &self.agents.find(Some(&session.agent))?.spec.launcher;
+        let others = self.node.store.logs.workspaces().await?;
         let confine = |command| {
             launcher
                 .confine(command, Some(session), &session.workspace, &others)
@@ -276,11 +274,9 @@ async fn wait_for(
     child: &mut Child,
     seconds: u64,
 ) -> (Option<std::io::Result<ExitStatus>>, Vec<u8>, Vec<u8>) {
-    let (mut stdout, mut stderr, pipes) = (
-        Vec::new(),
-        Vec::new(),
-        (child.stdout.take(), child.stderr.take()),
-    );
+    let mut stdout = Vec::new();
+    let mut stderr = Vec::new();
+    let pipes = (child.stdout.take(), child.stderr.take());
     let status = {
         let reading = futures_util::future::maybe_done(async {
             tokio::join!(read(pipes.0, &mut stdout), read(pipes.1, &mut stderr))

@@ -247,7 +247,8 @@ impl Workspace {
         } else {
             path.parent().unwrap_or(&path)
         };
-        let (mut archive, mut left_out) = (tar::Builder::new(out), Vec::new());
+        let mut archive = tar::Builder::new(out);
+        let mut left_out = Vec::new();
         for (path, entry) in entries {
             let name = Path::new(".").join(path.strip_prefix(base).unwrap_or(&path));
             if !self.pack(&mut archive, &path, &name, &entry)? {
@@ -259,7 +260,8 @@ impl Workspace {
 
     /// The path and all below it, each folder before what it holds.
     fn walk(&self, path: &Path) -> io::Result<Vec<(PathBuf, cap_std::fs::Metadata)>> {
-        let (mut found, mut waiting) = (Vec::new(), vec![path.to_owned()]);
+        let mut found = Vec::new();
+        let mut waiting = vec![path.to_owned()];
         while let Some(path) = waiting.pop() {
             let entry = self.handle.symlink_metadata(&path)?;
             if entry.is_dir() {

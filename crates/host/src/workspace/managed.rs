@@ -113,7 +113,8 @@ impl Managed {
                 }
                 _ => {}
             }
-            let (environment, workspace) = (self.environment.clone(), workspace.clone());
+            let environment = self.environment.clone();
+            let workspace = workspace.clone();
             let _ = tokio::task::spawn_blocking(move || worktree::forget(&environment, &workspace))
                 .await;
         }

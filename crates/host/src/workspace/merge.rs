@@ -176,7 +176,8 @@ impl Merger {
         work: &str,
         combination: Combination,
     ) -> Result<Merged> {
-        let (files, session) = (combination.conflicts, &self.session);
+        let files = combination.conflicts;
+        let session = &self.session;
         if !self.asked.resolve {
             let advice =
                 format!("`crossdex sessions merge {session} --resolve` has the agent resolve that");
@@ -260,10 +261,8 @@ fn combine(git: &Git, one: &str, other: &str) -> Result<Combination> {
 
 /// The folder in which this branch is checked out, if there is one.
 fn checkout_on(git: &Git, branch: &str) -> Result<Option<PathBuf>> {
-    let (listed, wanted) = (
-        git.list(&["worktree", "list", "--porcelain", "-z"])?,
-        format!("branch refs/heads/{branch}"),
-    );
+    let listed = git.list(&["worktree", "list", "--porcelain", "-z"])?;
+    let wanted = format!("branch refs/heads/{branch}");
     let folder_of = |lines: &[String]| lines.first()?.strip_prefix("worktree ").map(PathBuf::from);
     Ok(listed
         .split(String::is_empty)

@@ -266,7 +266,8 @@ fn copy_ignored(source: &Git, root: &Path, patterns: &[String]) -> Result<Vec<St
     }
     for file in &files {
         folder_in(root, Path::new(file).parent().unwrap_or(Path::new("")))?;
-        let (from, to) = (source.folder.join(file), root.join(file));
+        let from = source.folder.join(file);
+        let to = root.join(file);
         // A link is not followed, since an agent could have aimed it at anything.
         let copied = match fs::read_link(&from) {
             Ok(target) => std::os::unix::fs::symlink(from.with_file_name(target), to),

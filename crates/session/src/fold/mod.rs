@@ -207,7 +207,8 @@ impl Fold {
         });
         changes.push(Change::RunBegan(run.clone()));
         self.counts = RunCounts::default();
-        (self.run, self.run_tokens) = (Some(run), Tokens::default());
+        self.run = Some(run);
+        self.run_tokens = Tokens::default();
     }
 
     /// A command that waits for its approval is not running.

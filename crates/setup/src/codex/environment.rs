@@ -53,7 +53,8 @@ impl Keys {
     /// Removes the host's token, and every key whose variable is not `needed`.
     pub fn withhold(&self, environment: &mut Variables, needed: &[&str]) {
         environment.retain(|name, value| {
-            let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
+            let name = name.to_string_lossy();
+            let value = value.to_string_lossy();
             let is_key = self.variables.iter().any(|variable| *variable == name)
                 || self
                     .values

@@ -47,7 +47,8 @@ impl CodexHome {
     /// It has the settings of `run`, and threads of its own: a turn that a run added to one would
     /// be in no session's log.
     pub fn for_sessions(state: &Path) -> Result<Self> {
-        let (shared, path) = (Self::for_run(state)?, state.join(OF_SESSIONS));
+        let shared = Self::for_run(state)?;
+        let path = state.join(OF_SESSIONS);
         let _turn = take_turn(state, OF_SESSIONS)?;
         link(
             &shared.path,
@@ -69,7 +70,8 @@ impl CodexHome {
     /// Moves the sessions' threads out from among those of `run`, where store 1 had them. It happens once.
     pub fn move_sessions_out(state: &Path) -> Result<()> {
         let _turn = take_turn(state, OF_SESSIONS)?;
-        let (from, to) = (state.join(OF_RUNS), state.join(OF_SESSIONS));
+        let from = state.join(OF_RUNS);
+        let to = state.join(OF_SESSIONS);
         threads::move_hosted(&from, &to)
             .with_context(|| format!("cannot move the sessions' threads to {}", to.display()))
     }
@@ -217,7 +219,8 @@ impl CodexHome {
 
         // Copies, because Codex appends to `default.rules` and saves `/model` to the profile in
         // use.
-        let (user_rules, rules) = (self.user.join("rules"), self.path.join("rules"));
+        let user_rules = self.user.join("rules");
+        let rules = self.path.join("rules");
         create_private_folder(&rules)?;
         let was_removed = |copy: &OsString| {
             copy.to_string_lossy()

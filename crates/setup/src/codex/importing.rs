@@ -67,7 +67,9 @@ pub fn find(state: &Path, thread: &Thread) -> Result<FoundThread> {
 
 /// The file of a fork, or of a thread that went back, only points into an earlier one.
 fn with_ancestors(home: &Path, file: PathBuf) -> Result<Vec<ThreadFile>> {
-    let (mut files, mut bytes, mut next) = (Vec::new(), 0, Some(file));
+    let mut files = Vec::new();
+    let mut bytes = 0;
+    let mut next = Some(file);
     while let Some(file) = next.take() {
         bytes += file.metadata()?.len();
         ensure!(

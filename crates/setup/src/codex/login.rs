@@ -60,7 +60,8 @@ pub(crate) fn accounts_url() -> Result<BaseUrl> {
 
 /// Gives the Codex home `to` the login of the home `from`.
 pub fn link(from: &Path, to: &Path) -> Result<()> {
-    let (source, link) = (from.join(FILE), to.join(FILE));
+    let source = from.join(FILE);
+    let link = to.join(FILE);
     if link
         .canonicalize()
         .is_ok_and(|own| source.canonicalize().is_ok_and(|source| source == own))

@@ -1,7 +1,8 @@
 //! Which Codex to start.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use crossdex_session::Version;
@@ -10,7 +11,8 @@ use tokio::process::Command;
 use crate::messages::tell;
 use crate::variables::variable;
 
-/// Newest first.
+const TIME_TO_TELL: Duration = Duration::from_secs(3);
+/// The versions of Codex that the tests run, the newest first.
 pub const TESTED_VERSIONS: &str = include_str!("../../codex-versions.txt");
 
 pub struct Program {
@@ -53,14 +55,18 @@ impl Program {
         })
     }
 
-    /// Refuses a Codex that says that it is too old.
-    pub async fn check_version(&self) -> Result<()> {
-        let said = self
-            .command()
+    /// Refuses a Codex that says that it is too old. Even for this it writes in its home.
+    pub async fn check_version(&self, codex_home: &Path) -> Result<()> {
+        let mut command = self.command();
+        command
             .arg("--version")
+            .env("CODEX_HOME", codex_home)
             .stdin(Stdio::null())
-            .output()
-            .await;
+            .kill_on_drop(true);
+        // One that npx has yet to fetch is new.
+        let Ok(said) = tokio::time::timeout(TIME_TO_TELL, command.output()).await else {
+            return Ok(());
+        };
         let said = said.with_context(|| format!("cannot start {}", self.path.display()))?;
         let version = String::from_utf8_lossy(&said.stdout)
             .split_whitespace()

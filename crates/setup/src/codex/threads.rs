@@ -126,10 +126,8 @@ pub(super) fn file_of(codex_home: &Path, thread: &Thread) -> Option<PathBuf> {
             interactive_only,
         } => files.iter().find(|file| {
             let header = header(file);
-            let (source, folder) = (
-                header["source"].as_str(),
-                header["cwd"].as_str().map(Path::new),
-            );
+            let source = header["source"].as_str();
+            let folder = header["cwd"].as_str().map(Path::new);
             // A sub-agent's source is an object.
             source.is_some_and(|source| !interactive_only || source != "exec")
                 && within

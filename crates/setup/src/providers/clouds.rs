@@ -16,10 +16,8 @@ pub(super) fn url_of(cloud: Cloud) -> Result<BaseUrl> {
             name_in(&["AWS_REGION", "AWS_DEFAULT_REGION"])?
         ),
         Cloud::Vertex => {
-            let (project, location) = (
-                name_in(&["GOOGLE_CLOUD_PROJECT"])?,
-                name_in(&["GOOGLE_CLOUD_LOCATION"])?,
-            );
+            let project = name_in(&["GOOGLE_CLOUD_PROJECT"])?;
+            let location = name_in(&["GOOGLE_CLOUD_LOCATION"])?;
             let host = match location.as_str() {
                 "global" => "aiplatform.googleapis.com".to_owned(),
                 "us" | "eu" => format!("aiplatform.{location}.rep.googleapis.com"),

@@ -198,7 +198,8 @@ impl<'a> Addition<'a> {
 
 /// Returns the models of that provider which the file still names.
 pub fn remove(name: &str, config_file: Option<&Path>) -> Result<Vec<String>> {
-    let (name, config) = (name.trim().to_lowercase(), Config::load(config_file)?);
+    let name = name.trim().to_lowercase();
+    let config = Config::load(config_file)?;
     let mut file = ConfigFile::open(config_file)?;
     let had_a_table = file.remove(&name);
     if had_a_table {

@@ -50,7 +50,9 @@ impl<'c> KeySource<'c> {
         if named.is_none() && !configured.api_key_command.is_empty() {
             return Ok(command(&configured.api_key_command, None));
         }
-        if let Some(key) = stored.filter(|_| named.is_none()) {
+        if named.is_none()
+            && let Some(key) = stored
+        {
             return Ok(Self::Stored(key));
         }
         Ok(

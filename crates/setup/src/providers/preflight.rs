@@ -140,7 +140,8 @@ pub async fn choose_model(
         }
     };
     let route = routing.route(&name);
-    let (backend, id) = (&route.backend, &route.id);
+    let backend = &route.backend;
+    let id = &route.id;
     if !backend.may_have_model(id) {
         let own_name = routing.name_of(&route);
         let mut others = nearest(

@@ -153,10 +153,11 @@ pub(super) fn url_of(
 }
 
 fn preset_url(preset: &Preset, wire: Option<Wire>) -> Option<BaseUrl> {
-    let for_chat = preset
-        .chat_url
-        .as_ref()
-        .filter(|_| wire == Some(Wire::Chat));
+    let for_chat = if wire == Some(Wire::Chat) {
+        preset.chat_url.as_ref()
+    } else {
+        None
+    };
     for_chat.or(preset.base_url.as_ref())?.parse().ok()
 }
 

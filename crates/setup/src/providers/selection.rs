@@ -43,11 +43,11 @@ pub fn key_variables(flags: &ProviderArguments, config: &Config) -> Vec<String> 
             .into_iter()
             .chain(assist::search_key_variable(config)),
     );
-    let implied = config
-        .model
-        .as_deref()
-        .and_then(prefix)
-        .filter(|_| config.providers.is_empty());
+    let implied = if config.providers.is_empty() {
+        config.model.as_deref().and_then(prefix)
+    } else {
+        None
+    };
     for name in config
         .providers
         .keys()
@@ -116,7 +116,8 @@ pub fn unchecked_settings(
         .providers
         .keys()
         .filter(|other| !is_ours(other) && (!flagged || is_named_in_config(other, config)));
-    let (mut providers, mut left_out) = (Vec::new(), IndexMap::new());
+    let mut providers = Vec::new();
+    let mut left_out = IndexMap::new();
     let others = others.map(|other| {
         (
             other.clone(),

@@ -20,7 +20,8 @@ pub(super) struct BatchRows {
 
 impl BatchRows {
     pub fn of(batch: &Batch) -> Done<Self> {
-        let (mut events, mut items) = (Vec::new(), Vec::new());
+        let mut events = Vec::new();
+        let mut items = Vec::new();
         for (
             Event {
                 seq,

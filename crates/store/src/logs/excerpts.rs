@@ -103,7 +103,8 @@ async fn turns_of(sql: &Sql, session: u64, wanted: &Excerpt) -> Done<Vec<Turn>> 
         start: wanted.from.unwrap_or(0),
         end: wanted.before.unwrap_or(u64::MAX),
     };
-    let (from_the_end, most_items) = (wanted.from.is_none(), wanted.items.unwrap_or(u64::MAX));
+    let from_the_end = wanted.from.is_none();
+    let most_items = wanted.items.unwrap_or(u64::MAX);
     if let Some(run) = &wanted.run_id {
         let select = "SELECT id, position, record FROM turns WHERE session = $1 AND id = $2";
         let turn = sql
@@ -112,7 +113,8 @@ async fn turns_of(sql: &Sql, session: u64, wanted: &Excerpt) -> Done<Vec<Turn>> 
             .map(|mut row| records::turn(&mut row))
             .transpose()?;
         let own = stretch.covering(sql, turn.as_slice()).await?;
-        (stretch.start, stretch.end) = (stretch.start.max(own.start), stretch.end.min(own.end));
+        stretch.start = stretch.start.max(own.start);
+        stretch.end = stretch.end.min(own.end);
     }
     let mut turns = None;
     if let Some(most) = wanted.turns {
@@ -130,7 +132,13 @@ async fn turns_of(sql: &Sql, session: u64, wanted: &Excerpt) -> Done<Vec<Turn>> 
     let mut turns = match turns {
         Some(turns) => turns,
         None => {
-            let position = |row: Option<&Row>| row.filter(|_| is_cut).map(super::packs::seq_of);
+            let position = |row: Option<&Row>| {
+                if is_cut {
+                    row.map(super::packs::seq_of)
+                } else {
+                    None
+                }
+            };
             match from_the_end {
                 true => stretch.start = position(rows.first()).unwrap_or(stretch.start),
                 false => stretch.end = position(rows.last()).map_or(stretch.end, |last| last + 1),

@@ -45,7 +45,8 @@ fn encode(rows: &[Row]) -> io::Result<Vec<u8>> {
 
 fn decode(pack: &[u8]) -> Option<Vec<Row>> {
     let plain = zstd::decode_all(pack).ok()?;
-    let (mut rest, mut rows) = (&plain[..], Vec::new());
+    let mut rest = &plain[..];
+    let mut rows = Vec::new();
     while !rest.is_empty() {
         let cells: Option<Vec<_>> = (0..WIDTH).map(|_| next_cell(&mut rest)).collect();
         rows.push(Row(cells?.into_iter()));
@@ -101,7 +102,8 @@ pub(super) async fn rows_from(
             .map_or(start, |last| last + 1);
         return sql.rows(&select, cells![session, start, end]).await;
     };
-    let (last, data) = (pack.number()?, pack.bytes()?);
+    let last = pack.number()?;
+    let data = pack.bytes()?;
     // Each event of a damaged pack reads as damaged.
     let unreadable = || {
         (start..=last)

@@ -93,7 +93,8 @@ impl Logs {
             let whole = Arc::new(std::mem::take(text));
             let mut ids = Vec::new();
             for start in (0..whole.len()).step_by(PIECE_BYTES) {
-                let (whole, end) = (whole.clone(), whole.len().min(start + PIECE_BYTES));
+                let whole = whole.clone();
+                let end = whole.len().min(start + PIECE_BYTES);
                 let data = off_thread(move || compress(&whole.as_bytes()[start..end]))
                     .await?
                     .map_err(|error| Error::Unavailable(format!("cannot pack a text: {error}")))?;
@@ -127,7 +128,8 @@ impl Logs {
                 let Some(mut row) = sql.row(lock, held).await? else {
                     return Ok(None);
                 };
-                let (session, id) = (row.number()?, row.number()? + place);
+                let session = row.number()?;
+                let id = row.number()? + place;
                 sql.execute(upsert, cells![session, id, data]).await?;
                 Ok(Some(id))
             })

@@ -151,7 +151,8 @@ impl Logs {
                 let session = number_of(&sql, id).await?;
                 let rows =
                     packs::rows_from(&sql, session, [seq + 1, u64::MAX], BATCH_BYTES).await?;
-                let (mut events, mut restored) = (Vec::new(), 0);
+                let mut events = Vec::new();
+                let mut restored = 0;
                 for mut row in rows {
                     restored += pieces::restore_event(&sql, session, &mut row).await?;
                     events.push(records::event(id, row)?);
@@ -166,7 +167,8 @@ impl Logs {
 
     /// Up to `limit` events just before `seq`, oldest first.
     pub async fn events_before(&self, id: SessionId, seq: u64, limit: u64) -> Result<Vec<Event>> {
-        let (mut events, mut after) = (Vec::new(), seq.saturating_sub(limit).saturating_sub(1));
+        let mut events = Vec::new();
+        let mut after = seq.saturating_sub(limit).saturating_sub(1);
         while after + 1 < seq {
             let more = self.events_after(id, after).await?;
             after = more.last().map_or(seq, |last| last.seq);

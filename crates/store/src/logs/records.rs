@@ -14,8 +14,10 @@ const UNKNOWN_KIND: &str = "AGENT_KIND_CUSTOM";
 pub(super) const SESSION_COLUMNS: &str = "id, name, recency, workspace, record";
 
 pub(super) fn session(row: &mut Row) -> Done<SessionRecord> {
-    let (id, name, recency, workspace) =
-        (row.text()?, row.text()?, Time(row.number()?), row.text()?);
+    let id = row.text()?;
+    let name = row.text()?;
+    let recency = Time(row.number()?);
+    let workspace = row.text()?;
     let session_id = id.parse().unwrap_or_default();
     Ok(match row.record::<SessionRecord>() {
         Ok(session) if session.session_id == session_id => session,
@@ -42,7 +44,8 @@ pub(super) fn damage(session: &str, part: &str) -> String {
 
 /// From `id, position, record`.
 pub(super) fn turn(row: &mut Row) -> Done<Turn> {
-    let (id, position) = (row.text()?, row.number()?);
+    let id = row.text()?;
+    let position = row.number()?;
     Ok(row.record().unwrap_or_else(|_| Turn {
         id,
         position,
@@ -74,7 +77,9 @@ pub(super) fn item(row: &mut Row, turns: &[Turn]) -> Done<Item> {
 
 /// From `seq, time, run, body, method, frame, native_thread, native_turn`.
 pub(super) fn event(session_id: SessionId, mut row: Row) -> Done<Event> {
-    let (seq, timestamp, run_id) = (row.number()?, Time(row.number()?), row.maybe_text()?);
+    let seq = row.number()?;
+    let timestamp = Time(row.number()?);
+    let run_id = row.maybe_text()?;
     let event_id = cursor::event_id(session_id, timestamp, seq);
     let (body, source) = body_and_source(&mut row).unwrap_or_else(|_| {
         let warning = format!("Event {seq} of this session is damaged, and is left out.");

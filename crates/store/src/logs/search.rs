@@ -34,10 +34,8 @@ fn heading(session: &SessionRecord) -> String {
 }
 
 async fn put(sql: &Sql, session: u64, position: u64, text: &str) -> Done<()> {
-    let (id, terms) = (
-        id_of(session, position),
-        Vec::from_iter(terms::of(text)).join(" "),
-    );
+    let id = id_of(session, position);
+    let terms = Vec::from_iter(terms::of(text)).join(" ");
     sql.execute("DELETE FROM words WHERE id = $1", cells![id])
         .await?;
     sql.execute(
@@ -120,7 +118,8 @@ async fn add_slice(sql: &Sql, number: u64, after: u64) -> Done<Option<u64>> {
         return Ok(None);
     };
     let select = "SELECT position, record FROM items WHERE session = $1 AND position > $2 ORDER BY position LIMIT 50";
-    let (mut last, mut restored) = (None, 0);
+    let mut last = None;
+    let mut restored = 0;
     for mut row in sql
         .rows_within(SLICE_BYTES, select, cells![number, after])
         .await?
@@ -212,7 +211,8 @@ async fn page_of_hits(
                 page.next_page_token = before.to_string();
                 return Ok(page);
             }
-            let (number, position) = (id >> 32, id & u64::from(u32::MAX));
+            let number = id >> 32;
+            let position = id & u64::from(u32::MAX);
             before = id_of(number, 0);
             let found = found_in(sql, number, position, wanted).await?;
             page.sessions

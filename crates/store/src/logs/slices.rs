@@ -77,7 +77,8 @@ impl Table {
         let select = format!(
             "SELECT {key}, CAST({bytes} AS BIGINT) FROM {name} WHERE session = $1 AND {key} >= $2 AND {key} < $3 ORDER BY {key} LIMIT {most_rows}"
         );
-        let (mut last, mut used) = (None, 0);
+        let mut last = None;
+        let mut used = 0;
         for mut row in sql.rows(&select, cells![session, start, end]).await? {
             if used >= budget as u64 {
                 break;
@@ -95,10 +96,8 @@ impl Logs {
         let (from, to, head, agent_state, open_from) = self
             .0
             .read(move |sql| async move {
-                let (from, to) = (
-                    number_of(&sql, parent).await?,
-                    number_of(&sql, child).await?,
-                );
+                let from = number_of(&sql, parent).await?;
+                let to = number_of(&sql, child).await?;
                 let select = "SELECT head, agent_state, open_from FROM sessions WHERE number = $1";
                 let mut row = sql
                     .row(select, cells![from])
@@ -204,7 +203,8 @@ impl Logs {
             })
             .await?
         {
-            let (statement, mut values) = (statement.clone(), cells![session, start, last]);
+            let statement = statement.clone();
+            let mut values = cells![session, start, last];
             values.extend(other.map(Into::into));
             self.0
                 .write_bulk(move |sql| async move { sql.execute(&statement, values).await })

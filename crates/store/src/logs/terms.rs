@@ -26,7 +26,8 @@ pub(super) fn of(text: &str) -> BTreeSet<String> {
             .flat_map(char::to_lowercase)
             .collect()
     };
-    let (mut terms, mut bytes) = (BTreeSet::new(), 0);
+    let mut terms = BTreeSet::new();
+    let mut bytes = 0;
     let mut add = |letters: &[char]| {
         let term: String = letters.iter().take(LONGEST_TERM).collect();
         let length = term.len();

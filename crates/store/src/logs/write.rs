@@ -55,7 +55,8 @@ impl Logs {
     /// False if the lease is lost. An error means that nothing was written: a commit whose fate is
     /// unknown is sent again until the database tells.
     pub async fn commit(&self, batch: &Arc<Batch>, lease: &Lease) -> Result<bool> {
-        let (mut mode, mut ready) = (Mode::Write, None);
+        let mut mode = Mode::Write;
+        let mut ready = None;
         if is_large(batch) {
             // Other sessions need not wait while megabytes are written out as JSON.
             let large = batch.clone();
@@ -63,11 +64,14 @@ impl Logs {
             if !self.write_ahead(&mut rows, batch, lease).await? {
                 return Ok(false);
             }
-            (mode, ready) = (Mode::Bulk, Some(rows));
+            mode = Mode::Bulk;
+            ready = Some(rows);
         }
         let mut is_in_doubt = false;
         loop {
-            let (sent, ready, lease) = (batch.clone(), ready.clone(), lease.clone());
+            let sent = batch.clone();
+            let ready = ready.clone();
+            let lease = lease.clone();
             let write = move |sql| async move {
                 apply(
                     &sql,

@@ -143,7 +143,8 @@ impl Postgres {
 
     /// Until the receiver is dropped.
     pub fn listen(&self) -> mpsc::Receiver<Signal> {
-        let ((sender, signals), settings) = (mpsc::channel(1024), self.settings.clone());
+        let (sender, signals) = mpsc::channel(1024);
+        let settings = self.settings.clone();
         tokio::spawn(async move {
             while !sender.is_closed() {
                 tokio::select! { _ = pass_signals(&settings, &sender) => {}, () = sender.closed() => {} }

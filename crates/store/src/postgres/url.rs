@@ -39,7 +39,8 @@ impl FromStr for PostgresUrl {
                 "its port is no number, or its login runs on past a /",
             ));
         }
-        let (hosts, ports) = (hosts.join(","), ports.join(","));
+        let hosts = hosts.join(",");
+        let ports = ports.join(",");
         let mut options = vec![
             ("user", user),
             ("password", password),

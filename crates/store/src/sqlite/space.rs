@@ -10,7 +10,8 @@ const FEW_PAGES: u64 = 2048;
 /// False if there was nothing worth doing. Nobody waits for the store while it `is_opening`.
 pub(super) fn shrink(connection: &Connection, is_opening: bool) -> rusqlite::Result<bool> {
     let read = |name| connection.pragma_query_value(None, name, |row| row.get::<_, u64>(0));
-    let (free, all) = (read("freelist_count")?, read("page_count")?);
+    let free = read("freelist_count")?;
+    let all = read("page_count")?;
     if free < PAGES_AT_ONCE {
         return Ok(false);
     }

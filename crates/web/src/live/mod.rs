@@ -126,7 +126,7 @@ async fn excerpt(
     }
     let first = first_position(&snapshot);
     let has_earlier = first.is_some() && first_position(&last(1, first).await?).is_some();
-    Ok((snapshot, first.filter(|_| has_earlier)))
+    Ok((snapshot, if has_earlier { first } else { None }))
 }
 
 async fn updates(

@@ -59,17 +59,18 @@ impl LiveView {
         }: Snapshot,
         cut_at: Option<u64>,
     ) -> (Self, String) {
-        let (changed, growing, parts) = Default::default();
         let mut view = Self {
             session,
             fold: open,
-            changed,
-            growing,
-            parts,
+            changed: Default::default(),
+            growing: Default::default(),
+            parts: Default::default(),
         };
         let from = cut_at.unwrap_or(0);
         for turn in &turns {
-            turn.items.iter().for_each(|item| view.show(item));
+            for item in &turn.items {
+                view.show(item);
+            }
             let last = turn
                 .items
                 .last()
@@ -86,7 +87,8 @@ impl LiveView {
     /// Of what changes with no event.
     pub fn take_note_of(&mut self, stored: Session) {
         let session = &mut self.session;
-        (session.cost_usd, session.unpriced_requests) = (stored.cost_usd, stored.unpriced_requests);
+        session.cost_usd = stored.cost_usd;
+        session.unpriced_requests = stored.unpriced_requests;
         session.archived = stored.archived;
         session.usage = stored.usage;
         session.limit_reached = stored.record.limit_reached;
@@ -149,7 +151,8 @@ impl LiveView {
     }
 
     fn write(&mut self, from: Option<u64>) -> String {
-        let (session, fold) = (&self.session, &self.fold);
+        let session = &self.session;
+        let fold = &self.fold;
         let mut items = Vec::new();
         for (place, markup) in std::mem::take(&mut self.changed) {
             items.push(splice(

@@ -29,8 +29,8 @@ const LEND_AGAIN_EVERY: Duration = Duration::from_secs(1);
 pub async fn attach(arguments: AttachArguments) -> Result<ExitCode> {
     tui_arguments::check(&arguments.codex)?;
     let codex = Program::codex()?;
-    codex.check_version().await?;
     let tui_home = CodexHome::for_tui(&home::state()?)?;
+    codex.check_version(&tui_home.path).await?;
     let host = connect(&arguments.host).await?;
     let session = match arguments.session.is_some() || arguments.last {
         true => existing_session(&host, &arguments).await?,
@@ -127,7 +127,8 @@ async fn existing_session(host: &AnyHost, arguments: &AttachArguments) -> Result
 }
 
 async fn new_session(host: &AnyHost, arguments: &AttachArguments) -> Result<Session> {
-    let (name, tentative) = (arguments.name.clone(), arguments.name.is_none());
+    let name = arguments.name.clone();
+    let tentative = arguments.name.is_none();
     let session = host
         .create(NewSession {
             name,
@@ -147,7 +148,9 @@ async fn new_session(host: &AnyHost, arguments: &AttachArguments) -> Result<Sess
         host.discard(session.session_id).await?;
         return Err(error);
     }
-    session.warnings.iter().for_each(|warning| tell(warning));
+    for warning in &session.warnings {
+        tell(warning);
+    }
     Ok(session)
 }
 

@@ -106,10 +106,8 @@ async fn codex_version() -> Finding {
         .ok()
         .and_then(Result::ok)
         .filter(|output| output.status.success());
-    let (said, newest) = (
-        output.map(|output| String::from_utf8_lossy(&output.stdout).into_owned()),
-        TESTED_VERSIONS.lines().next(),
-    );
+    let said = output.map(|output| String::from_utf8_lossy(&output.stdout).into_owned());
+    let newest = TESTED_VERSIONS.lines().next();
     let cure = format!(
         "`npm install -g @openai/codex@{}`",
         newest.unwrap_or("latest")

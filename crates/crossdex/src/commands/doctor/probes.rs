@@ -197,12 +197,9 @@ impl Probes<'_> {
             return Ok(Finding::Skipped("the model takes no images".to_owned()));
         }
         let mut question = user("What colour is this image? Answer in one English word.");
-        question["content"]
-            .as_array_mut()
-            .into_iter()
-            .for_each(|parts| {
-                parts.push(json!({ "type": "input_image", "image_url": RED_SQUARE }))
-            });
+        if let Some(parts) = question["content"].as_array_mut() {
+            parts.push(json!({ "type": "input_image", "image_url": RED_SQUARE }))
+        }
         let answer = text(&self.ask(&[question], json!([])).await?);
         let cure = format!(
             "set `images = false` under {}",

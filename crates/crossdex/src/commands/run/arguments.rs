@@ -19,7 +19,9 @@ pub struct CodexArguments {
 impl CodexArguments {
     pub fn parse(arguments: Vec<OsString>) -> Result<Self> {
         let mut parsed = Self::default();
-        let (mut words, mut folder, mut model_flag) = (Vec::new(), None, None);
+        let mut words = Vec::new();
+        let mut folder = None;
+        let mut model_flag = None;
         let mut arguments = arguments.into_iter();
         while let Some(argument) = arguments.next() {
             let text = argument.to_string_lossy().into_owned();

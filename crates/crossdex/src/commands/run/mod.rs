@@ -79,20 +79,20 @@ async fn run_codex(arguments: RunArguments, mut config: Config) -> Result<ExitCo
     let model = starting_model(
         &routing,
         &codex_home,
-        resumed.filter(|_| flags.model.is_none()),
+        if flags.model.is_none() { resumed } else { None },
         names_a_provider,
     )
     .await?;
-    preflight::window_warning(&routing, &model)
-        .iter()
-        .for_each(|warning| tell(warning));
+    if let Some(warning) = &preflight::window_warning(&routing, &model) {
+        tell(warning);
+    }
     let is_chosen = names_a_provider || flags.model.is_some();
     gateway.keep_threads_in_place(Box::new(ThreadFiles::in_state(
         &state,
         (!is_chosen).then(|| model.id.clone()),
     )?));
     let codex = Program::codex()?;
-    codex.check_version().await?;
+    codex.check_version(&codex_home.path).await?;
 
     let keys = selection::keys(&flags, &config, Some(&gateway));
     let ledger = start_ledger(&config)?;
@@ -142,10 +142,8 @@ async fn run_another(
     )
     .await?;
     let model = preflight::choose_model(&gateway.routing(), None, None).await?;
-    let (keys, ledger) = (
-        selection::keys(flags, &config, Some(&gateway)),
-        start_ledger(&config)?,
-    );
+    let keys = selection::keys(flags, &config, Some(&gateway));
+    let ledger = start_ledger(&config)?;
     gateway.record_with(ledger.clone());
     let afterword = Arc::new(Afterword::default());
     gateway.tell_losses_to(afterword.clone());
@@ -221,9 +219,11 @@ async fn starting_model(
     } else if let Some(model) = &resumed {
         preflight::check_thread_can_go_on(routing, model).await?;
     }
-    let of_plain_codex = home
-        .users_model()
-        .filter(|_| routing.backends[0].provider().is_plan());
+    let of_plain_codex = if routing.backends[0].provider().is_plan() {
+        home.users_model()
+    } else {
+        None
+    };
     let picked = home
         .picked_model()
         .filter(|model| routing.knows_model(model));

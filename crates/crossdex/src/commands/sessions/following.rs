@@ -118,7 +118,8 @@ impl Audience {
     }
 
     pub fn explain(&self, ending: Ending, session: &Session) -> String {
-        let (name, place) = (&session.name, &self.place);
+        let name = &session.name;
+        let place = &self.place;
         let error = session
             .last_turn_error
             .as_ref()
@@ -353,7 +354,8 @@ impl<'f> Follower<'f> {
                 ..
             } if !text.trim().is_empty() => {
                 self.show_held_message();
-                (self.answer, self.is_answer_held) = (Some(text), true);
+                self.answer = Some(text);
+                self.is_answer_held = true;
                 return;
             }
             Change::ItemFinished {

@@ -238,7 +238,9 @@ impl Invocation<'_> {
     /// For a session that has just been made.
     async fn announce(&self, session: Session) -> Result<()> {
         self.lend_variables(session.session_id).await?;
-        session.warnings.iter().for_each(|warning| tell(warning));
+        for warning in &session.warnings {
+            tell(warning);
+        }
         self.report(
             &json!(session),
             &format!("{} {}", session.session_id, session.name),
@@ -356,10 +358,8 @@ impl Invocation<'_> {
         open: Fold,
         is_last: impl Fn(&Event) -> bool,
     ) -> Result<Option<Event>> {
-        let (mut batches, mut running) = (
-            self.host.events(id, read).await?,
-            transcript::RunningText::after(open),
-        );
+        let mut batches = self.host.events(id, read).await?;
+        let mut running = transcript::RunningText::after(open);
         while let Some(batch) = batches.try_next().await? {
             for event in batch {
                 if self.as_json {

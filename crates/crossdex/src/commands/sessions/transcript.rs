@@ -71,9 +71,9 @@ impl RunningText {
             }
             Body::TokenDelta { text, .. } | Body::ToolOutput { text, .. } => self.add(text),
             Body::PlanUpdated { steps, .. } => {
-                steps
-                    .iter()
-                    .for_each(|step| self.line(&format!("[plan, {}] {}", step.status, step.step)));
+                for step in steps {
+                    self.line(&format!("[plan, {}] {}", step.status, step.step));
+                }
             }
             Body::ApprovalRequested { hitl_id, payload } => {
                 self.line(&format!("[approval {hitl_id}] {}", question(payload)))
@@ -165,9 +165,9 @@ impl RunningText {
             content => self.line(content.text()),
         }
         if let Content::Tool(tool) = &item.content {
-            tool_ending(tool)
-                .iter()
-                .for_each(|ending| self.line(&format!("[{ending}]")));
+            if let Some(ending) = &tool_ending(tool) {
+                self.line(&format!("[{ending}]"));
+            }
         }
     }
 

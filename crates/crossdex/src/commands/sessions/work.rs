@@ -17,7 +17,9 @@ use crate::output::{self, print, print_json, table};
 impl Invocation<'_> {
     pub(super) async fn diff(&self, session: Session, only_lists: bool) -> Result<()> {
         let diff = self.host.diff(session.session_id).await?;
-        diff.warnings.iter().for_each(|warning| tell(warning));
+        for warning in &diff.warnings {
+            tell(warning);
+        }
         if self.as_json {
             return print_json(&diff);
         }
@@ -70,10 +72,8 @@ impl Invocation<'_> {
         if merge.resolve {
             self.lend_variables(session.session_id).await?;
         }
-        let (merged, name) = (
-            self.host.merge(session.session_id, merge).await?,
-            &session.name,
-        );
+        let merged = self.host.merge(session.session_id, merge).await?;
+        let name = &session.name;
         let words = match &merged {
             Merged::Merged { into, commit } => format!(
                 "Merged {name} into {into}, which is now at {commit:.10}. `crossdex sessions rm {name}` removes its worktree."
@@ -104,7 +104,8 @@ impl Invocation<'_> {
             .await
             .into_iter()
             .collect::<Result<Vec<_>>>()?;
-        let (mut records, mut lines) = (Vec::new(), Vec::new());
+        let mut records = Vec::new();
+        let mut lines = Vec::new();
         for (session, ending) in sessions.iter().zip(&endings) {
             let session = self.host.get(session.session_id).await?;
             lines.push(format!(

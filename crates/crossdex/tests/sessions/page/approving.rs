@@ -19,6 +19,7 @@ fn is_waiting(rig: &Rig) -> bool {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn second_tap_does_not_approve_what_took_the_first_ones_place() {
     in_a_browser(|rig, browser| {
         opened(rig, browser, "work");
@@ -54,6 +55,7 @@ fn second_tap_does_not_approve_what_took_the_first_ones_place() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn seventh_window_can_still_approve_and_all_are_told() {
     in_a_browser(|rig, browser| {
         let id = opened(rig, browser, "work");
@@ -79,6 +81,7 @@ fn seventh_window_can_still_approve_and_all_are_told() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn phone_shows_what_a_patch_loses_and_keeps_the_buttons_in_sight() {
     in_a_browser(|rig, browser| {
         browser.resize(390, 700);
@@ -126,6 +129,7 @@ fn phone_shows_what_a_patch_loses_and_keeps_the_buttons_in_sight() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn mcp_form_is_filled_in_with_the_right_types() {
     let Some(server) = programs::mcp_server() else {
         return;

@@ -30,6 +30,7 @@ pub(super) fn main_path(rig: &Rig, browser: &Browser) {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn phone_starts_reviews_and_merges_an_acp_agents_job() {
     let Some(rig) = versions().first().and_then(opencode) else {
         return;
@@ -58,6 +59,7 @@ fn phone_starts_reviews_and_merges_an_acp_agents_job() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn race_is_compared_and_only_what_was_read_is_merged_or_discarded() {
     in_a_browser(|rig, browser| {
         rig.commit();
@@ -121,6 +123,7 @@ fn race_is_compared_and_only_what_was_read_is_merged_or_discarded() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn session_is_renamed_limited_forked_archived_and_deleted() {
     in_a_browser(|rig, browser| {
         let id = opened(rig, browser, "work");
@@ -164,6 +167,7 @@ fn session_is_renamed_limited_forked_archived_and_deleted() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn conversation_is_handed_to_another_agent() {
     let Some(rig) = versions().first().and_then(opencode) else {
         return;
@@ -186,6 +190,7 @@ fn conversation_is_handed_to_another_agent() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn entrant_that_cannot_be_made_does_not_stop_the_race() {
     in_a_browser(|rig, browser| {
         rig.commit();

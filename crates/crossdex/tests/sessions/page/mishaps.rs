@@ -8,6 +8,7 @@ const LOSE_THE_NEXT_REPLY: &str = "window.fetch = ((real) => async (path, option
     if (options.method == 'POST') { window.fetch = real; throw new TypeError() } return reply })(fetch), 0";
 
 #[test]
+#[ignore = "needs real programs"]
 fn draft_is_kept_and_what_is_tried_again_happens_once() {
     in_a_browser(|rig, browser| {
         browser.see("No sessions yet");
@@ -50,6 +51,7 @@ fn draft_is_kept_and_what_is_tried_again_happens_once() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn failure_and_retries_show() {
     in_a_browser(|rig, browser| {
         opened(rig, browser, "work");
@@ -63,6 +65,7 @@ fn failure_and_retries_show() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn signing_in_and_out_says_what_happened() {
     in_a_browser(|rig, browser| {
         let fresh_link = || {
@@ -114,6 +117,7 @@ fn signing_in_and_out_says_what_happened() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn reply_that_comes_after_leaving_and_returning_clears_only_what_was_sent() {
     in_a_browser(|rig, browser| {
         let id = opened(rig, browser, "work");

@@ -59,6 +59,7 @@ fn send(browser: &Browser, text: &str) {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn browser_follows_the_tuis_turn_approves_its_patch_and_goes_on() {
     on_newest(|rig| {
         let Some(browser) = signed_in(rig, &Link::to(rig.port)) else {
@@ -138,6 +139,7 @@ fn browser_follows_the_tuis_turn_approves_its_patch_and_goes_on() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn phone_starts_steers_and_interrupts_and_misses_nothing_over_a_drop() {
     on_newest(|rig| {
         let through = Link::to(rig.port);
@@ -210,6 +212,7 @@ fn phone_starts_steers_and_interrupts_and_misses_nothing_over_a_drop() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn link_works_once_and_opens_nothing_itself() {
     on_newest(|rig| {
         let link = link(rig);
@@ -241,6 +244,7 @@ fn link_works_once_and_opens_nothing_itself() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn question_keeps_what_was_typed_and_takes_one_answer() {
     on_newest(|rig| {
         rig.scratch.write(

@@ -13,6 +13,7 @@ fn behind(public_url: &str) -> Option<Rig> {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn main_path_works_in_firefox() {
     on_newest(|rig| {
         if let Some(browser) = Browser::firefox(&rig.scratch) {
@@ -23,6 +24,7 @@ fn main_path_works_in_firefox() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn main_path_works_over_tls_behind_nginx_with_and_without_websockets() {
     for upgrading in [
         "proxy_set_header Upgrade $http_upgrade; proxy_set_header Connection upgrade;",
@@ -71,6 +73,7 @@ fn main_path_works_over_tls_behind_nginx_with_and_without_websockets() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn status_draws_the_link_only_for_a_public_address() {
     on_newest(|rig| assert!(!rig.run(&["status"]).contains('█')));
     let Some(rig) = behind("https://box.example.com") else {

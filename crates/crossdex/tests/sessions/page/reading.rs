@@ -9,6 +9,7 @@ use crate::rig::TOKEN;
 const DOT: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==";
 
 #[test]
+#[ignore = "needs real programs"]
 fn growing_text_keeps_the_selection_and_the_scrolling_and_is_sent_once() {
     in_a_browser(|rig, browser| {
         let id = opened(rig, browser, "work");
@@ -55,6 +56,7 @@ fn growing_text_keeps_the_selection_and_the_scrolling_and_is_sent_once() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn image_is_attached_and_shown() {
     in_a_browser(|rig, browser| {
         rig.end_host(15);
@@ -88,6 +90,7 @@ fn image_is_attached_and_shown() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn place_in_a_long_transcript_is_kept_over_a_restart() {
     let Some(mut rig) = crate::acp_scripted::scripted() else {
         return;

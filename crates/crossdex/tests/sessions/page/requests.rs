@@ -45,6 +45,7 @@ fn add_requests(rig: &Rig) {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn tables_equal_usage_and_every_model_is_named() {
     in_a_browser(|rig, browser| {
         opened(rig, browser, "work");

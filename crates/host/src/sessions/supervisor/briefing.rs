@@ -20,7 +20,8 @@ pub(super) fn of(turns: &[Turn], window: Option<u64>) -> Option<String> {
         .filter_map(block)
         .map(|block| shortened(&block.replace(CLOSING.trim(), ""), room / 3));
     let first = blocks.next()?;
-    let (rest, mut used): (Vec<_>, _) = (blocks.collect(), first.len());
+    let rest: Vec<_> = blocks.collect();
+    let mut used = first.len();
     let fits = |block: &&String| {
         used += block.len() + 2;
         used <= room
@@ -88,10 +89,8 @@ fn shortened(text: &str, most: usize) -> String {
     if text.len() <= most {
         return text.to_owned();
     }
-    let (start, end) = (
-        &text.as_bytes()[..most / 2],
-        &text.as_bytes()[text.len() - most / 2..],
-    );
+    let start = &text.as_bytes()[..most / 2];
+    let end = &text.as_bytes()[text.len() - most / 2..];
     format!(
         "{} […] {}",
         String::from_utf8_lossy(start),

@@ -115,7 +115,8 @@ impl Supervisor {
         }
         self.log
             .update(|tip| {
-                let (item_ids, open) = (left(tip), tip.fold.run_id().map(str::to_owned));
+                let item_ids = left(tip);
+                let open = tip.fold.run_id().map(str::to_owned);
                 tip.close_commands(|item| {
                     item_ids.contains(&item.id) && Some(&item.run_id) != open.as_ref()
                 });

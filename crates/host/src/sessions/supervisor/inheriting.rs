@@ -23,7 +23,8 @@ impl Supervisor {
                     parent_session_id: parent,
                 },
             ));
-            (tip.session.inherited_until, tip.session.unfinished) = (Some(tip.head), None);
+            tip.session.inherited_until = Some(tip.head);
+            tip.session.unfinished = None;
         };
         self.log.update(finish).await
     }
