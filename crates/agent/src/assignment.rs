@@ -39,7 +39,9 @@ pub struct Controls {
     pub start_called_off: Arc<Notify>,
 }
 
+/// A look at the end of a log.
 pub type Reading<'a> = Box<dyn FnOnce(&Tip) + Send + 'a>;
+/// A change at the end of a log.
 pub type Writing<'a> = Box<dyn FnOnce(&mut Tip) + Send + 'a>;
 
 /// A session's log, as its writer offers it to an agent.
@@ -58,6 +60,7 @@ pub struct Journal {
 }
 
 impl Journal {
+    /// The journal of the session with this id.
     pub fn new(id: SessionId, log: Arc<dyn SessionLog>) -> Self {
         Self { id, log }
     }

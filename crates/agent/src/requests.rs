@@ -112,6 +112,7 @@ pub fn model_in(params: &Value) -> Option<String> {
         .map(str::to_owned)
 }
 
+/// Names this model wherever the params name one.
 pub fn set_model(params: &mut Value, model: &str) {
     params["model"] = model.into();
     if let Some(named) = params.pointer_mut("/collaborationMode/settings/model") {

@@ -21,10 +21,12 @@ const DESCRIPTION_LASTS: Duration = Duration::from_secs(300);
 pub struct Roster(Arc<[Arc<KnownAgent>]>);
 
 impl Roster {
+    /// A roster of these agents, in their order.
     pub fn new(specs: Vec<AgentSpec>) -> Self {
         Self(specs.into_iter().map(KnownAgent::new).collect())
     }
 
+    /// Its agents, the default one first.
     pub fn iter(&self) -> impl Iterator<Item = &Arc<KnownAgent>> {
         self.0.iter()
     }
@@ -111,6 +113,7 @@ impl KnownAgent {
         agent.clone()
     }
 
+    /// Has the next caller ask the agent anew.
     pub async fn forget_description(&self) {
         *self.description.lock().await = None;
     }

@@ -13,6 +13,7 @@ pub(super) struct Passes {
 }
 
 impl Passes {
+    /// Makes a new secret for the tokens.
     pub fn new() -> Result<Self> {
         Ok(Self {
             secret: Token::random()?,
@@ -29,6 +30,7 @@ impl Passes {
         Token::new(&format!("{proof}.{holder}"))
     }
 
+    /// Whose token this is, if it is one of these.
     pub fn origin_of(&self, presented: &Token) -> Option<Origin> {
         let (_, holder) = presented.0.expose_secret().split_once('.')?;
         let session = holder.parse().ok();

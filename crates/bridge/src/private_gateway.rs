@@ -25,6 +25,7 @@ use crossdex_setup::home;
 
 const FOLDER_PREFIX: &str = "run-";
 
+/// The gateway on a port that only our own agents can use.
 pub struct PrivateGateway {
     pub gateway: Arc<Gateway>,
     pub address: SocketAddr,
@@ -36,6 +37,7 @@ pub struct PrivateGateway {
 }
 
 impl PrivateGateway {
+    /// Serves the gateway on this socket.
     pub fn start(gateway: Arc<Gateway>, socket: TcpListener, state: &Path) -> Result<Self> {
         let sweeping = File::open(state)?;
         sweeping.lock()?;
@@ -90,6 +92,7 @@ impl PrivateGateway {
         self.passes.token_of(session)
     }
 
+    /// Writes the session's token to a file, and gives the path.
     pub fn store_token(&self, session: Option<SessionId>) -> Result<PathBuf> {
         let file = self.token_file(session);
         let token = self.passes.token_of(session);

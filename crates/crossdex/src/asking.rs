@@ -6,16 +6,19 @@ use anyhow::{Context, Result};
 use crossdex_setup::one_line;
 use rustix::termios::{LocalModes, OptionalActions, tcgetattr, tcsetattr};
 
+/// Whether a person can be asked.
 pub fn has_terminal() -> bool {
     stdin().is_terminal() && stderr().is_terminal()
 }
 
+/// Asks a question, and reads one line.
 pub fn line(question: &str) -> Result<String> {
     write!(stderr(), "{} ", one_line(question))?;
     let answer = stdin().lines().next().transpose()?;
     Ok(answer.context("no answer was given")?.trim().to_owned())
 }
 
+/// Asks a question whose answer is no unless the user says yes.
 pub fn yes_or_no(question: &str) -> Result<bool> {
     let answer = line(&format!("crossdex: {question} [y/N]"))?;
     Ok(["y", "yes"].contains(&answer.to_lowercase().as_str()))

@@ -14,12 +14,14 @@ fn printable(text: &str) -> String {
     )
 }
 
+/// Writes text to stdout.
 pub fn write(text: &str) -> Result<()> {
     let plain = printable(text);
     let mut out = std::io::stdout().lock();
     Ok(out.write_all(plain.as_bytes()).and_then(|()| out.flush())?)
 }
 
+/// Writes a line to stdout.
 pub fn print(line: &str) -> Result<()> {
     write(&format!("{line}\n"))
 }
@@ -33,6 +35,7 @@ pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
     )?)
 }
 
+/// Lays rows out in columns under their headings.
 pub fn table(headings: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
     let heading = headings
         .iter()

@@ -64,6 +64,7 @@ impl Memory {
         ))
     }
 
+    /// Reads the session's events, and folds them into its history.
     pub async fn snapshot(&self, link: &Link, mut session: Session) -> Result<Snapshot> {
         let (folded, place) = self.history(link, session.session_id).await?;
         let mut turns = Vec::<Turn>::new();
@@ -102,6 +103,7 @@ impl Memory {
         })
     }
 
+    /// Reads the session's events as ours.
     pub async fn events(&self, link: &Link, session: &Session, read: Read) -> Result<EventStream> {
         let id = session.session_id;
         let known = self.notes().places.get(&id).cloned();

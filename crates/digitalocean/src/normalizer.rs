@@ -40,6 +40,7 @@ fn progress_in(source: &Source) -> Option<Body> {
 }
 
 impl Normalizer {
+    /// One that has seen no event of this session.
     pub fn new(session: SessionId) -> Self {
         Self {
             session,
@@ -59,6 +60,7 @@ impl Normalizer {
         run
     }
 
+    /// Turns the next event into ours.
     pub fn take(&mut self, raw: &Value) -> Folded {
         let mut out = Vec::new();
         let kind = raw["type"].as_str().unwrap_or_default();

@@ -198,6 +198,7 @@ impl Choices {
         }
     }
 
+    /// The request for a session with these choices.
     pub fn as_new_session(&self) -> NewSession {
         NewSession {
             workspace: self.folder.clone(),

@@ -62,10 +62,12 @@ pub(crate) enum Handled {
 }
 
 impl Handled {
+    /// A result with nothing after it.
     pub fn reply(result: impl Serialize) -> Self {
         Self::Reply(json!(result))
     }
 
+    /// A result, and notifications to send after it.
     pub fn then_notify(result: impl Serialize, notifications: Vec<String>) -> Self {
         Self::Notify(json!(result), notifications)
     }
@@ -74,6 +76,7 @@ impl Handled {
 pub(crate) type Outcome = Result<Handled, rpc::Error>;
 
 impl Connection {
+    /// A connection whose frames go to `out`.
     pub fn new(facade: Facade, out: mpsc::Sender<String>) -> Arc<Self> {
         Arc::new(Self {
             sessions: facade.sessions,
@@ -86,16 +89,19 @@ impl Connection {
         })
     }
 
+    /// Locks what the client has said of itself.
     pub fn client(&self) -> MutexGuard<'_, ClientInfo> {
         self.client.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Locks what the client is attached to.
     pub fn following(&self) -> MutexGuard<'_, Following> {
         self.following
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Sends a frame to the client.
     pub async fn send(&self, frame: String) {
         if !self.is_muted(&frame) {
             // A large frame waits for an emptier queue, which bounds that in bytes.
@@ -115,6 +121,7 @@ impl Connection {
             && matches!(Message::parse(frame), Ok(Message::Notification { method, .. }) if muted.contains(&method))
     }
 
+    /// Sends the response to a request.
     pub async fn reply(&self, id: &Value, reply: &Reply) {
         self.send(rpc::response(id, reply)).await;
     }
@@ -134,10 +141,12 @@ impl Connection {
         }
     }
 
+    /// The session that the client is attached to.
     pub fn current(&self) -> Option<SessionId> {
         self.following().subscriptions.last().map(|(id, _)| *id)
     }
 
+    /// The session's history, as far as this client may see it.
     pub async fn snapshot(&self, id: SessionId) -> Result<Snapshot, rpc::Error> {
         self.excerpt(id, Excerpt::default()).await
     }

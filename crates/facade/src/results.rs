@@ -16,6 +16,7 @@ pub(crate) struct Paged<T> {
 }
 
 impl<T> Paged<T> {
+    /// A list that has no further page.
     pub fn whole(data: Vec<T>) -> Self {
         Self {
             data,

@@ -1,13 +1,13 @@
 //! The gateway's settings, which can be replaced while requests are under way.
 
 use crate::origin::Origin;
-use crate::providers::routing::Route;
+use crate::routing::Route;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
+use crate::conversations::{ThreadNotes, Threads};
 use crate::meter::Recorder;
-use crate::providers::routing::{GatewaySettings, Pin, Routing};
-use crate::providers::threads::{ThreadNotes, Threads};
+use crate::routing::{GatewaySettings, Pin, Routing};
 use crate::witness::Witness;
 
 /// What all requests share.

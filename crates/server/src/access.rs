@@ -37,6 +37,7 @@ struct Known {
 }
 
 impl Keyring {
+    /// The owner's token, and those in the store.
     pub fn new(owner: Token, store: Option<Arc<Store>>) -> Arc<Self> {
         let access = Arc::new(Self {
             owner,

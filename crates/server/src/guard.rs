@@ -90,6 +90,7 @@ impl Guard {
         }
     }
 
+    /// Has these routes refuse whoever may not use them.
     pub fn around(self, routes: Router) -> Router {
         routes.route_layer(from_fn_with_state(self, with_token))
     }

@@ -19,6 +19,7 @@ use crate::connections::Connections;
 use crate::errors::turn_away;
 use crate::site::{Site, same_site};
 
+/// Opens a port, or says what to do if it cannot.
 pub async fn bind(host: &str, port: u16) -> Result<TcpListener> {
     TcpListener::bind((host.trim().trim_matches(['[', ']']), port))
         .await

@@ -29,6 +29,7 @@ pub struct Tether {
 }
 
 impl Tether {
+    /// Ends the connection.
     pub fn cut(&self) {
         self.is_cut.store(true, Ordering::Release);
         self.reader.wake();
@@ -43,6 +44,7 @@ impl Tether {
     }
 }
 
+/// A client's connection.
 pub struct Socket {
     stream: TcpStream,
     stall: Option<Pin<Box<Sleep>>>,
@@ -52,6 +54,7 @@ pub struct Socket {
 }
 
 impl Socket {
+    /// Takes over a connection that has just been accepted.
     pub fn new(stream: TcpStream, seat: Option<OwnedSemaphorePermit>) -> Self {
         let _ = stream.set_nodelay(true);
         // Across a network the system's own tuning does better, and a set size would switch that off.

@@ -10,6 +10,7 @@ use tokio_rustls::rustls::crypto::ring;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
+/// Reads a certificate and its key.
 #[expect(
     deprecated,
     reason = "the HTTP client is built on ring, and one crypto library is enough"

@@ -19,10 +19,12 @@ const STORED_PREFIX: &str = "cdx_";
 pub struct Token(pub SecretString);
 
 impl Token {
+    /// The token with this text.
     pub fn new(text: &str) -> Self {
         Self(text.trim().into())
     }
 
+    /// Makes a new token.
     pub fn random() -> Result<Self> {
         let mut random = [0; 32];
         getrandom::fill(&mut random)
@@ -38,10 +40,12 @@ impl Token {
         )))
     }
 
+    /// Whether it has the form of a token that a store gave out.
     pub fn is_of_a_store(&self) -> bool {
         self.0.expose_secret().starts_with(STORED_PREFIX)
     }
 
+    /// The token that a request bears, if any.
     pub fn presented_in(headers: &HeaderMap) -> Option<Self> {
         // A browser can set no other header on a WebSocket. The token is in base64, after our name.
         let protocols = headers
@@ -74,6 +78,7 @@ impl Token {
             .then(|| Self::new(token))
     }
 
+    /// Whether the two are the same.
     pub fn is(&self, other: &Self) -> bool {
         self.0
             .expose_secret()

@@ -73,6 +73,7 @@ pub struct Agent {
 }
 
 impl Agent {
+    /// Whether it may take this model.
     pub fn has_model(&self, id: &str) -> bool {
         self.takes_any_model || self.models.iter().any(|model| model.id == id)
     }

@@ -11,6 +11,7 @@ fn tag(session: SessionId) -> u128 {
     session.as_u128() >> 96
 }
 
+/// Makes the id of the event at this place in a log.
 pub fn event_id(session: SessionId, time: Time, seq: u64) -> String {
     Ulid::from_parts(time.0, tag(session) << SEQ_BITS | u128::from(seq)).to_string()
 }

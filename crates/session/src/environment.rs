@@ -17,6 +17,7 @@ pub struct Environment {
 }
 
 impl Environment {
+    /// All that the agent gets, secrets included.
     pub fn variables(&self) -> impl Iterator<Item = (&String, &String)> {
         self.env.iter().chain(&self.secrets)
     }

@@ -188,6 +188,7 @@ pub enum Body {
 }
 
 impl Body {
+    /// A line of the session's log.
     pub fn log(level: Level, message: impl Into<String>) -> Self {
         Self::Log {
             level,
@@ -214,6 +215,7 @@ impl Body {
         }
     }
 
+    /// Whether it is the last event of a run.
     pub fn ends_run(&self) -> bool {
         matches!(self, Self::RunCompleted { .. } | Self::RunFailed { .. })
     }
@@ -225,6 +227,7 @@ pub mod failure_code {
     pub const LIMIT: u8 = 6;
 }
 
+/// How grave a line of the log is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Level(u8);
 
@@ -233,6 +236,7 @@ impl Level {
     pub const WARNING: Self = Self(3);
 }
 
+/// Counts of a model's tokens.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Tokens {
@@ -243,6 +247,7 @@ pub struct Tokens {
 }
 
 impl Tokens {
+    /// Adds more to each count.
     pub fn add(&mut self, more: Self) {
         self.input_tokens = self.input_tokens.saturating_add(more.input_tokens);
         self.cached_input_tokens = self
@@ -253,6 +258,7 @@ impl Tokens {
     }
 }
 
+/// One step of an agent's plan.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PlanStep {
     pub step: String,
@@ -270,6 +276,7 @@ pub struct Approval {
     pub details: Map<String, Value>,
 }
 
+/// What an agent asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ApprovalKind {
@@ -295,6 +302,7 @@ impl ApprovalKind {
         (Self::McpElicitation, "mcpServer/elicitation/request"),
     ];
 
+    /// The kind of a request of Codex's.
     pub fn of_codex_method(method: &str) -> Self {
         Self::METHODS
             .iter()
@@ -302,6 +310,7 @@ impl ApprovalKind {
             .map_or(Self::Other, |(kind, _)| *kind)
     }
 
+    /// The method by which Codex would ask this.
     pub fn codex_method(self) -> Option<&'static str> {
         Self::METHODS
             .iter()

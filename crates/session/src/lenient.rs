@@ -6,10 +6,12 @@
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
+/// Reads a value, or gives the default if it has another shape.
 pub fn read<'v, T: Deserialize<'v> + Default>(value: &'v Value) -> T {
     T::deserialize(value).unwrap_or_default()
 }
 
+/// Reads a member in the same way, for serde.
 pub fn member<'v, D, T>(deserializer: D) -> Result<T, D::Error>
 where
     D: Deserializer<'v>,

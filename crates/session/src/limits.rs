@@ -18,6 +18,7 @@ pub struct Limit(f64);
 impl Limit {
     pub const NONE: Self = Self(f64::INFINITY);
 
+    /// The number, unless the limit is lifted.
     pub fn amount(self) -> Option<f64> {
         Some(self.0).filter(|amount| amount.is_finite())
     }
@@ -28,12 +29,14 @@ impl Limit {
         Self::unless_none(text, amount).ok_or("give US dollars, as in 2.50, or `none`")
     }
 
+    /// Reads a time such as `30m`, or `none`.
     pub fn parse_time(text: &str) -> std::result::Result<Self, &'static str> {
         let time = humantime::parse_duration(&text.trim().to_lowercase()).ok();
         Self::unless_none(text, time.map(|time| time.as_secs_f64()))
             .ok_or("give a time with its unit, as in 30m or 2h, or `none`")
     }
 
+    /// Reads a whole number, or `none`.
     pub fn parse_count(text: &str) -> std::result::Result<Self, &'static str> {
         let count = text.trim().parse::<u32>().ok();
         Self::unless_none(text, count.map(f64::from)).ok_or("give a whole number, or `none`")
@@ -84,6 +87,7 @@ pub struct HostLimits {
 }
 
 impl HostLimits {
+    /// The limits that hold for a session with these of its own.
     pub fn in_force(&self, own: Limits) -> Limits {
         let built_in = Limits {
             repeats: Some(DEFAULT_REPEATS),
@@ -106,10 +110,12 @@ impl HostLimits {
 }
 
 impl Limits {
+    /// Whether none is set.
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }
 
+    /// These limits, with those that `top` sets in their place.
     #[must_use]
     pub fn overlaid(self, top: Self) -> Self {
         Self {
@@ -121,6 +127,7 @@ impl Limits {
         }
     }
 
+    /// Refuses limits that no turn could keep.
     pub fn check(&self) -> Result<()> {
         if [self.turn_seconds, self.turn_steps].contains(&Some(Limit(0.0))) {
             return Err(Error::Invalid(
@@ -176,6 +183,7 @@ fn time(seconds: f64) -> impl fmt::Display {
     humantime::format_duration(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))
 }
 
+/// Which limit it is.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum LimitKind {
@@ -236,6 +244,7 @@ impl LimitReached {
 }
 
 impl LimitKind {
+    /// Its name for a person to read.
     pub fn words(self) -> &'static str {
         match self {
             Self::SessionCost | Self::TurnCost => "cost limit",

@@ -2,6 +2,7 @@
 
 use crate::{Error, Result, SessionId};
 
+/// Refuses a text that cannot be a session's name.
 pub fn check(name: &str) -> Result<()> {
     let is_plain = |letter: char| letter.is_ascii_alphanumeric();
     let is_valid = name.len() <= 64

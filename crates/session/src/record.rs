@@ -139,6 +139,7 @@ pub struct Instructions {
 }
 
 impl Instructions {
+    /// Whether there are none.
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }
@@ -216,6 +217,7 @@ pub enum State {
 }
 
 impl State {
+    /// The word itself.
     pub fn word(self) -> &'static str {
         match self {
             Self::Damaged => "damaged",
@@ -230,6 +232,7 @@ impl State {
     }
 }
 
+/// The tokens that a session has used.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Usage {
@@ -358,6 +361,7 @@ impl SessionRecord {
         }
     }
 
+    /// Notes how the last turn ended, or that there is none.
     pub fn note_last_turn(&mut self, turn: Option<&Turn>) {
         self.last_turn_status = turn.map(|turn| turn.status);
         self.last_turn_error = turn

@@ -68,6 +68,7 @@ pub struct Import {
     pub files: Vec<ThreadFile>,
 }
 
+/// One of the files that Codex keeps a thread in.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ThreadFile {
     pub name: String,
@@ -81,6 +82,7 @@ pub struct Fork {
     pub before_run_id: Option<String>,
 }
 
+/// Which sessions to list.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Query {
@@ -101,6 +103,7 @@ pub struct Query {
     pub used: Option<bool>,
 }
 
+/// One page of a list of sessions.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Page {
@@ -109,6 +112,7 @@ pub struct Page {
     pub next_page_token: String,
 }
 
+/// A change to a session's title, limits or place in the archive.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Update {
@@ -168,6 +172,7 @@ pub struct Read {
     pub may_join: bool,
 }
 
+/// Where in a log to begin.
 #[derive(Clone, Debug)]
 pub enum Start {
     Beginning,
@@ -198,6 +203,7 @@ pub struct Input {
     pub by: Option<String>,
 }
 
+/// What a cancel found.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "outcome", rename_all = "snake_case")]
 pub enum Cancelled {

@@ -10,6 +10,7 @@ pub const INVALID_PARAMS: i64 = -32602;
 /// The newer TUI takes this for "not yet", and tries again.
 pub const INTERNAL_ERROR: i64 = -32603;
 
+/// The error of a JSON-RPC response.
 #[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {
@@ -20,6 +21,7 @@ pub struct Error {
 }
 
 impl Error {
+    /// An error with no data.
     pub fn new(code: i64, message: impl Into<String>) -> Self {
         Self {
             code,
@@ -29,8 +31,10 @@ impl Error {
     }
 }
 
+/// A response's result or error.
 pub type Reply = Result<Value, Error>;
 
+/// One JSON-RPC message.
 #[derive(Debug)]
 pub enum Message {
     Request {
@@ -49,6 +53,7 @@ pub enum Message {
 }
 
 impl Message {
+    /// Reads a frame.
     pub fn parse(frame: &str) -> Result<Self, Error> {
         let mut members = match serde_json::from_str(frame) {
             Ok(Value::Object(members)) => members,
@@ -95,6 +100,7 @@ impl Message {
     }
 }
 
+/// Writes a request.
 pub fn request(id: impl Serialize, method: &str, params: &impl Serialize) -> String {
     // Written as text, since params may hold megabytes that a `Value` would copy.
     let head = format!(r#"{{"id":{},"method":{}"#, json!(id), json!(method));
@@ -109,10 +115,12 @@ pub fn request(id: impl Serialize, method: &str, params: &impl Serialize) -> Str
     String::from_utf8(frame).unwrap_or_default()
 }
 
+/// Writes a notification.
 pub fn notification(method: &str, params: &impl Serialize) -> String {
     json!({ "method": method, "params": params }).to_string()
 }
 
+/// Writes the response to the request with this id.
 pub fn response(id: &Value, reply: &Reply) -> String {
     match reply {
         Ok(result) => json!({ "id": id, "result": result }),

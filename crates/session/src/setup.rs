@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+/// What a host made of its config.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct HostSetup {
@@ -18,6 +19,7 @@ pub struct HostSetup {
     pub key_variables: BTreeMap<String, bool>,
 }
 
+/// One of a host's providers.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ProviderState {
@@ -27,6 +29,7 @@ pub struct ProviderState {
     pub problem: Option<String>,
 }
 
+/// The request to read the config again.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Reload {

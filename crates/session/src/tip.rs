@@ -16,6 +16,7 @@ pub struct Draft {
 }
 
 impl Draft {
+    /// An event that came from no frame.
     pub fn new(run_id: Option<&str>, body: Body) -> Self {
         Self {
             run_id: run_id.map(str::to_owned),
@@ -92,6 +93,7 @@ impl Tip {
             || matches!(self.session.unfinished, Some(Unfinished::GoingBack(_)))
     }
 
+    /// The session as it stands here, with these turns.
     pub fn snapshot(&self, turns: Vec<Turn>, turn_count: u64) -> Snapshot {
         let cursor = cursor::event_id(
             self.session.session_id,
@@ -107,15 +109,18 @@ impl Tip {
         }
     }
 
+    /// The adapter's own notes.
     pub fn agent_state(&self) -> &Value {
         &self.agent_state
     }
 
+    /// Replaces those notes at the next commit.
     pub fn set_agent_state(&mut self, state: Value) {
         self.agent_state = state;
         self.agent_state_changed = true;
     }
 
+    /// Adds an event to the next commit, and folds it.
     pub fn push(&mut self, mut draft: Draft) {
         match &mut draft.body {
             // Several parties may close an approval or a run. The first one counts.
@@ -210,6 +215,7 @@ impl Tip {
         self.added.push((event, changes));
     }
 
+    /// Logs the answer to an approval.
     pub fn resolve(&mut self, pending: &Pending, answer: &Answer) {
         let hitl_id = pending.hitl_id.clone();
         let Answer {
@@ -229,6 +235,7 @@ impl Tip {
         ));
     }
 
+    /// Logs new settings, unless they are the same.
     pub fn change_settings(&mut self, settings: Settings) {
         if self.session.settings != settings {
             self.push(Draft::new(
@@ -241,6 +248,7 @@ impl Tip {
         }
     }
 
+    /// Closes the open approvals of the runs that `of_run` picks.
     pub fn withdraw_approvals(&mut self, of_run: impl Fn(Option<&str>) -> bool) {
         let answer = Answer {
             reason: Some("interrupted".to_owned()),
@@ -268,6 +276,7 @@ impl Tip {
         }
     }
 
+    /// Logs that this run and all later ones are forgotten.
     pub fn go_back(&mut self, before_run_id: String) {
         self.push(Draft::new(None, Body::RolledBack { before_run_id }));
     }

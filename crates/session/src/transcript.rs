@@ -39,6 +39,7 @@ pub struct Turn {
     pub items: Vec<Item>,
 }
 
+/// How a turn stands.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum TurnStatus {
@@ -67,6 +68,7 @@ impl Item {
         self.id == id && Some(self.run_id.as_str()) == run_id
     }
 
+    /// Its tool call, if that runs a command.
     pub fn command(&self) -> Option<&Tool> {
         match &self.content {
             Content::Tool(tool) if tool.is_command() => Some(tool),
@@ -75,6 +77,7 @@ impl Item {
     }
 }
 
+/// What an item of a history holds.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Content {
@@ -95,6 +98,7 @@ pub enum Content {
     Tool(Tool),
 }
 
+/// A tool call, and what came of it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Tool {
     pub name: String,
@@ -105,6 +109,7 @@ pub struct Tool {
     pub duration_ms: Option<u64>,
 }
 
+/// How a tool call stands.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ToolStatus {
@@ -117,6 +122,7 @@ pub enum ToolStatus {
 }
 
 impl Tool {
+    /// Whether it runs a command.
     pub fn is_command(&self) -> bool {
         self.name == tools::COMMAND
     }
@@ -135,6 +141,7 @@ impl Tool {
     }
 }
 
+/// Writes file changes as one diff.
 pub fn diff_of(changes: &[Value]) -> String {
     let mut text = String::new();
     for change in changes {

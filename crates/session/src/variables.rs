@@ -5,8 +5,10 @@ use std::ffi::OsString;
 
 use serde::{Deserialize, Serialize};
 
+/// A process's environment.
 pub type Variables = HashMap<OsString, OsString>;
 
+/// What kind of local command lends its variables.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Lender {
@@ -30,6 +32,7 @@ pub struct ShellVariables {
 mod as_pairs {
     use super::{Deserialize, OsString, Variables};
 
+    /// Writes them as a list of pairs.
     pub fn serialize<S: serde::Serializer>(
         variables: &Variables,
         serializer: S,
@@ -37,6 +40,7 @@ mod as_pairs {
         serializer.collect_seq(variables)
     }
 
+    /// Reads such a list.
     pub fn deserialize<'de, D: serde::Deserializer<'de>>(
         deserializer: D,
     ) -> Result<Variables, D::Error> {

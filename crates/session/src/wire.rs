@@ -17,6 +17,7 @@ pub const PREFIXES: [&str; 2] = ["/v2/harness-runtime", "/v2/agents"];
 pub struct Time(pub u64);
 
 impl Time {
+    /// The present time.
     pub fn now() -> Self {
         SystemTime::now().into()
     }
@@ -26,6 +27,7 @@ impl Time {
         format!("{:.10}", self.to_string())
     }
 
+    /// Whole seconds since 1970.
     pub fn seconds(self) -> u64 {
         self.0 / 1000
     }

@@ -24,6 +24,7 @@ pub struct Worktree {
     pub copied: Vec<String>,
 }
 
+/// The request for a worktree.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct NewWorktree {
@@ -41,6 +42,7 @@ pub struct Diff {
     pub tree: String,
 }
 
+/// The changes to one file.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct FileDiff {
@@ -51,6 +53,7 @@ pub struct FileDiff {
     pub patch: String,
 }
 
+/// The request for a merge.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Merge {
@@ -66,6 +69,7 @@ pub struct Merge {
     pub tree: Option<String>,
 }
 
+/// What came of a merge.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "outcome", rename_all = "snake_case")]
 pub enum Merged {
@@ -104,6 +108,7 @@ pub enum DueCheck {
 }
 
 impl Check {
+    /// Whether the command succeeded.
     pub fn has_passed(&self) -> bool {
         self.exit_code == 0
     }

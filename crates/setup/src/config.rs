@@ -17,6 +17,7 @@ use serde::de::DeserializeOwned;
 
 use crate::home;
 
+/// The config file as it was written.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
@@ -35,6 +36,7 @@ pub struct Config {
     pub lent: BTreeMap<String, String>,
 }
 
+/// `[limits]`.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct LimitsConfig {
@@ -56,6 +58,7 @@ fn time_limit<'de, D: serde::Deserializer<'de>>(
 }
 
 impl LimitsConfig {
+    /// The limits, unless one of them cannot be kept.
     pub fn checked(&self) -> Result<HostLimits> {
         let of_sessions = Limits {
             session_cost: self.session_cost,
@@ -72,6 +75,7 @@ impl LimitsConfig {
     }
 }
 
+/// `[search]`.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct SearchConfig {
@@ -84,6 +88,7 @@ pub struct SearchConfig {
     pub price: Option<f64>,
 }
 
+/// `[agents.NAME]`.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct AgentConfig {
@@ -100,6 +105,7 @@ pub struct AgentConfig {
     pub gateway: crate::recipe::Recipe,
 }
 
+/// `[providers.NAME]`.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ProviderConfig {
@@ -137,6 +143,7 @@ impl Config {
         }
     }
 
+    /// The value of this variable, where a key may be.
     pub fn key_in(&self, name: &str) -> Option<String> {
         self.lent.get(name).cloned().or_else(|| variable(name))
     }
@@ -155,6 +162,7 @@ impl Config {
             .chain(searcher)
     }
 
+    /// The provider of this name, in any letter case.
     pub fn provider(&self, name: &str) -> Option<&ProviderConfig> {
         self.providers
             .iter()

@@ -12,6 +12,7 @@ use crate::variables::variable;
 
 pub const VARIABLE: &str = "CROSSDEX_HOME";
 
+/// Where the config file is.
 pub fn config_file() -> Option<PathBuf> {
     Some(folder(dirs::config_dir())?.join("config.toml"))
 }
@@ -33,6 +34,7 @@ fn folder(platform: Option<PathBuf>) -> Option<PathBuf> {
         .or_else(|| Some(platform?.join("crossdex")))
 }
 
+/// Makes a folder that only its user can open.
 pub fn create_private_folder(path: &Path) -> Result<()> {
     DirBuilder::new()
         .recursive(true)
@@ -60,6 +62,7 @@ pub fn staged(path: &Path, content: &[u8]) -> Result<NamedTempFile> {
     stage().with_context(|| format!("cannot write {}", path.display()))
 }
 
+/// Writes a file that only its user can read.
 pub fn write_private(path: &Path, content: &[u8]) -> Result<()> {
     staged(path, content)?
         .persist(path)

@@ -11,14 +11,17 @@ use crate::variables::variable;
 
 pub const VARIABLE: &str = "CROSSDEX_TOKEN";
 
+/// Where it is kept.
 pub fn file() -> Result<PathBuf> {
     Ok(home::state()?.join("token"))
 }
 
+/// The token in this variable, if it is set.
 pub fn in_variable(name: &str) -> Option<Token> {
     variable(name).map(|text| Token::new(&text))
 }
 
+/// This user's token, which is made at the first call.
 pub fn get() -> Result<Token> {
     match in_variable(VARIABLE) {
         Some(token) => Ok(token),

@@ -87,6 +87,7 @@ pub fn announce(
     Ok(())
 }
 
+/// The note of this user's host, if that is running.
 pub fn running(state: &Path) -> Result<Option<Note>> {
     let (turn, lock) = take_turn(state)?;
     let note = lock.try_lock().is_err().then(|| last_note(state)).flatten();
@@ -94,6 +95,7 @@ pub fn running(state: &Path) -> Result<Option<Note>> {
     Ok(note)
 }
 
+/// The port that the last host had.
 pub fn last_port() -> Option<u16> {
     last_note(&home::state().ok()?)?.url.port()
 }

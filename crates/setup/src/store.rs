@@ -23,6 +23,7 @@ pub fn named(flag: Option<&str>, config: &Config) -> Result<Option<StoreAddress>
     text.map(|text| parse(&text?)).transpose()
 }
 
+/// The SQLite file in the state folder.
 pub fn default() -> Result<StoreAddress> {
     Ok(StoreAddress::Sqlite(home::state()?.join("sessions.db")))
 }
@@ -37,22 +38,26 @@ pub fn in_use(flag: Option<&str>, config: &Config) -> Result<StoreAddress> {
     }
 }
 
+/// Reads a file's path or a PostgreSQL URL.
 pub fn parse(text: &str) -> Result<StoreAddress> {
     text.parse().map_err(|error: String| anyhow!(error))
 }
 
+/// Opens a store for a host.
 pub async fn open(address: &StoreAddress) -> Result<Arc<Store>> {
     Store::open(address)
         .await
         .with_context(|| format!("cannot use {address}"))
 }
 
+/// Opens a store beside any host.
 pub async fn visit(address: &StoreAddress) -> Result<Arc<Store>> {
     Store::visit(address)
         .await
         .with_context(|| format!("cannot use {address}"))
 }
 
+/// Refuses a SQLite file that is not there.
 pub fn check_exists(address: &StoreAddress) -> Result<()> {
     ensure!(
         !matches!(address, StoreAddress::Sqlite(file) if !file.exists()),

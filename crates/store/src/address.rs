@@ -6,6 +6,7 @@ use std::str::FromStr;
 
 use super::PostgresUrl;
 
+/// Where a store is.
 #[derive(Clone, PartialEq)]
 pub enum StoreAddress {
     Sqlite(PathBuf),

@@ -14,10 +14,12 @@ pub(crate) enum Database {
 }
 
 impl Database {
+    /// Whether other hosts may use it too.
     pub fn is_shared(&self) -> bool {
         matches!(self, Self::Postgres(_))
     }
 
+    /// Runs work in a transaction of this mode.
     pub async fn run<T: Send + 'static, F>(
         &self,
         mode: Mode,
@@ -33,6 +35,7 @@ impl Database {
         }
     }
 
+    /// Runs work that only reads.
     pub async fn read<T: Send + 'static, F>(
         &self,
         work: impl FnOnce(Sql) -> F + Send + 'static,
@@ -43,6 +46,7 @@ impl Database {
         Ok(self.run(Mode::Read, work).await?)
     }
 
+    /// Runs work that writes.
     pub async fn write<T: Send + 'static, F>(
         &self,
         work: impl FnOnce(Sql) -> F + Send + 'static,
@@ -53,6 +57,7 @@ impl Database {
         Ok(self.run(Mode::Write, work).await?)
     }
 
+    /// Runs work that writes much.
     pub async fn write_bulk<T: Send + 'static, F>(
         &self,
         work: impl FnOnce(Sql) -> F + Send + 'static,

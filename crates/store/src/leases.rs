@@ -36,6 +36,7 @@ pub struct Member {
 pub struct Leases(pub(crate) Arc<Database>);
 
 impl Leases {
+    /// Adds a node to the cluster.
     pub async fn join(&self, Member { id, name, home }: Member) -> Result<()> {
         let insert = if self.0.is_shared() {
             "INSERT INTO nodes VALUES ($1, $2, $3, 0, now_ms() + $4) ON CONFLICT DO NOTHING"
@@ -52,6 +53,7 @@ impl Leases {
             .map(drop)
     }
 
+    /// Takes a node out, which ends its leases.
     pub async fn leave(&self, node: &str) -> Result<()> {
         self.0
             .count(
@@ -89,6 +91,7 @@ impl Leases {
             .await
     }
 
+    /// The nodes of the cluster.
     pub async fn members(&self) -> Result<Vec<Member>> {
         let member = |row: &mut Row| {
             Ok(Member {
@@ -122,6 +125,7 @@ impl Leases {
         }))
     }
 
+    /// Gives up a session's lease.
     pub async fn release(&self, id: SessionId, Lease { node, fence }: Lease) -> Result<()> {
         let update =
             "UPDATE sessions SET holder = NULL WHERE id = $1 AND holder = $2 AND fence = $3";

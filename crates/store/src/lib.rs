@@ -5,6 +5,7 @@ mod address;
 mod backup;
 mod copy;
 mod database;
+mod days;
 mod fault;
 mod leases;
 mod logs;

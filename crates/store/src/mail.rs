@@ -26,6 +26,7 @@ pub enum Delivery {
 pub struct Mail(pub(crate) Arc<Database>);
 
 impl Mail {
+    /// Leaves a command for a node, and gives the letter's id.
     pub async fn post(&self, node: String, command: String) -> Result<String> {
         let id = uuid::Uuid::new_v4().to_string();
         let values = cells![id.as_str(), node.as_str(), command];
@@ -52,6 +53,7 @@ impl Mail {
             .await
     }
 
+    /// Leaves the reply to a letter.
     pub async fn reply(&self, id: String, reply: String) -> Result<()> {
         self.0
             .write(|sql| async move {
@@ -83,6 +85,7 @@ impl Mail {
         .await
     }
 
+    /// Deletes letters that nobody will come for.
     pub async fn discard_old_mail(&self) -> Result<()> {
         self.0
             .count(

@@ -1,17 +1,11 @@
 //! Periods, sums and costs, as both the command line and the page show them.
 
-use crossdex_session::Time;
 pub use crossdex_session::dollars;
 
+pub use crate::days::{DAY_MS, since};
 use crate::usage::Totals;
 
-pub const DAY_MS: u64 = 24 * 3600 * 1000;
-
-/// The start of the first of the last `days` days, today included.
-pub fn since(days: u32) -> Time {
-    Time((Time::now().0 / DAY_MS + 1).saturating_sub(days.into()) * DAY_MS)
-}
-
+/// Adds up rows of a report.
 pub fn sum<'t>(rows: impl IntoIterator<Item = &'t Totals>) -> Totals {
     rows.into_iter().fold(Totals::default(), |mut sum, row| {
         sum.add(row);

@@ -21,6 +21,7 @@ pub(super) enum Cell {
 }
 
 impl Cell {
+    /// About how many bytes it takes.
     pub fn size(&self) -> usize {
         match self {
             Self::Text(text) => text.len(),
@@ -70,6 +71,7 @@ fn wrong_column(wanted: &str) -> Fault {
 }
 
 impl Row {
+    /// Takes the next cell, as text or null.
     pub fn maybe_text(&mut self) -> Done<Option<String>> {
         match self.0.next() {
             Some(Cell::Text(text)) => Ok(Some(text)),
@@ -78,6 +80,7 @@ impl Row {
         }
     }
 
+    /// Takes the next cell, as a whole number or null.
     pub fn maybe_number(&mut self) -> Done<Option<u64>> {
         match self.0.next() {
             Some(Cell::Integer(number @ 0..)) => Ok(Some(number.cast_unsigned())),
@@ -86,6 +89,7 @@ impl Row {
         }
     }
 
+    /// Takes the next cell, as a number or null.
     pub fn maybe_real(&mut self) -> Done<Option<f64>> {
         match self.0.next() {
             Some(Cell::Real(number)) => Ok(Some(number)),
@@ -94,14 +98,17 @@ impl Row {
         }
     }
 
+    /// Takes the next cell, as text.
     pub fn text(&mut self) -> Done<String> {
         self.maybe_text()?.ok_or_else(|| wrong_column("text"))
     }
 
+    /// Takes the next cell, as a whole number.
     pub fn number(&mut self) -> Done<u64> {
         self.maybe_number()?.ok_or_else(|| wrong_column("a count"))
     }
 
+    /// Takes the next cell, as bytes.
     pub fn bytes(&mut self) -> Done<Vec<u8>> {
         match self.0.next() {
             Some(Cell::Bytes(bytes)) => Ok(bytes),
@@ -109,10 +116,12 @@ impl Row {
         }
     }
 
+    /// Takes the next cell, as a UUID.
     pub fn id(&mut self) -> Done<uuid::Uuid> {
         self.text()?.parse().map_err(|_| wrong_column("an id"))
     }
 
+    /// Takes the next cell, as JSON.
     pub fn record<T: DeserializeOwned>(&mut self) -> Done<T> {
         Ok(serde_json::from_str(&self.text()?)?)
     }
@@ -209,14 +218,17 @@ impl Sql {
         Ok(collector.rows)
     }
 
+    /// Runs a query, and gives all its rows.
     pub async fn rows(&self, query: &str, values: Vec<Cell>) -> Done<Vec<Row>> {
         self.rows_within(usize::MAX, query, values).await
     }
 
+    /// Runs a query, and gives its one row if it has any.
     pub async fn row(&self, query: &str, values: Vec<Cell>) -> Done<Option<Row>> {
         Ok(self.rows(query, values).await?.into_iter().next())
     }
 
+    /// Runs a statement.
     pub async fn execute(&self, statement: &str, values: Vec<Cell>) -> Done<()> {
         self.execute_each(statement, [Ok(values)]).await
     }
@@ -230,6 +242,7 @@ impl Sql {
         self.0.execute_each(statement, &mut rows.into_iter()).await
     }
 
+    /// Runs a statement that only PostgreSQL needs.
     pub async fn on_postgres(&self, statement: &str) -> Done<()> {
         if self.0.is_postgres() {
             self.execute(statement, cells![]).await

@@ -21,6 +21,7 @@ pub struct Grant {
     pub daily_cost: Option<f64>,
 }
 
+/// What a stored secret is for.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum GrantKind {
@@ -34,6 +35,7 @@ pub enum GrantKind {
 pub struct Grants(pub(crate) Arc<Database>);
 
 impl Grants {
+    /// Stores a new secret's hash, with what it opens.
     pub async fn grant(
         &self,
         Grant {

@@ -57,15 +57,18 @@ pub struct RequestRow {
 }
 
 impl RequestRow {
+    /// Notes that its counts or its cost are our estimate.
     pub fn mark_as_estimated(&mut self) {
         self.repairs.push(ESTIMATED.to_owned());
     }
 
+    /// Whether they are.
     pub fn is_estimated(&self) -> bool {
         self.repairs.iter().any(|repair| repair == ESTIMATED)
     }
 }
 
+/// How a request ended.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum RequestOutcome {
@@ -76,6 +79,7 @@ pub enum RequestOutcome {
     Unfinished,
 }
 
+/// What a report of usage is summed by.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Grouping {
     Day,
@@ -102,6 +106,7 @@ pub struct Totals {
 }
 
 impl Totals {
+    /// Adds another row to these totals.
     pub fn add(&mut self, more: &Self) {
         self.requests += more.requests;
         self.failed += more.failed;
@@ -120,6 +125,7 @@ impl Totals {
 pub struct UsageRows(pub(crate) Arc<Database>);
 
 impl UsageRows {
+    /// Writes these rows.
     pub async fn add_requests(&self, requests: &[RequestRow]) -> Result<()> {
         let row = |request: RequestRow| {
             let Tokens {
@@ -172,7 +178,7 @@ impl UsageRows {
 
     /// Turns old rows into sums, a thousand at a time. False if there were none.
     pub async fn roll_up(&self) -> Result<bool> {
-        let before = crate::report::since(KEPT_DAYS + 1);
+        let before = crate::days::since(KEPT_DAYS + 1);
         let mut has_rolled = false;
         while self
             .0
@@ -214,7 +220,7 @@ impl UsageRows {
 
     /// In US dollars. It reads sums by the day, so its work does not grow with the requests.
     pub async fn spent(&self, spender: Spender) -> Result<f64> {
-        let today = crate::report::since(1);
+        let today = crate::days::since(1);
         let of_today = "SELECT sum(cost) FROM spending WHERE kind = $1 AND name = $2 AND day >= $3";
         let (select, values) = match spender {
             Spender::EveryoneToday => (of_today, cells!["everyone", "", today]),

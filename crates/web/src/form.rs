@@ -24,10 +24,12 @@ impl Form {
         named.map(|(_, value)| value.as_str()).collect()
     }
 
+    /// A field's value, unless it is blank.
     pub fn get(&self, name: &str) -> Option<&str> {
         self.all(name).first().map(|value| value.trim())
     }
 
+    /// Whether the field has a value.
     pub fn has(&self, name: &str) -> bool {
         self.get(name).is_some()
     }

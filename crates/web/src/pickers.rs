@@ -19,6 +19,7 @@ pub(crate) struct Offer {
 }
 
 impl Offer {
+    /// Asks the host for its agents and models.
     pub async fn of(host: &ShownHost) -> Result<Self> {
         let gateway: Vec<_> = (host.gateway_models)()
             .await

@@ -39,6 +39,7 @@ fn introduction(takes_questions: bool) -> Value {
 }
 
 impl Acp {
+    /// Starts the agent, and opens or reopens its session.
     pub async fn start(spec: &AgentSpec, assignment: Assignment) -> Result<Arc<Self>> {
         let forks = assignment.forks;
         let starting_point = |tip: &Tip| {
@@ -60,14 +61,8 @@ impl Acp {
         Ok(agent)
     }
 
-    async fn boot(
-        &self,
-        spec: &AgentSpec,
-        session: &SessionRecord,
-        forks: bool,
-        awaited_run: Option<String>,
-    ) -> Result<()> {
-        let refused = |error| Error::Invalid(login::explain(&error, &login::advice(spec)));
+    /// Sends `initialize`, and refuses an agent that speaks another version.
+    async fn greet(&self, spec: &AgentSpec, session: &SessionRecord) -> Result<Hello> {
         // A question would stop a session that is meant to run with nobody watching.
         let takes_questions = !matches!(
             session.permission,
@@ -76,7 +71,7 @@ impl Acp {
         let hello = self
             .call_briefly("initialize", &introduction(takes_questions))
             .await?
-            .map_err(refused)?;
+            .map_err(|error| Error::Invalid(login::explain(&error, &login::advice(spec))))?;
         let hello: Hello = read(&hello);
         if hello.protocol_version != VERSION {
             let theirs = &hello.protocol_version;
@@ -84,6 +79,18 @@ impl Acp {
                 "the agent speaks ACP version {theirs}, and crossdex {VERSION}"
             )));
         }
+        Ok(hello)
+    }
+
+    async fn boot(
+        &self,
+        spec: &AgentSpec,
+        session: &SessionRecord,
+        forks: bool,
+        awaited_run: Option<String>,
+    ) -> Result<()> {
+        let refused = |error| Error::Invalid(login::explain(&error, &login::advice(spec)));
+        let hello = self.greet(spec, session).await?;
         let abilities = &hello.agent_capabilities;
         let sign_in = login::request(spec, &hello, &self.set_variables);
         let memory = self.state().listener.memory.clone();

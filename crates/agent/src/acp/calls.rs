@@ -49,6 +49,7 @@ pub(super) fn plan(entries: Vec<PlanEntry>) -> Body {
 }
 
 impl OpenCall {
+    /// A call of which nothing is known yet.
     pub fn new() -> Self {
         Self {
             item_id: uuid::Uuid::new_v4().to_string(),
@@ -79,6 +80,7 @@ impl OpenCall {
         self.merged.merge(update);
     }
 
+    /// Takes in a report on the call, and gives the events that follow from it.
     pub fn update(&mut self, mut update: ToolCall, files: &Files) -> Vec<Body> {
         let piece = update.take_terminal_output();
         let has_new_content = update.content.is_some();
@@ -129,6 +131,7 @@ impl OpenCall {
         bodies
     }
 
+    /// Gives the event that closes the call.
     pub fn end(&mut self, is_completed: bool, files: &Files) -> Body {
         self.is_over = true;
         let exit_code = output::exit_code(&self.merged);

@@ -86,6 +86,7 @@ impl WantedSettings {
         }
     }
 
+    /// What these settings ask for.
     pub fn in_settings(settings: &Settings) -> Self {
         Self {
             model: settings.model.clone(),
@@ -134,6 +135,7 @@ fn as_model(entry: &Alternative) -> Option<Model> {
 }
 
 impl Selectors {
+    /// The choices that the agent reported as its session opened.
     pub fn new(abilities: &Abilities, opened: &SettingsReport) -> Self {
         let mut choices = Self {
             model: Selector::older(&opened.models),
@@ -153,6 +155,7 @@ impl Selectors {
         }
     }
 
+    /// Takes in a later report.
     pub fn update(&mut self, report: &SettingsReport) {
         if let Some(options) = &report.config_options {
             for category in Category::ALL {
@@ -178,6 +181,7 @@ impl Selectors {
         }
     }
 
+    /// Whether the agent offers this model.
     pub fn has_model(&self, id: &str) -> bool {
         if let Some(gateway) = &self.gateway {
             return gateway.started_on == id;
@@ -218,6 +222,7 @@ impl Selectors {
         (selector.has(&value) && selector.current.as_ref() != Some(&value)).then_some(value)
     }
 
+    /// Makes the request that sets this value.
     pub fn request(&mut self, category: Category, value: String) -> SessionRequest {
         match (self.of(category).option.clone(), category) {
             (Some(config_id), _) => SessionRequest::SetOption { config_id, value },
@@ -226,6 +231,7 @@ impl Selectors {
         }
     }
 
+    /// Notes that the agent has taken this value.
     pub fn confirm(&mut self, category: Category, value: String, result: &SettingsReport) {
         self.of(category).current = Some(value);
         self.update(result);
@@ -236,6 +242,7 @@ impl Selectors {
         current.filter(|effort| EFFORTS.contains(&effort.as_str()))
     }
 
+    /// What is chosen now, as a session's settings.
     pub fn settings(&self, agent: &str) -> Settings {
         Settings {
             model: self
@@ -253,6 +260,7 @@ impl Selectors {
         }
     }
 
+    /// Describes the agent by what can be chosen.
     pub fn offers(&self) -> Agent {
         let models = &self.model;
         let efforts = &self.effort;

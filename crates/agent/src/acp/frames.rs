@@ -226,6 +226,7 @@ lenient_structs! {
 }
 
 impl AgentNotification {
+    /// Reads a message of this method.
     pub fn read(method: &str, params: &Value) -> Self {
         let params: NotificationParams = read(params);
         match method {
@@ -237,6 +238,7 @@ impl AgentNotification {
 }
 
 impl AgentRequest {
+    /// Reads a message of this method.
     pub fn read(method: &str, params: &Value) -> Self {
         match method {
             "session/request_permission" => Self::Permission(read(params)),
@@ -272,6 +274,7 @@ impl AuthMethod {
             .collect()
     }
 
+    /// Whether a person must sign in on a terminal.
     pub fn needs_a_terminal(&self) -> bool {
         self.r#type == "terminal"
             || self.meta.r#type == "terminal"

@@ -73,6 +73,7 @@ pub(crate) struct AcpListener {
 }
 
 impl Asked {
+    /// The frame that tells the agent that its request is off.
     pub fn withdrawal(&self) -> String {
         let result = if self.call.is_some() {
             PermissionOutcome::Cancelled.result()

@@ -44,6 +44,7 @@ pub(super) enum SessionRequest {
 }
 
 impl InSession {
+    /// Its method in ACP.
     pub fn method(&self) -> &'static str {
         match self.request {
             SessionRequest::Prompt { .. } => "session/prompt",
@@ -68,6 +69,7 @@ pub(super) enum PromptBlock {
 }
 
 impl PromptBlock {
+    /// Its params as JSON.
     pub fn written(&self) -> Result<Box<RawValue>> {
         to_raw_value(self).map_err(|error| Error::Invalid(error.to_string()))
     }
@@ -98,12 +100,14 @@ pub(super) enum FormOutcome {
 }
 
 impl PermissionOutcome {
+    /// This answer as a response's result.
     pub fn result(self) -> Value {
         serde_json::json!({ "outcome": self })
     }
 }
 
 impl FormOutcome {
+    /// This answer as a response's result.
     pub fn result(self) -> Value {
         serde_json::json!(self)
     }

@@ -21,6 +21,7 @@ pub(super) struct Prompt {
 }
 
 impl Prompt {
+    /// Makes ACP's prompt of a turn's input.
     pub fn from_turn(turn: &TurnParams, takes_images: bool, store: &StoreFiles) -> Result<Self> {
         let mut blocks = Vec::new();
         let mut texts = Vec::new();

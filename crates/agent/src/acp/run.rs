@@ -53,6 +53,7 @@ struct OpenText {
 }
 
 impl Run {
+    /// A run in which nothing has been said yet.
     pub fn new(id: String, phase: RunPhase) -> Self {
         Self {
             id,
@@ -78,6 +79,7 @@ impl Run {
         }
     }
 
+    /// Ends the open message or thought, if there is one.
     pub fn close_text(&mut self) -> Option<Body> {
         let OpenText {
             item_id,
@@ -92,6 +94,7 @@ impl Run {
         })
     }
 
+    /// Turns a piece of text into events.
     pub fn chunk(&mut self, chunk: Chunk, is_reasoning: bool) -> Vec<Body> {
         let more = match chunk.content {
             ContentBlock {

@@ -111,6 +111,7 @@ lenient_structs! {
 }
 
 impl ToolCall {
+    /// Takes over the members that an update has.
     pub fn merge(&mut self, update: Self) {
         fn replace<T>(known: &mut Option<T>, news: Option<T>) {
             if news.is_some() {
@@ -129,30 +130,37 @@ impl ToolCall {
         replace(&mut self.terminal.exit, update.terminal.exit);
     }
 
+    /// The members of its input that we know.
     pub fn input(&self) -> KnownInput {
         self.raw_input.as_ref().map(read).unwrap_or_default()
     }
 
+    /// The members of its output that we know.
     pub fn output(&self) -> KnownOutput {
         self.raw_output.as_ref().map(read).unwrap_or_default()
     }
 
+    /// Its title, for a person to read.
     pub fn title(&self) -> &str {
         self.title.as_deref().unwrap_or("tool")
     }
 
+    /// Whether the agent gave it this kind.
     pub fn is_of_kind(&self, kind: &str) -> bool {
         self.kind.as_deref() == Some(kind)
     }
 
+    /// Whether it changes files.
     pub fn is_edit(&self) -> bool {
         matches!(self.kind.as_deref(), Some("edit" | "delete" | "move"))
     }
 
+    /// Whether the agent says that it succeeded.
     pub fn is_completed(&self) -> bool {
         self.status == Some(CallStatus::Completed)
     }
 
+    /// Whether it ended badly.
     pub fn has_failed(&self) -> bool {
         self.status == Some(CallStatus::Failed)
     }
@@ -162,6 +170,7 @@ impl ToolCall {
         self.is_completed() && self.terminal.opened.is_some() && self.terminal.exit.is_none()
     }
 
+    /// Whether its command was ended from outside.
     pub fn was_killed(&self) -> bool {
         let exit = self.terminal.exit.as_ref();
         exit.is_some_and(|exit| exit.signal.is_some())

@@ -32,6 +32,7 @@ fn supported_version(server: &Value) -> std::result::Result<Option<Version>, Str
 }
 
 impl Codex {
+    /// Starts Codex, and opens or reopens its thread.
     pub async fn start(spec: &AgentSpec, assignment: Assignment) -> Result<Arc<Self>> {
         let forks = assignment.forks;
         let (session, memory) = assignment

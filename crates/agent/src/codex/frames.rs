@@ -126,6 +126,7 @@ lenient_structs! {
 }
 
 impl CodexNotification {
+    /// Reads a notification of this method.
     pub fn read(method: &str, raw: &Value) -> Self {
         let params = || read::<NotificationParams>(raw);
         match method {
@@ -153,6 +154,7 @@ impl CodexTurn {
 }
 
 impl ServerInfo {
+    /// Codex's version, from its user agent.
     pub fn version(&self) -> Option<Version> {
         Version::parse(self.user_agent.split_once('/')?.1)
     }

@@ -205,6 +205,7 @@ impl CodexListener {
         }
     }
 
+    /// Codex's ids for the run under way.
     pub fn active_turns(&self) -> Vec<String> {
         self.memory
             .turns
@@ -214,6 +215,7 @@ impl CodexListener {
             .collect()
     }
 
+    /// Has the next turn that Codex starts belong to this run.
     pub fn expect_run(&mut self, run: &str) {
         self.expected = Some(run.to_owned());
     }

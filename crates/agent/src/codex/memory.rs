@@ -18,6 +18,7 @@ pub(super) struct CodexMemory {
 }
 
 impl CodexMemory {
+    /// The run that a turn of Codex's belongs to.
     pub fn run_of(&self, turn: &str) -> Option<&str> {
         self.turns
             .iter()

@@ -102,6 +102,7 @@ impl ThreadRequest {
         }
     }
 
+    /// Asks for the thread's turns at a cursor, the oldest first.
     pub fn page_of_turns(cursor: Option<String>) -> Self {
         Self::ListTurns {
             sort_direction: "asc",
@@ -111,6 +112,7 @@ impl ThreadRequest {
         }
     }
 
+    /// Asks for the thread's running commands at a cursor.
     pub fn page_of_terminals(cursor: Option<String>) -> Self {
         Self::ListTerminals {
             limit: PAGE_SIZE,
@@ -118,6 +120,7 @@ impl ThreadRequest {
         }
     }
 
+    /// Its method in Codex's protocol.
     pub fn method(&self) -> &'static str {
         match self {
             Self::UpdateSettings { .. } => "thread/settings/update",

@@ -36,6 +36,7 @@ pub(crate) enum Found {
 }
 
 impl Files {
+    /// Looks at what is at this path now.
     pub fn at(&self, path: &Path) -> Found {
         let opened = if self.is_confined {
             self.open_inside_workspace(path)

@@ -22,6 +22,7 @@ pub type Identity = (u64, u64);
 #[derive(Clone, Default)]
 pub struct StoreFiles(Vec<PathBuf>);
 
+/// The error for a path that is one of the store's files.
 pub fn is_the_stores() -> io::Error {
     let message = "this is one of the session store's own files; `crossdex store backup` makes a copy of the store";
     io::Error::new(ErrorKind::PermissionDenied, message)
@@ -32,6 +33,7 @@ fn identity(path: &Path) -> Option<Identity> {
 }
 
 impl StoreFiles {
+    /// The files of this SQLite store, or none.
     pub fn beside(store: Option<&Path>) -> Self {
         let with = |file: &Path, ending| {
             PathBuf::from_iter([[file.as_os_str(), ending].join("".as_ref())])
@@ -44,6 +46,7 @@ impl StoreFiles {
         )
     }
 
+    /// Whether this is one of them.
     pub fn has(&self, file: Identity) -> bool {
         self.0.iter().any(|own| identity(own) == Some(file))
     }
@@ -94,6 +97,7 @@ impl StoreFiles {
         self.open_with((seen.dev(), seen.ino()), || Ok(open()?.into_std()))
     }
 
+    /// Opens a file for reading, unless it is one of them.
     pub fn open(&self, path: &Path) -> io::Result<File> {
         let seen = path.metadata()?;
         self.open_with((seen.dev(), seen.ino()), || {
@@ -105,6 +109,7 @@ impl StoreFiles {
     }
 }
 
+/// Reads a whole file that is no longer than `most` bytes.
 pub fn read_up_to(file: File, most: u64) -> io::Result<Vec<u8>> {
     if file.metadata()?.len() > most {
         return Err(io::Error::new(

@@ -66,6 +66,7 @@ pub(crate) struct Heard {
 }
 
 impl Heard {
+    /// Answers a request of the agent's with an error.
     pub fn refuse(&mut self, request: &Value) {
         let refusal = rpc::Error::new(
             rpc::METHOD_NOT_FOUND,
@@ -108,6 +109,7 @@ pub(crate) struct PeerState<L> {
 }
 
 impl<L: Listener> Peer<L> {
+    /// Starts the agent's process, and the task that reads it.
     pub async fn spawn(
         spec: &AgentSpec,
         assignment: Assignment,
@@ -214,10 +216,12 @@ impl<L: Listener> Peer<L> {
         outcome
     }
 
+    /// Locks what is known of the running agent.
     pub fn state(&self) -> MutexGuard<'_, PeerState<L>> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Writes a frame to the agent.
     pub fn send(&self, mut frame: String) {
         // In place, since a frame may hold megabytes of images.
         if frame.starts_with('{') {
@@ -248,6 +252,7 @@ impl<L: Listener> Peer<L> {
             .map_err(|_| Error::Unavailable(self.exit.get().cloned().unwrap_or_default()))
     }
 
+    /// Sends a request that the agent must answer soon, and waits for the reply.
     pub async fn call_briefly(&self, method: &str, params: &impl Serialize) -> Result<Reply> {
         let late = |_| {
             Error::Unavailable(format!(

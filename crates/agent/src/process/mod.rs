@@ -48,7 +48,18 @@ pub(crate) struct Process {
     pub group: Option<Pid>,
 }
 
+/// The names of the variables that a command is given a value for.
+fn set_variables(command: &Command) -> HashSet<String> {
+    command
+        .as_std()
+        .get_envs()
+        .filter(|(_, value)| value.is_some_and(|value| !value.is_empty()))
+        .map(|(name, _)| name.to_string_lossy().into_owned())
+        .collect()
+}
+
 impl Process {
+    /// Starts the command in this folder, in a process group of its own.
     pub fn spawn(mut command: Command, workspace: &Path) -> Result<Self, String> {
         if !workspace.is_dir() {
             return Err(format!(
@@ -63,13 +74,7 @@ impl Process {
             .stderr(Stdio::piped())
             .process_group(0);
         let mark = Mark::put_on(&mut command);
-        let given = command
-            .as_std()
-            .get_envs()
-            .filter(|(_, value)| value.is_some_and(|value| !value.is_empty()));
-        let set_variables = given
-            .map(|(name, _)| name.to_string_lossy().into_owned())
-            .collect();
+        let set_variables = set_variables(&command);
         let mut child = command.spawn().map_err(|error| {
             format!(
                 "cannot start {}: {error}",

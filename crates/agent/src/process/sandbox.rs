@@ -44,6 +44,7 @@ pub struct Sandbox {
     pub secret: Vec<PathBuf>,
 }
 
+/// Finds bubblewrap, or says why there can be no sandbox.
 pub fn bubblewrap() -> Result<PathBuf> {
     which::which("bwrap")
         .ok()

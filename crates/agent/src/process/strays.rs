@@ -42,6 +42,7 @@ struct ProcessInfo {
 }
 
 impl Mark {
+    /// Gives the command a new mark, which all its children inherit.
     pub fn put_on(command: &mut Command) -> Self {
         let value = uuid::Uuid::new_v4().to_string();
         command.env(VARIABLE, &value);

@@ -165,6 +165,7 @@ pub async fn on_gateway(
     })
 }
 
+/// Refuses a route to the ChatGPT plan.
 pub fn check_is_not_the_plan(route: &Route) -> Result<(), String> {
     if route.backend.provider().is_plan() {
         Err("the ChatGPT plan is for Codex alone".to_owned())
@@ -173,6 +174,7 @@ pub fn check_is_not_the_plan(route: &Route) -> Result<(), String> {
     }
 }
 
+/// The words for a session whose model cannot be reached.
 pub fn gone(model: &str, reason: &str) -> String {
     format!(
         "this session's model, {model:.100}, is not available, so nothing was sent: {reason}. \

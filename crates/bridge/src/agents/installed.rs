@@ -107,6 +107,7 @@ impl InstalledAgent {
             .map(|(name, value)| (name.into(), value.into()))
     }
 
+    /// Finds its program, or says how to install it.
     pub fn program(&self) -> Result<Program> {
         let Some((program, arguments)) = self.config.command.split_first() else {
             return Program::codex();
@@ -152,6 +153,7 @@ impl InstalledAgent {
         Ok(folder)
     }
 
+    /// What it may see and write when crossdex confines it.
     pub fn sandbox(&self, session: Option<&SessionRecord>, workspace: &Path) -> Result<Sandbox> {
         let own = self.own_folder(workspace)?;
         let config = &self.config;
@@ -201,6 +203,7 @@ impl InstalledAgent {
             .map(String::as_str)
     }
 
+    /// The variables that say where it keeps its login and its conversations.
     pub fn home_vars(&self) -> Vec<String> {
         [&self.preset.home_vars[..], &["HOME".to_owned()]].concat()
     }
@@ -284,6 +287,7 @@ pub async fn model_to_start_on(
 }
 
 impl Machine {
+    /// The gateway's private port, which is opened at the first call.
     pub async fn private_gateway(&self, gateway: &Arc<Gateway>) -> Result<&PrivateGateway> {
         let start = async || {
             PrivateGateway::start(

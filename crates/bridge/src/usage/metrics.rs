@@ -25,6 +25,7 @@ const MOST_MODELS: usize = 200;
 
 type Labels = Vec<(&'static str, String)>;
 
+/// The counts of the gateway's requests.
 pub struct GatewayMetrics {
     pub dropped_rows: Counter,
     open: Gauge,
@@ -54,6 +55,7 @@ impl Default for GatewayMetrics {
 }
 
 impl GatewayMetrics {
+    /// Counts a request as open.
     pub fn begin(&self) {
         self.open.inc();
     }
@@ -63,6 +65,7 @@ impl GatewayMetrics {
         self.open.dec();
     }
 
+    /// Counts a request that has ended.
     pub fn count(&self, row: &RequestRow) {
         self.open.dec();
         let mut models = self.models.lock().unwrap_or_else(PoisonError::into_inner);
@@ -144,6 +147,7 @@ impl GatewayMetrics {
     }
 }
 
+/// Writes all figures in Prometheus's format.
 pub async fn page(gateway: &GatewayMetrics, host: Option<&Host>) -> String {
     let mut registry = Registry::with_prefix("crossdex");
     let on_gateway = thread::runtime().map_or(0, |runtime| runtime.metrics().num_alive_tasks());

@@ -21,10 +21,12 @@ struct Entry {
 }
 
 impl UnderWay {
+    /// Whether no request is under way.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
+    /// Notes what a request has used so far.
     pub fn note(&mut self, record: Record) {
         let entry = self.0.entry(record.serial).or_default();
         entry.unwritten = Some(record);

@@ -33,6 +33,7 @@ pub struct Cli {
     pub command: Command,
 }
 
+/// The commands.
 #[derive(Subcommand)]
 pub enum Command {
     /// Run Codex on a provider's models, with nothing to set up or undo
@@ -133,6 +134,7 @@ pub enum Command {
     Reload,
 }
 
+/// The arguments of `providers`.
 #[derive(Args)]
 pub struct ProvidersArguments {
     #[command(flatten)]
@@ -141,6 +143,7 @@ pub struct ProvidersArguments {
     pub command: Option<ProvidersCommand>,
 }
 
+/// The commands under `providers`.
 #[derive(Subcommand)]
 pub enum ProvidersCommand {
     /// Try a provider, and add it to the config file. Its key is asked for, or read from stdin
@@ -176,6 +179,7 @@ pub enum ProvidersCommand {
     },
 }
 
+/// The arguments of a command that prints a list.
 #[derive(Args)]
 pub struct ListArguments {
     #[command(flatten)]
@@ -185,6 +189,7 @@ pub struct ListArguments {
     pub json: bool,
 }
 
+/// The arguments of `models`.
 #[derive(Args)]
 pub struct ModelsArguments {
     #[command(flatten)]
@@ -194,6 +199,7 @@ pub struct ModelsArguments {
     pub update: Option<Option<String>>,
 }
 
+/// The arguments of `doctor`.
 #[derive(Args)]
 pub struct DoctorArguments {
     /// The model to try [default: the one that run would start on]
@@ -206,6 +212,7 @@ pub struct DoctorArguments {
     pub provider: ProviderArguments,
 }
 
+/// The commands under `config`.
 #[derive(Subcommand)]
 pub enum ConfigCommand {
     /// Print a Codex profile that uses `crossdex serve`
@@ -213,6 +220,7 @@ pub enum ConfigCommand {
     Codex(ProfileArguments),
 }
 
+/// The arguments of `config codex`.
 #[derive(Args)]
 pub struct ProfileArguments {
     #[command(flatten)]
@@ -225,6 +233,7 @@ pub struct ProfileArguments {
     pub write: bool,
 }
 
+/// The arguments of `run`.
 #[derive(Args)]
 pub struct RunArguments {
     #[command(flatten)]
@@ -246,6 +255,7 @@ pub struct RunArguments {
     pub codex: Vec<OsString>,
 }
 
+/// The arguments of `serve`.
 #[derive(Args)]
 pub struct ServeArguments {
     #[command(flatten)]

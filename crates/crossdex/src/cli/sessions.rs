@@ -7,6 +7,7 @@ use clap::{Args, Subcommand, ValueEnum};
 use crossdex_session::{Limit, Limits};
 use url::Url;
 
+/// The flags that say which host to use.
 #[derive(Args)]
 pub struct HostArguments {
     /// Another host, whose token is in CROSSDEX_TOKEN [default: your own, started if need be]
@@ -21,11 +22,13 @@ pub struct HostArguments {
 }
 
 impl HostArguments {
+    /// The host's address, unless it is this user's own.
     pub fn url(&self) -> Option<&Url> {
         self.url.as_ref().or(self.api_url.as_ref())
     }
 }
 
+/// The arguments of `app-server`.
 #[derive(Args)]
 pub struct AppServerArguments {
     #[command(flatten)]
@@ -48,6 +51,7 @@ pub struct AppServerArguments {
     pub _source: Option<String>,
 }
 
+/// The arguments of `proxy`.
 #[derive(Args)]
 pub struct ProxyArguments {
     #[command(flatten)]
@@ -69,6 +73,7 @@ pub struct ProxyArguments {
     pub _kind: Option<String>,
 }
 
+/// The flags for a new session.
 #[derive(Args, Default, PartialEq)]
 pub struct NewArguments {
     /// An agent, as --agent, or an agent on a model of the gateway. `task` takes several, and races them
@@ -107,6 +112,7 @@ pub struct Entrant {
 }
 
 impl Entrant {
+    /// Reads `AGENT` or `AGENT:MODEL`.
     pub fn parse(text: &str) -> Result<Self, &'static str> {
         let mut parts = text.splitn(2, ':').map(|part| part.trim().to_owned());
         let agent = parts.next().unwrap_or_default();
@@ -120,6 +126,7 @@ impl Entrant {
     }
 }
 
+/// The flags for a session's limits.
 #[derive(Args, Default, PartialEq)]
 pub struct LimitArguments {
     /// The most that the session may cost, or `none` [default: as under [limits]]
@@ -137,6 +144,7 @@ pub struct LimitArguments {
 }
 
 impl LimitArguments {
+    /// The limits that were given.
     pub fn limits(&self) -> Limits {
         Limits {
             session_cost: self.max_cost,
@@ -148,6 +156,7 @@ impl LimitArguments {
     }
 }
 
+/// The arguments of `task`.
 #[derive(Args)]
 pub struct TaskArguments {
     /// What to do, or - to read it from stdin
@@ -177,6 +186,7 @@ pub struct TaskArguments {
     pub json: bool,
 }
 
+/// The values of `--approve`.
 #[derive(Clone, Copy, Default, ValueEnum)]
 pub enum Approving {
     #[default]
@@ -193,6 +203,7 @@ fn timeout(text: &str) -> Result<std::time::Duration, humantime::DurationError> 
         .or_else(|_| humantime::parse_duration(text.trim()))
 }
 
+/// The arguments of `attach`.
 #[derive(Args)]
 pub struct AttachArguments {
     /// A name, or the start of an id [default: a new session]
@@ -212,6 +223,7 @@ pub struct AttachArguments {
     pub codex: Vec<OsString>,
 }
 
+/// The arguments of `sessions`.
 #[derive(Args)]
 pub struct SessionsArguments {
     #[command(flatten)]
@@ -223,6 +235,7 @@ pub struct SessionsArguments {
     pub command: Option<SessionsCommand>,
 }
 
+/// The commands under `sessions`.
 #[derive(Subcommand)]
 pub enum SessionsCommand {
     /// List the sessions: those that wait or work first, then the most recent
@@ -389,6 +402,7 @@ pub enum SessionsCommand {
     },
 }
 
+/// The forms that a history is exported in.
 #[derive(Clone, Copy, Default, ValueEnum)]
 pub enum ExportFormat {
     #[default]

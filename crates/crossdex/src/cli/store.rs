@@ -9,6 +9,7 @@ use crossdex_setup::config::Config;
 use crossdex_setup::store;
 use crossdex_store::StoreAddress;
 
+/// The flags that say which store to use.
 #[derive(Args)]
 pub struct StoreArguments {
     /// A SQLite file or a postgres:// URL [env: CROSSDEX_STORE] [default: the config's, or your
@@ -20,6 +21,7 @@ pub struct StoreArguments {
     pub config: Option<PathBuf>,
 }
 
+/// The arguments of `usage`.
 #[derive(Args)]
 pub struct UsageArguments {
     /// What each row stands for; join several with commas. Days are in UTC
@@ -44,6 +46,7 @@ pub struct UsageArguments {
     pub store: StoreArguments,
 }
 
+/// The values of `--by`.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ValueEnum)]
 pub enum By {
     Day,
@@ -54,6 +57,7 @@ pub enum By {
     Folder,
 }
 
+/// The arguments of `token`.
 #[derive(Args)]
 pub struct TokenArguments {
     #[command(flatten)]
@@ -65,6 +69,7 @@ pub struct TokenArguments {
     pub command: TokenCommand,
 }
 
+/// The commands under `token`.
 #[derive(Subcommand)]
 pub enum TokenCommand {
     /// Make a token, and print it once
@@ -87,6 +92,7 @@ pub enum TokenCommand {
     Revoke { name: String },
 }
 
+/// The commands under `store`.
 #[derive(Subcommand)]
 pub enum StoreCommand {
     /// Write the store to a new SQLite file, while hosts go on running
@@ -110,6 +116,7 @@ fn scope(name: &str) -> Result<Scope, &'static str> {
 }
 
 impl StoreArguments {
+    /// The store that is meant.
     pub fn address(&self) -> Result<StoreAddress> {
         store::in_use(
             self.store.as_deref(),

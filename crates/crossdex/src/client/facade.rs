@@ -42,6 +42,7 @@ pub async fn serve_facade(
     Ok(address)
 }
 
+/// Which of an agent's own frames the facade may pass on.
 pub fn raw_frames() -> Result<RawFrames> {
     Ok(flag_or_variable(None, "CROSSDEX_WITHHOLD_RAW")?.unwrap_or_default())
 }

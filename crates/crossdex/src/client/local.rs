@@ -30,6 +30,7 @@ pub async fn find(state: &Path) -> Result<Option<Note>> {
     presence::running(state)
 }
 
+/// Finds this user's host, or starts one in the background.
 pub async fn find_or_start() -> Result<Note> {
     saying_if_slow(STARTING, start_unless_running()).await
 }

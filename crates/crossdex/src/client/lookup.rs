@@ -7,6 +7,7 @@ use crossdex_session::{Query, Session, Sessions};
 /// A shorter start of an id is more likely a slip, and `rm` cannot be undone.
 const SHORTEST_ID: usize = 4;
 
+/// Lists all sessions that match, page by page.
 pub async fn all(sessions: &dyn Sessions, mut query: Query) -> Result<Vec<Session>> {
     let mut found = Vec::new();
     query.page_size = Some(200);

@@ -138,6 +138,7 @@ pub async fn lend_variables(
 }
 
 impl NewArguments {
+    /// The request for one session.
     pub fn spec(&self, host: &HostArguments) -> Result<NewSession> {
         ensure!(
             self.on.len() < 2,

@@ -31,6 +31,7 @@ struct Surroundings<'s> {
     config: Map<String, Value>,
 }
 
+/// Runs the command.
 pub async fn app_server(arguments: AppServerArguments) -> Result<ExitCode> {
     let config = config_of(&arguments)?;
     let host = connect(&arguments.host).await?.with_patience(PATIENCE);

@@ -15,6 +15,7 @@ use crate::output::print;
 
 const HEADER: &str = "# Written by `crossdex config codex`, which replaces it. Use it with `codex --profile crossdex`.";
 
+/// Runs `config codex`.
 pub async fn profile(arguments: &ProfileArguments) -> Result<ExitCode> {
     let flags = &arguments.provider;
     let config = Config::load(arguments.provider.config.as_deref())?;

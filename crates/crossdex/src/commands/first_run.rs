@@ -7,7 +7,7 @@ use crossdex_setup::providers::discovery::{self, Found};
 use crossdex_setup::providers::{ProviderArguments, selection};
 use crossdex_setup::tell;
 
-use super::providers;
+use super::adding;
 use crate::asking;
 
 /// Gives the config all that the machine has, with the one to start on first. `model` is the one that
@@ -59,7 +59,7 @@ pub async fn for_sessions() -> Result<()> {
     }
     let chosen = &found[choose(&found, |name| format!("crossdex providers add {name}"))?];
     let url = chosen.base_url.as_ref().map(ToString::to_string);
-    tell(&providers::add(&chosen.name, url.as_deref(), flags, false).await?);
+    tell(&adding::add(&chosen.name, url.as_deref(), flags, false).await?);
     Ok(())
 }
 
@@ -113,7 +113,7 @@ async fn add_one(flags: &ProviderArguments, command: &str) -> Result<()> {
     };
     let added = match answer.contains("://") {
         true => {
-            providers::add(
+            adding::add(
                 &asking::line("A short name for it:")?,
                 Some(&answer),
                 flags,
@@ -121,7 +121,7 @@ async fn add_one(flags: &ProviderArguments, command: &str) -> Result<()> {
             )
             .await?
         }
-        false => providers::add(&answer, None, flags, true).await?,
+        false => adding::add(&answer, None, flags, true).await?,
     };
     tell(&added);
     Ok(())

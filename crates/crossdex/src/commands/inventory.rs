@@ -109,6 +109,7 @@ pub fn providers(arguments: &ListArguments) -> Result<ExitCode> {
     )
 }
 
+/// Runs `models`.
 pub async fn models(arguments: &ModelsArguments) -> Result<ExitCode> {
     let Some(source) = &arguments.update else {
         return list_models(&arguments.list).await;

@@ -1,5 +1,6 @@
 //! One module for each command. `serve` is large enough to stand beside them.
 
+mod adding;
 pub mod app_server;
 pub mod attach;
 pub mod config;

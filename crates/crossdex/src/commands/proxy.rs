@@ -14,6 +14,7 @@ use crate::client::{DIGITALOCEAN_TOKEN, connect, lookup};
 use crate::output::print;
 
 const DIGITALOCEAN: &str = "https://api.digitalocean.com";
+/// Runs the command.
 pub async fn proxy(mut arguments: ProxyArguments) -> Result<ExitCode> {
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;

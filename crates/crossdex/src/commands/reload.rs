@@ -9,6 +9,7 @@ use super::status::describe;
 use crate::client::{local, own_host, setup};
 use crate::output::print;
 
+/// Runs the command.
 pub async fn reload() -> Result<ExitCode> {
     let Some(note) = local::find(&home::state()?).await? else {
         return print("No host is running. The next one will read the config file.")

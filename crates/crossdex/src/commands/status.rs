@@ -22,6 +22,7 @@ use crate::output::print;
 /// As `systemctl status` has it.
 const NOT_RUNNING: u8 = 3;
 
+/// Runs the command.
 pub async fn status(as_json: bool) -> Result<ExitCode> {
     let Some(note) = find(&home::state()?).await? else {
         let config = home::config_file();

@@ -18,6 +18,7 @@ use crate::client::patience::saying_if_slow;
 use crate::client::{lookup, own_host};
 use crate::output::print;
 
+/// Runs `stop`.
 pub async fn stop(force: bool) -> Result<ExitCode> {
     let Some(note) = find(&home::state()?).await? else {
         return print("No host is running.").map(|()| ExitCode::SUCCESS);
@@ -26,6 +27,7 @@ pub async fn stop(force: bool) -> Result<ExitCode> {
     print("The host has stopped. Its sessions are kept.").map(|()| ExitCode::SUCCESS)
 }
 
+/// Runs `restart`.
 pub async fn restart(force: bool) -> Result<ExitCode> {
     // A host that could not start again must not be stopped.
     Config::load(None)?;

@@ -9,6 +9,7 @@ use crossdex_setup::store::{check_exists, open, parse, visit};
 use crate::cli::StoreArguments;
 use crate::output::print;
 
+/// Runs `store copy`.
 pub async fn copy(from: &str, to: &str) -> Result<ExitCode> {
     let from = parse(from)?;
     let to = parse(to)?;
@@ -27,6 +28,7 @@ pub async fn copy(from: &str, to: &str) -> Result<ExitCode> {
     .map(|()| ExitCode::SUCCESS)
 }
 
+/// Runs `store backup`.
 pub async fn back_up(file: &Path, arguments: &StoreArguments) -> Result<ExitCode> {
     let address = arguments.address()?;
     check_exists(&address)?;

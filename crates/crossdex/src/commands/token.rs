@@ -15,6 +15,7 @@ use crate::output::{print, print_json, table};
 
 const LONGEST_NAME: usize = 64;
 
+/// Runs one of the commands under `token`.
 pub async fn token(arguments: TokenArguments) -> Result<ExitCode> {
     let address = arguments.store.address()?;
     let store = store::visit(&address).await?;

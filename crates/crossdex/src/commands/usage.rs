@@ -15,6 +15,7 @@ use crate::output::{self, print, print_json, table};
 
 const SESSION_NAME: &str = "name";
 
+/// Runs the command.
 pub async fn usage(arguments: UsageArguments) -> Result<ExitCode> {
     let address = arguments.store.address()?;
     if arguments.store.store.is_some() {

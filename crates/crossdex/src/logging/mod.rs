@@ -26,6 +26,7 @@ pub use self::outlet::flush;
 
 const LARGEST_FILE: u64 = 10 << 20;
 
+/// The least grave line that is logged.
 #[derive(Clone, Copy)]
 pub struct LogLevel(LevelFilter);
 
@@ -43,11 +44,13 @@ impl FromStr for LogLevel {
     }
 }
 
+/// How a line of the log is written.
 pub enum LogFormat {
     Json,
     Text,
 }
 
+/// Starts this process's log.
 pub fn start(
     level: Option<LogLevel>,
     format: LogFormat,

@@ -10,6 +10,7 @@ use crossdex_setup::own_token;
 
 use crate::cli::ServeArguments;
 
+/// Who may use the gateway's routes and the metrics.
 pub struct Guards {
     pub models: Guard,
     pub metrics: Guard,

@@ -13,6 +13,7 @@ use serde_json::json;
 use crossdex_bridge::usage::Ledger;
 use crossdex_bridge::usage::metrics;
 
+/// The routes for readiness and for metrics.
 pub fn routes(ledger: Arc<Ledger>, host: Option<Arc<Host>>, guard: Guard) -> Router {
     let checked = host.clone();
     let ready = async move || match checked.map_or(Ok(()), |host| host.check_ready()) {

@@ -165,6 +165,7 @@ impl Hosting {
             .merge(page.open)
     }
 
+    /// Ends when a client asks the host to stop.
     pub async fn asked_to_stop(&self) {
         self.stop.notified().await;
     }

@@ -48,6 +48,7 @@ struct Service {
     page_url: String,
 }
 
+/// Runs the command.
 pub async fn serve(mut arguments: ServeArguments) -> Result<ExitCode> {
     prepare_process(&mut arguments)?;
     let files = Watched::of(&arguments.provider);

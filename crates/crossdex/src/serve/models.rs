@@ -14,6 +14,7 @@ use crossdex_setup::providers::GatewaySlot;
 
 const NO_PROVIDER: &str = "no provider is chosen; run `crossdex providers add NAME`, or start crossdex serve with --base-url URL or --provider NAME";
 
+/// The gateway's routes, behind this guard.
 pub fn routes(slot: Arc<GatewaySlot>, guard: Guard) -> Router {
     if slot.get().is_none() {
         tracing::warn!(target: "server", "{NO_PROVIDER}. Sessions run on your own Codex login");

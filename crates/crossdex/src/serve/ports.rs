@@ -14,6 +14,7 @@ use crate::cli::{DEFAULT_PORT, ServeArguments};
 
 const DEFAULT_HOST: &str = "127.0.0.1";
 
+/// The open ports, before they are served.
 pub struct Ports {
     main: TcpListener,
     tls: Option<TlsAcceptor>,
@@ -25,6 +26,7 @@ pub struct Ports {
 }
 
 impl Ports {
+    /// Opens those that the arguments ask for.
     pub async fn bind(arguments: &ServeArguments) -> Result<Self> {
         let tls = match (&arguments.tls_cert, &arguments.tls_key) {
             (Some(certificate), Some(key)) => Some(tls::acceptor(certificate, key)?),

@@ -37,6 +37,7 @@ const READ_AT_START: [&str; 3] = ["store", "webhook", "agents"];
 /// Changes whenever one of the files does.
 type Stamp = Vec<Option<[i64; 4]>>;
 
+/// Reads the config again when it changes, or when asked to.
 pub struct Reloader {
     slot: Arc<GatewaySlot>,
     host: Option<Arc<Host>>,
@@ -66,6 +67,7 @@ pub struct Watched {
 }
 
 impl Watched {
+    /// The files that these flags make the config of.
     pub fn of(flags: &ProviderArguments) -> Self {
         let config = flags
             .config
@@ -129,6 +131,7 @@ pub fn upstreams(gateway: &Gateway) -> String {
     urls.join(" ")
 }
 
+/// Gives the gateway the providers of this config.
 pub fn load(slot: &GatewaySlot, flags: &ProviderArguments, config: &Config) -> Result<()> {
     let is_wanted = selection::is_wanted(flags, config);
     slot.fill(
@@ -139,6 +142,7 @@ pub fn load(slot: &GatewaySlot, flags: &ProviderArguments, config: &Config) -> R
 }
 
 impl Reloader {
+    /// A reloader of the config that has just been loaded.
     pub fn new(
         slot: Arc<GatewaySlot>,
         host: Option<Arc<Host>>,
@@ -166,6 +170,7 @@ impl Reloader {
         self.last.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Reloads at each change or hang-up signal, for ever.
     pub async fn watch(self: Arc<Self>, mut hangups: Signal) {
         loop {
             tokio::select! {
@@ -276,11 +281,13 @@ fn providers_of(gateway: &Gateway) -> Vec<ProviderState> {
     offered.chain(left_out).collect()
 }
 
+/// Takes in a changed config before a request is handled.
 pub async fn before_request(State(reloader): State<Arc<Reloader>>, request: Request) -> Request {
     reloader.catch_up().await;
     request
 }
 
+/// The routes that show and reload the config.
 pub fn routes(reloader: Arc<Reloader>) -> Router {
     let show = async |State(reloader): State<Arc<Reloader>>| Json(reloader.setup());
     let routes = Router::new()

@@ -8,6 +8,7 @@ use crossdex_server::Connections;
 use futures_util::FutureExt;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
+/// The signals that ask the process to stop.
 pub struct Signals {
     interrupt: Signal,
     terminate: Signal,
@@ -17,6 +18,7 @@ pub struct Signals {
 }
 
 impl Signals {
+    /// Begins to catch them.
     pub fn catch() -> Result<Self> {
         Ok(Self {
             interrupt: signal(SignalKind::interrupt())?,
@@ -25,6 +27,7 @@ impl Signals {
         })
     }
 
+    /// Waits for the next one.
     pub async fn next(&mut self) {
         tokio::select! {
             _ = self.interrupt.recv() => {}

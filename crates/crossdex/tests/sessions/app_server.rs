@@ -64,6 +64,7 @@ fn codex_acp_runs_a_turn_that_edits() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn thread_keeps_its_clients_variables_when_the_host_restarts() {
     let Some(rig) = versions().first().map(Rig::new) else {
         return;

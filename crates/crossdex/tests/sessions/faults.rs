@@ -279,6 +279,7 @@ fn cancel_stops_an_agent_that_hangs_and_keeps_the_message_that_it_never_got() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn start_that_fails_on_a_damaged_environment_is_a_failure_with_its_reason() {
     on_newest(|rig| {
         rig.session("work");

@@ -129,6 +129,7 @@ fn task_ends_and_says_so_when_its_host_is_killed() {
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn host_runs_the_check_of_a_job_that_nobody_waits_for_and_a_kill_does_not_pass_it() {
     on_newest(|rig| {
         let wait = |rig: &Rig, name| Process::run(&mut rig.crossdex(&["sessions", "wait", name]));
@@ -167,6 +168,7 @@ fn host_runs_the_check_of_a_job_that_nobody_waits_for_and_a_kill_does_not_pass_i
 }
 
 #[test]
+#[ignore = "needs real programs"]
 fn wrong_token_is_named_as_the_cause() {
     on_newest(|rig| {
         let url = format!("http://127.0.0.1:{}", rig.port);

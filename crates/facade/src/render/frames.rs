@@ -24,6 +24,7 @@ pub(crate) struct Frames {
 }
 
 impl Frames {
+    /// For a client of this version.
     pub fn new(session: &Session, policy: RawFrames, client_version: Option<Version>) -> Self {
         let agent_is_newer = client_version
             .zip(session.agent_version)

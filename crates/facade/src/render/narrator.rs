@@ -104,6 +104,7 @@ impl Narrator {
         (narrator, out)
     }
 
+    /// The frames that this event gives the client.
     pub fn tell(&mut self, event: &Event) -> Vec<String> {
         let activity = self.fold.activity();
         let changes = self.fold.apply(event);

@@ -111,6 +111,7 @@ struct Addressed<'a, Id> {
 }
 
 impl Notification<'_> {
+    /// Writes it as a frame about this thread.
     pub fn frame(self, thread_id: impl Serialize) -> String {
         let method = self.method();
         rpc::notification(

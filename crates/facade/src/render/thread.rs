@@ -74,6 +74,7 @@ pub(crate) enum ThreadStatus {
 }
 
 impl ThreadStatus {
+    /// The session's state in Codex's words.
     pub fn of(session: &Session) -> Self {
         let is_broken = matches!(session.state(), State::Failed | State::Damaged);
         match session.activity {
@@ -118,6 +119,7 @@ impl OpenedThread {
         }
     }
 
+    /// The session as a thread with these turns.
     pub fn of(session: &Session, turns: Vec<ShownTurn>) -> Self {
         Self {
             shared: SharedSettings::of(session),
@@ -146,6 +148,7 @@ pub(crate) struct ThreadSettings {
 }
 
 impl ThreadSettings {
+    /// The session in this shape.
     pub fn of(session: &Session) -> Self {
         let settings = &session.settings;
         let shared = SharedSettings::of(session);
@@ -240,10 +243,12 @@ pub(super) struct ErrorMessage {
 }
 
 impl ShownTurn {
+    /// A turn, with no items.
     pub fn without_items(turn: &Turn) -> Self {
         Self::of(turn, Vec::new())
     }
 
+    /// A turn with these items.
     pub fn of(turn: &Turn, items: Vec<Value>) -> Self {
         Self {
             id: turn.id.clone(),

@@ -1,16 +1,15 @@
 //! What one call to a provider costs: the tier that it is on, its bill, and estimates for a reply that broke off.
 
-pub(crate) mod precedents;
 mod tier;
 
 use std::time::{Duration, Instant};
 
 use crossdex_translate::{Body, Usage, Wire};
 
-use self::precedents::Precedents;
 use crate::catalog::price::{Charge, Price, Service};
 use crate::meter::Bill;
-use crate::providers::routing::Route;
+use crate::precedents::Precedents;
+use crate::routing::Route;
 
 /// How soon a reply's bill so far is handed in, and how often once it has lasted.
 const FIRST_NOTED_AFTER: Duration = Duration::from_millis(500);

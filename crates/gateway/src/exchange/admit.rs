@@ -6,7 +6,7 @@ use self_cell::self_cell;
 
 use super::asker::Form;
 use crate::meter::Meter;
-use crate::providers::routing::Routing;
+use crate::routing::Routing;
 
 const LONGEST_MODEL_ID: usize = 512;
 

@@ -1,7 +1,7 @@
 //! The client of one exchange.
 
 use crate::providers::login::Login;
-use crate::providers::routing::Route;
+use crate::routing::Route;
 use axum::Extension;
 use axum::http::HeaderMap;
 use crossdex_translate::{Client, Transport, Wire};

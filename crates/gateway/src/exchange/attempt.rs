@@ -16,7 +16,7 @@ use super::changes::Changes;
 use super::upstream::Upstream;
 use crate::providers::listing::says_loading;
 use crate::providers::provider::Provider;
-use crate::providers::routing::Route;
+use crate::routing::Route;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 /// A longer wait is the client's to decide on.

@@ -9,7 +9,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde_json::json;
 
-use crate::providers::routing::Routing;
+use crate::routing::Routing;
 
 static COUNT: AtomicU64 = AtomicU64::new(0);
 

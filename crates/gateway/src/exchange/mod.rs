@@ -44,7 +44,7 @@ use self::telling::Telling;
 use self::upstream::Upstream;
 use crate::gateway::Gateway;
 use crate::meter::{Meter, RequestEnd};
-use crate::providers::routing::Route;
+use crate::routing::Route;
 
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 /// Time for a client to read what has been sent, before a write that it must get by itself.

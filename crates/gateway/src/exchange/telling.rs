@@ -4,7 +4,7 @@ use crossdex_translate::{Client, Loss, LossKind, Plan, Reply, Request};
 
 use super::asker::ClientKind;
 use super::trip::Trip;
-use crate::providers::routing::Route;
+use crate::routing::Route;
 
 /// Where the losses of one request are told.
 pub(super) struct Telling {

@@ -13,7 +13,7 @@ use crate::catalog::entries::PROMPT;
 use crate::catalog::price::Pricing;
 use crate::gateway::Gateway;
 use crate::meter::{Bill, Bills, IntendedCall};
-use crate::providers::routing::{Route, Routing};
+use crate::routing::{Route, Routing};
 
 pub(super) struct Trip {
     pub gateway: Arc<Gateway>,

@@ -10,8 +10,8 @@ use tokio::time::{Instant, timeout};
 use super::patience::{LAST_WORDS, Patience};
 use crate::billing::Tab;
 use crate::meter::Bill;
-use crate::providers::local::Place;
-use crate::providers::routing::Route;
+use crate::providers::backend::local::Place;
+use crate::routing::Route;
 
 /// Small chunks that are closer together than this are a burst.
 const CLOSE: Duration = Duration::from_micros(500);

@@ -13,7 +13,7 @@ use super::errors::{error_response, wire_of};
 use crate::catalog::entries::CatalogModel;
 use crate::gateway::Gateway;
 use crate::providers::login::Login;
-use crate::providers::routing::Routing;
+use crate::routing::Routing;
 
 /// No provider's listing is asked for a model's age.
 const NO_DATE: &str = "1970-01-01T00:00:00Z";

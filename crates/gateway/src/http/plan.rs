@@ -18,7 +18,7 @@ use crate::gateway::Gateway;
 use crate::meter::{Meter, RequestEnd};
 use crate::origin::Origin;
 use crate::providers::login::{Heard, Login};
-use crate::providers::routing::SIDE_MODEL;
+use crate::routing::SIDE_MODEL;
 
 const TIMEOUT: Duration = Duration::from_secs(600);
 

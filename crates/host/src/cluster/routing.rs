@@ -52,6 +52,7 @@ pub(crate) struct CommandRouter {
 }
 
 impl CommandRouter {
+    /// The router of the node that has this key.
     pub fn new(lifecycle: Arc<Lifecycle>, key: NodeKey) -> Arc<Self> {
         Arc::new(Self {
             node: lifecycle.node.clone(),

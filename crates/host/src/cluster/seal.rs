@@ -9,6 +9,7 @@ use crypto_box::{PublicKey, SecretKey};
 pub(crate) struct NodeKey(SecretKey);
 
 impl NodeKey {
+    /// Makes a new key.
     pub fn new() -> Self {
         Self(SecretKey::generate(&mut OsRng))
     }
@@ -18,6 +19,7 @@ impl NodeKey {
         URL_SAFE_NO_PAD.encode(self.0.public_key().as_bytes())
     }
 
+    /// Reads a letter that was sealed for this node.
     pub fn open(&self, sealed: &str) -> Option<Vec<u8>> {
         self.0.unseal(&URL_SAFE_NO_PAD.decode(sealed).ok()?).ok()
     }

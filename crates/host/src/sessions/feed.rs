@@ -76,6 +76,7 @@ impl Feeds {
         }
     }
 
+    /// Hands committed events to the session's readers.
     pub fn publish(&self, id: SessionId, events: impl Iterator<Item = Event>) {
         self.change(id, |tail| tail.extend(events));
     }
@@ -85,6 +86,7 @@ impl Feeds {
         self.change(id, |tail| tail.nudges += 1);
     }
 
+    /// Has all readers look in the store again.
     pub fn nudge_all(&self) {
         self.change_all(|tail| tail.nudges += 1);
     }
@@ -94,10 +96,12 @@ impl Feeds {
         self.change_all(|tail| tail.is_closed = true);
     }
 
+    /// How many readers are following a session.
     pub fn followers(&self) -> usize {
         self.map().values().map(Weak::strong_count).sum()
     }
 
+    /// Reads a session's log, from the store and then as it is written.
     pub async fn read(&self, store: &Arc<Store>, id: SessionId, read: &Read) -> Result<Entries> {
         let stored = store.logs.load(id).await?;
         let seq = match &read.start {
@@ -145,7 +149,7 @@ impl Tail {
                 self.nudges += 1;
             } else if event.seq > self.head {
                 self.head = event.seq;
-                self.bytes = self.bytes + weight(&event);
+                self.bytes += weight(&event);
                 self.entries.push_back(Entry::new(event));
             }
         }
@@ -266,6 +270,7 @@ impl FeedReader {
 }
 
 impl Entry {
+    /// An event that readers can share.
     pub fn new(event: Event) -> Arc<Self> {
         Arc::new(Self {
             event,
@@ -273,6 +278,7 @@ impl Entry {
         })
     }
 
+    /// A copy of the event, with or without its frame.
     pub fn event(&self, with_frame: bool) -> Event {
         let event = self.event.clone();
         if with_frame {

@@ -36,6 +36,7 @@ enum ClaimError {
 }
 
 impl Log {
+    /// A log whose lease is not taken yet.
     pub fn new(id: SessionId, node: Arc<Node>) -> Arc<Self> {
         Arc::new(Self {
             id,
@@ -99,6 +100,7 @@ impl Log {
         self.write_under(lease.clone(), interrupt).await
     }
 
+    /// Gives up the lease.
     pub async fn release(&self) -> Result<()> {
         self.node.store.leases.release(self.id, self.lease()?).await
     }
@@ -117,6 +119,7 @@ impl Log {
         was_held.then_some(()).ok_or_else(taken_over)
     }
 
+    /// Reads the end of the log.
     pub async fn look<T>(&self, look: impl FnOnce(&Tip) -> T) -> Result<T> {
         Ok(look(self.loaded(&mut *self.tip.lock().await).await?))
     }
@@ -144,10 +147,12 @@ impl Log {
         outcome.await.inspect_err(|_| *slot = None)
     }
 
+    /// Commits one event.
     pub async fn append(&self, run_id: Option<&str>, body: Body) -> Result<()> {
         self.update(|tip| tip.push(Draft::new(run_id, body))).await
     }
 
+    /// Commits a change that cannot fail.
     pub async fn update(&self, change: impl FnOnce(&mut Tip)) -> Result<()> {
         self.write(|tip| {
             change(tip);
@@ -156,6 +161,7 @@ impl Log {
         .await
     }
 
+    /// Deletes the session from the store.
     pub async fn delete(&self) -> Result<()> {
         self.unless_lost(self.node.store.logs.delete(self.id, self.lease()?).await?)?;
         self.lost.cancel();
@@ -220,6 +226,7 @@ impl Log {
             .then(|| tip.snapshot(history.turns, history.turn_count)))
     }
 
+    /// A signal that changes at each commit.
     pub fn commits(&self) -> watch::Receiver<()> {
         self.commits.subscribe()
     }

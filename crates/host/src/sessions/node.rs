@@ -99,6 +99,7 @@ pub struct RunTotals {
 }
 
 impl Node {
+    /// A node that runs at most this many agents.
     pub fn new(
         store: Arc<Store>,
         member: Member,
@@ -151,6 +152,7 @@ impl Node {
         self.runs.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Subscribes to its alerts. The first caller gets those since the start.
     pub fn alerts(&self) -> broadcast::Receiver<Alert> {
         self.since_start
             .lock()
@@ -159,6 +161,7 @@ impl Node {
             .unwrap_or_else(|| self.alerts.subscribe())
     }
 
+    /// Takes a place for one more agent, or says that there is none.
     pub fn room_for_agent(&self) -> Result<OwnedSemaphorePermit> {
         self.agents.clone().try_acquire_owned().map_err(|_| {
             let most = self.most_agents;
@@ -233,6 +236,7 @@ impl Node {
         }
     }
 
+    /// What it has done since it started.
     pub fn figures(&self) -> Figures {
         Figures {
             agents: self.most_agents - self.agents.available_permits(),

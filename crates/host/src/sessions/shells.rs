@@ -49,10 +49,12 @@ impl Shells {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// The variables that the session's next run gets.
     pub fn of(&self, id: SessionId) -> Option<Arc<Variables>> {
         self.lent().get(&id)?.current.clone()
     }
 
+    /// Notes the variables that a local command has lent.
     pub fn lend(&self, id: SessionId, loan: ShellVariables) {
         let mut all = self.lent();
         let variables = Arc::new(loan.variables);
@@ -83,6 +85,7 @@ impl Shells {
         self.lent().entry(id).or_default().current = variables.cloned().map(Arc::new);
     }
 
+    /// Gives a new session those of the one that it was made from.
     pub fn pass_on(&self, from: SessionId, to: SessionId) {
         let mut all = self.lent();
         if let Some(lent) = all.get(&from).cloned() {
@@ -90,6 +93,7 @@ impl Shells {
         }
     }
 
+    /// Drops those of a deleted session.
     pub fn forget(&self, id: SessionId) {
         self.lent().remove(&id);
     }

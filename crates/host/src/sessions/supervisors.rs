@@ -19,6 +19,7 @@ pub(crate) struct Supervisors {
 }
 
 impl Supervisors {
+    /// An empty set.
     pub fn new(node: Arc<Node>, agents: Roster, idle_timeout: Duration) -> Arc<Self> {
         Arc::new(Self {
             node,
@@ -40,6 +41,7 @@ impl Supervisors {
             .filter(|supervisor| !supervisor.log.lost.is_cancelled())
     }
 
+    /// All that are in memory.
     pub fn all(&self) -> Vec<Arc<Supervisor>> {
         self.live().values().filter_map(Weak::upgrade).collect()
     }

@@ -87,6 +87,7 @@ impl Files {
         })
     }
 
+    /// What the user must be told of it, if anything.
     pub fn warning(&self) -> Option<String> {
         let names = self.apart.join(", ");
         (!self.apart.is_empty()).then(|| format!("these are repositories of their own, whose changes are not carried along: {names:.500}"))

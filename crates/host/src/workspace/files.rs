@@ -64,6 +64,7 @@ pub(crate) fn digest(file: &mut File) -> io::Result<(u64, String)> {
 }
 
 impl Workspace {
+    /// Opens the workspace at this folder.
     pub fn open(root: &Path, store: StoreFiles) -> io::Result<Self> {
         Ok(Self {
             root: root.to_owned(),
@@ -72,6 +73,7 @@ impl Workspace {
         })
     }
 
+    /// Opens a file inside it for reading.
     pub fn open_file(&self, path: &Path) -> io::Result<File> {
         self.store.open_inside(&self.handle, path)
     }
@@ -89,6 +91,7 @@ impl Workspace {
         }
     }
 
+    /// The path inside it that a client's path means, or a refusal.
     pub fn relative(&self, given: &str) -> io::Result<PathBuf> {
         let given = Path::new(given);
         let inside = given
@@ -144,6 +147,7 @@ impl Workspace {
         }
     }
 
+    /// Writes a file there, or unpacks an archive.
     pub fn put(&self, given: &str, mut content: File, is_archive: bool) -> io::Result<()> {
         let path = self.relative(given)?;
         if !is_archive {

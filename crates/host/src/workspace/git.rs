@@ -89,6 +89,7 @@ impl Git {
         Self { folder, ..self }
     }
 
+    /// Adds a variable for its commands.
     #[must_use]
     pub fn with(mut self, name: impl Into<OsString>, value: impl AsRef<OsStr>) -> Self {
         self.variables
@@ -112,6 +113,7 @@ impl Git {
         command
     }
 
+    /// Runs git, and gives its output even if it fails.
     pub fn attempt(&self, arguments: &[&str], input: &[u8]) -> Result<Output> {
         if !self.folder.is_dir() {
             return Err(Error::Conflict(format!(
@@ -127,6 +129,7 @@ impl Git {
         })
     }
 
+    /// Runs git with this input, and gives what it printed.
     pub fn feed(&self, arguments: &[&str], input: &[u8]) -> Result<Vec<u8>> {
         let output = self.attempt(arguments, input)?;
         if output.status.success() {
@@ -136,6 +139,7 @@ impl Git {
         }
     }
 
+    /// Runs git, and gives the line that it printed.
     pub fn line(&self, arguments: &[&str]) -> Result<String> {
         Ok(first_line(&self.feed(arguments, b"")?))
     }
@@ -169,6 +173,7 @@ impl Git {
         }
     }
 
+    /// The commit that a name stands for, if any.
     pub fn commit_of(&self, name: &str) -> Result<Option<String>> {
         self.ask(&[
             "rev-parse",
@@ -179,6 +184,7 @@ impl Git {
         ])
     }
 
+    /// The commit that a branch is at, if there is such a branch.
     pub fn tip_of(&self, branch: &str) -> Result<Option<String>> {
         self.ask(&[
             "show-ref",
@@ -188,10 +194,12 @@ impl Git {
         ])
     }
 
+    /// The tree of a commit.
     pub fn tree_of(&self, commit: &str) -> Result<String> {
         self.line(&["rev-parse", &format!("{commit}^{{tree}}")])
     }
 
+    /// Whether `later` has `earlier` in its history.
     pub fn is_ancestor(&self, earlier: &str, later: &str) -> Result<bool> {
         Ok(self
             .ask(&["merge-base", "--is-ancestor", earlier, later])?

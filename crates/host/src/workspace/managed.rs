@@ -37,6 +37,7 @@ fn unavailable(error: io::Error) -> Error {
 }
 
 impl Managed {
+    /// The workspaces in this folder.
     pub fn new(folder: PathBuf, store: Arc<Store>, environment: Variables) -> Self {
         Self {
             folder,
@@ -45,10 +46,12 @@ impl Managed {
         }
     }
 
+    /// The state folder that they are in.
     pub fn state_folder(&self) -> &Path {
         self.folder.parent().unwrap_or(&self.folder)
     }
 
+    /// Makes an empty workspace, which is removed unless a session comes to use it.
     pub fn make(&self) -> Result<Unsettled> {
         let make_folder = |folder: &Path| {
             fs::DirBuilder::new()
@@ -76,6 +79,7 @@ impl Managed {
             .map_err(unavailable)
     }
 
+    /// The worktree of ours that this folder is in, if any.
     pub fn worktree_around(&self, folder: &Path) -> Option<Worktree> {
         worktree::noted_in(&self.workspace_around(folder)?)
     }

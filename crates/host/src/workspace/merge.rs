@@ -46,6 +46,7 @@ fn refused<T>(reason: &str) -> Result<T> {
 }
 
 impl Merger {
+    /// Merges the worktree's work into its target.
     pub fn merge(&self) -> Result<Merged> {
         let git = with_an_author(worktree::open(&self.environment, &self.worktree)?)?;
         let Some(into) = self.asked.into.clone().or(self.worktree.target.clone()) else {

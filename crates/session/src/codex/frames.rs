@@ -71,12 +71,14 @@ lenient_structs! {
         diff: Option<String>,
     }
 
+    /// How a patch changes one file.
     pub struct ChangeKind {
         r#type: Option<String>,
         #[serde(rename = "move_path")]
         move_path: Option<String>,
     }
 
+    /// What an MCP tool gave back.
     pub struct McpResult {
         content: Option<Vec<UserInput>>,
     }
@@ -93,6 +95,7 @@ lenient_structs! {
         summary_index: Option<u64>,
     }
 
+    /// The steps of a plan as they stand now.
     pub struct PlanUpdate {
         explanation: Option<String>,
         plan: Option<Vec<PlanStep>>,
@@ -109,6 +112,7 @@ pub struct CollaborationMode {
     pub settings: ModeSettings,
 }
 
+/// The model and the effort of a collaboration mode.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ModeSettings {
@@ -131,6 +135,7 @@ pub(super) enum Progress<'p> {
 }
 
 impl<'p> Progress<'p> {
+    /// Reads a notification, if it tells of progress.
     pub fn read(method: &str, params: &'p Value) -> Option<Self> {
         Some(match method {
             "item/started" => Self::ItemStarted(params.get("item")?),
@@ -146,11 +151,13 @@ impl<'p> Progress<'p> {
 }
 
 impl Subject {
+    /// The id of the thread that it is about.
     pub fn thread(&self) -> Option<&str> {
         let id = self.thread_id.as_deref().or(self.thread.id.as_deref());
         id.filter(|id| !id.is_empty())
     }
 
+    /// The id of the turn that it is about.
     pub fn turn(&self) -> Option<&str> {
         let id = self.turn_id.as_deref().or(self.turn.id.as_deref());
         id.filter(|id| !id.is_empty())
@@ -175,17 +182,20 @@ impl TurnParams {
         of_mode.or(self.model.as_deref())
     }
 
+    /// The effort that it asks for.
     pub fn wanted_effort(&self) -> Option<&str> {
         let of_mode = self.collaboration_mode.settings.reasoning_effort.as_deref();
         of_mode.or(self.effort.as_deref())
     }
 
+    /// Whether it changes what the agent may do.
     pub fn sets_a_policy(&self) -> bool {
         self.approval_policy.is_some()
             || self.sandbox_policy.is_some()
             || self.permissions.is_some()
     }
 
+    /// The text of its input.
     pub fn text(&self) -> String {
         text_of(&self.input)
     }

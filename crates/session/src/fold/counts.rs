@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Time, Tool, ToolStatus};
 
+/// What the limits count of the run under way.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct RunCounts {

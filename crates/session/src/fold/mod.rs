@@ -74,6 +74,7 @@ pub enum Activity {
 }
 
 impl Fold {
+    /// What the session is doing.
     pub fn activity(&self) -> Activity {
         match (&self.run, self.approvals.is_empty()) {
             (_, false) => Activity::WaitingForApproval,
@@ -92,6 +93,7 @@ impl Fold {
         Duration::from_millis(lasted.saturating_sub(self.counts.waited_ms(now)))
     }
 
+    /// The id of the run under way.
     pub fn run_id(&self) -> Option<&str> {
         self.run.as_ref().map(|run| run.id.as_str())
     }
@@ -101,6 +103,7 @@ impl Fold {
         self.added.iter().map(|added| added.content.text())
     }
 
+    /// Whether this item has begun and not ended.
     pub fn is_open(&self, item_id: &str) -> bool {
         self.open_items().any(|open| open.id == item_id)
     }
@@ -123,6 +126,7 @@ impl Fold {
             .filter_map(|item| Some((item, item.command()?)))
     }
 
+    /// Takes in the next event, and says what it changed in the history.
     pub fn apply(&mut self, event: &Event) -> Vec<Change> {
         let mut changes = Vec::new();
         let in_open_run = event.run_id.is_some() && event.run_id.as_deref() == self.run_id();

@@ -11,6 +11,7 @@ use signal_hook::iterator::exfiltrator::WithOrigin;
 use tokio::process::Command;
 use tokio::sync::mpsc;
 
+/// Runs the command on this terminal, and gives its exit code.
 pub async fn run(mut command: Command) -> Result<ExitCode> {
     let mut signals =
         SignalsInfo::<WithOrigin>::new([SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2])?;

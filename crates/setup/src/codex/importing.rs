@@ -28,6 +28,7 @@ pub struct FoundThread {
     pub files: Vec<ThreadFile>,
 }
 
+/// Finds a thread of `run`'s or of plain Codex's.
 pub fn find(state: &Path, thread: &Thread) -> Result<FoundThread> {
     if let Thread::Named(name) = thread {
         ensure!(

@@ -28,10 +28,12 @@ struct Kind {
     tokens: Option<IgnoredAny>,
 }
 
+/// Where Codex keeps the user's login.
 pub fn file() -> Result<PathBuf> {
     Ok(CodexHome::users()?.join(FILE))
 }
 
+/// Whether that is a ChatGPT login.
 pub fn is_signed_in() -> bool {
     let kind = file()
         .ok()

@@ -8,6 +8,7 @@ use uuid::Uuid;
 
 use crate::home;
 
+/// A file for each of `run`'s threads, which names its provider.
 pub struct ThreadFiles {
     folder: PathBuf,
     /// The model that Codex starts on, unless the user has named it or its provider.
@@ -15,6 +16,7 @@ pub struct ThreadFiles {
 }
 
 impl ThreadFiles {
+    /// Those in this state folder.
     pub fn in_state(state: &Path, unchosen: Option<String>) -> anyhow::Result<Self> {
         let folder = state.join("thread-providers");
         home::create_private_folder(&folder).map(|()| Self { folder, unchosen })

@@ -15,12 +15,14 @@ const TIME_TO_TELL: Duration = Duration::from_secs(3);
 /// The versions of Codex that the tests run, the newest first.
 pub const TESTED_VERSIONS: &str = include_str!("../../codex-versions.txt");
 
+/// A program, and the arguments that it always gets.
 pub struct Program {
     pub path: PathBuf,
     pub arguments: Vec<String>,
 }
 
 impl Program {
+    /// Finds Codex.
     pub fn codex() -> Result<Self> {
         if let Some(named) = variable("CROSSDEX_CODEX") {
             let path = which::which(&named).ok().with_context(|| {

@@ -15,6 +15,7 @@ const SERVERS_VARIABLE: &str = "CROSSDEX_LOCAL_SERVERS";
 const USUAL_SERVERS: &str = "llamacpp,ollama,lmstudio,vllm";
 const TIMEOUT: Duration = Duration::from_secs(2);
 
+/// A provider that can be used with no config.
 pub struct Found {
     /// Of a preset.
     pub name: String,
@@ -25,6 +26,7 @@ pub struct Found {
     pub is_by_a_key: bool,
 }
 
+/// Looks for keys, logins and local servers.
 pub async fn on_this_machine() -> Vec<Found> {
     let mut found = Vec::new();
     if login::is_signed_in() {

@@ -38,6 +38,7 @@ impl<'a> Addition<'a> {
         self.config.providers.contains_key(&self.name)
     }
 
+    /// Begins to add the provider of this name.
     pub fn new(
         name: &str,
         typed_url: Option<&'a str>,
@@ -82,6 +83,7 @@ impl<'a> Addition<'a> {
         })
     }
 
+    /// Whether it needs a key from the user.
     pub fn key_need(&self) -> Result<KeyNeed> {
         let own = self
             .config

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use crossdex_gateway::{BaseUrl, Wire};
 
+/// The flags that choose a provider and a model.
 #[derive(Args, Clone, Default)]
 pub struct ProviderArguments {
     /// A preset, or a provider in the config file

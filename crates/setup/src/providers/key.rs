@@ -72,10 +72,12 @@ impl<'c> KeySource<'c> {
         )
     }
 
+    /// Whether this command is the key's source.
     pub fn is_printed_by(&self, words: &[String]) -> bool {
         matches!(self, Self::Command(command) if command.words == words)
     }
 
+    /// The variable that the key is in, if it is in one.
     pub fn variable(&self) -> Option<String> {
         match self {
             Self::Variable(name) => Some((*name).to_owned()),
@@ -83,6 +85,7 @@ impl<'c> KeySource<'c> {
         }
     }
 
+    /// Gets the key.
     pub fn read(self, config: &Config) -> Result<Option<Arc<Key>>> {
         let key = match self {
             Self::None => return Ok(None),

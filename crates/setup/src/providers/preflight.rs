@@ -38,6 +38,7 @@ pub async fn check_providers(routing: &Routing) -> Result<()> {
     Ok(())
 }
 
+/// Asks a provider for its models, and says what to do if that fails.
 pub async fn check_provider(backend: &Backend) -> Result<()> {
     let mut listing = backend.discover().await;
     if backend.is_loading() {
@@ -101,6 +102,7 @@ pub(super) fn explain(backend: &Backend, listing: Result<(), ListingError>) -> R
     }
 }
 
+/// Refuses a thread whose model is gone.
 pub async fn check_thread_can_go_on(routing: &Routing, model: &str) -> Result<()> {
     let served = async {
         let route = routing.find(model).await?;
@@ -171,6 +173,7 @@ pub async fn choose_model(
     Ok(routing.model(&name))
 }
 
+/// A warning, if the model's window is unknown or small.
 pub fn window_warning(routing: &Routing, model: &CatalogModel) -> Option<String> {
     let route = routing.route(&model.id);
     route

@@ -16,6 +16,7 @@ use super::key::KeySource;
 use crate::config::{Config, ProviderConfig};
 use crate::variables::variable;
 
+/// Makes a provider of its preset, its config and the flags.
 pub fn provider(
     name: Option<String>,
     flags: &ProviderArguments,

@@ -279,6 +279,7 @@ fn models_file(flags: &ProviderArguments) -> Result<ModelsFile> {
     ModelsFile::parse(&text).with_context(|| path.display().to_string())
 }
 
+/// The keys that no agent may see.
 pub fn keys(flags: &ProviderArguments, config: &Config, gateway: Option<&Gateway>) -> Keys {
     let configured = config
         .providers

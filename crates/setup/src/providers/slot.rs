@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use anyhow::Result;
 use crossdex_gateway::{Gateway, GatewaySettings, Recorder, Witness};
 
+/// The place for a gateway, which is empty until there is a provider.
 #[derive(Default)]
 pub struct GatewaySlot {
     gateway: OnceLock<Arc<Gateway>>,
@@ -38,6 +39,7 @@ impl GatewaySlot {
         Ok(())
     }
 
+    /// Gives the gateway its witness, now or once there is one.
     pub fn tell_losses_to(&self, witness: Arc<dyn Witness>) {
         if let Some(gateway) = self.gateway.get() {
             gateway.tell_losses_to(witness.clone());
@@ -45,6 +47,7 @@ impl GatewaySlot {
         self.witness.get_or_init(|| witness);
     }
 
+    /// Gives the gateway its recorder, now or once there is one.
     pub fn record_with(&self, recorder: Arc<dyn Recorder>) {
         if let Some(gateway) = self.gateway.get() {
             gateway.record_with(recorder.clone());

@@ -17,6 +17,7 @@ struct StoredKey {
     key: String,
 }
 
+/// Where they are kept.
 pub fn file() -> Option<PathBuf> {
     Some(home::state_path()?.join("keys.json"))
 }
@@ -42,6 +43,7 @@ fn all() -> Result<BTreeMap<String, StoredKey>> {
     }
 }
 
+/// The stored key for this provider at this URL.
 pub fn find(provider: &str, url: &BaseUrl) -> Result<Option<String>> {
     let is_its_host = |stored: &StoredKey| {
         stored.host == url.host() || (is_loopback(&stored.host) && is_loopback(url.host()))
@@ -52,6 +54,7 @@ pub fn find(provider: &str, url: &BaseUrl) -> Result<Option<String>> {
         .map(|stored| stored.key))
 }
 
+/// Whether a key is stored for this provider.
 pub fn has(provider: &str) -> Result<bool> {
     Ok(all()?.contains_key(provider))
 }

@@ -13,6 +13,7 @@ use crate::home;
 const FILE: &str = "models.tsv";
 const LARGEST_SOURCE: usize = 64 << 20;
 
+/// Where the updated table is kept.
 pub fn file() -> Option<std::path::PathBuf> {
     Some(home::state_path()?.join(FILE))
 }

@@ -19,6 +19,7 @@ pub(super) struct BatchRows {
 }
 
 impl BatchRows {
+    /// Writes out the rows of a commit.
     pub fn of(batch: &Batch) -> Done<Self> {
         let mut events = Vec::new();
         let mut items = Vec::new();
@@ -61,6 +62,7 @@ impl BatchRows {
         })
     }
 
+    /// Its records and frames, which may be put in pieces.
     pub fn json_texts(&mut self) -> Vec<&mut String> {
         let mut texts: Vec<_> = self.items.iter_mut().flatten().collect();
         for cell in self.events.iter_mut().flat_map(|row| json_of_event(row)) {

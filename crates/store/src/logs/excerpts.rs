@@ -76,6 +76,7 @@ impl Logs {
         Ok((stored, turns))
     }
 
+    /// Reads a part of a session's history.
     pub async fn excerpt(&self, id: SessionId, wanted: Excerpt) -> Result<History> {
         self.0
             .read(move |sql| async move {

@@ -10,6 +10,7 @@ mod row_state;
 pub(crate) mod rows;
 mod search;
 mod slices;
+mod tables;
 mod terms;
 mod tip;
 mod upgrade;

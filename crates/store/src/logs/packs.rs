@@ -9,6 +9,7 @@ use std::io::{self, Write};
 use crossdex_session::{Error, Result, Time};
 
 use super::Logs;
+use super::tables::PACK_EVENTS;
 use crate::fault::Done;
 use crate::sql::{Cell, Mode, Row, Sql, cells};
 
@@ -16,7 +17,6 @@ const COLUMNS: &str = "seq, time, run, body, method, frame, native_thread, nativ
 const WIDTH: usize = 8;
 /// An agent may repeat all its output in each frame, so a pack must hold many frames to gain.
 pub(super) const PACK_BYTES: usize = 4 << 20;
-pub(super) const PACK_EVENTS: u64 = 4096;
 /// Those who follow a turn have read it by then.
 const QUIET_MS: u64 = 5000;
 
@@ -96,7 +96,7 @@ pub(super) async fn rows_from(
             "SELECT {COLUMNS} FROM events WHERE session = $1 AND seq >= $2 AND seq < $3 ORDER BY seq"
         );
         // PostgreSQL sends every row that is asked for, wanted or not.
-        let end = super::slices::EVENTS
+        let end = super::tables::EVENTS
             .end_of_slice(sql, session, [start, end], budget)
             .await?
             .map_or(start, |last| last + 1);

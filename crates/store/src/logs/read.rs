@@ -20,6 +20,7 @@ const LARGEST_PAGE: usize = 200;
 const BATCH_BYTES: usize = 1 << 20;
 
 impl Logs {
+    /// Reads a session's row.
     pub async fn load(&self, id: SessionId) -> Result<Stored> {
         self.0
             .read(move |sql| async move { stored(&sql, id).await })
@@ -41,6 +42,7 @@ impl Logs {
             .await
     }
 
+    /// Reads the variables of a session's manifest.
     pub async fn environment(&self, id: SessionId) -> Result<Environment> {
         let read = |row: &mut Row| {
             let name = row.text()?;
@@ -59,6 +61,7 @@ impl Logs {
         rows.pop().ok_or_else(|| missing(id))
     }
 
+    /// The folders of all sessions.
     pub async fn workspaces(&self) -> Result<Vec<PathBuf>> {
         self.0
             .rows(
@@ -83,6 +86,7 @@ impl Logs {
             > 0)
     }
 
+    /// Whether a session has this name.
     pub async fn has_name(&self, name: String) -> Result<bool> {
         Ok(self
             .0
@@ -119,6 +123,7 @@ impl Logs {
             .await
     }
 
+    /// Reads a page of the sessions that match.
     pub async fn list(&self, mut query: Query) -> Result<Page> {
         let size = query
             .page_size
@@ -177,6 +182,7 @@ impl Logs {
         Ok(events)
     }
 
+    /// The run that took the input with this key, if any did.
     pub async fn run_of_input(&self, id: SessionId, key: String) -> Result<Option<String>> {
         let select =
             "SELECT run FROM inputs JOIN sessions ON number = session WHERE id = $1 AND key = $2";

@@ -17,6 +17,7 @@ pub(super) enum RowState {
 }
 
 impl RowState {
+    /// The state of this record's row.
     pub fn of(session: &SessionRecord) -> Self {
         match session.unfinished {
             Some(Unfinished::Making) => Self::BeingMade,

@@ -7,7 +7,7 @@ use crossdex_session::{Content, Error, Item, Page, Query, Result, Session, Sessi
 use super::read::matches;
 use super::records::{self, SESSION_COLUMNS};
 use super::row_state::RowState::Listed;
-use super::slices::SLICE_BYTES;
+use super::tables::SLICE_BYTES;
 use super::{Logs, pieces, terms};
 use crate::fault::Done;
 use crate::sql::{Mode, Row, Sql, cells};

@@ -3,92 +3,11 @@
 use crossdex_session::{Result, SessionId};
 
 use super::Logs;
-use super::packs::{self, PACK_BYTES, PACK_EVENTS};
+use super::packs::{self, PACK_BYTES};
 use super::row_state::RowState;
 use super::rows::number_of;
-use crate::fault::Done;
-use crate::sql::{Mode, Row, Sql, cells};
-
-pub(super) const SLICE_BYTES: usize = 1 << 20;
-
-/// A table with many rows for each session.
-#[derive(Clone, Copy)]
-pub(super) struct Table {
-    name: &'static str,
-    /// Orders a session's rows.
-    key: &'static str,
-    bytes: &'static str,
-    most_rows: u64,
-}
-
-pub(super) const EVENTS: Table = Table {
-    name: "events",
-    key: "seq",
-    bytes: "octet_length(body) + coalesce(octet_length(frame), 0)",
-    most_rows: PACK_EVENTS,
-};
-const PACKS: Table = Table {
-    name: "packs",
-    key: "last_seq",
-    bytes: "octet_length(data)",
-    most_rows: 1000,
-};
-const PIECES: Table = Table {
-    name: "pieces",
-    key: "id",
-    bytes: "octet_length(data)",
-    most_rows: 1000,
-};
-const TURNS: Table = Table {
-    name: "turns",
-    key: "position",
-    bytes: "octet_length(record)",
-    most_rows: 1000,
-};
-const ITEMS: Table = Table {
-    name: "items",
-    key: "position",
-    bytes: "octet_length(record)",
-    most_rows: 1000,
-};
-/// Taking a term out of the index costs far more than its bytes.
-const WORDS: Table = Table {
-    name: "words",
-    key: "id",
-    bytes: "octet_length(terms) * 100",
-    most_rows: 100,
-};
-
-impl Table {
-    /// The key of the last row that fits, from `start` on and before `end`. The first always does.
-    pub async fn end_of_slice(
-        self,
-        sql: &Sql,
-        session: u64,
-        [start, end]: [u64; 2],
-        budget: usize,
-    ) -> Done<Option<u64>> {
-        let Self {
-            name,
-            key,
-            bytes,
-            most_rows,
-        } = self;
-        let select = format!(
-            "SELECT {key}, CAST({bytes} AS BIGINT) FROM {name} WHERE session = $1 AND {key} >= $2 AND {key} < $3 ORDER BY {key} LIMIT {most_rows}"
-        );
-        let mut last = None;
-        let mut used = 0;
-        for mut row in sql.rows(&select, cells![session, start, end]).await? {
-            if used >= budget as u64 {
-                break;
-            }
-            last = Some(row.number()?);
-            used += row.number()?;
-        }
-        Ok(last)
-    }
-}
+use super::tables::{EVENTS, ITEMS, PACKS, PIECES, SLICE_BYTES, TURNS, Table, WORDS};
+use crate::sql::{Mode, Row, cells};
 
 impl Logs {
     /// Fills an unfinished fork with its parent's log as it is now. The parent's run may go on meanwhile.

@@ -53,6 +53,7 @@ pub(super) struct PostgresConnection {
 }
 
 impl Postgres {
+    /// Connects, and brings the schema up to date.
     pub async fn open(url: &PostgresUrl) -> Result<Self, OpenError> {
         let settings = ConnectionSettings::from_url(url).map_err(OpenError::Connection)?;
         let pool = |size| {
@@ -102,6 +103,7 @@ impl Postgres {
         }
     }
 
+    /// Runs work in a transaction of this mode.
     pub async fn run<T>(&self, mode: Mode, work: Work<T>) -> Done<T> {
         let pool = if mode == Mode::Prompt {
             &self.prompt

@@ -77,6 +77,7 @@ impl MakeTlsConnect<Socket> for Connector {
 }
 
 impl ConnectionSettings {
+    /// Reads the options of a URL, and libpq's variables.
     pub fn from_url(url: &PostgresUrl) -> Result<Self, String> {
         let options = with_variables(url);
         let quoted = |value: &str| value.replace('\\', r"\\").replace('\'', r"\'");
@@ -120,6 +121,7 @@ impl ConnectionSettings {
         })
     }
 
+    /// Says what to do about a failure to connect.
     pub fn advice(&self, cause: &str) -> String {
         if self.config.get_ssl_mode() == SslMode::Require
             && (cause.contains("certificate") || cause.contains("TLS"))

@@ -7,6 +7,7 @@ use std::str::FromStr;
 
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
+/// A PostgreSQL URL, as libpq's options.
 #[derive(Clone, PartialEq)]
 pub struct PostgresUrl {
     /// Under libpq's names. `host` and `port` are lists with commas.
@@ -78,6 +79,7 @@ impl PostgresUrl {
         self.options.get(name).map(String::as_str)
     }
 
+    /// Its password, if it has one.
     pub fn password(&self) -> Option<&str> {
         self.option("password")
     }

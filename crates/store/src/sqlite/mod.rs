@@ -35,6 +35,7 @@ pub(super) struct Sqlite {
 pub(super) struct SqliteConnection(Arc<Mutex<Connection>>);
 
 impl Sqlite {
+    /// Opens the file, and brings the schema up to date.
     pub fn open(path: &Path, is_host: bool) -> Result<Self, OpenError> {
         let (lock, writer) = schema::open(path, is_host)?;
         let [writer, copier, readers @ ..] = [
@@ -83,6 +84,7 @@ impl Sqlite {
         .await
     }
 
+    /// Closes the file. Nothing works after that.
     pub async fn close(&self) {
         for connection in [&self.copier]
             .into_iter()
@@ -124,6 +126,7 @@ impl Sqlite {
         outside_a_transaction(&self.writer, |connection| space::shrink(connection, false)).await
     }
 
+    /// Runs work in a transaction of this mode.
     pub async fn run<T: Send + 'static>(&self, mode: Mode, work: Work<T>) -> Done<T> {
         if mode != Mode::Read {
             self.check_in_place()?;

@@ -1,6 +1,7 @@
 //! One folder for each wire that clients speak. A wire only parses and writes: the repairs are shared.
 
 mod answer;
+mod answer_writer;
 pub(crate) mod chat;
 pub(crate) mod gemini;
 pub(crate) mod messages;
@@ -9,7 +10,7 @@ pub mod responses;
 
 use serde_json::Value;
 
-pub(crate) use self::answer::AnswerWriter;
+pub(crate) use self::answer_writer::AnswerWriter;
 pub use self::parsing::RequestError;
 use crate::conversation::{Failure, Request, Wire};
 

@@ -94,6 +94,7 @@ impl LiveView {
         session.limit_reached = stored.record.limit_reached;
     }
 
+    /// Takes in events, and gives the message that brings the page up to date.
     pub fn update(&mut self, events: &[Event]) -> String {
         let mut touched = HashSet::new();
         for event in events {

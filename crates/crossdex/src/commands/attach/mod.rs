@@ -26,6 +26,7 @@ use crate::client::{connect, lend_variables, lookup};
 
 const LEND_AGAIN_EVERY: Duration = Duration::from_secs(1);
 
+/// Runs the command.
 pub async fn attach(arguments: AttachArguments) -> Result<ExitCode> {
     tui_arguments::check(&arguments.codex)?;
     let codex = Program::codex()?;

@@ -25,6 +25,7 @@ const SETTINGS: [&str; 14] = [
 ];
 const SETTING_KEYS: [&str; 4] = ["model", "model_provider", "sandbox_mode", "approval_policy"];
 
+/// Refuses arguments for the TUI that would have no effect on a session.
 pub fn check(arguments: &[OsString]) -> Result<()> {
     let mut words = arguments.iter().map(|word| word.to_string_lossy());
     // After a second `--` the user has said that the rest is a prompt.

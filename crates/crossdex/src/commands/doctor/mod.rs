@@ -39,6 +39,7 @@ impl Report {
     }
 }
 
+/// Runs the command.
 pub async fn doctor(arguments: DoctorArguments) -> Result<ExitCode> {
     let flags = ProviderArguments {
         model: arguments.model.or(arguments.provider.model.clone()),

@@ -47,6 +47,7 @@ fn text(response: &Value) -> String {
 }
 
 impl Probes<'_> {
+    /// Tries the model in each way, and adds what it finds.
     pub async fn run(&self, findings: &mut Vec<(&'static str, Finding)>) {
         if self.route.backend.provider().is_plan() {
             return findings.push((

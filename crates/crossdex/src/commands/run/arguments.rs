@@ -7,6 +7,7 @@ use anyhow::{Result, bail};
 use crossdex_setup::codex::options::{VALUED, split_option};
 use crossdex_setup::codex::threads::Thread;
 
+/// The arguments that the user gave for Codex.
 #[derive(Default)]
 pub struct CodexArguments {
     /// The values of `-c`, wherever they stood. They are checked, and go right after ours.
@@ -17,6 +18,7 @@ pub struct CodexArguments {
 }
 
 impl CodexArguments {
+    /// Reads them, and refuses any that would take Codex off the gateway.
     pub fn parse(arguments: Vec<OsString>) -> Result<Self> {
         let mut parsed = Self::default();
         let mut words = Vec::new();
@@ -80,6 +82,7 @@ impl CodexArguments {
         Ok(parsed)
     }
 
+    /// Whether this flag is among them.
     pub fn has(&self, flag: &str) -> bool {
         self.rest.iter().any(|argument| argument == flag)
     }

@@ -29,6 +29,7 @@ use crate::logging::LogLevel;
 use crate::logging::{self, LogFormat};
 use crossdex_bridge::usage::{Ledger, Spenders};
 
+/// Runs the command.
 pub async fn run(mut arguments: RunArguments) -> Result<ExitCode> {
     let config = Config::load(arguments.provider.config.as_deref())?;
     let Some(on) = arguments.on.take() else {

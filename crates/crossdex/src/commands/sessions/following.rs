@@ -99,6 +99,7 @@ pub struct Audience {
 }
 
 impl Audience {
+    /// Somebody who waits at most this long.
     pub fn new(host: &HostArguments, timeout: Option<Duration>) -> Self {
         Self {
             place: host
@@ -110,6 +111,7 @@ impl Audience {
         }
     }
 
+    /// Ends when the time to wait is up.
     pub async fn out_of_time(&self) {
         match self.deadline {
             Some(deadline) => sleep_until(deadline).await,
@@ -117,6 +119,7 @@ impl Audience {
         }
     }
 
+    /// Says how a wait ended, and what to do next.
     pub fn explain(&self, ending: Ending, session: &Session) -> String {
         let name = &session.name;
         let place = &self.place;

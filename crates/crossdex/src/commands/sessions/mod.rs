@@ -34,6 +34,7 @@ struct Invocation<'h> {
     as_json: bool,
 }
 
+/// Runs one of the commands under `sessions`.
 pub async fn sessions(arguments: SessionsArguments) -> Result<ExitCode> {
     let host = connect(&arguments.host).await?;
     let invocation = Invocation {

@@ -20,6 +20,7 @@ fn state(session: &Session) -> String {
         })
 }
 
+/// A shell command as a person would type it.
 pub fn command(command: &str) -> String {
     one_line(&visible::all(command))
 }
@@ -35,6 +36,7 @@ fn age(time: Time) -> String {
     )
 }
 
+/// Sessions as a table.
 pub fn list(sessions: &[Session]) -> String {
     let row = |session: &Session| {
         let topic = session
@@ -80,6 +82,7 @@ fn folder(session: &Session) -> String {
     )
 }
 
+/// The results of a search as a table.
 pub fn matches(sessions: &[Session]) -> String {
     if sessions.is_empty() {
         return "No session has those words.".to_owned();
@@ -94,6 +97,7 @@ pub fn matches(sessions: &[Session]) -> String {
     table(&["NAME", "ACTIVE", "LINE"], sessions.iter().map(row))
 }
 
+/// All that `show` prints of a session.
 pub fn details(snapshot: &Snapshot) -> String {
     let Snapshot {
         session,
@@ -195,6 +199,7 @@ pub fn approval(pending: &Pending, open: &[Item]) -> String {
     )
 }
 
+/// An approval as a question.
 pub fn question(approval: &Approval) -> String {
     let detail = |name| approval.details.get(name).and_then(|value| value.as_str());
     let asked = match (approval.kind, detail("command")) {

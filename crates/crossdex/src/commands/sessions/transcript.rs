@@ -62,6 +62,7 @@ impl RunningText {
         }
     }
 
+    /// The text that this event adds.
     pub fn tell(&mut self, event: &Event) -> String {
         self.tell_changes(event);
         match &event.body {
@@ -164,10 +165,10 @@ impl RunningText {
             _ if was_streamed => self.line(""),
             content => self.line(content.text()),
         }
-        if let Content::Tool(tool) = &item.content {
-            if let Some(ending) = &tool_ending(tool) {
-                self.line(&format!("[{ending}]"));
-            }
+        if let Content::Tool(tool) = &item.content
+            && let Some(ending) = &tool_ending(tool)
+        {
+            self.line(&format!("[{ending}]"));
         }
     }
 
@@ -189,6 +190,7 @@ impl RunningText {
     }
 }
 
+/// A history as Markdown.
 pub fn markdown(snapshot: &Snapshot) -> String {
     let session = &snapshot.session;
     let mut blocks = vec![format!(

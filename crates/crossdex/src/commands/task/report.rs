@@ -37,6 +37,7 @@ impl Report {
         }
     }
 
+    /// The exit code of a task that had only this agent.
     pub fn exit_code(&self) -> u8 {
         if self.check_passed == Some(false) {
             1

@@ -15,6 +15,7 @@ const LOOK_AGAIN_AFTER: Duration = Duration::from_millis(25);
 const TRIES_TO_END: usize = 10;
 
 impl Supervisor {
+    /// Interrupts the run, and leaves its commands running.
     pub async fn interrupt(self: Arc<Self>, wanted: Option<String>) -> Result<Cancelled> {
         let Some(Turn { id: run_id, .. }) = self.open_run(wanted.as_deref()).await? else {
             return Ok(Cancelled::NoTurn);
@@ -24,6 +25,7 @@ impl Supervisor {
             .map(|()| Cancelled::Acked { run_id })
     }
 
+    /// Interrupts the run, and ends the commands that it started.
     pub async fn cancel(self: Arc<Self>, wanted: Option<String>) -> Result<Cancelled> {
         let wanted = wanted.filter(|run| !run.is_empty());
         let Some(run) = self.open_run(wanted.as_deref()).await? else {

@@ -48,6 +48,7 @@ impl Supervisor {
         self.log.update(finish).await
     }
 
+    /// Takes this run and all later ones out of the history and the agent's memory.
     pub async fn roll_back(self: Arc<Self>, before_run: String) -> Result<()> {
         let mut held = self.lock().await;
         if self.log.look(|tip| tip.fold.run.is_some()).await? {

@@ -48,6 +48,7 @@ pub(crate) struct Supervisor {
 }
 
 impl Supervisor {
+    /// A supervisor whose agent is not running.
     pub fn new(log: Arc<Log>, agents: Roster, idle_timeout: Duration) -> Arc<Self> {
         Arc::new(Self {
             log,
@@ -82,6 +83,7 @@ impl Supervisor {
         }
     }
 
+    /// The session's record as it is now.
     pub async fn session(&self) -> Result<SessionRecord> {
         self.log.look(|tip| tip.session.clone()).await
     }
@@ -181,6 +183,7 @@ impl Supervisor {
         let _ = self.log.update(note).await;
     }
 
+    /// Logs the answer to an approval, and then gives it to the agent.
     pub async fn answer(self: Arc<Self>, hitl_id: String, answer: Answer) -> Result<()> {
         let agent = self.lock().await.clone();
         let gone = || {
@@ -208,6 +211,7 @@ impl Supervisor {
         Ok(())
     }
 
+    /// Passes a request of the TUI's to the agent, which is started if need be.
     pub async fn relay(self: Arc<Self>, method: String, mut params: Value) -> Result<Reply> {
         let mut held = self.lock().await;
         let is_on_own_thread = params["threadId"] == self.log.id.to_string();
@@ -258,10 +262,12 @@ impl Supervisor {
             .await
     }
 
+    /// Starts the agent if it is not running.
     pub async fn start(self: Arc<Self>) -> Result<()> {
         self.agent(&mut self.lock().await).await.map(drop)
     }
 
+    /// Stops the agent, and marks the session as paused.
     pub async fn pause(self: Arc<Self>) -> Result<()> {
         let mut held = self.lock_at_once().await;
         if self
@@ -282,12 +288,14 @@ impl Supervisor {
             .await
     }
 
+    /// Stops the agent, and closes what it left open.
     pub async fn stop(&self) -> Result<()> {
         let mut held = self.lock_at_once().await;
         stop(&mut held).await;
         self.log.update(Tip::interrupt_all).await
     }
 
+    /// Stops the agent, and deletes the session.
     pub async fn destroy(self: Arc<Self>) -> Result<()> {
         let mut held = self.lock_at_once().await;
         stop(&mut held).await;

@@ -13,12 +13,12 @@ use crossdex_translate::{Class, Failure};
 
 use self::line::Line;
 pub(crate) use self::line::Place;
-use super::abilities::Abilities;
-use super::backend::Backend;
-use super::base_url::is_loopback;
-use super::listing::{self, Listed};
-use super::presets::Server;
+use super::Backend;
 use crate::catalog::facts::Facts;
+use crate::providers::abilities::Abilities;
+use crate::providers::base_url::is_loopback;
+use crate::providers::listing::{self, Listed};
+use crate::providers::presets::Server;
 
 const LOADING_POLL: Duration = Duration::from_millis(500);
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use indexmap::IndexMap;
 
 use crate::origin::{Lineage, Origin};
-use crate::providers::routing::{Pin, Route, Routing, SIDE_MODEL};
+use crate::routing::{Pin, Route, Routing, SIDE_MODEL};
 
 /// Clients choose the ids, so their number and length need bounds.
 const MOST_THREADS: usize = 10_000;

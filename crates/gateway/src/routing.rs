@@ -3,8 +3,8 @@
 
 use crate::assist::search::{SearchSettings, Searcher};
 use crate::assist::vision::{Describer, VisionSettings};
-use crate::billing::precedents::Precedents;
 use crate::catalog::price::Pricing;
+use crate::precedents::Precedents;
 use secrecy::SecretString;
 use std::fmt;
 use std::path::PathBuf;

@@ -38,7 +38,7 @@ impl Precedents {
     }
 
     /// Takes in a whole reply that its provider counted.
-    pub(super) fn note(&self, model: &str, thread: Option<&str>, usage: &Usage, took: Duration) {
+    pub(crate) fn note(&self, model: &str, thread: Option<&str>, usage: &Usage, took: Duration) {
         let mut known = self.known();
         if known.models.len() >= MOST_KEPT {
             known.models.clear();
@@ -61,7 +61,7 @@ impl Precedents {
     }
 
     /// How much of a thread's next prompt is likely to come from a cache.
-    pub(super) fn cached_prompt(&self, model: &str, thread: Option<&str>) -> u64 {
+    pub(crate) fn cached_prompt(&self, model: &str, thread: Option<&str>) -> u64 {
         let known = self.known();
         match (known.models.get(model), thread) {
             (Some(habits), Some(thread)) if habits.uses_a_cache => {
@@ -74,16 +74,16 @@ impl Precedents {
 
     /// What a model that reasons is likely to have written in this time, shown or not.
     /// A provider may also just be stuck, so it is at most the model's longest reply so far.
-    pub(super) fn output_in(&self, model: &str, time: Duration) -> u64 {
+    pub(crate) fn output_in(&self, model: &str, time: Duration) -> u64 {
         let habits = self.known().models.get(model).copied().unwrap_or_default();
         ((habits.reasoning_pace * time.as_secs_f64()) as u64).min(habits.longest_reply)
     }
 
-    pub(super) fn unrated_tier(&self, model: &str) -> Option<String> {
+    pub(crate) fn unrated_tier(&self, model: &str) -> Option<String> {
         self.known().unrated_tiers.get(model).cloned()
     }
 
-    pub(super) fn note_unrated_tier(&self, model: &str, tier: Option<String>) {
+    pub(crate) fn note_unrated_tier(&self, model: &str, tier: Option<String>) {
         let tiers = &mut self.known().unrated_tiers;
         match tier {
             Some(tier) if tiers.len() < MOST_KEPT => tiers.insert(model.to_owned(), tier),

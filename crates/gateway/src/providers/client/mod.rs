@@ -1,7 +1,9 @@
 //! HTTP to one provider.
 
+mod workspace;
+
+use self::workspace::Workspaces;
 use super::login::Login;
-use super::workspace::Workspaces;
 use std::convert::Infallible;
 use std::error::Error;
 use std::time::{Duration, SystemTime};

@@ -1,5 +1,7 @@
 //! One provider, what is known of its models, and what its refusals have taught.
 
+pub(crate) mod local;
+
 use super::spent::Spent;
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -7,6 +9,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use crossdex_translate::{Cure, Learner, Lesson, Notices, Quirk, Request, Target};
 use indexmap::{IndexMap, IndexSet};
 
+use self::local::Local;
 use crate::catalog::entries::{CAUTIOUS_WINDOW, CatalogModel, PROMPT};
 use crate::catalog::facts::Facts;
 use crate::catalog::models_file::ModelsFile;
@@ -15,7 +18,6 @@ use crate::catalog::table::ModelTable;
 use crate::providers::client::Client;
 use crate::providers::lessons::{Lessons, config_lines};
 use crate::providers::listing::{self, Listed, Listing, ListingError};
-use crate::providers::local::Local;
 use crate::providers::presets::{self, Server};
 use crate::providers::provider::Provider;
 
@@ -36,7 +38,7 @@ pub struct Backend {
     table: Arc<ModelTable>,
     lessons: Lessons,
     pub(crate) spent: Spent,
-    pub(super) local: Local,
+    local: Local,
     said: Mutex<HashSet<String>>,
 }
 
@@ -92,7 +94,7 @@ impl Backend {
         }
     }
 
-    pub(super) fn server(&self) -> Option<Server> {
+    fn server(&self) -> Option<Server> {
         self.listing.server(&self.listing.models())
     }
 

@@ -13,10 +13,10 @@ use reqwest::{Request, RequestBuilder};
 use serde::Deserialize;
 use url::Url;
 
-use super::base_url::BaseUrl;
-use super::client::Client;
-use super::login::Login;
-use super::provider::Provider;
+use super::Client;
+use crate::providers::base_url::BaseUrl;
+use crate::providers::login::Login;
+use crate::providers::provider::Provider;
 
 const REGION_HEADER: &str = "x-openai-account-routing-override";
 const UNCONSTRAINED: &str = "NO_CONSTRAINT";
