@@ -22,7 +22,7 @@ STREAMS = 200
 FROM_CODEX = "chat, from Codex"
 SMALL = codex_request(2000, 1)
 OTHER_WIRES = ["anthropic", "gemini", "responses", "pass-through"]
-TIMES_NGINX = {"long_cpu_ms": 2, "paced_cpu_us": 1.3, "held_mb": 1, "idle_mb": 1.5, "start_ms": 5}
+TIMES_NGINX = {"long_cpu_ms": 2, "held_mb": 1, "idle_mb": 1.5, "start_ms": 5}
 
 
 async def in_turn(port: int, request: Request, count: int) -> list[float]:
@@ -84,7 +84,9 @@ async def token_delay(port: int, streams: int) -> Row:
 
 async def token_delays(command: str, upstream: int) -> Row:
     async with started(command, upstream, SMALL) as subject:
-        return await token_delay(subject.port, 10) | await token_delay(subject.port, STREAMS)
+        before = subject.cpu_seconds()
+        row = await token_delay(subject.port, 10) | await token_delay(subject.port, STREAMS)
+        return row | {"cpu_us": (subject.cpu_seconds() - before) / ((10 + STREAMS) * 100) * 1e6}
 
 
 async def client_wires(serve: str, router: str | None, upstream: int, rounds: int) -> dict[str, Row]:
@@ -173,6 +175,18 @@ def median_row(rows: list[Row]) -> Row:
     return {column: statistics.median(row[column] for row in rows) for column in rows[0]}
 
 
+async def report_delays(commands: dict[str, str], upstream: int, passes: int) -> None:
+    """The gateways take turns, so that all meet the machine in the same state."""
+    rows: dict[str, list[Row]] = {name: [] for name in ("chat", "nginx", "codex-relay") if name in commands}
+    for _ in range(passes):
+        for name, passed in rows.items():
+            passed.append(await token_delays(commands[name], upstream))
+    delayed = {name: median_row(passed) for name, passed in rows.items()}
+    table("a token's delay, ms", delayed)
+    for column, theirs in delayed.get("codex-relay", {}).items():
+        verdict(f"{column} to codex-relay", delayed["chat"][column] / theirs, 1)
+
+
 async def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("crossdex", help="a release build")
@@ -199,10 +213,6 @@ async def main() -> None:
         for name, command in ours.items():
             growths[name].append(await growth(command, upstream, rounds))
     report(*({name: median_row(passed) for name, passed in kept.items()} for kept in (rows, growths)))
-    paced = zip(rows["chat"], rows["nginx"], strict=True)
-    verdict(
-        "paced_cpu_us to nginx, in the worst turn", max(a["paced_cpu_us"] / b["paced_cpu_us"] for a, b in paced), 1.3
-    )
     by_client = await client_wires(serve, arguments.claude_code_router, upstream, rounds)
     table("client's wire", by_client)
     for wire in clients.WIRES:
@@ -216,10 +226,7 @@ async def main() -> None:
     floor = carried.pop("nginx")["long_cpu_ms"]
     for wire, row in carried.items():
         verdict(f"long_cpu_ms of {wire} on its own wire to nginx", row["long_cpu_ms"] / floor, 1.75)
-    delayed = {}
-    for name in [name for name in ("chat", "nginx", "codex-relay") if name in commands]:
-        delayed[name] = median_row([await token_delays(commands[name], upstream) for _ in range(passes)])
-    table("a token's delay, ms", delayed)
+    await report_delays(commands, upstream, passes * 3)
 
 
 if __name__ == "__main__":

@@ -124,7 +124,7 @@ fn write_fixtures() {
             "WORK",
         ])
         .succeeded();
-        rig.sessions(&["fork", "job", "--name", "variant"]);
+        rig.sessions(&["fork", "job", "variant"]);
         rig.turn("variant", "RUN echo more > more.txt");
         for name in ["job", "variant"] {
             rig.sessions(&["pause", name]);

@@ -1,4 +1,4 @@
-//! The body of `GET /models`: `models` for both Codex versions, and `data` for OpenAI-style
+//! The body of `GET /models`: `models` for Codex, and `data` for OpenAI-style
 //! clients.
 
 use crossdex_translate::Effort;

@@ -1,5 +1,4 @@
-//! The providers, and which of them a request goes to. `threads` is the only place that decides
-//! that.
+//! The providers: how each is reached, and what is known of it.
 
 mod abilities;
 pub mod backend;

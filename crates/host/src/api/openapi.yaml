@@ -57,7 +57,7 @@ paths:
         content:
           application/x-yaml: { schema: { $ref: "#/components/schemas/Manifest" } }
           application/json:
-            schema:
+            schema: &newSession
               type: object
               properties:
                 name: *text
@@ -77,6 +77,23 @@ paths:
       responses: &wrapped
         "200": { description: The session, content: { application/json: { schema: { type: object, properties: { session: *session } } } } }
         default: *error
+  /jobs:
+    post:
+      summary: "Give one prompt to one new session, or to several that race. Each of the reply's `entrants` has the outcome started or refused"
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [prompt, entrants]
+              properties:
+                prompt: *text
+                entrants: { type: array, minItems: 1, maxItems: 64, items: *newSession }
+                name: { type: string, description: "The session's name. In a race each entrant's number is added" }
+                title: *text
+                check: &check { type: string, description: A shell command that the host runs in the workspace once the turn is done }
+                id: { type: string, format: uuid, description: "With each entrant's session_id, it makes a repeat start nothing new" }
+      responses: *object
   /sessions/import:
     post:
       summary: Make a session of a Codex thread, from its file and those that it was forked from
@@ -149,7 +166,7 @@ paths:
     post:
       summary: Start a run or join the open one, and get its run_id
       parameters: [{ name: Idempotency-Key, in: header, schema: { type: string, maxLength: 256 } }]
-      requestBody: { content: { application/json: { schema: { type: object, properties: { text: *text, images: { type: array, items: *text, description: Data URLs }, source_raw: &frame { type: string, contentEncoding: base64 } } } } } }
+      requestBody: { content: { application/json: { schema: { type: object, properties: { text: *text, check: *check, images: { type: array, items: *text, description: Data URLs }, source_raw: &frame { type: string, contentEncoding: base64 } } } } } }
       responses: *object
   /sessions/{id}/cancel:
     parameters: *ofSession
@@ -294,7 +311,12 @@ components:
           type: object
           properties: { kind: { enum: [session_cost, turn_cost, daily_cost, token_daily_cost, turn_time, turn_steps, repeats] }, message: *text }
         worktree: { type: object, properties: { repository: *text, root: *text, branch: *text, base: *text, target: { type: [string, "null"] } } }
-        check: { type: object, properties: { command: *text, exit_code: { type: integer } } }
+        check: { type: object, properties: { command: *text, exit_code: { type: integer }, output: *text } }
+        due_check: { type: object, properties: { awaited: { type: string, description: The command }, not_run: { type: string, description: The reason } } }
+        origin: { enum: [fresh, like, fork, hand_over, import] }
+        parent_session_id: *text
+        has_started: { type: boolean, description: Its agent has been started at least once }
+        abilities: { type: object, additionalProperties: { type: boolean }, description: What its agent can do }
         race_id: *text
         retrying: { type: string, description: Why the turn gets no answer from its model just now }
         matching_line: *text

@@ -1,20 +1,41 @@
 //! The settings that a response repeats from its request, as the Open Responses spec demands.
 
-use serde::Serialize;
+use std::sync::LazyLock;
+
+use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::conversation::{Effort, Request, Shape, ToolChoice, ToolRef};
-use crate::json::{Writer, may_have_surrogates, raw};
+use crate::json::{Writer, may_have_surrogates};
 
+type Checked = Option<Box<RawValue>>;
+
+/// JSON text that is checked when it is first written. The reply to a carried request never writes it.
+struct LongJson(LazyLock<Checked, Box<dyn FnOnce() -> Checked + Send>>);
+
+impl LongJson {
+    fn new(json: Vec<u8>) -> Self {
+        let check = move || RawValue::from_string(String::from_utf8(json).ok()?).ok();
+        Self(LazyLock::new(Box::new(check)))
+    }
+}
+
+impl Serialize for LongJson {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.0.serialize(serializer)
+    }
+}
+
+/// The members of a response that repeat its request.
 #[derive(Serialize)]
 pub struct Echo {
     /// The client is not Codex, and may read all that the spec has.
     #[serde(skip)]
     pub(super) is_full: bool,
     /// These two are long, and several events repeat them.
-    instructions: Option<Box<RawValue>>,
-    tools: Box<RawValue>,
+    instructions: Option<LongJson>,
+    tools: LongJson,
     tool_choice: Value,
     parallel_tool_calls: bool,
     text: Value,
@@ -51,7 +72,7 @@ impl Echo {
         Self {
             is_full: false,
             instructions: None,
-            tools: raw(&[(); 0]),
+            tools: LongJson::new(b"[]".to_vec()),
             tool_choice: tool_choice(request),
             parallel_tool_calls: request.parallel_tool_calls.unwrap_or(true),
             text: json!({ "format": format(request) }),
@@ -114,15 +135,14 @@ impl Echo {
                 tool.key("strict").value(&strict);
             })
         });
-        let tools = String::from_utf8(tools.finish())
-            .ok()
-            .and_then(|tools| RawValue::from_string(tools).ok());
+        let instructions = request.instructions.as_ref().map(|text| {
+            let quoted = ["\"", text.well_formed().escaped(), "\""].concat();
+            LongJson::new(quoted.into_bytes())
+        });
         Self {
             is_full: true,
-            instructions: request.instructions.as_ref().and_then(|text| {
-                RawValue::from_string(format!("\"{}\"", text.well_formed().escaped())).ok()
-            }),
-            tools: tools.unwrap_or_else(|| raw(&[(); 0])),
+            instructions,
+            tools: LongJson::new(tools.finish()),
             ..Self::brief(request)
         }
     }
