@@ -149,115 +149,117 @@ EARLIER = [
 
 LATER = [
     Job(
-        "answer/workers",
-        "How many workers does deploy/production.toml ask for?",
-        says("12"),
-        {"deploy/production.toml": "workers = 12\nthreads = 4\n", "deploy/staging.toml": "workers = 2\nthreads = 1\n"},
+        "answer/retention",
+        "For how many days are backups kept? It should be in ops/backup.yaml.",
+        says("45"),
+        {"ops/backup.yaml": "schedule: nightly\nkeep_days: 45\ncompress: true\n", "ops/alerts.yaml": "after_days: 2\n"},
     ),
     Job(
-        "answer/runtime",
-        "Which version of Go does this project need?",
-        says("1.21"),
-        {"go.mod": "module example.test/ledger\n\ngo 1.21\n", "main.go": "package main\n\nfunc main() {}\n"},
+        "answer/edition",
+        "Which Rust edition does this crate use?",
+        says("2018"),
+        {"Cargo.toml": '[package]\nname = "lantern"\nversion = "0.4.0"\nedition = "2018"\n', "src/lib.rs": "pub mod wick;\n"},
     ),
     Job(
-        "find/table",
-        "Which file creates the invoices table?",
-        says("002_billing"),
+        "find/variable",
+        "In which file is the environment variable MAIL_RELAY read?",
+        says("outbox.js"),
         {
-            "db/001_people.sql": "CREATE TABLE people (id INTEGER);\n",
-            "db/002_billing.sql": "CREATE TABLE invoices (id INTEGER, total INTEGER);\n",
-            "db/003_audit.sql": "CREATE TABLE events (id INTEGER);\n",
+            "src/inbox.js": "exports.folder = process.env.MAIL_FOLDER;\n",
+            "src/outbox.js": "exports.relay = process.env.MAIL_RELAY;\n",
+            "src/index.js": 'require("./inbox");\nrequire("./outbox");\n',
         },
     ),
     Job(
-        "find/caller",
-        "What function calls flush_cache?",
-        says("shut_down"),
+        "find/warning",
+        'Our log is full of "token is stale". Name the function that prints that.',
+        says("refresh_login"),
         {
-            "cache.py": "def flush_cache():\n    pass\n",
-            "service.py": "import cache\n\n\ndef start():\n    pass\n\n\ndef shut_down():\n    cache.flush_cache()\n",
+            "auth.py": (
+                'def log_in(user):\n    print("welcome")\n\n\n'
+                'def refresh_login(user):\n    if user.age > 3600:\n        print("token is stale")\n'
+            ),
+            "views.py": "import auth\n\n\ndef home(user):\n    auth.refresh_login(user)\n",
         },
     ),
     Job(
-        "fix/minutes",
-        "There is a bug in clock.py: to_minutes(2, 30) returns 230 instead of 150.",
-        python("from clock import *\nassert to_minutes(2, 30) == 150 and to_seconds(2) == 120"),
+        "fix/discount",
+        "discounted(200, 10) in prices.py gives 220, but ten percent off should be 180. Correct that.",
+        python("from prices import *\nassert discounted(200, 10) == 180 and discounted(50, 50) == 25 and with_tax(100, 20) == 120"),
         {
-            "clock.py": (
-                "def to_seconds(minutes):\n    return minutes * 60\n\n\n"
-                "def to_minutes(hours, minutes):\n    return hours * 100 + minutes\n"
+            "prices.py": (
+                "def with_tax(price, rate):\n    return price * (100 + rate) / 100\n\n\n"
+                "def discounted(price, percent):\n    return price + price * percent / 100\n"
             )
         },
     ),
     Job(
-        "fix/suite",
-        "One of the tests is red. Make it pass without touching the tests.",
-        "git diff --quiet test_basket.py\npython3 -m unittest",
+        "fix/broken-test",
+        "The unit tests broke. Repair the code so that they pass again, and leave the tests as they are.",
+        "git diff --quiet test_queue_tools.py\npython3 -m unittest",
         {
-            "basket.py": "def total(prices):\n    result = 0\n    for price in prices:\n        result = price\n    return result\n",
-            "test_basket.py": (
-                "import unittest\n\nfrom basket import total\n\n\nclass Basket(unittest.TestCase):\n"
-                "    def test_empty(self):\n        self.assertEqual(total([]), 0)\n\n"
-                "    def test_sum(self):\n        self.assertEqual(total([2, 3]), 5)\n"
+            "queue_tools.py": "def first(items):\n    return items[0]\n\n\ndef last(items):\n    return items[len(items)]\n",
+            "test_queue_tools.py": (
+                "import unittest\n\nfrom queue_tools import first, last\n\n\nclass Ends(unittest.TestCase):\n"
+                "    def test_first(self):\n        self.assertEqual(first([4, 5, 6]), 4)\n\n"
+                "    def test_last(self):\n        self.assertEqual(last([4, 5, 6]), 6)\n"
             ),
         },
     ),
     Job(
-        "add/vowels",
-        "I need count_vowels(text) in letters.py, which returns how many vowels a lower-case text has.",
-        python("from letters import *\nassert count_vowels('banana') == 3 and count_spaces('a b') == 1"),
-        {"letters.py": 'def count_spaces(text):\n    return text.count(" ")\n'},
+        "add/clamp",
+        "Please write clamp(value, low, high) in ranges.py. It keeps value between low and high.",
+        python("from ranges import *\nassert [clamp(n, 1, 5) for n in (0, 3, 9)] == [1, 3, 5] and width(2, 7) == 5"),
+        {"ranges.py": "def width(low, high):\n    return high - low\n"},
     ),
     Job(
-        "add/perimeter",
-        "Add a perimeter method to Rectangle.",
-        python("from shapes import Rectangle\nassert Rectangle(2, 5).perimeter() == 14 and Rectangle(2, 5).area() == 10"),
+        "add/reset",
+        "Give the Counter class a reset method that sets the count back to zero.",
+        python("from tally import Counter\nc = Counter()\nc.add()\nassert c.count == 1\nc.reset()\nassert c.count == 0"),
         {
-            "shapes.py": (
-                "class Rectangle:\n    def __init__(self, width, height):\n"
-                "        self.width = width\n        self.height = height\n\n"
-                "    def area(self):\n        return self.width * self.height\n"
+            "tally.py": (
+                "class Counter:\n    def __init__(self):\n        self.count = 0\n\n"
+                "    def add(self):\n        self.count += 1\n"
             )
         },
     ),
     Job(
-        "rename/class",
-        "Change the name of the class Acct to Account throughout the code.",
-        '[ -z "$(git grep -w Acct)" ]\ngrep -q "class Account" bank/model.py\npython3 demo.py',
+        "rename/helper",
+        "fmt_dt is a poor name. Call it format_date, wherever it is used.",
+        '[ -z "$(git grep fmt_dt)" ]\n' + python("import dates, diary\nassert dates.format_date(3, 4) == diary.heading(3, 4)"),
         {
-            "bank/model.py": "class Acct:\n    balance = 0\n",
-            "demo.py": "from bank.model import Acct\n\nprint(Acct().balance)\n",
+            "dates.py": 'def fmt_dt(day, month):\n    return f"{day}.{month}."\n',
+            "diary.py": "import dates\n\n\ndef heading(day, month):\n    return dates.fmt_dt(day, month)\n",
         },
     ),
     Job(
-        "rename/shell",
-        "Rename do_bkp to run_backup in both scripts.",
-        '[ -z "$(git grep do_bkp)" ]\ngrep -q run_backup tasks.sh\n[ "$(sh nightly.sh)" = saved ]',
-        {"tasks.sh": "do_bkp() {\n  echo saved\n}\n", "nightly.sh": ". ./tasks.sh\ndo_bkp\n"},
+        "rename/setting",
+        "Rename the variable OUT to OUTPUT_DIR in settings.sh and build.sh.",
+        '[ -z "$(git grep -w OUT)" ]\ngrep -q OUTPUT_DIR= settings.sh\n[ "$(sh build.sh)" = "dist 30" ]',
+        {"settings.sh": "OUT=dist\nTIMEOUT=30\n", "build.sh": '. ./settings.sh\necho "$OUT $TIMEOUT"\n'},
     ),
     Job(
-        "tests/suite",
-        "Run the test suite. What goes wrong?",
-        says("test_pop_empty|IndexError"),
+        "tests/which",
+        "Do the tests pass? If not, which one is failing? No edits, please.",
+        says("test_leap_century"),
         {
-            "pile.py": "def pop(items):\n    return items.pop()\n",
-            "test_pile.py": (
-                "import unittest\n\nfrom pile import pop\n\n\nclass Pile(unittest.TestCase):\n"
-                "    def test_pop_last(self):\n        self.assertEqual(pop([1, 2]), 2)\n\n"
-                "    def test_pop_empty(self):\n        self.assertIsNone(pop([]))\n"
+            "years.py": "def is_leap(year):\n    return year % 4 == 0\n",
+            "test_years.py": (
+                "import unittest\n\nfrom years import is_leap\n\n\nclass Years(unittest.TestCase):\n"
+                "    def test_leap_plain(self):\n        self.assertTrue(is_leap(2024))\n\n"
+                "    def test_leap_century(self):\n        self.assertFalse(is_leap(1900))\n"
             ),
         },
     ),
     Job(
-        "tests/make",
-        "Could you run make test and tell me which stage failed?",
-        says("packaging"),
+        "tests/smoke",
+        "Execute python3 smoke.py and report which service is down.",
+        says("billing"),
         {
-            "Makefile": "test:\n\t@cat .stages\n\t@exit 1\n",
-            ".stages": "compiling: ok\npackaging: failed\nsigning: skipped\n",
+            "smoke.py": 'import sys\n\nprint(open(".health").read())\nsys.exit(1)\n',
+            ".health": "search: up\nbilling: DOWN\nmail: up\n",
         },
     ),
-    Job("chat/greeting", "Hey, good to see you.", says("hello|hi|hey|help|good|nice|glad")),
-    Job("chat/question", "How many bits are in a byte?", says("8|eight")),
+    Job("chat/thanks", "Thanks, that will be all for today.", says("welcome|glad|pleasure|bye|day|help|anytime")),
+    Job("chat/question", "Which HTTP status code means Not Found?", says("404")),
 ]
