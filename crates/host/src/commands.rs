@@ -78,7 +78,7 @@ async fn update(lifecycle: &Lifecycle, supervisor: &Supervisor, asked: Update) -
 
 /// `None` for a request that neither the agent nor the host answers.
 async fn relay(
-    lifecycle: &Lifecycle,
+    lifecycle: &Arc<Lifecycle>,
     supervisor: Arc<Supervisor>,
     request: &Frame,
 ) -> Result<Option<Frame>> {
@@ -97,7 +97,7 @@ async fn relay(
 
 /// Answers those of the TUI's requests that the host can do for an agent of another protocol.
 async fn answer_for_the_agent(
-    lifecycle: &Lifecycle,
+    lifecycle: &Arc<Lifecycle>,
     supervisor: Arc<Supervisor>,
     method: &str,
     params: Value,
@@ -122,12 +122,11 @@ async fn answer_for_the_agent(
                     "a run is under way; wait for it before compacting".to_owned(),
                 ));
             }
-            supervisor
-                .input(Input {
-                    text,
-                    ..Input::default()
-                })
-                .await?;
+            let input = Input {
+                text,
+                ..Input::default()
+            };
+            lifecycle.input_with_check(supervisor, input).await?;
         }
         _ => return Ok(None),
     }

@@ -98,6 +98,9 @@ pub struct SessionRecord {
     /// Of the work as its last turn left it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub check: Option<Check>,
+    /// The command that follows each turn, once an input has brought one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub standing_check: Option<String>,
     /// The check that was to follow the last turn, until it has given its verdict.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub due_check: Option<DueCheck>,
@@ -266,6 +269,12 @@ impl SessionRecord {
         }
     }
 
+    /// Has a check follow the open turn and all later ones: this one, or else the one before.
+    pub fn expect_check(&mut self, command: Option<String>) {
+        self.standing_check = command.or(self.standing_check.take());
+        self.due_check = self.standing_check.clone().map(DueCheck::Awaited);
+    }
+
     /// Notes why the awaited check will give no verdict, if one is awaited.
     pub fn give_up_check(&mut self, reason: &str) {
         if self.awaited_check().is_some() {
@@ -307,7 +316,9 @@ impl SessionRecord {
                 self.last_run_at = Some(event.timestamp);
                 self.limit_reached = None;
                 self.check = None;
-                self.due_check = None;
+                // Input asks for it again, with `expect_check`.
+                self.expect_check(None);
+                self.give_up_check("no message began the last turn");
                 self.note_last_turn(fold.run.as_ref());
                 if self.preview.is_empty() {
                     self.preview = prompt.chars().take(LONGEST_PREVIEW).collect();

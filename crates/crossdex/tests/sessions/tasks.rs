@@ -146,6 +146,19 @@ fn host_runs_the_check_of_a_job_that_nobody_waits_for_and_a_kill_does_not_pass_i
             json!([check["exit_code"], check["output"]]),
             json!([3, "wrong"])
         );
+        assert_has(
+            &rig.sessions(&["show", "bad"]),
+            &["code 3", "Output   wrong"],
+        );
+        assert_has(&rig.sessions(&["list"]), &["check failed"]);
+
+        // The check follows every later turn too.
+        rig.turn("bad", "apple");
+        assert_eq!(wait(rig, "bad").code, Some(1));
+        rig.turn("good", "RUN rm made.txt");
+        assert_eq!(wait(rig, "good").code, Some(1));
+        rig.turn("good", "RUN touch made.txt");
+        assert_eq!(rig.json(&["wait", "good"])[0]["check_passed"], true);
 
         rig.task(&[
             "--detach",

@@ -312,6 +312,7 @@ components:
           properties: { kind: { enum: [session_cost, turn_cost, daily_cost, token_daily_cost, turn_time, turn_steps, repeats] }, message: *text }
         worktree: { type: object, properties: { repository: *text, root: *text, branch: *text, base: *text, target: { type: [string, "null"] } } }
         check: { type: object, properties: { command: *text, exit_code: { type: integer }, output: *text } }
+        standing_check: { type: string, description: The command that follows each turn }
         due_check: { type: object, properties: { awaited: { type: string, description: The command }, not_run: { type: string, description: The reason } } }
         origin: { enum: [fresh, like, fork, hand_over, import] }
         parent_session_id: *text

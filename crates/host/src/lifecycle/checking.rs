@@ -26,7 +26,7 @@ pub(crate) fn check_is_a_check(command: &str) -> Result<()> {
 }
 
 impl Lifecycle {
-    /// Gives the session its input. A check that comes with it runs when the run is done, whether or not a client waits.
+    /// Gives the session its input. Its check, if it has one, runs when the run is done, whether or not a client waits.
     pub async fn input_with_check(
         self: &Arc<Self>,
         supervisor: Arc<Supervisor>,
@@ -35,9 +35,9 @@ impl Lifecycle {
         if let Some(command) = &input.check {
             check_is_a_check(command)?;
         }
-        let has_check = input.check.is_some();
         let run = supervisor.clone().input(input).await?;
-        if has_check {
+        let has_check = |tip: &Tip| tip.session.awaited_check().is_some();
+        if supervisor.log.look(has_check).await? {
             tokio::spawn(self.clone().run_due_check(supervisor));
         }
         Ok(run)

@@ -127,7 +127,11 @@ impl Lifecycle {
     }
 
     /// Merges the session's worktree, and has its agent resolve a conflict if that was asked for.
-    pub(crate) async fn merge(&self, supervisor: Arc<Supervisor>, asked: Merge) -> Result<Merged> {
+    pub(crate) async fn merge(
+        self: &Arc<Self>,
+        supervisor: Arc<Supervisor>,
+        asked: Merge,
+    ) -> Result<Merged> {
         let still = supervisor.hold_still().await;
         let session = idle(&supervisor, "merging").await?;
         let Some(worktree) = session.worktree.clone() else {
@@ -173,12 +177,11 @@ impl Lifecycle {
                  intent is kept and no conflict marker is left. A binary or deleted file has no marker: put its right version in place. Do not commit.",
                 files.join(", ")
             );
-            supervisor
-                .input(Input {
-                    text,
-                    ..Input::default()
-                })
-                .await?;
+            let input = Input {
+                text,
+                ..Input::default()
+            };
+            self.input_with_check(supervisor, input).await?;
         }
         Ok(merged)
     }

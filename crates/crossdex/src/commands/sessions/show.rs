@@ -2,13 +2,24 @@
 
 use crossdex_session::{Activity, Item, Pending};
 use crossdex_session::{Approval, ApprovalKind, Session, Snapshot, Time, diff_of, visible};
-use crossdex_session::{Check, Worktree};
+use crossdex_session::{DueCheck, Worktree};
 use crossdex_setup::one_line;
 
 use crate::output::table;
 
 fn state(session: &Session) -> String {
+    let is_idle = session.activity == Activity::Idle;
+    let has_failed_check = session
+        .check
+        .as_ref()
+        .is_some_and(|check| !check.has_passed());
     let notes = [
+        (is_idle && session.awaited_check().is_some(), ", checking"),
+        (
+            matches!(session.due_check, Some(DueCheck::NotRun(_))),
+            ", not checked",
+        ),
+        (has_failed_check, ", check failed"),
         (!session.running_commands.is_empty(), ", commands running"),
         (session.archived, ", archived"),
     ];
@@ -140,9 +151,14 @@ pub fn details(snapshot: &Snapshot) -> String {
         .running_commands
         .iter()
         .map(|running| ("Running", Some(command(&running.command))));
+    let failed_check = session.check.iter().filter(|check| !check.has_passed());
+    let output = failed_check
+        .flat_map(|check| check.output.lines())
+        .map(|line| ("Output", Some(line.to_owned())));
     let facts = facts
         .into_iter()
         .chain(work(session))
+        .chain(output)
         .chain(running)
         .filter_map(|(label, fact)| Some(format!("{label:8} {}", one_line(&fact?))));
     let approvals = open
@@ -165,17 +181,6 @@ fn work(session: &Session) -> [(&'static str, Option<String>); 5] {
             worktree.target.as_ref().unwrap_or(&worktree.base)
         )
     };
-    let verdict = |check: &Check| {
-        format!(
-            "{}: {}",
-            if check.has_passed() {
-                "passed"
-            } else {
-                "failed"
-            },
-            check.command
-        )
-    };
     [
         ("Cost", Some(session.cost_in_words())),
         (
@@ -183,9 +188,23 @@ fn work(session: &Session) -> [(&'static str, Option<String>); 5] {
             session.limits_in_force.map(|limits| limits.to_string()),
         ),
         ("Branch", session.worktree.as_ref().map(branch)),
-        ("Check", session.check.as_ref().map(verdict)),
+        ("Check", check_in_words(session)),
         ("Race", session.race_id.map(|race| race.to_string())),
     ]
+}
+
+/// Where the check stands.
+fn check_in_words(session: &Session) -> Option<String> {
+    match (&session.due_check, &session.check) {
+        (Some(DueCheck::Awaited(command)), _) => Some(format!("no result yet: {command}")),
+        (Some(DueCheck::NotRun(reason)), _) => Some(format!("did not run: {reason}")),
+        (None, Some(check)) if check.has_passed() => Some(format!("passed: {}", check.command)),
+        (None, Some(check)) => Some(format!(
+            "failed: {} (code {})",
+            check.command, check.exit_code
+        )),
+        (None, None) => None,
+    }
 }
 
 /// With all that it would grant.

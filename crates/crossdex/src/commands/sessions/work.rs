@@ -4,15 +4,27 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
-use crossdex_session::{Error, FileDiff, Merge, Merged, Session, Sessions};
+use crossdex_session::{Check, Error, FileDiff, Merge, Merged, Session, SessionId, Sessions};
 use crossdex_setup::tell;
 use futures_util::future::{join_all, try_join_all};
+use serde::Serialize;
 use serde_json::json;
 
 use super::Invocation;
-use super::following::{Audience, Ending, Follower};
+use super::following::{Audience, Ending, Follower, check_trouble};
 use crate::client::lookup;
 use crate::output::{self, print, print_json, table};
+
+/// One session in the JSON of `wait`.
+#[derive(Serialize)]
+struct Waited {
+    session_id: SessionId,
+    name: String,
+    status: Ending,
+    cost_usd: Option<f64>,
+    check_passed: Option<bool>,
+    error: Option<String>,
+}
 
 impl Invocation<'_> {
     pub(super) async fn diff(&self, session: Session, only_lists: bool) -> Result<()> {
@@ -74,6 +86,9 @@ impl Invocation<'_> {
         }
         let merged = self.host.merge(session.session_id, merge).await?;
         let name = &session.name;
+        if let (Merged::Merged { .. }, Some(trouble)) = (&merged, check_trouble(&session)) {
+            tell(&format!("{name} is merged, although {trouble}"));
+        }
         let words = match &merged {
             Merged::Merged { into, commit } => format!(
                 "Merged {name} into {into}, which is now at {commit:.10}. `crossdex sessions rm {name}` removes its worktree."
@@ -113,7 +128,17 @@ impl Invocation<'_> {
                 session.name,
                 audience.explain(*ending, &session)
             ));
-            records.push(json!({ "session_id": session.session_id, "name": session.name, "status": ending, "cost_usd": session.cost_usd, "error": session.last_turn_error }));
+            records.push(Waited {
+                session_id: session.session_id,
+                name: session.name.clone(),
+                status: *ending,
+                cost_usd: session.cost_usd,
+                check_passed: session.check.as_ref().map(Check::has_passed),
+                error: session
+                    .last_turn_error
+                    .clone()
+                    .or_else(|| check_trouble(&session)),
+            });
         }
         self.report(&json!(records), &lines.join("\n"))?;
         Ok(endings

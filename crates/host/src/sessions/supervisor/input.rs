@@ -6,8 +6,7 @@ use std::sync::atomic::Ordering;
 
 use crossdex_agent::{ModelChoice, ModelWish, requests};
 use crossdex_session::{
-    Activity, Body, Draft, DueCheck, Error, Input, Result, SessionRecord, Settings, Tip,
-    failure_code,
+    Activity, Body, Draft, Error, Input, Result, SessionRecord, Settings, Tip, failure_code,
 };
 use serde_json::Value;
 
@@ -82,7 +81,7 @@ impl Supervisor {
             for draft in drafts {
                 tip.push(draft);
             }
-            tip.session.due_check = input.check.map(DueCheck::Awaited);
+            tip.session.expect_check(input.check);
         };
         self.log
             .update(begin)
@@ -155,11 +154,7 @@ impl Supervisor {
                 };
                 let join = |tip: &mut Tip| {
                     tip.push(Draft::new(Some(&run), added));
-                    tip.session.due_check = input
-                        .check
-                        .clone()
-                        .map(DueCheck::Awaited)
-                        .or(tip.session.due_check.take());
+                    tip.session.expect_check(input.check.clone());
                 };
                 return self.log.update(join).await.map(|()| Some(run));
             }
