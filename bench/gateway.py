@@ -69,12 +69,12 @@ async def measure(command: str, upstream: int, rounds: int, is_from_codex: bool)
         return row | {"held_mb": opened[-1]}
 
 
-async def token_delay(port: int, streams: int) -> Row:
+async def token_delay(port: int, streams: int, is_from_codex: bool) -> Row:
     async def staggered(n: int) -> list[float]:
         await asyncio.sleep(n * 0.0052)
-        return await delays(port, Request(request.body.replace(b":40:", b":40:STAMP", 1), request.tokens))
+        return await delays(port, replace(request, body=request.body.replace(b":40:", b":40:STAMP", 1)))
 
-    request = codex_request(2000, 100, 40)
+    request = replace(codex_request(2000, 100, 40), is_from_codex=is_from_codex)
     every = [delay for stream in await asyncio.gather(*map(staggered, range(streams))) for delay in stream]
     return {
         f"median of {streams}": statistics.median(every),
@@ -82,10 +82,11 @@ async def token_delay(port: int, streams: int) -> Row:
     }
 
 
-async def token_delays(command: str, upstream: int) -> Row:
+async def token_delays(command: str, upstream: int, is_from_codex: bool) -> Row:
     async with started(command, upstream, SMALL) as subject:
         before = subject.cpu_seconds()
-        row = await token_delay(subject.port, 10) | await token_delay(subject.port, STREAMS)
+        row = await token_delay(subject.port, 10, is_from_codex)
+        row |= await token_delay(subject.port, STREAMS, is_from_codex)
         return row | {"cpu_us": (subject.cpu_seconds() - before) / ((10 + STREAMS) * 100) * 1e6}
 
 
@@ -177,13 +178,15 @@ def median_row(rows: list[Row]) -> Row:
 
 async def report_delays(commands: dict[str, str], upstream: int, passes: int) -> None:
     """The gateways take turns, so that all meet the machine in the same state."""
-    rows: dict[str, list[Row]] = {name: [] for name in ("chat", "nginx", "codex-relay") if name in commands}
+    names = (FROM_CODEX, "chat", "nginx", "codex-relay")
+    rows: dict[str, list[Row]] = {name: [] for name in names if name in commands}
     for _ in range(passes):
         for name, passed in rows.items():
-            passed.append(await token_delays(commands[name], upstream))
+            passed.append(await token_delays(commands[name], upstream, name != "chat"))
     delayed = {name: median_row(passed) for name, passed in rows.items()}
     table("a token's delay, ms", delayed)
     for column, theirs in delayed.get("codex-relay", {}).items():
+        verdict(f"{column} from Codex to codex-relay", delayed[FROM_CODEX][column] / theirs, 1)
         verdict(f"{column} to codex-relay", delayed["chat"][column] / theirs, 1)
 
 

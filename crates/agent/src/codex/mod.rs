@@ -24,7 +24,7 @@ use serde_json::Value;
 use self::frames::{BackgroundTerminal, CommandEnd, ListPage};
 use self::listener::CodexListener;
 use self::outgoing::{InThread, RunCommand, ThreadRequest};
-use crate::adapter::{Adapter, LOST_THREAD, Ran};
+use crate::adapter::{Adapter, LOST_THREAD, Ran, Running};
 use crate::peer::{Listener, Peer, refusal};
 
 pub(crate) use self::boot::describe;
@@ -109,6 +109,8 @@ impl Adapter for Codex {
             .call_briefly("turn/start", &turn)
             .await
             .and_then(|reply| reply.map_err(refusal));
+        // Codex may be repeating the message's images by now.
+        self.caught_up().await;
         let started: Subject = reply.as_ref().map(read).unwrap_or_default();
         let (joined_another, memory) = {
             let listener = &mut self.state().listener;

@@ -11,6 +11,7 @@ use tokio::net::unix::pipe::Receiver;
 use tokio::process::ChildStdout;
 use tokio::sync::mpsc;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::task::spawn_blocking;
 
 const LONGEST_LINE: u64 = 128 << 20;
 const MOST_FALSE_STARTS: usize = 4;
@@ -104,10 +105,14 @@ pub(crate) async fn next_line(
             "a frame is over the limit of {} MiB",
             LONGEST_LINE >> 20
         ))),
-        _ => Ok(Some(
-            String::from_utf8_lossy(line.trim_ascii_end()).into_owned(),
-        )),
+        length if length <= PIPE_SIZE as u64 => Ok(Some(text_of(line))),
+        // Copying megabytes must not hold up other sessions.
+        _ => Ok(Some(spawn_blocking(|| text_of(line)).await?)),
     }
+}
+
+fn text_of(line: Vec<u8>) -> String {
+    String::from_utf8_lossy(line.trim_ascii_end()).into_owned()
 }
 
 #[cfg(test)]

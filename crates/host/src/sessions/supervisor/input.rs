@@ -17,6 +17,18 @@ use crate::sessions::shells;
 const RETRIES: usize = 30;
 const LONGEST_KEY: usize = 256;
 
+/// The input without its images, and the agent's request for it. Copying megabytes must not hold up other sessions.
+async fn turn_from(mut input: Input) -> Result<(Input, Value)> {
+    let convert = move || {
+        let turn = requests::turn_from(&input)?;
+        input.images.clear();
+        Ok((input, turn))
+    };
+    tokio::task::spawn_blocking(convert)
+        .await
+        .map_err(|error| Error::Unavailable(error.to_string()))?
+}
+
 impl Supervisor {
     /// Starts a run or joins the open one, and gives its id. The run is in the log before the agent hears of it, so an agent that cannot start fails a
     /// run that users can see.
@@ -42,7 +54,7 @@ impl Supervisor {
         {
             return Ok(run);
         }
-        let mut turn = requests::turn_from(&input)?;
+        let (input, mut turn) = turn_from(input).await?;
         if !held.as_ref().is_some_and(|agent| agent.is_alive()) {
             drop(self.log.node.room_for_agent()?);
         }
