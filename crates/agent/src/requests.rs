@@ -105,7 +105,7 @@ pub fn turn_from(input: &Input) -> Result<Value> {
     Ok(params.into())
 }
 
-/// In the params of `turn/start` or `thread/settings/update`.
+/// The model that the params of `turn/start` or `thread/settings/update` name.
 pub fn model_in(params: &Value) -> Option<String> {
     TurnParams::settings_in(params)
         .wanted_model()
@@ -120,7 +120,8 @@ pub fn set_model(params: &mut Value, model: &str) {
     }
 }
 
-/// `None` for notifications, and for methods that the host keeps to itself.
+/// Reads a frame as a request that may go to the agent. `None` for notifications, and for methods
+/// that the host keeps to itself.
 pub fn relayable(frame: &Frame, session: SessionId) -> Result<Option<Relayable>> {
     let message = Message::parse(&frame.0).map_err(|error| Error::Invalid(error.message))?;
     let Message::Request {

@@ -31,7 +31,7 @@ impl Roster {
         self.0.iter()
     }
 
-    /// By a name or an alias as a user typed it. With none, the default.
+    /// Finds an agent by a name or an alias as a user typed it. With none, it gives the default.
     pub fn find(&self, name: Option<&str>) -> crossdex_session::Result<&Arc<KnownAgent>> {
         let is_meant =
             |known: &String| name.is_none_or(|name| known.eq_ignore_ascii_case(name.trim()));
@@ -118,7 +118,7 @@ impl KnownAgent {
         *self.description.lock().await = None;
     }
 
-    /// Only the agent knows its models, so it is started for a moment to ask.
+    /// Describes the agent. Only the agent knows its models, so it is started for a moment to ask.
     pub async fn ask(&self, workspace: &Path, session: Option<&SessionRecord>) -> Agent {
         let asked = async {
             let command = self

@@ -14,7 +14,7 @@ pub struct SessionLogs {
 }
 
 impl SessionLogs {
-    /// For this host's sessions. It must be called on their thread.
+    /// Makes the writer for this host's sessions. It must be called on their thread.
     pub fn of(host: Arc<Host>) -> Self {
         Self {
             host,

@@ -20,7 +20,7 @@ impl Passes {
         })
     }
 
-    /// `None` stands for a Codex that is in no session.
+    /// A session's token. `None` stands for a Codex that is in no session.
     pub fn token_of(&self, session: Option<SessionId>) -> Token {
         let holder = session.map(|id| id.to_string()).unwrap_or_default();
         let proof = token::hash(&Token::new(&format!(

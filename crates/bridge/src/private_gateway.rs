@@ -100,8 +100,8 @@ impl PrivateGateway {
         Ok(file)
     }
 
-    /// For a catalog or an agent's settings. It is named by its content, as sessions on different models
-    /// may start at the same time.
+    /// Writes a catalog or an agent's settings to a file. It is named by its content, as sessions
+    /// on different models may start at the same time.
     pub fn store_json(&self, json: &str) -> Result<PathBuf> {
         let file = self
             .catalogs()

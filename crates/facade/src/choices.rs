@@ -81,7 +81,7 @@ fn settings_in(options: &ThreadOptions) -> Settings {
 }
 
 impl Choices {
-    /// From the params of a request that starts, resumes or forks a thread, or starts a turn.
+    /// Reads the params of a request that starts, resumes or forks a thread, or starts a turn.
     pub fn of_a_client(params: &Value, agent_has_policies: bool) -> Result<Self, rpc::Error> {
         let is_given = |name: &&str| !params[name].is_null() && params[name] != json!([]);
         if let Some(name) = NOT_OFFERED.into_iter().find(is_given) {

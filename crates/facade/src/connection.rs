@@ -151,7 +151,7 @@ impl Connection {
         self.excerpt(id, Excerpt::default()).await
     }
 
-    /// It may have more than was asked for.
+    /// Reads a part of a session's history. It may have more than was asked for.
     pub async fn excerpt(&self, id: SessionId, wanted: Excerpt) -> Result<Snapshot, rpc::Error> {
         // A proxy must see all earlier turns in order to hide them.
         let wanted = if self.pin.is_some() {

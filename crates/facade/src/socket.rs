@@ -62,7 +62,7 @@ pub(crate) async fn serve(socket: WebSocket, facade: Facade) {
     }
 }
 
-/// For a client on another transport. It ends when `incoming` does.
+/// Serves a client on another transport. It ends when `incoming` does.
 pub async fn serve_frames(
     facade: Facade,
     mut incoming: mpsc::Receiver<String>,

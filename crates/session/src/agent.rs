@@ -21,7 +21,7 @@ impl Version {
         ))
     }
 
-    /// From the start of text such as `0.177.3-alpha (Linux)`.
+    /// Reads the version at the start of text such as `0.177.3-alpha (Linux)`.
     pub fn parse(text: &str) -> Option<Self> {
         let mut numbers = text
             .split(|letter: char| !letter.is_ascii_digit())

@@ -16,7 +16,8 @@ pub fn event_id(session: SessionId, time: Time, seq: u64) -> String {
     Ulid::from_parts(time.0, tag(session) << SEQ_BITS | u128::from(seq)).to_string()
 }
 
-/// `None` for an id that is not one of this session's.
+/// The place in the log that an event's id holds. `None` for an id that is not one of this
+/// session's.
 pub fn seq_of(session: SessionId, event_id: &str) -> Option<u64> {
     let low = Ulid::from_string(event_id.trim()).ok()?.random();
     (low >> SEQ_BITS == tag(session)).then_some((low & ((1 << SEQ_BITS) - 1)) as u64)

@@ -22,7 +22,7 @@ impl Environment {
         self.env.iter().chain(&self.secrets)
     }
 
-    /// For plain text and JSON alike.
+    /// Replaces each secret in plain text or JSON.
     pub fn without_secrets(&self, text: String) -> String {
         self.secrets
             .values()

@@ -23,7 +23,7 @@ impl Limit {
         Some(self.0).filter(|amount| amount.is_finite())
     }
 
-    /// As in `2.50`, `$2.50` or `none`.
+    /// Reads a sum such as `2.50`, `$2.50` or `none`.
     pub fn parse_dollars(text: &str) -> std::result::Result<Self, &'static str> {
         let amount = text.trim().trim_start_matches('$').parse().ok();
         Self::unless_none(text, amount).ok_or("give US dollars, as in 2.50, or `none`")

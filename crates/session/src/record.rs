@@ -292,7 +292,7 @@ impl SessionRecord {
         matches!(self.destination, Some(Destination::Gateway { .. }))
     }
 
-    /// Its agent is to ask before it acts, if it can be told to.
+    /// Whether its agent is to ask before it acts, if it can be told to.
     pub fn must_ask(&self) -> bool {
         matches!(self.permission, Some(Permission::Ask | Permission::Deny))
     }

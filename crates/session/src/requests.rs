@@ -138,7 +138,7 @@ pub struct Excerpt {
 }
 
 impl Excerpt {
-    /// For what is open: the last turn, without its items.
+    /// The excerpt that shows what is open: the last turn, without its items.
     pub fn tip() -> Self {
         Self {
             turns: Some(1),

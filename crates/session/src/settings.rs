@@ -28,7 +28,7 @@ pub struct Policies {
 }
 
 impl Policies {
-    /// Only a sandbox, by a name such as `read-only`.
+    /// Policies that set only a sandbox, by a name such as `read-only`.
     pub fn of_sandbox(mode: &str) -> Self {
         Self {
             sandbox: Settings::sandbox_named(mode),
@@ -46,7 +46,7 @@ impl Policies {
         *self = self.as_settings().overlaid(asked.as_settings()).policies();
     }
 
-    /// Only those that `current` does not have already.
+    /// The policies that `current` does not have already.
     #[must_use]
     pub fn beyond(&self, current: &Self) -> Self {
         self.as_settings().beyond(&current.as_settings()).policies()
@@ -92,7 +92,7 @@ impl Settings {
         }
     }
 
-    /// Only what `current` does not have already.
+    /// The settings that `current` does not have already.
     #[must_use]
     pub fn beyond(self, current: &Self) -> Self {
         fn unless_same<T: PartialEq>(asked: Option<T>, current: &Option<T>) -> Option<T> {
@@ -110,7 +110,7 @@ impl Settings {
         }
     }
 
-    /// Those of them that say what the agent may do.
+    /// The settings that say what the agent may do.
     pub fn policies(&self) -> Policies {
         Policies {
             approval_policy: self.approval_policy.clone(),

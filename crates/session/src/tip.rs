@@ -265,7 +265,7 @@ impl Tip {
         }
     }
 
-    /// For a session whose agent is gone.
+    /// Closes all that is open in a session whose agent is gone.
     pub fn interrupt_all(&mut self) {
         self.withdraw_approvals(|_| true);
         self.close_commands(|_| true);
@@ -281,7 +281,7 @@ impl Tip {
         self.push(Draft::new(None, Body::RolledBack { before_run_id }));
     }
 
-    /// For commands that are known to be over, and whose end the agent will never report.
+    /// Closes the commands that are known to be over, and whose end the agent will never report.
     pub fn close_commands(&mut self, is_over: impl Fn(&Item) -> bool) {
         let ending = |(item, tool): (&Item, &Tool)| {
             let tool_call_id = item.id.clone();

@@ -127,7 +127,7 @@ impl Tool {
         self.name == tools::COMMAND
     }
 
-    /// Those of a file change.
+    /// The changed files, if this item is a file change.
     pub fn changes(&self) -> Option<&Vec<Value>> {
         if self.name != tools::FILE_CHANGE {
             return None;

@@ -3,13 +3,13 @@
 
 use std::borrow::Cow;
 
-/// For commands and paths.
+/// Spells out every hidden character of a command or a path.
 pub fn all(text: &str) -> Cow<'_, str> {
     spelled(text, |letter| turns_text(letter) || shows_nothing(letter))
 }
 
-/// For the content of files, where other spaces, joiners and carriage returns are common and
-/// harmless.
+/// Spells out the characters that turn a file's text around. Other spaces, joiners and carriage
+/// returns are common there, and harmless.
 pub fn in_file(text: &str) -> Cow<'_, str> {
     spelled(text, turns_text)
 }

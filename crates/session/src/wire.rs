@@ -22,7 +22,7 @@ impl Time {
         SystemTime::now().into()
     }
 
-    /// As in 2026-12-26, in UTC.
+    /// The day in UTC, as in 2026-12-26.
     pub fn day(self) -> String {
         format!("{:.10}", self.to_string())
     }

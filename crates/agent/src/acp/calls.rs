@@ -239,8 +239,8 @@ impl OpenCall {
         }
     }
 
-    /// For a call that is still open as its run ends. A command may go on; anything else is taken
-    /// to have failed.
+    /// Settles a call that is still open as its run ends. A command may go on; anything else is
+    /// taken to have failed.
     pub fn outlast(&mut self, run: &str, ended_well: bool, files: &Files) -> Option<Body> {
         self.is_dormant = true;
         if self.is_over || self.outlived_run.is_some() {

@@ -73,7 +73,7 @@ pub(super) struct WantedSettings {
 }
 
 impl WantedSettings {
-    /// Those of `turn/start` or `thread/settings/update`.
+    /// The settings in the params of `turn/start` or `thread/settings/update`.
     pub fn in_params(params: &TurnParams) -> Self {
         Self {
             model: params.wanted_model().map(str::to_owned),

@@ -258,7 +258,8 @@ impl AcpListener {
             bodies.extend(usage);
         }
         bodies.extend(run::cut_short(result.stop_reason));
-        let next = run.queue.pop_front().filter(|_| ended_well);
+        let queued = run.queue.pop_front();
+        let next = if ended_well { queued } else { None };
         bodies.extend(match reply {
             _ if next.is_some() => None,
             Err(error) if !is_cancelled => Some(Body::RunFailed {

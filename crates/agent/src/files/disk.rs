@@ -18,7 +18,7 @@ const WITHOUT_WAITING: i32 = OFlags::NONBLOCK.bits().cast_signed();
 /// A file's device and inode, which are the same under any name.
 pub type Identity = (u64, u64);
 
-/// Those of a SQLite store. PostgreSQL has none here.
+/// The files of a SQLite store. PostgreSQL has none here.
 #[derive(Clone, Default)]
 pub struct StoreFiles(Vec<PathBuf>);
 

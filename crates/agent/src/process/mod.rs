@@ -143,7 +143,8 @@ impl Process {
         })
     }
 
-    /// For a process that no log listens to: the next reply, or how the process ended.
+    /// Sends a request to a process that no log listens to, and gives the next reply or how the
+    /// process ended.
     pub async fn ask(&mut self, request: String) -> Result<Reply, String> {
         let _ = self.input.send(Some(request));
         while let Some(line) = self.lines.recv().await {

@@ -49,12 +49,12 @@ impl Mark {
         Self(format!("{VARIABLE}={value}"))
     }
 
-    /// For an agent that is dead. Blocks.
+    /// Ends all that a dead agent left running. Blocks.
     pub fn end_strays(&self) {
         self.end(|process, bearers| !process.is_daemon && !bearers.contains(&process.parent));
     }
 
-    /// False where processes cannot be looked for. Blocks.
+    /// Ends the agent's recent commands. False where processes cannot be looked for. Blocks.
     pub fn end_recent(&self, recent: Recent) -> bool {
         let uptime = std::fs::read_to_string("/proc/uptime").ok();
         let Some(uptime) = uptime.and_then(|text| text.split(' ').next()?.parse::<f64>().ok())

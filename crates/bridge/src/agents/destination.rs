@@ -182,8 +182,9 @@ pub fn gone(model: &str, reason: &str) -> String {
     )
 }
 
-/// For an agent that reaches its provider itself. `provider_vars` name the variables that choose
-/// that provider, and `home_vars` those that say where it keeps its conversations.
+/// Settles the model of an agent that reaches its provider itself. `provider_vars` name the
+/// variables that choose that provider, and `home_vars` those that say where it keeps its
+/// conversations.
 pub fn on_own_login(
     session: &SessionRecord,
     environment: &Variables,

@@ -62,7 +62,8 @@ pub struct AgentPreset {
 }
 
 impl AgentPreset {
-    /// With the agent's own variables added, and no key or server of any provider's.
+    /// The environment with the agent's own variables added, and with no key or server of any
+    /// provider's.
     pub fn without_a_login(
         &self,
         mut environment: Variables,
@@ -208,7 +209,7 @@ impl InstalledAgent {
         [&self.preset.home_vars[..], &["HOME".to_owned()]].concat()
     }
 
-    /// Before any key is withheld.
+    /// The agent's environment, before any key is withheld.
     pub fn environment(&self, purpose: Purpose<'_>) -> Variables {
         let hosts: Variables = std::env::vars_os().collect();
         if !self.machine.is_in_background || purpose.session.is_none() {
@@ -232,7 +233,8 @@ impl InstalledAgent {
         environment
     }
 
-    /// It keeps whatever keys the user has for it, but not the gateway's.
+    /// The command that starts the agent on its own login. It keeps whatever keys the user has for
+    /// it, but not the gateway's.
     pub fn on_its_own_login(&self, program: &Program, purpose: Purpose<'_>) -> Command {
         let mut environment = self.environment(purpose);
         Keys {

@@ -159,7 +159,7 @@ pub struct Interface {
 }
 
 impl Interface {
-    /// `None` for Codex.
+    /// Finds an agent by its name. `None` for Codex.
     pub fn named(name: &str, config: &Config) -> Result<Option<Self>> {
         let presets = presets()?;
         let agents = configured(config, &presets);

@@ -24,7 +24,7 @@ pub(crate) struct Frames {
 }
 
 impl Frames {
-    /// For a client of this version.
+    /// Decides which of a session's frames a client of this version can use.
     pub fn new(session: &Session, policy: RawFrames, client_version: Option<Version>) -> Self {
         let agent_is_newer = client_version
             .zip(session.agent_version)

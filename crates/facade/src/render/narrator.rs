@@ -58,7 +58,7 @@ pub(crate) struct Narrator {
 }
 
 impl Narrator {
-    /// With the frames that bring a client up to date on what is open.
+    /// Makes a narrator, and the frames that bring a client up to date on what is open.
     pub fn new(frames: Frames, snapshot: Snapshot) -> (Self, Vec<String>) {
         let Snapshot {
             session,

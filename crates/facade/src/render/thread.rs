@@ -33,7 +33,7 @@ pub(crate) struct ShownThread {
 }
 
 impl ShownThread {
-    /// With no turns.
+    /// A session as a thread with no turns.
     pub fn of(session: &Session) -> Self {
         let version = session.agent_version.map(|version| version.to_string());
         Self {
@@ -105,7 +105,7 @@ pub(crate) struct OpenedThread {
 }
 
 impl OpenedThread {
-    /// With no turns. The client reads them backwards from this cursor.
+    /// A thread whose turns the client reads backwards from this cursor.
     pub fn in_pages(session: &Session, cursor: Option<String>) -> Self {
         let thread = ShownThread {
             history_mode: Some("paginated"),

@@ -202,7 +202,8 @@ impl Log {
         })
     }
 
-    /// Without folding the open run again. `None` unless this is the log's writer.
+    /// Reads a part of the history, without folding the open run again. `None` unless this is the
+    /// log's writer.
     pub async fn excerpt(&self, wanted: Excerpt) -> Result<Option<Snapshot>> {
         // The writer must not wait for a long read.
         let read = async || self.node.store.logs.excerpt(self.id, wanted.clone()).await;

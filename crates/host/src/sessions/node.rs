@@ -45,7 +45,7 @@ impl SharedLimits {
         Self(watch::Sender::new(limits))
     }
 
-    /// Those that hold now.
+    /// The limits that hold now.
     pub fn get(&self) -> HostLimits {
         *self.0.borrow()
     }

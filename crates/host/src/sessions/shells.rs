@@ -69,7 +69,7 @@ impl Shells {
         }
     }
 
-    /// For input that was typed in a TUI.
+    /// Puts the TUI's variables back in use, since the input was typed there.
     pub fn return_to_the_tui(&self, id: SessionId) {
         if let Some(lent) = self
             .lent()
@@ -80,7 +80,7 @@ impl Shells {
         }
     }
 
-    /// For a loan whose input was refused.
+    /// Puts the earlier variables back, after the input that brought others was refused.
     pub fn go_back_to(&self, id: SessionId, variables: Option<&Variables>) {
         self.lent().entry(id).or_default().current = variables.cloned().map(Arc::new);
     }

@@ -33,7 +33,7 @@ impl Supervisors {
         self.live.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// If it is in memory, and still has its lease.
+    /// The session's supervisor, if it is in memory and still has its lease.
     pub fn of(&self, id: SessionId) -> Option<Arc<Supervisor>> {
         self.live()
             .get(&id)?

@@ -38,7 +38,7 @@ pub(crate) struct Exec {
 }
 
 impl Exec {
-    /// With the longest time allowed.
+    /// A shell script, with the longest time allowed.
     pub fn of_shell(script: &str) -> Self {
         Self {
             argv: ["/bin/sh", "-c", script].map(str::to_owned).into(),

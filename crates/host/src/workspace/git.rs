@@ -51,7 +51,7 @@ pub(crate) async fn blocking<T: Send + 'static>(
 }
 
 impl Git {
-    /// With a `git_dir`, whatever `.git` the folder holds is ignored.
+    /// Git for this folder. With a `git_dir`, whatever `.git` the folder holds is ignored.
     pub fn at(environment: &Variables, folder: &Path, git_dir: Option<&Path>) -> Result<Self> {
         let mut variables = environment.clone();
         variables.retain(|name, _| {
@@ -78,7 +78,7 @@ impl Git {
         Ok(git)
     }
 
-    /// In another folder, which has its own `.git`.
+    /// The same git for another folder, which has its own `.git`.
     pub fn elsewhere(&self, folder: &Path) -> Result<Self> {
         Self::at(&self.variables, folder, None)
     }
@@ -144,13 +144,13 @@ impl Git {
         Ok(first_line(&self.feed(arguments, b"")?))
     }
 
-    /// `None` if git says no.
+    /// Runs git for its answer. `None` if git says no.
     pub fn ask(&self, arguments: &[&str]) -> Result<Option<String>> {
         let output = self.attempt(arguments, b"")?;
         Ok(output.status.success().then(|| first_line(&output.stdout)))
     }
 
-    /// For a command with `-z`.
+    /// Runs a command that has `-z`, and gives its entries.
     pub fn list(&self, arguments: &[&str]) -> Result<Vec<String>> {
         Ok(entries(&self.feed(arguments, b"")?))
     }
@@ -206,7 +206,7 @@ impl Git {
             .is_some())
     }
 
-    /// As `rev-parse` has it under this option.
+    /// The path that `rev-parse` gives for this option.
     pub fn path(&self, option: &[&str]) -> Result<PathBuf> {
         self.line(&[&["rev-parse", "--path-format=absolute"], option].concat())
             .map(PathBuf::from)

@@ -70,8 +70,8 @@ impl Managed {
             .map_err(unavailable)
     }
 
-    /// For a workspace that may be about to lose its last session. `None` if the host did not make
-    /// it.
+    /// Marks a workspace that may be about to lose its last session. `None` if the host did not
+    /// make it.
     pub fn unsettle(&self, folder: &Path) -> Result<Option<Unsettled>> {
         self.workspace_around(folder)
             .map(|workspace| self.mark(workspace))
@@ -126,7 +126,7 @@ impl Managed {
         Ok(())
     }
 
-    /// Those of this store that a host left unsettled when it died.
+    /// The workspaces of this store that a host left unsettled when it died.
     pub fn abandoned(&self) -> Vec<Unsettled> {
         let entries = self
             .folder

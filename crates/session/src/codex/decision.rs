@@ -4,7 +4,8 @@ use serde_json::Value;
 
 use crate::Outcome;
 
-/// `None` for an answer that we do not understand, which must never pass for consent.
+/// Reads what a client's answer decides. `None` for an answer that we do not understand, which must
+/// never pass for consent.
 pub fn outcome_of(result: &Value) -> Option<Outcome> {
     let choice = result.get("decision").or(result.get("action"));
     let word = match choice {

@@ -165,7 +165,8 @@ impl Subject {
 }
 
 impl TurnParams {
-    /// Without the input, which may have megabytes of images.
+    /// Reads the settings in a request's params. It passes over the input, which may have megabytes
+    /// of images.
     pub fn settings_in(params: &Value) -> Self {
         let mut settings = Value::Null;
         for (name, value) in params.as_object().into_iter().flatten() {

@@ -45,7 +45,8 @@ fn hash(value: impl Hash) -> u64 {
 }
 
 impl RunCounts {
-    /// Each reply but the last has called something, shown or not.
+    /// How many steps the run has taken. Each reply but the last has called something, shown or
+    /// not.
     pub fn steps(&self) -> u32 {
         self.calls.max(self.replies.saturating_sub(1))
     }

@@ -98,7 +98,7 @@ impl Fold {
         self.run.as_ref().map(|run| run.id.as_str())
     }
 
-    /// Those sent during the run that the agent has not taken up.
+    /// The messages sent during the run that the agent has not taken up.
     pub fn waiting_messages(&self) -> impl Iterator<Item = &str> {
         self.added.iter().map(|added| added.content.text())
     }
@@ -108,12 +108,12 @@ impl Fold {
         self.open_items().any(|open| open.id == item_id)
     }
 
-    /// Those of the run under way.
+    /// The open items of the run under way.
     pub fn open_items(&self) -> impl Iterator<Item = &Item> {
         self.items.iter().chain(&self.proposed)
     }
 
-    /// Those of the run under way, and those that outlive their run.
+    /// The open items of the run under way, and those that outlive their run.
     pub fn unfinished_items(&self) -> impl Iterator<Item = &Item> {
         self.open_items().chain(&self.running_on)
     }

@@ -85,8 +85,8 @@ impl Supervisor {
         }
     }
 
-    /// Those that run on after this run, or after any. One that cannot be ended stays listed as
-    /// running.
+    /// Ends the commands that run on after this run, or after any. One that cannot be ended stays
+    /// listed.
     pub async fn end_commands(&self, of_run: Option<&str>) -> Result<()> {
         let is_meant = |item: &Item| of_run.is_none_or(|run| item.run_id == run);
         let left = |tip: &Tip| -> Vec<String> {

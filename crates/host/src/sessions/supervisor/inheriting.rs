@@ -12,7 +12,8 @@ use crossdex_session::{
 use super::{Supervisor, briefing};
 
 impl Supervisor {
-    /// Its agent is told of them with its first message.
+    /// Writes another session's turns into this log. Its agent is told of them with its first
+    /// message.
     pub async fn inherit(&self, parent: SessionId, turns: Vec<Turn>) -> Result<()> {
         let _held = self.lock().await;
         self.replay(turns.into_iter().map(events_of)).await?;
