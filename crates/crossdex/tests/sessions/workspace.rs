@@ -277,7 +277,12 @@ fn link_that_is_swapped_in_meanwhile_leads_nothing_outside() {
         );
         std::thread::scope(|scope| {
             let transfers = scope.spawn(|| {
-                for _ in 0..40 {
+                for round in 0..400 {
+                    // On a busy machine the link may be in place for many rounds in a row.
+                    let has_arrived = |place: &std::path::Path| place.join("file-0").exists();
+                    if round >= 40 && (has_arrived(&folder) || has_arrived(&link)) {
+                        break;
+                    }
                     rig.api(
                         "POST",
                         &format!("{files}/upload?path=.&is_archive=true"),
