@@ -269,6 +269,11 @@ impl SessionRecord {
         }
     }
 
+    /// The check of its last turn, if that ran and failed.
+    pub fn failed_check(&self) -> Option<&Check> {
+        self.check.as_ref().filter(|check| !check.has_passed())
+    }
+
     /// Has a check follow the open turn and all later ones: this one, or else the one before.
     pub fn expect_check(&mut self, command: Option<String>) {
         self.standing_check = command.or(self.standing_check.take());
@@ -316,9 +321,9 @@ impl SessionRecord {
                 self.last_run_at = Some(event.timestamp);
                 self.limit_reached = None;
                 self.check = None;
-                // Input asks for it again, with `expect_check`.
-                self.expect_check(None);
-                self.give_up_check("no message began the last turn");
+                // If a message began the turn, `expect_check` replaces this.
+                let not_run = || DueCheck::NotRun("no message began the last turn".to_owned());
+                self.due_check = self.standing_check.is_some().then(not_run);
                 self.note_last_turn(fold.run.as_ref());
                 if self.preview.is_empty() {
                     self.preview = prompt.chars().take(LONGEST_PREVIEW).collect();

@@ -71,7 +71,7 @@ impl Acp {
         let hello = self
             .call_briefly("initialize", &introduction(takes_questions))
             .await?
-            .map_err(|error| Error::Invalid(login::explain(&error, &login::advice(spec))))?;
+            .map_err(|error| Error::Invalid(refusal_of(spec, &error)))?;
         let hello: Hello = read(&hello);
         if hello.protocol_version != VERSION {
             let theirs = &hello.protocol_version;
@@ -89,7 +89,7 @@ impl Acp {
         forks: bool,
         awaited_run: Option<String>,
     ) -> Result<()> {
-        let refused = |error| Error::Invalid(login::explain(&error, &login::advice(spec)));
+        let refused = |error| Error::Invalid(refusal_of(spec, &error));
         let hello = self.greet(spec, session).await?;
         let abilities = &hello.agent_capabilities;
         let sign_in = login::request(spec, &hello, &self.set_variables);
@@ -244,7 +244,7 @@ pub(crate) async fn describe(
             .ask(rpc::request(id, method, params).replacen('{', AcpListener::OPENING, 1))
             .await
     };
-    let refused = |error| login::explain(&error, &login::advice(spec));
+    let refused = |error| refusal_of(spec, &error);
     let hello = ask(1, "initialize", &introduction(false))
         .await?
         .map_err(refused)?;
@@ -265,4 +265,9 @@ pub(crate) async fn describe(
     }
     let opened = read(&opened.map_err(refused)?);
     Ok(Selectors::new(&hello.agent_capabilities, &opened).offers())
+}
+
+/// An agent's refusal in words, with how to sign in if that is the cause.
+fn refusal_of(spec: &AgentSpec, error: &crossdex_session::rpc::Error) -> String {
+    login::explain(error, &login::advice(spec))
 }

@@ -80,11 +80,9 @@ impl Ending {
 
 /// What is wrong with the check of the session's last turn, if anything is.
 pub fn check_trouble(session: &Session) -> Option<String> {
-    match (&session.due_check, &session.check) {
+    match (&session.due_check, session.failed_check()) {
         (Some(DueCheck::NotRun(reason)), _) => Some(format!("the check did not run: {reason}")),
-        (_, Some(check)) if !check.has_passed() => {
-            Some(format!("the check failed with code {}", check.exit_code))
-        }
+        (_, Some(check)) => Some(format!("the check failed with code {}", check.exit_code)),
         _ => None,
     }
 }

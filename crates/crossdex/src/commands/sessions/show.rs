@@ -9,17 +9,13 @@ use crate::output::table;
 
 fn state(session: &Session) -> String {
     let is_idle = session.activity == Activity::Idle;
-    let has_failed_check = session
-        .check
-        .as_ref()
-        .is_some_and(|check| !check.has_passed());
     let notes = [
         (is_idle && session.awaited_check().is_some(), ", checking"),
         (
             matches!(session.due_check, Some(DueCheck::NotRun(_))),
             ", not checked",
         ),
-        (has_failed_check, ", check failed"),
+        (session.failed_check().is_some(), ", check failed"),
         (!session.running_commands.is_empty(), ", commands running"),
         (session.archived, ", archived"),
     ];
@@ -151,8 +147,9 @@ pub fn details(snapshot: &Snapshot) -> String {
         .running_commands
         .iter()
         .map(|running| ("Running", Some(command(&running.command))));
-    let failed_check = session.check.iter().filter(|check| !check.has_passed());
-    let output = failed_check
+    let output = session
+        .failed_check()
+        .into_iter()
         .flat_map(|check| check.output.lines())
         .map(|line| ("Output", Some(line.to_owned())));
     let facts = facts
