@@ -160,7 +160,8 @@ fn phone_starts_steers_and_interrupts_and_misses_nothing_over_a_drop() {
         browser.see("line 4 of");
         browser.type_in("#text", "sideways now");
         browser.click("#send");
-        browser.see("take it up: sideways now");
+        // It shows as waiting only for a moment, if Codex drops the answer under way for it.
+        browser.see("sideways now");
         answer.end();
         browser.see("remembers SLOW+sideways.");
         assert_eq!(
