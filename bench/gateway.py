@@ -14,7 +14,7 @@ from dataclasses import replace
 
 import clients
 import wires
-from load import Request, call, codex_request, delays
+from load import Request, arrivals, call, codex_request, delays
 from subject import NGINX, Subject, started
 
 Row = dict[str, float]
@@ -70,12 +70,12 @@ async def measure(command: str, upstream: int, rounds: int, is_from_codex: bool)
 
 
 async def token_delay(port: int, streams: int, is_from_codex: bool) -> Row:
-    async def staggered(n: int) -> list[float]:
+    async def staggered(n: int) -> list[tuple[int, bytes]]:
         await asyncio.sleep(n * 0.0052)
-        return await delays(port, replace(request, body=request.body.replace(b":40:", b":40:STAMP", 1)))
+        return await arrivals(port, replace(request, body=request.body.replace(b":40:", b":40:STAMP", 1)))
 
     request = replace(codex_request(2000, 100, 40), is_from_codex=is_from_codex)
-    every = [delay for stream in await asyncio.gather(*map(staggered, range(streams))) for delay in stream]
+    every = [delay for stream in await asyncio.gather(*map(staggered, range(streams))) for delay in delays(stream)]
     return {
         f"median of {streams}": statistics.median(every),
         f"p99 of {streams}": statistics.quantiles(every, n=100)[98],

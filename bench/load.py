@@ -90,13 +90,22 @@ async def call(port: int, request: Request, on_first: Callable[[], None] = lambd
         writer.close()
 
 
-async def delays(port: int, request: Request) -> list[float]:
-    """In milliseconds, from the provider to here, of the tokens of a plan with STAMP."""
+async def arrivals(port: int, request: Request) -> list[tuple[int, bytes]]:
+    """Each part of the reply, with the time in nanoseconds at which it was read."""
     reader, writer = await asyncio.open_connection("127.0.0.1", port, limit=1 << 22)
     writer.write(request.as_sent(port))
-    arrivals: dict[bytes, float] = {}
-    async for part in read_body(reader, (await read_head(reader))[1]):
-        for stamp in STAMP.findall(part):
-            arrivals.setdefault(stamp, time.monotonic_ns() / 1000)
+    parts = [(time.monotonic_ns(), part) async for part in read_body(reader, (await read_head(reader))[1])]
     writer.close()
-    return [(arrived - int(stamp)) / 1000 for stamp, arrived in arrivals.items()]
+    return parts
+
+
+def delays(parts: list[tuple[int, bytes]]) -> list[float]:
+    """In milliseconds, from the provider to here, of the tokens of a plan with STAMP.
+
+    Call it when all streams have ended: searching one reply would hold up the reading of the others.
+    """
+    first_seen: dict[bytes, int] = {}
+    for arrived, part in parts:
+        for stamp in STAMP.findall(part):
+            first_seen.setdefault(stamp, arrived)
+    return [(arrived / 1000 - int(stamp)) / 1000 for stamp, arrived in first_seen.items()]

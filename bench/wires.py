@@ -109,6 +109,7 @@ async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> 
             stream = next(stream for mark, stream in STREAMS.items() if mark in line)
             head = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
             writer.write(head + stream.first)
+            began = time.monotonic()
             for n in range(int(plan[1])):
                 if plan[3]:
                     writer.write(stream.token(BULK if plan[3] == b"BULK" else f"t{time.monotonic_ns() // 1000} "))
@@ -116,7 +117,8 @@ async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> 
                     writer.write(stream.tokens[n % 10])
                 await writer.drain()
                 if int(plan[2]):
-                    await asyncio.sleep(int(plan[2]) / 1000)
+                    # By the clock. After a fixed pause, streams that one stall had bunched would stay bunched.
+                    await asyncio.sleep(began + (n + 1) * int(plan[2]) / 1000 - time.monotonic())
             writer.write(stream.last + chunked(b""))
     except (asyncio.IncompleteReadError, ConnectionError):
         writer.close()
