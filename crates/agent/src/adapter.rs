@@ -77,7 +77,6 @@ pub trait Adapter: Running {
     }
     /// Asks it to end the commands of these items. True if they are then known to be over.
     async fn end_commands(&self, item_ids: &[String]) -> bool;
-    fn can_forget(&self) -> bool;
     /// Takes all that came after these turns out of the agent's memory. It does no harm to ask
     /// twice.
     async fn forget_all_after(&self, kept: &[Turn]) -> Result<()>;

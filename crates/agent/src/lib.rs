@@ -20,5 +20,5 @@ pub use codex::state_for_import;
 pub use files::disk;
 pub use process::sandbox;
 pub use process::strays::VARIABLE as MARK_VARIABLE;
-pub use roster::{KnownAgent, Roster};
+pub use roster::{KnownAgent, Roster, wipe_memory};
 pub use spec::{AgentSpec, Launcher, ModelChoice, ModelWish, Protocol, Purpose, abilities_of};

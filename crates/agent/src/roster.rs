@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crossdex_session::{Abilities, Agent, AgentTraits, Error, SessionRecord};
+use crossdex_session::{Abilities, Agent, AgentTraits, Error, SessionRecord, Tip};
 use tokio::sync::Mutex;
 
 use crate::adapter::Adapter;
@@ -156,4 +156,12 @@ impl KnownAgent {
             ..agent
         }
     }
+}
+
+/// Cuts a session's tie to its agent's own memory. The agent's next start begins a new conversation.
+pub fn wipe_memory(tip: &mut Tip) {
+    tip.set_agent_state(match Protocol::of(&tip.session) {
+        Protocol::Codex => serde_json::Value::Null,
+        Protocol::Acp => crate::acp::without_memory(tip.agent_state()),
+    });
 }

@@ -101,7 +101,7 @@ impl Protocol {
     }
 
     /// The one that this session's agent spoke when the session was made.
-    fn of(session: &SessionRecord) -> Self {
+    pub(crate) fn of(session: &SessionRecord) -> Self {
         if session.agent_kind == Self::Codex.kind() {
             Self::Codex
         } else {
@@ -118,6 +118,7 @@ impl Protocol {
                 speaks_to_the_tui: true,
                 has_own_models: false,
                 can_change_folder: true,
+                can_forget: true,
                 counts_all_tokens: true,
             },
             Self::Acp => Abilities {
@@ -126,6 +127,7 @@ impl Protocol {
                 speaks_to_the_tui: false,
                 has_own_models: true,
                 can_change_folder: false,
+                can_forget: false,
                 counts_all_tokens: false,
             },
         }

@@ -5,8 +5,8 @@ use crossdex_remote::{Link, Repeat};
 use crossdex_session::rpc::{self, Message};
 use crossdex_session::{
     Abilities, Agent, Cancelled, Command, Destination, Entrant, EventStream, Excerpt, Frame,
-    Import, Input, NewJob, NewSession, Page, Query, Read, Reply, Result, Session, SessionId,
-    Sessions, Settings, Snapshot, Status,
+    Import, Input, NewJob, NewSession, Page, Query, Read, Removed, Reply, Result, Session,
+    SessionId, Sessions, Settings, Snapshot, Status,
 };
 use reqwest::{Method, RequestBuilder};
 use serde::{Deserialize, Serialize};
@@ -202,9 +202,12 @@ impl Sessions for DigitalOcean {
                     .await
             }
             Command::Start => Ok(Reply::Done(())),
-            Command::Delete { .. } => {
-                self.done(self.link.on_session(Method::DELETE, id, &[]), Repeat::Never)
-                    .await
+            Command::Delete(removal) => {
+                if !removal.dry_run {
+                    self.done(self.link.on_session(Method::DELETE, id, &[]), Repeat::Never)
+                        .await?;
+                }
+                Ok(Removed::default().into())
             }
             Command::Input(input) => self.send_input(id, input).await.map(Reply::from),
             Command::Cancel { run } | Command::Interrupt { run } => {
@@ -218,7 +221,7 @@ impl Sessions for DigitalOcean {
             Command::Relay(frame) => self.pass_on(id, frame).await.map(Reply::from),
             Command::Update(_) => lacks("rename, archive or limit a session"),
             Command::RollBack { .. } => lacks("go back to an earlier message"),
-            Command::Diff => lacks("show a diff"),
+            Command::Diff { .. } => lacks("show a diff"),
             Command::Merge(_) => lacks("merge"),
             _ => lacks("do that; only a crossdex host can"),
         }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use crossdex_agent::requests::{self, Relayable};
 use crossdex_agent::{RELAYED_TO_ACP, abilities_of, compaction_prompt};
 use crossdex_session::{
-    Activity, Body, Command, Draft, Error, Frame, Input, Reply, Result, Session, Tip, Update,
-    names, rpc,
+    Activity, Body, Command, Draft, Error, Frame, Input, Reply, Result, Session, Tip, Undone,
+    Update, names, rpc,
 };
 use serde_json::{Map, Value};
 
@@ -20,12 +20,44 @@ pub(crate) async fn carry_out(
     supervisor: Arc<Supervisor>,
     command: Command,
 ) -> Result<Reply> {
+    if !command.needs_files() || matches!(command, Command::Delete(_)) {
+        return dispatch(lifecycle, supervisor, command).await;
+    }
+    let Some(finished) = supervisor.finish_undoing().await? else {
+        return dispatch(lifecycle, supervisor, command).await;
+    };
+    if matches!(command, Command::Undo(_)) {
+        // Its user is trying again, and wants no second undo.
+        let undone = Undone {
+            warnings: vec![finished],
+            ..Undone::default()
+        };
+        return Ok(undone.into());
+    }
+    let mut reply = dispatch(lifecycle, supervisor.clone(), command).await?;
+    match reply.warnings() {
+        Some(warnings) => warnings.insert(0, finished),
+        None => {
+            supervisor
+                .note_in_run(Body::Notice {
+                    text: format!("crossdex: {finished}."),
+                })
+                .await
+        }
+    }
+    Ok(reply)
+}
+
+async fn dispatch(
+    lifecycle: &Arc<Lifecycle>,
+    supervisor: Arc<Supervisor>,
+    command: Command,
+) -> Result<Reply> {
     Ok(match command {
         Command::Update(asked) => Box::new(update(lifecycle, &supervisor, asked).await?).into(),
         Command::Pause => supervisor.pause().await?.into(),
         Command::Start => supervisor.start().await?.into(),
-        Command::Delete { force: false } => lifecycle.destroy(supervisor).await?.into(),
-        Command::Delete { force: true } => lifecycle.discard(supervisor).await?.into(),
+        Command::Delete(removal) => lifecycle.remove(&supervisor, removal).await?.into(),
         Command::Fork(spec) => Box::new(lifecycle.fork(&supervisor, *spec).await?).into(),
         Command::Input(input) => lifecycle.input_with_check(supervisor, input).await?.into(),
         Command::Cancel { run } => supervisor.cancel(run).await?.into(),
@@ -33,7 +65,9 @@ pub(crate) async fn carry_out(
         Command::RollBack { before_run } => supervisor.roll_back(before_run).await?.into(),
         Command::Answer { approval, answer } => supervisor.answer(approval, answer).await?.into(),
         Command::Relay(request) => relay(lifecycle, supervisor, &request).await?.into(),
-        Command::Diff => lifecycle.diff(supervisor.session().await?).await?.into(),
+        Command::Diff { turn } => lifecycle.diff(&supervisor, turn).await?.into(),
+        Command::Undo(undo) => supervisor.undo(undo).await?.into(),
+        Command::Push(push) => lifecycle.push(&supervisor, push).await?.into(),
         Command::Merge(merge) => lifecycle.merge(supervisor, merge).await?.into(),
         Command::Check { command } => lifecycle.check(&supervisor, command).await?.into(),
     })

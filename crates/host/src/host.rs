@@ -91,18 +91,20 @@ impl Host {
         };
         options.store.leases.join(member.clone()).await?;
 
-        let managed = Managed::new(
-            options.managed_workspaces,
-            options.store.clone(),
-            options.environment.clone(),
+        let node = Node::new(
+            options.store,
+            member,
+            options.most_agents,
+            options.limits,
+            options.environment,
+            options.managed_workspaces.with_file_name("checkpoints"),
         );
-        let node = Node::new(options.store, member, options.most_agents, options.limits);
+        let managed = Managed::new(options.managed_workspaces, node.clone());
         let agents = Roster::new(options.agents);
         let supervisors = Supervisors::new(node.clone(), agents.clone(), options.idle_timeout);
         let executor = Arc::new(Executor {
             node: node.clone(),
             agents: agents.clone(),
-            environment: options.environment,
         });
         let lifecycle = Arc::new(Lifecycle {
             node: node.clone(),
@@ -112,7 +114,6 @@ impl Host {
             managed,
             workspace: options.workspace,
             is_trusted: options.is_trusted,
-            merging: Default::default(),
             making: Default::default(),
         });
         let host = Arc::new(Self {
@@ -155,8 +156,11 @@ impl Host {
     async fn finish_starting(self: Arc<Self>) {
         let managed = &self.lifecycle.managed;
         for unsettled in managed.abandoned() {
-            let _ = managed.settle(unsettled).await;
+            if let Err(error) = managed.settle(unsettled).await {
+                tracing::warn!(target: "host", "{error}");
+            }
         }
+        managed.keep_reserve();
         // Such an agent takes seconds to list its models, and the TUI does not wait.
         if let Some(known) = self.agents.iter().next()
             && known.abilities().has_own_models

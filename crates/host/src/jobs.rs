@@ -113,9 +113,7 @@ async fn begin(
     if let Some(variables) = job.variables.clone() {
         node.shells.lend(id, variables);
     }
-    let mut earlier_changes = None;
     if job.is_followed {
-        earlier_changes = sessions.diff(id).await.ok();
         let given_by_the_turn = node.busy_checkout_warning(&session).await?;
         session
             .warnings
@@ -131,7 +129,6 @@ async fn begin(
     Ok(Entrant::Started {
         run_id: sessions.input(id, input).await?,
         session: Box::new(session),
-        earlier_changes,
     })
 }
 

@@ -16,3 +16,4 @@ mod workspace;
 pub use api::{Address, routes};
 pub use host::{Host, Options, RunNote};
 pub use sessions::node::{Alert, AlertKind, Figures, RunTotals, SharedLimits};
+pub use workspace::reserve::release_reserve;

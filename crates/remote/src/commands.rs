@@ -1,7 +1,8 @@
 //! Each command as a request to the host's API, and its answer as a reply.
 
 use crossdex_session::{
-    Cancelled, Check, Command, Diff, Frame, Merged, NewSession, Reply, Result, Session, SessionId,
+    Cancelled, Check, Command, Diff, Frame, Merged, NewSession, Pushed, Removed, Reply, Result,
+    Session, SessionId, Undone,
 };
 use reqwest::{Method, RequestBuilder};
 use serde::Serialize;
@@ -41,11 +42,8 @@ pub(crate) async fn send(link: &Link, id: SessionId, command: Command) -> Result
         }
         Command::Pause => done(link, post("pause"), Never).await,
         Command::Start => done(link, post("start"), Freely).await,
-        Command::Delete { force } => {
-            let request = link
-                .on_session(Method::DELETE, id, &[])
-                .query(&[("force", force)]);
-            done(link, request, Never).await
+        Command::Delete(removal) => {
+            reply::<Removed>(link, post("remove").json(&removal), Never, "").await
         }
         Command::Fork(spec) => Ok(Box::new(create(link, &spec).await?).into()),
         Command::Input(mut input) => {
@@ -72,7 +70,11 @@ pub(crate) async fn send(link: &Link, id: SessionId, command: Command) -> Result
             let request = post("request").json(&Relay { source_raw });
             reply::<Option<Frame>>(link, request, Never, "/source_raw").await
         }
-        Command::Diff => reply::<Diff>(link, get("diff"), Freely, "").await,
+        Command::Diff { turn } => {
+            reply::<Diff>(link, get("diff").query(&[("turn", turn)]), Freely, "").await
+        }
+        Command::Undo(undo) => reply::<Undone>(link, post("undo").json(&undo), Never, "").await,
+        Command::Push(push) => reply::<Pushed>(link, post("push").json(&push), Never, "").await,
         Command::Merge(merge) => reply::<Merged>(link, post("merge").json(&merge), Never, "").await,
         Command::Check { command } => {
             reply::<Check>(link, post("check").json(&RunCheck { command }), Never, "").await

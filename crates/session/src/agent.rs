@@ -51,6 +51,8 @@ pub struct Abilities {
     pub has_own_models: bool,
     /// It can copy its memory of a conversation into another folder.
     pub can_change_folder: bool,
+    /// It can take the last turns out of its memory of a conversation.
+    pub can_forget: bool,
     /// It reports the tokens of every request that it makes.
     pub counts_all_tokens: bool,
 }

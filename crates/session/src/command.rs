@@ -6,7 +6,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Answer, Cancelled, Check, Diff, Error, Frame, Input, Merge, Merged, NewSession, Session, Update,
+    Answer, Cancelled, Check, Diff, Error, Frame, Input, Merge, Merged, NewSession, Push, Pushed,
+    Removal, Removed, Session, Undo, Undone, Update,
 };
 
 /// Something that a client asks of one session. It runs on the node that holds the session's lease.
@@ -19,7 +20,7 @@ pub enum Command {
     /// Starts the agent if it is not running.
     Start,
     /// Deletes the session. Without `force` it refuses if its worktree has work that is not merged.
-    Delete { force: bool },
+    Delete(Removal),
     /// Makes a session that goes on from this one.
     Fork(Box<NewSession>),
     /// Starts a run, or joins the one under way.
@@ -35,10 +36,14 @@ pub enum Command {
     Answer { approval: String, answer: Answer },
     /// Passes a request of the TUI's to the agent.
     Relay(Frame),
-    /// Shows what the session has changed.
-    Diff,
+    /// Shows what the session has changed, or what one turn has: `last`, its number from 1, or its run's id.
+    Diff { turn: Option<String> },
     /// Merges the session's worktree into a branch.
     Merge(Merge),
+    /// Takes back the last turns' files and conversation together.
+    Undo(Undo),
+    /// Pushes the worktree's work to a remote.
+    Push(Push),
     /// Runs a shell command in the workspace, under the session's sandbox.
     Check { command: String },
 }
@@ -60,7 +65,12 @@ impl Command {
     pub fn may_repeat(&self) -> bool {
         !matches!(
             self,
-            Self::Fork(_) | Self::Relay(_) | Self::Merge(_) | Self::Check { .. }
+            Self::Fork(_)
+                | Self::Relay(_)
+                | Self::Merge(_)
+                | Self::Undo(_)
+                | Self::Push(_)
+                | Self::Check { .. }
         )
     }
 }
@@ -106,4 +116,20 @@ replies! {
     Diff(Diff),
     Merged(Merged),
     Check(Check),
+    Undone(Undone),
+    Pushed(Pushed),
+    Removed(Removed),
+}
+
+impl Reply {
+    /// What its reader must be told beside it, if it is of a kind that can say.
+    pub fn warnings(&mut self) -> Option<&mut Vec<String>> {
+        match self {
+            Self::Session(session) => Some(&mut session.warnings),
+            Self::Diff(Diff { warnings, .. })
+            | Self::Merged(Merged { warnings, .. })
+            | Self::Pushed(Pushed { warnings, .. }) => Some(warnings),
+            _ => None,
+        }
+    }
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Diff, NewSession, Session, ShellVariables};
+use crate::{NewSession, Session, ShellVariables};
 
 /// The request for a job.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -21,7 +21,7 @@ pub struct NewJob {
     pub id: Option<uuid::Uuid>,
     /// For a host that takes variables from its clients.
     pub variables: Option<ShellVariables>,
-    /// The client will follow the turns. It then gets `earlier_changes`, and no warning that a turn gives itself.
+    /// The client will follow the turns. It then gets no warning that a turn gives itself.
     pub is_followed: bool,
     /// The name of the sender's token.
     #[serde(skip)]
@@ -36,8 +36,6 @@ pub enum Entrant {
         /// As it was before its turn began.
         session: Box<Session>,
         run_id: String,
-        /// What its checkout had changed already.
-        earlier_changes: Option<Diff>,
     },
     /// Nothing of it is left.
     Refused { name: Option<String>, error: String },

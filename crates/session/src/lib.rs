@@ -43,7 +43,8 @@ pub use limits::{HostLimits, Limit, LimitKind, LimitReached, Limits};
 pub use near::did_you_mean;
 pub use origin::Origin;
 pub use record::{
-    Destination, Instructions, RunningCommand, SessionRecord, State, Status, Unfinished, Usage,
+    Destination, Instructions, RunningCommand, SessionRecord, State, Status, Undoing, Unfinished,
+    Usage,
 };
 pub use requests::{
     Answer, Cancelled, Excerpt, Fork, Import, Input, NewSession, Page, Query, Read, Snapshot,
@@ -52,7 +53,7 @@ pub use requests::{
 pub use sessions::{EventStream, Sessions};
 pub use settings::{Policies, Settings};
 pub use setup::{HostSetup, ProviderState, Reload};
-pub use tip::{Batch, Draft, Tip};
+pub use tip::{Batch, Draft, Tip, TurnMark};
 pub use transcript::{
     Content, Item, Pending, Tool, ToolStatus, Turn, TurnStatus, change_verb, diff_lines, diff_of,
     tools,
@@ -60,4 +61,7 @@ pub use transcript::{
 pub use variables::{Lender, ShellVariables, Variables};
 pub use view::{Session, dollars};
 pub use wire::{Frame, PREFIXES, SessionId, Time};
-pub use work::{Check, Diff, DueCheck, FileDiff, Merge, Merged, NewWorktree, Worktree};
+pub use work::{
+    Check, Diff, DueCheck, FileDiff, Merge, MergeOutcome, Merged, NewWorktree, Push, Pushed,
+    Removal, Removed, Undo, Undone, Worktree,
+};

@@ -92,6 +92,12 @@ pub struct SessionRecord {
     /// The HEAD of its checkout when it was made.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub start_commit: Option<String>,
+    /// What the checkpoint of its last turn lacks, or why there is none.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub checkpoint_warnings: Vec<String>,
+    /// An undo that may have changed the files, and has not yet changed the conversation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub undoing: Option<Undoing>,
     /// An agent without a sandbox may change files in the workspace unasked.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub may_edit: bool,
@@ -193,6 +199,15 @@ pub enum Unfinished {
     Forgetting,
 }
 
+/// An undo under way. If it is cut short, the next command finishes it or drops it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Undoing {
+    /// The id of its checkpoint.
+    pub step: String,
+    /// The earlier undo that it takes back, if it is a redo.
+    pub redoes: Option<String>,
+}
+
 /// Whether a session is paused, as DigitalOcean spells it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Status {
@@ -287,6 +302,14 @@ impl SessionRecord {
         }
     }
 
+    /// Drops the check's verdict, which was of other files than it has now.
+    pub fn note_other_files(&mut self) {
+        self.check = None;
+        self.checkpoint_warnings.clear();
+        let not_run = || DueCheck::NotRun("the files have changed since the last turn".to_owned());
+        self.due_check = self.standing_check.is_some().then(not_run);
+    }
+
     /// Whether its agent reaches a provider by itself.
     pub fn is_on_own_login(&self) -> bool {
         matches!(self.destination, Some(Destination::OwnLogin { .. }))
@@ -321,6 +344,7 @@ impl SessionRecord {
                 self.last_run_at = Some(event.timestamp);
                 self.limit_reached = None;
                 self.check = None;
+                self.checkpoint_warnings.clear();
                 // If a message began the turn, `expect_check` replaces this.
                 let not_run = || DueCheck::NotRun("no message began the last turn".to_owned());
                 self.due_check = self.standing_check.is_some().then(not_run);

@@ -138,6 +138,14 @@ pub struct Excerpt {
 }
 
 impl Excerpt {
+    /// The excerpt with every turn, and no items.
+    pub fn turns_alone() -> Self {
+        Self {
+            items: Some(0),
+            ..Self::default()
+        }
+    }
+
     /// The excerpt that shows what is open: the last turn, without its items.
     pub fn tip() -> Self {
         Self {

@@ -5,8 +5,8 @@ use futures_util::stream::BoxStream;
 
 use crate::{
     Agent, Answer, Cancelled, Check, Command, Diff, Entrant, Event, Excerpt, Frame, Import, Input,
-    Merge, Merged, NewJob, NewSession, Page, Query, Read, Reply, Result, Session, SessionId,
-    Snapshot, Update,
+    Merge, Merged, NewJob, NewSession, Page, Query, Read, Removal, Removed, Reply, Result, Session,
+    SessionId, Snapshot, Update,
 };
 
 /// Events in the order of the log, as many at a time as are ready.
@@ -58,17 +58,22 @@ pub trait Sessions: Send + Sync {
     }
 
     /// Sends [`Command::Delete`].
-    async fn destroy(&self, id: SessionId) -> Result<()> {
-        self.command(id, Command::Delete { force: false })
-            .await?
-            .try_into()
+    async fn remove(&self, id: SessionId, removal: Removal) -> Result<Removed> {
+        self.command(id, Command::Delete(removal)).await?.try_into()
     }
 
-    /// Sends [`Command::Delete`] with `force`.
-    async fn discard(&self, id: SessionId) -> Result<()> {
-        self.command(id, Command::Delete { force: true })
-            .await?
-            .try_into()
+    /// Deletes a session, unless that would lose work.
+    async fn destroy(&self, id: SessionId) -> Result<()> {
+        self.remove(id, Removal::default()).await.map(drop)
+    }
+
+    /// Deletes a session with all its work.
+    async fn discard(&self, id: SessionId) -> Result<Removed> {
+        let removal = Removal {
+            force: true,
+            dry_run: false,
+        };
+        self.remove(id, removal).await
     }
 
     /// Sends [`Command::Input`], and gives the run's id.
@@ -108,8 +113,8 @@ pub trait Sessions: Send + Sync {
     }
 
     /// Sends [`Command::Diff`].
-    async fn diff(&self, id: SessionId) -> Result<Diff> {
-        self.command(id, Command::Diff).await?.try_into()
+    async fn diff(&self, id: SessionId, turn: Option<String>) -> Result<Diff> {
+        self.command(id, Command::Diff { turn }).await?.try_into()
     }
 
     /// Sends [`Command::Merge`].

@@ -36,6 +36,15 @@ pub struct Batch {
     /// The number of the first event that something still open depends on.
     pub open_from: Option<u64>,
     pub events: Vec<(Event, Vec<Change>)>,
+    /// Its events only repeat what has happened before, or elsewhere.
+    pub is_a_replay: bool,
+}
+
+/// The start or the end of a turn.
+pub enum TurnMark {
+    /// With its run.
+    Began(String),
+    Ended(Turn),
 }
 
 /// The log's end, and what is about to be added to it.
@@ -47,6 +56,7 @@ pub struct Tip {
     pub head: u64,
     open_from: Option<u64>,
     added: Vec<(Event, Vec<Change>)>,
+    is_a_replay: bool,
 }
 
 impl Tip {
@@ -66,6 +76,7 @@ impl Tip {
             head,
             open_from,
             added: Vec::new(),
+            is_a_replay: false,
         }
     }
 
@@ -82,7 +93,35 @@ impl Tip {
                 .open_from
                 .or(self.has_loose_ends().then_some(self.head + 1)),
             events: std::mem::take(&mut self.added),
+            is_a_replay: std::mem::take(&mut self.is_a_replay),
         }
+    }
+
+    /// Adds events that only repeat what has happened before, or elsewhere.
+    pub fn replay(&mut self, drafts: impl IntoIterator<Item = Draft>) {
+        self.is_a_replay = true;
+        for draft in drafts {
+            self.push(draft);
+        }
+    }
+
+    /// The turns that the next commit begins and ends, in order.
+    pub fn turn_marks(&self) -> Vec<TurnMark> {
+        let mut marks = Vec::new();
+        if self.is_a_replay {
+            return marks;
+        }
+        for (event, changes) in &self.added {
+            for change in changes {
+                if let Change::RunEnded(turn) = change {
+                    marks.push(TurnMark::Ended(turn.clone()));
+                }
+            }
+            if let (Body::RunStarted { .. }, Some(run)) = (&event.body, &event.run_id) {
+                marks.push(TurnMark::Began(run.clone()));
+            }
+        }
+        marks
     }
 
     /// Whether the death of its host would leave something to close.

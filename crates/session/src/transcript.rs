@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Approval, Source, Time, visible};
+use crate::{Approval, Error, Result, Source, Time, visible};
 
 /// The names of tools whose `input` has a known shape.
 pub mod tools {
@@ -37,6 +37,24 @@ pub struct Turn {
     pub ended_at: Option<Time>,
     #[serde(default)]
     pub items: Vec<Item>,
+}
+
+impl Turn {
+    /// The one of these that a user means by `last`, its number from 1, or its run's id.
+    pub fn named<'t>(turns: &'t [Self], name: &str) -> Result<&'t Self> {
+        let name = name.trim();
+        let found = match name.parse::<usize>() {
+            Ok(number) => number.checked_sub(1).and_then(|place| turns.get(place)),
+            Err(_) if name.eq_ignore_ascii_case("last") => turns.last(),
+            Err(_) => turns.iter().find(|turn| turn.id == name),
+        };
+        found.ok_or_else(|| match turns.len() {
+            0 => Error::NotFound("the session has had no turn".to_owned()),
+            count => Error::NotFound(format!(
+                "there is no turn {name:.80}; give a number from 1 to {count}, or `last`"
+            )),
+        })
+    }
 }
 
 /// How a turn stands.

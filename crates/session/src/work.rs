@@ -1,4 +1,4 @@
-//! What a session has done to its files: its worktree, its diff, a merge and a check.
+//! What a session has done to its files: its worktree, its diff, a merge, an undo, a push and a check.
 
 use std::path::PathBuf;
 
@@ -19,6 +19,9 @@ pub struct Worktree {
     pub base: String,
     /// The branch that it is merged into. There is none if HEAD was detached.
     pub target: Option<String>,
+    /// The target had that commit then. If it has lost it since, the job does not bring it back.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub began_on_target: bool,
     /// Ignored files that were copied in. They are never committed.
     #[serde(default)]
     pub copied: Vec<String>,
@@ -32,14 +35,17 @@ pub struct NewWorktree {
     pub base: Option<String>,
 }
 
-/// Committed, uncommitted and new files alike.
+/// The way from one tree to another: what a merge would do, or what a turn did.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Diff {
     pub files: Vec<FileDiff>,
     pub warnings: Vec<String>,
-    /// Stands for exactly this state of the files.
+    /// The tree that it leads to.
     pub tree: String,
+    /// The files in which the target conflicts with the job. The diff shows them with their markers.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub conflicts: Vec<String>,
 }
 
 /// The changes to one file.
@@ -47,10 +53,23 @@ pub struct Diff {
 #[serde(default)]
 pub struct FileDiff {
     pub path: String,
+    /// Its path before, if it was renamed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub old_path: Option<String>,
     pub added: u64,
     pub removed: u64,
     /// As git writes it. Empty if the whole diff is too long.
     pub patch: String,
+}
+
+impl FileDiff {
+    /// Its path, or both if it was renamed.
+    pub fn paths(&self) -> String {
+        match &self.old_path {
+            Some(old) => format!("{old} → {}", self.path),
+            None => self.path.clone(),
+        }
+    }
 }
 
 /// The request for a merge.
@@ -65,14 +84,26 @@ pub struct Merge {
     /// Accept the side that git picked in a conflict that has no markers.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub as_it_is: bool,
-    /// The `tree` of the diff that was reviewed. The merge is refused if the files have changed since.
+    /// Fold the agent's own commits too.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub squash: bool,
+    /// The `tree` of the diff that was reviewed. The merge is refused if it would do anything else.
     pub tree: Option<String>,
+}
+
+/// The reply to a merge.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Merged {
+    #[serde(flatten)]
+    pub outcome: MergeOutcome,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 /// What came of a merge.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "outcome", rename_all = "snake_case")]
-pub enum Merged {
+pub enum MergeOutcome {
     Merged {
         into: String,
         commit: String,
@@ -85,6 +116,69 @@ pub enum Merged {
         into: String,
         files: Vec<String>,
     },
+}
+
+/// The request for an undo.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Undo {
+    /// How many of the last turns, if not one.
+    pub turns: Option<usize>,
+    /// Take back the last undo instead.
+    pub redo: bool,
+}
+
+/// What an undo has taken back, or a redo has brought back.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Undone {
+    /// The start of each turn's first message.
+    pub turns: Vec<String>,
+    pub files: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+/// The request for a push.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Push {
+    /// The remote's branch, in place of the name of the job's own.
+    pub branch: Option<String>,
+    /// Open a pull request too.
+    pub pr: bool,
+    /// As for a merge.
+    pub squash: bool,
+    pub as_it_is: bool,
+}
+
+/// What a remote has been given.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Pushed {
+    pub remote: String,
+    pub branch: String,
+    pub commit: String,
+    /// Its address.
+    pub pull_request: Option<String>,
+    pub warnings: Vec<String>,
+}
+
+/// The request to delete a session.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Removal {
+    /// Delete it although its worktree has work that is not merged.
+    pub force: bool,
+    /// Only refuse if the deletion would.
+    pub dry_run: bool,
+}
+
+/// What is left of a deleted session.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Removed {
+    /// It holds the worktree's work, and the repository keeps it for 30 days.
+    pub commit: Option<String>,
+    pub warnings: Vec<String>,
 }
 
 /// How a command that judges the work ended.

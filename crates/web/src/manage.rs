@@ -68,7 +68,7 @@ pub(crate) fn deletion(session: &Session, tree: Option<&str>) -> Markup {
         details.deletion {
             summary.bad { (word) "…" }
             form.panel data-post=(route(session, "delete")) {
-                p { "This deletes " strong { (session.name) } " and its conversation" @if tree.is_some() { ", with all these changes" } ". It cannot be undone." }
+                p { "This deletes " strong { (session.name) } " and its conversation" ". It cannot be undone." @if tree.is_some() { " The repository keeps these changes for 30 days." } }
                 @if let Some(tree) = tree { input type="hidden" name="tree" value=(tree); }
                 div.actions { button.bad { (word) " for good" } }
             }
@@ -211,9 +211,15 @@ pub(crate) async fn delete(
     Json(form): Json<Form>,
 ) -> Posted {
     let session = host.sessions.get(id).await?;
+    let mut notes = vec![format!("{} is deleted.", session.name)];
     match form.get("tree") {
-        Some(tree) if host.sessions.diff(id).await?.tree == tree => {
-            host.sessions.discard(id).await?
+        Some(tree) if host.sessions.diff(id, None).await?.tree == tree => {
+            let removed = host.sessions.discard(id).await?;
+            let kept = |commit| {
+                format!("For 30 days its repository keeps the work, as the commit {commit}.")
+            };
+            notes.extend(removed.commit.map(kept));
+            notes.extend(removed.warnings.iter().map(|note| format!("Note: {note}.")));
         }
         Some(_) => {
             return Err(Error::Conflict(
@@ -234,8 +240,5 @@ pub(crate) async fn delete(
             })?,
     }
     let others = session.race_id.map(|race| format!("#/races/{race}"));
-    go(
-        others.as_deref().unwrap_or("#/"),
-        vec![format!("{} is deleted.", session.name)],
-    )
+    go(others.as_deref().unwrap_or("#/"), notes)
 }

@@ -87,6 +87,7 @@ fn card(session: &Session, turns: &[Turn], scope: Scope) -> Markup {
                     @match &session.check {
                         Some(check) if check.has_passed() => dd.good { "passed" },
                         Some(check) => dd.bad { "failed " small { "exit " (check.exit_code) } },
+                        None if session.awaited_check().is_some() => dd { "no result yet" },
                         None => dd { "not run" },
                     }
                 }

@@ -2,7 +2,9 @@
 
 use axum::Json;
 use axum::extract::Path;
-use crossdex_session::{Activity, Diff, FileDiff, Merge, Merged, Session, SessionId, visible};
+use crossdex_session::{
+    Activity, Diff, FileDiff, Merge, MergeOutcome, Session, SessionId, visible,
+};
 use maud::{Markup, html};
 
 use crate::form::{Form, Posted, done, go};
@@ -25,7 +27,7 @@ pub(crate) fn place_for_diff(session: &Session) -> Markup {
 
 pub(crate) async fn diff(host: Hosted, Path(id): Path<SessionId>) -> Reply<String> {
     let session = host.sessions.get(id).await?;
-    let diff = host.sessions.diff(id).await?;
+    let diff = host.sessions.diff(id, None).await?;
     Ok(off_thread(move || whole_diff(&session, &diff).0).await?)
 }
 
@@ -82,7 +84,7 @@ fn file(file: &FileDiff) -> Markup {
     };
     html! {
         details.card open[file.added + file.removed <= LINES_SHOWN_UNASKED] {
-            summary { code { (visible::all(&file.path)) } (items::counts(file.added, file.removed)) }
+            summary { code { (visible::all(&file.paths())) } (items::counts(file.added, file.removed)) }
             @if file.patch.is_empty() { p.empty { "The diff is too long to show." } } @else { (items::diff(lines.map(shown))) }
         }
     }
@@ -94,23 +96,27 @@ pub(crate) async fn merge(
     Json(form): Json<Form>,
 ) -> Posted {
     let [into, tree] = ["into", "tree"].map(|name| form.get(name).map(str::to_owned));
-    match host
-        .sessions
-        .merge(
-            id,
-            Merge {
-                into,
-                tree,
-                resolve: form.has("resolve"),
-                as_it_is: form.has("as-it-is"),
-                message: None,
-            },
-        )
-        .await?
-    {
-        Merged::Merged { into, commit } => done(format!("Merged into {into}, as {commit:.12}.")),
-        Merged::NothingToMerge { into } => done(format!("{into} has all of it already.")),
-        Merged::Resolving { files, .. } => go(
+    let merge = Merge {
+        into,
+        tree,
+        resolve: form.has("resolve"),
+        as_it_is: form.has("as-it-is"),
+        ..Merge::default()
+    };
+    let merged = host.sessions.merge(id, merge).await?;
+    let notes: String = merged
+        .warnings
+        .iter()
+        .map(|note| format!(" Note: {note}."))
+        .collect();
+    match merged.outcome {
+        MergeOutcome::Merged { into, commit } => {
+            done(format!("Merged into {into}, as {commit:.12}.{notes}"))
+        }
+        MergeOutcome::NothingToMerge { into } => {
+            done(format!("{into} has all of it already.{notes}"))
+        }
+        MergeOutcome::Resolving { files, .. } => go(
             address(id),
             vec![format!(
                 "Nothing is merged yet. The agent is resolving {}.",

@@ -25,6 +25,7 @@ const VERSION: u64 = 1;
 /// Some agents go on replaying a loaded session after they have answered.
 const REPLAY_IS_OVER: Duration = Duration::from_millis(300);
 const REPLAY_MAY_RESUME: Duration = Duration::from_secs(2);
+const PAUSES_TO_REOPEN: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(1)];
 /// A login that takes longer is waiting for a person.
 const TIME_TO_SIGN_IN: Duration = Duration::from_secs(15);
 
@@ -181,7 +182,15 @@ impl Acp {
             ("session/load", !forks && abilities.load_session),
         ];
         for (method, _) in ways.into_iter().filter(|(_, is_offered)| *is_offered) {
-            match self.call_signed_in(method, &params, sign_in).await? {
+            let mut reply = self.call_signed_in(method, &params, sign_in).await?;
+            // An error that passes must not cost the agent its memory.
+            for pause in PAUSES_TO_REOPEN {
+                if reply.as_ref().is_err_and(|error| !login::is_needed(error)) {
+                    tokio::time::sleep(pause).await;
+                    reply = self.call_signed_in(method, &params, sign_in).await?;
+                }
+            }
+            match reply {
                 Err(error) if login::is_needed(&error) => return Ok(Err(error)),
                 Err(error) => {
                     let reason = login::explain(&error, "");
@@ -225,6 +234,14 @@ impl Acp {
 /// What makes the agent shorten its conversation, if it has said that it can.
 pub fn compaction_prompt(agent_state: &Value) -> Option<String> {
     AcpMemory::deserialize(agent_state).ok()?.compaction_prompt
+}
+
+/// These notes for an agent that is to start a new session of its own.
+pub(crate) fn without_memory(agent_state: &Value) -> Value {
+    json!(AcpMemory {
+        offers: described_in(agent_state),
+        ..AcpMemory::default()
+    })
 }
 
 /// What the agent offered when this session last ran it.

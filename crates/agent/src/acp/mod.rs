@@ -35,8 +35,8 @@ use self::prompt::Prompt;
 use crate::adapter::{Adapter, LOST_THREAD, Running};
 use crate::peer::{Peer, refusal};
 
-pub(crate) use self::boot::describe;
 pub use self::boot::{compaction_prompt, described_in};
+pub(crate) use self::boot::{describe, without_memory};
 
 /// For an agent to end its commands itself, and to report those that were ended for it.
 const TIME_TO_REACT: Duration = Duration::from_millis(300);
@@ -229,10 +229,6 @@ impl Adapter for Acp {
             .update(|tip| drafts.into_iter().for_each(|draft| tip.push(draft)))
             .await
             .is_ok()
-    }
-
-    fn can_forget(&self) -> bool {
-        false
     }
 
     async fn forget_all_after(&self, _: &[Turn]) -> Result<()> {

@@ -218,10 +218,6 @@ impl Adapter for Codex {
         true
     }
 
-    fn can_forget(&self) -> bool {
-        true
-    }
-
     async fn forget_all_after(&self, kept: &[Turn]) -> Result<()> {
         forgetting::forget_all_after(self, kept).await
     }

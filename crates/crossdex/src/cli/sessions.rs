@@ -304,7 +304,7 @@ pub enum SessionsCommand {
     #[command(after_help = "Example:\n  crossdex sessions rm refactor")]
     Rm {
         session: String,
-        /// Do not ask, and delete work that is not merged too
+        /// Do not ask, and delete work that is not merged too. Its repository keeps that for 30 days
         #[arg(long, short)]
         force: bool,
     },
@@ -321,30 +321,43 @@ pub enum SessionsCommand {
         #[arg(long, short)]
         force: bool,
     },
-    /// Show all that a session has changed: committed, uncommitted and new files
+    /// Show what a merge would do, or what one turn did
     #[command(after_help = "Example:\n  crossdex sessions diff refactor --stat")]
     Diff {
         session: String,
         /// Only list the files
         #[arg(long)]
         stat: bool,
+        /// One turn: its number from 1, or `last`
+        #[arg(long, value_name = "N|last")]
+        turn: Option<String>,
     },
-    /// Commit a session's worktree, and merge it into the branch that it came from
+    /// Merge a session's worktree into the branch that it came from
     #[command(after_help = "Example:\n  crossdex sessions merge refactor")]
-    Merge {
+    Merge(MergeArguments),
+    /// Take back the last turn: its files and its part of the conversation
+    #[command(after_help = "Example:\n  crossdex sessions undo refactor --turns 2")]
+    Undo {
         session: String,
-        /// Another branch to merge into
-        #[arg(long, value_name = "BRANCH")]
-        into: Option<String>,
-        /// The commit's message [default: the session's title or first prompt]
-        #[arg(long, short)]
-        message: Option<String>,
-        /// On a conflict, have the agent resolve it in its worktree
-        #[arg(long)]
-        resolve: bool,
-        /// Accept the side that git picked in a conflict over a binary or deleted file
-        #[arg(long)]
-        as_it_is: bool,
+        /// How many of the last turns [default: 1]
+        #[arg(long, value_name = "N")]
+        turns: Option<usize>,
+        /// Bring back what the last undo took
+        #[arg(long, conflicts_with = "turns")]
+        redo: bool,
+    },
+    /// Push a session's work to a branch of the repository's remote
+    #[command(after_help = "Example:\n  crossdex sessions push refactor --pr")]
+    Push(PushArguments),
+    /// Print the folder that a session works in
+    #[command(after_help = "Example:\n  crossdex sessions path refactor")]
+    Path { session: String },
+    /// Run a command in that folder
+    #[command(after_help = "Example:\n  crossdex sessions exec refactor -- cargo test")]
+    Exec {
+        session: String,
+        #[arg(last = true, required = true, value_name = "COMMAND")]
+        command: Vec<OsString>,
     },
     /// Wait until these sessions' turns have ended
     #[command(
@@ -397,9 +410,54 @@ pub enum SessionsCommand {
         session: String,
         /// The copy's name [default: made up]
         name: Option<String>,
+        /// Start after this turn, in a worktree with the files of that time: its number from 1, or `last`
+        #[arg(long, value_name = "N|last")]
+        turn: Option<String>,
         #[command(flatten)]
         new: NewArguments,
     },
+}
+
+/// The arguments of `sessions merge`.
+#[derive(Args)]
+pub struct MergeArguments {
+    pub session: String,
+    /// Another branch, for this merge alone
+    #[arg(long, value_name = "BRANCH")]
+    pub into: Option<String>,
+    /// The commit's message [default: the session's title or first prompt]
+    #[arg(long, short)]
+    pub message: Option<String>,
+    /// On a conflict, have the agent resolve it in its worktree
+    #[arg(long)]
+    pub resolve: bool,
+    #[command(flatten)]
+    pub folding: FoldArguments,
+}
+
+/// The arguments of `sessions push`.
+#[derive(Args)]
+pub struct PushArguments {
+    pub session: String,
+    /// The remote's branch [default: the name of the session's own]
+    #[arg(long, value_name = "NAME")]
+    pub branch: Option<String>,
+    /// Open a pull request too, with gh or glab
+    #[arg(long)]
+    pub pr: bool,
+    #[command(flatten)]
+    pub folding: FoldArguments,
+}
+
+/// The flags that a merge and a push share.
+#[derive(Args)]
+pub struct FoldArguments {
+    /// Make one commit of everything, the agent's own commits too
+    #[arg(long)]
+    pub squash: bool,
+    /// Accept the side that git picked in a conflict over a binary or deleted file
+    #[arg(long)]
+    pub as_it_is: bool,
 }
 
 /// The forms that a history is exported in.

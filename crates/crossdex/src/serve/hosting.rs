@@ -173,6 +173,7 @@ impl Hosting {
 
 fn writable_state() -> Result<PathBuf> {
     let state = home::state()?;
+    crossdex_host::release_reserve(&state);
     tempfile::tempfile_in(&state)
         .with_context(|| format!("cannot write in {}", state.display()))?;
     Ok(state)

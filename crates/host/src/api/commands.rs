@@ -2,10 +2,11 @@
 
 use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode, Uri};
+use axum::middleware::map_response;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodFilter, MethodRouter, on};
 use axum::{Extension, Json, Router};
-use crossdex_session::{Caller, Command, Frame, Input, Reply, Session};
+use crossdex_session::{Caller, Command, Frame, Input, Removal, Reply, Session};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
@@ -18,7 +19,14 @@ pub(super) fn routes() -> Router<ApiState> {
     let post = |read| route(MethodFilter::POST, read);
     Router::new()
         .route("/sessions/{id}", route(MethodFilter::PATCH, update))
-        .route("/sessions/{id}", route(MethodFilter::DELETE, delete))
+        .route(
+            "/sessions/{id}",
+            route(MethodFilter::DELETE, delete).route_layer(map_response(without_content)),
+        )
+        .route(
+            "/sessions/{id}/remove",
+            post(|asked| Ok(Command::Delete(parse(asked.body)?))),
+        )
         .route("/sessions/{id}/pause", post(|_| Ok(Command::Pause)))
         .route("/sessions/{id}/start", post(|_| Ok(Command::Start)))
         .route("/sessions/{id}/input", post(input))
@@ -26,9 +34,14 @@ pub(super) fn routes() -> Router<ApiState> {
         .route("/sessions/{id}/roll-back", post(roll_back))
         .route("/sessions/{id}/hitl/{approval}", post(answer))
         .route("/sessions/{id}/request", post(relay))
+        .route("/sessions/{id}/diff", route(MethodFilter::GET, diff))
         .route(
-            "/sessions/{id}/diff",
-            route(MethodFilter::GET, |_| Ok(Command::Diff)),
+            "/sessions/{id}/undo",
+            post(|asked| Ok(Command::Undo(parse(asked.body)?))),
+        )
+        .route(
+            "/sessions/{id}/push",
+            post(|asked| Ok(Command::Push(parse(asked.body)?))),
         )
         .route(
             "/sessions/{id}/merge",
@@ -95,7 +108,28 @@ fn respond(reply: Reply) -> Response {
         Reply::Diff(diff) => Json(diff).into_response(),
         Reply::Merged(merged) => Json(merged).into_response(),
         Reply::Check(check) => Json(check).into_response(),
+        Reply::Undone(undone) => Json(undone).into_response(),
+        Reply::Pushed(pushed) => Json(pushed).into_response(),
+        Reply::Removed(removed) => Json(removed).into_response(),
     }
+}
+
+/// DigitalOcean's API answers a deletion so.
+async fn without_content(response: Response) -> Response {
+    if response.status().is_success() {
+        StatusCode::NO_CONTENT.into_response()
+    } else {
+        response
+    }
+}
+
+fn diff(asked: Asked) -> Outcome<Command> {
+    #[derive(Deserialize)]
+    struct Diff {
+        turn: Option<String>,
+    }
+    let Diff { turn } = query(&asked.uri)?;
+    Ok(Command::Diff { turn })
 }
 
 fn update(asked: Asked) -> Outcome<Command> {
@@ -122,7 +156,10 @@ fn delete(asked: Asked) -> Outcome<Command> {
         force: bool,
     }
     let Delete { force } = query(&asked.uri)?;
-    Ok(Command::Delete { force })
+    Ok(Command::Delete(Removal {
+        force,
+        dry_run: false,
+    }))
 }
 
 fn input(asked: Asked) -> Outcome<Command> {

@@ -16,6 +16,7 @@ use crate::commands::carry_out;
 use crate::lifecycle::Lifecycle;
 use crate::sessions::node::{Node, detached};
 use crate::sessions::supervisor::Supervisor;
+use crate::workspace::reserve::release_reserve;
 
 /// A node that drains keeps its leases for its grace period.
 const LONGEST_HANDOVER: Duration = Duration::from_secs(60);
@@ -92,6 +93,10 @@ impl CommandRouter {
     }
 
     async fn route(self: Arc<Self>, id: SessionId, mut command: Command) -> Result<Reply> {
+        if matches!(command, Command::Delete(_)) {
+            // On a full disk, even the lease needs the room.
+            release_reserve(self.lifecycle.managed.state_folder());
+        }
         let deadline = Instant::now() + LONGEST_HANDOVER;
         let mut is_cut_off = self.node.is_cut_off.subscribe();
         while Instant::now() < deadline {
@@ -155,7 +160,7 @@ impl CommandRouter {
         }
         match command {
             // A session whose node is gone for good can still be deleted.
-            Command::Delete { .. } => self.try_here(stored, false).await,
+            Command::Delete(_) => self.try_here(stored, false).await,
             _ => Err(needs),
         }
     }
@@ -255,7 +260,7 @@ impl CommandRouter {
 /// A session that is damaged, or is still being made, can only be deleted.
 fn check_usable(Stored { session, .. }: &Stored, command: &Command) -> Result<()> {
     match (&session.damage, &session.unfinished) {
-        _ if matches!(command, Command::Delete { .. }) => Ok(()),
+        _ if matches!(command, Command::Delete(_)) => Ok(()),
         (Some(damage), _) => Err(Error::Conflict(damage.clone())),
         (_, Some(Unfinished::Making)) => Err(Error::Conflict(
             "this fork is not finished; fork its parent again".to_owned(),

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use crossdex_agent::abilities_of;
-use crossdex_session::{Check, DueCheck, Input, Result, Tip, TurnStatus};
+use crossdex_session::{Check, DueCheck, Error, Input, Result, SessionRecord, Tip, TurnStatus};
 
 use super::work::idle;
 use super::{Lifecycle, invalid};
+use crate::sessions::node::detached;
 use crate::sessions::supervisor::Supervisor;
 use crate::workspace::exec::{Exec, MOST_SECONDS};
 
@@ -76,18 +77,15 @@ impl Lifecycle {
         check_is_a_check(&command)?;
         let _checking = supervisor.checks.read().await;
         let session = idle(supervisor, "checking").await?;
-        let exec = Exec::of_shell(&command);
-        let (exit_code, output) = if abilities_of(&session).has_policies {
-            let ran = supervisor
-                .run_in_its_sandbox(exec.argv, MOST_SECONDS)
-                .await?;
-            (ran.exit_code, ran.output)
-        } else {
-            let ran = self
-                .executor
-                .exec(exec, &session, &session.workspace)
-                .await?;
-            (ran.exit_code.into(), ran.stdout + &ran.stderr)
+        let (exit_code, output) = tokio::select! {
+            ran = self.run_check(supervisor, &session, &command) => ran?,
+            () = supervisor.checks_called_off.notified() => {
+                // An agent ends a command that it runs for the host only as it stops.
+                if abilities_of(&session).has_policies {
+                    supervisor.stop().await?;
+                }
+                return Err(Error::Conflict("it was cancelled".to_owned()));
+            }
         };
         let environment = self.node.store.logs.environment(session.session_id).await?;
         let output = environment.without_secrets(output);
@@ -106,6 +104,31 @@ impl Lifecycle {
         };
         supervisor.log.update(record).await?;
         Ok(Check { output, ..kept })
+    }
+
+    /// Gives its exit code and its output.
+    async fn run_check(
+        &self,
+        supervisor: &Arc<Supervisor>,
+        session: &SessionRecord,
+        command: &str,
+    ) -> Result<(i64, String)> {
+        let exec = Exec::of_shell(command);
+        if abilities_of(session).has_policies {
+            // Starting the agent must not be dropped halfway.
+            let supervisor = supervisor.clone();
+            let ran =
+                detached(
+                    async move { supervisor.run_in_its_sandbox(exec.argv, MOST_SECONDS).await },
+                )
+                .await?;
+            return Ok((ran.exit_code, ran.output));
+        }
+        let ran = self
+            .executor
+            .exec(exec, session, &session.workspace)
+            .await?;
+        Ok((ran.exit_code.into(), ran.stdout + &ran.stderr))
     }
 }
 

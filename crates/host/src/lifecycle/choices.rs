@@ -52,6 +52,7 @@ impl Lifecycle {
         Ok(NewRecord {
             session,
             warnings: Vec::from_iter(granted.warning),
+            files: None,
         })
     }
 

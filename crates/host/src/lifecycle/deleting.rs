@@ -1,8 +1,7 @@
 //! Deleting sessions, and the workspaces that the host made for them.
 
-use std::sync::Arc;
-
-use crossdex_session::{Result, Time};
+use crossdex_session::{Activity, Error, Removal, Removed, Result, SessionRecord, Time};
+use crossdex_work::Work;
 
 use super::Lifecycle;
 use crate::sessions::supervisor::Supervisor;
@@ -11,30 +10,76 @@ const UNUSED_SESSIONS_LAST_MS: u64 = 7 * 24 * 3600 * 1000;
 const TIME_TO_CLAIM_MS: u64 = 60_000;
 
 impl Lifecycle {
-    /// Deletes a session, unless that would lose work.
-    pub async fn destroy(&self, supervisor: Arc<Supervisor>) -> Result<()> {
-        let session = self.node.store.logs.load(supervisor.log.id).await?.session;
-        if self.check_merged(&session).await? && session.damage.is_none() {
-            // The agent may have written meanwhile.
-            supervisor.stop().await?;
-            self.check_merged(&session).await?;
-        }
-        self.discard(supervisor).await
+    /// Deletes a session. Without `force` it refuses if that would lose work.
+    pub async fn remove(&self, supervisor: &Supervisor, removal: Removal) -> Result<Removed> {
+        let removed = self.look_and_remove(supervisor, removal).await;
+        self.managed.keep_reserve();
+        removed
     }
 
-    /// Deletes a session with all its work.
-    pub async fn discard(&self, supervisor: Arc<Supervisor>) -> Result<()> {
+    async fn look_and_remove(&self, supervisor: &Supervisor, removal: Removal) -> Result<Removed> {
         let id = supervisor.log.id;
-        let workspace = self.node.store.logs.load(id).await?.session.workspace;
-        let unsettled = self.managed.unsettle(&workspace)?;
-        supervisor.destroy().await?;
+        let logs = &self.node.store.logs;
+        let mut session = logs.load(id).await?.session;
+        // A damaged record no longer says.
+        session.worktree = session
+            .worktree
+            .or_else(|| self.managed.worktree_around(&session.workspace));
+        // A refusal must not cost a working session its turn.
+        let is_working = session.activity != Activity::Idle || !session.running_commands.is_empty();
+        if !removal.force && (removal.dry_run || is_working) {
+            self.check_merged(&session).await?;
+        }
+        if removal.dry_run {
+            return Ok(Removed::default());
+        }
+        let _stopped = supervisor.hold_stopped().await;
+        if !removal.force {
+            self.check_merged(&session).await?;
+        }
+
+        // The files go first: on a full disk the store needs their room.
+        let mut removed = Removed::default();
+        let unsettled = self.managed.unsettle(&session.workspace)?;
+        if let (Some(unsettled), Some(_)) = (&unsettled, &session.worktree)
+            && logs
+                .sessions_in(unsettled.workspace.to_string_lossy().into_owned())
+                .await?
+                < 2
+        {
+            let force = removal.force;
+            removed = self
+                .node
+                .on_work(&session, move |work| work.remove_worktree(force))
+                .await?;
+            self.managed.forget_worktree(unsettled);
+        }
+        if let Err(error) = self.node.on_work(&session, Work::forget_checkpoints).await {
+            removed.warnings.push(format!(
+                "its checkpoints are still in the repository: {error}"
+            ));
+        }
+        supervisor.log.delete().await?;
         self.node.shells.forget(id);
         // So that no earlier copy of its rows is left in the write-ahead log.
         let _ = self.node.store.give_space_back().await;
         if let Some(unsettled) = unsettled {
             self.managed.settle(unsettled).await?;
         }
-        Ok(())
+        Ok(removed)
+    }
+
+    /// Refuses if deleting the session would lose work.
+    async fn check_merged(&self, session: &SessionRecord) -> Result<()> {
+        let doubt = match self.node.on_work(session, Work::unmerged_work).await {
+            Ok(None) => return Ok(()),
+            Ok(Some(work)) => format!("has {work}"),
+            Err(error) => format!("may have work that is not merged ({error})"),
+        };
+        let name = &session.name;
+        Err(Error::Conflict(format!(
+            "{name} {doubt}; use `crossdex sessions merge {name}`, or --force to delete that too"
+        )))
     }
 
     /// Deletes the sessions that a TUI opened and never used, and those whose making was cut short.
@@ -51,8 +96,10 @@ impl Lifecycle {
             .delete_abandoned(ago(UNUSED_SESSIONS_LAST_MS), begun_before)
             .await?
         {
-            if let Some(unsettled) = self.managed.unsettle(&workspace)? {
-                self.managed.settle(unsettled).await?;
+            if let Some(unsettled) = self.managed.unsettle(&workspace)?
+                && let Err(error) = self.managed.settle(unsettled).await
+            {
+                tracing::warn!(target: "host", "{error}");
             }
         }
         Ok(())

@@ -7,6 +7,7 @@ use crossdex_session::{
     AgentTraits, Basis, Environment, Error, NewSession, Origin, Result, Session, SessionId,
     SessionRecord, Settings, Status, Time, names,
 };
+use crossdex_work::{Work, head_of};
 
 use super::{Lifecycle, NewRecord, invalid};
 use crate::workspace::manifest::Manifest;
@@ -78,7 +79,9 @@ impl Lifecycle {
     pub async fn create_from(&self, manifest: Manifest) -> Result<Session> {
         self.agents.find(manifest.agent.as_deref())?;
         manifest.name.as_deref().map(names::check).transpose()?;
-        let unsettled = self.managed.make()?;
+        let unsettled = self
+            .managed
+            .make(manifest.name.as_deref().unwrap_or("session"))?;
         let made = self.fill_from(manifest, &unsettled.workspace).await;
         self.managed.settle(unsettled).await?;
         self.for_its_maker(made?).await
@@ -186,7 +189,8 @@ impl Lifecycle {
         session.tentative = spec.tentative && session.last_run_at.is_none() && !needs_a_worktree;
         if !needs_a_worktree {
             if session.start_commit.is_none() {
-                session.start_commit = self.head_of(&session.workspace).await;
+                let head = |work: &Work| Ok(head_of(&work.variables, &work.session.workspace));
+                session.start_commit = self.node.on_work(session, head).await?;
             }
             return self.store(session, &belongings).await.map(|()| made);
         }
@@ -197,15 +201,16 @@ impl Lifecycle {
                 "there is a session named {name} already"
             )));
         }
-        let unsettled = self.managed.make()?;
+        let [made_up, _] = names::made_up(session.session_id);
+        let unsettled = self.managed.make(name.unwrap_or(&made_up))?;
         let mut added = self
             .give_a_worktree(&mut made, spec, &unsettled.workspace)
             .await;
         if added.is_ok() {
             added = self.store(&mut made.session, &belongings).await;
         }
-        self.managed.settle(unsettled).await?;
-        added.map(|()| made)
+        let settled = self.managed.settle(unsettled).await;
+        added.and(settled).map(|()| made)
     }
 
     /// Its title is its name. Without one it gets the first made-up name that is free.

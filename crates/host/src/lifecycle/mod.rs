@@ -7,6 +7,7 @@ mod locks;
 mod making;
 mod moving;
 mod work;
+mod worktrees;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -31,8 +32,6 @@ pub(crate) struct Lifecycle {
     /// For sessions that name no folder.
     pub workspace: PathBuf,
     pub is_trusted: TrustCheck,
-    /// Each merge must start from where the last one left its branch.
-    pub merging: tokio::sync::Mutex<()>,
     /// A request that is repeated must find the session that the first one is making.
     pub making: LocksById,
 }
@@ -44,6 +43,8 @@ pub type TrustCheck = Box<dyn Fn(&Path) -> bool + Send + Sync>;
 struct NewRecord {
     session: SessionRecord,
     warnings: Vec<String>,
+    /// For a fork that gets a worktree: the commit with its parent's files.
+    files: Option<String>,
 }
 
 fn invalid<T>(message: impl Into<String>) -> Result<T> {

@@ -5,14 +5,15 @@ use std::sync::Arc;
 
 use crossdex_agent::KnownAgent;
 use crossdex_session::{
-    Basis, Error, Import, NewSession, Origin, Result, Session, SessionId, SessionRecord, Settings,
-    ThreadFile, Turn, Unfinished, Version,
+    Activity, Basis, Error, Import, NewSession, Origin, Removal, Result, Session, SessionId,
+    SessionRecord, Settings, ThreadFile, Unfinished, Version,
 };
+use crossdex_work::Work;
 use serde::Deserialize;
 
 use super::making::{Belongings, folder, of_agent};
 use super::{Lifecycle, NewRecord, invalid};
-use crate::sessions::supervisor::Supervisor;
+use crate::sessions::supervisor::{Supervisor, can_forget_all_after};
 
 impl Lifecycle {
     /// Makes a session that goes on from `supervisor`'s, which takes no input meanwhile.
@@ -31,42 +32,51 @@ impl Lifecycle {
             .as_ref()
             .and_then(|fork| fork.before_run_id.clone());
 
+        let can_copy = can_copy_its_memory(known, &parent, &spec);
         let mut inherited = None;
-        let new = if can_copy_its_memory(known, &parent, &spec) {
-            self.with_choices(copy_of(&parent), Basis::Fork(parent.access()), &spec)
-                .await?
-        } else {
-            inherited = Some(self.turns_before(parent_id, before_run.as_deref()).await?);
-            let basis = Basis::HandOver(self.traits_of(&parent), parent.access());
-            self.with_choices(heir_of(&parent, known, &spec), basis, &spec)
-                .await?
+        if before_run.is_some() || !can_copy {
+            let kept = supervisor.log.turns_before(before_run.as_deref()).await?;
+            if !can_copy || !can_forget_all_after(&parent, &kept) {
+                inherited = Some(kept);
+            }
+        }
+        let mut new = match inherited {
+            None => {
+                self.with_choices(copy_of(&parent), Basis::Fork(parent.access()), &spec)
+                    .await?
+            }
+            Some(_) => {
+                let basis = Basis::HandOver(self.traits_of(&parent), parent.access());
+                self.with_choices(heir_of(&parent, known, &spec), basis, &spec)
+                    .await?
+            }
         };
+        if spec.worktree.is_some() || parent.worktree.is_some() {
+            let run = before_run.clone();
+            let is_in_a_turn = parent.activity != Activity::Idle;
+            let start = move |work: &Work| work.start_of_fork(run.as_deref(), is_in_a_turn);
+            let (files, warnings) = self.node.on_work(&parent, start).await?;
+            new.files = Some(files);
+            new.warnings.extend(warnings);
+        }
         let belongings = Belongings {
             environment: logs.environment(parent_id).await?,
             home: stored.home,
         };
-        let made = self.add(new, &spec, belongings).await?;
+        let mut made = self.add(new, &spec, belongings).await?;
         self.node.shells.pass_on(parent_id, made.session.session_id);
+        let inherit = move |work: &Work| work.inherit_checkpoints(parent_id);
+        if let Err(error) = self.node.on_work(&made.session, inherit).await {
+            made.warnings.push(format!(
+                "the turns before the fork cannot be undone in it: {error}"
+            ));
+        }
         let child = self.hold(&made).await?;
         let finished = match inherited {
             Some(turns) => child.inherit(parent_id, turns).await,
             None => child.finish_fork(parent_id, before_run).await,
         };
         self.keep_if(finished, child, made).await
-    }
-
-    async fn turns_before(&self, id: SessionId, run: Option<&str>) -> Result<Vec<Turn>> {
-        let (_, mut turns) = self.node.store.logs.history(id).await?;
-        if let Some(run) = run {
-            let missing = || Error::NotFound(format!("there is no run {run:.80} in the history"));
-            turns.truncate(
-                turns
-                    .iter()
-                    .position(|turn| turn.id == run)
-                    .ok_or_else(missing)?,
-            );
-        }
-        Ok(turns)
     }
 
     /// Makes a session of a thread that began outside any.
@@ -122,7 +132,11 @@ impl Lifecycle {
         made: NewRecord,
     ) -> Result<Session> {
         if let Err(error) = finished {
-            let _ = self.discard(child).await;
+            let removal = Removal {
+                force: true,
+                dry_run: false,
+            };
+            let _ = self.remove(&child, removal).await;
             return Err(error);
         }
         self.for_its_maker(made).await
@@ -138,6 +152,7 @@ fn copy_of(parent: &SessionRecord) -> SessionRecord {
         check: None,
         due_check: None,
         limit_reached: None,
+        checkpoint_warnings: Vec::new(),
         ..parent.clone()
     }
 }

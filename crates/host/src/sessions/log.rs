@@ -7,12 +7,13 @@ use async_trait::async_trait;
 use crossdex_agent::{Assignment, Controls, Journal, Reading, SessionLog, Writing};
 use crossdex_session::Excerpt;
 use crossdex_session::{
-    Activity, Body, Draft, Error, Result, SessionId, Snapshot, Tip, Unfinished,
+    Activity, Body, Draft, Error, Result, SessionId, Snapshot, Tip, Turn, Unfinished,
 };
 use crossdex_store::Lease;
 use tokio::sync::{Mutex, Notify, OnceCell, watch};
 use tokio_util::sync::CancellationToken;
 
+use crate::sessions::checkpoints::Checkpoints;
 use crate::sessions::node::Node;
 
 /// The right to write one session's log, and the end of that log.
@@ -27,6 +28,7 @@ pub(crate) struct Log {
     tip: Mutex<Option<Tip>>,
     commits: watch::Sender<()>,
     pub start_called_off: Arc<Notify>,
+    pub checkpoints: Checkpoints,
 }
 
 /// Why a lease was not taken.
@@ -40,6 +42,7 @@ impl Log {
     pub fn new(id: SessionId, node: Arc<Node>) -> Arc<Self> {
         Arc::new(Self {
             id,
+            checkpoints: Checkpoints::new(node.clone()),
             node,
             lease: OnceCell::new(),
             lost: CancellationToken::new(),
@@ -137,7 +140,14 @@ impl Log {
         let mut slot = self.tip.lock().await;
         let tip = self.loaded(&mut slot).await?;
         let outcome = async {
+            // The lease is not noted until what its last holder left open is closed.
+            let last_heard = self
+                .lease
+                .get()
+                .is_none()
+                .then_some(tip.session.last_event_at);
             let value = change(tip)?;
+            self.checkpoints.keep_up(tip, last_heard).await;
             let batch = Arc::new(tip.take_batch());
             self.unless_lost(self.node.store.logs.commit(&batch, &lease).await?)?;
             self.node.publish(batch, &tip.fold);
@@ -225,6 +235,17 @@ impl Log {
         };
         Ok((history.stored.head == tip.head)
             .then(|| tip.snapshot(history.turns, history.turn_count)))
+    }
+
+    /// The turns before this run, or all.
+    pub async fn turns_before(&self, run: Option<&str>) -> Result<Vec<Turn>> {
+        let (_, mut turns) = self.node.store.logs.history(self.id).await?;
+        if let Some(run) = run {
+            let place = turns.iter().position(|turn| turn.id == run);
+            let missing = || Error::NotFound(format!("there is no run {run:.80} in the history"));
+            turns.truncate(place.ok_or_else(missing)?);
+        }
+        Ok(turns)
     }
 
     /// A signal that changes at each commit.

@@ -1,6 +1,7 @@
 //! The sessions that this node writes: a log and a supervisor for each, and the feeds of their
 //! readers.
 
+pub mod checkpoints;
 pub mod feed;
 pub mod log;
 pub mod node;

@@ -1,14 +1,16 @@
 //! What all the sessions of one host share.
 
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crossdex_agent::abilities_of;
 use crossdex_agent::disk::StoreFiles;
 use crossdex_session::{
-    Batch, Body, Error, Fold, HostLimits, Result, Session, SessionRecord, Unfinished,
+    Batch, Body, Error, Fold, HostLimits, Result, Session, SessionRecord, Variables,
 };
 use crossdex_store::{Member, Store};
+use crossdex_work::{Occupant, Work};
 use serde::Serialize;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, broadcast, watch};
 
@@ -25,6 +27,10 @@ pub(crate) struct Node {
     pub shells: Shells,
     pub store_files: StoreFiles,
     pub limits: SharedLimits,
+    /// The host's own variables, for a session that has been lent none.
+    pub variables: Variables,
+    /// The folder of its notes on checkouts.
+    pub records: PathBuf,
     /// True while the leases cannot be renewed.
     pub is_cut_off: watch::Sender<bool>,
     alerts: broadcast::Sender<Alert>,
@@ -63,6 +69,19 @@ pub(crate) async fn detached<T: Send + 'static>(
     tokio::spawn(work)
         .await
         .map_err(|error| Error::Unavailable(error.to_string()))?
+}
+
+/// Runs work that blocks, such as git's, off the serving thread.
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(|error| Error::Unavailable(error.to_string()))?
+}
+
+fn can_write(session: &SessionRecord) -> bool {
+    session.settings.sandbox_mode() != Some("read-only")
 }
 
 /// Something that a person who is away would want to know.
@@ -105,6 +124,8 @@ impl Node {
         member: Member,
         most_agents: usize,
         limits: SharedLimits,
+        variables: Variables,
+        records: PathBuf,
     ) -> Arc<Self> {
         let alerts = broadcast::Sender::new(WAITING_ALERTS);
         Arc::new(Self {
@@ -112,6 +133,8 @@ impl Node {
             store,
             member,
             limits,
+            variables,
+            records,
             feeds: Feeds::default(),
             shells: Shells::default(),
             is_cut_off: watch::Sender::default(),
@@ -171,10 +194,39 @@ impl Node {
         })
     }
 
+    /// A session's work on its files. Git gets the variables of the shell that last drove the session.
+    pub fn work_of(&self, session: &SessionRecord) -> Work {
+        let lent = self.shells.of(session.session_id);
+        Work {
+            session: session.clone(),
+            variables: lent.as_deref().unwrap_or(&self.variables).clone(),
+            records: self.records.clone(),
+        }
+    }
+
+    /// Does something with that work, off the serving thread.
+    pub async fn on_work<T: Send + 'static>(
+        &self,
+        session: &SessionRecord,
+        deed: impl FnOnce(&Work) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let work = self.work_of(session);
+        blocking(move || deed(&work)).await
+    }
+
+    /// The sessions but this one that are at work, and can write.
+    pub async fn occupants(&self, session: &SessionRecord) -> Result<Vec<Occupant>> {
+        let (_, mut open) = self.store.logs.census().await?;
+        open.retain(|other| other.session_id != session.session_id && can_write(other));
+        let occupant = |other: SessionRecord| Occupant {
+            name: other.name,
+            workspace: other.workspace,
+        };
+        Ok(open.into_iter().map(occupant).collect())
+    }
+
     /// A warning, if another session is at work in the same checkout, and both can write there.
     pub async fn busy_checkout_warning(&self, session: &SessionRecord) -> Result<Option<String>> {
-        let can_write =
-            |session: &SessionRecord| session.settings.sandbox_mode() != Some("read-only");
         if session.start_commit.is_none() || !can_write(session) {
             return Ok(None);
         }
@@ -196,9 +248,11 @@ impl Node {
     pub fn publish(&self, batch: Arc<Batch>, fold: &Fold) {
         self.events
             .fetch_add(batch.events.len() as u64, Ordering::Relaxed);
-        // A session that is being made only repeats what happened elsewhere.
-        let is_news = batch.session.unfinished != Some(Unfinished::Making);
-        let news = if is_news { &batch.events[..] } else { &[] };
+        let news = if batch.is_a_replay {
+            &[]
+        } else {
+            &batch.events[..]
+        };
         for (event, _) in news {
             let kind = match &event.body {
                 Body::RunCompleted {

@@ -90,8 +90,6 @@ impl Warden {
 pub(crate) struct Executor {
     pub node: Arc<Node>,
     pub agents: Roster,
-    /// The host's own variables, for a session that has been lent none.
-    pub environment: Variables,
 }
 
 impl Executor {
@@ -114,7 +112,7 @@ impl Executor {
             .shells
             .of(session.session_id)
             .as_deref()
-            .unwrap_or(&self.environment)
+            .unwrap_or(&self.node.variables)
             .clone();
         launcher.withhold_keys(&mut variables);
         let environment = match self.node.store.logs.environment(session.session_id).await {
@@ -250,7 +248,7 @@ impl Executor {
             env: Some([("GIT_TERMINAL_PROMPT".to_owned(), Some("0".to_owned()))].into()),
             workdir: None,
         };
-        let cloned = Self::run(exec, workspace, &self.environment, environment, Ok).await?;
+        let cloned = Self::run(exec, workspace, &self.node.variables, environment, Ok).await?;
         let credentials = repo
             .url
             .split_once("://")

@@ -10,20 +10,19 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crossdex_session::{Error, Result, SessionId};
-use crossdex_session::{Variables, Worktree};
-use crossdex_store::Store;
+use crossdex_session::{Error, Result, SessionId, Worktree};
+use crossdex_work::{delete_folder, forget_worktree};
 
-use super::worktree;
+use super::reserve;
+use crate::sessions::node::{Node, blocking};
 
 const MARKER: &str = "unsettled";
+const LONGEST_NAME: usize = 24;
 
 /// The workspaces that the host makes, and deletes with their last session.
 pub(crate) struct Managed {
     folder: PathBuf,
-    store: Arc<Store>,
-    /// For git.
-    environment: Variables,
+    node: Arc<Node>,
 }
 
 /// A workspace whose fate is open. Its marker is locked for as long as this lives.
@@ -38,11 +37,14 @@ fn unavailable(error: io::Error) -> Error {
 
 impl Managed {
     /// The workspaces in this folder.
-    pub fn new(folder: PathBuf, store: Arc<Store>, environment: Variables) -> Self {
-        Self {
-            folder,
-            store,
-            environment,
+    pub fn new(folder: PathBuf, node: Arc<Node>) -> Self {
+        Self { folder, node }
+    }
+
+    /// Sets room aside on their disk, if there are any.
+    pub fn keep_reserve(&self) {
+        if fs::read_dir(&self.folder).is_ok_and(|mut all| all.next().is_some()) {
+            reserve::keep(self.state_folder());
         }
     }
 
@@ -51,23 +53,33 @@ impl Managed {
         self.folder.parent().unwrap_or(&self.folder)
     }
 
-    /// Makes an empty workspace, which is removed unless a session comes to use it.
-    pub fn make(&self) -> Result<Unsettled> {
-        let make_folder = |folder: &Path| {
-            fs::DirBuilder::new()
-                .recursive(true)
-                .mode(0o700)
-                .create(folder)
-        };
-        let ours = make_folder(&self.folder)
+    /// Makes an empty workspace, which is removed unless a session comes to use it. Its path has the name.
+    pub fn make(&self, name: &str) -> Result<Unsettled> {
+        let ours = fs::DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&self.folder)
             .and_then(|()| self.folder.canonicalize())
             .map_err(unavailable)?;
-        let unsettled = self
-            .mark(ours.join(SessionId::new_v4().to_string()))
-            .map_err(unavailable)?;
-        make_folder(&unsettled.workspace)
-            .map(|()| unsettled)
-            .map_err(unavailable)
+        // A dot would be taken for the start of a marker's ending.
+        let name = name.replace(|sign: char| !sign.is_ascii_alphanumeric(), "-");
+        loop {
+            let unique = SessionId::new_v4().simple().to_string();
+            let workspace = ours.join(format!("{name:.LONGEST_NAME$}-{unique:.4}"));
+            if workspace.exists() || note_of(&workspace).exists() {
+                continue;
+            }
+            let unsettled = self.mark(workspace).map_err(unavailable)?;
+            match fs::DirBuilder::new()
+                .mode(0o700)
+                .create(&unsettled.workspace)
+            {
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => continue,
+                made => made.map_err(unavailable)?,
+            }
+            self.keep_reserve();
+            return Ok(unsettled);
+        }
     }
 
     /// Marks a workspace that may be about to lose its last session. `None` if the host did not
@@ -81,20 +93,20 @@ impl Managed {
 
     /// The worktree of ours that this folder is in, if any.
     pub fn worktree_around(&self, folder: &Path) -> Option<Worktree> {
-        worktree::noted_in(&self.workspace_around(folder)?)
+        noted_in(&self.workspace_around(folder)?)
     }
 
     fn workspace_around(&self, folder: &Path) -> Option<PathBuf> {
         let ours = self.folder.canonicalize().ok()?;
         let workspace = ours.join(folder.strip_prefix(&ours).ok()?.iter().next()?);
-        (workspace.is_dir() || worktree::noted_in(&workspace).is_some()).then_some(workspace)
+        (workspace.is_dir() || noted_in(&workspace).is_some()).then_some(workspace)
     }
 
     fn mark(&self, workspace: PathBuf) -> io::Result<Unsettled> {
         let mut marker = File::create(workspace.with_extension(MARKER))?;
         marker.lock_shared()?;
         // A full disk must not keep a session from being deleted.
-        let _ = marker.write_all(self.store.name.as_bytes());
+        let _ = marker.write_all(self.node.store.name.as_bytes());
         Ok(Unsettled {
             workspace,
             _marker: marker,
@@ -103,27 +115,23 @@ impl Managed {
 
     /// Deletes the workspace unless a session is in it.
     pub async fn settle(&self, unsettled: Unsettled) -> Result<()> {
-        let workspace = &unsettled.workspace;
-        if !self
-            .store
-            .logs
-            .has_session_in(workspace.to_string_lossy().into_owned())
+        let workspace = unsettled.workspace.clone();
+        let logs = &self.node.store.logs;
+        if logs
+            .sessions_in(workspace.to_string_lossy().into_owned())
             .await?
+            == 0
         {
-            match tokio::fs::remove_dir_all(workspace).await {
-                Err(error) if error.kind() != io::ErrorKind::NotFound => {
-                    tracing::warn!(target: "host", "cannot delete {}: {error}", workspace.display());
-                    return Ok(());
-                }
-                _ => {}
-            }
-            let environment = self.environment.clone();
-            let workspace = workspace.clone();
-            let _ = tokio::task::spawn_blocking(move || worktree::forget(&environment, &workspace))
-                .await;
+            let node = self.node.clone();
+            blocking(move || delete(&node, &workspace)).await?;
         }
-        let _ = fs::remove_file(workspace.with_extension(MARKER));
+        let _ = fs::remove_file(unsettled.workspace.with_extension(MARKER));
         Ok(())
+    }
+
+    /// Takes note that the worktree in a workspace has been removed.
+    pub fn forget_worktree(&self, unsettled: &Unsettled) {
+        let _ = fs::remove_file(note_of(&unsettled.workspace));
     }
 
     /// The workspaces of this store that a host left unsettled when it died.
@@ -143,7 +151,8 @@ impl Managed {
                 .ok()
                 .filter(|marker| marker.try_lock().is_ok())?;
             marker.lock_shared().ok()?;
-            let is_ours = io::read_to_string(&marker).is_ok_and(|store| store == self.store.name);
+            let is_ours =
+                io::read_to_string(&marker).is_ok_and(|store| store == self.node.store.name);
             is_ours.then(|| Unsettled {
                 workspace: path.with_extension(""),
                 _marker: marker,
@@ -151,4 +160,38 @@ impl Managed {
         };
         markers.filter_map(take_over).collect()
     }
+}
+
+fn delete(node: &Node, workspace: &Path) -> Result<()> {
+    delete_folder(workspace).map_err(|error| {
+        Error::Conflict(format!(
+            "no session uses {} any more, but it cannot be deleted: {error}",
+            workspace.display()
+        ))
+    })?;
+    if let Some(worktree) = noted_in(workspace) {
+        forget_worktree(&node.variables, &node.records, &worktree)?;
+    }
+    let _ = fs::remove_file(note_of(workspace));
+    Ok(())
+}
+
+/// Beside a workspace, it says which worktree that holds.
+fn note_of(workspace: &Path) -> PathBuf {
+    workspace.with_extension("worktree")
+}
+
+fn noted_in(workspace: &Path) -> Option<Worktree> {
+    serde_json::from_slice(&fs::read(note_of(workspace)).ok()?).ok()
+}
+
+/// Notes which worktree a workspace holds, for whoever must clear up after a kill.
+pub(crate) fn note(workspace: &Path, worktree: &Worktree) -> Result<()> {
+    let new = workspace.with_extension("new");
+    let written = serde_json::to_vec(worktree)
+        .map_err(io::Error::from)
+        .and_then(|note| fs::write(&new, note))
+        .and_then(|()| fs::rename(&new, note_of(workspace)));
+    let _ = fs::remove_file(new);
+    written.map_err(unavailable)
 }

@@ -9,7 +9,7 @@ use secrecy::{ExposeSecret, SecretString};
 pub use crossdex_session::Variables;
 
 /// What describes the user and the machine. A name that ends in `_` stands for all that start so.
-const OF_NO_PROJECT: [&str; 20] = [
+const OF_NO_PROJECT: [&str; 23] = [
     "HOME",
     "USER",
     "LOGNAME",
@@ -30,6 +30,9 @@ const OF_NO_PROJECT: [&str; 20] = [
     "SSL_CERT_",
     "NODE_EXTRA_CA_CERTS",
     "SSH_AUTH_SOCK",
+    "GIT_CONFIG_GLOBAL",
+    "GIT_CONFIG_SYSTEM",
+    "GIT_CONFIG_NOSYSTEM",
 ];
 
 /// With one of these, an agent could approve its own commands.

@@ -73,17 +73,15 @@ impl Logs {
             .await
     }
 
-    /// Or in a folder below it.
-    pub async fn has_session_in(&self, folder: String) -> Result<bool> {
-        Ok(self
-            .0
+    /// How many sessions are in this folder or below it, up to two.
+    pub async fn sessions_in(&self, folder: String) -> Result<usize> {
+        self.0
             .count(
                 Mode::Read,
-                "SELECT id FROM sessions WHERE substr(workspace || '/', 1, length($1) + 1) = $1 || '/' LIMIT 1",
+                "SELECT id FROM sessions WHERE substr(workspace || '/', 1, length($1) + 1) = $1 || '/' LIMIT 2",
                 cells![folder],
             )
-            .await?
-            > 0)
+            .await
     }
 
     /// Whether a session has this name.

@@ -2,23 +2,24 @@
 
 pub(super) mod following;
 mod moving;
+mod removing;
 pub(super) mod show;
 mod transcript;
+mod waiting;
 mod work;
 
 use crate::asking;
 use std::process::ExitCode;
-use std::time::Duration;
 
 use crate::client::AnyHost;
 use anyhow::{Context, Result, bail, ensure};
 use crossdex_bridge::agents::MARK_VARIABLE;
 use crossdex_session::Excerpt;
 use crossdex_session::{
-    Activity, Answer, Body, Cancelled, Event, Fold, Input, Lender, NewSession, Outcome, Query,
-    Read, Session, SessionId, Sessions, Start, Status, Time,
+    Answer, Body, Cancelled, Event, Fold, Input, Lender, NewSession, Outcome, Query, Read, Session,
+    SessionId, Sessions, Start, Status,
 };
-use crossdex_session::{Error, Limits, Update};
+use crossdex_session::{Limits, Update};
 use crossdex_setup::tell;
 use futures_util::TryStreamExt;
 use serde_json::{Value, json};
@@ -92,27 +93,20 @@ async fn carry_out(command: SessionsCommand, invocation: &Invocation<'_>) -> Res
             dry_run,
             force,
         } => invocation.prune(older_than, dry_run, force).await,
-        Diff { session, stat } => invocation.diff(find(&session).await?, stat).await,
-        Merge {
+        Diff {
             session,
-            into,
-            message,
-            resolve,
-            as_it_is,
-        } => {
-            invocation
-                .merge(
-                    find(&session).await?,
-                    crossdex_session::Merge {
-                        into,
-                        message,
-                        resolve,
-                        as_it_is,
-                        tree: None,
-                    },
-                )
-                .await
-        }
+            stat,
+            turn,
+        } => invocation.diff(find(&session).await?, stat, turn).await,
+        Merge(asked) => invocation.merge(find(&asked.session).await?, asked).await,
+        Undo {
+            session,
+            turns,
+            redo,
+        } => invocation.undo(find(&session).await?, turns, redo).await,
+        Push(asked) => invocation.push(find(&asked.session).await?, asked).await,
+        Path { session } => invocation.path(&find(&session).await?),
+        Exec { session, command } => invocation.exec(&find(&session).await?, &command),
         Wait { sessions, timeout } => return invocation.wait(&sessions, timeout).await,
         Search { words, limit } => invocation.search(words.join(" "), limit).await,
         Rename { session, name } => invocation.rename(find(&session).await?, name).await,
@@ -124,7 +118,16 @@ async fn carry_out(command: SessionsCommand, invocation: &Invocation<'_>) -> Res
         Import {
             thread, name, new, ..
         } => invocation.import(thread, name, &new).await,
-        Fork { session, name, new } => invocation.fork(find(&session).await?, name, &new).await,
+        Fork {
+            session,
+            name,
+            turn,
+            new,
+        } => {
+            invocation
+                .fork(find(&session).await?, name, turn, &new)
+                .await
+        }
         Rm { session, force } => invocation.remove(find(&session).await?, force).await,
     }?;
     Ok(ExitCode::SUCCESS)
@@ -303,13 +306,12 @@ impl Invocation<'_> {
 
     async fn cancel(&self, before: Session) -> Result<()> {
         let outcome = self.host.cancel(before.session_id, None).await?;
-        let left = self
-            .host
-            .get(before.session_id)
-            .await?
-            .record
-            .running_commands;
+        let after = self.host.get(before.session_id).await?;
+        let left = &after.running_commands;
         let mut words = match outcome {
+            Cancelled::NoTurn if before.awaited_check().is_some() && after.check.is_none() => {
+                "The check is cancelled."
+            }
             Cancelled::NoTurn if before.running_commands.len() > left.len() => {
                 "No turn is running. The commands that ran on are ended."
             }
@@ -322,33 +324,6 @@ impl Invocation<'_> {
                 .map(|running| format!("\nStill running: {}", show::command(&running.command))),
         );
         self.report(&json!(outcome), &words)
-    }
-
-    /// A script is never asked.
-    async fn remove(&self, session: Session, force: bool) -> Result<()> {
-        let is_working = session.activity != Activity::Idle || !session.running_commands.is_empty();
-        if is_working && !force && !self.as_json && asking::has_terminal() {
-            ensure!(
-                asking::yes_or_no(&format!(
-                    "{} is working. Delete it and its history?",
-                    session.name
-                ))?,
-                "nothing was deleted"
-            );
-        }
-        self.delete(&session, force).await?;
-        self.report(
-            &json!({ "removed": session.session_id }),
-            &format!("Removed {}.", session.name),
-        )
-    }
-
-    async fn delete(&self, session: &Session, force: bool) -> Result<(), Error> {
-        if force {
-            self.host.discard(session.session_id).await
-        } else {
-            self.host.destroy(session.session_id).await
-        }
     }
 
     /// Prints events up to the last one, and returns that.
@@ -408,51 +383,6 @@ impl Invocation<'_> {
             }) => Ok(()),
             _ => bail!("the turn did not finish"),
         }
-    }
-
-    async fn prune(&self, older_than: Duration, dry_run: bool, force: bool) -> Result<()> {
-        let before = Time(
-            Time::now()
-                .0
-                .saturating_sub(older_than.as_millis().try_into().unwrap_or(u64::MAX)),
-        );
-        let is_old = |session: &Session| {
-            session.activity == Activity::Idle
-                && session.running_commands.is_empty()
-                && session.damage.is_none()
-                && session.recency() < before
-        };
-        let mut removed = Vec::new();
-        for session in lookup::all(self.host, Query::default())
-            .await?
-            .into_iter()
-            .filter(is_old)
-        {
-            // It may have been taken up again since the list was made.
-            if !is_old(&self.host.get(session.session_id).await?) {
-                continue;
-            }
-            let deleted = match dry_run {
-                true if force => Ok(()),
-                true => self.check_has_no_diff(&session).await,
-                false => self.delete(&session, force).await,
-            };
-            if let (Err(Error::Conflict(reason)), Some(_)) = (&deleted, &session.worktree) {
-                tell(&format!("kept: {reason}"));
-                continue;
-            }
-            deleted?;
-            removed.push(session);
-        }
-        let (ids, names): (Vec<_>, String) = removed
-            .iter()
-            .map(|session| (session.session_id, format!("{}\n", session.name)))
-            .unzip();
-        let verb = if dry_run { "Would remove" } else { "Removed" };
-        self.report(
-            &json!({ "removed": ids, "dry_run": dry_run }),
-            &format!("{names}{verb} {} of the sessions.", ids.len()),
-        )
     }
 
     async fn answer(&self, id: SessionId, wanted: Option<String>, rejects: bool) -> Result<()> {

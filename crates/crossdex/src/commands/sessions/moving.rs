@@ -1,7 +1,9 @@
 //! `sessions import` and `sessions fork`.
 
 use anyhow::{Context, Result, bail};
-use crossdex_session::{Agent, Destination, Fork, Import, NewSession, Session, Sessions};
+use crossdex_session::{
+    Agent, Destination, Excerpt, Fork, Import, NewSession, Session, Sessions, Turn,
+};
 use crossdex_setup::codex::PROVIDER;
 use crossdex_setup::codex::importing::{self, FoundThread};
 use crossdex_setup::codex::threads::Thread;
@@ -65,13 +67,26 @@ impl Invocation<'_> {
         &self,
         parent: Session,
         name: Option<String>,
+        turn: Option<String>,
         choices: &NewArguments,
     ) -> Result<()> {
         let mut spec = choices.spec(self.place)?;
         spec.workspace.take_if(|_| choices.workspace.is_none());
+        let mut before_run_id = None;
+        if let Some(turn) = turn {
+            let turns = self
+                .host
+                .excerpt(parent.session_id, Excerpt::turns_alone())
+                .await?
+                .turns;
+            let last = Turn::named(&turns, &turn)?.position;
+            let next = turns.into_iter().find(|turn| turn.position > last);
+            before_run_id = next.map(|turn| turn.id);
+            spec.worktree.get_or_insert_default();
+        }
         let fork = Some(Fork {
             session_id: parent.session_id,
-            before_run_id: None,
+            before_run_id,
         });
         self.announce(self.host.create(NewSession { name, fork, ..spec }).await?)
             .await

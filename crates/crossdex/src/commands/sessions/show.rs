@@ -170,7 +170,7 @@ pub fn details(snapshot: &Snapshot) -> String {
         .to_owned()
 }
 
-fn work(session: &Session) -> [(&'static str, Option<String>); 5] {
+fn work(session: &Session) -> [(&'static str, Option<String>); 6] {
     let branch = |worktree: &Worktree| {
         format!(
             "{}, from {}",
@@ -185,6 +185,10 @@ fn work(session: &Session) -> [(&'static str, Option<String>); 5] {
             session.limits_in_force.map(|limits| limits.to_string()),
         ),
         ("Branch", session.worktree.as_ref().map(branch)),
+        (
+            "Files",
+            Some(session.checkpoint_warnings.join("; ")).filter(|words| !words.is_empty()),
+        ),
         ("Check", check_in_words(session)),
         ("Race", session.race_id.map(|race| race.to_string())),
     ]

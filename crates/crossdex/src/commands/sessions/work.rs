@@ -1,52 +1,52 @@
-//! `sessions diff`, `merge` and `wait`.
+//! The commands on a session's files: `diff`, `merge`, `undo`, `push`, `path` and `exec`.
 
-use std::process::ExitCode;
-use std::time::Duration;
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
 
-use anyhow::Result;
-use crossdex_session::{Check, Error, FileDiff, Merge, Merged, Session, SessionId, Sessions};
+use anyhow::{Context, Result, ensure};
+use crossdex_session::{
+    Command, FileDiff, Merge, MergeOutcome, Push, Pushed, Session, Sessions, Undo, Undone,
+};
 use crossdex_setup::tell;
-use futures_util::future::{join_all, try_join_all};
-use serde::Serialize;
 use serde_json::json;
 
 use super::Invocation;
-use super::following::{Audience, Ending, Follower, check_trouble};
-use crate::client::lookup;
+use super::following::check_trouble;
+use crate::cli::{MergeArguments, PushArguments};
 use crate::output::{self, print, print_json, table};
 
-/// One session in the JSON of `wait`.
-#[derive(Serialize)]
-struct Waited {
-    session_id: SessionId,
-    name: String,
-    status: Ending,
-    cost_usd: Option<f64>,
-    check_passed: Option<bool>,
-    error: Option<String>,
+fn tell_all(warnings: &[String]) {
+    for warning in warnings {
+        tell(warning);
+    }
 }
 
 impl Invocation<'_> {
-    pub(super) async fn diff(&self, session: Session, only_lists: bool) -> Result<()> {
-        let diff = self.host.diff(session.session_id).await?;
-        for warning in &diff.warnings {
-            tell(warning);
-        }
+    pub(super) async fn diff(
+        &self,
+        session: Session,
+        only_lists: bool,
+        turn: Option<String>,
+    ) -> Result<()> {
+        let what = if turn.is_some() {
+            "changed no file in that turn"
+        } else {
+            "has no changes that are not merged"
+        };
+        let diff = self.host.diff(session.session_id, turn).await?;
+        tell_all(&diff.warnings);
         if self.as_json {
             return print_json(&diff);
         }
         if diff.files.is_empty() {
-            tell(&format!(
-                "{} has no changes that are not merged",
-                session.name
-            ));
+            tell(&format!("{} {what}", session.name));
             return Ok(());
         }
         let row = |file: &FileDiff| {
             vec![
                 format!("+{}", file.added),
                 format!("-{}", file.removed),
-                file.path.clone(),
+                file.paths(),
             ]
         };
         if only_lists {
@@ -64,37 +64,33 @@ impl Invocation<'_> {
         Ok(())
     }
 
-    /// For a dry run, which cannot ask the host whether it would delete.
-    pub(super) async fn check_has_no_diff(&self, session: &Session) -> Result<(), Error> {
-        if session.worktree.is_none() {
-            return Ok(());
-        }
-        let diff = self.host.diff(session.session_id).await?;
-        if diff.files.is_empty() && diff.warnings.is_empty() {
-            Ok(())
-        } else {
-            Err(Error::Conflict(format!(
-                "{} has work that is not merged",
-                session.name
-            )))
-        }
-    }
-
-    pub(super) async fn merge(&self, session: Session, merge: Merge) -> Result<()> {
-        if merge.resolve {
-            self.lend_variables(session.session_id).await?;
-        }
+    pub(super) async fn merge(&self, session: Session, asked: MergeArguments) -> Result<()> {
+        // They may say who the author is.
+        self.lend_variables(session.session_id).await?;
+        let merge = Merge {
+            into: asked.into,
+            message: asked.message,
+            resolve: asked.resolve,
+            squash: asked.folding.squash,
+            as_it_is: asked.folding.as_it_is,
+            tree: None,
+        };
         let merged = self.host.merge(session.session_id, merge).await?;
+        tell_all(&merged.warnings);
         let name = &session.name;
-        if let (Merged::Merged { .. }, Some(trouble)) = (&merged, check_trouble(&session)) {
+        if let (MergeOutcome::Merged { .. }, Some(trouble)) =
+            (&merged.outcome, check_trouble(&session))
+        {
             tell(&format!("{name} is merged, although {trouble}"));
         }
-        let words = match &merged {
-            Merged::Merged { into, commit } => format!(
+        let words = match &merged.outcome {
+            MergeOutcome::Merged { into, commit } => format!(
                 "Merged {name} into {into}, which is now at {commit:.10}. `crossdex sessions rm {name}` removes its worktree."
             ),
-            Merged::NothingToMerge { into } => format!("{into} has all of {name}'s work already."),
-            Merged::Resolving { files, .. } => format!(
+            MergeOutcome::NothingToMerge { into } => {
+                format!("{into} has all of {name}'s work already.")
+            }
+            MergeOutcome::Resolving { files, .. } => format!(
                 "Nothing is merged yet. The agent is resolving {}. Next:\n  crossdex sessions wait {name} && crossdex sessions merge {name}",
                 files.join(", ")
             ),
@@ -102,50 +98,87 @@ impl Invocation<'_> {
         self.report(&json!(merged), &words)
     }
 
-    pub(super) async fn wait(
+    pub(super) async fn undo(
         &self,
-        names: &[String],
-        timeout: Option<Duration>,
-    ) -> Result<ExitCode> {
-        let sessions = try_join_all(names.iter().map(|name| lookup::find(self.host, name))).await?;
-        let audience = Audience::new(self.place, timeout);
-        let wait_for = async |session: &Session| {
-            Follower::start(self.host, session.session_id, &audience)
-                .await?
-                .finish_with_check()
-                .await
-        };
-        let endings = join_all(sessions.iter().map(wait_for))
-            .await
-            .into_iter()
-            .collect::<Result<Vec<_>>>()?;
-        let mut records = Vec::new();
-        let mut lines = Vec::new();
-        for (session, ending) in sessions.iter().zip(&endings) {
-            let session = self.host.get(session.session_id).await?;
+        session: Session,
+        turns: Option<usize>,
+        redo: bool,
+    ) -> Result<()> {
+        self.lend_variables(session.session_id).await?;
+        let command = Command::Undo(Undo { turns, redo });
+        let undone: Undone = self
+            .host
+            .command(session.session_id, command)
+            .await?
+            .try_into()?;
+        tell_all(&undone.warnings);
+        let verb = if redo { "Brought back" } else { "Took back" };
+        let mut lines = Vec::from_iter(undone.turns.iter().map(|turn| format!("{verb}: {turn}")));
+        lines.extend(undone.files.iter().map(|file| format!("  {file}")));
+        if !redo {
             lines.push(format!(
-                "{}: {}",
-                session.name,
-                audience.explain(*ending, &session)
+                "`crossdex sessions undo {} --redo` brings it back.",
+                session.name
             ));
-            records.push(Waited {
-                session_id: session.session_id,
-                name: session.name.clone(),
-                status: *ending,
-                cost_usd: session.cost_usd,
-                check_passed: session.check.as_ref().map(Check::has_passed),
-                error: session
-                    .last_turn_error
-                    .clone()
-                    .or_else(|| check_trouble(&session)),
-            });
         }
-        self.report(&json!(records), &lines.join("\n"))?;
-        Ok(endings
-            .into_iter()
-            .map(Ending::exit_code)
-            .max()
-            .unwrap_or(0)
-            .into())
+        self.report(&json!(undone), &lines.join("\n"))
+    }
+
+    pub(super) async fn push(&self, session: Session, asked: PushArguments) -> Result<()> {
+        // They may say how to reach the remote.
+        self.lend_variables(session.session_id).await?;
+        let command = Command::Push(Push {
+            branch: asked.branch,
+            pr: asked.pr,
+            squash: asked.folding.squash,
+            as_it_is: asked.folding.as_it_is,
+        });
+        let pushed: Pushed = self
+            .host
+            .command(session.session_id, command)
+            .await?
+            .try_into()?;
+        tell_all(&pushed.warnings);
+        let name = &session.name;
+        if let Some(trouble) = check_trouble(&session) {
+            tell(&format!("{name} is pushed, although {trouble}"));
+        }
+        let Pushed {
+            remote,
+            branch,
+            commit,
+            ..
+        } = &pushed;
+        let mut lines = vec![format!(
+            "Pushed {name} to {branch} at {remote}, which is now at {commit:.10}."
+        )];
+        lines.extend(pushed.pull_request.clone());
+        self.report(&json!(pushed), &lines.join("\n"))
+    }
+
+    pub(super) fn path(&self, session: &Session) -> Result<()> {
+        self.report(
+            &json!({ "path": session.workspace }),
+            &session.workspace.to_string_lossy(),
+        )
+    }
+
+    /// Becomes the command, which so has the terminal and gives the exit code.
+    pub(super) fn exec(&self, session: &Session, words: &[OsString]) -> Result<()> {
+        let folder = &session.workspace;
+        ensure!(
+            self.place.url().is_none() && folder.is_dir(),
+            "exec runs on this machine, and {} works in {} on its host",
+            session.name,
+            folder.display()
+        );
+        let (program, arguments) = words.split_first().context("give a command after --")?;
+        let mut command = std::process::Command::new(program);
+        let error = command
+            .args(arguments)
+            .current_dir(folder)
+            .env("PWD", folder)
+            .exec();
+        Err(error).with_context(|| format!("cannot run {}", program.display()))
     }
 }

@@ -5,7 +5,7 @@ mod report;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail, ensure};
-use crossdex_session::{Diff, Entrant, Lender, NewJob, NewSession, Permission, Session, Sessions};
+use crossdex_session::{Entrant, Lender, NewJob, NewSession, Permission, Session, Sessions};
 use crossdex_setup::tell;
 use futures_util::future::join_all;
 
@@ -134,15 +134,8 @@ impl Task<'_> {
     async fn follow(&self, entrant: &Entrant, report: &mut Report) {
         let (name, error) = match entrant {
             Entrant::Refused { name, error } => (name.as_ref(), error.clone()),
-            Entrant::Started {
-                session,
-                run_id,
-                earlier_changes,
-            } => {
-                match self
-                    .watch(session, run_id, earlier_changes.as_ref(), report)
-                    .await
-                {
+            Entrant::Started { session, run_id } => {
+                match self.watch(session, run_id, report).await {
                     Ok(()) => return,
                     Err(error) => (Some(&session.name), format!("{error:#}")),
                 }
@@ -153,13 +146,7 @@ impl Task<'_> {
         report.error = Some(error);
     }
 
-    async fn watch(
-        &self,
-        session: &Session,
-        run: &str,
-        earlier_changes: Option<&Diff>,
-        report: &mut Report,
-    ) -> Result<()> {
+    async fn watch(&self, session: &Session, run: &str, report: &mut Report) -> Result<()> {
         let id = session.session_id;
         let label = self.label(Some(&session.name));
         for warning in &session.warnings {
@@ -184,10 +171,8 @@ impl Task<'_> {
         if report.status == Ending::Done {
             report.answer = follower.answer.take();
         }
-        if let Some(before) = earlier_changes
-            && let Ok(after) = self.host.diff(id).await
-        {
-            report.count(before, after);
+        if let Ok(diff) = self.host.diff(id, Some(run.to_owned())).await {
+            report.count(&diff);
         }
         if report.status == Ending::Done && self.arguments.check.is_some() {
             self.show_check(&follower, &label, report).await?;
@@ -196,6 +181,9 @@ impl Task<'_> {
             Err(_) if report.status == Ending::Interrupted => session.clone(),
             stored => stored?,
         };
+        for warning in &session.checkpoint_warnings {
+            tell(&format!("{label}{warning}"));
+        }
         self.say(report.status, &session);
         if session.worktree.is_some() && !self.is_race && report.files_changed > Some(0) {
             tell(&format!(

@@ -56,12 +56,11 @@ impl Report {
         self.error.clone_from(&session.last_turn_error);
     }
 
-    /// Counts the changes. A checkout may have had some before the task began.
-    pub fn count(&mut self, before: &Diff, mut after: Diff) {
-        after.files.retain(|file| !before.files.contains(file));
-        self.files_changed = Some(after.files.len());
-        self.lines_added = Some(after.files.iter().map(|file| file.added).sum());
-        self.lines_removed = Some(after.files.iter().map(|file| file.removed).sum());
+    /// Counts the changes of its turn.
+    pub fn count(&mut self, diff: &Diff) {
+        self.files_changed = Some(diff.files.len());
+        self.lines_added = Some(diff.files.iter().map(|file| file.added).sum());
+        self.lines_removed = Some(diff.files.iter().map(|file| file.removed).sum());
     }
 
     /// Its cells under [`COLUMNS`].

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crossdex_session::{Cancelled, Item, Result, Time, Tip, Turn};
+use crossdex_session::{Activity, Cancelled, Error, Item, Result, Time, Tip, Turn};
 use tokio::time::{sleep, timeout};
 
 use super::Supervisor;
@@ -29,6 +29,9 @@ impl Supervisor {
     pub async fn cancel(self: Arc<Self>, wanted: Option<String>) -> Result<Cancelled> {
         let wanted = wanted.filter(|run| !run.is_empty());
         let Some(run) = self.open_run(wanted.as_deref()).await? else {
+            if wanted.is_none() {
+                self.end_checks().await?;
+            }
             return self
                 .end_commands(wanted.as_deref())
                 .await
@@ -46,9 +49,30 @@ impl Supervisor {
                 .await;
         }
         drop(held);
-        self.end_commands(Some(&run.id))
+        self.end_commands(Some(&run.id)).await?;
+        // Its commands may have written between its end and theirs.
+        let _held = self.lock().await;
+        let session = self.session().await?;
+        if session.activity == Activity::Idle && self.log.node.work_of(&session).is_in_git() {
+            self.log.checkpoints.end(&session, &run, None).await;
+        }
+        Ok(Cancelled::Acked { run_id: run.id })
+    }
+
+    /// Ends the checks under way, and the one that is about to begin.
+    async fn end_checks(&self) -> Result<()> {
+        let is_due = |tip: &Tip| tip.fold.run.is_none() && tip.session.awaited_check().is_some();
+        let ending = async {
+            while self.checks.try_write().is_err() || self.log.look(is_due).await? {
+                self.checks_called_off.notify_waiters();
+                sleep(LOOK_AGAIN_AFTER).await;
+            }
+            Ok(())
+        };
+        let late = |_| Err(Error::Unavailable("the check has not ended yet".to_owned()));
+        timeout(TIME_TO_CANCEL * 2, ending)
             .await
-            .map(|()| Cancelled::Acked { run_id: run.id })
+            .unwrap_or_else(late)
     }
 
     async fn open_run(&self, wanted: Option<&str>) -> Result<Option<Turn>> {

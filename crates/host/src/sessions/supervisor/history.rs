@@ -3,8 +3,10 @@
 
 use std::sync::Arc;
 
-use crossdex_agent::Adapter;
-use crossdex_session::{Body, Error, Result, SessionId, Tip, Turn, Unfinished};
+use crossdex_agent::{Adapter, abilities_of, wipe_memory};
+use crossdex_session::{
+    Body, Error, Result, SessionId, SessionRecord, Tip, Turn, TurnStatus, Unfinished,
+};
 
 use super::{AgentLock, Supervisor};
 
@@ -35,8 +37,11 @@ impl Supervisor {
         self.agent(&mut held).await?;
         let mut kept = None;
         if let Some(run) = &before_run {
-            let (agent, turns) = self.before(&mut held, run).await?;
-            agent.forget_all_after(&turns).await?;
+            let turns = self.log.turns_before(Some(run)).await?;
+            self.agent(&mut held)
+                .await?
+                .forget_all_after(&turns)
+                .await?;
             kept = Some(turns);
         }
         let finish = |tip: &mut Tip| {
@@ -56,7 +61,19 @@ impl Supervisor {
                 "a run is under way; cancel it before going back".to_owned(),
             ));
         }
-        let (agent, kept) = self.before(&mut held, &before_run).await?;
+        self.go_back(&mut held, before_run).await
+    }
+
+    pub(super) async fn go_back(
+        self: &Arc<Self>,
+        held: &mut AgentLock,
+        before_run: String,
+    ) -> Result<()> {
+        let kept = self.log.turns_before(Some(&before_run)).await?;
+        if !can_forget_all_after(&self.session().await?, &kept) {
+            return self.go_back_afresh(held, before_run).await;
+        }
+        let agent = self.agent(held).await?;
         let intent = Some(Unfinished::GoingBack(before_run.clone()));
         self.log
             .update(|tip| tip.session.unfinished = intent)
@@ -72,7 +89,7 @@ impl Supervisor {
             }
             // It died or hangs, and may have done it. Its next start makes sure.
             Err(_) => {
-                super::stop(&mut held).await;
+                super::stop(held).await;
                 Some(Unfinished::Forgetting)
             }
         };
@@ -83,32 +100,19 @@ impl Supervisor {
         self.log.update(finish).await
     }
 
-    /// An agent that can go back, and the turns before this run.
-    async fn before(
-        self: &Arc<Self>,
+    /// Goes back with a new conversation of the agent's, which is told of the turns that stay.
+    pub(super) async fn go_back_afresh(
+        &self,
         held: &mut AgentLock,
-        run: &str,
-    ) -> Result<(Arc<dyn Adapter>, Vec<Turn>)> {
-        let (stored, mut turns) = self.log.node.store.logs.history(self.log.id).await?;
-        let place = turns.iter().position(|turn| turn.id == run);
-        if place.is_some_and(|place| Some(turns[place].position) <= stored.session.inherited_until)
-        {
-            return Err(Error::Invalid(
-                "that message went to an earlier agent; fork that agent's session from it"
-                    .to_owned(),
-            ));
-        }
-        turns.truncate(
-            place
-                .ok_or_else(|| Error::NotFound(format!("there is no run {run} in the history")))?,
-        );
-        let agent = self.agent(held).await?;
-        if !agent.can_forget() {
-            return Err(Error::Invalid(
-                "this agent cannot go back to an earlier message".to_owned(),
-            ));
-        }
-        Ok((agent, turns))
+        before_run: String,
+    ) -> Result<()> {
+        let kept = self.log.turns_before(Some(&before_run)).await?;
+        super::stop(held).await;
+        let change = |tip: &mut Tip| {
+            went_back(tip, before_run, &kept);
+            start_afresh(tip);
+        };
+        self.log.update(change).await
     }
 
     pub(super) async fn finish_forgetting(&self, agent: &dyn Adapter) -> Result<()> {
@@ -136,6 +140,22 @@ impl Supervisor {
         }
         self.log.update(|tip| tip.session.unfinished = None).await
     }
+}
+
+/// Whether the agent itself can forget all but these turns. It cannot unlearn a part of what it was only told.
+pub(crate) fn can_forget_all_after(session: &SessionRecord, kept: &[Turn]) -> bool {
+    let has_heard = |turn: &Turn| {
+        Some(turn.position) > session.inherited_until && turn.status == TurnStatus::Completed
+    };
+    abilities_of(session).can_forget
+        && (session.inherited_until.is_none() || kept.iter().any(has_heard))
+}
+
+/// Has the agent begin a new conversation, and be told of the history with its next message.
+pub(super) fn start_afresh(tip: &mut Tip) {
+    wipe_memory(tip);
+    tip.session.inherited_until = Some(tip.head);
+    tip.session.unfinished = None;
 }
 
 fn went_back(tip: &mut Tip, before_run: String, kept: &[Turn]) {

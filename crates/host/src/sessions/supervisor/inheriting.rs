@@ -50,9 +50,7 @@ impl Supervisor {
     /// A commit for each turn, so that other sessions write between them.
     async fn replay(&self, turns: impl Iterator<Item = Vec<Draft>>) -> Result<()> {
         for drafts in turns {
-            self.log
-                .update(|tip| drafts.into_iter().for_each(|draft| tip.push(draft)))
-                .await?;
+            self.log.update(|tip| tip.replay(drafts)).await?;
         }
         Ok(())
     }
@@ -72,7 +70,8 @@ impl Supervisor {
     }
 }
 
-fn events_of(turn: Turn) -> Vec<Draft> {
+/// The events that tell a turn again.
+pub(super) fn events_of(turn: Turn) -> Vec<Draft> {
     let first = turn
         .items
         .iter()

@@ -72,6 +72,7 @@ impl Supervisor {
             requests::set_model(&mut turn, &model);
         }
         let run = uuid::Uuid::new_v4().to_string();
+        self.log.checkpoints.call_off();
         let warning = self
             .log
             .node

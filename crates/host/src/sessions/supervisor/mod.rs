@@ -6,6 +6,7 @@ mod history;
 mod inheriting;
 mod input;
 mod limits;
+mod undo;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -20,8 +21,9 @@ use crossdex_session::{
     Activity, Answer, Body, Error, Outcome, Result, SessionRecord, Status, Tip, Unfinished, codex,
 };
 use serde_json::Value;
-use tokio::sync::{Mutex, OwnedMutexGuard, watch};
+use tokio::sync::{Mutex, Notify, OwnedMutexGuard, watch};
 
+pub(crate) use self::history::can_forget_all_after;
 pub(crate) use self::limits::{RunLimits, check_cost_can_be_kept};
 use crate::sessions::log::Log;
 
@@ -42,6 +44,8 @@ pub(crate) struct Supervisor {
     pub last_failed_patch: AtomicUsize,
     /// Read-locked while the agent runs a check, which is no run.
     pub checks: tokio::sync::RwLock<()>,
+    /// Wakes the checks under way, which then end.
+    pub checks_called_off: Notify,
     /// Held by the task that waits to run the check that is due.
     pub due_check: Mutex<()>,
     agent: Arc<Mutex<Option<Arc<dyn Adapter>>>>,
@@ -58,6 +62,7 @@ impl Supervisor {
             has_old_config: AtomicBool::new(false),
             last_failed_patch: AtomicUsize::new(0),
             checks: Default::default(),
+            checks_called_off: Notify::new(),
             due_check: Mutex::default(),
             agent: Arc::default(),
         })
@@ -150,11 +155,16 @@ impl Supervisor {
                 () = agent.ended() => return,
                 () = tokio::time::sleep(idle_timeout.saturating_sub(agent.idle_for()).max(RETRY_AFTER)) => {}
             }
+            let has_no_commands = |tip: &Tip| tip.fold.running_on.is_empty();
+            tokio::select! {
+                () = agent.ended() => return,
+                () = self.log.wait_until(has_no_commands) => {}
+            }
             drop(self.checks.write().await);
             let mut held = self.lock().await;
             let is_idle = self
                 .log
-                .look(|tip| tip.fold.activity() == Activity::Idle)
+                .look(|tip| tip.fold.activity() == Activity::Idle && has_no_commands(tip))
                 .await
                 .unwrap_or(false);
             if agent.is_alive() && is_idle && agent.idle_for() >= idle_timeout {
@@ -232,6 +242,13 @@ impl Supervisor {
             )));
         }
         let agent = self.agent(&mut held).await?;
+        let session = self.session().await?;
+        if is_on_own_thread
+            && requests::STARTS_A_RUN.contains(&&*method)
+            && session.activity == Activity::Idle
+        {
+            self.log.checkpoints.begin_ahead(&session).await;
+        }
         drop(held);
         let steers = method == "turn/steer" && is_on_own_thread;
         let added = steers.then(|| Body::InputAdded {
@@ -239,6 +256,9 @@ impl Supervisor {
             input_key: None,
         });
         let reply = agent.relay(&method, params).await?;
+        if reply.is_err() {
+            self.log.checkpoints.call_off();
+        }
         if let (Some(added), Ok(result)) = (added, &reply) {
             self.log.append(result["turnId"].as_str(), added).await?;
         }
@@ -295,11 +315,11 @@ impl Supervisor {
         self.log.update(Tip::interrupt_all).await
     }
 
-    /// Stops the agent, and deletes the session.
-    pub async fn destroy(self: Arc<Self>) -> Result<()> {
+    /// Stops the agent, which cannot start again for as long as the result lives. It needs no room in the store.
+    pub async fn hold_stopped(&self) -> impl Send + use<> {
         let mut held = self.lock_at_once().await;
         stop(&mut held).await;
-        self.log.delete().await
+        held
     }
 }
 

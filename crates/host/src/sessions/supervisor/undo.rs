@@ -1,0 +1,249 @@
+//! Undo and redo, which change the files first and then the conversation.
+//!
+//! The record's `undoing` covers the time between the two. The files' checkpoint says whether the
+//! first has happened, and so whether the next command must do the second.
+
+use std::sync::Arc;
+
+use crossdex_session::{
+    Activity, Content, Error, Result, SessionRecord, Tip, Turn, Undo, Undoing, Undone,
+};
+use crossdex_work::Work;
+use serde::{Deserialize, Serialize};
+
+use super::history::start_afresh;
+use super::inheriting::events_of;
+use super::{AgentLock, Supervisor, stop};
+
+/// The file among the session's records that has its last undos.
+const UNDOS: &str = "undos.json";
+const MOST_UNDOS_KEPT: usize = 20;
+const LONGEST_PREVIEW: usize = 72;
+
+/// What one undo took out of the conversation, kept so that it can be brought back.
+#[derive(Clone, Serialize, Deserialize)]
+struct TakenBack {
+    /// The id of the undo's checkpoint.
+    step: String,
+    /// The last run that stayed.
+    after: Option<String>,
+    turns: Vec<Turn>,
+}
+
+impl Supervisor {
+    /// Takes back the last turns, or the last undo.
+    pub async fn undo(self: &Arc<Self>, asked: Undo) -> Result<Undone> {
+        let mut held = self.lock().await;
+        let session = self.session().await?;
+        self.check_is_at_rest(&session)?;
+        let step = uuid::Uuid::new_v4().to_string();
+        let history = self.log.turns_before(None).await?;
+        let (taken, steps) = if asked.redo {
+            let taken = self.last_undo(&session, &asked, &history).await?;
+            (taken.clone(), vec![taken.step])
+        } else {
+            let taken = self.note_undo(&session, &asked, history, &step).await?;
+            let runs = taken.turns.iter().map(|turn| turn.id.clone()).collect();
+            (taken, runs)
+        };
+        let undoing = Undoing {
+            step: step.clone(),
+            redoes: asked.redo.then(|| taken.step.clone()),
+        };
+        self.log
+            .update(|tip| tip.session.undoing = Some(undoing))
+            .await?;
+
+        let on_the_files = self.log.node.on_work(&session, move |work| {
+            if work.is_in_git() {
+                return work.take_back(&steps, &step);
+            }
+            let folder = work.session.workspace.display();
+            Ok(Undone {
+                warnings: vec![format!(
+                    "{folder} is in no git checkout, so its files stay as they are"
+                )],
+                ..Undone::default()
+            })
+        });
+        let mut undone = match on_the_files.await {
+            // It may have been cut short.
+            Err(error @ Error::Unavailable(_)) => return Err(error),
+            Err(refusal) => {
+                self.log.update(|tip| tip.session.undoing = None).await?;
+                return Err(refusal);
+            }
+            Ok(undone) => undone,
+        };
+        undone.turns = taken.turns.iter().map(preview).collect();
+        self.change_conversation(&mut held, taken, asked.redo)
+            .await?;
+        Ok(undone)
+    }
+
+    fn check_is_at_rest(&self, session: &SessionRecord) -> Result<()> {
+        let busy = if session.activity != Activity::Idle {
+            "is working"
+        } else if !session.running_commands.is_empty() {
+            "has commands that still run"
+        } else if session.awaited_check().is_some() || self.checks.try_write().is_err() {
+            "is being checked"
+        } else {
+            return Ok(());
+        };
+        let name = &session.name;
+        Err(Error::Conflict(format!(
+            "{name} {busy}; wait for that or cancel it before an undo"
+        )))
+    }
+
+    async fn undos(&self, session: &SessionRecord) -> Result<Vec<TakenBack>> {
+        let read = |work: &Work| {
+            let bytes = std::fs::read(work.folder().join(UNDOS)).unwrap_or_default();
+            Ok(serde_json::from_slice(&bytes).unwrap_or_default())
+        };
+        self.log.node.on_work(session, read).await
+    }
+
+    /// Picks the turns to take back, and keeps them for a redo.
+    async fn note_undo(
+        &self,
+        session: &SessionRecord,
+        asked: &Undo,
+        mut history: Vec<Turn>,
+        step: &str,
+    ) -> Result<TakenBack> {
+        let count = asked.turns.unwrap_or(1);
+        let name = &session.name;
+        let kept = match history.len().checked_sub(count) {
+            _ if history.is_empty() => {
+                return Err(Error::Conflict(format!("{name} has no turn to undo")));
+            }
+            Some(kept) if count > 0 => kept,
+            _ => {
+                return Err(Error::Invalid(format!(
+                    "{name} can go back by 1 to {} turns",
+                    history.len()
+                )));
+            }
+        };
+        let taken = TakenBack {
+            step: step.to_owned(),
+            turns: history.split_off(kept),
+            after: history.pop().map(|turn| turn.id),
+        };
+        let mut undos = self.undos(session).await?;
+        undos.push(taken.clone());
+        undos.drain(..undos.len().saturating_sub(MOST_UNDOS_KEPT));
+        let write = move |work: &Work| {
+            let json = serde_json::to_vec(&undos)
+                .map_err(|error| Error::Unavailable(error.to_string()))?;
+            work.write_record(UNDOS, &json)
+        };
+        self.log.node.on_work(session, write).await?;
+        Ok(taken)
+    }
+
+    /// The last undo that left the conversation as it is now.
+    async fn last_undo(
+        &self,
+        session: &SessionRecord,
+        asked: &Undo,
+        history: &[Turn],
+    ) -> Result<TakenBack> {
+        if asked.turns.is_some() {
+            return Err(Error::Invalid(
+                "a redo brings back all of the last undo, so it takes no number of turns"
+                    .to_owned(),
+            ));
+        }
+        let last = history.last().map(|turn| &turn.id);
+        for taken in self.undos(session).await?.into_iter().rev() {
+            if taken.after.as_ref() == last && self.has_happened(session, &taken.step).await? {
+                return Ok(taken);
+            }
+        }
+        Err(Error::Conflict(format!(
+            "{} has had no undo since its last turn",
+            session.name
+        )))
+    }
+
+    async fn has_happened(&self, session: &SessionRecord, step: &str) -> Result<bool> {
+        let step = step.to_owned();
+        let ask = move |work: &Work| Ok(!work.is_in_git() || work.has_step(&step)?);
+        self.log.node.on_work(session, ask).await
+    }
+
+    /// Brings the conversation to where the files are. It does no harm to do that twice.
+    async fn change_conversation(
+        self: &Arc<Self>,
+        held: &mut AgentLock,
+        taken: TakenBack,
+        is_a_redo: bool,
+    ) -> Result<()> {
+        let history = self.log.turns_before(None).await?;
+        let first = taken
+            .turns
+            .first()
+            .map(|turn| turn.id.clone())
+            .unwrap_or_default();
+        let has_them = history.iter().any(|turn| turn.id == first);
+        // The files have changed, so an agent that cannot start or forget must not stop this.
+        if !is_a_redo && has_them && self.go_back(held, first.clone()).await.is_err() {
+            self.go_back_afresh(held, first).await?;
+        }
+        let is_to_be_told = is_a_redo && !has_them;
+        if is_to_be_told {
+            stop(held).await;
+        }
+        let finish = |tip: &mut Tip| {
+            if is_to_be_told {
+                tip.replay(taken.turns.into_iter().flat_map(events_of));
+                start_afresh(tip);
+            }
+            tip.session.note_other_files();
+            tip.session.undoing = None;
+        };
+        self.log.update(finish).await
+    }
+
+    /// Finishes an undo that was cut short after it had changed the files, and says so. Any other is dropped.
+    pub async fn finish_undoing(self: &Arc<Self>) -> Result<Option<String>> {
+        if self.log.look(|tip| tip.session.undoing.is_none()).await? {
+            return Ok(None);
+        }
+        let mut held = self.lock().await;
+        let session = self.session().await?;
+        let Some(Undoing { step, redoes }) = &session.undoing else {
+            return Ok(None);
+        };
+        let mut undos = self.undos(&session).await?.into_iter();
+        match undos.find(|taken| taken.step == *redoes.as_ref().unwrap_or(step)) {
+            Some(taken) if self.has_happened(&session, step).await? => {
+                self.change_conversation(&mut held, taken, redoes.is_some())
+                    .await?;
+                let deed = if redoes.is_some() {
+                    "a redo"
+                } else {
+                    "an undo"
+                };
+                Ok(Some(format!("{deed} was cut short, and is finished now")))
+            }
+            _ => self
+                .log
+                .update(|tip| tip.session.undoing = None)
+                .await
+                .map(|()| None),
+        }
+    }
+}
+
+fn preview(turn: &Turn) -> String {
+    let asked = turn
+        .items
+        .iter()
+        .find(|item| matches!(item.content, Content::User { .. }));
+    let line = asked.and_then(|item| item.content.text().trim().lines().next());
+    format!("{:.LONGEST_PREVIEW$}", line.unwrap_or_default())
+}

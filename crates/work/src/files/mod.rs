@@ -1,0 +1,17 @@
+//! A checkout's files: reading them as a tree, and taking them from one tree to another.
+
+mod bystanders;
+mod checkout;
+mod disk;
+mod notes;
+mod obstacles;
+mod snapshot;
+mod submodules;
+mod switch;
+
+pub(crate) use self::checkout::{Checkout, Head, Operation, is_registered, top_of};
+pub use self::disk::delete_folder;
+pub(crate) use self::disk::{folder_for, make_folder, replace};
+pub(crate) use self::snapshot::{Files, Moment, Snapshot};
+pub(crate) use self::submodules::{submodules, unpublished_submodules};
+pub(crate) use self::switch::{Repository, Switch, Switched};

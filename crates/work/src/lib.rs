@@ -1,0 +1,30 @@
+//! A session's work in git: checkpoints, undo, diff, merge and push. All of it blocks.
+//!
+//! [`Work`] is the way in. `git` runs git, `files` reads and changes a checkout's files, and
+//! `landing` works out among git's objects what a merge or a push would do.
+
+mod branch;
+mod chain;
+mod diff;
+mod files;
+mod git;
+mod landing;
+mod merge;
+mod messages;
+mod names;
+mod project;
+mod pull_request;
+mod push;
+mod removal;
+mod turns;
+mod undo;
+mod work;
+mod worktree;
+
+pub use files::delete_folder;
+pub use merge::Occupant;
+pub use project::PROJECT_FILE;
+pub use removal::forget_worktree;
+pub use turns::TurnEnd;
+pub use work::{Work, head_of};
+pub use worktree::{MadeWorktree, WorktreeOrder};

@@ -1,0 +1,414 @@
+//! Merging a job into a branch.
+//!
+//! It goes ahead only in these states, and names any other:
+//!
+//! - The worktree is still ours, on its own branch, with git at rest, and commits can hold all its work.
+//! - No checkout has the target, or one has it with git at rest. No rebase or bisect will go back to it.
+//! - No other session is at work in either.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use crossdex_session::{Error, Merge, MergeOutcome, Merged, Result, Worktree};
+
+use crate::branch::Saved;
+use crate::files::{Checkout, Repository, Switch, Switched};
+use crate::git::{RefLock, RefMove, branch_ref};
+use crate::landing::{
+    Fold, Landing, Unresolved, left_behind, only_in_commits, passed_over, tree_to_resolve,
+    unresolved,
+};
+use crate::messages::{Kind, Message};
+use crate::names;
+use crate::work::{Open, Work};
+
+const TRIES: u32 = 20;
+
+/// Another session that is at work, and can write.
+pub struct Occupant {
+    pub name: String,
+    pub workspace: PathBuf,
+}
+
+impl Occupant {
+    /// Refuses if any of them is in the checkout with this top folder.
+    pub(crate) fn check_none_in(occupants: &[Self], root: &Path) -> Result<()> {
+        let is_there = |other: &&Self| crate::files::top_of(&other.workspace) == Some(root);
+        match occupants.iter().find(is_there) {
+            Some(Self { name, .. }) => refused(&format!(
+                "the session {name} is working in {}. Wait for it, or cancel it",
+                root.display()
+            )),
+            None => Ok(()),
+        }
+    }
+}
+
+fn refused<T>(reason: &str) -> Result<T> {
+    Err(Error::Conflict(reason.to_owned()))
+}
+
+/// One merge, with the locks that it needs.
+struct Merger<'m, 'w> {
+    open: &'m mut Open<'w>,
+    repository: Repository,
+    worktree: &'m Worktree,
+    asked: &'m Merge,
+    occupants: &'m [Occupant],
+    into: String,
+    work: String,
+}
+
+/// What came of one try.
+enum Try {
+    Ended(MergeOutcome),
+    /// Another git was quicker, as these words say.
+    Overtaken(String),
+}
+
+impl Work {
+    /// Moves the target to exactly the tree that a diff shows.
+    pub fn merge(&self, asked: &Merge, occupants: &[Occupant]) -> Result<Merged> {
+        let worktree = self.worktree()?;
+        let not_merged = |error| match error {
+            Error::Conflict(reason) => Error::Conflict(format!("nothing was merged: {reason}")),
+            error => error,
+        };
+        let mut open = self.open().map_err(not_merged)?;
+        match open.merge(worktree, asked, occupants) {
+            Ok(outcome) => Ok(Merged {
+                outcome,
+                warnings: open.warnings,
+            }),
+            Err(error) => Err(not_merged(open.with_warnings(error))),
+        }
+    }
+}
+
+impl Open<'_> {
+    /// Commits the worktree's files, and refuses if no commit can hold some of its work.
+    pub(crate) fn save_all(&mut self, worktree: &Worktree) -> Result<String> {
+        let Saved { snapshot, commit } = self.save(worktree)?;
+        let target = worktree
+            .target
+            .as_deref()
+            .map(|branch| self.git.tip_of(branch));
+        let target = target
+            .transpose()?
+            .flatten()
+            .unwrap_or(worktree.base.clone());
+        let mut troubles = snapshot.troubles();
+        troubles.extend(self.work_in_submodules(worktree, &target)?);
+        if troubles.is_empty() {
+            Ok(commit)
+        } else {
+            refused(&troubles.join("; "))
+        }
+    }
+
+    /// Refuses if a conflict that was put into the worktree still stands.
+    pub(crate) fn check_resolved(
+        &self,
+        worktree: &Worktree,
+        landing: &Landing,
+        as_it_is: bool,
+    ) -> Result<()> {
+        let scratch = self.files.scratch("conflicts");
+        let Unresolved { marked, untouched } = unresolved(&self.git, worktree, landing, &scratch)?;
+        if !marked.is_empty() {
+            let files = names::listed(marked);
+            return refused(&format!(
+                "conflict markers are still in {files}. Ask the agent to resolve them"
+            ));
+        }
+        if !untouched.is_empty() && !as_it_is {
+            return refused(&format!(
+                "{} had a conflict that no marker can show, and is as git left it, with one side's change lost. Change it in the worktree, or add --as-it-is",
+                names::listed(untouched)
+            ));
+        }
+        Ok(())
+    }
+
+    fn merge(
+        &mut self,
+        worktree: &Worktree,
+        asked: &Merge,
+        occupants: &[Occupant],
+    ) -> Result<MergeOutcome> {
+        let Some(into) = asked.into.clone().or(worktree.target.clone()) else {
+            return refused("the worktree came from no branch; name one with --into");
+        };
+        Occupant::check_none_in(occupants, &worktree.root)?;
+        let repository = self.lock_repository()?;
+        let work = self.save_all(worktree)?;
+        let mut notes = left_behind(&self.files, worktree)?;
+        let merger = Merger {
+            open: self,
+            repository,
+            worktree,
+            asked,
+            occupants,
+            into,
+            work,
+        };
+        let mut reason = String::new();
+        for tries in 1..=TRIES {
+            match merger.try_once(&mut notes)? {
+                Try::Ended(outcome) => {
+                    merger.open.warnings.extend(notes);
+                    return Ok(outcome);
+                }
+                Try::Overtaken(by) => reason = by,
+            }
+            std::thread::sleep(Duration::from_millis(7) * tries);
+        }
+        refused(&format!("it was tried {TRIES} times, and last {reason}"))
+    }
+}
+
+impl Merger<'_, '_> {
+    /// `notes` is what the user is told if it ends.
+    fn try_once(&self, notes: &mut Vec<String>) -> Result<Try> {
+        let Self {
+            open,
+            worktree,
+            asked,
+            work,
+            ..
+        } = self;
+        let into = self.into.clone();
+        let git = &open.git;
+        let target = match git.tip_of(&into)? {
+            Some(target) if into != worktree.branch => target,
+            _ => {
+                return refused(&format!(
+                    "there is no other branch {into:.100}; name one with --into"
+                ));
+            }
+        };
+        let checkout = self.targets_checkout()?;
+        let landing = Landing::of(git, worktree, work, Some(&into), &target)?;
+        if landing.is_empty() {
+            return Ok(Try::Ended(MergeOutcome::NothingToMerge { into }));
+        }
+        if let Some(tree) = &asked.tree
+            && !open.was_shown(tree, &landing)?
+        {
+            return refused("the files have changed since that diff; read it again");
+        }
+        open.check_resolved(worktree, &landing, asked.as_it_is)?;
+        if !landing.conflicts.is_empty() {
+            return self.on_conflict(&landing);
+        }
+
+        let shared = git.shared_by(&target, work)?;
+        let fold = Fold {
+            checkout: &open.files.checkout,
+            session: &open.work.session,
+            work,
+            commits: &landing.commits(git)?,
+            onto: &target,
+            shared: shared.as_deref(),
+            tree: &landing.tree,
+            message: asked
+                .message
+                .as_deref()
+                .filter(|text| !text.trim().is_empty()),
+            squashes: asked.squash,
+            scratch: open.files.scratch("fold"),
+        };
+        let commit = fold.commit()?;
+        let mut new_notes = passed_over(
+            &open.files.checkout,
+            worktree,
+            &["pre-commit", "commit-msg", "pre-merge-commit"],
+        );
+        if !asked.squash {
+            new_notes.extend(only_in_commits(git, &landing)?);
+        }
+        let moved = self.move_target(checkout.as_ref(), &landing, &commit)?;
+        Ok(match moved {
+            Some(reason) => Try::Overtaken(reason),
+            None => {
+                notes.extend(new_notes);
+                Try::Ended(MergeOutcome::Merged { into, commit })
+            }
+        })
+    }
+
+    /// Moves the target, with its checkout's files if it has one. Otherwise gives what overtook it.
+    fn move_target(
+        &self,
+        checkout: Option<&Checkout>,
+        landing: &Landing,
+        commit: &str,
+    ) -> Result<Option<String>> {
+        let moves = vec![RefMove {
+            name: branch_ref(&self.into),
+            from: landing.target.clone(),
+            to: commit.to_owned(),
+        }];
+        let deed = format!(
+            "the merge of {} into {}",
+            self.open.work.session.name, self.into
+        );
+        let Some(checkout) = checkout else {
+            let lock = match RefLock::take(&self.open.git, &moves, &format!("crossdex: {deed}")) {
+                Err(Error::Conflict(reason)) => return Ok(Some(reason)),
+                taken => taken?,
+            };
+            if self.targets_checkout()?.is_some() {
+                return Ok(Some("the branch was checked out".to_owned()));
+            }
+            return lock.commit().map(|()| None);
+        };
+        let switch = Switch {
+            root: checkout.root().to_owned(),
+            git_dir: checkout.git_dir.clone(),
+            from: landing.target_tree.clone(),
+            to: landing.tree.clone(),
+            branch: Some(self.into.clone()),
+            moves,
+            deed,
+        };
+        match self.repository.switch(&checkout.git, &switch)? {
+            Switched::Done => Ok(None),
+            Switched::Overtaken(reason) => Ok(Some(reason)),
+            // What looked uncommitted may have been a commit or a switch under way.
+            Switched::InTheWay(_) if self.has_moved(checkout, landing)? => {
+                Ok(Some("the branch moved".to_owned()))
+            }
+            Switched::InTheWay(files) => refused(&format!(
+                "{} has uncommitted changes in {}. Commit or stash them, and merge again",
+                checkout.root().display(),
+                names::listed(files)
+            )),
+        }
+    }
+
+    fn has_moved(&self, checkout: &Checkout, landing: &Landing) -> Result<bool> {
+        let head = checkout.head()?;
+        Ok(head.is_none_or(|head| {
+            head.commit != landing.target || head.branch.as_ref() != Some(&self.into)
+        }))
+    }
+
+    /// The checkout that has the target, if any. It refuses every state but those that a merge may go ahead in.
+    fn targets_checkout(&self) -> Result<Option<Checkout>> {
+        let into = &self.into;
+        let job = &self.open.files.checkout;
+        if let Some(operation) = job.operation_on(into) {
+            return refused(&format!(
+                "{into} is in the middle of {operation}. Finish or abort that"
+            ));
+        }
+        let checkout = match &self.folders_on_the_target()?[..] {
+            [] => return Ok(None),
+            // Git lists a checkout whose git folder is elsewhere by that folder.
+            [folder] if *folder == job.common_dir => {
+                Checkout::around(&self.open.work.variables, &self.worktree.repository)?
+            }
+            [folder] if folder.join(".git").exists() => {
+                Checkout::around(&self.open.work.variables, folder)?
+            }
+            [folder] => {
+                return refused(&format!(
+                    "{into} is checked out in {}, which cannot be reached",
+                    folder.display()
+                ));
+            }
+            _ => return refused(&format!("{into} is checked out in several folders")),
+        };
+        let root = checkout.root();
+        if checkout.common_dir != job.common_dir {
+            return refused(&format!(
+                "{} is no checkout of this repository any more",
+                root.display()
+            ));
+        }
+        if let Some(operation) = checkout.operation_or_conflict()? {
+            return refused(&format!(
+                "{} is in the middle of {operation}. Finish or abort that",
+                root.display()
+            ));
+        }
+        Occupant::check_none_in(self.occupants, root)?;
+        Ok(Some(checkout))
+    }
+
+    fn folders_on_the_target(&self) -> Result<Vec<PathBuf>> {
+        let listed = self
+            .open
+            .git
+            .feed(&["worktree", "list", "--porcelain", "-z"], b"")?;
+        let fields: Vec<_> = listed.split(|byte| *byte == 0).collect();
+        let wanted = format!("branch {}", branch_ref(&self.into));
+        let has_it = |fields: &&[&[u8]]| {
+            fields.contains(&wanted.as_bytes())
+                && !fields.iter().any(|field| field.starts_with(b"prunable"))
+        };
+        let folder = |fields: &[&[u8]]| {
+            let path = fields.first()?.strip_prefix(b"worktree ")?;
+            Some(PathBuf::from(std::ffi::OsStr::from_bytes(path)))
+        };
+        let checkouts = fields.split(|field| field.is_empty());
+        Ok(checkouts.filter(has_it).filter_map(folder).collect())
+    }
+
+    /// Refuses, or commits the conflict to the job's branch. The agent then only has to edit files.
+    fn on_conflict(&self, landing: &Landing) -> Result<Try> {
+        let Self {
+            open, into, work, ..
+        } = self;
+        let session = &open.work.session;
+        let files = Vec::from_iter(
+            landing
+                .conflicts
+                .iter()
+                .map(|conflict| names::shown(&conflict.name)),
+        );
+        if !self.asked.resolve {
+            return refused(&format!(
+                "{into} conflicts with it in {}. `crossdex sessions merge {} --resolve` has the agent resolve that",
+                names::listed(&files),
+                session.name
+            ));
+        }
+        let checkout = &open.files.checkout;
+        let tree = tree_to_resolve(&open.git, landing, &open.files.scratch("conflicts"))?;
+        let message = Message::checkpoint(
+            Kind::Conflict,
+            &format!("Take in {into}, with its conflicts"),
+            session,
+        );
+        let switch = Switch {
+            root: checkout.root().to_owned(),
+            git_dir: checkout.git_dir.clone(),
+            from: work.clone(),
+            moves: vec![RefMove {
+                name: branch_ref(&self.worktree.branch),
+                from: work.clone(),
+                to: checkout.commit(&tree, &[work, &landing.target], message.text(), None)?,
+            }],
+            to: tree,
+            branch: Some(self.worktree.branch.clone()),
+            deed: format!(
+                "putting the conflict with {into} into the worktree of {}",
+                session.name
+            ),
+        };
+        match self.repository.switch(&open.git, &switch)? {
+            Switched::Done => Ok(Try::Ended(MergeOutcome::Resolving {
+                into: into.clone(),
+                files,
+            })),
+            Switched::Overtaken(reason) => Ok(Try::Overtaken(reason)),
+            Switched::InTheWay(files) => refused(&format!(
+                "these in the worktree are in the way of files that {into} has: {}",
+                names::listed(files)
+            )),
+        }
+    }
+}

@@ -1,0 +1,42 @@
+//! A project's own file of settings.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::Path;
+
+use crossdex_session::{Error, Result};
+use serde::Deserialize;
+
+/// Its name, at the top of the user's checkout.
+pub const PROJECT_FILE: &str = ".crossdex.toml";
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct ProjectFile {
+    worktree: Preparation,
+}
+
+/// What a project wants done in each new worktree.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Preparation {
+    pub copy: Vec<String>,
+    pub setup: Option<String>,
+}
+
+impl Preparation {
+    /// Reads that of the checkout with this top folder.
+    pub fn of(repository: &Path) -> Result<Self> {
+        let file = repository.join(PROJECT_FILE);
+        let invalid = |reason: &dyn std::fmt::Display| {
+            Error::Invalid(format!("{}: {reason}", file.display()))
+        };
+        let text = match fs::read_to_string(&file) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Self::default()),
+            read => read.map_err(|error| invalid(&error))?,
+        };
+        // A shell would take the other half of a line's end for a part of the last word.
+        let read = toml::from_str::<ProjectFile>(&text.replace("\r\n", "\n"));
+        Ok(read.map_err(|error| invalid(&error.message()))?.worktree)
+    }
+}
