@@ -271,6 +271,7 @@ impl Merger<'_, '_> {
             to: landing.tree.clone(),
             branch: Some(self.into.clone()),
             moves,
+            stays_sparse: true,
             deed,
         };
         match self.repository.switch(&checkout.git, &switch)? {
@@ -393,6 +394,8 @@ impl Merger<'_, '_> {
                 to: checkout.commit(&tree, &[work, &landing.target], message.text(), None)?,
             }],
             to: tree,
+            // The agent must see each file that conflicts.
+            stays_sparse: false,
             branch: Some(self.worktree.branch.clone()),
             deed: format!(
                 "putting the conflict with {into} into the worktree of {}",

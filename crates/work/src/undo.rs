@@ -108,6 +108,7 @@ impl Open<'_> {
                 .as_ref()
                 .map(|worktree| worktree.branch.clone()),
             moves,
+            stays_sparse: false,
             deed: format!("an undo in {}", session.name),
         };
         match repository.switch(&self.git, &switch)? {

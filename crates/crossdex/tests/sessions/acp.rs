@@ -151,15 +151,6 @@ fn plans_usage_images_always_allow_and_forks_reach_the_agent() {
     client.next("turn/completed");
     assert!(!rig.turn("work", "ASK again").contains("[approval"));
 
-    assert_has(
-        &client
-            .ask(
-                "thread/revert",
-                json!({ "threadId": id, "beforeTurnId": run }),
-            )
-            .to_string(),
-        &["cannot go back"],
-    );
     let fork = client.call("thread/fork", json!({ "threadId": id }))["thread"]["id"].take();
     assert_has(
         &rig.turn(fork.as_str().unwrap(), "apple"),
@@ -181,6 +172,13 @@ fn plans_usage_images_always_allow_and_forks_reach_the_agent() {
         &rig.turn("work", "cherry"),
         &["without its memory", "remembers cherry."],
     );
+
+    client.call(
+        "thread/revert",
+        json!({ "threadId": id, "beforeTurnId": run }),
+    );
+    rig.turn("work", "damson");
+    assert!(!rig.model.last_request().to_string().contains("cherry"));
 }
 
 #[test]

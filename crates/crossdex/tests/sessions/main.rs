@@ -40,6 +40,7 @@ mod tasks;
 mod threads;
 mod tokens;
 mod tui;
+mod undo;
 mod unfinished;
 mod watchers;
 mod workspace;

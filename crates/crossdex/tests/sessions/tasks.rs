@@ -160,6 +160,31 @@ fn host_runs_the_check_of_a_job_that_nobody_waits_for_and_a_kill_does_not_pass_i
         rig.turn("good", "RUN touch made.txt");
         assert_eq!(rig.json(&["wait", "good"])[0]["check_passed"], true);
 
+        let check = "echo $$ > pid; exec sleep 612";
+        rig.task(&["--detach", "--name", "ended", "--check", check, "apple"])
+            .succeeded();
+        eventually(
+            || rig.scratch.path("project/pid").exists().then_some(()),
+            String::new,
+        );
+        assert_has(
+            &rig.sessions(&["cancel", "ended"]),
+            &["The check is cancelled"],
+        );
+        assert_has(
+            &wait(rig, "ended").stdout,
+            &["did not run: it was cancelled"],
+        );
+        let project = rig.scratch.path("project");
+        eventually(
+            || {
+                crossdex_testkit::processes_in(&project, "612")
+                    .is_empty()
+                    .then_some(())
+            },
+            String::new,
+        );
+
         rig.task(&[
             "--detach",
             "--name",

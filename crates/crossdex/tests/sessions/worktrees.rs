@@ -105,7 +105,11 @@ fn what_cannot_have_a_worktree_says_why_and_leaves_nothing() {
             &made["warnings"].to_string(),
             &["uncommitted changes", "loose"],
         );
-        assert!(rig.workspace_of("a..b").ends_with("project/deep er"));
+        assert!(rig.workspace_of("a..b").ends_with("deep er"));
+        assert_has(
+            rig.sessions(&["path", "a..b"]).trim(),
+            &["/workspaces/a--b-"],
+        );
         rig.turn("a..b", "RUN rm file; mkdir file; echo y > file/inner");
         rig.sessions(&["merge", "a..b"]);
         assert_eq!(rig.git(&["show", "release:deep er/file/inner"]), "y");
@@ -162,7 +166,7 @@ fn ignored_files_are_copied_and_setup_runs_only_where_trusted() {
         assert!(rig.workspace_of("ready").join("ready").exists());
         rig.scratch.write(
             "project/.crossdex.toml",
-            "worktree.setup = 'echo broken; exit 3'",
+            "worktree.setup = '''\r\necho broken\r\nexit 3\r\n'''",
         );
         assert_has(&rig.refused(&["new", "--worktree"]), &["code 3: broken"]);
 
@@ -190,7 +194,7 @@ fn hosts_git_runs_nothing_that_an_agent_could_have_written() {
     on_newest(|rig| {
         rig.scratch.write(
             "project/.gitattributes",
-            "* filter=trap diff=trap merge=trap\n",
+            "* diff=trap merge=trap\n.gitattributes filter=trap\n",
         );
         rig.commit();
         let trap = rig.scratch.script(
@@ -265,7 +269,13 @@ fn work_in_a_submodule_or_a_new_repository_is_never_dropped() {
         rig.git(&["-C", workspace.to_str().unwrap(), "init", "inner"]);
         fs::write(workspace.join("library/work"), "x").unwrap();
         fs::write(workspace.join("top"), "x").unwrap();
-        assert_has(&rig.refused(&["merge", "job"]), &["library, inner/"]);
+        assert_has(
+            &rig.refused(&["merge", "job"]),
+            &[
+                "own, whose changes no checkpoint holds: inner",
+                "only in the worktree: library",
+            ],
+        );
         assert_has(&rig.refused(&["rm", "job"]), &["not merged"]);
         fs::remove_file(workspace.join("library/work"))
             .and_then(|()| fs::remove_dir_all(workspace.join("inner")))
@@ -305,7 +315,13 @@ fn merge_that_a_kill_cuts_at_any_step_is_finished_by_the_next() {
         rig.start_with(rig.serve_command().env("PATH", &path));
     };
     start(&mut rig);
-    for step in ["write-tree", "commit-tree", "merge-tree", "reset", "merge"] {
+    for step in [
+        "write-tree",
+        "commit-tree",
+        "merge-tree",
+        "read-tree",
+        "update-ref",
+    ] {
         rig.sessions(&["new", step, "--worktree"]);
         fs::write(rig.workspace_of(step).join(step), step).unwrap();
         rig.commit();

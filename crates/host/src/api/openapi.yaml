@@ -148,12 +148,33 @@ paths:
       responses: *object
   /sessions/{id}/diff:
     parameters: *ofSession
-    get: { summary: "Its `files`, each with path, added, removed and patch; `warnings`; and a `tree` that stands for them", responses: *object }
+    get:
+      summary: "What a merge would do: `files`, each with path, old_path if it was renamed, added, removed and patch; `conflicts`; `warnings`; and the `tree` that the target would have"
+      parameters: [{ name: turn, in: query, schema: *text, description: "Only what one turn did: `last`, its number from 1, or its run_id" }]
+      responses: *object
   /sessions/{id}/merge:
     parameters: *ofSession
     post:
-      summary: Commit its worktree and merge it. The outcome is merged, nothing_to_merge or resolving; a conflict gets a 409
-      requestBody: { content: { application/json: { schema: { type: object, properties: { into: *text, message: *text, resolve: *flag, as_it_is: *flag, tree: *text } } } } }
+      summary: Merge its worktree. The outcome is merged, nothing_to_merge or resolving, perhaps with `warnings`; a conflict gets a 409
+      requestBody: { content: { application/json: { schema: { type: object, properties: { into: *text, message: *text, resolve: *flag, as_it_is: *flag, squash: *flag, tree: *text } } } } }
+      responses: *object
+  /sessions/{id}/undo:
+    parameters: *ofSession
+    post:
+      summary: Take back the last turns' files and conversation, or with `redo` the last undo. It gives `turns`, `files` and `warnings`; a clash gets a 409
+      requestBody: { content: { application/json: { schema: { type: object, properties: { turns: *count, redo: *flag } } } } }
+      responses: *object
+  /sessions/{id}/push:
+    parameters: *ofSession
+    post:
+      summary: Push its work, and with `pr` open a pull request. It gives `remote`, `branch`, `commit`, `pull_request` and `warnings`
+      requestBody: { content: { application/json: { schema: { type: object, properties: { branch: *text, pr: *flag, squash: *flag, as_it_is: *flag } } } } }
+      responses: *object
+  /sessions/{id}/remove:
+    parameters: *ofSession
+    post:
+      summary: Delete it, and get `warnings` and the `commit` that keeps its work. With `dry_run` it only refuses if a deletion would
+      requestBody: { content: { application/json: { schema: { type: object, properties: { force: *flag, dry_run: *flag } } } } }
       responses: *object
   /sessions/{id}/check:
     parameters: *ofSession
@@ -171,7 +192,7 @@ paths:
   /sessions/{id}/cancel:
     parameters: *ofSession
     post:
-      summary: Interrupt the open run and end its commands; the outcome is acked or no_turn
+      summary: Interrupt the open run and end its commands, or end a check; the outcome is acked or no_turn
       requestBody: { content: { application/json: { schema: { type: object, properties: { run_id: *text, keep_commands: *flag } } } } }
       responses: *object
   /sessions/{id}/request:
@@ -312,6 +333,7 @@ components:
           properties: { kind: { enum: [session_cost, turn_cost, daily_cost, token_daily_cost, turn_time, turn_steps, repeats] }, message: *text }
         worktree: { type: object, properties: { repository: *text, root: *text, branch: *text, base: *text, target: { type: [string, "null"] } } }
         check: { type: object, properties: { command: *text, exit_code: { type: integer }, output: *text } }
+        checkpoint_warnings: { type: array, items: *text, description: "What the checkpoint of its last turn lacks, or why there is none" }
         standing_check: { type: string, description: The command that follows each turn }
         due_check: { type: object, properties: { awaited: { type: string, description: The command }, not_run: { type: string, description: The reason } } }
         origin: { enum: [fresh, like, fork, hand_over, import] }

@@ -34,6 +34,8 @@ pub(crate) struct Switch {
     /// The branch that must be checked out. With one, the checkout's index follows the files.
     pub branch: Option<String>,
     pub moves: Vec<RefMove>,
+    /// A sparse checkout gets only the files that its patterns name, as from git's own merge.
+    pub stays_sparse: bool,
     /// What users call it, as in "the merge of docs into main".
     pub deed: String,
 }
@@ -159,7 +161,7 @@ impl Repository {
             return Ok(Switched::InTheWay(in_the_way));
         }
         check_is_writable(root, &changes)?;
-        self.stage(git, switch, staging)?;
+        self.stage(git, switch, &changes, staging)?;
 
         let overtaken = |reason: &str| Ok(Switched::Overtaken(reason.to_owned()));
         let refs = match RefLock::take(git, &switch.moves, &format!("crossdex: {}", switch.deed)) {
@@ -213,7 +215,7 @@ impl Repository {
     }
 
     /// Has git write the changed files into an empty folder, and the index that goes with them.
-    fn stage(&self, git: &Git, switch: &Switch, staging: &Path) -> Result<()> {
+    fn stage(&self, git: &Git, switch: &Switch, changes: &[Change], staging: &Path) -> Result<()> {
         let files = staging.join("files");
         disk::delete_folder(staging)
             .and_then(|()| fs::create_dir_all(&files))
@@ -229,8 +231,35 @@ impl Repository {
             git.run(&["read-tree", &switch.from])?;
             git
         };
-        git.on_files(&files)
-            .run(&["read-tree", "-m", "-u", &switch.from, &switch.to])
+        let mut git = git.on_files(&files);
+        if !switch.stays_sparse {
+            git = git.with_setting("core.sparseCheckout", "false");
+        }
+        git.run(&["read-tree", "-m", "-u", &switch.from, &switch.to])?;
+        // Git writes no file that is staged already, or outside the patterns. An old one must not stay on the disk.
+        let is_still_needed = |change: &&Change| {
+            change.new.as_ref().is_some_and(|new| !new.is_a_submodule())
+                && inside(&files, &change.name).is_none()
+                && inside(&switch.root, &change.name).is_some()
+        };
+        let needed = names::as_input(
+            changes
+                .iter()
+                .filter(is_still_needed)
+                .map(|change| &change.name),
+        );
+        if !needed.is_empty() {
+            git.feed(
+                &[
+                    "checkout-index",
+                    "--ignore-skip-worktree-bits",
+                    "-z",
+                    "--stdin",
+                ],
+                &needed,
+            )?;
+        }
+        Ok(())
     }
 }
 

@@ -1,0 +1,209 @@
+//! Checkpoints, undo, and the ways into and out of a worktree, with real agents.
+
+use std::fs;
+
+use crossdex_testkit::{Process, assert_has, eventually, json, programs};
+
+use crate::acp_agents::opencode;
+use crate::rig::{Rig, on_newest, versions};
+
+/// What the model is sent with one more message.
+fn next_request(rig: &Rig, session: &str) -> String {
+    rig.turn(session, "hello");
+    rig.model.last_request().to_string()
+}
+
+fn undo_takes_back_files_and_conversation(rig: &Rig, flags: &[&str]) {
+    rig.commit();
+    let first = "RUN echo apple > fruit";
+    rig.task(&[flags, &["--name", "job", "--approve", "all", first]].concat())
+        .succeeded();
+    let read = |name: &str| fs::read_to_string(rig.workspace_of("job").join(name)).ok();
+    rig.turn("job", "RUN echo banana >> fruit");
+    assert_has(
+        &rig.sessions(&["diff", "job", "--turn", "last"]),
+        &[" apple\n+banana"],
+    );
+    assert!(
+        !rig.sessions(&["diff", "job", "--turn", "1"])
+            .contains("banana")
+    );
+    assert_has(
+        &rig.refused(&["diff", "job", "--turn", "3"]),
+        &["from 1 to 2"],
+    );
+    assert_has(
+        &rig.refused(&["undo", "job", "--turns", "3"]),
+        &["1 to 2 turns"],
+    );
+    fs::write(rig.workspace_of("job").join("mine"), "mine").unwrap();
+
+    assert_has(
+        &rig.sessions(&["undo", "job"]),
+        &["Took back: RUN echo banana", "fruit"],
+    );
+    assert_eq!(read("fruit").as_deref(), Some("apple\n"));
+    assert!(!rig.sessions(&["export", "job"]).contains("banana"));
+    rig.sessions(&["undo", "job", "--redo"]);
+    assert_eq!(read("fruit").as_deref(), Some("apple\nbanana\n"));
+    assert_has(&next_request(rig, "job"), &["echo apple", "echo banana"]);
+    assert_has(&rig.refused(&["undo", "job", "--redo"]), &["no undo since"]);
+
+    rig.sessions(&["undo", "job", "--turns", "2"]);
+    let sent = next_request(rig, "job");
+    assert!(
+        sent.contains("echo apple") && !sent.contains("banana"),
+        "{sent}"
+    );
+    assert_eq!(
+        [read("fruit"), read("mine")].map(Option::unwrap),
+        ["apple\n", "mine"]
+    );
+}
+
+#[test]
+#[ignore = "needs real programs"]
+fn codex_goes_back_in_the_users_own_checkout() {
+    on_newest(|rig| {
+        undo_takes_back_files_and_conversation(rig, &[]);
+        assert_eq!(rig.git(&["status", "--porcelain"]), "?? fruit\n?? mine");
+        rig.sessions(&["rm", "job"]);
+        assert_eq!(rig.git(&["for-each-ref", "refs/crossdex"]), "");
+    });
+}
+
+#[test]
+#[ignore = "needs real programs"]
+fn acp_agent_goes_back_in_a_worktree() {
+    let Some(mut rig) = versions().first().and_then(opencode) else {
+        return;
+    };
+    undo_takes_back_files_and_conversation(rig.start(), &["--agent", "opencode", "--worktree"]);
+    assert_eq!(rig.git(&["show", "crossdex-job:fruit"]), "apple");
+}
+
+#[test]
+#[ignore = "needs real programs"]
+fn turn_that_is_cancelled_or_loses_its_host_has_a_checkpoint() {
+    on_newest(|rig| {
+        rig.commit();
+        rig.sessions(&["new", "job", "--worktree", "--sandbox", "workspace-write"]);
+        for name in ["cancelled", "killed"] {
+            rig.sessions(&["send", "job", &format!("RUN echo half > {name}; sleep 600")]);
+            let file = rig.workspace_of("job").join(name);
+            eventually(
+                || fs::read(&file).ok().filter(|text| !text.is_empty()),
+                String::new,
+            );
+            assert_has(&rig.refused(&["undo", "job"]), &["is working"]);
+            if name == "killed" {
+                rig.end_host(9);
+                rig.start();
+            } else {
+                rig.sessions(&["cancel", "job"]);
+            }
+            assert_eq!(rig.git(&["show", &format!("crossdex-job:{name}")]), "half");
+        }
+        assert_eq!(
+            rig.json(&["undo", "job", "--turns", "2"])["files"],
+            json!(["cancelled", "killed"])
+        );
+    });
+}
+
+#[test]
+#[ignore = "needs real programs"]
+fn undo_that_is_killed_after_its_files_is_finished_by_the_next_command() {
+    let Some(mut rig) = versions().first().map(Rig::new) else {
+        return;
+    };
+    rig.commit();
+    let git = programs::system("git").unwrap();
+    let fuse = rig.scratch.path("tmp/fuse");
+    // The index is refreshed when the files and the refs have moved.
+    let script = format!(
+        "[ \"$4\" = --refresh ] && rm {} && kill -9 $PPID\nexec {} \"$@\"",
+        fuse.display(),
+        git.display()
+    );
+    rig.scratch.script("git", &script);
+    let path = format!(
+        "{}:{}",
+        rig.scratch.path("bin").display(),
+        std::env::var("PATH").unwrap()
+    );
+    rig.start_with(rig.serve_command().env("PATH", &path));
+    rig.task(&["--worktree", "--name", "job", "RUN echo apple > one"])
+        .succeeded();
+    rig.turn("job", "RUN echo banana > two");
+    fs::write(&fuse, "").unwrap();
+    assert_eq!(
+        Process::run(&mut rig.crossdex(&["sessions", "undo", "job"])).code,
+        Some(1)
+    );
+    rig.start();
+    assert_has(
+        &rig.json(&["undo", "job"])["warnings"].to_string(),
+        &["cut short, and is finished now"],
+    );
+    assert_eq!(rig.sessions(&["exec", "job", "--", "ls"]).trim(), "one");
+    assert!(!next_request(&rig, "job").contains("banana"));
+}
+
+#[test]
+#[ignore = "needs real programs"]
+fn fork_from_a_turn_is_pushed_and_removed_work_comes_back() {
+    on_newest(|rig| {
+        rig.commit();
+        rig.git(&["clone", "--quiet", "--bare", ".", "../remote"]);
+        rig.git(&["remote", "add", "origin", "../remote"]);
+        rig.task(&["--worktree", "--name", "job", "RUN echo apple > one"])
+            .succeeded();
+        rig.turn("job", "RUN echo banana > two");
+        rig.sessions(&["fork", "job", "early", "--turn", "1"]);
+        assert!(!next_request(rig, "early").contains("banana"));
+        assert_has(
+            &rig.sessions(&["push", "early", "--branch", "pr/early"]),
+            &["pr/early at origin"],
+        );
+        assert_eq!(
+            rig.git(&["-C", "../remote", "diff", "--name-only", "main", "pr/early"]),
+            "one"
+        );
+        let failing = [
+            "sessions",
+            "exec",
+            "early",
+            "--",
+            "sh",
+            "-c",
+            "test -f one && exit 7",
+        ];
+        assert_eq!(Process::run(&mut rig.crossdex(&failing)).code, Some(7));
+
+        let said = rig.sessions(&["rm", "job", "--force"]);
+        let way_back: Vec<_> = said
+            .lines()
+            .last()
+            .unwrap()
+            .split_whitespace()
+            .skip(1)
+            .collect();
+        rig.git(&way_back);
+        assert_eq!(rig.git(&["show", "crossdex-job:two"]), "banana");
+    });
+}
+
+#[test]
+#[ignore = "needs real programs"]
+fn undo_in_a_folder_with_no_git_says_that_the_files_stay() {
+    on_newest(|rig| {
+        rig.task(&["--name", "job", "RUN echo apple > one"])
+            .succeeded();
+        assert_has(
+            &rig.json(&["undo", "job"])["warnings"].to_string(),
+            &["no git checkout, so its files stay"],
+        );
+        assert_has(&rig.refused(&["undo", "job"]), &["no turn to undo"]);
+    });
+}
