@@ -5,6 +5,7 @@ import random
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 
 def write(**frame: object) -> None:
@@ -48,7 +49,11 @@ def edit(files: int, lines: int) -> None:
     update("tool_call", toolCallId="e", title="edit", kind="edit", status="completed", content=diffs)
 
 
-ORDERS: dict[str, Callable[..., None]] = {"say": say, "run": run, "edit": edit}
+def write_the_time() -> None:
+    Path("changed.txt").write_text(str(time.time()))
+
+
+ORDERS: dict[str, Callable[..., None]] = {"say": say, "run": run, "edit": edit, "write": write_the_time}
 ABILITIES = {"promptCapabilities": {"image": True}, "sessionCapabilities": {"fork": {}, "resume": {}}}
 
 for request in map(json.loads, sys.stdin):

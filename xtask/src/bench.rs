@@ -21,6 +21,8 @@ pub enum Suite {
     Cluster,
     /// Needs PostgreSQL
     Mixed,
+    /// Checkpoints in a repository of 100,000 files
+    Work,
     /// Small jobs on a real local model. Needs CMake and a C++ compiler
     Models,
 }
@@ -55,6 +57,9 @@ pub fn run(suite: Suite, is_quick: bool, arguments: &[String]) -> Result<()> {
             .args([crossdex, install::newest_codex()?]),
         Suite::Mixed => python
             .arg("bench/mixed.py")
+            .args([crossdex, install::newest_codex()?]),
+        Suite::Work => python
+            .arg("bench/work.py")
             .args([crossdex, install::newest_codex()?]),
         Suite::Models => python.arg("bench/models/compare.py").args([
             crossdex,

@@ -137,7 +137,16 @@ pub(crate) async fn go_back(connection: &Connection, id: SessionId, target: GoBa
     let snapshot = connection.snapshot(id).await?;
     let thread = ShownThread::of(&snapshot.session);
     let has_items = snapshot.turns.iter().any(|turn| !turn.items.is_empty());
-    Ok(Handled::reply(WentBack {
+    // The TUI says by itself that the files are unchanged, so they must be.
+    let mut notes = Vec::new();
+    if !snapshot.session.forgotten_runs.is_empty() {
+        let name = &snapshot.session.name;
+        let advice = format!(
+            "`crossdex sessions undo {name}` takes back the files too, until your next message."
+        );
+        notes.push(crate::render::warning(id, &advice));
+    }
+    let reply = WentBack {
         thread,
         turns_backwards_cursor: if !snapshot.turns.is_empty() {
             cursor_at_the_end(&snapshot)
@@ -149,7 +158,8 @@ pub(crate) async fn go_back(connection: &Connection, id: SessionId, target: GoBa
         } else {
             None
         },
-    }))
+    };
+    Ok(Handled::then_notify(reply, notes))
 }
 
 /// Nothing that happens after the snapshot is before it.

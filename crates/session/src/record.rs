@@ -95,6 +95,9 @@ pub struct SessionRecord {
     /// What the checkpoint of its last turn lacks, or why there is none.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub checkpoint_warnings: Vec<String>,
+    /// The runs that have left the conversation since its last turn, and whose changes are still in the files.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub forgotten_runs: Vec<String>,
     /// An undo that may have changed the files, and has not yet changed the conversation.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub undoing: Option<Undoing>,
@@ -306,6 +309,7 @@ impl SessionRecord {
     pub fn note_other_files(&mut self) {
         self.check = None;
         self.checkpoint_warnings.clear();
+        self.forgotten_runs.clear();
         let not_run = || DueCheck::NotRun("the files have changed since the last turn".to_owned());
         self.due_check = self.standing_check.is_some().then(not_run);
     }
@@ -345,6 +349,7 @@ impl SessionRecord {
                 self.limit_reached = None;
                 self.check = None;
                 self.checkpoint_warnings.clear();
+                self.forgotten_runs.clear();
                 // If a message began the turn, `expect_check` replaces this.
                 let not_run = || DueCheck::NotRun("no message began the last turn".to_owned());
                 self.due_check = self.standing_check.is_some().then(not_run);

@@ -8,6 +8,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use tempfile::NamedTempFile;
 
+/// What the name of a staged file starts with.
+const STAGED: &str = ".crossdex-staged-";
+
 use crate::variables::variable;
 
 pub const VARIABLE: &str = "CROSSDEX_HOME";
@@ -56,10 +59,25 @@ pub fn open_lock(path: &Path) -> Result<File> {
 /// A file with mode 0600 beside `path`, to be renamed onto it so that no reader sees half of it.
 pub fn staged(path: &Path, content: &[u8]) -> Result<NamedTempFile> {
     let stage = || {
-        let mut file = NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))?;
+        let folder = path.parent().unwrap_or(Path::new("."));
+        remove_abandoned(folder);
+        let mut file = NamedTempFile::with_prefix_in(STAGED, folder)?;
+        file.as_file().lock()?;
         file.write_all(content).map(|()| file)
     };
     stage().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Removes the staged files that a killed command has left, which may hold keys. One in use is locked, or still empty.
+fn remove_abandoned(folder: &Path) {
+    for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
+        if entry.file_name().to_string_lossy().starts_with(STAGED)
+            && entry.metadata().is_ok_and(|file| file.len() > 0)
+            && File::open(entry.path()).is_ok_and(|file| file.try_lock().is_ok())
+        {
+            let _ = std::fs::remove_file(entry.path());
+        }
+    }
 }
 
 /// Writes a file that only its user can read.
@@ -106,4 +124,20 @@ pub fn made_once(path: &Path, content: impl FnOnce() -> Result<String>) -> Resul
         }
     }
     std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn staged_file_of_a_killed_command_goes_and_one_in_use_stays() {
+        let folder = tempfile::tempdir().unwrap();
+        let keys = folder.path().join("keys.json");
+        let in_use = staged(&keys, b"in use").unwrap();
+        let (file, abandoned) = staged(&keys, b"abandoned").unwrap().keep().unwrap();
+        drop(file);
+        write_private(&keys, b"new").unwrap();
+        assert!(in_use.path().exists() && !abandoned.exists());
+    }
 }

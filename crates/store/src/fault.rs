@@ -1,6 +1,7 @@
 //! What can go wrong in the store.
 
 use crossdex_session::Error;
+use rusqlite::ErrorCode;
 
 /// Why a store cannot be used at all.
 #[derive(Debug, thiserror::Error)]
@@ -19,10 +20,25 @@ pub enum OpenError {
     Connection(String),
     #[error(transparent)]
     File(#[from] std::io::Error),
-    #[error(transparent)]
-    Sqlite(#[from] rusqlite::Error),
+    #[error("{0}{advice}", advice = advice_on(.0))]
+    Sqlite(rusqlite::Error),
     #[error(transparent)]
     Recovery(#[from] Error),
+}
+
+impl From<rusqlite::Error> for OpenError {
+    fn from(error: rusqlite::Error) -> Self {
+        Self::Sqlite(error)
+    }
+}
+
+fn advice_on(error: &rusqlite::Error) -> &'static str {
+    match error.sqlite_error_code() {
+        Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => {
+            "; its disk may be full, so free some space there"
+        }
+        _ => "",
+    }
 }
 
 /// Why one piece of work failed. Outside this crate it becomes an [`Error`].

@@ -10,7 +10,7 @@ use crate::files::{Moment, replace, unpublished_submodules};
 use crate::git::Git;
 use crate::landing::{Landing, left_behind, only_in_commits};
 use crate::messages::Message;
-use crate::names;
+use crate::names::{self, Name};
 use crate::work::{Open, Work};
 
 const LONGEST_DIFF: u64 = 8 << 20;
@@ -142,16 +142,27 @@ impl Open<'_> {
         worktree: &Worktree,
         target: &str,
     ) -> Result<Option<String>> {
-        let mut pinning = self.git.present(&[&worktree.base])?;
-        pinning.push(target.to_owned());
-        let pinning = Vec::from_iter(pinning.iter().map(String::as_str));
-        let found = unpublished_submodules(&self.git, &pinning)?;
+        let found = self.unpublished_submodules(worktree, target)?;
         Ok((!found.is_empty()).then(|| {
             format!(
                 "these submodules have changes or commits that exist only in the worktree: {}. Push, move or delete that work",
                 names::listed(found)
             )
         }))
+    }
+
+    /// Those submodules' paths.
+    pub(crate) fn unpublished_submodules(
+        &self,
+        worktree: &Worktree,
+        target: &str,
+    ) -> Result<Vec<Name>> {
+        let mut pinning = self.git.present(&[&worktree.base])?;
+        pinning.push(target.to_owned());
+        unpublished_submodules(
+            &self.git,
+            &Vec::from_iter(pinning.iter().map(String::as_str)),
+        )
     }
 
     /// Whether a diff that named this tree showed just what the landing does. The target may have moved elsewhere since.

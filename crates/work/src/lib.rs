@@ -8,6 +8,7 @@ mod chain;
 mod diff;
 mod files;
 mod git;
+mod keeping;
 mod landing;
 mod merge;
 mod messages;

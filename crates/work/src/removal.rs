@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::path::Path;
-use std::time::{Duration, SystemTime};
 
 use crossdex_session::{Error, Removed, Result, Variables, Worktree};
 
@@ -10,14 +9,12 @@ use crate::branch::BRANCH_PREFIX;
 use crate::chain::Chain;
 use crate::files::{Moment, Repository, delete_folder, is_registered};
 use crate::git::Git;
+use crate::keeping::{keep, keep_repository};
 use crate::landing::{Landing, changed_copies, commits_beyond};
 use crate::messages::{HOLDS, Message};
-use crate::names;
+use crate::names::{self, Name};
 use crate::work::{Open, Work, notes_on};
 
-/// Below it, each ref is named for the second at which it was made.
-const KEPT: &str = "refs/crossdex/removed/";
-const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
 /// On a full disk, untracked files over this size make way for saving the rest.
 const LARGE: u64 = 1 << 20;
 
@@ -29,6 +26,8 @@ struct Whole {
     elsewhere: Option<String>,
     /// What that commit cannot hold.
     troubles: Vec<String>,
+    /// The repositories inside it that have work of their own.
+    inner: Vec<Name>,
 }
 
 impl Work {
@@ -49,6 +48,12 @@ impl Work {
             };
             (git, whole)
         };
+        if !whole.inner.is_empty() {
+            let inner = names::listed(&whole.inner);
+            return Ok(Some(format!(
+                "work that is not merged, in repositories inside it: {inner}"
+            )));
+        }
         if !whole.troubles.is_empty() {
             return Ok(Some(format!(
                 "work that is not merged ({})",
@@ -102,8 +107,10 @@ impl Work {
     fn last_look(&self, worktree: &Worktree, force: bool) -> Result<Whole> {
         let mut open = self.open()?;
         let mut whole = open.whole(worktree)?;
-        if !force && !whole.troubles.is_empty() {
-            return Err(Error::Conflict(whole.troubles.join("; ")));
+        if !force && (!whole.troubles.is_empty() || !whole.inner.is_empty()) {
+            return Err(Error::Conflict(
+                "it has new work that is not merged".to_owned(),
+            ));
         }
         for trouble in &mut whole.troubles {
             // The advice in its second sentence comes too late.
@@ -113,6 +120,13 @@ impl Work {
                     .split_once(". ")
                     .map_or(&**trouble, |(fact, _)| fact)
             );
+        }
+        for name in &whole.inner {
+            let shown = names::shown(name);
+            whole.troubles.push(match keep_repository(&open, name) {
+                Ok(commit) => format!("the work in {shown} is kept too, as the commit {commit}"),
+                Err(error) => format!("deleted for good: the work in {shown} ({error})"),
+            });
         }
         let ignored = open.files.ignored()?;
         if !ignored.is_empty() {
@@ -182,7 +196,7 @@ impl Work {
 
 impl Open<'_> {
     fn whole(&mut self, worktree: &Worktree) -> Result<Whole> {
-        let snapshot = self.files.look(Moment::BetweenTurns)?;
+        let mut snapshot = self.files.look(Moment::BetweenTurns)?;
         let tip = self.git.tip_of(&worktree.branch)?;
         let target = worktree
             .target
@@ -192,8 +206,9 @@ impl Open<'_> {
             .transpose()?
             .flatten()
             .unwrap_or(worktree.base.clone());
+        let mut inner = self.unpublished_submodules(worktree, &target)?;
+        inner.extend(snapshot.take_repositories());
         let mut troubles = snapshot.troubles();
-        troubles.extend(self.work_in_submodules(worktree, &target)?);
         troubles.extend(changed_copies(worktree));
         let mut elsewhere = None;
         let commit = match self.head_on_branch(worktree)? {
@@ -216,6 +231,7 @@ impl Open<'_> {
             commit: Some(commit),
             elsewhere,
             troubles,
+            inner,
         })
     }
 }
@@ -336,36 +352,4 @@ fn has_a_fork(git: &Git, worktree: &Worktree, commit: &str) -> Result<bool> {
         &pattern,
     ])?;
     Ok(listed.lines().any(|branch| branch != worktree.branch))
-}
-
-fn keep(git: &Git, commit: &str) -> Result<()> {
-    git.run(&[
-        "update-ref",
-        &format!("{KEPT}{}-{commit:.12}", seconds_now()),
-        commit,
-    ])?;
-    drop_expired(git);
-    Ok(())
-}
-
-/// Deletes the refs of work that was removed over 30 days ago.
-pub(crate) fn drop_expired(git: &Git) {
-    let listed = git
-        .text(&["for-each-ref", "--format=%(refname)", KEPT])
-        .unwrap_or_default();
-    for name in listed.lines() {
-        let made = name
-            .strip_prefix(KEPT)
-            .and_then(|rest| rest.split('-').next()?.parse().ok());
-        if made.is_some_and(|made| seconds_now().saturating_sub(made) > KEPT_FOR.as_secs()) {
-            let _ = git.run(&["update-ref", "-d", name]);
-        }
-    }
-}
-
-fn seconds_now() -> u64 {
-    SystemTime::UNIX_EPOCH
-        .elapsed()
-        .unwrap_or_default()
-        .as_secs()
 }

@@ -9,9 +9,9 @@ use crate::branch::BRANCH_PREFIX;
 use crate::chain::{Chain, head_at};
 use crate::files::{Checkout, Head, Moment, Repository, submodules};
 use crate::git::Git;
+use crate::keeping::drop_expired;
 use crate::names;
 use crate::project::{PROJECT_FILE, Preparation};
-use crate::removal::drop_expired;
 use crate::work::Work;
 
 /// They are listed in the session's record.

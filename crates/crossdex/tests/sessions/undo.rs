@@ -207,3 +207,59 @@ fn undo_in_a_folder_with_no_git_says_that_the_files_stay() {
         assert_has(&rig.refused(&["undo", "job"]), &["no turn to undo"]);
     });
 }
+
+#[test]
+#[ignore = "needs real programs"]
+fn going_back_in_the_tui_leaves_the_files_as_it_says_and_an_undo_takes_them() {
+    on_newest(|rig| {
+        rig.commit();
+        rig.task(&["--name", "job", "RUN echo apple > one"])
+            .succeeded();
+        let terminal = rig.attach(rig.json(&["show", "job"])["session_id"].as_str().unwrap());
+        terminal.submit("!echo banana > two");
+        eventually(
+            || {
+                (rig.json(&["show", "job"])["activity"] == "idle"
+                    && rig.scratch.path("project/two").exists())
+                .then_some(())
+            },
+            || terminal.screen(),
+        );
+        assert_eq!(
+            rig.json(&["diff", "job", "--turn", "2"])["files"][0]["path"],
+            "two"
+        );
+        terminal.submit("RUN echo cherry > three");
+        eventually(
+            || (terminal.count("work is done") == 2).then_some(()),
+            || terminal.screen(),
+        );
+        rig.wait_for("job", "activity", "idle");
+        for key in ["\x1b", "\x1b", "\r"] {
+            let before = terminal.screen();
+            terminal.press(key);
+            eventually(
+                || (terminal.screen() != before).then_some(()),
+                || terminal.screen(),
+            );
+        }
+        terminal.see("File changes are unchanged");
+        eventually(
+            || {
+                rig.link
+                    .conversations()
+                    .iter()
+                    .flat_map(|all| &all.from_server)
+                    .any(|frame| frame.to_string().contains("sessions undo job"))
+                    .then_some(())
+            },
+            || terminal.screen(),
+        );
+        assert!(rig.scratch.path("project/three").exists());
+        let undone = rig.json(&["undo", "job"]);
+        assert_eq!(
+            [&undone["turns"], &undone["files"]],
+            [&json!([]), &json!(["three"])]
+        );
+    });
+}

@@ -153,6 +153,7 @@ fn copy_of(parent: &SessionRecord) -> SessionRecord {
         due_check: None,
         limit_reached: None,
         checkpoint_warnings: Vec::new(),
+        forgotten_runs: Vec::new(),
         ..parent.clone()
     }
 }

@@ -62,6 +62,15 @@ pub(crate) enum Apart {
 }
 
 impl Snapshot {
+    /// Takes the repositories out of the files that are apart.
+    pub fn take_repositories(&mut self) -> Vec<Name> {
+        let all = std::mem::take(&mut self.apart).into_iter();
+        let (repositories, files): (BTreeMap<_, _>, _) =
+            all.partition(|(_, kind)| *kind == Apart::Repository);
+        self.apart = files;
+        repositories.into_keys().collect()
+    }
+
     /// Names the files that are apart, with what to do about each kind.
     pub fn troubles(&self) -> Vec<String> {
         let mut kinds: BTreeMap<Apart, Vec<&Name>> = BTreeMap::new();

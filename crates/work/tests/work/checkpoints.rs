@@ -169,7 +169,7 @@ fn what_no_checkpoint_can_hold_is_named_and_is_neither_merged_nor_removed() {
     );
     assert_eq!(rig.sh("git diff --name-only main crossdex-job"), "small");
     assert_has(&refusal(merge(&job)), &names);
-    assert_has(&job.unmerged_work().unwrap().unwrap(), &names);
+    assert!(job.unmerged_work().unwrap().is_some());
     assert_has(
         &job.remove_worktree(true).unwrap().warnings.concat(),
         &["deleted for good", "huge"],
@@ -209,4 +209,27 @@ fn removed_work_is_kept_for_30_days() {
         rig.sh("git for-each-ref --format='%(objectname)' refs/crossdex; git branch"),
         format!("{commit}\n* main")
     );
+}
+
+#[test]
+fn forced_removal_keeps_the_work_in_a_submodule_and_in_a_new_repository() {
+    let rig = Rig::new();
+    rig.sh("git clone -q . ../library; git submodule -q add ../library library; git commit -qm library");
+    let job = rig.job("job");
+    rig.turn(&job, "git submodule -q update --init; git init -q new; echo fresh > new/work
+        cd library; echo tagged > work; git add -A; git commit -qm own; git tag own; git checkout -q HEAD~");
+    assert_has(
+        &job.unmerged_work().unwrap().unwrap(),
+        &["inside it: library, new"],
+    );
+    let said = job.remove_worktree(true).unwrap().warnings;
+    let commit = |place: usize| said[place].rsplit(' ').next().unwrap();
+    assert_eq!(
+        rig.sh(&format!(
+            "git show {}:work; git fsck --no-dangling",
+            commit(1)
+        )),
+        "fresh"
+    );
+    assert_has(&rig.sh(&format!("git log -p {}", commit(0))), &["+tagged"]);
 }

@@ -377,6 +377,11 @@ impl Invocation<'_> {
                 event.body.ends_run() && event.run_id.as_ref() == Some(&run)
             })
             .await?;
+        if let Ok(session) = self.host.get(id).await {
+            for warning in &session.checkpoint_warnings {
+                tell(warning);
+            }
+        }
         match last.map(|event| event.body) {
             Some(Body::RunCompleted {
                 interrupted: false, ..

@@ -114,6 +114,9 @@ impl Invocation<'_> {
         tell_all(&undone.warnings);
         let verb = if redo { "Brought back" } else { "Took back" };
         let mut lines = Vec::from_iter(undone.turns.iter().map(|turn| format!("{verb}: {turn}")));
+        if lines.is_empty() && !undone.files.is_empty() {
+            lines.push(format!("{verb} the changes to:"));
+        }
         lines.extend(undone.files.iter().map(|file| format!("  {file}")));
         if !redo {
             lines.push(format!(

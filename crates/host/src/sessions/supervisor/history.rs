@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crossdex_agent::{Adapter, abilities_of, wipe_memory};
 use crossdex_session::{
-    Body, Error, Result, SessionId, SessionRecord, Tip, Turn, TurnStatus, Unfinished,
+    Body, Error, Excerpt, Result, SessionId, SessionRecord, Tip, Turn, TurnStatus, Unfinished,
 };
 
 use super::{AgentLock, Supervisor};
@@ -53,7 +53,7 @@ impl Supervisor {
         self.log.update(finish).await
     }
 
-    /// Takes this run and all later ones out of the history and the agent's memory.
+    /// Takes this run and all later ones out of the history and the agent's memory. The files stay, for an undo to take back.
     pub async fn roll_back(self: Arc<Self>, before_run: String) -> Result<()> {
         let mut held = self.lock().await;
         if self.log.look(|tip| tip.fold.run.is_some()).await? {
@@ -61,7 +61,20 @@ impl Supervisor {
                 "a run is under way; cancel it before going back".to_owned(),
             ));
         }
-        self.go_back(&mut held, before_run).await
+        let logs = &self.log.node.store.logs;
+        let turns = logs
+            .excerpt(self.log.id, Excerpt::turns_alone())
+            .await?
+            .turns;
+        let runs = turns.into_iter().map(|turn| turn.id);
+        let forgotten: Vec<_> = runs.skip_while(|run| *run != before_run).collect();
+        self.go_back(&mut held, before_run).await?;
+        if !self.log.node.work_of(&self.session().await?).is_in_git() {
+            return Ok(());
+        }
+        self.log
+            .update(|tip| drop(tip.session.forgotten_runs.splice(..0, forgotten)))
+            .await
     }
 
     pub(super) async fn go_back(

@@ -43,7 +43,8 @@ impl Supervisor {
             (taken.clone(), vec![taken.step])
         } else {
             let taken = self.note_undo(&session, &asked, history, &step).await?;
-            let runs = taken.turns.iter().map(|turn| turn.id.clone()).collect();
+            let runs = taken.turns.iter().map(|turn| &turn.id);
+            let runs = runs.chain(&session.forgotten_runs).cloned().collect();
             (taken, runs)
         };
         let undoing = Undoing {
@@ -113,9 +114,12 @@ impl Supervisor {
         mut history: Vec<Turn>,
         step: &str,
     ) -> Result<TakenBack> {
+        // After going back in the TUI, the files are behind the conversation, and only catch up.
+        let only_catches_up = asked.turns.is_none() && !session.forgotten_runs.is_empty();
         let count = asked.turns.unwrap_or(1);
         let name = &session.name;
         let kept = match history.len().checked_sub(count) {
+            _ if only_catches_up => history.len(),
             _ if history.is_empty() => {
                 return Err(Error::Conflict(format!("{name} has no turn to undo")));
             }
@@ -193,7 +197,7 @@ impl Supervisor {
         if !is_a_redo && has_them && self.go_back(held, first.clone()).await.is_err() {
             self.go_back_afresh(held, first).await?;
         }
-        let is_to_be_told = is_a_redo && !has_them;
+        let is_to_be_told = is_a_redo && !has_them && !taken.turns.is_empty();
         if is_to_be_told {
             stop(held).await;
         }
