@@ -51,6 +51,7 @@ def edit(files: int, lines: int) -> None:
 
 def write_the_time() -> None:
     Path("changed.txt").write_text(str(time.time()))
+    say(1)
 
 
 ORDERS: dict[str, Callable[..., None]] = {"say": say, "run": run, "edit": edit, "write": write_the_time}

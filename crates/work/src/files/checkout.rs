@@ -54,9 +54,10 @@ impl fmt::Display for Operation {
 
 /// The top of the checkout that a folder is in, if any.
 pub(crate) fn top_of(folder: &Path) -> Option<&Path> {
-    folder
-        .ancestors()
-        .find(|folder| folder.join(".git").exists())
+    // A sandbox may leave an empty `.git` folder.
+    let is_a_top =
+        |folder: &&Path| folder.join(".git").is_file() || folder.join(".git/HEAD").exists();
+    folder.ancestors().find(is_a_top)
 }
 
 impl Checkout {
@@ -223,37 +224,26 @@ impl Checkout {
         })
     }
 
-    /// The paths that `git status` gives one of these codes. It starts no git in a submodule.
-    fn status(&self, options: &[&str], is_wanted: fn(&[u8]) -> bool) -> Result<Vec<Name>> {
-        let fixed = [
-            "status",
-            "--porcelain",
-            "-z",
-            "--no-renames",
-            "--ignore-submodules=all",
-        ];
-        let output = self.git.feed(&[&fixed, options].concat(), b"")?;
-        let entries = names::fields(&output).filter_map(|field| field.split_at_checked(3));
-        Ok(entries
-            .filter(|(code, _)| is_wanted(code))
-            .map(|(_, name)| names::name(name))
-            .collect())
-    }
-
     /// Its changed and new files, submodules aside.
     pub fn uncommitted(&self) -> Result<Vec<Name>> {
-        self.status(&["--untracked-files=normal"], |_| true)
+        let options = [
+            "--no-renames",
+            "--ignore-submodules=all",
+            "--untracked-files=normal",
+        ];
+        let output = self.git.feed(
+            &[&["status", "--porcelain", "-z"][..], &options].concat(),
+            b"",
+        )?;
+        let after_its_code = names::fields(&output).filter_map(|field| field.get(3..));
+        Ok(after_its_code.map(names::name).collect())
     }
 
-    /// The files that git ignores, at or below this path. A folder that is ignored whole ends in a slash.
+    /// The files that git ignores, at or below this path. A folder with only such files ends in a slash, and stands for them.
     pub fn ignored(&self, below: &str) -> Result<Vec<Name>> {
-        let options = [
-            "--untracked-files=normal",
-            "--ignored=matching",
-            "--",
-            below,
-        ];
-        self.status(&options, |code| code == b"!! ")
+        let options = ["--others", "--ignored", "--exclude-standard", "--directory"];
+        self.git
+            .names(&[&["ls-files", "-z"][..], &options, &["--", below]].concat())
     }
 }
 

@@ -217,12 +217,15 @@ impl Files {
             }
         }
         set_apart(&git, &mut found)?;
-        update(&git, &["--force-remove"], &found.removed)?;
+        // An index's checksum is half the cost of writing it. `write-tree` writes it again, and adds one for other programs.
+        let quick = git.clone().with_setting("index.skipHash", "true");
+        update(&quick, &["--force-remove"], &found.removed)?;
         update(
-            &git,
+            &quick,
             &["--add", "--remove", "--replace"],
             found.written.keys(),
         )?;
+        let git = if self.is_a_worktree { git } else { quick };
         Ok(Snapshot {
             tree: git.text(&["write-tree"])?,
             apart: found.apart,

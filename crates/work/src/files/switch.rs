@@ -22,6 +22,10 @@ use crate::names::{self, Name};
 
 /// The folder at the top of a checkout where new files wait. It must be on the same disk as they will be.
 const STAGING: &str = ".crossdex-staging";
+/// In a repository's records: the note on a switch that has begun to change files.
+const NOTE: &str = "switch";
+/// Beside it, a link to the staging folder, for as long as there is one.
+const LITTER: &str = "staging";
 const TRIES_TO_FINISH: u32 = 10;
 
 /// One change of a checkout's files.
@@ -77,18 +81,20 @@ impl Repository {
         common_dir: &Path,
         variables: &Variables,
     ) -> Result<Option<String>> {
-        if !Self::folder_of(records, common_dir).join("switch").exists() {
+        let folder = Self::folder_of(records, common_dir);
+        if !folder.join(NOTE).exists() && !folder.join(LITTER).is_symlink() {
             return Ok(None);
         }
         Self::lock(records, common_dir)?.finish(variables)
     }
 
     fn note(&self) -> PathBuf {
-        self.folder.join("switch")
+        self.folder.join(NOTE)
     }
 
     /// The same, for the holder of the lock.
     pub fn finish(&self, variables: &Variables) -> Result<Option<String>> {
+        self.clear_staging();
         let Ok(noted) = fs::read(self.note()) else {
             return Ok(None);
         };
@@ -114,7 +120,6 @@ impl Repository {
         let mut reason = String::new();
         for tries in 1..=TRIES_TO_FINISH {
             let switched = if has_moved_on(&git, &switch.moves)? {
-                let _ = disk::delete_folder(&switch.root.join(STAGING));
                 Switched::Done
             } else {
                 self.switch(&git, switch)?
@@ -135,10 +140,18 @@ impl Repository {
     /// Does the switch in the checkout that `git` is at.
     pub fn switch(&self, git: &Git, switch: &Switch) -> Result<Switched> {
         let staging = switch.root.join(STAGING);
+        std::os::unix::fs::symlink(&staging, self.folder.join(LITTER)).map_err(unavailable)?;
         let switched = self.switch_through(git, switch, &staging);
-        let _ = disk::delete_folder(&staging);
+        self.clear_staging();
         let _ = fs::remove_file(switch.git_dir.join(NEW_INDEX));
         switched
+    }
+
+    fn clear_staging(&self) {
+        if let Ok(staging) = fs::read_link(self.folder.join(LITTER)) {
+            let _ = disk::delete_folder(&staging);
+            let _ = fs::remove_file(self.folder.join(LITTER));
+        }
     }
 
     fn switch_through(&self, git: &Git, switch: &Switch, staging: &Path) -> Result<Switched> {

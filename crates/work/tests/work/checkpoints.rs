@@ -52,6 +52,7 @@ fn untouched_untracked_files_stay_out_of_git_and_a_touched_one_comes_back() {
     let rig = Rig::new();
     rig.sh("echo '*.key' > .gitignore; git add -A; git commit -qm ignore; echo stashed >> a.txt; git stash -q
         echo staged >> a.txt; git add a.txt; echo bystander > still; echo notes > notes; echo secret > my.key
+        mkdir loose; echo plain > loose/plain; echo secret > loose/its.key
         echo gone > gone; seq 400000 > data");
     let session = rig.session("here");
     let state = rig.sh(USERS_STATE);
