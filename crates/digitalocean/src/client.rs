@@ -221,7 +221,7 @@ impl Sessions for DigitalOcean {
             Command::Relay(frame) => self.pass_on(id, frame).await.map(Reply::from),
             Command::Update(_) => lacks("rename, archive or limit a session"),
             Command::RollBack { .. } => lacks("go back to an earlier message"),
-            Command::Diff { .. } => lacks("show a diff"),
+            Command::Diff(_) => lacks("show a diff"),
             Command::Merge(_) => lacks("merge"),
             _ => lacks("do that; only a crossdex host can"),
         }

@@ -6,8 +6,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Answer, Cancelled, Check, Diff, Error, Frame, Input, Merge, Merged, NewSession, Push, Pushed,
-    Removal, Removed, Session, Undo, Undone, Update,
+    Answer, Cancelled, Check, Diff, DiffScope, Error, Frame, Input, Merge, Merged, NewSession,
+    Push, Pushed, Removal, Removed, Session, Undo, Undone, Update,
 };
 
 /// Something that a client asks of one session. It runs on the node that holds the session's lease.
@@ -36,8 +36,8 @@ pub enum Command {
     Answer { approval: String, answer: Answer },
     /// Passes a request of the TUI's to the agent.
     Relay(Frame),
-    /// Shows what the session has changed, or what one turn has: `last`, its number from 1, or its run's id.
-    Diff { turn: Option<String> },
+    /// Shows what the session has changed.
+    Diff(DiffScope),
     /// Merges the session's worktree into a branch.
     Merge(Merge),
     /// Takes back the last turns' files and conversation together.

@@ -62,6 +62,6 @@ pub use variables::{Lender, ShellVariables, Variables};
 pub use view::{Session, dollars};
 pub use wire::{Frame, PREFIXES, SessionId, Time};
 pub use work::{
-    Check, Diff, DueCheck, FileDiff, Merge, MergeOutcome, Merged, NewWorktree, Push, Pushed,
-    Removal, Removed, Undo, Undone, Worktree,
+    Check, Diff, DiffScope, DueCheck, FileDiff, Merge, MergeOutcome, Merged, NewWorktree, Push,
+    Pushed, Removal, Removed, Undo, Undone, Worktree,
 };

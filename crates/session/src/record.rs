@@ -219,6 +219,9 @@ pub enum Status {
     Ready,
     #[serde(rename = "SESSION_STATUS_PAUSED")]
     Paused,
+    /// Its worktree's set-up is running. No stored session has it.
+    #[serde(skip)]
+    SettingUp,
     /// One that only DigitalOcean has.
     #[serde(other, rename = "SESSION_STATUS_UNSPECIFIED")]
     Other,
@@ -312,6 +315,11 @@ impl SessionRecord {
         self.forgotten_runs.clear();
         let not_run = || DueCheck::NotRun("the files have changed since the last turn".to_owned());
         self.due_check = self.standing_check.is_some().then(not_run);
+    }
+
+    /// Whether it is not stored yet. Only its worktree's set-up runs then.
+    pub fn is_being_set_up(&self) -> bool {
+        self.status == Status::SettingUp
     }
 
     /// Whether its agent reaches a provider by itself.

@@ -4,9 +4,9 @@ use async_trait::async_trait;
 use futures_util::stream::BoxStream;
 
 use crate::{
-    Agent, Answer, Cancelled, Check, Command, Diff, Entrant, Event, Excerpt, Frame, Import, Input,
-    Merge, Merged, NewJob, NewSession, Page, Query, Read, Removal, Removed, Reply, Result, Session,
-    SessionId, Snapshot, Update,
+    Agent, Answer, Cancelled, Check, Command, Diff, DiffScope, Entrant, Event, Excerpt, Frame,
+    Import, Input, Merge, Merged, NewJob, NewSession, Page, Query, Read, Removal, Removed, Reply,
+    Result, Session, SessionId, Snapshot, Update,
 };
 
 /// Events in the order of the log, as many at a time as are ready.
@@ -113,8 +113,8 @@ pub trait Sessions: Send + Sync {
     }
 
     /// Sends [`Command::Diff`].
-    async fn diff(&self, id: SessionId, turn: Option<String>) -> Result<Diff> {
-        self.command(id, Command::Diff { turn }).await?.try_into()
+    async fn diff(&self, id: SessionId, scope: DiffScope) -> Result<Diff> {
+        self.command(id, Command::Diff(scope)).await?.try_into()
     }
 
     /// Sends [`Command::Merge`].

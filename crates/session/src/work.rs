@@ -35,6 +35,16 @@ pub struct NewWorktree {
     pub base: Option<String>,
 }
 
+/// What a diff is of. By default, what a merge into the job's own target would do.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct DiffScope {
+    /// One turn: `last`, its number from 1, or its run's id.
+    pub turn: Option<String>,
+    /// A merge into this branch.
+    pub into: Option<String>,
+}
+
 /// The way from one tree to another: what a merge would do, or what a turn did.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]

@@ -4,7 +4,7 @@ use axum::Json;
 use axum::extract::Path;
 use crossdex_session::rpc::Message;
 use crossdex_session::{
-    Error, Fork, NewSession, Result, Session, SessionId, Sessions, Update, names,
+    DiffScope, Error, Fork, NewSession, Result, Session, SessionId, Sessions, Update, names,
 };
 use maud::{Markup, html};
 use serde_json::json;
@@ -213,7 +213,7 @@ pub(crate) async fn delete(
     let session = host.sessions.get(id).await?;
     let mut notes = vec![format!("{} is deleted.", session.name)];
     match form.get("tree") {
-        Some(tree) if host.sessions.diff(id, None).await?.tree == tree => {
+        Some(tree) if host.sessions.diff(id, DiffScope::default()).await?.tree == tree => {
             let removed = host.sessions.discard(id).await?;
             let kept = |commit| {
                 format!("For 30 days its repository keeps the work, as the commit {commit}.")

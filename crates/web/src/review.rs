@@ -3,7 +3,7 @@
 use axum::Json;
 use axum::extract::Path;
 use crossdex_session::{
-    Activity, Diff, FileDiff, Merge, MergeOutcome, Session, SessionId, visible,
+    Activity, Diff, DiffScope, FileDiff, Merge, MergeOutcome, Session, SessionId, visible,
 };
 use maud::{Markup, html};
 
@@ -27,7 +27,7 @@ pub(crate) fn place_for_diff(session: &Session) -> Markup {
 
 pub(crate) async fn diff(host: Hosted, Path(id): Path<SessionId>) -> Reply<String> {
     let session = host.sessions.get(id).await?;
-    let diff = host.sessions.diff(id, None).await?;
+    let diff = host.sessions.diff(id, DiffScope::default()).await?;
     Ok(off_thread(move || whole_diff(&session, &diff).0).await?)
 }
 

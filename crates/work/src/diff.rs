@@ -19,6 +19,14 @@ const HEADING: &str = "diff --git ";
 impl Work {
     /// What a merge would do, or without a worktree what has changed since the session began.
     pub fn diff(&self, is_in_a_turn: bool) -> Result<Diff> {
+        self.diff_into(None, is_in_a_turn)
+    }
+
+    /// The same for a merge into another branch, if one is named.
+    pub fn diff_into(&self, into: Option<&str>, is_in_a_turn: bool) -> Result<Diff> {
+        if into.is_some() {
+            self.worktree()?;
+        }
         let mut open = self.open()?;
         let moment = if is_in_a_turn {
             Moment::InATurn
@@ -26,7 +34,7 @@ impl Work {
             Moment::BetweenTurns
         };
         let mut diff = match &self.session.worktree {
-            Some(worktree) => open.diff_of_job(worktree, moment)?,
+            Some(worktree) => open.diff_of_job(worktree, into, moment)?,
             None => open.diff_of_checkout(moment)?,
         };
         diff.warnings.splice(..0, open.warnings);
@@ -76,7 +84,12 @@ impl Open<'_> {
         between(&self.git, &start, &snapshot.tree)
     }
 
-    fn diff_of_job(&mut self, worktree: &Worktree, moment: Moment) -> Result<Diff> {
+    fn diff_of_job(
+        &mut self,
+        worktree: &Worktree,
+        into: Option<&str>,
+        moment: Moment,
+    ) -> Result<Diff> {
         let snapshot = self.files.look(moment)?;
         let work = match self.head_on_branch(worktree)? {
             Ok(head) if moment == Moment::InATurn => self.commit_aside(&head, &snapshot.tree)?,
@@ -94,7 +107,19 @@ impl Open<'_> {
                 self.git.tip_of(branch)?.unwrap_or(worktree.base.clone())
             }
         };
-        let landing = self.landing_on_its_target(worktree, &work)?;
+        let landing = match into {
+            None => self.landing_on_its_target(worktree, &work)?,
+            Some(branch) => {
+                let missing = || Error::Invalid(format!("there is no branch {branch:.100}"));
+                Landing::of(
+                    &self.git,
+                    worktree,
+                    &work,
+                    into,
+                    &self.git.tip_of(branch)?.ok_or_else(missing)?,
+                )?
+            }
+        };
         self.warnings.extend(snapshot.troubles());
         self.warnings
             .extend(self.work_in_submodules(worktree, &landing.target)?);

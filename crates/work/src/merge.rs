@@ -182,9 +182,12 @@ impl Merger<'_, '_> {
         let git = &open.git;
         let target = match git.tip_of(&into)? {
             Some(target) if into != worktree.branch => target,
+            _ if asked.into.is_some() => {
+                return refused(&format!("there is no other branch {into:.100}"));
+            }
             _ => {
                 return refused(&format!(
-                    "there is no other branch {into:.100}; name one with --into"
+                    "its target {into} is gone; name another branch with --into"
                 ));
             }
         };
@@ -370,6 +373,13 @@ impl Merger<'_, '_> {
                 .iter()
                 .map(|conflict| names::shown(&conflict.name)),
         );
+        // The job would lose those commits' changes, and its own target would lose them at the next merge.
+        if landing.leaves_out_commits && Some(into) != self.worktree.target.as_ref() {
+            return refused(&format!(
+                "{into} conflicts with it in {}, and lacks commits that it stands on. Start a job with --base {into} for that",
+                names::listed(&files)
+            ));
+        }
         if !self.asked.resolve {
             return refused(&format!(
                 "{into} conflicts with it in {}. `crossdex sessions merge {} --resolve` has the agent resolve that",

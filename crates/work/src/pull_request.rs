@@ -1,6 +1,7 @@
 //! Opening a pull request through the forge's own program.
 
 use crossdex_session::{DueCheck, Error, Result, SessionRecord};
+use serde::Deserialize;
 
 use crate::git::{Git, run_to_its_end};
 
@@ -96,14 +97,35 @@ impl Forge {
         let printed = String::from_utf8_lossy(&output.stdout);
         let is_an_address =
             |word: &&str| word.starts_with("https://") || word.starts_with("http://");
-        match printed.split_whitespace().rfind(is_an_address) {
-            Some(address) if output.status.success() => Ok(address.to_owned()),
-            _ => Err(Error::Conflict(format!(
-                "{} said: {:.1000}",
-                self.program(),
-                (String::from_utf8_lossy(&output.stderr) + printed).trim()
-            ))),
+        if let (Some(address), true) = (
+            printed.split_whitespace().rfind(is_an_address),
+            output.status.success(),
+        ) {
+            return Ok(address.to_owned());
         }
+        self.open_one_for(git, request.branch).ok_or_else(|| {
+            let said = String::from_utf8_lossy(&output.stderr) + printed;
+            Error::Conflict(format!("{} said: {:.1000}", self.program(), said.trim()))
+        })
+    }
+
+    /// The address of the one that is open for this branch already, if there is one.
+    fn open_one_for(self, git: &Git, branch: &str) -> Option<String> {
+        #[derive(Deserialize)]
+        struct Shown {
+            #[serde(alias = "web_url")]
+            url: String,
+            state: String,
+        }
+        let arguments = match self {
+            Self::GitHub => ["pr", "view", branch, "--json", "url,state"],
+            Self::GitLab => ["mr", "view", branch, "--output", "json"],
+        };
+        let output = run_to_its_end(git.program(self.program()).ok()?.args(arguments), b"").ok()?;
+        let shown: Shown = serde_json::from_slice(&output.stdout).ok()?;
+        ["OPEN", "opened"]
+            .contains(&shown.state.as_str())
+            .then_some(shown.url)
     }
 }
 

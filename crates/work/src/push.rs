@@ -5,6 +5,7 @@ use crossdex_session::{Error, Push, Pushed, Result, Worktree};
 use crate::git::{Git, branch_ref};
 use crate::landing::{Fold, commits_beyond, held_by, left_behind, only_in_commits, passed_over};
 use crate::messages::{Kind, SESSION};
+use crate::names;
 use crate::pull_request::{Forge, PullRequest};
 use crate::work::{Open, Work};
 
@@ -124,6 +125,20 @@ impl Remote {
         })
     }
 
+    /// Names the commits up to this one that the remote is not known to have.
+    fn unpushed(&self, commit: &str) -> Result<Option<String>> {
+        let known = format!("--remotes={}", self.name);
+        let listed = self
+            .git
+            .text(&["rev-list", "--oneline", commit, "--not", &known])?;
+        Ok((!listed.is_empty()).then(|| {
+            format!(
+                "the job stands on commits that you had not pushed, and they went with it: {}",
+                names::listed(listed.lines())
+            )
+        }))
+    }
+
     /// The commit that the remote has for a branch, if any.
     fn tip_of(&self, branch: &str) -> Result<Option<String>> {
         let name = branch_ref(branch);
@@ -207,6 +222,8 @@ impl Open<'_> {
         if !asked.squash {
             notes.extend(only_in_commits(git, &landing)?);
         }
+
+        notes.extend(remote.unpushed(&start)?);
 
         if worktree.common_dir.join("lfs/objects").is_dir()
             && git.settings.get("filter.lfs.clean").is_some()

@@ -242,6 +242,10 @@ fn at_repository(variables: &Variables, worktree: &Worktree) -> Result<Git> {
 
 /// Whether the target has all of this commit's work, or another branch of the user's has.
 fn is_merged(git: &Git, worktree: &Worktree, commit: &str) -> Result<bool> {
+    // All of it has been undone, so its worktree holds nothing of its own.
+    if worktree.began_on_target && git.tree_of(&worktree.base).ok() == Some(git.tree_of(commit)?) {
+        return Ok(true);
+    }
     let branch = worktree.target.as_deref();
     let target = branch
         .map(|branch| git.tip_of(branch))

@@ -6,6 +6,7 @@ use crossdex_session::Result;
 
 use crate::chain::{NOT_KEPT, head_at};
 use crate::files::{Moment, Snapshot};
+use crate::git::Commit;
 use crate::messages::{Kind, Message, STEP};
 use crate::names;
 use crate::work::{Open, Work};
@@ -26,13 +27,16 @@ impl Work {
         let snapshot = open.files.look(Moment::BetweenTurns)?;
         let head = open.checkpoint(&snapshot, &Message::saved(&self.session))?;
         open.files.prepare_for_turn(&snapshot)?;
-        let previous = open.chain.tip()?.map(|tip| tip.id);
-        let entry = open.chain.entry_before(
-            previous.as_deref(),
-            &snapshot.tree,
-            head.commit.as_deref(),
-            run,
-        )?;
+        let previous = open.chain.tip()?;
+        let (tree, head) =
+            match open.before_a_new_conflict(head.commit.as_deref(), previous.as_ref())? {
+                Some(commit) => (open.git.tree_of(&commit)?, Some(commit)),
+                None => (snapshot.tree, head.commit),
+            };
+        let previous = previous.as_ref().map(|tip| tip.id.as_str());
+        let entry = open
+            .chain
+            .entry_before(previous, &tree, head.as_deref(), run)?;
         open.chain.move_to(&entry)?;
         Ok(open.warnings)
     }
@@ -93,6 +97,25 @@ struct CheckedOut {
 }
 
 impl Open<'_> {
+    /// The job's commit from before a conflict was put in for this turn to resolve. An undo of the turn goes back to it.
+    fn before_a_new_conflict(
+        &self,
+        head: Option<&str>,
+        last_entry: Option<&Commit>,
+    ) -> Result<Option<String>> {
+        let Some(head) = head.filter(|head| Some(*head) != last_entry.and_then(head_at)) else {
+            return Ok(None);
+        };
+        if self.work.session.worktree.is_none() {
+            return Ok(None);
+        }
+        let conflict = self
+            .git
+            .read_commit(head)?
+            .filter(|commit| Kind::of(commit) == Some(Kind::Conflict));
+        Ok(conflict.and_then(|commit| commit.parents.into_iter().next()))
+    }
+
     /// Commits the snapshot to the job's branch, if there is one and its worktree's state allows that.
     fn checkpoint(&mut self, snapshot: &Snapshot, message: &Message) -> Result<CheckedOut> {
         let mut trouble = None;

@@ -56,6 +56,7 @@ impl Open<'_> {
             touched.extend(changes.into_iter().map(|change| change.name));
             steps.push(step);
         }
+        let has_changes = !touched.is_empty();
         let repository = self.lock_repository()?;
         let (now, head) = self.files_now(touched)?;
         let mut tree = now.clone();
@@ -97,7 +98,12 @@ impl Open<'_> {
             .entry(&before, &tree, new_head.as_deref(), &message)?;
         moves.push(self.chain.move_between(&tip, &after));
         let changes = self.git.changes(&now, &tree)?;
-        let notes = self.what_stays(&steps)?;
+        let mut notes = self.what_stays(&steps)?;
+        if has_changes && changes.is_empty() {
+            notes.push("the files had none of those changes any more, so none changed".to_owned());
+        } else if has_changes {
+            notes.extend(self.if_merged(&steps)?);
+        }
         let switch = Switch {
             root: self.files.checkout.root().to_owned(),
             git_dir: self.files.checkout.git_dir.clone(),
@@ -182,6 +188,20 @@ impl Open<'_> {
         self.files
             .checkout
             .commit(tree, &[parent], message.text(), None)
+    }
+
+    /// Says so if the job's target has these steps' work.
+    fn if_merged(&self, steps: &[Step]) -> Result<Option<String>> {
+        let work = steps
+            .last()
+            .filter(|step| Kind::of(&step.after) == Some(Kind::Turn));
+        let work = work.and_then(|step| head_at(&step.after));
+        let Some((worktree, work)) = self.work.session.worktree.as_ref().zip(work) else {
+            return Ok(None);
+        };
+        let is_merged = self.landing_on_its_target(worktree, work)?.is_empty();
+        let target = worktree.target.as_ref().filter(|_| is_merged);
+        Ok(target.map(|target| format!("{target} has that work already, and is not changed. A diff shows whether another merge would take it out")))
     }
 
     /// Says what the undo of these steps leaves as it is.

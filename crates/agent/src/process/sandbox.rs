@@ -38,6 +38,8 @@ const ISOLATION: &str = "--unshare-user-try --unshare-pid --unshare-ipc --cap-dr
 pub struct Sandbox {
     /// Stands in for the user's home.
     pub home: PathBuf,
+    /// Stands in for the system's git config.
+    pub git_config: PathBuf,
     pub writable: Vec<PathBuf>,
     pub readable: Vec<PathBuf>,
     /// The host's own files.
@@ -125,6 +127,7 @@ impl Sandbox {
         }
         command
             .env("HOME", &self.home)
+            .env("GIT_CONFIG_SYSTEM", &self.git_config)
             .args(["--remount-ro", "/", "--chdir"])
             .arg(inner.get_current_dir().unwrap_or(workspace));
         command
@@ -192,6 +195,7 @@ impl Sandbox {
             .chain(resolver)
             .chain(on_path)
             .chain(self.readable.clone())
+            .chain([self.git_config.clone()])
             .collect();
         all.sort();
         all.dedup_by(|inner, outer| {

@@ -174,12 +174,19 @@ impl InstalledAgent {
         if let Some(private) = self.machine.private.get() {
             readable.extend(private.files_of(session.map(|session| session.session_id)));
         }
-        if let Some(worktree) = session.and_then(|session| session.worktree.as_ref()) {
-            readable.extend([worktree.root.clone(), worktree.common_dir.clone()]);
+        let worktree = session.and_then(|session| session.worktree.as_ref());
+        readable.extend(crossdex_work::git_folders(workspace, worktree));
+        // A worktree's set-up comes before any agent, from a project that the user trusts. It may clone submodules.
+        if session.is_some_and(SessionRecord::is_being_set_up) {
+            writable.extend(worktree.map(|worktree| worktree.common_dir.clone()));
         }
+        let git_config = own.join("gitconfig");
+        let settings = crossdex_work::git_config(&std::env::vars_os().collect(), workspace);
+        home::write_private(&git_config, settings.as_bytes())?;
         writable.extend([own.join("codex"), own.join(ON_GATEWAY)]);
         Ok(Sandbox {
             home: own.join("home"),
+            git_config,
             writable,
             readable,
             secret: self.machine.secret.clone(),

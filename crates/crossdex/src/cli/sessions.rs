@@ -331,6 +331,9 @@ pub enum SessionsCommand {
         /// One turn: its number from 1, or `last`
         #[arg(long, value_name = "N|last")]
         turn: Option<String>,
+        /// What a merge into another branch would do
+        #[arg(long, value_name = "BRANCH", conflicts_with = "turn")]
+        into: Option<String>,
     },
     /// Merge a session's worktree into the branch that it came from
     #[command(after_help = "Example:\n  crossdex sessions merge refactor")]

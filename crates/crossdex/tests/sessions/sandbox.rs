@@ -113,3 +113,40 @@ fn host_refuses_to_start_without_bubblewrap() {
         &["[agents.opencode]", "needs bubblewrap"],
     );
 }
+
+#[test]
+#[ignore = "needs real programs"]
+fn git_reads_as_the_user_in_a_subfolder_a_linked_worktree_and_a_shared_clone() {
+    let Some((mut rig, _)) = versions()
+        .first()
+        .map(Rig::new)
+        .zip(programs::system("bwrap"))
+    else {
+        return;
+    };
+    rig.scratch.write(
+        "home/crossdex/config.toml",
+        "[agents.codex]\nsandbox = true",
+    );
+    rig.scratch.write(
+        "home/.gitconfig",
+        "[user]\nname = The \\\"User\\\"\n[github]\ntoken = secret\n",
+    );
+    rig.scratch.write("project/below/file", "x");
+    rig.start().commit();
+    rig.git(&["worktree", "add", "--quiet", "--detach", "../linked"]);
+    rig.git(&["clone", "--quiet", "--shared", ".", "../shared"]);
+    let git_dir = rig.scratch.path("project/.git");
+    rig.scratch
+        .write("forged/.git", format!("gitdir: {}", git_dir.display()));
+    let probe = |flags: &[&str]| {
+        let id = rig.json(&[&["new", "--workspace"], flags].concat())["session_id"].take();
+        let exec = json!({ "argv": ["sh", "-c", "git config user.name; git config github.token; git log --format=%s"] });
+        let route = format!("/sessions/{}/sandbox/exec", id.as_str().unwrap());
+        rig.api("POST", &route, &[], exec.to_string()).json()["stdout"].take()
+    };
+    for flags in [&["below"][..], &["../linked"], &["../shared", "--worktree"]] {
+        assert_eq!(probe(flags), "The \"User\"\nWork by hand\n", "{flags:?}");
+    }
+    assert!(!probe(&["../forged"]).to_string().contains("Work by hand"));
+}

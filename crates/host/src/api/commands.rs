@@ -124,12 +124,7 @@ async fn without_content(response: Response) -> Response {
 }
 
 fn diff(asked: Asked) -> Outcome<Command> {
-    #[derive(Deserialize)]
-    struct Diff {
-        turn: Option<String>,
-    }
-    let Diff { turn } = query(&asked.uri)?;
-    Ok(Command::Diff { turn })
+    Ok(Command::Diff(query(&asked.uri)?))
 }
 
 fn update(asked: Asked) -> Outcome<Command> {

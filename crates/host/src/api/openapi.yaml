@@ -150,7 +150,9 @@ paths:
     parameters: *ofSession
     get:
       summary: "What a merge would do: `files`, each with path, old_path if it was renamed, added, removed and patch; `conflicts`; `warnings`; and the `tree` that the target would have"
-      parameters: [{ name: turn, in: query, schema: *text, description: "Only what one turn did: `last`, its number from 1, or its run_id" }]
+      parameters:
+        - { name: turn, in: query, schema: *text, description: "Only what one turn did: `last`, its number from 1, or its run_id" }
+        - { name: into, in: query, schema: *text, description: For a merge into another branch }
       responses: *object
   /sessions/{id}/merge:
     parameters: *ofSession

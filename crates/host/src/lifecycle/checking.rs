@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use crossdex_agent::abilities_of;
-use crossdex_session::{Check, DueCheck, Error, Input, Result, SessionRecord, Tip, TurnStatus};
+use crossdex_session::{
+    Check, DueCheck, Error, Excerpt, Input, Result, SessionRecord, Tip, TurnStatus,
+};
 
-use super::work::idle;
 use super::{Lifecycle, invalid};
 use crate::sessions::node::detached;
 use crate::sessions::supervisor::Supervisor;
@@ -64,6 +65,13 @@ impl Lifecycle {
                 .map(|error| error.to_string()),
             _ => Some("the turn did not finish".to_owned()),
         };
+        // In a worktree, what the check has changed goes with the turn, and so with its undo.
+        if session.worktree.is_some() && obstacle.is_none() {
+            let excerpt = log.node.store.logs.excerpt(log.id, Excerpt::tip()).await?;
+            if let Some(turn) = excerpt.turns.last() {
+                supervisor.renew_checkpoint(turn).await?;
+            }
+        }
         let finish = |tip: &mut Tip| match obstacle {
             _ if tip.session.last_run_at != session.last_run_at => {}
             Some(reason) => tip.session.give_up_check(&reason),
@@ -76,7 +84,7 @@ impl Lifecycle {
     pub async fn check(&self, supervisor: &Arc<Supervisor>, command: String) -> Result<Check> {
         check_is_a_check(&command)?;
         let _checking = supervisor.checks.read().await;
-        let session = idle(supervisor, "checking").await?;
+        let session = supervisor.idle("checking").await?;
         let (exit_code, output) = tokio::select! {
             ran = self.run_check(supervisor, &session, &command) => ran?,
             () = supervisor.checks_called_off.notified() => {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crossdex_session::{
-    Activity, Diff, Error, Excerpt, Input, Merge, MergeOutcome, Merged, Push, Pushed, Result,
+    Activity, Diff, DiffScope, Excerpt, Input, Merge, MergeOutcome, Merged, Push, Pushed, Result,
     SessionRecord, Turn,
 };
 
@@ -12,13 +12,16 @@ use crate::sessions::supervisor::Supervisor;
 
 impl Lifecycle {
     /// Shows what the session has changed, or what one of its turns has.
-    pub(crate) async fn diff(&self, supervisor: &Supervisor, turn: Option<String>) -> Result<Diff> {
+    pub(crate) async fn diff(&self, supervisor: &Supervisor, scope: DiffScope) -> Result<Diff> {
         let session = supervisor.session().await?;
+        let DiffScope { turn, into } = scope;
         let Some(turn) = turn else {
             let is_in_a_turn = session.activity != Activity::Idle;
             return self
                 .node
-                .on_work(&session, move |work| work.diff(is_in_a_turn))
+                .on_work(&session, move |work| {
+                    work.diff_into(into.as_deref(), is_in_a_turn)
+                })
                 .await;
         };
         let turns = self.turns_of(&session).await?;
@@ -44,7 +47,7 @@ impl Lifecycle {
         asked: Merge,
     ) -> Result<Merged> {
         let still = supervisor.hold_still().await;
-        let session = idle(&supervisor, "merging").await?;
+        let session = supervisor.at_rest("merging").await?;
         let occupants = self.node.occupants(&session).await?;
         let merged = self
             .node
@@ -69,7 +72,7 @@ impl Lifecycle {
     /// Pushes the session's worktree, and opens a pull request if that was asked for.
     pub(crate) async fn push(&self, supervisor: &Supervisor, asked: Push) -> Result<Pushed> {
         let _still = supervisor.hold_still().await;
-        let session = idle(supervisor, "pushing").await?;
+        let session = supervisor.at_rest("pushing").await?;
         let task = match self.turns_of(&session).await?.first() {
             Some(first) => {
                 supervisor
@@ -85,16 +88,4 @@ impl Lifecycle {
             .on_work(&session, move |work| work.push(&asked, &task, is_trusted))
             .await
     }
-}
-
-/// The session's record, or a refusal of the deed if it is working.
-pub(super) async fn idle(supervisor: &Supervisor, deed: &str) -> Result<SessionRecord> {
-    let session = supervisor.session().await?;
-    if session.activity != Activity::Idle {
-        return Err(Error::Conflict(format!(
-            "{} is working; wait for it or cancel it before {deed}",
-            session.name
-        )));
-    }
-    Ok(session)
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crossdex_session::{NewSession, Result, SessionRecord, names};
+use crossdex_session::{NewSession, Result, SessionRecord, Status, names};
 use crossdex_work::{PROJECT_FILE, Work, WorktreeOrder};
 
 use super::{Lifecycle, NewRecord, invalid};
@@ -40,6 +40,7 @@ impl Lifecycle {
         session.workspace.clone_from(&made.worktree.root);
         session.worktree = Some(made.worktree);
         if let Some(command) = made.setup {
+            session.status = Status::SettingUp;
             new.warnings.extend(self.set_up(session, &command).await?);
             self.node.on_work(session, Work::overlook_set_up).await?;
         }

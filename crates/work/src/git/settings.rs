@@ -86,7 +86,8 @@ impl Settings {
         ["true", "yes", "on", "1"].contains(&value.as_str())
     }
 
-    fn users_own(&self, key: &str) -> Option<&str> {
+    /// The same, without the repository's own config.
+    pub fn users_own(&self, key: &str) -> Option<&str> {
         let is_it = |setting: &&Setting| setting.key == key && !setting.is_the_repositorys;
         Some(&self.0.iter().rfind(is_it)?.value)
     }

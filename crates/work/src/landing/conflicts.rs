@@ -38,7 +38,7 @@ pub(crate) fn tree_to_resolve(git: &Git, landing: &Landing, scratch: &Path) -> R
     git.overlay(&landing.tree, &kept, scratch)
 }
 
-/// Looks at each merge that the job has made since its base, and that the target has not had.
+/// Looks at each merge that the job has made since its base. An undo may bring back the markers of one that was resolved.
 pub(crate) fn unresolved(
     git: &Git,
     worktree: &Worktree,
@@ -46,10 +46,21 @@ pub(crate) fn unresolved(
     scratch: &Path,
 ) -> Result<Unresolved> {
     let mut unresolved = Unresolved::default();
-    let mut revisions = vec![landing.work.clone()];
-    let others = landing.had.iter().chain([&landing.target, &worktree.base]);
-    revisions.extend(others.map(|other| format!("^{other}")));
-    for merge in git.log(&["--merges", "--ignore-missing"], &revisions)? {
+    let revisions = [
+        landing.work.clone(),
+        format!("^{}", landing.target),
+        format!("^{}", worktree.base),
+    ];
+    let merges = git.log(&["--merges", "--ignore-missing"], &revisions)?;
+    let new = if merges.is_empty() {
+        Vec::new()
+    } else {
+        landing.commits(git)?
+    };
+    for merge in merges {
+        // In its own merge, the agent had to say which version it wanted. In an earlier one, the user has.
+        let needs_a_choice =
+            Kind::of(&merge).is_some() && new.iter().any(|commit| commit.id == merge.id);
         let [work, target, ..] = &merge.parents[..] else {
             continue;
         };
@@ -71,10 +82,7 @@ pub(crate) fn unresolved(
             let name = &conflict.name;
             match (markers, since.get(name)) {
                 (Some(_), None) => unresolved.marked.extend([name.clone()]),
-                // In its own merge, the agent had to say which version it wanted.
-                (None, None) if Kind::of(&merge).is_some() => {
-                    unresolved.untouched.extend([name.clone()])
-                }
+                (None, None) if needs_a_choice => unresolved.untouched.extend([name.clone()]),
                 (None, _) => {}
                 (Some(markers), Some(change)) => {
                     // If it is gone, it may have a new name.

@@ -154,16 +154,27 @@ impl Fold<'_> {
         let session = self.session;
         let base = session.worktree.as_ref().map(|worktree| &worktree.base);
         let mut undone = BTreeSet::new();
+        let id = session.session_id.to_string();
         let mut first = None;
+        let mut undo = None;
         for commit in self.commits.iter().rev() {
+            // Another job's turn names the work only if this one has had none.
+            let is_anothers = commit.trailers(SESSION).all(|of| of != id);
             match Kind::of(commit) {
                 _ if commit.trailers(STEP).any(|step| undone.contains(step)) => {}
-                Some(Kind::Undo) => undone.extend(commit.trailers(UNDOES)),
+                Some(Kind::Undo) => {
+                    undone.extend(commit.trailers(UNDOES));
+                    undo = Some(commit.subject());
+                }
+                _ if is_anothers && first.is_some() => {}
                 Some(Kind::Turn) => first = Some(commit.subject()),
-                // It holds turns from before there were checkpoints, or from another checkout.
+                // It holds turns from before there were checkpoints.
                 Some(Kind::Saved) if commit.parents.first() == base => first = None,
                 _ => {}
             }
+        }
+        if let (None, Some(undo)) = (first, undo) {
+            return undo.to_owned();
         }
         let title = session
             .title

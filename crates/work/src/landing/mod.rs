@@ -24,8 +24,10 @@ pub(crate) struct Landing {
     /// The tree that the target would have. It has markers if there are conflicts.
     pub tree: String,
     pub conflicts: Vec<Conflict>,
-    /// Commits outside the target's history whose work it has had.
+    /// Commits outside the target's history whose work it has had, or is not to get.
     pub had: Vec<String>,
+    /// The job stands on commits that are not its work, and that this target lacks.
+    pub leaves_out_commits: bool,
 }
 
 impl Landing {
@@ -37,22 +39,24 @@ impl Landing {
         branch: Option<&str>,
         target: &str,
     ) -> Result<Self> {
-        let base = &worktree.base;
-        let mut had = held_by(git, target, base)?;
+        let mut had = held_by(git, target, &worktree.base)?;
         // The stand-in needs none that the job has taken in through the target itself.
         let mut parents = if had.is_empty() {
             Vec::new()
         } else {
             held_by(git, target, work)?
         };
-        // If the user has dropped or rewritten the job's base, the job must not bring it back.
-        let is_own_target = worktree.began_on_target && branch == worktree.target.as_deref();
-        if is_own_target && git.commit_of(base)?.is_some() && !git.is_ancestor(base, target)? {
-            had.push(base.clone());
-            match git.shared_by(target, work)? {
-                Some(shared) if !git.is_ancestor(&shared, base)? => {}
-                _ => parents.push(base.clone()),
+        let mut leaves_out_commits = false;
+        for commit in taken_from_its_target(git, worktree, work, branch)? {
+            if git.is_ancestor(&commit, target)? {
+                continue;
             }
+            leaves_out_commits = true;
+            match git.shared_by(target, work)? {
+                Some(shared) if !git.is_ancestor(&shared, &commit)? => {}
+                _ => parents.push(commit.clone()),
+            }
+            had.push(commit);
         }
         let target_tree = git.tree_of(target)?;
         let stand_in = if parents.is_empty() {
@@ -74,6 +78,7 @@ impl Landing {
             tree: combination.tree,
             conflicts: combination.conflicts,
             had,
+            leaves_out_commits,
         })
     }
 
@@ -86,6 +91,38 @@ impl Landing {
     pub fn commits(&self, git: &Git) -> Result<Vec<Commit>> {
         commits_beyond(git, &self.work, self.had.iter().chain([&self.target]))
     }
+}
+
+/// The last commits that a job has from its own target. They are not its work, so it brings them to no branch: not back
+/// after the user has dropped them, and not to another.
+fn taken_from_its_target(
+    git: &Git,
+    worktree: &Worktree,
+    work: &str,
+    branch: Option<&str>,
+) -> Result<Vec<String>> {
+    let mut taken = Vec::new();
+    if worktree.began_on_target {
+        taken.extend(git.commit_of(&worktree.base)?);
+    }
+    if let Some(own) = worktree
+        .target
+        .as_deref()
+        .filter(|own| Some(*own) != branch)
+        && let Some(tip) = git.tip_of(own)?
+    {
+        // Those of its own commits that the target has by now are its work all the same.
+        let merges = git.log(
+            &["--merges", "--first-parent", "--ignore-missing"],
+            &[work.to_owned(), format!("^{}", worktree.base)],
+        )?;
+        for other in merges.iter().filter_map(|merge| merge.parents.get(1)) {
+            if git.is_ancestor(other, &tip)? {
+                taken.push(other.clone());
+            }
+        }
+    }
+    Ok(taken)
 }
 
 /// The commits that `work` has and none of `others` has, the oldest first.

@@ -288,3 +288,75 @@ fn repositories_of_other_kinds_merge() {
         assert_eq!(rig.sh("git status --porcelain"), "", "{kind}");
     }
 }
+
+#[test]
+fn merge_into_another_branch_brings_only_the_jobs_own_work() {
+    let rig = Rig::new();
+    rig.sh("git branch release; echo unreleased > early; git add -A; git commit -qm early");
+    let job = rig.job("job");
+    rig.sh("echo unreleased > late; git add -A; git commit -qm late");
+    rig.turn(
+        &job,
+        "echo fix > fix; git add -A; git commit -qm own; git merge -q main",
+    );
+    let tree = job.diff_into(Some("release"), false).unwrap().tree;
+    let asked = Merge {
+        into: Some("release".to_owned()),
+        resolve: true,
+        ..Merge::default()
+    };
+    job.merge(&asked, &[]).unwrap();
+    assert_eq!(
+        rig.sh("git rev-parse release^{tree}; git ls-tree --name-only release"),
+        format!("{tree}\na.txt\nfix")
+    );
+    assert!(!rig.sh("git log -p -m release").contains("unreleased"));
+    rig.turn(&job, "echo more >> early");
+    assert_has(
+        &refusal(job.merge(&asked, &[])),
+        &["lacks commits that it stands on"],
+    );
+}
+
+#[test]
+fn undo_takes_a_conflict_out_again_and_never_lets_its_markers_through() {
+    let rig = Rig::new();
+    let job = rig.job("job");
+    rig.turn(&job, "echo job > a.txt");
+    rig.sh("echo mine > a.txt; git commit -qam mine");
+    resolve(&job);
+    let idle = rig.turn(&job, "true");
+    job.take_back(&[idle], "first").unwrap();
+    assert_eq!(rig.sh_in(&job.session.workspace, "cat a.txt"), "job");
+
+    resolve(&job);
+    rig.turn(&job, "true");
+    let mending = rig.turn(&job, "echo both > a.txt");
+    merge(&job).unwrap();
+    assert_has(
+        &job.take_back(&[mending], "second")
+            .unwrap()
+            .warnings
+            .concat(),
+        &["main has that work already"],
+    );
+    assert_has(&refusal(merge(&job)), &["markers are still in a.txt"]);
+}
+
+#[test]
+fn commit_is_named_for_the_jobs_own_turn_or_for_its_undo() {
+    let rig = Rig::new();
+    let lower = rig.job("lower");
+    let first = rig.turn(&lower, "echo lower > lower");
+    let upper = rig.try_job("upper", Some("crossdex-lower"), None).unwrap();
+    let second = rig.turn(&upper, "echo upper > upper");
+    lower.take_back(&[first], "undo").unwrap();
+    merge(&upper).unwrap();
+    assert_eq!(lower.unmerged_work().unwrap(), None);
+    upper.take_back(&[second], "undo").unwrap();
+    merge(&upper).unwrap();
+    assert_eq!(
+        rig.sh("ls; git log --format=%s"),
+        "a.txt\nlower\nTake back earlier changes\necho upper > upper\nfirst"
+    );
+}

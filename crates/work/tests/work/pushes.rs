@@ -7,7 +7,7 @@ use crate::rig::{Rig, refusal};
 
 fn with_a_remote() -> Rig {
     let rig = Rig::new();
-    rig.sh("git clone -q --bare . ../remote; git remote add origin ../remote");
+    rig.sh("git clone -q --bare . ../remote; git remote add origin ../remote; git fetch -q");
     rig
 }
 
@@ -107,6 +107,24 @@ fn pull_request_has_the_task_and_the_check() {
             ],
         );
 
+        let shown = if program == "gh" {
+            r#"{"url":"https://forge.test/7","state":"OPEN"}"#
+        } else {
+            r#"{"web_url":"https://forge.test/7","state":"opened"}"#
+        };
+        rig.script(program, &format!("[ $2 = view ] && echo '{shown}'"));
+        let again = job
+            .push(
+                &Push {
+                    pr: true,
+                    ..Push::default()
+                },
+                "",
+                false,
+            )
+            .unwrap();
+        assert_eq!(again.pull_request, pushed.pull_request);
+
         rig.script(program, "echo 'not signed in' >&2; exit 1");
         let refused = refusal(job.push(
             &Push {
@@ -136,9 +154,10 @@ fn push_uploads_what_lfs_stores() {
     rig.sh("git lfs install; git remote set-url origin file://$HOME/remote; git lfs track '*.png'; git add -A; git commit -qm lfs");
     let job = rig.job("job");
     rig.turn(&job, "echo image > a.png");
-    assert_eq!(
-        job.push(&Push::default(), "", false).unwrap().warnings,
-        [""; 0]
+    let warnings = job.push(&Push::default(), "", false).unwrap().warnings;
+    assert!(
+        matches!(&warnings[..], [only] if only.contains("you had not pushed") && only.ends_with(" lfs")),
+        "{warnings:?}"
     );
     assert_eq!(
         rig.sh("git clone -qb crossdex-job file://$HOME/remote ../other; cat ../other/a.png"),

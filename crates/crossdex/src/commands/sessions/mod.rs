@@ -16,8 +16,8 @@ use anyhow::{Context, Result, bail, ensure};
 use crossdex_bridge::agents::MARK_VARIABLE;
 use crossdex_session::Excerpt;
 use crossdex_session::{
-    Answer, Body, Cancelled, Event, Fold, Input, Lender, NewSession, Outcome, Query, Read, Session,
-    SessionId, Sessions, Start, Status,
+    Answer, Body, Cancelled, DiffScope, Event, Fold, Input, Lender, NewSession, Outcome, Query,
+    Read, Session, SessionId, Sessions, Start, Status,
 };
 use crossdex_session::{Limits, Update};
 use crossdex_setup::tell;
@@ -97,7 +97,12 @@ async fn carry_out(command: SessionsCommand, invocation: &Invocation<'_>) -> Res
             session,
             stat,
             turn,
-        } => invocation.diff(find(&session).await?, stat, turn).await,
+            into,
+        } => {
+            invocation
+                .diff(find(&session).await?, stat, DiffScope { turn, into })
+                .await
+        }
         Merge(asked) => invocation.merge(find(&asked.session).await?, asked).await,
         Undo {
             session,

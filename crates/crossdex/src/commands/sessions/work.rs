@@ -5,7 +5,8 @@ use std::os::unix::process::CommandExt;
 
 use anyhow::{Context, Result, ensure};
 use crossdex_session::{
-    Command, FileDiff, Merge, MergeOutcome, Push, Pushed, Session, Sessions, Undo, Undone,
+    Command, DiffScope, FileDiff, Merge, MergeOutcome, Push, Pushed, Session, Sessions, Undo,
+    Undone,
 };
 use crossdex_setup::tell;
 use serde_json::json;
@@ -26,14 +27,14 @@ impl Invocation<'_> {
         &self,
         session: Session,
         only_lists: bool,
-        turn: Option<String>,
+        scope: DiffScope,
     ) -> Result<()> {
-        let what = if turn.is_some() {
+        let what = if scope.turn.is_some() {
             "changed no file in that turn"
         } else {
             "has no changes that are not merged"
         };
-        let diff = self.host.diff(session.session_id, turn).await?;
+        let diff = self.host.diff(session.session_id, scope).await?;
         tell_all(&diff.warnings);
         if self.as_json {
             return print_json(&diff);

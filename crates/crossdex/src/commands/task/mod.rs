@@ -5,7 +5,9 @@ mod report;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail, ensure};
-use crossdex_session::{Entrant, Lender, NewJob, NewSession, Permission, Session, Sessions};
+use crossdex_session::{
+    DiffScope, Entrant, Lender, NewJob, NewSession, Permission, Session, Sessions,
+};
 use crossdex_setup::tell;
 use futures_util::future::join_all;
 
@@ -171,7 +173,11 @@ impl Task<'_> {
         if report.status == Ending::Done {
             report.answer = follower.answer.take();
         }
-        if let Ok(diff) = self.host.diff(id, Some(run.to_owned())).await {
+        let of_the_turn = DiffScope {
+            turn: Some(run.to_owned()),
+            into: None,
+        };
+        if let Ok(diff) = self.host.diff(id, of_the_turn).await {
             report.count(&diff);
         }
         if report.status == Ending::Done && self.arguments.check.is_some() {

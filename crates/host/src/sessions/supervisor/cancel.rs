@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crossdex_session::{Activity, Cancelled, Error, Item, Result, Time, Tip, Turn};
+use crossdex_session::{Cancelled, Error, Item, Result, Time, Tip, Turn};
 use tokio::time::{sleep, timeout};
 
 use super::Supervisor;
@@ -51,11 +51,7 @@ impl Supervisor {
         drop(held);
         self.end_commands(Some(&run.id)).await?;
         // Its commands may have written between its end and theirs.
-        let _held = self.lock().await;
-        let session = self.session().await?;
-        if session.activity == Activity::Idle && self.log.node.work_of(&session).is_in_git() {
-            self.log.checkpoints.end(&session, &run, None).await;
-        }
+        self.renew_checkpoint(&run).await?;
         Ok(Cancelled::Acked { run_id: run.id })
     }
 

@@ -108,9 +108,16 @@ impl Supervisor {
             if let Ok(run) = run
                 && let Some(began) = run.began
                 && let Some(limit) = run.reached
-                && let Ok(Some(id)) = self.note_limit(began, limit).await
             {
-                let _ = self.clone().cancel(Some(id)).await;
+                match self.note_limit(began, limit).await {
+                    Ok(Some(id)) => drop(self.clone().cancel(Some(id)).await),
+                    Ok(None) => {}
+                    // The store may be full through these very commands. The limit is noted once it has room.
+                    Err(_) => {
+                        let age = Time::now().0.saturating_sub(began.0);
+                        agent.end_processes(Duration::from_millis(age)).await;
+                    }
+                }
             }
             tokio::select! {
                 () = agent.ended() => return,

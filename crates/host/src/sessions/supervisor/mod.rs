@@ -18,7 +18,8 @@ use crossdex_session::Draft;
 use crossdex_session::lenient::read;
 use crossdex_session::rpc::{self, Reply};
 use crossdex_session::{
-    Activity, Answer, Body, Error, Outcome, Result, SessionRecord, Status, Tip, Unfinished, codex,
+    Activity, Answer, Body, Error, Outcome, Result, SessionRecord, Status, Tip, Turn, Unfinished,
+    codex,
 };
 use serde_json::Value;
 use tokio::sync::{Mutex, Notify, OwnedMutexGuard, watch};
@@ -91,6 +92,34 @@ impl Supervisor {
     /// The session's record as it is now.
     pub async fn session(&self) -> Result<SessionRecord> {
         self.log.look(|tip| tip.session.clone()).await
+    }
+
+    /// The same, or a refusal of the deed if it is working.
+    pub async fn idle(&self, deed: &str) -> Result<SessionRecord> {
+        let session = self.session().await?;
+        match session.activity {
+            Activity::Idle => Ok(session),
+            _ => Err(busy(&session, "is working", deed)),
+        }
+    }
+
+    /// The same, and it refuses during a check too.
+    pub async fn at_rest(&self, deed: &str) -> Result<SessionRecord> {
+        let session = self.idle(deed).await?;
+        if session.awaited_check().is_some() || self.checks.try_write().is_err() {
+            return Err(busy(&session, "is being checked", deed));
+        }
+        Ok(session)
+    }
+
+    /// Adds what has changed since a turn's end to its checkpoint, unless another has begun.
+    pub async fn renew_checkpoint(&self, turn: &Turn) -> Result<()> {
+        let _held = self.lock().await;
+        let session = self.session().await?;
+        if session.activity == Activity::Idle && self.log.node.work_of(&session).is_in_git() {
+            self.log.checkpoints.end(&session, turn, None).await;
+        }
+        Ok(())
     }
 
     fn known(&self, session: &SessionRecord) -> Result<&KnownAgent> {
@@ -321,6 +350,13 @@ impl Supervisor {
         stop(&mut held).await;
         held
     }
+}
+
+fn busy(session: &SessionRecord, state: &str, deed: &str) -> Error {
+    let name = &session.name;
+    Error::Conflict(format!(
+        "{name} {state}; wait for it or cancel it before {deed}"
+    ))
 }
 
 fn note_start(tip: &mut Tip) {

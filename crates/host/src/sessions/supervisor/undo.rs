@@ -5,15 +5,13 @@
 
 use std::sync::Arc;
 
-use crossdex_session::{
-    Activity, Content, Error, Result, SessionRecord, Tip, Turn, Undo, Undoing, Undone,
-};
+use crossdex_session::{Content, Error, Result, SessionRecord, Tip, Turn, Undo, Undoing, Undone};
 use crossdex_work::Work;
 use serde::{Deserialize, Serialize};
 
 use super::history::start_afresh;
 use super::inheriting::events_of;
-use super::{AgentLock, Supervisor, stop};
+use super::{AgentLock, Supervisor, busy, stop};
 
 /// The file among the session's records that has its last undos.
 const UNDOS: &str = "undos.json";
@@ -34,8 +32,10 @@ impl Supervisor {
     /// Takes back the last turns, or the last undo.
     pub async fn undo(self: &Arc<Self>, asked: Undo) -> Result<Undone> {
         let mut held = self.lock().await;
-        let session = self.session().await?;
-        self.check_is_at_rest(&session)?;
+        let session = self.at_rest("an undo").await?;
+        if !session.running_commands.is_empty() {
+            return Err(busy(&session, "has a command that runs on", "an undo"));
+        }
         let step = uuid::Uuid::new_v4().to_string();
         let history = self.log.turns_before(None).await?;
         let (taken, steps) = if asked.redo {
@@ -80,22 +80,6 @@ impl Supervisor {
         self.change_conversation(&mut held, taken, asked.redo)
             .await?;
         Ok(undone)
-    }
-
-    fn check_is_at_rest(&self, session: &SessionRecord) -> Result<()> {
-        let busy = if session.activity != Activity::Idle {
-            "is working"
-        } else if !session.running_commands.is_empty() {
-            "has commands that still run"
-        } else if session.awaited_check().is_some() || self.checks.try_write().is_err() {
-            "is being checked"
-        } else {
-            return Ok(());
-        };
-        let name = &session.name;
-        Err(Error::Conflict(format!(
-            "{name} {busy}; wait for that or cancel it before an undo"
-        )))
     }
 
     async fn undos(&self, session: &SessionRecord) -> Result<Vec<TakenBack>> {

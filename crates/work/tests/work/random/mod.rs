@@ -62,10 +62,12 @@ struct Session {
     written: Words,
     /// Those that its folder has ever had.
     seen: Words,
+    has_met_a_conflict: bool,
 }
 
 struct World {
     rig: Rig,
+    is_sparse: bool,
     random: Rng,
     /// The first is in the user's own checkout.
     sessions: Vec<Session>,
@@ -91,6 +93,7 @@ impl World {
         let mut world = Self {
             sessions: Vec::new(),
             rig,
+            is_sparse: script.contains("sparse"),
             random: Rng::with_seed(seed),
             landed: Words::new(),
             counter: 0,
@@ -111,6 +114,7 @@ impl World {
             work,
             turns: Vec::new(),
             undone: None,
+            has_met_a_conflict: false,
             written: Words::new(),
             seen: parent.map(|parent| parent.seen).unwrap_or_default(),
         };

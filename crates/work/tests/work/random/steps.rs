@@ -117,10 +117,30 @@ impl World {
         let run = self.id();
         let work = self.sessions[place].work.clone();
         let folder = &work.session.workspace;
-        let before = disk(folder);
+        let mut before = disk(folder);
         let users = self.users();
         work.begin_turn(Some(&run)).unwrap();
         assert_eq!(self.users(), users);
+        // A conflict that was put in for this turn counts as a part of it.
+        let began_at = format!(
+            "git rev-parse refs/crossdex/sessions/{}^2 HEAD",
+            work.session.session_id
+        );
+        if self
+            .rig
+            .sh_in(folder, &began_at)
+            .split_once('\n')
+            .is_some_and(|(start, head)| start != head)
+        {
+            let copy = self.rig.path(&run);
+            let script = "GIT_INDEX_FILE=$TO.index git --work-tree=$TO -c core.sparseCheckout=false read-tree --reset -u HEAD^";
+            self.rig.sh_in(
+                folder,
+                &format!("TO={}; mkdir $TO; {script}", copy.display()),
+            );
+            before = disk(&copy);
+            self.sessions[place].has_met_a_conflict = true;
+        }
         if self.random.u8(..4) > 0 {
             keep_both_sides(folder);
         }
@@ -279,7 +299,8 @@ impl World {
             assert_eq!(after, before);
             return (outcome, None);
         }
-        if is_undisturbed {
+        // The copy of the files from before a conflict is not sparse.
+        if is_undisturbed && !(self.is_sparse && self.sessions[place].has_met_a_conflict) {
             assert_eq!(after, steps[0].before);
         }
         let by_the_steps: Words = steps
