@@ -128,6 +128,8 @@ impl Sandbox {
         command
             .env("HOME", &self.home)
             .env("GIT_CONFIG_SYSTEM", &self.git_config)
+            // A workspace below the top of its checkout is a mount of its own.
+            .env("GIT_DISCOVERY_ACROSS_FILESYSTEM", "1")
             .args(["--remount-ro", "/", "--chdir"])
             .arg(inner.get_current_dir().unwrap_or(workspace));
         command

@@ -110,6 +110,12 @@ impl Fold<'_> {
             let id = match (Kind::of(commit), &parents[..]) {
                 (Some(_), [first, second]) if git.is_ancestor(first, second)? => second.clone(),
                 (Some(_), [first, ..]) => first.clone(),
+                // What it took in is not to be in the result's history.
+                (None, [first, second])
+                    if second == self.onto && commit.parents[1] != self.onto =>
+                {
+                    first.clone()
+                }
                 (None, [first, ..]) if parents != commit.parents => {
                     let tree = self.tree_with(commit, first)?;
                     let parents = Vec::from_iter(parents.iter().map(String::as_str));

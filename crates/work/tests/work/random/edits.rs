@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 use super::{Words, World};
 
 pub const BINARY: &str = "image.bin";
-/// Some are folders of others. A sparse checkout lacks the last.
+pub const OUTSIDE_THE_PATTERNS: [&str; 2] = ["link/in", "far/z"];
+/// Some are folders of others. Nobody edits the last.
 const NAMES: [&[u8]; 12] = [
     b"a.txt",
     b"b c.txt",

@@ -58,7 +58,14 @@ impl World {
     /// After each step.
     pub fn judge_the_repository(&mut self) {
         assert_eq!(self.rig.sh("git fsck --no-dangling --no-progress 2>&1"), "");
-        for session in &mut self.sessions {
+        for place in 0..self.sessions.len() {
+            let worktree = self.sessions[place].work.session.worktree.as_ref();
+            let hidden = match worktree {
+                Some(worktree) if self.is_sparse => self.words_in(&worktree.branch),
+                _ => Words::new(),
+            };
+            let session = &mut self.sessions[place];
+            session.seen.extend(hidden);
             let files = disk(&session.work.session.workspace);
             session.seen.extend(words_on(&files));
             let image = files.get(OsStr::new(BINARY));

@@ -60,9 +60,8 @@ struct Session {
     undone: Option<(Past, Vec<Past>)>,
     /// Those that were written in its folder, by anyone.
     written: Words,
-    /// Those that its folder has ever had.
+    /// Those that its folder, or in a sparse checkout its branch, has ever had.
     seen: Words,
-    has_met_a_conflict: bool,
 }
 
 struct World {
@@ -114,7 +113,6 @@ impl World {
             work,
             turns: Vec::new(),
             undone: None,
-            has_met_a_conflict: false,
             written: Words::new(),
             seen: parent.map(|parent| parent.seen).unwrap_or_default(),
         };

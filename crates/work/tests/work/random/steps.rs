@@ -1,8 +1,10 @@
 //! The steps. Each gives a word for how it ended.
 
+use std::ffi::OsStr;
+
 use crossdex_session::{Merge, MergeOutcome};
 
-use super::edits::keep_both_sides;
+use super::edits::{OUTSIDE_THE_PATTERNS, keep_both_sides};
 use super::judge::words_on;
 use super::{Past, Words, World};
 use crate::faults::{Deed, Fault, under};
@@ -139,7 +141,6 @@ impl World {
                 &format!("TO={}; mkdir $TO; {script}", copy.display()),
             );
             before = disk(&copy);
-            self.sessions[place].has_met_a_conflict = true;
         }
         if self.random.u8(..4) > 0 {
             keep_both_sides(folder);
@@ -299,9 +300,16 @@ impl World {
             assert_eq!(after, before);
             return (outcome, None);
         }
-        // The copy of the files from before a conflict is not sparse.
-        if is_undisturbed && !(self.is_sparse && self.sessions[place].has_met_a_conflict) {
-            assert_eq!(after, steps[0].before);
+        if is_undisturbed {
+            let (mut actual, mut expected) = (after.clone(), steps[0].before.clone());
+            // A sparse checkout may have these in its tree and not on its disk.
+            for name in OUTSIDE_THE_PATTERNS.map(OsStr::new) {
+                if self.is_sparse && actual.contains_key(name) != expected.contains_key(name) {
+                    actual.remove(name);
+                    expected.remove(name);
+                }
+            }
+            assert_eq!(actual, expected);
         }
         let by_the_steps: Words = steps
             .iter()
