@@ -6,11 +6,11 @@ use crossdex_session::{Diff, Error, FileDiff, Result, Worktree};
 use sha2::{Digest, Sha256};
 
 use crate::chain::NOT_KEPT;
-use crate::files::{Moment, replace, unpublished_submodules};
+use crate::files::{Moment, replace};
 use crate::git::Git;
 use crate::landing::{Landing, left_behind, only_in_commits};
 use crate::messages::Message;
-use crate::names::{self, Name};
+use crate::names;
 use crate::work::{Open, Work};
 
 const LONGEST_DIFF: u64 = 8 << 20;
@@ -143,51 +143,6 @@ impl Open<'_> {
             self.digest(&landing)?.as_bytes(),
         );
         Ok(diff)
-    }
-
-    /// The work on the worktree's own target, or on its base if it has none.
-    pub(crate) fn landing_on_its_target(&self, worktree: &Worktree, work: &str) -> Result<Landing> {
-        let branch = worktree.target.as_deref();
-        let target = branch
-            .map(|branch| self.git.tip_of(branch))
-            .transpose()?
-            .flatten();
-        Landing::of(
-            &self.git,
-            worktree,
-            work,
-            branch,
-            target.as_ref().unwrap_or(&worktree.base),
-        )
-    }
-
-    /// Names the submodules whose work exists only in this worktree, if there are any.
-    pub(crate) fn work_in_submodules(
-        &self,
-        worktree: &Worktree,
-        target: &str,
-    ) -> Result<Option<String>> {
-        let found = self.unpublished_submodules(worktree, target)?;
-        Ok((!found.is_empty()).then(|| {
-            format!(
-                "these submodules have changes or commits that exist only in the worktree: {}. Push, move or delete that work",
-                names::listed(found)
-            )
-        }))
-    }
-
-    /// Those submodules' paths.
-    pub(crate) fn unpublished_submodules(
-        &self,
-        worktree: &Worktree,
-        target: &str,
-    ) -> Result<Vec<Name>> {
-        let mut pinning = self.git.present(&[&worktree.base])?;
-        pinning.push(target.to_owned());
-        unpublished_submodules(
-            &self.git,
-            &Vec::from_iter(pinning.iter().map(String::as_str)),
-        )
     }
 
     /// Whether a diff that named this tree showed just what the landing does. The target may have moved elsewhere since.

@@ -6,48 +6,19 @@
 //! - No checkout has the target, or one has it with git at rest. No rebase or bisect will go back to it.
 //! - No other session is at work in either.
 
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crossdex_session::{Error, Merge, MergeOutcome, Merged, Result, Worktree};
 
-use crate::branch::Saved;
 use crate::files::{Checkout, Repository, Switch, Switched};
-use crate::git::{RefLock, RefMove, branch_ref};
-use crate::landing::{
-    Fold, Landing, Unresolved, left_behind, only_in_commits, passed_over, tree_to_resolve,
-    unresolved,
-};
+use crate::git::{RefLock, RefMove, branch_ref, refused};
+use crate::landing::{Fold, Landing, left_behind, only_in_commits, passed_over, tree_to_resolve};
 use crate::messages::{Kind, Message};
 use crate::names;
+use crate::target::{Occupant, targets_checkout};
 use crate::work::{Open, Work};
 
 const TRIES: u32 = 20;
-
-/// Another session that is at work, and can write.
-pub struct Occupant {
-    pub name: String,
-    pub workspace: PathBuf,
-}
-
-impl Occupant {
-    /// Refuses if any of them is in the checkout with this top folder.
-    pub(crate) fn check_none_in(occupants: &[Self], root: &Path) -> Result<()> {
-        let is_there = |other: &&Self| crate::files::top_of(&other.workspace) == Some(root);
-        match occupants.iter().find(is_there) {
-            Some(Self { name, .. }) => refused(&format!(
-                "the session {name} is working in {}. Wait for it, or cancel it",
-                root.display()
-            )),
-            None => Ok(()),
-        }
-    }
-}
-
-fn refused<T>(reason: &str) -> Result<T> {
-    Err(Error::Conflict(reason.to_owned()))
-}
 
 /// One merge, with the locks that it needs.
 struct Merger<'m, 'w> {
@@ -87,50 +58,6 @@ impl Work {
 }
 
 impl Open<'_> {
-    /// Commits the worktree's files, and refuses if no commit can hold some of its work.
-    pub(crate) fn save_all(&mut self, worktree: &Worktree) -> Result<String> {
-        let Saved { snapshot, commit } = self.save(worktree)?;
-        let target = worktree
-            .target
-            .as_deref()
-            .map(|branch| self.git.tip_of(branch));
-        let target = target
-            .transpose()?
-            .flatten()
-            .unwrap_or(worktree.base.clone());
-        let mut troubles = snapshot.troubles();
-        troubles.extend(self.work_in_submodules(worktree, &target)?);
-        if troubles.is_empty() {
-            Ok(commit)
-        } else {
-            refused(&troubles.join("; "))
-        }
-    }
-
-    /// Refuses if a conflict that was put into the worktree still stands.
-    pub(crate) fn check_resolved(
-        &self,
-        worktree: &Worktree,
-        landing: &Landing,
-        as_it_is: bool,
-    ) -> Result<()> {
-        let scratch = self.files.scratch("conflicts");
-        let Unresolved { marked, untouched } = unresolved(&self.git, worktree, landing, &scratch)?;
-        if !marked.is_empty() {
-            let files = names::listed(marked);
-            return refused(&format!(
-                "conflict markers are still in {files}. Ask the agent to resolve them"
-            ));
-        }
-        if !untouched.is_empty() && !as_it_is {
-            return refused(&format!(
-                "{} had a conflict that no marker can show, and is as git left it, with one side's change lost. Change it in the worktree, or add --as-it-is",
-                names::listed(untouched)
-            ));
-        }
-        Ok(())
-    }
-
     fn merge(
         &mut self,
         worktree: &Worktree,
@@ -299,66 +226,8 @@ impl Merger<'_, '_> {
         }))
     }
 
-    /// The checkout that has the target, if any. It refuses every state but those that a merge may go ahead in.
     fn targets_checkout(&self) -> Result<Option<Checkout>> {
-        let into = &self.into;
-        let job = &self.open.files.checkout;
-        if let Some(operation) = job.operation_on(into) {
-            return refused(&format!(
-                "{into} is in the middle of {operation}. Finish or abort that"
-            ));
-        }
-        let checkout = match &self.folders_on_the_target()?[..] {
-            [] => return Ok(None),
-            // Git lists a checkout whose git folder is elsewhere by that folder.
-            [folder] if *folder == job.common_dir => {
-                Checkout::around(&self.open.work.variables, &self.worktree.repository)?
-            }
-            [folder] if folder.join(".git").exists() => {
-                Checkout::around(&self.open.work.variables, folder)?
-            }
-            [folder] => {
-                return refused(&format!(
-                    "{into} is checked out in {}, which cannot be reached",
-                    folder.display()
-                ));
-            }
-            _ => return refused(&format!("{into} is checked out in several folders")),
-        };
-        let root = checkout.root();
-        if checkout.common_dir != job.common_dir {
-            return refused(&format!(
-                "{} is no checkout of this repository any more",
-                root.display()
-            ));
-        }
-        if let Some(operation) = checkout.operation_or_conflict()? {
-            return refused(&format!(
-                "{} is in the middle of {operation}. Finish or abort that",
-                root.display()
-            ));
-        }
-        Occupant::check_none_in(self.occupants, root)?;
-        Ok(Some(checkout))
-    }
-
-    fn folders_on_the_target(&self) -> Result<Vec<PathBuf>> {
-        let listed = self
-            .open
-            .git
-            .feed(&["worktree", "list", "--porcelain", "-z"], b"")?;
-        let fields: Vec<_> = listed.split(|byte| *byte == 0).collect();
-        let wanted = format!("branch {}", branch_ref(&self.into));
-        let has_it = |fields: &&[&[u8]]| {
-            fields.contains(&wanted.as_bytes())
-                && !fields.iter().any(|field| field.starts_with(b"prunable"))
-        };
-        let folder = |fields: &[&[u8]]| {
-            let path = fields.first()?.strip_prefix(b"worktree ")?;
-            Some(PathBuf::from(std::ffi::OsStr::from_bytes(path)))
-        };
-        let checkouts = fields.split(|field| field.is_empty());
-        Ok(checkouts.filter(has_it).filter_map(folder).collect())
+        targets_checkout(self.open, self.worktree, &self.into, self.occupants)
     }
 
     /// Refuses, or commits the conflict to the job's branch. The agent then only has to edit files.

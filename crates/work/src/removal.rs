@@ -8,7 +8,7 @@ use crossdex_session::{Error, Removed, Result, Variables, Worktree};
 use crate::branch::BRANCH_PREFIX;
 use crate::chain::Chain;
 use crate::files::{Moment, Repository, delete_folder, is_registered};
-use crate::git::Git;
+use crate::git::{Git, room_in};
 use crate::keeping::{keep, keep_repository};
 use crate::landing::{Landing, changed_copies, commits_beyond};
 use crate::messages::{HOLDS, Message};
@@ -147,7 +147,7 @@ impl Work {
     /// Deletes the ignored files, and the large new ones, which it names.
     fn make_room(&self, worktree: &Worktree) -> Option<String> {
         let checkout = self.checkout().ok()?;
-        if !self.is_short_of_room(worktree) {
+        if room_in(&worktree.root).min(room_in(&worktree.common_dir)) > 64 * LARGE {
             return None;
         }
         for name in checkout.ignored(".").ok()? {
@@ -170,14 +170,6 @@ impl Work {
                 names::listed(large)
             )
         })
-    }
-
-    fn is_short_of_room(&self, worktree: &Worktree) -> bool {
-        let is_short = |folder: &Path| {
-            rustix::fs::statvfs(folder)
-                .is_ok_and(|disk| disk.f_bavail.saturating_mul(disk.f_frsize) < 64 * LARGE)
-        };
-        is_short(&worktree.root) || is_short(&worktree.common_dir)
     }
 
     /// Frees the session's checkpoints and notes. Its folder or its repository may be gone.

@@ -45,7 +45,6 @@ impl Work {
 impl Open<'_> {
     /// Gives the files that it changed.
     fn take_back(&mut self, ids: &[String], id: &str) -> Result<Vec<String>> {
-        let session = &self.work.session;
         let mut steps = Vec::new();
         let mut touched = BTreeSet::new();
         for id in ids {
@@ -73,30 +72,6 @@ impl Open<'_> {
             tree = combination.tree;
         }
 
-        let mut message =
-            Message::checkpoint(Kind::Undo, "Take back earlier changes", session).with(STEP, id);
-        for id in ids {
-            message = message.with(UNDOES, id);
-        }
-        let mut moves = Vec::new();
-        let mut new_head = head.clone();
-        if let (Some(worktree), Some(head)) = (&session.worktree, &head) {
-            let to = self.branch_after(&steps, head, &tree, &message)?;
-            new_head = Some(to.clone());
-            moves.push(RefMove {
-                name: branch_ref(&worktree.branch),
-                from: head.clone(),
-                to,
-            });
-        }
-        let tip = self.chain.tip()?.map(|tip| tip.id).unwrap_or_default();
-        let before = self
-            .chain
-            .entry_before(Some(&tip), &now, head.as_deref(), Some(id))?;
-        let after = self
-            .chain
-            .entry(&before, &tree, new_head.as_deref(), &message)?;
-        moves.push(self.chain.move_between(&tip, &after));
         let changes = self.git.changes(&now, &tree)?;
         let mut notes = self.what_stays(&steps)?;
         if has_changes && changes.is_empty() {
@@ -104,19 +79,7 @@ impl Open<'_> {
         } else if has_changes {
             notes.extend(self.if_merged(&steps)?);
         }
-        let switch = Switch {
-            root: self.files.checkout.root().to_owned(),
-            git_dir: self.files.checkout.git_dir.clone(),
-            from: now,
-            to: tree,
-            branch: session
-                .worktree
-                .as_ref()
-                .map(|worktree| worktree.branch.clone()),
-            moves,
-            stays_sparse: false,
-            deed: format!("an undo in {}", session.name),
-        };
+        let switch = self.switch_for(&steps, id, (now, head), tree)?;
         match repository.switch(&self.git, &switch)? {
             Switched::Done => self.warnings.extend(notes),
             Switched::InTheWay(files) => return clash(files),
@@ -139,6 +102,54 @@ impl Open<'_> {
             }
         }
         Ok(files)
+    }
+
+    /// Makes the undo's commits, and the switch to them from the tree and the commit that `files_now` gave.
+    fn switch_for(
+        &self,
+        steps: &[Step],
+        id: &str,
+        (now, head): (String, Option<String>),
+        tree: String,
+    ) -> Result<Switch> {
+        let session = &self.work.session;
+        let mut message =
+            Message::checkpoint(Kind::Undo, "Take back earlier changes", session).with(STEP, id);
+        for id in steps.iter().flat_map(|step| step.after.trailers(STEP)) {
+            message = message.with(UNDOES, id);
+        }
+        let mut moves = Vec::new();
+        let mut new_head = head.clone();
+        if let (Some(worktree), Some(head)) = (&session.worktree, &head) {
+            let to = self.branch_after(steps, head, &tree, &message)?;
+            new_head = Some(to.clone());
+            moves.push(RefMove {
+                name: branch_ref(&worktree.branch),
+                from: head.clone(),
+                to,
+            });
+        }
+        let tip = self.chain.tip()?.map(|tip| tip.id).unwrap_or_default();
+        let before = self
+            .chain
+            .entry_before(Some(&tip), &now, head.as_deref(), Some(id))?;
+        let after = self
+            .chain
+            .entry(&before, &tree, new_head.as_deref(), &message)?;
+        moves.push(self.chain.move_between(&tip, &after));
+        Ok(Switch {
+            root: self.files.checkout.root().to_owned(),
+            git_dir: self.files.checkout.git_dir.clone(),
+            from: now,
+            to: tree,
+            branch: session
+                .worktree
+                .as_ref()
+                .map(|worktree| worktree.branch.clone()),
+            moves,
+            stays_sparse: false,
+            deed: format!("an undo in {}", session.name),
+        })
     }
 
     /// The tree of the files, these among them, and the commit that is checked out.

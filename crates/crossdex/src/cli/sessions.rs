@@ -323,32 +323,13 @@ pub enum SessionsCommand {
     },
     /// Show what a merge would do, or what one turn did
     #[command(after_help = "Example:\n  crossdex sessions diff refactor --stat")]
-    Diff {
-        session: String,
-        /// Only list the files
-        #[arg(long)]
-        stat: bool,
-        /// One turn: its number from 1, or `last`
-        #[arg(long, value_name = "N|last")]
-        turn: Option<String>,
-        /// What a merge into another branch would do
-        #[arg(long, value_name = "BRANCH", conflicts_with = "turn")]
-        into: Option<String>,
-    },
+    Diff(DiffArguments),
     /// Merge a session's worktree into the branch that it came from
     #[command(after_help = "Example:\n  crossdex sessions merge refactor")]
     Merge(MergeArguments),
     /// Take back the last turn: its files and its part of the conversation
     #[command(after_help = "Example:\n  crossdex sessions undo refactor --turns 2")]
-    Undo {
-        session: String,
-        /// How many of the last turns [default: 1]
-        #[arg(long, value_name = "N")]
-        turns: Option<usize>,
-        /// Bring back what the last undo took
-        #[arg(long, conflicts_with = "turns")]
-        redo: bool,
-    },
+    Undo(UndoArguments),
     /// Push a session's work to a branch of the repository's remote
     #[command(after_help = "Example:\n  crossdex sessions push refactor --pr")]
     Push(PushArguments),
@@ -409,16 +390,47 @@ pub enum SessionsCommand {
     },
     /// Copy a session, or with --on hand its conversation to another agent
     #[command(after_help = "Example:\n  crossdex sessions fork refactor second-try --on claude")]
-    Fork {
-        session: String,
-        /// The copy's name [default: made up]
-        name: Option<String>,
-        /// Start after this turn, in a worktree with the files of that time: its number from 1, or `last`
-        #[arg(long, value_name = "N|last")]
-        turn: Option<String>,
-        #[command(flatten)]
-        new: NewArguments,
-    },
+    Fork(ForkArguments),
+}
+
+/// The arguments of `sessions diff`.
+#[derive(Args)]
+pub struct DiffArguments {
+    pub session: String,
+    /// Only list the files
+    #[arg(long)]
+    pub stat: bool,
+    /// One turn: its number from 1, or `last`
+    #[arg(long, value_name = "N|last")]
+    pub turn: Option<String>,
+    /// What a merge into another branch would do
+    #[arg(long, value_name = "BRANCH", conflicts_with = "turn")]
+    pub into: Option<String>,
+}
+
+/// The arguments of `sessions undo`.
+#[derive(Args)]
+pub struct UndoArguments {
+    pub session: String,
+    /// How many of the last turns [default: 1]
+    #[arg(long, value_name = "N")]
+    pub turns: Option<usize>,
+    /// Bring back what the last undo took
+    #[arg(long, conflicts_with = "turns")]
+    pub redo: bool,
+}
+
+/// The arguments of `sessions fork`.
+#[derive(Args)]
+pub struct ForkArguments {
+    pub session: String,
+    /// The copy's name [default: made up]
+    pub name: Option<String>,
+    /// Start after this turn, in a worktree with the files of that time: its number from 1, or `last`
+    #[arg(long, value_name = "N|last")]
+    pub turn: Option<String>,
+    #[command(flatten)]
+    pub new: NewArguments,
 }
 
 /// The arguments of `sessions merge`.

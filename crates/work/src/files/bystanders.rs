@@ -12,8 +12,9 @@ use std::time::SystemTime;
 
 use crossdex_session::Result;
 
+use super::apart::Snapshot;
 use super::disk::{self, Stamp, inside};
-use super::snapshot::{Files, Moment, Snapshot, update};
+use super::snapshot::{Files, Moment, update};
 use crate::git::unavailable;
 use crate::names::Name;
 

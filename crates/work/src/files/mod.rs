@@ -1,5 +1,6 @@
 //! A checkout's files: reading them as a tree, and taking them from one tree to another.
 
+mod apart;
 mod bystanders;
 mod checkout;
 mod disk;
@@ -9,9 +10,10 @@ mod snapshot;
 mod submodules;
 mod switch;
 
+pub(crate) use self::apart::Snapshot;
 pub(crate) use self::checkout::{Checkout, Head, Operation, is_registered, top_of};
 pub use self::disk::delete_folder;
 pub(crate) use self::disk::{folder_for, make_folder, replace};
-pub(crate) use self::snapshot::{Files, Moment, Snapshot};
+pub(crate) use self::snapshot::{Files, Moment};
 pub(crate) use self::submodules::{submodules, unpublished_submodules};
 pub(crate) use self::switch::{Repository, Switch, Switched};

@@ -31,11 +31,9 @@ pub(super) fn on_disk(git: &Git, changes: &[Change], scratch: &Path) -> Result<B
     for change in changes {
         let name = Path::new(&change.name);
         match inside(root, name) {
-            Some(file) if file.is_dir() => {
-                if change.new.as_ref().is_some_and(|new| !new.is_a_submodule()) {
-                    obstacles.extend(staying_in(root, name, &going));
-                }
-            }
+            Some(file)
+                if file.is_dir() && change.new.as_ref().is_none_or(Entry::is_a_submodule) => {}
+            Some(file) if file.is_dir() => obstacles.extend(staying_in(root, name, &going)),
             Some(file)
                 if change.old.is_none()
                     && file.nlink() == 1

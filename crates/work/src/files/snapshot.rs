@@ -4,22 +4,20 @@
 //! changed. `git add` is not used: it would run git inside any repository that an agent has made,
 //! with that one's config.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, File, Metadata};
+use std::collections::BTreeSet;
+use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::thread;
 
 use crossdex_session::{Error, Result, Worktree};
 
+use super::apart::{Apart, Found, Snapshot, set_apart};
 use super::checkout::Checkout;
 use super::disk::{self, IndexLock, Stamp, inside};
 use super::notes::Notes;
 use crate::git::{Change, Git, unavailable};
 use crate::names::{self, Name};
-
-/// The largest file that goes into a snapshot, unless Git LFS stores it.
-const LARGEST_FILE: u64 = 50 << 20;
 
 /// One checkout's files, with the host's notes on them. Only one exists at a time for one folder of notes.
 pub(crate) struct Files {
@@ -43,68 +41,6 @@ pub(crate) enum Moment {
     BetweenTurns,
     /// It is the agent's. The end of a turn counts too.
     InATurn,
-}
-
-/// The files at one moment.
-pub(crate) struct Snapshot {
-    pub tree: String,
-    /// Changed and new files that the tree does not have as they are.
-    pub apart: BTreeMap<Name, Apart>,
-}
-
-/// Why a file is in no snapshot.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Apart {
-    Repository,
-    TooLarge,
-    Unreadable,
-    OwnFilter,
-}
-
-impl Snapshot {
-    /// Takes the repositories out of the files that are apart.
-    pub fn take_repositories(&mut self) -> Vec<Name> {
-        let all = std::mem::take(&mut self.apart).into_iter();
-        let (repositories, files): (BTreeMap<_, _>, _) =
-            all.partition(|(_, kind)| *kind == Apart::Repository);
-        self.apart = files;
-        repositories.into_keys().collect()
-    }
-
-    /// Names the files that are apart, with what to do about each kind.
-    pub fn troubles(&self) -> Vec<String> {
-        let mut kinds: BTreeMap<Apart, Vec<&Name>> = BTreeMap::new();
-        for (name, kind) in &self.apart {
-            kinds.entry(*kind).or_default().push(name);
-        }
-        let trouble = |(kind, files)| {
-            let files = names::listed(files);
-            let size = LARGEST_FILE >> 20;
-            match kind {
-                Apart::Repository => format!(
-                    "these are repositories of their own, whose changes no checkpoint holds: {files}. Push, move or delete that work"
-                ),
-                Apart::TooLarge => format!(
-                    "these are over {size} MiB, so no checkpoint holds them: {files}. Delete or ignore them, or add them with `git add`"
-                ),
-                Apart::Unreadable => {
-                    format!("these cannot be read, so no checkpoint holds them: {files}")
-                }
-                Apart::OwnFilter => format!(
-                    "these need a filter from the repository's own config, so no checkpoint holds them: {files}. Put that filter in your own git config"
-                ),
-            }
-        };
-        kinds.into_iter().map(trouble).collect()
-    }
-}
-
-/// What a look has found to be other than our index has it.
-#[derive(Default)]
-struct Found {
-    removed: Vec<Name>,
-    written: BTreeMap<Name, Metadata>,
-    apart: BTreeMap<Name, Apart>,
 }
 
 impl Files {
@@ -363,33 +299,6 @@ impl Files {
     }
 }
 
-/// Takes the files that cannot go into the tree out of those to be written.
-fn set_apart(git: &Git, found: &mut Found) -> Result<()> {
-    let own_filters = git.settings.own_filters();
-    let is_large = |file: &Metadata| file.len() > LARGEST_FILE;
-    let doubtful: Vec<_> = found
-        .written
-        .iter()
-        .filter(|(_, file)| file.is_file() && (is_large(file) || !own_filters.is_empty()))
-        .map(|(name, file)| (name.clone(), is_large(file)))
-        .collect();
-    if doubtful.is_empty() {
-        return Ok(());
-    }
-    let filters = git.filters_of(doubtful.iter().map(|(name, _)| name))?;
-    for (name, is_large) in doubtful {
-        let kind = match filters.get(&name).map(String::as_str) {
-            Some(filter) if own_filters.contains(&filter) => Apart::OwnFilter,
-            Some("lfs") => continue,
-            _ if is_large && !is_only_touched(git, &name)? => Apart::TooLarge,
-            _ => continue,
-        };
-        found.written.remove(&name);
-        found.apart.insert(name, kind);
-    }
-    Ok(())
-}
-
 fn changed_files(git: &Git) -> Result<Vec<Change>> {
     let arguments = [
         "diff-files",
@@ -399,16 +308,6 @@ fn changed_files(git: &Git) -> Result<Vec<Change>> {
         "--ignore-submodules=dirty",
     ];
     Ok(Change::all_in(&git.feed(&arguments, b"")?))
-}
-
-/// Whether a tracked file has a new time, and its old content.
-fn is_only_touched(git: &Git, name: &Name) -> Result<bool> {
-    let ask = |words: &[&str]| {
-        let mut arguments: Vec<_> = words.iter().map(Name::from).collect();
-        arguments.extend(["--".into(), name.clone()]);
-        Result::Ok(!git.feed(&arguments, b"")?.is_empty())
-    };
-    Ok(ask(&["ls-files"])? && !ask(&["ls-files", "--modified"])?)
 }
 
 /// Runs `update-index` on these files, if there are any.

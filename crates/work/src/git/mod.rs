@@ -35,6 +35,8 @@ const KEPT_VARIABLES: [&str; 10] = [
 /// The ways to a remote that start no program of the remote's choosing.
 const PLAIN_PROTOCOLS: &str = "file:git:http:https:ssh";
 
+const LITTLE_ROOM: u64 = 1 << 20;
+
 /// Git in one folder.
 #[derive(Clone)]
 pub(crate) struct Git {
@@ -48,6 +50,11 @@ pub(crate) struct Git {
 /// An error of this machine, such as a full disk.
 pub(crate) fn unavailable(error: impl std::fmt::Display) -> Error {
     Error::Unavailable(format!("the host cannot work with the files: {error}"))
+}
+
+/// A refusal, because of how the repository stands.
+pub(crate) fn refused<T>(reason: &str) -> Result<T> {
+    Err(Error::Conflict(reason.to_owned()))
 }
 
 impl Git {
@@ -209,10 +216,16 @@ impl Git {
             Some(key) if self.settings.is_partial_clone() => format!(
                 ". If the clone lacks some files, fetch them yourself: the host fetches nothing while the repository's own config has {key}"
             ),
+            _ if room_in(&self.folder) < LITTLE_ROOM => ". The disk is full".to_owned(),
             _ => String::new(),
         };
         Error::Conflict(format!("git {step} failed: {:.1000}{advice}", said.trim()))
     }
+}
+
+/// The free bytes on a folder's disk.
+pub(crate) fn room_in(folder: &Path) -> u64 {
+    rustix::fs::statvfs(folder).map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize))
 }
 
 fn text_of(bytes: &[u8]) -> String {

@@ -16,8 +16,8 @@ use anyhow::{Context, Result, bail, ensure};
 use crossdex_bridge::agents::MARK_VARIABLE;
 use crossdex_session::Excerpt;
 use crossdex_session::{
-    Answer, Body, Cancelled, DiffScope, Event, Fold, Input, Lender, NewSession, Outcome, Query,
-    Read, Session, SessionId, Sessions, Start, Status,
+    Answer, Body, Cancelled, Event, Fold, Input, Lender, NewSession, Outcome, Query, Read, Session,
+    SessionId, Sessions, Start, Status,
 };
 use crossdex_session::{Limits, Update};
 use crossdex_setup::tell;
@@ -93,22 +93,9 @@ async fn carry_out(command: SessionsCommand, invocation: &Invocation<'_>) -> Res
             dry_run,
             force,
         } => invocation.prune(older_than, dry_run, force).await,
-        Diff {
-            session,
-            stat,
-            turn,
-            into,
-        } => {
-            invocation
-                .diff(find(&session).await?, stat, DiffScope { turn, into })
-                .await
-        }
+        Diff(asked) => invocation.diff(find(&asked.session).await?, asked).await,
         Merge(asked) => invocation.merge(find(&asked.session).await?, asked).await,
-        Undo {
-            session,
-            turns,
-            redo,
-        } => invocation.undo(find(&session).await?, turns, redo).await,
+        Undo(asked) => invocation.undo(find(&asked.session).await?, asked).await,
         Push(asked) => invocation.push(find(&asked.session).await?, asked).await,
         Path { session } => invocation.path(&find(&session).await?),
         Exec { session, command } => invocation.exec(&find(&session).await?, &command),
@@ -123,16 +110,7 @@ async fn carry_out(command: SessionsCommand, invocation: &Invocation<'_>) -> Res
         Import {
             thread, name, new, ..
         } => invocation.import(thread, name, &new).await,
-        Fork {
-            session,
-            name,
-            turn,
-            new,
-        } => {
-            invocation
-                .fork(find(&session).await?, name, turn, &new)
-                .await
-        }
+        Fork(asked) => invocation.fork(find(&asked.session).await?, asked).await,
         Rm { session, force } => invocation.remove(find(&session).await?, force).await,
     }?;
     Ok(ExitCode::SUCCESS)

@@ -10,7 +10,7 @@ use crossdex_setup::codex::threads::Thread;
 use crossdex_setup::home;
 
 use super::Invocation;
-use crate::cli::NewArguments;
+use crate::cli::{ForkArguments, NewArguments};
 
 const NAME_A_MODEL: &str = "name the model to go on with, as in --model provider/model";
 
@@ -63,13 +63,13 @@ impl Invocation<'_> {
         self.announce(session).await
     }
 
-    pub(super) async fn fork(
-        &self,
-        parent: Session,
-        name: Option<String>,
-        turn: Option<String>,
-        choices: &NewArguments,
-    ) -> Result<()> {
+    pub(super) async fn fork(&self, parent: Session, asked: ForkArguments) -> Result<()> {
+        let ForkArguments {
+            name,
+            turn,
+            new: choices,
+            ..
+        } = asked;
         let mut spec = choices.spec(self.place)?;
         spec.workspace.take_if(|_| choices.workspace.is_none());
         let mut before_run_id = None;

@@ -13,7 +13,7 @@ use serde_json::json;
 
 use super::Invocation;
 use super::following::check_trouble;
-use crate::cli::{MergeArguments, PushArguments};
+use crate::cli::{DiffArguments, MergeArguments, PushArguments, UndoArguments};
 use crate::output::{self, print, print_json, table};
 
 fn tell_all(warnings: &[String]) {
@@ -23,12 +23,11 @@ fn tell_all(warnings: &[String]) {
 }
 
 impl Invocation<'_> {
-    pub(super) async fn diff(
-        &self,
-        session: Session,
-        only_lists: bool,
-        scope: DiffScope,
-    ) -> Result<()> {
+    pub(super) async fn diff(&self, session: Session, asked: DiffArguments) -> Result<()> {
+        let scope = DiffScope {
+            turn: asked.turn,
+            into: asked.into,
+        };
         let what = if scope.turn.is_some() {
             "changed no file in that turn"
         } else {
@@ -50,7 +49,7 @@ impl Invocation<'_> {
                 file.paths(),
             ]
         };
-        if only_lists {
+        if asked.stat {
             return print(&table(
                 &["ADDED", "REMOVED", "FILE"],
                 diff.files.iter().map(row),
@@ -99,12 +98,8 @@ impl Invocation<'_> {
         self.report(&json!(merged), &words)
     }
 
-    pub(super) async fn undo(
-        &self,
-        session: Session,
-        turns: Option<usize>,
-        redo: bool,
-    ) -> Result<()> {
+    pub(super) async fn undo(&self, session: Session, asked: UndoArguments) -> Result<()> {
+        let UndoArguments { turns, redo, .. } = asked;
         self.lend_variables(session.session_id).await?;
         let command = Command::Undo(Undo { turns, redo });
         let undone: Undone = self
