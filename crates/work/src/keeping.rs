@@ -25,6 +25,7 @@ pub(crate) fn keep_repository(open: &Open<'_>, name: &Name) -> Result<String> {
     let mut files = Files::open(
         inner.clone(),
         notes,
+        &open.work.state_folder(),
         &folder,
         open.work.session.worktree.as_ref(),
     )?;

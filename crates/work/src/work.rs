@@ -14,7 +14,7 @@ pub struct Work {
     pub session: SessionRecord,
     /// The user's, for git.
     pub variables: Variables,
-    /// The host's folder for its notes on checkouts. No agent may write there.
+    /// The host's folder for its notes on checkouts, in its state folder. No agent may write there.
     pub records: PathBuf,
 }
 
@@ -43,7 +43,17 @@ pub(crate) fn notes_on(records: &Path, worktree: &Worktree) -> PathBuf {
 impl Work {
     /// Whether it is in a checkout at all.
     pub fn is_in_git(&self) -> bool {
-        self.session.worktree.is_some() || top_of(&self.session.workspace).is_some()
+        let state = self.state_folder();
+        // A workspace that the host made is no part of a repository around its state folder.
+        let is_its_own =
+            |top: &Path| !self.session.workspace.starts_with(&state) || top.starts_with(&state);
+        self.session.worktree.is_some() || top_of(&self.session.workspace).is_some_and(is_its_own)
+    }
+
+    /// The real path of the host's state folder.
+    pub(crate) fn state_folder(&self) -> PathBuf {
+        let folder = self.records.parent().unwrap_or(&self.records);
+        folder.canonicalize().unwrap_or_else(|_| folder.to_owned())
     }
 
     /// The session's own folder among the records. It is deleted with the session.
@@ -81,7 +91,13 @@ impl Work {
         let checkout = self.checkout()?;
         let worktree = self.session.worktree.as_ref();
         let folder = worktree.map_or_else(|| self.folder(), |tree| notes_on(&self.records, tree));
-        let files = Files::open(checkout, folder, &self.session.workspace, worktree)?;
+        let files = Files::open(
+            checkout,
+            folder,
+            &self.state_folder(),
+            &self.session.workspace,
+            worktree,
+        )?;
         let checkout = &files.checkout;
         let finished =
             Repository::finish_cut_switch(&self.records, &checkout.common_dir, &self.variables)?;

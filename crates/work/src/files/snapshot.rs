@@ -5,6 +5,7 @@
 //! with that one's config.
 
 use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -27,6 +28,8 @@ pub(crate) struct Files {
     pub(super) notes: Notes,
     /// Where to look for untracked files.
     pub(super) scope: String,
+    /// The host's state folder, if that is in the checkout. No snapshot may hold its files, nor an undo change them.
+    state: Option<PathBuf>,
     /// Ignored files that were copied into a worktree. They are never committed.
     pub(super) copied: BTreeSet<Name>,
     /// It is a job's worktree, where every new file is work.
@@ -44,28 +47,30 @@ pub(crate) enum Moment {
 }
 
 impl Files {
-    /// Waits for any other use of the notes in `folder`. `workspace` is where the session works.
+    /// Waits for any other use of the notes in `folder`. `state` is the host's state folder.
     pub fn open(
         checkout: Checkout,
         folder: PathBuf,
+        state: &Path,
         workspace: &Path,
         worktree: Option<&Worktree>,
     ) -> Result<Self> {
         let lock = disk::lock(&folder.join("lock")).map_err(unavailable)?;
-        // As in a home folder that is a repository, where the rest is too much to look through.
-        let hides_untracked = checkout.git.settings.get("status.showuntrackedfiles") == Some("no");
-        let scope = match workspace
-            .strip_prefix(checkout.root())
-            .ok()
-            .and_then(Path::to_str)
-        {
-            Some(inner) if hides_untracked && worktree.is_none() && !inner.is_empty() => inner,
+        let root = checkout.root();
+        // In a home folder that is a repository, other programs write all the time.
+        let home = checkout.git.users_variables().get(OsStr::new("HOME"));
+        let is_a_home = home.is_some_and(|home| Path::new(home).starts_with(root))
+            || checkout.git.settings.get("status.showuntrackedfiles") == Some("no");
+        let scope = match workspace.strip_prefix(root).ok().and_then(Path::to_str) {
+            Some(inner) if is_a_home && worktree.is_none() && !inner.is_empty() => inner,
             _ => ".",
         };
+        let state = state.strip_prefix(root).ok().map(Path::to_owned);
         let copied = worktree.iter().flat_map(|worktree| &worktree.copied);
         Ok(Self {
             notes: Notes::read(&folder),
             scope: scope.to_owned(),
+            state,
             copied: copied.map(Name::from).collect(),
             is_a_worktree: worktree.is_some(),
             checkout,
@@ -124,7 +129,11 @@ impl Files {
             self.notes.index = theirs;
             wanted.extend(self.notes.touched.iter().cloned());
         }
-        let (changed, untracked) = self.list(&git)?;
+        let (mut changed, mut untracked) = self.list(&git)?;
+        if let Some(state) = &self.state {
+            changed.retain(|change| !Path::new(&change.name).starts_with(state));
+            untracked.retain(|name| !Path::new(name).starts_with(state));
+        }
         let mut found = Found::default();
         for change in changed {
             self.note(change.name, &mut found);

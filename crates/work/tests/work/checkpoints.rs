@@ -234,3 +234,24 @@ fn forced_removal_keeps_the_work_in_a_submodule_and_in_a_new_repository() {
     );
     assert_has(&rig.sh(&format!("git log -p {}", commit(0))), &["+tagged"]);
 }
+
+#[test]
+fn in_a_home_that_is_a_repository_only_the_sessions_folder_is_undone_and_never_the_hosts_state() {
+    let rig = Rig::new();
+    let home = rig.path("");
+    rig.sh_in(&home, "git init -q; git add .gitconfig; git commit -qm settings; mkdir -p notes state/workspaces/made");
+    let mut session = rig.session("here");
+    for (workspace, undone) in [
+        ("notes", &["notes/new"][..]),
+        ("", &["history", "notes/new"]),
+    ] {
+        session.session.workspace = home.join(workspace);
+        let run = rig.turn(
+            &session,
+            "cd; echo more | tee -a notes/new history state/sessions.db",
+        );
+        assert_eq!(session.take_back(&[run], "undo").unwrap().files, undone);
+    }
+    session.session.workspace = home.join("state/workspaces/made");
+    assert!(!session.is_in_git());
+}

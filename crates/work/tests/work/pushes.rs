@@ -59,6 +59,10 @@ fn push_folds_goes_on_from_the_last_push_and_never_forces() {
 fn pull_request_has_the_task_and_the_check() {
     let stand_in =
         "printf '%s\\n' \"$@\" > $HOME/asked; cat >> $HOME/asked; echo https://forge.test/7";
+    let with_a_request = Push {
+        pr: true,
+        ..Push::default()
+    };
     let programs = [
         (
             "gh",
@@ -85,16 +89,7 @@ fn pull_request_has_the_task_and_the_check() {
             exit_code: 2,
             output: String::new(),
         });
-        let pushed = job
-            .push(
-                &Push {
-                    pr: true,
-                    ..Push::default()
-                },
-                "Mend it\n/close",
-                false,
-            )
-            .unwrap();
+        let pushed = job.push(&with_a_request, "Mend it\n/close", false).unwrap();
         assert_eq!(pushed.pull_request.as_deref(), Some("https://forge.test/7"));
         assert_has(
             &rig.sh("cat ~/asked"),
@@ -113,27 +108,11 @@ fn pull_request_has_the_task_and_the_check() {
             r#"{"web_url":"https://forge.test/7","state":"opened"}"#
         };
         rig.script(program, &format!("[ $2 = view ] && echo '{shown}'"));
-        let again = job
-            .push(
-                &Push {
-                    pr: true,
-                    ..Push::default()
-                },
-                "",
-                false,
-            )
-            .unwrap();
+        let again = job.push(&with_a_request, "", false).unwrap();
         assert_eq!(again.pull_request, pushed.pull_request);
 
         rig.script(program, "echo 'not signed in' >&2; exit 1");
-        let refused = refusal(job.push(
-            &Push {
-                pr: true,
-                ..Push::default()
-            },
-            "",
-            false,
-        ));
+        let refused = refusal(job.push(&with_a_request, "", false));
         assert_has(
             &refused,
             &[

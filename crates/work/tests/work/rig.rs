@@ -101,7 +101,7 @@ impl Rig {
         Work {
             session,
             variables: self.variables.clone(),
-            records: self.path("records"),
+            records: self.path("state/records"),
         }
     }
 
