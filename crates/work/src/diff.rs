@@ -108,7 +108,7 @@ impl Open<'_> {
             }
         };
         let landing = match into {
-            None => self.landing_on_its_target(worktree, &work)?,
+            None => Landing::on_its_target(&self.git, worktree, &work)?,
             Some(branch) => {
                 let missing = || Error::Invalid(format!("there is no branch {branch:.100}"));
                 Landing::of(

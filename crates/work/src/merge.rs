@@ -197,6 +197,7 @@ impl Merger<'_, '_> {
         let switch = Switch {
             root: checkout.root().to_owned(),
             git_dir: checkout.git_dir.clone(),
+            workspace: checkout.root().to_owned(),
             from: landing.target_tree.clone(),
             to: landing.tree.clone(),
             branch: Some(self.into.clone()),
@@ -266,6 +267,7 @@ impl Merger<'_, '_> {
         let switch = Switch {
             root: checkout.root().to_owned(),
             git_dir: checkout.git_dir.clone(),
+            workspace: session.workspace.clone(),
             from: work.clone(),
             moves: vec![RefMove {
                 name: branch_ref(&self.worktree.branch),

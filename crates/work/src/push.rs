@@ -3,7 +3,9 @@
 use crossdex_session::{Error, Push, Pushed, Result, Worktree};
 
 use crate::git::refused;
-use crate::landing::{Fold, commits_beyond, held_by, left_behind, only_in_commits, passed_over};
+use crate::landing::{
+    Fold, Landing, commits_beyond, held_by, left_behind, only_in_commits, passed_over,
+};
 use crate::messages::{Kind, SESSION};
 use crate::pull_request::{Forge, PullRequest};
 use crate::remote::Remote;
@@ -63,7 +65,7 @@ impl Open<'_> {
             )));
         }
         let work = self.save_all(worktree)?;
-        let landing = self.landing_on_its_target(worktree, &work)?;
+        let landing = Landing::on_its_target(&self.git, worktree, &work)?;
         if landing.is_empty() {
             return refused("the job has no work that its target lacks");
         }

@@ -5,7 +5,7 @@ use crossdex_session::{Result, Worktree};
 use crate::branch::Saved;
 use crate::files::unpublished_submodules;
 use crate::git::refused;
-use crate::landing::{Landing, Unresolved, unresolved};
+use crate::landing::{Landing, Unresolved, target_of, unresolved};
 use crate::names::{self, Name};
 use crate::work::Open;
 
@@ -13,14 +13,7 @@ impl Open<'_> {
     /// Commits the worktree's files, and refuses if no commit can hold some of its work.
     pub(crate) fn save_all(&mut self, worktree: &Worktree) -> Result<String> {
         let Saved { snapshot, commit } = self.save(worktree)?;
-        let target = worktree
-            .target
-            .as_deref()
-            .map(|branch| self.git.tip_of(branch));
-        let target = target
-            .transpose()?
-            .flatten()
-            .unwrap_or(worktree.base.clone());
+        let target = target_of(&self.git, worktree)?;
         let mut troubles = snapshot.troubles();
         troubles.extend(self.work_in_submodules(worktree, &target)?);
         if troubles.is_empty() {
@@ -52,22 +45,6 @@ impl Open<'_> {
             ));
         }
         Ok(())
-    }
-
-    /// The work on the worktree's own target, or on its base if it has none.
-    pub(crate) fn landing_on_its_target(&self, worktree: &Worktree, work: &str) -> Result<Landing> {
-        let branch = worktree.target.as_deref();
-        let target = branch
-            .map(|branch| self.git.tip_of(branch))
-            .transpose()?
-            .flatten();
-        Landing::of(
-            &self.git,
-            worktree,
-            work,
-            branch,
-            target.as_ref().unwrap_or(&worktree.base),
-        )
     }
 
     /// Names the submodules whose work exists only in this worktree, if there are any.

@@ -10,7 +10,7 @@ use crate::chain::Chain;
 use crate::files::{Moment, Repository, delete_folder, is_registered};
 use crate::git::{Git, room_in};
 use crate::keeping::{keep, keep_repository};
-use crate::landing::{Landing, changed_copies, commits_beyond};
+use crate::landing::{Landing, changed_copies, commits_beyond, target_of};
 use crate::messages::{HOLDS, Message};
 use crate::names::{self, Name};
 use crate::work::{Open, Work, notes_on};
@@ -190,14 +190,7 @@ impl Open<'_> {
     fn whole(&mut self, worktree: &Worktree) -> Result<Whole> {
         let mut snapshot = self.files.look(Moment::BetweenTurns)?;
         let tip = self.git.tip_of(&worktree.branch)?;
-        let target = worktree
-            .target
-            .as_deref()
-            .map(|branch| self.git.tip_of(branch));
-        let target = target
-            .transpose()?
-            .flatten()
-            .unwrap_or(worktree.base.clone());
+        let target = target_of(&self.git, worktree)?;
         let mut inner = self.unpublished_submodules(worktree, &target)?;
         inner.extend(snapshot.take_repositories());
         let mut troubles = snapshot.troubles();
@@ -238,20 +231,7 @@ fn is_merged(git: &Git, worktree: &Worktree, commit: &str) -> Result<bool> {
     if worktree.began_on_target && git.tree_of(&worktree.base).ok() == Some(git.tree_of(commit)?) {
         return Ok(true);
     }
-    let branch = worktree.target.as_deref();
-    let target = branch
-        .map(|branch| git.tip_of(branch))
-        .transpose()?
-        .flatten();
-    if Landing::of(
-        git,
-        worktree,
-        commit,
-        branch,
-        target.as_ref().unwrap_or(&worktree.base),
-    )?
-    .is_empty()
-    {
+    if Landing::on_its_target(git, worktree, commit)?.is_empty() {
         return Ok(true);
     }
     let listed = git.text(&[

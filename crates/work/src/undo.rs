@@ -7,6 +7,7 @@ use crossdex_session::{Error, Result, Undone};
 use crate::chain::{NOT_KEPT, Step, head_at};
 use crate::files::{Moment, Switch, Switched};
 use crate::git::{RefMove, branch_ref};
+use crate::landing::Landing;
 use crate::messages::{Kind, Message, STEP, UNDOES};
 use crate::names::{self, Name};
 use crate::work::{Open, Work};
@@ -140,6 +141,7 @@ impl Open<'_> {
         Ok(Switch {
             root: self.files.checkout.root().to_owned(),
             git_dir: self.files.checkout.git_dir.clone(),
+            workspace: session.workspace.clone(),
             from: now,
             to: tree,
             branch: session
@@ -210,7 +212,7 @@ impl Open<'_> {
         let Some((worktree, work)) = self.work.session.worktree.as_ref().zip(work) else {
             return Ok(None);
         };
-        let is_merged = self.landing_on_its_target(worktree, work)?.is_empty();
+        let is_merged = Landing::on_its_target(&self.git, worktree, work)?.is_empty();
         let target = worktree.target.as_ref().filter(|_| is_merged);
         Ok(target.map(|target| format!("{target} has that work already, and is not changed. A diff shows whether another merge would take it out")))
     }

@@ -47,6 +47,18 @@ fn wait_for_reply_to(rig: &Rig, terminal: &Terminal, method: &str, count: usize)
     std::thread::sleep(Duration::from_millis(700));
 }
 
+/// Takes the last message back, with Esc twice.
+pub fn go_back(terminal: &Terminal) {
+    for key in ["\x1b", "\x1b", "\r"] {
+        let before = terminal.screen();
+        terminal.press(key);
+        eventually(
+            || (terminal.screen() != before).then_some(()),
+            || terminal.screen(),
+        );
+    }
+}
+
 #[test]
 #[ignore = "needs real programs"]
 fn new_fork_and_rename_make_and_name_sessions() {
@@ -89,14 +101,7 @@ fn going_back_makes_the_agent_and_the_history_forget() {
         let terminal = rig.attach(&id);
         converse(rig, &terminal, "apple one", "remembers apple.");
         converse(rig, &terminal, "banana two", "remembers apple+banana.");
-        for key in ["\x1b", "\x1b", "\r"] {
-            let before = terminal.screen();
-            terminal.press(key);
-            eventually(
-                || (terminal.screen() != before).then_some(()),
-                || terminal.screen(),
-            );
-        }
+        go_back(&terminal);
         eventually(
             || (!rig.sessions(&["export", "work"]).contains("banana")).then_some(()),
             || terminal.screen(),

@@ -6,6 +6,7 @@ use crossdex_testkit::{Process, assert_has, eventually, json, programs};
 
 use crate::acp_agents::opencode;
 use crate::rig::{Rig, on_newest, versions};
+use crate::threads::go_back;
 
 /// What the model is sent with one more message.
 fn next_request(rig: &Rig, session: &str) -> String {
@@ -34,7 +35,7 @@ fn undo_takes_back_files_and_conversation(rig: &Rig, flags: &[&str]) {
     );
     assert_has(
         &rig.refused(&["undo", "job", "--turns", "3"]),
-        &["1 to 2 turns"],
+        &["from 1 to 2"],
     );
     fs::write(rig.workspace_of("job").join("mine"), "mine").unwrap();
 
@@ -235,14 +236,7 @@ fn going_back_in_the_tui_leaves_the_files_as_it_says_and_an_undo_takes_them() {
             || terminal.screen(),
         );
         rig.wait_for("job", "activity", "idle");
-        for key in ["\x1b", "\x1b", "\r"] {
-            let before = terminal.screen();
-            terminal.press(key);
-            eventually(
-                || (terminal.screen() != before).then_some(()),
-                || terminal.screen(),
-            );
-        }
+        go_back(&terminal);
         terminal.see("File changes are unchanged");
         eventually(
             || {
@@ -261,5 +255,33 @@ fn going_back_in_the_tui_leaves_the_files_as_it_says_and_an_undo_takes_them() {
             [&undone["turns"], &undone["files"]],
             [&json!([]), &json!(["three"])]
         );
+    });
+}
+
+#[test]
+#[ignore = "needs real programs"]
+fn refusals_leave_a_check_running_and_its_changes_go_with_the_turn() {
+    on_newest(|rig| {
+        rig.commit();
+        let check = "echo checked >> one; until [ -e go ]; do sleep 0.1; done; rm go";
+        rig.task(&[
+            "--worktree",
+            "--detach",
+            "--name",
+            "job",
+            "--check",
+            check,
+            "RUN echo apple > one",
+        ])
+        .succeeded();
+        let folder = rig.workspace_of("job");
+        let is_checking =
+            || fs::read_to_string(folder.join("one")).is_ok_and(|text| text.contains("checked"));
+        eventually(|| is_checking().then_some(()), String::new);
+        assert_has(&rig.refused(&["rm", "job"]), &["not merged"]);
+        assert_has(&rig.refused(&["merge", "job"]), &["is being checked"]);
+        fs::write(folder.join("go"), "").unwrap();
+        assert_eq!(rig.json(&["wait", "job"])[0]["check_passed"], true);
+        assert_eq!(rig.json(&["undo", "job"])["files"], json!(["one"]));
     });
 }

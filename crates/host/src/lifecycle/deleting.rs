@@ -25,8 +25,10 @@ impl Lifecycle {
         session.worktree = session
             .worktree
             .or_else(|| self.managed.worktree_around(&session.workspace));
-        // A refusal must not cost a working session its turn.
-        let is_working = session.activity != Activity::Idle || !session.running_commands.is_empty();
+        // A refusal must not cost a working session its turn, or its check.
+        let is_working = session.activity != Activity::Idle
+            || !session.running_commands.is_empty()
+            || supervisor.is_being_checked(&session);
         if !removal.force && (removal.dry_run || is_working) {
             self.check_merged(&session).await?;
         }

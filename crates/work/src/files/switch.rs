@@ -33,6 +33,8 @@ const TRIES_TO_FINISH: u32 = 10;
 pub(crate) struct Switch {
     pub root: PathBuf,
     pub git_dir: PathBuf,
+    /// The folder that a session works in. It stays even if it is left empty.
+    pub workspace: PathBuf,
     pub from: String,
     pub to: String,
     /// The branch that must be checked out. With one, the checkout's index follows the files.
@@ -210,7 +212,7 @@ impl Repository {
                 "{deed} was cut short ({error}); the next command finishes it"
             ))
         };
-        put_in_place(root, &changes).map_err(|error| cut_short(&error))?;
+        put_in_place(switch, &changes).map_err(|error| cut_short(&error))?;
         if index_lock.is_some() {
             fs::rename(switch.git_dir.join(NEW_INDEX), &index)
                 .map_err(|error| cut_short(&error))?;
@@ -309,7 +311,8 @@ fn check_is_writable(root: &Path, changes: &[Change]) -> Result<()> {
 }
 
 /// Deletes the files that go, and renames the staged ones into place.
-fn put_in_place(root: &Path, changes: &[Change]) -> io::Result<()> {
+fn put_in_place(switch: &Switch, changes: &[Change]) -> io::Result<()> {
+    let root = &switch.root;
     let top = Dir::open_ambient_dir(root, cap_std::ambient_authority())?;
     for change in changes.iter().filter(|change| change.new.is_none()) {
         let name = Path::new(&change.name);
@@ -320,7 +323,10 @@ fn put_in_place(root: &Path, changes: &[Change]) -> io::Result<()> {
             None => {}
         }
         for folder in name.ancestors().skip(1) {
-            if folder == Path::new("") || top.remove_dir(folder).is_err() {
+            if folder == Path::new("")
+                || root.join(folder) == switch.workspace
+                || top.remove_dir(folder).is_err()
+            {
                 break;
             }
         }

@@ -82,6 +82,17 @@ impl Landing {
         })
     }
 
+    /// The same for the worktree's own target.
+    pub fn on_its_target(git: &Git, worktree: &Worktree, work: &str) -> Result<Self> {
+        Self::of(
+            git,
+            worktree,
+            work,
+            worktree.target.as_deref(),
+            &target_of(git, worktree)?,
+        )
+    }
+
     /// Whether the target has all of the work.
     pub fn is_empty(&self) -> bool {
         self.conflicts.is_empty() && self.tree == self.target_tree
@@ -91,6 +102,12 @@ impl Landing {
     pub fn commits(&self, git: &Git) -> Result<Vec<Commit>> {
         commits_beyond(git, &self.work, self.had.iter().chain([&self.target]))
     }
+}
+
+/// The commit that a worktree's own target is at, or its base if it has none.
+pub(crate) fn target_of(git: &Git, worktree: &Worktree) -> Result<String> {
+    let tip = worktree.target.as_deref().map(|branch| git.tip_of(branch));
+    Ok(tip.transpose()?.flatten().unwrap_or(worktree.base.clone()))
 }
 
 /// The last commits that a job has from its own target. They are not its work, so it brings them to no branch: not back

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use crossdex_gateway::{CatalogModel, Gateway, Route, Routing};
+use crossdex_session::Version;
 use crossdex_setup::codex::{Program, TESTED_VERSIONS};
 use crossdex_setup::config::Config;
 use crossdex_setup::providers::{ProviderArguments, Wanted, fallbacks, preflight, selection};
@@ -120,9 +121,12 @@ async fn codex_version() -> Finding {
         Some(version) if TESTED_VERSIONS.lines().any(|tested| tested == version) => {
             Finding::Good(version.to_owned())
         }
-        Some(version) => Finding::Warning(format!(
-            "{version} is not a tested version; if it misbehaves, run {cure}"
-        )),
+        Some(version) => match Version::parse(version).map(Version::check_is_supported) {
+            Some(Err(refusal)) => Finding::Failure(refusal),
+            _ => Finding::Warning(format!(
+                "{version} is not a tested version; if it misbehaves, run {cure}"
+            )),
+        },
         None => Finding::Failure(format!(
             "{} gives no version; run {cure}",
             codex.path.display()

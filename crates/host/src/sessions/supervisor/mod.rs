@@ -106,10 +106,15 @@ impl Supervisor {
     /// The same, and it refuses during a check too.
     pub async fn at_rest(&self, deed: &str) -> Result<SessionRecord> {
         let session = self.idle(deed).await?;
-        if session.awaited_check().is_some() || self.checks.try_write().is_err() {
+        if self.is_being_checked(&session) {
             return Err(busy(&session, "is being checked", deed));
         }
         Ok(session)
+    }
+
+    /// Whether a check is running, or about to.
+    pub fn is_being_checked(&self, session: &SessionRecord) -> bool {
+        session.awaited_check().is_some() || self.checks.try_write().is_err()
     }
 
     /// Adds what has changed since a turn's end to its checkpoint, unless another has begun.

@@ -110,7 +110,7 @@ impl Supervisor {
             Some(kept) if count > 0 => kept,
             _ => {
                 return Err(Error::Invalid(format!(
-                    "{name} can go back by 1 to {} turns",
+                    "give a number of turns from 1 to {}, which {name} has had",
                     history.len()
                 )));
             }
@@ -233,5 +233,10 @@ fn preview(turn: &Turn) -> String {
         .iter()
         .find(|item| matches!(item.content, Content::User { .. }));
     let line = asked.and_then(|item| item.content.text().trim().lines().next());
-    format!("{:.LONGEST_PREVIEW$}", line.unwrap_or_default())
+    let line = line.unwrap_or_default();
+    if line.chars().count() > LONGEST_PREVIEW {
+        format!("{line:.LONGEST_PREVIEW$}…")
+    } else {
+        line.to_owned()
+    }
 }

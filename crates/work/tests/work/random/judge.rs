@@ -125,5 +125,9 @@ impl World {
             after.uncommitted
         );
         self.landed.extend(on_main);
+        // A fork that has deleted its parent's lines has settled those too.
+        let session = &self.sessions[place];
+        let deleted = &session.seen - &words_on(&disk(&session.work.session.workspace));
+        self.landed.extend(&deleted - &session.written);
     }
 }

@@ -70,7 +70,7 @@ struct World {
     random: Rng,
     /// The first is in the user's own checkout.
     sessions: Vec<Session>,
-    /// Those that a merge has put on `main`. The user may have taken them out since.
+    /// Those that a merge has put on `main`, or has deleted. The user may have taken them out since.
     landed: Words,
     counter: u64,
     /// What has happened, for a failure's message.
