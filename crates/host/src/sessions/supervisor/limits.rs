@@ -99,6 +99,27 @@ impl Supervisor {
         self.log.write(note).await
     }
 
+    /// Ends a run whose agent was stopped while the store could not be written, as soon as it can be.
+    async fn close_orphaned_run(&self) {
+        while self
+            .log
+            .look(|tip| tip.fold.run.is_some())
+            .await
+            .unwrap_or(false)
+        {
+            let held = self.lock().await;
+            if held.as_ref().is_some_and(|agent| agent.is_alive()) {
+                return;
+            }
+            let closed = self.log.update(Tip::interrupt_all).await;
+            drop(held);
+            if !matches!(closed, Err(Error::Unavailable(_))) {
+                return;
+            }
+            tokio::time::sleep(LOOK_EVERY * 4).await;
+        }
+    }
+
     /// Cancels each run that reaches a limit, for as long as this agent lives.
     pub(super) async fn keep_limits(self: Arc<Self>, agent: Arc<dyn Adapter>) {
         let mut commits = self.log.commits();
@@ -120,7 +141,7 @@ impl Supervisor {
                 }
             }
             tokio::select! {
-                () = agent.ended() => return,
+                () = agent.ended() => return self.close_orphaned_run().await,
                 _ = commits.changed() => {}
                 () = tokio::time::sleep(LOOK_EVERY), if !is_idle => {}
             }
