@@ -2,6 +2,7 @@
 //! and is committed first.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use async_trait::async_trait;
 use crossdex_agent::{Assignment, Controls, Journal, Reading, SessionLog, Writing};
@@ -27,6 +28,8 @@ pub(crate) struct Log {
     /// store.
     tip: Mutex<Option<Tip>>,
     commits: watch::Sender<()>,
+    /// The last commit failed, as on a full disk. The agent is then held back, and answers nothing.
+    pub is_stuck: AtomicBool,
     pub start_called_off: Arc<Notify>,
     pub checkpoints: Checkpoints,
 }
@@ -48,6 +51,7 @@ impl Log {
             lost: CancellationToken::new(),
             tip: Mutex::default(),
             commits: watch::Sender::default(),
+            is_stuck: AtomicBool::new(false),
             start_called_off: Arc::default(),
         })
     }
@@ -149,7 +153,10 @@ impl Log {
             let value = change(tip)?;
             self.checkpoints.keep_up(tip, last_heard).await;
             let batch = Arc::new(tip.take_batch());
-            self.unless_lost(self.node.store.logs.commit(&batch, &lease).await?)?;
+            let committed = self.node.store.logs.commit(&batch, &lease).await;
+            let is_stuck = matches!(committed, Err(Error::Unavailable(_)));
+            self.is_stuck.store(is_stuck, Ordering::Relaxed);
+            self.unless_lost(committed?)?;
             self.node.publish(batch, &tip.fold);
             self.commits.send_replace(());
             Ok(value)

@@ -1,6 +1,7 @@
 //! Interrupting a run, and ending the commands that it started.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use crossdex_session::{Cancelled, Error, Item, Result, Time, Tip, Turn};
@@ -99,9 +100,14 @@ impl Supervisor {
             }
             Ok(())
         };
-        match timeout(TIME_TO_CANCEL, interrupting).await {
-            Ok(outcome) => outcome,
-            Err(_) => self.stop().await,
+        let stuck = async {
+            while !self.log.is_stuck.load(Ordering::Relaxed) {
+                sleep(LOOK_AGAIN_AFTER).await;
+            }
+        };
+        tokio::select! {
+            outcome = interrupting => outcome,
+            _ = timeout(TIME_TO_CANCEL, stuck) => self.stop().await,
         }
     }
 

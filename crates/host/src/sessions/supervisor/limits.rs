@@ -100,7 +100,7 @@ impl Supervisor {
     }
 
     /// Ends a run whose agent was stopped while the store could not be written, as soon as it can be.
-    async fn close_orphaned_run(&self) {
+    async fn close_orphaned_run(&self, limit: Option<LimitReached>) {
         while self
             .log
             .look(|tip| tip.fold.run.is_some())
@@ -111,7 +111,13 @@ impl Supervisor {
             if held.as_ref().is_some_and(|agent| agent.is_alive()) {
                 return;
             }
-            let closed = self.log.update(Tip::interrupt_all).await;
+            let close = |tip: &mut Tip| {
+                if limit.is_some() && tip.fold.run.is_some() {
+                    tip.session.limit_reached.clone_from(&limit);
+                }
+                tip.interrupt_all();
+            };
+            let closed = self.log.update(close).await;
             drop(held);
             if !matches!(closed, Err(Error::Unavailable(_))) {
                 return;
@@ -130,18 +136,18 @@ impl Supervisor {
                 && let Some(began) = run.began
                 && let Some(limit) = run.reached
             {
-                match self.note_limit(began, limit).await {
+                match self.note_limit(began, limit.clone()).await {
                     Ok(Some(id)) => drop(self.clone().cancel(Some(id)).await),
                     Ok(None) => {}
-                    // The store may be full through these very commands. The limit is noted once it has room.
+                    // The store may be full through this very run, so the run ends first.
                     Err(_) => {
-                        let age = Time::now().0.saturating_sub(began.0);
-                        agent.end_processes(Duration::from_millis(age)).await;
+                        drop(self.hold_stopped().await);
+                        return self.close_orphaned_run(Some(limit)).await;
                     }
                 }
             }
             tokio::select! {
-                () = agent.ended() => return self.close_orphaned_run().await,
+                () = agent.ended() => return self.close_orphaned_run(None).await,
                 _ = commits.changed() => {}
                 () = tokio::time::sleep(LOOK_EVERY), if !is_idle => {}
             }
