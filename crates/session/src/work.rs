@@ -53,6 +53,9 @@ pub struct Diff {
     pub warnings: Vec<String>,
     /// The tree that it leads to.
     pub tree: String,
+    /// The tree of the job's own files, which stays the same when the target moves.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub worktree_tree: Option<String>,
     /// The files in which the target conflicts with the job. The diff shows them with their markers.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub conflicts: Vec<String>,

@@ -213,7 +213,15 @@ pub(crate) async fn delete(
     let session = host.sessions.get(id).await?;
     let mut notes = vec![format!("{} is deleted.", session.name)];
     match form.get("tree") {
-        Some(tree) if host.sessions.diff(id, DiffScope::default()).await?.tree == tree => {
+        Some(tree)
+            if host
+                .sessions
+                .diff(id, DiffScope::default())
+                .await?
+                .worktree_tree
+                .as_deref()
+                == Some(tree) =>
+        {
             let removed = host.sessions.discard(id).await?;
             let kept = |commit| {
                 format!("For 30 days its repository keeps the work, as the commit {commit}.")

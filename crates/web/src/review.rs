@@ -53,7 +53,7 @@ fn whole_diff(session: &Session, diff: &Diff) -> Markup {
                     div.actions { button.primary { "Merge" @if let Some(branch) = &worktree.target { " into " (branch) } } }
                 }
             }
-            (manage::deletion(session, Some(&diff.tree)))
+            (manage::deletion(session, diff.worktree_tree.as_deref()))
         }
     }
 }

@@ -126,6 +126,7 @@ impl Open<'_> {
         self.warnings.extend(left_behind(&self.files, worktree)?);
         self.warnings.extend(only_in_commits(&self.git, &landing)?);
         let mut diff = between(&self.git, &landing.target_tree, &landing.tree)?;
+        diff.worktree_tree = Some(snapshot.tree);
         diff.conflicts = landing
             .conflicts
             .iter()
@@ -203,6 +204,7 @@ fn between(git: &Git, from: &str, to: &str) -> Result<Diff> {
         files,
         warnings,
         tree: to.to_owned(),
+        worktree_tree: None,
         conflicts: Vec::new(),
     })
 }

@@ -149,7 +149,7 @@ paths:
   /sessions/{id}/diff:
     parameters: *ofSession
     get:
-      summary: "What a merge would do: `files`, each with path, old_path if it was renamed, added, removed and patch; `conflicts`; `warnings`; and the `tree` that the target would have"
+      summary: "What a merge would do: `files`, each with path, old_path if it was renamed, added, removed and patch; `conflicts`; `warnings`; the `tree` that the target would have; and the job's own `worktree_tree`"
       parameters:
         - { name: turn, in: query, schema: *text, description: "Only what one turn did: `last`, its number from 1, or its run_id" }
         - { name: into, in: query, schema: *text, description: For a merge into another branch }

@@ -165,7 +165,9 @@ fn diff_that_was_read_holds_while_the_merge_would_do_the_same() {
     rig.turn(&job, "rm two");
     assert_has(&refusal(job.merge(&asked, &[])), &["read it again"]);
     let asked = read();
+    let own = job.diff(false).unwrap().worktree_tree.unwrap();
     rig.sh("echo theirs > theirs; git add -A; git commit -qm theirs");
+    assert_eq!(job.diff(false).unwrap().worktree_tree, Some(own));
     job.merge(&asked, &[]).unwrap();
     assert_eq!(rig.sh("ls"), "a.txt\none\ntheirs");
 }
