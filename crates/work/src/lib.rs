@@ -27,6 +27,7 @@ mod work;
 mod worktree;
 
 pub use files::delete_folder;
+pub use git::room_in;
 pub use project::PROJECT_FILE;
 pub use removal::forget_worktree;
 pub use sandboxed::{git_config, git_folders};

@@ -26,6 +26,8 @@ struct Whole {
     elsewhere: Option<String>,
     /// What that commit cannot hold.
     troubles: Vec<String>,
+    /// The same without advice, for when that comes too late.
+    losses: Vec<String>,
     /// The repositories inside it that have work of their own.
     inner: Vec<Name>,
 }
@@ -112,15 +114,11 @@ impl Work {
                 "it has new work that is not merged".to_owned(),
             ));
         }
-        for trouble in &mut whole.troubles {
-            // The advice in its second sentence comes too late.
-            *trouble = format!(
-                "deleted for good: {}",
-                trouble
-                    .split_once(". ")
-                    .map_or(&**trouble, |(fact, _)| fact)
-            );
-        }
+        whole.troubles = whole
+            .losses
+            .iter()
+            .map(|loss| format!("deleted for good: {loss}"))
+            .collect();
         for name in &whole.inner {
             let shown = names::shown(name);
             whole.troubles.push(match keep_repository(&open, name) {
@@ -194,7 +192,10 @@ impl Open<'_> {
         let mut inner = self.unpublished_submodules(worktree, &target)?;
         inner.extend(snapshot.take_repositories());
         let mut troubles = snapshot.troubles();
-        troubles.extend(changed_copies(worktree));
+        let mut losses = Vec::from_iter(snapshot.facts().map(|(_, fact)| fact));
+        let copies = changed_copies(worktree);
+        troubles.extend(copies.clone());
+        losses.extend(copies);
         let mut elsewhere = None;
         let commit = match self.head_on_branch(worktree)? {
             Ok(head) => self.commit_aside(&head, &snapshot.tree)?,
@@ -216,6 +217,7 @@ impl Open<'_> {
             commit: Some(commit),
             elsewhere,
             troubles,
+            losses,
             inner,
         })
     }

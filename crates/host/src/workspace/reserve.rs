@@ -3,7 +3,8 @@
 use std::fs::{self, File};
 use std::path::Path;
 
-use rustix::fs::{FallocateFlags, fallocate, statvfs};
+use crossdex_work::room_in;
+use rustix::fs::{FallocateFlags, fallocate};
 
 const FILE: &str = "reserve";
 /// Enough to open the store, and to write to it a few times.
@@ -11,8 +12,7 @@ const SIZE: u64 = 8 << 20;
 
 /// Sets it aside, if the disk has plenty.
 pub(crate) fn keep(state: &Path) {
-    let has_plenty =
-        statvfs(state).is_ok_and(|disk| disk.f_bavail.saturating_mul(disk.f_frsize) > 4 * SIZE);
+    let has_plenty = room_in(state) > 4 * SIZE;
     if has_plenty && let Ok(file) = File::create_new(state.join(FILE)) {
         let _ = fallocate(&file, FallocateFlags::empty(), 0, SIZE);
     }

@@ -39,29 +39,46 @@ impl Snapshot {
 
     /// Names the files that are apart, with what to do about each kind.
     pub fn troubles(&self) -> Vec<String> {
+        let advised = |(kind, fact): (Apart, String)| fact + kind.advice();
+        self.facts().map(advised).collect()
+    }
+
+    /// The same without the advice.
+    pub fn facts(&self) -> impl Iterator<Item = (Apart, String)> {
         let mut kinds: BTreeMap<Apart, Vec<&Name>> = BTreeMap::new();
         for (name, kind) in &self.apart {
             kinds.entry(*kind).or_default().push(name);
         }
-        let trouble = |(kind, files)| {
-            let files = names::listed(files);
-            let size = LARGEST_FILE >> 20;
-            match kind {
-                Apart::Repository => format!(
-                    "these are repositories of their own, whose changes no checkpoint holds: {files}. Push, move or delete that work"
-                ),
-                Apart::TooLarge => format!(
-                    "these are over {size} MiB, so no checkpoint holds them: {files}. Delete or ignore them, or add them with `git add`"
-                ),
-                Apart::Unreadable => {
-                    format!("these cannot be read, so no checkpoint holds them: {files}")
-                }
-                Apart::OwnFilter => format!(
-                    "these need a filter from the repository's own config, so no checkpoint holds them: {files}. Put that filter in your own git config"
-                ),
-            }
+        let fact = |(kind, files): (Apart, Vec<&Name>)| {
+            (kind, format!("{}: {}", kind.cause(), names::listed(files)))
         };
-        kinds.into_iter().map(trouble).collect()
+        kinds.into_iter().map(fact)
+    }
+}
+
+impl Apart {
+    fn cause(self) -> String {
+        let size = LARGEST_FILE >> 20;
+        match self {
+            Self::Repository => {
+                "these are repositories of their own, whose changes no checkpoint holds".to_owned()
+            }
+            Self::TooLarge => format!("these are over {size} MiB, so no checkpoint holds them"),
+            Self::Unreadable => "these cannot be read, so no checkpoint holds them".to_owned(),
+            Self::OwnFilter => {
+                "these need a filter from the repository's own config, so no checkpoint holds them"
+                    .to_owned()
+            }
+        }
+    }
+
+    fn advice(self) -> &'static str {
+        match self {
+            Self::Repository => ". Push, move or delete that work",
+            Self::TooLarge => ". Delete or ignore them, or add them with `git add`",
+            Self::Unreadable => "",
+            Self::OwnFilter => ". Put that filter in your own git config",
+        }
     }
 }
 

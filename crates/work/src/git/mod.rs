@@ -224,7 +224,7 @@ impl Git {
 }
 
 /// The free bytes on a folder's disk.
-pub(crate) fn room_in(folder: &Path) -> u64 {
+pub fn room_in(folder: &Path) -> u64 {
     rustix::fs::statvfs(folder).map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize))
 }
 

@@ -157,7 +157,7 @@ fn what_no_checkpoint_can_hold_is_named_and_is_neither_merged_nor_removed() {
     job.begin_turn(Some("run")).unwrap();
     rig.sh_in(
         &job.session.workspace,
-        "truncate -s 51M huge; echo plain > a.enc; git init -q inner; echo ok > small",
+        "truncate -s 51M huge 'vol. 2'; echo plain > a.enc; git init -q inner; echo ok > small",
     );
     let names = [
         "over 50 MiB, so no checkpoint holds them: huge",
@@ -173,7 +173,7 @@ fn what_no_checkpoint_can_hold_is_named_and_is_neither_merged_nor_removed() {
     assert!(job.unmerged_work().unwrap().is_some());
     assert_has(
         &job.remove_worktree(true).unwrap().warnings.concat(),
-        &["deleted for good", "huge"],
+        &["deleted for good", "huge, vol. 2"],
     );
 }
 
