@@ -23,6 +23,8 @@ pub enum Suite {
     Mixed,
     /// Checkpoints in a repository of 100,000 files
     Work,
+    /// What a seal adds to the start of a program. Needs bubblewrap
+    Seal,
     /// Small jobs on a real local model. Needs CMake and a C++ compiler
     Models,
 }
@@ -60,6 +62,9 @@ pub fn run(suite: Suite, is_quick: bool, arguments: &[String]) -> Result<()> {
             .args([crossdex, install::newest_codex()?]),
         Suite::Work => python
             .arg("bench/work.py")
+            .args([crossdex, install::newest_codex()?]),
+        Suite::Seal => python
+            .arg("bench/seal.py")
             .args([crossdex, install::newest_codex()?]),
         Suite::Models => python.arg("bench/models/compare.py").args([
             crossdex,

@@ -5,43 +5,53 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crossdex_session::{Abilities, Agent, AgentTraits, Error, SessionRecord, Tip};
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, watch};
 
 use crate::adapter::Adapter;
 use crate::assignment::Assignment;
+use crate::confiner::{Purpose, Role};
 use crate::peer::PATIENCE;
 use crate::process::Process;
-use crate::spec::{AgentSpec, Protocol, Purpose};
+use crate::spec::{AgentSpec, Protocol};
 use crate::{acp, codex};
 
 const DESCRIPTION_LASTS: Duration = Duration::from_secs(300);
 
-/// All of a host's agents. The first is the default.
+/// All of a host's agents. The first is the default. Clones share the list.
 #[derive(Clone)]
-pub struct Roster(Arc<[Arc<KnownAgent>]>);
+pub struct Roster(watch::Sender<Vec<Arc<KnownAgent>>>);
 
 impl Roster {
     /// A roster of these agents, in their order.
     pub fn new(specs: Vec<AgentSpec>) -> Self {
-        Self(specs.into_iter().map(KnownAgent::new).collect())
+        let roster = Self(watch::Sender::default());
+        roster.replace(specs);
+        roster
+    }
+
+    /// Has these agents from now on. Those that are running go on as they were started.
+    pub fn replace(&self, specs: Vec<AgentSpec>) {
+        self.0
+            .send_replace(specs.into_iter().map(KnownAgent::new).collect());
     }
 
     /// Its agents, the default one first.
-    pub fn iter(&self) -> impl Iterator<Item = &Arc<KnownAgent>> {
-        self.0.iter()
+    pub fn all(&self) -> Vec<Arc<KnownAgent>> {
+        self.0.borrow().clone()
     }
 
     /// Finds an agent by a name or an alias as a user typed it. With none, it gives the default.
-    pub fn find(&self, name: Option<&str>) -> crossdex_session::Result<&Arc<KnownAgent>> {
+    pub fn find(&self, name: Option<&str>) -> crossdex_session::Result<Arc<KnownAgent>> {
+        let all = self.0.borrow();
         let is_meant =
             |known: &String| name.is_none_or(|name| known.eq_ignore_ascii_case(name.trim()));
-        let by_name = self.iter().find(|known| is_meant(&known.spec.name));
+        let by_name = all.iter().find(|known| is_meant(&known.spec.name));
         let by_alias = || {
-            self.iter()
+            all.iter()
                 .find(|known| known.spec.aliases.iter().any(is_meant))
         };
-        by_name.or_else(by_alias).ok_or_else(|| {
-            let names: Vec<_> = self.iter().map(|known| known.spec.name.as_str()).collect();
+        by_name.or_else(by_alias).cloned().ok_or_else(|| {
+            let names: Vec<_> = all.iter().map(|known| known.spec.name.as_str()).collect();
             Error::Invalid(format!(
                 "there is no such agent{}; this host has {}",
                 crossdex_session::did_you_mean(name.unwrap_or_default(), names.iter().copied()),
@@ -75,7 +85,6 @@ impl KnownAgent {
         AgentTraits {
             name: &self.spec.name,
             has_policies: self.abilities().has_policies,
-            is_confined: self.spec.launcher.has_sandbox(),
         }
     }
 
@@ -118,24 +127,40 @@ impl KnownAgent {
         *self.description.lock().await = None;
     }
 
+    /// Starts the agent as for this session, until it has answered one request. Any answer will do.
+    pub async fn greet(&self, session: &SessionRecord) -> Result<(), String> {
+        let greeted = async {
+            let mut process = self.spawn(Purpose::of(session, None)).await?;
+            let request =
+                r#"{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":1}}"#;
+            process.ask(request.to_owned()).await.map(drop)?;
+            let _ = process.input.send(None);
+            let _ = process.exit.await;
+            Ok(())
+        };
+        let late = |_| Err("it does not answer".to_owned());
+        tokio::time::timeout(PATIENCE, greeted)
+            .await
+            .unwrap_or_else(late)
+    }
+
+    /// Starts a process of the agent that no log listens to.
+    async fn spawn(&self, purpose: Purpose<'_>) -> Result<Process, String> {
+        let launcher = &self.spec.launcher;
+        let command = launcher.command(purpose).await?;
+        let confined = launcher.confine(command, purpose, Role::Agent, &[]).await?;
+        Process::spawn(confined, purpose.workspace)
+    }
+
     /// Describes the agent. Only the agent knows its models, so it is started for a moment to ask.
     pub async fn ask(&self, workspace: &Path, session: Option<&SessionRecord>) -> Agent {
         let asked = async {
-            let command = self
-                .spec
-                .launcher
-                .command(Purpose {
-                    session,
-                    workspace,
-                    lent: None,
-                })
-                .await?;
-            let mut process = Process::spawn(
-                self.spec
-                    .launcher
-                    .confine(command, session, workspace, &[])?,
+            let purpose = Purpose {
+                session,
                 workspace,
-            )?;
+                lent: None,
+            };
+            let mut process = self.spawn(purpose).await?;
             match self.spec.protocol {
                 Protocol::Codex => codex::describe(&mut process).await,
                 Protocol::Acp => acp::describe(&mut process, &self.spec, workspace).await,

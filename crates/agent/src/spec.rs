@@ -1,16 +1,16 @@
 //! What a host is told about an agent: its name, its protocol, and how to launch it.
 
-use std::path::{Path, PathBuf};
-
 use async_trait::async_trait;
 use crossdex_session::{Abilities, Destination, Model, SessionRecord, ThreadFile, Variables};
 use serde::Deserialize;
 use tokio::process::Command;
 
+use crate::confiner::{Confiner, Purpose};
+
 /// Makes the command that starts an agent. It knows the machine, the config and the gateway, which
 /// this crate does not.
 #[async_trait]
-pub trait Launcher: Send + Sync {
+pub trait Launcher: Confiner {
     /// A command that speaks the agent's protocol on stdio, or the reason why there is none.
     async fn command(&self, purpose: Purpose<'_>) -> Result<Command, String>;
 
@@ -27,27 +27,11 @@ pub trait Launcher: Send + Sync {
     /// Says why the agent cannot be started at all, if that is known beforehand.
     fn check_installed(&self) -> Result<(), String>;
 
-    /// Takes the host's secrets and the providers' keys out of variables that a client has lent.
-    fn withhold_keys(&self, variables: &mut Variables);
-
     /// Whether a model that is not listed may work too.
     fn takes_any_model(&self) -> bool;
 
     /// Puts the files of an imported thread where the agent will find them.
     fn keep_thread(&self, files: &[ThreadFile], session: &SessionRecord) -> Result<(), String>;
-
-    /// Whether crossdex runs the agent in a sandbox.
-    fn has_sandbox(&self) -> bool;
-
-    /// Puts the agent's command, or one that is run in its session, in that sandbox if there is one.
-    /// `others` are the workspaces of all sessions. The command must have all its variables set.
-    fn confine(
-        &self,
-        command: Command,
-        session: Option<&SessionRecord>,
-        workspace: &Path,
-        others: &[PathBuf],
-    ) -> Result<Command, String>;
 }
 
 /// What a session's user has just asked for. By default the conversation goes where it went before.
@@ -56,16 +40,6 @@ pub struct ModelWish<'a> {
     pub model: Option<&'a str>,
     /// The model is the gateway's, even for an agent that has models of its own.
     pub is_of_the_gateway: bool,
-    /// The variables of the local command that last drove the session.
-    pub lent: Option<&'a Variables>,
-}
-
-/// What an agent is being started for.
-#[derive(Clone, Copy)]
-pub struct Purpose<'a> {
-    /// `None` if the agent is only asked what a new session could have.
-    pub session: Option<&'a SessionRecord>,
-    pub workspace: &'a Path,
     /// The variables of the local command that last drove the session.
     pub lent: Option<&'a Variables>,
 }

@@ -30,7 +30,9 @@ pub struct Launch<'a> {
     /// Keys are taken out of it.
     pub environment: Variables,
     pub session: Option<SessionId>,
-    /// False in a sandbox that does not show the user's login.
+    /// It then gets no variable from the user's `.env`.
+    pub is_sealed: bool,
+    /// False in a seal that does not show the user's login.
     pub may_sign_in: bool,
 }
 
@@ -141,6 +143,7 @@ impl Launch<'_> {
         let dotenv = self
             .home
             .dotenv()
+            .filter(|_| !self.is_sealed)
             .map(|(name, value)| (name.into(), value.into()));
         let mut environment: Variables =
             self.environment.clone().into_iter().chain(dotenv).collect();

@@ -36,6 +36,7 @@ impl Passes {
         let session = holder.parse().ok();
         let origin = Origin {
             session: session.map(|id: SessionId| id.to_string()),
+            pass: Some(presented.0.clone()),
             ..Origin::default()
         };
         self.token_of(session).is(presented).then_some(origin)

@@ -20,6 +20,7 @@ use crate::commands::{
 };
 
 fn main() -> ExitCode {
+    crossdex_seal::step_inside();
     execute(cli::parse().command).unwrap_or_else(|error| {
         // As when the output goes to `head`.
         if error

@@ -30,6 +30,7 @@ impl Manifest {
             || spec.worktree.is_some()
             || spec.on_gateway
             || spec.may_edit
+            || spec.allow_hosts.is_some()
             || spec.permission.is_some()
         {
             return lacks("run a task, keep a limit or make a worktree");

@@ -160,7 +160,7 @@ impl Choices {
         }
         if settings.has_policies() {
             return refused(
-                "this agent takes no sandbox or approval policy; its own settings say when it asks"
+                "this agent takes no sandbox or approval policy from a client, and its own settings say when it asks; `crossdex sessions new --sandbox` seals it"
                     .to_owned(),
             );
         }

@@ -9,6 +9,8 @@ pub struct Origin {
     pub token: Option<String>,
     /// The hosted session whose agent asks.
     pub session: Option<String>,
+    /// The token that a hosted agent has presented. Its commands can read it, so it is masked.
+    pub pass: Option<secrecy::SecretString>,
     pub lineage: Lineage,
 }
 

@@ -4,8 +4,11 @@
 use crate::assist::search::{SearchSettings, Searcher};
 use crate::assist::vision::{Describer, VisionSettings};
 use crate::catalog::price::Pricing;
+use crate::masking::{can_be_masked, masked};
+use crate::origin::Origin;
 use crate::precedents::Precedents;
-use secrecy::SecretString;
+use bytes::Bytes;
+use secrecy::{ExposeSecret, SecretString};
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -47,6 +50,8 @@ pub struct GatewaySettings {
     pub vision: Option<VisionSettings>,
     /// Where to save each exchange.
     pub dump: Option<PathBuf>,
+    /// Beside the providers' keys, these are masked in every request.
+    pub secrets: Vec<SecretString>,
 }
 
 /// One version of the settings, with what has been learned of its providers.
@@ -63,6 +68,7 @@ pub struct Routing {
     pub(crate) vision: Option<Describer>,
     pub(crate) dump: Option<PathBuf>,
     pub(crate) precedents: Precedents,
+    secrets: Vec<SecretString>,
 }
 
 /// A provider, and its own id for a model.
@@ -132,6 +138,7 @@ impl Routing {
         let GatewaySettings {
             providers,
             spares,
+            secrets,
             default_model,
             models,
             aliases,
@@ -170,6 +177,7 @@ impl Routing {
             search: search.map(Searcher::new).transpose()?.map(Arc::new),
             vision: vision.map(Describer::new),
             dump,
+            secrets,
             precedents: Precedents::default(),
         }))
     }
@@ -414,6 +422,39 @@ impl Routing {
 
     pub fn has_search(&self) -> bool {
         self.search.is_some()
+    }
+
+    /// All that must reach no model, as far as it can be told from ordinary text.
+    pub fn secrets(&self) -> Vec<SecretString> {
+        let of_search = self
+            .search
+            .iter()
+            .filter_map(|searcher| searcher.provider());
+        let of_providers = self
+            .providers()
+            .chain(of_search)
+            .flat_map(Provider::secrets);
+        let mut secrets: Vec<SecretString> = Vec::new();
+        for secret in self
+            .secrets
+            .iter()
+            .cloned()
+            .chain(of_providers)
+            .filter(can_be_masked)
+        {
+            if !secrets
+                .iter()
+                .any(|known| known.expose_secret() == secret.expose_secret())
+            {
+                secrets.push(secret);
+            }
+        }
+        secrets
+    }
+
+    /// A request's body with those secrets masked, and the asker's own token too. `None` if it has none.
+    pub(crate) fn masked(&self, body: &[u8], origin: &Origin) -> Option<Bytes> {
+        masked(body, self.secrets().iter().chain(&origin.pass))
     }
 
     /// Every key in use, the search service's too.

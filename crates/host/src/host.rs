@@ -24,7 +24,7 @@ use crate::cluster::seal::NodeKey;
 use crate::jobs;
 use crate::lifecycle::{Lifecycle, TrustCheck};
 use crate::sessions::feed;
-use crate::sessions::node::{Alert, Figures, Node, SharedLimits, detached};
+use crate::sessions::node::{Alert, Figures, Node, Secrets, SharedLimits, detached};
 use crate::sessions::supervisor::Supervisor;
 use crate::sessions::supervisors::Supervisors;
 use crate::workspace::exec::Executor;
@@ -55,6 +55,7 @@ pub struct Options {
     pub borrows_variables: bool,
     pub limits: SharedLimits,
     pub is_trusted: TrustCheck,
+    pub secrets: Secrets,
 }
 
 /// Something that the gateway has seen of a run, and that the session's user should know.
@@ -98,6 +99,7 @@ impl Host {
             options.limits,
             options.environment,
             options.managed_workspaces.with_file_name("checkpoints"),
+            options.secrets,
         );
         let managed = Managed::new(options.managed_workspaces, node.clone());
         let agents = Roster::new(options.agents);
@@ -162,7 +164,7 @@ impl Host {
         }
         managed.keep_reserve();
         // Such an agent takes seconds to list its models, and the TUI does not wait.
-        if let Some(known) = self.agents.iter().next()
+        if let Ok(known) = self.agents.find(None)
             && known.abilities().has_own_models
         {
             known.describe(self.default_workspace()).await;
@@ -181,11 +183,17 @@ impl Host {
         }
         for known in self
             .agents
+            .all()
             .iter()
             .filter(|known| !known.abilities().has_own_models)
         {
             known.forget_description().await;
         }
+    }
+
+    /// Offers these agents from now on. One that is running goes on as it was started.
+    pub fn set_agents(&self, agents: Vec<AgentSpec>) {
+        self.agents.replace(agents);
     }
 
     /// Refuses new work and gives running turns until `deadline`. Each lease is released as its agent stops.
@@ -226,8 +234,9 @@ impl Host {
     }
 
     /// The names of its agents, the default one first.
-    pub fn agent_names(&self) -> impl Iterator<Item = &str> {
-        self.agents.iter().map(|known| known.spec.name.as_str())
+    pub fn agent_names(&self) -> Vec<String> {
+        let all = self.agents.all();
+        all.iter().map(|known| known.spec.name.clone()).collect()
     }
 
     /// The folder of a session that names none.
@@ -267,9 +276,9 @@ impl Host {
 
     /// The models of the gateway that any agent can be put on.
     pub async fn gateway_models(&self) -> Vec<Model> {
-        match self.agents.iter().next() {
-            Some(known) => known.spec.launcher.gateway_models().await,
-            None => Vec::new(),
+        match self.agents.find(None) {
+            Ok(known) => known.spec.launcher.gateway_models().await,
+            Err(_) => Vec::new(),
         }
     }
 

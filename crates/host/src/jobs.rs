@@ -1,7 +1,7 @@
 //! Starting a job: its sessions, their names and worktrees, and their first message.
 
 use crossdex_session::{
-    Entrant, Error, Input, NewJob, NewSession, Result, Session, Sessions, Update,
+    Entrant, Error, Input, NewJob, NewSession, Result, Session, SessionId, Sessions, Update,
 };
 use futures_util::future::join_all;
 
@@ -44,6 +44,7 @@ fn plan(job: &NewJob) -> Result<Vec<Planned>> {
     if let [only] = &job.entrants[..] {
         let mut spec = only.clone();
         spec.name = job.name.clone().or(spec.name);
+        spec.is_left_alone = true;
         return Ok(vec![Planned {
             spec,
             title: job.title.clone(),
@@ -59,18 +60,34 @@ fn plan(job: &NewJob) -> Result<Vec<Planned>> {
         spec.name.get_or_insert_with(|| format!("{stem}-{number}"));
         spec.worktree.get_or_insert_default();
         spec.race_id = Some(race_id);
+        spec.is_left_alone = true;
         let title = job.title.as_ref().map(|title| format!("{title}-{number}"));
         Planned { spec, title }
     };
     Ok(job.entrants.iter().zip(1..).map(entrant).collect())
 }
 
-async fn enter(sessions: &dyn Sessions, node: &Node, job: &NewJob, planned: Planned) -> Entrant {
+async fn enter(
+    sessions: &dyn Sessions,
+    node: &Node,
+    job: &NewJob,
+    mut planned: Planned,
+) -> Entrant {
     let name = planned.spec.name.clone();
+    let id = *planned
+        .spec
+        .session_id
+        .get_or_insert_with(SessionId::new_v4);
+    // Before it is made, since its seal and its set-up go by them.
+    if let Some(variables) = job.variables.clone() {
+        node.shells.lend(id, variables);
+    }
     let outcome = match sessions.create(planned.spec).await {
-        Err(error) => Err(error),
+        Err(error) => {
+            node.shells.forget(id);
+            Err(error)
+        }
         Ok(session) => {
-            let id = session.session_id;
             let begun = begin(sessions, node, job, session, planned.title).await;
             // In a repeated request it may have run before.
             if begun.is_err()
@@ -109,9 +126,6 @@ async fn begin(
             )
             .await?
             .record;
-    }
-    if let Some(variables) = job.variables.clone() {
-        node.shells.lend(id, variables);
     }
     if job.is_followed {
         let given_by_the_turn = node.busy_checkout_warning(&session).await?;

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Policies, Result, Settings};
+use crate::{Confinement, Error, HostRule, Policies, Result, SealWish, Settings};
 
 /// What becomes of an agent's requests for approval.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -21,6 +21,17 @@ pub struct Access {
     /// It may change its workspace. An agent that takes policies has that in its sandbox instead.
     pub may_edit: bool,
     pub policies: Policies,
+    pub confinement: Confinement,
+}
+
+/// What the request for a new session asks that its agent may do.
+#[derive(Clone, Debug, Default)]
+pub struct Asked {
+    pub permission: Option<Permission>,
+    pub may_edit: bool,
+    pub policies: Policies,
+    pub is_left_alone: bool,
+    pub hosts: Option<Vec<HostRule>>,
 }
 
 /// What the rule must know of an agent.
@@ -29,8 +40,6 @@ pub struct AgentTraits<'a> {
     pub name: &'a str,
     /// It takes Codex's sandbox and approval policies.
     pub has_policies: bool,
-    /// crossdex runs it in a sandbox.
-    pub is_confined: bool,
 }
 
 /// Where a new session's access starts from.
@@ -56,9 +65,18 @@ pub struct Granted {
 
 impl Access {
     /// Works out a new session's access, or refuses what its agent could not be held to.
-    pub fn grant(agent: AgentTraits<'_>, basis: Basis<'_>, asked: Self) -> Result<Granted> {
-        let mut granted = starting_point(agent, basis)?;
+    pub fn grant(agent: AgentTraits<'_>, basis: Basis<'_>, asked: Asked) -> Result<Granted> {
+        let mut granted = starting_point(agent, basis);
         let access = &mut granted.access;
+        // The TUI asks for the policies that its session has, which is no choice of its user's.
+        let is_a_choice = !agent.has_policies || asked.policies.sandbox != access.policies.sandbox;
+        let wish = SealWish {
+            mode: asked.policies.sandbox_mode().filter(|_| is_a_choice),
+            is_left_alone: asked.is_left_alone,
+            hosts: asked.hosts.as_deref(),
+            has_own_sandbox: agent.has_policies,
+        };
+        access.confinement = access.confinement.clone().changed_by(wish)?;
         access.permission = asked.permission.or(access.permission);
         if asked.may_edit && agent.has_policies {
             access.policies.add(Policies::of_sandbox("workspace-write"));
@@ -68,11 +86,14 @@ impl Access {
         let changes = asked.policies.beyond(&access.policies);
         check_policies(agent, &changes)?;
         access.policies.add(changes);
+        if let Some(seal) = access.confinement.seal().filter(|_| !agent.has_policies) {
+            access.policies.add(Policies::of_sandbox(seal.mode()));
+        }
         Ok(granted)
     }
 }
 
-fn starting_point(agent: AgentTraits<'_>, basis: Basis<'_>) -> Result<Granted> {
+fn starting_point(agent: AgentTraits<'_>, basis: Basis<'_>) -> Granted {
     let mut granted = Granted::default();
     match basis {
         Basis::Nothing => {}
@@ -88,6 +109,7 @@ fn starting_point(agent: AgentTraits<'_>, basis: Basis<'_>) -> Result<Granted> {
         // What one agent reports as its policies must never reach another.
         Basis::Like(other, others) if other.name != agent.name => {
             granted.access = by_permission(agent, others.permission);
+            granted.access.confinement = others.confinement;
         }
         Basis::Like(_, others) => {
             granted.access = Access {
@@ -96,25 +118,25 @@ fn starting_point(agent: AgentTraits<'_>, basis: Basis<'_>) -> Result<Granted> {
             };
         }
     }
-    Ok(granted)
+    granted
 }
 
-fn handed_over(heir: AgentTraits<'_>, parent: AgentTraits<'_>, parents: Access) -> Result<Granted> {
+fn handed_over(heir: AgentTraits<'_>, parent: AgentTraits<'_>, parents: Access) -> Granted {
     let name = heir.name;
-    if parent.is_confined && !heir.is_confined {
-        return Err(Error::Invalid(format!(
-            "{} runs in a sandbox and {name} does not; set `sandbox = true` under [agents.{name}]",
-            parent.name
-        )));
-    }
     let sandbox = parents.policies.sandbox_mode();
-    let could_edit = parents.may_edit || sandbox == Some("workspace-write");
+    let could_edit =
+        parents.may_edit || (parent.has_policies && sandbox == Some("workspace-write"));
+    let is_kept_by_its_seal = parents
+        .confinement
+        .seal()
+        .is_some_and(|seal| Some(seal.mode()) == sandbox);
     let mut access = by_permission(heir, parents.permission);
     let mut warning = None;
     access.may_edit = could_edit && !heir.has_policies;
+    access.confinement = parents.confinement;
     if name == parent.name || (heir.has_policies && parent.has_policies) {
         access.policies = parents.policies;
-    } else if parent.has_policies && sandbox != Some("danger-full-access") {
+    } else if parent.has_policies && sandbox != Some("danger-full-access") && !is_kept_by_its_seal {
         // The parent's sandbox does not come along, so questions take its place.
         if access.permission != Some(Permission::Deny) {
             access.permission = Some(Permission::Ask);
@@ -122,8 +144,14 @@ fn handed_over(heir: AgentTraits<'_>, parent: AgentTraits<'_>, parents: Access) 
         warning = Some(format!(
             "{name} is outside Codex's sandbox, so it is told to ask before it acts"
         ));
+    } else if heir.has_policies
+        && could_edit
+        && access.confinement.seal().is_some()
+        && access.permission.is_none()
+    {
+        access.policies = Policies::of_sandbox("workspace-write");
     }
-    Ok(Granted { access, warning })
+    Granted { access, warning }
 }
 
 /// The access that keeps to a permission. Under a read-only sandbox, every change needs an approval.
@@ -148,9 +176,10 @@ fn by_permission(agent: AgentTraits<'_>, permission: Option<Permission>) -> Acce
 }
 
 fn check_policies(agent: AgentTraits<'_>, asked: &Policies) -> Result<()> {
-    if !agent.has_policies && *asked != Policies::default() {
+    let only_a_mode = asked.sandbox_mode().map(Policies::of_sandbox);
+    if !agent.has_policies && *asked != only_a_mode.unwrap_or_default() {
         return Err(Error::Invalid(format!(
-            "{} takes no sandbox or approval policy; its own settings say when it asks",
+            "{} takes a sandbox only by its name, and no approval policy; its own settings say when it asks",
             agent.name
         )));
     }
@@ -172,7 +201,6 @@ mod tests {
     const CODEX: AgentTraits<'_> = AgentTraits {
         name: "codex",
         has_policies: true,
-        is_confined: false,
     };
     const SECOND_CODEX: AgentTraits<'_> = AgentTraits {
         name: "second",
@@ -181,12 +209,6 @@ mod tests {
     const OTHER: AgentTraits<'_> = AgentTraits {
         name: "other",
         has_policies: false,
-        is_confined: false,
-    };
-    const CONFINED: AgentTraits<'_> = AgentTraits {
-        name: "confined",
-        is_confined: true,
-        ..OTHER
     };
 
     /// From words such as `ask edit read-only`.
@@ -198,10 +220,23 @@ mod tests {
                 "ask" => access.permission = Some(Permission::Ask),
                 "deny" => access.permission = Some(Permission::Deny),
                 "edit" => access.may_edit = true,
+                "sealed" => access.confinement = Confinement::Sealed(Box::default()),
+                "job" => {}
                 mode => access.policies = Policies::of_sandbox(mode),
             }
         }
         access
+    }
+
+    fn asked(words: &str) -> Asked {
+        let access = access(words);
+        Asked {
+            permission: access.permission,
+            may_edit: access.may_edit,
+            policies: access.policies,
+            is_left_alone: words.contains("job"),
+            hosts: None,
+        }
     }
 
     fn in_words(granted: Result<Granted>) -> String {
@@ -214,6 +249,7 @@ mod tests {
                 .map(|rule| format!("{rule:?}").to_lowercase()),
             access.may_edit.then(|| "edit".to_owned()),
             access.policies.sandbox_mode().map(str::to_owned),
+            access.confinement.seal().map(|_| "sealed".to_owned()),
             warning.map(|_| "warned".to_owned()),
         ];
         Vec::from_iter(words.into_iter().flatten()).join(" ")
@@ -226,7 +262,7 @@ mod tests {
             (CODEX, Nothing, "edit", "workspace-write"),
             (CODEX, Nothing, "edit read-only", "read-only"),
             (OTHER, Nothing, "deny edit", "deny edit"),
-            (OTHER, Nothing, "read-only", "refused"),
+            (OTHER, Nothing, "read-only", "read-only sealed"),
             (
                 CODEX,
                 Manifest(Permission::Allow),
@@ -289,13 +325,42 @@ mod tests {
                 "",
                 "read-only",
             ),
-            (OTHER, HandOver(CONFINED, access("")), "", "refused"),
-            (CONFINED, HandOver(OTHER, access("edit")), "", "edit"),
         ];
-        for (agent, basis, asked, expected) in table {
-            let case = format!("{} from {basis:?}, asking for `{asked}`", agent.name);
+        check(table);
+    }
+
+    #[test]
+    fn a_seal_comes_with_a_job_and_stays_through_a_fork() {
+        let sealed = "workspace-write sealed";
+        let edits = "edit workspace-write sealed";
+        let lifted = "danger-full-access sealed";
+        check([
+            (CODEX, Nothing, "job edit", sealed),
+            (OTHER, Nothing, "job edit", edits),
+            (
+                OTHER,
+                Nothing,
+                "job danger-full-access",
+                "danger-full-access",
+            ),
+            (CODEX, Like(OTHER, access(sealed)), "", "sealed"),
+            (OTHER, HandOver(CODEX, access(sealed)), "", edits),
+            (CODEX, HandOver(OTHER, access(edits)), "", sealed),
+            (CODEX, Fork(access(lifted)), "danger-full-access", lifted),
+            (
+                CODEX,
+                Fork(access(sealed)),
+                "danger-full-access",
+                "danger-full-access",
+            ),
+        ]);
+    }
+
+    fn check<const N: usize>(table: [(AgentTraits<'_>, Basis<'_>, &str, &str); N]) {
+        for (agent, basis, words, expected) in table {
+            let case = format!("{} from {basis:?}, asking for `{words}`", agent.name);
             assert_eq!(
-                in_words(Access::grant(agent, basis, access(asked))),
+                in_words(Access::grant(agent, basis, asked(words))),
                 expected,
                 "{case}"
             );

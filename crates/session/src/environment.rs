@@ -2,6 +2,7 @@
 //! clients see.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +15,9 @@ const SHORTEST_SECRET: usize = 8;
 pub struct Environment {
     pub env: BTreeMap<String, String>,
     pub secrets: BTreeMap<String, String>,
+    /// Gives the host's own secrets as they are now. They are masked too, and given to nobody.
+    #[serde(skip)]
+    pub of_the_host: Option<Arc<dyn Fn() -> Vec<String> + Send + Sync>>,
 }
 
 impl Environment {
@@ -24,13 +28,19 @@ impl Environment {
 
     /// Replaces each secret in plain text or JSON.
     pub fn without_secrets(&self, text: String) -> String {
-        self.secrets
-            .values()
+        let of_the_host = self.of_the_host.iter().flat_map(|all| all());
+        of_the_host
+            .chain(self.secrets.values().cloned())
             .filter(|secret| secret.len() >= SHORTEST_SECRET)
             .fold(text, |text, secret| {
                 let quoted = serde_json::json!(secret).to_string();
-                text.replace(&quoted[1..quoted.len() - 1], "[secret]")
-                    .replace(secret, "[secret]")
+                let forms = [&quoted[1..quoted.len() - 1], &secret];
+                forms
+                    .iter()
+                    .fold(text, |text, form| match text.contains(form) {
+                        true => text.replace(form, "[secret]"),
+                        false => text,
+                    })
             })
     }
 }

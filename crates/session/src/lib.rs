@@ -8,6 +8,7 @@ mod environment;
 mod error;
 mod event;
 mod fold;
+mod hosts;
 mod job;
 pub mod lenient;
 mod limits;
@@ -17,6 +18,7 @@ mod origin;
 mod record;
 mod requests;
 pub mod rpc;
+mod seal;
 mod sessions;
 mod settings;
 mod setup;
@@ -28,7 +30,7 @@ pub mod visible;
 mod wire;
 mod work;
 
-pub use access::{Access, AgentTraits, Basis, Granted, Permission};
+pub use access::{Access, AgentTraits, Asked, Basis, Granted, Permission};
 pub use agent::{Abilities, Agent, Model, Version};
 pub use caller::{Caller, Scope};
 pub use command::{Command, Reply};
@@ -38,6 +40,7 @@ pub use event::{
     Approval, ApprovalKind, Body, Event, Level, Outcome, PlanStep, Source, Tokens, failure_code,
 };
 pub use fold::{Activity, Change, Fold, RunCounts};
+pub use hosts::{HostRule, Place};
 pub use job::{Entrant, NewJob};
 pub use limits::{HostLimits, Limit, LimitKind, LimitReached, Limits};
 pub use near::did_you_mean;
@@ -50,6 +53,7 @@ pub use requests::{
     Answer, Cancelled, Excerpt, Fork, Import, Input, NewSession, Page, Query, Read, Snapshot,
     Start, ThreadFile, Update,
 };
+pub use seal::{Confinement, Memory, Openings, Seal, SealWish};
 pub use sessions::{EventStream, Sessions};
 pub use settings::{Policies, Settings};
 pub use setup::{HostSetup, ProviderState, Reload};

@@ -9,6 +9,8 @@ use serde_json::Value;
 use crate::{Error, Result, RunCounts};
 
 const DEFAULT_REPEATS: Limit = Limit(10.0);
+const DOLLARS_OF_A_JOB: Limit = Limit(10.0);
+const SECONDS_OF_A_JOB: Limit = Limit(2.0 * 3600.0);
 
 /// A number of zero or more, or `"none"`, which lifts a limit that would otherwise apply.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -87,18 +89,14 @@ pub struct HostLimits {
 }
 
 impl HostLimits {
-    /// The limits that hold for a session with these of its own.
-    pub fn in_force(&self, own: Limits) -> Limits {
-        let built_in = Limits {
-            repeats: Some(DEFAULT_REPEATS),
-            ..Limits::default()
-        };
-        built_in.overlaid(self.of_sessions).overlaid(own)
+    /// The limits that hold for a session with these defaults, and these of its own.
+    pub fn in_force(&self, by_default: Limits, own: Limits) -> Limits {
+        by_default.overlaid(self.of_sessions).overlaid(own)
     }
 
-    /// Whether a session with these limits may use only what can be priced.
+    /// Whether a session with these limits may use only what can be priced. No default asks that.
     pub fn need_prices(&self, own: Limits) -> bool {
-        let all = self.in_force(own);
+        let all = self.of_sessions.overlaid(own);
         let is_exempt = own.session_cost == Some(Limit::NONE);
         let costs = [all.session_cost, all.turn_cost];
         costs
@@ -110,6 +108,16 @@ impl HostLimits {
 }
 
 impl Limits {
+    /// Those that hold where none is set. Work that is left alone has more.
+    pub fn by_default(is_left_alone: bool, has_price: bool) -> Self {
+        Self {
+            session_cost: (is_left_alone && has_price).then_some(DOLLARS_OF_A_JOB),
+            turn_seconds: is_left_alone.then_some(SECONDS_OF_A_JOB),
+            repeats: Some(DEFAULT_REPEATS),
+            ..Self::default()
+        }
+    }
+
     /// Whether none is set.
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
@@ -272,7 +280,8 @@ mod tests {
         };
         let exempt = limits(r#"{ "session_cost": "none", "turn_seconds": 90 }"#);
         assert_eq!(
-            host.in_force(exempt).to_string(),
+            host.in_force(Limits::by_default(true, true), exempt)
+                .to_string(),
             "1m 30s a turn, 9 steps a turn, 10 like failures in a row"
         );
         assert!(host.need_prices(Limits::default()));

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::event::RETRYING;
 use crate::{
-    Access, Activity, Body, Check, Content, DueCheck, Event, Fold, Item, LimitKind, LimitReached,
-    Limits, Origin, Permission, SessionId, Settings, Time, Tokens, Turn, TurnStatus, Version,
-    Worktree,
+    Access, Activity, Body, Check, Confinement, Content, DueCheck, Event, Fold, Item, LimitKind,
+    LimitReached, Limits, Origin, Permission, SessionId, Settings, Time, Tokens, Turn, TurnStatus,
+    Version, Worktree,
 };
 
 const LONGEST_PREVIEW: usize = 200;
@@ -104,6 +104,13 @@ pub struct SessionRecord {
     /// An agent without a sandbox may change files in the workspace unasked.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub may_edit: bool,
+    pub confinement: Confinement,
+    /// It is a job, or goes on from one. Limits then hold that nobody has set.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_left_alone: bool,
+    /// The gateway could count the cost of its model when that was last chosen.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_price: bool,
     /// Of the work as its last turn left it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub check: Option<Check>,
@@ -272,6 +279,7 @@ impl SessionRecord {
             permission: self.permission,
             may_edit: self.may_edit,
             policies: self.settings.policies(),
+            confinement: self.confinement.clone(),
         }
     }
 
@@ -279,7 +287,18 @@ impl SessionRecord {
     pub fn set_access(&mut self, access: Access) {
         self.permission = access.permission;
         self.may_edit = access.may_edit;
+        self.confinement = access.confinement;
         self.settings.set_policies(access.policies);
+    }
+
+    /// Whether its programs run in a seal.
+    pub fn is_sealed(&self) -> bool {
+        self.confinement.seal().is_some()
+    }
+
+    /// The limits that hold for it where neither it nor the host has set one.
+    pub fn default_limits(&self) -> Limits {
+        Limits::by_default(self.is_left_alone, self.has_price)
     }
 
     /// The command of the check that is still to give its verdict.

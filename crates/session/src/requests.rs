@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Access, Fold, Frame, Instructions, Limits, NewWorktree, Outcome, Permission, Session,
+    Asked, Fold, Frame, HostRule, Instructions, Limits, NewWorktree, Outcome, Permission, Session,
     SessionId, Settings, Turn,
 };
 
@@ -44,12 +44,20 @@ pub struct NewSession {
     pub permission: Option<Permission>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub race_id: Option<uuid::Uuid>,
+    /// Nobody will watch it, so it is sealed and has limits. Every session of a job is.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_left_alone: bool,
+    /// It is sealed, and may reach these.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub allow_hosts: Option<Vec<HostRule>>,
 }
 
 impl NewSession {
     /// What it asks that the agent may do.
-    pub fn access(&self) -> Access {
-        Access {
+    pub fn access(&self) -> Asked {
+        Asked {
+            is_left_alone: self.is_left_alone,
+            hosts: self.allow_hosts.clone(),
             permission: self.permission,
             may_edit: self.may_edit,
             policies: self.settings.policies(),

@@ -4,7 +4,7 @@ use std::ops::{Deref, DerefMut};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Abilities, Limits, SessionRecord};
+use crate::{Abilities, Confinement, Limits, SessionRecord};
 
 /// A session's record, with what the host works out for each reader and never stores.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -37,6 +37,38 @@ impl Session {
             (Some(cost), _) => dollars(cost),
             (None, _) => "unknown".to_owned(),
         }
+    }
+
+    /// What confines its commands, for a person to read.
+    pub fn sandbox_in_words(&self) -> String {
+        let own = self
+            .settings
+            .sandbox_mode()
+            .filter(|_| self.abilities.has_policies);
+        let agent = &self.agent;
+        match (self.confinement.seal(), own) {
+            (Some(seal), Some("read-only")) if !seal.is_read_only => {
+                format!("{seal}; {agent} asks before it writes")
+            }
+            (Some(seal), _) => seal.to_string(),
+            (None, Some(mode @ ("read-only" | "workspace-write"))) => {
+                format!("{mode}, by {agent}'s own sandbox; not sealed")
+            }
+            (None, Some(mode)) => format!("{mode}; not sealed"),
+            (None, None) if self.confinement == Confinement::Open => {
+                "danger-full-access; not sealed".to_owned()
+            }
+            (None, None) => format!("as in {agent}'s own settings; not sealed"),
+        }
+    }
+
+    /// The limits that hold, for a person to read. It says so if a job's cost has none.
+    pub fn limits_in_words(&self) -> String {
+        let limits = self.limits_in_force.unwrap_or_default();
+        if self.is_left_alone && limits.session_cost.is_none() {
+            return format!("{limits}; none on cost, as its model has no known price");
+        }
+        limits.to_string()
     }
 }
 

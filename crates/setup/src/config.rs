@@ -2,7 +2,8 @@
 
 use crate::variables::variable;
 use crossdex_gateway::SearchService;
-use crossdex_session::{HostLimits, Limit, Limits};
+use crossdex_session::{HostLimits, HostRule, Limit, Limits, Memory, Openings};
+use secrecy::SecretString;
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::num::NonZeroU32;
@@ -31,6 +32,10 @@ pub struct Config {
     pub vision_model: Option<String>,
     pub search: Option<SearchConfig>,
     pub limits: LimitsConfig,
+    pub sandbox: SandboxConfig,
+    /// crossdex's own secrets, for a command that has looked them up.
+    #[serde(skip)]
+    pub secrets: Vec<SecretString>,
     /// Key variables that a command has given a running host.
     #[serde(skip)]
     pub lent: BTreeMap<String, String>,
@@ -75,6 +80,57 @@ impl LimitsConfig {
     }
 }
 
+/// `[sandbox]`.
+#[derive(Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SandboxConfig {
+    hosts: Vec<HostRule>,
+    read: Vec<String>,
+    write: Vec<String>,
+    env: Vec<String>,
+    memory: Option<Memory>,
+    processes: Option<NonZeroU32>,
+    /// A job does not start where no seal can be made.
+    pub required: bool,
+    /// The files with crossdex's keys are hidden from agents that are not sealed.
+    pub hide_keys: bool,
+}
+
+impl Default for SandboxConfig {
+    fn default() -> Self {
+        Self {
+            hosts: Vec::new(),
+            read: Vec::new(),
+            write: Vec::new(),
+            env: Vec::new(),
+            memory: None,
+            processes: None,
+            required: true,
+            hide_keys: true,
+        }
+    }
+}
+
+impl SandboxConfig {
+    /// What the seals of this agent let through.
+    pub fn openings_for(&self, agent: &AgentConfig) -> Result<Openings> {
+        let paths = |of_all: &[String], of_the_agent: &[String]| {
+            let written = of_all.iter().chain(of_the_agent);
+            written
+                .map(|path| home::full_path(path))
+                .collect::<Result<_>>()
+        };
+        Ok(Openings {
+            hosts: self.hosts.clone(),
+            read: paths(&self.read, &agent.sandbox_read)?,
+            write: paths(&self.write, &agent.sandbox_write)?,
+            env: self.env.clone(),
+            memory: self.memory,
+            processes: self.processes,
+        })
+    }
+}
+
 /// `[search]`.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -99,6 +155,7 @@ pub struct AgentConfig {
     pub env_vars: Vec<String>,
     /// Which of an ACP agent's ways to sign in to use.
     pub auth_method: Option<String>,
+    /// All its sessions are sealed, watched ones too.
     pub sandbox: bool,
     pub sandbox_read: Vec<String>,
     pub sandbox_write: Vec<String>,

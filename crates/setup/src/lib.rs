@@ -1,5 +1,6 @@
 //! This machine's configuration: the config file, folders and keys, and Codex's own homes and files.
 
+pub mod agent_settings;
 pub mod codex;
 pub mod config;
 pub mod home;
@@ -8,6 +9,7 @@ pub mod own_token;
 pub mod presence;
 pub mod providers;
 pub mod recipe;
+pub mod secrets;
 pub mod store;
 pub mod variables;
 

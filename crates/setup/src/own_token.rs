@@ -10,10 +10,11 @@ use crate::home;
 use crate::variables::variable;
 
 pub const VARIABLE: &str = "CROSSDEX_TOKEN";
+pub(crate) const FILE: &str = "token";
 
 /// Where it is kept.
 pub fn file() -> Result<PathBuf> {
-    Ok(home::state()?.join("token"))
+    Ok(home::state()?.join(FILE))
 }
 
 /// The token in this variable, if it is set.

@@ -32,7 +32,7 @@ impl Offer {
             .map(|model| model.id)
             .collect();
         Ok(Self {
-            agents: host.agents.clone(),
+            agents: (host.agents)(),
             gateway,
             own,
         })

@@ -46,7 +46,8 @@ pub(crate) async fn page(host: Hosted, caller: Asker) -> Reply<String> {
                     select name="access" {
                         option value="" { "Do as in its settings" }
                         option value="edit" { "Change the folder's files" }
-                        option value="read" { "Only read, and ask (Codex)" }
+                        option value="read" { "Only read" }
+                        option value="all" { "Do anything, with no seal" }
                     }
                 }
             }
@@ -87,9 +88,11 @@ fn specs(form: &Form) -> Result<Vec<NewSession>> {
         spec.limits = pickers::limits(form)?;
         spec.worktree = form.has("worktree").then(NewWorktree::default);
         spec.may_edit = form.get("access") == Some("edit");
-        if form.get("access") == Some("read") {
-            spec.settings.sandbox = Settings::sandbox_named("read-only");
-        }
+        spec.settings.sandbox = match form.get("access") {
+            Some("read") => Settings::sandbox_named("read-only"),
+            Some("all") => Settings::sandbox_named("danger-full-access"),
+            _ => None,
+        };
         specs.push(spec);
     }
     Ok(specs)

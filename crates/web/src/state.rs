@@ -14,7 +14,7 @@ pub struct ShownHost {
     /// For usage and browsers' keys.
     pub store: Arc<Store>,
     /// For the form that makes a session. The default one first.
-    pub agents: Vec<String>,
+    pub agents: Box<dyn Fn() -> Vec<String> + Send + Sync>,
     pub default_workspace: PathBuf,
     /// Those that any agent can be put on just now.
     pub gateway_models: Box<dyn Fn() -> BoxFuture<'static, Vec<Model>> + Send + Sync>,

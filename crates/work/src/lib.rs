@@ -28,9 +28,9 @@ mod worktree;
 
 pub use files::delete_folder;
 pub use git::room_in;
-pub use project::PROJECT_FILE;
+pub use project::{PROJECT_FILE, openings_of_project};
 pub use removal::forget_worktree;
-pub use sandboxed::{git_config, git_folders};
+pub use sandboxed::GitView;
 pub use target::Occupant;
 pub use turns::TurnEnd;
 pub use work::{Work, head_of};

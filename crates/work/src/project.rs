@@ -4,8 +4,10 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::Path;
 
-use crossdex_session::{Error, Result};
+use crossdex_session::{Error, Openings, Result};
 use serde::Deserialize;
+
+use crate::files::top_of;
 
 /// Its name, at the top of the user's checkout.
 pub const PROJECT_FILE: &str = ".crossdex.toml";
@@ -14,6 +16,7 @@ pub const PROJECT_FILE: &str = ".crossdex.toml";
 #[serde(default, deny_unknown_fields)]
 struct ProjectFile {
     worktree: Preparation,
+    sandbox: Openings,
 }
 
 /// What a project wants done in each new worktree.
@@ -27,6 +30,25 @@ pub(crate) struct Preparation {
 impl Preparation {
     /// Reads that of the checkout with this top folder.
     pub fn of(repository: &Path) -> Result<Self> {
+        Ok(ProjectFile::of(repository)?.worktree)
+    }
+}
+
+/// The top of the project that a folder is in, and what that project wants its seals to let through.
+pub fn openings_of_project(folder: &Path) -> Result<(&Path, Openings)> {
+    let project = top_of(folder).unwrap_or(folder);
+    let mut openings = ProjectFile::of(project)?.sandbox;
+    for path in openings.read.iter_mut().chain(&mut openings.write) {
+        *path = match path.strip_prefix("~").ok().zip(std::env::home_dir()) {
+            Some((rest, home)) => home.join(rest),
+            None => project.join(&path),
+        };
+    }
+    Ok((project, openings))
+}
+
+impl ProjectFile {
+    fn of(repository: &Path) -> Result<Self> {
         let file = repository.join(PROJECT_FILE);
         let invalid = |reason: &dyn std::fmt::Display| {
             Error::Invalid(format!("{}: {reason}", file.display()))
@@ -37,6 +59,6 @@ impl Preparation {
         };
         // A shell would take the other half of a line's end for a part of the last word.
         let read = toml::from_str::<ProjectFile>(&text.replace("\r\n", "\n"));
-        Ok(read.map_err(|error| invalid(&error.message()))?.worktree)
+        read.map_err(|error| invalid(&error.message()))
     }
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use crossdex_session::lenient::read;
 use crossdex_session::rpc::{self, Reply};
-use crossdex_session::{Agent, Error, Permission, Result, SessionRecord, Tip};
+use crossdex_session::{Agent, Error, Permission, Result, Seal, SessionRecord, Tip};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -141,6 +141,7 @@ impl Acp {
             listener.memory.has_turns &= !is_lost;
             listener.choices = Selectors::new(abilities, &opened);
             listener.choices.must_ask = session.must_ask();
+            listener.choices.sealed_as = session.confinement.seal().map(Seal::mode);
             listener.choices.gateway = wanted
                 .model
                 .clone()

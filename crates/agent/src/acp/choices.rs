@@ -53,6 +53,8 @@ pub(super) struct Selectors {
     mode: Selector,
     pub takes_images: bool,
     pub must_ask: bool,
+    /// The mode of its seal, if it has one.
+    pub sealed_as: Option<&'static str>,
     /// The session's model, if the agent no longer has it.
     pub missing_model: Option<String>,
     pub gateway: Option<OnGateway>,
@@ -255,7 +257,7 @@ impl Selectors {
             effort: self.effort(),
             mode: self.mode.current.clone().filter(|mode| mode == PLAN),
             approval_policy: Some(json!("on-request")),
-            sandbox: Settings::sandbox_named("danger-full-access"),
+            sandbox: Settings::sandbox_named(self.sealed_as.unwrap_or("danger-full-access")),
             ..Settings::default()
         }
     }

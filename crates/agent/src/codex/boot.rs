@@ -62,9 +62,14 @@ impl Codex {
                 Some(models(&listing).into_iter().map(|model| model.id).collect());
         }
         let opened = self.open_thread(&session, forks).await?;
-        let actual = self
-            .complete_settings(opened.into(), session.settings)
-            .await?;
+        let opened = Settings::from(opened);
+        let is_sealed = session.is_sealed();
+        let mut wanted = session.settings;
+        // In a seal the details come from the launcher, and follow the config.
+        if is_sealed && wanted.sandbox_mode() == opened.sandbox_mode() {
+            wanted.sandbox.clone_from(&opened.sandbox);
+        }
+        let actual = self.complete_settings(opened, wanted).await?;
         let memory = {
             let listener = &mut self.state().listener;
             listener.is_booted = true;

@@ -11,8 +11,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
+use crossdex_seal::Refusals;
 use crossdex_session::rpc::{self, Message, Reply};
-use crossdex_session::{Answer, Draft, Environment, Error, Pending, Result, Variables};
+use crossdex_session::{Answer, Body, Draft, Environment, Error, Pending, Result, Tip, Variables};
 use rustix::process::{Pid, Signal};
 use serde::Serialize;
 use serde_json::Value;
@@ -20,10 +21,11 @@ use tokio::sync::{mpsc, oneshot, watch};
 
 use crate::adapter::Running;
 use crate::assignment::{Assignment, Controls, Journal};
+use crate::confiner::{Purpose, Role};
 use crate::files::disclosure::Files;
 use crate::process::strays::{Mark, Recent};
 use crate::process::{Input, Process};
-use crate::spec::{AgentSpec, Purpose};
+use crate::spec::AgentSpec;
 
 /// For requests that the agent answers at once, unless it hangs.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
@@ -88,7 +90,7 @@ pub(crate) struct Peer<L> {
     pub set_variables: std::collections::HashSet<String>,
     group: Option<Pid>,
     /// What to add if it dies as it starts.
-    advice: Option<String>,
+    advice: Option<&'static str>,
     state: Mutex<PeerState<L>>,
     /// Held while another thread has `state` for long.
     hearing: tokio::sync::Mutex<()>,
@@ -127,11 +129,7 @@ impl<L: Listener> Peer<L> {
         } = assignment;
         let session = log.look(|tip| tip.session.clone()).await?;
         let workspace = session.workspace.clone();
-        let purpose = Purpose {
-            session: Some(&session),
-            workspace: &workspace,
-            lent: lent.as_deref(),
-        };
+        let purpose = Purpose::of(&session, lent.as_deref());
         let mut command = spec
             .launcher
             .command(purpose)
@@ -140,11 +138,12 @@ impl<L: Listener> Peer<L> {
         command.envs(environment.variables());
         let command = spec
             .launcher
-            .confine(command, Some(&session), &workspace, &workspaces);
+            .confine(command, purpose, Role::Agent, &workspaces)
+            .await;
         let process = command
             .and_then(|command| Process::spawn(command, &workspace))
             .map_err(Error::Unavailable)?;
-        let is_confined = spec.launcher.has_sandbox();
+        let is_confined = session.is_sealed();
         let listener = listener(Files {
             workspace,
             store: store_files,
@@ -161,10 +160,7 @@ impl<L: Listener> Peer<L> {
             booted: now,
             is_stopping: false,
         };
-        let advice = format!(
-            "If it lacks a file that is outside its sandbox, add that folder to `sandbox_read` under [agents.{}].",
-            spec.name
-        );
+        let advice = "If it lacks a file that is outside its seal, add that folder to `read` under [sandbox] in the config file.";
         let peer = Arc::new(Self {
             log,
             controls,
@@ -181,8 +177,28 @@ impl<L: Listener> Peer<L> {
             has_ended: watch::Sender::new(false),
         });
         tokio::spawn(peer.clone().follow_lease(process.signals.clone()));
+        if let Some(refusals) = process.refusals.clone() {
+            tokio::spawn(peer.clone().log_refusals(refusals));
+        }
         tokio::spawn(peer.clone().pump(process, room));
         Ok(peer)
+    }
+
+    /// Adds each connection that its seal refuses to the log, for as long as it lives.
+    async fn log_refusals(self: Arc<Self>, refusals: Refusals) {
+        for place in 0.. {
+            let words = tokio::select! {
+                biased;
+                words = refusals.at(place) => words,
+                () = self.ended() => return,
+            };
+            let text = self.environment.without_secrets(words);
+            let note = |tip: &mut Tip| {
+                let run = tip.fold.run_id().map(str::to_owned);
+                tip.push(Draft::new(run.as_deref(), Body::Notice { text }));
+            };
+            let _ = self.log.update(note).await;
+        }
     }
 
     /// Holds the agent still while its lease is in doubt, and ends it once that is lost.

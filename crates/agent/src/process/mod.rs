@@ -4,15 +4,15 @@
 //! exits.
 
 mod lines;
-pub mod sandbox;
 pub(crate) mod strays;
 
 use std::collections::HashSet;
 use std::collections::VecDeque;
 use std::path::Path;
-use std::process::Stdio;
+use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
+use crossdex_seal::{Confined, Refusals};
 use crossdex_session::rpc::{Message, Reply};
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncRead, AsyncWriteExt, BufReader};
@@ -46,6 +46,8 @@ pub(crate) struct Process {
     /// The names of the variables that it was given a value for.
     pub set_variables: HashSet<String>,
     pub group: Option<Pid>,
+    /// The connections that its seal refuses, if it has one.
+    pub refusals: Option<Refusals>,
 }
 
 /// The names of the variables that a command is given a value for.
@@ -60,7 +62,12 @@ fn set_variables(command: &Command) -> HashSet<String> {
 
 impl Process {
     /// Starts the command in this folder, in a process group of its own.
-    pub fn spawn(mut command: Command, workspace: &Path) -> Result<Self, String> {
+    pub fn spawn(confined: Confined, workspace: &Path) -> Result<Self, String> {
+        let Confined {
+            mut command,
+            keeper,
+        } = confined;
+        let refusals = keeper.as_ref().map(|keeper| keeper.refusals.clone());
         if !workspace.is_dir() {
             return Err(format!(
                 "the session's folder {} does not exist",
@@ -118,19 +125,9 @@ impl Process {
             group.map(|group| kill_process_group(group, Signal::KILL));
             let status = child.wait().await;
             let _ = tokio::task::spawn_blocking(move || strays.end_strays()).await;
-            let status = status.map_or_else(|error| error.to_string(), |status| status.to_string());
-            let said = timeout(TIME_TO_EXIT, last_words)
-                .await
-                .ok()
-                .and_then(Result::ok)
-                .unwrap_or_default();
-            let ending = match unreadable {
-                Some(error) => {
-                    format!("the agent was stopped, as its output cannot be read ({error})")
-                }
-                None => format!("the agent ended ({status})"),
-            };
-            format!("{ending}{}{said}", if said.is_empty() { "" } else { ":\n" })
+            let ending = ending(status, unreadable, last_words).await;
+            drop(keeper);
+            ending
         });
         Ok(Self {
             input,
@@ -140,6 +137,7 @@ impl Process {
             mark,
             set_variables,
             group,
+            refusals,
         })
     }
 
@@ -154,6 +152,22 @@ impl Process {
         }
         Err((&mut self.exit).await.unwrap_or_default())
     }
+}
+
+/// How a process ended, in words.
+async fn ending(
+    status: std::io::Result<ExitStatus>,
+    unreadable: Option<std::io::Error>,
+    last_words: JoinHandle<String>,
+) -> String {
+    let status = status.map_or_else(|error| error.to_string(), |status| status.to_string());
+    let said = timeout(TIME_TO_EXIT, last_words).await;
+    let said = said.ok().and_then(Result::ok).unwrap_or_default();
+    let ending = match unreadable {
+        Some(error) => format!("the agent was stopped, as its output cannot be read ({error})"),
+        None => format!("the agent ended ({status})"),
+    };
+    format!("{ending}{}{said}", if said.is_empty() { "" } else { ":\n" })
 }
 
 async fn last_lines(stderr: impl AsyncRead + Unpin) -> String {

@@ -72,8 +72,8 @@ async fn on_the_gateway(
     );
     let private = agent.machine.private_gateway(gateway).await?;
     let model = model_to_start_on(gateway, Some(session)).await?;
-    let home = match agent.config.sandbox {
-        true => agent.own_folder(purpose.workspace)?.join(ON_GATEWAY),
+    let home = match agent.is_sealed(purpose) {
+        true => agent.own_folder(purpose)?.join(ON_GATEWAY),
         false => home_on_gateway(&agent.machine.state, &agent.name),
     };
     command

@@ -6,6 +6,7 @@ use anyhow::{Result, bail, ensure};
 use async_trait::async_trait;
 use crossdex_agent::{ModelChoice, ModelWish, Purpose};
 use crossdex_gateway::Gateway;
+use crossdex_seal::toolchains;
 use crossdex_session::{SessionRecord, ThreadFile};
 use crossdex_setup::codex::{CodexHome, Program, importing};
 use crossdex_setup::config::Config;
@@ -55,7 +56,7 @@ impl Way for CodexWay {
         session: &SessionRecord,
     ) -> Result<()> {
         // Such an agent can write its home, so we write nothing there.
-        ensure!(!agent.config.sandbox, agent.cannot_import());
+        ensure!(!session.is_sealed(), agent.cannot_import());
         let home = if agent.machine.gateway.get().is_some() && !session.is_on_own_login() {
             CodexHome::for_sessions(&agent.machine.state)?.path
         } else {
@@ -115,8 +116,41 @@ async fn app_server(agent: &InstalledAgent, purpose: Purpose<'_>) -> Result<Comm
         }
         _ => agent.on_its_own_login(&program, purpose),
     };
+    if agent.is_sealed(purpose) {
+        program.fetch().await;
+        for (key, value) in settings_in_a_seal(agent, purpose) {
+            command
+                .arg("-c")
+                .arg(format!("sandbox_workspace_write.{key}={value}"));
+        }
+    }
     command.arg(APP_SERVER);
     Ok(command)
+}
+
+/// Has Codex's own sandbox let its commands do all that the seal around it allows.
+fn settings_in_a_seal(agent: &InstalledAgent, purpose: Purpose<'_>) -> toml::Table {
+    let variables = agent.users_variables(purpose);
+    let seal = purpose
+        .session
+        .and_then(|session| session.confinement.seal());
+    let mut folders = toolchains::written_folders(&variables);
+    folders.extend(toolchains::expand("~", &variables));
+    folders.push("/var/tmp".into());
+    folders.extend(
+        seal.into_iter()
+            .flat_map(|seal| seal.openings().write)
+            .filter(|path| path.is_dir()),
+    );
+    let folders: Vec<_> = folders
+        .iter()
+        .map(|folder| folder.display().to_string())
+        .collect();
+    toml::toml! {
+        network_access = true
+        exclude_slash_tmp = false
+        writable_roots = folders
+    }
 }
 
 async fn on_the_gateway(
@@ -126,8 +160,8 @@ async fn on_the_gateway(
     purpose: Purpose<'_>,
 ) -> Result<Command> {
     let machine = &agent.machine;
-    let home = match agent.config.sandbox {
-        true => CodexHome::for_sandbox(&agent.own_folder(purpose.workspace)?),
+    let home = match agent.is_sealed(purpose) {
+        true => CodexHome::for_sandbox(&agent.own_folder(purpose)?),
         false => CodexHome::for_sessions(&machine.state),
     }?;
     let launch = Launch {
@@ -136,7 +170,10 @@ async fn on_the_gateway(
         private: machine.private_gateway(gateway).await?,
         keys: &machine.keys(),
         environment: agent.environment(purpose),
-        may_sign_in: !agent.config.sandbox || agent.shows_the_login(),
+        is_sealed: agent.is_sealed(purpose),
+        may_sign_in: !agent.is_sealed(purpose)
+            || agent.has_its_login(purpose.session)
+            || agent.shows_the_login(),
         session: purpose.session.map(|session| session.session_id),
     };
     launch.command(codex)

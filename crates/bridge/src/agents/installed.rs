@@ -2,27 +2,27 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result, bail};
-use crossdex_agent::Purpose;
-use crossdex_agent::sandbox::{self, Sandbox};
-use crossdex_gateway::{CatalogModel, Gateway};
+use crossdex_agent::{Protocol, Purpose};
+use crossdex_gateway::{CatalogModel, Gateway, can_be_masked};
+use crossdex_seal::variables::narrow;
 use crossdex_server::port;
-use crossdex_session::{Destination, SessionRecord};
+use crossdex_session::{Destination, Openings, SessionId, SessionRecord};
 use crossdex_setup::codex::environment::{Keys, Variables, of_no_project};
 use crossdex_setup::codex::{Program, login};
-use crossdex_setup::config::AgentConfig;
-use crossdex_setup::home;
+use crossdex_setup::config::{AgentConfig, SandboxConfig};
 use crossdex_setup::providers::GatewaySlot;
 use crossdex_setup::recipe::Recipe;
 use indexmap::IndexMap;
+use secrecy::SecretString;
 use serde::Deserialize;
-use sha2::{Digest, Sha256};
 use tokio::process::Command;
 use tokio::sync::OnceCell;
 
 use super::destination;
+use super::sealing::{AgentFiles, Located, homes};
 use crate::private_gateway::PrivateGateway;
 
 pub const ON_GATEWAY: &str = "on-gateway";
@@ -31,9 +31,13 @@ pub const NO_PROVIDER: &str = "the host has no provider";
 /// What all agents of a host share.
 pub struct Machine {
     pub state: PathBuf,
-    /// What a sandbox must not show.
-    pub secret: Vec<PathBuf>,
+    /// What a seal must not show.
+    pub private_files: Vec<PathBuf>,
+    /// The ports of the host's API.
+    pub own_ports: Vec<u16>,
     pub keys: Keys,
+    /// Those that the last config led to.
+    pub own_secrets: Mutex<Vec<SecretString>>,
     pub gateway: Arc<GatewaySlot>,
     pub private: OnceCell<PrivateGateway>,
     /// If it is not the usual one.
@@ -59,6 +63,7 @@ pub struct AgentPreset {
     pub asking_env: IndexMap<String, String>,
     pub asking_meta: Option<serde_json::Value>,
     pub gateway: Recipe,
+    pub seal: AgentFiles,
 }
 
 impl AgentPreset {
@@ -86,7 +91,11 @@ impl AgentPreset {
 /// One agent as this machine starts it.
 pub struct InstalledAgent {
     pub name: String,
+    pub protocol: Protocol,
     pub config: AgentConfig,
+    pub sandbox: SandboxConfig,
+    /// What the config file has its seals let through.
+    pub openings: Openings,
     pub preset: AgentPreset,
     pub machine: Arc<Machine>,
 }
@@ -95,7 +104,7 @@ impl InstalledAgent {
     /// Why it cannot take an imported thread.
     pub fn cannot_import(&self) -> String {
         format!(
-            "only a Codex outside our sandbox can import a thread; import it, then use `crossdex sessions fork --on {}`",
+            "only a Codex that is not sealed can import a thread; import it, then use `crossdex sessions fork --on {}`",
             self.name
         )
     }
@@ -136,71 +145,54 @@ impl InstalledAgent {
         })
     }
 
-    /// One for each agent and workspace, so that a fork finds its parent's thread and no other
-    /// session does.
-    pub fn own_folder(&self, workspace: &Path) -> Result<PathBuf> {
-        let digest = Sha256::new()
-            .chain_update(&self.name)
-            .chain_update(workspace.as_os_str().as_encoded_bytes())
-            .finalize();
-        let folder = self
-            .machine
-            .state
-            .join("sandboxes")
-            .join(format!("{digest:.24x}"));
-        ["home", "codex"]
-            .iter()
-            .try_for_each(|name| home::create_private_folder(&folder.join(name)))?;
-        Ok(folder)
+    /// The folder in which the session's seal keeps its own files.
+    pub fn own_folder(&self, purpose: Purpose<'_>) -> Result<PathBuf> {
+        homes::of(
+            &self.machine.state,
+            &self.name,
+            purpose.session,
+            purpose.workspace,
+        )
     }
 
-    /// What it may see and write when crossdex confines it.
-    pub fn sandbox(&self, session: Option<&SessionRecord>, workspace: &Path) -> Result<Sandbox> {
-        let own = self.own_folder(workspace)?;
-        let config = &self.config;
-        let listed = |paths: &[String]| {
-            paths
-                .iter()
-                .map(|path| home::full_path(path))
-                .collect::<Result<Vec<_>>>()
-        };
-        let mut readable = listed(&config.sandbox_read)?;
-        let mut writable = listed(&config.sandbox_write)?;
-        readable.extend(
-            self.program()
-                .iter()
-                .flat_map(|program| sandbox::installation_of(&program.path)),
-        );
-        if let Some(private) = self.machine.private.get() {
-            readable.extend(private.files_of(session.map(|session| session.session_id)));
-        }
-        let worktree = session.and_then(|session| session.worktree.as_ref());
-        readable.extend(crossdex_work::git_folders(workspace, worktree));
-        // A worktree's set-up comes before any agent, from a project that the user trusts. It may clone submodules.
-        if session.is_some_and(SessionRecord::is_being_set_up) {
-            writable.extend(worktree.map(|worktree| worktree.common_dir.clone()));
-        }
-        let git_config = own.join("gitconfig");
-        let settings = crossdex_work::git_config(&std::env::vars_os().collect(), workspace);
-        home::write_private(&git_config, settings.as_bytes())?;
-        writable.extend([own.join("codex"), own.join(ON_GATEWAY)]);
-        Ok(Sandbox {
-            home: own.join("home"),
-            git_config,
-            writable,
-            readable,
-            secret: self.machine.secret.clone(),
-        })
+    /// Whether it is to run in a seal.
+    pub fn is_sealed(&self, purpose: Purpose<'_>) -> bool {
+        purpose
+            .session
+            .map_or(self.config.sandbox, SessionRecord::is_sealed)
     }
 
-    /// Codex must be able to write it too, or it could not renew it.
+    /// Its settings and its login, where these variables have them.
+    pub fn files<'a>(&'a self, variables: &'a Variables) -> Located<'a> {
+        Located {
+            files: &self.preset.seal,
+            variables,
+        }
+    }
+
+    /// Whether it needs the user's login: off the gateway, and on the ChatGPT plan.
+    pub fn has_its_login(&self, session: Option<&SessionRecord>) -> bool {
+        let gateway = self.machine.gateway.get();
+        match session.and_then(|session| session.destination.as_ref()) {
+            Some(Destination::OwnLogin { .. }) => true,
+            Some(Destination::Gateway { provider, .. }) => gateway.is_some_and(|gateway| {
+                let routing = gateway.routing();
+                routing
+                    .providers()
+                    .any(|known| known.is_plan() && known.name == *provider)
+            }),
+            None => self.protocol != Protocol::Codex || gateway.is_none(),
+        }
+    }
+
+    /// Whether the user has let its seal write Codex's login, which it can then use and renew.
     pub fn shows_the_login(&self) -> bool {
-        let mut writable = self
-            .config
-            .sandbox_write
-            .iter()
-            .filter_map(|path| home::full_path(path).ok());
-        login::file().is_ok_and(|login| writable.any(|path| login.starts_with(path)))
+        login::file().is_ok_and(|login| {
+            self.openings
+                .write
+                .iter()
+                .any(|path| login.starts_with(path))
+        })
     }
 
     fn own_keys(&self) -> impl Iterator<Item = &str> {
@@ -216,8 +208,50 @@ impl InstalledAgent {
         [&self.preset.home_vars[..], &["HOME".to_owned()]].concat()
     }
 
-    /// The agent's environment, before any key is withheld.
+    /// The agent's environment, before any key is withheld. In a seal it has only what is listed.
     pub fn environment(&self, purpose: Purpose<'_>) -> Variables {
+        let mut environment = self.shells_variables(purpose);
+        if !self.is_sealed(purpose) {
+            return environment;
+        }
+        let seal = purpose
+            .session
+            .and_then(|session| session.confinement.seal());
+        let mut allowed = seal.map_or_else(|| self.openings.clone(), |seal| seal.openings());
+        allowed.env.extend(self.home_vars());
+        allowed.env.extend(self.config.env_vars.clone());
+        if self.has_its_login(purpose.session) {
+            allowed.env.extend(self.login_variables(purpose));
+        }
+        narrow(&mut environment, |name| allowed.has_variable(name));
+        environment
+    }
+
+    /// The names of the variables with its own login, and with the server that this is for. On the gateway it has none.
+    pub fn login_variables(&self, purpose: Purpose<'_>) -> Vec<String> {
+        if purpose.session.is_some_and(SessionRecord::is_on_gateway) {
+            return Vec::new();
+        }
+        let named = self
+            .files(&self.users_variables(purpose))
+            .login_variables(purpose.model());
+        [
+            &self.preset.env_vars[..],
+            &self.preset.provider_vars,
+            &named,
+        ]
+        .concat()
+    }
+
+    /// All of the user's variables for it, with those of the config file.
+    pub fn users_variables(&self, purpose: Purpose<'_>) -> Variables {
+        let mut variables = self.shells_variables(purpose);
+        keep_homes(&mut variables, purpose);
+        variables.extend(self.configured_variables());
+        variables
+    }
+
+    fn shells_variables(&self, purpose: Purpose<'_>) -> Variables {
         let hosts: Variables = std::env::vars_os().collect();
         if !self.machine.is_in_background || purpose.session.is_none() {
             return hosts;
@@ -249,21 +283,25 @@ impl InstalledAgent {
             ..self.machine.keys()
         }
         .withhold(&mut environment, &Vec::from_iter(self.own_keys()));
-        // The conversation is in these folders, whichever this shell names.
-        if let Some(Destination::OwnLogin { homes, .. }) = purpose
-            .session
-            .and_then(|session| session.destination.as_ref())
-        {
-            for (name, folder) in homes {
-                match folder {
-                    Some(folder) => environment.insert(name.into(), folder.into()),
-                    None => environment.remove(&OsString::from(name)),
-                };
-            }
-        }
+        keep_homes(&mut environment, purpose);
         let mut command = program.command();
         command.env_clear().envs(environment);
         command
+    }
+}
+
+/// A conversation on the agent's own login is in the folders where it began, whichever this shell names.
+fn keep_homes(environment: &mut Variables, purpose: Purpose<'_>) {
+    let destination = purpose
+        .session
+        .and_then(|session| session.destination.as_ref());
+    if let Some(Destination::OwnLogin { homes, .. }) = destination {
+        for (name, folder) in homes {
+            match folder {
+                Some(folder) => environment.insert(name.into(), folder.into()),
+                None => environment.remove(&OsString::from(name)),
+            };
+        }
     }
 }
 
@@ -308,6 +346,25 @@ impl Machine {
         self.private.get_or_try_init(start).await
     }
 
+    /// All that must reach no log, with this session's token for the gateway.
+    pub fn secrets(&self, session: Option<SessionId>) -> Vec<SecretString> {
+        let mut secrets = match self.gateway.get() {
+            Some(gateway) => gateway.routing().secrets(),
+            None => self
+                .own_secrets
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .clone(),
+        };
+        secrets.retain(can_be_masked);
+        secrets.extend(
+            self.private
+                .get()
+                .map(|private| private.token_of(session).0),
+        );
+        secrets
+    }
+
     /// A reload may have brought other keys.
     pub fn keys(&self) -> Keys {
         let mut keys = self.keys.clone();
@@ -318,7 +375,7 @@ impl Machine {
     }
 }
 
-/// The home that an agent outside a sandbox has while it is on the gateway.
+/// The home that an agent outside a seal has while it is on the gateway.
 pub fn home_on_gateway(state: &Path, agent: &str) -> PathBuf {
     state.join("agents").join(agent.replace(['/', '.'], "_"))
 }

@@ -3,12 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
-use crossdex_agent::{Launcher, ModelChoice, ModelWish, Purpose};
-use crossdex_session::{Model, SessionRecord, ThreadFile, Variables};
+use crossdex_agent::{Confiner, Launcher, ModelChoice, ModelWish, NoSeal, Purpose, Role};
+use crossdex_seal::variables::{is_of_a_proxy, narrow};
+use crossdex_seal::{Confined, Support};
+use crossdex_session::{Confinement, Model, SessionRecord, ThreadFile, Variables};
 use tokio::process::Command;
 
 use super::destination;
 use super::installed::InstalledAgent;
+use super::sealing::homes;
 use super::way::Way;
 
 /// An installed agent, and the way of its protocol.
@@ -37,12 +40,7 @@ impl Launcher for AgentLauncher {
         if let Some(choice) = self.way.on_gateway(agent, session, wish).await? {
             return Ok(choice);
         }
-        let mut environment = agent.environment(Purpose {
-            session: Some(session),
-            workspace: &session.workspace,
-            lent: wish.lent,
-        });
-        environment.extend(agent.configured_variables());
+        let environment = agent.users_variables(Purpose::of(session, wish.lent));
         destination::on_own_login(
             session,
             &environment,
@@ -95,28 +93,77 @@ impl Launcher for AgentLauncher {
                 .map_err(|error| format!("{error:#}"))
         }
     }
+}
 
-    fn withhold_keys(&self, variables: &mut Variables) {
-        self.agent.machine.keys().withhold(variables, &[]);
+#[async_trait]
+impl Confiner for AgentLauncher {
+    fn variables_of_a_command(
+        &self,
+        session: &SessionRecord,
+        mut variables: Variables,
+    ) -> Variables {
+        if let Some(seal) = session.confinement.seal() {
+            let openings = seal.openings();
+            let is_allowed = |name: &str| {
+                openings.has_variable(name) || (session.is_being_set_up() && is_of_a_proxy(name))
+            };
+            narrow(&mut variables, is_allowed);
+            let agent = &self.agent;
+            variables =
+                agent
+                    .preset
+                    .without_a_login(variables, &agent.config, &agent.machine.keys());
+        }
+        self.agent.machine.keys().withhold(&mut variables, &[]);
+        variables
     }
 
-    fn has_sandbox(&self) -> bool {
-        self.agent.config.sandbox
+    fn confinement(&self, purpose: Purpose<'_>) -> Confinement {
+        self.agent.confinement(purpose)
     }
 
-    fn confine(
+    async fn try_seal(&self, session: &SessionRecord) -> Result<Support, NoSeal> {
+        let agent = &self.agent;
+        let words = |error| format!("{error:#}");
+        match agent.try_seal(session).await {
+            Err(error) if agent.config.sandbox => Err(NoSeal::Insisted(format!(
+                "[agents.{}] has `sandbox = true`, and {error:#}",
+                agent.name
+            ))),
+            Err(error) if !agent.sandbox.required => Err(NoSeal::Tolerated(words(error))),
+            outcome => outcome.map_err(words).map_err(NoSeal::Refused),
+        }
+    }
+
+    fn check_folder(&self, workspace: &Path) -> Result<(), String> {
+        self.agent
+            .check_folder(workspace)
+            .map_err(|error| error.to_string())
+    }
+
+    async fn confine(
         &self,
         command: Command,
-        session: Option<&SessionRecord>,
-        workspace: &Path,
+        purpose: Purpose<'_>,
+        role: Role,
         others: &[PathBuf],
-    ) -> Result<Command, String> {
-        if !self.agent.config.sandbox {
-            return Ok(command);
-        }
-        self.agent
-            .sandbox(session, workspace)
-            .and_then(|sandbox| sandbox.around(&command, workspace, others))
-            .map_err(|error| format!("{error:#}"))
+    ) -> Result<Confined, String> {
+        let confined = self.agent.confine(command, purpose, role, others).await;
+        confined.map_err(|error| format!("the seal cannot be made: {error:#}"))
+    }
+
+    fn keep_home(&self, session: &SessionRecord) -> Result<(), String> {
+        let agent = &self.agent;
+        let home = homes::of(
+            &agent.machine.state,
+            &agent.name,
+            Some(session),
+            &session.workspace,
+        );
+        home.map(drop).map_err(|error| format!("{error:#}"))
+    }
+
+    fn leave_home(&self, session: &SessionRecord) -> Result<(), String> {
+        homes::leave(&self.agent.machine.state, session).map_err(|error| format!("{error:#}"))
     }
 }

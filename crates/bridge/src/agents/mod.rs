@@ -2,23 +2,26 @@
 
 mod acp;
 mod codex;
+mod confining;
 mod destination;
 mod installed;
 mod launcher;
 mod recipe;
+mod sealing;
 mod way;
 
 use crate::private_gateway::PrivateGateway;
 use crossdex_setup::providers::GatewaySlot;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 
 use anyhow::{Context, Result, ensure};
-use crossdex_agent::{AgentSpec, Protocol, sandbox};
+use crossdex_agent::{AgentSpec, Protocol};
 use crossdex_gateway::{ANY_NAME, CatalogModel};
 use crossdex_session::SessionId;
 use crossdex_store::StoreAddress;
 use indexmap::IndexMap;
+use secrecy::ExposeSecret;
 use tokio::process::Command;
 use tokio::sync::OnceCell;
 
@@ -42,79 +45,132 @@ pub struct Surroundings {
     pub store: StoreAddress,
     /// If it is not the usual one.
     pub config_file: Option<PathBuf>,
-    /// Other files and folders of the host's that a sandbox must not show.
+    /// Other files and folders of the host's that a seal must not show.
     pub private_files: Vec<PathBuf>,
+    /// The ports of the host's API.
+    pub own_ports: Vec<u16>,
     pub is_in_background: bool,
 }
 
-/// All the agents that the host is to offer, the default one first.
-pub fn all(config: &Config, surroundings: Surroundings) -> Result<Vec<AgentSpec>> {
-    let Surroundings {
-        default_agent,
-        gateway,
-        keys,
-        state,
-        store,
-        config_file,
-        private_files,
-        is_in_background,
-    } = surroundings;
-    let presets = presets()?;
-    let mut agents = configured(config, &presets);
-    if let Some(name) = &default_agent {
-        let place = place_of(name, &agents, &presets)?;
-        agents.move_index(place, 0);
-    }
-    let mut secret = private_files;
-    secret.push(state.clone());
-    secret.extend(config_file.clone().into_iter().chain(home::config_file()));
-    if let StoreAddress::Sqlite(file) = store {
-        let file = file.canonicalize()?;
-        secret.extend(
-            ["", "-wal", "-shm"].map(|ending| PathBuf::from(format!("{}{ending}", file.display()))),
-        );
+/// The agents of one host, under whichever config it has.
+#[derive(Clone)]
+pub struct Agents {
+    default_agent: Option<String>,
+    machine: Arc<Machine>,
+}
+
+impl Agents {
+    /// Those of a host in these surroundings.
+    pub fn new(surroundings: Surroundings) -> Self {
+        let Surroundings {
+            default_agent,
+            gateway,
+            keys,
+            state,
+            store,
+            config_file,
+            mut private_files,
+            own_ports,
+            is_in_background,
+        } = surroundings;
+        private_files.push(state.clone());
+        private_files.extend(config_file.clone().into_iter().chain(home::config_file()));
+        if let StoreAddress::Sqlite(file) = store {
+            let file = file.canonicalize().unwrap_or(file);
+            private_files.extend(
+                ["", "-wal", "-shm"].map(|ending| format!("{}{ending}", file.display()).into()),
+            );
+        }
+        let private_files = private_files
+            .into_iter()
+            .flat_map(std::path::absolute)
+            .collect();
+        let machine = Arc::new(Machine {
+            state,
+            private_files,
+            own_ports,
+            keys,
+            own_secrets: Default::default(),
+            gateway,
+            private: OnceCell::new(),
+            config_file,
+            is_in_background,
+        });
+        Self {
+            default_agent,
+            machine,
+        }
     }
 
-    let machine = Arc::new(Machine {
-        state,
-        secret,
-        keys,
-        gateway,
-        private: OnceCell::new(),
-        config_file,
-        is_in_background,
-    });
-    let spec = |(name, mut config): (String, AgentConfig)| {
-        let preset = presets.get(&name).cloned().unwrap_or_default();
-        let protocol = config.protocol.unwrap_or(if name == CODEX {
+    /// All that the host is to offer under this config, the default one first.
+    pub fn under(&self, config: &Config) -> Result<Vec<AgentSpec>> {
+        let presets = presets()?;
+        let mut agents = configured(config, &presets);
+        if let Some(name) = &self.default_agent {
+            let place = place_of(name, &agents, &presets)?;
+            agents.move_index(place, 0);
+        }
+        let spec = |(name, own): (String, AgentConfig)| {
+            let preset = presets.get(&name).cloned().unwrap_or_default();
+            self.spec(name, own, preset, config)
+        };
+        let specs = agents.into_iter().map(spec).collect::<Result<_>>()?;
+        let secrets = self.machine.own_secrets.lock();
+        secrets
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone_from(&config.secrets);
+        Ok(specs)
+    }
+
+    /// All that must not stand in this session's log.
+    pub fn secrets(&self, session: SessionId) -> Vec<String> {
+        let secrets = self.machine.secrets(Some(session));
+        secrets
+            .iter()
+            .map(|secret| secret.expose_secret().to_owned())
+            .collect()
+    }
+
+    fn spec(
+        &self,
+        name: String,
+        mut own: AgentConfig,
+        preset: AgentPreset,
+        config: &Config,
+    ) -> Result<AgentSpec> {
+        let usual = if name == CODEX {
             Protocol::Codex
         } else {
             Protocol::Acp
-        });
-        if config.command.is_empty() {
-            config.command.clone_from(&preset.command);
+        };
+        let protocol = own.protocol.unwrap_or(usual);
+        if own.command.is_empty() {
+            own.command.clone_from(&preset.command);
         }
         ensure!(
-            protocol == Protocol::Codex || !config.command.is_empty(),
+            protocol == Protocol::Codex || !own.command.is_empty(),
             "[agents.{name}] needs a `command`, as in [\"opencode\", \"acp\"]"
         );
-        if config.sandbox {
-            sandbox::bubblewrap().with_context(|| format!("[agents.{name}]"))?;
+        let mut preset = preset;
+        if protocol == Protocol::Codex {
+            preset.seal = presets()?[CODEX].seal.clone();
         }
         Ok(AgentSpec {
             name: name.clone(),
             aliases: preset.aliases.clone(),
             protocol,
-
             login: preset.login.clone(),
-            auth_method: config.auth_method.clone(),
+            auth_method: own.auth_method.clone(),
             asking_meta: preset.asking_meta.clone(),
             launcher: Box::new(AgentLauncher {
                 agent: InstalledAgent {
                     name,
-                    config,
+                    protocol,
+                    openings: config.sandbox.openings_for(&own)?,
+                    sandbox: config.sandbox.clone(),
+                    config: own,
                     preset,
-                    machine: machine.clone(),
+                    machine: self.machine.clone(),
                 },
                 way: match protocol {
                     Protocol::Codex => &codex::CodexWay,
@@ -122,8 +178,7 @@ pub fn all(config: &Config, surroundings: Surroundings) -> Result<Vec<AgentSpec>
                 },
             }),
         })
-    };
-    agents.into_iter().map(spec).collect()
+    }
 }
 
 fn presets() -> Result<IndexMap<String, AgentPreset>> {

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand, ValueEnum};
-use crossdex_session::{Limit, Limits};
+use crossdex_session::{HostRule, Limit, Limits};
 use url::Url;
 
 /// The flags that say which host to use.
@@ -96,9 +96,12 @@ pub struct NewArguments {
     /// Its model
     #[arg(long, short)]
     pub model: Option<String>,
-    /// What its commands may touch [default: as in your Codex settings]
+    /// What its commands may touch [default: for a task workspace-write, in a seal; else as in the agent's settings]
     #[arg(long, short, ignore_case = true, value_parser = ["read-only", "workspace-write", "danger-full-access"])]
     pub sandbox: Option<String>,
+    /// Seal it, and let it reach this host. Give it once for each
+    #[arg(long, value_name = "HOST[:PORT]")]
+    pub allow_host: Vec<HostRule>,
     /// When it asks first [default: as in your Codex settings]
     #[arg(long, short, value_name = "POLICY", ignore_case = true, value_parser = ["untrusted", "on-request", "never"])]
     pub ask_for_approval: Option<String>,
@@ -129,10 +132,10 @@ impl Entrant {
 /// The flags for a session's limits.
 #[derive(Args, Default, PartialEq)]
 pub struct LimitArguments {
-    /// The most that the session may cost, or `none` [default: as under [limits]]
+    /// The most that the session may cost, or `none` [default: as under [limits]; for a task 10]
     #[arg(long, value_name = "USD", value_parser = Limit::parse_dollars)]
     max_cost: Option<Limit>,
-    /// The longest that one turn may work, as in 30m, or `none`
+    /// The longest that one turn may work, as in 30m, or `none` [default for a task: 2h]
     #[arg(long, value_name = "TIME", value_parser = Limit::parse_time)]
     max_time: Option<Limit>,
     /// The most tool calls in one turn, or `none`
@@ -169,7 +172,7 @@ pub struct TaskArguments {
     /// The session's name [default: made up]
     #[arg(long)]
     pub name: Option<String>,
-    /// A shell command that then runs in the workspace, under the session's sandbox, and decides the exit code
+    /// A shell command that then runs in the workspace, in the job's seal, and decides the exit code
     #[arg(long, value_name = "CMD")]
     pub check: Option<String>,
     /// What becomes of the agent's requests for approval
@@ -336,7 +339,7 @@ pub enum SessionsCommand {
     /// Print the folder that a session works in
     #[command(after_help = "Example:\n  crossdex sessions path refactor")]
     Path { session: String },
-    /// Run a command in that folder
+    /// Run a command in that folder, and in the session's seal if it has one
     #[command(after_help = "Example:\n  crossdex sessions exec refactor -- cargo test")]
     Exec {
         session: String,

@@ -178,6 +178,7 @@ impl NewArguments {
             workspace,
             settings,
             limits: self.limits.limits(),
+            allow_hosts: Some(self.allow_host.clone()).filter(|hosts| !hosts.is_empty()),
             worktree: (self.worktree || self.base.is_some()).then(|| NewWorktree {
                 base: self.base.clone(),
             }),

@@ -7,6 +7,7 @@ pub mod config;
 pub mod doctor;
 mod first_run;
 pub mod inventory;
+mod own_agents;
 pub mod providers;
 pub mod proxy;
 pub mod reload;

@@ -1,5 +1,6 @@
 //! The sessions half of `serve`: the host, its routes and the facade, all behind the token.
 
+use super::ports::Ports;
 use super::reload::{self, Reloader};
 use axum::middleware::map_request_with_state;
 use crossdex_setup::providers::GatewaySlot;
@@ -12,7 +13,7 @@ use axum::Router;
 use axum::http::StatusCode;
 use axum::middleware::from_fn;
 use axum::routing::post;
-use crossdex_bridge::agents::{self, Surroundings};
+use crossdex_bridge::agents::{Agents, Surroundings};
 use crossdex_facade::Facade;
 use crossdex_gateway::Gateway;
 use crossdex_host::{Address, Host, Options, SharedLimits};
@@ -35,6 +36,7 @@ use crate::client::facade::raw_frames;
 /// The host, with the facade and the tokens in front of it.
 pub struct Hosting {
     pub host: Arc<Host>,
+    pub agents: Agents,
     facade: Facade,
     pub access: Arc<Keyring>,
     stop: Arc<Notify>,
@@ -47,8 +49,9 @@ impl Hosting {
         config: &Config,
         gateway: &Arc<GatewaySlot>,
         limits: SharedLimits,
-        address: SocketAddr,
+        ports: &Ports,
     ) -> Result<Option<Self>> {
+        let address = ports.local_address()?;
         let named = store::named(arguments.store.as_deref(), config)?;
         let state = match writable_state() {
             Err(error) if gateway.get().is_some() && named.is_none() => {
@@ -69,7 +72,7 @@ impl Hosting {
             environment = of_no_project(&environment);
         }
         keys.withhold(&mut environment, &[]);
-        let surroundings = Surroundings {
+        let agents = Agents::new(Surroundings {
             default_agent: arguments.agent.clone(),
             gateway: gateway.clone(),
             keys,
@@ -82,8 +85,10 @@ impl Hosting {
                 .chain(&arguments.provider.dump)
                 .cloned()
                 .collect(),
+            own_ports: vec![ports.address.port(), address.port()],
             is_in_background: arguments.background,
-        };
+        });
+        let secrets = agents.clone();
         let trust_state = state.clone();
         let options = Options {
             store: store::open(&store).await?,
@@ -92,13 +97,14 @@ impl Hosting {
             most_agents: arguments.max_agents.get().into(),
             workspace: folder
                 .with_context(|| format!("--workspace {} is not a folder", workspace.display()))?,
-            agents: agents::all(config, surroundings)?,
+            agents: agents.under(config)?,
             managed_workspaces: state.join("workspaces"),
             environment,
             borrows_variables: arguments.background,
             idle_timeout: arguments.idle_timeout,
             limits,
             is_trusted: Box::new(move |folder| CodexHome::is_trusted(&trust_state, folder)),
+            secrets: Arc::new(move |session| secrets.secrets(session)),
         };
         let raw_frames = raw_frames()?;
         let host = Host::open(options)
@@ -114,6 +120,7 @@ impl Hosting {
             },
             access: Keyring::new(own_token::get()?, Some(host.store().clone())),
             host,
+            agents,
             stop: Arc::default(),
         }))
     }
@@ -127,6 +134,7 @@ impl Hosting {
         });
         let api = crossdex_host::routes(self.host.clone(), address);
         let host = self.host.clone();
+        let offering = self.host.clone();
         let shown = ShownHost {
             gateway_models: Box::new(move || {
                 let host = host.clone();
@@ -134,7 +142,7 @@ impl Hosting {
             }),
             sessions: self.host.clone(),
             store: self.host.store().clone(),
-            agents: self.host.agent_names().map(str::to_owned).collect(),
+            agents: Box::new(move || offering.agent_names()),
             default_workspace: self.host.default_workspace().to_owned(),
         };
         let page = crossdex_web::routes(shown, page.to_owned());

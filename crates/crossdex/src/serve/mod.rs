@@ -23,8 +23,8 @@ use crossdex_gateway::thread;
 use crossdex_host::{Address, Host, SharedLimits};
 use crossdex_server::{Connections, on_runtime};
 use crossdex_setup::config::Config;
-use crossdex_setup::home;
 use crossdex_setup::variables::flag_or_variable;
+use crossdex_setup::{home, own_token, secrets};
 use tokio::runtime::Handle;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -52,7 +52,10 @@ struct Service {
 pub async fn serve(mut arguments: ServeArguments) -> Result<ExitCode> {
     prepare_process(&mut arguments)?;
     let files = Watched::of(&arguments.provider);
-    let config = Config::load(arguments.provider.config.as_deref())?;
+    let mut config = Config::load(arguments.provider.config.as_deref())?;
+    // It is one of the secrets, so it must exist by now. Why it cannot is said when it is needed.
+    let _ = own_token::get();
+    config.secrets = secrets::values(&config, arguments.store.as_deref());
     let gateway = Arc::<GatewaySlot>::default();
     reload::load(&gateway, &arguments.provider, &config)?;
     let mut signals = Signals::catch()?;
@@ -128,14 +131,7 @@ impl Service {
         ports: &Ports,
     ) -> Result<Self> {
         let limits = SharedLimits::new(config.limits.checked()?);
-        let hosting = Hosting::open(
-            arguments,
-            config,
-            &gateway,
-            limits.clone(),
-            ports.local_address()?,
-        )
-        .await?;
+        let hosting = Hosting::open(arguments, config, &gateway, limits.clone(), ports).await?;
         let host = hosting.as_ref().map(|hosting| hosting.host.clone());
 
         let store = host.as_ref().map(|host| host.store().clone());
@@ -161,9 +157,11 @@ impl Service {
         let hangups = signal(SignalKind::hangup())?;
         let reloader = Reloader::new(
             gateway.clone(),
-            host,
+            hosting
+                .as_ref()
+                .map(|hosting| (hosting.host.clone(), hosting.agents.clone())),
             limits,
-            arguments.provider.clone(),
+            arguments,
             files,
         );
         tokio::spawn(reloader.clone().watch(hangups));

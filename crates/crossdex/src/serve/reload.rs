@@ -12,27 +12,32 @@ use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::routing::{get, post};
 use axum::{Json, Router};
+use crossdex_bridge::agents::Agents;
 use crossdex_gateway::Gateway;
 use crossdex_host::Host;
 use crossdex_server::Refusal;
 use crossdex_session::{HostSetup, PREFIXES, ProviderState, Reload};
 use crossdex_setup::codex::login;
 use crossdex_setup::config::{Config, read_toml};
-use crossdex_setup::home;
 use crossdex_setup::providers::{
     GatewaySlot, ProviderArguments, Wanted, selection, stored_keys, table,
 };
+use crossdex_setup::{home, secrets};
 use tokio::signal::unix::Signal;
 use tokio::time::{sleep, timeout};
 
 use crossdex_host::SharedLimits;
+
+use crate::cli::ServeArguments;
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 /// An editor may empty a file before it writes it.
 const SETTLES_IN: Duration = Duration::from_millis(50);
 /// A key's command may take long, and requests then go on with the old config.
 const LONGEST_WAIT: Duration = Duration::from_secs(3);
-const READ_AT_START: [&str; 3] = ["store", "webhook", "agents"];
+const READ_AT_START: [&str; 2] = ["store", "webhook"];
+/// The agents are made anew only when one of these changes, since each must then be asked for its models again.
+const OF_AGENTS: [&str; 2] = ["agents", "sandbox"];
 
 /// Changes whenever one of the files does.
 type Stamp = Vec<Option<[i64; 4]>>;
@@ -40,9 +45,11 @@ type Stamp = Vec<Option<[i64; 4]>>;
 /// Reads the config again when it changes, or when asked to.
 pub struct Reloader {
     slot: Arc<GatewaySlot>,
-    host: Option<Arc<Host>>,
+    host: Option<(Arc<Host>, Agents)>,
     limits: SharedLimits,
     flags: ProviderArguments,
+    /// The value of `--store`.
+    store: Option<String>,
     files: Watched,
     at_start: toml::Table,
     /// Held for the whole of a reload.
@@ -55,6 +62,8 @@ struct LastRead {
     stamp: Stamp,
     lent: BTreeMap<String, String>,
     error: Option<String>,
+    /// The settings that the host's agents were made from.
+    settings: toml::Table,
 }
 
 /// The files that the providers come from, as they were before they were first read.
@@ -145,20 +154,22 @@ impl Reloader {
     /// A reloader of the config that has just been loaded.
     pub fn new(
         slot: Arc<GatewaySlot>,
-        host: Option<Arc<Host>>,
+        host: Option<(Arc<Host>, Agents)>,
         limits: SharedLimits,
-        flags: ProviderArguments,
+        arguments: &ServeArguments,
         files: Watched,
     ) -> Arc<Self> {
         let last = Mutex::new(LastRead {
             stamp: files.first_stamp.clone(),
+            settings: files.settings(),
             ..LastRead::default()
         });
         Arc::new(Self {
             slot,
             host,
             limits,
-            flags,
+            flags: arguments.provider.clone(),
+            store: arguments.store.clone(),
             at_start: files.settings(),
             files,
             turn: Default::default(),
@@ -201,13 +212,7 @@ impl Reloader {
             }
         }
         let reloader = self.clone();
-        let loading = tokio::task::spawn_blocking(move || {
-            let config = reloader.config()?;
-            let limits = config.limits.checked()?;
-            load(&reloader.slot, &reloader.flags, &config)?;
-            reloader.limits.set(limits);
-            anyhow::Ok(())
-        });
+        let loading = tokio::task::spawn_blocking(move || reloader.take_config());
         let error = loading
             .await
             .unwrap_or_else(|error| Err(error.into()))
@@ -216,7 +221,7 @@ impl Reloader {
         if let Some(error) = &error {
             tracing::error!(target: "server", "keeping the old config: {error}");
         } else {
-            if let Some(host) = &self.host {
+            if let Some((host, _)) = &self.host {
                 host.forget_models().await;
             }
             let upstream = self.slot.get().map(|gateway| upstreams(gateway));
@@ -225,6 +230,30 @@ impl Reloader {
         let mut last = self.last();
         last.stamp = stamp;
         last.error = error;
+    }
+
+    /// Takes all of the config, or nothing. Blocks.
+    fn take_config(&self) -> Result<()> {
+        let settings = self.files.settings();
+        let mut config = self.config()?;
+        config.secrets = secrets::values(&config, self.store.as_deref());
+        let limits = config.limits.checked()?;
+        let agents = self
+            .host
+            .as_ref()
+            .map(|(_, agents)| agents.under(&config))
+            .transpose()?;
+        load(&self.slot, &self.flags, &config)?;
+        self.limits.set(limits);
+        let earlier = std::mem::replace(&mut self.last().settings, settings.clone());
+        if let Some(((host, _), agents)) = self.host.as_ref().zip(agents)
+            && OF_AGENTS
+                .iter()
+                .any(|table| earlier.get(*table) != settings.get(*table))
+        {
+            host.set_agents(agents);
+        }
+        Ok(())
     }
 
     fn config(&self) -> Result<Config> {

@@ -23,7 +23,9 @@ fn results(finished: &Finished) -> Vec<&str> {
         .stdout
         .lines()
         .skip(1)
-        .take_while(|line| !line.is_empty());
+        .take_while(|line| !line.is_empty())
+        // What they say depends on the machine, and the tests of the seal read them.
+        .filter(|line| !line.starts_with("seal "));
     rows.map(|row| {
         row.split("  ")
             .filter(|cell| !cell.is_empty())

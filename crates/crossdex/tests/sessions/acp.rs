@@ -188,8 +188,8 @@ fn missing_program_or_login_is_named_with_its_cure() {
         let missing = refusal(&mut rig.crossdex(&["attach", "--agent", "claude-code"]));
         assert_has(&missing, &["claude-agent-acp is not on", "npm install -g"]);
         assert_has(
-            &refusal(&mut rig.crossdex(&["attach", "--agent", "gemini", "-s", "read-only"])),
-            &["takes no sandbox"],
+            &refusal(&mut rig.crossdex(&["attach", "--agent", "gemini", "-a", "never"])),
+            &["no approval policy"],
         );
     });
     let Some(mut rig) = versions().first().and_then(gemini) else {

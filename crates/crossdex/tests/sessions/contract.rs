@@ -7,9 +7,12 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use axum::http::Request;
-use crossdex_agent::{AgentSpec, Launcher, ModelChoice, ModelWish, Protocol, Purpose};
+use crossdex_agent::{
+    AgentSpec, Confiner, Launcher, ModelChoice, ModelWish, NoSeal, Protocol, Purpose, Role,
+};
 use crossdex_host::{Address, Host, Options, routes};
 use crossdex_remote::{Link, Remote};
+use crossdex_seal::{Confined, Support};
 use crossdex_session::*;
 use crossdex_store::Store;
 use crossdex_testkit::{Postgres, assert_has, json};
@@ -60,8 +63,6 @@ impl Launcher for OnGateway {
         Ok(())
     }
 
-    fn withhold_keys(&self, _: &mut Variables) {}
-
     fn takes_any_model(&self) -> bool {
         false
     }
@@ -69,19 +70,42 @@ impl Launcher for OnGateway {
     fn keep_thread(&self, _: &[ThreadFile], _: &SessionRecord) -> std::result::Result<(), String> {
         Err("it imports nothing".to_owned())
     }
+}
 
-    fn has_sandbox(&self) -> bool {
-        false
+#[async_trait]
+impl Confiner for OnGateway {
+    fn variables_of_a_command(&self, _: &SessionRecord, variables: Variables) -> Variables {
+        variables
     }
 
-    fn confine(
+    fn confinement(&self, _: Purpose<'_>) -> Confinement {
+        Confinement::Veiled
+    }
+
+    async fn try_seal(&self, _: &SessionRecord) -> std::result::Result<Support, NoSeal> {
+        Err(NoSeal::Refused("it seals nothing".to_owned()))
+    }
+
+    fn check_folder(&self, _: &Path) -> std::result::Result<(), String> {
+        Ok(())
+    }
+
+    async fn confine(
         &self,
         command: Command,
-        _: Option<&SessionRecord>,
-        _: &Path,
+        _: Purpose<'_>,
+        _: Role,
         _: &[PathBuf],
-    ) -> std::result::Result<Command, String> {
-        Ok(command)
+    ) -> std::result::Result<Confined, String> {
+        Ok(command.into())
+    }
+
+    fn keep_home(&self, _: &SessionRecord) -> std::result::Result<(), String> {
+        Ok(())
+    }
+
+    fn leave_home(&self, _: &SessionRecord) -> std::result::Result<(), String> {
+        Ok(())
     }
 }
 
@@ -108,6 +132,7 @@ async fn local_host(rig: &Rig, store: &str, home: &str) -> Arc<Host> {
         borrows_variables: false,
         limits: Default::default(),
         is_trusted: Box::new(|_| false),
+        secrets: Arc::new(|_| Vec::new()),
         store: Store::open(&store.parse().unwrap()).await.unwrap(),
         name: home.to_owned(),
         home: home.to_owned(),

@@ -98,9 +98,9 @@ fn bad_manifests_are_refused_by_name_and_leave_nothing() {
             ("harness: cursor", 400, "no such agent"),
             ("model: gamma", 400, "no model gamma"),
             (
-                "egress: { allow: [a.test] }",
+                "egress: { vpc_uuid: a }",
                 400,
-                "cannot enforce `egress`",
+                "cannot enforce `egress.vpc_uuid`",
             ),
             (
                 "permissions: { rules: [{ tool: bash, action: deny }] }",

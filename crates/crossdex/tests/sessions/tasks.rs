@@ -21,7 +21,7 @@ fn answer_is_alone_on_stdout_and_the_check_decides_under_the_sandbox() {
         let failed = rig.task(&[
             "--json",
             "--check",
-            "echo trying; touch ../home/escaped",
+            "echo trying; touch ../home/escaped .git/escaped",
             "RUN echo a > a",
         ]);
         let report = &serde_json::from_str::<Value>(&failed.stdout).unwrap()[0];

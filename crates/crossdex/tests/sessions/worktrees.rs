@@ -340,7 +340,7 @@ fn merge_that_a_kill_cuts_at_any_step_is_finished_by_the_next() {
 
 #[test]
 #[ignore = "needs real programs"]
-fn worktree_works_in_our_sandbox_and_its_fork_is_told_the_conversation() {
+fn worktree_of_an_agent_that_is_always_sealed_can_be_forked_and_merged() {
     let Some((mut rig, _)) = versions()
         .first()
         .map(Rig::new)
@@ -366,16 +366,11 @@ fn worktree_works_in_our_sandbox_and_its_fork_is_told_the_conversation() {
     ])
     .succeeded();
     assert!(!rig.git(&["config", "--list"]).contains("trap"));
-    assert_has(
-        &rig.refused(&["fork", "job", "--on", "opencode"]),
-        &["sandbox = true"],
-    );
+    let heir = rig.json(&["fork", "job", "--on", "opencode"]);
+    assert_eq!(heir["confinement"]["kind"], "sealed");
     rig.sessions(&["fork", "job", "copy"]);
     rig.turn("copy", "hello");
-    assert_has(
-        &rig.model.last_request().to_string(),
-        &["User: RUN git log"],
-    );
+    assert_has(&rig.model.last_request().to_string(), &["RUN git log"]);
     rig.sessions(&["merge", "copy"]);
     assert_eq!(rig.scratch.read("project/log"), "Work by hand\n");
 }

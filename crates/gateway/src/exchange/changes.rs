@@ -9,11 +9,22 @@ const LONGEST_LIST: usize = 2000;
 
 /// The list for the latest try. Each try replaces it.
 #[derive(Clone, Default)]
-pub(super) struct Changes(Arc<Mutex<String>>);
+pub(super) struct Changes {
+    list: Arc<Mutex<String>>,
+    /// The request held one of crossdex's own secrets.
+    is_masked: bool,
+}
 
 impl Changes {
+    pub fn new(is_masked: bool) -> Self {
+        Self {
+            is_masked,
+            ..Self::default()
+        }
+    }
+
     pub fn set(&self, notices: &Notices) {
-        let mut list = String::new();
+        let mut list = String::from(if self.is_masked { "[secret]" } else { "" });
         for path in notices.changed() {
             if !list.is_empty() {
                 list += ", ";
@@ -24,12 +35,12 @@ impl Changes {
             }
             list += path;
         }
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = list;
+        *self.list.lock().unwrap_or_else(PoisonError::into_inner) = list;
     }
 
     /// Their paths with commas between, if there are any. It is fit for a header.
     pub fn list(&self) -> Option<String> {
-        let list = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let list = self.list.lock().unwrap_or_else(PoisonError::into_inner);
         (!list.is_empty()).then(|| list.clone())
     }
 }

@@ -44,7 +44,7 @@ use self::telling::Telling;
 use self::upstream::Upstream;
 use crate::gateway::Gateway;
 use crate::meter::{Meter, RequestEnd};
-use crate::routing::Route;
+use crate::routing::{Route, Routing};
 
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 /// Time for a client to read what has been sent, before a write that it must get by itself.
@@ -90,10 +90,10 @@ impl Exchange {
         let (routing, client_kind) = (gateway.routing(), asker.client_kind);
         let mut meter = Meter::start(gateway.recorder(), asker.origin.clone());
         meter.default_thread(gateway.threads.root_of(&asker.origin).as_deref());
-        let dump = Dump::new(&routing);
-        dump.begin("client_request", &source);
-        dump.begin("client_events", b"");
-        let changes = Changes::default();
+        let masked = routing.masked(&source, &asker.origin);
+        let changes = Changes::new(masked.is_some());
+        let source = masked.unwrap_or(source);
+        let dump = dump_of(&routing, &source);
         let prepared = async {
             let client = asker.client(gateway);
             let Admitted { request, model } =
@@ -415,6 +415,14 @@ impl Phase {
         }
         None
     }
+}
+
+/// Begins the saved copy of an exchange, if copies are kept.
+fn dump_of(routing: &Arc<Routing>, request: &[u8]) -> Dump {
+    let dump = Dump::new(routing);
+    dump.begin("client_request", request);
+    dump.begin("client_events", b"");
+    dump
 }
 
 fn reply_to(request: &Request<'_>, model: &str, asker: &Asker) -> Result<Reply, Failure> {

@@ -48,7 +48,8 @@ pub(super) async fn relay(
         .get("x-codex-turn-metadata")
         .map(HeaderValue::as_bytes);
     let turn: Value = serde_json::from_slice(turn.unwrap_or_default()).unwrap_or_default();
-    let mut bytes = read(headers, body).await?;
+    let bytes = read(headers, body).await?;
+    let mut bytes = gateway.routing().masked(&bytes, &origin).unwrap_or(bytes);
     let mut request: Value = serde_json::from_slice(&bytes).unwrap_or_default();
     let name = turn["model"]
         .as_str()

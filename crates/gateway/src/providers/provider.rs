@@ -89,9 +89,8 @@ impl Provider {
         self.key.as_ref().map(|key| key.all()).unwrap_or_default()
     }
 
-    /// Providers quote the key in their errors.
-    pub(crate) fn redact(&self, text: &str) -> String {
-        let keys = self.keys();
+    /// Its keys, and the passwords in its URL and its headers.
+    pub(crate) fn secrets(&self) -> Vec<SecretString> {
         let is_secret = |name: &str| {
             ["key", "token", "secret", "auth"]
                 .iter()
@@ -103,12 +102,20 @@ impl Provider {
             .filter(|(name, _)| is_secret(name.as_str()));
         let in_headers =
             secret_headers.filter_map(|(_, value)| value.to_str().ok()?.rsplit(' ').next());
+        let others = in_headers.chain(self.base_url.password());
+        self.keys()
+            .into_iter()
+            .chain(others.map(SecretString::from))
+            .collect()
+    }
+
+    /// Providers quote the key in their errors.
+    pub(crate) fn redact(&self, text: &str) -> String {
+        let secrets = self.secrets();
         // Local servers are given stand-ins such as "x", which must not riddle every message.
-        let secrets = keys
+        let secrets = secrets
             .iter()
             .map(ExposeSecret::expose_secret)
-            .chain(self.base_url.password())
-            .chain(in_headers)
             .filter(|secret| secret.len() > 5);
         secrets.fold(text.to_owned(), |text, secret| {
             text.replace(secret, "[key]")

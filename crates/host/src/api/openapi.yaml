@@ -70,6 +70,8 @@ paths:
                 limits: &limits { $ref: "#/components/schemas/Limits" }
                 worktree: { type: object, properties: { base: *text }, description: Give it a git worktree and branch of its own }
                 may_edit: { type: boolean, description: It may write its workspace unasked }
+                is_left_alone: { type: boolean, description: "It is sealed and has default limits, as every session of a job" }
+                allow_hosts: { type: array, items: *text, description: "Seal it, and let it reach these, each as HOST or HOST:PORT" }
                 permission: { enum: [allow, ask, deny], description: The answer to its approvals }
                 session_id: { type: string, format: uuid, description: "If there is a session with this id already, that one is given back and none is made" }
                 race_id: { type: string, format: uuid, description: The same for sessions that share one job }
@@ -329,6 +331,12 @@ components:
         cost_usd: { type: number, description: Absent if it is unknown }
         unpriced_requests: { type: integer }
         limits: *limits
+        confinement:
+          type: object
+          description: What crossdex keeps from its programs. A seal's `own` and `of_the_host` each list hosts, folders and variables that it lets through
+          properties: { kind: { enum: [veiled, sealed, open] }, is_read_only: { type: boolean }, own: { type: object }, of_the_host: { type: object } }
+        is_left_alone: { type: boolean, description: "It is a job, and has a job's default limits" }
+        has_price: { type: boolean, description: The cost of its model can be counted }
         limits_in_force: *limits
         limit_reached:
           type: object

@@ -47,7 +47,7 @@ pub(super) async fn about(State(host): Hosted) -> Json<About> {
     Json(About {
         product: "crossdex",
         version: env!("CARGO_PKG_VERSION"),
-        agents: host.agent_names().map(str::to_owned).collect(),
+        agents: host.agent_names(),
         borrows_variables: host.borrows_variables,
     })
 }

@@ -89,13 +89,13 @@ impl Lifecycle {
             ran = self.run_check(supervisor, &session, &command) => ran?,
             () = supervisor.checks_called_off.notified() => {
                 // An agent ends a command that it runs for the host only as it stops.
-                if abilities_of(&session).has_policies {
+                if is_run_by_the_agent(&session) {
                     supervisor.stop().await?;
                 }
                 return Err(Error::Conflict("it was cancelled".to_owned()));
             }
         };
-        let environment = self.node.store.logs.environment(session.session_id).await?;
+        let environment = self.node.environment_of(session.session_id).await?;
         let output = environment.without_secrets(output);
         let kept = Check {
             command,
@@ -122,7 +122,7 @@ impl Lifecycle {
         command: &str,
     ) -> Result<(i64, String)> {
         let exec = Exec::of_shell(command);
-        if abilities_of(session).has_policies {
+        if is_run_by_the_agent(session) {
             // Starting the agent must not be dropped halfway.
             let supervisor = supervisor.clone();
             let ran =
@@ -138,6 +138,11 @@ impl Lifecycle {
             .await?;
         Ok((ran.exit_code.into(), ran.stdout + &ran.stderr))
     }
+}
+
+/// Whether the only sandbox that the session has is its agent's own.
+fn is_run_by_the_agent(session: &SessionRecord) -> bool {
+    abilities_of(session).has_policies && !session.is_sealed()
 }
 
 fn last_lines(output: &str) -> String {

@@ -22,7 +22,7 @@ impl Lifecycle {
         basis: Basis<'_>,
         spec: &NewSession,
     ) -> Result<NewRecord> {
-        let known = self.agents.find(Some(&session.agent))?;
+        let known = &self.agents.find(Some(&session.agent))?;
         spec.limits.check()?;
         let granted = Access::grant(known.traits(), basis, spec.access())?;
         session.set_access(granted.access);
@@ -30,6 +30,7 @@ impl Lifecycle {
         session.limits = session.limits.overlaid(spec.limits);
         session.race_id = spec.race_id;
         session.ephemeral = spec.ephemeral;
+        session.is_left_alone |= spec.is_left_alone;
 
         let asked = spec.settings.clone().beyond(&session.settings);
         check_choices(known, &asked, spec)?;
@@ -49,9 +50,11 @@ impl Lifecycle {
         if !spec.instructions.is_empty() {
             session.instructions = spec.instructions.clone();
         }
+        let mut warnings = Vec::from_iter(granted.warning);
+        warnings.extend(self.settle_seal(known, &mut session, spec).await?);
         Ok(NewRecord {
             session,
-            warnings: Vec::from_iter(granted.warning),
+            warnings,
             files: None,
         })
     }
@@ -77,6 +80,7 @@ impl Lifecycle {
                 if let Some(model) = choice.model.or(model.map(str::to_owned)) {
                     session.settings.model = Some(model);
                 }
+                session.has_price = choice.has_price;
                 // Whose login it is depends on the variables that the session is yet to be lent.
                 if matches!(choice.destination, Destination::Gateway { .. }) {
                     session.destination = Some(choice.destination);

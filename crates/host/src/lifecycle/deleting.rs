@@ -61,6 +61,9 @@ impl Lifecycle {
                 "its checkpoints are still in the repository: {error}"
             ));
         }
+        if let Err(error) = self.leave_home(&session).await {
+            removed.warnings.push(error.to_string());
+        }
         supervisor.log.delete().await?;
         self.node.shells.forget(id);
         // So that no earlier copy of its rows is left in the write-ahead log.

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use crossdex_agent::{KnownAgent, abilities_of};
+use crossdex_agent::{KnownAgent, Purpose, abilities_of};
 use crossdex_session::{
-    AgentTraits, Basis, Environment, Error, NewSession, Origin, Result, Session, SessionId,
-    SessionRecord, Settings, Status, Time, names,
+    Access, AgentTraits, Basis, Confinement, Environment, Error, NewSession, Origin, Result,
+    Session, SessionId, SessionRecord, Settings, Status, Time, names,
 };
 use crossdex_work::{Work, head_of};
 
@@ -51,7 +51,8 @@ impl Lifecycle {
             node: other.node.clone(),
             idle_timeout_seconds: other.idle_timeout_seconds,
             limits: other.limits,
-            ..of_agent(known)
+            is_left_alone: other.is_left_alone,
+            ..of_agent(&known)
         };
         session.worktree = other
             .worktree
@@ -64,7 +65,7 @@ impl Lifecycle {
             session.destination.clone_from(&other.destination);
             session.instructions.clone_from(&other.instructions);
         }
-        let basis = Basis::Like(self.traits_of(&other), other.access());
+        let basis = Basis::Like(traits_of(&other), self.access_of(&other));
         let new = self.with_choices(session, basis, spec).await?;
         let belongings = Belongings {
             environment: logs.environment(other_id).await?,
@@ -93,6 +94,7 @@ impl Lifecycle {
             agent: manifest.agent,
             workspace: Some(workspace.to_owned()),
             limits: manifest.limits,
+            allow_hosts: manifest.egress,
             settings: Settings {
                 model: manifest.model,
                 ..Settings::default()
@@ -125,19 +127,18 @@ impl Lifecycle {
         }
     }
 
-    /// What the rule for access must know of an earlier session's agent, which the host may no longer have.
-    pub(super) fn traits_of<'s>(&self, session: &'s SessionRecord) -> AgentTraits<'s> {
-        let known = self.agents.find(Some(&session.agent));
-        AgentTraits {
-            name: &session.agent,
-            has_policies: abilities_of(session).has_policies,
-            is_confined: known.is_ok_and(|known| known.spec.launcher.has_sandbox()),
+    /// An earlier session's access, with the seal that the config may have given its agent since.
+    pub(super) fn access_of(&self, session: &SessionRecord) -> Access {
+        let mut access = session.access();
+        if let Ok(known) = self.agents.find(Some(&session.agent)) {
+            access.confinement = known.spec.launcher.confinement(Purpose::of(session, None));
         }
+        access
     }
 
     /// A record with only the agent and the folder that were asked for.
     pub(super) fn blank(&self, spec: &NewSession) -> Result<SessionRecord> {
-        let mut session = of_agent(self.agents.find(spec.agent.as_deref())?);
+        let mut session = of_agent(&*self.agents.find(spec.agent.as_deref())?);
         session.workspace = folder(spec.workspace.as_ref().unwrap_or(&self.workspace))?;
         session.node = self.node.shared_name();
         Ok(session)
@@ -156,10 +157,9 @@ impl Lifecycle {
         warnings.extend(self.node.busy_checkout_warning(&record).await?);
         if let Ok(known) = self.agents.find(Some(&record.agent)) {
             warnings.extend(known.spec.launcher.check_installed().err());
-            if record.may_edit && !known.spec.launcher.has_sandbox() {
+            if record.may_edit && record.confinement == Confinement::Veiled {
                 warnings.push(format!(
-                    "{0} has no sandbox here, so only its own settings keep it in its folder; \
-                     `sandbox` under [agents.{0}] gives it one",
+                    "{} has no sandbox here, so only its own settings keep it in its folder",
                     record.agent
                 ));
             }
@@ -171,6 +171,21 @@ impl Lifecycle {
 
     /// Stores the session, in a worktree of its own if it is to have one.
     pub(super) async fn add(
+        &self,
+        made: NewRecord,
+        spec: &NewSession,
+        belongings: Belongings,
+    ) -> Result<NewRecord> {
+        let session = made.session.clone();
+        self.keep_home(&session)?;
+        let added = self.add_with_its_files(made, spec, belongings).await;
+        if added.is_err() {
+            let _ = self.leave_home(&session).await;
+        }
+        added
+    }
+
+    async fn add_with_its_files(
         &self,
         mut made: NewRecord,
         spec: &NewSession,
@@ -240,6 +255,14 @@ impl Lifecycle {
             }
         }
         created
+    }
+}
+
+/// What the rule for access must know of an earlier session's agent, which the host may no longer have.
+pub(super) fn traits_of(session: &SessionRecord) -> AgentTraits<'_> {
+    AgentTraits {
+        name: &session.agent,
+        has_policies: abilities_of(session).has_policies,
     }
 }
 

@@ -6,6 +6,7 @@ mod deleting;
 mod locks;
 mod making;
 mod moving;
+mod sealing;
 mod work;
 mod worktrees;
 

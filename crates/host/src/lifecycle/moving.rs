@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use crossdex_agent::KnownAgent;
 use crossdex_session::{
-    Activity, Basis, Error, Import, NewSession, Origin, Removal, Result, Session, SessionId,
-    SessionRecord, Settings, ThreadFile, Unfinished, Version,
+    Access, Activity, Basis, Error, Import, NewSession, Origin, Removal, Result, Session,
+    SessionId, SessionRecord, Settings, ThreadFile, Unfinished, Version,
 };
 use crossdex_work::Work;
 use serde::Deserialize;
 
-use super::making::{Belongings, folder, of_agent};
+use super::making::{Belongings, folder, of_agent, traits_of};
 use super::{Lifecycle, NewRecord, invalid};
 use crate::sessions::supervisor::{Supervisor, can_forget_all_after};
 
@@ -24,7 +24,7 @@ impl Lifecycle {
         let stored = logs.load(parent_id).await?;
         let parent = stored.session;
         check_fork(&parent, &spec)?;
-        let known = self
+        let known = &self
             .agents
             .find(Some(spec.agent.as_ref().unwrap_or(&parent.agent)))?;
         let before_run = spec
@@ -32,7 +32,12 @@ impl Lifecycle {
             .as_ref()
             .and_then(|fork| fork.before_run_id.clone());
 
-        let can_copy = can_copy_its_memory(known, &parent, &spec);
+        let access = self.access_of(&parent);
+        let forked = Access::grant(known.traits(), Basis::Fork(access.clone()), spec.access());
+        // A seal has a home of its own, and the agent's memory is in the home.
+        let keeps_its_home = forked
+            .is_ok_and(|forked| forked.access.confinement.seal().is_some() == parent.is_sealed());
+        let can_copy = keeps_its_home && can_copy_its_memory(known, &parent, &spec);
         let mut inherited = None;
         if before_run.is_some() || !can_copy {
             let kept = supervisor.log.turns_before(before_run.as_deref()).await?;
@@ -42,11 +47,11 @@ impl Lifecycle {
         }
         let mut new = match inherited {
             None => {
-                self.with_choices(copy_of(&parent), Basis::Fork(parent.access()), &spec)
+                self.with_choices(copy_of(&parent), Basis::Fork(access), &spec)
                     .await?
             }
             Some(_) => {
-                let basis = Basis::HandOver(self.traits_of(&parent), parent.access());
+                let basis = Basis::HandOver(traits_of(&parent), access);
                 self.with_choices(heir_of(&parent, known, &spec), basis, &spec)
                     .await?
             }
@@ -87,7 +92,7 @@ impl Lifecycle {
         }
         spec.agent.get_or_insert_with(|| "codex".to_owned());
         spec.tentative = false;
-        let known = self.agents.find(spec.agent.as_deref())?.clone();
+        let known = self.agents.find(spec.agent.as_deref())?;
         let mut new = self
             .with_choices(self.blank(&spec)?, Basis::Nothing, &spec)
             .await?;
@@ -169,6 +174,7 @@ fn heir_of(parent: &SessionRecord, known: &KnownAgent, spec: &NewSession) -> Ses
         node: parent.node.clone(),
         idle_timeout_seconds: parent.idle_timeout_seconds,
         limits: parent.limits,
+        is_left_alone: parent.is_left_alone,
         ..of_agent(known)
     };
     if heir.agent != parent.agent {
@@ -220,8 +226,11 @@ fn check_fork(parent: &SessionRecord, spec: &NewSession) -> Result<()> {
 /// Whether the fork's agent gets its parent's memory. Otherwise it is only told of the conversation.
 fn can_copy_its_memory(known: &KnownAgent, parent: &SessionRecord, spec: &NewSession) -> bool {
     let moves = spec.worktree.is_some() || parent.worktree.is_some();
-    // A sandbox keeps an agent's memory by folder.
-    let can_move = known.abilities().can_change_folder && !known.spec.launcher.has_sandbox();
+    let has_a_home_by_folder = parent
+        .confinement
+        .seal()
+        .is_some_and(|seal| seal.home.is_none());
+    let can_move = known.abilities().can_change_folder && !has_a_home_by_folder;
     known.spec.name == parent.agent && (can_move || !moves) && !leaves_its_login(parent, spec)
 }
 

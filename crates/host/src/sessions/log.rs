@@ -8,7 +8,8 @@ use async_trait::async_trait;
 use crossdex_agent::{Assignment, Controls, Journal, Reading, SessionLog, Writing};
 use crossdex_session::Excerpt;
 use crossdex_session::{
-    Activity, Body, Draft, Error, Result, SessionId, Snapshot, Tip, Turn, Unfinished,
+    Activity, Body, Draft, Error, LimitReached, Result, SessionId, Snapshot, Time, Tip, Turn,
+    Unfinished,
 };
 use crossdex_store::Lease;
 use tokio::sync::{Mutex, Notify, OnceCell, watch};
@@ -31,6 +32,8 @@ pub(crate) struct Log {
     /// The last commit failed, as on a full disk. The agent is then held back, and answers nothing.
     pub is_stuck: AtomicBool,
     pub start_called_off: Arc<Notify>,
+    /// A limit for which the agent has been stopped, with the start of its run. The next commit records it.
+    pub due_limit: watch::Sender<Option<(Time, LimitReached)>>,
     pub checkpoints: Checkpoints,
 }
 
@@ -53,6 +56,7 @@ impl Log {
             commits: watch::Sender::default(),
             is_stuck: AtomicBool::new(false),
             start_called_off: Arc::default(),
+            due_limit: watch::Sender::default(),
         })
     }
 
@@ -150,6 +154,15 @@ impl Log {
                 .get()
                 .is_none()
                 .then_some(tip.session.last_event_at);
+            if let Some((began, limit)) = &*self.due_limit.borrow()
+                && tip
+                    .fold
+                    .run
+                    .as_ref()
+                    .is_some_and(|run| run.started_at == *began)
+            {
+                tip.session.limit_reached.get_or_insert(limit.clone());
+            }
             let value = change(tip)?;
             self.checkpoints.keep_up(tip, last_heard).await;
             let batch = Arc::new(tip.take_batch());
@@ -207,7 +220,7 @@ impl Log {
             log: Journal::new(self.id, self.clone()),
             forks,
             lent: node.shells.of(self.id),
-            environment: node.store.logs.environment(self.id).await?,
+            environment: node.environment_of(self.id).await?,
             room: node.room_for_agent()?,
             workspaces: node.store.logs.workspaces().await?,
             store_files: node.store_files.clone(),

@@ -7,7 +7,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use crossdex_agent::abilities_of;
 use crossdex_agent::disk::StoreFiles;
 use crossdex_session::{
-    Batch, Body, Error, Fold, HostLimits, Result, Session, SessionRecord, Variables,
+    Batch, Body, Environment, Error, Fold, HostLimits, Result, Session, SessionId, SessionRecord,
+    Variables,
 };
 use crossdex_store::{Member, Store};
 use crossdex_work::{Occupant, Work};
@@ -31,6 +32,7 @@ pub(crate) struct Node {
     pub variables: Variables,
     /// The folder of its notes on checkouts.
     pub records: PathBuf,
+    secrets: Secrets,
     /// True while the leases cannot be renewed.
     pub is_cut_off: watch::Sender<bool>,
     alerts: broadcast::Sender<Alert>,
@@ -40,6 +42,9 @@ pub(crate) struct Node {
     events: AtomicU64,
     runs: Mutex<RunTotals>,
 }
+
+/// Gives the host's own secrets, which must not stand in this session's log.
+pub type Secrets = Arc<dyn Fn(SessionId) -> Vec<String> + Send + Sync>;
 
 /// The limits of the config file. A process has one copy, which all clones share.
 #[derive(Clone, Default)]
@@ -126,6 +131,7 @@ impl Node {
         limits: SharedLimits,
         variables: Variables,
         records: PathBuf,
+        secrets: Secrets,
     ) -> Arc<Self> {
         let alerts = broadcast::Sender::new(WAITING_ALERTS);
         Arc::new(Self {
@@ -135,6 +141,7 @@ impl Node {
             limits,
             variables,
             records,
+            secrets,
             feeds: Feeds::default(),
             shells: Shells::default(),
             is_cut_off: watch::Sender::default(),
@@ -152,12 +159,35 @@ impl Node {
         self.store.is_shared().then(|| self.member.name.clone())
     }
 
+    /// An environment with no variables, which only masks the host's own secrets.
+    pub fn mask_for(&self, id: SessionId) -> Environment {
+        let secrets = self.secrets.clone();
+        Environment {
+            of_the_host: Some(Arc::new(move || secrets(id))),
+            ..Environment::default()
+        }
+    }
+
+    /// The same with the variables and secrets of the session's manifest.
+    pub async fn environment_of(&self, id: SessionId) -> Result<Environment> {
+        let stored = match self.store.logs.environment(id).await {
+            // A set-up command runs before its session is stored.
+            Err(Error::NotFound(_)) => Environment::default(),
+            stored => stored?,
+        };
+        Ok(Environment {
+            of_the_host: self.mask_for(id).of_the_host,
+            ..stored
+        })
+    }
+
     /// Adds to each session what no record holds.
     pub async fn views(&self, mut sessions: Vec<Session>) -> Result<Vec<Session>> {
         let limits = self.limits.get();
         for session in &mut sessions {
             session.abilities = abilities_of(session);
-            session.limits_in_force = Some(limits.in_force(session.limits));
+            session.limits_in_force =
+                Some(limits.in_force(session.default_limits(), session.limits));
         }
         self.store.usage.with_costs(sessions).await
     }

@@ -91,7 +91,8 @@ impl Allowance<'_> {
                 kind,
             }));
         };
-        let limits = self.host.in_force(self.own_limits());
+        let by_default = self.run.map(|run| run.by_default).unwrap_or_default();
+        let limits = self.host.in_force(by_default, self.own_limits());
         if let Some(thread) = self.call.thread.clone() {
             add(
                 LimitKind::SessionCost,
@@ -148,6 +149,7 @@ mod tests {
         let run = RunLimits {
             session: "work".to_owned(),
             own: serde_json::from_str(own).unwrap(),
+            by_default: Limits::default(),
             began: Some(Time(1)),
             reached: None,
         };

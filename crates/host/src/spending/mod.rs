@@ -72,7 +72,7 @@ impl Limiter {
             && let Some(supervisor) = host.supervisors.of(id)
             && let Some(began) = run.and_then(|run| run.began)
         {
-            let _ = supervisor.note_limit(began, limit.clone()).await;
+            supervisor.note_limit(began, limit.clone());
         }
         Err(Barred::ByALimit(limit.message))
     }
@@ -84,6 +84,7 @@ async fn run_limits(host: &Host, id: SessionId, repeats: usize) -> Result<RunLim
     }
     let session = host.store().logs.load(id).await?.session;
     Ok(RunLimits {
+        by_default: session.default_limits(),
         session: session.name,
         own: session.limits,
         began: None,

@@ -6,7 +6,8 @@ use std::process::{ExitStatus, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
-use crossdex_agent::Roster;
+use crossdex_agent::{Purpose, Role, Roster};
+use crossdex_seal::Confined;
 use crossdex_session::rpc::{self, Reply};
 use crossdex_session::{Environment, Error, Result, SessionRecord, Variables};
 use serde::{Deserialize, Serialize};
@@ -45,6 +46,99 @@ impl Exec {
             timeout_seconds: Some(MOST_SECONDS),
             ..Self::default()
         }
+    }
+
+    fn command(
+        &self,
+        folder: &Path,
+        variables: &Variables,
+        environment: &Environment,
+    ) -> Result<Command> {
+        let (program, arguments) = self
+            .argv
+            .split_first()
+            .ok_or_else(|| Error::Invalid("argv is empty".to_owned()))?;
+        let mut command = Command::new(program);
+        command
+            .args(arguments)
+            .current_dir(folder)
+            .env_clear()
+            .envs(variables)
+            .envs(environment.variables());
+        for (name, value) in self.env.iter().flatten() {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+        Ok(command)
+    }
+
+    async fn run(&self, confined: Confined, environment: &Environment) -> Result<Executed> {
+        let Confined {
+            mut command,
+            keeper,
+        } = confined;
+        let seconds = self
+            .timeout_seconds
+            .filter(|seconds| *seconds > 0)
+            .unwrap_or(DEFAULT_SECONDS);
+        if seconds > MOST_SECONDS {
+            return Err(Error::Invalid(format!(
+                "timeout_seconds is over the limit of {MOST_SECONDS}"
+            )));
+        }
+        let mut child = match command
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .process_group(0)
+            .spawn()
+        {
+            Ok(child) => child,
+            Err(error) => {
+                return Ok(Executed {
+                    exit_code: 127,
+                    stdout: String::new(),
+                    stderr: format!(
+                        "cannot start {}: {error}",
+                        command.as_std().get_program().display()
+                    ),
+                });
+            }
+        };
+        let Some(Ok(warden)) = child.id().map(Warden::of) else {
+            let _ = child.start_kill();
+            return Err(Error::Unavailable(
+                "the host cannot start another process".to_owned(),
+            ));
+        };
+        let (status, stdout, mut stderr) = wait_for(&mut child, seconds).await;
+        let exit_code = match status {
+            Some(status) => {
+                warden.dismiss().await;
+                let status = status.map_err(|error| Error::Unavailable(error.to_string()))?;
+                status
+                    .code()
+                    .or(std::os::unix::process::ExitStatusExt::signal(&status)
+                        .map(|signal| 128 + signal))
+                    .unwrap_or(1)
+            }
+            None => {
+                stderr.extend(format!("\n[stopped after {seconds} s]").bytes());
+                TIMED_OUT
+            }
+        };
+        for refusal in keeper.iter().flat_map(|keeper| keeper.refusals.all()) {
+            stderr.extend(format!("\ncrossdex: {refusal}").bytes());
+        }
+        let [stdout, stderr] = [stdout, stderr]
+            .map(|bytes| environment.without_secrets(String::from_utf8_lossy(&bytes).into_owned()));
+        Ok(Executed {
+            exit_code,
+            stdout,
+            stderr,
+        })
     }
 }
 
@@ -93,114 +187,31 @@ pub(crate) struct Executor {
 }
 
 impl Executor {
-    /// In the sandbox of the session's agent, if it has one.
+    /// Runs a command in the session's seal, if it has one.
     pub(crate) async fn exec(
         &self,
         exec: Exec,
         session: &SessionRecord,
         folder: &Path,
     ) -> Result<Executed> {
-        let launcher = &self.agents.find(Some(&session.agent))?.spec.launcher;
+        let known = self.agents.find(Some(&session.agent))?;
+        let launcher = &known.spec.launcher;
+        let lent = self.node.shells.of(session.session_id);
+        let session = SessionRecord {
+            confinement: launcher.confinement(Purpose::of(session, lent.as_deref())),
+            ..session.clone()
+        };
+        let variables = lent.as_deref().unwrap_or(&self.node.variables).clone();
+        let variables = launcher.variables_of_a_command(&session, variables);
+        let environment = self.node.environment_of(session.session_id).await?;
         let others = self.node.store.logs.workspaces().await?;
-        let confine = |command| {
-            launcher
-                .confine(command, Some(session), &session.workspace, &others)
-                .map_err(Error::Unavailable)
-        };
-        let mut variables = self
-            .node
-            .shells
-            .of(session.session_id)
-            .as_deref()
-            .unwrap_or(&self.node.variables)
-            .clone();
-        launcher.withhold_keys(&mut variables);
-        let environment = match self.node.store.logs.environment(session.session_id).await {
-            // A set-up command runs before its session is stored.
-            Err(Error::NotFound(_)) => Environment::default(),
-            stored => stored?,
-        };
-        Self::run(exec, folder, &variables, &environment, confine).await
-    }
-
-    async fn run(
-        exec: Exec,
-        folder: &Path,
-        variables: &Variables,
-        environment: &Environment,
-        confine: impl FnOnce(Command) -> Result<Command>,
-    ) -> Result<Executed> {
-        let (program, arguments) = exec
-            .argv
-            .split_first()
-            .ok_or_else(|| Error::Invalid("argv is empty".to_owned()))?;
-        let seconds = exec
-            .timeout_seconds
-            .filter(|seconds| *seconds > 0)
-            .unwrap_or(DEFAULT_SECONDS);
-        if seconds > MOST_SECONDS {
-            return Err(Error::Invalid(format!(
-                "timeout_seconds is over the limit of {MOST_SECONDS}"
-            )));
-        }
-        let mut command = Command::new(program);
-        command
-            .args(arguments)
-            .current_dir(folder)
-            .env_clear()
-            .envs(variables)
-            .envs(environment.variables());
-        for (name, value) in exec.env.iter().flatten() {
-            match value {
-                Some(value) => command.env(name, value),
-                None => command.env_remove(name),
-            };
-        }
-        let mut child = match confine(command)?
-            .stdin(Stdio::null())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .process_group(0)
-            .spawn()
-        {
-            Ok(child) => child,
-            Err(error) => {
-                return Ok(Executed {
-                    exit_code: 127,
-                    stdout: String::new(),
-                    stderr: format!("cannot start {program}: {error}"),
-                });
-            }
-        };
-        let Some(Ok(warden)) = child.id().map(Warden::of) else {
-            let _ = child.start_kill();
-            return Err(Error::Unavailable(
-                "the host cannot start another process".to_owned(),
-            ));
-        };
-        let (status, stdout, mut stderr) = wait_for(&mut child, seconds).await;
-        let exit_code = match status {
-            Some(status) => {
-                warden.dismiss().await;
-                let status = status.map_err(|error| Error::Unavailable(error.to_string()))?;
-                status
-                    .code()
-                    .or(std::os::unix::process::ExitStatusExt::signal(&status)
-                        .map(|signal| 128 + signal))
-                    .unwrap_or(1)
-            }
-            None => {
-                stderr.extend(format!("\n[stopped after {seconds} s]").bytes());
-                TIMED_OUT
-            }
-        };
-        let [stdout, stderr] = [stdout, stderr]
-            .map(|bytes| environment.without_secrets(String::from_utf8_lossy(&bytes).into_owned()));
-        Ok(Executed {
-            exit_code,
-            stdout,
-            stderr,
-        })
+        let command = exec.command(folder, &variables, &environment)?;
+        let purpose = Purpose::of(&session, lent.as_deref());
+        let confined = launcher
+            .confine(command, purpose, Role::Command, &others)
+            .await;
+        exec.run(confined.map_err(Error::Unavailable)?, &environment)
+            .await
     }
 
     /// Codex's `command/exec`, for agents that have none.
@@ -248,7 +259,8 @@ impl Executor {
             env: Some([("GIT_TERMINAL_PROMPT".to_owned(), Some("0".to_owned()))].into()),
             workdir: None,
         };
-        let cloned = Self::run(exec, workspace, &self.node.variables, environment, Ok).await?;
+        let command = exec.command(workspace, &self.node.variables, environment)?;
+        let cloned = exec.run(command.into(), environment).await?;
         let credentials = repo
             .url
             .split_once("://")

@@ -4,12 +4,12 @@
 use std::collections::BTreeMap;
 
 use crossdex_session::Limits;
-use crossdex_session::{Environment, Error, Permission, Result};
+use crossdex_session::{Environment, Error, HostRule, Permission, Result};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 pub(crate) const LARGEST: usize = 1 << 20;
-const RESTRICTIONS: [&str; 3] = ["egress", "max_lifetime", "policy_profile"];
+const RESTRICTIONS: [&str; 2] = ["max_lifetime", "policy_profile"];
 const WITHOUT_EFFECT: [&str; 15] = [
     "image",
     "entrypoint",
@@ -38,6 +38,8 @@ pub(crate) struct Manifest {
     pub idle_timeout_seconds: Option<u64>,
     pub permission: Permission,
     pub limits: Limits,
+    /// With these the session is sealed, and reaches no others.
+    pub egress: Option<Vec<HostRule>>,
     pub warnings: Vec<String>,
 }
 
@@ -83,6 +85,7 @@ impl Manifest {
             idle_timeout_seconds: None,
             permission: Permission::Ask,
             limits: Limits::default(),
+            egress: None,
             warnings: Vec::new(),
         };
         for (key, value) in flattened(members)? {
@@ -103,6 +106,7 @@ impl Manifest {
             "idle_timeout",
             "permissions",
             "budget",
+            "egress",
         ];
         match key {
             _ if !is_known
@@ -113,6 +117,7 @@ impl Manifest {
             {
                 return invalid(format!("the manifest has the unknown key `{key:.60}`"));
             }
+            "egress" => self.egress = egress(value)?,
             _ if is_empty(value) => {}
             "name" => self.name = Some(word(key, value)?),
             "harness" | "agent" => {
@@ -259,6 +264,47 @@ fn repo(value: &Value) -> Result<Repo> {
         },
         branch,
     })
+}
+
+/// The hosts that it names, or `None` if the network is to be open.
+fn egress(value: &Value) -> Result<Option<Vec<HostRule>>> {
+    let mut entries = Vec::new();
+    match value {
+        Value::Null => return Ok(None),
+        Value::String(word) if word.trim().eq_ignore_ascii_case("unrestricted") => return Ok(None),
+        Value::Array(list) => entries.extend(list),
+        Value::Object(members) => {
+            for (key, value) in members.iter().filter(|(_, value)| !is_empty(value)) {
+                match (key.trim().to_lowercase().replace('_', "").as_str(), value) {
+                    ("allow" | "allowhosts" | "allowips", Value::Array(list)) => {
+                        entries.extend(list)
+                    }
+                    ("unrestricted", Value::Bool(true)) if members.len() == 1 => return Ok(None),
+                    ("unrestricted", Value::Bool(false)) => {}
+                    _ => return unenforceable(&format!("egress.{key}")),
+                }
+            }
+        }
+        _ => {
+            return invalid(
+                "`egress` is `unrestricted`, or a mapping such as `allow_hosts: [example.com]`",
+            );
+        }
+    }
+    let rule = |entry: &&Value| {
+        let host = word(
+            "egress",
+            entry
+                .get("host")
+                .filter(|_| entry.as_object().is_some_and(|all| all.len() == 1))
+                .unwrap_or(entry),
+        )?;
+        host.parse()
+            .or_else(|advice| invalid(format!("egress has {host:.100}; {advice}")))
+    };
+    // As at DigitalOcean, the first host that is named closes the network.
+    let hosts: Vec<_> = entries.iter().map(rule).collect::<Result<_>>()?;
+    Ok(Some(hosts).filter(|hosts| !hosts.is_empty()))
 }
 
 /// Each is a ceiling for one run.

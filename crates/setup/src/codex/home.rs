@@ -10,6 +10,7 @@ use toml::{Table, Value};
 
 use super::settings::{carried_over, merge, with_defaults};
 use super::threads;
+use crate::agent_settings::AgentSettings;
 use crate::config::read_toml;
 use crate::home::{create_private_folder, open_lock, write_private};
 use crate::variables::variable;
@@ -80,8 +81,19 @@ impl CodexHome {
     /// it followed.
     pub fn for_sandbox(folder: &Path) -> Result<Self> {
         let path = folder.join("codex");
-        if !folder.join("codex.lock").exists() {
-            Self::prepare(folder, "codex")?;
+        // It is written last, and no seal shows it.
+        let base = folder.join("codex-base.toml");
+        if !base.exists() {
+            let staged = tempfile::tempdir_in(folder)?;
+            let home = Self::prepare(staged.path(), "codex")?.path;
+            let files = names(&home).map(|name| home.join(name));
+            for file in files.filter(|file| file.to_string_lossy().ends_with("config.toml")) {
+                let settings = AgentSettings::read(&file).map(|settings| settings.text(false));
+                write_private(&file, settings.unwrap_or_default().as_bytes())?;
+            }
+            // Another start may have been quicker.
+            let _ = fs::rename(home, &path);
+            write_private(&base, b"")?;
         }
         Ok(Self {
             path,

@@ -12,6 +12,7 @@ use crate::messages::tell;
 use crate::variables::variable;
 
 const TIME_TO_TELL: Duration = Duration::from_secs(3);
+const TIME_TO_FETCH: Duration = Duration::from_secs(120);
 /// The versions of Codex that the tests run, the newest first.
 pub const TESTED_VERSIONS: &str = include_str!("../../codex-versions.txt");
 
@@ -76,6 +77,19 @@ impl Program {
         version
             .map_or(Ok(()), Version::check_is_supported)
             .map_err(anyhow::Error::msg)
+    }
+
+    /// Has npx fetch it, if it runs through that. A seal has npm's cache, and no way to the registry.
+    pub async fn fetch(&self) {
+        if self.arguments.first().is_some_and(|word| word == "--yes") {
+            let mut command = self.command();
+            command
+                .arg("--version")
+                .current_dir("/")
+                .stdin(Stdio::null())
+                .kill_on_drop(true);
+            let _ = tokio::time::timeout(TIME_TO_FETCH, command.output()).await;
+        }
     }
 
     /// A command that starts it.

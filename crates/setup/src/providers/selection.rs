@@ -168,6 +168,7 @@ pub fn unchecked_settings(
         vision: assist::vision(config)?,
         left_out,
         dump: flags.dump.clone(),
+        secrets: config.secrets.clone(),
     })
 }
 

@@ -54,6 +54,12 @@ pub fn find(provider: &str, url: &BaseUrl) -> Result<Option<String>> {
         .map(|stored| stored.key))
 }
 
+/// Every stored key.
+pub(crate) fn values() -> Vec<String> {
+    let all = all().unwrap_or_default().into_values();
+    all.map(|stored| stored.key).collect()
+}
+
 /// Whether a key is stored for this provider.
 pub fn has(provider: &str) -> Result<bool> {
     Ok(all()?.contains_key(provider))

@@ -80,6 +80,13 @@ impl Settings {
         Some(&last.value)
     }
 
+    /// Each key with its value.
+    pub fn all(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0
+            .iter()
+            .map(|setting| (&*setting.key, &*setting.value))
+    }
+
     /// Whether a switch is on.
     pub fn is_on(&self, key: &str) -> bool {
         let value = self.get(key).unwrap_or_default().to_lowercase();

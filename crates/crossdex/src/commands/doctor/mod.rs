@@ -3,6 +3,7 @@
 
 mod jobs;
 mod probes;
+mod seal;
 
 use std::collections::HashSet;
 use std::process::ExitCode;
@@ -60,6 +61,14 @@ pub async fn doctor(arguments: DoctorArguments) -> Result<ExitCode> {
         };
         probes.run(&mut report.0).await;
         lessons = config_lines(route);
+    }
+    if let Ok(config) = Config::load(flags.config.as_deref()) {
+        let findings = seal::findings(&flags, &config).await;
+        let findings =
+            findings.unwrap_or_else(|error| vec![Finding::Warning(format!("{error:#}"))]);
+        report
+            .0
+            .extend(findings.into_iter().map(|finding| ("seal", finding)));
     }
     let rows = report.0.iter().map(|(check, finding)| {
         let (result, words) = match finding {

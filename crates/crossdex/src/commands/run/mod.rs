@@ -13,13 +13,15 @@ use crossdex_bridge::agents::Interface;
 use crossdex_bridge::{Launch, PrivateGateway};
 use crossdex_gateway::{CatalogModel, Gateway, Routing, Toolset};
 use crossdex_host::SharedLimits;
+use crossdex_seal::veil;
 use crossdex_server::port;
 use crossdex_setup::codex::notes::ThreadFiles;
 use crossdex_setup::codex::{CodexHome, Program, foreground, threads};
 use crossdex_setup::config::Config;
 use crossdex_setup::providers::{ProviderArguments, Wanted, preflight, selection};
-use crossdex_setup::{home, presence, store, tell};
+use crossdex_setup::{home, presence, secrets, store, tell};
 use tokio::net::TcpListener;
+use tokio::process::Command;
 
 use self::afterword::Afterword;
 use self::arguments::CodexArguments;
@@ -108,6 +110,7 @@ async fn run_codex(arguments: RunArguments, mut config: Config) -> Result<ExitCo
         keys: &keys,
         environment: std::env::vars_os().collect(),
         session: None,
+        is_sealed: false,
         may_sign_in: true,
     }
     .command(&codex)?;
@@ -119,6 +122,7 @@ async fn run_codex(arguments: RunArguments, mut config: Config) -> Result<ExitCo
                 .flat_map(|setting| ["-c", setting]),
         )
         .args(codex_arguments.rest);
+    let command = without_key_files(command, &flags, &config, &private).await;
     let began = SystemTime::now();
     let outcome = foreground::run(command).await;
     say_how_to_resume(&codex_home, began, &flags);
@@ -151,9 +155,24 @@ async fn run_another(
     let private = PrivateGateway::start(gateway, socket, &home::state()?)?;
     let mut command = interface.command(&private, &model, &keys)?;
     command.args(arguments.codex);
+    let command = without_key_files(command, flags, &config, &private).await;
     let outcome = foreground::run(command).await;
     ledger.flush().await;
     outcome.map(|code| afterword.say(code))
+}
+
+/// Hides the files with crossdex's own secrets from the agent, where that is possible.
+async fn without_key_files(
+    command: Command,
+    flags: &ProviderArguments,
+    config: &Config,
+    private: &PrivateGateway,
+) -> Command {
+    if !config.sandbox.hide_keys {
+        return command;
+    }
+    let secrets = private.gateway.routing().secrets();
+    veil::around(command, secrets::files(flags.config.as_deref(), &secrets)).await
 }
 
 /// `wish` is the model that the user would like to start on.
@@ -166,6 +185,7 @@ async fn open_gateway(
     log_level: Option<LogLevel>,
 ) -> Result<(Arc<Gateway>, TcpListener)> {
     first_run::for_run(flags, config, wish).await?;
+    config.secrets = secrets::values(config, None);
     let mut settings = selection::settings(flags, config, Wanted::ForRun)?;
     let of_providers = settings
         .providers

@@ -1,5 +1,6 @@
 //! `crossdex sessions`.
 
+mod exec;
 pub(super) mod following;
 mod moving;
 mod removing;
@@ -98,7 +99,7 @@ async fn carry_out(command: SessionsCommand, invocation: &Invocation<'_>) -> Res
         Undo(asked) => invocation.undo(find(&asked.session).await?, asked).await,
         Push(asked) => invocation.push(find(&asked.session).await?, asked).await,
         Path { session } => invocation.path(&find(&session).await?),
-        Exec { session, command } => invocation.exec(&find(&session).await?, &command),
+        Exec { session, command } => return invocation.exec(find(&session).await?, &command).await,
         Wait { sessions, timeout } => return invocation.wait(&sessions, timeout).await,
         Search { words, limit } => invocation.search(words.join(" "), limit).await,
         Rename { session, name } => invocation.rename(find(&session).await?, name).await,

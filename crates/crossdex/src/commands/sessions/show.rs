@@ -125,7 +125,7 @@ pub fn details(snapshot: &Snapshot) -> String {
         ("Model", session.settings.model.clone()),
         (
             "Sandbox",
-            session.settings.sandbox_mode().map(str::to_owned),
+            session.limits_in_force.map(|_| session.sandbox_in_words()),
         ),
         ("Folder", Some(session.workspace.display().to_string())),
         ("Created", Some(session.created_at.to_string())),
@@ -182,7 +182,7 @@ fn work(session: &Session) -> [(&'static str, Option<String>); 6] {
         ("Cost", Some(session.cost_in_words())),
         (
             "Limits",
-            session.limits_in_force.map(|limits| limits.to_string()),
+            session.limits_in_force.map(|_| session.limits_in_words()),
         ),
         ("Branch", session.worktree.as_ref().map(branch)),
         (

@@ -1,9 +1,6 @@
-//! The commands on a session's files: `diff`, `merge`, `undo`, `push`, `path` and `exec`.
+//! The commands on a session's files: `diff`, `merge`, `undo`, `push` and `path`.
 
-use std::ffi::OsString;
-use std::os::unix::process::CommandExt;
-
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use crossdex_session::{
     Command, DiffScope, FileDiff, Merge, MergeOutcome, Push, Pushed, Session, Sessions, Undo,
     Undone,
@@ -160,24 +157,5 @@ impl Invocation<'_> {
             &json!({ "path": session.workspace }),
             &session.workspace.to_string_lossy(),
         )
-    }
-
-    /// Becomes the command, which so has the terminal and gives the exit code.
-    pub(super) fn exec(&self, session: &Session, words: &[OsString]) -> Result<()> {
-        let folder = &session.workspace;
-        ensure!(
-            self.place.url().is_none() && folder.is_dir(),
-            "exec runs on this machine, and {} works in {} on its host",
-            session.name,
-            folder.display()
-        );
-        let (program, arguments) = words.split_first().context("give a command after --")?;
-        let mut command = std::process::Command::new(program);
-        let error = command
-            .args(arguments)
-            .current_dir(folder)
-            .env("PWD", folder)
-            .exec();
-        Err(error).with_context(|| format!("cannot run {}", program.display()))
     }
 }

@@ -80,7 +80,11 @@ fn job_of(arguments: &TaskArguments) -> Result<NewJob> {
     );
     let entrant = |on| {
         anyhow::Ok(NewSession {
-            may_edit: arguments.new.sandbox.is_none(),
+            may_edit: !arguments
+                .new
+                .sandbox
+                .as_ref()
+                .is_some_and(|mode| mode.eq_ignore_ascii_case("read-only")),
             permission: match arguments.approve {
                 Approving::Ask => None,
                 Approving::All => Some(Permission::Allow),
@@ -154,6 +158,8 @@ impl Task<'_> {
         for warning in &session.warnings {
             tell(&format!("{label}{warning}"));
         }
+        tell(&format!("{label}{}", session.sandbox_in_words()));
+        tell(&format!("{label}limits: {}", session.limits_in_words()));
         report.describe(session);
         if self.arguments.detach {
             report.status = Ending::Running;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use crossdex_session::{Cancelled, Error, Item, Result, Time, Tip, Turn};
 use tokio::time::{sleep, timeout};
 
-use super::Supervisor;
+use super::{Supervisor, stop};
 
 /// An agent that will not listen is stopped, and comes back on the next input.
 const TIME_TO_CANCEL: Duration = Duration::from_secs(8);
@@ -33,12 +33,16 @@ impl Supervisor {
             if wanted.is_none() {
                 self.end_checks().await?;
             }
+            if wanted.is_none() {
+                self.end_seal().await?;
+            }
             return self
                 .end_commands(wanted.as_deref())
                 .await
                 .map(|()| Cancelled::NoTurn);
         };
         self.interrupt_run(&run.id).await?;
+        self.end_seal().await?;
         // Held, so that nothing of a later run is ended too.
         let held = self.lock().await;
         let is_last = self.log.look(|tip| tip.fold.run.is_none()).await?;
@@ -54,6 +58,16 @@ impl Supervisor {
         // Its commands may have written between its end and theirs.
         self.renew_checkpoint(&run).await?;
         Ok(Cancelled::Acked { run_id: run.id })
+    }
+
+    /// Ends every process of a sealed session, unless another run has begun. Its agent comes back on the next input.
+    async fn end_seal(&self) -> Result<()> {
+        let mut held = self.lock().await;
+        let is_over = |tip: &Tip| tip.session.is_sealed() && tip.fold.run.is_none();
+        if self.log.look(is_over).await? {
+            stop(&mut held).await;
+        }
+        Ok(())
     }
 
     /// Ends the checks under way, and the one that is about to begin.

@@ -6,7 +6,8 @@ use std::sync::atomic::Ordering;
 
 use crossdex_agent::{ModelChoice, ModelWish, requests};
 use crossdex_session::{
-    Activity, Body, Draft, Error, Input, Result, SessionRecord, Settings, Tip, failure_code,
+    Activity, Body, Draft, Environment, Error, Input, Result, SessionRecord, Settings, Tip,
+    failure_code,
 };
 use serde_json::Value;
 
@@ -18,8 +19,12 @@ const RETRIES: usize = 30;
 const LONGEST_KEY: usize = 256;
 
 /// The input without its images, and the agent's request for it. Copying megabytes must not hold up other sessions.
-async fn turn_from(mut input: Input) -> Result<(Input, Value)> {
+async fn turn_from(mut input: Input, mask: Environment) -> Result<(Input, Value)> {
     let convert = move || {
+        input.text = mask.without_secrets(input.text);
+        input.frame = input
+            .frame
+            .map(|frame| mask.without_secrets(frame.0.to_string()).into());
         let turn = requests::turn_from(&input)?;
         input.images.clear();
         Ok((input, turn))
@@ -54,7 +59,7 @@ impl Supervisor {
         {
             return Ok(run);
         }
-        let (input, mut turn) = turn_from(input).await?;
+        let (input, mut turn) = turn_from(input, self.log.node.mask_for(self.log.id)).await?;
         if !held.as_ref().is_some_and(|agent| agent.is_alive()) {
             drop(self.log.node.room_for_agent()?);
         }
@@ -242,7 +247,8 @@ impl Supervisor {
             .settings
             .model
             .is_some_and(|model| !agent.has_model(&model));
-        let is_outdated = model.is_some() && self.has_old_config.load(Ordering::Relaxed);
+        let is_outdated = (model.is_some() && self.has_old_config.load(Ordering::Relaxed))
+            || self.other_confinement().await?.is_some();
         if is_idle && !has_commands && (has_other_variables || lacks_the_model || is_outdated) {
             stop(held).await;
         }
@@ -255,8 +261,12 @@ impl Supervisor {
         let choice = self.ask_launcher(&session, picked).await?;
         check_cost_can_be_kept(&self.log.node.limits.get(), &session, &choice)?;
         let renames = choice.model.is_some() && choice.model != session.settings.model;
-        if renames || session.destination.as_ref() != Some(&choice.destination) {
+        if renames
+            || session.destination.as_ref() != Some(&choice.destination)
+            || session.has_price != choice.has_price
+        {
             let record = |tip: &mut Tip| {
+                tip.session.has_price = choice.has_price;
                 tip.session.destination = Some(choice.destination.clone());
                 let mut settings = tip.session.settings.clone();
                 settings.model = choice.model.clone().or(settings.model);
@@ -279,8 +289,9 @@ impl Supervisor {
             is_of_the_gateway: false,
             lent: lent.as_deref(),
         };
-        let launcher = &self.known(session)?.spec.launcher;
-        launcher
+        self.known(session)?
+            .spec
+            .launcher
             .choose_model(session, wish)
             .await
             .map_err(Error::Unavailable)

@@ -17,6 +17,7 @@ pub(crate) struct RunLimits {
     /// The session's name.
     pub session: String,
     pub own: Limits,
+    pub by_default: Limits,
     /// `None` between runs.
     pub began: Option<Time>,
     /// The run under way may make no more requests.
@@ -49,17 +50,27 @@ pub(crate) fn check_cost_can_be_kept(
 impl Supervisor {
     /// `repeats` is how often the agent's own history ends in one call with one result.
     fn limit_reached(&self, tip: &Tip, repeats: usize) -> Option<LimitReached> {
-        tip.fold.run.as_ref()?;
+        let run = tip.fold.run.as_ref()?;
         let mut counts = tip.fold.counts.clone();
         // The agent has shown none of them, so it refused them all.
         let unshown = counts
             .replies_without_a_call
             .min(repeats.try_into().unwrap_or(u32::MAX));
         counts.same_failures = counts.same_failures.max(unshown);
-        let limits = self.log.node.limits.get().in_force(tip.session.limits);
+        let limits = self
+            .log
+            .node
+            .limits
+            .get()
+            .in_force(tip.session.default_limits(), tip.session.limits);
+        let due = self.log.due_limit.borrow().clone();
+        let due = due
+            .filter(|(began, _)| *began == run.started_at)
+            .map(|(_, limit)| limit);
         tip.session
             .limit_reached
             .clone()
+            .or(due)
             .or_else(|| limits.reached_by(&counts, tip.fold.time_worked(), &tip.session.name))
     }
 
@@ -81,26 +92,36 @@ impl Supervisor {
         let read = |tip: &Tip| RunLimits {
             session: tip.session.name.clone(),
             own: tip.session.limits,
+            by_default: tip.session.default_limits(),
             began: tip.fold.run.as_ref().map(|run| run.started_at),
             reached: self.limit_reached(tip, repeats),
         };
         self.log.look(read).await
     }
 
-    /// Notes that the run which began then ends at this limit, and gives its id. `None` if it is over.
-    pub async fn note_limit(&self, run_began: Time, limit: LimitReached) -> Result<Option<String>> {
-        let note = |tip: &mut Tip| match &tip.fold.run {
-            Some(run) if run.started_at == run_began => {
-                tip.session.limit_reached.get_or_insert(limit);
-                Ok(Some(run.id.clone()))
-            }
-            _ => Ok(None),
+    /// Has the run which began then end at this limit.
+    pub fn note_limit(&self, run_began: Time, limit: LimitReached) {
+        self.log.due_limit.send_replace(Some((run_began, limit)));
+    }
+
+    /// Records the limit that is due, and cancels the run which began then, if it is not over.
+    async fn cancel_at_limit(self: &Arc<Self>, run_began: Time) -> Result<()> {
+        let open = |tip: &mut Tip| {
+            let run = tip
+                .fold
+                .run
+                .as_ref()
+                .filter(|run| run.started_at == run_began);
+            Ok(run.map(|run| run.id.clone()))
         };
-        self.log.write(note).await
+        if let Some(run) = self.log.write(open).await? {
+            let _ = self.clone().cancel(Some(run)).await;
+        }
+        Ok(())
     }
 
     /// Ends a run whose agent was stopped while the store could not be written, as soon as it can be.
-    async fn close_orphaned_run(&self, limit: Option<LimitReached>) {
+    async fn close_orphaned_run(&self) {
         while self
             .log
             .look(|tip| tip.fold.run.is_some())
@@ -111,13 +132,7 @@ impl Supervisor {
             if held.as_ref().is_some_and(|agent| agent.is_alive()) {
                 return;
             }
-            let close = |tip: &mut Tip| {
-                if limit.is_some() && tip.fold.run.is_some() {
-                    tip.session.limit_reached.clone_from(&limit);
-                }
-                tip.interrupt_all();
-            };
-            let closed = self.log.update(close).await;
+            let closed = self.log.update(Tip::interrupt_all).await;
             drop(held);
             if !matches!(closed, Err(Error::Unavailable(_))) {
                 return;
@@ -129,25 +144,32 @@ impl Supervisor {
     /// Cancels each run that reaches a limit, for as long as this agent lives.
     pub(super) async fn keep_limits(self: Arc<Self>, agent: Arc<dyn Adapter>) {
         let mut commits = self.log.commits();
+        let is_sealed = self
+            .log
+            .look(|tip| tip.session.is_sealed())
+            .await
+            .unwrap_or(false);
+        let mut due = self.log.due_limit.subscribe();
         loop {
             let run = self.run_limits(0).await;
             let is_idle = run.as_ref().is_ok_and(|run| run.began.is_none());
-            if let Ok(run) = run
-                && let Some(began) = run.began
-                && let Some(limit) = run.reached
-            {
-                match self.note_limit(began, limit.clone()).await {
-                    Ok(Some(id)) => drop(self.clone().cancel(Some(id)).await),
-                    Ok(None) => {}
-                    // The store may be full through this very run, so the run ends first.
-                    Err(_) => {
-                        drop(self.hold_stopped().await);
-                        return self.close_orphaned_run(Some(limit)).await;
-                    }
+            let reached = run.ok().and_then(|run| run.began.zip(run.reached));
+            // The gateway may have barred a call, and the agent have ended its run since.
+            let barred = due
+                .has_changed()
+                .unwrap_or(false)
+                .then(|| due.borrow_and_update().clone());
+            if let Some((began, limit)) = reached.or(barred.flatten()) {
+                self.log.due_limit.send_replace(Some((began, limit)));
+                due.mark_unchanged();
+                // Nothing is written before a seal's processes have ended, as the disk may be full through them.
+                if is_sealed || self.cancel_at_limit(began).await.is_err() {
+                    drop(self.hold_stopped().await);
+                    return self.close_orphaned_run().await;
                 }
             }
             tokio::select! {
-                () = agent.ended() => return self.close_orphaned_run(None).await,
+                () = agent.ended() => return self.close_orphaned_run().await,
                 _ = commits.changed() => {}
                 () = tokio::time::sleep(LOOK_EVERY), if !is_idle => {}
             }

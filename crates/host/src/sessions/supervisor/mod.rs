@@ -13,13 +13,13 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use crossdex_agent::{Adapter, KnownAgent, Ran, Roster, requests};
+use crossdex_agent::{Adapter, KnownAgent, Purpose, Ran, Roster, requests};
 use crossdex_session::Draft;
 use crossdex_session::lenient::read;
 use crossdex_session::rpc::{self, Reply};
 use crossdex_session::{
-    Activity, Answer, Body, Error, Outcome, Result, SessionRecord, Status, Tip, Turn, Unfinished,
-    codex,
+    Activity, Answer, Body, Confinement, Error, Outcome, Result, SessionRecord, Status, Tip, Turn,
+    Unfinished, codex,
 };
 use serde_json::Value;
 use tokio::sync::{Mutex, Notify, OwnedMutexGuard, watch};
@@ -127,17 +127,24 @@ impl Supervisor {
         Ok(())
     }
 
-    fn known(&self, session: &SessionRecord) -> Result<&KnownAgent> {
-        let known = self
-            .agents
-            .iter()
-            .find(|known| known.spec.name == session.agent);
-        known.map(|known| &**known).ok_or_else(|| {
-            Error::Unavailable(format!(
-                "this host has no agent named {} any more",
-                session.agent
-            ))
-        })
+    fn known(&self, session: &SessionRecord) -> Result<Arc<KnownAgent>> {
+        let mut all = self.agents.all().into_iter();
+        all.find(|known| known.spec.name == session.agent)
+            .ok_or_else(|| {
+                Error::Unavailable(format!(
+                    "this host has no agent named {} any more",
+                    session.agent
+                ))
+            })
+    }
+
+    /// What the config now has for the session, if that is not what its agent last started in.
+    async fn other_confinement(&self) -> Result<Option<Confinement>> {
+        let session = self.session().await?;
+        let lent = self.log.node.shells.of(self.log.id);
+        let purpose = Purpose::of(&session, lent.as_deref());
+        let confinement = self.known(&session)?.spec.launcher.confinement(purpose);
+        Ok((confinement != session.confinement).then_some(confinement))
     }
 
     /// Starts the agent if it is not running.
@@ -154,6 +161,11 @@ impl Supervisor {
             && !session.has_started
         {
             return Err(error);
+        }
+        if let Some(confinement) = self.other_confinement().await? {
+            self.log
+                .update(|tip| tip.session.confinement = confinement)
+                .await?;
         }
         if session.status == Status::Paused {
             self.log.append(None, Body::Resumed {}).await?;
@@ -286,7 +298,11 @@ impl Supervisor {
         drop(held);
         let steers = method == "turn/steer" && is_on_own_thread;
         let added = steers.then(|| Body::InputAdded {
-            text: read::<codex::TurnParams>(&params).text(),
+            text: self
+                .log
+                .node
+                .mask_for(self.log.id)
+                .without_secrets(read::<codex::TurnParams>(&params).text()),
             input_key: None,
         });
         let reply = agent.relay(&method, params).await?;

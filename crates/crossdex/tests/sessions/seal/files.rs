@@ -1,6 +1,6 @@
-//! Agents under bubblewrap.
+//! The files in the seal of an agent that has `sandbox = true`.
 
-use crossdex_testkit::{assert_has, json, programs, refusal};
+use crossdex_testkit::{assert_has, json, programs};
 
 use crate::rig::{Rig, TOKEN, versions};
 
@@ -84,34 +84,13 @@ fn agent_and_exec_see_only_their_own() {
         rig.sessions(&["pause", "work"]);
         assert_has(&rig.turn("work", "cherry"), &["remembers RUN+cherry."]);
 
-        rig.sessions(&[
-            "new",
-            "wide",
-            "--workspace",
-            rig.scratch.path("home").to_str().unwrap(),
-        ]);
+        let home = rig.scratch.path("home");
         assert_has(
-            &refusal(&mut rig.crossdex(&["sessions", "resume", "wide"])),
+            &rig.refused(&["new", "--workspace", home.to_str().unwrap()]),
             &["holds crossdex's own files"],
         );
         rig.end_host(9);
     }
-}
-
-#[test]
-#[ignore = "needs real programs"]
-fn host_refuses_to_start_without_bubblewrap() {
-    let Some(rig) = versions().first().map(Rig::new) else {
-        return;
-    };
-    rig.scratch.write(
-        "home/crossdex/config.toml",
-        "agents.opencode.sandbox = true",
-    );
-    assert_has(
-        &refusal(rig.serve_command().env("PATH", rig.scratch.path("bin"))),
-        &["[agents.opencode]", "needs bubblewrap"],
-    );
 }
 
 #[test]
@@ -149,4 +128,36 @@ fn git_reads_as_the_user_in_a_subfolder_a_linked_worktree_and_a_shared_clone() {
         assert_eq!(probe(flags), "The \"User\"\nWork by hand\n", "{flags:?}");
     }
     assert!(!probe(&["../forged"]).to_string().contains("Work by hand"));
+}
+
+#[test]
+#[ignore = "needs real programs"]
+fn links_that_a_job_leaves_behind_open_nothing_at_its_next_start() {
+    let Some(mut rig) = super::rig() else { return };
+    let notes = rig.scratch.write("home/private/notes", "private words");
+    rig.scratch
+        .write("home/private/HEAD", "ref: refs/heads/main\n");
+    rig.scratch.write("home/.cargo/bin/tool", "");
+    rig.scratch.write("project/bin/tool", "");
+    let path = format!(
+        "{}:{}",
+        rig.scratch.path("project/bin").display(),
+        std::env::var("PATH").unwrap()
+    );
+    rig.start_with(rig.serve_command().env("PATH", path));
+    rig.task(&["--name", "job", "SAY hello"]).succeeded();
+    let private = notes.parent().unwrap().display();
+    let plant = format!(
+        "rm -rf bin .git; for name in bin .git .venv .crossdex.toml; do ln -s {private} $name; done
+         mv ~/.cargo ~/moved; ln -s {private} ~/.cargo; ln -sf {private}/notes ~/.gitconfig; ln -sf {private}/notes ~/.profile"
+    );
+    let before = rig.scratch.files("home/private");
+    rig.sessions(&["exec", "job", "--", "sh", "-ec", &plant]);
+    let look = format!("cat {private}/notes bin/notes .git/notes ~/.gitconfig 2>&1; true");
+    assert!(
+        !rig.sessions(&["exec", "job", "--", "sh", "-c", &look])
+            .contains("private words")
+    );
+    assert_eq!(rig.scratch.files("home/private"), before);
+    assert!(!rig.scratch.path("home/private/bin").exists());
 }
