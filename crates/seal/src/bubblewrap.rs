@@ -1,6 +1,8 @@
 //! The program that makes a seal, and what it can do on this machine.
 
+use std::ffi::OsString;
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
@@ -8,14 +10,16 @@ use anyhow::{Context, Result, bail, ensure};
 use tokio::process::Command;
 use tokio::sync::OnceCell;
 
+use crate::layers::{self, Layer, Layering};
+
 const ISOLATION: &str = "--unshare-user-try --unshare-pid --unshare-ipc --unshare-uts \
     --unshare-cgroup-try --die-with-parent --cap-drop ALL";
 
-/// What bubblewrap can do here, beside making a seal.
+/// What can be done here, beside making a seal.
 #[derive(Clone, Copy)]
 pub struct Support {
-    /// It can put a layer for a job's changes over a folder, which stays as it is.
-    pub has_layers: bool,
+    /// `None` if no layer can be put over a cache.
+    pub layering: Option<Layering>,
     /// An agent can make a sandbox of its own inside a seal.
     pub can_nest: bool,
 }
@@ -44,7 +48,7 @@ pub async fn support(folder: &Path) -> Result<Support> {
     static SUPPORT: OnceCell<Support> = OnceCell::const_new();
     let program = program()?;
     let trials = async || {
-        if let Err(said) = trial(&program, &[], &["true"]).await {
+        if let Err(said) = trial(Vec::new(), &program, &[], &["true"]).await {
             bail!(
                 "bubblewrap does not work here ({said:.300}); it needs user namespaces, which a container or AppArmor may forbid"
             );
@@ -52,36 +56,59 @@ pub async fn support(folder: &Path) -> Result<Support> {
         let path = program.to_string_lossy();
         let nested = "--unshare-user --unshare-net --ro-bind / / true".split(' ');
         let nested: Vec<_> = [&*path].into_iter().chain(nested).collect();
+        let mut layering = None;
+        for way in [Layering::Bubblewrap, Layering::Ourselves] {
+            if layering.is_none() && try_layer(&program, folder, way).await.is_ok() {
+                layering = Some(way);
+            }
+        }
         Ok(Support {
-            has_layers: has_layers(&program, folder).await.is_ok(),
-            can_nest: trial(&program, &[], &nested).await.is_ok(),
+            layering,
+            can_nest: trial(Vec::new(), &program, &[], &nested).await.is_ok(),
         })
     };
     SUPPORT.get_or_try_init(trials).await.copied()
 }
 
-async fn has_layers(program: &Path, folder: &Path) -> Result<()> {
+async fn try_layer(program: &Path, folder: &Path, layering: Layering) -> Result<()> {
     let scratch = tempfile::Builder::new()
         .prefix("trial-")
         .tempdir_in(folder)?;
-    let [lower, upper, work] =
-        ["lower", "upper", "work"].map(|name| format!("{}/{name}", scratch.path().display()));
-    // Removing a folder of the lower layer needs all that a disk may lack.
-    let inner = format!("{lower}/inner");
-    [&inner, &upper, &work]
-        .into_iter()
-        .try_for_each(fs::create_dir_all)?;
-    let layer = ["--overlay-src", &lower, "--overlay", &upper, &work, &lower];
-    let script = r#"rmdir "$0" && mkdir "$0""#;
-    let outcome = trial(program, &layer, &["sh", "-c", script, &inner]).await;
-    // The kernel leaves it with no permissions, and empty.
-    let _ = fs::remove_dir(format!("{work}/work"));
+    let layer = Layer {
+        cache: scratch.path().join("cache"),
+        folder: scratch.path().to_owned(),
+        keeps_changes: true,
+    };
+    // Replacing a folder of the cache needs all that a disk may lack.
+    let inner = layer.cache.join("inner");
+    fs::create_dir_all(&inner)?;
+    let command = [
+        "sh",
+        "-c",
+        r#"rmdir "$0" && mkdir "$0""#,
+        &inner.to_string_lossy(),
+    ];
+    let arguments = layer.arguments(layering)?;
+    let start = layers::start_of_command(Some(layering), &[layer])?;
+    let outcome = trial(start, program, &arguments, &command).await;
+    // The kernel leaves it with no permissions.
+    let _ = fs::set_permissions(
+        scratch.path().join("work/work"),
+        PermissionsExt::from_mode(0o700),
+    );
     outcome.map_err(anyhow::Error::msg)
 }
 
-/// Runs a command in a seal that shows the whole disk. The error is what it said.
-async fn trial(program: &Path, mounts: &[&str], command: &[&str]) -> Result<(), String> {
-    let ran = Command::new(program)
+/// Runs a command in a seal that shows the whole disk. `line` is what stands before bubblewrap. The error is what it said.
+async fn trial(
+    mut line: Vec<OsString>,
+    program: &Path,
+    mounts: &[OsString],
+    command: &[&str],
+) -> Result<(), String> {
+    line.push(program.into());
+    let ran = Command::new(&line[0])
+        .args(&line[1..])
         .args(isolation())
         .args("--unshare-net --ro-bind / / --proc /proc --dev /dev".split(' '))
         .args(mounts)

@@ -13,7 +13,7 @@ use tokio::task::JoinSet;
 use crate::ceilings::{Ceilings, OF_SYSTEMD, Way};
 use crate::network::{Door, Gate, PROXY, Refusals};
 use crate::view::View;
-use crate::{bubblewrap, inside, own_program, variables};
+use crate::{bubblewrap, inside, layers, own_program, variables};
 
 /// These would act on bubblewrap itself, outside the seal.
 const LOADER_VARIABLES: [&str; 6] = ["LD_", "GCONV_", "GLIBC_", "MALLOC_", "LOCPATH", "NLSPATH"];
@@ -69,9 +69,15 @@ impl Plan {
         let way = self.ceilings.way().await?;
         let mut variables = variables::of(inner);
         variables.insert("HOME".into(), view.home_inside().into());
-        let mounts = tokio::task::spawn_blocking(move || view.mounts(support.has_layers)).await??;
+        let can_fetch = match &self.network {
+            Network::Open => true,
+            Network::Closed(gate) => gate.hosts.iter().any(|rule| rule.on_loopback().is_none()),
+        };
+        let mounts =
+            tokio::task::spawn_blocking(move || view.mounts(support.layering, can_fetch)).await??;
 
         let mut line = way.start_of_command();
+        line.extend(layers::start_of_command(support.layering, &mounts.layers)?);
         line.push(bubblewrap::program()?.into());
         line.extend(bubblewrap::isolation().map(OsString::from));
         line.extend(["--proc", "/proc", "--dev", "/dev"].map(OsString::from));
@@ -89,7 +95,7 @@ impl Plan {
             line.push("--unshare-net".into());
             line.extend(bind(&door.path(), inside::DOOR));
             options.extend(gate.ports().iter().map(SocketAddr::to_string));
-            variables::point_at_proxy(&mut variables, PROXY);
+            variables::point_at_proxy(&mut variables, PROXY, can_fetch);
             proxy.spawn(door.serve(*gate, refusals.clone()));
         }
         if let Way::UsersLimit(most) = way {
@@ -112,7 +118,7 @@ impl Plan {
         let keeper = Keeper {
             refusals,
             _proxy: proxy,
-            _layers: mounts.layers,
+            _layers: mounts.lock,
             _ceilings: way,
         };
         Ok(Confined {

@@ -8,6 +8,8 @@ mod bubblewrap;
 mod ceilings;
 mod inside;
 mod launch;
+mod layers;
+mod namespace;
 mod network;
 mod own_program;
 pub mod toolchains;
@@ -18,6 +20,7 @@ mod view;
 pub use bubblewrap::{Support, support};
 pub use ceilings::Ceilings;
 pub use launch::{Confined, Keeper, Network, Plan};
+pub use layers::Layering;
 pub use network::{Gate, Refusals};
 pub use view::View;
 
@@ -27,6 +30,7 @@ pub fn step_inside() {
     let mut arguments = std::env::args_os().skip(1);
     let step = match arguments.next() {
         Some(word) if word == inside::WORD => inside::enter,
+        Some(word) if word == layers::WORD => layers::enter,
         Some(word) if word == veil::WORD => veil::enter,
         _ => return,
     };

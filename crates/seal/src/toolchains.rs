@@ -190,6 +190,24 @@ pub fn add(view: &mut View, variables: &Variables, projects: &[&Path]) {
     }
 }
 
+/// Whether tools may look for a project's code at this path: through a search path, or an editable install.
+pub fn may_lead_to(variables: &Variables, project: &Path) -> bool {
+    let value_of = |name: &str| variables.get(OsStr::new(name));
+    let searched = ["PATH", "PYTHONPATH", "NODE_PATH"]
+        .into_iter()
+        .filter_map(value_of);
+    let mut folders = searched
+        .flat_map(std::env::split_paths)
+        .filter(|folder| folder.is_absolute());
+    folders.any(|folder| {
+        folder
+            .canonicalize()
+            .is_ok_and(|real| real.starts_with(project))
+    }) || ["VIRTUAL_ENV", "CONDA_PREFIX"]
+        .into_iter()
+        .any(|name| value_of(name).is_some())
+}
+
 /// Adds a program or a script, with the installation that it is part of and with its interpreter.
 pub fn add_program(view: &mut View, program: &Path) {
     add_installation(view, program);
@@ -237,14 +255,24 @@ impl Finder<'_> {
         if folder.canonicalize().is_ok_and(is_the_systems) {
             return;
         }
-        view.read(folder);
+        // A project's own programs must come from the job's files, or a check would try the user's.
+        let is_in_a_project = self.project_of(folder).is_some();
+        if !is_in_a_project {
+            view.read(folder);
+        }
+        if folder.ends_with("node_modules/.bin") {
+            folder
+                .parent()
+                .into_iter()
+                .for_each(|packages| view.read(packages));
+        }
         if let Some(prefix) = folder
             .parent()
             .filter(|parent| is_a_prefix(view, parent) && !self.projects.contains(parent))
         {
             view.read(prefix);
         }
-        if self.project_of(folder).is_some() {
+        if is_in_a_project {
             return;
         }
         // A version manager's shims call the manager, beside them.

@@ -58,14 +58,17 @@ pub fn without_logins(text: &str) -> String {
 }
 
 /// Sends all but the seal's own loopback to its proxy.
-pub(crate) fn point_at_proxy(variables: &mut Variables, proxy: SocketAddr) {
+pub(crate) fn point_at_proxy(variables: &mut Variables, proxy: SocketAddr, has_hosts: bool) {
     let proxies = OF_PROXIES.map(|name| (name, format!("http://{proxy}")));
     let direct = ("NO_PROXY", "localhost,127.0.0.1,::1".to_owned());
     for (name, value) in proxies.into_iter().chain([direct]) {
         variables.insert(name.to_lowercase().into(), value.clone().into());
         variables.insert(name.into(), value.into());
     }
-    variables.insert("NODE_USE_ENV_PROXY".into(), "1".into());
+    // With it, some versions of Node print a warning at every start.
+    if has_hosts {
+        variables.insert("NODE_USE_ENV_PROXY".into(), "1".into());
+    }
 }
 
 /// Those that have been set on a command.

@@ -1,6 +1,8 @@
 //! Hides a few files from a program that is not sealed. It gets a mount namespace, and no process stands between.
 
 use std::ffi::OsString;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::Stdio;
 
@@ -8,10 +10,13 @@ use anyhow::Result;
 use tokio::process::Command;
 use tokio::sync::OnceCell;
 
+use crate::namespace::{self, Owner};
 use crate::own_program;
 
 /// The first argument of the process that does it. Each option is a file to hide.
 pub(crate) const WORD: &str = "--behind-a-veil";
+/// ssh refuses these files unless root or the user owns them, and root has no name in a user namespace.
+const SSH_SETTINGS: &str = "/etc/ssh/ssh_config.d";
 
 /// Whether this system lets crossdex hide files. It is tried once.
 pub async fn is_possible() -> bool {
@@ -50,49 +55,21 @@ pub async fn around(inner: Command, mut files: Vec<PathBuf>) -> Command {
     command
 }
 
-#[cfg(target_os = "linux")]
 pub(crate) fn enter(files: &[OsString]) -> Result<()> {
-    use std::fs;
-
-    use anyhow::Context;
-    use nix::mount::{MsFlags, mount};
-    use nix::sched::{CloneFlags, unshare};
-
-    /// ssh refuses these files unless root or the user owns them, and root has no name in a user namespace.
-    const SSH_SETTINGS: &str = "/etc/ssh/ssh_config.d";
-    const NONE: Option<&str> = None;
-
-    let user = rustix::process::geteuid().as_raw();
-    let group = rustix::process::getegid().as_raw();
-    let is_privileged = unshare(CloneFlags::CLONE_NEWNS).is_ok();
-    if !is_privileged {
-        unshare(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNS)?;
-        fs::write("/proc/self/setgroups", "deny")?;
-        fs::write("/proc/self/uid_map", format!("{user} {user} 1"))?;
-        fs::write("/proc/self/gid_map", format!("{group} {group} 1"))?;
-    }
-    // So that nothing which is mounted here shows outside.
-    mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_SLAVE, NONE)?;
+    let owner = namespace::enter()?;
     for file in files {
-        mount(Some("/dev/null"), &**file, NONE, MsFlags::MS_BIND, NONE)
-            .with_context(|| format!("cannot hide {}", file.display()))?;
+        namespace::mount(None, file.as_ref(), None)?;
     }
     let listed = fs::read_dir(SSH_SETTINGS).into_iter().flatten().flatten();
     let settings: Vec<_> = listed
         .filter_map(|file| Some((file.path(), fs::read(file.path()).ok()?)))
         .collect();
-    if !is_privileged && !settings.is_empty() {
-        let tmpfs = Some("tmpfs");
-        mount(tmpfs, SSH_SETTINGS, tmpfs, MsFlags::empty(), NONE)?;
+    if owner == Owner::TheUser && !settings.is_empty() {
+        namespace::mount(Some("tmpfs"), SSH_SETTINGS.as_ref(), None)?;
         for (file, content) in settings {
             fs::write(&file, content)?;
-            fs::set_permissions(file, std::os::unix::fs::PermissionsExt::from_mode(0o644))?;
+            fs::set_permissions(file, PermissionsExt::from_mode(0o644))?;
         }
     }
     Ok(())
-}
-
-#[cfg(not(target_os = "linux"))]
-pub(crate) fn enter(_files: &[OsString]) -> Result<()> {
-    anyhow::bail!("hiding files needs Linux")
 }

@@ -247,6 +247,11 @@ impl Sealing<'_> {
             .purpose
             .session
             .and_then(|session| session.worktree.as_ref());
+        if let Some(worktree) =
+            worktree.filter(|worktree| toolchains::may_lead_to(&self.users, &worktree.repository))
+        {
+            view.mirror(&worktree.repository, &worktree.root);
+        }
         if let Some(worktree) = worktree.filter(|_| self.is_a_set_up()) {
             // It may clone submodules.
             view.write(&worktree.common_dir);

@@ -186,6 +186,29 @@ impl View {
         }
     }
 
+    /// Fills a folder that was emptied with links to what `twin` holds. What only the real one has may still be shown there.
+    pub fn mirror(&mut self, folder: &Path, twin: &Path) {
+        if self.entries.get(folder) == Some(&Entry::Cover) {
+            self.link_each(folder, twin);
+        }
+    }
+
+    fn link_each(&mut self, folder: &Path, twin: &Path) {
+        for entry in std::fs::read_dir(twin).into_iter().flatten().flatten() {
+            let place = folder.join(entry.file_name());
+            let is_inside = |inner: &PathBuf| inner.starts_with(&place) && *inner != place;
+            if entry.file_name() == ".git" || self.granted.contains(&place) {
+                continue;
+            }
+            if self.entries.keys().any(is_inside) {
+                self.entries.remove(&place);
+                self.link_each(&place, &entry.path());
+            } else {
+                self.entries.insert(place, Entry::Link(entry.path()));
+            }
+        }
+    }
+
     /// Covers a file or folder if it would show. One that is shown on purpose, and is no secret, stays.
     pub fn hide(&mut self, path: &Path, is_secret: bool) {
         let real = follow(path).0;

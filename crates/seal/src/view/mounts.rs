@@ -9,13 +9,16 @@ use anyhow::{Context, Result};
 
 use super::stand_ins::{Wanted, prepare};
 use super::{Entry, View, system};
+use crate::layers::{Layer, Layering};
 
 /// The arguments for a view.
 #[derive(Default)]
 pub(crate) struct Mounts {
     pub arguments: Vec<OsString>,
-    /// The lock of the one start that may write the seal's layers. Others see them, and keep their changes in memory.
-    pub layers: Option<File>,
+    pub layers: Vec<Layer>,
+    /// Held by the one start that may write the seal's layers.
+    pub lock: Option<File>,
+    layering: Option<Layering>,
 }
 
 impl Mounts {
@@ -27,28 +30,22 @@ impl Mounts {
 }
 
 impl View {
-    /// Blocks. Without layers, a cache can only be read.
-    pub(crate) fn mounts(mut self, has_layers: bool) -> Result<Mounts> {
+    /// Blocks. `can_fetch` says whether the program could fill a cache of its own.
+    pub(crate) fn mounts(mut self, layering: Option<Layering>, can_fetch: bool) -> Result<Mounts> {
         for path in [system::private_settings(), system::sockets()].concat() {
             if !self.granted.contains(&path) {
                 self.hide(&path, true);
             }
         }
-        let mount_points = system::mount_points();
-        for (folder, entry) in &mut self.entries {
-            // The kernel puts no layer over a folder that holds a mount, or the layer itself.
-            let holds = |inner: &PathBuf| inner.starts_with(folder) && inner != folder;
-            if *entry == Entry::Layer
-                && (!has_layers || holds(&self.own) || mount_points.iter().any(holds))
-            {
-                *entry = Entry::Read;
-            }
-        }
+        self.replace_impossible_layers(layering.is_some(), can_fetch);
         self.drop_what_shows_anyway();
 
-        let mut mounts = Mounts::default();
+        let mut mounts = Mounts {
+            layering,
+            ..Mounts::default()
+        };
         let lock = File::create(self.own.join("layers.lock"));
-        mounts.layers = lock.ok().filter(|lock| lock.try_lock().is_ok());
+        mounts.lock = lock.ok().filter(|lock| lock.try_lock().is_ok());
         for (path, entry) in &self.entries {
             self.mount(path, entry, &mut mounts)
                 .with_context(|| format!("cannot prepare {} for the seal", path.display()))?;
@@ -59,6 +56,33 @@ impl View {
             }
         }
         Ok(mounts)
+    }
+
+    /// Such a cache can only be read. That would stop all downloads, so a seal that makes some has its own.
+    fn replace_impossible_layers(&mut self, has_layers: bool, can_fetch: bool) {
+        let mount_points = system::mount_points();
+        for (cache, entry) in self.entries.clone() {
+            // The kernel puts no layer over a folder that holds a mount, or the layer itself.
+            let holds = |inner: &PathBuf| inner.starts_with(&cache) && *inner != cache;
+            if entry != Entry::Layer
+                || (has_layers && !holds(&self.own) && !mount_points.iter().any(holds))
+            {
+                continue;
+            }
+            let own = match self.around(&cache) {
+                Some((folder, Entry::StandIn(own))) => {
+                    cache.strip_prefix(folder).ok().map(|inner| own.join(inner))
+                }
+                _ => None,
+            };
+            let is_filled =
+                |own: &Path| fs::read_dir(own).is_ok_and(|mut inside| inside.next().is_some());
+            if own.is_some_and(|own| can_fetch || is_filled(&own)) {
+                self.entries.remove(&cache);
+            } else {
+                self.entries.insert(cache, Entry::Read);
+            }
+        }
     }
 
     fn around(&self, path: &Path) -> Option<(&PathBuf, &Entry)> {
@@ -113,16 +137,14 @@ impl View {
                 mounts.add("--ro-bind", &[&copy, &path]);
             }
             Entry::Layer => {
-                let layer = self.own_path("layers", path);
-                let changes = layer.join("changes");
-                let work = layer.join("work");
-                fs::create_dir_all(&changes).and_then(|()| fs::create_dir_all(&work))?;
-                mounts.add("--overlay-src", &[&path]);
-                if mounts.layers.is_some() {
-                    mounts.add("--overlay", &[&changes, &work, &path]);
-                } else {
-                    mounts.add("--overlay-src", &[&changes]);
-                    mounts.add("--tmp-overlay", &[&path]);
+                let layer = Layer {
+                    cache: path.to_owned(),
+                    folder: self.own_path("layers", path),
+                    keeps_changes: mounts.lock.is_some(),
+                };
+                if let Some(layering) = mounts.layering {
+                    mounts.arguments.extend(layer.arguments(layering)?);
+                    mounts.layers.push(layer);
                 }
             }
         }

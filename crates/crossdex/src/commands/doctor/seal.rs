@@ -60,10 +60,8 @@ async fn of_the_machine(roster: &Roster, job: &SessionRecord) -> Result<Finding>
         }
     };
     let mut words = vec!["it can be made"];
-    if !support.has_layers {
-        words.push(
-            "package caches can only be read, as layers need bubblewrap 0.11 and a local disk",
-        );
+    if support.layering.is_none() {
+        words.push("package caches can only be read, as no layer can be mounted over them");
     }
     if !support.can_nest {
         words.push("Codex can make no sandbox of its own inside, and does without");

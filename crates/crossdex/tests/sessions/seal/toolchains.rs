@@ -133,3 +133,66 @@ fn projects_build_offline_under_each_agent_and_spoil_no_cache() {
     }
     assert!(before == caches());
 }
+
+#[test]
+#[ignore = "needs real programs"]
+fn paths_into_the_users_checkout_lead_to_the_jobs_own_code() {
+    let Some((mut rig, _)) = super::rig().zip(programs::system("python3")) else {
+        return;
+    };
+    rig.scratch
+        .write("project/.gitignore", ".venv\n__pycache__\n");
+    rig.scratch.write("project/src/own.py", "");
+    shell(&rig, "python3 -m venv --without-pip .venv; echo $PWD/src > $(echo .venv/lib/*/site-packages)/editable.pth
+        mkdir -p tools/bin; echo true > tools/bin/own; chmod +x tools/bin/own");
+    rig.commit();
+    let mut serve = as_the_user(&rig, rig.serve_command());
+    let path = format!(
+        "{0}/.venv/bin:{0}/tools/bin:{1}",
+        rig.scratch.path("project").display(),
+        std::env::var("PATH").unwrap()
+    );
+    rig.start_with(serve.env("PATH", path));
+    for (change, code) in [
+        ("true", 0),
+        ("echo raise > src/own.py", 1),
+        ("find src -delete", 1),
+        ("echo false > tools/bin/own", 1),
+        ("find tools -delete", 1),
+    ] {
+        let job = rig.task(&[
+            "--worktree",
+            "--check",
+            "python -c 'import own' && own",
+            &format!("RUN {change}"),
+        ]);
+        assert_eq!(job.code, Some(code), "{change}: {}", job.stderr);
+    }
+}
+
+#[test]
+#[ignore = "needs real programs"]
+fn a_cache_has_its_layer_under_an_older_bubblewrap_too() {
+    let Some((mut rig, real)) = super::rig().zip(programs::system("bwrap")) else {
+        return;
+    };
+    let script = format!(
+        "case \"$*\" in *--overlay*) exit 1;; esac; exec {} \"$@\"",
+        real.display()
+    );
+    let folder = rig
+        .scratch
+        .script("bwrap", &script)
+        .parent()
+        .unwrap()
+        .to_owned();
+    rig.scratch.write("home/a,b:c/pip/kept", "kept");
+    std::os::unix::fs::symlink("a,b:c", rig.scratch.path("home/.cache")).unwrap();
+    let path = format!("{}:{}", folder.display(), std::env::var("PATH").unwrap());
+    rig.start_with(rig.serve_command().env("PATH", path));
+    let before = rig.scratch.files("home/a,b:c");
+    let check = "cd ~/.cache/pip && grep kept moved && rm moved";
+    rig.task(&["--check", check, "RUN cd ~/.cache/pip; mv kept moved"])
+        .succeeded();
+    assert_eq!(rig.scratch.files("home/a,b:c"), before);
+}
