@@ -25,7 +25,7 @@ pub trait Launcher: Confiner {
     async fn gateway_models(&self) -> Vec<Model>;
 
     /// Says why the agent cannot be started at all, if that is known beforehand.
-    fn check_installed(&self) -> Result<(), String>;
+    fn check_installed(&self, lent: Option<&Variables>) -> Result<(), String>;
 
     /// Whether a model that is not listed may work too.
     fn takes_any_model(&self) -> bool;

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use crossdex_gateway::{Origin, Witness};
+use crossdex_gateway::{Origin, StepEnd, Witness};
 use crossdex_host::{Host, RunNote};
+use crossdex_session::Trouble;
 use tokio::runtime::Handle;
 
 /// The gateway's witness under `serve`. It watches the sessions, and no other client.
@@ -26,6 +27,20 @@ impl SessionLogs {
 impl Witness for SessionLogs {
     fn watches(&self, origin: &Origin) -> bool {
         origin.session.is_some()
+    }
+
+    fn note_step(&self, origin: &Origin, end: StepEnd) {
+        let trouble = match end {
+            StepEnd::Plain => None,
+            StepEnd::Unfinished(reason) => Some(Trouble::CutShort(reason)),
+            StepEnd::Outage { reason, until } => Some(Trouble::Outage {
+                reason,
+                until: until.map(Into::into),
+            }),
+        };
+        if let Some(id) = origin.session.as_ref().and_then(|id| id.parse().ok()) {
+            self.host.note_step(id, trouble);
+        }
     }
 
     fn tell_of_loss(&self, origin: &Origin, words: &str) {

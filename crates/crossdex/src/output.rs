@@ -61,6 +61,11 @@ pub fn table(headings: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Stri
     rows.iter().map(line).collect::<Vec<_>>().join("\n")
 }
 
+/// A cell of a table that may have no value.
+pub fn or_dash(value: Option<impl ToString>) -> String {
+    value.map_or("-".to_owned(), |value| value.to_string())
+}
+
 /// Progress goes to stderr, and nothing depends on its being read.
 pub fn progress(text: &str) {
     let _ = writeln!(std::io::stderr(), "{}", printable(text.trim_end()));

@@ -92,11 +92,10 @@ async fn initialize(
             .map(str::to_owned)
             .collect(),
     };
-    // SDKs read Codex's version here. With one, the TUI would ask for that version's provider
-    // settings.
+    // SDKs read Codex's version here. The TUI would take any version for Codex's, and warn that it is old.
     let own = concat!("crossdex/", env!("CARGO_PKG_VERSION"));
     let user_agent = if is_codex {
-        own.to_owned()
+        "crossdex".to_owned()
     } else {
         format!("crossdex/{} ({own})", protocol_version(connection).await)
     };

@@ -10,7 +10,7 @@ use tokio::sync::watch;
 use crate::connection::{Connection, Handled, Outcome, refusal};
 use crate::params::Addressee;
 use crate::results::{Empty, Unsubscription};
-use crate::{bootstrap, history, listing, relay, render, subscription, threads, turns};
+use crate::{bootstrap, history, listing, relay, render, stand_ins, subscription, threads, turns};
 
 /// Counts one request as unanswered for as long as it lives.
 struct Unanswered<'c>(&'c watch::Sender<usize>);
@@ -92,6 +92,10 @@ async fn dispatch(connection: &Arc<Connection>, method: &str, params: Value) -> 
     if ["turn/start", "thread/settings/update"].contains(&method) {
         threads::check_choices(connection, id, &params).await?;
     }
+    let lacks_it = async || {
+        let session = connection.sessions.get(id).await;
+        session.is_ok_and(|session| !session.abilities.speaks_to_the_tui)
+    };
     match method {
         "thread/resume" => threads::resume(connection, id, &params).await,
         "thread/fork" if !ephemeral => threads::fork(connection, id, &params).await,
@@ -114,15 +118,12 @@ async fn dispatch(connection: &Arc<Connection>, method: &str, params: Value) -> 
             },
         )),
         "turn/start" => turns::start_turn(connection, id, params).await,
-        "turn/steer"
-            if connection
-                .sessions
-                .get(id)
-                .await
-                .is_ok_and(|session| !session.abilities.speaks_to_the_tui) =>
-        {
-            turns::steer(connection, id, params).await
+        "turn/steer" if lacks_it().await => turns::steer(connection, id, params).await,
+        "review/start" if lacks_it().await => stand_ins::review(connection, id, &params).await,
+        "thread/shellCommand" if lacks_it().await => {
+            stand_ins::shell_command(connection, id, &params).await
         }
+        "mcpServerStatus/list" if lacks_it().await => Ok(stand_ins::mcp_servers(id)),
         "turn/interrupt" => turns::interrupt(connection, id, read(&params)).await,
         _ => relay::relay_in_thread(connection, id, method, params).await,
     }

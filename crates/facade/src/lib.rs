@@ -17,6 +17,7 @@ mod relay;
 mod render;
 mod results;
 mod socket;
+mod stand_ins;
 mod subscription;
 mod threads;
 mod turns;

@@ -64,7 +64,7 @@ pub(crate) fn no_turn_to_steer() -> rpc::Error {
     rpc::Error::new(rpc::INVALID_REQUEST, "no active turn to steer")
 }
 
-fn running(id: String) -> Turn {
+pub(crate) fn running(id: String) -> Turn {
     Turn {
         id,
         position: 0,

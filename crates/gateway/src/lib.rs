@@ -45,4 +45,4 @@ pub use providers::presets::{Cloud, Preset, presets};
 pub use providers::provider::Lister;
 pub use providers::provider::Provider;
 pub use routing::{GatewaySettings, Pin, Route, Routing};
-pub use witness::Witness;
+pub use witness::{StepEnd, Witness};

@@ -11,6 +11,19 @@ pub trait Witness: Send + Sync {
     fn watches(&self, origin: &Origin) -> bool;
     /// A demand was given up. These words are not told twice in one thread.
     fn tell_of_loss(&self, origin: &Origin, words: &str);
-    /// A step of the agent's work has ended. `unfinished` says why, if its reply was cut or stopped.
-    fn note_step(&self, _origin: &Origin, _unfinished: Option<&str>) {}
+    /// A step of the agent's work has ended.
+    fn note_step(&self, _origin: &Origin, _end: StepEnd) {}
+}
+
+/// How the model's part in one step of an agent's work ended.
+pub enum StepEnd {
+    /// With a whole reply, or with a failure that the agent reports itself.
+    Plain,
+    /// Its reply was cut or stopped, for this reason.
+    Unfinished(String),
+    /// Its provider is away, or its allowance is spent until some time.
+    Outage {
+        reason: String,
+        until: Option<std::time::SystemTime>,
+    },
 }

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use crossdex_agent::requests::{self, Relayable};
 use crossdex_agent::{RELAYED_TO_ACP, abilities_of, compaction_prompt};
 use crossdex_session::{
-    Activity, Body, Command, Draft, Error, Frame, Input, Reply, Result, Session, Tip, Undone,
-    Update, names, rpc,
+    Activity, Body, Command, Draft, Error, Frame, Happening, Input, Job, Reply, Result, Session,
+    Tip, Undone, Update, names, rpc,
 };
 use serde_json::{Map, Value};
 
-use crate::lifecycle::Lifecycle;
+use crate::lifecycle::{Lifecycle, check_is_a_check};
 use crate::sessions::supervisor::Supervisor;
 
 const LONGEST_TITLE: usize = 200;
@@ -56,10 +56,20 @@ async fn dispatch(
     Ok(match command {
         Command::Update(asked) => Box::new(update(lifecycle, &supervisor, asked).await?).into(),
         Command::Pause => supervisor.pause().await?.into(),
-        Command::Start => supervisor.start().await?.into(),
+        Command::Start => start(supervisor).await?.into(),
         Command::Delete(removal) => lifecycle.remove(&supervisor, removal).await?.into(),
         Command::Fork(spec) => Box::new(lifecycle.fork(&supervisor, *spec).await?).into(),
-        Command::Input(input) => lifecycle.input_with_check(supervisor, input).await?.into(),
+        Command::Input(input) => {
+            input.check.as_deref().map(check_is_a_check).transpose()?;
+            supervisor.take_input(input).await?.into()
+        }
+        Command::Look => Box::new(
+            lifecycle
+                .node
+                .view(lifecycle.look_if_at_rest(&supervisor).await?)
+                .await?,
+        )
+        .into(),
         Command::Cancel { run } => supervisor.cancel(run).await?.into(),
         Command::Interrupt { run } => supervisor.interrupt(run).await?.into(),
         Command::RollBack { before_run } => supervisor.roll_back(before_run).await?.into(),
@@ -71,6 +81,16 @@ async fn dispatch(
         Command::Merge(merge) => lifecycle.merge(supervisor, merge).await?.into(),
         Command::Check { command } => lifecycle.check(&supervisor, command).await?.into(),
     })
+}
+
+/// Starts the agent, or queues a job again that ended before its task began.
+async fn start(supervisor: Arc<Supervisor>) -> Result<()> {
+    let session = supervisor.session().await?;
+    let has_a_task = |job: &Job| job.attempt.message.is_none() && job.attempt.unfinished.is_some();
+    if session.last_run_at.is_none() && session.job.as_ref().is_some_and(has_a_task) {
+        return supervisor.step(Happening::Requeued).await.map(drop);
+    }
+    supervisor.start().await
 }
 
 async fn update(lifecycle: &Lifecycle, supervisor: &Supervisor, asked: Update) -> Result<Session> {
@@ -160,7 +180,7 @@ async fn answer_for_the_agent(
                 text,
                 ..Input::default()
             };
-            lifecycle.input_with_check(supervisor, input).await?;
+            supervisor.take_input(input).await?;
         }
         _ => return Ok(None),
     }

@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use crossdex_agent::{AgentSpec, Roster, described_in};
 use crossdex_session::{
     Agent, Body, Command, Entrant, Error, EventStream, Excerpt, Import, Level, Model, NewJob,
-    NewSession, Page, Query, Read, Reply, Result, Session, SessionId, Sessions, Snapshot,
+    NewSession, Page, Query, Read, Reply, Result, Session, SessionId, Sessions, Snapshot, Trouble,
     Variables,
 };
 use crossdex_store::{Member, OpenError, Store};
@@ -21,7 +21,7 @@ use tokio::time::timeout;
 use crate::cluster::housekeeping::Housekeeper;
 use crate::cluster::routing::CommandRouter;
 use crate::cluster::seal::NodeKey;
-use crate::jobs;
+use crate::jobs::{Queue, Starter};
 use crate::lifecycle::{Lifecycle, TrustCheck};
 use crate::sessions::feed;
 use crate::sessions::node::{Alert, Figures, Node, Secrets, SharedLimits, detached};
@@ -77,6 +77,7 @@ pub struct Host {
     pub(crate) executor: Arc<Executor>,
     pub(crate) supervisors: Arc<Supervisors>,
     pub(crate) borrows_variables: bool,
+    queue: Arc<Queue>,
     agents: Roster,
 }
 
@@ -117,9 +118,12 @@ impl Host {
             workspace: options.workspace,
             is_trusted: options.is_trusted,
             making: Default::default(),
+            merging: Default::default(),
         });
+        let router = CommandRouter::new(lifecycle.clone(), key);
         let host = Arc::new(Self {
-            router: CommandRouter::new(lifecycle.clone(), key),
+            queue: Queue::new(lifecycle.clone(), router.clone()),
+            router,
             node,
             lifecycle,
             executor,
@@ -134,6 +138,11 @@ impl Host {
         host.run_until_stopped(keep_up(Arc::downgrade(host.store())));
         tokio::spawn(host.clone().finish_starting());
         Ok(host)
+    }
+
+    /// Takes up the jobs in the store, from now on. Their calls to the gateway must be counted by then.
+    pub fn start_jobs(&self) {
+        self.run_until_stopped(self.queue.clone().keep_going());
     }
 
     fn run_until_stopped(&self, work: impl Future<Output = ()> + Send + 'static) {
@@ -178,6 +187,8 @@ impl Host {
 
     /// Takes note that the providers have changed. An agent on the gateway is started anew before its next run.
     pub async fn forget_models(&self) {
+        // There may be more places for jobs too.
+        self.node.jobs_changed.notify_one();
         for supervisor in self.supervisors.all() {
             supervisor.has_old_config.store(true, Ordering::Relaxed);
         }
@@ -198,14 +209,21 @@ impl Host {
 
     /// Refuses new work and gives running turns until `deadline`. Each lease is released as its agent stops.
     pub async fn shut_down(&self, deadline: impl Future<Output = ()>) {
-        self.router.is_stopping.store(true, Ordering::Relaxed);
+        self.node.is_stopping.store(true, Ordering::Relaxed);
         let deadline = deadline.shared();
         let drain = async |supervisor: Arc<Supervisor>| {
             tokio::select! {
                 () = supervisor.log.wait_until_idle() => {}
                 () = deadline.clone() => {}
             }
-            let stop = async { supervisor.stop().await.and(supervisor.log.release().await) };
+            let stop = async {
+                let _next = supervisor.call_off_deeds().await;
+                supervisor
+                    .log
+                    .trouble
+                    .send_replace(Some(Trouble::HostStops));
+                supervisor.stop().await.and(supervisor.log.release().await)
+            };
             timeout(TIME_TO_STOP, stop).await
         };
         join_all(self.supervisors.all().into_iter().map(drain)).await;
@@ -239,6 +257,16 @@ impl Host {
         all.iter().map(|known| known.spec.name.clone()).collect()
     }
 
+    /// The same without those that are not installed. The default one is always first.
+    pub fn installed_agents(&self) -> Vec<String> {
+        let all = self.agents.all().into_iter().enumerate();
+        all.filter(|(place, known)| {
+            *place == 0 || known.spec.launcher.check_installed(None).is_ok()
+        })
+        .map(|(_, known)| known.spec.name.clone())
+        .collect()
+    }
+
     /// The folder of a session that names none.
     pub fn default_workspace(&self) -> &Path {
         &self.lifecycle.workspace
@@ -267,6 +295,18 @@ impl Host {
             }
         };
         supervisor.note_in_run(body).await;
+    }
+
+    /// Notes how the gateway saw the latest step of the session's turn end. It may be called on any thread.
+    pub fn note_step(&self, id: SessionId, trouble: Option<Trouble>) {
+        if let Some(supervisor) = self.supervisors.of(id) {
+            let is_news = |known: &mut Option<Trouble>| {
+                if *known != Some(Trouble::HostStops) {
+                    *known = trouble;
+                }
+            };
+            supervisor.log.trouble.send_modify(is_news);
+        }
     }
 
     /// The name of the token that last sent input to an agent that is running here.
@@ -396,6 +436,7 @@ impl Sessions for Host {
 
     async fn excerpt(&self, id: SessionId, wanted: Excerpt) -> Result<Snapshot> {
         let mut snapshot = self.bare_excerpt(id, wanted).await?;
+        self.lifecycle.show_next_seal(&mut snapshot.session.record);
         snapshot.session = self.node.view(snapshot.session.record).await?;
         Ok(snapshot)
     }
@@ -416,11 +457,19 @@ impl Sessions for Host {
     }
 
     async fn start_job(&self, job: NewJob) -> Result<Vec<Entrant>> {
-        if job.variables.is_some() {
-            self.check_borrows_variables()?;
-        }
+        self.check_ready()?;
         let host = self.clone();
-        detached(async move { jobs::start(&host, &host.node, job).await }).await
+        let start = async move {
+            let starter = Starter {
+                sessions: &host,
+                lifecycle: &host.lifecycle,
+                queue: &host.queue,
+                borrows_variables: host.borrows_variables,
+                job,
+            };
+            starter.start().await
+        };
+        detached(start).await
     }
 
     async fn command(&self, id: SessionId, command: Command) -> Result<Reply> {

@@ -163,10 +163,7 @@ impl Sessions for Remote {
             .await
     }
 
-    async fn start_job(&self, mut job: NewJob) -> Result<Vec<Entrant>> {
-        if !self.about.borrows_variables {
-            job.variables = None;
-        }
+    async fn start_job(&self, job: NewJob) -> Result<Vec<Entrant>> {
         let request = self.link.request(Method::POST, &["jobs"]);
         self.link
             .fetch(request.json(&job), Repeat::Never, "/entrants")

@@ -29,7 +29,7 @@ struct Relay {
 
 #[derive(Serialize)]
 struct RunCheck {
-    command: String,
+    command: Option<String>,
 }
 
 pub(crate) async fn send(link: &Link, id: SessionId, command: Command) -> Result<Reply> {
@@ -74,6 +74,7 @@ pub(crate) async fn send(link: &Link, id: SessionId, command: Command) -> Result
         Command::Undo(undo) => reply::<Undone>(link, post("undo").json(&undo), Never, "").await,
         Command::Push(push) => reply::<Pushed>(link, post("push").json(&push), Never, "").await,
         Command::Merge(merge) => reply::<Merged>(link, post("merge").json(&merge), Never, "").await,
+        Command::Look => reply::<Box<Session>>(link, post("look"), Freely, "/session").await,
         Command::Check { command } => {
             reply::<Check>(link, post("check").json(&RunCheck { command }), Never, "").await
         }

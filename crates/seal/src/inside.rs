@@ -7,6 +7,7 @@ use std::os::unix::net::UnixStream;
 
 use anyhow::{Context, Result};
 use rustix::process::{Resource, Rlimit, setrlimit};
+use signal_hook::consts::{SIGINT, SIGQUIT};
 
 use crate::network::{PROXY, handover};
 
@@ -41,6 +42,10 @@ pub(crate) fn enter(options: &[OsString]) -> Result<()> {
         UnixStream::connect(DOOR)
             .and_then(|door| handover::send(&door, &ports))
             .context("cannot reach the host from the seal")?;
+    }
+    // They may be ignored outside. One that has a handler is as usual again in the next program.
+    for signal in [SIGINT, SIGQUIT] {
+        signal_hook::flag::register(signal, Default::default())?;
     }
     give_up_system_calls().context("cannot filter the seal's system calls")
 }

@@ -76,7 +76,14 @@ impl Plan {
         let mounts =
             tokio::task::spawn_blocking(move || view.mounts(support.layering, can_fetch)).await??;
 
-        let mut line = way.start_of_command();
+        let mut line = Vec::new();
+        if self.has_terminal {
+            // Ctrl-C would end bubblewrap, and so a program that takes it for something else.
+            line.extend(
+                ["/bin/sh", "-c", r#"trap '' INT QUIT; exec "$@""#, "sh"].map(OsString::from),
+            );
+        }
+        line.extend(way.start_of_command());
         line.extend(layers::start_of_command(support.layering, &mounts.layers)?);
         line.push(bubblewrap::program()?.into());
         line.extend(bubblewrap::isolation().map(OsString::from));

@@ -44,8 +44,10 @@ pub enum Command {
     Undo(Undo),
     /// Pushes the worktree's work to a remote.
     Push(Push),
-    /// Runs a shell command in the workspace, under the session's sandbox.
-    Check { command: String },
+    /// Runs a shell command in the workspace, under the session's sandbox. With none, it runs the job's check.
+    Check { command: Option<String> },
+    /// Looks at the files, and brings what the record says of them up to date.
+    Look,
 }
 
 impl Command {

@@ -11,6 +11,11 @@ use crate::{Frame, SessionId, Settings, Time, rpc};
 
 /// Among the fields of a log event.
 pub(crate) const RETRYING: &str = "retrying";
+pub(crate) const CUT_SHORT: &str = "cut_short";
+/// Its value is a job's new state.
+const STATE: &str = "state";
+/// The message is a part of what a check or a reviewer has said.
+const OUTPUT: &str = "output";
 
 /// One entry of a session's log.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -206,6 +211,66 @@ impl Body {
         }
     }
 
+    /// The agent has stopped before it was done, for this reason.
+    pub fn cut_short(reason: &str) -> Self {
+        Self::marked(Level::DEBUG, reason.to_owned(), CUT_SHORT, true.into())
+    }
+
+    /// A job has a new state, with this name. One that needs its user is a warning.
+    pub(crate) fn new_state(name: &str, words: String, is_a_warning: bool) -> Self {
+        let level = if is_a_warning {
+            Level::WARNING
+        } else {
+            Level::INFO
+        };
+        Self::marked(level, words, STATE, name.into())
+    }
+
+    pub(crate) fn output(text: String) -> Self {
+        Self::marked(Level::INFO, text, OUTPUT, true.into())
+    }
+
+    fn marked(level: Level, message: String, mark: &str, value: Value) -> Self {
+        let fields = Map::from_iter([(mark.to_owned(), value)]);
+        Self::Log {
+            level,
+            message,
+            fields,
+        }
+    }
+
+    /// The words for a job's new state, if it tells of one.
+    pub fn state_in_words(&self) -> Option<&str> {
+        self.message_marked(STATE)
+    }
+
+    /// The same, unless the job has ended with that state.
+    pub fn passing_state(&self) -> Option<&str> {
+        use crate::State::*;
+        let Self::Log { fields, .. } = self else {
+            return None;
+        };
+        let name = fields.get(STATE)?;
+        let goes_on = [Queued, Waiting, Checking, Reviewing, Merging]
+            .iter()
+            .any(|state| name == state.name());
+        self.state_in_words().filter(|_| goes_on)
+    }
+
+    /// What a check or a reviewer has said, if it is that.
+    pub fn output_text(&self) -> Option<&str> {
+        self.message_marked(OUTPUT)
+    }
+
+    fn message_marked(&self, mark: &str) -> Option<&str> {
+        match self {
+            Self::Log {
+                message, fields, ..
+            } if fields.contains_key(mark) => Some(message),
+            _ => None,
+        }
+    }
+
     /// The host fills in the totals.
     pub fn run_completed(interrupted: bool) -> Self {
         Self::RunCompleted {
@@ -233,6 +298,7 @@ pub struct Level(u8);
 
 impl Level {
     pub const DEBUG: Self = Self(1);
+    pub const INFO: Self = Self(2);
     pub const WARNING: Self = Self(3);
 }
 

@@ -22,6 +22,7 @@ mod seal;
 mod sessions;
 mod settings;
 mod setup;
+mod standing;
 mod tip;
 mod transcript;
 mod variables;
@@ -41,13 +42,15 @@ pub use event::{
 };
 pub use fold::{Activity, Change, Fold, RunCounts};
 pub use hosts::{HostRule, Place};
-pub use job::{Entrant, NewJob};
+pub use job::{
+    Attempt, Changes, Entrant, Happening, Job, NewJob, Plan, Predecessor, Rejected, Review,
+    Reviewer, Stage, State, Task, Trouble, TurnEnding, Verdict,
+};
 pub use limits::{HostLimits, Limit, LimitKind, LimitReached, Limits};
 pub use near::did_you_mean;
 pub use origin::Origin;
 pub use record::{
-    Destination, Instructions, RunningCommand, SessionRecord, State, Status, Undoing, Unfinished,
-    Usage,
+    Destination, Instructions, RunningCommand, SessionRecord, Status, Undoing, Unfinished, Usage,
 };
 pub use requests::{
     Answer, Cancelled, Excerpt, Fork, Import, Input, NewSession, Page, Query, Read, Snapshot,
@@ -57,6 +60,7 @@ pub use seal::{Confinement, Memory, Openings, Seal, SealWish};
 pub use sessions::{EventStream, Sessions};
 pub use settings::{Policies, Settings};
 pub use setup::{HostSetup, ProviderState, Reload};
+pub use standing::HOSTS_KEY;
 pub use tip::{Batch, Draft, Tip, TurnMark};
 pub use transcript::{
     Content, Item, Pending, Tool, ToolStatus, Turn, TurnStatus, change_verb, diff_lines, diff_of,
@@ -66,6 +70,6 @@ pub use variables::{Lender, ShellVariables, Variables};
 pub use view::{Session, dollars};
 pub use wire::{Frame, PREFIXES, SessionId, Time};
 pub use work::{
-    Check, Diff, DiffScope, DueCheck, FileDiff, Merge, MergeOutcome, Merged, NewWorktree, Push,
-    Pushed, Removal, Removed, Undo, Undone, Worktree,
+    Check, Diff, DiffScope, FileDiff, Merge, MergeOutcome, Merged, NewWorktree, Push, Pushed,
+    Removal, Removed, Undo, Undone, Worktree,
 };

@@ -86,6 +86,8 @@ pub struct Limits {
 pub struct HostLimits {
     pub of_sessions: Limits,
     pub daily_cost: Option<f64>,
+    /// How many jobs are at work at once, if not the usual number.
+    pub jobs: Option<Limit>,
 }
 
 impl HostLimits {
@@ -277,6 +279,7 @@ mod tests {
         let host = HostLimits {
             of_sessions: limits(r#"{ "session_cost": 5, "turn_steps": 9 }"#),
             daily_cost: Some(20.0),
+            jobs: None,
         };
         let exempt = limits(r#"{ "session_cost": "none", "turn_seconds": 90 }"#);
         assert_eq!(

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::event::RETRYING;
 use crate::{
-    Access, Activity, Body, Check, Confinement, Content, DueCheck, Event, Fold, Item, LimitKind,
-    LimitReached, Limits, Origin, Permission, SessionId, Settings, Time, Tokens, Turn, TurnStatus,
-    Version, Worktree,
+    Access, Activity, Body, Check, Confinement, Content, Event, Fold, Item, Job, LimitReached,
+    Limits, Origin, Permission, SessionId, Settings, Time, Tokens, Turn, TurnStatus, Version,
+    Worktree,
 };
 
 const LONGEST_PREVIEW: usize = 200;
@@ -111,15 +111,14 @@ pub struct SessionRecord {
     /// The gateway could count the cost of its model when that was last chosen.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_price: bool,
-    /// Of the work as its last turn left it.
+    /// Of the files as they were at the last look.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub check: Option<Check>,
-    /// The command that follows each turn, once an input has brought one.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub standing_check: Option<String>,
-    /// The check that was to follow the last turn, until it has given its verdict.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub due_check: Option<DueCheck>,
+    pub job: Option<Job>,
+    /// Its target has had all its work since its last turn.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_merged: bool,
     /// The same in all sessions that were given one job.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub race_id: Option<uuid::Uuid>,
@@ -234,35 +233,6 @@ pub enum Status {
     Other,
 }
 
-/// The one word that users are shown for a session.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum State {
-    Damaged,
-    NeedsApproval,
-    Working,
-    AtLimit(LimitKind),
-    Failed,
-    Interrupted,
-    Paused,
-    Idle,
-}
-
-impl State {
-    /// The word itself.
-    pub fn word(self) -> &'static str {
-        match self {
-            Self::Damaged => "damaged",
-            Self::NeedsApproval => "needs approval",
-            Self::Working => "working",
-            Self::AtLimit(kind) => kind.words(),
-            Self::Failed => "failed",
-            Self::Interrupted => "interrupted",
-            Self::Paused => "paused",
-            Self::Idle => "idle",
-        }
-    }
-}
-
 /// The tokens that a session has used.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -299,41 +269,6 @@ impl SessionRecord {
     /// The limits that hold for it where neither it nor the host has set one.
     pub fn default_limits(&self) -> Limits {
         Limits::by_default(self.is_left_alone, self.has_price)
-    }
-
-    /// The command of the check that is still to give its verdict.
-    pub fn awaited_check(&self) -> Option<&str> {
-        match &self.due_check {
-            Some(DueCheck::Awaited(command)) => Some(command),
-            Some(DueCheck::NotRun(_)) | None => None,
-        }
-    }
-
-    /// The check of its last turn, if that ran and failed.
-    pub fn failed_check(&self) -> Option<&Check> {
-        self.check.as_ref().filter(|check| !check.has_passed())
-    }
-
-    /// Has a check follow the open turn and all later ones: this one, or else the one before.
-    pub fn expect_check(&mut self, command: Option<String>) {
-        self.standing_check = command.or(self.standing_check.take());
-        self.due_check = self.standing_check.clone().map(DueCheck::Awaited);
-    }
-
-    /// Notes why the awaited check will give no verdict, if one is awaited.
-    pub fn give_up_check(&mut self, reason: &str) {
-        if self.awaited_check().is_some() {
-            self.due_check = Some(DueCheck::NotRun(format!("{reason:.LONGEST_ERROR$}")));
-        }
-    }
-
-    /// Drops the check's verdict, which was of other files than it has now.
-    pub fn note_other_files(&mut self) {
-        self.check = None;
-        self.checkpoint_warnings.clear();
-        self.forgotten_runs.clear();
-        let not_run = || DueCheck::NotRun("the files have changed since the last turn".to_owned());
-        self.due_check = self.standing_check.is_some().then(not_run);
     }
 
     /// Whether it is not stored yet. Only its worktree's set-up runs then.
@@ -374,16 +309,15 @@ impl SessionRecord {
                 self.tentative = self.ephemeral;
                 self.last_run_at = Some(event.timestamp);
                 self.limit_reached = None;
-                self.check = None;
+                // The verdict that sent a job back stands until its files change.
+                if self.job.is_none() {
+                    self.check = None;
+                }
                 self.checkpoint_warnings.clear();
                 self.forgotten_runs.clear();
-                // If a message began the turn, `expect_check` replaces this.
-                let not_run = || DueCheck::NotRun("no message began the last turn".to_owned());
-                self.due_check = self.standing_check.is_some().then(not_run);
+                self.is_merged = false;
                 self.note_last_turn(fold.run.as_ref());
-                if self.preview.is_empty() {
-                    self.preview = prompt.chars().take(LONGEST_PREVIEW).collect();
-                }
+                self.note_prompt(prompt);
             }
             Body::RunCompleted { interrupted, .. } => {
                 self.last_run_at = Some(event.timestamp);
@@ -441,19 +375,10 @@ impl SessionRecord {
             .map(|error| format!("{error:.LONGEST_ERROR$}"));
     }
 
-    /// What matters most about it just now.
-    pub fn state(&self) -> State {
-        match (self.activity, self.last_turn_status) {
-            _ if self.damage.is_some() => State::Damaged,
-            (Activity::WaitingForApproval, _) => State::NeedsApproval,
-            (Activity::Running, _) => State::Working,
-            (Activity::Idle, Some(TurnStatus::Failed)) => self
-                .limit_reached
-                .as_ref()
-                .map_or(State::Failed, |limit| State::AtLimit(limit.kind)),
-            (Activity::Idle, Some(TurnStatus::Interrupted)) => State::Interrupted,
-            (Activity::Idle, _) if self.status == Status::Paused => State::Paused,
-            (Activity::Idle, _) => State::Idle,
+    /// Notes the start of its first prompt.
+    pub fn note_prompt(&mut self, prompt: &str) {
+        if self.preview.is_empty() {
+            self.preview = prompt.chars().take(LONGEST_PREVIEW).collect();
         }
     }
 

@@ -122,8 +122,19 @@ pub trait Sessions: Send + Sync {
         self.command(id, Command::Merge(merge)).await?.try_into()
     }
 
+    /// Sends [`Command::Look`] if the session has files that may have changed. If that fails, the session is given as it was.
+    async fn looked_at(&self, session: Session) -> Session {
+        if !session.is_worth_a_look() {
+            return session;
+        }
+        let reply = self.command(session.session_id, Command::Look).await;
+        reply
+            .and_then(Box::<Session>::try_from)
+            .map_or(session, |session| *session)
+    }
+
     /// Sends [`Command::Check`].
-    async fn check(&self, id: SessionId, command: String) -> Result<Check> {
+    async fn check(&self, id: SessionId, command: Option<String>) -> Result<Check> {
         self.command(id, Command::Check { command })
             .await?
             .try_into()

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::{
     Activity, Answer, Approval, Body, Change, Event, Fold, Item, Outcome, Pending, SessionRecord,
-    Settings, Snapshot, Source, Time, Tool, Turn, Unfinished, cursor, visible,
+    Settings, Snapshot, Source, State, Time, Tool, Turn, Unfinished, cursor, visible,
 };
 
 /// An event that has no place in the log yet.
@@ -128,7 +128,6 @@ impl Tip {
     pub fn has_loose_ends(&self) -> bool {
         self.fold.activity() != Activity::Idle
             || !self.session.running_commands.is_empty()
-            || self.session.awaited_check().is_some()
             || matches!(self.session.unfinished, Some(Unfinished::GoingBack(_)))
     }
 
@@ -244,6 +243,9 @@ impl Tip {
             source,
         };
         let changes = self.fold.apply(&event);
+        if !self.is_a_replay {
+            self.session.move_job_by(&event);
+        }
         self.session.apply(&event, &self.fold);
         // A clock that was once ahead must not keep the session recent for ever.
         self.session.last_run_at = self.session.last_run_at.map(|last| last.min(Time::now()));
@@ -252,6 +254,26 @@ impl Tip {
             _ => self.open_from.or(Some(self.head)),
         };
         self.added.push((event, changes));
+    }
+
+    /// Logs a part of what a check or a reviewer has said.
+    pub fn note_output(&mut self, text: String) {
+        self.push(Draft::new(None, Body::output(text)));
+    }
+
+    /// Logs a job's state if it is not what it was. Turns and approvals have events of their own.
+    pub fn note_state(&mut self, earlier: State) {
+        let state = self.session.state();
+        if self.session.job.is_some()
+            && state != earlier
+            && self.session.activity == Activity::Idle
+            && state != State::Working
+        {
+            let needs_its_user =
+                state == State::Waiting || !(state.goes_on() || state.is_a_success());
+            let body = Body::new_state(state.name(), self.session.state_in_words(), needs_its_user);
+            self.push(Draft::new(None, body));
+        }
     }
 
     /// Logs the answer to an approval.

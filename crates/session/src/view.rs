@@ -13,6 +13,9 @@ pub struct Session {
     #[serde(flatten)]
     pub record: SessionRecord,
     pub abilities: Abilities,
+    /// The name of its [`State`](crate::State), for clients that do not work that out themselves.
+    #[serde(rename = "state", skip_serializing_if = "String::is_empty")]
+    pub state_name: String,
     /// `None` if it is not known.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cost_usd: Option<f64>,

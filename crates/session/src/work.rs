@@ -4,6 +4,9 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+const LINES_KEPT: usize = 40;
+const LONGEST_LINE_KEPT: usize = 500;
+
 /// A git worktree and branch that the host made for a session.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Worktree {
@@ -92,6 +95,9 @@ pub struct Merge {
     /// A branch, in place of the one that the worktree came from.
     pub into: Option<String>,
     pub message: Option<String>,
+    /// Text to stand below that message.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub body: Option<String>,
     /// On a conflict, put it into the worktree and ask the agent to resolve it.
     pub resolve: bool,
     /// Accept the side that git picked in a conflict that has no markers.
@@ -102,6 +108,12 @@ pub struct Merge {
     pub squash: bool,
     /// The `tree` of the diff that was reviewed. The merge is refused if it would do anything else.
     pub tree: Option<String>,
+    /// The command that must pass on the merged files, in place of the job's own or the project's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub check: Option<String>,
+    /// Merge although a check or a review has failed, and run no check.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub force: bool,
 }
 
 /// The reply to a merge.
@@ -202,21 +214,28 @@ pub struct Check {
     /// The record keeps only its last lines.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub output: String,
-}
-
-/// A check that follows a turn, while it has no verdict.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum DueCheck {
-    /// This command waits for the turn, or is running.
-    Awaited(String),
-    /// It will give none, for this reason.
-    NotRun(String),
+    /// The files that it judged, if they are in git.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tree: Option<String>,
 }
 
 impl Check {
     /// Whether the command succeeded.
     pub fn has_passed(&self) -> bool {
         self.exit_code == 0
+    }
+
+    /// The same with as much of its output as a record keeps.
+    #[must_use]
+    pub fn with_last_lines(&self) -> Self {
+        let lines = self.output.trim_end().lines().rev().take(LINES_KEPT);
+        let mut kept: Vec<_> = lines
+            .map(|line| format!("{line:.LONGEST_LINE_KEPT$}"))
+            .collect();
+        kept.reverse();
+        Self {
+            output: kept.join("\n"),
+            ..self.clone()
+        }
     }
 }

@@ -51,6 +51,7 @@ pub struct LimitsConfig {
     turn_time: Option<Limit>,
     turn_steps: Option<Limit>,
     repeats: Option<Limit>,
+    jobs: Option<Limit>,
 }
 
 fn time_limit<'de, D: serde::Deserializer<'de>>(
@@ -73,7 +74,16 @@ impl LimitsConfig {
             repeats: self.repeats,
         };
         of_sessions.check().context("[limits]")?;
+        let has_no_place = self
+            .jobs
+            .and_then(Limit::amount)
+            .is_some_and(|most| most < 1.0);
+        anyhow::ensure!(
+            !has_no_place,
+            "[limits]: with `jobs` under 1 no job could run; give more, or \"none\""
+        );
         Ok(HostLimits {
+            jobs: self.jobs,
             of_sessions,
             daily_cost: self.daily_cost.and_then(Limit::amount),
         })

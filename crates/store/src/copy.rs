@@ -18,7 +18,7 @@ const TABLES: [(&str, &str, &str); 12] = [
     (
         "sessions",
         "number",
-        "id, name, recency, tentative, workspace, home, record, agent_state, environment, head, open_from, packed, last_piece",
+        "id, name, recency, tentative, workspace, home, record, agent_state, environment, head, open_from, packed, last_piece, job, waits_for",
     ),
     (
         "events",

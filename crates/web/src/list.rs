@@ -6,7 +6,7 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use crate::format::ago;
-use crate::heading::{address, cost, state, title};
+use crate::heading::{address, cost, findings, state, title};
 use crate::state::{Asker, Hosted, Reply, ShownHost};
 
 const LISTED: usize = 100;
@@ -55,7 +55,7 @@ pub(crate) async fn list(
         active.extend(host.sessions.get(record.session_id).await);
     }
     add_missing(&mut current, active);
-    current.sort_by_key(|session| session.state() != State::NeedsApproval);
+    current.sort_by_key(|session| session.urgency());
     let needs = html! { div #needs hidden data-scope=(serde_json::json!(caller.scope).as_str().unwrap_or_default()) { @for session in &current { (need(session)) } } };
 
     let wanted = Some(filter.search.trim().to_owned()).filter(|words| !words.is_empty());
@@ -103,10 +103,19 @@ pub(crate) async fn list(
 /// The script notifies of each id that is new.
 fn need(session: &Session) -> Markup {
     let (news, since) = match session.state() {
-        State::Working => return html! {},
-        _ if session.last_run_at.is_none() => return html! {},
+        State::Working
+        | State::Queued
+        | State::Waiting
+        | State::Checking
+        | State::Reviewing
+        | State::Merging
+        | State::Unchecked => {
+            return html! {};
+        }
+        _ if session.last_run_at.is_none() && session.job.is_none() => return html! {},
+        State::Merged => ("is merged", session.recency()),
         State::NeedsApproval => ("needs approval", session.last_event_at),
-        State::Idle | State::Paused => ("is done", session.recency()),
+        State::Idle | State::Paused | State::Done => ("is done", session.recency()),
         State::Failed => ("has failed", session.recency()),
         State::AtLimit(_) => ("has reached a limit", session.recency()),
         State::Interrupted | State::Damaged => ("has stopped", session.recency()),
@@ -127,6 +136,7 @@ fn row(session: &Session, shown: &str) -> Markup {
             span.line.quiet {
                 span {
                     (cost(session)) " · " (session.agent) " · " (session.project().file_name().unwrap_or_default().display())
+                    @for finding in findings(session) { " · " (finding) }
                     @if session.archived { " · archived" }
                 }
                 (ago(session.recency()))

@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use crate::form::{Form, Posted, go};
 use crate::format::duration;
-use crate::heading::{address, state, title};
+use crate::heading::{address, reason, state, title};
 use crate::review::place_for_diff;
 use crate::state::{Asker, Hosted, Reply, ShownHost, invalid};
 
@@ -49,10 +49,11 @@ pub(crate) async fn page(host: Hosted, caller: Asker, Path(race): Path<Uuid>) ->
             .turns;
         cards.push(card(session, &turns, caller.scope));
     }
-    let command = sessions
-        .iter()
-        .find_map(|session| session.check.as_ref())
-        .map(|check| &check.command);
+    let command = sessions.iter().find_map(|session| {
+        session
+            .standing_check()
+            .or(session.check.as_ref().map(|check| &*check.command))
+    });
     let page = html! {
         div.report data-live {
             h1 { "Race" }
@@ -84,17 +85,17 @@ fn card(session: &Session, turns: &[Turn], scope: Scope) -> Markup {
             dl.figures {
                 div {
                     dt { "Check" }
-                    @match &session.check {
+                    @match session.verdict() {
                         Some(check) if check.has_passed() => dd.good { "passed" },
                         Some(check) => dd.bad { "failed " small { "exit " (check.exit_code) } },
-                        None if session.awaited_check().is_some() => dd { "no result yet" },
+                        None if session.is_under_way() && session.standing_check().is_some() => dd { "no result yet" },
                         None => dd { "not run" },
                     }
                 }
                 div { dt { "Cost" } dd { (session.cost_in_words()) } }
                 div { dt { "Time" } dd { (duration(took)) } }
             }
-            @if let Some(error) = &session.last_turn_error { p.notice.bad { (error) } }
+            (reason(session))
             @if scope == Scope::Full && turns.iter().any(|turn| turn.ended_at.is_some()) { (place_for_diff(session)) }
         }
     }
@@ -105,11 +106,10 @@ pub(crate) async fn check(host: Hosted, Path(race): Path<Uuid>, Json(form): Json
         .get("command")
         .ok_or_else(|| invalid("Give a command."))?;
     let sessions = entrants(&host, race).await?;
-    let checks = join_all(
-        sessions
-            .iter()
-            .map(|session| host.sessions.check(session.session_id, command.to_owned())),
-    )
+    let checks = join_all(sessions.iter().map(|session| {
+        host.sessions
+            .check(session.session_id, Some(command.to_owned()))
+    }))
     .await;
     let notes = sessions
         .iter()

@@ -3,7 +3,7 @@
 use axum::Json;
 use axum::extract::Path;
 use crossdex_session::{
-    Activity, Diff, DiffScope, FileDiff, Merge, MergeOutcome, Session, SessionId, visible,
+    Diff, DiffScope, FileDiff, Merge, MergeOutcome, Session, SessionId, visible,
 };
 use maud::{Markup, html};
 
@@ -16,7 +16,7 @@ use crate::{items, manage};
 const LINES_SHOWN_UNASKED: u64 = 500;
 
 pub(crate) async fn page(host: Hosted, Path(id): Path<SessionId>) -> Reply<String> {
-    let session = host.sessions.get(id).await?;
+    let session = host.sessions.looked_at(host.sessions.get(id).await?).await;
     Ok(html! { div #heading data-live { (heading(&session, Tab::Changes)) } div.sheet.wide { (place_for_diff(&session)) } }.0)
 }
 
@@ -33,10 +33,13 @@ pub(crate) async fn diff(host: Hosted, Path(id): Path<SessionId>) -> Reply<Strin
 
 fn whole_diff(session: &Session, diff: &Diff) -> Markup {
     let files = &diff.files;
-    let is_idle = session.activity == Activity::Idle;
+    let is_idle = !session.is_under_way();
     let sum = |count: fn(&FileDiff) -> u64| files.iter().map(count).sum();
     html! {
         @if !is_idle { p.notice { "It is still at work, so this may change." } }
+        @if let Some(check) = session.failed_check() {
+            details.card open { summary.bad { "The check failed: " code { (check.command) } } pre { (check.output) } }
+        }
         @for warning in &diff.warnings { p.notice { "Note: " (warning) "." } }
         div.line { span {
             @match files.len() { 0 => "No file has changed.", 1 => "1 file ", count => { (count) " files " } }
@@ -50,6 +53,9 @@ fn whole_diff(session: &Session, diff: &Diff) -> Markup {
                     @if worktree.target.is_none() { label { "Into the branch" input name="into" required autocapitalize="off"; } }
                     label.choice { input type="checkbox" name="resolve"; "On a conflict, ask the agent to resolve it" }
                     label.choice.quiet { input type="checkbox" name="as-it-is"; "Take a binary or deleted file that conflicted as it is" }
+                    @if !session.state().is_a_success() || session.failed_check().is_some() {
+                        label.choice.quiet { input type="checkbox" name="force"; "Merge it although it has not passed, and run no check" }
+                    }
                     div.actions { button.primary { "Merge" @if let Some(branch) = &worktree.target { " into " (branch) } } }
                 }
             }
@@ -100,6 +106,7 @@ pub(crate) async fn merge(
         into,
         tree,
         resolve: form.has("resolve"),
+        force: form.has("force"),
         as_it_is: form.has("as-it-is"),
         ..Merge::default()
     };

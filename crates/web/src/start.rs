@@ -54,6 +54,14 @@ pub(crate) async fn page(host: Hosted, caller: Asker) -> Reply<String> {
             datalist #folders { @for folder in folders { option value=(folder.display()) {} } }
             (offer.fields(1, None))
             label.choice { input type="checkbox" name="worktree"; "Work in a git worktree of its own, to review and merge later" }
+            details #checking {
+                summary { "Check it" }
+                div.columns {
+                    label { "A command that must pass" input name="check" placeholder="As in the project" spellcheck="false" autocapitalize="off"; }
+                    label { "Retries" input name="retries" type="number" min="0" max="100" placeholder="As in the project"; }
+                }
+                label.choice { input type="checkbox" name="merge"; "Merge it by itself, if the merged files pass too" }
+            }
             details #limits { summary { "Limits" } (pickers::limit_fields()) }
             details #race {
                 summary { "Race it against other agents or models" }
@@ -107,8 +115,12 @@ pub(crate) async fn start(host: Hosted, caller: Asker, Json(form): Json<Form>) -
         return Err(invalid("Choose an agent.").into());
     }
     let (name, title) = pickers::name_or_title(form.get("name"));
+    let retries = form.get("retries").map(str::parse).transpose();
     let job = NewJob {
         prompt: prompt.to_owned(),
+        check: form.get("check").map(str::to_owned),
+        retries: retries.map_err(|_| invalid("Retries are a whole number."))?,
+        merge: form.has("merge"),
         entrants,
         name,
         title,

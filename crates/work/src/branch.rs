@@ -28,6 +28,7 @@ impl Open<'_> {
         };
         let branch = &worktree.branch;
         Ok(match (operation, self.files.checkout.head()?) {
+            _ if self.on_trial.is_some() => Err("a check has its files".to_owned()),
             (Some(operation), _) => Err(format!(
                 "its worktree is in the middle of {operation}. Finish or abort that there"
             )),

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crossdex_session::{Diff, Error, FileDiff, Result, Worktree};
+use crossdex_session::{Changes, Diff, Error, FileDiff, Result, Worktree};
 use sha2::{Digest, Sha256};
 
 use crate::chain::NOT_KEPT;
@@ -10,8 +10,8 @@ use crate::files::{Moment, replace};
 use crate::git::Git;
 use crate::landing::{Landing, left_behind, only_in_commits};
 use crate::messages::Message;
-use crate::names;
 use crate::work::{Open, Work};
+use crate::{names, summary};
 
 const LONGEST_DIFF: u64 = 8 << 20;
 const HEADING: &str = "diff --git ";
@@ -39,6 +39,36 @@ impl Work {
         };
         diff.warnings.splice(..0, open.warnings);
         Ok(diff)
+    }
+
+    /// What a job has done so far, and that in figures. Without a worktree it is all that has changed since before its first run.
+    pub fn work_so_far(&self, first_run: Option<&str>) -> Result<(Diff, Changes)> {
+        let mut diff = match (&self.session.worktree, first_run) {
+            (None, Some(run)) => self.diff_since(run)?,
+            _ => self.diff(false)?,
+        };
+        let tree = diff.worktree_tree.clone().unwrap_or(diff.tree.clone());
+        let start = self
+            .session
+            .job
+            .as_ref()
+            .and_then(|job| job.start_tree.as_ref());
+        if start == Some(&tree) {
+            diff.files.clear();
+        }
+        let changes = summary::of(&diff, tree);
+        Ok((diff, changes))
+    }
+
+    fn diff_since(&self, run: &str) -> Result<Diff> {
+        let open = self.open()?;
+        let missing = || Error::Conflict("its first turn has no checkpoint".to_owned());
+        let first = open.chain.step(run)?.ok_or_else(missing)?;
+        between(
+            &open.git,
+            &first.before.tree,
+            &open.chain.tip()?.ok_or_else(missing)?.tree,
+        )
     }
 
     /// What one turn did, or has done so far.
@@ -92,6 +122,7 @@ impl Open<'_> {
     ) -> Result<Diff> {
         let snapshot = self.files.look(moment)?;
         let work = match self.head_on_branch(worktree)? {
+            _ if self.on_trial.is_some() => self.on_trial.clone().unwrap_or_default(),
             Ok(head) if moment == Moment::InATurn => self.commit_aside(&head, &snapshot.tree)?,
             Ok(head) => {
                 let message = Message::saved(&self.work.session);
@@ -126,7 +157,10 @@ impl Open<'_> {
         self.warnings.extend(left_behind(&self.files, worktree)?);
         self.warnings.extend(only_in_commits(&self.git, &landing)?);
         let mut diff = between(&self.git, &landing.target_tree, &landing.tree)?;
-        diff.worktree_tree = Some(snapshot.tree);
+        diff.worktree_tree = Some(match &self.on_trial {
+            Some(own) => self.git.tree_of(own)?,
+            None => snapshot.tree,
+        });
         diff.conflicts = landing
             .conflicts
             .iter()

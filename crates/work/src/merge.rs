@@ -16,15 +16,31 @@ use crate::landing::{Fold, Landing, left_behind, only_in_commits, passed_over, t
 use crate::messages::{Kind, Message};
 use crate::names;
 use crate::target::{Occupant, targets_checkout};
+use crate::trial::Trial;
 use crate::work::{Open, Work};
 
 const TRIES: u32 = 20;
+
+/// What a merged tree must have passed before the target is moved to it.
+pub enum Gate {
+    Open,
+    /// A check. This is the tree that has passed it, if any has.
+    Passed(Option<String>),
+}
+
+/// How far a merge has come.
+pub enum Merging {
+    Ended(Merged),
+    /// The worktree has the merged files, for the check to judge. Nothing is merged yet.
+    OnTrial(Box<Trial>),
+}
 
 /// One merge, with the locks that it needs.
 struct Merger<'m, 'w> {
     open: &'m mut Open<'w>,
     repository: Repository,
     worktree: &'m Worktree,
+    gate: &'m Gate,
     asked: &'m Merge,
     occupants: &'m [Occupant],
     into: String,
@@ -34,6 +50,7 @@ struct Merger<'m, 'w> {
 /// What came of one try.
 enum Try {
     Ended(MergeOutcome),
+    OnTrial(Box<Trial>),
     /// Another git was quicker, as these words say.
     Overtaken(String),
 }
@@ -41,19 +58,27 @@ enum Try {
 impl Work {
     /// Moves the target to exactly the tree that a diff shows.
     pub fn merge(&self, asked: &Merge, occupants: &[Occupant]) -> Result<Merged> {
+        match self.merge_through(&Gate::Open, asked, occupants)? {
+            Merging::Ended(merged) => Ok(merged),
+            Merging::OnTrial(_) => refused("nothing was merged"),
+        }
+    }
+
+    /// The same, if that tree has passed the gate.
+    pub fn merge_through(
+        &self,
+        gate: &Gate,
+        asked: &Merge,
+        occupants: &[Occupant],
+    ) -> Result<Merging> {
         let worktree = self.worktree()?;
         let not_merged = |error| match error {
             Error::Conflict(reason) => Error::Conflict(format!("nothing was merged: {reason}")),
             error => error,
         };
         let mut open = self.open().map_err(not_merged)?;
-        match open.merge(worktree, asked, occupants) {
-            Ok(outcome) => Ok(Merged {
-                outcome,
-                warnings: open.warnings,
-            }),
-            Err(error) => Err(not_merged(open.with_warnings(error))),
-        }
+        let merging = open.merge(worktree, gate, asked, occupants);
+        merging.map_err(|error| not_merged(open.with_warnings(error)))
     }
 }
 
@@ -61,9 +86,10 @@ impl Open<'_> {
     fn merge(
         &mut self,
         worktree: &Worktree,
+        gate: &Gate,
         asked: &Merge,
         occupants: &[Occupant],
-    ) -> Result<MergeOutcome> {
+    ) -> Result<Merging> {
         let Some(into) = asked.into.clone().or(worktree.target.clone()) else {
             return refused("the worktree came from no branch; name one with --into");
         };
@@ -75,6 +101,7 @@ impl Open<'_> {
             open: self,
             repository,
             worktree,
+            gate,
             asked,
             occupants,
             into,
@@ -84,9 +111,10 @@ impl Open<'_> {
         for tries in 1..=TRIES {
             match merger.try_once(&mut notes)? {
                 Try::Ended(outcome) => {
-                    merger.open.warnings.extend(notes);
-                    return Ok(outcome);
+                    let warnings = [merger.open.warnings.clone(), notes].concat();
+                    return Ok(Merging::Ended(Merged { outcome, warnings }));
                 }
+                Try::OnTrial(trial) => return Ok(Merging::OnTrial(trial)),
                 Try::Overtaken(by) => reason = by,
             }
             std::thread::sleep(Duration::from_millis(7) * tries);
@@ -109,10 +137,17 @@ impl Merger<'_, '_> {
         let git = &open.git;
         let target = match git.tip_of(&into)? {
             Some(target) if into != worktree.branch => target,
-            _ if asked.into.is_some() => {
-                return refused(&format!("there is no other branch {into:.100}"));
+            Some(_) => {
+                return refused(&format!(
+                    "{into} is the job's own branch; name another with --into"
+                ));
             }
-            _ => {
+            None if asked.into.is_some() => {
+                return refused(&format!(
+                    "there is no branch {into:.100}; make it with `git branch`, or use `crossdex sessions push --branch`"
+                ));
+            }
+            None => {
                 return refused(&format!(
                     "its target {into} is gone; name another branch with --into"
                 ));
@@ -132,6 +167,9 @@ impl Merger<'_, '_> {
         if !landing.conflicts.is_empty() {
             return self.on_conflict(&landing);
         }
+        if matches!(self.gate, Gate::Passed(tree) if tree.as_ref() != Some(&landing.tree)) {
+            return self.put_on_trial(&landing);
+        }
 
         let shared = git.shared_by(&target, work)?;
         let fold = Fold {
@@ -142,6 +180,7 @@ impl Merger<'_, '_> {
             onto: &target,
             shared: shared.as_deref(),
             tree: &landing.tree,
+            body: asked.body.as_deref(),
             message: asked
                 .message
                 .as_deref()
@@ -166,6 +205,31 @@ impl Merger<'_, '_> {
                 Try::Ended(MergeOutcome::Merged { into, commit })
             }
         })
+    }
+
+    /// Gives the worktree the merged files, as a commit, so that git shows a check no changes.
+    fn put_on_trial(&self, landing: &Landing) -> Result<Try> {
+        let Self { open, work, .. } = self;
+        let mut commit = work.clone();
+        if open.git.tree_of(work)? != landing.tree {
+            let message = Message::checkpoint(
+                Kind::Conflict,
+                &format!("Take in {}", self.into),
+                &open.work.session,
+            );
+            commit = open.files.checkout.commit(
+                &landing.tree,
+                &[work, &landing.target],
+                message.text(),
+                None,
+            )?;
+        }
+        let trial = open.begin_trial_of(&commit, work, &landing.tree)?;
+        if commit != *work {
+            let switch = open.move_of_branch(self.worktree, work, &commit, "trying the merge");
+            open.switch_or_refuse(&self.repository, &switch)?;
+        }
+        Ok(Try::OnTrial(Box::new(trial)))
     }
 
     /// Moves the target, with its checkout's files if it has one. Otherwise gives what overtook it.

@@ -101,5 +101,10 @@ impl Message {
 /// The start of a text's first line, in the length that git's tools show.
 pub(crate) fn subject_of(text: &str) -> String {
     let line = text.trim().lines().next().unwrap_or_default().trim();
+    // A Markdown heading's marks would make a comment of it in git's editor.
+    let line = line
+        .trim_start_matches('#')
+        .strip_prefix(' ')
+        .map_or(line, str::trim_start);
     format!("{line:.LONGEST_SUBJECT$}")
 }

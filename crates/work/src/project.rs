@@ -17,6 +17,28 @@ pub const PROJECT_FILE: &str = ".crossdex.toml";
 struct ProjectFile {
     worktree: Preparation,
     sandbox: Openings,
+    job: JobDefaults,
+}
+
+/// What a project wants of each job.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct JobDefaults {
+    pub check: Option<String>,
+    pub retries: Option<u32>,
+}
+
+impl JobDefaults {
+    /// Whether it sets nothing.
+    pub fn is_empty(&self) -> bool {
+        self.check.is_none() && self.retries.is_none()
+    }
+}
+
+/// The top of the project that a folder is in, and what that project wants of each job.
+pub fn job_of_project(folder: &Path) -> Result<(&Path, JobDefaults)> {
+    let project = top_of(folder).unwrap_or(folder);
+    Ok((project, ProjectFile::of(project)?.job))
 }
 
 /// What a project wants done in each new worktree.

@@ -1,6 +1,6 @@
 //! Opening a pull request through the forge's own program.
 
-use crossdex_session::{DueCheck, Error, Result, SessionRecord};
+use crossdex_session::{Error, Result, SessionRecord};
 use serde::Deserialize;
 
 use crate::git::{Git, run_to_its_end};
@@ -134,12 +134,9 @@ fn text_of(request: &PullRequest<'_>) -> String {
     let session = request.session;
     let task = format!("{:.LONGEST_TASK$}", request.task.trim());
     let task: String = task.lines().map(|line| format!("> {line}\n")).collect();
-    let check = match (&session.due_check, &session.check) {
-        (Some(DueCheck::Awaited(_)), _) => "It has not finished.".to_owned(),
-        (Some(DueCheck::NotRun(reason)), _) => {
-            format!("It did not run: {}", reason.replace('\n', " "))
-        }
-        (None, Some(check)) => {
+    let check = match (session.standing_check(), session.verdict()) {
+        (Some(_), None) => "It has not judged these files.".to_owned(),
+        (_, Some(check)) => {
             let command: String = check
                 .command
                 .lines()

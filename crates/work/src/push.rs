@@ -100,6 +100,7 @@ impl Open<'_> {
             shared: Some(&start),
             tree: &tree,
             message: None,
+            body: None,
             squashes: asked.squash,
             scratch: self.files.scratch("fold"),
         };

@@ -35,6 +35,8 @@ pub struct GitView {
     pub scratch: Vec<PathBuf>,
     /// Each of the repository's config files, with the text that stands in for it.
     pub configs: Vec<(PathBuf, String)>,
+    /// An index that does not miss the files which the seal leaves out, and its place.
+    pub index: Option<(PathBuf, Vec<u8>)>,
     /// The text that stands in for the user's own config.
     pub users_config: String,
     /// The user's own list of ignored files.
@@ -71,6 +73,9 @@ impl GitView {
             }
             (None, None) => return view,
         };
+        if let (None, Some(top)) = (worktree, &view.checkout) {
+            view.index = index_for_a_part(variables, top, &git_dir, workspace);
+        }
         view.readable.extend([common_dir.clone(), git_dir.clone()]);
         view.hidden.extend(unlinked(common_dir.join("worktrees")));
         view.add_own_files(&git, &common_dir);
@@ -123,6 +128,39 @@ impl GitView {
             self.readable.extend(stores.iter().cloned());
         }
     }
+}
+
+/// A copy of the index in which the files outside the workspace are marked as not checked out.
+fn index_for_a_part(
+    variables: &Variables,
+    top: &Path,
+    git_dir: &Path,
+    workspace: &Path,
+) -> Option<(PathBuf, Vec<u8>)> {
+    let part = workspace
+        .strip_prefix(top)
+        .ok()
+        .filter(|_| workspace != top)?
+        .join("");
+    let index = unlinked(git_dir.join("index"))?;
+    let scratch = tempfile::tempdir().ok()?;
+    let copy = scratch.path().join("index");
+    fs::copy(&index, &copy).ok()?;
+    let git = Git::at(variables, top, Some(git_dir)).ok()?.on_index(&copy);
+    let all = git.feed(&["ls-files", "-z"], b"").ok()?;
+    let names = all.split_inclusive(|byte| *byte == 0);
+    let outside: Vec<_> = names
+        .filter(|name| !name.starts_with(part.as_os_str().as_encoded_bytes()))
+        .collect();
+    let marking = [
+        "update-index",
+        "--no-split-index",
+        "--skip-worktree",
+        "-z",
+        "--stdin",
+    ];
+    git.feed(&marking, &outside.concat()).ok()?;
+    Some((index, fs::read(copy).ok()?))
 }
 
 /// The path, if something other than a link is there.

@@ -26,6 +26,8 @@ pub(crate) struct Open<'w> {
     pub chain: Chain,
     /// What the user must be told beside the outcome.
     pub warnings: Vec<String>,
+    /// While a check has the files, the job's own commit. The files are then no guide to its work.
+    pub on_trial: Option<String>,
 }
 
 /// The commit that is checked out around this folder, if any.
@@ -87,7 +89,7 @@ impl Work {
     }
 
     /// Takes the checkout, and finishes any step in its repository that was cut short.
-    pub(crate) fn open(&self) -> Result<Open<'_>> {
+    pub(crate) fn open_as_it_is(&self) -> Result<Open<'_>> {
         let checkout = self.checkout()?;
         let worktree = self.session.worktree.as_ref();
         let folder = worktree.map_or_else(|| self.folder(), |tree| notes_on(&self.records, tree));
@@ -107,6 +109,7 @@ impl Work {
             chain: Chain::of(&checkout.git, self.session.session_id),
             files,
             warnings: Vec::from_iter(finished),
+            on_trial: None,
         })
     }
 }

@@ -174,6 +174,9 @@ impl Work {
                 "the repository has no commit yet; make one, or leave out --worktree".to_owned(),
             )
         };
+        if let Some(own) = open.on_trial.clone().filter(|_| before_run.is_none()) {
+            return Ok((own, Vec::new()));
+        }
         let (head, tree) = if let Some(run) = before_run {
             let entry = match open.chain.step(run)? {
                 Some(step) => Some(step.before),
@@ -231,7 +234,7 @@ impl Work {
 
     /// Leaves what a worktree's set-up has made out of the job's work, for as long as nobody touches it.
     pub fn overlook_set_up(&self) -> Result<()> {
-        self.open()?.files.overlook_untracked()
+        self.open()?.files.overlook_untracked(&[])
     }
 }
 

@@ -155,14 +155,15 @@ pub(super) fn tokens_in(usage: TokenCounts) -> Tokens {
 }
 
 /// Why the agent stopped before it was done, if it did.
-pub(super) fn cut_short(stop_reason: StopReason) -> Option<Body> {
+pub(super) fn cut_short(stop_reason: StopReason) -> Vec<Body> {
     let text = match stop_reason {
         StopReason::MaxTokens => "The model reached its output limit.",
         StopReason::MaxTurnRequests => "The agent reached its limit of steps for one turn.",
         StopReason::Refusal => "The model refused to go on.",
-        _ => return None,
+        _ => return Vec::new(),
     };
-    Some(Body::Notice {
+    let notice = Body::Notice {
         text: text.to_owned(),
-    })
+    };
+    vec![notice, Body::cut_short(text)]
 }

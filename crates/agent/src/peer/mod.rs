@@ -13,7 +13,9 @@ use std::time::{Duration, Instant};
 use async_trait::async_trait;
 use crossdex_seal::Refusals;
 use crossdex_session::rpc::{self, Message, Reply};
-use crossdex_session::{Answer, Body, Draft, Environment, Error, Pending, Result, Tip, Variables};
+use crossdex_session::{
+    Answer, Body, Draft, Environment, Error, Level, Pending, Result, Tip, Variables,
+};
 use rustix::process::{Pid, Signal};
 use serde::Serialize;
 use serde_json::Value;
@@ -160,7 +162,19 @@ impl<L: Listener> Peer<L> {
             booted: now,
             is_stopping: false,
         };
-        let advice = "If it lacks a file that is outside its seal, add that folder to `read` under [sandbox] in the config file.";
+        let openings = session
+            .confinement
+            .seal()
+            .map(|seal| seal.openings())
+            .unwrap_or_default();
+        let advice = match openings.memory.is_some() || openings.processes.is_some() {
+            true => {
+                "It may need more than `memory` or `processes` under [sandbox] allow. If it lacks a file, add that folder to `read` there."
+            }
+            false => {
+                "If it lacks a file that is outside its seal, add that folder to `read` under [sandbox] in the config file."
+            }
+        };
         let peer = Arc::new(Self {
             log,
             controls,
@@ -195,7 +209,11 @@ impl<L: Listener> Peer<L> {
             let text = self.environment.without_secrets(words);
             let note = |tip: &mut Tip| {
                 let run = tip.fold.run_id().map(str::to_owned);
-                tip.push(Draft::new(run.as_deref(), Body::Notice { text }));
+                let body = match run {
+                    Some(_) => Body::Notice { text },
+                    None => Body::log(Level::WARNING, text),
+                };
+                tip.push(Draft::new(run.as_deref(), body));
             };
             let _ = self.log.update(note).await;
         }
@@ -220,7 +238,7 @@ impl<L: Listener> Peer<L> {
     pub async fn boot_with(&self, steps: impl Future<Output = Result<()>>) -> Result<()> {
         let outcome = tokio::select! {
             outcome = steps => outcome.map_err(|error| match &self.advice {
-                Some(advice) if !self.is_alive() => Error::Unavailable(format!("{error}\n{advice}")),
+                Some(advice) if !self.is_alive() || error.to_string().contains("did not answer") => Error::Unavailable(format!("{error}\n{advice}")),
                 _ => Error::Unavailable(error.to_string()),
             }),
             () = self.controls.start_called_off.notified() => Err(Error::CalledOff),

@@ -24,7 +24,7 @@ impl Way for AcpWay {
         if let Some(session) = purpose.session.filter(|session| session.is_on_gateway()) {
             return on_the_gateway(agent, session, purpose).await;
         }
-        let mut command = agent.on_its_own_login(&agent.program()?, purpose);
+        let mut command = agent.on_its_own_login(&agent.program(purpose.lent)?, purpose);
         command.envs(agent.configured_variables());
         Ok(command)
     }
@@ -64,7 +64,7 @@ async fn on_the_gateway(
     purpose: Purpose<'_>,
 ) -> Result<Command> {
     let gateway = gateway_for_others(agent)?;
-    let mut command = agent.program()?.command();
+    let mut command = agent.program(purpose.lent)?.command();
     let mut environment = agent.preset.without_a_login(
         agent.environment(purpose),
         &agent.config,

@@ -101,7 +101,7 @@ fn check_own_login_is_meant(
 }
 
 async fn app_server(agent: &InstalledAgent, purpose: Purpose<'_>) -> Result<Command> {
-    let mut program = agent.program()?;
+    let mut program = agent.program(purpose.lent)?;
     // Our settings must come before it.
     program.arguments.retain(|argument| argument != APP_SERVER);
     let mut command = match (agent.machine.gateway.get(), purpose.session) {
@@ -135,7 +135,26 @@ fn settings_in_a_seal(agent: &InstalledAgent, purpose: Purpose<'_>) -> toml::Tab
         .session
         .and_then(|session| session.confinement.seal());
     let mut folders = toolchains::written_folders(&variables);
-    folders.extend(toolchains::expand("~", &variables));
+    let home = toolchains::expand("~", &variables).unwrap_or("/var/tmp".into());
+    folders.push(home.clone());
+    // Codex refuses a folder behind a link that its commands could change.
+    let real_home = home.canonicalize().unwrap_or(home.clone());
+    for folder in &mut folders {
+        if let Ok(inside) = folder.strip_prefix(&home) {
+            *folder = real_home.components().chain(inside.components()).collect();
+        }
+    }
+    let mut readable = seal.into_iter().flat_map(|seal| seal.openings().read);
+    if readable.any(|path| {
+        path.canonicalize()
+            .is_ok_and(|real| real_home.starts_with(real))
+    }) {
+        // The real home is there, and the seal's own is elsewhere.
+        folders.retain(|folder| {
+            !folder.starts_with(&real_home) || (*folder != real_home && folder.is_dir())
+        });
+        folders.extend(agent.own_folder(purpose).map(|own| own.join("home")));
+    }
     folders.push("/var/tmp".into());
     folders.extend(
         seal.into_iter()

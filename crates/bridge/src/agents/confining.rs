@@ -269,6 +269,9 @@ impl Sealing<'_> {
         for folder in &git.scratch {
             view.layer(folder);
         }
+        if let Some((file, bytes)) = git.index {
+            view.text(&file, bytes);
+        }
         for (file, text) in &git.configs {
             view.text(file, without_logins(text));
         }
@@ -278,7 +281,7 @@ impl Sealing<'_> {
     fn add_agent(&self, view: &mut View, own: &Path, given: &Variables) {
         let agent = self.agent;
         let session = self.purpose.session;
-        if let Ok(program) = agent.program() {
+        if let Ok(program) = agent.program(self.purpose.lent) {
             let scripts = program
                 .arguments
                 .iter()

@@ -1,6 +1,6 @@
 //! One agent as this machine has it: its program, its folders and the environment that it gets.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -59,6 +59,8 @@ pub struct AgentPreset {
     pub provider_vars: Vec<String>,
     /// Beside `HOME`, those that say where it keeps its login and its conversations.
     home_vars: Vec<String>,
+    /// These hold in every session of it.
+    pub hosted_env: IndexMap<String, String>,
     /// These make it ask before it acts.
     pub asking_env: IndexMap<String, String>,
     pub asking_meta: Option<serde_json::Value>,
@@ -117,17 +119,25 @@ impl InstalledAgent {
             .map(|(name, value)| (name.into(), value.into()))
     }
 
-    /// Finds its program, or says how to install it.
-    pub fn program(&self) -> Result<Program> {
+    /// Finds its program among those of the command that drives its session, or else the host's. Otherwise it says how to install it.
+    pub fn program(&self, lent: Option<&Variables>) -> Result<Program> {
+        let hosts: Variables = std::env::vars_os().collect();
+        let sets = [lent, Some(&hosts)].into_iter().flatten();
+        let paths = sets.clone().filter_map(|set| set.get(OsStr::new("PATH")));
+        let search = std::env::join_paths(
+            paths
+                .flat_map(std::env::split_paths)
+                .filter(|folder| folder.is_absolute()),
+        )
+        .ok();
         let Some((program, arguments)) = self.config.command.split_first() else {
-            return Program::codex();
+            let mut named = sets.filter_map(|set| set.get(OsStr::new("CROSSDEX_CODEX"))?.to_str());
+            return Program::codex_in(
+                named.find(|name| !name.trim().is_empty()),
+                search.as_deref(),
+            );
         };
-        let search = self
-            .config
-            .env
-            .get("PATH")
-            .map(Into::into)
-            .or_else(|| std::env::var_os("PATH"));
+        let search = self.config.env.get("PATH").map(Into::into).or(search);
         let here = std::env::current_dir().unwrap_or_default();
         let Ok(path) = which::which_in(program, search, here) else {
             let install = match &self.preset.install {
@@ -135,7 +145,7 @@ impl InstalledAgent {
                 None => "install it".to_owned(),
             };
             bail!(
-                "{program} is not on the host's PATH; {install}, or set `command` under [agents.{}]",
+                "{program} is not on your PATH or the host's; {install}, or set `command` under [agents.{}]",
                 self.name
             );
         };
@@ -253,11 +263,11 @@ impl InstalledAgent {
 
     fn shells_variables(&self, purpose: Purpose<'_>) -> Variables {
         let hosts: Variables = std::env::vars_os().collect();
-        if !self.machine.is_in_background || purpose.session.is_none() {
-            return hosts;
-        }
         if let Some(lent) = purpose.lent {
             return lent.clone();
+        }
+        if !self.machine.is_in_background || purpose.session.is_none() {
+            return hosts;
         }
         // With no shell to ask, the agent has the login that the host was started with. A key
         // belongs to its server.

@@ -25,6 +25,7 @@ impl Launcher for AgentLauncher {
     async fn command(&self, purpose: Purpose<'_>) -> Result<Command, String> {
         let command = self.way.command(&self.agent, purpose).await;
         let mut command = command.map_err(|error| format!("{error:#}"))?;
+        command.envs(&self.agent.preset.hosted_env);
         if purpose.session.is_some_and(SessionRecord::must_ask) {
             command.envs(&self.agent.preset.asking_env);
         }
@@ -83,12 +84,12 @@ impl Launcher for AgentLauncher {
             .collect()
     }
 
-    fn check_installed(&self) -> Result<(), String> {
+    fn check_installed(&self, lent: Option<&Variables>) -> Result<(), String> {
         if self.agent.config.command.is_empty() {
             Ok(())
         } else {
             self.agent
-                .program()
+                .program(lent)
                 .map(drop)
                 .map_err(|error| format!("{error:#}"))
         }

@@ -4,6 +4,7 @@
 mod manual;
 mod sessions;
 mod store;
+mod task;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -19,6 +20,7 @@ use crate::logging::LogLevel;
 
 pub use self::sessions::*;
 pub use self::store::*;
+pub use self::task::*;
 
 pub const DEFAULT_PORT: u16 = 4444;
 

@@ -7,17 +7,19 @@ use clap::{Args, Subcommand, ValueEnum};
 use crossdex_session::{HostRule, Limit, Limits};
 use url::Url;
 
+const ANOTHER_HOST: &str = "Another host";
+
 /// The flags that say which host to use.
 #[derive(Args)]
 pub struct HostArguments {
     /// Another host, whose token is in CROSSDEX_TOKEN [default: your own, started if need be]
-    #[arg(long, global = true, value_parser = host_url)]
+    #[arg(long, global = true, help_heading = ANOTHER_HOST, value_parser = host_url)]
     pub url: Option<Url>,
     /// The same for DigitalOcean's API, whose token is in DIGITALOCEAN_ACCESS_TOKEN
-    #[arg(long, global = true, value_name = "URL", value_parser = host_url, conflicts_with = "url")]
+    #[arg(long, global = true, help_heading = ANOTHER_HOST, value_name = "URL", value_parser = host_url, conflicts_with = "url")]
     pub api_url: Option<Url>,
     /// The host's token. Other users can read a command line, so prefer the variables
-    #[arg(long, global = true, value_name = "TOKEN")]
+    #[arg(long, global = true, help_heading = ANOTHER_HOST, value_name = "TOKEN")]
     pub access_token: Option<String>,
 }
 
@@ -159,47 +161,8 @@ impl LimitArguments {
     }
 }
 
-/// The arguments of `task`.
-#[derive(Args)]
-pub struct TaskArguments {
-    /// What to do, or - to read it from stdin
-    #[arg(required = true)]
-    pub prompt: Vec<String>,
-    #[command(flatten)]
-    pub host: HostArguments,
-    #[command(flatten)]
-    pub new: NewArguments,
-    /// The session's name [default: made up]
-    #[arg(long)]
-    pub name: Option<String>,
-    /// A shell command that then runs in the workspace, in the job's seal, and decides the exit code
-    #[arg(long, value_name = "CMD")]
-    pub check: Option<String>,
-    /// What becomes of the agent's requests for approval
-    #[arg(long, value_enum, ignore_case = true, default_value_t)]
-    pub approve: Approving,
-    /// Print the session's name and return at once
-    #[arg(long, conflicts_with = "timeout")]
-    pub detach: bool,
-    /// Stop waiting after this long. The session goes on
-    #[arg(long, value_name = "TIME", value_parser = timeout)]
-    pub timeout: Option<std::time::Duration>,
-    /// Print JSON
-    #[arg(long)]
-    pub json: bool,
-}
-
-/// The values of `--approve`.
-#[derive(Clone, Copy, Default, ValueEnum)]
-pub enum Approving {
-    #[default]
-    Ask,
-    All,
-    None,
-}
-
 /// A bare number is seconds, as for `timeout`.
-fn timeout(text: &str) -> Result<std::time::Duration, humantime::DurationError> {
+pub(super) fn timeout(text: &str) -> Result<std::time::Duration, humantime::DurationError> {
     text.trim()
         .parse()
         .map(std::time::Duration::from_secs)
@@ -241,7 +204,7 @@ pub struct SessionsArguments {
 /// The commands under `sessions`.
 #[derive(Subcommand)]
 pub enum SessionsCommand {
-    /// List the sessions: those that wait or work first, then the most recent
+    /// List the sessions: those that need you first, then those at work
     #[command(alias = "ls", after_help = "Example:\n  crossdex sessions list --json")]
     List,
     /// Make a session
@@ -287,13 +250,13 @@ pub enum SessionsCommand {
         #[arg(long, visible_alias = "deny", alias = "decline")]
         reject: bool,
     },
-    /// Interrupt the turn under way, and end the commands that it started
+    /// Stop a turn with its commands, a check, or a job that waits
     #[command(after_help = "Example:\n  crossdex sessions cancel refactor")]
     Cancel { session: String },
     /// Stop the agent until the next input
     #[command(after_help = "Example:\n  crossdex sessions pause refactor")]
     Pause { session: String },
-    /// Start the agent again
+    /// Start the agent again, or queue a job again that never began
     #[command(after_help = "Example:\n  crossdex sessions resume refactor")]
     Resume { session: String },
     /// Print the history as Markdown, or every event as JSON lines
@@ -303,10 +266,14 @@ pub enum SessionsCommand {
         #[arg(long, value_enum, ignore_case = true, default_value_t)]
         format: ExportFormat,
     },
-    /// Delete a session and its history. A folder that you chose stays
+    /// Delete sessions and their histories. A folder that you chose stays
     #[command(after_help = "Example:\n  crossdex sessions rm refactor")]
     Rm {
-        session: String,
+        #[arg(required_unless_present = "merged")]
+        sessions: Vec<String>,
+        /// All whose work is merged
+        #[arg(long, conflicts_with_all = ["sessions", "force"])]
+        merged: bool,
         /// Do not ask, and delete work that is not merged too. Its repository keeps that for 30 days
         #[arg(long, short)]
         force: bool,
@@ -327,7 +294,20 @@ pub enum SessionsCommand {
     /// Show what a merge would do, or what one turn did
     #[command(after_help = "Example:\n  crossdex sessions diff refactor --stat")]
     Diff(DiffArguments),
-    /// Merge a session's worktree into the branch that it came from
+    /// Run a job's check again, or give it another
+    #[command(after_help = "Example:\n  crossdex sessions check refactor \"cargo test\"")]
+    Check {
+        session: String,
+        /// A shell command [default: the job's own]
+        command: Option<String>,
+    },
+    /// Show how the entrants of a race did
+    #[command(after_help = "Example:\n  crossdex sessions compare flaky-1")]
+    Compare {
+        /// Any of them
+        session: String,
+    },
+    /// Merge sessions' work, one by one, each only if the check passes on the result
     #[command(after_help = "Example:\n  crossdex sessions merge refactor")]
     Merge(MergeArguments),
     /// Take back the last turn: its files and its part of the conversation
@@ -346,14 +326,17 @@ pub enum SessionsCommand {
         #[arg(last = true, required = true, value_name = "COMMAND")]
         command: Vec<OsString>,
     },
-    /// Wait until these sessions' turns have ended
+    /// Wait until these jobs, or these sessions' turns, have ended
     #[command(
         after_help = "Example:\n  crossdex sessions wait docs tests --timeout 1h\n\n\
             The exit code is 0 when done, 1 when failed, 4 when an approval waits, 5 at a limit, and 124 at --timeout."
     )]
     Wait {
-        #[arg(required = true)]
+        #[arg(required_unless_present = "all")]
         sessions: Vec<String>,
+        /// Every job that is not archived, and every session at work
+        #[arg(long, conflicts_with = "sessions")]
+        all: bool,
         #[arg(long, value_name = "TIME", value_parser = timeout)]
         timeout: Option<std::time::Duration>,
     },
@@ -439,16 +422,29 @@ pub struct ForkArguments {
 /// The arguments of `sessions merge`.
 #[derive(Args)]
 pub struct MergeArguments {
-    pub session: String,
+    #[arg(required = true)]
+    pub sessions: Vec<String>,
     /// Another branch, for this merge alone
     #[arg(long, value_name = "BRANCH")]
     pub into: Option<String>,
     /// The commit's message [default: the session's title or first prompt]
     #[arg(long, short)]
     pub message: Option<String>,
-    /// On a conflict, have the agent resolve it in its worktree
+    /// Add the agent's own account of its work to that message
+    #[arg(long)]
+    pub describe: bool,
+    /// Have the agent mend a conflict, or a check that fails on the merged files
     #[arg(long)]
     pub resolve: bool,
+    /// The command that must pass on the merged files [default: the job's check, or the project's]
+    #[arg(long, value_name = "CMD")]
+    pub check: Option<String>,
+    /// Merge although a check or a review has failed, and run no check
+    #[arg(long, short, conflicts_with = "check")]
+    pub force: bool,
+    /// Remove each session that is merged
+    #[arg(long)]
+    pub rm: bool,
     #[command(flatten)]
     pub folding: FoldArguments,
 }

@@ -3,9 +3,12 @@
 use anyhow::Context;
 use anyhow::{Result, bail, ensure};
 use crossdex_session::{Query, Session, Sessions};
+use futures_util::StreamExt;
+use indexmap::IndexMap;
 
 /// A shorter start of an id is more likely a slip, and `rm` cannot be undone.
 const SHORTEST_ID: usize = 4;
+const LOOKS_AT_ONCE: usize = 4;
 
 /// Lists all sessions that match, page by page.
 pub async fn all(sessions: &dyn Sessions, mut query: Query) -> Result<Vec<Session>> {
@@ -19,6 +22,29 @@ pub async fn all(sessions: &dyn Sessions, mut query: Query) -> Result<Vec<Sessio
         }
         query.page_token = Some(page.next_page_token);
     }
+}
+
+/// The sessions with these names, each once. One wrong name is an error for all.
+pub async fn find_each(sessions: &dyn Sessions, names: &[String]) -> Result<Vec<Session>> {
+    let mut found = IndexMap::new();
+    for name in names {
+        let session = find(sessions, name).await?;
+        found.insert(session.session_id, session);
+    }
+    Ok(found.into_values().collect())
+}
+
+/// The same sessions after a look at the files of those that are not merged or archived.
+pub async fn looked_at(sessions: &dyn Sessions, all: Vec<Session>) -> Vec<Session> {
+    let look = async |session: Session| match session.is_merged || session.archived {
+        true => session,
+        false => sessions.looked_at(session).await,
+    };
+    futures_util::stream::iter(all)
+        .map(look)
+        .buffered(LOOKS_AT_ONCE)
+        .collect()
+        .await
 }
 
 /// By its id, its name, its title, or the start of its id.

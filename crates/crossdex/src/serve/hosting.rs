@@ -142,7 +142,7 @@ impl Hosting {
             }),
             sessions: self.host.clone(),
             store: self.host.store().clone(),
-            agents: Box::new(move || offering.agent_names()),
+            agents: Box::new(move || offering.installed_agents()),
             default_workspace: self.host.default_workspace().to_owned(),
         };
         let page = crossdex_web::routes(shown, page.to_owned());

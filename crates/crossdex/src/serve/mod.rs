@@ -154,6 +154,7 @@ impl Service {
         if let (Some(url), Some(host)) = (webhook, &host) {
             webhook::start(url, page_url.clone(), host.alerts())?;
         }
+        host.iter().for_each(|host| host.start_jobs());
         let hangups = signal(SignalKind::hangup())?;
         let reloader = Reloader::new(
             gateway.clone(),

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use crossdex_gateway::is_loopback;
 use crossdex_host::{Alert, AlertKind};
+use crossdex_session::{Job, State};
 use serde_json::{Value, json};
 use tokio::sync::broadcast::Receiver;
 use tokio::sync::broadcast::error::RecvError;
@@ -52,6 +53,11 @@ fn body(Alert { kind, session }: &Alert, page: &str) -> Value {
     let news = match (kind, limit) {
         (_, Some(limit)) => &format!("has stopped at the {}", limit.words()),
         (AlertKind::NeedsApproval, _) => "needs an approval",
+        (AlertKind::Completed, _) if session.state() == State::Merged => "is merged",
+        (AlertKind::Completed, _) if session.job.as_ref().is_some_and(Job::has_changed_nothing) => {
+            "has finished, and changed nothing"
+        }
+        (AlertKind::Failed, _) if session.failed_check().is_some() => "has failed its check",
         (AlertKind::Completed, _) => "has finished",
         (AlertKind::Failed, _) => "has failed",
         (AlertKind::Interrupted, _) => "was interrupted",
@@ -59,7 +65,7 @@ fn body(Alert { kind, session }: &Alert, page: &str) -> Value {
     let id = session.session_id;
     let text = format!("{} {news}", session.name);
     // Slack shows `text`, and Discord `content`.
-    let mut body = json!({ "event": kind, "session_id": id, "name": session.name, "url": format!("{page}#/sessions/{id}"), "text": text, "content": text });
+    let mut body = json!({ "event": kind, "state": session.state().name(), "session_id": id, "name": session.name, "url": format!("{page}#/sessions/{id}"), "text": text, "content": text });
     if let Some(limit) = limit {
         body["limit"] = json!(limit);
     }

@@ -59,7 +59,7 @@ impl Launcher for OnGateway {
         Vec::new()
     }
 
-    fn check_installed(&self) -> std::result::Result<(), String> {
+    fn check_installed(&self, _: Option<&Variables>) -> std::result::Result<(), String> {
         Ok(())
     }
 
@@ -152,7 +152,9 @@ async fn local_host(rig: &Rig, store: &str, home: &str) -> Arc<Host> {
         managed_workspaces: rig.scratch.path("home/workspaces"),
         environment: Default::default(),
     };
-    Host::open(options).await.unwrap()
+    let host = Host::open(options).await.unwrap();
+    host.start_jobs();
+    host
 }
 
 #[test]

@@ -18,6 +18,7 @@ mod durability;
 mod facade;
 mod faults;
 mod growth;
+mod jobs;
 mod kills;
 mod limits;
 mod manifests;

@@ -33,7 +33,7 @@ fn answer_is_alone_on_stdout_and_the_check_decides_under_the_sandbox() {
                 report["files_changed"],
                 report["model"]
             ]),
-            json!(["done", false, 1, "alpha"])
+            json!(["failed", false, 1, "alpha"])
         );
         assert!(!rig.scratch.path("home/escaped").exists());
         assert_eq!(rig.task(&["FAIL"]).code, Some(1));
@@ -123,7 +123,7 @@ fn task_ends_and_says_so_when_its_host_is_killed() {
         assert_eq!(ended.code, Some(1));
         assert_has(
             &ended.stderr,
-            &["the host has stopped", "sessions send work"],
+            &["the host has stopped", "sessions wait work"],
         );
     });
 }
@@ -150,7 +150,7 @@ fn host_runs_the_check_of_a_job_that_nobody_waits_for_and_a_kill_does_not_pass_i
             &rig.sessions(&["show", "bad"]),
             &["code 3", "Output   wrong"],
         );
-        assert_has(&rig.sessions(&["list"]), &["check failed"]);
+        assert_has(&rig.sessions(&["list"]), &["bad: the check failed"]);
 
         // The check follows every later turn too.
         rig.turn("bad", "apple");
@@ -171,10 +171,7 @@ fn host_runs_the_check_of_a_job_that_nobody_waits_for_and_a_kill_does_not_pass_i
             &rig.sessions(&["cancel", "ended"]),
             &["The check is cancelled"],
         );
-        assert_has(
-            &wait(rig, "ended").stdout,
-            &["did not run: it was cancelled"],
-        );
+        assert_has(&wait(rig, "ended").stdout, &["its check was cancelled"]);
         let project = rig.scratch.path("project");
         eventually(
             || {
@@ -190,7 +187,7 @@ fn host_runs_the_check_of_a_job_that_nobody_waits_for_and_a_kill_does_not_pass_i
             "--name",
             "cut",
             "--check",
-            "touch began; sleep 600",
+            "test -e began && exit 7; touch began; sleep 600",
             "apple",
         ])
         .succeeded();
@@ -201,7 +198,7 @@ fn host_runs_the_check_of_a_job_that_nobody_waits_for_and_a_kill_does_not_pass_i
         rig.end_host(9);
         let cut = wait(rig.start(), "cut");
         assert_eq!(cut.code, Some(1));
-        assert_has(&cut.stdout, &["the check did not run"]);
+        assert_has(&cut.stdout, &["the check failed with code 7"]);
     });
 }
 

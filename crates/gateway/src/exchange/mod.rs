@@ -45,6 +45,7 @@ use self::upstream::Upstream;
 use crate::gateway::Gateway;
 use crate::meter::{Meter, RequestEnd};
 use crate::routing::{Route, Routing};
+use crate::witness::StepEnd;
 
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 /// Time for a client to read what has been sent, before a write that it must get by itself.
@@ -371,13 +372,34 @@ impl Exchange {
         if let Some(witness) = self.trip.gateway.witness_of(origin)
             && self.telling.is_a_step
         {
-            let stop = self
-                .stop
-                .as_ref()
-                .map(|stop| self.trip.redact(&stop.message));
-            let cut = self.is_cut.then_some("it was cut at the output limit");
-            witness.note_step(origin, stop.as_deref().or(cut));
+            witness.note_step(origin, self.end_of_step());
         }
+    }
+
+    fn end_of_step(&self) -> StepEnd {
+        if let Some(failure) = &self.failure {
+            let until = reset_of(failure);
+            let may_pass =
+                matches!(failure.class, Class::Overload | Class::RateLimit) && !failure.is_final;
+            if may_pass || (failure.class == Class::OutOfMoney && until.is_some()) {
+                let reason = failure.message.clone();
+                let after = failure
+                    .retry_after
+                    .and_then(|pause| SystemTime::now().checked_add(pause));
+                return StepEnd::Outage {
+                    reason,
+                    until: until.or(after.filter(|_| failure.retry_after > Some(KEEP_ALIVE))),
+                };
+            }
+        }
+        let stop = self
+            .stop
+            .as_ref()
+            .map(|stop| self.trip.redact(&stop.message));
+        let cut = self
+            .is_cut
+            .then(|| "it was cut at the output limit".to_owned());
+        stop.or(cut).map_or(StepEnd::Plain, StepEnd::Unfinished)
     }
 
     fn log(&self) {

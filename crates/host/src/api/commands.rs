@@ -48,6 +48,7 @@ pub(super) fn routes() -> Router<ApiState> {
             post(|asked| Ok(Command::Merge(parse(asked.body)?))),
         )
         .route("/sessions/{id}/check", post(check))
+        .route("/sessions/{id}/look", post(|_| Ok(Command::Look)))
 }
 
 /// The parts of a request that a command is read from.
@@ -212,7 +213,7 @@ fn relay(asked: Asked) -> Outcome<Command> {
 fn check(asked: Asked) -> Outcome<Command> {
     #[derive(Deserialize)]
     struct Check {
-        command: String,
+        command: Option<String>,
     }
     let Check { command } = parse(asked.body)?;
     Ok(Command::Check { command })

@@ -1,7 +1,7 @@
 //! Gets a command to the node that holds the session's lease, or can take it.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use crossdex_session::{Command, Error, Reply, Result, SessionId, Unfinished};
@@ -47,8 +47,6 @@ pub(crate) struct CommandRouter {
     key: NodeKey,
     /// Changes when any node answers another.
     pub replies: watch::Sender<()>,
-    /// New work is refused, while turns under way may finish.
-    pub is_stopping: AtomicBool,
     pub stopped: CancellationToken,
 }
 
@@ -60,14 +58,13 @@ impl CommandRouter {
             lifecycle,
             key,
             replies: watch::Sender::default(),
-            is_stopping: false.into(),
             stopped: CancellationToken::new(),
         })
     }
 
     /// Says why the host takes no work just now, if it does not.
     pub fn check_ready(&self) -> Result<()> {
-        if self.is_stopping.load(Ordering::Relaxed) {
+        if self.node.is_stopping.load(Ordering::Relaxed) {
             return Err(unavailable("the host is shutting down"));
         }
         if *self.node.is_cut_off.borrow() {

@@ -1,21 +1,28 @@
-//! Checks: shell commands that judge a session's work, asked for now or to follow a run.
+//! Checks: shell commands that judge one tree of a session's files.
 
 use std::sync::Arc;
 
 use crossdex_agent::abilities_of;
-use crossdex_session::{
-    Check, DueCheck, Error, Excerpt, Input, Result, SessionRecord, Tip, TurnStatus,
-};
+use crossdex_session::{Check, Confinement, Error, Happening, Limit, Result, SessionRecord, Tip};
+use crossdex_work::{Trial, Work};
+use tokio::sync::mpsc;
 
+use super::output::CheckOutput;
 use super::{Lifecycle, invalid};
-use crate::sessions::node::detached;
+use crate::sessions::node::{blocking, detached};
 use crate::sessions::supervisor::Supervisor;
 use crate::workspace::exec::{Exec, MOST_SECONDS};
 
 const LONGEST_CHECK: usize = 4096;
-/// How much of a check's output the session's record keeps.
-const LINES_KEPT: usize = 40;
-const LONGEST_LINE_KEPT: usize = 500;
+const WAITING_PIECES: usize = 16;
+
+/// A check that has run.
+pub(super) struct Ran {
+    /// With all the output that the log has.
+    pub check: Check,
+    /// The part of that which says what failed.
+    pub gist: String,
+}
 
 /// Refuses a command that is blank or too long.
 pub(crate) fn check_is_a_check(command: &str) -> Result<()> {
@@ -27,129 +34,220 @@ pub(crate) fn check_is_a_check(command: &str) -> Result<()> {
     Ok(())
 }
 
+impl Ran {
+    /// Why it counts against the work. `subject` says which check it was.
+    pub fn reason(&self, subject: &str) -> String {
+        format!("{subject} failed with code {}", self.check.exit_code)
+    }
+
+    /// What the agent is told of it.
+    pub fn message(&self, subject: &str) -> String {
+        let Check { command, .. } = &self.check;
+        format!(
+            "Your work is not done: {}. Find the cause and mend it. Do not weaken or delete tests.\n\nThe check is: {command}\n\nIts output:\n{}",
+            self.reason(subject),
+            self.gist
+        )
+    }
+}
+
 impl Lifecycle {
-    /// Gives the session its input. Its check, if it has one, runs when the run is done, whether or not a client waits.
-    pub async fn input_with_check(
-        self: &Arc<Self>,
-        supervisor: Arc<Supervisor>,
-        input: Input,
-    ) -> Result<String> {
-        if let Some(command) = &input.check {
-            check_is_a_check(command)?;
-        }
-        let run = supervisor.clone().input(input).await?;
-        let has_check = |tip: &Tip| tip.session.awaited_check().is_some();
-        if supervisor.log.look(has_check).await? {
-            tokio::spawn(self.clone().run_due_check(supervisor));
-        }
-        Ok(run)
-    }
-
-    async fn run_due_check(self: Arc<Self>, supervisor: Arc<Supervisor>) -> Result<()> {
-        // A repeated input must not run it a second time.
-        let _alone = supervisor.due_check.lock().await;
-        let log = &supervisor.log;
-        tokio::select! {
-            () = log.wait_until(|tip| tip.fold.run.is_none() || tip.session.awaited_check().is_none()) => {}
-            () = log.lost.cancelled() => return Ok(()),
-        }
+    /// Runs a check at the user's word: this command, or else the job's own. A job keeps the command.
+    pub async fn check(
+        &self,
+        supervisor: &Arc<Supervisor>,
+        command: Option<String>,
+    ) -> Result<Check> {
+        let _deed = supervisor.begin_deed("checking").await?;
         let session = supervisor.session().await?;
-        let Some(command) = session.awaited_check() else {
-            return Ok(());
+        let Some(command) = command.or(session.standing_check().map(str::to_owned)) else {
+            return invalid(format!("{} has no check; give a command", session.name));
         };
-        let obstacle = match session.last_turn_status {
-            Some(TurnStatus::Completed) => self
-                .check(&supervisor, command.to_owned())
-                .await
-                .err()
-                .map(|error| error.to_string()),
-            _ => Some("the turn did not finish".to_owned()),
-        };
-        // In a worktree, what the check has changed goes with the turn, and so with its undo.
-        if session.worktree.is_some() && obstacle.is_none() {
-            let excerpt = log.node.store.logs.excerpt(log.id, Excerpt::tip()).await?;
-            if let Some(turn) = excerpt.turns.last() {
-                supervisor.renew_checkpoint(turn).await?;
-            }
+        check_is_a_check(&command)?;
+        if session.job.is_none() {
+            return Ok(self
+                .check_its_files(supervisor, &session, command)
+                .await?
+                .check);
         }
-        let finish = |tip: &mut Tip| match obstacle {
-            _ if tip.session.last_run_at != session.last_run_at => {}
-            Some(reason) => tip.session.give_up_check(&reason),
-            None => tip.session.due_check = None,
+        let begin = |tip: &mut Tip| {
+            tip.session.expect_check(Some(command));
+            tip.session.step(Happening::Recheck);
         };
-        log.update(finish).await
+        supervisor.log.update(begin).await?;
+        match self.check_job(supervisor).await {
+            Ok((happening, check)) => {
+                supervisor.step(happening).await?;
+                check.ok_or_else(|| Error::Conflict("the check did not run".to_owned()))
+            }
+            Err(Error::CalledOff) => Err(Error::CalledOff),
+            Err(error) => supervisor
+                .step(Happening::Broke(error.to_string()))
+                .await
+                .and(Err(error)),
+        }
     }
 
-    /// Runs a check now, and records its verdict unless another run has begun meanwhile.
-    pub async fn check(&self, supervisor: &Arc<Supervisor>, command: String) -> Result<Check> {
-        check_is_a_check(&command)?;
-        let _checking = supervisor.checks.read().await;
-        let session = supervisor.idle("checking").await?;
-        let (exit_code, output) = tokio::select! {
-            ran = self.run_check(supervisor, &session, &command) => ran?,
-            () = supervisor.checks_called_off.notified() => {
-                // An agent ends a command that it runs for the host only as it stops.
-                if is_run_by_the_agent(&session) {
-                    supervisor.stop().await?;
-                }
-                return Err(Error::Conflict("it was cancelled".to_owned()));
-            }
+    /// Does the stage `checking`: it sums up the job's changes, and runs its check if it has one.
+    pub(crate) async fn check_job(
+        &self,
+        supervisor: &Arc<Supervisor>,
+    ) -> Result<(Happening, Option<Check>)> {
+        let session = supervisor.session().await?;
+        let job = session.job.clone().unwrap_or_default();
+        // A reviewer has changed nothing, and a job's files may be in no state for a diff.
+        let changes = match session.ephemeral {
+            true => None,
+            false => self
+                .work_so_far(&session)
+                .await
+                .ok()
+                .map(|(_, changes)| changes),
         };
-        let environment = self.node.environment_of(session.session_id).await?;
-        let output = environment.without_secrets(output);
-        let kept = Check {
+        let tree = changes.as_ref().map(|changes| changes.tree.clone());
+        let note = |tip: &mut Tip| {
+            tip.session
+                .job
+                .iter_mut()
+                .for_each(|job| job.changes.clone_from(&changes))
+        };
+        supervisor.log.update(note).await?;
+        let is_unchanged = !job.attempt.is_rechecked
+            && job
+                .rejected
+                .as_ref()
+                .is_some_and(|rejected| Some(&rejected.tree) == tree.as_ref());
+        if let Some(rejected) = job.rejected.filter(|_| is_unchanged) {
+            let reason = format!("{}, and the agent then changed nothing", rejected.reason);
+            return Ok((Happening::Broke(reason), None));
+        }
+        let Some(command) = job.plan.check else {
+            return Ok((Happening::Checked, None));
+        };
+        let ran = self.check_its_files(supervisor, &session, command).await?;
+        let happening = match ran.check.has_passed() {
+            true => Happening::Checked,
+            false => Happening::Setback {
+                reason: ran.reason("the check"),
+                message: ran.message("the check"),
+                tree,
+            },
+        };
+        Ok((happening, Some(ran.check)))
+    }
+
+    /// Runs a check on the files as they are, and records its verdict.
+    async fn check_its_files(
+        &self,
+        supervisor: &Arc<Supervisor>,
+        session: &SessionRecord,
+        command: String,
+    ) -> Result<Ran> {
+        let trial = self.node.on_work(session, Work::begin_trial).await?;
+        let ran = self
+            .try_files(supervisor, session, command, trial, false)
+            .await?;
+        let kept = ran.check.with_last_lines();
+        supervisor
+            .log
+            .update(|tip| tip.session.check = Some(kept))
+            .await?;
+        Ok(ran)
+    }
+
+    /// Runs a check on the files of a trial, and ends that. After a failure, a target that was merged in
+    /// for the trial stays if the agent `is_to_mend` it.
+    pub(super) async fn try_files(
+        &self,
+        supervisor: &Arc<Supervisor>,
+        session: &SessionRecord,
+        command: String,
+        trial: Trial,
+        is_to_mend: bool,
+    ) -> Result<Ran> {
+        let mut output = CheckOutput::new(
+            supervisor.log.clone(),
+            self.node.environment_of(session.session_id).await?,
+        );
+        output.begin(&command).await?;
+        let (sender, pieces) = mpsc::channel(WAITING_PIECES);
+        let running = async {
+            tokio::join!(
+                self.run_check(supervisor, session, &command, sender),
+                output.take(pieces)
+            )
+            .0
+        };
+        let exit_code = supervisor
+            .unless_called_off(running)
+            .await
+            .and_then(|code| code);
+        if exit_code.is_err() && is_run_by_the_agent(session) {
+            // An agent ends a command that it runs for the host only as it stops.
+            drop(supervisor.hold_stopped().await);
+        }
+        let tree = trial.tree.clone();
+        let keeps_the_target = is_to_mend && exit_code.as_ref().is_ok_and(|code| *code != 0);
+        let warnings = blocking(move || {
+            if keeps_the_target {
+                trial.end_with_the_target()
+            } else {
+                trial.end()
+            }
+        })
+        .await;
+        let exit_code = exit_code?;
+        let (output, gist) = output.end(exit_code, warnings?).await?;
+        let check = Check {
             command,
             exit_code,
-            output: last_lines(&output),
+            output,
+            tree,
         };
-        let record = |tip: &mut Tip| {
-            if tip.session.last_run_at == session.last_run_at {
-                tip.session.check = Some(kept.clone());
-                tip.session
-                    .due_check
-                    .take_if(|due| matches!(due, DueCheck::NotRun(_)));
-            }
-        };
-        supervisor.log.update(record).await?;
-        Ok(Check { output, ..kept })
+        Ok(Ran { check, gist })
     }
 
-    /// Gives its exit code and its output.
+    /// Gives its exit code. It has an hour, or the session's time limit if that is shorter.
     async fn run_check(
         &self,
         supervisor: &Arc<Supervisor>,
         session: &SessionRecord,
         command: &str,
-    ) -> Result<(i64, String)> {
-        let exec = Exec::of_shell(command);
+        output: mpsc::Sender<Vec<u8>>,
+    ) -> Result<i64> {
+        let limits = self
+            .node
+            .limits
+            .get()
+            .in_force(session.default_limits(), session.limits);
+        let seconds = limits
+            .turn_seconds
+            .and_then(Limit::amount)
+            .map_or(MOST_SECONDS, |seconds| {
+                (seconds.ceil() as u64).min(MOST_SECONDS)
+            });
+        let mut exec = Exec::of_shell(command);
         if is_run_by_the_agent(session) {
             // Starting the agent must not be dropped halfway.
             let supervisor = supervisor.clone();
             let ran =
-                detached(
-                    async move { supervisor.run_in_its_sandbox(exec.argv, MOST_SECONDS).await },
-                )
-                .await?;
-            return Ok((ran.exit_code, ran.output));
+                detached(async move { supervisor.run_in_its_sandbox(exec.argv, seconds).await })
+                    .await?;
+            let _ = output.send(ran.output.into_bytes()).await;
+            return Ok(ran.exit_code);
         }
+        exec.timeout_seconds = Some(seconds);
+        exec.stream = Some(output.clone());
         let ran = self
             .executor
             .exec(exec, session, &session.workspace)
             .await?;
-        Ok((ran.exit_code.into(), ran.stdout + &ran.stderr))
+        let _ = output.send(ran.stderr.into_bytes()).await;
+        Ok(ran.exit_code.into())
     }
 }
 
 /// Whether the only sandbox that the session has is its agent's own.
 fn is_run_by_the_agent(session: &SessionRecord) -> bool {
-    abilities_of(session).has_policies && !session.is_sealed()
-}
-
-fn last_lines(output: &str) -> String {
-    let lines = output.trim_end().lines().rev().take(LINES_KEPT);
-    let mut kept: Vec<_> = lines
-        .map(|line| format!("{line:.LONGEST_LINE_KEPT$}"))
-        .collect();
-    kept.reverse();
-    kept.join("\n")
+    abilities_of(session).has_policies && session.confinement == Confinement::Veiled
 }

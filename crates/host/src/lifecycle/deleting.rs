@@ -1,6 +1,8 @@
 //! Deleting sessions, and the workspaces that the host made for them.
 
-use crossdex_session::{Activity, Error, Removal, Removed, Result, SessionRecord, Time};
+use crossdex_session::{
+    Activity, Error, Job, Removal, Removed, Result, SessionId, SessionRecord, Time,
+};
 use crossdex_work::Work;
 
 use super::Lifecycle;
@@ -17,6 +19,18 @@ impl Lifecycle {
         removed
     }
 
+    /// Deletes a session of the host's own making, if it is there.
+    pub async fn discard(&self, id: SessionId) -> Result<()> {
+        let removal = Removal {
+            force: true,
+            dry_run: false,
+        };
+        match self.supervisors.hold(id).await? {
+            Some(supervisor) => self.look_and_remove(&supervisor, removal).await.map(drop),
+            None => Ok(()),
+        }
+    }
+
     async fn look_and_remove(&self, supervisor: &Supervisor, removal: Removal) -> Result<Removed> {
         let id = supervisor.log.id;
         let logs = &self.node.store.logs;
@@ -28,12 +42,20 @@ impl Lifecycle {
         // A refusal must not cost a working session its turn, or its check.
         let is_working = session.activity != Activity::Idle
             || !session.running_commands.is_empty()
-            || supervisor.is_being_checked(&session);
+            || supervisor.is_busy_between_turns(&session);
         if !removal.force && (removal.dry_run || is_working) {
             self.check_merged(&session).await?;
         }
         if removal.dry_run {
             return Ok(Removed::default());
+        }
+        let _next = supervisor.call_off_deeds().await;
+        if session
+            .job
+            .as_ref()
+            .is_some_and(|job| job.plan.review.is_some())
+        {
+            Box::pin(self.discard(Job::reviewer_of(id))).await?;
         }
         let _stopped = supervisor.hold_stopped().await;
         if !removal.force {
@@ -66,6 +88,7 @@ impl Lifecycle {
         }
         supervisor.log.delete().await?;
         self.node.shells.forget(id);
+        self.node.jobs_changed.notify_one();
         // So that no earlier copy of its rows is left in the write-ahead log.
         let _ = self.node.store.give_space_back().await;
         if let Some(unsettled) = unsettled {

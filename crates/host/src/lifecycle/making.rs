@@ -32,6 +32,20 @@ impl Lifecycle {
         self.for_its_maker(session).await
     }
 
+    /// Says why a session could not be made and started as asked, with the variables of another. It makes nothing.
+    pub async fn try_choices(&self, spec: &NewSession, other: SessionId) -> Result<()> {
+        let new = self
+            .with_choices(self.blank(spec)?, Basis::Nothing, spec)
+            .await?;
+        let known = self.agents.find(Some(&new.session.agent))?;
+        let lent = self.node.shells.of(other);
+        known
+            .spec
+            .launcher
+            .check_installed(lent.as_deref())
+            .map_err(Error::Invalid)
+    }
+
     async fn create_like(&self, other_id: SessionId, spec: &NewSession) -> Result<Session> {
         let logs = &self.node.store.logs;
         let stored = logs.load(other_id).await?;
@@ -156,7 +170,8 @@ impl Lifecycle {
         let mut warnings = made.warnings;
         warnings.extend(self.node.busy_checkout_warning(&record).await?);
         if let Ok(known) = self.agents.find(Some(&record.agent)) {
-            warnings.extend(known.spec.launcher.check_installed().err());
+            let lent = self.node.shells.of(record.session_id);
+            warnings.extend(known.spec.launcher.check_installed(lent.as_deref()).err());
             if record.may_edit && record.confinement == Confinement::Veiled {
                 warnings.push(format!(
                     "{} has no sandbox here, so only its own settings keep it in its folder",

@@ -5,7 +5,9 @@ mod choices;
 mod deleting;
 mod locks;
 mod making;
+mod merging;
 mod moving;
+mod output;
 mod sealing;
 mod work;
 mod worktrees;
@@ -35,6 +37,8 @@ pub(crate) struct Lifecycle {
     pub is_trusted: TrustCheck,
     /// A request that is repeated must find the session that the first one is making.
     pub making: LocksById,
+    /// The queue of merges for each target.
+    pub merging: LocksById,
 }
 
 /// Tells whether the user trusts a folder's own set-up command.

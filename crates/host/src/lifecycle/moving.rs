@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crossdex_agent::KnownAgent;
 use crossdex_session::{
-    Access, Activity, Basis, Error, Import, NewSession, Origin, Removal, Result, Session,
+    Access, Activity, Basis, Error, Import, Job, NewSession, Origin, Removal, Result, Session,
     SessionId, SessionRecord, Settings, ThreadFile, Unfinished, Version,
 };
 use crossdex_work::Work;
@@ -155,7 +155,8 @@ fn copy_of(parent: &SessionRecord) -> SessionRecord {
         origin: Origin::Fork(parent.session_id),
         unfinished: Some(Unfinished::Making),
         check: None,
-        due_check: None,
+        job: parent.job.as_ref().map(Job::for_a_fork),
+        is_merged: false,
         limit_reached: None,
         checkpoint_warnings: Vec::new(),
         forgotten_runs: Vec::new(),
@@ -175,6 +176,7 @@ fn heir_of(parent: &SessionRecord, known: &KnownAgent, spec: &NewSession) -> Ses
         idle_timeout_seconds: parent.idle_timeout_seconds,
         limits: parent.limits,
         is_left_alone: parent.is_left_alone,
+        job: parent.job.as_ref().map(Job::for_a_fork),
         ..of_agent(known)
     };
     if heir.agent != parent.agent {

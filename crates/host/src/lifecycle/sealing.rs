@@ -2,7 +2,8 @@
 
 use crossdex_agent::{KnownAgent, NoSeal, Purpose};
 use crossdex_session::{
-    Confinement, Error, HostRule, NewSession, Openings, Origin, Place, Result, SessionRecord,
+    Activity, Confinement, Error, HostRule, NewSession, Openings, Origin, Place, Result,
+    SessionRecord,
 };
 use crossdex_work::{PROJECT_FILE, openings_of_project};
 use serde_json::json;
@@ -34,6 +35,10 @@ impl Lifecycle {
         if session.origin == Origin::Fresh {
             seal.own
                 .add(self.openings_of_project(session, &mut warnings)?);
+        }
+        // What the job wrote there would otherwise stay in its own home.
+        for folder in seal.openings().write.iter().filter(|path| !path.exists()) {
+            let _ = std::fs::create_dir_all(folder);
         }
         warnings.extend(loose_ends(&seal.openings()));
         session.confinement = confinement;
@@ -70,6 +75,20 @@ impl Lifecycle {
             session.settings.permission_profile = None;
         }
         Ok(warnings)
+    }
+
+    /// Gives a record between turns the seal that its next command would have, since the config may have changed.
+    pub(crate) fn show_next_seal(&self, session: &mut SessionRecord) {
+        if session.is_sealed()
+            && session.activity == Activity::Idle
+            && let Ok(known) = self.agents.find(Some(&session.agent))
+        {
+            let lent = self.node.shells.of(session.session_id);
+            session.confinement = known
+                .spec
+                .launcher
+                .confinement(Purpose::of(session, lent.as_deref()));
+        }
     }
 
     fn openings_of_project(

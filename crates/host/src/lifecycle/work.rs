@@ -1,11 +1,9 @@
-//! A session's work on its files: showing it, merging it and pushing it.
-
-use std::sync::Arc;
+//! A session's work on its files: showing it, summing it up and pushing it.
 
 use crossdex_session::{
-    Activity, Diff, DiffScope, Excerpt, Input, Merge, MergeOutcome, Merged, Push, Pushed, Result,
-    SessionRecord, Turn,
+    Activity, Changes, Diff, DiffScope, Excerpt, Push, Pushed, Result, SessionRecord, Tip, Turn,
 };
+use crossdex_work::Work;
 
 use super::Lifecycle;
 use crate::sessions::supervisor::Supervisor;
@@ -40,39 +38,54 @@ impl Lifecycle {
             .turns)
     }
 
-    /// Merges the session's worktree, and has its agent resolve a conflict if that was asked for.
-    pub(crate) async fn merge(
-        self: &Arc<Self>,
-        supervisor: Arc<Supervisor>,
-        asked: Merge,
-    ) -> Result<Merged> {
-        let still = supervisor.hold_still().await;
-        let session = supervisor.at_rest("merging").await?;
-        let occupants = self.node.occupants(&session).await?;
-        let merged = self
-            .node
-            .on_work(&session, move |work| work.merge(&asked, &occupants))
-            .await?;
-        drop(still);
-        if let MergeOutcome::Resolving { into, files } = &merged.outcome {
-            let text = format!(
-                "The branch {into} has been merged into your work, with conflicts in: {}. Edit those files so that both sides' \
-                 intent is kept and no conflict marker is left. A binary or deleted file has no marker: put its right version in place. Do not commit.",
-                files.join(", ")
-            );
-            let input = Input {
-                text,
-                ..Input::default()
-            };
-            self.input_with_check(supervisor, input).await?;
+    /// What a job has done so far, and that in figures.
+    pub(crate) async fn work_so_far(&self, session: &SessionRecord) -> Result<(Diff, Changes)> {
+        let first = match session.worktree {
+            Some(_) => None,
+            None => self.turns_of(session).await?.into_iter().next(),
+        };
+        let sum_up =
+            move |work: &Work| work.work_so_far(first.as_ref().map(|turn| turn.id.as_str()));
+        self.node.on_work(session, sum_up).await
+    }
+
+    /// Brings what the record says of a worktree's files up to date, unless something is under way there.
+    pub(crate) async fn look_if_at_rest(&self, supervisor: &Supervisor) -> Result<SessionRecord> {
+        match supervisor.deed.try_lock() {
+            Ok(_deed) => self.look_again(supervisor).await,
+            Err(_) => supervisor.session().await,
         }
-        Ok(merged)
+    }
+
+    /// The same, for the holder of the deed's lock.
+    pub(super) async fn look_again(&self, supervisor: &Supervisor) -> Result<SessionRecord> {
+        let session = supervisor.session().await?;
+        if !session.is_worth_a_look() {
+            return Ok(session);
+        }
+        let Ok((_, changes)) = self.work_so_far(&session).await else {
+            return Ok(session);
+        };
+        let mut now = session.clone();
+        now.note_changes(changes.clone());
+        if now.job == session.job && now.check == session.check {
+            return Ok(session);
+        }
+        let note = |tip: &mut Tip| {
+            if tip.session.is_worth_a_look() && tip.session.last_run_at == session.last_run_at {
+                tip.session.note_changes(changes);
+            }
+            Ok(tip.session.clone())
+        };
+        // On a full disk its user is still told the truth.
+        Ok(supervisor.log.write(note).await.unwrap_or(now))
     }
 
     /// Pushes the session's worktree, and opens a pull request if that was asked for.
     pub(crate) async fn push(&self, supervisor: &Supervisor, asked: Push) -> Result<Pushed> {
         let _still = supervisor.hold_still().await;
-        let session = supervisor.at_rest("pushing").await?;
+        supervisor.at_rest("pushing").await?;
+        let session = self.look_if_at_rest(supervisor).await?;
         let task = match self.turns_of(&session).await?.first() {
             Some(first) => {
                 supervisor

@@ -2,13 +2,17 @@
 
 use std::path::Path;
 
-use crossdex_session::{NewSession, Result, SessionRecord, Status, names};
+use crossdex_session::{NewSession, Result, SessionRecord, Status, Tip, names};
 use crossdex_work::{PROJECT_FILE, Work, WorktreeOrder};
 
 use super::{Lifecycle, NewRecord, invalid};
 use crate::sessions::node::blocking;
+use crate::sessions::supervisor::Supervisor;
 use crate::workspace::exec::Exec;
 use crate::workspace::managed;
+
+/// The last line is often not the cause.
+const LINES_OF_A_FAILURE: usize = 6;
 
 impl Lifecycle {
     /// Moves a new session into a worktree at `root`, which is an empty workspace of the host's.
@@ -48,6 +52,37 @@ impl Lifecycle {
         Ok(())
     }
 
+    /// Sets a worktree up anew that has taken over other jobs' work, and notes that none of that is its own.
+    pub(crate) async fn start_from_here(
+        &self,
+        supervisor: &Supervisor,
+        session: &SessionRecord,
+    ) -> Result<()> {
+        if let Some(command) = session
+            .worktree
+            .as_ref()
+            .map(Work::setup_of)
+            .transpose()?
+            .flatten()
+        {
+            let being_set_up = SessionRecord {
+                status: Status::SettingUp,
+                ..session.clone()
+            };
+            supervisor
+                .unless_called_off(self.set_up(&being_set_up, &command))
+                .await??;
+            self.node.on_work(session, Work::overlook_set_up).await?;
+        }
+        let (_, changes) = self.work_so_far(session).await?;
+        let note = |tip: &mut Tip| {
+            if let Some(job) = &mut tip.session.job {
+                job.start_tree = Some(changes.tree);
+            }
+        };
+        supervisor.log.update(note).await
+    }
+
     /// Runs the project's `setup`, or gives a warning that says why not.
     async fn set_up(&self, session: &SessionRecord, command: &str) -> Result<Option<String>> {
         if !(self.is_trusted)(session.project()) {
@@ -64,9 +99,18 @@ impl Lifecycle {
             return Ok(None);
         }
         let output = ran.stdout + &ran.stderr;
-        let last_words = output.trim().lines().last().unwrap_or_default();
+        let lines: Vec<_> = output
+            .trim()
+            .lines()
+            .map(|line| format!("{line:.200}"))
+            .collect();
+        let last_words = lines[lines.len().saturating_sub(LINES_OF_A_FAILURE)..].join(" | ");
+        let advice = match session.is_sealed() {
+            true => ". It is sealed, so add any folder that it needs to `read` under [sandbox]",
+            false => "",
+        };
         invalid(format!(
-            "`setup` in {PROJECT_FILE} ended with code {}: {last_words:.500}",
+            "`setup` in {PROJECT_FILE} ended with code {}: {last_words}{advice}",
             ran.exit_code
         ))
     }

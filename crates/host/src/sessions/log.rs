@@ -8,11 +8,11 @@ use async_trait::async_trait;
 use crossdex_agent::{Assignment, Controls, Journal, Reading, SessionLog, Writing};
 use crossdex_session::Excerpt;
 use crossdex_session::{
-    Activity, Body, Draft, Error, LimitReached, Result, SessionId, Snapshot, Time, Tip, Turn,
-    Unfinished,
+    Activity, Body, Draft, Error, LimitReached, Result, SessionId, Snapshot, Time, Tip, Trouble,
+    Turn, Unfinished,
 };
 use crossdex_store::Lease;
-use tokio::sync::{Mutex, Notify, OnceCell, watch};
+use tokio::sync::{Mutex, Notify, OnceCell, OwnedSemaphorePermit, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::sessions::checkpoints::Checkpoints;
@@ -34,6 +34,10 @@ pub(crate) struct Log {
     pub start_called_off: Arc<Notify>,
     /// A limit for which the agent has been stopped, with the start of its run. The next commit records it.
     pub due_limit: watch::Sender<Option<(Time, LimitReached)>>,
+    /// What the gateway has last seen go wrong in the turn under way.
+    pub trouble: watch::Sender<Option<Trouble>>,
+    /// A place among the host's agents that was set aside for this session's.
+    pub room: Mutex<Option<OwnedSemaphorePermit>>,
     pub checkpoints: Checkpoints,
 }
 
@@ -57,6 +61,8 @@ impl Log {
             is_stuck: AtomicBool::new(false),
             start_called_off: Arc::default(),
             due_limit: watch::Sender::default(),
+            trouble: watch::Sender::default(),
+            room: Mutex::default(),
         })
     }
 
@@ -101,8 +107,10 @@ impl Log {
             kept = turns.into_iter().take_while(|turn| turn.id != run).last();
         }
         let interrupt = |tip: &mut Tip| {
+            if let Some(job) = &mut tip.session.job {
+                job.trouble = Some(Trouble::HostStops);
+            }
             tip.interrupt_all();
-            tip.session.give_up_check("the host stopped");
             if let Some(last) = &kept {
                 tip.session.note_last_turn(Some(last));
             }
@@ -154,16 +162,14 @@ impl Log {
                 .get()
                 .is_none()
                 .then_some(tip.session.last_event_at);
-            if let Some((began, limit)) = &*self.due_limit.borrow()
-                && tip
-                    .fold
-                    .run
-                    .as_ref()
-                    .is_some_and(|run| run.started_at == *began)
-            {
-                tip.session.limit_reached.get_or_insert(limit.clone());
-            }
+            self.add_what_is_known(tip);
+            let state = tip.session.state();
+            let was_under_way = tip.session.is_under_way();
             let value = change(tip)?;
+            tip.note_state(state);
+            if tip.fold.run.is_none() {
+                self.trouble.send_replace(None);
+            }
             self.checkpoints.keep_up(tip, last_heard).await;
             let batch = Arc::new(tip.take_batch());
             let committed = self.node.store.logs.commit(&batch, &lease).await;
@@ -172,9 +178,28 @@ impl Log {
             self.unless_lost(committed?)?;
             self.node.publish(batch, &tip.fold);
             self.commits.send_replace(());
+            if tip.session.is_under_way() != was_under_way {
+                self.node.jobs_changed.notify_one();
+            }
             Ok(value)
         };
         outcome.await.inspect_err(|_| *slot = None)
+    }
+
+    /// Tells the record what only this process knows of the open run, since the run may end in this commit.
+    fn add_what_is_known(&self, tip: &mut Tip) {
+        if let Some((began, limit)) = &*self.due_limit.borrow()
+            && tip
+                .fold
+                .run
+                .as_ref()
+                .is_some_and(|run| run.started_at == *began)
+        {
+            tip.session.limit_reached.get_or_insert(limit.clone());
+        }
+        if let Some(job) = &mut tip.session.job {
+            job.trouble.clone_from(&self.trouble.borrow());
+        }
     }
 
     /// Commits one event.
@@ -221,8 +246,13 @@ impl Log {
             forks,
             lent: node.shells.of(self.id),
             environment: node.environment_of(self.id).await?,
-            room: node.room_for_agent()?,
-            workspaces: node.store.logs.workspaces().await?,
+            room: self
+                .room
+                .lock()
+                .await
+                .take()
+                .map_or_else(|| node.room_for_agent(), Ok)?,
+            workspaces: node.users_workspaces().await?,
             store_files: node.store_files.clone(),
             controls: Controls {
                 is_cut_off: node.is_cut_off.subscribe(),
@@ -273,14 +303,10 @@ impl Log {
         self.commits.subscribe()
     }
 
-    /// Waits until the agent is at work on nothing, and no check is due. One that waits for an approval is not at work.
+    /// Waits until the agent is at work on nothing. One that waits for an approval is not at work.
     pub async fn wait_until_idle(&self) {
-        let is_idle = |tip: &Tip| match tip.fold.activity() {
-            Activity::Running => false,
-            Activity::WaitingForApproval => true,
-            Activity::Idle => tip.session.awaited_check().is_none(),
-        };
-        self.wait_until(is_idle).await;
+        self.wait_until(|tip| tip.fold.activity() != Activity::Running)
+            .await;
     }
 
     /// Waits until the condition holds, or the log cannot be read.

@@ -1,24 +1,25 @@
 //! What all the sessions of one host share.
 
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crossdex_agent::abilities_of;
 use crossdex_agent::disk::StoreFiles;
 use crossdex_session::{
     Batch, Body, Environment, Error, Fold, HostLimits, Result, Session, SessionId, SessionRecord,
-    Variables,
+    State, Variables,
 };
 use crossdex_store::{Member, Store};
 use crossdex_work::{Occupant, Work};
 use serde::Serialize;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, broadcast, watch};
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, broadcast, watch};
 
 use crate::sessions::feed::Feeds;
 use crate::sessions::shells::Shells;
 
 const WAITING_ALERTS: usize = 256;
+const USUAL_JOBS: usize = 4;
 
 /// This host, as one of those that share a store.
 pub(crate) struct Node {
@@ -33,6 +34,12 @@ pub(crate) struct Node {
     /// The folder of its notes on checkouts.
     pub records: PathBuf,
     secrets: Secrets,
+    /// New work is refused, while turns under way may finish.
+    pub is_stopping: AtomicBool,
+    /// Wakes the queue of jobs.
+    pub jobs_changed: Notify,
+    /// All places for jobs were taken at the queue's last look.
+    pub has_a_backlog: AtomicBool,
     /// True while the leases cannot be renewed.
     pub is_cut_off: watch::Sender<bool>,
     alerts: broadcast::Sender<Alert>,
@@ -142,6 +149,9 @@ impl Node {
             variables,
             records,
             secrets,
+            is_stopping: false.into(),
+            jobs_changed: Notify::new(),
+            has_a_backlog: false.into(),
             feeds: Feeds::default(),
             shells: Shells::default(),
             is_cut_off: watch::Sender::default(),
@@ -157,6 +167,31 @@ impl Node {
     /// Its name, if other nodes may share the store.
     pub fn shared_name(&self) -> Option<String> {
         self.store.is_shared().then(|| self.member.name.clone())
+    }
+
+    /// Whether it may begin something new.
+    pub fn takes_work(&self) -> bool {
+        !self.is_stopping.load(Ordering::Relaxed) && !*self.is_cut_off.borrow()
+    }
+
+    /// How many jobs may be at work at once.
+    pub fn most_jobs(&self) -> usize {
+        let set = self
+            .limits
+            .get()
+            .jobs
+            .map(|limit| limit.amount().map_or(usize::MAX, |most| most as usize));
+        set.unwrap_or(USUAL_JOBS).min(self.most_agents)
+    }
+
+    /// The folders of all sessions, but for those in the state folder, which no seal shows anyway.
+    pub async fn users_workspaces(&self) -> Result<Vec<PathBuf>> {
+        let state = self.records.parent().unwrap_or(&self.records);
+        let state = state.canonicalize().unwrap_or_else(|_| state.to_owned());
+        self.store
+            .logs
+            .workspaces_outside(state.to_string_lossy().into_owned())
+            .await
     }
 
     /// An environment with no variables, which only masks the host's own secrets.
@@ -186,10 +221,16 @@ impl Node {
         let limits = self.limits.get();
         for session in &mut sessions {
             session.abilities = abilities_of(session);
+            session.state_name = session.state().name().to_owned();
             session.limits_in_force =
                 Some(limits.in_force(session.default_limits(), session.limits));
         }
-        self.store.usage.with_costs(sessions).await
+        let mut sessions = self.store.usage.with_costs(sessions).await?;
+        for session in &mut sessions {
+            let of_reviews = session.job.as_ref().map_or(0.0, |job| job.review_cost);
+            session.cost_usd = session.cost_usd.map(|cost| cost + of_reviews);
+        }
+        Ok(sessions)
     }
 
     /// A record as clients are shown it.
@@ -298,6 +339,10 @@ impl Node {
                 {
                     AlertKind::NeedsApproval
                 }
+                body if body.state_in_words().is_some() => {
+                    self.alert_of_job(&batch.session);
+                    continue;
+                }
                 _ => continue,
             };
             match kind {
@@ -306,10 +351,10 @@ impl Node {
                 AlertKind::Interrupted => self.runs().interrupted += 1,
                 AlertKind::NeedsApproval => {}
             }
-            let _ = self.alerts.send(Alert {
-                kind,
-                session: Arc::new(batch.session.clone()),
-            });
+            // The end of a job's turn is not the end of the job.
+            if batch.session.job.is_none() || kind == AlertKind::NeedsApproval {
+                self.alert(kind, &batch.session);
+            }
         }
         let id = batch.session.session_id;
         match Arc::into_inner(batch) {
@@ -318,6 +363,22 @@ impl Node {
                 .publish(id, batch.events.into_iter().map(|(event, _)| event)),
             None => self.feeds.nudge(id),
         }
+    }
+
+    fn alert_of_job(&self, session: &SessionRecord) {
+        let kind = match session.state() {
+            _ if session.ephemeral => return,
+            State::Done | State::Merged => AlertKind::Completed,
+            State::Failed | State::AtLimit(_) => AlertKind::Failed,
+            State::Interrupted => AlertKind::Interrupted,
+            _ => return,
+        };
+        self.alert(kind, session);
+    }
+
+    fn alert(&self, kind: AlertKind, session: &SessionRecord) {
+        let session = Arc::new(session.clone());
+        let _ = self.alerts.send(Alert { kind, session });
     }
 
     /// What it has done since it started.

@@ -68,6 +68,17 @@ impl Supervisors {
         Ok(supervisor.log.claim().await?.then_some(supervisor))
     }
 
+    /// Stops the agent that has been idle for longest, if there is one.
+    pub async fn make_room(&self) {
+        let mut idle = Vec::new();
+        for supervisor in self.all() {
+            idle.extend(supervisor.idle_for().await.map(|time| (time, supervisor)));
+        }
+        if let Some((_, supervisor)) = idle.into_iter().max_by_key(|(time, _)| *time) {
+            supervisor.make_way().await;
+        }
+    }
+
     /// One session that cannot be closed must not keep the others open.
     pub async fn close_orphans(&self) -> Result<()> {
         for id in self.node.store.leases.orphans(&self.node.member.id).await? {

@@ -26,6 +26,8 @@ const TIMED_OUT: i32 = 124;
 /// A process that the command left running may hold its pipes.
 const LAST_OUTPUT: Duration = Duration::from_millis(200);
 
+type Stream = tokio::sync::mpsc::Sender<Vec<u8>>;
+
 /// A command that a client asks the host to run.
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -36,6 +38,9 @@ pub(crate) struct Exec {
     pub timeout_seconds: Option<u64>,
     /// A null unsets one.
     pub env: Option<HashMap<String, Option<String>>>,
+    /// It gets both outputs as they come, and the result then has neither.
+    #[serde(skip)]
+    pub stream: Option<Stream>,
 }
 
 impl Exec {
@@ -113,7 +118,8 @@ impl Exec {
                 "the host cannot start another process".to_owned(),
             ));
         };
-        let (status, stdout, mut stderr) = wait_for(&mut child, seconds).await;
+        let (status, stdout, mut stderr) =
+            wait_for(&mut child, seconds, self.stream.as_ref()).await;
         let exit_code = match status {
             Some(status) => {
                 warden.dismiss().await;
@@ -204,7 +210,7 @@ impl Executor {
         let variables = lent.as_deref().unwrap_or(&self.node.variables).clone();
         let variables = launcher.variables_of_a_command(&session, variables);
         let environment = self.node.environment_of(session.session_id).await?;
-        let others = self.node.store.logs.workspaces().await?;
+        let others = self.node.users_workspaces().await?;
         let command = exec.command(folder, &variables, &environment)?;
         let purpose = Purpose::of(&session, lent.as_deref());
         let confined = launcher
@@ -257,7 +263,7 @@ impl Executor {
                 .collect(),
             timeout_seconds: Some(600),
             env: Some([("GIT_TERMINAL_PROMPT".to_owned(), Some("0".to_owned()))].into()),
-            workdir: None,
+            ..Exec::default()
         };
         let command = exec.command(workspace, &self.node.variables, environment)?;
         let cloned = exec.run(command.into(), environment).await?;
@@ -283,13 +289,17 @@ impl Executor {
 async fn wait_for(
     child: &mut Child,
     seconds: u64,
+    stream: Option<&Stream>,
 ) -> (Option<std::io::Result<ExitStatus>>, Vec<u8>, Vec<u8>) {
     let mut stdout = Vec::new();
     let mut stderr = Vec::new();
     let pipes = (child.stdout.take(), child.stderr.take());
     let status = {
         let reading = futures_util::future::maybe_done(async {
-            tokio::join!(read(pipes.0, &mut stdout), read(pipes.1, &mut stderr))
+            tokio::join!(
+                read(pipes.0, &mut stdout, stream),
+                read(pipes.1, &mut stderr, stream)
+            )
         });
         tokio::pin!(reading);
         let waiting = async {
@@ -303,8 +313,16 @@ async fn wait_for(
     (status.ok(), stdout, stderr)
 }
 
-async fn read(pipe: Option<impl AsyncRead + Unpin>, kept: &mut Vec<u8>) {
+async fn read(pipe: Option<impl AsyncRead + Unpin>, kept: &mut Vec<u8>, stream: Option<&Stream>) {
     let Some(mut pipe) = pipe else { return };
+    while let Some(stream) = stream {
+        let mut piece = Vec::with_capacity(64 << 10);
+        if !pipe.read_buf(&mut piece).await.is_ok_and(|read| read > 0)
+            || stream.send(piece).await.is_err()
+        {
+            return;
+        }
+    }
     let _ = (&mut pipe).take(LONGEST_OUTPUT).read_to_end(kept).await;
     if tokio::io::copy(&mut pipe, &mut tokio::io::sink())
         .await

@@ -1,5 +1,6 @@
 //! Which Codex to start.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
@@ -25,8 +26,18 @@ pub struct Program {
 impl Program {
     /// Finds Codex.
     pub fn codex() -> Result<Self> {
-        if let Some(named) = variable("CROSSDEX_CODEX") {
-            let path = which::which(&named).ok().with_context(|| {
+        Self::codex_in(
+            variable("CROSSDEX_CODEX").as_deref(),
+            std::env::var_os("PATH").as_deref(),
+        )
+    }
+
+    /// The same by this value of `CROSSDEX_CODEX`, and on this search path.
+    pub fn codex_in(named: Option<&str>, search: Option<&OsStr>) -> Result<Self> {
+        let find =
+            |name: &str| which::which_in(name, search, std::env::current_dir().unwrap_or_default());
+        if let Some(named) = named {
+            let path = find(named.trim()).ok().with_context(|| {
                 format!("CROSSDEX_CODEX names {named}, which is not a program; correct or unset it")
             })?;
             return Ok(Self {
@@ -34,7 +45,7 @@ impl Program {
                 arguments: Vec::new(),
             });
         }
-        if let Ok(path) = which::which("codex") {
+        if let Ok(path) = find("codex") {
             return Ok(Self {
                 path,
                 arguments: Vec::new(),
@@ -44,7 +55,7 @@ impl Program {
             "@openai/codex@{}",
             TESTED_VERSIONS.lines().next().unwrap_or("latest")
         );
-        let path = which::which("npx").ok().with_context(|| {
+        let path = find("npx").ok().with_context(|| {
             format!(
                 "neither codex nor npx is on PATH; install Node.js, then `npm install -g {package}`"
             )

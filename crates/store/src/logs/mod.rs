@@ -2,6 +2,7 @@
 
 mod batches;
 mod excerpts;
+mod jobs;
 mod packs;
 mod pieces;
 mod read;

@@ -61,13 +61,13 @@ impl Logs {
         rows.pop().ok_or_else(|| missing(id))
     }
 
-    /// The folders of all sessions.
-    pub async fn workspaces(&self) -> Result<Vec<PathBuf>> {
+    /// The folders of all sessions, but for those below this folder.
+    pub async fn workspaces_outside(&self, folder: String) -> Result<Vec<PathBuf>> {
         self.0
             .rows(
                 Mode::Read,
-                "SELECT DISTINCT workspace FROM sessions",
-                cells![],
+                "SELECT DISTINCT workspace FROM sessions WHERE substr(workspace, 1, length($1) + 1) <> $1 || '/'",
+                cells![folder],
                 |row| Ok(row.text()?.into()),
             )
             .await

@@ -176,7 +176,7 @@ async fn hide(sql: &Sql, condition: &str, values: Vec<Cell>) -> Done<Vec<PathBuf
         "UPDATE sessions SET tentative = {Deleted} WHERE {condition} RETURNING number, id, workspace"
     );
     let wipe = "UPDATE sessions SET id = ' ' || number, name = ' ' || number, workspace = '', record = '', environment = '', \
-        agent_state = '', holder = NULL, open_from = NULL WHERE number = $1";
+        agent_state = '', holder = NULL, open_from = NULL, job = NULL WHERE number = $1";
     let unused = "DELETE FROM threads WHERE id = $1 AND NOT EXISTS (SELECT 1 FROM all_usage WHERE thread = $1)";
     let mut workspaces = Vec::new();
     for mut row in sql.rows(&lock, values).await? {
@@ -203,7 +203,7 @@ async fn apply(
     let session = &batch.session;
     let lease = cells![session.session_id, node.as_str(), *fence];
     let update = "UPDATE sessions SET name = $4, recency = $5, tentative = $6, record = $7, head = $8, open_from = $9, \
-        agent_state = coalesce($10, agent_state), last_piece = last_piece + $12 \
+        agent_state = coalesce($10, agent_state), last_piece = last_piece + $12, job = $13, waits_for = $14 \
         WHERE id = $1 AND holder = $2 AND fence = $3 AND head = $11 RETURNING number";
     let values = cells![
         session.name.to_lowercase(),
@@ -216,7 +216,13 @@ async fn apply(
         batch.head - batch.events.len() as u64,
         rows.pieces,
     ];
-    let Some(mut updated) = sql.row(update, [lease.clone(), values].concat()).await? else {
+    let Some(mut updated) = sql
+        .row(
+            update,
+            [lease.clone(), values, super::jobs::columns(session)].concat(),
+        )
+        .await?
+    else {
         // An earlier try may have gone through.
         return match sql
             .row(

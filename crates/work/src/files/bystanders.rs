@@ -16,7 +16,7 @@ use super::apart::Snapshot;
 use super::disk::{self, Stamp, inside};
 use super::snapshot::{Files, Moment, update};
 use crate::git::unavailable;
-use crate::names::Name;
+use crate::names::{self, Name};
 
 const LARGEST_COPY: u64 = 1 << 20;
 const MOST_BYTES_COPIED: u64 = 16 << 20;
@@ -35,11 +35,16 @@ impl Files {
         self.folder.join("copies")
     }
 
-    /// Makes bystanders of all untracked files, as those that a worktree's set-up has made.
-    pub fn overlook_untracked(&mut self) -> Result<()> {
+    /// Makes bystanders of all untracked files, as those that a worktree's set-up or a check has made, but for these.
+    pub fn overlook_untracked(&mut self, but_for: &[String]) -> Result<()> {
         let others = ["ls-files", "-z", "--others", "--exclude-standard"];
         for name in self.checkout.git.names(&others)? {
-            if !self.copied.contains(&name) {
+            let shown = names::shown(&name);
+            if !self.copied.contains(&name)
+                && !but_for
+                    .iter()
+                    .any(|kept| kept == shown.trim_end_matches('/'))
+            {
                 self.overlook(name);
             }
         }

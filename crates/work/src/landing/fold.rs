@@ -26,6 +26,7 @@ pub(crate) struct Fold<'f> {
     /// The result's tree.
     pub tree: &'f str,
     pub message: Option<&'f str>,
+    pub body: Option<&'f str>,
     /// The agent's own commits are folded too.
     pub squashes: bool,
     /// For use as an index.
@@ -42,7 +43,16 @@ impl Fold<'_> {
             self.own_commits()?
         };
         let subject = self.subject();
-        let message = Message::plain(self.message.unwrap_or(&subject)).by(self.session);
+        let mut parts = vec![self.message.unwrap_or(&subject)];
+        parts.extend(self.body.map(str::trim));
+        if self.message.is_none() {
+            parts.extend(
+                self.closing_lines()
+                    .into_iter()
+                    .filter(|line| *line != subject),
+            );
+        }
+        let message = Message::plain(&parts.join("\n\n").replace('\0', "")).by(self.session);
         let holding = |message: Message| message.with(HOLDS, self.work);
         let Some(own) = own else {
             return self.commit_after(self.onto, self.tree, &holding(message));
@@ -153,6 +163,30 @@ impl Fold<'_> {
             return Ok(picked.tree);
         }
         git.overlay(&tree, &git.changes(&before, &commit.tree)?, &self.scratch)
+    }
+
+    /// The lines of its prompts that have a forge close an issue, such as `Fixes #1`.
+    fn closing_lines(&self) -> BTreeSet<&str> {
+        let undone: BTreeSet<_> = self
+            .commits
+            .iter()
+            .flat_map(|commit| commit.trailers(UNDOES))
+            .collect();
+        let stands = |commit: &&Commit| {
+            matches!(Kind::of(commit), Some(Kind::Turn))
+                && !commit.trailers(STEP).any(|step| undone.contains(step))
+        };
+        let closes = |line: &&str| {
+            let words: Vec<_> = line.split_whitespace().collect();
+            matches!(words[..], [verb, issue] if issue.contains('#')
+                && ["fixes", "closes", "resolves"].contains(&verb.trim_end_matches(':').to_lowercase().as_str()))
+        };
+        let lines = self
+            .commits
+            .iter()
+            .filter(stands)
+            .flat_map(|commit| commit.message.lines());
+        lines.map(str::trim).filter(closes).collect()
     }
 
     /// The session's title, or else the first thing that was asked and not undone.

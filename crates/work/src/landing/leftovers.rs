@@ -11,10 +11,18 @@ use crate::git::Git;
 use crate::messages::Kind;
 use crate::names::{self, Name};
 
+/// Folders that tools fill by themselves, and nobody misses.
+const CACHES: [&str; 4] = ["__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"];
+
 /// Names the files of a worktree that no commit holds.
 pub(crate) fn left_behind(files: &Files, worktree: &Worktree) -> Result<Vec<String>> {
     let mut warnings = Vec::from_iter(changed_copies(worktree));
-    let ignored = files.ignored()?;
+    let mut ignored = files.ignored()?;
+    ignored.retain(|name| {
+        !names::shown(name)
+            .split('/')
+            .any(|part| CACHES.contains(&part))
+    });
     if !ignored.is_empty() {
         warnings.push(format!(
             "git ignores these, so they are not merged and are deleted with the session: {}",

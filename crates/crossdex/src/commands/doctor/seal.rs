@@ -28,7 +28,8 @@ pub(super) async fn findings(flags: &ProviderArguments, config: &Config) -> Resu
     let has_codex = Program::codex().is_ok_and(|codex| codex.arguments.is_empty());
     let mut installed = roster.all();
     installed.retain(|known| {
-        known.spec.launcher.check_installed().is_ok() && (has_codex || known.spec.name != "codex")
+        known.spec.launcher.check_installed(None).is_ok()
+            && (has_codex || known.spec.name != "codex")
     });
     let mut findings = join_all(
         installed

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use crossdex_gateway::{Origin, Witness};
+use crossdex_gateway::{Origin, StepEnd, Witness};
 use crossdex_setup::tell;
 use indexmap::IndexSet;
 
@@ -32,8 +32,11 @@ impl Witness for Afterword {
         }
     }
 
-    fn note_step(&self, _origin: &Origin, unfinished: Option<&str>) {
-        self.heard().unfinished = unfinished.map(str::to_owned);
+    fn note_step(&self, _origin: &Origin, end: StepEnd) {
+        self.heard().unfinished = match end {
+            StepEnd::Unfinished(reason) => Some(reason),
+            StepEnd::Plain | StepEnd::Outage { .. } => None,
+        };
     }
 }
 

@@ -1,9 +1,13 @@
 //! `crossdex sessions`.
 
+pub(super) mod audience;
+pub(super) mod ending;
 mod exec;
 pub(super) mod following;
+mod judging;
 mod moving;
 mod removing;
+pub(super) mod report;
 pub(super) mod show;
 mod transcript;
 mod waiting;
@@ -18,7 +22,7 @@ use crossdex_bridge::agents::MARK_VARIABLE;
 use crossdex_session::Excerpt;
 use crossdex_session::{
     Answer, Body, Cancelled, Event, Fold, Input, Lender, NewSession, Outcome, Query, Read, Session,
-    SessionId, Sessions, Start, Status,
+    SessionId, Sessions, Start, State, Status,
 };
 use crossdex_session::{Limits, Update};
 use crossdex_setup::tell;
@@ -57,7 +61,7 @@ async fn carry_out(command: SessionsCommand, invocation: &Invocation<'_>) -> Res
     match command {
         List => invocation.list().await,
         New { name, named, new } => invocation.create(name.or(named), &new).await,
-        Show { session } => invocation.show(find(&session).await?.session_id).await,
+        Show { session } => invocation.show(find(&session).await?).await,
         Send {
             session,
             text,
@@ -95,12 +99,18 @@ async fn carry_out(command: SessionsCommand, invocation: &Invocation<'_>) -> Res
             force,
         } => invocation.prune(older_than, dry_run, force).await,
         Diff(asked) => invocation.diff(find(&asked.session).await?, asked).await,
-        Merge(asked) => invocation.merge(find(&asked.session).await?, asked).await,
+        Check { session, command } => {
+            return invocation.check(find(&session).await?, command).await;
+        }
+        Compare { session } => invocation.compare(find(&session).await?).await,
+        Merge(asked) => return invocation.merge_each(asked).await,
         Undo(asked) => invocation.undo(find(&asked.session).await?, asked).await,
         Push(asked) => invocation.push(find(&asked.session).await?, asked).await,
         Path { session } => invocation.path(&find(&session).await?),
         Exec { session, command } => return invocation.exec(find(&session).await?, &command).await,
-        Wait { sessions, timeout } => return invocation.wait(&sessions, timeout).await,
+        Wait {
+            sessions, timeout, ..
+        } => return invocation.wait(&sessions, timeout).await,
         Search { words, limit } => invocation.search(words.join(" "), limit).await,
         Rename { session, name } => invocation.rename(find(&session).await?, name).await,
         Limit { session, limits } => {
@@ -112,7 +122,9 @@ async fn carry_out(command: SessionsCommand, invocation: &Invocation<'_>) -> Res
             thread, name, new, ..
         } => invocation.import(thread, name, &new).await,
         Fork(asked) => invocation.fork(find(&asked.session).await?, asked).await,
-        Rm { session, force } => invocation.remove(find(&session).await?, force).await,
+        Rm {
+            sessions, force, ..
+        } => return invocation.remove_each(&sessions, force).await,
     }?;
     Ok(ExitCode::SUCCESS)
 }
@@ -126,12 +138,46 @@ impl Invocation<'_> {
         }
     }
 
+    /// Does a deed for each session, and one's failure does not stop the rest. The JSON is a list unless one was named.
+    async fn for_each(
+        &self,
+        sessions: &[Session],
+        is_one: bool,
+        deed: impl AsyncFn(&Session) -> Result<(Value, String)>,
+    ) -> Result<ExitCode> {
+        let mut records = Vec::new();
+        let mut code = ExitCode::SUCCESS;
+        for session in sessions {
+            let mut record = match deed(session).await {
+                outcome if is_one => {
+                    return outcome
+                        .and_then(|(json, words)| self.report(&json, &words))
+                        .map(|()| code);
+                }
+                Ok((json, _)) if self.as_json => json,
+                Ok((json, words)) => print(&words).map(|()| json)?,
+                Err(error) => {
+                    tell(&format!("{}: {error:#}", session.name));
+                    code = ExitCode::FAILURE;
+                    json!({ "error": format!("{error:#}") })
+                }
+            };
+            record["name"] = json!(session.name);
+            records.push(record);
+        }
+        if self.as_json {
+            print_json(&records)?;
+        }
+        Ok(code)
+    }
+
     async fn lend_variables(&self, id: SessionId) -> Result<()> {
         lend_variables(self.host, self.place, id, Lender::Command).await
     }
 
     async fn list(&self) -> Result<()> {
         let all = lookup::all(self.host, Query::default()).await?;
+        let all = lookup::looked_at(self.host, all).await;
         if all.is_empty() {
             return self.report(
                 &json!(all),
@@ -275,10 +321,16 @@ impl Invocation<'_> {
     async fn resume(&self, id: SessionId) -> Result<()> {
         self.lend_variables(id).await?;
         self.host.resume(id).await?;
-        self.report(&json!(self.host.get(id).await?), "Ready.")
+        let session = self.host.get(id).await?;
+        let is_queued = session.is_under_way() && session.last_run_at.is_none();
+        self.report(
+            &json!(session),
+            if is_queued { "Queued." } else { "Ready." },
+        )
     }
 
-    async fn show(&self, id: SessionId) -> Result<()> {
+    async fn show(&self, session: Session) -> Result<()> {
+        let id = self.host.looked_at(session).await.session_id;
         let snapshot = self.host.excerpt(id, Excerpt::tip()).await?;
         let mut record = json!(snapshot.session);
         let approvals = snapshot.open.approvals.iter();
@@ -293,8 +345,12 @@ impl Invocation<'_> {
         let after = self.host.get(before.session_id).await?;
         let left = &after.running_commands;
         let mut words = match outcome {
-            Cancelled::NoTurn if before.awaited_check().is_some() && after.check.is_none() => {
-                "The check is cancelled."
+            Cancelled::NoTurn if before.is_under_way() && after.state() == State::Interrupted => {
+                if before.state() == State::Checking {
+                    "The check is cancelled."
+                } else {
+                    "The job is cancelled."
+                }
             }
             Cancelled::NoTurn if before.running_commands.len() > left.len() => {
                 "No turn is running. The commands that ran on are ended."

@@ -1,14 +1,13 @@
 //! `sessions rm` and `prune`.
 
+use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use crossdex_session::{
-    Activity, Error, Query, Removal, Removed, Session, SessionId, Sessions, Time,
-};
+use crossdex_session::{Error, Query, Removal, Removed, Session, SessionId, Sessions, Time};
 use crossdex_setup::tell;
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Invocation;
 use crate::asking;
@@ -30,9 +29,7 @@ struct Pruned {
 }
 
 fn is_working(session: &Session) -> bool {
-    session.activity != Activity::Idle
-        || !session.running_commands.is_empty()
-        || session.awaited_check().is_some()
+    session.is_under_way() || !session.running_commands.is_empty()
 }
 
 /// Says how to get a removed session's work back, if it is kept.
@@ -49,10 +46,24 @@ fn way_back(session: &Session, removed: &Removed) -> Option<String> {
 }
 
 impl Invocation<'_> {
-    /// A script is never asked.
-    pub(super) async fn remove(&self, session: Session, force: bool) -> Result<()> {
+    /// With no names, it removes those that are merged.
+    pub(super) async fn remove_each(&self, names: &[String], force: bool) -> Result<ExitCode> {
+        let mut sessions = lookup::find_each(self.host, names).await?;
+        if names.is_empty() {
+            sessions = lookup::all(self.host, Query::default()).await?;
+            sessions.retain(|session| session.is_merged && !is_working(session));
+            if sessions.is_empty() {
+                tell("no session is merged");
+            }
+        }
+        let remove = async |session: &Session| self.remove(session, force).await;
+        self.for_each(&sessions, names.len() == 1, remove).await
+    }
+
+    /// Gives its JSON and its words. A script is never asked.
+    pub(super) async fn remove(&self, session: &Session, force: bool) -> Result<(Value, String)> {
         let name = &session.name;
-        if is_working(&session) && !force && !self.as_json && asking::has_terminal() {
+        if is_working(session) && !force && !self.as_json && asking::has_terminal() {
             let question = format!("{name} is working. Delete it and its history?");
             ensure!(asking::yes_or_no(&question)?, "nothing was deleted");
         }
@@ -65,12 +76,12 @@ impl Invocation<'_> {
             tell(warning);
         }
         let mut words = vec![format!("Removed {name}.")];
-        words.extend(way_back(&session, &removed));
+        words.extend(way_back(session, &removed));
         let report = RemovedOne {
             removed: session.session_id,
             commit: removed.commit,
         };
-        self.report(&json!(report), &words.join(" "))
+        Ok((json!(report), words.join(" ")))
     }
 
     pub(super) async fn prune(

@@ -1,31 +1,19 @@
 //! Sessions as text for a terminal.
 
-use crossdex_session::{Activity, Item, Pending};
-use crossdex_session::{Approval, ApprovalKind, Session, Snapshot, Time, diff_of, visible};
-use crossdex_session::{DueCheck, Worktree};
+use crossdex_session::{
+    Approval, ApprovalKind, Item, Pending, Session, Snapshot, State, Time, Verdict, Worktree,
+    diff_of, visible,
+};
 use crossdex_setup::one_line;
 
-use crate::output::table;
+use crate::output::{or_dash, table};
 
-fn state(session: &Session) -> String {
-    let is_idle = session.activity == Activity::Idle;
-    let notes = [
-        (is_idle && session.awaited_check().is_some(), ", checking"),
-        (
-            matches!(session.due_check, Some(DueCheck::NotRun(_))),
-            ", not checked",
-        ),
-        (session.failed_check().is_some(), ", check failed"),
-        (!session.running_commands.is_empty(), ", commands running"),
-        (session.archived, ", archived"),
-    ];
-    notes
-        .iter()
-        .filter(|(applies, _)| *applies)
-        .fold(session.state().word().to_owned(), |words, (_, note)| {
-            words + note
-        })
-}
+const COLUMNS: [&str; 12] = [
+    "ID", "NAME", "AGENT", "MODEL", "STATE", "CHECK", "LINES", "MERGES", "COST", "ACTIVE",
+    "FOLDER", "TOPIC",
+];
+/// Those that only a job fills.
+const OF_A_JOB: std::ops::Range<usize> = 5..8;
 
 /// A shell command as a person would type it.
 pub fn command(command: &str) -> String {
@@ -43,38 +31,75 @@ fn age(time: Time) -> String {
     )
 }
 
-/// Sessions as a table.
+/// Sessions as a table, and why each job that needs its user does.
 pub fn list(sessions: &[Session]) -> String {
-    let row = |session: &Session| {
-        let topic = session
-            .title
-            .as_ref()
-            .filter(|title| **title != session.name)
-            .unwrap_or(&session.preview);
-        vec![
-            format!("{:.8}", session.session_id.to_string()),
-            session.name.clone(),
-            session.agent.clone(),
-            state(session),
-            age(session.recency()),
-            session.cost_in_words(),
-            folder(session),
-            format!("{topic:.50}"),
-        ]
-    };
     let mut sessions: Vec<_> = sessions.iter().collect();
-    sessions.sort_by_key(|session| {
-        (
-            session.activity != Activity::WaitingForApproval,
-            session.activity != Activity::Running,
-        )
+    sessions.sort_by_key(|session| session.urgency());
+    let mut columns = COLUMNS.to_vec();
+    let mut rows: Vec<_> = sessions.iter().map(|session| row(session)).collect();
+    if sessions
+        .iter()
+        .all(|session| session.job.is_none() && session.check.is_none())
+    {
+        columns.drain(OF_A_JOB);
+        rows.iter_mut().for_each(|row| drop(row.drain(OF_A_JOB)));
+    }
+    let needs_words = |session: &&&Session| {
+        session.job.is_some()
+            && !session.archived
+            && !session.state().is_a_success()
+            && session.state() != State::Queued
+    };
+    let reasons = sessions.iter().filter(needs_words).filter_map(|session| {
+        Some(format!(
+            "\n{}: {:.200}",
+            session.name,
+            one_line(&session.reason()?)
+        ))
     });
-    table(
-        &[
-            "ID", "NAME", "AGENT", "STATE", "ACTIVE", "COST", "FOLDER", "TOPIC",
-        ],
-        sessions.into_iter().map(row),
-    )
+    let reasons: String = reasons.collect();
+    let gap = if reasons.is_empty() { "" } else { "\n" };
+    format!("{}{gap}{reasons}", table(&columns, rows.into_iter()))
+}
+
+fn row(session: &Session) -> Vec<String> {
+    let title = session
+        .title
+        .as_ref()
+        .filter(|title| **title != session.name);
+    let changes = session.job.as_ref().and_then(|job| job.changes.as_ref());
+    let unmerged = changes.filter(|changes| {
+        changes.files > 0
+            && session.worktree.is_some()
+            && !session.is_merged
+            && !session.is_under_way()
+    });
+    vec![
+        format!("{:.8}", session.session_id.to_string()),
+        session.name.clone(),
+        session.agent.clone(),
+        or_dash(session.settings.model.as_ref()),
+        session.state_with_marks(),
+        or_dash(session.verdict().map(|check| {
+            if check.has_passed() {
+                "passed"
+            } else {
+                "failed"
+            }
+        })),
+        or_dash(changes.map(|changes| format!("+{} -{}", changes.added, changes.removed))),
+        or_dash(unmerged.map(|changes| {
+            if changes.conflicts.is_empty() {
+                "cleanly"
+            } else {
+                "conflicts"
+            }
+        })),
+        session.cost_in_words(),
+        age(session.recency()),
+        folder(session),
+        format!("{:.50}", title.unwrap_or(&session.preview)),
+    ]
 }
 
 fn folder(session: &Session) -> String {
@@ -120,7 +145,8 @@ pub fn details(snapshot: &Snapshot) -> String {
             session.title.clone().filter(|title| *title != session.name),
         ),
         ("Id", Some(session.session_id.to_string())),
-        ("State", Some(state(session))),
+        ("State", Some(session.state_with_marks())),
+        ("Reason", session.job.as_ref().and(session.reason())),
         ("Agent", Some(session.agent.clone())),
         ("Model", session.settings.model.clone()),
         (
@@ -140,7 +166,13 @@ pub fn details(snapshot: &Snapshot) -> String {
                 tokens.input_tokens, tokens.output_tokens
             )),
         ),
-        ("Failed", turns.last().and_then(|turn| turn.error.clone())),
+        (
+            "Failed",
+            turns
+                .last()
+                .and_then(|turn| turn.error.clone())
+                .filter(|error| session.job.is_none() || session.reason().as_ref() != Some(error)),
+        ),
         ("Damage", session.damage.clone()),
     ];
     let running = session
@@ -156,6 +188,7 @@ pub fn details(snapshot: &Snapshot) -> String {
         .into_iter()
         .chain(work(session))
         .chain(output)
+        .chain(job(session))
         .chain(running)
         .filter_map(|(label, fact)| Some(format!("{label:8} {}", one_line(&fact?))));
     let approvals = open
@@ -196,16 +229,53 @@ fn work(session: &Session) -> [(&'static str, Option<String>); 6] {
 
 /// Where the check stands.
 fn check_in_words(session: &Session) -> Option<String> {
-    match (&session.due_check, &session.check) {
-        (Some(DueCheck::Awaited(command)), _) => Some(format!("no result yet: {command}")),
-        (Some(DueCheck::NotRun(reason)), _) => Some(format!("did not run: {reason}")),
-        (None, Some(check)) if check.has_passed() => Some(format!("passed: {}", check.command)),
-        (None, Some(check)) => Some(format!(
-            "failed: {} (code {})",
-            check.command, check.exit_code
-        )),
-        (None, None) => None,
+    Some(match session.verdict() {
+        Some(check) if check.has_passed() => format!("passed: {}", check.command),
+        Some(check) => format!("failed: {} (code {})", check.command, check.exit_code),
+        None => format!("no result: {}", session.standing_check()?),
+    })
+}
+
+/// What there is to say of a job, beside its state and its check.
+fn job(session: &Session) -> Vec<(&'static str, Option<String>)> {
+    let Some(job) = &session.job else {
+        return Vec::new();
+    };
+    let listed = |files: &[String]| Some(files.join(", ")).filter(|files| !files.is_empty());
+    let changes = job.changes.as_ref();
+    let mut facts = vec![
+        (
+            "Retries",
+            (job.plan.retries > 0).then(|| format!("{} of {}", job.retries_used, job.plan.retries)),
+        ),
+        (
+            "Lines",
+            changes.map(|changes| format!("+{} -{}", changes.added, changes.removed)),
+        ),
+        (
+            "Tests",
+            changes
+                .and_then(|changes| listed(&changes.tests))
+                .map(|tests| format!("changed or deleted: {tests}")),
+        ),
+        (
+            "Conflict",
+            changes.and_then(|changes| listed(&changes.conflicts)),
+        ),
+    ];
+    match session.review() {
+        Some(review) if review.verdict == Verdict::Passed => {
+            facts.push(("Review", Some("passed".to_owned())))
+        }
+        Some(review) => facts.extend(
+            review
+                .text
+                .lines()
+                .map(|line| ("Review", Some(line.to_owned()))),
+        ),
+        None => {}
     }
+    facts
 }
 
 /// With all that it would grant.

@@ -91,6 +91,12 @@ impl RunningText {
                         .map_or(format!("[{word}]"), |name| format!("[{word} by {name}]")),
                 )
             }
+            body if body.output_text().is_some() => {
+                self.line(body.output_text().unwrap_or_default())
+            }
+            Body::Log { message, .. } if event.body.state_in_words().is_some() => {
+                self.line(&format!("[job] {message}"))
+            }
             Body::Log { level, message, .. } if *level >= Level::WARNING => {
                 self.line(&format!("[warning] {message}"))
             }

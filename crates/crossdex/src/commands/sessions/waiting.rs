@@ -4,14 +4,16 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
-use crossdex_session::{Check, Session, SessionId, Sessions};
+use crossdex_session::{Check, Query, Session, SessionId};
 use crossdex_setup::tell;
-use futures_util::future::{join_all, try_join_all};
+use futures_util::{StreamExt, TryStreamExt};
 use serde::Serialize;
 use serde_json::json;
 
 use super::Invocation;
-use super::following::{Audience, Ending, Follower, check_trouble};
+use super::audience::Audience;
+use super::ending::Ending;
+use super::following::{FOLLOWED_AT_ONCE, Follower};
 use crate::client::lookup;
 
 /// One session in the JSON of `wait`.
@@ -20,59 +22,65 @@ struct Waited {
     session_id: SessionId,
     name: String,
     status: Ending,
+    state: &'static str,
     cost_usd: Option<f64>,
     check_passed: Option<bool>,
     error: Option<String>,
 }
 
 impl Invocation<'_> {
+    /// With no names, it waits for all jobs and all that is at work.
     pub(super) async fn wait(
         &self,
         names: &[String],
         timeout: Option<Duration>,
     ) -> Result<ExitCode> {
-        let sessions = try_join_all(names.iter().map(|name| lookup::find(self.host, name))).await?;
+        let mut sessions = lookup::find_each(self.host, names).await?;
+        if names.is_empty() {
+            sessions = lookup::all(self.host, Query::default()).await?;
+            sessions.retain(|session| {
+                session.is_under_way() || (session.job.is_some() && !session.archived)
+            });
+            sessions.sort_by_key(|session| session.created_at);
+        }
         let audience = Audience::new(self.place, timeout);
-        let wait_for = async |session: &Session| {
-            Follower::start(self.host, session.session_id, &audience)
-                .await?
-                .finish_with_check()
-                .await
+        let wait_for = async |(place, session): (usize, &Session)| {
+            let mut follower = Follower::start(self.host, session.session_id, &audience).await?;
+            anyhow::Ok((place, follower.finish().await?))
         };
-        let endings = join_all(sessions.iter().map(wait_for))
-            .await
-            .into_iter()
-            .collect::<Result<Vec<_>>>()?;
+        let waits = futures_util::stream::iter(sessions.iter().enumerate()).map(wait_for);
+        let mut ended: Vec<_> = waits
+            .buffer_unordered(FOLLOWED_AT_ONCE)
+            .try_collect()
+            .await?;
+        ended.sort_by_key(|(place, _)| *place);
+
         let mut records = Vec::new();
         let mut lines = Vec::new();
-        for (session, ending) in sessions.iter().zip(&endings) {
-            let session = self.host.get(session.session_id).await?;
+        for (_, (ending, session)) in ended {
             for warning in &session.checkpoint_warnings {
                 tell(&format!("{}: {warning}", session.name));
             }
             lines.push(format!(
                 "{}: {}",
                 session.name,
-                audience.explain(*ending, &session)
+                audience.explain(ending, &session)
             ));
             records.push(Waited {
                 session_id: session.session_id,
                 name: session.name.clone(),
-                status: *ending,
+                status: ending,
+                state: session.state().name(),
                 cost_usd: session.cost_usd,
-                check_passed: session.check.as_ref().map(Check::has_passed),
-                error: session
-                    .last_turn_error
-                    .clone()
-                    .or_else(|| check_trouble(&session)),
+                check_passed: session.verdict().map(Check::has_passed),
+                error: ending.error_of(&session),
             });
         }
+        if lines.is_empty() {
+            lines.push("There is no job, and no session is at work.".to_owned());
+        }
         self.report(&json!(records), &lines.join("\n"))?;
-        Ok(endings
-            .into_iter()
-            .map(Ending::exit_code)
-            .max()
-            .unwrap_or(0)
-            .into())
+        let codes = records.iter().map(|record| record.status.exit_code());
+        Ok(codes.max().unwrap_or(0).into())
     }
 }

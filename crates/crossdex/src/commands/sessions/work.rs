@@ -1,19 +1,17 @@
-//! The commands on a session's files: `diff`, `merge`, `undo`, `push` and `path`.
+//! The commands on a session's files: `diff`, `undo`, `push` and `path`.
 
 use anyhow::Result;
 use crossdex_session::{
-    Command, DiffScope, FileDiff, Merge, MergeOutcome, Push, Pushed, Session, Sessions, Undo,
-    Undone,
+    Command, DiffScope, FileDiff, Push, Pushed, Session, Sessions, Undo, Undone,
 };
 use crossdex_setup::tell;
 use serde_json::json;
 
 use super::Invocation;
-use super::following::check_trouble;
-use crate::cli::{DiffArguments, MergeArguments, PushArguments, UndoArguments};
+use crate::cli::{DiffArguments, PushArguments, UndoArguments};
 use crate::output::{self, print, print_json, table};
 
-fn tell_all(warnings: &[String]) {
+pub(super) fn tell_all(warnings: &[String]) {
     for warning in warnings {
         tell(warning);
     }
@@ -61,40 +59,6 @@ impl Invocation<'_> {
         Ok(())
     }
 
-    pub(super) async fn merge(&self, session: Session, asked: MergeArguments) -> Result<()> {
-        // They may say who the author is.
-        self.lend_variables(session.session_id).await?;
-        let merge = Merge {
-            into: asked.into,
-            message: asked.message,
-            resolve: asked.resolve,
-            squash: asked.folding.squash,
-            as_it_is: asked.folding.as_it_is,
-            tree: None,
-        };
-        let merged = self.host.merge(session.session_id, merge).await?;
-        tell_all(&merged.warnings);
-        let name = &session.name;
-        if let (MergeOutcome::Merged { .. }, Some(trouble)) =
-            (&merged.outcome, check_trouble(&session))
-        {
-            tell(&format!("{name} is merged, although {trouble}"));
-        }
-        let words = match &merged.outcome {
-            MergeOutcome::Merged { into, commit } => format!(
-                "Merged {name} into {into}, which is now at {commit:.10}. `crossdex sessions rm {name}` removes its worktree."
-            ),
-            MergeOutcome::NothingToMerge { into } => {
-                format!("{into} has all of {name}'s work already.")
-            }
-            MergeOutcome::Resolving { files, .. } => format!(
-                "Nothing is merged yet. The agent is resolving {}. Next:\n  crossdex sessions wait {name} && crossdex sessions merge {name}",
-                files.join(", ")
-            ),
-        };
-        self.report(&json!(merged), &words)
-    }
-
     pub(super) async fn undo(&self, session: Session, asked: UndoArguments) -> Result<()> {
         let UndoArguments { turns, redo, .. } = asked;
         self.lend_variables(session.session_id).await?;
@@ -136,7 +100,11 @@ impl Invocation<'_> {
             .try_into()?;
         tell_all(&pushed.warnings);
         let name = &session.name;
-        if let Some(trouble) = check_trouble(&session) {
+        let looked_at = self.host.looked_at(session.clone()).await;
+        if let Some(trouble) = looked_at
+            .reason()
+            .filter(|_| !looked_at.state().is_a_success())
+        {
             tell(&format!("{name} is pushed, although {trouble}"));
         }
         let Pushed {

@@ -1,45 +1,51 @@
-//! `crossdex task`: asks the host for a job, and shows how it goes.
+//! `crossdex task`: asks the host for jobs, and shows how they go.
 
-mod report;
+mod request;
 
+use std::collections::BTreeSet;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail, ensure};
-use crossdex_session::{
-    DiffScope, Entrant, Lender, NewJob, NewSession, Permission, Session, Sessions,
-};
+use anyhow::Result;
+use crossdex_session::{DiffScope, Entrant, Session, Sessions, State};
 use crossdex_setup::tell;
-use futures_util::future::join_all;
+use futures_util::StreamExt;
 
-use self::report::{COLUMNS, Report};
-use super::sessions::following::{Audience, Ending, Follower, check_trouble};
-use crate::asking;
-use crate::cli::{Approving, TaskArguments};
-use crate::client::{AnyHost, connect, shell_variables};
-use crate::output::{print, print_json, progress, table};
+use super::sessions::audience::Audience;
+use super::sessions::ending::Ending;
+use super::sessions::following::{FOLLOWED_AT_ONCE, Follower};
+use super::sessions::report::{self, Report};
+use crate::cli::TaskArguments;
+use crate::client::{AnyHost, connect, lookup};
+use crate::output::{print, print_json};
 
 /// As a shell has it for Ctrl-C.
 const INTERRUPTED: u8 = 130;
 
-/// What the followers of all entrants share.
+/// What the followers of all jobs share.
 struct Task<'t> {
     arguments: &'t TaskArguments,
     host: &'t AnyHost,
     audience: Audience,
-    is_race: bool,
+    /// How many jobs each task has.
+    entrants: usize,
+    is_a_backlog: bool,
 }
 
 /// Runs the command.
 pub async fn task(arguments: TaskArguments) -> Result<ExitCode> {
-    let job = job_of(&arguments)?;
+    let mut job = request::job_of(&arguments)?;
     let host = connect(&arguments.host).await?;
+    for name in &arguments.after {
+        job.after.push(lookup::find(&host, name).await?.session_id);
+    }
     let task = Task {
         arguments: &arguments,
         host: &host,
         audience: Audience::new(&arguments.host, arguments.timeout),
-        is_race: job.entrants.len() > 1,
+        entrants: job.entrants.len(),
+        is_a_backlog: job.tasks.len() > 1,
     };
-    let mut reports: Vec<_> = job.entrants.iter().map(Report::of).collect();
+    let mut reports = Report::of_each(&job);
     let entrants = tokio::select! {
         entrants = host.start_job(job) => entrants?,
         _ = tokio::signal::ctrl_c() => {
@@ -47,71 +53,47 @@ pub async fn task(arguments: TaskArguments) -> Result<ExitCode> {
             return Ok(INTERRUPTED.into());
         }
     };
-    let following = entrants
-        .iter()
-        .zip(&mut reports)
-        .map(|(entrant, report)| task.follow(entrant, report));
+    let started = task.introduce(&entrants, &mut reports);
+    let following = futures_util::stream::iter(started)
+        .for_each_concurrent(FOLLOWED_AT_ONCE, |(session, report)| {
+            task.follow(session, report)
+        });
     tokio::select! {
-        _ = join_all(following) => {}
+        () = following => {}
         _ = tokio::signal::ctrl_c() => {
             task.say_that_they_go_on(&entrants);
             return Ok(INTERRUPTED.into());
         }
     };
     task.print(&reports)?;
-    let codes = reports.iter().map(Report::exit_code);
-    // In a race, one success is enough.
-    let has_a_success = codes.clone().any(|code| code == 0);
-    Ok(if has_a_success {
-        0
-    } else {
-        codes.max().unwrap_or(1)
-    }
-    .into())
-}
-
-fn job_of(arguments: &TaskArguments) -> Result<NewJob> {
-    let prompt = asking::unless_piped(arguments.prompt.join(" "))?;
-    ensure!(!prompt.trim().is_empty(), "the task is blank");
-    let is_blank = |check: &String| check.trim().is_empty();
-    ensure!(
-        !arguments.check.as_ref().is_some_and(is_blank),
-        "--check is blank"
-    );
-    let entrant = |on| {
-        anyhow::Ok(NewSession {
-            may_edit: !arguments
-                .new
-                .sandbox
-                .as_ref()
-                .is_some_and(|mode| mode.eq_ignore_ascii_case("read-only")),
-            permission: match arguments.approve {
-                Approving::Ask => None,
-                Approving::All => Some(Permission::Allow),
-                Approving::None => Some(Permission::Deny),
-            },
-            ..arguments.new.spec_on(on, &arguments.host)?
-        })
-    };
-    let entrants = match &arguments.new.on[..] {
-        [] => vec![entrant(None)?],
-        several => several
-            .iter()
-            .map(|on| entrant(Some(on)))
-            .collect::<Result<_>>()?,
-    };
-    Ok(NewJob {
-        prompt,
-        entrants,
-        name: arguments.name.clone(),
-        check: arguments.check.clone(),
-        variables: shell_variables(&arguments.host, Lender::Command),
-        is_followed: !arguments.detach,
-        ..NewJob::default()
-    })
+    let codes = reports
+        .chunks(task.entrants)
+        .map(|reports| task.exit_code(reports));
+    Ok(codes.max().unwrap_or(1).into())
 }
 
 impl Task<'_> {
+    fn is_one_job(&self) -> bool {
+        self.entrants == 1 && !self.is_a_backlog
+    }
+
+    /// That of one task. In a race one winner is enough.
+    fn exit_code(&self, reports: &[Report]) -> u8 {
+        let worst = reports
+            .iter()
+            .map(|report| report.status.exit_code())
+            .max()
+            .unwrap_or(1);
+        let needs_no_work = self.arguments.detach || self.arguments.is_read_only();
+        let is_a_winner =
+            |report: &Report| report.has_won() || (needs_no_work && report.status.exit_code() == 0);
+        match reports {
+            [_] => worst,
+            _ if reports.iter().any(is_a_winner) => 0,
+            _ => worst.max(1),
+        }
+    }
+
     fn say(&self, ending: Ending, session: &Session) {
         tell(&format!(
             "{}: {}",
@@ -121,128 +103,123 @@ impl Task<'_> {
     }
 
     fn say_that_they_go_on(&self, entrants: &[Entrant]) {
+        if self.is_a_backlog {
+            return tell(&format!(
+                "the jobs go on; `crossdex sessions list{}` shows them",
+                self.audience.place
+            ));
+        }
         for entrant in entrants {
-            if let Entrant::Started { session, .. } = entrant {
+            if let Entrant::Started { session } = entrant {
                 self.say(Ending::Running, session);
             }
         }
     }
 
-    /// What stands before a line about one entrant.
+    /// What stands before a line about one job.
     fn label(&self, name: Option<&String>) -> String {
         match name {
-            Some(name) if self.is_race => format!("{name}: "),
+            Some(name) if !self.is_one_job() => format!("{name}: "),
             _ => String::new(),
         }
     }
 
-    /// Fills in one entrant's report. Whatever goes wrong is that entrant's alone.
-    async fn follow(&self, entrant: &Entrant, report: &mut Report) {
-        let (name, error) = match entrant {
-            Entrant::Refused { name, error } => (name.as_ref(), error.clone()),
-            Entrant::Started { session, run_id } => {
-                match self.watch(session, run_id, report).await {
-                    Ok(()) => return,
-                    Err(error) => (Some(&session.name), format!("{error:#}")),
+    /// Says what holds for the jobs, and which were refused. Gives the others.
+    fn introduce<'e>(
+        &self,
+        entrants: &'e [Entrant],
+        reports: &'e mut [Report],
+    ) -> Vec<(&'e Session, &'e mut Report)> {
+        let mut said = BTreeSet::new();
+        let mut started = Vec::new();
+        for (entrant, report) in entrants.iter().zip(reports) {
+            let session = match entrant {
+                Entrant::Started { session } => &**session,
+                Entrant::Refused { name, error } => {
+                    self.fail(name.as_ref(), error.clone(), report);
+                    continue;
+                }
+            };
+            let terms = [
+                session.sandbox_in_words(),
+                format!("limits: {}", session.limits_in_words()),
+            ];
+            for line in session.warnings.iter().cloned().chain(terms) {
+                if !self.is_a_backlog {
+                    tell(&format!("{}{line}", self.label(Some(&session.name))));
+                } else if said.insert(line.clone()) {
+                    tell(&line);
                 }
             }
-        };
+            report.describe(session, Ending::of(session));
+            started.push((session, report));
+        }
+        started
+    }
+
+    fn fail(&self, name: Option<&String>, error: String, report: &mut Report) {
         tell(&format!("{}{error}", self.label(name)));
         report.status = Ending::Failed;
         report.error = Some(error);
     }
 
-    async fn watch(&self, session: &Session, run: &str, report: &mut Report) -> Result<()> {
-        let id = session.session_id;
-        let label = self.label(Some(&session.name));
-        for warning in &session.warnings {
-            tell(&format!("{label}{warning}"));
-        }
-        tell(&format!("{label}{}", session.sandbox_in_words()));
-        tell(&format!("{label}limits: {}", session.limits_in_words()));
-        report.describe(session);
-        if self.arguments.detach {
+    /// Fills in one job's report. Whatever goes wrong is that job's alone.
+    async fn follow(&self, session: &Session, report: &mut Report) {
+        if !self.arguments.detach {
+            if let Err(error) = self.watch(session, report).await {
+                self.fail(Some(&session.name), format!("{error:#}"), report);
+            }
+        } else if session.last_run_at.is_some() {
             report.status = Ending::Running;
-            return Ok(());
+        } else if report.status != Ending::Running {
+            self.say(report.status, session);
         }
+    }
 
-        tell(&format!(
-            "{} is working in {}",
-            session.name,
-            session.workspace.display()
-        ));
+    async fn watch(&self, session: &Session, report: &mut Report) -> Result<()> {
+        let label = self.label(Some(&session.name));
         let mut follower =
             Follower::from_the_beginning(self.host, session.clone(), &self.audience).await?;
-        follower.label = Some(label.clone());
-        report.status = follower.finish(Some(run)).await?;
-        report.seconds = follower.seconds_worked;
-        if report.status == Ending::Done {
+        if !self.is_a_backlog {
+            let verb = if session.state() == State::Queued {
+                "will work"
+            } else {
+                "is working"
+            };
+            tell(&format!(
+                "{} {verb} in {}",
+                session.name,
+                session.workspace.display()
+            ));
+            follower.label = Some(label.clone());
+        }
+        let (ending, session) = follower.finish().await?;
+        report.describe(&session, ending);
+        if session.last_turn_status == Some(crossdex_session::TurnStatus::Completed)
+            && ending != Ending::Timeout
+        {
             report.answer = follower.answer.take();
         }
         let of_the_turn = DiffScope {
-            turn: Some(run.to_owned()),
+            turn: Some("last".to_owned()),
             into: None,
         };
-        if let Ok(diff) = self.host.diff(id, of_the_turn).await {
+        if report.files_changed.is_none()
+            && let Ok(diff) = self.host.diff(session.session_id, of_the_turn).await
+        {
             report.count(&diff);
         }
-        if report.status == Ending::Done && self.arguments.check.is_some() {
-            self.show_check(&follower, &label, report).await?;
-        }
-        let session = match self.host.get(id).await {
-            Err(_) if report.status == Ending::Interrupted => session.clone(),
-            stored => stored?,
-        };
         for warning in &session.checkpoint_warnings {
             tell(&format!("{label}{warning}"));
         }
-        self.say(report.status, &session);
-        if session.worktree.is_some() && !self.is_race && report.files_changed > Some(0) {
+        self.say(ending, &session);
+        if self.is_one_job() && report.awaits_a_merge {
             tell(&format!(
                 "its work is in a worktree: {}",
-                self.next_steps(&session.name)
+                self.audience.way_to_merge(&session.name)
             ));
         }
-        report.describe(&session);
         Ok(())
-    }
-
-    async fn show_check(
-        &self,
-        follower: &Follower<'_>,
-        label: &str,
-        report: &mut Report,
-    ) -> Result<()> {
-        let Some(session) = follower.once_checked().await? else {
-            report.status = Ending::Timeout;
-            return Ok(());
-        };
-        let Some(check) = &session.check else {
-            bail!(
-                check_trouble(&session)
-                    .unwrap_or_else(|| "another turn began before the check ended".to_owned())
-            );
-        };
-        report.check_passed = Some(check.has_passed());
-        if check.has_passed() {
-            tell(&format!("{label}the check passed"));
-            return Ok(());
-        }
-        for line in check.output.lines() {
-            progress(&format!("{label}{line}"));
-        }
-        tell(&format!(
-            "{label}the check failed with code {}",
-            check.exit_code
-        ));
-        Ok(())
-    }
-
-    fn next_steps(&self, name: &str) -> String {
-        format!(
-            "`crossdex sessions diff {name}{0}`, then `crossdex sessions merge {name}{0}`",
-            self.audience.place
-        )
     }
 
     fn print(&self, reports: &[Report]) -> Result<()> {
@@ -255,16 +232,14 @@ impl Task<'_> {
                 .filter_map(|report| report.name.as_deref())
                 .try_for_each(print);
         }
-        if !self.is_race {
+        if self.is_one_job() {
             let mut answers = reports.iter().filter_map(|report| report.answer.as_deref());
             return answers.try_for_each(|answer| print(answer.trim_end()));
         }
-        print(&table(&COLUMNS, reports.iter().map(Report::row)))?;
-        let with_work = reports
-            .iter()
-            .filter(|report| report.files_changed > Some(0));
-        with_work
-            .filter_map(|report| report.name.as_deref())
-            .try_for_each(|name| print(&self.next_steps(name)))
+        print(&report::comparison(
+            reports,
+            self.entrants > 1,
+            &self.audience,
+        ))
     }
 }

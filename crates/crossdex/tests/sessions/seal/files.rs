@@ -161,3 +161,45 @@ fn links_that_a_job_leaves_behind_open_nothing_at_its_next_start() {
     assert_eq!(rig.scratch.files("home/private"), before);
     assert!(!rig.scratch.path("home/private/bin").exists());
 }
+
+#[test]
+#[ignore = "needs real programs"]
+fn commands_work_with_a_linked_home_a_readable_home_and_in_a_subfolder() {
+    let Some(mut rig) = super::rig() else { return };
+    rig.scratch.write("project/top.txt", "top");
+    rig.scratch.write("project/sub/own.txt", "own");
+    rig.commit();
+    let link = rig.scratch.path("linked-home");
+    std::os::unix::fs::symlink(rig.scratch.path("home"), &link).unwrap();
+    let mut serve = rig.serve_command();
+    rig.start_with(serve.env("HOME", &link));
+    for (file, config) in [("first", ""), ("second", "[sandbox]\nread = ['~']")] {
+        super::configure(&rig, config);
+        let prompt = format!(
+            "RUN touch ~/mine && git status --short > /tmp/status && cp /tmp/status {file}"
+        );
+        let mut task = rig.crossdex(&["task", "--check", "git diff --exit-code", &prompt]);
+        crossdex_testkit::Process::run(task.current_dir(rig.scratch.path("project/sub")))
+            .succeeded();
+        assert!(
+            !rig.scratch
+                .read(&format!("project/sub/{file}"))
+                .contains("top.txt")
+        );
+    }
+    assert!(!rig.scratch.path("home/mine").exists());
+}
+
+#[test]
+#[ignore = "needs real programs"]
+fn ctrl_c_in_exec_is_the_programs_to_handle() {
+    let Some(mut rig) = super::rig() else { return };
+    rig.start().task(&["--name", "job", "apple"]).succeeded();
+    let script = "trap 'exit 9' INT; echo ready; sleep 60";
+    let mut terminal = crossdex_testkit::Terminal::spawn(
+        &rig.crossdex(&["sessions", "exec", "job", "--", "sh", "-c", script]),
+    );
+    terminal.see("ready");
+    terminal.press("\x03");
+    assert_eq!(terminal.exit_code(), 9);
+}

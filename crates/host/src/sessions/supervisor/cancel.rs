@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use crossdex_session::{Cancelled, Error, Item, Result, Time, Tip, Turn};
+use crossdex_session::{Cancelled, Happening, Item, Result, Time, Tip, Turn};
 use tokio::time::{sleep, timeout};
 
 use super::{Supervisor, stop};
@@ -29,10 +29,18 @@ impl Supervisor {
     /// Interrupts the run, and ends the commands that it started.
     pub async fn cancel(self: Arc<Self>, wanted: Option<String>) -> Result<Cancelled> {
         let wanted = wanted.filter(|run| !run.is_empty());
-        let Some(run) = self.open_run(wanted.as_deref()).await? else {
-            if wanted.is_none() {
-                self.end_checks().await?;
+        let mut next = None;
+        if wanted.is_none() {
+            next = Some(self.call_off_deeds().await);
+            if self
+                .log
+                .look(|tip| tip.session.is_under_way() && tip.fold.run.is_none())
+                .await?
+            {
+                self.step(Happening::Cancelled).await?;
             }
+        }
+        let Some(run) = self.open_run(wanted.as_deref()).await? else {
             if wanted.is_none() {
                 self.end_seal().await?;
             }
@@ -42,6 +50,10 @@ impl Supervisor {
                 .map(|()| Cancelled::NoTurn);
         };
         self.interrupt_run(&run.id).await?;
+        if next.is_some() && self.log.look(|tip| tip.session.is_under_way()).await? {
+            // The turn may have ended by itself just then.
+            self.step(Happening::Cancelled).await?;
+        }
         self.end_seal().await?;
         // Held, so that nothing of a later run is ended too.
         let held = self.lock().await;
@@ -68,22 +80,6 @@ impl Supervisor {
             stop(&mut held).await;
         }
         Ok(())
-    }
-
-    /// Ends the checks under way, and the one that is about to begin.
-    async fn end_checks(&self) -> Result<()> {
-        let is_due = |tip: &Tip| tip.fold.run.is_none() && tip.session.awaited_check().is_some();
-        let ending = async {
-            while self.checks.try_write().is_err() || self.log.look(is_due).await? {
-                self.checks_called_off.notify_waiters();
-                sleep(LOOK_AGAIN_AFTER).await;
-            }
-            Ok(())
-        };
-        let late = |_| Err(Error::Unavailable("the check has not ended yet".to_owned()));
-        timeout(TIME_TO_CANCEL * 2, ending)
-            .await
-            .unwrap_or_else(late)
     }
 
     async fn open_run(&self, wanted: Option<&str>) -> Result<Option<Turn>> {

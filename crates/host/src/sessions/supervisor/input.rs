@@ -60,7 +60,9 @@ impl Supervisor {
             return Ok(run);
         }
         let (input, mut turn) = turn_from(input, self.log.node.mask_for(self.log.id)).await?;
-        if !held.as_ref().is_some_and(|agent| agent.is_alive()) {
+        if !held.as_ref().is_some_and(|agent| agent.is_alive())
+            && self.log.room.lock().await.is_none()
+        {
             drop(self.log.node.room_for_agent()?);
         }
         self.last_sender.send_replace(input.by.clone());

@@ -2,6 +2,7 @@
 
 mod briefing;
 mod cancel;
+mod deeds;
 mod history;
 mod inheriting;
 mod input;
@@ -43,12 +44,11 @@ pub(crate) struct Supervisor {
     pub has_old_config: AtomicBool,
     /// Its place in the agent's own history.
     pub last_failed_patch: AtomicUsize,
-    /// Read-locked while the agent runs a check, which is no run.
-    pub checks: tokio::sync::RwLock<()>,
-    /// Wakes the checks under way, which then end.
-    pub checks_called_off: Notify,
-    /// Held by the task that waits to run the check that is due.
-    pub due_check: Mutex<()>,
+    /// Held for each deed, and by whoever must go before the next.
+    pub deed: Mutex<()>,
+    /// The deed under way is one that the user has asked for.
+    has_a_deed: AtomicBool,
+    deed_called_off: Notify,
     agent: Arc<Mutex<Option<Arc<dyn Adapter>>>>,
 }
 
@@ -62,9 +62,9 @@ impl Supervisor {
             last_sender: watch::Sender::default(),
             has_old_config: AtomicBool::new(false),
             last_failed_patch: AtomicUsize::new(0),
-            checks: Default::default(),
-            checks_called_off: Notify::new(),
-            due_check: Mutex::default(),
+            deed: Mutex::default(),
+            has_a_deed: AtomicBool::new(false),
+            deed_called_off: Notify::new(),
             agent: Arc::default(),
         })
     }
@@ -101,20 +101,6 @@ impl Supervisor {
             Activity::Idle => Ok(session),
             _ => Err(busy(&session, "is working", deed)),
         }
-    }
-
-    /// The same, and it refuses during a check too.
-    pub async fn at_rest(&self, deed: &str) -> Result<SessionRecord> {
-        let session = self.idle(deed).await?;
-        if self.is_being_checked(&session) {
-            return Err(busy(&session, "is being checked", deed));
-        }
-        Ok(session)
-    }
-
-    /// Whether a check is running, or about to.
-    pub fn is_being_checked(&self, session: &SessionRecord) -> bool {
-        session.awaited_check().is_some() || self.checks.try_write().is_err()
     }
 
     /// Adds what has changed since a turn's end to its checkpoint, unless another has begun.
@@ -206,7 +192,7 @@ impl Supervisor {
                 () = agent.ended() => return,
                 () = self.log.wait_until(has_no_commands) => {}
             }
-            drop(self.checks.write().await);
+            drop(self.deed.lock().await);
             let mut held = self.lock().await;
             let is_idle = self
                 .log
@@ -269,6 +255,9 @@ impl Supervisor {
 
     /// Passes a request of the TUI's to the agent, which is started if need be.
     pub async fn relay(self: Arc<Self>, method: String, mut params: Value) -> Result<Reply> {
+        if requests::STARTS_A_RUN.contains(&&*method) {
+            self.at_rest_or_working().await?;
+        }
         let mut held = self.lock().await;
         let is_on_own_thread = params["threadId"] == self.log.id.to_string();
         let prepared = match method.as_str() {

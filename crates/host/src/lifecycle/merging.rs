@@ -1,0 +1,267 @@
+//! The merge queue. One merge at a time for each target makes the merged tree, has the check judge that,
+//! and moves the target only if it passes.
+
+use std::sync::Arc;
+
+use crossdex_session::{
+    Error, Happening, Input, Merge, MergeOutcome, Merged, Result, SessionId, SessionRecord, Tip,
+    Verdict,
+};
+use crossdex_work::{Gate, Merging, job_of_project};
+use sha2::{Digest, Sha256};
+
+use super::Lifecycle;
+use super::checking::{Ran, check_is_a_check};
+use crate::sessions::supervisor::Supervisor;
+
+/// Somebody else may move the target during each check.
+const MOST_CHECKS: usize = 10;
+const ON_THE_MERGE: &str = "the check of the merged files";
+
+/// What came of a turn in the queue.
+enum Landed {
+    Ended(Merged),
+    /// The merged tree has failed the check, and the target has not moved.
+    Red(Ran),
+}
+
+impl Lifecycle {
+    /// Merges the session's worktree at its user's word, and has its agent mend a conflict if that was asked for.
+    pub(crate) async fn merge(
+        self: &Arc<Self>,
+        supervisor: Arc<Supervisor>,
+        asked: Merge,
+    ) -> Result<Merged> {
+        asked.check.as_deref().map(check_is_a_check).transpose()?;
+        let deed = supervisor.begin_deed("merging").await?;
+        let session = self.look_again(&supervisor).await?;
+        if let Some(objection) = objection_to(&session).filter(|_| !asked.force) {
+            let name = &session.name;
+            return Err(Error::Conflict(format!(
+                "nothing was merged: {objection}. `crossdex sessions show {name}` has more, and --force merges it all the same"
+            )));
+        }
+        let (message, merged) = match self.land(&supervisor, &session, &asked).await? {
+            Landed::Ended(merged) => match &merged.outcome {
+                MergeOutcome::Resolving { into, files } => (to_resolve(into, files), merged),
+                MergeOutcome::Merged { .. }
+                    if asked.into.is_none() || asked.into == target_of(&session) =>
+                {
+                    return supervisor
+                        .log
+                        .update(|tip| tip.session.note_merged())
+                        .await
+                        .map(|()| merged);
+                }
+                MergeOutcome::Merged { .. } | MergeOutcome::NothingToMerge { .. } => {
+                    return Ok(merged);
+                }
+            },
+            Landed::Red(ran) if asked.resolve && asked.into.is_none() => {
+                let outcome = MergeOutcome::Resolving {
+                    into: target_of(&session).unwrap_or_default(),
+                    files: vec!["the check's failure".to_owned()],
+                };
+                (
+                    to_mend(&ran),
+                    Merged {
+                        outcome,
+                        warnings: Vec::new(),
+                    },
+                )
+            }
+            Landed::Red(ran) => {
+                let reason = ran.reason(ON_THE_MERGE);
+                supervisor.step(Happening::Broke(reason.clone())).await?;
+                let last = ran
+                    .check
+                    .output
+                    .trim_end()
+                    .lines()
+                    .next_back()
+                    .unwrap_or_default();
+                return Err(Error::Conflict(format!(
+                    "nothing was merged: {reason} ({last:.200}). `crossdex sessions logs {0}` has its output, and `crossdex sessions merge {0} --resolve` has the agent mend that",
+                    session.name
+                )));
+            }
+        };
+        drop(deed);
+        let input = Input {
+            text: message,
+            ..Input::default()
+        };
+        supervisor.take_input(input).await?;
+        Ok(merged)
+    }
+
+    /// Does the stage `merging`.
+    pub(crate) async fn merge_job(&self, supervisor: &Arc<Supervisor>) -> Result<Happening> {
+        let session = supervisor.session().await?;
+        let job = session.job.clone().unwrap_or_default();
+        let (_, now) = self.work_so_far(&session).await?;
+        if job
+            .changes
+            .as_ref()
+            .is_some_and(|judged| judged.tree != now.tree)
+            && job.plan.review.is_some()
+        {
+            return Ok(Happening::Broke(
+                "its files have changed since the review".to_owned(),
+            ));
+        }
+        let asked = Merge {
+            resolve: job.can_retry(),
+            ..Merge::default()
+        };
+        let (reason, message) = match self.land(supervisor, &session, &asked).await? {
+            Landed::Red(ran) => (ran.reason(ON_THE_MERGE), to_mend(&ran)),
+            Landed::Ended(Merged { outcome, warnings }) => {
+                let note = |tip: &mut Tip| {
+                    warnings
+                        .iter()
+                        .for_each(|warning| tip.note_output(format!("crossdex: {warning}.")))
+                };
+                supervisor.log.update(note).await?;
+                match outcome {
+                    MergeOutcome::Resolving { into, files } => (
+                        format!("{into} conflicts with it in {:.500}", files.join(", ")),
+                        to_resolve(&into, &files),
+                    ),
+                    // A kill may have come between the merge and its record.
+                    MergeOutcome::NothingToMerge { .. } if job.has_changed_nothing() => {
+                        return Ok(Happening::NothingToMerge);
+                    }
+                    MergeOutcome::NothingToMerge { .. } | MergeOutcome::Merged { .. } => {
+                        return Ok(Happening::Merged);
+                    }
+                }
+            }
+        };
+        let tree = self
+            .work_so_far(&session)
+            .await
+            .ok()
+            .map(|(_, changes)| changes.tree);
+        Ok(Happening::Setback {
+            reason,
+            message,
+            tree,
+        })
+    }
+
+    async fn land(
+        &self,
+        supervisor: &Arc<Supervisor>,
+        session: &SessionRecord,
+        asked: &Merge,
+    ) -> Result<Landed> {
+        let command = self.check_for(session, asked)?;
+        let _turn = supervisor
+            .unless_called_off(self.merging.lock(queue_of(session, asked)))
+            .await?;
+        let own = session
+            .check
+            .as_ref()
+            .filter(|check| check.has_passed() && Some(&check.command) == command.as_ref());
+        let mut passed = own.and_then(|check| check.tree.clone());
+        for _ in 0..MOST_CHECKS {
+            let gate = match command {
+                Some(_) => Gate::Passed(passed.take()),
+                None => Gate::Open,
+            };
+            let still = supervisor.hold_still().await;
+            let occupants = self
+                .node
+                .occupants(&supervisor.idle("merging").await?)
+                .await?;
+            let merge = asked.clone();
+            let merging = self
+                .node
+                .on_work(session, move |work| {
+                    work.merge_through(&gate, &merge, &occupants)
+                })
+                .await?;
+            drop(still);
+            let trial = match merging {
+                Merging::Ended(merged) => return Ok(Landed::Ended(merged)),
+                Merging::OnTrial(trial) => *trial,
+            };
+            let is_to_mend = asked.resolve && asked.into.is_none();
+            let ran = self
+                .try_files(
+                    supervisor,
+                    session,
+                    command.clone().unwrap_or_default(),
+                    trial,
+                    is_to_mend,
+                )
+                .await?;
+            if !ran.check.has_passed() {
+                return Ok(Landed::Red(ran));
+            }
+            passed = ran.check.tree;
+        }
+        Err(Error::Conflict(format!(
+            "nothing was merged: the target moved during each of {MOST_CHECKS} checks"
+        )))
+    }
+
+    /// The command that judges the merged tree: the one asked for, the job's own, or the project's.
+    fn check_for(&self, session: &SessionRecord, asked: &Merge) -> Result<Option<String>> {
+        if asked.force {
+            return Ok(None);
+        }
+        let own = asked.check.as_deref().or(session.standing_check());
+        let own = own.or(session.check.as_ref().map(|check| check.command.as_str()));
+        if own.is_some() {
+            return Ok(own.map(str::to_owned));
+        }
+        let (project, defaults) = job_of_project(session.project())?;
+        Ok(defaults.check.filter(|_| (self.is_trusted)(project)))
+    }
+}
+
+fn target_of(session: &SessionRecord) -> Option<String> {
+    session.worktree.as_ref()?.target.clone()
+}
+
+/// The key of the queue for the merge's repository and branch.
+fn queue_of(session: &SessionRecord, asked: &Merge) -> SessionId {
+    let repository = session
+        .worktree
+        .as_ref()
+        .map(|worktree| &worktree.common_dir);
+    let digest = Sha256::digest(format!(
+        "{repository:?} {:?}",
+        asked.into.clone().or(target_of(session))
+    ));
+    SessionId::from_slice(&digest[..16]).unwrap_or_default()
+}
+
+/// Why the work as it stands may be merged only by force.
+fn objection_to(session: &SessionRecord) -> Option<String> {
+    if let Some(check) = session.failed_check() {
+        return Some(format!("its check failed with code {}", check.exit_code));
+    }
+    match session.review()?.verdict {
+        Verdict::Passed => None,
+        Verdict::Objected => Some("its reviewer objects".to_owned()),
+        Verdict::Unclear => Some("its review gave no clear verdict".to_owned()),
+    }
+}
+
+fn to_resolve(into: &str, files: &[String]) -> String {
+    format!(
+        "The branch {into} has been merged into your work, with conflicts in: {:.4000}. Edit those files so that both sides' \
+         intent is kept and no conflict marker is left. A binary or deleted file has no marker: put its right version in place. Do not commit.",
+        files.join(", ")
+    )
+}
+
+fn to_mend(ran: &Ran) -> String {
+    format!(
+        "Others' work has been merged into yours. {}",
+        ran.message(ON_THE_MERGE)
+    )
+}

@@ -1,0 +1,287 @@
+//! Where a session stands: its state, its verdicts, and how its events move its job on.
+
+use crate::event::CUT_SHORT;
+use crate::{
+    Activity, Body, Changes, Check, Event, Happening, Job, LimitKind, Review, SessionRecord, Stage,
+    State, Status, Time, Trouble, TurnEnding, TurnStatus, failure_code,
+};
+
+/// The key of each input that the host sends for a job starts so.
+pub const HOSTS_KEY: &str = "crossdex-job-";
+
+impl SessionRecord {
+    /// What matters most about it just now.
+    pub fn state(&self) -> State {
+        let limit = self
+            .limit_reached
+            .as_ref()
+            .map(|limit| State::AtLimit(limit.kind));
+        match (
+            self.activity,
+            self.state_of_its_job(),
+            self.last_turn_status,
+        ) {
+            _ if self.damage.is_some() => State::Damaged,
+            (Activity::WaitingForApproval, ..) => State::NeedsApproval,
+            (Activity::Running, ..) => State::Working,
+            (Activity::Idle, Some(state), _) => state,
+            (Activity::Idle, _, Some(TurnStatus::Failed)) => limit.unwrap_or(State::Failed),
+            (Activity::Idle, _, Some(TurnStatus::Interrupted)) => State::Interrupted,
+            (Activity::Idle, ..) if self.status == Status::Paused => State::Paused,
+            (Activity::Idle, ..) => State::Idle,
+        }
+    }
+
+    fn state_of_its_job(&self) -> Option<State> {
+        let job = self.job.as_ref()?;
+        let is_judged = job.plan.check.is_some() || job.plan.review.is_some();
+        Some(match job.stage {
+            Stage::Queued => State::Queued,
+            Stage::Starting | Stage::Running => State::Working,
+            Stage::Waiting { .. } => State::Waiting,
+            Stage::Checking if job.plan.check.is_none() => State::Working,
+            Stage::Checking => State::Checking,
+            Stage::Reviewing => State::Reviewing,
+            Stage::Merging => State::Merging,
+            Stage::Unchecked if is_judged => State::Unchecked,
+            Stage::Unchecked if self.last_turn_status == Some(TurnStatus::Completed) => State::Done,
+            Stage::Unchecked => return None,
+            Stage::Done => State::Done,
+            Stage::Merged => State::Merged,
+            Stage::Failed { .. } => State::Failed,
+            Stage::Interrupted { .. } => State::Interrupted,
+            Stage::Limit { .. } => State::AtLimit(
+                self.limit_reached
+                    .as_ref()
+                    .map_or(LimitKind::TurnTime, |limit| limit.kind),
+            ),
+        })
+    }
+
+    /// Why it has its state, if there is more to say than the word.
+    pub fn reason(&self) -> Option<String> {
+        let job = self.job.as_ref();
+        match (self.state(), job.map(|job| &job.stage)) {
+            (State::Damaged, _) => self.damage.clone(),
+            (State::Waiting, Some(Stage::Waiting { until, reason })) => Some(format!(
+                "it goes on at {until}, since its provider said: {reason}"
+            )),
+            (State::Queued, _) => job?
+                .plan
+                .after
+                .first()
+                .map(|first| format!("it comes after {}", first.name)),
+            (State::Unchecked, _) => Some(format!(
+                "its files have changed since they were judged; `crossdex sessions check {}` judges them",
+                self.name
+            )),
+            (State::Done, _) => job?
+                .has_changed_nothing()
+                .then(|| "it changed nothing".to_owned()),
+            (State::Failed | State::AtLimit(_) | State::Interrupted, stage) => stage
+                .and_then(Stage::reason)
+                .map(str::to_owned)
+                .or(self.last_turn_error.clone()),
+            _ => None,
+        }
+    }
+
+    /// Its state and the reason.
+    pub fn state_in_words(&self) -> String {
+        let word = self.state().word();
+        self.reason()
+            .map_or(word.to_owned(), |reason| format!("{word}: {reason}"))
+    }
+
+    /// Its state as a list has it: with what a reader of the word alone would miss.
+    pub fn state_with_marks(&self) -> String {
+        let state = self.state();
+        let changes = self.job.as_ref().and_then(|job| job.changes.as_ref());
+        let marks = [
+            (
+                state == State::Done && changes.is_some_and(|changes| changes.files == 0),
+                ", no changes",
+            ),
+            (
+                changes.is_some_and(|changes| !changes.tests.is_empty()),
+                ", changed tests",
+            ),
+            (!self.running_commands.is_empty(), ", commands running"),
+            (self.archived, ", archived"),
+        ];
+        let marks = marks.into_iter().filter(|(applies, _)| *applies);
+        marks.fold(state.word().to_owned(), |words, (_, mark)| words + mark)
+    }
+
+    /// Its place in a list: first what needs its user, then what is at work, then the rest.
+    pub fn urgency(&self) -> u8 {
+        match self.state() {
+            State::NeedsApproval => 0,
+            State::Queued => 4,
+            state if state.goes_on() => 3,
+            _ if self.job.is_none() || self.archived || self.is_merged => 5,
+            state if !state.is_a_success() => 1,
+            _ if self.worktree.is_some() => 2,
+            _ => 5,
+        }
+    }
+
+    /// Whether a turn is open, or the host has more to do for it.
+    pub fn is_under_way(&self) -> bool {
+        self.activity != Activity::Idle
+            || self.job.as_ref().is_some_and(|job| !job.stage.has_ended())
+    }
+
+    /// Whether a look at its files could change what its record says.
+    pub fn is_worth_a_look(&self) -> bool {
+        let has_figures =
+            self.check.is_some() || (self.job.is_some() && self.last_run_at.is_some());
+        self.worktree.is_some() && has_figures && !self.is_under_way() && self.damage.is_none()
+    }
+
+    /// The command that judges each of its turns.
+    pub fn standing_check(&self) -> Option<&str> {
+        self.job.as_ref()?.plan.check.as_deref()
+    }
+
+    /// The verdict of its check, unless its files may have changed since.
+    pub fn verdict(&self) -> Option<&Check> {
+        let is_pending = self.job.as_ref().is_some_and(|job| {
+            matches!(
+                job.stage,
+                Stage::Running | Stage::Waiting { .. } | Stage::Checking
+            )
+        });
+        self.check.as_ref().filter(|_| !is_pending)
+    }
+
+    /// That verdict, if it is a failure.
+    pub fn failed_check(&self) -> Option<&Check> {
+        self.verdict().filter(|check| !check.has_passed())
+    }
+
+    /// The review of the files that it has now.
+    pub fn review(&self) -> Option<&Review> {
+        let job = self.job.as_ref()?;
+        let tree = &job.changes.as_ref()?.tree;
+        job.review.as_ref().filter(|review| review.tree == *tree)
+    }
+
+    /// Has this check follow the open turn and all later ones, which makes a job of the session.
+    pub fn expect_check(&mut self, command: Option<String>) {
+        if command.is_none() {
+            return;
+        }
+        let stage = if self.activity == Activity::Idle {
+            Stage::Unchecked
+        } else {
+            Stage::Running
+        };
+        let job = self.job.get_or_insert_with(|| {
+            let mut job = Job {
+                stage,
+                ..Job::default()
+            };
+            // It has no task apart from its messages.
+            job.attempt.message = Some(String::new());
+            job
+        });
+        job.plan.check = command;
+    }
+
+    /// Tells its job, if it has one, what has just happened.
+    pub fn step(&mut self, happening: Happening) {
+        if let Some(job) = &mut self.job {
+            job.step(happening, Time::now());
+            self.is_merged |= job.stage == Stage::Merged;
+        }
+    }
+
+    /// Notes that its target has all its work.
+    pub fn note_merged(&mut self) {
+        self.is_merged = true;
+        self.step(Happening::Merged);
+    }
+
+    /// Notes what its files are now. A verdict on other files is dropped.
+    pub fn note_changes(&mut self, changes: Changes) {
+        self.check.take_if(|check| {
+            check
+                .tree
+                .as_ref()
+                .is_some_and(|tree| *tree != changes.tree)
+        });
+        let Some(job) = &mut self.job else { return };
+        let earlier = job.changes.as_ref();
+        let are_other_files = earlier.is_some_and(|earlier| earlier.tree != changes.tree);
+        // Its target has it all, so there is no diff left to count.
+        if !are_other_files
+            && changes.files == 0
+            && earlier.is_some_and(|earlier| earlier.files > 0)
+        {
+            job.changes
+                .iter_mut()
+                .for_each(|earlier| earlier.conflicts.clear());
+            return self.note_merged();
+        }
+        let is_unmerged = job.stage == Stage::Merged && changes.files > 0;
+        job.changes = Some(changes);
+        if are_other_files || is_unmerged {
+            self.is_merged = false;
+            self.step(Happening::FilesChanged);
+        }
+    }
+
+    /// Drops all that was known of its files, after an undo.
+    pub fn note_other_files(&mut self) {
+        self.check = None;
+        self.is_merged = false;
+        self.checkpoint_warnings.clear();
+        self.forgotten_runs.clear();
+        if let Some(job) = &mut self.job {
+            job.changes = None;
+            job.attempt.unfinished = None;
+        }
+        self.step(Happening::FilesChanged);
+    }
+
+    /// Moves its job on by an event that has just happened. The record has not taken the event in yet.
+    pub(crate) fn move_job_by(&mut self, event: &Event) {
+        let Some(job) = &mut self.job else { return };
+        let ending = match &event.body {
+            Body::RunStarted { prompt, input_key } => {
+                let is_the_hosts = input_key
+                    .as_ref()
+                    .is_some_and(|key| key.starts_with(HOSTS_KEY));
+                let message = (!is_the_hosts).then(|| prompt.clone());
+                if message.is_some() {
+                    self.check = None;
+                }
+                return job.step(Happening::TurnBegan(message), event.timestamp);
+            }
+            Body::Log {
+                message, fields, ..
+            } if fields.contains_key(CUT_SHORT) => {
+                job.trouble = Some(Trouble::CutShort(message.clone()));
+                return;
+            }
+            Body::RunCompleted {
+                interrupted: false, ..
+            } => TurnEnding::Completed,
+            Body::RunCompleted { .. } => TurnEnding::Interrupted,
+            Body::RunFailed {
+                code: failure_code::LIMIT,
+                message,
+            } => TurnEnding::AtLimit(message.clone()),
+            Body::RunFailed { message, .. } => TurnEnding::Failed(message.clone()),
+            _ => return,
+        };
+        let began = self.last_run_at.unwrap_or(event.timestamp);
+        job.seconds += event.timestamp.0.saturating_sub(began.0) as f64 / 1000.0;
+        job.step(Happening::TurnEnded(ending), event.timestamp);
+        if job.stage.has_ended() {
+            job.changes = None;
+            self.check = None;
+        }
+    }
+}

@@ -1,0 +1,257 @@
+//! Trials: while a check runs on a worktree's files, and putting those back afterwards.
+//!
+//! A note says what to go back to. Whoever next opens the worktree ends a trial whose owner has let go
+//! of it, so a kill leaves nothing of a check among the job's work.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+
+use crossdex_session::{Error, Result, Worktree};
+use serde::{Deserialize, Serialize};
+
+use crate::files::{Moment, Repository, Switch, Switched, replace};
+use crate::git::{RefMove, branch_ref, refused, unavailable};
+use crate::names;
+use crate::work::{Open, Work};
+
+const NOTE: &str = "trial";
+const LOCK: &str = "trial.lock";
+
+/// Files that are being judged.
+pub struct Trial {
+    /// `None` outside git.
+    pub tree: Option<String>,
+    /// What the user must be told.
+    pub warnings: Vec<String>,
+    work: Work,
+    /// `None` if nothing will be put back: in the user's own checkout, and in a worktree that is in no state for that.
+    lock: Option<File>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct TrialNote {
+    /// The commit that is being judged.
+    tried: String,
+    /// The job's own commit. It differs if the target was merged in for the trial.
+    own: String,
+    /// Untracked files that were there before, and that no commit can hold.
+    apart: Vec<String>,
+}
+
+impl Work {
+    /// Takes the checkout, with nothing in it that a kill has left half done.
+    pub(crate) fn open(&self) -> Result<Open<'_>> {
+        let mut open = self.open_as_it_is()?;
+        open.settle_trial().map(|()| open)
+    }
+
+    /// Begins a trial of the files as they are.
+    pub fn begin_trial(&self) -> Result<Trial> {
+        let mut trial = Trial {
+            tree: None,
+            warnings: Vec::new(),
+            work: self.clone(),
+            lock: None,
+        };
+        if !self.is_in_git() {
+            return Ok(trial);
+        }
+        let mut open = self.open()?;
+        if open.on_trial.is_some() {
+            return refused("another check has its files");
+        }
+        let saved = self
+            .session
+            .worktree
+            .as_ref()
+            .and_then(|worktree| open.save(worktree).ok());
+        let Some(saved) = saved else {
+            trial.tree = Some(open.files.look(Moment::BetweenTurns)?.tree);
+            return Ok(trial);
+        };
+        let note = TrialNote {
+            tried: saved.commit.clone(),
+            own: saved.commit,
+            apart: saved.snapshot.apart.keys().map(names::shown).collect(),
+        };
+        open.note_trial(&note, &saved.snapshot.tree)
+    }
+}
+
+impl Trial {
+    /// Puts the files back as they were, and gives what the user must be told.
+    pub fn end(mut self) -> Result<Vec<String>> {
+        if self.lock.take().is_some() {
+            self.warnings.extend(self.work.open()?.warnings);
+        }
+        Ok(self.warnings)
+    }
+
+    /// The same, but a target that was merged in stays, for the agent to work on.
+    pub fn end_with_the_target(self) -> Result<Vec<String>> {
+        let open = self.work.open_as_it_is()?;
+        if let Some(mut note) = open.read_note() {
+            note.own.clone_from(&note.tried);
+            open.write_note(&note)?;
+        }
+        drop(open);
+        self.end()
+    }
+}
+
+impl Open<'_> {
+    /// Begins a trial of a commit that has the job's own and its target as parents. The caller then checks that out.
+    pub(crate) fn begin_trial_of(&self, commit: &str, own: &str, tree: &str) -> Result<Trial> {
+        let note = TrialNote {
+            tried: commit.to_owned(),
+            own: own.to_owned(),
+            apart: Vec::new(),
+        };
+        self.note_trial(&note, tree)
+    }
+
+    fn note_trial(&self, note: &TrialNote, tree: &str) -> Result<Trial> {
+        let lock = File::create(self.files.scratch(LOCK)).map_err(unavailable)?;
+        lock.lock().map_err(unavailable)?;
+        self.write_note(note)?;
+        Ok(Trial {
+            tree: Some(tree.to_owned()),
+            warnings: self.warnings.clone(),
+            work: self.work.clone(),
+            lock: Some(lock),
+        })
+    }
+
+    fn write_note(&self, note: &TrialNote) -> Result<()> {
+        let json = serde_json::to_vec(note).map_err(unavailable)?;
+        replace(&self.files.scratch(NOTE), &json).map_err(unavailable)
+    }
+
+    fn read_note(&self) -> Option<TrialNote> {
+        serde_json::from_slice(&fs::read(self.files.scratch(NOTE)).ok()?).ok()
+    }
+
+    /// Ends a trial that its owner has let go of, or notes that one is under way.
+    fn settle_trial(&mut self) -> Result<()> {
+        let work = self.work;
+        let Some((worktree, note)) = work
+            .session
+            .worktree
+            .as_ref()
+            .and_then(|worktree| Some((worktree, self.read_note()?)))
+        else {
+            return Ok(());
+        };
+        if File::open(self.files.scratch(LOCK)).is_ok_and(|lock| is_held(&lock)) {
+            self.on_trial = Some(note.own);
+            return Ok(());
+        }
+        let outcome = self.put_back(worktree, &note);
+        // A refusal would come again each time, and must not lock the worktree for good.
+        if !matches!(outcome, Err(Error::Unavailable(_))) {
+            fs::remove_file(self.files.scratch(NOTE)).map_err(unavailable)?;
+        }
+        outcome
+    }
+
+    fn put_back(&mut self, worktree: &Worktree, note: &TrialNote) -> Result<()> {
+        let head = self.head_on_branch(worktree)?.ok();
+        // Somebody has committed since, and the files are theirs.
+        let Some(head) = head.filter(|head| head.commit == note.tried) else {
+            return Ok(());
+        };
+        let known: BTreeSet<_> = self.files.bystanders().cloned().collect();
+        self.files.overlook_untracked(&note.apart)?;
+        let new: Vec<_> = self
+            .files
+            .bystanders()
+            .filter(|name| !known.contains(*name))
+            .cloned()
+            .collect();
+        if !new.is_empty() {
+            let files = names::listed(new);
+            self.warnings.push(format!("these appeared during the check, and are no part of the work until they are changed: {files}"));
+        }
+        let now = self.files.look(Moment::BetweenTurns)?.tree;
+        let repository = self.lock_repository()?;
+        if now != head.tree {
+            let kept = self.commit_aside(&head, &now)?;
+            let changes = self.git.changes(&head.tree, &now)?;
+            let files = names::listed(changes.iter().map(|change| &change.name));
+            let switch = Switch {
+                branch: None,
+                moves: Vec::new(),
+                ..self.move_of_branch(
+                    worktree,
+                    &now,
+                    &head.tree,
+                    "taking back what a check changed",
+                )
+            };
+            self.switch_or_refuse(&repository, &switch)?;
+            self.warnings.push(format!(
+                "these changed during the check, and are put back: {files}. `git cherry-pick -n {kept:.12}` in the worktree redoes that"
+            ));
+        }
+        if note.own != note.tried {
+            let switch = self.move_of_branch(
+                worktree,
+                &note.tried,
+                &note.own,
+                "ending the check of a merge",
+            );
+            self.switch_or_refuse(&repository, &switch)?;
+            // The target may ignore files that the job does not.
+            self.files.overlook_untracked(&note.apart)?;
+        }
+        Ok(())
+    }
+
+    /// The switch that takes the worktree and its branch from one commit to another.
+    pub(crate) fn move_of_branch(
+        &self,
+        worktree: &Worktree,
+        from: &str,
+        to: &str,
+        deed: &str,
+    ) -> Switch {
+        Switch {
+            root: worktree.root.clone(),
+            git_dir: self.files.checkout.git_dir.clone(),
+            workspace: self.work.session.workspace.clone(),
+            from: from.to_owned(),
+            to: to.to_owned(),
+            moves: vec![RefMove {
+                name: branch_ref(&worktree.branch),
+                from: from.to_owned(),
+                to: to.to_owned(),
+            }],
+            stays_sparse: true,
+            branch: Some(worktree.branch.clone()),
+            deed: format!("{deed} in the worktree of {}", self.work.session.name),
+        }
+    }
+
+    pub(crate) fn switch_or_refuse(&self, repository: &Repository, switch: &Switch) -> Result<()> {
+        let deed = &switch.deed;
+        match repository.switch(&self.git, switch)? {
+            Switched::Done => Ok(()),
+            Switched::Overtaken(reason) => refused(&format!("{deed} failed, since {reason}")),
+            Switched::InTheWay(files) => refused(&format!(
+                "{deed} failed, since these are in the way: {}",
+                names::listed(files)
+            )),
+        }
+    }
+}
+
+/// A program that another thread is just starting has a copy of the lock for a moment.
+fn is_held(lock: &File) -> bool {
+    (0..20).all(|_| {
+        let is_taken = lock.try_lock().is_err();
+        if is_taken {
+            std::thread::sleep(std::time::Duration::from_millis(5));
+        }
+        is_taken
+    })
+}
