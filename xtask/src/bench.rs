@@ -25,6 +25,8 @@ pub enum Suite {
     Work,
     /// What a seal adds to the start of a program. Needs bubblewrap
     Seal,
+    /// The host's CPU for a job, by the length of the queue. Needs bubblewrap
+    Jobs,
     /// Small jobs on a real local model. Needs CMake and a C++ compiler
     Models,
 }
@@ -65,6 +67,9 @@ pub fn run(suite: Suite, is_quick: bool, arguments: &[String]) -> Result<()> {
             .args([crossdex, install::newest_codex()?]),
         Suite::Seal => python
             .arg("bench/seal.py")
+            .args([crossdex, install::newest_codex()?]),
+        Suite::Jobs => python
+            .arg("bench/jobs.py")
             .args([crossdex, install::newest_codex()?]),
         Suite::Models => python.arg("bench/models/compare.py").args([
             crossdex,

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use crossdex_agent::requests::{self, Relayable};
 use crossdex_agent::{RELAYED_TO_ACP, abilities_of, compaction_prompt};
 use crossdex_session::{
-    Activity, Body, Command, Draft, Error, Frame, Happening, Input, Job, Reply, Result, Session,
-    Tip, Undone, Update, names, rpc,
+    Activity, Body, Command, Draft, Error, Frame, Happening, Input, Reply, Result, Session, Tip,
+    Undone, Update, names, rpc,
 };
 use serde_json::{Map, Value};
 
@@ -21,10 +21,10 @@ pub(crate) async fn carry_out(
     command: Command,
 ) -> Result<Reply> {
     if !command.needs_files() || matches!(command, Command::Delete(_)) {
-        return dispatch(lifecycle, supervisor, command).await;
+        return Box::pin(dispatch(lifecycle, supervisor, command)).await;
     }
     let Some(finished) = supervisor.finish_undoing().await? else {
-        return dispatch(lifecycle, supervisor, command).await;
+        return Box::pin(dispatch(lifecycle, supervisor, command)).await;
     };
     if matches!(command, Command::Undo(_)) {
         // Its user is trying again, and wants no second undo.
@@ -34,7 +34,7 @@ pub(crate) async fn carry_out(
         };
         return Ok(undone.into());
     }
-    let mut reply = dispatch(lifecycle, supervisor.clone(), command).await?;
+    let mut reply = Box::pin(dispatch(lifecycle, supervisor.clone(), command)).await?;
     match reply.warnings() {
         Some(warnings) => warnings.insert(0, finished),
         None => {
@@ -58,7 +58,7 @@ async fn dispatch(
         Command::Pause => supervisor.pause().await?.into(),
         Command::Start => start(supervisor).await?.into(),
         Command::Delete(removal) => lifecycle.remove(&supervisor, removal).await?.into(),
-        Command::Fork(spec) => Box::new(lifecycle.fork(&supervisor, *spec).await?).into(),
+        Command::Fork(spec) => Box::new(Box::pin(lifecycle.fork(&supervisor, *spec)).await?).into(),
         Command::Input(input) => {
             input.check.as_deref().map(check_is_a_check).transpose()?;
             supervisor.take_input(input).await?.into()
@@ -76,18 +76,19 @@ async fn dispatch(
         Command::Answer { approval, answer } => supervisor.answer(approval, answer).await?.into(),
         Command::Relay(request) => relay(lifecycle, supervisor, &request).await?.into(),
         Command::Diff(scope) => lifecycle.diff(&supervisor, scope).await?.into(),
-        Command::Undo(undo) => supervisor.undo(undo).await?.into(),
+        Command::Undo(undo) => Box::pin(supervisor.undo(undo)).await?.into(),
         Command::Push(push) => lifecycle.push(&supervisor, push).await?.into(),
-        Command::Merge(merge) => lifecycle.merge(supervisor, merge).await?.into(),
-        Command::Check { command } => lifecycle.check(&supervisor, command).await?.into(),
+        Command::Merge(merge) => Box::pin(lifecycle.merge(supervisor, merge)).await?.into(),
+        Command::Check { command } => Box::pin(lifecycle.check(&supervisor, command))
+            .await?
+            .into(),
     })
 }
 
 /// Starts the agent, or queues a job again that ended before its task began.
 async fn start(supervisor: Arc<Supervisor>) -> Result<()> {
     let session = supervisor.session().await?;
-    let has_a_task = |job: &Job| job.attempt.message.is_none() && job.attempt.unfinished.is_some();
-    if session.last_run_at.is_none() && session.job.as_ref().is_some_and(has_a_task) {
+    if session.has_not_begun() {
         return supervisor.step(Happening::Requeued).await.map(drop);
     }
     supervisor.start().await

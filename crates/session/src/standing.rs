@@ -64,7 +64,7 @@ impl SessionRecord {
         match (self.state(), job.map(|job| &job.stage)) {
             (State::Damaged, _) => self.damage.clone(),
             (State::Waiting, Some(Stage::Waiting { until, reason })) => Some(format!(
-                "it goes on at {until}, since its provider said: {reason}"
+                "it goes on at {until}, since its provider is away: {reason}"
             )),
             (State::Queued, _) => job?
                 .plan
@@ -72,7 +72,7 @@ impl SessionRecord {
                 .first()
                 .map(|first| format!("it comes after {}", first.name)),
             (State::Unchecked, _) => Some(format!(
-                "its files have changed since they were judged; `crossdex sessions check {}` judges them",
+                "the files that it has now have not been judged; `crossdex sessions check {}` judges them",
                 self.name
             )),
             (State::Done, _) => job?
@@ -130,6 +130,15 @@ impl SessionRecord {
     pub fn is_under_way(&self) -> bool {
         self.activity != Activity::Idle
             || self.job.as_ref().is_some_and(|job| !job.stage.has_ended())
+    }
+
+    /// Whether it is a job whose agent has not been given the task yet.
+    pub fn has_not_begun(&self) -> bool {
+        let has_its_task_ahead = |job: &Job| {
+            job.attempt.message.is_none()
+                && (!job.stage.has_ended() || job.attempt.unfinished.is_some())
+        };
+        self.last_run_at.is_none() && self.job.as_ref().is_some_and(has_its_task_ahead)
     }
 
     /// Whether a look at its files could change what its record says.

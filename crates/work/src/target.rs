@@ -9,6 +9,8 @@ use crate::files::{Checkout, top_of};
 use crate::git::{Git, branch_ref, refused};
 use crate::work::Open;
 
+const WAIT_FOR_IT: &str = "Wait for it, or cancel it";
+
 /// Another session that is at work, and can write.
 pub struct Occupant {
     pub name: String,
@@ -16,12 +18,22 @@ pub struct Occupant {
 }
 
 impl Occupant {
+    /// Whether a refusal is for one, and so will pass.
+    pub fn is_the_cause_of(refusal: &str) -> bool {
+        refusal.contains(WAIT_FOR_IT)
+    }
+
+    /// Whether it is for this one.
+    pub fn is_named_in(&self, refusal: &str) -> bool {
+        refusal.contains(&format!("the session {} is working", self.name))
+    }
+
     /// Refuses if any of them is in the checkout with this top folder.
     pub(crate) fn check_none_in(occupants: &[Self], root: &Path) -> Result<()> {
         let is_there = |other: &&Self| top_of(&other.workspace) == Some(root);
         match occupants.iter().find(is_there) {
             Some(Self { name, .. }) => refused(&format!(
-                "the session {name} is working in {}. Wait for it, or cancel it",
+                "the session {name} is working in {}. {WAIT_FOR_IT}",
                 root.display()
             )),
             None => Ok(()),

@@ -3,7 +3,6 @@
 //! A note says what to go back to. Whoever next opens the worktree ends a trial whose owner has let go
 //! of it, so a kill leaves nothing of a check among the job's work.
 
-use std::collections::BTreeSet;
 use std::fs::{self, File};
 
 use crossdex_session::{Error, Result, Worktree};
@@ -160,18 +159,6 @@ impl Open<'_> {
         let Some(head) = head.filter(|head| head.commit == note.tried) else {
             return Ok(());
         };
-        let known: BTreeSet<_> = self.files.bystanders().cloned().collect();
-        self.files.overlook_untracked(&note.apart)?;
-        let new: Vec<_> = self
-            .files
-            .bystanders()
-            .filter(|name| !known.contains(*name))
-            .cloned()
-            .collect();
-        if !new.is_empty() {
-            let files = names::listed(new);
-            self.warnings.push(format!("these appeared during the check, and are no part of the work until they are changed: {files}"));
-        }
         let now = self.files.look(Moment::BetweenTurns)?.tree;
         let repository = self.lock_repository()?;
         if now != head.tree {
@@ -190,7 +177,7 @@ impl Open<'_> {
             };
             self.switch_or_refuse(&repository, &switch)?;
             self.warnings.push(format!(
-                "these changed during the check, and are put back: {files}. `git cherry-pick -n {kept:.12}` in the worktree redoes that"
+                "what the check left is taken away again: {files}. `git cherry-pick -n {kept:.12}` in the worktree redoes that"
             ));
         }
         if note.own != note.tried {
@@ -201,10 +188,9 @@ impl Open<'_> {
                 "ending the check of a merge",
             );
             self.switch_or_refuse(&repository, &switch)?;
-            // The target may ignore files that the job does not.
-            self.files.overlook_untracked(&note.apart)?;
         }
-        Ok(())
+        // What is left is too large for a commit, or only the target ignores it.
+        self.files.overlook_untracked(&note.apart)
     }
 
     /// The switch that takes the worktree and its branch from one commit to another.

@@ -197,6 +197,12 @@ impl Sealing<'_> {
         for (paths, may_write) in [(&self.openings.read, false), (&self.openings.write, true)] {
             paths.iter().for_each(|path| view.grant(path, may_write));
         }
+        // After the user's folders, which replace what they hold.
+        if let (Role::Agent, Some(private)) = (role, machine.private.get()) {
+            for file in private.files_of(session.map(|session| session.session_id)) {
+                view.read(&file);
+            }
+        }
         match session {
             Some(_) => self.add_workspace(&mut view, git)?,
             None => view.stand_in(workspace),
@@ -289,11 +295,6 @@ impl Sealing<'_> {
                 .filter(|script| script.is_absolute() && script.is_file());
             for file in [&*program.path].into_iter().chain(scripts) {
                 toolchains::add_program(view, file);
-            }
-        }
-        if let Some(private) = agent.machine.private.get() {
-            for file in private.files_of(session.map(|session| session.session_id)) {
-                view.read(&file);
             }
         }
         for folder in ["codex", ON_GATEWAY].map(|name| own.join(name)) {

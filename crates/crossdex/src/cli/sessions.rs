@@ -294,7 +294,7 @@ pub enum SessionsCommand {
     /// Show what a merge would do, or what one turn did
     #[command(after_help = "Example:\n  crossdex sessions diff refactor --stat")]
     Diff(DiffArguments),
-    /// Run a job's check again, or give it another
+    /// Run a job's check again, or give it another. It merges nothing
     #[command(after_help = "Example:\n  crossdex sessions check refactor \"cargo test\"")]
     Check {
         session: String,

@@ -399,7 +399,9 @@ impl Exchange {
         let cut = self
             .is_cut
             .then(|| "it was cut at the output limit".to_owned());
-        stop.or(cut).map_or(StepEnd::Plain, StepEnd::Unfinished)
+        stop.or(cut)
+            .filter(|_| !self.telling.is_codex)
+            .map_or(StepEnd::Plain, StepEnd::Unfinished)
     }
 
     fn log(&self) {

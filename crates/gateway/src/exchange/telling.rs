@@ -11,8 +11,10 @@ pub(super) struct Telling {
     place: Place,
     /// A loss is told again once the thread has another image or file.
     attachments: usize,
-    /// It is a step in the work of an agent other than Codex, and no side request such as for a title.
+    /// It is a step in the work of an agent, and no side request such as for a title.
     pub is_a_step: bool,
+    /// Its client shows by itself that a reply was cut or stopped.
+    pub is_codex: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -37,7 +39,12 @@ impl Telling {
         Self {
             place,
             attachments: request.attachment_count(),
-            is_a_step: request.client == Client::Agent && request.wants_prose(),
+            is_a_step: match request.client {
+                Client::Program => false,
+                Client::Agent => request.wants_prose(),
+                Client::Codex => request.wants_prose() || request.is_compaction(),
+            },
+            is_codex: request.client == Client::Codex,
         }
     }
 

@@ -81,15 +81,21 @@ paths:
         default: *error
   /jobs:
     post:
-      summary: "Give one prompt to one new session, or to several that race. Each of the reply's `entrants` has the outcome started or refused"
+      summary: "Start a job for each task, for each entrant. Each of the reply's `entrants` has the outcome started or refused"
       requestBody:
         content:
           application/json:
             schema:
               type: object
-              required: [prompt, entrants]
+              required: [entrants]
               properties:
-                prompt: *text
+                prompt: { type: string, description: "The task, or with `tasks` what stands before each" }
+                tasks: { type: array, items: { type: object, required: [label, prompt], properties: { label: { type: string }, prompt: { type: string } } } }
+                images: { type: array, items: *text, description: Data URLs }
+                retries: { type: integer, minimum: 0, maximum: 100 }
+                review: { type: object, required: [agent], properties: { agent: { type: string }, model: { type: string } } }
+                merge: { type: boolean, description: "Merge it when it is done, if the merged files pass the check" }
+                after: { type: array, items: { type: string, format: uuid }, description: It waits for these and starts from their work }
                 entrants: { type: array, minItems: 1, maxItems: 64, items: *newSession }
                 name: { type: string, description: "The session's name. In a race each entrant's number is added" }
                 title: *text
@@ -159,8 +165,8 @@ paths:
   /sessions/{id}/merge:
     parameters: *ofSession
     post:
-      summary: Merge its worktree. The outcome is merged, nothing_to_merge or resolving, perhaps with `warnings`; a conflict gets a 409
-      requestBody: { content: { application/json: { schema: { type: object, properties: { into: *text, message: *text, resolve: *flag, as_it_is: *flag, squash: *flag, tree: *text } } } } }
+      summary: Merge its worktree. The outcome is merged, nothing_to_merge or resolving, perhaps with `warnings`; a conflict or a failed check gets a 409
+      requestBody: { content: { application/json: { schema: { type: object, properties: { into: *text, message: *text, body: *text, check: *text, force: *flag, resolve: *flag, as_it_is: *flag, squash: *flag, tree: *text } } } } }
       responses: *object
   /sessions/{id}/undo:
     parameters: *ofSession
@@ -183,8 +189,13 @@ paths:
   /sessions/{id}/check:
     parameters: *ofSession
     post:
-      summary: Run a shell command under its sandbox, keep the exit_code in its record, and get the output
-      requestBody: { content: { application/json: { schema: { type: object, required: [command], properties: { command: *text } } } } }
+      summary: Run a shell command, or else its job's check, under its sandbox. The verdict is kept in its record
+      requestBody: { content: { application/json: { schema: { type: object, properties: { command: *text } } } } }
+      responses: *object
+  /sessions/{id}/look:
+    parameters: *ofSession
+    post:
+      summary: Look at its worktree, and bring its state, its verdict and its changes up to date
       responses: *object
   /sessions/{id}/input:
     parameters: *ofSession
@@ -342,10 +353,20 @@ components:
           type: object
           properties: { kind: { enum: [session_cost, turn_cost, daily_cost, token_daily_cost, turn_time, turn_steps, repeats] }, message: *text }
         worktree: { type: object, properties: { repository: *text, root: *text, branch: *text, base: *text, target: { type: [string, "null"] } } }
-        check: { type: object, properties: { command: *text, exit_code: { type: integer }, output: *text } }
+        check: { type: object, properties: { command: *text, exit_code: { type: integer }, output: *text, tree: *text } }
         checkpoint_warnings: { type: array, items: *text, description: "What the checkpoint of its last turn lacks, or why there is none" }
-        standing_check: { type: string, description: The command that follows each turn }
-        due_check: { type: object, properties: { awaited: { type: string, description: The command }, not_run: { type: string, description: The reason } } }
+        state: { enum: [idle, paused, running, needs_approval, damaged, failed, interrupted, limit, queued, waiting, checking, reviewing, merging, unchecked, done, merged] }
+        is_merged: { type: boolean, description: Its target has all its work }
+        job:
+          type: object
+          properties:
+            stage: { type: object, properties: { name: { type: string }, reason: { type: string }, until: *time } }
+            plan: { type: object, description: "Its check, retries, review, merge and after" }
+            task: { type: string, description: The label of its task }
+            retries_used: { type: integer }
+            changes: { type: object, description: "Its tree; the counts files, added and removed; and the first few tests that it changed and conflicts that it has" }
+            review: { type: object, properties: { tree: { type: string }, verdict: { enum: [passed, objected, unclear] }, text: { type: string } } }
+            seconds: { type: number, description: How long its turns have taken }
         origin: { enum: [fresh, like, fork, hand_over, import] }
         parent_session_id: *text
         has_started: { type: boolean, description: Its agent has been started at least once }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crossdex_session::{
     Activity, Error, HOSTS_KEY, Happening, Input, Job, Lender, Limit, Predecessor, Result,
-    SessionRecord, ShellVariables, Stage, Time, Tip,
+    SessionRecord, ShellVariables, Stage, State, Time, Tip,
 };
 
 use super::order::Order;
@@ -43,7 +43,7 @@ impl Driver {
             if supervisor.log.lost.is_cancelled() || !node.takes_work() {
                 return Ok(());
             }
-            let happening = match self.act(&session, job).await {
+            let happening = match Box::pin(self.act(&session, job)).await {
                 Ok(None) if job.stage == Stage::Queued => return Ok(()),
                 Ok(None) | Err(Error::CalledOff) => continue,
                 Ok(Some(happening)) => happening,
@@ -131,7 +131,7 @@ impl Driver {
             };
             match &other {
                 Some(other) if other.is_under_way() => return Ok(None),
-                Some(other) if !other.state().is_a_success() => {
+                Some(other) if !is_done(other) => {
                     let state = other.state().word();
                     return Ok(Some(Happening::Broke(format!(
                         "it never started, since {name} ended as `{state}`. Once that is done, `crossdex sessions resume {}` queues it again",
@@ -227,7 +227,7 @@ impl Driver {
             .map(|(seconds, began)| Time(began.0.saturating_add((seconds * 1000.0) as u64)));
         if deadline.is_some_and(|deadline| until > deadline) {
             return Ok(Happening::OutOfTime(format!(
-                "Stopped, since its provider cannot be asked again until {until}, which is after its time limit. Send a message to go on. The provider said: {reason}"
+                "Stopped, since its provider cannot be asked again until {until}, which is after its time limit. Send a message to go on. The cause: {reason}"
             )));
         }
         while let Some(left @ 1..) = until.0.checked_sub(Time::now().0) {
@@ -237,5 +237,13 @@ impl Driver {
                 .await?;
         }
         Ok(Happening::WaitIsOver)
+    }
+}
+
+/// A job that is idle has had its turn taken back.
+fn is_done(session: &SessionRecord) -> bool {
+    match session.job {
+        Some(_) => matches!(session.state(), State::Done | State::Merged),
+        None => session.state().is_a_success(),
     }
 }

@@ -273,8 +273,17 @@ impl Starter<'_> {
             .check
             .clone()
             .or(defaults.check)
+            .or(before
+                .iter()
+                .find_map(|other| other.standing_check().map(str::to_owned)))
             .filter(|check| !check.is_empty());
         check.as_deref().map(check_is_a_check).transpose()?;
+        for other in before.iter().filter(|other| job.merge && !other.is_merged) {
+            if !other.job.as_ref().is_some_and(|job| job.plan.merge) {
+                made.warnings
+                    .push(format!("the work of {} will be merged with it", other.name));
+            }
+        }
         let predecessor = |other: &SessionRecord| Predecessor {
             session_id: other.session_id,
             name: other.name.clone(),

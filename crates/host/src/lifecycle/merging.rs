@@ -2,12 +2,13 @@
 //! and moves the target only if it passes.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use crossdex_session::{
     Error, Happening, Input, Merge, MergeOutcome, Merged, Result, SessionId, SessionRecord, Tip,
     Verdict,
 };
-use crossdex_work::{Gate, Merging, job_of_project};
+use crossdex_work::{Gate, Merging, Occupant, job_of_project};
 use sha2::{Digest, Sha256};
 
 use super::Lifecycle;
@@ -16,6 +17,8 @@ use crate::sessions::supervisor::Supervisor;
 
 /// Somebody else may move the target during each check.
 const MOST_CHECKS: usize = 10;
+const LOOK_AGAIN_AFTER: Duration = Duration::from_secs(1);
+const LONGEST_WAIT: Duration = Duration::from_secs(2 * 3600);
 const ON_THE_MERGE: &str = "the check of the merged files";
 
 /// What came of a turn in the queue.
@@ -73,15 +76,12 @@ impl Lifecycle {
             Landed::Red(ran) => {
                 let reason = ran.reason(ON_THE_MERGE);
                 supervisor.step(Happening::Broke(reason.clone())).await?;
-                let last = ran
-                    .check
-                    .output
-                    .trim_end()
-                    .lines()
-                    .next_back()
+                let last = ran.check.output.trim_end().lines().next_back();
+                let last = last
+                    .map(|line| format!(" ({line:.200})"))
                     .unwrap_or_default();
                 return Err(Error::Conflict(format!(
-                    "nothing was merged: {reason} ({last:.200}). `crossdex sessions logs {0}` has its output, and `crossdex sessions merge {0} --resolve` has the agent mend that",
+                    "nothing was merged: {reason}{last}. `crossdex sessions logs {0}` has its output, and `crossdex sessions merge {0} --resolve` has the agent mend that",
                     session.name
                 )));
             }
@@ -114,7 +114,7 @@ impl Lifecycle {
             resolve: job.can_retry(),
             ..Merge::default()
         };
-        let (reason, message) = match self.land(supervisor, &session, &asked).await? {
+        let (reason, message) = match self.land_when_free(supervisor, &session, &asked).await? {
             Landed::Red(ran) => (ran.reason(ON_THE_MERGE), to_mend(&ran)),
             Landed::Ended(Merged { outcome, warnings }) => {
                 let note = |tip: &mut Tip| {
@@ -205,6 +205,41 @@ impl Lifecycle {
         Err(Error::Conflict(format!(
             "nothing was merged: the target moved during each of {MOST_CHECKS} checks"
         )))
+    }
+
+    /// The same, but it waits for a session that is at work in the target's checkout.
+    async fn land_when_free(
+        &self,
+        supervisor: &Arc<Supervisor>,
+        session: &SessionRecord,
+        asked: &Merge,
+    ) -> Result<Landed> {
+        let began = Instant::now();
+        loop {
+            let landed = self.land(supervisor, session, asked).await;
+            let Err(Error::Conflict(refusal)) = &landed else {
+                return landed;
+            };
+            let is_in_the_way =
+                |others: Vec<Occupant>| others.iter().any(|other| other.is_named_in(refusal));
+            if !Occupant::is_the_cause_of(refusal) || began.elapsed() > LONGEST_WAIT {
+                return landed;
+            }
+            supervisor
+                .log
+                .update(|tip| tip.note_output(format!("crossdex: the merge waits: {refusal}.")))
+                .await?;
+            loop {
+                supervisor
+                    .unless_called_off(tokio::time::sleep(LOOK_AGAIN_AFTER))
+                    .await?;
+                if !is_in_the_way(self.node.occupants(session).await?)
+                    || began.elapsed() > LONGEST_WAIT
+                {
+                    break;
+                }
+            }
+        }
     }
 
     /// The command that judges the merged tree: the one asked for, the job's own, or the project's.

@@ -140,12 +140,15 @@ impl Log {
 
     /// Reads the end of the log.
     pub async fn look<T>(&self, look: impl FnOnce(&Tip) -> T) -> Result<T> {
-        Ok(look(self.loaded(&mut *self.tip.lock().await).await?))
+        Ok(look(
+            Box::pin(self.loaded(&mut *self.tip.lock().await)).await?,
+        ))
     }
 
     /// Commits all that `change` does, or nothing. The future must be run to its end.
     pub async fn write<T>(&self, change: impl FnOnce(&mut Tip) -> Result<T>) -> Result<T> {
-        self.write_under(self.lease()?, change).await
+        // Boxed, as in `look`, or it would be a large part of every future that commits.
+        Box::pin(self.write_under(self.lease()?, change)).await
     }
 
     async fn write_under<T>(

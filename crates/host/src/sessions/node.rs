@@ -75,12 +75,16 @@ impl SharedLimits {
 }
 
 /// Runs the work in a task of its own, so that a client that leaves cannot stop it halfway.
-pub(crate) async fn detached<T: Send + 'static>(
+pub(crate) fn detached<T: Send + 'static>(
     work: impl Future<Output = Result<T>> + Send + 'static,
-) -> Result<T> {
-    tokio::spawn(work)
-        .await
-        .map_err(|error| Error::Unavailable(error.to_string()))?
+) -> impl Future<Output = Result<T>> {
+    // Boxed at once, so that a large future is not a part of each caller's too.
+    let work = Box::pin(work);
+    async move {
+        tokio::spawn(work)
+            .await
+            .map_err(|error| Error::Unavailable(error.to_string()))?
+    }
 }
 
 /// Runs work that blocks, such as git's, off the serving thread.

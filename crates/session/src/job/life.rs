@@ -278,7 +278,7 @@ impl Job {
     }
 
     fn after_review(&self) -> Stage {
-        if self.plan.merge {
+        if self.plan.merge && !self.attempt.is_rechecked {
             Stage::Merging
         } else {
             Stage::Done

@@ -86,7 +86,7 @@ pub struct Attempt {
     pub cut_by: Option<String>,
     /// How its last turn left the job, if that turn did not finish. No check changes that.
     pub unfinished: Option<Stage>,
-    /// The user has asked for the check, so a failure does not go back to the agent.
+    /// The user has asked for the check, so a failure does not go back to the agent, and a pass merges nothing.
     pub is_rechecked: bool,
 }
 

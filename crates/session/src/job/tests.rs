@@ -64,6 +64,11 @@ fn each_happening_leads_where_the_diagram_says() {
             "end green edit recheck green",
             "checking done unchecked checking done",
         ),
+        (
+            r#"{ "merge": true }"#,
+            "end green land edit recheck green",
+            "checking merging merged unchecked checking done",
+        ),
         ("{}", "end red land", "checking failed merged"),
         (
             all,

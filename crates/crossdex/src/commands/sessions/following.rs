@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use crossdex_session::{
     Activity, Change, Content, Error, Event, EventStream, Excerpt, Fold, Item, Read, Session,
-    SessionId, Sessions, Start, Tool, ToolStatus, change_verb,
+    SessionId, Sessions, Start, State, Tool, ToolStatus, change_verb,
 };
 use crossdex_setup::tell;
 use futures_util::TryStreamExt;
@@ -156,7 +156,14 @@ impl<'f> Follower<'f> {
             for change in self.open.apply(&event) {
                 self.show(change);
             }
-            let text = event.body.output_text().or(event.body.passing_state());
+            // Every job is queued for a moment.
+            let is_news = |state: &&str| {
+                *state != State::Queued.word() || self.session.state() == State::Queued
+            };
+            let text = event
+                .body
+                .output_text()
+                .or(event.body.passing_state().filter(is_news));
             for line in text.into_iter().flat_map(str::lines) {
                 self.label
                     .iter()

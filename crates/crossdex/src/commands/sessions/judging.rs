@@ -38,14 +38,20 @@ impl Invocation<'_> {
         let check = self
             .showing_its_check(&session, self.host.check(id, command))
             .await??;
-        let after = self.host.get(id).await?;
+        // A review may follow.
+        let audience = Audience::new(self.place, None);
+        let (ending, after) = Follower::start(self.host, id, &audience)
+            .await?
+            .finish()
+            .await?;
         let words = match after.job {
             Some(_) => after.state_in_words(),
             None if check.has_passed() => "the check passed".to_owned(),
             None => format!("the check failed with code {}", check.exit_code),
         };
         self.report(&json!(check), &format!("{}: {words}", after.name))?;
-        Ok(u8::from(!check.has_passed()).into())
+        let has_failed = !check.has_passed() || (after.job.is_some() && ending != Ending::Done);
+        Ok(u8::from(has_failed).into())
     }
 
     pub(super) async fn compare(&self, session: Session) -> Result<()> {

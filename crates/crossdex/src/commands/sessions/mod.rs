@@ -312,7 +312,7 @@ impl Invocation<'_> {
     }
 
     async fn pause(&self, session: Session) -> Result<()> {
-        if session.status != Status::Paused {
+        if session.status != Status::Paused || session.is_under_way() {
             self.host.pause(session.session_id).await?;
         }
         self.report(&json!(self.host.get(session.session_id).await?), "Paused.")
@@ -322,11 +322,16 @@ impl Invocation<'_> {
         self.lend_variables(id).await?;
         self.host.resume(id).await?;
         let session = self.host.get(id).await?;
-        let is_queued = session.is_under_way() && session.last_run_at.is_none();
-        self.report(
-            &json!(session),
-            if is_queued { "Queued." } else { "Ready." },
-        )
+        let words = match session.job {
+            Some(_) if session.has_not_begun() => {
+                "It is queued again. `crossdex sessions wait` shows how it goes."
+            }
+            Some(_) if !session.is_under_way() && !session.state().is_a_success() => {
+                "Ready. A message makes the job go on."
+            }
+            _ => "Ready.",
+        };
+        self.report(&json!(session), words)
     }
 
     async fn show(&self, session: Session) -> Result<()> {

@@ -88,13 +88,12 @@ fn row(session: &Session) -> Vec<String> {
             }
         })),
         or_dash(changes.map(|changes| format!("+{} -{}", changes.added, changes.removed))),
-        or_dash(unmerged.map(|changes| {
-            if changes.conflicts.is_empty() {
-                "cleanly"
-            } else {
-                "conflicts"
-            }
-        })),
+        or_dash(
+            unmerged.and_then(|changes| match changes.conflicts.is_empty() {
+                true => session.state().is_a_success().then_some("cleanly"),
+                false => Some("conflicts"),
+            }),
+        ),
         session.cost_in_words(),
         age(session.recency()),
         folder(session),

@@ -141,10 +141,18 @@ fn task_in(file: &Path) -> Result<Task> {
             .ok()
             .context("it is not UTF-8 text")
     };
-    let text = read().with_context(|| format!("cannot read the task {}", file.display()))?;
+    let name = file.display();
+    let is_prose = !file.exists() && name.to_string().contains(' ');
+    let advice = if is_prose {
+        " (a prompt must stand before --from)"
+    } else {
+        ""
+    };
+    let prompt = tidy(&read().with_context(|| format!("cannot read the task {name}{advice}"))?);
+    ensure!(!prompt.trim().is_empty(), "the task {name} is blank");
     Ok(Task {
         label: file.file_stem().unwrap_or_default().display().to_string(),
-        prompt: tidy(&text),
+        prompt,
     })
 }
 

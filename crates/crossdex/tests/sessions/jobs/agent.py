@@ -26,7 +26,8 @@ def say(text):
 
 
 def ask_the_model(words):
-    body = {"model": os.environ["MODEL"], "messages": [{"role": "user", "content": words}]}
+    tool = {"type": "function", "function": {"name": "look", "parameters": {"type": "object", "properties": {}}}}
+    body = {"model": os.environ["MODEL"], "tools": [tool], "messages": [{"role": "user", "content": words}]}
     headers = {"authorization": f"Bearer {os.environ['TOKEN']}", "content-type": "application/json"}
     request = urllib.request.Request(os.environ["URL"] + "/v1/chat/completions", json.dumps(body).encode(), headers)
     urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request).read()

@@ -78,3 +78,22 @@ fn conflict_goes_back_to_the_job_while_retries_last() {
     assert_has(&shop.heard("third"), &["conflicts in: shared-1"]);
     assert_eq!(shop.rig.scratch.read("project/shared-1"), "third\n");
 }
+
+#[test]
+#[ignore = "needs real programs"]
+fn merge_waits_for_a_session_in_the_checkout_and_a_check_by_hand_merges_nothing() {
+    let Some(shop) = Shop::open("") else { return };
+    shop.rig
+        .task(&["--detach", "--on", super::AGENT, "JOB slow here 0"])
+        .succeeded();
+    shop.task("pass", "job", "0", &["--detach", "--merge"])
+        .succeeded();
+    let log = || shop.rig.sessions(&["logs", "job"]);
+    crossdex_testkit::eventually(|| log().contains("the merge waits").then_some(()), log);
+    shop.rig.scratch.write("notes/go", "");
+    assert_has(&shop.rig.sessions(&["wait", "job"]), &["job: merged"]);
+
+    std::fs::write(shop.rig.workspace_of("job").join("by-hand"), "").unwrap();
+    assert_has(&shop.rig.sessions(&["check", "job"]), &["job: done"]);
+    assert!(!shop.files_of("main").contains("by-hand"));
+}

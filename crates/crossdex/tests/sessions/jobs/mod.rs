@@ -12,8 +12,8 @@ use crossdex_testkit::{Fake, Finished, Process, Reply, Value, chat, json, progra
 
 use crate::rig::{Rig, versions};
 
-/// It fails for a file `bad-*`, and for two files `seat-GROUP-*` of one group.
-const CHECK: &str = "echo checking; sleep 0.1; touch left-by-the-check\n\
+/// It fails for what it left the last time, for a file `bad-*`, and for two files `seat-GROUP-*` of one group.
+const CHECK: &str = "echo checking; test ! -e left-by-the-check || exit 5; touch left-by-the-check; sleep 0.1\n\
     if ls | grep '^bad-'; then echo 'FAILED: a bad file'; exit 3; fi\n\
     if ls | grep '^seat-' | cut -d- -f2 | uniq -d | grep .; then echo 'FAILED: one seat for two'; exit 4; fi\n";
 const AGENT: &str = "worker:lab/alpha";

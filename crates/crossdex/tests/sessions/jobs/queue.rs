@@ -27,6 +27,7 @@ fn jobs_wait_in_order_and_outlast_a_kill() {
         &shop.rig.sessions(&["cancel", "dropped"]),
         &["The job is cancelled"],
     );
+    assert_has(&shop.rig.refused(&["pause", "third"]), &["is queued"]);
     shop.rig.end_host(9);
     shop.rig.scratch.write("notes/go", "");
     shop.start();
@@ -38,6 +39,10 @@ fn jobs_wait_in_order_and_outlast_a_kill() {
         "JOB slow first 0\nJOB pass second 0\nJOB pass third 0"
     );
     assert_eq!(shop.state("dropped"), "interrupted");
+    assert_has(
+        &shop.rig.refused(&["send", "dropped", "more"]),
+        &["sessions resume dropped"],
+    );
     shop.rig.sessions(&["resume", "dropped"]);
     assert_has(
         &shop.rig.sessions(&["wait", "dropped"]),
@@ -95,4 +100,19 @@ fn job_has_the_programs_of_the_command_that_gave_it() {
         "JOB nothing job 0",
     ]);
     Process::run(task.env("PATH", path)).succeeded();
+}
+
+#[test]
+#[ignore = "needs real programs"]
+fn codex_waits_for_its_provider_too() {
+    crate::rig::on_newest(|rig| {
+        rig.task(&["--detach", "--name", "job", "BUSY"]).succeeded();
+        rig.wait_for("job", "state", "waiting");
+        assert_has(
+            &rig.sessions(&["list"]),
+            &["job: it goes on at", "come back later"],
+        );
+        rig.turn("job", "SAY back");
+        rig.sessions(&["wait", "job"]);
+    });
 }

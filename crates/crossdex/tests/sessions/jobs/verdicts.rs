@@ -57,13 +57,7 @@ fn failure_goes_back_to_the_agent_until_it_passes_or_changes_nothing() {
     let line = |name| list.lines().nth(row(name)).unwrap();
     assert_has(
         line("weak"),
-        &[
-            "lab/alpha",
-            "done, changed tests",
-            "passed",
-            "+1 -1",
-            "cleanly",
-        ],
+        &["alpha", "done, changed tests", "passed", "+1 -1", "cleanly"],
     );
     assert_has(line("empty"), &["done, no changes"]);
     assert_eq!(shop.sessions(&["wait", "--all"]).code, Some(1));

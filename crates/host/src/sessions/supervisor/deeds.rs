@@ -106,8 +106,15 @@ impl Supervisor {
     /// Takes a message from the user. It goes before whatever the host would have done next.
     pub async fn take_input(self: Arc<Self>, input: Input) -> Result<String> {
         let session = self.session().await?;
-        if session.is_under_way() && session.last_run_at.is_none() {
-            return Err(busy(&session, "has not begun its task", "sending it more"));
+        if session.has_not_begun() {
+            let name = &session.name;
+            let advice = match session.is_under_way() {
+                true => "send more once it has".to_owned(),
+                false => format!("`crossdex sessions resume {name}` queues it again"),
+            };
+            return Err(Error::Conflict(format!(
+                "{name} has not begun its task; {advice}"
+            )));
         }
         let _next = self.call_off_deeds().await;
         self.clone().input(input).await

@@ -328,6 +328,7 @@ impl Supervisor {
 
     /// Stops the agent, and marks the session as paused.
     pub async fn pause(self: Arc<Self>) -> Result<()> {
+        self.at_rest_or_working().await?;
         let mut held = self.lock_at_once().await;
         if self
             .log
