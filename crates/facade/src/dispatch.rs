@@ -121,7 +121,7 @@ async fn dispatch(connection: &Arc<Connection>, method: &str, params: Value) -> 
         "turn/steer" if lacks_it().await => turns::steer(connection, id, params).await,
         "review/start" if lacks_it().await => stand_ins::review(connection, id, &params).await,
         "thread/shellCommand" if lacks_it().await => {
-            stand_ins::shell_command(connection, id, &params).await
+            Ok(stand_ins::shell_command(connection, id, &params))
         }
         "mcpServerStatus/list" if lacks_it().await => Ok(stand_ins::mcp_servers(id)),
         "turn/interrupt" => turns::interrupt(connection, id, read(&params)).await,

@@ -1,5 +1,7 @@
 //! Commands of the TUI that only Codex has requests for, done in another way for other agents.
 
+use std::sync::Arc;
+
 use crossdex_session::{Input, SessionId, Turn, TurnStatus};
 use serde_json::{Value, json};
 
@@ -10,7 +12,7 @@ use crate::results::{Empty, Paged, TurnBegun};
 use crate::turns::{failed_turn, running};
 
 const LONGEST_COMMAND_MS: u64 = 600_000;
-const LONGEST_OUTPUT: usize = 100_000;
+const LONGEST_OUTPUT: usize = 60_000;
 
 /// `/review` becomes a message that asks for one.
 pub(crate) async fn review(connection: &Connection, id: SessionId, params: &Value) -> Outcome {
@@ -41,24 +43,38 @@ pub(crate) async fn review(connection: &Connection, id: SessionId, params: &Valu
 }
 
 /// `!cmd` is run by the host. Only this client sees it, and the agent does not.
-pub(crate) async fn shell_command(
-    connection: &Connection,
+pub(crate) fn shell_command(
+    connection: &Arc<Connection>,
     id: SessionId,
     params: &Value,
-) -> Outcome {
+) -> Handled {
+    let command = params["command"].as_str().unwrap_or_default().to_owned();
+    let connection = connection.clone();
+    // The TUI stands still until it has the reply.
+    tokio::spawn(async move {
+        for frame in run(&connection, id, &command).await {
+            connection.send(frame).await;
+        }
+    });
+    Handled::reply(Empty {})
+}
+
+/// Gives the frames that show how it went.
+async fn run(connection: &Connection, id: SessionId, command: &str) -> Vec<String> {
     let thread = id.to_string();
-    let command = params["command"].as_str().unwrap_or_default();
     let request = json!({ "command": ["/bin/sh", "-c", format!("exec 2>&1\n{command}")], "timeoutMs": LONGEST_COMMAND_MS });
-    let ran = match relay(connection, id, "command/exec", request).await {
-        Ok(ran) => ran,
-        Err(error) => return Ok(failed_turn(&thread, &error.message)),
+    let words = match relay(connection, id, "command/exec", request).await {
+        Ok(ran) => {
+            let [output, notes] =
+                ["stdout", "stderr"].map(|name| ran[name].as_str().unwrap_or_default());
+            let code = &ran["exitCode"];
+            format!(
+                "$ {command}\n{output:.LONGEST_OUTPUT$}{notes}\n[exit code {code}; the agent has not seen this]"
+            )
+        }
+        Err(error) => error.message,
     };
-    let [output, notes] = ["stdout", "stderr"].map(|name| ran[name].as_str().unwrap_or_default());
-    let words = format!(
-        "{output:.LONGEST_OUTPUT$}{notes}\n[exit code {}; the agent has not seen this]",
-        ran["exitCode"]
-    );
-    let mut notifications = vec![render::warning(id, words.trim_start())];
+    let mut notifications = render::aside(id, &as_code(&words));
     // The TUI waits for a turn, unless one is under way.
     if connection
         .sessions
@@ -84,15 +100,20 @@ pub(crate) async fn shell_command(
             .frame(&thread),
         );
     }
-    Ok(Handled::then_notify(Empty {}, notifications))
+    notifications
+}
+
+/// Markdown that shows this text as it is.
+fn as_code(text: &str) -> String {
+    let lines = text
+        .lines()
+        .map(|line| format!("    {}\n", crossdex_session::visible::all(line)));
+    lines.collect()
 }
 
 /// `/mcp` gets an empty list, and the reason.
 pub(crate) fn mcp_servers(id: SessionId) -> Handled {
     let reason =
         "This agent does not tell which MCP servers it has. It uses those of its own settings.";
-    Handled::then_notify(
-        Paged::<Value>::whole(Vec::new()),
-        vec![render::warning(id, reason)],
-    )
+    Handled::then_notify(Paged::<Value>::whole(Vec::new()), render::aside(id, reason))
 }

@@ -58,11 +58,25 @@ async fn follow(connection: &Connection, snapshot: Snapshot) -> Result<()> {
             .iter()
             .map(|pending| (pending.hitl_id.clone(), id)),
     );
+    let is_tui = connection.client().is_tui;
+    let tell_of_the_job = async |state: Option<&str>| {
+        let state = state.filter(|_| is_tui);
+        for frame in state
+            .into_iter()
+            .flat_map(|state| render::aside(id, &format!("⚠ The job's state: {state}")))
+        {
+            connection.send(frame).await;
+        }
+    };
+    let session = &snapshot.session;
+    let is_news = session.job.is_some() && session.activity == crossdex_session::Activity::Idle;
+    let state = is_news.then(|| session.state_in_words());
     let (mut narrator, catching_up) =
         Narrator::new(history::frames(connection, &snapshot), snapshot);
     for frame in catching_up {
         connection.send(frame).await;
     }
+    tell_of_the_job(state.as_deref()).await;
     let mut batches = loop {
         match connection.sessions.events(id, read.clone()).await {
             Err(Error::Unavailable(_)) => tokio::time::sleep(RETRY_AFTER).await,
@@ -82,6 +96,7 @@ async fn follow(connection: &Connection, snapshot: Snapshot) -> Result<()> {
             for frame in narrator.tell(event) {
                 connection.send(frame).await;
             }
+            tell_of_the_job(event.body.state_in_words()).await;
         }
     }
     Ok(())

@@ -245,3 +245,23 @@ fn agent_that_never_starts_can_be_cancelled_and_removed() {
         assert_eq!(rig.agents(), [0; 0]);
     });
 }
+
+#[test]
+#[ignore = "needs real programs"]
+fn review_shell_commands_and_the_agents_own_commands_work_in_the_tui() {
+    let Some(rig) = versions().first().and_then(opencode) else {
+        return;
+    };
+    rig.commit();
+    let terminal = rig.attach(&new_session(&rig, "opencode"));
+    terminal.submit("!echo ran-$((6*7))");
+    terminal.see("ran-42");
+    terminal.submit("/mcp");
+    terminal.see("does not tell which MCP servers");
+    terminal.submit("/review the names");
+    terminal.see("remembers Review");
+    rig.wait_for("work", "activity", "idle");
+    terminal.submit(" /its-own");
+    let log = || rig.sessions(&["logs", "work"]);
+    eventually(|| log().contains("> /its-own").then_some(()), log);
+}

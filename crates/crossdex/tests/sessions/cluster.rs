@@ -444,3 +444,27 @@ fn limits_and_worktrees_work_from_a_node_that_lacks_the_session() {
     rig.sessions(&["rm", "work"]);
     assert_eq!(rig.scratch.read("project/made"), "x\n");
 }
+
+#[test]
+#[ignore = "needs real programs"]
+fn job_goes_on_on_another_node_with_nobody_asking() {
+    let Some(mut cluster) = Cluster::sharing_a_home() else {
+        return;
+    };
+    cluster.rig.commit();
+    let rig = cluster.on(0);
+    let entrant = json!({ "workspace": rig.scratch.path("project"), "may_edit": true });
+    let job =
+        json!({ "prompt": "SLOW job", "name": "work", "check": "true", "entrants": [entrant] });
+    assert!(rig.post("/jobs", &job).status() < 300);
+    let _first = rig.model.slow_answer();
+    let holder = rig.json(&["show", "work"])["node"].as_str().unwrap()[1..]
+        .parse::<usize>()
+        .unwrap();
+    cluster.nodes[holder].process.signal(9);
+    cluster.rig.model.slow_answer().end();
+    assert_has(
+        &cluster.on((holder + 1) % 3).sessions(&["wait", "work"]),
+        &["work: done", "the check passed"],
+    );
+}

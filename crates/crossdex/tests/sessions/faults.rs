@@ -101,7 +101,7 @@ fn agent_that_cannot_start_fails_the_run_and_is_named() {
             Process::run(&mut rig.crossdex(&["sessions", "send", "work", "--wait", "apple"]));
         assert_has(
             &failed.stdout,
-            &["> apple", "no-such-codex is not on the host's PATH"],
+            &["> apple", "no-such-codex is not on your PATH or the host's"],
         );
         assert_has(
             &refusal(&mut rig.crossdex(&["attach", "--agent", "broken"])),

@@ -133,9 +133,14 @@ fn undo_that_is_killed_after_its_files_is_finished_by_the_next_command() {
         rig.scratch.path("bin").display(),
         std::env::var("PATH").unwrap()
     );
-    rig.start_with(rig.serve_command().env("PATH", &path));
-    rig.task(&["--worktree", "--name", "job", "RUN echo apple > one"])
-        .succeeded();
+    let mut task = rig.start().crossdex(&[
+        "task",
+        "--worktree",
+        "--name",
+        "job",
+        "RUN echo apple > one",
+    ]);
+    Process::run(task.env("PATH", &path)).succeeded();
     rig.turn("job", "RUN echo banana > two");
     fs::write(&fuse, "").unwrap();
     assert_eq!(
@@ -260,7 +265,7 @@ fn going_back_in_the_tui_leaves_the_files_as_it_says_and_an_undo_takes_them() {
 
 #[test]
 #[ignore = "needs real programs"]
-fn refusals_leave_a_check_running_and_its_changes_go_with_the_turn() {
+fn refusals_leave_a_check_running_and_its_changes_are_no_part_of_the_turn() {
     on_newest(|rig| {
         rig.commit();
         let check = "echo checked >> one; until [ -e go ]; do sleep 0.1; done; rm go";
@@ -279,7 +284,7 @@ fn refusals_leave_a_check_running_and_its_changes_go_with_the_turn() {
             || fs::read_to_string(folder.join("one")).is_ok_and(|text| text.contains("checked"));
         eventually(|| is_checking().then_some(()), String::new);
         assert_has(&rig.refused(&["rm", "job"]), &["not merged"]);
-        assert_has(&rig.refused(&["merge", "job"]), &["is being checked"]);
+        assert_has(&rig.refused(&["merge", "job"]), &["is checking"]);
         fs::write(folder.join("go"), "").unwrap();
         assert_eq!(rig.json(&["wait", "job"])[0]["check_passed"], true);
         assert_eq!(rig.json(&["undo", "job"])["files"], json!(["one"]));

@@ -161,3 +161,31 @@ fn readers_that_come_at_once_all_reach_the_end_of_the_log() {
         });
     });
 }
+
+#[test]
+#[ignore = "needs real programs"]
+fn webhook_and_tui_tell_of_a_jobs_verdict_and_not_of_its_turn() {
+    let Some(mut rig) = versions().first().map(Rig::new) else {
+        return;
+    };
+    let phone = Fake::saying("").page("/topic", 200, json!({}));
+    let url = format!("http://127.0.0.1:{}/topic", phone.port);
+    rig.start_with(rig.serve_command().args(["--webhook", &url]));
+    rig.task(&[
+        "--detach", "--name", "work", "--check", "exit 3", "SLOW job",
+    ])
+    .succeeded();
+    let answer = rig.model.slow_answer();
+    let terminal = rig.attach("work");
+    answer.end();
+    terminal.see("the check failed with code 3");
+    assert_eq!(terminal.count("background Codex"), 0);
+    let told = eventually(
+        || phone.received().first().map(|call| call.body.clone()),
+        String::new,
+    );
+    assert_eq!(
+        [&told["event"], &told["state"], &told["text"]],
+        ["failed", "failed", "work has failed its check"]
+    );
+}

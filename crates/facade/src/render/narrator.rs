@@ -176,12 +176,6 @@ impl Narrator {
             }
             (Body::RolledBack { .. }, _) => self.notify(Notification::Reverted {}),
             (Body::Log { .. }, Some(frame)) => self.forward(frame, !can_rebuild),
-            (Body::Log { message, .. }, None) if event.body.state_in_words().is_some() => {
-                self.out.push(warning(
-                    event.session_id,
-                    &format!("The job's state: {message}"),
-                ))
-            }
             (Body::Log { level, message, .. }, None) if *level >= Level::WARNING => {
                 self.out.push(warning(event.session_id, message))
             }

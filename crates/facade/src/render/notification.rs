@@ -150,3 +150,21 @@ impl Notification<'_> {
 pub(crate) fn warning(session: SessionId, message: &str) -> String {
     Notification::Warning { message }.frame(session)
 }
+
+/// A message that belongs to no turn. The TUI shows it at once, and keeps warnings out of sight.
+pub(crate) fn aside(session: SessionId, text: &str) -> Vec<String> {
+    let id = uuid::Uuid::new_v4().to_string();
+    let now = crossdex_session::Time::now().0;
+    let steps = [
+        ("item/started", "startedAtMs", ""),
+        ("item/completed", "completedAtMs", text),
+    ];
+    let frame = |(method, time, text): (&str, &str, &str)| {
+        let item = serde_json::json!({ "type": "agentMessage", "id": id, "text": text });
+        rpc::notification(
+            method,
+            &serde_json::json!({ "threadId": session, "turnId": id, "item": item, time: now }),
+        )
+    };
+    steps.map(frame).into()
+}

@@ -64,6 +64,8 @@ impl View {
         view.put(Path::new("/tmp"), Entry::StandIn(own.join("tmp")));
         view.stand_in(Path::new("/var/tmp"));
         view.keep(&own.join("home"));
+        // If a folder above it is shown, Codex's own sandbox looks for /tmp here too.
+        view.keep(&own.join("tmp"));
         if home.parent().is_some() {
             view.put(home, Entry::StandIn(own.join("home")));
         }

@@ -191,7 +191,13 @@ impl Follower {
         {
             return Ok(None);
         }
-        if self.looked.elapsed() >= LOOK_AGAIN {
+        // A job's stage is in its record.
+        let moves_a_job = |body: &Kind| {
+            matches!(body, Kind::RunStarted { .. }) || body.state_in_words().is_some()
+        };
+        if self.looked.elapsed() >= LOOK_AGAIN
+            || events.iter().any(|event| moves_a_job(&event.body))
+        {
             self.view.take_note_of(self.sessions.get(self.id).await?);
             self.looked = Instant::now();
         }

@@ -91,6 +91,8 @@ impl LiveView {
         session.unpriced_requests = stored.unpriced_requests;
         session.archived = stored.archived;
         session.usage = stored.usage;
+        session.job = stored.record.job;
+        session.check = stored.record.check;
         session.limit_reached = stored.record.limit_reached;
     }
 

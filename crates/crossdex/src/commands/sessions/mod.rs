@@ -426,6 +426,9 @@ impl Invocation<'_> {
             for warning in &session.checkpoint_warnings {
                 tell(warning);
             }
+            if session.job.is_some() {
+                self.wait_for_its_verdict(id).await?;
+            }
         }
         match last.map(|event| event.body) {
             Some(Body::RunCompleted {

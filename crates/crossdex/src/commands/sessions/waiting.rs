@@ -29,6 +29,23 @@ struct Waited {
 }
 
 impl Invocation<'_> {
+    /// Waits for what follows a job's turn, and says so if the job needs its user then.
+    pub(super) async fn wait_for_its_verdict(&self, id: SessionId) -> Result<()> {
+        let audience = Audience::new(self.place, None);
+        let (ending, session) = Follower::start(self.host, id, &audience)
+            .await?
+            .finish()
+            .await?;
+        if ending != Ending::Done && session.last_turn_error.is_none() {
+            tell(&format!(
+                "{}: {}",
+                session.name,
+                audience.explain(ending, &session)
+            ));
+        }
+        Ok(())
+    }
+
     /// With no names, it waits for all jobs and all that is at work.
     pub(super) async fn wait(
         &self,

@@ -17,10 +17,11 @@ pub(super) fn main_path(rig: &Rig, browser: &Browser) {
     browser.click("#start .primary");
     browser.see("work is done");
     browser.wait_until(
-        "document.querySelector('#heading').innerText.match(/A title with spaces\\s+idle/)",
+        "document.querySelector('#heading').innerText.match(/A title with spaces\\s+done/)",
     );
     send(browser, "SAY and more");
     browser.wait_until("document.querySelectorAll('.source').length == 2 && document.querySelector('#send').textContent == 'Send'");
+    rig.sessions(&["wait", "--all"]);
     browser.click("a[href$='/review']");
     browser.see("+<b>new</b>");
     browser.check_usable();
@@ -107,7 +108,7 @@ fn race_is_compared_and_only_what_was_read_is_merged_or_discarded() {
         browser.check_usable();
 
         rig.turn("job-2", "RUN touch unread");
-        browser.wait_until("!document.querySelector('section:last-child dd.good')");
+        assert_eq!(rig.json(&["show", "job-2"])["check"]["exit_code"], 0);
         browser.click("section:last-child .merge .primary");
         browser.see("have changed since that diff");
         browser.click("[data-again]");

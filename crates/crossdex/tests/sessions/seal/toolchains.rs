@@ -93,17 +93,11 @@ fn make_project(rig: &Rig) {
 fn projects_build_offline_under_each_agent_and_spoil_no_cache() {
     let model = |_| runner(Wire::Chat, "sh build.sh > built 2>&1");
     let needed = ["bwrap", "cargo", "npm", "python3", "git-lfs"].map(programs::system);
-    let Some((mut rig, _)) =
-        with_all_agents_on(Wire::Chat, model).filter(|_| !needed.contains(&None))
+    let Some((rig, _)) = with_all_agents_on(Wire::Chat, model).filter(|_| !needed.contains(&None))
     else {
         return;
     };
     make_project(&rig);
-    rig.end_host(15);
-    rig.start_with(&mut as_the_user(
-        &rig,
-        rig.crossdex(&["serve", "--port", &rig.port.to_string()]),
-    ));
     let caches = || {
         ["home/.cargo", "home/.npm", "home/.cache", "project/.venv"]
             .map(|folder| rig.scratch.files(folder))
@@ -111,7 +105,7 @@ fn projects_build_offline_under_each_agent_and_spoil_no_cache() {
     let before = caches();
     for agent in ["codex", "claude", "opencode"] {
         let on = format!("{agent}:alpha");
-        rig.task(&[
+        Process::run(as_the_user(&rig, rig.crossdex(&["task"])).args([
             "--on",
             &on,
             "--name",
@@ -122,7 +116,7 @@ fn projects_build_offline_under_each_agent_and_spoil_no_cache() {
             "--check",
             "touch large.bin; sh build.sh",
             "Build",
-        ])
+        ]))
         .succeeded();
         let built = std::fs::read_to_string(rig.workspace_of(agent).join("built")).unwrap();
         assert!(
@@ -146,13 +140,12 @@ fn paths_into_the_users_checkout_lead_to_the_jobs_own_code() {
     shell(&rig, "python3 -m venv --without-pip .venv; echo $PWD/src > $(echo .venv/lib/*/site-packages)/editable.pth
         mkdir -p tools/bin; echo true > tools/bin/own; chmod +x tools/bin/own");
     rig.commit();
-    let mut serve = as_the_user(&rig, rig.serve_command());
     let path = format!(
         "{0}/.venv/bin:{0}/tools/bin:{1}",
         rig.scratch.path("project").display(),
         std::env::var("PATH").unwrap()
     );
-    rig.start_with(serve.env("PATH", path));
+    rig.start();
     for (change, code) in [
         ("true", 0),
         ("echo raise > src/own.py", 1),
@@ -160,12 +153,14 @@ fn paths_into_the_users_checkout_lead_to_the_jobs_own_code() {
         ("echo false > tools/bin/own", 1),
         ("find tools -delete", 1),
     ] {
-        let job = rig.task(&[
+        let task = rig.crossdex(&[
+            "task",
             "--worktree",
             "--check",
             "python -c 'import own' && own",
             &format!("RUN {change}"),
         ]);
+        let job = Process::run(as_the_user(&rig, task).env("PATH", &path));
         assert_eq!(job.code, Some(code), "{change}: {}", job.stderr);
     }
 }
