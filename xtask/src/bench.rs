@@ -69,7 +69,7 @@ pub fn run(suite: Suite, is_quick: bool, arguments: &[String]) -> Result<()> {
             .arg("bench/seal.py")
             .args([crossdex, install::newest_codex()?]),
         Suite::Jobs => python
-            .arg("bench/jobs.py")
+            .arg("bench/backlog.py")
             .args([crossdex, install::newest_codex()?]),
         Suite::Models => python.arg("bench/models/compare.py").args([
             crossdex,

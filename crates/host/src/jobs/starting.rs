@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use crossdex_agent::requests::turn_from;
 use crossdex_session::{
-    Entrant, Error, Input, Job, NewJob, NewSession, Plan, Predecessor, Result, Session, SessionId,
-    SessionRecord, Sessions, Stage, Tip, Update, Variables,
+    Entrant, Error, Input, Job, NewJob, NewSession, Plan, Predecessor, Result, Reviewer, Session,
+    SessionId, SessionRecord, Sessions, Stage, Tip, Update, Variables,
 };
 use crossdex_work::{PROJECT_FILE, Work, job_of_project};
 use futures_util::future::join_all;
@@ -256,18 +256,7 @@ impl Starter<'_> {
             );
         }
         if let Some(reviewer) = &job.review {
-            if !Work::is_in_git(&self.lifecycle.node.work_of(made)) {
-                return invalid(
-                    "a review reads the diff, and this folder is in no git checkout".to_owned(),
-                );
-            }
-            let spec = NewSession {
-                workspace: Some(made.workspace.clone()),
-                session_id: Some(SessionId::new_v4()),
-                ..review::spec_for(reviewer, made.session_id, made.limits)
-            };
-            let tried = self.lifecycle.try_choices(&spec, made.session_id).await;
-            tried.map_err(|error| Error::Invalid(format!("its reviewer cannot work: {error}")))?;
+            self.try_reviewer(reviewer, made).await?;
         }
         let check = job
             .check
@@ -295,5 +284,22 @@ impl Starter<'_> {
             merge: job.merge,
             after: before.iter().map(predecessor).collect(),
         })
+    }
+
+    /// Refuses a review that could not be done.
+    async fn try_reviewer(&self, reviewer: &Reviewer, made: &Session) -> Result<()> {
+        if !Work::is_in_git(&self.lifecycle.node.work_of(made)) {
+            return Err(Error::Invalid(
+                "a review reads the diff, and this folder is in no git checkout".to_owned(),
+            ));
+        }
+        let spec = NewSession {
+            workspace: Some(made.workspace.clone()),
+            session_id: Some(SessionId::new_v4()),
+            ..review::spec_for(reviewer, made.session_id, made.limits)
+        };
+        let tried = self.lifecycle.try_choices(&spec, made.session_id).await;
+        tried.map_err(|error| Error::Invalid(format!("its reviewer cannot work: {error}")))?;
+        Ok(())
     }
 }
