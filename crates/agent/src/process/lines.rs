@@ -122,7 +122,7 @@ mod tests {
     use super::*;
 
     async fn lines_of(script: &str) -> Vec<String> {
-        let mut shell = tokio::process::Command::new("sh");
+        let mut shell = tokio::process::Command::new("/bin/sh");
         let mut child = shell
             .args(["-c", script])
             .stdout(Stdio::piped())

@@ -144,7 +144,9 @@ impl Git {
                 self.folder.display()
             )));
         }
-        let mut command = Command::new(program);
+        // With a bare name it would be started by a fork, whose cost grows with this process's memory.
+        let found = which::which_in(&program, self.variables.get(OsStr::new("PATH")), "/");
+        let mut command = Command::new(found.unwrap_or_else(|_| program.as_ref().into()));
         command
             .current_dir(&self.folder)
             .env_clear()

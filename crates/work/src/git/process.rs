@@ -114,7 +114,7 @@ mod tests {
 
     #[test]
     fn program_whose_child_hangs_is_ended_at_the_limit() {
-        let mut command = Command::new("sh");
+        let mut command = Command::new("/bin/sh");
         command.args(["-c", "sleep 600 & wait"]);
         let stopped = run(&mut command, b"", u64::MAX, Duration::from_millis(50));
         assert!(matches!(stopped, Err(Error::Unavailable(said)) if said.contains("was stopped")));
