@@ -4,6 +4,8 @@ import argparse
 import asyncio
 import os
 import tempfile
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from gateway import table, verdict
@@ -12,7 +14,7 @@ from mixed import host
 from work import fill
 
 FEW = 10
-MEASURED = 60
+MEASURED = 40
 # The allowance for noise, as a share.
 NOISE = 0.2
 
@@ -37,18 +39,29 @@ async def wait_until_done(server: Server, session: str) -> None:
         await asyncio.sleep(0.25)
 
 
-async def measure(server: Server, project: Path, queued: int) -> dict[str, float]:
-    """Four endless jobs hold all places while the queue is filled. `queued` jobs still wait when the last measured one ends."""
-    holders = await give(server, project, "holder", "say 100000 1 1000", 4)
-    before = cpu_ms(server)
-    measured = await give(server, project, "measured", "write", MEASURED)
-    await give(server, project, "behind", "write", queued)
-    to_queue = (cpu_ms(server) - before) / (MEASURED + queued)
-    before = cpu_ms(server)
-    for holder in holders:
-        await server.api("POST", f"/sessions/{holder}/cancel", {})
-    await wait_until_done(server, measured[-1])
-    return {"to queue it": to_queue, "to run it": (cpu_ms(server) - before) / MEASURED}
+@dataclass
+class Queue:
+    """A host whose four places are held by endless jobs, so that the others wait."""
+
+    server: Server
+    project: Path
+    holders: list[str] = field(default_factory=list)
+    last: str = ""
+
+    async def fill(self, queued: int) -> None:
+        """The measured jobs come first, and `queued` others behind them."""
+        self.holders = await give(self.server, self.project, "holder", "say 100000 1 10000", 4)
+        self.last = (await give(self.server, self.project, "measured", "write", MEASURED))[-1]
+        await give(self.server, self.project, "behind", "write", queued)
+
+    async def measure(self) -> dict[str, float]:
+        before = cpu_ms(self.server)
+        await give(self.server, self.project, "late", "write", FEW)
+        queued = cpu_ms(self.server)
+        for holder in self.holders:
+            await self.server.api("POST", f"/sessions/{holder}/cancel", {})
+        await wait_until_done(self.server, self.last)
+        return {"to queue it": (queued - before) / FEW, "to run it": (cpu_ms(self.server) - queued) / MEASURED}
 
 
 async def main() -> None:
@@ -58,15 +71,20 @@ async def main() -> None:
     parser.add_argument("--quick", action="store_true", help="200 queued, in place of 1,000")
     arguments = parser.parse_args()
     many = 200 if arguments.quick else 1000
-    rows = {}
-    for queued in (FEW, many):
-        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
+    queues = {}
+    async with AsyncExitStack() as stack:
+        for queued in (many, FEW):
+            home = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
             project = Path(home) / "project"
             fill(project, 100)
-            async with machine(home, arguments.crossdex, arguments.codex) as place, host(place, place.file_store("jobs")) as server:
-                rows[f"{queued} queued"] = await measure(server, project, queued)
+            place = await stack.enter_async_context(machine(home, arguments.crossdex, arguments.codex))
+            queue = Queue(await stack.enter_async_context(host(place, place.file_store("jobs"))), project)
+            await queue.fill(queued)
+            queues[f"{queued} queued"] = queue
+        # At the same time, so that both have the same noise.
+        rows = dict(zip(queues, await asyncio.gather(*(queue.measure() for queue in queues.values())), strict=True))
     table("the host's CPU for a job, ms", rows)
-    with_few, with_many = (sum(row.values()) for row in rows.values())
+    with_many, with_few = (sum(row.values()) for row in rows.values())
     verdict(f"CPU for a job with {many} queued, against {FEW}", with_many / with_few, 1 + NOISE)
 
 
