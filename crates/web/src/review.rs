@@ -3,7 +3,7 @@
 use axum::Json;
 use axum::extract::Path;
 use crossdex_session::{
-    Diff, DiffScope, FileDiff, Merge, MergeOutcome, Session, SessionId, visible,
+    Activity, Diff, DiffScope, FileDiff, Merge, MergeOutcome, Session, SessionId, State, visible,
 };
 use maud::{Markup, html};
 
@@ -33,7 +33,9 @@ pub(crate) async fn diff(host: Hosted, Path(id): Path<SessionId>) -> Reply<Strin
 
 fn whole_diff(session: &Session, diff: &Diff) -> Markup {
     let files = &diff.files;
-    let is_idle = !session.is_under_way();
+    // A job with no check is at work for a moment after its turn, and a merge waits for that.
+    let is_about_to_end = session.activity == Activity::Idle && session.state() == State::Working;
+    let is_idle = !session.is_under_way() || is_about_to_end;
     let sum = |count: fn(&FileDiff) -> u64| files.iter().map(count).sum();
     html! {
         @if !is_idle { p.notice { "It is still at work, so this may change." } }

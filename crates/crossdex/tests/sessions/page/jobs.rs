@@ -52,6 +52,7 @@ fn phone_starts_reviews_and_merges_an_acp_agents_job() {
     browser.check_usable();
     browser.click("button[value=APPROVE]");
     browser.see("work is done");
+    rig.sessions(&["wait", "--all"]);
     browser.click("a[href$='/review']");
     browser.see("+patched line");
     browser.click(".merge .primary");
