@@ -15,6 +15,8 @@ from work import fill
 
 FEW = 10
 MEASURED = 40
+# So many are queued while that is measured.
+LATE = 40
 # The allowance for noise, as a share.
 NOISE = 0.2
 
@@ -25,10 +27,10 @@ def cpu_ms(server: Server) -> float:
     return (int(fields[11]) + int(fields[12])) * 1e3 / os.sysconf("SC_CLK_TCK")
 
 
-async def give(server: Server, project: Path, label: str, prompt: str, count: int) -> list[str]:
-    tasks = [{"label": f"{label}{number}", "prompt": prompt} for number in range(count)]
+async def give(server: Server, project: Path, label: str, count: int, check: str = "true") -> list[str]:
+    tasks = [{"label": f"{label}{number}", "prompt": "write"} for number in range(count)]
     entrant = {"agent": "heavy", "workspace": str(project), "worktree": {}, "may_edit": True}
-    reply = await server.api("POST", "/jobs", {"tasks": tasks, "entrants": [entrant], "check": "true"})
+    reply = await server.api("POST", "/jobs", {"tasks": tasks, "entrants": [entrant], "check": check})
     return [entrant["session"]["session_id"] for entrant in reply["entrants"]]
 
 
@@ -41,7 +43,7 @@ async def wait_until_done(server: Server, session: str) -> None:
 
 @dataclass
 class Queue:
-    """A host whose four places are held by endless jobs, so that the others wait."""
+    """A host whose four places are held by endless checks, so that the others wait."""
 
     server: Server
     project: Path
@@ -50,18 +52,19 @@ class Queue:
 
     async def fill(self, queued: int) -> None:
         """The measured jobs come first, and `queued` others behind them."""
-        self.holders = await give(self.server, self.project, "holder", "say 100000 1 10000", 4)
-        self.last = (await give(self.server, self.project, "measured", "write", MEASURED))[-1]
-        await give(self.server, self.project, "behind", "write", queued)
+        self.holders = await give(self.server, self.project, "holder", 4, check="sleep 3000")
+        self.last = (await give(self.server, self.project, "measured", MEASURED))[-1]
+        await give(self.server, self.project, "behind", queued)
 
     async def measure(self) -> dict[str, float]:
         before = cpu_ms(self.server)
-        await give(self.server, self.project, "late", "write", FEW)
+        await give(self.server, self.project, "late", LATE)
         queued = cpu_ms(self.server)
         for holder in self.holders:
             await self.server.api("POST", f"/sessions/{holder}/cancel", {})
         await wait_until_done(self.server, self.last)
-        return {"to queue it": (queued - before) / FEW, "to run it": (cpu_ms(self.server) - queued) / MEASURED}
+        ran = cpu_ms(self.server)
+        return {"to queue it": (queued - before) / LATE, "to run it": (ran - queued) / MEASURED}
 
 
 async def main() -> None:

@@ -24,6 +24,8 @@ pub trait Running: Send + Sync {
     fn is_alive(&self) -> bool;
     /// Whether it has a run that input would join.
     fn has_run(&self) -> bool;
+    /// The way into its seal's network, if it has a seal.
+    fn entrance(&self) -> Option<crossdex_seal::Entrance>;
     /// Those that it was started with.
     fn lent_variables(&self) -> Option<&Variables>;
     /// Ends, by their processes, the commands that it started in the last `age`. False if that

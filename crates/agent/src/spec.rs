@@ -1,5 +1,7 @@
 //! What a host is told about an agent: its name, its protocol, and how to launch it.
 
+use std::time::SystemTime;
+
 use async_trait::async_trait;
 use crossdex_session::{Abilities, Destination, Model, SessionRecord, ThreadFile, Variables};
 use serde::Deserialize;
@@ -26,6 +28,9 @@ pub trait Launcher: Confiner {
 
     /// Says why the agent cannot be started at all, if that is known beforehand.
     fn check_installed(&self, lent: Option<&Variables>) -> Result<(), String>;
+
+    /// When the user's own settings for the agent were last changed, if it reads them only as it starts.
+    fn settings_changed_at(&self) -> Option<SystemTime>;
 
     /// Whether a model that is not listed may work too.
     fn takes_any_model(&self) -> bool;
@@ -120,6 +125,8 @@ pub struct AgentSpec {
     pub protocol: Protocol,
     pub launcher: Box<dyn Launcher>,
 
+    /// The folder of a workspace in which it looks for skills, if that is known.
+    pub skills_folder: Option<String>,
     /// What to do when the agent wants a login.
     pub login: Option<String>,
     /// Which of an ACP agent's ways to sign in to use.

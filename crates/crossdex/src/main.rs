@@ -47,6 +47,8 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
             Command::Proxy(arguments) => proxy::proxy(arguments).await,
             Command::AppServer(arguments) => commands::app_server::app_server(arguments).await,
             Command::Task(arguments) => commands::task::task(*arguments).await,
+            Command::Trigger(arguments) => commands::trigger::trigger(arguments).await,
+            Command::Service(command) => commands::service::service(command).await,
             Command::Sessions(arguments) => sessions::sessions(arguments).await,
             Command::Doctor(arguments) => doctor::doctor(arguments).await,
             Command::Providers(arguments) => commands::providers::providers(arguments).await,

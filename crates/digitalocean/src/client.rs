@@ -221,6 +221,9 @@ impl Sessions for DigitalOcean {
             Command::Relay(frame) => self.pass_on(id, frame).await.map(Reply::from),
             Command::Update(_) => lacks("rename, archive or limit a session"),
             Command::RollBack { .. } => lacks("go back to an earlier message"),
+            Command::Goal(_) | Command::Queue(_) => Err(crossdex_session::Error::NotFound(
+                "this host has no goals and no queue of its own".to_owned(),
+            )),
             Command::Diff(_) => lacks("show a diff"),
             Command::Merge(_) => lacks("merge"),
             _ => lacks("do that; only a crossdex host can"),

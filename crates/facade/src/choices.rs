@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::params::ThreadOptions;
 
 /// Params that would change what the agent can reach or remembers.
-const NOT_OFFERED: [&str; 4] = ["dynamicTools", "environments", "history", "path"];
+const NOT_OFFERED: [&str; 3] = ["environments", "history", "path"];
 /// The keys of `config` that stand for a param.
 const READ_KEYS: [&str; 5] = [
     "model",
@@ -125,6 +125,7 @@ impl Choices {
             instructions: Instructions {
                 base: options.base_instructions.clone(),
                 developer,
+                tools: options.dynamic_tools.clone(),
             },
             warnings: Vec::from_iter((!unread.is_empty()).then(|| {
                 format!(
@@ -228,6 +229,11 @@ impl Choices {
             .any(|(asked, own)| asked.is_some() && asked != own)
         {
             return refused("a thread keeps the instructions that it was started with".to_owned());
+        }
+        if !asked.tools.is_empty() && asked.tools != own.tools {
+            return refused(
+                "a thread keeps the `dynamicTools` that it was started with".to_owned(),
+            );
         }
         let mut changes = self.settings.clone().beyond(&session.settings);
         if changes.model_provider.is_some() {

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crossdex_session::Excerpt;
 use crossdex_session::rpc::{self, Message, Reply};
-use crossdex_session::{Error, SessionId, Sessions, Snapshot, Version};
+use crossdex_session::{ApprovalKind, Error, SessionId, Sessions, Snapshot, Version};
 use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
@@ -44,7 +44,8 @@ pub(crate) struct Following {
     pub subscriptions: Vec<(SessionId, AbortHandle)>,
     /// Sub-agents' threads and this client's side threads, with the session whose agent has them.
     pub inner_threads: HashMap<String, SessionId>,
-    pub approvals: HashMap<String, SessionId>,
+    /// The requests that it may answer, each with its session and its kind.
+    pub approvals: HashMap<String, (SessionId, ApprovalKind)>,
     /// Sessions that end with the connection.
     pub ephemeral: Vec<SessionId>,
     /// A TUI reads the thread that it will resume before it asks for the models.

@@ -10,7 +10,10 @@ use tokio::sync::watch;
 use crate::connection::{Connection, Handled, Outcome, refusal};
 use crate::params::Addressee;
 use crate::results::{Empty, Unsubscription};
-use crate::{bootstrap, history, listing, relay, render, stand_ins, subscription, threads, turns};
+use crate::{
+    bootstrap, goals, history, listing, queue, relay, render, stand_ins, subscription, threads,
+    turns,
+};
 
 /// Counts one request as unanswered for as long as it lives.
 struct Unanswered<'c>(&'c watch::Sender<usize>);
@@ -117,6 +120,12 @@ async fn dispatch(connection: &Arc<Connection>, method: &str, params: Value) -> 
                 false => Unsubscription::NotSubscribed,
             },
         )),
+        "thread/goal/get" | "thread/goal/set" | "thread/goal/clear" => {
+            goals::handle(connection, id, method, params).await
+        }
+        _ if method.starts_with("thread/queue/") => {
+            queue::handle(connection, id, method, params).await
+        }
         "turn/start" => turns::start_turn(connection, id, params).await,
         "turn/steer" if lacks_it().await => turns::steer(connection, id, params).await,
         "review/start" if lacks_it().await => stand_ins::review(connection, id, &params).await,

@@ -50,8 +50,13 @@ pub(crate) async fn list_threads(
         .sessions
         .iter()
         .filter(|session| is_wanted(&filter, session));
+    let show = if is_tui {
+        ShownThread::under_its_project
+    } else {
+        ShownThread::of
+    };
     Ok(Handled::reply(Paged {
-        data: wanted.map(ShownThread::of).collect(),
+        data: wanted.map(show).collect(),
         next_cursor: Some(page.next_page_token).filter(|token| !token.is_empty()),
     }))
 }

@@ -82,7 +82,7 @@ fn differences(connection: &Connection, before: &Overview, now: &Overview) -> Ve
             Some(earlier) => frames.extend(changes(earlier, session)),
             None if session.archived => {}
             None => {
-                let thread = ShownThread::of(session);
+                let thread = ShownThread::under_its_project(session);
                 frames.push(rpc::notification("thread/started", &OneThread { thread }));
             }
         }

@@ -40,6 +40,7 @@ lenient_structs! {
         permissions: Option<String>,
         base_instructions: Option<String>,
         developer_instructions: Option<String>,
+        dynamic_tools: Vec<Value>,
         /// Keys of Codex's config file.
         config: Map<String, Value>,
     }

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crossdex_session::{Body, Error, Event, Read, Result, SessionId, Snapshot, Start};
+use crossdex_session::{
+    ApprovalKind, Body, Error, Event, Read, Result, SessionId, Snapshot, Start,
+};
 use futures_util::TryStreamExt;
 
 use crate::connection::Connection;
@@ -43,7 +45,11 @@ pub(crate) fn unsubscribe(connection: &Connection, id: SessionId) -> bool {
         > 0
 }
 
-async fn follow(connection: &Connection, snapshot: Snapshot) -> Result<()> {
+async fn follow(connection: &Connection, mut snapshot: Snapshot) -> Result<()> {
+    snapshot
+        .open
+        .approvals
+        .retain(|pending| can_answer(connection, pending.payload.kind));
     let id = snapshot.session.session_id;
     let read = Read {
         start: Start::After(snapshot.cursor.clone()),
@@ -56,7 +62,7 @@ async fn follow(connection: &Connection, snapshot: Snapshot) -> Result<()> {
             .open
             .approvals
             .iter()
-            .map(|pending| (pending.hitl_id.clone(), id)),
+            .map(|pending| (pending.hitl_id.clone(), (id, pending.payload.kind))),
     );
     let is_tui = connection.client().is_tui;
     let tell_of_the_job = async |state: Option<&str>| {
@@ -102,14 +108,22 @@ async fn follow(connection: &Connection, snapshot: Snapshot) -> Result<()> {
     Ok(())
 }
 
-/// Notes the ids that the client may now use. False for an event of another client's side thread.
+/// The TUI would answer the call of another client's tool with a failure.
+fn can_answer(connection: &Connection, kind: ApprovalKind) -> bool {
+    kind != ApprovalKind::ToolCall || !connection.client().is_tui
+}
+
+/// Notes the ids that the client may now use. False for an event that is only for another client.
 fn take_note(connection: &Connection, event: &Event) -> bool {
     match &event.body {
-        Body::ApprovalRequested { hitl_id, .. } => {
+        Body::ApprovalRequested { payload, .. } if !can_answer(connection, payload.kind) => {
+            return false;
+        }
+        Body::ApprovalRequested { hitl_id, payload } => {
             connection
                 .following()
                 .approvals
-                .insert(hitl_id.clone(), event.session_id);
+                .insert(hitl_id.clone(), (event.session_id, payload.kind));
         }
         Body::ApprovalResolved { hitl_id, .. } => {
             connection.following().approvals.remove(hitl_id);

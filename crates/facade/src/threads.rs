@@ -194,6 +194,7 @@ pub(crate) async fn fork(connection: &Connection, id: SessionId, params: &Value)
         fork: Some(Fork {
             session_id: id,
             before_run_id,
+            checkpoint_id: None,
         }),
         settings,
         tentative: true,

@@ -47,15 +47,13 @@ pub(crate) async fn interrupt(
     Ok(Handled::then_notify(Empty {}, warnings))
 }
 
-fn input_from(params: &Value) -> Input {
+pub(crate) fn input_from(params: &Value) -> Input {
     let turn: TurnParams = read(params);
     Input {
-        images: Vec::new(),
         text: turn.text(),
         key: turn.client_user_message_id.filter(|key| !key.is_empty()),
         frame: Some(rpc::notification("turn/start", params).into()),
-        by: None,
-        check: None,
+        ..Input::default()
     }
 }
 

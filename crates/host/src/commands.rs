@@ -5,8 +5,8 @@ use std::sync::Arc;
 use crossdex_agent::requests::{self, Relayable};
 use crossdex_agent::{RELAYED_TO_ACP, abilities_of, compaction_prompt};
 use crossdex_session::{
-    Activity, Body, Command, Draft, Error, Frame, Happening, Input, Reply, Result, Session, Tip,
-    Undone, Update, names, rpc,
+    Activity, Body, CheckpointCommand, Command, Draft, Error, Frame, Happening, Input, Reply,
+    Result, Session, Tip, Undone, Update, names, rpc,
 };
 use serde_json::{Map, Value};
 
@@ -79,9 +79,39 @@ async fn dispatch(
         Command::Undo(undo) => Box::pin(supervisor.undo(undo)).await?.into(),
         Command::Push(push) => lifecycle.push(&supervisor, push).await?.into(),
         Command::Merge(merge) => Box::pin(lifecycle.merge(supervisor, merge)).await?.into(),
+        Command::Checkpoint(command) => {
+            Box::pin(on_checkpoints(lifecycle, &supervisor, command)).await?
+        }
+        Command::Goal(change) => {
+            lifecycle.change_goal(&supervisor, change).await?;
+            Box::new(lifecycle.node.view(supervisor.session().await?).await?).into()
+        }
+        Command::Queue(command) => Box::pin(supervisor.on_queue(*command)).await?.into(),
         Command::Check { command } => Box::pin(lifecycle.check(&supervisor, command))
             .await?
             .into(),
+    })
+}
+
+async fn on_checkpoints(
+    lifecycle: &Lifecycle,
+    supervisor: &Arc<Supervisor>,
+    command: CheckpointCommand,
+) -> Result<Reply> {
+    Ok(match command {
+        CheckpointCommand::List(page) => supervisor.checkpoints(page).await?.into(),
+        CheckpointCommand::Show(id) => supervisor.checkpoint(&id).await?.into(),
+        CheckpointCommand::Make(asked) => supervisor.make_checkpoint(asked).await?.into(),
+        CheckpointCommand::Delete(id) => supervisor.delete_checkpoint(id).await?.into(),
+        CheckpointCommand::RollBack(id) => {
+            let warnings = supervisor.roll_back_to(&id).await?;
+            let session = lifecycle.node.view(supervisor.session().await?).await?;
+            Box::new(Session {
+                warnings,
+                ..session
+            })
+            .into()
+        }
     })
 }
 

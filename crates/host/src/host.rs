@@ -8,9 +8,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 use crossdex_agent::{AgentSpec, Roster, described_in};
 use crossdex_session::{
-    Agent, Body, Command, Entrant, Error, EventStream, Excerpt, Import, Level, Model, NewJob,
-    NewSession, Page, Query, Read, Reply, Result, Session, SessionId, Sessions, Snapshot, Trouble,
-    Variables,
+    Agent, Body, Checkpoint, CheckpointCommand, CheckpointKind, Command, Entrant, Error,
+    EventStream, Excerpt, Fork, Import, Level, Model, NewCheckpoint, NewJob, NewSession, Page,
+    Query, Read, Reply, Result, Session, SessionId, Sessions, Snapshot, Trouble, Variables,
 };
 use crossdex_store::{Member, OpenError, Store};
 use futures_util::FutureExt;
@@ -108,6 +108,7 @@ impl Host {
         let executor = Arc::new(Executor {
             node: node.clone(),
             agents: agents.clone(),
+            entrances: Default::default(),
         });
         let lifecycle = Arc::new(Lifecycle {
             node: node.clone(),
@@ -145,8 +146,19 @@ impl Host {
         self.run_until_stopped(self.queue.clone().keep_going());
     }
 
-    fn run_until_stopped(&self, work: impl Future<Output = ()> + Send + 'static) {
+    pub(crate) fn run_until_stopped(&self, work: impl Future<Output = ()> + Send + 'static) {
         tokio::spawn(self.router.stopped.clone().run_until_cancelled_owned(work));
+    }
+
+    /// What starts the jobs of this request.
+    pub(crate) fn starter(&self, job: NewJob) -> Starter<'_> {
+        Starter {
+            sessions: self,
+            lifecycle: &self.lifecycle,
+            queue: &self.queue,
+            borrows_variables: self.borrows_variables,
+            job,
+        }
     }
 
     /// Only a store that other nodes share needs it.
@@ -374,6 +386,47 @@ impl Host {
         Ok(*Box::<Session>::try_from(reply)?)
     }
 
+    /// Makes so many forks from a checkpoint, or from a new one. If one cannot be made, none is left.
+    pub(crate) async fn fork_all(
+        &self,
+        id: SessionId,
+        checkpoint_id: Option<String>,
+        count: usize,
+    ) -> Result<Vec<Session>> {
+        let checkpoint_id = match checkpoint_id {
+            Some(given) => given,
+            None => {
+                let now = NewCheckpoint {
+                    kind: CheckpointKind::Implicit,
+                    label: String::new(),
+                };
+                let made = self
+                    .command(id, Command::Checkpoint(CheckpointCommand::Make(now)))
+                    .await?;
+                Checkpoint::try_from(made)?.checkpoint_id
+            }
+        };
+        let spec = NewSession {
+            fork: Some(Fork {
+                session_id: id,
+                before_run_id: None,
+                checkpoint_id: Some(checkpoint_id),
+            }),
+            ..NewSession::default()
+        };
+        let mut forks: Vec<Session> = Vec::new();
+        for _ in 0..count {
+            match self.create(spec.clone()).await {
+                Ok(fork) => forks.push(fork),
+                Err(error) => {
+                    join_all(forks.iter().map(|fork| self.discard(fork.session_id))).await;
+                    return Err(error);
+                }
+            }
+        }
+        Ok(forks)
+    }
+
     async fn bare_excerpt(&self, id: SessionId, wanted: Excerpt) -> Result<Snapshot> {
         if let Some(supervisor) = self.supervisors.of(id)
             && let Some(snapshot) = supervisor.log.excerpt(wanted.clone()).await?
@@ -459,16 +512,7 @@ impl Sessions for Host {
     async fn start_job(&self, job: NewJob) -> Result<Vec<Entrant>> {
         self.check_ready()?;
         let host = self.clone();
-        let start = async move {
-            let starter = Starter {
-                sessions: &host,
-                lifecycle: &host.lifecycle,
-                queue: &host.queue,
-                borrows_variables: host.borrows_variables,
-                job,
-            };
-            starter.start().await
-        };
+        let start = async move { host.starter(job).start().await };
         detached(start).await
     }
 

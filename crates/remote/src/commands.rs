@@ -1,8 +1,9 @@
 //! Each command as a request to the host's API, and its answer as a reply.
 
 use crossdex_session::{
-    Cancelled, Check, Command, Diff, Frame, Merged, NewSession, Pushed, Removed, Reply, Result,
-    Session, SessionId, Undone,
+    Cancelled, Check, Checkpoint, CheckpointCommand, CheckpointDeleted, CheckpointPage, Command,
+    Diff, Frame, Merged, NewSession, Pushed, Queued, Removed, Reply, Result, Session, SessionId,
+    Undone,
 };
 use reqwest::{Method, RequestBuilder};
 use serde::Serialize;
@@ -75,8 +76,49 @@ pub(crate) async fn send(link: &Link, id: SessionId, command: Command) -> Result
         Command::Push(push) => reply::<Pushed>(link, post("push").json(&push), Never, "").await,
         Command::Merge(merge) => reply::<Merged>(link, post("merge").json(&merge), Never, "").await,
         Command::Look => reply::<Box<Session>>(link, post("look"), Freely, "/session").await,
+        Command::Checkpoint(command) => on_checkpoints(link, id, command).await,
+        Command::Goal(change) => {
+            reply::<Box<Session>>(link, post("goal").json(&change), Freely, "/session").await
+        }
+        Command::Queue(command) => {
+            reply::<Queued>(link, post("queue").json(&command), Never, "").await
+        }
         Command::Check { command } => {
             reply::<Check>(link, post("check").json(&RunCheck { command }), Never, "").await
+        }
+    }
+}
+
+async fn on_checkpoints(link: &Link, id: SessionId, command: CheckpointCommand) -> Result<Reply> {
+    let request =
+        |method, path: &[&str]| link.on_session(method, id, &[&["checkpoints"], path].concat());
+    match command {
+        CheckpointCommand::List(page) => {
+            reply::<CheckpointPage>(link, request(Method::GET, &[]).query(&page), Freely, "").await
+        }
+        CheckpointCommand::Show(one) => {
+            reply::<Checkpoint>(link, request(Method::GET, &[&one]), Freely, "/checkpoint").await
+        }
+        CheckpointCommand::Make(asked) => {
+            reply::<Checkpoint>(
+                link,
+                request(Method::POST, &[]).json(&asked),
+                Never,
+                "/checkpoint",
+            )
+            .await
+        }
+        CheckpointCommand::Delete(one) => {
+            reply::<CheckpointDeleted>(link, request(Method::DELETE, &[&one]), Freely, "").await
+        }
+        CheckpointCommand::RollBack(one) => {
+            reply::<Box<Session>>(
+                link,
+                request(Method::POST, &[&one, "rollback"]),
+                Never,
+                "/session",
+            )
+            .await
         }
     }
 }

@@ -105,7 +105,7 @@ impl RemoteFeed {
                                 "another client has taken this stream over".to_owned(),
                             ));
                         }
-                        Some("rolled_back") => {
+                        Some("rolled_back") if event["data"]["keeps_cursor"] != true => {
                             self.cursor = None;
                             *messages = stream::empty().boxed();
                         }
@@ -133,7 +133,8 @@ impl RemoteFeed {
     }
 }
 
-fn messages(response: Response) -> Messages {
+/// The JSON of each server-sent event in a response.
+pub fn messages(response: Response) -> Messages {
     let chunks = stream::try_unfold(response, async |mut response| {
         let chunk = tokio::time::timeout(LONGEST_SILENCE, response.chunk())
             .await?

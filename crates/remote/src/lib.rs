@@ -6,6 +6,7 @@ mod client;
 mod commands;
 pub mod feed;
 mod link;
+mod triggers;
 
 pub use client::{About, Remote};
 pub use link::{Link, Repeat};

@@ -103,7 +103,9 @@ impl Link {
                     tokio::time::sleep(RETRY_AFTER).await;
                     continue;
                 }
-                Ok(response) if !response.status().is_success() => {
+                Ok(response)
+                    if !response.status().is_success() && !response.status().is_informational() =>
+                {
                     return Err(refusal(response).await);
                 }
                 Ok(response) => match read(response).await {

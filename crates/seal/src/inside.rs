@@ -9,7 +9,8 @@ use anyhow::{Context, Result};
 use rustix::process::{Resource, Rlimit, setrlimit};
 use signal_hook::consts::{SIGINT, SIGQUIT};
 
-use crate::network::{PROXY, handover};
+use crate::network::PROXY;
+use crate::network::handover::{self, Handed};
 
 /// The first argument of such a process. Each option is an address to listen on, or the most processes.
 pub(crate) const WORD: &str = "--inside-a-seal";
@@ -40,7 +41,7 @@ pub(crate) fn enter(options: &[OsString]) -> Result<()> {
     }
     if !ports.is_empty() {
         UnixStream::connect(DOOR)
-            .and_then(|door| handover::send(&door, &ports))
+            .and_then(|door| hand_over(&door, &ports))
             .context("cannot reach the host from the seal")?;
     }
     // They may be ignored outside. One that has a handler is as usual again in the next program.
@@ -48,6 +49,15 @@ pub(crate) fn enter(options: &[OsString]) -> Result<()> {
         signal_hook::flag::register(signal, Default::default())?;
     }
     give_up_system_calls().context("cannot filter the seal's system calls")
+}
+
+fn hand_over(door: &UnixStream, ports: &[TcpListener]) -> std::io::Result<()> {
+    if let Some(process) = crate::namespace::first_process() {
+        handover::send(door, Handed::Process, &process)?;
+    }
+    ports
+        .iter()
+        .try_for_each(|port| handover::send(door, Handed::Socket, port))
 }
 
 /// They would reach the user's kernel keyring, type on the user's terminal, or call a virtual machine's host.

@@ -11,7 +11,8 @@ use tokio::process::Command;
 use tokio::task::JoinSet;
 
 use crate::ceilings::{Ceilings, OF_SYSTEMD, Way};
-use crate::network::{Door, Gate, PROXY, Refusals};
+use crate::network::entrance::Inside;
+use crate::network::{Door, Entrance, Gate, PROXY, Refusals};
 use crate::view::View;
 use crate::{bubblewrap, inside, layers, own_program, variables};
 
@@ -44,6 +45,7 @@ pub struct Confined {
 /// The host's side of one seal. Dropping it closes the seal's way out.
 pub struct Keeper {
     pub refusals: Refusals,
+    pub entrance: Entrance,
     _proxy: JoinSet<()>,
     _layers: Option<File>,
     _ceilings: Way,
@@ -97,13 +99,16 @@ impl Plan {
         let mut options = Vec::new();
         let mut proxy = JoinSet::new();
         let refusals = Refusals::default();
+        let mut entrance = Entrance::default();
         if let Network::Closed(gate) = self.network {
             let door = Door::open().context("cannot make a socket for the seal in /tmp")?;
             line.push("--unshare-net".into());
             line.extend(bind(&door.path(), inside::DOOR));
             options.extend(gate.ports().iter().map(SocketAddr::to_string));
             variables::point_at_proxy(&mut variables, PROXY, can_fetch);
-            proxy.spawn(door.serve(*gate, refusals.clone()));
+            let inside = Inside::behind(&gate);
+            entrance = Entrance::to(&inside);
+            proxy.spawn(door.serve(*gate, refusals.clone(), inside));
         }
         if let Way::UsersLimit(most) = way {
             options.push(most.to_string());
@@ -124,6 +129,7 @@ impl Plan {
             .envs(variables);
         let keeper = Keeper {
             refusals,
+            entrance,
             _proxy: proxy,
             _layers: mounts.lock,
             _ceilings: way,

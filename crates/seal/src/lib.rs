@@ -21,7 +21,7 @@ pub use bubblewrap::{Support, support};
 pub use ceilings::Ceilings;
 pub use launch::{Confined, Keeper, Network, Plan};
 pub use layers::Layering;
-pub use network::{Gate, Refusals};
+pub use network::{Entrance, Gate, Refusals};
 pub use view::View;
 
 /// Becomes the program that a seal or a veil was made for, if this process was started for that. It
@@ -32,6 +32,7 @@ pub fn step_inside() {
         Some(word) if word == inside::WORD => inside::enter,
         Some(word) if word == layers::WORD => layers::enter,
         Some(word) if word == veil::WORD => veil::enter,
+        Some(word) if word == network::entrance::WORD => network::entrance::enter,
         _ => return,
     };
     let options: Vec<_> = arguments.by_ref().take_while(|word| word != "--").collect();

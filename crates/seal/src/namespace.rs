@@ -1,6 +1,7 @@
-//! A mount namespace for this process alone, in which it may mount. All of it needs Linux.
+//! Namespaces for this process alone: a new one in which it may mount, or the network of a seal. All of it needs Linux.
 
 use std::ffi::OsStr;
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::path::Path;
 
 use anyhow::Result;
@@ -46,6 +47,33 @@ pub(crate) fn mount(kind: Option<&str>, place: &Path, options: Option<&OsStr>) -
     let flags = kind.map_or(MsFlags::MS_BIND, |_| MsFlags::empty());
     nix::mount::mount(kind.or(Some("/dev/null")), place, kind, flags, options)
         .with_context(|| format!("cannot mount on {}", place.display()))
+}
+
+/// The first process of this one's seal, unless the kernel is too old to give it.
+#[cfg(target_os = "linux")]
+pub(crate) fn first_process() -> Option<OwnedFd> {
+    use rustix::process::{Pid, PidfdFlags, pidfd_open};
+
+    pidfd_open(Pid::INIT, PidfdFlags::empty()).ok()
+}
+
+/// Moves this process, which must have one thread, into another's network.
+#[cfg(target_os = "linux")]
+pub(crate) fn enter_network_of(process: BorrowedFd<'_>) -> Result<()> {
+    use rustix::thread::{ThreadNameSpaceType as Kind, move_into_thread_name_spaces as enter};
+
+    // Its user namespace gives the right to, unless it has none of its own.
+    Ok(enter(process, Kind::USER | Kind::NETWORK).or_else(|_| enter(process, Kind::NETWORK))?)
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn first_process() -> Option<OwnedFd> {
+    None
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn enter_network_of(_: BorrowedFd<'_>) -> Result<()> {
+    enter().map(drop)
 }
 
 #[cfg(not(target_os = "linux"))]

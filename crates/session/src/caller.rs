@@ -6,8 +6,8 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Agent, Command, Entrant, Error, EventStream, Excerpt, Import, NewJob, NewSession, Page, Query,
-    Read, Reply, Result, Session, SessionId, Sessions, Snapshot,
+    Agent, Command, Entrant, Error, EventStream, Excerpt, Import, Input, NewJob, NewSession, Page,
+    Query, QueueCommand, Read, Reply, Result, Session, SessionId, Sessions, Snapshot,
 };
 
 /// What a token opens.
@@ -46,6 +46,11 @@ struct CallersSessions {
 }
 
 impl CallersSessions {
+    fn sign(&self, input: &mut Input) {
+        input.by = Some(self.caller.name.clone());
+        input.trigger = None;
+    }
+
     fn writable(&self) -> Result<&dyn Sessions> {
         if self.caller.scope != Scope::Full {
             return Err(Error::Unauthorized(Caller::ONLY_WATCHES.to_owned()));
@@ -104,7 +109,15 @@ impl Sessions for CallersSessions {
     /// A watcher may send none, not even for a diff: it is given no file.
     async fn command(&self, id: SessionId, mut command: Command) -> Result<Reply> {
         match &mut command {
-            Command::Input(input) => input.by = Some(self.caller.name.clone()),
+            Command::Input(input) => self.sign(input),
+            Command::Queue(command) => {
+                if let QueueCommand::Add { input } | QueueCommand::Update { input, .. } =
+                    &mut **command
+                {
+                    self.sign(input);
+                }
+            }
+            Command::Goal(change) => change.by = Some(self.caller.name.clone()),
             Command::Answer { answer, .. } => answer.by = Some(self.caller.name.clone()),
             _ => {}
         }

@@ -6,8 +6,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Answer, Cancelled, Check, Diff, DiffScope, Error, Frame, Input, Merge, Merged, NewSession,
-    Push, Pushed, Removal, Removed, Session, Undo, Undone, Update,
+    Answer, Cancelled, Check, Checkpoint, CheckpointCommand, CheckpointDeleted, CheckpointPage,
+    Diff, DiffScope, Error, Frame, GoalChange, Input, Merge, Merged, NewSession, Push, Pushed,
+    QueueCommand, Queued, Removal, Removed, Session, Undo, Undone, Update,
 };
 
 /// Something that a client asks of one session. It runs on the node that holds the session's lease.
@@ -48,6 +49,12 @@ pub enum Command {
     Check { command: Option<String> },
     /// Looks at the files, and brings what the record says of them up to date.
     Look,
+    /// Lists, makes, deletes or goes back to checkpoints.
+    Checkpoint(CheckpointCommand),
+    /// Sets, pauses or drops the goal.
+    Goal(GoalChange),
+    /// Reads or changes the queue of input.
+    Queue(Box<QueueCommand>),
 }
 
 impl Command {
@@ -73,6 +80,8 @@ impl Command {
                 | Self::Undo(_)
                 | Self::Push(_)
                 | Self::Check { .. }
+                | Self::Checkpoint(_)
+                | Self::Queue(_)
         )
     }
 }
@@ -121,6 +130,10 @@ replies! {
     Undone(Undone),
     Pushed(Pushed),
     Removed(Removed),
+    Checkpoint(Checkpoint),
+    Checkpoints(CheckpointPage),
+    CheckpointDeleted(CheckpointDeleted),
+    Queued(Queued),
 }
 
 impl Reply {

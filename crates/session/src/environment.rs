@@ -9,15 +9,28 @@ use serde::{Deserialize, Serialize};
 /// A shorter value could be an ordinary word.
 const SHORTEST_SECRET: usize = 8;
 
-/// A manifest's variables and secrets.
+/// A manifest's variables, secrets and MCP servers.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Environment {
     pub env: BTreeMap<String, String>,
     pub secrets: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub mcp_servers: Vec<McpServer>,
     /// Gives the host's own secrets as they are now. They are masked too, and given to nobody.
     #[serde(skip)]
     pub of_the_host: Option<Arc<dyn Fn() -> Vec<String> + Send + Sync>>,
+}
+
+/// An MCP server that is reached over HTTP.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct McpServer {
+    pub name: String,
+    pub url: String,
+    /// They may hold a secret.
+    pub headers: BTreeMap<String, String>,
+    /// The only ones of its tools that the agent gets.
+    pub tools: Option<Vec<String>>,
 }
 
 impl Environment {

@@ -5,9 +5,9 @@
 use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
-use crate::{Frame, SessionId, Settings, Time, rpc};
+use crate::{Frame, Goal, SessionId, Settings, Time, rpc};
 
 /// Among the fields of a log event.
 pub(crate) const RETRYING: &str = "retrying";
@@ -16,6 +16,11 @@ pub(crate) const CUT_SHORT: &str = "cut_short";
 const STATE: &str = "state";
 /// The message is a part of what a check or a reviewer has said.
 const OUTPUT: &str = "output";
+/// Its value is the session's goal as it is now, or null.
+const GOAL: &str = "goal";
+const QUEUE: &str = "queue";
+/// The files have gone back to a checkpoint, and no turn with them.
+const FILES_ROLLED_BACK: &str = "files_rolled_back";
 
 /// One entry of a session's log.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -230,6 +235,49 @@ impl Body {
         Self::marked(Level::INFO, text, OUTPUT, true.into())
     }
 
+    pub(crate) fn new_goal(goal: Option<&Goal>) -> Self {
+        Self::marked(
+            Level::DEBUG,
+            "the goal has changed".to_owned(),
+            GOAL,
+            json!(goal),
+        )
+    }
+
+    /// The session's queue of input has changed.
+    pub fn new_queue() -> Self {
+        Self::marked(
+            Level::DEBUG,
+            "the queue has changed".to_owned(),
+            QUEUE,
+            true.into(),
+        )
+    }
+
+    /// The files have gone back to a checkpoint, and the conversation has lost no turn.
+    pub fn files_rolled_back() -> Self {
+        let words = "The files were rolled back to a checkpoint.".to_owned();
+        Self::marked(Level::INFO, words, FILES_ROLLED_BACK, true.into())
+    }
+
+    /// The session's goal or its lack of one, if it tells of a change in that.
+    pub fn goal(&self) -> Option<Option<Goal>> {
+        let Self::Log { fields, .. } = self else {
+            return None;
+        };
+        Deserialize::deserialize(fields.get(GOAL)?).ok()
+    }
+
+    /// Whether it tells of a change in the queue of input.
+    pub fn is_a_new_queue(&self) -> bool {
+        self.message_marked(QUEUE).is_some()
+    }
+
+    /// Whether it tells that turns or files have gone back.
+    pub fn is_a_rollback(&self) -> bool {
+        matches!(self, Self::RolledBack { .. }) || self.message_marked(FILES_ROLLED_BACK).is_some()
+    }
+
     fn marked(level: Level, message: String, mark: &str, value: Value) -> Self {
         let fields = Map::from_iter([(mark.to_owned(), value)]);
         Self::Log {
@@ -351,13 +399,15 @@ pub enum ApprovalKind {
     Permissions,
     Question,
     McpElicitation,
+    /// The call of a tool that a client has given the agent. The answer is its result.
+    ToolCall,
     /// Only its native frame says what it asks.
     #[serde(other)]
     Other,
 }
 
 impl ApprovalKind {
-    const METHODS: [(Self, &str); 5] = [
+    const METHODS: [(Self, &str); 6] = [
         (
             Self::CommandExecution,
             "item/commandExecution/requestApproval",
@@ -366,6 +416,7 @@ impl ApprovalKind {
         (Self::Permissions, "item/permissions/requestApproval"),
         (Self::Question, "item/tool/requestUserInput"),
         (Self::McpElicitation, "mcpServer/elicitation/request"),
+        (Self::ToolCall, "item/tool/call"),
     ];
 
     /// The kind of a request of Codex's.

@@ -1,6 +1,7 @@
 mod access;
 mod agent;
 mod caller;
+mod checkpoint;
 pub mod codex;
 mod command;
 pub mod cursor;
@@ -8,6 +9,7 @@ mod environment;
 mod error;
 mod event;
 mod fold;
+mod goal;
 mod hosts;
 mod job;
 pub mod lenient;
@@ -15,6 +17,8 @@ mod limits;
 pub mod names;
 mod near;
 mod origin;
+mod paging;
+mod queue;
 mod record;
 mod requests;
 pub mod rpc;
@@ -25,6 +29,7 @@ mod setup;
 mod standing;
 mod tip;
 mod transcript;
+mod trigger;
 mod variables;
 mod view;
 pub mod visible;
@@ -34,13 +39,18 @@ mod work;
 pub use access::{Access, AgentTraits, Asked, Basis, Granted, Permission};
 pub use agent::{Abilities, Agent, Model, Version};
 pub use caller::{Caller, Scope};
+pub use checkpoint::{
+    Checkpoint, CheckpointCommand, CheckpointDeleted, CheckpointKind, CheckpointPage,
+    CheckpointStatus, NewCheckpoint,
+};
 pub use command::{Command, Reply};
-pub use environment::Environment;
+pub use environment::{Environment, McpServer};
 pub use error::{Error, Result};
 pub use event::{
     Approval, ApprovalKind, Body, Event, Level, Outcome, PlanStep, Source, Tokens, failure_code,
 };
 pub use fold::{Activity, Change, Fold, RunCounts};
+pub use goal::{Goal, GoalChange, GoalStatus};
 pub use hosts::{HostRule, Place};
 pub use job::{
     Attempt, Changes, Entrant, Happening, Job, NewJob, Plan, Predecessor, Rejected, Review,
@@ -49,6 +59,8 @@ pub use job::{
 pub use limits::{HostLimits, Limit, LimitKind, LimitReached, Limits};
 pub use near::did_you_mean;
 pub use origin::Origin;
+pub use paging::PageWish;
+pub use queue::{QueueCommand, Queued, QueuedInput};
 pub use record::{
     Destination, Instructions, RunningCommand, SessionRecord, Status, Undoing, Unfinished, Usage,
 };
@@ -65,6 +77,12 @@ pub use tip::{Batch, Draft, Tip, TurnMark};
 pub use transcript::{
     Content, Item, Pending, Tool, ToolStatus, Turn, TurnStatus, change_verb, diff_lines, diff_of,
     tools,
+};
+pub use trigger::{
+    Added, Cause, Execution, ExecutionStatus, FiredBy, NewTrigger, Output, OutputMode, Rotated,
+    Schedule, SessionMode, ShownCron, ShownExecution, ShownOutput, ShownTrigger, ShownWebhook,
+    Slack, StartedSession, Target, Trigger, TriggerChange, TriggerCounts, TriggerKind, TriggerMark,
+    TriggerStatus, Webhook, WebhookProvider, WebhookWish,
 };
 pub use variables::{Lender, ShellVariables, Variables};
 pub use view::{Session, dollars};

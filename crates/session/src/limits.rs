@@ -20,6 +20,11 @@ pub struct Limit(f64);
 impl Limit {
     pub const NONE: Self = Self(f64::INFINITY);
 
+    /// A limit of this many.
+    pub const fn of(amount: u32) -> Self {
+        Self(amount as f64)
+    }
+
     /// The number, unless the limit is lifted.
     pub fn amount(self) -> Option<f64> {
         Some(self.0).filter(|amount| amount.is_finite())
@@ -201,6 +206,9 @@ pub enum LimitKind {
     TurnCost,
     DailyCost,
     TokenDailyCost,
+    TriggerDailyCost,
+    Lifetime,
+    GoalBudget,
     TurnTime,
     TurnSteps,
     Repeats,
@@ -233,6 +241,13 @@ impl LimitReached {
             LimitKind::TokenDailyCost => {
                 format!("this token's daily cost limit of ${most}. It starts again at midnight UTC")
             }
+            LimitKind::TriggerDailyCost => format!(
+                "its trigger's daily cost limit of ${most}. That starts again at midnight UTC, and a message of your own goes on now"
+            ),
+            LimitKind::Lifetime => {
+                "the session's max_lifetime. Its history and files can still be read".to_owned()
+            }
+            LimitKind::GoalBudget => format!("the goal's budget of {most} tokens"),
             LimitKind::TurnTime => format!(
                 "the time limit of {} for one turn. {}",
                 time(most),
@@ -258,7 +273,9 @@ impl LimitKind {
     pub fn words(self) -> &'static str {
         match self {
             Self::SessionCost | Self::TurnCost => "cost limit",
-            Self::DailyCost | Self::TokenDailyCost => "daily cost limit",
+            Self::DailyCost | Self::TokenDailyCost | Self::TriggerDailyCost => "daily cost limit",
+            Self::Lifetime => "lifetime limit",
+            Self::GoalBudget => "token limit",
             Self::TurnTime => "time limit",
             Self::TurnSteps => "step limit",
             Self::Repeats => "repeat limit",

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::event::RETRYING;
 use crate::{
-    Access, Activity, Body, Check, Confinement, Content, Event, Fold, Item, Job, LimitReached,
-    Limits, Origin, Permission, SessionId, Settings, Time, Tokens, Turn, TurnStatus, Version,
-    Worktree,
+    Access, Activity, Body, Check, Confinement, Content, Error, Event, Fold, Goal, Item, Job,
+    LimitReached, Limits, Origin, Permission, Result, SessionId, Settings, Time, Tokens,
+    TriggerMark, Turn, TurnStatus, Version, Worktree,
 };
 
 const LONGEST_PREVIEW: usize = 200;
@@ -125,6 +125,28 @@ pub struct SessionRecord {
     /// The events up to this one happened with another agent. This one is only told of them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inherited_until: Option<u64>,
+    /// The saved config that it was made from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub config_id: Option<uuid::Uuid>,
+    /// Of a fork from a checkpoint: a label for the fork, and that checkpoint.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fork_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fork_from_checkpoint_id: Option<String>,
+    /// From then on nothing runs for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<Time>,
+    /// The trigger that began its last turn, or is about to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trigger: Option<Box<TriggerMark>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub goal: Option<Goal>,
+    /// The ids of the messages that wait for a turn. The messages are files among its records.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub queued: Vec<String>,
+    /// A turn did not finish, so they wait until another begins.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_queue_held: bool,
 }
 
 /// Where a session's conversation goes.
@@ -148,12 +170,15 @@ pub enum Destination {
     },
 }
 
-/// A client's own instructions, in place of the agent's system prompt and beside it.
+/// A client's own instructions, in place of the agent's system prompt and beside it, and its own tools.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Instructions {
     pub base: Option<String>,
     pub developer: Option<String>,
+    /// As Codex's `dynamicTools` has them. The client carries out their calls.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tools: Vec<serde_json::Value>,
 }
 
 impl Instructions {
@@ -271,6 +296,17 @@ impl SessionRecord {
         Limits::by_default(self.is_left_alone, self.has_price)
     }
 
+    /// Refuses if its lifetime is over.
+    pub fn check_lifetime(&self) -> Result<()> {
+        match self.expires_at {
+            Some(end) if end <= Time::now() => Err(Error::Conflict(format!(
+                "{} reached its max_lifetime at {end}; its history and files can still be read",
+                self.name
+            ))),
+            _ => Ok(()),
+        }
+    }
+
     /// Whether it is not stored yet. Only its worktree's set-up runs then.
     pub fn is_being_set_up(&self) -> bool {
         self.status == Status::SettingUp
@@ -307,6 +343,7 @@ impl SessionRecord {
         match &event.body {
             Body::RunStarted { prompt, .. } => {
                 self.tentative = self.ephemeral;
+                self.is_queue_held = false;
                 self.last_run_at = Some(event.timestamp);
                 self.limit_reached = None;
                 // The verdict that sent a job back stands until its files change.
@@ -320,6 +357,7 @@ impl SessionRecord {
                 self.note_prompt(prompt);
             }
             Body::RunCompleted { interrupted, .. } => {
+                self.is_queue_held = *interrupted && !self.queued.is_empty();
                 self.last_run_at = Some(event.timestamp);
                 self.last_turn_status = Some(if *interrupted {
                     TurnStatus::Interrupted
@@ -328,6 +366,7 @@ impl SessionRecord {
                 });
             }
             Body::RunFailed { message, .. } => {
+                self.is_queue_held = !self.queued.is_empty();
                 self.last_run_at = Some(event.timestamp);
                 self.last_turn_status = Some(TurnStatus::Failed);
                 self.last_turn_error = Some(format!("{message:.LONGEST_ERROR$}"));

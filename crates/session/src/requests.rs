@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::{
     Asked, Fold, Frame, HostRule, Instructions, Limits, NewWorktree, Outcome, Permission, Session,
-    SessionId, Settings, Turn,
+    SessionId, Settings, TriggerMark, Turn,
 };
 
 /// The request for a new session.
@@ -88,6 +88,9 @@ pub struct ThreadFile {
 pub struct Fork {
     pub session_id: SessionId,
     pub before_run_id: Option<String>,
+    /// In place of that: the checkpoint whose files and conversation it gets, in a folder of its own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub checkpoint_id: Option<String>,
 }
 
 /// Which sessions to list.
@@ -106,6 +109,7 @@ pub struct Query {
     pub words: Option<String>,
     pub race_id: Option<uuid::Uuid>,
     pub parent_session_id: Option<SessionId>,
+    pub config_id: Option<uuid::Uuid>,
     pub archived: Option<bool>,
     /// Only sessions that have had a run.
     pub used: Option<bool>,
@@ -217,6 +221,12 @@ pub struct Input {
     /// The name of the sender's token. The host fills it in.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub by: Option<String>,
+    /// It is refused while a run is under way, and never joins one.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub needs_its_own_turn: bool,
+    /// The trigger that sends it. The host fills it in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trigger: Option<Box<TriggerMark>>,
 }
 
 /// What a cancel found.

@@ -24,6 +24,8 @@ impl SessionRecord {
             _ if self.damage.is_some() => State::Damaged,
             (Activity::WaitingForApproval, ..) => State::NeedsApproval,
             (Activity::Running, ..) => State::Working,
+            (Activity::Idle, Some(state), _) if state.goes_on() => state,
+            (Activity::Idle, ..) if self.next_queued().is_some() => State::Queued,
             (Activity::Idle, Some(state), _) => state,
             (Activity::Idle, _, Some(TurnStatus::Failed)) => limit.unwrap_or(State::Failed),
             (Activity::Idle, _, Some(TurnStatus::Interrupted)) => State::Interrupted,
@@ -130,6 +132,13 @@ impl SessionRecord {
     pub fn is_under_way(&self) -> bool {
         self.activity != Activity::Idle
             || self.job.as_ref().is_some_and(|job| !job.stage.has_ended())
+            || self.next_queued().is_some()
+    }
+
+    /// The id of the queued message that the host is to send next, unless they are held.
+    pub fn next_queued(&self) -> Option<&str> {
+        let first = self.queued.first().filter(|_| !self.is_queue_held);
+        first.map(String::as_str)
     }
 
     /// Whether it is a job whose agent has not been given the task yet.
@@ -200,6 +209,7 @@ impl SessionRecord {
 
     /// Tells its job, if it has one, what has just happened.
     pub fn step(&mut self, happening: Happening) {
+        self.is_queue_held |= matches!(happening, Happening::Cancelled) && !self.queued.is_empty();
         if let Some(job) = &mut self.job {
             job.step(happening, Time::now());
             self.is_merged |= job.stage == Stage::Merged;
@@ -256,6 +266,9 @@ impl SessionRecord {
 
     /// Moves its job on by an event that has just happened. The record has not taken the event in yet.
     pub(crate) fn move_job_by(&mut self, event: &Event) {
+        if matches!(event.body, Body::RunStarted { .. }) && self.active_goal().is_none() {
+            self.job.take_if(|job| job.is_for_a_goal);
+        }
         let Some(job) = &mut self.job else { return };
         let ending = match &event.body {
             Body::RunStarted { prompt, input_key } => {

@@ -3,8 +3,9 @@
 use serde_json::Value;
 
 use crate::{
-    Activity, Answer, Approval, Body, Change, Event, Fold, Item, Outcome, Pending, SessionRecord,
-    Settings, Snapshot, Source, State, Time, Tool, Turn, Unfinished, cursor, visible,
+    Activity, Answer, Approval, Body, Change, Event, Fold, Goal, Item, Outcome, Pending,
+    SessionRecord, Settings, Snapshot, Source, State, Time, Tool, Turn, Unfinished, cursor,
+    visible,
 };
 
 /// An event that has no place in the log yet.
@@ -273,6 +274,14 @@ impl Tip {
                 state == State::Waiting || !(state.goes_on() || state.is_a_success());
             let body = Body::new_state(state.name(), self.session.state_in_words(), needs_its_user);
             self.push(Draft::new(None, body));
+        }
+    }
+
+    /// Logs the goal if it is not what it was.
+    pub fn note_goal(&mut self, earlier: Option<&Goal>) {
+        self.session.settle_goal();
+        if self.session.goal.as_ref() != earlier {
+            self.push(Draft::new(None, Body::new_goal(self.session.goal.as_ref())));
         }
     }
 

@@ -40,6 +40,17 @@ pub struct Turn {
 }
 
 impl Turn {
+    /// The agent's last message in it.
+    pub fn answer(&self) -> Option<&str> {
+        self.items
+            .iter()
+            .rev()
+            .find_map(|item| match &item.content {
+                Content::Message { text } if !text.trim().is_empty() => Some(text.as_str()),
+                _ => None,
+            })
+    }
+
     /// The one of these that a user means by `last`, its number from 1, or its run's id.
     pub fn named<'t>(turns: &'t [Self], name: &str) -> Result<&'t Self> {
         let name = name.trim();

@@ -136,11 +136,22 @@ pub enum MergeOutcome {
     NothingToMerge {
         into: String,
     },
-    /// Nothing is merged yet. The agent has been asked to resolve these files.
+    /// Nothing is merged yet. The agent has been asked to resolve these files, or with none to mend a failed check.
     Resolving {
         into: String,
         files: Vec<String>,
     },
+}
+
+impl MergeOutcome {
+    /// What a user is told while the agent resolves these files.
+    pub fn resolving_in_words(files: &[String]) -> String {
+        let work = match files {
+            [] => "mending what fails the check on the merged files".to_owned(),
+            files => format!("resolving {}", files.join(", ")),
+        };
+        format!("Nothing is merged yet. The agent is {work}.")
+    }
 }
 
 /// The request for an undo.
@@ -223,6 +234,11 @@ impl Check {
     /// Whether the command succeeded.
     pub fn has_passed(&self) -> bool {
         self.exit_code == 0
+    }
+
+    /// The word for a verdict.
+    pub fn word_for(has_passed: bool) -> &'static str {
+        if has_passed { "passed" } else { "failed" }
     }
 
     /// The same with as much of its output as a record keeps.

@@ -14,7 +14,7 @@ const PAGE_BYTES: usize = 4 << 20;
 
 /// Each with its key's columns and its other ones. Leases and mail belong to running hosts,
 /// and the search index and `spending` are made again.
-const TABLES: [(&str, &str, &str); 12] = [
+const TABLES: [(&str, &str, &str); 19] = [
     (
         "sessions",
         "number",
@@ -33,6 +33,21 @@ const TABLES: [(&str, &str, &str); 12] = [
     ("tokens", "hash", "kind, name, scope, created, expires"),
     ("token_limits", "hash", "daily_cost"),
     ("threads", "id", "name, folder"),
+    ("configs", "id", "number, name, record"),
+    (
+        "triggers",
+        "id",
+        "number, name, kind, status, home, due, planned, record",
+    ),
+    ("targets", "trigger_id", "record"),
+    (
+        "executions",
+        "id",
+        "trigger_id, number, status, is_open, waits_for, record",
+    ),
+    ("execution_texts", "execution_id, kind", "expires, data"),
+    ("firings", "trigger_id, key", "execution_id"),
+    ("trigger_threads", "thread, trigger_id", "added"),
     (
         "request_sums",
         "time, model, thread, token",

@@ -1,8 +1,9 @@
-//! The store: sessions and their logs, leases, tokens and usage, in SQLite or PostgreSQL.
+//! The store: sessions and their logs, leases, triggers, configs, tokens and usage, in SQLite or PostgreSQL.
 //! Each query is written once, against `sql`.
 
 mod address;
 mod backup;
+mod configs;
 mod copy;
 mod database;
 mod days;
@@ -15,6 +16,7 @@ pub mod report;
 mod sql;
 mod sqlite;
 mod tokens;
+mod triggers;
 mod upkeep;
 mod usage;
 
@@ -23,6 +25,7 @@ use std::sync::Arc;
 use crossdex_session::{Error, Result};
 
 pub use self::address::StoreAddress;
+pub use self::configs::{Configs, SavedConfig};
 use self::database::Database;
 pub use self::fault::OpenError;
 pub use self::leases::{LEASE, Lease, Leases, Member};
@@ -34,6 +37,7 @@ pub use self::sql::Signal;
 use self::sql::{Mode, Row, cells};
 use self::sqlite::Sqlite;
 pub use self::tokens::{Grant, GrantKind, Grants};
+pub use self::triggers::{Book, StoredTrigger, TextKind, TriggerRows};
 pub use self::usage::{Grouping, RequestOutcome, RequestRow, Spender, Totals, UsageRows};
 
 /// One database, and a part for each thing that is kept in it.
@@ -43,6 +47,8 @@ pub struct Store {
     pub mail: Mail,
     pub grants: Grants,
     pub usage: UsageRows,
+    pub triggers: TriggerRows,
+    pub configs: Configs,
     /// Its address, without any login.
     pub name: String,
     database: Arc<Database>,
@@ -76,6 +82,8 @@ impl Store {
             mail: Mail(database.clone()),
             grants: Grants(database.clone()),
             usage: UsageRows(database.clone()),
+            triggers: TriggerRows(database.clone()),
+            configs: Configs(database.clone()),
             name: address.to_string(),
             database,
         }))

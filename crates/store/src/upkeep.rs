@@ -11,6 +11,7 @@ impl Store {
         let mut has_changed = self.logs.erase_deleted().await?;
         has_changed |= self.logs.pack().await?;
         has_changed |= self.usage.roll_up().await?;
+        has_changed |= self.triggers.expire_texts().await?;
         if has_changed {
             self.give_space_back().await
         } else {

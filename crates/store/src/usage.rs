@@ -32,6 +32,7 @@ const COUNTS: [&str; 6] = [
 pub enum Spender {
     EveryoneToday,
     TokenToday(String),
+    TriggerToday(uuid::Uuid),
     Thread(String),
     Turn { thread: String, began: Time },
 }
@@ -225,6 +226,11 @@ impl UsageRows {
         let (select, values) = match spender {
             Spender::EveryoneToday => (of_today, cells!["everyone", "", today]),
             Spender::TokenToday(name) => (of_today, cells!["token", name, today]),
+            Spender::TriggerToday(id) => (
+                "SELECT sum(cost) FROM spending WHERE day >= $2 AND kind = 'thread' \
+                 AND EXISTS (SELECT 1 FROM trigger_threads WHERE thread = name AND trigger_id = $1)",
+                cells![id, today],
+            ),
             Spender::Thread(id) => (
                 "SELECT sum(cost) FROM (SELECT cost FROM spending WHERE kind = 'thread' AND name = $1 \
                  UNION ALL SELECT cost FROM request_sums WHERE thread = $1) AS sums",

@@ -29,6 +29,7 @@ pub(crate) fn approval(pending: &Pending, open: &[Item], session: &Session) -> M
         ApprovalKind::Permissions => "Grant these permissions?",
         ApprovalKind::Question => "The agent has a question",
         ApprovalKind::McpElicitation | ApprovalKind::Other => "The agent asks",
+        ApprovalKind::ToolCall => "The agent waits for a tool of the program that started it",
     };
     html! {
         form.approval id={ "approval-" (pending.hitl_id) } data-post={ (route(session, "approvals/")) (pending.hitl_id) } aria-label=(title) {
@@ -56,7 +57,7 @@ pub(crate) fn approval(pending: &Pending, open: &[Item], session: &Session) -> M
             div.actions.writes {
                 @if kind == ApprovalKind::Other  {
                     p { "To say yes, answer in the TUI." }
-                } @else {
+                } @else if kind != ApprovalKind::ToolCall {
                     button.primary name="outcome" value="APPROVE" { @if kind == ApprovalKind::Question { "Answer" } @else { "Approve" } }
                 }
                 button name="outcome" value="REJECT" formnovalidate { "Decline" }

@@ -51,7 +51,7 @@ pub(crate) async fn list(
     let mut current = newest(&host, of_archive(false)).await?;
     // One that has waited long may be past the first page.
     let mut active = Vec::new();
-    for record in host.store.logs.census().await?.1 {
+    for record in host.store.logs.at_work().await? {
         active.extend(host.sessions.get(record.session_id).await);
     }
     add_missing(&mut current, active);

@@ -176,6 +176,7 @@ pub(crate) async fn fork(
         fork: Some(Fork {
             session_id: id,
             before_run_id: None,
+            checkpoint_id: None,
         }),
         ..pickers::entrant(&form, 1)?
     };

@@ -125,12 +125,8 @@ pub(crate) async fn merge(
         MergeOutcome::NothingToMerge { into } => {
             done(format!("{into} has all of it already.{notes}"))
         }
-        MergeOutcome::Resolving { files, .. } => go(
-            address(id),
-            vec![format!(
-                "Nothing is merged yet. The agent is resolving {}.",
-                files.join(", ")
-            )],
-        ),
+        MergeOutcome::Resolving { files, .. } => {
+            go(address(id), vec![MergeOutcome::resolving_in_words(&files)])
+        }
     }
 }

@@ -6,8 +6,10 @@
 //!              the commit that was checked out at that moment
 //! ```
 //!
-//! A step is a turn or an undo. What it did is the way from its entry's first parent to the entry.
+//! A step is a turn, an undo or a checkpoint that was asked for. What it did is the way from its entry's first parent to the entry.
 //! What lies between one step and the next is the user's.
+
+use std::collections::BTreeSet;
 
 use crossdex_session::{Result, SessionId};
 
@@ -30,6 +32,13 @@ pub(crate) struct Chain {
 pub(crate) struct Step {
     pub before: Commit,
     pub after: Commit,
+}
+
+impl Step {
+    /// Whether another commit was checked out after it than before.
+    pub fn has_moved_head(&self) -> bool {
+        head_at(&self.before) != head_at(&self.after)
+    }
 }
 
 /// The commit that was checked out when an entry was made.
@@ -64,6 +73,35 @@ impl Chain {
             return Ok(None);
         };
         Ok(self.before(&after)?.map(|before| Step { before, after }))
+    }
+
+    /// The ids of all its steps.
+    pub fn ids(&self) -> Result<BTreeSet<String>> {
+        if self.git.commit_of(&self.name)?.is_none() {
+            return Ok(BTreeSet::new());
+        }
+        let entries = self
+            .git
+            .log(&["--first-parent"], std::slice::from_ref(&self.name))?;
+        Ok(entries
+            .iter()
+            .flat_map(|entry| entry.trailers(STEP))
+            .map(str::to_owned)
+            .collect())
+    }
+
+    /// The steps that came after this entry, in order.
+    pub fn steps_after(&self, entry: &Commit) -> Result<Vec<Step>> {
+        let range = format!("{}..{}", entry.id, self.name);
+        let entries = self.git.log(&["--first-parent", "--reverse"], &[range])?;
+        let steps = entries
+            .windows(2)
+            .filter(|pair| pair[1].trailers(STEP).next().is_some());
+        let step = |pair: &[Commit]| Step {
+            before: pair[0].clone(),
+            after: pair[1].clone(),
+        };
+        Ok(steps.map(step).collect())
     }
 
     fn before(&self, entry: &Commit) -> Result<Option<Commit>> {

@@ -5,6 +5,7 @@
 
 mod branch;
 mod chain;
+mod copies;
 mod diff;
 mod files;
 mod git;
@@ -19,6 +20,7 @@ mod push;
 mod readiness;
 mod remote;
 mod removal;
+mod rollback;
 mod sandboxed;
 mod stacking;
 mod summary;

@@ -33,6 +33,8 @@ pub enum Merging {
     Ended(Merged),
     /// The worktree has the merged files, for the check to judge. Nothing is merged yet.
     OnTrial(Box<Trial>),
+    /// It is at work in the worktree or in the target's checkout, so nothing is merged.
+    Occupied(Occupant),
 }
 
 /// One merge, with the locks that it needs.
@@ -51,6 +53,7 @@ struct Merger<'m, 'w> {
 enum Try {
     Ended(MergeOutcome),
     OnTrial(Box<Trial>),
+    Occupied(Occupant),
     /// Another git was quicker, as these words say.
     Overtaken(String),
 }
@@ -61,6 +64,7 @@ impl Work {
         match self.merge_through(&Gate::Open, asked, occupants)? {
             Merging::Ended(merged) => Ok(merged),
             Merging::OnTrial(_) => refused("nothing was merged"),
+            Merging::Occupied(occupant) => Err(occupant.refusal()),
         }
     }
 
@@ -93,7 +97,9 @@ impl Open<'_> {
         let Some(into) = asked.into.clone().or(worktree.target.clone()) else {
             return refused("the worktree came from no branch; name one with --into");
         };
-        Occupant::check_none_in(occupants, &worktree.root)?;
+        if let Some(occupant) = Occupant::first_in(occupants, &worktree.root) {
+            return Ok(Merging::Occupied(occupant));
+        }
         let repository = self.lock_repository()?;
         let work = self.save_all(worktree)?;
         let mut notes = left_behind(&self.files, worktree)?;
@@ -115,6 +121,7 @@ impl Open<'_> {
                     return Ok(Merging::Ended(Merged { outcome, warnings }));
                 }
                 Try::OnTrial(trial) => return Ok(Merging::OnTrial(trial)),
+                Try::Occupied(occupant) => return Ok(Merging::Occupied(occupant)),
                 Try::Overtaken(by) => reason = by,
             }
             std::thread::sleep(Duration::from_millis(7) * tries);
@@ -154,6 +161,11 @@ impl Merger<'_, '_> {
             }
         };
         let checkout = self.targets_checkout()?;
+        if let Some(checkout) = &checkout
+            && let Some(occupant) = Occupant::first_in(self.occupants, checkout.root())
+        {
+            return Ok(Try::Occupied(occupant));
+        }
         let landing = Landing::of(git, worktree, work, Some(&into), &target)?;
         if landing.is_empty() {
             return Ok(Try::Ended(MergeOutcome::NothingToMerge { into }));
@@ -292,7 +304,7 @@ impl Merger<'_, '_> {
     }
 
     fn targets_checkout(&self) -> Result<Option<Checkout>> {
-        targets_checkout(self.open, self.worktree, &self.into, self.occupants)
+        targets_checkout(self.open, self.worktree, &self.into)
     }
 
     /// Refuses, or commits the conflict to the job's branch. The agent then only has to edit files.

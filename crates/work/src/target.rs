@@ -1,43 +1,41 @@
 //! The checkout that has a merge's target, and the states in which the merge may change it.
 
+use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crossdex_session::{Result, Worktree};
+use crossdex_session::{Error, Result, Worktree};
 
 use crate::files::{Checkout, top_of};
 use crate::git::{Git, branch_ref, refused};
 use crate::work::Open;
 
-const WAIT_FOR_IT: &str = "Wait for it, or cancel it";
-
 /// Another session that is at work, and can write.
+#[derive(Clone, PartialEq)]
 pub struct Occupant {
     pub name: String,
     pub workspace: PathBuf,
 }
 
 impl Occupant {
-    /// Whether a refusal is for one, and so will pass.
-    pub fn is_the_cause_of(refusal: &str) -> bool {
-        refusal.contains(WAIT_FOR_IT)
-    }
-
-    /// Whether it is for this one.
-    pub fn is_named_in(&self, refusal: &str) -> bool {
-        refusal.contains(&format!("the session {} is working", self.name))
-    }
-
-    /// Refuses if any of them is in the checkout with this top folder.
-    pub(crate) fn check_none_in(occupants: &[Self], root: &Path) -> Result<()> {
+    /// The first of them that is in the checkout with this top folder.
+    pub(crate) fn first_in(occupants: &[Self], root: &Path) -> Option<Self> {
         let is_there = |other: &&Self| top_of(&other.workspace) == Some(root);
-        match occupants.iter().find(is_there) {
-            Some(Self { name, .. }) => refused(&format!(
-                "the session {name} is working in {}. {WAIT_FOR_IT}",
-                root.display()
-            )),
-            None => Ok(()),
-        }
+        occupants.iter().find(is_there).cloned()
+    }
+
+    /// Why a merge cannot go ahead just now.
+    pub fn refusal(&self) -> Error {
+        Error::Conflict(format!(
+            "nothing was merged: {self}. Wait for it, or cancel it"
+        ))
+    }
+}
+
+impl fmt::Display for Occupant {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let root = top_of(&self.workspace).unwrap_or(&self.workspace).display();
+        write!(formatter, "the session {} is working in {root}", self.name)
     }
 }
 
@@ -46,7 +44,6 @@ pub(crate) fn targets_checkout(
     open: &Open<'_>,
     worktree: &Worktree,
     into: &str,
-    occupants: &[Occupant],
 ) -> Result<Option<Checkout>> {
     let job = &open.files.checkout;
     if let Some(operation) = job.operation_on(into) {
@@ -82,7 +79,6 @@ pub(crate) fn targets_checkout(
             root.display()
         ));
     }
-    Occupant::check_none_in(occupants, root)?;
     Ok(Some(checkout))
 }
 

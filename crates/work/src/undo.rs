@@ -106,7 +106,7 @@ impl Open<'_> {
     }
 
     /// Makes the undo's commits, and the switch to them from the tree and the commit that `files_now` gave.
-    fn switch_for(
+    pub fn switch_for(
         &self,
         steps: &[Step],
         id: &str,
@@ -155,7 +155,7 @@ impl Open<'_> {
     }
 
     /// The tree of the files, these among them, and the commit that is checked out.
-    fn files_now(&mut self, touched: BTreeSet<Name>) -> Result<(String, Option<String>)> {
+    pub fn files_now(&mut self, touched: BTreeSet<Name>) -> Result<(String, Option<String>)> {
         if let Some(worktree) = &self.work.session.worktree {
             return match self.save(worktree) {
                 Ok(saved) => Ok((saved.snapshot.tree, Some(saved.commit))),
@@ -218,7 +218,7 @@ impl Open<'_> {
     }
 
     /// Says what the undo of these steps leaves as it is.
-    fn what_stays(&self, steps: &[Step]) -> Result<Vec<String>> {
+    pub fn what_stays(&self, steps: &[Step]) -> Result<Vec<String>> {
         let mut notes = Vec::new();
         let not_kept: Vec<_> = steps
             .iter()
@@ -237,8 +237,7 @@ impl Open<'_> {
                 names::listed(ignored)
             ));
         }
-        let has_moved_head = |step: &Step| head_at(&step.before) != head_at(&step.after);
-        if self.work.session.worktree.is_none() && steps.iter().any(has_moved_head) {
+        if self.work.session.worktree.is_none() && steps.iter().any(Step::has_moved_head) {
             notes.push(
                 "HEAD moved during that work, and stays where it is: only the files went back"
                     .to_owned(),

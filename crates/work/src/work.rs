@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use crossdex_session::{Error, Result, SessionRecord, Variables, Worktree};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use crate::chain::Chain;
 use crate::files::{Checkout, Files, Repository, folder_for, make_folder, replace, top_of};
@@ -68,6 +70,19 @@ impl Work {
         make_folder(&self.folder())
             .and_then(|()| replace(&self.folder().join(name), bytes))
             .map_err(unavailable)
+    }
+
+    /// Replaces a file there with this as JSON.
+    pub fn write_json(&self, name: &str, value: &impl Serialize) -> Result<()> {
+        self.write_record(name, &serde_json::to_vec(value).map_err(unavailable)?)
+    }
+
+    /// Reads such a file. One that is not there holds the default.
+    pub fn read_json<T: DeserializeOwned + Default>(&self, name: &str) -> Result<T> {
+        match std::fs::read(self.folder().join(name)) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(T::default()),
+            bytes => serde_json::from_slice(&bytes.map_err(unavailable)?).map_err(unavailable),
+        }
     }
 
     /// Its worktree, or the refusal for a session that has none.

@@ -8,11 +8,11 @@ use crossdex_session::{Error, Result, SessionId, Variables, Worktree};
 use crate::branch::BRANCH_PREFIX;
 use crate::chain::{Chain, head_at};
 use crate::files::{Checkout, Head, Moment, Repository, submodules};
-use crate::git::Git;
+use crate::git::{Commit, Git};
 use crate::keeping::drop_expired;
 use crate::names;
 use crate::project::{PROJECT_FILE, Preparation};
-use crate::work::Work;
+use crate::work::{Open, Work};
 
 /// They are listed in the session's record.
 const MOST_COPIED: usize = 100;
@@ -112,9 +112,7 @@ impl WorktreeOrder {
             Some(base) => Error::Invalid(format!(
                 "the repository has no branch, tag or commit `{base:.100}`"
             )),
-            None => Error::Invalid(
-                "the repository has no commit yet; make one, or leave out --worktree".to_owned(),
-            ),
+            None => no_commit(),
         })?;
         let target = match &self.base {
             // Work on top of another job's goes where that job's would.
@@ -169,15 +167,10 @@ impl Work {
         is_in_a_turn: bool,
     ) -> Result<(String, Vec<String>)> {
         let mut open = self.open()?;
-        let no_commit = || {
-            Error::Invalid(
-                "the repository has no commit yet; make one, or leave out --worktree".to_owned(),
-            )
-        };
         if let Some(own) = open.on_trial.clone().filter(|_| before_run.is_none()) {
             return Ok((own, Vec::new()));
         }
-        let (head, tree) = if let Some(run) = before_run {
+        let start = if let Some(run) = before_run {
             let entry = match open.chain.step(run)? {
                 Some(step) => Some(step.before),
                 None => open.chain.start_of(run)?,
@@ -188,13 +181,7 @@ impl Work {
                         .to_owned(),
                 )
             })?;
-            let commit = head_at(&entry).ok_or_else(no_commit)?.to_owned();
-            let head = Head {
-                tree: open.git.tree_of(&commit)?,
-                commit,
-                branch: None,
-            };
-            (head, entry.tree)
+            open.commit_of_entry(&entry)?
         } else {
             let snapshot = open.files.look(if is_in_a_turn {
                 Moment::InATurn
@@ -206,10 +193,8 @@ impl Work {
                 // With one commit in both branches, the fork merges cleanly after its parent.
                 let _ = open.save(worktree);
             }
-            (
-                open.files.checkout.head()?.ok_or_else(no_commit)?,
-                snapshot.tree,
-            )
+            let head = open.files.checkout.head()?.ok_or_else(no_commit)?;
+            open.commit_aside(&head, &snapshot.tree)?
         };
         if self.session.worktree.is_none() && open.files.bystanders().next().is_some() {
             let files = names::listed(open.files.bystanders());
@@ -217,11 +202,12 @@ impl Work {
                 "these untracked files are not in the fork's worktree: {files}"
             ));
         }
-        Ok((open.commit_aside(&head, &tree)?, open.warnings))
+        Ok((start, open.warnings))
     }
 
     /// Gives a fork its parent's checkpoints, so that it can show and undo the turns that it took over.
     pub fn inherit_checkpoints(&self, parent: SessionId) -> Result<()> {
+        self.inherit_copies(parent)?;
         if !self.is_in_git() {
             return Ok(());
         }
@@ -236,6 +222,23 @@ impl Work {
     pub fn overlook_set_up(&self) -> Result<()> {
         self.open()?.files.overlook_untracked(&[])
     }
+}
+
+impl Open<'_> {
+    /// A commit with the files of an entry of the chain, on top of what was checked out then.
+    pub fn commit_of_entry(&self, entry: &Commit) -> Result<String> {
+        let commit = head_at(entry).ok_or_else(no_commit)?.to_owned();
+        let head = Head {
+            tree: self.git.tree_of(&commit)?,
+            commit,
+            branch: None,
+        };
+        self.commit_aside(&head, &entry.tree)
+    }
+}
+
+fn no_commit() -> Error {
+    Error::Invalid("the repository has no commit yet; make one, or leave out --worktree".to_owned())
 }
 
 /// Refuses a folder that git ignores, since no work in it could be merged.

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use crossdex_session::lenient::read;
 use crossdex_session::rpc::{self, Reply};
-use crossdex_session::{Agent, Error, Permission, Result, Seal, SessionRecord, Tip};
+use crossdex_session::{Agent, Error, McpServer, Permission, Result, Seal, SessionRecord, Tip};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -102,6 +102,7 @@ impl Acp {
         };
         let params = OpenSession {
             cwd: session.workspace.to_string_lossy().into_owned(),
+            mcp_servers: self.mcp_servers(spec, abilities)?,
             meta: if session.must_ask() {
                 spec.asking_meta.clone()
             } else {
@@ -164,6 +165,25 @@ impl Acp {
             self.check_model(&wanted)?;
         }
         self.choose(&wanted).await
+    }
+
+    /// The manifest's MCP servers as ACP has them, if the agent takes such.
+    fn mcp_servers(&self, spec: &AgentSpec, abilities: &Abilities) -> Result<Vec<Value>> {
+        let servers = &self.environment.mcp_servers;
+        if !servers.is_empty() && !abilities.mcp_capabilities.http {
+            return Err(Error::Invalid(format!(
+                "{} takes no MCP server over HTTP, so it cannot have the manifest's `tools`",
+                spec.name
+            )));
+        }
+        let described = |server: &McpServer| {
+            let headers = server
+                .headers
+                .iter()
+                .map(|(name, value)| json!({ "name": name, "value": value }));
+            json!({ "type": "http", "name": server.name, "url": server.url, "headers": Vec::from_iter(headers) })
+        };
+        Ok(servers.iter().map(described).collect())
     }
 
     /// `None` if the agent no longer has that session, or has no way to go back to one.

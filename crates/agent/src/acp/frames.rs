@@ -156,6 +156,11 @@ lenient_structs! {
         load_session: bool,
         session_capabilities: SessionAbilities,
         prompt_capabilities: PromptAbilities,
+        mcp_capabilities: McpAbilities,
+    }
+
+    pub(super) struct McpAbilities {
+        http: bool,
     }
 
     pub(super) struct SessionAbilities {

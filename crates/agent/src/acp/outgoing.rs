@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 #[serde(rename_all = "camelCase")]
 pub(super) struct OpenSession {
     pub cwd: String,
-    /// Always empty: the agent has its own.
+    /// Those of a manifest. The agent has its own too.
     pub mcp_servers: Vec<Value>,
     #[serde(rename = "_meta", skip_serializing_if = "Option::is_none")]
     pub meta: Option<Value>,

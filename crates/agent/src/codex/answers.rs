@@ -31,6 +31,21 @@ pub(super) fn response_to(pending: &Pending, answer: &Answer) -> Result<Reply> {
         ApprovalKind::Question if content.is_some() || !approves => {
             json!({ "answers": content.unwrap_or(json!({})) })
         }
+        ApprovalKind::ToolCall => match content {
+            Some(result) => result,
+            None if approves => {
+                return Err(Error::Invalid(
+                    "this is the call of a client's own tool, and needs that client's result; attach the client again, or reject it".to_owned(),
+                ));
+            }
+            None => {
+                let reason = answer
+                    .reason
+                    .as_deref()
+                    .unwrap_or("The user declined the call.");
+                json!({ "contentItems": [{ "type": "inputText", "text": reason }], "success": false })
+            }
+        },
         ApprovalKind::Other if !approves => {
             return Ok(Err(rpc::Error::new(
                 rpc::INVALID_REQUEST,

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use crossdex_session::codex::{CollaborationMode, ModeSettings};
 use crossdex_session::lenient::read;
-use crossdex_session::{Agent, Error, Result, SessionRecord, Settings, Tip, Version, rpc};
+use crossdex_session::{
+    Agent, Error, McpServer, Result, SessionRecord, Settings, Tip, Version, rpc,
+};
 use serde_json::{Value, json};
 
 use super::Codex;
@@ -135,8 +137,10 @@ impl Codex {
                 Some(_) => None,
                 None => wanted.sandbox_mode(),
             },
+            config: self.environment.mcp_servers.iter().map(config_of).collect(),
             thread: WhichThread::New {
                 thread_source: "user",
+                dynamic_tools: instructions.tools.clone(),
             },
         };
         let mut memory = self.state().listener.memory.clone();
@@ -200,6 +204,18 @@ impl Codex {
         known.thread.clone_from(&opened.thread.id);
         Ok(opened)
     }
+}
+
+/// The key and the table that give a thread this server.
+fn config_of(server: &McpServer) -> (String, Value) {
+    let mut table = json!({ "url": server.url, "http_headers": server.headers, "required": true });
+    if let Some(tools) = &server.tools {
+        table["enabled_tools"] = json!(tools);
+    }
+    (
+        format!("mcp_servers.{}", server.name.replace('.', "_")),
+        table,
+    )
 }
 
 fn is_lost(error: &rpc::Error) -> bool {

@@ -18,8 +18,7 @@ use crate::files::disclosure::{self, Files};
 use crate::peer::{Heard, Listener};
 
 /// Requests that are meant for a program, and that no user could answer.
-const NOT_FOR_USERS: [&str; 4] = [
-    "item/tool/call",
+const NOT_FOR_USERS: [&str; 3] = [
     "account/chatgptAuthTokens/refresh",
     "attestation/generate",
     "currentTime/read",

@@ -2,7 +2,7 @@
 
 use crossdex_session::codex::CollaborationMode;
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 /// The params of the requests that start, resume and fork a thread.
 #[derive(Clone, Serialize)]
@@ -16,6 +16,9 @@ pub(super) struct OpenThread {
     pub approvals_reviewer: Option<String>,
     pub permissions: Option<String>,
     pub sandbox: Option<&'static str>,
+    /// Keys of Codex's config file.
+    #[serde(skip_serializing_if = "Map::is_empty")]
+    pub config: Map<String, Value>,
     #[serde(flatten)]
     pub thread: WhichThread,
 }
@@ -25,6 +28,9 @@ pub(super) struct OpenThread {
 pub(super) enum WhichThread {
     New {
         thread_source: &'static str,
+        /// Codex keeps them with the thread.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        dynamic_tools: Vec<Value>,
     },
     Known {
         thread_id: String,

@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use crossdex_seal::Refusals;
+use crossdex_seal::{Entrance, Refusals};
 use crossdex_session::rpc::{self, Message, Reply};
 use crossdex_session::{
     Answer, Body, Draft, Environment, Error, Level, Pending, Result, Tip, Variables,
@@ -85,7 +85,8 @@ pub(crate) struct Peer<L> {
     pub log: Journal,
     controls: Controls,
     input: Input,
-    environment: Environment,
+    pub environment: Environment,
+    entrance: Option<Entrance>,
     lent: Option<Arc<Variables>>,
     mark: Mark,
     /// The names of the variables that its process has a value for.
@@ -181,6 +182,7 @@ impl<L: Listener> Peer<L> {
             input: process.input.clone(),
             environment,
             lent,
+            entrance: process.entrance.clone(),
             mark: process.mark.clone(),
             set_variables: process.set_variables.clone(),
             group: process.group,
@@ -308,6 +310,10 @@ impl<L: Listener> Running for Peer<L> {
 
     fn has_run(&self) -> bool {
         self.is_alive() && self.state().listener.is_joinable()
+    }
+
+    fn entrance(&self) -> Option<Entrance> {
+        self.entrance.clone()
     }
 
     fn lent_variables(&self) -> Option<&Variables> {

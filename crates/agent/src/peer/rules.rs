@@ -28,7 +28,13 @@ pub(super) fn answer_by_rule<L: Listener>(tip: &mut Tip) -> Vec<(String, Reply, 
     let mut replies = Vec::new();
     for pending in tip.fold.approvals.clone() {
         let (outcome, reason) = match tip.session.permission {
-            _ if pending.payload.kind == ApprovalKind::Question => continue,
+            _ if matches!(
+                pending.payload.kind,
+                ApprovalKind::Question | ApprovalKind::ToolCall
+            ) =>
+            {
+                continue;
+            }
             Some(Permission::Allow) => (Outcome::Approve, BY_RULE),
             _ if is_an_allowed_edit(tip, &pending) => (Outcome::Approve, BY_TASK),
             Some(Permission::Deny) => (Outcome::Reject, BY_RULE),

@@ -12,7 +12,7 @@ use std::path::Path;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
-use crossdex_seal::{Confined, Refusals};
+use crossdex_seal::{Confined, Entrance, Refusals};
 use crossdex_session::rpc::{Message, Reply};
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncRead, AsyncWriteExt, BufReader};
@@ -48,6 +48,7 @@ pub(crate) struct Process {
     pub group: Option<Pid>,
     /// The connections that its seal refuses, if it has one.
     pub refusals: Option<Refusals>,
+    pub entrance: Option<Entrance>,
 }
 
 /// The names of the variables that a command is given a value for.
@@ -68,6 +69,7 @@ impl Process {
             keeper,
         } = confined;
         let refusals = keeper.as_ref().map(|keeper| keeper.refusals.clone());
+        let entrance = keeper.as_ref().map(|keeper| keeper.entrance.clone());
         if !workspace.is_dir() {
             return Err(format!(
                 "the session's folder {} does not exist",
@@ -138,6 +140,7 @@ impl Process {
             set_variables,
             group,
             refusals,
+            entrance,
         })
     }
 

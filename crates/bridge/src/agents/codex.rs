@@ -1,6 +1,7 @@
 //! Launching Codex. It is on the gateway whenever the host has one.
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use anyhow::{Result, bail, ensure};
 use async_trait::async_trait;
@@ -43,6 +44,11 @@ impl Way for CodexWay {
             }
             _ => check_own_login_is_meant(agent, session, wish.model).map(|()| None),
         }
+    }
+
+    fn settings_changed_at(&self) -> Option<SystemTime> {
+        let file = CodexHome::users().ok()?.join("config.toml");
+        file.metadata().ok()?.modified().ok()
     }
 
     fn takes_any_model(&self, agent: &InstalledAgent) -> bool {

@@ -59,6 +59,8 @@ pub struct AgentPreset {
     pub provider_vars: Vec<String>,
     /// Beside `HOME`, those that say where it keeps its login and its conversations.
     home_vars: Vec<String>,
+    /// The folder of a workspace in which it looks for skills.
+    pub skills_folder: Option<String>,
     /// These hold in every session of it.
     pub hosted_env: IndexMap<String, String>,
     /// These make it ask before it acts.

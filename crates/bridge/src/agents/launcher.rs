@@ -1,6 +1,7 @@
 //! The host's [`Launcher`] for an agent on this machine.
 
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use async_trait::async_trait;
 use crossdex_agent::{Confiner, Launcher, ModelChoice, ModelWish, NoSeal, Purpose, Role};
@@ -49,6 +50,10 @@ impl Launcher for AgentLauncher {
             &agent.home_vars(),
             wish.model,
         )
+    }
+
+    fn settings_changed_at(&self) -> Option<SystemTime> {
+        self.way.settings_changed_at()
     }
 
     fn takes_any_model(&self) -> bool {

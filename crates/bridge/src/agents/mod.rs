@@ -153,12 +153,15 @@ impl Agents {
         );
         let mut preset = preset;
         if protocol == Protocol::Codex {
-            preset.seal = presets()?[CODEX].seal.clone();
+            let of_codex = &presets()?[CODEX];
+            preset.seal = of_codex.seal.clone();
+            preset.skills_folder.clone_from(&of_codex.skills_folder);
         }
         Ok(AgentSpec {
             name: name.clone(),
             aliases: preset.aliases.clone(),
             protocol,
+            skills_folder: preset.skills_folder.clone(),
             login: preset.login.clone(),
             auth_method: own.auth_method.clone(),
             asking_meta: preset.asking_meta.clone(),

@@ -1,5 +1,7 @@
 //! What differs between protocols when an agent is launched.
 
+use std::time::SystemTime;
+
 use anyhow::{Result, bail};
 use async_trait::async_trait;
 use crossdex_agent::{ModelChoice, ModelWish, Purpose};
@@ -21,6 +23,11 @@ pub(super) trait Way: Send + Sync {
         session: &SessionRecord,
         wish: ModelWish<'_>,
     ) -> Result<Option<ModelChoice>, String>;
+
+    /// When the user's own settings for the agent were last changed, if it reads them only as it starts.
+    fn settings_changed_at(&self) -> Option<SystemTime> {
+        None
+    }
 
     /// Whether a model that is not listed may work too.
     fn takes_any_model(&self, _agent: &InstalledAgent) -> bool {

@@ -200,7 +200,8 @@ async fn register_host(host: &Host, registry: &mut Registry) {
         runs.get_or_create(&[("outcome", outcome)]).inc_by(count);
     }
     registry.register("runs", "Turns that have ended on this node", runs);
-    if is_ready && let Ok((total, open)) = host.store().logs.census().await {
+    let logs = &host.store().logs;
+    if is_ready && let Ok((total, open)) = tokio::try_join!(logs.count(), logs.at_work()) {
         let waiting = open
             .iter()
             .filter(|session| session.activity == Activity::WaitingForApproval)

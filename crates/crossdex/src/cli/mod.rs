@@ -5,6 +5,7 @@ mod manual;
 mod sessions;
 mod store;
 mod task;
+mod trigger;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -21,6 +22,7 @@ use crate::logging::LogLevel;
 pub use self::sessions::*;
 pub use self::store::*;
 pub use self::task::*;
+pub use self::trigger::*;
 
 pub const DEFAULT_PORT: u16 = 4444;
 
@@ -60,6 +62,14 @@ pub enum Command {
         The exit code is 0 when done, 1 when failed, 4 when an approval waits, 5 at a limit, and 124 at --timeout."
     )]
     Task(Box<TaskArguments>),
+    /// Start jobs on a schedule, or by a webhook
+    #[command(
+        after_help = "Examples:\n  crossdex trigger add nightly --cron \"0 3 * * *\" -- \"Upgrade the dependencies\"\n  crossdex trigger list"
+    )]
+    Trigger(TriggerArguments),
+    /// Keep your host running as a service of your user's
+    #[command(subcommand, after_help = "Example:\n  crossdex service install")]
+    Service(ServiceCommand),
     /// Speak Codex's app-server protocol on stdio, for SDKs and editors
     #[command(
         after_help = "Examples:\n  crossdex app-server\n  CODEX_PATH=$(command -v crossdex) codex-acp"

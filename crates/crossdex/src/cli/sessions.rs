@@ -326,6 +326,9 @@ pub enum SessionsCommand {
         #[arg(last = true, required = true, value_name = "COMMAND")]
         command: Vec<OsString>,
     },
+    /// Reach a server in a sealed session from this machine, and start that server if a command is given
+    #[command(after_help = "Example:\n  crossdex sessions forward refactor 3000 -- npm run dev")]
+    Forward(ForwardArguments),
     /// Wait until these jobs, or these sessions' turns, have ended
     #[command(
         after_help = "Example:\n  crossdex sessions wait docs tests --timeout 1h\n\n\
@@ -494,4 +497,19 @@ fn host_url(text: &str) -> Result<Url, &'static str> {
         .ok()
         .filter(|url| matches!(url.scheme(), "http" | "https"));
     url.ok_or("a host's URL starts with http:// or https://")
+}
+
+/// The arguments of `sessions forward`.
+#[derive(Args)]
+pub struct ForwardArguments {
+    pub session: String,
+    /// The server's port in the session
+    #[arg(value_parser = clap::value_parser!(u16).range(1024..))]
+    pub port: u16,
+    /// The port on this machine's loopback, or 0 for a free one [default: the same]
+    #[arg(long, value_name = "PORT")]
+    pub local: Option<u16>,
+    /// Run this in the session's seal meanwhile, for up to an hour
+    #[arg(last = true, value_name = "COMMAND")]
+    pub command: Vec<String>,
 }

@@ -32,12 +32,7 @@ pub async fn restart(force: bool) -> Result<ExitCode> {
     // A host that could not start again must not be stopped.
     Config::load(None)?;
     if let Some(note) = find(&home::state()?).await? {
-        ensure!(
-            note.is_in_background,
-            "process {} is a `crossdex serve` with flags of its own; restart it where it was started",
-            note.pid
-        );
-        end(&note, force).await?;
+        end_to_replace(&note, force).await?;
     }
     let note = find_or_start().await?;
     print(&format!(
@@ -45,6 +40,16 @@ pub async fn restart(force: bool) -> Result<ExitCode> {
         note.pid
     ))
     .map(|()| ExitCode::SUCCESS)
+}
+
+/// Stops a background host, for another to take its place.
+pub async fn end_to_replace(note: &Note, force: bool) -> Result<()> {
+    ensure!(
+        note.is_in_background,
+        "process {} is a `crossdex serve` with flags of its own; restart it where it was started",
+        note.pid
+    );
+    end(note, force).await
 }
 
 async fn end(note: &Note, force: bool) -> Result<()> {

@@ -93,8 +93,8 @@ pub async fn serve(mut arguments: ServeArguments) -> Result<ExitCode> {
 
 fn prepare_process(arguments: &mut ServeArguments) -> Result<()> {
     if arguments.background {
-        // Apart from the terminal, so that closing it sends no signal here.
-        rustix::process::setsid()?;
+        // Apart from the terminal, so that closing it sends no signal here. A service is so already.
+        let _ = rustix::process::setsid();
         let file = logging::open_file(home::state()?.join("host.log"))?;
         logging::start(arguments.log_level, LogFormat::Json, file);
         return Ok(());
@@ -151,10 +151,10 @@ impl Service {
         let page_url = ports.page_url();
         let webhook = flag_or_variable(arguments.webhook.clone(), "CROSSDEX_WEBHOOK")?
             .or(config.webhook.clone());
-        if let (Some(url), Some(host)) = (webhook, &host) {
-            webhook::start(url, page_url.clone(), host.alerts())?;
+        if let Some(host) = &host {
+            webhook::start(host, webhook, page_url.clone())?;
+            host.start_jobs();
         }
-        host.iter().for_each(|host| host.start_jobs());
         let hangups = signal(SignalKind::hangup())?;
         let reloader = Reloader::new(
             gateway.clone(),

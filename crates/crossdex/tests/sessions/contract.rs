@@ -63,6 +63,10 @@ impl Launcher for OnGateway {
         Ok(())
     }
 
+    fn settings_changed_at(&self) -> Option<std::time::SystemTime> {
+        None
+    }
+
     fn takes_any_model(&self) -> bool {
         false
     }
@@ -145,6 +149,7 @@ async fn local_host(rig: &Rig, store: &str, home: &str) -> Arc<Host> {
             launcher,
 
             login: None,
+            skills_folder: None,
             auth_method: None,
             asking_meta: None,
         }],

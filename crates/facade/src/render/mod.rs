@@ -11,5 +11,5 @@ mod thread;
 
 pub(crate) use self::frames::Frames;
 pub(crate) use self::narrator::Narrator;
-pub(crate) use self::notification::{Notification, aside, warning};
+pub(crate) use self::notification::{Notification, ShownGoal, aside, warning};
 pub(crate) use self::thread::{OpenedThread, SOURCE, ShownThread, ShownTurn, ThreadStatus};

@@ -5,15 +5,15 @@ use std::collections::HashSet;
 
 use crossdex_session::rpc::{self, Message};
 use crossdex_session::{
-    Body, Change, Content, Event, Fold, Item, Level, Pending, Session, SessionId, Snapshot, Time,
-    Tokens, ToolStatus, tools,
+    Body, Change, Content, Event, Fold, Goal, Item, Level, Pending, Session, SessionId, Snapshot,
+    Time, Tokens, ToolStatus, tools,
 };
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::frames::Frames;
 use super::items::{self, RebuiltItem};
-use super::notification::{Addition, Notification, ShownUsage, warning};
+use super::notification::{Addition, Notification, ShownGoal, ShownUsage, warning};
 use super::thread::{ShownTurn, ThreadSettings, ThreadStatus};
 
 /// About the agent's own thread and connection. The facade says these things itself, from the log.
@@ -78,6 +78,9 @@ impl Narrator {
         };
         // A resumed thread has no member for its mode, and the TUI's next turn would reset it.
         narrator.updated(None, narrator.session.settings.mode.is_some());
+        if let Some(goal) = narrator.session.goal.clone() {
+            narrator.goal(Some(&goal));
+        }
         // The history shows these as running.
         narrator
             .announced
@@ -175,6 +178,8 @@ impl Narrator {
                 }
             }
             (Body::RolledBack { .. }, _) => self.notify(Notification::Reverted {}),
+            (body, None) if body.is_a_new_queue() => self.notify(Notification::QueueChanged {}),
+            (body, None) if body.goal().is_some() => self.goal(body.goal().flatten().as_ref()),
             (Body::Log { .. }, Some(frame)) => self.forward(frame, !can_rebuild),
             (Body::Log { level, message, .. }, None) if *level >= Level::WARNING => {
                 self.out.push(warning(event.session_id, message))
@@ -319,6 +324,16 @@ impl Narrator {
             let thread_settings = Box::new(ThreadSettings::of(&self.session));
             self.notify(Notification::SettingsUpdated { thread_settings });
         }
+    }
+
+    fn goal(&mut self, goal: Option<&Goal>) {
+        self.notify(match goal {
+            Some(goal) => Notification::GoalUpdated {
+                turn_id: None,
+                goal: ShownGoal::of(self.session.session_id, goal),
+            },
+            None => Notification::GoalCleared {},
+        });
     }
 
     fn usage(&mut self, turn_id: &str) {

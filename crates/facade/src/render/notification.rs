@@ -1,6 +1,6 @@
 //! The notifications that the facade writes itself.
 
-use crossdex_session::{PlanStep, SessionId, Tokens, rpc};
+use crossdex_session::{Goal, GoalStatus, PlanStep, SessionId, Tokens, rpc};
 use serde::Serialize;
 
 use super::items::RebuiltItem;
@@ -58,9 +58,45 @@ pub(crate) enum Notification<'a> {
     RequestResolved {
         request_id: &'a str,
     },
+    GoalUpdated {
+        turn_id: Option<&'a str>,
+        goal: ShownGoal,
+    },
+    GoalCleared {},
+    QueueChanged {},
     Warning {
         message: &'a str,
     },
+}
+
+/// A goal in Codex's shape.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct ShownGoal {
+    thread_id: SessionId,
+    objective: String,
+    status: GoalStatus,
+    token_budget: Option<u64>,
+    tokens_used: u64,
+    time_used_seconds: u64,
+    created_at: u64,
+    updated_at: u64,
+}
+
+impl ShownGoal {
+    /// This session's goal.
+    pub fn of(session: SessionId, goal: &Goal) -> Self {
+        Self {
+            thread_id: session,
+            objective: goal.objective.clone(),
+            status: goal.status,
+            token_budget: goal.token_budget,
+            tokens_used: goal.tokens_used,
+            time_used_seconds: goal.seconds_used,
+            created_at: goal.created_at.seconds(),
+            updated_at: goal.updated_at.seconds(),
+        }
+    }
 }
 
 /// More of an item's text or output.
@@ -142,6 +178,9 @@ impl Notification<'_> {
             Self::OutputDelta(_) => "item/commandExecution/outputDelta",
             Self::ReasoningDelta { .. } => "item/reasoning/summaryTextDelta",
             Self::RequestResolved { .. } => "serverRequest/resolved",
+            Self::GoalUpdated { .. } => "thread/goal/updated",
+            Self::GoalCleared {} => "thread/goal/cleared",
+            Self::QueueChanged {} => "thread/queue/changed",
             Self::Warning { .. } => "warning",
         }
     }

@@ -57,6 +57,14 @@ impl ShownThread {
             turns: Vec::new(),
         }
     }
+
+    /// The same for the TUI's lists, which group threads by folder: a job stands under its project.
+    pub fn under_its_project(session: &Session) -> Self {
+        Self {
+            cwd: session.project().to_string_lossy().into_owned(),
+            ..Self::of(session)
+        }
+    }
 }
 
 #[derive(PartialEq, Serialize)]

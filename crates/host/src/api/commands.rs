@@ -6,7 +6,9 @@ use axum::middleware::map_response;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodFilter, MethodRouter, on};
 use axum::{Extension, Json, Router};
-use crossdex_session::{Caller, Command, Frame, Input, Removal, Reply, Session};
+use crossdex_session::{
+    Caller, Checkpoint, CheckpointCommand, Command, Frame, Input, Removal, Reply, Session,
+};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
@@ -49,6 +51,38 @@ pub(super) fn routes() -> Router<ApiState> {
         )
         .route("/sessions/{id}/check", post(check))
         .route("/sessions/{id}/look", post(|_| Ok(Command::Look)))
+        .route(
+            "/sessions/{id}/goal",
+            post(|asked| Ok(Command::Goal(parse(asked.body)?))),
+        )
+        .route(
+            "/sessions/{id}/queue",
+            post(|asked| Ok(Command::Queue(parse(asked.body)?))),
+        )
+        .merge(checkpoint_routes())
+}
+
+fn checkpoint_routes() -> Router<ApiState> {
+    use CheckpointCommand::*;
+    let all = route(MethodFilter::GET, |asked| {
+        Ok(Command::Checkpoint(List(query(&asked.uri)?)))
+    })
+    .merge(route(MethodFilter::POST, |asked| {
+        Ok(Command::Checkpoint(Make(parse(asked.body)?)))
+    }));
+    let one = route(MethodFilter::GET, |asked| {
+        Ok(Command::Checkpoint(Show(asked.path.part)))
+    })
+    .merge(route(MethodFilter::DELETE, |asked| {
+        Ok(Command::Checkpoint(Delete(asked.path.part)))
+    }));
+    let back = route(MethodFilter::POST, |asked| {
+        Ok(Command::Checkpoint(RollBack(asked.path.part)))
+    });
+    Router::new()
+        .route("/sessions/{id}/checkpoints", all)
+        .route("/sessions/{id}/checkpoints/{checkpoint}", one)
+        .route("/sessions/{id}/checkpoints/{checkpoint}/rollback", back)
 }
 
 /// The parts of a request that a command is read from.
@@ -62,7 +96,9 @@ struct Asked {
 #[derive(Deserialize)]
 struct PathParts {
     id: String,
-    approval: Option<String>,
+    /// The id of an approval or a checkpoint, if the route has one.
+    #[serde(default, rename = "approval", alias = "checkpoint")]
+    part: String,
 }
 
 /// A route that reads a command, and has it carried out. A body or a reply may be of many megabytes.
@@ -96,6 +132,7 @@ pub(super) enum Named {
     Session(Box<Session>),
     RunId(String),
     SourceRaw(Frame),
+    Checkpoint(Checkpoint),
 }
 
 fn respond(reply: Reply) -> Response {
@@ -111,6 +148,10 @@ fn respond(reply: Reply) -> Response {
         Reply::Check(check) => Json(check).into_response(),
         Reply::Undone(undone) => Json(undone).into_response(),
         Reply::Pushed(pushed) => Json(pushed).into_response(),
+        Reply::Checkpoint(checkpoint) => Json(Named::Checkpoint(checkpoint)).into_response(),
+        Reply::Checkpoints(page) => Json(page).into_response(),
+        Reply::CheckpointDeleted(deleted) => Json(deleted).into_response(),
+        Reply::Queued(queued) => Json(queued).into_response(),
         Reply::Removed(removed) => Json(removed).into_response(),
     }
 }
@@ -197,7 +238,7 @@ fn roll_back(asked: Asked) -> Outcome<Command> {
 
 fn answer(asked: Asked) -> Outcome<Command> {
     Ok(Command::Answer {
-        approval: asked.path.approval.unwrap_or_default(),
+        approval: asked.path.part,
         answer: parse(asked.body)?,
     })
 }

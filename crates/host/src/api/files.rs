@@ -1,4 +1,4 @@
-//! A workspace's direct routes: exec, upload and download.
+//! A workspace's direct routes: upload and download.
 
 use std::fs::File;
 use std::io::{self, Cursor};
@@ -9,16 +9,15 @@ use axum::extract::{Path, State};
 use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use axum::http::{HeaderMap, Uri};
 use axum::response::{IntoResponse, Response};
-use crossdex_session::{Error, SessionId, Sessions};
+use crossdex_session::{Error, SessionId};
 use futures_util::StreamExt;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio_util::io::ReaderStream;
 
-use super::requests::{Body, Hosted, Outcome, parse, query, session_id};
+use super::requests::{Hosted, Outcome, query, session_id};
 use crate::host::Host;
-use crate::workspace::exec::{Exec, Executed};
 use crate::workspace::files::{LARGEST_TRANSFER, Workspace, digest, too_large};
 
 pub(super) const OCTETS: &str = "application/octet-stream";
@@ -106,22 +105,6 @@ pub(super) async fn copy(host: &Host, id: SessionId, place: FileTarget) -> Outco
         })
     })
     .await
-}
-
-pub(super) async fn exec(
-    State(host): Hosted,
-    Path(id): Path<String>,
-    body: Body,
-) -> Outcome<Json<Executed>> {
-    let id = session_id(&id)?;
-    let exec: Exec = parse(body)?;
-    let workdir = exec.workdir.clone().unwrap_or_default();
-    let folder = in_workspace(&host, id, move |workspace| workspace.resolve(&workdir)).await?;
-    Ok(Json(
-        host.executor
-            .exec(exec, &host.get(id).await?.record, &folder)
-            .await?,
-    ))
 }
 
 pub(super) async fn upload(

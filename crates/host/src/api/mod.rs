@@ -1,11 +1,17 @@
 //! The host's REST routes, in the shapes of DigitalOcean's session API, with additions of our own.
 
+mod address;
 mod commands;
+mod configs;
+mod exec;
 mod files;
+mod ports;
 mod requests;
 mod sessions;
+mod stdin;
 mod stream;
 mod transfers;
+mod triggers;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,8 +25,8 @@ use crossdex_session::PREFIXES;
 use serde_json::Value;
 use tower_http::timeout::RequestBodyTimeoutLayer;
 
+pub use self::address::Address;
 use self::requests::{LARGEST_BODY, not_offered, refuse_what_is_announced_too_large};
-pub use self::transfers::Address;
 use self::transfers::ApiState;
 use crate::host::Host;
 
@@ -34,10 +40,12 @@ pub fn routes(host: Arc<Host>, address: Address) -> Routes {
     let open = Router::new()
         .route("/openapi.json", get(description))
         .route("/tickets/{ticket}", get(transfers::fetch))
-        .route("/tickets/{ticket}/{part}", put(transfers::put_part));
+        .route("/tickets/{ticket}/{part}", put(transfers::put_part))
+        .merge(triggers::open());
     let api = ApiState {
         host,
         transfers: Arc::default(),
+        stdins: Arc::default(),
         address,
     };
     let under_both = |routes: Router<ApiState>| {
@@ -65,6 +73,8 @@ fn watching() -> Router<ApiState> {
         .route("/sessions/{id}/events", get(stream::events))
         .route("/sessions/{id}/stream", get(stream::events))
         .route("/sessions/{id}/snapshot", get(sessions::snapshot))
+        .merge(configs::watching())
+        .merge(triggers::watching())
         .route("/{*other}", any(async || not_offered("this route")))
 }
 
@@ -75,7 +85,15 @@ fn driving() -> Router<ApiState> {
         .route("/jobs", post(sessions::start_job))
         .route("/sessions/{id}/resume", post(sessions::resume))
         .route("/sessions/{id}/variables", post(sessions::lend_variables))
-        .route("/sessions/{id}/sandbox/exec", post(files::exec))
+        .route("/sessions/{id}/fork", post(sessions::fork))
+        .route("/sessions/{id}/port-forward/{port}", get(ports::forward))
+        .route("/sessions/{id}/sandbox/exec", post(exec::exec))
+        .route(
+            "/sessions/{id}/sandbox/exec/{exec}/stdin",
+            post(exec::stdin),
+        )
+        .merge(configs::driving())
+        .merge(triggers::driving())
         .route(
             "/sessions/{id}/workspace/transfers",
             post(transfers::create),

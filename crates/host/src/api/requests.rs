@@ -14,6 +14,7 @@ use crossdex_session::{Error, SessionId};
 use serde::de::DeserializeOwned;
 
 use crate::host::Host;
+use crate::workspace::manifest;
 
 /// Room for a frame of the largest size, in base64.
 pub(super) const LARGEST_BODY: usize = 96 << 20;
@@ -45,9 +46,14 @@ pub(super) fn not_offered(what: &str) -> Refusal {
 }
 
 pub(super) fn session_id(text: &str) -> Outcome<SessionId> {
+    id_of("session", text)
+}
+
+/// The id in a path, of a thing of this kind.
+pub(super) fn id_of(kind: &str, text: &str) -> Outcome<uuid::Uuid> {
     Ok(text.parse().map_err(|_| {
         Error::NotFound(format!(
-            "there is no session {text:.80}; the path takes an id, not a name"
+            "there is no {kind} {text:.80}; the path takes an id, not a name"
         ))
     })?)
 }
@@ -74,6 +80,18 @@ pub(super) fn parse<T: DeserializeOwned>(body: Body) -> Outcome<T> {
             "the body is not the JSON that this route takes: {error}"
         ))
     })?)
+}
+
+/// A body that may be a manifest, unless it is too large for one.
+pub(super) fn manifest_in(body: Body) -> Outcome<Bytes> {
+    let body = body.map_err(unreadable_body)?;
+    if body.len() > manifest::LARGEST {
+        return Err(Refusal(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            "a manifest may be at most 1 MiB".to_owned(),
+        ));
+    }
+    Ok(body)
 }
 
 pub(super) fn query<T: DeserializeOwned>(uri: &Uri) -> Outcome<T> {

@@ -1,21 +1,29 @@
 //! The routes that read and make sessions.
 
+use std::sync::Arc;
+
 use axum::extract::{Path, State};
 use axum::http::header::CONTENT_TYPE;
 use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use crossdex_server::Refusal;
-use crossdex_session::{Agent, Caller, Entrant, Error, Page, Session, SessionId, Sessions, Status};
+use crossdex_session::{
+    Agent, Caller, Entrant, Error, NewSession, Page, Session, SessionId, Sessions, Status,
+};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use uuid::Uuid;
 
 use super::commands::Named;
-use super::requests::{
-    Body, Hosted, Outcome, aside, not_offered, parse, query, session_id, unreadable_body,
-};
+use super::configs;
+use super::requests::{Body, Hosted, Outcome, aside, id_of, manifest_in, parse, query, session_id};
+use crate::host::Host;
 use crate::sessions::node::detached;
-use crate::workspace::manifest::{self, Manifest};
+use crate::workspace::manifest::Manifest;
+
+const MOST_FORKS: i64 = 4;
 
 /// What the host says of itself.
 #[derive(Serialize)]
@@ -37,6 +45,14 @@ pub(super) struct Job {
 struct OtherForms {
     config_id: Option<IgnoredAny>,
     agent_kind: Option<IgnoredAny>,
+}
+
+/// The request for a session from a saved config.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct FromConfig {
+    name: Option<String>,
+    config_id: String,
 }
 
 fn named(session: Session) -> Json<Named> {
@@ -93,24 +109,15 @@ pub(super) async fn create(
     let kind = kind
         .and_then(|kind| kind.split(';').next())
         .unwrap_or("application/json");
-    let body = body.map_err(unreadable_body)?;
-    if body.len() > manifest::LARGEST {
-        return Err(Refusal(
-            StatusCode::PAYLOAD_TOO_LARGE,
-            "a manifest may be at most 1 MiB".to_owned(),
-        ));
-    }
+    let body = manifest_in(body)?;
     match kind.trim().to_lowercase().as_str() {
         "application/x-yaml" | "application/yaml" | "text/yaml" | "text/x-yaml" => {
-            let manifest = Manifest::from_yaml(&body)?;
-            Ok(named(
-                detached(async move { host.lifecycle.create_from(manifest).await }).await?,
-            ))
+            create_from(host, Manifest::from_yaml(&body)?, None).await
         }
         "application/json" => {
             let other: OtherForms = parse(Ok(body.clone()))?;
             if other.config_id.is_some() {
-                return Err(not_offered("saved configs"));
+                return create_from_config(host, parse(Ok(body))?).await;
             }
             if other.agent_kind.is_some() {
                 let advice = "`agent_kind` makes no session; send a manifest such as `harness: codex`, as application/x-yaml";
@@ -123,6 +130,55 @@ pub(super) async fn create(
             "send application/x-yaml or application/json".to_owned(),
         )),
     }
+}
+
+async fn create_from(
+    host: Arc<Host>,
+    manifest: Manifest,
+    config_id: Option<Uuid>,
+) -> Outcome<Json<Named>> {
+    let create = async move {
+        host.lifecycle
+            .create_from(manifest, NewSession::default(), config_id)
+            .await
+    };
+    Ok(named(detached(create).await?))
+}
+
+async fn create_from_config(host: Arc<Host>, asked: FromConfig) -> Outcome<Json<Named>> {
+    let config = host
+        .store()
+        .configs
+        .load(id_of("config", &asked.config_id)?)
+        .await?;
+    let id = config.id;
+    let mut manifest = configs::manifest_of(config)?;
+    manifest.name = asked.name;
+    create_from(host, manifest, Some(id)).await
+}
+
+/// Makes forks of one checkpoint: all of them, or none.
+pub(super) async fn fork(
+    State(host): Hosted,
+    Path(id): Path<String>,
+    body: Body,
+) -> Outcome<Json<Value>> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Forks {
+        count: Option<i64>,
+        from_checkpoint_id: Option<String>,
+    }
+    let id = session_id(&id)?;
+    let asked: Forks = parse(body)?;
+    let count = asked.count.unwrap_or(1);
+    if !(1..=MOST_FORKS).contains(&count) {
+        return Err(Error::Invalid(format!("`count` must be from 1 to {MOST_FORKS}")).into());
+    }
+    let checkpoint = asked.from_checkpoint_id.filter(|id| !id.is_empty());
+    let sessions =
+        detached(async move { host.fork_all(id, checkpoint, count as usize).await }).await?;
+    Ok(Json(json!({ "sessions": sessions })))
 }
 
 pub(super) async fn import(State(host): Hosted, body: Body) -> Outcome<Json<Named>> {

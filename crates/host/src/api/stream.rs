@@ -39,7 +39,7 @@ pub(super) async fn events(
 ) -> Outcome<Response> {
     let id = session_id(&id)?;
     let options: StreamQuery = query(&uri)?;
-    let opening = stream::iter([Ok::<_, Error>(state(id, "catching_up"))]);
+    let opening = stream::iter([Ok::<_, Error>(state(id, json!({ "state": "catching_up" })))]);
     if let Some(before) = &options.before {
         if !options.replay_only {
             return Err(Error::Invalid("`before` needs replay_only=true".to_owned()).into());
@@ -98,10 +98,19 @@ pub(super) async fn events(
         .await?
         .map_ok(move |batch| {
             if batch.entries.is_empty() {
-                state(id, "live")
-            } else {
-                messages(&batch.entries, read.with_frames)
+                return state(id, json!({ "state": "live" }));
             }
+            let mut text = messages(&batch.entries, read.with_frames);
+            if read.follow
+                && batch
+                    .entries
+                    .iter()
+                    .any(|entry| entry.event.body.is_a_rollback())
+            {
+                // DigitalOcean's clients then drop their cursor, and connect anew. Our log only grows, so ours need not.
+                text += &state(id, json!({ "state": "rolled_back", "keeps_cursor": true }));
+            }
+            text
         });
     let kept_alive = stream::unfold(batches, |mut batches| async {
         let next = tokio::time::timeout(KEEP_ALIVE, batches.next()).await;
@@ -141,7 +150,7 @@ fn messages(entries: &[Arc<Entry>], with_frames: bool) -> String {
     written.map(String::as_str).collect::<Vec<_>>().concat()
 }
 
-fn state(session: SessionId, state: &str) -> String {
-    let data = json!({ "session_id": session, "timestamp": Time::now(), "type": "stream.state", "data": { "state": state } });
+fn state(session: SessionId, state: serde_json::Value) -> String {
+    let data = json!({ "session_id": session, "timestamp": Time::now(), "type": "stream.state", "data": state });
     format!("event: stream.state\ndata: {data}\n\n")
 }

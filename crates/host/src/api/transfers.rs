@@ -11,15 +11,17 @@ use std::time::{Duration, SystemTime};
 use axum::Json;
 use axum::body::Body as Stream;
 use axum::extract::{FromRef, Path, State};
-use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE, HOST};
+use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use crossdex_session::{Error, PREFIXES, SessionId, Time};
 use futures_util::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
 
+use super::address::Address;
 use super::files::{self, FileTarget, OCTETS};
 use super::requests::{Body, Outcome, parse, session_id};
+use super::stdin::Stdins;
 use crate::host::Host;
 use crate::workspace::files::{LARGEST_TRANSFER, too_large};
 
@@ -135,28 +137,12 @@ struct Transfer {
 #[derive(Default)]
 pub(super) struct Transfers(Mutex<HashMap<String, Transfer>>);
 
-/// How clients reach this host, for the URLs that it hands out.
-#[derive(Clone)]
-pub enum Address {
-    /// The scheme, with the host that the request names.
-    Scheme(&'static str),
-    Public(String),
-}
-
-impl Address {
-    fn base(&self, host: &str) -> String {
-        match self {
-            Self::Scheme(scheme) => format!("{scheme}://{host}"),
-            Self::Public(url) => url.trim_end_matches('/').to_owned(),
-        }
-    }
-}
-
 /// The state of all routes. Only these need more of it than the host.
 #[derive(Clone)]
 pub(super) struct ApiState {
     pub host: Arc<Host>,
     pub transfers: Arc<Transfers>,
+    pub stdins: Arc<Stdins>,
     pub address: Address,
 }
 
@@ -242,13 +228,9 @@ impl Transfers {
 
 impl Transfer {
     fn url(&self, api: &ApiState, headers: &HeaderMap) -> String {
-        let host = headers
-            .get(HOST)
-            .and_then(|host| host.to_str().ok())
-            .unwrap_or_default();
         format!(
             "{}{}/tickets/{}",
-            api.address.base(host),
+            api.address.base(headers),
             PREFIXES[0],
             self.ticket
         )

@@ -1,4 +1,5 @@
 //! Does what a job's stage asks for, and tells the job what happened, until the job has ended.
+//! It sends a session's queued input too.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -37,12 +38,20 @@ impl Driver {
             // Whoever calls the deed off gets this lock next, and has changed the stage when it comes back.
             let _deed = supervisor.deed.lock().await;
             let session = supervisor.session().await?;
-            let Some(job) = session.job.as_ref().filter(|job| !job.stage.has_ended()) else {
-                return Ok(());
-            };
             if supervisor.log.lost.is_cancelled() || !node.takes_work() {
                 return Ok(());
             }
+            let job = session.job.as_ref().filter(|job| !job.stage.has_ended());
+            // A goal may take many turns, so a queued message goes before its next.
+            let gives_way =
+                |job: &Job| job.stage == Stage::Starting && session.active_goal().is_some();
+            if session.next_queued().is_some() && job.is_none_or(gives_way) {
+                Box::pin(supervisor.send_next_queued()).await?;
+                continue;
+            }
+            let Some(job) = job else {
+                return Ok(());
+            };
             let happening = match Box::pin(self.act(&session, job)).await {
                 Ok(None) if job.stage == Stage::Queued => return Ok(()),
                 Ok(None) | Err(Error::CalledOff) => continue,
@@ -86,12 +95,12 @@ impl Driver {
             (
                 tip.fold.run.is_some(),
                 tip.fold.activity(),
-                tip.session.ephemeral,
+                needs_a_place(&tip.session),
             )
         };
         loop {
-            let (is_running, activity, is_a_reviewer) = log.look(read).await?;
-            let takes_a_place = activity != Activity::WaitingForApproval && !is_a_reviewer;
+            let (is_running, activity, needs_a_place) = log.look(read).await?;
+            let takes_a_place = activity != Activity::WaitingForApproval && needs_a_place;
             if self.takes_a_place.swap(takes_a_place, Ordering::Relaxed) && !takes_a_place {
                 log.node.jobs_changed.notify_one();
             }
@@ -113,6 +122,13 @@ impl Driver {
             Stage::Queued => return self.take_over(session, job).await,
             Stage::Starting => return self.send(session, job).await,
             Stage::Waiting { until, reason } => self.wait(session, job, *until, reason).await?,
+            Stage::Checking
+                if !lifecycle
+                    .may_have_reached_its_goal(supervisor, session)
+                    .await? =>
+            {
+                return Ok(None);
+            }
             Stage::Checking => lifecycle.check_job(supervisor).await?.0,
             Stage::Reviewing => review::review(lifecycle, supervisor).await?,
             Stage::Merging => lifecycle.merge_job(supervisor).await?,
@@ -169,7 +185,11 @@ impl Driver {
         let order = Order::read(&self.lifecycle.node, session).await;
         let mut input = Input {
             key: Some(format!("{HOSTS_KEY}{}", uuid::Uuid::new_v4())),
-            by: order.as_ref().and_then(|order| order.by.clone()),
+            by: match session.active_goal() {
+                Some(goal) => goal.by.clone(),
+                None => order.as_ref().and_then(|order| order.by.clone()),
+            },
+            trigger: session.trigger.clone(),
             ..Input::default()
         };
         match (&job.attempt.message, order) {
@@ -226,7 +246,7 @@ impl Driver {
             .zip(job.attempt.began)
             .map(|(seconds, began)| Time(began.0.saturating_add((seconds * 1000.0) as u64)));
         if deadline.is_some_and(|deadline| until > deadline) {
-            return Ok(Happening::OutOfTime(format!(
+            return Ok(Happening::AtALimit(format!(
                 "Stopped, since its provider cannot be asked again until {until}, which is after its time limit. Send a message to go on. The cause: {reason}"
             )));
         }
@@ -238,6 +258,11 @@ impl Driver {
         }
         Ok(Happening::WaitIsOver)
     }
+}
+
+/// A reviewer works in the place of the job that it reviews, and a session that a user is watching needs none.
+pub(super) fn needs_a_place(session: &SessionRecord) -> bool {
+    !session.ephemeral && session.job.as_ref().is_some_and(|job| !job.is_for_a_goal)
 }
 
 /// A job that is idle has had its turn taken back.

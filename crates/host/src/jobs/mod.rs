@@ -10,5 +10,7 @@ mod queue;
 mod review;
 mod starting;
 
+pub(crate) use self::order::of_its_programs;
+pub(crate) use self::planning::session_ids;
 pub(crate) use self::queue::Queue;
 pub(crate) use self::starting::Starter;

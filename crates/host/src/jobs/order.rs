@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsStr;
 
 use crossdex_seal::variables::narrow;
-use crossdex_session::{Error, Result, SessionRecord, Variables};
+use crossdex_session::{Result, SessionRecord, Variables};
 use crossdex_work::Work;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -30,7 +30,7 @@ pub(super) struct Order {
 }
 
 /// Those of a shell's variables that say which programs it uses.
-pub(super) fn of_its_programs(mut variables: Variables) -> Variables {
+pub(crate) fn of_its_programs(mut variables: Variables) -> Variables {
     narrow(&mut variables, |name| name == CODEX);
     variables
 }
@@ -58,21 +58,13 @@ impl Order {
                 .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
                 .collect();
         }
-        let write = move |work: &Work| {
-            let json =
-                serde_json::to_vec(&self).map_err(|error| Error::Unavailable(error.to_string()))?;
-            work.write_record(FILE, &json)
-        };
-        node.on_work(session, write).await
+        node.on_work(session, move |work| work.write_json(FILE, &self))
+            .await
     }
 
     /// `None` for a session that was not made as a job.
     pub async fn read(node: &Node, session: &SessionRecord) -> Option<Self> {
-        let read = |work: &Work| {
-            Ok(std::fs::read(work.folder().join(FILE))
-                .ok()
-                .and_then(|json| serde_json::from_slice(&json).ok()))
-        };
+        let read = |work: &Work| work.read_json(FILE);
         node.on_work(session, read).await.ok()?
     }
 

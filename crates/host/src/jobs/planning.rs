@@ -1,6 +1,7 @@
 //! Reads a request for jobs: which sessions it asks for, with their names and their tasks.
 
 use crossdex_session::{Error, NewJob, NewSession, Result, SessionId, Task};
+use sha2::{Digest, Sha256};
 
 /// Each needs a worktree and an agent.
 const MOST_ENTRANTS: usize = 64;
@@ -14,7 +15,7 @@ pub(super) struct Planned {
     pub spec: NewSession,
     pub title: Option<String>,
     pub label: Option<String>,
-    /// Its name comes from a file's, so it may take another if that is taken.
+    /// Its name comes from a file's or a trigger's, so it may take another if that is taken.
     pub may_be_renamed: bool,
 }
 
@@ -53,6 +54,19 @@ fn check(job: &NewJob) -> Result<()> {
     Err(Error::Invalid(reason))
 }
 
+/// The ids of a request's sessions, in order. They follow from the request's own, if it has one.
+pub(crate) fn session_ids(job: &NewJob) -> Vec<SessionId> {
+    let request = job.id.unwrap_or_else(uuid::Uuid::new_v4);
+    let entrants = std::iter::repeat_n(&job.entrants, job.tasks.len().max(1)).flatten();
+    let id = |(place, spec): (usize, &NewSession)| {
+        let digest = Sha256::digest(format!("{request} {place}"));
+        let bytes = digest.first_chunk().copied().unwrap_or_default();
+        spec.session_id
+            .unwrap_or(uuid::Builder::from_random_bytes(bytes).into_uuid())
+    };
+    entrants.enumerate().map(id).collect()
+}
+
 /// The jobs of a request, task by task.
 pub(super) fn plan(job: &NewJob) -> Result<Vec<Round>> {
     check(job)?;
@@ -62,6 +76,7 @@ pub(super) fn plan(job: &NewJob) -> Result<Vec<Round>> {
         .iter()
         .map(Some)
         .chain(job.tasks.is_empty().then_some(None));
+    let mut ids = session_ids(job).into_iter();
     let round = |task: Option<&Task>| {
         let parts = [job.prompt.as_str(), task.map_or("", |task| &task.prompt)];
         let parts: Vec<_> = parts
@@ -72,7 +87,13 @@ pub(super) fn plan(job: &NewJob) -> Result<Vec<Round>> {
         Round {
             prompt: parts.join("\n\n"),
             entrants: entrants
-                .map(|(spec, number)| entrant(job, task, spec, race_id.map(|id| (id, number))))
+                .map(|(spec, number)| {
+                    let spec = NewSession {
+                        session_id: ids.next(),
+                        ..spec.clone()
+                    };
+                    entrant(job, task, spec, race_id.map(|id| (id, number)))
+                })
                 .collect(),
         }
     };
@@ -83,11 +104,9 @@ pub(super) fn plan(job: &NewJob) -> Result<Vec<Round>> {
 fn entrant(
     job: &NewJob,
     task: Option<&Task>,
-    spec: &NewSession,
+    mut spec: NewSession,
     race: Option<(uuid::Uuid, usize)>,
 ) -> Planned {
-    let mut spec = spec.clone();
-    spec.session_id.get_or_insert_with(SessionId::new_v4);
     spec.is_left_alone = true;
     if race.is_some() || job.tasks.len() > 1 || job.merge {
         spec.worktree.get_or_insert_default();
@@ -95,7 +114,7 @@ fn entrant(
     let of_the_task = task
         .filter(|_| job.name.is_none() || job.tasks.len() > 1)
         .map(|task| name_for(&task.label));
-    let may_be_renamed = of_the_task.is_some();
+    let may_be_renamed = of_the_task.is_some() || job.trigger.is_some();
     let parts: Vec<_> = job.name.clone().into_iter().chain(of_the_task).collect();
     let name = (!parts.is_empty()).then(|| parts.join("-"));
     let mut title = job.title.clone();

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use crossdex_session::{Result, SessionId};
 
-use super::driver::Driver;
+use super::driver::{Driver, needs_a_place};
 use crate::cluster::routing::CommandRouter;
 use crate::lifecycle::Lifecycle;
 
@@ -103,8 +103,7 @@ impl Queue {
         let Some(supervisor) = self.lifecycle.supervisors.hold(id).await? else {
             return Ok(());
         };
-        // A reviewer works in the place of the job that it reviews.
-        let takes_a_place = Arc::new(AtomicBool::new(!stored.session.ephemeral));
+        let takes_a_place = Arc::new(AtomicBool::new(needs_a_place(&stored.session)));
         self.driven().insert(id, takes_a_place.clone());
         let driver = Driver {
             lifecycle: self.lifecycle.clone(),

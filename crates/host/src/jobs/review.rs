@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crossdex_session::{
-    Content, Diff, Error, Happening, Job, Limits, NewSession, Permission, Result, Review, Reviewer,
-    SessionId, SessionRecord, Settings, Stage, Tip, Verdict,
+    Diff, Error, Happening, Job, Limits, NewSession, Permission, Result, Review, Reviewer,
+    SessionId, SessionRecord, Settings, Stage, Tip, Turn, Verdict,
 };
 
 use super::order::Order;
@@ -109,10 +109,10 @@ async fn ask(
         ..spec_for(reviewer, session.session_id, Limits::default())
     };
     let made = lifecycle.create(&spec).await?.record;
-    let task = Order::read(node, session)
-        .await
-        .map_or(session.preview.clone(), |order| order.prompt);
+    let of_the_job = Order::read(node, session).await;
     let mut order = Order::default();
+    order.by = of_the_job.as_ref().and_then(|order| order.by.clone());
+    let task = of_the_job.map_or(session.preview.clone(), |order| order.prompt);
     order.prompt = node
         .environment_of(session.session_id)
         .await?
@@ -126,7 +126,11 @@ async fn ask(
         stage: Stage::Starting,
         ..Job::default()
     };
-    held.log.update(|tip| tip.session.job = Some(job)).await?;
+    let begin = |tip: &mut Tip| {
+        tip.session.job = Some(job);
+        tip.session.trigger.clone_from(&session.trigger);
+    };
+    held.log.update(begin).await?;
     let is_over = |tip: &Tip| !tip.session.is_under_way() || !tip.fold.approvals.is_empty();
     supervisor
         .unless_called_off(held.log.wait_until(is_over))
@@ -138,17 +142,9 @@ async fn ask(
             ended.state_in_words()
         )));
     }
-    let last = held.log.turns_before(None).await?.pop();
-    let mut texts = last
-        .into_iter()
-        .flat_map(|turn| turn.items)
-        .filter_map(|item| match item.content {
-            Content::Message { text } if !text.trim().is_empty() => Some(text),
-            _ => None,
-        });
-    Ok(texts
-        .next_back()
-        .ok_or_else(|| "the reviewer said nothing".to_owned()))
+    let turn = node.last_turn(made.session_id).await?;
+    let answer = turn.as_ref().and_then(Turn::answer).map(str::to_owned);
+    Ok(answer.ok_or_else(|| "the reviewer said nothing".to_owned()))
 }
 
 fn prompt(task: &str, diff: &Diff) -> String {

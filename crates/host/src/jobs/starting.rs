@@ -6,16 +6,17 @@ use std::time::Duration;
 use crossdex_agent::requests::turn_from;
 use crossdex_session::{
     Entrant, Error, Input, Job, NewJob, NewSession, Plan, Predecessor, Result, Reviewer, Session,
-    SessionId, SessionRecord, Sessions, Stage, Tip, Update, Variables,
+    SessionId, SessionRecord, Sessions, Stage, Tip, Update, Variables, names,
 };
 use crossdex_work::{PROJECT_FILE, Work, job_of_project};
 use futures_util::future::join_all;
 
 use super::order::{Order, of_its_programs};
-use super::planning::{Planned, plan};
+use super::planning::{Planned, Round, plan};
 use super::queue::Queue;
 use super::review;
 use crate::lifecycle::{Lifecycle, check_is_a_check};
+use crate::sessions::supervisor::Supervisor;
 
 /// A job that has a place is shown as running, unless it takes longer than this to begin.
 const TIME_TO_BEGIN: Duration = Duration::from_secs(5);
@@ -33,6 +34,20 @@ pub(crate) struct Starter<'s> {
 impl Starter<'_> {
     /// Queues the tasks in their order. Whatever goes wrong with one job is that one's alone.
     pub async fn start(self) -> Result<Vec<Entrant>> {
+        let (rounds, before) = self.read().await?;
+        let mut entrants = Vec::new();
+        for round in rounds {
+            let entering = round
+                .entrants
+                .into_iter()
+                .map(|planned| self.enter(planned, &round.prompt, &before));
+            entrants.extend(join_all(entering).await);
+        }
+        Ok(entrants)
+    }
+
+    /// The request's jobs, and the sessions that they come after.
+    async fn read(&self) -> Result<(Vec<Round>, Vec<SessionRecord>)> {
         let rounds = plan(&self.job)?;
         self.job
             .check
@@ -43,15 +58,61 @@ impl Starter<'_> {
         for id in &self.job.after {
             before.push(self.sessions.get(*id).await?.record);
         }
-        let mut entrants = Vec::new();
-        for round in rounds {
-            let entering = round
+        Ok((rounds, before))
+    }
+
+    /// Refuses a request with a prompt, an image or a name that could not be used.
+    pub fn check_prompts(&self) -> Result<()> {
+        for round in plan(&self.job)? {
+            let mut names = round
                 .entrants
-                .into_iter()
-                .map(|planned| self.enter(planned, &round.prompt, &before));
-            entrants.extend(join_all(entering).await);
+                .iter()
+                .filter_map(|planned| planned.spec.name.as_deref());
+            names.try_for_each(names::check)?;
+            self.check_prompt(round.prompt)?;
         }
-        Ok(entrants)
+        Ok(())
+    }
+
+    fn check_prompt(&self, text: String) -> Result<()> {
+        let images = self.job.images.clone();
+        turn_from(&Input {
+            text,
+            images,
+            ..Input::default()
+        })
+        .map(drop)
+    }
+
+    /// Makes the first task's sessions as far as their first turn, and deletes them again. It refuses what a start would.
+    pub async fn rehearse(self) -> Result<Vec<Session>> {
+        self.check_prompts()?;
+        let (rounds, before) = self.read().await?;
+        let mut sessions = Vec::new();
+        for mut planned in rounds.into_iter().take(1).flat_map(|round| round.entrants) {
+            let id = planned.spec.session_id.unwrap_or_default();
+            planned.spec.name = None;
+            let tried = async {
+                let mut made = self.make(&mut planned, &before).await?;
+                self.plan_for(&mut made, &before).await?;
+                self.lifecycle.check_installed(&made.agent, id)?;
+                self.hold(id).await?.check_can_run().await?;
+                Ok(Session {
+                    warnings: made.warnings,
+                    ..self.sessions.get(id).await?
+                })
+            };
+            let tried: Result<_> = tried.await;
+            let _ = self.sessions.discard(id).await;
+            self.lifecycle.node.shells.forget(id);
+            sessions.push(tried?);
+        }
+        Ok(sessions)
+    }
+
+    async fn hold(&self, id: SessionId) -> Result<Arc<Supervisor>> {
+        let held = self.lifecycle.supervisors.hold(id).await?;
+        held.ok_or_else(|| Error::Conflict("the new session was taken over; try again".to_owned()))
     }
 
     async fn enter(&self, mut planned: Planned, prompt: &str, before: &[SessionRecord]) -> Entrant {
@@ -64,17 +125,8 @@ impl Starter<'_> {
                 session: Box::new(session),
             };
         }
-        let shells = &self.lifecycle.node.shells;
-        // Before it is made, since its seal and its set-up go by them.
-        if let Some(mut lent) = self.job.variables.clone() {
-            lent.variables = self.variables_of(lent.variables);
-            shells.lend(id, lent);
-        }
-        if before.iter().any(|other| other.worktree.is_some()) {
-            planned.spec.worktree.get_or_insert_default();
-        }
         let name = planned.spec.name.clone();
-        let outcome = match self.make(&planned).await {
+        let outcome = match self.make(&mut planned, before).await {
             Ok(session) => {
                 let queued = self.enqueue(session, planned, prompt, before).await;
                 if queued.is_err()
@@ -95,7 +147,7 @@ impl Starter<'_> {
                 session: Box::new(session),
             },
             Err(error) => {
-                shells.forget(id);
+                self.lifecycle.node.shells.forget(id);
                 Entrant::Refused {
                     name,
                     error: error.to_string(),
@@ -128,7 +180,18 @@ impl Starter<'_> {
         variables
     }
 
-    async fn make(&self, planned: &Planned) -> Result<Session> {
+    async fn make(&self, planned: &mut Planned, before: &[SessionRecord]) -> Result<Session> {
+        // Before it is made, since its seal and its set-up go by them.
+        if let Some(mut lent) = self.job.variables.clone() {
+            lent.variables = self.variables_of(lent.variables);
+            self.lifecycle
+                .node
+                .shells
+                .lend(planned.spec.session_id.unwrap_or_default(), lent);
+        }
+        if before.iter().any(|other| other.worktree.is_some()) {
+            planned.spec.worktree.get_or_insert_default();
+        }
         let mut spec = planned.spec.clone();
         if let Some(name) = spec.name.as_mut().filter(|_| planned.may_be_renamed)
             && self
@@ -157,11 +220,7 @@ impl Starter<'_> {
         order.prompt = node.mask_for(id).without_secrets(prompt.to_owned());
         order.images.clone_from(&self.job.images);
         order.by.clone_from(&self.job.by);
-        turn_from(&Input {
-            text: order.prompt.clone(),
-            images: order.images.clone(),
-            ..Input::default()
-        })?;
+        self.check_prompt(order.prompt.clone())?;
         let job = Job {
             stage: Stage::Queued,
             plan: self.plan_for(&mut made, before).await?,
@@ -180,10 +239,7 @@ impl Starter<'_> {
                 )
                 .await?;
         }
-        let held = self.lifecycle.supervisors.hold(id).await?;
-        let supervisor = held.ok_or_else(|| {
-            Error::Conflict("the new session was taken over; try again".to_owned())
-        })?;
+        let supervisor = self.hold(id).await?;
         supervisor.check_can_run().await?;
         let start = order.prompt.clone();
         order.write(node, &made).await?;
@@ -195,6 +251,7 @@ impl Starter<'_> {
         let queue_it = |tip: &mut Tip| {
             tip.session.note_prompt(&start);
             tip.session.job = Some(job);
+            tip.session.trigger.clone_from(&self.job.trigger);
         };
         supervisor.log.update(queue_it).await?;
 

@@ -237,7 +237,8 @@ impl Lifecycle {
             return Ok(ran.exit_code);
         }
         exec.timeout_seconds = Some(seconds);
-        exec.stream = Some(output.clone());
+        exec.stdout = Some(output.clone());
+        exec.stderr = Some(output.clone());
         let ran = self
             .executor
             .exec(exec, session, &session.workspace)

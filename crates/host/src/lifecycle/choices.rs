@@ -111,6 +111,9 @@ impl Lifecycle {
 
 fn check_choices(known: &KnownAgent, asked: &Settings, spec: &NewSession) -> Result<()> {
     let agent = &known.spec.name;
+    if !known.abilities().takes_instructions && !spec.instructions.tools.is_empty() {
+        return invalid(format!("{agent} takes no `dynamicTools`; only Codex does"));
+    }
     if !known.abilities().takes_instructions && !spec.instructions.is_empty() {
         return invalid(format!(
             "{agent} takes no instructions from a client; put them in the first message"
@@ -124,14 +127,19 @@ fn check_choices(known: &KnownAgent, asked: &Settings, spec: &NewSession) -> Res
             "the host chooses the provider by the model; give the model as provider/model",
         );
     }
-    let instructions = [&spec.instructions.base, &spec.instructions.developer];
+    let tools = Some(serde_json::json!(spec.instructions.tools).to_string());
+    let instructions = [
+        &spec.instructions.base,
+        &spec.instructions.developer,
+        &tools,
+    ];
     if instructions
         .into_iter()
         .flatten()
         .any(|text| text.len() > LONGEST_INSTRUCTIONS)
     {
         return invalid(format!(
-            "instructions may be at most {} KiB long",
+            "instructions and tools may be at most {} KiB long",
             LONGEST_INSTRUCTIONS >> 10
         ));
     }

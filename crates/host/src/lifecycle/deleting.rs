@@ -89,6 +89,7 @@ impl Lifecycle {
         supervisor.log.delete().await?;
         self.node.shells.forget(id);
         self.node.jobs_changed.notify_one();
+        self.node.triggers_changed.notify_one();
         // So that no earlier copy of its rows is left in the write-ahead log.
         let _ = self.node.store.give_space_back().await;
         if let Some(unsettled) = unsettled {

@@ -1,16 +1,15 @@
-//! Making a session that has no history: fresh, like another, or from a manifest.
+//! Making a session that has no history: fresh, or like another.
 
 use std::path::{Path, PathBuf};
 
 use crossdex_agent::{KnownAgent, Purpose, abilities_of};
 use crossdex_session::{
     Access, AgentTraits, Basis, Confinement, Environment, Error, NewSession, Origin, Result,
-    Session, SessionId, SessionRecord, Settings, Status, Time, names,
+    Session, SessionId, SessionRecord, Status, Time, names,
 };
 use crossdex_work::{Work, head_of};
 
 use super::{Lifecycle, NewRecord, invalid};
-use crate::workspace::manifest::Manifest;
 
 /// What is stored beside a session's record.
 pub(super) struct Belongings {
@@ -37,8 +36,13 @@ impl Lifecycle {
         let new = self
             .with_choices(self.blank(spec)?, Basis::Nothing, spec)
             .await?;
-        let known = self.agents.find(Some(&new.session.agent))?;
-        let lent = self.node.shells.of(other);
+        self.check_installed(&new.session.agent, other)
+    }
+
+    /// Says why an agent could not be started with this session's variables.
+    pub fn check_installed(&self, agent: &str, session: SessionId) -> Result<()> {
+        let known = self.agents.find(Some(agent))?;
+        let lent = self.node.shells.of(session);
         known
             .spec
             .launcher
@@ -65,6 +69,7 @@ impl Lifecycle {
             node: other.node.clone(),
             idle_timeout_seconds: other.idle_timeout_seconds,
             limits: other.limits,
+            expires_at: other.expires_at,
             is_left_alone: other.is_left_alone,
             ..of_agent(&known)
         };
@@ -88,49 +93,6 @@ impl Lifecycle {
         let made = self.add(new, spec, belongings).await?;
         self.node.shells.pass_on(other_id, made.session.session_id);
         self.for_its_maker(made).await
-    }
-
-    /// Makes a session in a workspace of the host's own.
-    pub async fn create_from(&self, manifest: Manifest) -> Result<Session> {
-        self.agents.find(manifest.agent.as_deref())?;
-        manifest.name.as_deref().map(names::check).transpose()?;
-        let unsettled = self
-            .managed
-            .make(manifest.name.as_deref().unwrap_or("session"))?;
-        let made = self.fill_from(manifest, &unsettled.workspace).await;
-        self.managed.settle(unsettled).await?;
-        self.for_its_maker(made?).await
-    }
-
-    async fn fill_from(&self, manifest: Manifest, workspace: &Path) -> Result<NewRecord> {
-        let spec = NewSession {
-            name: manifest.name,
-            agent: manifest.agent,
-            workspace: Some(workspace.to_owned()),
-            limits: manifest.limits,
-            allow_hosts: manifest.egress,
-            settings: Settings {
-                model: manifest.model,
-                ..Settings::default()
-            },
-            ..NewSession::default()
-        };
-        let mut session = self.blank(&spec)?;
-        session.idle_timeout_seconds = manifest.idle_timeout_seconds;
-        let mut new = self
-            .with_choices(session, Basis::Manifest(manifest.permission), &spec)
-            .await?;
-        new.warnings.splice(..0, manifest.warnings);
-        for repo in &manifest.repos {
-            self.executor
-                .clone_repo(&new.session.workspace, repo, &manifest.environment)
-                .await?;
-        }
-        let belongings = Belongings {
-            environment: manifest.environment,
-            ..self.on_this_node()
-        };
-        self.add(new, &spec, belongings).await
     }
 
     /// The belongings of a session that takes nothing from another.

@@ -26,6 +26,7 @@ enum Landed {
     Ended(Merged),
     /// The merged tree has failed the check, and the target has not moved.
     Red(Ran),
+    Occupied(Occupant),
 }
 
 impl Lifecycle {
@@ -60,10 +61,11 @@ impl Lifecycle {
                     return Ok(merged);
                 }
             },
+            Landed::Occupied(occupant) => return Err(occupant.refusal()),
             Landed::Red(ran) if asked.resolve && asked.into.is_none() => {
                 let outcome = MergeOutcome::Resolving {
                     into: target_of(&session).unwrap_or_default(),
-                    files: vec!["the check's failure".to_owned()],
+                    files: Vec::new(),
                 };
                 (
                     to_mend(&ran),
@@ -115,6 +117,7 @@ impl Lifecycle {
             ..Merge::default()
         };
         let (reason, message) = match self.land_when_free(supervisor, &session, &asked).await? {
+            Landed::Occupied(occupant) => return Err(occupant.refusal()),
             Landed::Red(ran) => (ran.reason(ON_THE_MERGE), to_mend(&ran)),
             Landed::Ended(Merged { outcome, warnings }) => {
                 let note = |tip: &mut Tip| {
@@ -185,6 +188,7 @@ impl Lifecycle {
             drop(still);
             let trial = match merging {
                 Merging::Ended(merged) => return Ok(Landed::Ended(merged)),
+                Merging::Occupied(occupant) => return Ok(Landed::Occupied(occupant)),
                 Merging::OnTrial(trial) => *trial,
             };
             let is_to_mend = asked.resolve && asked.into.is_none();
@@ -216,28 +220,20 @@ impl Lifecycle {
     ) -> Result<Landed> {
         let began = Instant::now();
         loop {
-            let landed = self.land(supervisor, session, asked).await;
-            let Err(Error::Conflict(refusal)) = &landed else {
-                return landed;
+            let occupant = match self.land(supervisor, session, asked).await? {
+                Landed::Occupied(occupant) if began.elapsed() < LONGEST_WAIT => occupant,
+                landed => return Ok(landed),
             };
-            let is_in_the_way =
-                |others: Vec<Occupant>| others.iter().any(|other| other.is_named_in(refusal));
-            if !Occupant::is_the_cause_of(refusal) || began.elapsed() > LONGEST_WAIT {
-                return landed;
-            }
             supervisor
                 .log
-                .update(|tip| tip.note_output(format!("crossdex: the merge waits: {refusal}.")))
+                .update(|tip| tip.note_output(format!("crossdex: the merge waits: {occupant}.")))
                 .await?;
-            loop {
+            while self.node.occupants(session).await?.contains(&occupant)
+                && began.elapsed() < LONGEST_WAIT
+            {
                 supervisor
                     .unless_called_off(tokio::time::sleep(LOOK_AGAIN_AFTER))
                     .await?;
-                if !is_in_the_way(self.node.occupants(session).await?)
-                    || began.elapsed() > LONGEST_WAIT
-                {
-                    break;
-                }
             }
         }
     }
@@ -279,10 +275,16 @@ fn objection_to(session: &SessionRecord) -> Option<String> {
     if let Some(check) = session.failed_check() {
         return Some(format!("its check failed with code {}", check.exit_code));
     }
-    match session.review()?.verdict {
-        Verdict::Passed => None,
-        Verdict::Objected => Some("its reviewer objects".to_owned()),
-        Verdict::Unclear => Some("its review gave no clear verdict".to_owned()),
+    // An objection stands until a review passes, whatever was edited since.
+    let job = session
+        .job
+        .as_ref()
+        .filter(|job| job.plan.review.is_some())?;
+    match job.review.as_ref().map(|review| review.verdict) {
+        Some(Verdict::Passed) => None,
+        Some(Verdict::Objected) => Some("its reviewer objects".to_owned()),
+        Some(Verdict::Unclear) => Some("its review gave no clear verdict".to_owned()),
+        None => Some("it has had no review".to_owned()),
     }
 }
 

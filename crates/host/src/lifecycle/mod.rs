@@ -3,6 +3,8 @@
 mod checking;
 mod choices;
 mod deleting;
+mod from_manifest;
+mod goal;
 mod locks;
 mod making;
 mod merging;

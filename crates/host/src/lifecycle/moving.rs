@@ -13,11 +13,11 @@ use serde::Deserialize;
 
 use super::making::{Belongings, folder, of_agent, traits_of};
 use super::{Lifecycle, NewRecord, invalid};
-use crate::sessions::supervisor::{Supervisor, can_forget_all_after};
+use crate::sessions::supervisor::{Point, Supervisor, can_forget_all_after};
 
 impl Lifecycle {
     /// Makes a session that goes on from `supervisor`'s, which takes no input meanwhile.
-    pub async fn fork(&self, supervisor: &Supervisor, spec: NewSession) -> Result<Session> {
+    pub async fn fork(&self, supervisor: &Supervisor, mut spec: NewSession) -> Result<Session> {
         let _still = supervisor.hold_still().await;
         let logs = &self.node.store.logs;
         let parent_id = supervisor.log.id;
@@ -27,10 +27,23 @@ impl Lifecycle {
         let known = &self
             .agents
             .find(Some(spec.agent.as_ref().unwrap_or(&parent.agent)))?;
-        let before_run = spec
-            .fork
-            .as_ref()
-            .and_then(|fork| fork.before_run_id.clone());
+        let fork = spec.fork.as_ref();
+        let checkpoint_id = fork.and_then(|fork| fork.checkpoint_id.clone());
+        let point = match &checkpoint_id {
+            Some(id) => Some(supervisor.point_of(&parent, id).await?),
+            None => None,
+        };
+        let before_run = match &point {
+            Some(point) => point.taken.first().map(|turn| turn.id.clone()),
+            None => fork.and_then(|fork| fork.before_run_id.clone()),
+        };
+        let step = point.as_ref().map(|point| point.step.clone());
+        let copy = step
+            .clone()
+            .filter(|step| self.node.work_of(&parent).is_a_copy(step));
+        if step.is_some() && copy.is_none() {
+            spec.worktree.get_or_insert_default();
+        }
 
         let access = self.access_of(&parent);
         let forked = Access::grant(known.traits(), Basis::Fork(access.clone()), spec.access());
@@ -38,37 +51,43 @@ impl Lifecycle {
         let keeps_its_home = forked
             .is_ok_and(|forked| forked.access.confinement.seal().is_some() == parent.is_sealed());
         let can_copy = keeps_its_home && can_copy_its_memory(known, &parent, &spec);
-        let mut inherited = None;
-        if before_run.is_some() || !can_copy {
-            let kept = supervisor.log.turns_before(before_run.as_deref()).await?;
-            if !can_copy || !can_forget_all_after(&parent, &kept) {
-                inherited = Some(kept);
+        let inherited = match point {
+            Some(Point { kept, brought, .. }) if !brought.is_empty() => {
+                Some([kept, brought].concat())
             }
-        }
-        let mut new = match inherited {
-            None => {
-                self.with_choices(copy_of(&parent), Basis::Fork(access), &spec)
-                    .await?
-            }
-            Some(_) => {
-                let basis = Basis::HandOver(traits_of(&parent), access);
-                self.with_choices(heir_of(&parent, known, &spec), basis, &spec)
-                    .await?
+            _ if before_run.is_none() && can_copy => None,
+            _ => {
+                let kept = supervisor.log.turns_before(before_run.as_deref()).await?;
+                Some(kept).filter(|kept| !can_copy || !can_forget_all_after(&parent, kept))
             }
         };
-        if spec.worktree.is_some() || parent.worktree.is_some() {
-            let run = before_run.clone();
-            let is_in_a_turn = parent.activity != Activity::Idle;
-            let start = move |work: &Work| work.start_of_fork(run.as_deref(), is_in_a_turn);
-            let (files, warnings) = self.node.on_work(&parent, start).await?;
-            new.files = Some(files);
-            new.warnings.extend(warnings);
+        let (record, basis) = match inherited {
+            None => (copy_of(&parent), Basis::Fork(access)),
+            Some(_) => (
+                heir_of(&parent, known, &spec),
+                Basis::HandOver(traits_of(&parent), access),
+            ),
+        };
+        let mut new = self.with_choices(record, basis, &spec).await?;
+        new.session.fork_id = checkpoint_id
+            .as_ref()
+            .map(|_| format!("fork_{:.8}", new.session.session_id.to_string()));
+        new.session.fork_from_checkpoint_id = checkpoint_id;
+        if copy.is_none() && (spec.worktree.is_some() || parent.worktree.is_some()) {
+            self.choose_files(&mut new, &parent, step, before_run.clone())
+                .await?;
         }
         let belongings = Belongings {
             environment: logs.environment(parent_id).await?,
             home: stored.home,
         };
-        let mut made = self.add(new, &spec, belongings).await?;
+        let mut made = match copy {
+            Some(step) => {
+                self.add_on_a_copy(new, &spec, belongings, &parent, step)
+                    .await?
+            }
+            None => self.add(new, &spec, belongings).await?,
+        };
         self.node.shells.pass_on(parent_id, made.session.session_id);
         let inherit = move |work: &Work| work.inherit_checkpoints(parent_id);
         if let Err(error) = self.node.on_work(&made.session, inherit).await {
@@ -82,6 +101,46 @@ impl Lifecycle {
             None => child.finish_fork(parent_id, before_run).await,
         };
         self.keep_if(finished, child, made).await
+    }
+
+    /// Has a fork's worktree start from a step's files, from those before a run, or else from its parent's as they are.
+    async fn choose_files(
+        &self,
+        new: &mut NewRecord,
+        parent: &SessionRecord,
+        step: Option<String>,
+        before_run: Option<String>,
+    ) -> Result<()> {
+        let is_in_a_turn = parent.activity != Activity::Idle;
+        let start = move |work: &Work| match step {
+            Some(step) => Ok((work.start_of_fork_at(&step)?, Vec::new())),
+            None => work.start_of_fork(before_run.as_deref(), is_in_a_turn),
+        };
+        let (files, warnings) = self.node.on_work(parent, start).await?;
+        new.files = Some(files);
+        new.warnings.extend(warnings);
+        Ok(())
+    }
+
+    /// Stores a fork in a new workspace of the host's, which gets the files of a step's copy.
+    async fn add_on_a_copy(
+        &self,
+        mut new: NewRecord,
+        spec: &NewSession,
+        belongings: Belongings,
+        parent: &SessionRecord,
+        step: String,
+    ) -> Result<NewRecord> {
+        let unsettled = self.managed.make(&parent.name)?;
+        let folder = unsettled.workspace.clone();
+        new.session.workspace.clone_from(&folder);
+        let fill = move |work: &Work| work.fill_from_copy(&step, &folder);
+        let added = async {
+            self.node.on_work(parent, fill).await?;
+            self.add(new, spec, belongings).await
+        };
+        let added = added.await;
+        self.managed.settle(unsettled).await.and(added)
     }
 
     /// Makes a session of a thread that began outside any.
@@ -155,11 +214,15 @@ fn copy_of(parent: &SessionRecord) -> SessionRecord {
         origin: Origin::Fork(parent.session_id),
         unfinished: Some(Unfinished::Making),
         check: None,
-        job: parent.job.as_ref().map(Job::for_a_fork),
+        job: parent.job.as_ref().and_then(Job::for_a_fork),
         is_merged: false,
         limit_reached: None,
         checkpoint_warnings: Vec::new(),
         forgotten_runs: Vec::new(),
+        trigger: None,
+        goal: None,
+        queued: Vec::new(),
+        is_queue_held: false,
         ..parent.clone()
     }
 }
@@ -175,8 +238,10 @@ fn heir_of(parent: &SessionRecord, known: &KnownAgent, spec: &NewSession) -> Ses
         node: parent.node.clone(),
         idle_timeout_seconds: parent.idle_timeout_seconds,
         limits: parent.limits,
+        expires_at: parent.expires_at,
+        config_id: parent.config_id,
         is_left_alone: parent.is_left_alone,
-        job: parent.job.as_ref().map(Job::for_a_fork),
+        job: parent.job.as_ref().and_then(Job::for_a_fork),
         ..of_agent(known)
     };
     if heir.agent != parent.agent {
@@ -197,6 +262,14 @@ fn leaves_its_login(parent: &SessionRecord, spec: &NewSession) -> bool {
 }
 
 fn check_fork(parent: &SessionRecord, spec: &NewSession) -> Result<()> {
+    parent.check_lifetime()?;
+    if spec
+        .fork
+        .as_ref()
+        .is_some_and(|fork| fork.checkpoint_id.is_some() && fork.before_run_id.is_some())
+    {
+        return invalid("give `checkpoint_id` or `before_run_id`, not both");
+    }
     if spec.like.is_some() {
         return invalid("give `fork` or `like`, not both");
     }
@@ -227,7 +300,11 @@ fn check_fork(parent: &SessionRecord, spec: &NewSession) -> Result<()> {
 
 /// Whether the fork's agent gets its parent's memory. Otherwise it is only told of the conversation.
 fn can_copy_its_memory(known: &KnownAgent, parent: &SessionRecord, spec: &NewSession) -> bool {
-    let moves = spec.worktree.is_some() || parent.worktree.is_some();
+    let is_from_a_checkpoint = spec
+        .fork
+        .as_ref()
+        .is_some_and(|fork| fork.checkpoint_id.is_some());
+    let moves = spec.worktree.is_some() || parent.worktree.is_some() || is_from_a_checkpoint;
     let has_a_home_by_folder = parent
         .confinement
         .seal()

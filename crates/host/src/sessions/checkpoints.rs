@@ -36,8 +36,10 @@ impl Checkpoints {
         if marks.is_empty() || !self.sees_files(&tip.session, last_heard.is_some()).await {
             return;
         }
+        let is_in_git = self.node.work_of(&tip.session).is_in_git();
         for mark in marks {
             match mark {
+                TurnMark::Began(_) if !is_in_git => {}
                 TurnMark::Began(_) if self.has_begun_ahead.swap(false, Ordering::Relaxed) => {}
                 TurnMark::Began(run) => {
                     for text in self.begin(&tip.session, Some(run.clone())).await {
@@ -64,12 +66,12 @@ impl Checkpoints {
                 return false;
             }
         }
-        self.node.work_of(session).is_in_git()
+        true
     }
 
     /// Notes the files for a run that the agent will begin by itself, and that may write at once.
     pub async fn begin_ahead(&self, session: &SessionRecord) {
-        if self.sees_files(session, false).await {
+        if self.node.work_of(session).is_in_git() {
             let has_nothing_to_say = self.begin(session, None).await.is_empty();
             self.has_begun_ahead
                 .store(has_nothing_to_say, Ordering::Relaxed);
@@ -99,6 +101,15 @@ impl Checkpoints {
         turn: &Turn,
         last_heard: Option<Time>,
     ) -> Vec<String> {
+        if !self.node.work_of(session).is_in_git() {
+            let run = turn.id.clone();
+            // Many a folder is too large to copy. The list of checkpoints says so, and nothing else depends on it.
+            let _ = self
+                .node
+                .on_work(session, move |work| work.copy_turn(&run))
+                .await;
+            return Vec::new();
+        }
         let end = TurnEnd {
             run: turn.id.clone(),
             asked: self.prompt_of(session, turn).await.unwrap_or_default(),

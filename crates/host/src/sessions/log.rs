@@ -168,7 +168,9 @@ impl Log {
             self.add_what_is_known(tip);
             let state = tip.session.state();
             let was_under_way = tip.session.is_under_way();
+            let goal = tip.session.goal.clone();
             let value = change(tip)?;
+            tip.note_goal(goal.as_ref());
             tip.note_state(state);
             if tip.fold.run.is_none() {
                 self.trouble.send_replace(None);
@@ -183,6 +185,7 @@ impl Log {
             self.commits.send_replace(());
             if tip.session.is_under_way() != was_under_way {
                 self.node.jobs_changed.notify_one();
+                self.node.triggers_changed.notify_one();
             }
             Ok(value)
         };

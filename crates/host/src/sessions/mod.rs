@@ -4,6 +4,7 @@
 pub mod checkpoints;
 pub mod feed;
 pub mod log;
+pub mod marks;
 pub mod node;
 pub mod shells;
 pub mod supervisor;

@@ -1,14 +1,14 @@
 //! What all the sessions of one host share.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crossdex_agent::abilities_of;
 use crossdex_agent::disk::StoreFiles;
 use crossdex_session::{
-    Batch, Body, Environment, Error, Fold, HostLimits, Result, Session, SessionId, SessionRecord,
-    State, Variables,
+    ApprovalKind, Batch, Body, Environment, Error, Excerpt, Fold, HostLimits, Result, Session,
+    SessionId, SessionRecord, State, Turn, Variables,
 };
 use crossdex_store::{Member, Store};
 use crossdex_work::{Occupant, Work};
@@ -38,6 +38,8 @@ pub(crate) struct Node {
     pub is_stopping: AtomicBool,
     /// Wakes the queue of jobs.
     pub jobs_changed: Notify,
+    /// Wakes the runner of triggers.
+    pub triggers_changed: Notify,
     /// All places for jobs were taken at the queue's last look.
     pub has_a_backlog: AtomicBool,
     /// True while the leases cannot be renewed.
@@ -94,6 +96,10 @@ pub(crate) async fn blocking<T: Send + 'static>(
     tokio::task::spawn_blocking(work)
         .await
         .map_err(|error| Error::Unavailable(error.to_string()))?
+}
+
+fn overlap(one: &Path, other: &Path) -> bool {
+    one.starts_with(other) || other.starts_with(one)
 }
 
 fn can_write(session: &SessionRecord) -> bool {
@@ -155,6 +161,7 @@ impl Node {
             secrets,
             is_stopping: false.into(),
             jobs_changed: Notify::new(),
+            triggers_changed: Notify::new(),
             has_a_backlog: false.into(),
             feeds: Feeds::default(),
             shells: Shells::default(),
@@ -237,6 +244,15 @@ impl Node {
         Ok(sessions)
     }
 
+    /// A session's last turn, with its items.
+    pub async fn last_turn(&self, id: SessionId) -> Result<Option<Turn>> {
+        let last = Excerpt {
+            turns: Some(1),
+            ..Excerpt::default()
+        };
+        Ok(self.store.logs.excerpt(id, last).await?.turns.pop())
+    }
+
     /// A record as clients are shown it.
     pub async fn view(&self, record: SessionRecord) -> Result<Session> {
         Ok(self
@@ -291,7 +307,7 @@ impl Node {
 
     /// The sessions but this one that are at work, and can write.
     pub async fn occupants(&self, session: &SessionRecord) -> Result<Vec<Occupant>> {
-        let (_, mut open) = self.store.logs.census().await?;
+        let mut open = self.store.logs.at_work().await?;
         open.retain(|other| other.session_id != session.session_id && can_write(other));
         let occupant = |other: SessionRecord| Occupant {
             name: other.name,
@@ -300,21 +316,23 @@ impl Node {
         Ok(open.into_iter().map(occupant).collect())
     }
 
+    /// One of those whose folder is this session's, or holds it, or is in it.
+    pub async fn neighbour_of(&self, session: &SessionRecord) -> Result<Option<Occupant>> {
+        let mut others = self.occupants(session).await?.into_iter();
+        Ok(others.find(|other| overlap(&other.workspace, &session.workspace)))
+    }
+
     /// A warning, if another session is at work in the same checkout, and both can write there.
     pub async fn busy_checkout_warning(&self, session: &SessionRecord) -> Result<Option<String>> {
         if session.start_commit.is_none() || !can_write(session) {
             return Ok(None);
         }
-        let overlaps = |other: &SessionRecord| {
-            other.workspace.starts_with(&session.workspace)
-                || session.workspace.starts_with(&other.workspace)
-        };
-        let (_, open) = self.store.logs.census().await?;
+        let open = self.store.logs.at_work().await?;
         let other = open.iter().find(|other| {
             other.session_id != session.session_id
                 && other.start_commit.is_some()
                 && can_write(other)
-                && overlaps(other)
+                && overlap(&other.workspace, &session.workspace)
         });
         Ok(other.map(|other| format!("The session {} is working in this checkout too, and each may overwrite the other's files. --worktree gives a session a checkout of its own.", other.name)))
     }
@@ -335,11 +353,12 @@ impl Node {
                 } => AlertKind::Completed,
                 Body::RunCompleted { .. } => AlertKind::Interrupted,
                 Body::RunFailed { .. } => AlertKind::Failed,
-                Body::ApprovalRequested { hitl_id, .. }
-                    if fold
-                        .approvals
-                        .iter()
-                        .any(|pending| pending.hitl_id == *hitl_id) =>
+                Body::ApprovalRequested { hitl_id, payload }
+                    if payload.kind != ApprovalKind::ToolCall
+                        && fold
+                            .approvals
+                            .iter()
+                            .any(|pending| pending.hitl_id == *hitl_id) =>
                 {
                     AlertKind::NeedsApproval
                 }
@@ -381,6 +400,10 @@ impl Node {
     }
 
     fn alert(&self, kind: AlertKind, session: &SessionRecord) {
+        // A trigger tells how its own work has ended.
+        if session.trigger.is_some() && kind != AlertKind::NeedsApproval {
+            return;
+        }
         let session = Arc::new(session.clone());
         let _ = self.alerts.send(Alert { kind, session });
     }

@@ -112,6 +112,13 @@ impl Allowance<'_> {
             Spender::EveryoneToday,
             self.host.daily_cost,
         );
+        if let Some(trigger) = self.run.and_then(|run| run.trigger.as_ref()) {
+            add(
+                LimitKind::TriggerDailyCost,
+                Spender::TriggerToday(trigger.trigger_id),
+                trigger.daily_cost.amount(),
+            );
+        }
         if let Some(token) = &self.call.token {
             add(
                 LimitKind::TokenDailyCost,
@@ -150,6 +157,7 @@ mod tests {
             session: "work".to_owned(),
             own: serde_json::from_str(own).unwrap(),
             by_default: Limits::default(),
+            trigger: None,
             began: Some(Time(1)),
             reached: None,
         };

@@ -87,6 +87,7 @@ async fn run_limits(host: &Host, id: SessionId, repeats: usize) -> Result<RunLim
         by_default: session.default_limits(),
         session: session.name,
         own: session.limits,
+        trigger: session.trigger,
         began: None,
         reached: None,
     })

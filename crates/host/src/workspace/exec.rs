@@ -3,17 +3,18 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use crossdex_agent::{Purpose, Role, Roster};
-use crossdex_seal::Confined;
+use crossdex_seal::{Confined, Entrance};
 use crossdex_session::rpc::{self, Reply};
-use crossdex_session::{Environment, Error, Result, SessionRecord, Variables};
+use crossdex_session::{Environment, Error, Result, SessionId, SessionRecord, Time, Variables};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, Command};
+use tokio::sync::mpsc;
 
 use crate::sessions::node::Node;
 use crate::workspace::manifest::Repo;
@@ -26,7 +27,7 @@ const TIMED_OUT: i32 = 124;
 /// A process that the command left running may hold its pipes.
 const LAST_OUTPUT: Duration = Duration::from_millis(200);
 
-type Stream = tokio::sync::mpsc::Sender<Vec<u8>>;
+type Stream = mpsc::Sender<Vec<u8>>;
 
 /// A command that a client asks the host to run.
 #[derive(Default, Deserialize)]
@@ -38,9 +39,14 @@ pub(crate) struct Exec {
     pub timeout_seconds: Option<u64>,
     /// A null unsets one.
     pub env: Option<HashMap<String, Option<String>>>,
-    /// It gets both outputs as they come, and the result then has neither.
+    pub keep_stdin_open: bool,
     #[serde(skip)]
-    pub stream: Option<Stream>,
+    pub stdin: Option<mpsc::Receiver<Vec<u8>>>,
+    /// Each gets that output as it comes, and the result then has none of it.
+    #[serde(skip)]
+    pub stdout: Option<Stream>,
+    #[serde(skip)]
+    pub stderr: Option<Stream>,
 }
 
 impl Exec {
@@ -53,19 +59,35 @@ impl Exec {
         }
     }
 
+    /// Refuses one that could not be run.
+    pub fn check(&self) -> Result<()> {
+        if self.argv.is_empty() {
+            return Err(Error::Invalid("argv is empty".to_owned()));
+        }
+        if self.seconds() > MOST_SECONDS {
+            return Err(Error::Invalid(format!(
+                "timeout_seconds is over the limit of {MOST_SECONDS}"
+            )));
+        }
+        Ok(())
+    }
+
+    fn seconds(&self) -> u64 {
+        self.timeout_seconds
+            .filter(|seconds| *seconds > 0)
+            .unwrap_or(DEFAULT_SECONDS)
+    }
+
     fn command(
         &self,
         folder: &Path,
         variables: &Variables,
         environment: &Environment,
     ) -> Result<Command> {
-        let (program, arguments) = self
-            .argv
-            .split_first()
-            .ok_or_else(|| Error::Invalid("argv is empty".to_owned()))?;
-        let mut command = Command::new(program);
+        self.check()?;
+        let mut command = Command::new(&self.argv[0]);
         command
-            .args(arguments)
+            .args(&self.argv[1..])
             .current_dir(folder)
             .env_clear()
             .envs(variables)
@@ -79,22 +101,18 @@ impl Exec {
         Ok(command)
     }
 
-    async fn run(&self, confined: Confined, environment: &Environment) -> Result<Executed> {
+    async fn run(mut self, confined: Confined, environment: &Environment) -> Result<Executed> {
         let Confined {
             mut command,
             keeper,
         } = confined;
-        let seconds = self
-            .timeout_seconds
-            .filter(|seconds| *seconds > 0)
-            .unwrap_or(DEFAULT_SECONDS);
-        if seconds > MOST_SECONDS {
-            return Err(Error::Invalid(format!(
-                "timeout_seconds is over the limit of {MOST_SECONDS}"
-            )));
-        }
+        let seconds = self.seconds();
         let mut child = match command
-            .stdin(Stdio::null())
+            .stdin(if self.stdin.is_some() {
+                Stdio::piped()
+            } else {
+                Stdio::null()
+            })
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
             .process_group(0)
@@ -118,8 +136,14 @@ impl Exec {
                 "the host cannot start another process".to_owned(),
             ));
         };
-        let (status, stdout, mut stderr) =
-            wait_for(&mut child, seconds, self.stream.as_ref()).await;
+        if let Some((mut pieces, mut pipe)) = self.stdin.take().zip(child.stdin.take()) {
+            tokio::spawn(async move {
+                while let Some(piece) = pieces.recv().await
+                    && pipe.write_all(&piece).await.is_ok()
+                {}
+            });
+        }
+        let (status, stdout, mut stderr) = wait_for(&mut child, &self).await;
         let exit_code = match status {
             Some(status) => {
                 warden.dismiss().await;
@@ -190,16 +214,39 @@ impl Warden {
 pub(crate) struct Executor {
     pub node: Arc<Node>,
     pub agents: Roster,
+    /// The ways into the seals of those that are running.
+    pub entrances: Mutex<Vec<(SessionId, Entrance)>>,
 }
 
 impl Executor {
+    fn entrances(&self) -> MutexGuard<'_, Vec<(SessionId, Entrance)>> {
+        let mut all = self
+            .entrances
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        all.retain(|(_, entrance)| entrance.is_open());
+        all
+    }
+
+    /// The ways into the seals of a session's commands, the newest first.
+    pub(crate) fn entrances_of(&self, id: SessionId) -> Vec<Entrance> {
+        let all = self.entrances();
+        let own = all.iter().rev().filter(|(session, _)| *session == id);
+        own.map(|(_, entrance)| entrance.clone()).collect()
+    }
+
     /// Runs a command in the session's seal, if it has one.
     pub(crate) async fn exec(
         &self,
-        exec: Exec,
+        mut exec: Exec,
         session: &SessionRecord,
         folder: &Path,
     ) -> Result<Executed> {
+        session.check_lifetime()?;
+        if let Some(end) = session.expires_at {
+            let left = end.0.saturating_sub(Time::now().0).div_ceil(1000);
+            exec.timeout_seconds = Some(exec.seconds().min(left.max(1)));
+        }
         let known = self.agents.find(Some(&session.agent))?;
         let launcher = &known.spec.launcher;
         let lent = self.node.shells.of(session.session_id);
@@ -216,8 +263,14 @@ impl Executor {
         let confined = launcher
             .confine(command, purpose, Role::Command, &others)
             .await;
-        exec.run(confined.map_err(Error::Unavailable)?, &environment)
-            .await
+        let confined = confined.map_err(Error::Unavailable)?;
+        let entrance = confined
+            .keeper
+            .as_ref()
+            .map(|keeper| keeper.entrance.clone());
+        self.entrances()
+            .extend(entrance.map(|entrance| (session.session_id, entrance)));
+        exec.run(confined, &environment).await
     }
 
     /// Codex's `command/exec`, for agents that have none.
@@ -288,8 +341,7 @@ impl Executor {
 /// Its end, unless the time ran out, and its two outputs.
 async fn wait_for(
     child: &mut Child,
-    seconds: u64,
-    stream: Option<&Stream>,
+    exec: &Exec,
 ) -> (Option<std::io::Result<ExitStatus>>, Vec<u8>, Vec<u8>) {
     let mut stdout = Vec::new();
     let mut stderr = Vec::new();
@@ -297,8 +349,8 @@ async fn wait_for(
     let status = {
         let reading = futures_util::future::maybe_done(async {
             tokio::join!(
-                read(pipes.0, &mut stdout, stream),
-                read(pipes.1, &mut stderr, stream)
+                read(pipes.0, &mut stdout, exec.stdout.as_ref()),
+                read(pipes.1, &mut stderr, exec.stderr.as_ref())
             )
         });
         tokio::pin!(reading);
@@ -306,7 +358,7 @@ async fn wait_for(
             tokio::select! { status = child.wait() => return status, () = reading.as_mut() => {} }
             child.wait().await
         };
-        let status = tokio::time::timeout(Duration::from_secs(seconds), waiting).await;
+        let status = tokio::time::timeout(Duration::from_secs(exec.seconds()), waiting).await;
         let _ = tokio::time::timeout(LAST_OUTPUT, reading).await;
         status
     };

@@ -1,6 +1,7 @@
 //! A seal's one way out. Its ports are opened in its own network and served by the host, which
 //! dials each connection anew, if the [`Gate`] lets it.
 
+pub(crate) mod entrance;
 mod gate;
 pub(crate) mod handover;
 mod proxy;
@@ -8,6 +9,7 @@ mod refusals;
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,7 +19,10 @@ use tokio::net::{TcpListener, TcpStream, UnixListener};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
+pub use self::entrance::Entrance;
+use self::entrance::Inside;
 pub use self::gate::Gate;
+use self::handover::Handed;
 pub use self::refusals::Refusals;
 
 /// The proxy's address inside. The kernel gives out no port this high, and few servers want it.
@@ -50,20 +55,32 @@ impl Door {
     }
 
     /// Waits for the seal's ports, and serves them for ever.
-    pub async fn serve(self, gate: Gate, refusals: Refusals) {
+    pub async fn serve(self, gate: Gate, refusals: Refusals, inside: Arc<Inside>) {
         let accepted = self.listener.accept().await;
         drop(self);
         let Ok((door, _)) = accepted else { return };
         let gate = Arc::new(gate);
         let mut ports = JoinSet::new();
-        while let Ok(Some(port)) = handover::receive(&door).await {
-            ports.spawn(serve_port(port, gate.clone(), refusals.clone()));
+        while let Ok(Some((kind, file))) = handover::receive(&door).await {
+            match kind {
+                Handed::Process => drop(inside.process.set(file)),
+                Handed::Socket => {
+                    drop(ports.spawn(serve_port(file, gate.clone(), refusals.clone())))
+                }
+            }
         }
         ports.join_all().await;
     }
 }
 
-async fn serve_port(port: TcpListener, gate: Arc<Gate>, refusals: Refusals) {
+async fn serve_port(port: OwnedFd, gate: Arc<Gate>, refusals: Refusals) {
+    let port = std::net::TcpListener::from(port);
+    let Ok(port) = port
+        .set_nonblocking(true)
+        .and_then(|()| TcpListener::from_std(port))
+    else {
+        return;
+    };
     let Ok(address) = port.local_addr() else {
         return;
     };

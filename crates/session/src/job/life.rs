@@ -91,8 +91,10 @@ pub enum Happening {
     /// No turn could begin, for a reason that may pass.
     NoModel(String),
     WaitIsOver,
-    /// The wait would last past its time limit.
-    OutOfTime(String),
+    /// The wait would last past its time limit, or its goal's budget is used up.
+    AtALimit(String),
+    /// Its goal is not reached, so the agent gets this message.
+    GoOn(String),
     /// The user wants the check run again.
     Recheck,
     /// Its check has passed, or it has none.
@@ -161,9 +163,14 @@ impl Job {
             (_, H::TurnBegan(message)) => self.begin_turn(message, now),
             (S::Running, H::TurnEnded(ending)) => self.after_turn(ending, now),
             (S::Starting, H::NoModel(reason)) => self.wait(&reason, None, now),
-            (S::Waiting { .. }, H::OutOfTime(reason)) => self.leave_unfinished(S::Limit {
-                reason: short(&reason),
-            }),
+            (stage, H::GoOn(message)) if stage == S::Checking || stage.has_ended() => {
+                self.start_on(&message)
+            }
+            (S::Waiting { .. } | S::Checking, H::AtALimit(reason)) => {
+                self.leave_unfinished(S::Limit {
+                    reason: short(&reason),
+                })
+            }
             (stage, H::Recheck) if stage.has_ended() => {
                 self.attempt.is_rechecked = true;
                 S::Checking
@@ -298,6 +305,10 @@ impl Job {
             tree,
             reason: short(reason),
         });
+        self.start_on(&message)
+    }
+
+    fn start_on(&mut self, message: &str) -> Stage {
         self.attempt = Attempt {
             message: Some(format!("{message:.LONGEST_MESSAGE$}")),
             ..Attempt::default()

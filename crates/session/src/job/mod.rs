@@ -40,6 +40,9 @@ pub struct Job {
     pub review_cost: f64,
     /// How long its turns have taken.
     pub seconds: f64,
+    /// Its session is a job only while its goal is active.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_for_a_goal: bool,
     /// Why the turn under way would be no finished one, if it ended now.
     #[serde(skip)]
     pub trouble: Option<Trouble>,
@@ -143,16 +146,16 @@ impl Job {
             .is_some_and(|changes| changes.files == 0)
     }
 
-    /// The job of a fork. It is judged in the same way, and merged only by hand.
-    #[must_use]
-    pub fn for_a_fork(&self) -> Self {
-        Self {
+    /// The job of a fork. It is judged in the same way, and merged only by hand. A goal does not come along.
+    pub fn for_a_fork(&self) -> Option<Self> {
+        let job = Self {
             plan: Plan {
                 merge: false,
                 after: Vec::new(),
                 ..self.plan.clone()
             },
             ..Self::default()
-        }
+        };
+        (!self.is_for_a_goal).then_some(job)
     }
 }

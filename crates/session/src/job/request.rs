@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Reviewer;
-use crate::{NewSession, Session, SessionId, ShellVariables};
+use crate::{NewSession, Session, SessionId, ShellVariables, TriggerMark};
 
 /// The request for a job, for several that race, or for a backlog of either.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -29,7 +29,7 @@ pub struct NewJob {
     pub merge: bool,
     /// It waits for these, and starts from their work.
     pub after: Vec<SessionId>,
-    /// The race's id, if the client chooses it. With the entrants' ids, it makes a repeat start nothing new.
+    /// With one, a repeat of the request starts nothing new. It is the race's id too.
     pub id: Option<uuid::Uuid>,
     /// Those of a local command.
     pub variables: Option<ShellVariables>,
@@ -38,6 +38,9 @@ pub struct NewJob {
     /// The name of the sender's token.
     #[serde(skip)]
     pub by: Option<String>,
+    /// The trigger that starts it.
+    #[serde(skip)]
+    pub trigger: Option<Box<TriggerMark>>,
 }
 
 /// One task of a backlog.

@@ -30,7 +30,7 @@ fn stages(plan: &str, steps: &str) -> String {
             "fail" => Happening::TurnEnded(TurnEnding::Failed(text())),
             "stop" => Happening::TurnEnded(TurnEnding::Interrupted),
             "wake" => Happening::WaitIsOver,
-            "late" => Happening::OutOfTime(text()),
+            "late" => Happening::AtALimit(text()),
             "recheck" => Happening::Recheck,
             "green" => Happening::Checked,
             "red" => Happening::Setback {

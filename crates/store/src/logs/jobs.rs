@@ -1,4 +1,5 @@
 //! The jobs that have not ended, by two columns that each commit keeps in step with the record.
+//! A session with queued input counts as one.
 
 use crossdex_session::{Result, SessionId, SessionRecord, Stage};
 
@@ -16,10 +17,12 @@ pub(super) fn columns(session: &SessionRecord) -> Vec<Cell> {
         .filter(|job| !job.stage.has_ended() && session.damage.is_none());
     let queued = job.filter(|job| job.stage == Stage::Queued);
     let first = queued.and_then(|job| job.plan.after.first());
-    cells![
-        job.map(|_| if queued.is_some() { QUEUED } else { UNDER_WAY }),
-        first.map(|first| first.session_id.to_string()),
-    ]
+    let has_input = session.next_queued().is_some() && session.damage.is_none();
+    let stage = match queued {
+        Some(_) => Some(QUEUED),
+        None => (job.is_some() || has_input).then_some(UNDER_WAY),
+    };
+    cells![stage, first.map(|first| first.session_id.to_string()),]
 }
 
 impl Logs {

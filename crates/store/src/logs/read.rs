@@ -66,7 +66,8 @@ impl Logs {
         self.0
             .rows(
                 Mode::Read,
-                "SELECT DISTINCT workspace FROM sessions WHERE substr(workspace, 1, length($1) + 1) <> $1 || '/'",
+                // Two ranges of the index, since `0` is the next sign after the slash.
+                "SELECT workspace FROM sessions WHERE workspace < $1 || '/' UNION SELECT workspace FROM sessions WHERE workspace >= $1 || '0'",
                 cells![folder],
                 |row| Ok(row.text()?.into()),
             )
@@ -78,7 +79,7 @@ impl Logs {
         self.0
             .count(
                 Mode::Read,
-                "SELECT id FROM sessions WHERE substr(workspace || '/', 1, length($1) + 1) = $1 || '/' LIMIT 2",
+                "SELECT id FROM sessions WHERE workspace = $1 OR (workspace >= $1 || '/' AND workspace < $1 || '0') LIMIT 2",
                 cells![folder],
             )
             .await
@@ -97,28 +98,28 @@ impl Logs {
             > 0)
     }
 
-    /// How many sessions there are, and those of them that have a run or an approval open.
-    pub async fn census(&self) -> Result<(u64, Vec<SessionRecord>)> {
-        self.0
-            .read(|sql| async move {
-                let count = sql
-                    .row(
-                        "SELECT count(*) FROM sessions WHERE tentative = 0",
-                        cells![],
-                    )
-                    .await?;
-                let select =
-                    format!("SELECT {SESSION_COLUMNS} FROM sessions WHERE open_from IS NOT NULL");
-                let mut open: Vec<_> = sql
-                    .rows(&select, cells![])
-                    .await?
-                    .iter_mut()
-                    .map(records::session)
-                    .collect::<Done<_>>()?;
-                open.retain(|session| session.activity != Activity::Idle);
-                Ok((count.map_or(Ok(0), |mut row| row.number())?, open))
-            })
-            .await
+    /// How many sessions are listed.
+    pub async fn count(&self) -> Result<u64> {
+        let select = "SELECT count(*) FROM sessions WHERE tentative = 0";
+        let mut counts = self
+            .0
+            .rows(Mode::Read, select, cells![], Row::number)
+            .await?;
+        Ok(counts.pop().unwrap_or(0))
+    }
+
+    /// The sessions that have a turn open.
+    pub async fn at_work(&self) -> Result<Vec<SessionRecord>> {
+        let select = format!("SELECT {SESSION_COLUMNS} FROM sessions WHERE open_from IS NOT NULL");
+        let read = |sql: Sql| async move {
+            let mut rows = sql.rows(&select, cells![]).await?;
+            rows.iter_mut()
+                .map(records::session)
+                .collect::<Done<Vec<_>>>()
+        };
+        let mut open = self.0.read(read).await?;
+        open.retain(|session| session.activity != Activity::Idle);
+        Ok(open)
     }
 
     /// Reads a page of the sessions that match.
@@ -303,6 +304,9 @@ pub(super) fn matches(session: &SessionRecord, query: &Query) -> bool {
         && query
             .parent_session_id
             .is_none_or(|parent| session.origin.parent() == Some(parent))
+        && query
+            .config_id
+            .is_none_or(|config| session.config_id == Some(config))
         && query
             .race_id
             .is_none_or(|race| session.race_id == Some(race))

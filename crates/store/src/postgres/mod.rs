@@ -24,12 +24,13 @@ use crate::sql::{Cell, Collector, LentConnection, Mode, Signal, Sql, ValueRows, 
 pub use self::url::PostgresUrl;
 
 /// Released ones never change.
-const MIGRATIONS: [&str; 5] = [
+const MIGRATIONS: [&str; 6] = [
     include_str!("v1.sql"),
     include_str!("v2.sql"),
     include_str!("v3.sql"),
     include_str!("v4.sql"),
     include_str!("v5.sql"),
+    include_str!("v6.sql"),
 ];
 const CONNECTIONS: usize = 8;
 const PROMPT_CONNECTIONS: usize = 3;

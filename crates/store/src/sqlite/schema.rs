@@ -10,12 +10,13 @@ use crate::fault::OpenError;
 
 /// A file's `user_version` is the number of these that it has been through. Released ones never
 /// change.
-const MIGRATIONS: [&str; 5] = [
+const MIGRATIONS: [&str; 6] = [
     include_str!("v1.sql"),
     include_str!("v2.sql"),
     include_str!("v3.sql"),
     include_str!("v4.sql"),
     include_str!("v5.sql"),
+    include_str!("v6.sql"),
 ];
 /// "CDEX"
 const APPLICATION_ID: i32 = 0x4344_4558;

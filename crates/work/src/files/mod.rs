@@ -13,7 +13,7 @@ mod switch;
 pub(crate) use self::apart::Snapshot;
 pub(crate) use self::checkout::{Checkout, Head, Operation, is_registered, top_of};
 pub use self::disk::delete_folder;
-pub(crate) use self::disk::{folder_for, make_folder, replace};
+pub(crate) use self::disk::{Stamp, folder_for, lock, make_folder, replace};
 pub(crate) use self::snapshot::{Files, Moment};
 pub(crate) use self::submodules::{submodules, unpublished_submodules};
 pub(crate) use self::switch::{Repository, Switch, Switched};

@@ -25,6 +25,7 @@ impl Invocation<'_> {
             session.name,
             folder.display()
         );
+        session.check_lifetime()?;
         let (program, arguments) = words.split_first().context("give a command after --")?;
         let mut command = Command::new(program);
         command.args(arguments).current_dir(folder);

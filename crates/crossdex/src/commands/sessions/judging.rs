@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use crossdex_session::{Content, Excerpt, Merge, MergeOutcome, Query, Session, Sessions};
+use crossdex_session::{Excerpt, Merge, MergeOutcome, Query, Session, Sessions, Turn};
 use serde_json::{Value, json};
 
 use super::Invocation;
@@ -126,8 +126,8 @@ impl Invocation<'_> {
                 format!("{into} has all of {name}'s work already.")
             }
             MergeOutcome::Resolving { files, .. } => format!(
-                "Nothing is merged yet. The agent is resolving {}. Next:\n  crossdex sessions wait {name} && crossdex sessions merge {name}",
-                files.join(", ")
+                "{} Next:\n  crossdex sessions wait {name} && crossdex sessions merge {name}",
+                MergeOutcome::resolving_in_words(files)
             ),
         };
         match merged.outcome {
@@ -160,10 +160,6 @@ impl Invocation<'_> {
             .excerpt(session.session_id, last_turn)
             .await?
             .turns;
-        let mut items = turns.into_iter().flat_map(|turn| turn.items).rev();
-        Ok(items.find_map(|item| match item.content {
-            Content::Message { text } if !text.trim().is_empty() => Some(text),
-            _ => None,
-        }))
+        Ok(turns.last().and_then(Turn::answer).map(str::to_owned))
     }
 }

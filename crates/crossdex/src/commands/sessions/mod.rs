@@ -4,6 +4,7 @@ pub(super) mod audience;
 pub(super) mod ending;
 mod exec;
 pub(super) mod following;
+mod forward;
 mod judging;
 mod moving;
 mod removing;
@@ -106,6 +107,7 @@ async fn carry_out(command: SessionsCommand, invocation: &Invocation<'_>) -> Res
         Merge(asked) => return invocation.merge_each(asked).await,
         Undo(asked) => invocation.undo(find(&asked.session).await?, asked).await,
         Push(asked) => invocation.push(find(&asked.session).await?, asked).await,
+        Forward(asked) => return invocation.forward(find(&asked.session).await?, asked).await,
         Path { session } => invocation.path(&find(&session).await?),
         Exec { session, command } => return invocation.exec(find(&session).await?, &command).await,
         Wait {

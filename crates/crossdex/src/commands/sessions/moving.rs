@@ -87,6 +87,7 @@ impl Invocation<'_> {
         let fork = Some(Fork {
             session_id: parent.session_id,
             before_run_id,
+            checkpoint_id: None,
         });
         self.announce(self.host.create(NewSession { name, fork, ..spec }).await?)
             .await

@@ -1,6 +1,6 @@
 //! How jobs did, as JSON or as tables.
 
-use crossdex_session::{Diff, NewJob, Session, SessionId, State, dollars};
+use crossdex_session::{Check, Diff, NewJob, Session, SessionId, State, dollars};
 use indexmap::IndexMap;
 use serde::Serialize;
 
@@ -97,9 +97,7 @@ impl Report {
     }
 
     fn row(&self) -> Vec<String> {
-        let verdict = self
-            .check_passed
-            .map(|has_passed| if has_passed { "passed" } else { "failed" });
+        let verdict = self.check_passed.map(Check::word_for);
         let lines = self.lines_added.zip(self.lines_removed);
         vec![
             or_dash(self.name.as_ref().or(self.task.as_ref())),

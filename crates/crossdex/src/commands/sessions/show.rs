@@ -1,8 +1,8 @@
 //! Sessions as text for a terminal.
 
 use crossdex_session::{
-    Approval, ApprovalKind, Item, Pending, Session, Snapshot, State, Time, Verdict, Worktree,
-    diff_of, visible,
+    Approval, ApprovalKind, Check, Item, Pending, Session, Snapshot, State, Time, Verdict,
+    Worktree, diff_of, visible,
 };
 use crossdex_setup::one_line;
 
@@ -80,13 +80,12 @@ fn row(session: &Session) -> Vec<String> {
         session.agent.clone(),
         or_dash(session.settings.model.as_ref()),
         session.state_with_marks(),
-        or_dash(session.verdict().map(|check| {
-            if check.has_passed() {
-                "passed"
-            } else {
-                "failed"
-            }
-        })),
+        or_dash(
+            session
+                .verdict()
+                .map(Check::has_passed)
+                .map(Check::word_for),
+        ),
         or_dash(changes.map(|changes| format!("+{} -{}", changes.added, changes.removed))),
         or_dash(
             unmerged.and_then(|changes| match changes.conflicts.is_empty() {

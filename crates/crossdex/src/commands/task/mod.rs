@@ -10,6 +10,7 @@ use crossdex_session::{DiffScope, Entrant, Session, Sessions, State};
 use crossdex_setup::tell;
 use futures_util::StreamExt;
 
+pub(super) use self::request::job_of;
 use super::sessions::audience::Audience;
 use super::sessions::ending::Ending;
 use super::sessions::following::{FOLLOWED_AT_ONCE, Follower};
@@ -33,7 +34,7 @@ struct Task<'t> {
 
 /// Runs the command.
 pub async fn task(arguments: TaskArguments) -> Result<ExitCode> {
-    let mut job = request::job_of(&arguments)?;
+    let mut job = job_of(&arguments)?;
     let host = connect(&arguments.host).await?;
     for name in &arguments.after {
         job.after.push(lookup::find(&host, name).await?.session_id);

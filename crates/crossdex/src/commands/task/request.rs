@@ -19,7 +19,7 @@ const LARGEST_IMAGE: u64 = 20 << 20;
 const SAY_WHAT_IS_AWAITED_AFTER: Duration = Duration::from_secs(2);
 
 /// The request, but for the jobs that it comes after.
-pub(super) fn job_of(arguments: &TaskArguments) -> Result<NewJob> {
+pub fn job_of(arguments: &TaskArguments) -> Result<NewJob> {
     let prompt = prompt_of(arguments)?;
     ensure!(
         !prompt.trim().is_empty() || !arguments.from.is_empty(),

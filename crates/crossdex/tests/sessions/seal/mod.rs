@@ -19,6 +19,14 @@ fn rig() -> Option<Rig> {
     Some(Rig::new(versions().first()?))
 }
 
+/// Starts the host with this script in place of bubblewrap.
+fn start_with_bwrap(rig: &mut Rig, script: &str) {
+    let stand_in = rig.scratch.script("bwrap", script);
+    let folder = stand_in.parent().unwrap().display();
+    let path = format!("{folder}:{}", std::env::var("PATH").unwrap());
+    rig.start_with(rig.serve_command().env("PATH", path));
+}
+
 /// Adds tables to the config file of a host that may be running.
 fn configure(rig: &Rig, tables: &str) {
     let file = "home/crossdex/config.toml";

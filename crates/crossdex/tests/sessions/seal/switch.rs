@@ -92,14 +92,7 @@ fn each_mode_means_the_same_for_codex_and_another_agent() {
 #[ignore = "needs real programs"]
 fn a_job_does_not_start_without_its_seal() {
     let Some(mut rig) = rig() else { return };
-    let broken = rig
-        .scratch
-        .script("bwrap", "echo 'no namespaces for you' >&2; exit 1");
-    let path = std::env::var("PATH").unwrap();
-    rig.start_with(rig.serve_command().env(
-        "PATH",
-        format!("{}:{path}", broken.parent().unwrap().display()),
-    ));
+    super::start_with_bwrap(&mut rig, "echo 'no namespaces for you' >&2; exit 1");
     let refused = rig.task(&["SAY hello"]);
     assert_eq!(refused.code, Some(1));
     assert_has(
@@ -129,7 +122,7 @@ fn a_job_does_not_start_without_its_seal() {
         &["[agents.codex] has `sandbox = true`"],
     );
 
-    std::fs::remove_file(broken).unwrap();
+    std::fs::remove_file(rig.scratch.path("bin/bwrap")).unwrap();
     assert_has(
         &rig.task(&["SAY hello"]).succeeded().stderr,
         &["sealed, workspace-write"],
@@ -146,17 +139,7 @@ fn codex_does_without_its_own_sandbox_where_that_cannot_be_made_inside() {
         "case \"$1 $2\" in '--unshare-user-try '*) exec {} --unshare-user --disable-userns \"$@\";; esac; exit 1",
         real.display()
     );
-    let folder = rig
-        .scratch
-        .script("bwrap", &script)
-        .parent()
-        .unwrap()
-        .to_owned();
-    let path = std::env::var("PATH").unwrap();
-    rig.start_with(
-        rig.serve_command()
-            .env("PATH", format!("{}:{path}", folder.display())),
-    );
+    super::start_with_bwrap(&mut rig, &script);
     for (mode, writes) in [("workspace-write", true), ("read-only", false)] {
         rig.task(&[
             "--sandbox",

@@ -175,16 +175,9 @@ fn a_cache_has_its_layer_under_an_older_bubblewrap_too() {
         "case \"$*\" in *--overlay*) exit 1;; esac; exec {} \"$@\"",
         real.display()
     );
-    let folder = rig
-        .scratch
-        .script("bwrap", &script)
-        .parent()
-        .unwrap()
-        .to_owned();
     rig.scratch.write("home/a,b:c/pip/kept", "kept");
     std::os::unix::fs::symlink("a,b:c", rig.scratch.path("home/.cache")).unwrap();
-    let path = format!("{}:{}", folder.display(), std::env::var("PATH").unwrap());
-    rig.start_with(rig.serve_command().env("PATH", path));
+    super::start_with_bwrap(&mut rig, &script);
     let before = rig.scratch.files("home/a,b:c");
     let check = "cd ~/.cache/pip && grep kept moved && rm moved";
     rig.task(&["--check", check, "RUN cd ~/.cache/pip; mv kept moved"])

@@ -11,7 +11,7 @@ use crossdex_session::{
 };
 use serde_json::Value;
 
-use super::{AgentLock, RETRY_AFTER, Supervisor, check_cost_can_be_kept, stop};
+use super::{AgentLock, RETRY_AFTER, Supervisor, busy, check_cost_can_be_kept, stop};
 use crate::sessions::shells;
 
 /// Just after a run starts and just before it ends, the agent knows no active turn.
@@ -59,6 +59,11 @@ impl Supervisor {
         {
             return Ok(run);
         }
+        let session = self.session().await?;
+        session.check_lifetime()?;
+        if input.needs_its_own_turn && session.activity != Activity::Idle {
+            return Err(busy(&session, "is working", "another turn"));
+        }
         let (input, mut turn) = turn_from(input, self.log.node.mask_for(self.log.id)).await?;
         if !held.as_ref().is_some_and(|agent| agent.is_alive())
             && self.log.room.lock().await.is_none()
@@ -102,6 +107,7 @@ impl Supervisor {
                 tip.push(draft);
             }
             tip.session.expect_check(input.check);
+            tip.session.trigger = input.trigger;
         };
         self.log
             .update(begin)
@@ -245,11 +251,17 @@ impl Supervisor {
                 Vec::from_iter(differences).join(", ")
             )));
         }
+        // A seal and an own login have their own copy, or write that file themselves.
+        let has_old_settings = !session.is_sealed()
+            && session.is_on_gateway()
+            && self.known(&session)?.spec.launcher.settings_changed_at()
+                != *self.settings_seen.borrow();
         let lacks_the_model = session
             .settings
             .model
             .is_some_and(|model| !agent.has_model(&model));
         let is_outdated = (model.is_some() && self.has_old_config.load(Ordering::Relaxed))
+            || has_old_settings
             || self.other_confinement().await?.is_some();
         if is_idle && !has_commands && (has_other_variables || lacks_the_model || is_outdated) {
             stop(held).await;

@@ -5,11 +5,14 @@ use std::time::Duration;
 
 use crossdex_agent::{Adapter, ModelChoice};
 use crossdex_session::{
-    Destination, Error, HostLimits, LimitReached, Limits, Result, SessionRecord, Time, Tip,
+    Body, Destination, Error, HostLimits, LimitKind, LimitReached, Limits, Result, SessionRecord,
+    Time, Tip, TriggerMark,
 };
 
 use super::Supervisor;
 
+/// The clock runs on while the machine sleeps, and a timer does not.
+const LOOK_AT_THE_CLOCK: Duration = Duration::from_secs(10);
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 
 /// A session's limits, and how its run stands to them.
@@ -18,6 +21,8 @@ pub(crate) struct RunLimits {
     pub session: String,
     pub own: Limits,
     pub by_default: Limits,
+    /// The trigger that began the run.
+    pub trigger: Option<Box<TriggerMark>>,
     /// `None` between runs.
     pub began: Option<Time>,
     /// The run under way may make no more requests.
@@ -93,6 +98,7 @@ impl Supervisor {
             session: tip.session.name.clone(),
             own: tip.session.limits,
             by_default: tip.session.default_limits(),
+            trigger: tip.session.trigger.clone(),
             began: tip.fold.run.as_ref().map(|run| run.started_at),
             reached: self.limit_reached(tip, repeats),
         };
@@ -139,6 +145,27 @@ impl Supervisor {
             }
             tokio::time::sleep(LOOK_EVERY * 4).await;
         }
+    }
+
+    /// Stops this agent with all its commands when the session's lifetime ends.
+    pub(super) async fn keep_lifetime(self: Arc<Self>, agent: Arc<dyn Adapter>, end: Time) {
+        while let Some(left @ 1..) = end.0.checked_sub(Time::now().0) {
+            tokio::select! {
+                () = agent.ended() => return,
+                () = tokio::time::sleep(Duration::from_millis(left).min(LOOK_AT_THE_CLOCK)) => {}
+            }
+        }
+        if let Ok(RunLimits {
+            began: Some(began),
+            session,
+            ..
+        }) = self.run_limits(0).await
+        {
+            self.note_limit(began, LimitReached::new(LimitKind::Lifetime, 0.0, &session));
+        }
+        let _ = self.stop().await;
+        let reason = "max_lifetime".to_owned();
+        let _ = self.log.append(None, Body::Paused { reason }).await;
     }
 
     /// Cancels each run that reaches a limit, for as long as this agent lives.

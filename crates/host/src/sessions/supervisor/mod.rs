@@ -7,12 +7,14 @@ mod history;
 mod inheriting;
 mod input;
 mod limits;
+mod queueing;
+mod rollback;
 mod undo;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use crossdex_agent::{Adapter, KnownAgent, Purpose, Ran, Roster, requests};
 use crossdex_session::Draft;
@@ -27,6 +29,7 @@ use tokio::sync::{Mutex, Notify, OwnedMutexGuard, watch};
 
 pub(crate) use self::history::can_forget_all_after;
 pub(crate) use self::limits::{RunLimits, check_cost_can_be_kept};
+pub(crate) use self::rollback::Point;
 use crate::sessions::log::Log;
 
 /// Holding this lock is the right to start, stop or instruct the agent.
@@ -42,6 +45,8 @@ pub(crate) struct Supervisor {
     pub last_sender: watch::Sender<Option<String>>,
     /// The providers have changed since the agent started.
     pub has_old_config: AtomicBool,
+    /// The time of the user's own settings that the agent started with.
+    settings_seen: watch::Sender<Option<SystemTime>>,
     /// Its place in the agent's own history.
     pub last_failed_patch: AtomicUsize,
     /// Held for each deed, and by whoever must go before the next.
@@ -49,6 +54,8 @@ pub(crate) struct Supervisor {
     /// The deed under way is one that the user has asked for.
     has_a_deed: AtomicBool,
     deed_called_off: Notify,
+    /// Held while the queue of input is read or changed.
+    queue: Mutex<()>,
     agent: Arc<Mutex<Option<Arc<dyn Adapter>>>>,
 }
 
@@ -61,10 +68,12 @@ impl Supervisor {
             idle_timeout,
             last_sender: watch::Sender::default(),
             has_old_config: AtomicBool::new(false),
+            settings_seen: watch::Sender::default(),
             last_failed_patch: AtomicUsize::new(0),
             deed: Mutex::default(),
             has_a_deed: AtomicBool::new(false),
             deed_called_off: Notify::new(),
+            queue: Mutex::default(),
             agent: Arc::default(),
         })
     }
@@ -107,7 +116,7 @@ impl Supervisor {
     pub async fn renew_checkpoint(&self, turn: &Turn) -> Result<()> {
         let _held = self.lock().await;
         let session = self.session().await?;
-        if session.activity == Activity::Idle && self.log.node.work_of(&session).is_in_git() {
+        if session.activity == Activity::Idle {
             self.log.checkpoints.end(&session, turn, None).await;
         }
         Ok(())
@@ -140,6 +149,7 @@ impl Supervisor {
         }
         stop(held).await;
         let session = self.session().await?;
+        session.check_lifetime()?;
         let known = self.known(&session)?;
         // A session whose model is gone must still start, so that its user can choose another.
         if let Err(error) = self.choose_model(None).await
@@ -161,6 +171,8 @@ impl Supervisor {
             self.log.update(|tip| tip.session.node = node).await?;
         }
         self.has_old_config.store(false, Ordering::Relaxed);
+        self.settings_seen
+            .send_replace(known.spec.launcher.settings_changed_at());
         let forks = matches!(
             session.unfinished,
             Some(Unfinished::Making | Unfinished::SharesThread)
@@ -171,6 +183,9 @@ impl Supervisor {
             .map_or(self.idle_timeout, Duration::from_secs);
         tokio::spawn(self.clone().stop_when_idle(agent.clone(), idle_timeout));
         tokio::spawn(self.clone().keep_limits(agent.clone()));
+        if let Some(end) = session.expires_at {
+            tokio::spawn(self.clone().keep_lifetime(agent.clone(), end));
+        }
         **held = Some(agent.clone());
         if !session.has_started || session.unfinished == Some(Unfinished::SharesThread) {
             self.log.update(note_start).await?;
@@ -268,6 +283,7 @@ impl Supervisor {
                 self.log.node.shells.return_to_the_tui(self.log.id);
                 self.prepare(&mut held, None).await.map(drop)
             }
+            "mcpServerStatus/list" => self.prepare(&mut held, None).await.map(drop).or(Ok(())),
             _ => Ok(()),
         };
         if let Err(error) = prepared {
@@ -319,6 +335,11 @@ impl Supervisor {
                 Duration::from_secs(seconds),
             )
             .await
+    }
+
+    /// The way into its agent's seal, if that is running.
+    pub async fn entrance(&self) -> Option<crossdex_seal::Entrance> {
+        self.lock().await.as_ref()?.entrance()
     }
 
     /// Starts the agent if it is not running.

@@ -5,7 +5,9 @@
 
 use std::sync::Arc;
 
-use crossdex_session::{Content, Error, Result, SessionRecord, Tip, Turn, Undo, Undoing, Undone};
+use crossdex_session::{
+    Body, Content, Draft, Error, Result, SessionRecord, Tip, Turn, Undo, Undoing, Undone,
+};
 use crossdex_work::Work;
 use serde::{Deserialize, Serialize};
 
@@ -20,12 +22,17 @@ const LONGEST_PREVIEW: usize = 72;
 
 /// What one undo took out of the conversation, kept so that it can be brought back.
 #[derive(Clone, Serialize, Deserialize)]
-struct TakenBack {
+pub(super) struct TakenBack {
     /// The id of the undo's checkpoint.
-    step: String,
+    pub step: String,
     /// The last run that stayed.
-    after: Option<String>,
-    turns: Vec<Turn>,
+    pub after: Option<String>,
+    pub turns: Vec<Turn>,
+    /// For a rollback: the step whose files it restores, and the turns that it brings back in place of those.
+    #[serde(default)]
+    pub restores: Option<String>,
+    #[serde(default)]
+    pub brought: Vec<Turn>,
 }
 
 impl Supervisor {
@@ -67,27 +74,37 @@ impl Supervisor {
                 ..Undone::default()
             })
         });
-        let mut undone = match on_the_files.await {
-            // It may have been cut short.
-            Err(error @ Error::Unavailable(_)) => return Err(error),
-            Err(refusal) => {
-                self.log.update(|tip| tip.session.undoing = None).await?;
-                return Err(refusal);
-            }
-            Ok(undone) => undone,
-        };
+        let mut undone = self.unless_refused(on_the_files.await).await?;
         undone.turns = taken.turns.iter().map(preview).collect();
         self.change_conversation(&mut held, taken, asked.redo)
             .await?;
         Ok(undone)
     }
 
-    async fn undos(&self, session: &SessionRecord) -> Result<Vec<TakenBack>> {
-        let read = |work: &Work| {
-            let bytes = std::fs::read(work.folder().join(UNDOS)).unwrap_or_default();
-            Ok(serde_json::from_slice(&bytes).unwrap_or_default())
-        };
+    /// Drops the undo under way if its work on the files was refused. After another failure that may be half done.
+    pub(super) async fn unless_refused<T>(&self, on_the_files: Result<T>) -> Result<T> {
+        if on_the_files
+            .as_ref()
+            .is_err_and(|error| !matches!(error, Error::Unavailable(_)))
+        {
+            self.log.update(|tip| tip.session.undoing = None).await?;
+        }
+        on_the_files
+    }
+
+    pub(super) async fn undos(&self, session: &SessionRecord) -> Result<Vec<TakenBack>> {
+        let read = |work: &Work| Ok(work.read_json(UNDOS).unwrap_or_default());
         self.log.node.on_work(session, read).await
+    }
+
+    pub(super) async fn keep_undo(&self, session: &SessionRecord, taken: TakenBack) -> Result<()> {
+        let mut undos = self.undos(session).await?;
+        undos.push(taken);
+        undos.drain(..undos.len().saturating_sub(MOST_UNDOS_KEPT));
+        self.log
+            .node
+            .on_work(session, move |work| work.write_json(UNDOS, &undos))
+            .await
     }
 
     /// Picks the turns to take back, and keeps them for a redo.
@@ -119,16 +136,10 @@ impl Supervisor {
             step: step.to_owned(),
             turns: history.split_off(kept),
             after: history.pop().map(|turn| turn.id),
+            restores: None,
+            brought: Vec::new(),
         };
-        let mut undos = self.undos(session).await?;
-        undos.push(taken.clone());
-        undos.drain(..undos.len().saturating_sub(MOST_UNDOS_KEPT));
-        let write = move |work: &Work| {
-            let json = serde_json::to_vec(&undos)
-                .map_err(|error| Error::Unavailable(error.to_string()))?;
-            work.write_record(UNDOS, &json)
-        };
-        self.log.node.on_work(session, write).await?;
+        self.keep_undo(session, taken.clone()).await?;
         Ok(taken)
     }
 
@@ -147,7 +158,10 @@ impl Supervisor {
         }
         let last = history.last().map(|turn| &turn.id);
         for taken in self.undos(session).await?.into_iter().rev() {
-            if taken.after.as_ref() == last && self.has_happened(session, &taken.step).await? {
+            if taken.after.as_ref() == last
+                && taken.brought.is_empty()
+                && self.has_happened(session, &taken.step).await?
+            {
                 return Ok(taken);
             }
         }
@@ -164,7 +178,7 @@ impl Supervisor {
     }
 
     /// Brings the conversation to where the files are. It does no harm to do that twice.
-    async fn change_conversation(
+    pub(super) async fn change_conversation(
         self: &Arc<Self>,
         held: &mut AgentLock,
         taken: TakenBack,
@@ -181,13 +195,22 @@ impl Supervisor {
         if !is_a_redo && has_them && self.go_back(held, first.clone()).await.is_err() {
             self.go_back_afresh(held, first).await?;
         }
-        let is_to_be_told = is_a_redo && !has_them && !taken.turns.is_empty();
-        if is_to_be_told {
+        let has_only_files = taken.restores.is_some() && taken.turns.is_empty();
+        let mut brought = if is_a_redo {
+            taken.turns
+        } else {
+            taken.brought
+        };
+        brought.retain(|turn| history.iter().all(|known| known.id != turn.id));
+        if !brought.is_empty() {
             stop(held).await;
         }
         let finish = |tip: &mut Tip| {
-            if is_to_be_told {
-                tip.replay(taken.turns.into_iter().flat_map(events_of));
+            if has_only_files {
+                tip.push(Draft::new(None, Body::files_rolled_back()));
+            }
+            if !brought.is_empty() {
+                tip.replay(brought.into_iter().flat_map(events_of));
                 start_afresh(tip);
             }
             tip.session.note_other_files();
@@ -207,7 +230,23 @@ impl Supervisor {
             return Ok(None);
         };
         let mut undos = self.undos(&session).await?.into_iter();
-        match undos.find(|taken| taken.step == *redoes.as_ref().unwrap_or(step)) {
+        let taken = undos.find(|taken| taken.step == *redoes.as_ref().unwrap_or(step));
+        if let Some(taken) = taken.as_ref().filter(|_| redoes.is_none())
+            && taken
+                .restores
+                .as_ref()
+                .is_some_and(|step| self.log.node.work_of(&session).is_a_copy(step))
+        {
+            // A copy is put back file by file, so the rest of them are now.
+            let restored = self.restore_files(&session, taken).await;
+            self.unless_refused(restored).await?;
+            self.change_conversation(&mut held, taken.clone(), false)
+                .await?;
+            return Ok(Some(
+                "a rollback was cut short, and is finished now".to_owned(),
+            ));
+        }
+        match taken {
             Some(taken) if self.has_happened(&session, step).await? => {
                 self.change_conversation(&mut held, taken, redoes.is_some())
                     .await?;

@@ -1,16 +1,40 @@
 //! A session's manifest, in DigitalOcean's YAML. A restriction that we cannot enforce is refused,
 //! never ignored.
 
+mod policy;
+mod tools;
+
 use std::collections::BTreeMap;
 
 use crossdex_session::Limits;
-use crossdex_session::{Environment, Error, HostRule, Permission, Result};
-use serde::Deserialize;
+use crossdex_session::{Environment, Error, HostRule, Place, Result};
 use serde_json::{Map, Value, json};
 
+use self::policy::Policy;
+pub(crate) use self::policy::Validation;
+use self::tools::Skill;
+pub(crate) use self::tools::private_url;
+
 pub(crate) const LARGEST: usize = 1 << 20;
-const RESTRICTIONS: [&str; 2] = ["max_lifetime", "policy_profile"];
-const WITHOUT_EFFECT: [&str; 15] = [
+const LONGEST_LIFETIME: u64 = 100 * 365 * 24 * 3600;
+const REDACTED: &str = "[redacted]";
+const KEYS: [&str; 14] = [
+    "name",
+    "harness",
+    "agent",
+    "model",
+    "env",
+    "secrets",
+    "repos",
+    "idle_timeout",
+    "max_lifetime",
+    "permissions",
+    "policy_profile",
+    "budget",
+    "egress",
+    "skills",
+];
+const WITHOUT_EFFECT: [&str; 13] = [
     "image",
     "entrypoint",
     "keep_warm",
@@ -18,8 +42,6 @@ const WITHOUT_EFFECT: [&str; 15] = [
     "description",
     "labels",
     "config",
-    "tools",
-    "skills",
     "mounts",
     "memory",
     "template",
@@ -29,6 +51,7 @@ const WITHOUT_EFFECT: [&str; 15] = [
 ];
 
 /// A description of a session, in DigitalOcean's form.
+#[derive(Default)]
 pub(crate) struct Manifest {
     pub name: Option<String>,
     pub agent: Option<String>,
@@ -36,10 +59,15 @@ pub(crate) struct Manifest {
     pub environment: Environment,
     pub repos: Vec<Repo>,
     pub idle_timeout_seconds: Option<u64>,
-    pub permission: Permission,
+    pub lifetime_seconds: Option<u64>,
+    /// It is read whole, and refused only by its `check`.
+    pub policy: Policy,
+    pub skills: Vec<Skill>,
     pub limits: Limits,
     /// With these the session is sealed, and reaches no others.
     pub egress: Option<Vec<HostRule>>,
+    /// It asks for an open network in so many words.
+    is_unrestricted: bool,
     pub warnings: Vec<String>,
 }
 
@@ -56,68 +84,125 @@ fn is_empty(value: &Value) -> bool {
     value.is_null() || *value == json!({}) || *value == json!([]) || value == ""
 }
 
-impl Manifest {
-    /// An error gives the place and does not quote it, as it may hold a secret.
-    pub fn from_yaml(bytes: &[u8]) -> Result<Self> {
-        let options = serde_saphyr::options! { strict_booleans: true };
-        match serde_saphyr::from_slice_with_options(bytes, options) {
-            Ok(Value::Object(members)) => Self::new(members),
-            Ok(_) => invalid("a manifest is a YAML mapping, such as `harness: codex`"),
-            Err(error) => {
-                let place = error
-                    .location()
-                    .map(|at| format!(", at line {} column {}", at.line(), at.column()));
-                invalid(format!(
-                    "the manifest is not valid YAML{}",
-                    place.unwrap_or_default()
-                ))
-            }
+/// A manifest's members, by their keys in small letters. An error gives the place and does not quote it, as it may hold a secret.
+pub(crate) fn members_of(yaml: &[u8]) -> Result<Map<String, Value>> {
+    if yaml.len() > LARGEST {
+        return invalid("a manifest may be at most 1 MiB");
+    }
+    let options = serde_saphyr::options! { strict_booleans: true };
+    match serde_saphyr::from_slice_with_options(yaml, options) {
+        Ok(Value::Object(members)) => flattened(members),
+        Ok(_) => invalid("a manifest is a YAML mapping, such as `harness: codex`"),
+        Err(error) => {
+            let place = error
+                .location()
+                .map(|at| format!(", at line {} column {}", at.line(), at.column()));
+            invalid(format!(
+                "the manifest is not valid YAML{}",
+                place.unwrap_or_default()
+            ))
         }
     }
+}
 
-    fn new(members: Map<String, Value>) -> Result<Self> {
-        let mut manifest = Self {
-            name: None,
-            agent: None,
-            model: None,
-            environment: Environment::default(),
-            repos: Vec::new(),
-            idle_timeout_seconds: None,
-            permission: Permission::Ask,
-            limits: Limits::default(),
-            egress: None,
-            warnings: Vec::new(),
-        };
-        for (key, value) in flattened(members)? {
-            manifest.take(&key.trim().to_lowercase(), &value)?;
+/// The same members, with no login in any repository's URL.
+pub(crate) fn without_logins(mut members: Map<String, Value>) -> Map<String, Value> {
+    fn redact(value: &mut Value) {
+        match value {
+            Value::String(text) => {
+                if let Some((scheme, rest)) = text.split_once("://")
+                    && let Some((login, place)) = rest.rsplit_once('@')
+                    && (scheme != "ssh" || login.contains(':'))
+                {
+                    *text = format!("{scheme}://{REDACTED}@{place}");
+                }
+            }
+            Value::Array(list) => list.iter_mut().for_each(redact),
+            Value::Object(members) => members.values_mut().for_each(redact),
+            _ => {}
+        }
+    }
+    members.get_mut("repos").map(redact);
+    members
+}
+
+/// A manifest's YAML with the value of no variable, secret or login.
+pub(crate) fn redacted(yaml: &str) -> String {
+    let mut members = without_logins(members_of(yaml.as_bytes()).unwrap_or_default());
+    for key in ["env", "secrets"] {
+        if let Some(value) = members.get_mut(key) {
+            let names = secret_values(value)
+                .ok()
+                .and_then(|all| all.as_object().cloned());
+            *value = names
+                .into_iter()
+                .flatten()
+                .map(|(name, _)| (name, REDACTED))
+                .collect();
+        }
+    }
+    serde_saphyr::to_string(&members).unwrap_or_default()
+}
+
+impl Manifest {
+    /// Reads one from its text.
+    pub fn from_yaml(yaml: &[u8]) -> Result<Self> {
+        Self::new(members_of(yaml)?)
+    }
+
+    /// Reads one from its members.
+    pub fn new(mut members: Map<String, Value>) -> Result<Self> {
+        let mut manifest = Self::default();
+        // They name secrets, and so come last.
+        let servers = members
+            .shift_remove("tools")
+            .filter(|value| !is_empty(value));
+        for (key, value) in &members {
+            manifest.take(key, value)?;
+        }
+        if let Some(servers) = servers {
+            manifest.environment.mcp_servers =
+                tools::servers(&servers, &manifest.environment.secrets)?;
+        }
+        if manifest
+            .environment
+            .variables()
+            .any(|(_, value)| value == REDACTED)
+        {
+            return invalid(format!(
+                "a variable or a secret has the value {REDACTED}; give each its real value again"
+            ));
         }
         Ok(manifest)
     }
 
+    /// Fits it for work that nobody watches, which is sealed. With no `egress` it reaches only its MCP servers.
+    pub fn leave_alone(&mut self, needs_its_seal: bool) {
+        let servers = self.environment.mcp_servers.iter();
+        let mut hosts: Vec<_> = servers
+            .filter_map(|server| HostRule::of_url(&server.url))
+            .collect();
+        if self.is_unrestricted {
+            hosts.push(HostRule {
+                place: Place::Anywhere,
+                port: None,
+            });
+        }
+        if needs_its_seal || !hosts.is_empty() {
+            self.egress.get_or_insert(hosts);
+        }
+    }
+
     fn take(&mut self, key: &str, value: &Value) -> Result<()> {
-        let is_known = [
-            "name",
-            "harness",
-            "agent",
-            "model",
-            "env",
-            "secrets",
-            "repos",
-            "idle_timeout",
-            "permissions",
-            "budget",
-            "egress",
-        ];
         match key {
-            _ if !is_known
-                .iter()
-                .chain(&RESTRICTIONS)
-                .chain(&WITHOUT_EFFECT)
-                .any(|known| *known == key) =>
-            {
+            _ if !KEYS.contains(&key) && !WITHOUT_EFFECT.contains(&key) => {
                 return invalid(format!("the manifest has the unknown key `{key:.60}`"));
             }
-            "egress" => self.egress = egress(value)?,
+            "egress" => {
+                self.egress = egress(value)?;
+                self.is_unrestricted =
+                    self.egress.is_none() && (value.is_string() || value["unrestricted"] == true);
+            }
             _ if is_empty(value) => {}
             "name" => self.name = Some(word(key, value)?),
             "harness" | "agent" => {
@@ -158,10 +243,14 @@ impl Manifest {
                     .map(repo)
                     .collect::<Result<_>>()?
             }
-            "idle_timeout" => self.idle_timeout_seconds = Some(idle_seconds(value)?),
-            "permissions" => self.permission = permission(value)?,
+            "idle_timeout" => self.idle_timeout_seconds = Some(seconds(key, value)?),
+            "max_lifetime" => {
+                self.lifetime_seconds = Some(seconds(key, value)?.min(LONGEST_LIFETIME))
+            }
+            "permissions" => self.policy = Policy::of(value)?,
+            "skills" => self.skills = tools::skills(value)?,
             "budget" => self.limits = budget(value)?,
-            _ if RESTRICTIONS.contains(&key) => return unenforceable(key),
+            "policy_profile" => return unenforceable(key),
             _ => self
                 .warnings
                 .push(format!("{key} has no effect on this host")),
@@ -177,7 +266,7 @@ fn unenforceable<T>(key: &str) -> Result<T> {
 }
 
 /// The manifest's members, with those of `metadata` last. doctl puts its --name there, which wins.
-fn flattened(mut members: Map<String, Value>) -> Result<Vec<(String, Value)>> {
+fn flattened(mut members: Map<String, Value>) -> Result<Map<String, Value>> {
     if members.contains_key("apiVersion") {
         return invalid(
             "a manifest has no `apiVersion` or `spec`; write its keys at the top, as in `harness: codex`",
@@ -188,7 +277,14 @@ fn flattened(mut members: Map<String, Value>) -> Result<Vec<(String, Value)>> {
         Some(Value::Object(metadata)) => metadata,
         Some(_) => return invalid("`metadata` is a mapping, such as `name: work`"),
     };
-    Ok(members.into_iter().chain(metadata).collect())
+    let mut flat = Map::new();
+    for (key, value) in members.into_iter().chain(metadata) {
+        let key = key.trim().to_lowercase();
+        if flat.insert(key.clone(), value).is_some() && key != "name" {
+            return invalid(format!("the manifest has the key `{key:.60}` twice"));
+        }
+    }
+    Ok(flat)
 }
 
 fn word(key: &str, value: &Value) -> Result<String> {
@@ -236,12 +332,31 @@ fn secret_values(secrets: &Value) -> Result<Value> {
     };
     let value_of = |(name, slot): (String, &Value)| match slot.get("value") {
         _ if !slot.is_object() => Ok((name, slot.clone())),
+        // The agent can read each of its secrets, and send it wherever it can reach.
+        _ if !restriction_in(slot).is_empty() => {
+            unenforceable(&format!("secrets.{name:.30}.{}", restriction_in(slot)))
+        }
         Some(value) if !value.is_null() => Ok((name, value.clone())),
         _ => invalid(format!(
             "secrets.{name:.60} has no `value`; this host keeps no secrets of its own to look it up in"
         )),
     };
     slots.into_iter().map(value_of).collect()
+}
+
+/// The first key of a secret's slot that would keep its value from the agent. Empty if it has none.
+fn restriction_in(slot: &Value) -> String {
+    let is_plain = |key: &str, value: &Value| match key {
+        "name" | "value" | "ref" | "provider" | "actor" => true,
+        "source" => value != "oauth",
+        "env" => value == true,
+        _ => false,
+    };
+    let mut members = tools::members(slot).into_iter();
+    members
+        .find(|(key, value)| !is_plain(key, value))
+        .map(|(key, _)| key)
+        .unwrap_or_default()
 }
 
 fn repo(value: &Value) -> Result<Repo> {
@@ -338,7 +453,7 @@ fn budget(value: &Value) -> Result<Limits> {
     Ok(limits)
 }
 
-fn idle_seconds(value: &Value) -> Result<u64> {
+fn seconds(key: &str, value: &Value) -> Result<u64> {
     let written = value
         .as_str()
         .and_then(|text| humantime::parse_duration(text.trim()).ok());
@@ -347,31 +462,16 @@ fn idle_seconds(value: &Value) -> Result<u64> {
         .or(written.map(|duration| duration.as_secs()))
     {
         Some(seconds @ 1..) => Ok(seconds),
-        _ => invalid("`idle_timeout` must be a time of a second or more, such as 10m"),
-    }
-}
-
-fn permission(value: &Value) -> Result<Permission> {
-    let Some(members) = value.as_object() else {
-        return invalid("`permissions` must be a mapping, such as `default: ask`");
-    };
-    let default = value
-        .get("default")
-        .map(|word| json!(word.as_str().unwrap_or_default().trim().to_lowercase()));
-    let Ok(default) = default.map_or(Ok(Permission::Ask), Permission::deserialize) else {
-        return invalid("`permissions.default` must be allow, ask or deny");
-    };
-    match members
-        .iter()
-        .find(|(key, value)| *key != "default" && !is_empty(value))
-    {
-        Some((key, _)) => unenforceable(&format!("permissions.{key}")),
-        None => Ok(default),
+        _ => invalid(format!(
+            "`{key}` must be a time of a second or more, such as 10m"
+        )),
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use crossdex_session::Permission;
+
     use super::*;
 
     #[test]
@@ -380,9 +480,12 @@ mod tests {
         let manifest = Manifest::from_yaml(text.as_bytes()).unwrap();
         assert_eq!(manifest.agent.as_deref(), Some("codex"));
         assert_eq!(manifest.name.as_deref(), Some("second"));
-        assert_eq!(manifest.permission, Permission::Deny);
+        assert_eq!(manifest.policy.default, Permission::Deny);
         assert_eq!(
-            Manifest::from_yaml(b"harness: codex").unwrap().permission,
+            Manifest::from_yaml(b"harness: codex")
+                .unwrap()
+                .policy
+                .default,
             Permission::Ask
         );
     }
@@ -394,6 +497,30 @@ mod tests {
             ("harness: codex\nagent: opencode", "different agents"),
             ("apiVersion: v1\nspec: {}", "`apiVersion`"),
             ("- codex", "mapping"),
+            ("egress: [a.test]\nEgress: unrestricted", "`egress` twice"),
+            (
+                "secrets: { KEY: { value: v, url: 'https://a.test' } }",
+                "secrets.KEY.url",
+            ),
+            (
+                "secrets: [{ name: KEY, value: v, env: false }]",
+                "secrets.KEY.env",
+            ),
+            ("tools: { bundle: b }", "tools.bundle"),
+            ("tools: [do.actions]", "do.actions"),
+            ("tools: [{ name: a, url: 'http://a.test' }]", "https://"),
+            (
+                "tools: [{ name: a, url: 'https://a.test', auth: { secretRef: KEY } }]",
+                "secret KEY",
+            ),
+            (
+                "skills: [{ name: ../up, description: d, instructions: i }]",
+                "`../up`",
+            ),
+            (
+                "permissions: { network: { default: deny } }",
+                "permissions.network",
+            ),
             ("harness: [", "line 1"),
         ] {
             let refusal = Manifest::from_yaml(text.as_bytes())

@@ -1,0 +1,72 @@
+CREATE TABLE triggers (
+    id TEXT PRIMARY KEY,
+    -- It rises with each new one.
+    number INTEGER NOT NULL UNIQUE,
+    -- In lower case. Null once it is deleted.
+    name TEXT UNIQUE,
+    kind TEXT NOT NULL,
+    status TEXT NOT NULL,
+    home TEXT,
+    -- Of an active schedule: its next firing, and when that was worked out.
+    due INTEGER,
+    planned INTEGER,
+    record TEXT NOT NULL
+) STRICT;
+CREATE INDEX triggers_by_due ON triggers (due);
+CREATE INDEX triggers_by_planned ON triggers (planned);
+
+-- What a trigger starts. It may be large, and seldom changes.
+CREATE TABLE targets (
+    trigger_id TEXT PRIMARY KEY REFERENCES triggers,
+    record TEXT NOT NULL
+) STRICT;
+
+CREATE TABLE executions (
+    id TEXT PRIMARY KEY,
+    trigger_id TEXT NOT NULL REFERENCES triggers,
+    number INTEGER NOT NULL,
+    status TEXT NOT NULL,
+    is_open INTEGER NOT NULL,
+    waits_for TEXT,
+    -- The node that moves it on.
+    holder TEXT REFERENCES nodes ON DELETE SET NULL,
+    record TEXT NOT NULL,
+    UNIQUE (trigger_id, number)
+) STRICT;
+CREATE INDEX open_executions ON executions (trigger_id, number) WHERE is_open = 1;
+CREATE INDEX executions_by_holder ON executions (holder);
+
+-- An execution's payload or output, until it expires.
+CREATE TABLE execution_texts (
+    execution_id TEXT NOT NULL REFERENCES executions ON DELETE CASCADE,
+    kind TEXT NOT NULL,
+    expires INTEGER NOT NULL,
+    data BLOB NOT NULL,
+    PRIMARY KEY (execution_id, kind)
+) STRICT;
+CREATE INDEX execution_texts_by_expiry ON execution_texts (expires);
+
+-- Each delivery and each time on a schedule that has fired, so that none does so twice.
+CREATE TABLE firings (
+    trigger_id TEXT NOT NULL REFERENCES triggers,
+    key TEXT NOT NULL,
+    execution_id TEXT NOT NULL,
+    PRIMARY KEY (trigger_id, key)
+) STRICT;
+
+-- The sessions whose cost counts for a trigger.
+CREATE TABLE trigger_threads (
+    thread TEXT NOT NULL,
+    trigger_id TEXT NOT NULL REFERENCES triggers,
+    added INTEGER NOT NULL,
+    PRIMARY KEY (thread, trigger_id)
+) STRICT;
+
+-- Saved manifests.
+CREATE TABLE configs (
+    id TEXT PRIMARY KEY,
+    number INTEGER NOT NULL UNIQUE,
+    -- In lower case.
+    name TEXT NOT NULL UNIQUE,
+    record TEXT NOT NULL
+) STRICT;
