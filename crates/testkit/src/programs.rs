@@ -20,13 +20,14 @@ pub const QWEN_PACKAGE: &str = "@qwen-code/qwen-code@0.24.4";
 pub const CODEX_ACP_PACKAGE: &str = "@agentclientprotocol/codex-acp@2.13.0";
 /// Those two need it, and Debian's is older.
 pub const NODE_PACKAGE: &str = "node@22.24.0";
-pub const PYTHON_PACKAGES: [&str; 8] = [
+pub const PYTHON_PACKAGES: [&str; 9] = [
     "anthropic==2.25.0",
     "google-genai==3.12.0",
     "openai-codex==0.173.0",
     "openresponses-types==2.4.0",
     "openai==3.76.1",
     "pydo==0.44.0",
+    "websockets==17.4",
     "ruff==0.14.0",
     "mypy==1.18.2",
 ];

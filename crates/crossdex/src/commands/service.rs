@@ -190,6 +190,10 @@ async fn install() -> Result<()> {
         variable("CROSSDEX_STORE").is_none(),
         "the service would not have CROSSDEX_STORE, and so would open another store; put `store` in the config file"
     );
+    ensure!(
+        variable("CROSSDEX_TOKEN").is_none(),
+        "the service would not have CROSSDEX_TOKEN, and so would refuse this shell's commands; unset it"
+    );
     MANAGER
         .check()
         .context("nothing was installed; `crossdex serve` can run under any other supervisor")?;

@@ -221,10 +221,14 @@ fn described_routes_exist_and_others_answer_501() {
                 );
             }
         }
-        let checkpoints = format!("/sessions/{}/checkpoints", rig.session("work"));
-        assert_eq!(
-            [&*checkpoints, "/triggers"].map(|path| rig.api("POST", path, &[], "{}").status()),
-            [501; 2]
-        );
+        let ingress = format!("/sessions/{}/ingress", rig.session("work"));
+        for path in [
+            &*ingress,
+            "/templates",
+            "/auth/github",
+            "/sessions/sandbox/sizes",
+        ] {
+            assert_eq!(rig.api("GET", path, &[], "").status(), 501, "{path}");
+        }
     });
 }

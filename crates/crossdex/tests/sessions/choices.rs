@@ -99,11 +99,6 @@ fn what_cannot_be_honoured_is_refused() {
             ),
             (
                 "thread/start",
-                json!({ "dynamicTools": [{ "name": "tool" }] }),
-                "dynamicTools",
-            ),
-            (
-                "thread/start",
                 json!({ "config": { "sandbox_workspace_write.network_access": false } }),
                 "cannot be set",
             ),

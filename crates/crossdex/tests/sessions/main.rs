@@ -17,6 +17,7 @@ mod digitalocean;
 mod durability;
 mod facade;
 mod faults;
+mod goals;
 mod growth;
 mod jobs;
 mod kills;

@@ -206,7 +206,9 @@ fn reply(body: &Value, begun: &Sender<SlowAnswer>) -> Reply {
     };
     let say = |text: &str| Reply::Stream(dialect.text(text) + &dialect.ending());
     let (typed, step) = progress(body);
-    match (typed.last().and_then(|text| text.split(' ').next()).unwrap_or_default(), step) {
+    let last = typed.last().map_or("", String::as_str);
+    match (last.trim_start_matches("Work towards this goal: ").split(' ').next().unwrap_or_default(), step) {
+        _ if last.starts_with("Go on towards this goal: SLOW then done") => say("It is so.\nGOAL: COMPLETE"),
         ("WORK", 0) => dialect.shell(if dialect == Dialect::Codex {
             "echo ran-$((6*7))"
         } else {

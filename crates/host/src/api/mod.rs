@@ -35,7 +35,12 @@ const LONGEST_SILENCE: Duration = Duration::from_secs(120);
 /// The API's routes, apart by what a token must be allowed.
 pub fn routes(host: Arc<Host>, address: Address) -> Routes {
     let description = async || {
-        Json(serde_saphyr::from_str::<Value>(include_str!("openapi.yaml")).unwrap_or_default())
+        // The file is our own, and has more aliases than the guard against strangers' files allows.
+        let options = serde_saphyr::options! { budget: None };
+        Json(
+            serde_saphyr::from_str_with_options::<Value>(include_str!("openapi.yaml"), options)
+                .unwrap_or_default(),
+        )
     };
     let open = Router::new()
         .route("/openapi.json", get(description))

@@ -75,7 +75,8 @@ paths:
                 permission: { enum: [allow, ask, deny], description: The answer to its approvals }
                 session_id: { type: string, format: uuid, description: "If there is a session with this id already, that one is given back and none is made" }
                 race_id: { type: string, format: uuid, description: The same for sessions that share one job }
-                fork: { description: "With another `agent`, this hands the conversation over", type: object, required: [session_id], properties: { session_id: *text, before_run_id: *text } }
+                fork: { description: "With another `agent`, this hands the conversation over", type: object, required: [session_id], properties: { session_id: *text, before_run_id: *text, checkpoint_id: *text } }
+                config_id: { type: string, format: uuid, description: "With only a name, it makes a session from a saved config" }
       responses: &wrapped
         "200": { description: The session, content: { application/json: { schema: { type: object, properties: { session: *session } } } } }
         default: *error
@@ -254,13 +255,14 @@ paths:
     parameters: *ofSession
     post:
       summary: Run a command in the workspace, and get its exit_code, stdout and stderr
+      parameters: [{ name: stream, in: query, schema: { enum: ["1"] }, description: "Answer in the server-sent events started, stdout, stderr, and exit or error" }]
       requestBody:
         content:
           application/json:
             schema:
               type: object
               required: [argv]
-              properties: { argv: { type: array, items: *text }, workdir: *text, timeout_seconds: { type: integer, default: 60, maximum: 3600 } }
+              properties: { argv: { type: array, items: *text }, workdir: *text, keep_stdin_open: *flag, timeout_seconds: { type: integer, default: 60, maximum: 3600 } }
       responses: *object
   /sessions/{id}/workspace/upload:
     parameters: *ofSession
@@ -308,12 +310,169 @@ paths:
   /sessions/{id}/workspace/transfers/{transfer}/cancel:
     parameters: *ofTransfer
     post: { summary: Give it up, responses: *object }
+  /sessions/{id}/sandbox/exec/{exec}/stdin:
+    parameters: [*id, { name: exec, in: path, required: true, schema: { type: string } }]
+    post:
+      summary: "Give a streamed command its input. A piece that it has had is passed over, so it can be sent again"
+      requestBody: { content: { application/json: { schema: { type: object, required: [offset], properties: { offset: { type: integer }, data: { type: string, contentEncoding: base64 }, eof: { type: boolean } } } } } }
+      responses: { "200": { $ref: "#/components/responses/Object" }, default: *error }
+  /sessions/{id}/port-forward/{port}:
+    parameters: [*id, { name: port, in: path, required: true, schema: { type: string } }]
+    get:
+      summary: "One TCP connection into a sealed session's network, in binary frames"
+      responses: { "101": { description: A WebSocket }, default: *error }
+  /sessions/{id}/goal:
+    parameters: *ofSession
+    post:
+      summary: "Set, change or clear its goal. A token_budget of 0 lifts that"
+      requestBody: { content: { application/json: { schema: { type: object, properties: { objective: { type: string }, status: { enum: [active, paused, blocked, complete] }, token_budget: { type: integer }, clear: { type: boolean } } } } } }
+      responses: { "200": { $ref: "#/components/responses/Object" }, default: *error }
+  /sessions/{id}/queue:
+    parameters: *ofSession
+    post:
+      summary: "Read or change its queue of input"
+      requestBody: { content: { application/json: { schema: { type: object, required: [action], properties: { action: { enum: [list, add, update, delete, reorder, start] }, input: { type: object }, id: { type: string }, ids: { type: array, items: { type: string } } } } } } }
+      responses: { "200": { $ref: "#/components/responses/Object" }, default: *error }
+  /sessions/{id}/checkpoints:
+    parameters: *ofSession
+    get:
+      summary: "Its checkpoints, the newest first"
+      parameters: [{ $ref: "#/components/parameters/PageSize" }, { $ref: "#/components/parameters/PageToken" }]
+      responses: { "200": { $ref: "#/components/responses/Object" }, default: *error }
+    post:
+      summary: "Make a checkpoint of its files and its conversation"
+      requestBody: { content: { application/json: { schema: { type: object, properties: { label: { type: string } } } } } }
+      responses: { "200": { $ref: "#/components/responses/Object" }, default: *error }
+  /sessions/{id}/checkpoints/{checkpoint}:
+    parameters: [*id, { name: checkpoint, in: path, required: true, schema: { type: string } }]
+    get:
+      summary: "Show a checkpoint"
+      responses: { "200": { $ref: "#/components/responses/Object" }, default: *error }
+    delete:
+      summary: "Delete a checkpoint"
+      responses: { "200": { $ref: "#/components/responses/Object" }, default: *error }
+  /sessions/{id}/checkpoints/{checkpoint}/rollback:
+    parameters: [*id, { name: checkpoint, in: path, required: true, schema: { type: string } }]
+    post:
+      summary: "Put its files and its conversation back"
+      responses: { "200": { $ref: "#/components/responses/Object" }, default: *error }
+  /sessions/{id}/fork:
+    parameters: *ofSession
+    post:
+      summary: "Make sessions with copies of its files and its conversation"
+      requestBody: { content: { application/json: { schema: { type: object, properties: { count: { type: integer, minimum: 1, maximum: 4 }, from_checkpoint_id: { type: string } } } } } }
+      responses: { "200": { $ref: "#/components/responses/Object" }, default: *error }
+  /sessions/policy/validate:
+    post:
+      summary: "Say how much of a manifest's permissions this host can enforce"
+      requestBody: { content: { application/x-yaml: { schema: { $ref: "#/components/schemas/Manifest" } } } }
+      responses: { "200": { $ref: "#/components/responses/Object" }, default: *error }
+  /configs:
+    get:
+      summary: "List saved configs"
+      parameters: [{ $ref: "#/components/parameters/PageSize" }, { $ref: "#/components/parameters/PageToken" }, { name: search, in: query, schema: { type: string } }]
+      responses: { "200": { $ref: "#/components/responses/Object" }, default: *error }
+    post:
+      summary: "Save a manifest under a name"
+      requestBody: { content: { application/json: { schema: { type: object, required: [name, manifest_yaml], properties: { name: { type: string }, manifest_yaml: { type: string } } } } } }
+      responses: { "201": { $ref: "#/components/responses/Object" }, default: *error }
+  /configs/{id}:
+    parameters: *ofSession
+    get:
+      summary: "Show a config, without its secrets"
+      responses: { "200": { $ref: "#/components/responses/Object" }, default: *error }
+    delete:
+      summary: "Delete it. One with sessions gets a 409"
+      responses: *done
+  /configs/{id}/clone:
+    parameters: *ofSession
+    post:
+      summary: "Copy it. Each secret must be given anew"
+      requestBody: { content: { application/json: { schema: { type: object, required: [name], properties: { name: { type: string }, secrets: { type: object, additionalProperties: { type: string } } } } } } }
+      responses: { "201": { $ref: "#/components/responses/Object" }, default: *error }
+  /configs/{id}/sessions:
+    parameters: *ofSession
+    get:
+      summary: "The sessions that are from it"
+      parameters: [{ $ref: "#/components/parameters/PageSize" }, { $ref: "#/components/parameters/PageToken" }, { name: status, in: query, schema: { type: string } }]
+      responses: { "200": { $ref: "#/components/responses/Object" }, default: *error }
+  /triggers:
+    get:
+      summary: "List triggers"
+      parameters: [{ $ref: "#/components/parameters/PageSize" }, { $ref: "#/components/parameters/PageToken" }, { name: kind, in: query, schema: { type: string } }, { name: status, in: query, schema: { type: string } }]
+      responses: { "200": { $ref: "#/components/responses/Object" }, default: *error }
+    post:
+      summary: "Add a trigger. Only this reply has its webhook_secret"
+      requestBody: { content: { application/json: { schema: { $ref: "#/components/schemas/Trigger" } } } }
+      responses: { "201": { $ref: "#/components/responses/Object" }, default: *error }
+  /triggers/reusable-sessions:
+    get:
+      summary: "The paused sessions"
+      parameters: [{ $ref: "#/components/parameters/PageSize" }, { $ref: "#/components/parameters/PageToken" }]
+      responses: { "200": { $ref: "#/components/responses/Object" }, default: *error }
+  /triggers/by-session/{id}:
+    parameters: *ofSession
+    get:
+      summary: "The trigger that has started or reuses a session"
+      responses: { "200": { $ref: "#/components/responses/Object" }, default: *error }
+  /triggers/{id}:
+    parameters: *ofSession
+    get:
+      summary: "Show a trigger"
+      responses: { "200": { $ref: "#/components/responses/Object" }, default: *error }
+    patch:
+      summary: "Change, pause or resume it"
+      requestBody: { content: { application/json: { schema: { $ref: "#/components/schemas/Trigger" } } } }
+      responses: { "200": { $ref: "#/components/responses/Object" }, default: *error }
+    delete:
+      summary: "Delete it, and leave its sessions"
+      responses: *done
+  /triggers/{id}/rotate-secret:
+    parameters: *ofSession
+    post:
+      summary: "Make a new secret"
+      parameters: [{ name: grace_period_seconds, in: query, schema: { type: integer } }]
+      responses: { "200": { $ref: "#/components/responses/Object" }, default: *error }
+  /triggers/{id}/webhook:
+    parameters: *ofSession
+    post:
+      summary: "A signed delivery. The reply has its execution_id, or is empty if it was passed over"
+      security: []
+      responses: { "202": { $ref: "#/components/responses/Object" }, default: *error }
+  /triggers/{id}/executions:
+    parameters: *ofSession
+    get:
+      summary: "Its executions, the newest first"
+      parameters: [{ $ref: "#/components/parameters/PageSize" }, { $ref: "#/components/parameters/PageToken" }, { name: status, in: query, schema: { type: string } }]
+      responses: { "200": { $ref: "#/components/responses/Object" }, default: *error }
+    post:
+      summary: "Run it now"
+      requestBody: { content: { application/json: { schema: { type: object, properties: { payload: { type: string } } } } } }
+      responses: { "202": { $ref: "#/components/responses/Object" }, default: *error }
+  /triggers/{id}/executions/{execution}:
+    parameters: [*id, { name: execution, in: path, required: true, schema: { type: string } }]
+    get:
+      summary: "An execution, with its payload and output_text"
+      responses: { "200": { $ref: "#/components/responses/Object" }, default: *error }
+  /triggers/{id}/executions/{execution}/cancel:
+    parameters: [*id, { name: execution, in: path, required: true, schema: { type: string } }]
+    post:
+      summary: "Cancel it, and its jobs"
+      parameters: [{ name: force, in: query, schema: { type: boolean } }]
+      responses: { "200": { $ref: "#/components/responses/Object" }, default: *error }
+  /webhook-providers:
+    get:
+      summary: "The senders whose signatures are known"
+      responses: { "200": { $ref: "#/components/responses/Object" }, default: *error }
 components:
   securitySchemes:
     token: { type: http, scheme: bearer }
   parameters:
     Session: { name: id, in: path, required: true, schema: { type: string, format: uuid } }
+    PageSize: { name: page_size, in: query, schema: { type: integer, default: 50, maximum: 200 } }
+    PageToken: { name: page_token, in: query, schema: { type: string } }
   responses:
+    Object: { description: Done, content: { application/json: { schema: { type: object } } } }
     Error:
       description: What went wrong, in both of DigitalOcean's shapes
       content:
@@ -372,6 +531,9 @@ components:
         has_started: { type: boolean, description: Its agent has been started at least once }
         abilities: { type: object, additionalProperties: { type: boolean }, description: What its agent can do }
         race_id: *text
+        config_id: { type: string, format: uuid }
+        expires_at: { type: string, format: date-time, description: The end of its max_lifetime }
+        goal: { type: object, description: "Its objective, status, token_budget and tokens_used" }
         retrying: { type: string, description: Why the turn gets no answer from its model just now }
         matching_line: *text
         damage: { type: string, description: Why it can only be read and deleted }
@@ -391,8 +553,28 @@ components:
         secrets: { type: [object, array] }
         repos: { type: array, items: { type: [string, object], properties: { url: *text, ref: *text } } }
         idle_timeout: *text
+        max_lifetime: { type: string }
+        egress: { type: [string, object, array] }
+        tools: { type: [array, object], description: "MCP servers, each with name, url, auth and tools" }
+        skills: { type: array, items: { type: object, required: [name, description, instructions] } }
         budget: { type: object, properties: { maxCostUSD: { type: number }, maxSteps: { type: integer }, maxWallClockSeconds: { type: number } } }
         permissions: { type: object, properties: { default: { enum: [allow, ask, deny] } } }
+    Trigger:
+      type: object
+      properties:
+        name: { type: string }
+        kind: { enum: [cron, webhook] }
+        status: { enum: [active, paused], description: Only in a change }
+        cron: { type: object, required: [cron_expr, timezone], properties: { cron_expr: { type: string }, timezone: { type: string } } }
+        webhook: { type: object, properties: { provider: { enum: [github, gitlab, custom] }, when: { type: object, description: The value that each dotted path of a delivery must have } } }
+        session_mode: { enum: [fresh, reuse] }
+        prompt_template: { type: string }
+        session_template: { type: string, description: "A manifest, for fresh" }
+        bound_session_id: { type: string, format: uuid, description: For reuse }
+        job: { type: object, description: "In place of those four, the request of POST /jobs. Only when it is added" }
+        output: { type: object, properties: { mode: { enum: [none, slack] }, slack: { type: object, properties: { webhook_url: { type: string } } } } }
+        daily_cost: { type: [number, string] }
+        daily_runs: { type: [number, string] }
     Event:
       type: object
       required: [type, data]

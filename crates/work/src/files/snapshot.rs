@@ -34,6 +34,8 @@ pub(crate) struct Files {
     pub(super) copied: BTreeSet<Name>,
     /// It is a job's worktree, where every new file is work.
     pub(super) is_a_worktree: bool,
+    /// It is a manifest's workspace, where every new file is work too.
+    is_the_hosts: bool,
     _lock: File,
 }
 
@@ -65,6 +67,7 @@ impl Files {
             Some(inner) if is_a_home && worktree.is_none() && !inner.is_empty() => inner,
             _ => ".",
         };
+        let is_the_hosts = worktree.is_none() && root.starts_with(state);
         let state = state.strip_prefix(root).ok().map(Path::to_owned);
         let copied = worktree.iter().flat_map(|worktree| &worktree.copied);
         Ok(Self {
@@ -73,6 +76,7 @@ impl Files {
             state,
             copied: copied.map(Name::from).collect(),
             is_a_worktree: worktree.is_some(),
+            is_the_hosts,
             checkout,
             folder,
             _lock: lock,
@@ -237,7 +241,7 @@ impl Files {
 
     /// Whether an untracked file goes into the snapshot. One of the user's that does not becomes a bystander.
     fn is_work(&mut self, name: &Name, moment: Moment) -> bool {
-        if self.notes.touched.contains(name) {
+        if self.is_the_hosts || self.notes.touched.contains(name) {
             return true;
         }
         if moment == Moment::BetweenTurns && !self.is_a_worktree {

@@ -1,7 +1,9 @@
 //! Jobs from the command to their end, with a scripted agent, real git and the real seal.
 
+mod clock;
 mod landing;
 mod queue;
+mod triggers;
 mod verdicts;
 mod whole;
 

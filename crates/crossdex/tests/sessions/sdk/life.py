@@ -1,12 +1,8 @@
 """A session's whole life through DigitalOcean's SDK."""
 
-import sys
-
-import pydo
 from azure.core.exceptions import ResourceNotFoundError
+from common import agents
 
-url, token = sys.argv[1:]
-agents = pydo.Client(token=token, endpoint=url, agents_endpoint=url).agents
 session = agents.start("name: from-sdk\nharness: codex\n").wait_until_ready()
 
 first = session.run("apple")
