@@ -9,8 +9,9 @@ use async_trait::async_trait;
 use crossdex_agent::{AgentSpec, Roster, described_in};
 use crossdex_session::{
     Agent, Body, Checkpoint, CheckpointCommand, CheckpointKind, Command, Entrant, Error,
-    EventStream, Excerpt, Fork, Import, Level, Model, NewCheckpoint, NewJob, NewSession, Page,
-    Query, Read, Reply, Result, Session, SessionId, Sessions, Snapshot, Trouble, Variables,
+    EventStream, Excerpt, Fork, HostRule, Import, Level, Limits, Model, NewCheckpoint, NewJob,
+    NewSession, Page, Query, Read, Reply, Result, Session, SessionId, Sessions, Snapshot, Trouble,
+    Variables,
 };
 use crossdex_store::{Member, OpenError, Store};
 use futures_util::FutureExt;
@@ -66,6 +67,18 @@ pub enum RunNote {
     ChangedRequest(String),
     /// A patch did not apply. `place` is the same in each try of one request.
     FailedPatch { place: usize, complaint: String },
+}
+
+/// What the host and a project give a job.
+#[derive(Default)]
+pub struct Defaults {
+    pub check: Option<String>,
+    pub retries: Option<u32>,
+    pub hosts: Vec<HostRule>,
+    /// Those of a model that has a price.
+    pub limits: Limits,
+    /// The project has settings, and its user has not trusted it.
+    pub is_file_ignored: bool,
 }
 
 /// The front of this crate. Each of its parts owns its state, and a clone shares them.
@@ -282,6 +295,28 @@ impl Host {
     /// The folder of a session that names none.
     pub fn default_workspace(&self) -> &Path {
         &self.lifecycle.workspace
+    }
+
+    /// What a job in this folder has unless it is given something else.
+    pub fn defaults_for(&self, folder: &Path) -> Result<Defaults> {
+        let (project, job) = crossdex_work::job_of_project(folder)?;
+        let (_, openings) = crossdex_work::openings_of_project(folder)?;
+        let mut defaults = Defaults {
+            limits: self
+                .node
+                .limits
+                .get()
+                .in_force(Limits::by_default(true, true), Limits::default()),
+            ..Defaults::default()
+        };
+        if (self.lifecycle.is_trusted)(project) {
+            defaults.check = job.check;
+            defaults.retries = job.retries;
+            defaults.hosts = openings.hosts;
+        } else {
+            defaults.is_file_ignored = !job.is_empty() || !openings.hosts.is_empty();
+        }
+        Ok(defaults)
     }
 
     /// Adds a note to the session's run, if that is under way on this node.

@@ -15,7 +15,7 @@ mod triggers;
 mod workspace;
 
 pub use api::{Address, routes};
-pub use host::{Host, Options, RunNote};
+pub use host::{Defaults, Host, Options, RunNote};
 pub use sessions::node::{Alert, AlertKind, Figures, RunTotals, SharedLimits};
 pub use triggers::{TriggerNotice, Triggers};
 pub use workspace::reserve::release_reserve;

@@ -117,6 +117,7 @@ impl Sessions for CallersSessions {
                     self.sign(input);
                 }
             }
+            Command::Merge(merge) => merge.by = Some(self.caller.name.clone()),
             Command::Goal(change) => change.by = Some(self.caller.name.clone()),
             Command::Answer { answer, .. } => answer.by = Some(self.caller.name.clone()),
             _ => {}

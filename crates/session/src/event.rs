@@ -20,6 +20,7 @@ const OUTPUT: &str = "output";
 const GOAL: &str = "goal";
 const QUEUE: &str = "queue";
 /// The files have gone back to a checkpoint, and no turn with them.
+const CHECK_BEGINS: &str = "check_begins";
 const FILES_ROLLED_BACK: &str = "files_rolled_back";
 
 /// One entry of a session's log.
@@ -303,6 +304,21 @@ impl Body {
             .iter()
             .any(|state| name == state.name());
         self.state_in_words().filter(|_| goes_on)
+    }
+
+    /// The first line of a check's output, which has its command.
+    pub fn start_of_check(command: &str) -> Self {
+        Self::marked(
+            Level::INFO,
+            format!("$ {command}"),
+            OUTPUT,
+            CHECK_BEGINS.into(),
+        )
+    }
+
+    /// Whether it is such a line.
+    pub fn is_start_of_check(&self) -> bool {
+        matches!(self, Self::Log { fields, .. } if fields.get(OUTPUT).is_some_and(|mark| mark == CHECK_BEGINS))
     }
 
     /// What a check or a reviewer has said, if it is that.

@@ -10,6 +10,7 @@ mod error;
 mod event;
 mod fold;
 mod goal;
+mod group;
 mod hosts;
 mod job;
 pub mod lenient;
@@ -51,6 +52,7 @@ pub use event::{
 };
 pub use fold::{Activity, Change, Fold, RunCounts};
 pub use goal::{Goal, GoalChange, GoalStatus};
+pub use group::Group;
 pub use hosts::{HostRule, Place};
 pub use job::{
     Attempt, Changes, Entrant, Happening, Job, NewJob, Plan, Predecessor, Rejected, Review,
@@ -88,6 +90,6 @@ pub use variables::{Lender, ShellVariables, Variables};
 pub use view::{Session, dollars};
 pub use wire::{Frame, PREFIXES, SessionId, Time};
 pub use work::{
-    Check, Diff, DiffScope, FileDiff, Merge, MergeOutcome, Merged, NewWorktree, Push, Pushed,
-    Removal, Removed, Undo, Undone, Worktree,
+    Check, Diff, DiffScope, FileDiff, FileVersion, Merge, MergeOutcome, Merged, NewWorktree, Push,
+    Pushed, Removal, Removed, Undo, Undone, Worktree,
 };

@@ -20,6 +20,17 @@ pub fn check(name: &str) -> Result<()> {
     }
 }
 
+/// Whether nobody has chosen this name.
+pub fn is_made_up(name: &str, id: SessionId, race: Option<uuid::Uuid>) -> bool {
+    made_up(id).iter().any(|own| own == name)
+        || race.is_some_and(|race| name.starts_with(&of_race(race)))
+}
+
+/// How the names of a race's entrants start, if nobody has chosen one.
+pub fn of_race(race: uuid::Uuid) -> String {
+    format!("race-{:.4}", race.to_string())
+}
+
 /// The short one, and one for when that is taken.
 pub fn made_up(id: SessionId) -> [String; 2] {
     [4, 12].map(|digits| format!("session-{:.digits$}", id.simple().to_string()))

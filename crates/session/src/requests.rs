@@ -111,6 +111,9 @@ pub struct Query {
     pub parent_session_id: Option<SessionId>,
     pub config_id: Option<uuid::Uuid>,
     pub archived: Option<bool>,
+    pub group: Option<crate::Group>,
+    /// Part of the name of its project's folder.
+    pub folder: Option<String>,
     /// Only sessions that have had a run.
     pub used: Option<bool>,
 }

@@ -3,7 +3,7 @@
 use crate::event::CUT_SHORT;
 use crate::{
     Activity, Body, Changes, Check, Event, Happening, Job, LimitKind, Review, SessionRecord, Stage,
-    State, Status, Time, Trouble, TurnEnding, TurnStatus, failure_code,
+    State, Status, Time, Trouble, TurnEnding, TurnStatus, Verdict, failure_code,
 };
 
 /// The key of each input that the host sends for a job starts so.
@@ -115,17 +115,16 @@ impl SessionRecord {
         marks.fold(state.word().to_owned(), |words, (_, mark)| words + mark)
     }
 
-    /// Its place in a list: first what needs its user, then what is at work, then the rest.
-    pub fn urgency(&self) -> u8 {
-        match self.state() {
-            State::NeedsApproval => 0,
-            State::Queued => 4,
-            state if state.goes_on() => 3,
-            _ if self.job.is_none() || self.archived || self.is_merged => 5,
-            state if !state.is_a_success() => 1,
-            _ if self.worktree.is_some() => 2,
-            _ => 5,
-        }
+    /// How long its job's turns have taken so far, without the time in which they waited for the user.
+    pub fn seconds_at_work(&self) -> f64 {
+        let Some(job) = &self.job else { return 0.0 };
+        let until = match self.activity {
+            Activity::Idle => return job.seconds,
+            Activity::Running => Time::now(),
+            Activity::WaitingForApproval => self.last_event_at,
+        };
+        let open = until.0.saturating_sub(self.last_run_at.unwrap_or(until).0);
+        job.seconds + open.saturating_sub(job.waited_ms) as f64 / 1000.0
     }
 
     /// Whether a turn is open, or the host has more to do for it.
@@ -185,6 +184,21 @@ impl SessionRecord {
         job.review.as_ref().filter(|review| review.tree == *tree)
     }
 
+    /// Why its work as it stands may be merged only by force.
+    pub fn objection(&self) -> Option<String> {
+        if let Some(check) = self.failed_check() {
+            return Some(format!("its check failed with code {}", check.exit_code));
+        }
+        // An objection stands until a review passes, whatever was edited since.
+        let job = self.job.as_ref().filter(|job| job.plan.review.is_some())?;
+        match job.review.as_ref().map(|review| review.verdict) {
+            Some(Verdict::Passed) => None,
+            Some(Verdict::Objected) => Some("its reviewer objects".to_owned()),
+            Some(Verdict::Unclear) => Some("its review gave no clear verdict".to_owned()),
+            None => Some("it has had no review".to_owned()),
+        }
+    }
+
     /// Has this check follow the open turn and all later ones, which makes a job of the session.
     pub fn expect_check(&mut self, command: Option<String>) {
         if command.is_none() {
@@ -236,6 +250,7 @@ impl SessionRecord {
         // Its target has it all, so there is no diff left to count.
         if !are_other_files
             && changes.files == 0
+            && changes.conflicts.is_empty()
             && earlier.is_some_and(|earlier| earlier.files > 0)
         {
             job.changes
@@ -270,6 +285,9 @@ impl SessionRecord {
             self.job.take_if(|job| job.is_for_a_goal);
         }
         let Some(job) = &mut self.job else { return };
+        if self.activity == Activity::WaitingForApproval {
+            job.waited_ms += event.timestamp.0.saturating_sub(self.last_event_at.0);
+        }
         let ending = match &event.body {
             Body::RunStarted { prompt, input_key } => {
                 let is_the_hosts = input_key
@@ -299,7 +317,8 @@ impl SessionRecord {
             _ => return,
         };
         let began = self.last_run_at.unwrap_or(event.timestamp);
-        job.seconds += event.timestamp.0.saturating_sub(began.0) as f64 / 1000.0;
+        let took = event.timestamp.0.saturating_sub(began.0);
+        job.seconds += took.saturating_sub(std::mem::take(&mut job.waited_ms)) as f64 / 1000.0;
         job.step(Happening::TurnEnded(ending), event.timestamp);
         if job.stage.has_ended() {
             job.changes = None;

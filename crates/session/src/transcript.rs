@@ -239,6 +239,24 @@ impl Pending {
         self.payload.details.get("itemId")?.as_str()
     }
 
+    /// The arguments, if it asks whether an MCP server's tool may be called.
+    pub fn mcp_arguments(&self) -> Option<&Value> {
+        let meta = self.payload.details.get("_meta")?;
+        (meta["codex_approval_kind"] == "mcp_tool_call").then(|| &meta["tool_params"])
+    }
+
+    /// Whether this is the command or the MCP call that waits for it.
+    pub fn holds_up(&self, item: &Item) -> bool {
+        match (&item.content, self.mcp_arguments()) {
+            (Content::Tool(tool), Some(arguments)) => {
+                tool.name == crate::tools::MCP
+                    && self.payload.details.get("serverName") == Some(&tool.input["server"])
+                    && (arguments.is_null() || tool.input["arguments"] == *arguments)
+            }
+            _ => Some(item.id.as_str()) == self.item_id() && item.command().is_some(),
+        }
+    }
+
     /// The changes to files that it asks for. Those of a sub-agent are in no open item, and come
     /// with the approval.
     pub fn changes<'p>(&'p self, open: &'p [Item]) -> Option<&'p Vec<Value>> {

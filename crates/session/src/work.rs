@@ -46,6 +46,13 @@ pub struct DiffScope {
     pub turn: Option<String>,
     /// A merge into this branch.
     pub into: Option<String>,
+    /// Only the list of files, without their patches.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub outline: bool,
+    /// Only the file at this place, from 0, of the diff with this `from` and `tree`.
+    pub file: Option<usize>,
+    pub from: Option<String>,
+    pub tree: Option<String>,
 }
 
 /// The way from one tree to another: what a merge would do, or what a turn did.
@@ -54,6 +61,8 @@ pub struct DiffScope {
 pub struct Diff {
     pub files: Vec<FileDiff>,
     pub warnings: Vec<String>,
+    /// The tree that it starts from.
+    pub from: String,
     /// The tree that it leads to.
     pub tree: String,
     /// The tree of the job's own files, which stays the same when the target moves.
@@ -62,6 +71,12 @@ pub struct Diff {
     /// The files in which the target conflicts with the job. The diff shows them with their markers.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub conflicts: Vec<String>,
+    /// The files whose conflict no marker can show, and which are as git left them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unchosen: Vec<String>,
+    /// In the outline of a worktree: the branches that it could be merged into.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub branches: Vec<String>,
 }
 
 /// The changes to one file.
@@ -74,8 +89,24 @@ pub struct FileDiff {
     pub old_path: Option<String>,
     pub added: u64,
     pub removed: u64,
-    /// As git writes it. Empty if the whole diff is too long.
+    /// `None` if it is added.
+    pub before: Option<FileVersion>,
+    /// `None` if it is deleted.
+    pub after: Option<FileVersion>,
+    pub is_binary: bool,
+    /// As git writes it. Empty if it is too long.
     pub patch: String,
+}
+
+/// A file at one end of a diff.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FileVersion {
+    /// As git writes it, such as `100755`.
+    pub mode: String,
+    pub id: String,
+    /// As a data URL, in the diff of one file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub picture: Option<String>,
 }
 
 impl FileDiff {
@@ -114,6 +145,9 @@ pub struct Merge {
     /// Merge although a check or a review has failed, and run no check.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub force: bool,
+    /// The name of the sender's token. The host fills it in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub by: Option<String>,
 }
 
 /// The reply to a merge.

@@ -14,11 +14,11 @@ const PAGE_BYTES: usize = 4 << 20;
 
 /// Each with its key's columns and its other ones. Leases and mail belong to running hosts,
 /// and the search index and `spending` are made again.
-const TABLES: [(&str, &str, &str); 19] = [
+const TABLES: [(&str, &str, &str); 21] = [
     (
         "sessions",
         "number",
-        "id, name, recency, tentative, workspace, home, record, agent_state, environment, head, open_from, packed, last_piece, job, waits_for",
+        "id, name, recency, tentative, workspace, home, record, agent_state, environment, head, open_from, packed, last_piece, job, waits_for, list_group",
     ),
     (
         "events",
@@ -33,6 +33,8 @@ const TABLES: [(&str, &str, &str); 19] = [
     ("tokens", "hash", "kind, name, scope, created, expires"),
     ("token_limits", "hash", "daily_cost"),
     ("threads", "id", "name, folder"),
+    ("push_key", "id", "key"),
+    ("subscriptions", "endpoint", "token, record"),
     ("configs", "id", "number, name, record"),
     (
         "triggers",

@@ -11,6 +11,7 @@ mod fault;
 mod leases;
 mod logs;
 mod mail;
+mod phones;
 mod postgres;
 pub mod report;
 mod sql;
@@ -31,6 +32,7 @@ pub use self::fault::OpenError;
 pub use self::leases::{LEASE, Lease, Leases, Member};
 pub use self::logs::{History, Logs, Stored};
 pub use self::mail::{Delivery, Mail};
+pub use self::phones::{Phones, Subscription};
 use self::postgres::Postgres;
 pub use self::postgres::PostgresUrl;
 pub use self::sql::Signal;
@@ -49,6 +51,7 @@ pub struct Store {
     pub usage: UsageRows,
     pub triggers: TriggerRows,
     pub configs: Configs,
+    pub phones: Phones,
     /// Its address, without any login.
     pub name: String,
     database: Arc<Database>,
@@ -76,6 +79,7 @@ impl Store {
         let database = Arc::new(database);
         let logs = Logs(database.clone());
         logs.upgrade_old_records().await?;
+        logs.fill_in_groups().await?;
         Ok(Arc::new(Self {
             logs,
             leases: Leases(database.clone()),
@@ -83,6 +87,7 @@ impl Store {
             grants: Grants(database.clone()),
             usage: UsageRows(database.clone()),
             triggers: TriggerRows(database.clone()),
+            phones: Phones(database.clone()),
             configs: Configs(database.clone()),
             name: address.to_string(),
             database,

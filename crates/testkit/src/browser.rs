@@ -9,6 +9,7 @@ use crate::{Process, Scratch, eventually, free_port, http, programs};
 
 const QUIET: &str = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
     --disable-component-update --disable-sync --disable-dev-shm-usage";
+const MOST_TABS: usize = 200;
 const ELEMENT: &str = "element-6066-11e4-a52e-4f735466cecf";
 
 pub struct Browser {
@@ -19,6 +20,7 @@ pub struct Browser {
 impl Browser {
     pub const ENTER: &str = "\u{e007}";
     pub const TAB: &str = "\u{e004}";
+    pub const DOWN: &str = "\u{e015}";
     pub const PAGE_DOWN: &str = "\u{e00f}";
 
     /// All that is not on loopback goes to the scratch's stand-in for the internet.
@@ -93,7 +95,8 @@ impl Browser {
         self.try_call(path, body).unwrap()
     }
 
-    fn devtools(&self, command: &str, params: Value) -> Value {
+    /// A command of Chromium's own tools.
+    pub fn devtools(&self, command: &str, params: Value) -> Value {
         self.call(
             "/goog/cdp/execute",
             json!({ "cmd": command, "params": params }),
@@ -128,12 +131,12 @@ impl Browser {
         );
     }
 
-    /// Fails on what axe-core finds serious, and on a page that is wider than its window.
+    /// Fails on all that axe-core finds, and on a page that is wider than its window.
     #[track_caller]
     pub fn check_usable(&self) {
         assert_eq!(self.evaluate("[document.documentElement, document.querySelector('main')].some((all) => all.scrollWidth > all.clientWidth)"), false);
         let Some(axe) = programs::axe() else { return };
-        let run = "return axe.run().then(({ violations }) => violations.filter(({ impact }) => ['serious', 'critical'].includes(impact)) \
+        let run = "return axe.run().then(({ violations }) => violations \
             .map(({ id, nodes }) => `${id}: ${nodes[0].html} ${nodes[0].failureSummary}`))";
         let script = format!("{};\n{run}", std::fs::read_to_string(axe).unwrap());
         assert_eq!(
@@ -217,9 +220,48 @@ impl Browser {
         self.act(selector, "value", &json!({ "text": keys }));
     }
 
+    /// Presses Tab until the focus is on such an element.
+    #[track_caller]
+    pub fn tab_to(&self, selector: &str) {
+        let selector = json!(selector);
+        self.wait_until(&format!(
+            "[...document.querySelectorAll({selector})].some((one) => one.checkVisibility())"
+        ));
+        let is_there =
+            || self.evaluate(&format!("document.activeElement.matches({selector})")) == true;
+        let has_arrived = (0..MOST_TABS).any(|_| {
+            is_there() || {
+                self.press(Self::TAB);
+                false
+            }
+        });
+        assert!(
+            has_arrived,
+            "Tab does not reach {selector} in:\n{}",
+            self.text()
+        );
+    }
+
+    /// Uses a link, a button, a fold or a box to tick, with the keyboard alone.
+    #[track_caller]
+    pub fn operate(&self, selector: &str) {
+        self.tab_to(selector);
+        let is_a_box = self.evaluate("document.activeElement.type == 'checkbox'") == true;
+        self.press(if is_a_box { " " } else { Self::ENTER });
+    }
+
+    /// Types into a field, or picks the option that starts so, with the keyboard alone.
+    #[track_caller]
+    pub fn write(&self, selector: &str, keys: &str) {
+        self.tab_to(selector);
+        self.press(keys);
+    }
+
     /// Wherever the focus is.
-    pub fn press(&self, key: &str) {
-        let actions = ["keyDown", "keyUp"].map(|kind| json!({ "type": kind, "value": key }));
+    pub fn press(&self, keys: &str) {
+        let stroke =
+            |key: char| ["keyDown", "keyUp"].map(|kind| json!({ "type": kind, "value": key }));
+        let actions: Vec<_> = keys.chars().flat_map(stroke).collect();
         self.call(
             "/actions",
             json!({ "actions": [{ "type": "key", "id": "keyboard", "actions": actions }] }),

@@ -15,8 +15,36 @@ export function part(id, kind) {
 /** @param {string} id @param {string} text Empty to hide it. */
 export function announce(id, text) {
   const place = part(id, HTMLElement);
-  if (place.textContent !== text) place.textContent = text;
-  place.hidden = !text;
+  if (place.textContent === text && place.hidden === !text) return;
+  steadily(() => {
+    place.textContent = text;
+    place.hidden = !text;
+  });
+}
+
+const TIME_TO_NOTICE = 500;
+const CONTROLS = "main button:not(.number, #composer *), #sessions :is(a, button, label)";
+
+/** @returns {Map<Element, string>} Where each control that is in sight stands, and what a button says. */
+function controls() {
+  const places = new Map();
+  for (const control of document.querySelectorAll(CONTROLS)) {
+    const { x, y, height } = control.getBoundingClientRect();
+    if (height && y > -height && y < innerHeight) places.set(control, [x >> 3, y >> 3, control.matches("button") && control.textContent].join());
+  }
+  return places;
+}
+
+/**
+ * Changes the page. A control that has appeared, moved or changed takes no tap for a moment, since that was meant for another.
+ * @param {() => void} change
+ */
+export function steadily(change) {
+  const before = controls();
+  change();
+  for (const [control, place] of controls()) {
+    if (before.get(control) !== place) control.animate({ pointerEvents: ["none", "none"] }, TIME_TO_NOTICE);
+  }
 }
 
 /** The folds that the user has used, and that only the user opens or closes from then on. @type {WeakSet<Element>} */
@@ -73,7 +101,7 @@ function match(old, model) {
     else old.data = model.data;
   } else if (old instanceof Element && model instanceof Element) {
     if (used.has(old)) model.toggleAttribute("open", old.hasAttribute("open"));
-    for (const { name } of [...old.attributes]) if (!model.hasAttribute(name) && name !== "aria-busy") old.removeAttribute(name);
+    for (const { name } of [...old.attributes]) if (!model.hasAttribute(name) && name !== "aria-busy" && name !== "style") old.removeAttribute(name);
     for (const { name, value } of model.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
     // Its content has a route of its own.
     if (!model.hasAttribute("data-load")) matchChildren(old, model);

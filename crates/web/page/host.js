@@ -2,7 +2,8 @@
 
 const KEY = "crossdex-key";
 export const UNREACHABLE = "The host cannot be reached.";
-/** The host says something every two seconds. */
+const STALLED = "The host has not answered. What you typed is kept, so you can try again.";
+/** The host says something every few seconds, also while it works on a post. */
 const LONGEST_SILENCE = 15_000;
 
 /** A failure that has words for the user. */
@@ -47,6 +48,39 @@ export async function ask(path, { body, signal, token } = {}) {
   if (response.status === 401 && token === undefined && own === key.get()) dispatchEvent(new Event("key-refused"));
   const said = await response.json().catch(() => null);
   throw new Refusal(response.status, said?.error?.message ?? `The host answered ${response.status}.`);
+}
+
+/** @param {string} path @param {AbortSignal} leaving @returns {Promise<string>} */
+export async function get(path, leaving) {
+  return (await ask(path, { signal: AbortSignal.any([leaving, AbortSignal.timeout(LONGEST_SILENCE * 4)]) })).text();
+}
+
+/**
+ * It waits as long as the host shows that it is at work, and gives the answer's JSON.
+ * @param {string} path @param {object} body @param {string} [token]
+ * @returns {Promise<any>}
+ */
+export async function post(path, body, token) {
+  const silent = new AbortController();
+  const giveUp = () => silent.abort(new Refusal(504, STALLED));
+  // Images take their time on a slow line.
+  let timer = setTimeout(giveUp, LONGEST_SILENCE + JSON.stringify(body).length / 50);
+  let text = "";
+  try {
+    const reader = (await ask(path, { body, token, signal: silent.signal })).body?.pipeThrough(new TextDecoderStream()).getReader();
+    for (let piece = ""; piece !== undefined; piece = /** @type {string} */ ((await reader?.read())?.value)) {
+      text += piece;
+      clearTimeout(timer);
+      timer = setTimeout(giveUp, LONGEST_SILENCE);
+    }
+  } catch (error) {
+    throw silent.signal.reason ?? error;
+  } finally {
+    clearTimeout(timer);
+  }
+  const answer = JSON.parse(text);
+  if (answer.error) throw new Refusal(answer.error.code, answer.error.message);
+  return answer;
 }
 
 /**

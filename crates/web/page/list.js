@@ -1,16 +1,19 @@
-// The list of sessions, and telling the user when one of them needs a look.
+// The list of sessions, and which of them have news.
 
-import { announce, fill, part } from "./dom.js";
+import { announce, fill, part, steadily } from "./dom.js";
 import { UNREACHABLE, ask, explain } from "./host.js";
+import { tell } from "./notices.js";
 
 const [list, search, archived] = [part("sessions", HTMLElement), part("search", HTMLInputElement), part("archived", HTMLInputElement)];
-const notify = part("notify", HTMLElement);
+/** A section's id, for each time that the user has asked for more of it. @type {string[]} */
+const more = [];
+let last = "";
 /** The needs of the last listing. @type {Set<string> | null} */
 let known = null;
 
 /** @returns {string} */
 function filter() {
-  return new URLSearchParams({ search: search.value, archived: String(archived.checked), shown: location.hash }).toString();
+  return new URLSearchParams({ search: search.value, archived: String(archived.checked), shown: location.hash, more: more.join(" ") }).toString();
 }
 
 /** @param {AbortSignal} signal */
@@ -19,7 +22,8 @@ export async function showList(signal) {
   try {
     const html = await (await ask(`ui/sessions?${wanted}`, { signal: AbortSignal.any([signal, AbortSignal.timeout(20_000)]) })).text();
     if (wanted !== filter() || signal.aborted) return;
-    fill(list, html);
+    if (html !== last) steadily(() => fill(list, html));
+    last = html;
   } catch (error) {
     if (!signal.aborted) announce("offline", `Reconnecting. ${explain(error)}`);
     return;
@@ -38,6 +42,7 @@ export function clearList() {
   list.replaceChildren();
   search.value = "";
   known = null;
+  last = "";
   delete document.body.dataset.scope;
   showCount(0);
 }
@@ -48,16 +53,15 @@ function showCount(waiting) {
   document.title = waiting ? `(${waiting}) crossdex` : "crossdex";
 }
 
-/** @param {HTMLElement} need */
-function tell({ id, textContent, dataset: { view = "" } }) {
-  const isInSight = document.hasFocus() && location.hash === view;
-  if (isInSight || window.Notification?.permission !== "granted") return;
-  // With one tag, all tabs together show one.
-  new Notification(textContent ?? "", { tag: id }).addEventListener("click", () => {
-    location.hash = view;
-    focus();
-  });
-}
-
-notify.hidden = window.Notification?.permission !== "default";
-notify.addEventListener("click", async () => (notify.hidden = (await Notification.requestPermission()) !== "default"));
+list.addEventListener("click", ({ target }) => {
+  if (!(target instanceof HTMLElement)) return;
+  if (target.dataset.more) {
+    more.push(target.dataset.more);
+    list.dispatchEvent(new Event("more"));
+  } else if ("all" in target.dataset) {
+    const boxes = [...(target.closest("section")?.querySelectorAll("input") ?? [])];
+    const isChosen = boxes.some(({ checked }) => !checked);
+    for (const box of boxes) box.checked = isChosen;
+  }
+});
+part("chosen", HTMLElement).addEventListener("posted", () => list.querySelectorAll("input").forEach((box) => (box.checked = false)));

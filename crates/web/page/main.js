@@ -1,15 +1,20 @@
-// Signing in and out, and which view the address stands for.
+// Which view the address stands for, and signing out.
 
-import { announce, fill, part } from "./dom.js";
-import { attempt, handleForms, restoreDrafts } from "./forms.js";
-import { Refusal, ask, explain, isFinal, key, repeat } from "./host.js";
+import { announce, part } from "./dom.js";
+import { handleForms } from "./forms.js";
+import { ask, key, repeat } from "./host.js";
 import { clearList, showList } from "./list.js";
+import { renewNotices, stopNotices } from "./notices.js";
+import { forgetReviews } from "./review.js";
 import { showSession } from "./session.js";
+import { handleSignIn, redeem } from "./sign-in.js";
+import { load } from "./views.js";
 
-/** The view that was asked for while signed out. A link may open in another tab. */
-const WANTED = "crossdex-wanted";
+const OF_THE_HOST = /^(new|requests|triggers(\/[\w-]+)?|(races|batch|batches)\/[\w-]+|sessions\/[\w-]+\/(review|manage))$/;
 const main = part("main", HTMLElement);
 let leaving = new AbortController();
+/** The key for which notices were last asked. @type {string | null} */
+let renewedFor = null;
 
 /** @param {string} name @param {string} [template] */
 function enter(name, template) {
@@ -18,8 +23,8 @@ function enter(name, template) {
   document.body.dataset.view = name;
   main.replaceChildren(...(template ? [part(template, HTMLTemplateElement).content.cloneNode(true)] : []));
   main.focus();
-  part("to-requests", HTMLElement).ariaCurrent = name === "requests" ? "page" : null;
-  part("to-sessions", HTMLElement).ariaCurrent = name === "requests" ? null : "page";
+  const tab = ["requests", "triggers"].includes(name) ? name : "sessions";
+  for (const link of part("pages", HTMLElement).children) link.ariaCurrent = link.id === `to-${tab}` ? "page" : null;
 }
 
 async function route() {
@@ -30,80 +35,30 @@ async function route() {
   const code = location.hash.match(/^#code=([\w-]+)/)?.[1];
   if (code) await redeem(code);
   if (signal.aborted) return;
-  if (!key.get()) return showSignIn();
+  if (!key.get()) {
+    enter("sign-in", "sign-in-view");
+    clearList();
+    return handleSignIn(route);
+  }
+  if (renewedFor !== key.get()) void renewNotices();
+  renewedFor = key.get();
   void repeat(signal, 1500, () => showList(signal));
-  const path = location.hash.slice("#/".length);
+  const [path, query = ""] = location.hash.slice("#/".length).split("?");
+  const options = new URLSearchParams(query);
   const session = path.match(/^sessions\/([\w-]+)$/)?.[1];
   if (session) {
     enter("session", "session-view");
-    showSession(session, signal);
-  } else if (/^(new|requests(\?[\w=&]*)?|races\/[\w-]+|sessions\/[\w-]+\/(review|manage))$/.test(path)) {
+    showSession(session, options.get("find"), signal);
+  } else if (OF_THE_HOST.test(path)) {
+    const scrolled = path === "requests" ? history.state : null;
     enter(path.replace(/\W.*/, ""));
-    load(main, `ui/${path}`, signal);
+    load(main, `ui/${path}?${options}`, signal, () => {
+      if (scrolled) main.scrollTop = scrolled;
+      else document.getElementById(options.get("at") ?? "")?.scrollIntoView();
+    });
   } else {
     enter("home", "home-view");
   }
-}
-
-/**
- * Asks until the view arrives, and again and again if it has `data-live`. Each `data-load` in it is loaded likewise.
- * @param {HTMLElement} place @param {string} path @param {AbortSignal} signal
- */
-function load(place, path, signal) {
-  /** @type {WeakSet<Element>} */
-  const loading = new WeakSet();
-  void repeat(signal, 2500, async () => {
-    try {
-      fill(place, await (await ask(path, { signal })).text());
-    } catch (error) {
-      if (!signal.aborted && (isFinal(error) || !place.hasChildNodes())) {
-        place.replaceChildren(Object.assign(document.createElement("p"), { className: "empty", textContent: explain(error) }));
-      }
-      return !isFinal(error);
-    }
-    for (const inner of place.querySelectorAll("div")) {
-      const innerPath = inner.dataset.load;
-      if (!innerPath || loading.has(inner)) continue;
-      loading.add(inner);
-      load(inner, innerPath, signal);
-    }
-    if (place.querySelector("[data-live]")) return true;
-    restoreDrafts(place);
-    place.querySelector("textarea")?.focus();
-    return false;
-  });
-}
-
-/** @param {string} code */
-async function redeem(code) {
-  history.replaceState(null, "", localStorage.getItem(WANTED) ?? "#/");
-  const earlier = key.get();
-  try {
-    key.set((await (await ask("ui/sign-in", { body: {}, token: code })).json()).key);
-    localStorage.removeItem(WANTED);
-    if (earlier) await ask("ui/sign-out", { body: {}, token: earlier }).catch(() => {});
-  } catch (error) {
-    if (earlier && (await ask("ui/caller", { token: earlier }).then(() => false, isFinal))) key.forget();
-    if (!key.get()) announce("trouble", explain(error));
-  }
-}
-
-function showSignIn() {
-  enter("sign-in", "sign-in-view");
-  clearList();
-  if (/^#\/\w/.test(location.hash)) localStorage.setItem(WANTED, location.hash);
-  const form = part("sign-in", HTMLFormElement);
-  form.addEventListener("submit", () => attempt(form, async () => {
-    const token = String(new FormData(form).get("token")).trim();
-    const code = token.match(/#code=[\w-]+$/)?.[0];
-    if (code) return void (location.hash = code);
-    const invalid = new Refusal(401, "That token is not valid.");
-    if (!/^[ -~]+$/.test(token)) throw invalid;
-    await ask("ui/caller", { token }).catch((error) => Promise.reject(error.status === 401 ? invalid : error));
-    key.set(token);
-    localStorage.removeItem(WANTED);
-    await route();
-  }));
 }
 
 /** @param {string} warning */
@@ -114,15 +69,23 @@ async function forgetKey(warning) {
 }
 
 handleForms(async ({ go, notes }) => {
-  if (go) history.pushState(null, "", go);
+  if (go && go !== location.hash) history.pushState(null, "", go);
   if (go !== null) await route();
   announce("notes", notes.join("\n"));
 });
-addEventListener("click", ({ target }) => target instanceof Element && target.closest("[data-again]") && route());
+addEventListener("click", ({ target }) => {
+  if (!(target instanceof Element)) return;
+  // So that Back returns to this place.
+  if (target.closest("a")) history.replaceState(main.scrollTop, "");
+  if (target.closest("[data-again]")) void route();
+});
 part("filter", HTMLElement).addEventListener("input", () => showList(leaving.signal));
+part("sessions", HTMLElement).addEventListener("more", () => showList(leaving.signal));
 part("sign-out", HTMLElement).addEventListener("click", async () => {
+  await stopNotices().catch(() => {});
   const told = ask("ui/sign-out", { body: {}, token: key.get() ?? "", signal: AbortSignal.timeout(5000) });
   sessionStorage.clear();
+  forgetReviews(0);
   history.replaceState(null, "", "#/");
   await forgetKey("");
   await told.catch(() => announce("trouble", "The host could not be told, so the key that this browser had still works. Run `crossdex token revoke browser` to end it."));

@@ -18,11 +18,11 @@ const NEAR_THE_END = 80;
 /** A second tap that was meant for one approval must not land on the next. */
 const TIME_TO_NOTICE = 1000;
 
-/** @param {string} id @param {AbortSignal} leaving */
-export function showSession(id, leaving) {
+/** @param {string} id @param {string | null} words To look for. @param {AbortSignal} leaving */
+export function showSession(id, words, leaving) {
   const path = `ui/sessions/${id}`;
   const transcript = new Transcript();
-  let [wanted, link] = [new URLSearchParams(), new AbortController()];
+  let [wanted, link] = [new URLSearchParams(words ? { whole: "true" } : {}), new AbortController()];
   part("earlier", HTMLElement).addEventListener("click", () => {
     wanted.set("earlier", "true");
     transcript.scroller.focus();
@@ -36,6 +36,8 @@ export function showSession(id, leaving) {
         const update = JSON.parse(text);
         if (update.from !== null) wanted = new URLSearchParams({ from: String(update.from) });
         transcript.apply(update);
+        if (words) transcript.find(words);
+        words = null;
       });
     } catch (error) {
       if (leaving.aborted || !isFinal(error)) throw error;
@@ -61,7 +63,7 @@ class Transcript {
   constructor() {
     this.scroller.addEventListener("scroll", () => this.offerJump());
     // An image has no height until it has loaded.
-    this.scroller.addEventListener("load", () => part("jump", HTMLElement).hidden && this.jump(), { capture: true });
+    this.scroller.addEventListener("load", () => part("jump", HTMLElement).hidden && !this.waiting() && this.jump(), { capture: true });
     part("jump", HTMLElement).addEventListener("click", () => this.jump());
     this.approvals.addEventListener("posted", () => this.scroller.focus());
   }
@@ -76,7 +78,26 @@ class Transcript {
   }
 
   offerJump() {
-    part("jump", HTMLElement).hidden = this.isAtEnd();
+    part("jump", HTMLElement).hidden = this.isAtEnd() || this.waiting() !== "";
+  }
+
+  /** Marks the words in the first message that has them all, and goes there. @param {string} words */
+  find(words) {
+    const wanted = words.split(/[^\p{L}\p{N}]+/u).filter(Boolean).map((word) => new RegExp(word, "giu"));
+    const found = [...this.items.querySelectorAll(".user, .message")].find(({ textContent }) => wanted.every((word) => textContent?.match(word)));
+    if (!found) return;
+    const marks = new Highlight();
+    const texts = document.createTreeWalker(found, NodeFilter.SHOW_TEXT);
+    let first = null;
+    for (let text = texts.nextNode(); text; text = texts.nextNode()) {
+      for (const match of wanted.flatMap((word) => [...(text?.textContent ?? "").matchAll(word)])) {
+        marks.add(new StaticRange({ startContainer: text, startOffset: match.index, endContainer: text, endOffset: match.index + match[0].length }));
+        first ??= text.parentElement;
+      }
+    }
+    CSS.highlights.set("found", marks);
+    (first ?? found).scrollIntoView({ block: "center" });
+    this.offerJump();
   }
 
   /** @param {Update} update */
@@ -93,11 +114,12 @@ class Transcript {
     }
     for (const [place, kept, rest] of update.items) this.splice(this.places.get(place) ?? this.insert(place), kept, rest);
     for (const [id, kept, rest] of update.parts) this.splice(part(id, HTMLElement), kept, rest);
-    part("interrupt", HTMLElement).hidden = !update.canInterrupt;
+    // It keeps its place, so that Send never stands where it was.
+    part("interrupt", HTMLElement).classList.toggle("absent", !update.canInterrupt);
     announce("send", update.isBusy ? "Steer" : "Send");
 
     if (first?.isConnected && first !== items.firstElementChild) scroller.scrollTop += first.getBoundingClientRect().top - firstTop;
-    else if (follows && update.items.length + update.parts.length > 0) this.jump();
+    else if (follows && !this.waiting() && update.items.length + update.parts.length > 0) this.jump();
     if (this.waiting() !== waited) this.showApprovals();
     this.offerJump();
   }
@@ -114,7 +136,9 @@ class Transcript {
     classList.add("fresh");
     clearTimeout(this.noticing);
     this.noticing = setTimeout(() => classList.remove("fresh"), TIME_TO_NOTICE);
-    if (this.waiting()) this.items.querySelector(".proposed")?.scrollIntoView({ block: "start" });
+    restoreDrafts(this.approvals);
+    // Its buttons are at its end, so whoever reaches them has passed all that it grants.
+    if (this.waiting()) this.approvals.scrollIntoView({ block: "start" });
     else this.jump();
   }
 
@@ -172,6 +196,12 @@ function compose(transcript) {
     if (event.key !== "Enter" || event.shiftKey || event.isComposing || isPhone) return;
     event.preventDefault();
     form.requestSubmit();
+  });
+  // As after a double tap on Send.
+  form.addEventListener("submit", (event) => {
+    if (text.value.trim() || attached.length) return;
+    event.preventDefault();
+    event.stopPropagation();
   });
   form.addEventListener("posted", (event) => {
     if (!(event instanceof CustomEvent)) return;

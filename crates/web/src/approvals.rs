@@ -5,18 +5,18 @@ use std::path::Path;
 use axum::Json;
 use crossdex_session::{
     Answer, ApprovalKind, Error, Excerpt, Item, Outcome, Pending, Result, Session, SessionId,
-    diff_of,
+    diff_lines, visible,
 };
 use maud::{Markup, html};
 use serde_json::{Map, Value, json};
 
 use crate::form::{Form, Posted, stay};
 use crate::heading::route;
-use crate::items::{change_heading, script};
+use crate::items::{change_heading, diff, script};
 use crate::mcp_form;
 use crate::state::{Asker, Hosted, invalid};
 
-/// `open` are the items under way, among which a patch's diff is.
+/// Its buttons come after all that it grants, and nothing in it scrolls. `open` are the items under way, among which a patch's diff is.
 pub(crate) fn approval(pending: &Pending, open: &[Item], session: &Session) -> Markup {
     let workspace = &*session.workspace;
     let details = Value::from(pending.payload.details.clone());
@@ -28,31 +28,36 @@ pub(crate) fn approval(pending: &Pending, open: &[Item], session: &Session) -> M
         ApprovalKind::FileChange => "Make these changes?",
         ApprovalKind::Permissions => "Grant these permissions?",
         ApprovalKind::Question => "The agent has a question",
+        _ if pending.mcp_arguments().is_some() => "Call this tool?",
         ApprovalKind::McpElicitation | ApprovalKind::Other => "The agent asks",
         ApprovalKind::ToolCall => "The agent waits for a tool of the program that started it",
     };
     html! {
-        form.approval id={ "approval-" (pending.hitl_id) } data-post={ (route(session, "approvals/")) (pending.hitl_id) } aria-label=(title) {
+        form.approval id={ "approval-" (pending.hitl_id) } data-post={ (route(session, "approvals/")) (pending.hitl_id) } aria-label=(title) data-draft {
             h2 { (title) }
             @for words in [text("reason"), text("message")].into_iter().flatten() { p { (words) } }
             @match (kind, text("command"), patch) {
                 (ApprovalKind::Question, ..) => @for asked in details["questions"].as_array().into_iter().flatten() { (question(asked)) },
+                _ if pending.mcp_arguments().is_some() && !mcp_form::has_fields(&details["requestedSchema"]) => {
+                    @if let Some(about) = details["_meta"]["tool_description"].as_str() { p.quiet { (about) } }
+                    pre { (visible::in_file(&format!("{:#}", details["_meta"]["tool_params"]))) }
+                },
                 (ApprovalKind::McpElicitation, ..) if mcp_form::has_fields(&details["requestedSchema"]) => {
                     @if let Some(server) = text("serverName") { p { "From the MCP server " code { (server) } } }
                     (mcp_form::fields(&details["requestedSchema"]))
                 },
                 (_, Some(command), None) => {
-                    pre tabindex="0" { code.command { (script(command)) } }
+                    pre { code.command { (script(command)) } }
                     @if let Some(folder) = text("cwd").filter(|folder| Path::new(folder) != workspace) { p { "In " code { (folder) } } }
                     @for more in ["additionalPermissions", "networkApprovalContext"].iter().map(|name| &details[name]).filter(|more| !more.is_null()) {
-                        pre tabindex="0" { (format!("{more:#}")) }
+                        pre { (format!("{more:#}")) }
                     }
                 },
-                (_, _, Some(changes)) => ul {
-                    @for change in changes { li { (change_heading(change, workspace)) } }
-                    @if details["changes"].is_array() { li { pre tabindex="0" { (diff_of(changes)) } } }
+                (_, _, Some(changes)) => {
+                    @for change in changes { div.card { p.heading { (change_heading(change, workspace)) } (diff(diff_lines(change))) } }
+                    @if let Some(folder) = text("grantRoot") { p.bad { "It also asks to write anywhere under " code { (visible::all(folder)) } " from now on." } }
                 },
-                _ => pre tabindex="0" { (format!("{:#}", details.get("permissions").unwrap_or(&details))) },
+                _ => pre { (format!("{:#}", details.get("permissions").unwrap_or(&details))) },
             }
             div.actions.writes {
                 @if kind == ApprovalKind::Other  {

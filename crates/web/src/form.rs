@@ -5,7 +5,11 @@ use crossdex_session::SessionId;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use crate::advice::for_the_page;
 use crate::state::Reply;
+
+/// Room for a message's images, in base64.
+pub(crate) const LARGEST: usize = 32 << 20;
 
 #[derive(Deserialize)]
 pub(crate) struct Form {
@@ -27,6 +31,12 @@ impl Form {
     /// A field's value, unless it is blank.
     pub fn get(&self, name: &str) -> Option<&str> {
         self.all(name).first().map(|value| value.trim())
+    }
+
+    /// A field's value, even if it is blank, unless it is the default that was filled in.
+    pub fn changed(&self, name: &str) -> Option<&str> {
+        let typed = self.get(name);
+        (typed != self.get(&format!("default:{name}"))).then_some(typed.unwrap_or_default())
     }
 
     /// Whether the field has a value.
@@ -58,7 +68,15 @@ pub(crate) fn stay() -> Posted {
 pub(crate) fn go(view: impl Into<String>, notes: Vec<String>) -> Posted {
     Ok(Json(Next {
         go: Some(view.into()),
-        notes,
+        notes: notes.iter().map(|note| for_the_page(note)).collect(),
+    }))
+}
+
+/// Leaves the view as it is.
+pub(crate) fn say(note: impl AsRef<str>) -> Posted {
+    Ok(Json(Next {
+        go: None,
+        notes: note.as_ref().lines().map(for_the_page).collect(),
     }))
 }
 

@@ -23,6 +23,14 @@ pub(crate) fn short(count: f64) -> String {
     })
 }
 
+/// As in 1,234,567.
+pub(crate) fn in_groups(count: u64) -> String {
+    match count {
+        ..1000 => count.to_string(),
+        _ => format!("{},{:03}", in_groups(count / 1000), count % 1000),
+    }
+}
+
 pub(crate) fn duration(ms: u64) -> String {
     match ms {
         ..1000 => format!("{ms} ms"),

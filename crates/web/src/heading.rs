@@ -1,9 +1,11 @@
 //! How a session is named and summed up, wherever it is shown.
 
-use crossdex_session::{Session, SessionId, State};
+use crossdex_session::{Session, SessionId, SessionRecord, State, Verdict, names};
 use maud::{Markup, html};
 
+use crate::advice::for_the_page;
 use crate::format::short;
+use crate::items::counts;
 
 /// The views of one session.
 #[derive(Clone, Copy, PartialEq)]
@@ -22,12 +24,38 @@ pub(crate) fn route(session: &Session, name: &str) -> String {
     format!("ui/sessions/{}/{name}", session.session_id)
 }
 
-pub(crate) fn title(session: &Session) -> &str {
-    match &session.title {
+/// What it is called everywhere on the page.
+pub(crate) fn title(session: &SessionRecord) -> String {
+    let is_named = session.preview.is_empty()
+        || !names::is_made_up(&session.name, session.session_id, session.race_id);
+    let words = match &session.title {
         Some(title) => title,
-        None if session.preview.is_empty() => &session.name,
+        None if is_named => return session.name.clone(),
         None => &session.preview,
+    };
+    if session.race_id.is_none() {
+        return words.clone();
     }
+    // Entrants share their words, and a list cuts off the end. Their names end in their numbers.
+    let number = session.name.rsplit('-').next().unwrap_or_default();
+    format!(
+        "{number}: {}",
+        words.strip_suffix(&format!("-{number}")).unwrap_or(words)
+    )
+}
+
+/// Its agent, and its model if that is known.
+pub(crate) fn model(session: &Session) -> String {
+    match &session.settings.model {
+        Some(model) => format!("{}:{model}", session.agent),
+        None => session.agent.clone(),
+    }
+}
+
+/// The lines that its job has added and removed, if that is known.
+pub(crate) fn lines(session: &Session) -> Markup {
+    let changes = session.job.as_ref().and_then(|job| job.changes.as_ref());
+    html! { @if let Some(changes) = changes.filter(|changes| changes.files > 0) { (counts(changes.added, changes.removed)) } }
 }
 
 pub(crate) fn state(session: &Session) -> Markup {
@@ -46,32 +74,38 @@ pub(crate) fn state(session: &Session) -> Markup {
 /// Why it has its state.
 pub(crate) fn reason(session: &Session) -> Markup {
     let is_bad = !session.state().goes_on() && !session.state().is_a_success();
-    html! { @if let Some(reason) = session.reason() { p.notice.bad[is_bad] { (reason) } } }
+    html! { @if let Some(reason) = session.reason() { p.notice.bad[is_bad] { (for_the_page(&reason)) } } }
 }
 
 /// What is known of a job's files, in a few words each.
-pub(crate) fn findings(session: &Session) -> Vec<String> {
+pub(crate) fn findings(session: &Session) -> Vec<Markup> {
     let changes = session.job.as_ref().and_then(|job| job.changes.as_ref());
-    let verdict = session.verdict().map(|check| {
-        if check.has_passed() {
-            "check passed"
-        } else {
-            "check failed"
-        }
-    });
-    let words = [
-        verdict,
-        changes
-            .filter(|changes| changes.files == 0)
-            .map(|_| "no changes"),
-        changes
-            .filter(|changes| !changes.tests.is_empty())
-            .map(|_| "changed tests"),
-        changes
-            .filter(|changes| !changes.conflicts.is_empty())
-            .map(|_| "conflicts"),
+    let check = session.verdict().map(|check| check.has_passed());
+    let review = session
+        .review()
+        .map(|review| review.verdict == Verdict::Passed);
+    let has_conflicts = changes.is_some_and(|changes| !changes.conflicts.is_empty());
+    let all = [
+        (check == Some(true), "good", "check passed"),
+        (check == Some(false), "bad", "check failed"),
+        (review == Some(true), "good", "review passed"),
+        (review == Some(false), "bad", "review failed"),
+        (
+            changes.is_some_and(|changes| changes.files == 0) && !has_conflicts,
+            "",
+            "no changes",
+        ),
+        (
+            changes.is_some_and(|changes| !changes.tests.is_empty()),
+            "waiting",
+            "changed tests",
+        ),
+        (has_conflicts, "bad", "conflicts"),
     ];
-    words.into_iter().flatten().map(str::to_owned).collect()
+    let found = all.into_iter().filter(|(applies, ..)| *applies);
+    found
+        .map(|(_, colour, words)| html! { span class=(colour) { (words) } })
+        .collect()
 }
 
 pub(crate) fn cost(session: &Session) -> String {
@@ -95,7 +129,7 @@ pub(crate) fn heading(session: &Session, shown: Tab) -> Markup {
         p.facts {
             span { (cost(session)) }
             span { (session.agent) }
-            @for finding in findings(session) { span { (finding) } }
+            @for finding in findings(session) { (finding) }
             @for fact in [&session.settings.model, &session.node].into_iter().flatten() { span { (fact) } }
             @if tokens > 0 { span { (short(tokens as f64)) " tokens" } }
             @if session.archived { span { "archived" } }

@@ -1,14 +1,13 @@
-//! Renaming, limiting, forking, archiving and deleting a session.
+//! Renaming, limiting, forking and archiving a session.
 
 use axum::Json;
 use axum::extract::Path;
 use crossdex_session::rpc::Message;
-use crossdex_session::{
-    DiffScope, Error, Fork, NewSession, Result, Session, SessionId, Sessions, Update, names,
-};
+use crossdex_session::{Error, Fork, NewSession, Result, SessionId, Sessions, Update, names};
 use maud::{Markup, html};
 use serde_json::json;
 
+use crate::deletion;
 use crate::form::{Form, Posted, done, go};
 use crate::heading::{Tab, address, heading, route};
 use crate::pickers::{self, Offer};
@@ -41,7 +40,7 @@ pub(crate) async fn controls(host: Hosted, Path(id): Path<SessionId>) -> Reply<S
         }
         @if let Some(problem) = &agent.problem { p.bad { (problem) } }
     };
-    let limits = html! { p { "Now: " (session.limits_in_force.unwrap_or_default()) ". A blank field changes nothing." } (pickers::limit_fields()) };
+    let limits = html! { p { "Now: " (session.limits_in_force.unwrap_or_default()) ". A blank field changes nothing." } (pickers::limit_fields(|_| String::new())) };
     let fork = html! {
         p { "A new session goes on from here, and this one stays as it is. Another agent is told what was said and done." }
         (offer.fields(1, Some("The same")))
@@ -55,25 +54,10 @@ pub(crate) async fn controls(host: Hosted, Path(id): Path<SessionId>) -> Reply<S
             (form("limits", "Limits", limits, "Set the limits"))
             (form("fork", "Fork or hand over", fork, "Fork"))
             (form("archive", "Archive", archiving, if session.archived { "Bring it back" } else { "Archive" }))
-            (deletion(&session, None))
+            (deletion::form(&session, None))
         }
     };
     Ok(controls.0)
-}
-
-/// Behind a fold, so that it takes two taps. With a `tree`, the work that was reviewed goes too.
-pub(crate) fn deletion(session: &Session, tree: Option<&str>) -> Markup {
-    let word = if tree.is_some() { "Discard" } else { "Delete" };
-    html! {
-        details.deletion {
-            summary.bad { (word) "…" }
-            form.panel data-post=(route(session, "delete")) {
-                p { "This deletes " strong { (session.name) } " and its conversation" ". It cannot be undone." @if tree.is_some() { " The repository keeps these changes for 30 days." } }
-                @if let Some(tree) = tree { input type="hidden" name="tree" value=(tree); }
-                div.actions { button.bad { (word) " for good" } }
-            }
-        }
-    }
 }
 
 pub(crate) async fn set_name(
@@ -204,50 +188,4 @@ pub(crate) async fn archive(
     } else {
         "It is back in the list."
     })
-}
-
-pub(crate) async fn delete(
-    host: Hosted,
-    Path(id): Path<SessionId>,
-    Json(form): Json<Form>,
-) -> Posted {
-    let session = host.sessions.get(id).await?;
-    let mut notes = vec![format!("{} is deleted.", session.name)];
-    match form.get("tree") {
-        Some(tree)
-            if host
-                .sessions
-                .diff(id, DiffScope::default())
-                .await?
-                .worktree_tree
-                .as_deref()
-                == Some(tree) =>
-        {
-            let removed = host.sessions.discard(id).await?;
-            let kept = |commit| {
-                format!("For 30 days its repository keeps the work, as the commit {commit}.")
-            };
-            notes.extend(removed.commit.map(kept));
-            notes.extend(removed.warnings.iter().map(|note| format!("Note: {note}.")));
-        }
-        Some(_) => {
-            return Err(Error::Conflict(
-                "The files have changed since this diff. Load it again.".to_owned(),
-            )
-            .into());
-        }
-        None => host
-            .sessions
-            .destroy(id)
-            .await
-            .map_err(|error| match error {
-                Error::Conflict(_) if session.worktree.is_some() => Error::Conflict(
-                    "It may have work that is not merged. Merge or discard that under Changes."
-                        .to_owned(),
-                ),
-                error => error,
-            })?,
-    }
-    let others = session.race_id.map(|race| format!("#/races/{race}"));
-    go(others.as_deref().unwrap_or("#/"), notes)
 }

@@ -133,7 +133,7 @@ pub(crate) fn has_fields(schema: &Value) -> bool {
 pub(crate) fn fields(schema: &Value) -> Markup {
     html! {
         @for field in fields_of(schema) {
-            label.writes { span { (field.title()) " " small { (as_text(&field.schema["description"])) } } (field.control()) }
+            label.writes { span { (field.title()) @if field.is_required { " " span.badge { "required" } } " " small { (as_text(&field.schema["description"])) } } (field.control()) }
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Fields that several forms have, each with the code that reads it: an agent on a model, a name, and limits.
 
-use crossdex_session::{Limit, Limits, NewSession, Result, Session, Update, names};
+use crossdex_session::{Limit, Limits, NewSession, Result, Reviewer, Session, Update, names};
 use maud::{Markup, html};
 
 use crate::form::Form;
@@ -9,6 +9,10 @@ use crate::state::{ShownHost, invalid};
 /// Before the id of a model that goes through the gateway, whatever the agent.
 const THROUGH_US: &str = "gateway:";
 const OWN: &str = "own:";
+/// The field of each limit: its name, its label and an example.
+pub(crate) const COST: (&str, &str, &str) = ("cost", "Most it may cost", "$2.50, or none");
+pub(crate) const TIME: (&str, &str, &str) = ("time", "Longest turn", "30m, or none");
+pub(crate) const STEPS: (&str, &str, &str) = ("steps", "Most steps in a turn", "200, or none");
 
 /// What can be picked just now.
 pub(crate) struct Offer {
@@ -21,7 +25,9 @@ pub(crate) struct Offer {
 impl Offer {
     /// Asks the host for its agents and models.
     pub async fn of(host: &ShownHost) -> Result<Self> {
-        let gateway: Vec<_> = (host.gateway_models)()
+        let gateway: Vec<_> = host
+            .whole
+            .gateway_models()
             .await
             .into_iter()
             .map(|model| model.id)
@@ -32,7 +38,7 @@ impl Offer {
             .map(|model| model.id)
             .collect();
         Ok(Self {
-            agents: (host.agents)(),
+            agents: host.whole.installed_agents(),
             gateway,
             own,
         })
@@ -66,6 +72,26 @@ impl Offer {
             }
         }
     }
+
+    /// Those that choose a reviewer.
+    pub fn reviewer_fields(&self) -> Markup {
+        html! {
+            div.columns {
+                label { "Reviewer" select name="reviewer" { option value="" { "None" } @for name in &self.agents { option { (name) } } } }
+                label { "Its model" select name="reviewers-model" { option value="" { "As the agent has it" } @for id in &self.gateway { option { (id) } } } }
+            }
+        }
+    }
+}
+
+/// A model with no agent is one for the job's own.
+pub(crate) fn reviewer(form: &Form) -> Option<Reviewer> {
+    let model = form.get("reviewers-model");
+    let agent = form.get("reviewer").or(model.and(form.get("agent1")))?;
+    Some(Reviewer {
+        agent: agent.to_owned(),
+        model: model.map(str::to_owned),
+    })
 }
 
 /// A session with the agent and model that were picked, and nothing else.
@@ -123,19 +149,19 @@ pub(crate) fn name_field(value: &str) -> Markup {
     html! { label { "Name or title" input name="name" value=(value) maxlength="190" placeholder="Optional"; } }
 }
 
-pub(crate) fn limit_fields() -> Markup {
+/// `value` gives what the field with that name starts with.
+pub(crate) fn limit_fields(value: impl Fn(&str) -> String) -> Markup {
     html! {
         div.columns {
-            label { "Most it may cost" input name="cost" placeholder="$2.50, or none" autocapitalize="off"; }
-            label { "Longest turn" input name="time" placeholder="30m, or none" autocapitalize="off"; }
-            label { "Most steps in a turn" input name="steps" placeholder="200, or none" autocapitalize="off"; }
+            @for (name, label, example) in [COST, TIME, STEPS] { label { (label) input name=(name) value=(value(name)) placeholder=(example) autocapitalize="off"; } }
         }
     }
 }
 
 pub(crate) fn limits(form: &Form) -> Result<Limits> {
     let read = |name, parse: fn(&str) -> std::result::Result<Limit, &'static str>| {
-        form.get(name)
+        form.changed(name)
+            .filter(|typed| !typed.is_empty())
             .map(parse)
             .transpose()
             .map_err(|advice| invalid(format!("For the limit on {name}, {advice}.")))

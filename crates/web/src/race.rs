@@ -1,30 +1,41 @@
-//! The sessions that were given one job, side by side.
+//! The sessions that were given one job, side by side, under a table of how each agent and model did.
 
 use axum::Json;
 use axum::extract::Path;
-use crossdex_session::{Excerpt, Query, Result, Scope, Session, Time, Turn};
+use crossdex_session::{Job, Query, Result, Scope, Session, State, dollars};
 use futures_util::future::join_all;
+use indexmap::IndexMap;
 use maud::{Markup, html};
 use uuid::Uuid;
 
-use crate::form::{Form, Posted, go};
+use crate::form::{Form, Posted, say};
 use crate::format::duration;
-use crate::heading::{address, reason, state, title};
+use crate::heading::{address, model, reason, state, title};
+use crate::list::newest;
 use crate::review::place_for_diff;
 use crate::state::{Asker, Hosted, Reply, ShownHost, invalid};
 
-const LINES_OF_A_FAILED_CHECK: usize = 20;
+const MOST_ENTRANTS: usize = 1000;
+/// With more, each diff is under its session's Changes.
+const MOST_WITH_DIFFS: usize = 4;
 
 async fn entrants(host: &ShownHost, race: Uuid) -> Result<Vec<Session>> {
-    let mut sessions = host
-        .sessions
-        .list(Query {
+    let mut sessions = newest(
+        host,
+        Query {
             race_id: Some(race),
             ..Query::default()
-        })
-        .await?
-        .sessions;
-    sessions.sort_by(|one, other| title(one).cmp(title(other)));
+        },
+        MOST_ENTRANTS,
+    )
+    .await?;
+    sessions.sort_by_key(|session| {
+        (
+            session.job.as_ref().and_then(|job| job.task.clone()),
+            session.created_at,
+            session.name.clone(),
+        )
+    });
     Ok(sessions)
 }
 
@@ -33,59 +44,77 @@ pub(crate) async fn page(host: Hosted, caller: Asker, Path(race): Path<Uuid>) ->
     let Some(first) = sessions.first() else {
         return Ok(html! { p.empty { "No session of this race is left." } }.0);
     };
-    let mut cards = Vec::new();
-    for session in &sessions {
-        let turns = host
-            .sessions
-            .excerpt(
-                session.session_id,
-                Excerpt {
-                    items: Some(0),
-                    turns: Some(u64::MAX),
-                    ..Excerpt::default()
-                },
-            )
-            .await?
-            .turns;
-        cards.push(card(session, &turns, caller.scope));
-    }
     let command = sessions.iter().find_map(|session| {
         session
             .standing_check()
             .or(session.check.as_ref().map(|check| &*check.command))
     });
+    let has_diffs = caller.scope == Scope::Full && sessions.len() <= MOST_WITH_DIFFS;
     let page = html! {
         div.report data-live {
             h1 { "Race" }
             p.notice { (first.preview) }
+            (table(&sessions))
             form #check .line.writes data-post={ "ui/races/" (race) "/check" } {
                 input name="command" value=[command] aria-label="A command that checks the work" placeholder="A check, such as cargo test" required spellcheck="false" autocapitalize="off";
                 button { "Check all" }
             }
-            div.entrants { @for card in cards { (card) } }
+            div.entrants { @for session in &sessions { (card(session, &sessions, has_diffs)) } }
         }
     };
     Ok(page.0)
 }
 
-fn card(session: &Session, turns: &[Turn], scope: Scope) -> Markup {
-    let took = turns
+/// It is done, and has changed something.
+fn has_passed(session: &Session) -> bool {
+    matches!(session.state(), State::Done | State::Merged)
+        && !session.job.as_ref().is_some_and(Job::has_changed_nothing)
+}
+
+/// The jobs that are still at work do not count.
+fn table(sessions: &[Session]) -> Markup {
+    let mut pairs: IndexMap<String, Vec<&Session>> = IndexMap::new();
+    for session in sessions {
+        pairs
+            .entry(model(session))
+            .or_default()
+            .extend((!session.is_under_way()).then_some(session));
+    }
+    html! {
+        table #rates .requests {
+            thead { tr { @for heading in ["Agent and model", "Passed", "Cost a job", "Time a job"] { th scope="col" { (heading) } } } }
+            @for (pair, ended) in &pairs {
+                @let passed = ended.iter().filter(|session| has_passed(session)).count();
+                @let count = ended.len().max(1) as f64;
+                @let cost: Option<f64> = ended.iter().map(|session| session.cost_usd).sum();
+                @let seconds: f64 = ended.iter().map(|session| session.seconds_at_work()).sum();
+                tbody { tr {
+                    th scope="row" { (pair) }
+                    @if ended.is_empty() { td colspan="3" { "None has ended yet" } } @else {
+                        td data-label="Passed" { (passed) " of " (ended.len()) (format!(" ({:.0}%)", passed as f64 * 100.0 / count)) }
+                        td data-label="Cost a job" { (cost.map_or("unknown".to_owned(), |cost| dollars(cost / count))) }
+                        td data-label="Time a job" { (duration((seconds * 1000.0 / count) as u64)) }
+                    }
+                } }
+            }
+        }
+    }
+}
+
+fn card(session: &Session, all: &[Session], has_diff: bool) -> Markup {
+    let task_of = |session: &Session| session.job.as_ref().and_then(|job| job.task.clone());
+    let winner = all
         .iter()
-        .map(|turn| {
-            turn.ended_at
-                .unwrap_or_else(Time::now)
-                .0
-                .saturating_sub(turn.started_at.0)
-        })
-        .sum();
+        .find(|other| other.is_merged && task_of(other) == task_of(session));
     html! {
         section.panel id={ "entrant-" (session.session_id) } {
             div.line { h2 { a href=(address(session.session_id)) { (title(session)) } } (state(session)) }
-            p.facts { span { (session.agent) } @if let Some(model) = &session.settings.model { span { (model) } } }
+            p.facts { span { (model(session)) } }
             dl.figures {
                 div {
                     dt { "Check" }
                     @match session.verdict() {
+                        _ if session.state() == State::Checking => dd.working { "running" },
                         Some(check) if check.has_passed() => dd.good { "passed" },
                         Some(check) => dd.bad { "failed " small { "exit " (check.exit_code) } },
                         None if session.is_under_way() && session.standing_check().is_some() => dd { "no result yet" },
@@ -93,10 +122,15 @@ fn card(session: &Session, turns: &[Turn], scope: Scope) -> Markup {
                     }
                 }
                 div { dt { "Cost" } dd { (session.cost_in_words()) } }
-                div { dt { "Time" } dd { (duration(took)) } }
+                div { dt { "Time" } dd { (duration((session.seconds_at_work() * 1000.0) as u64)) } }
             }
             (reason(session))
-            @if scope == Scope::Full && turns.iter().any(|turn| turn.ended_at.is_some()) { (place_for_diff(session)) }
+            @if let Some(winner) = winner.filter(|_| !session.is_merged) { p.notice.waiting { (title(winner)) " is merged already." } }
+            @if has_diff && session.last_turn_status.is_some_and(|status| status != crossdex_session::TurnStatus::Running) {
+                (place_for_diff(session, ""))
+            } @else if let Some(check) = session.failed_check() {
+                details.card { summary { "The check's output" } pre tabindex="0" { (check.output) } }
+            }
         }
     }
 }
@@ -106,25 +140,23 @@ pub(crate) async fn check(host: Hosted, Path(race): Path<Uuid>, Json(form): Json
         .get("command")
         .ok_or_else(|| invalid("Give a command."))?;
     let sessions = entrants(&host, race).await?;
-    let checks = join_all(sessions.iter().map(|session| {
-        host.sessions
-            .check(session.session_id, Some(command.to_owned()))
-    }))
-    .await;
-    let notes = sessions
-        .iter()
-        .zip(checks)
-        .filter_map(|(session, check)| match check {
-            Ok(check) if check.has_passed() => None,
-            Ok(check) => {
-                let lines: Vec<_> = check.output.trim().lines().collect();
-                Some(format!(
-                    "{} failed the check.\n{:.2000}",
+    let mut notes = Vec::new();
+    for some in sessions.chunks(MOST_WITH_DIFFS) {
+        let checks = join_all(some.iter().map(|session| {
+            host.sessions
+                .check(session.session_id, Some(command.to_owned()))
+        }))
+        .await;
+        for (session, check) in some.iter().zip(checks) {
+            notes.push(match check {
+                Ok(check) => format!(
+                    "{} {} the check.",
                     title(session),
-                    lines[lines.len().saturating_sub(LINES_OF_A_FAILED_CHECK)..].join("\n")
-                ))
-            }
-            Err(error) => Some(format!("{} was not checked: {error}", title(session))),
-        });
-    go("", notes.collect())
+                    crossdex_session::Check::word_for(check.has_passed())
+                ),
+                Err(error) => format!("{} was not checked: {error}", title(session)),
+            });
+        }
+    }
+    say(notes.join("\n"))
 }

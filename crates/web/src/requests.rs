@@ -1,6 +1,6 @@
 //! The page of requests: totals, charts, and the latest ones.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use axum::extract::Query;
 use crossdex_server::access::OWNER;
@@ -11,8 +11,9 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use crate::charts;
-use crate::format::{ago, cache_hits, duration, short};
-use crate::state::{Hosted, Reply};
+use crate::format::{ago, cache_hits, duration, in_groups, short};
+use crate::heading::title;
+use crate::state::{Hosted, Reply, ShownHost};
 
 const LISTED: u64 = 50;
 /// In days. Zero is all time.
@@ -23,8 +24,8 @@ const SESSIONS_LISTED: usize = 50;
 /// A reply that comes at once has no rate worth showing.
 const SHORTEST_STREAM_MS: u64 = 20;
 
-/// The names of sessions, by their ids.
-type Names = HashMap<String, String>;
+/// How each session is shown, by its id.
+type Names = HashMap<String, Markup>;
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(default)]
@@ -84,11 +85,15 @@ pub(crate) async fn page(host: Hosted, Query(shown): Query<Shown>) -> Reply<Stri
         )
         .await?;
     let sum = report::sum(&by_model);
-    let names = usage.names().await?;
     let requests = usage
         .requests(u64::from(shown.page) * LISTED, LISTED + 1, shown.failures)
         .await?;
     let cheaper = by_thread.split_off(by_thread.len().min(SESSIONS_LISTED));
+    let threads = by_thread
+        .iter()
+        .map(|row| &row.keys[0])
+        .chain(requests.iter().flat_map(|request| &request.thread));
+    let names = names_of(&host, threads.cloned().collect()).await?;
     let page = html! {
         div.report data-live {
             div.line.wraps {
@@ -100,7 +105,7 @@ pub(crate) async fn page(host: Hosted, Query(shown): Query<Shown>) -> Reply<Stri
                 }
             }
             dl.totals {
-                div { dt { "Requests" } dd { (sum.requests) @if sum.failed > 0 { " " small { (sum.failed) " failed" } } } }
+                div { dt { "Requests" } dd { (in_groups(sum.requests)) @if sum.failed > 0 { " " small { a href={ "#/requests?days=" (shown.days) "&failures=true&at=latest" } { (in_groups(sum.failed)) " failed" } } } } }
                 div { dt { "Tokens in / out" } dd { (short(sum.tokens.input_tokens as f64)) " / " (short(sum.tokens.output_tokens as f64)) } }
                 div { dt { "Cache hits" } dd { (percent(cache_hits(sum.tokens))) } }
                 div { dt { "Cost" } dd { (report::cost(&sum)) } }
@@ -132,17 +137,33 @@ fn table<'t>(heading: &str, rows: impl Iterator<Item = (Markup, &'t Totals)>) ->
             thead { tr { th scope="col" { (heading) } @for column in COLUMNS { th scope="col" { (column) } } } }
             @for (name, row) in rows {
                 @let counts = [row.requests, row.failed, row.tokens.input_tokens, row.tokens.cached_input_tokens, row.tokens.output_tokens];
-                @let cells = counts.iter().map(u64::to_string).chain([report::cost(row)]);
+                @let cells = counts.into_iter().map(in_groups).chain([report::cost(row)]);
                 tbody { tr { th scope="row" { (name) } @for (column, cell) in COLUMNS.iter().zip(cells) { td data-label=(column) { (cell) } } } }
             }
         }
     }
 }
 
+async fn names_of(host: &ShownHost, threads: HashSet<String>) -> crossdex_session::Result<Names> {
+    let mut names = Names::new();
+    for (thread, name) in host.store.usage.names().await? {
+        if let (true, Ok(id)) = (threads.contains(&thread), thread.parse()) {
+            let shown = match host.store.logs.load(id).await {
+                Ok(stored) => {
+                    html! { a href={ "#/sessions/" (thread) } { (title(&stored.session)) } }
+                }
+                Err(_) => html! { (name) " (deleted)" },
+            };
+            names.insert(thread, shown);
+        }
+    }
+    Ok(names)
+}
+
 fn session(thread: &str, names: &Names) -> Markup {
     html! {
         @match names.get(thread) {
-            Some(name) => a href={ "#/sessions/" (thread) } { (name) },
+            Some(name) => (name),
             None if thread.is_empty() => "(none)",
             None => (thread),
         }

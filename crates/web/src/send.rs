@@ -2,7 +2,7 @@
 
 use axum::Json;
 use axum::extract::Path;
-use crossdex_session::{Input, SessionId};
+use crossdex_session::{Input, SessionId, Update};
 
 use crate::form::{Form, Posted, done, stay};
 use crate::items::is_picture;
@@ -61,6 +61,17 @@ pub(crate) async fn send(
             },
         )
         .await?;
+    if sessions.get(id).await?.archived {
+        sessions
+            .update(
+                id,
+                Update {
+                    archived: Some(false),
+                    ..Update::default()
+                },
+            )
+            .await?;
+    }
     stay()
 }
 

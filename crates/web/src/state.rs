@@ -1,28 +1,44 @@
 //! What every route of the page works with.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
+use axum::response::{IntoResponse, Response};
+use crossdex_host::{Address, Host, Triggers};
 use crossdex_server::Refusal;
-use crossdex_session::{Caller, Error, Model, Sessions};
+use crossdex_session::{Caller, Error, Sessions};
 use crossdex_store::Store;
-use futures_util::future::BoxFuture;
+
+use crate::advice::for_the_page;
 
 /// The host that the page shows.
-pub struct ShownHost {
+pub(crate) struct ShownHost {
+    pub whole: Arc<Host>,
     pub sessions: Arc<dyn Sessions>,
-    /// For usage and browsers' keys.
     pub store: Arc<Store>,
-    /// For the form that makes a session. The default one first.
-    pub agents: Box<dyn Fn() -> Vec<String> + Send + Sync>,
-    pub default_workspace: PathBuf,
-    /// Those that any agent can be put on just now.
-    pub gateway_models: Box<dyn Fn() -> BoxFuture<'static, Vec<Model>> + Send + Sync>,
+    pub triggers: Triggers,
+    /// For the addresses of webhooks.
+    pub address: Address,
 }
 
+/// An error, in words that fit the page.
+pub(crate) struct Refused(Error);
+
 pub(crate) type Hosted = axum::extract::State<Arc<ShownHost>>;
-pub(crate) type Reply<T> = Result<T, Refusal>;
+pub(crate) type Reply<T> = Result<T, Refused>;
 pub(crate) type Asker = axum::Extension<Caller>;
+
+impl From<Error> for Refused {
+    fn from(error: Error) -> Self {
+        Self(error)
+    }
+}
+
+impl IntoResponse for Refused {
+    fn into_response(self) -> Response {
+        let Refusal(status, words) = self.0.into();
+        Refusal(status, for_the_page(&words)).into_response()
+    }
+}
 
 pub(crate) fn invalid(message: impl Into<String>) -> Error {
     Error::Invalid(message.into())

@@ -2,41 +2,48 @@
 
 use std::fs;
 
-use crossdex_session::{Changes, Diff, Error, FileDiff, Result, Worktree};
+use crossdex_session::{Changes, Diff, DiffScope, Error, Result, Worktree};
 use sha2::{Digest, Sha256};
 
 use crate::chain::NOT_KEPT;
 use crate::files::{Moment, replace};
 use crate::git::Git;
-use crate::landing::{Landing, left_behind, only_in_commits};
+use crate::landing::{Landing, left_behind, only_in_commits, unresolved};
 use crate::messages::Message;
+use crate::patches::Trees;
 use crate::work::{Open, Work};
 use crate::{names, summary};
 
-const LONGEST_DIFF: u64 = 8 << 20;
-const HEADING: &str = "diff --git ";
+const MOST_BRANCHES: usize = 200;
 
 impl Work {
     /// What a merge would do, or without a worktree what has changed since the session began.
     pub fn diff(&self, is_in_a_turn: bool) -> Result<Diff> {
-        self.diff_into(None, is_in_a_turn)
+        self.diff_in(&DiffScope::default(), None, is_in_a_turn)
     }
 
-    /// The same for a merge into another branch, if one is named.
-    pub fn diff_into(&self, into: Option<&str>, is_in_a_turn: bool) -> Result<Diff> {
-        if into.is_some() {
-            self.worktree()?;
+    /// The diff that a scope asks for. `run` is that of its turn.
+    pub fn diff_in(
+        &self,
+        scope: &DiffScope,
+        run: Option<&str>,
+        is_in_a_turn: bool,
+    ) -> Result<Diff> {
+        if let Some(place) = scope.file {
+            let [from, to] = [&scope.from, &scope.tree].map(|id| id.as_deref().unwrap_or_default());
+            let git = &self.checkout()?.git;
+            return Trees { git, from, to }.one_file(place);
         }
         let mut open = self.open()?;
-        let moment = if is_in_a_turn {
-            Moment::InATurn
-        } else {
-            Moment::BetweenTurns
+        let mut diff = match run {
+            Some(run) => open.outline_of_turn(run)?,
+            None => open.outline(scope.into.as_deref(), is_in_a_turn)?,
         };
-        let mut diff = match &self.session.worktree {
-            Some(worktree) => open.diff_of_job(worktree, into, moment)?,
-            None => open.diff_of_checkout(moment)?,
-        };
+        if !scope.outline {
+            fill(&open.git, &mut diff)?;
+        } else if let Some(worktree) = &self.session.worktree {
+            diff.branches = open.branches_for(worktree)?;
+        }
         diff.warnings.splice(..0, open.warnings);
         Ok(diff)
     }
@@ -64,36 +71,100 @@ impl Work {
         let open = self.open()?;
         let missing = || Error::Conflict("its first turn has no checkpoint".to_owned());
         let first = open.chain.step(run)?.ok_or_else(missing)?;
-        between(
-            &open.git,
-            &first.before.tree,
-            &open.chain.tip()?.ok_or_else(missing)?.tree,
-        )
+        let last = open.chain.tip()?.ok_or_else(missing)?;
+        let mut diff = between(&open.git, &first.before.tree, &last.tree)?;
+        fill(&open.git, &mut diff).map(|()| diff)
     }
 
     /// What one turn did, or has done so far.
     pub fn diff_of_turn(&self, run: &str) -> Result<Diff> {
-        let mut open = self.open()?;
-        let mut diff = match (open.chain.step(run)?, open.chain.start_of(run)?) {
-            (Some(step), _) => {
-                let not_kept = step.after.trailers(NOT_KEPT);
-                let said =
-                    not_kept.map(|files| format!("no checkpoint has these as they were: {files}"));
-                open.warnings.extend(said);
-                between(&open.git, &step.before.tree, &step.after.tree)?
-            }
-            (None, Some(start)) => {
-                let (span, _) = open.files.look_back(&start.tree, None)?;
-                between(&open.git, &span.before, &span.after)?
-            }
-            (None, None) => return Err(Error::Conflict("that turn has no checkpoint".to_owned())),
-        };
-        diff.warnings.splice(..0, open.warnings);
-        Ok(diff)
+        self.diff_in(&DiffScope::default(), Some(run), false)
     }
 }
 
 impl Open<'_> {
+    fn outline(&mut self, into: Option<&str>, is_in_a_turn: bool) -> Result<Diff> {
+        if into.is_some() {
+            self.work.worktree()?;
+        }
+        let moment = if is_in_a_turn {
+            Moment::InATurn
+        } else {
+            Moment::BetweenTurns
+        };
+        match &self.work.session.worktree {
+            Some(worktree) => self.diff_of_job(worktree, into, moment),
+            None => self.diff_of_checkout(moment),
+        }
+    }
+
+    fn outline_of_turn(&mut self, run: &str) -> Result<Diff> {
+        match (self.chain.step(run)?, self.chain.start_of(run)?) {
+            (Some(step), _) => {
+                let not_kept = step.after.trailers(NOT_KEPT);
+                let said =
+                    not_kept.map(|files| format!("no checkpoint has these as they were: {files}"));
+                self.warnings.extend(said);
+                between(&self.git, &step.before.tree, &step.after.tree)
+            }
+            (None, Some(start)) => {
+                let (span, _) = self.files.look_back(&start.tree, None)?;
+                between(&self.git, &span.before, &span.after)
+            }
+            (None, None) => Err(Error::Conflict("that turn has no checkpoint".to_owned())),
+        }
+    }
+
+    /// Its target if that is still there, and then the user's branches, the latest first.
+    fn branches_for(&self, worktree: &Worktree) -> Result<Vec<String>> {
+        let all = self.git.text(&[
+            "for-each-ref",
+            "--sort=-committerdate",
+            "--format=%(refname:lstrip=2)",
+            "refs/heads",
+        ])?;
+        let (target, others): (Vec<_>, Vec<_>) = all
+            .lines()
+            .partition(|name| worktree.target.as_deref() == Some(name));
+        let of_the_user = others
+            .into_iter()
+            .filter(|name| !name.starts_with("crossdex-") && *name != worktree.branch);
+        Ok(target
+            .into_iter()
+            .chain(of_the_user)
+            .take(MOST_BRANCHES)
+            .map(str::to_owned)
+            .collect())
+    }
+
+    /// Notes each conflict that was put into the worktree, has no marker, and is as git left it.
+    fn note_unchosen(
+        &mut self,
+        worktree: &Worktree,
+        landing: &Landing,
+        diff: &mut Diff,
+    ) -> Result<()> {
+        for name in unresolved(
+            &self.git,
+            worktree,
+            landing,
+            &self.files.scratch("conflicts"),
+        )?
+        .untouched
+        {
+            let name = names::shown(name);
+            let (kept, lost) = match diff.files.iter().any(|file| file.path == name) {
+                true => ("job", "target"),
+                false => ("target", "job"),
+            };
+            self.warnings.push(format!(
+                "{name} had a conflict that no marker can show: the {kept}'s version is in place, and the {lost}'s change would be lost"
+            ));
+            diff.unchosen.push(name);
+        }
+        Ok(())
+    }
+
     fn diff_of_checkout(&mut self, moment: Moment) -> Result<Diff> {
         let snapshot = self.files.look(moment)?;
         let start = match &self.work.session.start_commit {
@@ -172,6 +243,7 @@ impl Open<'_> {
                 "it cannot be merged as it is, since the target conflicts with it in {files}"
             ));
         }
+        self.note_unchosen(worktree, &landing, &mut diff)?;
         // On a full disk, only a merge that names this diff after the target has moved is the worse for it.
         let _ = replace(
             &self.note_on_diff(&landing.tree),
@@ -208,78 +280,11 @@ impl Open<'_> {
     }
 }
 
-/// The way from one tree to another, with renames.
 fn between(git: &Git, from: &str, to: &str) -> Result<Diff> {
-    let fixed = [
-        "diff-tree",
-        "-r",
-        "--find-renames",
-        "--no-ext-diff",
-        "--no-textconv",
-        "--ignore-submodules=none",
-    ];
-    let asking = |options: &[&'static str]| [&fixed, options, &[from, to]].concat();
-    let mut files = counted(&git.feed(&asking(&["--numstat", "-z"]), b"")?);
-    let text = git.start_of(&asking(&["--patch"]), LONGEST_DIFF)?;
-    let mut patches = by_file(&String::from_utf8_lossy(&text));
-    let mut warnings = Vec::new();
-    if text.len() as u64 == LONGEST_DIFF {
-        patches.pop();
-        warnings.push(format!(
-            "the diff is over {} MiB, so {} files are only listed",
-            LONGEST_DIFF >> 20,
-            files.len().saturating_sub(patches.len())
-        ));
-    }
-    for (file, patch) in files.iter_mut().zip(patches) {
-        file.patch = patch;
-    }
-    Ok(Diff {
-        files,
-        warnings,
-        tree: to.to_owned(),
-        worktree_tree: None,
-        conflicts: Vec::new(),
-    })
+    Trees { git, from, to }.outline()
 }
 
-/// Reads the output of `--numstat -z`. A renamed file's two paths follow its counts.
-fn counted(output: &[u8]) -> Vec<FileDiff> {
-    let mut fields = names::fields(output).map(|field| String::from_utf8_lossy(field).into_owned());
-    let mut files = Vec::new();
-    while let Some(field) = fields.next() {
-        let mut cells = field.splitn(3, '\t');
-        let mut count = || {
-            cells
-                .next()
-                .and_then(|count| count.parse().ok())
-                .unwrap_or(0)
-        };
-        let mut file = FileDiff {
-            added: count(),
-            removed: count(),
-            path: cells.next().unwrap_or_default().to_owned(),
-            ..FileDiff::default()
-        };
-        if file.path.is_empty() {
-            file.old_path = fields.next();
-            file.path = fields.next().unwrap_or_default();
-        }
-        files.push(file);
-    }
-    files
-}
-
-fn by_file(text: &str) -> Vec<String> {
-    let mut patches: Vec<String> = Vec::new();
-    for line in text.split_inclusive('\n') {
-        match patches.last_mut() {
-            // A file that became a link has its heading twice.
-            Some(patch) if !line.starts_with(HEADING) || patch.starts_with(line) => {
-                patch.push_str(line)
-            }
-            _ => patches.push(line.to_owned()),
-        }
-    }
-    patches
+fn fill(git: &Git, diff: &mut Diff) -> Result<()> {
+    let [from, to] = &[diff.from.clone(), diff.tree.clone()];
+    Trees { git, from, to }.fill(diff)
 }

@@ -14,6 +14,7 @@ mod landing;
 mod merge;
 mod messages;
 mod names;
+mod patches;
 mod project;
 mod pull_request;
 mod push;

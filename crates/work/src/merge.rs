@@ -168,6 +168,8 @@ impl Merger<'_, '_> {
         }
         let landing = Landing::of(git, worktree, work, Some(&into), &target)?;
         if landing.is_empty() {
+            // A conflict that git settled for the target's side leaves nothing to merge, and has lost the job's work.
+            open.check_resolved(worktree, &landing, asked.as_it_is)?;
             return Ok(Try::Ended(MergeOutcome::NothingToMerge { into }));
         }
         if let Some(tree) = &asked.tree

@@ -40,7 +40,7 @@ impl Open<'_> {
         }
         if !untouched.is_empty() && !as_it_is {
             return refused(&format!(
-                "{} had a conflict that no marker can show, and is as git left it, with one side's change lost. Change it in the worktree, or add --as-it-is",
+                "{} had a conflict that no marker can show, and is as git left it, with one side's change lost. Change it in the worktree; or add --as-it-is",
                 names::listed(untouched)
             ));
         }

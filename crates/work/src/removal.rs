@@ -38,6 +38,16 @@ impl Work {
         let Some(worktree) = &self.session.worktree else {
             return Ok(None);
         };
+        let changes = self
+            .session
+            .job
+            .as_ref()
+            .and_then(|job| job.changes.as_ref());
+        if changes.is_some_and(|changes| changes.files == 0 && !changes.conflicts.is_empty()) {
+            return Ok(Some(
+                "work that a conflict has kept out of its target".to_owned(),
+            ));
+        }
         let (git, whole) = if worktree.root.is_dir() {
             let mut open = self.open()?;
             let whole = open.whole(worktree)?;

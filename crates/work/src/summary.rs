@@ -27,18 +27,20 @@ pub(crate) fn of(diff: &Diff, tree: String) -> Changes {
         added: diff.files.iter().map(|file| file.added).sum(),
         removed: diff.files.iter().map(|file| file.removed).sum(),
         tests: tests.take(MOST_NAMED).map(FileDiff::paths).collect(),
-        conflicts: diff.conflicts.iter().take(MOST_NAMED).cloned().collect(),
+        conflicts: diff
+            .conflicts
+            .iter()
+            .chain(&diff.unchosen)
+            .take(MOST_NAMED)
+            .cloned()
+            .collect(),
     }
 }
 
 /// Whether it changes or deletes a test that was there before.
 fn changes_a_test(file: &FileDiff) -> bool {
     let mut lines = file.patch.lines();
-    if lines
-        .clone()
-        .nth(1)
-        .is_some_and(|line| line.starts_with("new file mode"))
-    {
+    if file.before.is_none() {
         return false;
     }
     let weakens = |line: &str| match line.split_at_checked(1) {

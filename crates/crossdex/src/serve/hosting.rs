@@ -27,7 +27,6 @@ use crossdex_setup::providers::selection;
 use crossdex_setup::variables::variable;
 use crossdex_setup::{home, own_token, presence, store};
 use crossdex_store::StoreAddress;
-use crossdex_web::ShownHost;
 use tokio::sync::Notify;
 
 use crate::cli::ServeArguments;
@@ -132,20 +131,8 @@ impl Hosting {
             stop.notify_one();
             StatusCode::ACCEPTED
         });
-        let api = crossdex_host::routes(self.host.clone(), address);
-        let host = self.host.clone();
-        let offering = self.host.clone();
-        let shown = ShownHost {
-            gateway_models: Box::new(move || {
-                let host = host.clone();
-                Box::pin(async move { host.gateway_models().await })
-            }),
-            sessions: self.host.clone(),
-            store: self.host.store().clone(),
-            agents: Box::new(move || offering.installed_agents()),
-            default_workspace: self.host.default_workspace().to_owned(),
-        };
-        let page = crossdex_web::routes(shown, page.to_owned());
+        let api = crossdex_host::routes(self.host.clone(), address.clone());
+        let page = crossdex_web::routes(self.host.clone(), address, page.to_owned());
         let watching = api
             .watching
             .merge(page.watching)

@@ -1,5 +1,5 @@
-//! Tells the host's webhook when a session needs an approval or finishes, and how each run of a trigger has ended.
-//! That webhook gets names, and none of a session's text. A trigger's Slack webhook gets the agent's answer too.
+//! Tells the host's webhook and the user's phones when a session needs an approval or finishes, and how each run of a trigger has ended.
+//! They get names, and none of a session's text. A trigger's Slack webhook gets the agent's answer too.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,6 +8,7 @@ use anyhow::{Result, ensure};
 use crossdex_gateway::is_loopback;
 use crossdex_host::{Alert, AlertKind, Host, TriggerNotice, Triggers};
 use crossdex_session::{ExecutionStatus, Job, State};
+use crossdex_web::Pusher;
 use serde_json::{Value, json};
 use tokio::sync::broadcast::Receiver;
 use tokio::sync::broadcast::error::RecvError;
@@ -26,8 +27,11 @@ pub fn start(host: &Arc<Host>, url: Option<Url>, page: String) -> Result<()> {
         );
         tokio::spawn(pass_on(client_for(&url)?, url, page.clone(), host.alerts()));
     }
+    let pusher = Pusher::new(host.store().clone(), page.clone());
+    tokio::spawn(push(pusher.clone(), page.clone(), host.alerts()));
     Triggers::of(host.clone()).keep_running(move |notice| {
         let body = body_of_trigger(&notice, &page);
+        push_body(&pusher, &body);
         let slack = notice
             .trigger
             .slack_url
@@ -68,6 +72,24 @@ async fn pass_on(client: reqwest::Client, url: Url, page: String, mut alerts: Re
             Err(RecvError::Lagged(missed)) => {
                 tracing::warn!(target: "webhook", "too slow, so {missed} calls were skipped")
             }
+            Err(RecvError::Closed) => return,
+        }
+    }
+}
+
+fn push_body(pusher: &Pusher, body: &Value) {
+    let [text, url] = ["text", "url"].map(|member| body[member].as_str().unwrap_or_default());
+    pusher.tell(text, url);
+}
+
+/// A phone is told of approvals and of jobs, and not of each turn of a conversation.
+async fn push(pusher: Pusher, page: String, mut alerts: Receiver<Alert>) {
+    loop {
+        match alerts.recv().await {
+            Ok(alert) if alert.kind == AlertKind::NeedsApproval || alert.session.job.is_some() => {
+                push_body(&pusher, &body(&alert, &page))
+            }
+            Ok(_) | Err(RecvError::Lagged(_)) => {}
             Err(RecvError::Closed) => return,
         }
     }

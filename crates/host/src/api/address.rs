@@ -13,7 +13,7 @@ pub enum Address {
 
 impl Address {
     /// The address at which the sender of these headers has reached the host.
-    pub(super) fn base(&self, headers: &HeaderMap) -> String {
+    pub fn base(&self, headers: &HeaderMap) -> String {
         let host = headers
             .get(HOST)
             .and_then(|host| host.to_str().ok())

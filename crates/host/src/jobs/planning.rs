@@ -119,7 +119,7 @@ fn entrant(
     let name = (!parts.is_empty()).then(|| parts.join("-"));
     let mut title = job.title.clone();
     if let Some((id, number)) = race {
-        let stem = name.unwrap_or_else(|| format!("race-{:.4}", id.to_string()));
+        let stem = name.unwrap_or_else(|| crossdex_session::names::of_race(id));
         spec.name.get_or_insert_with(|| format!("{stem}-{number}"));
         spec.race_id = Some(id);
         title = title.map(|title| format!("{title}-{number}"));

@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 
 use crossdex_session::{
     Error, Happening, Input, Merge, MergeOutcome, Merged, Result, SessionId, SessionRecord, Tip,
-    Verdict,
 };
 use crossdex_work::{Gate, Merging, Occupant, job_of_project};
 use sha2::{Digest, Sha256};
@@ -39,7 +38,7 @@ impl Lifecycle {
         asked.check.as_deref().map(check_is_a_check).transpose()?;
         let deed = supervisor.begin_deed("merging").await?;
         let session = self.look_again(&supervisor).await?;
-        if let Some(objection) = objection_to(&session).filter(|_| !asked.force) {
+        if let Some(objection) = session.objection().filter(|_| !asked.force) {
             let name = &session.name;
             return Err(Error::Conflict(format!(
                 "nothing was merged: {objection}. `crossdex sessions show {name}` has more, and --force merges it all the same"
@@ -91,6 +90,7 @@ impl Lifecycle {
         drop(deed);
         let input = Input {
             text: message,
+            by: asked.by,
             ..Input::default()
         };
         supervisor.take_input(input).await?;
@@ -268,24 +268,6 @@ fn queue_of(session: &SessionRecord, asked: &Merge) -> SessionId {
         asked.into.clone().or(target_of(session))
     ));
     SessionId::from_slice(&digest[..16]).unwrap_or_default()
-}
-
-/// Why the work as it stands may be merged only by force.
-fn objection_to(session: &SessionRecord) -> Option<String> {
-    if let Some(check) = session.failed_check() {
-        return Some(format!("its check failed with code {}", check.exit_code));
-    }
-    // An objection stands until a review passes, whatever was edited since.
-    let job = session
-        .job
-        .as_ref()
-        .filter(|job| job.plan.review.is_some())?;
-    match job.review.as_ref().map(|review| review.verdict) {
-        Some(Verdict::Passed) => None,
-        Some(Verdict::Objected) => Some("its reviewer objects".to_owned()),
-        Some(Verdict::Unclear) => Some("its review gave no clear verdict".to_owned()),
-        None => Some("it has had no review".to_owned()),
-    }
 }
 
 fn to_resolve(into: &str, files: &[String]) -> String {

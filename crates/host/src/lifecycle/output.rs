@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crossdex_session::{Environment, Result, Tip};
+use crossdex_session::{Body, Draft, Environment, Result, Tip};
 use tokio::sync::mpsc;
 
 use crate::sessions::log::Log;
@@ -57,8 +57,10 @@ impl CheckOutput {
 
     /// Logs that the check begins.
     pub async fn begin(&self, command: &str) -> Result<()> {
-        let text = self.environment.without_secrets(format!("$ {command}"));
-        self.log.update(|tip| tip.note_output(text)).await
+        let start = Body::start_of_check(&self.environment.without_secrets(command.to_owned()));
+        self.log
+            .update(|tip| tip.push(Draft::new(None, start)))
+            .await
     }
 
     /// Takes all that the check prints.

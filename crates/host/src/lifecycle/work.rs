@@ -12,20 +12,19 @@ impl Lifecycle {
     /// Shows what the session has changed, or what one of its turns has.
     pub(crate) async fn diff(&self, supervisor: &Supervisor, scope: DiffScope) -> Result<Diff> {
         let session = supervisor.session().await?;
-        let DiffScope { turn, into } = scope;
-        let Some(turn) = turn else {
-            let is_in_a_turn = session.activity != Activity::Idle;
-            return self
-                .node
-                .on_work(&session, move |work| {
-                    work.diff_into(into.as_deref(), is_in_a_turn)
-                })
-                .await;
+        let run = match &scope.turn {
+            Some(turn) => Some(
+                Turn::named(&self.turns_of(&session).await?, turn)?
+                    .id
+                    .clone(),
+            ),
+            None => None,
         };
-        let turns = self.turns_of(&session).await?;
-        let run = Turn::named(&turns, &turn)?.id.clone();
+        let is_in_a_turn = session.activity != Activity::Idle;
         self.node
-            .on_work(&session, move |work| work.diff_of_turn(&run))
+            .on_work(&session, move |work| {
+                work.diff_in(&scope, run.as_deref(), is_in_a_turn)
+            })
             .await
     }
 

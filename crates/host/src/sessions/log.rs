@@ -34,6 +34,8 @@ pub(crate) struct Log {
     pub start_called_off: Arc<Notify>,
     /// A limit for which the agent has been stopped, with the start of its run. The next commit records it.
     pub due_limit: watch::Sender<Option<(Time, LimitReached)>>,
+    /// The start of the open run, and when this process first saw it.
+    pub run_seen: std::sync::Mutex<Option<(Time, std::time::Instant)>>,
     /// What the gateway has last seen go wrong in the turn under way.
     pub trouble: watch::Sender<Option<Trouble>>,
     /// A place among the host's agents that was set aside for this session's.
@@ -60,6 +62,7 @@ impl Log {
             commits: watch::Sender::default(),
             is_stuck: AtomicBool::new(false),
             start_called_off: Arc::default(),
+            run_seen: Default::default(),
             due_limit: watch::Sender::default(),
             trouble: watch::Sender::default(),
             room: Mutex::default(),

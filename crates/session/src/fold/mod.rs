@@ -224,10 +224,10 @@ impl Fold {
             source: event.source.clone(),
         };
         if in_open_run {
-            move_command(
+            move_call(
                 &mut self.items,
                 &mut self.proposed,
-                pending.item_id(),
+                &pending,
                 ToolStatus::Waiting,
             );
         }
@@ -240,10 +240,10 @@ impl Fold {
             .extract_if(.., |pending| pending.hitl_id == hitl_id)
         {
             if outcome == Outcome::Approve {
-                move_command(
+                move_call(
                     &mut self.proposed,
                     &mut self.items,
-                    pending.item_id(),
+                    &pending,
                     ToolStatus::Running,
                 );
             }
@@ -364,7 +364,11 @@ impl Fold {
                 exit_code,
                 summary,
             } => {
-                let status = match (declined, ok) {
+                // Codex reports an MCP call that was not approved as a failure.
+                let was_never_approved = name == crate::tools::MCP
+                    && !ok
+                    && self.proposed.iter().any(|item| item.id == *tool_call_id);
+                let status = match (*declined || was_never_approved, ok) {
                     (true, _) => ToolStatus::Declined,
                     (false, true) => ToolStatus::Completed,
                     (false, false) => ToolStatus::Failed,
@@ -515,10 +519,8 @@ fn written(is_reasoning: bool, text: &str) -> Content {
     }
 }
 
-fn move_command(from: &mut Vec<Item>, to: &mut Vec<Item>, id: Option<&str>, status: ToolStatus) {
-    for mut item in from.extract_if(.., |item| {
-        Some(item.id.as_str()) == id && item.command().is_some()
-    }) {
+fn move_call(from: &mut Vec<Item>, to: &mut Vec<Item>, pending: &Pending, status: ToolStatus) {
+    for mut item in from.extract_if(.., |item| pending.holds_up(item)).take(1) {
         if let Content::Tool(tool) = &mut item.content {
             tool.status = status;
         }

@@ -40,6 +40,8 @@ pub struct Job {
     pub review_cost: f64,
     /// How long its turns have taken.
     pub seconds: f64,
+    /// How long the open turn has waited for its user. `seconds` leaves that out.
+    pub waited_ms: u64,
     /// Its session is a job only while its goal is active.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_for_a_goal: bool,

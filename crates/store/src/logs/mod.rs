@@ -2,6 +2,7 @@
 
 mod batches;
 mod excerpts;
+mod groups;
 mod jobs;
 mod packs;
 mod pieces;

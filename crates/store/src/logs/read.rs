@@ -196,9 +196,15 @@ impl Logs {
 /// The next `size` sessions that match. `after` is the recency and the number of the last one that was given out.
 async fn page_after(sql: &Sql, query: &Query, size: usize, mut after: (u64, u64)) -> Done<Page> {
     let (narrowed, values) = narrowing(query, sql.0.is_postgres());
+    // Few of a group's rows are passed over.
+    let rows = if query.group.is_some() {
+        size.next_power_of_two() + 1
+    } else {
+        256
+    };
     let select = format!(
         "{narrowed} SELECT recency, number, {SESSION_COLUMNS} FROM listed \
-        WHERE (recency, number) < ($1, $2) AND tentative = {Listed} ORDER BY recency DESC, number DESC LIMIT 256"
+        WHERE (recency, number) < ($1, $2) AND tentative = {Listed} ORDER BY recency DESC, number DESC LIMIT {rows}"
     );
     let mut page = Page::default();
     let mut token = String::new();
@@ -267,10 +273,14 @@ fn narrowing(query: &Query, is_postgres: bool) -> (String, Vec<Cell>) {
         (Some(name), _) => ("name = $3".to_owned(), name),
         (_, Some(start)) => (format!("{id} >= $3 AND {id} < $3 || '~'"), start),
         (None, None) => {
-            return (
-                "WITH listed AS (SELECT * FROM sessions)".to_owned(),
-                Vec::new(),
+            let of_group = query
+                .group
+                .map(|group| format!(" WHERE list_group = {}", group as u64));
+            let all = format!(
+                "WITH listed AS (SELECT * FROM sessions{})",
+                of_group.unwrap_or_default()
             );
+            return (all, Vec::new());
         }
     };
     // The list would otherwise be walked in its order.
@@ -299,6 +309,13 @@ pub(super) fn matches(session: &SessionRecord, query: &Query) -> bool {
                 .into_iter()
                 .any(|text| text.to_lowercase().contains(&part))
         })
+        && given(&query.folder).is_none_or(|part| {
+            let name = session.project().file_name().unwrap_or_default();
+            name.to_string_lossy().to_lowercase().contains(&part)
+        })
+        && query
+            .group
+            .is_none_or(|group| session.damage.is_some() || session.group() == group)
         && given(&query.status)
             .is_none_or(|wanted| wanted == "session_status_all" || status == wanted.to_uppercase())
         && query

@@ -139,8 +139,8 @@ async fn insert(
     environment: &Environment,
     home: String,
 ) -> Done<()> {
-    let insert = "INSERT INTO sessions (id, name, recency, tentative, workspace, home, record, environment, agent_state, head) \
-        VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 'null', 0)";
+    let insert = "INSERT INTO sessions (id, name, recency, tentative, workspace, home, record, environment, agent_state, head, list_group) \
+        VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 'null', 0, $9)";
     let id = session.session_id;
     let values = cells![
         id,
@@ -151,6 +151,7 @@ async fn insert(
         home,
         to_string(session)?,
         to_string(environment)?,
+        session.group() as u64,
     ];
     sql.execute(insert, values).await?;
     let folder = session.project().to_string_lossy();
@@ -203,7 +204,7 @@ async fn apply(
     let session = &batch.session;
     let lease = cells![session.session_id, node.as_str(), *fence];
     let update = "UPDATE sessions SET name = $4, recency = $5, tentative = $6, record = $7, head = $8, open_from = $9, \
-        agent_state = coalesce($10, agent_state), last_piece = last_piece + $12, job = $13, waits_for = $14 \
+        agent_state = coalesce($10, agent_state), last_piece = last_piece + $12, list_group = $13, job = $14, waits_for = $15 \
         WHERE id = $1 AND holder = $2 AND fence = $3 AND head = $11 RETURNING number";
     let values = cells![
         session.name.to_lowercase(),
@@ -215,6 +216,7 @@ async fn apply(
         batch.agent_state.as_ref().map(Value::to_string),
         batch.head - batch.events.len() as u64,
         rows.pieces,
+        session.group() as u64,
     ];
     let Some(mut updated) = sql
         .row(

@@ -73,3 +73,18 @@ CREATE TABLE configs (
     name TEXT NOT NULL UNIQUE,
     record TEXT NOT NULL
 );
+
+-- The number of a session's Group. groups.rs fills it in for the sessions that are there already.
+ALTER TABLE sessions ADD COLUMN list_group BIGINT;
+CREATE INDEX sessions_by_group ON sessions (list_group, tentative, recency, number);
+
+-- Web Push: the host's one signing key, and the browsers. `token` is the hash of the one that subscribed.
+CREATE TABLE push_key (
+    id BIGINT PRIMARY KEY,
+    key TEXT NOT NULL
+);
+CREATE TABLE subscriptions (
+    endpoint TEXT PRIMARY KEY,
+    token TEXT,
+    record TEXT NOT NULL
+);

@@ -70,3 +70,18 @@ CREATE TABLE configs (
     name TEXT NOT NULL UNIQUE,
     record TEXT NOT NULL
 ) STRICT;
+
+-- The number of a session's Group. groups.rs fills it in for the sessions that are there already.
+ALTER TABLE sessions ADD COLUMN list_group INTEGER;
+CREATE INDEX sessions_by_group ON sessions (list_group, tentative, recency, number);
+
+-- Web Push: the host's one signing key, and the browsers. `token` is the hash of the one that subscribed.
+CREATE TABLE push_key (
+    id INTEGER PRIMARY KEY,
+    key TEXT NOT NULL
+) STRICT;
+CREATE TABLE subscriptions (
+    endpoint TEXT PRIMARY KEY,
+    token TEXT,
+    record TEXT NOT NULL
+) STRICT;

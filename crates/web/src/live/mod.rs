@@ -191,9 +191,12 @@ impl Follower {
         {
             return Ok(None);
         }
-        // A job's stage is in its record.
+        // A job's stage, the cost and the limit that ended a turn are in its record.
         let moves_a_job = |body: &Kind| {
-            matches!(body, Kind::RunStarted { .. }) || body.state_in_words().is_some()
+            matches!(
+                body,
+                Kind::RunStarted { .. } | Kind::RunCompleted { .. } | Kind::RunFailed { .. }
+            ) || body.state_in_words().is_some()
         };
         if self.looked.elapsed() >= LOOK_AGAIN
             || events.iter().any(|event| moves_a_job(&event.body))

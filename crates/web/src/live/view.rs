@@ -6,9 +6,9 @@ use crossdex_session::{Activity, Body, Change, Event, Fold, Item, Session, Snaps
 use maud::{Markup, html};
 use serde::Serialize;
 
-use crate::approvals;
 use crate::heading::{Tab, heading};
 use crate::items::{self, Length};
+use crate::{approvals, going_on};
 
 /// A place, how much of its HTML stays, in UTF-16 units, and what follows that.
 type Splice<Place> = (Place, usize, String);
@@ -91,6 +91,7 @@ impl LiveView {
         session.unpriced_requests = stored.unpriced_requests;
         session.archived = stored.archived;
         session.usage = stored.usage;
+        session.is_merged = stored.is_merged;
         session.job = stored.record.job;
         session.check = stored.record.check;
         session.limit_reached = stored.record.limit_reached;
@@ -173,6 +174,7 @@ impl LiveView {
         let pending = html! {
             @for text in fold.waiting_messages() { p.notice { "Waiting for the agent to take it up: " (text) } }
             @if let Some(cause) = &session.retrying { p.notice.bad { "Retrying: " (cause) } }
+            (going_on::form(session))
         };
         let approvals = html! { @for pending in &fold.approvals { (approvals::approval(pending, &fold.items, session)) } };
         let mut parts = Vec::new();

@@ -201,7 +201,7 @@ impl Git {
     }
 
     /// Runs git, and gives at most this many bytes of what it printed.
-    pub fn start_of(&self, arguments: &[&str], limit: u64) -> Result<Vec<u8>> {
+    pub fn start_of(&self, arguments: &[impl AsRef<OsStr>], limit: u64) -> Result<Vec<u8>> {
         let output = process::run_up_to(self.program("git")?.args(arguments), b"", limit)?;
         if output.status.success() || output.stdout.len() as u64 == limit {
             Ok(output.stdout)

@@ -301,7 +301,17 @@ fn merge_into_another_branch_brings_only_the_jobs_own_work() {
         &job,
         "echo fix > fix; git add -A; git commit -qm own; git merge -q main",
     );
-    let tree = job.diff_into(Some("release"), false).unwrap().tree;
+    let tree = job
+        .diff_in(
+            &crossdex_session::DiffScope {
+                into: Some("release".to_owned()),
+                ..Default::default()
+            },
+            None,
+            false,
+        )
+        .unwrap()
+        .tree;
     let asked = Merge {
         into: Some("release".to_owned()),
         resolve: true,

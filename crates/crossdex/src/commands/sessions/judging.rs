@@ -103,6 +103,7 @@ impl Invocation<'_> {
             squash: asked.folding.squash,
             as_it_is: asked.folding.as_it_is,
             tree: None,
+            by: None,
             check: asked.check.clone(),
             force: asked.force,
         };

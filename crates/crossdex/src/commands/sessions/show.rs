@@ -1,7 +1,7 @@
 //! Sessions as text for a terminal.
 
 use crossdex_session::{
-    Approval, ApprovalKind, Check, Item, Pending, Session, Snapshot, State, Time, Verdict,
+    Approval, ApprovalKind, Check, Group, Item, Pending, Session, Snapshot, State, Time, Verdict,
     Worktree, diff_of, visible,
 };
 use crossdex_setup::one_line;
@@ -34,7 +34,7 @@ fn age(time: Time) -> String {
 /// Sessions as a table, and why each job that needs its user does.
 pub fn list(sessions: &[Session]) -> String {
     let mut sessions: Vec<_> = sessions.iter().collect();
-    sessions.sort_by_key(|session| session.urgency());
+    sessions.sort_by_key(|session| session.group().min(Group::Merged));
     let mut columns = COLUMNS.to_vec();
     let mut rows: Vec<_> = sessions.iter().map(|session| row(session)).collect();
     if sessions

@@ -22,6 +22,7 @@ impl Invocation<'_> {
         let scope = DiffScope {
             turn: asked.turn,
             into: asked.into,
+            ..DiffScope::default()
         };
         let what = if scope.turn.is_some() {
             "changed no file in that turn"

@@ -203,7 +203,7 @@ impl Task<'_> {
         }
         let of_the_turn = DiffScope {
             turn: Some("last".to_owned()),
-            into: None,
+            ..DiffScope::default()
         };
         if report.files_changed.is_none()
             && let Ok(diff) = self.host.diff(session.session_id, of_the_turn).await

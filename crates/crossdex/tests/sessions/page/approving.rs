@@ -2,7 +2,7 @@
 
 use crossdex_testkit::{assert_has, json, programs};
 
-use super::{in_a_browser, opened, send};
+use super::{at_both_widths, in_a_browser, look, opened, send};
 use crate::rig::Rig;
 
 const MIDDLE_OF_APPROVE: &str = "((box) => [box.x + box.width / 2, box.y + box.height / 2].map(Math.round))(document.querySelector('[value=APPROVE]').getBoundingClientRect())";
@@ -70,7 +70,7 @@ fn seventh_window_can_still_approve_and_all_are_told() {
         browser.wait_until("document.querySelector('.preview')?.textContent.includes('pomelo')");
         browser.type_in("#search", " nowhere");
         browser.see("No session matches");
-        browser.evaluate("window.Notification = class extends EventTarget { static permission = 'granted'; constructor(text) { super(); window.told = text } }, 0");
+        browser.evaluate("localStorage['crossdex-notices'] = 'tab', window.Notification = class extends EventTarget { static permission = 'granted'; constructor(text) { super(); window.told = text } }, 0");
         rig.sessions(&["send", "work", "ASK first"]);
         browser
             .wait_until("document.title == '(1) crossdex' && window.told == 'work needs approval'");
@@ -82,7 +82,7 @@ fn seventh_window_can_still_approve_and_all_are_told() {
 
 #[test]
 #[ignore = "needs real programs"]
-fn phone_shows_what_a_patch_loses_and_keeps_the_buttons_in_sight() {
+fn phone_shows_what_a_patch_loses_and_all_of_a_command_before_the_buttons() {
     in_a_browser(|rig, browser| {
         browser.resize(390, 700);
         rig.scratch.write("project/gone", "one\ntwo\n");
@@ -109,7 +109,6 @@ fn phone_shows_what_a_patch_loses_and_keeps_the_buttons_in_sight() {
             "gone: 2 lines are lost",
             "kept: 1 line is lost",
             "-precious",
-            "Jump to the end",
         ]
         .into_iter()
         .for_each(|text| browser.see(text));
@@ -119,11 +118,26 @@ fn phone_shows_what_a_patch_loses_and_keeps_the_buttons_in_sight() {
             .wait_until("scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 80");
 
         rig.wait_for("work", "activity", "idle");
-        rig.sessions(&["send", "work", &asking(&"echo a line\n".repeat(40))]);
-        browser.see("Run this command?");
-        for (width, height) in [(390, 700), (844, 330)] {
+        let command = format!(
+            "{}; rm -rf important",
+            "echo a line\n".repeat(40).trim_end()
+        );
+        rig.sessions(&["send", "work", &asking(&command)]);
+        look(browser, &["Run this command?"]);
+        let top_of =
+            |selector| format!("document.querySelector('{selector}').getBoundingClientRect().top");
+        browser.wait_until(&format!(
+            "{} >= {} && {} > innerHeight",
+            top_of(".approval h2"),
+            top_of("#scroller"),
+            top_of("[value=APPROVE]")
+        ));
+        for (width, height) in [(390, 700), (390, 400), (844, 330)] {
             browser.resize(width, height);
+            browser.evaluate("scroller.scrollTop = 1e6");
             browser.wait_until(&format!("document.elementFromPoint(...{MIDDLE_OF_APPROVE})?.value == 'APPROVE' && text.getBoundingClientRect().bottom <= innerHeight"));
+            browser.wait_until(&format!("((all) => all.scrollHeight == all.clientHeight && all.getBoundingClientRect().bottom <= {})(document.querySelector('.approval pre'))", top_of("[value=APPROVE]")));
+            browser.wait_until("document.querySelector('#heading h1').clientWidth > 30");
         }
     });
 }
@@ -153,6 +167,74 @@ fn mcp_form_is_filled_in_with_the_right_types() {
                 .to_string()
                 .replace(['\\', ' '], ""),
             &["teal", "\"number\":7", "cats"],
+        );
+    });
+}
+
+#[test]
+#[ignore = "needs real programs"]
+fn mcp_call_shows_its_name_and_arguments_and_what_was_decided() {
+    let Some(server) = programs::mcp_server() else {
+        return;
+    };
+    at_both_widths(|rig, browser| {
+        let config = rig.scratch.read("home/.codex/config.toml");
+        rig.scratch.write("home/.codex/config.toml", format!("{config}[mcp_servers.all]\ncommand = {server:?}\nrequired = true\ndefault_tools_approval_mode = 'prompt'\n"));
+        opened(rig, browser, "work");
+        let state_is = |word| {
+            browser.wait_until(&format!("[...document.querySelectorAll('#items .card .state')].pop()?.textContent == '{word}'"))
+        };
+        for (outcome, result) in [("APPROVE", "Echo: pomelo"), ("REJECT", "declined")] {
+            browser.write("#text", "CALL mcp__all__echo {\"message\":\"pomelo\"}");
+            browser.operate("#send");
+            look(browser, &["Call this tool?"]);
+            state_is("needs approval");
+            let shown = browser
+                .evaluate("document.querySelector('.approval').innerText")
+                .to_string();
+            assert!(
+                shown.contains("echo")
+                    && shown.contains("pomelo")
+                    && !shown.contains("requestedSchema"),
+                "{shown}"
+            );
+            browser.operate(&format!("#approvals:not(.fresh) [value={outcome}]"));
+            browser.see(result);
+            rig.wait_for("work", "activity", "idle");
+        }
+        state_is("declined");
+    });
+}
+
+#[test]
+#[ignore = "needs real programs"]
+fn double_tap_on_send_or_interrupt_does_one_thing() {
+    at_both_widths(|rig, browser| {
+        let id = opened(rig, browser, "work");
+        let middle =
+            |selector| browser.evaluate(&MIDDLE_OF_APPROVE.replace("[value=APPROVE]", selector));
+        browser.type_in("#text", "SLOW one");
+        let [send, interrupt] = ["#send", "#interrupt"].map(middle);
+        browser.tap(&send);
+        let answer = rig.model.slow_answer();
+        browser.see("Steer");
+        browser.tap(&send);
+        answer.say(1..=1);
+        browser.see("line 1 of");
+        browser.type_in("#text", "a draft");
+        browser.tap(&interrupt);
+        browser.see("Interrupted");
+        browser.tap(&interrupt);
+        assert_eq!(
+            browser.evaluate("[text.value, composer.ariaBusy, trouble.hidden]"),
+            json!(["a draft", null, true])
+        );
+        assert_eq!(
+            rig.log(&id)
+                .iter()
+                .filter(|event| event["type"] == "run.started")
+                .count(),
+            1
         );
     });
 }

@@ -13,7 +13,6 @@ pub(super) fn main_path(rig: &Rig, browser: &Browser) {
     browser.type_in("[name=text]", "RUN echo '<b>new</b>' > new.txt");
     browser.type_in("[name=name]", "A title with spaces");
     browser.click("[name=worktree]");
-    browser.click("[name=access] [value=edit]");
     browser.click("#start .primary");
     browser.see("work is done");
     browser.wait_until(
@@ -45,6 +44,7 @@ fn phone_starts_reviews_and_merges_an_acp_agents_job() {
     browser.click("a[href='#/new']");
     browser.type_in("[name=text]", "PATCH it");
     browser.type_in("[name=agent1]", "opencode");
+    browser.click("[name=access] [value=ask]");
     browser.click("[name=worktree]");
     browser.check_usable();
     browser.click("#start .primary");
@@ -75,9 +75,8 @@ fn race_is_compared_and_only_what_was_read_is_merged_or_discarded() {
         browser.type_in("[name=workspace]", "~/proj");
         browser.type_in("[name=name]", "job");
         browser.click("#limits summary");
-        browser.type_in("[name=time]", "soon");
+        browser.retype("[name=time]", "soon");
         browser.click("#race summary");
-        browser.type_in("[name=agent2]", "codex");
         browser.click("#start .primary");
         browser.see("give a time with its unit");
         browser.retype("[name=time]", "30m");
@@ -106,17 +105,26 @@ fn race_is_compared_and_only_what_was_read_is_merged_or_discarded() {
         ]
         .into_iter()
         .for_each(|text| browser.see(text));
-        browser.check_usable();
+        browser.reload();
+        super::look(
+            browser,
+            &[
+                "The check failed with code 1",
+                "0 of 1 (0%)",
+                "1 of 1 (100%)",
+            ],
+        );
 
         rig.turn("job-2", "RUN touch unread");
         assert_eq!(rig.json(&["show", "job-2"])["check"]["exit_code"], 0);
-        browser.click("section:last-child .merge .primary");
-        browser.see("have changed since that diff");
-        browser.click("[data-again]");
+        browser.see("What you have read is out of date");
+        browser.click("[data-again].primary");
         browser.see("unread");
         browser.click("section:last-child .merge .primary");
         browser.see("Merged into main");
         assert_eq!(rig.scratch.read("project/who"), "crossdex-job-2\n");
+        browser.reload();
+        super::look(browser, &["It is merged.", "job-2 is merged already"]);
         browser.click("section:first-child .deletion summary");
         browser.click("section:first-child .deletion button");
         browser.see("job-1 is deleted");

@@ -108,11 +108,14 @@ fn signing_in_and_out_says_what_happened() {
             ),
         );
         browser.see("read-only");
+        browser.open("about:blank");
+        browser.open(&used);
+        browser.see("This link was used");
         browser.go("#/new");
         browser.see("cannot start a session");
         browser.go(&format!("#/sessions/{id}"));
         browser.see("Run this command?");
-        assert_eq!(browser.evaluate("[...document.querySelectorAll('main button, main textarea')].filter((one) => one.checkVisibility()).length"), 0);
+        assert_eq!(browser.evaluate("[...document.querySelectorAll('main button, main textarea')].filter((one) => one.checkVisibility({ visibilityProperty: true })).length"), 0);
     });
 }
 
@@ -136,5 +139,104 @@ fn reply_that_comes_after_leaving_and_returning_clears_only_what_was_sent() {
         browser.wait_until("text.value == 'banana'");
         leave_and_return();
         browser.wait_until("text.value == 'banana'");
+    });
+}
+
+#[test]
+#[ignore = "needs real programs"]
+fn stalled_request_ends_in_an_error_and_a_slow_one_does_not() {
+    in_a_browser(|rig, browser| {
+        rig.commit();
+        let id = super::job(
+            rig,
+            "slow",
+            "touch new",
+            &[
+                "--check",
+                "test ! -e $HOME/again || sleep 18; touch $HOME/again",
+            ],
+        );
+        browser.go(&format!("#/sessions/{id}/review"));
+        browser.click(".recheck button");
+        browser.see("The check is running");
+        opened(rig, browser, "work");
+        browser.evaluate("window.fetch = ((real) => (path, options) => path.endsWith('/send') \
+            ? new Promise((_, fail) => options.signal.onabort = () => { window.fetch = real; fail(new Error()) }) : real(path, options))(fetch), 0");
+        send(browser, "apple");
+        ["The host has not answered", "The check passed."]
+            .into_iter()
+            .for_each(|text| browser.see(text));
+        browser.click("#send");
+        browser.see("remembers apple.");
+    });
+}
+
+#[test]
+#[ignore = "needs real programs"]
+fn link_that_met_no_network_can_be_tried_again() {
+    in_a_browser(|rig, browser| {
+        browser.click("#sign-out");
+        browser.see("Or paste a token");
+        rig.link.set_down(true);
+        browser.go(&format!("#{}", link(rig).split_once('#').unwrap().1));
+        browser.see("cannot be reached");
+        rig.link.set_down(false);
+        browser.click("#link-again");
+        browser.see("No sessions yet");
+    });
+}
+
+/// The routes are read from the crate's source, so that a new one is tried too.
+#[test]
+#[ignore = "needs real programs"]
+fn watcher_is_refused_every_post_and_every_file() {
+    crate::rig::on_newest(|rig| {
+        let id = rig.session("work");
+        let token = rig.run(&["token", "add", "wall", "--scope", "watch"]);
+        let source = include_str!("../../../../web/src/lib.rs");
+        let mut tried = 0;
+        for route in source
+            .split(".route(")
+            .skip(1)
+            .filter(|route| !route.contains("sign_in::"))
+        {
+            let Some(path) = route
+                .split('"')
+                .nth(1)
+                .filter(|path| path.starts_with("/ui/"))
+            else {
+                continue;
+            };
+            let shows_files = [
+                "/diff",
+                "/file",
+                "/verdict",
+                "/defaults",
+                "{action}",
+                "{key}",
+            ]
+            .iter()
+            .any(|end| path.ends_with(end));
+            let address = ["{id}", "{key}", "{approval}"]
+                .iter()
+                .fold(path.replace("{action}", "land"), |path, part| {
+                    path.replace(part, &id)
+                });
+            for (method, _) in [("POST", route.contains("post(")), ("GET", shows_files)]
+                .iter()
+                .filter(|(_, applies)| *applies)
+            {
+                let reply = rig.api_as(
+                    &token,
+                    method,
+                    &address,
+                    &[("content-type", "application/json")],
+                    "{}",
+                );
+                assert_eq!(reply.status(), 403, "{method} {path}");
+                tried += 1;
+            }
+        }
+        assert!(tried > 30, "{tried}");
     });
 }

@@ -3,9 +3,13 @@
 mod approving;
 mod jobs;
 mod mishaps;
+mod morning;
+mod notices;
 mod reach;
 mod reading;
 mod requests;
+mod review;
+mod starting;
 
 use crossdex_testkit::{Browser, Link, Value, assert_has, eventually, json};
 
@@ -41,6 +45,59 @@ fn in_a_browser(scenario: impl FnOnce(&mut Rig, &Browser)) {
             assert_eq!(browser.complaints(), [""; 0]);
         }
     });
+}
+
+/// The same on a desktop's width in the light, and on a phone's in the dark.
+fn at_both_widths(scenario: impl Fn(&mut Rig, &Browser)) {
+    for (width, scheme) in [(1280, "light"), (390, "dark")] {
+        in_a_browser(|rig, browser| {
+            println!("at {width} px");
+            browser.resize(width, 780);
+            browser.prefer(scheme);
+            scenario(rig, browser);
+        });
+    }
+}
+
+/// Waits for each text, and has the view judged. `CROSSDEX_TEST_PICTURES` names a folder for a picture of it.
+#[track_caller]
+fn look(browser: &Browser, texts: &[&str]) {
+    for text in texts {
+        browser.see(text);
+    }
+    assert!(
+        !browser.text().contains("crossdex sessions"),
+        "{}",
+        browser.text()
+    );
+    if let Some(folder) = std::env::var_os("CROSSDEX_TEST_PICTURES") {
+        let place = std::panic::Location::caller();
+        let file = std::path::Path::new(place.file())
+            .file_stem()
+            .unwrap()
+            .display();
+        browser.screenshot(&std::path::Path::new(&folder).join(format!(
+            "{file}-{}-{}.png",
+            place.line(),
+            browser.evaluate("innerWidth")
+        )));
+    }
+    browser.check_usable();
+}
+
+/// Runs a job of real Codex's in a worktree, in which it runs this command. Gives its id.
+fn job(rig: &Rig, name: &str, command: &str, flags: &[&str]) -> String {
+    rig.task(
+        &[
+            &["--worktree", "--name", name, &format!("RUN {command}")],
+            flags,
+        ]
+        .concat(),
+    );
+    rig.json(&["show", name])["session_id"]
+        .as_str()
+        .unwrap()
+        .to_owned()
 }
 
 /// Makes a session, and shows it.

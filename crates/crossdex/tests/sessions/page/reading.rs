@@ -6,7 +6,7 @@ use crossdex_testkit::{assert_has, json};
 use super::{in_a_browser, opened, send};
 use crate::rig::TOKEN;
 
-const DOT: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==";
+pub(super) const DOT: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==";
 
 #[test]
 #[ignore = "needs real programs"]
@@ -116,4 +116,33 @@ fn place_in_a_long_transcript_is_kept_over_a_restart() {
     );
     browser.click("#jump");
     browser.wait_until("jump.hidden");
+}
+
+#[test]
+#[ignore = "needs real programs"]
+fn search_leads_to_the_match_and_minds_folders_and_the_archive() {
+    in_a_browser(|rig, browser| {
+        let id = rig.session("work");
+        rig.turn("work", "SAY a rare pomelo");
+        rig.turn("work", &format!("SAY {}", "more\n\n".repeat(80)));
+        browser.type_in("#search", "Pomelo");
+        browser.click("a.session[href*=find]");
+        browser.wait_until("CSS.highlights.get('found')?.size == 1 && scroller.scrollTop < 100");
+        browser.retype("#search", "proj");
+        browser.wait_until("document.querySelector('#group-found a:not([href*=find])')");
+        rig.api(
+            "PATCH",
+            &format!("/sessions/{id}"),
+            &[("content-type", "application/json")],
+            r#"{"archived":true}"#,
+        );
+        browser.see("Only archived sessions match");
+        send(
+            browser,
+            "SAY 2*3*4 in C:\\me\\.config is ~~old~~ at https://example.test/a_b",
+        );
+        browser.wait_until("[...document.querySelectorAll('.message')].pop().innerText == '2*3*4 in C:\\\\me\\\\.config is old at https://example.test/a_b'");
+        browser.wait_until("getComputedStyle(document.querySelector('.message del')).textDecorationLine == 'line-through' && document.querySelector('.message a')");
+        browser.wait_until("document.querySelector('#group-found a')");
+    });
 }

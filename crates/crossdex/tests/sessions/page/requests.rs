@@ -67,9 +67,8 @@ fn tables_equal_usage_and_every_model_is_named() {
             assert_eq!(rows.len(), lines.len() - 2);
             for row in rows {
                 assert!(
-                    lines
-                        .iter()
-                        .any(|line| line.contains(&row[0]) && line.contains(&row[1..].join(" "))),
+                    lines.iter().any(|line| line.contains(&row[0])
+                        && line.contains(&row[1..].join(" ").replace(',', ""))),
                     "{row:?} in {printed}"
                 );
             }
@@ -99,5 +98,13 @@ fn tables_equal_usage_and_every_model_is_named() {
         browser.resize(390, 700);
         browser.prefer("dark");
         browser.check_usable();
+        browser.click(".totals a");
+        browser
+            .wait_until("main.scrollTop > 0 && latest.getBoundingClientRect().top < innerHeight");
+        let scrolled = browser.evaluate("main.scrollTop");
+        browser.click("#latest td a");
+        browser.see("The turn failed");
+        browser.evaluate("history.back()");
+        browser.wait_until(&format!("main.scrollTop == {scrolled}"));
     });
 }

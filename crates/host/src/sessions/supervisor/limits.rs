@@ -1,7 +1,7 @@
 //! Ending a run at one of its limits. Cost is judged in `spending`, before each call to a provider.
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc, PoisonError};
+use std::time::{Duration, Instant};
 
 use crossdex_agent::{Adapter, ModelChoice};
 use crossdex_session::{
@@ -48,7 +48,7 @@ pub(crate) fn check_cost_can_be_kept(
         ),
     };
     Err(Error::Invalid(format!(
-        "a cost limit cannot be kept, since {reason}, or use --max-cost none"
+        "a cost limit cannot be kept, since {reason}; or use --max-cost none"
     )))
 }
 
@@ -72,11 +72,26 @@ impl Supervisor {
         let due = due
             .filter(|(began, _)| *began == run.started_at)
             .map(|(_, limit)| limit);
+        let worked = tip
+            .fold
+            .time_worked()
+            .min(self.time_awake_since(run.started_at));
         tip.session
             .limit_reached
             .clone()
             .or(due)
-            .or_else(|| limits.reached_by(&counts, tip.fold.time_worked(), &tip.session.name))
+            .or_else(|| limits.reached_by(&counts, worked, &tip.session.name))
+    }
+
+    /// How long the run which began then has really lasted. A machine that sleeps, or a clock that is set, adds nothing.
+    fn time_awake_since(&self, began: Time) -> Duration {
+        let mut seen = self
+            .log
+            .run_seen
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        seen.take_if(|(run, _)| *run != began);
+        seen.get_or_insert((began, Instant::now())).1.elapsed()
     }
 
     /// Sets limits. They hold at once, for a run under way too.
