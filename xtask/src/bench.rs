@@ -27,6 +27,8 @@ pub enum Suite {
     Seal,
     /// The host's CPU for a job, by the length of the queue. Needs bubblewrap
     Jobs,
+    /// The web page with many jobs, and with a large diff. Needs bubblewrap
+    Page,
     /// Small jobs on a real local model. Needs CMake and a C++ compiler
     Models,
 }
@@ -70,6 +72,9 @@ pub fn run(suite: Suite, is_quick: bool, arguments: &[String]) -> Result<()> {
             .args([crossdex, install::newest_codex()?]),
         Suite::Jobs => python
             .arg("bench/backlog.py")
+            .args([crossdex, install::newest_codex()?]),
+        Suite::Page => python
+            .arg("bench/page.py")
             .args([crossdex, install::newest_codex()?]),
         Suite::Models => python.arg("bench/models/compare.py").args([
             crossdex,

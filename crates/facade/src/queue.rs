@@ -95,6 +95,7 @@ pub(crate) async fn handle(
         Err(Error::NotFound(_)) if verb == "add" => {
             return relay_in_thread(connection, id, method, params).await;
         }
+        Err(Error::NotFound(_)) if verb == "delete" => Queued::default(),
         reply => reply.map_err(refusal)?,
     };
     Ok(Handled::Reply(match verb {

@@ -109,6 +109,7 @@ impl SessionRecord {
                 ", changed tests",
             ),
             (!self.running_commands.is_empty(), ", commands running"),
+            (!self.queued.is_empty(), ", messages queued"),
             (self.archived, ", archived"),
         ];
         let marks = marks.into_iter().filter(|(applies, _)| *applies);

@@ -33,7 +33,7 @@ pub(crate) fn title(session: &SessionRecord) -> String {
         None if is_named => return session.name.clone(),
         None => &session.preview,
     };
-    if session.race_id.is_none() {
+    if session.race_id.is_none() || *words == session.name {
         return words.clone();
     }
     // Entrants share their words, and a list cuts off the end. Their names end in their numbers.

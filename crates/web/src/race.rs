@@ -32,7 +32,7 @@ async fn entrants(host: &ShownHost, race: Uuid) -> Result<Vec<Session>> {
     sessions.sort_by_key(|session| {
         (
             session.job.as_ref().and_then(|job| job.task.clone()),
-            session.created_at,
+            session.name.len(),
             session.name.clone(),
         )
     });

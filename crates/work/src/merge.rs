@@ -172,7 +172,9 @@ impl Merger<'_, '_> {
             open.check_resolved(worktree, &landing, asked.as_it_is)?;
             return Ok(Try::Ended(MergeOutcome::NothingToMerge { into }));
         }
+        // With a conflict nothing lands, and the markers name commits that are made anew each time.
         if let Some(tree) = &asked.tree
+            && landing.conflicts.is_empty()
             && !open.was_shown(tree, &landing)?
         {
             return refused("the files have changed since that diff; read it again");

@@ -203,7 +203,7 @@ async fn deliver(client: &reqwest::Client, url: &Url, body: &Value) {
                 .is_some_and(|status| status.is_client_error())
         {
             // The URL is often the secret.
-            return tracing::warn!(target: "webhook", "a call failed: {}", error.without_url());
+            return tracing::warn!(target: "webhook", trigger = body["trigger"].as_str(), host = url.host_str(), "a call failed: {}", error.without_url());
         }
         tokio::time::sleep(Duration::from_secs(tries.into())).await;
     }

@@ -91,11 +91,15 @@ fn queue_outlives_the_host_and_is_held_after_an_interrupted_turn() {
         let _answer = rig.model.slow_answer();
         let mut add = saying(&id, "banana");
         add["clientUserMessageId"] = json!("first");
-        rig.client().call("thread/queue/add", add);
+        for _ in 0..2 {
+            rig.client().call("thread/queue/add", add.clone());
+        }
+        assert_has(&rig.sessions(&["list"]), &["messages queued"]);
         rig.sessions(&["cancel", "work"]);
         rig.end_host(9);
         let mut client = rig.start().client();
         let listed = client.call("thread/queue/list", json!({ "threadId": id }));
+        assert_eq!(listed["data"].as_array().unwrap().len(), 1);
         assert_eq!(listed["data"][0]["input"][0]["text"], "banana");
         client.call("thread/queue/start", json!({ "threadId": id }));
         eventually(
@@ -144,5 +148,19 @@ fn client_carries_out_the_calls_of_its_own_tools_also_after_a_restart() {
             rig.end_host(15);
             rig.start();
         }
+    });
+}
+
+#[test]
+#[ignore = "needs real programs"]
+fn goal_is_refused_if_the_projects_check_would_be_left_out() {
+    on_newest(|rig| {
+        rig.scratch
+            .write("project/.crossdex.toml", "[job]\ncheck = 'false'\n");
+        let reply = rig.post(
+            &format!("/sessions/{}/goal", rig.session("work")),
+            &json!({ "objective": "SAY it" }),
+        );
+        assert_has(&reply.text(), &["without the project's check"]);
     });
 }

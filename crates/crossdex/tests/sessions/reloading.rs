@@ -108,3 +108,21 @@ fn attach_with_no_provider_and_no_login_opens_no_tui() {
         assert_has(&said, &["crossdex providers add NAME", "codex login"]);
     }
 }
+
+#[test]
+#[ignore = "needs real programs"]
+fn live_codex_gets_an_mcp_server_that_its_user_has_added() {
+    let Some(server) = crossdex_testkit::programs::mcp_server() else {
+        return;
+    };
+    crate::rig::on_newest(|rig| {
+        rig.turn(&rig.session("work"), "apple");
+        let config = rig.scratch.read("home/.codex/config.toml");
+        rig.scratch.write(
+            "home/.codex/config.toml",
+            format!("{config}[mcp_servers.all]\ncommand = {server:?}\nrequired = true\n"),
+        );
+        assert_has(&rig.turn("work", "banana"), &["apple+banana"]);
+        assert_has(&rig.model.last_request().to_string(), &["mcp__all__echo"]);
+    });
+}

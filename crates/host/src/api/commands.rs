@@ -7,7 +7,8 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodFilter, MethodRouter, on};
 use axum::{Extension, Json, Router};
 use crossdex_session::{
-    Caller, Checkpoint, CheckpointCommand, Command, Frame, Input, Removal, Reply, Session,
+    Caller, Checkpoint, CheckpointCommand, Command, Frame, Input, QueueCommand, Removal, Reply,
+    Session,
 };
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
@@ -55,10 +56,7 @@ pub(super) fn routes() -> Router<ApiState> {
             "/sessions/{id}/goal",
             post(|asked| Ok(Command::Goal(parse(asked.body)?))),
         )
-        .route(
-            "/sessions/{id}/queue",
-            post(|asked| Ok(Command::Queue(parse(asked.body)?))),
-        )
+        .route("/sessions/{id}/queue", post(queue))
         .merge(checkpoint_routes())
 }
 
@@ -199,13 +197,22 @@ fn delete(asked: Asked) -> Outcome<Command> {
     }))
 }
 
+fn key_in(headers: &HeaderMap) -> Option<String> {
+    let key = headers.get("idempotency-key").filter(|key| !key.is_empty());
+    key.map(|key| String::from_utf8_lossy(key.as_bytes()).into_owned())
+}
+
+fn queue(asked: Asked) -> Outcome<Command> {
+    let mut command: Box<QueueCommand> = parse(asked.body)?;
+    if let QueueCommand::Add { input } = &mut *command {
+        input.key = key_in(&asked.headers).or(input.key.take());
+    }
+    Ok(Command::Queue(command))
+}
+
 fn input(asked: Asked) -> Outcome<Command> {
     let mut input: Input = parse(asked.body)?;
-    let key = asked
-        .headers
-        .get("idempotency-key")
-        .filter(|key| !key.is_empty());
-    input.key = key.map(|key| String::from_utf8_lossy(key.as_bytes()).into_owned());
+    input.key = key_in(&asked.headers);
     Ok(Command::Input(input))
 }
 

@@ -40,6 +40,8 @@ paths:
         - { name: search, in: query, schema: *text, description: "Part of the name, title or first prompt" }
         - { name: words, in: query, schema: *text, description: "Starts of words that one message has. The newest sessions come first, each with a matching_line" }
         - { name: id_start, in: query, schema: *text }
+        - { name: group, in: query, schema: { enum: [asking, stuck, ready, at_work, queued, merged, other, archived] } }
+        - { name: folder, in: query, schema: *text, description: "Part of the name of its project's folder" }
         - { name: race_id, in: query, schema: *text }
         - { name: parent_session_id, in: query, schema: *text }
       responses:
@@ -158,10 +160,14 @@ paths:
   /sessions/{id}/diff:
     parameters: *ofSession
     get:
-      summary: "What a merge would do: `files`, each with path, old_path if it was renamed, added, removed and patch; `conflicts`; `warnings`; the `tree` that the target would have; and the job's own `worktree_tree`"
+      summary: "What a merge would do: `files`, each with path, old_path if it was renamed, added, removed, is_binary, its mode and id before and after, and patch; `conflicts`; `warnings`; the `tree` that the target would have; and the job's own `worktree_tree`"
       parameters:
         - { name: turn, in: query, schema: *text, description: "Only what one turn did: `last`, its number from 1, or its run_id" }
         - { name: into, in: query, schema: *text, description: For a merge into another branch }
+        - { name: outline, in: query, schema: { type: boolean }, description: "Without patches, and with the `branches` that it could be merged into" }
+        - { name: file, in: query, schema: { type: integer }, description: "Only the file at this place, from 0, of the diff with this `from` and `tree`" }
+        - { name: from, in: query, schema: { type: string } }
+        - { name: tree, in: query, schema: { type: string } }
       responses: *object
   /sessions/{id}/merge:
     parameters: *ofSession

@@ -43,6 +43,14 @@ impl Lifecycle {
         if (self.is_trusted)(project) {
             job.plan.check = defaults.check.filter(|check| !check.is_empty());
             job.plan.retries = defaults.retries.unwrap_or(USUAL_RETRIES);
+        } else if change.objective.is_some()
+            && session.job.is_none()
+            && defaults.check.is_some_and(|check| !check.is_empty())
+        {
+            return Err(Error::Invalid(format!(
+                "the goal would count as reached without the project's check, since you have not told Codex to trust {}; `crossdex run` there asks",
+                project.display()
+            )));
         }
         let tokens = tokens_of(&self.node, &session).await?;
         let _next = supervisor.call_off_deeds().await;

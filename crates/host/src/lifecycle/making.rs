@@ -258,7 +258,7 @@ pub(super) fn folder(given: &Path) -> Result<PathBuf> {
     match given.canonicalize() {
         Ok(folder) if given.is_absolute() && folder.is_dir() => Ok(folder),
         _ => invalid(format!(
-            "{} is not the full path of a folder on the host",
+            "{} is not the full path of a folder that the host has",
             given.display()
         )),
     }

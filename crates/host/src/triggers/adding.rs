@@ -111,6 +111,52 @@ fn check_cost_can_be_kept(limit: Option<Limit>, sessions: &[Session]) -> Result<
     }
 }
 
+/// Its jobs start from the branch that is checked out now, and go there, whichever is checked out when it fires.
+fn pin_branches(target: &mut Target, rehearsed: &[Session]) {
+    let Target::Jobs(job) = target else { return };
+    for (entrant, session) in job
+        .entrants
+        .iter_mut()
+        .zip(rehearsed)
+        .filter(|_| job.after.is_empty())
+    {
+        if let (Some(wish), Some(made)) = (&mut entrant.worktree, &session.worktree) {
+            wish.base = wish.base.take().or(made.target.clone());
+        }
+    }
+}
+
+fn warnings_for(
+    kind: TriggerKind,
+    target: &Target,
+    daily_cost: Option<Limit>,
+    rehearsed: &[Session],
+) -> Vec<String> {
+    let mut warnings: Vec<_> = rehearsed
+        .iter()
+        .flat_map(|session| session.warnings.clone())
+        .collect();
+    warnings.dedup();
+    if daily_cost.is_none() && rehearsed.iter().any(|session| !session.has_price) {
+        warnings.push(
+            "its model has no known price, so no cost limit holds it; --daily-runs limits its runs"
+                .to_owned(),
+        );
+    }
+    if kind == TriggerKind::Webhook && !target.has_payload() {
+        warnings.push(format!(
+            "the prompt has no {}, so the agent is not shown what was delivered",
+            Trigger::PAYLOAD
+        ));
+    }
+    if matches!(target, Target::Jobs(_))
+        && rehearsed.iter().any(|session| session.worktree.is_none())
+    {
+        warnings.push("its folder is in no git repository, so each run changes the files there at once, and leaves no branch".to_owned());
+    }
+    warnings
+}
+
 impl Triggers {
     /// Adds a trigger. `by` is the name of the caller's token, and `base` the address at which it has reached the host.
     pub async fn add(&self, asked: NewTrigger, by: String, base: &str) -> Result<Added> {
@@ -139,24 +185,12 @@ impl Triggers {
         }
         let sessions = self.try_out(kind, &name, &target).await?;
         check_cost_can_be_kept(daily_cost, &sessions)?;
+        pin_branches(&mut target, &sessions);
         let daily_runs = daily_runs.unwrap_or(match kind {
             TriggerKind::Cron => Limit::NONE,
             TriggerKind::Webhook => USUAL_DAILY_DELIVERIES,
         });
-        let mut warnings: Vec<_> = sessions
-            .iter()
-            .flat_map(|session| session.warnings.clone())
-            .collect();
-        warnings.dedup();
-        if daily_cost.is_none() && sessions.iter().any(|session| !session.has_price) {
-            warnings.push("its model has no known price, so no cost limit holds it; --daily-runs limits its runs".to_owned());
-        }
-        if kind == TriggerKind::Webhook && !target.has_payload() {
-            warnings.push(format!(
-                "the prompt has no {}, so the agent is not shown what was delivered",
-                Trigger::PAYLOAD
-            ));
-        }
+        let warnings = warnings_for(kind, &target, daily_cost, &sessions);
         let webhook_secret = match &cause {
             Cause::Webhook(webhook) => Some(webhook.secret.clone()),
             Cause::Cron { .. } => None,

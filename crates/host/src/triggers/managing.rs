@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use axum::http::HeaderMap;
 use crossdex_session::{
-    Cause, Error, ExecutionStatus, PageWish, Result, Rotated, SessionId, ShownExecution,
-    ShownTrigger, Time, Trigger, TriggerKind, TriggerStatus, Webhook,
+    Cause, Error, Execution, ExecutionStatus, PageWish, Result, Rotated, SessionId, ShownExecution,
+    ShownTrigger, State, Time, Trigger, TriggerKind, TriggerStatus, Webhook,
 };
 use crossdex_store::{Book, StoredTrigger, TextKind};
 use uuid::Uuid;
@@ -63,12 +63,37 @@ impl Triggers {
     ) -> Result<(Vec<ShownTrigger>, String)> {
         let mut all = self.rows().list(page, kind, status).await?;
         let next = page.cut(&mut all, |stored| stored.number);
-        Ok((
-            all.into_iter()
-                .map(|stored| view::shown(stored, base))
+        let mut shown: Vec<_> = all
+            .into_iter()
+            .map(|stored| view::shown(stored, base))
+            .collect();
+        self.note_approvals(
+            shown
+                .iter_mut()
+                .flat_map(|trigger| &mut trigger.last_execution)
                 .collect(),
-            next,
-        ))
+        )
+        .await;
+        Ok((shown, next))
+    }
+
+    /// Says so of each execution whose job waits for its user.
+    async fn note_approvals(&self, executions: Vec<&mut Execution>) {
+        for execution in executions {
+            let Some(id) = execution.waits_for else {
+                continue;
+            };
+            if self
+                .host
+                .store()
+                .logs
+                .load(id)
+                .await
+                .is_ok_and(|stored| stored.session.state() == State::NeedsApproval)
+            {
+                execution.result = Some(State::NeedsApproval.word().to_owned());
+            }
+        }
     }
 
     /// Deletes a trigger with its secrets. Its history and its sessions stay.
@@ -145,7 +170,11 @@ impl Triggers {
             .get("x-github-event")
             .is_some_and(|event| event == "ping");
         if is_a_ping || !payload::is_wanted(&webhook.when, body) {
-            return Ok(Delivered::PassedOver);
+            let count = |book: &mut Book| {
+                book.trigger.counts.passed_over += 1;
+                Ok(Delivered::PassedOver)
+            };
+            return self.change(id, Vec::new(), count).await;
         }
         let payload = String::from_utf8_lossy(body).into_owned();
         let take = |book: &mut Book| Ok(firing::take_delivery(book, payload, Time::now()));
@@ -156,6 +185,11 @@ impl Triggers {
     pub async fn run(&self, id: Uuid, payload: Option<String>) -> Result<ShownExecution> {
         let fire = |book: &mut Book| {
             check_is_live(&book.trigger)?;
+            if let (Some(text), Cause::Webhook(webhook)) = (&payload, &book.trigger.cause)
+                && !payload::is_wanted(&webhook.when, text.as_bytes())
+            {
+                return Err(Error::Invalid("that payload does not meet the trigger's conditions, so its delivery would be passed over".to_owned()));
+            }
             match (&payload, book.trigger.kind()) {
                 (Some(_), TriggerKind::Cron) => {
                     Err(Error::Invalid("a schedule takes no payload".to_owned()))
@@ -178,6 +212,7 @@ impl Triggers {
         status: Option<ExecutionStatus>,
     ) -> Result<(Vec<ShownExecution>, String)> {
         let mut all = self.rows().executions(id, page, status).await?;
+        self.note_approvals(all.iter_mut().collect()).await;
         if all.is_empty() {
             self.rows().load(id).await?;
         }

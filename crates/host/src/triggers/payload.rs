@@ -14,10 +14,11 @@ pub(super) fn is_wanted(when: &BTreeMap<String, String>, body: &[u8]) -> bool {
         let (_, json) = url::form_urlencoded::parse(body).find(|(name, _)| name == "payload")?;
         serde_json::from_str(&json).ok()
     };
-    let json: Value = serde_json::from_slice(body)
-        .ok()
-        .or_else(of_a_form)
-        .unwrap_or_default();
+    let json: Value =
+        serde_json::from_slice(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body))
+            .ok()
+            .or_else(of_a_form)
+            .unwrap_or_default();
     when.iter().all(
         |(path, wanted)| match json.pointer(&format!("/{}", path.replace('.', "/"))) {
             Some(Value::String(text)) => text == wanted,

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crossdex_session::{
-    Error, Excerpt, Execution, ExecutionStatus, PageWish, Result, SessionRecord, Sessions, Target,
+    CheckpointCommand, CheckpointKind, CheckpointPage, Command, DiffScope, Error, Excerpt,
+    Execution, ExecutionStatus, PageWish, Result, SessionRecord, Sessions, StartedSession, Target,
     Time, Trigger, TriggerStatus, Turn, TurnStatus,
 };
 use crossdex_store::{Book, Spender, TextKind};
@@ -310,18 +311,45 @@ impl Runner {
         };
         for old in rows.executions(execution.trigger_id, &page, None).await? {
             for started in &old.sessions {
-                let is_untouched =
-                    |session: &SessionRecord| session.trigger.is_some() && !session.is_under_way();
-                if host
-                    .get(started.session_id)
-                    .await
-                    .is_ok_and(|session| is_untouched(&session))
-                {
+                if self.is_disposable(started).await.unwrap_or(false) {
                     let _ = host.destroy(started.session_id).await;
                 }
             }
         }
         Ok(())
+    }
+
+    /// Whether nobody has sent it a message, named or marked it, or left a file in it that git ignores.
+    async fn is_disposable(&self, started: &StartedSession) -> Result<bool> {
+        let host = &self.triggers.host;
+        let session = host.get(started.session_id).await?;
+        if session.trigger.is_none()
+            || session.is_under_way()
+            || session.name != started.name
+            || session.title.is_some()
+            || session.archived
+        {
+            return Ok(false);
+        }
+        let list = Command::Checkpoint(CheckpointCommand::List(PageWish::default()));
+        let page = CheckpointPage::try_from(host.command(session.session_id, list).await?)?;
+        if page
+            .checkpoints
+            .iter()
+            .any(|checkpoint| checkpoint.kind == CheckpointKind::Explicit)
+        {
+            return Ok(false);
+        }
+        let outline = DiffScope {
+            outline: true,
+            ..DiffScope::default()
+        };
+        Ok(session.worktree.is_none()
+            || host
+                .diff(session.session_id, outline)
+                .await?
+                .warnings
+                .is_empty())
     }
 }
 

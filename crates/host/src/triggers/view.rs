@@ -89,6 +89,7 @@ pub(super) fn shown(stored: StoredTrigger, base: &str) -> ShownTrigger {
                     "{base}{}/triggers/{}/webhook",
                     PREFIXES[1], trigger.trigger_id
                 ),
+                passed_over: trigger.counts.passed_over,
                 when: webhook.when,
             });
         }

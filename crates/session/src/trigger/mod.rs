@@ -41,6 +41,8 @@ pub struct Trigger {
 pub struct TriggerCounts {
     pub executions: u64,
     pub failures_in_a_row: u32,
+    /// Signed deliveries that did not meet its conditions.
+    pub passed_over: u64,
     /// The number of a minute, and the deliveries that were taken in it.
     pub of_the_minute: (u64, u32),
     /// The number of a day in UTC, and the executions that began on it.
@@ -245,7 +247,8 @@ impl Execution {
     pub fn in_words(&self) -> String {
         let words = match (self.status, &self.failure_reason, &self.result) {
             (ExecutionStatus::Pending, ..) => "pending".to_owned(),
-            (ExecutionStatus::Running, ..) => "running".to_owned(),
+            (ExecutionStatus::Running, _, result) => result.clone().unwrap_or("running".to_owned()),
+            _ if self.is_cancelled => "cancelled".to_owned(),
             (_, Some(reason), _) => format!("failed: {reason}"),
             (_, None, result) => result.clone().unwrap_or("done".to_owned()),
         };

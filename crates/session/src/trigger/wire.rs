@@ -134,6 +134,8 @@ pub struct ShownCron {
 pub struct ShownWebhook {
     pub provider: WebhookProvider,
     pub webhook_url: String,
+    /// How many signed deliveries did not meet `when`.
+    pub passed_over: u64,
     pub when: BTreeMap<String, String>,
 }
 

@@ -193,8 +193,8 @@ pub(super) fn lines(path: &str, patch: &str) -> Markup {
                     div.added[line.kind == Kind::Added].removed[is_removed] data-line=(number) {
                         button.number type="button" tabindex=(if Some(place) == first { 0 } else { -1 })
                             aria-label={ "Comment on " @if is_removed { "removed " } "line " (number) } {
-                            span { @if let Some(before) = before { (before) } }
-                            span { @if let Some(after) = after { (after) } }
+                            // The style writes them, so they are never copied with the code.
+                            @for number in line.numbers { span data-number=[number] {} }
                         }
                         code { (match line.kind { Kind::Added => "+", Kind::Removed => "-", _ => " " }) (text_of(line)) }
                     }

@@ -234,7 +234,9 @@ fn landing(session: &Session, shown: &Shown) -> Markup {
             @if session.objection().is_none() {
                 (form("merge", html! {
                     div.actions { button.primary[is_sound] { "Merge into " (into) } }
-                    label.choice.quiet { input type="checkbox" name="resolve"; "If the merged files fail the check, ask the agent to mend them" }
+                    @if session.standing_check().is_some() || !is_sound {
+                        label.choice.quiet { input type="checkbox" name="resolve"; "If the merged files fail the check, ask the agent to mend them" }
+                    }
                 }))
             }
             @if session.objection().is_some() || !is_sound {
@@ -252,24 +254,24 @@ fn other_actions(session: &Session, shown: &Shown, is_stale: bool) -> Markup {
     let has_work = shown.has_files || shown.has_unchosen;
     let is_the_job = session.worktree.is_some() && shown.turn.is_empty() && !is_stale;
     html! {
-        div.actions.wraps id={ "more-" (id) } {
+        div.actions.wraps.more id={ "more-" (id) } {
             form.recheck data-post=(route(session, "check")) { @if session.standing_check().is_some() { button { "Run the check again" } } }
             form.undo.actions data-post=(route(session, "undo")) {
                 @if session.last_run_at.is_some() { button { "Undo the last turn" } }
                 button.plain name="redo" value="on" { "Redo" }
             }
-        }
-        @if is_the_job && shown.has_files {
-            details.pushing id={ "pushing-" (id) } {
-                summary { "Push…" }
-                form.panel data-post=(route(session, "push")) {
-                    input type="hidden" name="own" value=(shown.own);
-                    label { "The remote's branch" input name="branch" placeholder=[session.worktree.as_ref().map(|worktree| &worktree.branch)] autocapitalize="off" spellcheck="false"; }
-                    label.choice { input type="checkbox" name="pr"; "Open a pull request" }
-                    div.actions { button { "Push" } }
+            @if is_the_job && shown.has_files {
+                details.pushing id={ "pushing-" (id) } {
+                    summary { "Push…" }
+                    form.panel data-post=(route(session, "push")) {
+                        input type="hidden" name="own" value=(shown.own);
+                        label { "The remote's branch" input name="branch" placeholder=[session.worktree.as_ref().map(|worktree| &worktree.branch)] autocapitalize="off" spellcheck="false"; }
+                        label.choice { input type="checkbox" name="pr"; "Open a pull request" }
+                        div.actions { button { "Push" } }
+                    }
                 }
             }
+            @if is_the_job { (deletion::form(session, has_work.then_some(&*shown.own))) }
         }
-        @if is_the_job { (deletion::form(session, has_work.then_some(&*shown.own))) }
     }
 }

@@ -78,7 +78,7 @@ async fn run(link: &Link, id: SessionId, command: &[String]) -> Result<ExitCode>
         .query(&[("stream", 1)]);
     let request = request.json(&json!({ "argv": command, "timeout_seconds": MOST_SECONDS }));
     let mut events = crossdex_remote::feed::messages(link.send(request, Repeat::Never).await?);
-    while let Some(event) = events.try_next().await? {
+    while let Ok(Some(event)) = events.try_next().await {
         match (
             event["text"].as_str(),
             event["exit_code"].as_u64(),

@@ -171,6 +171,20 @@ pub fn details(snapshot: &Snapshot) -> String {
                 .and_then(|turn| turn.error.clone())
                 .filter(|error| session.job.is_none() || session.reason().as_ref() != Some(error)),
         ),
+        (
+            "Goal",
+            session.goal.as_ref().map(|goal| {
+                format!(
+                    "{:.200} ({})",
+                    goal.objective,
+                    serde_json::json!(goal.status).as_str().unwrap_or_default()
+                )
+            }),
+        ),
+        (
+            "Queued",
+            (!session.queued.is_empty()).then(|| format!("{} messages", session.queued.len())),
+        ),
         ("Damage", session.damage.clone()),
     ];
     let running = session

@@ -49,6 +49,11 @@ fn facts_of_jobs(job: &NewJob) -> Vec<(&'static str, String)> {
         .first()
         .and_then(|first| first.workspace.as_ref());
     facts.extend(folder.map(|folder| ("Folder", folder.display().to_string())));
+    let branch = job
+        .entrants
+        .first()
+        .and_then(|first| first.worktree.as_ref()?.base.clone());
+    facts.extend(branch.map(|branch| ("Branch", branch)));
     for entrant in &job.entrants {
         let parts = [&entrant.agent, &entrant.settings.model];
         let on = Vec::from_iter(parts.into_iter().flatten().cloned()).join(":");
@@ -81,6 +86,12 @@ pub(super) fn facts(trigger: &ShownTrigger) -> String {
                 .iter()
                 .map(|(path, value)| ("When", format!("{path}={value}"))),
         );
+        facts.extend((webhook.passed_over > 0).then(|| {
+            (
+                "Skipped",
+                format!("{} signed deliveries", webhook.passed_over),
+            )
+        }));
         facts.push(("Address", webhook.webhook_url.clone()));
     }
     if !trigger.prompt_template.is_empty() {
@@ -125,7 +136,7 @@ pub(super) fn list(triggers: &[ShownTrigger]) -> String {
                     .as_ref()
                     .and_then(|cron| cron.next_runs.first()),
             ),
-            or_dash(last.map(|last| format!("{:.LONGEST_TEXT$}", last.in_words()))),
+            or_dash(last.map(|last| format!("{:.60}", last.in_words()))),
         ]
     };
     table(

@@ -1,6 +1,7 @@
 //! Jobs from the command to their end, with a scripted agent, real git and the real seal.
 
 mod clock;
+mod forwarding;
 mod landing;
 mod queue;
 mod triggers;

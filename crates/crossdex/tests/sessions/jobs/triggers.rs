@@ -154,6 +154,7 @@ fn deliveries_are_filtered_limited_and_kept_from_shells_and_names() {
 
     assert_eq!(deliver(json!({ "run": { "result": "success" } })), 202);
     assert_eq!(shown(rig, "ci")["executions"], json!([]));
+    assert_has(&rig.run(&["trigger", "show", "ci"]), &["Skipped  1 signed"]);
     let failure = |number| json!({ "run": { "result": "failure", "title": format!("`touch owned` {number}") } });
     let statuses: Vec<_> = (0..40).map(|number| deliver(failure(number))).collect();
     assert!(
@@ -305,4 +306,55 @@ fn service_starts_the_host_from_a_unit_that_systemd_accepts() {
         ],
     );
     assert!(!unit.exists());
+}
+
+#[test]
+#[ignore = "needs real programs"]
+fn runs_keep_to_their_branch_and_only_unused_old_ones_are_deleted() {
+    let Some(shop) = Shop::open("") else { return };
+    let rig = &shop.rig;
+    rig.scratch.write("project/.gitignore", "*.log\n");
+    rig.commit();
+    add(
+        rig,
+        "old",
+        &YEARLY,
+        &[
+            "JOB pass same -",
+            "--on",
+            AGENT,
+            "--merge",
+            "--check",
+            "true",
+        ],
+    )
+    .succeeded();
+    rig.git(&["switch", "--quiet", "--create", "feature"]);
+    for _ in 0..4 {
+        run_to_its_end(rig, "old");
+    }
+    assert!(
+        shop.files_of("main").contains("work-same")
+            && !shop.files_of("feature").contains("work-same")
+    );
+    rig.sessions(&["exec", "old-1", "--", "touch", "notes.log"]);
+    rig.sessions(&["rename", "old-2", "kept"]);
+    let third = rig.json(&["show", "old-3"])["session_id"].take();
+    assert_eq!(
+        rig.post(
+            &format!("/sessions/{}/checkpoints", third.as_str().unwrap()),
+            &json!({})
+        )
+        .status(),
+        200
+    );
+    for _ in 0..20 {
+        run_to_its_end(rig, "old");
+    }
+    let is_there = |name| shop.sessions(&["show", name]).code == Some(0);
+    eventually(
+        || (!is_there("old-4")).then_some(()),
+        || rig.sessions(&["list"]),
+    );
+    assert_eq!(["old-1", "kept", "old-3", "old-5"].map(is_there), [true; 4]);
 }

@@ -108,6 +108,8 @@ fn objection_goes_back_and_no_clear_verdict_is_no_pass() {
         assert_eq!(ended.code, Some(1));
         assert_has(&ended.stderr, &[reason]);
         assert_has(&shop.rig.refused(&["merge", kind]), &["review", "--force"]);
+        std::fs::write(shop.rig.workspace_of(kind).join("by-hand"), "an edit\n").unwrap();
+        assert_has(&shop.rig.refused(&["merge", kind]), &["review", "--force"]);
     }
     assert_eq!(shop.rig.json(&["list"]).as_array().unwrap().len(), 3);
     assert_has(

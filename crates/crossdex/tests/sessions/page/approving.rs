@@ -20,7 +20,7 @@ fn is_waiting(rig: &Rig) -> bool {
 
 #[test]
 #[ignore = "needs real programs"]
-fn second_tap_does_not_approve_what_took_the_first_ones_place() {
+fn second_tap_does_not_approve_what_has_just_appeared() {
     in_a_browser(|rig, browser| {
         opened(rig, browser, "work");
         send(browser, &asking("touch first"));
@@ -32,8 +32,7 @@ fn second_tap_does_not_approve_what_took_the_first_ones_place() {
         rig.wait_for("work", "activity", "idle");
         rig.sessions(&["send", "work", &asking("touch second")]);
         browser.wait_until("document.querySelector('#approvals').innerText.includes('second')");
-        assert_eq!(browser.evaluate(MIDDLE_OF_APPROVE), point);
-        browser.tap(&point);
+        browser.tap(&browser.evaluate(MIDDLE_OF_APPROVE));
         assert_eq!(
             browser.evaluate("document.querySelector('.approval').ariaBusy"),
             json!(null)

@@ -154,7 +154,7 @@ fn session_is_renamed_limited_forked_archived_and_deleted() {
             "#rename input",
             &format!("<b>My</b> work{}", Browser::ENTER),
         );
-        browser.wait_until("document.querySelector('h1')?.textContent == '<b>My</b> work'");
+        browser.wait_until("document.querySelector('main h1')?.textContent == '<b>My</b> work'");
         browser.click("#archive button");
         browser.see("No sessions yet");
         browser.click("#archived");
@@ -168,7 +168,7 @@ fn session_is_renamed_limited_forked_archived_and_deleted() {
         browser.go(&format!("#/sessions/{id}/manage"));
         browser.click(".deletion summary");
         browser.click(".deletion button");
-        browser.see("other is deleted");
+        browser.see("<b>My</b> work is deleted");
         assert_eq!(
             rig.api("GET", &format!("/sessions/{id}"), &[], "").status(),
             404

@@ -105,7 +105,7 @@ fn opened(rig: &Rig, browser: &Browser, name: &str) -> String {
     let id = rig.session(name);
     browser.go(&format!("#/sessions/{id}"));
     browser.wait_until(&format!(
-        "document.querySelector('h1')?.textContent == '{name}'"
+        "document.querySelector('main h1')?.textContent == '{name}'"
     ));
     id
 }

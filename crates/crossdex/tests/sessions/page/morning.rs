@@ -19,7 +19,8 @@ fn list_opens_on_what_needs_the_user_and_lands_and_discards_several() {
         ] {
             job(rig, name, command, &CHECK);
         }
-        rig.sessions(&["send", &rig.session("asking"), "ASK first"]);
+        rig.sessions(&["new", "asking", "--worktree"]);
+        rig.sessions(&["send", "asking", "ASK first"]);
         rig.task(&["--detach", "--worktree", "--name", "busy", "SLOW job"])
             .succeeded();
         let _answer = rig.model.slow_answer();

@@ -109,10 +109,10 @@ fn phone_that_asked_is_told_names_alone_until_its_key_is_revoked() {
         );
 
         browser.devtools("ServiceWorker.enable", json!({}));
-        browser.devtools(
-            "ServiceWorker.deliverPushMessage",
-            json!({ "origin": origin, "registrationId": "0", "data": notice.to_string() }),
-        );
+        // Chromium numbers its workers from 0, and has a few of its own.
+        for worker in 0..10 {
+            browser.devtools("ServiceWorker.deliverPushMessage", json!({ "origin": origin, "registrationId": worker.to_string(), "data": notice.to_string() }));
+        }
         let shown = "navigator.serviceWorker.getRegistration('ui/').then((worker) => worker.getNotifications()).then((all) => all.map((one) => [one.title, one.data]))";
         let wanted = json!([[notice["text"], notice["view"]]]);
         crossdex_testkit::eventually(

@@ -78,7 +78,7 @@ fn files_show_their_kinds_and_keep_marks_and_comments() {
         );
         browser.press("Name it <b>better</b>");
         let shown = format!(
-            "[...document.querySelectorAll(\"{} .added :is(.number span, .k, .s, mark)\")].map((part) => part.textContent).join('|')",
+            "[...document.querySelectorAll(\"{} .added :is(.number span, .k, .s, mark)\")].map((part) => part.dataset.number ?? part.textContent).join('|')",
             file("code.rs")
         );
         assert_eq!(browser.evaluate(&shown), "|3|let|new_name|\"|text|\"");

@@ -50,16 +50,12 @@ fn new_has_the_projects_defaults_and_all_that_a_job_takes() {
         browser.operate("#start .primary");
         browser.see("work is done");
         rig.wait_for("next", "state", "failed");
+        assert!(rig.workspace_of("next").join("second").exists());
         let next = rig.json(&["show", "next"]);
         let plan = &next["job"]["plan"];
         assert_eq!(
-            json!([
-                plan["check"],
-                plan["retries"],
-                plan["review"]["model"],
-                plan["after"][0]["name"]
-            ]),
-            json!(["test -e first", 0, "beta", "before"])
+            json!([plan["check"], plan["retries"], plan["review"]["model"]]),
+            json!(["test -e first", 0, "beta"])
         );
         assert_eq!(
             json!([

@@ -54,14 +54,14 @@ impl Supervisor {
                     .push(self.store_queued(&session, id, input).await?);
                 self.change_queue(|_| {}).await?;
             }
-            QueueCommand::Delete { id } if ids.contains(&id) => {
+            QueueCommand::Delete { id } => {
+                check_has(&session, &id)?;
                 reply.queued.push(QueuedInput {
                     id: id.clone(),
                     input: Input::default(),
                 });
                 self.drop_queued(&session, id).await?;
             }
-            QueueCommand::Delete { .. } => {}
             QueueCommand::Reorder { ids: order } => {
                 let mut sorted = order.clone();
                 sorted.sort();
@@ -106,6 +106,12 @@ impl Supervisor {
 
     async fn add_queued(&self, session: &SessionRecord, mut input: Input) -> Result<QueuedInput> {
         session.check_lifetime()?;
+        for id in session.queued.iter().filter(|_| input.key.is_some()) {
+            let earlier = self.queued(session, id.clone()).await?;
+            if earlier.input.key == input.key {
+                return Ok(earlier);
+            }
+        }
         if session.queued.len() >= MOST_QUEUED {
             return Err(Error::Conflict(format!(
                 "{MOST_QUEUED} messages are queued already"

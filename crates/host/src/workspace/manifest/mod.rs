@@ -396,7 +396,11 @@ fn egress(value: &Value) -> Result<Option<Vec<HostRule>>> {
                     }
                     ("unrestricted", Value::Bool(true)) if members.len() == 1 => return Ok(None),
                     ("unrestricted", Value::Bool(false)) => {}
-                    _ => return unenforceable(&format!("egress.{key}")),
+                    _ => {
+                        return invalid(format!(
+                            "this host cannot enforce `egress.{key:.60}`; it takes lists as `allow_hosts` and `allow_ips`"
+                        ));
+                    }
                 }
             }
         }
