@@ -142,24 +142,7 @@ impl Merger<'_, '_> {
         } = self;
         let into = self.into.clone();
         let git = &open.git;
-        let target = match git.tip_of(&into)? {
-            Some(target) if into != worktree.branch => target,
-            Some(_) => {
-                return refused(&format!(
-                    "{into} is the job's own branch; name another with --into"
-                ));
-            }
-            None if asked.into.is_some() => {
-                return refused(&format!(
-                    "there is no branch {into:.100}; make it with `git branch`, or use `crossdex sessions push --branch`"
-                ));
-            }
-            None => {
-                return refused(&format!(
-                    "its target {into} is gone; name another branch with --into"
-                ));
-            }
-        };
+        let target = self.tip_of_target()?;
         let checkout = self.targets_checkout()?;
         if let Some(checkout) = &checkout
             && let Some(occupant) = Occupant::first_in(self.occupants, checkout.root())
@@ -305,6 +288,28 @@ impl Merger<'_, '_> {
         Ok(head.is_none_or(|head| {
             head.commit != landing.target || head.branch.as_ref() != Some(&self.into)
         }))
+    }
+
+    fn tip_of_target(&self) -> Result<String> {
+        let Self {
+            open,
+            worktree,
+            asked,
+            into,
+            ..
+        } = self;
+        match open.git.tip_of(into)? {
+            Some(target) if *into != worktree.branch => Ok(target),
+            Some(_) => refused(&format!(
+                "{into} is the job's own branch; name another with --into"
+            )),
+            None if asked.into.is_some() => refused(&format!(
+                "there is no branch {into:.100}; make it with `git branch`, or use `crossdex sessions push --branch`"
+            )),
+            None => refused(&format!(
+                "its target {into} is gone; name another branch with --into"
+            )),
+        }
     }
 
     fn targets_checkout(&self) -> Result<Option<Checkout>> {

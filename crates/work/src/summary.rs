@@ -96,6 +96,11 @@ mod tests {
             let file = FileDiff {
                 path: path.to_owned(),
                 patch: patch.to_owned(),
+                before: (!patch.contains("new file mode")).then(|| crossdex_session::FileVersion {
+                    mode: "100644".to_owned(),
+                    id: String::new(),
+                    picture: None,
+                }),
                 ..FileDiff::default()
             };
             assert_eq!(changes_a_test(&file), counts, "{path} {patch}");

@@ -14,6 +14,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::requests::{Hosted, Outcome, query, session_id};
+use crate::host::Host;
 use crate::sessions::feed::Entry;
 
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
@@ -44,29 +45,8 @@ pub(super) async fn events(
         if !options.replay_only {
             return Err(Error::Invalid("`before` needs replay_only=true".to_owned()).into());
         }
-        let limit = options
-            .limit
-            .filter(|limit| *limit > 0)
-            .unwrap_or(DEFAULT_PAGE)
-            .min(LARGEST_PAGE);
-        let end = host.store().logs.load(id).await?.head + 1;
-        let events = host
-            .store()
-            .logs
-            .events_before(
-                id,
-                cursor::seq_of(id, before).map_or(end, |seq| seq.min(end)),
-                limit,
-            )
-            .await?;
-        let has_more = events.first().is_some_and(|first| first.seq > 1);
-        let page = messages(
-            &events.into_iter().map(Entry::new).collect::<Vec<_>>(),
-            options.include_raw,
-        );
-        return Ok(respond(opening.chain(stream::iter([Ok(format!(
-            "{page}: has_more={has_more}\n\n"
-        ))]))));
+        let page = page_before(&host, id, before, &options).await?;
+        return Ok(respond(opening.chain(stream::iter([Ok(page)]))));
     }
     let from_header = headers
         .get("last-event-id")
@@ -120,6 +100,29 @@ pub(super) async fn events(
         ))
     });
     Ok(respond(opening.chain(kept_alive)))
+}
+
+/// The events just before this one, and whether there are earlier ones.
+async fn page_before(
+    host: &Host,
+    id: SessionId,
+    before: &str,
+    options: &StreamQuery,
+) -> Result<String, Error> {
+    let logs = &host.store().logs;
+    let limit = options
+        .limit
+        .filter(|limit| *limit > 0)
+        .unwrap_or(DEFAULT_PAGE);
+    let end = logs.load(id).await?.head + 1;
+    let end = cursor::seq_of(id, before).map_or(end, |seq| seq.min(end));
+    let events = logs.events_before(id, end, limit.min(LARGEST_PAGE)).await?;
+    let has_more = events.first().is_some_and(|first| first.seq > 1);
+    let page = messages(
+        &Vec::from_iter(events.into_iter().map(Entry::new)),
+        options.include_raw,
+    );
+    Ok(format!("{page}: has_more={has_more}\n\n"))
 }
 
 fn respond(messages: impl Stream<Item = Result<String, Error>> + Send + 'static) -> Response {

@@ -88,19 +88,24 @@ impl Lifecycle {
             }
             None => self.add(new, &spec, belongings).await?,
         };
-        self.node.shells.pass_on(parent_id, made.session.session_id);
-        let inherit = move |work: &Work| work.inherit_checkpoints(parent_id);
-        if let Err(error) = self.node.on_work(&made.session, inherit).await {
-            made.warnings.push(format!(
-                "the turns before the fork cannot be undone in it: {error}"
-            ));
-        }
+        self.pass_on(parent_id, &mut made).await;
         let child = self.hold(&made).await?;
         let finished = match inherited {
             Some(turns) => child.inherit(parent_id, turns).await,
             None => child.finish_fork(parent_id, before_run).await,
         };
         self.keep_if(finished, child, made).await
+    }
+
+    /// Gives a fork its parent's variables and checkpoints.
+    async fn pass_on(&self, parent: SessionId, made: &mut NewRecord) {
+        self.node.shells.pass_on(parent, made.session.session_id);
+        let inherit = move |work: &Work| work.inherit_checkpoints(parent);
+        if let Err(error) = self.node.on_work(&made.session, inherit).await {
+            made.warnings.push(format!(
+                "the turns before the fork cannot be undone in it: {error}"
+            ));
+        }
     }
 
     /// Has a fork's worktree start from a step's files, from those before a run, or else from its parent's as they are.

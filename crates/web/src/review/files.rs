@@ -14,7 +14,7 @@ use crate::state::{Hosted, Reply, invalid, off_thread};
 const LINES_SHOWN_UNASKED: u64 = 500;
 const BYTES_SHOWN_UNASKED: usize = 64 << 10;
 const LINE_SHOWN_UNASKED: usize = 5000;
-const FILES_LISTED_UNASKED: usize = 40;
+const FILES_LISTED_UNASKED: std::ops::RangeInclusive<usize> = 4..=40;
 /// By name alone, since a job could mark its own files in the repository.
 const GENERATED: [&str; 13] = [
     ".lock",
@@ -80,7 +80,7 @@ pub(super) fn all(session: &Session, diff: &Diff) -> Markup {
     let sum = |count: fn(&FileDiff) -> u64| files.iter().map(count).sum();
     let id = |place| format!("file-{}-{place}", session.session_id);
     html! {
-        details.card.files open[files.len() <= FILES_LISTED_UNASKED] {
+        details.card.files open[FILES_LISTED_UNASKED.contains(&files.len())] {
             summary { strong { (files.len()) @if files.len() == 1 { " file" } @else { " files" } } (counts(sum(|file| file.added), sum(|file| file.removed))) }
             ul { @for (place, file) in files.iter().enumerate() { li { button.plain type="button" data-jump=(id(place)) { (heading(file, diff)) } } } }
         }

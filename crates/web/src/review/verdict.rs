@@ -173,8 +173,11 @@ fn check(session: &Session, output: Option<&str>) -> Markup {
         .or(session.standing_check());
     html! {
         details.card.check open[colour != "good" && text.is_some()] {
-            summary { strong class=(colour) { (words) } code { (command.unwrap_or_default()) } }
-            pre tabindex="0" data-tail { (text.unwrap_or_default()) }
+            summary { strong class=(colour) { (words) } }
+            pre tabindex="0" data-tail {
+                @if let (None, Some(command)) = (output, command) { "$ " (command) "\n" }
+                (text.unwrap_or_default())
+            }
         }
     }
 }

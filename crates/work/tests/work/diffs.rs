@@ -15,7 +15,7 @@ fn each_file_alone_is_as_git_has_it_in_the_whole() {
     );
     let whole = job.diff(false).unwrap();
     let of_git = rig.sh(&format!(
-        "git diff --find-renames {} {}",
+        "git -c core.quotePath=false diff --find-renames {} {}",
         whole.from, whole.tree
     ));
     assert_eq!(

@@ -171,20 +171,6 @@ pub fn details(snapshot: &Snapshot) -> String {
                 .and_then(|turn| turn.error.clone())
                 .filter(|error| session.job.is_none() || session.reason().as_ref() != Some(error)),
         ),
-        (
-            "Goal",
-            session.goal.as_ref().map(|goal| {
-                format!(
-                    "{:.200} ({})",
-                    goal.objective,
-                    serde_json::json!(goal.status).as_str().unwrap_or_default()
-                )
-            }),
-        ),
-        (
-            "Queued",
-            (!session.queued.is_empty()).then(|| format!("{} messages", session.queued.len())),
-        ),
         ("Damage", session.damage.clone()),
     ];
     let running = session
@@ -201,6 +187,7 @@ pub fn details(snapshot: &Snapshot) -> String {
         .chain(work(session))
         .chain(output)
         .chain(job(session))
+        .chain(ahead(session))
         .chain(running)
         .filter_map(|(label, fact)| Some(format!("{label:8} {}", one_line(&fact?))));
     let approvals = open
@@ -213,6 +200,26 @@ pub fn details(snapshot: &Snapshot) -> String {
         .join("\n")
         .trim_end()
         .to_owned()
+}
+
+/// What the host has yet to give its agent.
+fn ahead(session: &Session) -> [(&'static str, Option<String>); 2] {
+    [
+        (
+            "Goal",
+            session.goal.as_ref().map(|goal| {
+                format!(
+                    "{:.200} ({})",
+                    goal.objective,
+                    serde_json::json!(goal.status).as_str().unwrap_or_default()
+                )
+            }),
+        ),
+        (
+            "Queued",
+            (!session.queued.is_empty()).then(|| format!("{} messages", session.queued.len())),
+        ),
+    ]
 }
 
 fn work(session: &Session) -> [(&'static str, Option<String>); 6] {
