@@ -297,6 +297,27 @@ impl Host {
         &self.lifecycle.workspace
     }
 
+    /// The work that its projects keep of removed jobs, the latest first.
+    pub async fn removed_work(&self) -> Result<Vec<crossdex_work::RemovedWork>> {
+        let folders = self.store().usage.folders().await?;
+        let variables = self.node.variables.clone();
+        let list = move || {
+            let projects = folders
+                .iter()
+                .map(Path::new)
+                .filter(|folder| folder.is_dir());
+            let mut all: Vec<_> = projects
+                .flat_map(|project| crossdex_work::removed_in(&variables, project))
+                .collect();
+            all.sort_by(|one, other| {
+                (other.removed_at, &other.commit).cmp(&(one.removed_at, &one.commit))
+            });
+            all.dedup_by(|one, other| one.commit == other.commit);
+            Ok(all)
+        };
+        crate::sessions::node::blocking(list).await
+    }
+
     /// What a job in this folder has unless it is given something else.
     pub fn defaults_for(&self, folder: &Path) -> Result<Defaults> {
         let (project, job) = crossdex_work::job_of_project(folder)?;

@@ -71,7 +71,9 @@ pub(crate) async fn send(link: &Link, id: SessionId, command: Command) -> Result
             let request = post("request").json(&Relay { source_raw });
             reply::<Option<Frame>>(link, request, Never, "/source_raw").await
         }
-        Command::Diff(scope) => reply::<Diff>(link, get("diff").query(&scope), Freely, "").await,
+        Command::Diff(scope) => {
+            reply::<Box<Diff>>(link, get("diff").query(&scope), Freely, "").await
+        }
         Command::Undo(undo) => reply::<Undone>(link, post("undo").json(&undo), Never, "").await,
         Command::Push(push) => reply::<Pushed>(link, post("push").json(&push), Never, "").await,
         Command::Merge(merge) => reply::<Merged>(link, post("merge").json(&merge), Never, "").await,

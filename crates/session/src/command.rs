@@ -124,7 +124,7 @@ replies! {
     Cancelled(Cancelled),
     /// The agent's response. `None` if the host keeps that method to itself.
     Relayed(Option<Frame>),
-    Diff(Diff),
+    Diff(Box<Diff>),
     Merged(Merged),
     Check(Check),
     Undone(Undone),
@@ -141,9 +141,10 @@ impl Reply {
     pub fn warnings(&mut self) -> Option<&mut Vec<String>> {
         match self {
             Self::Session(session) => Some(&mut session.warnings),
-            Self::Diff(Diff { warnings, .. })
-            | Self::Merged(Merged { warnings, .. })
-            | Self::Pushed(Pushed { warnings, .. }) => Some(warnings),
+            Self::Diff(diff) => Some(&mut diff.warnings),
+            Self::Merged(Merged { warnings, .. }) | Self::Pushed(Pushed { warnings, .. }) => {
+                Some(warnings)
+            }
             _ => None,
         }
     }

@@ -20,6 +20,7 @@ const OUTPUT: &str = "output";
 const GOAL: &str = "goal";
 const QUEUE: &str = "queue";
 /// The files have gone back to a checkpoint, and no turn with them.
+const CHECK_FAILS: &str = "check_fails";
 const CHECK_BEGINS: &str = "check_begins";
 const FILES_ROLLED_BACK: &str = "files_rolled_back";
 
@@ -232,7 +233,7 @@ impl Body {
         Self::marked(level, words, STATE, name.into())
     }
 
-    pub(crate) fn output(text: String) -> Self {
+    pub fn output(text: String) -> Self {
         Self::marked(Level::INFO, text, OUTPUT, true.into())
     }
 
@@ -316,7 +317,22 @@ impl Body {
         )
     }
 
-    /// Whether it is such a line.
+    /// The last line of the output of a check that has failed.
+    pub fn end_of_failed_check(code: i64) -> Self {
+        Self::marked(
+            Level::INFO,
+            format!("The check ended with code {code}."),
+            OUTPUT,
+            CHECK_FAILS.into(),
+        )
+    }
+
+    /// Whether it is such a last line.
+    pub fn is_end_of_failed_check(&self) -> bool {
+        matches!(self, Self::Log { fields, .. } if fields.get(OUTPUT).is_some_and(|mark| mark == CHECK_FAILS))
+    }
+
+    /// Whether it is such a first line.
     pub fn is_start_of_check(&self) -> bool {
         matches!(self, Self::Log { fields, .. } if fields.get(OUTPUT).is_some_and(|mark| mark == CHECK_BEGINS))
     }

@@ -114,7 +114,7 @@ pub trait Sessions: Send + Sync {
 
     /// Sends [`Command::Diff`].
     async fn diff(&self, id: SessionId, scope: DiffScope) -> Result<Diff> {
-        self.command(id, Command::Diff(scope)).await?.try_into()
+        Box::try_from(self.command(id, Command::Diff(scope)).await?).map(|diff| *diff)
     }
 
     /// Sends [`Command::Merge`].

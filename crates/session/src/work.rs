@@ -71,6 +71,9 @@ pub struct Diff {
     /// The files in which the target conflicts with the job. The diff shows them with their markers.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub conflicts: Vec<String>,
+    /// The files that still have the markers of a conflict which the agent was given.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub marked: Vec<String>,
     /// The files whose conflict no marker can show, and which are as git left them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unchosen: Vec<String>,

@@ -219,6 +219,13 @@ impl UsageRows {
         Ok(names.into_iter().collect())
     }
 
+    /// The folders that have had sessions, deleted ones too.
+    pub async fn folders(&self) -> Result<Vec<String>> {
+        let select =
+            "SELECT DISTINCT folder FROM threads WHERE name IS NOT NULL AND folder IS NOT NULL";
+        self.0.rows(Mode::Read, select, cells![], Row::text).await
+    }
+
     /// In US dollars. It reads sums by the day, so its work does not grow with the requests.
     pub async fn spent(&self, spender: Spender) -> Result<f64> {
         let today = crate::days::since(1);

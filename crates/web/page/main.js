@@ -10,7 +10,7 @@ import { showSession } from "./session.js";
 import { handleSignIn, redeem } from "./sign-in.js";
 import { load } from "./views.js";
 
-const OF_THE_HOST = /^(new|requests|triggers(\/[\w-]+)?|(races|batch|batches)\/[\w-]+|sessions\/[\w-]+\/(review|manage))$/;
+const OF_THE_HOST = /^(new|discarded|requests|triggers(\/[\w-]+)?|(races|batch|batches)\/[\w-]+|sessions\/[\w-]+\/(review|manage))$/;
 const main = part("main", HTMLElement);
 let leaving = new AbortController();
 /** The key for which notices were last asked. @type {string | null} */

@@ -14,6 +14,7 @@ use uuid::Uuid;
 
 use crate::advice::for_the_page;
 use crate::deletion::{self, WAY_BACK};
+use crate::discarded;
 use crate::form::{Form, Posted, go};
 use crate::heading::{address, findings, state, title};
 use crate::items::counts;
@@ -124,17 +125,18 @@ pub(crate) async fn sheet(
                 Action::Land => p { "They are merged one after another. One whose check fails on the merged files, or that has changed since now, is left as it is." },
                 Action::Discard => p { "Their conversations are deleted for good, and their branches with the work below. " (WAY_BACK) },
             }
-            ul.results { @for (session, diff) in &jobs { li { (what_it_has(session, diff)) } } }
+            ul.results { @for (session, diff) in &jobs { li { (what_it_has(session, diff, action)) } } }
             div.actions { button.primary[action == Action::Land].bad[action == Action::Discard] { (word) } a.button href="#/" { "Back" } }
         }
     };
     Ok(sheet.0)
 }
 
-fn what_it_has(session: &Session, diff: &Result<Diff>) -> Markup {
+fn what_it_has(session: &Session, diff: &Result<Diff>, action: Action) -> Markup {
     html! {
         div.line { a href={ (address(session.session_id)) "/review" } { (title(session)) } (state(session)) }
         @match diff {
+            _ if action == Action::Land && !session.state().is_a_success() => p.bad { "It is left out, since it has not passed. Read it under its Changes." },
             Ok(diff) => p.findings {
                 input type="hidden" name="job" value={ (session.session_id) " " (diff.worktree_tree.as_deref().unwrap_or_default()) };
                 @match diff.files.len() {
@@ -159,6 +161,9 @@ pub(crate) async fn start(
     Path(action): Path<Action>,
     Json(form): Json<Form>,
 ) -> Posted {
+    if !form.has("job") {
+        return Err(invalid("All of these are left out.").into());
+    }
     check_count(form.all("job").len())?;
     let mut entries = Vec::new();
     for job in form.all("job") {
@@ -211,6 +216,13 @@ pub(crate) async fn start(
 
 async fn land(sessions: &dyn Sessions, entry: &Entry) -> Result<Markup> {
     let diff = outline(sessions, entry.id).await?;
+    let state = sessions.get(entry.id).await?.state();
+    if !state.is_a_success() {
+        return Err(Error::Conflict(format!(
+            "nothing was merged: it now stands at “{}”",
+            state.word()
+        )));
+    }
     if diff.worktree_tree.as_ref() != Some(&entry.tree) {
         return Err(Error::Conflict(
             "nothing was merged: its files have changed since you chose it".to_owned(),
@@ -244,7 +256,7 @@ async fn discard(sessions: &dyn Sessions, entry: &Entry) -> Result<Markup> {
     Ok(html! {
         "Discarded."
         @if let Some(commit) = &removed.commit {
-            " For 30 days the commit " code { (commit) } " has its work. " a href=(deletion::way_back(&session, commit)) { "Start a job from it" }
+            " For 30 days the commit " code { (commit) } " has its work. " a href=(discarded::way_back(session.project(), commit)) { "Start a job from it" }
         }
         @for warning in removed.warnings { " Note: " (warning) "." }
     })
@@ -255,7 +267,7 @@ pub(crate) async fn results(
     Path(key): Path<Uuid>,
 ) -> Reply<String> {
     let gone = || {
-        Error::NotFound("The host has restarted, and no longer has these results. The list shows how each job stands.".to_owned())
+        Error::NotFound("The host has restarted, and no longer has these results. The list shows how each job stands, and Discarded has the work that was removed.".to_owned())
     };
     let Batch { action, entries } = batches.all().get(&key).cloned().ok_or_else(gone)?;
     let count = |is_one: fn(&Progress) -> bool| {

@@ -4,13 +4,12 @@ use axum::Json;
 use axum::extract::Path;
 use crossdex_session::{DiffScope, Error, Removed, Result, Session, SessionId, Sessions};
 use maud::{Markup, html};
-use url::form_urlencoded::Serializer;
 
 use crate::form::{Form, Posted, go};
 use crate::heading::{route, title};
 use crate::state::Hosted;
 
-pub(crate) const WAY_BACK: &str = "The repository keeps the work for 30 days, as a commit that you are told of. To get it back, start a job from that commit.";
+pub(crate) const WAY_BACK: &str = "The repository keeps the work for 30 days, as a commit. To get it back, open Discarded, above the list.";
 
 /// Behind a fold, so that it takes two taps. With a `tree`, the work that was reviewed goes too.
 pub(crate) fn form(session: &Session, tree: Option<&str>) -> Markup {
@@ -32,18 +31,6 @@ pub(crate) fn form(session: &Session, tree: Option<&str>) -> Markup {
 
 fn is_at_work(session: &Session) -> bool {
     session.is_under_way() || !session.running_commands.is_empty()
-}
-
-/// The view that starts a job from the commit which keeps a session's work.
-pub(crate) fn way_back(session: &Session, commit: &str) -> String {
-    let fields = [
-        ("workspace", &*session.project().to_string_lossy()),
-        ("base", commit),
-    ];
-    format!(
-        "#/new?{}",
-        Serializer::new(String::new()).extend_pairs(fields).finish()
-    )
 }
 
 /// Refuses unless its files are still this tree.
@@ -82,7 +69,7 @@ pub(crate) async fn delete(
         let removed = discard(&*host.sessions, id, tree).await?;
         let kept = |commit| {
             format!(
-                "For 30 days the commit {commit} has its work. To get it back, give that under New, Start from."
+                "For 30 days the commit {commit} has its work. To get it back, open Discarded, above the list."
             )
         };
         notes.extend(removed.commit.map(kept));

@@ -60,6 +60,7 @@ pub(crate) fn lines(session: &Session) -> Markup {
 
 pub(crate) fn state(session: &Session) -> Markup {
     let (colour, word) = match session.state() {
+        State::Done if session.group() == crossdex_session::Group::Stuck => ("bad", "conflict"),
         State::Working if session.retrying.is_some() => ("bad", "retrying"),
         state @ State::Waiting => ("waiting", state.word()),
         state if state.goes_on() => ("working", state.word()),

@@ -9,6 +9,7 @@ mod approvals;
 mod batches;
 mod charts;
 mod deletion;
+mod discarded;
 mod files;
 mod form;
 mod format;
@@ -120,6 +121,8 @@ fn driving() -> Router<Arc<ShownHost>> {
         .route("/ui/sessions/{id}/comments", post(review::comments::send))
         .route("/ui/sessions/{id}/merge", post(review::actions::merge))
         .route("/ui/sessions/{id}/check", post(review::actions::check))
+        .route("/ui/sessions/{id}/resolve", post(review::actions::resolve))
+        .route("/ui/discarded", get(discarded::page))
         .route("/ui/sessions/{id}/undo", post(review::actions::undo))
         .route("/ui/sessions/{id}/push", post(review::actions::push))
         .route("/ui/races/{id}/check", post(race::check))

@@ -6,6 +6,7 @@ use maud::{Markup, html};
 use serde::Deserialize;
 use url::form_urlencoded::byte_serialize;
 
+use crate::advice::for_the_page;
 use crate::format::ago;
 use crate::heading::{address, cost, findings, lines, model, state, title};
 use crate::state::{Asker, Hosted, Reply, ShownHost};
@@ -235,6 +236,10 @@ fn row(session: &Session, filter: &Filter, scope: Scope) -> Markup {
     let title = title(session);
     let preview =
         Some(&session.preview).filter(|preview| !preview.is_empty() && !title.ends_with(*preview));
+    let reason = session
+        .reason()
+        .filter(|_| session.group() == Group::Stuck && session.failed_check().is_none());
+    let reason = reason.map(|reason| for_the_page(&format!("{reason:.300}")));
     let is_shown = filter.shown.starts_with(&address(session.session_id));
     html! {
         div.row id={ "row-" (session.session_id) } {
@@ -243,7 +248,7 @@ fn row(session: &Session, filter: &Filter, scope: Scope) -> Markup {
             }
             a.session id={ "session-" (session.session_id) } href=(view_of(session, filter, scope)) aria-current=[is_shown.then_some("page")] {
                 span.line { strong { (title) } (state(session)) }
-                @if let Some(line) = session.matching_line.as_ref().or(preview) { span.preview { (line) } }
+                @if let Some(line) = session.matching_line.as_ref().or(reason.as_ref()).or(preview) { span.preview { (line) } }
                 @let findings = findings(session);
                 @if session.job.is_some() { span.findings { (lines(session)) @for finding in findings { " " (finding) } } }
                 span.line.quiet {

@@ -55,9 +55,12 @@ pub(crate) async fn page(host: Hosted, caller: Asker, Path(race): Path<Uuid>) ->
             h1 { "Race" }
             p.notice { (first.preview) }
             (table(&sessions))
-            form #check .line.writes data-post={ "ui/races/" (race) "/check" } {
+            form #check .line.wraps.writes data-post={ "ui/races/" (race) "/check" } {
                 input name="command" value=[command] aria-label="A command that checks the work" placeholder="A check, such as cargo test" required spellcheck="false" autocapitalize="off";
                 button { "Check all" }
+                @if sessions.iter().any(|session| session.standing_check().is_some()) {
+                    label.choice.quiet { input type="checkbox" name="replace"; "Let another command replace their check" }
+                }
             }
             div.entrants { @for session in &sessions { (card(session, &sessions, has_diffs)) } }
         }
@@ -126,7 +129,7 @@ fn card(session: &Session, all: &[Session], has_diff: bool) -> Markup {
             }
             (reason(session))
             @if let Some(winner) = winner.filter(|_| !session.is_merged) { p.notice.waiting { (title(winner)) " is merged already." } }
-            @if has_diff && session.last_turn_status.is_some_and(|status| status != crossdex_session::TurnStatus::Running) {
+            @if has_diff && session.job.as_ref().map_or(session.last_run_at.is_some(), |job| job.seconds > 0.0) {
                 (place_for_diff(session, ""))
             } @else if let Some(check) = session.failed_check() {
                 details.card { summary { "The check's output" } pre tabindex="0" { (check.output) } }
@@ -140,6 +143,11 @@ pub(crate) async fn check(host: Hosted, Path(race): Path<Uuid>, Json(form): Json
         .get("command")
         .ok_or_else(|| invalid("Give a command."))?;
     let sessions = entrants(&host, race).await?;
+    let has_another =
+        |session: &Session| session.standing_check().is_some_and(|own| own != command);
+    if sessions.iter().any(has_another) && !form.has("replace") {
+        return Err(invalid("That command would replace their own check for good, and judge their merges. Tick the box if you mean that.").into());
+    }
     let mut notes = Vec::new();
     for some in sessions.chunks(MOST_WITH_DIFFS) {
         let checks = join_all(some.iter().map(|session| {

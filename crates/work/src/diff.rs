@@ -137,21 +137,21 @@ impl Open<'_> {
             .collect())
     }
 
-    /// Notes each conflict that was put into the worktree, has no marker, and is as git left it.
-    fn note_unchosen(
+    /// Notes each conflict that was put into the worktree, and still stands.
+    fn note_unresolved(
         &mut self,
         worktree: &Worktree,
         landing: &Landing,
         diff: &mut Diff,
     ) -> Result<()> {
-        for name in unresolved(
+        let unresolved = unresolved(
             &self.git,
             worktree,
             landing,
             &self.files.scratch("conflicts"),
-        )?
-        .untouched
-        {
+        )?;
+        diff.marked = unresolved.marked.iter().map(names::shown).collect();
+        for name in unresolved.untouched {
             let name = names::shown(name);
             let (kept, lost) = match diff.files.iter().any(|file| file.path == name) {
                 true => ("job", "target"),
@@ -243,7 +243,7 @@ impl Open<'_> {
                 "it cannot be merged as it is, since the target conflicts with it in {files}"
             ));
         }
-        self.note_unchosen(worktree, &landing, &mut diff)?;
+        self.note_unresolved(worktree, &landing, &mut diff)?;
         // On a full disk, only a merge that names this diff after the target has moved is the worse for it.
         let _ = replace(
             &self.note_on_diff(&landing.tree),

@@ -1,8 +1,9 @@
 //! Keeping removed work for 30 days, under refs of ours.
 
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use crossdex_session::{Error, Result};
+use crossdex_session::{Error, Result, Time, Variables};
 
 use crate::files::{Checkout, Files, Moment, delete_folder};
 use crate::git::{Git, unavailable};
@@ -12,6 +13,47 @@ use crate::work::Open;
 /// Below it, each ref is named for the second at which it was made.
 const KEPT: &str = "refs/crossdex/removed/";
 const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
+
+/// A removed job's work, which its repository still has.
+pub struct RemovedWork {
+    pub project: PathBuf,
+    pub commit: String,
+    pub subject: String,
+    pub removed_at: Time,
+}
+
+/// The last 100 of this checkout's repository. None, if that cannot be read.
+pub fn removed_in(variables: &Variables, project: &Path) -> Vec<RemovedWork> {
+    let listing = [
+        "for-each-ref",
+        "--sort=-refname",
+        "--count=100",
+        "--format=%(objectname) %(refname:lstrip=3) %(subject)",
+        KEPT,
+    ];
+    let listed = Git::at(variables, project, None).and_then(|git| git.text(&listing));
+    let read = |line: &str| {
+        let (commit, rest) = line.split_once(' ')?;
+        let (name, subject) = rest.split_once(' ').unwrap_or((rest, ""));
+        Some(RemovedWork {
+            project: project.to_owned(),
+            commit: commit.to_owned(),
+            subject: subject.to_owned(),
+            removed_at: Time(
+                name.split('-')
+                    .next()?
+                    .parse::<u64>()
+                    .ok()?
+                    .saturating_mul(1000),
+            ),
+        })
+    };
+    listed
+        .unwrap_or_default()
+        .lines()
+        .filter_map(read)
+        .collect()
+}
 
 /// Keeps all that a repository inside a worktree holds, as one commit of the outer repository.
 pub(crate) fn keep_repository(open: &Open<'_>, name: &Name) -> Result<String> {

@@ -34,6 +34,7 @@ mod worktree;
 
 pub use files::delete_folder;
 pub use git::room_in;
+pub use keeping::{RemovedWork, removed_in};
 pub use merge::{Gate, Merging};
 pub use project::{PROJECT_FILE, job_of_project, openings_of_project};
 pub use removal::forget_worktree;

@@ -30,6 +30,7 @@ pub(crate) fn of(diff: &Diff, tree: String) -> Changes {
         conflicts: diff
             .conflicts
             .iter()
+            .chain(&diff.marked)
             .chain(&diff.unchosen)
             .take(MOST_NAMED)
             .cloned()

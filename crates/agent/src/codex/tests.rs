@@ -54,7 +54,7 @@ fn turns_are_bound_to_runs_and_other_threads_and_unknown_frames_are_only_logged(
             json!({ "threadId": "helper", "itemId": "x", "delta": "theirs" })
         ),
         frame("invented/later", "first", json!({})),
-        request("invented/request", json!({})),
+        request("attestation/generate", json!({})),
         frame(
             "turn/completed",
             "first",
@@ -74,7 +74,7 @@ fn turns_are_bound_to_runs_and_other_threads_and_unknown_frames_are_only_logged(
         run run.token_delta ours
         - run.log unhandled:item/agentMessage/delta
         run run.log unhandled:invented/later
-        run run.log unhandled:invented/request
+        run run.log unhandled:attestation/generate
         run run.failed no
         codexs-own run.started
         codexs-own run.completed interrupted: true

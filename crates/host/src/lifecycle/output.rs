@@ -124,20 +124,18 @@ impl CheckOutput {
         }
         let rest = self.whole[self.logged..].trim_end().to_owned();
         let verdict = match exit_code {
-            0 => "The check passed.".to_owned(),
-            code => format!("The check ended with code {code}."),
+            0 => Body::output("The check passed.".to_owned()),
+            code => Body::end_of_failed_check(code),
         };
         let notes = warnings
             .into_iter()
             .map(|warning| format!("crossdex: {warning}."));
         let finish = |tip: &mut Tip| {
-            for text in [rest, verdict]
-                .into_iter()
-                .chain(notes)
-                .filter(|text| !text.is_empty())
-            {
-                tip.note_output(text);
+            if !rest.is_empty() {
+                tip.note_output(rest);
             }
+            tip.push(Draft::new(None, verdict));
+            notes.for_each(|note| tip.note_output(note));
         };
         self.log.update(finish).await?;
         Ok((self.whole, self.lines.gist()))

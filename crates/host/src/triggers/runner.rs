@@ -326,7 +326,10 @@ impl Runner {
         if session.trigger.is_none()
             || session.is_under_way()
             || session.name != started.name
-            || session.title.is_some()
+            || session
+                .title
+                .as_ref()
+                .is_some_and(|title| *title != session.name)
             || session.archived
         {
             return Ok(false);

@@ -3,7 +3,8 @@
 use axum::Json;
 use axum::extract::Path;
 use crossdex_session::{
-    Check, Command, DiffScope, Error, Merge, MergeOutcome, Push, Pushed, SessionId, Undo, Undone,
+    Check, Command, DiffScope, Error, Input, Merge, MergeOutcome, Push, Pushed, SessionId, Undo,
+    Undone,
 };
 
 use crate::form::{Form, Posted, done, go, say};
@@ -46,6 +47,43 @@ pub(crate) async fn merge(
         }
     };
     done(with_notes(words, &merged.warnings))
+}
+
+/// For a conflict that is in the worktree already.
+pub(crate) async fn resolve(
+    host: Hosted,
+    caller: Asker,
+    Path(id): Path<SessionId>,
+    Json(form): Json<Form>,
+) -> Posted {
+    let files = host
+        .sessions
+        .diff(
+            id,
+            DiffScope {
+                outline: true,
+                ..DiffScope::default()
+            },
+        )
+        .await?
+        .marked;
+    if files.is_empty() {
+        return done("No file has markers any more.");
+    }
+    let input = Input {
+        text: format!(
+            "Conflict markers are still in: {:.4000}. Edit those files so that both sides' intent is kept and no marker is left.",
+            files.join(", ")
+        ),
+        key: Some(form.key.to_string()),
+        ..Input::default()
+    };
+    caller
+        .0
+        .view_of(host.sessions.clone())
+        .input(id, input)
+        .await?;
+    go(address(id), Vec::new())
 }
 
 pub(crate) async fn check(host: Hosted, Path(id): Path<SessionId>) -> Posted {

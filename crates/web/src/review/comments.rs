@@ -27,7 +27,7 @@ struct Comment {
 /// The script fills in its list.
 pub(super) fn form(session: &Session) -> Markup {
     html! {
-        form.panel.comments data-post=(route(session, "comments")) data-draft {
+        form.panel.comments id={ "comments-" (session.session_id) } tabindex="-1" data-post=(route(session, "comments")) data-draft {
             h2 { "Comments" }
             p.quiet { "Choose a line's number to comment on it. With the keyboard, the arrow keys go from line to line." }
             ul.results {}

@@ -56,7 +56,7 @@ fn heading(file: &FileDiff, diff: &Diff) -> Markup {
     html! {
         code { (visible::all(&file.paths())) }
         span.kinds {
-            @if diff.conflicts.contains(&file.path) || diff.unchosen.contains(&file.path) { span.state.bad { "conflict" } }
+            @if [&diff.conflicts, &diff.marked, &diff.unchosen].iter().any(|paths| paths.contains(&file.path)) { span.state.bad { "conflict" } }
             @if before.is_none() { span.state.good { "added" } }
             @if after.is_none() { span.state.bad { "deleted" } }
             @if file.old_path.is_some() { span.state.working { "renamed" } }

@@ -67,14 +67,13 @@ pub(crate) async fn diff(
     let shown = Shown::of(&session, &scope, &diff);
     let output = verdict::check_output(&host, &session).await?;
     let review = html! {
-        div data-load={ (route(&session, "verdict?")) (shown.as_query()) } { (verdict::panel(&session, &shown, false, output.as_deref())) }
+        div data-load={ (route(&session, "verdict?")) (shown.as_query()) } { (verdict::panel(&session, &shown, false, &output)) }
         (scope_form(&session, &scope, history.turns.len(), &diff.branches, shown.has_target))
         @for warning in &diff.warnings { p.notice { "Note: " (for_the_page(warning).trim_end_matches('.')) "." } }
         (files::all(&session, &diff))
-        @if !diff.files.is_empty() {
-            (comments::form(&session))
-            div.actions { button type="button" data-jump={ "verdict-" (id) } { "Back to the top" } }
-        }
+        (comments::form(&session))
+        @if !diff.files.is_empty() { div.actions { button type="button" data-jump={ "verdict-" (id) } { "Back to the top" } } }
+        button.unsent type="button" data-jump={ "comments-" (id) } { "Go to your unsent comments" }
     };
     Ok(review.0)
 }

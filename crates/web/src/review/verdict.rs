@@ -24,8 +24,23 @@ pub(crate) struct Shown {
     own: String,
     has_files: bool,
     has_conflicts: bool,
+    has_markers: bool,
     has_unchosen: bool,
     pub(super) has_target: bool,
+}
+
+/// The end of what a session's last check has printed.
+#[derive(Default)]
+pub(super) struct Output {
+    text: String,
+    has_failed: bool,
+}
+
+impl Output {
+    /// Whether it is that of a check of the merged files, which has failed the job.
+    fn is_of_a_red_merge(&self, session: &Session) -> bool {
+        self.has_failed && session.state() == State::Failed && session.failed_check().is_none()
+    }
 }
 
 fn own_tree(diff: &Diff) -> String {
@@ -45,6 +60,7 @@ impl Shown {
             own: own_tree(diff),
             has_files: !diff.files.is_empty(),
             has_conflicts: !diff.conflicts.is_empty(),
+            has_markers: !diff.marked.is_empty(),
             has_unchosen: !diff.unchosen.is_empty(),
             has_target: scope.into.is_some()
                 || target.is_some_and(|target| diff.branches.contains(target)),
@@ -64,11 +80,12 @@ impl Shown {
 }
 
 /// The end of what its last check has printed so far, if nothing but its verdict has happened since.
-pub(super) async fn check_output(host: &ShownHost, session: &Session) -> Result<Option<String>> {
+pub(super) async fn check_output(host: &ShownHost, session: &Session) -> Result<Output> {
     let logs = &host.store.logs;
     let end = logs.load(session.session_id).await?.head + 1;
     let mut pieces = Vec::new();
     let mut length = 0;
+    let mut has_failed = false;
     for event in logs
         .events_before(session.session_id, end, EVENTS_AT_ONCE)
         .await?
@@ -77,16 +94,20 @@ pub(super) async fn check_output(host: &ShownHost, session: &Session) -> Result<
     {
         if let Some(text) = event.body.output_text() {
             length += text.len();
+            has_failed |= event.body.is_end_of_failed_check();
             pieces.push(text.to_owned());
         } else if matches!(event.body, crossdex_session::Body::RunStarted { .. }) {
-            return Ok(None);
+            return Ok(Output::default());
         }
         if event.body.is_start_of_check() || length > LONGEST_OUTPUT {
             break;
         }
     }
     pieces.reverse();
-    Ok(Some(pieces.join("\n")).filter(|text| !text.is_empty()))
+    Ok(Output {
+        text: pieces.join("\n"),
+        has_failed,
+    })
 }
 
 pub(crate) async fn live(
@@ -115,15 +136,10 @@ pub(crate) async fn live(
         }
     };
     let output = check_output(&host, &session).await?;
-    Ok(panel(&session, &shown, now != shown.own, output.as_deref()).0)
+    Ok(panel(&session, &shown, now != shown.own, &output).0)
 }
 
-pub(super) fn panel(
-    session: &Session,
-    shown: &Shown,
-    is_stale: bool,
-    output: Option<&str>,
-) -> Markup {
+pub(super) fn panel(session: &Session, shown: &Shown, is_stale: bool, output: &Output) -> Markup {
     // A job with no check is at work for a moment after its turn, and a merge waits for that.
     let is_about_to_end = session.activity == Activity::Idle && session.state() == State::Working;
     let is_at_rest = !session.is_under_way() || is_about_to_end;
@@ -142,26 +158,29 @@ pub(super) fn panel(
             (check(session, output))
             (review(session))
             (going_on::form(session))
-            @if is_at_rest && !is_stale && shown.turn.is_empty() && session.worktree.is_some() { (landing(session, shown)) }
-            @if is_at_rest { (other_actions(session, shown, is_stale)) }
+            @if is_at_rest && !is_stale && shown.turn.is_empty() && session.worktree.is_some() { (landing(session, shown, output.is_of_a_red_merge(session))) }
+            @if is_at_rest { (other_actions(session, shown, is_stale, output.is_of_a_red_merge(session))) }
         }
     }
 }
 
-fn check(session: &Session, output: Option<&str>) -> Markup {
+fn check(session: &Session, output: &Output) -> Markup {
     let is_running = matches!(session.state(), State::Checking | State::Merging);
     let verdict = session.verdict().filter(|_| !is_running);
-    let text = output.or(verdict.map(|check| &*check.output));
+    let is_red = output.is_of_a_red_merge(session);
+    // After an undo, the last output is of other files.
+    let is_current = is_running
+        || is_red
+        || verdict.is_some_and(|check| check.has_passed() != output.has_failed);
+    let text = Some(&*output.text).filter(|text| is_current && !text.is_empty());
+    let text = text.or(verdict.map(|check| &*check.output));
     let (colour, words) = match verdict {
         _ if is_running => ("working", "The check is running".to_owned()),
         Some(check) if !check.has_passed() => (
             "bad",
             format!("The check failed with code {}", check.exit_code),
         ),
-        // The reason is in the heading: the merged files may have failed it.
-        Some(_) if session.state() == State::Failed => {
-            ("", "The job's own files passed the check".to_owned())
-        }
+        _ if is_red => ("bad", "The merged files failed the check".to_owned()),
         Some(_) => ("good", "The check passed".to_owned()),
         None if session.standing_check().is_some() => {
             ("waiting", "These files have not been checked".to_owned())
@@ -173,11 +192,8 @@ fn check(session: &Session, output: Option<&str>) -> Markup {
         .or(session.standing_check());
     html! {
         details.card.check open[colour != "good" && text.is_some()] {
-            summary { strong class=(colour) { (words) } }
-            pre tabindex="0" data-tail {
-                @if let (None, Some(command)) = (output, command) { "$ " (command) "\n" }
-                (text.unwrap_or_default())
-            }
+            summary { strong class=(colour) { (words) } code { (command.unwrap_or_default()) } }
+            pre tabindex="0" data-tail { (text.unwrap_or("It has not run on these files.")) }
         }
     }
 }
@@ -202,7 +218,7 @@ fn review(session: &Session) -> Markup {
     }
 }
 
-fn landing(session: &Session, shown: &Shown) -> Markup {
+fn landing(session: &Session, shown: &Shown, is_red: bool) -> Markup {
     let target = session
         .worktree
         .as_ref()
@@ -233,18 +249,20 @@ fn landing(session: &Session, shown: &Shown) -> Markup {
                 input type="hidden" name="force" value="on" disabled[session.objection().is_none()];
                 div.actions { button.primary name="resolve" value="on" { "Ask the agent to resolve it" } }
             }))
+        } @else if shown.has_markers {
+            p.bad { "Its files still have the markers of a conflict." }
+            form.resolve data-post=(route(session, "resolve")) { div.actions { button.primary { "Ask the agent to resolve it" } } }
+        } @else if is_sound && session.objection().is_none() {
+            (form("merge", html! { div.actions { button.primary { "Merge into " (into) } } }))
         } @else {
-            @if session.objection().is_none() {
-                (form("merge", html! {
-                    div.actions { button.primary[is_sound] { "Merge into " (into) } }
-                    @if session.standing_check().is_some() || !is_sound {
-                        label.choice.quiet { input type="checkbox" name="resolve"; "If the merged files fail the check, ask the agent to mend them" }
-                    }
-                }))
+            @if is_red && session.objection().is_none() {
+                (form("mend", html! { div.actions { button.primary name="resolve" value="on" { "Ask the agent to mend it" } button { "Try the merge again" } } }))
             }
-            @if session.objection().is_some() || !is_sound {
-                details.forcing {
-                    summary { "Merge it although it has not passed…" }
+            details.forcing {
+                summary { "Merge it although it has not passed…" }
+                @if session.objection().is_none() && !is_red {
+                    (form("force", html! { div.actions { button.bad { "Merge unfinished work into " (into) } } }))
+                } @else {
                     (form("force", html! { div.actions { button.bad name="force" value="on" { "Merge into " (into) " with no check" } } }))
                 }
             }
@@ -252,13 +270,13 @@ fn landing(session: &Session, shown: &Shown) -> Markup {
     }
 }
 
-fn other_actions(session: &Session, shown: &Shown, is_stale: bool) -> Markup {
+fn other_actions(session: &Session, shown: &Shown, is_stale: bool, is_red: bool) -> Markup {
     let id = session.session_id;
     let has_work = shown.has_files || shown.has_unchosen;
     let is_the_job = session.worktree.is_some() && shown.turn.is_empty() && !is_stale;
     html! {
         div.actions.wraps.more id={ "more-" (id) } {
-            form.recheck data-post=(route(session, "check")) { @if session.standing_check().is_some() { button { "Run the check again" } } }
+            form.recheck data-post=(route(session, "check")) { @if session.standing_check().is_some() && !is_red { button { "Run the check again" } } }
             form.undo.actions data-post=(route(session, "undo")) {
                 @if session.last_run_at.is_some() { button { "Undo the last turn" } }
                 button.plain name="redo" value="on" { "Redo" }

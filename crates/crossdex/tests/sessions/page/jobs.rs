@@ -105,6 +105,8 @@ fn race_is_compared_and_only_what_was_read_is_merged_or_discarded() {
         ]
         .into_iter()
         .for_each(|text| browser.see(text));
+        browser.retype("[name=command]", &format!("true{}", Browser::ENTER));
+        browser.see("would replace their own check");
         browser.reload();
         super::look(
             browser,

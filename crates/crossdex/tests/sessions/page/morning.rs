@@ -3,37 +3,45 @@
 use crossdex_testkit::json;
 
 use super::{at_both_widths, job, look};
+use crate::model::SlowAnswer;
+use crate::rig::Rig;
 
 const CHECK: [&str; 2] = ["--check", "test ! -e bad"];
+
+/// Leaves a job in each group. Gives the id of the one that failed, and the answer that keeps one at work.
+fn leave_a_night(rig: &Rig) -> (String, SlowAnswer) {
+    rig.commit();
+    let red = job(rig, "red", "echo mine > bad", &CHECK);
+    for (name, command) in [
+        ("first", "echo 1 > shared"),
+        ("clash", "echo 2 > shared"),
+        ("second", "seq 3 > other"),
+    ] {
+        job(rig, name, command, &CHECK);
+    }
+    rig.sessions(&["new", "asking", "--worktree"]);
+    rig.sessions(&["send", "asking", "ASK first"]);
+    rig.task(&["--detach", "--worktree", "--name", "busy", "SLOW job"])
+        .succeeded();
+    let answer = rig.model.slow_answer();
+    rig.task(&[
+        "--detach",
+        "--worktree",
+        "--name",
+        "later",
+        "--after",
+        "busy",
+        "apple",
+    ])
+    .succeeded();
+    (red, answer)
+}
 
 #[test]
 #[ignore = "needs real programs"]
 fn list_opens_on_what_needs_the_user_and_lands_and_discards_several() {
     at_both_widths(|rig, browser| {
-        rig.commit();
-        let red = job(rig, "red", "echo mine > bad", &CHECK);
-        for (name, command) in [
-            ("first", "echo 1 > shared"),
-            ("clash", "echo 2 > shared"),
-            ("second", "seq 3 > other"),
-        ] {
-            job(rig, name, command, &CHECK);
-        }
-        rig.sessions(&["new", "asking", "--worktree"]);
-        rig.sessions(&["send", "asking", "ASK first"]);
-        rig.task(&["--detach", "--worktree", "--name", "busy", "SLOW job"])
-            .succeeded();
-        let _answer = rig.model.slow_answer();
-        rig.task(&[
-            "--detach",
-            "--worktree",
-            "--name",
-            "later",
-            "--after",
-            "busy",
-            "apple",
-        ])
-        .succeeded();
+        let (red, _answer) = leave_a_night(rig);
         let groups = "[...document.querySelectorAll('#sessions section')].map((group) => [group.id.slice(6), ...[...group.querySelectorAll('strong')].map((title) => title.textContent)].join(' '))";
         let see_groups =
             |wanted| browser.wait_until(&format!("JSON.stringify({groups}) == '{wanted}'"));
@@ -81,6 +89,9 @@ fn list_opens_on_what_needs_the_user_and_lands_and_discards_several() {
         );
         browser.operate("#batch .bad");
         look(browser, &["1 of 1 done", "Discarded."]);
+        browser.operate("#to-sessions");
+        browser.operate("a[href='#/discarded']");
+        look(browser, &["Discarded work", "echo mine"]);
         browser.operate(".results a");
         browser.write("[name=text]", "RUN cp bad back");
         browser.write("[name=name]", "again");

@@ -221,6 +221,10 @@ fn conflicts_and_a_lost_branch_are_dealt_with_on_the_page() {
         assert!(!rig.run(&["usage", "--by", "token"]).contains("(none)"));
 
         resolve(&text, "text");
+        review(browser, &text);
+        look(browser, &["still have the markers"]);
+        browser.operate(".resolve .primary");
+        browser.see("remembers RUN+The+Conflict.");
         rig.turn("text", "RUN echo both > shared");
         rig.sessions(&["wait", "text"]);
         rig.git(&["branch", "--move", "trunk"]);
@@ -233,5 +237,52 @@ fn conflicts_and_a_lost_branch_are_dealt_with_on_the_page() {
             || (rig.git(&["show", "trunk:shared"]) == "both").then_some(()),
             || browser.text(),
         );
+    });
+}
+
+#[test]
+#[ignore = "needs real programs"]
+fn work_that_fails_when_merged_or_is_unfinished_does_not_look_ready() {
+    super::in_a_browser(|rig, browser| {
+        rig.commit();
+        let [_, second] = ["a", "b"].map(|name| {
+            job(
+                rig,
+                name,
+                &format!("touch {name}"),
+                &["--check", "! ls a b"],
+            )
+        });
+        rig.sessions(&["merge", "a"]);
+        review(browser, &second);
+        browser.operate(".merge .primary");
+        look(
+            browser,
+            &[
+                "The merged files failed the check",
+                "Ask the agent to mend it",
+            ],
+        );
+        browser.operate(".mend .primary");
+        browser.see("Others' work has been merged into yours");
+
+        rig.task(&[
+            "--worktree",
+            "--name",
+            "cut",
+            "--max-steps",
+            "2",
+            "LOOP echo x >> half",
+        ]);
+        let cut = rig.json(&["show", "cut"])["session_id"].take();
+        review(browser, cut.as_str().unwrap());
+        browser.see("Raise the limit");
+        assert_eq!(
+            browser.evaluate("document.querySelector('.merge')"),
+            json!(null)
+        );
+        browser.go(&format!("#/batch/land?ids={}", cut.as_str().unwrap()));
+        browser.operate("#batch .primary");
+        browser.see("All of these are left out");
     });
 }
