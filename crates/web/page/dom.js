@@ -50,9 +50,10 @@ export function steadily(change) {
 /** The folds that the user has used, and that only the user opens or closes from then on. @type {WeakSet<Element>} */
 const used = new WeakSet();
 for (const kind of ["pointerdown", "click", "keydown", "wheel"]) {
-  addEventListener(kind, ({ target }) => {
-    const fold = target instanceof Element && target.closest("details");
-    if (fold) used.add(fold);
+  addEventListener(kind, (event) => {
+    const fold = event.target instanceof Element && event.target.closest("details");
+    const isPassing = event instanceof KeyboardEvent && ["Tab", "Shift"].includes(event.key);
+    if (fold && !isPassing) used.add(fold);
   }, { passive: true });
 }
 
