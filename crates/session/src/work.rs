@@ -55,6 +55,16 @@ pub struct DiffScope {
     pub tree: Option<String>,
 }
 
+impl DiffScope {
+    /// The files that a merge would change, without their patches.
+    pub fn outline() -> Self {
+        Self {
+            outline: true,
+            ..Self::default()
+        }
+    }
+}
+
 /// The way from one tree to another: what a merge would do, or what a turn did.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]

@@ -6,7 +6,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use axum::extract::{Path, Query};
 use axum::{Extension, Json};
-use crossdex_session::{Diff, Error, Merge, MergeOutcome, Result, Session, SessionId, Sessions};
+use crossdex_session::{
+    Diff, DiffScope, Error, Merge, MergeOutcome, Result, Session, SessionId, Sessions,
+};
 use indexmap::IndexMap;
 use maud::{Markup, html};
 use serde::Deserialize;
@@ -18,7 +20,6 @@ use crate::discarded;
 use crate::form::{Form, Posted, go};
 use crate::heading::{address, findings, state, title};
 use crate::items::counts;
-use crate::review::outline;
 use crate::state::{Asker, Hosted, Reply, invalid};
 
 const MOST_JOBS: usize = 200;
@@ -111,7 +112,7 @@ pub(crate) async fn sheet(
     for id in chosen.ids.split(',') {
         let id = session_id(id)?;
         if let Ok(session) = host.sessions.get(id).await {
-            jobs.push((session, outline(&*host.sessions, id).await));
+            jobs.push((session, host.sessions.diff(id, DiffScope::outline()).await));
         }
     }
     let (word, path) = match action {
@@ -215,7 +216,7 @@ pub(crate) async fn start(
 }
 
 async fn land(sessions: &dyn Sessions, entry: &Entry) -> Result<Markup> {
-    let diff = outline(sessions, entry.id).await?;
+    let diff = sessions.diff(entry.id, DiffScope::outline()).await?;
     let state = sessions.get(entry.id).await?.state();
     if !state.is_a_success() {
         return Err(Error::Conflict(format!(

@@ -35,15 +35,7 @@ fn is_at_work(session: &Session) -> bool {
 
 /// Refuses unless its files are still this tree.
 pub(crate) async fn discard(sessions: &dyn Sessions, id: SessionId, tree: &str) -> Result<Removed> {
-    let now = sessions
-        .diff(
-            id,
-            DiffScope {
-                outline: true,
-                ..DiffScope::default()
-            },
-        )
-        .await?;
+    let now = sessions.diff(id, DiffScope::outline()).await?;
     if now.worktree_tree.as_deref() != Some(tree) {
         return Err(Error::Conflict(
             "The files have changed since they were shown. Load it again.".to_owned(),

@@ -1,7 +1,7 @@
 //! What the script posts for any form, and what it is told to do next.
 
 use axum::Json;
-use crossdex_session::SessionId;
+use crossdex_session::{Input, SessionId};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -42,6 +42,15 @@ impl Form {
     /// Whether the field has a value.
     pub fn has(&self, name: &str) -> bool {
         self.get(name).is_some()
+    }
+
+    /// A message for the agent, which takes effect once however often this form is posted.
+    pub fn message(&self, text: String) -> Input {
+        Input {
+            text,
+            key: Some(self.key.to_string()),
+            ..Input::default()
+        }
     }
 
     /// For the sessions that this form makes.

@@ -2,7 +2,7 @@
 
 use axum::Json;
 use axum::extract::Path;
-use crossdex_session::{Input, LimitKind, Session, SessionId, State, Update};
+use crossdex_session::{LimitKind, Session, SessionId, State, Update};
 use maud::{Markup, html};
 
 use crate::form::{Form, Posted, done, go};
@@ -54,11 +54,7 @@ pub(crate) async fn go_on(
             )
             .await?;
     }
-    let input = Input {
-        text: "Go on with the task.".to_owned(),
-        key: Some(form.key.to_string()),
-        ..Input::default()
-    };
+    let input = form.message("Go on with the task.".to_owned());
     sessions.input(id, input).await?;
     go(address(id), Vec::new())
 }

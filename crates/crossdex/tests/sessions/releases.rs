@@ -103,6 +103,16 @@ fn stores_and_threads_of_each_release_open_whole() {
             .parse()
             .unwrap();
         assert_keeps(&all_that_is_stored(&rig), &expected, kind);
+        let count = |query: String| {
+            rig.api("GET", &format!("/sessions?{query}"), &[], "")
+                .json()["sessions"]
+                .as_array()
+                .unwrap()
+                .len()
+        };
+        let in_groups = crossdex_session::Group::ALL
+            .map(|group| count(format!("group={}", json!(group).as_str().unwrap())));
+        assert_eq!(in_groups.iter().sum::<usize>(), count(String::new()));
 
         assert_has(
             &rig.turn("work", "damson"),

@@ -211,3 +211,36 @@ fn wrong_token_is_named_as_the_cause() {
         assert_has(&refusal(task.env("CROSSDEX_TOKEN", "wrong")), &["token"]);
     });
 }
+
+#[test]
+#[ignore = "needs real programs"]
+fn jobs_time_leaves_out_its_wait_for_an_approval() {
+    crate::rig::on_newest(|rig| {
+        rig.task(&[
+            "--detach",
+            "--name",
+            "work",
+            "-s",
+            "read-only",
+            "-a",
+            "on-request",
+            "ASK first",
+        ])
+        .succeeded();
+        rig.wait_for("work", "state", "needs_approval");
+        rig.sessions(&["approve", "work"]);
+        rig.wait_for("work", "state", "done");
+        let session = rig.json(&["show", "work"]);
+        let log = rig.log(session["session_id"].as_str().unwrap());
+        let time_of = |kind: &str| {
+            let event = log.iter().find(|event| event["type"] == kind).unwrap();
+            serde_json::from_value::<crossdex_session::Time>(event["timestamp"].clone())
+                .unwrap()
+                .0
+        };
+        let waited = time_of("run.human_input_received") - time_of("run.human_input_requested");
+        let worked = time_of("run.completed") - time_of("run.started") - waited;
+        assert!(waited > 0);
+        assert_eq!(session["job"]["seconds"], worked as f64 / 1000.0);
+    });
+}

@@ -343,10 +343,7 @@ impl Runner {
         {
             return Ok(false);
         }
-        let outline = DiffScope {
-            outline: true,
-            ..DiffScope::default()
-        };
+        let outline = DiffScope::outline();
         Ok(session.worktree.is_none()
             || host
                 .diff(session.session_id, outline)

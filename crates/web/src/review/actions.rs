@@ -3,8 +3,7 @@
 use axum::Json;
 use axum::extract::Path;
 use crossdex_session::{
-    Check, Command, DiffScope, Error, Input, Merge, MergeOutcome, Push, Pushed, SessionId, Undo,
-    Undone,
+    Check, Command, DiffScope, Error, Merge, MergeOutcome, Push, Pushed, SessionId, Undo, Undone,
 };
 
 use crate::form::{Form, Posted, done, go, say};
@@ -56,28 +55,14 @@ pub(crate) async fn resolve(
     Path(id): Path<SessionId>,
     Json(form): Json<Form>,
 ) -> Posted {
-    let files = host
-        .sessions
-        .diff(
-            id,
-            DiffScope {
-                outline: true,
-                ..DiffScope::default()
-            },
-        )
-        .await?
-        .marked;
+    let files = host.sessions.diff(id, DiffScope::outline()).await?.marked;
     if files.is_empty() {
         return done("No file has markers any more.");
     }
-    let input = Input {
-        text: format!(
+    let input = form.message(format!(
             "Conflict markers are still in: {:.4000}. Edit those files so that both sides' intent is kept and no marker is left.",
             files.join(", ")
-        ),
-        key: Some(form.key.to_string()),
-        ..Input::default()
-    };
+        ));
     caller
         .0
         .view_of(host.sessions.clone())
@@ -124,16 +109,7 @@ pub(crate) async fn push(
     Path(id): Path<SessionId>,
     Json(form): Json<Form>,
 ) -> Posted {
-    let now = host
-        .sessions
-        .diff(
-            id,
-            DiffScope {
-                outline: true,
-                ..DiffScope::default()
-            },
-        )
-        .await?;
+    let now = host.sessions.diff(id, DiffScope::outline()).await?;
     if now.worktree_tree.as_deref() != form.get("own") {
         return Err(Error::Conflict(
             "Nothing was pushed: the files have changed since that diff.".to_owned(),

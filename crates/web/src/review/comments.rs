@@ -2,7 +2,7 @@
 
 use axum::Json;
 use axum::extract::Path;
-use crossdex_session::{Input, Session, SessionId};
+use crossdex_session::{Session, SessionId};
 use maud::{Markup, html};
 use serde::Deserialize;
 
@@ -72,11 +72,7 @@ pub(crate) async fn send(
     if parts.is_empty() {
         return Err(invalid("Write a comment first.").into());
     }
-    let input = Input {
-        text: parts.join("\n\n"),
-        key: Some(form.key.to_string()),
-        ..Input::default()
-    };
+    let input = form.message(parts.join("\n\n"));
     caller
         .0
         .view_of(host.sessions.clone())

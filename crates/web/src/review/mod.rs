@@ -9,7 +9,7 @@ pub(crate) mod verdict;
 
 use axum::Json;
 use axum::extract::{Path, Query, RawQuery};
-use crossdex_session::{Diff, DiffScope, Excerpt, Result, Session, SessionId, Sessions};
+use crossdex_session::{DiffScope, Excerpt, Session, SessionId};
 use maud::{Markup, html};
 use url::form_urlencoded::Serializer;
 
@@ -18,19 +18,6 @@ use crate::advice::for_the_page;
 use crate::form::{Form, Posted, go};
 use crate::heading::{Tab, address, heading, route};
 use crate::state::{Hosted, Reply};
-
-/// The files that a merge would change, without their patches.
-pub(crate) async fn outline(sessions: &dyn Sessions, id: SessionId) -> Result<Diff> {
-    sessions
-        .diff(
-            id,
-            DiffScope {
-                outline: true,
-                ..DiffScope::default()
-            },
-        )
-        .await
-}
 
 pub(crate) async fn page(
     host: Hosted,
