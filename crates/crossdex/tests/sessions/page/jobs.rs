@@ -21,7 +21,7 @@ pub(super) fn main_path(rig: &Rig, browser: &Browser) {
     send(browser, "SAY and more");
     browser.wait_until("document.querySelectorAll('.source').length == 2 && document.querySelector('#send').textContent == 'Send'");
     rig.sessions(&["wait", "--all"]);
-    browser.click("a[href$='/review']");
+    browser.click("#heading a[href$='/review']");
     browser.see("+<b>new</b>");
     browser.check_usable();
     browser.click(".merge .primary");
@@ -53,7 +53,7 @@ fn phone_starts_reviews_and_merges_an_acp_agents_job() {
     browser.click("button[value=APPROVE]");
     browser.see("work is done");
     rig.sessions(&["wait", "--all"]);
-    browser.click("a[href$='/review']");
+    browser.click("#heading a[href$='/review']");
     browser.see("+patched line");
     browser.click(".merge .primary");
     browser.see("Merged into main");
