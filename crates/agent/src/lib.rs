@@ -8,6 +8,7 @@ mod assignment;
 mod codex;
 mod confiner;
 mod files;
+mod outage;
 mod peer;
 mod process;
 pub mod requests;

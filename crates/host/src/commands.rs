@@ -76,7 +76,7 @@ async fn dispatch(
         Command::Answer { approval, answer } => supervisor.answer(approval, answer).await?.into(),
         Command::Relay(request) => relay(lifecycle, supervisor, &request).await?.into(),
         Command::Diff(scope) => Box::new(lifecycle.diff(&supervisor, scope).await?).into(),
-        Command::Undo(undo) => Box::pin(supervisor.undo(undo)).await?.into(),
+        Command::Undo(undo) => Box::pin(lifecycle.undo(&supervisor, undo)).await?.into(),
         Command::Push(push) => lifecycle.push(&supervisor, push).await?.into(),
         Command::Merge(merge) => Box::pin(lifecycle.merge(supervisor, merge)).await?.into(),
         Command::Checkpoint(command) => {

@@ -6,6 +6,7 @@ mod connections;
 mod errors;
 mod guard;
 mod lane;
+pub mod outbound;
 pub mod port;
 mod site;
 mod socket;

@@ -12,6 +12,8 @@ use crate::{Frame, Goal, SessionId, Settings, Time, rpc};
 /// Among the fields of a log event.
 pub(crate) const RETRYING: &str = "retrying";
 pub(crate) const CUT_SHORT: &str = "cut_short";
+/// Its value is when the provider is back, or null.
+pub(crate) const OUTAGE: &str = "outage";
 /// Its value is a job's new state.
 const STATE: &str = "state";
 /// The message is a part of what a check or a reviewer has said.
@@ -221,6 +223,11 @@ impl Body {
     /// The agent has stopped before it was done, for this reason.
     pub fn cut_short(reason: &str) -> Self {
         Self::marked(Level::DEBUG, reason.to_owned(), CUT_SHORT, true.into())
+    }
+
+    /// The run is about to fail for an outage or a plan's limit, by its agent's word.
+    pub fn outage(reason: &str, until: Option<Time>) -> Self {
+        Self::marked(Level::DEBUG, reason.to_owned(), OUTAGE, json!(until))
     }
 
     /// A job has a new state, with this name. One that needs its user is a warning.

@@ -11,6 +11,7 @@ mod event;
 mod fold;
 mod goal;
 mod group;
+mod hint;
 mod hosts;
 mod job;
 pub mod lenient;
@@ -53,10 +54,11 @@ pub use event::{
 pub use fold::{Activity, Change, Fold, RunCounts};
 pub use goal::{Goal, GoalChange, GoalStatus};
 pub use group::Group;
+pub use hint::{hint, without_hints};
 pub use hosts::{HostRule, Place};
 pub use job::{
     Attempt, Changes, Entrant, Happening, Job, NewJob, Plan, Predecessor, Rejected, Review,
-    Reviewer, Stage, State, Task, Trouble, TurnEnding, Verdict,
+    Reviewer, Score, Stage, State, Task, Trouble, TurnEnding, Verdict,
 };
 pub use limits::{HostLimits, Limit, LimitKind, LimitReached, Limits};
 pub use near::did_you_mean;
@@ -75,6 +77,7 @@ pub use sessions::{EventStream, Sessions};
 pub use settings::{Policies, Settings};
 pub use setup::{HostSetup, ProviderState, Reload};
 pub use standing::HOSTS_KEY;
+pub use standing::Judgement;
 pub use tip::{Batch, Draft, Tip, TurnMark};
 pub use transcript::{
     Content, Item, Pending, Tool, ToolStatus, Turn, TurnStatus, change_verb, diff_lines, diff_of,

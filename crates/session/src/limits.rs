@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::hint::hint;
 use crate::{Error, Result, RunCounts};
 
 const DEFAULT_REPEATS: Limit = Limit(10.0);
@@ -225,11 +226,13 @@ impl LimitReached {
     /// Words the limit for the user of the session with this name.
     pub fn new(kind: LimitKind, most: f64, session: &str) -> Self {
         let raise = |flag| {
-            format!("Raise it with `crossdex sessions limit {session} {flag}`, then send a message")
+            hint(format!(
+                "raise it with `crossdex sessions limit {session} {flag}`, then send a message"
+            ))
         };
         let message = match kind {
             LimitKind::SessionCost => format!(
-                "the session's cost limit of ${most}. {}",
+                "the session's cost limit of ${most}{}",
                 raise("--max-cost USD")
             ),
             LimitKind::TurnCost => {
@@ -249,12 +252,12 @@ impl LimitReached {
             }
             LimitKind::GoalBudget => format!("the goal's budget of {most} tokens"),
             LimitKind::TurnTime => format!(
-                "the time limit of {} for one turn. {}",
+                "the time limit of {} for one turn{}",
                 time(most),
                 raise("--max-time TIME")
             ),
             LimitKind::TurnSteps => format!(
-                "the limit of {most} steps for one turn. {}",
+                "the limit of {most} steps for one turn{}",
                 raise("--max-steps N")
             ),
             LimitKind::Repeats => format!(

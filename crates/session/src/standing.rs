@@ -1,13 +1,24 @@
 //! Where a session stands: its state, its verdicts, and how its events move its job on.
 
-use crate::event::CUT_SHORT;
+use serde::{Deserialize, Serialize};
+
+use crate::event::{CUT_SHORT, OUTAGE};
+use crate::hint::hint;
 use crate::{
     Activity, Body, Changes, Check, Event, Happening, Job, LimitKind, Review, SessionRecord, Stage,
-    State, Status, Time, Trouble, TurnEnding, TurnStatus, Verdict, failure_code,
+    State, Status, Time, Trouble, TurnEnding, TurnStatus, Verdict, failure_code, lenient,
 };
 
 /// The key of each input that the host sends for a job starts so.
 pub const HOSTS_KEY: &str = "crossdex-job-";
+
+/// All that was known of a session's files, kept for a redo.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Judgement {
+    check: Option<Check>,
+    job: Option<Job>,
+    is_merged: bool,
+}
 
 impl SessionRecord {
     /// What matters most about it just now.
@@ -74,8 +85,11 @@ impl SessionRecord {
                 .first()
                 .map(|first| format!("it comes after {}", first.name)),
             (State::Unchecked, _) => Some(format!(
-                "the files that it has now have not been judged; `crossdex sessions check {}` judges them",
-                self.name
+                "the files that it has now have not been judged{}",
+                hint(format!(
+                    "`crossdex sessions check {}` judges them",
+                    self.name
+                ))
             )),
             (State::Done, _) => job?
                 .has_changed_nothing()
@@ -280,11 +294,36 @@ impl SessionRecord {
         self.step(Happening::FilesChanged);
     }
 
+    /// What an undo is about to drop.
+    pub fn judgement(&self) -> Judgement {
+        Judgement {
+            check: self.check.clone(),
+            job: self.job.clone(),
+            is_merged: self.is_merged,
+        }
+    }
+
+    /// Brings that back with the files. Only an unfinished turn counts if the job has been given another check since.
+    pub fn restore(&mut self, earlier: Judgement) {
+        if let Some((job, then)) = self.job.as_mut().zip(earlier.job) {
+            job.attempt = then.attempt;
+            if job.plan != then.plan || !then.stage.has_ended() {
+                return self.step(Happening::FilesChanged);
+            }
+            job.stage = then.stage;
+            job.changes = then.changes;
+            job.review = then.review;
+        }
+        self.check = earlier.check;
+        self.is_merged = earlier.is_merged;
+    }
+
     /// Moves its job on by an event that has just happened. The record has not taken the event in yet.
     pub(crate) fn move_job_by(&mut self, event: &Event) {
         if matches!(event.body, Body::RunStarted { .. }) && self.active_goal().is_none() {
             self.job.take_if(|job| job.is_for_a_goal);
         }
+        let is_on_own_login = self.is_on_own_login();
         let Some(job) = &mut self.job else { return };
         if self.activity == Activity::WaitingForApproval {
             job.waited_ms += event.timestamp.0.saturating_sub(self.last_event_at.0);
@@ -304,6 +343,16 @@ impl SessionRecord {
                 message, fields, ..
             } if fields.contains_key(CUT_SHORT) => {
                 job.trouble = Some(Trouble::CutShort(message.clone()));
+                return;
+            }
+            // On the gateway, that has seen the failure itself and knows more.
+            Body::Log {
+                message, fields, ..
+            } if fields.contains_key(OUTAGE) && is_on_own_login => {
+                job.trouble.get_or_insert(Trouble::Outage {
+                    reason: message.clone(),
+                    until: lenient::read(&fields[OUTAGE]),
+                });
                 return;
             }
             Body::RunCompleted {

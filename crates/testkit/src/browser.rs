@@ -257,6 +257,13 @@ impl Browser {
         self.press(keys);
     }
 
+    /// The same in place of what the field has. Tab selects all that, if it comes from elsewhere.
+    #[track_caller]
+    pub fn rewrite(&self, selector: &str, keys: &str) {
+        self.press(Self::TAB);
+        self.write(selector, keys);
+    }
+
     /// Wherever the focus is.
     pub fn press(&self, keys: &str) {
         let stroke =

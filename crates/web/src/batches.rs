@@ -8,13 +8,13 @@ use axum::extract::{Path, Query};
 use axum::{Extension, Json};
 use crossdex_session::{
     Diff, DiffScope, Error, Merge, MergeOutcome, Result, Session, SessionId, Sessions,
+    without_hints,
 };
 use indexmap::IndexMap;
 use maud::{Markup, html};
 use serde::Deserialize;
 use uuid::Uuid;
 
-use crate::advice::for_the_page;
 use crate::deletion::{self, WAY_BACK};
 use crate::discarded;
 use crate::form::{Form, Posted, go};
@@ -148,9 +148,9 @@ fn what_it_has(session: &Session, diff: &Result<Diff>, action: Action) -> Markup
                     },
                 }
                 @for finding in findings(session) { " " (finding) }
-                @for warning in &diff.warnings { br; "Note: " (for_the_page(warning)) }
+                @for warning in &diff.warnings { br; "Note: " (without_hints(warning)) }
             },
-            Err(error) => p.bad { "It is left out: " (for_the_page(&error.to_string())) },
+            Err(error) => p.bad { "It is left out: " (without_hints(&error.to_string())) },
         }
     }
 }
@@ -208,7 +208,7 @@ pub(crate) async fn start(
                 Action::Land => land(&*sessions, entry).await,
                 Action::Discard => discard(&*sessions, entry).await,
             };
-            let refused = |error: Error| Progress::Refused(for_the_page(&error.to_string()));
+            let refused = |error: Error| Progress::Refused(without_hints(&error.to_string()));
             batches.note(key, place, ended.map_or_else(refused, Progress::Done));
         }
     });

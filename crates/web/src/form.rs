@@ -1,11 +1,10 @@
 //! What the script posts for any form, and what it is told to do next.
 
 use axum::Json;
-use crossdex_session::{Input, SessionId};
+use crossdex_session::{Input, SessionId, without_hints};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::advice::for_the_page;
 use crate::state::Reply;
 
 /// Room for a message's images, in base64.
@@ -77,7 +76,7 @@ pub(crate) fn stay() -> Posted {
 pub(crate) fn go(view: impl Into<String>, notes: Vec<String>) -> Posted {
     Ok(Json(Next {
         go: Some(view.into()),
-        notes: notes.iter().map(|note| for_the_page(note)).collect(),
+        notes: notes.iter().map(|note| without_hints(note)).collect(),
     }))
 }
 
@@ -85,7 +84,7 @@ pub(crate) fn go(view: impl Into<String>, notes: Vec<String>) -> Posted {
 pub(crate) fn say(note: impl AsRef<str>) -> Posted {
     Ok(Json(Next {
         go: None,
-        notes: note.as_ref().lines().map(for_the_page).collect(),
+        notes: note.as_ref().lines().map(without_hints).collect(),
     }))
 }
 

@@ -1,9 +1,8 @@
 //! How a session is named and summed up, wherever it is shown.
 
-use crossdex_session::{Session, SessionId, SessionRecord, State, Verdict, names};
+use crossdex_session::{Session, SessionId, SessionRecord, State, Verdict, names, without_hints};
 use maud::{Markup, html};
 
-use crate::advice::for_the_page;
 use crate::format::short;
 use crate::items::counts;
 
@@ -75,7 +74,7 @@ pub(crate) fn state(session: &Session) -> Markup {
 /// Why it has its state.
 pub(crate) fn reason(session: &Session) -> Markup {
     let is_bad = !session.state().goes_on() && !session.state().is_a_success();
-    html! { @if let Some(reason) = session.reason() { p.notice.bad[is_bad] { (for_the_page(&reason)) } } }
+    html! { @if let Some(reason) = session.reason() { p.notice.bad[is_bad] { (without_hints(&reason)) } } }
 }
 
 /// What is known of a job's files, in a few words each.

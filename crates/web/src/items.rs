@@ -4,11 +4,11 @@ use std::path::Path;
 
 use crossdex_session::{
     Content, Item, Tool, ToolStatus, Turn, TurnStatus, change_verb, diff_lines, tools, visible,
+    without_hints,
 };
 use maud::{Markup, html};
 use serde_json::Value;
 
-use crate::advice::for_the_page;
 use crate::format::duration;
 use crate::markdown::markdown;
 
@@ -39,7 +39,7 @@ pub(crate) fn item(item: &Item, workspace: &Path, length: Length) -> Markup {
             Content::Reasoning { text } => @if !text.trim().is_empty() {
                 details.reasoning { summary { "Reasoning" } div.prose { (markdown(text)) } }
             },
-            Content::Notice { text } => p.notice { (for_the_page(text)) },
+            Content::Notice { text } => p.notice { (without_hints(text)) },
             Content::Tool(tool) => @match tool.changes() {
                 Some(changes) => @for change in changes { (file_change(change, tool, workspace)) },
                 None => (call(tool, length)),
@@ -69,7 +69,7 @@ pub(crate) fn said_by_user(text: &str, images: &[String]) -> Markup {
 pub(crate) fn ending(turn: &Turn) -> Markup {
     html! {
         @match turn.status {
-            TurnStatus::Failed => p.notice.bad { "The turn failed: " (for_the_page(turn.error.as_deref().unwrap_or_default())) },
+            TurnStatus::Failed => p.notice.bad { "The turn failed: " (without_hints(turn.error.as_deref().unwrap_or_default())) },
             TurnStatus::Interrupted => p.notice { "Interrupted" },
             TurnStatus::Running | TurnStatus::Completed => {},
         }

@@ -4,7 +4,6 @@
 //! It has no cookie, since those go to every port of a host. A browser keeps its key in the
 //! origin's own storage and sends it as a bearer token, like any other client.
 
-mod advice;
 mod approvals;
 mod batches;
 mod charts;

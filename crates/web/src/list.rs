@@ -1,12 +1,11 @@
 //! The list of sessions: first what needs the user, then what can land, what is at work, and the rest.
 
 use axum::extract::Query;
-use crossdex_session::{self as session, Group, Result, Scope, Session, State};
+use crossdex_session::{self as session, Group, Result, Scope, Session, State, without_hints};
 use maud::{Markup, html};
 use serde::Deserialize;
 use url::form_urlencoded::byte_serialize;
 
-use crate::advice::for_the_page;
 use crate::format::ago;
 use crate::heading::{address, cost, findings, lines, model, state, title};
 use crate::state::{Asker, Hosted, Reply, ShownHost};
@@ -239,7 +238,7 @@ fn row(session: &Session, filter: &Filter, scope: Scope) -> Markup {
     let reason = session
         .reason()
         .filter(|_| session.group() == Group::Stuck && session.failed_check().is_none());
-    let reason = reason.map(|reason| for_the_page(&format!("{reason:.300}")));
+    let reason = reason.map(|reason| without_hints(&format!("{reason:.300}")));
     let is_shown = filter.shown.starts_with(&address(session.session_id));
     html! {
         div.row id={ "row-" (session.session_id) } {

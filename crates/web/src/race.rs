@@ -2,7 +2,7 @@
 
 use axum::Json;
 use axum::extract::Path;
-use crossdex_session::{Job, Query, Result, Scope, Session, State, dollars};
+use crossdex_session::{Job, Query, Result, Scope, Score, Session, State};
 use futures_util::future::join_all;
 use indexmap::IndexMap;
 use maud::{Markup, html};
@@ -76,27 +76,27 @@ fn has_passed(session: &Session) -> bool {
 
 /// The jobs that are still at work do not count.
 fn table(sessions: &[Session]) -> Markup {
-    let mut pairs: IndexMap<String, Vec<&Session>> = IndexMap::new();
+    let mut pairs: IndexMap<String, Score> = IndexMap::new();
     for session in sessions {
-        pairs
-            .entry(model(session))
-            .or_default()
-            .extend((!session.is_under_way()).then_some(session));
+        let score = pairs.entry(model(session)).or_default();
+        if !session.is_under_way() {
+            score.add(
+                has_passed(session),
+                session.cost_usd,
+                session.seconds_at_work(),
+            );
+        }
     }
     html! {
         table #rates .requests {
             thead { tr { @for heading in ["Agent and model", "Passed", "Cost a job", "Time a job"] { th scope="col" { (heading) } } } }
-            @for (pair, ended) in &pairs {
-                @let passed = ended.iter().filter(|session| has_passed(session)).count();
-                @let count = ended.len().max(1) as f64;
-                @let cost: Option<f64> = ended.iter().map(|session| session.cost_usd).sum();
-                @let seconds: f64 = ended.iter().map(|session| session.seconds_at_work()).sum();
+            @for (pair, score) in &pairs {
                 tbody { tr {
                     th scope="row" { (pair) }
-                    @if ended.is_empty() { td colspan="3" { "None has ended yet" } } @else {
-                        td data-label="Passed" { (passed) " of " (ended.len()) (format!(" ({:.0}%)", passed as f64 * 100.0 / count)) }
-                        td data-label="Cost a job" { (cost.map_or("unknown".to_owned(), |cost| dollars(cost / count))) }
-                        td data-label="Time a job" { (duration((seconds * 1000.0 / count) as u64)) }
+                    @if score.jobs == 0 { td colspan="3" { "None has ended yet" } } @else {
+                        td data-label="Passed" { (score.pass_rate()) }
+                        td data-label="Cost a job" { (score.cost_a_job()) }
+                        td data-label="Time a job" { (duration((score.seconds_a_job() * 1000.0) as u64)) }
                     }
                 } }
             }

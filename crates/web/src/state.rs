@@ -5,10 +5,8 @@ use std::sync::Arc;
 use axum::response::{IntoResponse, Response};
 use crossdex_host::{Address, Host, Triggers};
 use crossdex_server::Refusal;
-use crossdex_session::{Caller, Error, Sessions};
+use crossdex_session::{Caller, Error, Sessions, without_hints};
 use crossdex_store::Store;
-
-use crate::advice::for_the_page;
 
 /// The host that the page shows.
 pub(crate) struct ShownHost {
@@ -36,7 +34,7 @@ impl From<Error> for Refused {
 impl IntoResponse for Refused {
     fn into_response(self) -> Response {
         let Refusal(status, words) = self.0.into();
-        Refusal(status, for_the_page(&words)).into_response()
+        Refusal(status, without_hints(&words)).into_response()
     }
 }
 

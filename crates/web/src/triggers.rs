@@ -5,13 +5,12 @@ use axum::extract::Path;
 use axum::http::HeaderMap;
 use crossdex_session::{
     ExecutionStatus, FiredBy, Limit, NewTrigger, PageWish, Result, Schedule, ShownTrigger,
-    TriggerChange, TriggerKind, TriggerStatus, WebhookWish,
+    TriggerChange, TriggerKind, TriggerStatus, WebhookWish, without_hints,
 };
 use maud::{Markup, html};
 use serde_json::json;
 use uuid::Uuid;
 
-use crate::advice::for_the_page;
 use crate::form::{Form, Posted, go, say};
 use crate::format::ago;
 use crate::heading::{address, title};
@@ -36,6 +35,7 @@ fn summary(trigger: &ShownTrigger) -> Markup {
             @if let Some(most) = trigger.daily_cost.amount() { ". Up to $" (most) " a day" }
         }
         @if let Some(reason) = &trigger.pause_reason { p.bad { "It is paused, since " (reason) "." } }
+        @if let Some(failure) = &trigger.output.slack_failure { p.bad { "Slack did not get its last result: " (failure) } }
         form.actions.writes data-post={ "ui/triggers/" (trigger.trigger_id) } {
             button name="action" value="run" { "Run now" }
             @if is_active { button.switch name="action" value="pause" { "Pause" } } @else { button.switch name="action" value="resume" { "Resume" } }
@@ -63,7 +63,7 @@ pub(crate) async fn list(host: Hosted, headers: HeaderMap) -> Reply<String> {
                 section.panel id={ "trigger-" (trigger.trigger_id) } {
                     div.line { h2 { a href=(view(trigger.trigger_id)) { (trigger.name) } } (status(trigger)) }
                     @if let Some(last) = &trigger.last_execution {
-                        p.bad[last.status == ExecutionStatus::Failed] { "Last run, " (ago(last.created_at)) ": " (for_the_page(&last.in_words())) }
+                        p.bad[last.status == ExecutionStatus::Failed] { "Last run, " (ago(last.created_at)) ": " (without_hints(&last.in_words())) }
                     }
                     (summary(trigger))
                 }
@@ -104,7 +104,7 @@ pub(crate) async fn history(
         rows.push(html! {
             li id={ "run-" (run.number) } {
                 div.line { strong { "Run " (run.number) ", by " (cause) } (ago(run.created_at)) }
-                p.bad[run.status == ExecutionStatus::Failed] { (for_the_page(&run.in_words())) @for job in jobs { " · " (job) } }
+                p.bad[run.status == ExecutionStatus::Failed] { (without_hints(&run.in_words())) @for job in jobs { " · " (job) } }
                 @if run.is_open() {
                     form.writes data-post={ "ui/triggers/" (id) } { button name="cancel" value=(run.execution_id) { "Cancel run " (run.number) } }
                 }

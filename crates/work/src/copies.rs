@@ -18,7 +18,7 @@ use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt, Permissions, PermissionsExt}
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::files::{Stamp, lock, make_folder, replace};
+use crate::files::{Stamp, lock, make_folder, open_folder, replace};
 
 /// A file that changed later than so many seconds ago may change again with the same stamp.
 const SECONDS_TO_SETTLE: i64 = 2;
@@ -47,10 +47,6 @@ type Known = BTreeMap<OsString, (Stamp, String)>;
 pub(crate) struct Copies {
     folder: PathBuf,
     _lock: File,
-}
-
-fn open_folder(path: &Path) -> io::Result<Dir> {
-    Dir::open_ambient_dir(path, cap_std::ambient_authority())
 }
 
 fn step_in(folder: &Path, step: &str) -> PathBuf {

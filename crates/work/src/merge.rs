@@ -8,7 +8,7 @@
 
 use std::time::Duration;
 
-use crossdex_session::{Error, Merge, MergeOutcome, Merged, Result, Worktree};
+use crossdex_session::{Error, Merge, MergeOutcome, Merged, Result, Worktree, hint};
 
 use crate::files::{Checkout, Repository, Switch, Switched};
 use crate::git::{RefLock, RefMove, branch_ref, refused};
@@ -95,7 +95,10 @@ impl Open<'_> {
         occupants: &[Occupant],
     ) -> Result<Merging> {
         let Some(into) = asked.into.clone().or(worktree.target.clone()) else {
-            return refused("the worktree came from no branch; name one with --into");
+            return refused(&format!(
+                "the worktree came from no branch{}",
+                hint("name one with --into")
+            ));
         };
         if let Some(occupant) = Occupant::first_in(occupants, &worktree.root) {
             return Ok(Merging::Occupied(occupant));
@@ -228,6 +231,9 @@ impl Merger<'_, '_> {
             let switch = open.move_of_branch(self.worktree, work, &commit, "trying the merge");
             open.switch_or_refuse(&self.repository, &switch)?;
         }
+        let mut trial = open.hide_strangers(self.worktree, trial)?;
+        // The job's own changes may bear on it too, and this is the last look before the target moves.
+        trial.needs_a_set_up = true;
         Ok(Try::OnTrial(Box::new(trial)))
     }
 
@@ -301,13 +307,16 @@ impl Merger<'_, '_> {
         match open.git.tip_of(into)? {
             Some(target) if *into != worktree.branch => Ok(target),
             Some(_) => refused(&format!(
-                "{into} is the job's own branch; name another with --into"
+                "{into} is the job's own branch{}",
+                hint("name another with --into")
             )),
             None if asked.into.is_some() => refused(&format!(
-                "there is no branch {into:.100}; make it with `git branch`, or use `crossdex sessions push --branch`"
+                "there is no branch {into:.100}{}",
+                hint("make it with `git branch`, or use `crossdex sessions push --branch`")
             )),
             None => refused(&format!(
-                "its target {into} is gone; name another branch with --into"
+                "its target {into} is gone{}",
+                hint("name another branch with --into")
             )),
         }
     }
@@ -331,15 +340,19 @@ impl Merger<'_, '_> {
         // The job would lose those commits' changes, and its own target would lose them at the next merge.
         if landing.leaves_out_commits && Some(into) != self.worktree.target.as_ref() {
             return refused(&format!(
-                "{into} conflicts with it in {}, and lacks commits that it stands on. Start a job with --base {into} for that",
-                names::listed(&files)
+                "{into} conflicts with it in {}, and lacks commits that it stands on{}",
+                names::listed(&files),
+                hint(format!("start a job with --base {into} for that"))
             ));
         }
         if !self.asked.resolve {
             return refused(&format!(
-                "{into} conflicts with it in {}. `crossdex sessions merge {} --resolve` has the agent resolve that",
+                "{into} conflicts with it in {}{}",
                 names::listed(&files),
-                session.name
+                hint(format!(
+                    "`crossdex sessions merge {} --resolve` has the agent resolve that",
+                    session.name
+                ))
             ));
         }
         let checkout = &open.files.checkout;

@@ -4,7 +4,7 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::Path;
 
-use crossdex_session::{Error, Openings, Result};
+use crossdex_session::{Error, Openings, Result, hint};
 use serde::Deserialize;
 
 use crate::files::top_of;
@@ -33,6 +33,15 @@ impl JobDefaults {
     pub fn is_empty(&self) -> bool {
         self.check.is_none() && self.retries.is_none()
     }
+}
+
+/// The reason for passing over a project's settings.
+pub fn not_trusted(project: &Path) -> String {
+    format!(
+        "you have not told Codex to trust {}{}",
+        project.display(),
+        hint("`crossdex run` there asks")
+    )
 }
 
 /// The top of the project that a folder is in, and what that project wants of each job.

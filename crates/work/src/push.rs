@@ -1,6 +1,6 @@
 //! Pushing a job's work, folded, to a branch of a remote. It never forces.
 
-use crossdex_session::{Error, Push, Pushed, Result, Worktree};
+use crossdex_session::{Error, Push, Pushed, Result, Worktree, hint};
 
 use crate::git::refused;
 use crate::landing::{
@@ -80,9 +80,10 @@ impl Open<'_> {
             }
             _ if landing.conflicts.is_empty() => (landing.target.clone(), landing.tree.clone()),
             _ => {
-                return refused(
-                    "its target conflicts with it. Have the agent resolve that with `merge --resolve`",
-                );
+                return refused(&format!(
+                    "its target conflicts with it{}",
+                    hint("have the agent resolve that with `merge --resolve`")
+                ));
             }
         };
         let earlier = self.earlier_push(remote, branch, &work)?;
@@ -152,8 +153,9 @@ impl Open<'_> {
             }
         }
         refused(&format!(
-            "{branch} at {} has commits that this job does not have. Name another with --branch",
-            remote.name
+            "{branch} at {} has commits that this job does not have{}",
+            remote.name,
+            hint("name another with --branch")
         ))
     }
 }

@@ -1,6 +1,6 @@
 //! Whether a job's work is ready to leave its worktree, which a merge, a push and a removal all ask.
 
-use crossdex_session::{Result, Worktree};
+use crossdex_session::{Result, Worktree, hint};
 
 use crate::branch::Saved;
 use crate::files::unpublished_submodules;
@@ -40,8 +40,9 @@ impl Open<'_> {
         }
         if !untouched.is_empty() && !as_it_is {
             return refused(&format!(
-                "{} had a conflict that no marker can show, and is as git left it, with one side's change lost. Change it in the worktree; or add --as-it-is",
-                names::listed(untouched)
+                "{} had a conflict that no marker can show, and is as git left it, with one side's change lost. Change it in the worktree{}",
+                names::listed(untouched),
+                hint("or add --as-it-is")
             ));
         }
         Ok(())

@@ -25,8 +25,8 @@ impl Remote {
             _ if is_trusted => git = git.with_any_transport(),
             Some(key) => {
                 return refused(&format!(
-                    "the repository's own config has {key}, and you have not told Codex to trust {}; `crossdex run` there asks",
-                    worktree.repository.display()
+                    "the repository's own config has {key}, and {}",
+                    crate::project::not_trusted(&worktree.repository)
                 ));
             }
             None => {}

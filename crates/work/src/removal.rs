@@ -152,13 +152,14 @@ impl Work {
         Ok(whole)
     }
 
-    /// Deletes the ignored files, and the large new ones, which it names.
+    /// Deletes the ignored files and the large new ones, and names them.
     fn make_room(&self, worktree: &Worktree) -> Option<String> {
         let checkout = self.checkout().ok()?;
         if room_in(&worktree.root).min(room_in(&worktree.common_dir)) > 64 * LARGE {
             return None;
         }
-        for name in checkout.ignored(".").ok()? {
+        let mut deleted = checkout.ignored(".").ok()?;
+        for name in &deleted {
             let path = worktree
                 .root
                 .join(name)
@@ -166,16 +167,18 @@ impl Work {
                 .collect::<std::path::PathBuf>();
             let _ = fs::remove_file(&path).or_else(|_| delete_folder(&path));
         }
-        let mut large = checkout.git.names(&["ls-files", "-z", "--others"]).ok()?;
+        let others = checkout.git.names(&["ls-files", "-z", "--others"]);
+        let mut large = others.unwrap_or_default();
         large.retain(|name| {
             let path = worktree.root.join(name);
             path.symlink_metadata().is_ok_and(|file| file.len() > LARGE)
                 && fs::remove_file(path).is_ok()
         });
-        (!large.is_empty()).then(|| {
+        deleted.splice(..0, large);
+        (!deleted.is_empty()).then(|| {
             format!(
                 "the disk had no room to keep these: {}",
-                names::listed(large)
+                names::listed(deleted)
             )
         })
     }

@@ -11,7 +11,7 @@ use crate::copies::{Copies, Room};
 use crate::files::{Moment, Switched};
 use crate::git::{Change, refused, unavailable};
 use crate::messages::{Message, STEP};
-use crate::names;
+use crate::names::{self, Name};
 use crate::work::{Open, Work};
 
 const COPIES: &str = "copies";
@@ -173,6 +173,23 @@ impl Open<'_> {
         )
     }
 
+    /// The files that were changed outside these steps, which follow the tree `first`, and that `result` has otherwise.
+    fn edits_between(&self, first: &str, steps: &[Step], result: &str) -> Result<BTreeSet<Name>> {
+        let names = |from, to| {
+            let changes = self.git.changes(from, to)?.into_iter();
+            Result::Ok(BTreeSet::from_iter(changes.map(|change| change.name)))
+        };
+        let mut edited = BTreeSet::new();
+        let mut last = first;
+        for Step { before, after } in steps {
+            if before.tree != last {
+                edited.extend(&names(last, &before.tree)? & &names(&before.tree, result)?);
+            }
+            last = &after.tree;
+        }
+        Ok(edited)
+    }
+
     fn roll_back(&mut self, step: &str, before: &str, id: &str) -> Result<()> {
         let wanted = self.chain.step(step)?.ok_or_else(no_files)?.after;
         self.keep_step(before)?;
@@ -206,6 +223,13 @@ impl Open<'_> {
             &self.files.scratch("rollback"),
         )?;
         let mut notes = self.what_stays(&steps)?;
+        let by_hand = self.edits_between(&wanted.tree, &steps, &tree)?;
+        if !by_hand.is_empty() {
+            notes.push(format!(
+                "what was changed between turns in these went back too, and the checkpoint from before the rollback has it: {}",
+                names::listed(by_hand)
+            ));
+        }
         if self.work.session.worktree.is_none() {
             if self.files.bystanders().next().is_some() {
                 let files = names::listed(self.files.bystanders());

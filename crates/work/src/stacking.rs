@@ -1,12 +1,11 @@
 //! Starting a job from the work of the jobs before it.
 
-use crossdex_session::{Predecessor, Result, Worktree};
+use crossdex_session::{Predecessor, Result};
 
 use crate::git::refused;
 use crate::landing::{Landing, target_of};
 use crate::messages::{Message, SESSION};
 use crate::names;
-use crate::project::Preparation;
 use crate::work::Work;
 
 impl Work {
@@ -57,11 +56,6 @@ impl Work {
             &format!("taking over the work of {name}"),
         );
         open.switch_or_refuse(&repository, &switch)
-    }
-
-    /// The project's `setup`, if it has one.
-    pub fn setup_of(worktree: &Worktree) -> Result<Option<String>> {
-        Ok(Preparation::of(&worktree.repository)?.setup)
     }
 
     /// The commit with its work, unless its target has all of that.

@@ -8,9 +8,10 @@ use std::fs::{self, File};
 use crossdex_session::{Error, Result, Worktree};
 use serde::{Deserialize, Serialize};
 
-use crate::files::{Moment, Repository, Switch, Switched, replace};
+use crate::files::{Aside, Ledger, Maker, Moment, Repository, Switch, Switched, replace};
 use crate::git::{RefMove, branch_ref, refused, unavailable};
-use crate::names;
+use crate::landing::target_of;
+use crate::names::{self, Name};
 use crate::work::{Open, Work};
 
 const NOTE: &str = "trial";
@@ -22,19 +23,26 @@ pub struct Trial {
     pub tree: Option<String>,
     /// What the user must be told.
     pub warnings: Vec<String>,
-    work: Work,
+    /// Says which ignored files the check does not see, if there are any.
+    pub unseen: Option<String>,
+    /// What the set-up has made may not be what it would make of these files.
+    pub needs_a_set_up: bool,
+    pub(crate) work: Work,
     /// `None` if nothing will be put back: in the user's own checkout, and in a worktree that is in no state for that.
     lock: Option<File>,
 }
 
+/// What a trial has done to a worktree.
 #[derive(Serialize, Deserialize)]
-struct TrialNote {
+pub(crate) struct TrialNote {
     /// The commit that is being judged.
     tried: String,
     /// The job's own commit. It differs if the target was merged in for the trial.
     own: String,
     /// Untracked files that were there before, and that no commit can hold.
-    apart: Vec<String>,
+    pub apart: Vec<String>,
+    /// Ignored files, in the order in which they were taken out.
+    pub aside: Vec<Aside>,
 }
 
 impl Work {
@@ -49,6 +57,8 @@ impl Work {
         let mut trial = Trial {
             tree: None,
             warnings: Vec::new(),
+            unseen: None,
+            needs_a_set_up: false,
             work: self.clone(),
             lock: None,
         };
@@ -72,8 +82,10 @@ impl Work {
             tried: saved.commit.clone(),
             own: saved.commit,
             apart: saved.snapshot.apart.keys().map(names::shown).collect(),
+            aside: Vec::new(),
         };
-        open.note_trial(&note, &saved.snapshot.tree)
+        let trial = open.note_trial(&note, &saved.snapshot.tree)?;
+        open.hide_strangers(self.worktree()?, trial)
     }
 }
 
@@ -105,6 +117,7 @@ impl Open<'_> {
             tried: commit.to_owned(),
             own: own.to_owned(),
             apart: Vec::new(),
+            aside: Vec::new(),
         };
         self.note_trial(&note, tree)
     }
@@ -116,9 +129,55 @@ impl Open<'_> {
         Ok(Trial {
             tree: Some(tree.to_owned()),
             warnings: self.warnings.clone(),
+            unseen: None,
+            needs_a_set_up: false,
             work: self.work.clone(),
             lock: Some(lock),
         })
+    }
+
+    /// Puts aside the ignored files that a new worktree would not have. The files that are on trial must be checked out.
+    pub(crate) fn hide_strangers(&self, worktree: &Worktree, mut trial: Trial) -> Result<Trial> {
+        let Some((ledger, mut note)) = Ledger::read(self.files.folder()).zip(self.read_note())
+        else {
+            return Ok(trial);
+        };
+        let strangers = ledger.strangers(&self.files.checkout)?;
+        if let Some(commit) = ledger.set_up_on {
+            trial.needs_a_set_up =
+                strangers.have_spoilt_the_set_up || commit != self.last_of_target(worktree)?;
+        }
+        if !strangers.names.is_empty() {
+            trial.unseen = Some(format!(
+                "git ignores these, so they are no part of the work, and the check did not see them as they were left: {}",
+                names::listed(&strangers.names)
+            ));
+            self.put_aside(worktree, &mut note, strangers.names)?;
+        }
+        Ok(trial)
+    }
+
+    /// The last commit of its target that the worktree has.
+    pub(crate) fn last_of_target(&self, worktree: &Worktree) -> Result<String> {
+        let shared = self
+            .git
+            .shared_by(&target_of(&self.git, worktree)?, "HEAD")?;
+        Ok(shared.unwrap_or_default())
+    }
+
+    /// Takes these out of the worktree until the trial ends.
+    pub(crate) fn put_aside(
+        &self,
+        worktree: &Worktree,
+        note: &mut TrialNote,
+        names: Vec<Name>,
+    ) -> Result<()> {
+        note.aside
+            .push(Aside::for_files(names, self.files.folder())?);
+        self.write_note(note)?;
+        note.aside
+            .last()
+            .map_or(Ok(()), |aside| aside.take(worktree))
     }
 
     fn write_note(&self, note: &TrialNote) -> Result<()> {
@@ -126,8 +185,12 @@ impl Open<'_> {
         replace(&self.files.scratch(NOTE), &json).map_err(unavailable)
     }
 
-    fn read_note(&self) -> Option<TrialNote> {
+    pub(crate) fn read_note(&self) -> Option<TrialNote> {
         serde_json::from_slice(&fs::read(self.files.scratch(NOTE)).ok()?).ok()
+    }
+
+    pub(crate) fn drop_note(&self) -> Result<()> {
+        fs::remove_file(self.files.scratch(NOTE)).map_err(unavailable)
     }
 
     /// Ends a trial that its owner has let go of, or notes that one is under way.
@@ -148,9 +211,23 @@ impl Open<'_> {
         let outcome = self.put_back(worktree, &note);
         // A refusal would come again each time, and must not lock the worktree for good.
         if !matches!(outcome, Err(Error::Unavailable(_))) {
-            fs::remove_file(self.files.scratch(NOTE)).map_err(unavailable)?;
+            // Without that entry, the next check only makes the files anew.
+            let _ = self.enter_what_the_check_made(&note);
+            for aside in note.aside.iter().rev() {
+                self.warnings.extend(aside.put_back(worktree));
+            }
+            self.drop_note()?;
         }
         outcome
+    }
+
+    fn enter_what_the_check_made(&self, note: &TrialNote) -> Result<()> {
+        let Some(mut ledger) = Ledger::read(self.files.folder()) else {
+            return Ok(());
+        };
+        let coming_back = note.aside.iter().flat_map(|aside| &aside.names);
+        ledger.enter(&self.files.checkout, Maker::Check, coming_back.collect())?;
+        ledger.write(self.files.folder())
     }
 
     fn put_back(&mut self, worktree: &Worktree, note: &TrialNote) -> Result<()> {

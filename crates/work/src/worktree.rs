@@ -1,18 +1,21 @@
 //! Making a session's worktree.
 
-use std::fs;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use crossdex_session::{Error, Result, SessionId, Variables, Worktree};
 
 use crate::branch::BRANCH_PREFIX;
 use crate::chain::{Chain, head_at};
-use crate::files::{Checkout, Head, Moment, Repository, submodules};
-use crate::git::{Commit, Git};
+use crate::files::{
+    Checkout, Head, Ledger, Maker, Moment, Repository, copy_in, open_folder, submodules,
+};
+use crate::git::{Commit, Git, unavailable};
 use crate::keeping::drop_expired;
+use crate::landing::target_of;
 use crate::names;
 use crate::project::{PROJECT_FILE, Preparation};
-use crate::work::{Open, Work};
+use crate::work::{Open, Work, notes_on};
 
 /// They are listed in the session's record.
 const MOST_COPIED: usize = 100;
@@ -33,6 +36,8 @@ pub struct WorktreeOrder {
     pub start: Option<String>,
     /// Its branch is named for the first that is free.
     pub names: [String; 2],
+    /// Its agent is sealed, so a set-up that has the network must run no agent's scripts.
+    pub is_sealed: bool,
 }
 
 /// A worktree that is ready for its set-up.
@@ -41,6 +46,8 @@ pub struct MadeWorktree {
     /// The same place in it as the order's folder has in its checkout.
     pub workspace: PathBuf,
     pub setup: Option<String>,
+    /// The commit that it is to start from, if it has an earlier one until it is set up.
+    pub later_start: Option<String>,
     pub warnings: Vec<String>,
 }
 
@@ -61,6 +68,10 @@ impl WorktreeOrder {
         warnings.extend(repository.finish(&self.variables)?);
         let (mut worktree, start) = self.plan(&source)?;
         let preparation = Preparation::of(&worktree.repository)?;
+        let first = match preparation.setup {
+            Some(_) if self.is_sealed => self.users_own(&source.git, &worktree, &start)?,
+            _ => start.clone(),
+        };
         note(&worktree)?;
         let root = worktree.root.to_string_lossy();
         source.git.run(&[
@@ -71,16 +82,22 @@ impl WorktreeOrder {
             "-b",
             &worktree.branch,
             &root,
-            &start,
+            &first,
         ])?;
         drop(repository);
         drop_expired(&source.git);
 
         worktree.git_dir = Checkout::around(&self.variables, &worktree.root)?.git_dir;
-        let git = Checkout::of_worktree(&self.variables, &worktree)?.git;
+        let checkout = Checkout::of_worktree(&self.variables, &worktree)?;
+        let git = &checkout.git;
         git.run(&["reset", "--quiet", "--hard"])?;
         worktree.copied = copy_ignored(&source.git, &worktree.root, &preparation.copy)?;
         note(&worktree)?;
+        let mut ledger = Ledger::default();
+        if !worktree.copied.is_empty() {
+            ledger.enter(&checkout, Maker::Copy, BTreeSet::new())?;
+        }
+        ledger.write(&notes_on(&self.records, &worktree))?;
         let changed = if self.start.is_none() {
             source.uncommitted()?
         } else {
@@ -93,15 +110,26 @@ impl WorktreeOrder {
                 names::listed(changed)
             ));
         }
-        if preparation.setup.is_none() && !submodules(&git)?.is_empty() {
+        if preparation.setup.is_none() && !submodules(git)?.is_empty() {
             warnings.push(format!("the worktree's submodules are empty; to fill them, put setup = \"git submodule update --init\" under [worktree] in {PROJECT_FILE}"));
         }
         Ok(MadeWorktree {
             workspace: folder_in(&worktree.root, inner)?,
             worktree,
             setup: preparation.setup,
+            later_start: Some(start).filter(|start| *start != first),
             warnings,
         })
+    }
+
+    /// The last commit before this one that has no job's unmerged work.
+    fn users_own(&self, git: &Git, worktree: &Worktree, start: &str) -> Result<String> {
+        let is_on_a_job = |base: &String| base.starts_with(BRANCH_PREFIX);
+        if self.start.is_none() && !self.base.as_ref().is_some_and(is_on_a_job) {
+            return Ok(start.to_owned());
+        }
+        let target = target_of(git, worktree)?;
+        Ok(git.shared_by(&target, start)?.unwrap_or(target))
     }
 
     /// The worktree to be made, and the commit to check out.
@@ -217,11 +245,6 @@ impl Work {
             None => Ok(()),
         }
     }
-
-    /// Leaves what a worktree's set-up has made out of the job's work, for as long as nobody touches it.
-    pub fn overlook_set_up(&self) -> Result<()> {
-        self.open()?.files.overlook_untracked(&[])
-    }
 }
 
 impl Open<'_> {
@@ -263,7 +286,7 @@ fn check_is_not_ignored(source: &Checkout, inner: &Path) -> Result<()> {
 
 /// Makes it, unless a link on the way leads out of `root`.
 fn folder_in(root: &Path, inner: &Path) -> Result<PathBuf> {
-    cap_std::fs::Dir::open_ambient_dir(root, cap_std::ambient_authority())
+    open_folder(root)
         .and_then(|root| root.create_dir_all(Path::new(".").join(inner)))
         .and_then(|()| root.join(inner).canonicalize())
         .map_err(|error| {
@@ -298,16 +321,9 @@ fn copy_ignored(source: &Git, root: &Path, patterns: &[String]) -> Result<Vec<St
             "`copy` in {PROJECT_FILE} names over {MOST_COPIED} files; have `setup` make them"
         )));
     }
+    let worktree = open_folder(root).map_err(unavailable)?;
     for file in &files {
-        folder_in(root, Path::new(file).parent().unwrap_or(Path::new("")))?;
-        let from = source.folder.join(file);
-        let to = root.join(file);
-        // A link is not followed, since an agent could have aimed it at anything.
-        let copied = match fs::read_link(&from) {
-            Ok(target) => std::os::unix::fs::symlink(from.with_file_name(target), to),
-            Err(_) => fs::copy(from, to).map(drop),
-        };
-        copied.map_err(|error| {
+        copy_in(&source.folder, &worktree, file).map_err(|error| {
             Error::Unavailable(format!("cannot copy {file} into the worktree: {error}"))
         })?;
     }

@@ -92,6 +92,8 @@ lenient_structs! {
     pub(super) struct WindowUse {
         size: Option<u64>,
         used: u64,
+        #[serde(rename = "_meta")]
+        meta: Value,
     }
 
     /// A title, a notice, or news of a compaction.

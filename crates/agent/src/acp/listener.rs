@@ -21,6 +21,7 @@ use super::prompt::Prompt;
 use super::run::{self, Run, RunPhase};
 use super::{answers, login, questions};
 use crate::files::disclosure::Files;
+use crate::outage::{Plan, is_outage_of_acp};
 use crate::peer::{Heard, Listener};
 
 /// Only one is open at a time.
@@ -65,6 +66,7 @@ pub(crate) struct AcpListener {
     pub(super) context_window: Option<u64>,
     /// How full the window is, for agents that give no other count.
     pub(super) context_used: u64,
+    pub(super) plan: Plan,
     pub(super) run: Option<Run>,
     /// By the agent's ids.
     pub(super) calls: HashMap<String, OpenCall>,
@@ -101,6 +103,7 @@ impl AcpListener {
             login_advice,
             context_window: None,
             context_used: 0,
+            plan: Plan::default(),
             run: None,
             calls: HashMap::new(),
             asked: HashMap::new(),
@@ -260,14 +263,18 @@ impl AcpListener {
         bodies.extend(run::cut_short(result.stop_reason));
         let queued = run.queue.pop_front();
         let next = if ended_well { queued } else { None };
-        bodies.extend(match reply {
-            _ if next.is_some() => None,
-            Err(error) if !is_cancelled => Some(Body::RunFailed {
-                code: failure_code::MODEL,
-                message: login::explain(&error, &self.login_advice),
-            }),
-            _ => Some(Body::run_completed(is_cancelled)),
-        });
+        match reply {
+            _ if next.is_some() => {}
+            Err(error) if !is_cancelled => {
+                let message = login::explain(&error, &self.login_advice);
+                if is_outage_of_acp(&error) {
+                    bodies.push(Body::outage(&message, self.plan.reset()));
+                }
+                let code = failure_code::MODEL;
+                bodies.push(Body::RunFailed { code, message });
+            }
+            _ => bodies.push(Body::run_completed(is_cancelled)),
+        }
         out.drafts.extend(
             bodies
                 .into_iter()

@@ -80,6 +80,7 @@ impl AcpListener {
             SessionUpdate::UsageUpdate(window) => {
                 self.context_window = window.size;
                 self.context_used = window.used;
+                self.plan.hear_claude(&window.meta["_claude/rateLimit"]);
             }
             SessionUpdate::SessionInfoUpdate(news) => self.say(new_title(news), out),
             SessionUpdate::AvailableCommandsUpdate(commands) => self.note_commands(&commands),

@@ -15,6 +15,8 @@ pub(super) enum CodexNotification {
     ItemStarted(ItemHead),
     ItemCompleted(ItemHead),
     TokenUsage(TokenUsage),
+    /// How much of the plan is used.
+    RateLimits(Value),
     /// A warning, or an error after which Codex tries again.
     Warning(Complaint),
     Retrying(Complaint),
@@ -33,6 +35,7 @@ lenient_structs! {
         error: Complaint,
         will_retry: bool,
         request_id: Value,
+        rate_limits: Value,
     }
 
     pub(super) struct StartedThread {
@@ -138,6 +141,7 @@ impl CodexNotification {
             "item/started" => Self::ItemStarted(params().item),
             "item/completed" => Self::ItemCompleted(params().item),
             "thread/tokenUsage/updated" => Self::TokenUsage(params().token_usage),
+            "account/rateLimits/updated" => Self::RateLimits(params().rate_limits),
             "warning" => Self::Warning(read(raw)),
             "error" if params().will_retry => Self::Retrying(params().error),
             "serverRequest/resolved" => Self::RequestResolved(params().request_id),

@@ -15,6 +15,7 @@ use super::answers;
 use super::frames::{CodexNotification, CodexTurn, TokenUsage};
 use super::memory::CodexMemory;
 use crate::files::disclosure::{self, Files};
+use crate::outage::Plan;
 use crate::peer::{Heard, Listener};
 
 /// Requests that are meant for a program, and that no user could answer.
@@ -41,6 +42,7 @@ pub(crate) struct CodexListener {
     last_total: Value,
     /// The gateway's models as they were when Codex started. `None` on its own login.
     pub(super) catalog: Option<HashSet<String>>,
+    plan: Plan,
     files: Files,
     /// What each open patch really does, by its thread and item.
     patches: HashMap<(String, String), Vec<Value>>,
@@ -79,6 +81,10 @@ impl Listener for CodexListener {
             out.drafts
                 .push(Draft::new(run_id.as_deref(), beginning.clone()));
         }
+
+        let outage = self.outage(&news).filter(|_| run_id.is_some());
+        out.drafts
+            .extend(outage.map(|outage| Draft::new(run_id.as_deref(), outage)));
 
         let body = match (request, &news, other_thread) {
             (_, CodexNotification::TurnStarted, _) if begins => Some(beginning),
@@ -280,6 +286,22 @@ impl CodexListener {
             CodexNotification::TurnCompleted(turn) if is_of_active_run => {
                 self.active = None;
                 Some(ending_of(turn))
+            }
+            _ => None,
+        }
+    }
+
+    /// Keeps track of the plan's limits, and tells of a turn that has failed for a cause that will pass.
+    fn outage(&mut self, news: &CodexNotification) -> Option<Body> {
+        match news {
+            CodexNotification::RateLimits(limits) => {
+                self.plan.hear_codex(limits);
+                None
+            }
+            CodexNotification::TurnCompleted(CodexTurn { error, .. })
+                if self.plan.is_outage_of_codex(&error.codex_error_info) =>
+            {
+                Some(Body::outage(error.message.as_ref()?, self.plan.reset()))
             }
             _ => None,
         }

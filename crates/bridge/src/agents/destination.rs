@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use crossdex_agent::ModelChoice;
 use crossdex_gateway::{ANY_NAME, Gateway, Pin, Pricing, Route, Routing};
-use crossdex_session::{Destination, SessionRecord, Variables};
+use crossdex_session::{Destination, SessionRecord, Variables, hint};
 use sha2::{Digest, Sha256};
 
 const STALE_HOST: &str = "`crossdex status` shows the providers that the host has";
@@ -58,8 +58,9 @@ async fn default_route(routing: &Routing) -> Result<(String, Route), String> {
     let first = &routing.backends[0];
     if routing.default_model.is_none() && !first.models().iter().any(|model| model.is_offered) {
         return Err(format!(
-            "{} lists no chat models; check that it is up, or name one with --model",
-            first.provider().base_url
+            "{} lists no chat models; check that it is up{}",
+            first.provider().base_url,
+            hint("or name one with --model")
         ));
     }
     let name = routing

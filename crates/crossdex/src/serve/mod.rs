@@ -4,10 +4,10 @@ mod guards;
 mod health;
 mod hosting;
 mod models;
+mod notices;
 mod ports;
 mod reload;
 mod stopping;
-mod webhook;
 
 use self::reload::{Reloader, Watched};
 use axum::middleware::map_request_with_state;
@@ -152,7 +152,11 @@ impl Service {
         let webhook = flag_or_variable(arguments.webhook.clone(), "CROSSDEX_WEBHOOK")?
             .or(config.webhook.clone());
         if let Some(host) = &host {
-            webhook::start(host, webhook, page_url.clone())?;
+            let notices = notices::Notices::start(host, webhook, page_url.clone())?;
+            let triggers = crossdex_host::Triggers::of(host.clone());
+            triggers
+                .clone()
+                .keep_running(move |notice| notices.tell_of_run(&triggers, notice));
             host.start_jobs();
         }
         let hangups = signal(SignalKind::hangup())?;

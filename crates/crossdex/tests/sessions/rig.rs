@@ -176,6 +176,15 @@ impl Rig {
         Process::run(&mut git).succeeded().stdout.trim().to_owned()
     }
 
+    /// Tells Codex to trust the project, as its user would.
+    pub fn trust_the_project(&self) {
+        let file = "home/.codex/config.toml";
+        let earlier = std::fs::read_to_string(self.scratch.path(file)).unwrap_or_default();
+        let project = self.scratch.path("project");
+        let entry = format!("[projects.{project:?}]\ntrust_level = 'trusted'\n");
+        self.scratch.write(file, format!("{earlier}\n{entry}"));
+    }
+
     /// Commits all that the project holds, and makes it a repository first if need be.
     pub fn commit(&self) {
         self.git(&["init", "--quiet", "--initial-branch=main"]);

@@ -300,7 +300,10 @@ fn link_that_is_swapped_in_meanwhile_leads_nothing_outside() {
                     assert!(!lines.any(|line| line.contains("top secret")));
                 }
             });
-            while !transfers.is_finished() {
+            // An upload is refused whole if it meets the link, so only pauses let one begin to write.
+            let pauses = (0..15).map(|power| std::time::Duration::from_micros(1 << power));
+            for pause in pauses.cycle().take_while(|_| !transfers.is_finished()) {
+                std::thread::sleep(pause);
                 rustix::fs::renameat_with(
                     rustix::fs::CWD,
                     &folder,

@@ -155,13 +155,7 @@ fn ignored_files_are_copied_and_setup_runs_only_where_trusted() {
             1
         );
 
-        rig.scratch.write(
-            "home/.codex/config.toml",
-            format!(
-                "[projects.'{}']\ntrust_level = 'trusted'",
-                rig.scratch.path("project").display()
-            ),
-        );
+        rig.trust_the_project();
         rig.sessions(&["new", "ready", "--worktree"]);
         assert!(rig.workspace_of("ready").join("ready").exists());
         rig.scratch.write(

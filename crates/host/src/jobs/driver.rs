@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use crossdex_session::{
     Activity, Error, HOSTS_KEY, Happening, Input, Job, Lender, Limit, Predecessor, Result,
-    SessionRecord, ShellVariables, Stage, State, Time, Tip,
+    SessionRecord, ShellVariables, Stage, State, Time, Tip, hint,
 };
 
 use super::order::Order;
@@ -150,8 +150,11 @@ impl Driver {
                 Some(other) if !is_done(other) => {
                     let state = other.state().word();
                     return Ok(Some(Happening::Broke(format!(
-                        "it never started, since {name} ended as `{state}`. Once that is done, `crossdex sessions resume {}` queues it again",
-                        session.name
+                        "it never started, since {name} ended as `{state}`{}",
+                        hint(format!(
+                            "once that is done, `crossdex sessions resume {}` queues it again",
+                            session.name
+                        ))
                     ))));
                 }
                 _ => {}

@@ -278,8 +278,8 @@ impl Starter<'_> {
         let (project, mut defaults) = job_of_project(made.project())?;
         if !defaults.is_empty() && !(self.lifecycle.is_trusted)(project) {
             let words = format!(
-                "[job] in {PROJECT_FILE} is not used, since you have not told Codex to trust {}; `crossdex run` there asks",
-                project.display()
+                "[job] in {PROJECT_FILE} is not used, since {}",
+                crossdex_work::not_trusted(project)
             );
             if job.merge && job.check.is_none() && defaults.check.is_some() {
                 return invalid(format!("it would be merged unchecked: {words}"));

@@ -22,6 +22,8 @@ pub(super) struct Ran {
     pub check: Check,
     /// The part of that which says what failed.
     pub gist: String,
+    /// How the files that it saw differ from those that the agent has.
+    notes: Vec<String>,
 }
 
 /// Refuses a command that is blank or too long.
@@ -44,9 +46,10 @@ impl Ran {
     pub fn message(&self, subject: &str) -> String {
         let Check { command, .. } = &self.check;
         format!(
-            "Your work is not done: {}. Find the cause and mend it. Do not weaken or delete tests.\n\nThe check is: {command}\n\nIts output:\n{}",
+            "Your work is not done: {}. Find the cause and mend it. Do not weaken or delete tests.\n\nThe check is: {command}\n\nIts output:\n{}{}",
             self.reason(subject),
-            self.gist
+            self.gist,
+            String::from_iter(self.notes.iter().map(|note| format!("\nNote: {note}.")))
         )
     }
 }
@@ -165,15 +168,17 @@ impl Lifecycle {
         trial: Trial,
         is_to_mend: bool,
     ) -> Result<Ran> {
-        let mut output = CheckOutput::new(
-            supervisor.log.clone(),
-            self.node.environment_of(session.session_id).await?,
-        );
+        let environment = self.node.environment_of(session.session_id).await?;
+        let mut output = CheckOutput::new(supervisor.log.clone(), environment);
         output.begin(&command).await?;
         let (sender, pieces) = mpsc::channel(WAITING_PIECES);
+        let mut notes = Vec::new();
         let running = async {
+            if trial.needs_a_set_up {
+                notes = self.set_up_on_trial(Some(supervisor), session).await?;
+            }
             tokio::join!(
-                self.run_check(supervisor, session, &command, sender),
+                self.run_confined(Some(supervisor), session, &command, sender),
                 output.take(pieces)
             )
             .0
@@ -187,7 +192,9 @@ impl Lifecycle {
             drop(supervisor.hold_stopped().await);
         }
         let tree = trial.tree.clone();
-        let keeps_the_target = is_to_mend && exit_code.as_ref().is_ok_and(|code| *code != 0);
+        let has_failed = exit_code.as_ref().is_ok_and(|code| *code != 0);
+        let keeps_the_target = is_to_mend && has_failed;
+        notes.extend(trial.unseen.clone().filter(|_| has_failed));
         let warnings = blocking(move || {
             if keeps_the_target {
                 trial.end_with_the_target()
@@ -197,20 +204,23 @@ impl Lifecycle {
         })
         .await;
         let exit_code = exit_code?;
-        let (output, gist) = output.end(exit_code, warnings?).await?;
+        let (output, gist) = output
+            .end(exit_code, [notes.clone(), warnings?].concat())
+            .await?;
         let check = Check {
             command,
             exit_code,
             output,
             tree,
         };
-        Ok(Ran { check, gist })
+        Ok(Ran { check, gist, notes })
     }
 
-    /// Gives its exit code. It has an hour, or the session's time limit if that is shorter.
-    async fn run_check(
+    /// Runs a shell command with no more rights than the agent has, and gives its exit code.
+    /// It has an hour, or the session's time limit if that is shorter. Only a sealed session needs no supervisor for it.
+    pub(super) async fn run_confined(
         &self,
-        supervisor: &Arc<Supervisor>,
+        supervisor: Option<&Arc<Supervisor>>,
         session: &SessionRecord,
         command: &str,
         output: mpsc::Sender<Vec<u8>>,
@@ -227,7 +237,7 @@ impl Lifecycle {
                 (seconds.ceil() as u64).min(MOST_SECONDS)
             });
         let mut exec = Exec::of_shell(command);
-        if is_run_by_the_agent(session) {
+        if let Some(supervisor) = supervisor.filter(|_| is_run_by_the_agent(session)) {
             // Starting the agent must not be dropped halfway.
             let supervisor = supervisor.clone();
             let ran =

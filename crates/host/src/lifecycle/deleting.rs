@@ -1,7 +1,7 @@
 //! Deleting sessions, and the workspaces that the host made for them.
 
 use crossdex_session::{
-    Activity, Error, Job, Removal, Removed, Result, SessionId, SessionRecord, Time,
+    Activity, Error, Job, Removal, Removed, Result, SessionId, SessionRecord, Time, hint,
 };
 use crossdex_work::Work;
 
@@ -106,9 +106,10 @@ impl Lifecycle {
             Err(error) => format!("may have work that is not merged ({error})"),
         };
         let name = &session.name;
-        Err(Error::Conflict(format!(
-            "{name} {doubt}; use `crossdex sessions merge {name}`, or --force to delete that too"
-        )))
+        let hint = hint(format!(
+            "use `crossdex sessions merge {name}`, or --force to delete that too"
+        ));
+        Err(Error::Conflict(format!("{name} {doubt}{hint}")))
     }
 
     /// Deletes the sessions that a TUI opened and never used, and those whose making was cut short.

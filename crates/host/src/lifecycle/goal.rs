@@ -48,8 +48,8 @@ impl Lifecycle {
             && defaults.check.is_some_and(|check| !check.is_empty())
         {
             return Err(Error::Invalid(format!(
-                "the goal would count as reached without the project's check, since you have not told Codex to trust {}; `crossdex run` there asks",
-                project.display()
+                "the goal would count as reached without the project's check, since {}",
+                crossdex_work::not_trusted(project)
             )));
         }
         let tokens = tokens_of(&self.node, &session).await?;

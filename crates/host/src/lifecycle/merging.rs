@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use crossdex_session::{
     Error, Happening, Input, Merge, MergeOutcome, Merged, Result, SessionId, SessionRecord, Tip,
+    hint,
 };
 use crossdex_work::{Gate, Merging, Occupant, job_of_project};
 use sha2::{Digest, Sha256};
@@ -40,8 +41,11 @@ impl Lifecycle {
         let session = self.look_again(&supervisor).await?;
         if let Some(objection) = session.objection().filter(|_| !asked.force) {
             let name = &session.name;
+            let hint = hint(format!(
+                "`crossdex sessions show {name}` has more, and --force merges it all the same"
+            ));
             return Err(Error::Conflict(format!(
-                "nothing was merged: {objection}. `crossdex sessions show {name}` has more, and --force merges it all the same"
+                "nothing was merged: {objection}{hint}"
             )));
         }
         let (message, merged) = match self.land(&supervisor, &session, &asked).await? {
@@ -81,9 +85,12 @@ impl Lifecycle {
                 let last = last
                     .map(|line| format!(" ({line:.200})"))
                     .unwrap_or_default();
-                return Err(Error::Conflict(format!(
-                    "nothing was merged: {reason}{last}. `crossdex sessions logs {0}` has its output, and `crossdex sessions merge {0} --resolve` has the agent mend that",
+                let hint = hint(format!(
+                    "`crossdex sessions logs {0}` has its output, and `crossdex sessions merge {0} --resolve` has the agent mend that",
                     session.name
+                ));
+                return Err(Error::Conflict(format!(
+                    "nothing was merged: {reason}{last}{hint}"
                 )));
             }
         };
@@ -168,6 +175,10 @@ impl Lifecycle {
             .as_ref()
             .filter(|check| check.has_passed() && Some(&check.command) == command.as_ref());
         let mut passed = own.and_then(|check| check.tree.clone());
+        // Its own check may have relied on what the set-up made of earlier files.
+        if command.is_some() && self.set_up_of(session)?.is_some() {
+            passed = None;
+        }
         for _ in 0..MOST_CHECKS {
             let gate = match command {
                 Some(_) => Gate::Passed(passed.take()),
@@ -273,7 +284,7 @@ fn queue_of(session: &SessionRecord, asked: &Merge) -> SessionId {
 fn to_resolve(into: &str, files: &[String]) -> String {
     format!(
         "The branch {into} has been merged into your work, with conflicts in: {:.4000}. Edit those files so that both sides' \
-         intent is kept and no conflict marker is left. A binary or deleted file has no marker: put its right version in place. Do not commit.",
+         intent is kept and no conflict marker is left. Between the markers your lines come first, and those of {into} second. A binary or deleted file has no marker: put its right version in place. Do not commit.",
         files.join(", ")
     )
 }

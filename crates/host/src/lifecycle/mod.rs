@@ -11,6 +11,7 @@ mod merging;
 mod moving;
 mod output;
 mod sealing;
+mod set_up;
 mod work;
 mod worktrees;
 

@@ -3,7 +3,7 @@
 use crossdex_agent::{KnownAgent, NoSeal, Purpose};
 use crossdex_session::{
     Activity, Confinement, Error, HostRule, NewSession, Openings, Origin, Place, Result,
-    SessionRecord,
+    SessionRecord, hint,
 };
 use crossdex_work::{PROJECT_FILE, openings_of_project};
 use serde_json::json;
@@ -12,7 +12,7 @@ use super::{Lifecycle, invalid};
 use crate::sessions::node::blocking;
 
 const AT_YOUR_RISK: &str =
-    "To run with no seal, at your own risk, add --sandbox danger-full-access";
+    "to run with no seal, at your own risk, add --sandbox danger-full-access";
 
 impl Lifecycle {
     /// Completes the seal of a new session, if it is to have one. Gives what its maker should know.
@@ -55,12 +55,19 @@ impl Lifecycle {
                 return Ok(vec![format!("it is not sealed, since {reason}")]);
             }
             Err(NoSeal::Tolerated(reason) | NoSeal::Refused(reason)) => {
-                return invalid(format!("it cannot be sealed: {reason}. {AT_YOUR_RISK}"));
+                return invalid(format!(
+                    "it cannot be sealed: {reason}{}",
+                    hint(AT_YOUR_RISK)
+                ));
             }
         };
         if spec.worktree.is_none() {
-            let refusal =
-                |reason| Error::Invalid(format!("it cannot be sealed: {reason}. {AT_YOUR_RISK}"));
+            let refusal = |reason| {
+                Error::Invalid(format!(
+                    "it cannot be sealed: {reason}{}",
+                    hint(AT_YOUR_RISK)
+                ))
+            };
             launcher.check_folder(&session.workspace).map_err(refusal)?;
         }
         let own_mode = session.settings.sandbox_mode();
@@ -100,9 +107,9 @@ impl Lifecycle {
         if openings == Openings::default() || (self.is_trusted)(project) {
             return Ok(openings);
         }
-        let project = project.display();
+        let reason = crossdex_work::not_trusted(project);
         warnings.push(format!(
-            "[sandbox] in {PROJECT_FILE} is not used, since you have not told Codex to trust {project}; `crossdex run` there asks"
+            "[sandbox] in {PROJECT_FILE} is not used, since {reason}"
         ));
         Ok(Openings::default())
     }

@@ -1,7 +1,10 @@
-//! A session's work on its files: showing it, summing it up and pushing it.
+//! A session's work on its files: showing it, summing it up, taking it back and pushing it.
+
+use std::sync::Arc;
 
 use crossdex_session::{
     Activity, Changes, Diff, DiffScope, Excerpt, Push, Pushed, Result, SessionRecord, Tip, Turn,
+    Undo, Undone,
 };
 use crossdex_work::Work;
 
@@ -78,6 +81,16 @@ impl Lifecycle {
         };
         // On a full disk its user is still told the truth.
         Ok(supervisor.log.write(note).await.unwrap_or(now))
+    }
+
+    /// Takes back turns, or an undo. A verdict that comes back with its files holds only if they are the same.
+    pub(crate) async fn undo(&self, supervisor: &Arc<Supervisor>, asked: Undo) -> Result<Undone> {
+        let is_a_redo = asked.redo;
+        let undone = supervisor.undo(asked).await?;
+        if is_a_redo {
+            self.look_if_at_rest(supervisor).await?;
+        }
+        Ok(undone)
     }
 
     /// Pushes the session's worktree, and opens a pull request if that was asked for.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crossdex_session::{
     Added, Cause, Error, Limit, NewJob, NewTrigger, Output, OutputMode, Result, Schedule, Session,
     SessionMode, Sessions, ShownTrigger, Target, Time, Trigger, TriggerChange, TriggerKind,
-    TriggerStatus, Webhook, names,
+    TriggerStatus, Webhook, hint, names,
 };
 use crossdex_store::{Book, StoredTrigger};
 use uuid::Uuid;
@@ -92,7 +92,7 @@ fn slack_url_of(output: Output) -> Result<Option<String>> {
         }
         (OutputMode::None, _, None) => Ok(None),
         (OutputMode::Slack, _, Some(slack)) => {
-            match crate::workspace::manifest::private_url(&slack.webhook_url) {
+            match crossdex_server::outbound::private_url(&slack.webhook_url) {
                 Some(url) => Ok(Some(url.into())),
                 None => invalid("Slack's webhook must be a URL that starts with https://"),
             }
@@ -138,10 +138,10 @@ fn warnings_for(
         .collect();
     warnings.dedup();
     if daily_cost.is_none() && rehearsed.iter().any(|session| !session.has_price) {
-        warnings.push(
-            "its model has no known price, so no cost limit holds it; --daily-runs limits its runs"
-                .to_owned(),
-        );
+        warnings.push(format!(
+            "its model has no known price, so no cost limit holds it{}",
+            hint("--daily-runs limits its runs")
+        ));
     }
     if kind == TriggerKind::Webhook && !target.has_payload() {
         warnings.push(format!(

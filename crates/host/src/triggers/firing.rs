@@ -1,7 +1,7 @@
 //! The rules by which a trigger's executions begin and end. They have no clock and no I/O.
 
 use crossdex_session::{
-    Cause, Error, Execution, ExecutionStatus, FiredBy, Limit, Result, Time, TriggerStatus,
+    Cause, Error, Execution, ExecutionStatus, FiredBy, Limit, Result, Time, TriggerStatus, hint,
 };
 use crossdex_store::{Book, TextKind};
 use uuid::Uuid;
@@ -196,9 +196,11 @@ pub(super) fn begin(
         }
     };
     Err(format!(
-        "it did not start, since the trigger is at its limit of {limit} a day. That starts again at midnight UTC, \
-         and `crossdex trigger limit {} {flag}` changes it",
-        trigger.name
+        "it did not start, since the trigger is at its limit of {limit} a day. That starts again at midnight UTC{}",
+        hint(format!(
+            "`crossdex trigger limit {} {flag}` changes it",
+            trigger.name
+        ))
     ))
 }
 

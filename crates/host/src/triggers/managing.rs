@@ -237,6 +237,15 @@ impl Triggers {
         })
     }
 
+    /// Notes why a result did not reach Slack, or that it did.
+    pub async fn note_slacks_answer(&self, id: Uuid, failure: Option<String>) -> Result<()> {
+        let note = |book: &mut Book| {
+            book.trigger.counts.slack_failure = failure;
+            Ok(())
+        };
+        self.rows().change(id, Vec::new(), note).await
+    }
+
     /// Cancels an execution, and waits until its jobs have stopped. With `force` it then ends although no node could stop them.
     pub async fn cancel(&self, trigger: Uuid, id: Uuid, force: bool) -> Result<ShownExecution> {
         let execution = self.rows().execution(trigger, id).await?;

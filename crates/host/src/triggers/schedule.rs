@@ -7,6 +7,27 @@ use jiff::tz::TimeZone;
 use jiff::{Timestamp, ZonedDateTime};
 
 const LONGEST_EXPRESSION: usize = 200;
+const FIELDS: [&str; 5] = [
+    "minute, 0 to 59",
+    "hour, 0 to 23",
+    "day, 1 to 31",
+    "month, 1 to 12 or JAN to DEC",
+    "weekday, 0 to 7 or SUN to SAT",
+];
+
+/// Names the first of five fields that cannot be read even by itself.
+fn wrong_field(parser: &CronParser, fields: &[&str]) -> Option<String> {
+    let fields: [&str; 5] = fields.try_into().ok()?;
+    let place = (0..FIELDS.len()).find(|place| {
+        let mut alone = ["*"; 5];
+        alone[*place] = fields[*place];
+        parser.parse(&alone.join(" ")).is_err()
+    })?;
+    Some(format!(
+        "`{}` does not fit the {}",
+        fields[place], FIELDS[place]
+    ))
+}
 
 /// A schedule that has been read.
 pub(super) struct Timetable {
@@ -36,11 +57,11 @@ impl Timetable {
         let parser = CronParser::builder()
             .seconds(Seconds::Disallowed)
             .year(Year::Disallowed)
-            .fixed_time_rule(FixedTimeRule::NoWildcard);
+            .fixed_time_rule(FixedTimeRule::NoWildcard)
+            .build();
         let cron = parser
-            .build()
             .parse(&fields.join(" "))
-            .map_err(|error| wrong(&error))?;
+            .map_err(|error| wrong(&wrong_field(&parser, &fields).unwrap_or(error.to_string())))?;
         let zone = TimeZone::get(timezone.trim()).ok();
         let zone = zone.filter(|zone| zone.iana_name().is_some()).ok_or_else(|| {
             Error::Invalid(format!(
@@ -136,7 +157,8 @@ mod tests {
     fn a_wrong_schedule_is_refused_by_its_fault() {
         for (cron, zone, named) in [
             ("0 0 3 * * *", "UTC", "6 fields"),
-            ("61 * * * *", "UTC", "no schedule"),
+            ("61 * * * *", "UTC", "`61` does not fit the minute"),
+            ("0 3 * * monday", "UTC", "`monday` does not fit the weekday"),
             ("*/0 * * * *", "UTC", "no schedule"),
             ("@reboot", "UTC", "no schedule"),
             ("0 0 30 2 *", "UTC", "never fires"),

@@ -52,6 +52,7 @@ pub(super) fn shown(stored: StoredTrigger, base: &str) -> ShownTrigger {
             },
             email_configured: false,
             slack_configured: has_slack,
+            slack_failure: trigger.counts.slack_failure,
         },
         daily_cost: trigger.daily_cost,
         daily_runs: trigger.daily_runs,

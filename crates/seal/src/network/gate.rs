@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, UdpSocket};
 
-use crossdex_session::{HostRule, Place};
+use crossdex_session::{HostRule, Place, hint};
 use hyper_util::client::proxy::matcher::Matcher;
 use ipnet::IpNet;
 
@@ -96,7 +96,7 @@ impl Gate {
                     port: Some(port).filter(|port| ![80, 443].contains(port)),
                     ..asked.clone()
                 };
-                return Verdict::Refuse(format!("The seal refused {asked}. {}", advice(&rule)));
+                return Verdict::Refuse(format!("The seal refused {asked}{}.", advice(&rule)));
             }
         };
         let addresses = addresses
@@ -136,14 +136,14 @@ impl Gate {
         };
         let is_open = is_public(address.ip()) && !is_this_machine;
         (!is_open && !self.allows(&rule.place, address.port()))
-            .then(|| format!("a local or private address. {}", advice(&rule)))
+            .then(|| format!("a local or private address{}.", advice(&rule)))
     }
 }
 
 fn advice(rule: &HostRule) -> String {
-    format!(
-        "`--allow-host {rule}` allows it, and so does `hosts` under [sandbox] in the config file."
-    )
+    hint(format!(
+        "`--allow-host {rule}` allows it, and so does `hosts` under [sandbox] in the config file"
+    ))
 }
 
 fn is_public(address: IpAddr) -> bool {

@@ -280,10 +280,9 @@ mod tests {
         );
         for _ in 0..2 {
             let refused = through(&gate, &refusals, "CONNECT a.test:443 HTTP/1.1\r\n\r\n").await;
-            assert!(
-                refused
-                    .starts_with("HTTP/1.1 403 The seal refused a.test:443. `--allow-host a.test`")
-            );
+            assert!(refused.starts_with(
+                "HTTP/1.1 403 The seal refused a.test:443 (hint: `--allow-host a.test`"
+            ));
         }
         assert_eq!(refusals.all().len(), 1);
         for junk in [

@@ -86,6 +86,7 @@ lenient_structs! {
     /// An error or a warning.
     pub struct Complaint { message: Option<String>,
         additional_details: Option<String>,
+        codex_error_info: Value,
     }
 
     /// More of an item's text or output.

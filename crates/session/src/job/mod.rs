@@ -2,6 +2,7 @@
 
 mod life;
 mod request;
+mod score;
 mod state;
 #[cfg(test)]
 mod tests;
@@ -10,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::life::{Happening, Stage, Trouble, TurnEnding};
 pub use self::request::{Entrant, NewJob, Task};
+pub use self::score::Score;
 pub use self::state::State;
 use crate::{SessionId, Time};
 

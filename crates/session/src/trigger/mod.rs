@@ -49,6 +49,8 @@ pub struct TriggerCounts {
     pub of_the_day: (u64, u32),
     /// Its last execution met a daily limit.
     pub was_held_back: bool,
+    /// Why its last result did not reach Slack.
+    pub slack_failure: Option<String>,
 }
 
 /// What makes a trigger fire.

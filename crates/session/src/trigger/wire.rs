@@ -145,6 +145,9 @@ pub struct ShownOutput {
     pub mode: OutputMode,
     pub email_configured: bool,
     pub slack_configured: bool,
+    /// Why the last result did not reach Slack.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub slack_failure: Option<String>,
 }
 
 /// The reply to a new trigger.

@@ -2,7 +2,7 @@
 
 use crossdex_session::{
     Body, Content, Event, Frame, Item, Level, SessionId, SessionRecord, Source, Time, Turn,
-    TurnStatus, cursor,
+    TurnStatus, cursor, hint,
 };
 
 use crate::fault::Done;
@@ -37,8 +37,10 @@ pub(super) fn session(row: &mut Row) -> Done<SessionRecord> {
 
 pub(super) fn damage(session: &str, part: &str) -> String {
     format!(
-        "the session {session} is damaged: its {part} cannot be read from the store. \
-         `crossdex sessions export` still prints its history, and `crossdex sessions rm` deletes it"
+        "the session {session} is damaged: its {part} cannot be read from the store{}",
+        hint(
+            "`crossdex sessions export` still prints its history, and `crossdex sessions rm` deletes it"
+        )
     )
 }
 

@@ -4,22 +4,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
-use crossdex_server::is_loopback;
-use crossdex_session::{Error, Result, Time};
+use crossdex_server::outbound::{client_for, private_url};
+use crossdex_session::{Error, Result, Time, without_hints};
 use crossdex_store::{Store, Subscription};
 use reqwest::StatusCode;
 use ring::rand::SystemRandom;
 use ring::signature::{ECDSA_P256_SHA256_FIXED_SIGNING as ES256, EcdsaKeyPair, KeyPair};
 use serde_json::json;
+use tokio::sync::OnceCell;
 use url::Url;
 use web_push_native::Auth;
 use web_push_native::p256::PublicKey;
 
-use crate::advice::for_the_page;
 use crate::state::invalid;
 
 const TRIES: u32 = 3;
-const TIME_TO_ANSWER: Duration = Duration::from_secs(10);
 /// How long a service keeps a notice for a phone that is off, and how long a signature is good.
 const LASTS_SECONDS: u64 = 12 * 3600;
 const LONGEST_ENDPOINT: usize = 2000;
@@ -79,14 +78,10 @@ pub(super) struct Recipient {
 
 impl Recipient {
     pub fn of(subscription: &Subscription) -> Result<Self> {
-        let is_private = |url: &Url| {
-            url.scheme() == "https"
-                || (url.scheme() == "http" && url.host_str().is_some_and(is_loopback))
-        };
         let read = || {
             let secret: [u8; 16] = BASE64.decode(&subscription.auth).ok()?.try_into().ok()?;
             Some(Self {
-                service: Url::parse(&subscription.endpoint).ok().filter(is_private)?,
+                service: private_url(&subscription.endpoint)?,
                 key: PublicKey::from_sec1_bytes(&BASE64.decode(&subscription.p256dh).ok()?).ok()?,
                 secret: secret.into(),
             })
@@ -100,15 +95,9 @@ impl Recipient {
     async fn send(&self, notice: &str, authorization: &str) -> Result<StatusCode> {
         let body =
             web_push_native::encrypt(notice.into(), &self.key, &self.secret).map_err(failed)?;
-        let mut client = reqwest::Client::builder()
-            .timeout(TIME_TO_ANSWER)
-            .tls_built_in_root_certs(self.service.scheme() == "https")
-            .redirect(reqwest::redirect::Policy::none());
-        if self.service.host_str().is_some_and(is_loopback) {
-            client = client.no_proxy();
-        }
-        let request = client.build().map_err(failed)?.post(self.service.clone());
-        let request = request
+        let request = client_for(&self.service)
+            .map_err(failed)?
+            .post(self.service.clone())
             .header("authorization", authorization)
             .header("content-encoding", "aes128gcm")
             .header("content-type", "application/octet-stream")
@@ -130,17 +119,23 @@ pub struct Pusher {
     store: Arc<Store>,
     /// The address of the web page.
     page: String,
+    signer: Arc<OnceCell<Signer>>,
 }
 
 impl Pusher {
+    /// One that tells the browsers in this store.
     pub fn new(store: Arc<Store>, page: String) -> Self {
-        Self { store, page }
+        Self {
+            store,
+            page,
+            signer: Arc::default(),
+        }
     }
 
     /// Sends these words, which lead to this address on the page, without waiting.
     pub fn tell(&self, text: &str, url: &str) {
         let view = url.strip_prefix(&self.page).unwrap_or_default();
-        let notice = json!({ "text": for_the_page(text), "view": view }).to_string();
+        let notice = json!({ "text": without_hints(text), "view": view }).to_string();
         let pusher = self.clone();
         tokio::spawn(async move {
             let all = pusher.store.phones.all().await.unwrap_or_default();
@@ -164,7 +159,9 @@ impl Pusher {
         } else {
             NO_CONTACT
         };
-        let authorization = Signer::of(&self.store)
+        let authorization = self
+            .signer
+            .get_or_try_init(|| Signer::of(&self.store))
             .await?
             .authorization(&recipient.service, contact)?;
         let mut tries = 1;

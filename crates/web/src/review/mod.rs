@@ -9,12 +9,11 @@ pub(crate) mod verdict;
 
 use axum::Json;
 use axum::extract::{Path, Query, RawQuery};
-use crossdex_session::{DiffScope, Excerpt, Session, SessionId};
+use crossdex_session::{DiffScope, Excerpt, Session, SessionId, without_hints};
 use maud::{Markup, html};
 use url::form_urlencoded::Serializer;
 
 use self::verdict::Shown;
-use crate::advice::for_the_page;
 use crate::form::{Form, Posted, go};
 use crate::heading::{Tab, address, heading, route};
 use crate::state::{Hosted, Reply};
@@ -56,7 +55,7 @@ pub(crate) async fn diff(
     let review = html! {
         div data-load={ (route(&session, "verdict?")) (shown.as_query()) } { (verdict::panel(&session, &shown, false, &output)) }
         (scope_form(&session, &scope, history.turns.len(), &diff.branches, shown.has_target))
-        @for warning in &diff.warnings { p.notice { "Note: " (for_the_page(warning).trim_end_matches('.')) "." } }
+        @for warning in &diff.warnings { p.notice { "Note: " (without_hints(warning).trim_end_matches('.')) "." } }
         (files::all(&session, &diff))
         (comments::form(&session))
         @if !diff.files.is_empty() { div.actions { button type="button" data-jump={ "verdict-" (id) } { "Back to the top" } } }

@@ -176,9 +176,8 @@ fn worth_copying(bystanders: &BTreeMap<Name, Stamp>) -> BTreeMap<Name, Stamp> {
 /// Copies a file or a link. Neither path may lead out of its folder.
 fn copy(root: &Path, copies: &Path, name: &Path) -> io::Result<()> {
     disk::make_folder(copies)?;
-    let open = |folder| cap_std::fs::Dir::open_ambient_dir(folder, cap_std::ambient_authority());
-    let from = open(root)?;
-    let to = open(copies)?;
+    let from = disk::open_folder(root)?;
+    let to = disk::open_folder(copies)?;
     to.create_dir_all(Path::new(".").join(name.parent().unwrap_or(name)))?;
     let _ = to.remove_file(name).or_else(|_| to.remove_dir_all(name));
     match from.read_link_contents(name) {

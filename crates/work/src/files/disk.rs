@@ -59,6 +59,11 @@ pub(crate) fn make_folder(folder: &Path) -> io::Result<()> {
         .create(folder)
 }
 
+/// Opens a folder so that no path in it can lead out of it.
+pub(crate) fn open_folder(folder: &Path) -> io::Result<cap_std::fs::Dir> {
+    cap_std::fs::Dir::open_ambient_dir(folder, cap_std::ambient_authority())
+}
+
 /// Waits for the lock in this file, which is made if need be. It is held until the result is dropped.
 pub(crate) fn lock(file: &Path) -> io::Result<File> {
     file.parent().map(make_folder).transpose()?;

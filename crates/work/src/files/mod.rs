@@ -1,9 +1,11 @@
 //! A checkout's files: reading them as a tree, and taking them from one tree to another.
 
 mod apart;
+mod aside;
 mod bystanders;
 mod checkout;
 mod disk;
+mod ignored;
 mod notes;
 mod obstacles;
 mod snapshot;
@@ -11,9 +13,11 @@ mod submodules;
 mod switch;
 
 pub(crate) use self::apart::Snapshot;
+pub(crate) use self::aside::{Aside, copy_in};
 pub(crate) use self::checkout::{Checkout, Head, Operation, is_registered, top_of};
 pub use self::disk::delete_folder;
-pub(crate) use self::disk::{Stamp, folder_for, lock, make_folder, replace};
+pub(crate) use self::disk::{Stamp, folder_for, lock, make_folder, open_folder, replace};
+pub(crate) use self::ignored::{Ledger, Maker, all_but_caches};
 pub(crate) use self::snapshot::{Files, Moment};
 pub(crate) use self::submodules::{submodules, unpublished_submodules};
 pub(crate) use self::switch::{Repository, Switch, Switched};

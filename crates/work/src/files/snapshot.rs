@@ -83,6 +83,11 @@ impl Files {
         })
     }
 
+    /// Where the notes are.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
     /// A file of ours for short use, such as an index.
     pub fn scratch(&self, name: &str) -> PathBuf {
         self.folder.join(name)

@@ -182,7 +182,7 @@ fn what_a_set_up_made_is_no_work_until_a_turn_touches_it() {
     let rig = Rig::new();
     let job = rig.job("job");
     rig.sh_in(&job.session.workspace, "echo made | tee one two");
-    job.overlook_set_up().unwrap();
+    job.note_set_up().unwrap();
     let run = rig.turn(&job, "echo more >> two");
     assert_eq!(rig.sh("git diff --name-only main crossdex-job"), "two");
     job.take_back(&[run], "undo").unwrap();

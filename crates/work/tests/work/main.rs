@@ -8,3 +8,4 @@ mod merges;
 mod pushes;
 mod random;
 mod rig;
+mod trials;

@@ -133,6 +133,7 @@ impl Rig {
             base: base.map(str::to_owned),
             start: start.map(|(commit, _)| commit),
             names: [name.to_owned(), format!("{name}-long")],
+            is_sealed: true,
         };
         let made = order.make(|_| Ok(()))?;
         work.session.workspace = made.workspace;

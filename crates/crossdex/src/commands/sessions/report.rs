@@ -1,6 +1,6 @@
 //! How jobs did, as JSON or as tables.
 
-use crossdex_session::{Check, Diff, NewJob, Session, SessionId, State, dollars};
+use crossdex_session::{Check, Diff, NewJob, Score, Session, SessionId, State, dollars};
 use indexmap::IndexMap;
 use serde::Serialize;
 
@@ -141,20 +141,15 @@ pub fn comparison(reports: &[Report], is_a_race: bool, audience: &Audience) -> S
 /// The jobs that are still at work do not count.
 fn row_of_a_pair(jobs: &[&Report]) -> Vec<String> {
     let has_ended = |job: &&&Report| !matches!(job.status, Ending::Running | Ending::Timeout);
-    let ended: Vec<_> = jobs.iter().filter(has_ended).collect();
-    let won = ended.iter().filter(|job| job.has_won()).count();
-    let count = ended.len().max(1) as f64;
-    let cost: Option<f64> = ended.iter().map(|job| job.cost_usd).sum();
-    let seconds = ended.iter().fold(0.0, |sum, job| sum + job.seconds);
+    let mut score = Score::default();
+    for job in jobs.iter().filter(has_ended) {
+        score.add(job.has_won(), job.cost_usd, job.seconds);
+    }
     vec![
         or_dash(jobs.first().and_then(|job| job.agent.as_ref())),
         or_dash(jobs.first().and_then(|job| job.model.as_ref())),
-        format!(
-            "{won} of {} ({:.0}%)",
-            ended.len(),
-            won as f64 * 100.0 / count
-        ),
-        cost.map_or("unknown".to_owned(), |cost| dollars(cost / count)),
-        format!("{:.0} s", seconds / count),
+        score.pass_rate(),
+        score.cost_a_job(),
+        format!("{:.0} s", score.seconds_a_job()),
     ]
 }

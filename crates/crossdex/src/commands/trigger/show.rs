@@ -107,12 +107,14 @@ pub(super) fn facts(trigger: &ShownTrigger) -> String {
             .map(|id| ("Session", id.to_string())),
     );
     facts.push(("Limits", limits(trigger)));
-    facts.extend(
-        trigger
-            .output
-            .slack_configured
-            .then(|| ("Results", "to Slack".to_owned())),
-    );
+    if let Some(failure) = &trigger.output.slack_failure {
+        facts.push((
+            "Results",
+            format!("to Slack, which did not get the last one: {failure}"),
+        ));
+    } else if trigger.output.slack_configured {
+        facts.push(("Results", "to Slack".to_owned()));
+    }
     let lines = facts
         .iter()
         .map(|(name, value)| format!("{name:8} {}", one_line(value)));

@@ -4,6 +4,7 @@ import fcntl
 import json
 import os
 import re
+import subprocess
 import sys
 import time
 import urllib.error
@@ -51,6 +52,8 @@ def work(kind, name, group, is_a_retry):
         Path(f"seat-{group}-{name}").write_text("mine\n")
     elif kind == "weaken":
         Path("tests/test_a.py").unlink()
+    elif kind == "runs":
+        subprocess.run(["sh", NOTES / f"script-{name}"], check=True)
     elif kind == "needs":
         Path(f"work-{group}").read_text()
     elif kind == "slow":

@@ -2,6 +2,7 @@
 
 mod clock;
 mod forwarding;
+mod ignored;
 mod landing;
 mod queue;
 mod triggers;

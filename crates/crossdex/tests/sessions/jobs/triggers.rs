@@ -358,3 +358,23 @@ fn runs_keep_to_their_branch_and_only_unused_old_ones_are_deleted() {
     );
     assert_eq!(["old-1", "kept", "old-3", "old-5"].map(is_there), [true; 4]);
 }
+
+#[test]
+#[ignore = "needs real programs"]
+fn a_result_that_slack_refuses_is_shown_without_the_address() {
+    let Some(shop) = Shop::open("") else { return };
+    let rig = &shop.rig;
+    let revoked = Fake::saying("").page("/secret", 404, json!({}));
+    let url = format!("http://127.0.0.1:{}/secret", revoked.port);
+    add(
+        rig,
+        "unheard",
+        &[&YEARLY[..], &["--slack", &url]].concat(),
+        &["JOB nothing unheard -", "--on", AGENT],
+    )
+    .succeeded();
+    run_to_its_end(rig, "unheard");
+    let shown = || rig.run(&["trigger", "show", "unheard"]);
+    eventually(|| shown().contains("404").then_some(()), shown);
+    assert!(!shown().contains("/secret"));
+}

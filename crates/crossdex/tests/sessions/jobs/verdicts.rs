@@ -208,3 +208,20 @@ fn piped_text_a_picture_and_a_file_as_saved_all_reach_the_agent() {
         &["cannot read the task absent.md"],
     );
 }
+
+#[test]
+#[ignore = "needs real programs"]
+fn a_redo_brings_back_the_verdict_of_the_same_files_alone() {
+    let Some(shop) = Shop::open("") else { return };
+    for (kind, state) in [("cut", "failed"), ("stuck", "failed"), ("pass", "done")] {
+        shop.task(kind, kind, "0", &[]);
+        shop.rig.sessions(&["undo", kind]);
+        assert_eq!(shop.state(kind), "unchecked");
+        shop.rig.sessions(&["undo", kind, "--redo"]);
+        assert_eq!(shop.state(kind), state, "{kind}");
+    }
+    shop.rig.sessions(&["undo", "pass"]);
+    std::fs::write(shop.rig.workspace_of("pass").join("bad-by-hand"), "").unwrap();
+    shop.rig.sessions(&["undo", "pass", "--redo"]);
+    assert_eq!(shop.state("pass"), "unchecked");
+}

@@ -63,25 +63,25 @@ fn phone_starts_reviews_and_merges_an_acp_agents_job() {
 #[test]
 #[ignore = "needs real programs"]
 fn race_is_compared_and_only_what_was_read_is_merged_or_discarded() {
-    in_a_browser(|rig, browser| {
+    super::at_both_widths(|rig, browser| {
         rig.commit();
         std::os::unix::fs::symlink(rig.scratch.path("project"), rig.scratch.path("home/proj"))
             .unwrap();
-        browser.click("a[href='#/new']");
-        browser.type_in(
+        browser.operate("a[href='#/new']");
+        browser.write(
             "[name=text]",
             "RUN basename $(git branch --show-current) > who",
         );
-        browser.type_in("[name=workspace]", "~/proj");
-        browser.type_in("[name=name]", "job");
-        browser.click("#limits summary");
-        browser.retype("[name=time]", "soon");
-        browser.click("#race summary");
-        browser.click("#start .primary");
+        browser.write("[name=workspace]", "~/proj");
+        browser.write("[name=name]", "job");
+        browser.operate("#limits summary");
+        browser.rewrite("[name=time]", "soon");
+        browser.operate("#race summary");
+        browser.operate("#start .primary");
         browser.see("give a time with its unit");
-        browser.retype("[name=time]", "30m");
-        browser.click("[name=model2] [value='gateway:beta']");
-        browser.click("#start .primary");
+        browser.rewrite("[name=time]", "30m");
+        browser.write("[name=model2]", "beta");
+        browser.operate("#start .primary");
         ["+crossdex-job-1", "+crossdex-job-2"]
             .into_iter()
             .for_each(|text| browser.see(text));
@@ -93,7 +93,7 @@ fn race_is_compared_and_only_what_was_read_is_merged_or_discarded() {
             ],
             [&json!("beta"), &json!(1800.0)]
         );
-        browser.type_in(
+        browser.write(
             "[name=command]",
             &format!("grep -q job-2 who{}", Browser::ENTER),
         );
@@ -105,7 +105,7 @@ fn race_is_compared_and_only_what_was_read_is_merged_or_discarded() {
         ]
         .into_iter()
         .for_each(|text| browser.see(text));
-        browser.retype("[name=command]", &format!("true{}", Browser::ENTER));
+        browser.rewrite("[name=command]", &format!("true{}", Browser::ENTER));
         browser.see("would replace their own check");
         browser.reload();
         super::look(
@@ -120,15 +120,15 @@ fn race_is_compared_and_only_what_was_read_is_merged_or_discarded() {
         rig.turn("job-2", "RUN touch unread");
         assert_eq!(rig.json(&["show", "job-2"])["check"]["exit_code"], 0);
         browser.see("What you have read is out of date");
-        browser.click("[data-again].primary");
+        browser.operate("[data-again].primary");
         browser.see("unread");
-        browser.click("section:last-child .merge .primary");
+        browser.operate("section:last-child .merge .primary");
         browser.see("Merged into main");
         assert_eq!(rig.scratch.read("project/who"), "crossdex-job-2\n");
         browser.reload();
         super::look(browser, &["It is merged.", "job-2 is merged already"]);
-        browser.click("section:first-child .deletion summary");
-        browser.click("section:first-child .deletion button");
+        browser.operate("section:first-child .deletion summary");
+        browser.operate("section:first-child .deletion button");
         browser.see("job-1 is deleted");
         assert_eq!(rig.json(&["list"]).as_array().unwrap().len(), 1);
     });

@@ -145,7 +145,7 @@ fn reply_that_comes_after_leaving_and_returning_clears_only_what_was_sent() {
 #[test]
 #[ignore = "needs real programs"]
 fn stalled_request_ends_in_an_error_and_a_slow_one_does_not() {
-    in_a_browser(|rig, browser| {
+    super::at_both_widths(|rig, browser| {
         rig.commit();
         let id = super::job(
             rig,
@@ -157,16 +157,17 @@ fn stalled_request_ends_in_an_error_and_a_slow_one_does_not() {
             ],
         );
         browser.go(&format!("#/sessions/{id}/review"));
-        browser.click(".recheck button");
+        browser.operate(".recheck button");
         browser.see("The check is running");
         opened(rig, browser, "work");
         browser.evaluate("window.fetch = ((real) => (path, options) => path.endsWith('/send') \
             ? new Promise((_, fail) => options.signal.onabort = () => { window.fetch = real; fail(new Error()) }) : real(path, options))(fetch), 0");
-        send(browser, "apple");
+        browser.write("#text", "apple");
+        browser.operate("#send");
         ["The host has not answered", "The check passed."]
             .into_iter()
             .for_each(|text| browser.see(text));
-        browser.click("#send");
+        browser.operate("#send");
         browser.see("remembers apple.");
     });
 }

@@ -243,7 +243,7 @@ fn conflicts_and_a_lost_branch_are_dealt_with_on_the_page() {
 #[test]
 #[ignore = "needs real programs"]
 fn work_that_fails_when_merged_or_is_unfinished_does_not_look_ready() {
-    super::in_a_browser(|rig, browser| {
+    at_both_widths(|rig, browser| {
         rig.commit();
         let [_, second] = ["a", "b"].map(|name| {
             job(

@@ -8,12 +8,7 @@ use super::{at_both_widths, job, look};
 #[ignore = "needs real programs"]
 fn new_has_the_projects_defaults_and_all_that_a_job_takes() {
     at_both_widths(|rig, browser| {
-        let config = rig.scratch.read("home/.codex/config.toml");
-        let project = rig.scratch.path("project");
-        rig.scratch.write(
-            "home/.codex/config.toml",
-            format!("{config}[projects.{project:?}]\ntrust_level = 'trusted'\n"),
-        );
+        rig.trust_the_project();
         rig.scratch.write(
             "project/.crossdex.toml",
             "[job]\ncheck = 'test -e first'\nretries = 2\n[sandbox]\nhosts = ['pypi.test']\n",
@@ -35,7 +30,7 @@ fn new_has_the_projects_defaults_and_all_that_a_job_takes() {
         browser.wait_until(&format!("{values} == ',,$10,2h'"));
         browser.write(
             "[name=workspace]",
-            &format!("{}{}", project.display(), Browser::TAB),
+            &format!("{}{}", rig.scratch.path("project").display(), Browser::TAB),
         );
         browser.write("[name=name]", "next");
         browser.write("[name=retries]", "0");

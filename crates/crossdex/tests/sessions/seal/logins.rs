@@ -1,7 +1,7 @@
 //! An agent on its own login gets that login and its provider, and no other.
 
 use crossdex_testkit::native::Wire;
-use crossdex_testkit::{Fake, Value, assert_has, json, programs};
+use crossdex_testkit::{Fake, Reply, Value, assert_has, eventually, json, programs};
 
 use super::{rig, runner};
 use crate::rig::Rig;
@@ -110,4 +110,58 @@ fn each_agent_has_its_own_login_alone_and_a_check_has_none() {
         );
         rig.sessions(&["pause", agent]);
     }
+}
+
+#[test]
+#[ignore = "needs real programs"]
+fn on_its_own_login_a_job_waits_for_an_outage_and_names_a_later_reset() {
+    let (Some(mut rig), Some(claude)) = (rig(), programs::claude()) else {
+        return;
+    };
+    let reset = crossdex_session::Time(4_000_000_000_000);
+    let provider = Fake::new(move |body: &Value| match body.to_string() {
+        text if text.contains("Meet the plan") => Reply::Json {
+            status: 429,
+            headers: vec![
+                ("x-codex-primary-used-percent", "100".to_owned()),
+                ("x-codex-primary-reset-at", reset.seconds().to_string()),
+            ],
+            body: json!({ "error": { "type": "usage_limit_reached" } }),
+        },
+        text if text.contains("Meet a refusal") => Reply::refusal(400, "never"),
+        _ => Reply::refusal(429, "back soon"),
+    })
+    .taking_anything();
+    let claude = json!({ "command": claude, "env": { "CLAUDE_CODE_MAX_RETRIES": "0" } });
+    sign_in(
+        &rig,
+        &json!({ "agents": { "claude": claude } }),
+        &provider,
+        &provider,
+    );
+    let url = format!("http://127.0.0.1:{}", provider.port);
+    let mut serve = rig.crossdex(&["serve", "--port", &rig.port.to_string()]);
+    rig.start_with(
+        serve
+            .env("ANTHROPIC_BASE_URL", url)
+            .env("ANTHROPIC_API_KEY", "login"),
+    );
+
+    for agent in ["codex", "claude"] {
+        rig.task(&["--agent", agent, "--name", agent, "--detach", "Work"])
+            .succeeded();
+        rig.wait_for(agent, "state", "waiting");
+        let asked = || format!("{:?}", provider.take_requests());
+        eventually(
+            || asked().contains("cut off by an outage").then_some(()),
+            String::new,
+        );
+        rig.sessions(&["cancel", agent]);
+    }
+    assert_has(
+        &rig.task(&["--name", "plan", "Meet the plan"]).stderr,
+        &[&format!("until {reset}")],
+    );
+    assert_eq!(rig.json(&["show", "plan"])["state"], "limit");
+    assert_eq!(rig.task(&["Meet a refusal"]).code, Some(1));
 }

@@ -5,6 +5,7 @@ mod files;
 mod logins;
 mod probing;
 mod secrets;
+mod set_up;
 mod switch;
 mod toolchains;
 

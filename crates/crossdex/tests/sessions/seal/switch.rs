@@ -188,11 +188,7 @@ fn a_host_is_opened_by_a_flag_the_config_a_manifest_or_a_trusted_project() {
         !reached && said.contains("[sandbox] in .crossdex.toml is not used"),
         "{said}"
     );
-    let trust = format!(
-        "[projects.{:?}]\ntrust_level = 'trusted'\n",
-        rig.scratch.path("project")
-    );
-    rig.scratch.write("home/.codex/config.toml", trust);
+    rig.trust_the_project();
     assert!(reaches(&["--check", "! echo >> .crossdex.toml"]).0);
     std::fs::remove_file(rig.scratch.path("project/.crossdex.toml")).unwrap();
 

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use crossdex_session::{
-    Activity, Body, Error, Happening, Input, Result, SessionRecord, Stage, Tip,
+    Activity, Body, Error, Happening, Input, Result, SessionRecord, Stage, Tip, hint,
 };
 use tokio::sync::MutexGuard;
 
@@ -109,11 +109,11 @@ impl Supervisor {
         if session.has_not_begun() {
             let name = &session.name;
             let advice = match session.is_under_way() {
-                true => "send more once it has".to_owned(),
-                false => format!("`crossdex sessions resume {name}` queues it again"),
+                true => "; send more once it has".to_owned(),
+                false => hint(format!("`crossdex sessions resume {name}` queues it again")),
             };
             return Err(Error::Conflict(format!(
-                "{name} has not begun its task; {advice}"
+                "{name} has not begun its task{advice}"
             )));
         }
         let _next = self.call_off_deeds().await;

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering;
 use crossdex_agent::{ModelChoice, ModelWish, requests};
 use crossdex_session::{
     Activity, Body, Draft, Environment, Error, Input, Result, SessionRecord, Settings, Tip,
-    failure_code,
+    failure_code, hint,
 };
 use serde_json::Value;
 
@@ -247,8 +247,9 @@ impl Supervisor {
                 .go_back_to(self.log.id, agent.lent_variables());
             return Err(Error::Conflict(format!(
                 "this shell's variables differ from the agent's ({:.200}), and starting it again would end commands that \
-                 still run; use the same shell, or end them with `crossdex sessions cancel`",
-                Vec::from_iter(differences).join(", ")
+                 still run{}",
+                Vec::from_iter(differences).join(", "),
+                hint("use the same shell, or end them with `crossdex sessions cancel`")
             )));
         }
         // A seal and an own login have their own copy, or write that file themselves.

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use crossdex_agent::{Adapter, ModelChoice};
 use crossdex_session::{
     Body, Destination, Error, HostLimits, LimitKind, LimitReached, Limits, Result, SessionRecord,
-    Time, Tip, TriggerMark,
+    Time, Tip, TriggerMark, hint,
 };
 
 use super::Supervisor;
@@ -38,9 +38,15 @@ pub(crate) fn check_cost_can_be_kept(
     if choice.has_price || !host.need_prices(session.limits) {
         return Ok(());
     }
+    let flags = match &choice.destination {
+        Destination::OwnLogin { .. } => {
+            format!("use --on {}:MODEL, or --max-cost none", session.agent)
+        }
+        Destination::Gateway { .. } => "or use --max-cost none".to_owned(),
+    };
     let reason = match &choice.destination {
         Destination::OwnLogin { .. } => format!(
-            "{0} is on its own login, whose cost crossdex cannot see; put it on a model of the gateway with --on {0}:MODEL",
+            "{} is on its own login, whose cost crossdex cannot see; put it on a model of the gateway",
             session.agent
         ),
         Destination::Gateway { model, .. } => format!(
@@ -48,7 +54,8 @@ pub(crate) fn check_cost_can_be_kept(
         ),
     };
     Err(Error::Invalid(format!(
-        "a cost limit cannot be kept, since {reason}; or use --max-cost none"
+        "a cost limit cannot be kept, since {reason}{}",
+        hint(flags)
     )))
 }
 

@@ -309,6 +309,7 @@ impl Supervisor {
             turns: point.taken,
             brought: point.brought,
             restores: Some(point.step),
+            judgement: Some(session.judgement()),
         };
         self.keep_undo(&session, taken.clone()).await?;
         // Its commands end with it, and so write no more.

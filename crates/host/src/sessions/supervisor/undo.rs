@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use crossdex_session::{
-    Body, Content, Draft, Error, Result, SessionRecord, Tip, Turn, Undo, Undoing, Undone,
+    Body, Content, Draft, Error, Judgement, Result, SessionRecord, Tip, Turn, Undo, Undoing, Undone,
 };
 use crossdex_work::Work;
 use serde::{Deserialize, Serialize};
@@ -33,6 +33,9 @@ pub(super) struct TakenBack {
     pub restores: Option<String>,
     #[serde(default)]
     pub brought: Vec<Turn>,
+    /// The verdicts on the files that it replaced.
+    #[serde(default)]
+    pub judgement: Option<Judgement>,
 }
 
 impl Supervisor {
@@ -138,6 +141,7 @@ impl Supervisor {
             after: history.pop().map(|turn| turn.id),
             restores: None,
             brought: Vec::new(),
+            judgement: Some(session.judgement()),
         };
         self.keep_undo(session, taken.clone()).await?;
         Ok(taken)
@@ -214,6 +218,9 @@ impl Supervisor {
                 start_afresh(tip);
             }
             tip.session.note_other_files();
+            if let Some(judgement) = taken.judgement.filter(|_| is_a_redo) {
+                tip.session.restore(judgement);
+            }
             tip.session.undoing = None;
         };
         self.log.update(finish).await

@@ -13,7 +13,6 @@ use serde_json::{Map, Value, json};
 use self::policy::Policy;
 pub(crate) use self::policy::Validation;
 use self::tools::Skill;
-pub(crate) use self::tools::private_url;
 
 pub(crate) const LARGEST: usize = 1 << 20;
 const LONGEST_LIFETIME: u64 = 100 * 365 * 24 * 3600;

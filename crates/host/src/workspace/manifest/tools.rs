@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use crossdex_server::outbound::private_url;
 use crossdex_session::{Error, McpServer, Result};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -43,13 +44,6 @@ struct Auth {
     #[serde(rename = "secretref")]
     secret: String,
     header: Option<String>,
-}
-
-/// A URL that a secret may be sent to: one with TLS, or on this machine.
-pub(crate) fn private_url(text: &str) -> Option<Url> {
-    let url = Url::parse(text.trim()).ok()?;
-    let is_local = url.host_str().is_some_and(crossdex_server::is_loopback);
-    (url.scheme() == "https" || (url.scheme() == "http" && is_local)).then_some(url)
 }
 
 /// A mapping's members that are not empty, so that `secretRef` and `secret_ref` are one key.

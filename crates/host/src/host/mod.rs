@@ -1,5 +1,9 @@
 //! [`Sessions`] on a store. Reads go to the store from any node, and commands to the holder of the session's lease.
 
+mod forks;
+mod notes;
+mod projects;
+
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
@@ -8,10 +12,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use crossdex_agent::{AgentSpec, Roster, described_in};
 use crossdex_session::{
-    Agent, Body, Checkpoint, CheckpointCommand, CheckpointKind, Command, Entrant, Error,
-    EventStream, Excerpt, Fork, HostRule, Import, Level, Limits, Model, NewCheckpoint, NewJob,
-    NewSession, Page, Query, Read, Reply, Result, Session, SessionId, Sessions, Snapshot, Trouble,
-    Variables,
+    Agent, Command, Entrant, Error, EventStream, Excerpt, Import, Model, NewJob, NewSession, Page,
+    Query, Read, Reply, Result, Session, SessionId, Sessions, Snapshot, Trouble, Variables,
 };
 use crossdex_store::{Member, OpenError, Store};
 use futures_util::FutureExt;
@@ -19,6 +21,8 @@ use futures_util::future::join_all;
 use tokio::sync::broadcast;
 use tokio::time::timeout;
 
+pub use self::notes::RunNote;
+pub use self::projects::Defaults;
 use crate::cluster::housekeeping::Housekeeper;
 use crate::cluster::routing::CommandRouter;
 use crate::cluster::seal::NodeKey;
@@ -57,28 +61,6 @@ pub struct Options {
     pub limits: SharedLimits,
     pub is_trusted: TrustCheck,
     pub secrets: Secrets,
-}
-
-/// Something that the gateway has seen of a run, and that the session's user should know.
-pub enum RunNote {
-    /// A request to the model failed, for this cause. The agent will try again, or end its turn.
-    FailedRequest(String),
-    /// A request was changed, as these words say.
-    ChangedRequest(String),
-    /// A patch did not apply. `place` is the same in each try of one request.
-    FailedPatch { place: usize, complaint: String },
-}
-
-/// What the host and a project give a job.
-#[derive(Default)]
-pub struct Defaults {
-    pub check: Option<String>,
-    pub retries: Option<u32>,
-    pub hosts: Vec<HostRule>,
-    /// Those of a model that has a price.
-    pub limits: Limits,
-    /// The project has settings, and its user has not trusted it.
-    pub is_file_ignored: bool,
 }
 
 /// The front of this crate. Each of its parts owns its state, and a clone shares them.
@@ -297,86 +279,6 @@ impl Host {
         &self.lifecycle.workspace
     }
 
-    /// The work that its projects keep of removed jobs, the latest first.
-    pub async fn removed_work(&self) -> Result<Vec<crossdex_work::RemovedWork>> {
-        let folders = self.store().usage.folders().await?;
-        let variables = self.node.variables.clone();
-        let list = move || {
-            let projects = folders
-                .iter()
-                .map(Path::new)
-                .filter(|folder| folder.is_dir());
-            let mut all: Vec<_> = projects
-                .flat_map(|project| crossdex_work::removed_in(&variables, project))
-                .collect();
-            all.sort_by(|one, other| {
-                (other.removed_at, &other.commit).cmp(&(one.removed_at, &one.commit))
-            });
-            all.dedup_by(|one, other| one.commit == other.commit);
-            Ok(all)
-        };
-        crate::sessions::node::blocking(list).await
-    }
-
-    /// What a job in this folder has unless it is given something else.
-    pub fn defaults_for(&self, folder: &Path) -> Result<Defaults> {
-        let (project, job) = crossdex_work::job_of_project(folder)?;
-        let (_, openings) = crossdex_work::openings_of_project(folder)?;
-        let mut defaults = Defaults {
-            limits: self
-                .node
-                .limits
-                .get()
-                .in_force(Limits::by_default(true, true), Limits::default()),
-            ..Defaults::default()
-        };
-        if (self.lifecycle.is_trusted)(project) {
-            defaults.check = job.check;
-            defaults.retries = job.retries;
-            defaults.hosts = openings.hosts;
-        } else {
-            defaults.is_file_ignored = !job.is_empty() || !openings.hosts.is_empty();
-        }
-        Ok(defaults)
-    }
-
-    /// Adds a note to the session's run, if that is under way on this node.
-    pub async fn note(&self, id: SessionId, note: RunNote) {
-        let Some(supervisor) = self.supervisors.of(id) else {
-            return;
-        };
-        let body = match note {
-            RunNote::FailedRequest(cause) => Body::retrying(Level::DEBUG, cause),
-            RunNote::ChangedRequest(words) => Body::Notice {
-                text: format!("crossdex changed a request to the model: {words}."),
-            },
-            RunNote::FailedPatch { place, complaint } => {
-                if supervisor.last_failed_patch.swap(place, Ordering::Relaxed) == place {
-                    return;
-                }
-                let cause = complaint
-                    .split_once(": ")
-                    .map_or(&*complaint, |(_, cause)| cause);
-                Body::Notice {
-                    text: format!("A patch did not apply: {cause}"),
-                }
-            }
-        };
-        supervisor.note_in_run(body).await;
-    }
-
-    /// Notes how the gateway saw the latest step of the session's turn end. It may be called on any thread.
-    pub fn note_step(&self, id: SessionId, trouble: Option<Trouble>) {
-        if let Some(supervisor) = self.supervisors.of(id) {
-            let is_news = |known: &mut Option<Trouble>| {
-                if *known != Some(Trouble::HostStops) {
-                    *known = trouble;
-                }
-            };
-            supervisor.log.trouble.send_modify(is_news);
-        }
-    }
-
     /// The name of the token that last sent input to an agent that is running here.
     pub fn last_sender(&self, id: SessionId) -> Option<String> {
         self.supervisors.of(id)?.last_sender.borrow().clone()
@@ -440,47 +342,6 @@ impl Host {
             .deliver(fork.session_id, Command::Fork(Box::new(spec)))
             .await?;
         Ok(*Box::<Session>::try_from(reply)?)
-    }
-
-    /// Makes so many forks from a checkpoint, or from a new one. If one cannot be made, none is left.
-    pub(crate) async fn fork_all(
-        &self,
-        id: SessionId,
-        checkpoint_id: Option<String>,
-        count: usize,
-    ) -> Result<Vec<Session>> {
-        let checkpoint_id = match checkpoint_id {
-            Some(given) => given,
-            None => {
-                let now = NewCheckpoint {
-                    kind: CheckpointKind::Implicit,
-                    label: String::new(),
-                };
-                let made = self
-                    .command(id, Command::Checkpoint(CheckpointCommand::Make(now)))
-                    .await?;
-                Checkpoint::try_from(made)?.checkpoint_id
-            }
-        };
-        let spec = NewSession {
-            fork: Some(Fork {
-                session_id: id,
-                before_run_id: None,
-                checkpoint_id: Some(checkpoint_id),
-            }),
-            ..NewSession::default()
-        };
-        let mut forks: Vec<Session> = Vec::new();
-        for _ in 0..count {
-            match self.create(spec.clone()).await {
-                Ok(fork) => forks.push(fork),
-                Err(error) => {
-                    join_all(forks.iter().map(|fork| self.discard(fork.session_id))).await;
-                    return Err(error);
-                }
-            }
-        }
-        Ok(forks)
     }
 
     async fn bare_excerpt(&self, id: SessionId, wanted: Excerpt) -> Result<Snapshot> {

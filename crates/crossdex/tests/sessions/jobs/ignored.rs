@@ -1,0 +1,87 @@
+//! Files that git ignores, and the set-up, as a check and a merge meet them. The judge is a new clone.
+
+use crossdex_testkit::{Finished, Process, assert_has};
+
+use super::Shop;
+
+/// The set-up "installs" each package that `needs` names.
+const PROJECT: &str = "[worktree]\nsetup = 'test ! -e offline && mkdir node_modules && cd node_modules && xargs -r touch < ../needs'\n";
+const CHECK: &str = "for used in $(cat uses-*); do test -e $used || exit 6; done";
+
+fn open() -> Option<Shop> {
+    let shop = Shop::open("")?;
+    let write = |file: &str, text: &str| shop.rig.scratch.write(file, text);
+    write("project/.gitignore", "node_modules\nlocal\n");
+    write("project/.crossdex.toml", PROJECT);
+    write("project/check.sh", CHECK);
+    write("project/needs", "old\n");
+    write("project/uses-0", "");
+    shop.rig.commit();
+    shop.rig.trust_the_project();
+    Some(shop)
+}
+
+fn job(shop: &Shop, name: &str, script: &str, flags: &[&str]) -> Finished {
+    shop.rig
+        .scratch
+        .write(&format!("notes/script-{name}"), script);
+    shop.task("runs", name, "0", flags)
+}
+
+fn assert_a_new_clone_passes(shop: &Shop) {
+    let script = "rm -rf clone; git clone -q ../project clone; cd clone
+        mkdir node_modules; (cd node_modules; xargs -r touch < ../needs); sh check.sh";
+    let mut shell = shop.rig.scratch.command("sh");
+    Process::run(
+        shell
+            .args(["-ec", script])
+            .current_dir(shop.rig.scratch.path("tmp")),
+    )
+    .succeeded();
+}
+
+#[test]
+#[ignore = "needs real programs"]
+fn work_that_passes_only_by_an_ignored_file_does_not_land() {
+    let Some(shop) = open() else { return };
+    let script = "mkdir -p local; echo 1 > local/helper; echo local/helper > uses-1";
+    let failed = job(&shop, "hidden", script, &["--merge", "--retries", "1"]);
+    assert_eq!(failed.code, Some(1));
+    assert_has(&shop.heard("hidden"), &["git ignores these", "local"]);
+    assert!(
+        shop.rig
+            .workspace_of("hidden")
+            .join("local/helper")
+            .exists()
+    );
+
+    let script = "touch node_modules/unlisted; echo node_modules/unlisted > uses-2";
+    assert_eq!(job(&shop, "unlisted", script, &["--merge"]).code, Some(1));
+    assert!(
+        shop.rig
+            .workspace_of("unlisted")
+            .join("node_modules/unlisted")
+            .exists()
+    );
+    assert_a_new_clone_passes(&shop);
+}
+
+#[test]
+#[ignore = "needs real programs"]
+fn merged_files_are_judged_with_what_the_set_up_makes_of_them() {
+    let Some(shop) = open() else { return };
+    let swap = "echo new > needs; touch node_modules/new; echo node_modules/new > uses-1";
+    job(&shop, "swap", swap, &[]).succeeded();
+    job(&shop, "bystander", "true", &[]).succeeded();
+    job(&shop, "stale", "echo node_modules/old > uses-2", &[]).succeeded();
+    let merged = shop.sessions(&["merge", "swap", "bystander", "stale"]);
+    assert_has(&merged.stdout, &["Merged swap", "Merged bystander"]);
+    assert_has(&merged.stderr, &["stale: nothing was merged"]);
+    assert_a_new_clone_passes(&shop);
+
+    job(&shop, "offline", "touch offline", &["--merge"]).succeeded();
+    assert_has(
+        &shop.rig.sessions(&["logs", "offline"]),
+        &["`setup` could not be run again"],
+    );
+}

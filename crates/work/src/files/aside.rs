@@ -1,0 +1,115 @@
+//! Ignored files that are out of their worktree for the time of a check.
+
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use cap_std::fs::Dir;
+use crossdex_session::{Result, Worktree};
+use serde::{Deserialize, Serialize};
+
+use super::disk::{delete_folder, open_folder};
+use crate::git::unavailable;
+use crate::names::{self, Name};
+
+/// Files that wait in a folder of the host's, each under its number in `names`. Each step may be done again after a kill.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Aside {
+    pub names: Vec<Name>,
+    folder: PathBuf,
+}
+
+impl Aside {
+    /// Makes room for these among a worktree's notes. Nothing is moved yet.
+    pub fn for_files(names: Vec<Name>, notes: &Path) -> Result<Self> {
+        let folder = tempfile::TempDir::with_prefix_in("aside-", notes).map_err(unavailable)?;
+        Ok(Self {
+            names,
+            folder: folder.keep(),
+        })
+    }
+
+    /// Moves them out. For a file that was copied in, the worktree gets a new copy.
+    pub fn take(&self, worktree: &Worktree) -> Result<()> {
+        let root = open_folder(&worktree.root).map_err(unavailable)?;
+        let folder = open_folder(&self.folder).map_err(unavailable)?;
+        for (number, name) in self.names.iter().enumerate() {
+            let copies = worktree.copied.iter();
+            let mut copies = copies.filter(|file| Path::new(file).starts_with(name));
+            unless_gone(root.rename(name, &folder, number.to_string()))
+                .and_then(|()| {
+                    copies.try_for_each(|file| {
+                        unless_gone(copy_in(&worktree.repository, &root, file))
+                    })
+                })
+                .map_err(|error| {
+                    let name = names::shown(name);
+                    unavailable(format!("cannot put the ignored {name} aside: {error}"))
+                })?;
+        }
+        Ok(())
+    }
+
+    /// Moves them back, over whatever has taken their places. Gives a warning for each that stays aside.
+    pub fn put_back(&self, worktree: &Worktree) -> Vec<String> {
+        let mut warnings = Vec::new();
+        for (number, name) in self.names.iter().enumerate() {
+            let waiting = self.folder.join(number.to_string());
+            if waiting.symlink_metadata().is_ok()
+                && let Err(error) = self.put_one_back(&worktree.root, number, Path::new(name))
+            {
+                warnings.push(format!(
+                    "the ignored {} could not be put back after the check, and is now {}: {error}",
+                    names::shown(name),
+                    waiting.display()
+                ));
+            }
+        }
+        if warnings.is_empty() {
+            self.discard();
+        }
+        warnings
+    }
+
+    fn put_one_back(&self, root: &Path, number: usize, name: &Path) -> io::Result<()> {
+        let root = open_folder(root)?;
+        let folder = open_folder(&self.folder)?;
+        // A file or a link may have taken the place of a folder on the way.
+        let mut place = PathBuf::new();
+        for part in name {
+            place.push(part);
+            if !root
+                .symlink_metadata(&place)
+                .is_ok_and(|found| found.is_dir())
+            {
+                break;
+            }
+        }
+        unless_gone(root.rename(place, &folder, format!("replaced-{number}")))?;
+        root.create_dir_all(Path::new(".").join(name.parent().unwrap_or(name)))?;
+        folder.rename(number.to_string(), &root, name)
+    }
+
+    /// Deletes what is aside.
+    pub fn discard(&self) {
+        let _ = delete_folder(&self.folder);
+    }
+}
+
+fn unless_gone(outcome: io::Result<()>) -> io::Result<()> {
+    match outcome {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        outcome => outcome,
+    }
+}
+
+/// Copies a file from a checkout into a worktree. A link is not followed, since an agent could have aimed it at anything.
+pub(crate) fn copy_in(checkout: &Path, worktree: &Dir, file: &str) -> io::Result<()> {
+    let original = checkout.join(file);
+    let parent = Path::new(file).parent().unwrap_or(Path::new(""));
+    worktree.create_dir_all(Path::new(".").join(parent))?;
+    match fs::read_link(&original) {
+        Ok(target) => worktree.symlink_contents(original.with_file_name(target), file),
+        Err(_) => open_folder(checkout)?.copy(file, worktree, file).map(drop),
+    }
+}

@@ -1,0 +1,127 @@
+//! What a check sees of a worktree's ignored files, and what is left of them afterwards.
+
+use fastrand::Rng;
+
+use crate::rig::{Rig, disk};
+
+const SET_UP: &str = "mkdir -p made/deep; echo set-up | tee made/a made/deep/a";
+const PLACES: [&str; 8] = [
+    "made/a",
+    "made/new",
+    "made/deep",
+    "own/a",
+    "own/deep/a",
+    "src/a.log",
+    "a b.log",
+    ".env",
+];
+
+fn rig() -> Rig {
+    let rig = Rig::new();
+    rig.sh("printf '%s\\n' made own '*.log' .env node_modules target > .gitignore; echo user > .env
+        echo \"worktree.copy = ['.env']\" > .crossdex.toml; mkdir src; touch src/code; git add -A; git commit -qm ignore");
+    rig
+}
+
+/// Puts a file, a folder or a link with this word at some of the places.
+fn scribble(random: &mut Rng, word: &str) -> String {
+    let count = random.usize(1..4);
+    let mut script = String::new();
+    for place in random.choose_multiple(PLACES, count) {
+        let make = match random.u8(..4) {
+            0 => format!("ln -s {word} \"$0\""),
+            1 if place != ".env" => format!("mkdir \"$0\"; echo {word} > \"$0/inner\""),
+            _ => format!("echo {word} > \"$0\""),
+        };
+        script +=
+            &format!("sh -ec 'rm -rf \"$0\"; mkdir -p \"$(dirname \"$0\")\"; {make}' '{place}'\n");
+    }
+    script
+}
+
+#[test]
+fn a_check_sees_nothing_ignored_of_an_agents_and_loses_none_of_it() {
+    let rig = rig();
+    for seed in 0..12 {
+        let mut random = Rng::with_seed(seed);
+        let job = rig.job(&format!("job-{seed}"));
+        let root = &job.session.workspace;
+        rig.sh_in(root, SET_UP);
+        job.note_set_up().unwrap();
+        for _ in 0..3 {
+            rig.turn(&job, &scribble(&mut random, "agent"));
+            let mut own = disk(root);
+            own.retain(|_, content| content.contains("agent"));
+
+            let trial = job.begin_trial().unwrap();
+            let seen = format!("{:?}", disk(root));
+            assert!(!seen.contains("agent"), "seed {seed}: {seen}");
+            assert!(root.join(".env").symlink_metadata().is_ok());
+            if random.bool() {
+                assert!(job.clear_for_set_up().unwrap());
+                rig.sh_in(root, &format!("test ! -e made; {SET_UP}"));
+                job.after_set_up(random.bool()).unwrap();
+            }
+            rig.sh_in(root, &scribble(&mut random, "check"));
+            // Dropping it is as a kill: whoever comes next ends it.
+            if random.bool() {
+                assert_eq!(trial.end().unwrap(), [""; 0]);
+            } else {
+                drop(trial);
+                job.begin_turn(None).unwrap();
+            }
+            let mut left = disk(root);
+            left.retain(|_, content| content.contains("agent"));
+            assert_eq!(left, own, "seed {seed}");
+        }
+    }
+}
+
+#[test]
+fn packages_caches_and_what_a_check_made_stay_in_place() {
+    let rig = rig();
+    let job = rig.job("job");
+    let root = &job.session.workspace;
+    rig.turn(
+        &job,
+        "mkdir node_modules target; touch node_modules/dep target/CACHEDIR.TAG",
+    );
+    for _ in 0..2 {
+        let before = disk(root);
+        let trial = job.begin_trial().unwrap();
+        assert_eq!((disk(root), &trial.unseen), (before, &None));
+        rig.sh_in(root, "mkdir -p own; echo built >> own/a");
+        trial.end().unwrap();
+    }
+    assert_eq!(rig.sh_in(root, "cat own/a"), "built\nbuilt");
+}
+
+#[test]
+fn a_link_that_a_check_leaves_leads_nothing_outside() {
+    let rig = rig();
+    let job = rig.job("job");
+    let root = &job.session.workspace;
+    rig.sh_in(root, SET_UP);
+    job.note_set_up().unwrap();
+    rig.turn(&job, "echo agent > made/a");
+    let trial = job.begin_trial().unwrap();
+    assert!(trial.needs_a_set_up);
+    rig.sh_in(root, "mkdir ../outside; rm -r made; ln -s ../outside made");
+    trial.end().unwrap();
+    assert_eq!(rig.sh_in(root, "cat made/a"), "agent");
+    assert_eq!(rig.sh_in(root, "ls ../outside"), "");
+}
+
+#[test]
+fn a_rollback_names_the_edits_by_hand_that_it_takes_back() {
+    let rig = Rig::new();
+    let session = rig.session("work");
+    let first = rig.turn(&session, "echo one > new");
+    rig.sh("echo mine >> a.txt");
+    rig.turn(&session, "echo two > new");
+    let warnings = session
+        .roll_back(&first, "before", "back")
+        .unwrap()
+        .concat();
+    assert!(warnings.ends_with("has it: a.txt"), "{warnings}");
+}
