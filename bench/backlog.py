@@ -1,6 +1,5 @@
 """The host's own CPU for one job, with few jobs queued and with many. Needs Linux and bubblewrap."""
 
-import argparse
 import asyncio
 import os
 import tempfile
@@ -8,6 +7,7 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from arguments import read_arguments
 from gateway import table, verdict
 from hosts import Server, machine
 from mixed import host
@@ -68,11 +68,7 @@ class Queue:
 
 
 async def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("crossdex")
-    parser.add_argument("codex")
-    parser.add_argument("--quick", action="store_true", help="200 queued, in place of 1,000")
-    arguments = parser.parse_args()
+    arguments = read_arguments(__doc__, quick="200 queued, in place of 1,000")
     many = 200 if arguments.quick else 1000
     queues = {}
     async with AsyncExitStack() as stack:

@@ -3,7 +3,6 @@
 Three sessions run at once. With three nodes, each client is on another node than its agent.
 """
 
-import argparse
 import asyncio
 import contextlib
 import os
@@ -15,6 +14,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from arguments import read_arguments
 from hosts import Client, Machine, Server, free_port, machine
 from sessions import DELTAS, opened
 
@@ -71,11 +71,7 @@ async def measure(place: Machine, store: str, count: int, passes: int) -> str:
 
 
 async def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("crossdex", help="a release build")
-    parser.add_argument("codex")
-    parser.add_argument("--quick", action="store_true", help="one pass, in place of three")
-    arguments = parser.parse_args()
+    arguments = read_arguments(__doc__, quick="one pass, in place of three")
     print(f"{'':22}{'events/s':>14}{'delay_p50_ms':>14}{'delay_p99_ms':>14}")
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home, postgres() as url:
         async with machine(home, arguments.crossdex, arguments.codex) as place:

@@ -1,6 +1,5 @@
 """What one client's heavy work does to the others, and how the store and its reads grow. Needs Linux and PostgreSQL."""
 
-import argparse
 import asyncio
 import base64
 import json
@@ -17,6 +16,7 @@ from contextlib import AbstractAsyncContextManager, closing
 from pathlib import Path
 
 import wires
+from arguments import read_arguments
 from cluster import postgres
 from gateway import verdict
 from hosts import Client, Machine, Server, machine
@@ -210,11 +210,7 @@ async def sizes(place: Machine) -> None:
 
 
 async def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("crossdex", help="a release build")
-    parser.add_argument("codex")
-    parser.add_argument("--quick", action="store_true", help="only the waits between tokens")
-    arguments = parser.parse_args()
+    arguments = read_arguments(__doc__, quick="only the waits between tokens")
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
         async with machine(home, arguments.crossdex, arguments.codex) as place:
             await stalls(place, wires.start())

@@ -1,6 +1,5 @@
 """The page's first view of few jobs and of many, and the first file of a large diff. Needs Linux and bubblewrap."""
 
-import argparse
 import asyncio
 import html
 import re
@@ -10,6 +9,7 @@ import time
 from contextlib import AsyncExitStack
 from pathlib import Path
 
+from arguments import read_arguments
 from backlog import give, wait_until_done
 from gateway import table, verdict
 from hosts import Server, machine
@@ -55,11 +55,7 @@ async def diff(server: Server, session: str) -> dict[str, float]:
 
 
 async def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("crossdex")
-    parser.add_argument("codex")
-    parser.add_argument("--quick", action="store_true", help="200 jobs, in place of 1,000")
-    arguments = parser.parse_args()
+    arguments = read_arguments(__doc__, quick="200 jobs, in place of 1,000")
     many = 200 if arguments.quick else 1000
     servers = {}
     async with AsyncExitStack() as stack:

@@ -1,6 +1,5 @@
 """What a seal adds to the start of a command and of an agent, against the same in a session with none. Needs bubblewrap."""
 
-import argparse
 import asyncio
 import os
 import statistics
@@ -8,6 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from arguments import read_arguments
 from gateway import table, verdict
 from hosts import Server, machine
 from mixed import host, new
@@ -33,11 +33,7 @@ async def one_session(server: Server, project: Path, is_sealed: bool) -> dict[st
 
 
 async def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("crossdex")
-    parser.add_argument("codex")
-    parser.add_argument("--quick", action="store_true", help="5 sessions of each kind, in place of 30")
-    arguments = parser.parse_args()
+    arguments = read_arguments(__doc__, quick="5 sessions of each kind, in place of 30")
     samples: dict[bool, list[dict[str, float]]] = {False: [], True: []}
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
         project = Path(home) / "project"

@@ -1,12 +1,12 @@
 """Measures sessions beside the stock `codex app-server --listen`, in one run, on loopback. Needs Linux."""
 
-import argparse
 import asyncio
 import statistics
 import tempfile
 import time
 from contextlib import closing
 
+from arguments import read_arguments
 from gateway import verdict
 from hosts import Client, Machine, Server, machine
 
@@ -69,11 +69,7 @@ async def agent_mb(server: Server) -> float:
 
 
 async def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("crossdex", help="a release build")
-    parser.add_argument("codex")
-    parser.add_argument("--quick", action="store_true", help="one pass, in place of the median of 21")
-    arguments = parser.parse_args()
+    arguments = read_arguments(__doc__, quick="one pass, in place of the median of 21")
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
         async with machine(home, arguments.crossdex, arguments.codex) as place:
             async with place.stock() as stock, place.host(place.file_store("turns")) as ours:

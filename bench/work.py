@@ -1,6 +1,5 @@
 """What a turn's checkpoints cost in a large repository, against `git status` there."""
 
-import argparse
 import asyncio
 import statistics
 import subprocess
@@ -8,6 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from arguments import read_arguments
 from gateway import table, verdict
 from hosts import Server, machine
 from mixed import host, new
@@ -56,11 +56,7 @@ async def measure(server: Server, project: Path, turns: int, **members: object) 
 
 
 async def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("crossdex")
-    parser.add_argument("codex")
-    parser.add_argument("--quick", action="store_true", help="3 turns, in place of 15")
-    arguments = parser.parse_args()
+    arguments = read_arguments(__doc__, quick="3 turns, in place of 15")
     turns = 3 if arguments.quick else 15
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
         project = Path(home) / "project"

@@ -101,6 +101,9 @@ pub struct SessionRecord {
     /// An undo that may have changed the files, and has not yet changed the conversation.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub undoing: Option<Undoing>,
+    /// How many undos since its last turn a redo could take back.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub undos: u32,
     /// An agent without a sandbox may change files in the workspace unasked.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub may_edit: bool,
@@ -147,6 +150,10 @@ pub struct SessionRecord {
     /// A turn did not finish, so they wait until another begins.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_queue_held: bool,
+}
+
+fn is_zero(count: &u32) -> bool {
+    *count == 0
 }
 
 /// Where a session's conversation goes.
@@ -352,6 +359,7 @@ impl SessionRecord {
                 }
                 self.checkpoint_warnings.clear();
                 self.forgotten_runs.clear();
+                self.undos = 0;
                 self.is_merged = false;
                 self.note_last_turn(fold.run.as_ref());
                 self.note_prompt(prompt);

@@ -200,6 +200,7 @@ pub(super) trait LentConnection: Send + Sync {
 }
 
 /// A connection inside a transaction.
+#[derive(Clone)]
 pub(super) struct Sql(pub Arc<dyn LentConnection>);
 
 impl Sql {

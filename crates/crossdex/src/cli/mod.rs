@@ -1,11 +1,13 @@
 //! The command line.
 
+mod choices;
 #[cfg(test)]
 mod manual;
 mod sessions;
 mod store;
 mod task;
 mod trigger;
+mod work;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -19,10 +21,12 @@ use url::Url;
 
 use crate::logging::LogLevel;
 
+pub use self::choices::*;
 pub use self::sessions::*;
 pub use self::store::*;
 pub use self::task::*;
 pub use self::trigger::*;
+pub use self::work::*;
 
 pub const DEFAULT_PORT: u16 = 4444;
 

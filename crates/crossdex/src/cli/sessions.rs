@@ -4,8 +4,10 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand, ValueEnum};
-use crossdex_session::{HostRule, Limit, Limits};
 use url::Url;
+
+use super::choices::{LimitArguments, NewArguments, timeout};
+use super::work::{DiffArguments, ForkArguments, MergeArguments, PushArguments, UndoArguments};
 
 const ANOTHER_HOST: &str = "Another host";
 
@@ -73,100 +75,6 @@ pub struct ProxyArguments {
     /// The kind of TUI, as doctl's proxy takes it
     #[arg(long = "type", value_name = "TYPE", ignore_case = true, value_parser = ["codex"])]
     pub _kind: Option<String>,
-}
-
-/// The flags for a new session.
-#[derive(Args, Default, PartialEq)]
-pub struct NewArguments {
-    /// An agent, as --agent, or an agent on a model of the gateway. `task` takes several, and races them
-    #[arg(long, value_name = "AGENT[:MODEL]", value_parser = Entrant::parse, conflicts_with = "agent")]
-    pub on: Vec<Entrant>,
-    /// Give it a git worktree and branch of its own
-    #[arg(long)]
-    pub worktree: bool,
-    /// Start that worktree from this branch, tag or commit [default: HEAD]
-    #[arg(long, value_name = "REF")]
-    pub base: Option<String>,
-    #[command(flatten)]
-    pub limits: LimitArguments,
-    /// The agent of a new session [default: the host's]
-    #[arg(long, value_name = "NAME")]
-    pub agent: Option<String>,
-    /// Its folder on the host [default: the current one, or with --url the host's]
-    #[arg(long, value_name = "DIR")]
-    pub workspace: Option<PathBuf>,
-    /// Its model
-    #[arg(long, short)]
-    pub model: Option<String>,
-    /// What its commands may touch [default: for a task workspace-write, in a seal; else as in the agent's settings]
-    #[arg(long, short, ignore_case = true, value_parser = ["read-only", "workspace-write", "danger-full-access"])]
-    pub sandbox: Option<String>,
-    /// Seal it, and let it reach this host. Give it once for each
-    #[arg(long, value_name = "HOST[:PORT]")]
-    pub allow_host: Vec<HostRule>,
-    /// When it asks first [default: as in your Codex settings]
-    #[arg(long, short, value_name = "POLICY", ignore_case = true, value_parser = ["untrusted", "on-request", "never"])]
-    pub ask_for_approval: Option<String>,
-}
-
-/// What `--on` names.
-#[derive(Clone, PartialEq)]
-pub struct Entrant {
-    pub agent: String,
-    pub model: Option<String>,
-}
-
-impl Entrant {
-    /// Reads `AGENT` or `AGENT:MODEL`.
-    pub fn parse(text: &str) -> Result<Self, &'static str> {
-        let mut parts = text.splitn(2, ':').map(|part| part.trim().to_owned());
-        let agent = parts.next().unwrap_or_default();
-        let model = parts.next();
-        if agent.is_empty() || agent.contains('/') || model.as_deref() == Some("") {
-            return Err(
-                "give an agent, as in `claude`, or an agent and a model, as in `codex:deepseek/deepseek-v4-pro`",
-            );
-        }
-        Ok(Self { agent, model })
-    }
-}
-
-/// The flags for a session's limits.
-#[derive(Args, Default, PartialEq)]
-pub struct LimitArguments {
-    /// The most that the session may cost, or `none` [default: as under [limits]; for a task 10]
-    #[arg(long, value_name = "USD", value_parser = Limit::parse_dollars)]
-    max_cost: Option<Limit>,
-    /// The longest that one turn may work, as in 30m, or `none` [default for a task: 2h]
-    #[arg(long, value_name = "TIME", value_parser = Limit::parse_time)]
-    max_time: Option<Limit>,
-    /// The most tool calls in one turn, or `none`
-    #[arg(long, value_name = "N", value_parser = Limit::parse_count)]
-    max_steps: Option<Limit>,
-    /// How often one call may fail in one way, in a row, or `none` [default: 10]
-    #[arg(long, value_name = "N", value_parser = Limit::parse_count)]
-    max_repeats: Option<Limit>,
-}
-
-impl LimitArguments {
-    /// The limits that were given.
-    pub fn limits(&self) -> Limits {
-        Limits {
-            session_cost: self.max_cost,
-            turn_cost: None,
-            turn_seconds: self.max_time,
-            turn_steps: self.max_steps,
-            repeats: self.max_repeats,
-        }
-    }
-}
-
-/// A bare number is seconds, as for `timeout`.
-pub(super) fn timeout(text: &str) -> Result<std::time::Duration, humantime::DurationError> {
-    text.trim()
-        .parse()
-        .map(std::time::Duration::from_secs)
-        .or_else(|_| humantime::parse_duration(text.trim()))
 }
 
 /// The arguments of `attach`.
@@ -380,101 +288,6 @@ pub enum SessionsCommand {
     /// Copy a session, or with --on hand its conversation to another agent
     #[command(after_help = "Example:\n  crossdex sessions fork refactor second-try --on claude")]
     Fork(ForkArguments),
-}
-
-/// The arguments of `sessions diff`.
-#[derive(Args)]
-pub struct DiffArguments {
-    pub session: String,
-    /// Only list the files
-    #[arg(long)]
-    pub stat: bool,
-    /// One turn: its number from 1, or `last`
-    #[arg(long, value_name = "N|last")]
-    pub turn: Option<String>,
-    /// What a merge into another branch would do
-    #[arg(long, value_name = "BRANCH", conflicts_with = "turn")]
-    pub into: Option<String>,
-}
-
-/// The arguments of `sessions undo`.
-#[derive(Args)]
-pub struct UndoArguments {
-    pub session: String,
-    /// How many of the last turns [default: 1]
-    #[arg(long, value_name = "N")]
-    pub turns: Option<usize>,
-    /// Bring back what the last undo took
-    #[arg(long, conflicts_with = "turns")]
-    pub redo: bool,
-}
-
-/// The arguments of `sessions fork`.
-#[derive(Args)]
-pub struct ForkArguments {
-    pub session: String,
-    /// The copy's name [default: made up]
-    pub name: Option<String>,
-    /// Start after this turn, in a worktree with the files of that time: its number from 1, or `last`
-    #[arg(long, value_name = "N|last")]
-    pub turn: Option<String>,
-    #[command(flatten)]
-    pub new: NewArguments,
-}
-
-/// The arguments of `sessions merge`.
-#[derive(Args)]
-pub struct MergeArguments {
-    #[arg(required = true)]
-    pub sessions: Vec<String>,
-    /// Another branch, for this merge alone
-    #[arg(long, value_name = "BRANCH")]
-    pub into: Option<String>,
-    /// The commit's message [default: the session's title or first prompt]
-    #[arg(long, short)]
-    pub message: Option<String>,
-    /// Add the agent's own account of its work to that message
-    #[arg(long)]
-    pub describe: bool,
-    /// Have the agent mend a conflict, or a check that fails on the merged files
-    #[arg(long)]
-    pub resolve: bool,
-    /// The command that must pass on the merged files [default: the job's check, or the project's]
-    #[arg(long, value_name = "CMD")]
-    pub check: Option<String>,
-    /// Merge although a check or a review has failed, and run no check
-    #[arg(long, short, conflicts_with = "check")]
-    pub force: bool,
-    /// Remove each session that is merged
-    #[arg(long)]
-    pub rm: bool,
-    #[command(flatten)]
-    pub folding: FoldArguments,
-}
-
-/// The arguments of `sessions push`.
-#[derive(Args)]
-pub struct PushArguments {
-    pub session: String,
-    /// The remote's branch [default: the name of the session's own]
-    #[arg(long, value_name = "NAME")]
-    pub branch: Option<String>,
-    /// Open a pull request too, with gh or glab
-    #[arg(long)]
-    pub pr: bool,
-    #[command(flatten)]
-    pub folding: FoldArguments,
-}
-
-/// The flags that a merge and a push share.
-#[derive(Args)]
-pub struct FoldArguments {
-    /// Make one commit of everything, the agent's own commits too
-    #[arg(long)]
-    pub squash: bool,
-    /// Accept the side that git picked in a conflict over a binary or deleted file
-    #[arg(long)]
-    pub as_it_is: bool,
 }
 
 /// The forms that a history is exported in.

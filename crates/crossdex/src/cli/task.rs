@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 
-use super::sessions::{Entrant, HostArguments, NewArguments, timeout};
+use super::choices::{Entrant, NewArguments, timeout};
+use super::sessions::HostArguments;
 
 /// The arguments of `task`.
 #[derive(Args)]

@@ -7,7 +7,8 @@ use std::time::Duration;
 use clap::{ArgGroup, Args, Subcommand, ValueEnum};
 use crossdex_session::Limit;
 
-use super::sessions::{HostArguments, timeout};
+use super::choices::timeout;
+use super::sessions::HostArguments;
 
 /// The arguments of `trigger`.
 #[derive(Args)]

@@ -1,6 +1,6 @@
 //! The one migration of records that stores 1 and 2 wrote. No other code knows their ways.
 
-use crossdex_session::{Destination, Result, SessionRecord, Settings, Unfinished};
+use crossdex_session::{Destination, Group, Result, SessionRecord, Settings, Unfinished};
 use serde_json::Value;
 
 use super::{Logs, records};
@@ -14,6 +14,20 @@ impl Logs {
     /// Rewrites the records that the schema's fourth migration listed. If it is cut short, the next start goes on.
     pub(crate) async fn upgrade_old_records(&self) -> Result<()> {
         let select = "SELECT number FROM old_records LIMIT 200";
+        self.rewrite_each(select, upgrade).await
+    }
+
+    /// Gives a group to each session that an earlier store has written.
+    pub(crate) async fn fill_in_groups(&self) -> Result<()> {
+        let select = "SELECT number FROM sessions WHERE list_group IS NULL LIMIT 200";
+        self.rewrite_each(select, fill_in_group).await
+    }
+
+    /// Rewrites the sessions that a query finds, a transaction at a time, until it finds none.
+    async fn rewrite_each<F>(&self, select: &'static str, rewrite: fn(Sql, u64) -> F) -> Result<()>
+    where
+        F: Future<Output = Done<()>> + Send + 'static,
+    {
         loop {
             let numbers = self
                 .0
@@ -22,18 +36,27 @@ impl Logs {
             if numbers.is_empty() {
                 return Ok(());
             }
-            let upgrade_all = move |sql: Sql| async move {
+            let rewrite_all = move |sql: Sql| async move {
                 for number in numbers {
-                    upgrade(&sql, number).await?;
+                    rewrite(sql.clone(), number).await?;
                 }
                 Ok(())
             };
-            self.0.write(upgrade_all).await?;
+            self.0.write(rewrite_all).await?;
         }
     }
 }
 
-async fn upgrade(sql: &Sql, number: u64) -> Done<()> {
+async fn fill_in_group(sql: Sql, number: u64) -> Done<()> {
+    let select = "SELECT record FROM sessions WHERE number = $1";
+    let row = sql.row(select, cells![number]).await?;
+    let record = row.and_then(|mut row| row.record::<SessionRecord>().ok());
+    let group = record.map_or(Group::Stuck, |record| record.group());
+    let update = "UPDATE sessions SET list_group = $2 WHERE number = $1 AND list_group IS NULL";
+    sql.execute(update, cells![number, group as u64]).await
+}
+
+async fn upgrade(sql: Sql, number: u64) -> Done<()> {
     // Of two processes that open the store at once, one gets each row.
     let claim = "DELETE FROM old_records WHERE number = $1 RETURNING number";
     if sql.row(claim, cells![number]).await?.is_none() {
@@ -64,7 +87,7 @@ async fn upgrade(sql: &Sql, number: u64) -> Done<()> {
         }
     }
     if session.unfinished.is_none()
-        && shares_its_parents_thread(sql, &session, &agent_state).await?
+        && shares_its_parents_thread(&sql, &session, &agent_state).await?
     {
         session.unfinished = Some(Unfinished::SharesThread);
     }

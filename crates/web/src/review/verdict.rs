@@ -279,7 +279,7 @@ fn other_actions(session: &Session, shown: &Shown, is_stale: bool, is_red: bool)
             form.recheck data-post=(route(session, "check")) { @if session.standing_check().is_some() && !is_red { button { "Run the check again" } } }
             form.undo.actions data-post=(route(session, "undo")) {
                 @if session.last_run_at.is_some() { button { "Undo the last turn" } }
-                button.plain name="redo" value="on" { "Redo" }
+                @if session.undos > 0 { button.plain name="redo" value="on" { "Redo" } }
             }
             @if is_the_job && shown.has_files {
                 details.pushing id={ "pushing-" (id) } {

@@ -132,6 +132,12 @@ fn verdict_stands_beside_merge_and_only_what_was_read_lands() {
         browser.write("[name=turn]", "Turn 1");
         browser.operate(".scope button");
         look(browser, &["This is turn 1 alone", "1 file", "+one"]);
+        assert!(!browser.text().contains("Redo"));
+        browser.operate(".undo button");
+        look(browser, &["Took back the turn", "Redo"]);
+        browser.operate("[name=redo]");
+        look(browser, &["Brought back the turn", "The check failed"]);
+        assert!(!browser.text().contains("Redo"));
         browser.operate(".undo button");
         look(
             browser,

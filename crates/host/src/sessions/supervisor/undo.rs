@@ -210,6 +210,11 @@ impl Supervisor {
             stop(held).await;
         }
         let finish = |tip: &mut Tip| {
+            let undos = match is_a_redo {
+                true => tip.session.undos.saturating_sub(1),
+                false if brought.is_empty() => tip.session.undos + 1,
+                false => 0,
+            };
             if has_only_files {
                 tip.push(Draft::new(None, Body::files_rolled_back()));
             }
@@ -221,6 +226,7 @@ impl Supervisor {
             if let Some(judgement) = taken.judgement.filter(|_| is_a_redo) {
                 tip.session.restore(judgement);
             }
+            tip.session.undos = undos;
             tip.session.undoing = None;
         };
         self.log.update(finish).await

@@ -1,22 +1,24 @@
 //! A session's manifest, in DigitalOcean's YAML. A restriction that we cannot enforce is refused,
 //! never ignored.
 
+mod egress;
 mod policy;
+mod secrets;
 mod tools;
+mod values;
 
-use std::collections::BTreeMap;
-
-use crossdex_session::Limits;
-use crossdex_session::{Environment, Error, HostRule, Place, Result};
-use serde_json::{Map, Value, json};
+use crossdex_session::{Environment, HostRule, Limits, Place, Result};
+use serde_json::{Map, Value};
 
 use self::policy::Policy;
 pub(crate) use self::policy::Validation;
+pub(crate) use self::secrets::without_logins;
+use self::secrets::{REDACTED, secret_values, variables};
 use self::tools::Skill;
+use self::values::{invalid, is_empty, seconds, unenforceable, word};
 
 pub(crate) const LARGEST: usize = 1 << 20;
 const LONGEST_LIFETIME: u64 = 100 * 365 * 24 * 3600;
-const REDACTED: &str = "[redacted]";
 const KEYS: [&str; 14] = [
     "name",
     "harness",
@@ -75,14 +77,6 @@ pub(crate) struct Repo {
     pub branch: Option<String>,
 }
 
-fn invalid<T>(message: impl Into<String>) -> Result<T> {
-    Err(Error::Invalid(message.into()))
-}
-
-fn is_empty(value: &Value) -> bool {
-    value.is_null() || *value == json!({}) || *value == json!([]) || value == ""
-}
-
 /// A manifest's members, by their keys in small letters. An error gives the place and does not quote it, as it may hold a secret.
 pub(crate) fn members_of(yaml: &[u8]) -> Result<Map<String, Value>> {
     if yaml.len() > LARGEST {
@@ -102,27 +96,6 @@ pub(crate) fn members_of(yaml: &[u8]) -> Result<Map<String, Value>> {
             ))
         }
     }
-}
-
-/// The same members, with no login in any repository's URL.
-pub(crate) fn without_logins(mut members: Map<String, Value>) -> Map<String, Value> {
-    fn redact(value: &mut Value) {
-        match value {
-            Value::String(text) => {
-                if let Some((scheme, rest)) = text.split_once("://")
-                    && let Some((login, place)) = rest.rsplit_once('@')
-                    && (scheme != "ssh" || login.contains(':'))
-                {
-                    *text = format!("{scheme}://{REDACTED}@{place}");
-                }
-            }
-            Value::Array(list) => list.iter_mut().for_each(redact),
-            Value::Object(members) => members.values_mut().for_each(redact),
-            _ => {}
-        }
-    }
-    members.get_mut("repos").map(redact);
-    members
 }
 
 /// A manifest's YAML with the value of no variable, secret or login.
@@ -198,7 +171,7 @@ impl Manifest {
                 return invalid(format!("the manifest has the unknown key `{key:.60}`"));
             }
             "egress" => {
-                self.egress = egress(value)?;
+                self.egress = egress::hosts(value)?;
                 self.is_unrestricted =
                     self.egress.is_none() && (value.is_string() || value["unrestricted"] == true);
             }
@@ -258,12 +231,6 @@ impl Manifest {
     }
 }
 
-fn unenforceable<T>(key: &str) -> Result<T> {
-    invalid(format!(
-        "this host cannot enforce `{key:.60}`; leave it out to run without it"
-    ))
-}
-
 /// The manifest's members, with those of `metadata` last. doctl puts its --name there, which wins.
 fn flattened(mut members: Map<String, Value>) -> Result<Map<String, Value>> {
     if members.contains_key("apiVersion") {
@@ -286,78 +253,6 @@ fn flattened(mut members: Map<String, Value>) -> Result<Map<String, Value>> {
     Ok(flat)
 }
 
-fn word(key: &str, value: &Value) -> Result<String> {
-    scalar(value).map_or_else(
-        || invalid(format!("`{key}` must be text")),
-        |text| Ok(text.trim().to_owned()),
-    )
-}
-
-fn scalar(value: &Value) -> Option<String> {
-    value
-        .as_str()
-        .map(str::to_owned)
-        .or_else(|| (value.is_i64() || value.is_boolean()).then(|| value.to_string()))
-}
-
-fn variables(key: &str, value: &Value) -> Result<BTreeMap<String, String>> {
-    let Some(members) = value.as_object() else {
-        return invalid(format!("`{key}` must map names to values"));
-    };
-    let variable = |(name, value): (&String, &Value)| match scalar(value)
-        .filter(|text| !text.contains('\0'))
-    {
-        _ if name.is_empty() || name.contains(['=', '\0']) => {
-            invalid(format!("a name in `{key}` is empty or holds `=`"))
-        }
-        Some(text) => Ok((name.trim().to_owned(), text)),
-        None => invalid(format!("{key}.{name:.60} must be text; put it in quotes")),
-    };
-    members.iter().map(variable).collect()
-}
-
-/// A secret may be a slot, `{name, source, value}`: in a list, or under its name.
-fn secret_values(secrets: &Value) -> Result<Value> {
-    let slots: Vec<(String, &Value)> = match secrets {
-        Value::Array(slots) => slots
-            .iter()
-            .map(|slot| Ok((word("secrets[].name", &slot["name"])?, slot)))
-            .collect::<Result<_>>()?,
-        Value::Object(slots) => slots
-            .iter()
-            .map(|(name, slot)| (name.clone(), slot))
-            .collect(),
-        other => return Ok(other.clone()),
-    };
-    let value_of = |(name, slot): (String, &Value)| match slot.get("value") {
-        _ if !slot.is_object() => Ok((name, slot.clone())),
-        // The agent can read each of its secrets, and send it wherever it can reach.
-        _ if !restriction_in(slot).is_empty() => {
-            unenforceable(&format!("secrets.{name:.30}.{}", restriction_in(slot)))
-        }
-        Some(value) if !value.is_null() => Ok((name, value.clone())),
-        _ => invalid(format!(
-            "secrets.{name:.60} has no `value`; this host keeps no secrets of its own to look it up in"
-        )),
-    };
-    slots.into_iter().map(value_of).collect()
-}
-
-/// The first key of a secret's slot that would keep its value from the agent. Empty if it has none.
-fn restriction_in(slot: &Value) -> String {
-    let is_plain = |key: &str, value: &Value| match key {
-        "name" | "value" | "ref" | "provider" | "actor" => true,
-        "source" => value != "oauth",
-        "env" => value == true,
-        _ => false,
-    };
-    let mut members = tools::members(slot).into_iter();
-    members
-        .find(|(key, value)| !is_plain(key, value))
-        .map(|(key, _)| key)
-        .unwrap_or_default()
-}
-
 fn repo(value: &Value) -> Result<Repo> {
     let url = word(
         "repos[].url",
@@ -378,51 +273,6 @@ fn repo(value: &Value) -> Result<Repo> {
         },
         branch,
     })
-}
-
-/// The hosts that it names, or `None` if the network is to be open.
-fn egress(value: &Value) -> Result<Option<Vec<HostRule>>> {
-    let mut entries = Vec::new();
-    match value {
-        Value::Null => return Ok(None),
-        Value::String(word) if word.trim().eq_ignore_ascii_case("unrestricted") => return Ok(None),
-        Value::Array(list) => entries.extend(list),
-        Value::Object(members) => {
-            for (key, value) in members.iter().filter(|(_, value)| !is_empty(value)) {
-                match (key.trim().to_lowercase().replace('_', "").as_str(), value) {
-                    ("allow" | "allowhosts" | "allowips", Value::Array(list)) => {
-                        entries.extend(list)
-                    }
-                    ("unrestricted", Value::Bool(true)) if members.len() == 1 => return Ok(None),
-                    ("unrestricted", Value::Bool(false)) => {}
-                    _ => {
-                        return invalid(format!(
-                            "this host cannot enforce `egress.{key:.60}`; it takes lists as `allow_hosts` and `allow_ips`"
-                        ));
-                    }
-                }
-            }
-        }
-        _ => {
-            return invalid(
-                "`egress` is `unrestricted`, or a mapping such as `allow_hosts: [example.com]`",
-            );
-        }
-    }
-    let rule = |entry: &&Value| {
-        let host = word(
-            "egress",
-            entry
-                .get("host")
-                .filter(|_| entry.as_object().is_some_and(|all| all.len() == 1))
-                .unwrap_or(entry),
-        )?;
-        host.parse()
-            .or_else(|advice| invalid(format!("egress has {host:.100}; {advice}")))
-    };
-    // As at DigitalOcean, the first host that is named closes the network.
-    let hosts: Vec<_> = entries.iter().map(rule).collect::<Result<_>>()?;
-    Ok(Some(hosts).filter(|hosts| !hosts.is_empty()))
 }
 
 /// Each is a ceiling for one run.
@@ -454,21 +304,6 @@ fn budget(value: &Value) -> Result<Limits> {
         );
     }
     Ok(limits)
-}
-
-fn seconds(key: &str, value: &Value) -> Result<u64> {
-    let written = value
-        .as_str()
-        .and_then(|text| humantime::parse_duration(text.trim()).ok());
-    match value
-        .as_u64()
-        .or(written.map(|duration| duration.as_secs()))
-    {
-        Some(seconds @ 1..) => Ok(seconds),
-        _ => invalid(format!(
-            "`{key}` must be a time of a second or more, such as 10m"
-        )),
-    }
 }
 
 #[cfg(test)]

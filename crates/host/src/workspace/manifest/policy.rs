@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::tools::members;
-use super::{invalid, unenforceable};
+use super::values::{invalid, unenforceable};
 
 const NO_RULES: &str =
     "an agent does not ask this host about each call, so no rule for some calls can be kept";

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use url::Url;
 
-use super::{invalid, is_empty, unenforceable};
+use super::values::{invalid, is_empty, unenforceable};
 
 const MOST_ENTRIES: usize = 64;
 const LONGEST_DESCRIPTION: usize = 1024;
