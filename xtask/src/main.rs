@@ -105,7 +105,7 @@ fn test(codex: Option<&str>, is_long: bool, arguments: &[String]) -> Result<()> 
     let skipped_list = programs::folder().join("skipped.txt");
     std::fs::write(&skipped_list, "")?;
 
-    let mut test = cargo(&["test", "--workspace", "--locked"]);
+    let mut test = cargo(&["test", "--workspace", "--locked", "--no-fail-fast"]);
     let separator = (!arguments.iter().any(|argument| argument == "--")).then_some("--");
     test.args(arguments)
         .args(separator)

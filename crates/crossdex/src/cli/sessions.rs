@@ -1,7 +1,6 @@
 //! The command line of the commands that use a host.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
 
 use clap::{Args, Subcommand, ValueEnum};
 use url::Url;

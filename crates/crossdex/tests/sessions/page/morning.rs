@@ -65,9 +65,10 @@ fn list_opens_on_what_needs_the_user_and_lands_and_discards_several() {
             &[
                 "2 of 3 done, 1 refused",
                 "Merged into main",
-                "main conflicts with it in shared.",
+                "main conflicts with it in shared",
             ],
         );
+        assert!(!browser.text().contains("--resolve"));
         assert_eq!(
             rig.git(&["ls-tree", "--name-only", "main"]),
             "other\nshared"

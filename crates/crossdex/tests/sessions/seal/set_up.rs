@@ -13,7 +13,7 @@ fn an_agents_script_is_run_for_later_jobs_and_has_no_network_there() {
     let outside = Fake::saying("").page("/own", 200, json!({}));
     let call = |path| {
         format!(
-            "curl -sm 5 -d {{}} http://127.0.0.1:{}/{path}",
+            "curl -sm 5 --noproxy 127.0.0.1 -d {{}} http://127.0.0.1:{}/{path}",
             outside.port
         )
     };
@@ -45,7 +45,7 @@ fn an_agents_script_is_run_for_later_jobs_and_has_no_network_there() {
         "SAY so",
     ])
     .succeeded();
-    rig.sessions(&["fork", "first", "--name", "fork"]);
+    rig.sessions(&["fork", "first", "fork"]);
     for name in ["after", "based", "fork"] {
         let made = std::fs::read_to_string(rig.workspace_of(name).join("made"));
         assert_eq!(made.unwrap(), "other\n", "{name}");
