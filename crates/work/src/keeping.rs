@@ -67,7 +67,7 @@ pub(crate) fn keep_repository(open: &Open<'_>, name: &Name) -> Result<String> {
     let mut files = Files::open(
         inner.clone(),
         notes,
-        &open.work.state_folder(),
+        &open.work.hosts_files(),
         &folder,
         open.work.session.worktree.as_ref(),
     )?;

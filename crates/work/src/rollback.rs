@@ -55,7 +55,7 @@ impl Work {
             ))
         };
         let home = self.variables.get(std::ffi::OsStr::new("HOME"));
-        if self.state_folder().starts_with(workspace)
+        if !self.hosts_files().within(workspace).is_empty()
             || home.is_some_and(|home| Path::new(home).starts_with(workspace))
         {
             return Err(not_copied(

@@ -7,7 +7,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::chain::Chain;
-use crate::files::{Checkout, Files, Repository, folder_for, make_folder, replace, top_of};
+use crate::files::{
+    Checkout, Files, HostsFiles, Repository, folder_for, make_folder, replace, top_of,
+};
 use crate::git::{Git, unavailable};
 
 /// One session's work on its files.
@@ -18,6 +20,8 @@ pub struct Work {
     pub variables: Variables,
     /// The host's folder for its notes on checkouts, in its state folder. No agent may write there.
     pub records: PathBuf,
+    /// The files of a SQLite store, by their real paths. To read one would cost the host its locks on it.
+    pub store_files: Vec<PathBuf>,
 }
 
 /// A session's checkout while an operation has it.
@@ -58,6 +62,14 @@ impl Work {
     pub(crate) fn state_folder(&self) -> PathBuf {
         let folder = self.records.parent().unwrap_or(&self.records);
         folder.canonicalize().unwrap_or_else(|_| folder.to_owned())
+    }
+
+    /// The host's own files, which no checkpoint may hold and no undo change.
+    pub(crate) fn hosts_files(&self) -> HostsFiles<'_> {
+        HostsFiles {
+            state: self.state_folder(),
+            store: &self.store_files,
+        }
     }
 
     /// The session's own folder among the records. It is deleted with the session.
@@ -111,7 +123,7 @@ impl Work {
         let files = Files::open(
             checkout,
             folder,
-            &self.state_folder(),
+            &self.hosts_files(),
             &self.session.workspace,
             worktree,
         )?;

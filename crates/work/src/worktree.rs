@@ -24,6 +24,8 @@ const MOST_COPIED: usize = 100;
 pub struct WorktreeOrder {
     pub variables: Variables,
     pub records: PathBuf,
+    /// As in [`Work`]. None is copied in.
+    pub store_files: Vec<PathBuf>,
     /// An empty folder of the host's, which becomes the worktree.
     pub root: PathBuf,
     /// In the checkout that it is made from.
@@ -91,7 +93,12 @@ impl WorktreeOrder {
         let checkout = Checkout::of_worktree(&self.variables, &worktree)?;
         let git = &checkout.git;
         git.run(&["reset", "--quiet", "--hard"])?;
-        worktree.copied = copy_ignored(&source.git, &worktree.root, &preparation.copy)?;
+        worktree.copied = copy_ignored(
+            &source.git,
+            &worktree.root,
+            &preparation.copy,
+            &self.store_files,
+        )?;
         note(&worktree)?;
         let mut ledger = Ledger::default();
         if !worktree.copied.is_empty() {
@@ -297,7 +304,12 @@ fn folder_in(root: &Path, inner: &Path) -> Result<PathBuf> {
         })
 }
 
-fn copy_ignored(source: &Git, root: &Path, patterns: &[String]) -> Result<Vec<String>> {
+fn copy_ignored(
+    source: &Git,
+    root: &Path,
+    patterns: &[String],
+    but_for: &[PathBuf],
+) -> Result<Vec<String>> {
     if patterns.is_empty() {
         return Ok(Vec::new());
     }
@@ -316,6 +328,7 @@ fn copy_ignored(source: &Git, root: &Path, patterns: &[String]) -> Result<Vec<St
         .names(&listing)?;
     let mut files = Vec::from_iter(listed.iter().map(names::shown));
     files.retain(|file| !file.ends_with('/') && root.join(file).symlink_metadata().is_err());
+    files.retain(|file| !but_for.contains(&source.folder.join(file)));
     if files.len() > MOST_COPIED {
         return Err(Error::Invalid(format!(
             "`copy` in {PROJECT_FILE} names over {MOST_COPIED} files; have `setup` make them"

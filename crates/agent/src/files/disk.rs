@@ -46,6 +46,11 @@ impl StoreFiles {
         )
     }
 
+    /// Where they are, or would be.
+    pub fn paths(&self) -> &[PathBuf] {
+        &self.0
+    }
+
     /// Whether this is one of them.
     pub fn has(&self, file: Identity) -> bool {
         self.0.iter().any(|own| identity(own) == Some(file))

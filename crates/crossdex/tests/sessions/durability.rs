@@ -1,5 +1,6 @@
 //! Nothing acknowledged is lost, and no command waits in silence.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use crossdex_testkit::{Postgres, Process, assert_has, eventually, json, refusal};
@@ -136,6 +137,41 @@ fn store_that_a_kill_left_with_a_hot_journal_opens() {
         );
     }
     rig.start().session("work");
+}
+
+/// A process loses its locks on a file when it closes that, however it had opened it. The kernel's list is the judge.
+#[test]
+#[ignore = "needs real programs"]
+fn store_in_a_sessions_folder_stays_locked_and_out_of_checkpoints() {
+    for ignored in [None, Some(""), Some("here.db*")] {
+        let Some(mut rig) = versions().first().map(Rig::new) else {
+            return;
+        };
+        if let Some(ignored) = ignored {
+            rig.scratch.write("project/.gitignore", ignored);
+            rig.scratch
+                .write("project/.crossdex.toml", "worktree.copy = ['*.db*']");
+            rig.commit();
+        }
+        rig.start_with(rig.serve_command().args(["--store", "here.db"]))
+            .session("work");
+        rig.turn("work", "apple");
+        rig.turn("work", "banana");
+        assert!(!rig.sessions(&["undo", "work"]).contains("here.db"));
+        if ignored.is_some() {
+            rig.sessions(&["new", "apart", "--worktree"]);
+            assert!(!rig.workspace_of("apart").join("here.db").exists());
+        }
+        assert_has(&rig.turn("work", "cherry"), &["remembers apple+cherry."]);
+
+        let locks = std::fs::read_to_string("/proc/locks").unwrap();
+        let host = format!(" {} ", rig.host.as_ref().unwrap().id());
+        for file in ["project/here.db", "project/here.db-shm"] {
+            let inode = format!(":{} ", rig.scratch.path(file).metadata().unwrap().ino());
+            let is_on_it = |lock: &str| lock.contains(&host) && lock.contains(&inode);
+            assert!(locks.lines().any(is_on_it), "{ignored:?} {file}: {locks}");
+        }
+    }
 }
 
 #[test]

@@ -24,6 +24,7 @@ impl Lifecycle {
         let order = WorktreeOrder {
             variables: self.node.variables.clone(),
             records: self.node.records.clone(),
+            store_files: self.node.store_files.paths().to_vec(),
             root: root.to_owned(),
             folder: session.workspace.clone(),
             parent: session.worktree.take(),

@@ -292,6 +292,7 @@ impl Node {
             session: session.clone(),
             variables: lent.as_deref().unwrap_or(&self.variables).clone(),
             records: self.records.clone(),
+            store_files: self.store_files.paths().to_vec(),
         }
     }
 

@@ -18,6 +18,6 @@ pub(crate) use self::checkout::{Checkout, Head, Operation, is_registered, top_of
 pub use self::disk::delete_folder;
 pub(crate) use self::disk::{Stamp, folder_for, lock, make_folder, open_folder, replace};
 pub(crate) use self::ignored::{Ledger, Maker, all_but_caches};
-pub(crate) use self::snapshot::{Files, Moment};
+pub(crate) use self::snapshot::{Files, HostsFiles, Moment};
 pub(crate) use self::submodules::{submodules, unpublished_submodules};
 pub(crate) use self::switch::{Repository, Switch, Switched};

@@ -28,8 +28,8 @@ pub(crate) struct Files {
     pub(super) notes: Notes,
     /// Where to look for untracked files.
     pub(super) scope: String,
-    /// The host's state folder, if that is in the checkout. No snapshot may hold its files, nor an undo change them.
-    state: Option<PathBuf>,
+    /// The host's own files and folders that are in the checkout. No snapshot may hold them, nor an undo change them.
+    hosts: Vec<PathBuf>,
     /// Ignored files that were copied into a worktree. They are never committed.
     pub(super) copied: BTreeSet<Name>,
     /// It is a job's worktree, where every new file is work.
@@ -37,6 +37,21 @@ pub(crate) struct Files {
     /// It is a manifest's workspace, where every new file is work too.
     is_the_hosts: bool,
     _lock: File,
+}
+
+/// Where the host keeps its own files.
+pub(crate) struct HostsFiles<'w> {
+    pub state: PathBuf,
+    pub store: &'w [PathBuf],
+}
+
+impl HostsFiles<'_> {
+    /// Those that are in this folder, by their paths from there.
+    pub fn within(&self, folder: &Path) -> Vec<PathBuf> {
+        let all = self.store.iter().chain([&self.state]);
+        all.filter_map(|path| Some(path.strip_prefix(folder).ok()?.to_owned()))
+            .collect()
+    }
 }
 
 /// When a look at the files is taken, which says whose a new untracked file is.
@@ -49,11 +64,11 @@ pub(crate) enum Moment {
 }
 
 impl Files {
-    /// Waits for any other use of the notes in `folder`. `state` is the host's state folder.
+    /// Waits for any other use of the notes in `folder`.
     pub fn open(
         checkout: Checkout,
         folder: PathBuf,
-        state: &Path,
+        hosts: &HostsFiles<'_>,
         workspace: &Path,
         worktree: Option<&Worktree>,
     ) -> Result<Self> {
@@ -67,13 +82,12 @@ impl Files {
             Some(inner) if is_a_home && worktree.is_none() && !inner.is_empty() => inner,
             _ => ".",
         };
-        let is_the_hosts = worktree.is_none() && root.starts_with(state);
-        let state = state.strip_prefix(root).ok().map(Path::to_owned);
+        let is_the_hosts = worktree.is_none() && root.starts_with(&hosts.state);
         let copied = worktree.iter().flat_map(|worktree| &worktree.copied);
         Ok(Self {
             notes: Notes::read(&folder),
             scope: scope.to_owned(),
-            state,
+            hosts: hosts.within(root),
             copied: copied.map(Name::from).collect(),
             is_a_worktree: worktree.is_some(),
             is_the_hosts,
@@ -139,9 +153,9 @@ impl Files {
             wanted.extend(self.notes.touched.iter().cloned());
         }
         let (mut changed, mut untracked) = self.list(&git)?;
-        if let Some(state) = &self.state {
-            changed.retain(|change| !Path::new(&change.name).starts_with(state));
-            untracked.retain(|name| !Path::new(name).starts_with(state));
+        for own in &self.hosts {
+            changed.retain(|change| !Path::new(&change.name).starts_with(own));
+            untracked.retain(|name| !Path::new(name).starts_with(own));
         }
         let mut found = Found::default();
         for change in changed {

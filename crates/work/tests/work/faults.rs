@@ -55,6 +55,7 @@ fn carry_out_any_order() {
     let work = Work {
         session,
         records,
+        store_files: Vec::new(),
         variables: std::env::vars_os().collect(),
     };
     let has_succeeded = match deed {

@@ -102,6 +102,7 @@ impl Rig {
             session,
             variables: self.variables.clone(),
             records: self.path("state/records"),
+            store_files: Vec::new(),
         }
     }
 
@@ -125,6 +126,7 @@ impl Rig {
         let order = WorktreeOrder {
             variables: self.variables.clone(),
             records: work.records.clone(),
+            store_files: Vec::new(),
             root,
             folder: parent
                 .map_or(&self.project, |(parent, _)| &parent.session.workspace)
