@@ -16,8 +16,8 @@ pub enum Error {
     /// It may work later: the disk is full, the agent did not start, the host is away.
     #[error("{0}")]
     Unavailable(String),
-    /// Somebody stopped the agent, and would not wait for it to start.
-    #[error("the agent was stopped as it started")]
+    /// Somebody would not wait for the agent to start, or for a check or a merge to end.
+    #[error("it was called off by a cancel, a new message or a stop")]
     CalledOff,
 }
 

@@ -5,8 +5,9 @@ use serde::{Deserialize, Serialize};
 use crate::event::{CUT_SHORT, OUTAGE};
 use crate::hint::hint;
 use crate::{
-    Activity, Body, Changes, Check, Event, Happening, Job, LimitKind, Review, SessionRecord, Stage,
-    State, Status, Time, Trouble, TurnEnding, TurnStatus, Verdict, failure_code, lenient,
+    Activity, Body, Changes, Check, Event, Happening, Job, LimitKind, LimitReached, Review,
+    SessionRecord, Stage, State, Status, Time, Trouble, TurnEnding, TurnStatus, Verdict,
+    failure_code, lenient,
 };
 
 /// The key of each input that the host sends for a job starts so.
@@ -18,6 +19,8 @@ pub struct Judgement {
     check: Option<Check>,
     job: Option<Job>,
     is_merged: bool,
+    #[serde(default)]
+    limit_reached: Option<LimitReached>,
 }
 
 impl SessionRecord {
@@ -300,11 +303,13 @@ impl SessionRecord {
             check: self.check.clone(),
             job: self.job.clone(),
             is_merged: self.is_merged,
+            limit_reached: self.limit_reached.clone(),
         }
     }
 
     /// Brings that back with the files. Only an unfinished turn counts if the job has been given another check since.
     pub fn restore(&mut self, earlier: Judgement) {
+        self.limit_reached = earlier.limit_reached;
         if let Some((job, then)) = self.job.as_mut().zip(earlier.job) {
             job.attempt = then.attempt;
             if job.plan != then.plan || !then.stage.has_ended() {

@@ -40,6 +40,7 @@ pub use merge::{Gate, Merging};
 pub use project::{PROJECT_FILE, job_of_project, not_trusted, openings_of_project};
 pub use removal::forget_worktree;
 pub use sandboxed::GitView;
+pub use set_up::EarlierPackages;
 pub use target::Occupant;
 pub use trial::Trial;
 pub use turns::TurnEnd;

@@ -231,9 +231,7 @@ impl Merger<'_, '_> {
             let switch = open.move_of_branch(self.worktree, work, &commit, "trying the merge");
             open.switch_or_refuse(&self.repository, &switch)?;
         }
-        let mut trial = open.hide_strangers(self.worktree, trial)?;
-        // The job's own changes may bear on it too, and this is the last look before the target moves.
-        trial.needs_a_set_up = true;
+        let trial = open.hide_strangers(self.worktree, trial)?;
         Ok(Try::OnTrial(Box::new(trial)))
     }
 

@@ -8,9 +8,10 @@ use std::fs::{self, File};
 use crossdex_session::{Error, Result, Worktree};
 use serde::{Deserialize, Serialize};
 
-use crate::files::{Aside, Ledger, Maker, Moment, Repository, Switch, Switched, replace};
+use crate::files::{
+    Aside, Ledger, Moment, Repository, Switch, Switched, has_packages, replace, strangers,
+};
 use crate::git::{RefMove, branch_ref, refused, unavailable};
-use crate::landing::target_of;
 use crate::names::{self, Name};
 use crate::work::{Open, Work};
 
@@ -25,8 +26,6 @@ pub struct Trial {
     pub warnings: Vec<String>,
     /// Says which ignored files the check does not see, if there are any.
     pub unseen: Option<String>,
-    /// What the set-up has made may not be what it would make of these files.
-    pub needs_a_set_up: bool,
     pub(crate) work: Work,
     /// `None` if nothing will be put back: in the user's own checkout, and in a worktree that is in no state for that.
     lock: Option<File>,
@@ -36,13 +35,15 @@ pub struct Trial {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct TrialNote {
     /// The commit that is being judged.
-    tried: String,
+    pub tried: String,
     /// The job's own commit. It differs if the target was merged in for the trial.
     own: String,
     /// Untracked files that were there before, and that no commit can hold.
     pub apart: Vec<String>,
     /// Ignored files, in the order in which they were taken out.
     pub aside: Vec<Aside>,
+    /// All have been moved, so any that are there now were made during the trial.
+    pub is_cleared: bool,
 }
 
 impl Work {
@@ -58,7 +59,6 @@ impl Work {
             tree: None,
             warnings: Vec::new(),
             unseen: None,
-            needs_a_set_up: false,
             work: self.clone(),
             lock: None,
         };
@@ -83,6 +83,7 @@ impl Work {
             own: saved.commit,
             apart: saved.snapshot.apart.keys().map(names::shown).collect(),
             aside: Vec::new(),
+            is_cleared: false,
         };
         let trial = open.note_trial(&note, &saved.snapshot.tree)?;
         open.hide_strangers(self.worktree()?, trial)
@@ -118,6 +119,7 @@ impl Open<'_> {
             own: own.to_owned(),
             apart: Vec::new(),
             aside: Vec::new(),
+            is_cleared: false,
         };
         self.note_trial(&note, tree)
     }
@@ -130,7 +132,6 @@ impl Open<'_> {
             tree: Some(tree.to_owned()),
             warnings: self.warnings.clone(),
             unseen: None,
-            needs_a_set_up: false,
             work: self.work.clone(),
             lock: Some(lock),
         })
@@ -142,27 +143,37 @@ impl Open<'_> {
         else {
             return Ok(trial);
         };
-        let strangers = ledger.strangers(&self.files.checkout)?;
-        if let Some(commit) = ledger.set_up_on {
-            trial.needs_a_set_up =
-                strangers.have_spoilt_the_set_up || commit != self.last_of_target(worktree)?;
+        let seal = self.work.session.confinement.seal();
+        // Nothing can have changed since the set-up, and it could not run again.
+        if seal.is_some_and(|seal| seal.is_read_only)
+            && ledger.set_up_on.as_ref() == Some(&note.tried)
+        {
+            return Ok(trial);
         }
-        if !strangers.names.is_empty() {
-            trial.unseen = Some(format!(
+        let strangers = self.strangers_but_packages(worktree)?.into_iter();
+        let (leavings, others): (Vec<_>, Vec<_>) =
+            strangers.partition(|name| ledger.is_a_leaving(&worktree.root, name));
+        let unseen = Vec::from_iter(others.iter().filter(|name| !ledger.set_up.contains(*name)));
+        trial.unseen = (!unseen.is_empty()).then(|| {
+            format!(
                 "git ignores these, so they are no part of the work, and the check did not see them as they were left: {}",
-                names::listed(&strangers.names)
-            ));
-            self.put_aside(worktree, &mut note, strangers.names)?;
+                names::listed(unseen)
+            )
+        });
+        for (names, gives_way) in [(others, false), (leavings, true)] {
+            let mut aside = Aside::of(names, self.files.folder())?;
+            aside.gives_way = gives_way;
+            self.put_aside(worktree, &mut note, aside)?;
         }
-        Ok(trial)
+        note.is_cleared = true;
+        self.write_note(&note).map(|()| trial)
     }
 
-    /// The last commit of its target that the worktree has.
-    pub(crate) fn last_of_target(&self, worktree: &Worktree) -> Result<String> {
-        let shared = self
-            .git
-            .shared_by(&target_of(&self.git, worktree)?, "HEAD")?;
-        Ok(shared.unwrap_or_default())
+    /// Only a set-up can install packages anew, so they stay in place until one runs.
+    fn strangers_but_packages(&self, worktree: &Worktree) -> Result<Vec<Name>> {
+        let mut names = strangers(&self.files.checkout, worktree)?;
+        names.retain(|name| !has_packages(&worktree.root.join(name)));
+        Ok(names)
     }
 
     /// Takes these out of the worktree until the trial ends.
@@ -170,10 +181,9 @@ impl Open<'_> {
         &self,
         worktree: &Worktree,
         note: &mut TrialNote,
-        names: Vec<Name>,
+        aside: Aside,
     ) -> Result<()> {
-        note.aside
-            .push(Aside::for_files(names, self.files.folder())?);
+        note.aside.push(aside);
         self.write_note(note)?;
         note.aside
             .last()
@@ -211,8 +221,10 @@ impl Open<'_> {
         let outcome = self.put_back(worktree, &note);
         // A refusal would come again each time, and must not lock the worktree for good.
         if !matches!(outcome, Err(Error::Unavailable(_))) {
-            // Without that entry, the next check only makes the files anew.
-            let _ = self.enter_what_the_check_made(&note);
+            if note.is_cleared {
+                // Without the entries, they only pass for the agent's.
+                let _ = self.enter_leavings(worktree);
+            }
             for aside in note.aside.iter().rev() {
                 self.warnings.extend(aside.put_back(worktree));
             }
@@ -221,12 +233,9 @@ impl Open<'_> {
         outcome
     }
 
-    fn enter_what_the_check_made(&self, note: &TrialNote) -> Result<()> {
-        let Some(mut ledger) = Ledger::read(self.files.folder()) else {
-            return Ok(());
-        };
-        let coming_back = note.aside.iter().flat_map(|aside| &aside.names);
-        ledger.enter(&self.files.checkout, Maker::Check, coming_back.collect())?;
+    fn enter_leavings(&self, worktree: &Worktree) -> Result<()> {
+        let mut ledger = Ledger::read(self.files.folder()).unwrap_or_default();
+        ledger.enter_leavings(&worktree.root, self.strangers_but_packages(worktree)?);
         ledger.write(self.files.folder())
     }
 

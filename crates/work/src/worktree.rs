@@ -1,15 +1,12 @@
 //! Making a session's worktree.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use crossdex_session::{Error, Result, SessionId, Variables, Worktree};
 
 use crate::branch::BRANCH_PREFIX;
 use crate::chain::{Chain, head_at};
-use crate::files::{
-    Checkout, Head, Ledger, Maker, Moment, Repository, copy_in, open_folder, submodules,
-};
+use crate::files::{Checkout, Head, Ledger, Moment, Repository, copy_in, open_folder, submodules};
 use crate::git::{Commit, Git, unavailable};
 use crate::keeping::drop_expired;
 use crate::landing::target_of;
@@ -100,11 +97,7 @@ impl WorktreeOrder {
             &self.store_files,
         )?;
         note(&worktree)?;
-        let mut ledger = Ledger::default();
-        if !worktree.copied.is_empty() {
-            ledger.enter(&checkout, Maker::Copy, BTreeSet::new())?;
-        }
-        ledger.write(&notes_on(&self.records, &worktree))?;
+        Ledger::default().write(&notes_on(&self.records, &worktree))?;
         let changed = if self.start.is_none() {
             source.uncommitted()?
         } else {

@@ -9,6 +9,7 @@ use indexmap::IndexMap;
 /// A shorter start of an id is more likely a slip, and `rm` cannot be undone.
 const SHORTEST_ID: usize = 4;
 const LOOKS_AT_ONCE: usize = 4;
+const NEWEST_MERGED: usize = 20;
 
 /// Lists all sessions that match, page by page.
 pub async fn all(sessions: &dyn Sessions, mut query: Query) -> Result<Vec<Session>> {
@@ -34,12 +35,23 @@ pub async fn find_each(sessions: &dyn Sessions, names: &[String]) -> Result<Vec<
     Ok(found.into_values().collect())
 }
 
-/// The same sessions after a look at the files of those that are not merged or archived.
+/// The same sessions after a look at the files of those that are not archived. They must come newest first.
+///
+/// A branch that is reset loses its last merges first, so older merged jobs get a look only if a newer one has changed.
 pub async fn looked_at(sessions: &dyn Sessions, all: Vec<Session>) -> Vec<Session> {
-    let look = async |session: Session| match session.is_merged || session.archived {
-        true => session,
-        false => sessions.looked_at(session).await,
-    };
+    let merged = all.iter().filter(|session| session.is_merged);
+    let newest = Vec::from_iter(merged.take(NEWEST_MERGED).cloned());
+    let newest = look_at(sessions, newest, true).await;
+    let has_a_change = newest.iter().any(|session| !session.is_merged);
+    look_at(sessions, all, has_a_change).await
+}
+
+async fn look_at(sessions: &dyn Sessions, all: Vec<Session>, with_merged: bool) -> Vec<Session> {
+    let look =
+        async |session: Session| match session.archived || (session.is_merged && !with_merged) {
+            true => session,
+            false => sessions.looked_at(session).await,
+        };
     futures_util::stream::iter(all)
         .map(look)
         .buffered(LOOKS_AT_ONCE)

@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use crossdex_agent::abilities_of;
-use crossdex_session::{Check, Confinement, Error, Happening, Limit, Result, SessionRecord, Tip};
+use crossdex_session::{Check, Error, Happening, Result, SessionRecord, Tip};
 use crossdex_work::{Trial, Work};
 use tokio::sync::mpsc;
 
-use super::output::CheckOutput;
+use super::confined::is_run_by_the_agent;
+use super::output::{CheckOutput, names_a_failure};
+use super::set_up::SetUp;
 use super::{Lifecycle, invalid};
-use crate::sessions::node::{blocking, detached};
+use crate::sessions::node::blocking;
 use crate::sessions::supervisor::Supervisor;
-use crate::workspace::exec::{Exec, MOST_SECONDS};
 
 const LONGEST_CHECK: usize = 4096;
 const WAITING_PIECES: usize = 16;
@@ -24,6 +24,7 @@ pub(super) struct Ran {
     pub gist: String,
     /// How the files that it saw differ from those that the agent has.
     notes: Vec<String>,
+    pub set_up: SetUp,
 }
 
 /// Refuses a command that is blank or too long.
@@ -39,7 +40,21 @@ pub(crate) fn check_is_a_check(command: &str) -> Result<()> {
 impl Ran {
     /// Why it counts against the work. `subject` says which check it was.
     pub fn reason(&self, subject: &str) -> String {
-        format!("{subject} failed with code {}", self.check.exit_code)
+        let code = self.check.exit_code;
+        match self.set_up {
+            SetUp::Failed { .. } => format!("`setup` failed with code {code} before {subject}"),
+            _ => format!("{subject} failed with code {code}"),
+        }
+    }
+
+    /// The line that says most: the last that names a failure, or else the last of all.
+    pub fn telling_line(&self) -> Option<String> {
+        if self.set_up.needs_hosts() {
+            return self.set_up.note();
+        }
+        let mut lines = self.check.output.trim_end().lines();
+        let line = lines.clone().rfind(|line| names_a_failure(line));
+        Some(format!("{:.200}", line.or(lines.next_back())?.trim()))
     }
 
     /// What the agent is told of it.
@@ -172,17 +187,19 @@ impl Lifecycle {
         let mut output = CheckOutput::new(supervisor.log.clone(), environment);
         output.begin(&command).await?;
         let (sender, pieces) = mpsc::channel(WAITING_PIECES);
-        let mut notes = Vec::new();
-        let running = async {
-            if trial.needs_a_set_up {
-                notes = self.set_up_on_trial(Some(supervisor), session).await?;
+        let mut set_up = SetUp::Absent;
+        let both = async {
+            set_up = self
+                .set_up_on_trial(Some(supervisor), session, &sender)
+                .await?;
+            if let SetUp::Failed { exit_code, .. } = set_up {
+                drop(sender);
+                return Ok(exit_code);
             }
-            tokio::join!(
-                self.run_confined(Some(supervisor), session, &command, sender),
-                output.take(pieces)
-            )
-            .0
+            let ended = self.run_confined(Some(supervisor), session, &command, sender);
+            Ok(ended.await?.exit_code)
         };
+        let running = async { tokio::join!(both, output.take(pieces)).0 };
         let exit_code = supervisor
             .unless_called_off(running)
             .await
@@ -194,7 +211,8 @@ impl Lifecycle {
         let tree = trial.tree.clone();
         let has_failed = exit_code.as_ref().is_ok_and(|code| *code != 0);
         let keeps_the_target = is_to_mend && has_failed;
-        notes.extend(trial.unseen.clone().filter(|_| has_failed));
+        let notes = set_up.note().into_iter().chain(trial.unseen.clone());
+        let notes = Vec::from_iter(notes.filter(|_| has_failed));
         let warnings = blocking(move || {
             if keeps_the_target {
                 trial.end_with_the_target()
@@ -213,52 +231,11 @@ impl Lifecycle {
             output,
             tree,
         };
-        Ok(Ran { check, gist, notes })
+        Ok(Ran {
+            check,
+            gist,
+            notes,
+            set_up,
+        })
     }
-
-    /// Runs a shell command with no more rights than the agent has, and gives its exit code.
-    /// It has an hour, or the session's time limit if that is shorter. Only a sealed session needs no supervisor for it.
-    pub(super) async fn run_confined(
-        &self,
-        supervisor: Option<&Arc<Supervisor>>,
-        session: &SessionRecord,
-        command: &str,
-        output: mpsc::Sender<Vec<u8>>,
-    ) -> Result<i64> {
-        let limits = self
-            .node
-            .limits
-            .get()
-            .in_force(session.default_limits(), session.limits);
-        let seconds = limits
-            .turn_seconds
-            .and_then(Limit::amount)
-            .map_or(MOST_SECONDS, |seconds| {
-                (seconds.ceil() as u64).min(MOST_SECONDS)
-            });
-        let mut exec = Exec::of_shell(command);
-        if let Some(supervisor) = supervisor.filter(|_| is_run_by_the_agent(session)) {
-            // Starting the agent must not be dropped halfway.
-            let supervisor = supervisor.clone();
-            let ran =
-                detached(async move { supervisor.run_in_its_sandbox(exec.argv, seconds).await })
-                    .await?;
-            let _ = output.send(ran.output.into_bytes()).await;
-            return Ok(ran.exit_code);
-        }
-        exec.timeout_seconds = Some(seconds);
-        exec.stdout = Some(output.clone());
-        exec.stderr = Some(output.clone());
-        let ran = self
-            .executor
-            .exec(exec, session, &session.workspace)
-            .await?;
-        let _ = output.send(ran.stderr.into_bytes()).await;
-        Ok(ran.exit_code.into())
-    }
-}
-
-/// Whether the only sandbox that the session has is its agent's own.
-fn is_run_by_the_agent(session: &SessionRecord) -> bool {
-    abilities_of(session).has_policies && session.confinement == Confinement::Veiled
 }

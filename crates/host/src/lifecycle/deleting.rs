@@ -107,7 +107,7 @@ impl Lifecycle {
         };
         let name = &session.name;
         let hint = hint(format!(
-            "use `crossdex sessions merge {name}`, or --force to delete that too"
+            "`crossdex sessions merge {name}` lands what can be merged, and --force deletes it all"
         ));
         Err(Error::Conflict(format!("{name} {doubt}{hint}")))
     }

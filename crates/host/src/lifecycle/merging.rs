@@ -81,14 +81,16 @@ impl Lifecycle {
             Landed::Red(ran) => {
                 let reason = ran.reason(ON_THE_MERGE);
                 supervisor.step(Happening::Broke(reason.clone())).await?;
-                let last = ran.check.output.trim_end().lines().next_back();
-                let last = last
-                    .map(|line| format!(" ({line:.200})"))
-                    .unwrap_or_default();
-                let hint = hint(format!(
-                    "`crossdex sessions logs {0}` has its output, and `crossdex sessions merge {0} --resolve` has the agent mend that",
-                    session.name
-                ));
+                let last = ran.telling_line();
+                let last = last.map(|line| format!(" ({line})")).unwrap_or_default();
+                let name = &session.name;
+                let mut advice = format!("`crossdex sessions logs {name}` has its output");
+                if !ran.set_up.needs_hosts() {
+                    advice += &format!(
+                        ", and `crossdex sessions merge {name} --resolve` has the agent mend that"
+                    );
+                }
+                let hint = hint(advice);
                 return Err(Error::Conflict(format!(
                     "nothing was merged: {reason}{last}{hint}"
                 )));
@@ -175,10 +177,6 @@ impl Lifecycle {
             .as_ref()
             .filter(|check| check.has_passed() && Some(&check.command) == command.as_ref());
         let mut passed = own.and_then(|check| check.tree.clone());
-        // Its own check may have relied on what the set-up made of earlier files.
-        if command.is_some() && self.set_up_of(session)?.is_some() {
-            passed = None;
-        }
         for _ in 0..MOST_CHECKS {
             let gate = match command {
                 Some(_) => Gate::Passed(passed.take()),

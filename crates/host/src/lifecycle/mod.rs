@@ -2,6 +2,7 @@
 
 mod checking;
 mod choices;
+mod confined;
 mod deleting;
 mod from_manifest;
 mod goal;

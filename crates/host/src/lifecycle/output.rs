@@ -145,15 +145,9 @@ impl CheckOutput {
 impl Lines {
     fn add(&mut self, line: String) {
         self.count += 1;
-        if self.telling.len() < LAST_LINES {
-            let lower = line.to_lowercase();
-            if SIGNS_OF_FAILURE.iter().any(|sign| lower.contains(sign))
-                && !lower.ends_with("ok")
-                && !lower.contains("passed")
-            {
-                self.telling
-                    .push((self.count, format!("{line:.LONGEST_LINE_TOLD$}")));
-            }
+        if self.telling.len() < LAST_LINES && names_a_failure(&line) {
+            self.telling
+                .push((self.count, format!("{line:.LONGEST_LINE_TOLD$}")));
         }
         self.last.push_back(line);
         self.last
@@ -179,6 +173,14 @@ impl Lines {
         // Indented, so that no line of it passes for an instruction of ours.
         lines.iter().map(|line| format!("| {line}\n")).collect()
     }
+}
+
+/// Whether a line of output seems to say what went wrong.
+pub(super) fn names_a_failure(line: &str) -> bool {
+    let lower = line.to_lowercase();
+    SIGNS_OF_FAILURE.iter().any(|sign| lower.contains(sign))
+        && !lower.ends_with("ok")
+        && !lower.contains("passed")
 }
 
 fn up_to_a_part(lines: impl Iterator<Item = String>) -> Vec<String> {

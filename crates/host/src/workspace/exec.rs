@@ -23,7 +23,7 @@ const LONGEST_OUTPUT: u64 = 8 << 20;
 const DEFAULT_SECONDS: u64 = 60;
 pub(crate) const MOST_SECONDS: u64 = 3600;
 /// As `timeout` has it.
-const TIMED_OUT: i32 = 124;
+pub(crate) const TIMED_OUT: i32 = 124;
 /// A process that the command left running may hold its pipes.
 const LAST_OUTPUT: Duration = Duration::from_millis(200);
 
@@ -122,6 +122,7 @@ impl Exec {
             Err(error) => {
                 return Ok(Executed {
                     exit_code: 127,
+                    was_refused: false,
                     stdout: String::new(),
                     stderr: format!(
                         "cannot start {}: {error}",
@@ -159,7 +160,8 @@ impl Exec {
                 TIMED_OUT
             }
         };
-        for refusal in keeper.iter().flat_map(|keeper| keeper.refusals.all()) {
+        let refusals = Vec::from_iter(keeper.iter().flat_map(|keeper| keeper.refusals.all()));
+        for refusal in &refusals {
             stderr.extend(format!("\ncrossdex: {refusal}").bytes());
         }
         let [stdout, stderr] = [stdout, stderr]
@@ -168,6 +170,7 @@ impl Exec {
             exit_code,
             stdout,
             stderr,
+            was_refused: !refusals.is_empty(),
         })
     }
 }
@@ -177,6 +180,9 @@ pub(crate) struct Executed {
     pub exit_code: i32,
     pub stdout: String,
     pub stderr: String,
+    /// Its seal has refused it a host.
+    #[serde(skip)]
+    pub was_refused: bool,
 }
 
 /// Ends a command and its children unless it is dismissed first. It is a process of its own that
@@ -290,6 +296,7 @@ impl Executor {
             exit_code,
             stdout,
             stderr,
+            ..
         } = executed
             .await
             .map_err(|error| rpc::Error::new(rpc::INVALID_REQUEST, error.to_string()))?;

@@ -8,24 +8,35 @@ use cap_std::fs::Dir;
 use crossdex_session::{Result, Worktree};
 use serde::{Deserialize, Serialize};
 
-use super::disk::{delete_folder, open_folder};
+use super::disk::{delete_folder, inside, open_folder};
 use crate::git::unavailable;
 use crate::names::{self, Name};
 
 /// Files that wait in a folder of the host's, each under its number in `names`. Each step may be done again after a kill.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Aside {
-    pub names: Vec<Name>,
+    names: Vec<Name>,
     folder: PathBuf,
+    /// They come back only where nothing has taken their places.
+    pub gives_way: bool,
 }
 
 impl Aside {
     /// Makes room for these among a worktree's notes. Nothing is moved yet.
-    pub fn for_files(names: Vec<Name>, notes: &Path) -> Result<Self> {
+    pub fn of(names: Vec<Name>, notes: &Path) -> Result<Self> {
         let folder = tempfile::TempDir::with_prefix_in("aside-", notes).map_err(unavailable)?;
         Ok(Self {
             names,
             folder: folder.keep(),
+            gives_way: false,
+        })
+    }
+
+    /// Where a path of the worktree is meanwhile, if it is among them or inside one.
+    pub fn place_of(&self, path: &Name) -> Option<PathBuf> {
+        self.names.iter().enumerate().find_map(|(number, name)| {
+            let inner = Path::new(path).strip_prefix(name).ok()?;
+            Some(self.folder.join(number.to_string()).join(inner))
         })
     }
 
@@ -55,7 +66,9 @@ impl Aside {
         let mut warnings = Vec::new();
         for (number, name) in self.names.iter().enumerate() {
             let waiting = self.folder.join(number.to_string());
+            let is_replaced = self.gives_way && inside(&worktree.root, name).is_some();
             if waiting.symlink_metadata().is_ok()
+                && !is_replaced
                 && let Err(error) = self.put_one_back(&worktree.root, number, Path::new(name))
             {
                 warnings.push(format!(

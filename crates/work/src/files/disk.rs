@@ -5,8 +5,11 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+
+use crate::git::unavailable;
 
 /// What is in a lock on git's index that is ours.
 const OUR_LOCK: &str = "crossdex";
@@ -57,6 +60,19 @@ pub(crate) fn make_folder(folder: &Path) -> io::Result<()> {
         .recursive(true)
         .mode(0o700)
         .create(folder)
+}
+
+/// Reads a value that [`write_note`] has written.
+pub(crate) fn read_note<T: DeserializeOwned>(file: &Path) -> Option<T> {
+    postcard::from_bytes(&fs::read(file).ok()?).ok()
+}
+
+/// Replaces a file among the host's notes with this value.
+pub(crate) fn write_note(file: &Path, value: &impl Serialize) -> crossdex_session::Result<()> {
+    let bytes = postcard::to_stdvec(value).map_err(unavailable)?;
+    make_folder(file.parent().unwrap_or(file))
+        .and_then(|()| replace(file, &bytes))
+        .map_err(unavailable)
 }
 
 /// Opens a folder so that no path in it can lead out of it.

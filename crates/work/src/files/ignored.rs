@@ -1,159 +1,106 @@
-//! A worktree's ignored files, and which of them a check may see.
-//!
-//! No merge takes them along. So a check may rely only on those that it would have in a new worktree too: what was
-//! copied in, and what the set-up or a check has made. Caches and installed packages are not looked into.
+//! A worktree's ignored files, which no merge takes along and so no check may rely on.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use crossdex_session::Result;
+use crossdex_session::{Result, Worktree};
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 use walkdir::WalkDir;
 
 use super::checkout::Checkout;
-use super::disk::{self, Stamp};
-use crate::git::unavailable;
+use super::disk;
 use crate::names::Name;
 
 const FILE: &str = "ignored";
 
-/// The ignored files of one worktree whose origin is known.
+/// Where one worktree's ignored files have come from.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Ledger {
-    /// The last commit of its target that the worktree had when its set-up ran. `None` if that never ran.
+    /// The commit on which its set-up has run, if it has.
     pub set_up_on: Option<String>,
-    known: BTreeMap<Name, Known>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Known {
-    maker: Maker,
-    /// `None` for a folder.
-    stamp: Option<Stamp>,
-}
-
-/// What first made a file.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub(crate) enum Maker {
-    Copy,
-    SetUp,
-    Check,
-}
-
-/// Ignored files that are new or changed, by somebody else's hand.
-#[derive(Default)]
-pub(crate) struct Strangers {
-    pub names: Vec<Name>,
-    /// Some of them take the place of what the set-up made.
-    pub have_spoilt_the_set_up: bool,
+    /// What that made.
+    pub set_up: BTreeSet<Name>,
+    /// What checks have left, each with a digest of its files' stamps.
+    left: BTreeMap<Name, [u8; 32]>,
 }
 
 impl Ledger {
     /// Reads the one in this folder. A worktree from a store of version 2 or earlier has none.
     pub fn read(folder: &Path) -> Option<Self> {
-        postcard::from_bytes(&fs::read(folder.join(FILE)).ok()?).ok()
+        disk::read_note(&folder.join(FILE))
     }
 
     /// Replaces the one in this folder.
     pub fn write(&self, folder: &Path) -> Result<()> {
-        let bytes = postcard::to_stdvec(self).map_err(unavailable)?;
-        disk::make_folder(folder)
-            .and_then(|()| disk::replace(&folder.join(FILE), &bytes))
-            .map_err(unavailable)
+        disk::write_note(&folder.join(FILE), self)
     }
 
-    /// Takes the ignored files as they are now for this maker's, but for these and what is in them.
-    pub fn enter(
-        &mut self,
-        checkout: &Checkout,
-        maker: Maker,
-        but_for: BTreeSet<&Name>,
-    ) -> Result<()> {
-        let root = checkout.root();
-        self.known.retain(|name, known| {
-            known.maker == Maker::SetUp || root.join(name).symlink_metadata().is_ok()
-        });
-        for top in tops(checkout)? {
-            for (name, stamp) in walk(root, &top) {
-                let is_left_out = |place: &Path| but_for.contains(&Name::from(place));
-                if !name.ancestors().any(is_left_out) {
-                    let known = self.known.entry(name.into());
-                    known.or_insert(Known { maker, stamp }).stamp = stamp;
-                }
-            }
+    /// Notes that a check has left these.
+    pub fn enter_leavings(&mut self, root: &Path, names: Vec<Name>) {
+        for name in names {
+            let digest = digest_of(&root.join(&name));
+            self.left.insert(name, digest);
         }
-        Ok(())
     }
 
-    /// Finds the files that are not as it has them.
-    pub fn strangers(&self, checkout: &Checkout) -> Result<Strangers> {
-        let mut strangers = Strangers::default();
-        for top in tops(checkout)? {
-            let mut is_of_the_set_up = false;
-            let mut found = Vec::new();
-            for (name, stamp) in walk(checkout.root(), &top) {
-                let known = self.known.get(name.as_os_str());
-                let was_set_up = known.is_some_and(|known| known.maker == Maker::SetUp);
-                is_of_the_set_up |= was_set_up;
-                if known.and_then(|known| known.stamp) != stamp {
-                    strangers.have_spoilt_the_set_up |= was_set_up;
-                    found.push(name);
-                }
-            }
-            // A tool copes better with no folder than with half of one.
-            if !is_of_the_set_up && !found.is_empty() {
-                found = vec![top];
-            }
-            strangers
-                .names
-                .extend(outermost(found).into_iter().map(Name::from));
-        }
-        Ok(strangers)
+    /// Whether this is as a check has left it.
+    pub fn is_a_leaving(&self, root: &Path, name: &Name) -> bool {
+        self.left
+            .get(name)
+            .is_some_and(|digest| *digest == digest_of(&root.join(name)))
     }
 }
 
-/// All that git ignores, but for caches: what a new set-up must not find.
-pub(crate) fn all_but_caches(checkout: &Checkout) -> Result<Vec<Name>> {
-    let mut all = tops(checkout)?;
-    all.retain(|name| !is_a_cache(&checkout.root().join(name)));
-    Ok(all.into_iter().map(Name::from).collect())
-}
-
-/// The ignored files and folders that are in no ignored folder.
-fn tops(checkout: &Checkout) -> Result<Vec<PathBuf>> {
+/// The ignored files and folders that a new worktree lacks before its set-up, but for caches. Changed and deleted copies are among them.
+pub(crate) fn strangers(checkout: &Checkout, worktree: &Worktree) -> Result<Vec<Name>> {
+    let root = checkout.root();
     let ignored = checkout.ignored(".")?;
-    let paths = ignored
-        .iter()
-        .map(|name| Path::new(name).components().collect());
-    Ok(outermost(paths.collect()))
-}
-
-fn outermost(mut paths: Vec<PathBuf>) -> Vec<PathBuf> {
+    let ignored = ignored.iter().map(Path::new);
+    let mut paths: Vec<PathBuf> = ignored
+        .chain(worktree.copied.iter().map(Path::new))
+        .map(|path| path.components().collect())
+        .collect();
     paths.sort();
     paths.dedup_by(|path, earlier| path.starts_with(earlier));
-    paths
+    let is_a_true_copy = |path: &Path| {
+        worktree.copied.iter().any(|file| Path::new(file) == path)
+            && have_same_bytes(&root.join(path), &worktree.repository.join(path))
+    };
+    paths.retain(|path| !is_a_cache(&root.join(path)) && !is_a_true_copy(path));
+    Ok(paths.into_iter().map(Name::from).collect())
 }
 
-/// All that is at this place, with each file's stamp. It follows no link.
-fn walk(root: &Path, top: &Path) -> impl Iterator<Item = (PathBuf, Option<Stamp>)> {
-    let entries = WalkDir::new(root.join(top)).follow_root_links(false);
-    let entries = entries.into_iter().filter_entry(|entry| {
-        let folder = entry.path();
-        !(entry.file_type().is_dir() && (is_a_cache(folder) || has_packages(folder)))
-    });
-    entries.flatten().filter_map(move |entry| {
-        let found = entry.metadata().ok()?;
-        let stamp = (!found.is_dir()).then(|| Stamp::of(&found));
-        Some((entry.path().strip_prefix(root).ok()?.to_owned(), stamp))
-    })
+/// Whether both are files, with the same bytes.
+pub(crate) fn have_same_bytes(one: &Path, other: &Path) -> bool {
+    let size = |file| Some(fs::metadata(file).ok().filter(fs::Metadata::is_file)?.len());
+    size(one).is_some() && size(one) == size(other) && fs::read(one).ok() == fs::read(other).ok()
 }
 
-fn is_a_cache(folder: &Path) -> bool {
+/// It is the same after a move, and follows no link.
+fn digest_of(place: &Path) -> [u8; 32] {
+    let mut hasher = Sha256::new();
+    let entries = WalkDir::new(place).follow_root_links(false);
+    for entry in entries.sort_by_file_name().into_iter().flatten() {
+        let stamp = entry.metadata().ok();
+        let stamp = stamp.map(|file| (file.ino(), file.len(), file.mtime(), file.mtime_nsec()));
+        hasher.update(format!("{:?} {stamp:?}", entry.path()));
+    }
+    hasher.finalize().into()
+}
+
+/// Whether a tool keeps this folder true to the files by itself.
+pub(super) fn is_a_cache(folder: &Path) -> bool {
     folder.ends_with("__pycache__")
         || (folder.join("CACHEDIR.TAG").exists() && !has_packages(folder))
 }
 
-fn has_packages(folder: &Path) -> bool {
-    folder.ends_with("node_modules") || folder.join("pyvenv.cfg").exists()
+/// Whether a package manager installs into this folder.
+pub(crate) fn has_packages(folder: &Path) -> bool {
+    let marks = ["pyvenv.cfg", "conda-meta", "composer", "modules.txt"];
+    folder.ends_with("node_modules")
+        || folder.ends_with("vendor/bundle")
+        || marks.iter().any(|mark| folder.join(mark).exists())
 }

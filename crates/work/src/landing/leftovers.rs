@@ -6,7 +6,7 @@ use std::fs;
 use crossdex_session::{Result, Worktree};
 
 use super::Landing;
-use crate::files::{Checkout, Files};
+use crate::files::{Checkout, Files, have_same_bytes};
 use crate::git::Git;
 use crate::messages::Kind;
 use crate::names::{self, Name};
@@ -37,9 +37,8 @@ pub(crate) fn changed_copies(worktree: &Worktree) -> Option<String> {
     let has_changed = |file: &&String| {
         let copy = worktree.root.join(file);
         let original = worktree.repository.join(file);
-        let size = |file| fs::metadata(file).map(|file| file.len()).ok();
         copy.symlink_metadata().is_ok_and(|copy| copy.is_file())
-            && (size(&copy) != size(&original) || fs::read(&copy).ok() != fs::read(&original).ok())
+            && !have_same_bytes(&copy, &original)
     };
     let changed: Vec<_> = worktree.copied.iter().filter(has_changed).collect();
     (!changed.is_empty()).then(|| {

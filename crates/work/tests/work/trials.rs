@@ -1,8 +1,12 @@
 //! What a check sees of a worktree's ignored files, and what is left of them afterwards.
 
+use std::path::Path;
+
+use crossdex_testkit::assert_has;
+use crossdex_work::EarlierPackages;
 use fastrand::Rng;
 
-use crate::rig::{Rig, disk};
+use crate::rig::{Disk, Rig, disk};
 
 const SET_UP: &str = "mkdir -p made/deep; echo set-up | tee made/a made/deep/a";
 const PLACES: [&str; 8] = [
@@ -56,11 +60,16 @@ fn a_check_sees_nothing_ignored_of_an_agents_and_loses_none_of_it() {
             let trial = job.begin_trial().unwrap();
             let seen = format!("{:?}", disk(root));
             assert!(!seen.contains("agent"), "seed {seed}: {seen}");
-            assert!(root.join(".env").symlink_metadata().is_ok());
+            // Git is the judge: all that is left of what it ignores is the user's own copy.
+            let ignored = "git ls-files --others --ignored --exclude-standard; cat .env";
+            assert_eq!(rig.sh_in(root, ignored), ".env\nuser", "seed {seed}");
             if random.bool() {
                 assert!(job.clear_for_set_up().unwrap());
                 rig.sh_in(root, &format!("test ! -e made; {SET_UP}"));
-                job.after_set_up(random.bool()).unwrap();
+                job.after_set_up().unwrap();
+                if random.bool() {
+                    job.fall_back_on_packages().unwrap();
+                }
             }
             rig.sh_in(root, &scribble(&mut random, "check"));
             // Dropping it is as a kill: whoever comes next ends it.
@@ -78,7 +87,7 @@ fn a_check_sees_nothing_ignored_of_an_agents_and_loses_none_of_it() {
 }
 
 #[test]
-fn packages_caches_and_what_a_check_made_stay_in_place() {
+fn packages_and_caches_stay_in_place_and_each_check_leaves_its_own_report() {
     let rig = rig();
     let job = rig.job("job");
     let root = &job.session.workspace;
@@ -86,14 +95,68 @@ fn packages_caches_and_what_a_check_made_stay_in_place() {
         &job,
         "mkdir node_modules target; touch node_modules/dep target/CACHEDIR.TAG",
     );
-    for _ in 0..2 {
-        let before = disk(root);
+    let before = disk(root);
+    for (script, left) in [
+        ("mkdir own; echo first > own/a", "first"),
+        ("mkdir own; echo second > own/a", "second"),
+        ("true", "second"),
+        ("mkdir own; echo third > own/a", "third"),
+    ] {
         let trial = job.begin_trial().unwrap();
-        assert_eq!((disk(root), &trial.unseen), (before, &None));
-        rig.sh_in(root, "mkdir -p own; echo built >> own/a");
+        assert_eq!((&disk(root), &trial.unseen), (&before, &None));
+        rig.sh_in(root, script);
         trial.end().unwrap();
+        assert_eq!(rig.sh_in(root, "cat own/a"), left);
     }
-    assert_eq!(rig.sh_in(root, "cat own/a"), "built\nbuilt");
+}
+
+#[test]
+fn earlier_packages_are_lent_only_as_the_set_up_would_install_them() {
+    let rig = rig();
+    let install = "mkdir -p node_modules/dep made/env; touch made/env/pyvenv.cfg made/built
+        echo code > node_modules/dep/main; chmod +x node_modules/dep/main; ln -s dep/main node_modules/link";
+    let local = r#"echo '{"dir_info": {}}' > made/env/direct_url.json"#;
+    for (number, (more, turn, objection)) in [
+        ("", "touch node_modules/dep/added src/more", None),
+        ("", "echo x >> node_modules/dep/main", Some("dep/main was")),
+        ("", "rm -r made", Some("pyvenv.cfg was")),
+        ("", "touch src/requirements-dev.txt", Some("requirements")),
+        (local, "true", Some("own code")),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let job = rig.job(&format!("job-{number}"));
+        let root = &job.session.workspace;
+        rig.sh_in(root, &format!("{install}\n{more}"));
+        job.note_set_up().unwrap();
+        let packages = |mut files: Disk| {
+            files.retain(|name, _| {
+                ["node_modules", "made"]
+                    .iter()
+                    .any(|top| Path::new(name).starts_with(top))
+            });
+            files
+        };
+        let mut installed = packages(disk(root));
+        installed.retain(|name, _| name != "made/built");
+        rig.turn(&job, turn);
+        let before = disk(root);
+
+        let trial = job.begin_trial().unwrap();
+        assert!(job.clear_for_set_up().unwrap());
+        rig.sh_in(root, "mkdir node_modules; touch node_modules/half");
+        match (job.fall_back_on_packages().unwrap(), objection) {
+            (EarlierPackages::Copied, None) => {
+                assert_eq!(packages(disk(root)), installed);
+                rig.sh_in(root, "echo check > node_modules/dep/main");
+            }
+            (EarlierPackages::Unfit(reason), Some(words)) => assert_has(&reason, &[words]),
+            (lent, _) => panic!("{turn}: {lent:?}"),
+        }
+        trial.end().unwrap();
+        assert_eq!(disk(root), before, "{turn}");
+    }
 }
 
 #[test]
@@ -105,8 +168,7 @@ fn a_link_that_a_check_leaves_leads_nothing_outside() {
     job.note_set_up().unwrap();
     rig.turn(&job, "echo agent > made/a");
     let trial = job.begin_trial().unwrap();
-    assert!(trial.needs_a_set_up);
-    rig.sh_in(root, "mkdir ../outside; rm -r made; ln -s ../outside made");
+    rig.sh_in(root, "mkdir ../outside; ln -s ../outside made");
     trial.end().unwrap();
     assert_eq!(rig.sh_in(root, "cat made/a"), "agent");
     assert_eq!(rig.sh_in(root, "ls ../outside"), "");

@@ -1,6 +1,6 @@
 //! Files that git ignores, and the set-up, as a check and a merge meet them. The judge is a new clone.
 
-use crossdex_testkit::{Finished, Process, assert_has};
+use crossdex_testkit::{Finished, Process, assert_has, programs};
 
 use super::Shop;
 
@@ -79,9 +79,64 @@ fn merged_files_are_judged_with_what_the_set_up_makes_of_them() {
     assert_has(&merged.stderr, &["stale: nothing was merged"]);
     assert_a_new_clone_passes(&shop);
 
-    job(&shop, "offline", "touch offline", &["--merge"]).succeeded();
-    assert_has(
-        &shop.rig.sessions(&["logs", "offline"]),
-        &["`setup` could not be run again"],
-    );
+    let broken = job(&shop, "broken", "touch offline", &["--merge"]);
+    assert_eq!(broken.code, Some(1));
+    assert_has(&broken.stderr, &["`setup` failed with code 1"]);
+}
+
+/// Only its first run gets an answer from the registry, and it has a submodule and a build.
+const WITH_A_REGISTRY: &str = r#"git -c protocol.file.allow=always submodule update --init
+mkdir -p node_modules local
+for package in $(cat requirements.txt); do
+    test -s node_modules/$package || curl -so /dev/null -w '%{http_code}' http://registry.test/ | grep -v 403 > node_modules/$package
+done
+cp src/* local/"#;
+
+#[test]
+#[ignore = "needs real programs"]
+fn a_set_up_that_lacks_its_registry_passes_nothing_stale() {
+    let Some((shop, _)) = open().zip(programs::system("curl")) else {
+        return;
+    };
+    let rig = &shop.rig;
+    for (file, text) in [
+        (".crossdex.toml", "worktree.setup = 'sh -e prepare'"),
+        ("prepare", WITH_A_REGISTRY),
+        ("requirements.txt", "old"),
+        ("src/main", ""),
+        ("uses-0", "node_modules/old local/main sub/check.sh\n"),
+    ] {
+        rig.scratch.write(&format!("project/{file}"), text);
+    }
+    rig.git(&[
+        "-c",
+        "protocol.file.allow=always",
+        "submodule",
+        "add",
+        "./",
+        "sub",
+    ]);
+    rig.commit();
+    for (name, script, cause) in [
+        ("renames", "mv src/main src/other", "code 6"),
+        ("breaks", "mv src lib", "`setup` failed"),
+        ("drops", ": > requirements.txt", "code 6"),
+        (
+            "swaps",
+            "echo new > requirements.txt",
+            "changes to requirements.txt",
+        ),
+        (
+            "patches",
+            "echo 1 >> node_modules/old",
+            "node_modules/old was changed",
+        ),
+    ] {
+        let failed = job(&shop, name, script, &["--merge"]);
+        assert_eq!(failed.code, Some(1), "{name}");
+        assert_has(&rig.sessions(&["logs", name]), &[cause]);
+    }
+    let script = "touch src/more node_modules/.cache; echo local/more > uses-1";
+    job(&shop, "good", script, &["--merge"]).succeeded();
+    rig.git(&["cat-file", "-e", "main:src/more"]);
 }

@@ -1,0 +1,136 @@
+//! The packages that a worktree's set-up has installed. A copy of them serves a later run that cannot fetch them again.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use cap_std::fs::Dir;
+use crossdex_session::Result;
+use serde::{Deserialize, Serialize};
+use walkdir::WalkDir;
+
+use super::disk::{self, Stamp};
+use super::ignored::{has_packages, is_a_cache};
+use crate::names::Name;
+
+const FILE: &str = "packages";
+/// The files that say what is to be installed, beside those with `requirements` in their paths and the ending `.lock`.
+const LISTS: [&str; 15] = [
+    "package.json",
+    "package-lock.json",
+    "npm-shrinkwrap.json",
+    "pnpm-lock.yaml",
+    "bun.lockb",
+    "pyproject.toml",
+    "setup.py",
+    "setup.cfg",
+    "Pipfile",
+    "constraints.txt",
+    "environment.yml",
+    "environment.yaml",
+    "composer.json",
+    "Gemfile",
+    "go.mod",
+];
+
+/// What was in a folder, each folder before what it holds. Only files and links have stamps.
+type Listing = Vec<(Name, Option<Stamp>)>;
+
+/// The folders with packages, as the set-up has left them.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Packages {
+    pub folders: BTreeMap<Name, Listing>,
+    /// Pip has installed a copy of a local folder, which no later edit reaches.
+    pub has_local_code: bool,
+}
+
+/// Whether a change to this file may call for other packages.
+pub(crate) fn lists_packages(file: &Path) -> bool {
+    let has_ending = |ending| file.extension().is_some_and(|own| own == ending);
+    LISTS.iter().any(|list| file.ends_with(list))
+        || has_ending("lock")
+        || (file.to_string_lossy().contains("requirements")
+            && (has_ending("txt") || has_ending("in")))
+}
+
+impl Packages {
+    /// Finds those in these places of a worktree.
+    pub fn find<'n>(root: &Path, places: impl IntoIterator<Item = &'n Name>) -> Self {
+        let mut packages = Self::default();
+        for place in places {
+            let entries = WalkDir::new(root.join(place)).follow_root_links(false);
+            let mut entries = entries.into_iter();
+            while let Some(Ok(entry)) = entries.next() {
+                if entry.file_type().is_dir() && has_packages(entry.path()) {
+                    packages.add(root, entry.path());
+                    entries.skip_current_dir();
+                }
+            }
+        }
+        packages
+    }
+
+    fn add(&mut self, root: &Path, folder: &Path) {
+        let inner = |path: &Path, top| Name::from(path.strip_prefix(top).unwrap_or(path));
+        let mut listing = Listing::new();
+        let entries = WalkDir::new(folder).min_depth(1).into_iter();
+        let entries =
+            entries.filter_entry(|entry| !(entry.file_type().is_dir() && is_a_cache(entry.path())));
+        for entry in entries.flatten() {
+            let path = entry.path();
+            self.has_local_code |= entry.file_type().is_file() && is_of_local_code(path);
+            let stamp = Stamp::at(path).filter(|_| !entry.file_type().is_dir());
+            listing.push((inner(path, folder), stamp));
+        }
+        self.folders.insert(inner(folder, root), listing);
+    }
+
+    /// Reads the list in this folder of notes.
+    pub fn read(notes: &Path) -> Self {
+        disk::read_note(&notes.join(FILE)).unwrap_or_default()
+    }
+
+    /// Replaces the list there.
+    pub fn write(&self, notes: &Path) -> Result<()> {
+        disk::write_note(&notes.join(FILE), self)
+    }
+
+    /// A file that is no longer as the set-up left it. `place_of` says where a folder is now.
+    pub fn changed_file(&self, place_of: impl Fn(&Name) -> PathBuf) -> Option<PathBuf> {
+        self.folders.iter().find_map(|(folder, listing)| {
+            let place = place_of(folder);
+            let has_changed = |(name, stamp): &&(Name, Option<Stamp>)| {
+                stamp.is_some() && Stamp::at(&place.join(name)) != *stamp
+            };
+            let (name, _) = listing.iter().find(has_changed)?;
+            Some(Path::new(folder).join(name))
+        })
+    }
+
+    /// Copies them into the worktree, without what was added to their folders since.
+    pub fn copy(&self, place_of: impl Fn(&Name) -> PathBuf, worktree: &Dir) -> io::Result<()> {
+        for (folder, listing) in &self.folders {
+            let from = disk::open_folder(&place_of(folder))?;
+            worktree.create_dir_all(folder)?;
+            let to = worktree.open_dir(folder)?;
+            for (name, stamp) in listing {
+                match (stamp, from.read_link_contents(name)) {
+                    (None, _) => to.create_dir_all(name)?,
+                    (_, Ok(target)) => to.symlink_contents(target, name)?,
+                    (_, Err(_)) => drop(from.copy(name, &to, name)?),
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Whether this is pip's record of a folder that it has installed, and not as editable.
+fn is_of_local_code(file: &Path) -> bool {
+    let read = || serde_json::from_slice::<serde_json::Value>(&fs::read(file).ok()?).ok();
+    file.ends_with("direct_url.json")
+        && read().is_some_and(|record| {
+            record["dir_info"].is_object() && record["dir_info"]["editable"] != true
+        })
+}
