@@ -220,8 +220,24 @@ fn a_redo_brings_back_the_verdict_of_the_same_files_alone() {
         shop.rig.sessions(&["undo", kind, "--redo"]);
         assert_eq!(shop.state(kind), state, "{kind}");
     }
+    shop.task("loop", "loop", "0", &["--max-steps", "3"]);
+    shop.rig.sessions(&["undo", "loop"]);
+    shop.rig.sessions(&["undo", "loop", "--redo"]);
+    assert_has(&shop.rig.sessions(&["list"]), &["step limit"]);
+
     shop.rig.sessions(&["undo", "pass"]);
     std::fs::write(shop.rig.workspace_of("pass").join("bad-by-hand"), "").unwrap();
     shop.rig.sessions(&["undo", "pass", "--redo"]);
     assert_eq!(shop.state("pass"), "unchecked");
+}
+
+#[test]
+#[ignore = "needs real programs"]
+fn the_list_sees_that_a_reset_has_dropped_a_merge() {
+    let Some(shop) = Shop::open("") else { return };
+    shop.task("pass", "job", "0", &["--merge"]).succeeded();
+    let state = || shop.rig.json(&["list"])[0]["state"].clone();
+    assert_eq!(state(), "merged");
+    shop.rig.git(&["reset", "--quiet", "--hard", "HEAD~"]);
+    assert_eq!(state(), "unchecked");
 }
