@@ -88,7 +88,11 @@ impl SessionRecord {
                 .first()
                 .map(|first| format!("it comes after {}", first.name)),
             (State::Unchecked, _) => Some(format!(
-                "the files that it has now have not been judged{}",
+                "{}{}",
+                match self.verdict() {
+                    Some(_) => "its target or its turns have changed since the verdict",
+                    None => "the files that it has now have not been judged",
+                },
                 hint(format!(
                     "`crossdex sessions check {}` judges them",
                     self.name
@@ -124,6 +128,10 @@ impl SessionRecord {
             (
                 changes.is_some_and(|changes| !changes.tests.is_empty()),
                 ", changed tests",
+            ),
+            (
+                self.verdict().is_some_and(|check| check.lacked_set_up),
+                ", setup not rerun",
             ),
             (!self.running_commands.is_empty(), ", commands running"),
             (!self.queued.is_empty(), ", messages queued"),

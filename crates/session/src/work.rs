@@ -275,6 +275,9 @@ pub struct Check {
     /// The files that it judged, if they are in git.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tree: Option<String>,
+    /// The project's set-up could not run before it, so it had the packages of an earlier run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub lacked_set_up: bool,
 }
 
 impl Check {

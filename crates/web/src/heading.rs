@@ -100,6 +100,11 @@ pub(crate) fn findings(session: &Session) -> Vec<Markup> {
             "waiting",
             "changed tests",
         ),
+        (
+            session.verdict().is_some_and(|check| check.lacked_set_up),
+            "waiting",
+            "setup not rerun",
+        ),
         (has_conflicts, "bad", "conflicts"),
     ];
     let found = all.into_iter().filter(|(applies, ..)| *applies);

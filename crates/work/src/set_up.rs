@@ -6,10 +6,12 @@ use std::path::Path;
 
 use crossdex_session::{Result, Worktree};
 
-use crate::files::{Aside, Ledger, Packages, lists_packages, open_folder, strangers};
+use crate::files::{
+    Aside, Ledger, Moment, Packages, is_plain_text, lists_packages, open_folder, strangers,
+};
 use crate::git::unavailable;
 use crate::names::{self, Name};
-use crate::project::Preparation;
+use crate::project::{PROJECT_FILE, Preparation};
 use crate::trial::{Trial, TrialNote};
 use crate::work::{Open, Work};
 
@@ -51,28 +53,50 @@ impl Work {
         Ok(true)
     }
 
-    /// Follows a set-up within a trial.
+    /// Follows a set-up on the files that are on trial. New files that it has made are no part of the work.
     pub fn after_set_up(&self) -> Result<()> {
         let mut open = self.open()?;
         let apart = open.read_note().map(|note| note.apart);
         open.files.overlook_untracked(&apart.unwrap_or_default())
     }
 
-    /// Deletes what a set-up within a trial has left half made, and gives the worktree a copy of the earlier packages.
-    pub fn fall_back_on_packages(&self) -> Result<EarlierPackages> {
+    /// Deletes the ignored files that a set-up within a trial has made.
+    pub fn drop_half_made(&self) -> Result<()> {
         let open = self.open()?;
-        let Some(note) = open.read_note() else {
-            return Ok(EarlierPackages::Absent);
-        };
+        if !open.read_note().is_some_and(|note| note.is_cleared) {
+            return Ok(());
+        }
         let worktree = self.worktree()?;
         let half_made = strangers(&open.files.checkout, worktree)?;
         let half_made = Aside::of(half_made, open.files.folder())?;
         let taken = half_made.take(worktree);
         half_made.discard();
-        taken?;
+        taken
+    }
 
+    /// Within a trial, gives the worktree the files on which its set-up has worked.
+    pub fn show_first_files(&self) -> Result<()> {
+        let mut open = self.open()?;
+        let first = Ledger::read(open.files.folder()).and_then(|ledger| ledger.set_up_on);
+        first.map_or(Ok(()), |commit| open.show(self.worktree()?, &commit))
+    }
+
+    /// Gives it those that are on trial again.
+    pub fn show_tried_files(&self) -> Result<()> {
+        let mut open = self.open()?;
+        let tried = open.read_note().map(|note| note.tried);
+        tried.map_or(Ok(()), |commit| open.show(self.worktree()?, &commit))
+    }
+
+    /// Within a trial, gives the worktree a copy of the packages of its set-up's first run.
+    pub fn lend_packages(&self) -> Result<EarlierPackages> {
+        let open = self.open()?;
+        let Some(note) = open.read_note() else {
+            return Ok(EarlierPackages::Absent);
+        };
+        let worktree = self.worktree()?;
         let packages = Packages::read(open.files.folder());
-        if packages.folders.is_empty() {
+        if packages.places.is_empty() {
             return Ok(EarlierPackages::Absent);
         }
         let place_of = |folder: &Name| {
@@ -121,15 +145,43 @@ impl Open<'_> {
         ledger.write(self.files.folder())
     }
 
+    /// Changes the files to this commit's, and leaves the branch where it is.
+    fn show(&mut self, worktree: &Worktree, commit: &str) -> Result<()> {
+        let now = self.files.look(Moment::BetweenTurns)?.tree;
+        let tree = self.git.tree_of(commit)?;
+        let repository = self.lock_repository()?;
+        let switch = self.change_of_files(worktree, &now, &tree, "trying the set-up");
+        self.switch_or_refuse(&repository, &switch)
+    }
+
     /// The lists of packages that are not as the set-up had them.
     fn changed_lists(&self, note: &TrialNote) -> Result<Vec<Name>> {
         let set_up_on = Ledger::read(self.files.folder()).and_then(|ledger| ledger.set_up_on);
         let changes = self
             .git
             .changes(set_up_on.as_ref().unwrap_or(&note.tried), &note.tried)?;
+        let is_a_list = |name: &Name| {
+            lists_packages(Path::new(name)) || self.is_named_by_a_list(name, &note.tried)
+        };
         let names = changes.into_iter().map(|change| change.name);
-        Ok(names
-            .filter(|name| lists_packages(Path::new(name)))
-            .collect())
+        Ok(names.filter(is_a_list).collect())
+    }
+
+    /// Whether this is a text file that a Python project, or the set-up's command, may take its packages from.
+    fn is_named_by_a_list(&self, name: &Name, commit: &str) -> bool {
+        let path = Path::new(name);
+        let Some(file) = path.file_name().filter(|_| is_plain_text(path)) else {
+            return false;
+        };
+        let file = file.to_string_lossy();
+        let lists = [
+            "*pyproject.toml",
+            "*setup.*",
+            "*requirements*",
+            PROJECT_FILE,
+        ];
+        let search = ["grep", "--quiet", "-F", "-e", &file, commit, "--"];
+        let git = self.git.clone().with("GIT_LITERAL_PATHSPECS", "0");
+        git.run(&[&search[..], &lists].concat()).is_ok()
     }
 }

@@ -251,16 +251,8 @@ impl Open<'_> {
             let kept = self.commit_aside(&head, &now)?;
             let changes = self.git.changes(&head.tree, &now)?;
             let files = names::listed(changes.iter().map(|change| &change.name));
-            let switch = Switch {
-                branch: None,
-                moves: Vec::new(),
-                ..self.move_of_branch(
-                    worktree,
-                    &now,
-                    &head.tree,
-                    "taking back what a check changed",
-                )
-            };
+            let deed = "taking back what a check changed";
+            let switch = self.change_of_files(worktree, &now, &head.tree, deed);
             self.switch_or_refuse(&repository, &switch)?;
             self.warnings.push(format!(
                 "what the check left is taken away again: {files}. `git cherry-pick -n {kept:.12}` in the worktree redoes that"
@@ -277,6 +269,21 @@ impl Open<'_> {
         }
         // What is left is too large for a commit, or only the target ignores it.
         self.files.overlook_untracked(&note.apart)
+    }
+
+    /// The switch that takes only the worktree's files from one tree to another.
+    pub(crate) fn change_of_files(
+        &self,
+        worktree: &Worktree,
+        from: &str,
+        to: &str,
+        deed: &str,
+    ) -> Switch {
+        Switch {
+            branch: None,
+            moves: Vec::new(),
+            ..self.move_of_branch(worktree, from, to, deed)
+        }
     }
 
     /// The switch that takes the worktree and its branch from one commit to another.

@@ -518,7 +518,7 @@ components:
           type: object
           properties: { kind: { enum: [session_cost, turn_cost, daily_cost, token_daily_cost, turn_time, turn_steps, repeats] }, message: *text }
         worktree: { type: object, properties: { repository: *text, root: *text, branch: *text, base: *text, target: { type: [string, "null"] } } }
-        check: { type: object, properties: { command: *text, exit_code: { type: integer }, output: *text, tree: *text } }
+        check: { type: object, properties: { command: *text, exit_code: { type: integer }, output: *text, tree: *text, lacked_set_up: { type: boolean } } }
         checkpoint_warnings: { type: array, items: *text, description: "What the checkpoint of its last turn lacks, or why there is none" }
         state: { enum: [idle, paused, running, needs_approval, damaged, failed, interrupted, limit, queued, waiting, checking, reviewing, merging, unchecked, done, merged] }
         is_merged: { type: boolean, description: Its target has all its work }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crossdex_session::{Check, Error, Happening, Result, SessionRecord, Tip};
-use crossdex_work::{Trial, Work};
+use crossdex_work::{Trial, Work, job_of_project};
 use tokio::sync::mpsc;
 
 use super::confined::is_run_by_the_agent;
@@ -70,7 +70,7 @@ impl Ran {
 }
 
 impl Lifecycle {
-    /// Runs a check at the user's word: this command, or else the job's own. A job keeps the command.
+    /// Runs a check at the user's word: this command, or else the job's own or the project's. A job keeps the command.
     pub async fn check(
         &self,
         supervisor: &Arc<Supervisor>,
@@ -78,7 +78,7 @@ impl Lifecycle {
     ) -> Result<Check> {
         let _deed = supervisor.begin_deed("checking").await?;
         let session = supervisor.session().await?;
-        let Some(command) = command.or(session.standing_check().map(str::to_owned)) else {
+        let Some(command) = self.check_for(&session, command.as_deref())? else {
             return invalid(format!("{} has no check; give a command", session.name));
         };
         check_is_a_check(&command)?;
@@ -104,6 +104,21 @@ impl Lifecycle {
                 .await
                 .and(Err(error)),
         }
+    }
+
+    /// The command that judges its files: the one asked for, the job's own, or the project's.
+    pub(super) fn check_for(
+        &self,
+        session: &SessionRecord,
+        asked: Option<&str>,
+    ) -> Result<Option<String>> {
+        let own = asked.or(session.standing_check());
+        let own = own.or(session.check.as_ref().map(|check| check.command.as_str()));
+        if own.is_some() {
+            return Ok(own.map(str::to_owned));
+        }
+        let (project, defaults) = job_of_project(session.project())?;
+        Ok(defaults.check.filter(|_| (self.is_trusted)(project)))
     }
 
     /// Does the stage `checking`: it sums up the job's changes, and runs its check if it has one.
@@ -196,8 +211,8 @@ impl Lifecycle {
                 drop(sender);
                 return Ok(exit_code);
             }
-            let ended = self.run_confined(Some(supervisor), session, &command, sender);
-            Ok(ended.await?.exit_code)
+            self.run_confined(Some(supervisor), session, &command, sender)
+                .await
         };
         let running = async { tokio::join!(both, output.take(pieces)).0 };
         let exit_code = supervisor
@@ -230,6 +245,7 @@ impl Lifecycle {
             exit_code,
             output,
             tree,
+            lacked_set_up: matches!(set_up, SetUp::HeldBack { .. }),
         };
         Ok(Ran {
             check,

@@ -11,15 +11,8 @@ use crate::sessions::node::detached;
 use crate::sessions::supervisor::Supervisor;
 use crate::workspace::exec::{Exec, MOST_SECONDS};
 
-/// How a confined command has ended.
-pub(super) struct Ended {
-    pub exit_code: i64,
-    /// It was kept from a host, or may have been.
-    pub was_refused: bool,
-}
-
 impl Lifecycle {
-    /// Runs a shell command with no more rights than the agent has.
+    /// Runs a shell command with no more rights than the agent has, and gives its exit code.
     /// It has an hour, or the session's time limit if that is shorter. Only a sealed session needs no supervisor for it.
     pub(super) async fn run_confined(
         &self,
@@ -27,7 +20,7 @@ impl Lifecycle {
         session: &SessionRecord,
         command: &str,
         output: mpsc::Sender<Vec<u8>>,
-    ) -> Result<Ended> {
+    ) -> Result<i64> {
         let limits = self
             .node
             .limits
@@ -47,10 +40,7 @@ impl Lifecycle {
                 detached(async move { supervisor.run_in_its_sandbox(exec.argv, seconds).await })
                     .await?;
             let _ = output.send(ran.output.into_bytes()).await;
-            return Ok(Ended {
-                exit_code: ran.exit_code,
-                was_refused: true,
-            });
+            return Ok(ran.exit_code);
         }
         exec.timeout_seconds = Some(seconds);
         exec.stdout = Some(output.clone());
@@ -60,10 +50,7 @@ impl Lifecycle {
             .exec(exec, session, &session.workspace)
             .await?;
         let _ = output.send(ran.stderr.into_bytes()).await;
-        Ok(Ended {
-            exit_code: ran.exit_code.into(),
-            was_refused: ran.was_refused,
-        })
+        Ok(ran.exit_code.into())
     }
 }
 

@@ -8,7 +8,7 @@ use crossdex_session::{
     Error, Happening, Input, Merge, MergeOutcome, Merged, Result, SessionId, SessionRecord, Tip,
     hint,
 };
-use crossdex_work::{Gate, Merging, Occupant, job_of_project};
+use crossdex_work::{Gate, Merging, Occupant};
 use sha2::{Digest, Sha256};
 
 use super::Lifecycle;
@@ -168,7 +168,10 @@ impl Lifecycle {
         session: &SessionRecord,
         asked: &Merge,
     ) -> Result<Landed> {
-        let command = self.check_for(session, asked)?;
+        let command = match asked.force {
+            true => None,
+            false => self.check_for(session, asked.check.as_deref())?,
+        };
         let _turn = supervisor
             .unless_called_off(self.merging.lock(queue_of(session, asked)))
             .await?;
@@ -245,20 +248,6 @@ impl Lifecycle {
                     .await?;
             }
         }
-    }
-
-    /// The command that judges the merged tree: the one asked for, the job's own, or the project's.
-    fn check_for(&self, session: &SessionRecord, asked: &Merge) -> Result<Option<String>> {
-        if asked.force {
-            return Ok(None);
-        }
-        let own = asked.check.as_deref().or(session.standing_check());
-        let own = own.or(session.check.as_ref().map(|check| check.command.as_str()));
-        if own.is_some() {
-            return Ok(own.map(str::to_owned));
-        }
-        let (project, defaults) = job_of_project(session.project())?;
-        Ok(defaults.check.filter(|_| (self.is_trusted)(project)))
     }
 }
 

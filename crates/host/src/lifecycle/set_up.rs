@@ -9,7 +9,7 @@ use crossdex_session::{Result, SessionRecord, Status};
 use crossdex_work::{EarlierPackages, PROJECT_FILE, Work};
 use tokio::sync::mpsc;
 
-use super::confined::Ended;
+use super::confined::is_run_by_the_agent;
 use super::{Lifecycle, invalid};
 use crate::sessions::node::blocking;
 use crate::sessions::supervisor::Supervisor;
@@ -19,19 +19,10 @@ use crate::workspace::exec::{Exec, TIMED_OUT};
 const LINES_OF_A_FAILURE: usize = 6;
 const LONGEST_LINE: usize = 200;
 const BYTES_OF_A_FAILURE: usize = 16 << 10;
-/// What programs say when a seal holds them back, and its proxy hears nothing of that.
-const SIGNS_OF_A_SEAL: [&str; 8] = [
-    "Read-only file system",
-    "Network is unreachable",
-    "Connection refused",
-    "Could not resolve",
-    "name resolution",
-    "UnknownHostException",
-    "EAI_AGAIN",
-    "ENOTFOUND",
-];
-/// `git submodule update` writes to the git folder even when it has nothing to do, and that is read-only by now.
-const SKIP_CURRENT_SUBMODULES: &str = r#"
+/// What a later run begins with. Pip would try a refused host for seconds. `git submodule update` writes to the git
+/// folder even when it has nothing to do, and that is read-only by now.
+const PRELUDE: &str = r#"
+export PIP_RETRIES="${PIP_RETRIES:-1}"
 if [ -f .gitmodules ] && ! git submodule status 2>&1 | grep -qv '^ '; then
     export GIT_CONFIG_PARAMETERS="$(git config -f .gitmodules --name-only --get-regexp '[.]path$' |
         sed "/'/d; s/.*/'&'/; s/path'$/update=none'/" | tr '\n' ' ')$GIT_CONFIG_PARAMETERS"
@@ -43,7 +34,7 @@ pub(super) enum SetUp {
     /// There is none to run.
     Absent,
     Worked,
-    /// The seal has kept it from finishing. Of all that it makes, the worktree has only the earlier packages.
+    /// With the job's rights it fails on its user's own files too. Of all that it makes, the worktree has only the earlier packages.
     HeldBack {
         output: String,
     },
@@ -54,12 +45,27 @@ pub(super) enum SetUp {
     },
 }
 
+/// What a later run finds of the first.
+#[derive(Clone, Copy, PartialEq)]
+enum Start {
+    Nothing,
+    Packages,
+}
+
+impl Start {
+    fn success(self) -> &'static str {
+        match self {
+            Self::Nothing => "crossdex: `setup` is done",
+            Self::Packages => "crossdex: `setup` is done, with the packages of its first run",
+        }
+    }
+}
+
 /// One run of the set-up that has not worked.
 struct Failure {
     exit_code: i64,
     /// The end of it.
     output: String,
-    is_the_seals: bool,
 }
 
 impl SetUp {
@@ -71,14 +77,14 @@ impl SetUp {
                 last_words(output)
             )),
             Self::Failed { unfit, .. } => Some(format!(
-                "`setup` needs a registry that the job may not reach, and the packages of its first run will not do, since {}. Add the registry to `hosts` under [sandbox]",
+                "`setup` cannot run anew with the job's rights, and the packages of its first run will not do, since {}. If it needs a registry, add that to `hosts` under [sandbox]",
                 unfit.as_ref()?
             )),
             Self::Absent | Self::Worked => None,
         }
     }
 
-    /// Whether it has failed for lack of the network.
+    /// Whether it has failed for lack of rights, which its agent cannot mend.
     pub fn needs_hosts(&self) -> bool {
         matches!(self, Self::Failed { unfit: Some(_), .. })
     }
@@ -175,70 +181,103 @@ impl Lifecycle {
         }
         let say = async |text: &str| drop(said.send(format!("{text}\n").into_bytes()).await);
         say(&format!("crossdex: `setup` runs first: {command}")).await;
-        let mut has_had_packages = false;
-        let set_up = loop {
-            let Some(failure) = self.run_set_up(supervisor, session, &command).await? else {
-                break SetUp::Worked;
-            };
-            let unfit = if failure.is_the_seals {
-                let fall_back = Work::fall_back_on_packages;
-                match self.node.on_work(session, fall_back).await? {
-                    EarlierPackages::Unfit(reason) => Some(reason),
-                    EarlierPackages::Copied if !has_had_packages => {
-                        has_had_packages = true;
-                        continue;
-                    }
-                    EarlierPackages::Copied | EarlierPackages::Absent => {
-                        let output = failure.output;
-                        break SetUp::HeldBack { output };
-                    }
+        let mut failure = None;
+        for start in [Start::Nothing, Start::Packages] {
+            match self.make_ready(session, start).await? {
+                EarlierPackages::Absent if start == Start::Packages => break,
+                EarlierPackages::Unfit(reason) => {
+                    return Ok(failed(failure, Some(reason), said).await);
                 }
-            } else {
-                None
+                EarlierPackages::Absent | EarlierPackages::Copied => {}
+            }
+            failure = self.run_set_up(supervisor, session, &command).await?;
+            self.node.on_work(session, Work::after_set_up).await?;
+            let Some(Failure { exit_code, .. }) = failure else {
+                say(start.success()).await;
+                return Ok(SetUp::Worked);
             };
-            say(failure.output.trim_end()).await;
-            let exit_code = failure.exit_code;
-            return Ok(SetUp::Failed { exit_code, unfit });
-        };
-        say(match set_up {
-            SetUp::Worked if has_had_packages => "crossdex: `setup` is done, with the packages of its first run",
-            SetUp::Worked => "crossdex: `setup` is done",
-            _ => "crossdex: `setup` needs more than the job may do, so the check has only the packages of its first run",
-        })
-        .await;
-        Ok(set_up)
+            if exit_code == i64::from(TIMED_OUT)
+                || self
+                    .works_without_the_job(supervisor, session, &command, start)
+                    .await?
+            {
+                return Ok(failed(failure, None, said).await);
+            }
+        }
+        self.make_ready(session, Start::Packages).await?;
+        say("crossdex: `setup` needs more rights than the job has, so the check gets only the packages of its first run").await;
+        let output = failure.map(|failure| failure.output).unwrap_or_default();
+        Ok(SetUp::HeldBack { output })
     }
 
-    /// Runs it once, at the worktree's top.
+    async fn make_ready(&self, session: &SessionRecord, start: Start) -> Result<EarlierPackages> {
+        let prepare = move |work: &Work| {
+            work.drop_half_made()?;
+            match start {
+                Start::Nothing => Ok(EarlierPackages::Absent),
+                Start::Packages => work.lend_packages(),
+            }
+        };
+        self.node.on_work(session, prepare).await
+    }
+
+    /// Runs it in the same way on the files of its first run. That tells a fault of the work from a lack of rights.
+    async fn works_without_the_job(
+        &self,
+        supervisor: Option<&Arc<Supervisor>>,
+        session: &SessionRecord,
+        command: &str,
+        start: Start,
+    ) -> Result<bool> {
+        self.make_ready(session, start).await?;
+        self.node.on_work(session, Work::show_first_files).await?;
+        let failure = self.run_set_up(supervisor, session, command).await?;
+        self.node.on_work(session, Work::drop_half_made).await?;
+        self.node.on_work(session, Work::show_tried_files).await?;
+        Ok(failure.is_none())
+    }
+
+    /// Runs it once, at the worktree's top. In a seal it can write all of the worktree, as it could the first time.
     async fn run_set_up(
         &self,
         supervisor: Option<&Arc<Supervisor>>,
         session: &SessionRecord,
         command: &str,
     ) -> Result<Option<Failure>> {
-        let top = session.worktree.as_ref().map(|worktree| &worktree.root);
-        let inner = top.and_then(|top| session.workspace.strip_prefix(top).ok());
-        let up = "/..".repeat(inner.map_or(0, |inner| inner.iter().count()));
-        let script = format!("cd .{up} || exit{SKIP_CURRENT_SUBMODULES}{command}");
+        let mut at_the_top = session.clone();
+        if let Some(worktree) = &session.worktree {
+            at_the_top.workspace.clone_from(&worktree.root);
+        }
+        let depth = match is_run_by_the_agent(session) {
+            true => session.workspace.iter().count() - at_the_top.workspace.iter().count(),
+            false => 0,
+        };
+        let script = format!("cd .{} || exit{PRELUDE}{command}", "/..".repeat(depth));
         let (sender, pieces) = mpsc::channel(1);
-        let (ended, output) = tokio::join!(
-            self.run_confined(supervisor, session, &script, sender),
+        let (exit_code, output) = tokio::join!(
+            self.run_confined(supervisor, &at_the_top, &script, sender),
             end_of(pieces)
         );
-        let Ended {
-            exit_code,
-            was_refused,
-        } = ended?;
-        self.node.on_work(session, Work::after_set_up).await?;
-        let has_a_sign =
-            session.is_sealed() && SIGNS_OF_A_SEAL.iter().any(|sign| output.contains(sign));
+        let exit_code = exit_code?;
         let environment = self.node.environment_of(session.session_id).await?;
         Ok((exit_code != 0).then(|| Failure {
             exit_code,
             output: environment.without_secrets(output),
-            is_the_seals: (was_refused || has_a_sign) && exit_code != i64::from(TIMED_OUT),
         }))
     }
+}
+
+/// Gives the failure's output to its reader.
+async fn failed(
+    failure: Option<Failure>,
+    unfit: Option<String>,
+    said: &mpsc::Sender<Vec<u8>>,
+) -> SetUp {
+    let (exit_code, output) = failure.map_or((1, String::new()), |failure| {
+        (failure.exit_code, failure.output)
+    });
+    let _ = said.send(output.into_bytes()).await;
+    SetUp::Failed { exit_code, unfit }
 }
 
 async fn end_of(mut pieces: mpsc::Receiver<Vec<u8>>) -> String {

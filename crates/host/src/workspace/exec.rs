@@ -122,7 +122,6 @@ impl Exec {
             Err(error) => {
                 return Ok(Executed {
                     exit_code: 127,
-                    was_refused: false,
                     stdout: String::new(),
                     stderr: format!(
                         "cannot start {}: {error}",
@@ -160,8 +159,7 @@ impl Exec {
                 TIMED_OUT
             }
         };
-        let refusals = Vec::from_iter(keeper.iter().flat_map(|keeper| keeper.refusals.all()));
-        for refusal in &refusals {
+        for refusal in keeper.iter().flat_map(|keeper| keeper.refusals.all()) {
             stderr.extend(format!("\ncrossdex: {refusal}").bytes());
         }
         let [stdout, stderr] = [stdout, stderr]
@@ -170,7 +168,6 @@ impl Exec {
             exit_code,
             stdout,
             stderr,
-            was_refused: !refusals.is_empty(),
         })
     }
 }
@@ -180,9 +177,6 @@ pub(crate) struct Executed {
     pub exit_code: i32,
     pub stdout: String,
     pub stderr: String,
-    /// Its seal has refused it a host.
-    #[serde(skip)]
-    pub was_refused: bool,
 }
 
 /// Ends a command and its children unless it is dismissed first. It is a process of its own that
@@ -296,7 +290,6 @@ impl Executor {
             exit_code,
             stdout,
             stderr,
-            ..
         } = executed
             .await
             .map_err(|error| rpc::Error::new(rpc::INVALID_REQUEST, error.to_string()))?;

@@ -36,7 +36,13 @@ impl Aside {
     pub fn place_of(&self, path: &Name) -> Option<PathBuf> {
         self.names.iter().enumerate().find_map(|(number, name)| {
             let inner = Path::new(path).strip_prefix(name).ok()?;
-            Some(self.folder.join(number.to_string()).join(inner))
+            Some(
+                self.folder
+                    .join(number.to_string())
+                    .join(inner)
+                    .components()
+                    .collect(),
+            )
         })
     }
 

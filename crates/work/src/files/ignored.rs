@@ -23,8 +23,28 @@ pub(crate) struct Ledger {
     pub set_up_on: Option<String>,
     /// What that made.
     pub set_up: BTreeSet<Name>,
-    /// What checks have left, each with a digest of its files' stamps.
+    /// What checks have left, each with a digest of its files' editions.
     left: BTreeMap<Name, [u8; 32]>,
+}
+
+/// What changes when a file is written. Unlike a stamp, it stays when the file is moved.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Edition {
+    inode: u64,
+    size: u64,
+    written: (i64, i64),
+}
+
+impl Edition {
+    /// That of the file or link at this path, if there is one.
+    pub fn at(path: &Path) -> Option<Self> {
+        let file = path.symlink_metadata().ok()?;
+        Some(Self {
+            inode: file.ino(),
+            size: file.len(),
+            written: (file.mtime(), file.mtime_nsec()),
+        })
+    }
 }
 
 impl Ledger {
@@ -84,9 +104,8 @@ fn digest_of(place: &Path) -> [u8; 32] {
     let mut hasher = Sha256::new();
     let entries = WalkDir::new(place).follow_root_links(false);
     for entry in entries.sort_by_file_name().into_iter().flatten() {
-        let stamp = entry.metadata().ok();
-        let stamp = stamp.map(|file| (file.ino(), file.len(), file.mtime(), file.mtime_nsec()));
-        hasher.update(format!("{:?} {stamp:?}", entry.path()));
+        let path = entry.path();
+        hasher.update(format!("{path:?} {:?}", Edition::at(path)));
     }
     hasher.finalize().into()
 }

@@ -10,8 +10,8 @@ use crossdex_session::Result;
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
-use super::disk::{self, Stamp};
-use super::ignored::{has_packages, is_a_cache};
+use super::disk;
+use super::ignored::{Edition, has_packages, is_a_cache};
 use crate::names::Name;
 
 const FILE: &str = "packages";
@@ -34,24 +34,41 @@ const LISTS: [&str; 15] = [
     "go.mod",
 ];
 
-/// What was in a folder, each folder before what it holds. Only files and links have stamps.
-type Listing = Vec<(Name, Option<Stamp>)>;
+/// All that was at one place, by paths from there, each folder before what it holds. Only files and links have editions.
+type Listing = Vec<(Name, Option<Edition>)>;
 
-/// The folders with packages, as the set-up has left them.
+/// The folders with packages, and what an editable install needs, as the set-up has left them.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Packages {
-    pub folders: BTreeMap<Name, Listing>,
+    pub places: BTreeMap<Name, Listing>,
     /// Pip has installed a copy of a local folder, which no later edit reaches.
     pub has_local_code: bool,
 }
 
 /// Whether a change to this file may call for other packages.
 pub(crate) fn lists_packages(file: &Path) -> bool {
-    let has_ending = |ending| file.extension().is_some_and(|own| own == ending);
     LISTS.iter().any(|list| file.ends_with(list))
-        || has_ending("lock")
-        || (file.to_string_lossy().contains("requirements")
-            && (has_ending("txt") || has_ending("in")))
+        || file.extension().is_some_and(|ending| ending == "lock")
+        || (file.to_string_lossy().contains("requirements") && is_plain_text(file))
+}
+
+/// Whether it has an ending that pip's lists have.
+pub(crate) fn is_plain_text(file: &Path) -> bool {
+    file.extension()
+        .is_some_and(|ending| ending == "txt" || ending == "in")
+}
+
+/// Whether an editable install writes this among a project's own files.
+fn is_of_an_editable_install(path: &Path) -> bool {
+    path.extension().is_some_and(|ending| ending == "egg-info")
+        || ["_version.py", "version.py"]
+            .iter()
+            .any(|name| path.ends_with(name))
+}
+
+/// With no slash at its end if `inner` is empty.
+fn joined(place: impl AsRef<Path>, inner: &Name) -> PathBuf {
+    place.as_ref().join(inner).components().collect()
 }
 
 impl Packages {
@@ -62,9 +79,13 @@ impl Packages {
             let entries = WalkDir::new(root.join(place)).follow_root_links(false);
             let mut entries = entries.into_iter();
             while let Some(Ok(entry)) = entries.next() {
-                if entry.file_type().is_dir() && has_packages(entry.path()) {
+                let is_a_folder = entry.file_type().is_dir();
+                let is_an_installs = entry.depth() == 0 && is_of_an_editable_install(entry.path());
+                if is_an_installs || (is_a_folder && has_packages(entry.path())) {
                     packages.add(root, entry.path());
-                    entries.skip_current_dir();
+                    if is_a_folder {
+                        entries.skip_current_dir();
+                    }
                 }
             }
         }
@@ -74,16 +95,16 @@ impl Packages {
     fn add(&mut self, root: &Path, folder: &Path) {
         let inner = |path: &Path, top| Name::from(path.strip_prefix(top).unwrap_or(path));
         let mut listing = Listing::new();
-        let entries = WalkDir::new(folder).min_depth(1).into_iter();
+        let entries = WalkDir::new(folder).follow_root_links(false).into_iter();
         let entries =
             entries.filter_entry(|entry| !(entry.file_type().is_dir() && is_a_cache(entry.path())));
         for entry in entries.flatten() {
             let path = entry.path();
             self.has_local_code |= entry.file_type().is_file() && is_of_local_code(path);
-            let stamp = Stamp::at(path).filter(|_| !entry.file_type().is_dir());
-            listing.push((inner(path, folder), stamp));
+            let edition = Edition::at(path).filter(|_| !entry.file_type().is_dir());
+            listing.push((inner(path, folder), edition));
         }
-        self.folders.insert(inner(folder, root), listing);
+        self.places.insert(inner(folder, root), listing);
     }
 
     /// Reads the list in this folder of notes.
@@ -98,27 +119,34 @@ impl Packages {
 
     /// A file that is no longer as the set-up left it. `place_of` says where a folder is now.
     pub fn changed_file(&self, place_of: impl Fn(&Name) -> PathBuf) -> Option<PathBuf> {
-        self.folders.iter().find_map(|(folder, listing)| {
+        self.places.iter().find_map(|(folder, listing)| {
             let place = place_of(folder);
-            let has_changed = |(name, stamp): &&(Name, Option<Stamp>)| {
-                stamp.is_some() && Stamp::at(&place.join(name)) != *stamp
+            let has_changed = |(name, edition): &&(Name, Option<Edition>)| {
+                edition.is_some() && Edition::at(&joined(&place, name)) != *edition
             };
             let (name, _) = listing.iter().find(has_changed)?;
-            Some(Path::new(folder).join(name))
+            Some(joined(folder, name))
         })
     }
 
     /// Copies them into the worktree, without what was added to their folders since.
     pub fn copy(&self, place_of: impl Fn(&Name) -> PathBuf, worktree: &Dir) -> io::Result<()> {
-        for (folder, listing) in &self.folders {
-            let from = disk::open_folder(&place_of(folder))?;
-            worktree.create_dir_all(folder)?;
-            let to = worktree.open_dir(folder)?;
-            for (name, stamp) in listing {
-                match (stamp, from.read_link_contents(name)) {
-                    (None, _) => to.create_dir_all(name)?,
-                    (_, Ok(target)) => to.symlink_contents(target, name)?,
-                    (_, Err(_)) => drop(from.copy(name, &to, name)?),
+        for (folder, listing) in &self.places {
+            let place = place_of(folder);
+            let (Some(around), Some(top)) = (place.parent(), place.file_name()) else {
+                continue;
+            };
+            let around = disk::open_folder(around)?;
+            worktree.create_dir_all(
+                Path::new(".").join(Path::new(folder).parent().unwrap_or(Path::new(""))),
+            )?;
+            for (name, edition) in listing {
+                let from = joined(top, name);
+                let to = joined(folder, name);
+                match (edition, around.read_link_contents(&from)) {
+                    (None, _) => worktree.create_dir_all(to)?,
+                    (_, Ok(target)) => worktree.symlink_contents(target, to)?,
+                    (_, Err(_)) => drop(around.copy(from, worktree, to)?),
                 }
             }
         }

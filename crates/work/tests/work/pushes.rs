@@ -85,6 +85,7 @@ fn pull_request_has_the_task_and_the_check() {
         let mut job = rig.job("job");
         rig.turn(&job, "echo work > work");
         job.session.check = Some(Check {
+            lacked_set_up: false,
             tree: None,
             command: "make test".to_owned(),
             exit_code: 2,

@@ -22,7 +22,7 @@ const PLACES: [&str; 8] = [
 
 fn rig() -> Rig {
     let rig = Rig::new();
-    rig.sh("printf '%s\\n' made own '*.log' .env node_modules target > .gitignore; echo user > .env
+    rig.sh("printf '%s\\n' made own '*.log' _version.py .env node_modules target > .gitignore; echo user > .env
         echo \"worktree.copy = ['.env']\" > .crossdex.toml; mkdir src; touch src/code; git add -A; git commit -qm ignore");
     rig
 }
@@ -53,7 +53,8 @@ fn a_check_sees_nothing_ignored_of_an_agents_and_loses_none_of_it() {
         rig.sh_in(root, SET_UP);
         job.note_set_up().unwrap();
         for _ in 0..3 {
-            rig.turn(&job, &scribble(&mut random, "agent"));
+            let rename = format!("mv src/code* src/code-{}\n", random.u64(..));
+            rig.turn(&job, &(rename + &scribble(&mut random, "agent")));
             let mut own = disk(root);
             own.retain(|_, content| content.contains("agent"));
 
@@ -68,7 +69,11 @@ fn a_check_sees_nothing_ignored_of_an_agents_and_loses_none_of_it() {
                 rig.sh_in(root, &format!("test ! -e made; {SET_UP}"));
                 job.after_set_up().unwrap();
                 if random.bool() {
-                    job.fall_back_on_packages().unwrap();
+                    job.drop_half_made().unwrap();
+                    job.show_first_files().unwrap();
+                    rig.sh_in(root, "test -e src/code");
+                    job.show_tried_files().unwrap();
+                    assert_eq!(rig.sh_in(root, "git status --porcelain"), "");
                 }
             }
             rig.sh_in(root, &scribble(&mut random, "check"));
@@ -113,7 +118,7 @@ fn packages_and_caches_stay_in_place_and_each_check_leaves_its_own_report() {
 #[test]
 fn earlier_packages_are_lent_only_as_the_set_up_would_install_them() {
     let rig = rig();
-    let install = "mkdir -p node_modules/dep made/env; touch made/env/pyvenv.cfg made/built
+    let install = "mkdir -p node_modules/dep made/env; touch made/env/pyvenv.cfg made/built src/_version.py
         echo code > node_modules/dep/main; chmod +x node_modules/dep/main; ln -s dep/main node_modules/link";
     let local = r#"echo '{"dir_info": {}}' > made/env/direct_url.json"#;
     for (number, (more, turn, objection)) in [
@@ -121,6 +126,12 @@ fn earlier_packages_are_lent_only_as_the_set_up_would_install_them() {
         ("", "echo x >> node_modules/dep/main", Some("dep/main was")),
         ("", "rm -r made", Some("pyvenv.cfg was")),
         ("", "touch src/requirements-dev.txt", Some("requirements")),
+        (
+            "",
+            "echo pins.txt > src/setup.sh; touch pins.txt",
+            Some("pins.txt"),
+        ),
+        ("", "touch notes.txt", None),
         (local, "true", Some("own code")),
     ]
     .into_iter()
@@ -132,7 +143,7 @@ fn earlier_packages_are_lent_only_as_the_set_up_would_install_them() {
         job.note_set_up().unwrap();
         let packages = |mut files: Disk| {
             files.retain(|name, _| {
-                ["node_modules", "made"]
+                ["node_modules", "made", "src/_version.py"]
                     .iter()
                     .any(|top| Path::new(name).starts_with(top))
             });
@@ -146,7 +157,8 @@ fn earlier_packages_are_lent_only_as_the_set_up_would_install_them() {
         let trial = job.begin_trial().unwrap();
         assert!(job.clear_for_set_up().unwrap());
         rig.sh_in(root, "mkdir node_modules; touch node_modules/half");
-        match (job.fall_back_on_packages().unwrap(), objection) {
+        job.drop_half_made().unwrap();
+        match (job.lend_packages().unwrap(), objection) {
             (EarlierPackages::Copied, None) => {
                 assert_eq!(packages(disk(root)), installed);
                 rig.sh_in(root, "echo check > node_modules/dep/main");

@@ -2,7 +2,7 @@
 
 use crossdex_testkit::{Finished, Process, assert_has, programs};
 
-use super::Shop;
+use super::{AGENT, Shop};
 
 /// The set-up "installs" each package that `needs` names.
 const PROJECT: &str = "[worktree]\nsetup = 'test ! -e offline && mkdir node_modules && cd node_modules && xargs -r touch < ../needs'\n";
@@ -87,6 +87,7 @@ fn merged_files_are_judged_with_what_the_set_up_makes_of_them() {
 /// Only its first run gets an answer from the registry, and it has a submodule and a build.
 const WITH_A_REGISTRY: &str = r#"git -c protocol.file.allow=always submodule update --init
 mkdir -p node_modules local
+curl -so /dev/null http://audit.test/
 for package in $(cat requirements.txt); do
     test -s node_modules/$package || curl -so /dev/null -w '%{http_code}' http://registry.test/ | grep -v 403 > node_modules/$package
 done
@@ -139,4 +140,29 @@ fn a_set_up_that_lacks_its_registry_passes_nothing_stale() {
     let script = "touch src/more node_modules/.cache; echo local/more > uses-1";
     job(&shop, "good", script, &["--merge"]).succeeded();
     rig.git(&["cat-file", "-e", "main:src/more"]);
+}
+
+#[test]
+#[ignore = "needs real programs"]
+fn a_set_up_writes_above_a_jobs_folder_and_one_that_cannot_run_again_is_marked() {
+    let Some(shop) = open() else { return };
+    let rig = &shop.rig;
+    let check = "test -e ../node_modules/old";
+    rig.scratch.write("project/part/check.sh", check);
+    rig.commit();
+    let task = |name: &str, script: &str| {
+        rig.scratch.write(&format!("notes/script-{name}"), script);
+        let prompt = format!("JOB runs {name} 0");
+        let flags = ["--worktree", "--check", "sh check.sh", "--name", name];
+        let mut task = rig.crossdex(&[&["task", &prompt, "--on", AGENT], &flags[..]].concat());
+        Process::run(task.current_dir(rig.scratch.path("project/part"))).succeeded();
+        rig.sessions(&["list"])
+    };
+    assert!(!task("plain", "true").contains("setup not rerun"));
+
+    let hooks = "test ! -e offline && git config core.hooksPath hooks";
+    let project = PROJECT.replace("test ! -e offline", hooks);
+    rig.scratch.write("project/.crossdex.toml", project);
+    rig.commit();
+    assert_has(&task("hooked", "true"), &["done, setup not rerun"]);
 }
