@@ -8,7 +8,7 @@ use tokio::sync::mpsc;
 
 use super::confined::is_run_by_the_agent;
 use super::output::{CheckOutput, names_a_failure};
-use super::set_up::SetUp;
+use super::set_up_again::SetUp;
 use super::{Lifecycle, invalid};
 use crate::sessions::node::blocking;
 use crate::sessions::supervisor::Supervisor;

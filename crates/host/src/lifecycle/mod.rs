@@ -13,6 +13,7 @@ mod moving;
 mod output;
 mod sealing;
 mod set_up;
+mod set_up_again;
 mod work;
 mod worktrees;
 
