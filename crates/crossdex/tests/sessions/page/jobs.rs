@@ -82,9 +82,16 @@ fn race_is_compared_and_only_what_was_read_is_merged_or_discarded() {
         browser.rewrite("[name=time]", "30m");
         browser.write("[name=model2]", "beta");
         browser.operate("#start .primary");
-        ["+crossdex-job-1", "+crossdex-job-2"]
-            .into_iter()
-            .for_each(|text| browser.see(text));
+        // A file is loaded as it comes near the window.
+        let read_both = || {
+            for (place, text) in [(0, "+crossdex-job-1"), (1, "+crossdex-job-2")] {
+                let file = format!("document.querySelectorAll('.file')[{place}]");
+                browser.wait_until(&format!(
+                    "({file}?.scrollIntoView(), document.body.innerText.includes('{text}'))"
+                ));
+            }
+        };
+        read_both();
         let second = rig.json(&["show", "job-2"]);
         assert_eq!(
             [
@@ -97,14 +104,9 @@ fn race_is_compared_and_only_what_was_read_is_merged_or_discarded() {
             "[name=command]",
             &format!("grep -q job-2 who{}", Browser::ENTER),
         );
-        [
-            "job-1 failed the check",
-            "passed",
-            "+crossdex-job-1",
-            "+crossdex-job-2",
-        ]
-        .into_iter()
-        .for_each(|text| browser.see(text));
+        browser.see("job-1 failed the check");
+        browser.see("passed");
+        read_both();
         browser.rewrite("[name=command]", &format!("true{}", Browser::ENTER));
         browser.see("would replace their own check");
         browser.reload();
