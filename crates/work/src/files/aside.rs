@@ -8,7 +8,7 @@ use cap_std::fs::Dir;
 use crossdex_session::{Result, Worktree};
 use serde::{Deserialize, Serialize};
 
-use super::disk::{delete_folder, inside, open_folder};
+use super::disk::{delete_folder, inside, joined, make_way_to, open_folder};
 use crate::git::unavailable;
 use crate::names::{self, Name};
 
@@ -36,13 +36,7 @@ impl Aside {
     pub fn place_of(&self, path: &Name) -> Option<PathBuf> {
         self.names.iter().enumerate().find_map(|(number, name)| {
             let inner = Path::new(path).strip_prefix(name).ok()?;
-            Some(
-                self.folder
-                    .join(number.to_string())
-                    .join(inner)
-                    .components()
-                    .collect(),
-            )
+            Some(joined(self.folder.join(number.to_string()), inner))
         })
     }
 
@@ -105,7 +99,7 @@ impl Aside {
             }
         }
         unless_gone(root.rename(place, &folder, format!("replaced-{number}")))?;
-        root.create_dir_all(Path::new(".").join(name.parent().unwrap_or(name)))?;
+        make_way_to(&root, name)?;
         folder.rename(number.to_string(), &root, name)
     }
 
@@ -125,8 +119,7 @@ fn unless_gone(outcome: io::Result<()>) -> io::Result<()> {
 /// Copies a file from a checkout into a worktree. A link is not followed, since an agent could have aimed it at anything.
 pub(crate) fn copy_in(checkout: &Path, worktree: &Dir, file: &str) -> io::Result<()> {
     let original = checkout.join(file);
-    let parent = Path::new(file).parent().unwrap_or(Path::new(""));
-    worktree.create_dir_all(Path::new(".").join(parent))?;
+    make_way_to(worktree, Path::new(file))?;
     match fs::read_link(&original) {
         Ok(target) => worktree.symlink_contents(original.with_file_name(target), file),
         Err(_) => open_folder(checkout)?.copy(file, worktree, file).map(drop),

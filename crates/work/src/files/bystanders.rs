@@ -178,12 +178,9 @@ fn copy(root: &Path, copies: &Path, name: &Path) -> io::Result<()> {
     disk::make_folder(copies)?;
     let from = disk::open_folder(root)?;
     let to = disk::open_folder(copies)?;
-    to.create_dir_all(Path::new(".").join(name.parent().unwrap_or(name)))?;
+    disk::make_way_to(&to, name)?;
     let _ = to.remove_file(name).or_else(|_| to.remove_dir_all(name));
-    match from.read_link_contents(name) {
-        Ok(target) => to.symlink_contents(target, name),
-        Err(_) => from.copy(name, &to, name).map(drop),
-    }
+    disk::copy_entry(&from, name, &to, name)
 }
 
 fn has_changed_since(file: &Path, time: SystemTime) -> bool {

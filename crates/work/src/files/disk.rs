@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use cap_std::fs::Dir;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -76,8 +77,26 @@ pub(crate) fn write_note(file: &Path, value: &impl Serialize) -> crossdex_sessio
 }
 
 /// Opens a folder so that no path in it can lead out of it.
-pub(crate) fn open_folder(folder: &Path) -> io::Result<cap_std::fs::Dir> {
-    cap_std::fs::Dir::open_ambient_dir(folder, cap_std::ambient_authority())
+pub(crate) fn open_folder(folder: &Path) -> io::Result<Dir> {
+    Dir::open_ambient_dir(folder, cap_std::ambient_authority())
+}
+
+/// Makes the folders on the way to this place.
+pub(crate) fn make_way_to(root: &Dir, place: &Path) -> io::Result<()> {
+    root.create_dir_all(Path::new(".").join(place.parent().unwrap_or(place)))
+}
+
+/// Copies a file, or a link as it is.
+pub(crate) fn copy_entry(from: &Dir, name: &Path, to: &Dir, new_name: &Path) -> io::Result<()> {
+    match from.read_link_contents(name) {
+        Ok(target) => to.symlink_contents(target, new_name),
+        Err(_) => from.copy(name, to, new_name).map(drop),
+    }
+}
+
+/// The two paths as one, with no slash at its end if `inner` is empty.
+pub(crate) fn joined(place: impl AsRef<Path>, inner: impl AsRef<Path>) -> PathBuf {
+    place.as_ref().join(inner).components().collect()
 }
 
 /// Waits for the lock in this file, which is made if need be. It is held until the result is dropped.

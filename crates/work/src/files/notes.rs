@@ -1,7 +1,6 @@
 //! What the host remembers of one checkout between two looks at it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
 use std::path::Path;
 use std::time::SystemTime;
 
@@ -9,7 +8,6 @@ use crossdex_session::Result;
 use serde::{Deserialize, Serialize};
 
 use super::disk::{self, Stamp};
-use crate::git::unavailable;
 use crate::names::Name;
 
 const FILE: &str = "notes";
@@ -35,13 +33,11 @@ pub(super) struct Notes {
 impl Notes {
     /// Reads those in this folder.
     pub fn read(folder: &Path) -> Self {
-        let bytes = fs::read(folder.join(FILE)).unwrap_or_default();
-        postcard::from_bytes(&bytes).unwrap_or_default()
+        disk::read_note(&folder.join(FILE)).unwrap_or_default()
     }
 
     /// Replaces those in this folder.
     pub fn write(&self, folder: &Path) -> Result<()> {
-        let bytes = postcard::to_stdvec(self).map_err(unavailable)?;
-        disk::replace(&folder.join(FILE), &bytes).map_err(unavailable)
+        disk::write_note(&folder.join(FILE), self)
     }
 }

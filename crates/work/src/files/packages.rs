@@ -10,7 +10,7 @@ use crossdex_session::Result;
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
-use super::disk;
+use super::disk::{self, joined};
 use super::ignored::{Edition, has_packages, is_a_cache};
 use crate::names::Name;
 
@@ -64,11 +64,6 @@ fn is_of_an_editable_install(path: &Path) -> bool {
         || ["_version.py", "version.py"]
             .iter()
             .any(|name| path.ends_with(name))
-}
-
-/// With no slash at its end if `inner` is empty.
-fn joined(place: impl AsRef<Path>, inner: &Name) -> PathBuf {
-    place.as_ref().join(inner).components().collect()
 }
 
 impl Packages {
@@ -137,16 +132,12 @@ impl Packages {
                 continue;
             };
             let around = disk::open_folder(around)?;
-            worktree.create_dir_all(
-                Path::new(".").join(Path::new(folder).parent().unwrap_or(Path::new(""))),
-            )?;
+            disk::make_way_to(worktree, Path::new(folder))?;
             for (name, edition) in listing {
-                let from = joined(top, name);
                 let to = joined(folder, name);
-                match (edition, around.read_link_contents(&from)) {
-                    (None, _) => worktree.create_dir_all(to)?,
-                    (_, Ok(target)) => worktree.symlink_contents(target, to)?,
-                    (_, Err(_)) => drop(around.copy(from, worktree, to)?),
+                match edition {
+                    Some(_) => disk::copy_entry(&around, &joined(top, name), worktree, &to)?,
+                    None => worktree.create_dir_all(to)?,
                 }
             }
         }
