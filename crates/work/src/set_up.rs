@@ -121,15 +121,21 @@ impl Work {
 }
 
 impl Trial {
-    /// Ends a trial in which only the set-up has run, and keeps what that has made.
-    pub fn keep_the_set_up(self) -> Result<()> {
+    /// Ends a trial in which only the set-up has run. What that has made replaces what it made before, and other ignored
+    /// files come back. It gives what the user must be told.
+    pub fn keep_the_set_up(self) -> Result<Vec<String>> {
         let mut open = self.work.open()?;
         let Some(note) = open.read_note() else {
-            return Ok(());
+            return Ok(Vec::new());
         };
-        open.drop_note()?;
-        note.aside.iter().for_each(Aside::discard);
-        open.note_set_up(self.work.worktree()?, &note.apart)
+        let worktree = self.work.worktree()?;
+        let earlier = Ledger::read(open.files.folder()).unwrap_or_default();
+        for aside in &note.aside {
+            aside.discard_some(&earlier.set_up);
+        }
+        open.note_set_up(worktree, &note.apart)?;
+        open.bring_back_and_close(worktree, &note)?;
+        Ok(open.warnings)
     }
 }
 

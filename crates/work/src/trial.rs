@@ -199,7 +199,15 @@ impl Open<'_> {
         serde_json::from_slice(&fs::read(self.files.scratch(NOTE)).ok()?).ok()
     }
 
-    pub(crate) fn drop_note(&self) -> Result<()> {
+    /// Puts back the ignored files that are aside, and drops the note.
+    pub(crate) fn bring_back_and_close(
+        &mut self,
+        worktree: &Worktree,
+        note: &TrialNote,
+    ) -> Result<()> {
+        for aside in note.aside.iter().rev() {
+            self.warnings.extend(aside.put_back(worktree));
+        }
         fs::remove_file(self.files.scratch(NOTE)).map_err(unavailable)
     }
 
@@ -225,10 +233,7 @@ impl Open<'_> {
                 // Without the entries, they only pass for the agent's.
                 let _ = self.enter_leavings(worktree);
             }
-            for aside in note.aside.iter().rev() {
-                self.warnings.extend(aside.put_back(worktree));
-            }
-            self.drop_note()?;
+            self.bring_back_and_close(worktree, &note)?;
         }
         outcome
     }

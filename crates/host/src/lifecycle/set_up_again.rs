@@ -109,7 +109,7 @@ impl Lifecycle {
         let (set_up, output) = tokio::join!(running, end_of(pieces));
         let set_up = set_up?;
         if matches!(set_up, SetUp::Worked) {
-            return blocking(move || trial.keep_the_set_up().map(|()| Vec::new())).await;
+            return blocking(move || trial.keep_the_set_up()).await;
         }
         let mut warnings = blocking(move || trial.end()).await?;
         if let SetUp::Failed { exit_code, .. } = set_up {

@@ -1,5 +1,6 @@
 //! Ignored files that are out of their worktree for the time of a check.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
@@ -101,6 +102,16 @@ impl Aside {
         unless_gone(root.rename(place, &folder, format!("replaced-{number}")))?;
         make_way_to(&root, name)?;
         folder.rename(number.to_string(), &root, name)
+    }
+
+    /// Deletes those that have one of these names, so that they do not come back.
+    pub fn discard_some(&self, unwanted: &BTreeSet<Name>) {
+        for (number, name) in self.names.iter().enumerate() {
+            let waiting = self.folder.join(number.to_string());
+            if unwanted.contains(name) {
+                let _ = fs::remove_file(&waiting).or_else(|_| delete_folder(&waiting));
+            }
+        }
     }
 
     /// Deletes what is aside.

@@ -172,6 +172,24 @@ fn earlier_packages_are_lent_only_as_the_set_up_would_install_them() {
 }
 
 #[test]
+fn a_new_set_up_replaces_the_old_one_and_none_of_the_users_files() {
+    let rig = rig();
+    let job = rig.job("job");
+    let root = &job.session.workspace;
+    rig.sh_in(root, SET_UP);
+    job.note_set_up().unwrap();
+    rig.sh_in(root, "echo mine | tee .env notes.log");
+    let trial = job.begin_trial().unwrap();
+    assert!(job.clear_for_set_up().unwrap());
+    rig.sh_in(root, "mkdir made; echo new > made/b");
+    assert_eq!(trial.keep_the_set_up().unwrap(), [""; 0]);
+    assert_eq!(
+        rig.sh_in(root, "ls made; cat .env notes.log"),
+        "b\nmine\nmine"
+    );
+}
+
+#[test]
 fn a_link_that_a_check_leaves_leads_nothing_outside() {
     let rig = rig();
     let job = rig.job("job");
