@@ -1,13 +1,14 @@
 """Port forwarding into a seal, and commands whose output comes as it is written."""
 
+import asyncio
 import base64
 import json
 import random
 
 import requests
 from common import ALLOWED, agents, eventually, listen, token, url
-from websockets.exceptions import InvalidStatus
-from websockets.sync.client import connect
+from websockets.asyncio.client import connect
+from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 AUTHORIZED = {"authorization": f"Bearer {token}"}
 ECHO = """
@@ -28,13 +29,23 @@ def streamed(session, **request):
 
 
 def through(session, port, data=b"", headers=AUTHORIZED):
+    """What comes back, or the code of a refusal or of a bad end.
+
+    The library's threaded client reads and writes one TLS socket at once, and so loses requests.
+    """
+
+    async def exchange():
+        async with connect(session.port_forward_url(port), additional_headers=headers, proxy=None) as socket:
+            await socket.send(data)
+            await socket.send(b"")
+            return b"".join([piece async for piece in socket])
+
     try:
-        with connect(session.port_forward_url(port), additional_headers=headers, proxy=None) as socket:
-            socket.send(data)
-            socket.send(b"")
-            return b"".join(socket)
+        return asyncio.run(exchange())
     except InvalidStatus as refusal:
         return refusal.response.status_code
+    except ConnectionClosed as end:
+        return end.rcvd and end.rcvd.code
 
 
 sealed, neighbour = (agents.start(f"name: {name}\negress: [example.com]\n{ALLOWED}") for name in ("sealed", "neighbour"))
