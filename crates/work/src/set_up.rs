@@ -3,6 +3,7 @@
 //! It runs again within a trial, so that what was there before comes back.
 
 use std::path::Path;
+use std::time::SystemTime;
 
 use crossdex_session::{Result, Worktree};
 
@@ -121,8 +122,8 @@ impl Work {
 }
 
 impl Trial {
-    /// Ends a trial in which only the set-up has run. What that has made replaces what it made before, and other ignored
-    /// files come back. It gives what the user must be told.
+    /// Ends a trial in which only the set-up has run. What that has made replaces what it made before. Other ignored
+    /// files come back, and so do those that were written since. It gives what the user must be told.
     pub fn keep_the_set_up(self) -> Result<Vec<String>> {
         let mut open = self.work.open()?;
         let Some(note) = open.read_note() else {
@@ -130,10 +131,16 @@ impl Trial {
         };
         let worktree = self.work.worktree()?;
         let earlier = Ledger::read(open.files.folder()).unwrap_or_default();
-        for aside in &note.aside {
-            aside.discard_some(&earlier.set_up);
-        }
+        let since = earlier.set_up_at.unwrap_or_else(SystemTime::now);
         open.note_set_up(worktree, &note.apart)?;
+        for aside in &note.aside {
+            // What is not discarded comes back whole.
+            if let Err(error) = aside.discard_some(worktree, &earlier.set_up, since) {
+                open.warnings.push(format!(
+                    "it keeps what `setup` made earlier, since files that were written there are in the way of the new ones: {error}"
+                ));
+            }
+        }
         open.bring_back_and_close(worktree, &note)?;
         Ok(open.warnings)
     }
@@ -146,6 +153,7 @@ impl Open<'_> {
         let checkout = &self.files.checkout;
         let mut ledger = Ledger::default();
         ledger.set_up_on = self.git.commit_of("HEAD")?;
+        ledger.set_up_at = Some(SystemTime::now());
         ledger.set_up.extend(strangers(checkout, worktree)?);
         Packages::find(checkout.root(), &ledger.set_up).write(self.files.folder())?;
         ledger.write(self.files.folder())

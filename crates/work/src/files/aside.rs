@@ -4,12 +4,15 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use cap_std::fs::Dir;
 use crossdex_session::{Result, Worktree};
 use serde::{Deserialize, Serialize};
+use walkdir::WalkDir;
 
 use super::disk::{delete_folder, inside, joined, make_way_to, open_folder};
+use super::ignored::is_a_cache;
 use crate::git::unavailable;
 use crate::names::{self, Name};
 
@@ -104,20 +107,52 @@ impl Aside {
         folder.rename(number.to_string(), &root, name)
     }
 
-    /// Deletes those that have one of these names, so that they do not come back.
-    pub fn discard_some(&self, unwanted: &BTreeSet<Name>) {
+    /// Deletes those that have one of these names, so that they do not come back. Files in them that were written after
+    /// `since` go back at once.
+    pub fn discard_some(
+        &self,
+        worktree: &Worktree,
+        unwanted: &BTreeSet<Name>,
+        since: SystemTime,
+    ) -> io::Result<()> {
+        let root = open_folder(&worktree.root)?;
+        let folder = open_folder(&self.folder)?;
         for (number, name) in self.names.iter().enumerate() {
-            let waiting = self.folder.join(number.to_string());
-            if unwanted.contains(name) {
-                let _ = fs::remove_file(&waiting).or_else(|_| delete_folder(&waiting));
+            if !unwanted.contains(name) {
+                continue;
             }
+            let waiting = self.folder.join(number.to_string());
+            for inner in written_since(&waiting, since) {
+                let place = joined(name, &inner);
+                make_way_to(&root, &place)?;
+                folder.rename(joined(number.to_string(), &inner), &root, place)?;
+            }
+            let _ = fs::remove_file(&waiting).or_else(|_| delete_folder(&waiting));
         }
+        Ok(())
     }
 
     /// Deletes what is aside.
     pub fn discard(&self) {
         let _ = delete_folder(&self.folder);
     }
+}
+
+/// The files at this place, by paths from there, but for caches. A time in the future came with a package.
+fn written_since(place: &Path, since: SystemTime) -> Vec<PathBuf> {
+    let meanwhile = since..SystemTime::now();
+    let entries = WalkDir::new(place).follow_root_links(false).into_iter();
+    let entries =
+        entries.filter_entry(|entry| !(entry.file_type().is_dir() && is_a_cache(entry.path())));
+    entries
+        .flatten()
+        .filter(|entry| !entry.file_type().is_dir())
+        .filter_map(|entry| {
+            let written = entry.metadata().ok()?.modified().ok()?;
+            let inner = entry.path().strip_prefix(place).ok()?;
+            meanwhile.contains(&written).then(|| inner.to_owned())
+        })
+        .collect()
 }
 
 fn unless_gone(outcome: io::Result<()>) -> io::Result<()> {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use crossdex_session::{Result, Worktree};
 use serde::{Deserialize, Serialize};
@@ -21,6 +22,8 @@ const FILE: &str = "ignored";
 pub(crate) struct Ledger {
     /// The commit on which its set-up has run, if it has.
     pub set_up_on: Option<String>,
+    /// When that ended.
+    pub set_up_at: Option<SystemTime>,
     /// What that made.
     pub set_up: BTreeSet<Name>,
     /// What checks have left, each with a digest of its files' editions.

@@ -178,14 +178,15 @@ fn a_new_set_up_replaces_the_old_one_and_none_of_the_users_files() {
     let root = &job.session.workspace;
     rig.sh_in(root, SET_UP);
     job.note_set_up().unwrap();
-    rig.sh_in(root, "echo mine | tee .env notes.log");
+    rig.sh_in(root, "touch -d tomorrow made/a; sleep 0.1");
+    rig.sh_in(root, "echo mine | tee .env notes.log made/deep/a made/c");
     let trial = job.begin_trial().unwrap();
     assert!(job.clear_for_set_up().unwrap());
     rig.sh_in(root, "mkdir made; echo new > made/b");
     assert_eq!(trial.keep_the_set_up().unwrap(), [""; 0]);
     assert_eq!(
-        rig.sh_in(root, "ls made; cat .env notes.log"),
-        "b\nmine\nmine"
+        rig.sh_in(root, "echo made/* $(cat .env notes.log made/deep/a made/c)"),
+        "made/b made/c made/deep mine mine mine mine"
     );
 }
 
