@@ -1,7 +1,7 @@
 //! Port forwarding: a WebSocket that carries one TCP connection into a sealed session's own network.
 
 use axum::extract::ws::rejection::WebSocketUpgradeRejection;
-use axum::extract::ws::{Message, WebSocket, WebSocketUpgrade};
+use axum::extract::ws::{CloseFrame, Message, WebSocket, WebSocketUpgrade, close_code};
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use axum::response::Response;
@@ -76,7 +76,7 @@ async fn dial(host: &Host, id: SessionId, port: u16) -> Outcome<TcpStream> {
     ))
 }
 
-/// An empty frame says that the client has no more to send.
+/// An empty frame says that the client has no more to send. The closing code says whether the server's answer is whole.
 async fn join(client: WebSocket, socket: TcpStream) {
     let _ = socket.set_nodelay(true);
     let (mut to_client, mut from_client) = client.split();
@@ -93,10 +93,21 @@ async fn join(client: WebSocket, socket: TcpStream) {
     };
     let outwards = async {
         let mut pieces = ReaderStream::with_capacity(from_server, 64 << 10);
-        while let Some(Ok(piece)) = pieces.next().await
-            && to_client.send(Message::Binary(piece)).await.is_ok()
-        {}
-        let _ = to_client.close().await;
+        let (code, reason) = loop {
+            match pieces.next().await {
+                Some(Ok(piece)) => {
+                    if to_client.send(Message::Binary(piece)).await.is_err() {
+                        return;
+                    }
+                }
+                Some(Err(_)) => break (close_code::ERROR, "the server broke the connection"),
+                None => break (close_code::NORMAL, "the server closed the connection"),
+            }
+        };
+        let reason = reason.into();
+        let _ = to_client
+            .send(Message::Close(Some(CloseFrame { code, reason })))
+            .await;
         // A connection that is dropped with unread bytes is reset, and the client would lose the last ones.
         tokio::time::sleep(std::time::Duration::from_secs(10)).await;
     };

@@ -16,6 +16,7 @@ use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::Message;
 use tokio_tungstenite::tungstenite::handshake::client::generate_key;
 use tokio_tungstenite::tungstenite::protocol::Role;
+use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 
 use super::Invocation;
 use crate::cli::ForwardArguments;
@@ -94,7 +95,7 @@ async fn run(link: &Link, id: SessionId, command: &[String]) -> Result<ExitCode>
 }
 
 /// Carries one connection. An empty frame tells the host that no more will come.
-async fn carry(link: &Link, id: SessionId, port: u16, socket: TcpStream) -> Result<()> {
+async fn carry(link: &Link, id: SessionId, port: u16, mut socket: TcpStream) -> Result<()> {
     let request = link
         .on_session(Method::GET, id, &["port-forward", &port.to_string()])
         .header("connection", "upgrade")
@@ -107,7 +108,7 @@ async fn carry(link: &Link, id: SessionId, port: u16, socket: TcpStream) -> Resu
             .await
             .split();
     socket.set_nodelay(true)?;
-    let (mut from_client, mut to_client) = socket.into_split();
+    let (mut from_client, mut to_client) = socket.split();
     let inwards = async {
         let mut piece = vec![0; 64 << 10];
         loop {
@@ -124,16 +125,21 @@ async fn carry(link: &Link, id: SessionId, port: u16, socket: TcpStream) -> Resu
     };
     let outwards = async {
         while let Some(Ok(message)) = from_host.next().await {
-            if message.is_close()
-                || (message.is_binary() && to_client.write_all(&message.into_data()).await.is_err())
-            {
-                return;
+            match message {
+                Message::Close(end) => return end.is_none_or(|end| end.code == CloseCode::Normal),
+                Message::Binary(bytes) if to_client.write_all(&bytes).await.is_err() => break,
+                _ => {}
             }
         }
+        false
     };
-    tokio::select! {
-        () = inwards => {}
-        () = outwards => {}
+    let is_whole = tokio::select! {
+        never = inwards => never,
+        is_whole = outwards => is_whole,
+    };
+    // The client gets a reset, or it would take half an answer for all of it.
+    if !is_whole {
+        socket.set_zero_linger()?;
     }
     Ok(())
 }

@@ -12,12 +12,15 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 AUTHORIZED = {"authorization": f"Bearer {token}"}
 ECHO = """
-import socket
+import socket, struct
 server = socket.create_server(("127.0.0.1", 8123))
 print("ready", flush=True)
 while True:
     with server.accept()[0] as peer:
-        peer.sendall(peer.makefile("rb").read()[::-1])
+        said = peer.makefile("rb").read()
+        peer.sendall(said[::-1])
+        if said == b"break":
+            peer.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
 """
 
 
@@ -54,6 +57,7 @@ assert next(events)["text"] == "ready\n"
 data = random.Random(1).randbytes(3_000_000)
 echoed = through(sealed, 8123, data)
 assert echoed == data[::-1], repr(echoed)[:100]
+assert through(sealed, 8123, b"break") == 1011
 
 # It leads into this session's network and no other: not a neighbour's, and not the machine's.
 neighbour.run("apple")
