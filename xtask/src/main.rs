@@ -2,6 +2,7 @@
 
 mod bench;
 mod dist;
+mod failures;
 mod fuzz;
 mod install;
 mod models;
@@ -9,7 +10,7 @@ mod tiny_model;
 
 use std::collections::BTreeSet;
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
@@ -64,9 +65,19 @@ enum Task {
     },
 }
 
-fn main() -> Result<()> {
+fn main() -> ExitCode {
+    match perform(Task::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("Error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn perform(task: Task) -> Result<()> {
     std::env::set_current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(".."))?;
-    match Task::parse() {
+    match task {
         Task::Test {
             codex,
             long,
@@ -119,7 +130,7 @@ fn test(codex: Option<&str>, is_long: bool, arguments: &[String]) -> Result<()> 
     if is_long {
         test.env(LONG_VARIABLE, "1");
     }
-    let outcome = run(&mut test);
+    let outcome = failures::run_tests(&mut test);
 
     let skipped = std::fs::read_to_string(&skipped_list)?;
     let skipped: BTreeSet<_> = skipped.lines().collect();
