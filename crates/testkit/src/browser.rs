@@ -210,9 +210,23 @@ impl Browser {
         });
     }
 
+    /// A control that has just moved takes no click, so one that lands beside it is made again.
     #[track_caller]
     pub fn click(&self, selector: &str) {
-        self.act(selector, "click", &json!({}));
+        let watch = "const [selector] = arguments;
+            removeEventListener('click', window.watchClick, true);
+            window.hasMissed = false;
+            window.watchClick = ({ isTrusted, target }) => window.hasMissed = isTrusted && !target.closest(selector);
+            addEventListener('click', window.watchClick, { capture: true, once: true });";
+        let attempt = || {
+            self.call(
+                "/execute/sync",
+                json!({ "script": watch, "args": [selector] }),
+            );
+            self.act(selector, "click", &json!({}));
+            (self.evaluate("window.hasMissed") != true).then_some(())
+        };
+        eventually(attempt, || format!("no click reaches {selector}"));
     }
 
     #[track_caller]

@@ -138,13 +138,12 @@ fn browser_follows_the_tuis_turn_approves_its_patch_and_goes_on() {
         browser.click("button[value=APPROVE]");
         browser.see("work is done");
         terminal.see("work is done");
-        assert_eq!(
-            (
-                terminal.count(APPROVAL),
-                rig.scratch.read("project/made.txt")
-            ),
-            (0, "patched line\n".to_owned())
+        // The screen may be half drawn.
+        eventually(
+            || (terminal.count(APPROVAL) == 0).then_some(()),
+            || terminal.screen(),
         );
+        assert_eq!(rig.scratch.read("project/made.txt"), "patched line\n");
 
         let is_idle = || {
             eventually(
@@ -168,7 +167,9 @@ fn browser_follows_the_tuis_turn_approves_its_patch_and_goes_on() {
             &format!("RUN echo '{HOSTILE}' out$((6*7)){}", Browser::ENTER),
         );
         browser.see(&format!("{HOSTILE} out42"));
-        assert_eq!(browser.text().matches(HOSTILE).count(), 5);
+        is_idle();
+        let shown = browser.text();
+        assert_eq!(shown.matches(HOSTILE).count(), 5, "{shown}");
         let live = "[window.hit ?? 0, document.querySelectorAll('main script, main img, main a[href^=j]').length, document.cookie, location.hash.includes('code')]";
         assert_eq!(browser.evaluate(live), json!([0, 0, "", false]));
         assert_eq!(
