@@ -57,11 +57,7 @@ async fn default_route(routing: &Routing) -> Result<(String, Route), String> {
     routing.freshen().await;
     let first = &routing.backends[0];
     if routing.default_model.is_none() && !first.models().iter().any(|model| model.is_offered) {
-        return Err(format!(
-            "{} lists no chat models; check that it is up{}",
-            first.provider().base_url,
-            hint("or name one with --model")
-        ));
+        return Err(no_models(routing));
     }
     let name = routing
         .models()
@@ -70,6 +66,15 @@ async fn default_route(routing: &Routing) -> Result<(String, Route), String> {
         .map(|model| model.id)
         .unwrap_or_default();
     routing.checked_route(&name).map(|route| (name, route))
+}
+
+/// What the user is told when there is no model to choose by default.
+pub(super) fn no_models(routing: &Routing) -> String {
+    format!(
+        "{} lists no chat models; check that it is up{}",
+        routing.backends[0].provider().base_url,
+        hint("or name one with --model")
+    )
 }
 
 /// How an agent asks the gateway for its model.

@@ -9,7 +9,7 @@ use crossdex_agent::{Protocol, Purpose};
 use crossdex_gateway::{CatalogModel, Gateway, can_be_masked};
 use crossdex_seal::variables::narrow;
 use crossdex_server::port;
-use crossdex_session::{Destination, Openings, SessionId, SessionRecord, hint};
+use crossdex_session::{Destination, Openings, SessionId, SessionRecord};
 use crossdex_setup::codex::environment::{Keys, Variables, of_no_project};
 use crossdex_setup::codex::{Program, login};
 use crossdex_setup::config::{AgentConfig, SandboxConfig};
@@ -339,13 +339,7 @@ pub async fn model_to_start_on(
         .models()
         .into_iter()
         .find(|model| model.is_offered)
-        .with_context(|| {
-            let url = &routing.backends[0].provider().base_url;
-            format!(
-                "{url} lists no chat models; check that it is up{}",
-                hint("or name one with --model")
-            )
-        })
+        .with_context(|| super::destination::no_models(&routing))
 }
 
 impl Machine {
