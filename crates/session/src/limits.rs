@@ -181,7 +181,7 @@ impl fmt::Display for Limits {
             amount(self.session_cost).map(|most| format!("${most} in all")),
             amount(self.turn_cost).map(|most| format!("${most} a turn")),
             amount(self.turn_seconds).map(|most| format!("{} a turn", time(most))),
-            amount(self.turn_steps).map(|most| format!("{most} steps a turn")),
+            amount(self.turn_steps).map(|most| format!("{} a turn", steps(most))),
             amount(self.repeats)
                 .filter(|most| *most > 0.0)
                 .map(|most| format!("{most} like failures in a row")),
@@ -193,6 +193,10 @@ impl fmt::Display for Limits {
             words.join(", ")
         })
     }
+}
+
+fn steps(count: f64) -> String {
+    format!("{count} step{}", if count == 1.0 { "" } else { "s" })
 }
 
 fn time(seconds: f64) -> impl fmt::Display {
@@ -257,7 +261,8 @@ impl LimitReached {
                 raise("--max-time TIME")
             ),
             LimitKind::TurnSteps => format!(
-                "the limit of {most} steps for one turn{}",
+                "the limit of {} for one turn{}",
+                steps(most),
                 raise("--max-steps N")
             ),
             LimitKind::Repeats => format!(

@@ -133,6 +133,7 @@ impl SessionRecord {
                 self.verdict().is_some_and(|check| check.lacked_set_up),
                 ", setup not rerun",
             ),
+            (self.is_merged && state != State::Merged, ", merged"),
             (!self.running_commands.is_empty(), ", commands running"),
             (!self.queued.is_empty(), ", messages queued"),
             (self.archived, ", archived"),
@@ -177,8 +178,9 @@ impl SessionRecord {
 
     /// Whether a look at its files could change what its record says.
     pub fn is_worth_a_look(&self) -> bool {
-        let has_figures =
-            self.check.is_some() || (self.job.is_some() && self.last_run_at.is_some());
+        let has_figures = self.check.is_some()
+            || self.is_merged
+            || (self.job.is_some() && self.last_run_at.is_some());
         self.worktree.is_some() && has_figures && !self.is_under_way() && self.damage.is_none()
     }
 
@@ -270,7 +272,10 @@ impl SessionRecord {
                 .as_ref()
                 .is_some_and(|tree| *tree != changes.tree)
         });
-        let Some(job) = &mut self.job else { return };
+        let Some(job) = &mut self.job else {
+            self.is_merged &= changes.files == 0;
+            return;
+        };
         let earlier = job.changes.as_ref();
         let are_other_files = earlier.is_some_and(|earlier| earlier.tree != changes.tree);
         // Its target has it all, so there is no diff left to count.

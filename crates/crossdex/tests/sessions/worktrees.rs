@@ -406,3 +406,21 @@ fn conflict_with_no_markers_is_not_taken_for_resolved() {
         assert_has(&rig.refused(&["merge", "work"]), &["no longer at"]);
     });
 }
+
+#[test]
+#[ignore = "needs real programs"]
+fn a_session_that_is_no_job_is_listed_as_merged_while_its_target_has_its_work() {
+    on_newest(|rig| {
+        rig.scratch.write("project/old", "old");
+        rig.commit();
+        rig.sessions(&["new", "work", "--worktree"]);
+        let workspace = rig.workspace_of("work");
+        fs::write(workspace.join("new"), "new").unwrap();
+        let is_listed_as_merged = || rig.sessions(&["list"]).contains(", merged");
+        assert!(!is_listed_as_merged());
+        rig.sessions(&["merge", "work"]);
+        assert!(is_listed_as_merged());
+        rig.git(&["reset", "--quiet", "--hard", "HEAD~"]);
+        assert!(!is_listed_as_merged());
+    });
+}

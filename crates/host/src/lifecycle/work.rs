@@ -70,7 +70,10 @@ impl Lifecycle {
         };
         let mut now = session.clone();
         now.note_changes(changes.clone());
-        if now.job == session.job && now.check == session.check {
+        if now.job == session.job
+            && now.check == session.check
+            && now.is_merged == session.is_merged
+        {
             return Ok(session);
         }
         let note = |tip: &mut Tip| {
