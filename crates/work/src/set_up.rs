@@ -3,12 +3,11 @@
 //! It runs again within a trial, so that what was there before comes back.
 
 use std::path::Path;
-use std::time::SystemTime;
 
 use crossdex_session::{Result, Worktree};
 
 use crate::files::{
-    Aside, Ledger, Moment, Packages, is_plain_text, lists_packages, open_folder, strangers,
+    Aside, Ledger, Made, Moment, Packages, is_plain_text, lists_packages, open_folder, strangers,
 };
 use crate::git::unavailable;
 use crate::names::{self, Name};
@@ -131,11 +130,11 @@ impl Trial {
         };
         let worktree = self.work.worktree()?;
         let earlier = Ledger::read(open.files.folder()).unwrap_or_default();
-        let since = earlier.set_up_at.unwrap_or_else(SystemTime::now);
+        let made = Made::read(open.files.folder());
         open.note_set_up(worktree, &note.apart)?;
         for aside in &note.aside {
             // What is not discarded comes back whole.
-            if let Err(error) = aside.discard_some(worktree, &earlier.set_up, since) {
+            if let Err(error) = aside.discard_some(worktree, &earlier.set_up, &made) {
                 open.warnings.push(format!(
                     "it keeps what `setup` made earlier, since files that were written there are in the way of the new ones: {error}"
                 ));
@@ -153,8 +152,8 @@ impl Open<'_> {
         let checkout = &self.files.checkout;
         let mut ledger = Ledger::default();
         ledger.set_up_on = self.git.commit_of("HEAD")?;
-        ledger.set_up_at = Some(SystemTime::now());
         ledger.set_up.extend(strangers(checkout, worktree)?);
+        Made::find(checkout.root(), &ledger.set_up).write(self.files.folder())?;
         Packages::find(checkout.root(), &ledger.set_up).write(self.files.folder())?;
         ledger.write(self.files.folder())
     }

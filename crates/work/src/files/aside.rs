@@ -4,15 +4,13 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use cap_std::fs::Dir;
 use crossdex_session::{Result, Worktree};
 use serde::{Deserialize, Serialize};
-use walkdir::WalkDir;
 
 use super::disk::{delete_folder, inside, joined, make_way_to, open_folder};
-use super::ignored::is_a_cache;
+use super::made::Made;
 use crate::git::unavailable;
 use crate::names::{self, Name};
 
@@ -107,13 +105,13 @@ impl Aside {
         folder.rename(number.to_string(), &root, name)
     }
 
-    /// Deletes those that have one of these names, so that they do not come back. Files in them that were written after
-    /// `since` go back at once.
+    /// Deletes those that have one of these names, so that they do not come back. Files in them that the set-up
+    /// has not made go back at once.
     pub fn discard_some(
         &self,
         worktree: &Worktree,
         unwanted: &BTreeSet<Name>,
-        since: SystemTime,
+        made: &Made,
     ) -> io::Result<()> {
         let root = open_folder(&worktree.root)?;
         let folder = open_folder(&self.folder)?;
@@ -122,7 +120,7 @@ impl Aside {
                 continue;
             }
             let waiting = self.folder.join(number.to_string());
-            for inner in written_since(&waiting, since) {
+            for inner in made.others_at(&waiting) {
                 let place = joined(name, &inner);
                 make_way_to(&root, &place)?;
                 folder.rename(joined(number.to_string(), &inner), &root, place)?;
@@ -136,23 +134,6 @@ impl Aside {
     pub fn discard(&self) {
         let _ = delete_folder(&self.folder);
     }
-}
-
-/// The files at this place, by paths from there, but for caches. A time in the future came with a package.
-fn written_since(place: &Path, since: SystemTime) -> Vec<PathBuf> {
-    let meanwhile = since..SystemTime::now();
-    let entries = WalkDir::new(place).follow_root_links(false).into_iter();
-    let entries =
-        entries.filter_entry(|entry| !(entry.file_type().is_dir() && is_a_cache(entry.path())));
-    entries
-        .flatten()
-        .filter(|entry| !entry.file_type().is_dir())
-        .filter_map(|entry| {
-            let written = entry.metadata().ok()?.modified().ok()?;
-            let inner = entry.path().strip_prefix(place).ok()?;
-            meanwhile.contains(&written).then(|| inner.to_owned())
-        })
-        .collect()
 }
 
 fn unless_gone(outcome: io::Result<()>) -> io::Result<()> {

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use crossdex_session::{Result, Worktree};
 use serde::{Deserialize, Serialize};
@@ -22,8 +21,6 @@ const FILE: &str = "ignored";
 pub(crate) struct Ledger {
     /// The commit on which its set-up has run, if it has.
     pub set_up_on: Option<String>,
-    /// When that ended.
-    pub set_up_at: Option<SystemTime>,
     /// What that made.
     pub set_up: BTreeSet<Name>,
     /// What checks have left, each with a digest of its files' editions.
@@ -31,7 +28,7 @@ pub(crate) struct Ledger {
 }
 
 /// What changes when a file is written. Unlike a stamp, it stays when the file is moved.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Edition {
     inode: u64,
     size: u64,

@@ -6,6 +6,7 @@ mod bystanders;
 mod checkout;
 mod disk;
 mod ignored;
+mod made;
 mod notes;
 mod obstacles;
 mod packages;
@@ -19,6 +20,7 @@ pub(crate) use self::checkout::{Checkout, Head, Operation, is_registered, top_of
 pub use self::disk::delete_folder;
 pub(crate) use self::disk::{Stamp, folder_for, lock, make_folder, open_folder, replace};
 pub(crate) use self::ignored::{Ledger, has_packages, have_same_bytes, strangers};
+pub(crate) use self::made::Made;
 pub(crate) use self::packages::{Packages, is_plain_text, lists_packages};
 pub(crate) use self::snapshot::{Files, HostsFiles, Moment};
 pub(crate) use self::submodules::{submodules, unpublished_submodules};

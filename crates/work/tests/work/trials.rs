@@ -178,8 +178,8 @@ fn a_new_set_up_replaces_the_old_one_and_none_of_the_users_files() {
     let root = &job.session.workspace;
     rig.sh_in(root, SET_UP);
     job.note_set_up().unwrap();
-    rig.sh_in(root, "touch -d tomorrow made/a; sleep 0.1");
     rig.sh_in(root, "echo mine | tee .env notes.log made/deep/a made/c");
+    rig.sh_in(root, "touch -d yesterday made/c");
     let trial = job.begin_trial().unwrap();
     assert!(job.clear_for_set_up().unwrap());
     rig.sh_in(root, "mkdir made; echo new > made/b");
