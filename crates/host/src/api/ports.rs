@@ -1,5 +1,8 @@
 //! Port forwarding: a WebSocket that carries one TCP connection into a sealed session's own network.
 
+use std::io::ErrorKind;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use axum::extract::ws::rejection::WebSocketUpgradeRejection;
 use axum::extract::ws::{CloseFrame, Message, WebSocket, WebSocketUpgrade, close_code};
 use axum::extract::{Path, State};
@@ -81,14 +84,19 @@ async fn join(client: WebSocket, socket: TcpStream) {
     let _ = socket.set_nodelay(true);
     let (mut to_client, mut from_client) = client.split();
     let (from_server, mut to_server) = socket.into_split();
+    // The system reports a reset once, to a write or to a read.
+    let is_reset = AtomicBool::new(false);
     let inwards = async {
         while let Some(Ok(message)) = from_client.next().await {
             // What the server has sent is still passed on after it has stopped reading.
-            let _ = match message {
+            let sent = match message {
                 Message::Binary(bytes) if bytes.is_empty() => to_server.shutdown().await,
                 Message::Binary(bytes) => to_server.write_all(&bytes).await,
                 _ => Ok(()),
             };
+            if sent.is_err_and(|error| error.kind() == ErrorKind::ConnectionReset) {
+                is_reset.store(true, Ordering::Relaxed);
+            }
         }
     };
     let outwards = async {
@@ -100,8 +108,10 @@ async fn join(client: WebSocket, socket: TcpStream) {
                         return;
                     }
                 }
-                Some(Err(_)) => break (close_code::ERROR, "the server broke the connection"),
-                None => break (close_code::NORMAL, "the server closed the connection"),
+                None if !is_reset.load(Ordering::Relaxed) => {
+                    break (close_code::NORMAL, "the server closed the connection");
+                }
+                _ => break (close_code::ERROR, "the server broke the connection"),
             }
         };
         let reason = reason.into();

@@ -2,6 +2,7 @@
 
 use std::net::Ipv4Addr;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use crossdex_remote::{Link, Repeat};
@@ -9,6 +10,7 @@ use crossdex_session::{Session, SessionId};
 use crossdex_setup::tell;
 use futures_util::{SinkExt, StreamExt, TryStreamExt};
 use reqwest::Method;
+use rustix::net::sockopt::set_socket_linger;
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
@@ -108,6 +110,8 @@ async fn carry(link: &Link, id: SessionId, port: u16, mut socket: TcpStream) -> 
             .await
             .split();
     socket.set_nodelay(true)?;
+    // However this ends, a kill too, the client gets a reset unless its answer is whole.
+    set_socket_linger(&socket, Some(Duration::ZERO))?;
     let (mut from_client, mut to_client) = socket.split();
     let inwards = async {
         let mut piece = vec![0; 64 << 10];
@@ -137,9 +141,8 @@ async fn carry(link: &Link, id: SessionId, port: u16, mut socket: TcpStream) -> 
         never = inwards => never,
         is_whole = outwards => is_whole,
     };
-    // The client gets a reset, or it would take half an answer for all of it.
-    if !is_whole {
-        socket.set_zero_linger()?;
+    if is_whole {
+        set_socket_linger(&socket, None)?;
     }
     Ok(())
 }

@@ -159,9 +159,13 @@ impl Invocation<'_> {
                 Ok((json, _)) if self.as_json => json,
                 Ok((json, words)) => print(&words).map(|()| json)?,
                 Err(error) => {
-                    tell(&format!("{}: {error:#}", session.name));
+                    let cause = format!("{error:#}");
+                    match cause.starts_with(&format!("{} ", session.name)) {
+                        true => tell(&cause),
+                        false => tell(&format!("{}: {cause}", session.name)),
+                    }
                     code = ExitCode::FAILURE;
-                    json!({ "error": format!("{error:#}") })
+                    json!({ "error": cause })
                 }
             };
             record["name"] = json!(session.name);

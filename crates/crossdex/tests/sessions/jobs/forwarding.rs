@@ -44,9 +44,12 @@ server = socket.create_server(('127.0.0.1', 8123))
 print('ready', flush=True)
 while True:
     with server.accept()[0] as peer:
-        if peer.recv(1) == b'b':
+        wish = peer.recv(1)
+        if wish == b'b':
             peer.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack('ii', 1, 0))
         peer.sendall(b'some')
+        if wish == b'c':
+            peer.recv(1)
 ";
     let Some(shop) = Shop::open("") else { return };
     shop.task("pass", "site", "-", &[]).succeeded();
@@ -55,12 +58,19 @@ while True:
     forward.args(["--local", &local.to_string(), "--", "python3", "-c", SERVER]);
     let forward = Process::spawn(&mut forward);
     forward.line_with("ready");
-    let ends = [b"a", b"b"].map(|wish| {
+    let ask = |wish: &[u8]| {
         let mut socket = TcpStream::connect(("127.0.0.1", local)).unwrap();
         socket.write_all(wish).unwrap();
         socket
-            .read_to_end(&mut Vec::new())
-            .map_err(|error| error.kind())
-    });
-    assert_eq!(ends, [Ok(4), Err(ErrorKind::ConnectionReset)]);
+    };
+    let rest_of = |mut socket: TcpStream| {
+        let rest = socket.read_to_end(&mut Vec::new());
+        rest.map_err(|error| error.kind())
+    };
+    assert_eq!(rest_of(ask(b"a")), Ok(4));
+    assert_eq!(rest_of(ask(b"b")), Err(ErrorKind::ConnectionReset));
+    let mut half_answered = ask(b"c");
+    half_answered.read_exact(&mut [0; 4]).unwrap();
+    forward.signal(9);
+    assert_eq!(rest_of(half_answered), Err(ErrorKind::ConnectionReset));
 }
