@@ -123,7 +123,9 @@ impl Aside {
             for inner in made.others_at(&waiting) {
                 let place = joined(name, &inner);
                 make_way_to(&root, &place)?;
-                folder.rename(joined(number.to_string(), &inner), &root, place)?;
+                unless_gone(root.remove_file(&place))?;
+                // A link and no move, since the whole folder comes back after an error or a kill.
+                folder.hard_link(joined(number.to_string(), &inner), &root, place)?;
             }
             let _ = fs::remove_file(&waiting).or_else(|_| delete_folder(&waiting));
         }

@@ -191,6 +191,23 @@ fn a_new_set_up_replaces_the_old_one_and_none_of_the_users_files() {
 }
 
 #[test]
+fn a_users_file_in_the_way_of_a_new_set_up_costs_none_of_the_others() {
+    let rig = rig();
+    let job = rig.job("job");
+    let root = &job.session.workspace;
+    rig.sh_in(root, SET_UP);
+    job.note_set_up().unwrap();
+    // Folders are read in any order, so some of these come before the one that is in the way.
+    rig.sh_in(root, "cd made; touch $(seq 50) clash $(seq 51 99)");
+    let before = disk(root);
+    let trial = job.begin_trial().unwrap();
+    assert!(job.clear_for_set_up().unwrap());
+    rig.sh_in(root, "mkdir -p made/clash; touch made/clash/new");
+    assert_has(&trial.keep_the_set_up().unwrap().concat(), &["in the way"]);
+    assert_eq!(disk(root), before);
+}
+
+#[test]
 fn a_link_that_a_check_leaves_leads_nothing_outside() {
     let rig = rig();
     let job = rig.job("job");
