@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use crossdex_session::{Result, Worktree};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
 use super::checkout::Checkout;
 use super::disk;
@@ -110,8 +110,17 @@ fn digest_of(place: &Path) -> [u8; 32] {
     hasher.finalize().into()
 }
 
+/// All that is at a place, each folder before what it holds, but for caches. It follows no link.
+pub(super) fn entries_at(place: &Path) -> impl Iterator<Item = DirEntry> {
+    WalkDir::new(place)
+        .follow_root_links(false)
+        .into_iter()
+        .filter_entry(|entry| !(entry.file_type().is_dir() && is_a_cache(entry.path())))
+        .flatten()
+}
+
 /// Whether a tool keeps this folder true to the files by itself.
-pub(super) fn is_a_cache(folder: &Path) -> bool {
+fn is_a_cache(folder: &Path) -> bool {
     folder.ends_with("__pycache__")
         || (folder.join("CACHEDIR.TAG").exists() && !has_packages(folder))
 }

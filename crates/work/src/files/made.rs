@@ -5,10 +5,9 @@ use std::path::{Path, PathBuf};
 
 use crossdex_session::Result;
 use serde::{Deserialize, Serialize};
-use walkdir::WalkDir;
 
 use super::disk;
-use super::ignored::{Edition, is_a_cache};
+use super::ignored::{Edition, entries_at};
 use crate::names::Name;
 
 const FILE: &str = "made";
@@ -44,11 +43,7 @@ impl Made {
 
 /// The files and links at a place, by paths from there, but for those in caches.
 fn files_at(place: &Path) -> Vec<(PathBuf, Edition)> {
-    WalkDir::new(place)
-        .follow_root_links(false)
-        .into_iter()
-        .filter_entry(|entry| !(entry.file_type().is_dir() && is_a_cache(entry.path())))
-        .flatten()
+    entries_at(place)
         .filter(|entry| !entry.file_type().is_dir())
         .filter_map(|entry| {
             let inner = entry.path().strip_prefix(place).ok()?;

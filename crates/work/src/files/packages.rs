@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
 use super::disk::{self, joined};
-use super::ignored::{Edition, has_packages, is_a_cache};
+use super::ignored::{Edition, entries_at, has_packages};
 use crate::names::Name;
 
 const FILE: &str = "packages";
@@ -90,10 +90,7 @@ impl Packages {
     fn add(&mut self, root: &Path, folder: &Path) {
         let inner = |path: &Path, top| Name::from(path.strip_prefix(top).unwrap_or(path));
         let mut listing = Listing::new();
-        let entries = WalkDir::new(folder).follow_root_links(false).into_iter();
-        let entries =
-            entries.filter_entry(|entry| !(entry.file_type().is_dir() && is_a_cache(entry.path())));
-        for entry in entries.flatten() {
+        for entry in entries_at(folder) {
             let path = entry.path();
             self.has_local_code |= entry.file_type().is_file() && is_of_local_code(path);
             let edition = Edition::at(path).filter(|_| !entry.file_type().is_dir());
