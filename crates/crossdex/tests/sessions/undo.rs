@@ -241,6 +241,13 @@ fn going_back_in_the_tui_leaves_the_files_as_it_says_and_an_undo_takes_them() {
             || terminal.screen(),
         );
         rig.wait_for("job", "activity", "idle");
+        // This line comes late, and `go_back` would take it for the effect of a key.
+        let has_the_verdict = || {
+            let screen = terminal.screen();
+            let (_, end) = screen.rsplit_once("work is done")?;
+            end.contains("The job's state: done").then_some(())
+        };
+        eventually(has_the_verdict, || terminal.screen());
         go_back(&terminal);
         terminal.see("File changes are unchanged");
         eventually(
